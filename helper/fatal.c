@@ -1,0 +1,34 @@
+/* How the helper gives up. */
+#include "helper.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+void die(const char *format, ...) {
+    char text[WORD_MAX];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    dprintf(STDERR_FILENO, "trialbox-helper: %s\n", text);
+    _exit(HELPER_FAILED);
+}
+
+int must(long result, const char *step) {
+    if (result < 0)
+        die("%s: %s", step, strerror(errno));
+    return (int)result;
+}
+
+char *print_to(char *text, size_t size, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(text, size, format, arguments);
+    va_end(arguments);
+    if (length < 0 || (size_t)length >= size)
+        die("too long: %s", text);
+    return text;
+}

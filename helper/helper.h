@@ -1,0 +1,87 @@
+/* The steps of the setuid helper, in the order in which main.c takes them. None returns an error:
+ * whatever fails ends the process, and the kernel or a later sweep takes back what it held. */
+#pragma once
+
+#include "request.h"
+
+#include <limits.h>
+
+#define LENGTH(array) (sizeof(array) / sizeof *(array))
+#define CGROUPS_MAX 4
+#define CGROUP_PATH_MAX 512
+
+/* What the steps have settled so far about the trial being started. */
+typedef struct {
+    Identity caller;
+    const Policy *policy;
+    const Rule *rule;
+    Request request;
+    int store_root, store; /* the site's folder, and the caller's in it */
+    int slot, slot_lock;
+    uid_t keeper_id, first_id;
+    int user_namespace, root_idmap, user_idmap;
+    int upper, lower; /* for init */
+} Trial;
+
+/* fatal.c */
+__attribute__((noreturn, format(printf, 1, 2))) void die(const char *format, ...);
+int must(long result, const char *step);
+__attribute__((format(printf, 3, 4))) char *print_to(char *text, size_t size, const char *format,
+                                                     ...);
+#define PRINT(array, ...) print_to(array, sizeof(array), __VA_ARGS__)
+
+/* prologue.c */
+Identity prologue(void);
+void close_all_but(const int *keep, size_t count);
+
+/* paths.c */
+int open_beneath(int folder, const char *path, int flags, uint64_t resolve);
+int open_roots(const char *path, int flags);
+int open_roots_folder(const char *path, mode_t mode);
+size_t read_all(int fd, char *text, size_t size);
+int write_at(int folder, const char *path, const char *text);
+
+/* grant.c */
+void grant_find_rule(Trial *trial);
+void grant_open_store(Trial *trial);
+void grant_check_request(const Trial *trial);
+void grant_log(const Trial *trial);
+
+/* cgroup.c */
+typedef struct {
+    char of[CGROUPS_MAX][CGROUP_PATH_MAX]; /* one per hierarchy; the rest are empty */
+} CgroupPaths;
+
+typedef struct {
+    int clone_into; /* v2's folder, or -1 */
+    int tasks[CGROUPS_MAX];
+    size_t task_count;
+    int counters[CGROUPS_MAX];
+    const char *counter_names[CGROUPS_MAX];
+    size_t counter_count;
+} Cgroup;
+
+void cgroup_choose_paths(const Trial *trial, CgroupPaths *paths);
+Cgroup cgroup_make(const Trial *trial, const CgroupPaths *paths);
+void cgroup_join(const Cgroup *cgroup);
+bool cgroup_remove(const CgroupPaths *paths);
+
+/* slot.c */
+void slot_take(Trial *trial);
+void slot_note_cgroup(const Trial *trial, const CgroupPaths *paths);
+void slot_sweep(void);
+
+/* identity.c */
+void identity_make_namespaces(Trial *trial);
+void identity_become_keeper(const Trial *trial);
+void identity_become_init(const Trial *trial);
+
+/* scratch.c */
+int scratch_make(const Trial *trial);
+
+/* mounts.c */
+int make_filesystem(const char *type, unsigned attributes, const char *options);
+void mounts_build(Trial *trial);
+
+/* keeper.c */
+__attribute__((noreturn)) void keep(const Trial *trial, const Cgroup *cgroup, int init, int link);

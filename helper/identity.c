@@ -1,0 +1,120 @@
+/* Who the keeper and the trial are: user namespaces, and the two drops of privilege. */
+#include "helper.h"
+
+#include <cap-ng.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <linux/capability.h>
+#include <linux/securebits.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define BIT(capability) (UINT64_C(1) << (capability))
+
+/* What package managers and daemons need. They count only in the trial's user namespace. */
+#define ROOT_CAPABILITIES                                                                          \
+    (BIT(CAP_CHOWN) | BIT(CAP_DAC_OVERRIDE) | BIT(CAP_FOWNER) | BIT(CAP_FSETID) | BIT(CAP_KILL) |  \
+     BIT(CAP_SETGID) | BIT(CAP_SETUID) | BIT(CAP_SYS_CHROOT))
+
+static int exit_at_once(void *unused) {
+    (void)unused;
+    return 0;
+}
+
+/* Returns a child that has made a user namespace and ended. Until reaped, it can be mapped. */
+static pid_t spawn_namespace(void) {
+    static _Alignas(16) char stack[16 * KIB];
+    int flags = CLONE_NEWUSER | CLONE_VM | CLONE_VFORK | SIGCHLD;
+    return must(clone(exit_at_once, stack + sizeof stack, flags, NULL), "make a user namespace");
+}
+
+static int map_namespace(pid_t child, uid_t uid, gid_t gid, uid_t host_id, unsigned count) {
+    char text[64];
+    int folder = must(open(PRINT(text, "/proc/%d", child), O_PATH | O_CLOEXEC), "/proc");
+    must(write_at(folder, "uid_map", PRINT(text, "%u %u %u", uid, host_id, count)), "map uids");
+    must(write_at(folder, "gid_map", PRINT(text, "%u %u %u", gid, host_id, count)), "map gids");
+    int namespace = must(openat(folder, "ns/user", O_RDONLY | O_CLOEXEC), "open a user namespace");
+    close(folder);
+    must(waitpid(child, NULL, 0), "reap");
+    return namespace;
+}
+
+/* The keeper's id makes the namespaces. So it may kill the trial, the caller may not, and the
+ * kernel's per-user counts, RLIMIT_NPROC among them, are the trial's own. */
+void identity_make_namespaces(Trial *trial) {
+    /* Room for the keeper and the three children, and for the pids controller to refuse first. */
+    rlim_t processes = trial->request.limits.of[PIDS] + 4;
+    must(setrlimit(RLIMIT_NPROC, &(struct rlimit){processes, processes}), "limit processes");
+    uid_t keeper = trial->keeper_id;
+    /* Some sites let only CAP_SYS_ADMIN make user namespaces, so keep it through the switch. */
+    must(prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP), "keep capabilities");
+    must(setresgid(keeper, keeper, 0), "borrow the keeper's gid");
+    must(setresuid(keeper, keeper, 0), "borrow the keeper's uid");
+    pid_t own = spawn_namespace(), as_root = spawn_namespace(), as_user = spawn_namespace();
+    must(setresuid(0, 0, 0), "become root");
+    must(setresgid(0, 0, 0), "become root");
+    must(prctl(PR_SET_SECUREBITS, 0), "reset the secure bits");
+    must(prctl(PR_SET_DUMPABLE, 0), "forbid dumps");
+
+    struct stat store;
+    must(fstat(trial->store, &store), "read the store's owner");
+    uid_t first = trial->first_id;
+    trial->user_namespace = map_namespace(own, 0, 0, first, BLOCK_SIZE_IDS);
+    trial->root_idmap = map_namespace(as_root, store.st_uid, store.st_gid, first, 1);
+    trial->user_idmap = map_namespace(as_user, store.st_uid, store.st_gid, first + SANDBOX_USER, 1);
+}
+
+static void read_back(uid_t id, uint64_t capabilities) {
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[2];
+    uid_t uids[3];
+    gid_t gids[3];
+    must(syscall(SYS_capget, &header, sets), "read back the capabilities");
+    must(getresuid(&uids[0], &uids[1], &uids[2]), "read back the uid");
+    must(getresgid(&gids[0], &gids[1], &gids[2]), "read back the gid");
+    bool dropped = getgroups(0, NULL) == 0 && prctl(PR_GET_DUMPABLE) == 0 &&
+                   (sets[0].permitted | (uint64_t)sets[1].permitted << 32) == capabilities &&
+                   !sets[0].inheritable && !sets[1].inheritable;
+    for (size_t i = 0; i < LENGTH(uids); i++)
+        dropped = dropped && uids[i] == id && gids[i] == id;
+    if (!dropped)
+        die("privileges were not dropped");
+}
+
+static void drop_to(uid_t id, uint64_t capabilities) {
+    must(setgroups(0, NULL), "drop the groups");
+    must(setresgid(id, id, id), "drop the gid");
+    must(setresuid(id, id, id), "drop the uid");
+    must(prctl(PR_SET_DUMPABLE, 0), "forbid dumps");
+    capng_clear(CAPNG_SELECT_CAPS);
+    for (unsigned capability = 0; capability < 64; capability++)
+        if (capabilities & BIT(capability))
+            must(capng_update(CAPNG_ADD, CAPNG_EFFECTIVE | CAPNG_PERMITTED, capability),
+                 "choose capabilities");
+    must(capng_apply(CAPNG_SELECT_CAPS), "drop the capabilities");
+    read_back(id, capabilities);
+}
+
+/* The bounding set stays, because the keeper ends by calling the helper to sweep. */
+void identity_become_keeper(const Trial *trial) {
+    drop_to(trial->keeper_id, 0);
+}
+
+void identity_become_init(const Trial *trial) {
+    uint64_t capabilities = trial->request.root ? ROOT_CAPABILITIES : 0;
+    must(setns(trial->user_namespace, CLONE_NEWUSER), "enter the user namespace");
+    /* Not through libcap-ng, which would open a path to read this set. EINVAL ends the list. */
+    for (unsigned capability = 0; capability < 64; capability++)
+        if (!(capabilities & BIT(capability)) && prctl(PR_CAPBSET_DROP, capability) < 0)
+            must(errno == EINVAL && capability > CAP_CHECKPOINT_RESTORE ? 0 : -1,
+                 "drop the bounding set");
+    drop_to(trial->request.root ? 0 : SANDBOX_USER, capabilities);
+    must(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
+}

@@ -1,0 +1,122 @@
+/* trialbox-helper: the one program that runs with privilege. It is setuid root.
+ *
+ *   start WORD...   starts a sandbox (request.h), and stays as its keeper
+ *   store           makes the caller's store
+ *   sweep           frees the slots and cgroups of trials that have ended
+ */
+#include "helper.h"
+
+#include "filter.h" /* compiled at build time from syscalls.txt */
+
+#include <fcntl.h>
+#include <linux/sched.h>
+#include <linux/seccomp.h>
+#include <net/if.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* Its user namespace owns none of these, so no capability of the trial's counts in them. */
+#define NAMESPACES (CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS)
+
+/* The kernel makes a process undumpable from the start if it can't read its own program. */
+static int open_init(void) {
+    struct stat status;
+    int program = open_roots(PROGRAM_DIR "/trialbox-init", O_PATH);
+    must(fstat(program, &status), "trialbox-init");
+    if (status.st_mode & (S_IRGRP | S_IROTH))
+        die(PROGRAM_DIR "/trialbox-init must have mode 711");
+    return program;
+}
+
+static void name_and_connect(void) {
+    must(sethostname("trialbox", strlen("trialbox")), "set the host name");
+    must(setdomainname("", 0), "clear the domain name");
+    int any = must(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0), "bring loopback up");
+    struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP};
+    must(ioctl(any, SIOCSIFFLAGS, &loopback), "bring loopback up");
+}
+
+static void wait_for_keeper(int link) {
+    /* After the drop, which would clear it; before the answer, which shows the keeper alive. */
+    must(prctl(PR_SET_PDEATHSIG, SIGKILL), "tie init to its keeper");
+    char byte = 0;
+    if (send(link, &byte, 1, MSG_NOSIGNAL) != 1 || read(link, &byte, 1) != 1)
+        die("the keeper is gone");
+}
+
+/* Init gets its socket as 0, 1 and 2, and the two folders. Both have numbers above their places. */
+static void hand_over_descriptors(const Trial *trial) {
+    must(close_range(INIT_UPPER_FD, ~0U, CLOSE_RANGE_CLOEXEC), "close descriptors");
+    must(dup2(trial->upper, INIT_UPPER_FD), "hand over the upper folder");
+    must(dup2(trial->lower, INIT_LOWER_FD), "hand over the lower folder");
+    must(dup2(STDIN_FILENO, STDOUT_FILENO), "let go of the keeper's socket");
+    must(dup2(STDIN_FILENO, STDERR_FILENO), "let go of the caller's error output");
+}
+
+__attribute__((noreturn)) static void become_init(Trial *trial, const Cgroup *cgroup, int program,
+                                                  int link) {
+    cgroup_join(cgroup);
+    must(setsid(), "start a session");
+    name_and_connect();
+    mounts_build(trial);
+    identity_become_init(trial);
+    struct sock_fprog filter = {LENGTH(filter_code), filter_code};
+    must(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filter), "load the system call filter");
+    wait_for_keeper(link);
+    hand_over_descriptors(trial);
+    execveat(program, "", (char *[]){"trialbox-init", NULL}, (char *[]){NULL}, AT_EMPTY_PATH);
+    _exit(HELPER_FAILED);
+}
+
+__attribute__((noreturn)) static void start(Trial *trial, char *const *words) {
+    const char *fault = request_parse(words, &trial->request);
+    if (fault)
+        die("bad request: %s", fault);
+    grant_find_rule(trial);
+    grant_check_request(trial);
+    grant_open_store(trial);
+    int program = open_init();
+    program = must(fcntl(program, F_DUPFD_CLOEXEC, INIT_LOWER_FD + 1), "trialbox-init");
+
+    slot_take(trial);
+    grant_log(trial);
+    CgroupPaths paths;
+    cgroup_choose_paths(trial, &paths);
+    slot_note_cgroup(trial, &paths);
+    Cgroup cgroup = cgroup_make(trial, &paths);
+    identity_make_namespaces(trial);
+
+    int link[2], init = -1;
+    must(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, link), "link keeper and init");
+    struct clone_args arguments = {
+        .flags = NAMESPACES | CLONE_PIDFD, .pidfd = (uintptr_t)&init, .exit_signal = SIGCHLD};
+    if (cgroup.clone_into >= 0) {
+        arguments.flags |= CLONE_INTO_CGROUP;
+        arguments.cgroup = (uint64_t)cgroup.clone_into;
+    }
+    if (must(syscall(SYS_clone3, &arguments, sizeof arguments), "make the namespaces") > 0)
+        keep(trial, &cgroup, init, link[0]);
+    close(link[0]);
+    become_init(trial, &cgroup, program, link[1]);
+}
+
+int main(int argc, char **argv) {
+    Trial trial = {.caller = prologue()};
+    if (argc > 2 && strcmp(argv[1], "start") == 0) {
+        start(&trial, argv + 2);
+    } else if (argc == 2 && strcmp(argv[1], "store") == 0) {
+        grant_find_rule(&trial);
+        grant_open_store(&trial);
+    } else if (argc == 2 && strcmp(argv[1], "sweep") == 0) {
+        slot_sweep();
+    } else {
+        die("this program is run by trialbox; see trialbox(1)");
+    }
+    return 0;
+}

@@ -1,0 +1,270 @@
+#include "policy.h"
+
+#include <grp.h>
+#include <pwd.h>
+#include <string.h>
+
+#define AMOUNT(resource) offsetof(Amounts, of[resource])
+
+const char *const resource_names[] = {"trials", "memory", "cpus", "pids", "disk", "time"};
+
+static const Key trial_keys[] = {
+    {"memory", KEY_SIZE, AMOUNT(MEMORY), NULL}, {"cpus", KEY_COUNT, AMOUNT(CPUS), NULL},
+    {"pids", KEY_COUNT, AMOUNT(PIDS), NULL},    {"disk", KEY_SIZE, AMOUNT(DISK), NULL},
+    {"time", KEY_DURATION, AMOUNT(TIME), NULL}, {0},
+};
+
+static const Key total_keys[] = {
+    {"trials", KEY_COUNT, AMOUNT(TRIALS), NULL},
+    {"memory", KEY_SIZE, AMOUNT(MEMORY), NULL},
+    {"cpus", KEY_COUNT, AMOUNT(CPUS), NULL},
+    {"disk", KEY_SIZE, AMOUNT(DISK), NULL},
+    {0},
+};
+
+static const Key rule_keys[] = {
+    {"users", KEY_ACCOUNTS, offsetof(Rule, users), NULL},
+    {"groups", KEY_ACCOUNTS, offsetof(Rule, groups), NULL},
+    {"trial", KEY_OBJECT, offsetof(Rule, trial), trial_keys},
+    {"total", KEY_OBJECT, offsetof(Rule, total), total_keys},
+    {"pool", KEY_OBJECT, offsetof(Rule, pool), total_keys},
+    {"root", KEY_FLAG, offsetof(Rule, root), NULL},
+    {"network", KEY_STRINGS, offsetof(Rule, network), NULL},
+    {"providers", KEY_STRINGS, offsetof(Rule, providers), NULL},
+    {"shared", KEY_STRINGS, offsetof(Rule, shared), NULL},
+    {"store_size", KEY_SIZE, offsetof(Rule, store_size), NULL},
+    {0},
+};
+
+static const Key id_keys[] = {
+    {"first", KEY_COUNT, offsetof(Policy, first_id), NULL},
+    {"blocks", KEY_COUNT, offsetof(Policy, blocks), NULL},
+    {0},
+};
+
+const Key policy_keys[] = {
+    {"version", KEY_COUNT, offsetof(Policy, version), NULL},
+    {"location", KEY_TEXT, offsetof(Policy, location), NULL},
+    {"site", KEY_OBJECT, offsetof(Policy, site), total_keys},
+    {"rules", KEY_RULES, 0, rule_keys},
+    {"ids", KEY_OBJECT, 0, id_keys},
+    {"store", KEY_PATH, offsetof(Policy, store), NULL},
+    {"retention", KEY_DURATION, offsetof(Policy, retention), NULL},
+    {"shared", KEY_FOLDERS, offsetof(Policy, shared), NULL},
+    {"cgroup", KEY_PATH, offsetof(Policy, cgroup), NULL},
+    {"jobs", KEY_PATHS, offsetof(Policy, jobs), NULL},
+    {0},
+};
+
+static const Amounts no_caps = {{UNLIMITED, UNLIMITED, UNLIMITED, UNLIMITED, UNLIMITED, UNLIMITED}};
+static const Amounts trial_caps = {{1, 4 * GIB, 2, 1024, 16 * GIB, 2 * HOUR}};
+
+bool is_plain_relative(const char *path) {
+    for (;; path++) {
+        size_t length = strcspn(path, "/");
+        if (length <= 2 && strspn(path, ".") >= length)
+            return false;
+        path += length;
+        if (!*path)
+            return true;
+    }
+}
+
+static bool require(bool sound, const cJSON *node, const char *why, JsonFault *fault) {
+    if (!sound)
+        *fault = (JsonFault){.why = why, .node = node};
+    return sound;
+}
+
+static bool is_count(const cJSON *node) {
+    return cJSON_IsNumber(node) && node->valuedouble >= 0 &&
+           node->valuedouble <= (double)AMOUNT_MAX &&
+           node->valuedouble == (double)(uint64_t)node->valuedouble;
+}
+
+static bool is_text(const cJSON *node) {
+    return cJSON_IsString(node) && *node->valuestring;
+}
+
+static bool is_account(const cJSON *node) {
+    return is_text(node) || is_count(node);
+}
+
+static bool is_path(const cJSON *node) {
+    return is_text(node) && *node->valuestring == '/' && is_plain_relative(node->valuestring + 1);
+}
+
+static bool is_comment(const cJSON *node) {
+    return strcmp(node->string, "comment") == 0 || strcmp(node->string, "$schema") == 0;
+}
+
+static bool is_folder(const cJSON *node) {
+    return is_comment(node) ||
+           (is_path(node) && is_plain_relative(node->string) && !strchr(node->string, '/'));
+}
+
+static bool read_list(const cJSON *node, bool (*is_item)(const cJSON *), const char *why,
+                      const cJSON **list, JsonFault *fault) {
+    *list = node;
+    for (const cJSON *item = node->child; item; item = item->next)
+        if (!require(is_item(item), item, why, fault))
+            return false;
+    return true;
+}
+
+static bool read_object(const cJSON *node, const Key *keys, void *target, JsonFault *fault);
+
+static bool read_rules(const cJSON *node, Policy *policy, JsonFault *fault) {
+    for (const cJSON *item = node->child; item; item = item->next) {
+        if (!require(policy->rule_count < RULES_MAX, item, "more than 256 rules", fault))
+            return false;
+        Rule *rule = &policy->rules[policy->rule_count++];
+        *rule =
+            (Rule){.trial = trial_caps, .total = no_caps, .pool = no_caps, .store_size = UNLIMITED};
+        if (!read_object(item, rule_keys, rule, fault) ||
+            !require(rule->users || rule->groups, item, "names no users and no groups", fault))
+            return false;
+    }
+    return true;
+}
+
+static bool read_value(const cJSON *node, const Key *key, void *target, JsonFault *fault) {
+    static const char *const path = "must be an absolute path, with no \"..\" and no final slash";
+    switch (key->kind) {
+    case KEY_COUNT:
+        *(uint64_t *)target = is_count(node) ? (uint64_t)node->valuedouble : 0;
+        return require(is_count(node), node, "must be a whole number", fault);
+    case KEY_SIZE:
+        return require(is_text(node) && parse_size(node->valuestring, target), node,
+                       "must be a size such as \"4G\"", fault);
+    case KEY_DURATION:
+        return require(is_text(node) && parse_duration(node->valuestring, target), node,
+                       "must be a time such as \"2h\"", fault);
+    case KEY_FLAG:
+        *(bool *)target = cJSON_IsTrue(node);
+        return require(cJSON_IsBool(node), node, "must be true or false", fault);
+    case KEY_TEXT:
+        *(const char **)target = node->valuestring;
+        return require(cJSON_IsString(node), node, "must be a string", fault);
+    case KEY_PATH:
+        *(const char **)target = node->valuestring;
+        return require(is_path(node), node, path, fault);
+    case KEY_FOLDERS:
+        return require(cJSON_IsObject(node), node, "must be an object", fault) &&
+               read_list(node, is_folder, "must map a name to an absolute path", target, fault);
+    case KEY_OBJECT:
+        return read_object(node, key->keys, target, fault);
+    default:
+        break;
+    }
+    if (!require(cJSON_IsArray(node), node, "must be a list", fault))
+        return false;
+    if (key->kind == KEY_RULES)
+        return read_rules(node, target, fault);
+    if (key->kind == KEY_PATHS)
+        return read_list(node, is_path, path, target, fault);
+    if (key->kind == KEY_ACCOUNTS)
+        return read_list(node, is_account, "must be a name or a number", target, fault);
+    return read_list(node, is_text, "must be a string", target, fault);
+}
+
+static bool read_object(const cJSON *node, const Key *keys, void *target, JsonFault *fault) {
+    if (!require(cJSON_IsObject(node), node, "must be an object", fault))
+        return false;
+    for (const cJSON *member = node->child; member; member = member->next) {
+        const Key *key = keys;
+        while (key->name && strcmp(key->name, member->string) != 0)
+            key++;
+        if (!require(key->name || is_comment(member), member, "unknown key", fault))
+            return false;
+        if (key->name && !read_value(member, key, (char *)target + key->offset, fault))
+            return false;
+    }
+    return true;
+}
+
+static bool check_whole(const Policy *policy, JsonFault *fault) {
+    const cJSON *ids = cJSON_GetObjectItemCaseSensitive(policy->document, "ids");
+    for (size_t i = 0; i < policy->rule_count; i++) {
+        const Rule *rule = &policy->rules[i];
+        for (const cJSON *name = rule->shared ? rule->shared->child : NULL; name; name = name->next)
+            if (!require(policy_shared_folder(policy, rule, name->valuestring), name,
+                         "is not one of the policy's shared folders", fault))
+                return false;
+    }
+    return require(policy->version == 1, policy->document, "\"version\" must be 1", fault) &&
+           require(policy->blocks >= 2 && policy->blocks <= BLOCKS_MAX, ids,
+                   "\"blocks\" must be from 2 to 4096", fault) &&
+           require(policy->first_id >= BLOCK_SIZE_IDS &&
+                       policy->first_id + policy->blocks * BLOCK_SIZE_IDS <= INT32_MAX,
+                   ids, "the range must lie between 65536 and 2147483647", fault);
+}
+
+bool policy_parse(const char *text, size_t length, Policy *policy, JsonFault *fault) {
+    *policy = (Policy){.digest = UINT64_C(0xcbf29ce484222325),
+                       .retention = UNLIMITED,
+                       .first_id = 0x78000000,
+                       .blocks = 2000,
+                       .location = "",
+                       .store = STORE_DIR,
+                       .cgroup = "/system.slice/trialbox.service",
+                       .site = no_caps};
+    *fault = (JsonFault){.why = "larger than 1 MiB"};
+    if (length > POLICY_SIZE_MAX)
+        return false;
+    for (size_t i = 0; i < length; i++)
+        policy->digest = (policy->digest ^ (unsigned char)text[i]) * UINT64_C(0x100000001b3);
+    policy->document = strict_parse(text, length, fault);
+    return !fault->why && read_object(policy->document, policy_keys, policy, fault) &&
+           check_whole(policy, fault);
+}
+
+/* An account is a number, written with quotes or without, or else a name. */
+static bool account_number(const cJSON *account, uint64_t *number) {
+    *number = (uint64_t)account->valuedouble;
+    return cJSON_IsNumber(account) || parse_count(account->valuestring, number);
+}
+
+static bool names_user(const cJSON *account, uid_t uid) {
+    uint64_t number;
+    if (account_number(account, &number))
+        return number == uid;
+    const struct passwd *entry = getpwnam(account->valuestring);
+    return entry && entry->pw_uid == uid;
+}
+
+static bool names_group(const cJSON *account, const Identity *user) {
+    uint64_t gid;
+    if (!account_number(account, &gid)) {
+        const struct group *entry = getgrnam(account->valuestring);
+        if (!entry)
+            return false;
+        gid = entry->gr_gid;
+    }
+    for (size_t i = 0; i < user->group_count; i++)
+        if (user->groups[i] == gid)
+            return true;
+    return user->gid == gid;
+}
+
+const Rule *policy_find_rule(const Policy *policy, const Identity *user) {
+    for (const Rule *rule = policy->rules; rule < policy->rules + policy->rule_count; rule++) {
+        const cJSON *account;
+        cJSON_ArrayForEach (account, rule->users)
+            if (names_user(account, user->uid))
+                return rule;
+        cJSON_ArrayForEach (account, rule->groups)
+            if (names_group(account, user))
+                return rule;
+    }
+    return NULL;
+}
+
+const char *policy_shared_folder(const Policy *policy, const Rule *rule, const char *name) {
+    const cJSON *folder = cJSON_GetObjectItemCaseSensitive(policy->shared, name);
+    const cJSON *granted;
+    cJSON_ArrayForEach (granted, rule->shared)
+        if (folder && !is_comment(folder) && strcmp(granted->valuestring, name) == 0)
+            return folder->valuestring;
+    return NULL;
+}

@@ -1,0 +1,51 @@
+/* What a caller may ask of the helper: `trialbox-helper start KEY=VALUE...`.
+ *
+ *   memory, cpus, pids, disk, time   required; bytes, counts and milliseconds, in decimal
+ *   scratch=memory                   a tmpfs in place of the disk
+ *   root=1                           init starts as the sandbox's root
+ *   system=1                         the host's /usr, read-only
+ *   workdir=/PATH                    required; where the workspace goes in the sandbox
+ *   base=LAYER, home=LAYER           part of /, owned by root or by uid 1000; base lies over home
+ *   work=LAYER                       part of the workspace, owned by uid 1000
+ *   shared=NAME[/SUBFOLDER]          a shared folder of the policy, mounted under /shared
+ *
+ * Layers of one kind come topmost first. Descriptor 0 is a socket that init inherits. Descriptor 1
+ * is a socket to the keeper, and descriptor 2 takes errors. The host links this file too. */
+#pragma once
+
+#include "policy.h"
+
+#define LAYERS_MAX 64
+#define LAYER_NAME_LENGTH 64
+#define SHARED_MAX 16
+#define WORD_MAX 1024
+
+#define SANDBOX_USER 1000
+#define FILE_TIME 1577836800 /* of what a trial starts with: 2020-01-01, midnight UTC */
+
+/* Init's descriptors beside the socket: where changes land, and the workspace as it began. */
+#define INIT_UPPER_FD 3
+#define INIT_LOWER_FD 4
+
+#define HELPER_BUSY 75
+#define HELPER_FAILED 125
+
+typedef enum { LAYER_BASE, LAYER_HOME, LAYER_WORK, LAYER_KIND_COUNT } LayerKind;
+
+extern const char *const layer_kind_names[LAYER_KIND_COUNT];
+
+typedef struct {
+    Amounts limits;
+    bool memory_scratch, root, system;
+    const char *workdir;
+    struct {
+        LayerKind kind;
+        const char *name;
+    } layers[LAYERS_MAX];
+    size_t layer_count;
+    const char *shared[SHARED_MAX];
+    size_t shared_count;
+} Request;
+
+/* Reads NULL-terminated words, which the request then points into. Returns why not, or NULL. */
+const char *request_parse(char *const *words, Request *request);

@@ -1,0 +1,87 @@
+/* The file system that takes all of a trial's writes. It has no name anywhere, so it goes with the
+ * trial's last process. */
+#include "helper.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/loop.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#define ATTRIBUTES (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOATIME)
+#define SMALLEST_TEMPLATE 24
+#define BLOCK 4096
+
+/* Template N is an empty ext4 with room for 2^N bytes. Its file lists the blocks that are not
+ * zero, each after its offset, and ends with the image's last block. */
+static int copy_template(const Trial *trial) {
+    int order = SMALLEST_TEMPLATE;
+    while (UINT64_C(1) << order < trial->request.limits.of[DISK])
+        order++;
+    char path[PATH_MAX];
+    int template = open_roots(PRINT(path, PROGRAM_DIR "/scratch/%d", order), O_RDONLY);
+    int image = must(openat(trial->store_root, ".", O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600),
+                     "make the scratch image");
+    struct {
+        uint64_t offset;
+        char data[BLOCK];
+    } block;
+    for (int count; (count = must(read(template, &block, sizeof block), path));)
+        if (count != sizeof block || pwrite(image, block.data, BLOCK, (off_t)block.offset) != BLOCK)
+            die("can't copy %s to %s", path, trial->policy->store);
+    close(template);
+    return image;
+}
+
+/* Direct I/O, or the image's page cache would escape the trial's memory limit. */
+static int attach_loop(int image, char device[32]) {
+    struct loop_config config = {
+        .fd = (uint32_t)image,
+        .block_size = BLOCK,
+        .info = {.lo_flags = LO_FLAGS_AUTOCLEAR | LO_FLAGS_DIRECT_IO, .lo_file_name = "trialbox"}};
+    int control = must(open("/dev/loop-control", O_RDWR | O_CLOEXEC), "/dev/loop-control");
+    for (int attempt = 0; attempt < BLOCKS_MAX; attempt++) {
+        int number = must(ioctl(control, LOOP_CTL_GET_FREE), "find a loop device");
+        int loop = open(print_to(device, 32, "/dev/loop%d", number), O_RDWR | O_CLOEXEC);
+        if (loop >= 0 && ioctl(loop, LOOP_CONFIGURE, &config) == 0) {
+            must(ioctl(loop, LOOP_GET_STATUS64, &config.info), device);
+            if (!(config.info.lo_flags & LO_FLAGS_DIRECT_IO))
+                die("the store's file system has no direct I/O, which disk scratch needs");
+            return loop;
+        }
+        /* Another process took the device first, or it is still being cleared. */
+        must(errno == EBUSY || errno == ENXIO ? 0 : -1, device);
+        if (loop >= 0)
+            close(loop);
+    }
+    die("every loop device stayed busy");
+}
+
+/* Templates come in powers of two. A file that holds no data takes up the rest. */
+static void add_ballast(int scratch, uint64_t wanted) {
+    struct statvfs space;
+    must(fstatvfs(scratch, &space), "measure the scratch");
+    uint64_t available = space.f_bavail * space.f_frsize;
+    if (available <= wanted)
+        return;
+    int ballast = must(openat(scratch, "ballast", O_WRONLY | O_CREAT | O_CLOEXEC, 0), "ballast");
+    must(fallocate(ballast, 0, 0, (off_t)(available - wanted)), "trim the scratch");
+    close(ballast);
+}
+
+/* Returns a mount that is not attached yet. */
+int scratch_make(const Trial *trial) {
+    char options[WORD_MAX], device[32];
+    uint64_t size = trial->request.limits.of[DISK];
+    if (trial->request.memory_scratch)
+        return make_filesystem("tmpfs", ATTRIBUTES, PRINT(options, "mode=700,size=%" PRIu64, size));
+    int loop = attach_loop(copy_template(trial), device);
+    PRINT(options, "source=%s,noinit_itable,nobarrier,no_prefetch_block_bitmaps", device);
+    int scratch = make_filesystem("ext4", ATTRIBUTES, options);
+    close(loop);
+    add_ballast(scratch, size);
+    return scratch;
+}

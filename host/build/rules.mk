@@ -1,0 +1,77 @@
+# Compiling. SANITIZE=1 builds the host with ASan and UBSan; WERROR=1 makes warnings errors.
+CFLAGS ?= -O2 -g
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wno-format-truncation \
+	-Wstrict-prototypes -Wmissing-prototypes -Wvla $(if $(WERROR),-Werror)
+HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection \
+	$(if $(SANITIZE),,-D_FORTIFY_SOURCE=2)
+SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
+COMMON_FLAGS := -std=gnu17 -D_GNU_SOURCE -include $(BUILD)/config.h -Ihelper -I$(BUILD)
+HOST_FLAGS := $(COMMON_FLAGS) -iquote host -isystem /usr/include/lua5.4
+COMPILE = $(CC) $(CPPFLAGS) $(WARNINGS) $(HARDENING) $(CFLAGS) -ffunction-sections -MMD -MP -c
+LINK = $(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,relro,-z,now,--as-needed,--gc-sections
+
+# Objects of unprivileged programs. Those of the helper and init are never sanitized.
+objects = $(patsubst %.c,$(BUILD)/checked/%.o,$(1))
+plain_objects = $(patsubst %.c,$(BUILD)/plain/%.o,$(1))
+
+# Folders of host/ that hold a program of their own.
+PROGRAM_FOLDERS := build init unpack gateway
+LIBRARY_SOURCES := $(addprefix helper/,policy.c request.c strict.c units.c) \
+	$(filter-out $(PROGRAM_FOLDERS:%=host/%/%) host/cli/%,$(wildcard host/*/*.c))
+LIBRARY := $(BUILD)/libtrialbox.a
+HOST_LIBS := -llua5.4 -levent_core -lcjson -lsodium -lcsv -lz -lm
+TEMPLATES := $(addprefix $(BUILD)/scratch/,$(shell seq 24 40))
+
+all: $(addprefix $(BUILD)/,trialbox trialbox-helper trialbox-init) $(TEMPLATES)
+
+# Rewritten only when a path changes, so that everything is then compiled again.
+.PHONY: FORCE
+$(BUILD)/config.h: FORCE
+	@mkdir -p $(@D)
+	@printf '#define %s "%s"\n' $(foreach name,VERSION CONFIG_DIR PROGRAM_DIR DATA_DIR STATE_DIR \
+		STORE_DIR,$(name) '$($(name))') >$@.new
+	@echo '/* $(CFLAGS) $(SANITIZERS) */' >>$@.new
+	@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
+
+$(BUILD)/checked/%.o: %.c $(BUILD)/config.h
+	@mkdir -p $(@D)
+	$(COMPILE) $(HOST_FLAGS) $(SANITIZERS) $< -o $@
+
+$(BUILD)/plain/host/%.o: host/%.c $(BUILD)/config.h
+	@mkdir -p $(@D)
+	$(COMPILE) $(HOST_FLAGS) $< -o $@
+
+$(BUILD)/plain/helper/%.o: helper/%.c $(BUILD)/config.h | $(BUILD)/filter.h
+	@mkdir -p $(@D)
+	$(COMPILE) $(COMMON_FLAGS) -Wconversion -Wno-sign-conversion $< -o $@
+
+$(LIBRARY): $(call objects,$(LIBRARY_SOURCES))
+	@rm -f $@
+	$(AR) rcsP --thin $@ $^
+
+$(BUILD)/trialbox: $(call objects,$(wildcard host/cli/*.c)) $(LIBRARY)
+	$(LINK) $(SANITIZERS) -pie $^ $(HOST_LIBS) -o $@
+
+$(BUILD)/trialbox-helper: $(call plain_objects,$(wildcard helper/*.c))
+	$(LINK) -pie $^ -lcap-ng -lcjson -o $@
+
+$(BUILD)/trialbox-init: $(call plain_objects,$(wildcard host/init/*.c) \
+		$(addprefix host/base/,buffer.c error.c files.c memory.c planter.c tree.c))
+	$(LINK) -static-pie $^ -o $@
+
+$(BUILD)/compile-filter: host/build/compile-filter.c
+	@mkdir -p $(@D)
+	$(CC) -D_GNU_SOURCE $(WARNINGS) $(CFLAGS) $< -lseccomp -o $@
+
+$(BUILD)/pack-template: host/build/pack-template.c
+	@mkdir -p $(@D)
+	$(CC) -D_GNU_SOURCE $(WARNINGS) $(CFLAGS) $< -o $@
+
+$(BUILD)/filter.h: helper/syscalls.txt $(BUILD)/compile-filter
+	$(BUILD)/compile-filter <$< >$@
+
+$(BUILD)/scratch/%: host/build/make-template $(BUILD)/pack-template
+	@mkdir -p $(@D)
+	$< $(BUILD)/pack-template $* $@
+
+-include $(shell find $(BUILD)/checked $(BUILD)/plain -name '*.d' 2>/dev/null)
