@@ -1,0 +1,61 @@
+/* The subcommands of `trialbox`. Each is a table in a file of its own, and lists itself. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+#define OPTIONS_MAX 24
+
+#define EXIT_USAGE 2
+
+typedef struct {
+    const char *name;  /* without its dashes */
+    const char *value; /* what help calls its value; NULL for a switch */
+    const char *help;
+    char letter;
+} Option;
+
+typedef struct Command Command;
+
+typedef struct {
+    const Command *command;
+    Strings operands;
+    Strings values[OPTIONS_MAX];
+} Arguments;
+
+typedef enum { GROUP_RUN, GROUP_RESULTS, GROUP_SANDBOX, GROUP_INPUTS, GROUP_SITE } CommandGroup;
+
+struct Command {
+    const char *name;     /* one word, or two as in "library add" */
+    const char *operands; /* for help */
+    const char *summary, *details;
+    CommandGroup group;
+    size_t operands_min, operands_max;
+    bool takes_program;    /* options end at the first operand */
+    int failure;           /* the exit status for an error, if not 1 or EXIT_USAGE */
+    const Option *options; /* up to one with no name */
+    /* Returns the exit status, or -1 with an error. */
+    int (*run)(const Arguments *arguments, Error *error);
+};
+
+void command_register(const Command *command);
+
+#define REGISTER(command)                                                                          \
+    __attribute__((constructor)) static void register_##command(void) {                            \
+        command_register(&(command));                                                              \
+    }
+
+/* All values of an option in order; the last one or `fallback`; whether it was given. */
+const Strings *option_values(const Arguments *arguments, const char *name);
+const char *option_text(const Arguments *arguments, const char *name, const char *fallback);
+bool option_given(const Arguments *arguments, const char *name);
+/* These leave the result as it is if the option was not given. `choices` end with NULL. */
+bool option_count(const Arguments *arguments, const char *name, uint64_t *count, Error *error);
+bool option_choice(const Arguments *arguments, const char *name, const char *const *choices,
+                   int *index, Error *error);
+
+/* For main. Sets `*help` in place of reading on when --help is among the words. */
+bool arguments_parse(const Command *command, char **words, Arguments *arguments, bool *help,
+                     Error *error);
+void arguments_free(Arguments *arguments);
+void command_print_help(const Command *command);

@@ -1,0 +1,222 @@
+/* `trialbox exec` and `trialbox shell`: one command in a fresh sandbox. */
+#include "base/files.h"
+#include "base/process.h"
+#include "cli/command.h"
+#include "cli/terminal.h"
+#include "inputs/base.h"
+#include "inputs/repo.h"
+#include "sandbox/sandbox.h"
+
+#define EXIT_TIMEOUT 124
+
+static const Option options[] = {
+    {"repo", "REPO", "start from a repo: a path, URL or library name", 0},
+    {"ref", "REF", "the repo's branch, tag or commit (default: its HEAD)", 0},
+    {"root", NULL, "run as the sandbox's root", 0},
+    {"memory", "SIZE", "limit memory (default: 2G)", 0},
+    {"cpus", "N", "limit CPUs (default: 1)", 0},
+    {"pids", "N", "limit processes and threads (default: 1024)", 0},
+    {"disk", "SIZE", "limit what can be written (default: 2G)", 0},
+    {"time", "TIME", "limit the time (default: 30m; for shell, the site's cap)", 0},
+    {"scratch", "KIND", "where writes go: disk (default) or memory", 0},
+    {"shared", "NAME", "mount a shared folder of the site under /shared; may be repeated", 0},
+    {"env", "NAME=VALUE", "set a variable; may be repeated", 'e'},
+    {0},
+};
+
+typedef struct {
+    bool on_pty, to_terminal[2];
+    TerminalFilter filters[2];
+} Screen;
+
+static bool read_spec(const Arguments *arguments, const Site *site, SandboxSpec *spec,
+                      Error *error) {
+    for (Resource resource = MEMORY; resource < RESOURCE_COUNT; resource++) {
+        const char *text = option_text(arguments, resource_names[resource], NULL);
+        uint64_t *limit = &spec->limits.of[resource];
+        if (text && !(amount_parse(resource, text, limit, error) &&
+                      site_check_limit(site, resource, *limit, error)))
+            return fail_within(error, "--%s", resource_names[resource]);
+    }
+    site_fill_limits(site, &spec->limits);
+    int scratch = 0;
+    if (!option_choice(arguments, "scratch", ARGV("disk", "memory"), &scratch, error))
+        return false;
+    spec->memory_scratch = scratch;
+    spec->workdir = DEFAULT_WORKDIR;
+    spec->shared = option_values(arguments, "shared");
+    for (size_t i = 0; i < spec->shared->count; i++) {
+        AUTO_FREE char *path = site_shared_path(site, spec->shared->items[i], error);
+        if (!path)
+            return fail_within(error, "--shared");
+    }
+    spec->root = option_given(arguments, "root");
+    return !spec->root || site_check_root(site, error);
+}
+
+static bool make_layers(const Arguments *arguments, const Site *site, const SandboxSpec *spec,
+                        Layers *layers, Error *error) {
+    AUTO(store_close) Store store = {0};
+    if (!store_open(site, &store, error) || !base_add_system(&store, layers, error) ||
+        !base_add_folders(&store, spec->workdir, spec->shared, layers, error))
+        return false;
+    Repo repo = {.url = (char *)option_text(arguments, "repo", NULL),
+                 .ref = (char *)option_text(arguments, "ref", NULL),
+                 .at = "",
+                 .history = true};
+    if (repo.ref && !repo.url)
+        return fail(error, "--ref needs --repo");
+    if (repo.url) {
+        AUTO(repo_pin_free) RepoPin pin = {0};
+        Digest layer;
+        if (!repo_resolve(&store, &repo, ".", &pin, error) ||
+            !repo_snapshot(&store, &repo, &pin, &layer, error))
+            return fail_within(error, "--repo");
+        if (pin.uncommitted)
+            text_print(stderr, "trialbox: %s has uncommitted work, which the sandbox won't see\n",
+                       repo.url);
+        layers_add(layers, LAYER_WORK, &layer);
+    }
+    return store_commit(&store, error);
+}
+
+static bool read_variables(const Arguments *arguments, Strings *variables, Error *error) {
+    const Strings *given = option_values(arguments, "env");
+    for (size_t i = 0; i < given->count; i++)
+        if (!strchr(given->items[i], '=') || *given->items[i] == '=')
+            return fail(error, "--env: \"%s\" is not NAME=VALUE", given->items[i]);
+    strings_merge_variables(variables, given);
+    return true;
+}
+
+static bool show_output(void *context, Stream stream, const char *data, size_t length) {
+    Screen *screen = context;
+    AUTO_BUFFER safe = {0};
+    if (stream == STREAM_STEPS)
+        return false;
+    int fd = STDOUT_FILENO + (int)stream;
+    if (!screen->to_terminal[stream])
+        return write_all(fd, data, length);
+    (screen->on_pty ? terminal_confine : terminal_escape)(&screen->filters[stream], data, length,
+                                                          &safe);
+    return write_all(fd, safe.data, safe.length);
+}
+
+static void say_waiting(const char *reason, void *said) {
+    if (!*(bool *)said)
+        fprintf(stderr, "trialbox: waiting for %s\n", reason);
+    *(bool *)said = true;
+}
+
+static bool run_on_screen(Sandbox *sandbox, SandboxCommand *command, CommandResult *result,
+                          Error *error) {
+    Screen screen = {.on_pty = command->flags & RUN_TERMINAL,
+                     .to_terminal = {isatty(STDOUT_FILENO), isatty(STDERR_FILENO)}};
+    command->on_output = show_output;
+    command->context = &screen;
+    if (screen.on_pty)
+        terminal_make_raw();
+    bool ran = sandbox_run(sandbox, command, result, error);
+    for (Stream stream = 0; stream < LENGTH(screen.filters); stream++) {
+        show_output(&screen, stream, "", 0);
+        buffer_free(&screen.filters[stream].pending);
+    }
+    if (screen.on_pty)
+        terminal_restore();
+    command->context = NULL;
+    return ran && (!result->stopped || fail(error, "can't write the command's output"));
+}
+
+static void name_limit(const SandboxSpec *spec, Resource resource, bool reached) {
+    if (reached)
+        fprintf(stderr, "trialbox: the command reached its %s limit of %s\n",
+                resource_names[resource], amount_format(resource, spec->limits.of[resource]).text);
+}
+
+static int conclude(Sandbox *sandbox, const SandboxSpec *spec, bool ran,
+                    const CommandResult *result) {
+    Usage usage = {0};
+    Error ignored;
+    if (!ran || result->reply.exit_code)
+        sandbox_measure(sandbox, &usage, &ignored);
+    name_limit(spec, TIME, result->timed_out);
+    name_limit(spec, MEMORY, usage.oom_kills);
+    name_limit(spec, PIDS, usage.refused_forks);
+    name_limit(spec, DISK, result->reply.disk_full);
+    if (result->timed_out)
+        return EXIT_TIMEOUT;
+    return ran ? result->reply.exit_code & 0xff : usage.oom_kills ? 128 + 9 : -1;
+}
+
+static int execute(const Arguments *arguments, bool shell, Error *error) {
+    const Site *site = site_load(error);
+    AUTO(layers_free) Layers layers = {0};
+    AUTO_STRINGS variables = {0};
+    AUTO_STRINGS argv = {0};
+    if (!site)
+        return -1;
+    SandboxSpec spec = {.layers = &layers,
+                        .limits.of[TIME] = shell ? site_trial_cap(site, TIME) : 0};
+    bool on_pty = shell && isatty(STDIN_FILENO), said = false;
+    base_add_variables(&variables, option_given(arguments, "root"));
+    if (on_pty)
+        strings_set_variable(&variables, "TERM", "xterm-256color");
+    strings_add_all(&argv, &arguments->operands);
+    if (!argv.count)
+        strings_add(&argv, "bash");
+    if (!read_spec(arguments, site, &spec, error) ||
+        !read_variables(arguments, &variables, error) ||
+        !make_layers(arguments, site, &spec, &layers, error))
+        return -1;
+    AUTO_SANDBOX *sandbox = sandbox_start(&spec, say_waiting, &said, error);
+    if (!sandbox)
+        return -1;
+    SandboxCommand command = {.argv = &argv,
+                              .variables = &variables,
+                              .folder = spec.workdir,
+                              .flags = RUN_ALONE | (on_pty ? RUN_TERMINAL : 0),
+                              .output_max = UINT64_MAX,
+                              .deadline = clock_now() + spec.limits.of[TIME],
+                              .forward_stdin = true};
+    CommandResult result;
+    bool ran = run_on_screen(sandbox, &command, &result, error);
+    return conclude(sandbox, &spec, ran, &result);
+}
+
+static int run_exec(const Arguments *arguments, Error *error) {
+    return execute(arguments, false, error);
+}
+
+static int run_shell(const Arguments *arguments, Error *error) {
+    return execute(arguments, true, error);
+}
+
+static const Command exec = {
+    .name = "exec",
+    .operands = "-- COMMAND...",
+    .summary = "Run one command in a fresh sandbox",
+    .details =
+        "It exits with the command's status, 124 if time ran out, or 125 if trialbox failed.",
+    .group = GROUP_SANDBOX,
+    .operands_min = 1,
+    .operands_max = SIZE_MAX,
+    .takes_program = true,
+    .failure = HELPER_FAILED,
+    .options = options,
+    .run = run_exec,
+};
+
+static const Command shell = {
+    .name = "shell",
+    .operands = "[-- COMMAND...]",
+    .summary = "Open a shell, or run a program, on a terminal in a fresh sandbox",
+    .group = GROUP_SANDBOX,
+    .operands_max = SIZE_MAX,
+    .takes_program = true,
+    .failure = HELPER_FAILED,
+    .options = options,
+    .run = run_shell,
+};
+
+REGISTER(exec)
+REGISTER(shell)

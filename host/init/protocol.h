@@ -1,0 +1,81 @@
+/* What the host and init say on their socket: frames of a header and a payload.
+ *
+ * The host makes one request at a time, and init answers each with FRAME_DONE or FRAME_FAILED:
+ *
+ *   FRAME_RUN      RunRequest. Until the answer, whose payload is a RunReply, init sends
+ *                  FRAME_STDOUT, FRAME_STDERR, FRAME_STEPS and FRAME_TAKEN. The host may send
+ *                  FRAME_INPUT (the next one after FRAME_TAKEN; empty for the end), FRAME_RESIZE
+ *                  and FRAME_KILL, all of which init passes over if the command has ended.
+ *   FRAME_END_ALL  ends every process but init.
+ *   FRAME_PLANT    PlantRequest, then a tree (base/tree.h) as FRAME_DATA up to an empty one.
+ *   FRAME_WRITE    a path, then the file's contents in the same way.
+ *   FRAME_READ     a uint64_t limit and a path. Init sends FRAME_DATA.
+ *   FRAME_CHANGES  a uint64_t limit and the path of the workspace. Init sends a tree as FRAME_DATA.
+ *   FRAME_LISTEN   a uint16_t port, before any command. The answer carries a listening socket.
+ */
+#pragma once
+
+#include <sched.h>
+#include <stdint.h>
+
+#define FRAME_DATA_MAX 65536        /* any payload from init, and the host's data and input */
+#define FRAME_REQUEST_MAX (4 << 20) /* any other payload from the host */
+#define OUTPUT_TAIL 16384           /* what is kept from the end of output that is over its limit */
+
+/* Beside the changes themselves, their tree holds this much of what they replaced, and of names. */
+#define CHANGES_OLD_MAX (16 << 20)
+#define CHANGES_SLACK (1 << 20)
+
+#define STEPS_PATH "/run/trialbox/steps"
+
+typedef enum {
+    FRAME_RUN = 1,
+    FRAME_INPUT,
+    FRAME_RESIZE, /* struct winsize */
+    FRAME_KILL,
+    FRAME_END_ALL,
+    FRAME_PLANT,
+    FRAME_WRITE,
+    FRAME_READ,
+    FRAME_CHANGES,
+    FRAME_LISTEN,
+    FRAME_DATA,
+    FRAME_STDOUT,
+    FRAME_STDERR,
+    FRAME_STEPS,
+    FRAME_TAKEN,
+    FRAME_DONE,
+    FRAME_FAILED, /* the reason, as text */
+} FrameKind;
+
+typedef struct {
+    uint32_t kind, length;
+} FrameHeader;
+
+typedef enum { STREAM_STDOUT, STREAM_STDERR, STREAM_STEPS, STREAM_COUNT } Stream;
+
+enum {
+    RUN_TERMINAL = 1, /* on a new pty, whose output comes as FRAME_STDOUT */
+    RUN_STEPS = 2,    /* with a pipe at STEPS_PATH */
+    RUN_ALONE = 4,    /* when it ends, so does every other process */
+    RUN_AS_USER = 8,  /* as uid 1000, where init is root */
+};
+
+/* Followed by strings that each end with a NUL: the folder, the arguments, the variables. */
+typedef struct {
+    uint32_t flags, argument_count;
+    uint16_t rows, columns;
+    uint64_t output_max; /* for each stream */
+    cpu_set_t cpus;
+} RunRequest;
+
+typedef struct {
+    int32_t exit_code;
+    uint32_t disk_full;
+    uint64_t dropped[STREAM_COUNT]; /* bytes left out after the first `output_max` */
+} RunReply;
+
+/* Followed by the folder's path. */
+typedef struct {
+    uint32_t replace_folders;
+} PlantRequest;

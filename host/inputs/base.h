@@ -1,0 +1,17 @@
+/* The layers that every sandbox starts from. */
+#pragma once
+
+#include "store/store.h"
+
+#define HOME_PATH "/home/agent"
+#define DEFAULT_WORKDIR "/workspace"
+
+/* The `system` base: a made-up /etc beside the host's /usr. Only world-readable files get in. */
+bool base_add_system(Store *store, Layers *layers, Error *error);
+/* The folders that uid 1000 owns, and the mount points of the workspace and the shared folders. */
+bool base_add_folders(Store *store, const char *workdir, const Strings *shared, Layers *layers,
+                      Error *error);
+/* The variables that every command starts with. */
+void base_add_variables(Strings *variables, bool root);
+/* Whether an absolute path can hold a user's files, or is hidden by a mount of the sandbox's. */
+bool base_check_path(const char *path, Error *error);

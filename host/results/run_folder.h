@@ -1,0 +1,23 @@
+/* Reading a run's folder (docs/run-folder.md), which may still be growing. */
+#pragma once
+
+#include "base/json.h"
+
+#define RUN_FORMAT 1
+#define ROW_SIZE_MAX (4 << 20)
+
+/* Returns run.json, or NULL if this is not a run that we can read. */
+cJSON *run_folder_read_plan(const char *folder, Error *error);
+
+/* `line` is a row's JSON without the newline, and `offset` its place in the journal. */
+typedef bool (*JournalVisitor)(const char *line, size_t length, uint64_t offset, void *context,
+                               Error *error);
+
+/* Visits each whole line in order, also rows that a later one replaces. */
+bool run_folder_read_journal(const char *folder, JournalVisitor visit, void *context, Error *error);
+
+/* A trial's place in the plan, from 0, for "t007" or "7". False if it is not one of `total`. */
+bool trial_id_parse(const char *id, uint64_t total, uint64_t *index);
+/* The caller frees these two. */
+char *trial_id_format(uint64_t index, uint64_t total);
+char *run_folder_trial_path(const char *folder, const char *id, const char *name);

@@ -1,0 +1,84 @@
+/* Frames on init's socket (init/protocol.h). */
+#include "sandbox/internal.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+
+bool frame_lose(Sandbox *sandbox, const char *why, Error *error) {
+    sandbox->lost = true;
+    return fail(error, "%s", why);
+}
+
+void frame_queue(Sandbox *sandbox, FrameKind kind, const void *data, size_t length) {
+    buffer_add(&sandbox->outgoing, &(FrameHeader){kind, (uint32_t)length}, sizeof(FrameHeader));
+    buffer_add(&sandbox->outgoing, data, length);
+}
+
+/* Without room for them in the message, the kernel drops any descriptors that come. */
+static ssize_t receive(Sandbox *sandbox) {
+    static char block[FRAME_DATA_MAX + sizeof(FrameHeader)];
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+    struct msghdr message = {.msg_iov = &(struct iovec){block, sizeof block}, .msg_iovlen = 1};
+    if (!sandbox->has_run && sandbox->passed < 0) {
+        message.msg_control = control;
+        message.msg_controllen = CMSG_LEN(sizeof(int));
+    }
+    ssize_t count = recvmsg(sandbox->init_socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    if (count <= 0)
+        return count;
+    const struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
+    if (rights && rights->cmsg_type == SCM_RIGHTS)
+        memcpy(&sandbox->passed, CMSG_DATA(rights), sizeof(int));
+    buffer_drop_front(&sandbox->incoming, sandbox->consumed);
+    sandbox->consumed = 0;
+    buffer_add(&sandbox->incoming, block, (size_t)count);
+    return count;
+}
+
+bool frame_exchange(Sandbox *sandbox, struct pollfd *more, size_t count, uint64_t deadline,
+                    Error *error) {
+    static const char *const gone = "the sandbox was ended from outside, or ran out of memory";
+    Buffer *out = &sandbox->outgoing;
+    if (sandbox->lost || sandbox_cancelled())
+        return frame_lose(sandbox, gone, error);
+    if (out->length) {
+        ssize_t sent =
+            send(sandbox->init_socket, out->data, out->length, MSG_DONTWAIT | MSG_NOSIGNAL);
+        if (sent < 0 && errno != EAGAIN)
+            return frame_lose(sandbox, gone, error);
+        buffer_drop_front(out, sent < 0 ? 0 : (size_t)sent);
+        /* A caller that is only sending has nothing to wait for. */
+        if (!out->length && !count)
+            return true;
+    }
+    struct pollfd fds[FIBER_POLL_MAX] = {
+        {sandbox->init_socket, (short)(POLLIN | (out->length ? POLLOUT : 0)), 0}};
+    for (size_t i = 0; i < count; i++)
+        fds[i + 1] = more[i];
+    fiber_poll(fds, count + 1, deadline);
+    for (size_t i = 0; i < count; i++)
+        more[i] = fds[i + 1];
+    ssize_t received = fds[0].revents & ~POLLOUT ? receive(sandbox) : 1;
+    return received > 0 || (received < 0 && errno == EAGAIN) || frame_lose(sandbox, gone, error);
+}
+
+int frame_next(Sandbox *sandbox, Frame *frame, Error *error) {
+    FrameHeader header;
+    size_t available = sandbox->incoming.length - sandbox->consumed;
+    if (available < sizeof header)
+        return 0;
+    const char *start = sandbox->incoming.data + sandbox->consumed;
+    memcpy(&header, start, sizeof header);
+    if (header.length > FRAME_DATA_MAX || header.kind < FRAME_DATA || header.kind > FRAME_FAILED) {
+        frame_lose(sandbox, "the sandbox's init broke the protocol", error);
+        return -1;
+    }
+    if (available < sizeof header + header.length)
+        return 0;
+    *frame = (Frame){header.kind, start + sizeof header, header.length};
+    sandbox->consumed += sizeof header + header.length;
+    if (frame->kind != FRAME_FAILED)
+        return 1;
+    error_set(error, "%.*s", (int)frame->length, frame->data);
+    return -1;
+}

@@ -1,0 +1,47 @@
+/* What the files of the sandbox client share. */
+#pragma once
+
+#include "sandbox/sandbox.h"
+
+struct Sandbox {
+    pid_t keeper;
+    int keeper_socket, init_socket;
+    Buffer said;     /* by the keeper, and not yet read */
+    Buffer incoming; /* from init */
+    size_t consumed; /* how much of `incoming` has been handed out */
+    Buffer outgoing;
+    int passed; /* a descriptor from init */
+    bool lost, ended, has_run;
+    Usage usage;
+    cpu_set_t cpus;
+    char *workdir;
+    Sandbox *next, **previous;
+};
+
+/* How long init may take over a request that is not a command. */
+#define PATIENCE (2 * MINUTE)
+
+/* keeper.c */
+typedef enum { CALL_STARTED, CALL_BUSY, CALL_FAILED } CallOutcome;
+
+/* When busy, `error` holds what it waits for. */
+CallOutcome keeper_call(Sandbox *sandbox, const SandboxSpec *spec, Error *error);
+
+/* cpus.c */
+void cpus_take(cpu_set_t *cpus, uint64_t count, uint64_t slot);
+void cpus_give_back(const cpu_set_t *cpus);
+
+/* frames.c */
+typedef struct {
+    FrameKind kind;
+    const char *data; /* until the next call on the sandbox */
+    size_t length;
+} Frame;
+
+bool frame_lose(Sandbox *sandbox, const char *why, Error *error);
+void frame_queue(Sandbox *sandbox, FrameKind kind, const void *data, size_t length);
+/* Sends and receives what it can, waiting once if need be, also on `count` more descriptors. */
+bool frame_exchange(Sandbox *sandbox, struct pollfd *more, size_t count, uint64_t deadline,
+                    Error *error);
+/* Returns 1 with a frame that has arrived, 0 if none has, or -1. */
+int frame_next(Sandbox *sandbox, Frame *frame, Error *error);

@@ -1,0 +1,147 @@
+/* Calls the helper, and reads what it says and then says as the keeper (helper/keeper.c). */
+#include "base/process.h"
+#include "sandbox/internal.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/socket.h>
+
+static void add_request(Strings *argv, const SandboxSpec *spec) {
+    Amounts limits = spec->limits;
+    /* Files in memory count against its limit. A full tmpfs must leave room to report that. */
+    if (spec->memory_scratch)
+        limits.of[DISK] = smaller(limits.of[DISK], limits.of[MEMORY] / 4 * 3);
+    for (Resource resource = MEMORY; resource < RESOURCE_COUNT; resource++)
+        strings_take(argv,
+                     format_text("%s=%" PRIu64, resource_names[resource], limits.of[resource]));
+    strings_take(argv, format_text("workdir=%s", spec->workdir));
+    strings_add(argv, "system=1");
+    if (spec->memory_scratch)
+        strings_add(argv, "scratch=memory");
+    if (spec->root)
+        strings_add(argv, "root=1");
+    for (size_t i = spec->layers->count; i-- > 0;) {
+        const struct Layer *layer = &spec->layers->items[i];
+        strings_take(argv, format_text("%s=%s", layer_kind_names[layer->kind], layer->name.hex));
+    }
+    for (size_t i = 0; spec->shared && i < spec->shared->count; i++)
+        strings_take(argv, format_text("shared=%s", spec->shared->items[i]));
+}
+
+static bool spawn(Sandbox *sandbox, const SandboxSpec *spec, Error *error) {
+    int init[2], keeper[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, init) < 0)
+        return fail_errno(error, "can't make a socket");
+    sandbox->init_socket = init[0];
+    AUTO_CLOSE int init_end = init[1];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, keeper) < 0)
+        return fail_errno(error, "can't make a socket");
+    sandbox->keeper_socket = keeper[0];
+    AUTO_CLOSE int keeper_end = keeper[1];
+    AUTO_STRINGS argv = {0};
+    strings_add(&argv, HELPER_PATH);
+    strings_add(&argv, "start");
+    add_request(&argv, spec);
+    Program program = {.argv = (const char *const *)argv.items, .environment = (char *[]){NULL}};
+    return process_start(&program, (int[]){init_end, keeper_end, keeper_end}, &sandbox->keeper,
+                         error);
+}
+
+/* False at the end, or when the keeper stays silent. */
+static bool read_line(Sandbox *sandbox, Buffer *line) {
+    Buffer *said = &sandbox->said;
+    const char *end;
+    for (uint64_t deadline = clock_now() + PATIENCE; !(end = strchr(buffer_text(said), '\n'));) {
+        fiber_poll(&(struct pollfd){sandbox->keeper_socket, POLLIN, 0}, 1, deadline);
+        ssize_t count =
+            recv(sandbox->keeper_socket, buffer_reserve(said, 1024), 1024, MSG_DONTWAIT);
+        if (count > 0)
+            buffer_resize(said, said->length + (size_t)count);
+        else if (count == 0 || errno != EAGAIN || clock_now() >= deadline)
+            return false;
+    }
+    buffer_resize(line, 0);
+    buffer_add(line, said->data, (size_t)(end - said->data));
+    buffer_drop_front(said, line->length + 1);
+    return true;
+}
+
+static void describe_shortage(const char *words, Error *error) {
+    static const char *const phrases[][2] = {
+        {"site drain", "the site to end its maintenance"},
+        {"site ids", "a free block of ids on this site"},
+        {"site space", "free space on this site's disk"},
+        {"total ", "room within your total of "},
+        {"pool ", "room within your group's pool of "},
+        {"site ", "room within the site's total of "},
+    };
+    size_t i = 0;
+    while (i + 1 < LENGTH(phrases) && !starts_with(words, phrases[i][0]))
+        i++;
+    error_set(error, "%s%s", phrases[i][1], words + strnlen(words, strlen(phrases[i][0])));
+}
+
+CallOutcome keeper_call(Sandbox *sandbox, const SandboxSpec *spec, Error *error) {
+    AUTO_BUFFER line = {0};
+    uint64_t slot;
+    if (!spawn(sandbox, spec, error))
+        return CALL_FAILED;
+    if (!read_line(sandbox, &line) || same_text(line.data, "ended")) {
+        error_set(error,
+                  "the sandbox ended while it was being set up; is its memory limit too low?");
+        return CALL_FAILED;
+    }
+    if (starts_with(line.data, "busy ")) {
+        describe_shortage(line.data + strlen("busy "), error);
+        return CALL_BUSY;
+    }
+    if (!starts_with(line.data, "slot ") || !parse_count(line.data + strlen("slot "), &slot)) {
+        error_set(error, "%s", line.data);
+        return CALL_FAILED;
+    }
+    cpus_take(&sandbox->cpus, spec->limits.of[CPUS], slot);
+    return CALL_STARTED;
+}
+
+static void read_counter(const char *line, Usage *usage) {
+    static const struct {
+        const char *file, *key;
+        enum { PEAK, OOM_KILLS, FORKS, NANOSECONDS, MICROSECONDS } what;
+    } counters[] = {
+        {"memory.max_usage_in_bytes ", " ", PEAK},
+        {"memory.peak ", " ", PEAK},
+        {"memory.oom_control ", " oom_kill ", OOM_KILLS},
+        {"memory.events ", " oom_kill ", OOM_KILLS},
+        {"cpuacct.usage ", " ", NANOSECONDS},
+        {"cpu.stat ", " usage_usec ", MICROSECONDS},
+        {"pids.events ", " max ", FORKS},
+    };
+    uint64_t *counts[] = {&usage->peak_memory, &usage->oom_kills, &usage->refused_forks};
+    for (size_t i = 0; i < LENGTH(counters); i++) {
+        const char *key =
+            starts_with(line, counters[i].file) ? strstr(line, counters[i].key) : NULL;
+        if (!key)
+            continue;
+        uint64_t value = strtoull(key + strlen(counters[i].key), NULL, 10);
+        if (counters[i].what < LENGTH(counts))
+            *counts[counters[i].what] = value;
+        else
+            usage->cpu_seconds = (double)value / (counters[i].what == NANOSECONDS ? 1e9 : 1e6);
+    }
+}
+
+bool sandbox_measure(Sandbox *sandbox, Usage *usage, Error *error) {
+    AUTO_BUFFER line = {0};
+    bool counted = sandbox->ended;
+    if (sandbox->lost)
+        shutdown(sandbox->keeper_socket, SHUT_WR);
+    else
+        send(sandbox->keeper_socket, "?", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+    while (!counted && read_line(sandbox, &line)) {
+        sandbox->ended = sandbox->ended || same_text(line.data, "ended");
+        counted = same_text(line.data, "counted");
+        read_counter(line.data, &sandbox->usage);
+    }
+    *usage = sandbox->usage;
+    return counted || fail(error, "the sandbox's keeper was killed");
+}

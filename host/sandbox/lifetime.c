@@ -1,0 +1,117 @@
+/* Starting sandboxes in turn, and ending them. */
+#include "base/process.h"
+#include "sandbox/internal.h"
+
+#include <sys/queue.h>
+#include <sys/socket.h>
+
+/* Well within the second for which the helper keeps a waiting user's place. */
+#define RETRY_PAUSE 100
+
+typedef struct Waiter {
+    Fiber *fiber;
+    TAILQ_ENTRY(Waiter) link;
+} Waiter;
+
+/* Only the first of those who wait asks the helper again. */
+static TAILQ_HEAD(, Waiter) waiters = TAILQ_HEAD_INITIALIZER(waiters);
+static Error shortage;
+static Sandbox *alive;
+static bool cancelled;
+
+static void wake_first_waiter(void) {
+    const Waiter *first = TAILQ_FIRST(&waiters);
+    if (first && first->fiber)
+        fiber_wake(first->fiber);
+}
+
+static void reap_keeper(void *pid) {
+    process_wait(*(pid_t *)pid, NEVER);
+    free(pid);
+    wake_first_waiter();
+}
+
+static void release(Sandbox *sandbox) {
+    if ((*sandbox->previous = sandbox->next))
+        sandbox->next->previous = sandbox->previous;
+    close_descriptor(&sandbox->keeper_socket);
+    close_descriptor(&sandbox->init_socket);
+    close_descriptor(&sandbox->passed);
+    cpus_give_back(&sandbox->cpus);
+    buffer_free(&sandbox->said);
+    buffer_free(&sandbox->incoming);
+    buffer_free(&sandbox->outgoing);
+    free(sandbox->workdir);
+    free(sandbox);
+}
+
+void sandbox_close(Sandbox **sandbox) {
+    if (!*sandbox)
+        return;
+    if ((*sandbox)->keeper && fiber_current())
+        fiber_start(reap_keeper,
+                    memcpy(allocate(1, sizeof(pid_t)), &(*sandbox)->keeper, sizeof(pid_t)));
+    release(*sandbox);
+    *sandbox = NULL;
+}
+
+static CallOutcome try_start(const SandboxSpec *spec, Sandbox **started, Error *error) {
+    Sandbox *sandbox = allocate(1, sizeof *sandbox);
+    *sandbox = (Sandbox){.keeper_socket = -1,
+                         .init_socket = -1,
+                         .passed = -1,
+                         .next = alive,
+                         .previous = &alive,
+                         .workdir = copy_text(spec->workdir)};
+    if (alive)
+        alive->previous = &sandbox->next;
+    alive = sandbox;
+    CallOutcome outcome = keeper_call(sandbox, spec, error);
+    if (outcome == CALL_BUSY) {
+        shortage = *error;
+        process_wait(sandbox->keeper, NEVER);
+        sandbox->keeper = 0;
+    }
+    if (outcome != CALL_STARTED)
+        sandbox_close(&sandbox);
+    *started = sandbox;
+    return outcome;
+}
+
+Sandbox *sandbox_start(const SandboxSpec *spec, WaitNotice notice, void *context, Error *error) {
+    Sandbox *sandbox = NULL;
+    bool asked = TAILQ_EMPTY(&waiters) && !cancelled;
+    if (asked && try_start(spec, &sandbox, error) != CALL_BUSY)
+        return sandbox;
+    Waiter waiter = {.fiber = fiber_current()};
+    TAILQ_INSERT_TAIL(&waiters, &waiter, link);
+    while (!cancelled) {
+        notice(shortage.text, context);
+        fiber_wait(TAILQ_FIRST(&waiters) == &waiter ? clock_now() + RETRY_PAUSE : NEVER);
+        if (!cancelled && TAILQ_FIRST(&waiters) == &waiter &&
+            try_start(spec, &sandbox, error) != CALL_BUSY)
+            break;
+    }
+    TAILQ_REMOVE(&waiters, &waiter, link);
+    wake_first_waiter();
+    if (cancelled)
+        error_set(error, "cancelled");
+    return sandbox;
+}
+
+void sandbox_cancel_all(void) {
+    cancelled = true;
+    for (const Sandbox *sandbox = alive; sandbox; sandbox = sandbox->next) {
+        shutdown(sandbox->keeper_socket, SHUT_WR);
+        shutdown(sandbox->init_socket, SHUT_RDWR);
+    }
+    wake_first_waiter();
+}
+
+bool sandbox_cancelled(void) {
+    return cancelled;
+}
+
+bool sandbox_is_lost(const Sandbox *sandbox) {
+    return sandbox->lost;
+}

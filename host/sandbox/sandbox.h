@@ -1,0 +1,81 @@
+/* A live sandbox, as the host sees it: the helper's call, the keeper's socket and init's. All that
+ * init sends is treated as hostile. One fiber at a time uses a sandbox. */
+#pragma once
+
+#include "base/fiber.h"
+#include "init/protocol.h"
+#include "store/store.h"
+
+typedef struct {
+    Amounts limits;
+    bool memory_scratch, root;
+    const char *workdir;
+    const Layers *layers;
+    const Strings *shared;
+} SandboxSpec;
+
+typedef struct Sandbox Sandbox;
+
+#define AUTO_SANDBOX AUTO(sandbox_close) Sandbox
+
+/* Told in a phrase what the start is waiting for, each time it has to wait. */
+typedef void (*WaitNotice)(const char *reason, void *context);
+
+/* Waits, in turn with this program's other starts, until the policy's totals have room. */
+Sandbox *sandbox_start(const SandboxSpec *spec, WaitNotice notice, void *context, Error *error);
+/* Ends it at once. Teardown goes on behind; fiber_run waits for that. */
+void sandbox_close(Sandbox **sandbox);
+/* Ends every sandbox, and makes each call here fail from now on. */
+void sandbox_cancel_all(void);
+bool sandbox_cancelled(void);
+/* Whether init is gone or has broken the protocol. */
+bool sandbox_is_lost(const Sandbox *sandbox);
+
+typedef struct {
+    double cpu_seconds;
+    uint64_t peak_memory, oom_kills, refused_forks;
+} Usage;
+
+/* Since the start. It also works on a sandbox that is lost. */
+bool sandbox_measure(Sandbox *sandbox, Usage *usage, Error *error);
+
+typedef struct {
+    const Strings *argv, *variables;
+    const char *folder;
+    uint32_t flags;                /* RUN_... */
+    uint64_t output_max, deadline; /* for each stream; on clock_now's clock */
+    const char *input;             /* all of its standard input, unless... */
+    size_t input_length;
+    bool forward_stdin; /* ...it gets ours, and with RUN_TERMINAL our window's size */
+    /* Either may be NULL, and returns false to stop the command. on_wake runs at each wake of the
+     * fiber, which lets another fiber hand it work. Neither may use the sandbox. */
+    bool (*on_output)(void *context, Stream stream, const char *data, size_t length);
+    bool (*on_wake)(void *context);
+    void *context;
+} SandboxCommand;
+
+typedef struct {
+    RunReply reply;
+    bool timed_out, stopped;
+} CommandResult;
+
+bool sandbox_run(Sandbox *sandbox, const SandboxCommand *command, CommandResult *result,
+                 Error *error);
+bool sandbox_end_processes(Sandbox *sandbox, Error *error);
+
+bool sandbox_read(Sandbox *sandbox, const char *path, uint64_t size_max, Buffer *out, Error *error);
+bool sandbox_write(Sandbox *sandbox, const char *path, const char *data, size_t length,
+                   Error *error);
+
+/* Writes a tree (base/tree.h) to the stream. */
+typedef bool (*TreeSource)(FILE *stream, void *context, Error *error);
+
+bool sandbox_plant(Sandbox *sandbox, const char *folder, bool replace_folders, TreeSource source,
+                   void *context, Error *error);
+/* Passes on the workspace's changes as a tree, unchecked, piece by piece. */
+typedef bool (*DataSink)(void *context, const char *data, size_t length, Error *error);
+
+bool sandbox_collect(Sandbox *sandbox, uint64_t size_max, DataSink sink, void *context,
+                     Error *error);
+/* A listening socket on the sandbox's loopback, or -1. Only before the first command. */
+int sandbox_listen(Sandbox *sandbox, uint16_t port, Error *error);

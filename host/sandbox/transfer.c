@@ -1,0 +1,110 @@
+/* Requests to init that are not commands. */
+#include "sandbox/internal.h"
+
+/* Waits for init's answer, and passes up to `size_max` bytes of data to the sink on the way. */
+static bool await(Sandbox *sandbox, uint64_t size_max, DataSink sink, void *context, Error *error) {
+    Frame frame;
+    for (uint64_t deadline = clock_now() + PATIENCE;;) {
+        int state = frame_next(sandbox, &frame, error);
+        if (state < 0 || (!state && !frame_exchange(sandbox, NULL, 0, deadline, error)))
+            return false;
+        if (!state && clock_now() >= deadline)
+            return frame_lose(sandbox, "the sandbox no longer answers", error);
+        if (!state)
+            continue;
+        if (frame.kind == FRAME_DONE)
+            return true;
+        if (frame.kind != FRAME_DATA || !frame.length || frame.length > size_max || !sink)
+            return frame_lose(sandbox, "the sandbox's init broke the protocol", error);
+        size_max -= frame.length;
+        if (!sink(context, frame.data, frame.length, error)) {
+            sandbox->lost = true;
+            return false;
+        }
+    }
+}
+
+static void queue_with_path(Sandbox *sandbox, FrameKind kind, const void *head, size_t length,
+                            const char *path) {
+    AUTO_BUFFER payload = {0};
+    buffer_add(&payload, head, length);
+    buffer_add(&payload, path, strnlen(path, PATH_MAX));
+    frame_queue(sandbox, kind, payload.data, payload.length);
+}
+
+static bool send_data(Sandbox *sandbox, const char *data, size_t length, Error *error) {
+    for (size_t sent = 0; sent < length; sent += FRAME_DATA_MAX) {
+        frame_queue(sandbox, FRAME_DATA, data + sent, smaller(length - sent, FRAME_DATA_MAX));
+        for (uint64_t deadline = clock_now() + PATIENCE; sandbox->outgoing.length;) {
+            if (!frame_exchange(sandbox, NULL, 0, deadline, error))
+                return false;
+            /* Init says nothing until the data has ended. */
+            if (clock_now() >= deadline || sandbox->incoming.length > sandbox->consumed)
+                return frame_lose(sandbox, "the sandbox takes no more data", error);
+        }
+    }
+    return true;
+}
+
+static bool end_data(Sandbox *sandbox, Error *error) {
+    frame_queue(sandbox, FRAME_DATA, NULL, 0);
+    return await(sandbox, 0, NULL, NULL, error);
+}
+
+bool sandbox_end_processes(Sandbox *sandbox, Error *error) {
+    frame_queue(sandbox, FRAME_END_ALL, NULL, 0);
+    return await(sandbox, 0, NULL, NULL, error);
+}
+
+static bool add_to_buffer(void *buffer, const char *data, size_t length, Error *error) {
+    (void)error;
+    buffer_add(buffer, data, length);
+    return true;
+}
+
+bool sandbox_read(Sandbox *sandbox, const char *path, uint64_t size_max, Buffer *out,
+                  Error *error) {
+    queue_with_path(sandbox, FRAME_READ, &size_max, sizeof size_max, path);
+    return await(sandbox, size_max, add_to_buffer, out, error);
+}
+
+bool sandbox_write(Sandbox *sandbox, const char *path, const char *data, size_t length,
+                   Error *error) {
+    queue_with_path(sandbox, FRAME_WRITE, NULL, 0, path);
+    return send_data(sandbox, data, length, error) && end_data(sandbox, error);
+}
+
+static ssize_t write_to_sandbox(void *sandbox, const char *data, size_t length) {
+    Error ignored;
+    return send_data(sandbox, data, length, &ignored) ? (ssize_t)length : 0;
+}
+
+bool sandbox_plant(Sandbox *sandbox, const char *folder, bool replace_folders, TreeSource source,
+                   void *context, Error *error) {
+    FILE *stream = fopencookie(sandbox, "w", (cookie_io_functions_t){.write = write_to_sandbox});
+    if (!stream)
+        return fail_errno(error, "can't send files");
+    queue_with_path(sandbox, FRAME_PLANT, &(PlantRequest){replace_folders}, sizeof(PlantRequest),
+                    folder);
+    bool whole = source(stream, context, error);
+    fclose(stream);
+    Error ignored;
+    return end_data(sandbox, whole || sandbox->lost ? error : &ignored) && whole;
+}
+
+bool sandbox_collect(Sandbox *sandbox, uint64_t size_max, DataSink sink, void *context,
+                     Error *error) {
+    queue_with_path(sandbox, FRAME_CHANGES, &size_max, sizeof size_max, sandbox->workdir);
+    return await(sandbox, size_max + CHANGES_OLD_MAX + CHANGES_SLACK, sink, context, error);
+}
+
+int sandbox_listen(Sandbox *sandbox, uint16_t port, Error *error) {
+    frame_queue(sandbox, FRAME_LISTEN, &port, sizeof port);
+    if (!await(sandbox, 0, NULL, NULL, error))
+        return -1;
+    int fd = sandbox->passed;
+    sandbox->passed = -1;
+    if (fd < 0)
+        error_set(error, "a sandbox can hand out sockets only before its first command");
+    return fd;
+}

@@ -1,0 +1,32 @@
+/* The site's policy as it applies to the caller. The helper enforces it; the host reads it too, to
+ * give defaults and to refuse early in plain words. */
+#pragma once
+
+#include "base/error.h"
+#include "base/text.h"
+#include "policy.h"
+
+#define HELPER_PATH PROGRAM_DIR "/trialbox-helper"
+
+typedef struct {
+    const Policy *policy;
+    const Rule *rule;
+    size_t rule_number; /* from 1 */
+} Site;
+
+/* Reads the policy once. The result lasts as long as the program. */
+const Site *site_load(Error *error);
+
+/* Gives each limit that is 0 its default, or the cap if that is lower. */
+void site_fill_limits(const Site *site, Amounts *limits);
+bool site_check_limit(const Site *site, Resource resource, uint64_t amount, Error *error);
+bool site_check_root(const Site *site, Error *error);
+/* `name` is NAME or NAME/SUBFOLDER. Returns its host path, which the caller frees, or NULL. */
+char *site_shared_path(const Site *site, const char *name, Error *error);
+/* The most of a resource that one trial, or else all of the caller's at once, may have. */
+uint64_t site_trial_cap(const Site *site, Resource resource);
+uint64_t site_total_cap(const Site *site, Resource resource);
+
+/* Reads a limit as users write it. */
+bool amount_parse(Resource resource, const char *text, uint64_t *amount, Error *error);
+Phrase amount_format(Resource resource, uint64_t amount);
