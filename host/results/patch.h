@@ -1,0 +1,17 @@
+/* A trial's changes in the format of `git diff`. */
+#pragma once
+
+#include "results/results.h"
+
+/* A larger file is treated as a binary one, which takes far less memory. */
+#define PATCH_TEXT_MAX (8 << 20)
+
+typedef struct {
+    bool with_binaries; /* else a line says that they differ */
+    size_t size_wanted; /* if not 0, no further file is added once the text is this long */
+    Buffer text;        /* exact, and so not fit for a terminal */
+    Strings left_out;   /* paths for which a version was too large to keep */
+} Patch;
+
+bool patch_make(const Results *results, uint64_t index, Patch *patch, Error *error);
+void patch_free(Patch *patch);

@@ -1,0 +1,129 @@
+#include "results/results.h"
+
+#include "base/files.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+const char *const STATUS_NAMES[] = {"passed", "failed", "ungraded", "error", NULL};
+
+/* Our own rows start with their id, which saves parsing each twice. */
+static bool read_leading_id(const char *line, uint64_t total, uint64_t *index) {
+    static const char start[] = "{\"id\":\"";
+    char id[24] = "";
+    if (!starts_with(line, start))
+        return false;
+    size_t length = strcspn(line + strlen(start), "\"");
+    if (length < sizeof id)
+        memcpy(id, line + strlen(start), length);
+    return trial_id_parse(id, total, index);
+}
+
+static bool note_place(const char *line, size_t length, uint64_t offset, void *context,
+                       Error *error) {
+    Results *results = context;
+    uint64_t index;
+    if (length > ROW_SIZE_MAX)
+        return fail(error, "a row is larger than the limit of %d bytes", ROW_SIZE_MAX);
+    if (!read_leading_id(line, results->total, &index)) {
+        AUTO_JSON *row = json_parse(line, length, error);
+        if (!row)
+            return false;
+        if (!trial_id_parse(json_text(row, "id", ""), results->total, &index))
+            return fail(error, "\"%s\" is not the id of a trial of this run",
+                        json_text(row, "id", ""));
+    }
+    results->finished += !results->places[index].length;
+    results->places[index] = (RowPlace){offset, (uint32_t)length, ++results->line_count};
+    return true;
+}
+
+bool results_open(const char *folder, Results *results, Error *error) {
+    AUTO_FREE char *path = path_join(folder, "journal.jsonl");
+    results->folder = folder;
+    if (!(results->plan = run_folder_read_plan(folder, error)))
+        return false;
+    double total = json_number(results->plan, "total", -1);
+    if (total < 0 || total > RESULTS_TRIALS_MAX)
+        return fail(error, "%s: run.json must have a total of up to %d trials", folder,
+                    RESULTS_TRIALS_MAX);
+    results->total = (uint64_t)total;
+    results->places = allocate(results->total + 1, sizeof(RowPlace));
+    if (!(results->journal = fopen(path, "re")))
+        return fail_errno(error, "%s", path);
+    return run_folder_read_journal(folder, note_place, results, error);
+}
+
+void results_close(Results *results) {
+    json_free(&results->plan);
+    free(results->places);
+    close_file(&results->journal);
+    *results = (Results){0};
+}
+
+bool results_find(const Results *results, const char *id, uint64_t *index, Error *error) {
+    if (!trial_id_parse(id, results->total, index))
+        return fail(error, "%s has no trial \"%s\": its trials are t1 to t%" PRIu64,
+                    results->folder, id, results->total);
+    return results->places[*index].length || fail(error, "trial %s has not finished", id);
+}
+
+uint64_t results_next(const Results *results, uint64_t index) {
+    while (index < results->total && !results->places[index].length)
+        index++;
+    return index;
+}
+
+static bool parse_row(const Results *results, const RowPlace *place, Row *row, Error *error) {
+    buffer_resize(&row->line, 0);
+    if (pread(fileno(results->journal), buffer_reserve(&row->line, place->length), place->length,
+              (off_t)place->offset) != (ssize_t)place->length)
+        return fail(error, "the row can no longer be read");
+    buffer_resize(&row->line, place->length);
+    if (!(row->json = json_parse(row->line.data, row->line.length, error)))
+        return false;
+    const char *status = json_text(row->json, "status", "");
+    for (row->status = 0; row->status < STATUS_COUNT; row->status++)
+        if (same_text(status, STATUS_NAMES[row->status]))
+            return true;
+    return fail(error, "\"%s\" is not a status", status);
+}
+
+bool results_read(const Results *results, uint64_t index, Row *row, Error *error) {
+    const RowPlace *place = &results->places[index];
+    json_free(&row->json);
+    row->index = index;
+    return parse_row(results, place, row, error) ||
+           fail_within(error, "%s/journal.jsonl:%" PRIu32, results->folder, place->line);
+}
+
+void row_free(Row *row) {
+    json_free(&row->json);
+    buffer_free(&row->line);
+}
+
+char *results_path(const Results *results, uint64_t index, const char *name) {
+    AUTO_FREE char *id = trial_id_format(index, results->total);
+    return run_folder_trial_path(results->folder, id, name);
+}
+
+/* A run's folder may come from someone else, and a report may go to someone else. So no link is
+ * followed on the way from the folder to the file. */
+bool results_open_file(const Results *results, uint64_t index, const char *name, FILE **file,
+                       Error *error) {
+    AUTO_FREE char *trials_path = path_join(results->folder, "trials");
+    AUTO_FREE char *id = trial_id_format(index, results->total);
+    AUTO_CLOSE int trials = open(trials_path, FOLDER_FLAGS);
+    AUTO_CLOSE int trial = trials < 0 ? -1 : openat(trials, id, FOLDER_FLAGS);
+    int fd = trial < 0 ? -1 : openat(trial, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    struct stat status;
+    *file = fd < 0 ? NULL : fdopen(fd, "r");
+    if (!*file)
+        return errno == ENOENT || fail_errno(error, "%s/%s/%s", trials_path, id, name);
+    return (fstat(fd, &status) == 0 && S_ISREG(status.st_mode)) ||
+           fail(error, "%s/%s/%s is not a plain file", trials_path, id, name);
+}
+
+char *verifier_file_name(double grade) {
+    return grade > 1 ? format_text("verifier.%.0f", grade) : copy_text("verifier");
+}

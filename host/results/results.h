@@ -1,0 +1,57 @@
+/* A run's result rows as they stood when it was opened: for each trial, the journal's last. Only
+ * their places are held, so memory does not follow the size of the journal. */
+#pragma once
+
+#include "results/run_folder.h"
+
+#define RESULTS_TRIALS_MAX 100000000
+#define AUTO_RESULTS AUTO(results_close) Results
+
+typedef enum { STATUS_PASSED, STATUS_FAILED, STATUS_UNGRADED, STATUS_ERROR, STATUS_COUNT } Status;
+
+extern const char *const STATUS_NAMES[]; /* ends with NULL */
+
+typedef struct {
+    uint64_t offset;
+    uint32_t length, line; /* no length for a trial that has not finished */
+} RowPlace;
+
+typedef struct {
+    const char *folder; /* the caller's */
+    cJSON *plan;
+    uint64_t total, finished;
+    RowPlace *places;
+    uint32_t line_count;
+    FILE *journal;
+} Results;
+
+typedef struct {
+    uint64_t index; /* in the plan */
+    Status status;
+    cJSON *json;
+    Buffer line;
+} Row;
+
+/* `results` starts as {0}, and is to be closed after a failure too. */
+bool results_open(const char *folder, Results *results, Error *error);
+void results_close(Results *results);
+
+/* Finds a finished trial by what a user typed. */
+bool results_find(const Results *results, const char *id, uint64_t *index, Error *error);
+/* The first finished trial from `index` on, or `total`. */
+uint64_t results_next(const Results *results, uint64_t index);
+#define RESULTS_EACH(index, results)                                                               \
+    for (uint64_t index = results_next(results, 0); (index) < (results)->total;                    \
+         (index) = results_next(results, (index) + 1))
+
+/* `row` starts as {0} and may be read into again and again. */
+bool results_read(const Results *results, uint64_t index, Row *row, Error *error);
+void row_free(Row *row);
+
+/* The path of one of a trial's files, which the caller frees. */
+char *results_path(const Results *results, uint64_t index, const char *name);
+/* Opens one. A file that is not there leaves `*file` NULL, and is no error. */
+bool results_open_file(const Results *results, uint64_t index, const char *name, FILE **file,
+                       Error *error);
+/* "verifier" or "verifier.N", which the caller frees. */
+char *verifier_file_name(double grade);
