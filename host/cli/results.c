@@ -1,7 +1,6 @@
 /* `trialbox results` and `trialbox show`: a run's trials, as they were recorded. */
-#include "cli/command.h"
+#include "cli/filters.h"
 #include "results/csv.h"
-#include "results/selection.h"
 #include "results/show.h"
 
 enum { FORMAT_JSONL, FORMAT_CSV };
@@ -20,7 +19,7 @@ static void print_jsonl(Row *row) {
 
 static bool list_results(const Arguments *arguments, Error *error) {
     AUTO_RESULTS results = {0};
-    AUTO(selection_free) Selection selection = {0};
+    AUTO(selection_free) Selection selection = filters_read(arguments);
     AUTO(csv_table_free) CsvTable table = csv_table_start();
     AUTO(row_free) Row row = {0};
     int format = FORMAT_JSONL;
@@ -28,12 +27,9 @@ static bool list_results(const Arguments *arguments, Error *error) {
     if (!option_choice(arguments, "format", (const char *[]){"jsonl", "csv", NULL}, &format,
                        error) ||
         !option_count(arguments, "limit", &room, error) ||
-        !results_open(arguments->operands.items[0], &results, error))
+        !results_open(arguments->operands.items[0], &results, error) ||
+        !selection_prepare(&selection, results.plan, error))
         return false;
-    for (SelectionKey key = 0; key < BY_COUNT; key++)
-        if (!selection_add(&selection, results.plan, key,
-                           option_values(arguments, SELECTION_KEYS[key]), error))
-            return false;
     RESULTS_EACH(index, &results) {
         if (!results_read(&results, index, &row, error))
             return false;
@@ -77,11 +73,7 @@ static const Command list = {
     .options =
         (const Option[]){
             {"format", "FORMAT", "jsonl (the default) or csv", 0},
-            {"task", "ID", "only this task", 0},
-            {"tag", "TAG", "only tasks with this tag", 0},
-            {"agent", "ID", "only this agent", 0},
-            {"model", "NAME", "only this model", 0},
-            {"treatment", "ID", "only this treatment", 0},
+            FILTER_OPTIONS,
             {"status", "STATUS", "only passed, failed, ungraded or error", 0},
             {"limit", "N", "at most this many rows", 0},
             {0},

@@ -28,8 +28,8 @@ static void find_tagged_tasks(Selection *selection, const cJSON *plan) {
                 add_known(&selection->tagged_tasks, json_get(task, "id"));
 }
 
-bool selection_add(Selection *selection, const cJSON *plan, SelectionKey key, const Strings *values,
-                   Error *error) {
+static bool prepare_key(Selection *selection, const cJSON *plan, SelectionKey key, Error *error) {
+    const Strings *values = &selection->asked[key];
     AUTO_NAMES known = {0};
     if (!values->count)
         return true;
@@ -49,16 +49,33 @@ bool selection_add(Selection *selection, const cJSON *plan, SelectionKey key, co
     return true;
 }
 
-bool selection_keeps(const Selection *selection, const cJSON *row) {
-    for (SelectionKey key = 0; key < BY_COUNT; key++) {
-        if (!selection->wanted[key].count)
-            continue;
-        const Names *wanted = key == BY_TAG ? &selection->tagged_tasks : &selection->wanted[key];
-        const char *value = json_text(row, SELECTION_KEYS[key == BY_TAG ? BY_TASK : key], NULL);
-        if (!value || names_find(wanted, value) == NAME_ABSENT)
+bool selection_prepare(Selection *selection, const cJSON *plan, Error *error) {
+    for (SelectionKey key = 0; key < BY_COUNT; key++)
+        if (!prepare_key(selection, plan, key, error))
             return false;
-    }
     return true;
+}
+
+static bool keeps_value(const Selection *selection, SelectionKey key, const char *value) {
+    const Names *wanted = key == BY_TAG ? &selection->tagged_tasks : &selection->wanted[key];
+    return !selection->wanted[key].count || (value && names_find(wanted, value) != NAME_ABSENT);
+}
+
+bool selection_keeps_task(const Selection *selection, const char *id) {
+    return keeps_value(selection, BY_TASK, id) && keeps_value(selection, BY_TAG, id);
+}
+
+bool selection_keeps_arm(const Selection *selection, const cJSON *arm) {
+    for (SelectionKey key = BY_AGENT; key <= BY_TREATMENT; key++)
+        if (!keeps_value(selection, key, json_text(arm, SELECTION_KEYS[key], NULL)))
+            return false;
+    return true;
+}
+
+bool selection_keeps(const Selection *selection, const cJSON *row) {
+    return selection_keeps_task(selection, json_text(row, "task", NULL)) &&
+           selection_keeps_arm(selection, row) &&
+           keeps_value(selection, BY_STATUS, json_text(row, "status", NULL));
 }
 
 void selection_free(Selection *selection) {

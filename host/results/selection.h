@@ -16,13 +16,16 @@ typedef enum {
 
 extern const char *const SELECTION_KEYS[BY_COUNT];
 
+/* Starts as {0}, which keeps everything. */
 typedef struct {
+    Strings asked[BY_COUNT]; /* the caller's */
     Names wanted[BY_COUNT];
     Names tagged_tasks;
 } Selection;
 
-/* Once for each key. A value that the plan does not know is an error. */
-bool selection_add(Selection *selection, const cJSON *plan, SelectionKey key, const Strings *values,
-                   Error *error);
+/* Once `asked` is filled in. A value that the plan does not know is an error. */
+bool selection_prepare(Selection *selection, const cJSON *plan, Error *error);
 bool selection_keeps(const Selection *selection, const cJSON *row);
+bool selection_keeps_task(const Selection *selection, const char *id);
+bool selection_keeps_arm(const Selection *selection, const cJSON *arm); /* or a row's arm */
 void selection_free(Selection *selection);

@@ -1,0 +1,74 @@
+'use strict';
+// The run's data, and the one way in which anything gets onto the page: as elements and text.
+
+const byId = id => document.getElementById(id);
+const readData = id => JSON.parse(byId(`data-${id}`)?.textContent ?? 'null');
+
+const STATUSES = ['passed', 'failed', 'ungraded', 'error'];
+const summary = readData('summary');
+const run = summary.runs[0];
+const arms = summary.arms;
+const frictionTexts = readData('friction');
+const tasks = readData('tasks').map(([id, ...tags]) => ({id, tags, trials: []}));
+const trials = readData('trials').map(([number, task, arm, repeat, status, ...friction]) => ({
+  id: `t${String(number).padStart(String(run.total).length, '0')}`,
+  task: tasks[task],
+  arm,
+  repeat,
+  status: STATUSES[status],
+  friction,
+}));
+const trialsById = new Map(trials.map(trial => [trial.id, trial]));
+for (const trial of trials) trial.task.trials.push(trial);
+
+// Controls and bidirectional overrides could hide or reorder text, so they are spelled out.
+function visible(text) {
+  return String(text).replace(/[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g,
+    character => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
+}
+
+// Children may be nested lists; null, undefined and false are none.
+function fill(element, ...children) {
+  element.replaceChildren();
+  for (const child of children.flat(Infinity)) {
+    if (child instanceof Node) element.append(child);
+    else if (child != null && child !== false) element.append(visible(child));
+  }
+  return element;
+}
+
+// The page's policy forbids the style attribute, but not the style object.
+function dress(element, {style, ...attributes}, children) {
+  Object.assign(element.style, style);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (typeof value === 'function') element.addEventListener(name, value);
+    else element.setAttribute(name, visible(value));
+  }
+  return fill(element, children);
+}
+
+const html = (name, attributes, ...children) =>
+  dress(document.createElement(name), attributes, children);
+const svg = (name, attributes, ...children) =>
+  dress(document.createElementNS('http://www.w3.org/2000/svg', name), attributes, children);
+
+const ARM_COLORS = 8;
+const armStyle = arm => ({color: `var(--arm-${arm % ARM_COLORS})`});
+const armName = arm => [html('span', {class: 'swatch', style: armStyle(arm)}), arms[arm].label];
+
+const count = value => Math.round(value).toLocaleString('en-US');
+const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? '' : 's'}`;
+const short = value => value.toLocaleString('en-US', {
+  notation: value < 1000 ? 'standard' : 'compact', maximumSignificantDigits: 3,
+});
+const dollars = value => `$${value >= 0.1 && value < 10 ? value.toFixed(2) : short(value)}`;
+const seconds = value => `${short(value)} s`;
+
+// `rows` are lists of cells, the first being the header. `align` has an l or r for each column.
+function table(rows, align) {
+  const cells = (name, row) => html('tr', {},
+    row.map((cell, column) => html(name, {class: align[column]}, cell)));
+  return html('div', {class: 'scroll'}, html('table', {},
+    html('thead', {}, cells('th', rows[0])),
+    html('tbody', {}, rows.slice(1).map(row => cells('td', row)))));
+}

@@ -1,0 +1,58 @@
+/* The sections that list pins and limits. */
+#include "report/section.h"
+
+#include <math.h>
+
+static void set_setting(cJSON *row, const char *key, const char *name, const cJSON *value) {
+    AUTO_BUFFER text = {0};
+    double amount = cJSON_IsNumber(value) ? value->valuedouble : NAN;
+    if (amount >= 0 && amount < 1e18 && (strstr(name, "memory") || strstr(name, "disk")))
+        buffer_add_text(&text, format_size((uint64_t)amount).text);
+    else if (amount >= 0 && strstr(name, "time"))
+        buffer_add_text(&text, figure_seconds(amount).text);
+    else if (cJSON_IsString(value) || cJSON_IsTrue(value))
+        buffer_add_text(&text, value->valuestring ? value->valuestring : "yes");
+    else if (!cJSON_IsNull(value))
+        json_print(&text, value);
+    json_set_text(row, "name", name);
+    json_set_text(row, key, text.data);
+}
+
+void section_add_settings(cJSON *document, const cJSON *run) {
+    static const Column columns[] = {{"Name", .key = "name"}, {"Value", .key = "value"}, {0}};
+    static const char *const groups[][2] = {{"label", ""}, {"limits", "limits."}, {"pins", ""}};
+    static const char *const keys[] = {"file", "created", "trialbox"};
+    AUTO_JSON *rows = cJSON_CreateArray();
+    for (size_t i = 0; i < LENGTH(keys); i++)
+        set_setting(json_append_object(rows), "value", keys[i], json_get(run, keys[i]));
+    for (size_t i = 0; i < LENGTH(groups); i++) {
+        JSON_EACH (value, json_get(run, groups[i][0])) {
+            AUTO_FREE char *name =
+                format_text("%s%s", groups[i][1], value->string ? value->string : "");
+            bool denied = i == 0 && cJSON_IsString(value);
+            AUTO_FREE char *reason = denied ? format_text("no: %s", value->valuestring) : NULL;
+            cJSON *row = json_append_object(rows);
+            set_setting(row, "value", name, value);
+            if (denied)
+                json_set_text(row, "value", reason);
+        }
+    }
+    section_set_table(section_add(document, "pins", "Pins, limits and location"), columns, rows);
+}
+
+void section_add_differences(cJSON *document, const cJSON *summary) {
+    static const Column columns[] = {
+        {"Name", .key = "name"}, {"A", .key = "a"}, {"B", .key = "b"}, {0}};
+    cJSON *section = section_add(document, "differences", "What differs between the runs");
+    AUTO_JSON *rows = cJSON_CreateArray();
+    JSON_EACH (difference, json_get(summary, "differences")) {
+        cJSON *row = json_append_object(rows);
+        for (const Column *column = columns + 1; column->title; column++)
+            set_setting(row, column->key, json_text(difference, "name", ""),
+                        json_get(difference, column->key));
+    }
+    if (rows->child)
+        section_set_table(section, columns, rows);
+    else
+        section_add_line(section, "Nothing: their pins, limits and tasks are the same.");
+}

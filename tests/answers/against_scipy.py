@@ -1,0 +1,131 @@
+"""against_scipy.py CASE makes seeded runs, and checks their reports against SciPy and NumPy."""
+import json
+import math
+import pathlib
+import subprocess
+import sys
+import tempfile
+
+import numpy as np
+from numpy.testing import assert_allclose
+from scipy import stats
+
+random = np.random.default_rng(7)
+
+
+def report(*arms, options=(), repos=None, named=False):
+    """Each arm is a list of tasks, and each task a list of its trials' values."""
+    rows = [
+        {"task": f"task-{task}", "treatment": f"arm-{arm}", "plan": {"repo": repos and repos[task]},
+         **({"scores": {"x": float(value)}} if named else {"status": "passed" if value else "failed"})}
+        for arm, tasks in enumerate(arms) for task, values in enumerate(tasks) for value in values
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run([pathlib.Path(__file__).with_name("make-run"), "rows", f"{folder}/run"],
+                       input="\n".join(map(json.dumps, rows)), text=True, check=True)
+        return json.loads(subprocess.check_output(
+            ["trialbox", "report", f"{folder}/run", "--format", "json", *options]))
+
+
+def passes(tasks, repeats, chance):
+    return random.random((tasks, repeats)) < chance
+
+
+def clopper_pearson(hits, total):
+    return stats.binomtest(int(hits), total).proportion_ci(method="exact")
+
+
+def gaffke(values, low, high):
+    weights = random.dirichlet(np.ones(len(values) + 1), 200000)
+    return [np.quantile(weights @ [*values, end], tail) for end, tail in ((low, 0.025), (high, 0.975))]
+
+
+def sign_flips(differences):
+    return stats.permutation_test((differences,), np.mean, permutation_type="samples", vectorized=True,
+                                  n_resamples=40000, random_state=1).pvalue
+
+
+def case_single_trials():
+    for total, tolerance in ((2, 1e-8), (7, 1e-8), (100, 1e-8), (101, 3e-4), (400, 1e-4)):
+        counts = (0, 1, total // 2, total)
+        arms = report(*([[task < hits] for task in range(total)] for hits in counts))["arms"]
+        for arm, hits in zip(arms, counts):
+            assert_allclose(arm["interval"], clopper_pearson(hits, total), atol=tolerance)
+
+
+def case_repeats():
+    before, after = passes(12, 5, random.random((12, 1))), passes(12, 5, 0.7)
+    summary = report(before, after)
+    arm, comparison = summary["arms"][0], summary["comparisons"][0]
+    differences = after.mean(1) - before.mean(1)
+    assert_allclose([arm["pass_rate"], arm["stderr"]], [before.mean(), stats.sem(before.mean(1))])
+    assert_allclose(arm["interval"], gaffke(before.mean(1), 0, 1), atol=0.003)
+    assert_allclose(comparison["interval"], gaffke(differences, -1, 1), atol=0.005)
+    assert_allclose([comparison[key] for key in ("difference", "stderr", "p_value")],
+                    [differences.mean(), stats.sem(differences), sign_flips(differences)])
+
+
+def case_pass_at_k():
+    tasks = [passes(1, repeats, 0.5)[0] for repeats in (6, 6, 6, 4, 2)]
+    arm = report(tasks)["arms"][0]
+    assert_allclose(arm["pass_rate"], np.mean([task.mean() for task in tasks]))
+    assert arm["tasks_at_k"] == [5, 5, 4, 4, 3, 3]
+    for k in range(1, 7):
+        draws = [stats.hypergeom(len(task), task.sum(), k) for task in tasks if len(task) >= k]
+        assert_allclose([arm["pass_at_k"][k - 1], arm["pass_all_k"][k - 1]],
+                        np.mean([(draw.sf(0), draw.pmf(k)) for draw in draws], 0), atol=1e-12)
+
+
+def case_mcnemar_and_holm():
+    arms = [passes(60, 1, chance) for chance in (0.4, 0.7, 0.45, 0.6)]
+    comparisons = report(*arms)["comparisons"]
+    for comparison, arm in zip(comparisons, arms[1:]):
+        wins, losses = int((arm > arms[0]).sum()), int((arm < arms[0]).sum())
+        assert (comparison["wins"], comparison["losses"]) == (wins, losses)
+        assert_allclose(comparison["p_value"], stats.binomtest(wins, wins + losses).pvalue)
+        assert (comparison["p_value"] < 0.05) == (np.prod(comparison["interval"]) > 0)
+    ranked = sorted((comparison["p_value"], comparison["p_holm"]) for comparison in comparisons)
+    raw, corrected = np.transpose(ranked)
+    assert_allclose(corrected, np.minimum(np.maximum.accumulate(raw * [3, 2, 1]), 1))
+
+
+def case_one_task():
+    for a, a_total, b, b_total in ((2, 10, 9, 10), (0, 4, 4, 4), (3, 7, 11, 15), (5, 5, 5, 5)):
+        summary = report([np.arange(a_total) < a], [np.arange(b_total) < b])
+        assert_allclose(summary["arms"][0]["interval"], clopper_pearson(a, a_total), atol=1e-8)
+        assert_allclose(summary["comparisons"][0]["p_value"],
+                        stats.fisher_exact([[a, a_total - a], [b, b_total - b]])[1])
+    for repeats in (6, 150):
+        before, after = random.random((1, repeats)), random.random((1, repeats)) ** 0.8
+        expected = stats.permutation_test((before[0], after[0]), lambda a, b, axis: b.mean(axis) - a.mean(axis),
+                                          vectorized=True, n_resamples=20000, random_state=1).pvalue
+        score = report(before, after, named=True)["comparisons"][0]["scores"]["x"]
+        assert_allclose(score["p_value"], expected, atol=0.02)
+
+
+def case_unbounded_scores():
+    for tasks, method in ((2, "exact"), (8, "exact"), (14, "exact"), (40, "sampled"), (1100, "normal")):
+        before, after = random.normal(50, 9, (tasks, 1)), random.normal(50.5, 9, (tasks, 1))
+        summary = report(before, after, named=True)
+        change, differences = summary["comparisons"][0]["scores"]["x"], (after - before)[:, 0]
+        for actual, values in ((summary["arms"][0]["scores"]["x"], before[:, 0]), (change, differences)):
+            assert_allclose(actual["interval"],
+                            stats.t.interval(0.95, tasks - 1, values.mean(), stats.sem(values)), atol=1e-3)
+        expected = stats.ttest_1samp(differences, 0).pvalue if method == "normal" else sign_flips(differences)
+        assert change["p_method"] == method
+        assert_allclose(change["p_value"], expected, atol=0.015 if method == "sampled" else 1e-3)
+
+
+def case_clusters():
+    repos = random.integers(0, 7, 30)
+    before, after = passes(30, 2, 0.4), passes(30, 2, 0.6)
+    summary = report(before, after, repos=[f"repo-{repo}" for repo in repos], options=["--cluster", "repo"])
+    clusters, rates = np.unique(repos), before.mean(1)
+    residuals = np.bincount(repos, rates - rates.mean())
+    assert_allclose(summary["arms"][0]["stderr"],
+                    math.sqrt((residuals ** 2).sum() * len(clusters) / (len(clusters) - 1)) / 30)
+    assert_allclose(summary["comparisons"][0]["p_value"],
+                    sign_flips(np.bincount(repos, after.mean(1) - rates)[clusters]))
+
+
+globals()[f"case_{sys.argv[1]}"]()

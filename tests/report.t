@@ -1,0 +1,147 @@
+#!/bin/bash
+test_description='trialbox report and compare'
+. "$(dirname "$0")/lib.sh"
+
+# make_run DIR TREATMENT=OUTCOMES... has a letter for each trial (passed, failed, error, ungraded)
+# and a comma between tasks. EACH is a jq filter for every row.
+make_run() {
+	local folder=$1
+	shift
+	rm -rf "$folder" && jq -nc '$ARGS.positional[] | split("=") as [$treatment, $tasks] |
+		$tasks | split(",") | to_entries[] | .key as $task | .value | split("")[] |
+		{task: "task-\($task)", $treatment, status: {p: "passed", f: "failed", e: "error", u: "ungraded"}[.]} |
+		'"${EACH:-.}" --args "$@" | "$TESTS/answers/make-run" rows "$folder"
+}
+
+# summary JQ_FILTER [OPTION...]
+summary() {
+	tb report run --format json "${@:2}" | jq -rc "$1"
+}
+
+repeated() {
+	yes "$2" | head -n "$1" | paste -sd ,
+}
+
+test_expect_success 'the finding comes first, and says which arm is better' '
+	make_run run "plain=$(repeated 8 ff)" "docs=$(repeated 8 pp)" && tb report run >out &&
+	sed -n 2p out | grep "^docs is better than plain\. .* +100.0 points on 8 shared tasks" &&
+	is "plain is worse than docs." "$(summary .finding --baseline docs)" &&
+	refused "is not one of \"plain\", \"docs\"" tb report run --baseline doc &&
+	is "[[\"agent\",null,\"plain\",0],[\"agent\",null,\"docs\",1]]" \
+		"$(summary ".arms | map([.agent, .model, .treatment, .pass_rate])")" &&
+	has out "rack 4" && grep "limits.memory  *1G" out && has out "no: the base is"
+'
+
+test_expect_success 'many repeats of few tasks do not make a verdict' '
+	make_run run plain=ffffffffff,ffffffffff,ffffffffff docs=pppppppppp,pppppppppp,pppppppppp &&
+	is "Too few tasks to tell docs from plain; about 6 would." "$(summary .finding)"
+'
+
+test_expect_success 'a verdict that the interval does not carry is only about these tasks' '
+	make_run run "plain=$(repeated 7 pfff)" "docs=$(repeated 7 ppff)" &&
+	is "docs is better than plain on these tasks." "$(summary .finding)"
+'
+
+test_expect_success 'arms are called alike only when the interval is narrow' '
+	make_run run "plain=$(repeated 10 p)" "docs=$(repeated 10 p)" && is unclear "$(summary ".comparisons[0].outcome")" &&
+	make_run run "plain=$(repeated 90 p)" "docs=$(repeated 90 p)" &&
+	is "docs is within 5 points of plain." "$(summary .finding)"
+'
+
+test_expect_success 'one task with repeats is an experiment' '
+	make_run run plain=fffff docs=ppppp && is "docs is better than plain on this task." "$(summary .finding)" &&
+	make_run run plain=fff docs=ppp &&
+	is "Too few repeats to tell docs from plain; about 4 would." "$(summary .finding)"
+'
+
+test_expect_success 'errors are no failures, and uneven ones are warned of' '
+	make_run run plain=pp,pf,pp docs=pe,ee,pe &&
+	is "[1,4,0,2,2]" "$(summary "[(.arms[1] | .pass_rate, .errors, .failed, .tasks), .comparisons[0].tasks]")" &&
+	tb report run >out && has out "Errors fall unevenly" && has out "66.7% of the trials of docs" &&
+	has out "not all graded on the same tasks" &&
+	make_run run plain=pe,pp docs=pp,fe && tb report run >out && has out "2 trials ended in an error" &&
+	lacks out unevenly
+'
+
+test_expect_success 'with nothing graded, there is no rate' '
+	make_run run plain=uu docs=ee && is "[null,null,[]]" "$(summary ".arms[0] | [.pass_rate, .interval, .pass_at_k]")" &&
+	is unknown "$(summary ".comparisons[0].outcome")" && : >run/journal.jsonl &&
+	for format in text markdown html json; do
+		tb report run --format $format >out && has out "No trial has finished yet" || return
+	done && has out "finished 0 of 4 trials"
+'
+
+test_expect_success 'cost per success counts failures, and an unknown cost is not 0' '
+	EACH=".tokens = {input: 90, output: 10} | .seconds = 2 |
+		.cost = if .treatment == \"docs\" and .status == \"failed\" then null else 0.5 end" \
+		make_run run plain=pf,fp,e docs=pf &&
+	is "[2.5,0.5,1,200,4]" "$(summary ".arms[0] | [.cost[], .tokens.per_success, .seconds.per_success]")" &&
+	is "[null,null,null]" "$(summary "[.arms[1].cost[]]")"
+'
+
+test_expect_success 'named scores, judges and later grades are shown' '
+	EACH=".scores = {style: 0.25, size: 40} | .judged = [\"style\"] | .grade = 2 | .score = 0.5" \
+		make_run run plain=pf,pe && tb report run >out &&
+	grep "^style (model-judged) .* 0.250" out && grep "^size  .* 40.000" out && grep "^score .* 0.500" out &&
+	has out "Graded again: 3 of 3 trials"
+'
+
+test_expect_success 'friction is grouped, counted once a trial, and ranked' '
+	EACH="if .status == \"failed\" then .friction = [\"Tried \\(.task[5:])7 times\", \"tried  2 times\"] |
+		.friction_steps = [4, 9] else .friction = [\"rare\"] end" make_run run plain=pf,ff docs=f &&
+	is "[[4,[3,1],\"t2\",4],[1,[1,0],\"t1\",0]]" \
+		"$(summary ".friction | map([.trials, .by_arm, .examples[0].id, .examples[0].step])")"
+'
+
+test_expect_success 'filters and clusters change what is counted' '
+	EACH=".plan = {meta: {family: (.task < \"task-4\")}, tags: [.task]}" \
+		make_run run "plain=$(repeated 8 f)" "docs=$(repeated 8 p)" other=p &&
+	is "[2,4]" "$(summary "[.tasks, .trials]" --tag task-1 --tag task-2)" &&
+	is 1 "$(summary ".arms | length" --treatment docs)" &&
+	is 0.5 "$(summary ".comparisons[0].p_value" --cluster family)" &&
+	refused "no task has a \"repo\"" tb report run --cluster repo
+'
+
+test_expect_success '--fail-under holds every arm to the rate, and fails if it cannot know' '
+	make_run run plain=pp,pf,e docs=pp,pp && tb report run --fail-under 0.75 && tb report run --fail-under 75% &&
+	refused "under 76.0%: plain has 75.0%" tb report run --fail-under 76% && has /media/refusal "Pass rates" &&
+	for bad in 80 nan "" -1 0.5x; do refused "not a rate" tb report run --fail-under "$bad" || return; done &&
+	sed -i 1d run/journal.jsonl && refused "only 8 of 9" tb report run --fail-under 0 &&
+	make_run run plain=e && refused "no graded trial" tb report run --fail-under 0
+'
+
+test_expect_success 'compare lists what differs, then pairs arms and tasks by name' '
+	make_run a "plain=$(repeated 9 f)" "docs=$(repeated 9 p)" &&
+	make_run b "docs=$(repeated 8 p)" "plain=$(repeated 8 p)" "new=$(repeated 8 f)" &&
+	jq ".pins.kernel = \"6.12\" | .pins[\"repo:x\"] = \"abc\" | .limits.memory *= 2" b/run.json >plan && mv plan b/run.json &&
+	tb compare a b >out && head -n 1 out | grep "What differs" && grep "^kernel  *6.1.0  *6.12$" out &&
+	grep "^repo:x  *-  *abc$" out && grep "^limits.memory  *1G  *2G" out && lacks out location &&
+	has out "plain in B is better than plain in A." && tb compare a b --format json >out &&
+	is "[[\"docs in A\",8,0],[\"plain in A\",8,1],[\"plain in A\",8,0]]" \
+		"$(jq -c ".comparisons | map([.baseline_label, .tasks, .difference])" out)" &&
+	tb compare a a --format markdown >out && has out "Nothing: their pins"
+'
+
+cat >hostile <<'TEXT'
+1. <img src=x> | **b** [l](http://a.example) www.b.example c@d.example `e` ~~f~~ &amp; "\ ]]>
+TEXT
+
+test_expect_success 'text from a run stays text in Markdown and on a terminal' '
+	EACH="$(jq -R . hostile) as \$text | .treatment = \$text + .treatment | .reason = \$text + \"\\uffff\\u0000\\u001b\" |
+		.friction = [\$text + \"\\n# h\\u001b[2J\\u202e\"]" make_run run a=pf,ue b=ff,pp &&
+	tb report run >out && lacks out "$(printf "\033")" && has out "# h\\x1b[2J\\u202e" &&
+	tb report run --format markdown | cmark-gfm --unsafe -e table -e autolink -e strikethrough >page &&
+	is "h2 p table tbody td th thead tr" "$(grep -o "<[a-z][a-z0-9]*" page | tr -d "<" | sort -u | xargs)" &&
+	(echo "<r>" && cat page && echo "</r>") | xmllint --xpath "string(//td)" - | sed "s/\xe2\x81\xa0//g" >cell &&
+	is "$(cat hostile)a" "$(cat cell)"
+'
+
+test_expect_success 'JUnit has a case for each trial, and keeps errors apart' '
+	tb report run --format junit >junit && value() { xmllint --xpath "$1" junit; } &&
+	is "8 3 1 1" "$(value "concat(count(//testcase), \" \", count(//failure), \" \", count(//error), \" \", count(//skipped))")" &&
+	is "8 3 1" "$(value "concat(/*/@tests, \" \", /*/@failures, \" \", /*/@errors)")" &&
+	is "$(cat hostile)a" "$(value "string(//testsuite/@name)")" &&
+	value "string(//failure/@message)" | grep -F "$(cat hostile)"
+'
+
+finish
