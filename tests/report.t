@@ -128,7 +128,7 @@ TEXT
 
 test_expect_success 'text from a run stays text in Markdown and on a terminal' '
 	EACH="$(jq -R . hostile) as \$text | .treatment = \$text + .treatment | .reason = \$text + \"\\uffff\\u0000\\u001b\" |
-		.friction = [\$text + \"\\n# h\\u001b[2J\\u202e\"]" make_run run a=pf,ue b=ff,pp &&
+		.friction = [\"\\n# h\\u001b[2J\\u202e\" + \$text]" make_run run a=pf,ue b=ff,pp &&
 	tb report run >out && lacks out "$(printf "\033")" && has out "# h\\x1b[2J\\u202e" &&
 	tb report run --format markdown | cmark-gfm --unsafe -e table -e autolink -e strikethrough >page &&
 	is "h2 p table tbody td th thead tr" "$(grep -o "<[a-z][a-z0-9]*" page | tr -d "<" | sort -u | xargs)" &&

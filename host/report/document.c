@@ -184,7 +184,8 @@ static void add_friction(cJSON *document, const cJSON *summary) {
         for (int i = 0; example && i < FRICTION_LINKS; i++, example = example->next) {
             double step = json_number(example, "step", 0);
             buffer_printf(&links, "%s%s", i ? ", " : "", json_text(example, "id", ""));
-            buffer_printf(&links, step ? " step %.0f" : "", step);
+            if (step)
+                buffer_printf(&links, " step %.0f", step);
         }
         json_set_text(row, "links", buffer_text(&links));
     }

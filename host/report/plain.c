@@ -55,9 +55,9 @@ void document_print_text(const cJSON *document, FILE *out) {
 /* Forges find addresses, mentions, issue numbers and emoji even in escaped text. An invisible word
  * joiner within them keeps them text. */
 static bool would_be_linked(const char *start, const char *c) {
-    if (*c == '.')
-        return c - start >= 3 && strncasecmp(c - 3, "www", 3) == 0;
-    return strchr("@#:", *c) && c[1] && c[1] != ' ';
+    if (c - start >= 2 && strncasecmp(c - 2, "www.", 4) == 0)
+        return true;
+    return strchr("@#:", *c) && c[1] && c[1] != ' ' && !(*c == ':' && isdigit((unsigned char)c[1]));
 }
 
 static void print_markdown(FILE *out, const char *before, const char *text, const char *after) {
@@ -71,7 +71,7 @@ static void print_markdown(FILE *out, const char *before, const char *text, cons
         if (strchr("\\`*_[]<>|~&$#", *c) || lists)
             putc('\\', out);
         putc(*c, out);
-        if (would_be_linked(start, c) && !(*c == ':' && c > start && isdigit((unsigned char)c[-1])))
+        if (would_be_linked(start, c))
             fputs("&#8288;", out);
     }
     fputs(after, out);
