@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/openat2.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -68,7 +69,8 @@ void grant_find_rule(Trial *trial) {
     if (!policy_parse(text, length, &policy, &fault))
         refuse(trial, POLICY_PATH " is not valid; `trialbox policy check` says why");
     if (!(trial->rule = policy_find_rule(&policy, &trial->caller)))
-        refuse(trial, "no rule of " POLICY_PATH " names you or one of your groups");
+        refuse(trial, errno ? "the name service failed on a name in " POLICY_PATH
+                            : "no rule of " POLICY_PATH " names you or one of your groups");
     if (overlaps(&policy, trial->caller.uid, 1) || overlaps(&policy, trial->caller.gid, 1))
         refuse(trial, "the policy's id range overlaps the caller's account");
     check_ids_against(trial, "/etc/passwd", false);
@@ -86,7 +88,8 @@ void grant_open_store(Trial *trial) {
     if (mkdirat(trial->store_root, name, 0700) < 0 && errno != EEXIST)
         must(-1, "make the store");
     trial->store =
-        must(open_beneath(trial->store_root, name, O_RDONLY | O_DIRECTORY, 0), "open the store");
+        must(open_beneath(trial->store_root, name, O_RDONLY | O_DIRECTORY, RESOLVE_NO_XDEV),
+             "open the store");
     must(fstat(trial->store, &status), "open the store");
     if (status.st_uid == 0 && trial->caller.uid != 0)
         must(fchown(trial->store, trial->caller.uid, trial->caller.gid), "hand the store over");
@@ -100,12 +103,14 @@ static bool is_unix_socket(int fd) {
     return getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &domain, &size) == 0 && domain == AF_UNIX;
 }
 
-void grant_check_request(const Trial *trial) {
+void grant_check_request(const Trial *trial, const char *fault) {
     const Request *request = &trial->request;
     const Rule *rule = trial->rule;
     const Amounts *caps[] = {&rule->trial, &rule->total, &rule->pool, &trial->policy->site};
     const char *cap_names[] = {"trial", "total", "pool", "site"};
     char text[WORD_MAX];
+    if (fault)
+        refuse(trial, PRINT(text, "bad request: %s", fault));
     for (size_t i = 0; i < LENGTH(caps); i++)
         for (Resource resource = 0; resource < RESOURCE_COUNT; resource++)
             if (request->limits.of[resource] > caps[i]->of[resource])

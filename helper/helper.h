@@ -44,7 +44,7 @@ int write_at(int folder, const char *path, const char *text);
 /* grant.c */
 void grant_find_rule(Trial *trial);
 void grant_open_store(Trial *trial);
-void grant_check_request(const Trial *trial);
+void grant_check_request(const Trial *trial, const char *fault);
 void grant_log(const Trial *trial);
 
 /* cgroup.c */
@@ -69,7 +69,9 @@ bool cgroup_remove(const CgroupPaths *paths);
 /* slot.c */
 void slot_take(Trial *trial);
 void slot_note_cgroup(const Trial *trial, const CgroupPaths *paths);
-void slot_sweep(void);
+int slot_sweep(void);
+void slot_list(const Trial *trial);
+void slot_kill(Trial *trial, const char *word);
 
 /* identity.c */
 void identity_make_namespaces(Trial *trial);

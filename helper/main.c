@@ -3,6 +3,8 @@
  *   start WORD...   starts a sandbox (request.h), and stays as its keeper
  *   store           makes the caller's store
  *   sweep           frees the slots and cgroups of trials that have ended
+ *   list            sends the caller's records of the ledger (ledger.h); root gets everyone's
+ *   kill PID        kills the keeper of one of the caller's trials; root may kill anyone's
  */
 #include "helper.h"
 
@@ -76,10 +78,8 @@ __attribute__((noreturn)) static void become_init(Trial *trial, const Cgroup *cg
 
 __attribute__((noreturn)) static void start(Trial *trial, char *const *words) {
     const char *fault = request_parse(words, &trial->request);
-    if (fault)
-        die("bad request: %s", fault);
     grant_find_rule(trial);
-    grant_check_request(trial);
+    grant_check_request(trial, fault);
     grant_open_store(trial);
     int program = open_init();
     program = must(fcntl(program, F_DUPFD_CLOEXEC, INIT_LOWER_FD + 1), "trialbox-init");
@@ -115,6 +115,10 @@ int main(int argc, char **argv) {
         grant_open_store(&trial);
     } else if (argc == 2 && strcmp(argv[1], "sweep") == 0) {
         slot_sweep();
+    } else if (argc == 2 && strcmp(argv[1], "list") == 0) {
+        slot_list(&trial);
+    } else if (argc == 3 && strcmp(argv[1], "kill") == 0) {
+        slot_kill(&trial, argv[2]);
     } else {
         die("this program is run by trialbox; see trialbox(1)");
     }

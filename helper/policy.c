@@ -1,5 +1,6 @@
 #include "policy.h"
 
+#include <errno.h>
 #include <grp.h>
 #include <pwd.h>
 #include <string.h>
@@ -215,48 +216,57 @@ bool policy_parse(const char *text, size_t length, Policy *policy, JsonFault *fa
     for (size_t i = 0; i < length; i++)
         policy->digest = (policy->digest ^ (unsigned char)text[i]) * UINT64_C(0x100000001b3);
     policy->document = strict_parse(text, length, fault);
-    return !fault->why && read_object(policy->document, policy_keys, policy, fault) &&
-           check_whole(policy, fault);
+    if (fault->why || !read_object(policy->document, policy_keys, policy, fault))
+        return false;
+    /* A waiting user's place is a slot too, so trials may never fill them all. */
+    uint64_t slots = policy->blocks - 1, usable = slots - slots / 8;
+    if (policy->site.of[TRIALS] > usable)
+        policy->site.of[TRIALS] = usable;
+    return check_whole(policy, fault);
 }
 
-/* An account is a number, written with quotes or without, or else a name. */
-static bool account_number(const cJSON *account, uint64_t *number) {
-    *number = (uint64_t)account->valuedouble;
-    return cJSON_IsNumber(account) || parse_count(account->valuestring, number);
+bool account_find(const cJSON *account, bool group, uint64_t *id) {
+    *id = (uint64_t)account->valuedouble;
+    if (cJSON_IsNumber(account) || parse_count(account->valuestring, id))
+        return true;
+    errno = 0;
+    const struct passwd *user = group ? NULL : getpwnam(account->valuestring);
+    const struct group *entry = group ? getgrnam(account->valuestring) : NULL;
+    *id = user ? user->pw_uid : entry ? entry->gr_gid : 0;
+    if (errno == ENOENT || errno == ESRCH)
+        errno = 0;
+    return user || entry;
 }
 
-static bool names_user(const cJSON *account, uid_t uid) {
-    uint64_t number;
-    if (account_number(account, &number))
-        return number == uid;
-    const struct passwd *entry = getpwnam(account->valuestring);
-    return entry && entry->pw_uid == uid;
-}
-
-static bool names_group(const cJSON *account, const Identity *user) {
-    uint64_t gid;
-    if (!account_number(account, &gid)) {
-        const struct group *entry = getgrnam(account->valuestring);
-        if (!entry)
-            return false;
-        gid = entry->gr_gid;
-    }
-    for (size_t i = 0; i < user->group_count; i++)
-        if (user->groups[i] == gid)
+static bool has_id(const Identity *user, bool group, uint64_t id) {
+    for (size_t i = 0; group && i < user->group_count; i++)
+        if (user->groups[i] == id)
             return true;
-    return user->gid == gid;
+    return (group ? user->gid : user->uid) == id;
 }
 
+const cJSON *rule_find_account(const Rule *rule, const Identity *user) {
+    const cJSON *lists[] = {rule->users, rule->groups}, *account;
+    int failure = 0;
+    uint64_t id;
+    for (int group = 0; group < 2; group++)
+        cJSON_ArrayForEach (account, lists[group]) {
+            if (!account_find(account, group, &id))
+                failure = errno ? errno : failure;
+            else if (has_id(user, group, id))
+                return account;
+        }
+    errno = failure;
+    return NULL;
+}
+
+/* A failed look-up may have hidden the user's own rule, and a later one may grant more. */
 const Rule *policy_find_rule(const Policy *policy, const Identity *user) {
-    for (const Rule *rule = policy->rules; rule < policy->rules + policy->rule_count; rule++) {
-        const cJSON *account;
-        cJSON_ArrayForEach (account, rule->users)
-            if (names_user(account, user->uid))
-                return rule;
-        cJSON_ArrayForEach (account, rule->groups)
-            if (names_group(account, user))
-                return rule;
-    }
+    errno = 0;
+    for (const Rule *rule = policy->rules; !errno && rule < policy->rules + policy->rule_count;
+         rule++)
+        if (rule_find_account(rule, user))
+            return rule;
     return NULL;
 }
 

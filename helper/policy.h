@@ -80,7 +80,13 @@ typedef struct {
 /* `text` is followed by a NUL. The caller deletes `policy->document`, even after a fault. */
 bool policy_parse(const char *text, size_t length, Policy *policy, JsonFault *fault);
 
-/* The first rule that names the user or one of their groups, or NULL. Looks names up. */
+/* These three look names up. When they find nothing, errno is 0 unless the name service failed. */
+
+/* An account is a number, written with quotes or without, or else a name. */
+bool account_find(const cJSON *account, bool group, uint64_t *id);
+/* The entry of the rule that names the user or one of their groups, or NULL. */
+const cJSON *rule_find_account(const Rule *rule, const Identity *user);
+/* The first rule that has one, or NULL. */
 const Rule *policy_find_rule(const Policy *policy, const Identity *user);
 
 /* The host path of a shared folder that the rule grants, or NULL. */

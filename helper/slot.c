@@ -1,29 +1,20 @@
 /* The ledger of reservations. A slot is a record in it, an id block, and a byte of the lock file.
  * Whoever holds that byte may write the record; the keeper holds it while the trial lives. */
 #include "helper.h"
+#include "ledger.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
+#include <sys/pidfd.h>
+#include <sys/socket.h>
 #include <sys/statvfs.h>
 #include <time.h>
 #include <unistd.h>
 
 /* A user who stops asking loses their place after this many milliseconds. */
 #define PATIENCE 1000
-
-typedef enum { SCOPE_TOTAL, SCOPE_POOL, SCOPE_SITE, SCOPE_COUNT } Scope;
-typedef enum { SLOT_FREE, SLOT_TAKEN, SLOT_WAITING } SlotState;
-
-typedef struct {
-    SlotState state;
-    uid_t uid;
-    uint32_t rule;
-    Scope waits_for;
-    uint64_t since, asked; /* when the user first and last asked */
-    uint64_t held;         /* how many trials a waiting user had then */
-    Amounts amounts;
-} Record;
 
 static const char *const scope_names[] = {"total", "pool", "site"};
 
@@ -59,8 +50,8 @@ static int read_records(int ledger, Record *records, int first, int count) {
 }
 
 /* Locks a slot and clears it of a trial whose keeper is gone. False if it stays in use. */
-static bool lock_and_clear(int ledger, int locks, int slot, Record *record) {
-    if (!lock_byte(locks, F_OFD_SETLK, F_WRLCK, slot))
+static bool lock_and_clear(int ledger, int locks, short type, int slot, Record *record) {
+    if (!lock_byte(locks, F_OFD_SETLK, type, slot))
         return false;
     *record = (Record){0};
     read_records(ledger, record, slot, 1);
@@ -81,19 +72,21 @@ static bool lock_and_clear(int ledger, int locks, int slot, Record *record) {
     return gone;
 }
 
-/* Clears what can be cleared, and returns the number of records. */
+/* Clears what can be cleared, and returns the number of records. Its locks are shared, so a sweep
+ * that is stopped holds up no other. */
 static int sweep(int ledger, int locks, Record *records) {
     int count = read_records(ledger, records, 0, BLOCKS_MAX);
     for (int slot = 0; slot < count; slot++)
         if (records[slot].state == SLOT_TAKEN &&
-            lock_and_clear(ledger, locks, slot, &records[slot]))
+            lock_and_clear(ledger, locks, F_RDLCK, slot, &records[slot]))
             lock_byte(locks, F_OFD_SETLK, F_UNLCK, slot);
     return count;
 }
 
-void slot_sweep(void) {
-    static Record records[BLOCKS_MAX];
-    sweep(open_state("ledger"), open_state("locks"), records);
+static Record swept[BLOCKS_MAX];
+
+int slot_sweep(void) {
+    return sweep(open_state("ledger"), open_state("locks"), swept);
 }
 
 static bool is_waiting(const Record *record, uint64_t time) {
@@ -114,7 +107,7 @@ static int claim(const Trial *trial, int ledger, const Record *records, int coun
         int slot = (first + i) % slots;
         Record found;
         if (records[slot].state == SLOT_TAKEN ||
-            !lock_and_clear(ledger, trial->slot_lock, slot, &found))
+            !lock_and_clear(ledger, trial->slot_lock, F_WRLCK, slot, &found))
             continue;
         if (!is_waiting(&found, mine->asked) || found.uid == mine->uid)
             return slot;
@@ -139,6 +132,10 @@ static const char *find_shortage(const Trial *trial, const Record *records, int 
                                  Record *mine) {
     const Amounts *caps[] = {&trial->rule->total, &trial->rule->pool, &trial->policy->site};
     Amounts sum;
+    /* After the record is written: whoever drains the site then sees each trial that got past. */
+    mine->waits_for = SCOPE_SITE;
+    if (access(DRAIN_PATH, F_OK) == 0 || errno != ENOENT)
+        return "drain";
     for (Scope scope = 0; scope < SCOPE_COUNT; scope++) {
         mine->waits_for = scope;
         sum = (Amounts){0};
@@ -169,8 +166,6 @@ __attribute__((noreturn)) static void answer_busy(const char *scope, const char 
 
 void slot_take(Trial *trial) {
     static Record records[BLOCKS_MAX];
-    if (access(DRAIN_PATH, F_OK) == 0 || errno != ENOENT)
-        answer_busy("site", "drain");
     int ledger = open_state("ledger"), users = open_state("users");
     trial->slot_lock = open_state("locks");
 
@@ -179,7 +174,8 @@ void slot_take(Trial *trial) {
     Record mine = {.state = SLOT_TAKEN,
                    .uid = trial->caller.uid,
                    .rule = (uint32_t)(trial->rule - trial->policy->rules),
-                   .amounts = trial->request.limits};
+                   .amounts = trial->request.limits,
+                   .host = getppid()};
     mine.since = mine.asked = now();
     if (trial->request.memory_scratch)
         mine.amounts.of[DISK] = 0;
@@ -196,10 +192,13 @@ void slot_take(Trial *trial) {
         write_whole(ledger, &mine, sizeof mine, trial->slot);
         answer_busy(scope_names[mine.waits_for], shortage);
     }
+    uid_t first = (uid_t)trial->policy->first_id;
+    mine.keeper = getpid();
+    mine.keeper_id = trial->keeper_id = first + (uid_t)trial->slot;
+    mine.first_id = trial->first_id = first + ((uid_t)trial->slot + 1) * BLOCK_SIZE_IDS;
+    write_whole(ledger, &mine, sizeof mine, trial->slot);
     close(users);
     close(ledger);
-    trial->keeper_id = (uid_t)trial->policy->first_id + (uid_t)trial->slot;
-    trial->first_id = (uid_t)trial->policy->first_id + ((uid_t)trial->slot + 1) * BLOCK_SIZE_IDS;
 }
 
 /* Comes before the cgroup is made, so that none can exist without a sweep knowing of it. */
@@ -207,4 +206,30 @@ void slot_note_cgroup(const Trial *trial, const CgroupPaths *paths) {
     int notes = open_state("cgroups");
     write_whole(notes, paths, sizeof *paths, trial->slot);
     close(notes);
+}
+
+static bool is_callers(const Trial *trial, const Record *record) {
+    return trial->caller.uid == 0 || trial->caller.uid == record->uid;
+}
+
+/* To a socket, so that root never writes a caller's numbers to a file of the caller's choice. */
+void slot_list(const Trial *trial) {
+    int count = slot_sweep();
+    for (const Record *record = swept; record < swept + count; record++)
+        if (is_callers(trial, record) && (record->state == SLOT_TAKEN || is_waiting(record, now())))
+            must(send(STDOUT_FILENO, record, sizeof *record, MSG_NOSIGNAL), "send the list");
+}
+
+/* The process is pinned before the ledger is read, and signalled with no rights but those of the
+ * slot's keeper. So a pid that has passed to another process is safe. Init dies with its keeper. */
+void slot_kill(Trial *trial, const char *word) {
+    uint64_t pid;
+    int keeper = parse_count(word, &pid) ? pidfd_open((pid_t)pid, 0) : -1, slot = slot_sweep() - 1;
+    while (slot >= 0 && !(is_callers(trial, &swept[slot]) && (uint64_t)swept[slot].keeper == pid))
+        slot--;
+    if (keeper < 0 || slot < 0)
+        die("you have no such trial");
+    trial->keeper_id = swept[slot].keeper_id;
+    identity_become_keeper(trial);
+    must(pidfd_send_signal(keeper, SIGKILL, NULL, 0), "kill the keeper");
 }

@@ -1,16 +1,174 @@
 #include "site/policy_file.h"
 
 #include "base/files.h"
+#include "base/json.h"
+#include "base/text.h"
 
-bool policy_read_file(const char *path, Policy *policy, Error *error) {
-    AUTO_BUFFER text = {0};
+#define BOM "\xef\xbb\xbf"
+#define BLANKS " \t\r\n"
+
+/* The way from the document down to one of its values. */
+typedef struct {
+    const cJSON *node;
+    size_t order; /* how many values come before it in the text */
+    Buffer path;
+    const Key *keys; /* those that may stand beside it */
+} Search;
+
+static const Key *keys_within(const Key *keys, const cJSON *child) {
+    if (!child->string)
+        return keys;
+    while (keys && keys->name && !same_text(keys->name, child->string))
+        keys++;
+    return keys ? keys->keys : NULL;
+}
+
+static bool search_in(const cJSON *parent, const Key *keys, Search *search) {
+    size_t length = search->path.length, index = 0;
+    JSON_EACH (child, parent) {
+        search->order++;
+        search->keys = keys;
+        if (child->string)
+            buffer_printf(&search->path, "%s%.64s", length ? "." : "", child->string);
+        else
+            buffer_printf(&search->path, "[%zu]", ++index);
+        if (child == search->node || search_in(child, keys_within(keys, child), search))
+            return true;
+        buffer_resize(&search->path, length);
+    }
+    return false;
+}
+
+static Search search_for(const PolicyFile *file, const cJSON *node) {
+    Search search = {.node = node};
+    if (!search_in(file->policy.document, policy_keys, &search))
+        search.order = 0;
+    return search;
+}
+
+static const char *skip_blanks(const char *text) {
+    return text + strspn(text, BLANKS);
+}
+
+static const char *first_token(const PolicyFile *file) {
+    const char *text = buffer_text(&file->text);
+    return skip_blanks(starts_with(text, BOM) ? text + strlen(BOM) : text);
+}
+
+/* Steps over one character, or a whole string. */
+static const char *next_token(const char *text) {
+    if (*text == '"')
+        for (text++; *text && *text != '"'; text++)
+            text += *text == '\\' && text[1];
+    return skip_blanks(*text ? text + 1 : text);
+}
+
+static bool is_closing(const char *token) {
+    return *token == ']' || *token == '}';
+}
+
+/* cJSON keeps no places. But each value follows a comma, or a bracket that is not closed at once.
+ */
+static const char *find_value(const PolicyFile *file, size_t order) {
+    const char *token = first_token(file);
+    while (order && *token) {
+        bool opens = strchr(",[{", *token);
+        token = next_token(token);
+        order -= opens && !is_closing(token);
+    }
+    return token;
+}
+
+static size_t line_of(const PolicyFile *file, const char *place) {
+    size_t line = 1;
+    for (const char *c = buffer_text(&file->text); c < place; c++)
+        line += *c == '\n';
+    return line;
+}
+
+char *policy_file_place(const PolicyFile *file, const cJSON *node) {
+    Search search = search_for(file, node);
+    AUTO_BUFFER path = search.path;
+    return format_text("%s:%zu%s%s", file->path, line_of(file, find_value(file, search.order)),
+                       path.length ? ": " : "", buffer_text(&path));
+}
+
+/* What people write that JSON does not take. */
+static const char *name_slip(const char *token) {
+    if (*token == ',' && is_closing(next_token(token)))
+        return "JSON takes no comma after the last item";
+    if (*token == '/' || *token == '#')
+        return "JSON has no comments; any object may hold a \"comment\" key";
+    if (*token == '\'' || starts_with(token, "“") || starts_with(token, "”") ||
+        starts_with(token, "„"))
+        return "JSON takes only straight double quotes";
+    return *token & 0x80 ? "a character outside quotes that is not ASCII, such as a no-break space"
+                         : NULL;
+}
+
+static bool fail_syntax(const PolicyFile *file, const JsonFault *fault, Error *error) {
+    const char *text = buffer_text(&file->text), *token = first_token(file);
+    if (memchr(text, '\0', smaller(file->text.length, 4)))
+        return fail(error, "%s: this is UTF-16 or not text; save it as UTF-8", file->path);
+    if (!*token)
+        return fail(error, "%s: the file is empty", file->path);
+    const char *place = text + smaller(fault->offset, file->text.length);
+    for (; *token && token <= place; token = next_token(token))
+        if (name_slip(token))
+            return fail(error, "%s:%zu: %s", file->path, line_of(file, token), name_slip(token));
+    if (!*skip_blanks(place))
+        return fail(error, "%s:%zu: %s: it ends before all is closed", file->path,
+                    line_of(file, place), fault->why);
+    const char *start = memrchr(text, '\n', (size_t)(place - text));
+    start = skip_blanks(start ? start : text);
+    return fail(error, "%s:%zu: %s, in or just before: %.*s", file->path, line_of(file, place),
+                fault->why, (int)smaller(strcspn(start, "\r\n"), 80), start);
+}
+
+static void add_key_hint(const PolicyFile *file, const cJSON *node, Buffer *hint) {
+    Search search = search_for(file, node);
+    buffer_free(&search.path);
+    Suggestion suggestion = {.word = node->string};
+    suggestion_consider(&suggestion, "comment");
+    for (const Key *key = search.keys; key && key->name; key++) {
+        suggestion_consider(&suggestion, key->name);
+        buffer_printf(hint, "%s%s", hint->length ? ", " : "; the keys here are ", key->name);
+    }
+    if (suggestion.best) {
+        buffer_resize(hint, 0);
+        buffer_add_text(hint, suggestion_phrase(&suggestion).text);
+    }
+}
+
+static bool fail_value(const PolicyFile *file, const JsonFault *fault, Error *error) {
+    const cJSON *node = fault->node;
+    AUTO_BUFFER hint = {0};
+    if (same_text(fault->why, "unknown key")) {
+        add_key_hint(file, node, &hint);
+    } else if (starts_with(fault->why, "must be") && !node->child) {
+        buffer_add_text(&hint, "; found ");
+        json_print(&hint, node);
+    } else if (strstr(fault->why, "shared folders")) {
+        Suggestion suggestion = {.word = node->valuestring};
+        JSON_EACH (folder, file->policy.shared)
+            suggestion_consider(&suggestion, folder->string);
+        buffer_add_text(&hint, suggestion_phrase(&suggestion).text);
+    }
+    AUTO_FREE char *place = policy_file_place(file, node);
+    return fail(error, "%s: %s%.200s", place, fault->why, buffer_text(&hint));
+}
+
+bool policy_file_read(const char *path, PolicyFile *file, Error *error) {
     JsonFault fault;
-    policy->document = NULL;
-    if (!file_read(path, POLICY_SIZE_MAX, &text, error))
+    file->path = path;
+    if (!file_read(path, POLICY_SIZE_MAX, &file->text, error))
         return fail_within(error, "can't read the policy");
-    if (policy_parse(buffer_text(&text), text.length, policy, &fault))
+    if (policy_parse(buffer_text(&file->text), file->text.length, &file->policy, &fault))
         return true;
-    if (fault.node && fault.node->string)
-        return fail(error, "%s: %s: %s", path, fault.node->string, fault.why);
-    return fail(error, "%s: %s", path, fault.why);
+    return fault.node ? fail_value(file, &fault, error) : fail_syntax(file, &fault, error);
+}
+
+void policy_file_free(PolicyFile *file) {
+    buffer_free(&file->text);
+    json_free(&file->policy.document);
 }

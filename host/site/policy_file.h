@@ -1,8 +1,21 @@
 /* Reads a policy with the helper's own parser, and puts its faults into words. */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/error.h"
 #include "policy.h"
 
-/* The caller deletes `policy->document`, even after an error. */
-bool policy_read_file(const char *path, Policy *policy, Error *error);
+typedef struct {
+    const char *path;
+    Buffer text;
+    Policy policy;
+} PolicyFile;
+
+#define AUTO_POLICY_FILE AUTO(policy_file_free) PolicyFile
+
+/* `file` starts as {0}, and is freed even after an error. */
+bool policy_file_read(const char *path, PolicyFile *file, Error *error);
+void policy_file_free(PolicyFile *file);
+
+/* "FILE:LINE: rules[2].trial.memory", counting from 1. The caller frees it. */
+char *policy_file_place(const PolicyFile *file, const cJSON *node);

@@ -1,35 +1,50 @@
 #include "site/site.h"
 
 #include "base/files.h"
+#include "site/accounts.h"
 #include "site/policy_file.h"
 
+#include <errno.h>
 #include <inttypes.h>
-#include <limits.h>
+#include <syslog.h>
 
 static const Amounts defaults = {{1, 2 * GIB, 1, 1024, 2 * GIB, 30 * MINUTE}};
-/* Below these, init itself would not fit. */
-static const Amounts floors = {{1, 8 * MIB, 1, 2, MIB, 1}};
+const Amounts site_floors = {{1, 8 * MIB, 1, 2, MIB, 1}};
+
+/* What is refused here never reaches the helper, which logs all else. */
+static void log_refusal(const Policy *policy, const char *asked, const char *why) {
+    openlog("trialbox", LOG_PID, LOG_AUTHPRIV);
+    syslog(LOG_NOTICE, "uid=%u %spolicy=%016" PRIx64 " refused: %s", getuid(), asked,
+           policy->digest, why);
+    closelog();
+}
+
+bool site_for(const Policy *policy, const Identity *user, Site *site, Error *error) {
+    const Rule *rule = policy_find_rule(policy, user);
+    *site = (Site){policy, rule, rule ? (size_t)(rule - policy->rules) + 1 : 0};
+    if (!rule && errno)
+        return fail_errno(error, "the name service failed on a name in the policy");
+    return rule || fail(error,
+                        "no rule of the policy names uid %u or one of its groups; "
+                        "an admin can add one to " POLICY_PATH,
+                        user->uid);
+}
 
 const Site *site_load(Error *error) {
-    static Policy policy;
+    static PolicyFile file;
     static Site site;
     if (site.rule)
         return &site;
-    if (!policy_read_file(POLICY_PATH, &policy, error))
-        return NULL;
-    AUTO_FREE gid_t *groups = reallocate(NULL, NGROUPS_MAX * sizeof *groups);
-    int count = getgroups(NGROUPS_MAX, groups);
-    Identity caller = {getuid(), getgid(), groups, count < 0 ? 0 : (size_t)count};
-    const Rule *rule = policy_find_rule(&policy, &caller);
-    if (!rule) {
-        error_set(error,
-                  "no rule of the policy names you (uid %u) or one of your groups; "
-                  "an admin can add one to " POLICY_PATH,
-                  caller.uid);
+    policy_file_free(&file);
+    if (!policy_file_read(POLICY_PATH, &file, error)) {
+        log_refusal(&file.policy, "", "the policy is not valid");
         return NULL;
     }
-    site = (Site){&policy, rule, (size_t)(rule - policy.rules) + 1};
-    return &site;
+    AUTO(identity_free) Identity caller = identity_of_caller();
+    if (site_for(&file.policy, &caller, &site, error))
+        return &site;
+    log_refusal(&file.policy, "", error->text);
+    return NULL;
 }
 
 uint64_t site_total_cap(const Site *site, Resource resource) {
@@ -56,22 +71,38 @@ bool site_check_limit(const Site *site, Resource resource, uint64_t amount, Erro
                         : cap == rule->total.of[resource] ? "total"
                         : cap == rule->pool.of[resource]  ? "pool"
                                                           : "site";
+    AUTO_FREE char *asked = format_text("%s=%" PRIu64 " ", resource_names[resource], amount);
+    AUTO_FREE char *why = format_text("over the cap %s.%s", scope, resource_names[resource]);
+    log_refusal(site->policy, asked, why);
     return fail(error, "%s is over this site's cap of %s (%s.%s for rule %zu of the policy)",
                 amount_format(resource, amount).text, amount_format(resource, cap).text, scope,
                 resource_names[resource], site->rule_number);
 }
 
 bool site_check_root(const Site *site, Error *error) {
-    return site->rule->root ||
-           fail(error, "this site does not let you be root in a sandbox (rule %zu of the policy)",
+    if (site->rule->root)
+        return true;
+    log_refusal(site->policy, "root=1 ", "the policy does not grant root");
+    return fail(error, "this site does not let you be root in a sandbox (rule %zu of the policy)",
                 site->rule_number);
+}
+
+/* Opening it also makes an automounter mount it, which it can't do in a trial's namespace. */
+static char *open_as_caller(char *path, Error *error) {
+    AUTO_CLOSE int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder >= 0)
+        return path;
+    error_set_errno(error, "can't open the shared folder %s", path);
+    free(path);
+    return NULL;
 }
 
 char *site_shared_path(const Site *site, const char *name, Error *error) {
     AUTO_FREE char *top = format_text("%.*s", (int)strcspn(name, "/"), name);
     const char *path = policy_shared_folder(site->policy, site->rule, top);
     if (path && is_plain_relative(name))
-        return format_text("%s%s", path, name + strlen(top));
+        return open_as_caller(format_text("%s%s", path, name + strlen(top)), error);
+    log_refusal(site->policy, "", "the policy does not grant that shared folder");
     Suggestion suggestion = {.word = top};
     const cJSON *granted;
     cJSON_ArrayForEach (granted, site->rule->shared)
@@ -91,9 +122,9 @@ bool amount_parse(Resource resource, const char *text, uint64_t *amount, Error *
         return fail(error, "\"%s\" is not a size such as \"512M\" or \"2G\"", text);
     if (resource != TIME && resource != MEMORY && resource != DISK && !parse_count(text, amount))
         return fail(error, "\"%s\" is not a whole number", text);
-    return *amount >= floors.of[resource] ||
+    return *amount >= site_floors.of[resource] ||
            fail(error, "%s is too little; the least is %s", text,
-                amount_format(resource, floors.of[resource]).text);
+                amount_format(resource, site_floors.of[resource]).text);
 }
 
 Phrase amount_format(Resource resource, uint64_t amount) {

@@ -14,6 +14,11 @@ typedef struct {
     size_t rule_number; /* from 1 */
 } Site;
 
+/* Below these limits, init itself would not fit. */
+extern const Amounts site_floors;
+
+/* Fails if no rule applies to the user. */
+bool site_for(const Policy *policy, const Identity *user, Site *site, Error *error);
 /* Reads the policy once. The result lasts as long as the program. */
 const Site *site_load(Error *error);
 

@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "base/process.h"
+#include "site/store_size.h"
 
 #include <errno.h>
 #include <search.h>
@@ -134,6 +135,8 @@ static bool publish(const Store *store, const Sealed *sealed, Error *error) {
 }
 
 bool store_commit(Store *store, Error *error) {
+    if (store->sealed && !store_size_check(store->path, error))
+        return false;
     if (store->sealed && syncfs(store->folder) < 0)
         return fail_errno(error, "can't write to your store %s", store->path);
     while (store->sealed) {

@@ -1,0 +1,42 @@
+/* `trialbox doctor`: whether this machine can run trials, and if not, what to do. */
+#include "site/doctor.h"
+#include "base/text.h"
+#include "cli/command.h"
+
+static const struct {
+    const char *name;
+    void (*probe)(Checkup *checkup);
+} probes[] = {
+    {"kernel", probe_kernel},   {"namespaces", probe_namespaces},
+    {"cgroups", probe_cgroups}, {"loop devices", probe_loop_devices},
+    {"helper", probe_helper},   {"policy", probe_policy},
+    {"store", probe_store},     {"syslog", probe_syslog},
+    {"a trial", probe_trial},
+};
+
+static int run_doctor(const Arguments *arguments, Error *error) {
+    (void)arguments;
+    AUTO_POLICY_FILE file = {0};
+    bool readable = policy_file_read(POLICY_PATH, &file, error), faulty = false;
+    for (size_t i = 0; i < LENGTH(probes); i++) {
+        Checkup checkup = {.policy = readable ? &file.policy : NULL};
+        probes[i].probe(&checkup);
+        const char *verdict = checkup.faulty ? "FAIL" : checkup.doubtful ? "note" : "ok";
+        text_print(stdout, "%-6s%s\n%s", verdict, probes[i].name, buffer_text(&checkup.lines));
+        fflush(stdout);
+        faulty = faulty || checkup.faulty;
+        buffer_free(&checkup.lines);
+    }
+    return faulty;
+}
+
+static const Command doctor = {
+    .name = "doctor",
+    .operands = "",
+    .summary = "Check that this machine can run trials, and say how to mend it",
+    .details = "It needs no privilege, and exits with 1 if a check fails.",
+    .group = GROUP_SITE,
+    .run = run_doctor,
+};
+
+REGISTER(doctor)

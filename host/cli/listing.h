@@ -1,0 +1,17 @@
+/* Rows that are printed as a table for people, or as JSON lines for programs. */
+#pragma once
+
+#include "base/json.h"
+#include "cli/command.h"
+
+#define LISTING_FORMAT                                                                             \
+    { "format", "FORMAT", "text (default) or jsonl", 0 }
+
+typedef struct {
+    const char *key, *title;
+    enum { SHOW_PLAIN, SHOW_SIZE, SHOW_SECONDS } show;
+} Column;
+
+/* `columns` go up to one with no key. JSON lines hold all of a row, with or without a column. */
+bool listing_print(const Arguments *arguments, const Column *columns, const cJSON *rows,
+                   Error *error);

@@ -1,0 +1,9 @@
+/* What a valid policy says that its writer can hardly have meant. */
+#pragma once
+
+#include "site/policy_file.h"
+
+#define WARNINGS_MAX 100
+
+/* Adds lines of "FILE:LINE: KEY: TEXT"; past WARNINGS_MAX, one that counts the rest. */
+void policy_review(const PolicyFile *file, Strings *warnings);

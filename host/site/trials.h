@@ -1,0 +1,25 @@
+/* The trials that live on this machine now, from the helper's ledger. The helper shows a user only
+ * their own, and root everyone's. A trial's id is its keeper's pid. */
+#pragma once
+
+#include "base/error.h"
+#include "ledger.h"
+
+/* By user, oldest first. A user who waits has one record for that, however long their queue is. */
+typedef struct {
+    Record *items;
+    size_t count;
+} Records;
+
+#define AUTO_RECORDS AUTO(records_free) Records
+
+bool records_read(Records *records, Error *error);
+void records_free(Records *records);
+/* Milliseconds since the trial started, or since the user began to wait. */
+uint64_t record_age(const Record *record);
+
+/* Returns once the trials are gone and what they held is free. */
+bool trials_kill(const Records *doomed, Error *error);
+
+/* Whether the site holds new trials back. */
+bool site_is_drained(void);
