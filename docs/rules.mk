@@ -1,0 +1,18 @@
+# Man pages and bash completion. Both take their commands and options from --help.
+MAN_DIR := $(PREFIX)/share/man
+COMPLETION := $(PREFIX)/share/bash-completion/completions/trialbox
+
+all: $(BUILD)/man/trialbox.1 $(BUILD)/man/trialbox-policy.5
+
+$(BUILD)/man/%: docs/man/% docs/man/fill $(BUILD)/trialbox
+	@mkdir -p $(@D)
+	docs/man/fill $(BUILD)/trialbox $(BUILD)/config.h <$< >$@
+
+install::
+	install -D -m 644 -t $(DESTDIR)$(MAN_DIR)/man1 $(BUILD)/man/trialbox.1
+	install -D -m 644 -t $(DESTDIR)$(MAN_DIR)/man5 $(BUILD)/man/trialbox-policy.5
+	install -D -m 644 docs/completion.sh $(DESTDIR)$(COMPLETION)
+
+uninstall::
+	rm -f $(DESTDIR)$(MAN_DIR)/man1/trialbox.1 $(DESTDIR)$(MAN_DIR)/man5/trialbox-policy.5 \
+		$(DESTDIR)$(COMPLETION)
