@@ -73,19 +73,45 @@ static void find_own(const char *lines, const char *controller, char path[CGROUP
     die("the %s cgroup controller is not mounted", controller);
 }
 
+static bool is_delegated(const char *own) {
+    char path[CGROUP_PATH_MAX];
+    struct stat status;
+    for (PRINT(path, "%s", own); *path; *strrchr(path, '/') = '\0')
+        if (stat(path, &status) < 0 || status.st_uid != 0)
+            return true;
+    return false;
+}
+
+/* A user can freeze a cgroup that was delegated to them, and with it a keeper's deadline. */
+static void join_keepers(const char *parent) {
+    int folder = open_roots(parent, O_PATH);
+    must(mkdirat(folder, "keepers", 0755) < 0 && errno != EEXIST ? -1 : 0, parent);
+    must(write_at(folder, "keepers/cgroup.procs", "0"), "leave the caller's cgroup");
+    close(folder);
+}
+
 /* On v2 a cgroup with processes can't have limited children, so a trial in a batch job goes beside
- * the caller's cgroup. Any other goes into the tree that systemd delegates. */
+ * the caller's cgroup. Each child of a prefix is a job, and the trial must stay within it. Any
+ * other trial goes into the tree that systemd delegates. */
 static void choose_parent(const Policy *policy, char path[CGROUP_PATH_MAX]) {
     const cJSON *job;
     char prefix[CGROUP_PATH_MAX];
     cJSON_ArrayForEach (job, policy->jobs) {
         PRINT(prefix, MOUNT_POINT "%s/", job->valuestring);
         if (strncmp(path, prefix, strlen(prefix)) == 0) {
+            if (!strchr(path + strlen(prefix), '/'))
+                die("the job %s has no cgroup below it for its processes, so none for a trial",
+                    path);
             *strrchr(path, '/') = '\0';
             return;
         }
     }
+    bool delegated = is_delegated(path);
     print_to(path, CGROUP_PATH_MAX, MOUNT_POINT "%s", policy->cgroup);
+    if (access(path, F_OK) < 0 && errno == ENOENT)
+        die("there is no cgroup %s; an admin makes it with `systemctl start trialbox`", path);
+    if (delegated)
+        join_keepers(path);
 }
 
 void cgroup_choose_paths(const Trial *trial, CgroupPaths *paths) {
@@ -116,7 +142,11 @@ static void use_file(const Trial *trial, int folder, const CgroupFile *file, Cgr
             value = (value < CPU_SETSIZE ? value : CPU_SETSIZE) * CPU_PERIOD;
         result = write_at(folder, file->name, PRINT(text, "%" PRIu64, value));
     }
-    must(result < 0 && errno != file->tolerated ? -1 : 0, file->name);
+    if (result >= 0 || (file->tolerated && errno == file->tolerated))
+        return;
+    if (errno == ENOENT)
+        die("the trial's cgroup has no %s; its parent must enable that controller", file->name);
+    must(result, file->name);
 }
 
 Cgroup cgroup_make(const Trial *trial, const CgroupPaths *paths) {

@@ -1,0 +1,31 @@
+#!/bin/bash
+test_description='installing from source on a stock system'
+. "$(dirname "$0")/lib.sh"
+
+test_expect_success 'the guest is Debian 12 with its own kernel, systemd and cgroup v2' '
+	is "12 6.1 systemd cgroup2fs" "$(on ada "cut -d. -f1 /etc/debian_version; uname -r | cut -d. -f1,2;
+		cat /proc/1/comm; stat -fc %T /sys/fs/cgroup" | xargs)" &&
+	on ada "cat /proc/self/cgroup" >out && has out /user.slice/user-1000.slice/session-
+'
+
+test_expect_success 'a staged install leaves the system alone' '
+	purge && tar -C "$TRIALBOX_VM" --format posix -c source | on ada "tar -x" &&
+	on ada "make -s -C source install DESTDIR=\$HOME/stage" &&
+	on ada "test -f stage/usr/local/lib/systemd/system/trialbox.service && test ! -e $TREE"
+'
+
+test_expect_success 'make install leads to a working sandbox, for the installing user only' '
+	on ada "sudo make -s -C source install" && is agent "$(box ada -- id -un)" &&
+	is "enabled active" "$(on ada "systemctl is-enabled trialbox; systemctl is-active trialbox" | xargs)" &&
+	refused "no rule" box bob -- true
+'
+
+test_expect_success 'make uninstall undoes it, and keeps the policy and the stores' '
+	test_when_finished purge && eventually $PATIENCE site_is_clean &&
+	on ada "sudo make -s -C source uninstall" >out && has out /var/lib/trialbox &&
+	is "" "$(on root "find /usr/local /etc/systemd /sys/fs/cgroup -name \"*trialbox*\"")" &&
+	is not-found "$(on root "systemctl show -P LoadState trialbox")" &&
+	on root "test -s $POLICY && test -d /var/lib/trialbox/1000"
+'
+
+finish
