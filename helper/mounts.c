@@ -98,7 +98,7 @@ static int open_shared(const Trial *trial, const char *wanted) {
     use_file_ids(0, 0);
     close(root);
     close(top);
-    return clone_read_only(folder, 0, -1);
+    return folder;
 }
 
 /* Stages the layers of one kind, and appends each one's name and a colon to `list`. */
@@ -157,12 +157,15 @@ static void pivot_into(int root) {
 
 void mounts_build(Trial *trial) {
     const Request *request = &trial->request;
-    must(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "make mounts private");
-    /* A mount can be cloned only through a descriptor that was opened in this namespace. */
-    grant_open_store(trial);
+    /* First, while what an automounter mounts on the host still arrives here. */
     int shared[SHARED_MAX];
     for (size_t i = 0; i < request->shared_count; i++)
         shared[i] = open_shared(trial, request->shared[i]);
+    must(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "make mounts private");
+    /* A mount can be cloned only through a descriptor that was opened in this namespace. */
+    grant_open_store(trial);
+    for (size_t i = 0; i < request->shared_count; i++)
+        shared[i] = clone_read_only(shared[i], 0, -1);
     int usr = request->system ? clone_read_only(open_roots("/usr", FOLDER), AT_RECURSIVE, -1) : -1;
     int scratch = scratch_make(trial);
 

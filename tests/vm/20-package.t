@@ -3,7 +3,7 @@ test_description='the Debian package: install, upgrade, removal and purge'
 . "$(dirname "$0")/lib.sh"
 
 traces() {
-	on root 'find /etc /usr /var/lib /run /sys/fs/cgroup -xdev -name "*trialbox*" | sort'
+	on root 'find /etc /usr /var/lib /run /sys/fs/cgroup -xdev -name "*trialbox*" -prune | sort'
 }
 
 test_expect_success 'a first install admits root and the installing user, and starts the unit' '

@@ -22,7 +22,7 @@ test_expect_success 'the process of the unit has no capability' '
 '
 
 test_expect_success 'a user who freezes a cgroup of their own does not hold off the deadline' '
-	hold trial ada systemd-run -q --user --scope -u mine trialbox exec --time 20s -- && is_up trial &&
+	hold trial ada systemd-run -q --user --scope -u mine trialbox exec --time 15s -- && is_up trial &&
 	on ada "systemctl --user freeze mine.scope" && eventually $PATIENCE site_is_clean &&
 	on ada "systemctl --user thaw mine.scope" && { release trial || true; }
 '

@@ -95,7 +95,7 @@ finish() {
 	test_done
 }
 
-SHARNESS_TEST_DIRECTORY=$GUEST SHARNESS_TEST_SRCDIR=/usr/share/sharness
+export SHARNESS_BUILD_DIRECTORY=$GUEST SHARNESS_TEST_SRCDIR=$GUEST
 cd "$GUEST" || exit 1
 # shellcheck source=/dev/null
 . /usr/share/sharness/sharness.sh
