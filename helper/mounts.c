@@ -158,7 +158,7 @@ static void pivot_into(int root) {
 void mounts_build(Trial *trial) {
     const Request *request = &trial->request;
     /* First, while what an automounter mounts on the host still arrives here. */
-    int shared[SHARED_MAX];
+    int shared[SHARED_MAX] = {0};
     for (size_t i = 0; i < request->shared_count; i++)
         shared[i] = open_shared(trial, request->shared[i]);
     must(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "make mounts private");

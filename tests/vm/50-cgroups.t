@@ -3,7 +3,7 @@ test_description='where a trial goes on cgroup v2'
 . "$(dirname "$0")/lib.sh"
 start_installed
 
-JOBS=/sys/fs/cgroup/system.slice/batch.service/jobs
+export JOBS=/sys/fs/cgroup/system.slice/batch.service/jobs
 
 # in_cgroup FOLDER COMMAND... prints a script by which root, like a scheduler, runs Ada's command.
 in_cgroup() {
