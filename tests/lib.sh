@@ -142,7 +142,7 @@ finish() {
 	test_done
 }
 
-write_policy
+write_policy .
 cd /media || exit 1
 # shellcheck source=/dev/null
 . /usr/share/sharness/sharness.sh

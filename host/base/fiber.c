@@ -24,7 +24,7 @@ struct Fiber {
     char *stack;
     struct event *wake;
     FiberBody body;
-    void *argument;
+    void *argument, *local;
     bool ended;
 };
 
@@ -34,6 +34,7 @@ static struct {
     const void *stack;
     size_t stack_size;
     Fiber *current;
+    void *local;
     size_t fiber_count;
 } loop;
 
@@ -112,6 +113,14 @@ void fiber_run(FiberBody body, void *argument) {
 
 Fiber *fiber_current(void) {
     return loop.current;
+}
+
+void *fiber_local(void) {
+    return loop.current ? loop.current->local : loop.local;
+}
+
+void fiber_set_local(void *value) {
+    *(loop.current ? &loop.current->local : &loop.local) = value;
 }
 
 void fiber_wake(Fiber *fiber) {

@@ -20,6 +20,9 @@ void fiber_run(FiberBody body, void *argument);
 /* The new fiber first runs when this one waits. */
 void fiber_start(FiberBody body, void *argument);
 Fiber *fiber_current(void);
+/* One pointer for each fiber, and one for outside them: the call into Lua that it is making. */
+void *fiber_local(void);
+void fiber_set_local(void *value);
 /* Ends the fiber's present or next wait early. Waits must therefore sit in loops. */
 void fiber_wake(Fiber *fiber);
 

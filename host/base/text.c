@@ -3,6 +3,7 @@
 #include "units.h"
 
 #include <inttypes.h>
+#include <time.h>
 
 #define SUGGESTION_LENGTH_MAX 64
 
@@ -152,6 +153,17 @@ Phrase suggestion_phrase(const Suggestion *suggestion) {
     Phrase phrase = {""};
     if (suggestion->best)
         snprintf(phrase.text, sizeof phrase.text, "; did you mean \"%s\"?", suggestion->best);
+    return phrase;
+}
+
+Phrase format_now(void) {
+    Phrase phrase;
+    struct timespec now;
+    struct tm parts;
+    clock_gettime(CLOCK_REALTIME, &now);
+    size_t length =
+        strftime(phrase.text, sizeof phrase.text, "%FT%T", gmtime_r(&now.tv_sec, &parts));
+    snprintf(phrase.text + length, sizeof phrase.text - length, ".%03ldZ", now.tv_nsec / 1000000);
     return phrase;
 }
 

@@ -32,5 +32,6 @@ typedef struct {
 void suggestion_consider(Suggestion *suggestion, const char *known);
 Phrase suggestion_phrase(const Suggestion *suggestion); /* `; did you mean "..."?` or nothing */
 
+Phrase format_now(void);                       /* "2027-01-31T09:30:00.250Z" */
 Phrase format_size(uint64_t bytes);            /* "4G", "1.5M" */
 Phrase format_duration(uint64_t milliseconds); /* "1h30m", "2.5s" */

@@ -100,7 +100,7 @@ bool base_add_folders(Store *store, const char *workdir, const Strings *shared, 
                       Error *error) {
     AUTO_STRINGS paths = {0};
     strings_add(&paths, HOME_PATH);
-    strings_add(&paths, "/run/trialbox");
+    strings_add(&paths, OWN_PATH);
     strings_add(&paths, workdir);
     for (size_t i = 0; i < shared->count; i++)
         strings_take(&paths, format_text("/shared/%s", shared->items[i]));
@@ -119,6 +119,19 @@ bool base_add_folders(Store *store, const char *workdir, const Strings *shared, 
             return false;
     }
     layers_add(layers, LAYER_HOME, &layer);
+    return true;
+}
+
+bool base_add_verify_link(Store *store, Layers *layers, Error *error) {
+    static const char name[] = "verify link " RECIPE_VERSION;
+    Digest recipe = digest_of(name, sizeof name), layer;
+    AUTO_DRAFT draft = {0};
+    if (!store_recall(store, &recipe, &layer) &&
+        !(draft_start(store, &draft, error) &&
+          draft_add_link(&draft, "verify", OWN_PATH VERIFY_PATH, error) &&
+          seal(&draft, &recipe, &layer, error)))
+        return false;
+    layers_add(layers, LAYER_BASE, &layer);
     return true;
 }
 

@@ -5,12 +5,18 @@
 
 #define HOME_PATH "/home/agent"
 #define DEFAULT_WORKDIR "/workspace"
+#define AGENT_PATH "/agent"
+#define VERIFY_PATH "/verify"
+#define OWN_PATH "/run/trialbox" /* init can write here */
 
 /* The `system` base: a made-up /etc beside the host's /usr. Only world-readable files get in. */
 bool base_add_system(Store *store, Layers *layers, Error *error);
 /* The folders that uid 1000 owns, and the mount points of the workspace and the shared folders. */
 bool base_add_folders(Store *store, const char *workdir, const Strings *shared, Layers *layers,
                       Error *error);
+/* For a verifier in the agent's sandbox, whose init can't write to /: a link from /verify to a
+ * folder under OWN_PATH that is not there yet. */
+bool base_add_verify_link(Store *store, Layers *layers, Error *error);
 /* The variables that every command starts with. */
 void base_add_variables(Strings *variables, bool root);
 /* Whether an absolute path can hold a user's files, or is hidden by a mount of the sandbox's. */

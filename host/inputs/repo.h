@@ -25,6 +25,8 @@ typedef struct {
 bool repo_resolve(Store *store, const Repo *repo, const char *base, RepoPin *pin, Error *error);
 void repo_pin_free(RepoPin *pin);
 
+/* Finds the layer of `pin->commit` without its origin. */
+bool repo_recall(const Store *store, const Repo *repo, const RepoPin *pin, Digest *layer);
 /* Makes the layer, with submodules, unless the store has it. */
 bool repo_snapshot(Store *store, const Repo *repo, const RepoPin *pin, Digest *layer, Error *error);
 

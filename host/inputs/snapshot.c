@@ -200,6 +200,11 @@ static Digest recipe_of(const Repo *repo, const RepoPin *pin) {
     return hasher_finish(&hasher);
 }
 
+bool repo_recall(const Store *store, const Repo *repo, const RepoPin *pin, Digest *layer) {
+    Digest recipe = recipe_of(repo, pin);
+    return store_recall(store, &recipe, layer);
+}
+
 bool repo_snapshot(Store *store, const Repo *repo, const RepoPin *pin, Digest *layer,
                    Error *error) {
     Digest recipe = recipe_of(repo, pin);

@@ -1,0 +1,112 @@
+/* `trialbox resume` and `trialbox regrade`: more work on a run that exists. */
+#include "cli/run.h"
+#include "results/run_folder.h"
+
+#include <inttypes.h>
+
+static bool is_error(const Run *run, uint64_t index, const struct Outcome *outcome) {
+    (void)run, (void)index;
+    return outcome->status == STATUS_ERROR;
+}
+
+static int resume_run(const Arguments *arguments, Error *error) {
+    const char *folder = arguments->operands.items[0];
+    AUTO_JSON *recorded = run_folder_read_plan(folder, error);
+    AUTO_PLAN plan = {0};
+    AUTO_RUN run = {.plan = &plan, .has_leftovers = true};
+    AUTO(progress_free) Progress progress = {0};
+    if (recorded && json_get(recorded, "regrades") && option_given(arguments, "retry-errors")) {
+        error_set(error, "%s was graded again, and new trials would get the old verifiers", folder);
+        return -1;
+    }
+    if (!recorded || !record_reopen(&run.record, folder, error) ||
+        !plan_reopen(&plan, folder, recorded, NULL, error) || !pin_and_tell(&plan, error) ||
+        !sources_save(&plan.sources, folder, error) ||
+        !progress_read(folder, plan_total(&plan), &progress, error))
+        return -1;
+    progress_skip(&progress, &run, option_given(arguments, "retry-errors") ? is_error : NULL);
+    return run_and_sum_up(arguments, &run, recorded, error);
+}
+
+static bool can_regrade(const Run *run, uint64_t index, const struct Outcome *outcome) {
+    const Verifier *verifier =
+        plan_verifier(run->plan, run->plan->tasks[plan_trial(run->plan, index).task]);
+    return outcome->agent_finished && verifier && !verifier->same_sandbox;
+}
+
+/* The changes mean something only on the files that the agent began with. */
+static bool check_same_start(const Plan *plan, const cJSON *recorded, Error *error) {
+    const char *before = json_text(json_get(recorded, "pins"), "start", "");
+    return same_text(before, pins_get(&plan->pins, "start")) ||
+           fail(error, "the experiment's repos or fixtures are not those that the run began with; "
+                       "only verifiers may change");
+}
+
+static bool note_regrade(const Run *run, cJSON *recorded, Error *error) {
+    cJSON *regrades = json_get(recorded, "regrades"), *entry = cJSON_CreateObject();
+    json_set_text(entry, "created", format_now().text);
+    json_set(entry, "pins", pins_to_json(&run->plan->pins));
+    cJSON_AddItemToArray(regrades ? regrades : cJSON_AddArrayToObject(recorded, "regrades"), entry);
+    return sources_save(&run->plan->sources, run->record.folder, error) &&
+           record_write_plan(&run->record, recorded, error);
+}
+
+static int regrade_run(const Arguments *arguments, Error *error) {
+    const char *folder = arguments->operands.items[0];
+    AUTO_JSON *recorded = run_folder_read_plan(folder, error);
+    const char *file = option_text(arguments, "file", json_text(recorded, "file", ""));
+    AUTO_PLAN plan = {0};
+    AUTO_RUN run = {.plan = &plan};
+    AUTO(progress_free) Progress progress = {0};
+    if (!recorded || !record_reopen(&run.record, folder, error) ||
+        !plan_reopen(&plan, folder, recorded, file, error) || !pin_and_tell(&plan, error) ||
+        !check_same_start(&plan, recorded, error) ||
+        !progress_read(folder, plan_total(&plan), &progress, error))
+        return -1;
+    for (uint64_t index = 0; index < progress.total; index++) {
+        if (!progress.outcomes[index].recorded) {
+            error_set(error, "%s is not finished; `trialbox resume` it first", folder);
+            return -1;
+        }
+    }
+    progress_skip(&progress, &run, can_regrade);
+    run.row_offsets = progress.offsets;
+    if (tally_done(&run.view.tally))
+        fprintf(stderr,
+                "trialbox: %" PRIu64
+                " trials keep their grade: their agent did not finish, or their "
+                "verifier is missing or needs the agent's own sandbox\n",
+                tally_done(&run.view.tally));
+    return note_regrade(&run, recorded, error) ? run_and_sum_up(arguments, &run, recorded, error)
+                                               : -1;
+}
+
+static const Command resume = {
+    .name = "resume",
+    .operands = "DIR",
+    .summary = "Run the trials that a run still lacks",
+    .details = "It uses the experiment, commits and fixtures as they were when the run began.",
+    .group = GROUP_RUN,
+    .operands_min = 1,
+    .operands_max = 1,
+    .options = (const Option[]){JOBS_OPTION,
+                                {"retry-errors", NULL, "also run again those that were errors", 0},
+                                {0}},
+    .run = resume_run,
+};
+
+static const Command regrade = {
+    .name = "regrade",
+    .operands = "DIR",
+    .summary = "Grade a run's recorded changes again, with the verifiers as they are now",
+    .details = "No agent runs, and the earlier grades are kept.",
+    .group = GROUP_RUN,
+    .operands_min = 1,
+    .operands_max = 1,
+    .options =
+        (const Option[]){JOBS_OPTION, {"file", "FILE", "the experiment, if it has moved", 0}, {0}},
+    .run = regrade_run,
+};
+
+REGISTER(resume)
+REGISTER(regrade)

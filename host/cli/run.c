@@ -1,0 +1,145 @@
+/* `trialbox run` and `trialbox check`. */
+#include "cli/run.h"
+
+#include "base/files.h"
+#include "cli/summary.h"
+
+#include <ctype.h>
+#include <time.h>
+
+#define SELECTION_OPTIONS                                                                          \
+    {"task", "ID", "only these tasks; a pattern such as 'sort-*' works; may be repeated", 0},      \
+        {"tag", "TAG", "only tasks with this tag", 0},                                             \
+        {"agent", "ID", "only arms of this agent", 0},                                             \
+        {"model", "NAME", "only arms of this model", 0},                                           \
+        {"treatment", "ID", "only arms of this treatment", 0},                                     \
+        {"limit", "N", "only the first N tasks", 0}, {                                             \
+        "trials", "N", "repeat each task and arm N times", 0                                       \
+    }
+
+bool pin_and_tell(Plan *plan, Error *error) {
+    if (!plan_pin(plan, error))
+        return false;
+    for (size_t i = 0; i < plan->notices.count; i++)
+        text_print(stderr, "trialbox: %s\n", plan->notices.items[i]);
+    return true;
+}
+
+static bool open_plan(const Arguments *arguments, Plan *plan, Error *error) {
+    Selection selection = {.tasks = option_values(arguments, "task"),
+                           .tags = option_values(arguments, "tag"),
+                           .agents = option_values(arguments, "agent"),
+                           .models = option_values(arguments, "model"),
+                           .treatments = option_values(arguments, "treatment")};
+    return option_count(arguments, "limit", &selection.task_limit, error) &&
+           option_count(arguments, "trials", &selection.repeats, error) &&
+           plan_open(plan, arguments->operands.items[0], &selection, error) &&
+           pin_and_tell(plan, error);
+}
+
+int run_and_sum_up(const Arguments *arguments, Run *run, const cJSON *recorded, Error *error) {
+    if (!option_count(arguments, "jobs", &run->jobs, error) || !run_trials(run, error))
+        return -1;
+    const Tally *tally = &run->view.tally;
+    bool finished = tally_done(tally) == plan_total(run->plan);
+    if (!summary_print(run->record.folder, finished, error))
+        return -1;
+    view_print_label(json_get(recorded, "label"));
+    if (run->signal)
+        return 128 + run->signal;
+    return summary_check_rate(arguments, run->record.folder, error)
+               ? !finished || tally->of[STATUS_ERROR]
+               : -1;
+}
+
+/* runs/NAME-DATE-TIME, and a number after that if it is taken. */
+static char *default_folder(const char *name) {
+    char stamp[32];
+    struct tm parts;
+    strftime(stamp, sizeof stamp, "%Y%m%d-%H%M%S", localtime_r(&(time_t){time(NULL)}, &parts));
+    AUTO_FREE char *plain = format_text("%.60s", name);
+    for (char *c = plain; *c; c++)
+        if (!isalnum((unsigned char)*c) && *c != '_')
+            *c = '-';
+    char *folder = format_text("runs/%s-%s", plain, stamp);
+    for (int number = 2; access(folder, F_OK) == 0; number++) {
+        free(folder);
+        folder = format_text("runs/%s-%s-%d", plain, stamp, number);
+    }
+    return folder;
+}
+
+static bool spends_money(const Plan *plan) {
+    for (size_t i = 0; i < plan->arm_count; i++)
+        if (plan->arms[i].agent->provider)
+            return true;
+    return false;
+}
+
+static int run_experiment(const Arguments *arguments, Error *error) {
+    AUTO_PLAN plan = {0};
+    AUTO_RUN run = {.plan = &plan};
+    if (!option_count(arguments, "jobs", &run.jobs, error) ||
+        !summary_check_rate(arguments, NULL, error) || !open_plan(arguments, &plan, error))
+        return -1;
+    if (spends_money(&plan) && !option_given(arguments, "no-solve") &&
+        !solve_tasks(&plan, run.jobs, true, error)) {
+        error_add_context(error, "nothing was spent (--no-solve runs it anyway)");
+        return -1;
+    }
+    AUTO_FREE char *fallback = default_folder(plan.experiment.name);
+    AUTO_JSON *recorded = plan_to_json(&plan);
+    if (!record_create(&run.record, option_text(arguments, "out", fallback), error) ||
+        !sources_save(&plan.sources, run.record.folder, error) ||
+        !record_write_plan(&run.record, recorded, error))
+        return -1;
+    return run_and_sum_up(arguments, &run, recorded, error);
+}
+
+static int check_experiment(const Arguments *arguments, Error *error) {
+    AUTO_PLAN plan = {0};
+    uint64_t jobs = 0;
+    if (!option_count(arguments, "jobs", &jobs, error) || !open_plan(arguments, &plan, error))
+        return -1;
+    AUTO_JSON *recorded = plan_to_json(&plan);
+    plan_print(&plan, stdout);
+    view_print_label(json_get(recorded, "label"));
+    return !option_given(arguments, "solve") || solve_tasks(&plan, jobs, false, error) ? 0 : -1;
+}
+
+static const Command run = {
+    .name = "run",
+    .operands = "FILE",
+    .summary = "Run an experiment",
+    .details = "It exits with 0 when every trial finished and none was an error.",
+    .group = GROUP_RUN,
+    .operands_min = 1,
+    .operands_max = 1,
+    .options =
+        (const Option[]){
+            {"out", "DIR", "the run's folder (default: runs/NAME-DATE-TIME)", 'o'},
+            JOBS_OPTION,
+            SELECTION_OPTIONS,
+            {"fail-under", "RATE", "exit with 1 if an arm's pass rate is lower, as in 80%", 0},
+            {"no-solve", NULL, "spend money without first proving the tasks", 0},
+            {0}},
+    .run = run_experiment,
+};
+
+static const Command check = {
+    .name = "check",
+    .operands = "FILE",
+    .summary = "Validate an experiment and print its plan",
+    .group = GROUP_RUN,
+    .operands_min = 1,
+    .operands_max = 1,
+    .options =
+        (const Option[]){{"solve", NULL, "prove that solutions pass and doing nothing fails", 0},
+                         JOBS_OPTION,
+                         SELECTION_OPTIONS,
+                         {0}},
+    .run = check_experiment,
+};
+
+REGISTER(run)
+REGISTER(check)

@@ -1,0 +1,76 @@
+/* The trials that a run consists of, and what each starts from. */
+#pragma once
+
+#include "plan/experiment.h"
+
+typedef struct {
+    const Agent *agent;
+    const char *model; /* or NULL */
+    const Treatment *treatment;
+} Arm;
+
+/* Patterns as in a shell. An empty list keeps everything. */
+typedef struct {
+    const Strings *tasks, *tags, *agents, *models, *treatments;
+    uint64_t task_limit, repeats; /* 0 for no change */
+} Selection;
+
+/* The layers of one task under one treatment. */
+typedef struct {
+    Layers start, verifier, solution;
+} Footing;
+
+typedef struct {
+    const Site *site;
+    Store store;
+    Pins pins;
+    Sources sources;
+    Script script;
+    Experiment experiment;
+
+    const Task **tasks;
+    Arm *arms;
+    size_t task_count, arm_count;
+    uint64_t repeats;
+
+    Footing *footings;    /* for each of `tasks`, for each treatment of the experiment */
+    Layers *agent_layers; /* for each agent of the experiment */
+    Strings notices;      /* for the user, before the run */
+} Plan;
+
+#define AUTO_PLAN AUTO(plan_close) Plan
+
+typedef struct {
+    uint64_t index;
+    size_t task; /* among the plan's */
+    const Arm *arm;
+    uint64_t repeat; /* from 1 */
+} PlannedTrial;
+
+/* plan.c. Loads an experiment file, and chooses among its tasks and arms. */
+bool plan_open(Plan *plan, const char *file, const Selection *selection, Error *error);
+/* Loads a run's experiment, with the tasks, arms and pins in its run.json. It reads the run's own
+ * copies of the files, unless `file` names the experiment as it is now, for its verifiers. */
+bool plan_reopen(Plan *plan, const char *run_folder, const cJSON *recorded, const char *file,
+                 Error *error);
+void plan_close(Plan *plan);
+
+uint64_t plan_total(const Plan *plan);
+PlannedTrial plan_trial(const Plan *plan, uint64_t index);
+/* Merged, and with the defaults filled in. `task` and `treatment` may be NULL. */
+Environment plan_environment(const Plan *plan, const Task *task, const Treatment *treatment);
+const Verifier *plan_verifier(const Plan *plan, const Task *task); /* NULL if it has none */
+uint64_t plan_verify_time(const Plan *plan, const Verifier *verifier,
+                          const Environment *environment);
+const Footing *plan_footing(const Plan *plan, size_t task, const Treatment *treatment);
+
+/* pin.c. Puts every input into the store, so that whatever is wrong with one shows now. */
+bool plan_pin(Plan *plan, Error *error);
+
+/* describe.c */
+cJSON *plan_to_json(const Plan *plan); /* run.json */
+void plan_print(const Plan *plan, FILE *out);
+/* What the trials of a task depend on, but for the code of Lua functions and the system base. */
+void plan_hash_task(const Plan *plan, size_t task, Hasher *hasher);
+Digest plan_digest(const Plan *plan);
+Digest plan_start_digest(const Plan *plan); /* of the workspaces that its trials start with */

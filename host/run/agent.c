@@ -1,0 +1,173 @@
+/* The agent's part of a trial. */
+#include "inputs/base.h"
+#include "run/trial.h"
+
+#include <inttypes.h>
+
+/* An agent that sends no message answers with its standard output: the end of it, if it is long. */
+static void keep_as_answer(Trial *trial, const char *data, size_t length) {
+    Buffer *answer = &trial->answer;
+    buffer_add(answer, data, length);
+    if (answer->length > 2 * ANSWER_SIZE_MAX)
+        buffer_drop_front(answer, answer->length - ANSWER_SIZE_MAX);
+}
+
+void agent_take_output(Trial *trial, Stream stream, const char *data, size_t length) {
+    if (stream == STREAM_STEPS)
+        steps_take_bytes(trial, data, length);
+    else
+        files_add_output(trial, (TrialFile)stream, data, length);
+    if (stream == STREAM_STDOUT && !trial->has_message)
+        keep_as_answer(trial, data, length);
+}
+
+void agent_note_end(Trial *trial, const CommandResult *result) {
+    const uint64_t *dropped = result->reply.dropped;
+    if (dropped[STREAM_STDOUT] || dropped[STREAM_STDERR])
+        row_note_limit(trial, "output");
+    if (dropped[STREAM_STEPS])
+        row_note_limit(trial, "steps");
+    if ((trial->disk_full = result->reply.disk_full))
+        row_note_limit(trial, "disk");
+}
+
+static bool run_command(Trial *trial, const Strings *argv, Error *error) {
+    SandboxCommand command = trial_command(trial, argv);
+    command.flags = RUN_STEPS | (trial->verifier && trial->verifier->same_sandbox ? 0 : RUN_ALONE);
+    command.input = trial->prompt.data;
+    command.input_length = trial->prompt.length;
+    CommandResult result;
+    if (!trial_run_command(trial, &command, &result, error))
+        return false;
+    int code = result.reply.exit_code;
+    agent_note_end(trial, &result);
+    json_set_number(trial->row, "exit_code", code);
+    if (code == 126 || code == 127)
+        row_add_friction(trial, "the agent's command ended as one that is missing or can't be run");
+    return true;
+}
+
+/* Text that the function returns is its last message. */
+static bool call_function(Trial *trial, int function, Error *error) {
+    AUTO_CALL call = {0};
+    hooks_begin_call(trial, function, &call);
+    if (!call_run(&call, 1, error) && !call.overdue)
+        return fail_within(error, "agent %s", trial->arm->agent->id);
+    if (sandbox_is_lost(trial->sandbox))
+        return fail(error, "the sandbox was ended from outside, or ran out of memory");
+    if (!call.overdue && cJSON_IsNull(json_get(trial->row, "exit_code")))
+        json_set_number(trial->row, "exit_code", 0);
+    if (!call.overdue && lua_type(call.lua, -1) == LUA_TSTRING) {
+        cJSON *step = cJSON_CreateObject();
+        json_set_text(step, "kind", "message");
+        json_set(step, "text", value_to_json(call.lua, -1, error));
+        if (!steps_add(trial, step, error))
+            return false;
+    }
+    return (trial->verifier && trial->verifier->same_sandbox) ||
+           sandbox_end_processes(trial->sandbox, error);
+}
+
+static void set_variables(Trial *trial) {
+    const Agent *agent = trial->arm->agent;
+    Strings *variables = &trial->variables;
+    environment_add_variables(&trial->environment, variables);
+    if (agent->files.count) {
+        AUTO_FREE char *path =
+            format_text("%s:" AGENT_PATH, strings_get_variable(variables, "PATH"));
+        strings_set_variable(variables, "PATH", path);
+    }
+    strings_merge_variables(variables, &agent->variables);
+    strings_merge_variables(variables, &trial->arm->treatment->gives.environment.variables);
+    AUTO_FREE char *repeat = format_text("%" PRIu64, trial->planned.repeat);
+    strings_set_variable(variables, "TRIALBOX_TASK", trial->task->id);
+    strings_set_variable(variables, "TRIALBOX_TRIAL", repeat);
+    strings_set_variable(variables, "TRIALBOX_STEPS", STEPS_PATH);
+    if (trial->arm->model)
+        strings_set_variable(variables, "TRIALBOX_MODEL", trial->arm->model);
+}
+
+static bool start(Trial *trial, Error *error) {
+    const Plan *plan = trial->run->plan;
+    const Agent *agent = trial->arm->agent;
+    AUTO(layers_free) Layers more = {0};
+    if (agent->files.count)
+        layers_add_all(&more, &plan->agent_layers[agent - plan->experiment.agents]);
+    if (agent->solves)
+        hidden_add_mountable(&more, &trial->footing->solution);
+    uint64_t time = trial->environment.limits.of[TIME];
+    if (trial->verifier && trial->verifier->same_sandbox)
+        time += plan_verify_time(plan, trial->verifier, &trial->environment);
+    set_variables(trial);
+    return trial_start_sandbox(trial, &more, time, error) &&
+           (!agent->solves || hidden_plant(trial, &trial->footing->solution, true, error));
+}
+
+static const char *how_it_ended(const Trial *trial, const Usage *usage) {
+    bool lost = sandbox_is_lost(trial->sandbox);
+    if (trial->stopped)
+        return trial->stopped;
+    if (trial->timed_out)
+        return "timeout";
+    if (usage->oom_kills && (lost || json_number(trial->row, "exit_code", 1) != 0))
+        return "memory";
+    return trial->disk_full ? "disk" : "exit";
+}
+
+static void note_usage(Trial *trial, const Usage *usage) {
+    json_set_text(trial->row, "ended", how_it_ended(trial, usage));
+    json_set_number(trial->row, "seconds", (double)(clock_now() - trial->began) / SECOND);
+    json_set_number(trial->row, "cpu_seconds", (double)(uint64_t)(usage->cpu_seconds * 1e6) / 1e6);
+    json_set_number(trial->row, "peak_memory", (double)usage->peak_memory);
+    if (trial->timed_out)
+        row_note_limit(trial, "time");
+    if (usage->oom_kills)
+        row_note_limit(trial, "memory");
+    if (usage->refused_forks)
+        row_note_limit(trial, "pids");
+}
+
+static bool act(Trial *trial, Error *error) {
+    const Agent *agent = trial->arm->agent;
+    const Action *action = agent->solves ? &trial->task->solution.run : &agent->run;
+    trial->phase = PHASE_AGENT;
+    trial->line->state = "running";
+    json_set_text(trial->row, "started", format_now().text);
+    trial->began = clock_now();
+    hooks_call(trial, ON_START, NULL);
+    trial->deadline = clock_now() + trial->environment.limits.of[TIME];
+    if (trial->failed || trial->stopped)
+        return true;
+    return action->function ? call_function(trial, action->function, error)
+                            : run_command(trial, &action->argv, error);
+}
+
+bool agent_work(Trial *trial, Error *error) {
+    if (!start(trial, error))
+        return false;
+    bool acted = act(trial, error);
+    steps_finish(trial);
+    Buffer *answer = &trial->answer;
+    buffer_drop_front(answer, answer->length - smaller(answer->length, ANSWER_SIZE_MAX));
+    files_add(trial, FILE_ANSWER, answer->data, answer->length);
+    Usage usage;
+    Error unmeasured;
+    if (!sandbox_measure(trial->sandbox, &usage, acted ? error : &unmeasured))
+        return false;
+    note_usage(trial, &usage);
+    /* What still runs would keep a verifier in this sandbox from starting. */
+    if (acted && (usage.refused_forks || usage.oom_kills))
+        acted = sandbox_end_processes(trial->sandbox, error);
+    if (acted && !trial->failed)
+        acted = changes_collect(trial, error);
+    /* An agent that used up its memory may take init with it. Its changes are gone, by its own
+     * doing. */
+    if (acted || !sandbox_is_lost(trial->sandbox) ||
+        !sandbox_measure(trial->sandbox, &usage, &unmeasured) || !usage.oom_kills)
+        return acted;
+    note_usage(trial, &usage);
+    files_discard(trial, FILE_CHANGES);
+    row_note_limit(trial, "changes");
+    json_set_number(trial->row, "changed_files", 0);
+    return true;
+}

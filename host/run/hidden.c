@@ -1,0 +1,69 @@
+/* Files that a sandbox must not have from its start, or that must lie over the agent's changes, are
+ * sent to init in place of being mounted. */
+#include "base/files.h"
+#include "inputs/base.h"
+#include "run/trial.h"
+
+#include <time.h>
+
+typedef struct {
+    const Trial *trial;
+    const Layers *layers;
+    bool workspace;
+    FILE *stream;
+} Sending;
+
+/* Where init is not root, /verify is a link to a folder that it can write. */
+static const char *verify_folder(const Trial *trial) {
+    return trial->environment.root == YES ? &VERIFY_PATH[1] : &(OWN_PATH VERIFY_PATH)[1];
+}
+
+static bool send_visit(Visit *visit, void *context, Error *error) {
+    const Sending *sending = context;
+    Entry *entry = &visit->entry;
+    const char *within = sending->workspace ? NULL : path_within(entry->path, &VERIFY_PATH[1]);
+    visit->skip = same_text(visit->name, ".git");
+    if (visit->skip || (entry->kind == ENTRY_FOLDER && !sending->workspace && !within))
+        return true;
+    if (within) {
+        AUTO_FREE char *path = path_join(verify_folder(sending->trial), within);
+        snprintf(entry->path, sizeof entry->path, "%s", path);
+    }
+    /* Newer than anything that the agent built from the file that it replaces. */
+    entry->time = ((uint64_t)time(NULL) + 1) * 1000000000;
+    return visit_write(visit, sending->stream, error);
+}
+
+static bool send_layers(FILE *stream, void *context, Error *error) {
+    Sending *sending = context;
+    sending->stream = stream;
+    if (!sending->workspace) {
+        Entry planted;
+        entry_describe(&planted, ENTRY_DELETED, verify_folder(sending->trial), &(struct stat){0});
+        tree_write_entry(stream, &planted);
+    }
+    for (size_t i = 0; i < sending->layers->count; i++) {
+        const struct Layer *layer = &sending->layers->items[i];
+        AUTO_FREE char *path = store_layer_path(&sending->trial->run->plan->store, &layer->name);
+        if ((layer->kind == LAYER_WORK) == sending->workspace &&
+            !tree_walk(AT_FDCWD, path, "", send_visit, sending, error))
+            return false;
+    }
+    return true;
+}
+
+void hidden_add_mountable(Layers *mountable, const Layers *layers) {
+    for (size_t i = 0; i < layers->count; i++)
+        if (layers->items[i].kind != LAYER_WORK)
+            layers_add(mountable, layers->items[i].kind, &layers->items[i].name);
+}
+
+bool hidden_plant(Trial *trial, const Layers *layers, bool workspace, Error *error) {
+    size_t i = 0;
+    while (i < layers->count && layers->items[i].kind != LAYER_WORK)
+        i++;
+    return (workspace && i == layers->count) ||
+           sandbox_plant(trial->sandbox, workspace ? trial->environment.workdir : "/", true,
+                         send_layers, &(Sending){trial, layers, workspace, NULL}, error) ||
+           fail_within(error, "can't put the hidden files in place");
+}

@@ -1,0 +1,44 @@
+/* Calls from a trial into its plugins. */
+#include "run/trial.h"
+
+#define HOOK_TIME (5 * MINUTE)
+#define COMPUTE_MAX (10 * SECOND)
+
+static const char *const event_names[HOOK_EVENT_COUNT] = {"on_start", "on_step", "on_finish"};
+
+/* A trial with a short time limit does not wait long for a plugin that loops. */
+static void begin_call(Trial *trial, int function, uint64_t deadline, Call *call) {
+    call_begin(&trial->run->plan->script, function, deadline, call);
+    call->compute_max = smaller(COMPUTE_MAX, trial->environment.limits.of[TIME] + SECOND);
+}
+
+void hooks_call(Trial *trial, HookEvent event, const cJSON *argument) {
+    const Experiment *experiment = &trial->run->plan->experiment;
+    for (size_t i = 0; i < experiment->hook_count && !trial->run->without_hooks; i++) {
+        int function = experiment->hooks[i].functions[event];
+        if (!function || (trial->failed && event != ON_FINISH))
+            continue;
+        AUTO_CALL call = {0};
+        Error error;
+        begin_call(trial, function, clock_now() + HOOK_TIME, &call);
+        lua_trial_push(call.lua, trial);
+        if (argument)
+            value_push(call.lua, argument);
+        trial->in_hook = true;
+        if (!call_run(&call, 0, &error)) {
+            error_add_context(&error, "hooks[%zu].%s", i + 1, event_names[event]);
+            trial_fail(trial, &error);
+        }
+        trial->in_hook = false;
+    }
+}
+
+void hooks_begin_call(Trial *trial, int function, Call *call) {
+    begin_call(trial, function, trial->deadline, call);
+    lua_sandbox_push(call->lua, trial);
+    lua_trial_push(call->lua, trial);
+    lua_pushlstring(call->lua, buffer_text(&trial->answer), trial->answer.length);
+    lua_setfield(call->lua, -2, "answer");
+    value_push(call->lua, json_get(trial->row, "ignored_changes"));
+    lua_setfield(call->lua, -2, "ignored_changes");
+}

@@ -1,0 +1,251 @@
+/* The `sandbox` that an agent's or a verifier's function gets. */
+#include "base/files.h"
+#include "run/trial.h"
+
+#define RESULT_STEP_MAX (16 * KIB)
+#define READ_MAX (256 * MIB)
+
+typedef struct {
+    Buffer input;
+    Strings variables;
+    char *folder;
+    uint64_t time;
+    int on_line;
+    bool quiet, is_agent;
+} RunOptions;
+
+typedef struct {
+    Trial *trial;
+    lua_State *lua;
+    Strings argv;
+    RunOptions options;
+    SandboxCommand plain; /* the trial's own, which records */
+    Buffer outputs[2];
+    size_t line_start; /* in standard output, of what on_line has not seen */
+} Running;
+
+static void running_free(Running *running) {
+    strings_free(&running->argv);
+    buffer_free(&running->options.input);
+    strings_free(&running->options.variables);
+    free(running->options.folder);
+    if (running->options.on_line)
+        luaL_unref(running->lua, LUA_REGISTRYINDEX, running->options.on_line);
+    buffer_free(&running->outputs[0]);
+    buffer_free(&running->outputs[1]);
+}
+
+static Trial *check_sandbox(lua_State *lua) {
+    Trial *trial = lua_trial_check(lua);
+    if (trial->fiber != fiber_current() || trial->in_hook || trial->sandbox_busy ||
+        trial->phase == PHASE_DONE)
+        script_raise(
+            lua, &(Error){"a sandbox serves only its own agent or verifier, one call at a time"});
+    lua_trial_check_going(lua, trial);
+    return trial;
+}
+
+/* After each wait. A sandbox that is lost ends the call; any other error is the plugin's to catch.
+ */
+static int conclude(lua_State *lua, Trial *trial, bool done, const Error *error, int results) {
+    call_note_wait();
+    if (!trial->sandbox)
+        trial_fail(trial, error);
+    lua_trial_check_going(lua, trial);
+    return done ? results : script_raise(lua, error);
+}
+
+static void pass_lines(Running *running, bool to_the_end) {
+    Trial *trial = running->trial;
+    const Buffer *output = &running->outputs[STREAM_STDOUT];
+    while (running->options.on_line && running->line_start < output->length && !trial->failed) {
+        const char *line = output->data + running->line_start;
+        const char *end = memchr(line, '\n', output->length - running->line_start);
+        if (!end && !to_the_end)
+            return;
+        size_t length = end ? (size_t)(end - line) : output->length - running->line_start;
+        running->line_start += length + 1;
+        AUTO_CALL call = {0};
+        Error error;
+        call_begin(script_of(running->lua), running->options.on_line, trial->deadline, &call);
+        lua_pushlstring(call.lua, line, length);
+        if (!call_run(&call, 0, &error) && !call.overdue)
+            trial_fail(trial, &error);
+    }
+}
+
+static bool goes_on(void *context) {
+    const Running *running = context;
+    return running->plain.on_wake(running->trial);
+}
+
+static bool take_output(void *context, Stream stream, const char *data, size_t length) {
+    Running *running = context;
+    if (running->options.is_agent ||
+        (running->trial->phase == PHASE_VERIFIER && !running->options.quiet))
+        running->plain.on_output(running->trial, stream, data, length);
+    if (stream != STREAM_STEPS)
+        buffer_add(&running->outputs[stream], data, length);
+    if (stream == STREAM_STDOUT && memchr(data, '\n', length))
+        pass_lines(running, false);
+    return goes_on(running);
+}
+
+static bool read_arguments(Running *running, Error *error) {
+    static const Field fields[] = {
+        {"stdin", read_bytes, offsetof(RunOptions, input), false},
+        {"env", read_variables, offsetof(RunOptions, variables), false},
+        {"cwd", read_name, offsetof(RunOptions, folder), false},
+        {"time", read_duration, offsetof(RunOptions, time), false},
+        {"on_line", read_function, offsetof(RunOptions, on_line), false},
+        {"quiet", read_flag, offsetof(RunOptions, quiet), false},
+        {"agent", read_flag, offsetof(RunOptions, is_agent), false},
+        {0},
+    };
+    lua_State *lua = running->lua;
+    Reader reader = {.lua = lua, .error = error};
+    strings_add_all(&running->options.variables, &running->trial->variables);
+    lua_settop(lua, 3);
+    bool sound = lua_isnil(lua, 3) || read_fields(&reader, fields, &running->options);
+    lua_settop(lua, 2);
+    sound = sound && read_command(&reader, &running->argv);
+    buffer_free(&reader.path);
+    running->options.is_agent = running->options.is_agent && running->trial->phase == PHASE_AGENT;
+    return sound || fail_within(error, "sandbox:run");
+}
+
+static void add_tool_step(Trial *trial, const char *tool, const Buffer *text,
+                          const CommandResult *result) {
+    Error ignored;
+    cJSON *step = cJSON_CreateObject();
+    size_t skipped = text->length - smaller(text->length, RESULT_STEP_MAX);
+    json_set_text(step, "kind", result ? "tool_result" : "tool_call");
+    json_set_text(step, "tool", tool);
+    json_set(step, "text", json_new_text(buffer_text(text) + skipped, text->length - skipped));
+    if (result) {
+        json_set_number(step, "exit_code", result->reply.exit_code);
+        json_set(step, "is_error", cJSON_CreateBool(result->reply.exit_code));
+    }
+    steps_add(trial, step, &ignored);
+    files_flush(trial, FILE_STEPS);
+}
+
+static void push_result(const Running *running, const CommandResult *result) {
+    lua_State *lua = running->lua;
+    lua_createtable(lua, 0, 5);
+    for (Stream stream = 0; stream < LENGTH(running->outputs); stream++) {
+        lua_pushlstring(lua, buffer_text(&running->outputs[stream]),
+                        running->outputs[stream].length);
+        lua_setfield(lua, -2, stream == STREAM_STDOUT ? "stdout" : "stderr");
+    }
+    lua_pushinteger(lua, result->reply.exit_code);
+    lua_setfield(lua, -2, "exit_code");
+    lua_pushboolean(lua, !result->reply.exit_code);
+    lua_setfield(lua, -2, "ok");
+    lua_pushboolean(lua, result->timed_out);
+    lua_setfield(lua, -2, "timed_out");
+}
+
+static bool run_command(lua_State *lua, Trial *trial, Error *error) {
+    AUTO(running_free) Running running = {.trial = trial, .lua = lua};
+    const RunOptions *options = &running.options;
+    if (!read_arguments(&running, error))
+        return false;
+    bool as_tool = trial->phase == PHASE_AGENT && !options->quiet && !options->is_agent;
+    AUTO_BUFFER text = {0};
+    for (size_t i = lua_istable(lua, 2) ? 0 : 2; as_tool && i < running.argv.count; i++)
+        buffer_printf(&text, "%s%s", text.length ? " " : "", running.argv.items[i]);
+    if (as_tool)
+        add_tool_step(trial, "run", &text, NULL);
+
+    AUTO_FREE char *folder =
+        path_join(trial->environment.workdir, options->folder ? options->folder : "");
+    SandboxCommand command = running.plain = trial_command(trial, &running.argv);
+    command.variables = &options->variables;
+    command.folder = folder;
+    command.flags = options->is_agent ? RUN_STEPS : 0;
+    command.input = options->input.data;
+    command.input_length = options->input.length;
+    command.deadline =
+        smaller(trial->deadline, options->time ? clock_now() + options->time : NEVER);
+    command.on_output = take_output;
+    command.on_wake = goes_on;
+    command.context = &running;
+    CommandResult result;
+    /* A hook may have stopped the trial at the sight of this command. It must then not run. */
+    if (!goes_on(&running) || !trial_run_command(trial, &command, &result, error))
+        return !goes_on(&running);
+    pass_lines(&running, true);
+    if (trial->phase == PHASE_AGENT)
+        agent_note_end(trial, &result);
+    if (options->is_agent)
+        json_set_number(trial->row, "exit_code", result.reply.exit_code);
+    push_result(&running, &result);
+    buffer_add(&running.outputs[0], running.outputs[1].data, running.outputs[1].length);
+    if (as_tool)
+        add_tool_step(trial, "run", &running.outputs[0], &result);
+    return true;
+}
+
+static int run(lua_State *lua) {
+    Trial *trial = check_sandbox(lua);
+    Error error;
+    return conclude(lua, trial, run_command(lua, trial, &error), &error, 1);
+}
+
+static bool push_file(lua_State *lua, Trial *trial, const char *name, Error *error) {
+    AUTO_FREE char *path = path_join(trial->environment.workdir, name);
+    AUTO_BUFFER contents = {0};
+    if (!sandbox_read(trial->sandbox, path, READ_MAX, &contents, error))
+        return false;
+    lua_pushlstring(lua, buffer_text(&contents), contents.length);
+    return true;
+}
+
+/* A file that the agent did not make is an answer and not an error, so this returns nil and why. */
+static int read_file(lua_State *lua) {
+    Trial *trial = check_sandbox(lua);
+    Error error;
+    if (push_file(lua, trial, luaL_checkstring(lua, 2), &error))
+        return conclude(lua, trial, true, &error, 1);
+    lua_pushnil(lua);
+    lua_pushstring(lua, error.text);
+    return conclude(lua, trial, true, &error, 2);
+}
+
+static bool send_file(Trial *trial, const char *name, const char *data, size_t length,
+                      Error *error) {
+    AUTO_FREE char *path = path_join(trial->environment.workdir, name);
+    return sandbox_write(trial->sandbox, path, data, length, error);
+}
+
+static int write_file(lua_State *lua) {
+    Trial *trial = check_sandbox(lua);
+    size_t length;
+    const char *name = luaL_checkstring(lua, 2), *data = luaL_checklstring(lua, 3, &length);
+    Error error;
+    return conclude(lua, trial, send_file(trial, name, data, length, &error), &error, 0);
+}
+
+static int reset(lua_State *lua) {
+    Trial *trial = check_sandbox(lua);
+    Error error = {"only a verifier with a sandbox of its own can reset it"};
+    bool done = trial->phase == PHASE_VERIFIER && !trial->verifier->same_sandbox &&
+                verify_prepare(trial, false, &error);
+    if (call_current())
+        call_current()->deadline = trial->deadline;
+    return conclude(lua, trial, done, &error, 0);
+}
+
+static int time_left(lua_State *lua) {
+    const Trial *trial = check_sandbox(lua);
+    lua_pushnumber(lua, ((double)trial->deadline - (double)clock_now()) / SECOND);
+    return 1;
+}
+
+void lua_sandbox_push(lua_State *lua, Trial *trial) {
+    static const luaL_Reg methods[] = {
+        {"run", run},     {"read", read_file},      {"write", write_file},
+        {"reset", reset}, {"time_left", time_left}, {NULL, NULL}};
+    lua_trial_push_object(lua, trial, "sandbox", methods);
+}

@@ -1,0 +1,115 @@
+/* The scheduler: a fiber for each sandbox takes trials in the plan's order. */
+#include "run/trial.h"
+
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+
+#define REDRAW_PAUSE 100
+
+typedef struct {
+    Run *run;
+    ViewLine *line;
+} Worker;
+
+static void cancel(void) {
+    sandbox_cancel_all();
+    script_cancel();
+}
+
+void run_break(Run *run, const Error *error) {
+    if (!run->broken)
+        run->error = *error;
+    run->broken = true;
+    cancel();
+}
+
+static void work(void *context) {
+    const Worker *worker = context;
+    Run *run = worker->run;
+    while (!sandbox_cancelled() && run->next < plan_total(run->plan)) {
+        uint64_t index = run->next++;
+        if (!run->skipped || !run->skipped[index])
+            trial_carry_out(run, plan_trial(run->plan, index), worker->line);
+    }
+    worker->line->state = NULL;
+    if (--run->workers == 0)
+        fiber_wake(run->overseer);
+}
+
+static sigset_t ending_signals(void) {
+    sigset_t signals;
+    struct sigaction hangup;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    /* Under nohup it stays ignored. */
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
+        sigaddset(&signals, SIGHUP);
+    return signals;
+}
+
+/* Draws the view and takes signals. A second signal does not wait for anything. */
+static void oversee(void *context) {
+    Run *run = context;
+    sigset_t signals = ending_signals(), before;
+    sigprocmask(SIG_BLOCK, &signals, &before);
+    AUTO_CLOSE int fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+    AUTO_FREE Worker *workers = allocate(run->view.line_count, sizeof *workers);
+    run->overseer = fiber_current();
+    for (; run->workers < run->view.line_count; run->workers++) {
+        workers[run->workers] = (Worker){run, &run->view.lines[run->workers]};
+        fiber_start(work, &workers[run->workers]);
+    }
+    while (run->workers) {
+        struct signalfd_siginfo caught;
+        fiber_poll(&(struct pollfd){fd, POLLIN, 0}, 1,
+                   run->view.live ? clock_now() + REDRAW_PAUSE : NEVER);
+        view_draw(&run->view);
+        if (read(fd, &caught, sizeof caught) != sizeof caught)
+            continue;
+        run->signal = (int)caught.ssi_signo;
+        cancel();
+        sigprocmask(SIG_SETMASK, &before, NULL);
+    }
+    sigprocmask(SIG_SETMASK, &before, NULL);
+}
+
+static uint64_t default_jobs(const Plan *plan) {
+    AUTO_ENVIRONMENT environment = plan_environment(plan, plan->tasks[0], plan->arms->treatment);
+    cpu_set_t cpus;
+    uint64_t jobs = sched_getaffinity(0, sizeof cpus, &cpus) < 0 ? 1 : (uint64_t)CPU_COUNT(&cpus);
+    jobs = smaller(jobs / environment.limits.of[CPUS], site_total_cap(plan->site, TRIALS));
+    return jobs ? jobs : 1;
+}
+
+/* Each sandbox takes two sockets and a few files. */
+static uint64_t room_for_jobs(void) {
+    struct rlimit files = {0};
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = smaller(files.rlim_max, 1 << 20);
+    setrlimit(RLIMIT_NOFILE, &files);
+    return files.rlim_cur / 12;
+}
+
+bool run_trials(Run *run, Error *error) {
+    uint64_t total = plan_total(run->plan);
+    uint64_t jobs = smaller(run->jobs ? run->jobs : default_jobs(run->plan), total);
+    uint64_t room = smaller(JOBS_MAX, room_for_jobs());
+    if (jobs > room)
+        return fail(error, "at most %u trials can run at once here", (unsigned)room);
+    /* The run is worth more than whatever reads its progress. */
+    signal(SIGPIPE, SIG_IGN);
+    view_start(&run->view, jobs, total);
+    fiber_run(oversee, run);
+    view_finish(&run->view);
+    if (run->broken)
+        *error = run->error;
+    return !run->broken && record_finish(&run->record, error);
+}
+
+void run_close(Run *run) {
+    record_close(&run->record);
+    free(run->skipped);
+    run->skipped = NULL;
+}

@@ -1,0 +1,60 @@
+/* Carrying out a plan: its trials, so many at a time, each recorded as it ends. */
+#pragma once
+
+#include "plan/plan.h"
+#include "run/record.h"
+#include "run/view.h"
+
+#define JOBS_MAX 4096
+
+typedef struct Run Run;
+
+struct Run {
+    Plan *plan;
+    Record record;
+    View view;
+    uint64_t jobs;    /* 0 for as many as there are CPUs for */
+    uint8_t *skipped; /* for each trial, whether to leave it out; may be NULL */
+    /* To grade again: where each trial's last row starts in the journal. */
+    const uint64_t *row_offsets;
+    bool has_leftovers; /* of trials that a crash cut off */
+    bool without_hooks;
+    void (*on_row)(void *context, const PlannedTrial *trial, const cJSON *row);
+    void *context;
+
+    uint64_t next;
+    size_t workers;
+    struct Fiber *overseer;
+    int signal; /* the one that cancelled it */
+    bool broken;
+    Error error;
+};
+
+#define AUTO_RUN AUTO(run_close) Run
+
+/* False if the run itself broke down; a trial's error is only its own. */
+bool run_trials(Run *run, Error *error);
+/* Ends the run early. Trials that are under way are not recorded. */
+void run_break(Run *run, const Error *error);
+void run_close(Run *run);
+
+/* progress.c. What a run's journal holds so far, by each trial's last row. */
+typedef struct {
+    uint64_t total;
+    struct Outcome {
+        bool recorded, agent_finished;
+        Status status;
+        uint32_t friction;
+    } * outcomes;
+    uint64_t *offsets;
+} Progress;
+
+bool progress_read(const char *folder, uint64_t total, Progress *progress, Error *error);
+/* Leaves out the recorded trials for which `again` is false, and counts them as done. */
+void progress_skip(const Progress *progress, Run *run,
+                   bool (*again)(const Run *run, uint64_t index, const struct Outcome *outcome));
+void progress_free(Progress *progress);
+
+/* solve.c. Proves each task: its solution passes, and doing nothing fails. A task that was proved
+ * before is not run again. Prints a line for each fault, and returns an error if there is any. */
+bool solve_tasks(Plan *plan, uint64_t jobs, bool only_with_solution, Error *error);

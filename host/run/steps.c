@@ -1,0 +1,98 @@
+/* An agent's steps, on their way to the record, the view and the hooks. */
+#include "base/process.h"
+#include "run/trial.h"
+
+static bool check_step(const cJSON *step, Error *error) {
+    const char *kind = json_text(step, "kind", "");
+    const cJSON *text = json_get(step, "text");
+    Suggestion suggestion = {.word = kind};
+    if (text && !cJSON_IsString(text) && !cJSON_IsNull(text))
+        return fail(error, "a step's \"text\" must be text");
+    for (const char *const *known = ARGV("reasoning", "message", "tool_call", "tool_result");
+         *known; known++) {
+        if (same_text(kind, *known))
+            return true;
+        suggestion_consider(&suggestion, *known);
+    }
+    return fail(error, "a step's \"kind\" must be reasoning, message, tool_call or tool_result%s",
+                suggestion_phrase(&suggestion).text);
+}
+
+static void note_step(Trial *trial, const cJSON *step) {
+    const char *text = json_text(step, "text", "");
+    char *shown = trial->line->step;
+    snprintf(shown, sizeof trial->line->step, "%.*s", (int)sizeof trial->line->step - 1, text);
+    shown[utf8_whole_length(shown, strlen(shown))] = '\0';
+    if (same_text(json_text(step, "kind", ""), "message")) {
+        trial->has_message = true;
+        buffer_resize(&trial->answer, 0);
+        json_add_bytes(&trial->answer, text);
+    }
+}
+
+bool steps_add(Trial *trial, cJSON *step, Error *error) {
+    AUTO_JSON *owned = step;
+    if (!check_step(step, error))
+        return false;
+    if (!json_text(step, "text", NULL))
+        json_set_text(step, "text", "");
+    json_set_number(step, "index", (double)trial->step_count + 1);
+    json_set_number(step, "time", (double)(clock_now() - trial->began) / SECOND);
+    note_step(trial, step);
+    AUTO_BUFFER line = {0};
+    json_print(&line, step);
+    buffer_add_char(&line, '\n');
+    if (trial->written[FILE_STEPS] + line.length > 2 * trial->environment.output_max) {
+        row_note_limit(trial, "steps");
+    } else {
+        files_add(trial, FILE_STEPS, line.data, line.length);
+        json_set_number(trial->row, "steps", (double)++trial->step_count);
+    }
+    /* A step that a hook adds is not shown to the hooks in turn. */
+    if (!trial->in_hook)
+        hooks_call(trial, ON_STEP, step);
+    return true;
+}
+
+/* A line that is not a step is the agent's slip and not an error. Only the first is told. */
+static void warn(Trial *trial, const char *why) {
+    AUTO_FREE char *text = format_text("a line in $TRIALBOX_STEPS is not a step: %s", why);
+    if (!trial->warned_of_steps)
+        row_add_friction(trial, text);
+    trial->warned_of_steps = true;
+}
+
+static void end_line(Trial *trial) {
+    Buffer *line = &trial->step_line;
+    Error error;
+    if (trial->skipping_line) {
+        warn(trial, "it is over 4 MiB");
+    } else if (strspn(buffer_text(line), " \t\r") < line->length) {
+        cJSON *step = json_parse(line->data, line->length, &error);
+        if (!step || !steps_add(trial, step, &error))
+            warn(trial, error.text);
+    }
+    buffer_resize(line, 0);
+    trial->skipping_line = false;
+}
+
+void steps_take_bytes(Trial *trial, const char *data, size_t length) {
+    while (length) {
+        const char *end = memchr(data, '\n', length);
+        size_t piece = end ? (size_t)(end - data) : length;
+        trial->skipping_line =
+            trial->skipping_line || trial->step_line.length + piece > STEP_SIZE_MAX;
+        if (!trial->skipping_line)
+            buffer_add(&trial->step_line, data, piece);
+        if (!end)
+            break;
+        end_line(trial);
+        data += piece + 1;
+        length -= piece + 1;
+    }
+    files_flush(trial, FILE_STEPS);
+}
+
+void steps_finish(Trial *trial) {
+    end_line(trial);
+}

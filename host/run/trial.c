@@ -1,0 +1,185 @@
+#include "run/trial.h"
+
+#include "results/run_folder.h"
+
+/* The keeper's deadline is a backstop. Ours comes first, and leaves time to collect the changes. */
+#define COLLECTING_TIME (2 * MINUTE)
+
+bool trial_fail(Trial *trial, const Error *error) {
+    if (!trial->failed)
+        trial->error = *error;
+    trial->failed = true;
+    return false;
+}
+
+void trial_stop(Trial *trial, const char *ended, const char *reason) {
+    if (trial->stopped || trial->phase > PHASE_AGENT)
+        return;
+    trial->stopped = ended;
+    row_set_text(trial, "stop_reason", reason);
+    if (trial->fiber != fiber_current())
+        fiber_wake(trial->fiber);
+}
+
+static void note_waiting(const char *reason, void *context) {
+    Trial *trial = context;
+    trial->line->state = "waiting";
+    view_note_waiting(&trial->run->view, reason);
+}
+
+bool trial_start_sandbox(Trial *trial, const Layers *more, uint64_t time, Error *error) {
+    const Environment *environment = &trial->environment;
+    AUTO(layers_free) Layers layers = {0};
+    layers_add_all(&layers, &trial->footing->start);
+    layers_add_all(&layers, more);
+    SandboxSpec spec = {.limits = environment->limits,
+                        .memory_scratch = environment->memory_scratch == YES,
+                        .root = environment->root == YES,
+                        .workdir = environment->workdir,
+                        .layers = &layers,
+                        .shared = &environment->shared};
+    spec.limits.of[TIME] =
+        smaller(time + COLLECTING_TIME, site_trial_cap(trial->run->plan->site, TIME));
+    const char *state = trial->line->state;
+    sandbox_close(&trial->sandbox);
+    trial->sandbox = sandbox_start(&spec, note_waiting, trial, error);
+    trial->line->state = state;
+    return trial->sandbox;
+}
+
+static bool goes_on(void *context) {
+    const Trial *trial = context;
+    return !trial->failed && !trial->abandoned && (!trial->stopped || trial->phase != PHASE_AGENT);
+}
+
+static bool take_output(void *context, Stream stream, const char *data, size_t length) {
+    Trial *trial = context;
+    if (trial->phase == PHASE_VERIFIER)
+        files_add_output(trial, FILE_VERIFIER, data, length);
+    else
+        agent_take_output(trial, stream, data, length);
+    return goes_on(trial);
+}
+
+SandboxCommand trial_command(Trial *trial, const Strings *argv) {
+    return (SandboxCommand){.argv = argv,
+                            .variables = &trial->variables,
+                            .folder = trial->environment.workdir,
+                            .output_max = trial->environment.output_max,
+                            .deadline = trial->deadline,
+                            .on_output = take_output,
+                            .on_wake = goes_on,
+                            .context = trial};
+}
+
+bool trial_run_command(Trial *trial, const SandboxCommand *command, CommandResult *result,
+                       Error *error) {
+    trial->sandbox_busy = true;
+    bool ran = sandbox_run(trial->sandbox, command, result, error);
+    trial->sandbox_busy = false;
+    trial->timed_out =
+        trial->timed_out || (result->timed_out && command->deadline >= trial->deadline);
+    return ran;
+}
+
+static void begin(Trial *trial, Run *run, PlannedTrial planned, ViewLine *line) {
+    const Plan *plan = run->plan;
+    const Task *task = plan->tasks[planned.task];
+    const Arm *arm = planned.arm;
+    *trial = (Trial){.run = run,
+                     .fiber = fiber_current(),
+                     .planned = planned,
+                     .task = task,
+                     .arm = arm,
+                     .footing = plan_footing(plan, planned.task, arm->treatment),
+                     .verifier = plan_verifier(plan, task),
+                     .environment = plan_environment(plan, task, arm->treatment),
+                     .id = trial_id_format(planned.index, plan_total(plan)),
+                     .line = line};
+    const Buffer *more = &arm->treatment->prompt;
+    buffer_add(&trial->prompt, task->prompt.data, task->prompt.length);
+    buffer_add_text(&trial->prompt, task->prompt.length && more->length ? "\n\n" : "");
+    buffer_add(&trial->prompt, more->data, more->length);
+    *line = (ViewLine){.state = "starting", .repeat = planned.repeat};
+    snprintf(line->what, sizeof line->what, "%s · %s%s%s · %s", task->id, arm->agent->id,
+             arm->model ? " · " : "", arm->model ? arm->model : "", arm->treatment->id);
+    line->what[utf8_whole_length(line->what, strlen(line->what))] = '\0';
+}
+
+static void end(Trial *trial) {
+    lua_trial_release(trial);
+    environment_free(&trial->environment);
+    free(trial->id);
+    buffer_free(&trial->prompt);
+    json_free(&trial->row);
+    strings_free(&trial->variables);
+    buffer_free(&trial->step_line);
+    buffer_free(&trial->answer);
+    strings_free(&trial->paths);
+}
+
+static void settle_status(Trial *trial) {
+    if (!trial->failed)
+        return;
+    json_set_text(trial->row, "status", STATUS_NAMES[STATUS_ERROR]);
+    json_set_text(trial->row, "score", NULL);
+    json_set(trial->row, "scores", cJSON_CreateObject());
+    row_set_text(trial, "error", trial->error.text);
+}
+
+static void record(Trial *trial) {
+    Run *run = trial->run;
+    Error error;
+    if (!record_add_row(&run->record, trial->row, &trial->paths, &error)) {
+        run_break(run, &error);
+        return;
+    }
+    for (Status status = 0; status < STATUS_COUNT; status++)
+        run->view.tally.of[status] +=
+            same_text(STATUS_NAMES[status], json_text(trial->row, "status", ""));
+    run->view.tally.friction += (uint64_t)cJSON_GetArraySize(json_get(trial->row, "friction"));
+    view_note_row(&run->view, trial->line, trial->row);
+    if (run->on_row)
+        run->on_row(run->context, &trial->planned, trial->row);
+}
+
+static bool recall_agent(Trial *trial, Error *error) {
+    if (!(trial->row = row_read_earlier(trial, error))) {
+        run_break(trial->run, error);
+        return false;
+    }
+    AUTO_FCLOSE FILE *answer = files_open_to_read(trial, FILE_ANSWER);
+    char *room = buffer_reserve(&trial->answer, ANSWER_SIZE_MAX);
+    buffer_resize(&trial->answer, answer ? fread(room, 1, ANSWER_SIZE_MAX, answer) : 0);
+    return true;
+}
+
+static bool run_agent(Trial *trial, Error *error) {
+    trial->row = row_start(trial);
+    if (trial->run->has_leftovers)
+        files_remove(trial);
+    return agent_work(trial, error);
+}
+
+void trial_carry_out(Run *run, PlannedTrial planned, ViewLine *line) {
+    AUTO(end) Trial trial;
+    Error error;
+    begin(&trial, run, planned, line);
+    bool regrading = run->row_offsets;
+    if (!(regrading ? recall_agent : run_agent)(&trial, &error) ||
+        (trial.verifier && !trial.failed && !trial.abandoned && !verify(&trial, &error)))
+        trial_fail(&trial, &error);
+    sandbox_close(&trial.sandbox);
+    trial.phase = PHASE_DONE;
+    if (!sandbox_cancelled() && !trial.abandoned && !regrading) {
+        settle_status(&trial);
+        hooks_call(&trial, ON_FINISH, trial.row);
+    }
+    files_close(&trial);
+    if (!sandbox_cancelled() && !trial.abandoned) {
+        settle_status(&trial);
+        record(&trial);
+    } else if (!regrading) {
+        files_remove(&trial);
+    }
+}

@@ -1,0 +1,129 @@
+/* One trial, from its sandbox's start to its row: start, agent, collect, verify, record. It lives
+ * on its worker's fiber. */
+#pragma once
+
+#include "run/run.h"
+#include "sandbox/sandbox.h"
+
+#define STEP_SIZE_MAX (4 * MIB)
+#define ANSWER_SIZE_MAX MIB
+
+/* The first two are in the order of Stream. */
+typedef enum {
+    FILE_STDOUT,
+    FILE_STDERR,
+    FILE_STEPS,
+    FILE_CHANGES,
+    FILE_ANSWER,
+    FILE_VERIFIER,
+    FILE_COUNT
+} TrialFile;
+typedef enum { PHASE_STARTING, PHASE_AGENT, PHASE_VERIFIER, PHASE_DONE } Phase;
+
+typedef struct {
+    Run *run;
+    Fiber *fiber;
+    PlannedTrial planned;
+    const Task *task;
+    const Arm *arm;
+    const Footing *footing;
+    const Verifier *verifier;
+    Environment environment;
+    char *id;
+    Buffer prompt;
+    ViewLine *line;
+    cJSON *row;
+
+    Phase phase;
+    Sandbox *sandbox;
+    bool sandbox_busy;
+    Strings variables; /* of this phase's commands */
+    uint64_t began, deadline;
+    bool timed_out, disk_full;
+    const char *stopped; /* how it will have ended, once the agent has been told to stop */
+    bool abandoned;      /* it gets no row, so `resume` will run it */
+    bool failed;
+    Error error;
+
+    uint64_t step_count;
+    Buffer step_line, answer;
+    bool has_message, skipping_line, warned_of_steps, in_hook;
+    int object; /* its table in Lua's registry, once there is one */
+
+    FILE *files[FILE_COUNT];
+    uint64_t written[FILE_COUNT];
+    Strings paths;
+} Trial;
+
+/* trial.c */
+void trial_carry_out(Run *run, PlannedTrial planned, ViewLine *line);
+/* Makes it an `error`; the first cause is kept. Is false. */
+bool trial_fail(Trial *trial, const Error *error);
+/* Ends the agent, from any fiber. `ended` is "stopped" or "budget". */
+void trial_stop(Trial *trial, const char *ended, const char *reason);
+bool trial_start_sandbox(Trial *trial, const Layers *more, uint64_t time, Error *error);
+/* A command with this phase's variables, deadline and limits, which records its output. */
+SandboxCommand trial_command(Trial *trial, const Strings *argv);
+bool trial_run_command(Trial *trial, const SandboxCommand *command, CommandResult *result,
+                       Error *error);
+
+/* agent.c */
+bool agent_work(Trial *trial, Error *error);
+void agent_take_output(Trial *trial, Stream stream, const char *data, size_t length);
+void agent_note_end(Trial *trial, const CommandResult *result);
+
+/* verify.c */
+bool verify(Trial *trial, Error *error);
+/* Starts the verifier's sandbox anew, with the agent's changes or without. */
+bool verify_prepare(Trial *trial, bool with_changes, Error *error);
+
+/* changes.c */
+bool changes_collect(Trial *trial, Error *error);
+bool changes_apply(Trial *trial, Error *error);
+
+/* hidden.c. Adds the layers that lie outside the workspace. */
+void hidden_add_mountable(Layers *mountable, const Layers *layers);
+/* Sends the files of the layers within the workspace, or of those outside it. */
+bool hidden_plant(Trial *trial, const Layers *layers, bool workspace, Error *error);
+
+/* steps.c */
+void steps_take_bytes(Trial *trial, const char *data, size_t length);
+void steps_finish(Trial *trial);
+/* Takes over the step, numbers and records it, and shows it to the hooks. On the trial's fiber. */
+bool steps_add(Trial *trial, cJSON *step, Error *error);
+
+/* row.c */
+cJSON *row_start(const Trial *trial);
+cJSON *row_read_earlier(const Trial *trial, Error *error); /* with its grade taken out */
+void row_add_friction(Trial *trial, const char *text);
+void row_note_limit(Trial *trial, const char *limit);
+void row_set_text(Trial *trial, const char *key, const char *text); /* cut to a row's measure */
+/* `verdict` is true or false, a score, or an object of `passed`, `score`, `scores`, `reason` and
+ * `judged`. Unless `passed` is UNSET, it decides the status. */
+bool row_set_grade(Trial *trial, const cJSON *verdict, Switch passed, Error *error);
+
+/* files.c. A failed write breaks the run: the trial is not at fault, and must not be recorded. */
+void files_add(Trial *trial, TrialFile file, const char *data, size_t length);
+/* Up to the trial's output limit, over all of its commands. */
+void files_add_output(Trial *trial, TrialFile file, const char *data, size_t length);
+void files_flush(Trial *trial, TrialFile file);
+FILE *files_open_to_read(Trial *trial, TrialFile file); /* NULL if it was never written */
+void files_discard(Trial *trial, TrialFile file);
+void files_close(Trial *trial);
+void files_remove(const Trial *trial);
+
+/* hooks.c. `argument` follows the trial, and may be NULL. A hook that fails makes it an error. */
+void hooks_call(Trial *trial, HookEvent event, const cJSON *argument);
+/* Begins a call of an agent's or a verifier's function, with a sandbox and the trial pushed. */
+void hooks_begin_call(Trial *trial, int function, Call *call);
+
+/* lua_trial.c and lua_sandbox.c: the objects that plugins get. */
+void lua_trial_push(lua_State *lua, Trial *trial);
+void lua_trial_release(Trial *trial);
+/* The trial of the object that a method was called on. It raises if that trial is over. */
+Trial *lua_trial_check(lua_State *lua);
+/* Ends the function of an agent or a verifier that is past its time, or has been stopped. */
+void lua_trial_check_going(lua_State *lua, Trial *trial);
+/* Pushes a table with these methods that stands for the trial for as long as the trial lasts. */
+void lua_trial_push_object(lua_State *lua, Trial *trial, const char *kind, const luaL_Reg *methods);
+void lua_sandbox_push(lua_State *lua, Trial *trial);

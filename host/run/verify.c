@@ -1,0 +1,115 @@
+/* The verifier's part of a trial. */
+#include "run/trial.h"
+
+#include <inttypes.h>
+
+/* In memory, so that they have room in a sandbox whose disk the agent filled. */
+#define NOTES_PARENT "/dev/shm"
+#define NOTES "trialbox"
+#define ANSWER_PATH NOTES_PARENT "/" NOTES "/answer"
+#define SCORE_PATH NOTES_PARENT "/" NOTES "/score"
+#define SCORE_SIZE_MAX (64 * KIB)
+
+static bool send_answer(FILE *stream, void *context, Error *error) {
+    (void)error;
+    const Buffer *answer = context;
+    Entry entry;
+    entry_describe(&entry, ENTRY_DELETED, NOTES, &(struct stat){0});
+    tree_write_entry(stream, &entry);
+    entry_describe(&entry, ENTRY_FILE, NOTES "/answer",
+                   &(struct stat){.st_mode = 0644, .st_size = (off_t)answer->length});
+    tree_write_entry(stream, &entry);
+    fwrite(buffer_text(answer), 1, answer->length, stream);
+    return true;
+}
+
+bool verify_prepare(Trial *trial, bool with_changes, Error *error) {
+    const Layers *files = &trial->footing->verifier;
+    uint64_t time = plan_verify_time(trial->run->plan, trial->verifier, &trial->environment);
+    AUTO(layers_free) Layers mountable = {0};
+    hidden_add_mountable(&mountable, files);
+    bool ready = trial->verifier->same_sandbox
+                     ? hidden_plant(trial, files, false, error)
+                     : trial_start_sandbox(trial, &mountable, time, error) &&
+                           (!with_changes || changes_apply(trial, error));
+    ready = ready && hidden_plant(trial, files, true, error) &&
+            sandbox_plant(trial->sandbox, NOTES_PARENT, true, send_answer,
+                          with_changes ? &trial->answer : &(Buffer){0}, error);
+    trial->deadline = clock_now() + time;
+    return ready;
+}
+
+static void set_variables(Trial *trial) {
+    Strings *variables = &trial->variables;
+    AUTO_FREE char *repeat = format_text("%" PRIu64, trial->planned.repeat);
+    strings_free(variables);
+    environment_add_variables(&trial->environment, variables);
+    strings_merge_variables(variables, &trial->verifier->variables);
+    strings_set_variable(variables, "TRIALBOX_TASK", trial->task->id);
+    strings_set_variable(variables, "TRIALBOX_TRIAL", repeat);
+    strings_set_variable(variables, "TRIALBOX_ANSWER", ANSWER_PATH);
+    strings_set_variable(variables, "TRIALBOX_SCORE", SCORE_PATH);
+}
+
+static bool set_failed(Trial *trial, const char *reason, Error *error) {
+    AUTO_JSON *verdict = cJSON_CreateFalse();
+    row_set_text(trial, "reason", reason);
+    return row_set_grade(trial, verdict, NO, error);
+}
+
+static bool run_command(Trial *trial, Error *error) {
+    SandboxCommand command = trial_command(trial, &trial->verifier->run.argv);
+    command.flags = RUN_ALONE;
+    CommandResult result;
+    if (!trial_run_command(trial, &command, &result, error))
+        return false;
+    int code = result.reply.exit_code;
+    if (trial->timed_out)
+        return true;
+    if (code >= 125 && code <= 127)
+        return fail(error, "it ended with status %d: it could not run; see `trialbox show`", code);
+    AUTO_BUFFER text = {0};
+    bool scored = sandbox_read(trial->sandbox, SCORE_PATH, SCORE_SIZE_MAX, &text, error);
+    if (!scored && !strstr(error->text, "No such file"))
+        return false;
+    AUTO_JSON *verdict =
+        scored ? json_parse(buffer_text(&text), text.length, error) : cJSON_CreateBool(!code);
+    AUTO_FREE char *reason = code ? format_text("the verifier ended with status %d", code) : NULL;
+    row_set_text(trial, "reason", reason);
+    return (verdict && row_set_grade(trial, verdict, code ? NO : YES, error)) ||
+           fail_within(error, "$TRIALBOX_SCORE");
+}
+
+static bool call_function(Trial *trial, Error *error) {
+    AUTO_CALL call = {0};
+    hooks_begin_call(trial, trial->verifier->run.function, &call);
+    if (!call_run(&call, 2, error))
+        return trial->timed_out;
+    if (lua_type(call.lua, -1) == LUA_TSTRING)
+        row_set_text(trial, "reason", lua_tostring(call.lua, -1));
+    AUTO_JSON *verdict = value_to_json(call.lua, -2, error);
+    return (verdict && row_set_grade(trial, verdict, UNSET, error)) ||
+           fail_within(error, "what it returned");
+}
+
+static bool ran_out_of_memory(Trial *trial) {
+    Usage usage;
+    Error ignored;
+    return trial->sandbox && sandbox_is_lost(trial->sandbox) &&
+           sandbox_measure(trial->sandbox, &usage, &ignored) && usage.oom_kills;
+}
+
+bool verify(Trial *trial, Error *error) {
+    trial->phase = PHASE_VERIFIER;
+    trial->line->state = "verifying";
+    trial->timed_out = false;
+    set_variables(trial);
+    bool prepared = verify_prepare(trial, true, error);
+    if (!prepared && trial->verifier->same_sandbox && trial->disk_full)
+        return set_failed(trial, "the agent left no room for the verifier's files", error);
+    if (prepared && (trial->verifier->run.function ? call_function : run_command)(trial, error))
+        return !trial->timed_out || set_failed(trial, "the verifier ran out of time", error);
+    if (ran_out_of_memory(trial))
+        return set_failed(trial, "the verifier's sandbox ran out of memory", error);
+    return fail_within(error, "verifier");
+}

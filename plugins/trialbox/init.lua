@@ -1,0 +1,124 @@
+-- The public API: `local tb = require "trialbox"`. Built-in plugins use nothing else.
+local native = require "trialbox.native" ---@type trialbox.Native
+
+---@class trialbox
+local tb = {}
+
+--- JSON's null within a list. In an object, a null member is absent.
+tb.null = native.null
+
+--- The folder of the built-in plugins, for their own data files.
+tb.built_in = native.built_in
+
+--- Raises an error at the line of the user's file that led here.
+tb.fail = native.fail
+
+tb.json = { decode = native.decode, encode = native.encode }
+
+--- The paths that match a shell pattern, sorted. Relative to the experiment file.
+tb.glob = native.glob
+
+--- A file's contents, unpacked if gzipped. Relative to the experiment file, and kept with the run.
+---@param path string
+---@return string
+function tb.read(path)
+  return native.read(path, "bytes")
+end
+
+--- The rows of a data file. tb.fixtures has a function for each format.
+---@param path string
+---@param format "csv"|"json"|"jsonl"
+---@param options? trialbox.CsvOptions
+---@return table
+function tb.load(path, format, options)
+  options = tb.options("tb.fixtures." .. format, options or {}, { "delimiter", "skip" })
+  if options.delimiter ~= nil and (type(options.delimiter) ~= "string" or #options.delimiter ~= 1) then
+    tb.fail("delimiter must be one character")
+  end
+  if options.skip ~= nil and (math.type(options.skip) ~= "integer" or options.skip < 0) then
+    tb.fail("skip must be a number of lines")
+  end
+  if type(path) ~= "string" then tb.fail("a data file's path must be text") end
+  return native.read(path, format, options.delimiter, options.skip)
+end
+
+--- Checks that a plugin was given a table with none but the known keys, and returns it.
+---@generic T
+---@param name string what messages call the plugin
+---@param options T
+---@param known string[]
+---@return T
+function tb.options(name, options, known)
+  if type(options) ~= "table" then tb.fail(name .. " takes a table, as in " .. name .. " { ... }") end
+  local is_known = {}
+  for _, key in ipairs(known) do is_known[key] = true end
+  for key in pairs(options) do
+    if not is_known[key] then
+      tb.fail(('%s: unknown key "%s"%s'):format(name, key, native.suggest(tostring(key), known)))
+    end
+  end
+  return options
+end
+
+--- A word as `sh` must see it to take it literally.
+---@param word string
+---@return string
+function tb.quote(word)
+  return "'" .. word:gsub("'", [['\'']]) .. "'"
+end
+
+--- A new list with the items of all. A string counts as a list of one, and nil as an empty one.
+---@param ... string|any[]|nil
+---@return any[]
+function tb.join(...)
+  local joined = {}
+  for i = 1, select("#", ...) do
+    local list = select(i, ...) or {}
+    if type(list) ~= "table" or (#list == 0 and next(list)) then list = { list } end
+    table.move(list, 1, #list, #joined + 1, joined)
+  end
+  return joined
+end
+
+--- The engine checks the table when the file has run. This gives editors its type.
+---@param experiment trialbox.Experiment
+---@return trialbox.Experiment
+function tb.experiment(experiment)
+  return experiment
+end
+
+---@param hook trialbox.Hook
+---@return trialbox.Hook
+function tb.hook(hook)
+  return hook
+end
+
+--- `tb.FAMILY.NAME` is the module trialbox.FAMILY.NAME, from whichever plugin folder has it.
+---@param name string
+---@return table<string, function>
+local function family(name)
+  return setmetatable({}, {
+    __index = function(_, key)
+      local names = native.modules("trialbox/" .. name)
+      local module = ("trialbox.%s.%s"):format(name, key)
+      if type(package.searchers[2](module)) ~= "function" then
+        tb.fail(("there is no tb.%s.%s%s"):format(name, key, native.suggest(tostring(key), names)))
+      end
+      return (require(module))
+    end,
+  })
+end
+
+tb.agents = family "agents"
+tb.fixtures = family "fixtures"
+tb.graders = family "graders"
+tb.hooks = family "hooks"
+
+return setmetatable(tb, {
+  __index = function(_, key)
+    local names = {}
+    for name in pairs(tb) do names[#names + 1] = name end
+    table.sort(names)
+    tb.fail(("there is no tb.%s%s"):format(key, native.suggest(tostring(key), names)))
+  end,
+})
