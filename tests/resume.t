@@ -1,0 +1,48 @@
+#!/bin/bash
+test_description='a run that is cut short loses nothing, and can be resumed'
+. "$(dirname "$0")/run-lib.sh"
+
+has_rows() {
+	[ "$(wc -l <"$1/journal.jsonl")" -ge "$2" ]
+}
+
+for signal in INT KILL; do
+	test_expect_success "after SIG$signal, resume runs exactly what is missing, from the pinned inputs" '
+		rm -rf repo && commit repo f=pinned && echo pinned >fixture && echo "return \"pinned\"" >word.lua &&
+		write long <<-"EOF" &&
+			repos = "repo", fixtures = "fixture", trials = 12,
+			tasks = { { id = "a", prompt = require "word", verify = [[test "$(xargs <out)" = "pinned pinned pinned"]] } },
+			agents = { sh("a", "cat f fixture - >out; echo $$ started; setsid sleep 60 & sleep 0.3") },
+		EOF
+		{ exec_as $ADA trialbox run long.lua --out $signal -j 3 >out 2>&1 & } && host=$! &&
+		eventually 30 has_rows $signal 1 && kill -STOP $host &&
+		refused "is still running" tb resume $signal && kill -CONT $host &&
+		kill -$signal $host && test_expect_code $((128 + $(kill -l $signal))) wait $host &&
+		eventually 2 no_processes && eventually 10 site_is_clean &&
+		cp $signal/journal.jsonl before && ! has_rows $signal 12 && lacks before "\"status\":\"error\"" &&
+		printf "{\"id\":\"t12\",\"ta" >>$signal/journal.jsonl &&
+		rm -rf repo fixture long.lua && echo "return \"edited\"" >word.lua &&
+		(cd / && tb resume $WORK/$signal) >out && has out "trials 12 / 12   passed 12" &&
+		is 12 "$(wc -l <$signal/journal.jsonl)" && cmp -n "$(wc -c <before)" before $signal/journal.jsonl &&
+		is 12 "$(cat $signal/trials/*/stdout | wc -l)" &&
+		tb resume $signal && is 12 "$(wc -l <$signal/journal.jsonl)"
+	'
+done
+
+test_expect_success 'errors are run again only on request' '
+	test_expect_code 1 try flaky <<-"EOF" &&
+		tasks = { { id = "a" } }, agents = { sh("a", function() assert(io.open("/media/work/mended")):close() end) },
+	EOF
+	touch mended && test_expect_code 1 tb resume flaky.run && tb resume --retry-errors flaky.run &&
+	is a:ungraded "$(by flaky task .status)"
+'
+
+test_expect_success 'an experiment that now gives other trials is not resumed' '
+	try drift <<-"EOF" &&
+		tasks = { { id = "a", prompt = os.getenv("WORD") or "" } }, agents = { sh("a", "true") },
+	EOF
+	refused "now gives other trials" as $ADA WORD=x trialbox resume drift.run &&
+	refused "is not a run" tb resume .
+'
+
+finish
