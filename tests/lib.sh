@@ -123,7 +123,7 @@ site_is_clean() {
 commit() {
 	local repo=$1 file
 	shift
-	git init -q -b main "$repo" || return
+	[ -e "$repo/.git" ] || git init -q -b main "$repo" || return
 	for file; do
 		mkdir -p "$(dirname "$repo/${file%%=*}")" && printf '%s\n' "${file#*=}" >"$repo/${file%%=*}"
 	done
@@ -144,6 +144,7 @@ finish() {
 
 write_policy .
 cd /media || exit 1
+SHARNESS_TEST_SRCDIR=$TESTS
 # shellcheck source=/dev/null
 . /usr/share/sharness/sharness.sh
 cd "$WORK" || exit 1

@@ -53,7 +53,7 @@ test_expect_success 'uncommitted work is mentioned, and not seen' '
 '
 
 test_expect_success 'submodules come at their pinned commits, nested, by path and by URL' '
-	add() { git -C $1 -c protocol.file.allow=always submodule -q add ../$2 $3; } &&
+	add() { git -C $1 -c protocol.file.allow=always submodule -q add ../$2 "$3"; } &&
 	commit inner i=inner && commit middle m=middle && add middle inner deep && commit middle &&
 	commit outer o=outer && add outer middle "lib/mid dle" && commit outer &&
 	commit inner i=SECRET && commit middle m=SECRET && chown -R $ADA inner middle outer &&

@@ -18,6 +18,7 @@ for signal in INT KILL; do
 		eventually 30 has_rows $signal 1 && kill -STOP $host &&
 		refused "is still running" tb resume $signal && kill -CONT $host &&
 		kill -$signal $host && test_expect_code $((128 + $(kill -l $signal))) wait $host &&
+		{ test $signal = KILL || has out "unfinished: trialbox resume INT"; } &&
 		eventually 2 no_processes && eventually 10 site_is_clean &&
 		cp $signal/journal.jsonl before && ! has_rows $signal 12 && lacks before "\"status\":\"error\"" &&
 		printf "{\"id\":\"t12\",\"ta" >>$signal/journal.jsonl &&

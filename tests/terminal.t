@@ -30,7 +30,7 @@ test_expect_success 'the live view has a line for each sandbox, and ends with th
 	open "trialbox run live.lua -j 2" && eventually 30 shows "trials 1 / 3   passed 1   failed 0   errors 0   friction 0" &&
 	eventually 30 shows "trial 3   running" && has pane "sandbox-02 · trial" && has pane "thinking \\x1b]0;title" && has pane left &&
 	touch go && eventually 30 shows status=0 && has pane "env: production-like · isolated · reproducible" &&
-	has pane "a / baseline" && lacks pane running && lacks raw "$(printf "\033]0;title")" && lacks raw "$(printf "\033[31m")"
+	has pane "Pass rate" && lacks pane running && lacks raw "$(printf "\033]0;title")" && lacks raw "$(printf "\033[31m")"
 '
 
 test_expect_success 'Ctrl-C ends a run, which says how to go on' '

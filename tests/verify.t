@@ -106,7 +106,7 @@ test_expect_success 'check --solve names each task that proves nothing, and reme
 			{ id = "lax", verify = "true", solution = "true" }, { id = "harsh", verify = "false", solution = "true" } },
 	EOF
 	test_expect_code 1 tb check --solve proof.lua >out 2>&1 && has out "lax: doing nothing passed" &&
-	has out "harsh: its solution failed" && lacks out "task good" && has out "proving 3 of 3" &&
+	has out "harsh: its solution failed" && lacks out "task good:" && has out "proving 3 of 3" &&
 	tb check --solve --task good proof.lua >out && lacks out proving && has out "1 of 1 tasks are proved" &&
 	echo more >>checks/hidden && tb check --solve --task good proof.lua >out && has out "proving 1"
 '

@@ -49,12 +49,20 @@ static sigset_t ending_signals(void) {
     return signals;
 }
 
-/* Draws the view and takes signals. A second signal does not wait for anything. */
+/* A second signal does not wait for anything. */
+void run_take_signal(Run *run) {
+    struct signalfd_siginfo caught;
+    if (read(run->signals, &caught, sizeof caught) != sizeof caught)
+        return;
+    if (run->signal)
+        _exit(128 + run->signal);
+    run->signal = (int)caught.ssi_signo;
+    cancel();
+}
+
+/* Starts the workers, then draws the view and takes signals until they are done. */
 static void oversee(void *context) {
     Run *run = context;
-    sigset_t signals = ending_signals(), before;
-    sigprocmask(SIG_BLOCK, &signals, &before);
-    AUTO_CLOSE int fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
     AUTO_FREE Worker *workers = allocate(run->view.line_count, sizeof *workers);
     run->overseer = fiber_current();
     for (; run->workers < run->view.line_count; run->workers++) {
@@ -62,17 +70,11 @@ static void oversee(void *context) {
         fiber_start(work, &workers[run->workers]);
     }
     while (run->workers) {
-        struct signalfd_siginfo caught;
-        fiber_poll(&(struct pollfd){fd, POLLIN, 0}, 1,
+        fiber_poll(&(struct pollfd){run->signals, POLLIN, 0}, 1,
                    run->view.live ? clock_now() + REDRAW_PAUSE : NEVER);
         view_draw(&run->view);
-        if (read(fd, &caught, sizeof caught) != sizeof caught)
-            continue;
-        run->signal = (int)caught.ssi_signo;
-        cancel();
-        sigprocmask(SIG_SETMASK, &before, NULL);
+        run_take_signal(run);
     }
-    sigprocmask(SIG_SETMASK, &before, NULL);
 }
 
 static uint64_t default_jobs(const Plan *plan) {
@@ -101,7 +103,13 @@ bool run_trials(Run *run, Error *error) {
     /* The run is worth more than whatever reads its progress. */
     signal(SIGPIPE, SIG_IGN);
     view_start(&run->view, jobs, total);
+    /* Before any fiber starts, since each keeps the signal mask that it began with. */
+    sigset_t signals = ending_signals(), before;
+    sigprocmask(SIG_BLOCK, &signals, &before);
+    run->signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
     fiber_run(oversee, run);
+    close_descriptor(&run->signals);
+    sigprocmask(SIG_SETMASK, &before, NULL);
     view_finish(&run->view);
     if (run->broken)
         *error = run->error;

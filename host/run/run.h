@@ -25,7 +25,7 @@ struct Run {
     uint64_t next;
     size_t workers;
     struct Fiber *overseer;
-    int signal; /* the one that cancelled it */
+    int signals, signal; /* where they come, and the one that cancelled it */
     bool broken;
     Error error;
 };
@@ -36,6 +36,8 @@ struct Run {
 bool run_trials(Run *run, Error *error);
 /* Ends the run early. Trials that are under way are not recorded. */
 void run_break(Run *run, const Error *error);
+/* Cancels the run if Ctrl-C or its like has come. */
+void run_take_signal(Run *run);
 void run_close(Run *run);
 
 /* progress.c. What a run's journal holds so far, by each trial's last row. */

@@ -171,6 +171,9 @@ void trial_carry_out(Run *run, PlannedTrial planned, ViewLine *line) {
         trial_fail(&trial, &error);
     sandbox_close(&trial.sandbox);
     trial.phase = PHASE_DONE;
+    /* Ctrl-C reaches a program that we have only just started too. That is no trial's error. */
+    if (trial.failed)
+        run_take_signal(run);
     if (!sandbox_cancelled() && !trial.abandoned && !regrading) {
         settle_status(&trial);
         hooks_call(&trial, ON_FINISH, trial.row);

@@ -44,6 +44,7 @@ local function run_tests(sandbox, options, run_options)
   run_options.env.TRIALBOX_JUNIT = report
   local result = sandbox:run(assert(options.run), run_options)
   local cases = read_report(sandbox:read(report) or "")
+  if cases and #cases == 0 then cases = nil end
   local count = { passed = 0, failed = 0, skipped = 0 }
   for _, case in ipairs(cases or {}) do count[case.outcome] = count[case.outcome] + 1 end
   return { result = result, cases = cases, count = count }
@@ -79,7 +80,7 @@ end
 ---@return string?
 local function find_failure(tests)
   if not tests.cases then
-    return ("the tests ended with status %d before their report"):format(tests.result.exit_code)
+    return ("the tests ended with status %d and reported none"):format(tests.result.exit_code)
   end
   for _, case in ipairs(tests.cases) do
     if case.outcome == "failed" then
@@ -131,7 +132,7 @@ return function(options)
       local alone = run_untouched(sandbox, options, trial, tests, cache)
       local code = alone.result.exit_code
       if not alone.cases and (code == 0 or (code >= 125 and code <= 127)) then
-        error(("the test runner wrote no report, and ended with status %d: %s")
+        error(("the test runner reported no test, and ended with status %d: %s")
           :format(code, alone.result.stderr), 0)
       end
     end

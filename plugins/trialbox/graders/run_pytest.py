@@ -39,6 +39,6 @@ class Watch:
 watch = Watch()
 report = "--junitxml=" + os.environ["TRIALBOX_JUNIT"]
 status = pytest.main(["-q", "-p", "no:cacheprovider", report, *sys.argv[1:]], plugins=[watch])
-if status == pytest.ExitCode.USAGE_ERROR:
+if status in (pytest.ExitCode.USAGE_ERROR, pytest.ExitCode.NO_TESTS_COLLECTED):
     sys.exit(125)
 sys.exit(int(status) or int(watch.left > 0))
