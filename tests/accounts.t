@@ -1,5 +1,4 @@
 #!/bin/bash
-# shellcheck disable=SC2034 # the cases use them
 test_description='rules by name and group, the id range, and shared folders'
 . "$(dirname "$0")/site-lib.sh"
 make_accounts
@@ -91,6 +90,17 @@ test_expect_success 'a subfolder comes alone, and by way of no link' '
 	refused "symbolic links" starts $BOB --shared data/link &&
 	refused "plain path" starts $BOB --shared data/../data &&
 	refused "No such file" starts $BOB --shared data/three
+'
+
+test_expect_success 'a run pins a shared folder, past what its caller may not enter' '
+	mkdir -p /media/open/mounted && mkdir -m 700 /media/open/lost+found && echo 1 >/media/open/f &&
+	with_policy ".shared.open = \"/media/open\" | .rules[0].shared = [\"open\"]" &&
+	pin() {
+		start_run $1 $ADA 1 true "environment = { shared = { \"open\" } }" && wait $! &&
+			jq -er ".pins | with_entries(select(.key | startswith(\"shared\")))[]" /media/home/$ADA/$1/run.json
+	} &&
+	first=$(pin first) && mount -t tmpfs none /media/open/mounted && touch /media/open/mounted/unseen &&
+	is "$first" "$(pin second)" && echo 2 >>/media/open/f && third=$(pin third) && test "$third" != "$first"
 '
 
 finish

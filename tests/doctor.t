@@ -1,5 +1,4 @@
 #!/bin/bash
-# shellcheck disable=SC2034 # the cases use them
 test_description='trialbox doctor names each fault, and how to mend it'
 . "$(dirname "$0")/lib.sh"
 

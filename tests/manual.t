@@ -1,5 +1,4 @@
 #!/bin/bash
-# shellcheck disable=SC2034 # the cases use them
 test_description='man pages and bash completion keep up with the commands'
 . "$(dirname "$0")/lib.sh"
 # shellcheck source=../docs/completion.sh

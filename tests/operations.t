@@ -1,5 +1,4 @@
 #!/bin/bash
-# shellcheck disable=SC2034 # the cases use them
 test_description='ps, kill, usage, drain and the log'
 . "$(dirname "$0")/site-lib.sh"
 make_accounts
@@ -116,6 +115,20 @@ test_expect_success 'a refusal is one line, whether trialbox or the helper refus
 	is "<85> uid=$BOB memory=1 cpus=9 pids=1 disk=1 time=1 root=0 $policy refused: over the cap trial.cpus" \
 		"$(logged $BOB "$HELPER" start memory=1 cpus=9 pids=1 disk=1 time=1 workdir=/w)" &&
 	logged $BOB "$HELPER" start nonsense >out && has out "refused: bad request" && lacks out nonsense
+'
+
+test_expect_success 'a killed trial is an error of its run, not a failure of the agent' '
+	with_policy . && start_run killed $ADA 1 "sleep 600" &&
+	eventually 30 pgrep -u "$((FIRST_ID + 65536 + 1000))" -x sleep && trialbox kill --user ada &&
+	test_expect_code 1 wait "$(cat killed.pid)" && is error "$(journal killed ".[0].status")" &&
+	journal killed ".[0].error"
+'
+
+test_expect_success 'a run waits out the maintenance, and loses no trial' '
+	with_policy . && test_when_finished "trialbox drain off" && start_run paused $ADA 12 "sleep 0.3" &&
+	eventually 30 lists true "any(.id)" && trialbox drain on --wait && lists false "any(.id)" &&
+	waits paused "the site to end its maintenance" && trialbox drain off && wait "$(cat paused.pid)" &&
+	is 12 "$(journal paused "map(select(.status == \"passed\")) | length")"
 '
 
 finish

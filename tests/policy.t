@@ -1,5 +1,4 @@
 #!/bin/bash
-# shellcheck disable=SC2034 # the cases use them
 test_description='policy check and explain, the schema and the examples'
 . "$(dirname "$0")/site-lib.sh"
 make_accounts

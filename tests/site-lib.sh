@@ -2,7 +2,6 @@
 # For the tests of the policy and its totals: accounts, and trials that live until they are let go.
 . "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
 
-# shellcheck disable=SC2034 # for the scripts
 LAB=62001 STAFF=62002 DORA=63001 REMOTE=63500
 SMALL=(--scratch memory --memory 64M)
 
@@ -87,4 +86,25 @@ release_all() {
 # with_policy JQ_FILTER holds for one case, after which its trials end.
 with_policy() {
 	test_when_finished 'release_all && write_policy' && write_policy "$1"
+}
+
+# start_run NAME UID TRIALS COMMAND [TASK_KEYS] runs an experiment in the background, four trials at
+# a time, into the folder NAME of that user's home.
+start_run() {
+	cat >"$1.lua" <<LUA
+local tb = require "trialbox"
+return tb.experiment {
+  environment = { scratch = "memory", limits = { memory = "64M" } },
+  tasks = { { id = "task", verify = { run = "true" }, ${5:-} } },
+  agents = { tb.agents.command { id = "agent", run = "$4" } },
+  trials = $3,
+}
+LUA
+	exec_as "$2" trialbox run "$1.lua" -j 4 --out "/media/home/$2/$1" >"$1.log" 2>&1 </dev/null &
+	echo $! >"$1.pid"
+}
+
+# journal NAME JQ_FILTER prints the filter's value for the list of that run's rows.
+journal() {
+	jq -rsc "$2" /media/home/*/"$1/journal.jsonl"
 }

@@ -1,5 +1,4 @@
 #!/bin/bash
-# shellcheck disable=SC2034 # the cases use them
 test_description='totals hold across processes and users, and waiting is fair'
 . "$(dirname "$0")/site-lib.sh"
 
@@ -91,6 +90,17 @@ test_expect_success 'a store over its size takes no new layer, and what it has s
 	is "$size" "$(du -sm "$STORE/$ADA" | cut -f1)" &&
 	commit small b=2 && tb exec --repo small -- test -e b &&
 	write_policy ".rules[0].store_size = \"1K\"" && tb exec --repo small -- true
+'
+
+# Each of Bob's six sandboxes needs the whole site, which Ada's would never all leave by chance.
+test_expect_success 'a run of 10,000 trials does not starve a run of three' '
+	with_policy ".site.memory = \"256M\"" && start_run long $ADA 10000 "sleep 0.1\$((TRIALBOX_TRIAL % 10))" &&
+	eventually 60 test -s /media/home/$ADA/long/journal.jsonl &&
+	start_run short $BOB 3 true "environment = { limits = { memory = \"256M\" } }" &&
+	waits short "room within the site'\''s total of memory" &&
+	before=$(journal long length) && eventually 60 has /media/home/$BOB/short/journal.jsonl t3 &&
+	meanwhile=$(($(journal long length) - before)) && echo "$meanwhile went by" && test $meanwhile -lt 40 &&
+	wait "$(cat short.pid)" && is "[\"passed\",\"passed\",\"passed\"]" "$(journal short "map(.status)")"
 '
 
 finish

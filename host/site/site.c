@@ -87,7 +87,7 @@ bool site_check_root(const Site *site, Error *error) {
                 site->rule_number);
 }
 
-/* Opening it also makes an automounter mount it, which it can't do in a trial's namespace. */
+/* Takes over `path`. A folder that can't be opened is then named before any trial starts. */
 static char *open_as_caller(char *path, Error *error) {
     AUTO_CLOSE int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder >= 0)
