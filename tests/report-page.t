@@ -25,6 +25,11 @@ test_expect_success 'a page keeps to the size asked for' '
 	refused "not a size" tb report long --format html --detail lots
 '
 
+test_expect_success 'a trial with a damaged file does not take the page with it' '
+	echo junk >sample/trials/t288/changes && tb report sample --format html >out &&
+	grep data-t288 out | grep "\"problem\":.*damaged" && tail -n 1 out | grep "</html>"
+'
+
 test_expect_success 'a reader can search, filter, open and compare; what agents wrote stays text' '
 	tb report sample --format html >sample.html && tb report hostile --format html >hostile.html &&
 	mkdir home && HOME=$PWD/home python3 -B "$TESTS/answers/use_page.py" sample.html hostile.html long.html

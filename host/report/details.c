@@ -4,12 +4,11 @@
 #include "results/patch.h"
 #include "units.h"
 
-#include <sys/stat.h>
-
 #define TRIAL_ROOM_MAX (2 * MIB)
 #define PART_ROOM_MIN 200
 #define STEP_ROOM_MIN 160
 #define LEFT_OUT_MAX 20
+#define FRICTION_STEPS_MAX 20
 
 enum { PART_STEPS, PART_STDOUT, PART_STDERR, PART_ANSWER, PART_VERIFIER, PART_DIFF, PART_COUNT };
 
@@ -41,8 +40,8 @@ static uint64_t share_of(const Parts *parts, uint64_t room) {
 }
 
 static void add_from(Buffer *out, FILE *file, uint64_t offset, size_t length) {
-    if (fseeko(file, (off_t)offset, SEEK_SET) == 0)
-        buffer_resize(out, out->length + fread(buffer_reserve(out, length), 1, length, file));
+    ssize_t count = pread(fileno(file), buffer_reserve(out, length), length, (off_t)offset);
+    buffer_resize(out, out->length + (count > 0 ? (size_t)count : 0));
 }
 
 /* Its start and its end, where a verifier says what failed. */
@@ -53,12 +52,23 @@ static void add_ends(Buffer *out, FILE *file, uint64_t size, uint64_t room) {
     add_from(out, file, size - room / 2, room / 2);
 }
 
+static bool is_shown(const char *key) {
+    static const char *const keys[] = {"index", "kind",  "text",      "time",
+                                       "tool",  "input", "exit_code", "is_error"};
+    for (size_t i = 0; i < LENGTH(keys); i++)
+        if (same_text(key, keys[i]))
+            return true;
+    return false;
+}
+
 static void add_short_step(Buffer *out, const char *line, size_t length, size_t room) {
     Error unused;
     AUTO_JSON *step = json_parse(line, length, &unused);
     AUTO_JSON *brief = cJSON_CreateObject();
     JSON_EACH (member, cJSON_IsObject(step) ? step : NULL) {
         AUTO_BUFFER text = {0};
+        if (!is_shown(member->string))
+            continue;
         if (cJSON_IsString(member))
             buffer_add_text(&text, member->valuestring);
         else
@@ -70,8 +80,6 @@ static void add_short_step(Buffer *out, const char *line, size_t length, size_t 
         } else {
             json_set(brief, member->string, cJSON_Duplicate(member, true));
         }
-        if (cJSON_GetArraySize(brief) >= 8)
-            break;
     }
     json_print(out, brief);
     buffer_add_char(out, '\n');
@@ -79,7 +87,7 @@ static void add_short_step(Buffer *out, const char *line, size_t length, size_t 
 
 static bool has_friction(const cJSON *row, uint64_t step) {
     const cJSON *number = json_first(json_get(row, "friction_steps"));
-    for (int i = 0; number && i < LEFT_OUT_MAX; i++, number = number->next)
+    for (int i = 0; number && i < FRICTION_STEPS_MAX; i++, number = number->next)
         if (number->valuedouble == (double)step)
             return true;
     return false;
@@ -110,17 +118,17 @@ static void add_member(Buffer *out, const char *name, const Buffer *text) {
     json_print(out, string);
 }
 
-static bool open_parts(Parts *parts, const Results *results, const Row *row, Error *error) {
+static bool open_parts(Parts *parts, Patch *patch, const Results *results, const Row *row,
+                       Error *error) {
     AUTO_FREE char *verifier = verifier_file_name(json_number(row->json, "grade", 1));
     const char *const files[] = {"steps.jsonl", "stdout", "stderr", "answer", verifier};
-    struct stat status;
-    for (size_t i = 0; i < LENGTH(files); i++) {
-        if (!results_open_file(results, row->index, files[i], &parts->files[i], error))
+    AUTO(trial_folder_close) TrialFolder folder = {.fd = -1};
+    if (!trial_folder_open(results, row->index, &folder, error))
+        return false;
+    for (size_t i = 0; i < LENGTH(files); i++)
+        if (!trial_file_open(&folder, files[i], &parts->files[i], &parts->sizes[i], error))
             return false;
-        if (parts->files[i] && fstat(fileno(parts->files[i]), &status) == 0)
-            parts->sizes[i] = (uint64_t)status.st_size;
-    }
-    return true;
+    return patch_make(&folder, patch, error);
 }
 
 static void add_parts(Buffer *out, const Parts *parts, const Row *row, Buffer *diff,
@@ -153,12 +161,16 @@ bool details_add(Buffer *out, const Results *results, uint64_t index, uint64_t r
     AUTO(row_free) Row row = {0};
     AUTO(parts_close) Parts parts = {0};
     AUTO(patch_free) Patch patch = {.size_wanted = room + PART_ROOM_MIN};
-    if (!results_read(results, index, &row, error) || !open_parts(&parts, results, &row, error) ||
-        !patch_make(results, index, &patch, error))
+    if (!results_read(results, index, &row, error))
         return false;
-    parts.sizes[PART_DIFF] = patch.text.length;
     buffer_add_text(out, "{\"row\":");
     json_print(out, row.json);
+    Error problem;
+    if (!open_parts(&parts, &patch, results, &row, &problem)) {
+        buffer_add_text(out, ",\"problem\":");
+        json_print_text(out, problem.text);
+    }
+    parts.sizes[PART_DIFF] = patch.text.length;
     add_parts(out, &parts, &row, &patch.text, room - smaller(room, row.line.length));
     buffer_printf(out, ",\"left_out_count\":%zu,\"left_out\":[", patch.left_out.count);
     for (size_t i = 0; i < smaller(patch.left_out.count, LEFT_OUT_MAX); i++) {

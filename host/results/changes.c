@@ -28,16 +28,13 @@ static int compare_paths(const void *left, const void *right) {
     return strcmp(((const Change *)left)->now.path, ((const Change *)right)->now.path);
 }
 
-bool changes_read(FILE *file, Changes *changes, Error *error) {
-    struct stat status;
-    if (file && fstat(fileno(file), &status) < 0)
-        return fail_errno(error, "can't read the changes");
-    if (!file || !status.st_size)
+bool changes_read(FILE *file, uint64_t size, Changes *changes, Error *error) {
+    if (!size)
         return true;
-    const char *data = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fileno(file), 0);
+    const char *data = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fileno(file), 0);
     if (data == MAP_FAILED)
         return fail_errno(error, "can't read the changes");
-    changes->mapping = (Bytes){data, (size_t)status.st_size};
+    changes->mapping = (Bytes){data, size};
     Entry entry;
     int state;
     for (uint64_t end = 0; (state = tree_read_entry(file, &entry, error)) > 0;) {

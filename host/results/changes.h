@@ -27,8 +27,8 @@ typedef struct {
     Bytes mapping;
 } Changes;
 
-/* `changes` starts as {0}, and is to be freed after a failure too. `file` may be NULL. */
-bool changes_read(FILE *file, Changes *changes, Error *error);
+/* `changes` starts as {0}, and is to be freed after a failure too. */
+bool changes_read(FILE *file, uint64_t size, Changes *changes, Error *error);
 /* Joins each deleted file with an added one that is at least half the same. */
 void changes_find_renames(Changes *changes);
 void changes_free(Changes *changes);

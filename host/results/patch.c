@@ -112,15 +112,14 @@ static void add_change(Patch *patch, const Change *change) {
     }
 }
 
-bool patch_make(const Results *results, uint64_t index, Patch *patch, Error *error) {
+bool patch_make(const TrialFolder *folder, Patch *patch, Error *error) {
     AUTO_FCLOSE FILE *file = NULL;
     AUTO(changes_free) Changes changes = {0};
-    if (!results_open_file(results, index, "changes", &file, error))
+    uint64_t size;
+    if (!trial_file_open(folder, "changes", &file, &size, error))
         return false;
-    if (!changes_read(file, &changes, error)) {
-        AUTO_FREE char *path = results_path(results, index, "changes");
-        return fail_within(error, "%s", path);
-    }
+    if (!changes_read(file, size, &changes, error))
+        return fail_within(error, "%s/changes", folder->path);
     changes_find_renames(&changes);
     for (size_t i = 0; i < changes.count; i++) {
         if (changes.items[i].left_out)

@@ -13,5 +13,5 @@ typedef struct {
     Strings left_out;   /* paths for which a version was too large to keep */
 } Patch;
 
-bool patch_make(const Results *results, uint64_t index, Patch *patch, Error *error);
+bool patch_make(const TrialFolder *folder, Patch *patch, Error *error);
 void patch_free(Patch *patch);

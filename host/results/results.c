@@ -102,26 +102,34 @@ void row_free(Row *row) {
     buffer_free(&row->line);
 }
 
-char *results_path(const Results *results, uint64_t index, const char *name) {
-    AUTO_FREE char *id = trial_id_format(index, results->total);
-    return run_folder_trial_path(results->folder, id, name);
-}
-
-/* A run's folder may come from someone else, and a report may go to someone else. So no link is
- * followed on the way from the folder to the file. */
-bool results_open_file(const Results *results, uint64_t index, const char *name, FILE **file,
-                       Error *error) {
+bool trial_folder_open(const Results *results, uint64_t index, TrialFolder *folder, Error *error) {
     AUTO_FREE char *trials_path = path_join(results->folder, "trials");
     AUTO_FREE char *id = trial_id_format(index, results->total);
+    folder->path = path_join(trials_path, id);
     AUTO_CLOSE int trials = open(trials_path, FOLDER_FLAGS);
-    AUTO_CLOSE int trial = trials < 0 ? -1 : openat(trials, id, FOLDER_FLAGS);
-    int fd = trial < 0 ? -1 : openat(trial, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    folder->fd = trials < 0 ? -1 : openat(trials, id, FOLDER_FLAGS);
+    return folder->fd >= 0 || errno == ENOENT || fail_errno(error, "%s", folder->path);
+}
+
+bool trial_file_open(const TrialFolder *folder, const char *name, FILE **file, uint64_t *size,
+                     Error *error) {
+    *file = NULL;
+    *size = 0;
+    if (folder->fd < 0)
+        return true;
+    int fd = openat(folder->fd, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     struct stat status;
-    *file = fd < 0 ? NULL : fdopen(fd, "r");
-    if (!*file)
-        return errno == ENOENT || fail_errno(error, "%s/%s/%s", trials_path, id, name);
-    return (fstat(fd, &status) == 0 && S_ISREG(status.st_mode)) ||
-           fail(error, "%s/%s/%s is not a plain file", trials_path, id, name);
+    if (fd < 0 || !(*file = fdopen(fd, "r")))
+        return errno == ENOENT || fail_errno(error, "%s/%s", folder->path, name);
+    if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
+        return fail(error, "%s/%s is not a plain file", folder->path, name);
+    *size = (uint64_t)status.st_size;
+    return true;
+}
+
+void trial_folder_close(TrialFolder *folder) {
+    free(folder->path);
+    close_descriptor(&folder->fd);
 }
 
 char *verifier_file_name(double grade) {

@@ -48,10 +48,18 @@ uint64_t results_next(const Results *results, uint64_t index);
 bool results_read(const Results *results, uint64_t index, Row *row, Error *error);
 void row_free(Row *row);
 
-/* The path of one of a trial's files, which the caller frees. */
-char *results_path(const Results *results, uint64_t index, const char *name);
-/* Opens one. A file that is not there leaves `*file` NULL, and is no error. */
-bool results_open_file(const Results *results, uint64_t index, const char *name, FILE **file,
-                       Error *error);
+/* A run's folder may come from someone else, and a report may go to someone else. So no link is
+ * followed on the way from the folder to a trial's file. */
+typedef struct {
+    char *path;
+    int fd; /* -1 if the trial left no files */
+} TrialFolder;
+
+/* `folder` starts as {.fd = -1}, and is to be closed after a failure too. */
+bool trial_folder_open(const Results *results, uint64_t index, TrialFolder *folder, Error *error);
+/* A file that is not there leaves `*file` NULL and `*size` 0, and is no error. */
+bool trial_file_open(const TrialFolder *folder, const char *name, FILE **file, uint64_t *size,
+                     Error *error);
+void trial_folder_close(TrialFolder *folder);
 /* "verifier" or "verifier.N", which the caller frees. */
 char *verifier_file_name(double grade);

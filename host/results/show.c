@@ -82,14 +82,15 @@ typedef struct {
     void (*print_line)(FILE *out, const char *line, size_t length);
 } Section;
 
-static bool print_section(const Results *results, uint64_t index, const Section *section, FILE *out,
+static bool print_section(const TrialFolder *folder, const Section *section, FILE *out,
                           Error *error) {
     AUTO_FCLOSE FILE *file = NULL;
     AUTO_FREE char *line = NULL;
     size_t capacity = 0;
-    if (!results_open_file(results, index, section->file, &file, error))
+    uint64_t size;
+    if (!trial_file_open(folder, section->file, &file, &size, error))
         return false;
-    if (!file)
+    if (!size)
         return true;
     fprintf(out, "\n%s\n", section->title);
     for (ssize_t length; (length = getline(&line, &capacity, file)) > 0;)
@@ -111,7 +112,9 @@ static void print_left_out(FILE *out, const Patch *patch) {
 bool show_trial(const Results *results, uint64_t index, FILE *out, Error *error) {
     AUTO(row_free) Row row = {0};
     AUTO(patch_free) Patch patch = {0};
-    if (!results_read(results, index, &row, error))
+    AUTO(trial_folder_close) TrialFolder folder = {.fd = -1};
+    if (!results_read(results, index, &row, error) ||
+        !trial_folder_open(results, index, &folder, error))
         return false;
     print_row(out, row.json);
     AUTO_FREE char *verifier = verifier_file_name(json_number(row.json, "grade", 1));
@@ -121,9 +124,9 @@ bool show_trial(const Results *results, uint64_t index, FILE *out, Error *error)
         {"Verifier", verifier, print_plain_line},
     };
     for (size_t i = 0; i < LENGTH(sections); i++)
-        if (!print_section(results, index, &sections[i], out, error))
+        if (!print_section(&folder, &sections[i], out, error))
             return false;
-    if (!patch_make(results, index, &patch, error))
+    if (!patch_make(&folder, &patch, error))
         return false;
     fputs(patch.text.length      ? "\nDiff\n"
           : patch.left_out.count ? ""
@@ -138,7 +141,8 @@ bool show_trial(const Results *results, uint64_t index, FILE *out, Error *error)
 bool show_diff(const Results *results, uint64_t index, FILE *out, FILE *notes, Error *error) {
     bool exact = !isatty(fileno(out));
     AUTO(patch_free) Patch patch = {.with_binaries = exact};
-    if (!patch_make(results, index, &patch, error))
+    AUTO(trial_folder_close) TrialFolder folder = {.fd = -1};
+    if (!trial_folder_open(results, index, &folder, error) || !patch_make(&folder, &patch, error))
         return false;
     if (exact)
         fwrite(buffer_text(&patch.text), 1, patch.text.length, out);

@@ -98,10 +98,11 @@ function diffView({diff, left_out: leftOut, left_out_count: leftOutCount}) {
 function trialParts(trial, details, wantedStep) {
   const block = text => text ? html('pre', {}, asText(text)) : null;
   return [
+    ['problem', 'Its files could not all be read', block(details.problem)],
     ['error', 'Error', block(details.row.error)],
     ['reason', 'Reason for the grade', block(details.row.reason)],
     ['steps', 'Steps', stepList(details, wantedStep)],
-    ['diff', 'Diff', diffView(details)],
+    ['diff', 'Diff', !details.problem && diffView(details)],
     ['verifier', 'Verifier', block(details.verifier)],
     ['answer', 'Answer', block(details.answer)],
     ['stdout', 'Output', block(details.stdout)],
