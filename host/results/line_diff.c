@@ -4,8 +4,9 @@
 #include "results/names.h"
 
 #define CONTEXT 3
-/* Steps of search for each line. Once they are spent, what is left counts as all changed. */
+/* Steps of search. Once they are spent, what is left counts as all changed. */
 #define EFFORT_PER_LINE 1000
+#define EFFORT_MAX 50000000
 
 typedef struct {
     Bytes text;
@@ -111,7 +112,8 @@ static void mark_changes(Side *old, Side *now, size_t numbers) {
     find_shared(now, old, numbers);
     long size = (long)(old->shared_count + now->shared_count) + 4;
     AUTO_FREE long *reach = allocate(4 * size, sizeof(long));
-    Search search = {{reach + size, reach + 3 * size}, size * EFFORT_PER_LINE};
+    Search search = {{reach + size, reach + 3 * size},
+                     (long)smaller(size * EFFORT_PER_LINE, EFFORT_MAX)};
     match_lines(&search,
                 (Span){old->shared, now->shared, (long)old->shared_count, (long)now->shared_count});
 }
