@@ -86,6 +86,11 @@ test_expect_success 'named scores, judges and later grades are shown' '
 	has out "Graded again: 3 of 3 trials"
 '
 
+test_expect_success 'past the limit of named scores, the report says so' '
+	EACH=".scores = ([range(60) as \$i | {(\"\(.task) \(\$i)\"): 1}] | add)" make_run run plain=p,p &&
+	is 100 "$(summary ".arms[0].scores | length")" && summary .warnings | grep "first 100 named"
+'
+
 test_expect_success 'friction is grouped, counted once a trial, and ranked' '
 	EACH="if .status == \"failed\" then .friction = [\"Tried \\(.task[5:])7 times\", \"tried  2 times\"] |
 		.friction_steps = [4, 9] else .friction = [\"rare\"] end" make_run run plain=pf,ff docs=f &&

@@ -3,6 +3,12 @@
 
 #include <math.h>
 
+#define DIGEST_SHOWN 16
+
+static bool is_digest(const char *text) {
+    return strlen(text) >= 40 && !text[strspn(text, "0123456789abcdef")];
+}
+
 static void set_setting(cJSON *row, const char *key, const char *name, const cJSON *value) {
     AUTO_BUFFER text = {0};
     double amount = cJSON_IsNumber(value) ? value->valuedouble : NAN;
@@ -10,6 +16,8 @@ static void set_setting(cJSON *row, const char *key, const char *name, const cJS
         buffer_add_text(&text, format_size((uint64_t)amount).text);
     else if (amount >= 0 && strstr(name, "time"))
         buffer_add_text(&text, figure_seconds(amount).text);
+    else if (cJSON_IsString(value) && is_digest(value->valuestring))
+        buffer_add(&text, value->valuestring, DIGEST_SHOWN);
     else if (cJSON_IsString(value) || cJSON_IsTrue(value))
         buffer_add_text(&text, value->valuestring ? value->valuestring : "yes");
     else if (!cJSON_IsNull(value))

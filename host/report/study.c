@@ -87,21 +87,26 @@ static bool add_tasks(Study *study, size_t run, Error *error) {
     return clustered || fail(error, "no task has a \"%s\" to cluster by", study->cluster_key);
 }
 
-/* Adds it if it is new and there is room. */
-static Measure *find_measure(Study *study, size_t first, const char *name) {
-    for (size_t i = first; i < study->measure_count; i++)
-        if (same_text(study->measures[i].name, name))
-            return &study->measures[i];
-    if (study->measure_count == LENGTH(study->measures)) {
-        study->too_many_scores = true;
-        return NULL;
-    }
+static Measure *add_measure(Study *study, const char *name) {
     size_t rows = study->runs[0].finished + study->runs[1].finished;
     Measure *measure = &study->measures[study->measure_count++];
     *measure = (Measure){.name = copy_text(name), .values = allocate(rows + 1, sizeof(double))};
     for (size_t i = 0; i < rows; i++)
         measure->values[i] = NAN;
     return measure;
+}
+
+/* Adds it if it is new and there is room. */
+static Measure *find_named_score(Study *study, const char *name) {
+    size_t number = names_find(&study->score_names, name);
+    if (number != NAME_ABSENT)
+        return &study->measures[MEASURE_NAMED + number];
+    if (study->score_names.count == NAMED_SCORES_MAX) {
+        study->too_many_scores = true;
+        return NULL;
+    }
+    names_add(&study->score_names, name);
+    return add_measure(study, name);
 }
 
 static void set_measure(Measure *measure, size_t trial, double value, const cJSON *row) {
@@ -122,8 +127,8 @@ static void add_measures(Study *study, size_t trial, const Row *row) {
     }
     JSON_EACH (named, row->status == STATUS_ERROR ? NULL : json_get(row->json, "scores"))
         if (named->string && cJSON_IsNumber(named))
-            set_measure(find_measure(study, MEASURE_NAMED, named->string), trial,
-                        named->valuedouble, row->json);
+            set_measure(find_named_score(study, named->string), trial, named->valuedouble,
+                        row->json);
 }
 
 static size_t count_in(const cJSON *row, const char *key) {
@@ -183,8 +188,8 @@ bool study_load(Study *study, const char *first, const char *second, Error *erro
         (second && !results_open(second, &study->runs[1], error)) ||
         !selection_prepare(&study->selection, study->runs[0].plan, error))
         return false;
-    find_measure(study, 0, "pass_rate");
-    find_measure(study, 0, "score");
+    add_measure(study, "pass_rate");
+    add_measure(study, "score");
     for (size_t run = 0; run < study->run_count; run++) {
         add_arms(study, run);
         if (!add_tasks(study, run, error) || !add_trials(study, run, error))
@@ -216,6 +221,7 @@ void study_free(Study *study) {
     names_free(&study->task_ids);
     names_free(&study->arm_keys);
     names_free(&study->clusters);
+    names_free(&study->score_names);
     names_free(&study->friction_keys);
     strings_free(&study->friction_texts);
     free(study->tasks);

@@ -3,7 +3,7 @@
 
 #include "results/selection.h"
 
-#define NAMED_SCORES_MAX 32
+#define NAMED_SCORES_MAX 100
 #define AUTO_STUDY AUTO(study_free) Study
 
 typedef enum { USE_SECONDS, USE_TOKENS, USE_COST, USE_COUNT } Use;
@@ -49,7 +49,7 @@ typedef struct {
 
     Results runs[2];
     size_t run_count;
-    Names task_ids, arm_keys, clusters;
+    Names task_ids, arm_keys, clusters, score_names;
     Task *tasks;
     Arm *arms;
     Trial *trials; /* by run, then by id */

@@ -88,7 +88,8 @@ cJSON *summary_warnings(const Study *study, const cJSON *arms, const cJSON *comp
     warn_of_unshared_tasks(&warnings, study, arms, comparisons);
     warn_of_grades(&warnings, study);
     if (study->measures[MEASURE_SCORE].judged)
-        strings_add(&warnings, "The score, and so what passed, is model-judged.");
+        strings_add(&warnings,
+                    "The score is model-judged, as is any pass or failure that rests on it.");
     if (study->too_many_scores)
         strings_take(&warnings, format_text("Only the first %d named scores are summed up here.",
                                             NAMED_SCORES_MAX));

@@ -76,7 +76,7 @@ function costChart() {
       y1: y(arms[arm].interval[0]), y2: y(arms[arm].interval[1])}),
     svg('circle', {cx: x(spent(arm)), cy: y(arms[arm].pass_rate), r: 7}));
   return html('section', {id: 'cost'},
-    html('h2', {}, `${use.title} against success`, html('small', {}, 'for each trial')),
+    html('h2', {}, `${use.title} against success`, html('small', {}, 'mean of a trial')),
     svg('svg', {height: height + 32, role: 'img', 'aria-label': `${use.title} against pass rate`},
       [0, 0.25, 0.5, 0.75, 1].map(rate => [
         svg('line', {class: 'rule', x1: x(0), x2: x(ticks.at(-1)), y1: y(rate), y2: y(rate)}),

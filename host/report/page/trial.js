@@ -97,7 +97,7 @@ function diffView({diff, left_out: leftOut, left_out_count: leftOutCount}) {
 
 function trialParts(trial, details, wantedStep) {
   const block = text => text ? html('pre', {}, asText(text)) : null;
-  return [
+  const parts = [
     ['problem', 'Its files could not all be read', block(details.problem)],
     ['error', 'Error', block(details.row.error)],
     ['reason', 'Reason for the grade', block(details.row.reason)],
@@ -107,12 +107,15 @@ function trialParts(trial, details, wantedStep) {
     ['answer', 'Answer', block(details.answer)],
     ['stdout', 'Output', block(details.stdout)],
     ['stderr', 'Error output', block(details.stderr)],
-  ].map(([part, title, body]) => body && [
+  ].filter(([, , body]) => body).map(([part, title, body]) => [
     html('h3', {}, title),
     body,
     details.shortened[part] &&
       html('p', {class: 'quiet'}, 'Shortened to fit the page. For all of it: ', commandFor(trial)),
   ]);
+  const jumps = parts.map(([heading]) =>
+    html('button', {type: 'button', click: () => heading.scrollIntoView()}, heading.textContent));
+  return [html('nav', {'aria-label': 'Parts of the trial'}, jumps), parts];
 }
 
 function trialPane(trial, wantedStep) {
