@@ -3,7 +3,7 @@ test_description='results, show, report and compare on real runs'
 . "$(dirname "$0")/lib.sh"
 
 commit repo "src/keep.txt=$(seq 50)" "src/old.txt=$(seq 100 150)" gone.txt=bye run.sh=true
-truncate -s 3M repo/large && commit repo && chown -R "$ADA:$ADA" repo
+truncate -s 3M repo/large && commit repo 2>/dev/null && chown -R "$ADA:$ADA" repo
 
 cat >edit.sh <<'SCRIPT'
 mv src lib && sed -i 7d lib/keep.txt && rm gone.txt && chmod +x run.sh && ln -s /etc/passwd link

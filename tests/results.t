@@ -73,8 +73,8 @@ test_expect_success 'a link in a run folder is not followed' '
 # Records the changes from old/ to new/ as trial t1's, and checks that git applies them both ways.
 round_trip() {
 	mkdir -p run/trials/t1 && "$make_run" changes old new >run/trials/t1/changes &&
-		tb show run t1 --diff >patch && rm -rf applied && cp -a old applied &&
-		git -C applied apply --whitespace=nowarn ../patch &&
+		tb show run t1 --diff >changes.diff && rm -rf applied && cp -a old applied &&
+		git -C applied apply --whitespace=nowarn ../changes.diff &&
 		is "" "$("$make_run" changes applied new | head -c 200 | tr -d '\0')"
 }
 
@@ -111,7 +111,7 @@ test_expect_success 'seeded random edits apply, and are as short as those of dif
 	        lines = random.choices("abcde"[:1 + n % 5], k=random.randrange(40))
 	        open(f"{side}/{n}", "w").write("\n".join(lines) + random.choice(["", "\n"]))
 	EOF
-	round_trip && is "$(diff -r --minimal old new | grep -c "^[<>]")" "$(grep -Ec "^[-+].?$" patch)"
+	round_trip && is "$(diff -r --minimal old new | grep -c "^[<>]")" "$(grep -Ec "^[-+].?$" changes.diff)"
 '
 
 test_expect_success '.git stays out, and what was too large is named' '

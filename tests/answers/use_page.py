@@ -54,7 +54,7 @@ def use_keys():
     wait_for("article + article h2", "task-1")
     assert len(set(texts("article .badge"))) == 2
     close()
-    assert browser.switch_to.active_element.get_attribute("href").endswith("#t015")
+    wait_for("[href='#t015']:focus", "")
 
 
 def follow_friction():
