@@ -1,0 +1,9 @@
+# The only program that links libcurl.
+all: $(BUILD)/trialbox-gateway
+
+$(BUILD)/trialbox-gateway: $(call objects,$(wildcard host/gateway/*.c)) $(LIBRARY)
+	$(LINK) $(SANITIZERS) -pie $^ $(HOST_LIBS) -lcurl -pthread -o $@
+
+install:: all
+	install -D -m 755 $(BUILD)/trialbox-gateway $(DESTDIR)$(PROGRAM_DIR)/trialbox-gateway
+	install -D -m 644 host/gateway/prices.json $(DESTDIR)$(DATA_DIR)/prices.json
