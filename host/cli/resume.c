@@ -29,9 +29,12 @@ static int resume_run(const Arguments *arguments, Error *error) {
 }
 
 static bool can_regrade(const Run *run, uint64_t index, const struct Outcome *outcome) {
-    const Verifier *verifier =
-        plan_verifier(run->plan, run->plan->tasks[plan_trial(run->plan, index).task]);
-    return outcome->agent_finished && verifier && !verifier->same_sandbox;
+    PlannedTrial trial = plan_trial(run->plan, index);
+    const Task *task = run->plan->tasks[trial.task];
+    const Verifier *verifier = plan_verifier(run->plan, task);
+    AUTO_ENVIRONMENT environment = plan_environment(run->plan, task, trial.arm->treatment);
+    return outcome->agent_finished && verifier && !verifier->same_sandbox &&
+           !json_first(json_get(environment.network, "services"));
 }
 
 /* The changes mean something only on the files that the agent began with. */
@@ -75,7 +78,7 @@ static int regrade_run(const Arguments *arguments, Error *error) {
         fprintf(stderr,
                 "trialbox: %" PRIu64
                 " trials keep their grade: their agent did not finish, or their "
-                "verifier is missing or needs the agent's own sandbox\n",
+                "verifier is missing or needs the agent's own sandbox or a live service\n",
                 tally_done(&run.view.tally));
     return note_regrade(&run, recorded, error) ? run_and_sum_up(arguments, &run, recorded, error)
                                                : -1;

@@ -3,6 +3,7 @@
 
 #include "base/files.h"
 #include "cli/summary.h"
+#include "run/reach.h"
 
 #include <ctype.h>
 #include <time.h>
@@ -38,6 +39,7 @@ static bool open_plan(const Arguments *arguments, Plan *plan, Error *error) {
 }
 
 int run_and_sum_up(const Arguments *arguments, Run *run, const cJSON *recorded, Error *error) {
+    run->replay = run->row_offsets ? NULL : json_text(recorded, "replay", NULL);
     if (!option_count(arguments, "jobs", &run->jobs, error) || !run_trials(run, error))
         return -1;
     const Tally *tally = &run->view.tally;
@@ -71,7 +73,7 @@ static char *default_folder(const char *name) {
 
 static bool spends_money(const Plan *plan) {
     for (size_t i = 0; i < plan->arm_count; i++)
-        if (plan->arms[i].agent->provider)
+        if (plan->arms[i].agent->access.provider)
             return true;
     return false;
 }
@@ -81,6 +83,8 @@ static int run_experiment(const Arguments *arguments, Error *error) {
     AUTO_RUN run = {.plan = &plan};
     if (!option_count(arguments, "jobs", &run.jobs, error) ||
         !summary_check_rate(arguments, NULL, error) || !open_plan(arguments, &plan, error))
+        return -1;
+    if (!reach_prepare(&run, error))
         return -1;
     if (spends_money(&plan) && !option_given(arguments, "no-solve") &&
         !solve_tasks(&plan, run.jobs, true, error)) {

@@ -22,7 +22,7 @@
  *   budget, run_budget    a call was refused, as that budget is spent
  *   fault                 the trial is lost, and not through the agent's doing
  *   answer                to an "ask"
- *   closed                last: calls, tokens, cost, estimated, reasoned, waited */
+ *   closed                last: calls, tokens, cost, reasoned, and in seconds waited and silence */
 #pragma once
 
 #include "base/json.h"

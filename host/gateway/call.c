@@ -75,9 +75,17 @@ static void meter_attempt(Call *call) {
 }
 
 static void follow_reply(Call *call) {
-    for (reply_advance(call); !call->transfer.done && !*call->fault.text; reply_advance(call))
+    const Transfer *transfer = &call->transfer;
+    uint64_t last_heard = clock_now();
+    for (reply_advance(call); !transfer->done && !*call->fault.text; reply_advance(call)) {
+        size_t length = transfer->body.length;
         if ((call->client_gone && !call->reply.finished) || !link_wait(call->link, NULL, 0, NEVER))
             break;
+        if (transfer->body.length > length)
+            last_heard = clock_now();
+    }
+    if (call->link->closing && !transfer->done)
+        call->link->endpoint->silence = clock_now() - last_heard;
     meter_attempt(call);
 }
 
@@ -243,9 +251,6 @@ bool call_make(Call *call) {
     } else if (call->route->generates && good) {
         endpoint->succeeded = true;
         endpoint->fault.text[0] = '\0';
-    } else if (call->route->generates && !endpoint->succeeded && !call->transfer.body.length &&
-               !*endpoint->fault.text) {
-        error_set(&endpoint->fault, "the provider had sent nothing when the agent ended");
     }
     answer_client(call);
     record_call(call);

@@ -12,9 +12,10 @@ struct Endpoint {
     const char *api;
     Provider *provider; /* NULL in a replay */
     Meter meter;
-    size_t active;   /* calls now */
-    uint64_t waited; /* on a provider that held us back */
-    Error fault;     /* of the provider, with no good call since */
+    size_t active;    /* calls now */
+    uint64_t waited;  /* on a provider that held us back */
+    uint64_t silence; /* of a provider that still owed a reply at the end */
+    Error fault;      /* of the provider, with no good call since */
     bool succeeded, reasoned, diverged;
     Strings reasoning_ways; /* SHAPE=WAY for requests where the first way was refused */
     Strings open_tools;     /* ID=TOOL for calls that await their result */

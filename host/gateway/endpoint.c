@@ -154,6 +154,7 @@ cJSON *endpoint_close(Link *link) {
     meter_write(&endpoint->meter, totals);
     json_set_number(totals, "calls", endpoint->meter.calls);
     json_set_number(totals, "waited", (double)endpoint->waited / SECOND);
+    json_set_number(totals, "silence", (double)endpoint->silence / SECOND);
     json_set(totals, "reasoned", cJSON_CreateBool(endpoint->reasoned));
     strings_free(&endpoint->reasoning_ways);
     strings_free(&endpoint->open_tools);

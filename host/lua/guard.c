@@ -85,7 +85,7 @@ static void hook(lua_State *lua, lua_Debug *event) {
     uint64_t most = now >= call->deadline ? SECOND
                     : call->compute_max   ? call->compute_max
                                           : COMPUTE_MAX;
-    if (call->doom || cancelled)
+    if (call->doom || (cancelled && !call->outlasts_cancel))
         call_doom(lua, "cancelled");
     if (call->computed >= most)
         call_doom(lua, "the plugin computed for too long without waiting; does it loop for ever?");

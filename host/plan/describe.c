@@ -34,7 +34,7 @@ static void set_word(cJSON *label, const char *word, char *reason) {
 
 /* A reason never holds the word that it denies, so a search for the word can be trusted. */
 static cJSON *label_of(const Plan *plan) {
-    char *empty = NULL, *unpinned = NULL;
+    char *empty = NULL, *shared = NULL, *unpinned = NULL;
     for (size_t t = 0; t < plan->task_count; t++) {
         const Task *task = plan->tasks[t];
         bool files = brings_files(&plan->experiment.gives) || brings_files(&task->gives);
@@ -43,6 +43,11 @@ static cJSON *label_of(const Plan *plan) {
             if (!empty && !files && !brings_files(&arm->treatment->gives) &&
                 !environment.shared.count)
                 empty = format_text("task %s has no repo or fixtures", task->id);
+            const cJSON *service = json_first(json_get(environment.network, "services"));
+            if (!shared && service)
+                shared = format_text("trials share the live service %s", service->string);
+            if (!unpinned && (service || json_first(json_get(environment.network, "allow"))))
+                unpinned = copy_text("what trials reach over the network can change");
             if (!unpinned && environment.shared.count)
                 unpinned =
                     format_text("the shared folder %s can change", environment.shared.items[0]);
@@ -50,7 +55,7 @@ static cJSON *label_of(const Plan *plan) {
     }
     cJSON *label = cJSON_CreateObject();
     set_word(label, "production-like", empty);
-    set_word(label, "isolated", NULL);
+    set_word(label, "isolated", shared);
     set_word(label, "reproducible", unpinned);
     return label;
 }

@@ -92,6 +92,8 @@ bool read_environment(Reader *reader, void *environment) {
         {"root", read_root, offsetof(Environment, root), false},
         {"shared", read_shared, offsetof(Environment, shared), false},
         {"path", read_strings, offsetof(Environment, path), false},
+        {"network", read_network, offsetof(Environment, network), false},
+        {"secrets", read_secrets, offsetof(Environment, secrets), false},
         {0},
     };
     return read_fields(reader, fields, environment);
@@ -111,6 +113,8 @@ void environment_merge(Environment *into, const Environment *over) {
         into->workdir = copy_text(over->workdir);
     }
     strings_merge_variables(&into->variables, &over->variables);
+    network_merge(&into->network, over->network);
+    access_merge(&into->secrets, over->secrets);
     for (size_t i = 0; i < over->shared.count; i++)
         if (!strings_contain(&into->shared, over->shared.items[i]))
             strings_add(&into->shared, over->shared.items[i]);
@@ -147,4 +151,6 @@ void environment_free(Environment *environment) {
     strings_free(&environment->variables);
     strings_free(&environment->shared);
     strings_free(&environment->path);
+    json_free(&environment->network);
+    json_free(&environment->secrets);
 }

@@ -1,7 +1,7 @@
 /* What a sandbox is like. An experiment, a task and a treatment each give a part. */
 #pragma once
 
-#include "plan/reader.h"
+#include "plan/access.h"
 
 /* Whatever is 0 or NULL is left to an earlier part, and at last to the defaults. */
 typedef struct {
@@ -10,6 +10,7 @@ typedef struct {
     Switch memory_scratch, root;
     char *workdir;
     Strings variables, shared, path;
+    cJSON *network, *secrets;
 } Environment;
 
 #define AUTO_ENVIRONMENT AUTO(environment_free) Environment

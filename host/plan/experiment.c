@@ -56,6 +56,7 @@ static bool read_verifier(Reader *reader, void *target) {
         {"protect", read_strings, offsetof(Verifier, protect), false},
         {"restore", read_strings, offsetof(Verifier, restore), false},
         {"env", read_variables, offsetof(Verifier, variables), false},
+        {"secrets", read_secrets, offsetof(Verifier, secrets), false},
         {"time", read_time_limit, offsetof(Verifier, time), false},
         {"pass_score", read_number, offsetof(Verifier, pass_score), false},
         {"sandbox", read_sandbox_choice, offsetof(Verifier, same_sandbox), false},
@@ -115,6 +116,7 @@ static bool read_named(Reader *reader, const Field *fields, void *target) {
 #define CONTRIBUTION_FIELDS(Type)                                                                  \
     {"environment", read_environment, offsetof(Type, gives.environment), false},                   \
         {"env", read_variables, offsetof(Type, gives.environment.variables), false},               \
+        {"secrets", read_secrets, offsetof(Type, gives.environment.secrets), false},               \
         {"repos", read_repos, offsetof(Type, gives.repos), false}, {                               \
         "fixtures", read_fixtures, offsetof(Type, gives.fixtures), false                           \
     }
@@ -151,6 +153,9 @@ static bool read_agent(Reader *reader, void *target) {
         {"files", read_files, offsetof(Agent, files), false},
         {"env", read_variables, offsetof(Agent, variables), false},
         {"models", read_models, offsetof(Agent, models), false},
+        {"provider", read_name, offsetof(Agent, access.provider), false},
+        {"extra_models", read_strings, offsetof(Agent, access.extra_models), false},
+        {"steps", read_step_source, offsetof(Agent, access.steps), false},
         {0},
     };
     const Agent *agent = target;
@@ -228,6 +233,9 @@ bool experiment_read(Script *script, const Site *site, Experiment *experiment, E
         {"agents", read_agents, 0, true},
         {"treatments", read_treatments, 0, false},
         {"hooks", read_hooks, 0, false},
+        {"providers", read_providers, offsetof(Experiment, providers), false},
+        {"prices", read_prices, offsetof(Experiment, prices), false},
+        {"budget", read_budgets, offsetof(Experiment, budgets), false},
         {0},
     };
     *experiment = (Experiment){.repeats = 1};

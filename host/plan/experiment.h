@@ -16,6 +16,7 @@ typedef struct {
     Action run;
     Inputs files;
     Strings changes, protect, restore, variables;
+    cJSON *secrets;
     uint64_t time;
     double pass_score;
     bool same_sandbox;
@@ -51,7 +52,7 @@ typedef struct {
     bool solves; /* it runs the task's solution */
     Inputs files;
     Strings variables, models;
-    char *provider; /* a run with one spends money */
+    ModelAccess access;
 } Agent;
 
 typedef struct {
@@ -76,6 +77,7 @@ typedef struct {
     Agent *agents;
     Treatment *treatments;
     Hook *hooks;
+    cJSON *providers, *prices, *budgets;
     size_t task_count, agent_count, treatment_count, hook_count;
 } Experiment;
 

@@ -13,6 +13,7 @@ static void free_verifier(Verifier *verifier) {
     strings_free(&verifier->protect);
     strings_free(&verifier->restore);
     strings_free(&verifier->variables);
+    json_free(&verifier->secrets);
 }
 
 static void free_task(Task *task) {
@@ -28,7 +29,9 @@ static void free_task(Task *task) {
 
 static void free_agent(Agent *agent) {
     free(agent->id);
-    free(agent->provider);
+    free(agent->access.provider);
+    free(agent->access.steps);
+    strings_free(&agent->access.extra_models);
     free(agent->place.path);
     strings_free(&agent->run.argv);
     inputs_free(&agent->files);
@@ -55,6 +58,9 @@ void experiment_free(Experiment *experiment) {
     free(experiment->treatments);
     free(experiment->hooks);
     free(experiment->name);
+    json_free(&experiment->providers);
+    json_free(&experiment->prices);
+    json_free(&experiment->budgets);
     free_contribution(&experiment->gives);
     free_verifier(&experiment->verifier);
     *experiment = (Experiment){0};

@@ -3,6 +3,7 @@
 #include "inputs/fixture.h"
 #include "inputs/shared.h"
 #include "plan/layering.h"
+#include "plan/models.h"
 
 #include <inttypes.h>
 #include <sys/utsname.h>
@@ -127,7 +128,7 @@ static void pin_site(Plan *plan, const Layers *base) {
 bool plan_pin(Plan *plan, Error *error) {
     AUTO(layers_free) Layers base = {0};
     AUTO(pins_free) Pins seen = {0};
-    if (!store_open(plan->site, &plan->store, error) ||
+    if (!plan_settle_access(plan, error) || !store_open(plan->site, &plan->store, error) ||
         !base_add_system(&plan->store, &base, error) || !pin_agents(plan, error))
         return false;
     pin_site(plan, &base);

@@ -85,6 +85,7 @@ static void set_variables(Trial *trial) {
     strings_set_variable(variables, "TRIALBOX_STEPS", STEPS_PATH);
     if (trial->arm->model)
         strings_set_variable(variables, "TRIALBOX_MODEL", trial->arm->model);
+    reach_add_variables(trial, true);
 }
 
 static bool start(Trial *trial, Error *error) {
@@ -146,6 +147,7 @@ bool agent_work(Trial *trial, Error *error) {
     if (!start(trial, error))
         return false;
     bool acted = act(trial, error);
+    reach_end_agent(trial);
     steps_finish(trial);
     Buffer *answer = &trial->answer;
     buffer_drop_front(answer, answer->length - smaller(answer->length, ANSWER_SIZE_MAX));

@@ -1,5 +1,6 @@
 /* The files in a trial's folder. Each is made when it first gets something. */
 #include "base/files.h"
+#include "connections/mask.h"
 #include "results/run_folder.h"
 #include "run/trial.h"
 
@@ -34,14 +35,35 @@ static FILE *open_to_write(Trial *trial, TrialFile file) {
     return fopen(path, "we");
 }
 
-void files_add(Trial *trial, TrialFile file, const char *data, size_t length) {
+static void write_out(Trial *trial, TrialFile file, const char *data, size_t length) {
     if (!length || trial->run->broken)
         return;
     if (!trial->files[file])
         trial->files[file] = open_to_write(trial, file);
     if (!trial->files[file] || fwrite(data, length, 1, trial->files[file]) != 1)
         break_run(trial, file);
+}
+
+static void release_held(Trial *trial, TrialFile file, size_t keep) {
+    Buffer *held = &trial->held_back[file];
+    write_out(trial, file, held->data, held->length - keep);
+    if (keep)
+        buffer_drop_front(held, held->length - keep);
+    else
+        buffer_free(held);
+}
+
+void files_add(Trial *trial, TrialFile file, const char *data, size_t length) {
+    const Strings *masks = &trial->run->masks;
+    Buffer *held = &trial->held_back[file];
     trial->written[file] += length;
+    if (!masks->count || !length) {
+        write_out(trial, file, data, length);
+        return;
+    }
+    buffer_add(held, data, length);
+    mask_bytes(masks, held->data, held->length);
+    release_held(trial, file, mask_open_end(masks, held->data, held->length));
 }
 
 /* Init sends the start of a stream up to the limit, and then its last bytes. */
@@ -61,6 +83,7 @@ void files_add_output(Trial *trial, TrialFile file, const char *data, size_t len
 }
 
 void files_flush(Trial *trial, TrialFile file) {
+    release_held(trial, file, 0);
     if (trial->files[file] && fflush(trial->files[file]) != 0)
         break_run(trial, file);
 }
@@ -79,12 +102,14 @@ FILE *files_open_to_read(Trial *trial, TrialFile file) {
 
 void files_discard(Trial *trial, TrialFile file) {
     AUTO_FREE char *path = path_of(trial, file);
+    buffer_free(&trial->held_back[file]);
     close_file(&trial->files[file]);
     unlink(path);
 }
 
 void files_close(Trial *trial) {
     for (TrialFile file = 0; file < FILE_COUNT; file++) {
+        release_held(trial, file, 0);
         if (trial->files[file] && fclose(trial->files[file]) != 0)
             break_run(trial, file);
         trial->files[file] = NULL;

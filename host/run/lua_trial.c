@@ -1,4 +1,5 @@
 /* The `trial` that plugins get: a plain table, so that they can keep their own state in it. */
+#include "plan/models.h"
 #include "run/trial.h"
 
 /* A table in the registry, from each object to a box that points at its trial while that lasts. */
@@ -103,8 +104,9 @@ static int step(lua_State *lua) {
     return 0;
 }
 
-static const luaL_Reg trial_methods[] = {
-    {"friction", friction}, {"stop", stop}, {"annotate", annotate}, {"step", step}, {NULL, NULL}};
+static const luaL_Reg trial_methods[] = {{"friction", friction}, {"stop", stop},
+                                         {"annotate", annotate}, {"step", step},
+                                         {"ask", lua_trial_ask}, {NULL, NULL}};
 
 /* Takes the box on top, and pushes the object in its place. */
 static void wrap_box(lua_State *lua, const char *kind, const luaL_Reg *methods) {
@@ -143,6 +145,8 @@ void lua_trial_push(lua_State *lua, Trial *trial) {
     set_text(lua, "workdir", trial->environment.workdir);
     lua_pushlstring(lua, buffer_text(&trial->prompt), trial->prompt.length);
     lua_setfield(lua, -2, "prompt");
+    set_text(lua, "task_prompt", buffer_text(&trial->task->prompt));
+    set_text(lua, "api", plan_arm_api(trial->run->plan, trial->arm));
     lua_pushinteger(lua, (lua_Integer)trial->planned.repeat);
     lua_setfield(lua, -2, "trial");
     if (trial->task->meta)

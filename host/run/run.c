@@ -85,13 +85,13 @@ static uint64_t default_jobs(const Plan *plan) {
     return jobs ? jobs : 1;
 }
 
-/* Each sandbox takes two sockets and a few files. */
+/* Each sandbox takes up to four sockets and a few files. */
 static uint64_t room_for_jobs(void) {
     struct rlimit files = {0};
     getrlimit(RLIMIT_NOFILE, &files);
     files.rlim_cur = smaller(files.rlim_max, 1 << 20);
     setrlimit(RLIMIT_NOFILE, &files);
-    return files.rlim_cur / 12;
+    return files.rlim_cur / 14;
 }
 
 bool run_trials(Run *run, Error *error) {
@@ -102,6 +102,8 @@ bool run_trials(Run *run, Error *error) {
         return fail(error, "at most %u trials can run at once here", (unsigned)room);
     /* The run is worth more than whatever reads its progress. */
     signal(SIGPIPE, SIG_IGN);
+    if (!reach_prepare(run, error))
+        return false;
     view_start(&run->view, jobs, total);
     /* Before any fiber starts, since each keeps the signal mask that it began with. */
     sigset_t signals = ending_signals(), before;
@@ -117,6 +119,7 @@ bool run_trials(Run *run, Error *error) {
 }
 
 void run_close(Run *run) {
+    reach_finish(run);
     record_close(&run->record);
     free(run->skipped);
     run->skipped = NULL;

@@ -19,6 +19,7 @@ struct Run {
     const uint64_t *row_offsets;
     bool has_leftovers; /* of trials that a crash cut off */
     bool without_hooks;
+    const char *replay; /* the run whose recorded replies stand in for the models */
     void (*on_row)(void *context, const PlannedTrial *trial, const cJSON *row);
     void *context;
 
@@ -26,6 +27,10 @@ struct Run {
     size_t workers;
     struct Fiber *overseer;
     int signals, signal; /* where they come, and the one that cancelled it */
+    /* For reach.h. The last two go by a service's address. */
+    Strings masks;
+    cJSON *secrets, *service_users, *spoiled_services;
+    bool budget_spent;
     bool broken;
     Error error;
 };

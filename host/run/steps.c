@@ -1,5 +1,6 @@
 /* An agent's steps, on their way to the record, the view and the hooks. */
 #include "base/process.h"
+#include "connections/mask.h"
 #include "run/trial.h"
 
 static bool check_step(const cJSON *step, Error *error) {
@@ -38,6 +39,7 @@ bool steps_add(Trial *trial, cJSON *step, Error *error) {
         json_set_text(step, "text", "");
     json_set_number(step, "index", (double)trial->step_count + 1);
     json_set_number(step, "time", (double)(clock_now() - trial->began) / SECOND);
+    mask_json(&trial->run->masks, step);
     note_step(trial, step);
     AUTO_BUFFER line = {0};
     json_print(&line, step);

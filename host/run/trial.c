@@ -1,9 +1,13 @@
 #include "run/trial.h"
 
+#include "base/process.h"
+#include "connections/mask.h"
 #include "results/run_folder.h"
 
 /* The keeper's deadline is a backstop. Ours comes first, and leaves time to collect the changes. */
 #define COLLECTING_TIME (2 * MINUTE)
+/* For a trial that is lost to a provider or a service. */
+#define ATTEMPTS_MAX 2
 
 bool trial_fail(Trial *trial, const Error *error) {
     if (!trial->failed)
@@ -41,19 +45,22 @@ bool trial_start_sandbox(Trial *trial, const Layers *more, uint64_t time, Error 
     spec.limits.of[TIME] =
         smaller(time + COLLECTING_TIME, site_trial_cap(trial->run->plan->site, TIME));
     const char *state = trial->line->state;
+    reach_close(trial);
     sandbox_close(&trial->sandbox);
     trial->sandbox = sandbox_start(&spec, note_waiting, trial, error);
     trial->line->state = state;
-    return trial->sandbox;
+    return trial->sandbox && reach_open(trial, error);
 }
 
 static bool goes_on(void *context) {
-    const Trial *trial = context;
+    Trial *trial = context;
+    reach_take_events(trial);
     return !trial->failed && !trial->abandoned && (!trial->stopped || trial->phase != PHASE_AGENT);
 }
 
 static bool take_output(void *context, Stream stream, const char *data, size_t length) {
     Trial *trial = context;
+    reach_take_events(trial); /* the reasoning that led to this output comes before it */
     if (trial->phase == PHASE_VERIFIER)
         files_add_output(trial, FILE_VERIFIER, data, length);
     else
@@ -130,6 +137,7 @@ static void settle_status(Trial *trial) {
 static void record(Trial *trial) {
     Run *run = trial->run;
     Error error;
+    mask_json(&run->masks, trial->row);
     if (!record_add_row(&run->record, trial->row, &trial->paths, &error)) {
         run_break(run, &error);
         return;
@@ -158,10 +166,21 @@ static bool run_agent(Trial *trial, Error *error) {
     trial->row = row_start(trial);
     if (trial->run->has_leftovers)
         files_remove(trial);
-    return agent_work(trial, error);
+    return services_enter(trial, error) && agent_work(trial, error);
 }
 
-void trial_carry_out(Run *run, PlannedTrial planned, ViewLine *line) {
+static void note_lost_attempt(Trial *trial, cJSON *lost) {
+    cJSON *attempt = cJSON_CreateObject();
+    settle_status(trial);
+    for (const char *const *key = ARGV("error", "tokens", "cost"); *key; key++)
+        json_set(attempt, *key, cJSON_DetachItemFromObject(trial->row, *key));
+    cJSON_AddItemToArray(lost, attempt);
+    files_close(trial);
+    files_remove(trial);
+}
+
+/* False if it is to be tried again. */
+static bool attempt(Run *run, PlannedTrial planned, ViewLine *line, cJSON *lost) {
     AUTO(end) Trial trial;
     Error error;
     begin(&trial, run, planned, line);
@@ -169,11 +188,20 @@ void trial_carry_out(Run *run, PlannedTrial planned, ViewLine *line) {
     if (!(regrading ? recall_agent : run_agent)(&trial, &error) ||
         (trial.verifier && !trial.failed && !trial.abandoned && !verify(&trial, &error)))
         trial_fail(&trial, &error);
+    reach_close(&trial);
     sandbox_close(&trial.sandbox);
     trial.phase = PHASE_DONE;
     /* Ctrl-C reaches a program that we have only just started too. That is no trial's error. */
     if (trial.failed)
         run_take_signal(run);
+    services_leave(&trial);
+    if (trial.reach.outage && !trial.abandoned && !regrading && !run->replay &&
+        !sandbox_cancelled() && cJSON_GetArraySize(lost) + 1 < ATTEMPTS_MAX) {
+        note_lost_attempt(&trial, lost);
+        return false;
+    }
+    if (lost->child)
+        json_set(trial.row, "lost_attempts", cJSON_Duplicate(lost, true));
     if (!sandbox_cancelled() && !trial.abandoned && !regrading) {
         settle_status(&trial);
         hooks_call(&trial, ON_FINISH, trial.row);
@@ -185,4 +213,11 @@ void trial_carry_out(Run *run, PlannedTrial planned, ViewLine *line) {
     } else if (!regrading) {
         files_remove(&trial);
     }
+    return true;
+}
+
+void trial_carry_out(Run *run, PlannedTrial planned, ViewLine *line) {
+    AUTO_JSON *lost = cJSON_CreateArray();
+    while (!attempt(run, planned, line, lost))
+        continue;
 }

@@ -2,7 +2,7 @@
  * on its worker's fiber. */
 #pragma once
 
-#include "run/run.h"
+#include "run/reach.h"
 #include "sandbox/sandbox.h"
 
 #define STEP_SIZE_MAX (4 * MIB)
@@ -20,7 +20,7 @@ typedef enum {
 } TrialFile;
 typedef enum { PHASE_STARTING, PHASE_AGENT, PHASE_VERIFIER, PHASE_DONE } Phase;
 
-typedef struct {
+struct Trial {
     Run *run;
     Fiber *fiber;
     PlannedTrial planned;
@@ -37,6 +37,7 @@ typedef struct {
     Phase phase;
     Sandbox *sandbox;
     bool sandbox_busy;
+    Reach reach;
     Strings variables; /* of this phase's commands */
     uint64_t began, deadline;
     bool timed_out, disk_full;
@@ -52,8 +53,9 @@ typedef struct {
 
     FILE *files[FILE_COUNT];
     uint64_t written[FILE_COUNT];
+    Buffer held_back[FILE_COUNT]; /* ends that may be the start of a secret */
     Strings paths;
-} Trial;
+};
 
 /* trial.c */
 void trial_carry_out(Run *run, PlannedTrial planned, ViewLine *line);

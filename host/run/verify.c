@@ -49,6 +49,7 @@ static void set_variables(Trial *trial) {
     strings_set_variable(variables, "TRIALBOX_TRIAL", repeat);
     strings_set_variable(variables, "TRIALBOX_ANSWER", ANSWER_PATH);
     strings_set_variable(variables, "TRIALBOX_SCORE", SCORE_PATH);
+    reach_add_variables(trial, false);
 }
 
 static bool set_failed(Trial *trial, const char *reason, Error *error) {

@@ -24,6 +24,50 @@
 ---@field root? boolean
 ---@field shared? trialbox.Strings
 ---@field path? trialbox.Strings
+---@field network? trialbox.Network
+---@field secrets? trialbox.Secrets
+
+---@alias trialbox.Secrets table<string, { env?: string, file?: string }|false>
+
+---@class trialbox.Network
+---@field allow? trialbox.Strings
+---@field services? table<string, trialbox.Service|false>
+
+---@class trialbox.Service
+---@field address string HOST:PORT, or the path of a Unix socket
+---@field port? integer on the trial's loopback
+---@field concurrency? integer
+---@field before? fun(trial: trialbox.Trial): trialbox.Variables|boolean|nil
+---@field after? fun(trial: trialbox.Trial)
+---@field health? fun(trial: trialbox.Trial): boolean?
+
+---@class trialbox.Provider
+---@field api? "anthropic"|"openai"|"openai-responses"|"openai-chat"|"gemini"
+---@field url? string
+---@field key_env? string
+---@field key_file? string
+---@field concurrency? integer
+---@field retries? integer
+
+---@class trialbox.Price US dollars for a million tokens
+---@field input number
+---@field output number
+---@field cached? number
+---@field cache_write? number
+---@field cache_write_hour? number
+---@field long? trialbox.Price
+---@field above? integer in `long`: the input tokens past which it applies
+
+---@class trialbox.Budget
+---@field tokens? integer
+---@field cost? number
+---@field calls? integer
+
+---@class trialbox.Question
+---@field provider string
+---@field model string
+---@field system? string
+---@field prompt string
 
 ---@class trialbox.Input
 ---@field at? string
@@ -45,6 +89,7 @@
 
 ---@class trialbox.Contribution
 ---@field environment? trialbox.Environment
+---@field secrets? trialbox.Secrets
 ---@field env? trialbox.Variables
 ---@field repos? (string|trialbox.Repo)[]
 ---@field fixtures? (string|trialbox.Fixture)[]
@@ -55,6 +100,7 @@
 ---@field changes? trialbox.Strings
 ---@field protect? trialbox.Strings
 ---@field restore? trialbox.Strings
+---@field secrets? trialbox.Secrets
 ---@field env? trialbox.Variables
 ---@field time? string|number
 ---@field pass_score? number
@@ -79,6 +125,9 @@
 ---@field files? trialbox.Files
 ---@field env? trialbox.Variables
 ---@field models? trialbox.Strings
+---@field provider? string
+---@field extra_models? trialbox.Strings
+---@field steps? "reasoning"|"gateway"|"agent"
 
 ---@class trialbox.Treatment: trialbox.Contribution
 ---@field id string
@@ -95,6 +144,9 @@
 ---@field agents trialbox.Agent[]
 ---@field treatments? trialbox.Treatment[]
 ---@field hooks? trialbox.Hook[]
+---@field providers? table<string, trialbox.Provider>
+---@field prices? table<string, trialbox.Price>
+---@field budget? { trial?: trialbox.Budget, run?: trialbox.Budget }
 ---@field verify? trialbox.Verifier|trialbox.Command|trialbox.Work
 ---@field trials? integer
 
@@ -117,6 +169,9 @@
 ---@field trial integer
 ---@field prompt string
 ---@field workdir string
+---@field task_prompt string the prompt without the treatment's part
+---@field api? string that of the agent's provider
+---@field ask fun(self: trialbox.Trial, question: trialbox.Question): string
 ---@field meta table
 ---@field answer string the agent's last message, for a verifier
 ---@field ignored_changes string[] changes that did not reach the verifier

@@ -44,3 +44,11 @@ tb_keyed() {
 
 serve "$PROVIDER_PORT" python3 "$TESTS/provider/provider.py" "$PROVIDER_PORT" /media/provider.json \
 	/media/provider.log "$PROVIDER_KEY"
+
+# model_experiment FILE LUA writes an experiment with one task, which passes if the agent makes the
+# file `done`. Its keys, which LUA may replace, include a provider for each API, named after it. In
+# LUA, client("chat", "stream", { ... }) is an agent that is client.py, with any further keys.
+model_experiment() {
+	cp "$TESTS/provider/client.py" . &&
+		{ sed "s|PROVIDER_URL|$PROVIDER_URL|" "$TESTS/provider/experiment.lua" && echo "return with { $2 }"; } >"$1"
+}

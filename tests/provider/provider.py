@@ -15,7 +15,7 @@ any number of trials can follow one script at once. A turn may have:
   usage      input (100), cached (0), output (20), reasoning (0). Input includes cached tokens,
              and output includes reasoning. false leaves usage out.
   fault      What happens in place of a sound reply: an HTTP status such as 429, or one of "cut",
-             "malformed", "oversized", "stall", "error-event" and "refuse-reasoning".
+             "cut-late", "malformed", "oversized", "stall", "error-event" and "refuse-reasoning".
   faults     A list of those, one for each of the turn's first requests. Later ones succeed.
   gate       A path. A stream waits before its last event until that file exists.
 
@@ -84,6 +84,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
             events = [{"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}]
         if fault == "cut":
             events = events[:1]
+        if fault == "cut-late":
+            events = events[:2]
         if fault == "malformed":
             events = events[:1] + ['{"broken']
         for number, event in enumerate(events, 1):
@@ -94,7 +96,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
             self.send_chunk(f"{name}data: {data}\n\n".encode())
         if fault == "oversized":
             self.send_filler()
-        if fault == "cut":
+        if fault in ("cut", "cut-late"):
             self.close_connection = True
         else:
             self.send_chunk(b"")

@@ -1,0 +1,43 @@
+/* What trials may reach: providers, hosts, services and secrets (docs/models.md and
+ * docs/connections.md). Each is checked as it is read, and kept as JSON in the form that the
+ * gateway takes. A Lua function is kept as the number of its reference. */
+#pragma once
+
+#include "plan/reader.h"
+
+/* On a sandbox's loopback. Few programs would choose them for their own. */
+#define MODEL_PORT 28411
+#define PROXY_PORT 28412
+
+/* The target of each is a cJSON *, which is made if it is NULL. */
+bool read_network(Reader *reader, void *network);     /* allow, and services by name */
+bool read_secrets(Reader *reader, void *secrets);     /* by name: env or file */
+bool read_providers(Reader *reader, void *providers); /* by name */
+bool read_prices(Reader *reader, void *prices);       /* by model */
+bool read_budgets(Reader *reader, void *budgets);     /* trial and run */
+
+/* An agent's way to its model. */
+typedef struct {
+    char *provider, *steps;
+    Strings extra_models;
+} ModelAccess;
+
+bool read_step_source(Reader *reader, void *text);
+
+/* Members of `over` replace those of `*into`, and `false` removes one. */
+void access_merge(cJSON **into, const cJSON *over);
+void network_merge(cJSON **into, const cJSON *over);
+
+/* Whether one of the policy's patterns covers a host pattern, or is the path of a socket. */
+bool access_check_policy(const Site *site, const char *list, const cJSON *patterns,
+                         const char *wanted, Error *error);
+
+/* For the readers. Each stores the value under its own key, in the object that `target` points to.
+ */
+cJSON *access_object(void *target);
+bool access_keep(Reader *reader, void *target, cJSON *value);
+bool access_keep_name(Reader *reader, void *target);
+bool access_keep_path(Reader *reader, void *target);
+bool access_keep_count(Reader *reader, void *target);
+/* The value is a table with these fields. */
+bool access_keep_fields(Reader *reader, void *target, const Field *fields);

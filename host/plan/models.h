@@ -1,0 +1,17 @@
+/* Providers, prices and budgets, as a plan's trials use them. */
+#pragma once
+
+#include "plan/plan.h"
+
+/* Completes the experiment's providers, prices and budgets from the built-in ones and the price
+ * files, and checks what its arms and tasks want to reach. */
+bool plan_settle_access(Plan *plan, Error *error);
+
+/* Adds the provider, the models with their prices and the run's budget to a link's terms
+ * (connections/wire.h). */
+bool plan_add_model_terms(const Plan *plan, const char *provider, const Strings *models,
+                          cJSON *terms, Error *error);
+
+/* The same for an arm, with the trial's budget and the source of its steps. */
+bool plan_add_arm_terms(const Plan *plan, const Arm *arm, cJSON *terms, Error *error);
+const char *plan_arm_api(const Plan *plan, const Arm *arm); /* NULL without a provider */

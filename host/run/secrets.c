@@ -1,0 +1,90 @@
+/* What a run must have before its first trial: its secrets, and its providers' keys. */
+#include "base/files.h"
+#include "connections/mask.h"
+#include "plan/models.h"
+#include "run/reach.h"
+
+#define SECRET_SIZE_MAX (64 * KIB)
+
+static char *source_of(const cJSON *secret) {
+    return format_text("%s %s", secret->child->string, secret->child->valuestring);
+}
+
+static bool read_secret(const cJSON *secret, Buffer *value, Error *error) {
+    const char *variable = json_text(secret, "env", NULL);
+    const char *text = variable ? getenv(variable) : NULL;
+    if (variable && !text)
+        return fail(error, "the variable %s is not set", variable);
+    if (text)
+        buffer_add_text(value, text);
+    else if (!file_read(json_text(secret, "file", ""), SECRET_SIZE_MAX, value, error))
+        return false;
+    while (!text && value->length && strchr("\r\n", value->data[value->length - 1]))
+        buffer_resize(value, value->length - 1);
+    return (value->length >= SECRET_LENGTH_MIN && strlen(value->data) == value->length) ||
+           fail(error, "it must be text of at least %d bytes, or it can't be masked",
+                SECRET_LENGTH_MIN);
+}
+
+static bool load_secrets(Run *run, const cJSON *secrets, Error *error) {
+    JSON_EACH (secret, secrets) {
+        AUTO_FREE char *source = secret->child ? source_of(secret) : NULL;
+        AUTO_BUFFER value = {0};
+        if (!source || json_get(run->secrets, source))
+            continue;
+        if (!read_secret(secret, &value, error))
+            return fail_within(error, "the secret %s", secret->string);
+        json_set_text(access_object(&run->secrets), source, value.data);
+        masks_add(&run->masks, value.data);
+    }
+    return true;
+}
+
+void secrets_add_variables(const Run *run, const cJSON *secrets, Strings *variables) {
+    JSON_EACH (secret, secrets) {
+        AUTO_FREE char *source = secret->child ? source_of(secret) : NULL;
+        if (source)
+            strings_set_variable(variables, secret->string, json_text(run->secrets, source, ""));
+    }
+}
+
+static bool load_all_secrets(Run *run, Error *error) {
+    const Plan *plan = run->plan;
+    bool loaded = load_secrets(run, plan->experiment.gives.environment.secrets, error);
+    for (size_t i = 0; loaded && i < plan->task_count; i++) {
+        const Verifier *verifier = plan_verifier(plan, plan->tasks[i]);
+        loaded = load_secrets(run, plan->tasks[i]->gives.environment.secrets, error) &&
+                 (!verifier || load_secrets(run, verifier->secrets, error));
+    }
+    for (size_t i = 0; loaded && i < plan->arm_count; i++)
+        loaded = load_secrets(run, plan->arms[i].treatment->gives.environment.secrets, error);
+    return loaded;
+}
+
+static void try_keys(void *context) {
+    Run *run = context;
+    for (size_t i = 0; i < run->plan->arm_count && !run->broken; i++) {
+        AUTO_JSON *terms = cJSON_CreateObject();
+        AUTO(gateway_free) GatewayLink *link = NULL;
+        run->broken = !plan_add_arm_terms(run->plan, &run->plan->arms[i], terms, &run->error) ||
+                      (terms->child && !(link = gateway_open(terms, NULL, 0, &run->error)));
+    }
+}
+
+bool reach_prepare(Run *run, Error *error) {
+    if (!load_all_secrets(run, error))
+        return false;
+    if (!run->replay && !run->row_offsets)
+        fiber_run(try_keys, run);
+    if (run->broken)
+        *error = run->error;
+    return !run->broken;
+}
+
+void reach_finish(Run *run) {
+    gateway_stop();
+    json_free(&run->secrets);
+    json_free(&run->service_users);
+    json_free(&run->spoiled_services);
+    strings_free(&run->masks);
+}

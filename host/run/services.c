@@ -1,0 +1,101 @@
+/* A trial's turn at its live services, from before its agent until after its verifier. */
+#include "run/trial.h"
+
+#define FUNCTION_TIME (5 * MINUTE)
+#define TURN_CHECK (SECOND / 20)
+
+static const cJSON *services_of(const Trial *trial) {
+    return json_get(trial->environment.network, "services");
+}
+
+/* By address, since two names may stand for one service. */
+static double users_of(const Trial *trial, const cJSON *service) {
+    return json_number(trial->run->service_users, json_text(service, "address", ""), 0);
+}
+
+static void count_users(Trial *trial, int change) {
+    JSON_EACH (service, services_of(trial))
+        json_set_number(access_object(&trial->run->service_users),
+                        json_text(service, "address", ""), users_of(trial, service) + change);
+    trial->reach.holds_services = change > 0;
+}
+
+static bool has_turn(const Trial *trial) {
+    JSON_EACH (service, services_of(trial))
+        if (users_of(trial, service) >= json_number(service, "concurrency", 1))
+            return false;
+    return true;
+}
+
+/* `read` is given what the function returned, and may be NULL. */
+static bool call_function(Trial *trial, const cJSON *service, const char *name, Read read,
+                          Error *error) {
+    int function = (int)json_number(service, name, 0);
+    AUTO_CALL call = {0};
+    if (!function)
+        return true;
+    call_begin(&trial->run->plan->script, function, clock_now() + FUNCTION_TIME, &call);
+    call.outlasts_cancel = !read;
+    lua_trial_push(call.lua, trial);
+    Reader reader = {.lua = call.lua, .error = error};
+    bool done = call_run(&call, 1, error) && (!read || read(&reader, trial));
+    buffer_free(&reader.path);
+    return done || fail_within(error, "the service \"%s\": %s", service->string, name);
+}
+
+static bool read_health(Reader *reader, void *trial) {
+    ((Trial *)trial)->reach.outage |= !lua_toboolean(reader->lua, -1) && !((Trial *)trial)->failed;
+    return lua_toboolean(reader->lua, -1) || fail(reader->error, "it is down");
+}
+
+static bool read_given_variables(Reader *reader, void *trial) {
+    if (lua_isboolean(reader->lua, -1))
+        return lua_toboolean(reader->lua, -1) || fail(reader->error, "it returned false");
+    return lua_isnil(reader->lua, -1) || read_variables(reader, &((Trial *)trial)->reach.variables);
+}
+
+bool services_enter(Trial *trial, Error *error) {
+    const char *state = trial->line->state;
+    while (!has_turn(trial) && !sandbox_cancelled()) {
+        trial->line->state = "waiting";
+        view_note_waiting(&trial->run->view, "a turn at a live service");
+        fiber_wait(clock_now() + TURN_CHECK);
+    }
+    trial->line->state = state;
+    if (sandbox_cancelled())
+        return fail(error, "cancelled");
+    count_users(trial, 1);
+    JSON_EACH (service, services_of(trial)) {
+        const char *spoiler =
+            json_text(trial->run->spoiled_services, json_text(service, "address", ""), NULL);
+        if (spoiler)
+            return fail(error,
+                        "the service \"%s\" may still hold the work of %s, whose `after` failed",
+                        service->string, spoiler);
+        if (!call_function(trial, service, "health", read_health, error))
+            return false;
+        /* A `before` that fails may have done half of its work. */
+        trial->reach.services_entered++;
+        if (!call_function(trial, service, "before", read_given_variables, error))
+            return false;
+    }
+    return true;
+}
+
+void services_leave(Trial *trial) {
+    Error error;
+    while (trial->reach.services_entered) {
+        const cJSON *service =
+            cJSON_GetArrayItem(services_of(trial), (int)--trial->reach.services_entered);
+        if (!sandbox_cancelled() && !call_function(trial, service, "health", read_health, &error))
+            trial_fail(trial, &error);
+        if (!call_function(trial, service, "after", NULL, &error)) {
+            trial_fail(trial, &error);
+            json_set_text(access_object(&trial->run->spoiled_services),
+                          json_text(service, "address", ""), trial->id);
+        }
+    }
+    if (trial->reach.holds_services)
+        count_users(trial, -1);
+    strings_free(&trial->reach.variables);
+}
