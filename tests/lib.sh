@@ -27,8 +27,20 @@ if [ -z "${TRIALBOX_SITE:-}" ]; then
 	TRIALBOX_SITE=$(mktemp -d /var/lib/trialbox-test.XXXXXX)
 	export TRIALBOX_SITE FIRST_ID=$((0x20000000 + lane * BLOCKS * 65536))
 	trap 'rm -rf "$TRIALBOX_SITE"' EXIT
-	unshare --mount --propagation private "$0" "$@" 9>&-
+	scope=()
+	[ ! -e /sys/fs/cgroup/cgroup.controllers ] ||
+		scope=(systemd-run -q --scope -p Delegate=yes -p TasksMax=infinity)
+	"${scope[@]}" unshare --mount --propagation private "$0" "$@" 9>&-
 	exit
+fi
+
+# On cgroup v2 the script's scope stands in for the unit.
+CGROUP=/system.slice/trialbox.service
+if [ -e /sys/fs/cgroup/cgroup.controllers ]; then
+	CGROUP=$(sed -n 's/^0:://p' /proc/self/cgroup)
+	mkdir "/sys/fs/cgroup$CGROUP/script"
+	echo $$ >"/sys/fs/cgroup$CGROUP/script/cgroup.procs"
+	echo +memory +pids +cpu >"/sys/fs/cgroup$CGROUP/cgroup.subtree_control"
 fi
 
 umask 022
@@ -60,7 +72,8 @@ tb() {
 
 # write_policy [JQ_FILTER] writes the usual policy, changed by the filter.
 write_policy() {
-	jq -n "{version: 1, store: \"$STORE\", ids: {first: $FIRST_ID, blocks: $BLOCKS}, rules: [{
+	jq -n "{version: 1, store: \"$STORE\", cgroup: \"$CGROUP\",
+		ids: {first: $FIRST_ID, blocks: $BLOCKS}, rules: [{
 		users: [0, $ADA, $BOB], root: true, network: [\"*\"], providers: [\"*\"],
 		trial: {memory: \"4G\", cpus: 2, pids: 1024, disk: \"4G\", time: \"1h\"}}]} | ${1:-.}" \
 		>"$POLICY.new" && mv "$POLICY.new" "$POLICY"
@@ -146,5 +159,5 @@ write_policy .
 cd /media || exit 1
 SHARNESS_TEST_SRCDIR=$TESTS
 # shellcheck source=/dev/null
-. /usr/share/sharness/sharness.sh
+[ -z "${test_description:-}" ] || . /usr/share/sharness/sharness.sh # a benchmark has none
 cd "$WORK" || exit 1

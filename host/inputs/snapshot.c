@@ -78,6 +78,18 @@ static const char *find_module_url(const Buffer *modules, const char *path) {
     return NULL;
 }
 
+/* As in git, a relative URL starts from where a local repo was cloned from, if it was. */
+static char *resolve_module_url(const RepoPin *parent, const char *url) {
+    AUTO_BUFFER upstream = {0};
+    Error ignored;
+    if (*url != '.')
+        return copy_text(url);
+    if (parent->local)
+        git_run(GIT_AS_USER, parent->folder, ARGV("--git-dir=.", "config", "remote.origin.url"),
+                NULL, &upstream, &ignored);
+    return resolve_relative_url(upstream.length ? upstream.data : parent->origin, url);
+}
+
 /* A local repo's own checkout of the submodule comes first: it needs no network. */
 static bool resolve_submodule(Store *store, const RepoPin *parent, const char *path,
                               const char *url, char *commit, RepoPin *pin, Error *error) {
@@ -85,8 +97,7 @@ static bool resolve_submodule(Store *store, const RepoPin *parent, const char *p
     if (parent->local && repo_resolve(store, &(Repo){.url = inner, .ref = commit}, "/", pin, error))
         return true;
     repo_pin_free(pin);
-    AUTO_FREE char *resolved =
-        *url == '.' ? resolve_relative_url(parent->origin, url) : copy_text(url);
+    AUTO_FREE char *resolved = resolve_module_url(parent, url);
     bool on_this_machine = !url_is_remote(resolved) || starts_with(resolved, "file:");
     if (on_this_machine && !parent->local && !starts_with(parent->origin, "file:"))
         return fail(error, "a remote repo may not name the local path %s", resolved);
