@@ -12,11 +12,11 @@ PRINTF(2) void error_set(Error *error, const char *format, ...);
 PRINTF(2) void error_set_errno(Error *error, const char *format, ...);
 PRINTF(2) void error_add_context(Error *error, const char *format, ...);
 
-/* Each is false, so that `return fail(error, ...)` ends a function. */
+/* Each is false, so that `return fail(error, ...)` ends a function. fail_errno adds what errno says
+ * after the text, and fail_within adds the error so far. */
 #define fail(...) failed((error_set(__VA_ARGS__), 0))
-#define fail_errno(...) failed((error_set_errno(__VA_ARGS__), 0))    /* "TEXT: what errno says" */
-#define fail_within(...) failed((error_add_context(__VA_ARGS__), 0)) /* "TEXT: the error so far"   \
-                                                                      */
+#define fail_errno(...) failed((error_set_errno(__VA_ARGS__), 0))
+#define fail_within(...) failed((error_add_context(__VA_ARGS__), 0))
 
 static inline bool failed(int unused) {
     (void)unused;

@@ -1,7 +1,7 @@
 /* Sizes, times, globs and JSON: by example, and by seeded property. */
+#include "base/text.h"
 #include "base/glob.h"
 #include "base/json.h"
-#include "base/text.h"
 #include "units.h"
 
 #include <setjmp.h>
@@ -17,7 +17,8 @@ static void sizes_and_times_read_as_people_write_them(void **state) {
     const char *ninety_minutes[] = {"90m", "1h30m", "1.5 hours", "1h 29min 60s"};
     for (size_t i = 0; i < LENGTH(ninety_minutes); i++)
         assert_true(parse_duration(ninety_minutes[i], &value) && value == 90 * MINUTE);
-    const char *neither[] = {"", "5", "-1m", "1e3m", "0x1m", "1,5m", "m", "infm", "99999999999999m"};
+    const char *neither[] = {"",     "5", "-1m",  "1e3m",           "0x1m",
+                             "1,5m", "m", "infm", "99999999999999m"};
     for (size_t i = 0; i < LENGTH(neither); i++)
         assert_false(parse_size(neither[i], &value) || parse_duration(neither[i], &value));
 }
@@ -28,10 +29,18 @@ static void globs_match_as_in_gitignore(void **state) {
         const char *pattern, *path;
         bool matches;
     } cases[] = {
-        {"*.py", "a/b/c.py", true},   {"a/*.py", "a/b/c.py", false}, {"a/**/c.py", "a/c.py", true},
-        {"shop/**", "shop/a/b", true}, {"shop/**", "x/shop/a", false}, {"tests/", "a/tests/t", true},
-        {"/tests", "a/tests", false}, {"./a", "a/b", true},          {"a", "ab", false},
-        {"**/x/y", "x/x/y", true},    {"/..", "a", false},           {"*", ".hidden", true},
+        {"*.py", "a/b/c.py", true},
+        {"a/*.py", "a/b/c.py", false},
+        {"a/**/c.py", "a/c.py", true},
+        {"shop/**", "shop/a/b", true},
+        {"shop/**", "x/shop/a", false},
+        {"tests/", "a/tests/t", true},
+        {"/tests", "a/tests", false},
+        {"./a", "a/b", true},
+        {"a", "ab", false},
+        {"**/x/y", "x/x/y", true},
+        {"/..", "a", false},
+        {"*", ".hidden", true},
     };
     for (size_t i = 0; i < LENGTH(cases); i++)
         assert_int_equal(glob_matches(cases[i].pattern, cases[i].path), cases[i].matches);
@@ -55,7 +64,8 @@ static void any_bytes_print_as_json_and_as_safe_text(void **state) {
         uint32_t code;
         for (size_t i = 0, size; i < text.length; i += size) {
             assert_int_not_equal(size = utf8_decode(text.data + i, text.length - i, &code), 0);
-            assert_true(code == '\n' || (code >= ' ' && code != 0x7f && code != 0x9b && code != 0x202e));
+            assert_true(code == '\n' ||
+                        (code >= ' ' && code != 0x7f && code != 0x9b && code != 0x202e));
         }
     }
 }
