@@ -4,22 +4,23 @@ test_description='runaway agents and plugins cost only their own trial'
 
 for scratch in disk memory; do
 	test_expect_success "each runaway ends within its limit, is named and is still verified ($scratch scratch)" '
-		try runaway -j 7 <<-EOF &&
-			environment = { scratch = "$scratch", limits = { memory = "64M", pids = 32, disk = "16M", time = "3s", output = "1M" } },
-			tasks = { { id = "a", verify = "test -e first" } },
-			agents = {
-				sh("calm", "touch first; sleep 0.5"), sh("disk", "touch first; cat /dev/zero >big"),
-				sh("forks", { "bash", "-c", "touch first; f() { f | f & }; f 2>/dev/null; while :; do :; done" }),
-				sh("hog", "touch first; tail /dev/zero"), sh("loop", "touch first; while :; do :; done"),
-				sh("noise", "touch first; head -c 50M /dev/zero; echo the-end; yes >&2"),
-				sh("steps", [[touch first; yes "{\"kind\":\"message\",\"text\":\"x\"}" >\$TRIALBOX_STEPS]]),
+		try runaway -j 8 <<-EOF &&
+			environment = { scratch = "$scratch", limits = { memory = "64M", pids = 32, disk = "16M", output = "1M" } },
+			verify = "test -e first", agents = { sh("a", { "bash", "-c", [[touch first; eval "\$(cat)"]] }) },
+			tasks = {
+				{ id = "calm", prompt = "sleep 0.5" }, { id = "disk", prompt = "cat /dev/zero >big" },
+				{ id = "hog", prompt = "tail /dev/zero" }, { id = "noise", prompt = "head -c 50M /dev/zero; echo the-end" },
+				{ id = "steps", prompt = [[yes "{\"kind\":\"message\"}" | head -c 5M >\$TRIALBOX_STEPS]] },
+				{ id = "forks", prompt = "f() { f | f & }; f 2>/dev/null; while :; do :; done", environment = { limits = { time = 4 } } },
+				{ id = "loop", prompt = "while :; do :; done", environment = { limits = { time = 4 } } },
+				{ id = "yes", prompt = "yes", environment = { limits = { time = 4, output = "1K" } } },
 			},
 		EOF
-		is "calm:exit disk:disk forks:timeout hog:memory loop:timeout noise:timeout steps:timeout" "$(by runaway agent .ended)" &&
-		is "calm: disk:changes,disk forks:pids,time hog:memory loop:time noise:output,time steps:steps,time" \
-			"$(by runaway agent ".limits_hit | sort | join(\",\")")" &&
-		has runaway.out "passed 7" && test "$(du -sm runaway.run | cut -f 1)" -lt 10 &&
-		is the-end "$(tail -c 8 runaway.run/trials/t6/stdout)"
+		is "calm:exit disk:disk forks:timeout hog:memory loop:timeout noise:exit steps:exit yes:timeout" "$(by runaway task .ended)" &&
+		is "calm: disk:changes,disk forks:pids,time hog:memory loop:time noise:output steps:steps yes:output,time" \
+			"$(by runaway task ".limits_hit | sort | join(\",\")")" &&
+		has runaway.out "passed 8" && test "$(du -sm runaway.run | cut -f 1)" -lt 10 &&
+		is the-end "$(tail -c 8 runaway.run/trials/t4/stdout)"
 	'
 done
 

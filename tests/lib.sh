@@ -17,6 +17,11 @@
 	BLOCKS=64
 }
 
+site_cgroups() {
+	find /sys/fs/cgroup -name 'trialbox-*' 2>/dev/null |
+		awk -F trialbox- -v first="$FIRST_ID" -v count=$((BLOCKS * 65536)) '$NF >= first && $NF < first + count'
+}
+
 if [ -z "${TRIALBOX_SITE:-}" ]; then
 	: "${TRIALBOX_STAGE:?run the tests with: make test T=$0}"
 	# A lane is a range of ids. Cgroups are named after ids, so no two scripts may share one.
@@ -27,6 +32,7 @@ if [ -z "${TRIALBOX_SITE:-}" ]; then
 	TRIALBOX_SITE=$(mktemp -d /var/lib/trialbox-test.XXXXXX)
 	export TRIALBOX_SITE FIRST_ID=$((0x20000000 + lane * BLOCKS * 65536))
 	trap 'rm -rf "$TRIALBOX_SITE"' EXIT
+	site_cgroups | xargs -r rmdir # of a script that was killed in this lane
 	scope=()
 	[ ! -e /sys/fs/cgroup/cgroup.controllers ] ||
 		scope=(systemd-run -q --scope -p Delegate=yes -p TasksMax=infinity)
@@ -127,9 +133,8 @@ no_processes() {
 # No process, cgroup or loop device of this site's is left.
 site_is_clean() {
 	no_processes &&
-		is "" "$(find /sys/fs/cgroup -name 'trialbox-*' 2>/dev/null | awk -F trialbox- \
-			-v first="$FIRST_ID" -v count=$((BLOCKS * 65536)) '$NF >= first && $NF < first + count')" &&
-		is "" "$(grep -sl "^$STORE/" /sys/block/loop*/loop/backing_file)"
+		is "" "$(site_cgroups)" &&
+		is "" "$(grep -sl "/${STORE##*/}/" /sys/block/loop*/loop/backing_file)"
 }
 
 # commit REPO [NAME=TEXT...] writes files and commits all, making the repo if need be.

@@ -168,28 +168,32 @@ static bool is_plain(char c) {
     return c >= ' ' && c < 0x7f && c != '"' && c != '\\';
 }
 
-/* Controls are escaped beyond what JSON asks, so that the text is safe on a terminal too. */
+/* Controls are escaped beyond what JSON asks, so that the text is safe on a terminal too. Returns
+ * how many bytes it took. */
+static size_t print_character(Buffer *out, const char *text) {
+    uint32_t code;
+    size_t size = utf8_decode(text, strnlen(text, 4), &code);
+    if (!size) {
+        size = starts_with(text, HELD_NUL) ? 2 : 1;
+        buffer_add_text(out, size == 2 ? "\\u0000" : "\\ufffd");
+    } else if (code == '"' || code == '\\' || code == '\n' || code == '\t') {
+        buffer_printf(out, "\\%c", code == '\n' ? 'n' : code == '\t' ? 't' : (char)code);
+    } else if (is_control(code) || code == 0x2028 || code == 0x2029) {
+        buffer_printf(out, "\\u%04x", code);
+    } else {
+        buffer_add(out, text, size);
+    }
+    return size;
+}
+
 void json_print_text(Buffer *out, const char *text) {
     buffer_add_char(out, '"');
     while (*text) {
         size_t size = 0;
-        uint32_t code;
         while (is_plain(text[size]))
             size++;
-        if (size) {
-            buffer_add(out, text, size);
-        } else if (!(size = utf8_decode(text, strnlen(text, 4), &code))) {
-            size = starts_with(text, HELD_NUL) ? 2 : 1;
-            buffer_add_text(out, size == 2 ? "\\u0000" : "\\ufffd");
-        } else if (code == '"' || code == '\\' || code == '\n' || code == '\t') {
-            buffer_printf(out, "\\%c", code == '\n' ? 'n' : code == '\t' ? 't' : (char)code);
-        } else if (code < 0xa0 || (code >= 0x2028 && code <= 0x202e) ||
-                   (code >= 0x2066 && code <= 0x2069)) {
-            buffer_printf(out, "\\u%04x", code);
-        } else {
-            buffer_add(out, text, size);
-        }
-        text += size;
+        buffer_add(out, text, size);
+        text += size ? size : print_character(out, text);
     }
     buffer_add_char(out, '"');
 }

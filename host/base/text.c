@@ -35,7 +35,7 @@ size_t utf8_whole_length(const char *text, size_t length) {
     return length;
 }
 
-static bool is_control(uint32_t code) {
+bool is_control(uint32_t code) {
     return code < ' ' || (code >= 0x7f && code < 0xa0) || (code >= 0x202a && code <= 0x202e) ||
            (code >= 0x2066 && code <= 0x2069);
 }

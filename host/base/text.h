@@ -8,6 +8,9 @@ size_t utf8_decode(const char *text, size_t length, uint32_t *code);
 /* The length of `text` without a character that is cut off at its end. */
 size_t utf8_whole_length(const char *text, size_t length);
 
+/* Whether a terminal would act on it: a control character or a bidirectional override. */
+bool is_control(uint32_t code);
+
 /* Adds text with every control character, bidirectional override and invalid byte spelled out.
  * Newlines and tabs stay. */
 void text_escape(Buffer *out, const char *text, size_t length);

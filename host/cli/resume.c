@@ -4,9 +4,9 @@
 
 #include <inttypes.h>
 
-static bool is_error(const Run *run, uint64_t index, const struct Outcome *outcome) {
-    (void)run, (void)index;
-    return outcome->status == STATUS_ERROR;
+static bool is_error(const Run *run, const Row *row) {
+    (void)run;
+    return row->status == STATUS_ERROR;
 }
 
 static int resume_run(const Arguments *arguments, Error *error) {
@@ -14,27 +14,28 @@ static int resume_run(const Arguments *arguments, Error *error) {
     AUTO_JSON *recorded = run_folder_read_plan(folder, error);
     AUTO_PLAN plan = {0};
     AUTO_RUN run = {.plan = &plan, .has_leftovers = true};
-    AUTO(progress_free) Progress progress = {0};
+    AUTO_RESULTS results = {0};
     if (recorded && json_get(recorded, "regrades") && option_given(arguments, "retry-errors")) {
         error_set(error, "%s was graded again, and new trials would get the old verifiers", folder);
         return -1;
     }
     if (!recorded || !record_reopen(&run.record, folder, error) ||
         !plan_reopen(&plan, folder, recorded, NULL, error) || !pin_and_tell(&plan, error) ||
-        !sources_save(&plan.sources, folder, error) ||
-        !progress_read(folder, plan_total(&plan), &progress, error))
+        !sources_save(&plan.sources, folder, error) || !results_open(folder, &results, error) ||
+        !run_skip_recorded(&run, &results,
+                           option_given(arguments, "retry-errors") ? is_error : NULL, error))
         return -1;
-    progress_skip(&progress, &run, option_given(arguments, "retry-errors") ? is_error : NULL);
     return run_and_sum_up(arguments, &run, recorded, error);
 }
 
-static bool can_regrade(const Run *run, uint64_t index, const struct Outcome *outcome) {
-    PlannedTrial trial = plan_trial(run->plan, index);
+/* Only a trial whose changes were collected has a count of them. */
+static bool can_regrade(const Run *run, const Row *row) {
+    PlannedTrial trial = plan_trial(run->plan, row->index);
     const Task *task = run->plan->tasks[trial.task];
     const Verifier *verifier = plan_verifier(run->plan, task);
     AUTO_ENVIRONMENT environment = plan_environment(run->plan, task, trial.arm->treatment);
-    return outcome->agent_finished && verifier && !verifier->same_sandbox &&
-           !json_first(json_get(environment.network, "services"));
+    return cJSON_IsNumber(json_get(row->json, "changed_files")) && verifier &&
+           !verifier->same_sandbox && !json_first(json_get(environment.network, "services"));
 }
 
 /* The changes mean something only on the files that the agent began with. */
@@ -60,20 +61,17 @@ static int regrade_run(const Arguments *arguments, Error *error) {
     const char *file = option_text(arguments, "file", json_text(recorded, "file", ""));
     AUTO_PLAN plan = {0};
     AUTO_RUN run = {.plan = &plan};
-    AUTO(progress_free) Progress progress = {0};
+    AUTO_RESULTS results = {0};
     if (!recorded || !record_reopen(&run.record, folder, error) ||
         !plan_reopen(&plan, folder, recorded, file, error) || !pin_and_tell(&plan, error) ||
-        !check_same_start(&plan, recorded, error) ||
-        !progress_read(folder, plan_total(&plan), &progress, error))
+        !check_same_start(&plan, recorded, error) || !results_open(folder, &results, error) ||
+        !run_skip_recorded(&run, &results, can_regrade, error))
         return -1;
-    for (uint64_t index = 0; index < progress.total; index++) {
-        if (!progress.outcomes[index].recorded) {
-            error_set(error, "%s is not finished; `trialbox resume` it first", folder);
-            return -1;
-        }
+    if (results.finished < results.total) {
+        error_set(error, "%s is not finished; `trialbox resume` it first", folder);
+        return -1;
     }
-    progress_skip(&progress, &run, can_regrade);
-    run.row_offsets = progress.offsets;
+    run.regraded = &results;
     if (tally_done(&run.view.tally))
         fprintf(stderr,
                 "trialbox: %" PRIu64

@@ -39,12 +39,16 @@ static bool open_plan(const Arguments *arguments, Plan *plan, Error *error) {
 }
 
 int run_and_sum_up(const Arguments *arguments, Run *run, const cJSON *recorded, Error *error) {
-    run->replay = run->row_offsets ? NULL : json_text(recorded, "replay", NULL);
+    run->replay = run->regraded ? NULL : json_text(recorded, "replay", NULL);
     if (!option_count(arguments, "jobs", &run->jobs, error) || !run_trials(run, error))
         return -1;
     const Tally *tally = &run->view.tally;
     bool finished = tally_done(tally) == plan_total(run->plan);
-    if (!summary_print(run->record.folder, finished, error))
+    if (!summary_print(run->record.folder,
+                       finished        ? NULL
+                       : run->regraded ? "regrade"
+                                       : "resume",
+                       error))
         return -1;
     view_print_label(json_get(recorded, "label"));
     if (run->signal)

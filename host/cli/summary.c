@@ -3,12 +3,12 @@
 #include "base/text.h"
 #include "report/report.h"
 
-bool summary_print(const char *folder, bool finished, Error *error) {
+bool summary_print(const char *folder, const char *unfinished, Error *error) {
     putchar('\n');
     if (!report_print_arms(folder, stdout, error))
         return false;
-    text_print(stdout, "\n%s: trialbox %s %s\n", finished ? "results" : "unfinished",
-               finished ? "report" : "resume", folder);
+    text_print(stdout, "\n%s: trialbox %s %s\n", unfinished ? "unfinished" : "results",
+               unfinished ? unfinished : "report", folder);
     return true;
 }
 

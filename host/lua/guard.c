@@ -19,7 +19,7 @@ static lua_CFunction matchers[4];
 
 void *guard_allocate(void *context, void *block, size_t old_size, size_t size) {
     Script *script = context;
-    bool table = !block && old_size == LUA_TTABLE;
+    bool table = !block && size && old_size == LUA_TTABLE;
     old_size = block ? old_size : 0;
     if (size > old_size && size - old_size > SCRIPT_MEMORY_MAX - script->memory)
         return NULL;

@@ -161,9 +161,9 @@ bool read_text(Reader *reader, void *text) {
     AUTO_BUFFER bytes = {0};
     if (!read_bytes(reader, &bytes))
         return false;
-    if (strlen(bytes.data) < bytes.length)
+    if (strlen(buffer_text(&bytes)) < bytes.length)
         return fail(reader->error, "may not hold a NUL");
-    *(char **)text = copy_text(bytes.data);
+    *(char **)text = buffer_take(&bytes);
     return true;
 }
 

@@ -135,6 +135,7 @@ static bool act(Trial *trial, Error *error) {
     trial->line->state = "running";
     json_set_text(trial->row, "started", format_now().text);
     trial->began = clock_now();
+    files_add(trial, FILE_PROMPT, trial->prompt.data, trial->prompt.length);
     hooks_call(trial, ON_START, NULL);
     trial->deadline = clock_now() + trial->environment.limits.of[TIME];
     if (trial->failed || trial->stopped)

@@ -6,13 +6,12 @@
 
 #include <errno.h>
 
-static const char *const names[FILE_COUNT] = {"stdout",  "stderr", "steps.jsonl",
-                                              "changes", "answer", "verifier"};
+static const char *const names[FILE_COUNT] = {"stdout", "stderr",   "steps.jsonl", "changes",
+                                              "answer", "verifier", "prompt"};
 
 static char *path_of(const Trial *trial, TrialFile file) {
-    double grade = json_number(trial->row, "grade", 1);
-    AUTO_FREE char *name = file == FILE_VERIFIER && grade > 1
-                               ? format_text("%s.%g", names[file], grade)
+    AUTO_FREE char *name = file == FILE_VERIFIER
+                               ? verifier_file_name(json_number(trial->row, "grade", 1))
                                : copy_text(names[file]);
     return run_folder_trial_path(trial->run->record.folder, trial->id, name);
 }

@@ -44,21 +44,10 @@ cJSON *row_start(const Trial *trial) {
 }
 
 cJSON *row_read_earlier(const Trial *trial, Error *error) {
-    const Run *run = trial->run;
-    AUTO_BUFFER line = {0};
-    const char *end;
-    while (!(end = strchr(buffer_text(&line), '\n'))) {
-        ssize_t count = pread(run->record.journal, buffer_reserve(&line, 16384), 16384,
-                              (off_t)(run->row_offsets[trial->planned.index] + line.length));
-        if (count <= 0) {
-            error_set(error, "can't read the row of %s", trial->id);
-            return NULL;
-        }
-        buffer_resize(&line, line.length + (size_t)count);
-    }
-    cJSON *row = json_parse(line.data, (size_t)(end - line.data), error);
-    if (!row)
+    AUTO(row_free) Row found = {0};
+    if (!results_read(trial->run->regraded, trial->planned.index, &found, error))
         return NULL;
+    cJSON *row = cJSON_Duplicate(found.json, true);
     cJSON *earlier = cJSON_CreateObject(), *grades = json_get(row, "earlier_grades");
     for (const char *const *key = ARGV("grade", "status", "score", "scores"); *key; key++)
         cJSON_AddItemToObject(earlier, *key, cJSON_Duplicate(json_get(row, *key), true));

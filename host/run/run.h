@@ -13,11 +13,10 @@ struct Run {
     Plan *plan;
     Record record;
     View view;
-    uint64_t jobs;    /* 0 for as many as there are CPUs for */
-    uint8_t *skipped; /* for each trial, whether to leave it out; may be NULL */
-    /* To grade again: where each trial's last row starts in the journal. */
-    const uint64_t *row_offsets;
-    bool has_leftovers; /* of trials that a crash cut off */
+    uint64_t jobs;           /* 0 for as many as there are CPUs for */
+    uint8_t *skipped;        /* for each trial, whether to leave it out; may be NULL */
+    const Results *regraded; /* the rows to grade again, or NULL */
+    bool has_leftovers;      /* of trials that a crash cut off */
     bool without_hooks;
     const char *replay; /* the run whose recorded replies stand in for the models */
     void (*on_row)(void *context, const PlannedTrial *trial, const cJSON *row);
@@ -45,22 +44,10 @@ void run_break(Run *run, const Error *error);
 void run_take_signal(Run *run);
 void run_close(Run *run);
 
-/* progress.c. What a run's journal holds so far, by each trial's last row. */
-typedef struct {
-    uint64_t total;
-    struct Outcome {
-        bool recorded, agent_finished;
-        Status status;
-        uint32_t friction;
-    } * outcomes;
-    uint64_t *offsets;
-} Progress;
-
-bool progress_read(const char *folder, uint64_t total, Progress *progress, Error *error);
-/* Leaves out the recorded trials for which `again` is false, and counts them as done. */
-void progress_skip(const Progress *progress, Run *run,
-                   bool (*again)(const Run *run, uint64_t index, const struct Outcome *outcome));
-void progress_free(Progress *progress);
+/* progress.c. Leaves out the trials that have a row for which `again` is false or NULL, and counts
+ * them as done. */
+bool run_skip_recorded(Run *run, const Results *results,
+                       bool (*again)(const Run *run, const Row *row), Error *error);
 
 /* solve.c. Proves each task: its solution passes, and doing nothing fails. A task that was proved
  * before is not run again. Prints a line for each fault, and returns an error if there is any. */

@@ -74,7 +74,7 @@ static void try_keys(void *context) {
 bool reach_prepare(Run *run, Error *error) {
     if (!load_all_secrets(run, error))
         return false;
-    if (!run->replay && !run->row_offsets)
+    if (!run->replay && !run->regraded)
         fiber_run(try_keys, run);
     if (run->broken)
         *error = run->error;

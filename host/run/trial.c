@@ -142,10 +142,7 @@ static void record(Trial *trial) {
         run_break(run, &error);
         return;
     }
-    for (Status status = 0; status < STATUS_COUNT; status++)
-        run->view.tally.of[status] +=
-            same_text(STATUS_NAMES[status], json_text(trial->row, "status", ""));
-    run->view.tally.friction += (uint64_t)cJSON_GetArraySize(json_get(trial->row, "friction"));
+    tally_add(&run->view.tally, trial->row);
     view_note_row(&run->view, trial->line, trial->row);
     if (run->on_row)
         run->on_row(run->context, &trial->planned, trial->row);
@@ -184,7 +181,7 @@ static bool attempt(Run *run, PlannedTrial planned, ViewLine *line, cJSON *lost)
     AUTO(end) Trial trial;
     Error error;
     begin(&trial, run, planned, line);
-    bool regrading = run->row_offsets;
+    bool regrading = run->regraded;
     if (!(regrading ? recall_agent : run_agent)(&trial, &error) ||
         (trial.verifier && !trial.failed && !trial.abandoned && !verify(&trial, &error)))
         trial_fail(&trial, &error);

@@ -16,6 +16,7 @@ typedef enum {
     FILE_CHANGES,
     FILE_ANSWER,
     FILE_VERIFIER,
+    FILE_PROMPT,
     FILE_COUNT
 } TrialFile;
 typedef enum { PHASE_STARTING, PHASE_AGENT, PHASE_VERIFIER, PHASE_DONE } Phase;

@@ -10,6 +10,12 @@
 #define ERASE_BELOW "\033[J"
 #define ERASE_TO_END "\033[K"
 
+void tally_add(Tally *tally, const cJSON *row) {
+    for (Status status = 0; status < STATUS_COUNT; status++)
+        tally->of[status] += same_text(STATUS_NAMES[status], json_text(row, "status", ""));
+    tally->friction += (uint64_t)cJSON_GetArraySize(json_get(row, "friction"));
+}
+
 uint64_t tally_done(const Tally *tally) {
     return tally->of[STATUS_PASSED] + tally->of[STATUS_FAILED] + tally->of[STATUS_UNGRADED] +
            tally->of[STATUS_ERROR];

@@ -29,6 +29,7 @@ void view_note_waiting(View *view, const char *reason);
 void view_note_row(const View *view, const ViewLine *line, const cJSON *row);
 void view_finish(View *view);
 
+void tally_add(Tally *tally, const cJSON *row);
 uint64_t tally_done(const Tally *tally);
 /* "env: production-like · isolated · reproducible", with a reason in place of what is not so. */
 void view_print_label(const cJSON *label);
