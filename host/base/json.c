@@ -58,6 +58,27 @@ static void keep_long_numbers(cJSON *node, const char **text) {
         keep_long_numbers(child, text);
 }
 
+/* Names what people and programs commonly write in place of JSON. */
+static const char *name_slip(const Buffer *text, size_t offset) {
+    static const char *const slips[][2] = {
+        {"//", "a comment"},     {"/*", "a comment"},         {"#", "a comment"},
+        {"NaN", "NaN"},          {"Infinity", "Infinity"},    {"-Infinity", "Infinity"},
+        {"'", "a single quote"}, {"```", "a Markdown fence"}, {"None", "Python's None"},
+    };
+    /* cJSON stops one byte past a key that is not a string. */
+    for (size_t back = 0; back <= 1 && back <= offset && offset <= text->length; back++) {
+        const char *here = text->data + offset - back, *before = here;
+        while (before > text->data && strchr(" \t\r\n", before[-1]))
+            before--;
+        if ((*here == '}' || *here == ']') && before > text->data && before[-1] == ',')
+            return "a comma after the last item";
+        for (size_t i = 0; i < LENGTH(slips); i++)
+            if (starts_with(here, slips[i][0]))
+                return slips[i][1];
+    }
+    return NULL;
+}
+
 static void describe_fault(const JsonFault *fault, const Buffer *text, Error *error) {
     if (fault->node) {
         error_set(error, "the key \"%s\" is %s", fault->node->string, fault->why);
@@ -68,7 +89,9 @@ static void describe_fault(const JsonFault *fault, const Buffer *text, Error *er
         line += text->data[i] == '\n';
         column = text->data[i] == '\n' ? 1 : column + 1;
     }
-    error_set(error, "%s at column %zu", fault->why, column);
+    const char *slip = name_slip(text, fault->offset);
+    error_set(error, "%s at column %zu%s%s", fault->why, column, slip ? ": " : "",
+              slip ? slip : "");
     if (memchr(text->data, '\n', text->length))
         error_add_context(error, "line %zu", line);
 }

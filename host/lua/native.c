@@ -46,12 +46,14 @@ static bool decode_lines(lua_State *lua, Buffer *text, const TableOptions *optio
     lua_newtable(lua);
     lua_Integer count = 0;
     char *rest = text->data;
+    const char *line_end = strchr(buffer_text(text), '\n') ? "\n" : "\r";
     for (size_t number = 1; rest; number++) {
-        const char *line = strsep(&rest, "\n");
+        const char *line = strsep(&rest, line_end);
         if (!line[strspn(line, " \t\r")])
             continue;
         if (!push_json(lua, line, strlen(line), error))
-            return fail_within(error, "line %zu", number);
+            return fail_within(error, "line %zu%s", number,
+                               count ? "" : " (each line must be a whole value)");
         lua_rawseti(lua, -2, ++count);
     }
     return true;

@@ -36,7 +36,8 @@ typedef struct {
     uint64_t compute_max; /* the most that it may compute in a row without waiting; 0 for 10 s */
     bool overdue;         /* it was ended from outside: by its deadline, or a stop */
     bool outlasts_cancel; /* it cleans up */
-                          /* The rest is guard.c's. */
+
+    /* The rest is guard.c's. */
     int thread;
     uint64_t computed, slice_start;
     const char *doom;
