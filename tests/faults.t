@@ -33,11 +33,13 @@ test_expect_success 'a plugin that throws or loops is an error of its own trial 
 			sh("throws", function() error({}) end), sh("loops", function() while true do end end),
 			sh("catches", function() while true do pcall(coroutine.wrap(function() while true do end end)) end end),
 			sh("exits", function() os.exit(0) end), sh("recurses", function() local function f() return 1 + f() end f() end),
+			sh("handles", function() local function f() while true do end end xpcall(f, f) end),
+			sh("gc", function() setmetatable({}, { __gc = function() while true do end end }) collectgarbage() end),
 			sh("slow", function(sandbox) while true do sandbox:run("sleep 0.1") end end),
 		},
 		hooks = { on_start = function(trial) while trial.agent == "hook" do end end },
 	EOF
-	is "calm:passed catches:error exits:error hook:error loops:error recurses:error slow:passed throws:error verifier:error" \
+	is "calm:passed catches:error exits:error gc:error handles:error hook:error loops:error recurses:error slow:passed throws:error verifier:error" \
 		"$(by plugins agent .status)" &&
 	has plugins.out "plugins.lua:6: the plugin computed for too long" &&
 	is timeout "$(rows plugins.run ".[] | select(.agent == \"slow\") | .ended")"

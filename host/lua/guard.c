@@ -169,7 +169,11 @@ int script_raise(lua_State *lua, const Error *error) {
     while (lua_getstack(lua, level, &frame) && lua_getinfo(lua, "S", &frame) &&
            *frame.source != '@')
         level++;
-    luaL_where(lua, level);
+    /* `return tb.experiment { ... }` is a tail call, which leaves no line. */
+    if (lua_getstack(lua, level, &frame) || fiber_current())
+        luaL_where(lua, level);
+    else
+        lua_pushfstring(lua, "%s: ", script_of(lua)->shown);
     lua_pushstring(lua, error->text);
     lua_concat(lua, 2);
     return lua_error(lua);

@@ -80,23 +80,63 @@ static int open_process(lua_State *lua) {
     return 1;
 }
 
+/* Lua calls no hook within a finalizer, so a loop there could never be ended. */
+static int set_metatable(lua_State *lua) {
+    if (lua_istable(lua, 2)) {
+        lua_pushliteral(lua, "__gc");
+        luaL_argcheck(lua, lua_rawget(lua, 2) == LUA_TNIL, 2,
+                      "a plugin may not use __gc; use __close");
+        lua_pop(lua, 1);
+    }
+    return lua_tocfunction(lua, lua_upvalueindex(2))(lua);
+}
+
+/* Nor does it call one within the handler of an error that a hook raised. */
+static int handle_unless_doomed(lua_State *lua) {
+    const Call *call = call_current();
+    if (call && call->doom)
+        return 1;
+    lua_pushvalue(lua, lua_upvalueindex(1));
+    lua_insert(lua, 1);
+    lua_call(lua, 1, 1);
+    return 1;
+}
+
+static int call_with_handler(lua_State *lua) {
+    luaL_checktype(lua, 2, LUA_TFUNCTION);
+    lua_pushvalue(lua, 2);
+    lua_pushcclosure(lua, handle_unless_doomed, 1);
+    lua_replace(lua, 2);
+    return lua_tocfunction(lua, lua_upvalueindex(2))(lua);
+}
+
 static int refuse(lua_State *lua) {
     return luaL_error(lua, "a plugin may not call %s", lua_tostring(lua, lua_upvalueindex(1)));
 }
 
+/* Each replacement has its name and the function that it replaces as upvalues. */
 void system_install(lua_State *lua) {
     static const struct {
         const char *library, *name;
         lua_CFunction function;
     } replacements[] = {
-        {"_G", "print", print},     {"os", "execute", execute},       {"io", "popen", open_process},
-        {"os", "exit", refuse},     {"os", "setlocale", refuse},      {"debug", "sethook", refuse},
-        {"debug", "debug", refuse}, {"debug", "getregistry", refuse},
+        {"_G", "print", print},
+        {"_G", "setmetatable", set_metatable},
+        {"_G", "xpcall", call_with_handler},
+        {"debug", "setmetatable", refuse},
+        {"os", "execute", execute},
+        {"io", "popen", open_process},
+        {"os", "exit", refuse},
+        {"os", "setlocale", refuse},
+        {"debug", "sethook", refuse},
+        {"debug", "debug", refuse},
+        {"debug", "getregistry", refuse},
     };
     for (size_t i = 0; i < LENGTH(replacements); i++) {
         lua_getglobal(lua, replacements[i].library);
         lua_pushfstring(lua, "%s.%s", replacements[i].library, replacements[i].name);
-        lua_pushcclosure(lua, replacements[i].function, 1);
+        lua_getfield(lua, -2, replacements[i].name);
+        lua_pushcclosure(lua, replacements[i].function, 2);
         lua_setfield(lua, -2, replacements[i].name);
         lua_pop(lua, 1);
     }
