@@ -14,7 +14,7 @@ cat >sample.json <<'JSON'
       "trial": {
         "memory": "4G"
       },
-      "shared": ["data"]
+      "shared": ["data"], "network": ["/run/db.sock", "[fd00::5]:80"]
     }
   ]
 }
@@ -85,7 +85,8 @@ done <<TABLE
 .rules[0].users = ["adda"]~there is no user "adda"
 .rules[0].users = []~rules[1]: never applies: it names nobody
 .rules[1].trial.memory = "4M"~rules[2].trial.memory: no trial fits in less than 8M
-.rules[0].providers = ["https://llm.example.org"]~providers[1]: write one host
+.rules[0].providers = ["https://llm.example.org"]~providers[1]: allows nothing; write one host
+.rules[0].network = ["*.example.org:443", "*example.org"]~network[2]: allows nothing
 .site.trials = 2000~room for only 1750 trials
 .retention = "6m"~"m" stands for minutes
 .shared.data = "/nowhere"~shared.data: /nowhere: No such file

@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "base/json.h"
+#include "connections/hosts.h"
 #include "site/accounts.h"
 #include "site/site.h"
 
@@ -104,10 +105,12 @@ static void review_caps(Review *review, const cJSON *node, const Amounts *caps) 
                  amount_format(resource, site_floors.of[resource]).text);
 }
 
+/* A path names a local service's Unix socket. */
 static void review_hosts(Review *review, const cJSON *hosts) {
+    Host pattern;
     JSON_EACH (host, hosts)
-        if (strstr(host->valuestring, "://") || strpbrk(host->valuestring, " ,"))
-            warn(review, host, "write one host's name, such as \"api.example.org\"");
+        if (*host->valuestring != '/' && !host_parse_pattern(host->valuestring, &pattern))
+            warn(review, host, "allows nothing; write one host, such as \"*.example.org\"");
 }
 
 static void review_rule(Review *review, const cJSON *node, size_t number) {

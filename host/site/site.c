@@ -11,8 +11,7 @@
 static const Amounts defaults = {{1, 2 * GIB, 1, 1024, 2 * GIB, 30 * MINUTE}};
 const Amounts site_floors = {{1, 8 * MIB, 1, 2, MIB, 1}};
 
-/* What is refused here never reaches the helper, which logs all else. */
-static void log_refusal(const Policy *policy, const char *asked, const char *why) {
+void site_log_refusal(const Policy *policy, const char *asked, const char *why) {
     openlog("trialbox", LOG_PID, LOG_AUTHPRIV);
     syslog(LOG_NOTICE, "uid=%u %spolicy=%016" PRIx64 " refused: %s", getuid(), asked,
            policy->digest, why);
@@ -37,13 +36,13 @@ const Site *site_load(Error *error) {
         return &site;
     policy_file_free(&file);
     if (!policy_file_read(POLICY_PATH, &file, error)) {
-        log_refusal(&file.policy, "", "the policy is not valid");
+        site_log_refusal(&file.policy, "", "the policy is not valid");
         return NULL;
     }
     AUTO(identity_free) Identity caller = identity_of_caller();
     if (site_for(&file.policy, &caller, &site, error))
         return &site;
-    log_refusal(&file.policy, "", error->text);
+    site_log_refusal(&file.policy, "", error->text);
     return NULL;
 }
 
@@ -73,7 +72,7 @@ bool site_check_limit(const Site *site, Resource resource, uint64_t amount, Erro
                                                           : "site";
     AUTO_FREE char *asked = format_text("%s=%" PRIu64 " ", resource_names[resource], amount);
     AUTO_FREE char *why = format_text("over the cap %s.%s", scope, resource_names[resource]);
-    log_refusal(site->policy, asked, why);
+    site_log_refusal(site->policy, asked, why);
     return fail(error, "%s is over this site's cap of %s (%s.%s for rule %zu of the policy)",
                 amount_format(resource, amount).text, amount_format(resource, cap).text, scope,
                 resource_names[resource], site->rule_number);
@@ -82,7 +81,7 @@ bool site_check_limit(const Site *site, Resource resource, uint64_t amount, Erro
 bool site_check_root(const Site *site, Error *error) {
     if (site->rule->root)
         return true;
-    log_refusal(site->policy, "root=1 ", "the policy does not grant root");
+    site_log_refusal(site->policy, "root=1 ", "the policy does not grant root");
     return fail(error, "this site does not let you be root in a sandbox (rule %zu of the policy)",
                 site->rule_number);
 }
@@ -102,7 +101,7 @@ char *site_shared_path(const Site *site, const char *name, Error *error) {
     const char *path = policy_shared_folder(site->policy, site->rule, top);
     if (path && is_plain_relative(name))
         return open_as_caller(format_text("%s%s", path, name + strlen(top)), error);
-    log_refusal(site->policy, "", "the policy does not grant that shared folder");
+    site_log_refusal(site->policy, "", "the policy does not grant that shared folder");
     Suggestion suggestion = {.word = top};
     const cJSON *granted;
     cJSON_ArrayForEach (granted, site->rule->shared)

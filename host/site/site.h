@@ -22,6 +22,10 @@ bool site_for(const Policy *policy, const Identity *user, Site *site, Error *err
 /* Reads the policy once. The result lasts as long as the program. */
 const Site *site_load(Error *error);
 
+/* For what the host refuses by the policy: that never reaches the helper, which logs all else.
+ * `asked` is "" or words such as "root=1 ". Neither it nor `why` may hold text of the user's. */
+void site_log_refusal(const Policy *policy, const char *asked, const char *why);
+
 /* Gives each limit that is 0 its default, or the cap if that is lower. */
 void site_fill_limits(const Site *site, Amounts *limits);
 bool site_check_limit(const Site *site, Resource resource, uint64_t amount, Error *error);
