@@ -13,6 +13,11 @@ void die(const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
+    /* The caller chose where this goes, and some of its words. They must not make lines of root's.
+     */
+    for (char *c = text; *c; c++)
+        if ((unsigned char)*c < ' ')
+            *c = '?';
     dprintf(STDERR_FILENO, "trialbox-helper: %s\n", text);
     _exit(HELPER_FAILED);
 }

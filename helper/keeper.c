@@ -7,6 +7,7 @@
  */
 #include "helper.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
@@ -66,9 +67,11 @@ void keep(const Trial *trial, const Cgroup *cgroup, int init, int link) {
         tell(PRINT(line, "slot %d\n", trial->slot));
         must(send(link, &byte, 1, MSG_NOSIGNAL), "let init start");
         watch(trial, cgroup, init);
+        /* Should this fail, the keeper's death ends init. */
+        if (pidfd_send_signal(init, SIGKILL, NULL, 0) < 0 && errno != ESRCH)
+            must(-1, "end init");
     }
-    close(link);
-    pidfd_send_signal(init, SIGKILL, NULL, 0);
+    must(shutdown(link, SHUT_RDWR), "let go of init");
     siginfo_t unused;
     must(waitid(P_PIDFD, (id_t)init, &unused, WEXITED), "wait for init");
     tell("ended\n");
