@@ -84,9 +84,10 @@ bool planter_add(Planter *planter, const Entry *entry, FILE *stream, Error *erro
     if (planter->replace_folders) {
         if (!remove_tree(parent, name, error))
             return false;
-    } else if (unlinkat(parent, name, 0) < 0 && errno == EISDIR &&
-               unlinkat(parent, name, AT_REMOVEDIR) < 0) {
-        return tree_copy_data(stream, entry->size, NULL, error);
+    } else if (unlinkat(parent, name, 0) < 0 && errno != ENOENT &&
+               (errno != EISDIR || unlinkat(parent, name, AT_REMOVEDIR) < 0)) {
+        return errno == ENOTEMPTY ? tree_copy_data(stream, entry->size, NULL, error)
+                                  : fail_errno(error, "%s", entry->path);
     }
     if (entry->kind == ENTRY_FILE)
         return plant_file(parent, entry, stream, error);
