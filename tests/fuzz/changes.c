@@ -1,0 +1,61 @@
+/* A stream of changes, as a hostile init could send it. It is copied as the host does, and planted
+ * as a verifier's init does: nothing may land outside the folder, whatever links it makes. */
+#include "base/files.h"
+#include "base/tree.h"
+#include "jail.h"
+
+static int home, jail;
+
+int LLVMFuzzerInitialize(int *argc, char ***argv) {
+    (void)argc, (void)argv;
+    home = open("/", FOLDER_FLAGS);
+    enter_jail();
+    jail = open("/", FOLDER_FLAGS);
+    REQUIRE(fchdir(home) == 0 && chroot(".") == 0);
+    return 0;
+}
+
+static bool check_entry(const Entry *entry, void *unused) {
+    (void)unused;
+    REQUIRE(stays_beneath(entry->path) && !(entry->mode & ~01777U));
+    return true;
+}
+
+static void copy(const uint8_t *data, size_t size) {
+    Error error;
+    AUTO_FREE char *copied = NULL;
+    size_t length;
+    AUTO_FCLOSE FILE *from = fmemopen((void *)data, size, "r");
+    FILE *to = open_memstream(&copied, &length);
+    bool whole = tree_copy(from, to, check_entry, NULL, &error);
+    fclose(to);
+    REQUIRE(!whole || length == size);
+}
+
+static void plant(const uint8_t *data, size_t size, bool replace_folders) {
+    Error error;
+    AUTO_FCLOSE FILE *stream = fmemopen((void *)data, size, "r");
+    AUTO_CLOSE int root = open("/in", FOLDER_FLAGS);
+    AUTO(planter_finish) Planter planter = planter_start(root, replace_folders);
+    planter_add_all(&planter, stream, &error);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    Error error;
+    AUTO_STRINGS names = {0};
+    struct stat outside;
+    if (!size)
+        return 0;
+    copy(data, size);
+    REQUIRE(fchdir(jail) == 0 && chroot(".") == 0);
+    REQUIRE(mkdir("/in", 0700) == 0 && mkdir("/out", 0700) == 0);
+    plant(data, size, false);
+    plant(data, size, true);
+    REQUIRE(stat("/out", &outside) == 0 && outside.st_mode == (S_IFDIR | 0700));
+    REQUIRE(rmdir("/out") == 0 && remove_tree(jail, "in", &error));
+    AUTO_CLOSE int top = open("/", FOLDER_FLAGS);
+    REQUIRE(folder_list(top, &names, &error) && !names.count);
+    /* libFuzzer keeps its corpus outside. */
+    REQUIRE(fchdir(home) == 0 && chroot(".") == 0);
+    return 0;
+}

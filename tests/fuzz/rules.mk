@@ -1,0 +1,25 @@
+# `make fuzz` runs each libFuzzer target on a fixed series of inputs. `make fuzz FOR=600` runs each
+# for so many seconds, and TARGETS picks some.
+TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/*.c)))
+FUZZ_BUILD := $(BUILD)/fuzz
+FUZZ_RUNS := $(addprefix fuzz-,$(TARGETS))
+.PHONY: fuzz fuzzers $(FUZZ_RUNS)
+
+fuzz: $(FUZZ_RUNS)
+
+$(FUZZ_RUNS): fuzz-%: fuzzers
+	@$(SUDO) tests/fuzz/run $(FUZZ_BUILD) $* $(FOR)
+
+fuzzers:
+	@host/build/need build clang libclang-rt-dev perl
+	@$(MAKE) -s BUILD=$(FUZZ_BUILD) CC=clang SANITIZE=1 WARNINGS= \
+		CFLAGS='-O1 -g -fsanitize=fuzzer-no-link' $(addprefix $(FUZZ_BUILD)/fuzzer/,$(TARGETS))
+
+$(BUILD)/fuzzer/%: $(BUILD)/checked/tests/fuzz/%.o $(LIBRARY)
+	@mkdir -p $(@D)
+	$(LINK) $(SANITIZERS) -fsanitize=fuzzer $(filter %.o,$^) $(LIBRARY) $(HOST_LIBS) $(WRAP) -o $@
+
+$(BUILD)/fuzzer/to-init: $(call objects,$(wildcard host/init/*.c))
+$(BUILD)/fuzzer/to-init: WRAP := -Wl,--wrap=_exit \
+	-Wl,--defsym=counters=__start___sancov_cntrs,--defsym=counters_end=__stop___sancov_cntrs
+$(call objects,host/init/main.c): CPPFLAGS += -Dmain=init_main
