@@ -1,0 +1,44 @@
+# shellcheck shell=bash
+# In place of ../lib.sh, for scripts that test the boundaries. They run in namespaces of their own,
+# so that a helper that lacks a protection finds nothing of the machine's to kill, rename or reach.
+if [ -z "${TRIALBOX_CONFINED:-}" ]; then
+	TRIALBOX_CONFINED=1 exec unshare --pid --fork --kill-child --mount-proc --net --ipc --uts "$0" "$@"
+fi
+. "$(dirname "${BASH_SOURCE[0]}")/../lib.sh"
+# As systemd has them, but with no peer outside this namespace.
+mount --make-rshared /
+
+export HELPER STORE WORK ADA BOB EVE TESTS BLOCKS
+export -f as exec_as is has refused eventually
+
+call() {
+	"$TESTS/boundaries/call" "$@"
+}
+export -f call
+
+# layer_name DIGIT, and layer_path UID DIGIT
+layer_name() {
+	printf '%064d' 0 | tr 0 "$1"
+}
+
+layer_path() {
+	echo "$STORE/$1/layers/$(layer_name "$2")"
+}
+
+# make_layer UID DIGIT makes the least that a trial can start on. `call` takes layer a by default.
+make_layer() {
+	as "$1" "$HELPER" store && as "$1" sh -c 'mkdir -p "$0" && cd "$0" &&
+		mkdir -p usr proc dev tmp workspace shared/data/set && ln -s usr/bin usr/lib usr/lib64 .' \
+		"$(layer_path "$1" "$2")"
+}
+
+# shows JQ_CONDITION FILE
+shows() {
+	jq -e "$1" "$2" >/dev/null || { echo "does not hold: $1" >&2 && cat "$2" >&2 && false; }
+}
+
+# The usual policy, changed by a filter, with /media/data as the shared folder "data".
+share_data() {
+	mkdir -p /media/data/set &&
+		write_policy ".shared.data = \"/media/data\" | .rules[0].shared = [\"data\"] | ${1:-.}"
+}

@@ -1,0 +1,167 @@
+#!/bin/bash
+test_description='The helper leaves no privilege behind, and holds up no other user'
+. "$(dirname "$0")/boundaries/lib.sh"
+
+NONE=0000000000000000
+export NONE
+
+test_expect_success 'trials start as uid 1000 and as root' '
+	share_data && make_layer $ADA a && make_layer $BOB a && A=$(layer_path $ADA a) &&
+	call $ADA shared=data >user && call $ADA shared=data root=1 >root
+'
+
+test_expect_success 'dumps: neither keeper nor init can be dumped or traced' '
+	for file in user root; do shows "[.keeper.dumpable, .init.dumpable] == [false, false]" $file || return 1; done &&
+	for word in system=1 root=1; do
+		call $ADA $word --run "cat /proc/self/environ >/dev/null &&
+			! cat /proc/1/environ && ! ls /proc/1/fd/3/ && ! timeout 5 strace -p 1" >out &&
+		has out "Operation not permitted" || return 1
+	done &&
+	chmod 755 $PREFIX/libexec/trialbox/trialbox-init &&
+	test_when_finished "chmod 711 $PREFIX/libexec/trialbox/trialbox-init" && refused "711" call $ADA
+'
+
+test_expect_success 'dumps: nothing joins a running trial' '
+	call $ADA --meanwhile "refused denied as $ADA nsenter -t \$INIT -U -m true &&
+		refused \"run by trialbox\" as $ADA $HELPER join \$INIT"
+'
+
+test_expect_success 'drop: each mount is nosuid, and nodev but for a small /dev' '
+	shows "all(.mounts[]; .flags | test(\"nosuid\"))" root &&
+	shows "[.mounts[] | select(.flags | test(\"nodev\") | not).at] == [\"/dev\", \"/dev/pts\"]" root &&
+	shows "[.mounts[] | select(.at == \"/usr\" or .at == \"/shared/data\").flags[:2]] == [\"ro\", \"ro\"]" root &&
+	is "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero" "$(jq -r ".devices[]" root | xargs)"
+'
+
+test_expect_success 'drop: no mount of the host is in the trial, and none of the trial on the host' '
+	shows "all(.mounts[]; .peers == [] and (.at | test(\"^/(\$|usr|workspace|proc|dev|shared/data|sys)\")))" root &&
+	shows "[.mounts[] | select(.at == \"/\")] | length == 1" root &&
+	cat /proc/self/mountinfo >before && call $ADA --meanwhile "cat /proc/self/mountinfo" >during &&
+	test_cmp before during
+'
+
+test_expect_success 'drop: init has no group, no new privileges, and at most the short list' '
+	shows ".init | [.CapInh, .CapPrm, .CapEff, .CapBnd, .CapAmb] | unique == [env.NONE]" user &&
+	shows ".init | [.CapPrm, .CapEff, .CapBnd] | unique == [\"00000000000400fb\"]" root &&
+	for file in user root; do shows ".init.NoNewPrivs == \"1\" and .init.Groups == \"\"" $file || return 1; done &&
+	shows "(.init.Uid + \" \" + .init.Gid | split(\" \") | unique) == [.maps[0][1] | tonumber + 1000 | tostring]" user
+'
+
+test_expect_success 'drop: the keeper has no capability, and an id that nobody else has' '
+	shows ".keeper | [.CapInh, .CapPrm, .CapEff, .CapAmb] == [range(4) | env.NONE] and .Groups == \"\"" root &&
+	shows ".keeper.Uid + \" \" + .keeper.Gid | split(\" \") | unique == [env.FIRST_ID]" root &&
+	shows ".maps | unique == [[\"0\", (env.FIRST_ID | tonumber + 65536 | tostring), \"65536\"]]" root
+'
+
+test_expect_success 'drop: each namespace is new, and the user namespace of the trial owns none' '
+	shows "all(.namespaces[]; .hosts and (.shared | not))" root
+'
+
+test_expect_success 'drop: a step that only claims to have worked is found out' '
+	refused "not dropped" call $ADA --strace "-e inject=setgroups:retval=0" &&
+	refused "not dropped" call $ADA root=1 --strace "-e inject=capset:retval=0"
+'
+
+test_expect_success 'maker: the user namespace is not of root or the caller, who has no hold on it' '
+	shows ".namespaces.user.maker == (env.FIRST_ID | tonumber)" user &&
+	call $ADA --meanwhile "refused \"not permitted\" as $ADA kill -STOP \$INIT &&
+		refused \"not permitted\" as $ADA kill -STOP \$KEEPER"
+'
+
+test_expect_success 'filter: it refuses what it does not list' '
+	cc -D_GNU_SOURCE "$TESTS/boundaries/probe.c" -o $A/probe &&
+	is done "$(call $ADA root=1 --run /probe)" && is done "$(call $ADA --run /probe)"
+'
+
+test "$(uname -m)" = x86_64 && test_expect_success 'filter: a foreign ABI kills' '
+	status=0 && { call $ADA --run "exec /probe foreign" || status=$?; } &&
+	# A kernel without that ABI faults before the filter is asked.
+	if $A/probe foreign; then is 159 $status; else is 139 $status; fi
+'
+
+test_expect_success 'terminal: the helper takes only sockets' '
+	test_expect_code 125 script -qec "setpriv --reuid $ADA $HELPER start memory=99999999 cpus=1 pids=9 \
+		disk=9999999 time=1 workdir=/workspace system=1 base=$(layer_name a)" /dev/null >out </dev/null &&
+	has out "must be Unix sockets"
+'
+
+test_expect_success 'terminal: that of the caller reaches neither init nor a command' '
+	script -qec "$TESTS/boundaries/call $ADA --leader >leader" /dev/null </dev/null &&
+	shows ".keeper.terminal != 0 and .init.terminal == 0 and .init.own_session" leader &&
+	script -qec "trialbox exec -- sh -c \"stat -Lc %F /dev/fd/[012]; echo >/dev/tty\"; true" /dev/null \
+		>out </dev/null &&
+	is 3 "$(grep -c fifo out)" && has out "No such device"
+'
+
+test_expect_success 'locks: a helper that is stopped in the ledger holds up nobody else' '
+	rm -f trace && { call $ADA --strace "-e inject=pwrite64:signal=STOP:when=1" --run true & } &&
+	eventually 20 sh -c "sed -n \"/pwrite64/,\\\$p\" trace | grep \"stopped by SIGSTOP\"" &&
+	helper=$(awk "{ print \$1; exit }" trace) && status=0 &&
+	{ timeout 20 "$TESTS/boundaries/call" $BOB --run true || status=$?; } &&
+	kill -CONT $helper && wait $! && is 0 $status
+'
+
+test_expect_success 'locks: over a total it answers at once, and takes its claim back' '
+	share_data ".site.trials = 2 | .rules[0].total.trials = 1" && test_when_finished share_data &&
+	call $ADA --meanwhile "refused \"busy total trials\" call $ADA && call $BOB --run true" &&
+	share_data ".site.trials = 1" && call $ADA --meanwhile "refused \"busy site trials\" call $BOB" &&
+	call $BOB --run true
+'
+
+test_expect_success 'locks: only root can open their files' '
+	test -e /media/state/locks && is "" "$(find /media/state -perm /077 -name "*lock*" -o -perm /077 -name users)" &&
+	for file in locks users ledger; do refused denied as $ADA cat /media/state/$file || return 1; done
+'
+
+# own_cgroup MOUNT CONTROLLERS prints the folder of this script's cgroup in one hierarchy.
+own_cgroup() {
+	realpath "$1/$(sed -n "s/^[0-9]*:$2://p" /proc/self/cgroup)"
+}
+
+# from_cgroup FOLDER ARGUMENT... calls from there.
+from_cgroup() {
+	(echo 0 >"$1/cgroup.procs" && call "${@:2}")
+}
+
+test_expect_success 'cgroups: the limits are those that were asked for' '
+	shows ".cgroups.limits | (.[\"memory.max\"] // .[\"memory.limit_in_bytes\"]) == \"$((128 << 20))\" and
+		.[\"pids.max\"] == \"32\" and (.[\"cpu.max\"] // .[\"cpu.cfs_quota_us\"])[:6] == \"100000\"" user
+'
+
+test -d /sys/fs/cgroup/pids && test_expect_success 'cgroups: on v1 a trial nests only beneath folders of root' '
+	top=$(own_cgroup /sys/fs/cgroup/pids pids)/test-$FIRST_ID && mkdir -p $top/inner &&
+	test_when_finished "rmdir $top/inner $top" &&
+	from_cgroup $top/inner $ADA >nested && has nested $top/inner/trialbox- &&
+	chown $ADA $top && refused "must belong to root" from_cgroup $top/inner $ADA
+'
+
+# The start may fail for want of controllers. By then it has shown where it put the trial.
+unified=$(findmnt -n -t cgroup2 -o TARGET | head -n 1)
+test -n "$unified" && test_expect_success 'cgroups: on v2 only the prefix in the policy makes a job' '
+	mount --bind $unified /sys/fs/cgroup && test_when_finished "umount /sys/fs/cgroup" &&
+	top=$(own_cgroup /sys/fs/cgroup "")/test-$FIRST_ID && name=${top#/sys/fs/cgroup} &&
+	mkdir -p $top/{site,jobs/1/step,jobs-not/1/step} &&
+	test_when_finished "$HELPER sweep; find $top -depth -type d -delete; share_data" &&
+	share_data ".cgroup = \"$name/site\" | .jobs = [\"$name/jobs\"]" &&
+	place() { from_cgroup $top/$1 $ADA --strace "" >out 2>&1; $HELPER sweep; grep -o "mkdir(\"$top.*trialbox-" trace; } &&
+	is "mkdir(\"$top/jobs/1/trialbox-" "$(place jobs/1/step)" &&
+	is "mkdir(\"$top/site/trialbox-" "$(place jobs-not/1/step)" &&
+	chown $ADA $top/jobs && is "" "$(place jobs/1/step)" && has out "must belong to root"
+'
+
+test_expect_success 'cgroups: a block of ids is not used again while its cgroup or its keeper is there' '
+	call $ADA >first && folder=$(jq -r ".cgroups.folders[0]" first) &&
+	call $ADA --meanwhile "call $BOB >beside && mkdir $folder/stuck" &&
+	test_when_finished "rmdir $folder/stuck; $HELPER sweep" && call $BOB >after &&
+	for file in beside after; do shows ".maps != $(jq -c .maps first)" $file || return 1; done
+'
+
+test_expect_success 'keeper: a trial ends with its keeper, and the next call clears up' '
+	share_data ".rules[0].total.trials = 1" && test_when_finished share_data &&
+	for word in system=1 root=1; do
+		call $ADA $word --meanwhile "kill -9 \$KEEPER && eventually 10 test ! -e /proc/\$INIT" &&
+		call $ADA --run true || return 1
+	done
+'
+
+finish
