@@ -161,7 +161,7 @@ test_expect_success 'order: look-ups, the log and init come first, and no path f
 
 test_expect_success 'trees: it lists, removes and gives away nothing of a user' '
 	list() { find $STORE/$ADA -printf "%p %U %G %m %C@\n"; } && list >before &&
-	call $ADA --strace "-y" >/dev/null && list >after && test_cmp before after &&
+	call $ADA --strace=-y >/dev/null && list >after && test_cmp before after &&
 	sed "/execveat(.*trialbox-init.*= 0/q" trace >start && has start fchownat &&
 	! grep -E "(getdents64|unlink|unlinkat|rename|renameat2?|copy_file_range|sendfile)\(" start &&
 	! grep -E "ch(own|mod).*$STORE/$ADA" start
@@ -171,8 +171,8 @@ test_expect_success 'trees: it mounts no image, and runs no init, that a user co
 	for path in $PREFIX/libexec/trialbox/{scratch/24,scratch,trialbox-init} $STORE; do
 		spoiled "must belong to root" "chown $ADA $path" "chown 0 $path" || return 1
 	done &&
-	call $ADA --meanwhile "grep -h ^$STORE/ /sys/block/loop*/loop/backing_file; ls -A $STORE" >out &&
-	has out "(deleted)" && is "$ADA $BOB" "$(grep -v deleted out | xargs)"
+	call $ADA --meanwhile "grep -h ${STORE##*/}/ /sys/block/loop*/loop/backing_file; ls -A $STORE" >out &&
+	cat out && has out "(deleted)" && is "$ADA $BOB" "$(grep -v deleted out | xargs)"
 '
 
 finish

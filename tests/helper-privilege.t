@@ -94,7 +94,7 @@ test_expect_success 'terminal: that of the caller reaches neither init nor a com
 '
 
 test_expect_success 'locks: a helper that is stopped in the ledger holds up nobody else' '
-	rm -f trace && { call $ADA --strace "-e inject=pwrite64:signal=STOP:when=1" --run true & } &&
+	rm -f trace && { call $ADA scratch=memory --strace "-e inject=pwrite64:signal=STOP:when=1" --run true & } &&
 	eventually 20 sh -c "sed -n \"/pwrite64/,\\\$p\" trace | grep \"stopped by SIGSTOP\"" &&
 	helper=$(awk "{ print \$1; exit }" trace) && status=0 &&
 	{ timeout 20 "$TESTS/boundaries/call" $BOB --run true || status=$?; } &&

@@ -1,8 +1,11 @@
-/* A stream of changes, as a hostile init could send it. It is copied as the host does, and planted
+/* A stream of changes, as a hostile init could send it. It is copied and compared as the host does, and planted
  * as a verifier's init does: nothing may land outside the folder, whatever links it makes. */
 #include "base/files.h"
 #include "base/tree.h"
 #include "jail.h"
+#include "results/changes.h"
+
+#include <sys/mman.h>
 
 static int home, jail;
 
@@ -32,6 +35,23 @@ static void copy(const uint8_t *data, size_t size) {
     REQUIRE(!whole || length == size);
 }
 
+/* As `trialbox show` reads it. */
+static void compare(const uint8_t *data, size_t size) {
+    Error error;
+    AUTO(changes_free) Changes changes = {0};
+    AUTO_FCLOSE FILE *file = fdopen(memfd_create("changes", 0), "r");
+    REQUIRE(file && pwrite(fileno(file), data, size, 0) == (ssize_t)size);
+    if (!changes_read(file, &changes, &error))
+        return;
+    changes_find_renames(&changes);
+    for (size_t i = 0; i < changes.count; i++) {
+        const Change *change = &changes.items[i];
+        AUTO_BUFFER hunks = {0};
+        if (change->old.mode && change->now.mode)
+            line_diff(&hunks, change->old.contents, change->now.contents);
+    }
+}
+
 static void plant(const uint8_t *data, size_t size, bool replace_folders) {
     Error error;
     AUTO_FCLOSE FILE *stream = fmemopen((void *)data, size, "r");
@@ -47,6 +67,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (!size)
         return 0;
     copy(data, size);
+    compare(data, size);
     REQUIRE(fchdir(jail) == 0 && chroot(".") == 0);
     REQUIRE(mkdir("/in", 0700) == 0 && mkdir("/out", 0700) == 0);
     plant(data, size, false);
