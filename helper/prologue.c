@@ -40,7 +40,7 @@ static void reset_limits(void) {
         if (setrlimit(resource, &limit) == 0)
             continue;
         /* Root without CAP_SYS_RESOURCE can't raise a hard limit. The soft one must still fit. */
-        struct rlimit inherited;
+        struct rlimit inherited = {0};
         must(errno == EPERM ? getrlimit(resource, &inherited) : -1, resource_limits[i].name);
         limit.rlim_max = inherited.rlim_max;
         if (setrlimit(resource, &limit) < 0)

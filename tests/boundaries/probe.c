@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #define CALL(name, ...)                                                                            \
-    { #name "(" #__VA_ARGS__ ")", SYS_##name, {__VA_ARGS__}, ENOSYS }
+    { #name "(" #__VA_ARGS__ ")", SYS_##name, {__VA_ARGS__ }, ENOSYS }
 
 static const struct {
     const char *name;

@@ -1,9 +1,10 @@
-/* A stream of changes, as a hostile init could send it. It is copied and compared as the host does, and planted
- * as a verifier's init does: nothing may land outside the folder, whatever links it makes. */
+/* A stream of changes, as a hostile init could send it. It is copied and compared as the host does,
+ * and planted as a verifier's init does: nothing may land outside the folder, whatever links it
+ * makes. */
+#include "results/changes.h"
 #include "base/files.h"
 #include "base/tree.h"
 #include "jail.h"
-#include "results/changes.h"
 
 #include <sys/mman.h>
 

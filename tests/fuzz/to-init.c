@@ -55,7 +55,7 @@ static void make_folder(const char *path, const char *text, int descriptor) {
 
 __attribute__((noreturn)) static void become_init(int host) {
     REQUIRE(dup2(host, 0) == 0 && close_range(3, ~0U, 0) == 0);
-    REQUIRE(dup(0) == INIT_UPPER_FD && dup(0) == INIT_LOWER_FD);
+    REQUIRE(dup2(0, INIT_UPPER_FD) >= 0 && dup2(0, INIT_LOWER_FD) >= 0);
     enter_jail();
     REQUIRE(syscall(SYS_setuid, NOBODY) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0);
     make_folder("/w", "new", INIT_UPPER_FD);
