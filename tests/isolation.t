@@ -82,6 +82,16 @@ test_expect_success 'a user can neither read nor use the store of another' '
 	refused "another user" call $BOB base=$(layer_name b)
 '
 
+test_expect_success 'a user can neither read nor resume the run of another, even in an open folder' '
+	cat >open.lua <<-\EOF &&
+	local tb = require "trialbox"
+	return tb.experiment { tasks = { { id = "t" } }, agents = { tb.agents.command { id = "a", run = "true" } } }
+	EOF
+	(umask 0 && tb run open.lua --out run) && tb results run >/dev/null && as $BOB ls -d run &&
+	refused denied as $BOB ls run && refused denied as $BOB trialbox results run &&
+	refused denied as $BOB trialbox resume run
+'
+
 test_expect_success 'the offers end' 'kill $(cat holders) && wait'
 
 finish
