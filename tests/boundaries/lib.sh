@@ -2,11 +2,10 @@
 # In place of ../lib.sh, for scripts that test the boundaries. They run in namespaces of their own,
 # so that a helper that lacks a protection finds nothing of the machine's to kill, rename or reach.
 if [ -n "${TRIALBOX_SITE:-}" ] && [ -z "${TRIALBOX_CONFINED:-}" ]; then
-	TRIALBOX_CONFINED=1 unshare --pid --fork --kill-child --mount-proc --net --ipc --uts "$0" "$@"
-	status=$?
 	# Keepers that a failed case left have died with the namespace, and their cgroups must go too.
-	mount --bind "$TRIALBOX_SITE" /media && /media/trialbox/libexec/trialbox/trialbox-helper sweep
-	exit $status
+	mount --bind "$TRIALBOX_SITE" /media && trap '/media/trialbox/libexec/trialbox/trialbox-helper sweep' EXIT
+	TRIALBOX_CONFINED=1 unshare --pid --fork --kill-child --mount-proc --net --ipc --uts "$0" "$@"
+	exit
 fi
 . "$(dirname "${BASH_SOURCE[0]}")/../lib.sh"
 # As systemd has them, but with no peer outside this namespace.
