@@ -4,9 +4,16 @@
 if [ -n "${TRIALBOX_SITE:-}" ] && [ -z "${TRIALBOX_CONFINED:-}" ]; then
 	# Keepers that a failed case left have died with the namespace, and their cgroups must go too.
 	mount --bind "$TRIALBOX_SITE" /media && trap '/media/trialbox/libexec/trialbox/trialbox-helper sweep' EXIT
+	# On cgroup v2 no process may stay in the script's scope. Only the confined one goes back there.
+	if [ -e /sys/fs/cgroup/cgroup.controllers ]; then
+		TRIALBOX_SCOPE=/sys/fs/cgroup$(sed -n 's/^0:://p' /proc/self/cgroup)
+		export TRIALBOX_SCOPE
+		mkdir "$TRIALBOX_SCOPE/outer" && echo $$ >"$TRIALBOX_SCOPE/outer/cgroup.procs"
+	fi
 	TRIALBOX_CONFINED=1 unshare --pid --fork --kill-child --mount-proc --net --ipc --uts "$0" "$@"
 	exit
 fi
+[ -z "${TRIALBOX_SCOPE:-}" ] || echo $$ >"$TRIALBOX_SCOPE/cgroup.procs"
 . "$(dirname "${BASH_SOURCE[0]}")/../lib.sh"
 # As systemd has them, but with no peer outside this namespace.
 mount --make-rshared /
