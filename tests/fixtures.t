@@ -83,8 +83,8 @@ csv|id\ncaf\xe9\n|line 2 is not UTF-8
 csv||it has no header
 json|{"a": 1,\n"a": 2}|the key "a" is given twice
 json|[1]\n[2]|line 2: not valid JSON
-json|{"a": 1,}|a comma after the last item
-jsonl|{}\n{"a": NaN}|line 2: not valid JSON at column 7: NaN
+json|{"a": 1,}|no comma after the last item
+jsonl|{}\n{"a": NaN}|line 2: not valid JSON at column 7: JSON has no NaN
 jsonl|[\n{}]|each line must be a whole value
 jsonl|{}\n\n{"a":\n|line 3: not valid JSON
 EOF

@@ -58,23 +58,40 @@ static void keep_long_numbers(cJSON *node, const char **text) {
         keep_long_numbers(child, text);
 }
 
-/* Names what people and programs commonly write in place of JSON. */
-static const char *name_slip(const Buffer *text, size_t offset) {
-    static const char *const slips[][2] = {
-        {"//", "a comment"},     {"/*", "a comment"},         {"#", "a comment"},
-        {"NaN", "NaN"},          {"Infinity", "Infinity"},    {"-Infinity", "Infinity"},
-        {"'", "a single quote"}, {"```", "a Markdown fence"}, {"None", "Python's None"},
+const char *json_name_slip(const char *token) {
+    static const char *const comment = "JSON has no comments";
+    static const char *const quotes = "JSON takes only straight double quotes";
+    const char *const slips[][2] = {
+        {"/", comment},
+        {"#", comment},
+        {"'", quotes},
+        {"“", quotes},
+        {"”", quotes},
+        {"„", quotes},
+        {"NaN", "JSON has no NaN"},
+        {"Infinity", "JSON has no Infinity"},
+        {"-Infinity", "JSON has no Infinity"},
+        {"None", "JSON has null for None"},
+        {"```", "a Markdown fence"},
     };
-    /* cJSON stops one byte past a key that is not a string. */
-    for (size_t back = 0; back <= 1 && back <= offset && offset <= text->length; back++) {
-        const char *here = text->data + offset - back, *before = here;
-        while (before > text->data && strchr(" \t\r\n", before[-1]))
-            before--;
-        if ((*here == '}' || *here == ']') && before > text->data && before[-1] == ',')
-            return "a comma after the last item";
-        for (size_t i = 0; i < LENGTH(slips); i++)
-            if (starts_with(here, slips[i][0]))
-                return slips[i][1];
+    const char *next = *token == ',' ? token + 1 + strspn(token + 1, " \t\r\n") : "";
+    if (*next == '}' || *next == ']')
+        return "JSON takes no comma after the last item";
+    for (size_t i = 0; i < LENGTH(slips); i++)
+        if (starts_with(token, slips[i][0]))
+            return slips[i][1];
+    return *token & 0x80 ? "a character outside quotes that is not ASCII, such as a no-break space"
+                         : NULL;
+}
+
+/* The first slip outside strings, up to where the parser stopped. */
+static const char *find_slip(const Buffer *text, size_t offset) {
+    bool quoted = false;
+    for (size_t i = 0; i <= offset && i < text->length; i++) {
+        if (!quoted && json_name_slip(text->data + i))
+            return json_name_slip(text->data + i);
+        quoted = quoted != (text->data[i] == '"');
+        i += text->data[i] == '\\';
     }
     return NULL;
 }
@@ -89,7 +106,7 @@ static void describe_fault(const JsonFault *fault, const Buffer *text, Error *er
         line += text->data[i] == '\n';
         column = text->data[i] == '\n' ? 1 : column + 1;
     }
-    const char *slip = name_slip(text, fault->offset);
+    const char *slip = find_slip(text, fault->offset);
     error_set(error, "%s at column %zu%s%s", fault->why, column, slip ? ": " : "",
               slip ? slip : "");
     if (memchr(text->data, '\n', text->length))

@@ -93,19 +93,6 @@ char *policy_file_place(const PolicyFile *file, const cJSON *node) {
                        path.length ? ": " : "", buffer_text(&path));
 }
 
-/* What people write that JSON does not take. */
-static const char *name_slip(const char *token) {
-    if (*token == ',' && is_closing(next_token(token)))
-        return "JSON takes no comma after the last item";
-    if (*token == '/' || *token == '#')
-        return "JSON has no comments; any object may hold a \"comment\" key";
-    if (*token == '\'' || starts_with(token, "“") || starts_with(token, "”") ||
-        starts_with(token, "„"))
-        return "JSON takes only straight double quotes";
-    return *token & 0x80 ? "a character outside quotes that is not ASCII, such as a no-break space"
-                         : NULL;
-}
-
 static bool fail_syntax(const PolicyFile *file, const JsonFault *fault, Error *error) {
     const char *text = buffer_text(&file->text), *token = first_token(file);
     if (memchr(text, '\0', smaller(file->text.length, 4)))
@@ -114,8 +101,10 @@ static bool fail_syntax(const PolicyFile *file, const JsonFault *fault, Error *e
         return fail(error, "%s: the file is empty", file->path);
     const char *place = text + smaller(fault->offset, file->text.length);
     for (; *token && token <= place; token = next_token(token))
-        if (name_slip(token))
-            return fail(error, "%s:%zu: %s", file->path, line_of(file, token), name_slip(token));
+        if (json_name_slip(token))
+            return fail(error, "%s:%zu: %s%s", file->path, line_of(file, token),
+                        json_name_slip(token),
+                        strchr("/#", *token) ? "; any object may hold a \"comment\" key" : "");
     if (!*skip_blanks(place))
         return fail(error, "%s:%zu: %s: it ends before all is closed", file->path,
                     line_of(file, place), fault->why);
