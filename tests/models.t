@@ -163,6 +163,8 @@ test_expect_success "trials that the run's budget cuts off stay unfinished, for 
 test_expect_success 'a budget in money needs a price, which a file of the user may give' '
 	model_experiment x.lua "agents = { client(\"chat\", \"whole\", { models = \"m-2026-01-31\" }) }, budget = { run = { cost = 5 } }" &&
 	refused "needs the price of \"m-2026-01-31\"" tb check x.lua &&
+	sed "s/cost = 5/calls = 5/" x.lua >y.lua && tb check y.lua >out && has out "run: calls 5" &&
+	has out "trial: calls 500, tokens 50000000" && has out "the price of m-2026-01-31 is unknown" &&
 	prices=/media/home/$ADA/.config/trialbox/prices.json && mkdir -p "${prices%/*}" &&
 	echo "{\"m\": {\"input\": 1}}" >$prices && refused "prices.json: m: \"output\" is missing" tb check x.lua &&
 	echo "{\"m\": {\"input\": 1, \"output\": 2, \"long\": {\"above\": 500, \"input\": 10, \"output\": 20}}}" >$prices &&

@@ -32,7 +32,7 @@ browse() {
 		model_experiment x.lua "environment = { network = $network }, fixtures = { { path = 'ca.pem', at = 'ca.pem' } },
 			agents = { { id = 'a', run = tb.read 'agent.sh' } }" &&
 		as "$ADA" "$@" trialbox run x.lua --out run >summary && rows run '.[0].friction[]' >friction &&
-		{ cat run/trials/t1/stderr >&2; cat run/trials/t1/stdout >out; }
+		{ cat run/trials/t1/stderr >&2 2>/dev/null; cat run/trials/t1/stdout >out; }
 }
 
 test_expect_success 'with no network there is no proxy and no way out' '
@@ -132,7 +132,8 @@ test_expect_success NPM 'npm works through it' '
 test_expect_success 'an experiment may ask only for what the policy allows' '
 	write_policy ".rules[0].network = [\"*.example.org\", \"10.1.2.3:80\"]" && test_when_finished write_policy &&
 	ask_for() { model_experiment x.lua "environment = { network = $1 }, agents = { { id = 1, run = \"true\" } }"; } &&
-	ask_for "{ allow = { \"*.a.example.org\", \"b.example.org:22\", \"10.1.2.3:80\" } }" && tb check x.lua &&
+	ask_for "{ allow = { \"*.a.example.org\", \"b.example.org:22\", \"10.1.2.3:80\" } }" && tb check x.lua >out &&
+	has out "host b.example.org:22" &&
 	for wanted in "*" example.org badexample.org "*.org" 10.1.2.3; do
 		ask_for "{ allow = \"$wanted\" }" &&
 		refused "does not allow $wanted: \"network\" in rule 1 of the policy has only *.example.org" tb check x.lua || return 1

@@ -110,6 +110,20 @@ test_expect_success 'a trial that floods or stalls the gateway holds up no other
 	is "[[\"passed\",\"exit\"],[\"failed\",\"stopped\"]]" "$(rows abused "map([.status, .ended])")"
 '
 
+test_expect_success "an agent that does not read its reply does not keep the provider's only turn" '
+	script_provider "{\"deaf\": [{\"text\": \"0123456789\", \"repeat\": 1200000}], \"\": [{\"text\": \"Hello.\"}]}" &&
+	cat >deaf.sh <<-\END &&
+		ask() { curl -s "$OPENAI_BASE_URL/chat/completions" -d "{\"model\": \"m\", \"stream\": true, \"user\": \"$1\"}"; }
+		ask deaf | { head -c 1 >started; sleep 600; } &
+		until test -s started; do sleep 0.05; done
+		ask other | grep -q DONE && touch done
+	END
+	model_experiment x.lua "providers = { openai = { url = \"$PROVIDER_URL\", key_env = \"LAB_KEY\", concurrency = 1 } },
+		environment = { limits = { time = 100 } },
+		agents = { { id = 1, provider = \"openai\", models = \"m\", run = tb.read \"deaf.sh\" } }" &&
+	tb_keyed run x.lua --out deaf && is "[\"passed\",\"exit\"]" "$(rows deaf ".[0] | [.status, .ended]")"
+'
+
 test_expect_success 'a flood of calls gets no more of them than the budget has' '
 	script_provider "$TURNS" && model_experiment x.lua "budget = { trial = { calls = 20 } },
 		agents = { { id = 1, provider = \"openai\", models = \"m\",

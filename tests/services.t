@@ -81,8 +81,8 @@ test_expect_success 'so is one whose health check fails after the trial' '
 '
 
 test_expect_success 'once an `after` has failed, no further trial uses the service' '
-	database_experiment 127.0.0.1:5433 "before = function() end, after = function() error \"stuck\" end" &&
-	test_expect_code 1 tb run x.lua --out run >out && has out stuck && has out "may still hold the work of t1"
+	database_experiment 127.0.0.1:5433 "before = function() end, after = function() return os.execute \"false\" end" &&
+	test_expect_code 1 tb run x.lua --out run >out && has out "after: it returned a failure" && has out "may still hold the work of t1"
 '
 
 finish

@@ -74,13 +74,18 @@ static void meter_attempt(Call *call) {
     meter_add(&run_meter, &used);
 }
 
+/* It never waits for the client, who could otherwise hold a turn that other trials need. */
 static void follow_reply(Call *call) {
     const Transfer *transfer = &call->transfer;
     uint64_t last_heard = clock_now();
+    Peer *client = &call->client;
+    client->queues = true;
     for (reply_advance(call); !transfer->done && !*call->fault.text; reply_advance(call)) {
         size_t length = transfer->body.length;
-        if ((call->client_gone && !call->reply.finished) || !link_wait(call->link, NULL, 0, NEVER))
+        struct pollfd room = {client->unsent.length ? client->fd : -1, POLLOUT, 0};
+        if ((call->client_gone && !call->reply.finished) || !link_wait(call->link, &room, 1, NEVER))
             break;
+        call->client_gone |= !peer_flush(client);
         if (transfer->body.length > length)
             last_heard = clock_now();
     }

@@ -8,6 +8,7 @@
 /* Further calls wait unread. It bounds a trial's memory here, and how far it can overshoot a
  * budget. */
 #define CALLS_AT_ONCE 8
+#define REFUSED_BYTES_PER_SECOND MIB
 
 bool endpoint_open(Link *link, Error *error) {
     const cJSON *provider = json_get(link->terms, "provider");
@@ -86,10 +87,18 @@ static void serve_call(Call *call) {
         steps_tell_request(call);
     if (status == 200 && !check_budgets(call, &error))
         status = 402;
-    if (status == 200)
+    if (status == 200) {
         call_make(call);
-    else
-        call_refuse(call, status, error.text);
+        call->client.queues = false;
+        peer_flush(&call->client);
+        return;
+    }
+    call_refuse(call, status, error.text);
+    /* No budget bounds refused calls, and parsing them takes time from all trials. */
+    json_free(&call->request);
+    uint64_t until = clock_now() + call->request_size * SECOND / REFUSED_BYTES_PER_SECOND;
+    while (link_wait(call->link, NULL, 0, until))
+        continue;
 }
 
 void endpoint_serve(Link *link, int fd, const cJSON *listener) {

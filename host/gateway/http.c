@@ -23,23 +23,35 @@ static bool read_more(Peer *peer, uint64_t deadline) {
     return false;
 }
 
-bool peer_write(Peer *peer, const char *data, size_t length) {
-    for (uint64_t deadline = clock_now() + IDLE_PATIENCE; length;) {
-        ssize_t sent = send(peer->fd, data, length, MSG_DONTWAIT | MSG_NOSIGNAL);
-        if (sent > 0) {
-            data += sent;
-            length -= (size_t)sent;
+bool peer_flush(Peer *peer) {
+    Buffer *out = &peer->unsent;
+    for (uint64_t deadline = clock_now() + IDLE_PATIENCE; peer->sent < out->length;) {
+        ssize_t count = send(peer->fd, out->data + peer->sent, out->length - peer->sent,
+                             MSG_DONTWAIT | MSG_NOSIGNAL);
+        if (count > 0) {
+            peer->sent += (size_t)count;
             deadline = clock_now() + IDLE_PATIENCE;
+        } else if (errno == EAGAIN && peer->queues) {
+            return true;
         } else if (errno != EAGAIN ||
                    !link_wait(peer->link, &(struct pollfd){peer->fd, POLLOUT, 0}, 1, deadline)) {
-            return false;
+            break;
         }
     }
-    return true;
+    bool whole = peer->sent == out->length;
+    buffer_free(out);
+    peer->sent = 0;
+    return whole;
+}
+
+bool peer_write(Peer *peer, const char *data, size_t length) {
+    buffer_add(&peer->unsent, data, length);
+    return peer_flush(peer);
 }
 
 void peer_finish(Peer *peer) {
-    if (peer->fd >= 0 && shutdown(peer->fd, SHUT_WR) == 0)
+    peer->queues = false;
+    if (peer->fd >= 0 && peer_flush(peer) && shutdown(peer->fd, SHUT_WR) == 0)
         for (uint64_t deadline = clock_now() + 2 * SECOND; read_more(peer, deadline);)
             buffer_resize(&peer->unread, 0);
     buffer_free(&peer->unread);

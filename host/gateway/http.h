@@ -8,11 +8,15 @@ typedef struct {
     Link *link;
     int fd;
     Buffer unread;
+    Buffer unsent; /* from `sent` on */
+    size_t sent;
+    bool queues; /* a write does not wait, but leaves the rest in `unsent` */
 } Peer;
 
 #define AUTO_PEER AUTO(peer_finish) Peer
 
 bool peer_write(Peer *peer, const char *data, size_t length);
+bool peer_flush(Peer *peer);
 /* Ends our side, and lingers a little, since closing on unread data could lose what we wrote. */
 void peer_finish(Peer *peer);
 

@@ -83,8 +83,6 @@ static void forward(Call *call) {
                         !chunk_write(&call->client, call->transfer.body.data + start, length);
 }
 
-/* More may arrive while a write to the client waits, so the transfer is looked at anew each time.
- */
 static void advance_stream(Call *call) {
     const Buffer *body = &call->transfer.body;
     for (const char *newline; !*call->fault.text && call->scanned < body->length;) {

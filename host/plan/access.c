@@ -180,3 +180,17 @@ void network_merge(cJSON **into, const cJSON *over) {
     if (services)
         json_set(access_object(into), "services", services);
 }
+
+static void add_names(Buffer *line, const char *kind, const cJSON *members) {
+    JSON_EACH (member, members)
+        buffer_printf(line, ", %s%s %s", cJSON_IsFalse(member) ? "no " : "", kind,
+                      member->string ? member->string : member->valuestring);
+}
+
+void access_describe(Buffer *line, const cJSON *network, const cJSON *secrets) {
+    const cJSON *allow = json_get(network, "allow");
+    buffer_add_text(line, allow && !allow->child ? ", no host" : "");
+    add_names(line, "host", allow);
+    add_names(line, "service", json_get(network, "services"));
+    add_names(line, "secret", secrets);
+}

@@ -28,6 +28,9 @@ bool read_step_source(Reader *reader, void *text);
 void access_merge(cJSON **into, const cJSON *over);
 void network_merge(cJSON **into, const cJSON *over);
 
+/* For `check`: adds ", host example.org" and the like. */
+void access_describe(Buffer *line, const cJSON *network, const cJSON *secrets);
+
 /* Whether one of the policy's patterns covers a host pattern, or is the path of a socket. */
 bool access_check_policy(const Site *site, const char *list, const cJSON *patterns,
                          const char *wanted, Error *error);

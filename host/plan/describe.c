@@ -1,5 +1,5 @@
 /* A plan in other forms: run.json, text for `check`, and a digest. */
-#include "plan/plan.h"
+#include "plan/models.h"
 #include "results/run_folder.h"
 
 #include <inttypes.h>
@@ -100,6 +100,7 @@ static void add_limits(Buffer *line, const Environment *environment) {
 }
 
 static void add_contribution(Buffer *line, const Contribution *gives) {
+    access_describe(line, gives->environment.network, gives->environment.secrets);
     const Inputs *lists[] = {&gives->repos, &gives->fixtures};
     for (size_t list = 0; list < LENGTH(lists); list++) {
         for (size_t i = 0; i < lists[list]->count; i++) {
@@ -179,6 +180,7 @@ void plan_print(const Plan *plan, FILE *out) {
     AUTO_BUFFER limits = {0};
     add_limits(&limits, &environment);
     fprintf(out, "Limits\n %s\n", buffer_text(&limits) + 1);
+    plan_print_budgets(plan, out);
 }
 
 static void hash_layers(Hasher *hasher, const Layers *layers, size_t first) {

@@ -132,6 +132,29 @@ const char *plan_arm_api(const Plan *plan, const Arm *arm) {
     return name ? json_text(json_get(plan->experiment.providers, name), "api", NULL) : NULL;
 }
 
+void plan_print_budgets(const Plan *plan, FILE *out) {
+    AUTO_STRINGS unpriced = {0};
+    bool any = false;
+    for (const Arm *arm = plan->arms; arm < plan->arms + plan->arm_count; arm++) {
+        any |= arm->agent->access.provider != NULL;
+        if (arm->agent->access.provider && !find_price(plan, arm->model) &&
+            !strings_contain(&unpriced, arm->model))
+            strings_add(&unpriced, arm->model);
+    }
+    if (!any)
+        return;
+    fputs("Budget\n", out);
+    JSON_EACH (budget, plan->experiment.budgets) {
+        fprintf(out, "  %s", budget->string);
+        JSON_EACH (amount, budget)
+            fprintf(out, "%s %s %.15g", amount == budget->child ? ":" : ",", amount->string,
+                    amount->valuedouble);
+        fputc('\n', out);
+    }
+    for (size_t i = 0; i < unpriced.count; i++)
+        text_print(out, "  the price of %s is unknown\n", unpriced.items[i]);
+}
+
 static bool same_member(const cJSON *a, const char *a_key, const cJSON *b, const char *b_key) {
     return json_get(a, a_key) && same_text(json_text(a, a_key, ""), json_text(b, b_key, ""));
 }

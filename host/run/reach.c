@@ -210,6 +210,10 @@ static void check_time_lost(Trial *trial, const cJSON *totals) {
 
 static void note_recording(Trial *trial) {
     char *path = run_folder_trial_path(trial->run->record.folder, trial->id, CALLS_FILE);
+    if (access(path, F_OK) < 0) {
+        free(path);
+        return;
+    }
     if (!trial->paths.count)
         strings_take(&trial->paths, path_parent(path));
     strings_take(&trial->paths, path);

@@ -27,6 +27,11 @@ static bool has_turn(const Trial *trial) {
     return true;
 }
 
+static bool read_health(Reader *reader, void *trial) {
+    ((Trial *)trial)->reach.outage |= !lua_toboolean(reader->lua, -1) && !((Trial *)trial)->failed;
+    return lua_toboolean(reader->lua, -1) || fail(reader->error, "it is down");
+}
+
 /* `read` is given what the function returned, and may be NULL. */
 static bool call_function(Trial *trial, const cJSON *service, const char *name, Read read,
                           Error *error) {
@@ -38,20 +43,20 @@ static bool call_function(Trial *trial, const cJSON *service, const char *name, 
     call.outlasts_cancel = !read;
     lua_trial_push(call.lua, trial);
     Reader reader = {.lua = call.lua, .error = error};
-    bool done = call_run(&call, 1, error) && (!read || read(&reader, trial));
+    bool done = call_run(&call, 2, error);
+    /* As os.execute and io.open fail. */
+    if (done && read != read_health && !lua_toboolean(call.lua, -2) &&
+        (lua_isboolean(call.lua, -2) || !lua_isnil(call.lua, -1)))
+        done = fail(error, "it returned a failure");
+    lua_settop(call.lua, 1);
+    done = done && (!read || read(&reader, trial));
     buffer_free(&reader.path);
     return done || fail_within(error, "the service \"%s\": %s", service->string, name);
 }
 
-static bool read_health(Reader *reader, void *trial) {
-    ((Trial *)trial)->reach.outage |= !lua_toboolean(reader->lua, -1) && !((Trial *)trial)->failed;
-    return lua_toboolean(reader->lua, -1) || fail(reader->error, "it is down");
-}
-
 static bool read_given_variables(Reader *reader, void *trial) {
-    if (lua_isboolean(reader->lua, -1))
-        return lua_toboolean(reader->lua, -1) || fail(reader->error, "it returned false");
-    return lua_isnil(reader->lua, -1) || read_variables(reader, &((Trial *)trial)->reach.variables);
+    return lua_isnil(reader->lua, -1) || lua_isboolean(reader->lua, -1) ||
+           read_variables(reader, &((Trial *)trial)->reach.variables);
 }
 
 bool services_enter(Trial *trial, Error *error) {

@@ -6,7 +6,7 @@ import uuid
 class Turn:
     def __init__(self, turn, number, asks):
         self.reasoning = turn.get("reasoning") if asks or not turn.get("shy") else None
-        self.text, self.tool = turn.get("text"), turn.get("tool")
+        self.text, self.tool = turn.get("text", "") * turn.get("repeat", 1) or None, turn.get("tool")
         self.id = f"{number}_{uuid.uuid4().hex[:12]}"
         self.metered = turn.get("usage") is not False
         self.usage = dict(input=100, cached=0, output=20, reasoning=0) | (turn.get("usage") or {})

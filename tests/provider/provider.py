@@ -17,6 +17,7 @@ any number of trials can follow one script at once. A turn may have:
   fault      What happens in place of a sound reply: an HTTP status such as 429, or one of "cut",
              "cut-late", "malformed", "oversized", "stall", "error-event" and "refuse-reasoning".
   faults     A list of those, one for each of the turn's first requests. Later ones succeed.
+  repeat     How many times over the text is given.
   gate       A path. A stream waits before its last event until that file exists.
 
 LOG gets a JSON line for each request: api, path, headers, body and turn.
