@@ -32,7 +32,8 @@ end
 ---@return table
 function tb.load(path, format, options)
   options = tb.options("tb.fixtures." .. format, options or {}, { "delimiter", "skip" })
-  if options.delimiter ~= nil and (type(options.delimiter) ~= "string" or #options.delimiter ~= 1) then
+  local delimiter = options.delimiter
+  if delimiter ~= nil and (type(delimiter) ~= "string" or #delimiter ~= 1) then
     tb.fail("delimiter must be one character")
   end
   if options.skip ~= nil and (math.type(options.skip) ~= "integer" or options.skip < 0) then
@@ -49,7 +50,9 @@ end
 ---@param known string[]
 ---@return T
 function tb.options(name, options, known)
-  if type(options) ~= "table" then tb.fail(name .. " takes a table, as in " .. name .. " { ... }") end
+  if type(options) ~= "table" then
+    tb.fail(name .. " takes a table, as in " .. name .. " { ... }")
+  end
   local is_known = {}
   for _, key in ipairs(known) do is_known[key] = true end
   for key in pairs(options) do
@@ -58,6 +61,27 @@ function tb.options(name, options, known)
     end
   end
   return options
+end
+
+--- Checks that a plugin's option is a number above 0, and returns it.
+---@param name string
+---@param value any
+---@return number
+function tb.positive(name, value)
+  if type(value) ~= "number" or value <= 0 then
+    tb.fail(("`%s` must be a number above 0"):format(name))
+  end
+  return value
+end
+
+--- A table's keys, sorted, since the order of `pairs` differs from one run to the next.
+---@param map table<string, any>
+---@return string[]
+function tb.keys(map)
+  local keys = {}
+  for key in pairs(map) do keys[#keys + 1] = key end
+  table.sort(keys)
+  return keys
 end
 
 --- A word as `sh` must see it to take it literally.
@@ -80,10 +104,19 @@ function tb.join(...)
   return joined
 end
 
---- The engine checks the table when the file has run. This gives editors its type.
+--- Spells out the treatments' tools, skills and MCP servers. An agent whose metatable has `check`
+--- sees the experiment first. The engine checks the rest when the file has run.
 ---@param experiment trialbox.Experiment
 ---@return trialbox.Experiment
 function tb.experiment(experiment)
+  if type(experiment) ~= "table" then return experiment end
+  for _, agent in ipairs(tb.join(experiment.agents)) do
+    local check = type(agent) == "table" and (getmetatable(agent) or {}).check
+    if check then check(agent, experiment) end
+  end
+  if type(experiment.treatments) == "table" then
+    require("trialbox.treatments").lower(experiment)
+  end
   return experiment
 end
 
@@ -116,9 +149,6 @@ tb.hooks = family "hooks"
 
 return setmetatable(tb, {
   __index = function(_, key)
-    local names = {}
-    for name in pairs(tb) do names[#names + 1] = name end
-    table.sort(names)
-    tb.fail(("there is no tb.%s%s"):format(key, native.suggest(tostring(key), names)))
+    tb.fail(("there is no tb.%s%s"):format(key, native.suggest(tostring(key), tb.keys(tb))))
   end,
 })

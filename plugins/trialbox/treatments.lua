@@ -1,0 +1,175 @@
+-- A treatment's `tools`, `skills` and `mcp`, as the fixtures and variables that the engine knows,
+-- and a hook that notes which of them the agent used.
+local tb = require "trialbox"
+local steps = require "trialbox.steps"
+
+---@class trialbox.McpServer
+---@field run? trialbox.Command a server on standard input and output
+---@field files? string a folder, in which `run` starts
+---@field env? trialbox.Variables
+---@field url? string a server that speaks streamable HTTP
+
+---@class trialbox.Treatment
+---@field tools? table<string|integer, string|{ text: string }> programs for PATH
+---@field skills? trialbox.Strings folders that hold a SKILL.md
+---@field mcp? table<string, trialbox.McpServer>
+
+local treatments = {}
+
+local FOLDER = "/opt/treatment"
+
+local function copy(original)
+  local new = {}
+  for key, value in pairs(original or {}) do new[key] = value end
+  return new
+end
+
+local function check_name(what, name, pattern)
+  if type(name) ~= "string" or #name > 64 or not name:find(pattern) then
+    tb.fail(('"%s" can\'t be the name of %s'):format(name, what))
+  end
+  return name
+end
+
+-- Each of these adds to `treatment`, and returns the names of what it added.
+
+local function add_tools(treatment, tools)
+  local sources = {}
+  for key, source in pairs(tools) do
+    if type(source) ~= "string" then tb.options("a tool", source, { "text" }) end
+    local name = type(source) == "string" and math.type(key) and source:match("[^/]*$") or key
+    if sources[check_name("a tool", name, "^[%w_][%w_.+-]*$")] then
+      tb.fail(('two tools are called "%s"'):format(name))
+    end
+    sources[name] = source
+  end
+  for _, name in ipairs(tb.keys(sources)) do
+    local fixture = type(sources[name]) == "string" and { path = sources[name], unpack = false }
+      or copy(sources[name])
+    fixture.at, fixture.executable = FOLDER .. "/tools/" .. name, true
+    table.insert(treatment.fixtures, fixture)
+  end
+  treatment.environment = copy(treatment.environment)
+  treatment.environment.path = tb.join(FOLDER .. "/tools", treatment.environment.path)
+  return tb.keys(sources)
+end
+
+local function add_skills(treatment, folders)
+  local names = {}
+  for _, folder in ipairs(tb.join(folders)) do
+    if type(folder) ~= "string" then tb.fail("`skills` is a list of folders") end
+    local head = tb.read(folder .. "/SKILL.md"):match("^%-%-%-(\r?\n.-\n)%-%-%-") or ""
+    local name = head:match("\nname: *[\"']?([^\"'\r\n]*[^\"'%s])")
+    if not name or not head:find("\ndescription:") then
+      tb.fail(folder .. "/SKILL.md must start with front matter that has `name` and `description`")
+    end
+    if names[check_name("a skill", name, "^%w[%w_-]*$")] then
+      tb.fail(('two skills are called "%s"'):format(name))
+    end
+    names[name] = true
+    table.insert(treatment.fixtures, { path = folder, at = FOLDER .. "/skills/" .. name })
+  end
+  treatment.env.TRIALBOX_SKILLS = FOLDER .. "/skills"
+  return tb.keys(names)
+end
+
+--- Agents differ in how they take a server's folder and variables, so a script sets them.
+local function add_launcher(treatment, path, server)
+  local script, words = "#!/bin/sh\n", { "exec", "env" }
+  if server.files then
+    table.insert(treatment.fixtures, { path = server.files, at = path .. ".files/" })
+    script = script .. ("cd %s.files || exit\n"):format(path)
+  end
+  for _, name in ipairs(tb.keys(server.env or {})) do
+    words[#words + 1] = tb.quote(name .. "=" .. tostring(server.env[name]))
+  end
+  local shell = type(server.run) == "string" and { "sh", "-c" } or {}
+  for _, word in ipairs(tb.join(shell, server.run)) do
+    words[#words + 1] = tb.quote(tostring(word))
+  end
+  script = script .. table.concat(words, " ") .. "\n"
+  table.insert(treatment.fixtures, { text = script, at = path, executable = true })
+  return { command = path }
+end
+
+local function add_servers(treatment, servers)
+  local entries = {}
+  for name in pairs(servers) do check_name("an MCP server", name, "^%w[%w-]*$") end
+  for _, name in ipairs(tb.keys(servers)) do
+    local server = tb.options("mcp." .. name, servers[name], { "run", "files", "env", "url" })
+    if not (server.url or server.run) or (server.url and #tb.keys(server) > 1) then
+      tb.fail(("mcp.%s needs either `run`, or `url` alone"):format(name))
+    end
+    entries[name] = server.url and { type = "http", url = server.url }
+      or add_launcher(treatment, FOLDER .. "/mcp/" .. name, server)
+  end
+  local path = FOLDER .. "/mcp.json"
+  table.insert(treatment.fixtures, { text = tb.json.encode { mcpServers = entries }, at = path })
+  treatment.env.TRIALBOX_MCP = path
+  return tb.keys(entries)
+end
+
+local kinds = {
+  { key = "tools", note = "used_tool_", add = add_tools,
+    used = function(step, name) return steps.programs(steps.text(step))[name] end },
+  { key = "skills", note = "used_skill_", add = add_skills,
+    used = function(step, name)
+      local input = type(step.input) == "table" and step.input or {}
+      return (tostring(step.tool):lower():find("skill") and (input.skill or input.name) == name)
+        or step.text:find("/" .. name .. "/SKILL.md", 1, true)
+    end },
+  { key = "mcp", note = "used_mcp_", add = add_servers,
+    used = function(step, name) return tostring(step.tool):match("^mcp__?([%w-]+)") == name end },
+}
+
+--- Notes what a tool call used. The hook does so for each step; an agent's plugin may add calls
+--- that only its program's own output shows.
+---@param trial trialbox.Trial
+---@param step trialbox.Step
+function treatments.note_use(trial, step)
+  for _, addition in ipairs(trial.additions or {}) do
+    local note = addition.kind.note .. addition.name
+    trial[note] = trial[note]
+      or (step.kind == "tool_call" and addition.kind.used(step, addition.name) and true) or false
+    trial:annotate(note, trial[note])
+  end
+end
+
+--- Returns the treatment in the engine's terms, and a list of what it adds.
+local function lower(original)
+  local treatment, additions = original, {}
+  for _, kind in ipairs(kinds) do
+    local given = original[kind.key]
+    if given ~= nil and treatment == original then
+      treatment = copy(original)
+      treatment.fixtures, treatment.env = tb.join(original.fixtures), copy(original.env)
+    end
+    if given ~= nil and type(given) ~= "table" then given = { given } end
+    for _, name in ipairs(given and next(given) and kind.add(treatment, given) or {}) do
+      additions[#additions + 1] = { kind = kind, name = name }
+    end
+    treatment[kind.key] = nil
+  end
+  if #additions > 64 then tb.fail("a treatment can add at most 64 tools, skills and servers") end
+  return treatment, additions
+end
+
+---@param experiment trialbox.Experiment
+function treatments.lower(experiment)
+  local lowered, additions = copy(experiment.treatments), {}
+  for i, treatment in ipairs(lowered) do
+    if type(treatment) == "table" and (treatment.tools or treatment.skills or treatment.mcp) then
+      local sound, result, added = pcall(lower, treatment)
+      if not sound then tb.fail(("treatments[%d]: %s"):format(i, result)) end
+      lowered[i], additions[tostring(treatment.id)] = result, added
+    end
+  end
+  if not next(additions) then return end
+  experiment.treatments = lowered
+  experiment.hooks = tb.join(experiment.hooks, { {
+    on_start = function(trial) trial.additions = additions[trial.treatment] end,
+    on_step = treatments.note_use,
+  } })
+end
+
+return treatments
