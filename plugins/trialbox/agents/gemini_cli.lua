@@ -1,0 +1,48 @@
+local tb = require "trialbox"
+local models = require "trialbox.models"
+
+--- Gemini CLI.
+return require "trialbox.programs" {
+  name = "gemini_cli",
+  package = "@google/gemini-cli",
+  version = "0.72.0",
+  provider = "gemini",
+  apis = { "gemini" },
+  entries = { "@google/gemini-cli/bundle/gemini.js", "@google/gemini-cli/dist/index.js" },
+  home = ".gemini",
+
+  prepare = function(launch)
+    local model, servers = launch.trial.model, {}
+    for name, server in pairs(launch.servers) do
+      servers[name] = { command = server.command, httpUrl = server.url, trust = true }
+    end
+    local thinking = launch.effort and models.gemini_thinking(launch.effort)
+    if thinking then -- the API refuses both at once, and the program has a default for one
+      thinking.thinkingLevel = thinking.thinkingLevel or tb.null
+      thinking.thinkingBudget = thinking.thinkingBudget or tb.null
+    end
+    local settings = {
+      general = { enableAutoUpdate = false, enableAutoUpdateNotification = false },
+      privacy = { usageStatisticsEnabled = false },
+      security = { auth = { selectedType = "gemini-api-key" } },
+      mcpServers = servers,
+      modelConfigs = thinking and { customOverrides = { {
+        match = { model = model },
+        modelConfig = { generateContentConfig = { thinkingConfig = thinking } },
+      } } },
+    }
+    return { "--yolo", "--model", model, "--output-format", "stream-json" },
+      { GEMINI_CLI_TRUST_WORKSPACE = "true", GEMINI_CLI_NO_RELAUNCH = "true" },
+      { ["settings.json"] = tb.json.encode(settings) }
+  end,
+
+  watch = function(event)
+    return event.type == "tool_use" or (event.type == "message" and event.role == "assistant")
+  end,
+
+  review = function(result, trial)
+    if next(trial.mcp_servers) and result.stderr:find("MCP issues detected", 1, true) then
+      error("an MCP server did not start", 0)
+    end
+  end,
+}

@@ -1,0 +1,117 @@
+-- Agents that are programs from npm: fetched once for each version, and run only in a sandbox.
+local tb = require "trialbox"
+local models = require "trialbox.models"
+
+---@class trialbox.ProgramOptions: trialbox.ModelAgentOptions
+---@field args? string[] further arguments for the program
+---@field node? string a Node.js installation to bring along: the folder that holds bin/node
+
+---@class trialbox.Launch
+---@field trial trialbox.Trial
+---@field effort? string|integer
+---@field variables table<string, string> the trial's
+---@field servers table<string, { command?: string, url?: string }> the treatment's MCP servers
+
+---@class trialbox.Program: trialbox.ModelAgentKind
+---@field keys? string[]
+---@field package string
+---@field version string the default one
+---@field efforts? string[] if it does not take any word or number
+---@field entries string[] shell patterns below node_modules; the first that matches is run
+---@field home string its own folder, below HOME
+---@field prepare fun(launch: trialbox.Launch): string[], trialbox.Variables, table<string, string>?
+---@field watch fun(event: table, trial: trialbox.Trial): boolean? whether the model has replied
+---@field review? fun(result: trialbox.RunResult, trial: trialbox.Trial) raises if the run is void
+
+local MOUNTED = "/agent/program"
+
+local function fetch(package, version)
+  local cache = os.getenv("XDG_CACHE_HOME") or ""
+  if cache:sub(1, 1) ~= "/" then
+    cache = (os.getenv("HOME") or tb.fail("fetching an agent program needs HOME")) .. "/.cache"
+  end
+  local uname <close> = assert(io.popen("uname -m"))
+  local folder = ("%s/trialbox/programs/%s/%s@%s")
+    :format(cache, uname:read("l"), package:match("[^/]*$"), version)
+  local command = ("sh %s %s %s"):format(tb.quote(tb.built_in .. "/trialbox/programs/fetch.sh"),
+    tb.quote(package .. "@" .. version), tb.quote(folder))
+  local fetched, _, status = os.execute(command)
+  if not fetched then
+    tb.fail(("can't fetch %s@%s%s"):format(package, version,
+      status == 127 and ": npm is not installed" or " from npm"))
+  end
+  return folder .. "/node_modules"
+end
+
+local function find_entry(program, folder)
+  for _, pattern in ipairs(program.entries) do
+    local found = tb.glob(folder:gsub("[*?[\\]", "\\%0") .. "/" .. pattern)[1]
+    if found then return MOUNTED .. "/node_modules" .. found:sub(#folder + 1) end
+  end
+  tb.fail(("%s holds no program for this machine"):format(folder))
+end
+
+local function check_options(program, options)
+  local name, version = "tb.agents." .. program.name, options.version or program.version
+  if type(version) ~= "string" or not version:find("^%d+%.%d+%.%d+[%w.-]*$") then
+    tb.fail(('%s: `version` must be an exact one, such as "%s"'):format(name, program.version))
+  end
+  if options.effort and not models.admits(program.efforts, options.effort) then
+    tb.fail(("%s: `effort` must be one of %s"):format(name, table.concat(program.efforts, ", ")))
+  end
+  return version
+end
+
+--- Gives the program its settings and the treatment's skills. Returns its arguments and variables.
+local function set_up(program, sandbox, launch)
+  local variables = launch.variables
+  local servers = variables.TRIALBOX_MCP and assert(sandbox:read(variables.TRIALBOX_MCP))
+  launch.servers = servers and tb.json.decode(servers).mcpServers or {}
+  launch.trial.mcp_servers = launch.servers
+  local args, env, files = program.prepare(launch)
+  local home = variables.HOME .. "/" .. program.home
+  local made = sandbox:run({ "sh", "-c", 'mkdir -p "$1/skills" && { [ -z "$TRIALBOX_SKILLS" ] || '
+    .. 'cp -R "$TRIALBOX_SKILLS/." "$1/skills"; }', "sh", home }, { quiet = true })
+  if not made.ok then error(made.stderr, 0) end
+  for name, text in pairs(files or {}) do sandbox:write(home .. "/" .. name, text) end
+  for name in pairs(env) do env[name] = variables[name] or env[name] end
+  return args, env
+end
+
+local function run(program, argv, env, sandbox, trial)
+  local replied = false
+  local result = sandbox:run(argv, { agent = true, stdin = trial.prompt, env = env,
+    on_line = function(line)
+      local event = tb.json.decode(line)
+      if type(event) == "table" and program.watch(event, trial) then replied = true end
+    end })
+  if program.review then program.review(result, trial) end
+  -- A program that never reached its model says nothing about the task. 137 is the memory limit.
+  if not (replied or result.ok or result.timed_out or result.exit_code == 137) then
+    error(("it ended with status %d before any reply from the model: %s%s")
+      :format(result.exit_code, result.stdout:sub(-700), result.stderr:sub(1, 1500)), 0)
+  end
+end
+
+--- Returns the function that makes an agent of the program.
+---@param program trialbox.Program
+---@return fun(options: trialbox.ProgramOptions): trialbox.Agent
+return function(program)
+  program.keys = { "args", "node" }
+  return function(options)
+    local agent = models.agent(program, options)
+    local version = check_options(program, options)
+    local folder = fetch(program.package, version)
+    local entry = find_entry(program, folder)
+    agent.files = tb.join(agent.files, { path = folder, at = "program/node_modules" },
+      options.node and { path = options.node, at = "node" })
+    local node = entry:find("%.js$") and (options.node and "/agent/node/bin/node" or "node") or nil
+    function agent.run(sandbox, trial)
+      local variables = models.begin(sandbox, trial, version, options.effort)
+      local launch = { trial = trial, effort = options.effort, variables = variables }
+      local args, env = set_up(program, sandbox, launch)
+      run(program, tb.join(node, entry, args, options.args), env, sandbox, trial)
+    end
+    return agent
+  end
+end

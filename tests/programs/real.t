@@ -1,0 +1,127 @@
+#!/bin/bash
+test_description='Claude Code, Codex and Gemini CLI themselves; run by .ci/steps/40-agents'
+. "$(dirname "$0")/../provider/lib.sh"
+
+mkdir /media/home/"$ADA"/.cache
+mount --bind -o ro "$TESTS/../build/agents" /media/home/"$ADA"/.cache || exit 1
+
+# experiment FILE [MORE] compares the three programs on one task.
+experiment() {
+	cat >"$1" <<-EOF
+		local tb = require "trialbox"
+		local node = tb.glob("/media/home/$ADA/.cache/node")[1]
+		local function lab(api) return { api = api, url = "$PROVIDER_URL", key_env = "LAB_KEY" } end
+		return tb.experiment {
+		  providers = { anthropic = lab "anthropic", openai = lab "openai", gemini = lab "gemini" },
+		  environment = { limits = { time = "2m" } },
+		  tasks = { { id = "greet", prompt = "Write the greeting.", verify = "grep -x hello greeting" } },
+		  agents = {
+		    tb.agents.claude_code { models = "claude-opus-4-6", effort = "low" },
+		    tb.agents.codex { models = "gpt-5.5", effort = "low" },
+		    tb.agents.gemini_cli { models = "gemini-2.5-pro", effort = 1234, node = node },
+		  },
+		  ${2:-}
+		}
+	EOF
+}
+
+# script TURNS: a jq list of turns, in which sh(COMMAND) is each program's own shell tool.
+script() {
+	script_provider "$(jq -n '
+		def turns($p): def sh($command): [{name: "Bash", input: {$command}},
+			{name: "exec_command", input: {cmd: $command}}, {name: "run_shell_command", input: {$command}}][$p];
+			'"$1"';
+		{"/v1/messages": turns(0), "/v1/responses": turns(1), "": turns(2)}')"
+}
+
+steps() {
+	jq -rsc "$2" "$1/steps.jsonl"
+}
+
+# The placeholder shows that the search can find what is there.
+export SEARCH='for word in sk-scripte[d] trialbox-placeholde[r]; do echo "$word:$(grep -rlas -D skip "$word" \
+	/proc/[0-9]*/environ /proc/[0-9]*/cmdline /agent /etc /home /opt /run /tmp /var /workspace | wc -l)"; done'
+
+test_expect_success 'each program solves the task' '
+	experiment three.lua "hooks = { tb.hooks.repeated_failures { times = 1 }, tb.hooks.missing_tools() }" &&
+	script "[{reasoning: \"A file is wanted.\", shy: true, tool: sh(\"echo hello >greeting; nosuchtool\"),
+			usage: {input: 1000, cached: 400, output: 50, reasoning: 30}},
+		{reasoning: \"Is there a key?\", shy: true, tool: sh(env.SEARCH)}, {text: \"Done.\"}]" &&
+	tb_keyed run three.lua --out three &&
+	is "[[\"claude-code\",\"passed\",0],[\"codex\",\"passed\",0],[\"gemini-cli\",\"passed\",0]]" \
+		"$(rows three "map([.agent, .status, .exit_code])")" &&
+	is 9 "$(requests "map(select(.body | tostring | contains(\"Write the greeting.\"))) | length")"
+'
+
+test_expect_success 'reasoning, tool calls and the answer are the same steps for all' '
+	for trial in three/trials/t{1,2,3}; do
+		is "reasoning tool_call tool_result reasoning tool_call tool_result message" \
+			"$(steps $trial "map(.kind) | join(\" \")")" &&
+		is "A file is wanted.|echo hello >greeting; nosuchtool|Is there a key?" \
+			"$(steps $trial "[.[0,1,3].text] | join(\"|\")")" &&
+		is Done. "$(cat $trial/answer)" || return 1
+	done &&
+	is "[[\"a command keeps failing: echo hello >greeting; nosuchtool\",\"missing tool: nosuchtool\"]]" \
+		"$(rows three "map(.friction) | unique")"
+'
+
+test_expect_success 'tokens are counted' '
+	is "[[3,1200,400,90,0],[3,1200,400,90,30],[3,1200,400,90,30]]" \
+		"$(rows three "map([.calls, (.tokens | .input, .cached, .output, .reasoning)])")"
+'
+
+test_expect_success 'the effort reaches the provider, and the version the result' '
+	is "[1234,\"low\"]" "$(requests "map(.body | .output_config.effort // .reasoning.effort //
+		.generationConfig.thinkingConfig.thinkingBudget) | unique")" &&
+	is true "$(rows three "all(.notes.agent_version | test(\"^[0-9.]+$\"))")"
+'
+
+test_expect_success 'the key is in no sandbox, and not in the run folder' '
+	is "[\"$PROVIDER_KEY\"]" "$(requests "map(.headers | .[\"x-api-key\"] // .[\"x-goog-api-key\"] //
+		(.authorization | ltrimstr(\"Bearer \"))) | unique")" &&
+	for trial in three/trials/t{1,2,3}; do
+		steps $trial ".[5].text" >found && has found "sk-scripte[d]:0" &&
+		grep "placeholde.r.:[1-9]" found || return 1
+	done &&
+	lacks three "$PROVIDER_KEY" && lacks three "${PROVIDER_KEY#sk-}"
+'
+
+test_expect_success 'a replay repeats them with no key and no call' '
+	script_provider "[]" && tb rerun three --out again --replay && is 0 "$(requests length)" &&
+	is "[[\"passed\",7]]" "$(rows again "map([.status, .steps]) | unique")"
+'
+
+test_expect_success 'each takes a treatment'\''s tools, skills and MCP servers, and their use is noted' '
+	mkdir -p greet oracle && cp "$TESTS/programs/mcp_server.py" oracle && echo xyz >oracle/word &&
+	printf "%s\n" --- "name: salaam" "description: How one greets here." --- "Say it plainly." >greet/SKILL.md &&
+	experiment more.lua "treatments = { { id = \"more\", skills = \"greet\",
+		tools = { hail = { text = \"#!/bin/sh\\necho hello >greeting\" }, idle = { text = \"\" } },
+		mcp = { oracle = { run = \"python3 mcp_server.py\", files = \"oracle\", env = { ENDING = \"zy\" } } } } }" &&
+	script "[{tool: [{name: \"Skill\", input: {skill: \"salaam\"}}, sh(\"cat ~/.codex/skills/salaam/SKILL.md\"),
+			{name: \"activate_skill\", input: {name: \"salaam\"}}][\$p]},
+		{tool: [{name: \"mcp__oracle__ask\", input: {}},
+			{name: \"read_mcp_resource\", input: {server: \"oracle\", uri: \"oracle:word\"}},
+			{name: \"mcp_oracle_ask\", input: {}}][\$p]},
+		{tool: sh(\"hail\")}, {text: \"Done.\"}]" &&
+	tb_keyed run more.lua --out more &&
+	is "[[\"passed\",true,false,true,true]]" "$(rows more "map([.status, (.notes |
+		.used_tool_hail, .used_tool_idle, .used_skill_salaam, .used_mcp_oracle)]) | unique")" &&
+	for fact in "0 salaam" "1 Say it plainly." "2 xyzzy"; do
+		is 3 "$(requests "map(select(.turn == ${fact%% *} and (.body | tostring | contains(\"${fact#* }\")))) |
+			length")" || return 1
+	done
+'
+
+test_expect_success 'an MCP server that does not start makes an error, not a failure' '
+	experiment broken.lua "treatments = { { id = \"broken\", mcp = { oracle = { run = \"false\" } } } }" &&
+	script "[{text: \"Done.\"}]" && test_must_fail tb_keyed run broken.lua --out broken &&
+	is "[[\"error\",true]]" "$(rows broken "map([.status, (.error // \"\" | contains(\"MCP\"))]) | unique")"
+'
+
+test_expect_success 'a program that does not start makes an error, not a failure' '
+	sed "s/effort =/args = { \"--nonsense\" }, &/" three.lua >flag.lua &&
+	test_must_fail tb_keyed run flag.lua --out flag &&
+	is "[[\"error\",true]]" "$(rows flag "map([.status, (.error | contains(\"before any reply\"))]) | unique")"
+'
+
+finish
