@@ -32,7 +32,7 @@ result() {
 
 # rejects TEXT AGENTS [MORE]
 rejects() {
-	experiment bad.lua "$2" "${3:-}" && refused "$1" tb_keyed check bad.lua
+	experiment bad.lua "$2" "${3:-}" && refused "$1" tb_keyed check bad.lua && has /media/refusal bad.lua:
 }
 
 test_expect_success 'it solves a task over each of the four APIs, at the effort given' '
@@ -114,7 +114,7 @@ test_expect_success 'mistakes in an agent are refused' '
 test_expect_success 'mistakes in a treatment are refused' '
 	treatment() { rejects "$1" "${3:-{ id = \"a\", run = \"true\" \}}" "treatments = { { id = \"t\", $2 } }"; } &&
 	treatment "name of a tool" "tools = { [\"../x\"] = \"hail\" }" &&
-	treatment "treatments[1]: two tools" "tools = { \"hail\", \"greet/../hail\" }" &&
+	treatment "two tools are called \"hail\" (in treatments[1])" "tools = { \"hail\", \"greet/../hail\" }" &&
 	treatment "No such file" "tools = { \"absent\" }" &&
 	treatment "No such file" "skills = { \"absent\" }" &&
 	mkdir bare && echo text >bare/SKILL.md && treatment "front matter" "skills = \"bare\"" &&

@@ -160,7 +160,7 @@ function treatments.lower(experiment)
   for i, treatment in ipairs(lowered) do
     if type(treatment) == "table" and (treatment.tools or treatment.skills or treatment.mcp) then
       local sound, result, added = pcall(lower, treatment)
-      if not sound then tb.fail(("treatments[%d]: %s"):format(i, result)) end
+      if not sound then error(("%s (in treatments[%d])"):format(result, i), 0) end
       lowered[i], additions[tostring(treatment.id)] = result, added
     end
   end
