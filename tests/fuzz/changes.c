@@ -42,7 +42,7 @@ static void compare(const uint8_t *data, size_t size) {
     AUTO(changes_free) Changes changes = {0};
     AUTO_FCLOSE FILE *file = fdopen(memfd_create("changes", 0), "r");
     REQUIRE(file && pwrite(fileno(file), data, size, 0) == (ssize_t)size);
-    if (!changes_read(file, &changes, &error))
+    if (!changes_read(file, size, &changes, &error))
         return;
     changes_find_renames(&changes);
     for (size_t i = 0; i < changes.count; i++) {
