@@ -191,6 +191,7 @@ test_expect_success 'a rubric is judged by a model, marked so, metered apart and
 				criteria = { clear = \"Is clear.\", right = \"Is right.\" }, pass_score = 0.7 } }
 		end
 		return tasks end)()" &&
+	refused "LAB_KEY, which is not set" tb run x.lua --out judged &&
 	tb_keyed run x.lua --out judged && has /media/provider.log "my answer" && has /media/provider.log "my notes" &&
 	is "[[\"passed\",0.75,0.5,[\"score\",\"clear\",\"right\"],0,100]]" \
 		"$(rows judged "map([.status, .score, .scores.right, .judged, .tokens.input, .judge.input]) | unique")" &&

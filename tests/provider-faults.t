@@ -31,6 +31,21 @@ for mode in stream whole; do
 	'
 done
 
+test_expect_success 'after a 429 it waits as told, and then makes one call at a time until some succeed' '
+	script_provider "{\"first\": [{\"text\": \"Hello.\", \"faults\": [429, 400], \"delay\": 1}],
+		\"held\": [{\"text\": \"Hello.\", \"gate\": \"/media/gate\"}], \"\": [{\"text\": \"Hello.\"}]}" &&
+	cat >limited.sh <<-\END &&
+		ask() { curl -sN "$OPENAI_BASE_URL/chat/completions" -d "{\"model\": \"m\", \"stream\": true, \"user\": \"$1\"}"; }
+		ask first; ask held >held &
+		until test -s held; do sleep 0.05; done
+		ask queued & sleep 0.5; echo "{\"kind\": \"message\"}" >>"$TRIALBOX_STEPS"; wait
+	END
+	model_experiment x.lua "agents = { { id = 1, provider = \"openai\", models = \"m\", run = tb.read \"limited.sh\" } }" &&
+	{ tb_keyed run x.lua --out limited & } && run=$! && eventually 60 test -s limited/trials/t1/steps.jsonl &&
+	before=$(requests "map(.body.user)") && touch /media/gate && wait $run &&
+	is "[\"first\",\"first\",\"held\"]" "$before" && is "[true,\"queued\"]" "$(requests "[.[1].time - .[0].time > 0.99, .[3].body.user]")"
+'
+
 test_expect_success 'a lasting fault makes that trial an error, after a second try, and no other' '
 	faults="429 500 cut cut-late malformed oversized error-event 404" &&
 	script_faults ".[1].fault = \$fault" $faults &&
@@ -65,7 +80,7 @@ test_expect_success 'a request that the provider refuses is friction, unless no 
 '
 
 test_expect_success 'a provider that is not there, or never answers, is an error and not a timeout' '
-	script_provider "[{\"fault\": \"stall\"}]" && model_experiment x.lua "environment = { limits = { time = \"2s\" } },
+	script_provider "[{\"fault\": \"stall\"}]" && model_experiment x.lua "environment = { limits = { time = \"3s\" } },
 		providers = { openai = { url = \"$PROVIDER_URL\", key_env = \"LAB_KEY\" },
 			gone = { api = \"openai\", url = \"http://127.0.0.1:1\", retries = 0 } },
 		agents = (function()

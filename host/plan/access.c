@@ -61,6 +61,7 @@ bool access_check_policy(const Site *site, const char *list, const cJSON *patter
             return true;
         buffer_printf(&allowed, "%s%s", allowed.length ? ", " : "only ", text);
     }
+    site_log_refusal(site->policy, "", "the policy does not allow that host");
     return fail(error, "this site does not allow %s: \"%s\" in rule %zu of the policy has %s",
                 wanted, list, site->rule_number, allowed.length ? allowed.data : "nothing");
 }

@@ -15,6 +15,7 @@ bool read_secrets(Reader *reader, void *secrets);     /* by name: env or file */
 bool read_providers(Reader *reader, void *providers); /* by name */
 bool read_prices(Reader *reader, void *prices);       /* by model */
 bool read_budgets(Reader *reader, void *budgets);     /* trial and run */
+bool read_judge(Reader *reader, void *judge);         /* provider and model */
 
 /* An agent's way to its model. */
 typedef struct {

@@ -57,6 +57,7 @@ static bool read_verifier(Reader *reader, void *target) {
         {"restore", read_strings, offsetof(Verifier, restore), false},
         {"env", read_variables, offsetof(Verifier, variables), false},
         {"secrets", read_secrets, offsetof(Verifier, secrets), false},
+        {"judge", read_judge, offsetof(Verifier, judge), false},
         {"time", read_time_limit, offsetof(Verifier, time), false},
         {"pass_score", read_number, offsetof(Verifier, pass_score), false},
         {"sandbox", read_sandbox_choice, offsetof(Verifier, same_sandbox), false},

@@ -16,7 +16,7 @@ typedef struct {
     Action run;
     Inputs files;
     Strings changes, protect, restore, variables;
-    cJSON *secrets;
+    cJSON *secrets, *judge;
     uint64_t time;
     double pass_score;
     bool same_sandbox;

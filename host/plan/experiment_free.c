@@ -14,6 +14,7 @@ static void free_verifier(Verifier *verifier) {
     strings_free(&verifier->restore);
     strings_free(&verifier->variables);
     json_free(&verifier->secrets);
+    json_free(&verifier->judge);
 }
 
 static void free_task(Task *task) {

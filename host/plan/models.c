@@ -127,6 +127,17 @@ bool plan_add_arm_terms(const Plan *plan, const Arm *arm, cJSON *terms, Error *e
     return plan_add_model_terms(plan, access->provider, &models, terms, error);
 }
 
+bool plan_add_judge_terms(const Plan *plan, const Task *task, cJSON *terms, Error *error) {
+    const Verifier *verifier = plan_verifier(plan, task);
+    AUTO_STRINGS models = {0};
+    if (!verifier || !verifier->judge)
+        return true;
+    strings_add(&models, json_text(verifier->judge, "model", ""));
+    return plan_add_model_terms(plan, json_text(verifier->judge, "provider", ""), &models, terms,
+                                error) ||
+           fail_within(error, "its judge");
+}
+
 const char *plan_arm_api(const Plan *plan, const Arm *arm) {
     const char *name = arm->agent->access.provider;
     return name ? json_text(json_get(plan->experiment.providers, name), "api", NULL) : NULL;
@@ -191,7 +202,9 @@ static bool check_task(const Plan *plan, const Task *task, Error *error) {
             !check_services(json_get(environment.network, "services"), error))
             return false;
     }
-    return !verifier || check_secrets(plan, verifier->secrets, error);
+    AUTO_JSON *terms = cJSON_CreateObject();
+    return !verifier || (check_secrets(plan, verifier->secrets, error) &&
+                         plan_add_judge_terms(plan, task, terms, error));
 }
 
 bool plan_settle_access(Plan *plan, Error *error) {

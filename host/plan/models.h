@@ -14,6 +14,8 @@ bool plan_add_model_terms(const Plan *plan, const char *provider, const Strings 
 
 /* The same for an arm, with the trial's budget and the source of its steps. */
 bool plan_add_arm_terms(const Plan *plan, const Arm *arm, cJSON *terms, Error *error);
+/* The same for the judge that a task's verifier says it will ask, if any. */
+bool plan_add_judge_terms(const Plan *plan, const Task *task, cJSON *terms, Error *error);
 const char *plan_arm_api(const Plan *plan, const Arm *arm); /* NULL without a provider */
 /* For `check`. Nothing if no arm has a provider. */
 void plan_print_budgets(const Plan *plan, FILE *out);

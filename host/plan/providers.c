@@ -117,3 +117,9 @@ bool read_budgets(Reader *reader, void *budgets) {
         {"trial", keep_budget, 0, false}, {"run", keep_budget, 0, false}, {0}};
     return read_fields(reader, fields, budgets);
 }
+
+bool read_judge(Reader *reader, void *judge) {
+    static const Field fields[] = {
+        {"provider", access_keep_name, 0, true}, {"model", access_keep_name, 0, true}, {0}};
+    return read_fields(reader, fields, judge);
+}

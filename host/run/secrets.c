@@ -61,20 +61,35 @@ static bool load_all_secrets(Run *run, Error *error) {
     return loaded;
 }
 
+static bool try_key(const cJSON *terms, Strings *tried, Error *error) {
+    const char *name = json_text(json_get(terms, "provider"), "name", NULL);
+    if (!name || strings_contain(tried, name))
+        return true;
+    strings_add(tried, name);
+    AUTO(gateway_free) GatewayLink *link = gateway_open(terms, NULL, 0, error);
+    return link;
+}
+
 static void try_keys(void *context) {
     Run *run = context;
-    for (size_t i = 0; i < run->plan->arm_count && !run->broken; i++) {
+    const Plan *plan = run->plan;
+    AUTO_STRINGS tried = {0};
+    for (size_t i = 0; i < plan->arm_count && !run->regraded && !run->broken; i++) {
         AUTO_JSON *terms = cJSON_CreateObject();
-        AUTO(gateway_free) GatewayLink *link = NULL;
-        run->broken = !plan_add_arm_terms(run->plan, &run->plan->arms[i], terms, &run->error) ||
-                      (terms->child && !(link = gateway_open(terms, NULL, 0, &run->error)));
+        run->broken = !plan_add_arm_terms(plan, &plan->arms[i], terms, &run->error) ||
+                      !try_key(terms, &tried, &run->error);
+    }
+    for (size_t i = 0; i < plan->task_count && !run->broken; i++) {
+        AUTO_JSON *terms = cJSON_CreateObject();
+        run->broken = !plan_add_judge_terms(plan, plan->tasks[i], terms, &run->error) ||
+                      !try_key(terms, &tried, &run->error);
     }
 }
 
 bool reach_prepare(Run *run, Error *error) {
     if (!load_all_secrets(run, error))
         return false;
-    if (!run->replay && !run->regraded)
+    if (!run->replay)
         fiber_run(try_keys, run);
     if (run->broken)
         *error = run->error;

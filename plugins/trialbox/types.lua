@@ -100,6 +100,7 @@
 ---@field changes? trialbox.Strings
 ---@field protect? trialbox.Strings
 ---@field restore? trialbox.Strings
+---@field judge? { provider: string, model: string } whom it will ask; checked before the run
 ---@field secrets? trialbox.Secrets
 ---@field env? trialbox.Variables
 ---@field time? string|number

@@ -18,9 +18,10 @@ any number of trials can follow one script at once. A turn may have:
              "cut-late", "malformed", "oversized", "stall", "error-event" and "refuse-reasoning".
   faults     A list of those, one for each of the turn's first requests. Later ones succeed.
   repeat     How many times over the text is given.
+  delay      The seconds that a scripted status asks the client to wait. By default 20 ms.
   gate       A path. A stream waits before its last event until that file exists.
 
-LOG gets a JSON line for each request: api, path, headers, body and turn.
+LOG gets a JSON line for each request: api, path, headers, body, turn and time.
 """
 import collections
 import http.server
@@ -60,18 +61,18 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
-    def send_whole(self, status, data):
+    def send_whole(self, status, data, delay=None):
         data = data if isinstance(data, bytes) else json.dumps(data).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(data)))
         if status != 200:
-            self.send_header("Retry-After-Ms", "20")
+            self.send_header(*(("Retry-After", str(delay)) if delay else ("Retry-After-Ms", "20")))
         self.end_headers()
         self.wfile.write(data)
 
-    def send_failure(self, status, message):
-        self.send_whole(status, {"type": "error", "error": {"type": "api_error", "message": message}})
+    def send_failure(self, status, message, delay=None):
+        self.send_whole(status, {"type": "error", "error": {"type": "api_error", "message": message}}, delay)
 
     def send_chunk(self, data):
         self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
@@ -115,7 +116,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         number = dialect.count_replies(body)
         with lock, open(LOG, "a", encoding="utf-8") as log:
             headers = {name.lower(): value for name, value in self.headers.items()}
-            entry = dict(api=dialect.name, path=self.path, headers=headers, body=body, turn=number)
+            entry = dict(api=dialect.name, path=self.path, headers=headers, body=body, turn=number,
+                         time=time.monotonic())
             print(json.dumps(entry), file=log)
         given = self.headers.get(dialect.key_header, "").removeprefix("Bearer ")
         if given != KEY:
@@ -125,7 +127,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         turn, fault = choose_turn(self.path + text, number)
         asks = dialect.asks_for_reasoning(body)
         if isinstance(fault, int):
-            return self.send_failure(fault, f"scripted status {fault}")
+            return self.send_failure(fault, f"scripted status {fault}", turn.get("delay"))
         if fault == "refuse-reasoning" and asks:
             return self.send_failure(400, "this model does not support reasoning")
         if fault == "stall":

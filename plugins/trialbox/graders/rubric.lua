@@ -85,5 +85,6 @@ return function(options)
     return read_verdict(reply, names)
   end
 
-  return { run = run, pass_score = options.pass_score, time = options.time }
+  return { run = run, pass_score = options.pass_score, time = options.time,
+    judge = { provider = options.provider, model = options.model } }
 end
