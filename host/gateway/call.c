@@ -218,8 +218,10 @@ static void assign_fault(Call *call) {
         link_report_friction(call->link, call->fault.text);
     } else {
         endpoint->fault = call->fault;
-        if (!refused && !call->responded)
+        if (!refused && !call->responded) {
+            endpoint->lost = true;
             link_report(call->link, "fault", "%s", call->fault.text);
+        }
     }
 }
 

@@ -16,6 +16,7 @@ struct Endpoint {
     uint64_t waited;  /* on a provider that held us back */
     uint64_t silence; /* of a provider that still owed a reply at the end */
     Error fault;      /* of the provider, with no good call since */
+    bool lost;        /* the host has been told to end the trial */
     bool succeeded, reasoned, diverged;
     Strings reasoning_ways; /* SHAPE=WAY for requests where the first way was refused */
     Strings open_tools;     /* ID=TOOL for calls that await their result */

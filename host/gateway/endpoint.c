@@ -77,6 +77,10 @@ static long take_request(Call *call, Error *error) {
 
 static void serve_call(Call *call) {
     Error error;
+    if (call->link->endpoint->lost) {
+        call_refuse(call, 502, "the provider failed, and this trial is ending");
+        return;
+    }
     long status = call_admit_route(call, call->head.words[0], call->head.words[1], &error);
     if (status == 200)
         status = take_request(call, &error);
