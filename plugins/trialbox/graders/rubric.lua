@@ -42,7 +42,7 @@ local function read_verdict(reply, names)
   local marks = first and from_end and tb.json.decode(reply:sub(first, -from_end))
   local scores, reasons, sum = {}, {}, 0
   for _, name in ipairs(names) do
-    local mark = type(marks) == "table" and marks[name]
+    local mark = type(marks) == "table" and marks[name] ---@type any
     local score = type(mark) == "table" and mark.score
     if type(score) ~= "number" or score < 0 or score > 1 or type(mark.reason) ~= "string" then
       local complaint = 'the judge gave no score from 0 to 1 with a reason for "%s": %s'
