@@ -20,6 +20,16 @@ test_expect_success 'the files are whole, and only the helper is setuid' '
 		"$(on root "find \$(dpkg -L trialbox) -maxdepth 0 ! -type l \( -perm /6022 -o ! -user root \)")"
 '
 
+test_expect_success 'the man pages and the completion are where a login finds them' '
+	on ada "zcat /usr/share/man/man1/trialbox.1.gz /usr/share/man/man5/trialbox-policy.5.gz" >out &&
+	has out /etc/trialbox/policy.json &&
+	on ada ". /usr/share/bash-completion/completions/trialbox && complete -p trialbox"
+'
+
+test_expect_success 'doctor has nothing to say against a new install' '
+	on ada "trialbox doctor" >out && has out "ok    a trial" && lacks out FAIL && lacks out note
+'
+
 test_expect_success 'an upgrade keeps the policy, and the trials that run' '
 	write_policy && on root "cat $POLICY" >before &&
 	hold old bob trialbox exec -- && is_up old && install_package 2 &&

@@ -24,6 +24,15 @@ test_expect_success 'users have separate ids, and none can see into or stop a tr
 	is 0 "$(box bob -- sh -c "ps -eo comm= | grep -cx cat")" && release a && release b
 '
 
+test_expect_success 'ps and kill reach a user'\''s own trials, and for root everyone'\''s' '
+	eventually $PATIENCE site_is_clean &&
+	hold a ada trialbox exec -- && hold b bob trialbox exec -- && is_up a && is_up b &&
+	on root "trialbox ps --format jsonl" >all && is "ada bob" "$(jq -r .user all | sort | xargs)" &&
+	is bob "$(on bob "trialbox ps --format jsonl" | jq -r .user)" &&
+	refused "no trial" on bob "trialbox kill $(jq "select(.user == \"ada\").id" all)" &&
+	on bob "trialbox kill --all" && ! release b && release a
+'
+
 test_expect_success 'a total binds one user, and the site binds all' '
 	eventually $PATIENCE site_is_clean &&
 	write_policy ".rules[0].total.trials = 1 | .site.trials = 2" && test_when_finished write_policy &&

@@ -13,6 +13,7 @@ in_cgroup() {
 test_expect_success 'stopping the unit ends trials, and a start then says what is missing' '
 	hold trial ada trialbox exec -- && is_up trial && on root "systemctl stop trialbox" &&
 	! release trial && refused "systemctl start trialbox" box ada -- true &&
+	refused "systemctl enable --now trialbox" on ada "trialbox doctor" &&
 	on root "systemctl start trialbox" && box ada -- true
 '
 
