@@ -14,8 +14,11 @@ test_expect_success 'a staged install leaves the system alone' '
 	on ada "test -f stage/usr/local/lib/systemd/system/trialbox.service && test ! -e $TREE"
 '
 
-test_expect_success 'make install leads to a working sandbox, for the installing user only' '
-	on ada "sudo make -s -C source install" && is agent "$(box ada -- id -un)" &&
+# The starter stands in for the demo's own experiment, which takes minutes under emulation.
+test_expect_success 'make demo installs a working sandbox, for the installing user only' '
+	on ada "cd source && cp plugins/examples/{starter,shop}/experiment.lua && make demo" &&
+	on ada "trialbox results source/build/demo/run --format jsonl" >out && has out passed &&
+	is agent "$(box ada -- id -un)" &&
 	is "enabled active" "$(on ada "systemctl is-enabled trialbox; systemctl is-active trialbox" | xargs)" &&
 	refused "no rule" box bob -- true
 '

@@ -5,13 +5,14 @@
 
 # shellcheck disable=SC2034 # for the scripts
 {
+	HERE=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 	POLICY=/etc/trialbox/policy.json
 	TREE=/sys/fs/cgroup/system.slice/trialbox.service
 	PATIENCE=120 # seconds; emulation on a busy machine is slow
 }
 
 # The checks of tests/lib.sh, without its site.
-eval "$(sed -En '/^(is|has|lacks|refused|eventually)\(\) \{/,/^\}/p' "$(dirname "$0")/../lib.sh" |
+eval "$(sed -En '/^(is|has|lacks|refused|eventually)\(\) \{/,/^\}/p' "$HERE/../lib.sh" |
 	sed 's|/media/refusal|refusal|g')"
 
 # on USER SCRIPT runs shell code in that user's ssh login.
