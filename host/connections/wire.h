@@ -12,7 +12,7 @@
  * each model that may be called, to its price or null budget, run_budget    calls, tokens, cost
  *   steps                 "gateway", "reasoning" or "agent"
  *   record, replay        paths of files of calls
- *   allow, secrets        host patterns (hosts.h), and texts to mask
+ *   allow, secrets        host patterns (base/hosts.h), and texts to mask
  *
  * From the gateway, each with its name in "event", and most with a "text":
  *

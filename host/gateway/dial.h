@@ -1,7 +1,7 @@
 /* Connections from the gateway to the outside. */
 #pragma once
 
-#include "connections/hosts.h"
+#include "base/hosts.h"
 #include "gateway/http.h"
 
 #include <sys/socket.h>

@@ -2,7 +2,7 @@
  * halves when it pushes back, and grows again as calls succeed. */
 #pragma once
 
-#include "connections/hosts.h"
+#include "base/hosts.h"
 #include "gateway/link.h"
 
 typedef struct Provider {

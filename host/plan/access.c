@@ -1,8 +1,8 @@
 #include "plan/access.h"
 
 #include "base/files.h"
+#include "base/hosts.h"
 #include "base/process.h"
-#include "connections/hosts.h"
 
 cJSON *access_object(void *target) {
     cJSON **object = target;

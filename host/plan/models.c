@@ -1,7 +1,7 @@
 #include "plan/models.h"
 
+#include "base/hosts.h"
 #include "base/process.h"
-#include "connections/hosts.h"
 #include "connections/wire.h"
 
 #define DEFAULT_TRIAL_CALLS 500

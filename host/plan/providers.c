@@ -1,6 +1,6 @@
 /* Reading providers, prices and budgets. */
+#include "base/hosts.h"
 #include "base/process.h"
-#include "connections/hosts.h"
 #include "plan/access.h"
 
 #include <ctype.h>

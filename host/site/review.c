@@ -1,8 +1,8 @@
 #include "site/review.h"
 
 #include "base/files.h"
+#include "base/hosts.h"
 #include "base/json.h"
-#include "connections/hosts.h"
 #include "site/accounts.h"
 #include "site/site.h"
 

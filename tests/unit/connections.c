@@ -1,5 +1,5 @@
 /* Host patterns, the classes of addresses, and masking. */
-#include "connections/hosts.h"
+#include "base/hosts.h"
 #include "connections/mask.h"
 
 #include <arpa/inet.h>

@@ -1,4 +1,4 @@
-#include "connections/hosts.h"
+#include "base/hosts.h"
 
 #include "units.h"
 
