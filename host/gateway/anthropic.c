@@ -17,8 +17,9 @@ static bool ask_for_reasoning(cJSON *request, int way) {
     cJSON *thinking = json_get(request, "thinking");
     double room = json_number(request, "max_tokens", 0);
     if (is_given(thinking)) {
-        if (way || !member_is(thinking, "type", "adaptive") ||
-            member_is(thinking, "display", "summarized"))
+        bool may_hide =
+            member_is(thinking, "type", "adaptive") || json_text(thinking, "display", NULL);
+        if (way || !may_hide || member_is(thinking, "display", "summarized"))
             return false;
     } else if (room < 2 * THINKING_BUDGET_MIN || room > 1e9) {
         return false; /* thinking would leave no room for the reply */
