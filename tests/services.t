@@ -2,6 +2,12 @@
 test_description='live services: a real PostgreSQL on the loopback of each trial'
 . "$(dirname "$0")/provider/lib.sh"
 
+# Its package adds an account and starts a server, so `make test` leaves installing it to you.
+if [ ! -d /usr/lib/postgresql ] && [ -z "${CI:-}" ]; then
+	skip_all='PostgreSQL is not installed'
+	test_done
+fi
+
 POSTGRES=$(find /usr/lib/postgresql -name initdb -printf '%h\n' | sort -V | tail -n 1)
 install -d -o "$BOB" /media/db /media/socket
 echo "bob:x:$BOB:$BOB::/:/bin/false" | cat /etc/passwd - >/media/passwd
