@@ -181,6 +181,17 @@ test_expect_success 'mistakes in providers are named, and the policy has its say
 	mistake "does not allow api.anthropic.com:443: \"providers\" in rule 1" "agents = { $ALL }, providers = {}"
 '
 
+test_expect_success 'a run that spends money first proves its tasks, once' '
+	script_provider "[{\"text\": \"Hello.\"}]" &&
+	model_experiment x.lua "agents = { client(\"chat\", \"stream\") },
+		tasks = { { id = \"lax\", verify = \"true\", solution = \"touch done\" } }" &&
+	refused "lax: doing nothing passed" tb_keyed run x.lua --out proved && is 0 "$(requests length)" &&
+	test ! -e proved && tb_keyed run x.lua --out unproved --no-solve && test "$(requests length)" -gt 0 &&
+	sed -i "s/verify = \"true\"/verify = \"test -e done\"/" x.lua &&
+	tb_keyed run x.lua --out proved >out && has out "proving 1 of 1" &&
+	tb_keyed run x.lua --out proved-again >out && lacks out proving
+'
+
 test_expect_success 'a rubric is judged by a model, marked so, metered apart and replayed' '
 	marks="{\"clear\": {\"reason\": \"Plain words.\", \"score\": 1}, \"right\": {\"reason\": \"Half.\", \"score\": 0.5}}" &&
 	script_provider "$(jq -n --arg marks "Here: $marks" "[{text: \$marks}]")" &&

@@ -79,6 +79,11 @@ static bool spends_money(const Plan *plan) {
     for (size_t i = 0; i < plan->arm_count; i++)
         if (plan->arms[i].agent->access.provider)
             return true;
+    for (size_t i = 0; i < plan->task_count; i++) {
+        const Verifier *verifier = plan_verifier(plan, plan->tasks[i]);
+        if (verifier && verifier->judge)
+            return true;
+    }
     return false;
 }
 
