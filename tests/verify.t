@@ -89,6 +89,14 @@ test_expect_success 'what the agent closed to itself is still collected, and unt
 	is passed:1 "$(by closed status .changed_files)"
 '
 
+test_expect_success 'an agent that moves the workspace away is still verified' '
+	try moved <<-"EOF" &&
+		environment = { workdir = "/srv/a/b" }, agents = { sh("a", "touch made && mv /srv/a /srv/z") },
+		tasks = { { id = "a", verify = "test -e made" } },
+	EOF
+	is passed:0 "$(by moved status .exit_code)"
+'
+
 test_expect_success 'past the limit on changes, the largest files are left out and named' '
 	try large <<-"EOF" &&
 		environment = { limits = { changes = "1M" } },

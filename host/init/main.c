@@ -21,11 +21,18 @@ static bool listen_on_loopback(const Buffer *payload, Error *error) {
     return true;
 }
 
+static bool enter_workspace(const Buffer *payload, Error *error) {
+    (void)error;
+    if (chdir(buffer_text(payload)) < 0)
+        _exit(0);
+    return true;
+}
+
 static const Handler handlers[] = {
-    [FRAME_RUN] = command_run,           [FRAME_END_ALL] = command_end_all,
-    [FRAME_PLANT] = transfer_plant,      [FRAME_WRITE] = transfer_write,
-    [FRAME_READ] = transfer_read,        [FRAME_CHANGES] = changes_send,
-    [FRAME_LISTEN] = listen_on_loopback,
+    [FRAME_ENTER] = enter_workspace,   [FRAME_RUN] = command_run,
+    [FRAME_END_ALL] = command_end_all, [FRAME_PLANT] = transfer_plant,
+    [FRAME_WRITE] = transfer_write,    [FRAME_READ] = transfer_read,
+    [FRAME_CHANGES] = changes_send,    [FRAME_LISTEN] = listen_on_loopback,
 };
 
 int main(void) {

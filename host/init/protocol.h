@@ -12,6 +12,9 @@
  *   FRAME_READ     a uint64_t limit and a path. Init sends FRAME_DATA.
  *   FRAME_CHANGES  a uint64_t limit and the path of the workspace. Init sends a tree as FRAME_DATA.
  *   FRAME_LISTEN   a uint16_t port, before any command. The answer carries a listening socket.
+ *
+ * FRAME_ENTER, the workspace's path, comes first and has no answer. From then on ENTERED_PATH leads
+ * to the workspace, even if the trial renames a folder above it.
  */
 #pragma once
 
@@ -26,6 +29,7 @@
 #define CHANGES_OLD_MAX (16 << 20)
 #define CHANGES_SLACK (1 << 20)
 
+#define ENTERED_PATH "/proc/self/cwd/"
 #define STEPS_PATH "/run/trialbox/steps"
 
 typedef enum {
@@ -46,6 +50,7 @@ typedef enum {
     FRAME_TAKEN,
     FRAME_DONE,
     FRAME_FAILED, /* the reason, as text */
+    FRAME_ENTER,
 } FrameKind;
 
 typedef struct {

@@ -14,7 +14,6 @@ struct Sandbox {
     bool lost, ended, has_run;
     Usage usage;
     cpu_set_t cpus;
-    char *workdir;
     Sandbox *next, **previous;
 };
 

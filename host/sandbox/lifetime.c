@@ -41,7 +41,6 @@ static void release(Sandbox *sandbox) {
     buffer_free(&sandbox->said);
     buffer_free(&sandbox->incoming);
     buffer_free(&sandbox->outgoing);
-    free(sandbox->workdir);
     free(sandbox);
 }
 
@@ -57,12 +56,8 @@ void sandbox_close(Sandbox **sandbox) {
 
 static CallOutcome try_start(const SandboxSpec *spec, Sandbox **started, Error *error) {
     Sandbox *sandbox = allocate(1, sizeof *sandbox);
-    *sandbox = (Sandbox){.keeper_socket = -1,
-                         .init_socket = -1,
-                         .passed = -1,
-                         .next = alive,
-                         .previous = &alive,
-                         .workdir = copy_text(spec->workdir)};
+    *sandbox = (Sandbox){
+        .keeper_socket = -1, .init_socket = -1, .passed = -1, .next = alive, .previous = &alive};
     if (alive)
         alive->previous = &sandbox->next;
     alive = sandbox;
@@ -72,7 +67,9 @@ static CallOutcome try_start(const SandboxSpec *spec, Sandbox **started, Error *
         process_wait(sandbox->keeper, NEVER);
         sandbox->keeper = 0;
     }
-    if (outcome != CALL_STARTED)
+    if (outcome == CALL_STARTED)
+        frame_queue(sandbox, FRAME_ENTER, spec->workdir, strlen(spec->workdir));
+    else
         sandbox_close(&sandbox);
     *started = sandbox;
     return outcome;

@@ -94,7 +94,7 @@ bool sandbox_plant(Sandbox *sandbox, const char *folder, bool replace_folders, T
 
 bool sandbox_collect(Sandbox *sandbox, uint64_t size_max, DataSink sink, void *context,
                      Error *error) {
-    queue_with_path(sandbox, FRAME_CHANGES, &size_max, sizeof size_max, sandbox->workdir);
+    queue_with_path(sandbox, FRAME_CHANGES, &size_max, sizeof size_max, ENTERED_PATH);
     return await(sandbox, size_max + CHANGES_OLD_MAX + CHANGES_SLACK, sink, context, error);
 }
 

@@ -63,7 +63,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         return 0;
     REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
     REQUIRE(write_all(ends[1], data + 1, size - 1) && shutdown(ends[1], SHUT_WR) == 0);
-    Sandbox sandbox = {.init_socket = ends[0], .passed = -1, .workdir = "/workspace"};
+    Sandbox sandbox = {.init_socket = ends[0], .passed = -1};
     for (unsigned request = *data; !sandbox.lost && request < *data + 8U; request++) {
         Error error;
         memset(error.text, 'x', sizeof error.text);
