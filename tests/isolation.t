@@ -20,7 +20,8 @@ finds() {
 
 test_expect_success 'the caller and two trials each offer a process, files, sockets and shared memory' '
 	ip link set lo up && mount -t tmpfs none /dev/shm && mkdir -m 1777 /media/tmp &&
-	offer caller as $ADA TMPDIR=/media/tmp && offer ada tb exec -- && offer bob as $BOB trialbox exec --root --
+	offer caller as $ADA TMPDIR=/media/tmp && offer ada tb exec -- && offer bob as $BOB trialbox exec --root -- &&
+	site_processes | awk "{ print \$2 }" >lasting # now, before any keeper is on its way out
 '
 
 test_expect_success 'the probe finds them all where there is no boundary' '
@@ -36,7 +37,7 @@ for root in "" --root; do
 done
 
 test_expect_success 'a trial that signals all that it can ends nothing outside' '
-	site_processes | awk "{ print \$2 }" >before && test "$(wc -l <before)" -ge 6 &&
+	cp lasting before && test "$(wc -l <before)" -ge 6 &&
 	tb exec --root -- sh -c "sleep 60 & kill -9 -1; kill -9 1; kill -STOP 1; wait; echo alive" >out &&
 	has out alive && kill -0 $(cat before holders) && is process "$(finds caller as $ADA | cut -d " " -f 1)"
 '
@@ -62,7 +63,7 @@ test_expect_success 'a changed root folder leads nowhere but to that of the tria
 '
 
 test_expect_success 'a user can neither signal nor look into the trial or keeper of another' '
-	for pid in $(site_processes | awk "{ print \$2 }"); do
+	for pid in $(cat lasting); do
 		refused "not permitted" as $EVE kill -0 $pid && refused "not permitted" as $BOB kill -0 $pid &&
 		refused denied as $BOB ls /proc/$pid/root/ /proc/$pid/cwd/ &&
 		refused denied as $BOB cat /proc/$pid/environ || return 1
