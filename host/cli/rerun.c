@@ -35,8 +35,7 @@ static int rerun_run(const Arguments *arguments, Error *error) {
         return -1;
     AUTO_JSON *recorded = plan_to_json(&plan);
     json_set_text(recorded, run.replay ? "replay" : "rerun", folder);
-    if (!record_create(&run.record, out, error) ||
-        !sources_save(&plan.sources, run.record.folder, error) ||
+    if (!record_create(&run.record, out, error) || !plan_keep(&plan, run.record.folder, error) ||
         !record_write_plan(&run.record, recorded, error))
         return -1;
     int status = run_and_sum_up(arguments, &run, recorded, error);

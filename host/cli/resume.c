@@ -21,7 +21,7 @@ static int resume_run(const Arguments *arguments, Error *error) {
     }
     if (!recorded || !record_reopen(&run.record, folder, error) ||
         !plan_reopen(&plan, folder, recorded, NULL, error) || !pin_and_tell(&plan, error) ||
-        !sources_save(&plan.sources, folder, error) || !results_open(folder, &results, error) ||
+        !plan_keep(&plan, folder, error) || !results_open(folder, &results, error) ||
         !run_skip_recorded(&run, &results,
                            option_given(arguments, "retry-errors") ? is_error : NULL, error))
         return -1;
@@ -51,7 +51,7 @@ static bool note_regrade(const Run *run, cJSON *recorded, Error *error) {
     json_set_text(entry, "created", format_now().text);
     json_set(entry, "pins", pins_to_json(&run->plan->pins));
     cJSON_AddItemToArray(regrades ? regrades : cJSON_AddArrayToObject(recorded, "regrades"), entry);
-    return sources_save(&run->plan->sources, run->record.folder, error) &&
+    return plan_keep(run->plan, run->record.folder, error) &&
            record_write_plan(&run->record, recorded, error);
 }
 

@@ -103,7 +103,7 @@ static int run_experiment(const Arguments *arguments, Error *error) {
     AUTO_FREE char *fallback = default_folder(plan.experiment.name);
     AUTO_JSON *recorded = plan_to_json(&plan);
     if (!record_create(&run.record, option_text(arguments, "out", fallback), error) ||
-        !sources_save(&plan.sources, run.record.folder, error) ||
+        !plan_keep(&plan, run.record.folder, error) ||
         !record_write_plan(&run.record, recorded, error))
         return -1;
     return run_and_sum_up(arguments, &run, recorded, error);

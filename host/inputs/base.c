@@ -1,6 +1,7 @@
 #include "inputs/base.h"
 
 #include "base/files.h"
+#include "store/draft.h"
 
 #include <glob.h>
 

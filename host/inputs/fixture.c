@@ -3,6 +3,7 @@
 #include "base/fiber.h"
 #include "base/files.h"
 #include "base/process.h"
+#include "store/draft.h"
 
 #include <fnmatch.h>
 #include <sys/mman.h>

@@ -2,6 +2,7 @@
 #include "base/files.h"
 #include "inputs/git.h"
 #include "inputs/repo.h"
+#include "store/draft.h"
 
 /* Raise it when what this file makes changes. */
 #define RECIPE_VERSION "1"

@@ -94,6 +94,8 @@ bool read_environment(Reader *reader, void *environment) {
         {"path", read_strings, offsetof(Environment, path), false},
         {"network", read_network, offsetof(Environment, network), false},
         {"secrets", read_secrets, offsetof(Environment, secrets), false},
+        {"target", read_target, offsetof(Environment, target), false},
+        {"location", read_location, offsetof(Environment, location), false},
         {0},
     };
     return read_fields(reader, fields, environment);
@@ -115,6 +117,8 @@ void environment_merge(Environment *into, const Environment *over) {
     strings_merge_variables(&into->variables, &over->variables);
     network_merge(&into->network, over->network);
     access_merge(&into->secrets, over->secrets);
+    access_merge(&into->target, over->target);
+    access_merge(&into->location, over->location);
     for (size_t i = 0; i < over->shared.count; i++)
         if (!strings_contain(&into->shared, over->shared.items[i]))
             strings_add(&into->shared, over->shared.items[i]);
@@ -153,4 +157,6 @@ void environment_free(Environment *environment) {
     strings_free(&environment->path);
     json_free(&environment->network);
     json_free(&environment->secrets);
+    json_free(&environment->target);
+    json_free(&environment->location);
 }

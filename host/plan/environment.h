@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plan/access.h"
+#include "plan/target.h"
 
 /* Whatever is 0 or NULL is left to an earlier part, and at last to the defaults. */
 typedef struct {
@@ -10,7 +11,7 @@ typedef struct {
     Switch memory_scratch, root;
     char *workdir;
     Strings variables, shared, path;
-    cJSON *network, *secrets;
+    cJSON *network, *secrets, *target, *location;
 } Environment;
 
 #define AUTO_ENVIRONMENT AUTO(environment_free) Environment

@@ -161,11 +161,8 @@ bool plan_reopen(Plan *plan, const char *run_folder, const cJSON *recorded, cons
 
 void plan_close(Plan *plan) {
     for (size_t i = 0; plan->footings && i < plan->task_count * plan->experiment.treatment_count;
-         i++) {
-        layers_free(&plan->footings[i].start);
-        layers_free(&plan->footings[i].verifier);
-        layers_free(&plan->footings[i].solution);
-    }
+         i++)
+        footing_free(&plan->footings[i]);
     for (size_t i = 0; plan->agent_layers && i < plan->experiment.agent_count; i++)
         layers_free(&plan->agent_layers[i]);
     free(plan->footings);

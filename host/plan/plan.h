@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plan/experiment.h"
+#include "plan/footing.h"
 
 typedef struct {
     const Agent *agent;
@@ -15,12 +16,7 @@ typedef struct {
     uint64_t task_limit, repeats; /* 0 for no change */
 } Selection;
 
-/* The layers of one task under one treatment. */
-typedef struct {
-    Layers start, verifier, solution;
-} Footing;
-
-typedef struct {
+struct Plan {
     const Site *site;
     Store store;
     Pins pins;
@@ -36,7 +32,7 @@ typedef struct {
     Footing *footings;    /* for each of `tasks`, for each treatment of the experiment */
     Layers *agent_layers; /* for each agent of the experiment */
     Strings notices;      /* for the user, before the run */
-} Plan;
+};
 
 #define AUTO_PLAN AUTO(plan_close) Plan
 
@@ -66,8 +62,11 @@ const Footing *plan_footing(const Plan *plan, size_t task, const Treatment *trea
 
 /* pin.c. Puts every input into the store, so that whatever is wrong with one shows now. */
 bool plan_pin(Plan *plan, Error *error);
+bool plan_pin_shared(Plan *plan, const Strings *names, Pins *seen, Error *error);
+/* Keeps what the run in that folder needs in order to be opened again. */
+bool plan_keep(Plan *plan, const char *run_folder, Error *error);
 
-/* describe.c */
+/* describe.c, print.c and digests.c */
 cJSON *plan_to_json(const Plan *plan); /* run.json */
 void plan_print(const Plan *plan, FILE *out);
 /* What the trials of a task depend on, but for the code of Lua functions and the system base. */

@@ -1,6 +1,7 @@
 /* Proving tasks before they are trusted: a broken grader looks just like a result. */
 #include "base/files.h"
 #include "run/run.h"
+#include "store/draft.h"
 
 #include <errno.h>
 

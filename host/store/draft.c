@@ -1,6 +1,6 @@
 /* Filling a draft, and giving it the same form whoever makes it. */
+#include "store/draft.h"
 #include "base/files.h"
-#include "store/store.h"
 
 static bool add(Draft *draft, EntryKind kind, const char *path, const char *data, size_t length,
                 mode_t mode, Error *error) {

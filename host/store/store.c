@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "base/process.h"
 #include "site/store_size.h"
+#include "store/draft.h"
 
 #include <errno.h>
 #include <search.h>

@@ -37,28 +37,6 @@ char *store_layer_path(const Store *store, const Digest *layer);
 /* Finds the layer that this recipe made before. */
 bool store_recall(const Store *store, const Digest *recipe, Digest *layer);
 
-typedef struct {
-    Store *store;
-    char *path;
-    int root;
-    Planter planter;
-} Draft;
-
-#define AUTO_DRAFT AUTO(draft_discard) Draft
-
-bool draft_start(Store *store, Draft *draft, Error *error);
-bool draft_add_folder(Draft *draft, const char *path, mode_t mode, Error *error);
-bool draft_add_file(Draft *draft, const char *path, const char *data, size_t length, mode_t mode,
-                    Error *error);
-bool draft_add_link(Draft *draft, const char *path, const char *target, Error *error);
-/* A visitor that copies into the draft in its context. */
-bool draft_add_visit(Visit *visit, void *draft, Error *error);
-/* Sets modes, group and times. With `contents`, it also takes the tree's digest. */
-bool draft_settle(Draft *draft, time_t time, Digest *contents, Error *error);
-/* Makes a settled draft the layer `name`, to be recalled by `recipe`. */
-bool draft_seal(Draft *draft, const Digest *recipe, const Digest *name, Error *error);
-void draft_discard(Draft *draft);
-
 /* The layers of one sandbox, lowest first. */
 typedef struct {
     struct Layer {
