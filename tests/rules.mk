@@ -1,5 +1,5 @@
 # `make test` runs every tests/*.t and tests/unit/*.c; `make test T=tests/exec.t` runs some.
-.PHONY: test test-stage unit-tests lint format
+.PHONY: test test-slow test-stage unit-tests lint format
 
 # Each test script mounts a folder of its own at /media, in a private mount namespace.
 TEST_BUILD := $(BUILD)/test$(if $(SANITIZE),-sanitized)
@@ -13,7 +13,11 @@ test:
 	@host/build/need build $$(sed 's/#.*//' tests/packages/*)
 	@$(MAKE) -s -j$(JOBS) test-stage unit-tests BUILD=$(TEST_BUILD) $(TEST_PATHS)
 	$(SUDO) env TRIALBOX_STAGE=$(abspath $(TEST_BUILD))/stage CI=$(CI) \
-		prove -j$(JOBS) --timer --exec '' $(T) $(if $(V),-v :: -v)
+		prove -j$(JOBS) --timer --exec 'timeout -v -k 10 900' $(T) $(if $(V),-v :: -v)
+
+# Those that take long, or fetch Debian packages.
+test-slow:
+	@$(MAKE) -s test T='$(if $(filter command line,$(origin T)),$(T),$(wildcard tests/slow/*.t))'
 
 test-stage: all
 	rm -rf $(BUILD)/stage
