@@ -1,5 +1,7 @@
 /* A stream of files, folders and links: how a trial's changes are kept, and how trees travel to
- * init and into the store. docs/run-folder.md gives the bytes. */
+ * init and into the store. docs/run-folder.md gives the bytes.
+ *
+ * Images travel in a full stream, whose entries also have owners, set-id bits and more kinds. */
 #pragma once
 
 #include "base/buffer.h"
@@ -20,11 +22,16 @@ typedef enum {
     ENTRY_OLD_FILE = 'F',
     ENTRY_OLD_LINK = 'L',
     ENTRY_OLD_OMITTED = 'O',
+    /* Only in a full stream, where ENTRY_DELETED takes a folder with all that is in it. */
+    ENTRY_HARD_LINK = 'h', /* its data is the path of a file that is there already */
+    ENTRY_OWNER = 'u',     /* gives what is there this owner and mode */
 } EntryKind;
 
 typedef struct {
     EntryKind kind;
-    uint32_t mode;       /* permissions and the sticky bit */
+    uint32_t mode;   /* permissions and the sticky bit */
+    uint32_t set_id; /* S_ISUID and S_ISGID; like the owner, only a full stream has them */
+    uint32_t uid, gid;
     uint64_t size;       /* of the data that follows */
     uint64_t time;       /* of the last change, in nanoseconds since 1970 */
     char path[PATH_MAX]; /* relative, with no "." or ".." */
@@ -41,6 +48,9 @@ bool entry_is_old(const Entry *entry);
 void tree_write_entry(FILE *stream, const Entry *entry);
 /* Returns 1, 0 at the end, or -1. The stream may be hostile. */
 int tree_read_entry(FILE *stream, Entry *entry, Error *error);
+/* The same for a full stream. */
+void tree_write_full_entry(FILE *stream, const Entry *entry);
+int tree_read_full_entry(FILE *stream, Entry *entry, Error *error);
 /* Moves an entry's data to another stream, or past it if that is NULL. */
 bool tree_copy_data(FILE *from, uint64_t size, FILE *to, Error *error);
 /* Copies the entries that `keep` accepts. With no `to`, it only shows each to `keep`. */

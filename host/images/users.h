@@ -1,0 +1,21 @@
+/* The accounts of an image. */
+#pragma once
+
+#include "images/image.h"
+
+#define IMAGE_ID_COUNT 65536
+
+typedef struct {
+    uint32_t uid, gid;
+    uint32_t groups[32]; /* those that list it as a member, unless a group was asked for */
+    size_t group_count;
+    char name[256], home[PATH_MAX]; /* "" and "/" for a number with no account */
+    bool has_group;                 /* a group was asked for */
+} ImageUser;
+
+/* `wanted` is USER or USER:GROUP, by names or numbers. NULL is root. `passwd` and `group` are the
+ * texts of those files. */
+bool user_find(const char *passwd, const char *group, const char *wanted, ImageUser *user,
+               Error *error);
+bool image_find_user(const Store *store, const Image *image, const char *wanted, ImageUser *user,
+                     Error *error);
