@@ -20,7 +20,7 @@ typedef struct {
     int slot, slot_lock;
     uid_t keeper_id, first_id;
     int user_namespace, root_idmap, user_idmap;
-    int upper, lower; /* for init */
+    int upper, lower, root_upper, root_lower; /* for init */
 } Trial;
 
 /* fatal.c */

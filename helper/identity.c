@@ -35,11 +35,12 @@ static pid_t spawn_namespace(void) {
     return must(clone(exit_at_once, stack + sizeof stack, flags, NULL), "make a user namespace");
 }
 
-static int map_namespace(pid_t child, uid_t uid, gid_t gid, uid_t host_id, unsigned count) {
+static int map_namespace(pid_t child, uid_t uid, gid_t gid, uid_t host_uid, gid_t host_gid,
+                         unsigned count) {
     char text[64];
     int folder = must(open(PRINT(text, "/proc/%d", child), O_PATH | O_CLOEXEC), "/proc");
-    must(write_at(folder, "uid_map", PRINT(text, "%u %u %u", uid, host_id, count)), "map uids");
-    must(write_at(folder, "gid_map", PRINT(text, "%u %u %u", gid, host_id, count)), "map gids");
+    must(write_at(folder, "uid_map", PRINT(text, "%u %u %u", uid, host_uid, count)), "map uids");
+    must(write_at(folder, "gid_map", PRINT(text, "%u %u %u", gid, host_gid, count)), "map gids");
     int namespace = must(openat(folder, "ns/user", O_RDONLY | O_CLOEXEC), "open a user namespace");
     close(folder);
     must(waitpid(child, NULL, 0), "reap");
@@ -66,12 +67,13 @@ void identity_make_namespaces(Trial *trial) {
     struct stat store;
     must(fstat(trial->store, &store), "read the store's owner");
     uid_t first = trial->first_id;
-    trial->user_namespace = map_namespace(own, 0, 0, first, BLOCK_SIZE_IDS);
-    trial->root_idmap = map_namespace(as_root, store.st_uid, store.st_gid, first, 1);
-    trial->user_idmap = map_namespace(as_user, store.st_uid, store.st_gid, first + SANDBOX_USER, 1);
+    trial->user_namespace = map_namespace(own, 0, 0, first, first, BLOCK_SIZE_IDS);
+    trial->root_idmap = map_namespace(as_root, store.st_uid, store.st_gid, first, first, 1);
+    trial->user_idmap = map_namespace(as_user, store.st_uid, store.st_gid,
+                                      first + trial->request.uid, first + trial->request.gid, 1);
 }
 
-static void read_back(uid_t id, uint64_t capabilities) {
+static void read_back(uid_t uid, gid_t gid, uint64_t capabilities) {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct sets[2];
     uid_t uids[3];
@@ -83,15 +85,15 @@ static void read_back(uid_t id, uint64_t capabilities) {
                    (sets[0].permitted | (uint64_t)sets[1].permitted << 32) == capabilities &&
                    !sets[0].inheritable && !sets[1].inheritable;
     for (size_t i = 0; i < LENGTH(uids); i++)
-        dropped = dropped && uids[i] == id && gids[i] == id;
+        dropped = dropped && uids[i] == uid && gids[i] == gid;
     if (!dropped)
         die("privileges were not dropped");
 }
 
-static void drop_to(uid_t id, uint64_t capabilities) {
+static void drop_to(uid_t uid, gid_t gid, uint64_t capabilities) {
     must(setgroups(0, NULL), "drop the groups");
-    must(setresgid(id, id, id), "drop the gid");
-    must(setresuid(id, id, id), "drop the uid");
+    must(setresgid(gid, gid, gid), "drop the gid");
+    must(setresuid(uid, uid, uid), "drop the uid");
     must(prctl(PR_SET_DUMPABLE, 0), "forbid dumps");
     capng_clear(CAPNG_SELECT_CAPS);
     for (unsigned capability = 0; capability < 64; capability++)
@@ -99,12 +101,12 @@ static void drop_to(uid_t id, uint64_t capabilities) {
             must(capng_update(CAPNG_ADD, CAPNG_EFFECTIVE | CAPNG_PERMITTED, capability),
                  "choose capabilities");
     must(capng_apply(CAPNG_SELECT_CAPS), "drop the capabilities");
-    read_back(id, capabilities);
+    read_back(uid, gid, capabilities);
 }
 
 /* The bounding set stays, because the keeper ends by calling the helper to sweep. */
 void identity_become_keeper(const Trial *trial) {
-    drop_to(trial->keeper_id, 0);
+    drop_to(trial->keeper_id, trial->keeper_id, 0);
 }
 
 void identity_become_init(const Trial *trial) {
@@ -115,6 +117,7 @@ void identity_become_init(const Trial *trial) {
         if (!(capabilities & BIT(capability)) && prctl(PR_CAPBSET_DROP, capability) < 0)
             must(errno == EINVAL && capability > CAP_CHECKPOINT_RESTORE ? 0 : -1,
                  "drop the bounding set");
-    drop_to(trial->request.root ? 0 : SANDBOX_USER, capabilities);
+    const Request *request = &trial->request;
+    drop_to(request->root ? 0 : request->uid, request->root ? 0 : request->gid, capabilities);
     must(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
 }

@@ -52,11 +52,15 @@ static void wait_for_keeper(int link) {
         die("the keeper is gone");
 }
 
-/* Init gets its socket as 0, 1 and 2, and the two folders. Both have numbers above their places. */
+/* Init gets its socket as 0, 1 and 2, and the folders. Each has a number above their places. */
 static void hand_over_descriptors(const Trial *trial) {
     must(close_range(INIT_UPPER_FD, ~0U, CLOSE_RANGE_CLOEXEC), "close descriptors");
     must(dup2(trial->upper, INIT_UPPER_FD), "hand over the upper folder");
     must(dup2(trial->lower, INIT_LOWER_FD), "hand over the lower folder");
+    if (trial->request.whole) {
+        must(dup2(trial->root_upper, INIT_ROOT_UPPER_FD), "hand over the upper folder of /");
+        must(dup2(trial->root_lower, INIT_ROOT_LOWER_FD), "hand over the lower folder of /");
+    }
     must(dup2(STDIN_FILENO, STDOUT_FILENO), "let go of the keeper's socket");
     must(dup2(STDIN_FILENO, STDERR_FILENO), "let go of the caller's error output");
 }
@@ -82,7 +86,7 @@ __attribute__((noreturn)) static void start(Trial *trial, char *const *words) {
     grant_check_request(trial, fault);
     grant_open_store(trial);
     int program = open_init();
-    program = must(fcntl(program, F_DUPFD_CLOEXEC, INIT_LOWER_FD + 1), "trialbox-init");
+    program = must(fcntl(program, F_DUPFD_CLOEXEC, INIT_ROOT_LOWER_FD + 1), "trialbox-init");
 
     slot_take(trial);
     grant_log(trial);

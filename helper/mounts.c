@@ -66,9 +66,9 @@ static int attach(int mount, int parent, const char *path) {
     return mount;
 }
 
-static void make_folder(int parent, const char *name, uid_t owner) {
+static void make_folder(int parent, const char *name, uid_t owner, gid_t group) {
     must(mkdirat(parent, name, 0755), name);
-    must(fchownat(parent, name, owner, owner, AT_SYMLINK_NOFOLLOW), name);
+    must(fchownat(parent, name, owner, group, AT_SYMLINK_NOFOLLOW), name);
     must(utimensat(parent, name, (struct timespec[]){{FILE_TIME, 0}, {FILE_TIME, 0}}, 0), name);
 }
 
@@ -115,15 +115,27 @@ static void stage_layers(const Trial *trial, LayerKind kind, char list[WORD_MAX]
     }
 }
 
-static int make_overlay(int scratch, const char *name, uid_t owner, const char *layers) {
+static int make_overlay(int scratch, const char *name, uid_t owner, gid_t group,
+                        const char *layers) {
     char text[WORD_MAX];
-    make_folder(scratch, name, owner);
-    make_folder(scratch, PRINT(text, "%s.work", name), 0);
+    make_folder(scratch, name, owner, group);
+    make_folder(scratch, PRINT(text, "%s.work", name), 0, 0);
     PRINT(text,
           OVERLAY ",redirect_dir=on,volatile,lowerdir=%sempty,"
                   "upperdir=scratch/%s,workdir=scratch/%s.work",
           layers, name, name);
     return make_filesystem("overlay", SAFE, text);
+}
+
+/* An overlay with no upper folder needs two lower ones. */
+static int view_lower(const char *layers) {
+    char text[WORD_MAX];
+    PRINT(text, OVERLAY ",redirect_dir=nofollow,lowerdir=%sempty:void", layers);
+    return make_filesystem("overlay", READ_ONLY, text);
+}
+
+static int view_upper(int scratch, const char *name) {
+    return clone_read_only(must(open_beneath(scratch, name, FOLDER, 0), "upper"), 0, -1);
 }
 
 static void mount_devices(const Trial *trial, int root) {
@@ -135,8 +147,8 @@ static void mount_devices(const Trial *trial, int root) {
              devices[i].name);
     for (size_t i = 0; i < LENGTH(device_links); i++)
         must(symlinkat(device_links[i][1], dev, device_links[i][0]), device_links[i][0]);
-    make_folder(dev, "pts", 0);
-    make_folder(dev, "shm", 0);
+    make_folder(dev, "pts", 0, 0);
+    make_folder(dev, "shm", 0, 0);
     attach(make_filesystem("devpts", MOUNT_ATTR_NOSUID, "ptmxmode=666,mode=600,max=32"), dev,
            "pts");
     PRINT(options, "mode=1777,size=%" PRIu64, trial->request.limits.of[MEMORY] / 2 + 1);
@@ -172,16 +184,18 @@ void mounts_build(Trial *trial) {
     int state = open_roots(STATE_DIR, FOLDER);
     must(fchdir(attach(make_filesystem("tmpfs", SAFE, "mode=700"), state, ".")), "enter the stage");
     stage(scratch, "scratch");
-    make_folder(AT_FDCWD, "empty", 0);
-    make_folder(AT_FDCWD, "void", 0);
+    make_folder(AT_FDCWD, "empty", 0, 0);
+    make_folder(AT_FDCWD, "void", 0, 0);
     char root_layers[WORD_MAX] = "", work_layers[WORD_MAX] = "", text[WORD_MAX + 8];
     stage_layers(trial, LAYER_BASE, root_layers);
     stage_layers(trial, LAYER_HOME, root_layers);
     stage_layers(trial, LAYER_WORK, work_layers);
 
-    int root = stage(make_overlay(scratch, "root", trial->first_id, root_layers), "root");
-    attach(make_overlay(scratch, "workspace", trial->first_id + SANDBOX_USER, work_layers), root,
-           request->workdir + 1);
+    uid_t first = trial->first_id;
+    int root = stage(make_overlay(scratch, "root", first, first, root_layers), "root");
+    attach(
+        make_overlay(scratch, "workspace", first + request->uid, first + request->gid, work_layers),
+        root, request->workdir + 1);
     if (request->system)
         attach(usr, root, "usr");
     mount_proc(root);
@@ -189,10 +203,11 @@ void mounts_build(Trial *trial) {
     for (size_t i = 0; i < request->shared_count; i++)
         attach(shared[i], root, PRINT(text, "shared/%s", request->shared[i]));
 
-    /* An overlay with no upper folder needs two lower ones. */
-    PRINT(text, OVERLAY ",redirect_dir=nofollow,lowerdir=%sempty:void", work_layers);
-    trial->lower = make_filesystem("overlay", READ_ONLY, text);
-    trial->upper =
-        clone_read_only(must(open_beneath(scratch, "workspace", FOLDER, 0), "upper"), 0, -1);
+    trial->lower = view_lower(work_layers);
+    trial->upper = view_upper(scratch, "workspace");
+    if (request->whole) {
+        trial->root_lower = view_lower(root_layers);
+        trial->root_upper = view_upper(scratch, "root");
+    }
     pivot_into(root);
 }

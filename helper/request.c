@@ -15,6 +15,13 @@ static bool set_once(bool *flag) {
     return first;
 }
 
+static bool read_id(const char *value, uint16_t *id) {
+    uint64_t number = 0;
+    bool sound = parse_count(value, &number) && number < UINT16_MAX;
+    *id = (uint16_t)number;
+    return sound;
+}
+
 static bool add_layer(Request *request, LayerKind kind, const char *name) {
     if (request->layer_count == LAYERS_MAX || strlen(name) != LAYER_NAME_LENGTH ||
         strspn(name, "0123456789abcdef") != LAYER_NAME_LENGTH)
@@ -43,6 +50,12 @@ static bool read_word(const char *word, Request *request) {
         request->shared[request->shared_count++] = value;
         return is_plain_relative(value);
     }
+    if ((value = value_of(word, "uid")))
+        return set_once(&request->uid_given) && read_id(value, &request->uid);
+    if ((value = value_of(word, "gid")))
+        return set_once(&request->gid_given) && read_id(value, &request->gid);
+    if (strcmp(word, "whole=1") == 0)
+        return set_once(&request->whole);
     if (strcmp(word, "scratch=memory") == 0)
         return set_once(&request->memory_scratch);
     if (strcmp(word, "root=1") == 0)
@@ -51,12 +64,14 @@ static bool read_word(const char *word, Request *request) {
 }
 
 const char *request_parse(char *const *words, Request *request) {
-    *request = (Request){.limits.of[TRIALS] = 1};
+    *request = (Request){.limits.of[TRIALS] = 1, .uid = SANDBOX_USER, .gid = SANDBOX_USER};
     for (; *words; words++)
         if (strnlen(*words, WORD_MAX) == WORD_MAX || !read_word(*words, request))
             return "a word is unknown, malformed or repeated";
     for (Resource resource = 0; resource < RESOURCE_COUNT; resource++)
         if (!request->limits.of[resource])
             return "a limit is missing";
+    if (!request->uid && !request->root)
+        return "uid=0 needs root=1";
     return request->workdir ? NULL : "workdir is missing";
 }

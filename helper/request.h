@@ -3,10 +3,12 @@
  *   memory, cpus, pids, disk, time   required; bytes, counts and milliseconds, in decimal
  *   scratch=memory                   a tmpfs in place of the disk
  *   root=1                           init starts as the sandbox's root
+ *   uid=N, gid=N                     the trial's user, if not 1000; 0 only with root=1
+ *   whole=1                          init also gets the upper and the lower folder of /
  *   system=1                         the host's /usr, read-only
  *   workdir=/PATH                    required; where the workspace goes in the sandbox
- *   base=LAYER, home=LAYER           part of /, owned by root or by uid 1000; base lies over home
- *   work=LAYER                       part of the workspace, owned by uid 1000
+ *   base=LAYER, home=LAYER           part of /, owned by root or by the user; base lies over home
+ *   work=LAYER                       part of the workspace, owned by the user
  *   shared=NAME[/SUBFOLDER]          a shared folder of the policy, mounted under /shared
  *
  * Layers of one kind come topmost first. Descriptor 0 is a socket that init inherits. Descriptor 1
@@ -26,6 +28,8 @@
 /* Init's descriptors beside the socket: where changes land, and the workspace as it began. */
 #define INIT_UPPER_FD 3
 #define INIT_LOWER_FD 4
+#define INIT_ROOT_UPPER_FD 5
+#define INIT_ROOT_LOWER_FD 6
 
 #define HELPER_BUSY 75
 #define HELPER_FAILED 125
@@ -36,7 +40,9 @@ extern const char *const layer_kind_names[LAYER_KIND_COUNT];
 
 typedef struct {
     Amounts limits;
-    bool memory_scratch, root, system;
+    bool memory_scratch, root, system, whole;
+    bool uid_given, gid_given;
+    uint16_t uid, gid;
     const char *workdir;
     struct {
         LayerKind kind;
