@@ -9,7 +9,7 @@ test_expect_success 'the guest is Debian 12 with its own kernel, systemd and cgr
 '
 
 test_expect_success 'a staged install leaves the system alone' '
-	purge && tar -C "$TRIALBOX_VM" --format posix -c source | on ada "tar -x" &&
+	tar -C "$TRIALBOX_VM" --format posix -c source | on ada "tar -x" &&
 	on ada "make -s -C source install DESTDIR=\$HOME/stage" &&
 	on ada "test -f stage/usr/local/lib/systemd/system/trialbox.service && test ! -e $TREE"
 '

@@ -7,7 +7,7 @@ traces() {
 }
 
 test_expect_success 'a first install admits root and the installing user, and starts the unit' '
-	purge && install_package 1 &&
+	install_package 1 &&
 	is "[[\"root\",\"ada\"],true,[\"*\"],[\"*\"]]" \
 		"$(on ada "cat $POLICY" | jq -c ".rules[] | [.users, .root, .network, .providers]")" &&
 	is enabled "$(on ada "systemctl is-enabled trialbox")" &&

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# Sourced by each script here. Scripts run on this machine, one at a time, and reach the guest by
-# ssh. None has a prerequisite, so none can skip. Each sets up the state that it needs.
+# Sourced by each script here. Scripts run on this machine, and reach a fresh guest by ssh. None has
+# a prerequisite, so none can skip.
 : "${GUEST:?run the tests with: make test-vm VM_T=$0}" "${TRIALBOX_VM:?}"
 
 # shellcheck disable=SC2034 # for the scripts
@@ -15,9 +15,10 @@
 eval "$(sed -En '/^(is|has|lacks|refused|eventually)\(\) \{/,/^\}/p' "$HERE/../lib.sh" |
 	sed 's|/media/refusal|refusal|g')"
 
-# on USER SCRIPT runs shell code in that user's ssh login.
+# on USER[@node2] SCRIPT runs shell code in that user's ssh login.
 on() {
-	timeout 600 ssh -F "$GUEST/ssh" "$1@guest" "$2"
+	[[ $1 = *@* ]] || set -- "$1@guest" "$2"
+	timeout --foreground 300 ssh -F "$GUEST/ssh" "$1" "$2"
 }
 
 # run_as USER COMMAND... is `on` for a command whose words stay as they are.
@@ -55,16 +56,17 @@ release() {
 	touch "$1.released" && eventually "$PATIENCE" test -s "$1.status" && return "$(cat "$1.status")"
 }
 
-# write_policy [JQ_FILTER] writes the usual policy, changed by the filter. It admits Ada and Bob.
+# write_policy [JQ_FILTER [MACHINE]] writes the usual policy, changed by the filter. It admits Ada and Bob.
 write_policy() {
 	jq -n "{version: 1, rules: [{users: [\"root\"], groups: [\"lab\"], root: true,
 		trial: {memory: \"1G\", cpus: 2, pids: 1024, disk: \"4G\", time: \"1h\"}}]} | ${1:-.}" |
-		on root "cat >$POLICY.new && mv $POLICY.new $POLICY"
+		on "root@${2:-guest}" "cat >$POLICY.new && mv $POLICY.new $POLICY"
 }
 
-# install_package REVISION, as Ada would.
+# install_package REVISION [MACHINE], as Ada would.
 install_package() {
-	on ada 'cat >/tmp/trialbox.deb && sudo dpkg -i /tmp/trialbox.deb' <"$(echo "$TRIALBOX_VM"/*-"$1"_*.deb)"
+	on "ada@${2:-guest}" 'cat >/tmp/trialbox.deb && sudo dpkg -i /tmp/trialbox.deb' \
+		<"$(echo "$TRIALBOX_VM"/*-"$1"_*.deb)"
 }
 
 purge() {
@@ -74,7 +76,7 @@ purge() {
 # Starts a script that tests the installed package.
 start_installed() {
 	test_expect_success 'the package is installed' '
-		{ on root "test -e /usr/bin/trialbox" || install_package 1; } && write_policy
+		install_package 1 && write_policy
 	'
 }
 

@@ -1,4 +1,5 @@
-# `make test-vm` runs tests/vm/*.t against a Debian 12 guest; `make test-vm VM_T=FILE` runs some.
+# `make test-vm` runs tests/vm/*.t each against a Debian 12 guest of its own.
+# `make test-vm VM_T=FILE` runs some.
 .PHONY: test-vm vm-image vm-packages vm-source
 
 VM := $(BUILD)/vm
@@ -7,8 +8,7 @@ VM_T ?= $(sort $(wildcard tests/vm/*.t))
 test-vm:
 	@host/build/need build dpkg-dev mmdebstrap openssh-client qemu-system-x86 jq perl sharness
 	@$(MAKE) -s -j$(JOBS) vm-image vm-packages vm-source
-	TRIALBOX_VM=$(abspath $(VM)) tests/vm/run $(VM) \
-		prove --timer --exec '' $(VM_T) $(if $(V),-v :: -v)
+	prove -j$(JOBS) --timer --exec 'tests/vm/run $(VM)' $(VM_T) $(if $(V),-v :: -v)
 
 # Keyed by content, since a checkout changes times and the image takes a minute.
 vm-image:
