@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <linux/magic.h>
 #include <sched.h>
@@ -12,6 +13,7 @@
 #include <unistd.h>
 
 #define MOUNT_POINT "/sys/fs/cgroup"
+#define SLURM_JOBS "/system.slice/*slurmstepd.scope"
 #define CPU_PERIOD 100000 /* the kernel's default, in microseconds */
 
 typedef struct {
@@ -90,21 +92,24 @@ static void join_keepers(const char *parent) {
     close(folder);
 }
 
+/* Each child of a cgroup that fits the pattern is a job, and a trial must stay within it. */
+static bool is_in_job(const char *path, const char *jobs) {
+    char pattern[CGROUP_PATH_MAX];
+    if (fnmatch(PRINT(pattern, MOUNT_POINT "%s/*", jobs), path, FNM_PATHNAME) == 0)
+        die("the job %s has no cgroup below it for its processes, so none for a trial", path);
+    return fnmatch(pattern, path, FNM_PATHNAME | FNM_LEADING_DIR) == 0;
+}
+
 /* On v2 a cgroup with processes can't have limited children, so a trial in a batch job goes beside
- * the caller's cgroup. Each child of a prefix is a job, and the trial must stay within it. Any
- * other trial goes into the tree that systemd delegates. */
+ * the caller's cgroup. Any other trial goes into the tree that systemd delegates. */
 static void choose_parent(const Policy *policy, char path[CGROUP_PATH_MAX]) {
-    const cJSON *job;
-    char prefix[CGROUP_PATH_MAX];
-    cJSON_ArrayForEach (job, policy->jobs) {
-        PRINT(prefix, MOUNT_POINT "%s/", job->valuestring);
-        if (strncmp(path, prefix, strlen(prefix)) == 0) {
-            if (!strchr(path + strlen(prefix), '/'))
-                die("the job %s has no cgroup below it for its processes, so none for a trial",
-                    path);
-            *strrchr(path, '/') = '\0';
-            return;
-        }
+    const cJSON *jobs;
+    bool in_job = !policy->jobs && is_in_job(path, SLURM_JOBS);
+    cJSON_ArrayForEach (jobs, policy->jobs)
+        in_job = in_job || is_in_job(path, jobs->valuestring);
+    if (in_job) {
+        *strrchr(path, '/') = '\0';
+        return;
     }
     bool delegated = is_delegated(path);
     print_to(path, CGROUP_PATH_MAX, MOUNT_POINT "%s", policy->cgroup);

@@ -13,6 +13,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/pidfd.h>
+#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/timerfd.h>
 #include <sys/wait.h>
@@ -39,15 +40,20 @@ static void tell_counters(const Cgroup *cgroup) {
     tell(report);
 }
 
-/* Returns when init has ended, the deadline has come or the host has hung up. */
+/* Returns when init has ended, the deadline or SIGTERM has come, or the host has hung up. */
 static void watch(const Trial *trial, const Cgroup *cgroup, int init) {
     uint64_t seconds = (trial->request.limits.of[TIME] + GRACE) / SECOND;
     int timer = must(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), "make the deadline");
     must(timerfd_settime(timer, 0, &(struct itimerspec){.it_value.tv_sec = (time_t)seconds}, NULL),
          "set the deadline");
-    struct pollfd events[] = {{STDOUT_FILENO, POLLIN, 0}, {init, POLLIN, 0}, {timer, POLLIN, 0}};
+    sigset_t ending;
+    sigemptyset(&ending);
+    sigaddset(&ending, SIGTERM);
+    int signals = must(signalfd(-1, &ending, SFD_CLOEXEC), "take signals");
+    struct pollfd events[] = {
+        {STDOUT_FILENO, POLLIN, 0}, {init, POLLIN, 0}, {timer, POLLIN, 0}, {signals, POLLIN, 0}};
     char byte;
-    while (poll(events, LENGTH(events), -1) > 0 && !events[1].revents && !events[2].revents &&
+    while (poll(events, LENGTH(events), -1) == 1 && events[0].revents &&
            recv(STDOUT_FILENO, &byte, 1, MSG_DONTWAIT) == 1)
         tell_counters(cgroup);
 }

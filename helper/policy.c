@@ -57,7 +57,7 @@ const Key policy_keys[] = {
     {0},
 };
 
-static const Amounts no_caps = {{UNLIMITED, UNLIMITED, UNLIMITED, UNLIMITED, UNLIMITED, UNLIMITED}};
+const Amounts no_caps = {{UNLIMITED, UNLIMITED, UNLIMITED, UNLIMITED, UNLIMITED, UNLIMITED}};
 static const Amounts trial_caps = {{1, 4 * GIB, 2, 1024, 16 * GIB, 2 * HOUR}};
 
 bool is_plain_relative(const char *path) {

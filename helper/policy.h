@@ -25,6 +25,8 @@ typedef struct {
     uint64_t of[RESOURCE_COUNT];
 } Amounts;
 
+extern const Amounts no_caps;
+
 typedef struct {
     const cJSON *users, *groups;               /* names and numbers */
     const cJSON *network, *providers, *shared; /* strings */

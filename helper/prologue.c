@@ -57,9 +57,11 @@ static void reset_signals(void) {
     for (int number = 1; number < NSIG; number++)
         if (number != SIGKILL && number != SIGSTOP)
             must(syscall(SYS_rt_sigaction, number, defaults, NULL, 8), "reset signals");
-    /* A group's leader can't leave the caller's terminal, whose Ctrl-Z would stop the keeper. */
-    const uint64_t stops = 1U << (SIGTSTP - 1) | 1U << (SIGTTIN - 1) | 1U << (SIGTTOU - 1);
-    must(syscall(SYS_rt_sigprocmask, SIG_SETMASK, &stops, NULL, 8), "set the signal mask");
+    /* A group's leader can't leave the caller's terminal, whose Ctrl-Z would stop the keeper.
+     * SIGTERM waits until the keeper can end the trial in order. */
+    const uint64_t held =
+        1U << (SIGTSTP - 1) | 1U << (SIGTTIN - 1) | 1U << (SIGTTOU - 1) | 1U << (SIGTERM - 1);
+    must(syscall(SYS_rt_sigprocmask, SIG_SETMASK, &held, NULL, 8), "set the signal mask");
 }
 
 void close_all_but(const int *keep, size_t count) {

@@ -20,7 +20,7 @@ void site_log_refusal(const Policy *policy, const char *asked, const char *why) 
 
 bool site_for(const Policy *policy, const Identity *user, Site *site, Error *error) {
     const Rule *rule = policy_find_rule(policy, user);
-    *site = (Site){policy, rule, rule ? (size_t)(rule - policy->rules) + 1 : 0};
+    *site = (Site){policy, rule, rule ? (size_t)(rule - policy->rules) + 1 : 0, no_caps};
     if (!rule && errno)
         return fail_errno(error, "the name service failed on a name in the policy");
     return rule || fail(error,
@@ -40,15 +40,17 @@ const Site *site_load(Error *error) {
         return NULL;
     }
     AUTO(identity_free) Identity caller = identity_of_caller();
-    if (site_for(&file.policy, &caller, &site, error))
+    if (site_for(&file.policy, &caller, &site, error)) {
+        site.job = job_allocation();
         return &site;
+    }
     site_log_refusal(&file.policy, "", error->text);
     return NULL;
 }
 
 uint64_t site_total_cap(const Site *site, Resource resource) {
     return smaller(smaller(site->rule->total.of[resource], site->rule->pool.of[resource]),
-                   site->policy->site.of[resource]);
+                   smaller(site->policy->site.of[resource], site->job.of[resource]));
 }
 
 uint64_t site_trial_cap(const Site *site, Resource resource) {
@@ -65,6 +67,9 @@ bool site_check_limit(const Site *site, Resource resource, uint64_t amount, Erro
     uint64_t cap = site_trial_cap(site, resource);
     if (amount <= cap)
         return true;
+    if (cap == site->job.of[resource])
+        return fail(error, "%s is over the %s that this Slurm job has for trials",
+                    amount_format(resource, amount).text, amount_format(resource, cap).text);
     const Rule *rule = site->rule;
     const char *scope = cap == rule->trial.of[resource]   ? "trial"
                         : cap == rule->total.of[resource] ? "total"

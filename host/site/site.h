@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "policy.h"
+#include "site/job.h"
 
 #define HELPER_PATH PROGRAM_DIR "/trialbox-helper"
 
@@ -12,6 +12,7 @@ typedef struct {
     const Policy *policy;
     const Rule *rule;
     size_t rule_number; /* from 1 */
+    Amounts job;        /* what the batch job that we run in leaves for trials */
 } Site;
 
 /* Below these limits, init itself would not fit. */
@@ -32,7 +33,8 @@ bool site_check_limit(const Site *site, Resource resource, uint64_t amount, Erro
 bool site_check_root(const Site *site, Error *error);
 /* `name` is NAME or NAME/SUBFOLDER. Returns its host path, which the caller frees, or NULL. */
 char *site_shared_path(const Site *site, const char *name, Error *error);
-/* The most of a resource that one trial, or else all of the caller's at once, may have. */
+/* The most of a resource that one trial, or else all of the caller's at once, may have, by the
+ * policy and within the job. */
 uint64_t site_trial_cap(const Site *site, Resource resource);
 uint64_t site_total_cap(const Site *site, Resource resource);
 

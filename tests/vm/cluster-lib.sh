@@ -6,7 +6,7 @@
 
 # write_node_policy MACHINE [JQ_FILTER]
 write_node_policy() {
-	write_policy ".location = \"rack of $1\" | .jobs = [\"/system.slice/${1}_slurmstepd.scope\"] | ${2:-.}" "$1"
+	write_policy ".location = \"rack of $1\" | ${2:-.}" "$1"
 }
 
 # join_cluster MACHINE makes a node of a machine that has just booted.
@@ -14,6 +14,13 @@ join_cluster() {
 	install_package 1 "$1" && write_node_policy "$1" &&
 		tar -C "$HERE/slurm" -c . | on "root@$1" "tar -C /etc/slurm -x --no-same-owner --no-overwrite-dir &&
 			mkdir -p /nfs && mount -t nfs4 guest:/ /nfs && systemctl start munge slurmd"
+}
+
+serve_nfs() {
+	on root 'install -d -o ada -g ada /srv/nfs/ada &&
+		echo "/srv/nfs 10.0.3.0/24(rw,root_squash,no_subtree_check,fsid=0)" >/etc/exports &&
+		printf "[nfsd]\ngrace-time=10\nlease-time=10\n" >/etc/nfs.conf.d/quick.conf &&
+		systemctl start nfs-server'
 }
 
 # As when it loses power.
@@ -28,10 +35,7 @@ nodes_are_idle() {
 start_cluster() {
 	test_expect_success 'two nodes are up, with a folder on NFS' '
 		{ "$HERE/boot" node2 & } &&
-		on root "install -d -o ada -g ada /srv/nfs/ada &&
-			echo \"/srv/nfs 10.0.3.0/24(rw,root_squash,no_subtree_check,fsid=0)\" >/etc/exports &&
-			printf \"[nfsd]\ngrace-time=10\nlease-time=10\n\" >/etc/nfs.conf.d/quick.conf &&
-			systemctl start nfs-server" &&
+		serve_nfs &&
 		join_cluster guest && on root "systemctl start slurmctld" &&
 		wait $! && join_cluster node2 && eventually $PATIENCE nodes_are_idle
 	'

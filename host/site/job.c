@@ -1,0 +1,55 @@
+#include "site/job.h"
+
+#include "base/files.h"
+#include "base/text.h"
+
+#include <sched.h>
+
+static uint64_t count_in(const char *text, uint64_t unit) {
+    uint64_t count;
+    return text && parse_count(text, &count) && count && count < UNLIMITED / unit ? count * unit
+                                                                                  : UNLIMITED;
+}
+
+/* The least memory limit from a cgroup up. A line of /proc/self/cgroup is ID:CONTROLLERS:PATH. */
+static uint64_t cgroup_memory(char *line) {
+    strsep(&line, ":");
+    const char *controllers = strsep(&line, ":");
+    uint64_t least = UNLIMITED;
+    if (!line || (*controllers && !same_text(controllers, "memory")))
+        return least;
+    for (char *end; (end = strrchr(line, '/')); *end = '\0') {
+        AUTO_FREE char *path = format_text("/sys/fs/cgroup/%s%s/memory.%s", controllers, line,
+                                           *controllers ? "limit_in_bytes" : "max");
+        AUTO_BUFFER limit = {0};
+        Error ignored;
+        if (file_read(path, KIB, &limit, &ignored) && limit.length)
+            least = smaller(least, count_in(strtok(limit.data, "\n"), 1));
+    }
+    return least;
+}
+
+/* A site may or may not enforce a job's share with cgroups, and a job may or may not have kept its
+ * variables, so both are asked. */
+Amounts job_allocation(void) {
+    Amounts job = no_caps;
+    AUTO_BUFFER own = {0};
+    Error ignored;
+    file_read("/proc/self/cgroup", MIB, &own, &ignored);
+    if (!getenv("SLURMD_NODENAME") &&
+        !(strstr(buffer_text(&own), "slurm") && strstr(own.data, "/job_")))
+        return job;
+    uint64_t cpus = count_in(getenv("SLURM_CPUS_ON_NODE"), 1);
+    uint64_t memory = count_in(getenv("SLURM_MEM_PER_NODE"), MIB);
+    if (memory == UNLIMITED && cpus <= CPU_SETSIZE)
+        memory = count_in(getenv("SLURM_MEM_PER_CPU"), cpus * MIB);
+    for (char *rest = own.data; rest;)
+        memory = smaller(memory, cgroup_memory(strsep(&rest, "\n")));
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
+        cpus = smaller(cpus, (uint64_t)CPU_COUNT(&allowed));
+    job.of[CPUS] = cpus;
+    if (memory < AMOUNT_MAX)
+        job.of[MEMORY] = memory - smaller(JOB_RESERVE, memory / 2);
+    return job;
+}
