@@ -47,11 +47,13 @@ static void release(Sandbox *sandbox) {
 void sandbox_close(Sandbox **sandbox) {
     if (!*sandbox)
         return;
-    if ((*sandbox)->keeper && fiber_current())
-        fiber_start(reap_keeper,
-                    memcpy(allocate(1, sizeof(pid_t)), &(*sandbox)->keeper, sizeof(pid_t)));
+    pid_t keeper = (*sandbox)->keeper;
     release(*sandbox);
     *sandbox = NULL;
+    if (keeper && fiber_current())
+        fiber_start(reap_keeper, memcpy(allocate(1, sizeof keeper), &keeper, sizeof keeper));
+    else if (keeper && site_is_in_job()) /* whose end would kill the keeper before its sweep */
+        process_wait(keeper, NEVER);
 }
 
 static CallOutcome try_start(const SandboxSpec *spec, Sandbox **started, Error *error) {

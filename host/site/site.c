@@ -48,6 +48,11 @@ const Site *site_load(Error *error) {
     return NULL;
 }
 
+bool site_is_in_job(void) {
+    const Site *site = site_load(&(Error){0});
+    return site && site->job.of[CPUS] != UNLIMITED;
+}
+
 uint64_t site_total_cap(const Site *site, Resource resource) {
     return smaller(smaller(site->rule->total.of[resource], site->rule->pool.of[resource]),
                    smaller(site->policy->site.of[resource], site->job.of[resource]));
