@@ -13,7 +13,7 @@ static int enter(int parent, const char *name, bool make) {
     bool exists = fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) == 0;
     if (exists && S_ISDIR(status.st_mode)) {
         if ((status.st_mode & 0700) != 0700 &&
-            fchmodat(parent, name, (status.st_mode & 01777) | 0700, 0) < 0)
+            fchmodat(parent, name, (status.st_mode & 01777) | 0700, AT_SYMLINK_NOFOLLOW) < 0)
             return -1;
     } else if (!make || (exists && unlinkat(parent, name, 0) < 0) ||
                mkdirat(parent, name, 0755) < 0) {

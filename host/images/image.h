@@ -45,5 +45,8 @@ bool image_derive(Store *store, const Image *parent, FILE *changes, const ImageC
 /* Opens a path as a sandbox would find it: links stay within the image. Returns -1 with errno. */
 int image_open_path(const Store *store, const Image *image, const char *path, int flags);
 
+/* The absolute path, with no "." or "..", that `path` is from `folder`. The caller frees it. */
+char *image_path_from(const char *folder, const char *path);
+
 void image_config_copy(ImageConfig *to, const ImageConfig *from);
 void image_config_free(ImageConfig *config);

@@ -4,6 +4,7 @@
 #include "images/image.h"
 
 #define IMAGE_ID_COUNT 65536
+#define ACCOUNTS_SIZE_MAX ((size_t)16 << 20) /* of /etc/passwd, and of /etc/group */
 
 typedef struct {
     uint32_t uid, gid;

@@ -1,11 +1,10 @@
 /* trialbox-unpack ARCHIVE: writes an archive's entries to standard output as a tree (base/tree.h).
- * It makes no file itself. What it can't pass on faithfully is an error. */
+ * It makes no file itself. What it can't pass on faithfully is an error.
+ * trialbox-unpack --image [DIGEST]: see unpack_image. */
 #include "base/files.h"
-#include "base/tree.h"
 #include "units.h"
+#include "unpack/unpack.h"
 
-#include <archive.h>
-#include <archive_entry.h>
 #include <locale.h>
 
 #define ENTRIES_MAX 2000000
@@ -22,15 +21,6 @@ typedef struct {
     size_t link_count;
 } Unpacking;
 
-static bool fail_archive(struct archive *archive, Error *error) {
-    const char *said = archive_error_string(archive);
-    return fail(error, "%s", said ? said : "the archive is damaged or cut short");
-}
-
-static void close_archive(struct archive **archive) {
-    archive_read_free(*archive);
-}
-
 static char *clean_name(const char *name, Error *error) {
     char *clean = name ? path_clean(name) : NULL;
     if (clean && *clean != '/' && strlen(clean) < PATH_MAX)
@@ -38,15 +28,6 @@ static char *clean_name(const char *name, Error *error) {
     error_set(error, "the entry \"%.200s\" would land outside the fixture", name ? name : "?");
     free(clean);
     return NULL;
-}
-
-static bool copy_data(struct archive *archive, uint64_t size, FILE *to, Error *error) {
-    static char block[65536];
-    for (la_ssize_t count; (count = archive_read_data(archive, block, sizeof block));
-         size -= (size_t)count)
-        if (count < 0 || (uint64_t)count > size || fwrite(block, (size_t)count, 1, to) != 1)
-            return fail_archive(archive, error);
-    return !size || fail_archive(archive, error);
 }
 
 static bool start_entry(Unpacking *unpacking, EntryKind kind, const char *path,
@@ -111,11 +92,7 @@ static bool pass_copies(Unpacking *unpacking, struct archive *archive, struct ar
 }
 
 static bool read_archive(Unpacking *unpacking, __typeof__(pass_entry) pass, Error *error) {
-    AUTO(close_archive) struct archive *archive = archive_read_new();
-    archive_read_support_filter_gzip(archive);
-    archive_read_support_filter_bzip2(archive);
-    archive_read_support_filter_xz(archive);
-    archive_read_support_filter_zstd(archive);
+    AUTO_ARCHIVE *archive = new_archive();
     archive_read_support_format_tar(archive);
     archive_read_support_format_zip_seekable(archive);
     struct archive_entry *item;
@@ -149,7 +126,8 @@ int main(int argc, char **argv) {
     Error error = {"trialbox-unpack: this program is run by trialbox; see trialbox(1)\n"};
     setlocale(LC_CTYPE, "C.UTF-8");
     unpacking.path = argc == 2 ? argv[1] : NULL;
-    if (unpacking.path && unpack(&unpacking, &error))
+    bool is_image = argc > 1 && same_text(argv[1], "--image");
+    if (is_image ? unpack_image(argv[2], &error) : unpacking.path && unpack(&unpacking, &error))
         return fflush(stdout) != 0;
     fputs(error.text, stderr);
     return 1;

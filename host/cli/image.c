@@ -1,0 +1,155 @@
+/* `trialbox image`: naming, listing and removing images. */
+#include "cli/image.h"
+
+#include "base/files.h"
+#include "cli/listing.h"
+#include "images/names.h"
+
+#include <time.h>
+
+static bool open_store(Store *store, Error *error) {
+    const Site *site = site_load(error);
+    return site && store_open(site, store, error);
+}
+
+int image_command_make(const Arguments *arguments, const char *name, ImageMaker make,
+                       Error *error) {
+    AUTO_STRINGS names = {0};
+    if (name)
+        strings_add(&names, name);
+    strings_add_all(&names, option_values(arguments, "tag"));
+    for (size_t i = 0; i < names.count; i++)
+        if (!image_name_check(names.items[i], error))
+            return -1;
+    AUTO(store_close) Store store = {0};
+    AUTO_IMAGE image = {0};
+    if (!open_store(&store, error) || !make(arguments, &store, &names, &image, error))
+        return -1;
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO_FREE char *plain = image_name_plain(names.items[i]);
+        if (!image_name_set(&store, plain, &image.layer, error))
+            return -1;
+        text_print(stdout, "%s is %.12s: %s in %ju entries\n", plain, image.layer.hex,
+                   format_size(image.size).text, (uintmax_t)image.entries);
+    }
+    return 0;
+}
+
+static const Column columns[] = {
+    {"name", "NAME", SHOW_PLAIN},
+    {"id", "ID", SHOW_PLAIN},
+    {"size", "SIZE", SHOW_SIZE},
+    {"seconds", "AGE", SHOW_SECONDS},
+    {"user", "USER", SHOW_PLAIN},
+    {"workdir", "WORKDIR", SHOW_PLAIN},
+    {0},
+};
+
+/* One that can't be opened is listed all the same, so that it can be found and removed. */
+static cJSON *describe(const Store *store, const char *name, const Digest *layer) {
+    cJSON *row = cJSON_CreateObject();
+    AUTO_FREE char *id = format_text("%.12s", layer->hex);
+    AUTO_FREE char *path = store_layer_path(store, layer);
+    AUTO_IMAGE image = {0};
+    struct stat status;
+    Error error;
+    json_set_text(row, "name", name);
+    json_set_text(row, "id", id);
+    json_set_text(row, "digest", layer->hex);
+    if (!image_open_layer(store, layer, &image, &error)) {
+        json_set_text(row, "error", error.text);
+        text_print(stderr, "trialbox: %s\n", error.text);
+        return row;
+    }
+    json_set_number(row, "size", (double)image.size);
+    json_set_number(row, "entries", (double)image.entries);
+    json_set_number(row, "owned_size", (double)image.owned_size);
+    if (stat(path, &status) == 0 && status.st_ctime <= time(NULL))
+        json_set_number(row, "seconds", (double)(time(NULL) - status.st_ctime));
+    json_set_text(row, "user", image.config.user);
+    json_set_text(row, "workdir", image.config.workdir);
+    json_set(row, "env", json_new_strings(&image.config.variables));
+    return row;
+}
+
+static int run_list(const Arguments *arguments, Error *error) {
+    AUTO(store_close) Store store = {0};
+    AUTO_STRINGS names = {0};
+    AUTO_STRINGS named = {0};
+    AUTO_STRINGS all = {0};
+    AUTO_JSON *rows = cJSON_CreateArray();
+    Digest layer;
+    if (!open_store(&store, error) || !image_names(&store, &names, error) ||
+        (option_given(arguments, "all") && !image_layers(&store, &all, error)))
+        return -1;
+    for (size_t i = 0; i < names.count; i++) {
+        if (image_name_find(&store, names.items[i], &layer)) {
+            cJSON_AddItemToArray(rows, describe(&store, names.items[i], &layer));
+            strings_add(&named, layer.hex);
+        }
+    }
+    for (size_t i = 0; i < all.count; i++)
+        if (!strings_contain(&named, all.items[i]) && digest_parse(all.items[i], &layer))
+            cJSON_AddItemToArray(rows, describe(&store, NULL, &layer));
+    return listing_print(arguments, columns, rows, error) ? 0 : -1;
+}
+
+static int run_remove(const Arguments *arguments, Error *error) {
+    AUTO(store_close) Store store = {0};
+    if (!open_store(&store, error))
+        return -1;
+    for (size_t i = 0; i < arguments->operands.count; i++) {
+        if (!image_name_remove(&store, arguments->operands.items[i], error))
+            return -1;
+        text_print(stdout, "removed %s\n", arguments->operands.items[i]);
+    }
+    return 0;
+}
+
+static bool open_first(const Arguments *arguments, Store *store, Strings *names, Image *image,
+                       Error *error) {
+    (void)names;
+    return image_open(store, arguments->operands.items[0], image, error);
+}
+
+static int run_tag(const Arguments *arguments, Error *error) {
+    return image_command_make(arguments, arguments->operands.items[1], open_first, error);
+}
+
+static const Command list = {
+    .name = "image list",
+    .operands = "",
+    .summary = "List your images",
+    .details = "SIZE counts every file, also those that images share on disk.",
+    .group = GROUP_INPUTS,
+    .options = (const Option[]){{"all", NULL, "also those with no name, such as cached steps", 'a'},
+                                LISTING_FORMAT,
+                                {0}},
+    .run = run_list,
+};
+
+static const Command forget = {
+    .name = "image remove",
+    .operands = "IMAGE...",
+    .summary = "Remove images",
+    .details = "An image that a run or another name needs loses only this name.",
+    .group = GROUP_INPUTS,
+    .operands_min = 1,
+    .operands_max = SIZE_MAX,
+    .run = run_remove,
+};
+
+static const Command tag = {
+    .name = "image tag",
+    .operands = "IMAGE NAME",
+    .summary = "Give an image a further name",
+    .details = "FROM takes an image of yours, if you have one of that name, and pulls nothing.",
+    .group = GROUP_INPUTS,
+    .operands_min = 2,
+    .operands_max = 2,
+    .run = run_tag,
+};
+
+REGISTER(list)
+REGISTER(forget)
+REGISTER(tag)

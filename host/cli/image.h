@@ -1,0 +1,16 @@
+/* What the commands that make an image share. */
+#pragma once
+
+#include "cli/command.h"
+#include "images/image.h"
+
+#define IMAGE_NAME_OPTION                                                                          \
+    { "tag", "NAME", "a name for the image; may be repeated", 't' }
+
+/* Adds any name that it finds for the image to `names`, if that is empty. */
+typedef bool (*ImageMaker)(const Arguments *arguments, Store *store, Strings *names, Image *image,
+                           Error *error);
+
+/* Checks the names, which are `name` unless that is NULL and those of --tag, makes the image, names
+ * it and says so. Returns as a command does. */
+int image_command_make(const Arguments *arguments, const char *name, ImageMaker make, Error *error);

@@ -1,0 +1,112 @@
+#include "images/import.h"
+
+#include "base/files.h"
+#include "base/unpacker.h"
+
+#define WHITEOUT ".wh."
+#define OPAQUE ".wh..wh..opq"
+
+typedef struct {
+    Sketch *sketch;
+    const char *prefix;
+    bool is_layer;
+} Unpacking;
+
+static void apply_whiteout(Sketch *sketch, const char *path) {
+    AUTO_FREE char *parent = path_parent(path);
+    const char *name = path_name(path);
+    Node *folder = sketch_find(sketch, parent, true);
+    if (!folder || folder->kind != ENTRY_FOLDER)
+        return;
+    Node *hidden = same_text(name, OPAQUE) ? folder : node_child(folder, name + strlen(WHITEOUT));
+    for (Node *above = folder; above; above = above->parent)
+        above->touched = sketch->round;
+    if (hidden)
+        sketch_hide(sketch, hidden);
+}
+
+static bool add_prefix(char path[PATH_MAX], const char *prefix, Error *error) {
+    AUTO_FREE char *whole = path_join(prefix, path);
+    return snprintf(path, PATH_MAX, "%s", whole) < PATH_MAX ||
+           fail(error, "%.100s…: the path is too long", whole);
+}
+
+static bool add_hard_link(const Unpacking *unpacking, Entry *entry, FILE *stream, Error *error) {
+    char target[PATH_MAX] = "";
+    if (fread(target, entry->size, 1, stream) != 1)
+        return fail(error, "a link ends early");
+    if (!add_prefix(target, unpacking->prefix, error))
+        return false;
+    entry->size = strlen(target);
+    AUTO_FCLOSE FILE *data = fmemopen(target, sizeof target, "r");
+    return sketch_add(unpacking->sketch, entry, data, error);
+}
+
+static bool apply(const Unpacking *unpacking, Entry *entry, FILE *stream, Error *error) {
+    if (unpacking->is_layer && starts_with(path_name(entry->path), WHITEOUT)) {
+        apply_whiteout(unpacking->sketch, entry->path);
+        return tree_copy_data(stream, entry->size, NULL, error);
+    }
+    if (!add_prefix(entry->path, unpacking->prefix, error))
+        return false;
+    return entry->kind == ENTRY_HARD_LINK ? add_hard_link(unpacking, entry, stream, error)
+                                          : sketch_add(unpacking->sketch, entry, stream, error);
+}
+
+static bool apply_all(FILE *stream, void *unpacking, Error *error) {
+    Entry entry;
+    int state;
+    for (size_t count = 1; (state = tree_read_full_entry(stream, &entry, error)) > 0; count++) {
+        if (count > IMAGE_ENTRIES_MAX)
+            return fail(error, "it has more than 2,000,000 entries");
+        if (!apply(unpacking, &entry, stream, error))
+            return false;
+    }
+    return state == 0;
+}
+
+bool sketch_unpack(Sketch *sketch, int fd, const char *prefix, const char *digest, Error *error) {
+    Unpacking unpacking = {sketch, prefix, digest};
+    sketch->round++;
+    return read_program(&(Program){.argv = ARGV(UNPACK_PATH, "--image", digest)}, fd, apply_all,
+                        &unpacking, error);
+}
+
+/* What a user unpacked is theirs, and was root's. */
+static bool keep_other_owners(Visit *visit, void *context) {
+    (void)context;
+    visit->entry.uid = visit->status.st_uid == getuid() ? 0 : visit->status.st_uid;
+    visit->entry.gid = visit->status.st_gid == getgid() ? 0 : visit->status.st_gid;
+    visit->skip = same_text(visit->entry.path, "proc") || same_text(visit->entry.path, "dev") ||
+                  same_text(visit->entry.path, "sys");
+    return true;
+}
+
+static bool read_files(Sketch *files, const char *path, Error *error) {
+    if (same_text(path, "-"))
+        return sketch_unpack(files, STDIN_FILENO, "", NULL, error);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return fail_errno(error, "can't read it");
+    AUTO_FREE char *folder = path_join(path, ".");
+    return S_ISDIR(status.st_mode)
+               ? sketch_add_outside(files, folder, "", keep_other_owners, NULL, error)
+               : sketch_unpack(files, fd, "", NULL, error);
+}
+
+static bool import_files(Sketch *files, Import *import, Image *image, Error *error) {
+    if (!files->root->children)
+        return fail(error, "it is empty");
+    if (oci_is_there(files))
+        return oci_import(files, import, image, error);
+    if (import->choice)
+        return fail(error, "it is one root file system, so there is no image to choose");
+    return sketch_seal(files, import->recipe, image, error);
+}
+
+bool image_import(Store *store, const char *path, Import *import, Image *image, Error *error) {
+    AUTO_SKETCH files = sketch_empty(store);
+    return (read_files(&files, path, error) && import_files(&files, import, image, error)) ||
+           fail_within(error, "%s", same_text(path, "-") ? "standard input" : path);
+}
