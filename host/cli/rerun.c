@@ -30,8 +30,10 @@ static int rerun_run(const Arguments *arguments, Error *error) {
     run.replay = option_given(arguments, "replay") ? folder : NULL;
     if (earlier && !out)
         error_set(error, "say where the new run goes, with --out DIR");
-    if (!earlier || !folder || !out || !plan_reopen(&plan, folder, earlier, NULL, error) ||
-        !pin_and_tell(&plan, error) || !reach_prepare(&run, error))
+    if (!earlier || !folder || !out || !plan_reopen(&plan, folder, earlier, NULL, error))
+        return -1;
+    plan.id = (Digest){0};
+    if (!pin_and_tell(&plan, error) || !reach_prepare(&run, error))
         return -1;
     AUTO_JSON *recorded = plan_to_json(&plan);
     json_set_text(recorded, run.replay ? "replay" : "rerun", folder);

@@ -72,7 +72,7 @@ static void hash_status(Hasher *hasher, const char *path) {
 }
 
 static bool seal(Draft *draft, const Digest *recipe, Digest *layer, Error *error) {
-    return draft_settle(draft, FILE_TIME, layer, error) && draft_seal(draft, recipe, layer, error);
+    return draft_settle(draft, FILE_TIME, error) && draft_seal(draft, recipe, layer, error);
 }
 
 /* The recipe looks at each entry and at the package database, but not into the entries' folders:

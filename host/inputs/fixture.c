@@ -151,6 +151,5 @@ bool fixture_layer(Store *store, const FixturePart *parts, size_t count, Digest 
     for (const FixturePart *part = parts; part < parts + count; part++)
         if (!pass_over(&(Pass){.part = part, .draft = &draft}, error))
             return false;
-    return draft_settle(&draft, FIXTURE_TIME, layer, error) &&
-           draft_seal(&draft, &recipe, layer, error);
+    return draft_settle(&draft, FIXTURE_TIME, error) && draft_seal(&draft, &recipe, layer, error);
 }

@@ -97,7 +97,9 @@ static bool fetch(const RepoPin *pin, const char *first, const char *second, Err
 /* The mirror keeps no remote, so a password in the URL is never written down. */
 static bool resolve_remote(Store *store, RepoPin *pin, const char *ref, Error *error) {
     AUTO_FREE char *public = url_without_secret(pin->origin);
-    pin->folder = format_text("%s/mirrors/%s", store->path, digest_of(public, strlen(public)).hex);
+    Digest mirror = digest_of(public, strlen(public));
+    store_hold(store, "mirrors", &mirror);
+    pin->folder = format_text("%s/mirrors/%s", store->path, mirror.hex);
     if (!folder_make_all(pin->folder, 0700, error))
         return false;
     AUTO_CLOSE int lock = open(pin->folder, FOLDER_FLAGS);

@@ -25,6 +25,8 @@ typedef struct {
 bool repo_resolve(Store *store, const Repo *repo, const char *base, RepoPin *pin, Error *error);
 void repo_pin_free(RepoPin *pin);
 
+/* Tells what the layer of `pin->commit` holds. Its name does not, since git's files vary. */
+Digest repo_identity(const Repo *repo, const RepoPin *pin);
 /* Finds the layer of `pin->commit` without its origin. */
 bool repo_recall(const Store *store, const Repo *repo, const RepoPin *pin, Digest *layer);
 /* Makes the layer, with submodules, unless the store has it. */

@@ -182,7 +182,7 @@ static bool filter_checkout(Checkout *checkout, const Filter *filter, const char
 
 /* The index must know the files' final times, and be later than they are, or git distrusts it. */
 static bool settle(Draft *draft, const Strings *repos, Error *error) {
-    if (!draft_settle(draft, REPO_TIME, NULL, error))
+    if (!draft_settle(draft, REPO_TIME, error))
         return false;
     for (size_t i = repos->count; i-- > 0;) {
         AUTO_FREE char *index = path_join(repos->items[i], ".git/index");
@@ -198,9 +198,7 @@ static bool settle(Draft *draft, const Strings *repos, Error *error) {
     return true;
 }
 
-/* A commit is a digest of its contents already, so the recipe names the layer. Git's packs are not
- * the same from one fetch to the next, and a digest of the files would not be either. */
-static Digest recipe_of(const Repo *repo, const RepoPin *pin) {
+Digest repo_identity(const Repo *repo, const RepoPin *pin) {
     Hasher hasher;
     hasher_start(&hasher);
     hasher_add_text(&hasher, "repo " RECIPE_VERSION);
@@ -213,13 +211,13 @@ static Digest recipe_of(const Repo *repo, const RepoPin *pin) {
 }
 
 bool repo_recall(const Store *store, const Repo *repo, const RepoPin *pin, Digest *layer) {
-    Digest recipe = recipe_of(repo, pin);
+    Digest recipe = repo_identity(repo, pin);
     return store_recall(store, &recipe, layer);
 }
 
 bool repo_snapshot(Store *store, const Repo *repo, const RepoPin *pin, Digest *layer,
                    Error *error) {
-    Digest recipe = recipe_of(repo, pin);
+    Digest recipe = repo_identity(repo, pin);
     if (store_recall(store, &recipe, layer))
         return true;
     AUTO_DRAFT draft = {0};
@@ -228,7 +226,6 @@ bool repo_snapshot(Store *store, const Repo *repo, const RepoPin *pin, Digest *l
     bool whole = filter_is_empty(&repo->filter);
     Checkout checkout = {.store = store, .history = repo->history && whole};
     AUTO_FREE char *folder = path_join(draft.path, repo->at);
-    *layer = recipe;
     bool made = check_out_all(&checkout, pin, folder, 0, error) &&
                 (whole || filter_checkout(&checkout, &repo->filter, folder, error)) &&
                 settle(&draft, &checkout.repos, error) && draft_seal(&draft, &recipe, layer, error);

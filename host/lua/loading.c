@@ -33,20 +33,46 @@ bool load_source(lua_State *lua, const char *path, Error *error) {
     return fail(error, "%s", lua_tostring(lua, -1));
 }
 
-/* Returns 1 with the module's function pushed, 0 if there is none, or -1. */
-static int find_module(lua_State *lua, const char *name, Error *error) {
-    const Script *script = script_of(lua);
+static bool is_pinned(const Script *script, const char *path) {
+    return sources_have_pin(script->sources, path);
+}
+
+static bool is_file(const Script *script, const char *path) {
+    (void)script;
+    struct stat status;
+    return stat(path, &status) == 0 && !S_ISDIR(status.st_mode);
+}
+
+static char *search_folders(const Script *script, const char *name,
+                            bool (*is_there)(const Script *script, const char *path)) {
     AUTO_FREE char *relative = copy_text(name);
     for (char *dot; (dot = strchr(relative, '.'));)
         *dot = '/';
     for (size_t i = 0; i < 2 * script->plugin_folders.count; i++) {
-        AUTO_FREE char *path = format_text("%s/%s%s", script->plugin_folders.items[i / 2], relative,
-                                           i % 2 ? "/init.lua" : ".lua");
+        char *path = format_text("%s/%s%s", script->plugin_folders.items[i / 2], relative,
+                                 i % 2 ? "/init.lua" : ".lua");
         /* An experiment may well be called trialbox.lua. */
-        if (!same_text(path, script->file) && sources_exist(script->sources, path))
-            return load_source(lua, path, error) ? 1 : -1;
+        if (!same_text(path, script->file) && is_there(script, path))
+            return path;
+        free(path);
     }
-    return 0;
+    return NULL;
+}
+
+/* Returns 1 with the module's function pushed, 0 if there is none, or -1. A reopened run gets the
+ * module that it had, whatever the folders hold now and whoever's they are. */
+static int find_module(lua_State *lua, const char *name, Error *error) {
+    const Script *script = script_of(lua);
+    AUTO_FREE char *key = format_text("module:%s", name);
+    const char *pinned = pins_get(script->sources->pins, key);
+    AUTO_FREE char *path = pinned                      ? copy_text(pinned)
+                           : script->sources->recorded ? search_folders(script, name, is_pinned)
+                                                       : NULL;
+    if (!path && !(path = search_folders(script, name, is_file)))
+        return 0;
+    if (!built_in_name(path) && !path_within(path, script->folder))
+        pins_set(script->sources->pins, key, path);
+    return load_source(lua, path, error) ? 1 : -1;
 }
 
 static int search(lua_State *lua) {
@@ -119,6 +145,28 @@ static int load_text(lua_State *lua) {
     return lua_tocfunction(lua, lua_upvalueindex(1))(lua);
 }
 
+/* pinned(key, make): the text that `make` gave when the run began. */
+static int give_pinned(lua_State *lua) {
+    Pins *pins = script_of(lua)->sources->pins;
+    luaL_checktype(lua, 2, LUA_TFUNCTION);
+    const char *name = lua_pushfstring(lua, "value:%s", luaL_checkstring(lua, 1));
+    if (!pins_get(pins, name)) {
+        lua_pushvalue(lua, 2);
+        lua_call(lua, 0, 1);
+        size_t length;
+        const char *text = lua_tolstring(lua, -1, &length);
+        luaL_argcheck(lua, text && strlen(text) == length, 2, "it must return text with no NUL");
+        pins_set(pins, name, text);
+    }
+    lua_pushstring(lua, pins_get(pins, name));
+    return 1;
+}
+
+static int open_pinned(lua_State *lua) {
+    lua_pushcfunction(lua, give_pinned);
+    return 1;
+}
+
 void loading_install(lua_State *lua) {
     lua_register(lua, "loadfile", load_file);
     lua_register(lua, "dofile", do_file);
@@ -141,5 +189,7 @@ void loading_install(lua_State *lua) {
     luaL_getsubtable(lua, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
     lua_pushcfunction(lua, open_native);
     lua_setfield(lua, -2, "trialbox.native");
+    lua_pushcfunction(lua, open_pinned);
+    lua_setfield(lua, -2, "trialbox.pinned");
     lua_pop(lua, 3);
 }

@@ -1,5 +1,5 @@
 /* A plan as run.json. */
-#include "plan/plan.h"
+#include "plan/lock.h"
 #include "results/run_folder.h"
 
 static cJSON *task_to_json(const Plan *plan, const Task *task) {
@@ -82,6 +82,6 @@ cJSON *plan_to_json(const Plan *plan) {
         json_set_number(limits, resource_names[resource],
                         (double)environment.limits.of[resource] / (resource == TIME ? 1000 : 1));
     json_set(run, "label", label_of(plan));
-    json_set(run, "pins", pins_to_json(&plan->pins));
+    lock_write(plan, run);
     return run;
 }

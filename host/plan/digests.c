@@ -3,7 +3,7 @@
 
 static void hash_layers(Hasher *hasher, const Layers *layers, size_t first) {
     for (size_t i = first; i < layers->count; i++)
-        hasher_add_text(hasher, layers->items[i].name.hex);
+        hasher_add_text(hasher, layers->items[i].identity.hex);
 }
 
 void plan_hash_task(const Plan *plan, size_t index, Hasher *hasher) {
@@ -49,7 +49,7 @@ Digest plan_start_digest(const Plan *plan) {
             const Layers *layers = &plan_footing(plan, task, arm->treatment)->start;
             for (size_t i = 0; i < layers->count; i++)
                 if (layers->items[i].kind == LAYER_WORK)
-                    hasher_add_text(&hasher, layers->items[i].name.hex);
+                    hasher_add_text(&hasher, layers->items[i].identity.hex);
             hasher_add_text(&hasher, "");
         }
     }

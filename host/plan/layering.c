@@ -21,6 +21,11 @@ static const char *own(Strings *owned, char *text) {
     return text;
 }
 
+/* For the names of pins, since trialbox may be installed elsewhere when the run is opened again. */
+static const char *portable_path(const char *path) {
+    return built_in_name(path) ? built_in_name(path) : path;
+}
+
 /* Decides which layer an absolute path falls in, and returns the path within it, or NULL. */
 static const char *locate(const Layering *layering, const char *path, LayerKind *kind,
                           Error *error) {
@@ -31,15 +36,24 @@ static const char *locate(const Layering *layering, const char *path, LayerKind 
     return inside ? inside : base_check_path(path, error) ? path + 1 : NULL;
 }
 
+/* Where drift is allowed and the pinned commit can't be had, the ref is taken as it is now. */
 static bool find_commit(const Layering *layering, const Repo *repo, const char *name, RepoPin *pin,
                         Error *error) {
     Plan *plan = layering->plan;
-    Repo wanted = *repo;
-    if (pins_get(&plan->pins, name))
-        wanted.ref = (char *)pins_get(&plan->pins, name);
-    if (!repo_resolve(&plan->store, &wanted, plan->script.folder, pin, error))
+    Repo pinned = *repo;
+    if ((pinned.ref = (char *)pins_get(&plan->pins, name))) {
+        if (repo_resolve(&plan->store, &pinned, plan->script.folder, pin, error))
+            return true;
+        repo_pin_free(pin);
+        if (!plan->allow_drift)
+            return fail_within(error,
+                               "your store has no sound copy of the commit %.12s, and its "
+                               "origin can't give it",
+                               pinned.ref);
+    }
+    if (!repo_resolve(&plan->store, repo, plan->script.folder, pin, error))
         return false;
-    if (pin->uncommitted && wanted.ref == repo->ref)
+    if (pin->uncommitted)
         strings_take(&plan->notices, format_text("%s has uncommitted work, which trials won't see: "
                                                  "they start from commit %.12s",
                                                  repo->url, pin->commit));
@@ -47,7 +61,8 @@ static bool find_commit(const Layering *layering, const Repo *repo, const char *
     return true;
 }
 
-static bool snapshot(const Layering *layering, const Repo *repo, Digest *layer, Error *error) {
+static bool snapshot(const Layering *layering, const Repo *repo, struct Layer *layer,
+                     Error *error) {
     Plan *plan = layering->plan;
     AUTO_FREE char *url = url_without_secret(repo->url);
     AUTO_FREE char *name =
@@ -55,20 +70,22 @@ static bool snapshot(const Layering *layering, const Repo *repo, Digest *layer, 
     AUTO(repo_pin_free) RepoPin pin = {0};
     const char *commit = pins_get(&plan->pins, name);
     snprintf(pin.commit, sizeof pin.commit, "%s", commit ? commit : "");
-    return (commit && repo_recall(&plan->store, repo, &pin, layer)) ||
-           (find_commit(layering, repo, name, &pin, error) &&
-            repo_snapshot(&plan->store, repo, &pin, layer, error));
+    if (!(commit && repo_recall(&plan->store, repo, &pin, &layer->name)) &&
+        !(find_commit(layering, repo, name, &pin, error) &&
+          repo_snapshot(&plan->store, repo, &pin, &layer->name, error)))
+        return false;
+    layer->identity = repo_identity(repo, &pin);
+    return true;
 }
 
 static bool add_repo(const Layering *layering, const Input *input, Error *error) {
     AUTO_FREE char *path = path_join(layering->anchor, input->at ? input->at : "");
     Repo repo = input->repo;
-    LayerKind kind;
-    Digest layer;
-    if (!(repo.at = (char *)locate(layering, path, &kind, error)) ||
+    struct Layer layer;
+    if (!(repo.at = (char *)locate(layering, path, &layer.kind, error)) ||
         !snapshot(layering, &repo, &layer, error))
         return false;
-    layers_add(layering->layers, kind, &layer);
+    layers_add_as(layering->layers, &layer);
     return true;
 }
 
@@ -84,10 +101,9 @@ static bool make_group(Plan *plan, const Group *group, Digest *layer, Error *err
     if (pinned && digest_parse(pinned, layer) && store_has_layer(&plan->store, layer))
         return true;
     if (!fixture_layer(&plan->store, group->parts, group->count, layer, error))
-        return false;
-    if (pinned && !same_text(pinned, layer->hex))
-        return fail(error,
-                    "it has changed since the run began, and your store no longer has the old one");
+        return pinned ? fail_within(error, "your store has no sound copy of this fixture, and it "
+                                           "can't be made again")
+                      : false;
     if (group->name.length)
         pins_set(&plan->pins, group->name.data, layer->hex);
     return true;
@@ -121,7 +137,8 @@ static bool fail_missing(const char *written, const char *path, Error *error) {
 static bool classify(const Layering *layering, const Input *input, FixturePart *part, bool *small,
                      Error *error) {
     Pins *pins = &layering->plan->pins;
-    AUTO_FREE char *name = format_text("%sfixture:%s is", layering->role, input->path);
+    AUTO_FREE char *name =
+        format_text("%sfixture:%s is", layering->role, portable_path(input->path));
     struct stat status;
     if (!pins_get(pins, name)) {
         if (stat(part->path, &status) < 0)
@@ -165,14 +182,15 @@ static void name_part(const Layering *layering, Group *group, const Input *input
         hasher_add_text(&hasher, part->at);
         hasher_add_number(&hasher, part->kind * 2 + part->executable);
         hasher_add_text(&hasher, part->path
-                                     ? part->path
+                                     ? portable_path(part->path)
                                      : digest_of(buffer_text(part->text), part->text->length).hex);
     }
     hasher_add_strings(&hasher, &filter->include);
     hasher_add_strings(&hasher, &filter->exclude);
     buffer_resize(&group->name, 0);
     buffer_printf(&group->name, "%sfixture:%s at %s #%.16s", layering->role,
-                  input->path ? input->path : "text", path, hasher_finish(&hasher).hex);
+                  input->path ? portable_path(input->path) : "text", path,
+                  hasher_finish(&hasher).hex);
 }
 
 static bool add_fixture(const Layering *layering, Group *group, const Input *input, Error *error) {

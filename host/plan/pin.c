@@ -1,10 +1,13 @@
 /* Pinning a plan, and holding a reopened one to its pins. */
 #include "inputs/base.h"
 #include "inputs/shared.h"
-#include "plan/footing.h"
+#include "inputs/software.h"
+#include "plan/lock.h"
 #include "plan/models.h"
+#include "store/keep.h"
 
 #include <inttypes.h>
+#include <sys/random.h>
 #include <sys/utsname.h>
 
 bool plan_pin_shared(Plan *plan, const Strings *names, Pins *seen, Error *error) {
@@ -13,47 +16,114 @@ bool plan_pin_shared(Plan *plan, const Strings *names, Pins *seen, Error *error)
         if (pins_get(seen, name))
             continue;
         AUTO_FREE char *path = site_shared_path(plan->site, names->items[i], error);
-        const char *pinned = pins_get(&plan->pins, name);
         Digest digest;
         if (!path || !shared_fingerprint(path, &digest, error))
             return false;
-        if (pinned && !same_text(pinned, digest.hex))
-            return fail(error, "the shared folder %s has changed since the run began",
-                        names->items[i]);
-        pins_set(&plan->pins, name, digest.hex);
+        plan_hold(plan, name, digest.hex);
         pins_set(seen, name, "");
     }
     return true;
 }
 
-static void pin_site(Plan *plan, const Layers *base) {
+static bool uses_system(const Plan *plan) {
+    for (size_t i = 0; i < plan->task_count * plan->experiment.treatment_count; i++) {
+        const Layers *layers = &plan->footings[i].start;
+        for (size_t n = 0; n < layers->count; n++)
+            if (same_text(layers->items[n].name.hex, plan->system_layer.hex))
+                return true;
+    }
+    return false;
+}
+
+static void pin_site(Plan *plan) {
     struct utsname system;
-    const char *pinned = pins_get(&plan->pins, "system");
-    if (pinned && !same_text(pinned, base->items->name.hex))
-        strings_add(&plan->notices, "the server's own software has changed since the run began");
     AUTO_FREE char *policy = format_text("%016" PRIx64, plan->site->policy->digest);
-    pins_set(&plan->pins, "system", base->items->name.hex);
     pins_set(&plan->pins, "policy", policy);
     pins_set(&plan->pins, "kernel", uname(&system) == 0 ? system.release : "");
     pins_set(&plan->pins, "location", plan->site->policy->location);
+    if (!uses_system(plan))
+        return;
+    Digest parts[] = {plan->system_layer, software_fingerprint()};
+    plan_hold(plan, "system", digest_of(parts, sizeof parts).hex);
+}
+
+/* The pin lists the values that trials have. The plan's digest tells which trial has which. */
+static void pin_limit(Plan *plan, const char *resource, const Pins *values) {
+    AUTO_JSON *sorted = pins_to_json(values);
+    AUTO_BUFFER list = {0};
+    AUTO_FREE char *name = format_text("limit:%s", resource);
+    JSON_EACH (value, sorted)
+        buffer_printf(&list, "%s%s", list.length ? ", " : "", value->valuestring);
+    if (list.length)
+        plan_hold(plan, name, list.data);
+}
+
+static void add_limit(Pins *values, Resource resource, uint64_t amount) {
+    char order[24];
+    snprintf(order, sizeof order, "%020" PRIu64, amount);
+    if (!pins_get(values, order))
+        pins_set(values, order, amount_format(resource, amount).text);
+}
+
+static void pin_limits(Plan *plan) {
+    Pins values[RESOURCE_COUNT + 1] = {0};
+    for (size_t task = 0; task < plan->task_count; task++) {
+        const Verifier *verifier = plan_verifier(plan, plan->tasks[task]);
+        for (size_t i = 0; i < plan->experiment.treatment_count; i++) {
+            const Treatment *treatment = &plan->experiment.treatments[i];
+            if (!plan_footing(plan, task, treatment)->start.count)
+                continue;
+            AUTO_ENVIRONMENT environment = plan_environment(plan, plan->tasks[task], treatment);
+            for (Resource resource = MEMORY; resource < RESOURCE_COUNT; resource++)
+                add_limit(&values[resource], resource, environment.limits.of[resource]);
+            if (verifier)
+                add_limit(&values[RESOURCE_COUNT], TIME,
+                          plan_verify_time(plan, verifier, &environment));
+        }
+    }
+    for (size_t i = 0; i < LENGTH(values); i++) {
+        pin_limit(plan, i < RESOURCE_COUNT ? resource_names[i] : "verifier's time", &values[i]);
+        pins_free(&values[i]);
+    }
+}
+
+static bool draw_id(Plan *plan, Error *error) {
+    char noise[32];
+    if (getrandom(noise, sizeof noise, 0) != sizeof noise)
+        return fail_errno(error, "can't get random bytes");
+    plan->id = digest_of(noise, sizeof noise);
+    return true;
+}
+
+static bool make_layers(Plan *plan, Error *error) {
+    AUTO(layers_free) Layers base = {0};
+    if (!base_add_system(&plan->store, &base, error))
+        return false;
+    plan->system_layer = base.items->name;
+    store_prefer_recipes(&plan->store, plan->recorded_recipes);
+    return footings_make(plan, &base, error);
 }
 
 bool plan_pin(Plan *plan, Error *error) {
-    AUTO(layers_free) Layers base = {0};
-    if (!plan_settle_access(plan, error) || !store_open(plan->site, &plan->store, error) ||
-        !base_add_system(&plan->store, &base, error) || !footings_make(plan, &base, error))
+    if ((!*plan->id.hex && !draw_id(plan, error)) || !plan_settle_access(plan, error) ||
+        (!plan->store.path && !store_open(plan->site, &plan->store, error)))
         return false;
-    pin_site(plan, &base);
-    Digest digest = plan_digest(plan);
-    const char *pinned = pins_get(&plan->pins, "plan");
-    if (pinned && !same_text(pinned, digest.hex))
-        return fail(error, "the experiment now gives other trials than when the run began; does it "
-                           "depend on the time, a variable, or a file that it opens itself?");
-    pins_set(&plan->pins, "plan", digest.hex);
-    pins_set(&plan->pins, "start", plan_start_digest(plan).hex);
-    return store_commit(&plan->store, error);
+    /* Also a plan that fails may have left a mirror or an image, which `rm` must find. */
+    Error ignored;
+    bool made = make_layers(plan, error);
+    if (!store_note_experiment(&plan->store, plan->script.file, plan->experiment.name,
+                               made ? error : &ignored) ||
+        !made)
+        return false;
+    pin_site(plan);
+    pin_limits(plan);
+    plan_hold(plan, "plan", plan_digest(plan).hex);
+    plan_hold(plan, "start", plan_start_digest(plan).hex);
+    return plan_check_drift(plan, error) && store_commit(&plan->store, error);
 }
 
 bool plan_keep(Plan *plan, const char *run_folder, Error *error) {
-    return sources_save(&plan->sources, run_folder, error);
+    return store_keep_run(&plan->store, plan->id.hex, run_folder, plan->script.file,
+                          plan->experiment.name, error) &&
+           sources_save(&plan->sources, run_folder, error);
 }

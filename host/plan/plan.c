@@ -1,15 +1,23 @@
 #include "plan/plan.h"
 
 #include "base/files.h"
+#include "base/process.h"
+#include "plan/lock.h"
 
 #include <fnmatch.h>
 
 #define DEFAULT_VERIFY_TIME (10 * MINUTE)
 
+/* A reopened plan keeps the defaults that it had, as far as this site allows them. */
 static bool load(Plan *plan, const char *file, const char *shown, Error *error) {
     plan->sources.pins = &plan->pins;
-    return (plan->site = site_load(error)) &&
-           script_open(&plan->script, &plan->sources, file, shown, error) &&
+    if (!(plan->site = site_load(error)))
+        return false;
+    site_fill_limits(plan->site, &plan->defaults);
+    for (Resource resource = 0; resource < RESOURCE_COUNT; resource++)
+        plan->defaults.of[resource] =
+            smaller(plan->defaults.of[resource], site_trial_cap(plan->site, resource));
+    return script_open(&plan->script, &plan->sources, file, shown, error) &&
            experiment_read(&plan->script, plan->site, &plan->experiment, error);
 }
 
@@ -146,14 +154,40 @@ static bool find_arms(Plan *plan, const cJSON *recorded, Error *error) {
     return true;
 }
 
+static uint64_t recorded_count(const cJSON *object, const char *key) {
+    double number = json_number(object, key, 0);
+    return number > 0 && number < 0x1p63 ? (uint64_t)number : 0;
+}
+
+/* To be graded again, a run keeps only what its trials started from. */
+static bool load_lock(Plan *plan, const char *run_folder, const cJSON *recorded, bool whole,
+                      Error *error) {
+    const cJSON *lock = json_get(recorded, "lock");
+    if (!lock_check(recorded, error))
+        return false;
+    digest_parse(lock_id(recorded), &plan->id);
+    for (const char *const *prefix = whole ? ARGV("")
+                                           : ARGV("repo:", "fixture:", "image:", "setup:");
+         *prefix; prefix++)
+        pins_load(&plan->pins, json_get(recorded, "pins"), *prefix);
+    if (whole && !sources_load_late_pins(run_folder, &plan->pins, error))
+        return false;
+    plan->recorded_pins = pins_to_json(&plan->pins);
+    plan->recorded_recipes = cJSON_Duplicate(json_get(lock, "recipes"), true);
+    for (Resource resource = MEMORY; resource < RESOURCE_COUNT; resource++)
+        plan->defaults.of[resource] =
+            recorded_count(json_get(lock, "defaults"), resource_names[resource]);
+    return true;
+}
+
 bool plan_reopen(Plan *plan, const char *run_folder, const cJSON *recorded, const char *file,
                  Error *error) {
-    const cJSON *pins = json_get(recorded, "pins");
     const char *original = json_text(recorded, "file", "");
-    pins_load(&plan->pins, pins, file ? "repo:" : "");
-    pins_load(&plan->pins, pins, "fixture:");
+    if (!load_lock(plan, run_folder, recorded, !file, error))
+        return false;
+    plan->sources.allow_drift = plan->allow_drift;
     plan->sources.recorded = file ? NULL : copy_text(run_folder);
-    plan->repeats = (uint64_t)json_number(recorded, "repeats", 0);
+    plan->repeats = recorded_count(recorded, "repeats");
     return (file ? load_file(plan, file, error) : load(plan, original, original, error)) &&
            find_tasks(plan, json_get(recorded, "tasks"), error) &&
            find_arms(plan, json_get(recorded, "arms"), error) && check_total(plan, error);
@@ -170,6 +204,9 @@ void plan_close(Plan *plan) {
     free(plan->tasks);
     free(plan->arms);
     strings_free(&plan->notices);
+    strings_free(&plan->drift);
+    json_free(&plan->recorded_pins);
+    json_free(&plan->recorded_recipes);
     experiment_free(&plan->experiment);
     script_close(&plan->script);
     sources_free(&plan->sources);
@@ -200,6 +237,9 @@ Environment plan_environment(const Plan *plan, const Task *task, const Treatment
         environment_merge(&environment, &treatment->gives.environment);
     const Verifier *verifier = task ? plan_verifier(plan, task) : NULL;
     bool timed = environment.limits.of[TIME];
+    for (Resource resource = 0; resource < RESOURCE_COUNT; resource++)
+        if (!environment.limits.of[resource])
+            environment.limits.of[resource] = plan->defaults.of[resource];
     environment_fill_defaults(&environment, plan->site);
     /* Agent and verifier then share one sandbox's time, and the defaults must leave room for both.
      */

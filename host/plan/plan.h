@@ -32,6 +32,14 @@ struct Plan {
     Footing *footings;    /* for each of `tasks`, for each treatment of the experiment */
     Layers *agent_layers; /* for each agent of the experiment */
     Strings notices;      /* for the user, before the run */
+
+    Digest id;           /* the run's; plan_pin draws one if it is empty */
+    Digest system_layer; /* this machine's */
+    Amounts defaults;    /* for the limits that the experiment leaves out */
+    /* What a reopened plan is held to, and where it has left that. */
+    cJSON *recorded_pins, *recorded_recipes;
+    bool allow_drift;
+    Strings drift;
 };
 
 #define AUTO_PLAN AUTO(plan_close) Plan
@@ -63,7 +71,7 @@ const Footing *plan_footing(const Plan *plan, size_t task, const Treatment *trea
 /* pin.c. Puts every input into the store, so that whatever is wrong with one shows now. */
 bool plan_pin(Plan *plan, Error *error);
 bool plan_pin_shared(Plan *plan, const Strings *names, Pins *seen, Error *error);
-/* Keeps what the run in that folder needs in order to be opened again. */
+/* Keeps what the run in that folder needs in order to be opened again: there, and in the store. */
 bool plan_keep(Plan *plan, const char *run_folder, Error *error);
 
 /* describe.c, print.c and digests.c */

@@ -33,8 +33,6 @@ bool draft_add_visit(Visit *visit, void *draft, Error *error) {
 }
 
 typedef struct {
-    Hasher hasher;
-    bool hashing;
     gid_t group;
     struct timespec times[2];
 } Settling;
@@ -44,16 +42,6 @@ static mode_t plain_mode(const Entry *entry) {
     if (entry->kind == ENTRY_FOLDER)
         return entry->mode == 01777 ? 01777 : 0755;
     return entry->kind == ENTRY_LINK ? 0777 : entry->mode & 0100 ? 0755 : 0644;
-}
-
-static bool hash_visit(Hasher *hasher, const Visit *visit, mode_t mode, Error *error) {
-    hasher_add_text(hasher, visit->entry.path);
-    hasher_add_number(hasher, (uint64_t)visit->entry.kind << 16 | mode);
-    hasher_add_number(hasher, visit->entry.size);
-    if (!visit->entry.size)
-        return true;
-    AUTO_FCLOSE FILE *data = visit_open(visit, error);
-    return data && (hasher_add_stream(hasher, data) || fail_errno(error, "%s", visit->entry.path));
 }
 
 static bool settle_one(Visit *visit, void *context, Error *error) {
@@ -66,18 +54,11 @@ static bool settle_one(Visit *visit, void *context, Error *error) {
              0) ||
         utimensat(visit->folder, visit->name, settling->times, AT_SYMLINK_NOFOLLOW) < 0)
         return fail_errno(error, "%s", visit->entry.path);
-    return !settling->hashing || hash_visit(&settling->hasher, visit, mode, error);
+    return true;
 }
 
-bool draft_settle(Draft *draft, time_t time, Digest *contents, Error *error) {
-    Settling settling = {
-        .hashing = contents, .group = draft->store->group, .times = {{time, 0}, {time, 0}}};
+bool draft_settle(Draft *draft, time_t time, Error *error) {
+    Settling settling = {.group = draft->store->group, .times = {{time, 0}, {time, 0}}};
     planter_finish(&draft->planter);
-    hasher_start(&settling.hasher);
-    hasher_add_number(&settling.hasher, (uint64_t)time);
-    if (!tree_walk(AT_FDCWD, draft->path, ".", settle_one, &settling, error))
-        return false;
-    if (contents)
-        *contents = hasher_finish(&settling.hasher);
-    return true;
+    return tree_walk(AT_FDCWD, draft->path, ".", settle_one, &settling, error);
 }

@@ -19,8 +19,9 @@ bool draft_add_file(Draft *draft, const char *path, const char *data, size_t len
 bool draft_add_link(Draft *draft, const char *path, const char *target, Error *error);
 /* A visitor that copies into the draft in its context. */
 bool draft_add_visit(Visit *visit, void *draft, Error *error);
-/* Sets modes, group and times. With `contents`, it also takes the tree's digest. */
-bool draft_settle(Draft *draft, time_t time, Digest *contents, Error *error);
-/* Makes a settled draft the layer `name`, to be recalled by `recipe`. */
-bool draft_seal(Draft *draft, const Digest *recipe, const Digest *name, Error *error);
+/* Gives each entry a plain mode, the store's group and this time. */
+bool draft_settle(Draft *draft, time_t time, Error *error);
+/* Makes a finished draft a layer, and gives its name: the digest of its paths, modes, times and
+ * contents. `recipe`, which may be NULL, is for store_recall. */
+bool draft_seal(Draft *draft, const Digest *recipe, Digest *name, Error *error);
 void draft_discard(Draft *draft);

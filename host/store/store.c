@@ -4,55 +4,97 @@
 #include "base/process.h"
 #include "site/store_size.h"
 #include "store/draft.h"
+#include "store/internal.h"
 
 #include <errno.h>
 #include <search.h>
 #include <sys/file.h>
 
 typedef struct {
-    Digest recipe, layer;
+    Digest layer;
     char *path;
+    Manifest manifest;
+    Strings recipes;
 } Sealed;
 
+static bool finish_opening(Store *store, Error *error) {
+    struct stat status;
+    if (store->folder < 0 || fstat(store->folder, &status) < 0 ||
+        (store->use->holds =
+             openat(store->folder, "holds", O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600)) < 0)
+        return fail_errno(error, "can't open your store %s", store->path);
+    store->group = status.st_gid;
+    return true;
+}
+
+static void start_opening(Store *store, char *path) {
+    *store = (Store){.path = path, .drafts_lock = -1, .use = allocate(1, sizeof *store->use)};
+    store->use->holds = -1;
+    store->folder = open(path, FOLDER_FLAGS);
+}
+
 bool store_open(const Site *site, Store *store, Error *error) {
-    *store =
-        (Store){.path = format_text("%s/%u", site->policy->store, getuid()), .drafts_lock = -1};
-    store->folder = open(store->path, FOLDER_FLAGS);
+    start_opening(store, format_text("%s/%u", site->policy->store, getuid()));
     if (store->folder < 0) {
         if (!process_run(&(Program){.argv = ARGV(HELPER_PATH, "store")}, NULL, NULL, error))
             return false;
         store->folder = open(store->path, FOLDER_FLAGS);
     }
-    struct stat status;
-    if (store->folder < 0 || fstat(store->folder, &status) < 0)
-        return fail_errno(error, "can't open your store %s", store->path);
-    store->group = status.st_gid;
-    return true;
+    return finish_opening(store, error);
+}
+
+bool store_open_path(const char *path, Store *store, Error *error) {
+    start_opening(store, copy_text(path));
+    return finish_opening(store, error);
 }
 
 char *store_layer_path(const Store *store, const Digest *layer) {
     return format_text("%s/layers/%s", store->path, layer->hex);
 }
 
-bool store_has_layer(const Store *store, const Digest *layer) {
-    AUTO_FREE char *path = format_text("layers/%s", layer->hex);
-    return faccessat(store->folder, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+static int compare_layers(const void *left, const void *right) {
+    return strcmp(((const Sealed *)left)->layer.hex, ((const Sealed *)right)->layer.hex);
 }
 
-static int compare_recipes(const void *left, const void *right) {
-    return strcmp(((const Sealed *)left)->recipe.hex, ((const Sealed *)right)->recipe.hex);
-}
-
-bool store_recall(const Store *store, const Digest *recipe, Digest *layer) {
-    Sealed **sealed = tfind(&(Sealed){.recipe = *recipe}, &store->sealed, compare_recipes);
-    if (sealed) {
-        *layer = (*sealed)->layer;
+static bool recall_anew(const Store *store, const Digest *recipe, Digest *layer) {
+    const char *preferred = pins_get(&store->use->preferred, recipe->hex);
+    if (preferred && digest_parse(preferred, layer) && store_has_layer(store, layer))
         return true;
-    }
     char target[128] = "";
     AUTO_FREE char *path = format_text("recipes/%s", recipe->hex);
     return readlinkat(store->folder, path, target, sizeof target - 1) > 0 &&
            digest_parse(path_name(target), layer) && store_has_layer(store, layer);
+}
+
+bool store_recall(const Store *store, const Digest *recipe, Digest *layer) {
+    const char *known = pins_get(&store->use->recipes, recipe->hex);
+    if (known)
+        return digest_parse(known, layer);
+    if (!recall_anew(store, recipe, layer))
+        return false;
+    pins_set(&store->use->recipes, recipe->hex, layer->hex);
+    return true;
+}
+
+cJSON *store_recipes(const Store *store) {
+    return pins_to_json(&store->use->recipes);
+}
+
+void store_prefer_recipes(Store *store, const cJSON *recipes) {
+    pins_load(&store->use->preferred, recipes, "");
+}
+
+void store_list_used(const Store *store, Strings *layers) {
+    AUTO_JSON *entries = pins_to_json(&store->use->entries);
+    JSON_EACH (entry, entries) {
+        Sealed wanted;
+        if (!starts_with(entry->string, "layers/") ||
+            !digest_parse(path_name(entry->string), &wanted.layer))
+            continue;
+        const char *verdict = pins_get(&store->use->verdicts, wanted.layer.hex);
+        if ((verdict && !*verdict) || tfind(&wanted, &store->sealed, compare_layers))
+            strings_add(layers, wanted.layer.hex);
+    }
 }
 
 /* What a killed process left is no longer locked. */
@@ -95,15 +137,36 @@ bool draft_start(Store *store, Draft *draft, Error *error) {
     return draft->root >= 0 || fail_errno(error, "%s", draft->path);
 }
 
-bool draft_seal(Draft *draft, const Digest *recipe, const Digest *name, Error *error) {
-    Sealed *sealed = allocate(1, sizeof *sealed);
-    *sealed = (Sealed){*recipe, *name, draft->path};
-    Sealed **kept = tsearch(sealed, &draft->store->sealed, compare_recipes);
-    if (kept && *kept == sealed)
+static void free_sealed(void *context) {
+    Sealed *sealed = context;
+    free(sealed->path);
+    manifest_free(&sealed->manifest);
+    strings_free(&sealed->recipes);
+    free(sealed);
+}
+
+bool draft_seal(Draft *draft, const Digest *recipe, Digest *name, Error *error) {
+    Store *store = draft->store;
+    Sealed *sealed = allocate(1, sizeof *sealed), **kept = NULL;
+    if (manifest_scan(draft->root, &store->use->hashed, &sealed->manifest, error)) {
+        *name = sealed->layer = manifest_digest(&sealed->manifest);
+        if (!(kept = tsearch(sealed, &store->sealed, compare_layers)))
+            error_set(error, "out of memory");
+    }
+    if (kept && *kept == sealed) {
+        sealed->path = draft->path;
         draft->path = NULL;
-    else
-        free(sealed);
-    return kept || fail(error, "out of memory");
+    } else {
+        free_sealed(sealed);
+    }
+    if (!kept)
+        return false;
+    store_hold(store, "layers", name);
+    if (recipe) {
+        strings_add(&(*kept)->recipes, recipe->hex);
+        pins_set(&store->use->recipes, recipe->hex, name->hex);
+    }
+    return true;
 }
 
 void draft_discard(Draft *draft) {
@@ -118,21 +181,57 @@ void draft_discard(Draft *draft) {
     *draft = (Draft){0};
 }
 
-static void free_sealed(void *sealed) {
-    free(((Sealed *)sealed)->path);
-    free(sealed);
+/* A folder can be moved only if it can be written. Sets errno. */
+static bool make_movable(const Store *store, const char *entry) {
+    return faccessat(store->folder, entry, W_OK, AT_SYMLINK_NOFOLLOW) == 0 ||
+           fchmodat(store->folder, entry, 0700, 0) == 0;
 }
 
-/* Another process may have made the same layer meanwhile; either serves. */
-static bool publish(const Store *store, const Sealed *sealed, Error *error) {
+bool store_discard(Store *store, const char *entry, Error *error) {
+    if (!store->drafts && !make_drafts_folder(store, error))
+        return false;
+    AUTO_FREE char *path = format_text("%s/%zu", store->drafts, store->draft_count++);
+    return (make_movable(store, entry) && renameat(store->folder, entry, AT_FDCWD, path) == 0) ||
+           errno == ENOENT || fail_errno(error, "can't remove %s/%s", store->path, entry);
+}
+
+/* Another process may have made the same layer meanwhile, and either serves. A damaged one is only
+ * moved aside, since a sandbox may have it mounted. Sets errno. */
+static bool move_into_place(const Store *store, Sealed *sealed, const char *place) {
+    AUTO_CLOSE int root = open(sealed->path, FOLDER_FLAGS);
+    if (renameat2(AT_FDCWD, sealed->path, store->folder, place, RENAME_NOREPLACE) < 0) {
+        if (errno != EEXIST)
+            return false;
+        AUTO_MANIFEST there = {0};
+        AUTO_FREE char *damage = store_examine(store, &sealed->layer, &there);
+        if (!damage)
+            return true;
+        AUTO_FREE char *aside = format_text("%s/damaged/%s", store->path, sealed->layer.hex);
+        AUTO_FREE char *own = format_text("%s/XXXXXX", aside);
+        Error ignored;
+        if (!make_movable(store, place) || !folder_make_all(aside, 0700, &ignored) ||
+            !mkdtemp(own) ||
+            renameat2(AT_FDCWD, sealed->path, store->folder, place, RENAME_EXCHANGE) < 0)
+            return false;
+        rename(sealed->path, own);
+    }
+    manifest_follow_root(&sealed->manifest, root);
+    manifest_save(store->folder, &sealed->layer, &sealed->manifest);
+    return true;
+}
+
+static bool publish(const Store *store, Sealed *sealed, Error *error) {
     AUTO_FREE char *target = format_text("../layers/%s", sealed->layer.hex);
     AUTO_FREE char *link = format_text("%s.link", sealed->path);
-    AUTO_FREE char *recipe = format_text("recipes/%s", sealed->recipe.hex);
-    if ((renameat2(AT_FDCWD, sealed->path, store->folder, target + 3, RENAME_NOREPLACE) < 0 &&
-         errno != EEXIST) ||
-        symlink(target, link) < 0 || renameat(AT_FDCWD, link, store->folder, recipe) < 0)
-        return fail_errno(error, "can't write to your store %s", store->path);
-    return true;
+    bool written = move_into_place(store, sealed, target + strlen("../"));
+    for (size_t i = 0; written && i < sealed->recipes.count; i++) {
+        AUTO_FREE char *recipe = format_text("recipes/%s", sealed->recipes.items[i]);
+        written =
+            symlink(target, link) == 0 && renameat(AT_FDCWD, link, store->folder, recipe) == 0;
+    }
+    if (written)
+        pins_set(&store->use->verdicts, sealed->layer.hex, "");
+    return written || fail_errno(error, "can't write to your store %s", store->path);
 }
 
 bool store_commit(Store *store, Error *error) {
@@ -144,7 +243,7 @@ bool store_commit(Store *store, Error *error) {
         Sealed *sealed = *(Sealed **)store->sealed;
         if (!publish(store, sealed, error))
             return false;
-        tdelete(sealed, &store->sealed, compare_recipes);
+        tdelete(sealed, &store->sealed, compare_layers);
         free_sealed(sealed);
     }
     return true;
@@ -159,6 +258,13 @@ void store_close(Store *store) {
         remove_tree(AT_FDCWD, store->drafts, &ignored);
     close_descriptor(&store->drafts_lock);
     close_descriptor(&store->folder);
+    close_descriptor(&store->use->holds);
+    Pins *const tables[] = {&store->use->entries, &store->use->verdicts, &store->use->recipes,
+                            &store->use->preferred};
+    for (size_t i = 0; i < LENGTH(tables); i++)
+        pins_free(tables[i]);
+    hashed_free(&store->use->hashed);
+    free(store->use);
     free(store->drafts);
     free(store->path);
     *store = (Store){0};

@@ -1,17 +1,24 @@
 /* The caller's store: the trees that sandboxes are built from.
  *
- *   layers/DIGEST   a tree that never changes
- *   recipes/DIGEST  a link to the layer that a recipe made
- *   drafts/         layers being written, a locked folder for each process
- *   mirrors/        bare copies of remote repos
+ *   layers/DIGEST     a tree that never changes, named by all that it holds
+ *   manifests/DIGEST  the list of that, with inodes, by which damage is found quickly
+ *   recipes/DIGEST    a link to the layer that a recipe made
+ *   images/NAME       a link to an image's layer
+ *   mirrors/DIGEST    a bare copy of a remote repo
+ *   proofs/DIGEST     says that a task was proved
+ *   runs/ID           what a run needs; experiments/ has what was made for an experiment
+ *   damaged/          layers that were replaced, while a sandbox may still have them mounted
+ *   drafts/           layers being written, a locked folder for each process
+ *   holds             an empty file, of which a process locks a byte for each entry that it uses
  *
- * This is the one writer. What it seals has plain modes, one owner and fixed times. */
+ * This is the one writer. */
 #pragma once
 
 #include "base/digest.h"
 #include "base/tree.h"
 #include "request.h"
 #include "site/site.h"
+#include "store/pins.h"
 
 /* Fixtures are later than repos, so that git, make and Python notice one that covers a file. */
 #define REPO_TIME FILE_TIME
@@ -24,29 +31,54 @@ typedef struct {
     char *drafts; /* made on first use */
     int drafts_lock;
     size_t draft_count;
-    void *sealed; /* a search tree of the recipes that wait for store_commit */
+    void *sealed; /* a search tree of the layers that wait for store_commit */
+    struct StoreUse *use;
+    bool hurried;  /* while set, a layer that was found sound within a second is not checked */
+    bool thorough; /* while set, a check reads every file */
 } Store;
 
+#define AUTO_STORE AUTO(store_close) Store
+
 bool store_open(const Site *site, Store *store, Error *error);
+/* For a store that exists, of a caller whom the policy may no longer admit. */
+bool store_open_path(const char *path, Store *store, Error *error);
 /* Makes what was sealed durable, and only then visible. Sandboxes can use it from here on. */
 bool store_commit(Store *store, Error *error);
 void store_close(Store *store);
 
+/* Whether the layer is there and undamaged. It checks once, says so if it finds damage, and holds
+ * the layer. */
 bool store_has_layer(const Store *store, const Digest *layer);
+/* How that check found it damaged, or NULL. */
+const char *store_damage(const Store *store, const Digest *layer);
+/* Keeps FOLDER/NAME from being removed until the store is closed, and counts it as used. */
+void store_hold(const Store *store, const char *folder, const Digest *name);
 char *store_layer_path(const Store *store, const Digest *layer);
-/* Finds the layer that this recipe made before. */
+
+/* Finds the layer that this recipe made before, as store_has_layer does. */
 bool store_recall(const Store *store, const Digest *recipe, Digest *layer);
+/* An object of each recipe that was recalled or sealed so far, to its layer. */
+cJSON *store_recipes(const Store *store);
+/* Lets store_recall answer from such an object first. The store's own recipes do not change, so
+ * what came from elsewhere never stands for a commit in another run. */
+void store_prefer_recipes(Store *store, const cJSON *recipes);
+/* The layers that were found sound or sealed so far, sorted. */
+void store_list_used(const Store *store, Strings *layers);
 
 /* The layers of one sandbox, lowest first. */
 typedef struct {
     struct Layer {
         LayerKind kind;
         Digest name;
+        /* What digests of a plan go by. It is the name, but for a repo: git's files differ from
+         * one fetch of a commit to the next. */
+        Digest identity;
     } * items;
     size_t count;
 } Layers;
 
 /* A layer that is there already moves to the top. */
 void layers_add(Layers *layers, LayerKind kind, const Digest *name);
+void layers_add_as(Layers *layers, const struct Layer *layer);
 void layers_add_all(Layers *layers, const Layers *more);
 void layers_free(Layers *layers);

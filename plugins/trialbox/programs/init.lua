@@ -1,6 +1,7 @@
 -- Agents that are programs from npm: fetched once for each version, and run only in a sandbox.
 local tb = require "trialbox"
 local models = require "trialbox.models"
+local pinned = require "trialbox.pinned"
 
 ---@class trialbox.ProgramOptions: trialbox.ModelAgentOptions
 ---@field args? string[] further arguments for the program
@@ -101,7 +102,9 @@ return function(program)
   return function(options)
     local agent = models.agent(program, options)
     local version = check_options(program, options)
-    local folder = fetch(program.package, version)
+    -- A run that is opened again has the program in its store, and needs neither npm nor the cache.
+    local folder = pinned(("npm %s@%s"):format(program.package, version),
+      function() return fetch(program.package, version) end)
     local entry = find_entry(program, folder)
     agent.files = tb.join(agent.files, { path = folder, at = "program/node_modules" },
       options.node and { path = options.node, at = "node" })

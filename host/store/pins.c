@@ -1,4 +1,4 @@
-#include "inputs/pins.h"
+#include "store/pins.h"
 
 #include <search.h>
 

@@ -1,0 +1,93 @@
+/* Holding an entry of the store against removal, and finding out whether a layer is what its name
+ * says. */
+#include "base/files.h"
+#include "store/internal.h"
+
+#include <errno.h>
+#include <time.h>
+
+#define OFFSET_DIGITS 15
+#define HURRIED_TRUST_NANOSECONDS 1000000000
+
+bool store_lock(const Store *store, const Digest *name, short type) {
+    char digits[OFFSET_DIGITS + 1] = "";
+    memcpy(digits, name->hex, OFFSET_DIGITS);
+    struct flock range = {.l_type = type, .l_start = strtoll(digits, NULL, 16), .l_len = 1};
+    while (fcntl(store->use->holds, type == F_RDLCK ? F_OFD_SETLKW : F_OFD_SETLK, &range) < 0)
+        if (errno != EINTR)
+            return false;
+    return true;
+}
+
+void store_hold(const Store *store, const char *folder, const Digest *name) {
+    AUTO_FREE char *entry = format_text("%s/%s", folder, name->hex);
+    if (pins_get(&store->use->entries, entry))
+        return;
+    store_lock(store, name, F_RDLCK);
+    pins_set(&store->use->entries, entry, "");
+}
+
+char *store_examine(const Store *store, const Digest *layer, Manifest *manifest) {
+    AUTO_FREE char *path = format_text("layers/%s", layer->hex);
+    AUTO_CLOSE int root = openat(store->folder, path, FOLDER_FLAGS);
+    if (root < 0)
+        return copy_text(errno == ENOENT ? "" : strerror(errno));
+    bool listed = !store->thorough && manifest_load(store->folder, layer, manifest);
+    if (listed && manifest_is_current(manifest, root))
+        return NULL;
+    AUTO_MANIFEST was = *manifest;
+    Error error;
+    *manifest = (Manifest){0};
+    hashed_add_all(&store->use->hashed, &was);
+    if (!manifest_scan(root, &store->use->hashed, manifest, &error))
+        return copy_text(error.text);
+    if (same_text(manifest_digest(manifest).hex, layer->hex)) {
+        manifest_save(store->folder, layer, manifest);
+        return NULL;
+    }
+    if (!listed && !manifest_load(store->folder, layer, &was))
+        return copy_text("its files do not give its digest");
+    return manifest_difference(&was, manifest);
+}
+
+/* A manifest's time is when a hurried check last found its layer sound. */
+static bool was_just_checked(const Store *store, const char *manifest, const Digest *layer) {
+    AUTO_FREE char *path = format_text("layers/%s", layer->hex);
+    struct stat status;
+    struct timespec now;
+    if (fstatat(store->folder, manifest, &status, 0) < 0 || clock_gettime(CLOCK_REALTIME, &now) < 0)
+        return false;
+    uint64_t age = (uint64_t)(now.tv_sec - status.st_mtime) * 1000000000 +
+                   (uint64_t)(now.tv_nsec - status.st_mtim.tv_nsec);
+    return age < HURRIED_TRUST_NANOSECONDS && faccessat(store->folder, path, F_OK, 0) == 0;
+}
+
+bool store_has_layer(const Store *store, const Digest *layer) {
+    const char *verdict = pins_get(&store->use->verdicts, layer->hex);
+    if (verdict)
+        return !*verdict;
+    AUTO_FREE char *listing = format_text("manifests/%s", layer->hex);
+    store_hold(store, "layers", layer);
+    if (store->hurried && was_just_checked(store, listing, layer))
+        return true;
+    AUTO_MANIFEST manifest = {0};
+    AUTO_FREE char *damage = store_examine(store, layer, &manifest);
+    if (damage && !*damage)
+        return false;
+    pins_set(&store->use->verdicts, layer->hex, damage ? damage : "");
+    if (damage)
+        text_print(stderr,
+                   "trialbox: the layer %.12s in your store is damaged, and is not used: %s\n",
+                   layer->hex, damage);
+    /* No inode tells of what only a thorough check finds, so the next may not go by inodes. */
+    if (damage && store->thorough)
+        unlinkat(store->folder, listing, 0);
+    else if (damage || store->hurried)
+        utimensat(store->folder, listing, damage ? (struct timespec[2]){{0}} : NULL, 0);
+    return !damage;
+}
+
+const char *store_damage(const Store *store, const Digest *layer) {
+    const char *verdict = pins_get(&store->use->verdicts, layer->hex);
+    return verdict && *verdict ? verdict : NULL;
+}

@@ -1,0 +1,131 @@
+/* From layers to a stream. */
+#include "base/files.h"
+#include "store/frame.h"
+#include "store/internal.h"
+#include "store/transfer.h"
+
+#include <endian.h>
+#include <inttypes.h>
+
+typedef struct {
+    Store *store;
+    FILE *out;
+    Inspector *inspector;
+    Pins places; /* an inode to LAYER/PATH, where the receiver has it */
+    uint64_t offset;
+    bool refused;
+    Error *error;
+} Export;
+
+static void write_frame(FILE *out, uint16_t kind, const Item *item, const char *path,
+                        uint64_t size) {
+    Frame frame = {htole16(kind), htole16(item->mode), htole32((uint32_t)strlen(path)),
+                   htole64(size), htole64(item->time)};
+    fwrite(&frame, sizeof frame, 1, out);
+    fputs(path, out);
+}
+
+/* Returns where the receiver has the file already. If nowhere, it is there from now on. */
+static const char *place_file(Export *export, const char *layer, const char *path,
+                              const Item *item) {
+    AUTO_FREE char *inode = format_text("%" PRIx64, item->inode);
+    const char *earlier = pins_get(&export->places, inode);
+    AUTO_FREE char *place = earlier ? NULL : path_join(layer, path);
+    if (place)
+        pins_set(&export->places, inode, place);
+    return earlier;
+}
+
+static bool pass_on(const char *data, size_t length, void *context) {
+    Export *export = context;
+    Inspector *inspector = export->inspector;
+    export->refused =
+        inspector && !inspector->inspect(inspector, export->offset, data, length, export->error);
+    export->offset += length;
+    return !export->refused && fwrite(data, length, 1, export->out) == 1;
+}
+
+static bool write_file(Export *export, int root, const char *path, const Item *item) {
+    AUTO_CLOSE int fd = openat(root, path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    unsigned char contents[sizeof item->contents];
+    export->offset = 0;
+    if (fd < 0 || !contents_digest(fd, item->size, pass_on, export, contents))
+        return export->refused       ? fail_within(export->error, "%s", path)
+               : ferror(export->out) ? fail_errno(export->error, "can't write")
+                                     : fail_errno(export->error, "%s", path);
+    return memcmp(contents, item->contents, sizeof contents) == 0 ||
+           fail(export->error, "%s is damaged in your store; run `trialbox gc --verify`", path);
+}
+
+static bool write_item(Export *export, const char *layer, int root, const char *path,
+                       const Item *item) {
+    const char *earlier = item->kind == ITEM_FILE ? place_file(export, layer, path, item) : NULL;
+    write_frame(export->out, earlier ? FRAME_SHARED : item->kind, item, path,
+                earlier ? strlen(earlier) : item->size);
+    if (earlier)
+        fputs(earlier, export->out);
+    if (earlier || !item->size)
+        return true;
+    if (item->kind == ITEM_FILE)
+        return write_file(export, root, path, item);
+    char target[PATH_MAX];
+    if (readlinkat(root, path, target, sizeof target) != (ssize_t)item->size)
+        return fail_errno(export->error, "%s", path);
+    fwrite(target, item->size, 1, export->out);
+    return true;
+}
+
+static bool list_layer(const Store *store, const char *name, Manifest *manifest, Error *error) {
+    Digest layer;
+    if (!digest_parse(name, &layer))
+        return fail(error, "\"%.80s\" is not a layer's name", name);
+    store_hold(store, "layers", &layer);
+    AUTO_FREE char *damage = store_examine(store, &layer, manifest);
+    return !damage ||
+           (*damage ? fail(error, "the layer %.12s in your store is damaged: %s", name, damage)
+                    : fail(error, "your store has no layer %.12s", name));
+}
+
+static bool write_layer(Export *export, const char *name) {
+    AUTO_MANIFEST manifest = {0};
+    if (!list_layer(export->store, name, &manifest, export->error))
+        return false;
+    AUTO_FREE char *path = path_join("layers", name);
+    AUTO_CLOSE int root = openat(export->store->folder, path, FOLDER_FLAGS);
+    write_frame(export->out, FRAME_LAYER, &(Item){0}, name, 0);
+    for (const Item *item = manifest.items; item < manifest.items + manifest.count; item++)
+        if (!write_item(export, name, root, item_path(&manifest, item), item))
+            return false;
+    return true;
+}
+
+/* One that we lack ourselves shares no file with those that we send. */
+static void note_had(Export *export, const char *name) {
+    AUTO_MANIFEST manifest = {0};
+    Error ignored;
+    if (!list_layer(export->store, name, &manifest, &ignored))
+        return;
+    for (const Item *item = manifest.items; item < manifest.items + manifest.count; item++)
+        if (item->kind == ITEM_FILE)
+            place_file(export, name, item_path(&manifest, item), item);
+}
+
+bool layers_export_inspected(Store *store, const Strings *wanted, const Strings *had,
+                             Inspector *inspector, FILE *out, Error *error) {
+    Export export = {.store = store, .out = out, .inspector = inspector, .error = error};
+    bool written = true;
+    for (size_t i = 0; had && wanted->count && i < had->count; i++)
+        note_had(&export, had->items[i]);
+    for (size_t i = 0; written && i < wanted->count; i++)
+        written = write_layer(&export, wanted->items[i]);
+    pins_free(&export.places);
+    if (!written)
+        return false;
+    write_frame(out, FRAME_END, &(Item){0}, "", 0);
+    return (fflush(out) == 0 && !ferror(out)) || fail_errno(error, "can't write");
+}
+
+bool layers_export(Store *store, const Strings *wanted, const Strings *had, FILE *out,
+                   Error *error) {
+    return layers_export_inspected(store, wanted, had, NULL, out, error);
+}

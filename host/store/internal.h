@@ -1,0 +1,25 @@
+/* What the files of the store share. */
+#pragma once
+
+#include "store/manifest.h"
+#include "store/store.h"
+
+/* What one process has done with the store. It changes also where the store itself does not. */
+struct StoreUse {
+    int holds;
+    Pins entries;   /* "layers/DIGEST" and the like, for each that is held */
+    Pins verdicts;  /* a layer to "", or to how it is damaged */
+    Pins recipes;   /* each that was recalled or sealed, to its layer */
+    Pins preferred; /* the same, from a lock */
+    Hashed hashed;
+};
+
+/* Locks the byte of the file `holds` that stands for a digest: F_RDLCK to use an entry, and F_WRLCK
+ * to remove it. Only a reader waits. */
+bool store_lock(const Store *store, const Digest *name, short type);
+/* Looks at a layer anew. NULL if it is sound; else "" if it is not there, or how it is damaged. The
+ * caller frees that, and `manifest`, which is the sound layer's. */
+char *store_examine(const Store *store, const Digest *layer, Manifest *manifest);
+/* Moves an entry out of sight, to be removed when the store is closed. A missing one is no error.
+ */
+bool store_discard(Store *store, const char *entry, Error *error);

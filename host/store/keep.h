@@ -1,0 +1,21 @@
+/* The store's note of each run: where its folder is, and which entries it needs. An experiment's
+ * note lists what was made for it, also by `check` or a run that never began, and keeps nothing. */
+#pragma once
+
+#include "store/store.h"
+
+#define RUN_NOTES "runs"
+#define EXPERIMENT_NOTES "experiments"
+
+/* Keeps all that this Store has used, for the run. `folder` is NULL on a node that only works for
+ * it. `file` and `name` are its experiment's. */
+bool store_keep_run(Store *store, const char *id, const char *folder, const char *file,
+                    const char *name, Error *error);
+bool store_knows_run(const Store *store, const char *id);
+/* Notes all that this Store has used, if any of that is new. */
+bool store_note_experiment(Store *store, const char *file, const char *name, Error *error);
+Digest experiment_note_id(const char *file);
+
+/* An object of ids to notes, each with `file`, `name`, `folders`, `entries`, and `time` in seconds
+ * since 1970. `kind` is RUN_NOTES or EXPERIMENT_NOTES. */
+cJSON *store_read_notes(const Store *store, const char *kind, Error *error);

@@ -1,0 +1,104 @@
+/* Manifests as digests, and as files of the store. */
+#include "store/manifest.h"
+
+#include "base/files.h"
+
+#include <zlib.h>
+
+/* The items and then the paths follow, as they lie in memory. */
+typedef struct {
+    char layer[64];
+    uint64_t item_size, count, paths_length, checksum;
+} Header;
+
+Digest manifest_digest(const Manifest *manifest) {
+    Hasher hasher;
+    hasher_start(&hasher);
+    hasher_add_text(&hasher, "layer 1");
+    for (const Item *item = manifest->items; item < manifest->items + manifest->count; item++) {
+        hasher_add_text(&hasher, item_path(manifest, item));
+        hasher_add_number(&hasher, (uint64_t)item->kind << 16 | item->mode);
+        hasher_add_number(&hasher, item->size);
+        hasher_add_number(&hasher, item->time);
+        hasher_add(&hasher, item->contents, sizeof item->contents);
+    }
+    return hasher_finish(&hasher);
+}
+
+static bool has_path(const Manifest *manifest, const char *path) {
+    for (size_t i = 0; i < manifest->count; i++)
+        if (same_text(item_path(manifest, &manifest->items[i]), path))
+            return true;
+    return false;
+}
+
+/* A folder's time moves when a file comes or goes, and then the file is the one to name. */
+char *manifest_difference(const Manifest *was, const Manifest *is) {
+    const char *touched = ".";
+    size_t i = 0;
+    for (; i < was->count && i < is->count; i++) {
+        const Item *a = &was->items[i], *b = &is->items[i];
+        if (!same_text(item_path(was, a), item_path(is, b)))
+            break;
+        if (a->kind != b->kind || a->mode != b->mode || a->size != b->size ||
+            memcmp(a->contents, b->contents, sizeof a->contents) != 0)
+            return format_text("%s was changed", item_path(is, b));
+        if (a->time != b->time)
+            touched = item_path(is, b);
+    }
+    if (i < is->count && !has_path(was, item_path(is, &is->items[i])))
+        return format_text("%s was added", item_path(is, &is->items[i]));
+    return i < was->count ? format_text("%s was deleted", item_path(was, &was->items[i]))
+                          : format_text("%s has another time", touched);
+}
+
+static uint64_t checksum_of(const Manifest *manifest) {
+    return crc32_z(crc32_z(0, (const Bytef *)manifest->items, manifest->count * sizeof(Item)),
+                   (const Bytef *)manifest->paths.data, manifest->paths.length);
+}
+
+bool manifest_load(int store, const Digest *layer, Manifest *manifest) {
+    AUTO_FREE char *path = format_text("manifests/%s", layer->hex);
+    AUTO_CLOSE int fd = openat(store, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    Header header;
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0 || !read_exactly(fd, &header, sizeof header))
+        return false;
+    uint64_t rest = (uint64_t)status.st_size - sizeof header;
+    if (memcmp(header.layer, layer->hex, sizeof header.layer) != 0 ||
+        header.item_size != sizeof(Item) || !header.count || header.count > rest / sizeof(Item) ||
+        header.paths_length != rest - header.count * sizeof(Item))
+        return false;
+    manifest->count = header.count;
+    manifest->items = reallocate(NULL, header.count * sizeof(Item));
+    bool sound = read_exactly(fd, manifest->items, header.count * sizeof(Item)) &&
+                 read_exactly(fd, buffer_reserve(&manifest->paths, header.paths_length),
+                              header.paths_length);
+    buffer_resize(&manifest->paths, sound ? header.paths_length : 0);
+    for (size_t i = 0; sound && i < manifest->count; i++)
+        sound = manifest->items[i].path < header.paths_length;
+    if (sound && checksum_of(manifest) == header.checksum)
+        return true;
+    manifest_free(manifest);
+    return false;
+}
+
+/* A reader that meets half of it goes by the checksum, so there is no need to flush. */
+void manifest_save(int store, const Digest *layer, const Manifest *manifest) {
+    AUTO_FREE char *path = format_text("manifests/%s", layer->hex);
+    mkdirat(store, "manifests", 0700);
+    unlinkat(store, path, 0);
+    AUTO_CLOSE int fd = openat(store, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    Header header = {"", sizeof(Item), manifest->count, manifest->paths.length,
+                     checksum_of(manifest)};
+    memcpy(header.layer, layer->hex, sizeof header.layer);
+    if (fd >= 0 && write_all(fd, &header, sizeof header) &&
+        write_all(fd, manifest->items, manifest->count * sizeof(Item)))
+        write_all(fd, manifest->paths.data, manifest->paths.length);
+}
+
+void manifest_free(Manifest *manifest) {
+    free(manifest->items);
+    buffer_free(&manifest->paths);
+    *manifest = (Manifest){0};
+}

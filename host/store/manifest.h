@@ -1,0 +1,66 @@
+/* All that a layer holds, as a list. A layer's name is its manifest's digest, so the store's copy
+ * of a manifest proves nothing by itself: it spares reading the files whose inodes have not
+ * changed. */
+#pragma once
+
+#include "base/digest.h"
+#include "base/error.h"
+
+typedef enum {
+    ITEM_FOLDER = 'd',
+    ITEM_FILE = 'f',
+    ITEM_LINK = 'l',
+    ITEM_WHITEOUT = 'x', /* hides a path of the layers below */
+} ItemKind;
+
+typedef struct {
+    uint64_t size, time;     /* of a file's data or a link's target; nanoseconds since 1970 */
+    uint64_t inode, changed; /* where it lies, and the ctime: no part of the digest */
+    uint64_t path;           /* its place in `paths` */
+    uint16_t kind, mode;
+    uint32_t links;
+    unsigned char contents[32]; /* the digest of that data */
+} Item;
+
+/* The top folder comes first, as ".". Each folder is followed by what it holds, by name. */
+typedef struct {
+    Item *items;
+    size_t count;
+    Buffer paths;
+} Manifest;
+
+#define AUTO_MANIFEST AUTO(manifest_free) Manifest
+
+/* Files that were hashed already, by inode and ctime. Starts as {0}. */
+typedef struct {
+    void *tree;
+} Hashed;
+
+void hashed_add_all(Hashed *hashed, const Manifest *manifest);
+void hashed_free(Hashed *hashed);
+
+/* Lists the tree at `root`, and reads the files that are not among `hashed`. It adds those that
+ * have other links, so that trees which share files cost no more than one. */
+bool manifest_scan(int root, Hashed *hashed, Manifest *manifest, Error *error);
+/* Whether each path still has its inode and ctime. It costs one stat for each, and reads nothing.
+ */
+bool manifest_is_current(const Manifest *manifest, int root);
+/* Notes the top folder's ctime again, after it was moved. */
+void manifest_follow_root(Manifest *manifest, int root);
+Digest manifest_digest(const Manifest *manifest);
+/* Names the first path that is not as it was. The caller frees it. */
+char *manifest_difference(const Manifest *was, const Manifest *is);
+
+/* A file that is missing, torn or another layer's is simply not loaded. */
+bool manifest_load(int store, const Digest *layer, Manifest *manifest);
+void manifest_save(int store, const Digest *layer, const Manifest *manifest);
+void manifest_free(Manifest *manifest);
+
+static inline const char *item_path(const Manifest *manifest, const Item *item) {
+    return manifest->paths.data + item->path;
+}
+
+/* Hashes `size` bytes of a file, and shows each block to `see` unless that is NULL. Sets errno. */
+bool contents_digest(int fd, uint64_t size,
+                     bool (*see)(const char *data, size_t length, void *context), void *context,
+                     unsigned char digest[32]);

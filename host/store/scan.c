@@ -1,0 +1,175 @@
+/* From a tree on the disk to its manifest. */
+#include "base/files.h"
+#include "base/tree.h"
+#include "store/manifest.h"
+#include "store/parallel.h"
+
+#include <errno.h>
+#include <search.h>
+#include <sodium/core.h>
+
+#define BLOCK_SIZE (128 << 10)
+#define STATS_PER_THREAD 1024
+
+static uint64_t nanoseconds(struct timespec time) {
+    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+static int compare_inodes(const void *left, const void *right) {
+    const Item *a = left, *b = right;
+    const uint64_t pairs[][2] = {
+        {a->inode, b->inode}, {a->changed, b->changed}, {a->size, b->size}};
+    for (size_t i = 0; i < LENGTH(pairs); i++)
+        if (pairs[i][0] != pairs[i][1])
+            return pairs[i][0] < pairs[i][1] ? -1 : 1;
+    return 0;
+}
+
+static void hashed_add(Hashed *hashed, const Item *item) {
+    Item *copy = allocate(1, sizeof *copy);
+    *copy = *item;
+    Item **kept = tsearch(copy, &hashed->tree, compare_inodes);
+    if (!kept || *kept != copy)
+        free(copy);
+}
+
+void hashed_add_all(Hashed *hashed, const Manifest *manifest) {
+    for (size_t i = 0; i < manifest->count; i++)
+        if (manifest->items[i].kind == ITEM_FILE)
+            hashed_add(hashed, &manifest->items[i]);
+}
+
+void hashed_free(Hashed *hashed) {
+    tdestroy(hashed->tree, free);
+    hashed->tree = NULL;
+}
+
+bool contents_digest(int fd, uint64_t size,
+                     bool (*see)(const char *data, size_t length, void *context), void *context,
+                     unsigned char digest[32]) {
+    AUTO_FREE char *block = reallocate(NULL, smaller(size, BLOCK_SIZE) + 1);
+    Hasher hasher;
+    /* Picks the processor's fastest code. */
+    if (sodium_init() < 0)
+        return false;
+    hasher_start(&hasher);
+    for (size_t count; size; size -= count) {
+        count = smaller(size, BLOCK_SIZE);
+        if (!read_exactly(fd, block, count) || (see && !see(block, count, context)))
+            return false;
+        hasher_add(&hasher, block, count);
+    }
+    return crypto_generichash_final(&hasher, digest, 32) == 0;
+}
+
+static ItemKind kind_of(const struct stat *status) {
+    mode_t mode = status->st_mode;
+    return S_ISDIR(mode)                       ? ITEM_FOLDER
+           : S_ISREG(mode)                     ? ITEM_FILE
+           : S_ISLNK(mode)                     ? ITEM_LINK
+           : S_ISCHR(mode) && !status->st_rdev ? ITEM_WHITEOUT
+                                               : 0;
+}
+
+static bool list_tree(Manifest *manifest, int folder, const char *name, const char *path, int depth,
+                      Error *error) {
+    struct stat status;
+    if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return fail_errno(error, "%s", path);
+    if (depth > TREE_DEPTH_MAX + 1 || strlen(path) >= PATH_MAX)
+        return fail(error, "%.100s…: more than %d folders deep, or too long", path, TREE_DEPTH_MAX);
+    ItemKind kind = kind_of(&status);
+    if (!kind)
+        return fail(error, "%s is a special file", path);
+    bool has_data = kind == ITEM_FILE || kind == ITEM_LINK;
+    *APPEND(manifest->items, manifest->count) =
+        (Item){.size = has_data ? status.st_size : 0,
+               .time = depth ? nanoseconds(status.st_mtim) : 0,
+               .inode = status.st_ino,
+               .changed = nanoseconds(status.st_ctim),
+               .path = manifest->paths.length,
+               .kind = kind,
+               .mode = status.st_mode & 07777,
+               .links = status.st_nlink};
+    buffer_add(&manifest->paths, path, strlen(path) + 1);
+    if (kind != ITEM_FOLDER)
+        return true;
+    AUTO_CLOSE int fd = openat(folder, name, FOLDER_FLAGS);
+    AUTO_STRINGS names = {0};
+    if (fd < 0 || !folder_list(fd, &names, error))
+        return fail_errno(error, "%s", path);
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO_FREE char *inner = path_join(depth ? path : "", names.items[i]);
+        if (!list_tree(manifest, fd, names.items[i], inner, depth + 1, error))
+            return false;
+    }
+    return true;
+}
+
+typedef struct {
+    const Manifest *manifest;
+    int root;
+    const Hashed *hashed;
+    int *failures; /* an errno for each item */
+} Reading;
+
+static bool hash_data(const Reading *reading, Item *item) {
+    const char *path = item_path(reading->manifest, item);
+    if (item->kind == ITEM_LINK) {
+        char target[PATH_MAX];
+        ssize_t length = readlinkat(reading->root, path, target, sizeof target);
+        return length >= 0 &&
+               crypto_generichash(item->contents, sizeof item->contents, (unsigned char *)target,
+                                  (size_t)length, NULL, 0) == 0;
+    }
+    Item **known = tfind(item, &reading->hashed->tree, compare_inodes);
+    if (known)
+        return memcpy(item->contents, (*known)->contents, sizeof item->contents);
+    AUTO_CLOSE int fd = openat(reading->root, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    return fd >= 0 && contents_digest(fd, item->size, NULL, NULL, item->contents);
+}
+
+static bool hash_item(size_t index, void *context) {
+    const Reading *reading = context;
+    Item *item = &reading->manifest->items[index];
+    if (!item->size || hash_data(reading, item))
+        return true;
+    reading->failures[index] = errno ? errno : EIO;
+    return false;
+}
+
+bool manifest_scan(int root, Hashed *hashed, Manifest *manifest, Error *error) {
+    if (!list_tree(manifest, root, ".", ".", 0, error))
+        return false;
+    AUTO_FREE int *failures = allocate(manifest->count, sizeof(int));
+    parallel_for(manifest->count, 8, hash_item, &(Reading){manifest, root, hashed, failures});
+    for (size_t i = 0; i < manifest->count; i++)
+        if ((errno = failures[i]))
+            return fail_errno(error, "%s", item_path(manifest, &manifest->items[i]));
+    for (const Item *item = manifest->items; item < manifest->items + manifest->count; item++)
+        if (item->kind == ITEM_FILE && item->links > 1)
+            hashed_add(hashed, item);
+    return true;
+}
+
+/* A folder's ctime moves with its list of names, so no folder needs to be read. */
+static bool item_is_current(size_t index, void *context) {
+    const Reading *reading = context;
+    const Item *item = &reading->manifest->items[index];
+    struct stat status;
+    return fstatat(reading->root, item_path(reading->manifest, item), &status,
+                   AT_SYMLINK_NOFOLLOW) == 0 &&
+           status.st_ino == item->inode && nanoseconds(status.st_ctim) == item->changed &&
+           (item->kind != ITEM_FILE || (uint64_t)status.st_size == item->size);
+}
+
+bool manifest_is_current(const Manifest *manifest, int root) {
+    return parallel_for(manifest->count, STATS_PER_THREAD, item_is_current,
+                        &(Reading){.manifest = manifest, .root = root});
+}
+
+void manifest_follow_root(Manifest *manifest, int root) {
+    struct stat status;
+    if (fstat(root, &status) == 0)
+        manifest->items->changed = nanoseconds(status.st_ctim);
+}
