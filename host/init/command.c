@@ -40,9 +40,10 @@ void command_prepare(void) {
 }
 
 static void note_exit(Command *command, pid_t pid, int status) {
+    int exit_code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    service_note_exit(pid, exit_code);
     if (command && pid == command->child.pid) {
-        command->reply.exit_code =
-            WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+        command->reply.exit_code = exit_code;
         command->child.pid = 0;
     }
 }
@@ -80,7 +81,11 @@ static void wait_for(struct pollfd *fds, size_t count, Command *command) {
     if (ours[watched].revents)
         reap(command);
     for (size_t i = watched; i-- > 0;) {
-        if (ours[i].revents && read(leftovers[i], block, sizeof block) <= 0) {
+        if (!ours[i].revents)
+            continue;
+        ssize_t length = read(leftovers[i], block, sizeof block);
+        service_note_output(leftovers[i], block, length);
+        if (length <= 0) {
             close(leftovers[i]);
             leftovers[i] = leftovers[--leftover_count];
         }
@@ -158,6 +163,14 @@ static void tend(Command *command) {
         obey(command);
 }
 
+static void leave_over(int *fd) {
+    if (*fd >= 0 && leftover_count < LEFTOVERS_MAX)
+        leftovers[leftover_count++] = *fd;
+    else
+        close_descriptor(fd);
+    *fd = -1;
+}
+
 static void finish_stream(Command *command, Stream stream) {
     int *fd = &command->child.outputs[stream];
     for (int i = 0; i < FINAL_READS && *fd >= 0 && forward(command, stream); i++) {
@@ -167,16 +180,20 @@ static void finish_stream(Command *command, Stream stream) {
         channel_send(FRAME_STDOUT + stream, tail->data, tail->length);
     command->reply.dropped[stream] -= tail->length;
     buffer_free(tail);
-    if (*fd >= 0 && leftover_count < LEFTOVERS_MAX)
-        leftovers[leftover_count++] = *fd;
-    else
-        close_descriptor(fd);
+    leave_over(fd);
 }
 
 bool command_run(const Buffer *payload, Error *error) {
     Command command = {0};
     if (!launch(payload, &command.request, &command.child, error))
         return false;
+    if (command.request.flags & RUN_SERVICE) {
+        int *output = &command.child.outputs[STREAM_STDOUT];
+        service_adopt(command.request.service, command.child.pid, *output);
+        leave_over(output);
+        close_descriptor(&command.child.outputs[STREAM_STDERR]);
+        command.child.pid = 0;
+    }
     while (command.child.pid)
         tend(&command);
     command.reply.disk_full = space_is_used_up();

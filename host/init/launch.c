@@ -21,22 +21,29 @@ __attribute__((noreturn)) static void give_up(const char *what, int status) {
     _exit(status);
 }
 
+static bool close_others(int private) {
+    if (private < 0)
+        return close_range(3, ~0U, 0) == 0;
+    return dup2(private, PRIVATE_FD) >= 0 && fcntl(PRIVATE_FD, F_SETFD, 0) == 0 &&
+           close_range(3, PRIVATE_FD - 1, 0) == 0 && close_range(PRIVATE_FD + 1, ~0U, 0) == 0;
+}
+
 __attribute__((noreturn)) static void become_command(const RunRequest *request, char **words,
                                                      const int stdio[3]) {
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     for (int fd = 0; fd < 3; fd++)
-        if (dup2(stdio[fd], fd) < 0)
+        if (dup2(stdio[fd == STDERR_FILENO && request->flags & RUN_SERVICE ? 1 : fd], fd) < 0)
             _exit(HELPER_FAILED);
-    if (close_range(3, ~0U, 0) < 0 || setsid() < 0 ||
+    if (!close_others(request->flags & RUN_PRIVATE ? private_descriptor() : -1) || setsid() < 0 ||
         (request->flags & RUN_TERMINAL && ioctl(0, TIOCSCTTY, 0) < 0))
         give_up("can't start a command", HELPER_FAILED);
     offer_to_oom_killer();
     if (sched_setaffinity(0, sizeof request->cpus, &request->cpus) < 0)
         give_up("can't use the trial's CPUs", HELPER_FAILED);
-    if (request->flags & RUN_AS_USER && (setgid(SANDBOX_USER) < 0 || setuid(SANDBOX_USER) < 0))
-        give_up("can't become uid 1000", HELPER_FAILED);
+    if (!acting_become())
+        give_up("can't become the command's user", HELPER_FAILED);
     if (chdir(words[0]) < 0)
         give_up(words[0], HELPER_FAILED);
     char **arguments = allocate(request->argument_count + 1, sizeof(char *));
@@ -48,7 +55,10 @@ __attribute__((noreturn)) static void become_command(const RunRequest *request, 
 
 static bool open_terminal(const RunRequest *request, Child *child, int stdio[3]) {
     struct winsize size = {.ws_row = request->rows, .ws_col = request->columns};
-    if (openpty(&child->input, &stdio[0], NULL, NULL, &size) < 0)
+    act(ACT_FOR_USER);
+    int opened = openpty(&child->input, &stdio[0], NULL, NULL, &size);
+    act(ACT_AS_INIT);
+    if (opened < 0)
         return false;
     stdio[1] = dup(stdio[0]);
     stdio[2] = dup(stdio[0]);
@@ -72,10 +82,14 @@ static bool open_pipes(Child *child, int stdio[3]) {
 
 /* Held open for writing too, so that it never reads as ended between two writers. */
 static bool open_steps(Child *child) {
+    act(ACT_FOR_USER);
     unlink(STEPS_PATH);
-    return mkfifo(STEPS_PATH, 0600) == 0 &&
-           (child->outputs[STREAM_STEPS] = open(STEPS_PATH, O_RDWR | O_NOFOLLOW)) >= 0 &&
+    bool made = mkfifo(STEPS_PATH, 0600) == 0;
+    act(ACT_AS_USER);
+    made = made && (child->outputs[STREAM_STEPS] = open(STEPS_PATH, O_RDWR | O_NOFOLLOW)) >= 0 &&
            fchmod(child->outputs[STREAM_STEPS], 0622) == 0;
+    act(ACT_AS_INIT);
+    return made;
 }
 
 bool launch(const Buffer *payload, RunRequest *request, Child *child, Error *error) {
@@ -84,7 +98,8 @@ bool launch(const Buffer *payload, RunRequest *request, Child *child, Error *err
         strings_add(&words, payload->data + at);
     if (words.count)
         memcpy(request, payload->data, sizeof *request);
-    if (!words.count || !request->argument_count || request->argument_count >= words.count)
+    if (!words.count || !request->argument_count || request->argument_count >= words.count ||
+        request->service >= SERVICES_MAX)
         return fail(error, "bad request");
 
     int stdio[3] = {-1, -1, -1};

@@ -33,6 +33,9 @@ static const Handler handlers[] = {
     [FRAME_END_ALL] = command_end_all, [FRAME_PLANT] = transfer_plant,
     [FRAME_WRITE] = transfer_write,    [FRAME_READ] = transfer_read,
     [FRAME_CHANGES] = changes_send,    [FRAME_LISTEN] = listen_on_loopback,
+    [FRAME_ACT] = acting_choose,       [FRAME_OWNERS] = owners_apply,
+    [FRAME_CAPTURE] = capture_send,    [FRAME_GATHER] = gather_send,
+    [FRAME_SERVICE] = service_report,  [FRAME_PRIVATE] = private_make,
 };
 
 int main(void) {
@@ -51,5 +54,6 @@ int main(void) {
         FrameKind kind = channel_receive(&payload);
         if (kind < LENGTH(handlers) && handlers[kind] && !handlers[kind](&payload, &error))
             channel_send(FRAME_FAILED, error.text, strlen(error.text));
+        act(ACT_AS_INIT);
     }
 }

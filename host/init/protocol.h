@@ -11,10 +11,16 @@
  *   FRAME_WRITE    a path, then the file's contents in the same way.
  *   FRAME_READ     a uint64_t limit and a path. Init sends FRAME_DATA.
  *   FRAME_CHANGES  a uint64_t limit and the path of the workspace. Init sends a tree as FRAME_DATA.
+ *   FRAME_OWNERS   a full stream of ENTRY_OWNER for paths from /, as FRAME_DATA. Init applies it.
+ *   FRAME_CAPTURE  CaptureRequest. Init sends all changes as a full stream in FRAME_DATA.
+ *   FRAME_GATHER   a uint64_t limit and patterns. Init sends the files as a tree in FRAME_DATA.
+ *   FRAME_SERVICE  ServiceRequest. Init sends a ServiceReply and the end of its output as data.
+ *   FRAME_PRIVATE  a path. Init makes it a folder for commands with RUN_PRIVATE (private.c).
  *   FRAME_LISTEN   a uint16_t port, before any command. The answer carries a listening socket.
  *
  * FRAME_ENTER, the workspace's path, comes first and has no answer. From then on ENTERED_PATH leads
- * to the workspace, even if the trial renames a folder above it.
+ * to the workspace, even if the trial renames a folder above it. FRAME_ACT, with Ids, has no answer
+ * either: from then on a root init runs commands, and reads and makes files, as that user.
  */
 #pragma once
 
@@ -30,6 +36,10 @@
 #define CHANGES_SLACK (1 << 20)
 
 #define ENTERED_PATH "/proc/self/cwd/"
+#define SERVICES_MAX 16
+#define SERVICE_TAIL 1024
+#define GATHERED_MAX 1000
+
 #define STEPS_PATH "/run/trialbox/steps"
 
 typedef enum {
@@ -51,6 +61,12 @@ typedef enum {
     FRAME_DONE,
     FRAME_FAILED, /* the reason, as text */
     FRAME_ENTER,
+    FRAME_ACT,
+    FRAME_OWNERS,
+    FRAME_CAPTURE,
+    FRAME_GATHER,
+    FRAME_SERVICE,
+    FRAME_PRIVATE,
 } FrameKind;
 
 typedef struct {
@@ -63,12 +79,14 @@ enum {
     RUN_TERMINAL = 1, /* on a new pty, whose output comes as FRAME_STDOUT */
     RUN_STEPS = 2,    /* with a pipe at STEPS_PATH */
     RUN_ALONE = 4,    /* when it ends, so does every other process */
-    RUN_AS_USER = 8,  /* as uid 1000, where init is root */
+    RUN_SERVICE = 8,  /* in the background: the answer comes at once */
+    RUN_PRIVATE = 16, /* with the way to the private folder */
 };
 
 /* Followed by strings that each end with a NUL: the folder, the arguments, the variables. */
 typedef struct {
     uint32_t flags, argument_count;
+    uint32_t service; /* its number, with RUN_SERVICE */
     uint16_t rows, columns;
     uint64_t output_max; /* for each stream */
     cpu_set_t cpus;
@@ -84,3 +102,21 @@ typedef struct {
 typedef struct {
     uint32_t replace_folders;
 } PlantRequest;
+
+typedef struct {
+    uint32_t uid, gid, group_count, groups[32];
+} Ids;
+
+typedef struct {
+    uint64_t size_max;
+    uint64_t of_workspace; /* else of /, without what is mounted there */
+} CaptureRequest;
+
+typedef struct {
+    uint32_t service, port; /* 0 for no port */
+} ServiceRequest;
+
+typedef struct {
+    int32_t exit_code; /* 0 while it runs */
+    uint32_t listening;
+} ServiceReply;

@@ -24,12 +24,6 @@ static int open_regular(const char *path, int flags, Error *error) {
     return fd;
 }
 
-static bool answer(bool done) {
-    if (done)
-        channel_send(FRAME_DONE, NULL, 0);
-    return done;
-}
-
 static bool plant(const Buffer *payload, Error *error) {
     AUTO_FCLOSE FILE *stream = channel_open_input();
     PlantRequest request;
@@ -40,12 +34,13 @@ static bool plant(const Buffer *payload, Error *error) {
     AUTO_CLOSE int root = open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW);
     if (root < 0)
         return fail_errno(error, "%s", path);
+    act(ACT_FOR_USER);
     AUTO(planter_finish) Planter planter = planter_start(root, request.replace_folders);
     return planter_add_all(&planter, stream, error);
 }
 
 bool transfer_plant(const Buffer *payload, Error *error) {
-    return answer(plant(payload, error));
+    return channel_answer(plant(payload, error));
 }
 
 static bool write_file(const char *path, Error *error) {
@@ -62,7 +57,9 @@ static bool write_file(const char *path, Error *error) {
 }
 
 bool transfer_write(const Buffer *payload, Error *error) {
-    return answer(write_file(buffer_text(payload), error));
+    AUTO_FREE char *path = private_resolve(buffer_text(payload));
+    act(ACT_AS_USER);
+    return channel_answer(write_file(path, error));
 }
 
 /* The payload is a uint64_t limit and the path. */
@@ -71,7 +68,8 @@ bool transfer_read(const Buffer *payload, Error *error) {
     if (payload->length <= sizeof left)
         return fail(error, "bad request");
     memcpy(&left, payload->data, sizeof left);
-    const char *path = payload->data + sizeof left;
+    AUTO_FREE char *path = private_resolve(payload->data + sizeof left);
+    act(ACT_AS_USER);
     AUTO_CLOSE int fd = open_regular(path, O_RDONLY, error);
     char block[FRAME_DATA_MAX];
     for (ssize_t count; fd >= 0 && (count = read(fd, block, sizeof block)); left -= (size_t)count) {
@@ -81,5 +79,5 @@ bool transfer_read(const Buffer *payload, Error *error) {
             return fail(error, "%s: too large to read", path);
         channel_send(FRAME_DATA, block, (size_t)count);
     }
-    return answer(fd >= 0);
+    return channel_answer(fd >= 0);
 }

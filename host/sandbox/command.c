@@ -31,6 +31,7 @@ static bool queue_request(Sandbox *sandbox, const SandboxCommand *command, Error
     memset(&request, 0, sizeof request);
     request.flags = command->flags;
     request.argument_count = (uint32_t)command->argv->count;
+    request.service = command->service;
     request.rows = window.ws_row;
     request.columns = window.ws_col;
     request.output_max = command->output_max;
@@ -139,6 +140,10 @@ static bool take_turn(Exchange *exchange, int window, Error *error) {
     else if (command->on_wake && !command->on_wake(command->context))
         kill_command(exchange, &exchange->result->stopped);
     return true;
+}
+
+void sandbox_act_as(Sandbox *sandbox, const Ids *ids) {
+    frame_queue(sandbox, FRAME_ACT, ids, sizeof *ids);
 }
 
 bool sandbox_run(Sandbox *sandbox, const SandboxCommand *command, CommandResult *result,

@@ -11,6 +11,11 @@ struct Sandbox {
     size_t consumed; /* how much of `incoming` has been handed out */
     Buffer outgoing;
     int passed; /* a descriptor from init */
+    struct ReservedPort {
+        uint16_t port;
+        int fd;
+    } * reserved;
+    size_t reserved_count;
     bool lost, ended, has_run;
     Usage usage;
     cpu_set_t cpus;
@@ -25,6 +30,9 @@ typedef enum { CALL_STARTED, CALL_BUSY, CALL_FAILED } CallOutcome;
 
 /* When busy, `error` holds what it waits for. */
 CallOutcome keeper_call(Sandbox *sandbox, const SandboxSpec *spec, Error *error);
+
+/* transfer.c */
+bool transfer_owners(Sandbox *sandbox, const Buffer *owners, Error *error);
 
 /* cpus.c */
 void cpus_take(cpu_set_t *cpus, uint64_t count, uint64_t slot);

@@ -14,8 +14,16 @@ static void add_request(Strings *argv, const SandboxSpec *spec) {
     for (Resource resource = MEMORY; resource < RESOURCE_COUNT; resource++)
         strings_take(argv,
                      format_text("%s=%" PRIu64, resource_names[resource], limits.of[resource]));
-    strings_take(argv, format_text("workdir=%s", spec->workdir));
-    strings_add(argv, "system=1");
+    bool in_root = same_text(spec->workdir, "/");
+    strings_take(argv, format_text("workdir=%s", in_root ? UNUSED_WORKDIR : spec->workdir));
+    if (spec->whole || in_root)
+        strings_add(argv, "whole=1");
+    if (!spec->on_image)
+        strings_add(argv, "system=1");
+    if (spec->owner) {
+        strings_take(argv, format_text("uid=%u", spec->owner->uid));
+        strings_take(argv, format_text("gid=%u", spec->owner->gid));
+    }
     if (spec->memory_scratch)
         strings_add(argv, "scratch=memory");
     if (spec->root)

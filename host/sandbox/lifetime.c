@@ -37,6 +37,9 @@ static void release(Sandbox *sandbox) {
     close_descriptor(&sandbox->keeper_socket);
     close_descriptor(&sandbox->init_socket);
     close_descriptor(&sandbox->passed);
+    for (size_t i = 0; i < sandbox->reserved_count; i++)
+        close(sandbox->reserved[i].fd);
+    free(sandbox->reserved);
     cpus_give_back(&sandbox->cpus);
     buffer_free(&sandbox->said);
     buffer_free(&sandbox->incoming);
@@ -77,7 +80,8 @@ static CallOutcome try_start(const SandboxSpec *spec, Sandbox **started, Error *
     return outcome;
 }
 
-Sandbox *sandbox_start(const SandboxSpec *spec, WaitNotice notice, void *context, Error *error) {
+static Sandbox *start_in_turn(const SandboxSpec *spec, WaitNotice notice, void *context,
+                              Error *error) {
     Sandbox *sandbox = NULL;
     bool asked = TAILQ_EMPTY(&waiters) && !cancelled;
     if (asked && try_start(spec, &sandbox, error) != CALL_BUSY)
@@ -95,6 +99,16 @@ Sandbox *sandbox_start(const SandboxSpec *spec, WaitNotice notice, void *context
     wake_first_waiter();
     if (cancelled)
         error_set(error, "cancelled");
+    return sandbox;
+}
+
+Sandbox *sandbox_start(const SandboxSpec *spec, WaitNotice notice, void *context, Error *error) {
+    Sandbox *sandbox = start_in_turn(spec, notice, context, error);
+    if (sandbox && spec->owners && spec->owners->length &&
+        !transfer_owners(sandbox, spec->owners, error)) {
+        error_add_context(error, "can't give the image's files their owners");
+        sandbox_close(&sandbox);
+    }
     return sandbox;
 }
 

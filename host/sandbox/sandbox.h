@@ -12,7 +12,14 @@ typedef struct {
     const char *workdir;
     const Layers *layers;
     const Strings *shared;
+    bool on_image;        /* the server's /usr is not mounted */
+    bool whole;           /* sandbox_capture can be used on / */
+    const Ids *owner;     /* of the home and work layers, and init unless `root`; NULL for 1000 */
+    const Buffer *owners; /* to apply, as in an Image; only with `root` */
 } SandboxSpec;
+
+/* Where the helper's workspace goes when / is the workspace. /dev is mounted over it. */
+#define UNUSED_WORKDIR "/dev/unused"
 
 typedef struct Sandbox Sandbox;
 
@@ -43,6 +50,7 @@ typedef struct {
     const Strings *argv, *variables;
     const char *folder;
     uint32_t flags;                /* RUN_... */
+    uint32_t service;              /* with RUN_SERVICE, its number */
     uint64_t output_max, deadline; /* for each stream; on clock_now's clock */
     const char *input;             /* all of its standard input, unless... */
     size_t input_length;
@@ -59,6 +67,8 @@ typedef struct {
     bool timed_out, stopped;
 } CommandResult;
 
+/* In a sandbox with `root`: who runs commands, and reads and makes files, from now on. */
+void sandbox_act_as(Sandbox *sandbox, const Ids *ids);
 bool sandbox_run(Sandbox *sandbox, const SandboxCommand *command, CommandResult *result,
                  Error *error);
 bool sandbox_end_processes(Sandbox *sandbox, Error *error);
@@ -77,5 +87,19 @@ typedef bool (*DataSink)(void *context, const char *data, size_t length, Error *
 
 bool sandbox_collect(Sandbox *sandbox, uint64_t size_max, DataSink sink, void *context,
                      Error *error);
+/* Passes on all changes to / or the workspace as a full stream, unchecked. */
+bool sandbox_capture(Sandbox *sandbox, bool of_workspace, uint64_t size_max, DataSink sink,
+                     void *context, Error *error);
+/* Adds a tree, unchecked, of the files at or below absolute paths, whose names may be patterns. */
+bool sandbox_gather(Sandbox *sandbox, const Strings *patterns, uint64_t size_max, Buffer *out,
+                    Error *error);
+/* `output` gets the end of the service's. */
+bool sandbox_ask_service(Sandbox *sandbox, ServiceRequest request, ServiceReply *reply,
+                         Buffer *output, Error *error);
+/* Makes a new, empty folder of the present user's, for commands with RUN_PRIVATE. */
+bool sandbox_make_private(Sandbox *sandbox, const char *path, Error *error);
+
+/* Lets sandbox_listen give that port at any time, and more than once. */
+bool sandbox_reserve_port(Sandbox *sandbox, uint16_t port, Error *error);
 /* A listening socket on the sandbox's loopback, or -1. Only before the first command. */
 int sandbox_listen(Sandbox *sandbox, uint16_t port, Error *error);

@@ -1,6 +1,8 @@
 /* Requests to init that are not commands. */
 #include "sandbox/internal.h"
 
+#include <fcntl.h>
+
 /* Waits for init's answer, and passes up to `size_max` bytes of data to the sink on the way. */
 static bool await(Sandbox *sandbox, uint64_t size_max, DataSink sink, void *context, Error *error) {
     Frame frame;
@@ -17,6 +19,7 @@ static bool await(Sandbox *sandbox, uint64_t size_max, DataSink sink, void *cont
         if (frame.kind != FRAME_DATA || !frame.length || frame.length > size_max || !sink)
             return frame_lose(sandbox, "the sandbox's init broke the protocol", error);
         size_max -= frame.length;
+        deadline = clock_now() + PATIENCE;
         if (!sink(context, frame.data, frame.length, error)) {
             sandbox->lost = true;
             return false;
@@ -98,7 +101,62 @@ bool sandbox_collect(Sandbox *sandbox, uint64_t size_max, DataSink sink, void *c
     return await(sandbox, size_max + CHANGES_OLD_MAX + CHANGES_SLACK, sink, context, error);
 }
 
+bool transfer_owners(Sandbox *sandbox, const Buffer *owners, Error *error) {
+    frame_queue(sandbox, FRAME_OWNERS, NULL, 0);
+    return send_data(sandbox, owners->data, owners->length, error) && end_data(sandbox, error);
+}
+
+bool sandbox_capture(Sandbox *sandbox, bool of_workspace, uint64_t size_max, DataSink sink,
+                     void *context, Error *error) {
+    frame_queue(sandbox, FRAME_CAPTURE, &(CaptureRequest){size_max, of_workspace},
+                sizeof(CaptureRequest));
+    return await(sandbox, size_max, sink, context, error);
+}
+
+bool sandbox_gather(Sandbox *sandbox, const Strings *patterns, uint64_t size_max, Buffer *out,
+                    Error *error) {
+    AUTO_BUFFER payload = {0};
+    buffer_add(&payload, &size_max, sizeof size_max);
+    for (size_t i = 0; i < patterns->count; i++)
+        buffer_add(&payload, patterns->items[i], strlen(patterns->items[i]) + 1);
+    frame_queue(sandbox, FRAME_GATHER, payload.data, payload.length);
+    return await(sandbox, size_max + (GATHERED_MAX + 1) * sizeof(Entry), add_to_buffer, out, error);
+}
+
+bool sandbox_ask_service(Sandbox *sandbox, ServiceRequest request, ServiceReply *reply,
+                         Buffer *output, Error *error) {
+    buffer_resize(output, 0);
+    frame_queue(sandbox, FRAME_SERVICE, &request, sizeof request);
+    if (!await(sandbox, sizeof *reply + SERVICE_TAIL, add_to_buffer, output, error))
+        return false;
+    if (output->length < sizeof *reply)
+        return frame_lose(sandbox, "the sandbox's init broke the protocol", error);
+    memcpy(reply, output->data, sizeof *reply);
+    buffer_drop_front(output, sizeof *reply);
+    return true;
+}
+
+bool sandbox_make_private(Sandbox *sandbox, const char *path, Error *error) {
+    queue_with_path(sandbox, FRAME_PRIVATE, NULL, 0, path);
+    return await(sandbox, 0, NULL, NULL, error);
+}
+
+bool sandbox_reserve_port(Sandbox *sandbox, uint16_t port, Error *error) {
+    int fd = sandbox_listen(sandbox, port, error);
+    if (fd >= 0)
+        *APPEND(sandbox->reserved, sandbox->reserved_count) = (struct ReservedPort){port, fd};
+    return fd >= 0;
+}
+
 int sandbox_listen(Sandbox *sandbox, uint16_t port, Error *error) {
+    for (size_t i = 0; i < sandbox->reserved_count; i++) {
+        if (sandbox->reserved[i].port != port)
+            continue;
+        int copy = fcntl(sandbox->reserved[i].fd, F_DUPFD_CLOEXEC, 0);
+        if (copy < 0)
+            error_set_errno(error, "can't listen on port %u", port);
+        return copy;
+    }
     frame_queue(sandbox, FRAME_LISTEN, &port, sizeof port);
     if (!await(sandbox, 0, NULL, NULL, error))
         return -1;
