@@ -81,9 +81,12 @@ test_expect_success 'huge steps that almost match do not hold the hooks up' '
 		      trial:step("tool_call", piece:rep(200000))
 		      trial:step("tool_result", piece:rep(200000))
 		    end
+		    for _, start in ipairs { "env: ", ": ", "sh: 1: ", "git", "No module named " } do
+		      for _, piece in ipairs { "-", "/", " " } do trial:step("tool_result", start .. piece:rep(60000)) end
+		    end
 		  end } } }
 	EOF
-	tb run huge.lua --out huge && is "[\"ungraded\",18]" "$(rows huge ".[0] | [.status, .steps]")"
+	tb run huge.lua --out huge && is "[\"ungraded\",33]" "$(rows huge ".[0] | [.status, .steps]")"
 '
 
 test_expect_success 'a wrong option is refused' '

@@ -4,7 +4,7 @@ local steps = require "trialbox.steps"
 local signs = {
   ": ([%w_.+/-]+): command not found",
   "sh: %d+: ([%w_.+/-]+): not found",
-  "env: [^%w%s]*([%w_.+/-]+)[^%w%s:]*: No such file",
+  "env: (%S+): No such file",
   "No module named '?([%w_.]+)",
   "Cannot find module '([%w@][%w_./-]*)'",
 }
@@ -19,7 +19,7 @@ return function(options)
       if step.kind ~= "tool_result" then return end
       for _, sign in ipairs(signs) do
         for name in steps.text(step):gmatch(sign) do
-          steps.friction_once(trial, "missing tool: " .. steps.excerpt(name))
+          steps.friction_once(trial, "missing tool: " .. steps.excerpt(name:match("[%w_.+/@-]+") or name))
         end
       end
     end,
