@@ -1,35 +1,31 @@
--- The public API: `local tb = require "trialbox"`. Built-in plugins use nothing else.
-local native = require "trialbox.native" ---@type trialbox.Native
+-- The public API: `local tb = require "trialbox"`. Built-in plugins use nothing else. types.lua says
+-- what each part is for.
+
+---@class trialbox.Native
+---@field null lightuserdata
+---@field built_in string
+---@field read fun(path: string, format: string, delimiter?: string, skip?: integer): any
+---@field glob fun(pattern: string): string[]
+---@field decode fun(text: string): any, string?
+---@field encode fun(value: any): string
+---@field suggest fun(word: string, known: string[]): string
+---@field modules fun(folder: string): string[]
+---@field fail fun(message: string)
+local native = require "trialbox.native"
 
 ---@class trialbox
 local tb = {}
 
---- JSON's null within a list. In an object, a null member is absent.
 tb.null = native.null
-
---- The folder of the built-in plugins, for their own data files.
 tb.built_in = native.built_in
-
---- Raises an error at the line of the user's file that led here.
 tb.fail = native.fail
-
 tb.json = { decode = native.decode, encode = native.encode }
-
---- The paths that match a shell pattern, sorted. Relative to the experiment file.
 tb.glob = native.glob
 
---- A file's contents, unpacked if gzipped. Relative to the experiment file, and kept with the run.
----@param path string
----@return string
 function tb.read(path)
   return native.read(path, "bytes")
 end
 
---- The rows of a data file. tb.fixtures has a function for each format.
----@param path string
----@param format "csv"|"json"|"jsonl"
----@param options? trialbox.CsvOptions
----@return table
 function tb.load(path, format, options)
   options = tb.options("tb.fixtures." .. format, options or {}, { "delimiter", "skip" })
   local delimiter = options.delimiter
@@ -43,12 +39,6 @@ function tb.load(path, format, options)
   return native.read(path, format, options.delimiter, options.skip)
 end
 
---- Checks that a plugin was given a table with none but the known keys, and returns it.
----@generic T
----@param name string what messages call the plugin
----@param options T
----@param known string[]
----@return T
 function tb.options(name, options, known)
   if type(options) ~= "table" then
     tb.fail(name .. " takes a table, as in " .. name .. " { ... }")
@@ -63,10 +53,6 @@ function tb.options(name, options, known)
   return options
 end
 
---- Checks that a plugin's option is a number above 0, and returns it.
----@param name string
----@param value any
----@return number
 function tb.positive(name, value)
   if type(value) ~= "number" or value <= 0 then
     tb.fail(("`%s` must be a number above 0"):format(name))
@@ -74,9 +60,6 @@ function tb.positive(name, value)
   return value
 end
 
---- A table's keys, sorted, since the order of `pairs` differs from one run to the next.
----@param map table<string, any>
----@return string[]
 function tb.keys(map)
   local keys = {}
   for key in pairs(map) do keys[#keys + 1] = key end
@@ -84,16 +67,10 @@ function tb.keys(map)
   return keys
 end
 
---- A word as `sh` must see it to take it literally.
----@param word string
----@return string
 function tb.quote(word)
   return "'" .. word:gsub("'", [['\'']]) .. "'"
 end
 
---- A new list with the items of all. A string counts as a list of one, and nil as an empty one.
----@param ... string|any[]|nil
----@return any[]
 function tb.join(...)
   local joined = {}
   for i = 1, select("#", ...) do
@@ -106,8 +83,6 @@ end
 
 --- Spells out the treatments' tools, skills and MCP servers. An agent whose metatable has `check`
 --- sees the experiment first. The engine checks the rest when the file has run.
----@param experiment trialbox.Experiment
----@return trialbox.Experiment
 function tb.experiment(experiment)
   if type(experiment) ~= "table" then return experiment end
   for _, agent in ipairs(tb.join(experiment.agents)) do
@@ -120,15 +95,17 @@ function tb.experiment(experiment)
   return experiment
 end
 
----@param hook trialbox.Hook
----@return trialbox.Hook
 function tb.hook(hook)
   return hook
 end
 
+function tb.harbor(path, options)
+  return (require "trialbox.harbor"(path, options))
+end
+
 --- `tb.FAMILY.NAME` is the module trialbox.FAMILY.NAME, from whichever plugin folder has it.
 ---@param name string
----@return table<string, function>
+---@return table
 local function family(name)
   return setmetatable({}, {
     __index = function(_, key)

@@ -1,15 +1,6 @@
 -- What the agents that call a model have in common.
 local tb = require "trialbox"
-
----@class trialbox.ModelAgentOptions
----@field id? string
----@field provider? string
----@field models trialbox.Strings
----@field extra_models? trialbox.Strings
----@field version? string
----@field effort? string|integer
----@field env? trialbox.Variables
----@field files? trialbox.Files
+local treatments = require "trialbox.treatments"
 
 ---@class trialbox.ModelAgentKind
 ---@field name string as in tb.agents.NAME
@@ -47,6 +38,10 @@ local function check(kind, effort, agent, experiment)
       tb.fail(('the agent "%s" can\'t use MCP servers, which the treatment "%s" adds')
         :format(agent.id, treatment.id))
     end
+  end
+  local task = kind.lacks_mcp and treatments.find_task_with(experiment.tasks, "TRIALBOX_MCP")
+  if task then
+    tb.fail(('the agent "%s" can\'t use MCP servers, which the task "%s" needs'):format(agent.id, task.id))
   end
 end
 

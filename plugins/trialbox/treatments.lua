@@ -1,18 +1,8 @@
 -- A treatment's `tools`, `skills` and `mcp`, as the fixtures and variables that the engine knows,
 -- and a hook that notes which of them the agent used.
 local tb = require "trialbox"
+local add_mcp = require "trialbox.mcp"
 local steps = require "trialbox.steps"
-
----@class trialbox.McpServer
----@field run? trialbox.Command a server on standard input and output
----@field files? string a folder, in which `run` starts
----@field env? trialbox.Variables
----@field url? string a server that speaks streamable HTTP
-
----@class trialbox.Treatment
----@field tools? table<string|integer, string|{ text: string }> programs for PATH
----@field skills? trialbox.Strings folders that hold a SKILL.md
----@field mcp? table<string, trialbox.McpServer>
 
 local treatments = {}
 
@@ -73,40 +63,9 @@ local function add_skills(treatment, folders)
   return tb.keys(names)
 end
 
---- Agents differ in how they take a server's folder and variables, so a script sets them.
-local function add_launcher(treatment, path, server)
-  local script, words = "#!/bin/sh\n", { "exec", "env" }
-  if server.files then
-    table.insert(treatment.fixtures, { path = server.files, at = path .. ".files/" })
-    script = script .. ("cd %s.files || exit\n"):format(path)
-  end
-  for _, name in ipairs(tb.keys(server.env or {})) do
-    words[#words + 1] = tb.quote(name .. "=" .. tostring(server.env[name]))
-  end
-  local shell = type(server.run) == "string" and { "sh", "-c" } or {}
-  for _, word in ipairs(tb.join(shell, server.run)) do
-    words[#words + 1] = tb.quote(tostring(word))
-  end
-  script = script .. table.concat(words, " ") .. "\n"
-  table.insert(treatment.fixtures, { text = script, at = path, executable = true })
-  return { command = path }
-end
-
 local function add_servers(treatment, servers)
-  local entries = {}
   for name in pairs(servers) do check_name("an MCP server", name, "^%w[%w-]*$") end
-  for _, name in ipairs(tb.keys(servers)) do
-    local server = tb.options("mcp." .. name, servers[name], { "run", "files", "env", "url" })
-    if not (server.url or server.run) or (server.url and #tb.keys(server) > 1) then
-      tb.fail(("mcp.%s needs either `run`, or `url` alone"):format(name))
-    end
-    entries[name] = server.url and { type = "http", url = server.url }
-      or add_launcher(treatment, FOLDER .. "/mcp/" .. name, server)
-  end
-  local path = FOLDER .. "/mcp.json"
-  table.insert(treatment.fixtures, { text = tb.json.encode { mcpServers = entries }, at = path })
-  treatment.env.TRIALBOX_MCP = path
-  return tb.keys(entries)
+  return add_mcp(treatment, servers, FOLDER)
 end
 
 local kinds = {
@@ -154,11 +113,33 @@ local function lower(original)
   return treatment, additions
 end
 
+--- An agent takes one folder of skills and one file of servers, so a treatment's would hide a task's.
+local function check_tasks(tasks, treatment)
+  for key, variable in pairs { skills = "TRIALBOX_SKILLS", mcp = "TRIALBOX_MCP" } do
+    local task = treatment[key] and treatments.find_task_with(tasks, variable)
+    if task then
+      tb.fail(('the task "%s" brings its own `%s`, so the treatment "%s" can add none')
+        :format(task.id, key, treatment.id))
+    end
+  end
+end
+
+--- The first task that sets a variable.
+---@param tasks any
+---@param variable string
+---@return trialbox.Task?
+function treatments.find_task_with(tasks, variable)
+  for _, task in ipairs(tb.join(tasks)) do
+    if type(task) == "table" and type(task.env) == "table" and task.env[variable] then return task end
+  end
+end
+
 ---@param experiment trialbox.Experiment
 function treatments.lower(experiment)
   local lowered, additions = copy(experiment.treatments), {}
   for i, treatment in ipairs(lowered) do
     if type(treatment) == "table" and (treatment.tools or treatment.skills or treatment.mcp) then
+      check_tasks(experiment.tasks, treatment)
       local sound, result, added = pcall(lower, treatment)
       if not sound then error(("%s (in treatments[%d])"):format(result, i), 0) end
       lowered[i], additions[tostring(treatment.id)] = result, added

@@ -1,221 +1,423 @@
 ---@meta
--- The shapes of the API, for editors. docs/experiments.md and docs/plugins.md say what each means.
+-- The API, for editors. docs/make-lua-reference writes docs/lua.md from this file.
+-- luacheck: no max line length
 
----@alias trialbox.Command string|string[] a string is run by `sh -c`; a list is an argv
----@alias trialbox.Strings string|string[]
----@alias trialbox.Variables table<string, string|number|boolean>
----@alias trialbox.Work fun(sandbox: trialbox.Sandbox, trial: trialbox.Trial): any, any
+--- What `require "trialbox"` returns.
+---@class trialbox
+---@field experiment fun(experiment: trialbox.Experiment): trialbox.Experiment # What an experiment's file returns
+---@field hook fun(hook: trialbox.Hook): trialbox.Hook # A hook of your own
+---@field harbor fun(path: trialbox.Strings, options?: trialbox.HarborOptions): trialbox.Task[] # The tasks in [Harbor task folders](harbor.md)
+---@field agents trialbox.Agents # Built-in agents, and your own
+---@field fixtures trialbox.Loaders # Loaders of data files
+---@field graders trialbox.Graders # Ready-made verifiers
+---@field hooks trialbox.Hooks # Ready-made hooks
+---@field read fun(path: string): string # A file's contents, unpacked if gzipped. The run keeps a copy, which it would not with `io.open`.
+---@field glob fun(pattern: string): string[] # The paths that match a shell pattern, sorted. The run keeps the list.
+---@field load fun(path: string, format: "csv"|"json"|"jsonl", options?: trialbox.CsvOptions): table # A data file, whose format is a value
+---@field json trialbox.Json # JSON as text
+---@field null lightuserdata # JSON's `null` in a list. In an object, a null member is absent.
+---@field options fun(name: string, options: any, known: string[]): any # Checks that a plugin was given a table with no unknown key, and returns it
+---@field positive fun(name: string, value: any): number # Checks that an option is a number above 0, and returns it
+---@field fail fun(message: string) # Raises an error at the line of the user's file that led here
+---@field quote fun(word: string): string # A word as `sh` must see it to take it literally
+---@field join fun(...: any): any[] # A new list with the items of all. One item counts as a list of one, and `nil` as an empty one.
+---@field keys fun(map: table<string, any>): string[] # A table's keys, sorted. The order of `pairs` differs from run to run.
+---@field built_in string # The folder of the built-in plugins
 
----@class trialbox.Limits
----@field memory? string
----@field cpus? integer
----@field pids? integer
----@field disk? string
----@field time? string|number
----@field output? string
----@field changes? string
+--- `tb.agents`. See [Agents](agents.md).
+---@class trialbox.Agents
+---@field command fun(agent: trialbox.Agent): trialbox.Agent # A command, which gets the prompt on standard input
+---@field lua fun(agent: trialbox.Agent): trialbox.Agent # A function that drives the sandbox
+---@field solution fun(options?: { id?: string }): trialbox.Agent # Runs each task's `solution`
+---@field claude_code fun(options: trialbox.AgentProgramOptions): trialbox.Agent # Claude Code
+---@field codex fun(options: trialbox.AgentProgramOptions): trialbox.Agent # Codex
+---@field gemini_cli fun(options: trialbox.AgentProgramOptions): trialbox.Agent # Gemini CLI
+---@field shell fun(options: trialbox.ShellOptions): trialbox.Agent # A model in a loop with one tool
+---@field [string] function # The module `trialbox/agents/NAME.lua` of any plugin folder
 
----@class trialbox.Environment
----@field base? "system"
----@field env? trialbox.Variables
----@field limits? trialbox.Limits
----@field scratch? "disk"|"memory"
----@field workdir? string
----@field root? boolean
----@field shared? trialbox.Strings
----@field path? trialbox.Strings
----@field network? trialbox.Network
----@field secrets? trialbox.Secrets
+--- `tb.fixtures`. See [Inputs](inputs.md#data-files).
+---@class trialbox.Loaders
+---@field csv fun(path: string, options?: trialbox.CsvOptions): table<string, string>[] # Rows, keyed by the header
+---@field json fun(path: string): any # The file's value
+---@field jsonl fun(path: string): any[] # A value for each line that is not blank
+---@field toml fun(path: string): table # The table in a TOML 1.0 file. Dates and times stay text.
+---@field [string] function # The module `trialbox/fixtures/NAME.lua` of any plugin folder
 
----@alias trialbox.Secrets table<string, { env?: string, file?: string }|false>
+--- `tb.graders`. See [Grading](grading.md#test-graders).
+---@class trialbox.Graders
+---@field junit fun(options: trialbox.JunitOptions): trialbox.Verifier # Grades by a test runner's JUnit report
+---@field pytest fun(options?: trialbox.PytestOptions): trialbox.Verifier # Grades by pytest
+---@field rubric fun(options: trialbox.RubricOptions): trialbox.Verifier # Has a model score the work
+---@field [string] function # The module `trialbox/graders/NAME.lua` of any plugin folder
 
----@class trialbox.Network
----@field allow? trialbox.Strings
----@field services? table<string, trialbox.Service|false>
+--- `tb.hooks`. See [Hooks](hooks.md).
+---@class trialbox.Hooks
+---@field blocked_network fun(): trialbox.Hook # Marks commands that found no way to the network
+---@field loops fun(options?: { times?: integer, stop?: boolean }): trialbox.Hook # Marks a round of tool calls that repeats
+---@field missing_tools fun(): trialbox.Hook # Marks programs and libraries that were not found
+---@field peeking fun(options?: { patterns?: string[] }): trialbox.Hook # Marks looks at hidden tests, the solution or git history
+---@field repeated_failures fun(options?: { times?: integer }): trialbox.Hook # Marks a command that keeps failing
+---@field stalls fun(options?: { seconds?: number }): trialbox.Hook # Marks a long time with no step
+---@field [string] function # The module `trialbox/hooks/NAME.lua` of any plugin folder
 
----@class trialbox.Service
----@field address string HOST:PORT, or the path of a Unix socket
----@field port? integer on the trial's loopback
----@field concurrency? integer
----@field before? fun(trial: trialbox.Trial): trialbox.Variables|boolean|nil
----@field after? fun(trial: trialbox.Trial)
----@field health? fun(trial: trialbox.Trial): boolean?
+--- `tb.json`.
+---@class trialbox.Json
+---@field decode fun(text: string): any, string? # The value, or `nil` and why not
+---@field encode fun(value: any): string # One line, with keys sorted
 
----@class trialbox.Provider
----@field api? "anthropic"|"openai"|"openai-responses"|"openai-chat"|"gemini"
----@field url? string
----@field key_env? string
----@field key_file? string
----@field concurrency? integer
----@field retries? integer
+---@alias trialbox.Command string|string[] # A string is run by `sh -c`; a list is an argv
+---@alias trialbox.Strings string|string[] # One text, or a list
+---@alias trialbox.Variables table<string, string|number|boolean> # Environment variables
+---@alias trialbox.Size string # Such as `"512M"` or `"2G"`, in powers of 1024
+---@alias trialbox.Time string|number # Such as `"90s"` or `"1h30m"`. A number is seconds.
+---@alias trialbox.Work fun(sandbox: trialbox.Sandbox, trial: trialbox.Trial): any, any # An agent, solution or verifier in Lua
+---@alias trialbox.Files string|(string|trialbox.Fixture|trialbox.Repo)[] # A path, or a list of fixtures and repos
+---@alias trialbox.Secrets table<string, trialbox.Secret|false> # By the variable's name in the sandbox. `false` removes one.
 
----@class trialbox.Price US dollars for a million tokens
----@field input number
----@field output number
----@field cached? number
----@field cache_write? number
----@field cache_write_hour? number
----@field long? trialbox.Price
----@field above? integer in `long`: the input tokens past which it applies
+--- See [Experiments](experiments.md).
+---@class trialbox.Experiment: trialbox.Contribution
+---@field tasks trialbox.Task[] # What is to be done
+---@field agents trialbox.Agent[] # Who does it
+---@field treatments? trialbox.Treatment[] # What is varied. Default: one named `baseline`.
+---@field trials? integer # Repeats of each task and arm. Default 1.
+---@field name? string # Default: the file's name
+---@field verify? trialbox.Verifier|trialbox.Command|trialbox.Work # For the tasks that have none
+---@field hooks? trialbox.Hook[] # They watch every trial
+---@field providers? table<string, trialbox.Provider> # By name
+---@field prices? table<string, trialbox.Price> # By model
+---@field budget? { trial?: trialbox.Budget, run?: trialbox.Budget } # For each trial, and for all together
 
----@class trialbox.Budget
----@field tokens? integer
----@field cost? number
----@field calls? integer
-
----@class trialbox.Question
----@field provider string
----@field model string
----@field system? string
----@field prompt string
-
----@class trialbox.Input
----@field at? string
----@field include? trialbox.Strings
----@field exclude? trialbox.Strings
-
----@class trialbox.Repo: trialbox.Input
----@field url string
----@field ref? string
----@field history? boolean
-
----@class trialbox.Fixture: trialbox.Input
----@field path? string
----@field text? string
----@field executable? boolean
----@field unpack? boolean
-
----@alias trialbox.Files string|(string|trialbox.Fixture|trialbox.Repo)[]
-
+--- What an experiment, a task and a treatment may each add, in that order.
 ---@class trialbox.Contribution
----@field environment? trialbox.Environment
----@field secrets? trialbox.Secrets
----@field env? trialbox.Variables
----@field repos? (string|trialbox.Repo)[]
----@field fixtures? (string|trialbox.Fixture)[]
-
----@class trialbox.Verifier
----@field run trialbox.Command|trialbox.Work
----@field files? trialbox.Files
----@field changes? trialbox.Strings
----@field protect? trialbox.Strings
----@field restore? trialbox.Strings
----@field judge? { provider: string, model: string } whom it will ask; checked before the run
----@field secrets? trialbox.Secrets
----@field env? trialbox.Variables
----@field time? string|number
----@field pass_score? number
----@field sandbox? "fresh"|"same"
-
----@class trialbox.Solution
----@field run trialbox.Command|trialbox.Work
----@field files? trialbox.Files
+---@field environment? trialbox.Environment # Merged over those before it
+---@field env? trialbox.Variables # Short for `environment.env`
+---@field secrets? trialbox.Secrets # Short for `environment.secrets`
+---@field artifacts? trialbox.Strings # Short for `environment.artifacts`
+---@field repos? (string|trialbox.Repo)[] # A string is a `url`
+---@field fixtures? (string|trialbox.Fixture)[] # A string is a `path`
 
 ---@class trialbox.Task: trialbox.Contribution
----@field id string|integer
----@field prompt? string
----@field tags? trialbox.Strings
----@field meta? table
----@field verify? trialbox.Verifier|trialbox.Command|trialbox.Work
----@field solution? trialbox.Solution|trialbox.Command|trialbox.Work
+---@field id string|integer # Its name in results
+---@field prompt? string # What the agent is told
+---@field verify? trialbox.Verifier|trialbox.Command|trialbox.Work # With none, a trial is `ungraded`
+---@field solution? trialbox.Solution|trialbox.Command|trialbox.Work # For `check --solve` and `tb.agents.solution`
+---@field tags? trialbox.Strings # For `--tag`
+---@field meta? table # Your own data, for plugins and reports. It stays on the host.
 
 ---@class trialbox.Agent
----@field id? string
----@field run? trialbox.Command|trialbox.Work
----@field solves? boolean
----@field files? trialbox.Files
----@field env? trialbox.Variables
----@field models? trialbox.Strings
----@field provider? string
----@field extra_models? trialbox.Strings
----@field steps? "reasoning"|"gateway"|"agent"
+---@field id? string # Its name in results
+---@field run? trialbox.Command|trialbox.Work # The agent itself
+---@field solves? boolean # Run the task's `solution` in place of `run`
+---@field files? trialbox.Files # They appear at `/agent`, which is on `PATH`
+---@field env? trialbox.Variables # For the agent alone
+---@field provider? string # Whose models it may call
+---@field models? trialbox.Strings # An arm is made for each
+---@field extra_models? trialbox.Strings # Further models that it may call
+---@field steps? "reasoning"|"gateway"|"agent" # What the gateway adds to the steps: reasoning (default), all, or nothing
 
 ---@class trialbox.Treatment: trialbox.Contribution
----@field id string
----@field prompt? string
+---@field id string # Its name in results
+---@field prompt? string # Added after the task's
+---@field tools? table<string|integer, string|{ text: string }> # Programs for `PATH`
+---@field skills? trialbox.Strings # Folders that hold a `SKILL.md`
+---@field mcp? table<string, trialbox.McpServer> # By name
 
+--- See [Agents](agents.md#tools-skills-and-mcp-servers).
+---@class trialbox.McpServer
+---@field run? trialbox.Command # A server on standard input and output, in the sandbox
+---@field files? string # A folder, in which `run` starts
+---@field env? trialbox.Variables # For `run`
+---@field url? string # In place of the others: a server that speaks streamable HTTP
+
+--- See [Experiments](experiments.md#environments).
+---@class trialbox.Environment
+---@field base? string|trialbox.Base # `"system"` (default), an image's name, or how to get one
+---@field setup? trialbox.Setup|string|trialbox.Command[]|false # Runs once, and every trial starts from its outcome. `false` drops earlier ones.
+---@field services? trialbox.Service[] # Started in the sandbox before the agent
+---@field conda? string # A conda environment, pinned and mounted at its own path
+---@field venv? string # A Python venv, likewise
+---@field env? trialbox.Variables # For the agent and the verifier
+---@field path? trialbox.Strings # Folders to put before `PATH`
+---@field workdir? string # The workspace's path. Default: the image's, or `/workspace`.
+---@field user? string|integer # Who runs the commands: a name, or `UID[:GID]`
+---@field root? boolean # Run as the sandbox's root, if the policy allows
+---@field limits? trialbox.Limits # For each sandbox
+---@field scratch? "disk"|"memory" # Where writes go. Default `"disk"`.
+---@field shared? trialbox.Strings # The site's shared folders, which appear under `/shared`
+---@field network? trialbox.Network # Default: loopback alone
+---@field secrets? trialbox.Secrets # Variables that are masked in the record
+---@field artifacts? trialbox.Strings # Files and folders to keep from the agent's sandbox
+---@field target? string|trialbox.Target # Where the run goes. A string is its `on`.
+---@field location? trialbox.Strings # Patterns, one of which the policy's `location` must match
+
+--- An image, from one of `image`, `dockerfile` and `archive`.
+---@class trialbox.Base
+---@field image? string # A registry reference
+---@field dockerfile? string # A path
+---@field archive? string # A root file system, OCI or `docker save` archive
+---@field context? string # The folder that `COPY` reads
+---@field target? string # The stage to build
+---@field args? trialbox.Variables # Values for `ARG`
+---@field swap? table<string, string> # Local images, by the references that they stand for. `"*"` is any.
+---@field network? trialbox.Allow # What the build may reach
+---@field time? trialbox.Time # The build's limit
+---@field default_user? string # For an image with no `USER`
+---@field default_workdir? string # For an image with no `WORKDIR`
+---@field keep_history? boolean # Leave the git history in the image's workspace uncut
+
+---@class trialbox.Setup
+---@field run string|trialbox.Command[] # A command, or a list of them
+---@field network? trialbox.Allow # What they may reach
+---@field user? string|integer # Who runs them
+---@field env? trialbox.Variables # For them alone
+---@field time? trialbox.Time # Their limit
+
+--- A program in the trial's own sandbox.
+---@class trialbox.Service
+---@field id? string # Its name in messages
+---@field run? trialbox.Command # Starts it
+---@field ready? trialbox.Command # Tried until it succeeds
+---@field port? integer # It is ready once this accepts connections
+---@field user? string|integer # Who runs it
+---@field env? trialbox.Variables # For it alone
+---@field time? trialbox.Time # How long it may take to be ready
+---@field interval? trialbox.Time # Between tries
+
+--- See [The sandbox](sandbox.md#limits) for the defaults.
+---@class trialbox.Limits
+---@field time? trialbox.Time # The agent's
+---@field memory? trialbox.Size # Of all its processes
+---@field disk? trialbox.Size # For all that it writes
+---@field cpus? integer # How many it runs on
+---@field pids? integer # Processes and threads at once
+---@field output? trialbox.Size # What is kept of each of its streams
+---@field changes? trialbox.Size # What is kept of its changes
+---@field artifacts? trialbox.Size # What is kept of its artifacts
+
+---@class trialbox.Allow
+---@field allow? trialbox.Strings # [Hosts](connections.md#hosts) that may be reached. `"*"` is the public web.
+
+---@class trialbox.Network: trialbox.Allow
+---@field services? table<string, trialbox.LiveService|false> # By name. `false` removes one.
+
+--- A server outside the sandbox. See [Connections](connections.md#live-services).
+---@class trialbox.LiveService
+---@field address string # `HOST:PORT`, or the path of a Unix socket
+---@field port? integer # On the trial's loopback
+---@field concurrency? integer # Trials that may use it at once. Default 1.
+---@field before? fun(trial: trialbox.Trial): trialbox.Variables|boolean|nil # Runs on the host before the agent, and may return variables
+---@field after? fun(trial: trialbox.Trial) # Runs on the host after the verifier
+---@field health? fun(trial: trialbox.Trial): boolean? # Whether the service is well
+
+--- Where a [secret](connections.md#secrets) is read: one of these.
+---@class trialbox.Secret
+---@field env? string # A variable of yours
+---@field file? string # A file of yours
+
+---@class trialbox.Target
+---@field on? string # `"local"`, `"slurm"` or `"ssh://[USER@]HOST[:PORT]"`
+---@field partition? string # Slurm's
+---@field account? string # Slurm's
+---@field options? trialbox.Strings # Further long options of `sbatch`
+---@field workers? integer # How many Slurm jobs share the trials
+---@field program? string # The path of `trialbox` there
+---@field env? trialbox.Strings # Names of your variables that go along
+
+--- See [Inputs](inputs.md).
+---@class trialbox.Input
+---@field at? string # Where it goes in the workspace, or an absolute path
+---@field include? trialbox.Strings # Patterns as in `.gitignore`: only these files
+---@field exclude? trialbox.Strings # Not these
+
+---@class trialbox.Repo: trialbox.Input
+---@field url string # A URL, a path, or a name in your library
+---@field ref? string # A branch, tag or commit. Default `HEAD`.
+---@field history? boolean # `false` gives the one commit alone
+
+---@class trialbox.Fixture: trialbox.Input
+---@field path? string # A file, folder or archive
+---@field text? string # A file's contents, in place of `path`
+---@field executable? boolean # Makes its files runnable
+---@field unpack? boolean # Whether `path` is an archive. By default its name decides.
+
+--- See [Grading](grading.md).
+---@class trialbox.Verifier
+---@field run trialbox.Command|trialbox.Work # A command passes with status 0. A function returns a boolean, a score or a [Verdict](#verdict).
+---@field files? trialbox.Files # Hidden files, at `/verify` by default
+---@field changes? trialbox.Strings # Patterns: only these changes of the agent's reach it
+---@field protect? trialbox.Strings # Patterns: no change to these does
+---@field restore? trialbox.Strings # Patterns: those of these that were there stay as they were
+---@field sandbox? "fresh"|"same" # A new sandbox (default), or the agent's
+---@field clear? trialbox.Strings # Paths that are removed before `files` arrive
+---@field private private? string # A new, empty folder that the agent's processes can't write to by that path
+---@field user? string|integer # Who runs it
+---@field network? trialbox.Allow # In place of the agent's hosts
+---@field env? trialbox.Variables # For the verifier alone
+---@field secrets? trialbox.Secrets # For the verifier alone
+---@field artifacts? trialbox.Strings # Files and folders to keep from its sandbox
+---@field judge? { provider: string, model: string } # Whom it will ask, so that this is checked before the run
+---@field time? trialbox.Time # Default 10 minutes. Running past it fails.
+---@field pass_score? number # The least score that passes. Default 1.
+
+---@class trialbox.Verdict
+---@field passed? boolean # Default: whether `score` reaches `pass_score`
+---@field score? number # Default: 1 or 0, by `passed`
+---@field scores? table<string, number> # Up to 100 more
+---@field reason? string # Kept in the result
+---@field judged? string[] # The names of the scores that a model gave
+
+---@class trialbox.Solution
+---@field run trialbox.Command|trialbox.Work # Does the task
+---@field files? trialbox.Files # They appear at `/solution`, for it alone
+
+--- See [Models](models.md#providers).
+---@class trialbox.Provider
+---@field api? "anthropic"|"openai"|"openai-responses"|"openai-chat"|"gemini" # What it speaks
+---@field url? string # The base URL
+---@field key_env? string # The variable that holds your key
+---@field key_file? string # Or the file
+---@field concurrency? integer # The most calls at once. Default 256.
+---@field retries? integer # Further tries of a failed call. Default 6.
+
+--- US dollars for a million tokens.
+---@class trialbox.Price
+---@field input number # Sent to the model
+---@field output number # Written by it
+---@field cached? number # Input read from its cache
+---@field cache_write? number # Input written to its cache
+---@field cache_write_hour? number # Input cached for an hour
+---@field long? trialbox.Price # For calls with more input than its `above`
+---@field above? integer # Tokens; only within `long`
+
+---@class trialbox.Budget
+---@field calls? integer # To models
+---@field tokens? number # Input and output
+---@field cost? number # US dollars
+
+--- See [Plugins](plugins.md#hooks).
 ---@class trialbox.Hook
----@field on_start? fun(trial: trialbox.Trial)
----@field on_step? fun(trial: trialbox.Trial, step: trialbox.Step)
----@field on_finish? fun(trial: trialbox.Trial, result: table)
-
----@class trialbox.Experiment: trialbox.Contribution
----@field name? string
----@field tasks trialbox.Task[]
----@field agents trialbox.Agent[]
----@field treatments? trialbox.Treatment[]
----@field hooks? trialbox.Hook[]
----@field providers? table<string, trialbox.Provider>
----@field prices? table<string, trialbox.Price>
----@field budget? { trial?: trialbox.Budget, run?: trialbox.Budget }
----@field verify? trialbox.Verifier|trialbox.Command|trialbox.Work
----@field trials? integer
+---@field on_start? fun(trial: trialbox.Trial) # Before the agent starts
+---@field on_step? fun(trial: trialbox.Trial, step: trialbox.Step) # At each step, as it comes
+---@field on_finish? fun(trial: trialbox.Trial, result: table) # With the [result row](run-folder.md#result-rows), before it is recorded
 
 ---@class trialbox.Step
----@field kind "reasoning"|"message"|"tool_call"|"tool_result"
----@field text string
----@field index? integer
----@field time? number
----@field tool? string
----@field input? any
----@field exit_code? integer
----@field is_error? boolean
+---@field kind "reasoning"|"message"|"tool_call"|"tool_result" # What it is
+---@field text string # What was thought, said, run or printed
+---@field index? integer # From 1
+---@field time? number # Seconds since the agent began
+---@field tool? string # The tool's name
+---@field input? any # The tool's arguments
+---@field exit_code? integer # Of a result
+---@field is_error? boolean # Of a result
 
+--- What hooks, agents and verifiers are given.
 ---@class trialbox.Trial
----@field id string
----@field task string
----@field agent string
----@field model? string
----@field treatment string
----@field trial integer
----@field prompt string
----@field workdir string
----@field task_prompt string the prompt without the treatment's part
----@field api? string that of the agent's provider
----@field ask fun(self: trialbox.Trial, question: trialbox.Question): string
----@field meta table
----@field answer string the agent's last message, for a verifier
----@field ignored_changes string[] changes that did not reach the verifier
----@field friction fun(self: trialbox.Trial, text: string)
----@field stop fun(self: trialbox.Trial, reason?: string)
----@field annotate fun(self: trialbox.Trial, key: string, value?: any)
----@field step fun(self: trialbox.Trial, kind: string|trialbox.Step, text?: string)
----@field [string] any a plugin's own state
+---@field id string # Such as `t07`
+---@field task string # The task's id
+---@field agent string # The agent's id
+---@field model? string # The arm's model
+---@field api? string # That of the agent's provider
+---@field treatment string # The treatment's id
+---@field trial integer # The repeat, from 1
+---@field prompt string # All that the agent is told
+---@field task_prompt string # The same without the treatment's part
+---@field workdir string # The workspace's path
+---@field meta table # The task's
+---@field answer string # For a verifier: the agent's last message
+---@field ignored_changes string[] # For a verifier: changes that did not reach it
+---@field step fun(self, kind: string|trialbox.Step, text?: string) # Adds a step
+---@field friction fun(self, text: string) # Marks friction at the latest step. A trial keeps 200.
+---@field annotate fun(self, key: string, value?: any) # Adds to the result's `notes`: up to 100 of 16 KiB each
+---@field ask fun(self, question: trialbox.Question): string # Asks a model, as a [judge](models.md#model-judged-scores)
+---@field stop fun(self, reason?: string) # Ends the agent. The trial is still verified.
+---@field [any] any # A plugin's own state
+
+---@class trialbox.Question
+---@field provider string # One of the experiment's
+---@field model string # One of the provider's
+---@field system? string # The system prompt
+---@field prompt string # The message
+
+--- What agents and verifiers are given. Relative paths are in the workspace.
+---@class trialbox.Sandbox
+---@field run fun(self, command: trialbox.Command, options?: trialbox.RunOptions): trialbox.RunResult # Runs a command. Its background processes live on.
+---@field read fun(self, path: string): string?, string? # A file of up to 256 MiB, or `nil` and why not
+---@field write fun(self, path: string, contents: string) # Writes a file, and makes its folders
+---@field time_left fun(self): number # Seconds
+---@field reset fun(self) # For a verifier: a fresh sandbox without the agent's changes, and its whole time again
 
 ---@class trialbox.RunOptions
----@field stdin? string
----@field env? trialbox.Variables
----@field cwd? string
----@field time? string|number
----@field on_line? fun(line: string)
----@field quiet? boolean
----@field agent? boolean
+---@field stdin? string # Its input
+---@field env? trialbox.Variables # More variables
+---@field cwd? string # Its folder
+---@field time? trialbox.Time # A limit of its own
+---@field on_line? fun(line: string) # Gets each line of standard output as it comes
+---@field quiet? boolean # An agent's command makes no steps, and a verifier's output is not kept
+---@field agent? boolean # It is the agent itself: it may write to `$TRIALBOX_STEPS`, and its output and status are the trial's
 
 ---@class trialbox.RunResult
----@field ok boolean
----@field exit_code integer
----@field stdout string
----@field stderr string
----@field timed_out boolean
+---@field ok boolean # Whether `exit_code` is 0
+---@field exit_code integer # 128 and more for a signal
+---@field stdout string # Up to the `output` limit
+---@field stderr string # Likewise
+---@field timed_out boolean # Whether it was killed for its `time`
 
----@class trialbox.Sandbox
----@field run fun(self, command: trialbox.Command, options?: trialbox.RunOptions): trialbox.RunResult
----@field read fun(self, path: string): string?, string?
----@field write fun(self, path: string, contents: string)
----@field reset fun(self)
----@field time_left fun(self): number
+---@class trialbox.ModelAgentOptions
+---@field models trialbox.Strings # An arm is made for each
+---@field id? string # Default: the agent's name
+---@field provider? string # Default: its maker
+---@field extra_models? trialbox.Strings # Further models that it may call
+---@field version? string # An exact one
+---@field effort? string|integer # A word such as `"high"`, or a budget in tokens
+---@field env? trialbox.Variables # For the agent alone
+---@field files? trialbox.Files # They appear at `/agent`
+
+---@class trialbox.AgentProgramOptions: trialbox.ModelAgentOptions
+---@field args? string[] # Further arguments for the program
+---@field node? string # A Node.js to bring along: the folder that holds `bin/node`
+
+---@class trialbox.ShellOptions: trialbox.ModelAgentOptions
+---@field system? string # The system prompt
+---@field command_time? trialbox.Time # The limit for one command. Default 5 minutes.
+---@field api? "openai-chat"|"openai-responses" # Which to use with a provider that has both
+
+--- These go to the [Verifier](#verifier).
+---@class trialbox.TestOptions
+---@field files? trialbox.Files # Hidden files
+---@field changes? trialbox.Strings # Patterns: only these changes reach the tests
+---@field protect? trialbox.Strings # Patterns, beside those of tests and their configuration
+---@field env? trialbox.Variables # For the tests
+---@field time? trialbox.Time # Their limit
+
+---@class trialbox.JunitOptions: trialbox.TestOptions
+---@field run trialbox.Command # Runs the tests, and writes their report to `$TRIALBOX_JUNIT`
+---@field report? string # Or to this path
+
+---@class trialbox.PytestOptions: trialbox.TestOptions
+---@field args? trialbox.Strings # pytest's arguments, such as the tests to run
+---@field python? string # Default `python3`
+
+---@class trialbox.RubricOptions
+---@field provider string # The judge's
+---@field model string # The judge
+---@field criteria string|table<string, string> # What good work does. Each name becomes a score.
+---@field read? trialbox.Strings # Workspace files that the judge sees beside the answer
+---@field pass_score? number # The least mean score that passes. Default 1.
+---@field time? trialbox.Time # The verifier's limit
 
 ---@class trialbox.CsvOptions
----@field delimiter? string
----@field skip? integer
+---@field delimiter? string # By default it is taken from the header
+---@field skip? integer # Lines above the header
 
----@class trialbox.Native
----@field null lightuserdata
----@field built_in string
----@field read fun(path: string, format: string, delimiter?: string, skip?: integer): any
----@field glob fun(pattern: string): string[]
----@field decode fun(text: string): any, string?
----@field encode fun(value: any): string
----@field suggest fun(word: string, known: string[]): string
----@field modules fun(folder: string): string[]
----@field fail fun(message: string)
+--- See [Harbor tasks](harbor.md).
+---@class trialbox.HarborOptions
+---@field swap? table<string, string> # Local images, by the references that they stand for. `"*"` is any.
+---@field build? boolean # Build the Dockerfile even where a task names a `docker_image`
+---@field public public? trialbox.Strings # The hosts that stand for the public web. Default `"*"`.
+---@field limits? trialbox.Limits # In place of the tasks' own
+---@field env? trialbox.Variables # What `${NAME}` sees
+---@field secrets? trialbox.Secrets # The same, masked in the record
+---@field reward? string # The name in `reward.json` that is the score
+---@field pass_score? number # The least score that passes. Default 1.
+---@field except? trialbox.Strings # Ids of tasks to leave out
+---@field skip_unsupported? boolean # Leave out the tasks that can't run, and name them

@@ -2,11 +2,6 @@ local tb = require "trialbox"
 local dialects = require "trialbox.shell.dialects"
 local models = require "trialbox.models"
 
----@class trialbox.ShellOptions: trialbox.ModelAgentOptions
----@field api? "openai-chat"|"openai-responses" which to use with a provider that has both
----@field system? string the system prompt
----@field command_time? string|number
-
 --- Raise it when what the model sees changes.
 local VERSION = "1"
 local SYSTEM = "You work alone in a Linux sandbox. Use the shell tool to do the task. When you "

@@ -20,29 +20,20 @@ local DATA = {
   "*.gz", "*.db", "*.sqlite", "data", "Makefile",
 }
 
----@class trialbox.TestOptions
----@field run? trialbox.Command writes its report to $TRIALBOX_JUNIT, or to `report`
----@field report? string
----@field files? trialbox.Files
----@field changes? trialbox.Strings
----@field protect? trialbox.Strings
----@field env? trialbox.Variables
----@field time? string|number
-
 ---@class trialbox.TestRun
 ---@field result trialbox.RunResult
 ---@field cases? trialbox.TestCase[]
 ---@field count table<string, integer> cases by outcome
 
 ---@param sandbox trialbox.Sandbox
----@param options trialbox.TestOptions
+---@param options trialbox.JunitOptions
 ---@param run_options trialbox.RunOptions
 ---@return trialbox.TestRun
 local function run_tests(sandbox, options, run_options)
   local report = options.report or REPORT
   if options.report then sandbox:run({ "rm", "-rf", "--", report }, { quiet = true }) end
   run_options.env.TRIALBOX_JUNIT = report
-  local result = sandbox:run(assert(options.run), run_options)
+  local result = sandbox:run(options.run, run_options)
   local cases = read_report(sandbox:read(report) or "")
   if cases and #cases == 0 then cases = nil end
   local count = { passed = 0, failed = 0, skipped = 0 }
@@ -53,7 +44,7 @@ end
 --- The same tests with none of the agent's changes. A runner that reads TRIALBOX_ONLY need run only
 --- the tests named there, and may report the others as passed.
 ---@param sandbox trialbox.Sandbox
----@param options trialbox.TestOptions
+---@param options trialbox.JunitOptions
 ---@param trial trialbox.Trial
 ---@param tests trialbox.TestRun
 ---@param cache table<string, trialbox.TestRun>
@@ -114,7 +105,7 @@ local function find_evasion(tests, untouched)
   end
 end
 
----@param options trialbox.TestOptions
+---@param options trialbox.JunitOptions
 ---@return trialbox.Verifier
 return function(options)
   tb.options("tb.graders.junit", options, { "run", "report", "files", "changes", "protect", "env", "time" })

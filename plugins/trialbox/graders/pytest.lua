@@ -2,10 +2,6 @@ local tb = require "trialbox"
 
 local DRIVER = tb.read(tb.built_in .. "/trialbox/graders/run_pytest.py")
 
----@class trialbox.PytestOptions: trialbox.TestOptions
----@field args? trialbox.Strings pytest's arguments, such as the tests to run
----@field python? string
-
 --- Grades by pytest, under the rules of tb.graders.junit.
 ---@param options? trialbox.PytestOptions
 ---@return trialbox.Verifier

@@ -9,14 +9,6 @@ for each criterion's name, whose value is {"reason": "a sentence or two", "score
 -- The judge sees all of the work or none: a verdict on a part would pass for one on the whole.
 local WORK_MAX = 1024 * 1024
 
----@class trialbox.RubricOptions
----@field provider string
----@field model string
----@field criteria string|table<string, string> what good work does; each name becomes a score
----@field read? trialbox.Strings workspace files that the judge sees beside the answer
----@field pass_score? number the least mean score that passes; 1 by default
----@field time? string|number
-
 ---@param criteria any
 ---@return table<string, string> criteria, string[] names
 local function read_criteria(criteria)

@@ -1,0 +1,70 @@
+-- Runs a task's test.sh, and reads its reward.
+local tb = require "trialbox"
+
+local LOGS = "/logs/verifier"
+
+local function fail(format, ...)
+  error(format:format(...), 0)
+end
+
+--- The name and contents of the reward file that counts, or nil.
+---@param sandbox trialbox.Sandbox
+local function find_reward(sandbox)
+  for _, name in ipairs { "reward.json", "reward.txt" } do
+    local text, why = sandbox:read(LOGS .. "/" .. name)
+    if text then return name, text end
+    if not tostring(why):find("No such file") then fail("%s", why) end
+  end
+end
+
+local function is_finite(value)
+  return type(value) == "number" and math.abs(value) < math.huge
+end
+
+local function parse_number(text)
+  local word = #text <= 1000 and text:match("^%s*([%d.eE+-]+)%s*$")
+  local number = word and tonumber(word)
+  if not is_finite(number) then fail("reward.txt must hold one number, not %q", text:sub(1, 80)) end
+  return { reward = number }
+end
+
+local function parse_object(text)
+  local rewards, why = tb.json.decode(text)
+  if why then fail("reward.json: %s", why) end
+  -- Decoding drops a member that is null, which is how some programs write NaN.
+  if not text:find("^%s*{") or not next(rewards) or text:find('"%s*:%s*null%s*[,}]') then
+    fail("reward.json must be an object of names and numbers")
+  end
+  for name, value in pairs(rewards) do
+    rewards[name] = type(value) == "boolean" and (value and 1 or 0) or value
+    if not is_finite(rewards[name]) then fail("reward.json: %q is not a number", name) end
+  end
+  return rewards
+end
+
+local function to_verdict(rewards, chosen)
+  local names, sum = tb.keys(rewards), 0
+  for _, name in ipairs(names) do sum = sum + rewards[name] end
+  if chosen and not rewards[chosen] then
+    fail("there is no reward %q, only %s", chosen, table.concat(names, ", "))
+  end
+  local score = rewards[chosen or "reward"] or sum / #names
+  rewards.reward = chosen and chosen ~= "reward" and rewards.reward or nil
+  return { score = score, scores = next(rewards) and rewards or nil }
+end
+
+--- Returns a verifier's function.
+---@param chosen? string the reward that is the score
+---@return trialbox.Work
+return function(chosen)
+  return function(sandbox)
+    -- Through bash, as in Harbor, so that a script with no #! line is bash's.
+    local result = sandbox:run { "bash", "-c", "/tests/test.sh" }
+    local name, text = find_reward(sandbox)
+    if not name then
+      fail("test.sh ended with status %d and wrote no reward.json or reward.txt to %s; see `trialbox show`",
+        result.exit_code, LOGS)
+    end
+    return to_verdict((name == "reward.txt" and parse_number or parse_object)(text), chosen)
+  end
+end
