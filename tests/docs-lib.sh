@@ -18,3 +18,30 @@ example() {
 			exit 1
 		}' "$TESTS/../$1"
 }
+
+# follow [NAME=VALUE...] runs the commands on standard input, and stops at one that fails.
+follow() {
+	local commands
+	commands=$(cat) && [ -n "$commands" ] && as "$ADA" "$@" timeout 300 bash -e -o pipefail -c "$commands"
+}
+
+# outcomes RUN KEY prints, for each value of a key of the rows, how many of its trials passed.
+outcomes() {
+	rows "$1" "group_by(.$2) | map(\"\\(.[0].$2):\\(map(select(.status == \"passed\")) | length)/\\(length)\") | join(\" \")"
+}
+
+# try_part NAME KEYS [NAME=VALUE...] runs an experiment into NAME.run. It has the KEYS, and those that
+# the Lua on standard input assigns.
+try_part() {
+	local name=$1 keys=$2 part
+	shift 2
+	part=$(cat) && [ -n "$part" ] && cat >"$name.lua" <<-END &&
+		local tb = require "trialbox"
+		local experiment = { $keys }
+		do local _ENV = setmetatable({}, { __index = _G, __newindex = experiment })
+		${part%,}
+		end
+		return tb.experiment(experiment)
+	END
+		as "$ADA" "$@" timeout 300 trialbox run "$name.lua" --out "$name.run"
+}

@@ -1,6 +1,7 @@
 #!/bin/bash
 test_description='the examples that trialbox init writes'
-. "$(dirname "$0")/lib.sh"
+. "$(dirname "$0")/provider/lib.sh"
+. "$TESTS/docs-lib.sh"
 
 test_expect_success 'the starter runs from any folder, and its agents differ' '
 	tb init && tb check experiment.lua --solve >out && has out "1 of 1 tasks are proved" &&
@@ -18,6 +19,26 @@ test_expect_success 'the shop gives 36 trials with mixed outcomes, and its tasks
 	tb run shop/experiment.lua --out shop/run >out && cat out &&
 	is "36 [\"failed\",\"passed\"]" "$(rows shop/run "length, (map(.status) | unique)" | xargs -d "\n")" &&
 	is true "$(rows shop/run "all(.steps > 3) and any(.friction == [\"gave up\"])")"
+'
+
+test_expect_success 'a benchmark from a JSON Lines file' '
+	example docs/examples.md "example jsonl" | follow >out && has out "3 of 3 tasks are proved" &&
+	is "one-trick:1/3 solution:3/3" "$(outcomes jsonl/run agent)" && is leap-year:1/2 "$(outcomes jsonl/dates task)"
+'
+
+test_expect_success 'docs and an MCP server for an SDK, against a local service' '
+	example docs/examples.md "example sdk" | sed "s/^python3/setpriv --pdeathsig KILL &/" | follow &&
+	is "baseline:0/4 docs:4/4 mcp:4/4" "$(outcomes sdk/run treatment)" &&
+	is "[\"mcp\"]" "$(rows sdk/run "map(select(.notes.used_mcp_manual).treatment) | unique")" &&
+	is "the account holds [{\"city\":\"Lima\",\"grams\":12}]" \
+		"$(rows sdk/run "map(select(.task == \"heavy\" and .status == \"failed\"))[0].reason")"
+'
+
+test_expect_success 'a shared data set' '
+	install -d -o $ADA /media/datasets &&
+	write_policy ".shared.datasets = \"/media/datasets\" | .rules[0].shared = [\"datasets\"]" &&
+	example docs/examples.md "example dataset" | sed "s|/srv/lab|/media|; s/12000000/24000/" | follow >out &&
+	is "reads-all:3/3 samples:1/3" "$(outcomes dataset/run agent)" && has out "it said 35, and the answer is 90"
 '
 
 finish
