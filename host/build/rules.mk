@@ -19,7 +19,11 @@ PROGRAM_FOLDERS := build init unpack gateway
 LIBRARY_SOURCES := $(addprefix helper/,policy.c request.c strict.c units.c) \
 	$(filter-out $(PROGRAM_FOLDERS:%=host/%/%) host/cli/%,$(wildcard host/*/*.c))
 LIBRARY := $(BUILD)/libtrialbox.a
-HOST_LIBS := -llua5.4 -levent_core -lcjson -lsodium -lcsv -lz -lm
+# Each shared object adds a tenth of a millisecond to every command, so where the system has these
+# as archives they are linked in. STATIC= links them as shared objects.
+STATIC ?= lua5.4 event_core sodium csv z
+library = $(or $(if $(filter $(1),$(STATIC)),$(wildcard $(filter /%,$(shell $(CC) -print-file-name=lib$(1).a)))),-l$(1))
+HOST_LIBS := $(foreach name,lua5.4 event_core cjson sodium csv z m,$(call library,$(name)))
 TEMPLATES := $(addprefix $(BUILD)/scratch/,$(shell seq 24 40))
 
 all: $(addprefix $(BUILD)/,trialbox trialbox-helper trialbox-init) $(TEMPLATES)

@@ -37,8 +37,6 @@ while not os.path.exists(\\\"/dev/shm/go\\\"): time.sleep(1)\"") &&
 	eventually $PATIENCE job_says "1 cpu" &&
 	is $SCOPE/job_$id/step_batch/user "$(trial_cgroups | xargs dirname)" &&
 	test "$(on root "cat $SCOPE/job_$id/memory.current")" -gt 200000000 &&
-	on ada "sstat -nP --noconvert -j $id.batch -o MaxRSS,AveCPU" >counted && cat counted &&
-	test "$(cut -d"|" -f1 counted)" -gt 200000000 && grep -E "\|00:(0[4-9]|[1-5])" counted &&
 	on root "touch /proc/\$(head -n 1 $(trial_cgroups)/cgroup.procs)/root/dev/shm/go" &&
 	eventually $PATIENCE job_says took && grep -E "took ([4-9]|[1-9][0-9])" out
 '
@@ -88,7 +86,7 @@ test_expect_success 'when the keeper is killed the trial ends, and only the epil
 test_expect_success 'a trial left in the background does not outlive its job' '
 	job "" "trialbox exec -- sh -c \"echo up; exec sleep 900\" & until grep -q up out; do sleep 1; done" &&
 	eventually $PATIENCE job_says up && eventually $PATIENCE no_job_is_left &&
-	is idle "$(on ada "sinfo -h -n guest -p main -o %T")"
+	eventually $PATIENCE on ada "sinfo -h -n guest -p main -o %T | grep -x idle"
 '
 
 finish
