@@ -14,7 +14,7 @@
 	STORE=/media/store-${FIRST_ID:-} # a name that tells this site's loop devices from others
 	WORK=/media/work
 	ADA=61001 BOB=61002 EVE=61003 # the policy admits the first two
-	BLOCKS=64
+	BLOCKS=${BLOCKS:-64} # a benchmark may ask for more
 }
 
 site_cgroups() {
@@ -25,12 +25,13 @@ site_cgroups() {
 if [ -z "${TRIALBOX_SITE:-}" ]; then
 	: "${TRIALBOX_STAGE:?run the tests with: make test T=$0}"
 	# A lane is a range of ids. Cgroups are named after ids, so no two scripts may share one.
-	for lane in $(seq 0 199); do
+	[ "$BLOCKS" = 64 ] && lanes=$(seq 0 199) || lanes=200
+	for lane in $lanes; do
 		exec 9>"/run/lock/trialbox-test.$lane"
 		flock -n 9 && break
 	done
 	TRIALBOX_SITE=$(mktemp -d /var/lib/trialbox-test.XXXXXX)
-	export TRIALBOX_SITE FIRST_ID=$((0x20000000 + lane * BLOCKS * 65536))
+	export TRIALBOX_SITE FIRST_ID=$((0x20000000 + lane * 64 * 65536))
 	trap 'rm -rf "$TRIALBOX_SITE"' EXIT
 	site_cgroups | xargs -r rmdir # of a script that was killed in this lane
 	scope=()

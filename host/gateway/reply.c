@@ -68,9 +68,12 @@ static void read_event(Call *call, size_t end) {
         read_message(call, data.data, data.length, call->dialect->read_event);
 }
 
-/* A stream's first event only announces it. While that is held back, the call can be made again. */
+/* A first event with no text only announces a stream. While it is held back, the call can be made
+ * again. */
 static void forward(Call *call) {
-    bool starts = !call->responded && (call->events > 1 || call->reply.finished);
+    const Parts *parts = &call->reply.parts;
+    bool starts = !call->responded && (call->events > 1 || call->reply.finished ||
+                                       (parts->count && parts->items->text.length));
     if (starts ? *call->fault.text : !call->responded)
         return;
     call->responded = true;

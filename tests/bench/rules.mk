@@ -1,7 +1,11 @@
 # `make bench` times trialbox beside its peers, in a site like those of the tests.
+# `make bench ONLY=trials SECTIONS=start` runs some scripts of this folder, or parts of one.
 .PHONY: bench
 
+ONLY ?= $(filter-out %.mk %.sh %.py %.lua %.c,$(notdir $(wildcard tests/bench/*)))
+
 bench:
-	@host/build/need build bubblewrap hyperfine jq runc sharness
+	@host/build/need build bubblewrap hyperfine runc time $$(sed 's/#.*//' tests/packages/*)
 	@$(MAKE) -s -j$(JOBS) test-stage BUILD=$(TEST_BUILD) $(TEST_PATHS)
-	@$(SUDO) env TRIALBOX_STAGE=$(abspath $(TEST_BUILD))/stage tests/bench/trials $(ONLY)
+	@for name in $(ONLY); do echo "== $$name"; $(SUDO) env SECTIONS='$(SECTIONS)' \
+		TRIALBOX_STAGE=$(abspath $(TEST_BUILD))/stage tests/bench/$$name || exit; done
