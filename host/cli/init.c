@@ -67,7 +67,9 @@ static const Command init = {
     .summary = "Write a starter experiment, which needs no key or network",
     .group = GROUP_RUN,
     .operands_max = 1,
-    .options = (const Option[]){{"example", "NAME", "starter (default) or shop", 0}, {0}},
+    .options =
+        (const Option[]){
+            {"example", "NAME", "starter (default), shop, jsonl, commits, sdk or dataset", 0}, {0}},
     .run = run_init,
 };
 

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #define DIGEST_SHOWN 16
+#define INPUTS_SHOWN 40
 
 static bool is_digest(const char *text) {
     return strlen(text) >= 40 && !text[strspn(text, "0123456789abcdef")];
@@ -33,8 +34,11 @@ void section_add_settings(cJSON *document, const cJSON *run) {
     AUTO_JSON *rows = cJSON_CreateArray();
     for (size_t i = 0; i < LENGTH(keys); i++)
         set_setting(json_append_object(rows), "value", keys[i], json_get(run, keys[i]));
+    size_t inputs = 0;
     for (size_t i = 0; i < LENGTH(groups); i++) {
         JSON_EACH (value, json_get(run, groups[i][0])) {
+            if (value->string && strchr(value->string, ':') && ++inputs > INPUTS_SHOWN)
+                continue;
             AUTO_FREE char *name =
                 format_text("%s%s", groups[i][1], value->string ? value->string : "");
             bool denied = i == 0 && cJSON_IsString(value);
@@ -44,6 +48,12 @@ void section_add_settings(cJSON *document, const cJSON *run) {
             if (denied)
                 json_set_text(row, "value", reason);
         }
+    }
+    if (inputs > INPUTS_SHOWN) {
+        AUTO_FREE char *more = format_text("%zu; see run.json", inputs - INPUTS_SHOWN);
+        cJSON *row = json_append_object(rows);
+        json_set_text(row, "name", "more pins");
+        json_set_text(row, "value", more);
     }
     section_set_table(section_add(document, "pins", "Pins, limits and location"), columns, rows);
 }

@@ -6,6 +6,7 @@
 # shellcheck disable=SC2034 # for the scripts
 {
 	HERE=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+	TESTS=$HERE/..
 	POLICY=/etc/trialbox/policy.json
 	TREE=/sys/fs/cgroup/system.slice/trialbox.service
 	PATIENCE=120 # seconds; emulation on a busy machine is slow

@@ -27,4 +27,4 @@ vm-source:
 	rm -rf $(VM)/source
 	mkdir -p $(VM)/source
 	cp -R $(filter-out build runs,$(wildcard *)) $(VM)/source
-	$(MAKE) -C $(VM)/source BUILD=build all
+	$(MAKE) -C $(VM)/source BUILD=build all deb
