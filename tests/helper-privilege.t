@@ -47,6 +47,18 @@ test_expect_success 'drop: init has no group, no new privileges, and at most the
 	shows "(.init.Uid + \" \" + .init.Gid | split(\" \") | unique) == [.maps[0][1] | tonumber + 1000 | tostring]" user
 '
 
+test_expect_success 'drop: a user of its own choice is still within the ids of the trial' '
+	call $ADA uid=65534 gid=0 >other &&
+	shows "(.init.Uid | split(\" \") | unique) == [.maps[0][1] | tonumber + 65534 | tostring]" other &&
+	shows "(.init.Gid | split(\" \") | unique) == [.maps[1][1]] and .init.CapPrm == env.NONE" other
+'
+
+test_expect_success 'drop: the folders of / that init may ask for are read-only, and no command gets them' '
+	call $ADA root=1 whole=1 --meanwhile "test -d /proc/\$INIT/fd/5 && test -e /proc/\$INIT/fd/6/usr &&
+		refused Read-only touch /proc/\$INIT/fd/5/x && refused Read-only touch /proc/\$INIT/fd/6/x" &&
+	is "0 1 2 3" "$(call $ADA root=1 whole=1 --run "ls /proc/self/fd" | xargs)"
+'
+
 test_expect_success 'drop: the keeper has no capability, and an id that nobody else has' '
 	shows ".keeper | [.CapInh, .CapPrm, .CapEff, .CapAmb] == [range(4) | env.NONE] and .Groups == \"\"" root &&
 	shows ".keeper.Uid + \" \" + .keeper.Gid | split(\" \") | unique == [env.FIRST_ID]" root &&
@@ -162,6 +174,12 @@ test_expect_success 'keeper: a trial ends with its keeper, and the next call cle
 		call $ADA $word --meanwhile "kill -9 \$KEEPER && eventually 10 test ! -e /proc/\$INIT" &&
 		call $ADA --run true || return 1
 	done
+'
+
+test_expect_success 'keeper: SIGTERM ends the trial in order, and leaves nothing to clear up' '
+	call $ADA >first && folder=$(jq -r ".cgroups.folders[0]" first) &&
+	call $ADA --meanwhile "test -e $folder && kill \$KEEPER && eventually 10 test ! -e $folder &&
+		test ! -e /proc/\$INIT"
 '
 
 finish

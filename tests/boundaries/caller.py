@@ -75,7 +75,7 @@ class Call:
 
     def send_command(self, command):
         words = ["/", "/bin/sh", "-c", command, "PATH=/usr/bin:/usr/sbin"]
-        payload = struct.pack("IIHHQ128s", 0, 3, 24, 80, 1 << 20, b"\xff" * 128)
+        payload = struct.pack("IIIHHQ128s", 0, 3, 0, 24, 80, 1 << 20, b"\xff" * 128)
         payload += b"".join(word.encode() + b"\0" for word in words)
         self.init.sendall(struct.pack("II", FRAME_RUN, len(payload)) + payload)
 
