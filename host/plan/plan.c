@@ -249,6 +249,18 @@ Environment plan_environment(const Plan *plan, const Task *task, const Treatment
     return environment;
 }
 
+Amounts plan_largest_limits(const Plan *plan) {
+    Amounts largest = {0};
+    for (size_t i = 0; i < plan->task_count * plan->arm_count; i++) {
+        AUTO_ENVIRONMENT environment = plan_environment(plan, plan->tasks[i / plan->arm_count],
+                                                        plan->arms[i % plan->arm_count].treatment);
+        for (Resource resource = 0; resource < RESOURCE_COUNT; resource++)
+            if (environment.limits.of[resource] > largest.of[resource])
+                largest.of[resource] = environment.limits.of[resource];
+    }
+    return largest;
+}
+
 const Verifier *plan_verifier(const Plan *plan, const Task *task) {
     if (action_is_set(&task->verifier.run))
         return &task->verifier;

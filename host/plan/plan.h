@@ -63,6 +63,7 @@ uint64_t plan_total(const Plan *plan);
 PlannedTrial plan_trial(const Plan *plan, uint64_t index);
 /* Merged, and with the defaults filled in. `task` and `treatment` may be NULL. */
 Environment plan_environment(const Plan *plan, const Task *task, const Treatment *treatment);
+Amounts plan_largest_limits(const Plan *plan);                     /* each over all of its trials */
 const Verifier *plan_verifier(const Plan *plan, const Task *task); /* NULL if it has none */
 uint64_t plan_verify_time(const Plan *plan, const Verifier *verifier,
                           const Environment *environment);

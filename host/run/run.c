@@ -82,7 +82,23 @@ static uint64_t default_jobs(const Plan *plan) {
     cpu_set_t cpus;
     uint64_t jobs = sched_getaffinity(0, sizeof cpus, &cpus) < 0 ? 1 : (uint64_t)CPU_COUNT(&cpus);
     jobs = smaller(jobs / environment.limits.of[CPUS], site_total_cap(plan->site, TRIALS));
+    jobs = smaller(jobs, site_total_cap(plan->site, CPUS) / environment.limits.of[CPUS]);
+    jobs = smaller(jobs, site_total_cap(plan->site, MEMORY) / environment.limits.of[MEMORY]);
     return jobs ? jobs : 1;
+}
+
+/* Over a policy's total a trial waits. Over a job's memory it would be killed for the others' sake,
+ * so here the largest trial counts. */
+static uint64_t choose_jobs(const Run *run) {
+    const Plan *plan = run->plan;
+    uint64_t jobs = smaller(run->jobs ? run->jobs : default_jobs(plan), plan_total(plan));
+    uint64_t memory = plan->site->job.of[MEMORY];
+    uint64_t room = memory == UNLIMITED ? jobs : memory / plan_largest_limits(plan).of[MEMORY];
+    room = room ? room : 1;
+    if (run->jobs && room < jobs)
+        fprintf(stderr, "trialbox: this Slurm job has the memory for %u of %u trials at once\n",
+                (unsigned)room, (unsigned)jobs);
+    return smaller(jobs, room);
 }
 
 /* Each sandbox takes up to four sockets and a few files. */
@@ -96,7 +112,7 @@ static uint64_t room_for_jobs(void) {
 
 bool run_trials(Run *run, Error *error) {
     uint64_t total = plan_total(run->plan);
-    uint64_t jobs = smaller(run->jobs ? run->jobs : default_jobs(run->plan), total);
+    uint64_t jobs = choose_jobs(run);
     uint64_t room = smaller(JOBS_MAX, room_for_jobs());
     if (jobs > room)
         return fail(error, "at most %u trials can run at once here", (unsigned)room);

@@ -53,16 +53,16 @@ test_expect_success 'a limit that the job does not have is refused, and the defa
 		dd if=/dev/zero of=/dev/null bs=400M count=1; exit 1\""
 '
 
-# Prints how many trials were alive at once at most, in a job with these options.
+# Prints how many trials were alive at once at most, given options for the job and for the run.
 most_at_once() {
-	on ada "rm -rf wide && srun -w guest $1 trialbox run wide.lua --out wide >&2 &&
+	on ada "rm -rf wide && srun -w guest $1 trialbox run wide.lua --out wide $2 >&2 &&
 		trialbox results wide --format jsonl" | jq -s "map(.notes.alive) | max"
 }
 
 test_expect_success 'as many trials run at once as the job has CPUs and memory for' '
 	on ada "cat >wide.lua" <"$HERE/wide.lua" &&
 	is 2 "$(most_at_once "-c 2 --mem 500")" && is 1 "$(most_at_once "-c 1 --mem 500")" &&
-	is 1 "$(most_at_once "-c 2 --mem 300")"
+	is 1 "$(most_at_once "-c 2 --mem 300")" && is 1 "$(most_at_once "-c 2 --mem 300" -j2)"
 '
 
 test_expect_success 'scancel ends a run in order, so that nothing is left even with no epilog' '
