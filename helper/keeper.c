@@ -4,6 +4,9 @@
  *   FILE CONTENTS    a line for each cgroup counter and then
  *   counted          whenever the host sends a byte, and once more after
  *   ended            when the trial's last process is gone
+ *
+ * The byte KEEPER_END ends the trial as a hang-up does. If the host is still there afterwards, the
+ * sweep is left to its next call of the helper.
  */
 #include "helper.h"
 
@@ -40,8 +43,9 @@ static void tell_counters(const Cgroup *cgroup) {
     tell(report);
 }
 
-/* Returns when init has ended, the deadline or SIGTERM has come, or the host has hung up. */
-static void watch(const Trial *trial, const Cgroup *cgroup, int init) {
+/* Returns when init has ended, the deadline or SIGTERM has come, or the host has hung up; or, with
+ * true, at KEEPER_END. */
+static bool watch(const Trial *trial, const Cgroup *cgroup, int init) {
     uint64_t seconds = (trial->request.limits.of[TIME] + GRACE) / SECOND;
     int timer = must(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), "make the deadline");
     must(timerfd_settime(timer, 0, &(struct itimerspec){.it_value.tv_sec = (time_t)seconds}, NULL),
@@ -52,10 +56,11 @@ static void watch(const Trial *trial, const Cgroup *cgroup, int init) {
     int signals = must(signalfd(-1, &ending, SFD_CLOEXEC), "take signals");
     struct pollfd events[] = {
         {STDOUT_FILENO, POLLIN, 0}, {init, POLLIN, 0}, {timer, POLLIN, 0}, {signals, POLLIN, 0}};
-    char byte;
+    char byte = 0;
     while (poll(events, LENGTH(events), -1) == 1 && events[0].revents &&
-           recv(STDOUT_FILENO, &byte, 1, MSG_DONTWAIT) == 1)
+           recv(STDOUT_FILENO, &byte, 1, MSG_DONTWAIT) == 1 && byte != KEEPER_END)
         tell_counters(cgroup);
+    return byte == KEEPER_END;
 }
 
 void keep(const Trial *trial, const Cgroup *cgroup, int init, int link) {
@@ -69,10 +74,11 @@ void keep(const Trial *trial, const Cgroup *cgroup, int init, int link) {
 
     /* Init waits for this answer, so it never runs beside a keeper that is still root. */
     char byte, line[32];
+    bool asked = false;
     if (read(link, &byte, 1) == 1) {
         tell(PRINT(line, "slot %d\n", trial->slot));
         must(send(link, &byte, 1, MSG_NOSIGNAL), "let init start");
-        watch(trial, cgroup, init);
+        asked = watch(trial, cgroup, init);
         /* Should this fail, the keeper's death ends init. */
         if (pidfd_send_signal(init, SIGKILL, NULL, 0) < 0 && errno != ESRCH)
             must(-1, "end init");
@@ -80,6 +86,8 @@ void keep(const Trial *trial, const Cgroup *cgroup, int init, int link) {
     must(shutdown(link, SHUT_RDWR), "let go of init");
     siginfo_t unused;
     must(waitid(P_PIDFD, (id_t)init, &unused, WEXITED), "wait for init");
+    if (asked && recv(STDOUT_FILENO, &byte, 1, MSG_DONTWAIT) < 0 && errno == EAGAIN)
+        _exit(0);
     tell("ended\n");
     tell_counters(cgroup);
 

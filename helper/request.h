@@ -31,6 +31,8 @@
 #define INIT_ROOT_UPPER_FD 5
 #define INIT_ROOT_LOWER_FD 6
 
+#define KEEPER_END '.'
+
 #define HELPER_BUSY 75
 #define HELPER_FAILED 125
 

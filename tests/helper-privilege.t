@@ -182,4 +182,10 @@ test_expect_success 'keeper: SIGTERM ends the trial in order, and leaves nothing
 		test ! -e /proc/\$INIT"
 '
 
+test_expect_success 'keeper: it leaves its sweep to the next call only for a host that asks, and stays' '
+	call $ADA --end go >/dev/null && site_is_clean &&
+	call $ADA --end stay >/dev/null && no_processes && test -n "$(site_cgroups)" &&
+	call $BOB --run true && site_is_clean
+'
+
 finish

@@ -145,4 +145,9 @@ test_expect_success '--fail-under decides the exit status' '
 	test_expect_code 1 tb run rate.lua --fail-under 0.6
 '
 
+test_expect_success 'a run returns only when its sandboxes are gone' '
+	echo "tasks = { { id = \"a\" } }, agents = { sh(\"a\", \"true\") }, trials = 20" | write many &&
+	tb run many.lua --out many -j 4 >/dev/null && no_processes && is "" "$(site_cgroups)"
+'
+
 finish

@@ -13,22 +13,22 @@ typedef struct Waiter {
     TAILQ_ENTRY(Waiter) link;
 } Waiter;
 
+typedef struct {
+    pid_t keeper;
+    int socket; /* open if the keeper was told to leave its sweep to us */
+} Ending;
+
 /* Only the first of those who wait asks the helper again. */
 static TAILQ_HEAD(, Waiter) waiters = TAILQ_HEAD_INITIALIZER(waiters);
 static Error shortage;
 static Sandbox *alive;
-static bool cancelled;
+static size_t ending_count;
+static bool cancelled, sweep_owed;
 
 static void wake_first_waiter(void) {
     const Waiter *first = TAILQ_FIRST(&waiters);
     if (first && first->fiber)
         fiber_wake(first->fiber);
-}
-
-static void reap_keeper(void *pid) {
-    process_wait(*(pid_t *)pid, NEVER);
-    free(pid);
-    wake_first_waiter();
 }
 
 static void release(Sandbox *sandbox) {
@@ -47,15 +47,41 @@ static void release(Sandbox *sandbox) {
     free(sandbox);
 }
 
+/* A start sweeps too, so keepers that end among other sandboxes are spared a call of the helper. */
+static void reap_keeper(void *argument) {
+    AUTO_FREE Ending *ending = argument;
+    process_wait(ending->keeper, NEVER);
+    sweep_owed = sweep_owed || ending->socket >= 0;
+    close_descriptor(&ending->socket);
+    wake_first_waiter();
+    if (--ending_count || alive || !sweep_owed)
+        return;
+    sweep_owed = false;
+    Error ignored;
+    process_run(&(Program){.argv = ARGV(HELPER_PATH, "sweep")}, NULL, NULL, &ignored);
+}
+
+static void end_behind(Sandbox *sandbox) {
+    Ending *ending = allocate(1, sizeof *ending);
+    *ending = (Ending){sandbox->keeper, -1};
+    if ((alive != sandbox || sandbox->next) &&
+        send(sandbox->keeper_socket, &(char){KEEPER_END}, 1, MSG_DONTWAIT | MSG_NOSIGNAL) == 1) {
+        ending->socket = sandbox->keeper_socket;
+        sandbox->keeper_socket = -1;
+    }
+    ending_count++;
+    release(sandbox);
+    fiber_start(reap_keeper, ending);
+}
+
 void sandbox_close(Sandbox **sandbox) {
     if (!*sandbox)
         return;
     pid_t keeper = (*sandbox)->keeper;
-    release(*sandbox);
+    bool behind = keeper && fiber_current();
+    (behind ? end_behind : release)(*sandbox);
     *sandbox = NULL;
-    if (keeper && fiber_current())
-        fiber_start(reap_keeper, memcpy(allocate(1, sizeof keeper), &keeper, sizeof keeper));
-    else if (keeper && site_is_in_job()) /* whose end would kill the keeper before its sweep */
+    if (keeper && !behind && site_is_in_job()) /* whose end would kill it before its sweep */
         process_wait(keeper, NEVER);
 }
 
