@@ -8,4 +8,4 @@ bench:
 	@host/build/need build bubblewrap hyperfine runc time $$(sed 's/#.*//' tests/packages/*)
 	@$(MAKE) -s -j$(JOBS) test-stage BUILD=$(TEST_BUILD) $(TEST_PATHS)
 	@for name in $(ONLY); do echo "== $$name"; $(SUDO) env SECTIONS='$(SECTIONS)' \
-		TRIALBOX_STAGE=$(abspath $(TEST_BUILD))/stage tests/bench/$$name || exit; done
+		TRIALBOX_STAGE=$(abspath $(TEST_BUILD))/stage $(CURDIR)/tests/bench/$$name || exit; done
