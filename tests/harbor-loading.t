@@ -159,6 +159,7 @@ test_expect_success 'a folder of tasks: all run, or the others are named' '
 [\"a\",\"c\"]" "$(ids "\"set[1]\", { skip_unsupported = true }")" &&
 	is "[\"a\",\"c\",\"new\"]" "$(ids "{ \"set[1]\", \"new\" }, { except = \"b\" }")" &&
 	refused "names \"z\"" ids "\"set[1]\", { except = \"z\" }" && refused "no task.toml in absent" ids "\"absent\"" &&
+	task "$(printf "odd/a\nb")" && refused "a line break" ids "\"odd\"" &&
 	refused "did you mean \"swap\"" ids "\"new\", { swapp = {} }" && refused "must be a table" ids "\"new\", { swap = \"x\" }"
 '
 

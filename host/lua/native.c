@@ -98,12 +98,12 @@ static int read_file(lua_State *lua) {
 }
 
 /* Listings are pinned, so that a resumed run sees the files that there were. */
-static void list_matches(const Script *script, const char *pattern, Buffer *names) {
+static bool list_matches(const Script *script, const char *pattern, Buffer *names, Error *error) {
     AUTO_FREE char *key = format_text("glob:%s", pattern);
     const char *pinned = pins_get(script->sources->pins, key);
     if (pinned) {
         buffer_add_text(names, pinned);
-        return;
+        return true;
     }
     AUTO_BUFFER whole = {0};
     for (const char *c = script->folder; *pattern != '/' && *c; c++)
@@ -112,22 +112,31 @@ static void list_matches(const Script *script, const char *pattern, Buffer *name
     AUTO(globfree) glob_t found = {0};
     glob(whole.data, 0, NULL, &found);
     size_t skip = *pattern == '/' ? 0 : strlen(script->folder) + 1;
-    for (size_t i = 0; i < found.gl_pathc; i++)
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        if (strchr(found.gl_pathv[i] + skip, '\n'))
+            return fail(error, "%s matches a name with a line break in it", pattern);
         buffer_printf(names, "%s\n", found.gl_pathv[i] + skip);
+    }
     pins_set(script->sources->pins, key, buffer_text(names));
+    return true;
 }
 
-static int glob_files(lua_State *lua) {
-    const char *pattern = luaL_checkstring(lua, 1);
+static bool push_matches(lua_State *lua, const char *pattern, Error *error) {
     AUTO_BUFFER names = {0};
-    list_matches(script_of(lua), pattern, &names);
+    if (!list_matches(script_of(lua), pattern, &names, error))
+        return false;
     lua_newtable(lua);
     lua_Integer count = 0;
     for (char *rest = names.data; rest && *rest;) {
         lua_pushstring(lua, strsep(&rest, "\n"));
         lua_rawseti(lua, -2, ++count);
     }
-    return 1;
+    return true;
+}
+
+static int glob_files(lua_State *lua) {
+    Error error;
+    return push_matches(lua, luaL_checkstring(lua, 1), &error) ? 1 : script_raise(lua, &error);
 }
 
 static int decode(lua_State *lua) {

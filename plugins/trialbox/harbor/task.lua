@@ -112,11 +112,13 @@ end
 --- Only a run of the solution needs its variables, so only that fails without them.
 local function make_solution(folder, templates, options)
   local env, secrets = resolve(templates, { env = options.env, secrets = {} })
-  local run = { "env" }
-  for _, name in ipairs(tb.keys(env or {})) do run[#run + 1] = ("%s=%s"):format(name, env and env[name]) end
-  return { files = folder.path .. "/solution",
-    run = env and tb.join(run, { "sh", "-c", "exec bash /solution/solve.sh </dev/null" })
-      or function() error(("the solution can't run: %s"):format(tostring(secrets):gsub(" or `secrets`", "")), 0) end }
+  if not env then
+    return function() error("the solution can't run: " .. tostring(secrets):gsub(" or `secrets`", ""), 0) end
+  end
+  local run = { "env", "DEBIAN_FRONTEND=noninteractive" }
+  for _, name in ipairs(tb.keys(env)) do run[#run + 1] = ("%s=%s"):format(name, env[name]) end
+  return { files = { { path = folder.path .. "/solution", at = ".", executable = true } },
+    run = tb.join(run, { "bash", "-c", "/solution/solve.sh </dev/null" }) }
 end
 
 local function make_services(stage, check)
