@@ -157,7 +157,17 @@ test_expect_success "trials that the run's budget cuts off stay unfinished, for 
 	model_experiment x.lua "agents = { client(\"chat\", \"whole\") }, trials = 3, budget = { run = { calls = 5 } }" &&
 	test_expect_code 1 tb_keyed run x.lua --out cut -j1 >out && has out "budget.run.calls is 5" && has out unfinished &&
 	is "[\"passed\",\"passed\"]" "$(rows cut "map(.status)")" && is 5 "$(requests length)" &&
-	tb_keyed resume cut && is "[\"passed\",\"passed\",\"passed\"]" "$(rows cut "map(.status)")"
+	has out "spent in all: 5 calls" && is 4 "$(rows cut "map(.calls) | add")" &&
+	test_expect_code 1 tb_keyed resume cut >out && has out "budget.run.calls is 5" && is 5 "$(requests length)"
+'
+
+test_expect_success "--budget raises the run's budget, for good" '
+	refused "is not calls=N" tb_keyed resume cut --budget dollars=5 &&
+	test_expect_code 1 tb_keyed resume cut --budget calls=6 && is 6 "$(requests length)" &&
+	test_expect_code 1 tb_keyed resume cut >out && has out "budget.run.calls is 6" &&
+	tb_keyed resume cut --budget calls=8 >out && has out "spent in all: 8 calls" &&
+	is "[\"passed\",\"passed\",\"passed\"]" "$(rows cut "map(.status)")" &&
+	is "[\"127.0.0.1\"]" "$(rows cut "map(.provider_host) | unique")"
 '
 
 test_expect_success 'a budget in money needs a price, which a file of the user may give' '

@@ -91,6 +91,8 @@ static const Command resume = {
     .operands_min = 1,
     .operands_max = 1,
     .options = (const Option[]){JOBS_OPTION,
+                                TARGET_OPTIONS,
+                                BUDGET_OPTION,
                                 {"retry-errors", NULL, "also run again those that were errors", 0},
                                 {0}},
     .run = resume_run,

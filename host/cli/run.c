@@ -38,26 +38,6 @@ static bool open_plan(const Arguments *arguments, Plan *plan, Error *error) {
            pin_and_tell(plan, error);
 }
 
-int run_and_sum_up(const Arguments *arguments, Run *run, const cJSON *recorded, Error *error) {
-    run->replay = run->regraded ? NULL : json_text(recorded, "replay", NULL);
-    if (!option_count(arguments, "jobs", &run->jobs, error) || !run_trials(run, error))
-        return -1;
-    const Tally *tally = &run->view.tally;
-    bool finished = tally_done(tally) == plan_total(run->plan);
-    if (!summary_print(run->record.folder,
-                       finished        ? NULL
-                       : run->regraded ? "regrade"
-                                       : "resume",
-                       error))
-        return -1;
-    view_print_label(json_get(recorded, "label"));
-    if (run->signal)
-        return 128 + run->signal;
-    return summary_check_rate(arguments, run->record.folder, error)
-               ? !finished || tally->of[STATUS_ERROR]
-               : -1;
-}
-
 /* runs/NAME-DATE-TIME, and a number after that if it is taken. */
 static char *default_folder(const char *name) {
     char stamp[32];
@@ -87,16 +67,23 @@ static bool spends_money(const Plan *plan) {
     return false;
 }
 
+static bool has_solutions(const Plan *plan) {
+    for (size_t i = 0; i < plan->task_count; i++)
+        if (action_is_set(&plan->tasks[i]->solution.run))
+            return true;
+    return false;
+}
+
 static int run_experiment(const Arguments *arguments, Error *error) {
     AUTO_PLAN plan = {0};
     AUTO_RUN run = {.plan = &plan};
+    AUTO_REMOTE remote = {0};
     if (!option_count(arguments, "jobs", &run.jobs, error) ||
-        !summary_check_rate(arguments, NULL, error) || !open_plan(arguments, &plan, error))
+        !summary_check_rate(arguments, NULL, error) || !open_plan(arguments, &plan, error) ||
+        !choose_target(arguments, &run, NULL, &remote, error) || !reach_prepare(&run, error))
         return -1;
-    if (!reach_prepare(&run, error))
-        return -1;
-    if (spends_money(&plan) && !option_given(arguments, "no-solve") &&
-        !solve_tasks(&plan, run.jobs, true, error)) {
+    bool prove = spends_money(&plan) && !option_given(arguments, "no-solve");
+    if (prove && !remote.driver && !solve_tasks(&plan, run.jobs, true, error)) {
         error_add_context(error, "nothing was spent (--no-solve runs it anyway)");
         return -1;
     }
@@ -106,7 +93,7 @@ static int run_experiment(const Arguments *arguments, Error *error) {
         !plan_keep(&plan, run.record.folder, error) ||
         !record_write_plan(&run.record, recorded, error))
         return -1;
-    return run_and_sum_up(arguments, &run, recorded, error);
+    return run_at_target(arguments, &run, recorded, &remote, prove && has_solutions(&plan), error);
 }
 
 static int check_experiment(const Arguments *arguments, Error *error) {
@@ -129,13 +116,14 @@ static const Command run = {
     .operands_min = 1,
     .operands_max = 1,
     .options =
-        (const Option[]){
-            {"out", "DIR", "the run's folder (default: runs/NAME-DATE-TIME)", 'o'},
-            JOBS_OPTION,
-            SELECTION_OPTIONS,
-            {"fail-under", "RATE", "exit with 1 if an arm's pass rate is lower, as in 80%", 0},
-            {"no-solve", NULL, "spend money without first proving the tasks", 0},
-            {0}},
+        (const Option[]){{"out", "DIR", "the run's folder (default: runs/NAME-DATE-TIME)", 'o'},
+                         JOBS_OPTION,
+                         SELECTION_OPTIONS,
+                         TARGET_OPTIONS,
+                         BUDGET_OPTION,
+                         FAIL_UNDER_OPTION,
+                         {"no-solve", NULL, "spend money without first proving the tasks", 0},
+                         {0}},
     .run = run_experiment,
 };
 

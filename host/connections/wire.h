@@ -7,9 +7,11 @@
  * To the gateway: first the link's terms, then any of {"ask": {system, prompt}}, and at last
  * {"close": true}. The terms are
  *
- *   listeners             for each socket its "kind": model, proxy, or service with name and
- * address provider              name, api, url, key_env or key_file, concurrency, retries models
- * each model that may be called, to its price or null budget, run_budget    calls, tokens, cost
+ *   listeners             each socket's "kind": model, proxy, or service with name and address
+ *   provider              name, api, url, key_env or key_file, concurrency, retries
+ *   models                each model that may be called, to its price or null
+ *   budget, run_budget    calls, tokens, cost
+ *   run                   the folder that keeps the run's spending
  *   steps                 "gateway", "reasoning" or "agent"
  *   record, replay        paths of files of calls
  *   allow, secrets        host patterns (base/hosts.h), and texts to mask
@@ -29,6 +31,9 @@
 
 #define GATEWAY_PATH PROGRAM_DIR "/trialbox-gateway"
 #define LISTENERS_MAX 34
+/* On a sandbox's loopback. Few programs would choose them for their own. */
+#define MODEL_PORT 28411
+#define PROXY_PORT 28412
 
 typedef struct {
     int fd;

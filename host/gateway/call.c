@@ -1,6 +1,7 @@
 /* Attempts at a call, and whose fault it is when they fail. */
 #include "gateway/call.h"
 
+#include "gateway/account.h"
 #include "gateway/dial.h"
 #include "units.h"
 
@@ -71,7 +72,9 @@ static void meter_attempt(Call *call) {
         meter_cost(&used.tokens, json_get(json_get(call->link->terms, "models"), call->model));
     meter_add(&call->meter, &used);
     meter_add(&call->link->endpoint->meter, &used);
-    meter_add(&run_meter, &used);
+    Error error;
+    if (!account_add(call->link, &used, &error))
+        link_report(call->link, "fault", "%s", error.text);
 }
 
 /* It never waits for the client, who could otherwise hold a turn that other trials need. */

@@ -1,6 +1,7 @@
 #include "gateway/endpoint.h"
 
 #include "connections/mask.h"
+#include "gateway/account.h"
 #include "gateway/call.h"
 #include "units.h"
 
@@ -34,8 +35,16 @@ static void call_free(Call *call) {
     parts_free(&call->reply.parts);
 }
 
+static bool report_fault(const Call *call, const Error *error) {
+    link_report(call->link, "fault", "%s", error->text);
+    return false;
+}
+
 /* The trial's own budget comes first: a trial that has spent it is finished either way. */
 static bool check_budgets(Call *call, Error *error) {
+    Meter run_meter;
+    if (!account_total(call->link, &run_meter, error))
+        return report_fault(call, error);
     const struct {
         const char *key, *owner;
         Meter *meter;
@@ -54,9 +63,8 @@ static bool check_budgets(Call *call, Error *error) {
         }
         return false;
     }
-    for (size_t i = 0; i < LENGTH(budgets); i++)
-        budgets[i].meter->calls++;
-    return true;
+    call->link->endpoint->meter.calls++;
+    return account_add(call->link, &(Meter){.calls = 1}, error) || report_fault(call, error);
 }
 
 static bool collect(void *context, const char *data, size_t length) {

@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-Meter run_meter;
-
 double meter_cost(const Tokens *tokens, const cJSON *price) {
     if (tokens->input + tokens->output == 0)
         return 0;

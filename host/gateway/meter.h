@@ -16,6 +16,3 @@ void meter_add(Meter *meter, const Meter *more);
 /* The key of `budget` that is spent, or NULL. */
 const char *meter_spent(const Meter *meter, const cJSON *budget);
 void meter_write(const Meter *meter, cJSON *object);
-
-/* All links together. */
-extern Meter run_meter;

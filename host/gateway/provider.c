@@ -1,6 +1,6 @@
 #include "gateway/provider.h"
 
-#include "base/files.h"
+#include "connections/handed.h"
 #include "connections/mask.h"
 #include "units.h"
 
@@ -19,7 +19,7 @@ static bool read_key(const cJSON *terms, char **key, Error *error) {
         buffer_add_text(&text, getenv(variable));
     else if (variable)
         return fail(error, "its key should be in the variable %s, which is not set", variable);
-    else if (!file_read(path, 16 * KIB, &text, error))
+    else if (!handed_read(path, 16 * KIB, &text, error))
         return fail_within(error, "its key");
     while (text.length && isspace((unsigned char)text.data[text.length - 1]))
         buffer_resize(&text, text.length - 1);

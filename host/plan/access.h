@@ -5,10 +5,6 @@
 
 #include "plan/reader.h"
 
-/* On a sandbox's loopback. Few programs would choose them for their own. */
-#define MODEL_PORT 28411
-#define PROXY_PORT 28412
-
 /* The target of each is a cJSON *, which is made if it is NULL. */
 bool read_network(Reader *reader, void *network);     /* allow, and services by name */
 bool read_secrets(Reader *reader, void *secrets);     /* by name: env or file */
@@ -31,10 +27,6 @@ void network_merge(cJSON **into, const cJSON *over);
 
 /* For `check`: adds ", host example.org" and the like. */
 void access_describe(Buffer *line, const cJSON *network, const cJSON *secrets);
-
-/* Whether one of the policy's patterns covers a host pattern, or is the path of a socket. */
-bool access_check_policy(const Site *site, const char *list, const cJSON *patterns,
-                         const char *wanted, Error *error);
 
 /* For the readers. Each stores the value under its own key, in the object that `target` points to.
  */

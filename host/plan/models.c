@@ -2,6 +2,7 @@
 
 #include "base/hosts.h"
 #include "base/process.h"
+#include "connections/allowed.h"
 #include "connections/wire.h"
 
 #define DEFAULT_TRIAL_CALLS 500
@@ -52,6 +53,14 @@ static void complete_budgets(Plan *plan) {
     trial = trial ? trial : json_set(budgets, "trial", cJSON_CreateObject());
     json_set_number(trial, "calls", json_number(trial, "calls", DEFAULT_TRIAL_CALLS));
     json_set_number(trial, "tokens", json_number(trial, "tokens", DEFAULT_TRIAL_TOKENS));
+}
+
+void plan_change_budget(Plan *plan, const cJSON *budget) {
+    cJSON *budgets = access_object(&plan->experiment.budgets);
+    cJSON *run = cJSON_DetachItemFromObjectCaseSensitive(budgets, "run");
+    access_merge(&run, budget);
+    if (run)
+        json_set(budgets, "run", run);
 }
 
 /* A model that is named with the date of its snapshot, as NAME-20250929, costs what NAME does. */
@@ -143,6 +152,15 @@ const char *plan_arm_api(const Plan *plan, const Arm *arm) {
     return name ? json_text(json_get(plan->experiment.providers, name), "api", NULL) : NULL;
 }
 
+cJSON *plan_provider_host(const Plan *plan, const char *provider) {
+    Url url;
+    return provider &&
+                   url_parse(json_text(json_get(plan->experiment.providers, provider), "url", ""),
+                             &url)
+               ? cJSON_CreateString(url.host.name)
+               : cJSON_CreateNull();
+}
+
 void plan_print_budgets(const Plan *plan, FILE *out) {
     AUTO_STRINGS unpriced = {0};
     bool any = false;
@@ -209,7 +227,8 @@ static bool check_task(const Plan *plan, const Task *task, Error *error) {
 
 bool plan_settle_access(Plan *plan, Error *error) {
     complete_budgets(plan);
-    if (!complete_providers(plan, error) || !complete_prices(plan, error))
+    if (!plan_check_target(plan, error) || !complete_providers(plan, error) ||
+        !complete_prices(plan, error))
         return false;
     for (const Arm *arm = plan->arms; arm < plan->arms + plan->arm_count; arm++) {
         AUTO_JSON *terms = cJSON_CreateObject();

@@ -33,9 +33,46 @@ static bool note_place(const char *line, size_t length, uint64_t offset, void *c
             return fail(error, "\"%s\" is not the id of a trial of this run",
                         json_text(row, "id", ""));
     }
-    results->finished += !results->places[index].length;
-    results->places[index] = (RowPlace){offset, (uint32_t)length, ++results->line_count};
+    RowPlace *place = &results->places[index];
+    results->line_count++;
+    results->journal_size = offset + length + 1;
+    results->finished += !place->length;
+    if (!place->shard || (double)offset >= json_number(results->order, "journal", 0))
+        *place = (RowPlace){offset, (uint32_t)length, results->line_count, 0};
     return true;
+}
+
+/* Before the run's own journal, so that a row which moves there meanwhile is seen in one of them.
+ */
+static bool read_shards(Results *results, Error *error) {
+    if (!order_read(results->folder, &results->order, error) ||
+        (results->order && !shards_list(results->folder, results->order, &results->shards, error)))
+        return false;
+    if (!results->shards.count)
+        return true;
+    if (json_number(results->order, "total", 0) != (double)results->total)
+        return fail(error, "%s/" ORDER_FILE " belongs to another run", results->folder);
+    FILE *copy = results->shard_rows = tmpfile();
+    uint64_t offset = 0;
+    for (uint32_t i = 0; copy && i < results->shards.count; i++) {
+        AUTO_TAIL tail =
+            tail_open_shard(results->folder, results->order, results->shards.items[i], 0);
+        for (uint32_t line = 1; tail_next(&tail); line++, offset += tail.length) {
+            results->finished += !results->places[tail.index].length;
+            results->places[tail.index] =
+                (RowPlace){offset, (uint32_t)tail.length - 1, line, i + 1};
+            fwrite(tail.line, tail.length, 1, copy);
+        }
+        if (!tail_check(&tail, error))
+            return false;
+    }
+    return (copy && fflush(copy) == 0 && !ferror(copy)) ||
+           fail_errno(error, "can't write a temporary file");
+}
+
+bool results_predates_round(const Results *results, uint64_t index) {
+    const RowPlace *place = &results->places[index];
+    return !place->shard && (double)place->offset < json_number(results->order, "journal", 0);
 }
 
 bool results_open(const char *folder, Results *results, Error *error) {
@@ -51,13 +88,17 @@ bool results_open(const char *folder, Results *results, Error *error) {
     results->places = allocate(results->total + 1, sizeof(RowPlace));
     if (!(results->journal = fopen(path, "re")))
         return fail_errno(error, "%s", path);
-    return run_folder_read_journal(folder, note_place, results, error);
+    return read_shards(results, error) &&
+           run_folder_read_journal(folder, note_place, results, error);
 }
 
 void results_close(Results *results) {
     json_free(&results->plan);
     free(results->places);
     close_file(&results->journal);
+    json_free(&results->order);
+    shards_free(&results->shards);
+    close_file(&results->shard_rows);
     *results = (Results){0};
 }
 
@@ -76,7 +117,8 @@ uint64_t results_next(const Results *results, uint64_t index) {
 
 static bool parse_row(const Results *results, const RowPlace *place, Row *row, Error *error) {
     buffer_resize(&row->line, 0);
-    if (pread(fileno(results->journal), buffer_reserve(&row->line, place->length), place->length,
+    if (pread(fileno(place->shard ? results->shard_rows : results->journal),
+              buffer_reserve(&row->line, place->length), place->length,
               (off_t)place->offset) != (ssize_t)place->length)
         return fail(error, "the row can no longer be read");
     buffer_resize(&row->line, place->length);
@@ -102,13 +144,29 @@ void row_free(Row *row) {
     buffer_free(&row->line);
 }
 
+static bool open_beneath(const char *run_folder, char *relative, TrialFolder *folder,
+                         Error *error) {
+    free(folder->path);
+    folder->path = path_join(run_folder, relative);
+    folder->fd = open(run_folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int failure = errno;
+    while (folder->fd >= 0 && relative) {
+        AUTO_CLOSE int parent = folder->fd;
+        folder->fd = openat(parent, strsep(&relative, "/"), FOLDER_FLAGS);
+        failure = errno;
+    }
+    return folder->fd >= 0 || failure == ENOENT ||
+           fail(error, "%s: %s", folder->path, strerror(failure));
+}
+
 bool trial_folder_open(const Results *results, uint64_t index, TrialFolder *folder, Error *error) {
-    AUTO_FREE char *trials_path = path_join(results->folder, "trials");
     AUTO_FREE char *id = trial_id_format(index, results->total);
-    folder->path = path_join(trials_path, id);
-    AUTO_CLOSE int trials = open(trials_path, FOLDER_FLAGS);
-    folder->fd = trials < 0 ? -1 : openat(trials, id, FOLDER_FLAGS);
-    return folder->fd >= 0 || errno == ENOENT || fail_errno(error, "%s", folder->path);
+    AUTO_FREE char *settled = path_join("trials", id);
+    uint32_t shard = results->places[index].shard;
+    AUTO_FREE char *unsettled =
+        shard ? shard_path(".", results->order, results->shards.items[shard - 1], settled) : NULL;
+    return (!shard || open_beneath(results->folder, unsettled, folder, error)) &&
+           (folder->fd >= 0 || open_beneath(results->folder, settled, folder, error));
 }
 
 bool trial_file_open(const TrialFolder *folder, const char *name, FILE **file, uint64_t *size,

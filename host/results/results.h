@@ -1,8 +1,10 @@
 /* A run's result rows as they stood when it was opened: for each trial, the journal's last. Only
- * their places are held, so memory does not follow the size of the journal. */
+ * their places are held, so memory does not follow the size of the journal. Rows that are still in
+ * workers' shards count too. */
 #pragma once
 
 #include "results/run_folder.h"
+#include "results/shards.h"
 
 #define RESULTS_TRIALS_MAX 100000000
 #define AUTO_RESULTS AUTO(results_close) Results
@@ -14,6 +16,7 @@ extern const char *const STATUS_NAMES[]; /* ends with NULL */
 typedef struct {
     uint64_t offset;
     uint32_t length, line; /* no length for a trial that has not finished */
+    uint32_t shard;        /* from 1, or 0 for the run's own journal */
 } RowPlace;
 
 typedef struct {
@@ -22,7 +25,11 @@ typedef struct {
     uint64_t total, finished;
     RowPlace *places;
     uint32_t line_count;
+    uint64_t journal_size;
     FILE *journal;
+    cJSON *order; /* NULL unless it is under way elsewhere */
+    Shards shards;
+    FILE *shard_rows; /* a copy, since shards go when their round ends */
 } Results;
 
 typedef struct {
@@ -35,6 +42,9 @@ typedef struct {
 /* `results` starts as {0}, and is to be closed after a failure too. */
 bool results_open(const char *folder, Results *results, Error *error);
 void results_close(Results *results);
+
+/* Whether its row is from before the present round, which may yet replace it. */
+bool results_predates_round(const Results *results, uint64_t index);
 
 /* Finds a finished trial by what a user typed. */
 bool results_find(const Results *results, const char *id, uint64_t *index, Error *error);

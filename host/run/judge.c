@@ -87,6 +87,8 @@ static bool ask(lua_State *lua, Trial *trial, Error *error) {
     const char *name = json_text(event, "event", "");
     const char *text = json_text(event, "text", "no answer came in time");
     add_to_row(trial, totals);
+    json_set(json_get(trial->row, "judge"), "provider_host",
+             plan_provider_host(trial->run->plan, question.provider));
     if (same_text(name, "run_budget"))
         reach_note_spent_run(trial, text);
     if (!same_text(name, "answer"))

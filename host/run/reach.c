@@ -60,6 +60,8 @@ cJSON *reach_terms(const Trial *trial, const char *calls) {
     if (allow)
         json_set(terms, "allow", cJSON_Duplicate(allow, true));
     cJSON_AddArrayToObject(terms, "listeners");
+    if (!run->replay)
+        json_set_text(terms, "run", run->whole ? run->whole : run->record.folder);
     const char *const keys[] = {"record", "replay"}, *folders[] = {run->record.folder, run->replay};
     for (size_t i = 0; calls && i < LENGTH(keys) && folders[i]; i++) {
         AUTO_FREE char *path = run_folder_trial_path(folders[i], trial->id, calls);
@@ -135,9 +137,10 @@ static void take_spent_budget(Trial *trial, const char *text) {
 
 void reach_note_spent_run(Trial *trial, const char *text) {
     Run *run = trial->run;
-    if (!run->budget_spent)
+    if (!*run->budget_spent)
         printf("%s%s\n", run->view.live ? "\033[J" : "", text);
-    run->budget_spent = trial->abandoned = true;
+    snprintf(run->budget_spent, sizeof run->budget_spent, "%s", text);
+    trial->abandoned = true;
     run->next = plan_total(run->plan);
 }
 

@@ -1,6 +1,8 @@
 #include "run/record.h"
 
 #include "base/files.h"
+#include "results/run_folder.h"
+#include "results/shards.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -42,7 +44,7 @@ static void *flush_in_batches(void *context) {
     return NULL;
 }
 
-static bool start(Record *record, const char *folder, int flags, Error *error) {
+static bool start(Record *record, const char *folder, int flags, bool *busy, Error *error) {
     *record = (Record){.folder = copy_text(folder),
                        .lock = PTHREAD_MUTEX_INITIALIZER,
                        .changed = PTHREAD_COND_INITIALIZER};
@@ -51,8 +53,8 @@ static bool start(Record *record, const char *folder, int flags, Error *error) {
     if (record->journal < 0)
         return fail_errno(error, "%s", path);
     if (flock(record->journal, LOCK_EX | LOCK_NB) < 0)
-        return errno == EWOULDBLOCK ? fail(error, "%s is still running", folder)
-                                    : fail_errno(error, "can't lock %s", path);
+        return (*busy = errno == EWOULDBLOCK) ? fail(error, "%s is still running", folder)
+                                              : fail_errno(error, "can't lock %s", path);
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -79,17 +81,43 @@ bool record_create(Record *record, const char *folder, Error *error) {
                     "`trialbox resume`",
                     clean);
     return (!names.count || fail(error, "%s is not empty", clean)) &&
-           start(record, clean, O_CREAT | O_EXCL, error);
+           start(record, clean, O_CREAT | O_EXCL, &(bool){false}, error);
 }
 
-bool record_reopen(Record *record, const char *folder, Error *error) {
-    if (!start(record, folder, 0, error))
-        return false;
+bool record_create_shard(Record *record, const char *folder, Error *error) {
+    bool started = start(record, folder, O_CREAT | O_EXCL, &(bool){false}, error);
+    record->is_shard = true;
+    return started;
+}
+
+bool record_join(Record *record, const char *folder, bool *busy, Error *error) {
+    *busy = false;
+    if (!start(record, folder, 0, busy, error)) {
+        record_close(record);
+        return *busy;
+    }
     off_t end = lseek(record->journal, 0, SEEK_END);
     for (char c = 0; end > 0 && c != '\n'; end -= c != '\n')
         if (pread(record->journal, &c, 1, end - 1) != 1)
             return fail_errno(error, "can't read the journal of %s", folder);
     return ftruncate(record->journal, end) == 0 || fail_errno(error, "can't write to %s", folder);
+}
+
+bool record_reopen(Record *record, const char *folder, Error *error) {
+    AUTO_JSON *order = NULL;
+    bool busy;
+    if (!record_join(record, folder, &busy, error) || !order_read(folder, &order, error))
+        return false;
+    if (order)
+        return fail(error, "%s is still running on %s; see `trialbox watch` and `trialbox cancel`",
+                    folder, json_text(json_get(order, "target"), "on", ""));
+    return !busy || fail(error, "%s is still running", folder);
+}
+
+bool record_is_open(const char *folder) {
+    AUTO_FREE char *path = path_join(folder, "journal.jsonl");
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
 }
 
 bool record_write_plan(const Record *record, const cJSON *plan, Error *error) {
@@ -101,6 +129,11 @@ bool record_write_plan(const Record *record, const cJSON *plan, Error *error) {
 
 bool record_add_row(Record *record, const cJSON *row, const Strings *files, Error *error) {
     AUTO_BUFFER line = {0};
+    AUTO_FREE char *own = record->is_shard && !files->count
+                              ? run_folder_trial_path(record->folder, json_text(row, "id", ""), "")
+                              : NULL;
+    if (own && !folder_make_all(own, 0777, error))
+        return false;
     json_print(&line, row);
     buffer_add_char(&line, '\n');
     pthread_mutex_lock(&record->lock);

@@ -1,5 +1,6 @@
 /* A trial's result row (docs/run-folder.md). All that plugins and agents put in it is bounded. */
 #include "base/process.h"
+#include "plan/models.h"
 #include "run/trial.h"
 
 #include <math.h>
@@ -18,6 +19,26 @@ static void clear_grade(cJSON *row, double grade) {
     json_set(row, "ignored_changes", cJSON_CreateArray());
     json_set_number(row, "grade", grade);
     cJSON_DeleteItemFromObjectCaseSensitive(row, "judged");
+}
+
+/* The system base is each machine's own, so it stands apart from what all machines start from. */
+static void add_whereabouts(const Trial *trial, cJSON *row) {
+    const Plan *plan = trial->run->plan;
+    const char *location = plan->site->policy->location, *system = NULL;
+    Hasher hasher;
+    hasher_start(&hasher);
+    for (size_t i = 0; i < trial->footing->start.count; i++) {
+        const char *name = trial->footing->start.items[i].name.hex;
+        if (same_text(name, plan->system_layer.hex))
+            system = pins_get(&plan->pins, "system");
+        else
+            hasher_add_text(&hasher, name);
+    }
+    json_set_text(row, "node", node_name());
+    json_set_text(row, "location", *location ? location : NULL);
+    json_set(row, "provider_host", plan_provider_host(plan, trial->arm->agent->access.provider));
+    json_set_text(row, "start", hasher_finish(&hasher).hex);
+    json_set_text(row, "system", system);
 }
 
 cJSON *row_start(const Trial *trial) {
@@ -40,6 +61,7 @@ cJSON *row_start(const Trial *trial) {
     cJSON *tokens = cJSON_AddObjectToObject(row, "tokens");
     json_set_number(tokens, "input", 0);
     json_set_number(tokens, "output", 0);
+    add_whereabouts(trial, row);
     return row;
 }
 

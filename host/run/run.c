@@ -6,6 +6,7 @@
 #include <sys/signalfd.h>
 
 #define REDRAW_PAUSE 100
+#define TICK_PAUSE 250
 
 typedef struct {
     Run *run;
@@ -71,7 +72,11 @@ static void oversee(void *context) {
     }
     while (run->workers) {
         fiber_poll(&(struct pollfd){run->signals, POLLIN, 0}, 1,
-                   run->view.live ? clock_now() + REDRAW_PAUSE : NEVER);
+                   run->view.live ? clock_now() + REDRAW_PAUSE
+                   : run->on_tick ? clock_now() + TICK_PAUSE
+                                  : NEVER);
+        if (run->on_tick)
+            run->on_tick(run);
         view_draw(&run->view);
         run_take_signal(run);
     }
@@ -118,7 +123,7 @@ bool run_trials(Run *run, Error *error) {
         return fail(error, "at most %u trials can run at once here", (unsigned)room);
     /* The run is worth more than whatever reads its progress. */
     signal(SIGPIPE, SIG_IGN);
-    if (!reach_prepare(run, error))
+    if (!plan_check_location_here(run->plan, error) || !reach_prepare(run, error))
         return false;
     view_start(&run->view, jobs, total);
     /* Before any fiber starts, since each keeps the signal mask that it began with. */

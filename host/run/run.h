@@ -20,7 +20,9 @@ struct Run {
     bool without_hooks;
     const char *replay; /* the run whose recorded replies stand in for the models */
     void (*on_row)(void *context, const PlannedTrial *trial, const cJSON *row);
+    void (*on_tick)(Run *run); /* several times a second */
     void *context;
+    const char *whole; /* the run's folder, if `record` is only a worker's part of it */
 
     uint64_t next;
     size_t workers;
@@ -29,7 +31,7 @@ struct Run {
     /* For reach.h. The last two go by a service's address. */
     Strings masks;
     cJSON *secrets, *service_users, *spoiled_services;
-    bool budget_spent;
+    char budget_spent[120]; /* which one, or "" */
     bool broken;
     Error error;
 };

@@ -1,5 +1,5 @@
 /* What a run must have before its first trial: its secrets, and its providers' keys. */
-#include "base/files.h"
+#include "connections/handed.h"
 #include "connections/mask.h"
 #include "plan/models.h"
 #include "run/reach.h"
@@ -17,7 +17,7 @@ static bool read_secret(const cJSON *secret, Buffer *value, Error *error) {
         return fail(error, "the variable %s is not set", variable);
     if (text)
         buffer_add_text(value, text);
-    else if (!file_read(json_text(secret, "file", ""), SECRET_SIZE_MAX, value, error))
+    else if (!handed_read(json_text(secret, "file", ""), SECRET_SIZE_MAX, value, error))
         return false;
     while (!text && value->length && strchr("\r\n", value->data[value->length - 1]))
         buffer_resize(value, value->length - 1);

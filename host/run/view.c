@@ -53,8 +53,20 @@ static void add_time_left(const View *view, Buffer *out) {
 }
 
 static void add_line_start(const View *view, const ViewLine *line, const char *state, Buffer *out) {
-    buffer_printf(out, "sandbox-%02zu · trial %-3" PRIu64 " %-9s %s",
-                  (size_t)(line - view->lines) + 1, line->repeat, state, line->what);
+    if (line->node)
+        buffer_printf(out, "%-10s", line->node);
+    else
+        buffer_printf(out, "sandbox-%02zu", (size_t)(line - view->lines) + 1);
+    buffer_printf(out, " · trial %-3" PRIu64 " %-9s %s", line->repeat, state, line->what);
+}
+
+void view_line_describe(ViewLine *line, const cJSON *row) {
+    const char *model = json_text(row, "model", NULL);
+    *line = (ViewLine){.state = "starting", .repeat = (uint32_t)json_number(row, "trial", 0)};
+    snprintf(line->what, sizeof line->what, "%s · %s%s%s · %s", json_text(row, "task", ""),
+             json_text(row, "agent", ""), model ? " · " : "", model ? model : "",
+             json_text(row, "treatment", ""));
+    line->what[utf8_whole_length(line->what, strlen(line->what))] = '\0';
 }
 
 static void add_screen_line(Buffer *screen, Buffer *text, size_t columns, size_t *rows) {
@@ -74,7 +86,7 @@ void view_draw(const View *view) {
     AUTO_BUFFER screen = {0};
     AUTO_BUFFER text = {0};
     size_t rows = 0, hidden = 0;
-    bool waiting = false;
+    bool waiting = view->held_up;
     for (const ViewLine *line = view->lines; line < view->lines + view->line_count; line++) {
         waiting = waiting || (line->state && same_text(line->state, "waiting"));
         if (!line->state || (rows + 5 > window.ws_row && ++hidden))
@@ -97,7 +109,7 @@ void view_draw(const View *view) {
 
 void view_note_waiting(View *view, const char *reason) {
     if (!view->live && !same_text(view->waiting, reason)) {
-        printf("waiting for %s\n", reason);
+        text_print(stdout, "waiting for %s\n", reason);
         fflush(stdout);
     }
     snprintf(view->waiting, sizeof view->waiting, "%s", reason);
@@ -113,7 +125,8 @@ void view_note_row(const View *view, const ViewLine *line, const cJSON *row) {
     add_line_start(view, line, json_text(row, "status", ""), &text);
     buffer_printf(&text, "   %s", json_text(row, "id", ""));
     JSON_EACH (limit, json_get(row, "limits_hit"))
-        buffer_printf(&text, ", %s limit", limit->valuestring);
+        if (cJSON_IsString(limit))
+            buffer_printf(&text, ", %s limit", limit->valuestring);
     if (why)
         buffer_printf(&text, ": %s", why);
     text_escape_line(&safe, text.data, 600);

@@ -12,6 +12,7 @@ typedef struct {
     const char *state; /* NULL while it has no trial */
     uint64_t repeat;
     char what[120], step[240];
+    const char *node; /* NULL for this machine */
 } ViewLine;
 
 typedef struct {
@@ -20,10 +21,13 @@ typedef struct {
     size_t line_count;
     Tally tally;
     uint64_t total, done_at_start, started;
-    char waiting[120];
+    char waiting[240];
+    bool held_up; /* something other than a sandbox is waiting */
 } View;
 
 void view_start(View *view, size_t line_count, uint64_t total);
+/* Starts a line with the trial of this row. */
+void view_line_describe(ViewLine *line, const cJSON *row);
 void view_draw(const View *view);
 void view_note_waiting(View *view, const char *reason);
 void view_note_row(const View *view, const ViewLine *line, const cJSON *row);

@@ -1,7 +1,7 @@
 #include "workshop/proxy.h"
 
 #include "base/hosts.h"
-#include "plan/access.h"
+#include "connections/allowed.h"
 
 void proxy_add_variables(Strings *variables) {
     static const char *const names[] = {"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"};

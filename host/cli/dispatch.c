@@ -1,0 +1,184 @@
+/* From the options that `run`, `resume`, `rerun` and `regrade` share, to a run's last words. */
+#include "base/process.h"
+#include "cli/run.h"
+#include "cli/summary.h"
+#include "plan/models.h"
+#include "remote/forget.h"
+
+#include <math.h>
+#include <signal.h>
+
+static bool read_budget(const Arguments *arguments, cJSON **budget, Error *error) {
+    const Strings *given = option_values(arguments, "budget");
+    for (size_t i = 0; i < given->count; i++) {
+        AUTO_FREE char *key = copy_text(given->items[i]);
+        char *number = key, *end = NULL;
+        strsep(&number, "=");
+        double amount = number ? strtod(number, &end) : NAN;
+        if (!number || end == number || *end || !isfinite(amount) || amount < 0 ||
+            !(same_text(key, "calls") || same_text(key, "tokens") || same_text(key, "cost")))
+            return fail(error, "--budget: \"%s\" is not calls=N, tokens=N or cost=DOLLARS",
+                        given->items[i]);
+        json_set_number(access_object(budget), key, amount);
+    }
+    return true;
+}
+
+/* A changed budget stays with the run. */
+static bool keep_budget(const Arguments *arguments, const Run *run, const cJSON *recorded,
+                        Error *error) {
+    if (!option_given(arguments, "budget"))
+        return true;
+    AUTO_JSON *changed = cJSON_Duplicate(recorded, true);
+    json_set(changed, "budget",
+             cJSON_Duplicate(json_get(run->plan->experiment.budgets, "run"), true));
+    return record_write_plan(&run->record, changed, error);
+}
+
+static bool add_slurm_options(const Arguments *arguments, cJSON *target, Error *error) {
+    const Strings *more = option_values(arguments, "sbatch");
+    uint64_t workers = 0;
+    for (const char *const *name = ARGV("partition", "account", "sbatch", "workers"); *name; name++)
+        if (option_given(arguments, *name) && !same_text(json_text(target, "on", ""), "slurm"))
+            return fail(error, "--%s goes with --on slurm", *name);
+    for (const char *const *name = ARGV("partition", "account"); *name; name++)
+        if (option_given(arguments, *name))
+            json_set_text(target, *name, option_text(arguments, *name, ""));
+    if (more->count && !cJSON_IsArray(json_get(target, "options")))
+        json_set(target, "options", cJSON_CreateArray());
+    for (size_t i = 0; i < more->count; i++)
+        cJSON_AddItemToArray(json_get(target, "options"), cJSON_CreateString(more->items[i]));
+    if (!option_count(arguments, "workers", &workers, error))
+        return false;
+    if (workers)
+        json_set_number(target, "workers", (double)workers);
+    return true;
+}
+
+/* A run goes on where it last was, unless --on starts from the experiment's target again. Replays
+ * and regrades read the trials' files, and so stay here. */
+static bool settle_target(const Arguments *arguments, const Run *run, cJSON **target,
+                          Error *error) {
+    const char *on = option_text(arguments, "on", NULL);
+    AUTO_JSON *history = run->record.folder ? history_read(run->record.folder, error) : NULL;
+    const cJSON *last = on ? NULL : json_get(history, "target");
+    if (run->record.folder && !history)
+        return false;
+    access_merge(target,
+                 cJSON_IsObject(last) ? last : run->plan->experiment.gives.environment.target);
+    if (on || run->replay || run->regraded)
+        json_set_text(access_object(target), "on", on ? on : "local");
+    bool here = same_text(json_text(*target, "on", "local"), "local");
+    if (!here && run->replay)
+        return fail(error, "a replay runs where its recording is; leave out --on");
+    if (here && option_given(arguments, "detach"))
+        return fail(error, "--detach goes with --on slurm or --on ssh://HOST");
+    if (option_given(arguments, "detach") &&
+        (option_given(arguments, "clean") || option_given(arguments, "fail-under")))
+        return fail(error, "--detach does not wait for the end; give --clean or --fail-under to "
+                           "`trialbox watch`");
+    return add_slurm_options(arguments, access_object(target), error);
+}
+
+bool choose_target(const Arguments *arguments, Run *run, const cJSON *recorded, Remote *remote,
+                   Error *error) {
+    AUTO_JSON *budget = NULL;
+    AUTO_JSON *target = NULL;
+    run->replay = run->regraded ? NULL : json_text(recorded, "replay", NULL);
+    if (cJSON_IsObject(json_get(recorded, "budget")))
+        access_merge(&budget, json_get(recorded, "budget"));
+    if (!option_count(arguments, "jobs", &run->jobs, error) ||
+        !read_budget(arguments, &budget, error) || !settle_target(arguments, run, &target, error))
+        return false;
+    plan_change_budget(run->plan, budget);
+    return remote_choose(remote, cJSON_Duplicate(target, true), run->plan, error);
+}
+
+bool clean_if_asked(const Arguments *arguments, const char *folder, Error *error) {
+    if (!option_given(arguments, "clean"))
+        return true;
+    AUTO_JSON *recorded = run_folder_read_plan(folder, error);
+    return recorded && remote_forget(folder, recorded, error);
+}
+
+/* `unfinished` is the command that would finish the work, or NULL. */
+static int sum_up(const Arguments *arguments, const char *folder, const View *view,
+                  const char *unfinished, int caught, Error *error) {
+    AUTO_JSON *recorded = run_folder_read_plan(folder, error);
+    if (!recorded || !summary_print(folder, unfinished, error))
+        return -1;
+    view_print_label(json_get(recorded, "label"));
+    if (caught)
+        return 128 + caught;
+    return clean_if_asked(arguments, folder, error) && summary_check_rate(arguments, folder, error)
+               ? unfinished || view->tally.of[STATUS_ERROR]
+               : -1;
+}
+
+static void tell_how_to_go_on(const char *start, const char *folder, const Remote *remote) {
+    text_print(
+        stdout,
+        "%sthe run goes on at %s: `trialbox watch %s` shows it, `trialbox cancel %s` ends it\n",
+        start, json_text(remote->target, "on", ""), folder, folder);
+    fflush(stdout);
+}
+
+/* Only Ctrl-C cancels. Logging out, or a login node that shuts down, sends the other signals. */
+int watch_and_sum_up(const Arguments *arguments, const char *folder, Remote *remote, Error *error) {
+    View view = {0};
+    int caught = 0;
+    if (remote->order)
+        tell_how_to_go_on(remote->sent ? "if you log out, " : "after Ctrl-C, ", folder, remote);
+    if (!remote_watch(remote, &view, &caught, error))
+        return -1;
+    if (caught == SIGINT && remote->sent) {
+        puts("cancelling");
+        fflush(stdout);
+        return remote_cancel(remote, false, error)
+                   ? sum_up(arguments, folder, &view, "resume", caught, error)
+                   : -1;
+    }
+    if (caught && remote->order)
+        tell_how_to_go_on("", folder, remote);
+    if (caught)
+        return 128 + caught;
+    AUTO_JSON *history = history_read(folder, error);
+    const char *stopped = json_text(history, "stopped", NULL);
+    fflush(stdout);
+    if (stopped)
+        text_print(stderr, "trialbox: the run stopped early: %s\n", stopped);
+    bool finished = !stopped && tally_done(&view.tally) == view.total;
+    return history ? sum_up(arguments, folder, &view, finished ? NULL : "resume", 0, error) : -1;
+}
+
+int run_at_target(const Arguments *arguments, Run *run, const cJSON *recorded, Remote *remote,
+                  bool prove, Error *error) {
+    AUTO_FREE char *folder = copy_text(run->record.folder);
+    if (!keep_budget(arguments, run, recorded, error) ||
+        (!run->regraded && !history_begin(folder, remote->target, error)))
+        return -1;
+    if (!remote->driver) {
+        if (!run_trials(run, error))
+            return -1;
+        bool finished = tally_done(&run->view.tally) == plan_total(run->plan);
+        return sum_up(arguments, folder, &run->view,
+                      finished        ? NULL
+                      : run->regraded ? "regrade"
+                                      : "resume",
+                      run->signal, error);
+    }
+    if (!remote_send(remote, run, prove, error))
+        return -1;
+    remote->patient = true;
+    if (!option_given(arguments, "detach") || !remote->order)
+        return watch_and_sum_up(arguments, folder, remote, error);
+    tell_how_to_go_on("", folder, remote);
+    return 0;
+}
+
+int run_and_sum_up(const Arguments *arguments, Run *run, const cJSON *recorded, Error *error) {
+    AUTO_REMOTE remote = {0};
+    return choose_target(arguments, run, recorded, &remote, error)
+               ? run_at_target(arguments, run, recorded, &remote, false, error)
+               : -1;
+}

@@ -1,0 +1,65 @@
+/* `trialbox watch` and `trialbox cancel`: a run that goes on without the command that began it. */
+#include "cli/run.h"
+#include "cli/summary.h"
+
+#include <inttypes.h>
+
+static int watch_run(const Arguments *arguments, Error *error) {
+    const char *folder = arguments->operands.items[0];
+    AUTO_JSON *recorded = run_folder_read_plan(folder, error);
+    AUTO_REMOTE remote = {0};
+    return recorded && summary_check_rate(arguments, NULL, error) &&
+                   remote_attach(&remote, folder, error)
+               ? watch_and_sum_up(arguments, folder, &remote, error)
+               : -1;
+}
+
+static bool cancel_and_tell(const Arguments *arguments, const char *folder, Error *error) {
+    AUTO_JSON *recorded = run_folder_read_plan(folder, error);
+    AUTO_REMOTE remote = {0};
+    AUTO_RESULTS results = {0};
+    if (!recorded || !remote_attach(&remote, folder, error))
+        return false;
+    if (!remote.order && record_is_open(folder))
+        return fail(error, "%s is open in another command, which Ctrl-C or `kill` ends", folder);
+    const char *what = remote.order ? "cancelled" : "it was not running";
+    if (!remote_cancel(&remote, option_given(arguments, "abandon"), error) ||
+        !results_open(folder, &results, error))
+        return false;
+    printf("%s; %" PRIu64 " of %" PRIu64 " trials are recorded\n", what, results.finished,
+           results.total);
+    return clean_if_asked(arguments, folder, error);
+}
+
+static int cancel_run(const Arguments *arguments, Error *error) {
+    return cancel_and_tell(arguments, arguments->operands.items[0], error) ? 0 : -1;
+}
+
+static const Command watch = {
+    .name = "watch",
+    .operands = "DIR",
+    .summary = "Show a run as it goes, and bring back its results",
+    .details = "Ctrl-C ends only the view. Otherwise it exits as `run` would have.",
+    .group = GROUP_RUN,
+    .operands_min = 1,
+    .operands_max = 1,
+    .options = (const Option[]){CLEAN_OPTION, FAIL_UNDER_OPTION, {0}},
+    .run = watch_run,
+};
+
+static const Command cancel = {
+    .name = "cancel",
+    .operands = "DIR",
+    .summary = "End a run on Slurm or over ssh",
+    .details = "Finished trials are kept, and `resume` runs the others.",
+    .group = GROUP_RUN,
+    .operands_min = 1,
+    .operands_max = 1,
+    .options = (const Option[]){CLEAN_OPTION,
+                                {"abandon", NULL, "give up on machines that can't be reached", 0},
+                                {0}},
+    .run = cancel_run,
+};
+
+REGISTER(watch)
+REGISTER(cancel)

@@ -1,0 +1,34 @@
+/* `trialbox worker`: what trialbox itself runs on other machines. */
+#include "remote/worker.h"
+#include "cli/command.h"
+#include "units.h"
+
+static bool work(char **words, size_t count, Error *error) {
+    const char *task = getenv("SLURM_ARRAY_TASK_ID");
+    uint64_t share = 0;
+    if (count == 1 && same_text(words[0], "serve"))
+        return worker_serve(error);
+    if (count == 2 && same_text(words[0], "round"))
+        return worker_end_round(words[1], error);
+    if (count == 2 && same_text(words[0], "forget"))
+        return worker_forget(words[1], error);
+    if (count == 3 && same_text(words[0], "share") && (!task || parse_count(task, &share)))
+        return worker_do_share(words[1], words[2], share, error);
+    return fail(error, "`trialbox worker` is not for people; see `trialbox run --help`");
+}
+
+static int run_worker(const Arguments *arguments, Error *error) {
+    return work(arguments->operands.items, arguments->operands.count, error) ? 0 : -1;
+}
+
+static const Command worker = {
+    .name = "worker",
+    .operands = "WORD...",
+    .summary = "Work for a run in a Slurm job or over ssh (not run by hand)",
+    .group = GROUP_SITE,
+    .operands_min = 1,
+    .operands_max = 3,
+    .run = run_worker,
+};
+
+REGISTER(worker)

@@ -1,0 +1,41 @@
+#include "remote/forget.h"
+
+#include "base/files.h"
+#include "plan/lock.h"
+#include "remote/driver.h"
+#include "remote/inputs.h"
+#include "remote/worker.h"
+#include "store/keep.h"
+
+static bool forget_copy(const cJSON *copy, const char *id, Error *error) {
+    AUTO_REMOTE remote = {0};
+    return remote_aim(&remote, cJSON_Duplicate(json_get(copy, "target"), true), error) &&
+           (!remote.driver || remote.driver->forget(&remote, copy, id, error));
+}
+
+bool remote_forget(const char *folder, const cJSON *recorded, Error *error) {
+    AUTO_JSON *history = history_read(folder, error);
+    AUTO_JSON *order = NULL;
+    cJSON *copies = json_get(history, "copies");
+    if (!history || !order_read(folder, &order, error))
+        return false;
+    if (order)
+        return fail(error, "%s is still running on %s; `trialbox cancel` it first", folder,
+                    json_text(json_get(order, "target"), "on", ""));
+    while (json_first(copies)) {
+        if (!forget_copy(copies->child, lock_id(recorded), error))
+            return fail_within(error, "can't remove its copy on %s",
+                               json_text(json_get(copies->child, "target"), "on", ""));
+        cJSON_DeleteItemFromArray(copies, 0);
+        if (!history_write(folder, history, error))
+            return false;
+    }
+    return true;
+}
+
+bool worker_forget(const char *id, Error *error) {
+    AUTO_STORE store = {0};
+    AUTO_FREE char *note = path_join(RUN_NOTES, id);
+    return (digest_parse(id, &(Digest){0}) || fail(error, "\"%s\" is not a run's id", id)) &&
+           inputs_open_store(&store, error) && remove_tree(store.folder, note, error);
+}

@@ -1,0 +1,155 @@
+#include "results/shards.h"
+
+#include "base/files.h"
+#include "results/results.h"
+#include "units.h"
+
+#include <errno.h>
+
+#define JSON_SIZE_MAX (256 * MIB)
+
+/* Opening a folder has the client ask the server about it, and so drop names that it thought
+ * absent.
+ */
+int open_fresh(const char *path) {
+    AUTO_FREE char *parent = path_parent(path);
+    int folder = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0)
+        return -1;
+    int fd = openat(folder, path_name(path), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    int failure = errno;
+    close(folder);
+    errno = failure;
+    return fd;
+}
+
+static bool is_gone(int failure) {
+    return failure == ENOENT || failure == ESTALE;
+}
+
+/* A file that is replaced while it is read goes stale on NFS. */
+bool json_read_fresh(const char *path, cJSON **json, Error *error) {
+    *json = NULL;
+    for (int tries = 0; tries < 3; tries++) {
+        AUTO_CLOSE int fd = open_fresh(path);
+        AUTO_BUFFER text = {0};
+        if (fd < 0)
+            return is_gone(errno) || fail_errno(error, "%s", path);
+        if (file_read_descriptor(fd, JSON_SIZE_MAX, &text, error)) {
+            *json = json_parse(buffer_text(&text), text.length, error);
+            break;
+        }
+    }
+    return *json || fail_within(error, "%s", path);
+}
+
+bool order_is_sound(const cJSON *order, Error *error) {
+    const char *round = json_text(order, "round", "");
+    double shares = json_number(order, "shares", 0), total = json_number(order, "total", 0);
+    return (*round && !round[strspn(round, "0123456789abcdef")] && shares >= 1 &&
+            shares <= SHARES_MAX && total >= 1 && total <= RESULTS_TRIALS_MAX) ||
+           fail(error, "the order is damaged");
+}
+
+bool order_read(const char *run_folder, cJSON **order, Error *error) {
+    AUTO_FREE char *path = path_join(run_folder, ORDER_FILE);
+    AUTO_FREE char *work = path_parent(path);
+    AUTO_CLOSE int refreshed = open_fresh(work);
+    if (!json_read_fresh(path, order, error))
+        return false;
+    if (!*order || order_is_sound(*order, error))
+        return true;
+    json_free(order);
+    return fail_within(error, "%s", path);
+}
+
+char *round_path(const char *run_folder, const cJSON *order, const char *name) {
+    return format_text("%s/work/%s%s%s", run_folder, json_text(order, "round", ""),
+                       *name ? "/" : "", name);
+}
+
+char *shard_path(const char *run_folder, const cJSON *order, Shard shard, const char *name) {
+    AUTO_FREE char *own =
+        format_text("%u.%u%s%s", shard.share, shard.attempt, *name ? "/" : "", name);
+    return round_path(run_folder, order, own);
+}
+
+static int compare_shards(const void *left, const void *right) {
+    const Shard *a = left, *b = right;
+    return a->share != b->share ? (a->share > b->share) - (a->share < b->share)
+                                : (a->attempt > b->attempt) - (a->attempt < b->attempt);
+}
+
+bool shards_list(const char *run_folder, const cJSON *order, Shards *shards, Error *error) {
+    AUTO_FREE char *path = round_path(run_folder, order, "");
+    AUTO_CLOSE int folder = open_fresh(path);
+    AUTO_STRINGS names = {0};
+    if (folder < 0)
+        return is_gone(errno) || fail_errno(error, "%s", path);
+    if (!folder_list(folder, &names, error))
+        return is_gone(errno) || fail_within(error, "%s", path);
+    for (size_t i = 0; i < names.count; i++) {
+        char *attempt = names.items[i], *share = strsep(&attempt, ".");
+        uint64_t numbers[2];
+        if (attempt && parse_count(share, &numbers[0]) && parse_count(attempt, &numbers[1]) &&
+            (double)numbers[0] < json_number(order, "shares", 0) && numbers[1] < UINT32_MAX)
+            *APPEND(shards->items, shards->count) =
+                (Shard){(uint32_t)numbers[0], (uint32_t)numbers[1]};
+    }
+    if (shards->count)
+        qsort(shards->items, shards->count, sizeof(Shard), compare_shards);
+    return true;
+}
+
+void shards_free(Shards *shards) {
+    free(shards->items);
+    *shards = (Shards){0};
+}
+
+bool row_is_sound(const cJSON *row, uint64_t total, uint64_t *index) {
+    for (const char *const *name = STATUS_NAMES; *name; name++)
+        if (same_text(*name, json_text(row, "status", "")))
+            return trial_id_parse(json_text(row, "id", ""), total, index);
+    return false;
+}
+
+Tail tail_open(const char *path, uint64_t offset, uint64_t total) {
+    Tail tail = {.total = total, .offset = offset};
+    int fd = open_fresh(path);
+    if (fd >= 0 && lseek(fd, (off_t)offset, SEEK_SET) >= 0 && (tail.file = fdopen(fd, "r")))
+        return tail;
+    tail.failure = errno;
+    close_descriptor(&fd);
+    return tail;
+}
+
+Tail tail_open_shard(const char *run_folder, const cJSON *order, Shard shard, uint64_t offset) {
+    AUTO_FREE char *path = shard_path(run_folder, order, shard, "journal.jsonl");
+    return tail_open(path, offset, (uint64_t)json_number(order, "total", 0));
+}
+
+bool tail_next(Tail *tail) {
+    Error ignored;
+    json_free(&tail->row);
+    ssize_t length = tail->file ? getline(&tail->line, &tail->capacity, tail->file) : -1;
+    if (tail->file && ferror(tail->file))
+        tail->failure = errno;
+    if (length <= 0 || length > ROW_SIZE_MAX || tail->line[length - 1] != '\n' ||
+        !(tail->row = json_parse(tail->line, (size_t)length - 1, &ignored)) ||
+        !row_is_sound(tail->row, tail->total, &tail->index))
+        return false;
+    tail->length = (size_t)length;
+    tail->offset += tail->length;
+    return true;
+}
+
+bool tail_check(const Tail *tail, Error *error) {
+    return !tail->failure || is_gone(tail->failure) ||
+           fail(error, "can't read a journal: %s", strerror(tail->failure));
+}
+
+void tail_close(Tail *tail) {
+    close_file(&tail->file);
+    free(tail->line);
+    json_free(&tail->row);
+}

@@ -1,0 +1,61 @@
+/* A run's work under way on other machines (docs/remote.md).
+ *
+ *   work/order.json             the trials of the present round, and how they are to be run
+ *   work/ROUND/SHARE.ATTEMPT/   a shard: one worker's journal.jsonl, trials/ and status.json
+ *
+ * No two machines ever write to one file. A worker that takes over a share makes the next attempt,
+ * and where attempts both have a trial the later one counts. Whoever holds the lock on the run's
+ * journal moves a round's rows there, and from then on those count. */
+#pragma once
+
+#include "base/json.h"
+
+#define ORDER_FILE "work/order.json"
+#define SHARES_MAX 100000
+
+/* Opens a file to read as it is now, whatever an NFS client has cached. Sets errno. */
+int open_fresh(const char *path);
+/* These two leave NULL, which is no error, if the file is not there. */
+bool json_read_fresh(const char *path, cJSON **json, Error *error);
+bool order_read(const char *run_folder, cJSON **order, Error *error);
+bool order_is_sound(const cJSON *order, Error *error);
+
+typedef struct {
+    uint32_t share, attempt;
+} Shard;
+
+typedef struct {
+    Shard *items;
+    size_t count;
+} Shards;
+
+/* Those of the order's round, by share and then by attempt. */
+bool shards_list(const char *run_folder, const cJSON *order, Shards *shards, Error *error);
+void shards_free(Shards *shards);
+/* The caller frees these. `name` may be "". */
+char *round_path(const char *run_folder, const cJSON *order, const char *name);
+char *shard_path(const char *run_folder, const cJSON *order, Shard shard, const char *name);
+
+/* Whether it has a status, and the id of one of `total` trials. */
+bool row_is_sound(const cJSON *row, uint64_t total, uint64_t *index);
+
+/* Reads a journal that may be growing, or whose writer's machine died. It ends before the first
+ * line that is not a whole row. A missing file has no rows. */
+typedef struct {
+    FILE *file;
+    uint64_t total, offset; /* of the next line */
+    char *line;             /* these are the present row's; the line has its newline */
+    size_t length, capacity;
+    cJSON *row;
+    uint64_t index;
+    int failure; /* an errno */
+} Tail;
+
+#define AUTO_TAIL AUTO(tail_close) Tail
+
+Tail tail_open(const char *path, uint64_t offset, uint64_t total);
+Tail tail_open_shard(const char *run_folder, const cJSON *order, Shard shard, uint64_t offset);
+bool tail_next(Tail *tail);
+/* Whether the rows ended by themselves, and not because they could not be read. */
+bool tail_check(const Tail *tail, Error *error);
+void tail_close(Tail *tail);
