@@ -1,5 +1,18 @@
 # shellcheck shell=bash
 # For scripts that need an image. Source it after lib.sh or run-lib.sh.
+shopt -s lastpipe # so that `... | build NAME` can set $layer
+
+# A name that is no image is pulled. No slip in a test may reach a registry that is not its own.
+install -m 755 /dev/stdin "$PREFIX/bin/skopeo" <<'END'
+#!/bin/sh
+for word; do
+	case $word in
+	docker://127.0.0.1:*) ;;
+	docker://*) echo "tests pull only from 127.0.0.1, and not $word" >&2 && exit 1 ;;
+	esac
+done
+exec /usr/bin/skopeo "$@"
+END
 
 # tiny_root DIR makes a root file system of busybox, with the accounts root, service (70) and nobody.
 tiny_root() {
@@ -26,4 +39,36 @@ tiny_image() {
 # layer_of IMAGE prints the folder of one of $ADA's images.
 layer_of() {
 	realpath -e "$STORE/$ADA/images/${1//\//%}"
+}
+
+# build NAME [OPTION...] builds the Dockerfile on standard input, with the folder NAME as its context.
+# Its output is in NAME.log, and $layer is then the image's folder.
+build() {
+	local name=$1 status=0
+	shift
+	mkdir -p "$name" && cat >"$name/Dockerfile" || return
+	tb image build "$name" "$name" "$@" >"$name.log" 2>&1 || status=$?
+	cat "$name.log"
+	[ $status = 0 ] || return $status
+	layer=$(layer_of "$name")
+}
+
+# debian_tar prints the path of a root file system of Debian 12, with apt and this machine's mirror.
+# It is for tests/slow. The first script to ask builds it, and it lasts until host/bases changes.
+debian_tar() {
+	local tar layer
+	tar=$(dirname "$TRIALBOX_STAGE")/debian-$(find "$TESTS/../host/bases" -type f | sort | xargs cat | cksum | tr ' ' -).tar
+	(
+		flock 8 && [ ! -e "$tar" ] || exit 0
+		cd /media && { layer_of debian:bookworm 2>/dev/null || tb image build --debian bookworm; } &&
+			echo 'FROM debian:bookworm
+				RUN tar --one-file-system --numeric-owner -C / -cf /root.tar $(ls / | grep -vx -e proc -e dev)' |
+			build packed && rm -f "${tar%/*}"/debian-*.tar && cp "$layer/root.tar" "$tar.new" && mv "$tar.new" "$tar"
+	) 8>"${tar%/*}/debian.lock" >&2 && echo "$tar"
+}
+
+# debian_image [NAME [UID]] gives $ADA, or that user, the image of debian_tar, named "debian:12" by default.
+debian_image() {
+	local tar
+	tar=$(debian_tar) && as "${2:-$ADA}" trialbox image import - "${1:-debian:12}" <"$tar" >/dev/null
 }

@@ -56,7 +56,7 @@ static cJSON *describe(const Store *store, const char *name, const Digest *layer
     json_set_text(row, "name", name);
     json_set_text(row, "id", id);
     json_set_text(row, "digest", layer->hex);
-    if (!image_open_layer(store, layer, &image, &error)) {
+    if (!image_peek(store, layer, &image, &error)) {
         json_set_text(row, "error", error.text);
         text_print(stderr, "trialbox: %s\n", error.text);
         return row;

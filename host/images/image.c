@@ -37,8 +37,15 @@ bool layer_is_image(const Store *store, const Digest *layer) {
 }
 
 bool image_open_layer(const Store *store, const Digest *layer, Image *image, Error *error) {
+    const char *damage = store_has_layer(store, layer) ? NULL : store_damage(store, layer);
+    if (damage)
+        return fail(error, "the image %.12s is damaged (%s); make it again", layer->hex, damage);
+    return image_peek(store, layer, image, error);
+}
+
+bool image_peek(const Store *store, const Digest *layer, Image *image, Error *error) {
     *image = (Image){.layer = *layer};
-    if (!layer_is_image(store, &image->layer) || !store_has_layer(store, &image->layer))
+    if (!layer_is_image(store, &image->layer))
         return fail(error, "your store has no image %.12s", image->layer.hex);
     AUTO_FREE char *folder = store_layer_path(store, &image->layer);
     AUTO_FREE char *config = path_join(folder, CONFIG_FILE);

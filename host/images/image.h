@@ -31,6 +31,8 @@ typedef struct {
 /* By a name, or by a layer's digest or at least its first 12 digits. */
 bool image_open(const Store *store, const char *name, Image *image, Error *error);
 bool image_open_layer(const Store *store, const Digest *layer, Image *image, Error *error);
+/* For a listing: it neither checks the layer nor holds it. */
+bool image_peek(const Store *store, const Digest *layer, Image *image, Error *error);
 /* Opens the image that this recipe made before, if there is one. */
 bool image_recall(const Store *store, const Digest *recipe, Image *image);
 void image_free(Image *image);
@@ -49,4 +51,5 @@ int image_open_path(const Store *store, const Image *image, const char *path, in
 char *image_path_from(const char *folder, const char *path);
 
 void image_config_copy(ImageConfig *to, const ImageConfig *from);
+Digest image_config_digest(const ImageConfig *config);
 void image_config_free(ImageConfig *config);

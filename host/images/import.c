@@ -1,5 +1,6 @@
 #include "images/import.h"
 
+#include "base/fiber.h"
 #include "base/files.h"
 #include "base/unpacker.h"
 
@@ -8,7 +9,6 @@
 
 typedef struct {
     Sketch *sketch;
-    const char *prefix;
     bool is_layer;
 } Unpacking;
 
@@ -25,32 +25,12 @@ static void apply_whiteout(Sketch *sketch, const char *path) {
         sketch_hide(sketch, hidden);
 }
 
-static bool add_prefix(char path[PATH_MAX], const char *prefix, Error *error) {
-    AUTO_FREE char *whole = path_join(prefix, path);
-    return snprintf(path, PATH_MAX, "%s", whole) < PATH_MAX ||
-           fail(error, "%.100s…: the path is too long", whole);
-}
-
-static bool add_hard_link(const Unpacking *unpacking, Entry *entry, FILE *stream, Error *error) {
-    char target[PATH_MAX] = "";
-    if (fread(target, entry->size, 1, stream) != 1)
-        return fail(error, "a link ends early");
-    if (!add_prefix(target, unpacking->prefix, error))
-        return false;
-    entry->size = strlen(target);
-    AUTO_FCLOSE FILE *data = fmemopen(target, sizeof target, "r");
-    return sketch_add(unpacking->sketch, entry, data, error);
-}
-
 static bool apply(const Unpacking *unpacking, Entry *entry, FILE *stream, Error *error) {
     if (unpacking->is_layer && starts_with(path_name(entry->path), WHITEOUT)) {
         apply_whiteout(unpacking->sketch, entry->path);
         return tree_copy_data(stream, entry->size, NULL, error);
     }
-    if (!add_prefix(entry->path, unpacking->prefix, error))
-        return false;
-    return entry->kind == ENTRY_HARD_LINK ? add_hard_link(unpacking, entry, stream, error)
-                                          : sketch_add(unpacking->sketch, entry, stream, error);
+    return sketch_add(unpacking->sketch, entry, stream, error);
 }
 
 static bool apply_all(FILE *stream, void *unpacking, Error *error) {
@@ -65,11 +45,20 @@ static bool apply_all(FILE *stream, void *unpacking, Error *error) {
     return state == 0;
 }
 
-bool sketch_unpack(Sketch *sketch, int fd, const char *prefix, const char *digest, Error *error) {
-    Unpacking unpacking = {sketch, prefix, digest};
+bool sketch_unpack(Sketch *sketch, int fd, const char *digest, Error *error) {
+    Unpacking unpacking = {sketch, digest};
     sketch->round++;
     return read_program(&(Program){.argv = ARGV(UNPACK_PATH, "--image", digest)}, fd, apply_all,
                         &unpacking, error);
+}
+
+bool is_tar_archive(int fd) {
+    Error ignored;
+    pid_t pid;
+    Program program = {.argv = ARGV(UNPACK_PATH, "--is-tar")};
+    bool is =
+        process_start(&program, (int[]){fd, -1, -1}, &pid, &ignored) && !process_wait(pid, NEVER);
+    return lseek(fd, 0, SEEK_SET) == 0 && is;
 }
 
 /* What a user unpacked is theirs, and was root's. */
@@ -84,7 +73,7 @@ static bool keep_other_owners(Visit *visit, void *context) {
 
 static bool read_files(Sketch *files, const char *path, Error *error) {
     if (same_text(path, "-"))
-        return sketch_unpack(files, STDIN_FILENO, "", NULL, error);
+        return sketch_unpack(files, STDIN_FILENO, NULL, error);
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0)
@@ -92,7 +81,7 @@ static bool read_files(Sketch *files, const char *path, Error *error) {
     AUTO_FREE char *folder = path_join(path, ".");
     return S_ISDIR(status.st_mode)
                ? sketch_add_outside(files, folder, "", keep_other_owners, NULL, error)
-               : sketch_unpack(files, fd, "", NULL, error);
+               : sketch_unpack(files, fd, NULL, error);
 }
 
 static bool import_files(Sketch *files, Import *import, Image *image, Error *error) {

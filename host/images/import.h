@@ -13,9 +13,11 @@ typedef struct {
  * system, an OCI layout, or what `docker save` writes. */
 bool image_import(Store *store, const char *path, Import *import, Image *image, Error *error);
 
-/* Applies the tar archive that `fd` reads. Every path gets `prefix` before it. With `digest`, it is
- * a layer of an OCI image, which may have whiteouts and must have that digest once decompressed. */
-bool sketch_unpack(Sketch *sketch, int fd, const char *prefix, const char *digest, Error *error);
+/* Applies the tar archive that `fd` reads. With `digest`, it is a layer of an OCI image, which may
+ * have whiteouts and must have that digest once it is decompressed. */
+bool sketch_unpack(Sketch *sketch, int fd, const char *digest, Error *error);
+/* By its contents. It leaves `fd` at the start. */
+bool is_tar_archive(int fd);
 
 /* oci.c. `files` are those of an archive or folder. */
 bool oci_is_there(Sketch *files);

@@ -40,6 +40,13 @@ cJSON *config_to_json(const ImageConfig *config) {
     return json;
 }
 
+Digest image_config_digest(const ImageConfig *config) {
+    AUTO_JSON *json = config_to_json(config);
+    AUTO_BUFFER text = {0};
+    json_print(&text, json);
+    return digest_of(text.data, text.length);
+}
+
 bool config_from_json(const cJSON *json, ImageConfig *config, Error *error) {
     if (json_number(json, "format", 0) != IMAGE_FORMAT)
         return fail(error, "the image is not of format %d, which this version reads", IMAGE_FORMAT);

@@ -65,11 +65,20 @@ bool image_name_set(const Store *store, const char *name, const Digest *layer, E
     return image_name_check(name, error) && set_link(store, path, layer, error);
 }
 
-bool image_name_find(const Store *store, const char *name, Digest *layer) {
+static bool read_link(const Store *store, const char *path, Digest *layer) {
     char target[128] = "";
-    AUTO_FREE char *path = link_of(name);
     return readlinkat(store->folder, path, target, sizeof target - 1) > 0 &&
            digest_parse(path_name(target), layer);
+}
+
+bool image_find_hint(const Store *store, const Digest *recipe, Digest *layer) {
+    AUTO_FREE char *path = format_text("recipes/%s", recipe->hex);
+    return read_link(store, path, layer) && layer_is_image(store, layer);
+}
+
+bool image_name_find(const Store *store, const char *name, Digest *layer) {
+    AUTO_FREE char *path = link_of(name);
+    return read_link(store, path, layer);
 }
 
 bool image_name_remove(const Store *store, const char *name, Error *error) {

@@ -7,7 +7,7 @@
 #define NANOSECONDS UINT64_C(1000000000)
 
 static const Node plain_folder = {
-    .kind = ENTRY_FOLDER, .mode = 0755, .time = FILE_TIME * NANOSECONDS};
+    .kind = ENTRY_FOLDER, .mode = 0755, .implied = true, .time = FILE_TIME * NANOSECONDS};
 
 static int compare_names(const void *left, const void *right) {
     return strcmp(((const Node *)left)->name, ((const Node *)right)->name);
@@ -73,6 +73,11 @@ char *node_path(const Node *node) {
 void node_remove(Node *node) {
     tdelete(node, &node->parent->children, compare_names);
     free_node(node);
+}
+
+void node_clear(Node *folder) {
+    tdestroy(folder->children, free_node);
+    folder->children = NULL;
 }
 
 static bool check_room(Sketch *sketch, const Node *node, Error *error) {

@@ -28,7 +28,7 @@ static bool apply_layer(Sketch *files, const char *path, const char *digest, Ske
                         Error *error) {
     AUTO_CLOSE int fd = oci_open(files, path, digest, error);
     return fd >= 0 &&
-           (sketch_unpack(sketch, fd, "", digest, error) || fail_within(error, "%.200s", path));
+           (sketch_unpack(sketch, fd, digest, error) || fail_within(error, "%.200s", path));
 }
 
 /* Each run of lowest layers recalls the last image that had it. The one that has most in common
@@ -46,7 +46,7 @@ static bool apply_layers(Sketch *files, const OciImage *chosen, const cJSON *dig
             return false;
     }
     for (size_t i = chosen->layers.count; i-- > 0 && sketch->donor_count < DONORS_MAX - 1;)
-        if (store_recall(sketch->store, &runs[i], &relative))
+        if (image_find_hint(sketch->store, &runs[i], &relative))
             sketch_add_donor(sketch, &relative);
     return !digest || fail(error, "its configuration names more layers than it has");
 }

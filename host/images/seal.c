@@ -196,22 +196,6 @@ static void end_sealing(Sealing *sealing) {
     draft_discard(&sealing->draft);
 }
 
-static bool hash_visit(Visit *visit, void *hasher, Error *error) {
-    uint64_t fields[] = {visit->status.st_mode, visit->entry.size, visit->entry.time};
-    hasher_add_text(hasher, visit->entry.path);
-    hasher_add(hasher, fields, sizeof fields);
-    AUTO_FCLOSE FILE *data = visit->entry.size ? visit_open(visit, error) : NULL;
-    return !visit->entry.size || (data && hasher_add_stream(hasher, data));
-}
-
-static bool name_tree(const char *path, Digest *name, Error *error) {
-    Hasher hasher;
-    hasher_start(&hasher);
-    bool read = tree_walk(AT_FDCWD, path, "", hash_visit, &hasher, error);
-    *name = hasher_finish(&hasher);
-    return read;
-}
-
 static bool write_layer(Sketch *sketch, const Digest *recipe, Digest *name, Error *error) {
     AUTO_BUFFER owners = {0};
     AUTO(end_sealing)
@@ -223,8 +207,8 @@ static bool write_layer(Sketch *sketch, const Digest *recipe, Digest *name, Erro
         return fail(error, "out of memory");
     /* Now, so that what no layer has is neither counted nor written out. */
     draft_discard(&sketch->staging);
-    return write_records(&sealing, &owners, error) && name_tree(sealing.draft.path, name, error) &&
-           draft_seal(&sealing.draft, recipe ? recipe : name, name, error);
+    return write_records(&sealing, &owners, error) &&
+           draft_seal(&sealing.draft, recipe, name, error);
 }
 
 bool sketch_seal(Sketch *sketch, const Digest *recipe, Image *image, Error *error) {
@@ -233,7 +217,7 @@ bool sketch_seal(Sketch *sketch, const Digest *recipe, Image *image, Error *erro
     if (!complete(sketch, error))
         return false;
     bool has_family = family_of(sketch, &family);
-    if (has_family && store_recall(store, &family, &relative))
+    if (has_family && image_find_hint(store, &family, &relative))
         sketch_add_donor(sketch, &relative);
     return write_layer(sketch, recipe, &name, error) && store_commit(store, error) &&
            (!has_family || image_remember(store, &family, &name, error)) &&

@@ -22,6 +22,7 @@ typedef struct Node {
     char *name;
     EntryKind kind;          /* folder, file or link */
     uint32_t mode, uid, gid; /* the mode has its set-id bits */
+    bool implied;            /* a folder that was made only for what it holds */
     uint64_t size, time;
     char *data; /* a link's target, or the path on disk of a file's contents */
     DataPlace place;
@@ -66,6 +67,7 @@ Node *node_child(const Node *folder, const char *name);
 Nodes node_children(const Node *folder); /* in the order of their names */
 char *node_path(const Node *node);       /* relative; the caller frees it */
 void node_remove(Node *node);
+void node_clear(Node *folder);
 void nodes_free(Nodes *nodes);
 
 /* sketch.c: filling it, and reading its files. */
@@ -88,6 +90,20 @@ char *sketch_scratch_path(Sketch *sketch, Error *error);
 /* Appends a file's contents. A missing file is an error unless `optional`. */
 bool sketch_read(Sketch *sketch, const char *path, bool optional, size_t size_max, Buffer *out,
                  Error *error);
+
+/* What a copy changes. Each is -1 to keep what there is. */
+typedef struct {
+    int32_t uid, gid, mode;
+} Overrides;
+
+#define NO_OVERRIDES ((Overrides){-1, -1, -1})
+
+/* merge.c. These copy from another sketch, which must last until this one is sealed. A folder
+ * merges with a folder, also by way of a link, and nothing else takes a folder's place. */
+bool sketch_merge(Sketch *sketch, Node *folder, const char *name, const Node *from,
+                  const Overrides *overrides, Error *error);
+bool sketch_merge_children(Sketch *sketch, Node *folder, const Node *from,
+                           const Overrides *overrides, Error *error);
 
 /* contents.c */
 int node_open(const Node *file, Error *error);

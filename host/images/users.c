@@ -65,8 +65,8 @@ static void add_memberships(const char *group, ImageUser *user) {
     }
 }
 
-bool user_find(const char *passwd, const char *group, const char *wanted, ImageUser *user,
-               Error *error) {
+static bool user_find(const char *passwd, const char *group, const char *wanted, ImageUser *user,
+                      Error *error) {
     AUTO_FREE char *copy = copy_text(wanted ? wanted : "");
     char *group_name = copy;
     const char *name = strsep(&group_name, ":");
@@ -79,6 +79,14 @@ bool user_find(const char *passwd, const char *group, const char *wanted, ImageU
     return !user->has_group || find_group(group, group_name, &user->gid) ||
            fail(error, "the image has no group \"%s\" with an id below %d", group_name,
                 IMAGE_ID_COUNT);
+}
+
+bool sketch_find_user(Sketch *sketch, const char *wanted, ImageUser *user, Error *error) {
+    AUTO_BUFFER passwd = {0};
+    AUTO_BUFFER group = {0};
+    return sketch_read(sketch, "etc/passwd", true, ACCOUNTS_SIZE_MAX, &passwd, error) &&
+           sketch_read(sketch, "etc/group", true, ACCOUNTS_SIZE_MAX, &group, error) &&
+           user_find(buffer_text(&passwd), buffer_text(&group), wanted, user, error);
 }
 
 static bool read_if_there(const Store *store, const Image *image, const char *path, Buffer *text,

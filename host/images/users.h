@@ -1,7 +1,7 @@
 /* The accounts of an image. */
 #pragma once
 
-#include "images/image.h"
+#include "images/sketch.h"
 
 #define IMAGE_ID_COUNT 65536
 #define ACCOUNTS_SIZE_MAX ((size_t)16 << 20) /* of /etc/passwd, and of /etc/group */
@@ -14,9 +14,7 @@ typedef struct {
     bool has_group;                 /* a group was asked for */
 } ImageUser;
 
-/* `wanted` is USER or USER:GROUP, by names or numbers. NULL is root. `passwd` and `group` are the
- * texts of those files. */
-bool user_find(const char *passwd, const char *group, const char *wanted, ImageUser *user,
-               Error *error);
+/* `wanted` is USER or USER:GROUP, by names or numbers. NULL is root. */
+bool sketch_find_user(Sketch *sketch, const char *wanted, ImageUser *user, Error *error);
 bool image_find_user(const Store *store, const Image *image, const char *wanted, ImageUser *user,
                      Error *error);

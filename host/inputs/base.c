@@ -35,9 +35,13 @@ static const char *const usr_links[] = {"bin", "sbin", "lib", "lib32", "lib64", 
 
 static const char *const folders[] = {"usr", "proc", "dev", "home", "root", "run", "opt", "var"};
 
+bool entry_is_public(const Entry *entry) {
+    mode_t needed = entry->kind == ENTRY_FOLDER ? S_IROTH | S_IXOTH : S_IROTH;
+    return (entry->mode & needed) == needed;
+}
+
 static bool add_if_public(Visit *visit, void *draft, Error *error) {
-    mode_t needed = visit->entry.kind == ENTRY_FOLDER ? S_IROTH | S_IXOTH : S_IROTH;
-    visit->skip = (visit->entry.mode & needed) != needed;
+    visit->skip = !entry_is_public(&visit->entry);
     return visit->skip || draft_add_visit(visit, draft, error);
 }
 

@@ -11,6 +11,8 @@
 
 /* The `system` base: a made-up /etc beside the host's /usr. Only world-readable files get in. */
 bool base_add_system(Store *store, Layers *layers, Error *error);
+/* Whether everyone may read it, and enter it if it is a folder. */
+bool entry_is_public(const Entry *entry);
 /* The folders that uid 1000 owns, and the mount points of the workspace and the shared folders. */
 bool base_add_folders(Store *store, const char *workdir, const Strings *shared, Layers *layers,
                       Error *error);

@@ -122,3 +122,12 @@ bool unpack_image(const char *digest, Error *error) {
     return pass_entries(archive, &tar, error) &&
            (!digest || sha256_check(&tar.hash, digest, error));
 }
+
+bool input_is_tar(void) {
+    AUTO_ARCHIVE *archive = new_archive();
+    struct archive_entry *item;
+    archive_read_support_format_tar(archive);
+    int state = archive_read_open_fd(archive, STDIN_FILENO, 65536);
+    state = state == ARCHIVE_OK ? archive_read_next_header(archive, &item) : ARCHIVE_FATAL;
+    return state == ARCHIVE_OK || state == ARCHIVE_WARN;
+}

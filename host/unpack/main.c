@@ -1,6 +1,6 @@
 /* trialbox-unpack ARCHIVE: writes an archive's entries to standard output as a tree (base/tree.h).
  * It makes no file itself. What it can't pass on faithfully is an error.
- * trialbox-unpack --image [DIGEST]: see unpack_image. */
+ * trialbox-unpack --image [DIGEST], and --is-tar: see unpack.h. */
 #include "base/files.h"
 #include "units.h"
 #include "unpack/unpack.h"
@@ -126,6 +126,8 @@ int main(int argc, char **argv) {
     Error error = {"trialbox-unpack: this program is run by trialbox; see trialbox(1)\n"};
     setlocale(LC_CTYPE, "C.UTF-8");
     unpacking.path = argc == 2 ? argv[1] : NULL;
+    if (argc == 2 && same_text(argv[1], "--is-tar"))
+        return !input_is_tar();
     bool is_image = argc > 1 && same_text(argv[1], "--image");
     if (is_image ? unpack_image(argv[2], &error) : unpacking.path && unpack(&unpacking, &error))
         return fflush(stdout) != 0;

@@ -18,3 +18,5 @@ bool copy_data(struct archive *archive, uint64_t size, FILE *to, Error *error);
 /* Writes the tar archive on standard input as a full stream. `digest`, if not NULL, is the SHA-256
  * that it must have once it is decompressed. */
 bool unpack_image(const char *digest, Error *error);
+/* Whether standard input is a tar archive with an entry. */
+bool input_is_tar(void);

@@ -4,29 +4,13 @@
 #
 #   script_provider '[{"text": "Hello."}]' && tb_keyed run x.lua    # the key is in $LAB_KEY there
 #   requests 'map(.body.model)'                                     # what the provider was sent
-if [ -z "${TRIALBOX_OFFLINE:-}" ]; then
-	TRIALBOX_OFFLINE=1 exec unshare --net "$0" "$@"
-fi
 # shellcheck source=/dev/null
-. "$(dirname "${BASH_SOURCE[0]}")/../lib.sh"
-ip link set lo up
+. "$(dirname "${BASH_SOURCE[0]}")/../offline-lib.sh"
 
 PROVIDER_PORT=8900
 # shellcheck disable=SC2034 # for the scripts
 PROVIDER_URL=http://127.0.0.1:$PROVIDER_PORT
 PROVIDER_KEY=sk-scripted-4f9a1c77e2b05d38
-
-# serve PORT COMMAND... starts a server that ends with the script, and waits for its TCP port.
-serve() {
-	local port=$1
-	shift
-	setpriv --pdeathsig KILL "$@" </dev/null >>/media/servers.log 2>&1 3>&- 4>&- 5>&- 6>&- 7>&- &
-	eventually 30 is_listening "$port"
-}
-
-is_listening() {
-	[ -n "$(ss -Hltn "sport = $1")" ]
-}
 
 # script_provider JSON gives the provider a new script, and forgets earlier requests.
 script_provider() {

@@ -1,0 +1,218 @@
+/* `trialbox image build` and `trialbox image freeze`. */
+#include "base/files.h"
+#include "base/json.h"
+#include "bases/debian.h"
+#include "bases/freeze.h"
+#include "bases/source.h"
+#include "cli/image.h"
+#include "images/names.h"
+
+static const Option options[] = {
+    IMAGE_NAME_OPTION,
+    {"file", "PATH", "the Dockerfile (default: Dockerfile in the context; - for input)", 'f'},
+    {"build-arg", "NAME=VALUE", "set an ARG; may be repeated", 0},
+    {"target", "STAGE", "build this stage, not the last", 0},
+    {"swap", "REF=IMAGE", "use your IMAGE where FROM names REF (* for any); may be repeated", 0},
+    {"allow", "HOST", "let RUN reach only these hosts (default: all that the site allows)", 0},
+    {"offline", NULL, "let RUN reach no host", 0},
+    {"no-cache", NULL, "take every step again, and pull again", 0},
+    {"debian", "SUITE", "build a Debian suite, such as bookworm, in place of a Dockerfile", 0},
+    {"include", "PACKAGES", "further packages for it, with commas between them", 0},
+    {"mirror", "URL", "its mirror (default: the one in this machine's apt sources)", 0},
+    {"keyring", "PATH", "the keys that sign the mirror (default: Debian's)", 0},
+    {"memory", "SIZE", "limit each command's memory (default: 4G, within the site's cap)", 0},
+    {"cpus", "N", "limit its CPUs (default: up to 8)", 0},
+    {"pids", "N", "limit its processes and threads (default: 4096)", 0},
+    {"disk", "SIZE", "limit what it can write (default: up to 16G)", 0},
+    {"time", "TIME", "limit the whole build (default: 1h for each command)", 0},
+    {0},
+};
+
+/* Those from "file" on are for a Dockerfile, and those from "debian" on for a suite. */
+enum { FIRST_FOR_FILE = 1, FIRST_FOR_SUITE = 8, FIRST_FOR_BOTH = 12 };
+
+static bool refuse_options(const Arguments *arguments, size_t first, size_t end, const char *why,
+                           Error *error) {
+    for (size_t i = first; i < end; i++)
+        if (arguments->values[i].count)
+            return fail(error, "--%s %s", options[i].name, why);
+    return true;
+}
+
+static bool read_limits(const Arguments *arguments, Amounts *limits, Error *error) {
+    for (Resource resource = MEMORY; resource < RESOURCE_COUNT; resource++) {
+        const char *text = option_text(arguments, resource_names[resource], NULL);
+        if (text && !amount_parse(resource, text, &limits->of[resource], error))
+            return fail_within(error, "--%s", resource_names[resource]);
+    }
+    return true;
+}
+
+static void add_listed(const Arguments *arguments, const char *option, Strings *list) {
+    const Strings *values = option_values(arguments, option);
+    for (size_t i = 0; i < values->count; i++) {
+        AUTO_FREE char *copy = copy_text(values->items[i]);
+        for (char *rest = copy, *word; (word = strsep(&rest, ", "));)
+            if (*word)
+                strings_add(list, word);
+    }
+}
+
+static bool build_suite(const Arguments *arguments, Store *store, Strings *names, Image *image,
+                        Error *error) {
+    AUTO_STRINGS packages = {0};
+    add_listed(arguments, "include", &packages);
+    Suite suite = {.suite = option_text(arguments, "debian", NULL),
+                   .mirror = option_text(arguments, "mirror", NULL),
+                   .keyring = option_text(arguments, "keyring", NULL),
+                   .packages = packages,
+                   .log = stderr};
+    if (!names->count)
+        strings_take(names, format_text("debian:%s", suite.suite));
+    return refuse_options(arguments, FIRST_FOR_FILE, FIRST_FOR_SUITE, "is for a Dockerfile",
+                          error) &&
+           read_limits(arguments, &suite.limits, error) &&
+           debian_build(store, &suite, image, error);
+}
+
+/* As with Docker, an ARG with no value takes the variable of that name. */
+static bool read_pairs(const Arguments *arguments, const char *option, Strings *pairs,
+                       Error *error) {
+    const Strings *values = option_values(arguments, option);
+    for (size_t i = 0; i < values->count; i++) {
+        AUTO_FREE char *name = copy_text(values->items[i]);
+        char *rest = name;
+        strsep(&rest, "=");
+        const char *value = rest || same_text(option, "swap") ? rest : getenv(name);
+        if (!value)
+            return fail(error, "--%s %s has no =", option, name);
+        strings_set_variable(pairs, name, value);
+    }
+    return true;
+}
+
+static bool read_network(const Arguments *arguments, Strings *allow, Error *error) {
+    const Site *site = site_load(error);
+    add_listed(arguments, "allow", allow);
+    if (option_given(arguments, "offline"))
+        return !allow->count || fail(error, "give either --allow or --offline");
+    JSON_EACH (pattern, site && !option_given(arguments, "allow") ? site->rule->network : NULL)
+        strings_add(allow, pattern->valuestring);
+    return site;
+}
+
+static bool is_folder(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+static char *dockerfile_in(const char *folder) {
+    AUTO_FREE char *usual = path_join(folder, "Dockerfile");
+    AUTO_FREE char *other = path_join(folder, "Containerfile");
+    return copy_text(access(usual, F_OK) < 0 && access(other, F_OK) == 0 ? other : usual);
+}
+
+/* NAME PATH, or either alone: one that is there on disk is the PATH. */
+static const char *name_operand(const Arguments *arguments) {
+    const Strings *operands = &arguments->operands;
+    if (!operands->count || operands->count == 2 || option_given(arguments, "debian"))
+        return operands->count ? operands->items[0] : NULL;
+    return option_given(arguments, "tag") || access(operands->items[0], F_OK) == 0
+               ? NULL
+               : operands->items[0];
+}
+
+static bool build_file(const Arguments *arguments, Store *store, Strings *names, Image *image,
+                       Error *error) {
+    const Strings *operands = &arguments->operands;
+    size_t index = name_operand(arguments) != NULL;
+    const char *path = index < operands->count ? operands->items[index] : NULL;
+    const char *file = option_text(arguments, "file", NULL);
+    AUTO_FREE char *real = realpath(path ? path : ".", NULL);
+    if (!real)
+        return fail_errno(error, "%s", path ? path : ".");
+    bool is_context = !path || is_folder(path);
+    if (file && !is_context)
+        return fail(error, "%s is not a folder", path);
+    AUTO_FREE char *dockerfile = file         ? copy_text(file)
+                                 : is_context ? dockerfile_in(path ? path : "")
+                                              : copy_text(path);
+    AUTO_FREE char *folder = is_context ? copy_text(real) : path_parent(real);
+    if (!names->count)
+        strings_add(names, path_name(folder));
+    AUTO_STRINGS args = {0};
+    AUTO_STRINGS swaps = {0};
+    AUTO_STRINGS allow = {0};
+    Amounts limits = {0};
+    if (!image_name_check(names->items[0], error) ||
+        !refuse_options(arguments, FIRST_FOR_SUITE, FIRST_FOR_BOTH, "needs --debian", error) ||
+        !read_pairs(arguments, "build-arg", &args, error) ||
+        !read_pairs(arguments, "swap", &swaps, error) || !read_network(arguments, &allow, error) ||
+        !read_limits(arguments, &limits, error))
+        return false;
+    ImageSource source = {.kind = FROM_DOCKERFILE,
+                          .what = dockerfile,
+                          .context = is_context ? path : NULL,
+                          .target = option_text(arguments, "target", NULL),
+                          .args = args,
+                          .swaps = swaps,
+                          .allow = allow,
+                          .limits = limits,
+                          .fresh = option_given(arguments, "no-cache"),
+                          .log = stderr};
+    return image_obtain(store, &source, image, error);
+}
+
+static int run_build(const Arguments *arguments, Error *error) {
+    bool is_suite = option_given(arguments, "debian");
+    if (is_suite && arguments->operands.count > 1) {
+        error_set(error, "with --debian, give only a NAME");
+        return -1;
+    }
+    return image_command_make(arguments, name_operand(arguments),
+                              is_suite ? build_suite : build_file, error);
+}
+
+static bool freeze_system(const Arguments *arguments, Store *store, Strings *names, Image *image,
+                          Error *error) {
+    if (!names->count)
+        strings_take(names, format_text("system-%.10s", format_now().text));
+    return system_freeze(store, option_values(arguments, "exclude"), image, error);
+}
+
+static int run_freeze(const Arguments *arguments, Error *error) {
+    const Strings *operands = &arguments->operands;
+    return image_command_make(arguments, operands->count ? operands->items[0] : NULL, freeze_system,
+                              error);
+}
+
+static const Command build = {
+    .name = "image build",
+    .operands = "[NAME] [PATH]",
+    .summary = "Make an image from a Dockerfile or a Debian suite",
+    .details = "PATH is a Dockerfile, or the context: the folder that COPY sees (default: here).\n"
+               "With no name, the image is named after that folder, or debian:SUITE.\n"
+               "  trialbox image build app .\n"
+               "  trialbox image build base --debian bookworm --include python3,git",
+    .group = GROUP_INPUTS,
+    .operands_max = 2,
+    .options = options,
+    .run = run_build,
+};
+
+static const Command freeze = {
+    .name = "image freeze",
+    .operands = "[NAME]",
+    .summary = "Make an image of the system base as it is now",
+    .details = "It copies what everyone may read of /usr. The default name is system-DATE.",
+    .group = GROUP_INPUTS,
+    .operands_max = 1,
+    .options = (const Option[]){IMAGE_NAME_OPTION,
+                                {"exclude", "PATTERN",
+                                 "leave out such paths as /usr/share/doc; may be repeated", 0},
+                                {0}},
+    .run = run_freeze,
+};
+
+REGISTER(build)
+REGISTER(freeze)
