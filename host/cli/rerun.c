@@ -1,7 +1,14 @@
-/* `trialbox rerun`: a run once more from its pins, with live models or their recorded replies. */
+/* `trialbox rerun`: a run or a pack once more from its pins, with live models or their recorded
+ * replies. */
+#include "cli/drift.h"
 #include "cli/run.h"
+#include "pack/pack.h"
+#include "plan/lock.h"
 #include "results/run_folder.h"
 #include "run/reach.h"
+#include "store/draft.h"
+#include "store/keep.h"
+#include "store/transfer.h"
 
 #define DIVERGENCES_SHOWN 20
 
@@ -20,20 +27,78 @@ static void note_divergence(void *context, const PlannedTrial *trial, const cJSO
                       json_text(diverged, "reason", ""));
 }
 
+/* Before any of the pack's Lua runs. Only someone at a terminal can be asked. */
+static bool warn_of_lua(const Arguments *arguments, const cJSON *packed, Error *error) {
+    char answer[16] = "";
+    text_print(
+        stderr,
+        "trialbox: this will run the Lua of the pack's author (%.200s). It runs as you, outside "
+        "any sandbox, and can do all that you can.\n",
+        json_text(packed, "file", ""));
+    if (option_given(arguments, "yes") || !isatty(STDIN_FILENO))
+        return true;
+    fputs("Do you trust the author? [y/N] ", stderr);
+    return (fgets(answer, sizeof answer, stdin) && (*answer == 'y' || *answer == 'Y')) ||
+           fail(error, "nothing was run");
+}
+
+static bool open_pack(const Arguments *arguments, Plan *plan, Draft *folder, Error *error) {
+    const char *path = arguments->operands.items[0];
+    const Site *site = site_load(error);
+    AUTO_FCLOSE FILE *in = fopen(path, "re");
+    AUTO_STRINGS layers = {0};
+    if (!in)
+        return fail_errno(error, "%s", path);
+    if (!site || !store_open(site, &plan->store, error) ||
+        !draft_start(&plan->store, folder, error))
+        return false;
+    AUTO_JSON *packed = pack_read_head(in, folder->path, error);
+    if (!packed || !lock_layers(packed, &layers, error))
+        return fail_within(error, "%s", path);
+    if (option_given(arguments, "replay"))
+        return fail(error, "a pack holds no replies to replay");
+    if (!warn_of_lua(arguments, packed, error))
+        return false;
+    if (!store_has_layers(&plan->store, &layers) && !layers_import(&plan->store, in, error))
+        return fail_within(error, "%s", path);
+    if (!store_has_layers(&plan->store, &layers))
+        return fail(error, "%s lacks a layer that its lock names", path);
+    return store_note_experiment(&plan->store, json_text(packed, "file", ""),
+                                 json_text(packed, "name", ""), error) &&
+           plan_reopen(plan, folder->path, packed, NULL, error) &&
+           pack_check_demands(plan, option_values(arguments, "pass"), error) &&
+           pin_and_tell(plan, error);
+}
+
+/* The store learns where the earlier run is now, and keeps for it what had to be made again. */
+static bool open_run(Plan *plan, const char *folder, Error *error) {
+    AUTO_JSON *earlier = run_folder_read_plan(folder, error);
+    return earlier && plan_reopen(plan, folder, earlier, NULL, error) &&
+           pin_and_tell(plan, error) &&
+           (plan->drift.count || !store_knows_run(&plan->store, plan->id.hex) ||
+            store_keep_run(&plan->store, plan->id.hex, folder, plan->script.file,
+                           plan->experiment.name, error));
+}
+
 static int rerun_run(const Arguments *arguments, Error *error) {
-    const char *out = option_text(arguments, "out", NULL);
-    AUTO_JSON *earlier = run_folder_read_plan(arguments->operands.items[0], error);
-    AUTO_FREE char *folder = realpath(arguments->operands.items[0], NULL);
+    const char *from = arguments->operands.items[0], *out = option_text(arguments, "out", NULL);
+    AUTO_FREE char *folder = realpath(from, NULL);
+    struct stat source;
     Divergences divergences = {0};
-    AUTO_PLAN plan = {0};
+    AUTO_PLAN plan = {.allow_drift = option_given(arguments, "allow-drift")};
+    AUTO_DRAFT unpacked = {0};
     AUTO_RUN run = {.plan = &plan, .on_row = note_divergence, .context = &divergences};
     run.replay = option_given(arguments, "replay") ? folder : NULL;
-    if (earlier && !out)
-        error_set(error, "say where the new run goes, with --out DIR");
-    if (!earlier || !folder || !out || !plan_reopen(&plan, folder, earlier, NULL, error))
+    if (!folder || stat(folder, &source) < 0) {
+        error_set_errno(error, "%s", from);
         return -1;
-    plan.id = (Digest){0};
-    if (!pin_and_tell(&plan, error) || !reach_prepare(&run, error))
+    }
+    if (!out)
+        error_set(error, "say where the new run goes, with --out DIR");
+    if (!out ||
+        !(S_ISDIR(source.st_mode) ? open_run(&plan, folder, error)
+                                  : open_pack(arguments, &plan, &unpacked, error)) ||
+        !plan_draw_id(&plan, error) || !reach_prepare(&run, error))
         return -1;
     AUTO_JSON *recorded = plan_to_json(&plan);
     json_set_text(recorded, run.replay ? "replay" : "rerun", folder);
@@ -50,17 +115,22 @@ static int rerun_run(const Arguments *arguments, Error *error) {
 
 static const Command rerun = {
     .name = "rerun",
-    .operands = "DIR",
-    .summary = "Repeat a run from its pins",
-    .details = "It uses the experiment, commits and fixtures as they were when that run began.",
+    .operands = "DIR|PACK",
+    .summary = "Repeat a run from its pins, or start a pack",
+    .details = "It uses the experiment and its inputs as they were when that run began, or else "
+               "stops and names what drifted. A pack's Lua runs with your rights.",
     .group = GROUP_RUN,
     .operands_min = 1,
     .operands_max = 1,
     .options =
-        (const Option[]){{"out", "DIR", "the new run's folder", 'o'},
-                         {"replay", NULL, "serve the recorded model replies: no key, no cost", 0},
-                         JOBS_OPTION,
-                         {0}},
+        (const Option[]){
+            {"out", "DIR", "the new run's folder", 'o'},
+            {"replay", NULL, "serve the recorded model replies: no key, no cost", 0},
+            DRIFT_OPTION,
+            {"pass", "NAME", "let a pack use this variable or file of yours; may be repeated", 0},
+            {"yes", NULL, "run a pack's Lua without asking", 'y'},
+            JOBS_OPTION,
+            {0}},
     .run = rerun_run,
 };
 

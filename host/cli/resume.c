@@ -1,5 +1,7 @@
 /* `trialbox resume` and `trialbox regrade`: more work on a run that exists. */
+#include "cli/drift.h"
 #include "cli/run.h"
+#include "plan/lock.h"
 #include "results/run_folder.h"
 
 #include <inttypes.h>
@@ -9,10 +11,15 @@ static bool is_error(const Run *run, const Row *row) {
     return row->status == STATUS_ERROR;
 }
 
+/* A repo's layer may have been made again, under another name. */
+static bool note_resume(const Run *run, cJSON *recorded, Error *error) {
+    return !lock_update(run->plan, recorded) || record_write_plan(&run->record, recorded, error);
+}
+
 static int resume_run(const Arguments *arguments, Error *error) {
     const char *folder = arguments->operands.items[0];
     AUTO_JSON *recorded = run_folder_read_plan(folder, error);
-    AUTO_PLAN plan = {0};
+    AUTO_PLAN plan = {.allow_drift = option_given(arguments, "allow-drift")};
     AUTO_RUN run = {.plan = &plan, .has_leftovers = true};
     AUTO_RESULTS results = {0};
     if (recorded && json_get(recorded, "regrades") && option_given(arguments, "retry-errors")) {
@@ -21,7 +28,8 @@ static int resume_run(const Arguments *arguments, Error *error) {
     }
     if (!recorded || !record_reopen(&run.record, folder, error) ||
         !plan_reopen(&plan, folder, recorded, NULL, error) || !pin_and_tell(&plan, error) ||
-        !plan_keep(&plan, folder, error) || !results_open(folder, &results, error) ||
+        !plan_keep(&plan, folder, error) || !note_resume(&run, recorded, error) ||
+        !results_open(folder, &results, error) ||
         !run_skip_recorded(&run, &results,
                            option_given(arguments, "retry-errors") ? is_error : NULL, error))
         return -1;
@@ -93,6 +101,7 @@ static const Command resume = {
     .options = (const Option[]){JOBS_OPTION,
                                 TARGET_OPTIONS,
                                 BUDGET_OPTION,
+                                DRIFT_OPTION,
                                 {"retry-errors", NULL, "also run again those that were errors", 0},
                                 {0}},
     .run = resume_run,

@@ -1,12 +1,10 @@
 #include "inputs/fixture.h"
 
-#include "base/fiber.h"
 #include "base/files.h"
-#include "base/process.h"
+#include "base/unpacker.h"
 #include "store/draft.h"
 
 #include <fnmatch.h>
-#include <sys/mman.h>
 #include <time.h>
 
 /* Raise it when what this file makes changes. */
@@ -70,7 +68,8 @@ static bool visit_in_folder(Visit *visit, void *context, Error *error) {
     return place(pass, &visit->entry, &kept, error) && (!kept || visit_file(visit, pass, error));
 }
 
-static bool plant_unpacked(Pass *pass, FILE *stream, Error *error) {
+static bool plant_unpacked(FILE *stream, void *context, Error *error) {
+    Pass *pass = context;
     Entry entry;
     int state;
     for (bool kept; (state = tree_read_entry(stream, &entry, error)) > 0;)
@@ -81,26 +80,9 @@ static bool plant_unpacked(Pass *pass, FILE *stream, Error *error) {
     return state == 0;
 }
 
-/* The archive is parsed by a program of its own, so that no other command loads that library. */
 static bool unpack(Pass *pass, Error *error) {
-    int ends[2];
-    pid_t pid;
-    AUTO_CLOSE int errors = memfd_create("trialbox", MFD_CLOEXEC);
-    if (errors < 0 || pipe2(ends, O_CLOEXEC) < 0)
-        return fail_errno(error, "can't unpack");
-    AUTO_FCLOSE FILE *stream = fdopen(ends[0], "r");
-    Program program = {.argv = ARGV(PROGRAM_DIR "/trialbox-unpack", pass->part->path)};
-    bool started = stream && process_start(&program, (int[]){-1, ends[1], errors}, &pid, error);
-    close(ends[1]);
-    if (!started)
-        return false;
-    bool planted = plant_unpacked(pass, stream, error);
-    close_file(&stream);
-    int status = process_wait(pid, NEVER);
-    char said[1024] = "";
-    if (pread(errors, said, sizeof said - 1, 0) > 0)
-        return fail(error, "%s", said);
-    return planted && (!status || fail(error, "unpacking ended with status %d", status));
+    return read_program(&(Program){.argv = ARGV(UNPACK_PATH, pass->part->path)}, -1, plant_unpacked,
+                        pass, error);
 }
 
 static bool pass_over(Pass *pass, Error *error) {

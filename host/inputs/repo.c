@@ -6,19 +6,45 @@
 #include "inputs/library.h"
 
 #include <errno.h>
+#include <strings.h>
 #include <sys/file.h>
 
 bool url_is_remote(const char *url) {
     return url[strcspn(url, ":/")] == ':';
 }
 
+/* Over http a token may stand for the user, or in the query. Elsewhere the user is no secret. */
+typedef struct {
+    const char *user, *secret, *at, *query; /* `secret` to `at`, and all after `query` */
+} UrlSecrets;
+
+static UrlSecrets find_secrets(const char *url) {
+    const char *scheme_end = strstr(url, "://"), *end = url + strlen(url);
+    if (!scheme_end)
+        return (UrlSecrets){end, end, end, end};
+    bool web = strncasecmp(url, "http", strlen("http")) == 0;
+    const char *user = scheme_end + strlen("://");
+    const char *at = memrchr(user, '@', strcspn(user, "/"));
+    at = at ? at : user;
+    const char *colon = memchr(user, ':', (size_t)(at - user));
+    return (UrlSecrets){user, web ? user : colon ? colon : at, at, web ? strchrnul(at, '?') : end};
+}
+
 char *url_without_secret(const char *url) {
-    const char *host = strstr(url, "://");
-    if (!host || !starts_with(url, "http"))
-        return copy_text(url);
-    host += strlen("://");
-    const char *at = memrchr(host, '@', strcspn(host, "/"));
-    return format_text("%.*s%s", (int)(host - url), url, at ? at + 1 : host);
+    UrlSecrets parts = find_secrets(url);
+    const char *rest = parts.at + (parts.secret == parts.user && *parts.at == '@');
+    return format_text("%.*s%.*s", (int)(parts.secret - url), url, (int)(parts.query - rest), rest);
+}
+
+void url_list_secrets(const char *url, Strings *secrets) {
+    UrlSecrets parts = find_secrets(url);
+    const char *colon = memchr(parts.secret, ':', (size_t)(parts.at - parts.secret));
+    const char *from = colon && colon + 1 < parts.at ? colon + 1 : parts.secret;
+    strings_take(secrets, format_text("%.*s", (int)(parts.at - from), from));
+    for (const char *value = parts.query; (value = strchr(value, '='));) {
+        value++;
+        strings_take(secrets, format_text("%.*s", (int)strcspn(value, "&"), value));
+    }
 }
 
 static bool is_commit_id(const char *ref) {

@@ -34,5 +34,7 @@ bool repo_snapshot(Store *store, const Repo *repo, const RepoPin *pin, Digest *l
 
 void repo_free(Repo *repo);
 bool url_is_remote(const char *url);
-/* Without a user and password, for messages and records. The caller frees it. */
+/* Without credentials, for messages and records. The caller frees it. */
 char *url_without_secret(const char *url);
+/* Adds the password or tokens that this leaves out. */
+void url_list_secrets(const char *url, Strings *secrets);

@@ -60,6 +60,15 @@ void lock_write(const Plan *plan, cJSON *recorded) {
     lock_note_drift(plan, recorded);
 }
 
+bool lock_update(const Plan *plan, cJSON *recorded) {
+    AUTO_JSON *layers = list_layers(plan);
+    if (!plan->drift.count &&
+        cJSON_Compare(layers, json_get(json_get(recorded, "lock"), "layers"), true))
+        return false;
+    lock_write(plan, recorded);
+    return true;
+}
+
 void lock_note_drift(const Plan *plan, cJSON *recorded) {
     cJSON *lock = json_get(recorded, "lock"), *label = json_get(recorded, "label");
     if (!plan->drift.count || !lock)

@@ -15,6 +15,9 @@ const char *lock_id(const cJSON *recorded);
 
 /* Sets the lock and the pins to those of a pinned plan, and notes its drift. */
 void lock_write(const Plan *plan, cJSON *recorded);
+/* The same for a run that is resumed, if it has drifted or needs other layers. Returns whether so.
+ */
+bool lock_update(const Plan *plan, cJSON *recorded);
 /* Adds the plan's drift, if it has any, to the lock, and drops the label `reproducible`. */
 void lock_note_drift(const Plan *plan, cJSON *recorded);
 

@@ -87,7 +87,7 @@ static void pin_limits(Plan *plan) {
     }
 }
 
-static bool draw_id(Plan *plan, Error *error) {
+bool plan_draw_id(Plan *plan, Error *error) {
     char noise[32];
     if (getrandom(noise, sizeof noise, 0) != sizeof noise)
         return fail_errno(error, "can't get random bytes");
@@ -105,7 +105,7 @@ static bool make_layers(Plan *plan, Error *error) {
 }
 
 bool plan_pin(Plan *plan, Error *error) {
-    if ((!*plan->id.hex && !draw_id(plan, error)) || !plan_settle_access(plan, error) ||
+    if ((!*plan->id.hex && !plan_draw_id(plan, error)) || !plan_settle_access(plan, error) ||
         (!plan->store.path && !store_open(plan->site, &plan->store, error)))
         return false;
     /* Also a plan that fails may have left a mirror or an image, which `rm` must find. */

@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "base/process.h"
+#include "inputs/pack_mark.h"
 #include "plan/lock.h"
 
 #include <fnmatch.h>
@@ -23,6 +24,8 @@ static bool load(Plan *plan, const char *file, const char *shown, Error *error) 
 
 static bool load_file(Plan *plan, const char *file, Error *error) {
     AUTO_FREE char *path = realpath(file, NULL);
+    if (is_pack(file))
+        return fail(error, "%s is a pack; start it with `trialbox rerun %s --out DIR`", file, file);
     return path ? load(plan, path, file, error) : fail_errno(error, "%s", file);
 }
 

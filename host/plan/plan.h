@@ -71,6 +71,8 @@ const Footing *plan_footing(const Plan *plan, size_t task, const Treatment *trea
 
 /* pin.c. Puts every input into the store, so that whatever is wrong with one shows now. */
 bool plan_pin(Plan *plan, Error *error);
+/* Makes a reopened plan that of a new run. */
+bool plan_draw_id(Plan *plan, Error *error);
 bool plan_pin_shared(Plan *plan, const Strings *names, Pins *seen, Error *error);
 /* Keeps what the run in that folder needs in order to be opened again: there, and in the store. */
 bool plan_keep(Plan *plan, const char *run_folder, Error *error);

@@ -29,6 +29,6 @@ bool store_size_check(const char *path, Error *error) {
     return size <= cap ||
            fail(error,
                 "your store would take %s, which is over this site's cap of %s (store_size for "
-                "rule %zu of the policy); to make room, empty %s while no run of yours needs it",
+                "rule %zu of the policy); to make room in %s, use `trialbox gc` and `trialbox rm`",
                 format_size(size).text, format_size(cap).text, site->rule_number, path);
 }

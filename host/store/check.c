@@ -2,6 +2,7 @@
  * says. */
 #include "base/files.h"
 #include "store/internal.h"
+#include "store/keep.h"
 
 #include <errno.h>
 #include <time.h>
@@ -9,10 +10,19 @@
 #define OFFSET_DIGITS 15
 #define HURRIED_TRUST_NANOSECONDS 1000000000
 
-bool store_lock(const Store *store, const Digest *name, short type) {
+static struct flock range_of(const Digest *name, short type) {
     char digits[OFFSET_DIGITS + 1] = "";
     memcpy(digits, name->hex, OFFSET_DIGITS);
-    struct flock range = {.l_type = type, .l_start = strtoll(digits, NULL, 16), .l_len = 1};
+    return (struct flock){.l_type = type, .l_start = strtoll(digits, NULL, 16), .l_len = 1};
+}
+
+bool store_run_is_live(const Store *store, const Digest *id) {
+    struct flock range = range_of(id, F_WRLCK);
+    return fcntl(store->use->holds, F_OFD_GETLK, &range) < 0 || range.l_type != F_UNLCK;
+}
+
+bool store_lock(const Store *store, const Digest *name, short type) {
+    struct flock range = range_of(name, type);
     while (fcntl(store->use->holds, type == F_RDLCK ? F_OFD_SETLKW : F_OFD_SETLK, &range) < 0)
         if (errno != EINTR)
             return false;
@@ -85,6 +95,14 @@ bool store_has_layer(const Store *store, const Digest *layer) {
     else if (damage || store->hurried)
         utimensat(store->folder, listing, damage ? (struct timespec[2]){{0}} : NULL, 0);
     return !damage;
+}
+
+bool store_has_layers(const Store *store, const Strings *layers) {
+    Digest layer;
+    for (size_t i = 0; i < layers->count; i++)
+        if (!digest_parse(layers->items[i], &layer) || !store_has_layer(store, &layer))
+            return false;
+    return true;
 }
 
 const char *store_damage(const Store *store, const Digest *layer) {

@@ -20,6 +20,7 @@ bool store_lock(const Store *store, const Digest *name, short type);
 /* Looks at a layer anew. NULL if it is sound; else "" if it is not there, or how it is damaged. The
  * caller frees that, and `manifest`, which is the sound layer's. */
 char *store_examine(const Store *store, const Digest *layer, Manifest *manifest);
-/* Moves an entry out of sight, to be removed when the store is closed. A missing one is no error.
- */
+/* Moves an entry out of sight at once, into the trash. A missing one is no error. */
 bool store_discard(Store *store, const char *entry, Error *error);
+/* Deletes that, and what killed processes have left. Adds the size of the former to `bytes`. */
+bool store_empty_trash(Store *store, uint64_t *bytes, Error *error);

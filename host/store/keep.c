@@ -70,17 +70,13 @@ bool store_knows_run(const Store *store, const char *id) {
     return digest_parse(id, &(Digest){0}) && faccessat(store->folder, path, F_OK, 0) == 0;
 }
 
-Digest experiment_note_id(const char *file) {
-    return digest_of(file, strlen(file));
-}
-
 bool store_note_experiment(Store *store, const char *file, const char *name, Error *error) {
     AUTO_JSON *used = pins_to_json(&store->use->entries);
     bool fetched = false;
     JSON_EACH (entry, used)
         fetched |= starts_with(entry->string, "mirrors/");
     return (!store->drafts && !fetched) ||
-           write_note(store, EXPERIMENT_NOTES, experiment_note_id(file).hex, NULL, file, name,
+           write_note(store, EXPERIMENT_NOTES, digest_of(file, strlen(file)).hex, NULL, file, name,
                       error);
 }
 

@@ -11,10 +11,11 @@
  * it. `file` and `name` are its experiment's. */
 bool store_keep_run(Store *store, const char *id, const char *folder, const char *file,
                     const char *name, Error *error);
+/* Whether another process that called that is still there. */
+bool store_run_is_live(const Store *store, const Digest *id);
 bool store_knows_run(const Store *store, const char *id);
 /* Notes all that this Store has used, if any of that is new. */
 bool store_note_experiment(Store *store, const char *file, const char *name, Error *error);
-Digest experiment_note_id(const char *file);
 
 /* An object of ids to notes, each with `file`, `name`, `folders`, `entries`, and `time` in seconds
  * since 1970. `kind` is RUN_NOTES or EXPERIMENT_NOTES. */

@@ -33,8 +33,12 @@ static void start_opening(Store *store, char *path) {
     store->folder = open(path, FOLDER_FLAGS);
 }
 
+char *store_path_of(const Policy *policy, uid_t uid) {
+    return format_text("%s/%u", policy->store, uid);
+}
+
 bool store_open(const Site *site, Store *store, Error *error) {
-    start_opening(store, format_text("%s/%u", site->policy->store, getuid()));
+    start_opening(store, store_path_of(site->policy, getuid()));
     if (store->folder < 0) {
         if (!process_run(&(Program){.argv = ARGV(HELPER_PATH, "store")}, NULL, NULL, error))
             return false;
@@ -187,10 +191,30 @@ static bool make_movable(const Store *store, const char *entry) {
            fchmodat(store->folder, entry, 0700, 0) == 0;
 }
 
-bool store_discard(Store *store, const char *entry, Error *error) {
+/* It lies among this process's drafts. */
+static char *make_trash(Store *store, Error *error) {
     if (!store->drafts && !make_drafts_folder(store, error))
+        return NULL;
+    char *trash = path_join(store->drafts, "trash");
+    mkdir(trash, 0700);
+    return trash;
+}
+
+bool store_empty_trash(Store *store, uint64_t *bytes, Error *error) {
+    AUTO_FREE char *trash = make_trash(store, error);
+    struct stat status;
+    if (!trash || stat(trash, &status) < 0)
+        return trash && fail_errno(error, "%s", trash);
+    uint64_t size = store_size_of(trash);
+    *bytes += size - smaller(size, (uint64_t)status.st_blocks * S_BLKSIZE);
+    return remove_tree(AT_FDCWD, trash, error);
+}
+
+bool store_discard(Store *store, const char *entry, Error *error) {
+    AUTO_FREE char *trash = make_trash(store, error);
+    if (!trash)
         return false;
-    AUTO_FREE char *path = format_text("%s/%zu", store->drafts, store->draft_count++);
+    AUTO_FREE char *path = format_text("%s/%zu", trash, store->draft_count++);
     return (make_movable(store, entry) && renameat(store->folder, entry, AT_FDCWD, path) == 0) ||
            errno == ENOENT || fail_errno(error, "can't remove %s/%s", store->path, entry);
 }

@@ -39,6 +39,7 @@ typedef struct {
 
 #define AUTO_STORE AUTO(store_close) Store
 
+char *store_path_of(const Policy *policy, uid_t uid); /* the caller frees it */
 bool store_open(const Site *site, Store *store, Error *error);
 /* For a store that exists, of a caller whom the policy may no longer admit. */
 bool store_open_path(const char *path, Store *store, Error *error);
@@ -49,6 +50,7 @@ void store_close(Store *store);
 /* Whether the layer is there and undamaged. It checks once, says so if it finds damage, and holds
  * the layer. */
 bool store_has_layer(const Store *store, const Digest *layer);
+bool store_has_layers(const Store *store, const Strings *layers);
 /* How that check found it damaged, or NULL. */
 const char *store_damage(const Store *store, const Digest *layer);
 /* Keeps FOLDER/NAME from being removed until the store is closed, and counts it as used. */

@@ -1,0 +1,209 @@
+/* `trialbox gc`: applies the retention and size limits to a store, and clears a departed user's. */
+#include "base/fiber.h"
+#include "base/files.h"
+#include "base/process.h"
+#include "cli/command.h"
+#include "removal/removal.h"
+#include "site/accounts.h"
+#include "site/policy_file.h"
+#include "site/store_size.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <sys/prctl.h>
+
+/* A user can stop a process that runs as them, and must not hold up root for good. */
+#define PATIENCE HOUR
+
+typedef struct {
+    const Policy *policy;
+    uint64_t retention, size_max;
+    bool dry_run, verify, clear, for_another;
+} Terms;
+
+static bool read_terms(const Arguments *arguments, Terms *terms, Error *error) {
+    const char *age = option_text(arguments, "older-than", NULL);
+    const char *size = option_text(arguments, "max-size", NULL);
+    terms->retention = terms->size_max = UNLIMITED;
+    terms->dry_run = option_given(arguments, "dry-run");
+    terms->verify = option_given(arguments, "verify");
+    terms->clear = option_given(arguments, "clear");
+    if (age && !amount_parse(TIME, age, &terms->retention, error))
+        return fail_within(error, "--older-than");
+    if (size && !amount_parse(DISK, size, &terms->size_max, error))
+        return fail_within(error, "--max-size");
+    terms->retention = smaller(terms->retention, terms->policy->retention);
+    if (terms->clear && (age || size || terms->verify || option_given(arguments, "all-users")))
+        return fail(error, "--clear goes only with --user and --dry-run");
+    return true;
+}
+
+static uint64_t size_cap(const Terms *terms) {
+    AUTO(identity_free) Identity caller = identity_of_caller();
+    Site site;
+    Error refused;
+    return site_for(terms->policy, &caller, &site, &refused)
+               ? smaller(terms->size_max, site.rule->store_size)
+               : terms->size_max;
+}
+
+static uint64_t size_left(const Removal *removal) {
+    uint64_t size = store_size_of(removal->store.path);
+    return size - (removal->sweep.dry_run ? smaller(size, removal->sweep.bytes) : 0);
+}
+
+/* Over the cap, the mirrors of kept runs go too. Nothing else can. */
+static bool sweep_store(Removal *removal, uint64_t cap, Error *error) {
+    Sweep *sweep = &removal->sweep;
+    if (!sweep_add_everything(sweep, error) || !sweep_finish(sweep, error))
+        return false;
+    if (cap == UNLIMITED || size_left(removal) <= cap)
+        return true;
+    sweep->spare_no_mirror = true;
+    sweep->in_use = 0;
+    if (sweep->dry_run)
+        sweep->bytes = sweep->removed = 0;
+    return sweep_add_everything(sweep, error) && sweep_finish(sweep, error);
+}
+
+static bool verify(Store *store, Error *error) {
+    size_t count = 0, damaged = 0;
+    if (!store_verify(store, &count, &damaged, error))
+        return false;
+    printf("read %zu layers; %zu are damaged\n", count, damaged);
+    return !damaged ||
+           fail(error, "a run that needs a damaged layer makes it anew, or stops if it can't");
+}
+
+static int collect(const Terms *terms, const char *store, Error *error) {
+    AUTO_REMOVAL removal = {.local_only = terms->for_another};
+    uint64_t cap = size_cap(terms);
+    if (!removal_open(&removal, store, terms->dry_run, error))
+        return -1;
+    removal_add_expired(&removal, terms->retention);
+    if (!sweep_store(&removal, cap, error) || !removal_finish(&removal, error) ||
+        (terms->verify && !verify(&removal.store, error)))
+        return -1;
+    uint64_t size = cap == UNLIMITED ? 0 : size_left(&removal);
+    if (size <= cap)
+        return removal.faults > 0;
+    error_set(error,
+              "the store takes %s, which is over the limit of %s, and kept runs, images or live "
+              "commands need all of it; make room with `trialbox rm` or `trialbox image remove`",
+              format_size(size).text, format_size(cap).text);
+    return -1;
+}
+
+static int clean_own(const Terms *terms, Error *error) {
+    AUTO_FREE char *store = store_path_of(terms->policy, getuid());
+    if (access(store, F_OK) < 0 && errno == ENOENT) {
+        puts("there is no store");
+        return 0;
+    }
+    if (!terms->clear)
+        return collect(terms, store, error);
+    uint64_t size = store_size_of(store);
+    if (!terms->dry_run && !store_erase(store, error))
+        return -1;
+    text_print(stdout, "%s %s, %s\n", terms->dry_run ? "would clear" : "cleared", store,
+               format_size(size).text);
+    return 0;
+}
+
+/* For good, and out of reach of the user's debugger and of root's terminal. */
+static bool become(uid_t uid, gid_t store_group, Error *error) {
+    AUTO(identity_free) Identity user = identity_of_user(uid);
+    gid_t gid = user.gid == (gid_t)-1 ? store_group : user.gid;
+    return (setsid() >= 0 && chdir("/") == 0 && clearenv() == 0 &&
+            setgroups(user.group_count, user.groups) == 0 && setresgid(gid, gid, gid) == 0 &&
+            setresuid(uid, uid, uid) == 0 && prctl(PR_SET_DUMPABLE, 0) == 0 &&
+            (!uid || setuid(0) < 0)) ||
+           fail_errno(error, "can't take the user's ids");
+}
+
+/* A store and its notes are the user's to fill, so root reads and removes nothing there itself. */
+static int clean_as(Terms *terms, uid_t uid, Error *error) {
+    AUTO_FREE char *store = store_path_of(terms->policy, uid);
+    struct stat status;
+    if (lstat(store, &status) < 0 || !S_ISDIR(status.st_mode) || status.st_uid != uid) {
+        error_set(error, "%s has no store at %s", user_name(uid).text, store);
+        return -1;
+    }
+    terms->for_another = true;
+    fflush(stdout);
+    pid_t child = fork();
+    if (child == 0) {
+        int outcome = become(uid, status.st_gid, error) ? clean_own(terms, error) : -1;
+        fflush(stdout);
+        if (outcome < 0)
+            text_print(stderr, "trialbox: %s\n", error->text);
+        _exit(outcome != 0);
+    }
+    if (child > 0 && process_wait(child, clock_now() + PATIENCE) != 0)
+        return 1;
+    if (child > 0 && (!terms->clear || terms->dry_run || rmdir(store) == 0))
+        return 0;
+    error_set_errno(error, "%s", store);
+    return -1;
+}
+
+static int clean_all(Terms *terms, Error *error) {
+    AUTO_CLOSE int stores = open(terms->policy->store, FOLDER_FLAGS);
+    AUTO_STRINGS names = {0};
+    int status = 0;
+    if (stores < 0 ? errno != ENOENT && !fail_errno(error, "%s", terms->policy->store)
+                   : !folder_list(stores, &names, error))
+        return -1;
+    for (size_t i = 0; i < names.count; i++) {
+        uint64_t uid;
+        if (!parse_count(names.items[i], &uid) || uid >= UINT32_MAX)
+            continue;
+        text_print(stdout, "%s:\n", user_name((uid_t)uid).text);
+        int outcome = clean_as(terms, (uid_t)uid, error);
+        if (outcome < 0)
+            text_print(stderr, "trialbox: %s\n", error->text);
+        status |= outcome != 0;
+    }
+    return status;
+}
+
+static int run_gc(const Arguments *arguments, Error *error) {
+    const char *user = option_text(arguments, "user", NULL);
+    bool all = option_given(arguments, "all-users");
+    AUTO_POLICY_FILE file = {0};
+    Terms terms = {.policy = &file.policy};
+    uid_t uid = getuid();
+    if (!policy_file_read(POLICY_PATH, &file, error) || !read_terms(arguments, &terms, error) ||
+        (user && !user_parse(user, &uid, error)))
+        return -1;
+    if ((all && user) || (getuid() && (all || uid != getuid()))) {
+        error_set(error, all && user ? "give --user or --all-users, not both"
+                                     : "only root can clean another user's store");
+        return -1;
+    }
+    return all               ? clean_all(&terms, error)
+           : uid == getuid() ? clean_own(&terms, error)
+                             : clean_as(&terms, uid, error);
+}
+
+static const Command gc = {
+    .name = "gc",
+    .operands = "",
+    .summary = "Delete runs past the site's retention, and all in your store that no run needs",
+    .details =
+        "It is safe beside other commands, and exits with 1 if the store stays over its limit.",
+    .group = GROUP_RESULTS,
+    .options =
+        (const Option[]){
+            {"older-than", "TIME", "also delete runs that ended this long ago, as in 30d", 0},
+            {"max-size", "SIZE", "a lower limit for the store than the site's", 0},
+            {"verify", NULL, "then read every file of the store, to find any damage", 0},
+            {"dry-run", NULL, "only say what would go", 'n'},
+            {"user", "USER", "for root: that user's store and runs", 0},
+            {"all-users", NULL, "for root: everyone's", 0},
+            {"clear", NULL, "empty the store, whatever runs and images need", 0},
+            {0}},
+    .run = run_gc,
+};
+
+REGISTER(gc)

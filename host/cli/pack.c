@@ -1,0 +1,89 @@
+/* `trialbox pack`: a run's or an experiment's starting state, as one file. */
+#include "pack/pack.h"
+#include "base/files.h"
+#include "cli/run.h"
+#include "plan/lock.h"
+#include "plan/models.h"
+#include "results/run_folder.h"
+#include "store/draft.h"
+
+#include <ctype.h>
+
+/* The pack has the run's own pins, also where this machine has drifted from them. Only a layer that
+ * has to be made again needs a machine that has not. */
+static cJSON *open_run(Plan *plan, const char *folder, Error *error) {
+    cJSON *recorded = run_folder_read_plan(folder, error);
+    AUTO_STRINGS layers = {0};
+    bool sound = recorded && plan_reopen(plan, folder, recorded, NULL, error) &&
+                 lock_layers(recorded, &layers, error) &&
+                 store_open(plan->site, &plan->store, error);
+    if (sound && store_has_layers(&plan->store, &layers)) {
+        sound = plan_settle_access(plan, error);
+    } else if (sound && (sound = pin_and_tell(plan, error))) {
+        lock_write(plan, recorded);
+    }
+    if (!sound)
+        json_free(&recorded);
+    return recorded;
+}
+
+static cJSON *open_experiment(Plan *plan, const char *file, Draft *sources, Error *error) {
+    return plan_open(plan, file, &(Selection){0}, error) && pin_and_tell(plan, error) &&
+                   draft_start(&plan->store, sources, error) &&
+                   sources_save(&plan->sources, sources->path, error)
+               ? plan_to_json(plan)
+               : NULL;
+}
+
+static char *default_path(const char *name) {
+    char *path = format_text("%.60s.pack", name);
+    for (size_t i = 0; i < strlen(path) - strlen(".pack"); i++)
+        if (!isalnum((unsigned char)path[i]) && (!i || path[i] != '-'))
+            path[i] = '_';
+    return path;
+}
+
+static int pack_run(const Arguments *arguments, Error *error) {
+    const char *from = arguments->operands.items[0];
+    struct stat status;
+    bool is_run = stat(from, &status) == 0 && S_ISDIR(status.st_mode);
+    AUTO_PLAN plan = {0};
+    AUTO_DRAFT sources = {0};
+    AUTO_JSON *recorded =
+        is_run ? open_run(&plan, from, error) : open_experiment(&plan, from, &sources, error);
+    if (!recorded)
+        return -1;
+    AUTO_FREE char *fallback = default_path(plan.experiment.name);
+    const char *path = option_text(arguments, "out", fallback);
+    Packing packing = {&plan, recorded, is_run ? from : sources.path,
+                       !option_given(arguments, "no-guess")};
+    if (!pack_write(&packing, path, error))
+        return -1;
+    const cJSON *pins = json_get(recorded, "pins");
+    text_print(stdout, "wrote %s, %s; start %.12s\n", path,
+               format_size(stat(path, &status) == 0 ? (uint64_t)status.st_size : 0).text,
+               json_text(pins, "start", ""));
+    text_print(stdout, "to run it: trialbox rerun %s --out DIR\n", path);
+    if (json_get(pins, "system"))
+        puts("it uses the `system` base, so other servers will report drift; see `trialbox image "
+             "freeze`");
+    return 0;
+}
+
+static const Command pack = {
+    .name = "pack",
+    .operands = "DIR|FILE",
+    .summary = "Write one file from which a teammate starts the same trials",
+    .details = "It takes a run's folder or an experiment. The pack holds all inputs, hidden tests "
+               "and solutions, "
+               "and no result or secret.",
+    .group = GROUP_RUN,
+    .operands_min = 1,
+    .operands_max = 1,
+    .options = (const Option[]){{"out", "FILE", "the pack (default: NAME.pack)", 'o'},
+                                {"no-guess", NULL, "let through what only looks like a secret", 0},
+                                {0}},
+    .run = pack_run,
+};
+
+REGISTER(pack)

@@ -1,0 +1,43 @@
+/* `trialbox rm`: deletes runs, and all that only they used. */
+#include "cli/command.h"
+#include "removal/removal.h"
+#include "site/policy_file.h"
+
+/* It asks the policy only where stores are: someone whom it no longer admits may still delete. */
+static int remove_runs(const Arguments *arguments, Error *error) {
+    const Strings *experiments = option_values(arguments, "experiment");
+    AUTO_POLICY_FILE file = {0};
+    AUTO_REMOVAL removal = {0};
+    if (!arguments->operands.count && !experiments->count) {
+        error_set(error, "name a run's folder, or an experiment with --experiment");
+        return -1;
+    }
+    if (!policy_file_read(POLICY_PATH, &file, error))
+        return -1;
+    AUTO_FREE char *store = store_path_of(&file.policy, getuid());
+    if (!removal_open(&removal, store, option_given(arguments, "dry-run"), error))
+        return -1;
+    for (size_t i = 0; i < arguments->operands.count; i++)
+        removal_add_folder(&removal, arguments->operands.items[i]);
+    for (size_t i = 0; i < experiments->count; i++)
+        removal_add_experiment(&removal, experiments->items[i]);
+    if (removal.faults && !removal.sweep.files.tree)
+        return 1;
+    return removal_finish(&removal, error) ? removal.faults > 0 : -1;
+}
+
+static const Command rm = {
+    .name = "rm",
+    .operands = "[DIR...]",
+    .summary = "Delete runs, and all in your store that only they used",
+    .details = "A run's whole folder goes. The experiment's own files are never touched.",
+    .group = GROUP_RESULTS,
+    .operands_max = SIZE_MAX,
+    .options = (const Option[]){{"experiment", "NAME",
+                                 "all runs of the experiment with this name or file", 'e'},
+                                {"dry-run", NULL, "only say what would go", 'n'},
+                                {0}},
+    .run = remove_runs,
+};
+
+REGISTER(rm)

@@ -1,0 +1,39 @@
+/* Removing from the store what nothing needs. That is safe beside any other command: an entry stays
+ * while a run's note lists it, an image's name leads to it, or another process holds it. */
+#pragma once
+
+#include "store/store.h"
+
+/* Starts with `store` and `dry_run` set. */
+typedef struct {
+    Store *store;
+    bool dry_run;
+    Pins forgotten;       /* the ids of runs whose notes no longer count */
+    Pins suspects;        /* entries, as in "layers/DIGEST", that go unless something needs them */
+    Pins files;           /* the experiments whose notes go with their last run */
+    bool spare_no_mirror; /* runs do not need their mirrors, which only make the next fetch quick */
+    uint64_t bytes;
+    size_t removed, in_use;
+} Sweep;
+
+#define AUTO_SWEEP AUTO(sweep_free) Sweep
+
+/* Fails if a process is at work on the run. Else none can begin until the store is closed. */
+bool sweep_claim_run(Sweep *sweep, const char *id, Error *error);
+/* `note` is the store's note of the run, or NULL. */
+void sweep_add_run(Sweep *sweep, const char *id, const cJSON *note);
+void sweep_add_experiment(Sweep *sweep, const char *file);
+bool sweep_add_everything(Sweep *sweep, Error *error);
+/* Removes the suspects, then the notes. What it counts adds up over several calls. */
+bool sweep_finish(Sweep *sweep, Error *error);
+void sweep_free(Sweep *sweep);
+
+/* Forgets a run, and removes what only it used. A run that the store does not know is no error. */
+bool store_forget_run(Store *store, const char *id, Error *error);
+/* Removes a layer unless something needs it. */
+bool store_release_layer(Store *store, const Digest *layer, Error *error);
+
+/* Reads every file of every layer. The next use of one that is damaged makes it anew, or fails. */
+bool store_verify(Store *store, size_t *count, size_t *damaged, Error *error);
+/* Empties a store, whatever it holds, unless a process is using it. */
+bool store_erase(const char *path, Error *error);
