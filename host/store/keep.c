@@ -24,8 +24,6 @@ static bool write_note(Store *store, const char *kind, const char *id, const cha
                        const char *file, const char *name, Error *error) {
     AUTO_FREE char *notes = path_join(store->path, kind);
     AUTO_FREE char *path = path_join(notes, id);
-    if (!digest_parse(id, &(Digest){0}))
-        return fail(error, "the run's lock has no sound id");
     if (!folder_make_all(notes, 0700, error))
         return false;
     AUTO_CLOSE int lock = open(notes, FOLDER_FLAGS);
@@ -52,17 +50,19 @@ static bool write_note(Store *store, const char *kind, const char *id, const cha
     return file_replace(path, text.data, text.length, error);
 }
 
+/* The lock comes first: a note whose folder has no run.json yet must not be taken for a lost run's.
+ */
 bool store_keep_run(Store *store, const char *id, const char *folder, const char *file,
                     const char *name, Error *error) {
+    Digest run;
+    if (!digest_parse(id, &run))
+        return fail(error, "the run's lock has no sound id");
+    if (!store_lock(store, &run, F_RDLCK))
+        return fail_errno(error, "can't lock %s/holds", store->path);
     AUTO_FREE char *absolute = folder ? realpath(folder, NULL) : NULL;
     if (folder && !absolute)
         return fail_errno(error, "%s", folder);
-    if (!write_note(store, RUN_NOTES, id, absolute, file, name, error))
-        return false;
-    Digest run;
-    digest_parse(id, &run);
-    return store_lock(store, &run, F_RDLCK) ||
-           fail_errno(error, "can't lock %s/holds", store->path);
+    return write_note(store, RUN_NOTES, id, absolute, file, name, error);
 }
 
 bool store_knows_run(const Store *store, const char *id) {

@@ -3,10 +3,6 @@ local tb = require "trialbox"
 local models = require "trialbox.models"
 local pinned = require "trialbox.pinned"
 
----@class trialbox.ProgramOptions: trialbox.ModelAgentOptions
----@field args? string[] further arguments for the program
----@field node? string a Node.js installation to bring along: the folder that holds bin/node
-
 ---@class trialbox.Launch
 ---@field trial trialbox.Trial
 ---@field effort? string|integer
@@ -96,7 +92,7 @@ end
 
 --- Returns the function that makes an agent of the program.
 ---@param program trialbox.Program
----@return fun(options: trialbox.ProgramOptions): trialbox.Agent
+---@return fun(options: trialbox.AgentProgramOptions): trialbox.Agent
 return function(program)
   program.keys = { "args", "node" }
   return function(options)
