@@ -54,11 +54,10 @@ static bool read_spec(const Arguments *arguments, const Site *site, SandboxSpec 
     return !spec->root || site_check_root(site, error);
 }
 
-static bool make_layers(const Arguments *arguments, const Site *site, const SandboxSpec *spec,
+static bool make_layers(const Arguments *arguments, Store *store, const SandboxSpec *spec,
                         Layers *layers, Error *error) {
-    AUTO(store_close) Store store = {0};
-    if (!store_open(site, &store, error) || !base_add_system(&store, layers, error) ||
-        !base_add_folders(&store, spec->workdir, spec->shared, layers, error))
+    if (!base_add_system(store, layers, error) ||
+        !base_add_folders(store, spec->workdir, spec->shared, layers, error))
         return false;
     Repo repo = {.url = (char *)option_text(arguments, "repo", NULL),
                  .ref = (char *)option_text(arguments, "ref", NULL),
@@ -69,15 +68,15 @@ static bool make_layers(const Arguments *arguments, const Site *site, const Sand
     if (repo.url) {
         AUTO(repo_pin_free) RepoPin pin = {0};
         Digest layer;
-        if (!repo_resolve(&store, &repo, ".", &pin, error) ||
-            !repo_snapshot(&store, &repo, &pin, &layer, error))
+        if (!repo_resolve(store, &repo, ".", &pin, error) ||
+            !repo_snapshot(store, &repo, &pin, &layer, error))
             return fail_within(error, "--repo");
         if (pin.uncommitted)
             text_print(stderr, "trialbox: %s has uncommitted work, which the sandbox won't see\n",
                        repo.url);
         layers_add(layers, LAYER_WORK, &layer);
     }
-    return store_commit(&store, error);
+    return store_commit(store, error);
 }
 
 static bool read_variables(const Arguments *arguments, Strings *variables, Error *error) {
@@ -150,6 +149,7 @@ static int conclude(Sandbox *sandbox, const SandboxSpec *spec, bool ran,
 
 static int execute(const Arguments *arguments, bool shell, Error *error) {
     const Site *site = site_load(error);
+    AUTO_STORE store = {0}; /* holds the layers for as long as the sandbox lives */
     AUTO(layers_free) Layers layers = {0};
     AUTO_STRINGS variables = {0};
     AUTO_STRINGS argv = {0};
@@ -165,8 +165,8 @@ static int execute(const Arguments *arguments, bool shell, Error *error) {
     if (!argv.count)
         strings_add(&argv, "bash");
     if (!read_spec(arguments, site, &spec, error) ||
-        !read_variables(arguments, &variables, error) ||
-        !make_layers(arguments, site, &spec, &layers, error))
+        !read_variables(arguments, &variables, error) || !store_open(site, &store, error) ||
+        !make_layers(arguments, &store, &spec, &layers, error))
         return -1;
     AUTO_SANDBOX *sandbox = sandbox_start(&spec, say_waiting, &said, error);
     if (!sandbox)
