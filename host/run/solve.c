@@ -2,6 +2,7 @@
 #include "base/files.h"
 #include "run/run.h"
 #include "store/draft.h"
+#include "store/keep.h"
 
 #include <errno.h>
 
@@ -22,12 +23,15 @@ static Digest common_digest(const Plan *plan) {
     return hasher_finish(&hasher);
 }
 
+/* Also holds the proof, so that it goes with the experiment's last run. */
 static char *proof_path(const Plan *plan, const Digest *common, size_t task) {
     Hasher hasher;
     hasher_start(&hasher);
     hasher_add_text(&hasher, common->hex);
     plan_hash_task(plan, task, &hasher);
-    return format_text("%s/proofs/%s", plan->store.path, hasher_finish(&hasher).hex);
+    Digest name = hasher_finish(&hasher);
+    store_hold(&plan->store, "proofs", &name);
+    return format_text("%s/proofs/%s", plan->store.path, name.hex);
 }
 
 static void judge(void *context, const PlannedTrial *trial, const cJSON *row) {
@@ -84,7 +88,9 @@ static bool prove(Plan *plan, uint64_t jobs, bool only_with_solution, Error *err
     if (count)
         printf("proving %zu of %zu tasks\n", count, plan->task_count);
     fflush(stdout);
-    if (count && !(run_proofs(plan, &run, wanted, error) && folder_make_all(proofs, 0700, error)))
+    if (count &&
+        !(run_proofs(plan, &run, wanted, error) && folder_make_all(proofs, 0700, error) &&
+          store_note_experiment(&plan->store, plan->script.file, plan->experiment.name, error)))
         return false;
     for (size_t i = 0; i < plan->task_count; i++) {
         AUTO_FREE char *proof = proof_path(plan, &common, i);
