@@ -57,6 +57,16 @@ test_expect_success 'the plugin guide' '
 	refused "experiment.lua:$(grep -n forbid experiment.lua | cut -d: -f1): tb.hooks.forbid needs" tb check experiment.lua)
 '
 
+test_expect_success 'tb.pin, tb.glob and tb.load give a rerun what they gave the run' '
+	mkdir "a[1]" && printf "\357\273\277one\r\ntwo\r" >"a[1]/x.txt" && echo first >clock && cat >kept.lua <<-"EOF" &&
+		local tb = require "trialbox"
+		local prompt = tb.load(tb.glob("*.txt", "a[1]")[1], "text") .. tb.pin("c", function() return io.open("clock"):read() end)
+		return tb.experiment { tasks = { { id = "t", prompt = prompt } }, agents = { { id = "a", run = "cat" } } }
+	EOF
+	tb run kept.lua --out kept && rm -r "a[1]" clock && tb rerun kept --out again &&
+	is one,two,first "$(paste -sd , again/trials/t1/stdout)"
+'
+
 test_expect_success 'built-in hooks' '
 	example docs/hooks.md tb.hooks.loops | try_part hooks "$ONE_TASK,
 		agents = tb.agents.lua { run = function(sandbox) while true do sandbox:run \"ls /verify\" end end }" &&

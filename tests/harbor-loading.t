@@ -71,7 +71,7 @@ a = 1 b = 2|the line should end
 a = [1 2]|needs a comma
 a = { b = 1,\n}|a key is missing
 a = "\xff"|not UTF-8
-a = 1\rb = 2|CR alone
+a = "\a"|control character
 END
 
 test_expect_success 'faulty TOML is refused with its line and cause' '
@@ -146,6 +146,8 @@ test_expect_success 'what can'\''t run is refused by name' '
 	unsupported "task.toml: environment.cpus must be a number" "task.toml=environment.cpus = \"two\"" &&
 	unsupported "task.toml: agent.network_mode is \"none\"" "task.toml=agent.network_mode = \"none\"" &&
 	unsupported "task.toml: allowed_hosts needs" "task.toml=agent.allowed_hosts = [\"a.org\"]" &&
+	unsupported "its tests/test.sh has Windows line ends" "tests/test.sh=$(printf "true\r")" &&
+	task bad && printf "caf\351" >bad/instruction.md && refused "instruction.md: line 1 is not UTF-8" value "tb.harbor \"bad\"" &&
 	task bad && rm bad/environment/Dockerfile && refused "no environment/Dockerfile" value "tb.harbor \"bad\"" &&
 	rm bad/tests/test.sh && refused "it has no tests/test.sh" value "tb.harbor \"bad\"" &&
 	mv bad/task.toml bad/task.yaml && refused "older layout" value "tb.harbor \"bad\""

@@ -118,6 +118,7 @@ test_expect_success 'mistakes in a treatment are refused' '
 	treatment "No such file" "tools = { \"absent\" }" &&
 	treatment "No such file" "skills = { \"absent\" }" &&
 	mkdir bare && echo text >bare/SKILL.md && treatment "front matter" "skills = \"bare\"" &&
+	printf "\357\273\277---\n" >bare/SKILL.md && treatment "a BOM" "skills = \"bare\"" &&
 	treatment "needs either" "mcp = { x = {} }" &&
 	treatment "name of an MCP server" "mcp = { { run = \"x\" } }" &&
 	treatment "use MCP servers" "mcp = { x = { run = \"x\" } }" "shell \"vllm\""

@@ -1,6 +1,5 @@
 /* Bounds on plugin code: it takes turns with the event loop, and ends if it loops or hoards. */
 #include "base/fiber.h"
-#include "base/process.h"
 #include "lua/internal.h"
 #include "units.h"
 
@@ -161,41 +160,4 @@ void call_end(Call *call) {
     if (call->lua)
         luaL_unref(script_of(call->lua)->lua, LUA_REGISTRYINDEX, call->thread);
     call->lua = NULL;
-}
-
-static bool is_plugin(const char *source) {
-    for (const char *const *family = ARGV("agents", "fixtures", "graders", "hooks"); *family;
-         family++) {
-        AUTO_FREE char *folder = format_text("trialbox/%s/", *family);
-        if (strstr(source, folder))
-            return true;
-    }
-    return false;
-}
-
-/* The nearest level in a file of the user's, or 0. A plugin counts only if no such file called it.
- */
-static int find_users_level(lua_State *lua) {
-    lua_Debug frame;
-    int plugin = 0;
-    for (int level = 1; lua_getstack(lua, level, &frame) && lua_getinfo(lua, "S", &frame);
-         level++) {
-        if (*frame.source == '@' && !is_plugin(frame.source))
-            return level;
-        if (*frame.source == '@' && !plugin)
-            plugin = level;
-    }
-    return plugin;
-}
-
-int script_raise(lua_State *lua, const Error *error) {
-    int level = find_users_level(lua);
-    /* `return tb.experiment { ... }` is a tail call, which leaves no line. */
-    if (level)
-        luaL_where(lua, level);
-    else
-        lua_pushfstring(lua, fiber_current() ? "" : "%s: ", script_of(lua)->shown);
-    lua_pushstring(lua, error->text);
-    lua_concat(lua, 2);
-    return lua_error(lua);
 }

@@ -21,6 +21,11 @@ bool load_source(lua_State *lua, const char *path, Error *error);
 void loading_install(lua_State *lua);
 int list_modules(lua_State *lua);
 
+/* data.c */
+int read_data(lua_State *lua);
+int glob_files(lua_State *lua);
+int pin_text(lua_State *lua);
+
 /* system.c */
 void system_install(lua_State *lua);
 

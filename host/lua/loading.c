@@ -145,28 +145,6 @@ static int load_text(lua_State *lua) {
     return lua_tocfunction(lua, lua_upvalueindex(1))(lua);
 }
 
-/* pinned(key, make): the text that `make` gave when the run began. */
-static int give_pinned(lua_State *lua) {
-    Pins *pins = script_of(lua)->sources->pins;
-    luaL_checktype(lua, 2, LUA_TFUNCTION);
-    const char *name = lua_pushfstring(lua, "value:%s", luaL_checkstring(lua, 1));
-    if (!pins_get(pins, name)) {
-        lua_pushvalue(lua, 2);
-        lua_call(lua, 0, 1);
-        size_t length;
-        const char *text = lua_tolstring(lua, -1, &length);
-        luaL_argcheck(lua, text && strlen(text) == length, 2, "it must return text with no NUL");
-        pins_set(pins, name, text);
-    }
-    lua_pushstring(lua, pins_get(pins, name));
-    return 1;
-}
-
-static int open_pinned(lua_State *lua) {
-    lua_pushcfunction(lua, give_pinned);
-    return 1;
-}
-
 void loading_install(lua_State *lua) {
     lua_register(lua, "loadfile", load_file);
     lua_register(lua, "dofile", do_file);
@@ -189,7 +167,5 @@ void loading_install(lua_State *lua) {
     luaL_getsubtable(lua, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
     lua_pushcfunction(lua, open_native);
     lua_setfield(lua, -2, "trialbox.native");
-    lua_pushcfunction(lua, open_pinned);
-    lua_setfield(lua, -2, "trialbox.pinned");
     lua_pop(lua, 3);
 }

@@ -1,6 +1,8 @@
-/* Lua keeps no place for a table, so one is noted as each is made. That is how a mistake deep in an
- * experiment gets its file and line. */
+/* The file and line of a user's mistake. Lua keeps no place for a table, so one is noted as each is
+ * made. */
+#include "base/fiber.h"
 #include "base/files.h"
+#include "base/process.h"
 #include "lua/internal.h"
 
 #include <ctype.h>
@@ -83,4 +85,40 @@ char *origin_describe(const Script *script, Origin origin, const char *key, bool
     if (sources_read(script->sources, paths.items[origin.file - 1], &text, &ignored))
         origin.line = refine(text.data, origin.line, key, list_item);
     return format_text("%s:%u", chunk_names.items[origin.file - 1] + 1, origin.line);
+}
+
+static bool is_plugin(const char *source) {
+    for (const char *const *family = ARGV("agents", "fixtures", "graders", "hooks"); *family;
+         family++) {
+        AUTO_FREE char *folder = format_text("trialbox/%s/", *family);
+        if (strstr(source, folder))
+            return true;
+    }
+    return false;
+}
+
+/* The nearest level in a user's file, or 0. A plugin counts only if no such file called it. */
+static int find_users_level(lua_State *lua) {
+    lua_Debug frame;
+    int plugin = 0;
+    for (int level = 1; lua_getstack(lua, level, &frame) && lua_getinfo(lua, "S", &frame);
+         level++) {
+        if (*frame.source == '@' && !is_plugin(frame.source))
+            return level;
+        if (*frame.source == '@' && !plugin)
+            plugin = level;
+    }
+    return plugin;
+}
+
+int script_raise(lua_State *lua, const Error *error) {
+    int level = find_users_level(lua);
+    /* `return tb.experiment { ... }` is a tail call, which leaves no line. */
+    if (level)
+        luaL_where(lua, level);
+    else
+        lua_pushfstring(lua, fiber_current() ? "" : "%s: ", script_of(lua)->shown);
+    lua_pushstring(lua, error->text);
+    lua_concat(lua, 2);
+    return lua_error(lua);
 }

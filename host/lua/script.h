@@ -72,5 +72,7 @@ char *origin_describe(const Script *script, Origin origin, const char *key, bool
 
 /* JSON null is absent from an object, and is `tb.null` elsewhere. */
 void value_push(lua_State *lua, const cJSON *node);
+/* Pushes the value of a JSON text. */
+bool value_parse(lua_State *lua, const char *text, size_t length, Error *error);
 /* NULL with an error for what JSON can't hold. */
 cJSON *value_to_json(lua_State *lua, int index, Error *error);

@@ -69,6 +69,13 @@ void value_push(lua_State *lua, const cJSON *node) {
     }
 }
 
+bool value_parse(lua_State *lua, const char *text, size_t length, Error *error) {
+    AUTO_JSON *document = json_parse(text, length, error);
+    if (document)
+        value_push(lua, document);
+    return document;
+}
+
 typedef struct {
     lua_State *lua;
     size_t values;

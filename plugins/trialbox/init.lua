@@ -5,7 +5,8 @@
 ---@field null lightuserdata
 ---@field built_in string
 ---@field read fun(path: string, format: string, delimiter?: string, skip?: integer): any
----@field glob fun(pattern: string): string[]
+---@field glob fun(pattern: string, folder?: string): string[]
+---@field pin fun(key: string, make: fun(): string): string
 ---@field decode fun(text: string): any, string?
 ---@field encode fun(value: any): string
 ---@field suggest fun(word: string, known: string[]): string
@@ -21,6 +22,7 @@ tb.built_in = native.built_in
 tb.fail = native.fail
 tb.json = { decode = native.decode, encode = native.encode }
 tb.glob = native.glob
+tb.pin = native.pin
 
 function tb.read(path)
   return native.read(path, "bytes")

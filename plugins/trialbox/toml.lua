@@ -215,10 +215,8 @@ local function read_header(text, start, root, kinds)
 end
 
 local function read_document(text)
-  local _, not_utf8 = utf8.len(text)
-  if not_utf8 then refuse(not_utf8, "it is not UTF-8 text; save the file with that encoding") end
   local control = text:find("[\0-\8\11-\31\127]")
-  if control then refuse(control, "TOML allows no control character, and no line that ends with CR alone") end
+  if control then refuse(control, "TOML allows no control character") end
   local root, kinds = {}, {}
   local section, at = root, skip_blank_lines(text, 1)
   while at <= #text do
@@ -235,10 +233,9 @@ local function read_document(text)
 end
 
 --- The table that a TOML text stands for, or nil and why not.
----@param text string
+---@param text string as tb.load gives it
 ---@return table?, string?
 return function(text)
-  text = text:gsub("^\xef\xbb\xbf", ""):gsub("\r\n", "\n")
   local sound, result = pcall(read_document, text)
   if sound then return result end
   if type(result) ~= "table" then error(result, 0) end

@@ -48,10 +48,13 @@ local function add_skills(treatment, folders)
   local names = {}
   for _, folder in ipairs(tb.join(folders)) do
     if type(folder) ~= "string" then tb.fail("`skills` is a list of folders") end
-    local head = tb.read(folder .. "/SKILL.md"):match("^%-%-%-(\r?\n.-\n)%-%-%-") or ""
-    local name = head:match("\nname: *[\"']?([^\"'\r\n]*[^\"'%s])")
+    local file = folder .. "/SKILL.md"
+    -- The agent gets the file as it is, and might pass over it in silence.
+    if tb.read(file):find("^\u{feff}") then tb.fail(file .. " starts with a BOM; save it without one") end
+    local head = tb.load(file, "text"):match("^%-%-%-(\n.-\n)%-%-%-") or ""
+    local name = head:match("\nname: *[\"']?([^\"'\n]*[^\"'%s])")
     if not name or not head:find("\ndescription:") then
-      tb.fail(folder .. "/SKILL.md must start with front matter that has `name` and `description`")
+      tb.fail(file .. " must start with front matter that has `name` and `description`")
     end
     if names[check_name("a skill", name, "^%w[%w_-]*$")] then
       tb.fail(('two skills are called "%s"'):format(name))

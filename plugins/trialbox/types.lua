@@ -12,8 +12,9 @@
 ---@field graders trialbox.Graders # Ready-made verifiers
 ---@field hooks trialbox.Hooks # Ready-made hooks
 ---@field read fun(path: string): string # A file's contents, unpacked if gzipped. The run keeps a copy, which it would not with `io.open`.
----@field glob fun(pattern: string): string[] # The paths that match a shell pattern, sorted. The run keeps the list.
----@field load fun(path: string, format: "csv"|"json"|"jsonl", options?: trialbox.CsvOptions): table # A data file, whose format is a value
+---@field glob fun(pattern: string, folder?: string): string[] # The paths that match a shell pattern, sorted. The pattern starts in `folder`, whose name is taken literally. The run keeps the list.
+---@field pin fun(key: string, make: fun(): string): string # The text that `make` gave when the run began. `resume` and `rerun` do not call it again.
+---@field load fun(path: string, format: "text"|"csv"|"json"|"jsonl", options?: trialbox.CsvOptions): any # A UTF-8 file, by its format. Text comes with no BOM, and with `\n` as its line ends.
 ---@field json trialbox.Json # JSON as text
 ---@field null lightuserdata # JSON's `null` in a list. In an object, a null member is absent.
 ---@field options fun(name: string, options: any, known: string[]): any # Checks that a plugin was given a table with no unknown key, and returns it

@@ -13,16 +13,13 @@ local WORK_MAX = 1024 * 1024
 ---@return table<string, string> criteria, string[] names
 local function read_criteria(criteria)
   if type(criteria) == "string" then criteria = { rubric = criteria } end
-  local names = {}
-  for name, text in pairs(type(criteria) == "table" and criteria or {}) do
+  if type(criteria) ~= "table" or not next(criteria) then tb.fail("tb.graders.rubric needs `criteria`") end
+  for name, text in pairs(criteria) do
     if type(name) ~= "string" or type(text) ~= "string" then
       tb.fail('tb.graders.rubric: write each criterion as name = "what good work does"')
     end
-    names[#names + 1] = name
   end
-  if #names == 0 then tb.fail("tb.graders.rubric needs `criteria`") end
-  table.sort(names)
-  return criteria, names
+  return criteria, tb.keys(criteria)
 end
 
 --- Models like to put a code fence or a remark around their JSON.

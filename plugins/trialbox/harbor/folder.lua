@@ -1,4 +1,4 @@
--- A task's folder. All that is learnt of it comes from tb.glob and tb.read, which a run pins.
+-- A task's folder. All that is learnt of it comes from tb.glob and tb.load, which a run pins.
 local tb = require "trialbox"
 
 local folders = {}
@@ -9,24 +9,6 @@ local folders = {}
 local Folder = {}
 Folder.__index = Folder
 
-local function escape(path)
-  return (path:gsub("[*?[\\]", "\\%0"))
-end
-
---- Whether a path in the folder matches a shell pattern.
----@param pattern string
----@return boolean
-function Folder:has(pattern)
-  return #tb.glob(escape(self.path) .. "/" .. pattern) > 0
-end
-
---- A text file, without a BOM and with plain line ends.
----@param name string
----@return string
-function Folder:read(name)
-  return (tb.read(self.path .. "/" .. name):gsub("^\xef\xbb\xbf", ""):gsub("\r\n", "\n"))
-end
-
 --- Gives up on the task that is being read.
 ---@param format string
 ---@param ... any
@@ -34,16 +16,37 @@ function folders.refuse(format, ...)
   error({ refusal = format:format(...) }, 0)
 end
 
+--- Whether a path in the folder matches a shell pattern.
+---@param pattern string
+---@return boolean
+function Folder:has(pattern)
+  return #tb.glob(pattern, self.path) > 0
+end
+
+--- A text file, without a BOM and with plain line ends.
+---@param name string
+---@return string
+function Folder:read(name)
+  return tb.load(self.path .. "/" .. name, "text")
+end
+
+--- Whether a script has Windows line ends, with which bash misreads every line.
+---@param name string
+---@return boolean
+function Folder:has_crlf(name)
+  return tb.read(self.path .. "/" .. name):find("^[^\n]*\r\n") ~= nil
+end
+
 --- The folder itself if it is a task, and else the tasks in it. A folder with an instruction.md or
 --- a task.yaml counts, so that a broken or older task is named and not passed over.
 ---@param path string
 ---@return trialbox.HarborFolder[]
 function folders.find(path)
-  local top, found = escape((path:gsub("/+$", ""))), {}
-  for _, below in ipairs { "/", "/*/" } do
+  local top, found = path:gsub("(.)/+$", "%1"), {}
+  for _, below in ipairs { "", "*/" } do
     local paths = {}
     for _, sign in ipairs { "task.toml", "task.yaml", "instruction.md" } do
-      for _, file in ipairs(tb.glob(top .. below .. sign)) do paths[file:sub(1, -#sign - 2)] = true end
+      for _, file in ipairs(tb.glob(below .. sign, top)) do paths[file:sub(1, -#sign - 2)] = true end
     end
     for i, each in ipairs(tb.keys(paths)) do
       local name = each:match("^.*/(.*)") or each

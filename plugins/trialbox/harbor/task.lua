@@ -2,15 +2,13 @@
 local tb = require "trialbox"
 local add_mcp = require "trialbox.mcp"
 local grade = require "trialbox.harbor.grade"
+local make_services = require "trialbox.harbor.services"
 local read_dockerfile = require "trialbox.harbor.dockerfile"
 local read_settings = require "trialbox.harbor.settings"
 local refuse = require("trialbox.harbor.folder").refuse
+local resolve = require "trialbox.harbor.variables"
 
 local DOCKERFILE = "environment/Dockerfile"
-local MAKE_LOGS = "mkdir -p /logs/agent /logs/artifacts /logs/verifier && chmod 777 /logs/*"
--- An entry point's last act is mostly to run its arguments. One that never does has ten seconds.
-local ENTERED = "/logs/agent/.entered"
-local AWAIT_ENTRY = ("for _ in $(seq 100); do rm %s && break; sleep 0.1; done; true"):format(ENTERED)
 
 local function check_support(folder, settings)
   local environment, verifier = settings.environment, settings.verifier
@@ -31,6 +29,7 @@ local function check_support(folder, settings)
   for _, name in ipairs { "instruction.md", "tests/test.sh" } do
     if not folder:has(name) then refuse("it has no %s", name) end
   end
+  if folder:has_crlf "tests/test.sh" then refuse("its tests/test.sh has Windows line ends, which bash can't read") end
 end
 
 --- Leading comments with a canary mark benchmark data, and Harbor keeps them from the agent.
@@ -83,58 +82,25 @@ local function make_network(section, options)
   return mode and { allow = mode == "public" and options.public or allow }
 end
 
---- The variables and secrets that an `env` table stands for, or nil and why not.
-local function resolve(templates, options)
-  local env, secrets = {}, {}
-  for _, name in ipairs(tb.keys(templates or {})) do
-    local wanted, default = templates[name]:match("^%${([^}:]+):%-(.*)}$")
-    wanted = wanted or templates[name]:match("^%${([^}:]+)}$")
-    if not wanted then
-      env[name] = templates[name]
-    elseif options.secrets[wanted] then
-      secrets[name] = options.secrets[wanted]
-    elseif options.env[wanted] ~= nil or default then
-      env[name] = options.env[wanted] == nil and default or options.env[wanted]
-    else
-      return nil, ("it needs ${%s}; pass that to tb.harbor in `env` or `secrets`"):format(wanted)
-    end
-  end
-  return env, secrets
-end
-
 local function add_variables(holder, templates, options)
   local env, secrets = resolve(templates, options)
-  if not env then refuse("%s", secrets) end
+  if not env then refuse("it needs ${%s}; pass that to tb.harbor in `env` or `secrets`", secrets) end
   holder.env, holder.secrets = env, secrets
   return holder
 end
 
 --- Only a run of the solution needs its variables, so only that fails without them.
 local function make_solution(folder, templates, options)
-  local env, secrets = resolve(templates, { env = options.env, secrets = {} })
-  if not env then
-    return function() error("the solution can't run: " .. tostring(secrets):gsub(" or `secrets`", ""), 0) end
+  local env, missing = resolve(templates, { env = options.env, secrets = {} })
+  if not env or folder:has_crlf "solution/solve.sh" then
+    local why = env and "solve.sh has Windows line ends"
+      or ("it needs ${%s}; pass that to tb.harbor in `env`"):format(missing)
+    return function() error("the solution can't run: " .. why, 0) end
   end
   local run = { "env", "DEBIAN_FRONTEND=noninteractive" }
   for _, name in ipairs(tb.keys(env)) do run[#run + 1] = ("%s=%s"):format(name, env[name]) end
   return { files = { { path = folder.path .. "/solution", at = ".", executable = true } },
     run = tb.join(run, { "bash", "-c", "/solution/solve.sh </dev/null" }) }
-end
-
-local function make_services(stage, check)
-  local services = { { id = "logs", ready = MAKE_LOGS, user = "root" } }
-  if stage.entrypoint then
-    services[#services + 1] = { id = "entrypoint", user = stage.user or "root",
-      run = tb.join(stage.entrypoint, { "sh", "-c", ": >" .. ENTERED .. "; exec sleep infinity" }),
-      ready = not check and AWAIT_ENTRY or nil }
-  end
-  if check then
-    local each_try = (check.interval_sec or 5) + (check.timeout_sec or 30)
-    services[#services + 1] = { id = "healthcheck", user = stage.user or "root",
-      ready = { "bash", "-c", check.command or refuse("task.toml: environment.healthcheck has no command") },
-      time = (check.start_period_sec or 0) + math.max(check.retries or 3, 1) * each_try }
-  end
-  return services
 end
 
 local function add_servers(task, list)

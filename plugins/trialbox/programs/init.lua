@@ -1,7 +1,6 @@
 -- Agents that are programs from npm: fetched once for each version, and run only in a sandbox.
 local tb = require "trialbox"
 local models = require "trialbox.models"
-local pinned = require "trialbox.pinned"
 
 ---@class trialbox.Launch
 ---@field trial trialbox.Trial
@@ -42,7 +41,7 @@ end
 
 local function find_entry(program, folder)
   for _, pattern in ipairs(program.entries) do
-    local found = tb.glob(folder:gsub("[*?[\\]", "\\%0") .. "/" .. pattern)[1]
+    local found = tb.glob(pattern, folder)[1]
     if found then return MOUNTED .. "/node_modules" .. found:sub(#folder + 1) end
   end
   tb.fail(("%s holds no program for this machine"):format(folder))
@@ -99,7 +98,7 @@ return function(program)
     local agent = models.agent(program, options)
     local version = check_options(program, options)
     -- A run that is opened again has the program in its store, and needs neither npm nor the cache.
-    local folder = pinned(("npm %s@%s"):format(program.package, version),
+    local folder = tb.pin(("npm %s@%s"):format(program.package, version),
       function() return fetch(program.package, version) end)
     local entry = find_entry(program, folder)
     agent.files = tb.join(agent.files, { path = folder, at = "program/node_modules" },
