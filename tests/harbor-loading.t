@@ -146,6 +146,7 @@ test_expect_success 'what can'\''t run is refused by name' '
 	unsupported "task.toml: environment.cpus must be a number" "task.toml=environment.cpus = \"two\"" &&
 	unsupported "task.toml: agent.network_mode is \"none\"" "task.toml=agent.network_mode = \"none\"" &&
 	unsupported "task.toml: allowed_hosts needs" "task.toml=agent.allowed_hosts = [\"a.org\"]" &&
+	unsupported "its instruction.md is empty" instruction.md= &&
 	unsupported "its tests/test.sh has Windows line ends" "tests/test.sh=$(printf "true\r")" &&
 	task bad && printf "caf\351" >bad/instruction.md && refused "instruction.md: line 1 is not UTF-8" value "tb.harbor \"bad\"" &&
 	task bad && rm bad/environment/Dockerfile && refused "no environment/Dockerfile" value "tb.harbor \"bad\"" &&

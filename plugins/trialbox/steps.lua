@@ -74,7 +74,7 @@ function steps.on_result(handle)
     elseif step.kind == "tool_result" and #open > 0 then
       local place = 1
       for i, call in ipairs(open) do
-        if step["call_id"] and call["call_id"] == step["call_id"] then place = i end
+        if step.call_id and call.call_id == step.call_id then place = i end
       end
       handle(trial, table.remove(open, place), step)
     end

@@ -1,8 +1,7 @@
--- A treatment's `tools`, `skills` and `mcp`, as the fixtures and variables that the engine knows,
--- and a hook that notes which of them the agent used.
+-- A treatment's `tools`, `skills` and `mcp`, as the fixtures and variables that the engine knows.
 local tb = require "trialbox"
 local add_mcp = require "trialbox.mcp"
-local steps = require "trialbox.steps"
+local usage = require "trialbox.usage"
 
 local treatments = {}
 
@@ -72,30 +71,10 @@ local function add_servers(treatment, servers)
 end
 
 local kinds = {
-  { key = "tools", note = "used_tool_", add = add_tools,
-    used = function(step, name) return steps.programs(steps.text(step))[name] end },
-  { key = "skills", note = "used_skill_", add = add_skills,
-    used = function(step, name)
-      local input = type(step.input) == "table" and step.input or {}
-      return (tostring(step.tool):lower():find("skill") and (input.skill or input.name) == name)
-        or step.text:find("/" .. name .. "/SKILL.md", 1, true)
-    end },
-  { key = "mcp", note = "used_mcp_", add = add_servers,
-    used = function(step, name) return tostring(step.tool):match("^mcp__?([%w-]+)") == name end },
+  { key = "tools", add = add_tools },
+  { key = "skills", add = add_skills },
+  { key = "mcp", add = add_servers },
 }
-
---- Notes what a tool call used. The hook does so for each step; an agent's plugin may add calls
---- that only its program's own output shows.
----@param trial trialbox.Trial
----@param step trialbox.Step
-function treatments.note_use(trial, step)
-  for _, addition in ipairs(trial.additions or {}) do
-    local note = addition.kind.note .. addition.name
-    trial[note] = trial[note]
-      or (step.kind == "tool_call" and addition.kind.used(step, addition.name) and true) or false
-    trial:annotate(note, trial[note])
-  end
-end
 
 --- Returns the treatment in the engine's terms, and a list of what it adds.
 local function lower(original)
@@ -108,7 +87,7 @@ local function lower(original)
     end
     if given ~= nil and type(given) ~= "table" then given = { given } end
     for _, name in ipairs(given and next(given) and kind.add(treatment, given) or {}) do
-      additions[#additions + 1] = { kind = kind, name = name }
+      additions[#additions + 1] = { kind = kind.key, name = name }
     end
     treatment[kind.key] = nil
   end
@@ -150,10 +129,7 @@ function treatments.lower(experiment)
   end
   if not next(additions) then return end
   experiment.treatments = lowered
-  experiment.hooks = tb.join(experiment.hooks, { {
-    on_start = function(trial) trial.additions = additions[trial.treatment] end,
-    on_step = treatments.note_use,
-  } })
+  experiment.hooks = tb.join(experiment.hooks, usage.hook(additions))
 end
 
 return treatments

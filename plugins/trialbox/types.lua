@@ -308,6 +308,7 @@
 ---@field time? number # Seconds since the agent began
 ---@field tool? string # The tool's name
 ---@field input? any # The tool's arguments
+---@field call_id? string # The same in a call and its result
 ---@field exit_code? integer # Of a result
 ---@field is_error? boolean # Of a result
 

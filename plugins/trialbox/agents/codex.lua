@@ -1,5 +1,5 @@
 local tb = require "trialbox"
-local treatments = require "trialbox.treatments"
+local usage = require "trialbox.usage"
 
 --- Lines of TOML. JSON's forms of text and booleans are TOML's too.
 local function section(name, settings)
@@ -49,8 +49,8 @@ return require "trialbox.programs" {
   watch = function(event, trial)
     local item = type(event.item) == "table" and event.item or {}
     if item.type == "mcp_tool_call" or item.type == "command_execution" then
-      treatments.note_use(trial, { kind = "tool_call", text = tostring(item.command),
-                                   tool = item.server and "mcp__" .. item.server })
+      usage.note(trial, { kind = "tool_call", text = tostring(item.command),
+                          tool = item.server and "mcp__" .. item.server })
     end
     return item.type ~= nil and item.type ~= "error"
   end,

@@ -43,6 +43,11 @@ local function without_canary(text)
   return text:sub(text:match("^%s*\n()", at) or at)
 end
 
+local function read_prompt(folder)
+  local prompt = without_canary(folder:read "instruction.md")
+  return prompt:find("%S") and prompt or refuse("its instruction.md is empty")
+end
+
 local function make_base(folder, environment, options)
   local has_dockerfile = folder:has(DOCKERFILE)
   local base = { swap = options.swap, default_user = "root", default_workdir = "/", keep_history = true }
@@ -140,7 +145,7 @@ return function(folder, options)
   local stage = read_dockerfile(folder:has(DOCKERFILE) and folder:read(DOCKERFILE) or "")
   local task = add_variables({
     id = folder.id,
-    prompt = without_canary(folder:read "instruction.md"),
+    prompt = read_prompt(folder),
     tags = text_items(settings.metadata.tags),
     meta = settings.metadata,
     fixtures = {},
