@@ -95,9 +95,10 @@ static void join_keepers(const char *parent) {
 /* Each child of a cgroup that fits the pattern is a job, and a trial must stay within it. */
 static bool is_in_job(const char *path, const char *jobs) {
     char pattern[CGROUP_PATH_MAX];
-    if (fnmatch(PRINT(pattern, MOUNT_POINT "%s/*", jobs), path, FNM_PATHNAME) == 0)
+    int flags = FNM_PATHNAME | FNM_NOESCAPE; /* systemd's names hold backslashes */
+    if (fnmatch(PRINT(pattern, MOUNT_POINT "%s/*", jobs), path, flags) == 0)
         die("the job %s has no cgroup below it for its processes, so none for a trial", path);
-    return fnmatch(pattern, path, FNM_PATHNAME | FNM_LEADING_DIR) == 0;
+    return fnmatch(pattern, path, flags | FNM_LEADING_DIR) == 0;
 }
 
 /* On v2 a cgroup with processes can't have limited children, so a trial in a batch job goes beside

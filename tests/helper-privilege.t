@@ -149,15 +149,16 @@ test -d /sys/fs/cgroup/pids && test_expect_success 'cgroups: on v1 a trial nests
 
 # The start may fail for want of controllers. By then it has shown where it put the trial.
 unified=$(findmnt -n -t cgroup2 -o TARGET | head -n 1)
-test -n "$unified" && test_expect_success 'cgroups: on v2 only the prefix in the policy makes a job' '
+test -n "$unified" && test_expect_success 'cgroups: on v2 only a pattern in the policy makes a job' '
 	mount --bind $unified /sys/fs/cgroup && test_when_finished "umount /sys/fs/cgroup" &&
 	top=$(own_cgroup /sys/fs/cgroup "")/test-$FIRST_ID && name=${top#/sys/fs/cgroup} &&
-	mkdir -p $top/{site,jobs/1/step,jobs-not/1/step} &&
+	mkdir -p $top/{site,jobs/1/step,jobs-not/1/step,a\\x2db/1/step} &&
 	test_when_finished "$HELPER sweep; find $top -depth -type d -delete; share_data" &&
-	share_data ".cgroup = \"$name/site\" | .jobs = [\"$name/jobs\"]" &&
+	share_data ".cgroup = \"$name/site\" | .jobs = [\"$name/jobs\", \"$name/*\\\\x2db\"]" &&
 	place() { from_cgroup $top/$1 $ADA --strace "" >out 2>&1; $HELPER sweep; grep -o "mkdir(\"$top.*trialbox-" trace; } &&
 	is "mkdir(\"$top/jobs/1/trialbox-" "$(place jobs/1/step)" &&
 	is "mkdir(\"$top/site/trialbox-" "$(place jobs-not/1/step)" &&
+	place a\\x2db/1/step | grep x2db/1/trialbox- &&
 	chown $ADA $top/jobs && is "" "$(place jobs/1/step)" && has out "must belong to root"
 '
 

@@ -150,4 +150,12 @@ test_expect_success 'a run returns only when its sandboxes are gone' '
 	tb run many.lua --out many -j 4 >/dev/null && no_processes && is "" "$(site_cgroups)"
 '
 
+test_expect_success 'a run clears up after a keeper that was killed' '
+	echo "tasks = { { id = \"a\" } }, agents = { sh(\"a\", { \"sleep\", \"77\" }) }" | write doomed &&
+	{ tb run doomed.lua --out doomed >log 2>&1 & } &&
+	eventually 20 eval "site_processes | grep \"sleep 77\"" &&
+	kill -9 $(site_processes | awk "/trialbox-helper/ { print \$2 }") && test_expect_code 1 wait $! &&
+	is "" "$(site_cgroups)"
+'
+
 finish

@@ -1,12 +1,14 @@
 /* Starting sandboxes in turn, and ending them. */
 #include "base/process.h"
 #include "sandbox/internal.h"
+#include "site/trials.h"
 
 #include <sys/queue.h>
 #include <sys/socket.h>
 
 /* Well within the second for which the helper keeps a waiting user's place. */
 #define RETRY_PAUSE 100
+#define SWEEP_PATIENCE (5 * SECOND)
 
 typedef struct Waiter {
     Fiber *fiber;
@@ -47,18 +49,32 @@ static void release(Sandbox *sandbox) {
     free(sandbox);
 }
 
+/* Listing sweeps first. A cgroup whose keeper was killed takes a moment to empty. */
+static bool sweep(void) {
+    AUTO_RECORDS records = {0};
+    bool clear = records_read(&records, &(Error){0});
+    for (size_t i = 0; i < records.count; i++)
+        clear =
+            clear && (records.items[i].host != getpid() || records.items[i].state != SLOT_TAKEN);
+    return clear;
+}
+
 /* A start sweeps too, so keepers that end among other sandboxes are spared a call of the helper. */
+static void sweep_if_last(void) {
+    uint64_t deadline = clock_now() + SWEEP_PATIENCE;
+    while (sweep_owed && !ending_count && !alive && clock_now() < deadline)
+        if ((sweep_owed = !sweep()))
+            fiber_wait(clock_now() + RETRY_PAUSE);
+}
+
 static void reap_keeper(void *argument) {
     AUTO_FREE Ending *ending = argument;
-    process_wait(ending->keeper, NEVER);
-    sweep_owed = sweep_owed || ending->socket >= 0;
+    if (process_wait(ending->keeper, NEVER) || ending->socket >= 0)
+        sweep_owed = true;
     close_descriptor(&ending->socket);
+    ending_count--;
     wake_first_waiter();
-    if (--ending_count || alive || !sweep_owed)
-        return;
-    sweep_owed = false;
-    Error ignored;
-    process_run(&(Program){.argv = ARGV(HELPER_PATH, "sweep")}, NULL, NULL, &ignored);
+    sweep_if_last();
 }
 
 static void end_behind(Sandbox *sandbox) {
@@ -123,6 +139,7 @@ static Sandbox *start_in_turn(const SandboxSpec *spec, WaitNotice notice, void *
     }
     TAILQ_REMOVE(&waiters, &waiter, link);
     wake_first_waiter();
+    sweep_if_last();
     if (cancelled)
         error_set(error, "cancelled");
     return sandbox;

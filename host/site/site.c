@@ -50,7 +50,7 @@ const Site *site_load(Error *error) {
 
 bool site_is_in_job(void) {
     const Site *site = site_load(&(Error){0});
-    return site && site->job.of[CPUS] != UNLIMITED;
+    return site && (site->job.of[CPUS] != UNLIMITED || cJSON_GetArraySize(site->policy->jobs));
 }
 
 uint64_t site_total_cap(const Site *site, Resource resource) {

@@ -22,6 +22,7 @@ extern const Amounts site_floors;
 bool site_for(const Policy *policy, const Identity *user, Site *site, Error *error);
 /* Reads the policy once. The result lasts as long as the program. */
 const Site *site_load(Error *error);
+/* In a Slurm job, or at a site whose policy names batch jobs of its own. */
 bool site_is_in_job(void);
 
 /* For what the host refuses by the policy: that never reaches the helper, which logs all else.
