@@ -5,15 +5,6 @@ test_description='images are built from Dockerfiles'
 
 tiny_image
 
-# tree DIR prints the paths in a folder of the last image, on one line.
-tree() {
-	find "$layer/$1" -mindepth 1 -printf '%P\n' | LC_ALL=C sort | xargs
-}
-
-config() {
-	tb image list --format jsonl | jq -rc "select(.name == \"$1\") | $2"
-}
-
 test_expect_success 'RUN changes files as root, and what it deletes is gone' '
 	build run <<-"END" &&
 	FROM tiny
@@ -45,8 +36,9 @@ test_expect_success 'ENV, ARG, WORKDIR, USER and SHELL reach commands, and all b
 	LABEL a=b
 	END
 	is "/bin/ash|yes|a b|outer||form with 1|1|xytwotw0 words|\$ONE|/srv/app2|/var/service|70|70 50" "$(cat $layer/srv/app2/said)" &&
-	is "service /srv/app2" "$(config set "\"\(.user) \(.workdir)\"")" &&
-	is "PATH ONE TWO OLD WAS MORE PLAIN" "$(config set "[.env[] | sub(\"=.*\"; \"\")] | join(\" \")")"
+	has set.log "[line 12] CMD has no effect" && lacks set.log "SHELL has no" &&
+	is "service /srv/app2" "$(image_row set "\"\(.user) \(.workdir)\"")" &&
+	is "PATH ONE TWO OLD WAS MORE PLAIN" "$(image_row set "[.env[] | sub(\"=.*\"; \"\")] | join(\" \")")"
 '
 
 test_expect_success 'COPY takes files, folders and patterns, with owners and modes' '
@@ -157,6 +149,12 @@ test_expect_success 'steps are cached until something that they depend on change
 test_expect_success 'a base is swapped for an image of yours' '
 	echo "FROM python:3.13-slim" | build swapped --swap docker.io/library/python:3.13-slim=run && test -e $layer/uid &&
 	echo "FROM anything" | build swapped --swap "*=copy" && test -e $layer/modes
+'
+
+test_expect_success 'a task'\''s own files have one link each, so that gzip takes them' '
+	mkdir links && echo text >links/data &&
+	printf "FROM tiny\nCOPY data /app/\nRUN true\nRUN touch /a\nRUN stat -c %%h /app/data >/count\n" | build links &&
+	is "1 1" "$(cat $layer/count) $(stat -c %h $layer/app/data)"
 '
 
 finish

@@ -72,3 +72,22 @@ debian_image() {
 	local tar
 	tar=$(debian_tar) && as "${2:-$ADA}" trialbox image import - "${1:-debian:12}" <"$tar" >/dev/null
 }
+
+# tree DIR prints the paths in a folder of $layer, on one line.
+tree() {
+	find "$layer/$1" -mindepth 1 -printf '%P\n' | LC_ALL=C sort | xargs
+}
+
+# image_row IMAGE JQ_FILTER prints the filter's value for that row of `image list`.
+image_row() {
+	tb image list --format jsonl | jq -rc --arg name "$1" "select(.name == \$name) | $2"
+}
+
+# import SOURCE NAME [OPTION...] also sets $layer.
+import() {
+	tb image import "$@" && layer=$(layer_of "$2")
+}
+
+archives() {
+	python3 "$TESTS/archives.py" "$@"
+}

@@ -2,15 +2,8 @@
  * they are installed in a sandbox with no network. */
 #pragma once
 
-#include "images/image.h"
+#include "images/source.h"
 
-typedef struct {
-    const char *suite;
-    const char *mirror;  /* NULL for the one in this machine's apt sources */
-    const char *keyring; /* NULL for Debian's */
-    Strings packages;    /* beyond the required ones and apt */
-    Amounts limits;
-    FILE *log;
-} Suite;
-
-bool debian_build(Store *store, const Suite *suite, Image *image, Error *error);
+bool debian_build(Store *store, const ImageSource *source, Image *image, Error *error);
+bool debian_estimate(Store *store, const ImageSource *source, ImageEstimate *estimate,
+                     Error *error);

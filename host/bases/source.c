@@ -1,6 +1,7 @@
 #include "bases/source.h"
 
 #include "base/files.h"
+#include "bases/debian.h"
 #include "dockerfile/build.h"
 #include "images/import.h"
 
@@ -61,6 +62,8 @@ static bool obtain_archive(Store *store, const ImageSource *source, Image *image
 bool image_obtain(Store *store, const ImageSource *source, Image *image, Error *error) {
     if (source->kind == FROM_DOCKERFILE)
         return dockerfile_build(store, source, image, error);
+    if (source->kind == FROM_DEBIAN)
+        return debian_build(store, source, image, error);
     if (source->kind == FROM_REGISTRY)
         return source_find(store, source, source->what, true, source_deadline(source), NULL, image,
                            error);
@@ -88,6 +91,8 @@ bool image_estimate(Store *store, const ImageSource *source, ImageEstimate *esti
     *estimate = (ImageEstimate){0};
     if (source->kind == FROM_DOCKERFILE)
         return dockerfile_estimate(store, source, estimate, error);
+    if (source->kind == FROM_DEBIAN)
+        return debian_estimate(store, source, estimate, error);
     if (source->kind == FROM_ARCHIVE)
         return estimate_archive(store, source->what, estimate, error);
     bool found = source->kind == FROM_NAME ? image_open(store, source->what, &image, error)

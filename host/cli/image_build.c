@@ -1,7 +1,6 @@
 /* `trialbox image build` and `trialbox image freeze`. */
 #include "base/files.h"
 #include "base/json.h"
-#include "bases/debian.h"
 #include "bases/freeze.h"
 #include "bases/source.h"
 #include "cli/image.h"
@@ -13,13 +12,14 @@ static const Option options[] = {
     {"build-arg", "NAME=VALUE", "set an ARG; may be repeated", 0},
     {"target", "STAGE", "build this stage, not the last", 0},
     {"swap", "REF=IMAGE", "use your IMAGE where FROM names REF (* for any); may be repeated", 0},
-    {"allow", "HOST", "let RUN reach only these hosts (default: all that the site allows)", 0},
+    {"allow", "HOST",
+     "let RUN reach only this host; may be repeated (default: all that the site allows)", 0},
     {"offline", NULL, "let RUN reach no host", 0},
-    {"no-cache", NULL, "take every step again, and pull again", 0},
     {"debian", "SUITE", "build a Debian suite, such as bookworm, in place of a Dockerfile", 0},
     {"include", "PACKAGES", "further packages for it, with commas between them", 0},
     {"mirror", "URL", "its mirror (default: the one in this machine's apt sources)", 0},
     {"keyring", "PATH", "the keys that sign the mirror (default: Debian's)", 0},
+    {"no-cache", NULL, "take every step again, and download again", 0},
     {"memory", "SIZE", "limit each command's memory (default: 4G, within the site's cap)", 0},
     {"cpus", "N", "limit its CPUs (default: up to 8)", 0},
     {"pids", "N", "limit its processes and threads (default: 4096)", 0},
@@ -29,7 +29,7 @@ static const Option options[] = {
 };
 
 /* Those from "file" on are for a Dockerfile, and those from "debian" on for a suite. */
-enum { FIRST_FOR_FILE = 1, FIRST_FOR_SUITE = 8, FIRST_FOR_BOTH = 12 };
+enum { FIRST_FOR_FILE = 1, FIRST_FOR_SUITE = 7, FIRST_FOR_BOTH = 11 };
 
 static bool refuse_options(const Arguments *arguments, size_t first, size_t end, const char *why,
                            Error *error) {
@@ -62,17 +62,19 @@ static bool build_suite(const Arguments *arguments, Store *store, Strings *names
                         Error *error) {
     AUTO_STRINGS packages = {0};
     add_listed(arguments, "include", &packages);
-    Suite suite = {.suite = option_text(arguments, "debian", NULL),
-                   .mirror = option_text(arguments, "mirror", NULL),
-                   .keyring = option_text(arguments, "keyring", NULL),
-                   .packages = packages,
-                   .log = stderr};
+    ImageSource suite = {.kind = FROM_DEBIAN,
+                         .what = option_text(arguments, "debian", NULL),
+                         .mirror = option_text(arguments, "mirror", NULL),
+                         .keyring = option_text(arguments, "keyring", NULL),
+                         .packages = packages,
+                         .fresh = option_given(arguments, "no-cache"),
+                         .log = stderr};
     if (!names->count)
-        strings_take(names, format_text("debian:%s", suite.suite));
+        strings_take(names, format_text("debian:%s", suite.what));
     return refuse_options(arguments, FIRST_FOR_FILE, FIRST_FOR_SUITE, "is for a Dockerfile",
                           error) &&
            read_limits(arguments, &suite.limits, error) &&
-           debian_build(store, &suite, image, error);
+           image_obtain(store, &suite, image, error);
 }
 
 /* As with Docker, an ARG with no value takes the variable of that name. */

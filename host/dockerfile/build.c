@@ -114,8 +114,12 @@ static bool take_steps(Work *work, Error *error) {
                     same_text(image_config_digest(&work->image.config).hex,
                               image_config_digest(&stage->config).hex);
     Digest recipe = stage_recipe(stage);
-    return (is_final || write_out(work, &stage->key, error)) &&
-           image_remember(build->store, &recipe, &work->image.layer, error);
+    if (!(is_final || write_out(work, &stage->key, error)) ||
+        !image_remember(build->store, &recipe, &work->image.layer, error))
+        return false;
+    /* A run's lock lists the recipes that were recalled, and a rerun asks for this one first. */
+    store_recall(build->store, &recipe, &(Digest){0});
+    return true;
 }
 
 static bool build_stage(Build *build, Stage *stage, Error *error) {
@@ -146,10 +150,21 @@ static bool check_policy(const Build *build, Error *error) {
     return site;
 }
 
+static void tell_of_idle(const Build *build) {
+    for (size_t i = 0; build->source->log && i < build->file.count; i++) {
+        const Instruction *instruction = &build->file.instructions[i];
+        if (instruction_is_idle(instruction))
+            text_print(build->source->log, "[line %zu] %s has no effect in trialbox\n",
+                       instruction->line, instruction->keyword);
+    }
+}
+
 bool dockerfile_build(Store *store, const ImageSource *source, Image *image, Error *error) {
     AUTO(build_free) Build build = {.store = store, .source = source};
-    return build_plan(&build, error) && check_policy(&build, error) &&
-           build_stage(&build, build.target, error) &&
+    if (!build_plan(&build, error) || !check_policy(&build, error))
+        return false;
+    tell_of_idle(&build);
+    return build_stage(&build, build.target, error) &&
            image_open_layer(store, &build.target->image.layer, image, error);
 }
 

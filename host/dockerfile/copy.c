@@ -30,14 +30,6 @@ static bool plan_heredoc(const Scope *scope, const Heredoc *heredoc, Step *step,
     return text && sketch_add_text(&step->inline_files, path + 1, text, strlen(text), 0644, error);
 }
 
-static uint64_t size_of(const Node *node) {
-    AUTO_NODES children = node_children(node);
-    uint64_t size = node->size;
-    for (size_t i = 0; i < children.count; i++)
-        size += size_of(children.items[i]);
-    return size;
-}
-
 static bool plan_source_files(Context *context, const char *source, Step *step, Hasher *hasher,
                               Error *error) {
     AUTO_MATCHES matches = {0};
@@ -49,7 +41,7 @@ static bool plan_source_files(Context *context, const char *source, Step *step, 
     hasher_add_number(hasher, matches.count);
     for (size_t i = 0; i < matches.count; i++) {
         hasher_add_text(hasher, matches.items[i].name);
-        step->bytes += size_of(matches.items[i].node);
+        step->bytes += node_size(matches.items[i].node, 1);
         if (!node_hash(matches.items[i].node, hasher, error))
             return false;
     }
@@ -149,6 +141,8 @@ static bool copy_match(Copying *copying, const struct Match *match, Error *error
     Build *build = copying->build;
     bool may_unpack = copying->step->unpacks && match->node->kind == ENTRY_FILE;
     AUTO_CLOSE int fd = may_unpack ? node_open(match->node, error) : -1;
+    if (may_unpack && fd < 0)
+        return false;
     if (fd < 0 || !is_tar_archive(fd))
         return copy_one(copying, match->node, match->name, error);
     Sketch *files = APPEND(build->unpacked, build->unpacked_count);

@@ -186,6 +186,11 @@ bool instruction_check(const Instruction *instruction, Error *error) {
     return !kind->check || kind->check(instruction, error);
 }
 
+bool instruction_is_idle(const Instruction *instruction) {
+    const struct Kind *kind = kind_of(instruction);
+    return kind && kind != kinds && !kind->plan;
+}
+
 bool instruction_plan(Build *build, Stage *stage, const Instruction *instruction, Error *error) {
     const struct Kind *kind = kind_of(instruction);
     if (!kind || !kind->plan)

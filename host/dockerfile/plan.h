@@ -78,6 +78,8 @@ typedef struct {
 
 /* instructions.c. What can be refused without a look at the files. */
 bool instruction_check(const Instruction *instruction, Error *error);
+/* Whether it only says how Docker is to run or show the image, as CMD does. */
+bool instruction_is_idle(const Instruction *instruction);
 bool instruction_plan(Build *build, Stage *stage, const Instruction *instruction, Error *error);
 /* The caller frees it. NULL is an error. */
 char *scope_expand(const Scope *scope, const char *text, Error *error);

@@ -30,6 +30,8 @@ bool contents_match(const Node *node, int folder, const char *name) {
     Error ignored;
     AUTO_CLOSE int own = node_open(node, &ignored);
     AUTO_CLOSE int other = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    if (own < 0 || other < 0)
+        return false;
     for (uint64_t left = node->size, count; left; left -= count) {
         count = smaller(left, BLOCK_SIZE);
         if (!read_exactly(own, ours, count) || !read_exactly(other, theirs, count) ||
@@ -39,10 +41,23 @@ bool contents_match(const Node *node, int folder, const char *name) {
     return true;
 }
 
+static bool is_as_found(const Node *file, int fd) {
+    struct stat status;
+    Entry entry;
+    if (fstat(fd, &status) < 0)
+        return false;
+    entry_describe(&entry, ENTRY_FILE, "", &status);
+    return entry.size == file->size && node_of_entry(&entry).time == file->time;
+}
+
 int node_open(const Node *file, Error *error) {
     int fd = open(file->data, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    if (fd < 0)
+    if (fd < 0) {
         error_set_errno(error, "%s", file->data);
+    } else if (file->place == DATA_OUTSIDE && !is_as_found(file, fd)) {
+        error_set(error, "%s changed while the image was made", file->data);
+        close_descriptor(&fd);
+    }
     return fd;
 }
 

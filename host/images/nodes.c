@@ -54,6 +54,14 @@ Nodes node_children(const Node *folder) {
     return nodes;
 }
 
+uint64_t node_size(const Node *node, uint64_t block) {
+    AUTO_NODES children = node_children(node);
+    uint64_t size = node->kind == ENTRY_FILE ? (node->size + block - 1) / block * block : 0;
+    for (size_t i = 0; i < children.count; i++)
+        size += node_size(children.items[i], block);
+    return size;
+}
+
 void nodes_free(Nodes *nodes) {
     free(nodes->items);
     *nodes = (Nodes){0};

@@ -7,6 +7,8 @@
 #include <errno.h>
 
 #define HOSTS "127.0.0.1 localhost trialbox\n::1 localhost\n"
+#define UNSHARED_MAX (2 * MIB)
+#define DISK_BLOCK (4 * KIB)
 
 typedef struct {
     Sketch *sketch;
@@ -14,6 +16,8 @@ typedef struct {
     FILE *owners;
     uint64_t size, entries, owned_size;
     Inodes copied;
+    uint64_t unshared; /* bytes on disk so far */
+    bool shares;       /* for the entry of / that is being written */
 } Sealing;
 
 /* One folder, in the draft and in each donor that has it. */
@@ -63,9 +67,23 @@ static bool copy_file(Sealing *sealing, const Node *node, const char *path, int 
 
 static bool write_file(Sealing *sealing, const Node *node, const char *path, const Folders *folders,
                        Error *error) {
-    return (node->place != DATA_IN_LAYER && take_from_donor(node, folders)) ||
-           (node->place != DATA_OUTSIDE && link_if_fit(node, AT_FDCWD, node->data, folders->own)) ||
+    bool may_link = node->place == DATA_STAGED || (node->place == DATA_IN_LAYER && sealing->shares);
+    return (sealing->shares && node->place != DATA_IN_LAYER && take_from_donor(node, folders)) ||
+           (may_link && link_if_fit(node, AT_FDCWD, node->data, folders->own)) ||
            copy_file(sealing, node, path, folders->own, error);
+}
+
+/* A sandbox sees how many links a file has, and gzip and its like refuse one that has several. So
+ * the small folders of /, which is where a task keeps its own files, are not shared. */
+static void decide_sharing(Sealing *sealing, const Node *top) {
+    const char *system[] = {"bin", "etc", "lib", "sbin", "usr"};
+    sealing->shares = true;
+    for (size_t i = 0; i < LENGTH(system); i++)
+        if (same_text(top->name, system[i]))
+            return;
+    uint64_t total = sealing->unshared + node_size(top, DISK_BLOCK);
+    if (!(sealing->shares = total > UNSHARED_MAX))
+        sealing->unshared = total;
 }
 
 static void record(Sealing *sealing, const Node *node, const char *path) {
@@ -104,6 +122,8 @@ static bool write_children(Sealing *sealing, const Node *folder, const Folders *
     for (size_t i = 0; i < children.count; i++) {
         Node *node = children.items[i];
         AUTO_FREE char *path = node_path(node);
+        if (!folder->parent)
+            decide_sharing(sealing, node);
         if (node->kind == ENTRY_FILE && !write_file(sealing, node, path, folders, error))
             return false;
         record(sealing, node, path);

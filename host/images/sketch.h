@@ -66,6 +66,8 @@ void sketch_hide(const Sketch *sketch, Node *node);
 Node *node_child(const Node *folder, const char *name);
 Nodes node_children(const Node *folder); /* in the order of their names */
 char *node_path(const Node *node);       /* relative; the caller frees it */
+/* Of the files at it and beneath it, each rounded up to whole blocks. */
+uint64_t node_size(const Node *node, uint64_t block);
 void node_remove(Node *node);
 void node_clear(Node *folder);
 void nodes_free(Nodes *nodes);
@@ -106,6 +108,7 @@ bool sketch_merge_children(Sketch *sketch, Node *folder, const Node *from,
                            const Overrides *overrides, Error *error);
 
 /* contents.c */
+/* It fails for a user's file that is no longer as it was found. */
 int node_open(const Node *file, Error *error);
 /* The modes and contents of it and of all beneath it, but no owner or time. */
 bool node_hash(const Node *node, Hasher *hasher, Error *error);

@@ -3,17 +3,26 @@
 
 #include "images/image.h"
 
-typedef enum { FROM_NAME, FROM_DOCKERFILE, FROM_REGISTRY, FROM_ARCHIVE } ImageSourceKind;
+typedef enum {
+    FROM_NAME,
+    FROM_DOCKERFILE,
+    FROM_REGISTRY,
+    FROM_ARCHIVE,
+    FROM_DEBIAN
+} ImageSourceKind;
 
 /* It owns nothing. */
 typedef struct {
     ImageSourceKind kind;
-    const char *what;    /* an image's name, a Dockerfile's path, a reference, an archive's path */
+    const char *what;    /* a name, a Dockerfile's path, a reference, an archive's path, a suite */
     const char *context; /* NULL for the Dockerfile's folder */
     const char *target;  /* the stage to build; NULL for the last */
     Strings args;        /* NAME=VALUE */
     Strings swaps;       /* REFERENCE=LOCAL_NAME; the reference "*" stands for all others */
     Strings allow;       /* host patterns that RUN may reach */
+    Strings packages;    /* of a suite, beyond the required ones and apt */
+    const char *mirror;  /* NULL for the one in this machine's apt sources */
+    const char *keyring; /* NULL for Debian's */
     Amounts limits;      /* of each RUN; TIME is for the whole build. 0 is the default. */
     bool fresh;          /* use no cached step, and pull again */
     FILE *log;           /* takes progress and what commands print. With NULL, an error has the

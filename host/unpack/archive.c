@@ -21,11 +21,28 @@ bool fail_archive(struct archive *archive, Error *error) {
     return fail(error, "%s", said ? said : "the archive is damaged or cut short");
 }
 
+static bool write_zeros(uint64_t count, FILE *to) {
+    static const char zeros[65536];
+    while (count && fwrite(zeros, smaller(count, sizeof zeros), 1, to) == 1)
+        count -= smaller(count, sizeof zeros);
+    return !count;
+}
+
+/* By blocks, since archive_read_data leaves out the hole at the end of a sparse file. */
 bool copy_data(struct archive *archive, uint64_t size, FILE *to, Error *error) {
-    static char block[65536];
-    for (la_ssize_t count; (count = archive_read_data(archive, block, sizeof block));
-         size -= (size_t)count)
-        if (count < 0 || (uint64_t)count > size || fwrite(block, (size_t)count, 1, to) != 1)
+    uint64_t done = 0;
+    for (int state = ARCHIVE_OK; state == ARCHIVE_OK;) {
+        const void *block = NULL;
+        size_t length = 0;
+        la_int64_t offset = (la_int64_t)done;
+        state = archive_read_data_block(archive, &block, &length, &offset);
+        if (state == ARCHIVE_EOF && done == size)
+            return true;
+        uint64_t start = (uint64_t)offset;
+        if (state < ARCHIVE_OK || start < done || start > size || length > size - start ||
+            !write_zeros(start - done, to) || (length && fwrite(block, length, 1, to) != 1))
             return fail_archive(archive, error);
-    return !size || fail_archive(archive, error);
+        done = start + length;
+    }
+    return done == size || fail_archive(archive, error);
 }
