@@ -1,12 +1,65 @@
 #!/bin/bash
-test_description='images are imported, named and removed'
-. "$(dirname "$0")/lib.sh"
+test_description='images are named, listed, shared and removed'
+. "$(dirname "$0")/offline-lib.sh"
 . "$TESTS/image-lib.sh"
+
+names() {
+	tb image list --format jsonl "$@" | jq -r .name | xargs
+}
 
 test_expect_success 'a tarball keeps its modes and times' '
 	tiny_image && layer=$(layer_of tiny) &&
 	is "600 $(stat -c %Y /media/tiny/var/service/secret)" "$(stat -c "%a %Y" $layer/var/service/secret)" &&
 	tb image list >out && has out tiny
+'
+
+test_expect_success 'an archive gives the same image to each user, who sees only their own' '
+	as $BOB trialbox image list --format jsonl >out && is "" "$(cat out)" && tiny_image his $BOB &&
+	is "$(image_row tiny .digest)" "$(as $BOB trialbox image list --format jsonl | jq -r .digest)" && is tiny "$(names)"
+'
+
+test_expect_success 'an image is named after its source, and found by its names and its id' '
+	archives tar a=1 | gzip >one.tar.gz && tb image import one.tar.gz && tb image tag one docker.io/lab/one:latest &&
+	tb image tag $(image_row one .id) one:2 && is "lab/one one one:2 tiny" "$(names)" &&
+	refused "did you mean \"tiny\"" tb image tag tinny other &&
+	for name in ../up "" system "a b" a%b; do refused "name an image" tb image tag one "$name" || return 1; done
+'
+
+test_expect_success 'its files go with its last name, and a slip removes nothing' '
+	layer=$(layer_of one) && refused "no image \"none\"" tb image remove one none && is "lab/one one one:2 tiny" "$(names)" &&
+	tb image remove one >out && has out "its files stay" && test -f $layer/a &&
+	tb image remove $(image_row one:2 .id) >out && lacks out stay && is tiny "$(names --all)" && test ! -e $layer
+'
+
+test_expect_success 'gc takes cached steps, with what a later step deleted, and leaves named images' '
+	printf "FROM tiny\nRUN echo mark\$((1))er >/a\nRUN rm /a\n" | build steps && grep -rq mark1er $STORE/$ADA &&
+	tb gc && is "steps tiny" "$(names --all)" && lacks $STORE/$ADA mark1er && tb image remove steps
+'
+
+test_expect_success 'a damaged image is not built on, and importing it again mends it' '
+	echo more >>$(layer_of tiny)/etc/group && echo "FROM tiny" | refused "etc/group was changed" build on &&
+	tiny_image && echo "FROM tiny" | build on && cmp {$layer,/media/tiny}/etc/group
+'
+
+test_expect_success 'fifty images on one base take less room than two bases' '
+	tiny_root base && head -c 16M /dev/urandom >base/large && tar -C base -cf base.tar . && import base.tar base &&
+	before=$(du -sm $STORE/$ADA | cut -f 1) &&
+	for n in $(seq 16); do
+		printf "FROM base\nRUN echo $n >/own\n" | build built$n && archives tar own=$n >own.tar &&
+			archives saved saved$n a {} base.tar own.tar && import ./saved$n saved$n && rm -r saved$n &&
+			cat base.tar >flat.tar && tar -Af flat.tar own.tar && touch -d @$n $n && tar -rf flat.tar $n &&
+			import flat.tar flat$n || return 1
+	done &&
+	echo "FROM built1" | build child && printf "FROM scratch\nCOPY --from=base / /\n" | build copied &&
+	is 50 "$(names | grep -oE "(built|saved|flat)[0-9]+|child|copied" | wc -l)" &&
+	test $(($(du -sm $STORE/$ADA | cut -f 1) - before)) -lt 16 && is 16 "$(cat $(layer_of saved16)/own)"
+'
+
+test_expect_success 'a program runs in an image that has musl and no other library' '
+	mkdir -p musl/lib && cp -L /lib/ld-musl-*.so.1 musl/lib &&
+	echo "#include <stdio.h>
+		int main(void) { return fputs(\"ran\", fopen(\"/said\", \"w\")) < 0; }" | musl-gcc -xc - -o musl/program &&
+	has musl/program ld-musl && printf "FROM scratch\nCOPY . /\nRUN [\"/program\"]\n" | build musl && is ran "$(cat $layer/said)"
 '
 
 finish

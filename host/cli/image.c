@@ -4,6 +4,7 @@
 #include "base/files.h"
 #include "cli/listing.h"
 #include "images/names.h"
+#include "store/collect.h"
 
 #include <time.h>
 
@@ -94,16 +95,36 @@ static int run_list(const Arguments *arguments, Error *error) {
     return listing_print(arguments, columns, rows, error) ? 0 : -1;
 }
 
+/* By its digest, an image loses all its names. */
+static bool remove_names(const Store *store, const char *given, const Digest *layer, Error *error) {
+    AUTO_STRINGS names = {0};
+    Digest named;
+    if (image_name_find(store, given, &named))
+        return image_name_remove(store, given, error);
+    bool sound = image_names(store, &names, error);
+    for (size_t i = 0; sound && i < names.count; i++)
+        if (image_name_find(store, names.items[i], &named) && same_text(named.hex, layer->hex))
+            sound = image_name_remove(store, names.items[i], error);
+    return sound;
+}
+
+/* All are found first, so that a slip in one name removes nothing. */
 static int run_remove(const Arguments *arguments, Error *error) {
+    const Strings *given = &arguments->operands;
     AUTO(store_close) Store store = {0};
-    if (!open_store(&store, error))
-        return -1;
-    for (size_t i = 0; i < arguments->operands.count; i++) {
-        if (!image_name_remove(&store, arguments->operands.items[i], error))
-            return -1;
-        text_print(stdout, "removed %s\n", arguments->operands.items[i]);
-    }
-    return 0;
+    AUTO_FREE Digest *layers = allocate(given->count, sizeof *layers);
+    bool sound = open_store(&store, error);
+    for (size_t i = 0; sound && i < given->count; i++)
+        sound = image_find(&store, given->items[i], &layers[i], error);
+    for (size_t i = 0; sound && i < given->count; i++)
+        sound = remove_names(&store, given->items[i], &layers[i], error);
+    for (size_t i = 0; sound && i < given->count; i++)
+        if ((sound = store_release_layer(&store, &layers[i], error)))
+            text_print(stdout, "removed %s%s\n", given->items[i],
+                       layer_is_image(&store, &layers[i])
+                           ? "; its files stay, since another name, a run or a command needs them"
+                           : "");
+    return sound ? 0 : -1;
 }
 
 static bool open_first(const Arguments *arguments, Store *store, Strings *names, Image *image,
@@ -132,7 +153,9 @@ static const Command forget = {
     .name = "image remove",
     .operands = "IMAGE...",
     .summary = "Remove images",
-    .details = "An image that a run or another name needs loses only this name.",
+    .details =
+        "IMAGE is a name or an id. One that a run or another name needs loses only this name.\n"
+        "The cached steps of builds go with `trialbox gc`.",
     .group = GROUP_INPUTS,
     .operands_min = 1,
     .operands_max = SIZE_MAX,

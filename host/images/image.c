@@ -73,17 +73,16 @@ static bool find_by_digits(const Store *store, const char *digits, Digest *layer
     Error ignored;
     size_t found = 0;
     if (digest_parse(digits, layer))
-        return true;
+        return layer_is_image(store, layer);
     if (strlen(digits) >= DIGITS_MIN && image_layers(store, &all, &ignored))
         for (size_t i = 0; i < all.count; i++)
             found += starts_with(all.items[i], digits) && digest_parse(all.items[i], layer);
     return found == 1;
 }
 
-bool image_open(const Store *store, const char *name, Image *image, Error *error) {
-    Digest layer;
-    if (image_name_find(store, name, &layer) || find_by_digits(store, name, &layer))
-        return image_open_layer(store, &layer, image, error);
+bool image_find(const Store *store, const char *name, Digest *layer, Error *error) {
+    if (image_name_find(store, name, layer) || find_by_digits(store, name, layer))
+        return true;
     AUTO_STRINGS names = {0};
     Suggestion suggestion = {.word = name};
     if (!image_names(store, &names, error))
@@ -93,6 +92,11 @@ bool image_open(const Store *store, const char *name, Image *image, Error *error
     return fail(error, "you have no image \"%s\"%s", name,
                 suggestion.best ? suggestion_phrase(&suggestion).text
                                 : "; see trialbox image list");
+}
+
+bool image_open(const Store *store, const char *name, Image *image, Error *error) {
+    Digest layer;
+    return image_find(store, name, &layer, error) && image_open_layer(store, &layer, image, error);
 }
 
 bool image_derive(Store *store, const Image *parent, FILE *changes, const ImageConfig *config,

@@ -29,6 +29,7 @@ typedef struct {
 #define AUTO_IMAGE AUTO(image_free) Image
 
 /* By a name, or by a layer's digest or at least its first 12 digits. */
+bool image_find(const Store *store, const char *name, Digest *layer, Error *error);
 bool image_open(const Store *store, const char *name, Image *image, Error *error);
 bool image_open_layer(const Store *store, const Digest *layer, Image *image, Error *error);
 /* For a listing: it neither checks the layer nor holds it. */

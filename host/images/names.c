@@ -83,7 +83,8 @@ bool image_name_find(const Store *store, const char *name, Digest *layer) {
 
 bool image_name_remove(const Store *store, const char *name, Error *error) {
     AUTO_FREE char *path = link_of(name);
-    return unlinkat(store->folder, path, 0) == 0 || fail_errno(error, "can't remove %s", name);
+    return unlinkat(store->folder, path, 0) == 0 || errno == ENOENT ||
+           fail_errno(error, "can't remove %s", name);
 }
 
 static bool list(const Store *store, const char *folder, Strings *names, Error *error) {
