@@ -8,17 +8,6 @@
 
 #include <sys/mman.h>
 
-static int home, jail;
-
-int LLVMFuzzerInitialize(int *argc, char ***argv) {
-    (void)argc, (void)argv;
-    home = open("/", FOLDER_FLAGS);
-    enter_jail();
-    jail = open("/", FOLDER_FLAGS);
-    REQUIRE(fchdir(home) == 0 && chroot(".") == 0);
-    return 0;
-}
-
 static bool check_entry(const Entry *entry, void *unused) {
     (void)unused;
     REQUIRE(stays_beneath(entry->path) && !(entry->mode & ~01777U));
@@ -62,22 +51,13 @@ static void plant(const uint8_t *data, size_t size, bool replace_folders) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    Error error;
-    AUTO_STRINGS names = {0};
-    struct stat outside;
     if (!size)
         return 0;
     copy(data, size);
     compare(data, size);
-    REQUIRE(fchdir(jail) == 0 && chroot(".") == 0);
-    REQUIRE(mkdir("/in", 0700) == 0 && mkdir("/out", 0700) == 0);
+    jail_visit();
     plant(data, size, false);
     plant(data, size, true);
-    REQUIRE(stat("/out", &outside) == 0 && outside.st_mode == (S_IFDIR | 0700));
-    REQUIRE(rmdir("/out") == 0 && remove_tree(jail, "in", &error));
-    AUTO_CLOSE int top = open("/", FOLDER_FLAGS);
-    REQUIRE(folder_list(top, &names, &error) && !names.count);
-    /* libFuzzer keeps its corpus outside. */
-    REQUIRE(fchdir(home) == 0 && chroot(".") == 0);
+    jail_leave();
     return 0;
 }
