@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# For scripts that run experiments.
-. "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
+# For scripts that run experiments. One may source offline-lib.sh first.
+[ -n "${HELPER:-}" ] || . "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
 
 # write NAME writes NAME.lua. Standard input is the inside of its experiment, from line 2 on.
 write() {

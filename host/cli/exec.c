@@ -3,15 +3,18 @@
 #include "base/process.h"
 #include "cli/command.h"
 #include "cli/terminal.h"
+#include "ground/ground.h"
 #include "inputs/base.h"
 #include "inputs/repo.h"
-#include "sandbox/sandbox.h"
 
 #define EXIT_TIMEOUT 124
 
 static const Option options[] = {
     {"repo", "REPO", "start from a repo: a path, URL or library name", 0},
     {"ref", "REF", "the repo's branch, tag or commit (default: its HEAD)", 0},
+    {"image", "NAME", "start from one of your images, with its variables, folder and user", 0},
+    {"workdir", "PATH", "the workspace's path (default: the image's, or /workspace)", 0},
+    {"user", "USER", "run as this user of the image: NAME or UID[:GID]", 0},
     {"root", NULL, "run as the sandbox's root", 0},
     {"memory", "SIZE", "limit memory (default: 2G)", 0},
     {"cpus", "N", "limit CPUs (default: 1)", 0},
@@ -43,40 +46,60 @@ static bool read_spec(const Arguments *arguments, const Site *site, SandboxSpec 
     if (!option_choice(arguments, "scratch", ARGV("disk", "memory"), &scratch, error))
         return false;
     spec->memory_scratch = scratch;
-    spec->workdir = DEFAULT_WORKDIR;
     spec->shared = option_values(arguments, "shared");
     for (size_t i = 0; i < spec->shared->count; i++) {
         AUTO_FREE char *path = site_shared_path(site, spec->shared->items[i], error);
         if (!path)
             return fail_within(error, "--shared");
     }
-    spec->root = option_given(arguments, "root");
-    return !spec->root || site_check_root(site, error);
+    return true;
 }
 
-static bool make_layers(const Arguments *arguments, Store *store, const SandboxSpec *spec,
-                        Layers *layers, Error *error) {
-    if (!base_add_system(store, layers, error) ||
-        !base_add_folders(store, spec->workdir, spec->shared, layers, error))
-        return false;
+static bool start_ground(const Arguments *arguments, Store *store, Ground *ground, Error *error) {
+    const char *name = option_text(arguments, "image", "system");
+    const char *written = option_text(arguments, "workdir", NULL);
+    bool root = option_given(arguments, "root"), on_image = !same_text(name, "system");
+    AUTO_FREE char *workdir = written ? path_clean(written) : NULL;
+    AUTO(layers_free) Layers system = {0};
+    AUTO_IMAGE image = {0};
+    GroundWish wish = {.user = root ? "root" : option_text(arguments, "user", NULL),
+                       .workdir = workdir,
+                       .shared = option_values(arguments, "shared")};
+    if (written && (!workdir || *workdir != '/'))
+        return fail(error, "--workdir: must be an absolute path, such as /app");
+    if (root && option_given(arguments, "user"))
+        return fail(error, "give --user or --root, not both");
+    return (on_image ? image_open(store, name, &image, error)
+                     : base_add_system(store, &system, error)) &&
+           ground_start(ground, store, &system, on_image ? &image : NULL, &wish, error);
+}
+
+static bool add_repo(const Arguments *arguments, Ground *ground, Error *error) {
     Repo repo = {.url = (char *)option_text(arguments, "repo", NULL),
                  .ref = (char *)option_text(arguments, "ref", NULL),
-                 .at = "",
                  .history = true};
-    if (repo.ref && !repo.url)
-        return fail(error, "--ref needs --repo");
-    if (repo.url) {
-        AUTO(repo_pin_free) RepoPin pin = {0};
-        Digest layer;
-        if (!repo_resolve(store, &repo, ".", &pin, error) ||
-            !repo_snapshot(store, &repo, &pin, &layer, error))
-            return fail_within(error, "--repo");
-        if (pin.uncommitted)
-            text_print(stderr, "trialbox: %s has uncommitted work, which the sandbox won't see\n",
-                       repo.url);
-        layers_add(layers, LAYER_WORK, &layer);
-    }
-    return store_commit(store, error);
+    if (!repo.url)
+        return !repo.ref || fail(error, "--ref needs --repo");
+    AUTO(repo_pin_free) RepoPin pin = {0};
+    LayerKind kind;
+    Digest layer;
+    if (!(repo.at = (char *)ground_locate(ground, ground->cwd, &kind, error)) ||
+        !ground_yield_to_repo(ground, ground->cwd, error) ||
+        !repo_resolve(ground->store, &repo, ".", &pin, error) ||
+        !repo_snapshot(ground->store, &repo, &pin, &layer, error))
+        return fail_within(error, "--repo");
+    if (pin.uncommitted)
+        text_print(stderr, "trialbox: %s has uncommitted work, which the sandbox won't see\n",
+                   repo.url);
+    layers_add(&ground->layers, kind, &layer);
+    return ground_adopt(ground, error);
+}
+
+static bool make_ground(const Arguments *arguments, const Site *site, Store *store, Ground *ground,
+                        Error *error) {
+    return store_open(site, store, error) && start_ground(arguments, store, ground, error) &&
+           add_repo(arguments, ground, error) && ground_finish(ground, NULL, false, error) &&
+           store_commit(store, error);
 }
 
 static bool read_variables(const Arguments *arguments, Strings *variables, Error *error) {
@@ -150,30 +173,33 @@ static int conclude(Sandbox *sandbox, const SandboxSpec *spec, bool ran,
 static int execute(const Arguments *arguments, bool shell, Error *error) {
     const Site *site = site_load(error);
     AUTO_STORE store = {0}; /* holds the layers for as long as the sandbox lives */
-    AUTO(layers_free) Layers layers = {0};
+    AUTO_GROUND ground = {0};
     AUTO_STRINGS variables = {0};
     AUTO_STRINGS argv = {0};
     if (!site)
         return -1;
-    SandboxSpec spec = {.layers = &layers,
-                        .limits.of[TIME] = shell ? site_trial_cap(site, TIME) : 0};
+    SandboxSpec spec = {.limits.of[TIME] = shell ? site_trial_cap(site, TIME) : 0};
+    if (!read_spec(arguments, site, &spec, error) ||
+        !make_ground(arguments, site, &store, &ground, error))
+        return -1;
+    ground_fill_spec(&ground, &spec);
     bool on_pty = shell && isatty(STDIN_FILENO), said = false;
-    base_add_variables(&variables, option_given(arguments, "root"));
+    ground_add_variables(&ground, &ground.user, &variables);
     if (on_pty)
         strings_set_variable(&variables, "TERM", "xterm-256color");
     strings_add_all(&argv, &arguments->operands);
     if (!argv.count)
-        strings_add(&argv, "bash");
-    if (!read_spec(arguments, site, &spec, error) ||
-        !read_variables(arguments, &variables, error) || !store_open(site, &store, error) ||
-        !make_layers(arguments, &store, &spec, &layers, error))
+        strings_add(&argv, ground.has_bash ? "bash" : "sh");
+    if (!read_variables(arguments, &variables, error))
         return -1;
     AUTO_SANDBOX *sandbox = sandbox_start(&spec, say_waiting, &said, error);
     if (!sandbox)
         return -1;
+    if (spec.root)
+        sandbox_act_as(sandbox, &ground.user.ids);
     SandboxCommand command = {.argv = &argv,
                               .variables = &variables,
-                              .folder = spec.workdir,
+                              .folder = ground.cwd,
                               .flags = RUN_ALONE | (on_pty ? RUN_TERMINAL : 0),
                               .output_max = UINT64_MAX,
                               .deadline = clock_now() + spec.limits.of[TIME],

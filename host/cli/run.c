@@ -97,7 +97,7 @@ static int run_experiment(const Arguments *arguments, Error *error) {
 }
 
 static int check_experiment(const Arguments *arguments, Error *error) {
-    AUTO_PLAN plan = {0};
+    AUTO_PLAN plan = {.builds_nothing = !option_given(arguments, "solve")};
     uint64_t jobs = 0;
     if (!option_count(arguments, "jobs", &jobs, error) || !open_plan(arguments, &plan, error))
         return -1;

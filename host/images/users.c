@@ -65,8 +65,8 @@ static void add_memberships(const char *group, ImageUser *user) {
     }
 }
 
-static bool user_find(const char *passwd, const char *group, const char *wanted, ImageUser *user,
-                      Error *error) {
+bool user_find(const char *passwd, const char *group, const char *wanted, ImageUser *user,
+               Error *error) {
     AUTO_FREE char *copy = copy_text(wanted ? wanted : "");
     char *group_name = copy;
     const char *name = strsep(&group_name, ":");

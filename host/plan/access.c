@@ -56,20 +56,26 @@ static bool check_network(const Reader *reader, const char *wanted) {
                                reader->error);
 }
 
-static bool keep_allow(Reader *reader, void *network) {
-    AUTO_STRINGS entries = {0};
-    Host pattern;
-    if (!read_strings(reader, &entries))
+bool read_hosts(Reader *reader, void *target) {
+    Strings *entries = target;
+    if (!read_strings(reader, entries))
         return false;
-    for (size_t i = 0; i < entries.count; i++) {
-        if (!host_parse_pattern(entries.items[i], &pattern))
+    for (size_t i = 0; i < entries->count; i++)
+        if (!host_parse_pattern(entries->items[i], &(Host){0}))
             return fail(reader->error,
                         "\"%s\" is not a host such as \"example.org\", \"*.example.org\" or "
                         "\"10.0.0.5:8080\"",
-                        entries.items[i]);
+                        entries->items[i]);
+    return true;
+}
+
+static bool keep_allow(Reader *reader, void *network) {
+    AUTO_STRINGS entries = {0};
+    if (!read_hosts(reader, &entries))
+        return false;
+    for (size_t i = 0; i < entries.count; i++)
         if (!check_network(reader, entries.items[i]))
             return false;
-    }
     return access_keep(reader, network, json_new_strings(&entries));
 }
 
@@ -122,6 +128,11 @@ static bool keep_services(Reader *reader, void *network) {
 bool read_network(Reader *reader, void *network) {
     static const Field fields[] = {
         {"allow", keep_allow, 0, false}, {"services", keep_services, 0, false}, {0}};
+    return read_fields(reader, fields, network);
+}
+
+bool read_allow(Reader *reader, void *network) {
+    static const Field fields[] = {{"allow", keep_allow, 0, true}, {0}};
     return read_fields(reader, fields, network);
 }
 

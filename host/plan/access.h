@@ -7,6 +7,7 @@
 
 /* The target of each is a cJSON *, which is made if it is NULL. */
 bool read_network(Reader *reader, void *network);     /* allow, and services by name */
+bool read_allow(Reader *reader, void *network);       /* allow alone */
 bool read_secrets(Reader *reader, void *secrets);     /* by name: env or file */
 bool read_providers(Reader *reader, void *providers); /* by name */
 bool read_prices(Reader *reader, void *prices);       /* by model */
@@ -19,6 +20,8 @@ typedef struct {
     Strings extra_models;
 } ModelAccess;
 
+/* Patterns as Strings, which are not held to the policy. */
+bool read_hosts(Reader *reader, void *patterns);
 bool read_step_source(Reader *reader, void *text);
 
 /* Members of `over` replace those of `*into`, and `false` removes one. */

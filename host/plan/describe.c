@@ -37,11 +37,14 @@ static cJSON *label_of(const Plan *plan) {
         for (const Arm *arm = plan->arms; arm < plan->arms + plan->arm_count; arm++) {
             AUTO_ENVIRONMENT environment = plan_environment(plan, task, arm->treatment);
             if (!empty && !files && !brings_files(&arm->treatment->gives) &&
-                !environment.shared.count)
+                !environment.shared.count && !(environment.base && environment.base->source.what))
                 empty = format_text("task %s has no repo or fixtures", task->id);
             const cJSON *service = json_first(json_get(environment.network, "services"));
             if (!shared && service)
                 shared = format_text("trials share the live service %s", service->string);
+            const Verifier *verifier = plan_verifier(plan, task);
+            if (!unpinned && verifier && json_first(json_get(verifier->network, "allow")))
+                unpinned = copy_text("what verifiers reach over the network can change");
             if (!unpinned && (service || json_first(json_get(environment.network, "allow"))))
                 unpinned = copy_text("what trials reach over the network can change");
             if (!unpinned && environment.shared.count)

@@ -23,7 +23,13 @@ void plan_hash_task(const Plan *plan, size_t index, Hasher *hasher) {
         hasher_add(hasher, &environment.limits, sizeof environment.limits);
         hasher_add_strings(hasher, &environment.variables);
         hasher_add_text(hasher, buffer_text(&arm->treatment->prompt));
-        hash_layers(hasher, &footing->start, 1);
+        hasher_add_text(hasher, footing->setting->digest.hex);
+        for (size_t i = 0; i < environment.service_count; i++) {
+            hasher_add_strings(hasher, &environment.services[i]->run);
+            hasher_add_strings(hasher, &environment.services[i]->ready);
+            hasher_add_strings(hasher, &environment.services[i]->variables);
+        }
+        hash_layers(hasher, &footing->start, !footing->setting->on_image);
         hash_layers(hasher, &footing->verifier, 0);
         hash_layers(hasher, &footing->solution, 0);
     }

@@ -2,25 +2,26 @@
 
 #include "base/files.h"
 #include "base/process.h"
-#include "inputs/base.h"
 
 #define DEFAULT_OUTPUT_MAX (32 * MIB)
 #define DEFAULT_CHANGES_MAX (256 * MIB)
+#define DEFAULT_ARTIFACTS_MAX (64 * MIB)
 
 bool read_time_limit(Reader *reader, void *milliseconds) {
     return read_duration(reader, milliseconds) &&
            site_check_limit(reader->site, TIME, *(uint64_t *)milliseconds, reader->error);
 }
 
-/* The key, which lies below the value, says which resource it is. */
 static bool read_limit(Reader *reader, void *limit) {
-    Resource resource = 0;
-    while (!same_text(resource_names[resource], lua_tostring(reader->lua, -2)))
-        resource++;
-    if (!lua_isstring(reader->lua, -1))
-        return read_expecting(reader, "text or a number");
-    return amount_parse(resource, lua_tostring(reader->lua, -1), limit, reader->error) &&
+    Resource resource;
+    return read_amount(reader, &resource, limit) &&
            site_check_limit(reader->site, resource, *(uint64_t *)limit, reader->error);
+}
+
+/* They pass through the host's memory. */
+static bool read_artifacts_max(Reader *reader, void *size) {
+    return read_size(reader, size) &&
+           (*(uint64_t *)size <= GIB || fail(reader->error, "may be at most 1G"));
 }
 
 static bool read_limits(Reader *reader, void *environment) {
@@ -32,14 +33,10 @@ static bool read_limits(Reader *reader, void *environment) {
         {"time", read_time_limit, offsetof(Environment, limits.of[TIME]), false},
         {"output", read_size, offsetof(Environment, output_max), false},
         {"changes", read_size, offsetof(Environment, changes_max), false},
+        {"artifacts", read_artifacts_max, offsetof(Environment, artifacts_max), false},
         {0},
     };
     return read_fields(reader, fields, environment);
-}
-
-static bool read_base(Reader *reader, void *unused) {
-    (void)unused;
-    return read_choice(reader, ARGV("system"), &(int){0});
 }
 
 static bool read_scratch(Reader *reader, void *memory_scratch) {
@@ -52,20 +49,6 @@ static bool read_scratch(Reader *reader, void *memory_scratch) {
 static bool read_root(Reader *reader, void *root) {
     return read_switch(reader, root) &&
            (*(Switch *)root == NO || site_check_root(reader->site, reader->error));
-}
-
-static bool read_workdir(Reader *reader, void *workdir) {
-    AUTO_FREE char *written = NULL;
-    if (!read_text(reader, &written))
-        return false;
-    const char *path = *(char **)workdir = path_clean(written);
-    if (!path || *path != '/' || !path[1] || strlen(path) > WORD_MAX / 2)
-        return fail(reader->error, "must be an absolute path below /, such as \"/app\"");
-    for (const char *const *own = ARGV("/etc", "/tmp", "/run", "/var", "/home", "/verify"); *own;
-         own++)
-        if (same_text(path, *own))
-            return fail(reader->error, "the workspace would hide the sandbox's own %s", *own);
-    return base_check_path(path, reader->error);
 }
 
 static bool read_shared(Reader *reader, void *target) {
@@ -84,7 +67,13 @@ static bool read_shared(Reader *reader, void *target) {
 
 bool read_environment(Reader *reader, void *environment) {
     static const Field fields[] = {
-        {"base", read_base, 0, false},
+        {"base", read_base, offsetof(Environment, given), false},
+        {"setup", read_setup, offsetof(Environment, given), false},
+        {"services", read_services, offsetof(Environment, given), false},
+        {"conda", read_name, offsetof(Environment, conda), false},
+        {"venv", read_name, offsetof(Environment, venv), false},
+        {"user", read_name, offsetof(Environment, user), false},
+        {"artifacts", read_paths, offsetof(Environment, artifacts), false},
         {"env", read_variables, offsetof(Environment, variables), false},
         {"limits", read_limits, 0, false},
         {"scratch", read_scratch, offsetof(Environment, memory_scratch), false},
@@ -98,9 +87,35 @@ bool read_environment(Reader *reader, void *environment) {
         {"location", read_location, offsetof(Environment, location), false},
         {0},
     };
-    return read_fields(reader, fields, environment);
+    const Environment *read = environment;
+    return read_fields(reader, fields, environment) &&
+           (!read->user || !read->root || fail(reader->error, "give `user` or `root`, not both"));
 }
 
+static void replace_text(char **text, const char *other) {
+    free(*text);
+    *text = other ? copy_text(other) : NULL;
+}
+
+static void add_new(Strings *into, const Strings *more) {
+    for (size_t i = 0; i < more->count; i++)
+        if (!strings_contain(into, more->items[i]))
+            strings_add(into, more->items[i]);
+}
+
+static void merge_provision(Environment *into, const Provision *over) {
+    into->base = over->base ? over->base : into->base;
+    for (size_t i = 0; i < over->service_count; i++) {
+        size_t n = 0;
+        while (n < into->service_count && !service_replaces(&over->services[i], into->services[n]))
+            n++;
+        if (n == into->service_count)
+            (void)APPEND(into->services, into->service_count);
+        into->services[n] = &over->services[i];
+    }
+}
+
+#define TAKE_TEXT(field) (over->field ? replace_text(&into->field, over->field) : (void)0)
 #define TAKE(field) (into->field = over->field ? over->field : into->field)
 
 void environment_merge(Environment *into, const Environment *over) {
@@ -109,19 +124,22 @@ void environment_merge(Environment *into, const Environment *over) {
     TAKE(output_max);
     TAKE(changes_max);
     TAKE(memory_scratch);
-    TAKE(root);
-    if (over->workdir) {
-        free(into->workdir);
-        into->workdir = copy_text(over->workdir);
+    TAKE(artifacts_max);
+    TAKE_TEXT(workdir);
+    TAKE_TEXT(conda);
+    TAKE_TEXT(venv);
+    if (over->user || over->root) {
+        replace_text(&into->user, over->user);
+        into->root = over->root;
     }
+    merge_provision(into, &over->given);
+    add_new(&into->artifacts, &over->artifacts);
     strings_merge_variables(&into->variables, &over->variables);
     network_merge(&into->network, over->network);
     access_merge(&into->secrets, over->secrets);
     access_merge(&into->target, over->target);
     access_merge(&into->location, over->location);
-    for (size_t i = 0; i < over->shared.count; i++)
-        if (!strings_contain(&into->shared, over->shared.items[i]))
-            strings_add(&into->shared, over->shared.items[i]);
+    add_new(&into->shared, &over->shared);
     AUTO_STRINGS earlier = into->path;
     into->path = (Strings){0};
     strings_add_all(&into->path, &over->path);
@@ -134,16 +152,16 @@ void environment_fill_defaults(Environment *environment, const Site *site) {
         environment->output_max = DEFAULT_OUTPUT_MAX;
     if (!environment->changes_max)
         environment->changes_max = DEFAULT_CHANGES_MAX;
-    if (!environment->workdir)
-        environment->workdir = copy_text(DEFAULT_WORKDIR);
+    if (!environment->artifacts_max)
+        environment->artifacts_max = DEFAULT_ARTIFACTS_MAX;
 }
 
-void environment_add_variables(const Environment *environment, Strings *variables) {
-    base_add_variables(variables, environment->root == YES);
+void environment_add_variables(const Environment *environment, const char *cwd,
+                               Strings *variables) {
     strings_merge_variables(variables, &environment->variables);
     AUTO_BUFFER path = {0};
     for (size_t i = 0; i < environment->path.count; i++) {
-        AUTO_FREE char *folder = path_join(environment->workdir, environment->path.items[i]);
+        AUTO_FREE char *folder = path_join(cwd, environment->path.items[i]);
         buffer_printf(&path, "%s:", folder);
     }
     buffer_add_text(&path, strings_get_variable(variables, "PATH"));
@@ -152,6 +170,12 @@ void environment_add_variables(const Environment *environment, Strings *variable
 
 void environment_free(Environment *environment) {
     free(environment->workdir);
+    free(environment->user);
+    free(environment->conda);
+    free(environment->venv);
+    free(environment->services);
+    provision_free(&environment->given);
+    strings_free(&environment->artifacts);
     strings_free(&environment->variables);
     strings_free(&environment->shared);
     strings_free(&environment->path);

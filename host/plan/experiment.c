@@ -9,15 +9,6 @@ bool action_is_set(const Action *action) {
     return action->argv.count || action->function;
 }
 
-bool read_command(Reader *reader, void *target) {
-    Strings *argv = target;
-    if (lua_type(reader->lua, -1) == LUA_TSTRING) {
-        strings_add(argv, "sh");
-        strings_add(argv, "-c");
-    }
-    return read_strings(reader, argv) && (argv->count || fail(reader->error, "may not be empty"));
-}
-
 static bool read_action(Reader *reader, void *target) {
     Action *action = target;
     if (lua_isfunction(reader->lua, -1))
@@ -48,6 +39,21 @@ static bool read_changes(Reader *reader, void *changes) {
     return true;
 }
 
+/* What is there is removed, so it may not be the workspace, which a relative path lies in. */
+static bool read_own_paths(Reader *reader, void *target) {
+    const Strings *paths = target;
+    return read_paths(reader, target) &&
+           (!(strings_contain(paths, "") || strings_contain(paths, "/")) ||
+            fail(reader->error, "may not be / or the workspace itself"));
+}
+
+static bool read_private(Reader *reader, void *path) {
+    AUTO_STRINGS paths = {0};
+    if (lua_type(reader->lua, -1) != LUA_TSTRING)
+        return read_expecting(reader, "text");
+    return read_own_paths(reader, &paths) && (*(char **)path = copy_text(paths.items[0]));
+}
+
 static bool read_verifier(Reader *reader, void *target) {
     static const Field fields[] = {
         {"run", read_action, offsetof(Verifier, run), true},
@@ -60,6 +66,11 @@ static bool read_verifier(Reader *reader, void *target) {
         {"judge", read_judge, offsetof(Verifier, judge), false},
         {"time", read_time_limit, offsetof(Verifier, time), false},
         {"pass_score", read_number, offsetof(Verifier, pass_score), false},
+        {"user", read_name, offsetof(Verifier, user), false},
+        {"network", read_allow, offsetof(Verifier, network), false},
+        {"clear", read_own_paths, offsetof(Verifier, clear), false},
+        {"private", read_private, offsetof(Verifier, private), false},
+        {"artifacts", read_paths, offsetof(Verifier, artifacts), false},
         {"sandbox", read_sandbox_choice, offsetof(Verifier, same_sandbox), false},
         {0},
     };
@@ -118,6 +129,7 @@ static bool read_named(Reader *reader, const Field *fields, void *target) {
     {"environment", read_environment, offsetof(Type, gives.environment), false},                   \
         {"env", read_variables, offsetof(Type, gives.environment.variables), false},               \
         {"secrets", read_secrets, offsetof(Type, gives.environment.secrets), false},               \
+        {"artifacts", read_paths, offsetof(Type, gives.environment.artifacts), false},             \
         {"repos", read_repos, offsetof(Type, gives.repos), false}, {                               \
         "fixtures", read_fixtures, offsetof(Type, gives.fixtures), false                           \
     }

@@ -15,8 +15,9 @@ typedef struct {
 typedef struct {
     Action run;
     Inputs files;
-    Strings changes, protect, restore, variables;
-    cJSON *secrets, *judge;
+    Strings changes, protect, restore, variables, clear, artifacts;
+    char *user, *private;
+    cJSON *secrets, *judge, *network;
     uint64_t time;
     double pass_score;
     bool same_sandbox;
@@ -86,5 +87,3 @@ bool experiment_read(Script *script, const Site *site, Experiment *experiment, E
 void experiment_free(Experiment *experiment);
 
 bool action_is_set(const Action *action);
-/* A string is run by `sh -c`, and a list is an argv. */
-bool read_command(Reader *reader, void *argv);

@@ -15,6 +15,11 @@ static void free_verifier(Verifier *verifier) {
     strings_free(&verifier->variables);
     json_free(&verifier->secrets);
     json_free(&verifier->judge);
+    json_free(&verifier->network);
+    strings_free(&verifier->clear);
+    strings_free(&verifier->artifacts);
+    free(verifier->user);
+    free(verifier->private);
 }
 
 static void free_task(Task *task) {

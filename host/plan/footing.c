@@ -3,6 +3,7 @@
 
 #include "inputs/base.h"
 #include "inputs/fixture.h"
+#include "plan/grounding.h"
 #include "plan/layering.h"
 
 /* Two repos in one folder would mix their histories. */
@@ -26,6 +27,8 @@ static bool check_repo_places(const Plan *plan, const Contribution *const parts[
 static bool check_task(const Plan *plan, const Task *task, const Environment *environment,
                        const Footing *footing, Error *error) {
     const Verifier *verifier = plan_verifier(plan, task);
+    if (environment->service_count > SERVICES_MAX)
+        return fail(error, "it has more than %d services", SERVICES_MAX);
     if (verifier && verifier->same_sandbox) {
         uint64_t time = plan_verify_time(plan, verifier, environment);
         if (!site_check_limit(plan->site, TIME,
@@ -50,28 +53,65 @@ static bool check_task(const Plan *plan, const Task *task, const Environment *en
            fail(error, "it has more than %d shared folders", SHARED_MAX);
 }
 
+/* `treatment` is NULL for the setups of the experiment and the task. They see nothing of the
+ * treatment but its repos, so that arms share their outcome. */
+static bool add_setups(Plan *plan, const Task *task, const Treatment *treatment,
+                       const Setup *const *setups, size_t count, Ground *ground, Error *error) {
+    for (size_t i = 0; i < count; i++) {
+        if (!setups[i])
+            continue;
+        AUTO_ENVIRONMENT environment = plan_environment(plan, task, treatment);
+        if (!grounding_add_setup(plan, &environment, setups[i], ground, error))
+            return false;
+    }
+    return true;
+}
+
+static bool add_inputs(Plan *plan, const Inputs *inputs, Ground *ground, Error *error) {
+    return !inputs->count ||
+           (layering_add(&(Layering){plan, ground, ground->cwd, "", &ground->layers}, inputs,
+                         error) &&
+            (ground_adopt(ground, error) || fail_at(&plan->script, &inputs->items->place, error)));
+}
+
+static bool lay_start(Plan *plan, const Task *task, const Treatment *treatment, Ground *ground,
+                      Error *error) {
+    const Contribution *const parts[] = {&plan->experiment.gives, &task->gives, &treatment->gives};
+    const Setup *setups[LENGTH(parts)] = {0};
+    if (!check_repo_places(plan, parts, error))
+        return false;
+    for (size_t i = 0; i < LENGTH(parts); i++) {
+        setups[i] = parts[i]->environment.given.setup;
+        if (setups[i] && !setups[i]->command_count)
+            memset(setups, 0, sizeof setups);
+        if (!add_inputs(plan, &parts[i]->repos, ground, error))
+            return false;
+    }
+    return add_inputs(plan, &parts[0]->fixtures, ground, error) &&
+           add_inputs(plan, &parts[1]->fixtures, ground, error) &&
+           add_setups(plan, task, NULL, setups, 2, ground, error) &&
+           add_inputs(plan, &parts[2]->fixtures, ground, error) &&
+           add_setups(plan, task, treatment, setups + 2, 1, ground, error);
+}
+
 static bool pin_footing(Plan *plan, const Task *task, const Treatment *treatment,
                         const Layers *base, Footing *footing, Pins *seen, Error *error) {
     AUTO_ENVIRONMENT environment = plan_environment(plan, task, treatment);
-    const char *workdir = environment.workdir;
+    AUTO_GROUND ground = {0};
     const Verifier *verifier = plan_verifier(plan, task);
-    const Contribution *const parts[] = {&plan->experiment.gives, &task->gives, &treatment->gives};
-    layers_add_all(&footing->start, base);
-    if (!base_add_folders(&plan->store, workdir, &environment.shared, &footing->start, error) ||
+    if (!grounding_start(plan, &environment, base, &task->place, &ground, error) ||
         !plan_pin_shared(plan, &environment.shared, seen, error) ||
-        !check_repo_places(plan, parts, error))
+        !lay_start(plan, task, treatment, &ground, error))
         return false;
-    if (verifier && verifier->same_sandbox && environment.root != YES &&
+    if (!(footing->setting =
+              setting_settle(&plan->settings, &ground, &environment, verifier, error)))
+        return fail_at(&plan->script, &task->place, error);
+    layers_add_all(&footing->start, &ground.layers);
+    if (footing->setting->plants_verifier && !ground.root &&
         !base_add_verify_link(&plan->store, &footing->start, error))
         return false;
-    Layering start = {plan, workdir, workdir, "", &footing->start};
-    for (size_t i = 0; i < 2 * LENGTH(parts); i++)
-        if (!layering_add(
-                &start, i < LENGTH(parts) ? &parts[i]->repos : &parts[i - LENGTH(parts)]->fixtures,
-                error))
-            return false;
-    Layering hidden = {plan, workdir, VERIFY_PATH, "verify-", &footing->verifier};
-    Layering solution = {plan, workdir, "/solution", "solution-", &footing->solution};
+    Layering hidden = {plan, &ground, VERIFY_PATH, "verify-", &footing->verifier};
+    Layering solution = {plan, &ground, "/solution", "solution-", &footing->solution};
     return (!verifier || layering_add(&hidden, &verifier->files, error)) &&
            layering_add(&solution, &task->solution.files, error) &&
            (check_task(plan, task, &environment, footing, error) ||
@@ -80,10 +120,11 @@ static bool pin_footing(Plan *plan, const Task *task, const Treatment *treatment
 
 /* An agent's files are the same for every task, so they lie outside any workspace. */
 static bool pin_agents(Plan *plan, Error *error) {
+    AUTO_GROUND nowhere = {.workdir = copy_text("/dev/null")};
     plan->agent_layers = allocate(plan->experiment.agent_count, sizeof(Layers));
     for (size_t i = 0; i < plan->arm_count; i++) {
         const Agent *agent = plan->arms[i].agent;
-        Layering layering = {plan, "/dev/null", AGENT_PATH, "agent-",
+        Layering layering = {plan, &nowhere, AGENT_PATH, "agent-",
                              &plan->agent_layers[agent - plan->experiment.agents]};
         if (!layering_add(&layering, &agent->files, error))
             return false;
@@ -91,15 +132,26 @@ static bool pin_agents(Plan *plan, Error *error) {
     return true;
 }
 
+static bool survey_images(Plan *plan, Error *error) {
+    for (size_t i = 0; i < plan->task_count * plan->arm_count; i++) {
+        const Base *base = plan->arms[i % plan->arm_count].treatment->gives.environment.given.base;
+        base = base ? base : plan->tasks[i / plan->arm_count]->gives.environment.given.base;
+        if (!grounding_survey(plan, base ? base : plan->experiment.gives.environment.given.base,
+                              error))
+            return false;
+    }
+    return true;
+}
+
 bool footings_make(Plan *plan, const Layers *base, Error *error) {
     AUTO(pins_free) Pins seen = {0};
-    if (!pin_agents(plan, error))
+    if (!pin_agents(plan, error) || !survey_images(plan, error))
         return false;
     plan->footings = allocate(plan->task_count * plan->experiment.treatment_count, sizeof(Footing));
     for (size_t task = 0; task < plan->task_count; task++) {
         for (const Arm *arm = plan->arms; arm < plan->arms + plan->arm_count; arm++) {
             Footing *footing = (Footing *)plan_footing(plan, task, arm->treatment);
-            if (!footing->start.count &&
+            if (!footing->setting &&
                 !pin_footing(plan, plan->tasks[task], arm->treatment, base, footing, &seen, error))
                 return false;
         }

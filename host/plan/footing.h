@@ -1,13 +1,14 @@
 /* What each trial of a plan starts from. */
 #pragma once
 
-#include "store/store.h"
+#include "plan/setting.h"
 
 typedef struct Plan Plan;
 
 /* The layers of one task under one treatment. */
 typedef struct {
     Layers start, verifier, solution;
+    const Setting *setting; /* NULL if no arm has that treatment */
 } Footing;
 
 /* Fills in the plan's footings and its agents' layers. `base` is the system base. */

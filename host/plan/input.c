@@ -20,16 +20,6 @@ static bool read_at(Reader *reader, void *target) {
         "exclude", read_strings, offsetof(Input, repo.filter.exclude), false                       \
     }
 
-/* A string has no origin of its own, so it takes that of the nearest table. */
-static void note_place(Reader *reader, Input *input) {
-    int index = -1;
-    while (!lua_istable(reader->lua, index))
-        index--;
-    lua_pushvalue(reader->lua, index);
-    input->place = reader_place(reader);
-    lua_pop(reader->lua, 1);
-}
-
 static bool read_repo(Reader *reader, void *target) {
     static const Field fields[] = {
         {"url", read_name, offsetof(Input, repo.url), true},
@@ -39,7 +29,7 @@ static bool read_repo(Reader *reader, void *target) {
         {0},
     };
     Input *input = target;
-    note_place(reader, input);
+    input->place = reader_place(reader);
     input->repo.history = true;
     return lua_istable(reader->lua, -1) ? read_fields(reader, fields, input)
                                         : read_name(reader, &input->repo.url);
@@ -55,7 +45,7 @@ static bool read_fixture(Reader *reader, void *target) {
         {0},
     };
     Input *input = target;
-    note_place(reader, input);
+    input->place = reader_place(reader);
     if (!(lua_istable(reader->lua, -1) ? read_fields(reader, fields, input)
                                        : read_name(reader, &input->path)))
         return false;

@@ -1,7 +1,6 @@
 #include "plan/layering.h"
 
 #include "base/files.h"
-#include "inputs/base.h"
 #include "inputs/fixture.h"
 
 /* Neighbouring files up to this size share a layer, since a sandbox can have only so many. */
@@ -24,16 +23,6 @@ static const char *own(Strings *owned, char *text) {
 /* For the names of pins, since trialbox may be installed elsewhere when the run is opened again. */
 static const char *portable_path(const char *path) {
     return built_in_name(path) ? built_in_name(path) : path;
-}
-
-/* Decides which layer an absolute path falls in, and returns the path within it, or NULL. */
-static const char *locate(const Layering *layering, const char *path, LayerKind *kind,
-                          Error *error) {
-    const char *inside = path_within(path, layering->workdir);
-    bool users =
-        path_within(path, HOME_PATH) || path_within(path, "/tmp") || path_within(path, "/var/tmp");
-    *kind = inside ? LAYER_WORK : users ? LAYER_HOME : LAYER_BASE;
-    return inside ? inside : base_check_path(path, error) ? path + 1 : NULL;
 }
 
 /* Where drift is allowed and the pinned commit can't be had, the ref is taken as it is now. */
@@ -82,7 +71,8 @@ static bool add_repo(const Layering *layering, const Input *input, Error *error)
     AUTO_FREE char *path = path_join(layering->anchor, input->at ? input->at : "");
     Repo repo = input->repo;
     struct Layer layer;
-    if (!(repo.at = (char *)locate(layering, path, &layer.kind, error)) ||
+    if (!(repo.at = (char *)ground_locate(layering->ground, path, &layer.kind, error)) ||
+        (!*layering->role && !ground_yield_to_repo(layering->ground, path, error)) ||
         !snapshot(layering, &repo, &layer, error))
         return false;
     layers_add_as(layering->layers, &layer);
@@ -205,7 +195,7 @@ static bool add_fixture(const Layering *layering, Group *group, const Input *inp
         return fail_at(script, &input->place, error);
     AUTO_FREE char *path = destination(layering, input, &part);
     LayerKind kind;
-    const char *at = locate(layering, path, &kind, error);
+    const char *at = ground_locate(layering->ground, path, &kind, error);
     if (!at || (!*at && part.kind <= FIXTURE_FILE &&
                 !fail(error, "a file can't take the place of %s", path)))
         return fail_at(script, &input->place, error);

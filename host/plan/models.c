@@ -7,7 +7,7 @@
 
 #define DEFAULT_TRIAL_CALLS 500
 #define DEFAULT_TRIAL_TOKENS 50000000
-#define SERVICES_MAX (LISTENERS_MAX - 2)
+#define LIVE_SERVICES_MAX (LISTENERS_MAX - 2)
 
 /* Reads JSON as though the experiment had given it. */
 static bool read_as_lua(Plan *plan, const cJSON *value, Read read, void *target, Error *error) {
@@ -201,8 +201,8 @@ static bool check_secrets(const Plan *plan, const cJSON *secrets, Error *error) 
 }
 
 static bool check_services(const cJSON *services, Error *error) {
-    if (cJSON_GetArraySize(services) > SERVICES_MAX)
-        return fail(error, "it has more than %d services", SERVICES_MAX);
+    if (cJSON_GetArraySize(services) > LIVE_SERVICES_MAX)
+        return fail(error, "it has more than %d services", LIVE_SERVICES_MAX);
     JSON_EACH (service, services)
         for (const cJSON *other = service->next; other; other = other->next)
             if (json_number(service, "port", 0) == json_number(other, "port", 0))

@@ -26,12 +26,9 @@ bool plan_pin_shared(Plan *plan, const Strings *names, Pins *seen, Error *error)
 }
 
 static bool uses_system(const Plan *plan) {
-    for (size_t i = 0; i < plan->task_count * plan->experiment.treatment_count; i++) {
-        const Layers *layers = &plan->footings[i].start;
-        for (size_t n = 0; n < layers->count; n++)
-            if (same_text(layers->items[n].name.hex, plan->system_layer.hex))
-                return true;
-    }
+    for (size_t i = 0; i < plan->settings.count; i++)
+        if (!plan->settings.items[i]->on_image)
+            return true;
     return false;
 }
 
@@ -71,7 +68,7 @@ static void pin_limits(Plan *plan) {
         const Verifier *verifier = plan_verifier(plan, plan->tasks[task]);
         for (size_t i = 0; i < plan->experiment.treatment_count; i++) {
             const Treatment *treatment = &plan->experiment.treatments[i];
-            if (!plan_footing(plan, task, treatment)->start.count)
+            if (!plan_footing(plan, task, treatment)->setting)
                 continue;
             AUTO_ENVIRONMENT environment = plan_environment(plan, plan->tasks[task], treatment);
             for (Resource resource = MEMORY; resource < RESOURCE_COUNT; resource++)

@@ -169,8 +169,8 @@ static bool load_lock(Plan *plan, const char *run_folder, const cJSON *recorded,
     if (!lock_check(recorded, error))
         return false;
     digest_parse(lock_id(recorded), &plan->id);
-    for (const char *const *prefix = whole ? ARGV("")
-                                           : ARGV("repo:", "fixture:", "image:", "setup:");
+    for (const char *const *prefix =
+             whole ? ARGV("") : ARGV("repo:", "fixture:", "image:", "setup:", "prefix:");
          *prefix; prefix++)
         pins_load(&plan->pins, json_get(recorded, "pins"), *prefix);
     if (whole && !sources_load_late_pins(run_folder, &plan->pins, error))
@@ -203,6 +203,8 @@ void plan_close(Plan *plan) {
     for (size_t i = 0; plan->agent_layers && i < plan->experiment.agent_count; i++)
         layers_free(&plan->agent_layers[i]);
     free(plan->footings);
+    settings_free(&plan->settings);
+    pins_free(&plan->outlook.seen);
     free(plan->agent_layers);
     free(plan->tasks);
     free(plan->arms);

@@ -3,6 +3,7 @@
 
 #include "plan/experiment.h"
 #include "plan/footing.h"
+#include "plan/outlook.h"
 
 typedef struct {
     const Agent *agent;
@@ -31,7 +32,10 @@ struct Plan {
 
     Footing *footings;    /* for each of `tasks`, for each treatment of the experiment */
     Layers *agent_layers; /* for each agent of the experiment */
-    Strings notices;      /* for the user, before the run */
+    Settings settings;
+    bool builds_nothing; /* no image is made and no setup run, so the plan can only be printed */
+    Outlook outlook;
+    Strings notices; /* for the user, before the run */
 
     Digest id;           /* the run's; plan_pin draws one if it is empty */
     Digest system_layer; /* this machine's */

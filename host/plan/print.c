@@ -14,7 +14,25 @@ static void add_limits(Buffer *line, const Environment *environment) {
     }
 }
 
+static void add_provision(Buffer *line, const Environment *environment) {
+    const Provision *given = &environment->given;
+    const char *const named[][2] = {{"image", given->base ? given->base->source.what : NULL},
+                                    {"conda environment", environment->conda},
+                                    {"venv", environment->venv},
+                                    {"as", environment->user}};
+    for (size_t i = 0; i < LENGTH(named); i++)
+        if (named[i][1])
+            buffer_printf(line, ", %s %s", named[i][0], named[i][1]);
+    if (given->base && !given->base->source.what)
+        buffer_add_text(line, ", the system base");
+    if (given->setup)
+        buffer_add_text(line, given->setup->command_count ? ", a setup" : ", no setup");
+    for (size_t i = 0; i < given->service_count; i++)
+        buffer_printf(line, ", service %s", given->services[i].id);
+}
+
 static void add_contribution(Buffer *line, const Contribution *gives) {
+    add_provision(line, &gives->environment);
     access_describe(line, gives->environment.network, gives->environment.secrets);
     const Inputs *lists[] = {&gives->repos, &gives->fixtures};
     for (size_t list = 0; list < LENGTH(lists); list++) {
@@ -96,4 +114,5 @@ void plan_print(const Plan *plan, FILE *out) {
     add_limits(&limits, &environment);
     fprintf(out, "Limits\n %s\n", buffer_text(&limits) + 1);
     plan_print_budgets(plan, out);
+    outlook_print(plan, out);
 }

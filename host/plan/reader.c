@@ -23,12 +23,17 @@ static bool place_error(Reader *reader, size_t length, const char *key) {
 }
 
 Place reader_place(const Reader *reader) {
-    return (Place){origin_of(reader->lua, -1), copy_text(buffer_text(&reader->path))};
+    int index = -1;
+    while (!lua_istable(reader->lua, index))
+        index--;
+    return (Place){origin_of(reader->lua, index), copy_text(buffer_text(&reader->path))};
 }
 
 bool fail_at(const Script *script, const Place *place, Error *error) {
-    AUTO_FREE char *where = origin_describe(script, place->origin, NULL,
-                                            is_list_item(place->path, strlen(place->path)));
+    bool item = is_list_item(place->path, strlen(place->path));
+    const char *dot = strrchr(place->path, '.');
+    AUTO_FREE char *where =
+        origin_describe(script, place->origin, item || !dot ? NULL : dot + 1, item);
     return fail_within(error, "%s: %s", where, place->path);
 }
 

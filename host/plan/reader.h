@@ -54,7 +54,7 @@ bool read_duration(Reader *reader, void *milliseconds); /* uint64_t; a number is
 bool read_function(Reader *reader, void *reference);    /* int, in the registry */
 bool read_choice(Reader *reader, const char *const *choices, int *index);
 
-/* Of the table on top. */
+/* Of the value on top. One that is no table has the line of the nearest table. */
 Place reader_place(const Reader *reader);
 /* Puts a place before the error, and is false. */
 bool fail_at(const Script *script, const Place *place, Error *error);

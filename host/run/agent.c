@@ -2,8 +2,6 @@
 #include "inputs/base.h"
 #include "run/trial.h"
 
-#include <inttypes.h>
-
 /* An agent that sends no message answers with its standard output: the end of it, if it is long. */
 static void keep_as_answer(Trial *trial, const char *data, size_t length) {
     Buffer *answer = &trial->answer;
@@ -71,7 +69,7 @@ static bool call_function(Trial *trial, int function, Error *error) {
 static void set_variables(Trial *trial) {
     const Agent *agent = trial->arm->agent;
     Strings *variables = &trial->variables;
-    environment_add_variables(&trial->environment, variables);
+    trial_add_variables(trial, ACTOR_AGENT, variables);
     if (agent->files.count) {
         AUTO_FREE char *path =
             format_text("%s:" AGENT_PATH, strings_get_variable(variables, "PATH"));
@@ -79,9 +77,6 @@ static void set_variables(Trial *trial) {
     }
     strings_merge_variables(variables, &agent->variables);
     strings_merge_variables(variables, &trial->arm->treatment->gives.environment.variables);
-    AUTO_FREE char *repeat = format_text("%" PRIu64, trial->planned.repeat);
-    strings_set_variable(variables, "TRIALBOX_TASK", trial->task->id);
-    strings_set_variable(variables, "TRIALBOX_TRIAL", repeat);
     strings_set_variable(variables, "TRIALBOX_STEPS", STEPS_PATH);
     if (trial->arm->model)
         strings_set_variable(variables, "TRIALBOX_MODEL", trial->arm->model);
@@ -100,8 +95,10 @@ static bool start(Trial *trial, Error *error) {
     if (trial->verifier && trial->verifier->same_sandbox)
         time += plan_verify_time(plan, trial->verifier, &trial->environment);
     set_variables(trial);
-    return trial_start_sandbox(trial, &more, time, error) &&
-           (!agent->solves || hidden_plant(trial, &trial->footing->solution, true, error));
+    if (!trial_start_sandbox(trial, &more, time, error) || !local_services_start(trial, error))
+        return false;
+    trial_act_as(trial, ACTOR_AGENT);
+    return !agent->solves || hidden_plant(trial, &trial->footing->solution, true, error);
 }
 
 static const char *how_it_ended(const Trial *trial, const Usage *usage) {
@@ -137,7 +134,7 @@ static bool act(Trial *trial, Error *error) {
     trial->began = clock_now();
     files_add(trial, FILE_PROMPT, trial->prompt.data, trial->prompt.length);
     hooks_call(trial, ON_START, NULL);
-    trial->deadline = clock_now() + trial->environment.limits.of[TIME];
+    trial->deadline = trial_deadline(trial, trial->environment.limits.of[TIME]);
     if (trial->failed || trial->stopped)
         return true;
     return action->function ? call_function(trial, action->function, error)
@@ -161,8 +158,11 @@ bool agent_work(Trial *trial, Error *error) {
     /* What still runs would keep a verifier in this sandbox from starting. */
     if (acted && (usage.refused_forks || usage.oom_kills))
         acted = sandbox_end_processes(trial->sandbox, error);
+    if (acted)
+        local_services_note_ended(trial);
     if (acted && !trial->failed)
-        acted = changes_collect(trial, error);
+        acted = artifacts_keep(trial, &trial->environment.artifacts, error) &&
+                changes_collect(trial, error);
     /* An agent that used up its memory may take init with it. Its changes are gone, by its own
      * doing. */
     if (acted || !sandbox_is_lost(trial->sandbox) ||

@@ -55,7 +55,7 @@ static bool was_there_at_start(const Trial *trial, const char *path) {
     for (size_t i = 0; i < layers->count; i++) {
         AUTO_FREE char *layer = store_layer_path(&trial->run->plan->store, &layers->items[i].name);
         AUTO_FREE char *file = path_join(layer, path);
-        if (layers->items[i].kind == LAYER_WORK &&
+        if ((layers->items[i].kind == LAYER_WORK || !trial->setting->workspace[1]) &&
             faccessat(AT_FDCWD, file, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
             return true;
     }
@@ -95,7 +95,7 @@ bool changes_apply(Trial *trial, Error *error) {
     if (!changes)
         return json_number(trial->row, "changed_files", 0) == 0 ||
                fail(error, "the trial's changes are missing");
-    return sandbox_plant(trial->sandbox, trial->environment.workdir, false, send_changes,
+    return sandbox_plant(trial->sandbox, trial->setting->workspace, false, send_changes,
                          &(Source){trial, changes}, error) ||
            fail_within(error, "can't apply the changes");
 }

@@ -15,7 +15,7 @@ typedef struct {
 
 /* Where init is not root, /verify is a link to a folder that it can write. */
 static const char *verify_folder(const Trial *trial) {
-    return trial->environment.root == YES ? &VERIFY_PATH[1] : &(OWN_PATH VERIFY_PATH)[1];
+    return trial->setting->root ? &VERIFY_PATH[1] : &(OWN_PATH VERIFY_PATH)[1];
 }
 
 static bool send_visit(Visit *visit, void *context, Error *error) {
@@ -34,17 +34,26 @@ static bool send_visit(Visit *visit, void *context, Error *error) {
     return visit_write(visit, sending->stream, error);
 }
 
+static void send_removal(FILE *stream, const char *path) {
+    Entry entry;
+    entry_describe(&entry, ENTRY_DELETED, path, &(struct stat){0});
+    tree_write_entry(stream, &entry);
+}
+
 static bool send_layers(FILE *stream, void *context, Error *error) {
     Sending *sending = context;
     sending->stream = stream;
+    const Trial *trial = sending->trial;
     if (!sending->workspace) {
-        Entry planted;
-        entry_describe(&planted, ENTRY_DELETED, verify_folder(sending->trial), &(struct stat){0});
-        tree_write_entry(stream, &planted);
+        send_removal(stream, verify_folder(trial));
+        for (size_t i = 0; i < trial->verifier->clear.count; i++) {
+            AUTO_FREE char *path = path_join(trial->setting->cwd, trial->verifier->clear.items[i]);
+            send_removal(stream, path + 1);
+        }
     }
     for (size_t i = 0; i < sending->layers->count; i++) {
         const struct Layer *layer = &sending->layers->items[i];
-        AUTO_FREE char *path = store_layer_path(&sending->trial->run->plan->store, &layer->name);
+        AUTO_FREE char *path = store_layer_path(&trial->run->plan->store, &layer->name);
         if ((layer->kind == LAYER_WORK) == sending->workspace &&
             !tree_walk(AT_FDCWD, path, "", send_visit, sending, error))
             return false;
@@ -63,7 +72,7 @@ bool hidden_plant(Trial *trial, const Layers *layers, bool workspace, Error *err
     while (i < layers->count && layers->items[i].kind != LAYER_WORK)
         i++;
     return (workspace && i == layers->count) ||
-           sandbox_plant(trial->sandbox, workspace ? trial->environment.workdir : "/", true,
+           sandbox_plant(trial->sandbox, workspace ? trial->setting->workspace : "/", true,
                          send_layers, &(Sending){trial, layers, workspace, NULL}, error) ||
            fail_within(error, "can't put the hidden files in place");
 }

@@ -142,7 +142,7 @@ void lua_trial_push(lua_State *lua, Trial *trial) {
     set_text(lua, "agent", trial->arm->agent->id);
     set_text(lua, "model", trial->arm->model);
     set_text(lua, "treatment", trial->arm->treatment->id);
-    set_text(lua, "workdir", trial->environment.workdir);
+    set_text(lua, "workdir", trial->setting->cwd);
     lua_pushlstring(lua, buffer_text(&trial->prompt), trial->prompt.length);
     lua_setfield(lua, -2, "prompt");
     set_text(lua, "task_prompt", buffer_text(&trial->task->prompt));

@@ -4,6 +4,7 @@
 #include "plan/models.h"
 #include "results/run_folder.h"
 #include "run/trial.h"
+#include "workshop/proxy.h"
 
 #define PLACEHOLDER_KEY "trialbox-placeholder-not-a-key"
 #define CLOSE_PATIENCE MINUTE
@@ -30,21 +31,15 @@ static void add_model_variables(Trial *trial) {
     }
 }
 
-static void add_proxy_variables(Strings *variables) {
-    static const char *const names[] = {"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"};
-    AUTO_FREE char *url = format_text("http://127.0.0.1:%d", PROXY_PORT);
-    for (size_t i = 0; i < LENGTH(names); i++)
-        strings_set_variable(variables, names[i], url);
-    strings_set_variable(variables, "no_proxy", "localhost,127.0.0.1,::1");
-    strings_set_variable(variables, "NO_PROXY", "localhost,127.0.0.1,::1");
-    strings_set_variable(variables, "NODE_USE_ENV_PROXY", "1");
+void reach_add_shared_variables(const Trial *trial, Strings *variables) {
+    if (json_get(trial->environment.network, "allow"))
+        proxy_add_variables(variables);
+    strings_merge_variables(variables, &trial->reach.variables);
+    secrets_add_variables(trial->run, trial->environment.secrets, variables);
 }
 
 void reach_add_variables(Trial *trial, bool for_agent) {
-    if (json_get(trial->environment.network, "allow"))
-        add_proxy_variables(&trial->variables);
-    strings_merge_variables(&trial->variables, &trial->reach.variables);
-    secrets_add_variables(trial->run, trial->environment.secrets, &trial->variables);
+    reach_add_shared_variables(trial, &trial->variables);
     if (!for_agent)
         secrets_add_variables(trial->run, trial->verifier->secrets, &trial->variables);
     else if (trial->arm->agent->access.provider)

@@ -24,6 +24,8 @@ void secrets_add_variables(const Run *run, const cJSON *secrets, Strings *variab
 
 /* reach.c. Those of the present phase. */
 void reach_add_variables(Trial *trial, bool for_agent);
+/* Of those, the ones that are neither the agent's nor the verifier's own. */
+void reach_add_shared_variables(const Trial *trial, Strings *variables);
 /* Has the gateway serve a sandbox that has just started. */
 bool reach_open(Trial *trial, Error *error);
 /* Takes in what the gateway has reported. On the trial's fiber. */

@@ -4,6 +4,8 @@
 #include "connections/mask.h"
 #include "results/run_folder.h"
 
+#include <inttypes.h>
+
 /* The keeper's deadline is a backstop. Ours comes first, and leaves time to collect the changes. */
 #define COLLECTING_TIME (2 * MINUTE)
 /* For a trial that is lost to a provider or a service. */
@@ -31,25 +33,58 @@ static void note_waiting(const char *reason, void *context) {
     view_note_waiting(&trial->run->view, reason);
 }
 
+/* A verifier in this sandbox may have other hosts, and by then init hands out no more sockets. */
+static bool reserve_ports(Trial *trial, Error *error) {
+    const Verifier *verifier = trial->verifier;
+    if (!verifier || !verifier->same_sandbox || !verifier->network)
+        return true;
+    JSON_EACH (service, json_get(trial->environment.network, "services"))
+        if (!sandbox_reserve_port(trial->sandbox, (uint16_t)json_number(service, "port", 0), error))
+            return false;
+    return sandbox_reserve_port(trial->sandbox, PROXY_PORT, error);
+}
+
 bool trial_start_sandbox(Trial *trial, const Layers *more, uint64_t time, Error *error) {
     const Environment *environment = &trial->environment;
+    const Setting *setting = trial->setting;
     AUTO(layers_free) Layers layers = {0};
     layers_add_all(&layers, &trial->footing->start);
     layers_add_all(&layers, more);
     SandboxSpec spec = {.limits = environment->limits,
                         .memory_scratch = environment->memory_scratch == YES,
-                        .root = environment->root == YES,
-                        .workdir = environment->workdir,
+                        .root = setting->root,
+                        .workdir = setting->workspace,
+                        .on_image = setting->on_image,
+                        .owner = &setting->owner,
+                        .owners = &setting->owners,
                         .layers = &layers,
                         .shared = &environment->shared};
-    spec.limits.of[TIME] =
-        smaller(time + COLLECTING_TIME, site_trial_cap(trial->run->plan->site, TIME));
+    spec.limits.of[TIME] = smaller(time + local_services_time(trial) + COLLECTING_TIME,
+                                   site_trial_cap(trial->run->plan->site, TIME));
     const char *state = trial->line->state;
     reach_close(trial);
     sandbox_close(&trial->sandbox);
     trial->sandbox = sandbox_start(&spec, note_waiting, trial, error);
     trial->line->state = state;
-    return trial->sandbox && reach_open(trial, error);
+    trial->sandbox_end = clock_now() + spec.limits.of[TIME];
+    return trial->sandbox && reserve_ports(trial, error) && reach_open(trial, error);
+}
+
+uint64_t trial_deadline(const Trial *trial, uint64_t time) {
+    return smaller(clock_now() + time, trial->sandbox_end);
+}
+
+void trial_act_as(Trial *trial, size_t actor) {
+    if (trial->setting->root)
+        sandbox_act_as(trial->sandbox, &trial->setting->actors[actor].ids);
+}
+
+void trial_add_variables(const Trial *trial, size_t actor, Strings *variables) {
+    AUTO_FREE char *repeat = format_text("%" PRIu64, trial->planned.repeat);
+    strings_add_all(variables, &trial->setting->actors[actor].variables);
+    environment_add_variables(&trial->environment, trial->setting->cwd, variables);
+    strings_set_variable(variables, "TRIALBOX_TASK", trial->task->id);
+    strings_set_variable(variables, "TRIALBOX_TRIAL", repeat);
 }
 
 static bool goes_on(void *context) {
@@ -69,14 +104,16 @@ static bool take_output(void *context, Stream stream, const char *data, size_t l
 }
 
 SandboxCommand trial_command(Trial *trial, const Strings *argv) {
-    return (SandboxCommand){.argv = argv,
-                            .variables = &trial->variables,
-                            .folder = trial->environment.workdir,
-                            .output_max = trial->environment.output_max,
-                            .deadline = trial->deadline,
-                            .on_output = take_output,
-                            .on_wake = goes_on,
-                            .context = trial};
+    return (SandboxCommand){
+        .argv = argv,
+        .variables = &trial->variables,
+        .folder = trial->setting->cwd,
+        .flags = trial->phase == PHASE_VERIFIER && trial->verifier->private ? RUN_PRIVATE : 0,
+        .output_max = trial->environment.output_max,
+        .deadline = trial->deadline,
+        .on_output = take_output,
+        .on_wake = goes_on,
+        .context = trial};
 }
 
 bool trial_run_command(Trial *trial, const SandboxCommand *command, CommandResult *result,
@@ -103,6 +140,7 @@ static void begin(Trial *trial, Run *run, PlannedTrial planned, ViewLine *line) 
                      .environment = plan_environment(plan, task, arm->treatment),
                      .id = trial_id_format(planned.index, plan_total(plan)),
                      .line = line};
+    trial->setting = trial->footing->setting;
     const Buffer *more = &arm->treatment->prompt;
     buffer_add(&trial->prompt, task->prompt.data, task->prompt.length);
     buffer_add_text(&trial->prompt, task->prompt.length && more->length ? "\n\n" : "");

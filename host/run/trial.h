@@ -28,6 +28,7 @@ struct Trial {
     const Task *task;
     const Arm *arm;
     const Footing *footing;
+    const Setting *setting;
     const Verifier *verifier;
     Environment environment;
     char *id;
@@ -41,7 +42,8 @@ struct Trial {
     Reach reach;
     Strings variables; /* of this phase's commands */
     uint64_t began, deadline;
-    bool timed_out, disk_full;
+    uint64_t sandbox_end; /* when the site's cap ends it */
+    bool timed_out, disk_full, service_failed;
     const char *stopped; /* how it will have ended, once the agent has been told to stop */
     bool abandoned;      /* it gets no row, so `resume` will run it */
     bool failed;
@@ -65,6 +67,11 @@ bool trial_fail(Trial *trial, const Error *error);
 /* Ends the agent, from any fiber. `ended` is "stopped" or "budget". */
 void trial_stop(Trial *trial, const char *ended, const char *reason);
 bool trial_start_sandbox(Trial *trial, const Layers *more, uint64_t time, Error *error);
+/* So long from now, or as long as the sandbox may still live. */
+uint64_t trial_deadline(const Trial *trial, uint64_t time);
+/* `actor` is one of the setting's. */
+void trial_act_as(Trial *trial, size_t actor);
+void trial_add_variables(const Trial *trial, size_t actor, Strings *variables);
 /* A command with this phase's variables, deadline and limits, which records its output. */
 SandboxCommand trial_command(Trial *trial, const Strings *argv);
 bool trial_run_command(Trial *trial, const SandboxCommand *command, CommandResult *result,
@@ -83,6 +90,16 @@ bool verify_prepare(Trial *trial, bool with_changes, Error *error);
 /* changes.c */
 bool changes_collect(Trial *trial, Error *error);
 bool changes_apply(Trial *trial, Error *error);
+
+/* local_services.c. The longest that they may take to start. */
+uint64_t local_services_time(const Trial *trial);
+/* Starts each when the one before it is ready. Sets `service_failed` if one is at fault. */
+bool local_services_start(Trial *trial, Error *error);
+/* Notes as friction each that has failed since. */
+void local_services_note_ended(Trial *trial);
+
+/* artifacts.c. Keeps the files that the present user can read, as this phase's. */
+bool artifacts_keep(Trial *trial, const Strings *patterns, Error *error);
 
 /* hidden.c. Adds the layers that lie outside the workspace. */
 void hidden_add_mountable(Layers *mountable, const Layers *layers);

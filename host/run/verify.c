@@ -1,7 +1,6 @@
 /* The verifier's part of a trial. */
+#include "base/files.h"
 #include "run/trial.h"
-
-#include <inttypes.h>
 
 /* In memory, so that they have room in a sandbox whose disk the agent filled. */
 #define NOTES_PARENT "/dev/shm"
@@ -23,30 +22,57 @@ static bool send_answer(FILE *stream, void *context, Error *error) {
     return true;
 }
 
+static bool start_fresh(Trial *trial, bool with_changes, uint64_t time, Error *error) {
+    AUTO(layers_free) Layers mountable = {0};
+    if (!trial->setting->plants_verifier)
+        hidden_add_mountable(&mountable, &trial->footing->verifier);
+    if (!trial_start_sandbox(trial, &mountable, time, error))
+        return false;
+    trial_act_as(trial, ACTOR_AGENT);
+    return !with_changes || changes_apply(trial, error);
+}
+
+static bool make_private(Trial *trial, Error *error) {
+    const char *wanted = trial->verifier->private;
+    AUTO_FREE char *path = wanted ? path_join(trial->setting->cwd, wanted) : NULL;
+    return !path || sandbox_make_private(trial->sandbox, path, error) ||
+           fail_within(error, "private");
+}
+
+/* A service may run the agent's code, so whatever takes the verdict is made after they start. */
 bool verify_prepare(Trial *trial, bool with_changes, Error *error) {
     const Layers *files = &trial->footing->verifier;
     uint64_t time = plan_verify_time(trial->run->plan, trial->verifier, &trial->environment);
-    AUTO(layers_free) Layers mountable = {0};
-    hidden_add_mountable(&mountable, files);
-    bool ready = trial->verifier->same_sandbox
-                     ? hidden_plant(trial, files, false, error)
-                     : trial_start_sandbox(trial, &mountable, time, error) &&
-                           (!with_changes || changes_apply(trial, error));
-    ready = ready && hidden_plant(trial, files, true, error) &&
-            sandbox_plant(trial->sandbox, NOTES_PARENT, true, send_answer,
-                          with_changes ? &trial->answer : &(Buffer){0}, error);
-    trial->deadline = clock_now() + time;
+    bool fresh = !trial->verifier->same_sandbox;
+    if (fresh && !start_fresh(trial, with_changes, time, error))
+        return false;
+    trial_act_as(trial, ACTOR_VERIFIER);
+    if ((trial->setting->plants_verifier && !hidden_plant(trial, files, false, error)) ||
+        !hidden_plant(trial, files, true, error) || (fresh && !local_services_start(trial, error)))
+        return false;
+    trial_act_as(trial, ACTOR_VERIFIER);
+    bool ready = make_private(trial, error) &&
+                 sandbox_plant(trial->sandbox, NOTES_PARENT, true, send_answer,
+                               with_changes ? &trial->answer : &(Buffer){0}, error);
+    trial->deadline = trial_deadline(trial, time);
     return ready;
+}
+
+static bool change_network(Trial *trial, Error *error) {
+    const cJSON *network = trial->verifier->network;
+    if (!network || cJSON_Compare(json_get(network, "allow"),
+                                  json_get(trial->environment.network, "allow"), true))
+        return true;
+    access_merge(&trial->environment.network, network);
+    reach_close(trial);
+    return !trial->verifier->same_sandbox || reach_open(trial, error);
 }
 
 static void set_variables(Trial *trial) {
     Strings *variables = &trial->variables;
-    AUTO_FREE char *repeat = format_text("%" PRIu64, trial->planned.repeat);
     strings_free(variables);
-    environment_add_variables(&trial->environment, variables);
+    trial_add_variables(trial, ACTOR_VERIFIER, variables);
     strings_merge_variables(variables, &trial->verifier->variables);
-    strings_set_variable(variables, "TRIALBOX_TASK", trial->task->id);
-    strings_set_variable(variables, "TRIALBOX_TRIAL", repeat);
     strings_set_variable(variables, "TRIALBOX_ANSWER", ANSWER_PATH);
     strings_set_variable(variables, "TRIALBOX_SCORE", SCORE_PATH);
     reach_add_variables(trial, false);
@@ -60,7 +86,7 @@ static bool set_failed(Trial *trial, const char *reason, Error *error) {
 
 static bool run_command(Trial *trial, Error *error) {
     SandboxCommand command = trial_command(trial, &trial->verifier->run.argv);
-    command.flags = RUN_ALONE;
+    command.flags |= RUN_ALONE;
     CommandResult result;
     if (!trial_run_command(trial, &command, &result, error))
         return false;
@@ -100,15 +126,29 @@ static bool ran_out_of_memory(Trial *trial) {
            sandbox_measure(trial->sandbox, &usage, &ignored) && usage.oom_kills;
 }
 
+/* The artifacts of a verifier that went wrong tell why. */
+static bool judge(Trial *trial, Error *error) {
+    bool judged = (trial->verifier->run.function ? call_function : run_command)(trial, error);
+    Error second;
+    return artifacts_keep(trial, &trial->verifier->artifacts, judged ? error : &second) && judged;
+}
+
 bool verify(Trial *trial, Error *error) {
     trial->phase = PHASE_VERIFIER;
     trial->line->state = "verifying";
     trial->timed_out = false;
+    if (!change_network(trial, error))
+        return fail_within(error, "verifier");
     set_variables(trial);
     bool prepared = verify_prepare(trial, true, error);
+    /* It did start in the agent's sandbox, before those changes. */
+    if (!prepared && trial->service_failed && json_number(trial->row, "changed_files", 0)) {
+        AUTO_FREE char *reason = format_text("with the agent's changes, %s", error->text);
+        return set_failed(trial, reason, error);
+    }
     if (!prepared && trial->verifier->same_sandbox && trial->disk_full)
         return set_failed(trial, "the agent left no room for the verifier's files", error);
-    if (prepared && (trial->verifier->run.function ? call_function : run_command)(trial, error))
+    if (prepared && judge(trial, error))
         return !trial->timed_out || set_failed(trial, "the verifier ran out of time", error);
     if (ran_out_of_memory(trial))
         return set_failed(trial, "the verifier's sandbox ran out of memory", error);

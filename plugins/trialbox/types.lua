@@ -130,7 +130,7 @@
 ---@field env? trialbox.Variables # For `run`
 ---@field url? string # In place of the others: a server that speaks streamable HTTP
 
---- See [Experiments](experiments.md#environments).
+--- See [Experiments](experiments.md#environments) and [Environments](environments.md).
 ---@class trialbox.Environment
 ---@field base? string|trialbox.Base # `"system"` (default), an image's name, or how to get one
 ---@field setup? trialbox.Setup|string|trialbox.Command[]|false # Runs once, and every trial starts from its outcome. `false` drops earlier ones.
@@ -162,6 +162,7 @@
 ---@field swap? table<string, string> # Local images, by the references that they stand for. `"*"` is any.
 ---@field network? trialbox.Allow # What the build may reach
 ---@field time? trialbox.Time # The build's limit
+---@field limits? trialbox.BuildLimits # For each `RUN`
 ---@field default_user? string # For an image with no `USER`
 ---@field default_workdir? string # For an image with no `WORKDIR`
 ---@field keep_history? boolean # Leave the git history in the image's workspace uncut
@@ -172,6 +173,14 @@
 ---@field user? string|integer # Who runs them
 ---@field env? trialbox.Variables # For them alone
 ---@field time? trialbox.Time # Their limit
+---@field limits? trialbox.BuildLimits # For their sandbox
+
+--- See [Environments](environments.md#setup) for the defaults.
+---@class trialbox.BuildLimits
+---@field memory? trialbox.Size # Of all its processes
+---@field disk? trialbox.Size # For all that it writes
+---@field cpus? integer # How many it runs on
+---@field pids? integer # Processes and threads at once
 
 --- A program in the trial's own sandbox.
 ---@class trialbox.Service

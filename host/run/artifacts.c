@@ -1,0 +1,110 @@
+/* Files that are kept from a sandbox, in the trial's folder. What init sends is hostile, so only
+ * plain files are made, with no link among them and none that can be run. */
+#include "base/files.h"
+#include "connections/mask.h"
+#include "results/run_folder.h"
+#include "run/trial.h"
+
+#include <time.h>
+
+#define LISTED_MAX 100
+
+typedef struct {
+    Trial *trial;
+    char *name, *path; /* of the folder */
+    int folder;
+    Planter planter;
+    Pins kept;
+} Keeping;
+
+static void keeping_free(Keeping *keeping) {
+    planter_finish(&keeping->planter);
+    close_descriptor(&keeping->folder);
+    pins_free(&keeping->kept);
+    free(keeping->name);
+    free(keeping->path);
+}
+
+static bool open_folder(Keeping *keeping, Error *error) {
+    Trial *trial = keeping->trial;
+    if (keeping->folder >= 0)
+        return true;
+    if (!trial->paths.count)
+        strings_take(&trial->paths, path_parent(keeping->path));
+    strings_add(&trial->paths, keeping->path);
+    if (!remove_tree(AT_FDCWD, keeping->path, error) ||
+        !folder_make_all(keeping->path, 0777, error))
+        return false;
+    keeping->planter.root = keeping->folder = open(keeping->path, FOLDER_FLAGS);
+    return keeping->folder >= 0 || fail_errno(error, "can't open it");
+}
+
+static bool keep_file(Keeping *keeping, Entry *entry, char *data, Error *error) {
+    Trial *trial = keeping->trial;
+    mask_bytes(&trial->run->masks, entry->path, strlen(entry->path));
+    if (pins_get(&keeping->kept, entry->path))
+        return true;
+    pins_set(&keeping->kept, entry->path, "");
+    mask_bytes(&trial->run->masks, data, entry->size);
+    entry->mode = 0644;
+    entry->time = (uint64_t)time(NULL) * 1000000000;
+    AUTO_FCLOSE FILE *contents = entry->size ? fmemopen(data, entry->size, "r") : NULL;
+    if (!open_folder(keeping, error) || !planter_add(&keeping->planter, entry, contents, error))
+        return false;
+    strings_take(&trial->paths, path_join(keeping->path, entry->path));
+    AUTO_FREE char *shown = path_join(keeping->name, entry->path);
+    cJSON *list = json_get(trial->row, "artifacts");
+    list = list ? list : cJSON_AddArrayToObject(trial->row, "artifacts");
+    if (cJSON_GetArraySize(list) < LISTED_MAX)
+        cJSON_AddItemToArray(list, json_new_text(shown, strlen(shown)));
+    return true;
+}
+
+static bool keep_all(Keeping *keeping, Buffer *tree, Error *error) {
+    AUTO_FCLOSE FILE *stream = fmemopen(tree->data, tree->length, "r");
+    Entry entry;
+    int state;
+    if (!stream)
+        return fail_errno(error, "can't read them");
+    for (size_t count = 0; (state = tree_read_entry(stream, &entry, error)) > 0; count++) {
+        char *data = tree->data + ftell(stream);
+        if (!tree_copy_data(stream, entry.size, NULL, error))
+            return false;
+        if (entry.kind != ENTRY_FILE || count > GATHERED_MAX) {
+            row_note_limit(keeping->trial, "artifacts");
+        } else if (!keep_file(keeping, &entry, data, error)) {
+            error_add_context(error, "can't write to %s", keeping->path);
+            run_break(keeping->trial->run, error);
+            return false;
+        }
+    }
+    return state == 0;
+}
+
+static char *name_folder(const Trial *trial) {
+    AUTO_FREE char *verifier = verifier_file_name(json_number(trial->row, "grade", 1));
+    return trial->phase == PHASE_VERIFIER ? format_text("%s-artifacts", verifier)
+                                          : copy_text("artifacts");
+}
+
+bool artifacts_keep(Trial *trial, const Strings *patterns, Error *error) {
+    if (!patterns->count || !trial->sandbox || sandbox_is_lost(trial->sandbox))
+        return true;
+    AUTO_STRINGS absolute = {0};
+    AUTO_BUFFER folder = {0};
+    AUTO_BUFFER tree = {0};
+    for (const char *c = trial->setting->cwd; *c; c++)
+        buffer_printf(&folder, strchr("*?[\\", *c) ? "\\%c" : "%c", *c);
+    for (size_t i = 0; i < patterns->count; i++)
+        strings_take(&absolute, path_join(folder.data, patterns->items[i]));
+    AUTO(keeping_free)
+    Keeping keeping = {.trial = trial,
+                       .name = name_folder(trial),
+                       .folder = -1,
+                       .planter = planter_start(-1, true)};
+    keeping.path = run_folder_trial_path(trial->run->record.folder, trial->id, keeping.name);
+    return (sandbox_gather(trial->sandbox, &absolute, trial->environment.artifacts_max, &tree,
+                           error) &&
+            (!tree.length || keep_all(&keeping, &tree, error))) ||
+           fail_within(error, "can't keep the artifacts");
+}

@@ -1,0 +1,134 @@
+/* The programs of `environment.services`, which run in the trial's own sandbox. */
+#include "run/trial.h"
+
+#define FIRST_PAUSE 5
+#define LONGEST_PAUSE 200
+#define CHECK_TAIL 512
+
+typedef struct {
+    Trial *trial;
+    const LocalService *service;
+    uint32_t number;
+    Strings variables;
+    Buffer output, check_output; /* their ends */
+    ServiceReply reply;
+} Starting;
+
+static void starting_free(Starting *starting) {
+    strings_free(&starting->variables);
+    buffer_free(&starting->output);
+    buffer_free(&starting->check_output);
+}
+
+uint64_t local_services_time(const Trial *trial) {
+    uint64_t time = 0;
+    for (size_t i = 0; i < trial->environment.service_count; i++)
+        time += smaller(trial->environment.services[i]->time, UINT32_MAX);
+    return time;
+}
+
+static bool keep_end(void *context, Stream stream, const char *data, size_t length) {
+    (void)stream;
+    Buffer *tail = &((Starting *)context)->check_output;
+    buffer_add(tail, data, length);
+    buffer_drop_front(tail, tail->length - smaller(tail->length, CHECK_TAIL));
+    return true;
+}
+
+static bool run(Starting *starting, const Strings *argv, uint32_t flags, uint64_t deadline,
+                CommandResult *result, Error *error) {
+    SandboxCommand command = {.argv = argv,
+                              .variables = &starting->variables,
+                              .folder = starting->trial->setting->cwd,
+                              .flags = flags,
+                              .service = starting->number,
+                              .output_max = CHECK_TAIL,
+                              .deadline = deadline,
+                              .on_output = keep_end,
+                              .context = starting};
+    return sandbox_run(starting->trial->sandbox, &command, result, error);
+}
+
+static bool ask(Starting *starting, uint64_t port, Error *error) {
+    return sandbox_ask_service(starting->trial->sandbox,
+                               (ServiceRequest){starting->number, (uint32_t)port}, &starting->reply,
+                               &starting->output, error);
+}
+
+/* Words for a service that has ended or, if it has not, is out of time. */
+static char *describe_fault(const Starting *starting) {
+    const LocalService *service = starting->service;
+    Buffer text = {0};
+    buffer_printf(&text, "the service \"%s\" ", service->id);
+    if (starting->reply.exit_code)
+        buffer_printf(&text, "ended with status %d", starting->reply.exit_code);
+    else
+        buffer_printf(&text, "was not ready within %s", format_duration(service->time).text);
+    output_add_end(&text, &starting->output);
+    if (!starting->reply.exit_code && starting->check_output.length) {
+        buffer_add_text(&text, "\nits `ready` command failed");
+        output_add_end(&text, &starting->check_output);
+    }
+    return buffer_take(&text);
+}
+
+/* A service may well end with status 0, and leave a daemon behind. */
+static bool await_ready(Starting *starting, uint64_t deadline, bool *ready, Error *error) {
+    const LocalService *service = starting->service;
+    for (uint64_t pause = FIRST_PAUSE;; pause = smaller(pause + pause / 2, LONGEST_PAUSE)) {
+        CommandResult result = {0};
+        if (!ask(starting, service->port, error))
+            return false;
+        if (starting->reply.exit_code || clock_now() >= deadline)
+            return true;
+        bool listens = !service->port || starting->reply.listening;
+        if (listens && service->ready.count &&
+            !run(starting, &service->ready, 0, deadline, &result, error))
+            return false;
+        if ((*ready = listens && !result.reply.exit_code && !result.timed_out))
+            return true;
+        uint64_t next = clock_now() + (service->interval ? service->interval : pause);
+        while (clock_now() < smaller(next, deadline) && !sandbox_cancelled())
+            fiber_wait(smaller(smaller(next, deadline), clock_now() + LONGEST_PAUSE));
+    }
+}
+
+static bool start_one(Trial *trial, uint32_t number, Error *error) {
+    const LocalService *service = trial->environment.services[number];
+    AUTO(starting_free) Starting starting = {.trial = trial, .service = service, .number = number};
+    trial_add_variables(trial, ACTOR_SERVICES + number, &starting.variables);
+    reach_add_shared_variables(trial, &starting.variables);
+    strings_merge_variables(&starting.variables, &service->variables);
+    trial_act_as(trial, ACTOR_SERVICES + number);
+    uint64_t deadline = trial_deadline(trial, service->time);
+    bool ready = false;
+    if ((service->run.count &&
+         !run(&starting, &service->run, RUN_SERVICE, deadline, &(CommandResult){0}, error)) ||
+        !await_ready(&starting, deadline, &ready, error))
+        return fail_within(error, "the service \"%s\"", service->id);
+    if (ready)
+        return true;
+    AUTO_FREE char *fault = describe_fault(&starting);
+    trial->service_failed = true;
+    return fail(error, "%s", fault);
+}
+
+bool local_services_start(Trial *trial, Error *error) {
+    for (uint32_t i = 0; i < trial->environment.service_count; i++)
+        if (!start_one(trial, i, error))
+            return false;
+    return true;
+}
+
+void local_services_note_ended(Trial *trial) {
+    for (uint32_t i = 0; i < trial->environment.service_count; i++) {
+        AUTO(starting_free)
+        Starting starting = {
+            .trial = trial, .service = trial->environment.services[i], .number = i};
+        Error lost;
+        if (!ask(&starting, 0, &lost) || !starting.reply.exit_code)
+            continue;
+        AUTO_FREE char *fault = describe_fault(&starting);
+        row_add_friction(trial, fault);
+    }
+}

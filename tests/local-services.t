@@ -1,0 +1,111 @@
+#!/bin/bash
+test_description='services in a trial'\''s own sandbox, artifacts, and verifiers beside them'
+. "$(dirname "$0")/offline-lib.sh"
+. "$TESTS/run-lib.sh"
+. "$TESTS/image-lib.sh"
+
+mkdir /media/www && echo fetched >/media/www/hello
+serve 8800 env -C /media/www python3 "$TESTS/provider/web.py" 8800 /media/web.log
+
+# kept NAME lists the artifacts of a run's first trial.
+kept() {
+	find "$1".run/trials/t1 -path '*artifacts/*' ! -type d -printf '%P\n' | sort | xargs
+}
+
+test_expect_success 'each service is ready before the next one and the agent, and again for the verifier' '
+	tiny_image && try web <<-"END" && is "hidden one" "$(printed web)" && is passed:0 "$(by web status .exit_code)"
+	environment = { base = "tiny", services = {
+		{ id = "web", user = "service", run = "sleep 0.2; exec httpd -f -p 80 -h /var/service", port = 80 },
+		{ run = "wget -qO /tmp/part http://localhost/secret; sleep 0.2; echo $N >>/tmp/part; mv /tmp/part /tmp/got",
+			env = { N = "one" }, ready = "test -e /tmp/got" } } },
+	tasks = { { id = "t", verify = "test -e /tmp/got && wget -O - http://localhost/secret" } },
+	agents = sh("a", "cat /tmp/got; echo $N; ! cat /var/service/secret && ! kill $(pidof httpd) && rm /tmp/got"),
+	END
+'
+
+test_expect_success 'one that ends or is never ready is an error that shows its output' '
+	! try sick <<-"END" && is "[[\"error\",null]]" "$(rows sick.run "map([.status, .ended]) | unique")" && by sick task .error >out &&
+	agents = sh("a", "true"), tasks = {
+		{ id = "a", environment = { services = { id = "db", run = "echo no room >&2; exit 4", port = 5432 } } },
+		{ id = "b", environment = { services = { run = "echo starting; exec sleep 100", ready = "echo not yet; false", time = 2 } } },
+		{ id = "c", environment = { services = { ready = "sleep 100", time = "0.3s" } } } },
+	END
+	has out "the service \"db\" ended with status 4" && has out "no room" &&
+	has out "was not ready within 2s" && has out starting && has out "not yet" && has out "\"sleep 100\" was not ready"
+'
+
+test_expect_success 'one that the agent ends is friction, and one that its changes break is a failure' '
+	try broke <<-"END" && is failed:true "$(by broke status "(.reason | test(\"agent.s changes, the service .app. ended\"))")" &&
+	environment = { services = { id = "app", run = "test ! -e broken && echo $$ >/tmp/pid && exec sleep 100", ready = "test -s /tmp/pid" } },
+	tasks = { { id = "t", verify = "true" } },
+	agents = sh("a", "touch broken; kill $(cat /tmp/pid); while kill -0 $(cat /tmp/pid); do sleep 0.01; done"),
+	END
+	rows broke.run ".[0].friction[]" >out && has out "\"app\" ended with status 143"
+'
+
+test_expect_success 'a later service replaces the one with its id' '
+	try swap <<-"END" && is "kept new" "$(printed swap)"
+	environment = { services = { { id = "a", ready = "touch /tmp/old" }, { ready = "touch /tmp/kept" } } },
+	tasks = { { id = "t", environment = { services = { { id = "a", ready = "touch /tmp/new" } } } } }, agents = sh("a", "ls /tmp"),
+	END
+'
+
+test_expect_success 'artifacts are plain files, from the agent and from each grade' '
+	try art <<-"END" &&
+	artifacts = { "*.png", "/tmp/logs", "/tmp/logs/**/*.log", "missing" }, environment = { limits = { time = 2 } },
+	tasks = { { id = "t", verify = { run = "echo why >/tmp/report; false", artifacts = "/tmp/report" } } },
+	agents = sh("a", [[echo shot >a.png; chmod 4755 a.png; touch other; mkdir -p /tmp/logs/deep; cd /tmp/logs
+		touch deep/x.log; ln -s /etc/passwd link; ln -s /etc folder; mkfifo pipe; sleep 100]]),
+	END
+	is "artifacts/tmp/logs/deep/x.log artifacts/workspace/a.png verifier-artifacts/tmp/report" "$(kept art)" &&
+	is "$(kept art)" "$(rows art.run ".[0].artifacts | sort | join(\" \")")" && is failed:timeout "$(by art status .ended)" &&
+	is "shot 644" "$(cd art.run/trials/t1/artifacts/workspace && echo $(cat a.png) $(stat -c %a a.png))" &&
+	tb regrade art.run && is 4 "$(kept art | wc -w)" && is 4 "$(rows art.run ".[0].artifacts | length")"
+'
+
+test_expect_success 'they have a limit, hold no secret, and are only what the user can read' '
+	echo s3cret-value >token && try limited <<-"END" &&
+	artifacts = { "/tmp", "/var/service" }, secrets = { TOKEN = { file = "token" } }, tasks = { { id = "t" } },
+	environment = { base = "tiny", limits = { artifacts = "1K" } },
+	agents = sh("a", "head -c 2000 /dev/zero >/tmp/big; echo $TOKEN >/tmp/small-$TOKEN"),
+	END
+	is "artifacts/tmp/small-************" "$(kept limited)" && lacks limited.run s3cret-value &&
+	is artifacts "$(rows limited.run ".[0].limits_hit[]")"
+'
+
+test_expect_success 'a verifier in the agent'\''s sandbox has its services, its own user, and cleared paths' '
+	try same <<-"END" && is passed:0 "$(by same status .exit_code)"
+	environment = { base = "tiny", services = { run = "httpd -f -p 80 -h /tmp", port = 80 } },
+	agents = sh("a", "echo state >/tmp/page; mkdir /tmp/tests; touch /tmp/tests/planted; test ! -e /tests"),
+	tasks = { { id = "t", verify = { sandbox = "same", user = "root", clear = "/tmp/tests", run = "sh /tests/t.sh",
+		files = { { at = "/tests/t.sh", text = "wget -O - localhost/page && cat /var/service/secret && test ! -e /tmp/tests" } } } } },
+	END
+'
+
+test_expect_success 'what a process of the agent'\''s writes to the verifier'\''s private folder does not count' '
+	try reward <<-"END" && is "left:0.25 quiet:0.25" "$(by reward agent .score)" && has reward.run/trials/t1/verifier-artifacts/logs/reward 0.25
+	environment = { base = "tiny", root = true },
+	agents = { sh("left", "mkdir /logs; (while :; do echo 1 >/logs/reward; done) >/dev/null 2>&1 &"), sh("quiet", "mkdir /logs; echo 1 >/logs/reward") },
+	tasks = { { id = "t", verify = { sandbox = "same", private = "/logs", artifacts = "/logs", run = function(sandbox)
+		sandbox:run "test ! -e /logs/reward && echo 0.25 >/logs/reward; sleep 0.1"
+		return tonumber((sandbox:read "/logs/reward"))
+	end } } },
+	END
+'
+
+test_expect_success 'a verifier may have other hosts than the agent' '
+	cat >get <<-"END" &&
+	curl -s -m 20 -o /dev/null -w "%{http_code}\n" --noproxy "" http://127.0.0.1:8800/hello
+	END
+	try hosts <<-"END" && is "000 000 200 403" "$(printed hosts)" && is "200 200 403 200" "$(cat hosts.run/trials/*/verifier | xargs)"
+	fixtures = "get", agents = sh("a", "sh get"), tasks = (function()
+		local web, none = { allow = "127.0.0.1:8800" }, { allow = {} }
+		local function task(id, sandbox, agent, verifier)
+			return { id = id, environment = { network = agent }, verify = { sandbox = sandbox, network = verifier, run = "sh get" } }
+		end
+		return { task("a", "fresh", nil, web), task("b", "same", nil, web), task("c", "same", web, none), task("d", "same", none, web) }
+	end)(),
+	END
+'
+
+finish
