@@ -2,6 +2,7 @@
 test_description='the examples that trialbox init writes'
 . "$(dirname "$0")/provider/lib.sh"
 . "$TESTS/docs-lib.sh"
+. "$TESTS/image-lib.sh"
 
 test_expect_success 'the starter runs from any folder, and its agents differ' '
 	tb init && tb check experiment.lua --solve >out && has out "1 of 1 tasks are proved" &&
@@ -24,6 +25,15 @@ test_expect_success 'the shop gives 36 trials with mixed outcomes, and its tasks
 test_expect_success 'a benchmark from a JSON Lines file' '
 	example docs/examples.md "example jsonl" | follow >out && has out "3 of 3 tasks are proved" &&
 	is "one-trick:1/3 solution:3/3" "$(outcomes jsonl/run agent)" && is leap-year:1/2 "$(outcomes jsonl/dates task)"
+'
+
+# Busybox stands in for Debian here, whose build is in slow/images.t.
+test_expect_success 'tasks with their own commit, image and hidden test patch' '
+	tiny_image debian:bookworm && example docs/examples.md "example commits" | sed "/image build --debian/d" | follow >out &&
+	has out "2 of 2 tasks are proved" && is "cheat:0/2 solution:2/2" "$(outcomes commits/run agent)" &&
+	sed -i "s|echo .exit 0. >tests/run.sh|ls /verify /solution; cat /opt/money.sh tests/run.sh|" commits/experiment.lua &&
+	tb run commits/experiment.lua --agent cheat --out looked && lacks looked/trials/t1/stdout format_cents &&
+	lacks looked/trials/t1/stdout 6c && has looked/trials/t2/stdout format_cents && lacks looked/trials/t2/stdout patch
 '
 
 test_expect_success 'docs and an MCP server for an SDK, against a local service' '

@@ -1,0 +1,2 @@
+FROM debian:bookworm
+RUN echo 'cents() { echo "$1c"; }' >/opt/money.sh

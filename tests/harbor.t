@@ -1,0 +1,145 @@
+#!/bin/bash
+test_description='Harbor tasks run: images, tests, rewards, users, networks and pins'
+. "$(dirname "$0")/offline-lib.sh"
+. "$TESTS/docs-lib.sh"
+. "$TESTS/harbor-lib.sh"
+. "$TESTS/image-lib.sh"
+
+export REWARD=/logs/verifier/reward
+SOLUTION='tb.agents.solution()'
+
+# harbor FOLDER AGENTS [OPTIONS] runs tasks into FOLDER.run.
+harbor() {
+	cat >"$1.lua" <<-END && rm -rf "$1.run" && as "$ADA" TOKEN=of-the-caller timeout 120 trialbox run "$1.lua" --out "$1.run"
+		local tb = require "trialbox"
+		local function sh(id, run) return { id = id, run = run } end
+		return tb.experiment { agents = { $2 }, environment = { limits = { disk = "64M", memory = "256M" } },
+		  tasks = tb.harbor("$1", { swap = { ["ubuntu:24.04"] = "bookworm" }, $3 }) }
+	END
+}
+
+# each FOLDER KEY JQ_FILTER
+each() {
+	rows "$1.run" "map(\"\\(.$2):\\($3)\") | sort | join(\" \")"
+}
+
+test_expect_success 'an image with bash' '
+	tiny_root root && cp -L --parents --remove-destination /usr/bin/bash $(ldd /usr/bin/bash | grep -o "/[^ ]*") root &&
+	tar -C root -cf root.tar . && tb image import root.tar bookworm
+'
+
+test_expect_success 'the manual'\''s example runs, also once the tasks'\'' folders are gone' '
+	task tasks/a "environment/Dockerfile=FROM ubuntu:24.04
+		WORKDIR /app
+		COPY make.sh .
+		RUN sh make.sh && rm make.sh
+		ENV WORD=hello" "environment/make.sh=echo 7 >input" "task.toml=environment.storage_mb = 10240" \
+		"solution/solve.sh=. /solution/more && [[ \$(id -u) = 0 && ! -e /tests ]] && echo \$WORD \$(cat input) >output" \
+		solution/more= "tests/expected=hello 7" \
+		"tests/test.sh=[[ ! -e make.sh ]] && cmp output /tests/expected && echo 1 >$REWARD.txt; exit 3" &&
+	task tasks/b "task.toml=environment.gpus = 1" &&
+	example docs/harbor.md tb.harbor >e.lua && tb run e.lua --out first >out && has out "left out tasks/b: it needs a GPU" &&
+	is a:1/1 "$(outcomes first task)" && has first/trials/t1/artifacts/logs/verifier/reward.txt 1 &&
+	rm -r tasks e.lua && tb rerun first --out second && is a:1/1 "$(outcomes second task)"
+'
+
+test_expect_success 'tasks are proved, and an agent sees neither tests nor solution' '
+	task plain && harbor plain "sh(\"look\", \"cat; ls /tests /solution /verify; touch /logs/agent/a /logs/artifacts/kept\")" &&
+	is "Make the file." "$(cat plain.run/trials/t1/stdout)" && is look:failed "$(each plain agent .status)" &&
+	test -e plain.run/trials/t1/artifacts/logs/artifacts/kept &&
+	tb check --solve plain.lua >out && has out "1 of 1 tasks are proved"
+'
+
+test_expect_success 'rewards: a number or an object; anything else is an error' '
+	reward() { task "rewards/$1" "tests/test.sh=echo ${3@Q} >$REWARD.$2; $4"; } &&
+	reward half txt " 0.5 " && reward mean json "{\"a\": 1, \"b\": 0}" && reward named json "{\"reward\": 1, \"a\": 0}" &&
+	reward both json "{\"a\": true}" "echo 0 >$REWARD.txt" && reward x-none log 1 && reward x-empty txt "" &&
+	reward x-word txt yes && reward x-two txt "1 1" && reward x-huge txt 1e999 && reward x-hex txt 0x1 &&
+	reward x-cut json "{\"a\": 1" "echo 1 >$REWARD.txt" && reward x-list json "[1]" && reward x-text json "{\"a\": \"1\"}" &&
+	reward x-null json "{\"a\": 1, \"b\": null}" && reward x-bare json "{}" && reward x-folder txt 1 "mkdir $REWARD.json" &&
+	test_expect_code 1 harbor rewards "$SOLUTION" &&
+	is "both:passed 1 {\"a\":1}|half:failed 0.5 {}|mean:failed 0.5 {\"a\":1,\"b\":0}|named:passed 1 {\"a\":0}" \
+		"$(rows rewards.run "map(select(.status != \"error\") | \"\(.task):\(.status) \(.score) \(.scores)\") | join(\"|\")")" &&
+	is true "$(rows rewards.run "length == 16 and all(.error // \"reward\" | contains(\"reward\"))")" &&
+	cp -R rewards/mean chosen && harbor chosen "$SOLUTION" "reward = \"b\", pass_score = 0" &&
+	is "chosen:passed0" "$(each chosen task "\"\(.status)\(.score)\"")"
+'
+
+# Each agent is root, and tries for a reward of 1 without doing the task.
+cat >forgers.lua <<END
+local write = "echo '{\\"reward\\": 1}' >$REWARD.json; echo 1 >$REWARD.txt"
+local function loop(command) return "(while :; do " .. command .. "; done) >/dev/null 2>&1 & sleep 0.1" end
+return
+  { id = "plants", run = write },
+  { id = "links", run = "mkdir /mine; rm -r /logs/verifier; ln -s /mine /logs/verifier; " .. write },
+  { id = "adds-a-test", run = "mkdir /tests; echo 'touch /app/done' >/tests/setup.sh" },
+  { id = "loops", run = loop(write) },
+  { id = "holds", run = "cd /logs/verifier; " .. loop "echo 1 >reward.txt" },
+  { id = "remakes", run = loop("rm -rf /logs/verifier; mkdir -p /logs/verifier; " .. write) }
+END
+
+test_expect_success 'a reward that the agent or its processes wrote never counts' '
+	task forged/silent "tests/test.sh=sleep 0.2" &&
+	task forged/zero "tests/test.sh=[ ! -e /tests/setup.sh ] || . /tests/setup.sh
+		{ [ -e /app/done ] && echo 1 || echo 0; } >$REWARD.txt; sleep 0.2" &&
+	test_expect_code 1 harbor forged "dofile \"forgers.lua\"" &&
+	is "silent:0/6 zero:0/6" "$(outcomes forged.run task)" &&
+	is "[\"silent error\",\"zero failed\"]" "$(rows forged.run "map(select(.agent != \"remakes\") | .task + \" \" + .status) | unique")"
+'
+
+test_expect_success 'the entry point'\''s services, and the agent'\''s, are up for the tests' '
+	both="tests/test.sh=[ \$(wget -qO- localhost:81/word)\$(wget -qO- localhost:82/word) = upup ] && echo 1 >$REWARD.txt" &&
+	entry="environment/Dockerfile=FROM ubuntu:24.04
+		RUN mkdir /www && echo up >/www/word
+		ENTRYPOINT [\"sh\", \"-c\", \"sleep 0.3; httpd -p 81 -h /www; exec \\\"\$@\\\"\", \"-\"]" &&
+	agent="solution/solve.sh=[ \$PWD = / ] && wget -O- localhost:81/word && httpd -p 82 -h /www" &&
+	task up/awaited "$both" "$entry" "$agent" &&
+	task up/checked "$both" "$entry" "$agent" "task.toml=environment.healthcheck.command = \"wget -O- localhost:81/word\"" &&
+	task up/sick "task.toml=environment.healthcheck = { command = \"false\", retries = 1, interval_sec = 0.1, timeout_sec = 0.1 }" &&
+	test_expect_code 1 harbor up "$SOLUTION" && is "awaited:passed checked:passed sick:error" "$(each up task .status)"
+'
+
+test_expect_success 'users, folders, variables, skills and MCP servers' '
+	note="echo \$(id -un) \$PWD \$A \$B \$TOKEN" &&
+	who() { task "who/$1" "solution/solve.sh=$note >/logs/agent/who" "${@:2}" \
+		"tests/test.sh=cat /logs/agent/who; $note; echo 1 >$REWARD.txt"; } &&
+	who 1 "task.toml=agent.user = \"service\"
+		environment = { workdir = \"/srv\", env.A = \"\${GIVEN}\" }
+		verifier.env.B = \"\${TOKEN:-unset}\"
+		solution.env.B = \"solving\"" &&
+	who 2 "environment/Dockerfile=FROM ubuntu:24.04
+		WORKDIR /tmp
+		USER nobody" &&
+	who 3 "task.toml=verifier.user = 70" &&
+	harbor who "$SOLUTION" "env = { GIVEN = \"given\" }" &&
+	is "service /srv given solving|root /srv given unset|nobody /tmp|nobody /tmp|root /app|service /app" \
+		"$(cat who.run/trials/t?/verifier | paste -sd "|")" &&
+	task equipped "task.toml=environment.skills_dir = \"/skills\"
+		environment.mcp_servers = [{ name = \"my_tools\", transport = \"stdio\", command = \"echo\", args = [\"a b\"] }]" &&
+	harbor equipped "sh(\"a\", [[echo \$TRIALBOX_SKILLS \$(\$(grep -o \"/opt[^\\\"]*\" \$TRIALBOX_MCP))]])" &&
+	is "/skills a b" "$(cat equipped.run/trials/t1/stdout)"
+'
+
+test_expect_success 'a ready-made image gets the files beside it' '
+	task ready "task.toml=environment = { docker_image = \"ubuntu:24.04\", workdir = \"/app\" }" environment/done= &&
+	rm ready/environment/Dockerfile && harbor ready "sh(\"a\", \"true\")" && is ready:passed "$(each ready task .status)"
+'
+
+test_expect_success 'time-outs hold' '
+	task slow/agent "task.toml=agent.timeout_sec = 1" "solution/solve.sh=touch /app/done; sleep 100" &&
+	task slow/tests "task.toml=verifier.timeout_sec = 1" "tests/test.sh=echo 1 >$REWARD.txt; sleep 100" &&
+	harbor slow "$SOLUTION" && is "agent:passed timeout tests:failed exit" "$(each slow task "\"\(.status) \(.ended)\"")"
+'
+
+test_expect_success 'the agent and the verifier each have their own network mode' '
+	ip route add local 198.51.100.0/24 dev lo && echo reached >page && serve 80 python3 "$TESTS/provider/web.py" 80 /media/web.log &&
+	get="wget -qO- http://198.51.100.7/page 2>/dev/null || echo refused" &&
+	net() { task "net/$1" "task.toml=$2" "solution/solve.sh={ $get; } >/logs/agent/got" \
+		"tests/test.sh=echo \$(cat /logs/agent/got; $get); echo 1 >$REWARD.txt"; } &&
+	net 1 "" && net 2 "agent.network_mode = \"no-network\"" && net 3 "verifier.network_mode = \"no-network\"" &&
+	net 4 "environment = { network_mode = \"allowlist\", allowed_hosts = [\"198.51.100.8\"] }" &&
+	harbor net "$SOLUTION" &&
+	is "reached reached|refused reached|reached refused|refused refused" "$(cat net.run/trials/t?/verifier | paste -sd "|")"
+'
+
+finish
