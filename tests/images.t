@@ -62,4 +62,23 @@ test_expect_success 'a program runs in an image that has musl and no other libra
 	has musl/program ld-musl && printf "FROM scratch\nCOPY . /\nRUN [\"/program\"]\n" | build musl && is ran "$(cat $layer/said)"
 '
 
+# on_small_server ARGUMENT... is `tb` on a machine whose /usr is the folder small/usr.
+on_small_server() {
+	unshare --mount sh -c 'mount --bind small/usr /usr && exec "$@"' sh \
+		/usr/bin/setpriv --reuid="$ADA" --regid="$ADA" --clear-groups "$PREFIX/bin/trialbox" "$@"
+}
+
+test_expect_success 'freeze keeps the public part of the system base as it is' '
+	tiny_root small && rm small/usr/bin/setpriv && mkdir -p small/usr/{share/doc,private} &&
+	ldd $PREFIX/bin/trialbox /usr/bin/setpriv | grep -o "/lib[^ ]*" | sed "s|^|/usr|" | sort -u |
+		xargs cp -L --parents -t small /usr/bin/setpriv &&
+	echo 1 | tee small/usr/share/{version,doc/page,own} >small/usr/private/file &&
+	chown $ADA small/usr/{private,share/own} && chmod go= small/usr/{private,share/own} &&
+	on_small_server image freeze frozen --exclude /usr/share/doc && echo 2 >small/usr/share/version &&
+	printf "FROM frozen\nUSER agent\nRUN echo \$(id -un) \$(cat /usr/share/version) >/tmp/seen\n" | build thawed &&
+	is "agent 1" "$(cat $layer/tmp/seen)" && is version "$(tree usr/share)" && test ! -e $layer/usr/private &&
+	on_small_server image freeze >out && later=$(layer_of "$(grep -o "^system-[0-9-]*" out)") &&
+	is 2 "$(cat $later/usr/share/version)" && test $later/usr/bin/busybox -ef $layer/usr/bin/busybox
+'
+
 finish

@@ -114,12 +114,8 @@ static bool take_steps(Work *work, Error *error) {
                     same_text(image_config_digest(&work->image.config).hex,
                               image_config_digest(&stage->config).hex);
     Digest recipe = stage_recipe(stage);
-    if (!(is_final || write_out(work, &stage->key, error)) ||
-        !image_remember(build->store, &recipe, &work->image.layer, error))
-        return false;
-    /* A run's lock lists the recipes that were recalled, and a rerun asks for this one first. */
-    store_recall(build->store, &recipe, &(Digest){0});
-    return true;
+    return (is_final || write_out(work, &stage->key, error)) &&
+           image_remember(build->store, &recipe, &work->image.layer, error);
 }
 
 static bool build_stage(Build *build, Stage *stage, Error *error) {
