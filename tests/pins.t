@@ -137,10 +137,10 @@ test_expect_success 'a damaged copy of a source gives way only to the same file'
 	echo "-- x" | tee -a $copy >>fetched.lua && refused "fetched.lua has changed, and the run'\''s copy is lost" tb resume fetched.run
 '
 
-test_expect_success 'exec checks a repo each time, and the system base within a second' '
+test_expect_success 'exec checks a repo and the system base each time' '
 	for file in $(grep -l 1 $(stored code)); do forge $file 9; done &&
 	is 1 "$(tb exec --repo lib -- cat code 2>said)" && has said "code was changed" &&
-	for file in $(stored etc/hostname); do forge $file evil; done && sleep 1.1 &&
+	for file in $(stored etc/hostname); do forge $file evil; done &&
 	is trialbox "$(tb exec -- cat /etc/hostname 2>said)" && has said "etc/hostname was changed"
 '
 

@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "plan/lock.h"
 #include "results/run_folder.h"
+#include "store/parallel.h"
 
 #include <errno.h>
 #include <sys/file.h>
@@ -53,9 +54,11 @@ bool run_folder_delete(RunFolder *folder, Error *error) {
     AUTO_CLOSE int fd = chmod(folder->path, 0700) < 0 ? -1 : open(folder->path, FOLDER_FLAGS);
     AUTO_STRINGS names = {0};
     bool removed = fd >= 0 ? folder_list(fd, &names, error) : fail_errno(error, "can't open it");
-    for (size_t i = 0; removed && i < names.count; i++)
+    for (size_t i = 0; removed && i < names.count; i++) {
+        AUTO_FREE char *path = path_join(folder->path, names.items[i]);
         removed = same_text(names.items[i], PLAN) || same_text(names.items[i], JOURNAL) ||
-                  remove_tree(fd, names.items[i], error);
+                  parallel_remove(path, error);
+    }
     removed = removed && remove_tree(fd, JOURNAL, error);
     close_descriptor(&folder->journal);
     return (removed && remove_tree(fd, PLAN, error) &&

@@ -5,10 +5,8 @@
 #include "store/keep.h"
 
 #include <errno.h>
-#include <time.h>
 
 #define OFFSET_DIGITS 15
-#define HURRIED_TRUST_NANOSECONDS 1000000000
 
 static struct flock range_of(const Digest *name, short type) {
     char digits[OFFSET_DIGITS + 1] = "";
@@ -60,26 +58,11 @@ char *store_examine(const Store *store, const Digest *layer, Manifest *manifest)
     return manifest_difference(&was, manifest);
 }
 
-/* A manifest's time is when a hurried check last found its layer sound. */
-static bool was_just_checked(const Store *store, const char *manifest, const Digest *layer) {
-    AUTO_FREE char *path = format_text("layers/%s", layer->hex);
-    struct stat status;
-    struct timespec now;
-    if (fstatat(store->folder, manifest, &status, 0) < 0 || clock_gettime(CLOCK_REALTIME, &now) < 0)
-        return false;
-    uint64_t age = (uint64_t)(now.tv_sec - status.st_mtime) * 1000000000 +
-                   (uint64_t)(now.tv_nsec - status.st_mtim.tv_nsec);
-    return age < HURRIED_TRUST_NANOSECONDS && faccessat(store->folder, path, F_OK, 0) == 0;
-}
-
 bool store_has_layer(const Store *store, const Digest *layer) {
     const char *verdict = pins_get(&store->use->verdicts, layer->hex);
     if (verdict)
         return !*verdict;
-    AUTO_FREE char *listing = format_text("manifests/%s", layer->hex);
     store_hold(store, "layers", layer);
-    if (store->hurried && was_just_checked(store, listing, layer))
-        return true;
     AUTO_MANIFEST manifest = {0};
     AUTO_FREE char *damage = store_examine(store, layer, &manifest);
     if (damage && !*damage)
@@ -90,10 +73,9 @@ bool store_has_layer(const Store *store, const Digest *layer) {
                    "trialbox: the layer %.12s in your store is damaged, and is not used: %s\n",
                    layer->hex, damage);
     /* No inode tells of what only a thorough check finds, so the next may not go by inodes. */
+    AUTO_FREE char *listing = format_text("manifests/%s", layer->hex);
     if (damage && store->thorough)
         unlinkat(store->folder, listing, 0);
-    else if (damage || store->hurried)
-        utimensat(store->folder, listing, damage ? (struct timespec[2]){{0}} : NULL, 0);
     return !damage;
 }
 

@@ -42,8 +42,8 @@ void hashed_free(Hashed *hashed);
 /* Lists the tree at `root`, and reads the files that are not among `hashed`. It adds those that
  * have other links, so that trees which share files cost no more than one. */
 bool manifest_scan(int root, Hashed *hashed, Manifest *manifest, Error *error);
-/* Whether each path still has its inode and ctime. It costs one stat for each, and reads nothing.
- */
+/* Whether each path still has its inode and ctime. It costs one stat for each but links, and
+ * reads nothing. */
 bool manifest_is_current(const Manifest *manifest, int root);
 /* Notes the top folder's ctime again, after it was moved. */
 void manifest_follow_root(Manifest *manifest, int root);

@@ -1,11 +1,14 @@
 #include "store/parallel.h"
 
+#include "base/files.h"
+
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 
 #define THREADS_MAX 8
+#define BRANCHES_WANTED 256
 
 typedef struct {
     size_t count, batch;
@@ -50,4 +53,34 @@ bool parallel_for(size_t count, size_t batch, bool (*work)(size_t index, void *c
     while (started)
         pthread_join(threads[--started], NULL);
     return !job.failed;
+}
+
+static void add_children(const char *path, Strings *children) {
+    AUTO_CLOSE int folder = open(path, FOLDER_FLAGS);
+    AUTO_STRINGS names = {0};
+    Error ignored;
+    if (folder >= 0)
+        folder_list(folder, &names, &ignored);
+    for (size_t i = 0; i < names.count; i++)
+        strings_take(children, path_join(path, names.items[i]));
+}
+
+static bool remove_branch(size_t index, void *branches) {
+    Error ignored;
+    return remove_tree(AT_FDCWD, ((Strings *)branches)->items[index], &ignored);
+}
+
+/* The threads share the first level that is wide enough. What they leave, and what lies above it,
+ * goes in the last step, which also names any fault. */
+bool parallel_remove(const char *path, Error *error) {
+    AUTO_STRINGS level = {0};
+    strings_add(&level, path);
+    while (level.count && level.count < BRANCHES_WANTED) {
+        AUTO_STRINGS above = level;
+        level = (Strings){0};
+        for (size_t i = 0; i < above.count; i++)
+            add_children(above.items[i], &level);
+    }
+    parallel_for(level.count, 4, remove_branch, &level);
+    return remove_tree(AT_FDCWD, path, error);
 }

@@ -9,7 +9,7 @@
 #include <sodium/core.h>
 
 #define BLOCK_SIZE (128 << 10)
-#define STATS_PER_THREAD 1024
+#define STATS_PER_STRETCH 2048
 
 static uint64_t nanoseconds(struct timespec time) {
     return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
@@ -152,20 +152,43 @@ bool manifest_scan(int root, Hashed *hashed, Manifest *manifest, Error *error) {
     return true;
 }
 
-/* A folder's ctime moves with its list of names, so no folder needs to be read. */
-static bool item_is_current(size_t index, void *context) {
-    const Reading *reading = context;
-    const Item *item = &reading->manifest->items[index];
+static bool item_is_current(const Item *item, int folder, const char *name) {
     struct stat status;
-    return fstatat(reading->root, item_path(reading->manifest, item), &status,
-                   AT_SYMLINK_NOFOLLOW) == 0 &&
+    return fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
            status.st_ino == item->inode && nanoseconds(status.st_ctim) == item->changed &&
            (item->kind != ITEM_FILE || (uint64_t)status.st_size == item->size);
 }
 
+/* A folder's ctime moves with its list of names, so no folder needs to be read. Nor does a link need
+ * a look, as it can't be given another target in place. A file is reached from its own folder. */
+static bool stretch_is_current(size_t stretch, void *context) {
+    const Reading *reading = context;
+    const Manifest *manifest = reading->manifest;
+    AUTO_CLOSE int folder = -1;
+    const char *opened = "";
+    size_t opened_length = 0, first = stretch * STATS_PER_STRETCH;
+    for (size_t i = first; i < smaller(first + STATS_PER_STRETCH, manifest->count); i++) {
+        const Item *item = &manifest->items[i];
+        if (item->kind == ITEM_LINK)
+            continue;
+        const char *path = item_path(manifest, item);
+        size_t length = item->kind == ITEM_FILE ? (size_t)(path_name(path) - path) : 0;
+        if (length && (length != opened_length || memcmp(path, opened, length) != 0)) {
+            AUTO_FREE char *parent = path_parent(path);
+            close_descriptor(&folder);
+            folder = openat(reading->root, parent, O_PATH | O_DIRECTORY | O_CLOEXEC);
+            opened = path;
+            opened_length = length;
+        }
+        if (!item_is_current(item, length ? folder : reading->root, path + length))
+            return false;
+    }
+    return true;
+}
+
 bool manifest_is_current(const Manifest *manifest, int root) {
-    return parallel_for(manifest->count, STATS_PER_THREAD, item_is_current,
-                        &(Reading){.manifest = manifest, .root = root});
+    return parallel_for((manifest->count + STATS_PER_STRETCH - 1) / STATS_PER_STRETCH, 1,
+                        stretch_is_current, &(Reading){.manifest = manifest, .root = root});
 }
 
 void manifest_follow_root(Manifest *manifest, int root) {

@@ -5,6 +5,7 @@
 #include "site/store_size.h"
 #include "store/draft.h"
 #include "store/internal.h"
+#include "store/parallel.h"
 
 #include <errno.h>
 #include <search.h>
@@ -207,7 +208,7 @@ bool store_empty_trash(Store *store, uint64_t *bytes, Error *error) {
         return trash && fail_errno(error, "%s", trash);
     uint64_t size = store_size_of(trash);
     *bytes += size - smaller(size, (uint64_t)status.st_blocks * S_BLKSIZE);
-    return remove_tree(AT_FDCWD, trash, error);
+    return parallel_remove(trash, error);
 }
 
 bool store_discard(Store *store, const char *entry, Error *error) {

@@ -33,7 +33,6 @@ typedef struct {
     size_t draft_count;
     void *sealed; /* a search tree of the layers that wait for store_commit */
     struct StoreUse *use;
-    bool hurried;  /* while set, a layer that was found sound within a second is not checked */
     bool thorough; /* while set, a check reads every file */
 } Store;
 

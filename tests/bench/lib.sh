@@ -50,6 +50,19 @@ run_samples() {
 	samples "$ADA" "$2" -p "rm -rf $1.run" "trialbox run $1.lua --out $1.run ${*:3}"
 }
 
+# make_repo NAME FILES
+make_repo() {
+	git init -q -b main "$1"
+	awk -v count="$2" 'BEGIN {
+		print "commit refs/heads/main\ncommitter a <a@example.org> 0 +0000\ndata 0"
+		for (i = 0; i < count; i++) {
+			text = sprintf("%d %1000s", i, "")
+			printf "M 644 inline d%d/e%d/f%d\ndata %d\n%s\n", i / 1000, i / 50, i, length(text), text
+		} }' | git -C "$1" fast-import --quiet
+	chown -R "$ADA" "$1"
+	git -C "$1" -c safe.directory='*' config core.bare true && mv "$1/.git" "$1.git" && chown -R "$ADA" "$1.git"
+}
+
 # Runs the functions bench_SECTION that $SECTIONS names, or else all of these.
 run_sections() {
 	local section

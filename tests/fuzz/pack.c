@@ -1,0 +1,79 @@
+/* A pack, as anyone could send it, read as `rerun` does up to its Lua. Nothing may land outside the
+ * store, and a layer that is taken in must be sound, and have no set-id bit. */
+#include "pack/pack.h"
+#include "base/files.h"
+#include "jail.h"
+#include "plan/lock.h"
+#include "results/run_folder.h"
+#include "store/collect.h"
+#include "store/draft.h"
+#include "store/transfer.h"
+
+/* In place of the site's cap, as the jail has no policy. */
+bool __wrap_store_size_check(const char *path, Error *error); /* NOLINT */
+bool __wrap_store_size_check(const char *path, Error *error) { /* NOLINT */
+    (void)path, (void)error;
+    return true;
+}
+
+static bool check_mode(Visit *visit, void *unused, Error *error) {
+    (void)unused, (void)error;
+    REQUIRE(!(visit->status.st_mode & (S_ISUID | S_ISGID)));
+    return true;
+}
+
+/* Holds a plan whose pins have all moved to the lock, and writes its drift back. */
+static void use_lock(cJSON *recorded) {
+    Error error;
+    AUTO_STRINGS layers = {0};
+    AUTO_PLAN plan = {0};
+    if (!lock_layers(recorded, &layers, &error))
+        return;
+    for (size_t i = 0; i < layers.count; i++)
+        REQUIRE(strspn(layers.items[i], "0123456789abcdef") == 64 && !layers.items[i][64]);
+    pins_load(&plan.pins, json_get(recorded, "pins"), "");
+    plan.recorded_pins = pins_to_json(&plan.pins);
+    REQUIRE(plan_check_drift(&plan, &error));
+    JSON_EACH (pin, plan.recorded_pins)
+        plan_hold(&plan, pin->string, same_text(pin->valuestring, "new") ? "newer" : "new");
+    REQUIRE(plan_check_drift(&plan, &error) == !plan.drift.count);
+    lock_note_drift(&plan, recorded);
+}
+
+/* No change gets past a part's digest, so the first byte may say that the rest is only a plan, or
+ * only the layers. */
+static void take_in(const uint8_t *data, size_t size) {
+    Error error;
+    AUTO_STORE store = {0};
+    AUTO_DRAFT folder = {0};
+    AUTO_JSON *recorded = NULL;
+    AUTO_FCLOSE FILE *in = fmemopen((void *)(data + 1), size - 1, "r");
+    REQUIRE(store_open_path("/in", &store, &error) && draft_start(&store, &folder, &error));
+    if (*data == 'P') {
+        REQUIRE(file_replace("/in/run.json", data + 1, size - 1, &error));
+        recorded = run_folder_read_plan("/in", &error);
+    } else if (*data == 'L' || (recorded = pack_read_head(in, folder.path, &error))) {
+        layers_import(&store, in, &error);
+    }
+    if (recorded)
+        use_lock(recorded);
+}
+
+static void check_store(void) {
+    Error error;
+    AUTO_STORE store = {0};
+    size_t count = 0, damaged = 0;
+    REQUIRE(store_open_path("/in", &store, &error));
+    REQUIRE(store_verify(&store, &count, &damaged, &error) && !damaged);
+    REQUIRE(tree_walk(AT_FDCWD, "/in/layers", "", check_mode, NULL, &error));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    if (size < 2)
+        return 0;
+    jail_visit();
+    take_in(data, size);
+    check_store();
+    jail_leave();
+    return 0;
+}
