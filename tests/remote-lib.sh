@@ -73,6 +73,13 @@ experiment() {
 	close_gate && echo "local tb = require 'trialbox'; return tb.experiment { $2 }" >"$1.lua"
 }
 
+# order RUN SHARES lays out a round for all of a run's trials, as a submitter would.
+order() {
+	: >"$1/journal.jsonl" && rm -rf "$1/trials" "$1/spent" && as "$ADA" mkdir -p "$1/work/abc" &&
+		jq "{trialbox, total, round: \"abc\", shares: $2, left: .total, missing: [0, .total], journal: 0,
+			jobs: 1, target: {on: \"ssh://far\"}}" "$1/run.json" >"$1/work/order.json"
+}
+
 # has_rows RUN COUNT
 has_rows() {
 	is "$2" "$(rows "$1" length)"

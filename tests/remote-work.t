@@ -6,13 +6,6 @@ SOLVE='[{"tool": {"name": "sh", "input": {"command": "touch done"}}}, {"text": "
 CHAT='agents = { client("chat", "whole") }'
 SQ=\'
 
-# order RUN SHARES lays out a round for all of a run's trials, as a submitter would.
-order() {
-	: >"$1/journal.jsonl" && rm -rf "$1/trials" "$1/spent" && as "$ADA" mkdir -p "$1/work/abc" &&
-		jq "{trialbox, total, round: \"abc\", shares: $2, left: .total, missing: [0, .total], journal: 0,
-			jobs: 1, target: {on: \"ssh://far\"}}" "$1/run.json" >"$1/work/order.json"
-}
-
 # worker RUN SHARE
 worker() {
 	exec_as "$ADA" LAB_KEY=$PROVIDER_KEY SLURM_ARRAY_TASK_ID="$2" timeout --foreground 100 trialbox worker share "$1" abc
