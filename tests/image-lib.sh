@@ -2,18 +2,6 @@
 # For scripts that need an image. Source it after lib.sh or run-lib.sh.
 shopt -s lastpipe # so that `... | build NAME` can set $layer
 
-# A name that is no image is pulled. No slip in a test may reach a registry that is not its own.
-install -m 755 /dev/stdin "$PREFIX/bin/skopeo" <<'END'
-#!/bin/sh
-for word; do
-	case $word in
-	docker://127.0.0.1:*) ;;
-	docker://*) echo "tests pull only from 127.0.0.1, and not $word" >&2 && exit 1 ;;
-	esac
-done
-exec /usr/bin/skopeo "$@"
-END
-
 # tiny_root DIR makes a root file system of busybox, with the accounts root, service (70) and nobody.
 tiny_root() {
 	mkdir -p "$1"/{usr/bin,etc,root,home,var} && mkdir -m 1777 "$1/tmp" && ln -s usr/bin "$1/bin" &&

@@ -60,6 +60,18 @@ install -d -o "$ADA" -g "$ADA" "$WORK" "/media/home/$ADA"
 install -d -o "$BOB" -g "$BOB" "/media/home/$BOB"
 PATH=$PREFIX/bin:/usr/sbin:/usr/bin:/sbin:/bin
 
+# A name that is no image is pulled. No slip in a test may reach a registry that is not its own.
+install -m 755 /dev/stdin "$PREFIX/bin/skopeo" <<'END'
+#!/bin/sh
+for word; do
+	case $word in
+	docker://127.0.0.1:*) ;;
+	docker://*) echo "tests pull only from 127.0.0.1, and not $word" >&2 && exit 1 ;;
+	esac
+done
+exec /usr/bin/skopeo "$@"
+END
+
 # as UID [NAME=VALUE...] COMMAND... runs a command as a user with no account and a clean environment.
 as() {
 	(exec_as "$@")
