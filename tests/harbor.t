@@ -39,7 +39,7 @@ test_expect_success 'the manual'\''s example runs, also once the tasks'\'' folde
 		"tests/test.sh=[[ ! -e make.sh ]] && cmp output /tests/expected && echo 1 >$REWARD.txt; exit 3" &&
 	task tasks/b "task.toml=environment.gpus = 1" &&
 	example docs/harbor.md tb.harbor >e.lua && tb run e.lua --out first >out && has out "left out tasks/b: it needs a GPU" &&
-	is a:1/1 "$(outcomes first task)" && has first/trials/t1/artifacts/logs/verifier/reward.txt 1 &&
+	is a:1/1 "$(outcomes first task)" && has first/trials/t1/verifier-artifacts/logs/verifier/reward.txt 1 &&
 	rm -r tasks e.lua && tb rerun first --out second && is a:1/1 "$(outcomes second task)"
 '
 
@@ -88,13 +88,13 @@ test_expect_success 'a reward that the agent or its processes wrote never counts
 '
 
 test_expect_success 'the entry point'\''s services, and the agent'\''s, are up for the tests' '
-	both="tests/test.sh=[ \$(wget -qO- localhost:81/word)\$(wget -qO- localhost:82/word) = upup ] && echo 1 >$REWARD.txt" &&
+	both="tests/test.sh=[ \$(wget -Y off -qO- localhost:81/word)\$(wget -Y off -qO- localhost:82/word) = upup ] && echo 1 >$REWARD.txt" &&
 	entry="environment/Dockerfile=FROM ubuntu:24.04
 		RUN mkdir /www && echo up >/www/word
 		ENTRYPOINT [\"sh\", \"-c\", \"sleep 0.3; httpd -p 81 -h /www; exec \\\"\$@\\\"\", \"-\"]" &&
-	agent="solution/solve.sh=[ \$PWD = / ] && wget -O- localhost:81/word && httpd -p 82 -h /www" &&
+	agent="solution/solve.sh=[ \$PWD = / ] && wget -Y off -O- localhost:81/word && httpd -p 82 -h /www" &&
 	task up/awaited "$both" "$entry" "$agent" &&
-	task up/checked "$both" "$entry" "$agent" "task.toml=environment.healthcheck.command = \"wget -O- localhost:81/word\"" &&
+	task up/checked "$both" "$entry" "$agent" "task.toml=environment.healthcheck.command = \"wget -Y off -O- localhost:81/word\"" &&
 	task up/sick "task.toml=environment.healthcheck = { command = \"false\", retries = 1, interval_sec = 0.1, timeout_sec = 0.1 }" &&
 	test_expect_code 1 harbor up "$SOLUTION" && is "awaited:passed checked:passed sick:error" "$(each up task .status)"
 '

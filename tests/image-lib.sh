@@ -4,7 +4,7 @@ shopt -s lastpipe # so that `... | build NAME` can set $layer
 
 # tiny_root DIR makes a root file system of busybox, with the accounts root, service (70) and nobody.
 tiny_root() {
-	mkdir -p "$1"/{usr/bin,etc,root,home,var} && mkdir -m 1777 "$1/tmp" && ln -s usr/bin "$1/bin" &&
+	mkdir -p "$1"/{usr/bin,etc,root,home,opt,var} && mkdir -m 1777 "$1/tmp" && ln -s usr/bin "$1/bin" &&
 		cp -p /bin/busybox "$1/usr/bin" &&
 		/bin/busybox --list | perl -lne 'BEGIN { chdir shift } symlink "busybox", $_' "$1/usr/bin" &&
 		printf '%s\n' root:x:0:0::/root:/bin/sh service:x:70:70::/var/service:/bin/sh \

@@ -119,7 +119,12 @@ test_expect_success 'a hard link or a lost manifest is no damage, and hides none
 	for manifest in $STORE/$ADA/manifests/*; do truncate -s -1 $manifest; done &&
 	tb resume sound.run 2>said && lacks said damaged &&
 	forge /media/link evil && rm $STORE/$ADA/manifests/* && tb run sound.lua --out new.run 2>said &&
-	has said "do not give its digest" && is "good f" "$(printed new)"
+	has said "is damaged" && is "good f" "$(printed new)"
+'
+
+test_expect_success 'damage is also named when the layer is made anew for another reason' '
+	forge "$(stored set/sub/f)" evil && touch set/sub/f && tb run sound.lua --out touched.run 2>said &&
+	has said "set/sub/f was changed" && is "good f" "$(printed touched)"
 '
 
 test_expect_success 'what can not be made again is an error that names it' '

@@ -227,9 +227,7 @@ static bool move_into_place(const Store *store, Sealed *sealed, const char *plac
     if (renameat2(AT_FDCWD, sealed->path, store->folder, place, RENAME_NOREPLACE) < 0) {
         if (errno != EEXIST)
             return false;
-        AUTO_MANIFEST there = {0};
-        AUTO_FREE char *damage = store_examine(store, &sealed->layer, &there);
-        if (!damage)
+        if (store_has_layer(store, &sealed->layer))
             return true;
         AUTO_FREE char *aside = format_text("%s/damaged/%s", store->path, sealed->layer.hex);
         AUTO_FREE char *own = format_text("%s/XXXXXX", aside);
