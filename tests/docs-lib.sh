@@ -31,15 +31,15 @@ outcomes() {
 }
 
 # try_part NAME KEYS [NAME=VALUE...] runs an experiment into NAME.run. It has the KEYS, and those that
-# the Lua on standard input assigns.
+# the Lua on standard input assigns, with or without commas.
 try_part() {
 	local name=$1 keys=$2 part
 	shift 2
-	part=$(cat) && [ -n "$part" ] && cat >"$name.lua" <<-END &&
+	part=$(sed -E 's/^([^ ].*),( +--.*)?$/\1/') && [ -n "$part" ] && cat >"$name.lua" <<-END &&
 		local tb = require "trialbox"
 		local experiment = { $keys }
 		do local _ENV = setmetatable({}, { __index = _G, __newindex = experiment })
-		${part%,}
+		$part
 		end
 		return tb.experiment(experiment)
 	END

@@ -1,6 +1,7 @@
 #!/bin/bash
 test_description='a run over ssh, with a real sshd'
 . "$(dirname "$0")/remote-lib.sh"
+. "$TESTS/docs-lib.sh"
 
 SHOP='repos = "shop", fixtures = "prices",
 	tasks = { { id = "fix", prompt = require "word", verify = "grep -qx fixed bug && test -s prices" } },
@@ -100,7 +101,7 @@ test_expect_success 'a required location is refused elsewhere, before anything i
 		tb run us.lua --out us --on ssh://far &&
 	refused "the policy of this machine states none" tb run us.lua --out us &&
 	test ! -e us && ls -R $FAR_STORE | cmp - before &&
-	experiment eu "environment = { location = \"eu-central\" }, $HELD" && tb run eu.lua --out eu --on ssh://far --trials 1 &&
+	experiment eu "$(example docs/remote.md "on premises") $HELD" && tb run eu.lua --out eu --on ssh://far --trials 1 &&
 	refused "states none" tb rerun eu --out eu-here &&
 	experiment both "environment = { location = \"us\" }, agents = { { id = \"a\", run = \"true\" } },
 		tasks = { { id = \"a\", environment = { location = \"eu-central\" } } }" &&

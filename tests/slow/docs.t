@@ -1,7 +1,7 @@
 #!/bin/bash
 test_description='the manual'\''s live service, with a real PostgreSQL'
 . "$(dirname "$0")/../provider/lib.sh"
-. "$(dirname "$0")/../docs-lib.sh"
+. "$TESTS/docs-lib.sh"
 
 if [ ! -d /usr/lib/postgresql ] && [ -z "${CI:-}" ]; then
 	skip_all='PostgreSQL is not installed'

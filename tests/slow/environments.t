@@ -5,10 +5,10 @@ test_description='the manual'\''s environments: apt, PostgreSQL, Chromium and a 
 . "$TESTS/docs-lib.sh"
 
 test_expect_success 'exec and shell run on Debian' '
-	debian_image && commit . packages.txt=hello && chown -R $ADA . &&
+	debian_image && commit list packages.txt=hello && chown -R $ADA list &&
 	MIRROR=$(tb exec --image debian:12 -- sh -c "cat /etc/apt/sources.list /etc/apt/sources.list.d/*" | grep -om 1 "://[^/]*" | cut -c 4-) &&
 	test -n "$MIRROR" &&
-	example docs/environments.md "dpkg --list" | sed "\$s/\$/ <<<\"cat \\\\\$PWD\/packages.txt\"/" | follow >out && has out coreutils &&
+	example docs/environments.md "dpkg --list" | sed "\$s|\$| <<<\"cat /srv/packages.txt\"|" | (cd list && follow) >out && has out coreutils &&
 	is hello "$(tail -n 1 out)"
 '
 
@@ -22,7 +22,7 @@ test_expect_success 'an agent installs a package with apt, as the sandbox'\''s r
 
 test_expect_success 'a setup installs what the repo lists, for trials that have neither root nor a network' '
 	example docs/environments.md "packages.txt" | sed "s/mirror.example.org/$MIRROR/" |
-	try_part setup "trials = 2, repos = \".\", tasks = { { id = \"t\", verify = \"hello\" } },
+	try_part setup "trials = 2, repos = \"list\", tasks = { { id = \"t\", verify = \"hello\" } },
 		agents = tb.agents.command { run = \"hello; id -un\" }" &&
 	is "Hello, world! agent Hello, world! agent" "$(printed setup)" && is "passed:0 passed:0" "$(by setup status .changed_files)"
 '

@@ -34,6 +34,13 @@ test_expect_success 'it gives the verdicts and starting digests of a local run, 
 	grep -E " MinMemoryNode=1[6-9][0-9]M " jobs
 '
 
+test_expect_success 'the manual'\''s target and commands work' '
+	{ sed "/^  environment = /,\$d" "$HERE/shop.lua" && example docs/remote.md "workers = 50" &&
+		sed "1,/^  environment = /d" "$HERE/shop.lua"; } | lab "cat >experiment.lua" &&
+	example docs/remote.md "--detach" >steps && lab "set -e; $(cat steps)" >out && has out "passed 2   failed 2" &&
+	jobs_named $(name_in out | sort -u) | grep ArrayTaskId >jobs && has jobs " Nice=10 Account=lab "
+'
+
 test_expect_success 'a budget holds across workers, and the key is nowhere in Slurm or the folder' '
 	lab "LAB_KEY=$KEY trialbox run asking.lua --out spend --on slurm --workers 2 --sbatch=--begin=now+1hour --detach" >out &&
 	on root "grep -rl TRIALBOX_SEAL /var/lib/slurm" && lab "test -s spend/work/keys" &&
@@ -77,7 +84,7 @@ test_expect_success 'a job that is pre-empted and requeued goes on from its last
 '
 
 test_expect_success "rm reaches the nodes' stores" '
-	test_must_fail holds_nothing node2 && lab "trialbox rm here there spend placed moon ended" &&
+	test_must_fail holds_nothing node2 && lab "trialbox rm here there big spend placed moon ended" &&
 	patiently queue_is_empty && holds_nothing node2 && holds_nothing guest
 '
 
