@@ -3,7 +3,7 @@ test_description='a Dockerfile that can'\''t be built says why, and a build keep
 . "$(dirname "$0")/offline-lib.sh"
 . "$TESTS/image-lib.sh"
 
-tiny_image
+tiny_image tiny
 
 # wrong TEXT LINES [OPTION...] expects TEXT for a Dockerfile whose lines from the second on are LINES.
 wrong() {

@@ -3,7 +3,7 @@ test_description='images are built from Dockerfiles'
 . "$(dirname "$0")/offline-lib.sh"
 . "$TESTS/image-lib.sh"
 
-tiny_image
+tiny_image tiny
 
 test_expect_success 'RUN changes files as root, and what it deletes is gone' '
 	build run <<-"END" &&

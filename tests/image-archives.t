@@ -3,7 +3,7 @@ test_description='images are imported from archives, whatever is in them'
 . "$(dirname "$0")/offline-lib.sh"
 . "$TESTS/image-lib.sh"
 
-tiny_image
+tiny_image tiny
 tiny=$(layer_of tiny)
 
 test_expect_success 'each compression, standard input and a folder give the same image' '

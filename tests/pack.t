@@ -7,7 +7,7 @@ KEY=k3y-of-the-lab-0123456789
 LOOK='git log --format=%H; git status -s; find . /agent -name .git -prune -o -printf "%p %m %T@ %l\n" | sort; cat code data/f -'
 
 bob() {
-	(cd $HIS && as $BOB "${BOBS_VARIABLES[@]}" trialbox "$@")
+	(cd "$HIS" && as "$BOB" "${BOBS_VARIABLES[@]}" trialbox "$@")
 }
 
 test_expect_success 'set up a run in a folder that only its author can read' '
@@ -40,7 +40,7 @@ test_expect_success 'what came from a pack never stands for a commit in another 
 '
 
 at_terminal() {
-	(cd $HIS && echo "$1" | as $BOB timeout 60 script -qec "trialbox rerun $WORK/pricing.pack --out asked" /dev/null)
+	(cd "$HIS" && echo "$1" | as "$BOB" timeout 60 script -qec "trialbox rerun $WORK/pricing.pack --out asked" /dev/null)
 }
 
 test_expect_success 'at a terminal it asks' '
@@ -70,7 +70,7 @@ test_expect_success 'credentials leave the URLs of repos' '
 
 # packing LUA packs an experiment that has a key, a secret, and that in its task.
 packing() {
-	write keyed <<-EOF && rm -f keyed.pack && shift && as $ADA LAB_KEY=$KEY MY_TOKEN=t0ken-0123456789 trialbox pack keyed.lua "$@"
+	write keyed <<-EOF && rm -f keyed.pack && shift && as "$ADA" LAB_KEY=$KEY MY_TOKEN=t0ken-0123456789 trialbox pack keyed.lua "$@"
 		providers = { lab = { api = "anthropic", url = "http://127.0.0.1:8900", key_env = "LAB_KEY" } },
 		environment = { secrets = { DB = { file = "~/db" } } },
 		tasks = { { id = "a", $1 } }, agents = { sh("a", "true") },
@@ -114,7 +114,7 @@ test_expect_success 'a pack of a later format, or one that is cut or changed, is
 '
 
 forged() {
-	python3 "$TESTS/pins/forge.py" plain.pack "$1" >forged.pack && bob rerun $WORK/forged.pack --out "forged-$1"
+	python3 "$TESTS/pins/forge.py" plain.pack "$1" >forged.pack && bob rerun "$WORK/forged.pack" --out "forged-$1"
 }
 
 while read -r kind said; do

@@ -21,8 +21,8 @@ static bool check_word(const char *word, const char *what, Error *error) {
 
 static bool download(const ImageSource *source, const char *folder, Error *error) {
     AUTO_STRINGS argv = {0};
-    const char *words[] = {SCRIPTS "/download", folder, source->what,
-                           source->mirror ? source->mirror : "",
+    strings_add(&argv, SCRIPTS "/download");
+    const char *words[] = {folder, source->what, source->mirror ? source->mirror : "",
                            source->keyring ? source->keyring : ""};
     for (size_t i = 0; i < LENGTH(words); i++)
         strings_add(&argv, words[i]);

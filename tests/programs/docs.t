@@ -1,7 +1,7 @@
 #!/bin/bash
 test_description='the manual'\''s examples with real agent programs; run by .ci/steps/40-agents'
 . "$(dirname "$0")/../provider/lib.sh"
-. "$(dirname "$0")/../docs-lib.sh"
+. "$TESTS/docs-lib.sh"
 
 mkdir /media/home/"$ADA"/.cache
 mount --bind -o ro "$TESTS/../build/agents" /media/home/"$ADA"/.cache || exit 1

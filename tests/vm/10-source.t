@@ -1,7 +1,6 @@
 #!/bin/bash
 test_description='installing from source on a stock system'
 . "$(dirname "$0")/lib.sh"
-# shellcheck source=/dev/null
 . "$TESTS/docs-lib.sh"
 
 # follow_in FOLDER [USER] runs the commands on standard input there, and stops at one that fails.
