@@ -44,6 +44,7 @@ test_expect_success 'only what the far store lacks is sent' '
 test_expect_success '--clean removes the far copy, and the inputs that only it used' '
 	test -e "$(far_copy again)/run.json" && layers=$(ls $FAR_STORE/layers | wc -l) &&
 	tb watch again --clean >out && has out "trials 2 / 2" && test ! -e "$(far_copy again)" &&
+	is $((layers - 1)) "$(ls $FAR_STORE/layers | wc -l)" &&
 	test -e "$(far_copy there)"
 '
 
@@ -115,6 +116,38 @@ test_expect_success 'another version, no trialbox, and what the far policy forbi
 	write_far_policy ".rules[0].root = false" && test_when_finished "write_far_policy ." &&
 	experiment root "environment = { root = true }, $HELD" && refused "does not" tb run root.lua --out root --on ssh://far &&
 	has /media/refusal "stopped early" && has_rows root 0 && test ! -e root/work
+'
+
+MARKED='fixtures = "marked", tasks = { { id = "a" } }, agents = { { id = "a", run = "cat marked" } }'
+
+far_has() {
+	grep -rq "$1" "$FAR_STORE"
+}
+
+test_expect_success 'rm and the retention leave no trace on the far machine' '
+	echo mark-one >marked && experiment marked "$MARKED" && tb run marked.lua --out one --on ssh://far &&
+	echo mark-two >marked && tb run marked.lua --out two --on ssh://far && tb rm --dry-run one && far_has mark-one &&
+	tb rm one && ! far_has mark-one && far_has mark-two &&
+	touch -d "2 days ago" two/journal.jsonl && tb gc --older-than 1d && test ! -e two && ! far_has mark-two
+'
+
+test_expect_success 'a run that is at work there is neither removed nor old' '
+	close_gate && tb run held.lua --out busy --detach && touch -d "2 days ago" busy/journal.jsonl &&
+	refused "still running on ssh://far" tb rm busy && refused "still running on ssh://far" tb rm --only-here busy &&
+	touch -d "2 days ago" busy/journal.jsonl && tb gc --older-than 1d && as $BOB trialbox gc &&
+	open_gate && tb watch busy && is_whole busy
+'
+
+test_expect_success 'a machine that can not be reached keeps the folder, and its own gc takes the rest' '
+	tb run marked.lua --out kept --on ssh://far && mv $FAR/authorized $FAR/gone &&
+	refused "can'\''t remove its copy on ssh://far" tb rm kept && is_whole kept && tb rm --only-here kept &&
+	mv $FAR/gone $FAR/authorized && test ! -e kept && as $BOB trialbox gc && far_has mark-two &&
+	sleep 2 && as $BOB trialbox gc --older-than 1ms && ! far_has mark-two && is "" "$(ls $FAR_STORE/remote)"
+'
+
+test_expect_success 'a machine that holds the run itself keeps its pins when it is told to forget it' '
+	tb run marked.lua --out own && rm marked && tb worker forget "$(jq -r .lock.id own/run.json)" && tb gc &&
+	tb rerun own --out own-again && has own-again/trials/t1/stdout mark-two
 '
 
 test_expect_success 'mistakes in targets are named' '

@@ -7,7 +7,7 @@
 static int remove_runs(const Arguments *arguments, Error *error) {
     const Strings *experiments = option_values(arguments, "experiment");
     AUTO_POLICY_FILE file = {0};
-    AUTO_REMOVAL removal = {0};
+    AUTO_REMOVAL removal = {.local_only = option_given(arguments, "only-here")};
     if (!arguments->operands.count && !experiments->count) {
         error_set(error, "name a run's folder, or an experiment with --experiment");
         return -1;
@@ -35,6 +35,7 @@ static const Command rm = {
     .operands_max = SIZE_MAX,
     .options = (const Option[]){{"experiment", "NAME",
                                  "all runs of the experiment with this name or file", 'e'},
+                                {"only-here", NULL, "leave what other machines hold of them", 0},
                                 {"dry-run", NULL, "only say what would go", 'n'},
                                 {0}},
     .run = remove_runs,

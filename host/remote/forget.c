@@ -1,11 +1,10 @@
 #include "remote/forget.h"
 
-#include "base/files.h"
 #include "plan/lock.h"
 #include "remote/driver.h"
 #include "remote/inputs.h"
 #include "remote/worker.h"
-#include "store/keep.h"
+#include "store/collect.h"
 
 static bool forget_copy(const cJSON *copy, const char *id, Error *error) {
     AUTO_REMOTE remote = {0};
@@ -13,15 +12,18 @@ static bool forget_copy(const cJSON *copy, const char *id, Error *error) {
            (!remote.driver || remote.driver->forget(&remote, copy, id, error));
 }
 
+bool remote_check_at_rest(const char *folder, Error *error) {
+    AUTO_JSON *order = NULL;
+    return order_read(folder, &order, error) &&
+           (!order || fail(error, "%s is still running on %s; `trialbox cancel` it first", folder,
+                           json_text(json_get(order, "target"), "on", "")));
+}
+
 bool remote_forget(const char *folder, const cJSON *recorded, Error *error) {
     AUTO_JSON *history = history_read(folder, error);
-    AUTO_JSON *order = NULL;
     cJSON *copies = json_get(history, "copies");
-    if (!history || !order_read(folder, &order, error))
+    if (!history || !remote_check_at_rest(folder, error))
         return false;
-    if (order)
-        return fail(error, "%s is still running on %s; `trialbox cancel` it first", folder,
-                    json_text(json_get(order, "target"), "on", ""));
     while (json_first(copies)) {
         if (!forget_copy(copies->child, lock_id(recorded), error))
             return fail_within(error, "can't remove its copy on %s",
@@ -35,7 +37,6 @@ bool remote_forget(const char *folder, const cJSON *recorded, Error *error) {
 
 bool worker_forget(const char *id, Error *error) {
     AUTO_STORE store = {0};
-    AUTO_FREE char *note = path_join(RUN_NOTES, id);
     return (digest_parse(id, &(Digest){0}) || fail(error, "\"%s\" is not a run's id", id)) &&
-           inputs_open_store(&store, error) && remove_tree(store.folder, note, error);
+           inputs_open_store(&store, error) && store_forget_foreign_run(&store, id, error);
 }

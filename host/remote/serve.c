@@ -88,6 +88,16 @@ static bool start_worker(Service *service, cJSON *order, Error *error) {
            name_holder(service, pid, error);
 }
 
+/* So that the run's note lists it, and this machine's gc takes it with the run. */
+static bool hold_copy(const Service *service, Store *store, Error *error) {
+    Digest id;
+    if (!inputs_open_store(store, error))
+        return false;
+    digest_parse(path_name(service->folder), &id);
+    store_hold(store, "remote", &id);
+    return true;
+}
+
 static bool start(Service *service, Error *error) {
     cJSON *order = json_get(service->request, "order");
     AUTO_FREE char *work = path_join(service->folder, "work");
@@ -95,7 +105,7 @@ static bool start(Service *service, Error *error) {
     AUTO_JSON *recorded = NULL;
     return order_is_sound(order, error) && order_check_machine(order, error) &&
            take_lock(service, error) && remove_tree(AT_FDCWD, work, error) &&
-           inputs_open_store(&store, error) && tell_lacks(service, &store, error) &&
+           hold_copy(service, &store, error) && tell_lacks(service, &store, error) &&
            channel_receive_tree(&service->channel, service->folder, error) &&
            layers_import(&store, service->channel.in, error) &&
            (recorded = run_folder_read_plan(service->folder, error)) &&

@@ -222,8 +222,24 @@ static bool cancel(Remote *remote, Error *error) {
     return round_gather(remote, error) && round_conclude(remote, "it was cancelled", error);
 }
 
+/* Those that said when the run was to be, which would now delay or bar a job. */
+static void drop_timing_options(cJSON *options) {
+    for (cJSON *option = options ? options->child : NULL, *next; option; option = next) {
+        next = option->next;
+        for (const char *const *start =
+                 ARGV("--begin", "--deadline", "--dependency", "--hold", "--reservation");
+             *start; start++) {
+            if (starts_with(option->valuestring, *start)) {
+                cJSON_Delete(cJSON_DetachItemViaPointer(options, option));
+                break;
+            }
+        }
+    }
+}
+
 /* A node that is down does it when it is back. */
 static bool forget(Remote *remote, const cJSON *copy, const char *id, Error *error) {
+    drop_timing_options(json_get(remote->target, "options"));
     JSON_EACH (node, json_get(copy, "nodes")) {
         AUTO_FREE char *there =
             format_text("--nodelist=%s", cJSON_IsString(node) ? node->valuestring : "");

@@ -2,11 +2,15 @@
 
 #include "base/files.h"
 #include "plan/lock.h"
+#include "remote/forget.h"
+#include "remote/remote.h"
 #include "removal/folder.h"
 #include "store/keep.h"
 
 #include <errno.h>
 #include <time.h>
+
+#define WHENEVER ((double)UINT64_MAX)
 
 bool removal_open(Removal *removal, const char *store, bool dry_run, Error *error) {
     removal->sweep = (Sweep){.store = &removal->store, .dry_run = dry_run};
@@ -90,11 +94,32 @@ static bool claim(Removal *removal, const char *id, const char *shown, Error *er
            fail_within(error, "%s", shown);
 }
 
-static bool delete_folder(Removal *removal, RunFolder *folder, Error *error) {
+static bool reaches_others(const Removal *removal) {
+    return !removal->local_only && !removal->sweep.dry_run;
+}
+
+/* A run whose workers elsewhere are gone is first brought to rest. */
+static bool check_at_rest(const Removal *removal, const RunFolder *folder, Error *error) {
+    if (reaches_others(removal))
+        remote_settle(folder->path, &(Error){0});
+    return remote_check_at_rest(folder->path, error);
+}
+
+static bool forget_elsewhere(const RunFolder *folder, Error *error) {
+    if (remote_forget(folder->path, folder->recorded, error))
+        return true;
+    Error cause = *error;
+    return fail(error, "%s stays (`trialbox rm --only-here` gives up on other machines): %s",
+                folder->path, cause.text);
+}
+
+/* What other machines hold goes with the run's last folder. */
+static bool delete_folder(Removal *removal, RunFolder *folder, bool is_last, Error *error) {
     bool dry_run = removal->sweep.dry_run;
-    if (!run_folder_lock(folder, error) ||
+    if (!run_folder_lock(folder, error) || !remote_check_at_rest(folder->path, error) ||
         !claim(removal, lock_id(folder->recorded), folder->path, error) ||
         !check_holds_no_other(removal, folder, error) ||
+        (is_last && reaches_others(removal) && !forget_elsewhere(folder, error)) ||
         (!dry_run && !run_folder_delete(folder, error)))
         return false;
     text_print(stdout, "%s %s\n", dry_run ? "would remove" : "removed", folder->path);
@@ -168,7 +193,7 @@ static bool remove_named(Removal *removal, const char *path, Error *error) {
         if (cJSON_IsString(other) && !same_text(other->valuestring, folder.path) &&
             holds_run(other->valuestring, id))
             copy = other->valuestring;
-    if (!delete_folder(removal, &folder, error))
+    if (!check_at_rest(removal, &folder, error) || !delete_folder(removal, &folder, !copy, error))
         return false;
     if (copy)
         text_print(stdout, "its inputs stay in your store for its copy %s\n", copy);
@@ -202,7 +227,11 @@ static bool remove_noted(Removal *removal, const cJSON *note, double before, Err
             return false;
         if (run_folder_time(&folder) >= before)
             continue;
-        if (!delete_folder(removal, &folder, error))
+        /* One that is at work elsewhere is not old, nor one whose last rows have just come in. */
+        bool rests = check_at_rest(removal, &folder, error);
+        if (before != WHENEVER && (!rests || run_folder_time(&folder) >= before))
+            continue;
+        if (!delete_folder(removal, &folder, removed + 1 == folders.count, error))
             return false;
         removed++;
     }
@@ -267,7 +296,7 @@ void removal_add_experiment(Removal *removal, const char *wanted) {
         tell_fault(removal, &error);
         return;
     }
-    remove_each(removal, files.items[0], (double)UINT64_MAX);
+    remove_each(removal, files.items[0], WHENEVER);
     sweep_add_experiment(&removal->sweep, files.items[0]);
 }
 

@@ -40,7 +40,8 @@ void sweep_add_experiment(Sweep *sweep, const char *file) {
     pins_set(&sweep->files, file, "");
 }
 
-static const char *const *const entry_folders = ARGV("layers", "damaged", "mirrors", "proofs");
+static const char *const *const entry_folders =
+    ARGV("layers", "damaged", "mirrors", "proofs", "remote");
 
 bool sweep_add_everything(Sweep *sweep, Error *error) {
     for (const char *const *folder = entry_folders; *folder; folder++) {
@@ -221,13 +222,14 @@ void sweep_free(Sweep *sweep) {
     pins_free(&sweep->files);
 }
 
-bool store_forget_run(Store *store, const char *id, Error *error) {
+bool store_forget_foreign_run(Store *store, const char *id, Error *error) {
     AUTO_SWEEP sweep = {.store = store};
-    if (!sweep_claim_run(&sweep, id, error))
-        return false;
     AUTO_JSON *notes = store_read_notes(store, RUN_NOTES, error);
-    sweep_add_run(&sweep, id, json_get(notes, id));
-    return notes && sweep_finish(&sweep, error);
+    const cJSON *note = json_get(notes, id);
+    if (!note || json_first(json_get(note, "folders")))
+        return notes;
+    sweep_add_run(&sweep, id, note);
+    return sweep_claim_run(&sweep, id, error) && sweep_finish(&sweep, error);
 }
 
 bool store_release_layer(Store *store, const Digest *layer, Error *error) {

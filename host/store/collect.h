@@ -28,8 +28,9 @@ bool sweep_add_everything(Sweep *sweep, Error *error);
 bool sweep_finish(Sweep *sweep, Error *error);
 void sweep_free(Sweep *sweep);
 
-/* Forgets a run, and removes what only it used. A run that the store does not know is no error. */
-bool store_forget_run(Store *store, const char *id, Error *error);
+/* Forgets a run that this machine only worked for, and removes what only it used. One that has a
+ * folder here stays, and one that the store does not know is no error. */
+bool store_forget_foreign_run(Store *store, const char *id, Error *error);
 /* Removes a layer unless something needs it. */
 bool store_release_layer(Store *store, const Digest *layer, Error *error);
 

@@ -159,8 +159,9 @@ static bool item_is_current(const Item *item, int folder, const char *name) {
            (item->kind != ITEM_FILE || (uint64_t)status.st_size == item->size);
 }
 
-/* A folder's ctime moves with its list of names, so no folder needs to be read. Nor does a link need
- * a look, as it can't be given another target in place. A file is reached from its own folder. */
+/* A folder's ctime moves with its list of names, so no folder needs to be read. Nor does a link
+ * need a look, as it can't be given another target in place. A file is reached from its own folder.
+ */
 static bool stretch_is_current(size_t stretch, void *context) {
     const Reading *reading = context;
     const Manifest *manifest = reading->manifest;

@@ -10,7 +10,7 @@
 #include "store/transfer.h"
 
 /* In place of the site's cap, as the jail has no policy. */
-bool __wrap_store_size_check(const char *path, Error *error); /* NOLINT */
+bool __wrap_store_size_check(const char *path, Error *error);  /* NOLINT */
 bool __wrap_store_size_check(const char *path, Error *error) { /* NOLINT */
     (void)path, (void)error;
     return true;
