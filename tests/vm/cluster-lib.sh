@@ -6,7 +6,7 @@
 
 # write_node_policy MACHINE [JQ_FILTER]
 write_node_policy() {
-	write_policy ".location = \"rack of $1\" | ${2:-.}" "$1"
+	write_policy ".location = \"rack of $1\" | .rules[0].providers = [\"127.0.0.1\"] | ${2:-.}" "$1"
 }
 
 # join_cluster MACHINE makes a node of a machine that has just booted.
