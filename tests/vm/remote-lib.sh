@@ -24,7 +24,8 @@ rows() {
 
 # Each trial is in the journal once, has passed, and has the files of that very row. No work is left.
 is_whole() {
-	lab "test ! -e $1/work && cat $1/run.json $1/journal.jsonl $1/trials/*/steps.jsonl" >whole &&
+	patiently lab "! ls $1 | grep -x work" &&
+		lab "cat $1/run.json $1/journal.jsonl $1/trials/*/steps.jsonl" >whole &&
 		is true "$(jq -s '.[0].total as $total | (.[1:$total + 1] | sort_by(.id)) as $rows |
 			($rows | map(select(.status == "passed").id) | unique | length) == $total and
 			($rows | map(.notes.mark)) == (.[$total + 1:] | map(select(.kind == "message").text))' whole)"
