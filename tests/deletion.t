@@ -121,7 +121,7 @@ test_expect_success 'gc and rm are safe beside runs that share their layers' '
 	using racing contested && touch collecting &&
 	{ (while [ -e collecting ]; do tb gc >/dev/null || exit 1; done) 2>gc.err & } && collector=$! &&
 	test_when_finished "rm -f collecting" && { churn a 2>a.err & } && other=$! &&
-	churn b 2>b.err; status=$?; wait $other && rm collecting && wait $collector && is "0 " "$status $(cat a.err b.err gc.err)" &&
+	churn b 2>b.err; status=$?; wait $other && rm collecting && wait $collector && is "0 " "$status $(grep -hv "WARNING: ASan" a.err b.err gc.err)" &&
 	tb gc && is "" "$(store_files)"
 '
 

@@ -46,7 +46,7 @@ test_expect_success 'on an image it is root, and what it gives away, closes or d
 	tiny_image && try owned <<-"END" &&
 	environment = { base = "tiny", setup = [[echo made:x:900:900::/home/made:/bin/sh >>/etc/passwd &&
 		mkdir -m 2755 /home/made && chown made /home/made && echo 1 >/etc/closed && chmod 600 /etc/closed &&
-		rm -r /var/service /bin/vi && mkdir /opt out && echo 1 >/opt/mine && ln /opt/mine /opt/twin && chown agent /opt/mine /etc/group]] },
+		rm -r /var/service /bin/vi && mkdir out && echo 1 >/opt/mine && ln /opt/mine /opt/twin && chown agent /opt/mine /etc/group]] },
 	tasks = { { id = "t", verify = { user = "made", run = "test $(id -u) = 900 && touch ~/x" } } },
 	agents = sh("a", "stat -c %U:%a /etc/closed /opt/twin /etc/group /home/made out; ls /var /bin/vi; touch out/x"),
 	END
