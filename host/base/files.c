@@ -2,8 +2,16 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <linux/openat2.h>
+#include <sys/syscall.h>
 
 #define READ_SIZE 65536
+
+int open_beneath(int folder, const char *path, int flags) {
+    struct open_how how = {.flags = (uint64_t)(flags | O_CLOEXEC),
+                           .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
+    return (int)syscall(SYS_openat2, folder, path, &how, sizeof how);
+}
 
 bool write_all(int fd, const void *data, size_t length) {
     for (size_t done = 0; done < length;) {

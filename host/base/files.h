@@ -13,6 +13,9 @@
 bool write_all(int fd, const void *data, size_t length);
 bool read_exactly(int fd, void *data, size_t length);
 
+/* Opens a path that stays beneath `folder` and leads through no link. Sets errno. */
+int open_beneath(int folder, const char *path, int flags);
+
 /* Both append to `out`. More than `size_max` bytes is an error. */
 bool file_read(const char *path, size_t size_max, Buffer *out, Error *error);
 bool file_read_descriptor(int fd, size_t size_max, Buffer *out, Error *error);

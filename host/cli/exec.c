@@ -95,9 +95,8 @@ static bool add_repo(const Arguments *arguments, Ground *ground, Error *error) {
     return ground_adopt(ground, error);
 }
 
-static bool make_ground(const Arguments *arguments, const Site *site, Store *store, Ground *ground,
-                        Error *error) {
-    return store_open(site, store, error) && start_ground(arguments, store, ground, error) &&
+static bool make_ground(const Arguments *arguments, Store *store, Ground *ground, Error *error) {
+    return store_open(store, error) && start_ground(arguments, store, ground, error) &&
            add_repo(arguments, ground, error) && ground_finish(ground, NULL, false, error) &&
            store_commit(store, error);
 }
@@ -180,7 +179,7 @@ static int execute(const Arguments *arguments, bool shell, Error *error) {
         return -1;
     SandboxSpec spec = {.limits.of[TIME] = shell ? site_trial_cap(site, TIME) : 0};
     if (!read_spec(arguments, site, &spec, error) ||
-        !make_ground(arguments, site, &store, &ground, error))
+        !make_ground(arguments, &store, &ground, error))
         return -1;
     ground_fill_spec(&ground, &spec);
     bool on_pty = shell && isatty(STDIN_FILENO), said = false;

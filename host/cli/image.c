@@ -8,11 +8,6 @@
 
 #include <time.h>
 
-static bool open_store(Store *store, Error *error) {
-    const Site *site = site_load(error);
-    return site && store_open(site, store, error);
-}
-
 int image_command_make(const Arguments *arguments, const char *name, ImageMaker make,
                        Error *error) {
     AUTO_STRINGS names = {0};
@@ -24,7 +19,7 @@ int image_command_make(const Arguments *arguments, const char *name, ImageMaker 
             return -1;
     AUTO(store_close) Store store = {0};
     AUTO_IMAGE image = {0};
-    if (!open_store(&store, error) || !make(arguments, &store, &names, &image, error))
+    if (!store_open(&store, error) || !make(arguments, &store, &names, &image, error))
         return -1;
     for (size_t i = 0; i < names.count; i++) {
         AUTO_FREE char *plain = image_name_plain(names.items[i]);
@@ -80,7 +75,7 @@ static int run_list(const Arguments *arguments, Error *error) {
     AUTO_STRINGS all = {0};
     AUTO_JSON *rows = cJSON_CreateArray();
     Digest layer;
-    if (!open_store(&store, error) || !image_names(&store, &names, error) ||
+    if (!store_open(&store, error) || !image_names(&store, &names, error) ||
         (option_given(arguments, "all") && !image_layers(&store, &all, error)))
         return -1;
     for (size_t i = 0; i < names.count; i++) {
@@ -113,7 +108,7 @@ static int run_remove(const Arguments *arguments, Error *error) {
     const Strings *given = &arguments->operands;
     AUTO(store_close) Store store = {0};
     AUTO_FREE Digest *layers = allocate(given->count, sizeof *layers);
-    bool sound = open_store(&store, error);
+    bool sound = store_open(&store, error);
     for (size_t i = 0; sound && i < given->count; i++)
         sound = image_find(&store, given->items[i], &layers[i], error);
     for (size_t i = 0; sound && i < given->count; i++)

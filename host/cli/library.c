@@ -9,12 +9,11 @@ static int run_add(const Arguments *arguments, Error *error) {
         error_set(error, "a name starts with a letter or digit, and has no slash, colon or space");
         return -1;
     }
-    const Site *site = site_load(error);
     AUTO(store_close) Store store = {0};
     AUTO(repo_pin_free) RepoPin pin = {0};
     AUTO_FREE char *written = format_text(library_name_is_sound(url) ? "./%s" : "%s", url);
     Repo repo = {.url = written, .ref = (char *)option_text(arguments, "ref", NULL)};
-    if (!site || !store_open(site, &store, error) || !repo_resolve(&store, &repo, ".", &pin, error))
+    if (!store_open(&store, error) || !repo_resolve(&store, &repo, ".", &pin, error))
         return -1;
     cJSON *entry = cJSON_CreateObject();
     json_set_text(entry, "url", pin.origin);

@@ -15,8 +15,7 @@ static cJSON *open_run(Plan *plan, const char *folder, Error *error) {
     cJSON *recorded = run_folder_read_plan(folder, error);
     AUTO_STRINGS layers = {0};
     bool sound = recorded && plan_reopen(plan, folder, recorded, NULL, error) &&
-                 lock_layers(recorded, &layers, error) &&
-                 store_open(plan->site, &plan->store, error);
+                 lock_layers(recorded, &layers, error) && store_open(&plan->store, error);
     if (sound && store_has_layers(&plan->store, &layers)) {
         sound = plan_settle_access(plan, error);
     } else if (sound && (sound = pin_and_tell(plan, error))) {

@@ -44,13 +44,11 @@ static bool warn_of_lua(const Arguments *arguments, const cJSON *packed, Error *
 
 static bool open_pack(const Arguments *arguments, Plan *plan, Draft *folder, Error *error) {
     const char *path = arguments->operands.items[0];
-    const Site *site = site_load(error);
     AUTO_FCLOSE FILE *in = fopen(path, "re");
     AUTO_STRINGS layers = {0};
     if (!in)
         return fail_errno(error, "%s", path);
-    if (!site || !store_open(site, &plan->store, error) ||
-        !draft_start(&plan->store, folder, error))
+    if (!store_open(&plan->store, error) || !draft_start(&plan->store, folder, error))
         return false;
     AUTO_JSON *packed = pack_read_head(in, folder->path, error);
     if (!packed || !lock_layers(packed, &layers, error))

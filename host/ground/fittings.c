@@ -1,11 +1,6 @@
 /* What every sandbox has, whatever its image holds: mount points, accounts, a home and a name. */
 #include "ground/internal.h"
 
-#define HOSTS "127.0.0.1 localhost trialbox\n::1 localhost\n"
-/* Before the image's own settings, which therefore win. */
-#define GITCONFIG                                                                                  \
-    "[user]\n\tname = agent\n\temail = agent@trialbox.invalid\n[safe]\n\tdirectory = *\n"
-
 /* Makes a folder and those above it. Any that a base layer has keeps its mode. */
 static bool add_way(const Ground *ground, Draft *draft, const char *path, Error *error) {
     for (size_t length = 0; path[length];) {
@@ -27,6 +22,7 @@ static bool add_folder(const Ground *ground, Draft *draft, const char *path, Err
            add_way(ground, draft, path, error);
 }
 
+/* Ours comes before the image's own text, whose settings therefore win. */
 static bool add_text(const Ground *ground, Draft *draft, const char *path, const char *before,
                      Error *error) {
     AUTO_BUFFER text = {0};
@@ -56,8 +52,8 @@ static bool fill_base(const Ground *ground, Draft *draft, const Strings *shared,
            draft_add_file(draft, "etc/passwd", passwd->data, passwd->length, 0644, error) &&
            draft_add_file(draft, "etc/group", group->data, group->length, 0644, error) &&
            draft_add_file(draft, "etc/hostname", "trialbox\n", strlen("trialbox\n"), 0644, error) &&
-           add_text(ground, draft, "etc/hosts", HOSTS, error) &&
-           add_text(ground, draft, "etc/gitconfig", GITCONFIG, error);
+           add_text(ground, draft, "etc/hosts", ETC_HOSTS, error) &&
+           add_text(ground, draft, "etc/gitconfig", ETC_GITCONFIG, error);
 }
 
 static bool fill_home(const Ground *ground, Draft *draft, const Strings *shared, Error *error) {

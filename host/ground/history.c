@@ -5,10 +5,6 @@
 #include "ground/internal.h"
 #include "inputs/git.h"
 
-/* As for any repo: inode numbers and change times differ in each sandbox. */
-static const char settings[] =
-    "[core]\n\tcheckStat = minimal\n\ttrustctime = false\n[gc]\n\tauto = 0\n";
-
 static bool git(const char *folder, const char *const *arguments, Buffer *output, Error *error) {
     return git_run(GIT_PLAIN, folder, arguments, NULL, output, error);
 }
@@ -114,7 +110,7 @@ static bool fill(const char *from, const char *to, const char *files, const char
     if (!git(to, ARGV("init", "--quiet", "--template=", initial, format), NULL, error))
         return false;
     AUTO_CLOSE int fd = open(config, O_WRONLY | O_APPEND | O_CLOEXEC);
-    if (!write_all(fd, settings, strlen(settings)))
+    if (!write_all(fd, GIT_SANDBOX_SETTINGS, strlen(GIT_SANDBOX_SETTINGS)))
         return fail_errno(error, "%s", config);
     if (!git(from, ARGV("--git-dir=.", "rev-parse", "--verify", "--quiet", "HEAD"), &commit, &none))
         return on_branch || fail(error, "its HEAD can't be read");

@@ -1,17 +1,12 @@
 /* Finding paths in layers, which may hold links to anywhere. */
 #include "ground/internal.h"
 
-#include <linux/openat2.h>
-#include <sys/syscall.h>
-
 #define LINKS_MAX 40
 #define TEXT_SIZE_MAX GIB
 
 static int layer_open(const Store *store, const Digest *layer, const char *path, int flags) {
     AUTO_FREE char *whole = format_text("layers/%s/%s", layer->hex, path);
-    struct open_how how = {.flags = (uint64_t)(flags | O_NOFOLLOW | O_CLOEXEC),
-                           .resolve = RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH};
-    return (int)syscall(SYS_openat2, store->folder, whole, &how, sizeof how);
+    return open_beneath(store->folder, whole, flags | O_NOFOLLOW);
 }
 
 bool layer_look(const Store *store, const Digest *layer, const char *path, struct stat *status) {

@@ -2,9 +2,6 @@
  * notes name the other, and list what was deleted and who owns what. */
 #include "ground/internal.h"
 
-#include <linux/openat2.h>
-#include <sys/syscall.h>
-
 typedef struct {
     const Ground *ground;
     Owners owners;
@@ -18,9 +15,7 @@ static void keeping_free(Keeping *keeping) {
 
 static int open_parent(const Draft *draft, const char *path) {
     AUTO_FREE char *parent = path_parent(path);
-    struct open_how how = {.flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
-                           .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
-    return (int)syscall(SYS_openat2, draft->root, parent, &how, sizeof how);
+    return open_beneath(draft->root, parent, O_PATH | O_DIRECTORY);
 }
 
 static bool add_hard_link(Draft *draft, const Entry *entry, FILE *stream, Error *error) {

@@ -3,10 +3,10 @@
 #include "base/files.h"
 #include "images/layout.h"
 #include "images/names.h"
+#include "inputs/base.h"
 
 #include <errno.h>
 
-#define HOSTS "127.0.0.1 localhost trialbox\n::1 localhost\n"
 #define UNSHARED_MAX (2 * MIB)
 #define DISK_BLOCK (4 * KIB)
 
@@ -157,7 +157,7 @@ static bool complete(Sketch *sketch, Error *error) {
     const Node *hosts = etc ? node_child(etc, "hosts") : NULL;
     return (etc && etc->kind != ENTRY_FOLDER) ||
            (hosts && (hosts->size || hosts->kind != ENTRY_FILE)) ||
-           sketch_add_text(sketch, "etc/hosts", HOSTS, strlen(HOSTS), 0644, error);
+           sketch_add_text(sketch, "etc/hosts", ETC_HOSTS, strlen(ETC_HOSTS), 0644, error);
 }
 
 /* Images with the same shell most likely have the same base, whatever they were made from. */

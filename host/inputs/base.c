@@ -16,12 +16,11 @@ static const struct {
                    "nobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n"},
     {"etc/group", "root:x:0:\nagent:x:1000:\nnogroup:x:65534:\n"},
     {"etc/hostname", "trialbox\n"},
-    {"etc/hosts", "127.0.0.1 localhost trialbox\n::1 localhost\n"},
+    {"etc/hosts", ETC_HOSTS},
     {"etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n"},
     {"etc/timezone", "Etc/UTC\n"},
     {"etc/machine-id", "00000000000000000000000000000001\n"},
-    {"etc/gitconfig", "[user]\n\tname = agent\n\temail = agent@trialbox.invalid\n"
-                      "[init]\n\tdefaultBranch = main\n[safe]\n\tdirectory = *\n"},
+    {"etc/gitconfig", ETC_GITCONFIG},
 };
 
 /* What programs under /usr need from the host's /etc. None of it tells of users or the site. */

@@ -3,6 +3,11 @@
 
 #include "base/process.h"
 
+/* For each repo that a sandbox gets. Inode numbers and change times differ in each, so without the
+ * first two settings the first `git status` would read every file. */
+#define GIT_SANDBOX_SETTINGS                                                                       \
+    "[core]\n\tcheckStat = minimal\n\ttrustctime = false\n[gc]\n\tauto = 0\n"
+
 typedef enum {
     GIT_AS_USER, /* with the user's configuration, for credentials and URL rewrites */
     GIT_PLAIN,   /* with no configuration and a fixed author and date: the same for everyone */

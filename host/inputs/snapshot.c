@@ -8,10 +8,7 @@
 #define RECIPE_VERSION "1"
 #define SUBMODULE_DEPTH_MAX 8
 
-/* Inode numbers and change times differ in each sandbox. Without the first two settings, the first
- * `git status` would read every file. */
-static const char settings[] = "[core]\n\tcheckStat = minimal\n\ttrustctime = false\n"
-                               "[gc]\n\tauto = 0\n[submodule]\n\tactive = .\n";
+static const char settings[] = GIT_SANDBOX_SETTINGS "[submodule]\n\tactive = .\n";
 
 typedef struct {
     Store *store;

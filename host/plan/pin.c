@@ -103,7 +103,7 @@ static bool make_layers(Plan *plan, Error *error) {
 
 bool plan_pin(Plan *plan, Error *error) {
     if ((!*plan->id.hex && !plan_draw_id(plan, error)) || !plan_settle_access(plan, error) ||
-        (!plan->store.path && !store_open(plan->site, &plan->store, error)))
+        (!plan->store.path && !store_open(&plan->store, error)))
         return false;
     /* Also a plan that fails may have left a mirror or an image, which `rm` must find. */
     Error ignored;

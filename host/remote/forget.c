@@ -38,5 +38,5 @@ bool remote_forget(const char *folder, const cJSON *recorded, Error *error) {
 bool worker_forget(const char *id, Error *error) {
     AUTO_STORE store = {0};
     return (digest_parse(id, &(Digest){0}) || fail(error, "\"%s\" is not a run's id", id)) &&
-           inputs_open_store(&store, error) && store_forget_foreign_run(&store, id, error);
+           store_open(&store, error) && store_forget_foreign_run(&store, id, error);
 }

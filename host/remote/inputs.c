@@ -10,11 +10,6 @@
 
 #include <sys/file.h>
 
-bool inputs_open_store(Store *store, Error *error) {
-    const Site *site = site_load(error);
-    return site && store_open(site, store, error);
-}
-
 static bool stage_layer(Store *store, const char *folder, char *layer, char *had, Error *error) {
     AUTO_FREE char *path = path_join(folder, layer);
     AUTO_FCLOSE FILE *file = fopen(path, "we");
@@ -32,8 +27,8 @@ bool inputs_stage(const char *run_folder, Error *error) {
     AUTO_FREE char *folder = path_join(run_folder, "work/layers");
     AUTO_STORE store = {0};
     AUTO_STRINGS layers = {0};
-    bool sound = recorded && lock_layers(recorded, &layers, error) &&
-                 inputs_open_store(&store, error) && folder_make_all(folder, 0700, error);
+    bool sound = recorded && lock_layers(recorded, &layers, error) && store_open(&store, error) &&
+                 folder_make_all(folder, 0700, error);
     char *last_image = NULL;
     for (size_t i = 0; sound && i < layers.count; i++) {
         Digest layer;

@@ -4,7 +4,6 @@
 #include "base/json.h"
 #include "store/store.h"
 
-bool inputs_open_store(Store *store, Error *error);
 /* Writes each of the run's layers to its work/layers/, for nodes that share the folder. */
 bool inputs_stage(const char *run_folder, Error *error);
 /* Imports from there what this store lacks, and keeps it all for the run. */

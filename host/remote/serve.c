@@ -91,7 +91,7 @@ static bool start_worker(Service *service, cJSON *order, Error *error) {
 /* So that the run's note lists it, and this machine's gc takes it with the run. */
 static bool hold_copy(const Service *service, Store *store, Error *error) {
     Digest id;
-    if (!inputs_open_store(store, error))
+    if (!store_open(store, error))
         return false;
     digest_parse(path_name(service->folder), &id);
     store_hold(store, "remote", &id);
@@ -214,7 +214,7 @@ static bool serve_request(Service *service, const char *store, Error *error) {
 
 static char *find_store(Error *error) {
     AUTO_STORE store = {0};
-    return inputs_open_store(&store, error) ? copy_text(store.path) : NULL;
+    return store_open(&store, error) ? copy_text(store.path) : NULL;
 }
 
 bool worker_serve(Error *error) {

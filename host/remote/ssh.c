@@ -79,7 +79,7 @@ static bool send_layers(Remote *remote, const Strings *layers, const cJSON *lack
         text_print(stdout, "sending %zu of %zu layers to %s\n", wanted.count, layers->count,
                    host_of(remote));
     fflush(stdout);
-    return inputs_open_store(&store, error) &&
+    return store_open(&store, error) &&
            layers_export(&store, &wanted, &had, remote->channel.out, error) &&
            (fflush(remote->channel.out) == 0 || fail_errno(error, "can't send"));
 }

@@ -187,8 +187,7 @@ static bool work(Worker *worker, Error *error) {
     AUTO_PLAN plan = {0};
     AUTO_JSON *recorded = NULL;
     if (!order_check_machine(worker->order, error) || !tell(worker, "admitted", error) ||
-        !(recorded = run_folder_read_plan(worker->folder, error)) ||
-        !inputs_open_store(&store, error) ||
+        !(recorded = run_folder_read_plan(worker->folder, error)) || !store_open(&store, error) ||
         (worker->on_slurm && !keys_unseal(worker->folder, error)) ||
         !inputs_fill(&store, worker->folder, recorded, error))
         return false;

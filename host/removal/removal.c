@@ -5,6 +5,7 @@
 #include "remote/forget.h"
 #include "remote/remote.h"
 #include "removal/folder.h"
+#include "removal/whereabouts.h"
 #include "store/keep.h"
 
 #include <errno.h>
@@ -12,12 +13,39 @@
 
 #define WHENEVER ((double)UINT64_MAX)
 
+static void index_notes(Removal *removal) {
+    JSON_EACH (note, removal->notes) {
+        *APPEND(removal->by_id, removal->count) = note;
+        JSON_EACH (folder, json_get(note, "folders")) {
+            AUTO_FREE char *path = copy_text(cJSON_IsString(folder) ? folder->valuestring : "");
+            for (char *slash; (slash = strrchr(path, '/')) && slash != path;) {
+                *slash = '\0';
+                pins_set(&removal->ancestors, path, "");
+            }
+        }
+    }
+}
+
+static int compare_ids(const void *id, const void *note) {
+    return strcmp(id, (*(const cJSON *const *)note)->string);
+}
+
+static const cJSON *find_note(const Removal *removal, const char *id) {
+    const cJSON **found =
+        removal->count ? bsearch(id, removal->by_id, removal->count, sizeof(cJSON *), compare_ids)
+                       : NULL;
+    return found ? *found : NULL;
+}
+
 bool removal_open(Removal *removal, const char *store, bool dry_run, Error *error) {
     removal->sweep = (Sweep){.store = &removal->store, .dry_run = dry_run};
     if (access(store, F_OK) < 0 && errno == ENOENT)
         return true;
-    return store_open_path(store, &removal->store, error) &&
-           (removal->notes = store_read_notes(&removal->store, RUN_NOTES, error));
+    if (!store_open_path(store, &removal->store, error) ||
+        !(removal->notes = store_read_notes(&removal->store, RUN_NOTES, error)))
+        return false;
+    index_notes(removal);
+    return true;
 }
 
 static void tell_fault(Removal *removal, const Error *error) {
@@ -25,63 +53,12 @@ static void tell_fault(Removal *removal, const Error *error) {
     removal->faults++;
 }
 
-static bool holds_run(const char *path, const char *id) {
-    AUTO_RUN_FOLDER folder = {0};
-    Error ignored;
-    return run_folder_open(path, &folder, &ignored) && same_text(lock_id(folder.recorded), id);
-}
-
-/* Finds a run that was renamed. Each parent is read once. */
-static const char *find_beside(Removal *removal, const char *missing, const char *id) {
-    AUTO_FREE char *parent = path_parent(missing);
-    AUTO_STRINGS names = {0};
-    Error ignored;
-    if (!pins_get(&removal->neighbours, parent)) {
-        AUTO_CLOSE int fd = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        folder_list(fd, &names, &ignored);
-        pins_set(&removal->neighbours, parent, "");
-    }
-    for (size_t i = 0; i < names.count; i++) {
-        AUTO_FREE char *path = path_join(parent, names.items[i]);
-        AUTO_RUN_FOLDER folder = {0};
-        if (run_folder_open(path, &folder, &ignored))
-            pins_set(&removal->neighbours, lock_id(folder.recorded), folder.path);
-    }
-    const char *found = pins_get(&removal->neighbours, id);
-    return found && holds_run(found, id) ? found : NULL;
-}
-
-/* The folders that hold the run now. One that can't be looked at is an error, as it may well do. */
-static bool locate(Removal *removal, const cJSON *note, Strings *folders, Error *error) {
-    JSON_EACH (folder, json_get(note, "folders")) {
-        const char *path = cJSON_IsString(folder) ? folder->valuestring : "";
-        AUTO_FREE char *plan = path_join(path, "run.json");
-        if (access(plan, R_OK) < 0 && errno != ENOENT && errno != ENOTDIR)
-            return fail_errno(error, "%s", path);
-        if (holds_run(path, note->string))
-            strings_add(folders, path);
-    }
-    JSON_EACH (folder, json_get(note, "folders")) {
-        const char *found = folders->count || !cJSON_IsString(folder)
-                                ? NULL
-                                : find_beside(removal, folder->valuestring, note->string);
-        if (found)
-            strings_add(folders, found);
-    }
-    return true;
-}
-
-static const char *first_folder(const cJSON *note) {
-    const cJSON *folder = json_first(json_get(note, "folders"));
-    return cJSON_IsString(folder) ? folder->valuestring : NULL;
-}
-
 static bool check_holds_no_other(const Removal *removal, const RunFolder *folder, Error *error) {
-    JSON_EACH (note, removal->notes) {
+    JSON_EACH (note, pins_get(&removal->ancestors, folder->path) ? removal->notes : NULL) {
         JSON_EACH (other, json_get(note, "folders")) {
             const char *inner =
                 cJSON_IsString(other) ? path_within(other->valuestring, folder->path) : NULL;
-            if (inner && *inner && holds_run(other->valuestring, note->string))
+            if (inner && *inner && folder_holds_run(other->valuestring, note->string))
                 return fail(error, "%s holds another run, %s; remove or move that first",
                             folder->path, inner);
         }
@@ -129,7 +106,7 @@ static bool delete_folder(Removal *removal, RunFolder *folder, bool is_last, Err
 /* For a run that has no folder here: it was moved or deleted, or this machine only worked for it.
  */
 static bool forget(Removal *removal, const cJSON *note, Error *error) {
-    const char *folder = first_folder(note);
+    const char *folder = note_first_folder(note);
     AUTO_FREE char *shown = format_text("a run of %s", json_text(note, "name", ""));
     if (!claim(removal, note->string, folder ? folder : shown, error))
         return false;
@@ -142,34 +119,14 @@ static bool forget(Removal *removal, const cJSON *note, Error *error) {
     return true;
 }
 
-static bool has_folder(const cJSON *note, const char *path) {
-    JSON_EACH (folder, json_get(note, "folders"))
-        if (cJSON_IsString(folder) && same_text(folder->valuestring, path))
-            return true;
-    return false;
-}
-
-/* Resolves as much of a path as exists. */
-static char *absolute_path(const char *path) {
-    char *found = realpath(path, NULL);
-    AUTO_FREE char *clean = copy_text(path);
-    for (size_t end = strlen(clean); end > 1 && clean[end - 1] == '/';)
-        clean[--end] = '\0';
-    AUTO_FREE char *parent = path_parent(clean);
-    if (found || same_text(parent, clean))
-        return found ? found : copy_text(clean);
-    AUTO_FREE char *above = absolute_path(parent);
-    return path_join(above, path_name(clean));
-}
-
 static bool forget_missing(Removal *removal, const char *path, Error *error) {
-    AUTO_FREE char *absolute = absolute_path(path);
+    AUTO_FREE char *absolute = path_resolve(path);
     bool known = false;
     JSON_EACH (note, removal->notes) {
         AUTO_STRINGS folders = {0};
-        if (!has_folder(note, absolute))
+        if (!note_has_folder(note, absolute))
             continue;
-        if (!locate(removal, note, &folders, error))
+        if (!note_locate(&removal->neighbours, note, &folders, error))
             return false;
         if (folders.count)
             return fail(error, "the run that was at %s is now at %s", path, folders.items[0]);
@@ -187,11 +144,11 @@ static bool remove_named(Removal *removal, const char *path, Error *error) {
     if (!run_folder_open(path, &folder, error))
         return false;
     const char *id = lock_id(folder.recorded);
-    const cJSON *note = json_get(removal->notes, id);
+    const cJSON *note = find_note(removal, id);
     const char *copy = NULL;
     JSON_EACH (other, json_get(note, "folders"))
         if (cJSON_IsString(other) && !same_text(other->valuestring, folder.path) &&
-            holds_run(other->valuestring, id))
+            folder_holds_run(other->valuestring, id))
             copy = other->valuestring;
     if (!check_at_rest(removal, &folder, error) || !delete_folder(removal, &folder, !copy, error))
         return false;
@@ -211,15 +168,15 @@ void removal_add_folder(Removal *removal, const char *path) {
 /* Removes the run's folders that nothing was added to since `before`, and with the last the run. */
 static bool remove_noted(Removal *removal, const cJSON *note, double before, Error *error) {
     AUTO_STRINGS folders = {0};
-    if (!locate(removal, note, &folders, error))
+    if (!note_locate(&removal->neighbours, note, &folders, error))
         return false;
     if (!folders.count && json_number(note, "time", 0) + 1 <= before)
         return forget(removal, note, error);
-    if (!folders.count && first_folder(note))
+    if (!folders.count && note_first_folder(note))
         text_print(stdout,
                    "keeping the inputs of %s, which was moved or deleted; if it is gone for good, "
                    "`trialbox rm` that path\n",
-                   first_folder(note));
+                   note_first_folder(note));
     size_t removed = 0;
     for (size_t i = 0; i < folders.count; i++) {
         AUTO_RUN_FOLDER folder = {0};
@@ -241,8 +198,8 @@ static bool remove_noted(Removal *removal, const cJSON *note, double before, Err
 }
 
 static int compare_places(const void *left, const void *right) {
-    const char *a = first_folder(*(const cJSON *const *)left),
-               *b = first_folder(*(const cJSON *const *)right);
+    const char *a = note_first_folder(*(const cJSON *const *)left),
+               *b = note_first_folder(*(const cJSON *const *)right);
     return strcmp(b ? b : "", a ? a : "");
 }
 
@@ -271,7 +228,7 @@ static bool find_experiment(const Removal *removal, const char *wanted, Strings 
                             Error *error) {
     AUTO_JSON *checked =
         removal->store.path ? store_read_notes(&removal->store, EXPERIMENT_NOTES, error) : NULL;
-    AUTO_FREE char *path = absolute_path(wanted);
+    AUTO_FREE char *path = path_resolve(wanted);
     Suggestion suggestion = {.word = wanted};
     for (int i = 0; i < 2; i++) {
         JSON_EACH (note, i ? checked : removal->notes) {
@@ -324,6 +281,8 @@ bool removal_finish(Removal *removal, Error *error) {
 void removal_close(Removal *removal) {
     sweep_free(&removal->sweep);
     json_free(&removal->notes);
+    free(removal->by_id);
+    pins_free(&removal->ancestors);
     pins_free(&removal->neighbours);
     store_close(&removal->store);
 }

@@ -7,7 +7,10 @@
 typedef struct {
     Store store;
     Sweep sweep;
-    cJSON *notes;    /* the store's, of runs */
+    cJSON *notes;        /* the store's, of runs */
+    const cJSON **by_id; /* the same, in order */
+    size_t count;
+    Pins ancestors;  /* the folders that some noted run lies within */
     Pins neighbours; /* the runs that lie beside one that is missing: an id to its folder */
     bool local_only; /* other machines are not asked to forget a run */
     size_t faults;   /* runs that could not be removed, each of which was told */

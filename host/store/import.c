@@ -8,9 +8,7 @@
 
 #include <endian.h>
 #include <errno.h>
-#include <linux/openat2.h>
 #include <sys/sendfile.h>
-#include <sys/syscall.h>
 
 #define BLOCK_SIZE (128 << 10)
 #define NAME_LENGTH (sizeof(Digest) - 1)
@@ -130,8 +128,7 @@ static int open_source_folder(Import *import, char *place) {
         return -1;
     AUTO_FREE char *stored = store_layer_path(import->store, &layer);
     AUTO_CLOSE int root = open(arrived ? arrived : stored, FOLDER_FLAGS);
-    struct open_how how = {.flags = FOLDER_FLAGS, .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
-    return (int)syscall(SYS_openat2, root, inner, &how, sizeof how);
+    return open_beneath(root, inner, FOLDER_FLAGS);
 }
 
 /* For a file that has as many links as the file system allows. */

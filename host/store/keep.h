@@ -17,6 +17,6 @@ bool store_knows_run(const Store *store, const char *id);
 /* Notes all that this Store has used, if any of that is new. */
 bool store_note_experiment(Store *store, const char *file, const char *name, Error *error);
 
-/* An object of ids to notes, each with `file`, `name`, `folders`, `entries`, and `time` in seconds
- * since 1970. `kind` is RUN_NOTES or EXPERIMENT_NOTES. */
+/* An object of ids, in order, to notes, each with `file`, `name`, `folders`, `entries`, and `time`
+ * in seconds since 1970. `kind` is RUN_NOTES or EXPERIMENT_NOTES. */
 cJSON *store_read_notes(const Store *store, const char *kind, Error *error);

@@ -38,7 +38,10 @@ char *store_path_of(const Policy *policy, uid_t uid) {
     return format_text("%s/%u", policy->store, uid);
 }
 
-bool store_open(const Site *site, Store *store, Error *error) {
+bool store_open(Store *store, Error *error) {
+    const Site *site = site_load(error);
+    if (!site)
+        return false;
     start_opening(store, store_path_of(site->policy, getuid()));
     if (store->folder < 0) {
         if (!process_run(&(Program){.argv = ARGV(HELPER_PATH, "store")}, NULL, NULL, error))

@@ -7,6 +7,7 @@
  *   mirrors/DIGEST    a bare copy of a remote repo
  *   proofs/DIGEST     says that a task was proved
  *   runs/ID           what a run needs; experiments/ has what was made for an experiment
+ *   remote/ID         the copy of a run that this machine does over ssh
  *   damaged/          layers that were replaced, while a sandbox may still have them mounted
  *   drafts/           layers being written, a locked folder for each process
  *   holds             an empty file, of which a process locks a byte for each entry that it uses
@@ -39,7 +40,8 @@ typedef struct {
 #define AUTO_STORE AUTO(store_close) Store
 
 char *store_path_of(const Policy *policy, uid_t uid); /* the caller frees it */
-bool store_open(const Site *site, Store *store, Error *error);
+/* The caller's, whom the policy must admit. */
+bool store_open(Store *store, Error *error);
 /* For a store that exists, of a caller whom the policy may no longer admit. */
 bool store_open_path(const char *path, Store *store, Error *error);
 /* Makes what was sealed durable, and only then visible. Sandboxes can use it from here on. */
