@@ -144,8 +144,8 @@ void row_free(Row *row) {
     buffer_free(&row->line);
 }
 
-static bool open_beneath(const char *run_folder, char *relative, TrialFolder *folder,
-                         Error *error) {
+static bool open_trial_folder(const char *run_folder, char *relative, TrialFolder *folder,
+                              Error *error) {
     free(folder->path);
     folder->path = path_join(run_folder, relative);
     folder->fd = open(run_folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -165,8 +165,8 @@ bool trial_folder_open(const Results *results, uint64_t index, TrialFolder *fold
     uint32_t shard = results->places[index].shard;
     AUTO_FREE char *unsettled =
         shard ? shard_path(".", results->order, results->shards.items[shard - 1], settled) : NULL;
-    return (!shard || open_beneath(results->folder, unsettled, folder, error)) &&
-           (folder->fd >= 0 || open_beneath(results->folder, settled, folder, error));
+    return (!shard || open_trial_folder(results->folder, unsettled, folder, error)) &&
+           (folder->fd >= 0 || open_trial_folder(results->folder, settled, folder, error));
 }
 
 bool trial_file_open(const TrialFolder *folder, const char *name, FILE **file, uint64_t *size,
