@@ -144,19 +144,13 @@ void row_free(Row *row) {
     buffer_free(&row->line);
 }
 
-static bool open_trial_folder(const char *run_folder, char *relative, TrialFolder *folder,
+static bool open_trial_folder(const char *run_folder, const char *relative, TrialFolder *folder,
                               Error *error) {
     free(folder->path);
     folder->path = path_join(run_folder, relative);
-    folder->fd = open(run_folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    int failure = errno;
-    while (folder->fd >= 0 && relative) {
-        AUTO_CLOSE int parent = folder->fd;
-        folder->fd = openat(parent, strsep(&relative, "/"), FOLDER_FLAGS);
-        failure = errno;
-    }
-    return folder->fd >= 0 || failure == ENOENT ||
-           fail(error, "%s: %s", folder->path, strerror(failure));
+    AUTO_CLOSE int top = open(run_folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    folder->fd = top < 0 ? -1 : open_beneath(top, relative, FOLDER_FLAGS);
+    return folder->fd >= 0 || errno == ENOENT || fail_errno(error, "%s", folder->path);
 }
 
 bool trial_folder_open(const Results *results, uint64_t index, TrialFolder *folder, Error *error) {
