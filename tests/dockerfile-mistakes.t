@@ -45,6 +45,7 @@ test_expect_success 'so are mistakes' '
 	early "--include needs --debian" "" --include git &&
 	echo "RUN true" | refused "only ARG may come before FROM" build bad &&
 	refused "has no FROM" build bad </dev/null &&
+	printf "FROM tiny\rRUN true\r" | refused "with CR alone" build bad &&
 	echo "FROM tiny" | iconv -t UTF-16 | refused "UTF-16" build bad &&
 	refused "Dockerfile: No such file" tb image build name /media/etc
 '

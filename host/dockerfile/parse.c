@@ -184,6 +184,8 @@ bool dockerfile_read(const char *path, Dockerfile *file, Error *error) {
         return false;
     if (strlen(buffer_text(&text)) != text.length)
         return fail(error, "%s has a NUL in it; a Dockerfile must be UTF-8, and not UTF-16", path);
+    if (strchr(buffer_text(&text), '\r') && !strchr(text.data, '\n'))
+        return fail(error, "%s ends its lines with CR alone; save it with LF or CRLF", path);
     buffer_add_char(&text, '\n');
     Parser parser = {file, text.data + (starts_with(text.data, BOM) ? strlen(BOM) : 0), 0};
     if (!read_directives(&parser, error))

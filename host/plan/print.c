@@ -93,9 +93,10 @@ static void print_arm(const Plan *plan, const Arm *arm, FILE *out) {
 }
 
 void plan_print(const Plan *plan, FILE *out) {
-    text_print(
-        out, "%s: %" PRIu64 " trials (tasks %zu × arms %zu × repeats %" PRIu64 ")\n\nTasks\n",
-        plan->experiment.name, plan_total(plan), plan->task_count, plan->arm_count, plan->repeats);
+    text_print(out,
+               "%s: %" PRIu64 " trial%s (tasks %zu × arms %zu × repeats %" PRIu64 ")\n\nTasks\n",
+               plan->experiment.name, plan_total(plan), plan_total(plan) == 1 ? "" : "s",
+               plan->task_count, plan->arm_count, plan->repeats);
     for (size_t i = 0; i < plan->task_count && i < TASKS_SHOWN; i++) {
         AUTO_BUFFER details = {0};
         add_contribution(&details, &plan->experiment.gives);
