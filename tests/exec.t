@@ -140,4 +140,11 @@ test_expect_success 'killing the host ends the trial' '
 	eventually 10 has out up && test -n "$(site_processes)" && kill -9 $! && eventually 2 no_processes
 '
 
+test_expect_success 'output that trickles arrives whole, in its order, and while the command waits' '
+	dots="for i in \$(seq 50); do printf .; sleep 0.004; done" && mkfifo go && : >out &&
+	{ tb exec -- sh -c "$dots; printf a; printf b >&2; read _; $dots; printf c; read _" <go >out 2>&1 & } &&
+	{ eventually 30 has out .ab && echo && eventually 30 has out .c && echo; } >go && wait $! &&
+	is "$(printf ".%.0s" {1..50})ab$(printf ".%.0s" {1..50})c" "$(cat out)"
+'
+
 finish

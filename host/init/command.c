@@ -1,5 +1,6 @@
 /* Tending one command: its input and output, its end, and the processes that it leaves. */
 #include "init/init.h"
+#include "init/pace.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -20,6 +21,8 @@ typedef struct {
     Buffer input;
     uint64_t sent[STREAM_COUNT];
     Buffer tails[STREAM_COUNT];
+    Pace pace;
+    bool resting; /* from standard output */
 } Command;
 
 static int child_signals;
@@ -76,7 +79,8 @@ static void wait_for(struct pollfd *fds, size_t count, Command *command) {
     for (size_t i = 0; i < watched; i++)
         ours[i] = (struct pollfd){leftovers[i], POLLIN, 0};
     ours[watched] = (struct pollfd){child_signals, POLLIN, 0};
-    if (poll(fds, count + watched + 1, -1) < 0)
+    if (poll(fds, count + watched + 1, command && command->resting ? PACE_REST_MILLISECONDS : -1) <
+        0)
         return;
     if (ours[watched].revents)
         reap(command);
@@ -107,6 +111,10 @@ static bool forward(Command *command, Stream stream) {
             close_descriptor(fd);
         return false;
     }
+    if (stream == STREAM_STDOUT && !(command->request.flags & RUN_TERMINAL)) {
+        pace_note(&command->pace, (size_t)count);
+        command->resting = command->pace.trickles;
+    }
     size_t allowed = smaller((size_t)count, command->request.output_max - command->sent[stream]);
     if (allowed)
         channel_send(FRAME_STDOUT + stream, block, allowed);
@@ -121,6 +129,9 @@ static bool forward(Command *command, Stream stream) {
 
 static void feed(Command *command) {
     Buffer *input = &command->input;
+    /* Whoever gives input may be waiting for the answer. */
+    command->pace = (Pace){0};
+    command->resting = false;
     ssize_t count = write(command->child.input, input->data, input->length);
     if (count < 0 && errno != EAGAIN)
         close_descriptor(&command->child.input);
@@ -151,9 +162,15 @@ static void tend(Command *command) {
     struct pollfd fds[STREAM_COUNT + LEFTOVERS_MAX + 3];
     for (Stream stream = 0; stream < STREAM_COUNT; stream++)
         fds[stream] = (struct pollfd){child->outputs[stream], POLLIN, 0};
+    if (command->resting)
+        fds[STREAM_STDOUT].fd = -1;
     fds[STREAM_COUNT] = (struct pollfd){command->input.length ? child->input : -1, POLLOUT, 0};
     fds[STREAM_COUNT + 1] = (struct pollfd){HOST_FD, POLLIN, 0};
     wait_for(fds, STREAM_COUNT + 2, command);
+    /* Whatever ends a rest, what was written during it comes first. */
+    if (command->resting)
+        fds[STREAM_STDOUT].revents = POLLIN;
+    command->resting = false;
     for (Stream stream = 0; stream < STREAM_COUNT; stream++)
         if (fds[stream].revents)
             forward(command, stream);
