@@ -229,8 +229,8 @@ static bool plant_all(Import *import, Error *error) {
 
 /* Only now, when no more links will move a ctime, so that a shared file is read once. */
 static bool seal_all(Import *import, Error *error) {
-    for (struct Arrival *arrival = import->arrivals; arrival < import->arrivals + import->count;
-         arrival++) {
+    for (size_t i = 0; i < import->count; i++) {
+        struct Arrival *arrival = &import->arrivals[i];
         Digest name;
         arrival->draft.root = open(arrival->draft.path, FOLDER_FLAGS);
         if (!draft_seal(&arrival->draft, NULL, &name, error))
