@@ -167,4 +167,9 @@ test_expect_success 'mistakes are named with their places, before anything is bu
 	END
 '
 
+test_expect_success 'an image keeps git'\''s own first branch, which tasks from elsewhere count on' '
+	tiny_image plain && tb exec --image plain -- cat /etc/gitconfig >out && has out "name = agent" &&
+	lacks out defaultBranch && is main "$(tb exec -- git config init.defaultBranch)"
+'
+
 finish

@@ -20,7 +20,7 @@ static const struct {
     {"etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n"},
     {"etc/timezone", "Etc/UTC\n"},
     {"etc/machine-id", "00000000000000000000000000000001\n"},
-    {"etc/gitconfig", ETC_GITCONFIG},
+    {"etc/gitconfig", ETC_GITCONFIG "[init]\n\tdefaultBranch = main\n"},
 };
 
 /* What programs under /usr need from the host's /etc. None of it tells of users or the site. */

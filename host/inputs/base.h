@@ -11,8 +11,7 @@
 
 #define ETC_HOSTS "127.0.0.1 localhost trialbox\n::1 localhost\n"
 #define ETC_GITCONFIG                                                                              \
-    "[user]\n\tname = agent\n\temail = agent@trialbox.invalid\n"                                   \
-    "[init]\n\tdefaultBranch = main\n[safe]\n\tdirectory = *\n"
+    "[user]\n\tname = agent\n\temail = agent@trialbox.invalid\n[safe]\n\tdirectory = *\n"
 
 /* The `system` base: a made-up /etc beside the host's /usr. Only world-readable files get in. */
 bool base_add_system(Store *store, Layers *layers, Error *error);

@@ -2,7 +2,6 @@
 
 #include "plan/lock.h"
 #include "remote/driver.h"
-#include "remote/inputs.h"
 #include "remote/worker.h"
 #include "store/collect.h"
 

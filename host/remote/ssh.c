@@ -5,7 +5,6 @@
 #include "base/process.h"
 #include "plan/lock.h"
 #include "remote/driver.h"
-#include "remote/inputs.h"
 #include "remote/keys.h"
 #include "remote/status.h"
 #include "results/spending.h"
