@@ -42,10 +42,10 @@ build() {
 }
 
 # debian_tar prints the path of a root file system of Debian 12, with apt and this machine's mirror.
-# It is for tests/slow. The first script to ask builds it, and it lasts until host/bases changes.
+# It is for tests/slow. The first script to ask builds it, and it lasts until the code that builds it changes.
 debian_tar() {
 	local tar layer
-	tar=$(dirname "$TRIALBOX_STAGE")/debian-$(find "$TESTS/../host/bases" -type f | sort | xargs cat | cksum | tr ' ' -).tar
+	tar=$(dirname "$TRIALBOX_STAGE")/debian-$(find "$TESTS"/../host/rootfs/image/debian* -type f | sort | xargs cat | cksum | tr ' ' -).tar
 	(
 		flock 8 && [ ! -e "$tar" ] || exit 0
 		cd /media && { layer_of debian:bookworm 2>/dev/null || tb image build --debian bookworm; } &&

@@ -15,9 +15,10 @@ objects = $(patsubst %.c,$(BUILD)/checked/%.o,$(1))
 plain_objects = $(patsubst %.c,$(BUILD)/plain/%.o,$(1))
 
 # Folders of host/ that hold a program of their own.
-PROGRAM_FOLDERS := build init unpack gateway
+PROGRAM_FOLDERS := build cli gateway/server rootfs/image/unpack sandbox/init
+sources_in = $(sort $(shell find $(1) -name '*.c'))
 LIBRARY_SOURCES := $(addprefix helper/,policy.c request.c strict.c units.c) \
-	$(filter-out $(PROGRAM_FOLDERS:%=host/%/%) host/cli/%,$(wildcard host/*/*.c))
+	$(filter-out $(PROGRAM_FOLDERS:%=host/%/%),$(call sources_in,host))
 LIBRARY := $(BUILD)/libtrialbox.a
 # Each shared object adds a tenth of a millisecond to every command, so where the system has these
 # as archives they are linked in. STATIC= links them as shared objects.
@@ -59,8 +60,8 @@ $(BUILD)/trialbox: $(call objects,$(wildcard host/cli/*.c)) $(LIBRARY)
 $(BUILD)/trialbox-helper: $(call plain_objects,$(wildcard helper/*.c))
 	$(LINK) -pie $^ -lcap-ng -lcjson -o $@
 
-$(BUILD)/trialbox-init: $(call plain_objects,$(wildcard host/init/*.c) \
-		$(addprefix host/base/,buffer.c error.c files.c memory.c planter.c tree.c))
+$(BUILD)/trialbox-init: $(call plain_objects,$(wildcard host/sandbox/init/*.c) \
+		$(addprefix host/util/,buffer.c error.c files.c memory.c archive/codec.c archive/extract.c))
 	$(LINK) -static-pie $^ -o $@
 
 $(BUILD)/compile-filter: host/build/compile-filter.c

@@ -1,8 +1,8 @@
 /* The subcommands of `trialbox`. Each is a table in a file of its own, and lists itself. */
 #pragma once
 
-#include "base/buffer.h"
-#include "base/error.h"
+#include "util/buffer.h"
+#include "util/error.h"
 
 #define OPTIONS_MAX 24
 

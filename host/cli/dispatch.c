@@ -1,9 +1,9 @@
 /* From the options that `run`, `resume`, `rerun` and `regrade` share, to a run's last words. */
-#include "base/process.h"
 #include "cli/run.h"
 #include "cli/summary.h"
 #include "plan/models.h"
-#include "remote/forget.h"
+#include "run/remote/delete_copy.h"
+#include "util/process.h"
 
 #include <math.h>
 #include <signal.h>

@@ -1,7 +1,7 @@
 /* `trialbox doctor`: whether this machine can run trials, and if not, what to do. */
 #include "site/doctor.h"
-#include "base/text.h"
 #include "cli/command.h"
+#include "util/text.h"
 
 static const struct {
     const char *name;

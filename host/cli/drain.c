@@ -1,8 +1,8 @@
 /* `trialbox drain`: holding new trials back for maintenance. */
-#include "base/fiber.h"
-#include "base/files.h"
 #include "cli/command.h"
 #include "site/trials.h"
+#include "util/fiber.h"
+#include "util/files.h"
 
 #include <errno.h>
 

@@ -1,11 +1,11 @@
 /* `trialbox exec` and `trialbox shell`: one command in a fresh sandbox. */
-#include "base/files.h"
-#include "base/process.h"
 #include "cli/command.h"
 #include "cli/terminal.h"
-#include "ground/ground.h"
-#include "inputs/base.h"
-#include "inputs/repo.h"
+#include "rootfs/inputs/repo.h"
+#include "rootfs/inputs/system_base.h"
+#include "rootfs/rootfs.h"
+#include "util/files.h"
+#include "util/process.h"
 
 #define EXIT_TIMEOUT 124
 

@@ -1,6 +1,6 @@
 /* `trialbox export`: a trial in a format that other tools read. */
 #include "cli/command.h"
-#include "export/atif.h"
+#include "results/report/atif.h"
 
 static int run_export(const Arguments *arguments, Error *error) {
     AUTO_RESULTS results = {0};

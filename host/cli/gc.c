@@ -1,12 +1,12 @@
 /* `trialbox gc`: applies the retention and size limits to a store, and clears a departed user's. */
-#include "base/fiber.h"
-#include "base/files.h"
-#include "base/process.h"
 #include "cli/command.h"
-#include "removal/removal.h"
+#include "run/delete/deletion.h"
 #include "site/accounts.h"
 #include "site/policy_file.h"
 #include "site/store_size.h"
+#include "util/fiber.h"
+#include "util/files.h"
+#include "util/process.h"
 
 #include <errno.h>
 #include <grp.h>

@@ -1,10 +1,10 @@
 /* `trialbox image`: naming, listing and removing images. */
 #include "cli/image.h"
 
-#include "base/files.h"
 #include "cli/listing.h"
-#include "images/names.h"
-#include "store/collect.h"
+#include "rootfs/image/names.h"
+#include "store/gc.h"
+#include "util/files.h"
 
 #include <time.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "images/image.h"
+#include "rootfs/image/image.h"
 
 #define IMAGE_NAME_OPTION                                                                          \
     { "tag", "NAME", "a name for the image; may be repeated", 't' }

@@ -1,10 +1,10 @@
 /* `trialbox image build` and `trialbox image freeze`. */
-#include "base/files.h"
-#include "base/json.h"
-#include "bases/freeze.h"
-#include "bases/source.h"
 #include "cli/image.h"
-#include "images/names.h"
+#include "rootfs/image/freeze.h"
+#include "rootfs/image/names.h"
+#include "rootfs/obtain_image.h"
+#include "util/files.h"
+#include "util/json.h"
 
 static const Option options[] = {
     IMAGE_NAME_OPTION,

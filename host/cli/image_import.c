@@ -1,10 +1,10 @@
 /* `trialbox image import`. */
-#include "base/fiber.h"
-#include "base/files.h"
 #include "cli/image.h"
-#include "images/import.h"
-#include "images/names.h"
-#include "images/registry.h"
+#include "rootfs/image/import.h"
+#include "rootfs/image/names.h"
+#include "rootfs/image/registry.h"
+#include "util/fiber.h"
+#include "util/files.h"
 
 #include <fnmatch.h>
 

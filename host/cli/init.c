@@ -1,9 +1,9 @@
 /* `trialbox init`: copies an example experiment. */
-#include "base/files.h"
-#include "base/text.h"
-#include "base/tree.h"
 #include "cli/command.h"
-#include "inputs/git.h"
+#include "rootfs/inputs/git.h"
+#include "util/archive/archive.h"
+#include "util/files.h"
+#include "util/text.h"
 
 #define EXAMPLES DATA_DIR "/plugins/examples"
 /* An example's folder of this name becomes a git repo. */

@@ -1,7 +1,7 @@
 /* `trialbox library`: short names for repos. */
-#include "inputs/library.h"
+#include "rootfs/inputs/library.h"
 #include "cli/command.h"
-#include "inputs/repo.h"
+#include "rootfs/inputs/repo.h"
 
 static int run_add(const Arguments *arguments, Error *error) {
     const char *name = arguments->operands.items[0], *url = arguments->operands.items[1];

@@ -1,8 +1,8 @@
 #include "cli/listing.h"
 
-#include "base/process.h"
-#include "base/text.h"
 #include "units.h"
+#include "util/process.h"
+#include "util/text.h"
 
 #define COLUMNS_MAX 16
 #define CELL_WIDTH_MAX 60

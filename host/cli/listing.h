@@ -1,8 +1,8 @@
 /* Rows that are printed as a table for people, or as JSON lines for programs. */
 #pragma once
 
-#include "base/json.h"
 #include "cli/command.h"
+#include "util/json.h"
 
 #define LISTING_FORMAT                                                                             \
     { "format", "FORMAT", "text (default) or jsonl", 0 }

@@ -1,6 +1,6 @@
 /* trialbox: finds the subcommand, runs it, and is the one place that prints errors. */
-#include "base/text.h"
 #include "cli/command.h"
+#include "util/text.h"
 
 #include <fcntl.h>
 

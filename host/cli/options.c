@@ -1,7 +1,7 @@
 /* Reading a subcommand's words by its table. */
-#include "base/text.h"
 #include "cli/command.h"
 #include "units.h"
+#include "util/text.h"
 
 static const Option *find_option(const Command *command, const char *word) {
     size_t length = strcspn(word, "=");

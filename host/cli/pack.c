@@ -1,11 +1,11 @@
 /* `trialbox pack`: a run's or an experiment's starting state, as one file. */
-#include "pack/pack.h"
-#include "base/files.h"
+#include "run/pack/pack.h"
 #include "cli/run.h"
 #include "plan/lock.h"
 #include "plan/models.h"
 #include "results/run_folder.h"
-#include "store/draft.h"
+#include "store/staging.h"
+#include "util/files.h"
 
 #include <ctype.h>
 

@@ -1,11 +1,11 @@
 /* `trialbox policy`: checking a policy, and what it means for one user. */
-#include "base/json.h"
 #include "cli/command.h"
 #include "site/accounts.h"
 #include "site/id_range.h"
-#include "site/review.h"
+#include "site/policy_lint.h"
 #include "site/site.h"
 #include "site/trials.h"
+#include "util/json.h"
 
 #include <inttypes.h>
 

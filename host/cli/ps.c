@@ -1,8 +1,8 @@
 /* `trialbox ps` and `trialbox kill`: the trials that live now. */
-#include "base/files.h"
 #include "cli/listing.h"
 #include "site/accounts.h"
 #include "site/trials.h"
+#include "util/files.h"
 
 #define COMMAND_LENGTH_MAX 1024
 

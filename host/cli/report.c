@@ -1,7 +1,7 @@
 /* `trialbox report` and `trialbox compare`: what a run's trials add up to. */
-#include "report/report.h"
+#include "results/report/report.h"
 #include "cli/filters.h"
-#include "report/page.h"
+#include "results/report/page.h"
 #include "units.h"
 
 static bool print_report(const Arguments *arguments, const char *const *formats, Error *error) {

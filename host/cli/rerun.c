@@ -2,12 +2,12 @@
  * replies. */
 #include "cli/drift.h"
 #include "cli/run.h"
-#include "pack/pack.h"
 #include "plan/lock.h"
 #include "results/run_folder.h"
-#include "run/reach.h"
-#include "store/draft.h"
-#include "store/keep.h"
+#include "run/network.h"
+#include "run/pack/pack.h"
+#include "store/gc_roots.h"
+#include "store/staging.h"
 #include "store/transfer.h"
 
 #define DIVERGENCES_SHOWN 20

@@ -1,6 +1,6 @@
 /* `trialbox results` and `trialbox show`: a run's trials, as they were recorded. */
 #include "cli/filters.h"
-#include "results/csv.h"
+#include "results/report/csv.h"
 #include "results/show.h"
 
 enum { FORMAT_JSONL, FORMAT_CSV };

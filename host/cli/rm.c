@@ -1,6 +1,6 @@
 /* `trialbox rm`: deletes runs, and all that only they used. */
 #include "cli/command.h"
-#include "removal/removal.h"
+#include "run/delete/deletion.h"
 #include "site/policy_file.h"
 
 /* It asks the policy only where stores are: someone whom it no longer admits may still delete. */

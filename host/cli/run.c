@@ -1,9 +1,9 @@
 /* `trialbox run` and `trialbox check`. */
 #include "cli/run.h"
 
-#include "base/files.h"
 #include "cli/summary.h"
-#include "run/reach.h"
+#include "run/network.h"
+#include "util/files.h"
 
 #include <ctype.h>
 #include <time.h>

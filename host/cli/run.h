@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "remote/remote.h"
+#include "run/remote/remote.h"
 
 #define JOBS_OPTION                                                                                \
     { "jobs", "N", "trials at once (default: as many as there are CPUs for)", 'j' }

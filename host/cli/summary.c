@@ -1,8 +1,8 @@
 #include "cli/summary.h"
 
-#include "base/text.h"
-#include "report/report.h"
-#include "results/spending.h"
+#include "gateway/spending.h"
+#include "results/report/report.h"
+#include "util/text.h"
 
 #include <math.h>
 

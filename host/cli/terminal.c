@@ -1,6 +1,6 @@
 #include "cli/terminal.h"
 
-#include "base/text.h"
+#include "util/text.h"
 
 #include <signal.h>
 #include <termios.h>

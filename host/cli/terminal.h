@@ -1,7 +1,7 @@
 /* What a sandbox prints, on its way to the caller's terminal. */
 #pragma once
 
-#include "base/buffer.h"
+#include "util/buffer.h"
 
 /* Output comes in pieces, which may end within a character or a sequence. Starts as {0}. */
 typedef struct {

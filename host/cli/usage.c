@@ -1,11 +1,11 @@
 /* `trialbox usage`: what each user holds, beside their totals. */
-#include "base/files.h"
 #include "cli/listing.h"
 #include "site/accounts.h"
 #include "site/policy_file.h"
 #include "site/site.h"
 #include "site/store_size.h"
 #include "site/trials.h"
+#include "util/files.h"
 
 static const Resource summed[] = {TRIALS, MEMORY, CPUS, DISK};
 

@@ -1,5 +1,5 @@
 /* `trialbox worker`: what trialbox itself runs on other machines. */
-#include "remote/worker.h"
+#include "run/remote/worker.h"
 #include "cli/command.h"
 #include "units.h"
 

@@ -1,9 +1,9 @@
 # The only program that links libcurl.
 all: $(BUILD)/trialbox-gateway
 
-$(BUILD)/trialbox-gateway: $(call objects,$(wildcard host/gateway/*.c)) $(LIBRARY)
+$(BUILD)/trialbox-gateway: $(call objects,$(call sources_in,host/gateway/server)) $(LIBRARY)
 	$(LINK) $(SANITIZERS) -pie $^ $(HOST_LIBS) -lcurl -pthread -o $@
 
 install:: all
 	install -D -m 755 $(BUILD)/trialbox-gateway $(DESTDIR)$(PROGRAM_DIR)/trialbox-gateway
-	install -D -m 644 host/gateway/prices.json $(DESTDIR)$(DATA_DIR)/prices.json
+	install -D -m 644 host/gateway/server/prices.json $(DESTDIR)$(DATA_DIR)/prices.json

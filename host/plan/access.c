@@ -1,10 +1,10 @@
 #include "plan/access.h"
 
-#include "base/files.h"
-#include "base/hosts.h"
-#include "base/process.h"
-#include "connections/allowed.h"
-#include "connections/wire.h"
+#include "gateway/protocol.h"
+#include "site/allowed.h"
+#include "util/files.h"
+#include "util/hosts.h"
+#include "util/process.h"
 
 cJSON *access_object(void *target) {
     cJSON **object = target;

@@ -1,7 +1,7 @@
 #include "plan/environment.h"
 
-#include "base/files.h"
-#include "base/process.h"
+#include "util/files.h"
+#include "util/process.h"
 
 #define DEFAULT_OUTPUT_MAX (32 * MIB)
 #define DEFAULT_CHANGES_MAX (256 * MIB)

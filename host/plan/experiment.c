@@ -1,7 +1,7 @@
 #include "plan/experiment.h"
 
-#include "base/files.h"
-#include "base/process.h"
+#include "util/files.h"
+#include "util/process.h"
 
 #define ID_LENGTH_MAX 1024
 

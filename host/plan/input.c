@@ -1,6 +1,6 @@
 #include "plan/input.h"
 
-#include "base/files.h"
+#include "util/files.h"
 
 static bool read_at(Reader *reader, void *target) {
     Input *input = target;

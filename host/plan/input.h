@@ -1,8 +1,8 @@
 /* A repo or a fixture, as an experiment names it. */
 #pragma once
 
-#include "inputs/repo.h"
 #include "plan/reader.h"
+#include "rootfs/inputs/repo.h"
 
 typedef struct {
     Repo repo;      /* if `repo.url` is set. Its filter serves a fixture too. */

@@ -1,9 +1,9 @@
 #include "plan/models.h"
 
-#include "base/hosts.h"
-#include "base/process.h"
-#include "connections/allowed.h"
-#include "connections/wire.h"
+#include "gateway/protocol.h"
+#include "site/allowed.h"
+#include "util/hosts.h"
+#include "util/process.h"
 
 #define DEFAULT_TRIAL_CALLS 500
 #define DEFAULT_TRIAL_TOKENS 50000000

@@ -11,7 +11,7 @@ bool plan_settle_access(Plan *plan, Error *error);
 void plan_change_budget(Plan *plan, const cJSON *budget);
 
 /* Adds the provider, the models with their prices and the run's budget to a link's terms
- * (connections/wire.h). */
+ * (gateway/protocol.h). */
 bool plan_add_model_terms(const Plan *plan, const char *provider, const Strings *models,
                           cJSON *terms, Error *error);
 

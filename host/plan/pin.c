@@ -1,10 +1,10 @@
 /* Pinning a plan, and holding a reopened one to its pins. */
-#include "inputs/base.h"
-#include "inputs/shared.h"
-#include "inputs/software.h"
 #include "plan/lock.h"
 #include "plan/models.h"
-#include "store/keep.h"
+#include "rootfs/inputs/shared.h"
+#include "rootfs/inputs/system_base.h"
+#include "rootfs/inputs/system_fingerprint.h"
+#include "store/gc_roots.h"
 
 #include <inttypes.h>
 #include <sys/random.h>

@@ -1,9 +1,9 @@
 #include "plan/plan.h"
 
-#include "base/files.h"
-#include "base/process.h"
-#include "inputs/pack_mark.h"
 #include "plan/lock.h"
+#include "plan/pack_mark.h"
+#include "util/files.h"
+#include "util/process.h"
 
 #include <fnmatch.h>
 

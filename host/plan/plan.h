@@ -1,9 +1,9 @@
 /* The trials that a run consists of, and what each starts from. */
 #pragma once
 
+#include "plan/disk_estimate.h"
 #include "plan/experiment.h"
-#include "plan/footing.h"
-#include "plan/outlook.h"
+#include "plan/trial_layers.h"
 
 typedef struct {
     const Agent *agent;

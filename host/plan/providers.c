@@ -1,7 +1,7 @@
 /* Reading providers, prices and budgets. */
-#include "base/hosts.h"
-#include "base/process.h"
 #include "plan/access.h"
+#include "util/hosts.h"
+#include "util/process.h"
 
 #include <ctype.h>
 

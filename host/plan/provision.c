@@ -1,7 +1,7 @@
 #include "plan/provision.h"
 
-#include "base/files.h"
 #include "plan/access.h"
+#include "util/files.h"
 
 #define DEFAULT_READY_TIME MINUTE
 

@@ -2,9 +2,9 @@
  * (docs/environments.md). */
 #pragma once
 
-#include "bases/source.h"
-#include "init/protocol.h"
 #include "plan/reader.h"
+#include "rootfs/obtain_image.h"
+#include "sandbox/init/protocol.h"
 
 typedef struct {
     ImageSource source; /* with its paths as written; `what` is NULL for the system base */

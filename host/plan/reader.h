@@ -2,7 +2,7 @@
  * the path of keys: `pricing.lua:12: tasks[1].limits.memory: ...`. No Lua code runs meanwhile. */
 #pragma once
 
-#include "lua/script.h"
+#include "plan/lua/script.h"
 #include "site/site.h"
 
 typedef struct {

@@ -1,7 +1,7 @@
 #include "plan/target.h"
 
-#include "base/process.h"
 #include "plan/plan.h"
+#include "util/process.h"
 
 #include <ctype.h>
 #include <fnmatch.h>

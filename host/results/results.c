@@ -1,6 +1,6 @@
 #include "results/results.h"
 
-#include "base/files.h"
+#include "util/files.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 #include "results/run_folder.h"
 
-#include "base/files.h"
 #include "units.h"
+#include "util/files.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
 /* Reading a run's folder (docs/run-folder.md), which may still be growing. */
 #pragma once
 
-#include "base/json.h"
+#include "util/json.h"
 
 #define RUN_FORMAT 1
 #define ROW_SIZE_MAX (4 << 20)

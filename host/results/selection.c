@@ -1,6 +1,6 @@
 #include "results/selection.h"
 
-#include "base/text.h"
+#include "util/text.h"
 
 const char *const SELECTION_KEYS[BY_COUNT] = {"task",      "agent",  "model",
                                               "treatment", "status", "tag"};

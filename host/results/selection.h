@@ -1,8 +1,8 @@
 /* Choosing some of a run's rows. A row must match one value of each key that has any. */
 #pragma once
 
-#include "results/names.h"
 #include "results/results.h"
+#include "util/names.h"
 
 typedef enum {
     BY_TASK,

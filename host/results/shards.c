@@ -1,8 +1,8 @@
 #include "results/shards.h"
 
-#include "base/files.h"
 #include "results/results.h"
 #include "units.h"
+#include "util/files.h"
 
 #include <errno.h>
 

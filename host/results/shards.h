@@ -8,7 +8,7 @@
  * journal moves a round's rows there, and from then on those count. */
 #pragma once
 
-#include "base/json.h"
+#include "util/json.h"
 
 #define ORDER_FILE "work/order.json"
 #define SHARES_MAX 100000

@@ -1,8 +1,8 @@
 #include "results/show.h"
 
-#include "base/text.h"
-#include "results/line_diff.h"
-#include "results/patch.h"
+#include "results/diff/line_diff.h"
+#include "results/diff/patch.h"
+#include "util/text.h"
 
 #define KEY_COLUMNS 15
 

@@ -1,5 +1,5 @@
 /* The agent's part of a trial. */
-#include "inputs/base.h"
+#include "rootfs/inputs/system_base.h"
 #include "run/trial.h"
 
 /* An agent that sends no message answers with its standard output: the end of it, if it is long. */

@@ -1,9 +1,9 @@
 /* Files that are kept from a sandbox, in the trial's folder. What init sends is hostile, so only
  * plain files are made, with no link among them and none that can be run. */
-#include "base/files.h"
-#include "connections/mask.h"
 #include "results/run_folder.h"
 #include "run/trial.h"
+#include "util/files.h"
+#include "util/redact.h"
 
 #include <time.h>
 

@@ -1,7 +1,7 @@
 /* A trial's changes: from the agent's sandbox to the run's folder, and from there to the
  * verifier's. The host only checks and filters the stream. It never unpacks it. */
-#include "base/files.h"
 #include "run/trial.h"
+#include "util/files.h"
 
 #define IGNORED_SHOWN 20
 

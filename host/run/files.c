@@ -1,8 +1,8 @@
 /* The files in a trial's folder. Each is made when it first gets something. */
-#include "base/files.h"
-#include "connections/mask.h"
+#include "util/files.h"
 #include "results/run_folder.h"
 #include "run/trial.h"
+#include "util/redact.h"
 
 #include <errno.h>
 

@@ -1,6 +1,6 @@
 /* The `sandbox` that an agent's or a verifier's function gets. */
-#include "base/files.h"
 #include "run/trial.h"
+#include "util/files.h"
 
 #define RESULT_STEP_MAX (16 * KIB)
 #define READ_MAX (256 * MIB)

@@ -1,7 +1,7 @@
 /* A trial's result row (docs/run-folder.md). All that plugins and agents put in it is bounded. */
-#include "base/process.h"
 #include "plan/models.h"
 #include "run/trial.h"
+#include "util/process.h"
 
 #include <math.h>
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "plan/plan.h"
-#include "run/record.h"
-#include "run/view.h"
+#include "results/writer.h"
+#include "run/display.h"
 
 #define JOBS_MAX 4096
 

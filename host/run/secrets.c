@@ -1,8 +1,8 @@
 /* What a run must have before its first trial: its secrets, and its providers' keys. */
-#include "connections/handed.h"
-#include "connections/mask.h"
+#include "gateway/secret_file.h"
 #include "plan/models.h"
-#include "run/reach.h"
+#include "run/network.h"
+#include "util/redact.h"
 
 #define SECRET_SIZE_MAX (64 * KIB)
 

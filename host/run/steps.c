@@ -1,7 +1,7 @@
 /* An agent's steps, on their way to the record, the view and the hooks. */
-#include "base/process.h"
-#include "connections/mask.h"
 #include "run/trial.h"
+#include "util/process.h"
+#include "util/redact.h"
 
 static bool check_step(const cJSON *step, Error *error) {
     const char *kind = json_text(step, "kind", "");

@@ -1,8 +1,8 @@
 #include "run/trial.h"
 
-#include "base/process.h"
-#include "connections/mask.h"
 #include "results/run_folder.h"
+#include "util/process.h"
+#include "util/redact.h"
 
 #include <inttypes.h>
 

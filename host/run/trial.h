@@ -2,7 +2,7 @@
  * on its worker's fiber. */
 #pragma once
 
-#include "run/reach.h"
+#include "run/network.h"
 #include "sandbox/sandbox.h"
 
 #define STEP_SIZE_MAX (4 * MIB)

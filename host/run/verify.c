@@ -1,6 +1,6 @@
 /* The verifier's part of a trial. */
-#include "base/files.h"
 #include "run/trial.h"
+#include "util/files.h"
 
 /* In memory, so that they have room in a sandbox whose disk the agent filled. */
 #define NOTES_PARENT "/dev/shm"

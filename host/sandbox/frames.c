@@ -1,4 +1,4 @@
-/* Frames on init's socket (init/protocol.h). */
+/* Frames on init's socket (sandbox/init/protocol.h). */
 #include "sandbox/internal.h"
 
 #include <errno.h>

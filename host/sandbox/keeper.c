@@ -1,6 +1,6 @@
 /* Calls the helper, and reads what it says and then says as the keeper (helper/keeper.c). */
-#include "base/process.h"
 #include "sandbox/internal.h"
+#include "util/process.h"
 
 #include <errno.h>
 #include <inttypes.h>

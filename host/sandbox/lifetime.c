@@ -1,7 +1,7 @@
 /* Starting sandboxes in turn, and ending them. */
-#include "base/process.h"
 #include "sandbox/internal.h"
 #include "site/trials.h"
+#include "util/process.h"
 
 #include <sys/queue.h>
 #include <sys/socket.h>

@@ -2,9 +2,9 @@
  * init sends is treated as hostile. One fiber at a time uses a sandbox. */
 #pragma once
 
-#include "base/fiber.h"
-#include "init/protocol.h"
+#include "sandbox/init/protocol.h"
 #include "store/store.h"
+#include "util/fiber.h"
 
 typedef struct {
     Amounts limits;
@@ -77,7 +77,7 @@ bool sandbox_read(Sandbox *sandbox, const char *path, uint64_t size_max, Buffer 
 bool sandbox_write(Sandbox *sandbox, const char *path, const char *data, size_t length,
                    Error *error);
 
-/* Writes a tree (base/tree.h) to the stream. */
+/* Writes a tree (util/archive/archive.h) to the stream. */
 typedef bool (*TreeSource)(FILE *stream, void *context, Error *error);
 
 bool sandbox_plant(Sandbox *sandbox, const char *folder, bool replace_folders, TreeSource source,

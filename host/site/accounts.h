@@ -1,9 +1,9 @@
 /* Users and groups, from whatever sources the name service has. */
 #pragma once
 
-#include "base/error.h"
-#include "base/text.h"
 #include "policy.h"
+#include "util/error.h"
+#include "util/text.h"
 
 /* With the groups of this process, as the helper will see them. */
 Identity identity_of_caller(void);

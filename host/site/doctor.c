@@ -1,6 +1,6 @@
 #include "site/doctor.h"
 
-#include "base/files.h"
+#include "util/files.h"
 
 static void add_finding(Checkup *checkup, const char *mend, const char *format, va_list arguments) {
     char text[sizeof(Error)];

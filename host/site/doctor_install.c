@@ -1,13 +1,13 @@
 /* Probes of what was installed: the helper, the policy, the store, and all of them together. */
-#include "base/fiber.h"
-#include "base/files.h"
-#include "base/process.h"
 #include "site/accounts.h"
 #include "site/doctor.h"
 #include "site/id_range.h"
-#include "site/review.h"
+#include "site/policy_lint.h"
 #include "site/site.h"
 #include "site/trials.h"
+#include "util/fiber.h"
+#include "util/files.h"
+#include "util/process.h"
 
 #include <linux/magic.h>
 #include <sys/prctl.h>

@@ -1,6 +1,6 @@
 /* Probes of the kernel's features and switches. */
-#include "base/files.h"
 #include "site/doctor.h"
+#include "util/files.h"
 
 #include <errno.h>
 #include <linux/magic.h>

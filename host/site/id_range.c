@@ -1,7 +1,7 @@
 #include "site/id_range.h"
 
-#include "base/json.h"
 #include "site/accounts.h"
+#include "util/json.h"
 
 #include <errno.h>
 #include <grp.h>

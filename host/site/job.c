@@ -1,7 +1,7 @@
 #include "site/job.h"
 
-#include "base/files.h"
-#include "base/text.h"
+#include "util/files.h"
+#include "util/text.h"
 
 #include <sched.h>
 

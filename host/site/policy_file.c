@@ -1,8 +1,8 @@
 #include "site/policy_file.h"
 
-#include "base/files.h"
-#include "base/json.h"
-#include "base/text.h"
+#include "util/files.h"
+#include "util/json.h"
+#include "util/text.h"
 
 #define BOM "\xef\xbb\xbf"
 #define BLANKS " \t\r\n"

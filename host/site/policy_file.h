@@ -1,9 +1,9 @@
 /* Reads a policy with the helper's own parser, and puts its faults into words. */
 #pragma once
 
-#include "base/buffer.h"
-#include "base/error.h"
 #include "policy.h"
+#include "util/buffer.h"
+#include "util/error.h"
 
 typedef struct {
     const char *path;

@@ -1,8 +1,8 @@
 #include "site/site.h"
 
-#include "base/files.h"
 #include "site/accounts.h"
 #include "site/policy_file.h"
+#include "util/files.h"
 
 #include <errno.h>
 #include <inttypes.h>

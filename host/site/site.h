@@ -2,9 +2,9 @@
  * give defaults and to refuse early in plain words. */
 #pragma once
 
-#include "base/error.h"
-#include "base/text.h"
 #include "site/job.h"
+#include "util/error.h"
+#include "util/text.h"
 
 #define HELPER_PATH PROGRAM_DIR "/trialbox-helper"
 

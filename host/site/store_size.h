@@ -2,7 +2,7 @@
  * quota of the file system can stop them from writing to it by other means. */
 #pragma once
 
-#include "base/error.h"
+#include "util/error.h"
 
 /* The bytes that it takes on disk. What can't be read or vanishes meanwhile counts as nothing. */
 uint64_t store_size_of(const char *path);

@@ -1,9 +1,9 @@
 #include "site/trials.h"
 
-#include "base/fiber.h"
-#include "base/files.h"
-#include "base/process.h"
 #include "site/site.h"
+#include "util/fiber.h"
+#include "util/files.h"
+#include "util/process.h"
 
 #include <sys/socket.h>
 #include <time.h>

@@ -2,8 +2,8 @@
  * their own, and root everyone's. A trial's id is its keeper's pid. */
 #pragma once
 
-#include "base/error.h"
 #include "ledger.h"
+#include "util/error.h"
 
 /* By user, oldest first. A user who waits has one record for that, however long their queue is. */
 typedef struct {

@@ -1,8 +1,8 @@
 /* Holding an entry of the store against removal, and finding out whether a layer is what its name
  * says. */
-#include "base/files.h"
+#include "store/gc_roots.h"
 #include "store/internal.h"
-#include "store/keep.h"
+#include "util/files.h"
 
 #include <errno.h>
 

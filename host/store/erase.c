@@ -1,6 +1,6 @@
 /* Emptying a store that may hold anything, with the rights of its owner. */
-#include "base/files.h"
-#include "store/collect.h"
+#include "store/gc.h"
+#include "util/files.h"
 
 #include <errno.h>
 

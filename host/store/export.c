@@ -1,8 +1,8 @@
 /* From layers to a stream. */
-#include "base/files.h"
 #include "store/frame.h"
 #include "store/internal.h"
 #include "store/transfer.h"
+#include "util/files.h"
 
 #include <endian.h>
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 /* The parts of a stream of layers: a header in little-endian order, a path, and `size` bytes. */
 #pragma once
 
-#include "base/memory.h"
+#include "util/memory.h"
 
 /* Beside these, each kind of a manifest's items is a frame. */
 typedef enum {

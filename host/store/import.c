@@ -1,10 +1,10 @@
 /* From a hostile stream to layers. Each entry is made anew, under one plain name, in a folder that
  * this file made and has open. So nothing is overwritten, and no path leads through a link. */
-#include "base/files.h"
-#include "store/draft.h"
 #include "store/frame.h"
 #include "store/manifest.h"
+#include "store/staging.h"
 #include "store/transfer.h"
+#include "util/files.h"
 
 #include <endian.h>
 #include <errno.h>

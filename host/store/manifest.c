@@ -1,7 +1,7 @@
 /* Manifests as digests, and as files of the store. */
 #include "store/manifest.h"
 
-#include "base/files.h"
+#include "util/files.h"
 
 #include <zlib.h>
 

@@ -3,8 +3,8 @@
  * changed. */
 #pragma once
 
-#include "base/digest.h"
-#include "base/error.h"
+#include "util/digest.h"
+#include "util/error.h"
 
 typedef enum {
     ITEM_FOLDER = 'd',

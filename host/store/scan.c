@@ -1,8 +1,8 @@
 /* From a tree on the disk to its manifest. */
-#include "base/files.h"
-#include "base/tree.h"
 #include "store/manifest.h"
-#include "store/parallel.h"
+#include "util/archive/archive.h"
+#include "util/files.h"
+#include "util/parallel.h"
 
 #include <errno.h>
 #include <search.h>

@@ -1,11 +1,11 @@
 #include "store/store.h"
 
-#include "base/files.h"
-#include "base/process.h"
 #include "site/store_size.h"
-#include "store/draft.h"
 #include "store/internal.h"
-#include "store/parallel.h"
+#include "store/staging.h"
+#include "util/files.h"
+#include "util/parallel.h"
+#include "util/process.h"
 
 #include <errno.h>
 #include <search.h>

@@ -15,11 +15,11 @@
  * This is the one writer. */
 #pragma once
 
-#include "base/digest.h"
-#include "base/tree.h"
 #include "request.h"
 #include "site/site.h"
-#include "store/pins.h"
+#include "util/archive/archive.h"
+#include "util/digest.h"
+#include "util/map.h"
 
 /* Fixtures are later than repos, so that git, make and Python notice one that covers a file. */
 #define REPO_TIME FILE_TIME

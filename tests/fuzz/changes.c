@@ -1,10 +1,10 @@
 /* A stream of changes, as a hostile init could send it. It is copied and compared as the host does,
  * and planted as a verifier's init does: nothing may land outside the folder, whatever links it
  * makes. */
-#include "results/changes.h"
-#include "base/files.h"
-#include "base/tree.h"
+#include "results/diff/changes.h"
 #include "jail.h"
+#include "util/archive/archive.h"
+#include "util/files.h"
 
 #include <sys/mman.h>
 

@@ -1,8 +1,8 @@
 /* A Dockerfile is parsed, expanded and planned, and its copies are made in memory. Nothing is run
  * or pulled, and no copy may come from outside the context. */
-#include "base/files.h"
-#include "dockerfile/plan.h"
 #include "jail.h"
+#include "rootfs/dockerfile/plan.h"
+#include "util/files.h"
 
 #define CONTEXT "/in/context"
 

@@ -1,8 +1,8 @@
 /* What a hostile init could say. The first byte picks the host's request, and the rest is the
  * answer. The host must come to an end, and take no more than it allowed. */
-#include "base/files.h"
 #include "fuzz.h"
 #include "sandbox/internal.h"
+#include "util/files.h"
 
 #include <sys/socket.h>
 

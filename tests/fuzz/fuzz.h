@@ -1,7 +1,7 @@
 /* What libFuzzer calls, and how a target reports a broken promise. */
 #pragma once
 
-#include "base/buffer.h"
+#include "util/buffer.h"
 
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

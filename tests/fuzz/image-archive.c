@@ -1,10 +1,10 @@
 /* An archive, from its bytes to an image in a store: nothing may land outside, whatever names and
  * links it has, and the image holds nothing that the store must not. */
-#include "base/files.h"
-#include "base/unpacker.h"
-#include "images/import.h"
 #include "jail.h"
-#include "unpack/unpack.h"
+#include "rootfs/image/import.h"
+#include "rootfs/image/unpack/unpack.h"
+#include "rootfs/image/unpacker.h"
+#include "util/files.h"
 
 #define TAR_BLOCK 512
 #define TAR_CHECKSUM 148

@@ -1,8 +1,8 @@
 /* For targets that write files: a root of their own, so that no fault can reach the machine's. */
 #pragma once
 
-#include "base/files.h"
 #include "fuzz.h"
+#include "util/files.h"
 
 #include <sched.h>
 #include <sys/mount.h>

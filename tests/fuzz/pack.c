@@ -1,13 +1,13 @@
 /* A pack, as anyone could send it, read as `rerun` does up to its Lua. Nothing may land outside the
  * store, and a layer that is taken in must be sound, and have no set-id bit. */
-#include "pack/pack.h"
-#include "base/files.h"
+#include "run/pack/pack.h"
 #include "jail.h"
 #include "plan/lock.h"
 #include "results/run_folder.h"
-#include "store/collect.h"
-#include "store/draft.h"
+#include "store/gc.h"
+#include "store/staging.h"
 #include "store/transfer.h"
+#include "util/files.h"
 
 /* In place of the site's cap, as the jail has no policy. */
 bool __wrap_store_size_check(const char *path, Error *error);  /* NOLINT */

@@ -1,9 +1,9 @@
 /* What a host could say to init. Each input gets the whole of init, as pid 1 of a new namespace, on
  * an empty root and with no privilege. It must end in order, and say nothing but frames. */
-#include "base/files.h"
-#include "init/protocol.h"
 #include "jail.h"
 #include "request.h"
+#include "sandbox/init/protocol.h"
+#include "util/files.h"
 
 #include <errno.h>
 #include <signal.h>

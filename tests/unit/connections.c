@@ -1,6 +1,6 @@
 /* Host patterns, the classes of addresses, and masking. */
-#include "base/hosts.h"
-#include "connections/mask.h"
+#include "util/hosts.h"
+#include "util/redact.h"
 
 #include <arpa/inet.h>
 #include <setjmp.h>

@@ -1,6 +1,6 @@
 /* Seeded simulations of experiments whose truth is known: do intervals cover it, do tests keep
  * their level, and are as many tasks as we ask for enough? */
-#include "stats/stats.h"
+#include "results/stats/stats.h"
 
 #include <setjmp.h>
 

@@ -1,7 +1,7 @@
 /* The parser's table of keys, against all that describes it. Runs in the project's top folder. */
-#include "base/files.h"
-#include "base/json.h"
 #include "policy.h"
+#include "util/files.h"
+#include "util/json.h"
 
 #undef fail /* cmocka has its own */
 #include <setjmp.h>

@@ -1,7 +1,7 @@
 /* What a shared folder's fingerprint notices, and what it does not. */
-#include "base/files.h"
-#include "base/process.h"
-#include "inputs/shared.h"
+#include "rootfs/inputs/shared.h"
+#include "util/files.h"
+#include "util/process.h"
 
 #undef fail /* cmocka has its own */
 #include <setjmp.h>

@@ -1,8 +1,8 @@
 /* Sizes, times, globs and JSON: by example, and by seeded property. */
-#include "base/text.h"
-#include "base/glob.h"
-#include "base/json.h"
+#include "util/text.h"
 #include "units.h"
+#include "util/glob.h"
+#include "util/json.h"
 
 #include <setjmp.h>
 

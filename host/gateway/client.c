@@ -1,0 +1,141 @@
+#include "gateway/client.h"
+
+#include "sandbox/sandbox.h"
+#include "util/process.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+
+#define STOP_PATIENCE (10 * SECOND)
+#define CANCEL_CHECK (SECOND / 4)
+
+struct GatewayLink {
+    Wire wire;
+    Fiber *owner, *watcher;
+    bool failed, freed;
+};
+
+static struct {
+    int socket;
+    pid_t pid;
+} gateway = {.socket = -1};
+
+/* It has a session of its own, so Ctrl-C leaves it for us to end in good order. */
+static bool start(Error *error) {
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno(error, "can't start the gateway");
+    AUTO_CLOSE int theirs = ends[1];
+    gateway.socket = ends[0];
+    if (process_start(&(Program){.argv = ARGV(GATEWAY_PATH), .own_group = true},
+                      (int[]){theirs, -1, STDERR_FILENO}, &gateway.pid, error))
+        return true;
+    close_descriptor(&gateway.socket);
+    return false;
+}
+
+void gateway_stop(void) {
+    if (gateway.socket < 0)
+        return;
+    close_descriptor(&gateway.socket);
+    process_wait(gateway.pid, clock_now() + STOP_PATIENCE);
+}
+
+static bool hand_over(const int *fds, size_t count, Error *error) {
+    for (int deaths = 0;;) {
+        if (gateway.socket < 0 && !start(error))
+            return false;
+        if (wire_send_descriptors(gateway.socket, fds, count))
+            return true;
+        if (errno == EAGAIN || errno == ETOOMANYREFS)
+            fiber_wait(clock_now() + 10);
+        else if ((errno == EPIPE || errno == ECONNRESET) && !deaths++)
+            gateway_stop();
+        else
+            return fail_errno(error, "can't reach the gateway");
+    }
+}
+
+/* The owner is mostly busy waiting on its sandbox, so another fiber listens for it. */
+static void watch(void *argument) {
+    GatewayLink *link = argument;
+    link->watcher = fiber_current();
+    while (!link->freed) {
+        struct pollfd ready = {link->wire.ended ? -1 : link->wire.fd, wire_poll_events(&link->wire),
+                               0};
+        if (fiber_poll(&ready, 1, NEVER) && !link->freed) {
+            wire_exchange(&link->wire);
+            fiber_wake(link->owner);
+        }
+    }
+    wire_close(&link->wire);
+    free(link);
+}
+
+static void send_message(GatewayLink *link, const cJSON *message) {
+    wire_send(&link->wire, message);
+    if (link->watcher)
+        fiber_wake(link->watcher);
+}
+
+GatewayLink *gateway_open(const cJSON *terms, const int *listeners, size_t count, Error *error) {
+    int ends[2], fds[LISTENERS_MAX + 1];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
+        error_set_errno(error, "can't reach the gateway");
+        return NULL;
+    }
+    GatewayLink *link = allocate(1, sizeof *link);
+    *link = (GatewayLink){.wire.fd = ends[0], .owner = fiber_current()};
+    fiber_start(watch, link);
+    fds[0] = ends[1];
+    for (size_t i = 0; i < count; i++)
+        fds[i + 1] = listeners[i];
+    bool sent = hand_over(fds, count + 1, error);
+    close(ends[1]);
+    if (sent) {
+        send_message(link, terms);
+        AUTO_JSON *event = gateway_await(link, NEVER);
+        if (same_text(json_text(event, "event", ""), "ready"))
+            return link;
+        error_set(error, "%s", json_text(event, "text", "cancelled"));
+    }
+    gateway_free(&link);
+    return NULL;
+}
+
+cJSON *gateway_next(GatewayLink *link) {
+    cJSON *event = wire_next(&link->wire);
+    if (!event) {
+        wire_exchange(&link->wire);
+        event = wire_next(&link->wire);
+    }
+    if (event || !link->wire.ended)
+        return event;
+    event = cJSON_CreateObject();
+    json_set_text(event, "event", link->failed ? "closed" : "fault");
+    json_set_text(event, "text", "the gateway ended unexpectedly");
+    link->failed = true;
+    return event;
+}
+
+cJSON *gateway_await(GatewayLink *link, uint64_t deadline) {
+    cJSON *event;
+    while (!(event = gateway_next(link)) && clock_now() < deadline && !sandbox_cancelled())
+        fiber_wait(smaller(deadline, clock_now() + CANCEL_CHECK));
+    return event;
+}
+
+void gateway_send(GatewayLink *link, const char *key, cJSON *value) {
+    AUTO_JSON *message = cJSON_CreateObject();
+    json_set(message, key, value);
+    send_message(link, message);
+}
+
+void gateway_free(GatewayLink **link) {
+    if (!*link)
+        return;
+    (*link)->freed = true;
+    if ((*link)->watcher)
+        fiber_wake((*link)->watcher);
+    *link = NULL;
+}

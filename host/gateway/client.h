@@ -1,0 +1,22 @@
+/* The host's side of trialbox-gateway (wire.h). It is started by the first link, and again if it
+ * dies. Use it from fibers only. */
+#pragma once
+
+#include "gateway/protocol.h"
+#include "util/fiber.h"
+
+typedef struct GatewayLink GatewayLink;
+
+/* Returns once the listeners are being served; the caller closes its copies. From then on the
+ * calling fiber is woken whenever an event comes. */
+GatewayLink *gateway_open(const cJSON *terms, const int *listeners, size_t count, Error *error);
+/* The next event, for the caller to free, or NULL. It does not wait. If the gateway dies, that
+ * gives a "fault" and a "closed". */
+cJSON *gateway_next(GatewayLink *link);
+/* The same, but waits until the deadline or a cancel. */
+cJSON *gateway_await(GatewayLink *link, uint64_t deadline);
+void gateway_send(GatewayLink *link, const char *key, cJSON *value); /* frees `value` */
+void gateway_free(GatewayLink **link);
+
+/* Ends the gateway, once every link has been freed. */
+void gateway_stop(void);

@@ -1,0 +1,96 @@
+#include "gateway/protocol.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#define BLOCK_SIZE 65536
+
+typedef union {
+    struct cmsghdr header;
+    char room[CMSG_SPACE((LISTENERS_MAX + 1) * sizeof(int))];
+} Rights;
+
+static void flush(Wire *wire) {
+    Buffer *out = &wire->outgoing;
+    if (!out->length)
+        return;
+    ssize_t sent = send(wire->fd, out->data, out->length, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (sent >= 0 || errno != EAGAIN)
+        buffer_drop_front(out, sent < 0 ? out->length : (size_t)sent);
+}
+
+void wire_send(Wire *wire, const cJSON *message) {
+    json_print(&wire->outgoing, message);
+    buffer_add_char(&wire->outgoing, '\n');
+    flush(wire);
+}
+
+void wire_exchange(Wire *wire) {
+    Buffer *in = &wire->incoming;
+    flush(wire);
+    if (wire->consumed)
+        buffer_drop_front(in, wire->consumed);
+    wire->searched -= wire->consumed;
+    wire->consumed = 0;
+    for (ssize_t count = BLOCK_SIZE; count == BLOCK_SIZE && !wire->ended;) {
+        count = recv(wire->fd, buffer_reserve(in, BLOCK_SIZE), BLOCK_SIZE, MSG_DONTWAIT);
+        buffer_resize(in, in->length + (count < 0 ? 0 : (size_t)count));
+        wire->ended = count == 0 || (count < 0 && errno != EAGAIN);
+    }
+}
+
+cJSON *wire_next(Wire *wire) {
+    const char *text = buffer_text(&wire->incoming), *line = text + wire->consumed;
+    const char *end = memchr(text + wire->searched, '\n', wire->incoming.length - wire->searched);
+    wire->searched = end ? (size_t)(end + 1 - text) : wire->incoming.length;
+    if (!end)
+        return NULL;
+    wire->consumed = wire->searched;
+    Error unused;
+    cJSON *message = json_parse(line, (size_t)(end - line), &unused);
+    wire->ended |= !message;
+    return message;
+}
+
+short wire_poll_events(const Wire *wire) {
+    return (short)(POLLIN | (wire->outgoing.length ? POLLOUT : 0));
+}
+
+void wire_close(Wire *wire) {
+    close_descriptor(&wire->fd);
+    buffer_free(&wire->incoming);
+    buffer_free(&wire->outgoing);
+}
+
+bool wire_send_descriptors(int socket, const int *fds, size_t count) {
+    Rights rights = {.room = {0}};
+    rights.header.cmsg_len = CMSG_LEN(count * sizeof(int));
+    rights.header.cmsg_level = SOL_SOCKET;
+    rights.header.cmsg_type = SCM_RIGHTS;
+    memcpy(rights.room + CMSG_LEN(0), fds, count * sizeof(int));
+    struct msghdr message = {.msg_iov = &(struct iovec){"L", 1},
+                             .msg_iovlen = 1,
+                             .msg_control = &rights,
+                             .msg_controllen = CMSG_SPACE(count * sizeof(int))};
+    return sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) == 1;
+}
+
+int wire_receive_descriptors(int socket, int fds[LISTENERS_MAX + 1]) {
+    Rights rights;
+    char byte;
+    struct msghdr message = {.msg_iov = &(struct iovec){&byte, 1},
+                             .msg_iovlen = 1,
+                             .msg_control = &rights,
+                             .msg_controllen = CMSG_LEN((LISTENERS_MAX + 1) * sizeof(int))};
+    ssize_t received = recvmsg(socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    if (received <= 0)
+        return (int)received;
+    if (!CMSG_FIRSTHDR(&message)) {
+        errno = EMFILE;
+        return -1;
+    }
+    size_t size = rights.header.cmsg_len - CMSG_LEN(0);
+    memcpy(fds, rights.room + CMSG_LEN(0), size);
+    return (int)(size / sizeof(int));
+}

@@ -1,0 +1,54 @@
+/* How `trialbox` and `trialbox-gateway` talk.
+ *
+ * The gateway's standard input is a packet socket, and it ends when that closes. Each packet opens
+ * a link, which stands for one sandbox or one judge. It carries a stream socket and then the
+ * sandbox's listening sockets. On the stream go lines of JSON.
+ *
+ * To the gateway: first the link's terms, then any of {"ask": {system, prompt}}, and at last
+ * {"close": true}. The terms are
+ *
+ *   listeners             each socket's "kind": model, proxy, or service with name and address
+ *   provider              name, api, url, key_env or key_file, concurrency, retries
+ *   models                each model that may be called, to its price or null
+ *   budget, run_budget    calls, tokens, cost
+ *   run                   the folder that keeps the run's spending
+ *   steps                 "gateway", "reasoning" or "agent"
+ *   record, replay        paths of files of calls
+ *   allow, secrets        host patterns (util/hosts.h), and texts to mask
+ *
+ * From the gateway, each with its name in "event", and most with a "text":
+ *
+ *   ready                 the link is being served
+ *   step, friction        for the trial's record
+ *   diverged              a replayed trial has left its recording
+ *   budget, run_budget    a call was refused, as that budget is spent
+ *   fault                 the trial is lost, and not through the agent's doing
+ *   answer                to an "ask"
+ *   closed                last: calls, tokens, cost, reasoned, and in seconds waited and silence */
+#pragma once
+
+#include "util/json.h"
+
+#define GATEWAY_PATH PROGRAM_DIR "/trialbox-gateway"
+#define LISTENERS_MAX 34
+/* On a sandbox's loopback. Few programs would choose them for their own. */
+#define MODEL_PORT 28411
+#define PROXY_PORT 28412
+
+typedef struct {
+    int fd;
+    Buffer incoming, outgoing;
+    size_t consumed, searched; /* of `incoming` */
+    bool ended;
+} Wire;
+
+/* None of these waits. What can't be sent yet stays for the next wire_exchange. */
+void wire_send(Wire *wire, const cJSON *message);
+void wire_exchange(Wire *wire);
+cJSON *wire_next(Wire *wire); /* NULL until a whole line has come */
+short wire_poll_events(const Wire *wire);
+void wire_close(Wire *wire);
+
+/* Both set errno. Receiving gives the count, 0 at the end, or -1. */
+bool wire_send_descriptors(int socket, const int *fds, size_t count);
+int wire_receive_descriptors(int socket, int fds[LISTENERS_MAX + 1]);

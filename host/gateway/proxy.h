@@ -1,9 +1,0 @@
-/* A sandbox's connections other than to models: the HTTP proxy, and local services. */
-#pragma once
-
-#include "gateway/link.h"
-
-void proxy_serve(Link *link, int fd, const cJSON *listener);
-void service_serve(Link *link, int fd, const cJSON *listener);
-/* Whether each of the link's services takes a connection. */
-bool services_probe(Link *link, Error *error);

@@ -1,0 +1,172 @@
+#include "gateway/server/dial.h"
+
+#include "units.h"
+
+#include <errno.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <pthread.h>
+#include <sys/un.h>
+
+#define RESOLVE_PATIENCE (30 * SECOND)
+#define CONNECT_PATIENCE (10 * SECOND)
+#define RELAY_BLOCK (64 * KIB)
+
+typedef struct {
+    Host host;
+    int fd;
+} Lookup;
+
+/* In a thread, as getaddrinfo blocks. It shares no memory with its asker, who may be gone. */
+static void *look_up(void *argument) {
+    AUTO_FREE Lookup *lookup = argument;
+    AUTO_FREE char *port = format_text("%u", lookup->host.port);
+    Addresses found = {0};
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV}, *list;
+    if (getaddrinfo(lookup->host.name, port, &hints, &list) == 0) {
+        for (struct addrinfo *at = list; at && found.count < LENGTH(found.items); at = at->ai_next)
+            memcpy(&found.items[found.count++], at->ai_addr, at->ai_addrlen);
+        freeaddrinfo(list);
+    }
+    send(lookup->fd, &found, sizeof found, MSG_NOSIGNAL);
+    close(lookup->fd);
+    return NULL;
+}
+
+static bool await(const Link *link, int fd, short events, uint64_t patience) {
+    struct pollfd ready = {fd, events, 0};
+    for (uint64_t deadline = clock_now() + patience; !ready.revents;)
+        if (!link_wait(link, &ready, 1, deadline))
+            return false;
+    return true;
+}
+
+bool dial_resolve(Link *link, const Host *host, Addresses *addresses, Error *error) {
+    int ends[2];
+    pthread_t thread;
+    addresses->count = 0;
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno(error, "can't look up %s", host->name);
+    AUTO_CLOSE int answers = ends[0];
+    Lookup *lookup = allocate(1, sizeof *lookup);
+    *lookup = (Lookup){*host, ends[1]};
+    if ((errno = pthread_create(&thread, NULL, look_up, lookup))) {
+        error_set_errno(error, "can't look up %s", host->name);
+        close(lookup->fd);
+        free(lookup);
+        return false;
+    }
+    pthread_detach(thread);
+    return (await(link, answers, POLLIN, RESOLVE_PATIENCE) &&
+            recv(answers, addresses, sizeof *addresses, 0) > 0 && addresses->count) ||
+           fail(error, "can't find the address of %s", host->name);
+}
+
+static int connect_to(const Link *link, const struct sockaddr *address, socklen_t size,
+                      Error *error) {
+    int fd = socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    int fault = fd < 0 || connect(fd, address, size) < 0 ? errno : 0;
+    /* A Unix socket whose backlog is full. */
+    for (uint64_t deadline = clock_now() + CONNECT_PATIENCE;
+         fault == EAGAIN && clock_now() < deadline && link_wait(link, NULL, 0, clock_now() + 20);)
+        fault = connect(fd, address, size) < 0 ? errno : 0;
+    if (fault == EINPROGRESS) {
+        fault = ETIMEDOUT;
+        if (await(link, fd, POLLOUT, CONNECT_PATIENCE))
+            getsockopt(fd, SOL_SOCKET, SO_ERROR, &fault, &(socklen_t){sizeof fault});
+    }
+    if (fault) {
+        error_set(error, "%s", strerror(fault));
+        close_descriptor(&fd);
+    }
+    return fd;
+}
+
+int dial_addresses(Link *link, const Addresses *addresses, Error *error) {
+    int fd = -1;
+    for (size_t i = 0; i < addresses->count && fd < 0; i++)
+        fd = connect_to(link, (const struct sockaddr *)&addresses->items[i],
+                        sizeof addresses->items[i], error);
+    return fd;
+}
+
+int dial_host(Link *link, const Host *host, Error *error) {
+    Addresses addresses;
+    return dial_resolve(link, host, &addresses, error) ? dial_addresses(link, &addresses, error)
+                                                       : -1;
+}
+
+int dial_unix(Link *link, const char *path, Error *error) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    if (strlen(path) >= sizeof address.sun_path) {
+        error_set(error, "the path is too long for a socket");
+        return -1;
+    }
+    memcpy(address.sun_path, path, strlen(path));
+    return connect_to(link, (const struct sockaddr *)&address, sizeof address, error);
+}
+
+/* Moves a block on. Returns whether there may be more. */
+static bool flow(Peer *from, const Peer *to) {
+    Buffer *held = &from->unread;
+    if (!held->length) {
+        ssize_t count = recv(from->fd, buffer_reserve(held, RELAY_BLOCK), RELAY_BLOCK, 0);
+        buffer_resize(held, count < 0 ? 0 : (size_t)count);
+        if (count < 0 && errno == EAGAIN)
+            return true;
+        if (count <= 0) {
+            shutdown(to->fd, SHUT_WR);
+            return false;
+        }
+    }
+    ssize_t sent = send(to->fd, held->data, held->length, MSG_NOSIGNAL);
+    buffer_drop_front(held, sent < 0 ? 0 : (size_t)sent);
+    return sent >= 0 || errno == EAGAIN;
+}
+
+void dial_relay(Peer *near, Peer *far, bool both_ways) {
+    Peer *peers[2] = {far, near};
+    bool open[2] = {true, both_ways};
+    for (int i = 0; i < 2; i++)
+        setsockopt(peers[i]->fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    while (open[0] || open[1]) {
+        struct pollfd fds[2];
+        for (int i = 0; i < 2; i++)
+            fds[i] = peers[i]->unread.length
+                         ? (struct pollfd){open[i] ? peers[!i]->fd : -1, POLLOUT, 0}
+                         : (struct pollfd){open[i] ? peers[i]->fd : -1, POLLIN, 0};
+        if (!link_wait(near->link, fds, 2, NEVER))
+            return;
+        for (int i = 0; i < 2; i++)
+            if (fds[i].revents)
+                open[i] = flow(peers[i], peers[!i]);
+    }
+}
+
+static const char *either_variable(const char *lower, const char *upper) {
+    const char *value = getenv(lower);
+    value = value && *value ? value : getenv(upper);
+    return value && *value ? value : NULL;
+}
+
+static bool is_exempt(const Host *host) {
+    const char *list = either_variable("no_proxy", "NO_PROXY");
+    AUTO_FREE char *entries = format_text("localhost,[::1],%s", list ? list : "");
+    char *rest = entries;
+    for (const char *entry; (entry = strsep(&rest, ", "));) {
+        const char *name = same_text(entry, "*") ? entry : entry + strspn(entry, "*.");
+        AUTO_FREE char *beneath = format_text("*.%s", name);
+        Host pattern;
+        if ((host_parse_pattern(name, &pattern) && host_covers(&pattern, host)) ||
+            (host_parse_pattern(beneath, &pattern) && host_covers(&pattern, host)))
+            return true;
+    }
+    return host_is_address(host) && starts_with(host->name, "127.");
+}
+
+const char *dial_upstream(const Host *host, bool secure) {
+    const char *url = secure ? either_variable("https_proxy", "HTTPS_PROXY")
+                             : either_variable("http_proxy", "HTTP_PROXY");
+    url = url ? url : either_variable("all_proxy", "ALL_PROXY");
+    return url && !is_exempt(host) ? url : NULL;
+}

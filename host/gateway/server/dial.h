@@ -1,0 +1,24 @@
+/* Connections from the gateway to the outside. */
+#pragma once
+
+#include "gateway/server/http.h"
+#include "util/hosts.h"
+
+#include <sys/socket.h>
+
+typedef struct {
+    size_t count;
+    struct sockaddr_storage items[16];
+} Addresses;
+
+bool dial_resolve(Link *link, const Host *host, Addresses *addresses, Error *error);
+/* These return a socket, or -1. */
+int dial_addresses(Link *link, const Addresses *addresses, Error *error);
+int dial_host(Link *link, const Host *host, Error *error);
+int dial_unix(Link *link, const char *path, Error *error);
+
+/* Copies from `far` to `near` and, if asked, back, until there is no more. */
+void dial_relay(Peer *near, Peer *far, bool both_ways);
+
+/* The URL of the proxy that our environment names for this host, or NULL. */
+const char *dial_upstream(const Host *host, bool secure);

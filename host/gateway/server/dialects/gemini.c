@@ -1,0 +1,124 @@
+/* Google's Gemini API. It takes each key of a request in camelCase and in snake_case. */
+#include "gateway/server/dialects/dialect.h"
+
+static const char *spelling(const cJSON *object, const char *camel, const char *snake) {
+    return json_get(object, snake) ? snake : camel;
+}
+
+static bool is_local_tool(const cJSON *tool) {
+    JSON_EACH (member, tool)
+        if (!member->string || (!same_text(member->string, "functionDeclarations") &&
+                                !same_text(member->string, "function_declarations")))
+            return false;
+    return true;
+}
+
+static bool ask_for_reasoning(cJSON *request, int way) {
+    if (way)
+        return false;
+    cJSON *config = object_at(request, spelling(request, "generationConfig", "generation_config"));
+    cJSON *thinking = object_at(config, spelling(config, "thinkingConfig", "thinking_config"));
+    const char *key = spelling(thinking, "includeThoughts", "include_thoughts");
+    if (!thinking || cJSON_IsTrue(json_get(thinking, key)) ||
+        json_number(thinking, spelling(thinking, "thinkingBudget", "thinking_budget"), 1) == 0)
+        return false;
+    json_set(thinking, key, cJSON_CreateTrue());
+    return true;
+}
+
+static bool read_input(const cJSON *item, Parts *parts) {
+    if (member_is(item, "role", "model"))
+        return false;
+    JSON_EACH (piece, json_get(item, "parts")) {
+        const cJSON *result =
+            json_get(piece, spelling(piece, "functionResponse", "function_response"));
+        const cJSON *response = json_get(result, "response");
+        parts_add_text(parts, PART_MESSAGE, json_text(piece, "text", ""));
+        if (!response)
+            continue;
+        Part *part = parts_add(parts, PART_TOOL_RESULT, json_text(result, "name", NULL),
+                               json_text(result, "id", NULL));
+        const char *text = json_text(response, "output", json_text(response, "error", NULL));
+        part->is_error = is_given(json_get(response, "error"));
+        if (text)
+            buffer_add_text(&part->text, text);
+        else
+            json_print(&part->text, response);
+    }
+    return true;
+}
+
+static void read_chunk(const cJSON *chunk, Reply *reply) {
+    const cJSON *candidate = json_first(json_get(chunk, "candidates"));
+    const cJSON *usage = json_get(chunk, "usageMetadata");
+    JSON_EACH (piece, json_get(json_get(candidate, "content"), "parts")) {
+        const cJSON *call = json_get(piece, "functionCall");
+        parts_add_text(&reply->parts,
+                       cJSON_IsTrue(json_get(piece, "thought")) ? PART_REASONING : PART_MESSAGE,
+                       json_text(piece, "text", ""));
+        if (!call)
+            continue;
+        Part *part = parts_add(&reply->parts, PART_TOOL_CALL, json_text(call, "name", NULL),
+                               json_text(call, "id", NULL));
+        if (json_get(call, "args"))
+            json_print(&part->text, json_get(call, "args"));
+    }
+    reply->finished |= json_get(candidate, "finishReason") ||
+                       json_get(json_get(chunk, "promptFeedback"), "blockReason");
+    if (!token_count(usage, "promptTokenCount"))
+        return;
+    double thoughts = token_count(usage, "thoughtsTokenCount");
+    reply->metered = reply->finished;
+    reply->tokens = (Tokens){.input = token_count(usage, "promptTokenCount") +
+                                      token_count(usage, "toolUsePromptTokenCount"),
+                             .cached = token_count(usage, "cachedContentTokenCount"),
+                             .output = token_count(usage, "candidatesTokenCount") + thoughts,
+                             .reasoning = thoughts};
+}
+
+/* Without alt=sse, a stream comes as one list of its chunks. */
+static void read_whole(const cJSON *body, Reply *reply) {
+    if (cJSON_IsArray(body)) {
+        JSON_EACH (chunk, body)
+            read_chunk(chunk, reply);
+    } else {
+        reply->finished = json_first(json_get(body, "candidates"));
+        read_chunk(body, reply);
+    }
+}
+
+static cJSON *new_content(const char *text) {
+    cJSON *content = cJSON_CreateObject(), *piece = cJSON_CreateObject();
+    json_set_text(piece, "text", text);
+    json_set_text(content, "role", "user");
+    cJSON_AddItemToArray(cJSON_AddArrayToObject(content, "parts"), piece);
+    return content;
+}
+
+static void write_question(cJSON *request, const char *system, const char *prompt) {
+    cJSON_DeleteItemFromObject(request, "model");
+    if (system)
+        json_set(request, "systemInstruction", new_content(system));
+    cJSON_AddItemToArray(cJSON_AddArrayToObject(request, "contents"), new_content(prompt));
+}
+
+const Dialect gemini_dialect = {
+    .name = "gemini",
+    .apis = {"gemini"},
+    .routes = {{"/v1beta/models/*:generateContent", true},
+               {"/v1beta/models/*:streamGenerateContent", true},
+               {"/v1beta/models/*:countTokens", false},
+               {"/v1/models/*:generateContent", true},
+               {"/v1/models/*:streamGenerateContent", true},
+               {"/v1/models/*:countTokens", false}},
+    .key_header = "x-goog-api-key: ",
+    .history = "contents",
+    .outward_keys = {"cachedContent", "cached_content", "generateContentRequest",
+                     "generate_content_request"},
+    .is_local_tool = is_local_tool,
+    .ask_for_reasoning = ask_for_reasoning,
+    .read_input = read_input,
+    .read_whole = read_whole,
+    .read_event = read_chunk,
+    .write_question = write_question,
+};

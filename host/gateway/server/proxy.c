@@ -1,0 +1,206 @@
+/* The name is checked, then looked up once, and only the addresses that pass are dialled. */
+#include "gateway/server/proxy.h"
+
+#include "gateway/server/dial.h"
+
+#include <curl/curl.h>
+#include <ifaddrs.h>
+#include <sodium/utils.h>
+
+typedef struct {
+    Link *link;
+    Head head;
+    Url url;
+    bool tunnel;
+    const char *upstream;
+    Buffer credentials; /* the upstream proxy's header line, if it wants one */
+} Errand;
+
+static void errand_free(Errand *errand) {
+    head_free(&errand->head);
+    buffer_free(&errand->credentials);
+}
+
+/* A bare "*" is the public web, and so only its two ports. */
+static bool is_allowed(const Link *link, const Host *host, bool by_wildcard) {
+    JSON_EACH (entry, json_get(link->terms, "allow")) {
+        Host pattern;
+        if (same_text(entry->valuestring, "*") && host->port != 80 && host->port != 443)
+            continue;
+        if (host_parse_pattern(entry->valuestring, &pattern) && host_covers(&pattern, host) &&
+            (by_wildcard || pattern.name[0] != '*'))
+            return true;
+    }
+    return false;
+}
+
+static bool is_this_machine(const Host *host) {
+    struct ifaddrs *list;
+    if (getifaddrs(&list) < 0)
+        return true;
+    bool found = false;
+    for (const struct ifaddrs *at = list; at && !found; at = at->ifa_next) {
+        if (!at->ifa_addr ||
+            (at->ifa_addr->sa_family != AF_INET && at->ifa_addr->sa_family != AF_INET6))
+            continue;
+        Host own = address_host(at->ifa_addr);
+        found = same_text(own.name, host->name);
+    }
+    freeifaddrs(list);
+    return found;
+}
+
+static bool block(const Host *wanted, const char *why, Host missing, Error *error) {
+    if (missing.port == 80 || missing.port == 443)
+        missing.port = 0;
+    AUTO_FREE char *name = host_format(wanted);
+    AUTO_FREE char *entry = host_format(&missing);
+    return fail(error,
+                "blocked network access to %s%s; to allow it: network = { allow = { \"%s\" } }",
+                name, why, entry);
+}
+
+static bool keep_allowed(const Link *link, const Host *host, Addresses *addresses, Error *error) {
+    size_t kept = 0;
+    bool by_name = same_text(host->name, "localhost") && is_allowed(link, host, false);
+    for (size_t i = 0; i < addresses->count; i++) {
+        const struct sockaddr *address = (const struct sockaddr *)&addresses->items[i];
+        Host numeric = address_host(address);
+        if (by_name || is_allowed(link, &numeric, false) ||
+            (address_is_public(address) && !is_this_machine(&numeric)))
+            addresses->items[kept++] = addresses->items[i];
+        else
+            block(host, ", whose address is local or private", numeric, error);
+    }
+    addresses->count = kept;
+    return kept;
+}
+
+static void add_credentials(Errand *errand, const char *text, size_t length) {
+    int size = 0;
+    char *plain = curl_easy_unescape(NULL, text, (int)length, &size);
+    size_t room = sodium_base64_encoded_len((size_t)size, sodium_base64_VARIANT_ORIGINAL);
+    AUTO_FREE char *encoded = allocate(room, 1);
+    sodium_bin2base64(encoded, room, (const unsigned char *)plain, (size_t)size,
+                      sodium_base64_VARIANT_ORIGINAL);
+    buffer_printf(&errand->credentials, "Proxy-Authorization: Basic %s\r\n", encoded);
+    curl_free(plain);
+}
+
+static int dial_upstream_proxy(Errand *errand, Error *error) {
+    const char *text = errand->upstream + (starts_with(errand->upstream, "http://") ? 7 : 0);
+    const char *at = strrchr(text, '@'), *name = at ? at + 1 : text;
+    Host host;
+    if (strstr(text, "://") || !host_parse(name, strcspn(name, "/"), &host)) {
+        error_set(error, "the upstream proxy's URL must be http://[USER:PASSWORD@]HOST:PORT");
+        return -1;
+    }
+    if (at && at > text)
+        add_credentials(errand, text, (size_t)(at - text));
+    host.port = host.port ? host.port : 80;
+    int fd = dial_host(errand->link, &host, error);
+    if (fd < 0)
+        error_add_context(error, "the upstream proxy");
+    return fd;
+}
+
+/* Returns 200 with a socket, or the status to answer. Behind an upstream proxy, names often don't
+ * resolve here; it then decides. */
+static long reach(Errand *errand, int *fd, Error *error) {
+    const Host *host = &errand->url.host;
+    Addresses addresses;
+    if (!is_allowed(errand->link, host, true))
+        return block(host, "", *host, error), 403;
+    errand->upstream = dial_upstream(host, errand->tunnel);
+    bool resolved = dial_resolve(errand->link, host, &addresses, error);
+    if (resolved && !keep_allowed(errand->link, host, &addresses, error))
+        return 403;
+    if (errand->upstream)
+        *fd = dial_upstream_proxy(errand, error);
+    else if (resolved)
+        *fd = dial_addresses(errand->link, &addresses, error);
+    return *fd < 0 ? 502 : 200;
+}
+
+static bool open_tunnel(const Errand *errand, Peer *far, Error *error) {
+    AUTO_FREE char *name = host_format(&errand->url.host);
+    AUTO_FREE char *request = format_text("CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s\r\n", name, name,
+                                          buffer_text(&errand->credentials));
+    AUTO_HEAD answer = {0};
+    if (!errand->upstream)
+        return true;
+    if (!peer_write(far, request, strlen(request)) || !head_read(far, &answer, error))
+        return fail(error, "the upstream proxy gave no answer");
+    return answer.words[1][0] == '2' ||
+           fail(error, "the upstream proxy answered %.3s", answer.words[1]);
+}
+
+static bool write_plain(void *peer, const char *data, size_t length) {
+    return peer_write(peer, data, length);
+}
+
+static bool write_chunk(void *peer, const char *data, size_t length) {
+    return chunk_write(peer, data, length);
+}
+
+/* One request and no more: a second on the same connection would go unchecked. */
+static bool forward_request(const Errand *errand, Peer *near, Peer *far, Error *error) {
+    static const char *const dropped[] = {
+        "host",   "connection", "keep-alive",          "proxy-connection", "upgrade",
+        "expect", "te",         "proxy-authorization", "trailer",          NULL};
+    const Head *head = &errand->head;
+    Host host = errand->url.host;
+    host.port = host.port == 80 ? 0 : host.port;
+    AUTO_FREE char *name = host_format(&host);
+    AUTO_BUFFER out = {0};
+    buffer_printf(&out, errand->upstream ? "%s http://%s" : "%s ", head->words[0], name);
+    buffer_printf(&out, "%s%s %s\r\nHost: %s\r\nConnection: close\r\n%s",
+                  *errand->url.path == '/' ? "" : "/", errand->url.path, head->words[2], name,
+                  buffer_text(&errand->credentials));
+    for (size_t i = 0; i < head->headers.count; i++)
+        if (!header_is_among(head->headers.items[i], dropped))
+            buffer_printf(&out, "%s\r\n", head->headers.items[i]);
+    buffer_add_text(&out, "\r\n");
+    return (peer_write(far, out.data, out.length) &&
+            body_read(near, head, head->chunked ? write_chunk : write_plain, far) &&
+            (!head->chunked || chunk_write(far, "", 0))) ||
+           fail(error, "the request was cut off");
+}
+
+static bool read_errand(Errand *errand, Peer *near, Error *error) {
+    if (!head_read(near, &errand->head, error))
+        return false;
+    const char *target = errand->head.words[1], *version = errand->head.words[2];
+    Host *host = &errand->url.host;
+    errand->tunnel = same_text(errand->head.words[0], "CONNECT");
+    return ((same_text(version, "HTTP/1.1") || same_text(version, "HTTP/1.0")) &&
+            (errand->tunnel ? host_parse(target, strlen(target), host) && host->port
+                            : url_parse(target, &errand->url) && !errand->url.secure)) ||
+           fail(error, "this proxy takes CONNECT HOST:PORT, and requests for http:// URLs");
+}
+
+void proxy_serve(Link *link, int fd, const cJSON *listener) {
+    static const char established[] = "HTTP/1.1 200 Connection established\r\n\r\n";
+    (void)listener;
+    AUTO(errand_free) Errand errand = {.link = link};
+    AUTO_CLOSE int server = -1;
+    AUTO_PEER near = {.link = link, .fd = fd};
+    Error error;
+    long status = read_errand(&errand, &near, &error) ? reach(&errand, &server, &error) : 400;
+    AUTO_PEER far = {.link = link, .fd = server};
+    if (status == 200 && !(errand.tunnel ? open_tunnel(&errand, &far, &error)
+                                         : forward_request(&errand, &near, &far, &error)))
+        status = 502;
+    if (status == 200) {
+        if (!errand.tunnel || peer_write(&near, established, strlen(established)))
+            dial_relay(&near, &far, errand.tunnel);
+        return;
+    }
+    if (status == 502)
+        error_add_context(&error, "can't reach %s", errand.url.host.name);
+    if (status != 400 && !link->closing)
+        link_report_friction(link, error.text);
+    AUTO_BUFFER text = {0};
+    buffer_printf(&text, "trialbox: %s\n", error.text);
+    respond(&near, status, "text/plain", &text);
+}

@@ -1,0 +1,111 @@
+/* calls.jsonl (docs/models.md). Each request repeats the one before, so only what is new is kept.
+ */
+#include "gateway/server/call.h"
+
+#include "units.h"
+#include "util/files.h"
+#include "util/redact.h"
+
+/* Past this size of the file, requests are left out. A replay needs only the replies. */
+#define REQUESTS_SIZE_MAX (128 * MIB)
+
+static Digest digest_json(const cJSON *node) {
+    AUTO_BUFFER text = {0};
+    buffer_add_text(&text, node->string ? node->string : "");
+    json_print(&text, node);
+    return digest_of(text.data, text.length);
+}
+
+/* Returns how many leading items were dropped. */
+static size_t drop_known_items(Endpoint *endpoint, cJSON *history) {
+    Strings digests = {0};
+    size_t known = 0;
+    JSON_EACH (item, history)
+        strings_add(&digests, digest_json(item).hex);
+    for (; known < smaller(digests.count, endpoint->recorded_items.count) &&
+           same_text(digests.items[known], endpoint->recorded_items.items[known]);
+         known++)
+        cJSON_DeleteItemFromArray(history, 0);
+    strings_free(&endpoint->recorded_items);
+    endpoint->recorded_items = digests;
+    return known;
+}
+
+static void add_request(Call *call, cJSON *entry) {
+    Endpoint *endpoint = call->link->endpoint;
+    cJSON *request = json_set(entry, "request", call->request);
+    cJSON *history = json_get(request, call->dialect->history);
+    cJSON *repeated = object_at(entry, "repeated");
+    cJSON *keys = cJSON_AddArrayToObject(repeated, "keys");
+    Strings digests = {0};
+    call->request = NULL;
+    json_set_number(repeated, "items",
+                    (double)drop_known_items(endpoint, cJSON_IsArray(history) ? history : NULL));
+    for (cJSON *member = request->child, *next; member && digests.count < 100; member = next) {
+        next = member->next;
+        if (member == history)
+            continue;
+        Digest digest = digest_json(member);
+        strings_add(&digests, digest.hex);
+        if (strings_contain(&endpoint->recorded_keys, digest.hex)) {
+            cJSON_AddItemToArray(keys, cJSON_CreateString(member->string));
+            cJSON_Delete(cJSON_DetachItemViaPointer(request, member));
+        }
+    }
+    strings_free(&endpoint->recorded_keys);
+    endpoint->recorded_keys = digests;
+}
+
+/* A stream splits text at any place, so masking its bytes would leave a secret in pieces. */
+static bool streams_a_secret(Call *call) {
+    bool found = false;
+    for (size_t i = 0; i < call->reply.parts.count && call->transfer.streamed; i++) {
+        Buffer *text = &call->reply.parts.items[i].text;
+        found |= mask_bytes(&call->link->masks, text->data, text->length);
+    }
+    return found;
+}
+
+static cJSON *describe(Call *call) {
+    Endpoint *endpoint = call->link->endpoint;
+    const Transfer *transfer = &call->transfer;
+    cJSON *entry = cJSON_CreateObject();
+    json_set_number(entry, "call", (double)++endpoint->recorded_calls);
+    json_set_text(entry, "path", call->path);
+    json_set_text(entry, "model", call->model);
+    json_set_number(entry, "status", (double)transfer->status);
+    json_set_number(entry, "seconds", (double)(clock_now() - call->started) / SECOND);
+    meter_write(&call->meter, entry);
+    json_set(entry, "retried", json_new_strings(&call->failures));
+    json_set_text(entry, "error", *call->fault.text ? call->fault.text : NULL);
+    json_set_text(entry, "fingerprint", call->fingerprint.hex);
+    if (endpoint->recorded_bytes < REQUESTS_SIZE_MAX)
+        add_request(call, entry);
+    json_set(entry, "streamed", cJSON_CreateBool(transfer->streamed));
+    size_t length = transfer->streamed ? call->event_start : transfer->body.length;
+    json_set(entry, "reply",
+             transfer->hopeless || streams_a_secret(call)
+                 ? cJSON_CreateNull()
+                 : json_new_text(buffer_text(&transfer->body), length));
+    mask_json(&call->link->masks, entry);
+    return entry;
+}
+
+void record_call(Call *call) {
+    const char *path = json_text(call->link->terms, "record", NULL);
+    if (!path)
+        return;
+    AUTO_JSON *entry = describe(call);
+    AUTO_FREE char *folder = path_parent(path);
+    AUTO_BUFFER line = {0};
+    Error error;
+    json_print(&line, entry);
+    buffer_add_char(&line, '\n');
+    call->link->endpoint->recorded_bytes += line.length;
+    folder_make_all(folder, 0777, &error);
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    if (fd < 0 || !write_all(fd, line.data, line.length)) {
+        error_set_errno(&error, "can't write %s", path);
+        link_report(call->link, "fault", "%s", error.text);
+    }
+}

@@ -1,0 +1,59 @@
+/* Serving recorded replies in place of a provider's. */
+#include "gateway/server/call.h"
+
+#include <errno.h>
+
+bool replay_load(Endpoint *endpoint, const char *path, Error *error) {
+    AUTO_FCLOSE FILE *file = fopen(path, "re");
+    AUTO_FREE char *line = NULL;
+    size_t room = 0;
+    endpoint->recording = cJSON_CreateArray();
+    if (!file) /* a trial that made no call has no file */
+        return errno == ENOENT || fail_errno(error, "can't read %s", path);
+    for (ssize_t length; (length = getline(&line, &room, file)) > 0;) {
+        cJSON *entry = json_parse(line, (size_t)length - 1, error);
+        if (!entry)
+            return fail_within(error, "%s is damaged", path);
+        cJSON_DeleteItemFromObject(entry, "request");
+        cJSON_AddItemToArray(endpoint->recording, entry);
+    }
+    return !ferror(file) || fail_errno(error, "can't read %s", path);
+}
+
+/* Calls made side by side may come in another order, so one with the same news goes first. */
+static cJSON *find_entry(const Call *call, bool exactly) {
+    for (cJSON *entry = call->link->endpoint->recording->child; entry; entry = entry->next)
+        if (member_is(entry, "path", call->path) && member_is(entry, "model", call->model) &&
+            (!exactly || member_is(entry, "fingerprint", call->fingerprint.hex)))
+            return entry;
+    return NULL;
+}
+
+static void diverge(const Call *call, const char *why) {
+    Endpoint *endpoint = call->link->endpoint;
+    if (!endpoint->diverged)
+        link_report(call->link, "diverged", "call %.0f %s", endpoint->meter.calls, why);
+    endpoint->diverged = true;
+}
+
+bool replay_call(Call *call) {
+    cJSON *found = find_entry(call, true);
+    /* An agent can go on with the replies it had. A verdict on something else would be worthless.
+     */
+    if (!found && call->client.fd >= 0 && (found = find_entry(call, false)))
+        diverge(call, "tells the model something else than it did in the recording");
+    AUTO_JSON *entry =
+        found ? cJSON_DetachItemViaPointer(call->link->endpoint->recording, found) : NULL;
+    const char *reply = json_text(entry, "reply", NULL);
+    if (!reply) {
+        diverge(call, "has no recorded reply");
+        error_set(&call->fault, "the recording has no reply to this call");
+        link_report(call->link, "fault", "%s", call->fault.text);
+        return false;
+    }
+    call->transfer = (Transfer){.status = (long)json_number(entry, "status", 0),
+                                .streamed = cJSON_IsTrue(json_get(entry, "streamed")),
+                                .done = true};
+    json_add_bytes(&call->transfer.body, reply);
+    return true;
+}

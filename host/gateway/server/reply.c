@@ -1,0 +1,135 @@
+/* A provider's reply. A stream goes on to the client in whole events, each after the host has been
+ * told of the steps before it, so that they keep their order among the agent's own. */
+#include "gateway/server/call.h"
+
+#include "util/redact.h"
+#include "util/text.h"
+
+#define PARTS_MAX 10000
+#define QUOTE_MAX 400
+
+static void mask_key(const Call *call, size_t start, size_t end) {
+    const Provider *provider = call->link->endpoint->provider;
+    if (provider && end > start)
+        mask_bytes(&provider->masks, call->transfer.body.data + start, end - start);
+}
+
+static const cJSON *find_error(const cJSON *message) {
+    const cJSON *inner = json_get(message, "error");
+    if (!is_given(inner))
+        inner = json_get(json_get(message, "response"), "error");
+    return is_given(inner) ? inner : member_is(message, "type", "error") ? message : NULL;
+}
+
+static void quote(Call *call, const char *start, const char *text) {
+    AUTO_FREE char *copy = copy_text(text);
+    mask_bytes(&call->link->masks, copy, strlen(copy));
+    error_set(&call->fault, "%s: %.*s", start,
+              (int)utf8_whole_length(copy, strnlen(copy, QUOTE_MAX)), copy);
+}
+
+static void read_message(Call *call, const char *text, size_t length,
+                         void (*read)(const cJSON *, Reply *)) {
+    AUTO_JSON *message = call_parse_json(text, length, &call->fault);
+    const cJSON *error = find_error(message);
+    if (!message) {
+        error_add_context(&call->fault, "its reply is not sound JSON");
+    } else if (error) {
+        quote(call, "its reply is an error",
+              cJSON_IsString(error) ? error->valuestring : json_text(error, "message", ""));
+        call->agents_fault = member_is(error, "code", "context_length_exceeded") ||
+                             member_is(error, "code", "invalid_prompt") ||
+                             member_is(error, "type", "invalid_request_error");
+    } else if (call->route->generates) {
+        read(message, &call->reply);
+    }
+    if (call->reply.parts.count > PARTS_MAX)
+        error_set(&call->fault, "its reply has over %d parts", PARTS_MAX);
+}
+
+static void read_event(Call *call, size_t end) {
+    AUTO_BUFFER data = {0};
+    mask_key(call, call->event_start, end);
+    const char *line = call->transfer.body.data + call->event_start;
+    for (const char *stop = call->transfer.body.data + end, *next; line < stop; line = next) {
+        const char *newline = memchr(line, '\n', (size_t)(stop - line));
+        next = newline ? newline + 1 : stop;
+        if (starts_with(line, "data:"))
+            buffer_add(&data, line + 5, (size_t)(next - line - 5));
+    }
+    call->event_start = end;
+    const char *content = buffer_text(&data) + strspn(buffer_text(&data), " \r\n");
+    if (!*content)
+        return;
+    call->events++;
+    if (starts_with(content, "[DONE]"))
+        call->reply.finished |= call->reply.parts.count > 0;
+    else
+        read_message(call, data.data, data.length, call->dialect->read_event);
+}
+
+/* A first event with no text only announces a stream. While it is held back, the call can be made
+ * again. */
+static void forward(Call *call) {
+    const Parts *parts = &call->reply.parts;
+    bool starts = !call->responded && (call->events > 1 || call->reply.finished ||
+                                       (parts->count && parts->items->text.length));
+    if (starts ? *call->fault.text : !call->responded)
+        return;
+    call->responded = true;
+    steps_tell_reply(call);
+    size_t start = call->forwarded, length = call->event_start - start;
+    call->forwarded = call->event_start;
+    if (call->client.fd < 0 || call->client_gone || !length)
+        return;
+    call->client_gone = (starts && !respond(&call->client, 200, "text/event-stream", NULL)) ||
+                        !chunk_write(&call->client, call->transfer.body.data + start, length);
+}
+
+static void advance_stream(Call *call) {
+    const Buffer *body = &call->transfer.body;
+    for (const char *newline; !*call->fault.text && call->scanned < body->length;) {
+        newline = memchr(body->data + call->scanned, '\n', body->length - call->scanned);
+        call->scanned = newline ? (size_t)(newline + 1 - body->data) : body->length;
+        size_t size = call->scanned - call->event_start;
+        if (newline && ((size >= 2 && newline[-1] == '\n') ||
+                        (size >= 3 && newline[-1] == '\r' && newline[-2] == '\n'))) {
+            read_event(call, call->scanned);
+            forward(call);
+        }
+    }
+    if (call->transfer.done && !*call->transfer.fault && !*call->fault.text) {
+        read_event(call, body->length);
+        forward(call);
+    }
+}
+
+static void read_whole(Call *call) {
+    const Buffer *body = &call->transfer.body;
+    if (call->transfer.status == 200) {
+        read_message(call, buffer_text(body), body->length, call->dialect->read_whole);
+        if (call->reply.finished)
+            steps_tell_reply(call);
+        return;
+    }
+    Error unused;
+    AUTO_JSON *message = call_parse_json(buffer_text(body), body->length, &unused);
+    AUTO_FREE char *status = format_text("HTTP %ld", call->transfer.status);
+    quote(call, status, json_text(find_error(message), "message", buffer_text(body)));
+}
+
+void reply_advance(Call *call) {
+    const Transfer *transfer = &call->transfer;
+    if (transfer->streamed)
+        advance_stream(call);
+    if (!transfer->done || *call->fault.text)
+        return;
+    mask_key(call, 0, transfer->body.length);
+    if (*transfer->fault && (!call->reply.finished || transfer->hopeless))
+        error_set(&call->fault, "%s", transfer->fault);
+    else if (!transfer->streamed)
+        read_whole(call);
+    if (!*call->fault.text && call->route->generates && !call->reply.finished)
+        error_set(&call->fault, "its reply %s",
+                  transfer->streamed ? "was cut off" : "is not one of this API");
+}

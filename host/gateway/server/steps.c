@@ -1,0 +1,131 @@
+/* From the parts of requests and replies to steps (docs/run-folder.md). */
+#include "gateway/server/call.h"
+
+#include "units.h"
+#include "util/redact.h"
+#include "util/text.h"
+
+#include <ctype.h>
+
+#define TEXT_MAX (256 * KIB)
+#define RESULTS_MAX 256 /* from one request */
+
+static const char *const kind_names[] = {"reasoning", "message", "tool_call", "tool_result"};
+
+/* A tool call's text is its command, if it has one. */
+static void describe_call(cJSON *step, const Part *part) {
+    Error unused;
+    const char *text = part->text.length ? part->text.data : "{}";
+    cJSON *input = part->text.length <= TEXT_MAX ? json_parse(text, strlen(text), &unused) : NULL;
+    if (!cJSON_IsObject(input)) {
+        cJSON_Delete(input);
+        return;
+    }
+    json_set(step, "input", input);
+    json_set_text(step, "text", json_text(input, "command", json_text(input, "cmd", text)));
+}
+
+static void tell(const Call *call, const Part *part) {
+    Endpoint *endpoint = call->link->endpoint;
+    const char *wanted = json_text(call->link->terms, "steps", "agent"), *tool = part->tool;
+    endpoint->reasoned |= part->kind == PART_REASONING && part->text.length;
+    if ((part->kind < PART_TOOL_CALL && !part->text.length) ||
+        !(same_text(wanted, "gateway") || same_text(wanted, kind_names[part->kind])))
+        return;
+    Digest id = digest_of(part->id ? part->id : "", part->id ? strlen(part->id) : 0);
+    if (part->kind == PART_TOOL_CALL && tool && endpoint->open_tools.count < RESULTS_MAX)
+        strings_set_variable(&endpoint->open_tools, id.hex, tool);
+    if (!tool && part->kind == PART_TOOL_RESULT)
+        tool = strings_get_variable(&endpoint->open_tools, id.hex);
+    cJSON *event = cJSON_CreateObject(), *step = object_at(event, "step");
+    AUTO_FREE char *text = copy_text(buffer_text(&part->text));
+    mask_bytes(&call->link->masks, text, part->text.length); /* before a cut can split a secret */
+    text[utf8_whole_length(text, smaller(part->text.length, TEXT_MAX))] = '\0';
+    json_set_text(step, "kind", kind_names[part->kind]);
+    json_set_text(step, "text", part->text.length > TEXT_MAX ? text : buffer_text(&part->text));
+    if (tool && strlen(tool) < KIB)
+        json_set_text(step, "tool", tool);
+    if (part->id && *part->id && strlen(part->id) < KIB && part->kind >= PART_TOOL_CALL)
+        json_set_text(step, "call_id", part->id);
+    if (part->is_error)
+        json_set(step, "is_error", cJSON_CreateTrue());
+    if (part->kind == PART_TOOL_CALL)
+        describe_call(step, part);
+    link_send(call->link, "step", event);
+}
+
+void steps_tell_reply(Call *call) {
+    const Parts *parts = &call->reply.parts;
+    for (; call->parts_told < parts->count; call->parts_told++) {
+        const Part *part = &parts->items[call->parts_told];
+        if (!call->reply.finished &&
+            (call->parts_told + 1 == parts->count || part->kind == PART_TOOL_CALL))
+            return;
+        tell(call, part);
+    }
+}
+
+/* The length of something at `text` that differs from run to run by itself, or 0. */
+static size_t volatile_length(const char *text) {
+    static const char *const labels[] = {"Chunk ID:", "Wall time:", "Process Group PGID:",
+                                         "Today's date is", "\"duration_seconds\":"};
+    static const char *const shapes[] = {"9999-99-99", "99:99:99", "9.999s", "9.99s", "9.9s"};
+    for (size_t i = 0; i < LENGTH(labels); i++)
+        if (*text == *labels[i] && starts_with(text, labels[i]))
+            return strcspn(text, "\n}");
+    for (size_t i = 0; i < LENGTH(shapes) && isdigit((unsigned char)*text); i++) {
+        size_t size = 0;
+        while (shapes[i][size] && (shapes[i][size] == '9' ? isdigit((unsigned char)text[size])
+                                                          : shapes[i][size] == text[size]))
+            size++;
+        if (!shapes[i][size])
+            return size;
+    }
+    return 0;
+}
+
+static Digest fingerprint(const Call *call, const Parts *parts) {
+    AUTO_BUFFER steady = {0};
+    for (size_t i = 0; i < parts->count; i++) {
+        for (const char *text = buffer_text(&parts->items[i].text); *text;) {
+            size_t skipped = volatile_length(text);
+            if (!skipped)
+                buffer_add_char(&steady, *text);
+            text += skipped ? skipped : 1;
+        }
+        buffer_add_char(&steady, '\0');
+    }
+    mask_bytes(&call->link->masks, steady.data, steady.length);
+    return digest_of(buffer_text(&steady), steady.length);
+}
+
+/* What is new in a request is what follows the model's last turn. */
+void steps_tell_request(Call *call) {
+    Endpoint *endpoint = call->link->endpoint;
+    const cJSON *history = json_get(call->request, call->dialect->history);
+    AUTO(parts_free) Parts fresh = {0};
+    AUTO_BUFFER whole = {0};
+    if (history && cJSON_IsString(history))
+        call->dialect->read_input(history, &fresh);
+    JSON_EACH (item, history)
+        if (!call->dialect->read_input(item, &fresh))
+            parts_free(&fresh);
+    call->fingerprint = fingerprint(call, &fresh);
+    if (!history || !call->route->generates)
+        return;
+    /* An agent that tries a call again sends the same results again. */
+    json_print(&whole, history);
+    Digest digest = digest_of(whole.data, whole.length);
+    if (same_text(digest.hex, endpoint->told_history.hex))
+        return;
+    endpoint->told_history = digest;
+    size_t results = 0;
+    for (size_t i = 0; i < fresh.count && results < RESULTS_MAX; i++) {
+        if (fresh.items[i].kind == PART_TOOL_RESULT) {
+            tell(call, &fresh.items[i]);
+            results++;
+        }
+    }
+    if (results)
+        strings_free(&endpoint->open_tools);
+}

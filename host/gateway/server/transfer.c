@@ -1,0 +1,164 @@
+#include "gateway/server/transfer.h"
+
+#include "units.h"
+
+#include <sys/epoll.h>
+
+#define REPLY_SIZE_MAX (64 * MIB)
+#define CONNECT_SECONDS 30L
+#define SILENCE_SECONDS 900L
+
+/* libcurl's sockets are gathered in one epoll set, on which one fiber waits. */
+static struct {
+    CURLM *multi;
+    int sockets;
+    uint64_t deadline;
+    Fiber *fiber;
+    bool ending;
+} pump = {.deadline = NEVER};
+
+static int watch_socket(CURL *easy, curl_socket_t fd, int what, void *unused, void *data) {
+    (void)easy, (void)unused, (void)data;
+    struct epoll_event event = {
+        (what & CURL_POLL_IN ? EPOLLIN : 0) | (what & CURL_POLL_OUT ? EPOLLOUT : 0), {.fd = fd}};
+    epoll_ctl(pump.sockets, EPOLL_CTL_DEL, fd, NULL);
+    if (event.events)
+        epoll_ctl(pump.sockets, EPOLL_CTL_ADD, fd, &event);
+    return 0;
+}
+
+static int set_timer(CURLM *multi, long milliseconds, void *unused) {
+    (void)multi, (void)unused;
+    pump.deadline = milliseconds < 0 ? NEVER : clock_now() + (uint64_t)milliseconds;
+    if (pump.fiber && pump.fiber != fiber_current())
+        fiber_wake(pump.fiber);
+    return 0;
+}
+
+static void read_head(Transfer *transfer) {
+    const char *type = NULL;
+    curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &transfer->status);
+    curl_easy_getinfo(transfer->easy, CURLINFO_CONTENT_TYPE, &type);
+    transfer->streamed = transfer->status == 200 && type && strcasestr(type, "text/event-stream");
+}
+
+static void finish(CURL *easy, CURLcode result) {
+    char *private = NULL;
+    curl_easy_getinfo(easy, CURLINFO_PRIVATE, &private);
+    Transfer *transfer = (Transfer *)private;
+    read_head(transfer);
+    transfer->done = true;
+    transfer->hopeless = result == CURLE_WRITE_ERROR || result == CURLE_PEER_FAILED_VERIFICATION;
+    if (result == CURLE_WRITE_ERROR)
+        snprintf(transfer->fault, sizeof transfer->fault, "the reply is over 64 MiB");
+    else if (result == CURLE_OK)
+        transfer->fault[0] = '\0';
+    else if (!transfer->fault[0])
+        snprintf(transfer->fault, sizeof transfer->fault, "%s", curl_easy_strerror(result));
+    fiber_wake(transfer->owner);
+}
+
+static void run_pump(void *unused) {
+    (void)unused;
+    pump.fiber = fiber_current();
+    while (!pump.ending) {
+        struct epoll_event events[64];
+        int ignored;
+        fiber_poll(&(struct pollfd){pump.sockets, POLLIN, 0}, 1, pump.deadline);
+        int count = epoll_wait(pump.sockets, events, LENGTH(events), 0);
+        for (int i = 0; i < count; i++)
+            curl_multi_socket_action(pump.multi, events[i].data.fd, 0, &ignored);
+        if (clock_now() >= pump.deadline) {
+            /* libcurl sets the timer only when it changes, and ours may have rung a little early.
+             */
+            long left = -1;
+            curl_multi_socket_action(pump.multi, CURL_SOCKET_TIMEOUT, 0, &ignored);
+            curl_multi_timeout(pump.multi, &left);
+            set_timer(pump.multi, left, NULL);
+        }
+        for (const CURLMsg *news; (news = curl_multi_info_read(pump.multi, &ignored));)
+            finish(news->easy_handle, news->data.result);
+    }
+    pump.fiber = NULL;
+    curl_multi_cleanup(pump.multi);
+    curl_global_cleanup();
+}
+
+void transfers_begin(void) {
+    if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK || !(pump.multi = curl_multi_init()) ||
+        (pump.sockets = epoll_create1(EPOLL_CLOEXEC)) < 0) {
+        fputs("trialbox-gateway: can't set up libcurl\n", stderr);
+        _exit(1);
+    }
+    curl_multi_setopt(pump.multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
+    curl_multi_setopt(pump.multi, CURLMOPT_TIMERFUNCTION, set_timer);
+    /* So that one broken connection takes only one trial's call with it. */
+    curl_multi_setopt(pump.multi, CURLMOPT_PIPELINING, CURLPIPE_NOTHING);
+    fiber_start(run_pump, NULL);
+}
+
+void transfers_end(void) {
+    pump.ending = true;
+    if (pump.fiber)
+        fiber_wake(pump.fiber);
+}
+
+static size_t take_data(char *data, size_t size, size_t count, void *context) {
+    Transfer *transfer = context;
+    if (transfer->body.length + size * count > REPLY_SIZE_MAX)
+        return 0;
+    read_head(transfer);
+    buffer_add(&transfer->body, data, size * count);
+    fiber_wake(transfer->owner);
+    return size * count;
+}
+
+/* Redirects are not followed, so the key goes to this URL alone. */
+void transfer_start(Transfer *transfer, const char *url, const char *proxy, const Strings *headers,
+                    const Buffer *body) {
+    CURL *easy = transfer->easy = curl_easy_init();
+    const char *authorities = getenv("SSL_CERT_FILE");
+    transfer->owner = fiber_current();
+    transfer->headers = curl_slist_append(NULL, "Expect:");
+    for (size_t i = 0; i < headers->count; i++)
+        transfer->headers = curl_slist_append(transfer->headers, headers->items[i]);
+    curl_easy_setopt(easy, CURLOPT_URL, url);
+    curl_easy_setopt(easy, CURLOPT_PROXY, proxy ? proxy : "");
+    curl_easy_setopt(easy, CURLOPT_HTTPHEADER, transfer->headers);
+    curl_easy_setopt(easy, CURLOPT_POSTFIELDS, buffer_text(body));
+    curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body->length);
+    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, take_data);
+    curl_easy_setopt(easy, CURLOPT_WRITEDATA, transfer);
+    curl_easy_setopt(easy, CURLOPT_PRIVATE, transfer);
+    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, transfer->fault);
+    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, CONNECT_SECONDS);
+    curl_easy_setopt(easy, CURLOPT_LOW_SPEED_LIMIT, 1L);
+    curl_easy_setopt(easy, CURLOPT_LOW_SPEED_TIME, SILENCE_SECONDS);
+    if (authorities && *authorities)
+        curl_easy_setopt(easy, CURLOPT_CAINFO, authorities);
+    if (curl_multi_add_handle(pump.multi, easy) != CURLM_OK) {
+        snprintf(transfer->fault, sizeof transfer->fault, "libcurl can't start the request");
+        transfer->done = true;
+    }
+}
+
+const char *transfer_header(const Transfer *transfer, const char *name) {
+    struct curl_header *header;
+    return transfer->easy &&
+                   curl_easy_header(transfer->easy, name, 0, CURLH_HEADER, -1, &header) == CURLHE_OK
+               ? header->value
+               : "";
+}
+
+void transfer_stop(Transfer *transfer) {
+    curl_multi_remove_handle(pump.multi, transfer->easy);
+}
+
+void transfer_free(Transfer *transfer) {
+    curl_easy_cleanup(transfer->easy);
+    curl_slist_free_all(transfer->headers);
+    buffer_free(&transfer->body);
+    *transfer = (Transfer){0};
+}

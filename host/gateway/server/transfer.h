@@ -1,0 +1,33 @@
+/* POST requests through libcurl, for fibers. They share connections. */
+#pragma once
+
+#include "util/buffer.h"
+#include "util/error.h"
+#include "util/fiber.h"
+
+#include <curl/curl.h>
+
+/* The fiber that started it is woken as it advances. */
+typedef struct {
+    long status;
+    Buffer body;
+    bool streamed; /* the body is server-sent events */
+    bool done;
+    char fault[CURL_ERROR_SIZE]; /* empty unless it ended badly */
+    bool hopeless;               /* another try would end the same way */
+    CURL *easy;
+    struct curl_slist *headers;
+    Fiber *owner;
+} Transfer;
+
+#define AUTO_TRANSFER AUTO(transfer_free) Transfer
+
+void transfers_begin(void);
+void transfers_end(void);
+
+/* `proxy` may be NULL. `body` must last until transfer_stop. */
+void transfer_start(Transfer *transfer, const char *url, const char *proxy, const Strings *headers,
+                    const Buffer *body);
+void transfer_stop(Transfer *transfer);
+const char *transfer_header(const Transfer *transfer, const char *name); /* "" if there is none */
+void transfer_free(Transfer *transfer);

@@ -1,0 +1,143 @@
+/* Which requests may go to the provider with the real key. */
+#include "gateway/server/call.h"
+
+#include <strings.h>
+
+/* Bounds the memory and time that parsing takes, which size alone does not. */
+#define JSON_VALUES_MAX 500000
+
+cJSON *call_parse_json(const char *text, size_t length, Error *error) {
+    size_t values = 0;
+    bool quoted = false;
+    for (size_t i = 0; i < length; i++) {
+        values += !quoted && (text[i] == ',' || text[i] == '[' || text[i] == '{');
+        quoted ^= text[i] == '"';
+        i += text[i] == '\\';
+    }
+    if (values <= JSON_VALUES_MAX)
+        return json_parse(text, length, error);
+    error_set(error, "it has over %d values", JSON_VALUES_MAX);
+    return NULL;
+}
+
+long call_admit_route(Call *call, const char *method, const char *target, Error *error) {
+    static const char *const queries[] = {"?alt=sse", "?beta=true"};
+    const char *api = call->link->endpoint->api, *query = target + strcspn(target, "?");
+    call->path = format_text("%.*s", (int)(query - target), target);
+    call->query = "";
+    for (size_t i = 0; i < LENGTH(queries); i++)
+        if (strstr(query, queries[i] + 1))
+            call->query = queries[i];
+    if (same_text(method, "POST"))
+        call->dialect = dialect_for_route(api, call->path, &call->route, &call->model);
+    if (call->dialect)
+        return 200;
+    error_set(error, "%.20s %.200s is not a model route of the %s API", method, call->path, api);
+    return 404;
+}
+
+/* Some servers match keys without regard to case. */
+static bool is_key(const cJSON *member, const char *key) {
+    return member->string && strcasecmp(member->string, key) == 0;
+}
+
+/* Returns the key of a link that the provider would fetch. A tool's arguments and results are not
+ * such links. */
+static const char *find_link(const cJSON *node) {
+    static const char *const links[] = {"url",       "image_url", "file_url", "video_url",
+                                        "audio_url", "fileUri",   "file_uri"};
+    static const char *const opaque[] = {"input",       "args",      "response",
+                                         "annotations", "citations", "action"};
+    for (size_t i = 0; i < LENGTH(opaque); i++)
+        if (is_key(node, opaque[i]))
+            return NULL;
+    for (size_t i = 0; i < LENGTH(links); i++)
+        if (is_key(node, links[i]) && cJSON_IsString(node) &&
+            !starts_with(node->valuestring, "data:"))
+            return links[i];
+    const char *found = NULL;
+    for (const cJSON *child = node->child; child && !found; child = child->next)
+        found = find_link(child);
+    return found;
+}
+
+static const char *find_outward_tool(const Dialect *dialect, const cJSON *tools) {
+    if (cJSON_IsObject(tools))
+        return "tools";
+    JSON_EACH (tool, tools)
+        if (!dialect->is_local_tool(tool))
+            return json_text(tool, "type",
+                             tool->child && tool->child->string ? tool->child->string : "tools");
+    return NULL;
+}
+
+/* Returns what in the request would have the provider reach out, or NULL. */
+static const char *find_outward(const Dialect *dialect, const cJSON *request) {
+    const char *found = NULL;
+    JSON_EACH (member, request) {
+        for (const char *const *key = dialect->outward_keys; *key; key++)
+            if (is_key(member, *key) && is_given(member))
+                return *key;
+        if (is_key(member, "tools") && (found = find_outward_tool(dialect, member)))
+            return found;
+        if (!is_key(member, dialect->history) && !is_key(member, "system") &&
+            !is_key(member, "systemInstruction") && !is_key(member, "system_instruction"))
+            continue;
+        if (cJSON_IsObject(member) && (found = find_link(member)))
+            return found;
+        JSON_EACH (item, member)
+            if ((found = find_link(item)) ||
+                (found = find_outward_tool(dialect, json_get(item, "tools"))))
+                return found;
+    }
+    return NULL;
+}
+
+static bool has_the_web(const Link *link) {
+    JSON_EACH (entry, json_get(link->terms, "allow"))
+        if (same_text(entry->valuestring, "*") || same_text(entry->valuestring, "*:443"))
+            return true;
+    return false;
+}
+
+static bool check_model(Call *call, Error *error) {
+    bool in_path = call->model;
+    if (!in_path)
+        call->model = copy_text(json_text(call->request, "model", ""));
+    if (!json_get(json_get(call->link->terms, "models"), call->model))
+        return fail(error,
+                    "blocked a call to the model \"%.100s\", which is not this arm's; to allow it, "
+                    "give the agent: extra_models = { \"%.100s\" }",
+                    call->model, call->model);
+    if (in_path)
+        cJSON_DeleteItemFromObjectCaseSensitive(call->request, "model");
+    JSON_EACH (member, call->request)
+        if ((is_key(member, "model") && !same_text(member->string, "model")) ||
+            is_key(member, "models") || is_key(member, "fallbacks") ||
+            (is_key(member, "background") && cJSON_IsTrue(member)))
+            return fail(error, "blocked a call with the key \"%s\", which would escape metering",
+                        member->string);
+    return true;
+}
+
+long call_admit_request(Call *call, const Buffer *body, Error *error) {
+    call->request_size = body->length;
+    call->request = call_parse_json(buffer_text(body), body->length, error);
+    if (!cJSON_IsObject(call->request)) {
+        if (call->request)
+            error_set(error, "it is not an object");
+        error_add_context(error, "the request to the model is not sound JSON");
+        return 400;
+    }
+    if (!check_model(call, error))
+        return 403;
+    const char *outward =
+        has_the_web(call->link) ? NULL : find_outward(call->dialect, call->request);
+    if (!outward)
+        return 200;
+    error_set(error,
+              "blocked network access through the provider (%.100s); to allow it: network = { "
+              "allow = { \"*\" } }",
+              outward);
+    return 403;
+}

@@ -1,8 +1,0 @@
-/* Telling a pack from an experiment: its first line is PACK_MARK and its format. */
-#pragma once
-
-#include "base/memory.h"
-
-#define PACK_MARK "trialbox pack "
-
-bool is_pack(const char *path);

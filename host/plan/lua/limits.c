@@ -1,0 +1,163 @@
+/* Bounds on plugin code: it takes turns with the event loop, and ends if it loops or hoards. */
+#include "plan/lua/internal.h"
+#include "units.h"
+#include "util/fiber.h"
+
+#include <signal.h>
+#include <sys/time.h>
+
+#define HOOK_INSTRUCTIONS 10000
+#define SLICE 50
+#define COMPUTE_MAX (10 * SECOND)
+#define PATTERN_SECONDS 4
+
+static bool cancelled;
+
+/* For the watchdog, which covers what the hook can't: time spent within one pattern match. */
+static volatile sig_atomic_t seconds_without_hook, allocating;
+static lua_CFunction matchers[4];
+
+void *guard_allocate(void *context, void *block, size_t old_size, size_t size) {
+    Script *script = context;
+    bool table = !block && size && old_size == LUA_TTABLE;
+    old_size = block ? old_size : 0;
+    if (size > old_size && size - old_size > SCRIPT_MEMORY_MAX - script->memory)
+        return NULL;
+    allocating = true;
+    if (size)
+        block = realloc(block, size + (table ? sizeof(Origin) : 0));
+    else
+        free(block);
+    allocating = false;
+    if (size && !block)
+        return NULL;
+    script->memory += size - old_size;
+    if (table)
+        memcpy((char *)block + (origin_offset = size), &origin_now, sizeof(Origin));
+    return size ? block : NULL;
+}
+
+Call *call_current(void) {
+    return fiber_local();
+}
+
+static void hook(lua_State *lua, lua_Debug *event);
+
+int call_doom(lua_State *lua, const char *why) {
+    Call *call = call_current();
+    if (!call)
+        return luaL_error(lua, "%s", why);
+    call->doom = call->doom ? call->doom : why;
+    lua_sethook(lua, hook, LUA_MASKCOUNT, 1);
+    lua_sethook(call->lua, hook, LUA_MASKCOUNT, 1);
+    luaL_where(lua, 0);
+    lua_pushstring(lua, call->doom);
+    lua_concat(lua, 2);
+    return lua_error(lua);
+}
+
+void call_note_wait(void) {
+    Call *call = call_current();
+    if (!call)
+        return;
+    call->computed = 0;
+    call->slice_start = clock_now();
+    seconds_without_hook = 0;
+}
+
+static void hook(lua_State *lua, lua_Debug *event) {
+    Call *call = call_current();
+    if (!call)
+        return;
+    if (event->event == LUA_HOOKLINE) {
+        origin_note_line(lua, event);
+        return;
+    }
+    seconds_without_hook = 0;
+    uint64_t now = clock_now();
+    if (now - call->slice_start >= SLICE && !call->doom) {
+        call->computed += now - call->slice_start;
+        if (fiber_current())
+            fiber_wait(now);
+        now = call->slice_start = clock_now();
+    }
+    /* Past the deadline, a second of computing is a loop, and not an agent that ran out of time. */
+    uint64_t most = now >= call->deadline ? SECOND
+                    : call->compute_max   ? call->compute_max
+                                          : COMPUTE_MAX;
+    if (call->doom || (cancelled && !call->outlasts_cancel))
+        call_doom(lua, "cancelled");
+    if (call->computed >= most)
+        call_doom(lua, "the plugin computed for too long without waiting; does it loop for ever?");
+}
+
+/* A match holds no lock and leaves nothing half done, so an error may be raised from within it. */
+static void watch(int number) {
+    (void)number;
+    Call *call = fiber_local();
+    lua_Debug frame;
+    if (!call || ++seconds_without_hook < PATTERN_SECONDS || allocating ||
+        !lua_getstack(call->lua, 0, &frame) || !lua_getinfo(call->lua, "f", &frame))
+        return;
+    lua_CFunction function = lua_tocfunction(call->lua, -1);
+    lua_pop(call->lua, 1);
+    for (size_t i = 0; function && i < LENGTH(matchers); i++)
+        if (function == matchers[i])
+            call_doom(call->lua, "a Lua pattern took too long to match");
+}
+
+void guard_start(lua_State *lua) {
+    if (luaL_dostring(lua, "return string.find, string.match, string.gsub, ('').gmatch('', '')") ==
+        LUA_OK)
+        for (int i = 0; i < (int)LENGTH(matchers); i++)
+            matchers[i] = lua_tocfunction(lua, i + 1);
+    lua_settop(lua, 0);
+    sigaction(SIGVTALRM,
+              &(struct sigaction){.sa_handler = watch, .sa_flags = SA_NODEFER | SA_RESTART}, NULL);
+    setitimer(ITIMER_VIRTUAL, &(struct itimerval){{1, 0}, {1, 0}}, NULL);
+}
+
+void guard_stop(void) {
+    setitimer(ITIMER_VIRTUAL, &(struct itimerval){0}, NULL);
+}
+
+void guard_follow_lines(Call *call) {
+    lua_sethook(call->lua, hook, LUA_MASKCOUNT | LUA_MASKLINE, HOOK_INSTRUCTIONS);
+}
+
+void script_cancel(void) {
+    cancelled = true;
+}
+
+void call_begin(Script *script, int function, uint64_t deadline, Call *call) {
+    *call = (Call){.lua = lua_newthread(script->lua), .deadline = deadline};
+    call->thread = luaL_ref(script->lua, LUA_REGISTRYINDEX);
+    lua_sethook(call->lua, hook, LUA_MASKCOUNT, HOOK_INSTRUCTIONS);
+    if (function)
+        lua_rawgeti(call->lua, LUA_REGISTRYINDEX, function);
+}
+
+bool call_run(Call *call, int results, Error *error) {
+    lua_State *lua = call->lua;
+    Call *outer = fiber_local();
+    fiber_set_local(call);
+    call_note_wait();
+    int status = lua_pcall(lua, lua_gettop(lua) - 1, results, 0);
+    fiber_set_local(outer);
+    if (status == LUA_OK && !call->doom)
+        return true;
+    if (status == LUA_ERRMEM) {
+        lua_gc(lua, LUA_GCCOLLECT);
+        return fail(error, "plugins used up their 4 GiB of memory");
+    }
+    if (status != LUA_OK && lua_type(lua, -1) == LUA_TSTRING)
+        return fail(error, "%s", lua_tostring(lua, -1));
+    return call->doom ? fail(error, "%s", call->doom)
+                      : fail(error, "a plugin raised a %s as its error", luaL_typename(lua, -1));
+}
+
+void call_end(Call *call) {
+    if (call->lua)
+        luaL_unref(script_of(call->lua)->lua, LUA_REGISTRYINDEX, call->thread);
+    call->lua = NULL;
+}

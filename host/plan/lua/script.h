@@ -1,0 +1,78 @@
+/* The one Lua state of a run, which holds the experiment and its plugins. Lua code is loaded only
+ * as text. Each call into it has a thread of its own, is bounded in time and memory, and may wait
+ * on its fiber while other trials go on.
+ *
+ * A Lua error unwinds past AUTO clean-up. So a C function for Lua does its work in a function that
+ * returns an Error, and raises that afterwards. */
+#pragma once
+
+#include "plan/sources.h"
+
+#include <lauxlib.h>
+#include <lua.h>
+
+#define SCRIPT_MEMORY_MAX ((size_t)4 << 30)
+
+typedef struct {
+    lua_State *lua;
+    Sources *sources;
+    char *file;  /* the experiment's absolute path */
+    char *shown; /* and what messages call it */
+    char *folder;
+    Strings plugin_folders; /* in the order of the search */
+    size_t memory;
+} Script;
+
+/* Evaluates the experiment file, and leaves its value on top of `script->lua`. */
+bool script_open(Script *script, Sources *sources, const char *file, const char *shown,
+                 Error *error);
+void script_close(Script *script);
+Script *script_of(lua_State *lua);
+
+/* One call into Lua. Set the bounds, push the arguments on `lua`, and make the call. */
+typedef struct {
+    lua_State *lua;
+    uint64_t deadline;
+    uint64_t compute_max; /* the most that it may compute in a row without waiting; 0 for 10 s */
+    bool overdue;         /* it was ended from outside: by its deadline, or a stop */
+    bool outlasts_cancel; /* it cleans up */
+
+    /* The rest is guard.c's. */
+    int thread;
+    uint64_t computed, slice_start;
+    const char *doom;
+} Call;
+
+#define AUTO_CALL AUTO(call_end) Call
+
+/* `function` is a reference in the registry, or 0 if the caller pushes it. */
+void call_begin(Script *script, int function, uint64_t deadline, Call *call);
+/* On success the results are on `call->lua`. */
+bool call_run(Call *call, int results, Error *error);
+void call_end(Call *call);
+
+/* For C functions that Lua calls. */
+Call *call_current(void);  /* NULL in a finalizer that runs outside any call */
+void call_note_wait(void); /* after waiting on the fiber */
+/* Raises an error that no pcall can hold. `why` must outlive the call. */
+int call_doom(lua_State *lua, const char *why);
+int script_raise(lua_State *lua, const Error *error);
+
+/* Ends every call that is running or will run. */
+void script_cancel(void);
+
+/* Where in the user's files a table was made, while the experiment was being evaluated. */
+typedef struct {
+    uint32_t file, line; /* 0 if unknown */
+} Origin;
+
+Origin origin_of(lua_State *lua, int index);
+/* "FILE:LINE". With `key`, the line at which that key of the table is set, if it can be found. */
+char *origin_describe(const Script *script, Origin origin, const char *key, bool list_item);
+
+/* JSON null is absent from an object, and is `tb.null` elsewhere. */
+void value_push(lua_State *lua, const cJSON *node);
+/* Pushes the value of a JSON text. */
+bool value_parse(lua_State *lua, const char *text, size_t length, Error *error);
+/* NULL with an error for what JSON can't hold. */
+cJSON *value_to_json(lua_State *lua, int index, Error *error);

@@ -1,0 +1,185 @@
+/* Between Lua values and JSON. */
+#include "plan/lua/script.h"
+#include "strict.h"
+
+#include <errno.h>
+#include <math.h>
+
+/* The metatable of an empty table that stands for [] and not {}. */
+#define EMPTY_LIST "trialbox.list"
+#define EXACT_MAX 9007199254740992.0
+/* Tables that share tables can spell out to far more than they take. */
+#define VALUES_MAX 10000000
+
+static void push_text(lua_State *lua, const char *held) {
+    if (!strchr(held, '\xc0')) {
+        lua_pushstring(lua, held);
+        return;
+    }
+    AUTO_BUFFER bytes = {0};
+    json_add_bytes(&bytes, held);
+    lua_pushlstring(lua, bytes.data, bytes.length);
+}
+
+/* A whole number beyond 64 bits becomes its digits, so that none is lost. */
+static void push_number(lua_State *lua, const cJSON *node) {
+    double number = node->valuedouble;
+    errno = 0;
+    long long whole = node->valuestring ? strtoll(node->valuestring, NULL, 10) : 0;
+    if (node->valuestring && errno)
+        lua_pushstring(lua, node->valuestring);
+    else if (node->valuestring)
+        lua_pushinteger(lua, whole);
+    else if (fabs(number) <= EXACT_MAX && number == floor(number))
+        lua_pushinteger(lua, (lua_Integer)number);
+    else
+        lua_pushnumber(lua, number);
+}
+
+void value_push(lua_State *lua, const cJSON *node) {
+    luaL_checkstack(lua, 3, NULL);
+    if (cJSON_IsString(node)) {
+        push_text(lua, node->valuestring);
+    } else if (cJSON_IsNumber(node)) {
+        push_number(lua, node);
+    } else if (cJSON_IsBool(node)) {
+        lua_pushboolean(lua, cJSON_IsTrue(node));
+    } else if (cJSON_IsObject(node)) {
+        lua_createtable(lua, 0, cJSON_GetArraySize(node));
+        JSON_EACH (member, node) {
+            if (cJSON_IsNull(member))
+                continue;
+            push_text(lua, member->string);
+            value_push(lua, member);
+            lua_rawset(lua, -3);
+        }
+    } else if (cJSON_IsArray(node)) {
+        lua_Integer index = 0;
+        lua_createtable(lua, cJSON_GetArraySize(node), 0);
+        JSON_EACH (item, node) {
+            value_push(lua, item);
+            lua_rawseti(lua, -2, ++index);
+        }
+        if (!index) {
+            luaL_newmetatable(lua, EMPTY_LIST);
+            lua_setmetatable(lua, -2);
+        }
+    } else {
+        lua_pushlightuserdata(lua, NULL);
+    }
+}
+
+bool value_parse(lua_State *lua, const char *text, size_t length, Error *error) {
+    AUTO_JSON *document = json_parse(text, length, error);
+    if (document)
+        value_push(lua, document);
+    return document;
+}
+
+typedef struct {
+    lua_State *lua;
+    size_t values;
+    Error *error;
+} Conversion;
+
+static cJSON *convert(Conversion *conversion, int depth);
+
+static bool is_list(lua_State *lua) {
+    size_t length = lua_rawlen(lua, -1), keys = 0;
+    for (lua_pushnil(lua); lua_next(lua, -2); lua_pop(lua, 1))
+        keys++;
+    if (keys || !lua_getmetatable(lua, -1))
+        return keys && keys == length;
+    luaL_getmetatable(lua, EMPTY_LIST);
+    bool marked = lua_rawequal(lua, -1, -2);
+    lua_pop(lua, 2);
+    return marked;
+}
+
+static cJSON *convert_list(Conversion *conversion, int depth) {
+    lua_State *lua = conversion->lua;
+    cJSON *list = cJSON_CreateArray();
+    for (size_t i = 1, length = lua_rawlen(lua, -1); list && i <= length; i++) {
+        lua_rawgeti(lua, -1, (lua_Integer)i);
+        if (!cJSON_AddItemToArray(list, convert(conversion, depth + 1)))
+            json_free(&list);
+        lua_pop(lua, 1);
+    }
+    return list;
+}
+
+static int compare_members(const void *left, const void *right) {
+    return strcmp((*(cJSON *const *)left)->string, (*(cJSON *const *)right)->string);
+}
+
+/* Keys come sorted, since Lua's order differs from one process to the next. */
+static cJSON *convert_object(Conversion *conversion, int depth) {
+    lua_State *lua = conversion->lua;
+    AUTO_FREE cJSON **members = NULL;
+    size_t count = 0;
+    bool sound = true;
+    for (lua_pushnil(lua); sound && lua_next(lua, -2); lua_pop(lua, sound ? 1 : 2)) {
+        cJSON *member = NULL;
+        if (lua_type(lua, -2) == LUA_TSTRING)
+            member = convert(conversion, depth + 1);
+        else
+            error_set(conversion->error,
+                      "a table must be a list with no gaps, or have only text keys");
+        if ((sound = member)) {
+            member->string = copy_text(lua_tostring(lua, -2));
+            *APPEND(members, count) = member;
+        }
+    }
+    if (count)
+        qsort(members, count, sizeof(cJSON *), compare_members);
+    cJSON *object = cJSON_CreateObject();
+    for (size_t i = 0; i < count; i++)
+        cJSON_AddItemToArray(object, members[i]);
+    if (!sound)
+        json_free(&object);
+    return object;
+}
+
+static cJSON *convert_number(lua_State *lua) {
+    double number = lua_tonumber(lua, -1);
+    cJSON *node = isfinite(number) ? cJSON_CreateNumber(number) : cJSON_CreateNull();
+    if (lua_isinteger(lua, -1) && fabs(number) >= 1e15)
+        node->valuestring = format_text("%lld", lua_tointeger(lua, -1));
+    return node;
+}
+
+/* Converts the value on top. */
+static cJSON *convert(Conversion *conversion, int depth) {
+    lua_State *lua = conversion->lua;
+    size_t length;
+    if (depth > JSON_DEPTH_MAX / 2 || ++conversion->values > VALUES_MAX ||
+        !lua_checkstack(lua, 4)) {
+        error_set(conversion->error, "a table is too large, is nested too deeply, or holds itself");
+        return NULL;
+    }
+    switch (lua_type(lua, -1)) {
+    case LUA_TNIL:
+    case LUA_TLIGHTUSERDATA:
+        return cJSON_CreateNull();
+    case LUA_TBOOLEAN:
+        return cJSON_CreateBool(lua_toboolean(lua, -1));
+    case LUA_TNUMBER:
+        return convert_number(lua);
+    case LUA_TSTRING: {
+        const char *text = lua_tolstring(lua, -1, &length);
+        return json_new_text(text, length);
+    }
+    case LUA_TTABLE:
+        return is_list(lua) ? convert_list(conversion, depth) : convert_object(conversion, depth);
+    default:
+        error_set(conversion->error, "a %s can't be kept as JSON", luaL_typename(lua, -1));
+        return NULL;
+    }
+}
+
+cJSON *value_to_json(lua_State *lua, int index, Error *error) {
+    lua_pushvalue(lua, index);
+    cJSON *node = convert(&(Conversion){.lua = lua, .error = error}, 0);
+    lua_pop(lua, 1);
+    return node;
+}

@@ -1,0 +1,225 @@
+#include "plan/pin_inputs.h"
+
+#include "rootfs/inputs/fixture.h"
+#include "util/files.h"
+
+/* Neighbouring files up to this size share a layer, since a sandbox can have only so many. */
+#define SMALL_FILE MIB
+
+typedef struct {
+    LayerKind kind;
+    FixturePart *parts;
+    size_t count;
+    Strings owned; /* the parts' paths */
+    Buffer name;   /* in the pins; empty while all are texts, which the experiment itself pins */
+    const Input *last;
+} Group;
+
+static const char *own(Strings *owned, char *text) {
+    strings_take(owned, text);
+    return text;
+}
+
+/* For the names of pins, since trialbox may be installed elsewhere when the run is opened again. */
+static const char *portable_path(const char *path) {
+    return built_in_name(path) ? built_in_name(path) : path;
+}
+
+/* Where drift is allowed and the pinned commit can't be had, the ref is taken as it is now. */
+static bool find_commit(const Layering *layering, const Repo *repo, const char *name, RepoPin *pin,
+                        Error *error) {
+    Plan *plan = layering->plan;
+    Repo pinned = *repo;
+    if ((pinned.ref = (char *)pins_get(&plan->pins, name))) {
+        if (repo_resolve(&plan->store, &pinned, plan->script.folder, pin, error))
+            return true;
+        repo_pin_free(pin);
+        if (!plan->allow_drift)
+            return fail_within(error,
+                               "your store has no sound copy of the commit %.12s, and its "
+                               "origin can't give it",
+                               pinned.ref);
+    }
+    if (!repo_resolve(&plan->store, repo, plan->script.folder, pin, error))
+        return false;
+    if (pin->uncommitted)
+        strings_take(&plan->notices, format_text("%s has uncommitted work, which trials won't see: "
+                                                 "they start from commit %.12s",
+                                                 repo->url, pin->commit));
+    pins_set(&plan->pins, name, pin->commit);
+    return true;
+}
+
+static bool snapshot(const Layering *layering, const Repo *repo, struct Layer *layer,
+                     Error *error) {
+    Plan *plan = layering->plan;
+    AUTO_FREE char *url = url_without_secret(repo->url);
+    AUTO_FREE char *name =
+        format_text("%srepo:%s@%s", layering->role, url, repo->ref ? repo->ref : "");
+    AUTO(repo_pin_free) RepoPin pin = {0};
+    const char *commit = pins_get(&plan->pins, name);
+    snprintf(pin.commit, sizeof pin.commit, "%s", commit ? commit : "");
+    if (!(commit && repo_recall(&plan->store, repo, &pin, &layer->name)) &&
+        !(find_commit(layering, repo, name, &pin, error) &&
+          repo_snapshot(&plan->store, repo, &pin, &layer->name, error)))
+        return false;
+    layer->identity = repo_identity(repo, &pin);
+    return true;
+}
+
+static bool add_repo(const Layering *layering, const Input *input, Error *error) {
+    AUTO_FREE char *path = path_join(layering->anchor, input->at ? input->at : "");
+    Repo repo = input->repo;
+    struct Layer layer;
+    if (!(repo.at = (char *)ground_locate(layering->ground, path, &layer.kind, error)) ||
+        (!*layering->role && !ground_yield_to_repo(layering->ground, path, error)) ||
+        !snapshot(layering, &repo, &layer, error))
+        return false;
+    layers_add_as(layering->layers, &layer);
+    return true;
+}
+
+static void group_free(Group *group) {
+    free(group->parts);
+    strings_free(&group->owned);
+    buffer_free(&group->name);
+    *group = (Group){0};
+}
+
+static bool make_group(Plan *plan, const Group *group, Digest *layer, Error *error) {
+    const char *pinned = group->name.length ? pins_get(&plan->pins, group->name.data) : NULL;
+    if (pinned && digest_parse(pinned, layer) && store_has_layer(&plan->store, layer))
+        return true;
+    if (!fixture_layer(&plan->store, group->parts, group->count, layer, error))
+        return pinned ? fail_within(error, "your store has no sound copy of this fixture, and it "
+                                           "can't be made again")
+                      : false;
+    if (group->name.length)
+        pins_set(&plan->pins, group->name.data, layer->hex);
+    return true;
+}
+
+static bool end_group(const Layering *layering, Group *group, Error *error) {
+    Digest layer;
+    if (!group->count)
+        return true;
+    if (!make_group(layering->plan, group, &layer, error))
+        return fail_at(&layering->plan->script, &group->last->place, error);
+    layers_add(layering->layers, group->kind, &layer);
+    group_free(group);
+    return true;
+}
+
+static bool fail_missing(const char *written, const char *path, Error *error) {
+    error_set_errno(error, "%s", written);
+    AUTO_FREE char *parent = path_parent(path);
+    AUTO_CLOSE int folder = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_STRINGS names = {0};
+    Suggestion suggestion = {.word = path_name(path)};
+    Error cause = *error;
+    folder_list(folder, &names, error);
+    for (size_t i = 0; i < names.count; i++)
+        suggestion_consider(&suggestion, names.items[i]);
+    return fail(error, "%s%s", cause.text, suggestion_phrase(&suggestion).text);
+}
+
+/* What a path is decides how it is grouped, so that is pinned too: the path itself may be gone. */
+static bool classify(const Layering *layering, const Input *input, FixturePart *part, bool *small,
+                     Error *error) {
+    Pins *pins = &layering->plan->pins;
+    AUTO_FREE char *name =
+        format_text("%sfixture:%s is", layering->role, portable_path(input->path));
+    struct stat status;
+    if (!pins_get(pins, name)) {
+        if (stat(part->path, &status) < 0)
+            return fail_missing(input->path, part->path, error);
+        if (!S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode))
+            return fail(error, "%s is neither a file nor a folder", input->path);
+        pins_set(pins, name,
+                 S_ISDIR(status.st_mode)              ? "a folder"
+                 : status.st_size > (off_t)SMALL_FILE ? "a large file"
+                                                      : "a file");
+    }
+    const char *what = pins_get(pins, name);
+    bool named_as_archive = input->at && !input->at_folder && path_is_archive(input->at);
+    bool unpack =
+        input->unpack ? input->unpack == YES : path_is_archive(input->path) && !named_as_archive;
+    part->kind = same_text(what, "a folder") ? FIXTURE_FOLDER
+                 : unpack                    ? FIXTURE_ARCHIVE
+                                             : FIXTURE_FILE;
+    *small = part->kind == FIXTURE_FILE && same_text(what, "a file");
+    return true;
+}
+
+/* The fixture's absolute path in the sandbox. */
+static char *destination(const Layering *layering, const Input *input, const FixturePart *part) {
+    AUTO_FREE char *at = path_join(layering->anchor, input->at ? input->at : "");
+    bool keeps_name =
+        input->at ? part->kind == FIXTURE_FILE && input->at_folder : part->kind != FIXTURE_ARCHIVE;
+    AUTO_FREE char *written = copy_text(keeps_name && input->path ? input->path : "");
+    for (size_t end = strlen(written); end && written[end - 1] == '/';)
+        written[--end] = '\0';
+    const char *name = path_name(written);
+    return path_join(at, same_text(name, ".") || same_text(name, "..") ? "" : name);
+}
+
+static void name_part(const Layering *layering, Group *group, const Input *input,
+                      const char *path) {
+    const Filter *filter = &input->repo.filter;
+    Hasher hasher;
+    hasher_start(&hasher);
+    for (const FixturePart *part = group->parts; part < group->parts + group->count; part++) {
+        hasher_add_text(&hasher, part->at);
+        hasher_add_number(&hasher, part->kind * 2 + part->executable);
+        hasher_add_text(&hasher, part->path
+                                     ? portable_path(part->path)
+                                     : digest_of(buffer_text(part->text), part->text->length).hex);
+    }
+    hasher_add_strings(&hasher, &filter->include);
+    hasher_add_strings(&hasher, &filter->exclude);
+    buffer_resize(&group->name, 0);
+    buffer_printf(&group->name, "%sfixture:%s at %s #%.16s", layering->role,
+                  input->path ? portable_path(input->path) : "text", path,
+                  hasher_finish(&hasher).hex);
+}
+
+static bool add_fixture(const Layering *layering, Group *group, const Input *input, Error *error) {
+    const Script *script = &layering->plan->script;
+    AUTO_FREE char *source = input->path ? path_join(script->folder, input->path) : NULL;
+    FixturePart part = {.path = source,
+                        .text = &input->text,
+                        .filter = &input->repo.filter,
+                        .executable = input->executable};
+    bool small = true;
+    if (source && !classify(layering, input, &part, &small, error))
+        return fail_at(script, &input->place, error);
+    AUTO_FREE char *path = destination(layering, input, &part);
+    LayerKind kind;
+    const char *at = ground_locate(layering->ground, path, &kind, error);
+    if (!at || (!*at && part.kind <= FIXTURE_FILE &&
+                !fail(error, "a file can't take the place of %s", path)))
+        return fail_at(script, &input->place, error);
+    if ((!small || kind != group->kind) && !end_group(layering, group, error))
+        return false;
+    part.at = own(&group->owned, copy_text(at));
+    part.path = source ? own(&group->owned, copy_text(source)) : NULL;
+    *APPEND(group->parts, group->count) = part;
+    group->kind = kind;
+    group->last = input;
+    if (source || group->name.length)
+        name_part(layering, group, input, path);
+    return small || end_group(layering, group, error);
+}
+
+bool layering_add(const Layering *layering, const Inputs *inputs, Error *error) {
+    AUTO(group_free) Group group = {0};
+    for (size_t i = 0; i < inputs->count; i++) {
+        const Input *input = &inputs->items[i];
+        if (!input->repo.url ? !add_fixture(layering, &group, input, error)
+                             : !end_group(layering, &group, error))
+            return false;
+        if (input->repo.url && !add_repo(layering, input, error))
+            return fail_at(&layering->plan->script, &input->place, error);
+    }
+    return end_group(layering, &group, error);
+}

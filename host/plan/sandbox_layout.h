@@ -1,0 +1,36 @@
+/* What a sandbox is like beside its layers and limits: its workspace, its owners, and who acts in
+ * it. The footings of a plan that agree in these share one. */
+#pragma once
+
+#include "plan/experiment.h"
+#include "rootfs/rootfs.h"
+
+typedef struct {
+    Ids ids;
+    Strings variables; /* the base's and the image's */
+} Actor;
+
+/* The environment's services follow these. */
+enum { ACTOR_AGENT, ACTOR_VERIFIER, ACTOR_SERVICES };
+
+typedef struct {
+    bool on_image, root;
+    bool plants_verifier; /* its files are sent to init, and not mounted */
+    char *workspace, *cwd;
+    Ids owner;
+    Buffer owners;
+    Actor *actors;
+    size_t actor_count;
+    Digest digest; /* of what is the same at any site */
+} Setting;
+
+typedef struct {
+    Setting **items;
+    size_t count;
+    Pins places; /* the index of each, by a digest of all of it */
+} Settings;
+
+/* Finishes the ground. `verifier` may be NULL. */
+const Setting *setting_settle(Settings *settings, Ground *ground, const Environment *environment,
+                              const Verifier *verifier, Error *error);
+void settings_free(Settings *settings);

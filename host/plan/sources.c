@@ -1,0 +1,175 @@
+#include "plan/sources.h"
+
+#include "util/digest.h"
+#include "util/files.h"
+
+#include <sys/mman.h>
+#include <zlib.h>
+
+#define LATE_PINS "sources/late.json"
+
+const char *built_in_name(const char *path) {
+    return path_within(path, DATA_DIR "/plugins/trialbox") ? path_within(path, DATA_DIR "/plugins")
+                                                           : NULL;
+}
+
+static char *pin_name(const char *path) {
+    return built_in_name(path) ? format_text("plugin:%s", built_in_name(path))
+                               : format_text("source:%s", path);
+}
+
+static bool save(const char *run_folder, const char *digest, const Buffer *text, Error *error) {
+    AUTO_FREE char *folder = path_join(run_folder, "sources");
+    AUTO_FREE char *path = path_join(folder, digest);
+    return folder_make_all(folder, 0777, error) &&
+           file_replace(path, text->data, text->length, error);
+}
+
+bool sources_read_copy(const char *run_folder, const char *digest, Buffer *text, Error *error) {
+    if (!digest_parse(digest, &(Digest){0}))
+        return fail(error, "its pin is no digest");
+    AUTO_FREE char *copy = format_text("%s/sources/%s", run_folder, digest);
+    return file_read(copy, SOURCE_SIZE_MAX, text, error) &&
+           (same_text(digest_of(text->data, text->length).hex, digest) ||
+            fail(error, "%s is damaged", copy));
+}
+
+bool sources_load_late_pins(const char *run_folder, Pins *pins, Error *error) {
+    AUTO_FREE char *path = path_join(run_folder, LATE_PINS);
+    if (access(path, F_OK) < 0)
+        return true;
+    AUTO_JSON *late = json_read_file(path, SOURCE_SIZE_MAX, error);
+    JSON_EACH (pin, late)
+        if (pin->string && cJSON_IsString(pin) && !pins_get(pins, pin->string))
+            pins_set(pins, pin->string, pin->valuestring);
+    return late;
+}
+
+static bool save_late_pin(const char *run_folder, const char *name, const char *value,
+                          Error *error) {
+    AUTO(pins_free) Pins late = {0};
+    if (!sources_load_late_pins(run_folder, &late, error))
+        return false;
+    pins_set(&late, name, value);
+    AUTO_JSON *object = pins_to_json(&late);
+    AUTO_FREE char *path = path_join(run_folder, LATE_PINS);
+    AUTO_BUFFER text = {0};
+    json_print_indented(&text, object);
+    return file_replace(path, text.data, text.length, error);
+}
+
+static bool keep(Sources *sources, const char *name, const Digest *digest, const Buffer *text,
+                 Error *error) {
+    pins_set(sources->pins, name, digest->hex);
+    if (sources->saved_in)
+        return save(sources->saved_in, digest->hex, text, error) &&
+               save_late_pin(sources->saved_in, name, digest->hex, error);
+    struct Source *source = APPEND(sources->unsaved, sources->unsaved_count);
+    source->digest = copy_text(digest->hex);
+    buffer_add(&source->text, text->data, text->length);
+    return true;
+}
+
+/* The file itself serves in place of a lost copy, if it is still the same. */
+static bool read_again(Sources *sources, const char *path, const char *name, Buffer *text,
+                       Error *error) {
+    const char *pinned = pins_get(sources->pins, name);
+    Error ignored;
+    if (sources_read_copy(sources->recorded, pinned, text, error))
+        return true;
+    buffer_resize(text, 0);
+    bool found = file_read(path, SOURCE_SIZE_MAX, text, &ignored);
+    Digest digest = digest_of(text->data, text->length);
+    if (!found || (!same_text(pinned, digest.hex) && (!sources->allow_drift || sources->saved_in)))
+        return fail_within(error, "%s %s, and the run's copy is lost", path,
+                           found ? "has changed" : "can't be read");
+    return keep(sources, name, &digest, text, error);
+}
+
+bool sources_read(Sources *sources, const char *path, Buffer *text, Error *error) {
+    AUTO_FREE char *name = pin_name(path);
+    const char *pinned = pins_get(sources->pins, name);
+    if (pinned && sources->recorded && !built_in_name(path))
+        return read_again(sources, path, name, text, error);
+    if (!file_read(path, SOURCE_SIZE_MAX, text, error))
+        return false;
+    Digest digest = digest_of(text->data, text->length);
+    if (built_in_name(path)) {
+        pins_set(sources->pins, name, digest.hex);
+        return true;
+    }
+    return pinned ? same_text(pinned, digest.hex) ||
+                        fail(error, "%s changed while the experiment was using it", path)
+                  : keep(sources, name, &digest, text, error);
+}
+
+bool sources_have_pin(const Sources *sources, const char *path) {
+    AUTO_FREE char *name = pin_name(path);
+    return pins_get(sources->pins, name);
+}
+
+static void forget_unsaved(Sources *sources) {
+    for (size_t i = 0; i < sources->unsaved_count; i++) {
+        free(sources->unsaved[i].digest);
+        buffer_free(&sources->unsaved[i].text);
+    }
+    free(sources->unsaved);
+    sources->unsaved = NULL;
+    sources->unsaved_count = 0;
+}
+
+/* Also those that no Lua has asked for yet. */
+static bool copy_recorded(const Sources *sources, const char *run_folder, Error *error) {
+    AUTO_JSON *pins = pins_to_json(sources->pins);
+    JSON_EACH (pin, pins) {
+        AUTO_BUFFER text = {0};
+        AUTO_FREE char *copy = format_text("%s/sources/%s", run_folder, pin->valuestring);
+        Error lost;
+        if (starts_with(pin->string, "source:") && access(copy, F_OK) < 0 &&
+            sources_read_copy(sources->recorded, pin->valuestring, &text, &lost) &&
+            !save(run_folder, pin->valuestring, &text, error))
+            return false;
+    }
+    return true;
+}
+
+bool sources_save(Sources *sources, const char *run_folder, Error *error) {
+    for (size_t i = 0; i < sources->unsaved_count; i++)
+        if (!save(run_folder, sources->unsaved[i].digest, &sources->unsaved[i].text, error))
+            return false;
+    if (sources->recorded && !copy_recorded(sources, run_folder, error))
+        return false;
+    free(sources->recorded);
+    sources->recorded = copy_text(run_folder);
+    forget_unsaved(sources);
+    free(sources->saved_in);
+    sources->saved_in = copy_text(run_folder);
+    return true;
+}
+
+void sources_free(Sources *sources) {
+    forget_unsaved(sources);
+    free(sources->recorded);
+    free(sources->saved_in);
+}
+
+bool gunzip(Buffer *bytes, Error *error) {
+    int fd = memfd_create("trialbox", MFD_CLOEXEC), count, code;
+    gzFile file =
+        fd >= 0 && write_all(fd, bytes->data, bytes->length) && lseek(fd, 0, SEEK_SET) == 0
+            ? gzdopen(fd, "r")
+            : NULL;
+    if (!file) {
+        close_descriptor(&fd);
+        return fail_errno(error, "can't unpack");
+    }
+    buffer_resize(bytes, 0);
+    while (bytes->length <= SOURCE_SIZE_MAX &&
+           (count = gzread(file, buffer_reserve(bytes, 1 << 18), 1 << 18)) > 0)
+        buffer_resize(bytes, bytes->length + (size_t)count);
+    gzerror(file, &code);
+    gzclose(file);
+    if (bytes->length > SOURCE_SIZE_MAX)
+        return fail(error, "it unpacks to more than 1 GiB");
+    return code == Z_OK || fail(error, "its gzip data is damaged or cut short");
+}

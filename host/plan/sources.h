@@ -1,0 +1,36 @@
+/* The files that an experiment reads while it loads: itself, its plugins and its data. A run keeps
+ * a copy of each, and reads those copies when it is resumed. */
+#pragma once
+
+#include "util/map.h"
+
+#define SOURCE_SIZE_MAX ((size_t)1 << 30)
+
+typedef struct {
+    Pins *pins;
+    char *recorded;   /* the run folder that pinned files come from, or NULL */
+    bool allow_drift; /* a lost copy gives way to the file as it is now */
+    char *saved_in;   /* once set, each file goes straight there */
+    struct Source {
+        char *digest;
+        Buffer text;
+    } * unsaved;
+    size_t unsaved_count;
+} Sources;
+
+/* `path` is absolute. Built-in plugins come with the program: they are pinned, and not kept. */
+bool sources_read(Sources *sources, const char *path, Buffer *text, Error *error);
+bool sources_have_pin(const Sources *sources, const char *path);
+/* Puts a copy of each pinned file into the folder. One that is read later is added, with its pin.
+ */
+bool sources_save(Sources *sources, const char *run_folder, Error *error);
+/* Adds the pins of the files that the run first read after it had begun. */
+bool sources_load_late_pins(const char *run_folder, Pins *pins, Error *error);
+/* Reads a run's copy of a file, and checks it. */
+bool sources_read_copy(const char *run_folder, const char *digest, Buffer *text, Error *error);
+/* "trialbox/init.lua" for a built-in file's absolute path; else NULL. */
+const char *built_in_name(const char *path);
+void sources_free(Sources *sources);
+
+/* Replaces gzipped bytes with what they hold, and leaves others. */
+bool gunzip(Buffer *bytes, Error *error);

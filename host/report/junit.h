@@ -1,6 +1,0 @@
-/* A run as JUnit XML: a suite for each arm, and a case for each trial. */
-#pragma once
-
-#include "report/study.h"
-
-bool junit_print(const Study *study, FILE *out, Error *error);

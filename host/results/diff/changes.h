@@ -1,0 +1,34 @@
+/* A trial's recorded changes as pairs of before and after. All of it happens in memory: no path of
+ * an agent's is ever opened, and no program reads an agent's files. */
+#pragma once
+
+#include "results/diff/line_diff.h"
+#include "util/error.h"
+#include "util/names.h"
+
+#define MODE_LINK 0120000
+
+typedef struct {
+    const char *path;
+    unsigned mode; /* as git has it; 0 if there is no such file */
+    Bytes contents;
+} Version;
+
+typedef struct {
+    Version old, now;    /* their paths differ for a rename */
+    unsigned similarity; /* of a rename, in percent */
+    bool left_out;       /* a version was too large to keep */
+} Change;
+
+typedef struct {
+    Change *items; /* by path, with nothing from a `.git`; some have no version at all */
+    size_t count;
+    Names paths;
+    Bytes mapping;
+} Changes;
+
+/* `changes` starts as {0}, and is to be freed after a failure too. */
+bool changes_read(FILE *file, uint64_t size, Changes *changes, Error *error);
+/* Joins each deleted file with an added one that is at least half the same. */
+void changes_find_renames(Changes *changes);
+void changes_free(Changes *changes);

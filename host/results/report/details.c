@@ -1,0 +1,182 @@
+#include "results/report/details.h"
+
+#include "results/diff/patch.h"
+#include "units.h"
+#include "util/text.h"
+
+#define TRIAL_ROOM_MAX (2 * MIB)
+#define PART_ROOM_MIN 200
+#define STEP_ROOM_MIN 160
+#define LEFT_OUT_MAX 20
+#define FRICTION_STEPS_MAX 20
+
+enum { PART_STEPS, PART_STDOUT, PART_STDERR, PART_ANSWER, PART_VERIFIER, PART_DIFF, PART_COUNT };
+
+static const char *const PART_NAMES[PART_COUNT] = {"steps",  "stdout",   "stderr",
+                                                   "answer", "verifier", "diff"};
+
+typedef struct {
+    FILE *files[PART_COUNT];
+    uint64_t sizes[PART_COUNT];
+} Parts;
+
+static void parts_close(Parts *parts) {
+    for (size_t i = 0; i < PART_COUNT; i++)
+        close_file(&parts->files[i]);
+}
+
+/* The most that one part may take, if the smaller ones stay whole. */
+static uint64_t share_of(const Parts *parts, uint64_t room) {
+    uint64_t share = 0;
+    for (size_t round = 0; round < PART_COUNT; round++) {
+        uint64_t whole = 0, larger = 0;
+        for (size_t i = 0; i < PART_COUNT; i++) {
+            whole += parts->sizes[i] <= share ? parts->sizes[i] : 0;
+            larger += parts->sizes[i] > share;
+        }
+        share = larger ? (room - smaller(room, whole)) / larger : share;
+    }
+    return share > PART_ROOM_MIN ? share : PART_ROOM_MIN;
+}
+
+static void add_from(Buffer *out, FILE *file, uint64_t offset, size_t length) {
+    ssize_t count = pread(fileno(file), buffer_reserve(out, length), length, (off_t)offset);
+    buffer_resize(out, out->length + (count > 0 ? (size_t)count : 0));
+}
+
+/* Its start and its end, where a verifier says what failed. */
+static void add_ends(Buffer *out, FILE *file, uint64_t size, uint64_t room) {
+    add_from(out, file, 0, room / 2);
+    buffer_resize(out, utf8_whole_length(out->data, out->length));
+    buffer_printf(out, "\n[… %s left out …]\n", format_size(size - room).text);
+    add_from(out, file, size - room / 2, room / 2);
+}
+
+static bool is_shown(const char *key) {
+    static const char *const keys[] = {"index", "kind",  "text",      "time",
+                                       "tool",  "input", "exit_code", "is_error"};
+    for (size_t i = 0; i < LENGTH(keys); i++)
+        if (same_text(key, keys[i]))
+            return true;
+    return false;
+}
+
+static void add_short_step(Buffer *out, const char *line, size_t length, size_t room) {
+    Error unused;
+    AUTO_JSON *step = json_parse(line, length, &unused);
+    AUTO_JSON *brief = cJSON_CreateObject();
+    JSON_EACH (member, cJSON_IsObject(step) ? step : NULL) {
+        AUTO_BUFFER text = {0};
+        if (!is_shown(member->string))
+            continue;
+        if (cJSON_IsString(member))
+            buffer_add_text(&text, member->valuestring);
+        else
+            json_print(&text, member);
+        if (text.length > room / 2) {
+            buffer_resize(&text, utf8_whole_length(text.data, room / 2));
+            buffer_add_text(&text, "…");
+            json_set_text(brief, member->string, text.data);
+        } else {
+            json_set(brief, member->string, cJSON_Duplicate(member, true));
+        }
+    }
+    json_print(out, brief);
+    buffer_add_char(out, '\n');
+}
+
+static bool has_friction(const cJSON *row, uint64_t step) {
+    const cJSON *number = json_first(json_get(row, "friction_steps"));
+    for (int i = 0; number && i < FRICTION_STEPS_MAX; i++, number = number->next)
+        if (number->valuedouble == (double)step)
+            return true;
+    return false;
+}
+
+/* Every step is cut short. If that is not enough, the first and last stay, and those with friction.
+ */
+static void add_short_steps(Buffer *out, FILE *file, const cJSON *row, uint64_t room) {
+    double count = json_number(row, "steps", 0);
+    uint64_t steps = count >= 1 && count < 1e12 ? (uint64_t)count : 1;
+    uint64_t kept = smaller(steps, room / STEP_ROOM_MIN), number = 1;
+    AUTO_FREE char *line = NULL;
+    size_t capacity = 0, step_room = room / (kept ? kept : 1);
+    for (ssize_t length; number <= steps && (length = getline(&line, &capacity, file)) > 0;
+         number++) {
+        if (number > (kept + 1) / 2 && number + kept / 2 <= steps && !has_friction(row, number))
+            continue;
+        if ((size_t)length <= step_room)
+            buffer_add(out, line, (size_t)length);
+        else
+            add_short_step(out, line, (size_t)length, step_room);
+    }
+}
+
+static void add_member(Buffer *out, const char *name, const Buffer *text) {
+    AUTO_JSON *string = json_new_text(buffer_text(text), text->length);
+    buffer_printf(out, ",\"%s\":", name);
+    json_print(out, string);
+}
+
+static bool open_parts(Parts *parts, Patch *patch, const Results *results, const Row *row,
+                       Error *error) {
+    AUTO_FREE char *verifier = verifier_file_name(json_number(row->json, "grade", 1));
+    const char *const files[] = {"steps.jsonl", "stdout", "stderr", "answer", verifier};
+    AUTO(trial_folder_close) TrialFolder folder = {.fd = -1};
+    if (!trial_folder_open(results, row->index, &folder, error))
+        return false;
+    for (size_t i = 0; i < LENGTH(files); i++)
+        if (!trial_file_open(&folder, files[i], &parts->files[i], &parts->sizes[i], error))
+            return false;
+    return patch_make(&folder, patch, error);
+}
+
+static void add_parts(Buffer *out, const Parts *parts, const Row *row, Buffer *diff,
+                      uint64_t room) {
+    uint64_t share = share_of(parts, room);
+    AUTO_BUFFER shortened = {0};
+    for (size_t i = 0; i < PART_COUNT; i++) {
+        AUTO_BUFFER text = {0};
+        bool whole = parts->sizes[i] <= share;
+        if (!parts->sizes[i])
+            continue;
+        if (i == PART_DIFF)
+            buffer_add(&text, diff->data,
+                       utf8_whole_length(diff->data, smaller(diff->length, share)));
+        else if (whole)
+            add_from(&text, parts->files[i], 0, parts->sizes[i]);
+        else if (i == PART_STEPS)
+            add_short_steps(&text, parts->files[i], row->json, share);
+        else
+            add_ends(&text, parts->files[i], parts->sizes[i], share);
+        add_member(out, PART_NAMES[i], &text);
+        if (!whole)
+            buffer_printf(&shortened, "%s\"%s\"", shortened.length ? "," : "", PART_NAMES[i]);
+    }
+    buffer_printf(out, ",\"shortened\":[%s]", buffer_text(&shortened));
+}
+
+bool details_add(Buffer *out, const Results *results, uint64_t index, uint64_t room, Error *error) {
+    room = smaller(room, TRIAL_ROOM_MAX);
+    AUTO(row_free) Row row = {0};
+    AUTO(parts_close) Parts parts = {0};
+    AUTO(patch_free) Patch patch = {.size_wanted = room + PART_ROOM_MIN};
+    if (!results_read(results, index, &row, error))
+        return false;
+    buffer_add_text(out, "{\"row\":");
+    json_print(out, row.json);
+    Error problem;
+    if (!open_parts(&parts, &patch, results, &row, &problem)) {
+        buffer_add_text(out, ",\"problem\":");
+        json_print_text(out, problem.text);
+    }
+    parts.sizes[PART_DIFF] = patch.text.length;
+    add_parts(out, &parts, &row, &patch.text, room - smaller(room, row.line.length));
+    buffer_printf(out, ",\"left_out_count\":%zu,\"left_out\":[", patch.left_out.count);
+    for (size_t i = 0; i < smaller(patch.left_out.count, LEFT_OUT_MAX); i++) {
+        buffer_add_text(out, i ? "," : "");
+        json_print_text(out, patch.left_out.items[i]);
+    }
+    buffer_add_text(out, "]}");
+    return true;
+}

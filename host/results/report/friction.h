@@ -1,0 +1,11 @@
+/* Friction in groups: texts that differ only in case, spacing or numbers belong together. */
+#pragma once
+
+#include "results/report/dataset.h"
+
+#define FRICTION_GROUPS_LISTED 50
+
+/* Notes a row's friction, once for each group. Returns whether there was any. */
+bool friction_add(Study *study, size_t trial, const cJSON *row);
+/* The groups that most trials met, each with up to `examples_max` of them. */
+cJSON *friction_rank(const Study *study, size_t examples_max);

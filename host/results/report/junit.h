@@ -1,0 +1,6 @@
+/* A run as JUnit XML: a suite for each arm, and a case for each trial. */
+#pragma once
+
+#include "results/report/dataset.h"
+
+bool junit_print(const Study *study, FILE *out, Error *error);

@@ -1,0 +1,132 @@
+#include "results/report/metrics.h"
+
+#define TIE 1e-12
+
+Cells measure_cells(const Study *study, size_t measure, size_t arm) {
+    Cells cells = {0};
+    for (size_t i = 0; i < study->arms[arm].count; i++) {
+        size_t trial = study->arms[arm].trials[i], task = study->trials[trial].task;
+        double value = study->measures[measure].values[trial];
+        if (isnan(value))
+            continue;
+        if (!cells.count || cells.items[cells.count - 1].task != task)
+            APPEND(cells.items, cells.count)->task = task;
+        cells.items[cells.count - 1].count++;
+        cells.items[cells.count - 1].sum += value;
+    }
+    return cells;
+}
+
+void cells_free(Cells *cells) {
+    free(cells->items);
+}
+
+static double mean_of(const Cell *cell) {
+    return cell->sum / (double)cell->count;
+}
+
+static Sample by_cluster(const Study *study, const Cells *cells) {
+    Sample sample = {0};
+    for (size_t i = 0, last = 0; i < cells->count; i++) {
+        size_t cluster = study->tasks[cells->items[i].task].cluster;
+        Unit *unit = i && cluster == last ? &sample.units[sample.count - 1]
+                                          : APPEND(sample.units, sample.count);
+        unit->sum += mean_of(&cells->items[i]);
+        unit->size++;
+        last = cluster;
+    }
+    return sample;
+}
+
+static Sample by_trial(const Study *study, size_t measure, size_t arm) {
+    Sample sample = {0};
+    for (size_t i = 0; i < study->arms[arm].count; i++) {
+        double value = study->measures[measure].values[study->arms[arm].trials[i]];
+        if (!isnan(value))
+            *APPEND(sample.units, sample.count) = (Unit){value, 1};
+    }
+    return sample;
+}
+
+static Range bounds_of(const Study *study, size_t measure, double low) {
+    return study->measures[measure].unbounded ? UNBOUNDED : (Range){low, 1};
+}
+
+Estimate measure_estimate(const Study *study, size_t measure, size_t arm) {
+    AUTO_CELLS cells = measure_cells(study, measure, arm);
+    AUTO_SAMPLE sample =
+        study->task_count == 1 ? by_trial(study, measure, arm) : by_cluster(study, &cells);
+    return estimate_mean(&sample, bounds_of(study, measure, 0));
+}
+
+static Contrast contrast_trials(const Study *study, size_t measure, size_t before, size_t after) {
+    AUTO_SAMPLE a = by_trial(study, measure, before);
+    AUTO_SAMPLE b = by_trial(study, measure, after);
+    Estimate from = estimate_mean(&a, bounds_of(study, measure, 0));
+    Estimate to = estimate_mean(&b, bounds_of(study, measure, 0));
+    bool both = a.count && b.count;
+    return (Contrast){
+        .difference = estimate_difference(from, to),
+        .p = both ? test_unpaired(&a, &b) : (PValue){NAN, NULL},
+        .tasks = both,
+        .units = smaller(a.count, b.count),
+        .wins = to.mean > from.mean,
+        .losses = to.mean < from.mean,
+        .spread = from.mean * (1 - from.mean) + to.mean * (1 - to.mean),
+        .pooled = (from.mean + to.mean) / 2,
+        .step = 1,
+    };
+}
+
+static bool comes_before(const Study *study, size_t a, size_t b) {
+    size_t a_cluster = study->tasks[a].cluster, b_cluster = study->tasks[b].cluster;
+    return a_cluster != b_cluster ? a_cluster < b_cluster : a < b;
+}
+
+static Cells subtract_cells(const Study *study, const Cells *before, const Cells *after) {
+    Cells differences = {0};
+    for (size_t i = 0, j = 0; i < before->count && j < after->count;) {
+        const Cell *a = &before->items[i], *b = &after->items[j];
+        double difference = mean_of(b) - mean_of(a);
+        if (a->task == b->task)
+            *APPEND(differences.items, differences.count) =
+                (Cell){a->task, 1, fabs(difference) > TIE * fabs(mean_of(a)) ? difference : 0};
+        i += !comes_before(study, b->task, a->task);
+        j += !comes_before(study, a->task, b->task);
+    }
+    return differences;
+}
+
+Contrast measure_contrast(const Study *study, size_t measure, size_t before, size_t after) {
+    if (study->task_count == 1)
+        return contrast_trials(study, measure, before, after);
+    AUTO_CELLS a = measure_cells(study, measure, before);
+    AUTO_CELLS b = measure_cells(study, measure, after);
+    AUTO_CELLS differences = subtract_cells(study, &a, &b);
+    AUTO_SAMPLE sample = by_cluster(study, &differences);
+    Contrast contrast = {
+        .difference = estimate_mean(&sample, bounds_of(study, measure, -1)),
+        .p = sample.count ? test_paired(&sample) : (PValue){NAN, NULL},
+        .tasks = differences.count,
+        .units = sample.count,
+        .pooled = NAN,
+        .step = 1,
+    };
+    contrast.spread = pow(contrast.difference.standard_error, 2) * (double)sample.count;
+    for (size_t i = 0; i < differences.count; i++) {
+        contrast.wins += differences.items[i].sum > 0;
+        contrast.losses += differences.items[i].sum < 0;
+    }
+    for (size_t i = 0; i < sample.count; i++)
+        if (fabs(sample.units[i].sum) > TIE)
+            contrast.step = fmin(contrast.step, fabs(sample.units[i].sum) / sample.units[i].size);
+    return contrast;
+}
+
+void json_set_estimate(cJSON *object, const char *key, Estimate estimate) {
+    double ends[] = {estimate.interval.low, estimate.interval.high};
+    bool known = isfinite(ends[0]) && isfinite(ends[1]);
+    json_set_number(object, key, estimate.mean);
+    json_set(object, "interval", known ? cJSON_CreateDoubleArray(ends, 2) : cJSON_CreateNull());
+    json_set_number(object, "stderr", estimate.standard_error);
+}

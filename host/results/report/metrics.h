@@ -1,0 +1,38 @@
+/* From trials to the units that statistics take: a task's repeats are averaged first. */
+#pragma once
+
+#include "results/report/dataset.h"
+#include "results/stats/stats.h"
+
+/* One arm's values on one task. */
+typedef struct {
+    size_t task, count;
+    double sum;
+} Cell;
+
+typedef struct {
+    Cell *items; /* by cluster, then by task; none is empty */
+    size_t count;
+} Cells;
+
+#define AUTO_CELLS AUTO(cells_free) Cells
+
+Cells measure_cells(const Study *study, size_t measure, size_t arm);
+void cells_free(Cells *cells);
+
+Estimate measure_estimate(const Study *study, size_t measure, size_t arm);
+
+typedef struct {
+    Estimate difference;
+    PValue p;
+    size_t tasks, units, wins, losses;
+    double spread; /* the variance that one more unit brings */
+    double pooled; /* in a study of one task, the mean of the two arms */
+    double step;   /* the least by which a unit can differ */
+} Contrast;
+
+/* `after` less `before`, on the tasks that both have values for. */
+Contrast measure_contrast(const Study *study, size_t measure, size_t before, size_t after);
+
+/* Sets `key`, `interval` and `stderr`. */
+void json_set_estimate(cJSON *object, const char *key, Estimate estimate);

@@ -1,0 +1,129 @@
+#include "results/report/page.h"
+
+#include "results/report/details.h"
+
+#include <sodium/crypto_hash_sha256.h>
+#include <sodium/utils.h>
+
+#define FILE_BYTES(name) ".incbin \"host/results/report/page/" name "\"\n"
+#define EMBED(symbol, files)                                                                       \
+    extern const char symbol[] __attribute__((visibility("hidden"))); /* NOLINT: a name */         \
+    __asm__(".pushsection .rodata\n" #symbol ":\n" files ".byte 0\n.popsection")
+
+EMBED(page_markup, FILE_BYTES("page.html"));
+EMBED(page_style, FILE_BYTES("page.css"));
+EMBED(page_script, FILE_BYTES("base.js") FILE_BYTES("charts.js") FILE_BYTES("overview.js")
+                       FILE_BYTES("grid.js") FILE_BYTES("trial.js") FILE_BYTES("main.js"));
+
+/* In JSON a "<" can only be within a string, where an escape may stand for it. Without one, nothing
+ * can end the element. */
+static void print_data(FILE *out, const char *id, const Buffer *json) {
+    const char *text = buffer_text(json);
+    fprintf(out, "<script type=\"application/json\" id=\"data-%s\">", id);
+    for (const char *angle; (angle = strchr(text, '<')); text = angle + 1) {
+        fwrite(text, 1, (size_t)(angle - text), out);
+        fputs("\\u003c", out);
+    }
+    fputs(text, out);
+    fputs("</script>\n", out);
+}
+
+static void print_json(FILE *out, const char *id, const cJSON *json) {
+    AUTO_BUFFER text = {0};
+    json_print(&text, json);
+    print_data(out, id, &text);
+}
+
+static void print_tasks(FILE *out, const Study *study) {
+    AUTO_BUFFER text = {0};
+    buffer_add_char(&text, '[');
+    for (size_t i = 0; i < study->task_count; i++) {
+        buffer_add_text(&text, i ? ",[" : "[");
+        json_print_text(&text, names_text(&study->task_ids, i));
+        JSON_EACH (tag, json_get(study->tasks[i].plan, "tags")) {
+            buffer_add_char(&text, ',');
+            json_print(&text, tag);
+        }
+        buffer_add_char(&text, ']');
+    }
+    buffer_add_char(&text, ']');
+    print_data(out, "tasks", &text);
+}
+
+/* Lists of numbers, which base.js gives names to. */
+static void print_trials(FILE *out, const Study *study) {
+    AUTO_BUFFER text = {0};
+    const Mark *mark = study->marks, *end = mark ? mark + study->mark_count : NULL;
+    buffer_add_char(&text, '[');
+    for (size_t i = 0; i < study->trial_count; i++) {
+        const Trial *trial = &study->trials[i];
+        buffer_printf(&text, "%s[%zu,%zu,%zu,%zu,%d", i ? "," : "", (size_t)trial->index + 1,
+                      trial->task, trial->arm, trial->repeat, trial->status);
+        for (; mark != end && mark->trial == i; mark++)
+            buffer_printf(&text, ",%zu", mark->group);
+        buffer_add_char(&text, ']');
+    }
+    buffer_add_char(&text, ']');
+    print_data(out, "trials", &text);
+    AUTO_JSON *texts = json_new_strings(&study->friction_texts);
+    print_json(out, "friction", texts);
+}
+
+/* What one trial does not use of its share goes to those after it. */
+static bool print_details(FILE *out, const Study *study, uint64_t room, Error *error) {
+    size_t left = smaller(study->trial_count, PAGE_DETAILED_TRIALS_MAX);
+    for (int passed = 0; passed < 2; passed++) {
+        for (size_t i = 0; left && i < study->trial_count; i++) {
+            const Trial *trial = &study->trials[i];
+            if ((trial->status == STATUS_PASSED) != passed)
+                continue;
+            AUTO_FREE char *id = study_trial_id(study, trial);
+            AUTO_BUFFER json = {0};
+            if (!details_add(&json, &study->runs[0], trial->index, room / left--, error))
+                return false;
+            print_data(out, id, &json);
+            room -= smaller(room, json.length);
+        }
+    }
+    return true;
+}
+
+/* The page's policy lets only the style and the script with these digests act. */
+static void print_digest(FILE *out, const char *text) {
+    unsigned char digest[crypto_hash_sha256_BYTES];
+    char encoded[2 * sizeof digest];
+    crypto_hash_sha256(digest, (const unsigned char *)text, strlen(text));
+    sodium_bin2base64(encoded, sizeof encoded, digest, sizeof digest,
+                      sodium_base64_VARIANT_ORIGINAL);
+    fprintf(out, "'sha256-%s'", encoded);
+}
+
+/* Prints the markup up to its next {{gap}}, and moves past that. */
+static void print_to_gap(FILE *out, const char **markup) {
+    const char *gap = strstr(*markup, "{{");
+    fwrite(*markup, 1, (size_t)(gap - *markup), out);
+    *markup = strstr(gap, "}}") + 2;
+}
+
+bool page_print(const Study *study, const cJSON *summary, const cJSON *document,
+                uint64_t detail_size, FILE *out, Error *error) {
+    const char *markup = page_markup;
+    print_to_gap(out, &markup);
+    print_digest(out, page_style);
+    print_to_gap(out, &markup);
+    print_digest(out, page_script);
+    print_to_gap(out, &markup);
+    fputs(page_style, out);
+    print_to_gap(out, &markup);
+    print_json(out, "summary", summary);
+    print_json(out, "document", document);
+    print_tasks(out, study);
+    print_trials(out, study);
+    print_to_gap(out, &markup);
+    fputs(page_script, out);
+    print_to_gap(out, &markup);
+    if (!print_details(out, study, detail_size, error))
+        return false;
+    fputs(markup, out);
+    return true;
+}

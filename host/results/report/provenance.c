@@ -1,0 +1,76 @@
+/* Where a run's figures came from, and how two runs differ in that. */
+#include "results/report/summary.h"
+
+cJSON *summary_run(const Results *run) {
+    static const char *const keys[] = {"name",    "file",   "created", "trialbox",
+                                       "repeats", "limits", "label",   "pins"};
+    cJSON *json = cJSON_CreateObject();
+    json_set_number(json, "finished", (double)run->finished);
+    json_set_number(json, "total", (double)run->total);
+    for (size_t i = 0; i < LENGTH(keys); i++) {
+        const cJSON *value = json_get(run->plan, keys[i]);
+        json_set(json, keys[i], value ? cJSON_Duplicate(value, true) : cJSON_CreateNull());
+    }
+    return json;
+}
+
+typedef struct {
+    const cJSON *values[2];
+} Setting;
+
+typedef struct {
+    Names names;
+    Setting *items;
+    size_t count;
+} Settings;
+
+static void note_setting(Settings *settings, size_t run, const char *prefix, const cJSON *value) {
+    if (!value || !value->string)
+        return;
+    AUTO_FREE char *name = format_text("%s%s", prefix, value->string);
+    size_t number = names_add(&settings->names, name);
+    Setting *setting = number < settings->count ? &settings->items[number]
+                                                : APPEND(settings->items, settings->count);
+    setting->values[run] = value;
+}
+
+static void add_difference(cJSON *list, const char *name, const cJSON *a, const cJSON *b) {
+    cJSON *json = cJSON_CreateObject();
+    json_set_text(json, "name", name);
+    json_set(json, "a", a ? cJSON_Duplicate(a, true) : cJSON_CreateNull());
+    json_set(json, "b", b ? cJSON_Duplicate(b, true) : cJSON_CreateNull());
+    cJSON_AddItemToArray(list, json);
+}
+
+static void add_unshared_tasks(cJSON *list, const Study *study) {
+    double by_runs[4] = {0};
+    for (size_t i = 0; i < study->task_count; i++)
+        by_runs[study->tasks[i].runs]++;
+    AUTO_JSON *a = cJSON_CreateNumber(by_runs[1]);
+    AUTO_JSON *b = cJSON_CreateNumber(by_runs[2]);
+    if (by_runs[1] || by_runs[2])
+        add_difference(list, "tasks that the other lacks", a, b);
+}
+
+cJSON *summary_differences(const Study *study) {
+    Settings settings = {0};
+    cJSON *list = cJSON_CreateArray();
+    for (size_t run = 0; run < study->run_count; run++) {
+        const cJSON *plan = study->runs[run].plan;
+        JSON_EACH (pin, json_get(plan, "pins"))
+            note_setting(&settings, run, "", pin);
+        JSON_EACH (limit, json_get(plan, "limits"))
+            note_setting(&settings, run, "limits.", limit);
+        note_setting(&settings, run, "", json_get(plan, "trialbox"));
+        note_setting(&settings, run, "", json_get(plan, "repeats"));
+    }
+    for (size_t i = 0; i < settings.count; i++) {
+        const cJSON *const *values = settings.items[i].values;
+        if (!cJSON_Compare(values[0], values[1], true))
+            add_difference(list, names_text(&settings.names, i), values[0], values[1]);
+    }
+    add_unshared_tasks(list, study);
+    names_free(&settings.names);
+    free(settings.items);
+    return list;
+}

@@ -1,0 +1,74 @@
+#include "results/report/summary.h"
+
+#include "results/report/figures.h"
+#include "results/report/friction.h"
+#include "results/stats/stats.h"
+
+#define FRICTION_EXAMPLES 20
+
+/* Comparisons that show a difference come first, and then those with a larger one. */
+static double weight_of(const cJSON *comparison) {
+    bool significant = json_number(comparison, "p_holm", 1) < ALPHA;
+    return 2 * significant + fabs(json_number(comparison, "difference", 0));
+}
+
+static void add_finding_of_arms(cJSON *summary, const Study *study) {
+    const cJSON *best = NULL;
+    JSON_EACH (arm, json_get(summary, "arms"))
+        best = json_number(arm, "pass_rate", -1) > json_number(best, "pass_rate", -1) ? arm : best;
+    if (!best) {
+        json_set_text(summary, "finding",
+                      study->trial_count ? "No trial was graded, so there is no pass rate."
+                                         : "No trial has finished yet.");
+        json_set_text(summary, "evidence", NULL);
+        return;
+    }
+    double graded = json_number(best, "passed", 0) + json_number(best, "failed", 0);
+    AUTO_FREE char *finding = format_text("%s has a pass rate of %s.", json_text(best, "label", ""),
+                                          figure_member(figure_percent, best, "pass_rate").text);
+    AUTO_FREE char *evidence = format_text(
+        "The 95%% interval is %s, from %s on %s.", figure_interval(figure_percent, best).text,
+        figure_counted(graded, "graded trial").text,
+        figure_counted(json_number(best, "tasks", 0), "task").text);
+    json_set_text(summary, "finding", finding);
+    json_set_text(summary, "evidence", evidence);
+}
+
+static void add_finding(cJSON *summary, const Study *study) {
+    const cJSON *best = NULL;
+    JSON_EACH (comparison, json_get(summary, "comparisons"))
+        if (json_number(comparison, "tasks", 0) &&
+            (!best || weight_of(comparison) > weight_of(best)))
+            best = comparison;
+    if (!best) {
+        add_finding_of_arms(summary, study);
+        return;
+    }
+    json_set_text(summary, "finding", json_text(best, "verdict", NULL));
+    json_set_text(summary, "evidence", json_text(best, "evidence", NULL));
+}
+
+cJSON *summary_make(const Study *study, size_t baseline) {
+    cJSON *summary = cJSON_CreateObject();
+    if (study->run_count > 1)
+        json_set(summary, "differences", summary_differences(study));
+    /* These get their place at the top now, and their values below. */
+    json_set_text(summary, "finding", NULL);
+    json_set_text(summary, "evidence", NULL);
+    json_set_text(summary, "warnings", NULL);
+    json_set_text(summary, "unit", study_unit(study));
+    json_set_text(summary, "cluster", study->cluster_key);
+    json_set_number(summary, "tasks", (double)study->task_count);
+    json_set_number(summary, "trials", (double)study->trial_count);
+    const cJSON *arms = json_set(summary, "arms", summary_arms(study));
+    const cJSON *comparisons =
+        json_set(summary, "comparisons", summary_comparisons(study, baseline));
+    json_set(summary, "warnings", summary_warnings(study, arms, comparisons));
+    json_set_number(summary, "friction_groups", (double)study->friction_texts.count);
+    json_set(summary, "friction", friction_rank(study, FRICTION_EXAMPLES));
+    cJSON *runs = json_set(summary, "runs", cJSON_CreateArray());
+    for (size_t run = 0; run < study->run_count; run++)
+        cJSON_AddItemToArray(runs, summary_run(&study->runs[run]));
+    add_finding(summary, study);
+    return summary;
+}

@@ -1,0 +1,16 @@
+/* All that a report says, as the JSON that docs/results.md describes. Every other format is made
+ * from it. */
+#pragma once
+
+#include "results/report/dataset.h"
+
+#define PASS_AT_K_MAX 1000
+
+cJSON *summary_make(const Study *study, size_t baseline);
+
+/* Its parts, each from a file of its own. */
+cJSON *summary_arms(const Study *study);
+cJSON *summary_comparisons(const Study *study, size_t baseline);
+cJSON *summary_warnings(const Study *study, const cJSON *arms, const cJSON *comparisons);
+cJSON *summary_run(const Results *run);
+cJSON *summary_differences(const Study *study);

@@ -1,0 +1,172 @@
+/* Permutation tests: exact wherever that is quick, else sampled from a fixed seed, and for large
+ * samples by the normal curve that they tend to. */
+#include "results/stats/stats.h"
+
+#define TINY 1e-9
+#define DENOMINATOR_MAX 1000
+#define LATTICE_WORK_MAX 4e6
+#define ENUMERATED_MAX 20
+#define SAMPLED_PAIRS_MAX 1000
+#define SAMPLED_TRIALS_MAX 200
+#define DRAWS 19999
+
+/* SplitMix64 */
+static uint64_t next_random(uint64_t *state) {
+    uint64_t mixed = *state += 0x9e3779b97f4a7c15;
+    mixed = (mixed ^ mixed >> 30) * 0xbf58476d1ce4e5b9;
+    mixed = (mixed ^ mixed >> 27) * 0x94d049bb133111eb;
+    return mixed ^ mixed >> 31;
+}
+
+static PValue sampled(size_t hits) {
+    return (PValue){(double)(hits + 1) / (DRAWS + 1), "sampled"};
+}
+
+static PValue normal(double distance, double variance) {
+    return (PValue){variance > 0 ? erfc(distance / sqrt(2 * variance)) : 1, "normal"};
+}
+
+/* The sizes of the differences that are not 0, and how far from 0 their signed sum is. */
+typedef struct {
+    double *sizes, total, squares, observed;
+    size_t count;
+} Flips;
+
+/* The least number that makes every size whole, or 0. */
+static double common_denominator(const Flips *flips) {
+    int denominator = 1;
+    for (size_t i = 0; i < flips->count; i++) {
+        int step = denominator;
+        while (fabs(remainder(flips->sizes[i] * denominator, 1)) > TINY)
+            if ((denominator += step) > DENOMINATOR_MAX)
+                return 0;
+    }
+    return denominator;
+}
+
+/* Builds the lower tail of the sum of the sizes that get a plus. */
+static PValue flip_on_lattice(const Flips *flips, double denominator) {
+    long tail = lround((flips->total - flips->observed) * denominator / 2);
+    AUTO_FREE double *chances = allocate(tail + 1, sizeof(double));
+    double sum = 0;
+    chances[0] = 1;
+    for (size_t i = 0; i < flips->count; i++)
+        for (long at = tail, size = lround(flips->sizes[i] * denominator); at >= 0; at--)
+            chances[at] = (chances[at] + (at >= size ? chances[at - size] : 0)) / 2;
+    for (long at = 0; at <= tail; at++)
+        sum += chances[at];
+    return (PValue){fmin(2 * sum, 1), "exact"};
+}
+
+/* A table for each eight sizes gives their sum for a byte of signs. */
+static PValue flip_one_by_one(const Flips *flips) {
+    bool all = flips->count <= ENUMERATED_MAX;
+    size_t tables = (flips->count + 7) / 8, hits = 0;
+    size_t draws = all ? (size_t)1 << flips->count : DRAWS;
+    AUTO_FREE double *sums = allocate(tables * 256 + 1, sizeof(double));
+    for (size_t i = 0; i < flips->count; i++)
+        for (size_t signs = 0; signs < 256; signs++)
+            sums[i / 8 * 256 + signs] += signs >> i % 8 & 1 ? flips->sizes[i] : -flips->sizes[i];
+    uint64_t state = 0;
+    for (uint64_t draw = 0; draw < draws; draw++) {
+        double sum = 0;
+        for (uint64_t table = 0, signs = draw; table < tables; table++, signs >>= 8) {
+            if (!all && table % 8 == 0)
+                signs = next_random(&state);
+            sum += sums[table * 256 + signs % 256];
+        }
+        hits += fabs(sum) >= flips->observed - TINY * flips->total;
+    }
+    return all ? (PValue){(double)hits / (double)draws, "exact"} : sampled(hits);
+}
+
+PValue test_paired(const Sample *differences) {
+    AUTO_FREE double *sizes = allocate(differences->count + 1, sizeof(double));
+    Flips flips = {.sizes = sizes};
+    for (size_t i = 0; i < differences->count; i++) {
+        double difference = differences->units[i].sum;
+        if (fabs(difference) < TINY * TINY)
+            continue;
+        flips.total += sizes[flips.count++] = fabs(difference);
+        flips.squares += difference * difference;
+        flips.observed += difference;
+    }
+    flips.observed = fabs(flips.observed);
+    double denominator = flips.total > 1e3 * TINY ? common_denominator(&flips) : 0;
+    if (denominator && flips.total * denominator * (double)flips.count <= LATTICE_WORK_MAX)
+        return flip_on_lattice(&flips, denominator);
+    return flips.count <= SAMPLED_PAIRS_MAX ? flip_one_by_one(&flips)
+                                            : normal(flips.observed, flips.squares);
+}
+
+static double log_choose(size_t n, size_t k) {
+    return lgamma((double)n + 1) - lgamma((double)k + 1) - lgamma((double)(n - k) + 1);
+}
+
+double test_proportions(size_t a, size_t a_total, size_t b, size_t b_total) {
+    size_t hits = a + b;
+    double observed = log_choose(a_total, a) + log_choose(b_total, b), sum = 0;
+    double all = log_choose(a_total + b_total, hits);
+    for (size_t k = hits - smaller(hits, b_total); k <= smaller(hits, a_total); k++) {
+        double ways = log_choose(a_total, k) + log_choose(b_total, hits - k);
+        sum += ways <= observed + 1e-7 ? exp(ways - all) : 0;
+    }
+    return fmin(sum, 1);
+}
+
+/* `values` have a mean of 0, and the first `chosen` are one of the samples. */
+static PValue shuffle(double *values, size_t count, size_t chosen) {
+    double observed = 0, squares = 0, n = (double)count;
+    for (size_t i = 0; i < count; i++) {
+        observed += i < chosen ? values[i] : 0;
+        squares += values[i] * values[i];
+    }
+    if (count > SAMPLED_TRIALS_MAX)
+        return normal(fabs(observed), squares * (double)(chosen * (count - chosen)) / n / (n - 1));
+    size_t hits = 0;
+    for (uint64_t draw = 0, state = 0; draw < DRAWS; draw++) {
+        double sum = 0;
+        for (size_t i = 0; i < chosen && i < count; i++) {
+            size_t other = i + next_random(&state) % (count - i);
+            double value = values[other];
+            values[other] = values[i];
+            sum += values[i] = value;
+        }
+        hits += fabs(sum) >= fabs(observed) - TINY * sqrt(squares);
+    }
+    return sampled(hits);
+}
+
+PValue test_unpaired(const Sample *before, const Sample *after) {
+    size_t count = before->count + after->count, ones[2] = {0}, zeros = 0;
+    AUTO_FREE double *values = allocate(count + 1, sizeof(double));
+    double sum = 0;
+    for (size_t i = 0; i < count; i++) {
+        bool second = i >= before->count;
+        sum += values[i] = second ? after->units[i - before->count].sum : before->units[i].sum;
+        ones[second] += values[i] == 1;
+        zeros += values[i] == 0;
+    }
+    if (ones[0] + ones[1] + zeros == count)
+        return (PValue){test_proportions(ones[0], before->count, ones[1], after->count), "exact"};
+    for (size_t i = 0; i < count; i++)
+        values[i] -= sum / (double)count;
+    return shuffle(values, count, before->count);
+}
+
+static int compare_targets(const void *left, const void *right) {
+    double a = **(double *const *)left, b = **(double *const *)right;
+    return (a > b) - (a < b);
+}
+
+void correct_holm(double *p_values, size_t count) {
+    AUTO_FREE double **order = allocate(count + 1, sizeof(double *));
+    size_t tests = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!isnan(p_values[i]))
+            order[tests++] = &p_values[i];
+    qsort(order, tests, sizeof *order, compare_targets);
+    double highest = 0;
+    for (size_t i = 0; i < tests; i++)
+        *order[i] = highest = fmin(fmax(highest, *order[i] * (double)(tests - i)), 1);
+}

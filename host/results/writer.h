@@ -1,0 +1,35 @@
+/* Writing a run's folder (docs/run-folder.md). A row is in the journal as soon as its trial ends,
+ * so no crash of ours loses it. A thread flushes to the disk in batches, within about a second. */
+#pragma once
+
+#include "util/json.h"
+
+#include <pthread.h>
+
+typedef struct {
+    char *folder;
+    int journal;
+    pthread_t flusher;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    Strings unflushed;
+    bool flushing, ending, is_shard;
+    int flush_errno;
+} Record;
+
+/* Makes a new folder, or takes an empty one. Its run.json is the caller's to write. */
+bool record_create(Record *record, const char *folder, Error *error);
+/* In a worker's own folder. There each row has a trial's folder, if only an empty one. */
+bool record_create_shard(Record *record, const char *folder, Error *error);
+/* Opens a run that is at rest to add to it, and drops a last line that a crash cut off. */
+bool record_reopen(Record *record, const char *folder, Error *error);
+/* The same, also for a run that is under way elsewhere. If another process has it, it sets `*busy`,
+ * which is no error, and leaves the record closed. */
+bool record_join(Record *record, const char *folder, bool *busy, Error *error);
+bool record_is_open(const char *folder); /* in any process */
+bool record_write_plan(const Record *record, const cJSON *plan, Error *error);
+/* `files` are those that the trial wrote. */
+bool record_add_row(Record *record, const cJSON *row, const Strings *files, Error *error);
+/* Flushes what is left. */
+bool record_finish(Record *record, Error *error);
+void record_close(Record *record);

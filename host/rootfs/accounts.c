@@ -1,0 +1,94 @@
+/* Who a sandbox's commands run as. */
+#include "rootfs/internal.h"
+
+static bool read_topmost(const Ground *ground, const char *path, Buffer *text, Error *error) {
+    struct stat status;
+    const struct Layer *layer =
+        ground_look_in(ground, ground->layers.count, LAYER_BASE, path, &status);
+    buffer_resize(text, 0);
+    if (!layer)
+        return true;
+    if (!S_ISLNK(status.st_mode))
+        return layer_read(ground->store, &layer->name, path, text, error);
+    AUTO_FREE char *real = ground_resolve(ground, path);
+    return !layer_look(ground->store, &ground->image, real + 1, &status) ||
+           layer_read(ground->store, &ground->image, real + 1, text, error);
+}
+
+bool accounts_read(Ground *ground, Error *error) {
+    return store_commit(ground->store, error) &&
+           read_topmost(ground, "etc/passwd", &ground->passwd, error) &&
+           read_topmost(ground, "etc/group", &ground->group, error);
+}
+
+static bool has_line(const Buffer *text, const char *name, const char *id) {
+    for (const char *line = buffer_text(text); *line; line += *line == '\n') {
+        char found_name[64], found_id[16];
+        const char *third = line;
+        size_t length = strcspn(line, "\n");
+        for (int i = 0; i < 2 && third; i++)
+            if ((third = memchr(third, ':', length - (size_t)(third - line))))
+                third++;
+        if (third && sscanf(line, "%63[^:]", found_name) == 1 &&
+            sscanf(third, "%15[0-9]", found_id) == 1 &&
+            (name ? same_text(found_name, name) : same_text(found_id, id)))
+            return true;
+        line += length;
+    }
+    return false;
+}
+
+/* With "*" for a password, nothing looks for the account in /etc/shadow. */
+static void add_line(Buffer *text, const char *name, const char *id, const char *rest) {
+    if (has_line(text, NULL, id))
+        return;
+    bool open = text->length && text->data[text->length - 1] != '\n';
+    bool taken = has_line(text, name, NULL);
+    buffer_printf(text, "%s%s%s:*:%s:%s\n", open ? "\n" : "", name, taken ? id : "", id, rest);
+}
+
+void accounts_add_agent(Ground *ground) {
+    const char *shell = ground->has_bash ? "/bin/bash" : "/bin/sh";
+    AUTO_FREE char *root = format_text("0:root:/root:%s", shell);
+    AUTO_FREE char *agent = format_text("1000:agent:" HOME_PATH ":%s", shell);
+    add_line(&ground->passwd, "root", "0", root);
+    add_line(&ground->passwd, "agent", "1000", agent);
+    add_line(&ground->group, "root", "0", "");
+    add_line(&ground->group, "agent", "1000", "");
+}
+
+bool accounts_find(const Ground *ground, const char *wanted, Account *account, Error *error) {
+    ImageUser user;
+    if (!user_find(buffer_text(&ground->passwd), buffer_text(&ground->group), wanted, &user, error))
+        return !ground->on_image &&
+               fail(error, "the system base has no user or group \"%s\"", wanted);
+    if (user.uid == UINT16_MAX || user.gid == UINT16_MAX ||
+        strlen(user.home) >= sizeof account->home)
+        return fail(error, "the user \"%s\" has the id 65535, or a home whose path is too long",
+                    wanted);
+    *account = (Account){.ids = ids_of(&user)};
+    snprintf(account->name, sizeof account->name, "%s", user.name);
+    snprintf(account->home, sizeof account->home, "%s", *user.name ? user.home : HOME_PATH);
+    return true;
+}
+
+bool ground_find_account(Ground *ground, const char *wanted, Account *account, Error *error) {
+    *account = ground->user;
+    return !wanted || ground->unbuilt ||
+           (accounts_read(ground, error) && accounts_find(ground, wanted, account, error));
+}
+
+bool ground_is_user(const Ground *ground, const Account *account) {
+    return account->ids.uid == ground->user.ids.uid && account->ids.gid == ground->user.ids.gid;
+}
+
+void ground_add_variables(const Ground *ground, const Account *account, Strings *variables) {
+    base_add_variables(variables, false);
+    strings_set_variable(variables, "USER", account->name);
+    strings_set_variable(variables, "LOGNAME", account->name);
+    if (!ground->has_bash)
+        strings_set_variable(variables, "SHELL", "/bin/sh");
+    strings_merge_variables(variables, &ground->variables);
+    if (account->ids.uid != ground->intended || !strings_get_variable(&ground->variables, "HOME"))
+        strings_set_variable(variables, "HOME", account->home);
+}

@@ -1,0 +1,237 @@
+#include "rootfs/builder.h"
+
+#include "rootfs/inputs/system_base.h"
+#include "sandbox/proxy.h"
+#include "store/staging.h"
+
+#include <sys/statvfs.h>
+
+#define TAIL_KEPT 1024
+#define CAPTURE_TIME (10 * MINUTE)
+/* A renamed folder takes no scratch, but is sent whole. */
+#define RENAMED_MAX (64 * GIB)
+
+static const Amounts build_limits = {{1, 4 * GIB, 8, 4096, 16 * GIB, 60 * MINUTE}};
+
+typedef struct {
+    SandboxSpec spec;
+    const Workshop *workshop;
+    FILE *outputs[2]; /* for / and for the workspace */
+    const Site *site;
+    Sandbox *sandbox;
+    GatewayLink *link;
+    uint64_t time, deadline;
+    Buffer tail, unprinted, blocked;
+    bool told_of_wait, done;
+    Error *error;
+} Job;
+
+Ids ids_of(const ImageUser *user) {
+    Ids ids = {user->uid, user->gid, (uint32_t)smaller(user->group_count, LENGTH(ids.groups)), {0}};
+    memcpy(ids.groups, user->groups, ids.group_count * sizeof *ids.groups);
+    return ids;
+}
+
+/* The scratch is reserved, and what it holds must then fit into the store as well. */
+static bool settle_limits(Job *job, Error *error) {
+    Amounts usual = build_limits, *limits = &job->spec.limits;
+    struct statvfs space;
+    cpu_set_t cpus;
+    if (statvfs(job->site->policy->store, &space) == 0)
+        usual.of[DISK] = smaller(usual.of[DISK], space.f_bavail * space.f_frsize / 3 + MIB);
+    if (sched_getaffinity(0, sizeof cpus, &cpus) == 0)
+        usual.of[CPUS] = smaller(usual.of[CPUS], (uint64_t)CPU_COUNT(&cpus));
+    *limits = job->workshop->limits;
+    for (Resource resource = MEMORY; resource < RESOURCE_COUNT; resource++) {
+        if (!limits->of[resource])
+            limits->of[resource] = smaller(usual.of[resource], site_trial_cap(job->site, resource));
+        if (!site_check_limit(job->site, resource, limits->of[resource], error))
+            return fail_within(error, "%s", resource_names[resource]);
+    }
+    job->time = limits->of[TIME];
+    limits->of[TIME] = smaller(job->time + CAPTURE_TIME, site_trial_cap(job->site, TIME));
+    return true;
+}
+
+static void say_waiting(const char *reason, void *context) {
+    Job *job = context;
+    if (!job->told_of_wait)
+        fprintf(stderr, "trialbox: waiting for %s\n", reason);
+    job->told_of_wait = true;
+}
+
+static void print_log(Job *job, const char *data, size_t length) {
+    AUTO_BUFFER safe = {0};
+    buffer_add(&job->unprinted, data, length);
+    size_t whole = utf8_whole_length(job->unprinted.data, job->unprinted.length);
+    text_escape(&safe, job->unprinted.data, whole);
+    buffer_drop_front(&job->unprinted, whole);
+    fputs(buffer_text(&safe), job->workshop->log);
+    fflush(job->workshop->log);
+}
+
+/* Package managers redraw their progress with carriage returns. */
+static bool take_output(void *context, Stream stream, const char *data, size_t length) {
+    (void)stream;
+    Job *job = context;
+    size_t start = job->tail.length;
+    for (size_t i = 0; i < length; i++)
+        if (data[i] && (data[i] != '\r' || (i + 1 < length && data[i + 1] != '\n')))
+            buffer_add_char(&job->tail, (char)(data[i] == '\r' ? '\n' : data[i]));
+    if (job->workshop->log && job->tail.length > start)
+        print_log(job, job->tail.data + start, job->tail.length - start);
+    buffer_drop_front(&job->tail, job->tail.length - smaller(job->tail.length, TAIL_KEPT));
+    return true;
+}
+
+static bool take_events(void *context) {
+    Job *job = context;
+    for (bool more = job->link; more;) {
+        AUTO_JSON *event = gateway_next(job->link);
+        const char *text = json_text(event, "text", NULL);
+        if (text && !job->blocked.length)
+            buffer_printf(&job->blocked, " (%.300s)", text);
+        more = event && !same_text(json_text(event, "event", ""), "closed");
+    }
+    return true;
+}
+
+static bool fail_command(Job *job, const Strings *argv, const CommandResult *result, Error *error) {
+    AUTO_BUFFER text = {0};
+    Usage usage = {0};
+    sandbox_measure(job->sandbox, &usage, error);
+    take_events(job);
+    buffer_add_char(&text, '`');
+    bool by_shell = argv->count == 3 && same_text(argv->items[1], "-c");
+    text_escape_line(&text, argv->items[by_shell ? 2 : 0], 120);
+    if (result->timed_out)
+        buffer_printf(&text, "` ran past the time limit of %s", format_duration(job->time).text);
+    else
+        buffer_printf(&text, "` ended with status %d", result->reply.exit_code);
+    const bool reached[RESOURCE_COUNT] = {
+        [MEMORY] = usage.oom_kills, [PIDS] = usage.refused_forks, [DISK] = result->reply.disk_full};
+    for (Resource resource = 0; resource < RESOURCE_COUNT; resource++)
+        if (reached[resource])
+            buffer_printf(&text, ", at its %s limit of %s", resource_names[resource],
+                          amount_format(resource, job->spec.limits.of[resource]).text);
+    buffer_add_text(&text, buffer_text(&job->blocked));
+    if (!job->workshop->log)
+        output_add_end(&text, &job->tail);
+    return fail(error, "%s", text.data);
+}
+
+void output_add_end(Buffer *text, const Buffer *output) {
+    size_t length = output->length;
+    while (length && output->data[length - 1] == '\n')
+        length--;
+    if (!length)
+        return;
+    buffer_add_text(text, "; its output ended:\n");
+    text_escape(text, output->data, length);
+}
+
+static bool run_one(Job *job, const WorkshopCommand *wanted, Error *error) {
+    const ImageUser *user = wanted->user;
+    AUTO_STRINGS variables = {0};
+    AUTO_STRINGS usual = {0};
+    base_add_variables(&usual, true);
+    strings_set_variable(&variables, "PATH", strings_get_variable(&usual, "PATH"));
+    strings_set_variable(&variables, "HOME", user ? user->home : "/root");
+    if (job->link)
+        proxy_add_variables(&variables);
+    if (wanted->variables)
+        strings_merge_variables(&variables, wanted->variables);
+    Ids ids = user ? ids_of(user) : (Ids){0};
+    sandbox_act_as(job->sandbox, &ids);
+    SandboxCommand command = {.argv = wanted->argv,
+                              .variables = &variables,
+                              .folder = wanted->folder ? wanted->folder : "/",
+                              .output_max = UINT64_MAX,
+                              .deadline = job->deadline,
+                              .input = wanted->input ? wanted->input->data : NULL,
+                              .input_length = wanted->input ? wanted->input->length : 0,
+                              .on_output = take_output,
+                              .on_wake = take_events,
+                              .context = job};
+    CommandResult result;
+    buffer_resize(&job->tail, 0);
+    return sandbox_run(job->sandbox, &command, &result, error) &&
+           (!(result.reply.exit_code || result.timed_out) ||
+            fail_command(job, wanted->argv, &result, error));
+}
+
+static bool write_piece(void *file, const char *data, size_t length, Error *error) {
+    return fwrite(data, length, 1, file) == 1 || fail_errno(error, "can't write");
+}
+
+static bool work(Job *job, Error *error) {
+    const Workshop *workshop = job->workshop;
+    if (!(job->site = site_load(error)) || !settle_limits(job, error) ||
+        (job->spec.root && !site_check_root(job->site, error)) ||
+        !(job->sandbox = sandbox_start(&job->spec, say_waiting, job, error)))
+        return false;
+    if (workshop->allow && workshop->allow->count &&
+        !(job->link = proxy_open(job->sandbox, job->site, workshop->allow, error)))
+        return false;
+    job->deadline = clock_now() + job->time;
+    for (size_t i = 0; i < workshop->command_count; i++)
+        if (!run_one(job, &workshop->commands[i], error))
+            return false;
+    if (!sandbox_end_processes(job->sandbox, error))
+        return false;
+    for (size_t i = 0; i < LENGTH(job->outputs) && job->outputs[i]; i++)
+        if (!sandbox_capture(job->sandbox, i, job->spec.limits.of[DISK] + RENAMED_MAX, write_piece,
+                             job->outputs[i], error) ||
+            (fflush(job->outputs[i]) != 0 && !fail_errno(error, "can't write")))
+            return fail_within(error, "can't keep what the commands changed");
+    return true;
+}
+
+static void do_job(void *context) {
+    Job *job = context;
+    job->done = work(job, job->error);
+    gateway_free(&job->link);
+    sandbox_close(&job->sandbox);
+    buffer_free(&job->tail);
+    buffer_free(&job->unprinted);
+    buffer_free(&job->blocked);
+}
+
+bool workshop_work(const SandboxSpec *spec, const Workshop *workshop, FILE *changes,
+                   FILE *workspace, Error *error) {
+    Job job = {
+        .spec = *spec, .workshop = workshop, .outputs = {changes, workspace}, .error = error};
+    job.spec.whole = true;
+    if (fiber_current()) {
+        do_job(&job);
+    } else {
+        fiber_run(do_job, &job);
+        gateway_stop();
+    }
+    return job.done;
+}
+
+static bool add_mount_point(Store *store, Layers *layers, Error *error) {
+    Digest recipe = digest_of(UNUSED_WORKDIR, sizeof UNUSED_WORKDIR), layer;
+    AUTO_DRAFT draft = {0};
+    if (!store_recall(store, &recipe, &layer) &&
+        !(draft_start(store, &draft, error) &&
+          draft_add_folder(&draft, &UNUSED_WORKDIR[1], 0755, error) &&
+          draft_settle(&draft, FILE_TIME, error) && draft_seal(&draft, &recipe, &layer, error)))
+        return false;
+    layers_add(layers, LAYER_BASE, &layer);
+    return true;
+}
+
+bool workshop_build(Store *store, const Image *image, const Workshop *workshop, FILE *changes,
+                    Error *error) {
+    AUTO(layers_free) Layers layers = {0};
+    layers_add(&layers, LAYER_BASE, &image->layer);
+    SandboxSpec spec = {.root = true,
+                        .workdir = "/",
+                        .layers = &layers,
+                        .on_image = true,
+                        .owners = &image->owners};
+    return add_mount_point(store, &layers, error) && store_commit(store, error) &&
+           workshop_work(&spec, workshop, changes, NULL, error);
+}

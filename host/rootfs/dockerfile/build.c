@@ -1,0 +1,198 @@
+/* Taking the planned steps. Files are written out, and so cached, only where a command has to see
+ * them, after a command, and at a stage's end. */
+#include "rootfs/dockerfile/build.h"
+
+#include "rootfs/dockerfile/plan.h"
+#include "rootfs/image/names.h"
+#include "rootfs/image/users.h"
+
+/* What a further layer takes for an entry that it shares: its name, and its part of the folders. */
+#define SHARED_ENTRY_COST 600
+
+static bool build_stage(Build *build, Stage *stage, Error *error);
+
+/* A stage that is being built. */
+typedef struct {
+    Build *build;
+    Stage *stage;
+    Image image;   /* the last that was written; none for scratch */
+    Sketch sketch; /* its files, once they are needed */
+    bool changed;  /* the sketch is no longer the image */
+} Work;
+
+static void work_free(Work *work) {
+    image_free(&work->image);
+    sketch_free(&work->sketch);
+}
+
+static bool need_sketch(Work *work, Error *error) {
+    if (!work->sketch.root && *work->image.layer.hex)
+        return sketch_load(work->build->store, &work->image, &work->sketch, error);
+    if (!work->sketch.root)
+        work->sketch = sketch_empty(work->build->store);
+    return true;
+}
+
+/* Each image gets the stage's final configuration, so that the last one needs no copy. */
+static bool write_out(Work *work, const Digest *recipe, Error *error) {
+    if (!need_sketch(work, error))
+        return false;
+    image_config_free(&work->sketch.config);
+    image_config_copy(&work->sketch.config, &work->stage->config);
+    image_free(&work->image);
+    bool sealed = sketch_seal(&work->sketch, recipe, &work->image, error);
+    sketch_free(&work->sketch);
+    work->changed = false;
+    return sealed;
+}
+
+static bool make_folder(Work *work, const char *path, const char *owner, Error *error) {
+    const Node *there = sketch_find(&work->sketch, path, true);
+    ImageUser user;
+    if (there && there->kind == ENTRY_FOLDER)
+        return true;
+    work->changed = true;
+    return sketch_find_user(&work->sketch, owner, &user, error) &&
+           sketch_make_folder(&work->sketch, path, &(Node){.uid = user.uid, .gid = user.gid},
+                              error);
+}
+
+static bool take_step(Work *work, Step *step, const Digest *key_before, Error *error) {
+    if (!need_sketch(work, error))
+        return false;
+    if (step->kind == STEP_FOLDER)
+        return make_folder(work, step->folder, step->user, error);
+    if (step->kind == STEP_COPY)
+        return (work->changed = true) && copy_step(work->build, step, &work->sketch, error);
+    if ((work->changed || !*work->image.layer.hex) && !write_out(work, key_before, error))
+        return false;
+    return need_sketch(work, error) &&
+           run_step(work->build, step, &work->image, &work->sketch, error) &&
+           write_out(work, &step->key, error);
+}
+
+static void tell(const Build *build, const Step *step, const char *note) {
+    const Instruction *instruction = step->instruction;
+    AUTO_BUFFER text = {0};
+    text_escape_line(&text, instruction->text, 100);
+    if (build->source->log)
+        text_print(build->source->log, "[line %zu] %s %s%s\n", instruction->line,
+                   instruction->keyword, buffer_text(&text), note);
+}
+
+/* How many of its steps need not be taken. `image` is then what they made. */
+static size_t count_cached(const Build *build, const Stage *stage, Image *image) {
+    size_t count = build->source->fresh ? 0 : stage->step_count;
+    while (count && !image_recall(build->store, &stage->steps[count - 1].key, image))
+        count--;
+    return count;
+}
+
+static bool recall_stage(const Build *build, const Stage *stage, Image *image) {
+    Digest recipe = stage_recipe(stage);
+    return !build->source->fresh && image_recall(build->store, &recipe, image);
+}
+
+static bool take_steps(Work *work, Error *error) {
+    Build *build = work->build;
+    Stage *stage = work->stage;
+    size_t cached = count_cached(build, stage, &work->image);
+    if (!cached && stage->parent && !build_stage(build, stage->parent, error))
+        return false;
+    const Digest *start = stage->parent ? &stage->parent->image.layer : &stage->image.layer;
+    if (!cached && *start->hex && !image_open_layer(build->store, start, &work->image, error))
+        return false;
+    for (size_t i = 0; i < stage->step_count; i++) {
+        Step *step = &stage->steps[i];
+        if (i >= cached && step->from && !build_stage(build, step->from, error))
+            return false;
+        tell(build, step, i < cached ? " (cached)" : "");
+        if (i >= cached && !take_step(work, step, i ? &step[-1].key : &stage->start, error))
+            return fail_instruction(&build->file, step->instruction, error);
+    }
+    bool is_final = !work->changed && *work->image.layer.hex &&
+                    same_text(image_config_digest(&work->image.config).hex,
+                              image_config_digest(&stage->config).hex);
+    Digest recipe = stage_recipe(stage);
+    return (is_final || write_out(work, &stage->key, error)) &&
+           image_remember(build->store, &recipe, &work->image.layer, error);
+}
+
+static bool build_stage(Build *build, Stage *stage, Error *error) {
+    AUTO(work_free) Work work = {.build = build, .stage = stage};
+    if (stage->is_built)
+        return true;
+    if (recall_stage(build, stage, &work.image)) {
+        for (size_t i = 0; i < stage->step_count; i++)
+            tell(build, &stage->steps[i], " (cached)");
+    } else if (!take_steps(&work, error)) {
+        return false;
+    }
+    image_free(&stage->image);
+    stage->image = work.image;
+    work.image = (Image){0};
+    return stage->is_built = true;
+}
+
+/* So that no build is refused halfway. */
+static bool check_policy(const Build *build, Error *error) {
+    const Site *site = site_load(error);
+    for (size_t i = 0; site && i < build->stage_count; i++)
+        for (size_t j = 0; j < build->stages[i]->step_count; j++)
+            if (build->stages[i]->steps[j].kind == STEP_RUN)
+                return site_check_root(site, error) ||
+                       fail_instruction(&build->file, build->stages[i]->steps[j].instruction,
+                                        error);
+    return site;
+}
+
+static void tell_of_idle(const Build *build) {
+    for (size_t i = 0; build->source->log && i < build->file.count; i++) {
+        const Instruction *instruction = &build->file.instructions[i];
+        if (instruction_is_idle(instruction))
+            text_print(build->source->log, "[line %zu] %s has no effect in trialbox\n",
+                       instruction->line, instruction->keyword);
+    }
+}
+
+bool dockerfile_build(Store *store, const ImageSource *source, Image *image, Error *error) {
+    AUTO(build_free) Build build = {.store = store, .source = source};
+    if (!build_plan(&build, error) || !check_policy(&build, error))
+        return false;
+    tell_of_idle(&build);
+    return build_stage(&build, build.target, error) &&
+           image_open_layer(store, &build.target->image.layer, image, error);
+}
+
+static void estimate_stage(const Build *build, Stage *stage, ImageEstimate *estimate) {
+    AUTO_IMAGE image = {0};
+    if (stage->is_built || (stage->is_built = true, recall_stage(build, stage, &image)))
+        return;
+    size_t cached = count_cached(build, stage, &image), layers = 1;
+    if (!cached && stage->parent)
+        estimate_stage(build, stage->parent, estimate);
+    for (size_t i = cached; i < stage->step_count; i++) {
+        const Step *step = &stage->steps[i];
+        if (step->from)
+            estimate_stage(build, step->from, estimate);
+        estimate->bytes += step->bytes;
+        estimate->partial = estimate->partial || step->kind == STEP_RUN;
+        layers += step->kind == STEP_RUN;
+    }
+    const Stage *first = stage;
+    while (first->parent)
+        first = first->parent;
+    estimate->bytes += layers * first->image.entries * SHARED_ENTRY_COST;
+}
+
+bool dockerfile_estimate(Store *store, const ImageSource *source, ImageEstimate *estimate,
+                         Error *error) {
+    AUTO(build_free) Build build = {.store = store, .source = source, .estimates = true};
+    AUTO_IMAGE image = {0};
+    if (!build_plan(&build, error) || !check_policy(&build, error))
+        return false;
+    estimate->partial = build.is_missing_image;
+    estimate->ready = !build.is_missing_image && recall_stage(&build, build.target, &image);
+    estimate_stage(&build, build.target, estimate);
+    return true;
+}

@@ -1,0 +1,151 @@
+#include "rootfs/dockerfile/context.h"
+
+#include "util/files.h"
+#include "util/glob.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+
+#define IGNORE_SIZE_MAX (256 * KIB)
+#define LOOKS_MAX IMAGE_ENTRIES_MAX /* links can make a circle for wildcards to go round */
+#define WILDCARDS "*?["
+
+static void add_rule(Strings *rules, char *line) {
+    if (*line == '#')
+        return;
+    line += strspn(line, " \t");
+    bool takes_back = *line == '!';
+    line += takes_back + strspn(line + takes_back, " \t");
+    for (size_t length = strlen(line); length && strchr(" \t\r", line[length - 1]);)
+        line[--length] = '\0';
+    /* "**.log" is one at any depth. */
+    bool is_deep = starts_with(line, "**") && line[2] && line[2] != '/';
+    AUTO_FREE char *pattern = image_path_from(is_deep ? "/**" : "/", line + is_deep);
+    if (pattern[1])
+        strings_take(rules, format_text("%s%s", takes_back ? "!" : "", pattern));
+}
+
+static bool open_context(Context *context, Error *error) {
+    AUTO_FREE char *own = format_text("%s.dockerignore", context->dockerfile);
+    AUTO_FREE char *usual = path_join(context->folder, ".dockerignore");
+    const char *path = access(own, F_OK) == 0 ? own : usual;
+    AUTO_BUFFER text = {0};
+    AUTO_CLOSE int folder = open(context->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0 || !folder_list(folder, &context->unread, error))
+        return fail_errno(error, "%s", context->folder);
+    if ((access(path, F_OK) == 0 || errno != ENOENT) &&
+        !file_read(path, IGNORE_SIZE_MAX, &text, error))
+        return false;
+    char *rest = text.data && starts_with(text.data, "\xef\xbb\xbf") ? text.data + 3 : text.data;
+    while (rest)
+        add_rule(&context->rules, strsep(&rest, "\n"));
+    return context->is_open = true;
+}
+
+/* Whether a pattern could match something in this folder. */
+static bool reaches_into(const char *pattern, const char *folder) {
+    size_t plain = strcspn(++pattern, WILDCARDS "\\");
+    return strncmp(pattern, folder, smaller(plain, strlen(folder))) == 0;
+}
+
+static bool is_not_ignored(Visit *visit, void *pointer) {
+    const Strings *rules = &((Context *)pointer)->rules;
+    bool reached = false;
+    for (size_t i = rules->count; i-- > 0;) {
+        bool takes_back = *rules->items[i] == '!';
+        const char *pattern = rules->items[i] + takes_back;
+        if (glob_matches(pattern, visit->entry.path)) {
+            visit->skip = !takes_back && !reached;
+            return takes_back;
+        }
+        reached = reached || (takes_back && reaches_into(pattern, visit->entry.path));
+    }
+    return true;
+}
+
+static bool read_names(Context *context, const char *pattern, Error *error) {
+    for (size_t i = 0; i < context->unread.count; i++) {
+        char *name = context->unread.items[i];
+        if (!*name || (!same_text(pattern, name) && fnmatch(pattern, name, 0) != 0))
+            continue;
+        AUTO_FREE char *path = path_join(context->folder, name);
+        if (!sketch_add_outside(&context->files, path, name, is_not_ignored, context, error))
+            return fail_within(error, "%s", context->folder);
+        *name = '\0';
+    }
+    return true;
+}
+
+/* `path` is what the pattern has matched so far, and `rest` is the rest of the pattern. */
+static void match_from(Sketch *sketch, const char *path, const char *rest, Matches *matches) {
+    const Node *node = sketch_find(sketch, path, true);
+    matches->met_loose_link =
+        matches->met_loose_link || (!node && sketch_find(sketch, path, false));
+    if (node && !*rest)
+        *APPEND(matches->items, matches->count) = (struct Match){node, copy_text(path_name(path))};
+    if (!node || !*rest || matches->looked > LOOKS_MAX)
+        return;
+    size_t length = strcspn(rest, "/");
+    AUTO_FREE char *pattern = format_text("%.*s", (int)length, rest);
+    rest += length + !!rest[length];
+    bool is_plain = !strpbrk(pattern, WILDCARDS "\\");
+    AUTO_NODES children = is_plain ? (Nodes){0} : node_children(node);
+    size_t found = 0;
+    matches->looked += children.count;
+    for (size_t i = 0; i < children.count; i++) {
+        if (fnmatch(pattern, children.items[i]->name, 0) == 0) {
+            AUTO_FREE char *below = path_join(path, children.items[i]->name);
+            match_from(sketch, below, rest, matches);
+            found++;
+        }
+    }
+    /* A name such as [id] stands for itself if it matches nothing else. */
+    if (!found && node_child(node, pattern)) {
+        AUTO_FREE char *below = path_join(path, pattern);
+        match_from(sketch, below, rest, matches);
+    }
+}
+
+bool sketch_match(Sketch *sketch, const char *pattern, Matches *matches, Error *error) {
+    AUTO_FREE char *plain = image_path_from("/", pattern);
+    match_from(sketch, "/", plain + 1, matches);
+    if (matches->looked > LOOKS_MAX)
+        return fail(error, "%.200s leads to more than 2,000,000 places", pattern);
+    return matches->count || strpbrk(pattern, WILDCARDS) ||
+           fail(error, "there is no %.200s", pattern);
+}
+
+bool context_match(Context *context, const char *pattern, Matches *matches, Error *error) {
+    AUTO_FREE char *top = image_path_from("/", pattern);
+    top[1 + strcspn(top + 1, "/")] = '\0';
+    if ((!context->is_open && !open_context(context, error)) ||
+        !read_names(context, top[1] ? top + 1 : "*", error))
+        return false;
+    bool found = sketch_match(&context->files, pattern, matches, error);
+    /* The link may lead to a part that has not been read. */
+    if (matches->met_loose_link) {
+        matches_free(matches);
+        if (!read_names(context, "*", error))
+            return false;
+        found = sketch_match(&context->files, pattern, matches, error);
+    }
+    if (found || matches->looked > LOOKS_MAX)
+        return found;
+    return fail(error, "there is no %.200s in the context %s%s", pattern, context->folder,
+                matches->met_loose_link ? ": a link leads out of it"
+                : context->rules.count  ? ", or .dockerignore leaves it out"
+                                        : "");
+}
+
+void matches_free(Matches *matches) {
+    for (size_t i = 0; i < matches->count; i++)
+        free(matches->items[i].name);
+    free(matches->items);
+    *matches = (Matches){0};
+}
+
+void context_free(Context *context) {
+    strings_free(&context->rules);
+    strings_free(&context->unread);
+    sketch_free(&context->files);
+}

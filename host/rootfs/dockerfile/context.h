@@ -1,0 +1,32 @@
+/* The files that COPY and ADD can see: a folder, without what .dockerignore names. Links stay
+ * within it. Only the parts that are asked for are looked at. */
+#pragma once
+
+#include "rootfs/image/memtree.h"
+
+typedef struct {
+    const char *folder, *dockerfile;
+    bool is_open;
+    Strings rules;  /* patterns in order; "!" before one takes files back in */
+    Strings unread; /* names at the top; "" for one that has been read */
+    Sketch files;
+} Context;
+
+/* What a source of COPY stands for: a node, with links followed, and the name that led to it. */
+typedef struct {
+    struct Match {
+        const Node *node;
+        char *name;
+    } * items;
+    size_t count, looked;
+    bool met_loose_link;
+} Matches;
+
+#define AUTO_MATCHES AUTO(matches_free) Matches
+
+/* A pattern with wildcards may match nothing; a path must be there. */
+bool context_match(Context *context, const char *pattern, Matches *matches, Error *error);
+void context_free(Context *context);
+/* The same in any sketch. */
+bool sketch_match(Sketch *sketch, const char *pattern, Matches *matches, Error *error);
+void matches_free(Matches *matches);

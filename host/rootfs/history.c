@@ -1,0 +1,143 @@
+/* Cutting the history of a repo that came with an image.
+ *
+ * Its .git is a stranger's, so git never opens it. Its objects and refs are linked into a repo of
+ * our own, which has no link, alternate, hook or setting of the image's, and fetched from there. */
+#include "rootfs/inputs/git.h"
+#include "rootfs/internal.h"
+
+static bool git(const char *folder, const char *const *arguments, Buffer *output, Error *error) {
+    return git_run(GIT_PLAIN, folder, arguments, NULL, output, error);
+}
+
+/* Follows a file such as .git or commondir that names a folder. With no such file, it gives
+ * `fallback`. Paths are absolute. */
+static char *follow(const Ground *ground, const char *folder, const char *name,
+                    const char *fallback) {
+    AUTO_FREE char *path = path_join(folder, name);
+    AUTO_FREE char *real = ground_resolve(ground, path);
+    AUTO_BUFFER text = {0};
+    Error absent;
+    if (!layer_read(ground->store, &ground->image, real + 1, &text, &absent) || !text.length)
+        return fallback ? copy_text(fallback) : copy_text(real);
+    text.data[strcspn(text.data, "\r\n")] = '\0';
+    AUTO_FREE char *named = path_join(
+        folder, text.data + (starts_with(text.data, "gitdir: ") ? strlen("gitdir: ") : 0));
+    return ground_resolve(ground, named);
+}
+
+static char *find_git_folder(const Ground *ground, const char *repo) {
+    AUTO_FREE char *folder = format_text("/%s", repo);
+    return follow(ground, folder, ".git", NULL);
+}
+
+static bool has(const Ground *ground, const char *folder, const char *name, mode_t type) {
+    AUTO_FREE char *path = path_join(folder, name);
+    struct stat status;
+    return layer_look(ground->store, &ground->image, path + 1, &status) &&
+           (status.st_mode & S_IFMT) == type;
+}
+
+char *history_find(const Ground *ground, const char *repo) {
+    AUTO_FREE char *own = find_git_folder(ground, repo);
+    AUTO_FREE char *common = follow(ground, own, "commondir", own);
+    return common[1] && has(ground, own, "HEAD", S_IFREG) && has(ground, common, "objects", S_IFDIR)
+               ? copy_text(common + 1)
+               : NULL;
+}
+
+static bool is_object_or_ref(Visit *visit, void *unused) {
+    (void)unused;
+    const char *path = visit->entry.path;
+    visit->skip = visit->entry.kind == ENTRY_LINK || path_within(path, "objects/info") ||
+                  !(path_within(path, "objects") || path_within(path, "refs") ||
+                    same_text(path, "packed-refs") || same_text(path, "shallow"));
+    return !visit->skip;
+}
+
+static bool copy_text_file(const Ground *ground, const char *folder, const char *name,
+                           const char *to, Error *error) {
+    AUTO_FREE char *path = path_join(folder, name);
+    AUTO_FREE char *copy = path_join(to, name);
+    AUTO_FREE char *parent = path_parent(copy);
+    AUTO_BUFFER text = {0};
+    return !has(ground, folder, name, S_IFREG) ||
+           (layer_read(ground->store, &ground->image, path + 1, &text, error) &&
+            folder_make_all(parent, 0755, error) &&
+            file_replace(copy, text.data, text.length, error));
+}
+
+static const char *object_format(const Ground *ground, const char *common) {
+    AUTO_FREE char *path = path_join(common, "config");
+    AUTO_BUFFER text = {0};
+    Error absent;
+    layer_read(ground->store, &ground->image, path + 1, &text, &absent);
+    return strcasestr(buffer_text(&text), "objectformat = sha256") ? "--object-format=sha256"
+                                                                   : "--object-format=sha1";
+}
+
+/* A partial clone lacks its earlier commits' files, and can give only its last. */
+static bool fetch(const char *from, const char *to, const char *commit, Error *error) {
+    for (const char *const *depth = ARGV("--update-shallow", "--depth=1"); *depth; depth++)
+        if (git(to,
+                ARGV("-c", "fetch.unpackLimit=1", "-c", "core.fsync=none", "-c",
+                     "protocol.version=2", "fetch", "--quiet", "--no-tags", "--no-write-fetch-head",
+                     "--no-recurse-submodules", *depth, "--", from, commit),
+                NULL, error))
+            return true;
+    return false;
+}
+
+static bool give_plain_mode(Visit *visit, void *unused, Error *error) {
+    (void)unused;
+    return fchmodat(visit->folder, visit->name, visit->entry.kind == ENTRY_FOLDER ? 0755 : 0644,
+                    0) == 0 ||
+           fail_errno(error, "%s", visit->entry.path);
+}
+
+/* A repo with no commit yet gets an empty one. */
+static bool fill(const char *from, const char *to, const char *files, const char *format,
+                 Error *error) {
+    AUTO_BUFFER commit = {0};
+    AUTO_BUFFER branch = {0};
+    Error none;
+    bool on_branch =
+        git(from, ARGV("--git-dir=.", "symbolic-ref", "--quiet", "HEAD"), &branch, &none) &&
+        starts_with(buffer_text(&branch), "refs/heads/");
+    AUTO_FREE char *initial = format_text("--initial-branch=%s",
+                                          on_branch ? branch.data + strlen("refs/heads/") : "main");
+    AUTO_FREE char *config = path_join(to, ".git/config");
+    AUTO_FREE char *work_tree = format_text("--work-tree=%s", files);
+    if (!git(to, ARGV("init", "--quiet", "--template=", initial, format), NULL, error))
+        return false;
+    AUTO_CLOSE int fd = open(config, O_WRONLY | O_APPEND | O_CLOEXEC);
+    if (!write_all(fd, GIT_SANDBOX_SETTINGS, strlen(GIT_SANDBOX_SETTINGS)))
+        return fail_errno(error, "%s", config);
+    if (!git(from, ARGV("--git-dir=.", "rev-parse", "--verify", "--quiet", "HEAD"), &commit, &none))
+        return on_branch || fail(error, "its HEAD can't be read");
+    return fetch(from, to, commit.data, error) &&
+           git(to, ARGV("-c", "core.logAllRefUpdates=false", "update-ref", "HEAD", commit.data),
+               NULL, error) &&
+           git(to, ARGV("read-tree", "HEAD"), NULL, error) &&
+           git(to,
+               ARGV("--git-dir=.git", work_tree, "update-index", "-q", "--ignore-submodules",
+                    "--refresh"),
+               NULL, error);
+}
+
+bool history_cut(const Ground *ground, const char *repo, const char *to, Error *error) {
+    AUTO_FREE char *own = find_git_folder(ground, repo);
+    AUTO_FREE char *common = follow(ground, own, "commondir", own);
+    AUTO_FREE char *image = store_layer_path(ground->store, &ground->image);
+    AUTO_FREE char *objects = path_join(image, common + 1);
+    AUTO_FREE char *files = path_join(image, repo);
+    AUTO_FREE char *cut = path_join(to, ".git");
+    const char *format = object_format(ground, common);
+    AUTO_DRAFT copy = {0};
+    return draft_start(ground->store, &copy, error) &&
+           git(copy.path, ARGV("init", "--quiet", "--bare", "--template=", format), NULL, error) &&
+           graft(&copy, objects, is_object_or_ref, NULL, error) &&
+           copy_text_file(ground, own, "HEAD", copy.path, error) &&
+           folder_make_all(to, 0755, error) && fill(copy.path, to, files, format, error) &&
+           copy_text_file(ground, common, "info/exclude", cut, error) &&
+           tree_walk(AT_FDCWD, cut, ".git", give_plain_mode, NULL, error);
+}

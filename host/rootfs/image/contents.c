@@ -1,0 +1,109 @@
+/* An image's files on disk. */
+#include "rootfs/image/layout.h"
+#include "util/files.h"
+
+#include <search.h>
+
+#define BLOCK_SIZE ((size_t)64 << 10)
+
+bool contents_stamp(const Store *store, const Node *node, int folder, const char *name) {
+    struct timespec time = {(time_t)(node->time / 1000000000), (long)(node->time % 1000000000)};
+    return (store->group == getegid() ||
+            fchownat(folder, name, (uid_t)-1, store->group, AT_SYMLINK_NOFOLLOW) == 0) &&
+           utimensat(folder, name, (struct timespec[]){time, time}, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+bool contents_store(const Store *store, const Node *node, FILE *from, int folder, const char *name,
+                    Error *error) {
+    int fd = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    AUTO_FCLOSE FILE *file = fd < 0 ? NULL : fdopen(fd, "w");
+    if (file && setvbuf(file, NULL, _IONBF, 0) == 0 &&
+        !tree_copy_data(from, node->size, file, error))
+        return false;
+    return (file && fchmod(fd, stored_mode(node)) == 0 &&
+            contents_stamp(store, node, folder, name)) ||
+           fail_errno(error, "can't write to your store");
+}
+
+bool contents_match(const Node *node, int folder, const char *name) {
+    static char ours[BLOCK_SIZE], theirs[BLOCK_SIZE];
+    Error ignored;
+    AUTO_CLOSE int own = node_open(node, &ignored);
+    AUTO_CLOSE int other = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    if (own < 0 || other < 0)
+        return false;
+    for (uint64_t left = node->size, count; left; left -= count) {
+        count = smaller(left, BLOCK_SIZE);
+        if (!read_exactly(own, ours, count) || !read_exactly(other, theirs, count) ||
+            memcmp(ours, theirs, count) != 0)
+            return false;
+    }
+    return true;
+}
+
+static bool is_as_found(const Node *file, int fd) {
+    struct stat status;
+    Entry entry;
+    if (fstat(fd, &status) < 0)
+        return false;
+    entry_describe(&entry, ENTRY_FILE, "", &status);
+    return entry.size == file->size && node_of_entry(&entry).time == file->time;
+}
+
+int node_open(const Node *file, Error *error) {
+    int fd = open(file->data, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0) {
+        error_set_errno(error, "%s", file->data);
+    } else if (file->place == DATA_OUTSIDE && !is_as_found(file, fd)) {
+        error_set(error, "%s changed while the image was made", file->data);
+        close_descriptor(&fd);
+    }
+    return fd;
+}
+
+bool node_hash(const Node *node, Hasher *hasher, Error *error) {
+    hasher_add_number(hasher, (uint64_t)node->kind << 16 | node->mode);
+    hasher_add_number(hasher, node->size);
+    if (node->kind == ENTRY_LINK)
+        hasher_add_text(hasher, node->data);
+    if (node->kind == ENTRY_FILE) {
+        int fd = node_open(node, error);
+        AUTO_FCLOSE FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
+        return file && (hasher_add_stream(hasher, file) || fail_errno(error, "%s", node->data));
+    }
+    AUTO_NODES children = node_children(node);
+    hasher_add_number(hasher, children.count);
+    for (size_t i = 0; i < children.count; i++) {
+        hasher_add_text(hasher, children.items[i]->name);
+        if (!node_hash(children.items[i], hasher, error))
+            return false;
+    }
+    return true;
+}
+
+typedef struct {
+    uint64_t device, inode;
+    char text[];
+} Noted;
+
+static int compare_inodes(const void *left, const void *right) {
+    return memcmp(left, right, sizeof(Noted));
+}
+
+const char *inodes_note(Inodes *inodes, const struct stat *status, const char *text) {
+    if (status->st_nlink < 2)
+        return NULL;
+    Noted *noted = allocate(1, sizeof *noted + strlen(text) + 1);
+    *noted = (Noted){status->st_dev, status->st_ino};
+    memcpy(noted->text, text, strlen(text) + 1);
+    Noted **kept = tsearch(noted, &inodes->tree, compare_inodes);
+    if (kept && *kept == noted)
+        return NULL;
+    free(noted);
+    return kept ? (*kept)->text : NULL;
+}
+
+void inodes_free(Inodes *inodes) {
+    tdestroy(inodes->tree, free);
+    inodes->tree = NULL;
+}

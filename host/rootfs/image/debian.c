@@ -1,0 +1,114 @@
+#include "rootfs/image/debian.h"
+
+#include "rootfs/dockerfile/change.h"
+#include "rootfs/image/import.h"
+#include "util/files.h"
+#include "util/process.h"
+
+#include <ctype.h>
+
+#define SCRIPTS DATA_DIR "/debian"
+#define BASE_SIZE (130 * MIB) /* about, with no further package */
+/* Raise it when the scripts would give another image. */
+#define RECIPE_VERSION "1"
+
+static bool check_word(const char *word, const char *what, Error *error) {
+    bool sound = isalnum((unsigned char)*word);
+    for (const char *c = word; sound && *c; c++)
+        sound = isalnum((unsigned char)*c) || strchr(".+-:=~", *c);
+    return sound || fail(error, "\"%.100s\" is not the name of a %s", word, what);
+}
+
+static bool download(const ImageSource *source, const char *folder, Error *error) {
+    AUTO_STRINGS argv = {0};
+    strings_add(&argv, SCRIPTS "/download");
+    const char *words[] = {folder, source->what, source->mirror ? source->mirror : "",
+                           source->keyring ? source->keyring : ""};
+    for (size_t i = 0; i < LENGTH(words); i++)
+        strings_add(&argv, words[i]);
+    strings_add_all(&argv, &source->packages);
+    if (source->log)
+        text_print(source->log, "downloading Debian %s\n", source->what);
+    return process_run(&(Program){.argv = (const char *const *)argv.items}, NULL, NULL, error) ||
+           fail_within(error, "can't download Debian %s", source->what);
+}
+
+/* Enough for dpkg to run: each package's files, with no script run. `packages` holds their data. */
+static bool extract(Sketch *sketch, Sketch *packages, const char *folder, Error *error) {
+    AUTO_FREE char *root = path_join(folder, "root");
+    AUTO_FREE char *tars = path_join(folder, "tars");
+    AUTO_CLOSE int list = open(tars, FOLDER_FLAGS);
+    AUTO_STRINGS names = {0};
+    if (!sketch_add_outside(sketch, root, "", NULL, NULL, error) ||
+        !folder_list(list, &names, error))
+        return false;
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO_CLOSE int fd = openat(list, names.items[i], O_RDONLY | O_CLOEXEC);
+        if (!sketch_unpack(packages, fd, NULL, error) ||
+            !sketch_merge_children(sketch, sketch->root, packages->root, &NO_OVERRIDES, error))
+            return fail_within(error, "%s", names.items[i]);
+        node_clear(packages->root);
+    }
+    return true;
+}
+
+static bool first_stage(Store *store, const ImageSource *source, Image *image, Error *error) {
+    AUTO_DRAFT folder = {0};
+    AUTO_SKETCH sketch = sketch_empty(store);
+    AUTO_SKETCH packages = sketch_empty(store);
+    return draft_start(store, &folder, error) && download(source, folder.path, error) &&
+           extract(&sketch, &packages, folder.path, error) &&
+           sketch_seal(&sketch, NULL, image, error);
+}
+
+static bool check_source(const ImageSource *source, Error *error) {
+    const Site *site = site_load(error);
+    bool sound = site && site_check_root(site, error) && check_word(source->what, "suite", error);
+    for (size_t i = 0; sound && i < source->packages.count; i++)
+        sound = check_word(source->packages.items[i], "package", error);
+    return sound;
+}
+
+static Digest recipe_of(const ImageSource *source) {
+    Hasher hasher;
+    hasher_start(&hasher);
+    hasher_add_text(&hasher, "debian " RECIPE_VERSION);
+    hasher_add_text(&hasher, source->what);
+    hasher_add_text(&hasher, source->mirror ? source->mirror : "");
+    hasher_add_text(&hasher, source->keyring ? source->keyring : "");
+    hasher_add_strings(&hasher, &source->packages);
+    return hasher_finish(&hasher);
+}
+
+bool debian_build(Store *store, const ImageSource *source, Image *image, Error *error) {
+    Digest recipe = recipe_of(source);
+    uint64_t deadline = source_deadline(source);
+    if (!source->fresh && image_recall(store, &recipe, image))
+        return true;
+    AUTO_IMAGE extracted = {0};
+    AUTO_SKETCH sketch = {0};
+    AUTO_STRINGS argv = {0};
+    strings_add(&argv, "/bootstrap/install");
+    WorkshopCommand command = {.argv = &argv};
+    Workshop workshop = {.limits = source->limits, .commands = &command, .command_count = 1};
+    if (!check_source(source, error) || !first_stage(store, source, &extracted, error) ||
+        !sketch_load(store, &extracted, &sketch, error))
+        return false;
+    if (source->log)
+        text_print(source->log, "installing\n");
+    return (change_in_workshop(&extracted, &workshop, deadline, &sketch, error) ||
+            fail_within(error, "can't install Debian %s", source->what)) &&
+           sketch_seal(&sketch, &recipe, image, error);
+}
+
+bool debian_estimate(Store *store, const ImageSource *source, ImageEstimate *estimate,
+                     Error *error) {
+    AUTO_IMAGE image = {0};
+    Digest recipe = recipe_of(source);
+    estimate->ready = image_recall(store, &recipe, &image);
+    if (estimate->ready)
+        return true;
+    estimate->bytes = BASE_SIZE;
+    estimate->partial = source->packages.count;
+    return check_source(source, error);
+}

@@ -1,0 +1,139 @@
+#include "rootfs/image/layout.h"
+#include "rootfs/image/names.h"
+#include "util/files.h"
+
+#include <errno.h>
+#include <linux/openat2.h>
+#include <sys/syscall.h>
+
+#define DIGITS_MIN 12
+#define OWNERS_SIZE_MAX GIB
+
+void image_config_copy(ImageConfig *to, const ImageConfig *from) {
+    *to = (ImageConfig){.workdir = from->workdir ? copy_text(from->workdir) : NULL,
+                        .user = from->user ? copy_text(from->user) : NULL,
+                        .has_triggers = from->has_triggers};
+    strings_add_all(&to->variables, &from->variables);
+    strings_add_all(&to->shell, &from->shell);
+}
+
+void image_config_free(ImageConfig *config) {
+    strings_free(&config->variables);
+    strings_free(&config->shell);
+    free(config->workdir);
+    free(config->user);
+    *config = (ImageConfig){0};
+}
+
+void image_free(Image *image) {
+    image_config_free(&image->config);
+    buffer_free(&image->owners);
+    *image = (Image){0};
+}
+
+bool layer_is_image(const Store *store, const Digest *layer) {
+    AUTO_FREE char *path = format_text("layers/%s/" CONFIG_FILE, layer->hex);
+    return faccessat(store->folder, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+bool image_open_layer(const Store *store, const Digest *layer, Image *image, Error *error) {
+    const char *damage = store_has_layer(store, layer) ? NULL : store_damage(store, layer);
+    if (damage)
+        return fail(error, "the image %.12s is damaged (%s); make it again", layer->hex, damage);
+    return image_peek(store, layer, image, error);
+}
+
+bool image_peek(const Store *store, const Digest *layer, Image *image, Error *error) {
+    *image = (Image){.layer = *layer};
+    if (!layer_is_image(store, &image->layer))
+        return fail(error, "your store has no image %.12s", image->layer.hex);
+    AUTO_FREE char *folder = store_layer_path(store, &image->layer);
+    AUTO_FREE char *config = path_join(folder, CONFIG_FILE);
+    AUTO_FREE char *owners = path_join(folder, OWNERS_FILE);
+    AUTO_JSON *json = json_read_file(config, CONFIG_SIZE_MAX, error);
+    if (!json || !config_from_json(json, &image->config, error) ||
+        !file_read(owners, OWNERS_SIZE_MAX, &image->owners, error)) {
+        image_free(image);
+        return false;
+    }
+    image->size = (uint64_t)json_number(json, "size", 0);
+    image->entries = (uint64_t)json_number(json, "entries", 0);
+    image->owned_size = (uint64_t)json_number(json, "owned_size", 0);
+    return true;
+}
+
+bool image_recall(const Store *store, const Digest *recipe, Image *image) {
+    Digest layer;
+    Error ignored;
+    return store_recall(store, recipe, &layer) && image_open_layer(store, &layer, image, &ignored);
+}
+
+static bool find_by_digits(const Store *store, const char *digits, Digest *layer) {
+    AUTO_STRINGS all = {0};
+    Error ignored;
+    size_t found = 0;
+    if (digest_parse(digits, layer))
+        return layer_is_image(store, layer);
+    if (strlen(digits) >= DIGITS_MIN && image_layers(store, &all, &ignored))
+        for (size_t i = 0; i < all.count; i++)
+            found += starts_with(all.items[i], digits) && digest_parse(all.items[i], layer);
+    return found == 1;
+}
+
+bool image_find(const Store *store, const char *name, Digest *layer, Error *error) {
+    if (image_name_find(store, name, layer) || find_by_digits(store, name, layer))
+        return true;
+    AUTO_STRINGS names = {0};
+    Suggestion suggestion = {.word = name};
+    if (!image_names(store, &names, error))
+        return false;
+    for (size_t i = 0; i < names.count; i++)
+        suggestion_consider(&suggestion, names.items[i]);
+    return fail(error, "you have no image \"%s\"%s", name,
+                suggestion.best ? suggestion_phrase(&suggestion).text
+                                : "; see trialbox image list");
+}
+
+bool image_open(const Store *store, const char *name, Image *image, Error *error) {
+    Digest layer;
+    return image_find(store, name, &layer, error) && image_open_layer(store, &layer, image, error);
+}
+
+bool image_derive(Store *store, const Image *parent, FILE *changes, const ImageConfig *config,
+                  const Digest *recipe, Image *image, Error *error) {
+    AUTO_SKETCH sketch = {0};
+    if (!sketch_load(store, parent, &sketch, error) || !sketch_add_all(&sketch, changes, error))
+        return false;
+    if (config) {
+        image_config_free(&sketch.config);
+        image_config_copy(&sketch.config, config);
+    }
+    return sketch_seal(&sketch, recipe, image, error);
+}
+
+int image_open_path(const Store *store, const Image *image, const char *path, int flags) {
+    AUTO_FREE char *folder = store_layer_path(store, &image->layer);
+    AUTO_CLOSE int root = open(folder, FOLDER_FLAGS);
+    struct open_how how = {.flags = (uint64_t)(flags | O_CLOEXEC), .resolve = RESOLVE_IN_ROOT};
+    int fd = -1;
+    /* The kernel gives up on ".." when anything is renamed meanwhile, anywhere. */
+    for (int tries = 0; root >= 0 && tries < 1000; tries++)
+        if ((fd = (int)syscall(SYS_openat2, root, path, &how, sizeof how)) >= 0 || errno != EAGAIN)
+            break;
+    return fd;
+}
+
+char *image_path_from(const char *folder, const char *path) {
+    AUTO_FREE char *whole = path_join(folder, path);
+    Buffer plain = {0};
+    for (char *rest = whole; rest;) {
+        const char *name = strsep(&rest, "/");
+        if (same_text(name, "..") && plain.length)
+            buffer_resize(&plain, (size_t)(strrchr(plain.data, '/') - plain.data));
+        else if (*name && !same_text(name, ".") && !same_text(name, ".."))
+            buffer_printf(&plain, "/%s", name);
+    }
+    if (!plain.length)
+        buffer_add_char(&plain, '/');
+    return buffer_take(&plain);
+}

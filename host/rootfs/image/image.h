@@ -1,0 +1,56 @@
+/* An image: one flat layer of the store that serves as a sandbox's whole root.
+ *
+ * Its files have their true modes and times. What the store can't hold is in a list of owners,
+ * which init applies at start. The list and the configuration lie in the layer's proc/, which no
+ * sandbox sees, so the layer is self-contained and its name is a digest of everything. */
+#pragma once
+
+#include "store/store.h"
+
+typedef struct {
+    Strings variables; /* NAME=VALUE */
+    char *workdir;     /* absolute, or NULL */
+    char *user;        /* "NAME", "UID:GID" and the like, or NULL for root */
+    Strings shell;     /* what runs a Dockerfile's commands; none for /bin/sh -c */
+    bool has_triggers; /* ONBUILD, which no Dockerfile that starts from it can honour */
+} ImageConfig;
+
+typedef struct {
+    Digest layer;
+    ImageConfig config;
+    /* A full stream (util/archive/archive.h) of ENTRY_OWNER, each folder before what it holds: the
+     * paths that are not root:root, or whose mode the store can't hold. No path leads through a
+     * link. Ids are below 65536. A link's mode is 0777, and is not to be set. */
+    Buffer owners;
+    uint64_t size, entries; /* bytes in files, and how many paths */
+    uint64_t owned_size;    /* bytes in the files of `owners`, which each start copies to scratch */
+} Image;
+
+#define AUTO_IMAGE AUTO(image_free) Image
+
+/* By a name, or by a layer's digest or at least its first 12 digits. */
+bool image_find(const Store *store, const char *name, Digest *layer, Error *error);
+bool image_open(const Store *store, const char *name, Image *image, Error *error);
+bool image_open_layer(const Store *store, const Digest *layer, Image *image, Error *error);
+/* For a listing: it neither checks the layer nor holds it. */
+bool image_peek(const Store *store, const Digest *layer, Image *image, Error *error);
+/* Opens the image that this recipe made before, if there is one. */
+bool image_recall(const Store *store, const Digest *recipe, Image *image);
+void image_free(Image *image);
+bool layer_is_image(const Store *store, const Digest *layer);
+
+/* Makes and commits the image that is `parent` after `changes`, a full stream that may be hostile.
+ * It shares the parent's unchanged files on disk, also those that the stream gives again.
+ * `config` is NULL for the parent's; `recipe`, which may be NULL, is for image_recall. */
+bool image_derive(Store *store, const Image *parent, FILE *changes, const ImageConfig *config,
+                  const Digest *recipe, Image *image, Error *error);
+
+/* Opens a path as a sandbox would find it: links stay within the image. Returns -1 with errno. */
+int image_open_path(const Store *store, const Image *image, const char *path, int flags);
+
+/* The absolute path, with no "." or "..", that `path` is from `folder`. The caller frees it. */
+char *image_path_from(const char *folder, const char *path);
+
+void image_config_copy(ImageConfig *to, const ImageConfig *from);
+Digest image_config_digest(const ImageConfig *config);
+void image_config_free(ImageConfig *config);

@@ -1,0 +1,101 @@
+#include "rootfs/image/import.h"
+
+#include "rootfs/image/unpacker.h"
+#include "util/fiber.h"
+#include "util/files.h"
+
+#define WHITEOUT ".wh."
+#define OPAQUE ".wh..wh..opq"
+
+typedef struct {
+    Sketch *sketch;
+    bool is_layer;
+} Unpacking;
+
+static void apply_whiteout(Sketch *sketch, const char *path) {
+    AUTO_FREE char *parent = path_parent(path);
+    const char *name = path_name(path);
+    Node *folder = sketch_find(sketch, parent, true);
+    if (!folder || folder->kind != ENTRY_FOLDER)
+        return;
+    Node *hidden = same_text(name, OPAQUE) ? folder : node_child(folder, name + strlen(WHITEOUT));
+    for (Node *above = folder; above; above = above->parent)
+        above->touched = sketch->round;
+    if (hidden)
+        sketch_hide(sketch, hidden);
+}
+
+static bool apply(const Unpacking *unpacking, Entry *entry, FILE *stream, Error *error) {
+    if (unpacking->is_layer && starts_with(path_name(entry->path), WHITEOUT)) {
+        apply_whiteout(unpacking->sketch, entry->path);
+        return tree_copy_data(stream, entry->size, NULL, error);
+    }
+    return sketch_add(unpacking->sketch, entry, stream, error);
+}
+
+static bool apply_all(FILE *stream, void *unpacking, Error *error) {
+    Entry entry;
+    int state;
+    for (size_t count = 1; (state = tree_read_full_entry(stream, &entry, error)) > 0; count++) {
+        if (count > IMAGE_ENTRIES_MAX)
+            return fail(error, "it has more than 2,000,000 entries");
+        if (!apply(unpacking, &entry, stream, error))
+            return false;
+    }
+    return state == 0;
+}
+
+bool sketch_unpack(Sketch *sketch, int fd, const char *digest, Error *error) {
+    Unpacking unpacking = {sketch, digest};
+    sketch->round++;
+    return read_program(&(Program){.argv = ARGV(UNPACK_PATH, "--image", digest)}, fd, apply_all,
+                        &unpacking, error);
+}
+
+bool is_tar_archive(int fd) {
+    Error ignored;
+    pid_t pid;
+    Program program = {.argv = ARGV(UNPACK_PATH, "--is-tar")};
+    bool is =
+        process_start(&program, (int[]){fd, -1, -1}, &pid, &ignored) && !process_wait(pid, NEVER);
+    return lseek(fd, 0, SEEK_SET) == 0 && is;
+}
+
+/* What a user unpacked is theirs, and was root's. */
+static bool keep_other_owners(Visit *visit, void *context) {
+    (void)context;
+    visit->entry.uid = visit->status.st_uid == getuid() ? 0 : visit->status.st_uid;
+    visit->entry.gid = visit->status.st_gid == getgid() ? 0 : visit->status.st_gid;
+    visit->skip = same_text(visit->entry.path, "proc") || same_text(visit->entry.path, "dev") ||
+                  same_text(visit->entry.path, "sys");
+    return true;
+}
+
+static bool read_files(Sketch *files, const char *path, Error *error) {
+    if (same_text(path, "-"))
+        return sketch_unpack(files, STDIN_FILENO, NULL, error);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return fail_errno(error, "can't read it");
+    AUTO_FREE char *folder = path_join(path, ".");
+    return S_ISDIR(status.st_mode)
+               ? sketch_add_outside(files, folder, "", keep_other_owners, NULL, error)
+               : sketch_unpack(files, fd, NULL, error);
+}
+
+static bool import_files(Sketch *files, Import *import, Image *image, Error *error) {
+    if (!files->root->children)
+        return fail(error, "it is empty");
+    if (oci_is_there(files))
+        return oci_import(files, import, image, error);
+    if (import->choice)
+        return fail(error, "it is one root file system, so there is no image to choose");
+    return sketch_seal(files, import->recipe, image, error);
+}
+
+bool image_import(Store *store, const char *path, Import *import, Image *image, Error *error) {
+    AUTO_SKETCH files = sketch_empty(store);
+    return (read_files(&files, path, error) && import_files(&files, import, image, error)) ||
+           fail_within(error, "%s", same_text(path, "-") ? "standard input" : path);
+}

@@ -1,0 +1,24 @@
+/* Images that were made elsewhere. */
+#pragma once
+
+#include "rootfs/image/memtree.h"
+
+typedef struct {
+    const char *choice; /* a name in an archive that holds several images; may be NULL */
+    char *name; /* set to the name that the archive gives it, or NULL; the caller frees it */
+    const Digest *recipe; /* may be NULL */
+} Import;
+
+/* `path` is a tar archive, "-" for one on standard input, or a folder. Each may hold a root file
+ * system, an OCI layout, or what `docker save` writes. */
+bool image_import(Store *store, const char *path, Import *import, Image *image, Error *error);
+
+/* Applies the tar archive that `fd` reads. With `digest`, it is a layer of an OCI image, which may
+ * have whiteouts and must have that digest once it is decompressed. */
+bool sketch_unpack(Sketch *sketch, int fd, const char *digest, Error *error);
+/* By its contents. It leaves `fd` at the start. */
+bool is_tar_archive(int fd);
+
+/* oci.c. `files` are those of an archive or folder. */
+bool oci_is_there(Sketch *files);
+bool oci_import(Sketch *files, Import *import, Image *image, Error *error);

@@ -1,0 +1,64 @@
+#include "rootfs/image/layout.h"
+
+#include "rootfs/image/users.h"
+#include "util/files.h"
+
+#define NOBODY 65534
+#define TIME_MAX (UINT64_C(1000000000) * UINT32_MAX)
+
+mode_t stored_mode(const Node *node) {
+    return (node->mode & 01777) | (node->kind == ENTRY_FOLDER ? 0700 : 0400);
+}
+
+bool stored_as(const Node *file, const struct stat *status) {
+    Entry found;
+    entry_describe(&found, ENTRY_FILE, "", status);
+    return status->st_mode == (S_IFREG | stored_mode(file)) && found.size == file->size &&
+           found.time == file->time;
+}
+
+/* No sandbox honours a file's set-id bits, and keeping them would cost a copy at each start. A time
+ * before 1970 has wrapped around. */
+Node node_of_entry(const Entry *entry) {
+    uint32_t set_id = entry->kind == ENTRY_FILE ? 0 : entry->set_id;
+    return (Node){.kind = entry->kind,
+                  .mode = entry->kind == ENTRY_LINK ? 0777 : entry->mode | set_id,
+                  .uid = entry->uid < IMAGE_ID_COUNT ? entry->uid : NOBODY,
+                  .gid = entry->gid < IMAGE_ID_COUNT ? entry->gid : NOBODY,
+                  .size = entry->size,
+                  .time = entry->time <= TIME_MAX ? entry->time : 0};
+}
+
+cJSON *config_to_json(const ImageConfig *config) {
+    cJSON *json = cJSON_CreateObject();
+    json_set_number(json, "format", IMAGE_FORMAT);
+    json_set(json, "variables", json_new_strings(&config->variables));
+    json_set_text(json, "workdir", config->workdir);
+    json_set_text(json, "user", config->user);
+    json_set(json, "shell", json_new_strings(&config->shell));
+    json_set(json, "triggers", cJSON_CreateBool(config->has_triggers));
+    return json;
+}
+
+Digest image_config_digest(const ImageConfig *config) {
+    AUTO_JSON *json = config_to_json(config);
+    AUTO_BUFFER text = {0};
+    json_print(&text, json);
+    return digest_of(text.data, text.length);
+}
+
+bool config_from_json(const cJSON *json, ImageConfig *config, Error *error) {
+    if (json_number(json, "format", 0) != IMAGE_FORMAT)
+        return fail(error, "the image is not of format %d, which this version reads", IMAGE_FORMAT);
+    ImageConfig read = {.workdir = (char *)json_text(json, "workdir", NULL),
+                        .user = (char *)json_text(json, "user", NULL),
+                        .has_triggers = cJSON_IsTrue(json_get(json, "triggers"))};
+    image_config_copy(config, &read);
+    JSON_EACH (item, json_get(json, "variables"))
+        if (cJSON_IsString(item) && strchr(item->valuestring, '='))
+            strings_add(&config->variables, item->valuestring);
+    JSON_EACH (item, json_get(json, "shell"))
+        if (cJSON_IsString(item))
+            strings_add(&config->shell, item->valuestring);
+    return true;
+}

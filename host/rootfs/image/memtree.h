@@ -1,0 +1,117 @@
+/* A tree of files in memory, with their data on disk: an image that is being made, or what one is
+ * made from. Paths are resolved here, as a sandbox would, and only the outcome is ever written. So
+ * no link, however placed, can lead a write outside. */
+#pragma once
+
+#include "rootfs/image/image.h"
+#include "store/staging.h"
+#include "units.h"
+
+#define IMAGE_ENTRIES_MAX 2000000
+#define IMAGE_SIZE_MAX (64 * GIB)
+#define IMAGE_PATH_MAX 3000
+#define DONORS_MAX 3
+
+typedef enum {
+    DATA_IN_LAYER, /* may be linked */
+    DATA_STAGED,   /* may be linked, unless a donor has the same */
+    DATA_OUTSIDE,  /* a user's file, to be copied */
+} DataPlace;
+
+typedef struct Node {
+    char *name;
+    EntryKind kind;          /* folder, file or link */
+    uint32_t mode, uid, gid; /* the mode has its set-id bits */
+    bool implied;            /* a folder that was made only for what it holds */
+    uint64_t size, time;
+    char *data; /* a link's target, or the path on disk of a file's contents */
+    DataPlace place;
+    struct Node *parent;
+    void *children; /* a search tree */
+    uint32_t depth, path_length;
+    uint32_t touched, cleared; /* rounds */
+} Node;
+
+typedef struct {
+    Node **items;
+    size_t count;
+} Nodes;
+
+typedef struct {
+    Store *store;
+    Node *root;
+    ImageConfig config;
+    Draft staging;
+    uint64_t entries, bytes; /* all that was ever added */
+    uint32_t round;          /* see sketch_hide */
+    /* Images whose files, where they are the same, are shared on disk. */
+    Digest donors[DONORS_MAX];
+    size_t donor_count;
+} Sketch;
+
+#define AUTO_SKETCH AUTO(sketch_free) Sketch
+#define AUTO_NODES AUTO(nodes_free) Nodes
+
+/* nodes.c: the tree. Paths may be absolute, and ".." stops at the root. */
+Sketch sketch_empty(Store *store);
+void sketch_free(Sketch *sketch);
+/* NULL if there is none. `follow` is for a link at the path's end. */
+Node *sketch_find(Sketch *sketch, const char *path, bool follow);
+/* Follows links, and makes what is missing with the owner of `like`, or root's. */
+Node *sketch_make_folder(Sketch *sketch, const char *path, const Node *like, Error *error);
+/* A child like `like`, in place of any that has the name. A folder keeps a folder's contents. */
+Node *sketch_put(Sketch *sketch, Node *folder, const char *name, const Node *like, Error *error);
+/* Takes away what earlier rounds put at this node and beneath it, as an OCI whiteout does. */
+void sketch_hide(const Sketch *sketch, Node *node);
+Node *node_child(const Node *folder, const char *name);
+Nodes node_children(const Node *folder); /* in the order of their names */
+char *node_path(const Node *node);       /* relative; the caller frees it */
+/* Of the files at it and beneath it, each rounded up to whole blocks. */
+uint64_t node_size(const Node *node, uint64_t block);
+void node_remove(Node *node);
+void node_clear(Node *folder);
+void nodes_free(Nodes *nodes);
+
+/* sketch.c: filling it, and reading its files. */
+bool sketch_load(Store *store, const Image *image, Sketch *sketch, Error *error);
+/* Applies an entry of a full stream, and reads its data. */
+bool sketch_add(Sketch *sketch, const Entry *entry, FILE *stream, Error *error);
+bool sketch_add_all(Sketch *sketch, FILE *stream, Error *error);
+/* A file that is root's. */
+bool sketch_add_text(Sketch *sketch, const char *path, const char *text, size_t length, mode_t mode,
+                     Error *error);
+/* Says whether a walk takes what it has met, and may change its entry or skip a folder. */
+typedef bool (*Chooser)(Visit *visit, void *context);
+/* Adds what is on disk at `path`, without reading it yet. Unless the chooser, which may be NULL,
+ * says otherwise, it belongs to root. */
+bool sketch_add_outside(Sketch *sketch, const char *path, const char *as, Chooser choose,
+                        void *context, Error *error);
+void sketch_add_donor(Sketch *sketch, const Digest *layer);
+/* A path in the staging folder that nothing has yet; the caller frees it. */
+char *sketch_scratch_path(Sketch *sketch, Error *error);
+/* Appends a file's contents. A missing file is an error unless `optional`. */
+bool sketch_read(Sketch *sketch, const char *path, bool optional, size_t size_max, Buffer *out,
+                 Error *error);
+
+/* What a copy changes. Each is -1 to keep what there is. */
+typedef struct {
+    int32_t uid, gid, mode;
+} Overrides;
+
+#define NO_OVERRIDES ((Overrides){-1, -1, -1})
+
+/* merge.c. These copy from another sketch, which must last until this one is sealed. A folder
+ * merges with a folder, also by way of a link, and nothing else takes a folder's place. */
+bool sketch_merge(Sketch *sketch, Node *folder, const char *name, const Node *from,
+                  const Overrides *overrides, Error *error);
+bool sketch_merge_children(Sketch *sketch, Node *folder, const Node *from,
+                           const Overrides *overrides, Error *error);
+
+/* contents.c */
+/* It fails for a user's file that is no longer as it was found. */
+int node_open(const Node *file, Error *error);
+/* The modes and contents of it and of all beneath it, but no owner or time. */
+bool node_hash(const Node *node, Hasher *hasher, Error *error);
+
+/* seal.c: writes the layer and commits it, after which the sketch is only good for freeing. */
+bool sketch_seal(Sketch *sketch, const Digest *recipe, Image *image, Error *error);

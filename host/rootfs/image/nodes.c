@@ -1,0 +1,191 @@
+#include "rootfs/image/memtree.h"
+#include "util/files.h"
+
+#include <search.h>
+
+#define LINKS_MAX 40
+#define NANOSECONDS UINT64_C(1000000000)
+
+static const Node plain_folder = {
+    .kind = ENTRY_FOLDER, .mode = 0755, .implied = true, .time = FILE_TIME * NANOSECONDS};
+
+static int compare_names(const void *left, const void *right) {
+    return strcmp(((const Node *)left)->name, ((const Node *)right)->name);
+}
+
+static void free_node(void *pointer) {
+    Node *node = pointer;
+    tdestroy(node->children, free_node);
+    free(node->name);
+    free(node->data);
+    free(node);
+}
+
+Sketch sketch_empty(Store *store) {
+    Sketch sketch = {.store = store, .root = allocate(1, sizeof(Node))};
+    *sketch.root = plain_folder;
+    return sketch;
+}
+
+void sketch_free(Sketch *sketch) {
+    if (sketch->root)
+        free_node(sketch->root);
+    image_config_free(&sketch->config);
+    draft_discard(&sketch->staging);
+    *sketch = (Sketch){0};
+}
+
+Node *node_child(const Node *folder, const char *name) {
+    Node **found = tfind(&(Node){.name = (char *)name}, &folder->children, compare_names);
+    return found ? *found : NULL;
+}
+
+static void collect(const void *item, VISIT order, void *context) {
+    Nodes *nodes = context;
+    if (order == postorder || order == leaf) {
+        nodes->items = grow(nodes->items, nodes->count, sizeof(void *));
+        nodes->items[nodes->count++] = *(Node *const *)item;
+    }
+}
+
+Nodes node_children(const Node *folder) {
+    Nodes nodes = {0};
+    twalk_r(folder->children, collect, &nodes);
+    return nodes;
+}
+
+uint64_t node_size(const Node *node, uint64_t block) {
+    AUTO_NODES children = node_children(node);
+    uint64_t size = node->kind == ENTRY_FILE ? (node->size + block - 1) / block * block : 0;
+    for (size_t i = 0; i < children.count; i++)
+        size += node_size(children.items[i], block);
+    return size;
+}
+
+void nodes_free(Nodes *nodes) {
+    free(nodes->items);
+    *nodes = (Nodes){0};
+}
+
+char *node_path(const Node *node) {
+    char *path = allocate(node->path_length + 1, 1);
+    for (; node->parent; node = node->parent) {
+        size_t start = node->path_length - strlen(node->name);
+        memcpy(path + start, node->name, node->path_length - start);
+        if (start)
+            path[start - 1] = '/';
+    }
+    return path;
+}
+
+void node_remove(Node *node) {
+    tdelete(node, &node->parent->children, compare_names);
+    free_node(node);
+}
+
+void node_clear(Node *folder) {
+    tdestroy(folder->children, free_node);
+    folder->children = NULL;
+}
+
+static bool check_room(Sketch *sketch, const Node *node, Error *error) {
+    if (strlen(node->name) > NAME_MAX || node->path_length > IMAGE_PATH_MAX ||
+        node->depth > TREE_DEPTH_MAX)
+        return fail(error, "a name has over %d bytes, or the path over %d bytes or %d folders",
+                    NAME_MAX, IMAGE_PATH_MAX, TREE_DEPTH_MAX);
+    if (++sketch->entries > IMAGE_ENTRIES_MAX || node->size > IMAGE_SIZE_MAX ||
+        (sketch->bytes += node->size) > IMAGE_SIZE_MAX)
+        return fail(error, "an image may have at most 2,000,000 entries and 64 GiB");
+    return true;
+}
+
+Node *sketch_put(Sketch *sketch, Node *folder, const char *name, const Node *like, Error *error) {
+    Node made = *like;
+    made.name = (char *)name;
+    made.parent = folder;
+    made.children = NULL;
+    made.depth = folder->depth + 1;
+    made.path_length = folder->path_length + !!folder->parent + (uint32_t)strlen(name);
+    made.cleared = 0;
+    if (!check_room(sketch, &made, error))
+        return NULL;
+    /* Before the old node goes, which may be `like` or hold it. */
+    made.name = copy_text(name);
+    made.data = like->data ? copy_text(like->data) : NULL;
+    Node *node = node_child(folder, made.name);
+    if (node) {
+        if (node->kind == ENTRY_FOLDER && made.kind == ENTRY_FOLDER)
+            made.children = node->children, made.cleared = node->cleared;
+        else
+            tdestroy(node->children, free_node);
+        free(node->name);
+        free(node->data);
+        *node = made;
+    } else {
+        node = allocate(1, sizeof *node);
+        *node = made;
+        if (!tsearch(node, &folder->children, compare_names))
+            abort();
+    }
+    for (Node *above = node; above; above = above->parent)
+        above->touched = sketch->round;
+    return node;
+}
+
+void sketch_hide(const Sketch *sketch, Node *node) {
+    if (node->parent && node->touched != sketch->round) {
+        node_remove(node);
+    } else if (node->cleared != sketch->round) {
+        AUTO_NODES children = node_children(node);
+        for (size_t i = 0; i < children.count; i++)
+            sketch_hide(sketch, children.items[i]);
+        node->cleared = sketch->round;
+    }
+}
+
+typedef struct {
+    Sketch *sketch;
+    const Node *make; /* what missing folders are to be like, or NULL */
+    int links;
+    Error *error;
+} Search;
+
+static Node *resolve(Search *search, Node *node, const char *path, bool follow) {
+    AUTO_FREE char *copy = copy_text(path);
+    node = *path == '/' ? search->sketch->root : node;
+    for (char *rest = copy; node && rest;) {
+        const char *name = strsep(&rest, "/");
+        Node *folder = node;
+        if (folder->kind != ENTRY_FOLDER) {
+            error_set(search->error, "\"%s\" is not a folder", folder->name);
+            return NULL;
+        }
+        if (same_text(name, ".."))
+            node = folder->parent ? folder->parent : folder;
+        else if (*name && !same_text(name, "."))
+            node = node_child(folder, name);
+        if (!node && search->make)
+            node = sketch_put(search->sketch, folder, name, search->make, search->error);
+        if (!node || node->kind != ENTRY_LINK || !(rest || follow))
+            continue;
+        if (++search->links > LINKS_MAX) {
+            error_set(search->error, "it leads through more than %d links", LINKS_MAX);
+            return NULL;
+        }
+        node = resolve(search, folder, node->data, true);
+    }
+    return node;
+}
+
+Node *sketch_find(Sketch *sketch, const char *path, bool follow) {
+    Error ignored;
+    return resolve(&(Search){.sketch = sketch, .error = &ignored}, sketch->root, path, follow);
+}
+
+Node *sketch_make_folder(Sketch *sketch, const char *path, const Node *like, Error *error) {
+    Node make = plain_folder;
+    make.uid = like ? like->uid : 0;
+    make.gid = like ? like->gid : 0;
+    AUTO_FREE char *within = format_text("%s/", path);
+    return resolve(&(Search){sketch, &make, 0, error}, sketch->root, within, true);
+}

@@ -1,0 +1,73 @@
+/* Flattening an OCI image's layers. */
+#include "rootfs/image/oci.h"
+
+#include "rootfs/image/names.h"
+#include "util/files.h"
+
+static bool read_config(const cJSON *json, ImageConfig *config, Error *error) {
+    const char *system = json_text(json, "os", "linux");
+    const char *processor = json_text(json, "architecture", oci_architecture());
+    if (!same_text(system, "linux") || !same_text(processor, oci_architecture()))
+        return fail(error, "it is for %.50s/%.50s, and this machine is linux/%s", system, processor,
+                    oci_architecture());
+    const cJSON *given = json_get(json, "config");
+    JSON_EACH (item, json_get(given, "Env"))
+        if (cJSON_IsString(item) && *item->valuestring != '=' && strchr(item->valuestring, '='))
+            strings_add(&config->variables, item->valuestring);
+    JSON_EACH (item, json_get(given, "Shell"))
+        if (cJSON_IsString(item))
+            strings_add(&config->shell, item->valuestring);
+    const char *workdir = json_text(given, "WorkingDir", ""), *user = json_text(given, "User", "");
+    config->workdir = *workdir ? image_path_from("/", workdir) : NULL;
+    config->user = *user ? copy_text(user) : NULL;
+    config->has_triggers = json_first(json_get(given, "OnBuild"));
+    return true;
+}
+
+static bool apply_layer(Sketch *files, const char *path, const char *digest, Sketch *sketch,
+                        Error *error) {
+    AUTO_CLOSE int fd = oci_open(files, path, digest, error);
+    return fd >= 0 &&
+           (sketch_unpack(sketch, fd, digest, error) || fail_within(error, "%.200s", path));
+}
+
+/* Each run of lowest layers recalls the last image that had it. The one that has most in common
+ * with this image is where its files are looked for. */
+static bool apply_layers(Sketch *files, const OciImage *chosen, const cJSON *digests,
+                         Sketch *sketch, Digest *runs, Error *error) {
+    const cJSON *digest = json_first(digests);
+    Digest run = {"layers"}, relative;
+    for (size_t i = 0; i < chosen->layers.count; i++, digest = digest->next) {
+        if (!cJSON_IsString(digest))
+            return fail(error, "its configuration has no digest for layer %zu", i + 1);
+        AUTO_FREE char *text = format_text("%s %s", run.hex, digest->valuestring);
+        runs[i] = run = digest_of(text, strlen(text));
+        if (!apply_layer(files, chosen->layers.items[i], digest->valuestring, sketch, error))
+            return false;
+    }
+    for (size_t i = chosen->layers.count; i-- > 0 && sketch->donor_count < DONORS_MAX - 1;)
+        if (image_find_hint(sketch->store, &runs[i], &relative))
+            sketch_add_donor(sketch, &relative);
+    return !digest || fail(error, "its configuration names more layers than it has");
+}
+
+bool oci_import(Sketch *files, Import *import, Image *image, Error *error) {
+    AUTO(oci_image_free) OciImage chosen = {0};
+    AUTO_SKETCH sketch = sketch_empty(files->store);
+    if (!oci_choose(files, import, &chosen, error))
+        return false;
+    AUTO_JSON *config = oci_read_json(files, chosen.config, error);
+    AUTO_FREE Digest *runs = allocate(chosen.layers.count + 1, sizeof *runs);
+    const cJSON *digests = json_get(json_get(config, "rootfs"), "diff_ids");
+    if (!config || !read_config(config, &sketch.config, error) ||
+        !apply_layers(files, &chosen, digests, &sketch, runs, error))
+        return false;
+    draft_discard(&files->staging);
+    const char *workdir = sketch.config.workdir;
+    if (workdir && !sketch_make_folder(&sketch, workdir, NULL, error))
+        return fail_within(error, "its working folder");
+    bool sound = sketch_seal(&sketch, import->recipe, image, error);
+    for (size_t i = 0; sound && i < chosen.layers.count; i++)
+        sound = image_remember(sketch.store, &runs[i], &image->layer, error);
+    return sound;
+}

@@ -1,0 +1,24 @@
+/* Finding one image in an OCI layout, or in what `docker save` writes. */
+#pragma once
+
+#include "rootfs/image/import.h"
+#include "util/json.h"
+
+#define OCI_JSON_MAX (16 * MIB)
+
+/* The files of one image, by their paths in the archive. */
+typedef struct {
+    char *config;
+    Strings layers;
+} OciImage;
+
+/* Sets `import->name`. */
+bool oci_choose(Sketch *files, Import *import, OciImage *chosen, Error *error);
+void oci_image_free(OciImage *image);
+
+/* Opens a file, after checking the digest that its path gives, if it gives one and that is not
+ * `unless`. Returns -1 for an error. */
+int oci_open(Sketch *files, const char *path, const char *unless, Error *error);
+cJSON *oci_read_json(Sketch *files, const char *path, Error *error);
+/* What OCI calls this machine's processor. */
+const char *oci_architecture(void);

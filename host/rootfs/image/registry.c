@@ -1,0 +1,87 @@
+#include "rootfs/image/registry.h"
+
+#include "rootfs/image/import.h"
+#include "rootfs/image/names.h"
+#include "util/fiber.h"
+#include "util/files.h"
+#include "util/hosts.h"
+#include "util/process.h"
+
+#include <ctype.h>
+
+#define SCHEME "docker://"
+
+static const char *without_scheme(const char *reference) {
+    return reference + (starts_with(reference, SCHEME) ? strlen(SCHEME) : 0);
+}
+
+bool registry_check_reference(const char *reference, Error *error) {
+    const char *text = without_scheme(reference);
+    bool sound = (isalnum((unsigned char)*text) || *text == '[') && strlen(text) < 1000;
+    for (const char *c = text; sound && *c; c++)
+        sound = isalnum((unsigned char)*c) || strchr("._-:/@[]", *c);
+    return sound || fail(error, "\"%.200s\" is not a reference to an image", reference);
+}
+
+static Digest recipe_of(const char *reference) {
+    AUTO_FREE char *plain = image_name_plain(reference);
+    AUTO_FREE char *text = format_text("pulled %s", plain);
+    return digest_of(text, strlen(text));
+}
+
+bool registry_recall(const Store *store, const char *reference, Image *image) {
+    Digest recipe = recipe_of(reference);
+    return image_recall(store, &recipe, image);
+}
+
+static bool is_on_loopback(const char *reference) {
+    Host host;
+    size_t length = strcspn(reference, "/");
+    return reference[length] && host_parse(reference, length, &host) &&
+           (same_text(host.name, "localhost") || same_text(host.name, "::1") ||
+            (host_is_address(&host) && starts_with(host.name, "127.")));
+}
+
+/* skopeo takes a tag or a digest, but not both. The digest is the one that counts. */
+static char *skopeo_source(const char *reference) {
+    const char *digest = strchr(reference, '@'), *tag = strchr(path_name(reference), ':');
+    if (!digest || !tag || tag > digest)
+        return format_text(SCHEME "%s", reference);
+    return format_text(SCHEME "%.*s%s", (int)(tag - reference), reference, digest);
+}
+
+static bool download(const Pull *pull, const char *folder, Error *error) {
+    const char *reference = without_scheme(pull->reference);
+    AUTO_FREE char *source = skopeo_source(reference);
+    AUTO_FREE char *target = format_text("oci:%s:image", folder);
+    bool insecure = pull->insecure || is_on_loopback(reference);
+    /* With no option, registries.conf decides. */
+    Program skopeo = {.argv = ARGV("skopeo", "copy", "--quiet", "--remove-signatures",
+                                   "--retry-times=2", source, target,
+                                   insecure ? "--src-tls-verify=false" : NULL)};
+    AUTO(process_result_free) ProcessResult result = {0};
+    if (!process_capture(&skopeo, NULL, pull->deadline, &result, error))
+        return fail_within(error, "a registry is read with skopeo, which must be installed");
+    if (result.status && clock_now() >= pull->deadline)
+        return fail(error, "the download took too long");
+    const char *said = buffer_text(&result.errors), *last = strstr(said, "level=fatal msg=");
+    said = last ? last + strlen("level=fatal msg=") : said;
+    return !result.status || fail(error, "skopeo failed: %.*s", (int)strcspn(said, "\n"), said);
+}
+
+bool registry_pull(Store *store, const Pull *pull, Image *image, Error *error) {
+    AUTO_SKETCH files = sketch_empty(store);
+    Digest recipe = recipe_of(pull->reference);
+    Import import = {.recipe = &recipe};
+    if (!registry_check_reference(pull->reference, error))
+        return false;
+    if (pull->log)
+        text_print(pull->log, "pulling %s\n", pull->reference);
+    /* As the sketch's own files, the download goes as soon as it has been read. */
+    Draft *layout = &files.staging;
+    bool pulled = draft_start(store, layout, error) && download(pull, layout->path, error) &&
+                  sketch_add_outside(&files, layout->path, "", NULL, NULL, error) &&
+                  oci_import(&files, &import, image, error);
+    free(import.name);
+    return pulled || fail_within(error, "can't pull %s", pull->reference);
+}

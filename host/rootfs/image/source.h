@@ -1,0 +1,44 @@
+/* A description of an image. rootfs/obtain_image.h turns it into the image. */
+#pragma once
+
+#include "rootfs/image/image.h"
+
+typedef enum {
+    FROM_NAME,
+    FROM_DOCKERFILE,
+    FROM_REGISTRY,
+    FROM_ARCHIVE,
+    FROM_DEBIAN
+} ImageSourceKind;
+
+/* It owns nothing. */
+typedef struct {
+    ImageSourceKind kind;
+    const char *what;    /* a name, a Dockerfile's path, a reference, an archive's path, a suite */
+    const char *context; /* NULL for the Dockerfile's folder */
+    const char *target;  /* the stage to build; NULL for the last */
+    Strings args;        /* NAME=VALUE */
+    Strings swaps;       /* REFERENCE=LOCAL_NAME; the reference "*" stands for all others */
+    Strings allow;       /* host patterns that RUN may reach */
+    Strings packages;    /* of a suite, beyond the required ones and apt */
+    const char *mirror;  /* NULL for the one in this machine's apt sources */
+    const char *keyring; /* NULL for Debian's */
+    Amounts limits;      /* of each RUN; TIME is for the whole build. 0 is the default. */
+    bool fresh;          /* use no cached step, and pull again */
+    FILE *log;           /* takes progress and what commands print. With NULL, an error has the
+                            last lines of the command that failed. */
+} ImageSource;
+
+typedef struct {
+    bool ready;     /* it is in the store, so it takes no more */
+    uint64_t bytes; /* roughly what it will add to the store */
+    bool partial;   /* commands or a download will add more than can be told beforehand */
+} ImageEstimate;
+
+/* The image that a reference stands for: the one that it is swapped for, yours of that name, the
+ * one that was pulled before, or else what is pulled now. "*" counts only for a base. With
+ * `missing`, that is set in place of a pull. */
+bool source_find(Store *store, const ImageSource *source, const char *reference, bool is_base,
+                 uint64_t deadline, bool *missing, Image *image, Error *error);
+/* When all must be done, if it starts now. */
+uint64_t source_deadline(const ImageSource *source);

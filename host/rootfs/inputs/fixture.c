@@ -1,0 +1,137 @@
+#include "rootfs/inputs/fixture.h"
+
+#include "rootfs/image/unpacker.h"
+#include "store/staging.h"
+#include "util/files.h"
+
+#include <fnmatch.h>
+#include <time.h>
+
+/* Raise it when what this file makes changes. */
+#define RECIPE_VERSION "1"
+
+typedef struct {
+    const FixturePart *part;
+    Hasher *hasher; /* to take the recipe, or... */
+    Draft *draft;   /* ...to copy */
+    size_t files;
+} Pass;
+
+bool path_is_archive(const char *path) {
+    return fnmatch("*.@(zip|tar|tgz|tbz2|txz|tar.gz|tar.bz2|tar.xz|tar.zst)", path,
+                   FNM_EXTMATCH | FNM_CASEFOLD) == 0;
+}
+
+/* A file changed just now could change again with no new time, so its recipe must never match. */
+static void hash_status(Hasher *hasher, const struct stat *status) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    if (status->st_ctime + 1 >= now.tv_sec)
+        hasher_add(hasher, &now, sizeof now);
+    uint64_t fields[] = {status->st_ino,
+                         status->st_mode,
+                         (uint64_t)status->st_size,
+                         (uint64_t)status->st_mtime,
+                         (uint64_t)status->st_mtim.tv_nsec,
+                         (uint64_t)status->st_ctime,
+                         (uint64_t)status->st_ctim.tv_nsec};
+    hasher_add(hasher, fields, sizeof fields);
+}
+
+/* Decides on an entry by its path within the fixture, and moves it to its place in the layer. */
+static bool place(Pass *pass, Entry *entry, bool *kept, Error *error) {
+    *kept = filter_keeps(pass->part->filter, entry->path);
+    pass->files += *kept && entry->kind != ENTRY_FOLDER;
+    AUTO_FREE char *path = path_join(pass->part->at, entry->path);
+    if (strlen(path) >= sizeof entry->path)
+        return fail(error, "%.100s…: the path is too long", path);
+    memcpy(entry->path, path, strlen(path) + 1);
+    return true;
+}
+
+static bool visit_file(Visit *visit, void *context, Error *error) {
+    Pass *pass = context;
+    if (pass->part->executable)
+        visit->entry.mode |= 0100;
+    if (pass->draft)
+        return draft_add_visit(visit, pass->draft, error);
+    hasher_add_text(pass->hasher, visit->entry.path);
+    if (visit->entry.kind != ENTRY_FOLDER)
+        hash_status(pass->hasher, &visit->status);
+    return true;
+}
+
+static bool visit_in_folder(Visit *visit, void *context, Error *error) {
+    Pass *pass = context;
+    bool kept;
+    visit->skip = globs_match(&pass->part->filter->exclude, visit->entry.path);
+    return place(pass, &visit->entry, &kept, error) && (!kept || visit_file(visit, pass, error));
+}
+
+static bool plant_unpacked(FILE *stream, void *context, Error *error) {
+    Pass *pass = context;
+    Entry entry;
+    int state;
+    for (bool kept; (state = tree_read_entry(stream, &entry, error)) > 0;)
+        if (!place(pass, &entry, &kept, error) ||
+            !(kept ? planter_add(&pass->draft->planter, &entry, stream, error)
+                   : tree_copy_data(stream, entry.size, NULL, error)))
+            return false;
+    return state == 0;
+}
+
+static bool unpack(Pass *pass, Error *error) {
+    return read_program(&(Program){.argv = ARGV(UNPACK_PATH, pass->part->path)}, -1, plant_unpacked,
+                        pass, error);
+}
+
+static bool pass_over(Pass *pass, Error *error) {
+    const FixturePart *part = pass->part;
+    if (part->kind == FIXTURE_TEXT && pass->draft)
+        return draft_add_file(pass->draft, part->at, part->text->data, part->text->length,
+                              part->executable ? 0755 : 0644, error);
+    if (part->kind == FIXTURE_TEXT) {
+        hasher_add_number(pass->hasher, part->text->length);
+        hasher_add(pass->hasher, buffer_text(part->text), part->text->length);
+        return true;
+    }
+    AUTO_FREE char *path = realpath(part->path, NULL);
+    if (!path)
+        return fail_errno(error, "%s", part->path);
+    if (part->kind == FIXTURE_FILE || (part->kind == FIXTURE_ARCHIVE && !pass->draft))
+        return tree_walk(AT_FDCWD, path, *part->at ? part->at : ".", visit_file, pass, error);
+    if (pass->draft && *part->at && !draft_add_folder(pass->draft, part->at, 0755, error))
+        return false;
+    if (!(part->kind == FIXTURE_ARCHIVE
+              ? unpack(pass, error)
+              : tree_walk(AT_FDCWD, path, "", visit_in_folder, pass, error)))
+        return fail_within(error, "%s", part->path);
+    return pass->files || filter_is_empty(part->filter) ||
+           fail(error, "`include` and `exclude` leave no file of %s", part->path);
+}
+
+bool fixture_layer(Store *store, const FixturePart *parts, size_t count, Digest *layer,
+                   Error *error) {
+    Hasher hasher;
+    hasher_start(&hasher);
+    hasher_add_text(&hasher, "fixtures " RECIPE_VERSION);
+    for (const FixturePart *part = parts; part < parts + count; part++) {
+        hasher_add_number(&hasher, part->kind * 2 + part->executable);
+        hasher_add_text(&hasher, part->path ? part->path : "");
+        hasher_add_text(&hasher, part->at);
+        hasher_add_strings(&hasher, &part->filter->include);
+        hasher_add_strings(&hasher, &part->filter->exclude);
+        if (!pass_over(&(Pass){.part = part, .hasher = &hasher}, error))
+            return false;
+    }
+    Digest recipe = hasher_finish(&hasher);
+    if (store_recall(store, &recipe, layer))
+        return true;
+    AUTO_DRAFT draft = {0};
+    if (!draft_start(store, &draft, error))
+        return false;
+    for (const FixturePart *part = parts; part < parts + count; part++)
+        if (!pass_over(&(Pass){.part = part, .draft = &draft}, error))
+            return false;
+    return draft_settle(&draft, FIXTURE_TIME, error) && draft_seal(&draft, &recipe, layer, error);
+}

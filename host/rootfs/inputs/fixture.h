@@ -1,0 +1,23 @@
+/* Fixtures as inputs: files, folders, archives and inline text. */
+#pragma once
+
+#include "store/store.h"
+#include "util/glob.h"
+
+typedef enum { FIXTURE_TEXT, FIXTURE_FILE, FIXTURE_FOLDER, FIXTURE_ARCHIVE } FixtureKind;
+
+typedef struct {
+    FixtureKind kind;
+    const char *path; /* absolute */
+    const Buffer *text;
+    const char *at; /* its place in the layer */
+    const Filter *filter;
+    bool executable;
+} FixturePart;
+
+bool path_is_archive(const char *path);
+
+/* Makes one layer of the parts, later over earlier, unless the store has it. Files that have kept
+ * their size, times and inode are not read again. */
+bool fixture_layer(Store *store, const FixturePart *parts, size_t count, Digest *layer,
+                   Error *error);

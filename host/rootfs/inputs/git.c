@@ -1,0 +1,73 @@
+#include "rootfs/inputs/git.h"
+
+#include "util/fiber.h"
+
+static const char *const plain_variables[] = {
+    "GIT_CONFIG_NOSYSTEM=1",
+    "GIT_CONFIG_GLOBAL=/dev/null",
+    "GIT_ATTR_NOSYSTEM=1",
+    "GIT_AUTHOR_NAME=trialbox",
+    "GIT_AUTHOR_EMAIL=trialbox@trialbox.invalid",
+    "GIT_AUTHOR_DATE=2020-01-01T00:00:00Z",
+    "GIT_COMMITTER_NAME=trialbox",
+    "GIT_COMMITTER_EMAIL=trialbox@trialbox.invalid",
+    "GIT_COMMITTER_DATE=2020-01-01T00:00:00Z",
+};
+
+/* Set when trialbox is called from a git hook, these would point git at another repo. */
+static const char *const repo_variables[] = {
+    "GIT_DIR=",       "GIT_WORK_TREE=",  "GIT_INDEX_FILE=",   "GIT_OBJECT_DIRECTORY=",
+    "GIT_NAMESPACE=", "GIT_COMMON_DIR=", "GIT_SHALLOW_FILE=", "GIT_ALTERNATE_OBJECT_DIRECTORIES=",
+    "LC_ALL="};
+
+typedef struct {
+    Strings argv, variables;
+} Call;
+
+static void call_free(Call *call) {
+    strings_free(&call->argv);
+    strings_free(&call->variables);
+}
+
+static bool is_passed_on(GitMode mode, const char *variable) {
+    for (size_t i = 0; i < LENGTH(repo_variables); i++)
+        if (starts_with(variable, repo_variables[i]))
+            return false;
+    return mode == GIT_AS_USER || starts_with(variable, "PATH=");
+}
+
+static Program prepare(Call *call, GitMode mode, const char *folder, const char *const *arguments) {
+    for (const char *const *word =
+             ARGV("git", "-C", folder, "--no-replace-objects", "--no-optional-locks", "-c",
+                  "gc.auto=0", "-c", "maintenance.auto=false", "-c", "core.fsmonitor=false");
+         *word; word++)
+        strings_add(&call->argv, *word);
+    for (; *arguments; arguments++)
+        strings_add(&call->argv, *arguments);
+    for (char **variable = environ; *variable; variable++)
+        if (is_passed_on(mode, *variable))
+            strings_add(&call->variables, *variable);
+    for (size_t i = 0; mode == GIT_PLAIN && i < LENGTH(plain_variables); i++)
+        strings_add(&call->variables, plain_variables[i]);
+    strings_add(&call->variables, "LC_ALL=C");
+    return (Program){.argv = (const char *const *)call->argv.items,
+                     .environment = call->variables.items};
+}
+
+bool git_run(GitMode mode, const char *folder, const char *const *arguments, const Buffer *input,
+             Buffer *output, Error *error) {
+    AUTO(call_free) Call call = {0};
+    Program program = prepare(&call, mode, folder, arguments);
+    if (!process_run(&program, input, output, error))
+        return fail_within(error, "git");
+    if (output && output->length && output->data[output->length - 1] == '\n')
+        buffer_resize(output, output->length - 1);
+    return true;
+}
+
+bool git_capture(GitMode mode, const char *folder, const char *const *arguments,
+                 ProcessResult *result, Error *error) {
+    AUTO(call_free) Call call = {0};
+    Program program = prepare(&call, mode, folder, arguments);
+    return process_capture(&program, NULL, NEVER, result, error);
+}

@@ -1,0 +1,201 @@
+/* From what a user wrote to a commit. */
+#include "rootfs/inputs/repo.h"
+
+#include "rootfs/inputs/git.h"
+#include "rootfs/inputs/library.h"
+#include "util/files.h"
+
+#include <errno.h>
+#include <strings.h>
+#include <sys/file.h>
+
+bool url_is_remote(const char *url) {
+    return url[strcspn(url, ":/")] == ':';
+}
+
+/* Over http a token may stand for the user, or in the query. Elsewhere the user is no secret. */
+typedef struct {
+    const char *user, *secret, *at, *query; /* `secret` to `at`, and all after `query` */
+} UrlSecrets;
+
+static UrlSecrets find_secrets(const char *url) {
+    const char *scheme_end = strstr(url, "://"), *end = url + strlen(url);
+    if (!scheme_end)
+        return (UrlSecrets){end, end, end, end};
+    bool web = strncasecmp(url, "http", strlen("http")) == 0;
+    const char *user = scheme_end + strlen("://");
+    const char *at = memrchr(user, '@', strcspn(user, "/"));
+    at = at ? at : user;
+    const char *colon = memchr(user, ':', (size_t)(at - user));
+    return (UrlSecrets){user, web ? user : colon ? colon : at, at, web ? strchrnul(at, '?') : end};
+}
+
+char *url_without_secret(const char *url) {
+    UrlSecrets parts = find_secrets(url);
+    const char *rest = parts.at + (parts.secret == parts.user && *parts.at == '@');
+    return format_text("%.*s%.*s", (int)(parts.secret - url), url, (int)(parts.query - rest), rest);
+}
+
+void url_list_secrets(const char *url, Strings *secrets) {
+    UrlSecrets parts = find_secrets(url);
+    const char *colon = memchr(parts.secret, ':', (size_t)(parts.at - parts.secret));
+    const char *from = colon && colon + 1 < parts.at ? colon + 1 : parts.secret;
+    strings_take(secrets, format_text("%.*s", (int)(parts.at - from), from));
+    for (const char *value = parts.query; (value = strchr(value, '='));) {
+        value++;
+        strings_take(secrets, format_text("%.*s", (int)strcspn(value, "&"), value));
+    }
+}
+
+static bool is_commit_id(const char *ref) {
+    size_t length = strspn(ref, "0123456789abcdef");
+    return !ref[length] && (length == 40 || length == 64);
+}
+
+static bool find_commit(RepoPin *pin, const char *ref) {
+    AUTO_FREE char *wanted = format_text("%s^{commit}", ref);
+    AUTO_BUFFER found = {0};
+    Error ignored;
+    if (!git_run(GIT_AS_USER, pin->folder,
+                 ARGV("--git-dir=.", "rev-parse", "--verify", "--end-of-options", wanted), NULL,
+                 &found, &ignored) ||
+        !is_commit_id(buffer_text(&found)))
+        return false;
+    memcpy(pin->commit, found.data, found.length + 1);
+    return true;
+}
+
+static bool fail_no_ref(const RepoPin *pin, const char *ref, Error *error) {
+    AUTO_BUFFER names = {0};
+    Suggestion suggestion = {.word = ref};
+    git_run(GIT_AS_USER, pin->folder,
+            ARGV("--git-dir=.", "for-each-ref", "--format=%(refname:short)"), NULL, &names, error);
+    for (char *rest = names.data; rest;)
+        suggestion_consider(&suggestion, strsep(&rest, "\n"));
+    if (same_text(ref, "HEAD"))
+        return fail(error, "it has no commits");
+    return fail(error, "it has no branch, tag or commit \"%s\"%s", ref,
+                suggestion_phrase(&suggestion).text);
+}
+
+static bool has_uncommitted_work(const RepoPin *pin, const char *ref) {
+    RepoPin head = *pin;
+    AUTO_BUFFER changes = {0};
+    Error ignored;
+    return !same_text(pin->folder, pin->origin) &&
+           (same_text(ref, "HEAD") ||
+            (find_commit(&head, "HEAD") && same_text(head.commit, pin->commit))) &&
+           git_run(GIT_AS_USER, pin->origin, ARGV("status", "--porcelain", "--no-renames"), NULL,
+                   &changes, &ignored) &&
+           changes.length;
+}
+
+/* Git refuses a repo of another user's, whose configuration could run programs. Root's is safe. */
+static bool resolve_local(RepoPin *pin, const char *ref, Error *error) {
+    struct stat status;
+    bool roots = stat(pin->origin, &status) == 0 && status.st_uid == 0;
+    AUTO_FREE char *safe = format_text("safe.directory=%s", roots ? pin->origin : "/nonexistent");
+    AUTO_BUFFER answer = {0};
+    if (!git_run(GIT_AS_USER, pin->origin,
+                 ARGV("-c", safe, "rev-parse", "--absolute-git-dir", "--show-prefix"), NULL,
+                 &answer, error))
+        return false;
+    char *prefix = answer.data;
+    pin->folder = copy_text(strsep(&prefix, "\n"));
+    if (prefix && *prefix)
+        return fail(error, "it is a folder within a repo; name the repo's top and use `include`, "
+                           "or make it a fixture");
+    pin->local = true;
+    if (!find_commit(pin, ref))
+        return fail_no_ref(pin, ref, error);
+    pin->uncommitted = has_uncommitted_work(pin, ref);
+    return true;
+}
+
+static bool fetch(const RepoPin *pin, const char *first, const char *second, Error *error) {
+    return git_run(GIT_AS_USER, pin->folder,
+                   ARGV("--git-dir=.", "fetch", "--quiet", "--prune", "--no-tags",
+                        "--update-shallow", "--no-write-fetch-head", "--no-recurse-submodules",
+                        "--", pin->origin, first, second),
+                   NULL, NULL, error);
+}
+
+/* The mirror keeps no remote, so a password in the URL is never written down. */
+static bool resolve_remote(Store *store, RepoPin *pin, const char *ref, Error *error) {
+    AUTO_FREE char *public = url_without_secret(pin->origin);
+    Digest mirror = digest_of(public, strlen(public));
+    store_hold(store, "mirrors", &mirror);
+    pin->folder = format_text("%s/mirrors/%s", store->path, mirror.hex);
+    if (!folder_make_all(pin->folder, 0700, error))
+        return false;
+    AUTO_CLOSE int lock = open(pin->folder, FOLDER_FLAGS);
+    if (lock < 0 || flock(lock, LOCK_EX) < 0)
+        return fail_errno(error, "%s", pin->folder);
+    if (is_commit_id(ref) && find_commit(pin, ref))
+        return true;
+    if (!git_run(GIT_PLAIN, pin->folder,
+                 ARGV("init", "--quiet", "--bare", "--template=", "--initial-branch=trialbox/none"),
+                 NULL, NULL, error) ||
+        !fetch(pin, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", error))
+        return false;
+    bool of_head = starts_with(ref, "HEAD") && strchr("~^", ref[4]);
+    if (!of_head && !starts_with(ref, "refs/") && find_commit(pin, ref))
+        return true;
+    /* HEAD, a ref such as refs/pull/1/head, or a commit on no branch. */
+    AUTO_FREE char *refspec = format_text("+%s:refs/asked", of_head ? "HEAD" : ref);
+    AUTO_FREE char *asked = format_text("refs/asked%s", of_head ? ref + 4 : "");
+    return (fetch(pin, refspec, NULL, error) && find_commit(pin, asked)) ||
+           fail_no_ref(pin, ref, error);
+}
+
+static bool resolve(Store *store, const char *url, const char *ref, const char *base, RepoPin *pin,
+                    Error *error) {
+    if (url_is_remote(url)) {
+        pin->origin = copy_text(url);
+        return resolve_remote(store, pin, ref ? ref : "HEAD", error);
+    }
+    AUTO_FREE char *path = path_join(base, url);
+    if (!(pin->origin = realpath(path, NULL)))
+        return fail(error, "%s", strerror(errno));
+    return resolve_local(pin, ref ? ref : "HEAD", error);
+}
+
+bool repo_resolve(Store *store, const Repo *repo, const char *base, RepoPin *pin, Error *error) {
+    AUTO_FREE char *path = path_join(base, repo->url);
+    AUTO_FREE char *shown = url_without_secret(repo->url);
+    AUTO_JSON *library = NULL;
+    const char *url = repo->url, *ref = repo->ref;
+    if (library_name_is_sound(url)) {
+        if (!(library = library_load(error)))
+            return false;
+        const cJSON *entry = json_get(library, url);
+        AUTO_FREE char *git_folder = path_join(path, ".git");
+        if (entry && access(git_folder, F_OK) == 0) {
+            AUTO_FREE char *here = realpath(path, NULL);
+            if (!here || !same_text(here, json_text(entry, "url", "")))
+                return fail(error,
+                            "\"%s\" is both in your library and a repo here; write \"./%s\" "
+                            "for this one, or rename the other",
+                            url, url);
+        }
+        if (!entry && access(path, F_OK) < 0)
+            return fail(error, "\"%s\" is neither a folder nor in your library%s", url,
+                        library_suggest(library, url).text);
+        url = json_text(entry, "url", url);
+        ref = ref ? ref : json_text(entry, "ref", NULL);
+    }
+    return resolve(store, url, ref, base, pin, error) || fail_within(error, "%s", shown);
+}
+
+void repo_pin_free(RepoPin *pin) {
+    free(pin->origin);
+    free(pin->folder);
+    *pin = (RepoPin){0};
+}
+
+void repo_free(Repo *repo) {
+    free(repo->url);
+    free(repo->ref);
+    free(repo->at);
+    filter_free(&repo->filter);
+}

@@ -1,0 +1,40 @@
+/* Git repos as inputs. A snapshot holds one commit and its ancestors, and nothing else of its
+ * origin: no later commit, ref, reflog, stray object, hook or remote. */
+#pragma once
+
+#include "store/store.h"
+#include "util/glob.h"
+
+typedef struct {
+    char *url; /* a URL, a path or a name in the library */
+    char *ref; /* NULL for the library's choice, or else HEAD */
+    char *at;  /* where it goes in the layer; "" for the top */
+    bool history;
+    Filter filter; /* a filtered repo has one made-up commit */
+} Repo;
+
+typedef struct {
+    char *origin; /* its URL or absolute path */
+    char *folder; /* the repo on this machine that holds the commit: itself, or a mirror */
+    char commit[65];
+    bool local;
+    bool uncommitted; /* the commit is a work tree's HEAD, and that work tree has changes */
+} RepoPin;
+
+/* Finds the commit, fetching if need be. A relative path starts from `base`. */
+bool repo_resolve(Store *store, const Repo *repo, const char *base, RepoPin *pin, Error *error);
+void repo_pin_free(RepoPin *pin);
+
+/* Tells what the layer of `pin->commit` holds. Its name does not, since git's files vary. */
+Digest repo_identity(const Repo *repo, const RepoPin *pin);
+/* Finds the layer of `pin->commit` without its origin. */
+bool repo_recall(const Store *store, const Repo *repo, const RepoPin *pin, Digest *layer);
+/* Makes the layer, with submodules, unless the store has it. */
+bool repo_snapshot(Store *store, const Repo *repo, const RepoPin *pin, Digest *layer, Error *error);
+
+void repo_free(Repo *repo);
+bool url_is_remote(const char *url);
+/* Without credentials, for messages and records. The caller frees it. */
+char *url_without_secret(const char *url);
+/* Adds the password or tokens that this leaves out. */
+void url_list_secrets(const char *url, Strings *secrets);

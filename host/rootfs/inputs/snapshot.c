@@ -1,0 +1,231 @@
+/* From a commit to a layer. */
+#include "rootfs/inputs/git.h"
+#include "rootfs/inputs/repo.h"
+#include "store/staging.h"
+#include "util/files.h"
+
+/* Raise it when what this file makes changes. */
+#define RECIPE_VERSION "1"
+#define SUBMODULE_DEPTH_MAX 8
+
+static const char settings[] = GIT_SANDBOX_SETTINGS "[submodule]\n\tactive = .\n";
+
+typedef struct {
+    Store *store;
+    bool history;
+    Strings repos; /* the folders of the repo and its submodules, outermost first */
+} Checkout;
+
+static bool git(const char *folder, const char *const *arguments, Error *error) {
+    return git_run(GIT_PLAIN, folder, arguments, NULL, NULL, error);
+}
+
+static bool make_repo(const char *folder, const char *commit, Error *error) {
+    const char *format = strlen(commit) > 40 ? "--object-format=sha256" : "--object-format=sha1";
+    AUTO_FREE char *path = path_join(folder, ".git/config");
+    if (!folder_make_all(folder, 0755, error) ||
+        !git(folder, ARGV("init", "--quiet", "--template=", "--initial-branch=main", format),
+             error))
+        return false;
+    AUTO_CLOSE int config = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+    return write_all(config, settings, strlen(settings)) || fail_errno(error, "%s", path);
+}
+
+/* A fetch sends exactly what the commit reaches, whatever else its origin holds. */
+static bool check_out(const RepoPin *pin, const char *folder, bool history, Error *error) {
+    return make_repo(folder, pin->commit, error) &&
+           git(folder,
+               ARGV("-c", "fetch.unpackLimit=1", "-c", "core.fsync=none", "-c",
+                    "protocol.version=2", "fetch", "--quiet", "--no-tags", "--no-write-fetch-head",
+                    "--upload-pack=git -c 'safe.directory=*' upload-pack",
+                    history ? "--update-shallow" : "--depth=1", "--", pin->folder, pin->commit),
+               error) &&
+           git(folder,
+               ARGV("-c", "core.logAllRefUpdates=false", "-c", "checkout.workers=0", "checkout",
+                    "--quiet", "-B", "main", pin->commit),
+               error);
+}
+
+static char *resolve_relative_url(const char *origin, const char *url) {
+    AUTO_BUFFER base = {0};
+    buffer_add_text(&base, origin);
+    for (; starts_with(url, "./") || starts_with(url, "../"); url = strchr(url, '/') + 1) {
+        while (base.length && base.data[base.length - 1] == '/')
+            buffer_resize(&base, base.length - 1);
+        if (url[1] == '.')
+            while (base.length && !strchr("/:", base.data[base.length - 1]))
+                buffer_resize(&base, base.length - 1);
+    }
+    bool slash = base.length && !strchr("/:", base.data[base.length - 1]);
+    return format_text("%s%s%s", base.data, slash ? "/" : "", url);
+}
+
+/* The URL that .gitmodules gives for a path, or NULL. `modules` are pairs of KEY\nVALUE\0. */
+static const char *find_module_url(const Buffer *modules, const char *path) {
+    const char *end = buffer_text(modules) + modules->length;
+    for (const char *pair = buffer_text(modules); pair < end; pair += strlen(pair) + 1) {
+        const char *key_end = strstr(pair, ".path\n");
+        if (!key_end || !same_text(key_end + strlen(".path\n"), path))
+            continue;
+        AUTO_FREE char *key = format_text("%.*s.url\n", (int)(key_end - pair), pair);
+        for (pair = modules->data; pair < end; pair += strlen(pair) + 1)
+            if (starts_with(pair, key))
+                return pair + strlen(key);
+        break;
+    }
+    return NULL;
+}
+
+/* As in git, a relative URL starts from where a local repo was cloned from, if it was. */
+static char *resolve_module_url(const RepoPin *parent, const char *url) {
+    AUTO_BUFFER upstream = {0};
+    Error ignored;
+    if (*url != '.')
+        return copy_text(url);
+    if (parent->local)
+        git_run(GIT_AS_USER, parent->folder, ARGV("--git-dir=.", "config", "remote.origin.url"),
+                NULL, &upstream, &ignored);
+    return resolve_relative_url(upstream.length ? upstream.data : parent->origin, url);
+}
+
+/* A local repo's own checkout of the submodule comes first: it needs no network. */
+static bool resolve_submodule(Store *store, const RepoPin *parent, const char *path,
+                              const char *url, char *commit, RepoPin *pin, Error *error) {
+    AUTO_FREE char *inner = format_text("%s/%s", parent->origin, path);
+    if (parent->local && repo_resolve(store, &(Repo){.url = inner, .ref = commit}, "/", pin, error))
+        return true;
+    repo_pin_free(pin);
+    AUTO_FREE char *resolved = resolve_module_url(parent, url);
+    bool on_this_machine = !url_is_remote(resolved) || starts_with(resolved, "file:");
+    if (on_this_machine && !parent->local && !starts_with(parent->origin, "file:"))
+        return fail(error, "a remote repo may not name the local path %s", resolved);
+    if (!url_is_remote(resolved) && *resolved != '/')
+        return fail(error, "\"%s\" is neither a URL nor a path", resolved);
+    return repo_resolve(store, &(Repo){.url = resolved, .ref = commit}, "/", pin, error);
+}
+
+static bool check_out_all(Checkout *checkout, const RepoPin *pin, const char *folder, int depth,
+                          Error *error) {
+    if (depth > SUBMODULE_DEPTH_MAX)
+        return fail(error, "submodules are nested more than %d deep", SUBMODULE_DEPTH_MAX);
+    AUTO_FREE char *modules_path = path_join(folder, ".gitmodules");
+    AUTO_BUFFER modules = {0};
+    AUTO_BUFFER files = {0};
+    strings_add(&checkout->repos, folder);
+    if (!check_out(pin, folder, checkout->history, error))
+        return false;
+    if (access(modules_path, F_OK) < 0)
+        return true;
+    if (!git_run(GIT_PLAIN, folder, ARGV("config", "--blob=HEAD:.gitmodules", "--null", "--list"),
+                 NULL, &modules, error) ||
+        !git_run(GIT_PLAIN, folder, ARGV("ls-files", "--stage", "-z"), NULL, &files, error))
+        return false;
+    /* Each is MODE COMMIT STAGE\tPATH. */
+    for (size_t at = 0; at < files.length; at += strlen(files.data + at) + 1) {
+        const char *line = files.data + at, *path = strchrnul(line, '\t') + 1;
+        const char *url = starts_with(line, "160000 ") ? find_module_url(&modules, path) : NULL;
+        if (!url)
+            continue;
+        AUTO_FREE char *commit = format_text("%.*s", (int)strcspn(line + 7, " "), line + 7);
+        AUTO_FREE char *inner = path_join(folder, path);
+        AUTO(repo_pin_free) RepoPin inner_pin = {0};
+        if (!resolve_submodule(checkout->store, pin, path, url, commit, &inner_pin, error) ||
+            !check_out_all(checkout, &inner_pin, inner, depth + 1, error))
+            return fail_within(error, "submodule %s", path);
+    }
+    return true;
+}
+
+typedef struct {
+    const Filter *filter;
+    Strings folders;
+    size_t kept;
+} Pruning;
+
+static bool prune_one(Visit *visit, void *context, Error *error) {
+    Pruning *pruning = context;
+    const char *path = visit->entry.path;
+    bool history = same_text(visit->name, ".git");
+    if (!history && visit->entry.kind == ENTRY_FOLDER) {
+        strings_add(&pruning->folders, path);
+        return true;
+    }
+    visit->skip = true;
+    if (history || !filter_keeps(pruning->filter, path))
+        return remove_tree(visit->folder, visit->name, error);
+    pruning->kept++;
+    return true;
+}
+
+/* Hidden files must not be in any object either, so the history goes and one commit is made anew.
+ */
+static bool filter_checkout(Checkout *checkout, const Filter *filter, const char *folder,
+                            Error *error) {
+    Pruning pruning = {.filter = filter};
+    AUTO_CLOSE int top = open(folder, FOLDER_FLAGS);
+    bool pruned = tree_walk(AT_FDCWD, folder, "", prune_one, &pruning, error);
+    for (size_t i = pruning.folders.count; i-- > 0;)
+        unlinkat(top, pruning.folders.items[i], AT_REMOVEDIR);
+    strings_free(&pruning.folders);
+    strings_free(&checkout->repos);
+    strings_add(&checkout->repos, folder);
+    return pruned && (pruning.kept || fail(error, "`include` and `exclude` leave no file")) &&
+           make_repo(folder, "", error) &&
+           git(folder, ARGV("-c", "core.fsync=none", "add", "--all", "--force"), error) &&
+           git(folder,
+               ARGV("-c", "core.logAllRefUpdates=false", "commit", "--quiet", "-m", "Start"),
+               error);
+}
+
+/* The index must know the files' final times, and be later than they are, or git distrusts it. */
+static bool settle(Draft *draft, const Strings *repos, Error *error) {
+    if (!draft_settle(draft, REPO_TIME, error))
+        return false;
+    for (size_t i = repos->count; i-- > 0;) {
+        AUTO_FREE char *index = path_join(repos->items[i], ".git/index");
+        AUTO_FREE char *folder = path_join(repos->items[i], ".git");
+        const struct timespec later[] = {{REPO_TIME + 1, 0}, {REPO_TIME + 1, 0}};
+        if (!git(repos->items[i], ARGV("update-index", "-q", "--refresh", "--force-write-index"),
+                 error))
+            return false;
+        if (chmod(index, 0644) < 0 || chown(index, (uid_t)-1, draft->store->group) < 0 ||
+            utimensat(AT_FDCWD, index, later, 0) < 0 || utimensat(AT_FDCWD, folder, later, 0) < 0)
+            return fail_errno(error, "%s", index);
+    }
+    return true;
+}
+
+Digest repo_identity(const Repo *repo, const RepoPin *pin) {
+    Hasher hasher;
+    hasher_start(&hasher);
+    hasher_add_text(&hasher, "repo " RECIPE_VERSION);
+    hasher_add_text(&hasher, pin->commit);
+    hasher_add_text(&hasher, repo->at);
+    hasher_add_number(&hasher, repo->history);
+    hasher_add_strings(&hasher, &repo->filter.include);
+    hasher_add_strings(&hasher, &repo->filter.exclude);
+    return hasher_finish(&hasher);
+}
+
+bool repo_recall(const Store *store, const Repo *repo, const RepoPin *pin, Digest *layer) {
+    Digest recipe = repo_identity(repo, pin);
+    return store_recall(store, &recipe, layer);
+}
+
+bool repo_snapshot(Store *store, const Repo *repo, const RepoPin *pin, Digest *layer,
+                   Error *error) {
+    Digest recipe = repo_identity(repo, pin);
+    if (store_recall(store, &recipe, layer))
+        return true;
+    AUTO_DRAFT draft = {0};
+    if (!draft_start(store, &draft, error))
+        return false;
+    bool whole = filter_is_empty(&repo->filter);
+    Checkout checkout = {.store = store, .history = repo->history && whole};
+    AUTO_FREE char *folder = path_join(draft.path, repo->at);
+    bool made = check_out_all(&checkout, pin, folder, 0, error) &&
+                (whole || filter_checkout(&checkout, &repo->filter, folder, error)) &&
+                settle(&draft, &checkout.repos, error) && draft_seal(&draft, &recipe, layer, error);
+    strings_free(&checkout.repos);
+    return made;
+}

@@ -1,0 +1,162 @@
+#include "rootfs/inputs/system_base.h"
+
+#include "store/staging.h"
+#include "util/files.h"
+
+#include <glob.h>
+
+/* Raise it when what this file makes changes. */
+#define RECIPE_VERSION "1"
+
+static const struct {
+    const char *path, *text;
+} made_up[] = {
+    {"etc/passwd", "root:x:0:0:root:/root:/bin/bash\n"
+                   "agent:x:1000:1000:agent:" HOME_PATH ":/bin/bash\n"
+                   "nobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n"},
+    {"etc/group", "root:x:0:\nagent:x:1000:\nnogroup:x:65534:\n"},
+    {"etc/hostname", "trialbox\n"},
+    {"etc/hosts", ETC_HOSTS},
+    {"etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n"},
+    {"etc/timezone", "Etc/UTC\n"},
+    {"etc/machine-id", "00000000000000000000000000000001\n"},
+    {"etc/gitconfig", ETC_GITCONFIG "[init]\n\tdefaultBranch = main\n"},
+};
+
+/* What programs under /usr need from the host's /etc. None of it tells of users or the site. */
+static const char *const allowed[] = {
+    "/etc/alternatives", "/etc/ssl/certs",  "/etc/ssl/openssl.cnf", "/etc/fonts",
+    "/etc/ld.so.cache",  "/etc/chromium.d", "/etc/java-*",          "/etc/protocols",
+    "/etc/services",     "/etc/mime.types", "/etc/debian_version",  "/etc/terminfo",
+};
+
+static const char *const usr_links[] = {"bin", "sbin", "lib", "lib32", "lib64", "libx32"};
+
+static const char *const folders[] = {"usr", "proc", "dev", "home", "root", "run", "opt", "var"};
+
+bool entry_is_public(const Entry *entry) {
+    mode_t needed = entry->kind == ENTRY_FOLDER ? S_IROTH | S_IXOTH : S_IROTH;
+    return (entry->mode & needed) == needed;
+}
+
+static bool add_if_public(Visit *visit, void *draft, Error *error) {
+    visit->skip = !entry_is_public(&visit->entry);
+    return visit->skip || draft_add_visit(visit, draft, error);
+}
+
+static bool fill_system(Draft *draft, const glob_t *found, Error *error) {
+    bool sound = draft_add_folder(draft, "tmp", 01777, error) &&
+                 draft_add_folder(draft, "var/tmp", 01777, error) &&
+                 draft_add_link(draft, "var/run", "../run", error) &&
+                 draft_add_link(draft, "etc/os-release", "../usr/lib/os-release", error) &&
+                 draft_add_link(draft, "etc/localtime", "/usr/share/zoneinfo/Etc/UTC", error) &&
+                 draft_add_link(draft, "etc/mtab", "../proc/self/mounts", error);
+    for (size_t i = 0; sound && i < LENGTH(folders); i++)
+        sound = draft_add_folder(draft, folders[i], 0755, error);
+    for (size_t i = 0; sound && i < LENGTH(usr_links); i++) {
+        AUTO_FREE char *target = format_text("/usr/%s", usr_links[i]);
+        sound = access(target, F_OK) < 0 || draft_add_link(draft, usr_links[i], target + 1, error);
+    }
+    for (size_t i = 0; sound && i < LENGTH(made_up); i++)
+        sound = draft_add_file(draft, made_up[i].path, made_up[i].text, strlen(made_up[i].text),
+                               0644, error);
+    for (size_t i = 0; sound && i < found->gl_pathc; i++)
+        sound = tree_walk(AT_FDCWD, found->gl_pathv[i], found->gl_pathv[i] + 1, add_if_public,
+                          draft, error);
+    return sound;
+}
+
+static void hash_status(Hasher *hasher, const char *path) {
+    struct stat status = {0};
+    lstat(path, &status);
+    hasher_add_text(hasher, path);
+    hasher_add_number(hasher, status.st_ino);
+    hasher_add(hasher, &status.st_ctim, sizeof status.st_ctim);
+}
+
+static bool seal(Draft *draft, const Digest *recipe, Digest *layer, Error *error) {
+    return draft_settle(draft, FILE_TIME, error) && draft_seal(draft, recipe, layer, error);
+}
+
+/* The recipe looks at each entry and at the package database, but not into the entries' folders:
+ * that would cost more than the rest of a start. */
+bool base_add_system(Store *store, Layers *layers, Error *error) {
+    AUTO(globfree) glob_t found = {0};
+    Hasher hasher;
+    hasher_start(&hasher);
+    hasher_add_text(&hasher, "system " RECIPE_VERSION);
+    hash_status(&hasher, "/var/lib/dpkg/status");
+    for (size_t i = 0; i < LENGTH(allowed); i++)
+        glob(allowed[i], found.gl_pathc ? GLOB_APPEND : 0, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        hash_status(&hasher, found.gl_pathv[i]);
+    Digest recipe = hasher_finish(&hasher), layer;
+    AUTO_DRAFT draft = {0};
+    if (!store_recall(store, &recipe, &layer) &&
+        !(draft_start(store, &draft, error) && fill_system(&draft, &found, error) &&
+          seal(&draft, &recipe, &layer, error)))
+        return fail_within(error, "can't make the system base");
+    layers_add(layers, LAYER_BASE, &layer);
+    return true;
+}
+
+bool base_add_folders(Store *store, const char *workdir, const Strings *shared, Layers *layers,
+                      Error *error) {
+    AUTO_STRINGS paths = {0};
+    strings_add(&paths, HOME_PATH);
+    strings_add(&paths, OWN_PATH);
+    strings_add(&paths, workdir);
+    for (size_t i = 0; i < shared->count; i++)
+        strings_take(&paths, format_text("/shared/%s", shared->items[i]));
+    Hasher hasher;
+    hasher_start(&hasher);
+    hasher_add_text(&hasher, "folders " RECIPE_VERSION);
+    for (size_t i = 0; i < paths.count; i++)
+        hasher_add_text(&hasher, paths.items[i]);
+    Digest recipe = hasher_finish(&hasher), layer;
+    if (!store_recall(store, &recipe, &layer)) {
+        AUTO_DRAFT draft = {0};
+        bool sound = draft_start(store, &draft, error);
+        for (size_t i = 0; sound && i < paths.count; i++)
+            sound = draft_add_folder(&draft, paths.items[i] + 1, 0755, error);
+        if (!sound || !seal(&draft, &recipe, &layer, error))
+            return false;
+    }
+    layers_add(layers, LAYER_HOME, &layer);
+    return true;
+}
+
+bool base_add_verify_link(Store *store, Layers *layers, Error *error) {
+    static const char name[] = "verify link " RECIPE_VERSION;
+    Digest recipe = digest_of(name, sizeof name), layer;
+    AUTO_DRAFT draft = {0};
+    if (!store_recall(store, &recipe, &layer) &&
+        !(draft_start(store, &draft, error) &&
+          draft_add_link(&draft, "verify", OWN_PATH VERIFY_PATH, error) &&
+          seal(&draft, &recipe, &layer, error)))
+        return false;
+    layers_add(layers, LAYER_BASE, &layer);
+    return true;
+}
+
+void base_add_variables(Strings *variables, bool root) {
+    strings_set_variable(variables, "PATH",
+                         "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
+    strings_set_variable(variables, "HOME", root ? "/root" : HOME_PATH);
+    strings_set_variable(variables, "USER", root ? "root" : "agent");
+    strings_set_variable(variables, "LOGNAME", root ? "root" : "agent");
+    strings_set_variable(variables, "SHELL", "/bin/bash");
+    strings_set_variable(variables, "TERM", "dumb");
+    strings_set_variable(variables, "LANG", "C.UTF-8");
+    strings_set_variable(variables, "TZ", "UTC");
+}
+
+bool base_check_path(const char *path, Error *error) {
+    const char *taken[] = {"usr", "proc", "dev", "shared", "run/trialbox", "var/run"};
+    for (size_t i = 0; i < LENGTH(taken) + LENGTH(usr_links); i++) {
+        const char *folder = i < LENGTH(taken) ? taken[i] : usr_links[i - LENGTH(taken)];
+        if (path_within(path + 1, folder))
+            return fail(error, "/%s is the sandbox's own; use a folder such as /opt", folder);
+    }
+    return true;
+}

@@ -1,0 +1,69 @@
+/* Finding paths in layers, which may hold links to anywhere. */
+#include "rootfs/internal.h"
+
+#define LINKS_MAX 40
+#define TEXT_SIZE_MAX GIB
+
+static int layer_open(const Store *store, const Digest *layer, const char *path, int flags) {
+    AUTO_FREE char *whole = format_text("layers/%s/%s", layer->hex, path);
+    return open_beneath(store->folder, whole, flags | O_NOFOLLOW);
+}
+
+bool layer_look(const Store *store, const Digest *layer, const char *path, struct stat *status) {
+    AUTO_CLOSE int fd = layer_open(store, layer, path, O_PATH);
+    return fd >= 0 && fstat(fd, status) == 0;
+}
+
+bool layer_read(const Store *store, const Digest *layer, const char *path, Buffer *out,
+                Error *error) {
+    AUTO_CLOSE int fd = layer_open(store, layer, path, O_RDONLY);
+    if (fd < 0)
+        return fail_errno(error, "/%s", path);
+    return file_read_descriptor(fd, TEXT_SIZE_MAX, out, error) || fail_within(error, "/%s", path);
+}
+
+const struct Layer *ground_look_in(const Ground *ground, size_t count, LayerKind kind,
+                                   const char *path, struct stat *status) {
+    for (size_t i = count; i-- > 0;) {
+        const struct Layer *layer = &ground->layers.items[i];
+        if (layer->kind == kind && layer_look(ground->store, &layer->name, path, status))
+            return layer;
+    }
+    return NULL;
+}
+
+const char *ground_within_workspace(const Ground *ground, const char *path) {
+    return ground->workdir[1] ? path_within(path, ground->workdir + 1) : NULL;
+}
+
+const struct Layer *ground_look(const Ground *ground, const char *path, struct stat *status) {
+    const char *inside = ground_within_workspace(ground, path);
+    size_t count = ground->layers.count;
+    if (inside)
+        return ground_look_in(ground, count, LAYER_WORK, inside, status);
+    const struct Layer *layer = ground_look_in(ground, count, LAYER_BASE, path, status);
+    return layer ? layer : ground_look_in(ground, count, LAYER_HOME, path, status);
+}
+
+char *ground_resolve(const Ground *ground, const char *path) {
+    AUTO_BUFFER done = {0};
+    AUTO_FREE char *left = copy_text(path);
+    int links = 0;
+    for (char *rest = left; rest;) {
+        const char *name = strsep(&rest, "/");
+        char target[PATH_MAX] = "";
+        size_t parent = done.length;
+        if (same_text(name, "..") && done.length)
+            buffer_resize(&done, (size_t)(strrchr(done.data, '/') - done.data));
+        if (!*name || same_text(name, ".") || same_text(name, ".."))
+            continue;
+        buffer_printf(&done, "/%s", name);
+        AUTO_CLOSE int fd = layer_open(ground->store, &ground->image, done.data + 1, O_PATH);
+        if (fd < 0 || readlinkat(fd, "", target, sizeof target - 1) <= 0 || ++links > LINKS_MAX)
+            continue;
+        buffer_resize(&done, *target == '/' ? 0 : parent);
+        AUTO_FREE char *earlier = left;
+        rest = left = format_text("%s/%s", target, rest ? rest : "");
+    }
+    return copy_text(done.length ? done.data : "/");
+}

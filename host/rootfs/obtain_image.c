@@ -1,0 +1,103 @@
+#include "rootfs/obtain_image.h"
+
+#include "rootfs/dockerfile/build.h"
+#include "rootfs/image/debian.h"
+#include "rootfs/image/import.h"
+#include "util/files.h"
+
+#include <time.h>
+
+/* How much larger a root file system is than its compressed archive, as a rule. */
+#define COMPRESSION 3
+
+typedef struct {
+    Hasher hasher;
+    uint64_t bytes;
+    bool is_fresh;
+} Look;
+
+/* What changed just now could change again with no new time. */
+static bool look_at(Visit *visit, void *context, Error *error) {
+    (void)error;
+    Look *look = context;
+    const struct stat *status = &visit->status;
+    uint64_t fields[] = {status->st_dev,
+                         status->st_ino,
+                         visit->entry.size,
+                         visit->entry.time,
+                         (uint64_t)status->st_ctime,
+                         (uint64_t)status->st_ctim.tv_nsec};
+    hasher_add_text(&look->hasher, visit->entry.path);
+    hasher_add(&look->hasher, fields, sizeof fields);
+    look->is_fresh = look->is_fresh || status->st_ctime + 1 >= time(NULL);
+    look->bytes += visit->entry.size;
+    return true;
+}
+
+static bool look_at_archive(const char *path, Look *look, Digest *recipe, Error *error) {
+    AUTO_FREE char *real = realpath(path, NULL);
+    *look = (Look){0};
+    hasher_start(&look->hasher);
+    hasher_add_text(&look->hasher, "archive");
+    if (!real)
+        return fail_errno(error, "%s", path);
+    bool walked = tree_walk(AT_FDCWD, real, ".", look_at, look, error);
+    *recipe = hasher_finish(&look->hasher);
+    return walked;
+}
+
+static bool obtain_archive(Store *store, const ImageSource *source, Image *image, Error *error) {
+    Look look;
+    Digest recipe;
+    if (!look_at_archive(source->what, &look, &recipe, error))
+        return false;
+    if (!source->fresh && image_recall(store, &recipe, image))
+        return true;
+    Import import = {.recipe = look.is_fresh ? NULL : &recipe};
+    bool imported = image_import(store, source->what, &import, image, error);
+    free(import.name);
+    return imported;
+}
+
+bool image_obtain(Store *store, const ImageSource *source, Image *image, Error *error) {
+    if (source->kind == FROM_DOCKERFILE)
+        return dockerfile_build(store, source, image, error);
+    if (source->kind == FROM_DEBIAN)
+        return debian_build(store, source, image, error);
+    if (source->kind == FROM_REGISTRY)
+        return source_find(store, source, source->what, true, source_deadline(source), NULL, image,
+                           error);
+    return source->kind == FROM_ARCHIVE ? obtain_archive(store, source, image, error)
+                                        : image_open(store, source->what, image, error);
+}
+
+static bool estimate_archive(Store *store, const char *path, ImageEstimate *estimate,
+                             Error *error) {
+    AUTO_IMAGE image = {0};
+    Look look;
+    Digest recipe;
+    if (!look_at_archive(path, &look, &recipe, error))
+        return false;
+    const char *suffix = strrchr(path_name(path), '.');
+    bool is_compressed = suffix && strchr(suffix, 'z');
+    estimate->ready = image_recall(store, &recipe, &image);
+    estimate->bytes = estimate->ready ? 0 : look.bytes * (is_compressed ? COMPRESSION : 1);
+    return true;
+}
+
+bool image_estimate(Store *store, const ImageSource *source, ImageEstimate *estimate,
+                    Error *error) {
+    AUTO_IMAGE image = {0};
+    *estimate = (ImageEstimate){0};
+    if (source->kind == FROM_DOCKERFILE)
+        return dockerfile_estimate(store, source, estimate, error);
+    if (source->kind == FROM_DEBIAN)
+        return debian_estimate(store, source, estimate, error);
+    if (source->kind == FROM_ARCHIVE)
+        return estimate_archive(store, source->what, estimate, error);
+    bool found = source->kind == FROM_NAME ? image_open(store, source->what, &image, error)
+                                           : source_find(store, source, source->what, true, 0,
+                                                         &estimate->partial, &image, error);
+    estimate->ready = !estimate->partial;
+    return found;
+}

@@ -1,0 +1,29 @@
+/* The paths of a sandbox that need another owner or mode than their layer gives them. */
+#pragma once
+
+#include "util/archive/archive.h"
+
+typedef struct {
+    char *path; /* from /, without that slash */
+    uint32_t uid, gid;
+    mode_t mode; /* with its set-id bits */
+} Owner;
+
+/* Starts as {0}. */
+typedef struct {
+    void *tree;
+} Owners;
+
+#define AUTO_OWNERS AUTO(owners_free) Owners
+
+void owners_put(Owners *owners, const char *path, uint32_t uid, uint32_t gid, mode_t mode);
+const Owner *owners_find(const Owners *owners, const char *path);
+/* Shows each to `keep`, folders before what they hold, and drops those that it refuses. */
+void owners_filter(Owners *owners, bool (*keep)(const Owner *owner, void *context), void *context);
+/* Both use the form of an Image's list. Reading replaces what has the same path. */
+bool owners_read(Owners *owners, const Buffer *list, Error *error);
+void owners_write(const Owners *owners, bool (*wanted)(const Owner *owner, void *context),
+                  void *context, Buffer *list);
+/* Whether a layer that has this at the owner's path has its mode too. */
+bool owner_has_mode(const Owner *owner, const struct stat *status);
+void owners_free(Owners *owners);

@@ -1,0 +1,165 @@
+/* A user's conda environment or venv. Its programs hold its absolute path, so it keeps that; and
+ * its compiled Python files hold their sources' times, so those are kept too. */
+#include "rootfs/internal.h"
+
+#include <time.h>
+
+char *prefix_find(const char *folder, const char *written, bool conda, Error *error) {
+    const char *home = starts_with(written, "~/") ? getenv("HOME") : NULL;
+    const char *mark = conda ? "conda-meta" : "pyvenv.cfg";
+    AUTO_FREE char *path =
+        home ? image_path_from(home, written + 2) : image_path_from(folder, written);
+    AUTO_FREE char *marked = path_join(path, mark);
+    if (access(path, R_OK) < 0)
+        error_set_errno(error, "%s", path);
+    else if (access(marked, F_OK) < 0)
+        error_set(error, "%s is no %s: it has no %s", path, conda ? "conda environment" : "venv",
+                  mark);
+    else
+        return copy_text(path);
+    return NULL;
+}
+
+typedef struct {
+    Hasher *hasher; /* to take the recipe, or... */
+    Draft *draft;   /* ...to copy */
+} Pass;
+
+static bool pass_visit(Visit *visit, void *context, Error *error) {
+    const Pass *pass = context;
+    const struct stat *status = &visit->status;
+    if (pass->draft) {
+        visit->entry.mode =
+            visit->entry.kind != ENTRY_FILE || visit->entry.mode & 0100 ? 0755 : 0644;
+        return draft_add_visit(visit, pass->draft, error);
+    }
+    hasher_add_text(pass->hasher, visit->entry.path);
+    if (visit->entry.kind == ENTRY_FOLDER)
+        return true;
+    hasher_add_number(pass->hasher, status->st_ino);
+    hasher_add(pass->hasher, &status->st_ctim, sizeof status->st_ctim);
+    /* A file changed just now could change again with no new time. */
+    struct timespec now;
+    if (clock_gettime(CLOCK_REALTIME, &now) == 0 && status->st_ctime + 1 >= now.tv_sec)
+        hasher_add(pass->hasher, &now, sizeof now);
+    return true;
+}
+
+/* Of a conda installation, the other environments and the package cache are not part of it. */
+static bool pass_over_top(const char *real, Pass *pass, Error *error) {
+    AUTO_CLOSE int folder = open(real, FOLDER_FLAGS);
+    AUTO_STRINGS names = {0};
+    if (folder < 0 || !folder_list(folder, &names, error))
+        return fail_errno(error, "%s", real);
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO_FREE char *as = path_join(real + 1, names.items[i]);
+        if (!same_text(names.items[i], "envs") && !same_text(names.items[i], "pkgs") &&
+            !tree_walk(folder, names.items[i], as, pass_visit, pass, error))
+            return false;
+    }
+    return true;
+}
+
+/* Its programs may hold either the path as it was written or the real one. */
+static bool pass_over(const char *path, Pass *pass, Error *error) {
+    AUTO_FREE char *real = realpath(path, NULL);
+    if (!real)
+        return fail_errno(error, "%s", path);
+    if (pass->hasher)
+        hasher_add_text(pass->hasher, path);
+    return pass_over_top(real, pass, error) && (!pass->draft || same_text(real, path) ||
+                                                draft_add_link(pass->draft, path + 1, real, error));
+}
+
+/* The installation that a venv's `home` is the bin of, unless that is the server's own. Anything
+ * without Python's library, such as ~/.local, only holds a link to it. */
+static char *find_python(const char *path) {
+    AUTO_FREE char *config = path_join(path, "pyvenv.cfg");
+    AUTO_FREE char *program = path_join(path, "bin/python");
+    AUTO_FREE char *real = access(config, F_OK) == 0 ? realpath(program, NULL) : NULL;
+    AUTO_BUFFER text = {0};
+    Error ignored;
+    buffer_add_char(&text, '\n');
+    const char *home =
+        file_read(config, MIB, &text, &ignored) ? strstr(text.data, "\nhome = /") : NULL;
+    if (!home || !real || path_within(real, "/usr"))
+        return NULL;
+    home += strlen("\nhome = ");
+    AUTO_FREE char *bin = format_text("%.*s", (int)strcspn(home, "\r\n"), home);
+    AUTO_FREE char *real_bin = realpath(bin, NULL);
+    AUTO_FREE char *own_bin = path_parent(real);
+    AUTO_FREE char *venv = realpath(path, NULL);
+    if (!real_bin || path_within(real_bin, "/usr"))
+        return NULL;
+    bool copied = venv && path_within(real, venv);
+    return path_parent(copied || same_text(real_bin, own_bin) ? bin : own_bin);
+}
+
+bool prefix_snapshot(Store *store, const char *path, Digest *layer, Error *error) {
+    AUTO_FREE char *python = find_python(path);
+    Hasher hasher;
+    hasher_start(&hasher);
+    hasher_add_text(&hasher, "prefix " GROUND_VERSION);
+    if (python && !python[1])
+        return fail(error, "%s: the Python that it was made from lies in /bin", path);
+    Pass pass = {.hasher = &hasher};
+    if (!pass_over(path, &pass, error) || (python && !pass_over(python, &pass, error)))
+        return false;
+    Digest recipe = hasher_finish(&hasher);
+    AUTO_DRAFT draft = {0};
+    pass = (Pass){.draft = &draft};
+    return store_recall(store, &recipe, layer) ||
+           (draft_start(store, &draft, error) && pass_over(path, &pass, error) &&
+            (!python || pass_over(python, &pass, error)) &&
+            graft_seal(&draft, &recipe, layer, error) && store_commit(store, error));
+}
+
+/* A venv's python is a link to the one that it was made from. */
+static bool check_python(const Ground *ground, const char *path, const Digest *layer,
+                         Error *error) {
+    AUTO_FREE char *folder = store_layer_path(ground->store, layer);
+    AUTO_FREE char *python = path_join(path, "bin/python");
+    char target[PATH_MAX];
+    for (int links = 0; ground->on_image && links < 8; links++) {
+        AUTO_FREE char *link = path_join(folder, python + 1);
+        AUTO_FREE char *parent = path_parent(python);
+        struct stat status;
+        if (!layer_look(ground->store, layer, python + 1, &status)) {
+            AUTO_FREE char *real = ground_resolve(ground, python);
+            return !links || layer_look(ground->store, &ground->image, real + 1, &status) ||
+                   !(path_within(python, "/usr") || path_within(python, "/bin")) ||
+                   fail(error, "it was made from %s, which the image lacks", python);
+        }
+        ssize_t length = readlink(link, target, sizeof target - 1);
+        if (length < 0)
+            break;
+        target[length] = '\0';
+        free(python);
+        python = path_join(parent, target);
+    }
+    return true;
+}
+
+bool ground_add_prefix(Ground *ground, const char *path, bool conda, const Digest *layer,
+                       Error *error) {
+    LayerKind kind;
+    if (layer) {
+        const char *at = ground_locate(ground, path, &kind, error);
+        if (!at || (!ground->unbuilt && !check_python(ground, path, layer, error)))
+            return false;
+        if (kind == LAYER_WORK || !same_text(at, path + 1) ||
+            ground_look_in(ground, ground->on_image ? ground->adopted : 0, LAYER_BASE, at,
+                           &(struct stat){0}))
+            return fail(error, "%s lies in the workspace, or the image has something else there",
+                        path);
+        layers_add(&ground->layers, LAYER_HOME, layer);
+        ground->adopted = ground->layers.count;
+    }
+    AUTO_STRINGS variables = {0};
+    ground_add_variables(ground, &ground->user, &variables);
+    AUTO_FREE char *search =
+        format_text("%s/bin:%s", path, strings_get_variable(&variables, "PATH"));
+    strings_set_variable(&ground->variables, "PATH", search);
+    strings_set_variable(&ground->variables, conda ? "CONDA_PREFIX" : "VIRTUAL_ENV", path);
+    return true;
+}

@@ -1,0 +1,78 @@
+/* Files that a sandbox must not have from its start, or that must lie over the agent's changes, are
+ * sent to init in place of being mounted. */
+#include "rootfs/inputs/system_base.h"
+#include "run/trial.h"
+#include "util/files.h"
+
+#include <time.h>
+
+typedef struct {
+    const Trial *trial;
+    const Layers *layers;
+    bool workspace;
+    FILE *stream;
+} Sending;
+
+/* Where init is not root, /verify is a link to a folder that it can write. */
+static const char *verify_folder(const Trial *trial) {
+    return trial->setting->root ? &VERIFY_PATH[1] : &(OWN_PATH VERIFY_PATH)[1];
+}
+
+static bool send_visit(Visit *visit, void *context, Error *error) {
+    const Sending *sending = context;
+    Entry *entry = &visit->entry;
+    const char *within = sending->workspace ? NULL : path_within(entry->path, &VERIFY_PATH[1]);
+    visit->skip = same_text(visit->name, ".git");
+    if (visit->skip || (entry->kind == ENTRY_FOLDER && !sending->workspace && !within))
+        return true;
+    if (within) {
+        AUTO_FREE char *path = path_join(verify_folder(sending->trial), within);
+        snprintf(entry->path, sizeof entry->path, "%s", path);
+    }
+    /* Newer than anything that the agent built from the file that it replaces. */
+    entry->time = ((uint64_t)time(NULL) + 1) * 1000000000;
+    return visit_write(visit, sending->stream, error);
+}
+
+static void send_removal(FILE *stream, const char *path) {
+    Entry entry;
+    entry_describe(&entry, ENTRY_DELETED, path, &(struct stat){0});
+    tree_write_entry(stream, &entry);
+}
+
+static bool send_layers(FILE *stream, void *context, Error *error) {
+    Sending *sending = context;
+    sending->stream = stream;
+    const Trial *trial = sending->trial;
+    if (!sending->workspace) {
+        send_removal(stream, verify_folder(trial));
+        for (size_t i = 0; i < trial->verifier->clear.count; i++) {
+            AUTO_FREE char *path = path_join(trial->setting->cwd, trial->verifier->clear.items[i]);
+            send_removal(stream, path + 1);
+        }
+    }
+    for (size_t i = 0; i < sending->layers->count; i++) {
+        const struct Layer *layer = &sending->layers->items[i];
+        AUTO_FREE char *path = store_layer_path(&trial->run->plan->store, &layer->name);
+        if ((layer->kind == LAYER_WORK) == sending->workspace &&
+            !tree_walk(AT_FDCWD, path, "", send_visit, sending, error))
+            return false;
+    }
+    return true;
+}
+
+void hidden_add_mountable(Layers *mountable, const Layers *layers) {
+    for (size_t i = 0; i < layers->count; i++)
+        if (layers->items[i].kind != LAYER_WORK)
+            layers_add(mountable, layers->items[i].kind, &layers->items[i].name);
+}
+
+bool hidden_plant(Trial *trial, const Layers *layers, bool workspace, Error *error) {
+    size_t i = 0;
+    while (i < layers->count && layers->items[i].kind != LAYER_WORK)
+        i++;
+    return (workspace && i == layers->count) ||
+           sandbox_plant(trial->sandbox, workspace ? trial->setting->workspace : "/", true,
+                         send_layers, &(Sending){trial, layers, workspace, NULL}, error) ||
+           fail_within(error, "can't put the hidden files in place");
+}

@@ -1,0 +1,76 @@
+#include "run/delete/find_runs.h"
+
+#include "plan/lock.h"
+#include "run/delete/folder.h"
+#include "util/files.h"
+
+#include <errno.h>
+
+bool folder_holds_run(const char *path, const char *id) {
+    AUTO_RUN_FOLDER folder = {0};
+    Error ignored;
+    return run_folder_open(path, &folder, &ignored) && same_text(lock_id(folder.recorded), id);
+}
+
+/* Finds a run that was renamed. Each parent is read once. */
+static const char *find_beside(Pins *neighbours, const char *missing, const char *id) {
+    AUTO_FREE char *parent = path_parent(missing);
+    AUTO_STRINGS names = {0};
+    Error ignored;
+    if (!pins_get(neighbours, parent)) {
+        AUTO_CLOSE int fd = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        folder_list(fd, &names, &ignored);
+        pins_set(neighbours, parent, "");
+    }
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO_FREE char *path = path_join(parent, names.items[i]);
+        AUTO_RUN_FOLDER folder = {0};
+        if (run_folder_open(path, &folder, &ignored))
+            pins_set(neighbours, lock_id(folder.recorded), folder.path);
+    }
+    const char *found = pins_get(neighbours, id);
+    return found && folder_holds_run(found, id) ? found : NULL;
+}
+
+bool note_locate(Pins *neighbours, const cJSON *note, Strings *folders, Error *error) {
+    JSON_EACH (folder, json_get(note, "folders")) {
+        const char *path = cJSON_IsString(folder) ? folder->valuestring : "";
+        AUTO_FREE char *plan = path_join(path, "run.json");
+        if (access(plan, R_OK) < 0 && errno != ENOENT && errno != ENOTDIR)
+            return fail_errno(error, "%s", path);
+        if (folder_holds_run(path, note->string))
+            strings_add(folders, path);
+    }
+    JSON_EACH (folder, json_get(note, "folders")) {
+        const char *found = folders->count || !cJSON_IsString(folder)
+                                ? NULL
+                                : find_beside(neighbours, folder->valuestring, note->string);
+        if (found)
+            strings_add(folders, found);
+    }
+    return true;
+}
+
+const char *note_first_folder(const cJSON *note) {
+    const cJSON *folder = json_first(json_get(note, "folders"));
+    return cJSON_IsString(folder) ? folder->valuestring : NULL;
+}
+
+bool note_has_folder(const cJSON *note, const char *path) {
+    JSON_EACH (folder, json_get(note, "folders"))
+        if (cJSON_IsString(folder) && same_text(folder->valuestring, path))
+            return true;
+    return false;
+}
+
+char *path_resolve(const char *path) {
+    char *found = realpath(path, NULL);
+    AUTO_FREE char *clean = copy_text(path);
+    for (size_t end = strlen(clean); end > 1 && clean[end - 1] == '/';)
+        clean[--end] = '\0';
+    AUTO_FREE char *parent = path_parent(clean);
+    if (found || same_text(parent, clean))
+        return found ? found : copy_text(clean);
+    AUTO_FREE char *above = path_resolve(parent);
+    return path_join(above, path_name(clean));
+}

@@ -1,0 +1,16 @@
+/* Where the folders of a run are now, which its note in the store (store/gc_roots.h) may not know.
+ */
+#pragma once
+
+#include "util/json.h"
+#include "util/map.h"
+
+bool folder_holds_run(const char *path, const char *id);
+/* The folders that hold the run now. One that can't be looked at is an error, as it may well do.
+ * `neighbours` remembers the runs that lie beside a missing one. */
+bool note_locate(Pins *neighbours, const cJSON *note, Strings *folders, Error *error);
+/* As the note has them. NULL if this machine only worked for the run. */
+const char *note_first_folder(const cJSON *note);
+bool note_has_folder(const cJSON *note, const char *path);
+/* Resolves as much of a path as exists. The caller frees it. */
+char *path_resolve(const char *path);

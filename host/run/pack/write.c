@@ -1,0 +1,83 @@
+#include "plan/lock.h"
+#include "plan/pack_mark.h"
+#include "run/pack/pack.h"
+#include "run/pack/secrets.h"
+#include "util/files.h"
+#include "util/process.h"
+
+#include <errno.h>
+
+#define STREAM_BUFFER_SIZE (256 << 10)
+
+static Digest write_part(FILE *out, const char *kind, const Buffer *text) {
+    Digest digest = digest_of(text->data, text->length);
+    fprintf(out, "%s %s %zu\n", kind, digest.hex, text->length);
+    fwrite(buffer_text(text), 1, text->length, out);
+    return digest;
+}
+
+/* A source that loses a credential gets a new digest, and so a new pin. */
+static bool write_sources(const Packing *packing, const Screen *screen, FILE *out, Error *error) {
+    AUTO(pins_free) Pins pins = {0};
+    pins_load(&pins, json_get(packing->recorded, "pins"), "");
+    if (!sources_load_late_pins(packing->sources, &pins, error))
+        return false;
+    AUTO_JSON *all = pins_to_json(&pins);
+    JSON_EACH (pin, all) {
+        AUTO_BUFFER text = {0};
+        if (!starts_with(pin->string, "source:"))
+            continue;
+        if (!sources_read_copy(packing->sources, pin->valuestring, &text, error) ||
+            !screen_source(screen, pin->string + strlen("source:"), &text, error))
+            return false;
+        pins_set(&pins, pin->string, write_part(out, "source", &text).hex);
+    }
+    json_set(packing->recorded, "pins", pins_to_json(&pins));
+    return true;
+}
+
+/* Only what opens the run again: nothing of its grades, or of where it ran or came from. */
+static bool write_plan(const Packing *packing, const Screen *screen, FILE *out, Error *error) {
+    AUTO_JSON *plan = cJSON_CreateObject();
+    AUTO_BUFFER text = {0};
+    for (const char *const *key = ARGV("format", "name", "file", "created", "trialbox", "tasks",
+                                       "arms", "repeats", "total", "lock", "pins");
+         *key; key++)
+        if (json_get(packing->recorded, *key))
+            json_set(plan, *key, cJSON_Duplicate(json_get(packing->recorded, *key), true));
+    json_print_indented(&text, plan);
+    if (!screen_source(screen, "run.json", &text, error))
+        return false;
+    write_part(out, "plan", &text);
+    return true;
+}
+
+static bool write_all_parts(const Packing *packing, FILE *out, Error *error) {
+    AUTO_STRINGS layers = {0};
+    AUTO_SCREEN screen;
+    screen_start(&screen, packing->plan, packing->guess);
+    fprintf(out, PACK_MARK "%d\n", PACK_FORMAT);
+    if (!write_sources(packing, &screen, out, error) || !write_plan(packing, &screen, out, error))
+        return false;
+    fputs(PACK_LAYERS_LINE, out);
+    return lock_layers(packing->recorded, &layers, error) &&
+           layers_export_inspected(&packing->plan->store, &layers, NULL, &screen.inspector, out,
+                                   error);
+}
+
+bool pack_write(const Packing *packing, const char *path, Error *error) {
+    if (access(path, F_OK) == 0 && !is_pack(path))
+        return fail(error, "%s is there already, and is not a pack", path);
+    AUTO_FREE char *draft = format_text("%s.%d.new", path, getpid());
+    AUTO_FREE char *buffer = allocate(1, STREAM_BUFFER_SIZE);
+    AUTO_FCLOSE FILE *out = fopen(draft, "wxe");
+    if (!out)
+        return fail_errno(error, "can't write %s", path);
+    setvbuf(out, buffer, _IOFBF, STREAM_BUFFER_SIZE);
+    if (write_all_parts(packing, out, error) &&
+        ((fdatasync(fileno(out)) == 0 && rename(draft, path) == 0) ||
+         fail_errno(error, "%s", path)))
+        return true;
+    unlink(draft);
+    return fail_within(error, "can't pack");
+}

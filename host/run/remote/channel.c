@@ -1,0 +1,179 @@
+#include "run/remote/channel.h"
+
+#include "units.h"
+#include "util/archive/archive.h"
+#include "util/fiber.h"
+#include "util/files.h"
+#include "util/process.h"
+
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#define MESSAGE_SIZE_MAX (64 * MIB)
+#define TREE_ENTRIES_MAX 1000000
+#define CHATTER_LINES_MAX 1000
+#define COMPLAINT_SHOWN 600
+#define CLOSE_PATIENCE (2 * SECOND)
+/* Before each entry of a tree, and after the last. */
+#define MORE '+'
+#define END '.'
+
+void shell_quote(Buffer *out, const char *word) {
+    buffer_add_char(out, '\'');
+    for (; *word; word++)
+        buffer_add(out, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : 1);
+    buffer_add_char(out, '\'');
+}
+
+static bool read_line(Channel *channel, Buffer *line, Error *error) {
+    for (int c; (c = getc_unlocked(channel->in)) != '\n'; buffer_add_char(line, (char)c))
+        if (c == EOF || line->length == MESSAGE_SIZE_MAX)
+            return fail(error, c == EOF ? "the connection ended" : "a message is over 64 MiB");
+    return true;
+}
+
+/* As scp does, it switches off what only a login wants. All else is the user's configuration. */
+static bool start_ssh(Channel *channel, const cJSON *target, Error *error) {
+    const char *on = json_text(target, "on", ""), *path = strchr(on + strlen("ssh://"), '/');
+    AUTO_FREE char *host = format_text("%.*s", (int)(path ? (size_t)(path - on) : strlen(on)), on);
+    AUTO_BUFFER command = {0};
+    shell_quote(&command, path && path[1] ? path : json_text(target, "program", "trialbox"));
+    buffer_add_text(&command, " worker serve");
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno(error, "can't run ssh");
+    AUTO_CLOSE int theirs = ends[1];
+    *channel = (Channel){.in = fdopen(ends[0], "r"),
+                         .out = fdopen(fcntl(ends[0], F_DUPFD_CLOEXEC, 0), "w"),
+                         .complaints = memfd_create("ssh", MFD_CLOEXEC)};
+    Program ssh = {.argv = ARGV("ssh", "-T", "-x", "-oClearAllForwardings=yes",
+                                "-oRemoteCommand=none", "-oPermitLocalCommand=no",
+                                "-oServerAliveInterval=15", "--", host, command.data)};
+    return channel->in && channel->out
+               ? process_start(&ssh, (int[]){theirs, theirs, channel->complaints}, &channel->ssh,
+                               error)
+               : fail_errno(error, "can't run ssh");
+}
+
+/* A login's scripts may print something first. */
+cJSON *channel_open(Channel *channel, const cJSON *target, Error *error) {
+    if (!start_ssh(channel, target, error))
+        return NULL;
+    for (int count = 0; count < CHATTER_LINES_MAX; count++) {
+        AUTO_BUFFER line = {0};
+        if (!read_line(channel, &line, error))
+            return NULL;
+        const char *greeting = strstr(buffer_text(&line), "{\"trialbox\":");
+        if (greeting)
+            return json_parse(greeting, strlen(greeting), error);
+    }
+    error_set(error, "what answers there is not trialbox");
+    return NULL;
+}
+
+void channel_set_patience(const Channel *channel, uint64_t milliseconds) {
+    struct timeval time = {(time_t)(milliseconds / SECOND), 0};
+    setsockopt(fileno(channel->in), SOL_SOCKET, SO_RCVTIMEO, &time, sizeof time);
+}
+
+static int hang_up(Channel *channel) {
+    if (channel->in)
+        shutdown(fileno(channel->in), SHUT_RDWR);
+    close_file(&channel->in);
+    close_file(&channel->out);
+    int status = channel->ssh ? process_wait(channel->ssh, clock_now() + CLOSE_PATIENCE) : 0;
+    channel->ssh = 0;
+    return status;
+}
+
+bool channel_was_lost(Channel *channel, Error *error) {
+    if (!channel->ssh || channel->refused ||
+        !(feof(channel->in) || ferror(channel->in) || ferror(channel->out)))
+        return false;
+    AUTO_CLOSE int complaints = channel->complaints;
+    int status = hang_up(channel);
+    char said[COMPLAINT_SHOWN + 1] = "";
+    off_t size = lseek(complaints, 0, SEEK_END);
+    ssize_t length = pread(complaints, said, COMPLAINT_SHOWN,
+                           size > COMPLAINT_SHOWN ? size - COMPLAINT_SHOWN : 0);
+    while (length > 0 && strchr("\r\n", said[length - 1]))
+        said[--length] = '\0';
+    error_set(error, "%s%s", length > 0 ? said : "the connection was lost",
+              status == 127 || status == 2 ? "; is trialbox " VERSION " installed there?" : "");
+    return true;
+}
+
+void channel_close(Channel *channel) {
+    if (channel->in)
+        close(channel->complaints);
+    hang_up(channel);
+    *channel = (Channel){0};
+}
+
+bool channel_send(Channel *channel, cJSON *message, Error *error) {
+    AUTO_BUFFER line = {0};
+    json_print(&line, message);
+    cJSON_Delete(message);
+    return (fprintf(channel->out, "%s\n", line.data) > 0 && fflush(channel->out) == 0) ||
+           fail_errno(error, "can't send");
+}
+
+cJSON *channel_receive(Channel *channel, Error *error) {
+    AUTO_BUFFER line = {0};
+    cJSON *message = read_line(channel, &line, error)
+                         ? json_parse(buffer_text(&line), line.length, error)
+                         : NULL;
+    if ((channel->refused = json_get(message, "error"))) {
+        error_set(error, "%s", json_text(message, "error", ""));
+        json_free(&message);
+    }
+    return message;
+}
+
+static bool send_entry(Visit *visit, void *stream, Error *error) {
+    if (visit->entry.kind == ENTRY_LINK)
+        return true;
+    putc(MORE, stream);
+    return visit_write(visit, stream, error);
+}
+
+bool channel_send_tree(Channel *channel, const char *folder, const char *const *names,
+                       Error *error) {
+    for (; *names; names++) {
+        bool whole = same_text(*names, ".");
+        AUTO_FREE char *path = path_join(folder, whole ? "" : *names);
+        if (access(path, F_OK) == 0 &&
+            !tree_walk(AT_FDCWD, path, whole ? "" : *names, send_entry, channel->out, error))
+            return false;
+    }
+    return (putc(END, channel->out) != EOF && fflush(channel->out) == 0) ||
+           fail_errno(error, "can't send");
+}
+
+static bool plant_entries(Channel *channel, Planter *planter, Error *error) {
+    int mark;
+    for (size_t count = 0; (mark = getc(channel->in)) == MORE; count++) {
+        Entry entry;
+        int found = tree_read_entry(channel->in, &entry, error);
+        if (found <= 0)
+            return found < 0 ? false : fail(error, "the connection ended");
+        if (entry.kind != ENTRY_FILE && entry.kind != ENTRY_FOLDER)
+            return fail(error, "\"%s\" is not a plain file or a folder", entry.path);
+        if (count == TREE_ENTRIES_MAX)
+            return fail(error, "it has over %d files", TREE_ENTRIES_MAX);
+        entry.mode = entry.kind == ENTRY_FILE ? 0644 : 0755;
+        if (!planter_add(planter, &entry, channel->in, error))
+            return false;
+    }
+    return mark == END || fail(error, "a list of files is damaged");
+}
+
+bool channel_receive_tree(Channel *channel, const char *folder, Error *error) {
+    if (!folder_make_all(folder, 0777, error))
+        return false;
+    AUTO_CLOSE int root = open(folder, FOLDER_FLAGS);
+    if (root < 0)
+        return fail_errno(error, "%s", folder);
+    AUTO(planter_finish) Planter planter = planter_start(root, true);
+    return plant_entries(channel, &planter, error);
+}

@@ -1,0 +1,41 @@
+#include "run/remote/delete_copy.h"
+
+#include "plan/lock.h"
+#include "run/remote/driver.h"
+#include "run/remote/worker.h"
+#include "store/gc.h"
+
+static bool forget_copy(const cJSON *copy, const char *id, Error *error) {
+    AUTO_REMOTE remote = {0};
+    return remote_aim(&remote, cJSON_Duplicate(json_get(copy, "target"), true), error) &&
+           (!remote.driver || remote.driver->forget(&remote, copy, id, error));
+}
+
+bool remote_check_at_rest(const char *folder, Error *error) {
+    AUTO_JSON *order = NULL;
+    return order_read(folder, &order, error) &&
+           (!order || fail(error, "%s is still running on %s; `trialbox cancel` it first", folder,
+                           json_text(json_get(order, "target"), "on", "")));
+}
+
+bool remote_forget(const char *folder, const cJSON *recorded, Error *error) {
+    AUTO_JSON *history = history_read(folder, error);
+    cJSON *copies = json_get(history, "copies");
+    if (!history || !remote_check_at_rest(folder, error))
+        return false;
+    while (json_first(copies)) {
+        if (!forget_copy(copies->child, lock_id(recorded), error))
+            return fail_within(error, "can't remove its copy on %s",
+                               json_text(json_get(copies->child, "target"), "on", ""));
+        cJSON_DeleteItemFromArray(copies, 0);
+        if (!history_write(folder, history, error))
+            return false;
+    }
+    return true;
+}
+
+bool worker_forget(const char *id, Error *error) {
+    AUTO_STORE store = {0};
+    return (digest_parse(id, &(Digest){0}) || fail(error, "\"%s\" is not a run's id", id)) &&
+           store_open(&store, error) && store_forget_foreign_run(&store, id, error);
+}

@@ -1,0 +1,12 @@
+/* How a run's layers get into another machine's store. */
+#pragma once
+
+#include "store/store.h"
+#include "util/json.h"
+
+/* Writes each of the run's layers to its work/layers/, for nodes that share the folder. */
+bool inputs_stage(const char *run_folder, Error *error);
+/* Imports from there what this store lacks, and keeps it all for the run. */
+bool inputs_fill(Store *store, const char *run_folder, const cJSON *recorded, Error *error);
+/* Keeps for the run all that the store has handed out or imported. */
+bool inputs_keep(Store *store, const cJSON *recorded, Error *error);

@@ -1,0 +1,22 @@
+/* How keys and secrets get to a worker: as variables of its own process, and in no other form that
+ * can be read.
+ *
+ * Over ssh they travel within the connection. For Slurm they lie in the run's work/keys, encrypted
+ * under a random seal that only the jobs' environment has. So neither the folder, nor a backup of
+ * it, nor Slurm's records give a key away. */
+#pragma once
+
+#include "util/json.h"
+
+#define SEAL_VARIABLE "TRIALBOX_SEAL"
+
+/* An object of the variables and files that the order names. NULL if one is missing. */
+cJSON *keys_collect(const cJSON *order, Error *error);
+/* Adds them to our environment. Those that it has stay as they are, unless `replace`. */
+void keys_adopt(const cJSON *variables, bool replace);
+
+/* Writes those keys and the rest of our environment, and puts the seal into our environment. */
+bool keys_seal(const char *run_folder, const cJSON *order, Error *error);
+/* Adopts them, and takes the seal out of our environment. */
+bool keys_unseal(const char *run_folder, Error *error);
+void keys_remove(const char *run_folder);

@@ -1,0 +1,182 @@
+/* An order: all that a worker is told. It holds no key.
+ *
+ *   trialbox, target, name   our version; where it goes; and what its jobs are called
+ *   run, total, locations    the run's id, its trials, and where they may be
+ *   plan_memory              what the submitter took to hold the plan
+ *   jobs, trial, alone       trials at once in a worker; the most that one takes; one worker only
+ *   budget, prices, home     what the submitter's command line, files and account gave the plan
+ *   variables, files         where the keys and secrets are, on the submitter's machine
+ *   prove, allow_drift       whether tasks are still to be proved; whether pins may differ
+ *   round, journal           this round's name, and the size of the journal when it began
+ *   missing, left, shares    its trials, as pairs of a first and a count; their number; the parts
+ *   idle, excluded, trouble  rounds in a row with no row; nodes that failed; the last such failure
+ *   array, ender             the ids of the round's Slurm jobs */
+#include "plan/models.h"
+#include "run/remote/driver.h"
+#include "util/files.h"
+
+#include <sodium.h>
+#include <sys/resource.h>
+
+/* Starting, collecting and tearing down. */
+#define TRIAL_OVERHEAD MINUTE
+
+static void set_random(cJSON *order, const char *key, const char *prefix) {
+    unsigned char bytes[6];
+    char hex[2 * sizeof bytes + 1];
+    randombytes_buf(bytes, sizeof bytes);
+    AUTO_FREE char *text =
+        format_text("%s%s", prefix, sodium_bin2hex(hex, sizeof hex, bytes, sizeof bytes));
+    json_set_text(order, key, text);
+}
+
+static void raise_to(cJSON *object, const char *key, uint64_t amount) {
+    if ((double)amount > json_number(object, key, 0))
+        json_set_number(object, key, (double)amount);
+}
+
+/* Turns at a live service are taken within one process, so such a run has one worker. */
+static void add_needs(cJSON *order, const Plan *plan) {
+    cJSON *trial = json_set(order, "trial", cJSON_CreateObject());
+    Amounts largest = plan_largest_limits(plan);
+    json_set_number(trial, "cpus", (double)largest.of[CPUS]);
+    json_set_number(trial, "memory", (double)largest.of[MEMORY]);
+    for (size_t i = 0; i < plan->task_count; i++) {
+        const Verifier *verifier = plan_verifier(plan, plan->tasks[i]);
+        for (const Arm *arm = plan->arms; arm < plan->arms + plan->arm_count; arm++) {
+            AUTO_ENVIRONMENT environment = plan_environment(plan, plan->tasks[i], arm->treatment);
+            raise_to(trial, "time",
+                     environment.limits.of[TIME] + TRIAL_OVERHEAD +
+                         (verifier ? plan_verify_time(plan, verifier, &environment) : 0));
+            if (json_first(json_get(environment.network, "services")))
+                json_set(order, "alone", cJSON_CreateTrue());
+        }
+    }
+}
+
+static void add_once(Strings *list, const char *text) {
+    if (text && !strings_contain(list, text))
+        strings_add(list, text);
+}
+
+/* Only the keys that an arm or a judge uses: the predefined providers name others. */
+static void add_key_places(cJSON *order, const Run *run) {
+    const Plan *plan = run->plan;
+    AUTO_STRINGS providers = {0};
+    AUTO_STRINGS variables = {0};
+    AUTO_STRINGS files = {0};
+    for (size_t i = 0; i < plan->arm_count; i++)
+        add_once(&providers, plan->arms[i].agent->access.provider);
+    for (size_t i = 0; i < plan->task_count; i++) {
+        const Verifier *verifier = plan_verifier(plan, plan->tasks[i]);
+        add_once(&providers, json_text(verifier ? verifier->judge : NULL, "provider", NULL));
+    }
+    for (size_t i = 0; i < providers.count; i++) {
+        const cJSON *provider = json_get(plan->experiment.providers, providers.items[i]);
+        add_once(&variables, json_text(provider, "key_env", NULL));
+        add_once(&files, json_text(provider, "key_file", NULL));
+    }
+    JSON_EACH (secret, run->secrets)
+        add_once(starts_with(secret->string, "env ") ? &variables : &files,
+                 strchr(secret->string, ' ') + 1);
+    json_set(order, "variables", json_new_strings(&variables));
+    json_set(order, "files", json_new_strings(&files));
+}
+
+static void set_copy(cJSON *order, const char *key, const cJSON *value) {
+    if (value)
+        json_set(order, key, cJSON_Duplicate(value, true));
+}
+
+cJSON *order_make(const Remote *remote, const Run *run, bool prove) {
+    const Plan *plan = run->plan;
+    cJSON *order = cJSON_CreateObject();
+    json_set_text(order, "trialbox", VERSION);
+    json_set_text(order, "run", plan->id.hex);
+    set_copy(order, "target", remote->target);
+    set_random(order, "name", "trialbox-");
+    json_set_number(order, "total", (double)plan_total(plan));
+    json_set(order, "locations", plan_locations(plan));
+    json_set_number(order, "jobs", (double)run->jobs);
+    add_needs(order, plan);
+    struct rusage own = {0};
+    getrusage(RUSAGE_SELF, &own);
+    json_set_number(order, "plan_memory", (double)own.ru_maxrss * KIB);
+    set_copy(order, "budget", json_get(plan->experiment.budgets, "run"));
+    set_copy(order, "prices", plan->experiment.prices);
+    json_set_text(order, "home", getenv("HOME"));
+    add_key_places(order, run);
+    json_set(order, "prove", cJSON_CreateBool(prove));
+    json_set(order, "allow_drift", cJSON_CreateBool(plan->allow_drift));
+    return order;
+}
+
+bool order_write(const Remote *remote, Error *error) {
+    AUTO_FREE char *path = path_join(remote->folder, ORDER_FILE);
+    AUTO_BUFFER text = {0};
+    json_print(&text, remote->order);
+    return file_replace(path, text.data, text.length, error);
+}
+
+static cJSON *wanted_ranges(const Remote *remote) {
+    uint64_t total = (uint64_t)json_number(remote->order, "total", 0);
+    cJSON *ranges = cJSON_CreateArray();
+    for (uint64_t first = 0, end; first < total; first = end + 1) {
+        for (end = first; end < total && remote->wanted[end];)
+            end++;
+        if (end == first)
+            continue;
+        cJSON_AddItemToArray(ranges, cJSON_CreateNumber((double)first));
+        cJSON_AddItemToArray(ranges, cJSON_CreateNumber((double)(end - first)));
+    }
+    return ranges;
+}
+
+/* The earlier round's shards go only when the rows that were taken from them are on the disk. */
+bool order_new_round(Remote *remote, uint64_t shares, Error *error) {
+    cJSON *order = remote->order;
+    AUTO_FREE char *earlier =
+        json_get(order, "round") ? round_path(remote->folder, order, "") : NULL;
+    off_t size = lseek(remote->record->journal, 0, SEEK_END);
+    if (size < 0 || fdatasync(remote->record->journal) < 0)
+        return fail_errno(error, "can't write to %s", remote->folder);
+    set_random(order, "round", "");
+    json_set_number(order, "journal", (double)size);
+    json_set(order, "missing", wanted_ranges(remote));
+    json_set_number(order, "left", (double)remote->left);
+    json_set_number(order, "shares", (double)shares);
+    remote->taken = 0;
+    AUTO_FREE char *folder = round_path(remote->folder, order, "");
+    if (!folder_make_all(folder, 0700, error) || !order_write(remote, error))
+        return false;
+    if (earlier)
+        remove_tree(AT_FDCWD, earlier, &(Error){0});
+    return true;
+}
+
+/* A share is a stretch of the plan, so the arms of one task mostly meet the same node. */
+uint8_t *order_trials(const cJSON *order, uint64_t share) {
+    uint64_t total = (uint64_t)json_number(order, "total", 0), place = 0;
+    uint64_t left = (uint64_t)json_number(order, "left", 0);
+    uint64_t shares = (uint64_t)json_number(order, "shares", 1);
+    uint64_t from = share == ALL_SHARES ? 0 : left * share / shares;
+    uint64_t to = share == ALL_SHARES ? left : left * (share + 1) / shares;
+    uint8_t *chosen = allocate(total, 1);
+    for (const cJSON *pair = json_first(json_get(order, "missing")); pair && pair->next;
+         pair = pair->next->next) {
+        uint64_t first = (uint64_t)pair->valueint, count = (uint64_t)pair->next->valueint;
+        for (uint64_t i = first; i < total && i - first < count && place < to; i++, place++)
+            chosen[i] = place >= from;
+    }
+    return chosen;
+}
+
+bool order_check_machine(const cJSON *order, Error *error) {
+    const char *version = json_text(order, "trialbox", "");
+    if (!same_text(version, VERSION))
+        return fail(error, "%s has trialbox " VERSION ", and the run was sent by %s", node_name(),
+                    version);
+    const Site *site = site_load(error);
+    return site &&
+           location_check(json_get(order, "locations"), site->policy->location, node_name(), error);
+}

@@ -1,0 +1,128 @@
+#include "run/network.h"
+#include "run/remote/driver.h"
+#include "util/fiber.h"
+
+#include <signal.h>
+
+#define LOCK_PAUSE (SECOND / 5)
+
+bool remote_aim(Remote *remote, cJSON *target, Error *error) {
+    const char *on = json_text(target, "on", "local");
+    json_free(&remote->target);
+    remote->target = target;
+    remote->driver = same_text(on, "slurm")   ? &slurm_driver
+                     : same_text(on, "local") ? NULL
+                                              : &ssh_driver;
+    JSON_EACH (option, json_get(target, "options"))
+        if (!target_check_option(cJSON_IsString(option) ? option->valuestring : "", error))
+            return false;
+    if (remote->driver)
+        signal(SIGPIPE, SIG_IGN);
+    return target_check_place(on, error);
+}
+
+bool remote_choose(Remote *remote, cJSON *target, const Plan *plan, Error *error) {
+    AUTO_JSON *locations = plan_locations(plan);
+    if (!remote_aim(remote, target, error))
+        return false;
+    return remote->driver ? remote->driver->check(remote, locations, error)
+                          : plan_check_location_here(plan, error);
+}
+
+static bool set_folder(Remote *remote, const char *folder, Error *error) {
+    remote->attached = clock_now();
+    remote->folder = realpath(folder, NULL);
+    return remote->folder || fail_errno(error, "%s", folder);
+}
+
+bool remote_send(Remote *remote, Run *run, bool prove, Error *error) {
+    uint64_t total = plan_total(run->plan);
+    if (!set_folder(remote, run->record.folder, error) || !reach_prepare(run, error))
+        return false;
+    gateway_stop();
+    remote->record = &run->record;
+    remote->wanted = allocate(total, 1);
+    for (uint64_t index = 0; index < total; index++)
+        remote->left += remote->wanted[index] = !run->skipped || !run->skipped[index];
+    if (!remote->left)
+        return remote_unlock(remote, error);
+    remote->sent = true;
+    remote->order = order_make(remote, run, prove);
+    return remote->driver->start(remote, error);
+}
+
+bool remote_reload(Remote *remote, Error *error) {
+    json_free(&remote->order);
+    if (!order_read(remote->folder, &remote->order, error))
+        return false;
+    const cJSON *target = json_get(remote->order, "target");
+    return !remote->order ||
+           (remote_aim(remote, cJSON_Duplicate(target, true), error) &&
+            (remote->driver || fail(error, "%s/" ORDER_FILE " is damaged", remote->folder)));
+}
+
+bool remote_attach(Remote *remote, const char *folder, Error *error) {
+    return set_folder(remote, folder, error) && remote_reload(remote, error);
+}
+
+bool remote_lock(Remote *remote, uint64_t deadline, Error *error) {
+    for (bool busy = true; !remote->record; fiber_wait(clock_now() + LOCK_PAUSE)) {
+        if (!record_join(&remote->own, remote->folder, &busy, error))
+            return false;
+        if (!busy) {
+            remote->record = &remote->own;
+            return remote_reload(remote, error) && (!remote->order || round_open(remote, error));
+        }
+        if (clock_now() >= deadline)
+            break;
+    }
+    return true;
+}
+
+bool remote_unlock(Remote *remote, Error *error) {
+    bool flushed = !remote->record || record_finish(remote->record, error);
+    if (remote->record)
+        record_close(remote->record);
+    remote->record = NULL;
+    return flushed;
+}
+
+void remote_note_waiting(Remote *remote, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(remote->waiting, sizeof remote->waiting, format, arguments);
+    va_end(arguments);
+}
+
+bool remote_cancel(Remote *remote, bool abandon, Error *error) {
+    remote->last_round = true;
+    if (!abandon)
+        return !remote->order || remote->driver->cancel(remote, error);
+    if (!remote_lock(remote, clock_now() + 5 * SECOND, error))
+        return false;
+    if (!remote->record)
+        return fail(error, "another process has %s open; end the one that watches it first",
+                    remote->folder);
+    return !remote->order ||
+           (round_gather(remote, error) && round_conclude(remote, "it was abandoned", error));
+}
+
+bool remote_settle(const char *folder, Error *error) {
+    AUTO_REMOTE remote = {.last_round = true};
+    if (!remote_attach(&remote, folder, error))
+        return false;
+    while (remote.order && !remote.seen_working)
+        if (!remote.driver->advance(&remote, error))
+            return false;
+    return true;
+}
+
+void remote_close(Remote *remote) {
+    channel_close(&remote->channel);
+    record_close(&remote->own);
+    json_free(&remote->target);
+    json_free(&remote->order);
+    free(remote->folder);
+    free(remote->wanted);
+    *remote = (Remote){0};
+}

@@ -1,0 +1,177 @@
+/* Taking a round's rows into the journal, each once, and deciding what follows. Any step may be cut
+ * off and done again: the journal past the order's mark says what has been taken. */
+#include "plan/lock.h"
+#include "run/remote/driver.h"
+#include "run/remote/keys.h"
+#include "run/remote/status.h"
+#include "util/files.h"
+
+#include <errno.h>
+
+#define IDLE_ROUNDS_MAX 3
+
+static uint64_t total_of(const Remote *remote) {
+    return (uint64_t)json_number(remote->order, "total", 0);
+}
+
+bool round_open(Remote *remote, Error *error) {
+    AUTO_FREE char *path = path_join(remote->folder, "journal.jsonl");
+    AUTO_TAIL tail =
+        tail_open(path, (uint64_t)json_number(remote->order, "journal", 0), total_of(remote));
+    free(remote->wanted);
+    remote->wanted = order_trials(remote->order, ALL_SHARES);
+    remote->left = remote->taken = 0;
+    for (; tail_next(&tail); remote->taken++)
+        remote->wanted[tail.index] = false;
+    for (uint64_t index = 0; index < tail.total; index++)
+        remote->left += remote->wanted[index];
+    return tail_check(&tail, error);
+}
+
+/* A worker makes a folder even for a trial with no files, so one that is gone has been moved. */
+static bool move_files(const char *from, const char *to, Error *error) {
+    AUTO_FREE char *parent = path_parent(to);
+    if (rename(from, to) == 0 || (errno == ENOENT && access(from, F_OK) < 0))
+        return true;
+    return folder_make_all(parent, 0777, error) && remove_tree(AT_FDCWD, to, error) &&
+           (rename(from, to) == 0 || fail_errno(error, "can't move %s", from));
+}
+
+bool round_take(Remote *remote, const cJSON *row, uint64_t index, const char *files, Error *error) {
+    if (!remote->wanted[index])
+        return true;
+    AUTO_FREE char *id = trial_id_format(index, total_of(remote));
+    AUTO_FREE char *place = format_text("%s/trials/%s", remote->folder, id);
+    if (!move_files(files, place, error) ||
+        !record_add_row(remote->record, row, &(Strings){0}, error))
+        return false;
+    remote->wanted[index] = false;
+    remote->left--;
+    remote->taken++;
+    return true;
+}
+
+bool round_gather(Remote *remote, Error *error) {
+    AUTO(shards_free) Shards shards = {0};
+    if (!shards_list(remote->folder, remote->order, &shards, error))
+        return false;
+    for (size_t i = shards.count; i--;) {
+        AUTO_TAIL tail = tail_open_shard(remote->folder, remote->order, shards.items[i], 0);
+        AUTO_FREE char *trials =
+            shard_path(remote->folder, remote->order, shards.items[i], "trials");
+        AUTO_CLOSE int refreshed = open_fresh(trials);
+        while (tail_next(&tail)) {
+            AUTO_FREE char *id = trial_id_format(tail.index, tail.total);
+            AUTO_FREE char *files = path_join(trials, id);
+            if (!round_take(remote, tail.row, tail.index, files, error))
+                return false;
+        }
+        if (!tail_check(&tail, error))
+            return false;
+    }
+    return true;
+}
+
+static void add_to_set(cJSON *object, const char *key, const char *text) {
+    cJSON *list = json_get(object, key);
+    JSON_EACH (known, list)
+        if (cJSON_IsString(known) && same_text(known->valuestring, text))
+            return;
+    cJSON_AddItemToArray(list ? list : cJSON_AddArrayToObject(object, key),
+                         cJSON_CreateString(text));
+}
+
+void round_exclude(Remote *remote, const char *node, const char *why) {
+    add_to_set(remote->order, "excluded", node);
+    json_set_text(remote->order, "trouble", why);
+}
+
+/* What the workers last said. */
+typedef struct {
+    cJSON *history;
+    Strings drift;
+    char *stop;
+    bool proved;
+} Findings;
+
+static void findings_free(Findings *findings) {
+    json_free(&findings->history);
+    strings_free(&findings->drift);
+    free(findings->stop);
+}
+
+static void take_status(Remote *remote, const cJSON *status, Findings *findings) {
+    const char *node = json_text(status, "node", ""), *why = json_text(status, "error", NULL);
+    const char *stop = json_text(status, "stop", NULL);
+    if (cJSON_IsTrue(json_get(status, "admitted")))
+        add_to_set(history_copy(findings->history, remote->target), "nodes", node);
+    if (why)
+        round_exclude(remote, node, why);
+    if (stop && !findings->stop)
+        findings->stop = copy_text(stop);
+    findings->proved |= cJSON_IsTrue(json_get(status, "proved"));
+    status_add_drift(status, &findings->drift);
+}
+
+static bool note_drift(const Remote *remote, const Strings *drift, Error *error) {
+    if (!drift->count)
+        return true;
+    AUTO_JSON *recorded = run_folder_read_plan(remote->folder, error);
+    cJSON *lock = json_get(recorded, "lock"), *label = json_get(recorded, "label");
+    if (!recorded || !lock_check(recorded, error))
+        return false;
+    for (size_t i = 0; i < drift->count; i++)
+        add_to_set(lock, "drift", drift->items[i]);
+    if (cJSON_IsTrue(json_get(label, "reproducible")))
+        json_set_text(label, "reproducible", "trials ran on a machine that differs from the pins");
+    return record_write_plan(remote->record, recorded, error);
+}
+
+static bool read_statuses(Remote *remote, Findings *findings, Error *error) {
+    AUTO(shards_free) Shards shards = {0};
+    if (!(findings->history = history_read(remote->folder, error)) ||
+        !shards_list(remote->folder, remote->order, &shards, error))
+        return false;
+    for (size_t i = 0; i < shards.count; i++) {
+        AUTO_JSON *status = status_read(remote->folder, remote->order, shards.items[i]);
+        take_status(remote, status, findings);
+    }
+    return history_write(remote->folder, findings->history, error) &&
+           note_drift(remote, &findings->drift, error);
+}
+
+bool round_conclude(Remote *remote, const char *stop, Error *error) {
+    AUTO(findings_free) Findings findings = {0};
+    cJSON *order = remote->order;
+    if (!read_statuses(remote, &findings, error))
+        return false;
+    if (findings.stop || stop || !remote->left)
+        return round_close(remote, findings.stop ? findings.stop : stop, error);
+    if (findings.proved)
+        json_set(order, "prove", cJSON_CreateFalse());
+    double idle = remote->taken || findings.proved ? 0 : json_number(order, "idle", 0) + 1;
+    json_set_number(order, "idle", idle);
+    if (idle < IDLE_ROUNDS_MAX)
+        return true;
+    AUTO_FREE char *why = format_text("%d rounds in a row finished no trial", IDLE_ROUNDS_MAX);
+    return round_close(remote, why, error);
+}
+
+/* A worker that was thought lost may still be writing under work/, so that is only tried. */
+bool round_close(Remote *remote, const char *why, Error *error) {
+    AUTO_JSON *history = history_read(remote->folder, error);
+    AUTO_FREE char *order = path_join(remote->folder, ORDER_FILE);
+    AUTO_FREE char *work = path_parent(order);
+    const char *trouble = json_text(remote->order, "trouble", NULL);
+    AUTO_FREE char *told =
+        format_text("%s%s%s", why ? why : "", trouble ? "; " : "", trouble ? trouble : "");
+    if (!history || !record_finish(remote->record, error))
+        return false;
+    json_set_text(history, "stopped", remote->left ? told : NULL);
+    if (!history_write(remote->folder, history, error) || !remove_tree(AT_FDCWD, order, error))
+        return false;
+    keys_remove(remote->folder);
+    remove_tree(AT_FDCWD, work, &(Error){0});
+    json_free(&remote->order);
+    return remote_unlock(remote, error);
+}

@@ -1,0 +1,260 @@
+/* A run on Slurm. A round is a job array, with a task for each share, and one small job that Slurm
+ * starts when all of those have ended, however they did. That one takes in the rows and submits the
+ * next round, so nothing of ours has to stay up. All of the jobs have one name. */
+#include "run/remote/driver.h"
+#include "run/remote/inputs.h"
+#include "run/remote/keys.h"
+#include "run/remote/sbatch.h"
+#include "run/remote/worker.h"
+#include "util/fiber.h"
+#include "util/files.h"
+#include "util/process.h"
+
+#include <inttypes.h>
+
+#define WORKERS_DEFAULT 1000
+/* For filling a store, before the trials. */
+#define WORKER_TIME (10 * MINUTE)
+/* Shorter jobs start sooner. What does not fit goes into the next round. */
+#define JOB_TIME_USUAL DAY
+#define GATHER_TIME_EACH 50
+#define CANCEL_PATIENCE (2 * MINUTE)
+#define IDLE_PAUSE (SECOND / 5)
+
+static const char *name_of(const Remote *remote) {
+    return json_text(remote->order, "name", "");
+}
+
+static uint64_t amount(const cJSON *object, const char *key, uint64_t fallback) {
+    uint64_t value = (uint64_t)json_number(object, key, 0);
+    return value ? value : fallback;
+}
+
+static uint64_t divide_up(uint64_t a, uint64_t b) {
+    return (a + b - 1) / b;
+}
+
+static bool check(Remote *remote, const cJSON *locations, Error *error) {
+    (void)locations; /* each node is asked for itself */
+    return slurm_read_limits(remote->target, &(SlurmLimits){0}, error);
+}
+
+static Submission submission_for(const Remote *remote) {
+    return (Submission){.target = remote->target,
+                        .excluded = json_get(remote->order, "excluded"),
+                        .name = name_of(remote),
+                        .folder = remote->folder};
+}
+
+static uint64_t plan_memory(const Remote *remote) {
+    return JOB_RESERVE + amount(remote->order, "plan_memory", 0);
+}
+
+static char *submit_workers(const Remote *remote, const SlurmLimits *limits, Error *error) {
+    const cJSON *trial = json_get(remote->order, "trial");
+    uint64_t shares = amount(remote->order, "shares", 1), each = divide_up(remote->left, shares);
+    uint64_t jobs = amount(remote->order, "jobs", 1), longest = amount(trial, "time", HOUR);
+    uint64_t time = smaller(divide_up(each, jobs) * longest,
+                            longest > JOB_TIME_USUAL ? longest : JOB_TIME_USUAL);
+    jobs = smaller(jobs, each);
+    AUTO_FREE char *array = format_text("--array=0-%" PRIu64, shares - 1);
+    const char *round = json_text(remote->order, "round", "");
+    AUTO_FREE char *log = format_text("--output=work/%s/%s.log", round, limits->array ? "%a" : "0");
+    Submission submission = submission_for(remote);
+    submission.size = (JobSize){jobs * amount(trial, "cpus", 1),
+                                jobs * amount(trial, "memory", GIB) + plan_memory(remote),
+                                smaller(time + WORKER_TIME, limits->time)};
+    submission.own = ARGV(log, limits->array ? array : NULL);
+    submission.words = ARGV("share", remote->folder, round);
+    return slurm_submit(&submission, error);
+}
+
+/* `after` is the array, or NULL. */
+static bool submit_ender(Remote *remote, const SlurmLimits *limits, const char *after,
+                         Error *error) {
+    AUTO_FREE char *dependency = after ? format_text("--dependency=afterany:%s", after) : NULL;
+    Submission submission = submission_for(remote);
+    submission.exact = true;
+    submission.size = (JobSize){
+        1, plan_memory(remote),
+        smaller(WORKER_TIME + amount(remote->order, "left", 0) * GATHER_TIME_EACH, limits->time)};
+    submission.own = ARGV("--output=/dev/null", "--requeue", dependency);
+    submission.words = ARGV("round", remote->folder);
+    AUTO_FREE char *id = slurm_submit(&submission, error);
+    if (id)
+        json_set_text(remote->order, "ender", id);
+    return id && order_write(remote, error);
+}
+
+static uint64_t count_shares(const Remote *remote, const SlurmLimits *limits) {
+    const cJSON *order = remote->order;
+    if (json_get(order, "alone") || cJSON_IsTrue(json_get(order, "prove")) || !limits->array)
+        return 1;
+    return smaller(smaller(divide_up(remote->left, amount(order, "jobs", 1)), SHARES_MAX),
+                   smaller(amount(remote->target, "workers", WORKERS_DEFAULT), limits->array));
+}
+
+/* An account's limits on submitted jobs show only when they are met, and count its other jobs. */
+static bool submit_round(Remote *remote, Error *error) {
+    SlurmLimits limits;
+    if (!slurm_read_limits(remote->target, &limits, error))
+        return false;
+    for (uint64_t shares = count_shares(remote, &limits);; shares /= 2) {
+        if (!order_new_round(remote, shares, error))
+            return false;
+        AUTO_FREE char *array = submit_workers(remote, &limits, error);
+        json_set_text(remote->order, "array", array);
+        if (array && submit_ender(remote, &limits, array, error))
+            return true;
+        if (array)
+            slurm_cancel(array, &(Error){0});
+        if (shares == 1 || !slurm_is_over_count(error))
+            return false;
+    }
+}
+
+static bool submit_or_close(Remote *remote, Error *error) {
+    if (submit_round(remote, error))
+        return remote_unlock(remote, error);
+    round_close(remote, error->text, &(Error){0});
+    return false;
+}
+
+static bool start(Remote *remote, Error *error) {
+    AUTO_FREE char *work = path_join(remote->folder, "work");
+    remove_tree(AT_FDCWD, work, &(Error){0});
+    if (!inputs_stage(remote->folder, error) || !keys_seal(remote->folder, remote->order, error)) {
+        remove_tree(AT_FDCWD, work, &(Error){0});
+        return false;
+    }
+    if (!submit_or_close(remote, error))
+        return false;
+    printf("submitted an array of %.0f to Slurm, named %s\n",
+           json_number(remote->order, "shares", 0), name_of(remote));
+    return true;
+}
+
+static bool end_round(Remote *remote, Error *error) {
+    SlurmLimits limits;
+    bool cancelled = slurm_was_cancelled(name_of(remote), json_text(remote->order, "array", ""));
+    if (order_check_machine(remote->order, error))
+        return round_gather(remote, error) &&
+               round_conclude(remote, cancelled ? "its jobs were cancelled" : NULL, error) &&
+               (!remote->order || submit_or_close(remote, error));
+    /* Rows are the experiment's data too, so another node has to do it. */
+    round_exclude(remote, node_name(), error->text);
+    return order_write(remote, error) && slurm_read_limits(remote->target, &limits, error) &&
+           submit_ender(remote, &limits, NULL, error);
+}
+
+/* If it is requeued after it has named its successor, it has nothing left to do. */
+bool worker_end_round(const char *folder, Error *error) {
+    AUTO_REMOTE remote = {0};
+    const char *job = getenv("SLURM_JOB_ID");
+    if (!remote_attach(&remote, folder, error) || !remote_lock(&remote, NEVER, error))
+        return false;
+    if (!job || !same_text(job, json_text(remote.order, "ender", "")) || end_round(&remote, error))
+        return true;
+    if (remote.order && !json_get(remote.order, "trouble")) {
+        json_set_text(remote.order, "trouble", error->text);
+        order_write(&remote, &(Error){0});
+    }
+    return false;
+}
+
+static bool close_without_jobs(Remote *remote, Error *error) {
+    AUTO(shards_free) Shards shards = {0};
+    if (!shards_list(remote->folder, remote->order, &shards, error) || !round_gather(remote, error))
+        return false;
+    return round_conclude(remote,
+                          shards.count || json_get(remote->order, "trouble")
+                              ? "Slurm no longer has its jobs"
+                              : "its jobs ended before any began to work; they were cancelled, or "
+                                "the nodes lack trialbox or can't write to this folder",
+                          error);
+}
+
+/* The order's going tells of an orderly end, so Slurm is asked ever more rarely. A second look,
+ * under the lock, can't fall between two rounds. */
+static bool look(Remote *remote, Error *error) {
+    Queue queue;
+    uint64_t now = clock_now();
+    remote->next_look = now + smaller(2 * SECOND + (now - remote->attached) / 20, MINUTE);
+    *remote->waiting = '\0';
+    if (!slurm_look(name_of(remote), &queue, error)) {
+        remote_note_waiting(remote, "Slurm: %s", error->text);
+        return remote->patient;
+    }
+    if (!queue.running && *queue.reason && !same_text(queue.reason, "None"))
+        remote_note_waiting(remote, "Slurm to start its jobs (%s)", queue.reason);
+    if (!queue.count && !remote->record) {
+        if (!remote_lock(remote, 0, error))
+            return false;
+        if (remote->record)
+            return (!remote->order || look(remote, error)) && remote_unlock(remote, error);
+    }
+    remote->seen_working = queue.count || !remote->record;
+    return remote->seen_working || close_without_jobs(remote, error);
+}
+
+static bool advance(Remote *remote, Error *error) {
+    if (clock_now() >= remote->next_look)
+        return look(remote, error);
+    fiber_wait(clock_now() + IDLE_PAUSE);
+    return true;
+}
+
+/* Under the lock no round can follow. A job on a dead node may be long in ending. */
+static bool cancel(Remote *remote, Error *error) {
+    if (!remote_lock(remote, NEVER, error))
+        return false;
+    if (!remote->order)
+        return true;
+    AUTO_FREE char *all = format_text("--name=%s", name_of(remote));
+    Queue queue = {.count = 1};
+    if (!slurm_cancel(all, error))
+        return false;
+    for (uint64_t until = clock_now() + CANCEL_PATIENCE; queue.count && clock_now() < until;) {
+        fiber_wait(clock_now() + SECOND);
+        if (!slurm_look(name_of(remote), &queue, error))
+            return false;
+    }
+    return round_gather(remote, error) && round_conclude(remote, "it was cancelled", error);
+}
+
+/* Those that said when the run was to be, which would now delay or bar a job. */
+static void drop_timing_options(cJSON *options) {
+    for (cJSON *option = options ? options->child : NULL, *next; option; option = next) {
+        next = option->next;
+        for (const char *const *start =
+                 ARGV("--begin", "--deadline", "--dependency", "--hold", "--reservation");
+             *start; start++) {
+            if (starts_with(option->valuestring, *start)) {
+                cJSON_Delete(cJSON_DetachItemViaPointer(options, option));
+                break;
+            }
+        }
+    }
+}
+
+/* A node that is down does it when it is back. */
+static bool forget(Remote *remote, const cJSON *copy, const char *id, Error *error) {
+    drop_timing_options(json_get(remote->target, "options"));
+    JSON_EACH (node, json_get(copy, "nodes")) {
+        AUTO_FREE char *there =
+            format_text("--nodelist=%s", cJSON_IsString(node) ? node->valuestring : "");
+        Submission submission = {.target = remote->target,
+                                 .name = "trialbox-forget",
+                                 .folder = "/",
+                                 .size = {1, JOB_RESERVE, WORKER_TIME},
+                                 .exact = true,
+                                 .own = ARGV("--output=/dev/null", there),
+                                 .words = ARGV("forget", id)};
+        AUTO_FREE char *job = slurm_submit(&submission, error);
+        if (!job)
+            return false;
+    }
+    return true;
+}
+
+const Driver slurm_driver = {check, start, advance, cancel, forget};

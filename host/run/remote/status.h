@@ -1,0 +1,23 @@
+/* A shard's status.json: what its worker is doing, for watchers, and how it ended.
+ *
+ *   node, admitted   its machine, and whether that has any of the run's data
+ *   lines, waiting   its part of the view
+ *   drift            how its machine differs from the run's pins
+ *   proved, ended    whether it has proved the tasks; whether it is done
+ *   error, stop      why its machine can't do the work; why no other should try either
+ *
+ * One that came over ssh may be hostile. */
+#pragma once
+
+#include "run/display.h"
+
+/* NULL if it has none that can be read. */
+cJSON *status_read(const char *run_folder, const cJSON *order, Shard shard);
+/* Does nothing if `last`, which it keeps up, says that the file has this text already. */
+bool status_write(const char *shard_folder, const cJSON *status, Buffer *last, Error *error);
+
+void status_set_view(cJSON *status, const View *view);
+/* Adds its lines to the view's. They point into the status. */
+void status_add_lines(const cJSON *status, View *view);
+/* Adds each that is not there yet. */
+void status_add_drift(const cJSON *status, Strings *drift);

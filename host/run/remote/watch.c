@@ -1,0 +1,182 @@
+/* The view of a run that other processes carry out, drawn from its folder alone. */
+#include "run/remote/driver.h"
+#include "run/remote/status.h"
+#include "util/fiber.h"
+#include "util/files.h"
+
+#include <signal.h>
+
+#define LOOK_PAUSE (SECOND / 5)
+/* Reading the shards takes at most this share of the time. */
+#define READING_SHARE 5
+
+typedef struct {
+    uint32_t attempt;
+    uint64_t offset;
+    cJSON *status;
+} Share;
+
+typedef struct {
+    Remote *remote;
+    View *view;
+    uint8_t *shown; /* for each trial */
+    uint64_t offset, next_reading;
+    char *round;
+    Share *shares;
+    size_t share_count;
+    Strings drift;
+} Watch;
+
+static volatile sig_atomic_t caught_signal;
+
+static void catch_signal(int number) {
+    caught_signal = number;
+}
+
+static void forget_round(Watch *watch) {
+    for (size_t i = 0; i < watch->share_count; i++)
+        json_free(&watch->shares[i].status);
+    free(watch->shares);
+    free(watch->round);
+    watch->shares = NULL;
+    watch->round = NULL;
+    watch->share_count = watch->view->line_count = 0;
+}
+
+static void watch_free(Watch *watch) {
+    forget_round(watch);
+    free(watch->shown);
+    strings_free(&watch->drift);
+}
+
+/* Counts the rows so far, but for those that the round is to replace. */
+static bool count_rows(Watch *watch, Error *error) {
+    AUTO_RESULTS results = {0};
+    AUTO(row_free) Row row = {0};
+    if (!results_open(watch->remote->folder, &results, error))
+        return false;
+    if (results.order && json_number(results.order, "total", 0) != (double)results.total)
+        return fail(error, "%s/" ORDER_FILE " belongs to another run", results.folder);
+    AUTO_FREE uint8_t *ordered = results.order ? order_trials(results.order, ALL_SHARES) : NULL;
+    free(watch->shown);
+    watch->shown = allocate(results.total + 1, 1);
+    watch->offset = results.journal_size;
+    watch->view->total = results.total;
+    watch->view->tally = (Tally){0};
+    RESULTS_EACH(index, &results) {
+        if (ordered && ordered[index] && results_predates_round(&results, index))
+            continue;
+        if (!results_read(&results, index, &row, error))
+            return false;
+        watch->shown[index] = true;
+        tally_add(&watch->view->tally, row.json);
+    }
+    return true;
+}
+
+static void show_rows(Watch *watch, const char *journal, uint64_t *offset) {
+    AUTO_TAIL tail = tail_open(journal, *offset, watch->view->total);
+    while (tail_next(&tail)) {
+        ViewLine line;
+        if (watch->shown[tail.index])
+            continue;
+        watch->shown[tail.index] = true;
+        view_line_describe(&line, tail.row);
+        line.node = json_text(tail.row, "node", "");
+        tally_add(&watch->view->tally, tail.row);
+        view_note_row(watch->view, &line, tail.row);
+    }
+    *offset = tail.offset;
+}
+
+/* The status first: once that says it has ended, the journal has all of its rows. */
+static void read_shard(Watch *watch, Shard shard) {
+    const Remote *remote = watch->remote;
+    Share *share = &watch->shares[shard.share];
+    if (shard.attempt < share->attempt ||
+        (shard.attempt == share->attempt && json_get(share->status, "ended")))
+        return;
+    json_free(&share->status);
+    *share = (Share){shard.attempt, shard.attempt == share->attempt ? share->offset : 0,
+                     status_read(remote->folder, remote->order, shard)};
+    AUTO_FREE char *journal = shard_path(remote->folder, remote->order, shard, "journal.jsonl");
+    show_rows(watch, journal, &share->offset);
+    size_t known = watch->drift.count;
+    status_add_drift(share->status, &watch->drift);
+    for (; known < watch->drift.count; known++)
+        text_print(stderr, "trialbox: on %s: %s\n", json_text(share->status, "node", ""),
+                   watch->drift.items[known]);
+}
+
+static bool read_round(Watch *watch, Error *error) {
+    const Remote *remote = watch->remote;
+    const char *round = json_text(remote->order, "round", "");
+    AUTO(shards_free) Shards shards = {0};
+    if (!watch->round || !same_text(watch->round, round)) {
+        forget_round(watch);
+        watch->round = copy_text(round);
+        watch->share_count = (size_t)json_number(remote->order, "shares", 0);
+        watch->shares = allocate(watch->share_count + 1, sizeof(Share));
+    }
+    if (remote->order && !shards_list(remote->folder, remote->order, &shards, error))
+        return false;
+    for (size_t i = 0; i < shards.count; i++)
+        read_shard(watch, shards.items[i]);
+    return true;
+}
+
+static void draw(const Watch *watch) {
+    View *view = watch->view;
+    const char *waiting = *watch->remote->waiting ? watch->remote->waiting : NULL;
+    free(view->lines);
+    view->lines = NULL;
+    view->line_count = 0;
+    for (size_t i = 0; i < watch->share_count; i++) {
+        status_add_lines(watch->shares[i].status, view);
+        waiting = waiting ? waiting : json_text(watch->shares[i].status, "waiting", NULL);
+    }
+    if ((view->held_up = waiting))
+        view_note_waiting(view, waiting);
+    view_draw(view);
+}
+
+static bool keep_watching(Watch *watch, Error *error) {
+    Remote *remote = watch->remote;
+    AUTO_FREE char *journal = path_join(remote->folder, "journal.jsonl");
+    for (bool going = true; going && !caught_signal;) {
+        uint64_t began = clock_now();
+        if (began >= watch->next_reading || !remote->order) {
+            /* A submitter writes the order before it lets go of the journal. */
+            bool busy = !remote->order && record_is_open(remote->folder);
+            if ((!remote->record && !remote_reload(remote, error)) || !read_round(watch, error))
+                return false;
+            going = busy || remote->order;
+            show_rows(watch, journal, &watch->offset);
+            watch->next_reading = began + (clock_now() - began) * READING_SHARE;
+            draw(watch);
+        }
+        if (!remote->order && going)
+            fiber_wait(clock_now() + LOOK_PAUSE);
+        if (remote->order && !remote->driver->advance(remote, error))
+            return caught_signal;
+        remote->patient = true;
+    }
+    return true;
+}
+
+bool remote_watch(Remote *remote, View *view, int *caught, Error *error) {
+    AUTO(watch_free) Watch watch = {.remote = remote, .view = view};
+    struct sigaction catching = {.sa_handler = catch_signal, .sa_flags = (int)SA_RESETHAND};
+    if (!count_rows(&watch, error))
+        return false;
+    view_start(view, 0, view->total);
+    sigaction(SIGINT, &catching, NULL);
+    sigaction(SIGTERM, &catching, NULL);
+    /* Where two workers did one trial, the row that was shown may not be the one that was kept. */
+    bool sound = keep_watching(&watch, error) && (caught_signal || count_rows(&watch, error));
+    signal(SIGINT, SIG_DFL);
+    signal(SIGTERM, SIG_DFL);
+    *caught = caught_signal;
+    view_finish(view);
+    return sound;
+}

@@ -1,0 +1,223 @@
+/* A worker: opens a run's plan on this machine, and carries out one share into a shard. */
+#include "run/remote/worker.h"
+
+#include "plan/lock.h"
+#include "plan/models.h"
+#include "run/remote/driver.h"
+#include "run/remote/inputs.h"
+#include "run/remote/keys.h"
+#include "run/remote/sbatch.h"
+#include "run/remote/status.h"
+#include "sandbox/sandbox.h"
+#include "util/fiber.h"
+#include "util/files.h"
+
+#include <errno.h>
+
+#define ATTEMPTS_MAX 10000
+/* All of a round's workers together write this many statuses a second, at most. */
+#define STATUSES_PER_SECOND 100
+#define LOG_SHOWN 1500
+
+typedef struct {
+    const char *folder;
+    cJSON *order, *status;
+    Shard shard;
+    char *path, *successor;
+    Buffer written;
+    bool on_slurm;
+    uint64_t next_status, last_start;
+} Worker;
+
+static void worker_free(Worker *worker) {
+    json_free(&worker->order);
+    json_free(&worker->status);
+    free(worker->path);
+    free(worker->successor);
+    buffer_free(&worker->written);
+}
+
+/* mkdir is decided by the file server, so two workers never get one attempt. */
+static bool claim_shard(Worker *worker, Error *error) {
+    for (Shard *shard = &worker->shard; ++shard->attempt < ATTEMPTS_MAX;) {
+        AUTO_FREE char *path = shard_path(worker->folder, worker->order, *shard, "");
+        if (mkdir(path, 0700) == 0) {
+            worker->path = copy_text(path);
+            worker->successor = shard_path(worker->folder, worker->order,
+                                           (Shard){shard->share, shard->attempt + 1}, "");
+            return true;
+        }
+        if (errno != EEXIST)
+            return fail_errno(error, "can't make %s", path);
+    }
+    return fail(error, "this share has been tried %d times", ATTEMPTS_MAX);
+}
+
+static bool tell(Worker *worker, const char *key, Error *error) {
+    json_set(worker->status, key, cJSON_CreateTrue());
+    return status_write(worker->path, worker->status, &worker->written, error);
+}
+
+static bool exists(const char *path) {
+    AUTO_CLOSE int fd = open_fresh(path);
+    return fd >= 0 || (errno != ENOENT && errno != ESTALE);
+}
+
+/* Its own journal shows that the shard is the one it made: a late trial may make the folder anew.
+ */
+static bool is_superseded(const Worker *worker) {
+    AUTO_FREE char *journal = path_join(worker->path, "journal.jsonl");
+    return exists(worker->successor) || !exists(journal);
+}
+
+static void tick(Run *run) {
+    Worker *worker = run->context;
+    Error error;
+    uint64_t now = clock_now();
+    if (now >= worker->last_start)
+        run->next = plan_total(run->plan);
+    if (now < worker->next_status)
+        return;
+    worker->next_status =
+        now + (uint64_t)json_number(worker->order, "shares", 1) * SECOND / STATUSES_PER_SECOND;
+    status_set_view(worker->status, &run->view);
+    if (is_superseded(worker)) {
+        error_set(&error, "another worker has taken over");
+        run_break(run, &error);
+    } else if (!status_write(worker->path, worker->status, &worker->written, &error)) {
+        run_break(run, &error);
+    }
+}
+
+/* A path that starts with "~/" must mean what it did to the submitter, since pins go by paths. */
+static bool open_plan(const Worker *worker, const cJSON *recorded, Plan *plan, Error *error) {
+    AUTO_FREE char *home = getenv("HOME") ? copy_text(getenv("HOME")) : NULL;
+    setenv("HOME", json_text(worker->order, "home", "/"), true);
+    plan->allow_drift = cJSON_IsTrue(json_get(worker->order, "allow_drift"));
+    bool open = plan_reopen(plan, worker->folder, recorded, NULL, error);
+    if (open) {
+        access_merge(&plan->experiment.prices, json_get(worker->order, "prices"));
+        plan_change_budget(plan, json_get(worker->order, "budget"));
+    }
+    open = open && plan_pin(plan, error);
+    if (home)
+        setenv("HOME", home, true);
+    return open;
+}
+
+/* The system base is expected to be another here. That goes on the record, and stops nothing. */
+static bool pin_plan(Worker *worker, cJSON *recorded, Plan *plan, Error *error) {
+    AUTO_JSON *theirs =
+        cJSON_DetachItemFromObjectCaseSensitive(json_get(recorded, "pins"), "system");
+    if (!open_plan(worker, recorded, plan, error))
+        return false;
+    const char *own = pins_get(&plan->pins, "system");
+    if (own && cJSON_IsString(theirs) && !same_text(own, theirs->valuestring))
+        strings_take(&plan->drift,
+                     format_text("the `system` base is not the submitter's (that is %.12s, this is "
+                                 "%.12s); an image would be the same everywhere",
+                                 theirs->valuestring, own));
+    json_set(worker->status, "drift", json_new_strings(&plan->drift));
+    return true;
+}
+
+static bool choose_trials(const Worker *worker, Run *run, Error *error) {
+    uint64_t total = plan_total(run->plan);
+    if (json_number(worker->order, "total", 0) != (double)total)
+        return fail(error, "the order is not for this run");
+    run->skipped = order_trials(worker->order, worker->shard.share);
+    for (uint64_t index = 0; index < total; index++)
+        run->skipped[index] = !run->skipped[index];
+    for (Shard earlier = worker->shard; --earlier.attempt;) {
+        AUTO_TAIL tail = tail_open_shard(worker->folder, worker->order, earlier, 0);
+        while (tail_next(&tail))
+            run->skipped[tail.index] = true;
+    }
+    return true;
+}
+
+/* The faults of a proof are lines of our output. */
+static void stop_for_proof(Worker *worker, const Error *error) {
+    AUTO_FREE char *log = round_path(worker->folder, worker->order, "0.log");
+    AUTO_BUFFER text = {0};
+    fflush(stdout);
+    file_read(log, LOG_SHOWN, &text, &(Error){0});
+    AUTO_FREE char *why = format_text("nothing was spent (--no-solve runs it anyway): %s\n%.*s",
+                                      error->text, LOG_SHOWN, buffer_text(&text));
+    json_set_text(worker->status, "stop", why);
+}
+
+/* A trial that the end of the job would cut off is better left to the next round. */
+static void heed_time_limit(Worker *worker) {
+    uint64_t left = worker->on_slurm ? slurm_time_left() : NEVER;
+    uint64_t longest = (uint64_t)json_number(json_get(worker->order, "trial"), "time", 0);
+    worker->last_start = left == NEVER ? NEVER : clock_now() + left - smaller(longest, left / 2);
+}
+
+static bool carry_out(Worker *worker, Plan *plan, Error *error) {
+    AUTO_RUN run = {.plan = plan,
+                    .jobs = (uint64_t)json_number(worker->order, "jobs", 0),
+                    .view.quiet = true,
+                    .on_tick = tick,
+                    .context = worker,
+                    .whole = worker->folder};
+    if (cJSON_IsTrue(json_get(worker->order, "prove"))) {
+        if (!solve_tasks(plan, run.jobs, true, error)) {
+            if (!sandbox_cancelled())
+                stop_for_proof(worker, error);
+            return true;
+        }
+        if (!tell(worker, "proved", error))
+            return false;
+        if (worker->on_slurm)
+            return true;
+    }
+    heed_time_limit(worker);
+    if (!choose_trials(worker, &run, error) ||
+        !record_create_shard(&run.record, worker->path, error))
+        return false;
+    bool sound = run_trials(&run, error);
+    if (*run.budget_spent)
+        json_set_text(worker->status, "stop", run.budget_spent);
+    return sound || is_superseded(worker);
+}
+
+static bool work(Worker *worker, Error *error) {
+    AUTO_STORE store = {0};
+    AUTO_PLAN plan = {0};
+    AUTO_JSON *recorded = NULL;
+    if (!order_check_machine(worker->order, error) || !tell(worker, "admitted", error) ||
+        !(recorded = run_folder_read_plan(worker->folder, error)) || !store_open(&store, error) ||
+        (worker->on_slurm && !keys_unseal(worker->folder, error)) ||
+        !inputs_fill(&store, worker->folder, recorded, error))
+        return false;
+    /* What was made here, as on this machine's own base, must go with the run too. */
+    return pin_plan(worker, recorded, &plan, error) && inputs_keep(&plan.store, recorded, error) &&
+           carry_out(worker, &plan, error);
+}
+
+bool worker_do_share(const char *folder, const char *round, uint64_t share, Error *error) {
+    AUTO(worker_free)
+    Worker worker = {
+        .folder = folder, .status = cJSON_CreateObject(), .shard.share = (uint32_t)share};
+    /* Over ssh, standard input is our lock. No program that a plugin leaves running may hold it. */
+    if (fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) < 0 || !freopen("/dev/null", "r", stdin))
+        return fail_errno(error, "can't set standard input aside");
+    if (!order_read(folder, &worker.order, error))
+        return false;
+    if (!same_text(json_text(worker.order, "round", ""), round) ||
+        (double)share >= json_number(worker.order, "shares", 0))
+        return fail(error, "%s no longer needs this work", folder);
+    worker.on_slurm = same_text(json_text(json_get(worker.order, "target"), "on", ""), "slurm");
+    json_set_text(worker.status, "node", node_name());
+    if (!claim_shard(&worker, error))
+        return false;
+    bool done = work(&worker, error);
+    if (!done) {
+        AUTO_FREE char *why = format_text("on %s: %s", node_name(), error->text);
+        json_set_text(worker.status, worker.on_slurm ? "error" : "stop", why);
+    }
+    status_set_view(worker.status, &(View){0});
+    tell(&worker, "ended", &(Error){0});
+    return done;
+}

@@ -1,0 +1,101 @@
+/* Frames on the host's socket. */
+#include "sandbox/init/init.h"
+
+#include "util/files.h"
+
+#include <sys/socket.h>
+
+FrameKind channel_receive(Buffer *payload) {
+    FrameHeader header;
+    buffer_resize(payload, 0);
+    if (!read_exactly(HOST_FD, &header, sizeof header) || header.length > FRAME_REQUEST_MAX ||
+        !read_exactly(HOST_FD, buffer_reserve(payload, header.length), header.length))
+        _exit(0);
+    buffer_resize(payload, header.length);
+    return header.kind;
+}
+
+static void send_frame(FrameKind kind, const void *payload, size_t length, struct msghdr *message) {
+    FrameHeader header = {kind, (uint32_t)length};
+    struct iovec parts[] = {{&header, sizeof header}, {(void *)payload, length}};
+    message->msg_iov = parts;
+    message->msg_iovlen = LENGTH(parts);
+    if (sendmsg(HOST_FD, message, MSG_NOSIGNAL) != (ssize_t)(sizeof header + length))
+        _exit(0);
+    message->msg_iov = NULL;
+}
+
+void channel_send(FrameKind kind, const void *payload, size_t length) {
+    send_frame(kind, payload, length, &(struct msghdr){0});
+}
+
+bool channel_answer(bool done) {
+    if (done)
+        channel_send(FRAME_DONE, NULL, 0);
+    return done;
+}
+
+void channel_send_descriptor(int fd) {
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fd)] = {0};
+    struct msghdr message = {.msg_control = control, .msg_controllen = sizeof control};
+    struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
+    *rights = (struct cmsghdr){CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS};
+    memcpy(CMSG_DATA(rights), &fd, sizeof fd);
+    send_frame(FRAME_DONE, NULL, 0, &message);
+}
+
+static ssize_t write_data(void *unused, const char *data, size_t length) {
+    (void)unused;
+    for (size_t sent = 0; sent < length; sent += FRAME_DATA_MAX)
+        channel_send(FRAME_DATA, data + sent, smaller(length - sent, FRAME_DATA_MAX));
+    return (ssize_t)length;
+}
+
+FILE *channel_open_output(void) {
+    static char buffer[FRAME_DATA_MAX];
+    FILE *stream = fopencookie(NULL, "w", (cookie_io_functions_t){.write = write_data});
+    if (!stream)
+        _exit(0);
+    setvbuf(stream, buffer, _IOFBF, sizeof buffer);
+    return stream;
+}
+
+typedef struct {
+    Buffer frame;
+    size_t offset;
+    bool ended;
+} Input;
+
+static void next_frame(Input *input) {
+    if (channel_receive(&input->frame) != FRAME_DATA)
+        _exit(0);
+    input->offset = 0;
+    input->ended = !input->frame.length;
+}
+
+static ssize_t read_data(void *cookie, char *data, size_t length) {
+    Input *input = cookie;
+    if (input->offset == input->frame.length && !input->ended)
+        next_frame(input);
+    length = smaller(length, input->frame.length - input->offset);
+    memcpy(data, input->frame.data + input->offset, length);
+    input->offset += length;
+    return (ssize_t)length;
+}
+
+static int close_input(void *cookie) {
+    Input *input = cookie;
+    while (!input->ended)
+        next_frame(input);
+    buffer_free(&input->frame);
+    free(input);
+    return 0;
+}
+
+FILE *channel_open_input(void) {
+    FILE *stream = fopencookie(allocate(1, sizeof(Input)), "r",
+                               (cookie_io_functions_t){.read = read_data, .close = close_input});
+    if (!stream)
+        _exit(0);
+    return stream;
+}

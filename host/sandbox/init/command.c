@@ -1,0 +1,225 @@
+/* Tending one command: its input and output, its end, and the processes that it leaves. */
+#include "sandbox/init/batching.h"
+#include "sandbox/init/init.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#define LEFTOVERS_MAX 128
+/* A pipe holds at most this many reads, so a writer that lives on can't hold up the answer. */
+#define FINAL_READS 32
+
+typedef struct {
+    RunRequest request;
+    RunReply reply;
+    Child child;
+    Buffer input;
+    uint64_t sent[STREAM_COUNT];
+    Buffer tails[STREAM_COUNT];
+    Pace pace;
+    bool resting; /* from standard output */
+} Command;
+
+static int child_signals;
+static char block[FRAME_DATA_MAX];
+
+/* Pipes that background processes still write to. Closing one would kill its writer. */
+static int leftovers[LEFTOVERS_MAX];
+static size_t leftover_count;
+
+void command_prepare(void) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    child_signals = signalfd(-1, &signals, SFD_NONBLOCK);
+    sigaddset(&signals, SIGPIPE);
+    if (child_signals < 0 || sigprocmask(SIG_BLOCK, &signals, NULL) < 0)
+        _exit(0);
+}
+
+static void note_exit(Command *command, pid_t pid, int status) {
+    int exit_code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    service_note_exit(pid, exit_code);
+    if (command && pid == command->child.pid) {
+        command->reply.exit_code = exit_code;
+        command->child.pid = 0;
+    }
+}
+
+static void reap(Command *command) {
+    int status;
+    if (read(child_signals, block, sizeof block) > 0)
+        for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;)
+            note_exit(command, pid, status);
+}
+
+/* One kill reaches them all: the kernel lets no fork slip past it. */
+static void end_all(void) {
+    kill(-1, SIGKILL);
+    while (waitpid(-1, NULL, __WALL) > 0) {
+    }
+}
+
+bool command_end_all(const Buffer *payload, Error *error) {
+    (void)payload, (void)error;
+    end_all();
+    channel_send(FRAME_DONE, NULL, 0);
+    return true;
+}
+
+/* Waits on `fds`, which has room for LEFTOVERS_MAX + 1 more. */
+static void wait_for(struct pollfd *fds, size_t count, Command *command) {
+    struct pollfd *ours = fds + count;
+    size_t watched = leftover_count;
+    for (size_t i = 0; i < watched; i++)
+        ours[i] = (struct pollfd){leftovers[i], POLLIN, 0};
+    ours[watched] = (struct pollfd){child_signals, POLLIN, 0};
+    if (poll(fds, count + watched + 1, command && command->resting ? PACE_REST_MILLISECONDS : -1) <
+        0)
+        return;
+    if (ours[watched].revents)
+        reap(command);
+    for (size_t i = watched; i-- > 0;) {
+        if (!ours[i].revents)
+            continue;
+        ssize_t length = read(leftovers[i], block, sizeof block);
+        service_note_output(leftovers[i], block, length);
+        if (length <= 0) {
+            close(leftovers[i]);
+            leftovers[i] = leftovers[--leftover_count];
+        }
+    }
+}
+
+void command_wait_for_host(void) {
+    struct pollfd fds[LEFTOVERS_MAX + 2] = {{HOST_FD, POLLIN, 0}};
+    while (!fds[0].revents)
+        wait_for(fds, 1, NULL);
+}
+
+/* Past the limit, output is read here at the trial's own cost, and only its end is kept. */
+static bool forward(Command *command, Stream stream) {
+    int *fd = &command->child.outputs[stream];
+    ssize_t count = read(*fd, block, sizeof block);
+    if (count <= 0) {
+        if (count == 0 || errno != EAGAIN)
+            close_descriptor(fd);
+        return false;
+    }
+    if (stream == STREAM_STDOUT && !(command->request.flags & RUN_TERMINAL)) {
+        pace_note(&command->pace, (size_t)count);
+        command->resting = command->pace.trickles;
+    }
+    size_t allowed = smaller((size_t)count, command->request.output_max - command->sent[stream]);
+    if (allowed)
+        channel_send(FRAME_STDOUT + stream, block, allowed);
+    command->sent[stream] += allowed;
+    command->reply.dropped[stream] += (size_t)count - allowed;
+    Buffer *tail = &command->tails[stream];
+    size_t kept = smaller((size_t)count - allowed, OUTPUT_TAIL);
+    buffer_add(tail, block + count - kept, kept);
+    buffer_drop_front(tail, tail->length - smaller(tail->length, OUTPUT_TAIL));
+    return true;
+}
+
+static void feed(Command *command) {
+    Buffer *input = &command->input;
+    /* Whoever gives input may be waiting for the answer. */
+    command->pace = (Pace){0};
+    command->resting = false;
+    ssize_t count = write(command->child.input, input->data, input->length);
+    if (count < 0 && errno != EAGAIN)
+        close_descriptor(&command->child.input);
+    buffer_drop_front(input, count < 0 ? 0 : (size_t)count);
+    if (!input->length)
+        channel_send(FRAME_TAKEN, NULL, 0);
+}
+
+static void obey(Command *command) {
+    AUTO_BUFFER payload = {0};
+    FrameKind kind = channel_receive(&payload);
+    if (kind == FRAME_INPUT && !payload.length)
+        close_descriptor(&command->child.input);
+    else if (kind == FRAME_INPUT && !command->input.length)
+        buffer_add(&command->input, payload.data, payload.length);
+    else if (kind == FRAME_RESIZE && payload.length == sizeof(struct winsize))
+        ioctl(command->child.outputs[STREAM_STDOUT], TIOCSWINSZ, payload.data);
+    else if (kind != FRAME_KILL)
+        _exit(0);
+    if (kind == FRAME_KILL && command->child.pid) {
+        kill(command->request.flags & RUN_ALONE ? -1 : -command->child.pid, SIGKILL);
+        kill(command->child.pid, SIGKILL);
+    }
+}
+
+static void tend(Command *command) {
+    Child *child = &command->child;
+    struct pollfd fds[STREAM_COUNT + LEFTOVERS_MAX + 3];
+    for (Stream stream = 0; stream < STREAM_COUNT; stream++)
+        fds[stream] = (struct pollfd){child->outputs[stream], POLLIN, 0};
+    if (command->resting)
+        fds[STREAM_STDOUT].fd = -1;
+    fds[STREAM_COUNT] = (struct pollfd){command->input.length ? child->input : -1, POLLOUT, 0};
+    fds[STREAM_COUNT + 1] = (struct pollfd){HOST_FD, POLLIN, 0};
+    wait_for(fds, STREAM_COUNT + 2, command);
+    /* Whatever ends a rest, what was written during it comes first. */
+    if (command->resting)
+        fds[STREAM_STDOUT].revents = POLLIN;
+    command->resting = false;
+    for (Stream stream = 0; stream < STREAM_COUNT; stream++)
+        if (fds[stream].revents)
+            forward(command, stream);
+    if (fds[STREAM_COUNT].revents)
+        feed(command);
+    if (fds[STREAM_COUNT + 1].revents)
+        obey(command);
+}
+
+static void leave_over(int *fd) {
+    if (*fd >= 0 && leftover_count < LEFTOVERS_MAX)
+        leftovers[leftover_count++] = *fd;
+    else
+        close_descriptor(fd);
+    *fd = -1;
+}
+
+static void finish_stream(Command *command, Stream stream) {
+    int *fd = &command->child.outputs[stream];
+    for (int i = 0; i < FINAL_READS && *fd >= 0 && forward(command, stream); i++) {
+    }
+    Buffer *tail = &command->tails[stream];
+    if (tail->length)
+        channel_send(FRAME_STDOUT + stream, tail->data, tail->length);
+    command->reply.dropped[stream] -= tail->length;
+    buffer_free(tail);
+    leave_over(fd);
+}
+
+bool command_run(const Buffer *payload, Error *error) {
+    Command command = {0};
+    if (!launch(payload, &command.request, &command.child, error))
+        return false;
+    if (command.request.flags & RUN_SERVICE) {
+        int *output = &command.child.outputs[STREAM_STDOUT];
+        service_adopt(command.request.service, command.child.pid, *output);
+        leave_over(output);
+        close_descriptor(&command.child.outputs[STREAM_STDERR]);
+        command.child.pid = 0;
+    }
+    while (command.child.pid)
+        tend(&command);
+    command.reply.disk_full = space_is_used_up();
+    if (command.request.flags & RUN_ALONE)
+        end_all();
+    close_descriptor(&command.child.input);
+    buffer_free(&command.input);
+    for (Stream stream = 0; stream < STREAM_COUNT; stream++)
+        finish_stream(&command, stream);
+    channel_send(FRAME_DONE, &command.reply, sizeof command.reply);
+    return true;
+}

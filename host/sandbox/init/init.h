@@ -1,0 +1,83 @@
+/* trialbox-init: pid 1 of a trial. It serves the host's requests (protocol.h) until the socket
+ * closes. It is linked statically, so no image can put code into it. */
+#pragma once
+
+#include "sandbox/init/protocol.h"
+#include "util/buffer.h"
+#include "util/error.h"
+
+#include <sys/stat.h>
+
+#define HOST_FD 0
+
+/* channel.c. Each ends init, and so the trial, if the host is gone or breaks the protocol. */
+FrameKind channel_receive(Buffer *payload);
+void channel_send(FrameKind kind, const void *payload, size_t length);
+bool channel_answer(bool done); /* sends FRAME_DONE if so */
+void channel_send_descriptor(int fd);
+FILE *channel_open_output(void); /* sends FRAME_DATA */
+FILE *channel_open_input(void);  /* reads FRAME_DATA; closing it reads on to the empty one */
+
+/* A request's handler sends its own FRAME_DONE, and leaves FRAME_FAILED to its caller. */
+typedef bool (*Handler)(const Buffer *payload, Error *error);
+
+/* command.c */
+void command_prepare(void);
+void command_wait_for_host(void); /* reaps and drains background processes meanwhile */
+bool command_run(const Buffer *payload, Error *error);
+bool command_end_all(const Buffer *payload, Error *error);
+
+/* launch.c */
+typedef struct {
+    pid_t pid;
+    int input, outputs[STREAM_COUNT]; /* -1 where there is none */
+} Child;
+
+bool launch(const Buffer *payload, RunRequest *request, Child *child, Error *error);
+
+/* transfer.c */
+bool transfer_plant(const Buffer *payload, Error *error);
+bool transfer_write(const Buffer *payload, Error *error);
+bool transfer_read(const Buffer *payload, Error *error);
+
+/* changes.c */
+bool changes_send(const Buffer *payload, Error *error);
+
+/* capture.c and gather.c */
+bool capture_send(const Buffer *payload, Error *error);
+bool gather_send(const Buffer *payload, Error *error);
+
+/* acting.c. Where init is not root, it is the only user, and these change nothing. */
+typedef enum {
+    ACT_AS_INIT,
+    ACT_AS_USER,
+    ACT_FOR_USER, /* what it makes is the user's, and nothing bars it */
+} Acting;
+
+bool acting_choose(const Buffer *payload, Error *error);
+void act(Acting acting);  /* on files */
+bool acting_become(void); /* for good, in a command's process */
+
+/* owners.c */
+bool owners_apply(const Buffer *payload, Error *error);
+/* A layer can't hold a mode that bars its owner. If the list gave `mode`, `old` gets it too. */
+void owners_restore_mode(const char *workdir, const char *path, struct stat *old, mode_t mode);
+
+/* private.c */
+#define PRIVATE_FD 99
+
+bool private_make(const Buffer *payload, Error *error);
+int private_descriptor(void); /* for a command to have as PRIVATE_FD, or -1 */
+char *
+private_resolve(const char *path); /* the path by which init gets there; the caller frees it */
+
+/* service.c */
+void service_adopt(uint32_t number, pid_t pid, int output);
+void service_note_exit(pid_t pid, int exit_code);
+void service_note_output(int fd, const char *data, ssize_t length); /* no length at the end */
+bool service_report(const Buffer *payload, Error *error);
+
+/* space.c */
+void space_prepare(void);
+uint64_t space_at_start(void);
+bool space_is_used_up(void);

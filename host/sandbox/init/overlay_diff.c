@@ -1,0 +1,148 @@
+#include "sandbox/init/overlay_diff.h"
+
+#include <dirent.h>
+#include <errno.h>
+
+/* Overlay puts the number of a file system into an inode number's top bits. */
+#define INODE_MASK (UINT64_MAX >> 8)
+
+typedef struct {
+    char *name;
+    uint64_t inode;
+} Name;
+
+typedef struct {
+    int fd;
+    Name *names;
+    size_t count, next;
+} Listing;
+
+static int compare_names(const void *left, const void *right) {
+    return strcmp(((const Name *)left)->name, ((const Name *)right)->name);
+}
+
+/* A folder that is not there lists as empty. */
+static bool listing_open(Listing *listing, int parent, const char *name) {
+    *listing = (Listing){.fd = parent < 0 ? -1 : openat(parent, name, FOLDER_FLAGS)};
+    if (listing->fd < 0)
+        return parent < 0 || errno == ENOENT || errno == ENOTDIR || errno == ELOOP;
+    DIR *folder = fdopendir(dup(listing->fd));
+    if (!folder)
+        return false;
+    for (const struct dirent *entry; errno = 0, (entry = readdir(folder));)
+        if (!same_text(entry->d_name, ".") && !same_text(entry->d_name, ".."))
+            *APPEND(listing->names, listing->count) =
+                (Name){copy_text(entry->d_name), entry->d_ino & INODE_MASK};
+    bool whole = !errno;
+    closedir(folder);
+    if (listing->count)
+        qsort(listing->names, listing->count, sizeof(Name), compare_names);
+    return whole;
+}
+
+static const Name *listing_peek(const Listing *listing) {
+    return listing->next < listing->count ? &listing->names[listing->next] : NULL;
+}
+
+/* Names must be asked for in order. */
+static const Name *listing_take(Listing *listing, const char *name) {
+    for (const Name *next; (next = listing_peek(listing)) && strcmp(next->name, name) <= 0;) {
+        listing->next++;
+        if (same_text(next->name, name))
+            return next;
+    }
+    return NULL;
+}
+
+static void listing_close(Listing *listing) {
+    for (size_t i = 0; i < listing->count; i++)
+        free(listing->names[i].name);
+    free(listing->names);
+    close_descriptor(&listing->fd);
+}
+
+bool differences_visit(const int parents[3], const char *name, const char *path, int depth,
+                       DifferenceVisitor visitor, void *context, Error *error) {
+    AUTO(listing_close) Listing now = {.fd = -1};
+    AUTO(listing_close) Listing old = {.fd = -1};
+    AUTO(listing_close) Listing upper = {.fd = -1};
+    if (!listing_open(&now, parents[0], name) || !listing_open(&old, parents[1], name) ||
+        !listing_open(&upper, parents[2], name))
+        return fail_errno(error, "can't list %s", *path ? path : "the workspace");
+    for (const Name *a, *b; a = listing_peek(&now), b = listing_peek(&old), a || b;) {
+        const char *next = !b || (a && strcmp(a->name, b->name) < 0) ? a->name : b->name;
+        a = listing_take(&now, next);
+        b = listing_take(&old, next);
+        if (!listing_take(&upper, next) && a && b && a->inode == b->inode)
+            continue;
+        AUTO_FREE char *child = path_join(path, next);
+        if (!visitor(context, (int[]){now.fd, old.fd, upper.fd}, next, child, depth))
+            return false;
+    }
+    return true;
+}
+
+bool is_too_deep(const char *path, int depth) {
+    return depth > TREE_DEPTH_MAX || strlen(path) + NAME_MAX + 2 > PATH_MAX;
+}
+
+/* Root needs nothing opened, and a link swapped in could lead its chmod anywhere. */
+Side look_at(int folder, const char *name, bool open_up) {
+    Side side = {.folder = folder, .name = name};
+    mode_t *mode = &side.status.st_mode;
+    if (folder == -1 || fstatat(folder, name, &side.status, AT_SYMLINK_NOFOLLOW) < 0 ||
+        !(S_ISDIR(*mode) || S_ISREG(*mode) || S_ISLNK(*mode)))
+        *mode = 0;
+    mode_t needed = S_ISDIR(*mode) ? 0500 : S_ISREG(*mode) ? 0400 : 0;
+    if (open_up && (*mode & needed) != needed && getuid() != 0 &&
+        fchmodat(folder, name, (*mode & 07777) | needed, 0) < 0)
+        *mode = 0;
+    return side;
+}
+
+bool same_contents(const Side *now, const Side *old) {
+    static char a[FRAME_DATA_MAX], b[FRAME_DATA_MAX];
+    if ((now->status.st_mode & ~SET_ID) != old->status.st_mode ||
+        now->status.st_size != old->status.st_size)
+        return false;
+    if (S_ISLNK(now->status.st_mode))
+        return readlinkat(now->folder, now->name, a, sizeof a) == now->status.st_size &&
+               readlinkat(old->folder, old->name, b, sizeof b) == now->status.st_size &&
+               memcmp(a, b, (size_t)now->status.st_size) == 0;
+    AUTO_CLOSE int now_fd = openat(now->folder, now->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+    AUTO_CLOSE int old_fd = openat(old->folder, old->name, O_RDONLY);
+    for (uint64_t left = (uint64_t)now->status.st_size, count; left; left -= count) {
+        count = smaller(left, sizeof a);
+        if (!read_exactly(now_fd, a, count) || !read_exactly(old_fd, b, count) ||
+            memcmp(a, b, count) != 0)
+            return false;
+    }
+    return true;
+}
+
+bool side_is_supplied(const Side *now, const char *path) {
+    struct statx status;
+    return same_text(path, "run/trialbox") ||
+           (S_ISDIR(now->status.st_mode) &&
+            statx(now->folder, now->name, AT_SYMLINK_NOFOLLOW, 0, &status) == 0 &&
+            status.stx_attributes & STATX_ATTR_MOUNT_ROOT);
+}
+
+/* A process that lives on may cut the file short meanwhile. The stream must stay whole. */
+bool side_send(const Side *side, const Entry *entry, void (*write_entry)(FILE *, const Entry *),
+               FILE *stream, Error *error) {
+    static char block[FRAME_DATA_MAX];
+    bool link = S_ISLNK(side->status.st_mode);
+    AUTO_CLOSE int fd =
+        link ? -1 : openat(side->folder, side->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+    if (link ? readlinkat(side->folder, side->name, block, PATH_MAX) < 0 : fd < 0)
+        return errno == ENOENT || fail_errno(error, "%s", entry->path);
+    write_entry(stream, entry);
+    for (uint64_t left = entry->size, count; left; left -= count) {
+        count = smaller(left, sizeof block);
+        if (!link && !read_exactly(fd, block, count))
+            memset(block, 0, count);
+        fwrite(block, count, 1, stream);
+    }
+    return true;
+}

@@ -1,0 +1,40 @@
+/* Finds what changed in an overlay, at a cost that follows the changes and not the tree.
+ *
+ * The overlay's upper folder says where to look. It can't say what happened there, since the marks
+ * of renamed and replaced folders are not ours to read. So in each folder that it holds, the
+ * workspace is compared with the lower tree: a name that is not in the upper folder and has the
+ * lower tree's inode is unchanged, with all beneath it. */
+#pragma once
+
+#include "request.h"
+#include "sandbox/init/init.h"
+#include "util/archive/archive.h"
+#include "util/files.h"
+
+#define SET_ID ((mode_t)(S_ISUID | S_ISGID))
+
+/* `parents` are the folders that hold `name` in the workspace, the lower tree and the upper one. */
+typedef bool (*DifferenceVisitor)(void *context, const int parents[3], const char *name,
+                                  const char *path, int depth);
+
+/* Visits each name in that folder that may have changed. */
+bool differences_visit(const int parents[3], const char *name, const char *path, int depth,
+                       DifferenceVisitor visitor, void *context, Error *error);
+bool is_too_deep(const char *path, int depth);
+
+/* One name as it is now, or as it was. `status.st_mode` is 0 if it is absent. */
+typedef struct {
+    int folder;
+    const char *name;
+    struct stat status;
+} Side;
+
+/* Sockets and pipes count as absent. What the trial closed to itself is opened; the entry keeps the
+ * mode that it had. */
+Side look_at(int folder, const char *name, bool open_up);
+bool same_contents(const Side *now, const Side *old);
+/* Whether a path from / is a mount, or else something that the sandbox brings. */
+bool side_is_supplied(const Side *now, const char *path);
+/* Writes the entry and its data, unless the file is gone. */
+bool side_send(const Side *side, const Entry *entry, void (*write_entry)(FILE *, const Entry *),
+               FILE *stream, Error *error);

@@ -1,0 +1,122 @@
+/* What the host and init say on their socket: frames of a header and a payload.
+ *
+ * The host makes one request at a time, and init answers each with FRAME_DONE or FRAME_FAILED:
+ *
+ *   FRAME_RUN      RunRequest. Until the answer, whose payload is a RunReply, init sends
+ *                  FRAME_STDOUT, FRAME_STDERR, FRAME_STEPS and FRAME_TAKEN. The host may send
+ *                  FRAME_INPUT (the next one after FRAME_TAKEN; empty for the end), FRAME_RESIZE
+ *                  and FRAME_KILL, all of which init passes over if the command has ended.
+ *   FRAME_END_ALL  ends every process but init.
+ *   FRAME_PLANT    PlantRequest, then a tree (util/archive/archive.h) as FRAME_DATA up to an empty
+ * one. FRAME_WRITE    a path, then the file's contents in the same way. FRAME_READ     a uint64_t
+ * limit and a path. Init sends FRAME_DATA. FRAME_CHANGES  a uint64_t limit and the path of the
+ * workspace. Init sends a tree as FRAME_DATA. FRAME_OWNERS   a full stream of ENTRY_OWNER for paths
+ * from /, as FRAME_DATA. Init applies it. FRAME_CAPTURE  CaptureRequest. Init sends all changes as
+ * a full stream in FRAME_DATA. FRAME_GATHER   a uint64_t limit and patterns. Init sends the files
+ * as a tree in FRAME_DATA. FRAME_SERVICE  ServiceRequest. Init sends a ServiceReply and the end of
+ * its output as data. FRAME_PRIVATE  a path. Init makes it a folder for commands with RUN_PRIVATE
+ * (private.c). FRAME_LISTEN   a uint16_t port, before any command. The answer carries a listening
+ * socket.
+ *
+ * FRAME_ENTER, the workspace's path, comes first and has no answer. From then on ENTERED_PATH leads
+ * to the workspace, even if the trial renames a folder above it. FRAME_ACT, with Ids, has no answer
+ * either: from then on a root init runs commands, and reads and makes files, as that user.
+ */
+#pragma once
+
+#include <sched.h>
+#include <stdint.h>
+
+#define FRAME_DATA_MAX 65536        /* any payload from init, and the host's data and input */
+#define FRAME_REQUEST_MAX (4 << 20) /* any other payload from the host */
+#define OUTPUT_TAIL 16384           /* what is kept from the end of output that is over its limit */
+
+/* Beside the changes themselves, their tree holds this much of what they replaced, and of names. */
+#define CHANGES_OLD_MAX (16 << 20)
+#define CHANGES_SLACK (1 << 20)
+
+#define ENTERED_PATH "/proc/self/cwd/"
+#define SERVICES_MAX 16
+#define SERVICE_TAIL 1024
+#define GATHERED_MAX 1000
+
+#define STEPS_PATH "/run/trialbox/steps"
+
+typedef enum {
+    FRAME_RUN = 1,
+    FRAME_INPUT,
+    FRAME_RESIZE, /* struct winsize */
+    FRAME_KILL,
+    FRAME_END_ALL,
+    FRAME_PLANT,
+    FRAME_WRITE,
+    FRAME_READ,
+    FRAME_CHANGES,
+    FRAME_LISTEN,
+    FRAME_DATA,
+    FRAME_STDOUT,
+    FRAME_STDERR,
+    FRAME_STEPS,
+    FRAME_TAKEN,
+    FRAME_DONE,
+    FRAME_FAILED, /* the reason, as text */
+    FRAME_ENTER,
+    FRAME_ACT,
+    FRAME_OWNERS,
+    FRAME_CAPTURE,
+    FRAME_GATHER,
+    FRAME_SERVICE,
+    FRAME_PRIVATE,
+} FrameKind;
+
+typedef struct {
+    uint32_t kind, length;
+} FrameHeader;
+
+typedef enum { STREAM_STDOUT, STREAM_STDERR, STREAM_STEPS, STREAM_COUNT } Stream;
+
+enum {
+    RUN_TERMINAL = 1, /* on a new pty, whose output comes as FRAME_STDOUT */
+    RUN_STEPS = 2,    /* with a pipe at STEPS_PATH */
+    RUN_ALONE = 4,    /* when it ends, so does every other process */
+    RUN_SERVICE = 8,  /* in the background: the answer comes at once */
+    RUN_PRIVATE = 16, /* with the way to the private folder */
+};
+
+/* Followed by strings that each end with a NUL: the folder, the arguments, the variables. */
+typedef struct {
+    uint32_t flags, argument_count;
+    uint32_t service; /* its number, with RUN_SERVICE */
+    uint16_t rows, columns;
+    uint64_t output_max; /* for each stream */
+    cpu_set_t cpus;
+} RunRequest;
+
+typedef struct {
+    int32_t exit_code;
+    uint32_t disk_full;
+    uint64_t dropped[STREAM_COUNT]; /* bytes left out after the first `output_max` */
+} RunReply;
+
+/* Followed by the folder's path. */
+typedef struct {
+    uint32_t replace_folders;
+} PlantRequest;
+
+typedef struct {
+    uint32_t uid, gid, group_count, groups[32];
+} Ids;
+
+typedef struct {
+    uint64_t size_max;
+    uint64_t of_workspace; /* else of /, without what is mounted there */
+} CaptureRequest;
+
+typedef struct {
+    uint32_t service, port; /* 0 for no port */
+} ServiceRequest;
+
+typedef struct {
+    int32_t exit_code; /* 0 while it runs */
+    uint32_t listening;
+} ServiceReply;

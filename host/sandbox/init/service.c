@@ -1,0 +1,72 @@
+/* Commands in the background: how each ended, and the end of its output. */
+#include "sandbox/init/init.h"
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+static struct {
+    pid_t pid;
+    int output, exit_code; /* no descriptor is 0, which is the host's */
+    Buffer tail;
+} services[SERVICES_MAX];
+
+void service_adopt(uint32_t number, pid_t pid, int output) {
+    services[number].pid = pid;
+    services[number].output = output;
+    services[number].exit_code = 0;
+    buffer_free(&services[number].tail);
+}
+
+void service_note_exit(pid_t pid, int exit_code) {
+    for (size_t i = 0; i < SERVICES_MAX; i++) {
+        if (services[i].pid == pid) {
+            services[i].pid = 0;
+            services[i].exit_code = exit_code;
+        }
+    }
+}
+
+void service_note_output(int fd, const char *data, ssize_t length) {
+    for (size_t i = 0; i < SERVICES_MAX; i++) {
+        Buffer *tail = &services[i].tail;
+        if (services[i].output != fd)
+            continue;
+        if (length <= 0) {
+            services[i].output = 0;
+            return;
+        }
+        size_t kept = smaller((size_t)length, SERVICE_TAIL);
+        buffer_add(tail, data + length - kept, kept);
+        buffer_drop_front(tail, tail->length - smaller(tail->length, SERVICE_TAIL));
+    }
+}
+
+static bool accepts(const void *address, socklen_t size) {
+    AUTO_CLOSE int fd = socket(((const struct sockaddr *)address)->sa_family, SOCK_STREAM, 0);
+    struct timeval patience = {.tv_usec = 100000};
+    return fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) == 0 &&
+           connect(fd, address, size) == 0;
+}
+
+static bool is_listening(uint16_t port) {
+    struct sockaddr_in old = {
+        .sin_family = AF_INET, .sin_port = htons(port), .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    struct sockaddr_in6 new = {
+        .sin6_family = AF_INET6, .sin6_port = htons(port), .sin6_addr = IN6ADDR_LOOPBACK_INIT};
+    return accepts(&old, sizeof old) || accepts(&new, sizeof new);
+}
+
+bool service_report(const Buffer *payload, Error *error) {
+    ServiceRequest request = {.service = SERVICES_MAX};
+    if (payload->length == sizeof request)
+        memcpy(&request, payload->data, sizeof request);
+    if (request.service >= SERVICES_MAX)
+        return fail(error, "bad request");
+    const Buffer *tail = &services[request.service].tail;
+    ServiceReply reply = {services[request.service].exit_code,
+                          request.port && is_listening((uint16_t)request.port)};
+    channel_send(FRAME_DATA, &reply, sizeof reply);
+    if (tail->length)
+        channel_send(FRAME_DATA, tail->data, tail->length);
+    return channel_answer(true);
+}

@@ -1,0 +1,83 @@
+/* Files into and out of the sandbox. */
+#include "sandbox/init/init.h"
+
+#include "util/archive/archive.h"
+#include "util/files.h"
+
+#include <linux/openat2.h>
+#include <sys/syscall.h>
+
+/* A link that the trial planted must not lead to init's own descriptors, or to a pipe that blocks.
+ */
+static int open_regular(const char *path, int flags, Error *error) {
+    struct open_how how = {.flags = (uint64_t)(flags | O_NONBLOCK | O_NOCTTY),
+                           .mode = flags & O_CREAT ? 0644 : 0,
+                           .resolve = RESOLVE_NO_MAGICLINKS};
+    int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0) {
+        error_set_errno(error, "%s", path);
+    } else if (!S_ISREG(status.st_mode)) {
+        error_set(error, "%s: not a regular file", path);
+        close_descriptor(&fd);
+    }
+    return fd;
+}
+
+static bool plant(const Buffer *payload, Error *error) {
+    AUTO_FCLOSE FILE *stream = channel_open_input();
+    PlantRequest request;
+    if (payload->length <= sizeof request)
+        return fail(error, "bad request");
+    memcpy(&request, payload->data, sizeof request);
+    const char *path = payload->data + sizeof request;
+    AUTO_CLOSE int root = open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW);
+    if (root < 0)
+        return fail_errno(error, "%s", path);
+    act(ACT_FOR_USER);
+    AUTO(planter_finish) Planter planter = planter_start(root, request.replace_folders);
+    return planter_add_all(&planter, stream, error);
+}
+
+bool transfer_plant(const Buffer *payload, Error *error) {
+    return channel_answer(plant(payload, error));
+}
+
+static bool write_file(const char *path, Error *error) {
+    AUTO_FCLOSE FILE *stream = channel_open_input();
+    AUTO_FREE char *parent = path_parent(path);
+    if (!folder_make_all(parent, 0755, error))
+        return false;
+    AUTO_CLOSE int fd = open_regular(path, O_WRONLY | O_CREAT | O_TRUNC, error);
+    char block[FRAME_DATA_MAX];
+    for (size_t count; fd >= 0 && (count = fread(block, 1, sizeof block, stream));)
+        if (!write_all(fd, block, count))
+            return fail_errno(error, "%s", path);
+    return fd >= 0;
+}
+
+bool transfer_write(const Buffer *payload, Error *error) {
+    AUTO_FREE char *path = private_resolve(buffer_text(payload));
+    act(ACT_AS_USER);
+    return channel_answer(write_file(path, error));
+}
+
+/* The payload is a uint64_t limit and the path. */
+bool transfer_read(const Buffer *payload, Error *error) {
+    uint64_t left;
+    if (payload->length <= sizeof left)
+        return fail(error, "bad request");
+    memcpy(&left, payload->data, sizeof left);
+    AUTO_FREE char *path = private_resolve(payload->data + sizeof left);
+    act(ACT_AS_USER);
+    AUTO_CLOSE int fd = open_regular(path, O_RDONLY, error);
+    char block[FRAME_DATA_MAX];
+    for (ssize_t count; fd >= 0 && (count = read(fd, block, sizeof block)); left -= (size_t)count) {
+        if (count < 0)
+            return fail_errno(error, "%s", path);
+        if ((size_t)count > left)
+            return fail(error, "%s: too large to read", path);
+        channel_send(FRAME_DATA, block, (size_t)count);
+    }
+    return channel_answer(fd >= 0);
+}

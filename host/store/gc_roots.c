@@ -1,0 +1,109 @@
+#include "store/gc_roots.h"
+
+#include "store/internal.h"
+#include "util/files.h"
+
+#include <errno.h>
+#include <sys/file.h>
+#include <time.h>
+
+#define NOTE_SIZE_MAX GIB
+
+/* `members` becomes the union of itself and the note's list, which it then replaces. */
+static void merge_list(cJSON *note, const char *key, Pins *members) {
+    JSON_EACH (item, json_get(note, key))
+        if (cJSON_IsString(item))
+            pins_set(members, item->valuestring, "");
+    AUTO_JSON *sorted = pins_to_json(members);
+    cJSON *list = json_set(note, key, cJSON_CreateArray());
+    JSON_EACH (member, sorted)
+        cJSON_AddItemToArray(list, cJSON_CreateString(member->string));
+}
+
+static bool write_note(Store *store, const char *kind, const char *id, const char *folder,
+                       const char *file, const char *name, Error *error) {
+    AUTO_FREE char *notes = path_join(store->path, kind);
+    AUTO_FREE char *path = path_join(notes, id);
+    if (!folder_make_all(notes, 0700, error))
+        return false;
+    AUTO_CLOSE int lock = open(notes, FOLDER_FLAGS);
+    if (lock < 0 || flock(lock, LOCK_EX) < 0)
+        return fail_errno(error, "%s", notes);
+    AUTO_JSON *note = json_read_file(path, NOTE_SIZE_MAX, error);
+    if (!cJSON_IsObject(note)) {
+        json_free(&note);
+        note = cJSON_CreateObject();
+    }
+    AUTO(pins_free) Pins folders = {0};
+    AUTO(pins_free) Pins entries = {0};
+    AUTO_JSON *used = pins_to_json(&store->use->entries);
+    pins_load(&entries, used, "");
+    if (folder)
+        pins_set(&folders, folder, "");
+    json_set_text(note, "file", file);
+    json_set_text(note, "name", name);
+    json_set_number(note, "time", (double)time(NULL));
+    merge_list(note, "folders", &folders);
+    merge_list(note, "entries", &entries);
+    AUTO_BUFFER text = {0};
+    json_print_indented(&text, note);
+    return file_replace(path, text.data, text.length, error);
+}
+
+/* The lock comes first: a note whose folder has no run.json yet must not be taken for a lost run's.
+ */
+bool store_keep_run(Store *store, const char *id, const char *folder, const char *file,
+                    const char *name, Error *error) {
+    Digest run;
+    if (!digest_parse(id, &run))
+        return fail(error, "the run's lock has no sound id");
+    if (!store_lock(store, &run, F_RDLCK))
+        return fail_errno(error, "can't lock %s/holds", store->path);
+    AUTO_FREE char *absolute = folder ? realpath(folder, NULL) : NULL;
+    if (folder && !absolute)
+        return fail_errno(error, "%s", folder);
+    return write_note(store, RUN_NOTES, id, absolute, file, name, error);
+}
+
+bool store_knows_run(const Store *store, const char *id) {
+    AUTO_FREE char *path = path_join(RUN_NOTES, id);
+    return digest_parse(id, &(Digest){0}) && faccessat(store->folder, path, F_OK, 0) == 0;
+}
+
+bool store_note_experiment(Store *store, const char *file, const char *name, Error *error) {
+    AUTO_JSON *used = pins_to_json(&store->use->entries);
+    bool fetched = false;
+    JSON_EACH (entry, used)
+        fetched |= starts_with(entry->string, "mirrors/");
+    return (!store->drafts && !fetched) ||
+           write_note(store, EXPERIMENT_NOTES, digest_of(file, strlen(file)).hex, NULL, file, name,
+                      error);
+}
+
+cJSON *store_read_notes(const Store *store, const char *kind, Error *error) {
+    AUTO_CLOSE int folder = openat(store->folder, kind, FOLDER_FLAGS);
+    AUTO_STRINGS ids = {0};
+    if (folder < 0 ? errno != ENOENT && !fail_errno(error, "%s/%s", store->path, kind)
+                   : flock(folder, LOCK_SH) < 0 || !folder_list(folder, &ids, error))
+        return NULL;
+    cJSON *notes = cJSON_CreateObject();
+    for (size_t i = 0; notes && i < ids.count; i++) {
+        AUTO_FREE char *path = format_text("%s/%s/%s", store->path, kind, ids.items[i]);
+        if (!digest_parse(ids.items[i], &(Digest){0}))
+            continue;
+        cJSON *note = json_read_file(path, NOTE_SIZE_MAX, error);
+        if (cJSON_IsArray(json_get(note, "entries"))) {
+            cJSON_AddItemToObject(notes, ids.items[i], note);
+            continue;
+        }
+        json_free(&note);
+        if (same_text(kind, RUN_NOTES) && access(path, F_OK) == 0) {
+            error_set(error,
+                      "%s is damaged, so what that run needs is not known; `trialbox resume` of "
+                      "the run writes it anew, or delete it",
+                      path);
+            json_free(&notes);
+        }
+    }
+    return notes;
+}

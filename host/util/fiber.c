@@ -1,0 +1,172 @@
+#include "util/fiber.h"
+
+#include <event2/event.h>
+#include <limits.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <ucontext.h>
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#define LEAVING(saved, stack, size) __sanitizer_start_switch_fiber(saved, stack, size)
+#define ARRIVED(saved, stack, size) __sanitizer_finish_switch_fiber(saved, stack, size)
+#else
+#define LEAVING(saved, stack, size) ((void)(saved), (void)(stack), (void)(size))
+#define ARRIVED(saved, stack, size) ((void)(saved), (void)(stack), (void)(size))
+#endif
+
+/* Address space only: a page costs memory once it is touched. Lua's 200 nested C calls fit. */
+#define STACK_SIZE ((size_t)4 << 20)
+#define GUARD_SIZE ((size_t)64 << 10)
+
+struct Fiber {
+    ucontext_t context;
+    char *stack;
+    struct event *wake;
+    FiberBody body;
+    void *argument, *local;
+    bool ended;
+};
+
+static struct {
+    struct event_base *events;
+    ucontext_t context;
+    const void *stack;
+    size_t stack_size;
+    Fiber *current;
+    void *local;
+    size_t fiber_count;
+} loop;
+
+uint64_t clock_now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (uint64_t)time.tv_sec * 1000 + (uint64_t)time.tv_nsec / 1000000;
+}
+
+static void resume(evutil_socket_t fd, short what, void *argument) {
+    (void)fd, (void)what;
+    Fiber *fiber = loop.current = argument;
+    void *saved = NULL;
+    LEAVING(&saved, fiber->stack, STACK_SIZE);
+    swapcontext(&loop.context, &fiber->context);
+    ARRIVED(saved, NULL, NULL);
+    loop.current = NULL;
+    if (!fiber->ended)
+        return;
+    event_free(fiber->wake);
+    munmap(fiber->stack, STACK_SIZE);
+    free(fiber);
+    if (--loop.fiber_count == 0)
+        event_base_loopbreak(loop.events);
+}
+
+static void suspend(void) {
+    void *saved = NULL;
+    LEAVING(loop.current->ended ? NULL : &saved, loop.stack, loop.stack_size);
+    swapcontext(&loop.current->context, &loop.context);
+    ARRIVED(saved, NULL, NULL);
+}
+
+static void enter(void) {
+    ARRIVED(NULL, &loop.stack, &loop.stack_size);
+    loop.current->body(loop.current->argument);
+    loop.current->ended = true;
+    suspend();
+}
+
+static void require(bool sound) {
+    if (!sound) {
+        perror("trialbox: can't set up the event loop");
+        _exit(125);
+    }
+}
+
+void fiber_start(FiberBody body, void *argument) {
+    Fiber *fiber = allocate(1, sizeof *fiber);
+    fiber->body = body;
+    fiber->argument = argument;
+    fiber->stack = mmap(NULL, STACK_SIZE, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0);
+    fiber->wake = event_new(loop.events, -1, 0, resume, fiber);
+    require(fiber->stack != MAP_FAILED && mprotect(fiber->stack, GUARD_SIZE, PROT_NONE) == 0 &&
+            fiber->wake && getcontext(&fiber->context) == 0);
+    madvise(fiber->stack, STACK_SIZE, MADV_NOHUGEPAGE);
+    fiber->context.uc_stack = (stack_t){.ss_sp = fiber->stack, .ss_size = STACK_SIZE};
+    makecontext(&fiber->context, enter, 0);
+    loop.fiber_count++;
+    fiber_wake(fiber);
+}
+
+void fiber_run(FiberBody body, void *argument) {
+    struct event_config *config = event_config_new();
+    require(config && event_config_set_flag(config, EVENT_BASE_FLAG_NO_CACHE_TIME |
+                                                        EVENT_BASE_FLAG_PRECISE_TIMER) == 0);
+    loop.events = event_base_new_with_config(config);
+    event_config_free(config);
+    require(loop.events);
+    fiber_start(body, argument);
+    event_base_loop(loop.events, EVLOOP_NO_EXIT_ON_EMPTY);
+    event_base_free(loop.events);
+    loop.events = NULL;
+}
+
+Fiber *fiber_current(void) {
+    return loop.current;
+}
+
+void *fiber_local(void) {
+    return loop.current ? loop.current->local : loop.local;
+}
+
+void fiber_set_local(void *value) {
+    *(loop.current ? &loop.current->local : &loop.local) = value;
+}
+
+void fiber_wake(Fiber *fiber) {
+    event_active(fiber->wake, EV_TIMEOUT, 0);
+}
+
+static void wake_on_event(evutil_socket_t fd, short what, void *fiber) {
+    (void)fd, (void)what;
+    fiber_wake(fiber);
+}
+
+static void wait_in_loop(const struct pollfd *fds, size_t count, int timeout) {
+    struct event *events[FIBER_POLL_MAX + 1] = {NULL};
+    for (size_t i = 0; i < count; i++) {
+        if (fds[i].fd < 0)
+            continue;
+        short what = (short)((fds[i].events & POLLIN ? EV_READ : 0) |
+                             (fds[i].events & POLLOUT ? EV_WRITE : 0));
+        events[i] = event_new(loop.events, fds[i].fd, what, wake_on_event, loop.current);
+        require(events[i] && event_add(events[i], NULL) == 0);
+    }
+    if (timeout >= 0) {
+        events[count] = evtimer_new(loop.events, wake_on_event, loop.current);
+        struct timeval time = {timeout / 1000, timeout % 1000 * 1000L};
+        require(events[count] && event_add(events[count], &time) == 0);
+    }
+    suspend();
+    for (size_t i = 0; i <= count; i++)
+        if (events[i])
+            event_free(events[i]);
+}
+
+bool fiber_poll(struct pollfd *fds, size_t count, uint64_t deadline) {
+    uint64_t now = clock_now();
+    int timeout = deadline == NEVER ? -1
+                  : deadline < now  ? 0
+                                    : (int)smaller(deadline - now, INT_MAX);
+    if (loop.current) {
+        wait_in_loop(fds, count, timeout);
+        timeout = 0;
+    }
+    for (size_t i = 0; i < count; i++)
+        fds[i].revents = 0;
+    return (count || timeout) && poll(fds, count, timeout) > 0;
+}
+
+void fiber_wait(uint64_t deadline) {
+    fiber_poll(NULL, 0, deadline);
+}

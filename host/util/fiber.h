@@ -1,0 +1,31 @@
+/* Coroutines on one libevent loop. Each trial is a fiber, so the engine's C and a plugin's Lua both
+ * read as straight lines. Only the calls here let another fiber run. Outside fiber_run they simply
+ * block, so a command with one sandbox needs no loop. */
+#pragma once
+
+#include "util/error.h"
+
+#include <poll.h>
+
+#define NEVER UINT64_MAX
+#define FIBER_POLL_MAX 4
+
+typedef struct Fiber Fiber;
+typedef void (*FiberBody)(void *argument);
+
+uint64_t clock_now(void); /* milliseconds on a clock that never steps */
+
+/* Runs `body` as the first fiber, and returns when every fiber has ended. */
+void fiber_run(FiberBody body, void *argument);
+/* The new fiber first runs when this one waits. */
+void fiber_start(FiberBody body, void *argument);
+Fiber *fiber_current(void);
+/* One pointer for each fiber, and one for outside them: the call into Lua that it is making. */
+void *fiber_local(void);
+void fiber_set_local(void *value);
+/* Ends the fiber's present or next wait early. Waits must therefore sit in loops. */
+void fiber_wake(Fiber *fiber);
+
+/* Waits for a descriptor, the deadline or a wake. Returns whether a descriptor is ready. */
+bool fiber_poll(struct pollfd *fds, size_t count, uint64_t deadline);
+void fiber_wait(uint64_t deadline);

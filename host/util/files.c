@@ -1,0 +1,153 @@
+#include "util/files.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <linux/openat2.h>
+#include <sys/syscall.h>
+
+#define READ_SIZE 65536
+
+int open_beneath(int folder, const char *path, int flags) {
+    struct open_how how = {.flags = (uint64_t)(flags | O_CLOEXEC),
+                           .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
+    return (int)syscall(SYS_openat2, folder, path, &how, sizeof how);
+}
+
+bool write_all(int fd, const void *data, size_t length) {
+    for (size_t done = 0; done < length;) {
+        ssize_t count = write(fd, (const char *)data + done, length - done);
+        if (count < 0 && errno != EINTR)
+            return false;
+        done += count < 0 ? 0 : (size_t)count;
+    }
+    return true;
+}
+
+bool read_exactly(int fd, void *data, size_t length) {
+    for (size_t done = 0; done < length;) {
+        ssize_t count = read(fd, (char *)data + done, length - done);
+        if (count == 0)
+            errno = EPIPE;
+        if (count <= 0 && errno != EINTR)
+            return false;
+        done += count < 0 ? 0 : (size_t)count;
+    }
+    return true;
+}
+
+bool file_read_descriptor(int fd, size_t size_max, Buffer *out, Error *error) {
+    for (size_t start = out->length;;) {
+        ssize_t count = read(fd, buffer_reserve(out, READ_SIZE), READ_SIZE);
+        if (count < 0 && errno != EINTR)
+            return fail(error, "%s", strerror(errno));
+        if (count == 0)
+            return true;
+        buffer_resize(out, out->length + (count < 0 ? 0 : (size_t)count));
+        if (out->length - start > size_max)
+            return fail(error, "larger than the limit of %zu bytes", size_max);
+    }
+}
+
+bool file_read(const char *path, size_t size_max, Buffer *out, Error *error) {
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return fail_errno(error, "%s", path);
+    return file_read_descriptor(fd, size_max, out, error) || fail_within(error, "%s", path);
+}
+
+bool file_replace(const char *path, const void *data, size_t length, Error *error) {
+    AUTO_FREE char *draft = format_text("%s.%d.new", path, getpid());
+    AUTO_CLOSE int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666);
+    if (fd >= 0 && write_all(fd, data, length) && fdatasync(fd) == 0 && rename(draft, path) == 0)
+        return true;
+    error_set_errno(error, "can't write %s", path);
+    unlink(draft);
+    return false;
+}
+
+bool folder_make_all(const char *path, mode_t mode, Error *error) {
+    if (mkdir(path, mode) == 0 || errno == EEXIST)
+        return true;
+    if (errno == ENOENT && strchr(path, '/')) {
+        AUTO_FREE char *parent = path_parent(path);
+        if (!folder_make_all(parent, mode, error))
+            return false;
+        if (mkdir(path, mode) == 0 || errno == EEXIST)
+            return true;
+    }
+    return fail_errno(error, "can't make the folder %s", path);
+}
+
+bool folder_list(int folder, Strings *names, Error *error) {
+    int fd = openat(folder, ".", FOLDER_FLAGS);
+    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+    if (!listing)
+        return fail_errno(error, "can't list a folder");
+    for (const struct dirent *entry; errno = 0, (entry = readdir(listing));)
+        if (!same_text(entry->d_name, ".") && !same_text(entry->d_name, ".."))
+            strings_add(names, entry->d_name);
+    bool whole = !errno || fail_errno(error, "can't list a folder");
+    closedir(listing);
+    strings_sort(names);
+    return whole;
+}
+
+bool remove_tree(int folder, const char *name, Error *error) {
+    if (unlinkat(folder, name, 0) == 0 || errno == ENOENT)
+        return true;
+    if (errno != EISDIR)
+        return fail_errno(error, "can't remove %s", name);
+    AUTO_CLOSE int fd =
+        fchmodat(folder, name, 0700, 0) < 0 ? -1 : openat(folder, name, FOLDER_FLAGS);
+    AUTO_STRINGS names = {0};
+    if (fd < 0)
+        return fail_errno(error, "can't remove %s", name);
+    if (!folder_list(fd, &names, error))
+        return false;
+    for (size_t i = 0; i < names.count; i++)
+        if (!remove_tree(fd, names.items[i], error))
+            return false;
+    return unlinkat(folder, name, AT_REMOVEDIR) == 0 || fail_errno(error, "can't remove %s", name);
+}
+
+char *path_join(const char *folder, const char *path) {
+    if (*path == '/' || !*folder)
+        return copy_text(path);
+    bool slash = *path && folder[strlen(folder) - 1] != '/';
+    return format_text("%s%s%s", folder, slash ? "/" : "", path);
+}
+
+char *path_parent(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? format_text("%.*s", slash == path ? 1 : (int)(slash - path), path)
+                 : copy_text(".");
+}
+
+char *path_clean(const char *path) {
+    AUTO_BUFFER clean = {0};
+    if (*path == '/')
+        buffer_add_char(&clean, '/');
+    for (size_t length; *(path += strspn(path, "/")); path += length) {
+        length = strcspn(path, "/");
+        if (length == 2 && starts_with(path, ".."))
+            return NULL;
+        if (length == 1 && *path == '.')
+            continue;
+        if (clean.length && clean.data[clean.length - 1] != '/')
+            buffer_add_char(&clean, '/');
+        buffer_add(&clean, path, length);
+    }
+    return buffer_take(&clean);
+}
+
+const char *path_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+const char *path_within(const char *path, const char *folder) {
+    if (!starts_with(path, folder))
+        return NULL;
+    path += strlen(folder);
+    return !*path ? path : *path == '/' ? path + 1 : NULL;
+}

@@ -1,0 +1,38 @@
+/* Whole files, folders and paths. */
+#pragma once
+
+#include "util/buffer.h"
+#include "util/error.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+
+/* These two set errno. */
+bool write_all(int fd, const void *data, size_t length);
+bool read_exactly(int fd, void *data, size_t length);
+
+/* Opens a path that stays beneath `folder` and leads through no link. Sets errno. */
+int open_beneath(int folder, const char *path, int flags);
+
+/* Both append to `out`. More than `size_max` bytes is an error. */
+bool file_read(const char *path, size_t size_max, Buffer *out, Error *error);
+bool file_read_descriptor(int fd, size_t size_max, Buffer *out, Error *error);
+/* Readers see the old contents or the new, also after a crash. */
+bool file_replace(const char *path, const void *data, size_t length, Error *error);
+
+bool folder_make_all(const char *path, mode_t mode, Error *error);
+/* The sorted names in a folder. */
+bool folder_list(int folder, Strings *names, Error *error);
+/* Removes a file or tree, whatever its modes. Follows no link. A missing one is no error. */
+bool remove_tree(int folder, const char *name, Error *error);
+
+/* These return text that the caller frees. */
+char *path_join(const char *folder, const char *path); /* `path` itself if that is absolute */
+char *path_parent(const char *path);
+/* Drops ".", doubled and final slashes. "" stands for the folder itself. NULL if it holds "..". */
+char *path_clean(const char *path);
+const char *path_name(const char *path);
+/* What follows `folder/` in `path`: "" if they are the same, NULL if it lies elsewhere. */
+const char *path_within(const char *path, const char *folder);

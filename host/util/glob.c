@@ -1,0 +1,64 @@
+#include "util/glob.h"
+
+#include <fnmatch.h>
+#include <limits.h>
+
+static const char *next_name(const char *path) {
+    path += strcspn(path, "/");
+    return path + strspn(path, "/");
+}
+
+static bool name_matches(const char *pattern, const char *path) {
+    char one_pattern[PATH_MAX], name[NAME_MAX + 1];
+    size_t pattern_length = strcspn(pattern, "/"), length = strcspn(path, "/");
+    if (pattern_length >= sizeof one_pattern || length >= sizeof name)
+        return false;
+    *(char *)mempcpy(one_pattern, pattern, pattern_length) = '\0';
+    *(char *)mempcpy(name, path, length) = '\0';
+    return fnmatch(one_pattern, name, 0) == 0;
+}
+
+/* Going back only to the latest `**` is enough, and keeps the cost at pattern times path. */
+bool glob_matches(const char *pattern, const char *path) {
+    const char *retry_pattern = *next_name(pattern) || *pattern == '/' ? NULL : pattern;
+    const char *retry_path = path;
+    pattern += strspn(pattern, "/");
+    while (starts_with(pattern, "./"))
+        pattern = next_name(pattern);
+    while (*pattern) {
+        if (starts_with(pattern, "**") && strcspn(pattern, "/") == 2) {
+            retry_pattern = pattern = next_name(pattern);
+            retry_path = path;
+        } else if (*path && name_matches(pattern, path)) {
+            pattern = next_name(pattern);
+            path = next_name(path);
+        } else if (retry_pattern && *retry_path) {
+            pattern = retry_pattern;
+            path = retry_path = next_name(retry_path);
+        } else {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool globs_match(const Strings *patterns, const char *path) {
+    for (size_t i = 0; i < patterns->count; i++)
+        if (glob_matches(patterns->items[i], path))
+            return true;
+    return false;
+}
+
+bool filter_keeps(const Filter *filter, const char *path) {
+    return (!filter->include.count || globs_match(&filter->include, path)) &&
+           !globs_match(&filter->exclude, path);
+}
+
+bool filter_is_empty(const Filter *filter) {
+    return !filter->include.count && !filter->exclude.count;
+}
+
+void filter_free(Filter *filter) {
+    strings_free(&filter->include);
+    strings_free(&filter->exclude);
+}

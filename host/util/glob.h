@@ -1,0 +1,17 @@
+/* Choosing paths by pattern, as .gitignore does. `*`, `?` and `[...]` stay within a name, and `**`
+ * is any number of folders. A pattern with no slash but a final one matches at any depth. One that
+ * matches a folder matches all that is in it. */
+#pragma once
+
+#include "util/buffer.h"
+
+typedef struct {
+    Strings include; /* none stands for everything */
+    Strings exclude;
+} Filter;
+
+bool glob_matches(const char *pattern, const char *path);
+bool globs_match(const Strings *patterns, const char *path);
+bool filter_keeps(const Filter *filter, const char *path);
+bool filter_is_empty(const Filter *filter);
+void filter_free(Filter *filter);

@@ -1,0 +1,289 @@
+#include "util/json.h"
+
+#include "strict.h"
+#include "util/files.h"
+#include "util/text.h"
+
+#include <math.h>
+
+#define HELD_NUL "\xc0\x80"
+#define EXACT_DIGITS 15
+
+/* The value of a \uXXXX escape, or -1. */
+static long escape_value(const char *text, const char *end) {
+    char digits[5] = {0};
+    if (end - text < 6 || text[0] != '\\' || text[1] != 'u')
+        return -1;
+    memcpy(digits, text + 2, 4);
+    return strspn(digits, "0123456789abcdefABCDEF") == 4 ? strtol(digits, NULL, 16) : -1;
+}
+
+/* Copies the text with the escapes rewritten that cJSON can't take. */
+static void repair(Buffer *out, const char *text, const char *end) {
+    for (const char *escape; (escape = memchr(text, '\\', (size_t)(end - text)));) {
+        buffer_add(out, text, (size_t)(escape - text));
+        long value = escape_value(escape, end);
+        size_t length = value < 0 ? smaller(2, (size_t)(end - escape)) : 6;
+        if (value >> 10 == 0xd800 >> 10 && escape_value(escape + 6, end) >> 10 == 0xdc00 >> 10)
+            length = 12;
+        if (value == 0)
+            buffer_add_text(out, HELD_NUL);
+        else if (length == 6 && value >= 0xd800 && value <= 0xdfff)
+            buffer_add_text(out, "\\ufffd");
+        else
+            buffer_add(out, escape, length);
+        text = escape + length;
+    }
+    buffer_add(out, text, (size_t)(end - text));
+}
+
+/* In a valid document, the next number outside strings. */
+static const char *find_number(const char *text) {
+    for (; *(text += strcspn(text, "\"-0123456789")) == '"'; text++)
+        for (text++; *(text += strcspn(text, "\"\\")) == '\\';)
+            text += 2;
+    return text;
+}
+
+/* Walks the tree and the text together, since cJSON keeps neither digits nor places. */
+static void keep_long_numbers(cJSON *node, const char **text) {
+    if (cJSON_IsNumber(node)) {
+        const char *number = find_number(*text);
+        size_t length = strspn(number, "-+.eE0123456789");
+        if (length > EXACT_DIGITS && length == strspn(number, "-0123456789"))
+            node->valuestring = format_text("%.*s", (int)length, number);
+        *text = number + length;
+    }
+    for (cJSON *child = node->child; child; child = child->next)
+        keep_long_numbers(child, text);
+}
+
+const char *json_name_slip(const char *token) {
+    static const char *const comment = "JSON has no comments";
+    static const char *const quotes = "JSON takes only straight double quotes";
+    const char *const slips[][2] = {
+        {"/", comment},
+        {"#", comment},
+        {"'", quotes},
+        {"“", quotes},
+        {"”", quotes},
+        {"„", quotes},
+        {"NaN", "JSON has no NaN"},
+        {"Infinity", "JSON has no Infinity"},
+        {"-Infinity", "JSON has no Infinity"},
+        {"None", "JSON has null for None"},
+        {"```", "a Markdown fence"},
+    };
+    const char *next = *token == ',' ? token + 1 + strspn(token + 1, " \t\r\n") : "";
+    if (*next == '}' || *next == ']')
+        return "JSON takes no comma after the last item";
+    for (size_t i = 0; i < LENGTH(slips); i++)
+        if (starts_with(token, slips[i][0]))
+            return slips[i][1];
+    return *token & 0x80 ? "a character outside quotes that is not ASCII, such as a no-break space"
+                         : NULL;
+}
+
+/* The first slip outside strings, up to where the parser stopped. */
+static const char *find_slip(const Buffer *text, size_t offset) {
+    bool quoted = false;
+    for (size_t i = 0; i <= offset && i < text->length; i++) {
+        if (!quoted && json_name_slip(text->data + i))
+            return json_name_slip(text->data + i);
+        quoted = quoted != (text->data[i] == '"');
+        i += text->data[i] == '\\';
+    }
+    return NULL;
+}
+
+static void describe_fault(const JsonFault *fault, const Buffer *text, Error *error) {
+    if (fault->node) {
+        error_set(error, "the key \"%s\" is %s", fault->node->string, fault->why);
+        return;
+    }
+    size_t line = 1, column = 1;
+    for (size_t i = 0; i < fault->offset && i < text->length; i++) {
+        line += text->data[i] == '\n';
+        column = text->data[i] == '\n' ? 1 : column + 1;
+    }
+    const char *slip = find_slip(text, fault->offset);
+    error_set(error, "%s at column %zu%s%s", fault->why, column, slip ? ": " : "",
+              slip ? slip : "");
+    if (memchr(text->data, '\n', text->length))
+        error_add_context(error, "line %zu", line);
+}
+
+cJSON *json_parse(const char *text, size_t length, Error *error) {
+    AUTO_BUFFER repaired = {0};
+    JsonFault fault;
+    repair(&repaired, text, text + length);
+    cJSON *document = strict_parse(repaired.data, repaired.length, &fault);
+    if (fault.why) {
+        describe_fault(&fault, &repaired, error);
+        cJSON_Delete(document);
+        return NULL;
+    }
+    const char *cursor = repaired.data;
+    keep_long_numbers(document, &cursor);
+    return document;
+}
+
+cJSON *json_read_file(const char *path, size_t size_max, Error *error) {
+    AUTO_BUFFER text = {0};
+    if (!file_read(path, size_max, &text, error))
+        return NULL;
+    cJSON *document = json_parse(buffer_text(&text), text.length, error);
+    if (!document)
+        error_add_context(error, "%s", path);
+    return document;
+}
+
+void json_free(cJSON **node) {
+    cJSON_Delete(*node);
+    *node = NULL;
+}
+
+cJSON *json_get(const cJSON *object, const char *key) {
+    return cJSON_IsObject(object) ? cJSON_GetObjectItemCaseSensitive(object, key) : NULL;
+}
+
+const char *json_text(const cJSON *object, const char *key, const char *fallback) {
+    const cJSON *member = json_get(object, key);
+    return member && cJSON_IsString(member) ? member->valuestring : fallback;
+}
+
+double json_number(const cJSON *object, const char *key, double fallback) {
+    const cJSON *member = json_get(object, key);
+    return member && cJSON_IsNumber(member) ? member->valuedouble : fallback;
+}
+
+const cJSON *json_first(const cJSON *parent) {
+    return parent ? parent->child : NULL;
+}
+
+cJSON *json_set(cJSON *object, const char *key, cJSON *value) {
+    if (json_get(object, key))
+        cJSON_ReplaceItemInObjectCaseSensitive(object, key, value);
+    else
+        cJSON_AddItemToObject(object, key, value);
+    return value;
+}
+
+void json_set_text(cJSON *object, const char *key, const char *text) {
+    json_set(object, key, text ? cJSON_CreateString(text) : cJSON_CreateNull());
+}
+
+void json_set_number(cJSON *object, const char *key, double number) {
+    json_set(object, key, isfinite(number) ? cJSON_CreateNumber(number) : cJSON_CreateNull());
+}
+
+cJSON *json_new_text(const char *bytes, size_t length) {
+    AUTO_BUFFER held = {0};
+    for (const char *end = bytes + length; bytes < end; bytes++) {
+        size_t plain = strnlen(bytes, (size_t)(end - bytes));
+        buffer_add(&held, bytes, plain);
+        if ((bytes += plain) == end)
+            break;
+        buffer_add_text(&held, HELD_NUL);
+    }
+    return cJSON_CreateString(buffer_text(&held));
+}
+
+cJSON *json_new_strings(const Strings *strings) {
+    cJSON *list = cJSON_CreateArray();
+    for (size_t i = 0; i < strings->count; i++)
+        cJSON_AddItemToArray(list, cJSON_CreateString(strings->items[i]));
+    return list;
+}
+
+void json_add_bytes(Buffer *out, const char *held) {
+    for (const char *nul; (nul = strstr(held, HELD_NUL)); held = nul + 2) {
+        buffer_add(out, held, (size_t)(nul - held));
+        buffer_add_char(out, '\0');
+    }
+    buffer_add_text(out, held);
+}
+
+static bool is_plain(char c) {
+    return c >= ' ' && c < 0x7f && c != '"' && c != '\\';
+}
+
+/* Controls are escaped beyond what JSON asks, so that the text is safe on a terminal too. Returns
+ * how many bytes it took. */
+static size_t print_character(Buffer *out, const char *text) {
+    uint32_t code;
+    size_t size = utf8_decode(text, strnlen(text, 4), &code);
+    if (!size) {
+        size = starts_with(text, HELD_NUL) ? 2 : 1;
+        buffer_add_text(out, size == 2 ? "\\u0000" : "\\ufffd");
+    } else if (code == '"' || code == '\\' || code == '\n' || code == '\t') {
+        buffer_printf(out, "\\%c", code == '\n' ? 'n' : code == '\t' ? 't' : (char)code);
+    } else if (is_control(code) || code == 0x2028 || code == 0x2029) {
+        buffer_printf(out, "\\u%04x", code);
+    } else {
+        buffer_add(out, text, size);
+    }
+    return size;
+}
+
+void json_print_text(Buffer *out, const char *text) {
+    buffer_add_char(out, '"');
+    while (*text) {
+        size_t size = 0;
+        while (is_plain(text[size]))
+            size++;
+        buffer_add(out, text, size);
+        text += size ? size : print_character(out, text);
+    }
+    buffer_add_char(out, '"');
+}
+
+void json_print_number(Buffer *out, double number) {
+    char text[32] = "null";
+    if (fabs(number) < 1e15 && number == (double)(long long)number)
+        snprintf(text, sizeof text, "%lld", (long long)number);
+    else
+        for (int digits = EXACT_DIGITS; isfinite(number) && digits <= 17; digits++)
+            if (snprintf(text, sizeof text, "%.*g", digits, number) && strtod(text, NULL) == number)
+                break;
+    buffer_add_text(out, text);
+}
+
+/* `depth` is negative for one line. */
+static void print_node(Buffer *out, const cJSON *node, int depth) {
+    bool object = cJSON_IsObject(node);
+    if (cJSON_IsString(node)) {
+        json_print_text(out, node->valuestring);
+    } else if (cJSON_IsRaw(node) || (cJSON_IsNumber(node) && node->valuestring)) {
+        buffer_add_text(out, node->valuestring);
+    } else if (cJSON_IsNumber(node)) {
+        json_print_number(out, node->valuedouble);
+    } else if (object || cJSON_IsArray(node)) {
+        buffer_add_char(out, object ? '{' : '[');
+        JSON_EACH (child, node) {
+            if (depth >= 0)
+                buffer_printf(out, "\n%*s", 2 * depth + 2, "");
+            if (object) {
+                json_print_text(out, child->string);
+                buffer_add_text(out, depth < 0 ? ":" : ": ");
+            }
+            print_node(out, child, depth < 0 ? depth : depth + 1);
+            if (child->next)
+                buffer_add_char(out, ',');
+            else if (depth >= 0)
+                buffer_printf(out, "\n%*s", 2 * depth, "");
+        }
+        buffer_add_char(out, object ? '}' : ']');
+    } else {
+        buffer_add_text(out, cJSON_IsTrue(node) ? "true" : cJSON_IsFalse(node) ? "false" : "null");
+    }
+}
+
+void json_print(Buffer *out, const cJSON *node) {
+    print_node(out, node, -1);
+}
+
+void json_print_indented(Buffer *out, const cJSON *node) {
+    print_node(out, node, 0);
+    buffer_add_char(out, '\n');
+}

@@ -1,0 +1,44 @@
+/* JSON in the host: the helper's strict parser, made to take what programs and models really
+ * write, and a printer that keeps numbers exact and always gives valid UTF-8.
+ *
+ * cJSON strings end at a NUL, so a NUL within one is held as the bytes C0 80. json_parse and
+ * json_new_text put them in; json_print and json_add_bytes take them out. */
+#pragma once
+
+#include "util/buffer.h"
+#include "util/error.h"
+
+#include <cjson/cJSON.h>
+
+#define AUTO_JSON AUTO(json_free) cJSON
+#define JSON_EACH(item, parent)                                                                    \
+    for (const cJSON *item = json_first(parent); item; item = item->next)
+
+/* Takes a leading BOM. A lone surrogate becomes U+FFFD. Keys that are given twice are an error. A
+ * whole number too long for a double keeps its digits in `valuestring`. The caller caps `length`.
+ * Returns NULL, with an error that starts "line N: " if the text has several lines. */
+cJSON *json_parse(const char *text, size_t length, Error *error);
+cJSON *json_read_file(const char *path, size_t size_max, Error *error);
+void json_free(cJSON **node);
+/* Names what people and programs write in place of JSON, if a token starts so. Else NULL. */
+const char *json_name_slip(const char *token);
+
+/* Look-ups match case. A missing member, one of another type or a NULL object gives the fallback.
+ */
+cJSON *json_get(const cJSON *object, const char *key);
+const char *json_text(const cJSON *object, const char *key, const char *fallback);
+double json_number(const cJSON *object, const char *key, double fallback);
+const cJSON *json_first(const cJSON *parent);
+
+/* These replace a member of the same name. A NULL text, or a number that is not finite, is null. */
+cJSON *json_set(cJSON *object, const char *key, cJSON *value);
+void json_set_text(cJSON *object, const char *key, const char *text);
+void json_set_number(cJSON *object, const char *key, double number);
+cJSON *json_new_text(const char *bytes, size_t length);
+cJSON *json_new_strings(const Strings *strings);
+void json_add_bytes(Buffer *out, const char *held); /* a cJSON string's true bytes */
+
+void json_print(Buffer *out, const cJSON *node); /* one line */
+void json_print_indented(Buffer *out, const cJSON *node);
+void json_print_text(Buffer *out, const char *text);
+void json_print_number(Buffer *out, double number);

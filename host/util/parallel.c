@@ -1,0 +1,86 @@
+#include "util/parallel.h"
+
+#include "util/files.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+
+#define THREADS_MAX 8
+#define BRANCHES_WANTED 256
+
+typedef struct {
+    size_t count, batch;
+    bool (*work)(size_t index, void *context);
+    void *context;
+    atomic_size_t next;
+    atomic_bool failed;
+} Job;
+
+static void *take_batches(void *argument) {
+    Job *job = argument;
+    for (size_t first;
+         !job->failed && (first = atomic_fetch_add(&job->next, job->batch)) < job->count;)
+        for (size_t i = first; i < smaller(first + job->batch, job->count); i++)
+            if (!job->work(i, job->context))
+                job->failed = true;
+    return NULL;
+}
+
+/* Signals stay with the main thread. */
+static size_t start_threads(Job *job, pthread_t *threads) {
+    cpu_set_t cpus;
+    sigset_t all, before;
+    if (job->count < 2 * job->batch || sched_getaffinity(0, sizeof cpus, &cpus) < 0)
+        return 0;
+    size_t wanted = smaller(smaller(CPU_COUNT(&cpus), THREADS_MAX), job->count / job->batch) - 1;
+    size_t started = 0;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    while (started < wanted && pthread_create(&threads[started], NULL, take_batches, job) == 0)
+        started++;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return started;
+}
+
+bool parallel_for(size_t count, size_t batch, bool (*work)(size_t index, void *context),
+                  void *context) {
+    Job job = {.count = count, .batch = batch, .work = work, .context = context};
+    pthread_t threads[THREADS_MAX];
+    size_t started = start_threads(&job, threads);
+    take_batches(&job);
+    while (started)
+        pthread_join(threads[--started], NULL);
+    return !job.failed;
+}
+
+static void add_children(const char *path, Strings *children) {
+    AUTO_CLOSE int folder = open(path, FOLDER_FLAGS);
+    AUTO_STRINGS names = {0};
+    Error ignored;
+    if (folder >= 0)
+        folder_list(folder, &names, &ignored);
+    for (size_t i = 0; i < names.count; i++)
+        strings_take(children, path_join(path, names.items[i]));
+}
+
+static bool remove_branch(size_t index, void *branches) {
+    Error ignored;
+    return remove_tree(AT_FDCWD, ((Strings *)branches)->items[index], &ignored);
+}
+
+/* The threads share the first level that is wide enough. What they leave, and what lies above it,
+ * goes in the last step, which also names any fault. */
+bool parallel_remove(const char *path, Error *error) {
+    AUTO_STRINGS level = {0};
+    strings_add(&level, path);
+    while (level.count && level.count < BRANCHES_WANTED) {
+        AUTO_STRINGS above = level;
+        level = (Strings){0};
+        for (size_t i = 0; i < above.count; i++)
+            add_children(above.items[i], &level);
+    }
+    parallel_for(level.count, 4, remove_branch, &level);
+    return remove_tree(AT_FDCWD, path, error);
+}

@@ -1,0 +1,34 @@
+/* Running the host's own programs, such as git. A wait lets other fibers run. */
+#pragma once
+
+#include "util/buffer.h"
+#include "util/error.h"
+
+#define ARGV(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define PROCESS_OUTPUT_MAX ((size_t)256 << 20)
+
+typedef struct {
+    const char *const *argv;  /* found on PATH */
+    char *const *environment; /* NULL for ours */
+    const char *folder;       /* NULL for ours */
+    bool own_group;
+} Program;
+
+/* `stdio` are its descriptors 0 to 2, with -1 for /dev/null. Signals are as by default. */
+bool process_start(const Program *program, const int stdio[3], pid_t *pid, Error *error);
+/* The exit status, or 128 plus the signal. At the deadline, it kills the process or its group. */
+int process_wait(pid_t pid, uint64_t deadline);
+
+typedef struct {
+    Buffer output, errors;
+    int status;
+} ProcessResult;
+
+/* False only if it could not be run. `input` may be NULL. */
+bool process_capture(const Program *program, const Buffer *input, uint64_t deadline,
+                     ProcessResult *result, Error *error);
+void process_result_free(ProcessResult *result);
+/* A status other than 0 is an error too, with what the program said. `output` may be NULL. */
+bool process_run(const Program *program, const Buffer *input, Buffer *output, Error *error);
+
+int exit_code_of(int wait_status);

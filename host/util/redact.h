@@ -1,0 +1,16 @@
+/* Keeping secrets out of what is recorded. Each is overwritten with as many asterisks, so that
+ * sizes and offsets stay true. */
+#pragma once
+
+#include "util/json.h"
+
+/* A shorter text would also match where it is not meant. */
+#define SECRET_LENGTH_MIN 8
+
+/* Adds the secret, and its forms within JSON and within a URL. */
+void masks_add(Strings *masks, const char *secret);
+/* These return whether there was anything to mask. */
+bool mask_bytes(const Strings *masks, char *data, size_t length);
+bool mask_json(const Strings *masks, cJSON *node);
+/* How much of a stream's end has to be held back, as it may be the start of a secret. */
+size_t mask_open_end(const Strings *masks, const char *data, size_t length);

@@ -1,9 +1,0 @@
-/* The gateway's proxy, as a sandbox's programs find it. */
-#pragma once
-
-#include "connections/gateway.h"
-#include "sandbox/sandbox.h"
-
-void proxy_add_variables(Strings *variables);
-/* Has the gateway serve a sandbox that has just started, if the policy allows those hosts. */
-GatewayLink *proxy_open(Sandbox *sandbox, const Site *site, const Strings *allow, Error *error);
