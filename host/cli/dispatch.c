@@ -32,7 +32,7 @@ static bool keep_budget(const Arguments *arguments, const Run *run, const cJSON 
     AUTO_JSON *changed = cJSON_Duplicate(recorded, true);
     json_set(changed, "budget",
              cJSON_Duplicate(json_get(run->plan->experiment.budgets, "run"), true));
-    return record_write_plan(&run->record, changed, error);
+    return writer_write_plan(&run->writer, changed, error);
 }
 
 static bool add_slurm_options(const Arguments *arguments, cJSON *target, Error *error) {
@@ -60,9 +60,9 @@ static bool add_slurm_options(const Arguments *arguments, cJSON *target, Error *
 static bool settle_target(const Arguments *arguments, const Run *run, cJSON **target,
                           Error *error) {
     const char *on = option_text(arguments, "on", NULL);
-    AUTO_JSON *history = run->record.folder ? history_read(run->record.folder, error) : NULL;
+    AUTO_JSON *history = run->writer.folder ? remote_state_read(run->writer.folder, error) : NULL;
     const cJSON *last = on ? NULL : json_get(history, "target");
-    if (run->record.folder && !history)
+    if (run->writer.folder && !history)
         return false;
     access_merge(target,
                  cJSON_IsObject(last) ? last : run->plan->experiment.gives.environment.target);
@@ -98,20 +98,20 @@ bool clean_if_asked(const Arguments *arguments, const char *folder, Error *error
     if (!option_given(arguments, "clean"))
         return true;
     AUTO_JSON *recorded = run_folder_read_plan(folder, error);
-    return recorded && remote_forget(folder, recorded, error);
+    return recorded && remote_delete_copies(folder, recorded, error);
 }
 
 /* `unfinished` is the command that would finish the work, or NULL. */
-static int sum_up(const Arguments *arguments, const char *folder, const View *view,
+static int sum_up(const Arguments *arguments, const char *folder, const Display *display,
                   const char *unfinished, int caught, Error *error) {
     AUTO_JSON *recorded = run_folder_read_plan(folder, error);
     if (!recorded || !summary_print(folder, unfinished, error))
         return -1;
-    view_print_label(json_get(recorded, "label"));
+    display_print_label(json_get(recorded, "label"));
     if (caught)
         return 128 + caught;
     return clean_if_asked(arguments, folder, error) && summary_check_rate(arguments, folder, error)
-               ? unfinished || view->tally.of[STATUS_ERROR]
+               ? unfinished || display->counts.of[STATUS_ERROR]
                : -1;
 }
 
@@ -125,43 +125,43 @@ static void tell_how_to_go_on(const char *start, const char *folder, const Remot
 
 /* Only Ctrl-C cancels. Logging out, or a login node that shuts down, sends the other signals. */
 int watch_and_sum_up(const Arguments *arguments, const char *folder, Remote *remote, Error *error) {
-    View view = {0};
+    Display display = {0};
     int caught = 0;
     if (remote->order)
         tell_how_to_go_on(remote->sent ? "if you log out, " : "after Ctrl-C, ", folder, remote);
-    if (!remote_watch(remote, &view, &caught, error))
+    if (!remote_watch(remote, &display, &caught, error))
         return -1;
     if (caught == SIGINT && remote->sent) {
         puts("cancelling");
         fflush(stdout);
         return remote_cancel(remote, false, error)
-                   ? sum_up(arguments, folder, &view, "resume", caught, error)
+                   ? sum_up(arguments, folder, &display, "resume", caught, error)
                    : -1;
     }
     if (caught && remote->order)
         tell_how_to_go_on("", folder, remote);
     if (caught)
         return 128 + caught;
-    AUTO_JSON *history = history_read(folder, error);
+    AUTO_JSON *history = remote_state_read(folder, error);
     const char *stopped = json_text(history, "stopped", NULL);
     fflush(stdout);
     if (stopped)
         text_print(stderr, "trialbox: the run stopped early: %s\n", stopped);
-    bool finished = !stopped && tally_done(&view.tally) == view.total;
-    return history ? sum_up(arguments, folder, &view, finished ? NULL : "resume", 0, error) : -1;
+    bool finished = !stopped && counts_done(&display.counts) == display.total;
+    return history ? sum_up(arguments, folder, &display, finished ? NULL : "resume", 0, error) : -1;
 }
 
 int run_at_target(const Arguments *arguments, Run *run, const cJSON *recorded, Remote *remote,
                   bool prove, Error *error) {
-    AUTO_FREE char *folder = copy_text(run->record.folder);
+    AUTO_FREE char *folder = copy_text(run->writer.folder);
     if (!keep_budget(arguments, run, recorded, error) ||
-        (!run->regraded && !history_begin(folder, remote->target, error)))
+        (!run->regraded && !remote_state_begin(folder, remote->target, error)))
         return -1;
     if (!remote->driver) {
         if (!run_trials(run, error))
             return -1;
-        bool finished = tally_done(&run->view.tally) == plan_total(run->plan);
-        return sum_up(arguments, folder, &run->view,
+        bool finished = counts_done(&run->display.counts) == plan_total(run->plan);
+        return sum_up(arguments, folder, &run->display,
                       finished        ? NULL
                       : run->regraded ? "regrade"
                                       : "resume",

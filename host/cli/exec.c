@@ -55,26 +55,26 @@ static bool read_spec(const Arguments *arguments, const Site *site, SandboxSpec 
     return true;
 }
 
-static bool start_ground(const Arguments *arguments, Store *store, Ground *ground, Error *error) {
+static bool start_rootfs(const Arguments *arguments, Store *store, Rootfs *rootfs, Error *error) {
     const char *name = option_text(arguments, "image", "system");
     const char *written = option_text(arguments, "workdir", NULL);
     bool root = option_given(arguments, "root"), on_image = !same_text(name, "system");
     AUTO_FREE char *workdir = written ? path_clean(written) : NULL;
     AUTO(layers_free) Layers system = {0};
     AUTO_IMAGE image = {0};
-    GroundWish wish = {.user = root ? "root" : option_text(arguments, "user", NULL),
-                       .workdir = workdir,
-                       .shared = option_values(arguments, "shared")};
+    RootfsOptions rootfs_options = {.user = root ? "root" : option_text(arguments, "user", NULL),
+                                    .workdir = workdir,
+                                    .shared = option_values(arguments, "shared")};
     if (written && (!workdir || *workdir != '/'))
         return fail(error, "--workdir: must be an absolute path, such as /app");
     if (root && option_given(arguments, "user"))
         return fail(error, "give --user or --root, not both");
     return (on_image ? image_open(store, name, &image, error)
                      : base_add_system(store, &system, error)) &&
-           ground_start(ground, store, &system, on_image ? &image : NULL, &wish, error);
+           rootfs_start(rootfs, store, &system, on_image ? &image : NULL, &rootfs_options, error);
 }
 
-static bool add_repo(const Arguments *arguments, Ground *ground, Error *error) {
+static bool add_repo(const Arguments *arguments, Rootfs *rootfs, Error *error) {
     Repo repo = {.url = (char *)option_text(arguments, "repo", NULL),
                  .ref = (char *)option_text(arguments, "ref", NULL),
                  .history = true};
@@ -83,21 +83,21 @@ static bool add_repo(const Arguments *arguments, Ground *ground, Error *error) {
     AUTO(repo_pin_free) RepoPin pin = {0};
     LayerKind kind;
     Digest layer;
-    if (!(repo.at = (char *)ground_locate(ground, ground->cwd, &kind, error)) ||
-        !ground_yield_to_repo(ground, ground->cwd, error) ||
-        !repo_resolve(ground->store, &repo, ".", &pin, error) ||
-        !repo_snapshot(ground->store, &repo, &pin, &layer, error))
+    if (!(repo.at = (char *)rootfs_locate(rootfs, rootfs->cwd, &kind, error)) ||
+        !rootfs_remove_image_git_dir(rootfs, rootfs->cwd, error) ||
+        !repo_resolve(rootfs->store, &repo, ".", &pin, error) ||
+        !repo_snapshot(rootfs->store, &repo, &pin, &layer, error))
         return fail_within(error, "--repo");
     if (pin.uncommitted)
         text_print(stderr, "trialbox: %s has uncommitted work, which the sandbox won't see\n",
                    repo.url);
-    layers_add(&ground->layers, kind, &layer);
-    return ground_adopt(ground, error);
+    layers_add(&rootfs->layers, kind, &layer);
+    return rootfs_preserve_modes(rootfs, error);
 }
 
-static bool make_ground(const Arguments *arguments, Store *store, Ground *ground, Error *error) {
-    return store_open(store, error) && start_ground(arguments, store, ground, error) &&
-           add_repo(arguments, ground, error) && ground_finish(ground, NULL, false, error) &&
+static bool make_ground(const Arguments *arguments, Store *store, Rootfs *rootfs, Error *error) {
+    return store_open(store, error) && start_rootfs(arguments, store, rootfs, error) &&
+           add_repo(arguments, rootfs, error) && rootfs_finish(rootfs, NULL, false, error) &&
            store_commit(store, error);
 }
 
@@ -172,33 +172,33 @@ static int conclude(Sandbox *sandbox, const SandboxSpec *spec, bool ran,
 static int execute(const Arguments *arguments, bool shell, Error *error) {
     const Site *site = site_load(error);
     AUTO_STORE store = {0}; /* holds the layers for as long as the sandbox lives */
-    AUTO_GROUND ground = {0};
+    AUTO_ROOTFS rootfs = {0};
     AUTO_STRINGS variables = {0};
     AUTO_STRINGS argv = {0};
     if (!site)
         return -1;
     SandboxSpec spec = {.limits.of[TIME] = shell ? site_trial_cap(site, TIME) : 0};
     if (!read_spec(arguments, site, &spec, error) ||
-        !make_ground(arguments, &store, &ground, error))
+        !make_ground(arguments, &store, &rootfs, error))
         return -1;
-    ground_fill_spec(&ground, &spec);
+    rootfs_fill_spec(&rootfs, &spec);
     bool on_pty = shell && isatty(STDIN_FILENO), said = false;
-    ground_add_variables(&ground, &ground.user, &variables);
+    rootfs_add_variables(&rootfs, &rootfs.user, &variables);
     if (on_pty)
         strings_set_variable(&variables, "TERM", "xterm-256color");
     strings_add_all(&argv, &arguments->operands);
     if (!argv.count)
-        strings_add(&argv, ground.has_bash ? "bash" : "sh");
+        strings_add(&argv, rootfs.has_bash ? "bash" : "sh");
     if (!read_variables(arguments, &variables, error))
         return -1;
     AUTO_SANDBOX *sandbox = sandbox_start(&spec, say_waiting, &said, error);
     if (!sandbox)
         return -1;
     if (spec.root)
-        sandbox_act_as(sandbox, &ground.user.ids);
+        sandbox_set_user(sandbox, &rootfs.user.ids);
     SandboxCommand command = {.argv = &argv,
                               .variables = &variables,
-                              .folder = ground.cwd,
+                              .folder = rootfs.cwd,
                               .flags = RUN_ALONE | (on_pty ? RUN_TERMINAL : 0),
                               .output_max = UINT64_MAX,
                               .deadline = clock_now() + spec.limits.of[TIME],

@@ -13,7 +13,7 @@
 #include <sys/prctl.h>
 
 /* A user can stop a process that runs as them, and must not hold up root for good. */
-#define PATIENCE HOUR
+#define REQUEST_TIMEOUT HOUR
 
 typedef struct {
     const Policy *policy;
@@ -21,49 +21,49 @@ typedef struct {
     bool dry_run, verify, clear, for_another;
 } Terms;
 
-static bool read_terms(const Arguments *arguments, Terms *terms, Error *error) {
+static bool read_terms(const Arguments *arguments, Terms *config, Error *error) {
     const char *age = option_text(arguments, "older-than", NULL);
     const char *size = option_text(arguments, "max-size", NULL);
-    terms->retention = terms->size_max = UNLIMITED;
-    terms->dry_run = option_given(arguments, "dry-run");
-    terms->verify = option_given(arguments, "verify");
-    terms->clear = option_given(arguments, "clear");
-    if (age && !amount_parse(TIME, age, &terms->retention, error))
+    config->retention = config->size_max = UNLIMITED;
+    config->dry_run = option_given(arguments, "dry-run");
+    config->verify = option_given(arguments, "verify");
+    config->clear = option_given(arguments, "clear");
+    if (age && !amount_parse(TIME, age, &config->retention, error))
         return fail_within(error, "--older-than");
-    if (size && !amount_parse(DISK, size, &terms->size_max, error))
+    if (size && !amount_parse(DISK, size, &config->size_max, error))
         return fail_within(error, "--max-size");
-    terms->retention = smaller(terms->retention, terms->policy->retention);
-    if (terms->clear && (age || size || terms->verify || option_given(arguments, "all-users")))
+    config->retention = smaller(config->retention, config->policy->retention);
+    if (config->clear && (age || size || config->verify || option_given(arguments, "all-users")))
         return fail(error, "--clear goes only with --user and --dry-run");
     return true;
 }
 
-static uint64_t size_cap(const Terms *terms) {
+static uint64_t size_cap(const Terms *config) {
     AUTO(identity_free) Identity caller = identity_of_caller();
     Site site;
     Error refused;
-    return site_for(terms->policy, &caller, &site, &refused)
-               ? smaller(terms->size_max, site.rule->store_size)
-               : terms->size_max;
+    return site_for(config->policy, &caller, &site, &refused)
+               ? smaller(config->size_max, site.rule->store_size)
+               : config->size_max;
 }
 
-static uint64_t size_left(const Removal *removal) {
-    uint64_t size = store_size_of(removal->store.path);
-    return size - (removal->sweep.dry_run ? smaller(size, removal->sweep.bytes) : 0);
+static uint64_t size_left(const Deletion *deletion) {
+    uint64_t size = store_size_of(deletion->store.path);
+    return size - (deletion->sweep.dry_run ? smaller(size, deletion->sweep.bytes) : 0);
 }
 
 /* Over the cap, the mirrors of kept runs go too. Nothing else can. */
-static bool sweep_store(Removal *removal, uint64_t cap, Error *error) {
-    Sweep *sweep = &removal->sweep;
-    if (!sweep_add_everything(sweep, error) || !sweep_finish(sweep, error))
+static bool sweep_store(Deletion *deletion, uint64_t cap, Error *error) {
+    Gc *sweep = &deletion->sweep;
+    if (!gc_add_everything(sweep, error) || !gc_finish(sweep, error))
         return false;
-    if (cap == UNLIMITED || size_left(removal) <= cap)
+    if (cap == UNLIMITED || size_left(deletion) <= cap)
         return true;
     sweep->spare_no_mirror = true;
     sweep->in_use = 0;
     if (sweep->dry_run)
         sweep->bytes = sweep->removed = 0;
-    return sweep_add_everything(sweep, error) && sweep_finish(sweep, error);
+    return gc_add_everything(sweep, error) && gc_finish(sweep, error);
 }
 
 static bool verify(Store *store, Error *error) {
@@ -75,18 +75,18 @@ static bool verify(Store *store, Error *error) {
            fail(error, "a run that needs a damaged layer makes it anew, or stops if it can't");
 }
 
-static int collect(const Terms *terms, const char *store, Error *error) {
-    AUTO_REMOVAL removal = {.local_only = terms->for_another};
-    uint64_t cap = size_cap(terms);
-    if (!removal_open(&removal, store, terms->dry_run, error))
+static int collect(const Terms *config, const char *store, Error *error) {
+    AUTO_DELETION deletion = {.local_only = config->for_another};
+    uint64_t cap = size_cap(config);
+    if (!deletion_open(&deletion, store, config->dry_run, error))
         return -1;
-    removal_add_expired(&removal, terms->retention);
-    if (!sweep_store(&removal, cap, error) || !removal_finish(&removal, error) ||
-        (terms->verify && !verify(&removal.store, error)))
+    deletion_add_expired(&deletion, config->retention);
+    if (!sweep_store(&deletion, cap, error) || !deletion_finish(&deletion, error) ||
+        (config->verify && !verify(&deletion.store, error)))
         return -1;
-    uint64_t size = cap == UNLIMITED ? 0 : size_left(&removal);
+    uint64_t size = cap == UNLIMITED ? 0 : size_left(&deletion);
     if (size <= cap)
-        return removal.faults > 0;
+        return deletion.faults > 0;
     error_set(error,
               "the store takes %s, which is over the limit of %s, and kept runs, images or live "
               "commands need all of it; make room with `trialbox rm` or `trialbox image remove`",
@@ -94,18 +94,18 @@ static int collect(const Terms *terms, const char *store, Error *error) {
     return -1;
 }
 
-static int clean_own(const Terms *terms, Error *error) {
-    AUTO_FREE char *store = store_path_of(terms->policy, getuid());
+static int clean_own(const Terms *config, Error *error) {
+    AUTO_FREE char *store = store_path_of(config->policy, getuid());
     if (access(store, F_OK) < 0 && errno == ENOENT) {
         puts("there is no store");
         return 0;
     }
-    if (!terms->clear)
-        return collect(terms, store, error);
+    if (!config->clear)
+        return collect(config, store, error);
     uint64_t size = store_size_of(store);
-    if (!terms->dry_run && !store_erase(store, error))
+    if (!config->dry_run && !store_erase(store, error))
         return -1;
-    text_print(stdout, "%s %s, %s\n", terms->dry_run ? "would clear" : "cleared", store,
+    text_print(stdout, "%s %s, %s\n", config->dry_run ? "would clear" : "cleared", store,
                format_size(size).text);
     return 0;
 }
@@ -122,36 +122,36 @@ static bool become(uid_t uid, gid_t store_group, Error *error) {
 }
 
 /* A store and its notes are the user's to fill, so root reads and removes nothing there itself. */
-static int clean_as(Terms *terms, uid_t uid, Error *error) {
-    AUTO_FREE char *store = store_path_of(terms->policy, uid);
+static int clean_as(Terms *config, uid_t uid, Error *error) {
+    AUTO_FREE char *store = store_path_of(config->policy, uid);
     struct stat status;
     if (lstat(store, &status) < 0 || !S_ISDIR(status.st_mode) || status.st_uid != uid) {
         error_set(error, "%s has no store at %s", user_name(uid).text, store);
         return -1;
     }
-    terms->for_another = true;
+    config->for_another = true;
     fflush(stdout);
     pid_t child = fork();
     if (child == 0) {
-        int outcome = become(uid, status.st_gid, error) ? clean_own(terms, error) : -1;
+        int outcome = become(uid, status.st_gid, error) ? clean_own(config, error) : -1;
         fflush(stdout);
         if (outcome < 0)
             text_print(stderr, "trialbox: %s\n", error->text);
         _exit(outcome != 0);
     }
-    if (child > 0 && process_wait(child, clock_now() + PATIENCE) != 0)
+    if (child > 0 && process_wait(child, clock_now() + REQUEST_TIMEOUT) != 0)
         return 1;
-    if (child > 0 && (!terms->clear || terms->dry_run || rmdir(store) == 0))
+    if (child > 0 && (!config->clear || config->dry_run || rmdir(store) == 0))
         return 0;
     error_set_errno(error, "%s", store);
     return -1;
 }
 
-static int clean_all(Terms *terms, Error *error) {
-    AUTO_CLOSE int stores = open(terms->policy->store, FOLDER_FLAGS);
+static int clean_all(Terms *config, Error *error) {
+    AUTO_CLOSE int stores = open(config->policy->store, FOLDER_FLAGS);
     AUTO_STRINGS names = {0};
     int status = 0;
-    if (stores < 0 ? errno != ENOENT && !fail_errno(error, "%s", terms->policy->store)
+    if (stores < 0 ? errno != ENOENT && !fail_errno(error, "%s", config->policy->store)
                    : !folder_list(stores, &names, error))
         return -1;
     for (size_t i = 0; i < names.count; i++) {
@@ -159,7 +159,7 @@ static int clean_all(Terms *terms, Error *error) {
         if (!parse_count(names.items[i], &uid) || uid >= UINT32_MAX)
             continue;
         text_print(stdout, "%s:\n", user_name((uid_t)uid).text);
-        int outcome = clean_as(terms, (uid_t)uid, error);
+        int outcome = clean_as(config, (uid_t)uid, error);
         if (outcome < 0)
             text_print(stderr, "trialbox: %s\n", error->text);
         status |= outcome != 0;
@@ -171,9 +171,9 @@ static int run_gc(const Arguments *arguments, Error *error) {
     const char *user = option_text(arguments, "user", NULL);
     bool all = option_given(arguments, "all-users");
     AUTO_POLICY_FILE file = {0};
-    Terms terms = {.policy = &file.policy};
+    Terms config = {.policy = &file.policy};
     uid_t uid = getuid();
-    if (!policy_file_read(POLICY_PATH, &file, error) || !read_terms(arguments, &terms, error) ||
+    if (!policy_file_read(POLICY_PATH, &file, error) || !read_terms(arguments, &config, error) ||
         (user && !user_parse(user, &uid, error)))
         return -1;
     if ((all && user) || (getuid() && (all || uid != getuid()))) {
@@ -181,9 +181,9 @@ static int run_gc(const Arguments *arguments, Error *error) {
                                      : "only root can clean another user's store");
         return -1;
     }
-    return all               ? clean_all(&terms, error)
-           : uid == getuid() ? clean_own(&terms, error)
-                             : clean_as(&terms, uid, error);
+    return all               ? clean_all(&config, error)
+           : uid == getuid() ? clean_own(&config, error)
+                             : clean_as(&config, uid, error);
 }
 
 static const Command gc = {

@@ -96,11 +96,11 @@ static bool remove_names(const Store *store, const char *given, const Digest *la
     Digest named;
     if (image_name_find(store, given, &named))
         return image_name_remove(store, given, error);
-    bool sound = image_names(store, &names, error);
-    for (size_t i = 0; sound && i < names.count; i++)
+    bool ok = image_names(store, &names, error);
+    for (size_t i = 0; ok && i < names.count; i++)
         if (image_name_find(store, names.items[i], &named) && same_text(named.hex, layer->hex))
-            sound = image_name_remove(store, names.items[i], error);
-    return sound;
+            ok = image_name_remove(store, names.items[i], error);
+    return ok;
 }
 
 /* All are found first, so that a slip in one name removes nothing. */
@@ -108,18 +108,18 @@ static int run_remove(const Arguments *arguments, Error *error) {
     const Strings *given = &arguments->operands;
     AUTO(store_close) Store store = {0};
     AUTO_FREE Digest *layers = allocate(given->count, sizeof *layers);
-    bool sound = store_open(&store, error);
-    for (size_t i = 0; sound && i < given->count; i++)
-        sound = image_find(&store, given->items[i], &layers[i], error);
-    for (size_t i = 0; sound && i < given->count; i++)
-        sound = remove_names(&store, given->items[i], &layers[i], error);
-    for (size_t i = 0; sound && i < given->count; i++)
-        if ((sound = store_release_layer(&store, &layers[i], error)))
+    bool ok = store_open(&store, error);
+    for (size_t i = 0; ok && i < given->count; i++)
+        ok = image_find(&store, given->items[i], &layers[i], error);
+    for (size_t i = 0; ok && i < given->count; i++)
+        ok = remove_names(&store, given->items[i], &layers[i], error);
+    for (size_t i = 0; ok && i < given->count; i++)
+        if ((ok = store_release_layer(&store, &layers[i], error)))
             text_print(stdout, "removed %s%s\n", given->items[i],
                        layer_is_image(&store, &layers[i])
                            ? "; its files stay, since another name, a run or a command needs them"
                            : "");
-    return sound ? 0 : -1;
+    return ok ? 0 : -1;
 }
 
 static bool open_first(const Arguments *arguments, Store *store, Strings *names, Image *image,

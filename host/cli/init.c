@@ -9,10 +9,10 @@
 /* An example's folder of this name becomes a git repo. */
 #define REPO_FOLDER "repo"
 
-static bool copy_visit(Visit *visit, void *planter, Error *error) {
+static bool copy_visit(WalkEntry *visit, void *extractor, Error *error) {
     AUTO_FCLOSE FILE *data = NULL;
-    return (visit->entry.kind == ENTRY_FOLDER || (data = visit_open(visit, error))) &&
-           planter_add(planter, &visit->entry, data, error);
+    return (visit->entry.kind == ENTRY_FOLDER || (data = walk_entry_open(visit, error))) &&
+           extractor_add(extractor, &visit->entry, data, error);
 }
 
 static bool make_repo(const char *folder, Error *error) {
@@ -47,8 +47,8 @@ static bool copy_example(const Arguments *arguments, const char *folder, Error *
     for (size_t i = 0; i < names.count; i++)
         if (faccessat(target, names.items[i], F_OK, AT_SYMLINK_NOFOLLOW) == 0)
             return fail(error, "%s/%s exists already; name another folder", folder, names.items[i]);
-    AUTO(planter_finish) Planter planter = planter_start(target, false);
-    return tree_walk(example, ".", "", copy_visit, &planter, error) &&
+    AUTO(extractor_finish) Extractor extractor = extractor_start(target, false);
+    return tree_walk(example, ".", "", copy_visit, &extractor, error) &&
            (!strings_contain(&names, REPO_FOLDER) || make_repo(folder, error));
 }
 

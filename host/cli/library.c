@@ -5,13 +5,13 @@
 
 static int run_add(const Arguments *arguments, Error *error) {
     const char *name = arguments->operands.items[0], *url = arguments->operands.items[1];
-    if (!library_name_is_sound(name)) {
+    if (!library_name_is_valid(name)) {
         error_set(error, "a name starts with a letter or digit, and has no slash, colon or space");
         return -1;
     }
     AUTO(store_close) Store store = {0};
     AUTO(repo_pin_free) RepoPin pin = {0};
-    AUTO_FREE char *written = format_text(library_name_is_sound(url) ? "./%s" : "%s", url);
+    AUTO_FREE char *written = format_text(library_name_is_valid(url) ? "./%s" : "%s", url);
     Repo repo = {.url = written, .ref = (char *)option_text(arguments, "ref", NULL)};
     if (!store_open(&store, error) || !repo_resolve(&store, &repo, ".", &pin, error))
         return -1;

@@ -14,21 +14,21 @@
 static cJSON *open_run(Plan *plan, const char *folder, Error *error) {
     cJSON *recorded = run_folder_read_plan(folder, error);
     AUTO_STRINGS layers = {0};
-    bool sound = recorded && plan_reopen(plan, folder, recorded, NULL, error) &&
-                 lock_layers(recorded, &layers, error) && store_open(&plan->store, error);
-    if (sound && store_has_layers(&plan->store, &layers)) {
-        sound = plan_settle_access(plan, error);
-    } else if (sound && (sound = pin_and_tell(plan, error))) {
+    bool ok = recorded && plan_reopen(plan, folder, recorded, NULL, error) &&
+              lock_layers(recorded, &layers, error) && store_open(&plan->store, error);
+    if (ok && store_has_layers(&plan->store, &layers)) {
+        ok = plan_settle_access(plan, error);
+    } else if (ok && (ok = pin_and_tell(plan, error))) {
         lock_write(plan, recorded);
     }
-    if (!sound)
+    if (!ok)
         json_free(&recorded);
     return recorded;
 }
 
-static cJSON *open_experiment(Plan *plan, const char *file, Draft *sources, Error *error) {
-    return plan_open(plan, file, &(Selection){0}, error) && pin_and_tell(plan, error) &&
-                   draft_start(&plan->store, sources, error) &&
+static cJSON *open_experiment(Plan *plan, const char *file, Staging *sources, Error *error) {
+    return plan_open(plan, file, &(PlanFilter){0}, error) && pin_and_tell(plan, error) &&
+                   staging_start(&plan->store, sources, error) &&
                    sources_save(&plan->sources, sources->path, error)
                ? plan_to_json(plan)
                : NULL;
@@ -47,7 +47,7 @@ static int pack_run(const Arguments *arguments, Error *error) {
     struct stat status;
     bool is_run = stat(from, &status) == 0 && S_ISDIR(status.st_mode);
     AUTO_PLAN plan = {0};
-    AUTO_DRAFT sources = {0};
+    AUTO_STAGING sources = {0};
     AUTO_JSON *recorded =
         is_run ? open_run(&plan, from, error) : open_experiment(&plan, from, &sources, error);
     if (!recorded)

@@ -8,8 +8,8 @@ static bool print_report(const Arguments *arguments, const char *const *formats,
     const Strings *folders = &arguments->operands;
     const char *rate_text = option_text(arguments, "fail-under", NULL);
     const char *size_text = option_text(arguments, "detail", NULL);
-    AUTO_STUDY study = {.selection = filters_read(arguments),
-                        .cluster_key = option_text(arguments, "cluster", NULL)};
+    AUTO_DATASET dataset = {.selection = filters_read(arguments),
+                            .cluster_key = option_text(arguments, "cluster", NULL)};
     ReportOptions options = {.baseline = option_text(arguments, "baseline", NULL),
                              .detail_size = PAGE_DETAIL_SIZE};
     int format = REPORT_TEXT;
@@ -18,13 +18,13 @@ static bool print_report(const Arguments *arguments, const char *const *formats,
         return fail(error, "--detail: \"%s\" is not a size such as 200M", size_text);
     if (!option_choice(arguments, "format", formats, &format, error) ||
         (rate_text && !report_parse_rate(rate_text, &rate, error)) ||
-        !study_load(&study, folders->items[0], folders->items[1], error))
+        !dataset_load(&dataset, folders->items[0], folders->items[1], error))
         return false;
     options.format = format;
-    if (!report_print(&study, &options, stdout, error))
+    if (!report_print(&dataset, &options, stdout, error))
         return false;
     fflush(stdout); /* so that a log has the report before the failure */
-    return !rate_text || report_check_study(&study, rate, error);
+    return !rate_text || report_check_dataset(&dataset, rate, error);
 }
 
 static int run_report(const Arguments *arguments, Error *error) {

@@ -42,13 +42,13 @@ static bool warn_of_lua(const Arguments *arguments, const cJSON *packed, Error *
            fail(error, "nothing was run");
 }
 
-static bool open_pack(const Arguments *arguments, Plan *plan, Draft *folder, Error *error) {
+static bool open_pack(const Arguments *arguments, Plan *plan, Staging *folder, Error *error) {
     const char *path = arguments->operands.items[0];
     AUTO_FCLOSE FILE *in = fopen(path, "re");
     AUTO_STRINGS layers = {0};
     if (!in)
         return fail_errno(error, "%s", path);
-    if (!store_open(&plan->store, error) || !draft_start(&plan->store, folder, error))
+    if (!store_open(&plan->store, error) || !staging_start(&plan->store, folder, error))
         return false;
     AUTO_JSON *packed = pack_read_head(in, folder->path, error);
     if (!packed || !lock_layers(packed, &layers, error))
@@ -61,8 +61,8 @@ static bool open_pack(const Arguments *arguments, Plan *plan, Draft *folder, Err
         return fail_within(error, "%s", path);
     if (!store_has_layers(&plan->store, &layers))
         return fail(error, "%s lacks a layer that its lock names", path);
-    return store_note_experiment(&plan->store, json_text(packed, "file", ""),
-                                 json_text(packed, "name", ""), error) &&
+    return store_add_experiment_root(&plan->store, json_text(packed, "file", ""),
+                                     json_text(packed, "name", ""), error) &&
            plan_reopen(plan, folder->path, packed, NULL, error) &&
            pack_check_demands(plan, option_values(arguments, "pass"), error) &&
            pin_and_tell(plan, error);
@@ -74,8 +74,8 @@ static bool open_run(Plan *plan, const char *folder, Error *error) {
     return earlier && plan_reopen(plan, folder, earlier, NULL, error) &&
            pin_and_tell(plan, error) &&
            (plan->drift.count || !store_knows_run(&plan->store, plan->id.hex) ||
-            store_keep_run(&plan->store, plan->id.hex, folder, plan->script.file,
-                           plan->experiment.name, error));
+            store_add_run_root(&plan->store, plan->id.hex, folder, plan->script.file,
+                               plan->experiment.name, error));
 }
 
 static int rerun_run(const Arguments *arguments, Error *error) {
@@ -84,7 +84,7 @@ static int rerun_run(const Arguments *arguments, Error *error) {
     struct stat source;
     Divergences divergences = {0};
     AUTO_PLAN plan = {.allow_drift = option_given(arguments, "allow-drift")};
-    AUTO_DRAFT unpacked = {0};
+    AUTO_STAGING unpacked = {0};
     AUTO_RUN run = {.plan = &plan, .on_row = note_divergence, .context = &divergences};
     run.replay = option_given(arguments, "replay") ? folder : NULL;
     if (!folder || stat(folder, &source) < 0) {
@@ -96,12 +96,12 @@ static int rerun_run(const Arguments *arguments, Error *error) {
     if (!out ||
         !(S_ISDIR(source.st_mode) ? open_run(&plan, folder, error)
                                   : open_pack(arguments, &plan, &unpacked, error)) ||
-        !plan_draw_id(&plan, error) || !reach_prepare(&run, error))
+        !plan_draw_id(&plan, error) || !network_prepare(&run, error))
         return -1;
     AUTO_JSON *recorded = plan_to_json(&plan);
     json_set_text(recorded, run.replay ? "replay" : "rerun", folder);
-    if (!record_create(&run.record, out, error) || !plan_keep(&plan, run.record.folder, error) ||
-        !record_write_plan(&run.record, recorded, error))
+    if (!writer_create(&run.writer, out, error) || !plan_keep(&plan, run.writer.folder, error) ||
+        !writer_write_plan(&run.writer, recorded, error))
         return -1;
     int status = run_and_sum_up(arguments, &run, recorded, error);
     if (status >= 0 && run.replay)

@@ -13,7 +13,7 @@ static bool is_error(const Run *run, const Row *row) {
 
 /* A repo's layer may have been made again, under another name. */
 static bool note_resume(const Run *run, cJSON *recorded, Error *error) {
-    return !lock_update(run->plan, recorded) || record_write_plan(&run->record, recorded, error);
+    return !lock_update(run->plan, recorded) || writer_write_plan(&run->writer, recorded, error);
 }
 
 static int resume_run(const Arguments *arguments, Error *error) {
@@ -26,7 +26,7 @@ static int resume_run(const Arguments *arguments, Error *error) {
         error_set(error, "%s was graded again, and new trials would get the old verifiers", folder);
         return -1;
     }
-    if (!recorded || !record_reopen(&run.record, folder, error) ||
+    if (!recorded || !writer_reopen(&run.writer, folder, error) ||
         !plan_reopen(&plan, folder, recorded, NULL, error) || !pin_and_tell(&plan, error) ||
         !plan_keep(&plan, folder, error) || !note_resume(&run, recorded, error) ||
         !results_open(folder, &results, error) ||
@@ -49,7 +49,7 @@ static bool can_regrade(const Run *run, const Row *row) {
 /* The changes mean something only on the files that the agent began with. */
 static bool check_same_start(const Plan *plan, const cJSON *recorded, Error *error) {
     const char *before = json_text(json_get(recorded, "pins"), "start", "");
-    return same_text(before, pins_get(&plan->pins, "start")) ||
+    return same_text(before, map_get(&plan->pins, "start")) ||
            fail(error, "the experiment's repos or fixtures are not those that the run began with; "
                        "only verifiers may change");
 }
@@ -57,10 +57,10 @@ static bool check_same_start(const Plan *plan, const cJSON *recorded, Error *err
 static bool note_regrade(const Run *run, cJSON *recorded, Error *error) {
     cJSON *regrades = json_get(recorded, "regrades"), *entry = cJSON_CreateObject();
     json_set_text(entry, "created", format_now().text);
-    json_set(entry, "pins", pins_to_json(&run->plan->pins));
+    json_set(entry, "pins", map_to_json(&run->plan->pins));
     cJSON_AddItemToArray(regrades ? regrades : cJSON_AddArrayToObject(recorded, "regrades"), entry);
-    return plan_keep(run->plan, run->record.folder, error) &&
-           record_write_plan(&run->record, recorded, error);
+    return plan_keep(run->plan, run->writer.folder, error) &&
+           writer_write_plan(&run->writer, recorded, error);
 }
 
 static int regrade_run(const Arguments *arguments, Error *error) {
@@ -70,7 +70,7 @@ static int regrade_run(const Arguments *arguments, Error *error) {
     AUTO_PLAN plan = {0};
     AUTO_RUN run = {.plan = &plan};
     AUTO_RESULTS results = {0};
-    if (!recorded || !record_reopen(&run.record, folder, error) ||
+    if (!recorded || !writer_reopen(&run.writer, folder, error) ||
         !plan_reopen(&plan, folder, recorded, file, error) || !pin_and_tell(&plan, error) ||
         !check_same_start(&plan, recorded, error) || !results_open(folder, &results, error) ||
         !run_skip_recorded(&run, &results, can_regrade, error))
@@ -80,12 +80,12 @@ static int regrade_run(const Arguments *arguments, Error *error) {
         return -1;
     }
     run.regraded = &results;
-    if (tally_done(&run.view.tally))
+    if (counts_done(&run.display.counts))
         fprintf(stderr,
                 "trialbox: %" PRIu64
                 " trials keep their grade: their agent did not finish, or their "
                 "verifier is missing or needs the agent's own sandbox or a live service\n",
-                tally_done(&run.view.tally));
+                counts_done(&run.display.counts));
     return note_regrade(&run, recorded, error) ? run_and_sum_up(arguments, &run, recorded, error)
                                                : -1;
 }

@@ -7,7 +7,7 @@
 static int remove_runs(const Arguments *arguments, Error *error) {
     const Strings *experiments = option_values(arguments, "experiment");
     AUTO_POLICY_FILE file = {0};
-    AUTO_REMOVAL removal = {.local_only = option_given(arguments, "only-here")};
+    AUTO_DELETION deletion = {.local_only = option_given(arguments, "only-here")};
     if (!arguments->operands.count && !experiments->count) {
         error_set(error, "name a run's folder, or an experiment with --experiment");
         return -1;
@@ -15,15 +15,15 @@ static int remove_runs(const Arguments *arguments, Error *error) {
     if (!policy_file_read(POLICY_PATH, &file, error))
         return -1;
     AUTO_FREE char *store = store_path_of(&file.policy, getuid());
-    if (!removal_open(&removal, store, option_given(arguments, "dry-run"), error))
+    if (!deletion_open(&deletion, store, option_given(arguments, "dry-run"), error))
         return -1;
     for (size_t i = 0; i < arguments->operands.count; i++)
-        removal_add_folder(&removal, arguments->operands.items[i]);
+        deletion_add_folder(&deletion, arguments->operands.items[i]);
     for (size_t i = 0; i < experiments->count; i++)
-        removal_add_experiment(&removal, experiments->items[i]);
-    if (removal.faults && !removal.sweep.files.tree)
+        deletion_add_experiment(&deletion, experiments->items[i]);
+    if (deletion.faults && !deletion.sweep.files.tree)
         return 1;
-    return removal_finish(&removal, error) ? removal.faults > 0 : -1;
+    return deletion_finish(&deletion, error) ? deletion.faults > 0 : -1;
 }
 
 static const Command rm = {

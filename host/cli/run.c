@@ -27,11 +27,11 @@ bool pin_and_tell(Plan *plan, Error *error) {
 }
 
 static bool open_plan(const Arguments *arguments, Plan *plan, Error *error) {
-    Selection selection = {.tasks = option_values(arguments, "task"),
-                           .tags = option_values(arguments, "tag"),
-                           .agents = option_values(arguments, "agent"),
-                           .models = option_values(arguments, "model"),
-                           .treatments = option_values(arguments, "treatment")};
+    PlanFilter selection = {.tasks = option_values(arguments, "task"),
+                            .tags = option_values(arguments, "tag"),
+                            .agents = option_values(arguments, "agent"),
+                            .models = option_values(arguments, "model"),
+                            .treatments = option_values(arguments, "treatment")};
     return option_count(arguments, "limit", &selection.task_limit, error) &&
            option_count(arguments, "trials", &selection.repeats, error) &&
            plan_open(plan, arguments->operands.items[0], &selection, error) &&
@@ -80,18 +80,18 @@ static int run_experiment(const Arguments *arguments, Error *error) {
     AUTO_REMOTE remote = {0};
     if (!option_count(arguments, "jobs", &run.jobs, error) ||
         !summary_check_rate(arguments, NULL, error) || !open_plan(arguments, &plan, error) ||
-        !choose_target(arguments, &run, NULL, &remote, error) || !reach_prepare(&run, error))
+        !choose_target(arguments, &run, NULL, &remote, error) || !network_prepare(&run, error))
         return -1;
     bool prove = spends_money(&plan) && !option_given(arguments, "no-solve");
-    if (prove && !remote.driver && !solve_tasks(&plan, run.jobs, true, error)) {
+    if (prove && !remote.driver && !prove_tasks(&plan, run.jobs, true, error)) {
         error_add_context(error, "nothing was spent (--no-solve runs it anyway)");
         return -1;
     }
     AUTO_FREE char *fallback = default_folder(plan.experiment.name);
     AUTO_JSON *recorded = plan_to_json(&plan);
-    if (!record_create(&run.record, option_text(arguments, "out", fallback), error) ||
-        !plan_keep(&plan, run.record.folder, error) ||
-        !record_write_plan(&run.record, recorded, error))
+    if (!writer_create(&run.writer, option_text(arguments, "out", fallback), error) ||
+        !plan_keep(&plan, run.writer.folder, error) ||
+        !writer_write_plan(&run.writer, recorded, error))
         return -1;
     return run_at_target(arguments, &run, recorded, &remote, prove && has_solutions(&plan), error);
 }
@@ -103,8 +103,8 @@ static int check_experiment(const Arguments *arguments, Error *error) {
         return -1;
     AUTO_JSON *recorded = plan_to_json(&plan);
     plan_print(&plan, stdout);
-    view_print_label(json_get(recorded, "label"));
-    return !option_given(arguments, "solve") || solve_tasks(&plan, jobs, false, error) ? 0 : -1;
+    display_print_label(json_get(recorded, "label"));
+    return !option_given(arguments, "solve") || prove_tasks(&plan, jobs, false, error) ? 0 : -1;
 }
 
 static const Command run = {

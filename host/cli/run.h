@@ -18,7 +18,7 @@
         {"workers", "N", "at most N Slurm jobs, each with -j trials at once (default: 1000)", 0},  \
         {"detach", NULL, "return once the run has been sent off", 0}, CLEAN_OPTION
 
-/* Pins the plan, and tells the user what they should know of its inputs. */
+/* StringMap the plan, and tells the user what they should know of its inputs. */
 bool pin_and_tell(Plan *plan, Error *error);
 
 /* dispatch.c. Applies --budget and chooses the target, before anything is sent. `recorded` is

@@ -20,7 +20,7 @@ static bool cancel_and_tell(const Arguments *arguments, const char *folder, Erro
     AUTO_RESULTS results = {0};
     if (!recorded || !remote_attach(&remote, folder, error))
         return false;
-    if (!remote.order && record_is_open(folder))
+    if (!remote.order && writer_is_open(folder))
         return fail(error, "%s is open in another command, which Ctrl-C or `kill` ends", folder);
     const char *what = remote.order ? "cancelled" : "it was not running";
     if (!remote_cancel(&remote, option_given(arguments, "abandon"), error) ||

@@ -9,7 +9,7 @@
 #define STOP_PATIENCE (10 * SECOND)
 #define CANCEL_CHECK (SECOND / 4)
 
-struct GatewayLink {
+struct GatewayConnection {
     Wire wire;
     Fiber *owner, *watcher;
     bool failed, freed;
@@ -58,7 +58,7 @@ static bool hand_over(const int *fds, size_t count, Error *error) {
 
 /* The owner is mostly busy waiting on its sandbox, so another fiber listens for it. */
 static void watch(void *argument) {
-    GatewayLink *link = argument;
+    GatewayConnection *link = argument;
     link->watcher = fiber_current();
     while (!link->freed) {
         struct pollfd ready = {link->wire.ended ? -1 : link->wire.fd, wire_poll_events(&link->wire),
@@ -72,20 +72,21 @@ static void watch(void *argument) {
     free(link);
 }
 
-static void send_message(GatewayLink *link, const cJSON *message) {
+static void send_message(GatewayConnection *link, const cJSON *message) {
     wire_send(&link->wire, message);
     if (link->watcher)
         fiber_wake(link->watcher);
 }
 
-GatewayLink *gateway_open(const cJSON *terms, const int *listeners, size_t count, Error *error) {
+GatewayConnection *gateway_open(const cJSON *config, const int *listeners, size_t count,
+                                Error *error) {
     int ends[2], fds[LISTENERS_MAX + 1];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
         error_set_errno(error, "can't reach the gateway");
         return NULL;
     }
-    GatewayLink *link = allocate(1, sizeof *link);
-    *link = (GatewayLink){.wire.fd = ends[0], .owner = fiber_current()};
+    GatewayConnection *link = allocate(1, sizeof *link);
+    *link = (GatewayConnection){.wire.fd = ends[0], .owner = fiber_current()};
     fiber_start(watch, link);
     fds[0] = ends[1];
     for (size_t i = 0; i < count; i++)
@@ -93,7 +94,7 @@ GatewayLink *gateway_open(const cJSON *terms, const int *listeners, size_t count
     bool sent = hand_over(fds, count + 1, error);
     close(ends[1]);
     if (sent) {
-        send_message(link, terms);
+        send_message(link, config);
         AUTO_JSON *event = gateway_await(link, NEVER);
         if (same_text(json_text(event, "event", ""), "ready"))
             return link;
@@ -103,7 +104,7 @@ GatewayLink *gateway_open(const cJSON *terms, const int *listeners, size_t count
     return NULL;
 }
 
-cJSON *gateway_next(GatewayLink *link) {
+cJSON *gateway_next(GatewayConnection *link) {
     cJSON *event = wire_next(&link->wire);
     if (!event) {
         wire_exchange(&link->wire);
@@ -118,20 +119,20 @@ cJSON *gateway_next(GatewayLink *link) {
     return event;
 }
 
-cJSON *gateway_await(GatewayLink *link, uint64_t deadline) {
+cJSON *gateway_await(GatewayConnection *link, uint64_t deadline) {
     cJSON *event;
     while (!(event = gateway_next(link)) && clock_now() < deadline && !sandbox_cancelled())
         fiber_wait(smaller(deadline, clock_now() + CANCEL_CHECK));
     return event;
 }
 
-void gateway_send(GatewayLink *link, const char *key, cJSON *value) {
+void gateway_send(GatewayConnection *link, const char *key, cJSON *value) {
     AUTO_JSON *message = cJSON_CreateObject();
     json_set(message, key, value);
     send_message(link, message);
 }
 
-void gateway_free(GatewayLink **link) {
+void gateway_free(GatewayConnection **link) {
     if (!*link)
         return;
     (*link)->freed = true;

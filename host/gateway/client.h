@@ -5,18 +5,19 @@
 #include "gateway/protocol.h"
 #include "util/fiber.h"
 
-typedef struct GatewayLink GatewayLink;
+typedef struct GatewayConnection GatewayConnection;
 
 /* Returns once the listeners are being served; the caller closes its copies. From then on the
  * calling fiber is woken whenever an event comes. */
-GatewayLink *gateway_open(const cJSON *terms, const int *listeners, size_t count, Error *error);
+GatewayConnection *gateway_open(const cJSON *config, const int *listeners, size_t count,
+                                Error *error);
 /* The next event, for the caller to free, or NULL. It does not wait. If the gateway dies, that
  * gives a "fault" and a "closed". */
-cJSON *gateway_next(GatewayLink *link);
+cJSON *gateway_next(GatewayConnection *link);
 /* The same, but waits until the deadline or a cancel. */
-cJSON *gateway_await(GatewayLink *link, uint64_t deadline);
-void gateway_send(GatewayLink *link, const char *key, cJSON *value); /* frees `value` */
-void gateway_free(GatewayLink **link);
+cJSON *gateway_await(GatewayConnection *link, uint64_t deadline);
+void gateway_send(GatewayConnection *link, const char *key, cJSON *value); /* frees `value` */
+void gateway_free(GatewayConnection **link);
 
 /* Ends the gateway, once every link has been freed. */
 void gateway_stop(void);

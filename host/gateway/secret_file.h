@@ -6,6 +6,6 @@
 #include "util/error.h"
 
 /* The caller frees it. */
-char *handed_variable(const char *path);
+char *secret_file_variable(const char *path);
 /* file_read, unless the file was handed over. */
-bool handed_read(const char *path, size_t size_max, Buffer *out, Error *error);
+bool secret_file_read(const char *path, size_t size_max, Buffer *out, Error *error);

@@ -18,7 +18,7 @@ void plan_hash_task(const Plan *plan, size_t index, Hasher *hasher) {
         hasher_add_strings(hasher, &verifier->variables);
     }
     for (const Arm *arm = plan->arms; arm < plan->arms + plan->arm_count; arm++) {
-        const Footing *footing = plan_footing(plan, index, arm->treatment);
+        const TrialLayers *footing = plan_footing(plan, index, arm->treatment);
         AUTO_ENVIRONMENT environment = plan_environment(plan, task, arm->treatment);
         hasher_add(hasher, &environment.limits, sizeof environment.limits);
         hasher_add_strings(hasher, &environment.variables);

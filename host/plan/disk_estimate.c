@@ -16,7 +16,7 @@ static int compare_inodes(const void *left, const void *right) {
 }
 
 /* Images share files with their bases. */
-static bool measure(Visit *visit, void *context, Error *error) {
+static bool measure(WalkEntry *visit, void *context, Error *error) {
     (void)error;
     Measuring *measuring = context;
     const struct stat *status = &visit->status;

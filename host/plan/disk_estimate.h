@@ -10,7 +10,7 @@ typedef struct {
     size_t images, setups;
     uint64_t bytes; /* roughly what the images will add */
     bool partial;   /* their commands and downloads will add more */
-    Pins seen;      /* by their pins' names: "" for one that the store has */
+    StringMap seen; /* by their pins' names: "" for one that the store has */
 } Outlook;
 
 void outlook_print(const Plan *plan, FILE *out);

@@ -41,9 +41,9 @@ static bool read_limits(Reader *reader, void *environment) {
 
 static bool read_scratch(Reader *reader, void *memory_scratch) {
     int index = 0;
-    bool sound = read_choice(reader, ARGV("disk", "memory"), &index);
+    bool ok = read_choice(reader, ARGV("disk", "memory"), &index);
     *(Switch *)memory_scratch = index ? YES : NO;
-    return sound;
+    return ok;
 }
 
 static bool read_root(Reader *reader, void *root) {

@@ -25,9 +25,9 @@ static bool is_action(lua_State *lua) {
 
 static bool read_sandbox_choice(Reader *reader, void *same) {
     int index = 0;
-    bool sound = read_choice(reader, ARGV("fresh", "same"), &index);
+    bool ok = read_choice(reader, ARGV("fresh", "same"), &index);
     *(bool *)same = index;
-    return sound;
+    return ok;
 }
 
 /* No pattern at all must mean that no change carries over, and not that all do. */
@@ -199,16 +199,16 @@ static bool read_hook(Reader *reader, void *hook) {
 static bool read_unique(Reader *reader, Read read, size_t size, void *items, size_t *count) {
     if (!read_list(reader, read, size, items, count))
         return false;
-    AUTO(pins_free) Pins seen = {0};
+    AUTO(map_free) StringMap seen = {0};
     for (size_t i = 0; i < *count; i++) {
         const Named *named = (const Named *)(*(char **)items + i * size);
-        const char *earlier = pins_get(&seen, named->id);
+        const char *earlier = map_get(&seen, named->id);
         if (earlier) {
             error_set(reader->error, "%s has the id \"%s\" too", earlier, named->id);
             reader->placed = true;
             return fail_at(reader->script, &named->place, reader->error);
         }
-        pins_set(&seen, named->id, named->place.path);
+        map_set(&seen, named->id, named->place.path);
     }
     return *count || fail(reader->error, "may not be empty");
 }
@@ -255,7 +255,7 @@ bool experiment_read(Script *script, const Site *site, Experiment *experiment, E
     if (!lua_istable(script->lua, -1))
         return fail(error, "%s: it must end with `return tb.experiment { ... }`", script->shown);
     Reader reader = {.script = script, .site = site, .lua = script->lua, .error = error};
-    bool sound = read_fields(&reader, fields, experiment);
+    bool ok = read_fields(&reader, fields, experiment);
     buffer_free(&reader.path);
     const char *file = path_name(script->file), *dot = strrchr(file, '.');
     if (!experiment->name)
@@ -263,5 +263,5 @@ bool experiment_read(Script *script, const Site *site, Experiment *experiment, E
             format_text("%.*s", dot && dot > file ? (int)(dot - file) : INT_MAX, file);
     if (!experiment->treatments)
         APPEND(experiment->treatments, experiment->treatment_count)->id = copy_text("baseline");
-    return sound;
+    return ok;
 }

@@ -56,7 +56,7 @@ void lock_write(const Plan *plan, cJSON *recorded) {
     cJSON *defaults = json_set(lock, "defaults", cJSON_CreateObject());
     for (Resource resource = MEMORY; resource < RESOURCE_COUNT; resource++)
         json_set_number(defaults, resource_names[resource], (double)plan->defaults.of[resource]);
-    json_set(recorded, "pins", pins_to_json(&plan->pins));
+    json_set(recorded, "pins", map_to_json(&plan->pins));
     lock_note_drift(plan, recorded);
 }
 
@@ -82,7 +82,7 @@ void lock_note_drift(const Plan *plan, cJSON *recorded) {
 }
 
 void plan_hold(Plan *plan, const char *name, const char *value) {
-    pins_set(&plan->pins, name, value);
+    map_set(&plan->pins, name, value);
 }
 
 /* What follows the prefix in a pin's name goes into the words. One with no words is only recorded.
@@ -119,7 +119,7 @@ static char *shown_name(const char *name) {
 
 static void find_drift(Plan *plan, bool derived) {
     JSON_EACH (pin, plan->recorded_pins) {
-        const char *now = pins_get(&plan->pins, pin->string);
+        const char *now = map_get(&plan->pins, pin->string);
         size_t i = 0;
         while (!starts_with(pin->string, kinds[i].prefix))
             i++;

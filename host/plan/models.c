@@ -13,10 +13,10 @@
 static bool read_as_lua(Plan *plan, const cJSON *value, Read read, void *target, Error *error) {
     Reader reader = {.site = plan->site, .lua = plan->script.lua, .error = error};
     value_push(reader.lua, value);
-    bool sound = read(&reader, target);
+    bool ok = read(&reader, target);
     lua_pop(reader.lua, 1);
     buffer_free(&reader.path);
-    return sound;
+    return ok;
 }
 
 static bool complete_providers(Plan *plan, Error *error) {
@@ -91,9 +91,9 @@ static const cJSON *find_provider(const Plan *plan, const char *name, Error *err
                : NULL;
 }
 
-static bool add_models(const Plan *plan, const Strings *models, bool needs_price, cJSON *terms,
+static bool add_models(const Plan *plan, const Strings *models, bool needs_price, cJSON *config,
                        Error *error) {
-    cJSON *priced = json_set(terms, "models", cJSON_CreateObject());
+    cJSON *priced = json_set(config, "models", cJSON_CreateObject());
     for (size_t i = 0; i < models->count; i++) {
         const cJSON *price = find_price(plan, models->items[i]);
         if (!price && needs_price)
@@ -107,21 +107,21 @@ static bool add_models(const Plan *plan, const Strings *models, bool needs_price
     return true;
 }
 
-bool plan_add_model_terms(const Plan *plan, const char *name, const Strings *models, cJSON *terms,
+bool plan_add_model_terms(const Plan *plan, const char *name, const Strings *models, cJSON *config,
                           Error *error) {
     const cJSON *provider = find_provider(plan, name, error);
     const cJSON *budget = json_get(plan->experiment.budgets, "run");
     if (!provider)
         return false;
-    json_set(terms, "provider", cJSON_Duplicate(provider, true));
+    json_set(config, "provider", cJSON_Duplicate(provider, true));
     if (budget)
-        json_set(terms, "run_budget", cJSON_Duplicate(budget, true));
+        json_set(config, "run_budget", cJSON_Duplicate(budget, true));
     return add_models(plan, models,
-                      json_get(budget, "cost") || json_get(json_get(terms, "budget"), "cost"),
-                      terms, error);
+                      json_get(budget, "cost") || json_get(json_get(config, "budget"), "cost"),
+                      config, error);
 }
 
-bool plan_add_arm_terms(const Plan *plan, const Arm *arm, cJSON *terms, Error *error) {
+bool plan_add_arm_terms(const Plan *plan, const Arm *arm, cJSON *config, Error *error) {
     const ModelAccess *access = &arm->agent->access;
     AUTO_STRINGS models = {0};
     if (!access->provider)
@@ -131,18 +131,18 @@ bool plan_add_arm_terms(const Plan *plan, const Arm *arm, cJSON *terms, Error *e
         return fail(error, "with a `provider` it needs `models`");
     strings_add(&models, arm->model);
     strings_add_all(&models, &access->extra_models);
-    json_set(terms, "budget", cJSON_Duplicate(json_get(plan->experiment.budgets, "trial"), true));
-    json_set_text(terms, "steps", access->steps ? access->steps : "reasoning");
-    return plan_add_model_terms(plan, access->provider, &models, terms, error);
+    json_set(config, "budget", cJSON_Duplicate(json_get(plan->experiment.budgets, "trial"), true));
+    json_set_text(config, "steps", access->steps ? access->steps : "reasoning");
+    return plan_add_model_terms(plan, access->provider, &models, config, error);
 }
 
-bool plan_add_judge_terms(const Plan *plan, const Task *task, cJSON *terms, Error *error) {
+bool plan_add_judge_terms(const Plan *plan, const Task *task, cJSON *config, Error *error) {
     const Verifier *verifier = plan_verifier(plan, task);
     AUTO_STRINGS models = {0};
     if (!verifier || !verifier->judge)
         return true;
     strings_add(&models, json_text(verifier->judge, "model", ""));
-    return plan_add_model_terms(plan, json_text(verifier->judge, "provider", ""), &models, terms,
+    return plan_add_model_terms(plan, json_text(verifier->judge, "provider", ""), &models, config,
                                 error) ||
            fail_within(error, "its judge");
 }
@@ -220,9 +220,9 @@ static bool check_task(const Plan *plan, const Task *task, Error *error) {
             !check_services(json_get(environment.network, "services"), error))
             return false;
     }
-    AUTO_JSON *terms = cJSON_CreateObject();
+    AUTO_JSON *config = cJSON_CreateObject();
     return !verifier || (check_secrets(plan, verifier->secrets, error) &&
-                         plan_add_judge_terms(plan, task, terms, error));
+                         plan_add_judge_terms(plan, task, config, error));
 }
 
 bool plan_settle_access(Plan *plan, Error *error) {
@@ -231,8 +231,8 @@ bool plan_settle_access(Plan *plan, Error *error) {
         !complete_prices(plan, error))
         return false;
     for (const Arm *arm = plan->arms; arm < plan->arms + plan->arm_count; arm++) {
-        AUTO_JSON *terms = cJSON_CreateObject();
-        if (!plan_add_arm_terms(plan, arm, terms, error))
+        AUTO_JSON *config = cJSON_CreateObject();
+        if (!plan_add_arm_terms(plan, arm, config, error))
             return fail_at(&plan->script, &arm->agent->place, error);
     }
     for (size_t i = 0; i < plan->task_count; i++)

@@ -13,12 +13,12 @@ void plan_change_budget(Plan *plan, const cJSON *budget);
 /* Adds the provider, the models with their prices and the run's budget to a link's terms
  * (gateway/protocol.h). */
 bool plan_add_model_terms(const Plan *plan, const char *provider, const Strings *models,
-                          cJSON *terms, Error *error);
+                          cJSON *config, Error *error);
 
 /* The same for an arm, with the trial's budget and the source of its steps. */
-bool plan_add_arm_terms(const Plan *plan, const Arm *arm, cJSON *terms, Error *error);
+bool plan_add_arm_terms(const Plan *plan, const Arm *arm, cJSON *config, Error *error);
 /* The same for the judge that a task's verifier says it will ask, if any. */
-bool plan_add_judge_terms(const Plan *plan, const Task *task, cJSON *terms, Error *error);
+bool plan_add_judge_terms(const Plan *plan, const Task *task, cJSON *config, Error *error);
 const char *plan_arm_api(const Plan *plan, const Arm *arm);        /* NULL without a provider */
 cJSON *plan_provider_host(const Plan *plan, const char *provider); /* text, or null for NULL */
 /* For `check`. Nothing if no arm has a provider. */

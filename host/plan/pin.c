@@ -10,17 +10,17 @@
 #include <sys/random.h>
 #include <sys/utsname.h>
 
-bool plan_pin_shared(Plan *plan, const Strings *names, Pins *seen, Error *error) {
+bool plan_pin_shared(Plan *plan, const Strings *names, StringMap *seen, Error *error) {
     for (size_t i = 0; i < names->count; i++) {
         AUTO_FREE char *name = format_text("shared:%s", names->items[i]);
-        if (pins_get(seen, name))
+        if (map_get(seen, name))
             continue;
         AUTO_FREE char *path = site_shared_path(plan->site, names->items[i], error);
         Digest digest;
         if (!path || !shared_fingerprint(path, &digest, error))
             return false;
         plan_hold(plan, name, digest.hex);
-        pins_set(seen, name, "");
+        map_set(seen, name, "");
     }
     return true;
 }
@@ -35,18 +35,18 @@ static bool uses_system(const Plan *plan) {
 static void pin_site(Plan *plan) {
     struct utsname system;
     AUTO_FREE char *policy = format_text("%016" PRIx64, plan->site->policy->digest);
-    pins_set(&plan->pins, "policy", policy);
-    pins_set(&plan->pins, "kernel", uname(&system) == 0 ? system.release : "");
-    pins_set(&plan->pins, "location", plan->site->policy->location);
+    map_set(&plan->pins, "policy", policy);
+    map_set(&plan->pins, "kernel", uname(&system) == 0 ? system.release : "");
+    map_set(&plan->pins, "location", plan->site->policy->location);
     if (!uses_system(plan))
         return;
-    Digest parts[] = {plan->system_layer, software_fingerprint()};
+    Digest parts[] = {plan->system_layer, system_fingerprint()};
     plan_hold(plan, "system", digest_of(parts, sizeof parts).hex);
 }
 
 /* The pin lists the values that trials have. The plan's digest tells which trial has which. */
-static void pin_limit(Plan *plan, const char *resource, const Pins *values) {
-    AUTO_JSON *sorted = pins_to_json(values);
+static void pin_limit(Plan *plan, const char *resource, const StringMap *values) {
+    AUTO_JSON *sorted = map_to_json(values);
     AUTO_BUFFER list = {0};
     AUTO_FREE char *name = format_text("limit:%s", resource);
     JSON_EACH (value, sorted)
@@ -55,15 +55,15 @@ static void pin_limit(Plan *plan, const char *resource, const Pins *values) {
         plan_hold(plan, name, list.data);
 }
 
-static void add_limit(Pins *values, Resource resource, uint64_t amount) {
+static void add_limit(StringMap *values, Resource resource, uint64_t amount) {
     char order[24];
     snprintf(order, sizeof order, "%020" PRIu64, amount);
-    if (!pins_get(values, order))
-        pins_set(values, order, amount_format(resource, amount).text);
+    if (!map_get(values, order))
+        map_set(values, order, amount_format(resource, amount).text);
 }
 
 static void pin_limits(Plan *plan) {
-    Pins values[RESOURCE_COUNT + 1] = {0};
+    StringMap values[RESOURCE_COUNT + 1] = {0};
     for (size_t task = 0; task < plan->task_count; task++) {
         const Verifier *verifier = plan_verifier(plan, plan->tasks[task]);
         for (size_t i = 0; i < plan->experiment.treatment_count; i++) {
@@ -80,7 +80,7 @@ static void pin_limits(Plan *plan) {
     }
     for (size_t i = 0; i < LENGTH(values); i++) {
         pin_limit(plan, i < RESOURCE_COUNT ? resource_names[i] : "verifier's time", &values[i]);
-        pins_free(&values[i]);
+        map_free(&values[i]);
     }
 }
 
@@ -108,8 +108,8 @@ bool plan_pin(Plan *plan, Error *error) {
     /* Also a plan that fails may have left a mirror or an image, which `rm` must find. */
     Error ignored;
     bool made = make_layers(plan, error);
-    if (!store_note_experiment(&plan->store, plan->script.file, plan->experiment.name,
-                               made ? error : &ignored) ||
+    if (!store_add_experiment_root(&plan->store, plan->script.file, plan->experiment.name,
+                                   made ? error : &ignored) ||
         !made)
         return false;
     pin_site(plan);
@@ -120,7 +120,7 @@ bool plan_pin(Plan *plan, Error *error) {
 }
 
 bool plan_keep(Plan *plan, const char *run_folder, Error *error) {
-    return store_keep_run(&plan->store, plan->id.hex, run_folder, plan->script.file,
-                          plan->experiment.name, error) &&
+    return store_add_run_root(&plan->store, plan->id.hex, run_folder, plan->script.file,
+                              plan->experiment.name, error) &&
            sources_save(&plan->sources, run_folder, error);
 }

@@ -30,7 +30,7 @@ static bool find_commit(const Layering *layering, const Repo *repo, const char *
                         Error *error) {
     Plan *plan = layering->plan;
     Repo pinned = *repo;
-    if ((pinned.ref = (char *)pins_get(&plan->pins, name))) {
+    if ((pinned.ref = (char *)map_get(&plan->pins, name))) {
         if (repo_resolve(&plan->store, &pinned, plan->script.folder, pin, error))
             return true;
         repo_pin_free(pin);
@@ -46,7 +46,7 @@ static bool find_commit(const Layering *layering, const Repo *repo, const char *
         strings_take(&plan->notices, format_text("%s has uncommitted work, which trials won't see: "
                                                  "they start from commit %.12s",
                                                  repo->url, pin->commit));
-    pins_set(&plan->pins, name, pin->commit);
+    map_set(&plan->pins, name, pin->commit);
     return true;
 }
 
@@ -57,9 +57,9 @@ static bool snapshot(const Layering *layering, const Repo *repo, struct Layer *l
     AUTO_FREE char *name =
         format_text("%srepo:%s@%s", layering->role, url, repo->ref ? repo->ref : "");
     AUTO(repo_pin_free) RepoPin pin = {0};
-    const char *commit = pins_get(&plan->pins, name);
+    const char *commit = map_get(&plan->pins, name);
     snprintf(pin.commit, sizeof pin.commit, "%s", commit ? commit : "");
-    if (!(commit && repo_recall(&plan->store, repo, &pin, &layer->name)) &&
+    if (!(commit && repo_cache_lookup(&plan->store, repo, &pin, &layer->name)) &&
         !(find_commit(layering, repo, name, &pin, error) &&
           repo_snapshot(&plan->store, repo, &pin, &layer->name, error)))
         return false;
@@ -71,8 +71,8 @@ static bool add_repo(const Layering *layering, const Input *input, Error *error)
     AUTO_FREE char *path = path_join(layering->anchor, input->at ? input->at : "");
     Repo repo = input->repo;
     struct Layer layer;
-    if (!(repo.at = (char *)ground_locate(layering->ground, path, &layer.kind, error)) ||
-        (!*layering->role && !ground_yield_to_repo(layering->ground, path, error)) ||
+    if (!(repo.at = (char *)rootfs_locate(layering->rootfs, path, &layer.kind, error)) ||
+        (!*layering->role && !rootfs_remove_image_git_dir(layering->rootfs, path, error)) ||
         !snapshot(layering, &repo, &layer, error))
         return false;
     layers_add_as(layering->layers, &layer);
@@ -87,7 +87,7 @@ static void group_free(Group *group) {
 }
 
 static bool make_group(Plan *plan, const Group *group, Digest *layer, Error *error) {
-    const char *pinned = group->name.length ? pins_get(&plan->pins, group->name.data) : NULL;
+    const char *pinned = group->name.length ? map_get(&plan->pins, group->name.data) : NULL;
     if (pinned && digest_parse(pinned, layer) && store_has_layer(&plan->store, layer))
         return true;
     if (!fixture_layer(&plan->store, group->parts, group->count, layer, error))
@@ -95,7 +95,7 @@ static bool make_group(Plan *plan, const Group *group, Digest *layer, Error *err
                                            "can't be made again")
                       : false;
     if (group->name.length)
-        pins_set(&plan->pins, group->name.data, layer->hex);
+        map_set(&plan->pins, group->name.data, layer->hex);
     return true;
 }
 
@@ -126,21 +126,21 @@ static bool fail_missing(const char *written, const char *path, Error *error) {
 /* What a path is decides how it is grouped, so that is pinned too: the path itself may be gone. */
 static bool classify(const Layering *layering, const Input *input, FixturePart *part, bool *small,
                      Error *error) {
-    Pins *pins = &layering->plan->pins;
+    StringMap *pins = &layering->plan->pins;
     AUTO_FREE char *name =
         format_text("%sfixture:%s is", layering->role, portable_path(input->path));
     struct stat status;
-    if (!pins_get(pins, name)) {
+    if (!map_get(pins, name)) {
         if (stat(part->path, &status) < 0)
             return fail_missing(input->path, part->path, error);
         if (!S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode))
             return fail(error, "%s is neither a file nor a folder", input->path);
-        pins_set(pins, name,
-                 S_ISDIR(status.st_mode)              ? "a folder"
-                 : status.st_size > (off_t)SMALL_FILE ? "a large file"
-                                                      : "a file");
+        map_set(pins, name,
+                S_ISDIR(status.st_mode)              ? "a folder"
+                : status.st_size > (off_t)SMALL_FILE ? "a large file"
+                                                     : "a file");
     }
-    const char *what = pins_get(pins, name);
+    const char *what = map_get(pins, name);
     bool named_as_archive = input->at && !input->at_folder && path_is_archive(input->at);
     bool unpack =
         input->unpack ? input->unpack == YES : path_is_archive(input->path) && !named_as_archive;
@@ -195,7 +195,7 @@ static bool add_fixture(const Layering *layering, Group *group, const Input *inp
         return fail_at(script, &input->place, error);
     AUTO_FREE char *path = destination(layering, input, &part);
     LayerKind kind;
-    const char *at = ground_locate(layering->ground, path, &kind, error);
+    const char *at = rootfs_locate(layering->rootfs, path, &kind, error);
     if (!at || (!*at && part.kind <= FIXTURE_FILE &&
                 !fail(error, "a file can't take the place of %s", path)))
         return fail_at(script, &input->place, error);

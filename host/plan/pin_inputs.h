@@ -5,7 +5,7 @@
 
 typedef struct {
     Plan *plan;
-    Ground *ground;
+    Rootfs *rootfs;
     const char *anchor; /* where a relative `at` starts */
     const char *role;   /* "" for what a trial starts with; else a prefix for the pins' names */
     Layers *layers;

@@ -51,7 +51,7 @@ static bool check_patterns(const Strings *patterns, const Strings *names, const 
     return true;
 }
 
-static bool select_tasks(Plan *plan, const Selection *selection, Error *error) {
+static bool select_tasks(Plan *plan, const PlanFilter *selection, Error *error) {
     AUTO_STRINGS ids = {0};
     AUTO_STRINGS tags = {0};
     for (size_t i = 0; i < plan->experiment.task_count; i++) {
@@ -69,7 +69,7 @@ static bool select_tasks(Plan *plan, const Selection *selection, Error *error) {
            check_patterns(selection->tags, &tags, "tag", error);
 }
 
-static bool select_arms(Plan *plan, const Selection *selection, Error *error) {
+static bool select_arms(Plan *plan, const PlanFilter *selection, Error *error) {
     const Experiment *experiment = &plan->experiment;
     AUTO_STRINGS agents = {0};
     AUTO_STRINGS models = {0};
@@ -103,7 +103,7 @@ static bool check_total(const Plan *plan, Error *error) {
            fail(error, "that would be more than 100,000,000 trials");
 }
 
-bool plan_open(Plan *plan, const char *file, const Selection *selection, Error *error) {
+bool plan_open(Plan *plan, const char *file, const PlanFilter *selection, Error *error) {
     if (!load_file(plan, file, error))
         return false;
     plan->repeats = selection->repeats ? selection->repeats : plan->experiment.repeats;
@@ -139,7 +139,7 @@ static bool is_arm(const Arm *arm, const cJSON *recorded) {
 }
 
 static bool find_arms(Plan *plan, const cJSON *recorded, Error *error) {
-    select_arms(plan, &(Selection){0}, error);
+    select_arms(plan, &(PlanFilter){0}, error);
     AUTO_FREE Arm *all = plan->arms;
     size_t count = plan->arm_count;
     plan->arms = NULL;
@@ -172,10 +172,10 @@ static bool load_lock(Plan *plan, const char *run_folder, const cJSON *recorded,
     for (const char *const *prefix =
              whole ? ARGV("") : ARGV("repo:", "fixture:", "image:", "setup:", "prefix:");
          *prefix; prefix++)
-        pins_load(&plan->pins, json_get(recorded, "pins"), *prefix);
+        map_load(&plan->pins, json_get(recorded, "pins"), *prefix);
     if (whole && !sources_load_late_pins(run_folder, &plan->pins, error))
         return false;
-    plan->recorded_pins = pins_to_json(&plan->pins);
+    plan->recorded_pins = map_to_json(&plan->pins);
     plan->recorded_recipes = cJSON_Duplicate(json_get(lock, "recipes"), true);
     for (Resource resource = MEMORY; resource < RESOURCE_COUNT; resource++)
         plan->defaults.of[resource] =
@@ -204,7 +204,7 @@ void plan_close(Plan *plan) {
         layers_free(&plan->agent_layers[i]);
     free(plan->footings);
     settings_free(&plan->settings);
-    pins_free(&plan->outlook.seen);
+    map_free(&plan->outlook.seen);
     free(plan->agent_layers);
     free(plan->tasks);
     free(plan->arms);
@@ -215,7 +215,7 @@ void plan_close(Plan *plan) {
     experiment_free(&plan->experiment);
     script_close(&plan->script);
     sources_free(&plan->sources);
-    pins_free(&plan->pins);
+    map_free(&plan->pins);
     store_close(&plan->store);
     *plan = (Plan){0};
 }
@@ -280,7 +280,7 @@ uint64_t plan_verify_time(const Plan *plan, const Verifier *verifier,
     return verifier->time ? verifier->time : smaller(DEFAULT_VERIFY_TIME, room);
 }
 
-const Footing *plan_footing(const Plan *plan, size_t task, const Treatment *treatment) {
+const TrialLayers *plan_footing(const Plan *plan, size_t task, const Treatment *treatment) {
     const Experiment *experiment = &plan->experiment;
     return &plan->footings[task * experiment->treatment_count +
                            (size_t)(treatment - experiment->treatments)];

@@ -15,12 +15,12 @@ typedef struct {
 typedef struct {
     const Strings *tasks, *tags, *agents, *models, *treatments;
     uint64_t task_limit, repeats; /* 0 for no change */
-} Selection;
+} PlanFilter;
 
 struct Plan {
     const Site *site;
     Store store;
-    Pins pins;
+    StringMap pins;
     Sources sources;
     Script script;
     Experiment experiment;
@@ -30,8 +30,8 @@ struct Plan {
     size_t task_count, arm_count;
     uint64_t repeats;
 
-    Footing *footings;    /* for each of `tasks`, for each treatment of the experiment */
-    Layers *agent_layers; /* for each agent of the experiment */
+    TrialLayers *footings; /* for each of `tasks`, for each treatment of the experiment */
+    Layers *agent_layers;  /* for each agent of the experiment */
     Settings settings;
     bool builds_nothing; /* no image is made and no setup run, so the plan can only be printed */
     Outlook outlook;
@@ -56,7 +56,7 @@ typedef struct {
 } PlannedTrial;
 
 /* plan.c. Loads an experiment file, and chooses among its tasks and arms. */
-bool plan_open(Plan *plan, const char *file, const Selection *selection, Error *error);
+bool plan_open(Plan *plan, const char *file, const PlanFilter *selection, Error *error);
 /* Loads a run's experiment, with the tasks, arms and pins in its run.json. It reads the run's own
  * copies of the files, unless `file` names the experiment as it is now, for its verifiers. */
 bool plan_reopen(Plan *plan, const char *run_folder, const cJSON *recorded, const char *file,
@@ -71,13 +71,13 @@ Amounts plan_largest_limits(const Plan *plan);                     /* each over 
 const Verifier *plan_verifier(const Plan *plan, const Task *task); /* NULL if it has none */
 uint64_t plan_verify_time(const Plan *plan, const Verifier *verifier,
                           const Environment *environment);
-const Footing *plan_footing(const Plan *plan, size_t task, const Treatment *treatment);
+const TrialLayers *plan_footing(const Plan *plan, size_t task, const Treatment *treatment);
 
 /* pin.c. Puts every input into the store, so that whatever is wrong with one shows now. */
 bool plan_pin(Plan *plan, Error *error);
 /* Makes a reopened plan that of a new run. */
 bool plan_draw_id(Plan *plan, Error *error);
-bool plan_pin_shared(Plan *plan, const Strings *names, Pins *seen, Error *error);
+bool plan_pin_shared(Plan *plan, const Strings *names, StringMap *seen, Error *error);
 /* Keeps what the run in that folder needs in order to be opened again: there, and in the store. */
 bool plan_keep(Plan *plan, const char *run_folder, Error *error);
 

@@ -50,9 +50,9 @@ static bool read_key(Reader *reader, const char *key, Read read, void *target) {
     bool absent = lua_rawget(reader->lua, -3) == LUA_TNIL;
     if (!absent)
         buffer_printf(&reader->path, "%s%s", length ? "." : "", key);
-    bool sound = absent || read(reader, target);
+    bool ok = absent || read(reader, target);
     lua_pop(reader->lua, 2);
-    if (!sound)
+    if (!ok)
         return place_error(reader, length, key);
     buffer_resize(&reader->path, length);
     return true;
@@ -140,13 +140,13 @@ bool read_list(Reader *reader, Read read_item, size_t item_size, void *items, si
         return fail(reader->error, "must be a list, with no named keys beside its items");
     for (size_t i = 0; i < *count; i++) {
         buffer_printf(&reader->path, "[%zu]", i + 1);
-        bool sound = lua_rawgeti(lua, -1, (lua_Integer)i + 1) != LUA_TNIL
-                         ? read_item(reader, array + i * item_size)
-                         : fail(reader->error, "is nil; is a name misspelled?");
-        if (!sound && lua_istable(lua, -1))
+        bool ok = lua_rawgeti(lua, -1, (lua_Integer)i + 1) != LUA_TNIL
+                      ? read_item(reader, array + i * item_size)
+                      : fail(reader->error, "is nil; is a name misspelled?");
+        if (!ok && lua_istable(lua, -1))
             place_error(reader, reader->path.length, NULL);
         lua_pop(lua, 1);
-        if (!sound)
+        if (!ok)
             return false;
         buffer_resize(&reader->path, length);
     }
@@ -178,10 +178,10 @@ bool read_name(Reader *reader, void *text) {
 
 bool read_strings(Reader *reader, void *strings) {
     AUTO_STRINGS items = {0};
-    bool sound = read_list(reader, read_text, sizeof(char *), &items.items, &items.count);
-    if (sound)
+    bool ok = read_list(reader, read_text, sizeof(char *), &items.items, &items.count);
+    if (ok)
         strings_add_all(strings, &items);
-    return sound;
+    return ok;
 }
 
 static bool read_variable(Reader *reader, void *strings) {
@@ -214,9 +214,9 @@ bool read_flag(Reader *reader, void *flag) {
 
 bool read_switch(Reader *reader, void *value) {
     bool flag;
-    bool sound = read_flag(reader, &flag);
+    bool ok = read_flag(reader, &flag);
     *(Switch *)value = flag ? YES : NO;
-    return sound;
+    return ok;
 }
 
 bool read_count(Reader *reader, void *count) {

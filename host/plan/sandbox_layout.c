@@ -11,26 +11,26 @@ static void setting_free(Setting *setting) {
 }
 
 /* `reason` is set if only a root init can act as that user. */
-static bool add_actor(Setting *setting, Ground *ground, const char *user, const char **reason,
+static bool add_actor(Setting *setting, Rootfs *rootfs, const char *user, const char **reason,
                       Error *error) {
     Account account;
-    if (!ground_find_account(ground, user, &account, error))
+    if (!rootfs_find_account(rootfs, user, &account, error))
         return false;
     Actor *actor = APPEND(setting->actors, setting->actor_count);
     actor->ids = account.ids;
-    ground_add_variables(ground, &account, &actor->variables);
-    if (!ground_is_user(ground, &account))
+    rootfs_add_variables(rootfs, &account, &actor->variables);
+    if (!rootfs_is_user(rootfs, &account))
         *reason = "to run a service or the verifier as another user";
     return true;
 }
 
-static bool add_actors(Setting *setting, Ground *ground, const Environment *environment,
+static bool add_actors(Setting *setting, Rootfs *rootfs, const Environment *environment,
                        const Verifier *verifier, const char **reason, Error *error) {
-    if (!add_actor(setting, ground, NULL, reason, error) ||
-        !add_actor(setting, ground, verifier ? verifier->user : NULL, reason, error))
+    if (!add_actor(setting, rootfs, NULL, reason, error) ||
+        !add_actor(setting, rootfs, verifier ? verifier->user : NULL, reason, error))
         return fail_within(error, "verify.user");
     for (size_t i = 0; i < environment->service_count; i++)
-        if (!add_actor(setting, ground, environment->services[i]->user, reason, error))
+        if (!add_actor(setting, rootfs, environment->services[i]->user, reason, error))
             return fail_within(error, "the service \"%s\"", environment->services[i]->id);
     return true;
 }
@@ -50,37 +50,37 @@ static Digest portable_digest(const Setting *setting) {
 static const Setting *share(Settings *settings, Setting *setting) {
     AUTO_FREE char *key =
         format_text("%s %d%d%d %u:%u %s", setting->digest.hex, setting->on_image, setting->root,
-                    setting->plants_verifier, setting->owner.uid, setting->owner.gid,
+                    setting->copies_verifier, setting->owner.uid, setting->owner.gid,
                     digest_of(buffer_text(&setting->owners), setting->owners.length).hex);
-    const char *place = pins_get(&settings->places, key);
+    const char *place = map_get(&settings->places, key);
     if (place)
         return settings->items[strtoul(place, NULL, 10)];
     AUTO_FREE char *index = format_text("%zu", settings->count);
-    pins_set(&settings->places, key, index);
+    map_set(&settings->places, key, index);
     Setting *kept = *APPEND(settings->items, settings->count) = allocate(1, sizeof *kept);
     *kept = *setting;
     *setting = (Setting){0};
     return kept;
 }
 
-const Setting *setting_settle(Settings *settings, Ground *ground, const Environment *environment,
+const Setting *setting_settle(Settings *settings, Rootfs *rootfs, const Environment *environment,
                               const Verifier *verifier, Error *error) {
     AUTO(setting_free)
-    Setting setting = {.on_image = ground->on_image,
-                       .workspace = copy_text(ground->workdir),
-                       .cwd = copy_text(ground->cwd),
-                       .owner = ground->owner};
+    Setting setting = {.on_image = rootfs->on_image,
+                       .workspace = copy_text(rootfs->workdir),
+                       .cwd = copy_text(rootfs->cwd),
+                       .owner = rootfs->owner};
     /* With / as the workspace, the agent's changes would cover files that were mounted. */
-    setting.plants_verifier =
-        verifier && (verifier->same_sandbox || verifier->clear.count || !ground->workdir[1]);
-    bool helpful = verifier && (verifier->clear.count || verifier->private ||
-                                (setting.plants_verifier && ground->on_image));
+    setting.copies_verifier =
+        verifier && (verifier->same_sandbox || verifier->clear.count || !rootfs->workdir[1]);
+    bool prefer_root = verifier && (verifier->clear.count || verifier->private ||
+                                    (setting.copies_verifier && rootfs->on_image));
     const char *reason = NULL;
-    if (!add_actors(&setting, ground, environment, verifier, &reason, error) ||
-        !ground_finish(ground, reason, helpful, error))
+    if (!add_actors(&setting, rootfs, environment, verifier, &reason, error) ||
+        !rootfs_finish(rootfs, reason, prefer_root, error))
         return NULL;
-    if ((setting.root = ground->root))
-        buffer_add(&setting.owners, ground->pending.data, ground->pending.length);
+    if ((setting.root = rootfs->root))
+        buffer_add(&setting.owners, rootfs->pending.data, rootfs->pending.length);
     setting.digest = portable_digest(&setting);
     return share(settings, &setting);
 }
@@ -91,5 +91,5 @@ void settings_free(Settings *settings) {
         free(settings->items[i]);
     }
     free(settings->items);
-    pins_free(&settings->places);
+    map_free(&settings->places);
 }

@@ -15,7 +15,7 @@ enum { ACTOR_AGENT, ACTOR_VERIFIER, ACTOR_SERVICES };
 
 typedef struct {
     bool on_image, root;
-    bool plants_verifier; /* its files are sent to init, and not mounted */
+    bool copies_verifier; /* its files are sent to init, and not mounted */
     char *workspace, *cwd;
     Ids owner;
     Buffer owners;
@@ -27,10 +27,10 @@ typedef struct {
 typedef struct {
     Setting **items;
     size_t count;
-    Pins places; /* the index of each, by a digest of all of it */
+    StringMap places; /* the index of each, by a digest of all of it */
 } Settings;
 
 /* Finishes the ground. `verifier` may be NULL. */
-const Setting *setting_settle(Settings *settings, Ground *ground, const Environment *environment,
+const Setting *setting_settle(Settings *settings, Rootfs *rootfs, const Environment *environment,
                               const Verifier *verifier, Error *error);
 void settings_free(Settings *settings);

@@ -34,24 +34,24 @@ bool sources_read_copy(const char *run_folder, const char *digest, Buffer *text,
             fail(error, "%s is damaged", copy));
 }
 
-bool sources_load_late_pins(const char *run_folder, Pins *pins, Error *error) {
+bool sources_load_late_pins(const char *run_folder, StringMap *pins, Error *error) {
     AUTO_FREE char *path = path_join(run_folder, LATE_PINS);
     if (access(path, F_OK) < 0)
         return true;
     AUTO_JSON *late = json_read_file(path, SOURCE_SIZE_MAX, error);
     JSON_EACH (pin, late)
-        if (pin->string && cJSON_IsString(pin) && !pins_get(pins, pin->string))
-            pins_set(pins, pin->string, pin->valuestring);
+        if (pin->string && cJSON_IsString(pin) && !map_get(pins, pin->string))
+            map_set(pins, pin->string, pin->valuestring);
     return late;
 }
 
 static bool save_late_pin(const char *run_folder, const char *name, const char *value,
                           Error *error) {
-    AUTO(pins_free) Pins late = {0};
+    AUTO(map_free) StringMap late = {0};
     if (!sources_load_late_pins(run_folder, &late, error))
         return false;
-    pins_set(&late, name, value);
-    AUTO_JSON *object = pins_to_json(&late);
+    map_set(&late, name, value);
+    AUTO_JSON *object = map_to_json(&late);
     AUTO_FREE char *path = path_join(run_folder, LATE_PINS);
     AUTO_BUFFER text = {0};
     json_print_indented(&text, object);
@@ -60,7 +60,7 @@ static bool save_late_pin(const char *run_folder, const char *name, const char *
 
 static bool keep(Sources *sources, const char *name, const Digest *digest, const Buffer *text,
                  Error *error) {
-    pins_set(sources->pins, name, digest->hex);
+    map_set(sources->pins, name, digest->hex);
     if (sources->saved_in)
         return save(sources->saved_in, digest->hex, text, error) &&
                save_late_pin(sources->saved_in, name, digest->hex, error);
@@ -73,7 +73,7 @@ static bool keep(Sources *sources, const char *name, const Digest *digest, const
 /* The file itself serves in place of a lost copy, if it is still the same. */
 static bool read_again(Sources *sources, const char *path, const char *name, Buffer *text,
                        Error *error) {
-    const char *pinned = pins_get(sources->pins, name);
+    const char *pinned = map_get(sources->pins, name);
     Error ignored;
     if (sources_read_copy(sources->recorded, pinned, text, error))
         return true;
@@ -88,14 +88,14 @@ static bool read_again(Sources *sources, const char *path, const char *name, Buf
 
 bool sources_read(Sources *sources, const char *path, Buffer *text, Error *error) {
     AUTO_FREE char *name = pin_name(path);
-    const char *pinned = pins_get(sources->pins, name);
+    const char *pinned = map_get(sources->pins, name);
     if (pinned && sources->recorded && !built_in_name(path))
         return read_again(sources, path, name, text, error);
     if (!file_read(path, SOURCE_SIZE_MAX, text, error))
         return false;
     Digest digest = digest_of(text->data, text->length);
     if (built_in_name(path)) {
-        pins_set(sources->pins, name, digest.hex);
+        map_set(sources->pins, name, digest.hex);
         return true;
     }
     return pinned ? same_text(pinned, digest.hex) ||
@@ -105,7 +105,7 @@ bool sources_read(Sources *sources, const char *path, Buffer *text, Error *error
 
 bool sources_have_pin(const Sources *sources, const char *path) {
     AUTO_FREE char *name = pin_name(path);
-    return pins_get(sources->pins, name);
+    return map_get(sources->pins, name);
 }
 
 static void forget_unsaved(Sources *sources) {
@@ -120,7 +120,7 @@ static void forget_unsaved(Sources *sources) {
 
 /* Also those that no Lua has asked for yet. */
 static bool copy_recorded(const Sources *sources, const char *run_folder, Error *error) {
-    AUTO_JSON *pins = pins_to_json(sources->pins);
+    AUTO_JSON *pins = map_to_json(sources->pins);
     JSON_EACH (pin, pins) {
         AUTO_BUFFER text = {0};
         AUTO_FREE char *copy = format_text("%s/sources/%s", run_folder, pin->valuestring);

@@ -7,7 +7,7 @@
 #define SOURCE_SIZE_MAX ((size_t)1 << 30)
 
 typedef struct {
-    Pins *pins;
+    StringMap *pins;
     char *recorded;   /* the run folder that pinned files come from, or NULL */
     bool allow_drift; /* a lost copy gives way to the file as it is now */
     char *saved_in;   /* once set, each file goes straight there */
@@ -25,7 +25,7 @@ bool sources_have_pin(const Sources *sources, const char *path);
  */
 bool sources_save(Sources *sources, const char *run_folder, Error *error);
 /* Adds the pins of the files that the run first read after it had begun. */
-bool sources_load_late_pins(const char *run_folder, Pins *pins, Error *error);
+bool sources_load_late_pins(const char *run_folder, StringMap *pins, Error *error);
 /* Reads a run's copy of a file, and checks it. */
 bool sources_read_copy(const char *run_folder, const char *digest, Buffer *text, Error *error);
 /* "trialbox/init.lua" for a built-in file's absolute path; else NULL. */

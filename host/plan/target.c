@@ -11,11 +11,11 @@ bool target_check_place(const char *on, Error *error) {
         return true;
     const char *host = starts_with(on, "ssh://") ? on + strlen("ssh://") : "";
     size_t length = strcspn(host, "/");
-    bool sound = length && *host != '-';
+    bool ok = length && *host != '-';
     for (size_t i = 0; i < length; i++)
-        sound &= (isalnum((unsigned char)host[i]) || strchr("._-@:[]", host[i])) &&
-                 !(host[i] == '@' && host[i + 1] == '-');
-    return sound || fail(error, "\"%s\" is not local, slurm or ssh://[USER@]HOST[:PORT]", on);
+        ok &= (isalnum((unsigned char)host[i]) || strchr("._-@:[]", host[i])) &&
+              !(host[i] == '@' && host[i + 1] == '-');
+    return ok || fail(error, "\"%s\" is not local, slurm or ssh://[USER@]HOST[:PORT]", on);
 }
 
 bool target_check_option(const char *option, Error *error) {

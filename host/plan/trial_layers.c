@@ -25,7 +25,7 @@ static bool check_repo_places(const Plan *plan, const Contribution *const parts[
 }
 
 static bool check_task(const Plan *plan, const Task *task, const Environment *environment,
-                       const Footing *footing, Error *error) {
+                       const TrialLayers *footing, Error *error) {
     const Verifier *verifier = plan_verifier(plan, task);
     if (environment->service_count > SERVICES_MAX)
         return fail(error, "it has more than %d services", SERVICES_MAX);
@@ -56,25 +56,26 @@ static bool check_task(const Plan *plan, const Task *task, const Environment *en
 /* `treatment` is NULL for the setups of the experiment and the task. They see nothing of the
  * treatment but its repos, so that arms share their outcome. */
 static bool add_setups(Plan *plan, const Task *task, const Treatment *treatment,
-                       const Setup *const *setups, size_t count, Ground *ground, Error *error) {
+                       const Setup *const *setups, size_t count, Rootfs *rootfs, Error *error) {
     for (size_t i = 0; i < count; i++) {
         if (!setups[i])
             continue;
         AUTO_ENVIRONMENT environment = plan_environment(plan, task, treatment);
-        if (!grounding_add_setup(plan, &environment, setups[i], ground, error))
+        if (!grounding_add_setup(plan, &environment, setups[i], rootfs, error))
             return false;
     }
     return true;
 }
 
-static bool add_inputs(Plan *plan, const Inputs *inputs, Ground *ground, Error *error) {
+static bool add_inputs(Plan *plan, const Inputs *inputs, Rootfs *rootfs, Error *error) {
     return !inputs->count ||
-           (layering_add(&(Layering){plan, ground, ground->cwd, "", &ground->layers}, inputs,
+           (layering_add(&(Layering){plan, rootfs, rootfs->cwd, "", &rootfs->layers}, inputs,
                          error) &&
-            (ground_adopt(ground, error) || fail_at(&plan->script, &inputs->items->place, error)));
+            (rootfs_preserve_modes(rootfs, error) ||
+             fail_at(&plan->script, &inputs->items->place, error)));
 }
 
-static bool lay_start(Plan *plan, const Task *task, const Treatment *treatment, Ground *ground,
+static bool lay_start(Plan *plan, const Task *task, const Treatment *treatment, Rootfs *rootfs,
                       Error *error) {
     const Contribution *const parts[] = {&plan->experiment.gives, &task->gives, &treatment->gives};
     const Setup *setups[LENGTH(parts)] = {0};
@@ -84,34 +85,34 @@ static bool lay_start(Plan *plan, const Task *task, const Treatment *treatment, 
         setups[i] = parts[i]->environment.given.setup;
         if (setups[i] && !setups[i]->command_count)
             memset(setups, 0, sizeof setups);
-        if (!add_inputs(plan, &parts[i]->repos, ground, error))
+        if (!add_inputs(plan, &parts[i]->repos, rootfs, error))
             return false;
     }
-    return add_inputs(plan, &parts[0]->fixtures, ground, error) &&
-           add_inputs(plan, &parts[1]->fixtures, ground, error) &&
-           add_setups(plan, task, NULL, setups, 2, ground, error) &&
-           add_inputs(plan, &parts[2]->fixtures, ground, error) &&
-           add_setups(plan, task, treatment, setups + 2, 1, ground, error);
+    return add_inputs(plan, &parts[0]->fixtures, rootfs, error) &&
+           add_inputs(plan, &parts[1]->fixtures, rootfs, error) &&
+           add_setups(plan, task, NULL, setups, 2, rootfs, error) &&
+           add_inputs(plan, &parts[2]->fixtures, rootfs, error) &&
+           add_setups(plan, task, treatment, setups + 2, 1, rootfs, error);
 }
 
 static bool pin_footing(Plan *plan, const Task *task, const Treatment *treatment,
-                        const Layers *base, Footing *footing, Pins *seen, Error *error) {
+                        const Layers *base, TrialLayers *footing, StringMap *seen, Error *error) {
     AUTO_ENVIRONMENT environment = plan_environment(plan, task, treatment);
-    AUTO_GROUND ground = {0};
+    AUTO_ROOTFS rootfs = {0};
     const Verifier *verifier = plan_verifier(plan, task);
-    if (!grounding_start(plan, &environment, base, &task->place, &ground, error) ||
+    if (!grounding_start(plan, &environment, base, &task->place, &rootfs, error) ||
         !plan_pin_shared(plan, &environment.shared, seen, error) ||
-        !lay_start(plan, task, treatment, &ground, error))
+        !lay_start(plan, task, treatment, &rootfs, error))
         return false;
     if (!(footing->setting =
-              setting_settle(&plan->settings, &ground, &environment, verifier, error)))
+              setting_settle(&plan->settings, &rootfs, &environment, verifier, error)))
         return fail_at(&plan->script, &task->place, error);
-    layers_add_all(&footing->start, &ground.layers);
-    if (footing->setting->plants_verifier && !ground.root &&
+    layers_add_all(&footing->start, &rootfs.layers);
+    if (footing->setting->copies_verifier && !rootfs.root &&
         !base_add_verify_link(&plan->store, &footing->start, error))
         return false;
-    Layering hidden = {plan, &ground, VERIFY_PATH, "verify-", &footing->verifier};
-    Layering solution = {plan, &ground, "/solution", "solution-", &footing->solution};
+    Layering hidden = {plan, &rootfs, VERIFY_PATH, "verify-", &footing->verifier};
+    Layering solution = {plan, &rootfs, "/solution", "solution-", &footing->solution};
     return (!verifier || layering_add(&hidden, &verifier->files, error)) &&
            layering_add(&solution, &task->solution.files, error) &&
            (check_task(plan, task, &environment, footing, error) ||
@@ -120,7 +121,7 @@ static bool pin_footing(Plan *plan, const Task *task, const Treatment *treatment
 
 /* An agent's files are the same for every task, so they lie outside any workspace. */
 static bool pin_agents(Plan *plan, Error *error) {
-    AUTO_GROUND nowhere = {.workdir = copy_text("/dev/null")};
+    AUTO_ROOTFS nowhere = {.workdir = copy_text("/dev/null")};
     plan->agent_layers = allocate(plan->experiment.agent_count, sizeof(Layers));
     for (size_t i = 0; i < plan->arm_count; i++) {
         const Agent *agent = plan->arms[i].agent;
@@ -144,13 +145,14 @@ static bool survey_images(Plan *plan, Error *error) {
 }
 
 bool footings_make(Plan *plan, const Layers *base, Error *error) {
-    AUTO(pins_free) Pins seen = {0};
+    AUTO(map_free) StringMap seen = {0};
     if (!pin_agents(plan, error) || !survey_images(plan, error))
         return false;
-    plan->footings = allocate(plan->task_count * plan->experiment.treatment_count, sizeof(Footing));
+    plan->footings =
+        allocate(plan->task_count * plan->experiment.treatment_count, sizeof(TrialLayers));
     for (size_t task = 0; task < plan->task_count; task++) {
         for (const Arm *arm = plan->arms; arm < plan->arms + plan->arm_count; arm++) {
-            Footing *footing = (Footing *)plan_footing(plan, task, arm->treatment);
+            TrialLayers *footing = (TrialLayers *)plan_footing(plan, task, arm->treatment);
             if (!footing->setting &&
                 !pin_footing(plan, plan->tasks[task], arm->treatment, base, footing, &seen, error))
                 return false;
@@ -159,7 +161,7 @@ bool footings_make(Plan *plan, const Layers *base, Error *error) {
     return true;
 }
 
-void footing_free(Footing *footing) {
+void footing_free(TrialLayers *footing) {
     layers_free(&footing->start);
     layers_free(&footing->verifier);
     layers_free(&footing->solution);

@@ -9,8 +9,8 @@ typedef struct Plan Plan;
 typedef struct {
     Layers start, verifier, solution;
     const Setting *setting; /* NULL if no arm has that treatment */
-} Footing;
+} TrialLayers;
 
 /* Fills in the plan's footings and its agents' layers. `base` is the system base. */
 bool footings_make(Plan *plan, const Layers *base, Error *error);
-void footing_free(Footing *footing);
+void footing_free(TrialLayers *footing);

@@ -43,7 +43,7 @@ bool json_read_fresh(const char *path, cJSON **json, Error *error) {
     return *json || fail_within(error, "%s", path);
 }
 
-bool order_is_sound(const cJSON *order, Error *error) {
+bool order_is_valid(const cJSON *order, Error *error) {
     const char *round = json_text(order, "round", "");
     double shares = json_number(order, "shares", 0), total = json_number(order, "total", 0);
     return (*round && !round[strspn(round, "0123456789abcdef")] && shares >= 1 &&
@@ -57,7 +57,7 @@ bool order_read(const char *run_folder, cJSON **order, Error *error) {
     AUTO_CLOSE int refreshed = open_fresh(work);
     if (!json_read_fresh(path, order, error))
         return false;
-    if (!*order || order_is_sound(*order, error))
+    if (!*order || order_is_valid(*order, error))
         return true;
     json_free(order);
     return fail_within(error, "%s", path);
@@ -106,7 +106,7 @@ void shards_free(Shards *shards) {
     *shards = (Shards){0};
 }
 
-bool row_is_sound(const cJSON *row, uint64_t total, uint64_t *index) {
+bool row_is_valid(const cJSON *row, uint64_t total, uint64_t *index) {
     for (const char *const *name = STATUS_NAMES; *name; name++)
         if (same_text(*name, json_text(row, "status", "")))
             return trial_id_parse(json_text(row, "id", ""), total, index);
@@ -136,7 +136,7 @@ bool tail_next(Tail *tail) {
         tail->failure = errno;
     if (length <= 0 || length > ROW_SIZE_MAX || tail->line[length - 1] != '\n' ||
         !(tail->row = json_parse(tail->line, (size_t)length - 1, &ignored)) ||
-        !row_is_sound(tail->row, tail->total, &tail->index))
+        !row_is_valid(tail->row, tail->total, &tail->index))
         return false;
     tail->length = (size_t)length;
     tail->offset += tail->length;

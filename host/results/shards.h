@@ -18,7 +18,7 @@ int open_fresh(const char *path);
 /* These two leave NULL, which is no error, if the file is not there. */
 bool json_read_fresh(const char *path, cJSON **json, Error *error);
 bool order_read(const char *run_folder, cJSON **order, Error *error);
-bool order_is_sound(const cJSON *order, Error *error);
+bool order_is_valid(const cJSON *order, Error *error);
 
 typedef struct {
     uint32_t share, attempt;
@@ -37,7 +37,7 @@ char *round_path(const char *run_folder, const cJSON *order, const char *name);
 char *shard_path(const char *run_folder, const cJSON *order, Shard shard, const char *name);
 
 /* Whether it has a status, and the id of one of `total` trials. */
-bool row_is_sound(const cJSON *row, uint64_t total, uint64_t *index);
+bool row_is_valid(const cJSON *row, uint64_t total, uint64_t *index);
 
 /* Reads a journal that may be growing, or whose writer's machine died. It ends before the first
  * line that is not a whole row. A missing file has no rows. */

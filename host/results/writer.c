@@ -24,47 +24,47 @@ static int flush_files(const Strings *paths) {
 }
 
 static void *flush_in_batches(void *context) {
-    Record *record = context;
-    pthread_mutex_lock(&record->lock);
+    RunWriter *writer = context;
+    pthread_mutex_lock(&writer->lock);
     for (bool last = false; !last;) {
         struct timespec until = {time(NULL) + 1, 0};
-        if (!record->ending)
-            pthread_cond_timedwait(&record->changed, &record->lock, &until);
-        last = record->ending;
-        AUTO_STRINGS batch = record->unflushed;
-        record->unflushed = (Strings){0};
-        pthread_mutex_unlock(&record->lock);
+        if (!writer->ending)
+            pthread_cond_timedwait(&writer->changed, &writer->lock, &until);
+        last = writer->ending;
+        AUTO_STRINGS batch = writer->unflushed;
+        writer->unflushed = (Strings){0};
+        pthread_mutex_unlock(&writer->lock);
         int failure = flush_files(&batch);
-        if (!failure && fdatasync(record->journal) < 0)
+        if (!failure && fdatasync(writer->journal) < 0)
             failure = errno;
-        pthread_mutex_lock(&record->lock);
-        record->flush_errno = record->flush_errno ? record->flush_errno : failure;
+        pthread_mutex_lock(&writer->lock);
+        writer->flush_errno = writer->flush_errno ? writer->flush_errno : failure;
     }
-    pthread_mutex_unlock(&record->lock);
+    pthread_mutex_unlock(&writer->lock);
     return NULL;
 }
 
-static bool start(Record *record, const char *folder, int flags, bool *busy, Error *error) {
-    *record = (Record){.folder = copy_text(folder),
-                       .lock = PTHREAD_MUTEX_INITIALIZER,
-                       .changed = PTHREAD_COND_INITIALIZER};
+static bool start(RunWriter *writer, const char *folder, int flags, bool *busy, Error *error) {
+    *writer = (RunWriter){.folder = copy_text(folder),
+                          .lock = PTHREAD_MUTEX_INITIALIZER,
+                          .changed = PTHREAD_COND_INITIALIZER};
     AUTO_FREE char *path = path_join(folder, "journal.jsonl");
-    record->journal = open(path, O_RDWR | O_APPEND | O_CLOEXEC | flags, 0666);
-    if (record->journal < 0)
+    writer->journal = open(path, O_RDWR | O_APPEND | O_CLOEXEC | flags, 0666);
+    if (writer->journal < 0)
         return fail_errno(error, "%s", path);
-    if (flock(record->journal, LOCK_EX | LOCK_NB) < 0)
+    if (flock(writer->journal, LOCK_EX | LOCK_NB) < 0)
         return (*busy = errno == EWOULDBLOCK) ? fail(error, "%s is still running", folder)
                                               : fail_errno(error, "can't lock %s", path);
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    errno = pthread_create(&record->flusher, NULL, flush_in_batches, record);
-    record->flushing = !errno;
+    errno = pthread_create(&writer->flusher, NULL, flush_in_batches, writer);
+    writer->flushing = !errno;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return record->flushing || fail_errno(error, "can't start a thread");
+    return writer->flushing || fail_errno(error, "can't start a thread");
 }
 
-bool record_create(Record *record, const char *folder, Error *error) {
+bool writer_create(RunWriter *writer, const char *folder, Error *error) {
     AUTO_FREE char *clean = copy_text(folder);
     for (size_t end = strlen(clean); end > 1 && clean[end - 1] == '/';)
         clean[--end] = '\0';
@@ -81,32 +81,32 @@ bool record_create(Record *record, const char *folder, Error *error) {
                     "`trialbox resume`",
                     clean);
     return (!names.count || fail(error, "%s is not empty", clean)) &&
-           start(record, clean, O_CREAT | O_EXCL, &(bool){false}, error);
+           start(writer, clean, O_CREAT | O_EXCL, &(bool){false}, error);
 }
 
-bool record_create_shard(Record *record, const char *folder, Error *error) {
-    bool started = start(record, folder, O_CREAT | O_EXCL, &(bool){false}, error);
-    record->is_shard = true;
+bool writer_create_shard(RunWriter *writer, const char *folder, Error *error) {
+    bool started = start(writer, folder, O_CREAT | O_EXCL, &(bool){false}, error);
+    writer->is_shard = true;
     return started;
 }
 
-bool record_join(Record *record, const char *folder, bool *busy, Error *error) {
+bool writer_join(RunWriter *writer, const char *folder, bool *busy, Error *error) {
     *busy = false;
-    if (!start(record, folder, 0, busy, error)) {
-        record_close(record);
+    if (!start(writer, folder, 0, busy, error)) {
+        writer_close(writer);
         return *busy;
     }
-    off_t end = lseek(record->journal, 0, SEEK_END);
+    off_t end = lseek(writer->journal, 0, SEEK_END);
     for (char c = 0; end > 0 && c != '\n'; end -= c != '\n')
-        if (pread(record->journal, &c, 1, end - 1) != 1)
+        if (pread(writer->journal, &c, 1, end - 1) != 1)
             return fail_errno(error, "can't read the journal of %s", folder);
-    return ftruncate(record->journal, end) == 0 || fail_errno(error, "can't write to %s", folder);
+    return ftruncate(writer->journal, end) == 0 || fail_errno(error, "can't write to %s", folder);
 }
 
-bool record_reopen(Record *record, const char *folder, Error *error) {
+bool writer_reopen(RunWriter *writer, const char *folder, Error *error) {
     AUTO_JSON *order = NULL;
     bool busy;
-    if (!record_join(record, folder, &busy, error) || !order_read(folder, &order, error))
+    if (!writer_join(writer, folder, &busy, error) || !order_read(folder, &order, error))
         return false;
     if (order)
         return fail(error, "%s is still running on %s; see `trialbox watch` and `trialbox cancel`",
@@ -114,58 +114,58 @@ bool record_reopen(Record *record, const char *folder, Error *error) {
     return !busy || fail(error, "%s is still running", folder);
 }
 
-bool record_is_open(const char *folder) {
+bool writer_is_open(const char *folder) {
     AUTO_FREE char *path = path_join(folder, "journal.jsonl");
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     return fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
 }
 
-bool record_write_plan(const Record *record, const cJSON *plan, Error *error) {
+bool writer_write_plan(const RunWriter *writer, const cJSON *plan, Error *error) {
     AUTO_BUFFER text = {0};
-    AUTO_FREE char *path = path_join(record->folder, "run.json");
+    AUTO_FREE char *path = path_join(writer->folder, "run.json");
     json_print_indented(&text, plan);
     return file_replace(path, text.data, text.length, error);
 }
 
-bool record_add_row(Record *record, const cJSON *row, const Strings *files, Error *error) {
+bool writer_add_row(RunWriter *writer, const cJSON *row, const Strings *files, Error *error) {
     AUTO_BUFFER line = {0};
-    AUTO_FREE char *own = record->is_shard && !files->count
-                              ? run_folder_trial_path(record->folder, json_text(row, "id", ""), "")
+    AUTO_FREE char *own = writer->is_shard && !files->count
+                              ? run_folder_trial_path(writer->folder, json_text(row, "id", ""), "")
                               : NULL;
     if (own && !folder_make_all(own, 0777, error))
         return false;
     json_print(&line, row);
     buffer_add_char(&line, '\n');
-    pthread_mutex_lock(&record->lock);
-    strings_add_all(&record->unflushed, files);
+    pthread_mutex_lock(&writer->lock);
+    strings_add_all(&writer->unflushed, files);
     /* After a failed write, another row would join the piece of that one. */
-    if (!record->flush_errno && !write_all(record->journal, line.data, line.length))
-        record->flush_errno = errno;
-    int failure = record->flush_errno;
-    pthread_mutex_unlock(&record->lock);
-    return !failure || fail(error, "can't write to %s: %s", record->folder, strerror(failure));
+    if (!writer->flush_errno && !write_all(writer->journal, line.data, line.length))
+        writer->flush_errno = errno;
+    int failure = writer->flush_errno;
+    pthread_mutex_unlock(&writer->lock);
+    return !failure || fail(error, "can't write to %s: %s", writer->folder, strerror(failure));
 }
 
-bool record_finish(Record *record, Error *error) {
-    if (!record->flushing)
+bool writer_finish(RunWriter *writer, Error *error) {
+    if (!writer->flushing)
         return true;
-    pthread_mutex_lock(&record->lock);
-    strings_add(&record->unflushed, record->folder);
-    record->ending = true;
-    pthread_cond_signal(&record->changed);
-    pthread_mutex_unlock(&record->lock);
-    pthread_join(record->flusher, NULL);
-    record->flushing = false;
-    return !record->flush_errno ||
-           fail(error, "can't write to %s: %s", record->folder, strerror(record->flush_errno));
+    pthread_mutex_lock(&writer->lock);
+    strings_add(&writer->unflushed, writer->folder);
+    writer->ending = true;
+    pthread_cond_signal(&writer->changed);
+    pthread_mutex_unlock(&writer->lock);
+    pthread_join(writer->flusher, NULL);
+    writer->flushing = false;
+    return !writer->flush_errno ||
+           fail(error, "can't write to %s: %s", writer->folder, strerror(writer->flush_errno));
 }
 
-void record_close(Record *record) {
+void writer_close(RunWriter *writer) {
     Error ignored;
-    if (!record->folder)
+    if (!writer->folder)
         return;
-    record_finish(record, &ignored);
-    close_descriptor(&record->journal);
-    free(record->folder);
-    *record = (Record){0};
+    writer_finish(writer, &ignored);
+    close_descriptor(&writer->journal);
+    free(writer->folder);
+    *writer = (RunWriter){0};
 }

@@ -15,21 +15,21 @@ typedef struct {
     Strings unflushed;
     bool flushing, ending, is_shard;
     int flush_errno;
-} Record;
+} RunWriter;
 
 /* Makes a new folder, or takes an empty one. Its run.json is the caller's to write. */
-bool record_create(Record *record, const char *folder, Error *error);
+bool writer_create(RunWriter *writer, const char *folder, Error *error);
 /* In a worker's own folder. There each row has a trial's folder, if only an empty one. */
-bool record_create_shard(Record *record, const char *folder, Error *error);
+bool writer_create_shard(RunWriter *writer, const char *folder, Error *error);
 /* Opens a run that is at rest to add to it, and drops a last line that a crash cut off. */
-bool record_reopen(Record *record, const char *folder, Error *error);
+bool writer_reopen(RunWriter *writer, const char *folder, Error *error);
 /* The same, also for a run that is under way elsewhere. If another process has it, it sets `*busy`,
  * which is no error, and leaves the record closed. */
-bool record_join(Record *record, const char *folder, bool *busy, Error *error);
-bool record_is_open(const char *folder); /* in any process */
-bool record_write_plan(const Record *record, const cJSON *plan, Error *error);
+bool writer_join(RunWriter *writer, const char *folder, bool *busy, Error *error);
+bool writer_is_open(const char *folder); /* in any process */
+bool writer_write_plan(const RunWriter *writer, const cJSON *plan, Error *error);
 /* `files` are those that the trial wrote. */
-bool record_add_row(Record *record, const cJSON *row, const Strings *files, Error *error);
+bool writer_add_row(RunWriter *writer, const cJSON *row, const Strings *files, Error *error);
 /* Flushes what is left. */
-bool record_finish(Record *record, Error *error);
-void record_close(Record *record);
+bool writer_finish(RunWriter *writer, Error *error);
+void writer_close(RunWriter *writer);

@@ -1,24 +1,24 @@
 /* Who a sandbox's commands run as. */
 #include "rootfs/internal.h"
 
-static bool read_topmost(const Ground *ground, const char *path, Buffer *text, Error *error) {
+static bool read_topmost(const Rootfs *rootfs, const char *path, Buffer *text, Error *error) {
     struct stat status;
     const struct Layer *layer =
-        ground_look_in(ground, ground->layers.count, LAYER_BASE, path, &status);
+        rootfs_lookup_in(rootfs, rootfs->layers.count, LAYER_BASE, path, &status);
     buffer_resize(text, 0);
     if (!layer)
         return true;
     if (!S_ISLNK(status.st_mode))
-        return layer_read(ground->store, &layer->name, path, text, error);
-    AUTO_FREE char *real = ground_resolve(ground, path);
-    return !layer_look(ground->store, &ground->image, real + 1, &status) ||
-           layer_read(ground->store, &ground->image, real + 1, text, error);
+        return layer_read(rootfs->store, &layer->name, path, text, error);
+    AUTO_FREE char *real = rootfs_resolve(rootfs, path);
+    return !layer_lookup(rootfs->store, &rootfs->image, real + 1, &status) ||
+           layer_read(rootfs->store, &rootfs->image, real + 1, text, error);
 }
 
-bool accounts_read(Ground *ground, Error *error) {
-    return store_commit(ground->store, error) &&
-           read_topmost(ground, "etc/passwd", &ground->passwd, error) &&
-           read_topmost(ground, "etc/group", &ground->group, error);
+bool accounts_read(Rootfs *rootfs, Error *error) {
+    return store_commit(rootfs->store, error) &&
+           read_topmost(rootfs, "etc/passwd", &rootfs->passwd, error) &&
+           read_topmost(rootfs, "etc/group", &rootfs->group, error);
 }
 
 static bool has_line(const Buffer *text, const char *name, const char *id) {
@@ -47,20 +47,20 @@ static void add_line(Buffer *text, const char *name, const char *id, const char 
     buffer_printf(text, "%s%s%s:*:%s:%s\n", open ? "\n" : "", name, taken ? id : "", id, rest);
 }
 
-void accounts_add_agent(Ground *ground) {
-    const char *shell = ground->has_bash ? "/bin/bash" : "/bin/sh";
+void accounts_add_agent(Rootfs *rootfs) {
+    const char *shell = rootfs->has_bash ? "/bin/bash" : "/bin/sh";
     AUTO_FREE char *root = format_text("0:root:/root:%s", shell);
     AUTO_FREE char *agent = format_text("1000:agent:" HOME_PATH ":%s", shell);
-    add_line(&ground->passwd, "root", "0", root);
-    add_line(&ground->passwd, "agent", "1000", agent);
-    add_line(&ground->group, "root", "0", "");
-    add_line(&ground->group, "agent", "1000", "");
+    add_line(&rootfs->passwd, "root", "0", root);
+    add_line(&rootfs->passwd, "agent", "1000", agent);
+    add_line(&rootfs->group, "root", "0", "");
+    add_line(&rootfs->group, "agent", "1000", "");
 }
 
-bool accounts_find(const Ground *ground, const char *wanted, Account *account, Error *error) {
+bool accounts_find(const Rootfs *rootfs, const char *wanted, Account *account, Error *error) {
     ImageUser user;
-    if (!user_find(buffer_text(&ground->passwd), buffer_text(&ground->group), wanted, &user, error))
-        return !ground->on_image &&
+    if (!user_find(buffer_text(&rootfs->passwd), buffer_text(&rootfs->group), wanted, &user, error))
+        return !rootfs->on_image &&
                fail(error, "the system base has no user or group \"%s\"", wanted);
     if (user.uid == UINT16_MAX || user.gid == UINT16_MAX ||
         strlen(user.home) >= sizeof account->home)
@@ -72,23 +72,23 @@ bool accounts_find(const Ground *ground, const char *wanted, Account *account, E
     return true;
 }
 
-bool ground_find_account(Ground *ground, const char *wanted, Account *account, Error *error) {
-    *account = ground->user;
-    return !wanted || ground->unbuilt ||
-           (accounts_read(ground, error) && accounts_find(ground, wanted, account, error));
+bool rootfs_find_account(Rootfs *rootfs, const char *wanted, Account *account, Error *error) {
+    *account = rootfs->user;
+    return !wanted || rootfs->unbuilt ||
+           (accounts_read(rootfs, error) && accounts_find(rootfs, wanted, account, error));
 }
 
-bool ground_is_user(const Ground *ground, const Account *account) {
-    return account->ids.uid == ground->user.ids.uid && account->ids.gid == ground->user.ids.gid;
+bool rootfs_is_user(const Rootfs *rootfs, const Account *account) {
+    return account->ids.uid == rootfs->user.ids.uid && account->ids.gid == rootfs->user.ids.gid;
 }
 
-void ground_add_variables(const Ground *ground, const Account *account, Strings *variables) {
+void rootfs_add_variables(const Rootfs *rootfs, const Account *account, Strings *variables) {
     base_add_variables(variables, false);
     strings_set_variable(variables, "USER", account->name);
     strings_set_variable(variables, "LOGNAME", account->name);
-    if (!ground->has_bash)
+    if (!rootfs->has_bash)
         strings_set_variable(variables, "SHELL", "/bin/sh");
-    strings_merge_variables(variables, &ground->variables);
-    if (account->ids.uid != ground->intended || !strings_get_variable(&ground->variables, "HOME"))
+    strings_merge_variables(variables, &rootfs->variables);
+    if (account->ids.uid != rootfs->intended || !strings_get_variable(&rootfs->variables, "HOME"))
         strings_set_variable(variables, "HOME", account->home);
 }

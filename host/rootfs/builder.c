@@ -15,11 +15,11 @@ static const Amounts build_limits = {{1, 4 * GIB, 8, 4096, 16 * GIB, 60 * MINUTE
 
 typedef struct {
     SandboxSpec spec;
-    const Workshop *workshop;
+    const Builder *builder;
     FILE *outputs[2]; /* for / and for the workspace */
     const Site *site;
     Sandbox *sandbox;
-    GatewayLink *link;
+    GatewayConnection *link;
     uint64_t time, deadline;
     Buffer tail, unprinted, blocked;
     bool told_of_wait, done;
@@ -41,7 +41,7 @@ static bool settle_limits(Job *job, Error *error) {
         usual.of[DISK] = smaller(usual.of[DISK], space.f_bavail * space.f_frsize / 3 + MIB);
     if (sched_getaffinity(0, sizeof cpus, &cpus) == 0)
         usual.of[CPUS] = smaller(usual.of[CPUS], (uint64_t)CPU_COUNT(&cpus));
-    *limits = job->workshop->limits;
+    *limits = job->builder->limits;
     for (Resource resource = MEMORY; resource < RESOURCE_COUNT; resource++) {
         if (!limits->of[resource])
             limits->of[resource] = smaller(usual.of[resource], site_trial_cap(job->site, resource));
@@ -66,8 +66,8 @@ static void print_log(Job *job, const char *data, size_t length) {
     size_t whole = utf8_whole_length(job->unprinted.data, job->unprinted.length);
     text_escape(&safe, job->unprinted.data, whole);
     buffer_drop_front(&job->unprinted, whole);
-    fputs(buffer_text(&safe), job->workshop->log);
-    fflush(job->workshop->log);
+    fputs(buffer_text(&safe), job->builder->log);
+    fflush(job->builder->log);
 }
 
 /* Package managers redraw their progress with carriage returns. */
@@ -78,7 +78,7 @@ static bool take_output(void *context, Stream stream, const char *data, size_t l
     for (size_t i = 0; i < length; i++)
         if (data[i] && (data[i] != '\r' || (i + 1 < length && data[i + 1] != '\n')))
             buffer_add_char(&job->tail, (char)(data[i] == '\r' ? '\n' : data[i]));
-    if (job->workshop->log && job->tail.length > start)
+    if (job->builder->log && job->tail.length > start)
         print_log(job, job->tail.data + start, job->tail.length - start);
     buffer_drop_front(&job->tail, job->tail.length - smaller(job->tail.length, TAIL_KEPT));
     return true;
@@ -115,7 +115,7 @@ static bool fail_command(Job *job, const Strings *argv, const CommandResult *res
             buffer_printf(&text, ", at its %s limit of %s", resource_names[resource],
                           amount_format(resource, job->spec.limits.of[resource]).text);
     buffer_add_text(&text, buffer_text(&job->blocked));
-    if (!job->workshop->log)
+    if (!job->builder->log)
         output_add_end(&text, &job->tail);
     return fail(error, "%s", text.data);
 }
@@ -130,7 +130,7 @@ void output_add_end(Buffer *text, const Buffer *output) {
     text_escape(text, output->data, length);
 }
 
-static bool run_one(Job *job, const WorkshopCommand *wanted, Error *error) {
+static bool run_one(Job *job, const BuildCommand *wanted, Error *error) {
     const ImageUser *user = wanted->user;
     AUTO_STRINGS variables = {0};
     AUTO_STRINGS usual = {0};
@@ -142,7 +142,7 @@ static bool run_one(Job *job, const WorkshopCommand *wanted, Error *error) {
     if (wanted->variables)
         strings_merge_variables(&variables, wanted->variables);
     Ids ids = user ? ids_of(user) : (Ids){0};
-    sandbox_act_as(job->sandbox, &ids);
+    sandbox_set_user(job->sandbox, &ids);
     SandboxCommand command = {.argv = wanted->argv,
                               .variables = &variables,
                               .folder = wanted->folder ? wanted->folder : "/",
@@ -165,23 +165,23 @@ static bool write_piece(void *file, const char *data, size_t length, Error *erro
 }
 
 static bool work(Job *job, Error *error) {
-    const Workshop *workshop = job->workshop;
+    const Builder *builder = job->builder;
     if (!(job->site = site_load(error)) || !settle_limits(job, error) ||
         (job->spec.root && !site_check_root(job->site, error)) ||
         !(job->sandbox = sandbox_start(&job->spec, say_waiting, job, error)))
         return false;
-    if (workshop->allow && workshop->allow->count &&
-        !(job->link = proxy_open(job->sandbox, job->site, workshop->allow, error)))
+    if (builder->allow && builder->allow->count &&
+        !(job->link = proxy_open(job->sandbox, job->site, builder->allow, error)))
         return false;
     job->deadline = clock_now() + job->time;
-    for (size_t i = 0; i < workshop->command_count; i++)
-        if (!run_one(job, &workshop->commands[i], error))
+    for (size_t i = 0; i < builder->command_count; i++)
+        if (!run_one(job, &builder->commands[i], error))
             return false;
     if (!sandbox_end_processes(job->sandbox, error))
         return false;
     for (size_t i = 0; i < LENGTH(job->outputs) && job->outputs[i]; i++)
-        if (!sandbox_capture(job->sandbox, i, job->spec.limits.of[DISK] + RENAMED_MAX, write_piece,
-                             job->outputs[i], error) ||
+        if (!sandbox_diff_rootfs(job->sandbox, i, job->spec.limits.of[DISK] + RENAMED_MAX,
+                                 write_piece, job->outputs[i], error) ||
             (fflush(job->outputs[i]) != 0 && !fail_errno(error, "can't write")))
             return fail_within(error, "can't keep what the commands changed");
     return true;
@@ -197,10 +197,9 @@ static void do_job(void *context) {
     buffer_free(&job->blocked);
 }
 
-bool workshop_work(const SandboxSpec *spec, const Workshop *workshop, FILE *changes,
-                   FILE *workspace, Error *error) {
-    Job job = {
-        .spec = *spec, .workshop = workshop, .outputs = {changes, workspace}, .error = error};
+bool builder_run(const SandboxSpec *spec, const Builder *builder, FILE *changes, FILE *workspace,
+                 Error *error) {
+    Job job = {.spec = *spec, .builder = builder, .outputs = {changes, workspace}, .error = error};
     job.spec.whole = true;
     if (fiber_current()) {
         do_job(&job);
@@ -213,18 +212,19 @@ bool workshop_work(const SandboxSpec *spec, const Workshop *workshop, FILE *chan
 
 static bool add_mount_point(Store *store, Layers *layers, Error *error) {
     Digest recipe = digest_of(UNUSED_WORKDIR, sizeof UNUSED_WORKDIR), layer;
-    AUTO_DRAFT draft = {0};
-    if (!store_recall(store, &recipe, &layer) &&
-        !(draft_start(store, &draft, error) &&
-          draft_add_folder(&draft, &UNUSED_WORKDIR[1], 0755, error) &&
-          draft_settle(&draft, FILE_TIME, error) && draft_seal(&draft, &recipe, &layer, error)))
+    AUTO_STAGING staging = {0};
+    if (!store_cache_lookup(store, &recipe, &layer) &&
+        !(staging_start(store, &staging, error) &&
+          staging_add_folder(&staging, &UNUSED_WORKDIR[1], 0755, error) &&
+          staging_normalize(&staging, FILE_TIME, error) &&
+          staging_finalize(&staging, &recipe, &layer, error)))
         return false;
     layers_add(layers, LAYER_BASE, &layer);
     return true;
 }
 
-bool workshop_build(Store *store, const Image *image, const Workshop *workshop, FILE *changes,
-                    Error *error) {
+bool builder_build(Store *store, const Image *image, const Builder *builder, FILE *changes,
+                   Error *error) {
     AUTO(layers_free) Layers layers = {0};
     layers_add(&layers, LAYER_BASE, &image->layer);
     SandboxSpec spec = {.root = true,
@@ -233,5 +233,5 @@ bool workshop_build(Store *store, const Image *image, const Workshop *workshop, 
                         .on_image = true,
                         .owners = &image->owners};
     return add_mount_point(store, &layers, error) && store_commit(store, error) &&
-           workshop_work(&spec, workshop, changes, NULL, error);
+           builder_run(&spec, builder, changes, NULL, error);
 }

@@ -11,28 +11,28 @@ typedef struct {
     const char *folder;       /* NULL for / */
     const ImageUser *user;    /* NULL for root */
     const Buffer *input;      /* may be NULL */
-} WorkshopCommand;
+} BuildCommand;
 
 typedef struct {
     const Strings *allow; /* hosts, which are held to the policy; may be NULL */
     Amounts limits;       /* 0 for a default that suits a build; the time is for all commands */
     FILE *log;            /* takes what the commands print, escaped; may be NULL */
-    const WorkshopCommand *commands;
+    const BuildCommand *commands;
     size_t command_count;
-} Workshop;
+} Builder;
 
 /* Commits the store, runs the commands in turn in a root sandbox on the image, and ends what they
  * left running. One that fails is an error, with the end of its output if there is no log.
  * `changes` gets a full stream (util/archive/archive.h), which may be hostile. Use it in a fiber or
  * outside.
  */
-bool workshop_build(Store *store, const Image *image, const Workshop *workshop, FILE *changes,
-                    Error *error);
+bool builder_build(Store *store, const Image *image, const Builder *builder, FILE *changes,
+                   Error *error);
 
 /* The same in any sandbox, but for its limits. `workspace`, if not NULL, gets the changes to that.
  */
-bool workshop_work(const SandboxSpec *spec, const Workshop *workshop, FILE *changes,
-                   FILE *workspace, Error *error);
+bool builder_run(const SandboxSpec *spec, const Builder *builder, FILE *changes, FILE *workspace,
+                 Error *error);
 
 Ids ids_of(const ImageUser *user);
 /* For an error: adds "; its output ended:" and those lines, escaped, unless there are none. */

@@ -11,41 +11,41 @@ static bool git(const char *folder, const char *const *arguments, Buffer *output
 
 /* Follows a file such as .git or commondir that names a folder. With no such file, it gives
  * `fallback`. Paths are absolute. */
-static char *follow(const Ground *ground, const char *folder, const char *name,
+static char *follow(const Rootfs *rootfs, const char *folder, const char *name,
                     const char *fallback) {
     AUTO_FREE char *path = path_join(folder, name);
-    AUTO_FREE char *real = ground_resolve(ground, path);
+    AUTO_FREE char *real = rootfs_resolve(rootfs, path);
     AUTO_BUFFER text = {0};
     Error absent;
-    if (!layer_read(ground->store, &ground->image, real + 1, &text, &absent) || !text.length)
+    if (!layer_read(rootfs->store, &rootfs->image, real + 1, &text, &absent) || !text.length)
         return fallback ? copy_text(fallback) : copy_text(real);
     text.data[strcspn(text.data, "\r\n")] = '\0';
     AUTO_FREE char *named = path_join(
         folder, text.data + (starts_with(text.data, "gitdir: ") ? strlen("gitdir: ") : 0));
-    return ground_resolve(ground, named);
+    return rootfs_resolve(rootfs, named);
 }
 
-static char *find_git_folder(const Ground *ground, const char *repo) {
+static char *find_git_folder(const Rootfs *rootfs, const char *repo) {
     AUTO_FREE char *folder = format_text("/%s", repo);
-    return follow(ground, folder, ".git", NULL);
+    return follow(rootfs, folder, ".git", NULL);
 }
 
-static bool has(const Ground *ground, const char *folder, const char *name, mode_t type) {
+static bool has(const Rootfs *rootfs, const char *folder, const char *name, mode_t type) {
     AUTO_FREE char *path = path_join(folder, name);
     struct stat status;
-    return layer_look(ground->store, &ground->image, path + 1, &status) &&
+    return layer_lookup(rootfs->store, &rootfs->image, path + 1, &status) &&
            (status.st_mode & S_IFMT) == type;
 }
 
-char *history_find(const Ground *ground, const char *repo) {
-    AUTO_FREE char *own = find_git_folder(ground, repo);
-    AUTO_FREE char *common = follow(ground, own, "commondir", own);
-    return common[1] && has(ground, own, "HEAD", S_IFREG) && has(ground, common, "objects", S_IFDIR)
+char *history_find(const Rootfs *rootfs, const char *repo) {
+    AUTO_FREE char *own = find_git_folder(rootfs, repo);
+    AUTO_FREE char *common = follow(rootfs, own, "commondir", own);
+    return common[1] && has(rootfs, own, "HEAD", S_IFREG) && has(rootfs, common, "objects", S_IFDIR)
                ? copy_text(common + 1)
                : NULL;
 }
 
-static bool is_object_or_ref(Visit *visit, void *unused) {
+static bool is_object_or_ref(WalkEntry *visit, void *unused) {
     (void)unused;
     const char *path = visit->entry.path;
     visit->skip = visit->entry.kind == ENTRY_LINK || path_within(path, "objects/info") ||
@@ -54,23 +54,23 @@ static bool is_object_or_ref(Visit *visit, void *unused) {
     return !visit->skip;
 }
 
-static bool copy_text_file(const Ground *ground, const char *folder, const char *name,
+static bool copy_text_file(const Rootfs *rootfs, const char *folder, const char *name,
                            const char *to, Error *error) {
     AUTO_FREE char *path = path_join(folder, name);
     AUTO_FREE char *copy = path_join(to, name);
     AUTO_FREE char *parent = path_parent(copy);
     AUTO_BUFFER text = {0};
-    return !has(ground, folder, name, S_IFREG) ||
-           (layer_read(ground->store, &ground->image, path + 1, &text, error) &&
+    return !has(rootfs, folder, name, S_IFREG) ||
+           (layer_read(rootfs->store, &rootfs->image, path + 1, &text, error) &&
             folder_make_all(parent, 0755, error) &&
             file_replace(copy, text.data, text.length, error));
 }
 
-static const char *object_format(const Ground *ground, const char *common) {
+static const char *object_format(const Rootfs *rootfs, const char *common) {
     AUTO_FREE char *path = path_join(common, "config");
     AUTO_BUFFER text = {0};
     Error absent;
-    layer_read(ground->store, &ground->image, path + 1, &text, &absent);
+    layer_read(rootfs->store, &rootfs->image, path + 1, &text, &absent);
     return strcasestr(buffer_text(&text), "objectformat = sha256") ? "--object-format=sha256"
                                                                    : "--object-format=sha1";
 }
@@ -87,7 +87,7 @@ static bool fetch(const char *from, const char *to, const char *commit, Error *e
     return false;
 }
 
-static bool give_plain_mode(Visit *visit, void *unused, Error *error) {
+static bool give_plain_mode(WalkEntry *visit, void *unused, Error *error) {
     (void)unused;
     return fchmodat(visit->folder, visit->name, visit->entry.kind == ENTRY_FOLDER ? 0755 : 0644,
                     0) == 0 ||
@@ -124,20 +124,20 @@ static bool fill(const char *from, const char *to, const char *files, const char
                NULL, error);
 }
 
-bool history_cut(const Ground *ground, const char *repo, const char *to, Error *error) {
-    AUTO_FREE char *own = find_git_folder(ground, repo);
-    AUTO_FREE char *common = follow(ground, own, "commondir", own);
-    AUTO_FREE char *image = store_layer_path(ground->store, &ground->image);
+bool history_prune(const Rootfs *rootfs, const char *repo, const char *to, Error *error) {
+    AUTO_FREE char *own = find_git_folder(rootfs, repo);
+    AUTO_FREE char *common = follow(rootfs, own, "commondir", own);
+    AUTO_FREE char *image = store_layer_path(rootfs->store, &rootfs->image);
     AUTO_FREE char *objects = path_join(image, common + 1);
     AUTO_FREE char *files = path_join(image, repo);
     AUTO_FREE char *cut = path_join(to, ".git");
-    const char *format = object_format(ground, common);
-    AUTO_DRAFT copy = {0};
-    return draft_start(ground->store, &copy, error) &&
+    const char *format = object_format(rootfs, common);
+    AUTO_STAGING copy = {0};
+    return staging_start(rootfs->store, &copy, error) &&
            git(copy.path, ARGV("init", "--quiet", "--bare", "--template=", format), NULL, error) &&
-           graft(&copy, objects, is_object_or_ref, NULL, error) &&
-           copy_text_file(ground, own, "HEAD", copy.path, error) &&
+           link_tree(&copy, objects, is_object_or_ref, NULL, error) &&
+           copy_text_file(rootfs, own, "HEAD", copy.path, error) &&
            folder_make_all(to, 0755, error) && fill(copy.path, to, files, format, error) &&
-           copy_text_file(ground, common, "info/exclude", cut, error) &&
+           copy_text_file(rootfs, common, "info/exclude", cut, error) &&
            tree_walk(AT_FDCWD, cut, ".git", give_plain_mode, NULL, error);
 }

@@ -4,36 +4,37 @@
 #include <errno.h>
 
 typedef struct {
-    Draft *draft;
+    Staging *staging;
     Keep keep;
     void *context;
 } Grafting;
 
-static bool link_visit(Draft *draft, const Visit *visit) {
-    return linkat(visit->folder, visit->name, draft->root, visit->entry.path, 0) == 0;
+static bool link_visit(Staging *staging, const WalkEntry *visit) {
+    return linkat(visit->folder, visit->name, staging->root, visit->entry.path, 0) == 0;
 }
 
 /* A file that can take no more links, or whose parent is missing, goes the way of a copy. */
-static bool graft_visit(Visit *visit, void *context, Error *error) {
+static bool graft_visit(WalkEntry *visit, void *context, Error *error) {
     const Grafting *grafting = context;
-    Draft *draft = grafting->draft;
+    Staging *staging = grafting->staging;
     if (!grafting->keep(visit, grafting->context))
         return true;
     if (visit->entry.kind != ENTRY_FILE)
-        return draft_add_visit(visit, draft, error);
-    if (link_visit(draft, visit))
+        return staging_add_visit(visit, staging, error);
+    if (link_visit(staging, visit))
         return true;
     AUTO_FREE char *parent = errno == ENOENT ? path_parent(visit->entry.path) : NULL;
-    return (parent && draft_add_folder(draft, parent, 0755, error) && link_visit(draft, visit)) ||
-           draft_add_visit(visit, draft, error);
+    return (parent && staging_add_folder(staging, parent, 0755, error) &&
+            link_visit(staging, visit)) ||
+           staging_add_visit(visit, staging, error);
 }
 
-bool graft(Draft *draft, const char *folder, Keep keep, void *context, Error *error) {
-    return tree_walk(AT_FDCWD, folder, "", graft_visit, &(Grafting){draft, keep, context}, error);
+bool link_tree(Staging *staging, const char *folder, Keep keep, void *context, Error *error) {
+    return tree_walk(AT_FDCWD, folder, "", graft_visit, &(Grafting){staging, keep, context}, error);
 }
 
 /* A file may be shared, and is as it should be but for a new one's group. */
-static bool stamp(Visit *visit, void *context, Error *error) {
+static bool stamp(WalkEntry *visit, void *context, Error *error) {
     const Store *store = context;
     const struct timespec times[] = {{FILE_TIME, 0}, {FILE_TIME, 0}};
     return ((visit->status.st_gid == store->group ||
@@ -44,28 +45,28 @@ static bool stamp(Visit *visit, void *context, Error *error) {
            fail_errno(error, "%s", visit->entry.path);
 }
 
-bool graft_seal(Draft *draft, const Digest *recipe, Digest *layer, Error *error) {
-    planter_finish(&draft->planter);
-    return (fchmod(draft->root, 0755) == 0 || fail_errno(error, "%s", draft->path)) &&
-           tree_walk(AT_FDCWD, draft->path, ".", stamp, draft->store, error) &&
-           draft_seal(draft, recipe, layer, error);
+bool link_tree_finalize(Staging *staging, const Digest *recipe, Digest *layer, Error *error) {
+    extractor_finish(&staging->extractor);
+    return (fchmod(staging->root, 0755) == 0 || fail_errno(error, "%s", staging->path)) &&
+           tree_walk(AT_FDCWD, staging->path, ".", stamp, staging->store, error) &&
+           staging_finalize(staging, recipe, layer, error);
 }
 
-bool draft_add_notes(Draft *draft, const char *name, const Buffer *text, Error *error) {
-    AUTO_FREE char *path = path_join(NOTES_FOLDER, name);
-    return draft_add_file(draft, path, text->data, text->length, 0644, error);
+bool staging_add_metadata(Staging *staging, const char *name, const Buffer *text, Error *error) {
+    AUTO_FREE char *path = path_join(METADATA_FOLDER, name);
+    return staging_add_file(staging, path, text->data, text->length, 0644, error);
 }
 
-bool layer_read_notes(const Store *store, const Digest *layer, const char *name, Buffer *text,
-                      Error *error) {
-    AUTO_FREE char *path = path_join(NOTES_FOLDER, name);
+bool layer_read_metadata(const Store *store, const Digest *layer, const char *name, Buffer *text,
+                         Error *error) {
+    AUTO_FREE char *path = path_join(METADATA_FOLDER, name);
     return layer_read(store, layer, path, text, error);
 }
 
 bool layer_read_paths(const Store *store, const Digest *layer, const char *name, Strings *paths,
                       Error *error) {
     AUTO_BUFFER list = {0};
-    if (!layer_read_notes(store, layer, name, &list, error))
+    if (!layer_read_metadata(store, layer, name, &list, error))
         return false;
     for (size_t at = 0; at < list.length; at += strlen(list.data + at) + 1)
         strings_add(paths, list.data + at);
@@ -73,12 +74,12 @@ bool layer_read_paths(const Store *store, const Digest *layer, const char *name,
 }
 
 Digest recipe_after(const Digest *recipe, const char *step) {
-    AUTO_FREE char *text = format_text("ground " GROUND_VERSION " %s %s", recipe->hex, step);
+    AUTO_FREE char *text = format_text("ground " ROOTFS_VERSION " %s %s", recipe->hex, step);
     return digest_of(text, strlen(text));
 }
 
-static bool is_note(const Visit *visit) {
-    return starts_with(visit->entry.path, NOTES_FOLDER "/");
+static bool is_note(const WalkEntry *visit) {
+    return starts_with(visit->entry.path, METADATA_FOLDER "/");
 }
 
 typedef struct {
@@ -86,7 +87,7 @@ typedef struct {
     bool has_notes;
 } Pruning;
 
-static bool is_not_pruned(Visit *visit, void *context) {
+static bool is_not_pruned(WalkEntry *visit, void *context) {
     const Pruning *pruning = context;
     visit->skip =
         owners_find(&pruning->paths, visit->entry.path) || (pruning->has_notes && is_note(visit));
@@ -98,42 +99,43 @@ static bool derive(Store *store, const struct Layer *from, const char *step, Kee
                    void *context, struct Layer *layer, Error *error) {
     Digest recipe = recipe_after(&from->identity, step);
     AUTO_FREE char *folder = store_layer_path(store, &from->name);
-    AUTO_DRAFT draft = {0};
+    AUTO_STAGING staging = {0};
     layer->identity = recipe;
-    return store_recall(store, &recipe, &layer->name) ||
-           (draft_start(store, &draft, error) && graft(&draft, folder, keep, context, error) &&
-            graft_seal(&draft, &recipe, &layer->name, error));
+    return store_cache_lookup(store, &recipe, &layer->name) ||
+           (staging_start(store, &staging, error) &&
+            link_tree(&staging, folder, keep, context, error) &&
+            link_tree_finalize(&staging, &recipe, &layer->name, error));
 }
 
-static bool prune_layer(Ground *ground, struct Layer *layer, const Strings *paths, Error *error) {
+static bool prune_layer(Rootfs *rootfs, struct Layer *layer, const Strings *paths, Error *error) {
     Pruning pruning = {.has_notes = layer->kind != LAYER_WORK};
     Hasher hasher;
     hasher_start(&hasher);
     for (size_t i = 0; i < paths->count; i++) {
-        const char *inside = ground_within_workspace(ground, paths->items[i]);
+        const char *inside = rootfs_within_workspace(rootfs, paths->items[i]);
         const char *path = inside ? inside : paths->items[i];
         if ((layer->kind == LAYER_WORK) == !!inside &&
-            layer_look(ground->store, &layer->name, path, &(struct stat){0})) {
+            layer_lookup(rootfs->store, &layer->name, path, &(struct stat){0})) {
             owners_put(&pruning.paths, path, 0, 0, 0);
             hasher_add_text(&hasher, path);
         }
     }
     struct Layer whole = *layer;
-    bool pruned = !pruning.paths.tree || derive(ground->store, &whole, hasher_finish(&hasher).hex,
+    bool pruned = !pruning.paths.tree || derive(rootfs->store, &whole, hasher_finish(&hasher).hex,
                                                 is_not_pruned, &pruning, layer, error);
     owners_free(&pruning.paths);
     return pruned;
 }
 
-bool ground_prune(Ground *ground, const Strings *paths, Error *error) {
-    for (size_t i = 0; paths->count && i < ground->layers.count; i++)
-        if (!prune_layer(ground, &ground->layers.items[i], paths, error))
+bool rootfs_prune(Rootfs *rootfs, const Strings *paths, Error *error) {
+    for (size_t i = 0; paths->count && i < rootfs->layers.count; i++)
+        if (!prune_layer(rootfs, &rootfs->layers.items[i], paths, error))
             return false;
-    return store_commit(ground->store, error);
+    return store_commit(rootfs->store, error);
 }
 
 typedef struct {
-    Ground *ground;
+    Rootfs *rootfs;
     size_t index;
     Owners moving; /* a set */
     Hasher hasher;
@@ -142,13 +144,13 @@ typedef struct {
 /* Base layers lie over home layers, so a path can move only if no lower one would hide it. */
 static bool choose_moving(const Owner *owner, void *context) {
     Handing *handing = context;
-    const Ground *ground = handing->ground;
-    const struct Layer *layer = &ground->layers.items[handing->index];
+    const Rootfs *rootfs = handing->rootfs;
+    const struct Layer *layer = &rootfs->layers.items[handing->index];
     struct stat status, below;
-    if (owner->uid != ground->owner.uid || ground_within_workspace(ground, owner->path) ||
-        !layer_look(ground->store, &layer->name, owner->path, &status) ||
-        (!S_ISDIR(status.st_mode) && ground_look(ground, owner->path, &below) != layer) ||
-        (ground_look_in(ground, handing->index, LAYER_BASE, owner->path, &below) &&
+    if (owner->uid != rootfs->owner.uid || rootfs_within_workspace(rootfs, owner->path) ||
+        !layer_lookup(rootfs->store, &layer->name, owner->path, &status) ||
+        (!S_ISDIR(status.st_mode) && rootfs_lookup(rootfs, owner->path, &below) != layer) ||
+        (rootfs_lookup_in(rootfs, handing->index, LAYER_BASE, owner->path, &below) &&
          !(S_ISDIR(status.st_mode) && S_ISDIR(below.st_mode))))
         return true;
     owners_put(&handing->moving, owner->path, 0, 0, 0);
@@ -157,30 +159,30 @@ static bool choose_moving(const Owner *owner, void *context) {
     return S_ISDIR(status.st_mode) || !owner_has_mode(owner, &status);
 }
 
-static bool moves(Visit *visit, void *moving) {
+static bool moves(WalkEntry *visit, void *moving) {
     return owners_find(moving, visit->entry.path);
 }
 
-static bool stays(Visit *visit, void *moving) {
+static bool stays(WalkEntry *visit, void *moving) {
     return !moves(visit, moving) && !is_note(visit);
 }
 
-bool ground_hand_over(Ground *ground, size_t index, Error *error) {
-    Handing handing = {.ground = ground, .index = index};
-    if (!ground->owner.uid)
+bool rootfs_split_by_owner(Rootfs *rootfs, size_t index, Error *error) {
+    Handing handing = {.rootfs = rootfs, .index = index};
+    if (!rootfs->owner.uid)
         return true;
     hasher_start(&handing.hasher);
-    owners_filter(&ground->owners, choose_moving, &handing);
+    owners_filter(&rootfs->owners, choose_moving, &handing);
     AUTO_OWNERS moving = handing.moving;
     if (!moving.tree)
         return true;
     Digest chosen = hasher_finish(&handing.hasher);
-    struct Layer whole = ground->layers.items[index], home = {.kind = LAYER_HOME};
-    if (!derive(ground->store, &whole, recipe_after(&chosen, "stays").hex, stays, &moving,
-                &ground->layers.items[index], error) ||
-        !derive(ground->store, &whole, recipe_after(&chosen, "moves").hex, moves, &moving, &home,
+    struct Layer whole = rootfs->layers.items[index], home = {.kind = LAYER_HOME};
+    if (!derive(rootfs->store, &whole, recipe_after(&chosen, "stays").hex, stays, &moving,
+                &rootfs->layers.items[index], error) ||
+        !derive(rootfs->store, &whole, recipe_after(&chosen, "moves").hex, moves, &moving, &home,
                 error))
         return false;
-    layers_add_as(&ground->layers, &home);
-    return store_commit(ground->store, error);
+    layers_add_as(&rootfs->layers, &home);
+    return store_commit(rootfs->store, error);
 }

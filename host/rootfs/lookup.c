@@ -9,7 +9,7 @@ static int layer_open(const Store *store, const Digest *layer, const char *path,
     return open_beneath(store->folder, whole, flags | O_NOFOLLOW);
 }
 
-bool layer_look(const Store *store, const Digest *layer, const char *path, struct stat *status) {
+bool layer_lookup(const Store *store, const Digest *layer, const char *path, struct stat *status) {
     AUTO_CLOSE int fd = layer_open(store, layer, path, O_PATH);
     return fd >= 0 && fstat(fd, status) == 0;
 }
@@ -22,30 +22,30 @@ bool layer_read(const Store *store, const Digest *layer, const char *path, Buffe
     return file_read_descriptor(fd, TEXT_SIZE_MAX, out, error) || fail_within(error, "/%s", path);
 }
 
-const struct Layer *ground_look_in(const Ground *ground, size_t count, LayerKind kind,
-                                   const char *path, struct stat *status) {
+const struct Layer *rootfs_lookup_in(const Rootfs *rootfs, size_t count, LayerKind kind,
+                                     const char *path, struct stat *status) {
     for (size_t i = count; i-- > 0;) {
-        const struct Layer *layer = &ground->layers.items[i];
-        if (layer->kind == kind && layer_look(ground->store, &layer->name, path, status))
+        const struct Layer *layer = &rootfs->layers.items[i];
+        if (layer->kind == kind && layer_lookup(rootfs->store, &layer->name, path, status))
             return layer;
     }
     return NULL;
 }
 
-const char *ground_within_workspace(const Ground *ground, const char *path) {
-    return ground->workdir[1] ? path_within(path, ground->workdir + 1) : NULL;
+const char *rootfs_within_workspace(const Rootfs *rootfs, const char *path) {
+    return rootfs->workdir[1] ? path_within(path, rootfs->workdir + 1) : NULL;
 }
 
-const struct Layer *ground_look(const Ground *ground, const char *path, struct stat *status) {
-    const char *inside = ground_within_workspace(ground, path);
-    size_t count = ground->layers.count;
+const struct Layer *rootfs_lookup(const Rootfs *rootfs, const char *path, struct stat *status) {
+    const char *inside = rootfs_within_workspace(rootfs, path);
+    size_t count = rootfs->layers.count;
     if (inside)
-        return ground_look_in(ground, count, LAYER_WORK, inside, status);
-    const struct Layer *layer = ground_look_in(ground, count, LAYER_BASE, path, status);
-    return layer ? layer : ground_look_in(ground, count, LAYER_HOME, path, status);
+        return rootfs_lookup_in(rootfs, count, LAYER_WORK, inside, status);
+    const struct Layer *layer = rootfs_lookup_in(rootfs, count, LAYER_BASE, path, status);
+    return layer ? layer : rootfs_lookup_in(rootfs, count, LAYER_HOME, path, status);
 }
 
-char *ground_resolve(const Ground *ground, const char *path) {
+char *rootfs_resolve(const Rootfs *rootfs, const char *path) {
     AUTO_BUFFER done = {0};
     AUTO_FREE char *left = copy_text(path);
     int links = 0;
@@ -58,7 +58,7 @@ char *ground_resolve(const Ground *ground, const char *path) {
         if (!*name || same_text(name, ".") || same_text(name, ".."))
             continue;
         buffer_printf(&done, "/%s", name);
-        AUTO_CLOSE int fd = layer_open(ground->store, &ground->image, done.data + 1, O_PATH);
+        AUTO_CLOSE int fd = layer_open(rootfs->store, &rootfs->image, done.data + 1, O_PATH);
         if (fd < 0 || readlinkat(fd, "", target, sizeof target - 1) <= 0 || ++links > LINKS_MAX)
             continue;
         buffer_resize(&done, *target == '/' ? 0 : parent);

@@ -17,7 +17,7 @@ typedef struct {
 } Look;
 
 /* What changed just now could change again with no new time. */
-static bool look_at(Visit *visit, void *context, Error *error) {
+static bool look_at(WalkEntry *visit, void *context, Error *error) {
     (void)error;
     Look *look = context;
     const struct stat *status = &visit->status;
@@ -51,7 +51,7 @@ static bool obtain_archive(Store *store, const ImageSource *source, Image *image
     Digest recipe;
     if (!look_at_archive(source->what, &look, &recipe, error))
         return false;
-    if (!source->fresh && image_recall(store, &recipe, image))
+    if (!source->fresh && image_cache_lookup(store, &recipe, image))
         return true;
     Import import = {.recipe = look.is_fresh ? NULL : &recipe};
     bool imported = image_import(store, source->what, &import, image, error);
@@ -80,7 +80,7 @@ static bool estimate_archive(Store *store, const char *path, ImageEstimate *esti
         return false;
     const char *suffix = strrchr(path_name(path), '.');
     bool is_compressed = suffix && strchr(suffix, 'z');
-    estimate->ready = image_recall(store, &recipe, &image);
+    estimate->ready = image_cache_lookup(store, &recipe, &image);
     estimate->bytes = estimate->ready ? 0 : look.bytes * (is_compressed ? COMPRESSION : 1);
     return true;
 }

@@ -4,7 +4,7 @@
 
 #include <time.h>
 
-char *prefix_find(const char *folder, const char *written, bool conda, Error *error) {
+char *python_env_find(const char *folder, const char *written, bool conda, Error *error) {
     const char *home = starts_with(written, "~/") ? getenv("HOME") : NULL;
     const char *mark = conda ? "conda-meta" : "pyvenv.cfg";
     AUTO_FREE char *path =
@@ -21,17 +21,17 @@ char *prefix_find(const char *folder, const char *written, bool conda, Error *er
 }
 
 typedef struct {
-    Hasher *hasher; /* to take the recipe, or... */
-    Draft *draft;   /* ...to copy */
+    Hasher *hasher;   /* to take the recipe, or... */
+    Staging *staging; /* ...to copy */
 } Pass;
 
-static bool pass_visit(Visit *visit, void *context, Error *error) {
+static bool pass_visit(WalkEntry *visit, void *context, Error *error) {
     const Pass *pass = context;
     const struct stat *status = &visit->status;
-    if (pass->draft) {
+    if (pass->staging) {
         visit->entry.mode =
             visit->entry.kind != ENTRY_FILE || visit->entry.mode & 0100 ? 0755 : 0644;
-        return draft_add_visit(visit, pass->draft, error);
+        return staging_add_visit(visit, pass->staging, error);
     }
     hasher_add_text(pass->hasher, visit->entry.path);
     if (visit->entry.kind == ENTRY_FOLDER)
@@ -67,8 +67,9 @@ static bool pass_over(const char *path, Pass *pass, Error *error) {
         return fail_errno(error, "%s", path);
     if (pass->hasher)
         hasher_add_text(pass->hasher, path);
-    return pass_over_top(real, pass, error) && (!pass->draft || same_text(real, path) ||
-                                                draft_add_link(pass->draft, path + 1, real, error));
+    return pass_over_top(real, pass, error) &&
+           (!pass->staging || same_text(real, path) ||
+            staging_add_link(pass->staging, path + 1, real, error));
 }
 
 /* The installation that a venv's `home` is the bin of, unless that is the server's own. Anything
@@ -95,38 +96,38 @@ static char *find_python(const char *path) {
     return path_parent(copied || same_text(real_bin, own_bin) ? bin : own_bin);
 }
 
-bool prefix_snapshot(Store *store, const char *path, Digest *layer, Error *error) {
+bool python_env_snapshot(Store *store, const char *path, Digest *layer, Error *error) {
     AUTO_FREE char *python = find_python(path);
     Hasher hasher;
     hasher_start(&hasher);
-    hasher_add_text(&hasher, "prefix " GROUND_VERSION);
+    hasher_add_text(&hasher, "prefix " ROOTFS_VERSION);
     if (python && !python[1])
         return fail(error, "%s: the Python that it was made from lies in /bin", path);
     Pass pass = {.hasher = &hasher};
     if (!pass_over(path, &pass, error) || (python && !pass_over(python, &pass, error)))
         return false;
     Digest recipe = hasher_finish(&hasher);
-    AUTO_DRAFT draft = {0};
-    pass = (Pass){.draft = &draft};
-    return store_recall(store, &recipe, layer) ||
-           (draft_start(store, &draft, error) && pass_over(path, &pass, error) &&
+    AUTO_STAGING staging = {0};
+    pass = (Pass){.staging = &staging};
+    return store_cache_lookup(store, &recipe, layer) ||
+           (staging_start(store, &staging, error) && pass_over(path, &pass, error) &&
             (!python || pass_over(python, &pass, error)) &&
-            graft_seal(&draft, &recipe, layer, error) && store_commit(store, error));
+            link_tree_finalize(&staging, &recipe, layer, error) && store_commit(store, error));
 }
 
 /* A venv's python is a link to the one that it was made from. */
-static bool check_python(const Ground *ground, const char *path, const Digest *layer,
+static bool check_python(const Rootfs *rootfs, const char *path, const Digest *layer,
                          Error *error) {
-    AUTO_FREE char *folder = store_layer_path(ground->store, layer);
+    AUTO_FREE char *folder = store_layer_path(rootfs->store, layer);
     AUTO_FREE char *python = path_join(path, "bin/python");
     char target[PATH_MAX];
-    for (int links = 0; ground->on_image && links < 8; links++) {
+    for (int links = 0; rootfs->on_image && links < 8; links++) {
         AUTO_FREE char *link = path_join(folder, python + 1);
         AUTO_FREE char *parent = path_parent(python);
         struct stat status;
-        if (!layer_look(ground->store, layer, python + 1, &status)) {
-            AUTO_FREE char *real = ground_resolve(ground, python);
-            return !links || layer_look(ground->store, &ground->image, real + 1, &status) ||
+        if (!layer_lookup(rootfs->store, layer, python + 1, &status)) {
+            AUTO_FREE char *real = rootfs_resolve(rootfs, python);
+            return !links || layer_lookup(rootfs->store, &rootfs->image, real + 1, &status) ||
                    !(path_within(python, "/usr") || path_within(python, "/bin")) ||
                    fail(error, "it was made from %s, which the image lacks", python);
         }
@@ -140,26 +141,26 @@ static bool check_python(const Ground *ground, const char *path, const Digest *l
     return true;
 }
 
-bool ground_add_prefix(Ground *ground, const char *path, bool conda, const Digest *layer,
-                       Error *error) {
+bool rootfs_add_python_env(Rootfs *rootfs, const char *path, bool conda, const Digest *layer,
+                           Error *error) {
     LayerKind kind;
     if (layer) {
-        const char *at = ground_locate(ground, path, &kind, error);
-        if (!at || (!ground->unbuilt && !check_python(ground, path, layer, error)))
+        const char *at = rootfs_locate(rootfs, path, &kind, error);
+        if (!at || (!rootfs->unbuilt && !check_python(rootfs, path, layer, error)))
             return false;
         if (kind == LAYER_WORK || !same_text(at, path + 1) ||
-            ground_look_in(ground, ground->on_image ? ground->adopted : 0, LAYER_BASE, at,
-                           &(struct stat){0}))
+            rootfs_lookup_in(rootfs, rootfs->on_image ? rootfs->adopted : 0, LAYER_BASE, at,
+                             &(struct stat){0}))
             return fail(error, "%s lies in the workspace, or the image has something else there",
                         path);
-        layers_add(&ground->layers, LAYER_HOME, layer);
-        ground->adopted = ground->layers.count;
+        layers_add(&rootfs->layers, LAYER_HOME, layer);
+        rootfs->adopted = rootfs->layers.count;
     }
     AUTO_STRINGS variables = {0};
-    ground_add_variables(ground, &ground->user, &variables);
+    rootfs_add_variables(rootfs, &rootfs->user, &variables);
     AUTO_FREE char *search =
         format_text("%s/bin:%s", path, strings_get_variable(&variables, "PATH"));
-    strings_set_variable(&ground->variables, "PATH", search);
-    strings_set_variable(&ground->variables, conda ? "CONDA_PREFIX" : "VIRTUAL_ENV", path);
+    strings_set_variable(&rootfs->variables, "PATH", search);
+    strings_set_variable(&rootfs->variables, conda ? "CONDA_PREFIX" : "VIRTUAL_ENV", path);
     return true;
 }

@@ -3,7 +3,7 @@
 #include "rootfs/internal.h"
 
 typedef struct {
-    const Ground *ground;
+    const Rootfs *rootfs;
     Owners owners;
     Buffer deleted;
 } Keeping;
@@ -13,17 +13,17 @@ static void keeping_free(Keeping *keeping) {
     buffer_free(&keeping->deleted);
 }
 
-static int open_parent(const Draft *draft, const char *path) {
+static int open_parent(const Staging *staging, const char *path) {
     AUTO_FREE char *parent = path_parent(path);
-    return open_beneath(draft->root, parent, O_PATH | O_DIRECTORY);
+    return open_beneath(staging->root, parent, O_PATH | O_DIRECTORY);
 }
 
-static bool add_hard_link(Draft *draft, const Entry *entry, FILE *stream, Error *error) {
+static bool add_hard_link(Staging *staging, const Entry *entry, FILE *stream, Error *error) {
     char target[PATH_MAX] = "";
     if (fread(target, entry->size, 1, stream) != 1)
         return fail(error, "%s: a link ends early", entry->path);
-    AUTO_CLOSE int from = open_parent(draft, target);
-    AUTO_CLOSE int to = open_parent(draft, entry->path);
+    AUTO_CLOSE int from = open_parent(staging, target);
+    AUTO_CLOSE int to = open_parent(staging, entry->path);
     return linkat(from, path_name(target), to, path_name(entry->path), 0) == 0 ||
            fail_errno(error, "%s", entry->path);
 }
@@ -31,7 +31,7 @@ static bool add_hard_link(Draft *draft, const Entry *entry, FILE *stream, Error 
 /* In the workspace, what root made is the user's unless it is a secret. */
 static void note_owner(Keeping *keeping, const Entry *entry, const char *path, bool in_workspace,
                        mode_t stored) {
-    const Ids *owner = &keeping->ground->owner;
+    const Ids *owner = &keeping->rootfs->owner;
     mode_t mode = entry->mode | (entry->kind == ENTRY_FOLDER ? entry->set_id : 0);
     bool given = in_workspace && (entry->uid == owner->uid ||
                                   (!entry->uid && entry->kind != ENTRY_OWNER && mode & S_IROTH));
@@ -41,11 +41,11 @@ static void note_owner(Keeping *keeping, const Entry *entry, const char *path, b
                    given ? owner->gid : entry->gid, mode);
 }
 
-static bool keep_entry(Keeping *keeping, Draft *draft, Entry *entry, FILE *stream,
+static bool keep_entry(Keeping *keeping, Staging *staging, Entry *entry, FILE *stream,
                        bool in_workspace, Error *error) {
-    AUTO_FREE char *path = path_join(in_workspace ? keeping->ground->workdir + 1 : "", entry->path);
+    AUTO_FREE char *path = path_join(in_workspace ? keeping->rootfs->workdir + 1 : "", entry->path);
     if (strlen(path) >= PATH_MAX || entry->uid >= IMAGE_ID_COUNT || entry->gid >= IMAGE_ID_COUNT ||
-        path_within(path, NOTES_FOLDER))
+        path_within(path, METADATA_FOLDER))
         return fail(error, "/%.200s: its path or its owner can't be kept", path);
     if (entry->kind == ENTRY_DELETED) {
         buffer_add(&keeping->deleted, path, strlen(path) + 1);
@@ -55,62 +55,62 @@ static bool keep_entry(Keeping *keeping, Draft *draft, Entry *entry, FILE *strea
     note_owner(keeping, entry, path, in_workspace, stored);
     entry->mode = stored;
     if (entry->kind == ENTRY_HARD_LINK)
-        return add_hard_link(draft, entry, stream, error);
-    return entry->kind == ENTRY_OWNER || planter_add(&draft->planter, entry, stream, error);
+        return add_hard_link(staging, entry, stream, error);
+    return entry->kind == ENTRY_OWNER || extractor_add(&staging->extractor, entry, stream, error);
 }
 
-static bool keep_changes(Keeping *keeping, Draft *draft, FILE *stream, bool in_workspace,
+static bool keep_changes(Keeping *keeping, Staging *staging, FILE *stream, bool in_workspace,
                          Error *error) {
     Entry entry;
     int state;
-    if (!draft_start(keeping->ground->store, draft, error))
+    if (!staging_start(keeping->rootfs->store, staging, error))
         return false;
     if (!stream)
         return true;
     rewind(stream);
     while ((state = tree_read_full_entry(stream, &entry, error)) > 0)
-        if (!keep_entry(keeping, draft, &entry, stream, in_workspace, error))
+        if (!keep_entry(keeping, staging, &entry, stream, in_workspace, error))
             return false;
     return state == 0;
 }
 
-static FILE *open_spool(const Draft *folder, const char *name) {
+static FILE *open_spool(const Staging *folder, const char *name) {
     AUTO_FREE char *path = path_join(folder->path, name);
     return fopen(path, "w+e");
 }
 
-bool setup_build(const Ground *ground, const SandboxSpec *spec, const Workshop *workshop,
+bool setup_build(const Rootfs *rootfs, const SandboxSpec *spec, const Builder *builder,
                  const Digest *recipe, Digest *outcome, Error *error) {
-    AUTO(keeping_free) Keeping keeping = {.ground = ground};
-    AUTO_DRAFT spools = {0};
-    AUTO_DRAFT base = {0};
-    AUTO_DRAFT work = {0};
+    AUTO(keeping_free) Keeping keeping = {.rootfs = rootfs};
+    AUTO_STAGING spools = {0};
+    AUTO_STAGING base = {0};
+    AUTO_STAGING work = {0};
     AUTO_BUFFER owners = {0};
     Digest workspace;
-    if (!store_commit(ground->store, error) || !draft_start(ground->store, &spools, error))
+    if (!store_commit(rootfs->store, error) || !staging_start(rootfs->store, &spools, error))
         return false;
     AUTO_FCLOSE FILE *outside = open_spool(&spools, "outside");
-    AUTO_FCLOSE FILE *inside = ground->workdir[1] ? open_spool(&spools, "inside") : NULL;
-    if (!outside || (ground->workdir[1] && !inside))
+    AUTO_FCLOSE FILE *inside = rootfs->workdir[1] ? open_spool(&spools, "inside") : NULL;
+    if (!outside || (rootfs->workdir[1] && !inside))
         return fail_errno(error, "%s", spools.path);
-    if (!workshop_work(spec, workshop, outside, inside, error) ||
+    if (!builder_run(spec, builder, outside, inside, error) ||
         !keep_changes(&keeping, &base, outside, false, error) ||
         !keep_changes(&keeping, &work, inside, true, error) ||
-        !graft_seal(&work, NULL, &workspace, error))
+        !link_tree_finalize(&work, NULL, &workspace, error))
         return false;
     owners_write(&keeping.owners, NULL, NULL, &owners);
-    return draft_add_notes(&base, "owners", &owners, error) &&
-           draft_add_notes(&base, "deleted", &keeping.deleted, error) &&
-           draft_add_notes(&base, "workspace", &(Buffer){workspace.hex, strlen(workspace.hex), 0},
-                           error) &&
-           graft_seal(&base, recipe, outcome, error) && store_commit(ground->store, error);
+    return staging_add_metadata(&base, "owners", &owners, error) &&
+           staging_add_metadata(&base, "deleted", &keeping.deleted, error) &&
+           staging_add_metadata(&base, "workspace",
+                                &(Buffer){workspace.hex, strlen(workspace.hex), 0}, error) &&
+           link_tree_finalize(&base, recipe, outcome, error) && store_commit(rootfs->store, error);
 }
 
 static bool find_workspace(const Store *store, const Digest *outcome, Digest *workspace) {
     AUTO_BUFFER name = {0};
     Error ignored;
     return store_has_layer(store, outcome) &&
-           layer_read_notes(store, outcome, "workspace", &name, &ignored) &&
+           layer_read_metadata(store, outcome, "workspace", &name, &ignored) &&
            digest_parse(buffer_text(&name), workspace) && store_has_layer(store, workspace);
 }
 
@@ -119,38 +119,38 @@ bool setup_is_whole(const Store *store, const Digest *outcome) {
 }
 
 typedef struct {
-    const Ground *ground;
+    const Rootfs *rootfs;
     Digest layers[2]; /* outside the workspace, and in it */
 } Outcome;
 
-/* A path that is gone needs no thought: ground_finish passes over it. */
+/* A path that is gone needs no thought: rootfs_finish passes over it. */
 static bool is_untouched(const Owner *owner, void *context) {
     const Outcome *outcome = context;
-    const char *inside = ground_within_workspace(outcome->ground, owner->path);
-    return (inside && !*inside) || !layer_look(outcome->ground->store, &outcome->layers[!!inside],
-                                               inside ? inside : owner->path, &(struct stat){0});
+    const char *inside = rootfs_within_workspace(outcome->rootfs, owner->path);
+    return (inside && !*inside) || !layer_lookup(outcome->rootfs->store, &outcome->layers[!!inside],
+                                                 inside ? inside : owner->path, &(struct stat){0});
 }
 
-bool ground_add_setup(Ground *ground, const Digest *name, Error *error) {
-    Outcome outcome = {ground, {*name}};
+bool rootfs_add_setup(Rootfs *rootfs, const Digest *name, Error *error) {
+    Outcome outcome = {rootfs, {*name}};
     AUTO_STRINGS deleted = {0};
     AUTO_BUFFER owners = {0};
-    if (!find_workspace(ground->store, name, &outcome.layers[1]))
+    if (!find_workspace(rootfs->store, name, &outcome.layers[1]))
         return fail(error, "your store has no sound copy of its outcome");
-    owners_filter(&ground->owners, is_untouched, &outcome);
-    if (!store_commit(ground->store, error) ||
-        !layer_read_paths(ground->store, name, "deleted", &deleted, error) ||
-        !layer_read_notes(ground->store, name, "owners", &owners, error) ||
-        !owners_read(&ground->owners, &owners, error) || !ground_prune(ground, &deleted, error))
+    owners_filter(&rootfs->owners, is_untouched, &outcome);
+    if (!store_commit(rootfs->store, error) ||
+        !layer_read_paths(rootfs->store, name, "deleted", &deleted, error) ||
+        !layer_read_metadata(rootfs->store, name, "owners", &owners, error) ||
+        !owners_read(&rootfs->owners, &owners, error) || !rootfs_prune(rootfs, &deleted, error))
         return false;
-    if (ground->workdir[1])
-        layers_add(&ground->layers, LAYER_WORK, &outcome.layers[1]);
-    layers_add(&ground->layers, LAYER_BASE, name);
+    if (rootfs->workdir[1])
+        layers_add(&rootfs->layers, LAYER_WORK, &outcome.layers[1]);
+    layers_add(&rootfs->layers, LAYER_BASE, name);
     /* It may also have given the user files that lie in lower layers. */
-    for (size_t i = ground->layers.count; i-- > !ground->on_image;)
-        if (ground->layers.items[i].kind == LAYER_BASE && !ground_hand_over(ground, i, error))
+    for (size_t i = rootfs->layers.count; i-- > !rootfs->on_image;)
+        if (rootfs->layers.items[i].kind == LAYER_BASE && !rootfs_split_by_owner(rootfs, i, error))
             return false;
-    ground->has_setup = true;
-    ground->adopted = ground->layers.count;
+    rootfs->has_setup = true;
+    rootfs->adopted = rootfs->layers.count;
     return true;
 }

@@ -2,93 +2,94 @@
 #include "rootfs/internal.h"
 
 /* Makes a folder and those above it. Any that a base layer has keeps its mode. */
-static bool add_way(const Ground *ground, Draft *draft, const char *path, Error *error) {
+static bool add_way(const Rootfs *rootfs, Staging *staging, const char *path, Error *error) {
     for (size_t length = 0; path[length];) {
         length += 1 + strcspn(path + length + 1, "/");
         AUTO_FREE char *folder = format_text("%.*s", (int)length, path);
         struct stat status;
-        bool there = ground_look(ground, folder, &status) && S_ISDIR(status.st_mode);
-        if (!draft_add_folder(draft, folder, there ? status.st_mode & 01777 : 0755, error))
+        bool there = rootfs_lookup(rootfs, folder, &status) && S_ISDIR(status.st_mode);
+        if (!staging_add_folder(staging, folder, there ? status.st_mode & 01777 : 0755, error))
             return false;
     }
     return true;
 }
 
 /* A base layer that has it already may have it as the user's, and must not be covered. */
-static bool add_folder(const Ground *ground, Draft *draft, const char *path, Error *error) {
+static bool add_folder(const Rootfs *rootfs, Staging *staging, const char *path, Error *error) {
     struct stat status;
-    return (ground_look_in(ground, ground->layers.count, LAYER_BASE, path, &status) &&
+    return (rootfs_lookup_in(rootfs, rootfs->layers.count, LAYER_BASE, path, &status) &&
             S_ISDIR(status.st_mode)) ||
-           add_way(ground, draft, path, error);
+           add_way(rootfs, staging, path, error);
 }
 
 /* Ours comes before the image's own text, whose settings therefore win. */
-static bool add_text(const Ground *ground, Draft *draft, const char *path, const char *before,
+static bool add_text(const Rootfs *rootfs, Staging *staging, const char *path, const char *before,
                      Error *error) {
     AUTO_BUFFER text = {0};
-    AUTO_FREE char *real = ground_resolve(ground, path);
+    AUTO_FREE char *real = rootfs_resolve(rootfs, path);
     Error absent;
     buffer_add_text(&text, before);
-    layer_read(ground->store, &ground->image, real + 1, &text, &absent);
-    return draft_add_file(draft, path, text.data, text.length, 0644, error);
+    layer_read(rootfs->store, &rootfs->image, real + 1, &text, &absent);
+    return staging_add_file(staging, path, text.data, text.length, 0644, error);
 }
 
-static bool fill_base(const Ground *ground, Draft *draft, const Strings *shared, Error *error) {
-    const char *workdir = ground->workdir[1] ? ground->workdir : UNUSED_WORKDIR;
+static bool fill_base(const Rootfs *rootfs, Staging *staging, const Strings *shared, Error *error) {
+    const char *workdir = rootfs->workdir[1] ? rootfs->workdir : UNUSED_WORKDIR;
     const char *const folders[] = {"home", "root", "run", workdir + 1};
-    const Buffer *passwd = &ground->passwd, *group = &ground->group;
+    const Buffer *passwd = &rootfs->passwd, *group = &rootfs->group;
     struct stat status;
     for (size_t i = 0; i < LENGTH(folders); i++)
-        if (!add_folder(ground, draft, folders[i], error))
+        if (!add_folder(rootfs, staging, folders[i], error))
             return false;
     for (size_t i = 0; i < shared->count; i++) {
         AUTO_FREE char *path = path_join("shared", shared->items[i]);
-        if (!add_folder(ground, draft, path, error))
+        if (!add_folder(rootfs, staging, path, error))
             return false;
     }
-    if (layer_look(ground->store, &ground->image, "etc", &status) && !S_ISDIR(status.st_mode))
+    if (layer_lookup(rootfs->store, &rootfs->image, "etc", &status) && !S_ISDIR(status.st_mode))
         return fail(error, "the image's /etc is not a folder");
-    return add_way(ground, draft, "etc", error) &&
-           draft_add_file(draft, "etc/passwd", passwd->data, passwd->length, 0644, error) &&
-           draft_add_file(draft, "etc/group", group->data, group->length, 0644, error) &&
-           draft_add_file(draft, "etc/hostname", "trialbox\n", strlen("trialbox\n"), 0644, error) &&
-           add_text(ground, draft, "etc/hosts", ETC_HOSTS, error) &&
-           add_text(ground, draft, "etc/gitconfig", ETC_GITCONFIG, error);
+    return add_way(rootfs, staging, "etc", error) &&
+           staging_add_file(staging, "etc/passwd", passwd->data, passwd->length, 0644, error) &&
+           staging_add_file(staging, "etc/group", group->data, group->length, 0644, error) &&
+           staging_add_file(staging, "etc/hostname", "trialbox\n", strlen("trialbox\n"), 0644,
+                            error) &&
+           add_text(rootfs, staging, "etc/hosts", ETC_HOSTS, error) &&
+           add_text(rootfs, staging, "etc/gitconfig", ETC_GITCONFIG, error);
 }
 
-static bool fill_home(const Ground *ground, Draft *draft, const Strings *shared, Error *error) {
+static bool fill_home(const Rootfs *rootfs, Staging *staging, const Strings *shared, Error *error) {
     (void)shared;
-    AUTO_FREE char *home = ground_resolve(ground, ground->user.home);
-    return draft_add_folder(draft, &OWN_PATH[1], 0755, error) &&
-           draft_add_folder(draft, &HOME_PATH[1], 0755, error) &&
-           (!starts_with(home, "/home/") || ground_look(ground, home + 1, &(struct stat){0}) ||
-            draft_add_folder(draft, home + 1, 0755, error));
+    AUTO_FREE char *home = rootfs_resolve(rootfs, rootfs->user.home);
+    return staging_add_folder(staging, &OWN_PATH[1], 0755, error) &&
+           staging_add_folder(staging, &HOME_PATH[1], 0755, error) &&
+           (!starts_with(home, "/home/") || rootfs_lookup(rootfs, home + 1, &(struct stat){0}) ||
+            staging_add_folder(staging, home + 1, 0755, error));
 }
 
-bool fittings_add(Ground *ground, const Strings *shared, Error *error) {
+bool skeleton_add(Rootfs *rootfs, const Strings *shared, Error *error) {
     static const struct {
         LayerKind kind;
-        bool (*fill)(const Ground *ground, Draft *draft, const Strings *shared, Error *error);
+        bool (*fill)(const Rootfs *rootfs, Staging *staging, const Strings *shared, Error *error);
     } parts[] = {{LAYER_BASE, fill_base}, {LAYER_HOME, fill_home}};
     Hasher hasher;
     hasher_start(&hasher);
-    hasher_add_text(&hasher, ground->layers.items->identity.hex);
-    hasher_add_text(&hasher, ground->workdir);
-    hasher_add_text(&hasher, ground->user.home);
+    hasher_add_text(&hasher, rootfs->layers.items->identity.hex);
+    hasher_add_text(&hasher, rootfs->workdir);
+    hasher_add_text(&hasher, rootfs->user.home);
     hasher_add_strings(&hasher, shared);
     Digest common = hasher_finish(&hasher), layers[LENGTH(parts)];
-    if (!ground->user.ids.uid && !ground_look(ground, &HOME_PATH[1], &(struct stat){0}))
-        owners_put(&ground->owners, &HOME_PATH[1], SANDBOX_USER, SANDBOX_USER, 0755);
+    if (!rootfs->user.ids.uid && !rootfs_lookup(rootfs, &HOME_PATH[1], &(struct stat){0}))
+        owners_put(&rootfs->owners, &HOME_PATH[1], SANDBOX_USER, SANDBOX_USER, 0755);
     for (size_t i = 0; i < LENGTH(parts); i++) {
         Digest recipe = recipe_after(&common, layer_kind_names[parts[i].kind]);
-        AUTO_DRAFT draft = {0};
-        if (!store_recall(ground->store, &recipe, &layers[i]) &&
-            !(draft_start(ground->store, &draft, error) &&
-              parts[i].fill(ground, &draft, shared, error) &&
-              graft_seal(&draft, &recipe, &layers[i], error)))
+        AUTO_STAGING staging = {0};
+        if (!store_cache_lookup(rootfs->store, &recipe, &layers[i]) &&
+            !(staging_start(rootfs->store, &staging, error) &&
+              parts[i].fill(rootfs, &staging, shared, error) &&
+              link_tree_finalize(&staging, &recipe, &layers[i], error)))
             return false;
     }
     for (size_t i = 0; i < LENGTH(parts); i++)
-        layers_add(&ground->layers, parts[i].kind, &layers[i]);
+        layers_add(&rootfs->layers, parts[i].kind, &layers[i]);
     return true;
 }

@@ -80,7 +80,7 @@ static void set_variables(Trial *trial) {
     strings_set_variable(variables, "TRIALBOX_STEPS", STEPS_PATH);
     if (trial->arm->model)
         strings_set_variable(variables, "TRIALBOX_MODEL", trial->arm->model);
-    reach_add_variables(trial, true);
+    network_add_variables(trial, true);
 }
 
 static bool start(Trial *trial, Error *error) {
@@ -90,15 +90,15 @@ static bool start(Trial *trial, Error *error) {
     if (agent->files.count)
         layers_add_all(&more, &plan->agent_layers[agent - plan->experiment.agents]);
     if (agent->solves)
-        hidden_add_mountable(&more, &trial->footing->solution);
+        add_mountable_layers(&more, &trial->footing->solution);
     uint64_t time = trial->environment.limits.of[TIME];
     if (trial->verifier && trial->verifier->same_sandbox)
         time += plan_verify_time(plan, trial->verifier, &trial->environment);
     set_variables(trial);
     if (!trial_start_sandbox(trial, &more, time, error) || !local_services_start(trial, error))
         return false;
-    trial_act_as(trial, ACTOR_AGENT);
-    return !agent->solves || hidden_plant(trial, &trial->footing->solution, true, error);
+    trial_set_user(trial, ACTOR_AGENT);
+    return !agent->solves || copy_in_layers(trial, &trial->footing->solution, true, error);
 }
 
 static const char *how_it_ended(const Trial *trial, const Usage *usage) {
@@ -145,7 +145,7 @@ bool agent_work(Trial *trial, Error *error) {
     if (!start(trial, error))
         return false;
     bool acted = act(trial, error);
-    reach_end_agent(trial);
+    network_end_agent(trial);
     steps_finish(trial);
     Buffer *answer = &trial->answer;
     buffer_drop_front(answer, answer->length - smaller(answer->length, ANSWER_SIZE_MAX));

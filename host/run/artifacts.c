@@ -13,14 +13,14 @@ typedef struct {
     Trial *trial;
     char *name, *path; /* of the folder */
     int folder;
-    Planter planter;
-    Pins kept;
+    Extractor extractor;
+    StringMap kept;
 } Keeping;
 
 static void keeping_free(Keeping *keeping) {
-    planter_finish(&keeping->planter);
+    extractor_finish(&keeping->extractor);
     close_descriptor(&keeping->folder);
-    pins_free(&keeping->kept);
+    map_free(&keeping->kept);
     free(keeping->name);
     free(keeping->path);
 }
@@ -35,21 +35,21 @@ static bool open_folder(Keeping *keeping, Error *error) {
     if (!remove_tree(AT_FDCWD, keeping->path, error) ||
         !folder_make_all(keeping->path, 0777, error))
         return false;
-    keeping->planter.root = keeping->folder = open(keeping->path, FOLDER_FLAGS);
+    keeping->extractor.root = keeping->folder = open(keeping->path, FOLDER_FLAGS);
     return keeping->folder >= 0 || fail_errno(error, "can't open it");
 }
 
 static bool keep_file(Keeping *keeping, Entry *entry, char *data, Error *error) {
     Trial *trial = keeping->trial;
-    mask_bytes(&trial->run->masks, entry->path, strlen(entry->path));
-    if (pins_get(&keeping->kept, entry->path))
+    redact_bytes(&trial->run->redactions, entry->path, strlen(entry->path));
+    if (map_get(&keeping->kept, entry->path))
         return true;
-    pins_set(&keeping->kept, entry->path, "");
-    mask_bytes(&trial->run->masks, data, entry->size);
+    map_set(&keeping->kept, entry->path, "");
+    redact_bytes(&trial->run->redactions, data, entry->size);
     entry->mode = 0644;
     entry->time = (uint64_t)time(NULL) * 1000000000;
     AUTO_FCLOSE FILE *contents = entry->size ? fmemopen(data, entry->size, "r") : NULL;
-    if (!open_folder(keeping, error) || !planter_add(&keeping->planter, entry, contents, error))
+    if (!open_folder(keeping, error) || !extractor_add(&keeping->extractor, entry, contents, error))
         return false;
     strings_take(&trial->paths, path_join(keeping->path, entry->path));
     AUTO_FREE char *shown = path_join(keeping->name, entry->path);
@@ -101,10 +101,10 @@ bool artifacts_keep(Trial *trial, const Strings *patterns, Error *error) {
     Keeping keeping = {.trial = trial,
                        .name = name_folder(trial),
                        .folder = -1,
-                       .planter = planter_start(-1, true)};
-    keeping.path = run_folder_trial_path(trial->run->record.folder, trial->id, keeping.name);
-    return (sandbox_gather(trial->sandbox, &absolute, trial->environment.artifacts_max, &tree,
-                           error) &&
+                       .extractor = extractor_start(-1, true)};
+    keeping.path = run_folder_trial_path(trial->run->writer.folder, trial->id, keeping.name);
+    return (sandbox_copy_out(trial->sandbox, &absolute, trial->environment.artifacts_max, &tree,
+                             error) &&
             (!tree.length || keep_all(&keeping, &tree, error))) ||
            fail_within(error, "can't keep the artifacts");
 }

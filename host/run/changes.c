@@ -38,16 +38,17 @@ static bool count_entry(const Entry *entry, void *context) {
 }
 
 bool changes_collect(Trial *trial, Error *error) {
-    if (!sandbox_collect(trial->sandbox, trial->environment.changes_max, keep_piece, trial, error))
+    if (!sandbox_diff_workspace(trial->sandbox, trial->environment.changes_max, keep_piece, trial,
+                                error))
         return fail_within(error, "can't collect the changes");
     AUTO_FCLOSE FILE *changes =
         trial->files[FILE_CHANGES] ? files_open_to_read(trial, FILE_CHANGES) : NULL;
     Count count = {.trial = trial};
-    bool sound = !changes || tree_copy(changes, NULL, count_entry, &count, error);
+    bool ok = !changes || tree_copy(changes, NULL, count_entry, &count, error);
     buffer_free(&count.last_old);
-    if (sound)
+    if (ok)
         json_set_number(trial->row, "changed_files", (double)count.files);
-    return sound;
+    return ok;
 }
 
 static bool was_there_at_start(const Trial *trial, const char *path) {
@@ -95,7 +96,7 @@ bool changes_apply(Trial *trial, Error *error) {
     if (!changes)
         return json_number(trial->row, "changed_files", 0) == 0 ||
                fail(error, "the trial's changes are missing");
-    return sandbox_plant(trial->sandbox, trial->setting->workspace, false, send_changes,
-                         &(Source){trial, changes}, error) ||
+    return sandbox_extract(trial->sandbox, trial->setting->workspace, false, send_changes,
+                           &(Source){trial, changes}, error) ||
            fail_within(error, "can't apply the changes");
 }

@@ -18,7 +18,7 @@ static const char *verify_folder(const Trial *trial) {
     return trial->setting->root ? &VERIFY_PATH[1] : &(OWN_PATH VERIFY_PATH)[1];
 }
 
-static bool send_visit(Visit *visit, void *context, Error *error) {
+static bool send_visit(WalkEntry *visit, void *context, Error *error) {
     const Sending *sending = context;
     Entry *entry = &visit->entry;
     const char *within = sending->workspace ? NULL : path_within(entry->path, &VERIFY_PATH[1]);
@@ -31,7 +31,7 @@ static bool send_visit(Visit *visit, void *context, Error *error) {
     }
     /* Newer than anything that the agent built from the file that it replaces. */
     entry->time = ((uint64_t)time(NULL) + 1) * 1000000000;
-    return visit_write(visit, sending->stream, error);
+    return walk_entry_write(visit, sending->stream, error);
 }
 
 static void send_removal(FILE *stream, const char *path) {
@@ -61,18 +61,18 @@ static bool send_layers(FILE *stream, void *context, Error *error) {
     return true;
 }
 
-void hidden_add_mountable(Layers *mountable, const Layers *layers) {
+void add_mountable_layers(Layers *mountable, const Layers *layers) {
     for (size_t i = 0; i < layers->count; i++)
         if (layers->items[i].kind != LAYER_WORK)
             layers_add(mountable, layers->items[i].kind, &layers->items[i].name);
 }
 
-bool hidden_plant(Trial *trial, const Layers *layers, bool workspace, Error *error) {
+bool copy_in_layers(Trial *trial, const Layers *layers, bool workspace, Error *error) {
     size_t i = 0;
     while (i < layers->count && layers->items[i].kind != LAYER_WORK)
         i++;
     return (workspace && i == layers->count) ||
-           sandbox_plant(trial->sandbox, workspace ? trial->setting->workspace : "/", true,
-                         send_layers, &(Sending){trial, layers, workspace, NULL}, error) ||
+           sandbox_extract(trial->sandbox, workspace ? trial->setting->workspace : "/", true,
+                           send_layers, &(Sending){trial, layers, workspace, NULL}, error) ||
            fail_within(error, "can't put the hidden files in place");
 }

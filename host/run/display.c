@@ -10,59 +10,60 @@
 #define ERASE_BELOW "\033[J"
 #define ERASE_TO_END "\033[K"
 
-void tally_add(Tally *tally, const cJSON *row) {
+void counts_add(Counts *counts, const cJSON *row) {
     for (Status status = 0; status < STATUS_COUNT; status++)
-        tally->of[status] += same_text(STATUS_NAMES[status], json_text(row, "status", ""));
-    tally->friction += (uint64_t)cJSON_GetArraySize(json_get(row, "friction"));
+        counts->of[status] += same_text(STATUS_NAMES[status], json_text(row, "status", ""));
+    counts->friction += (uint64_t)cJSON_GetArraySize(json_get(row, "friction"));
 }
 
-uint64_t tally_done(const Tally *tally) {
-    return tally->of[STATUS_PASSED] + tally->of[STATUS_FAILED] + tally->of[STATUS_UNGRADED] +
-           tally->of[STATUS_ERROR];
+uint64_t counts_done(const Counts *counts) {
+    return counts->of[STATUS_PASSED] + counts->of[STATUS_FAILED] + counts->of[STATUS_UNGRADED] +
+           counts->of[STATUS_ERROR];
 }
 
-void view_start(View *view, size_t line_count, uint64_t total) {
+void display_start(Display *display, size_t line_count, uint64_t total) {
     const char *terminal = getenv("TERM");
-    view->live =
-        !view->quiet && isatty(STDOUT_FILENO) && !(terminal && same_text(terminal, "dumb"));
-    view->lines = allocate(line_count, sizeof(ViewLine));
-    view->line_count = line_count;
-    view->total = total;
-    view->done_at_start = tally_done(&view->tally);
-    view->started = clock_now();
+    display->live =
+        !display->quiet && isatty(STDOUT_FILENO) && !(terminal && same_text(terminal, "dumb"));
+    display->lines = allocate(line_count, sizeof(DisplayLine));
+    display->line_count = line_count;
+    display->total = total;
+    display->done_at_start = counts_done(&display->counts);
+    display->started = clock_now();
 }
 
-static void add_totals(const View *view, Buffer *out) {
-    const Tally *tally = &view->tally;
-    uint64_t done = tally_done(tally);
+static void add_totals(const Display *display, Buffer *out) {
+    const Counts *counts = &display->counts;
+    uint64_t done = counts_done(counts);
     buffer_printf(out, "trials %" PRIu64 " / %" PRIu64 "   passed %" PRIu64 "   failed %" PRIu64,
-                  done, view->total, tally->of[STATUS_PASSED], tally->of[STATUS_FAILED]);
-    if (tally->of[STATUS_UNGRADED])
-        buffer_printf(out, "   ungraded %" PRIu64, tally->of[STATUS_UNGRADED]);
-    buffer_printf(out, "   errors %" PRIu64 "   friction %" PRIu64, tally->of[STATUS_ERROR],
-                  tally->friction);
+                  done, display->total, counts->of[STATUS_PASSED], counts->of[STATUS_FAILED]);
+    if (counts->of[STATUS_UNGRADED])
+        buffer_printf(out, "   ungraded %" PRIu64, counts->of[STATUS_UNGRADED]);
+    buffer_printf(out, "   errors %" PRIu64 "   friction %" PRIu64, counts->of[STATUS_ERROR],
+                  counts->friction);
 }
 
-static void add_time_left(const View *view, Buffer *out) {
-    uint64_t done = tally_done(&view->tally);
-    if (done <= view->done_at_start)
+static void add_time_left(const Display *display, Buffer *out) {
+    uint64_t done = counts_done(&display->counts);
+    if (done <= display->done_at_start)
         return;
-    uint64_t left =
-        (clock_now() - view->started) * (view->total - done) / (done - view->done_at_start);
+    uint64_t left = (clock_now() - display->started) * (display->total - done) /
+                    (done - display->done_at_start);
     buffer_printf(out, "   %s left", format_duration((left / SECOND + 1) * SECOND).text);
 }
 
-static void add_line_start(const View *view, const ViewLine *line, const char *state, Buffer *out) {
+static void add_line_start(const Display *display, const DisplayLine *line, const char *state,
+                           Buffer *out) {
     if (line->node)
         buffer_printf(out, "%-10s", line->node);
     else
-        buffer_printf(out, "sandbox-%02zu", (size_t)(line - view->lines) + 1);
+        buffer_printf(out, "sandbox-%02zu", (size_t)(line - display->lines) + 1);
     buffer_printf(out, " · trial %-3" PRIu64 " %-9s %s", line->repeat, state, line->what);
 }
 
-void view_line_describe(ViewLine *line, const cJSON *row) {
+void display_line_describe(DisplayLine *line, const cJSON *row) {
     const char *model = json_text(row, "model", NULL);
-    *line = (ViewLine){.state = "starting", .repeat = (uint32_t)json_number(row, "trial", 0)};
+    *line = (DisplayLine){.state = "starting", .repeat = (uint32_t)json_number(row, "trial", 0)};
     snprintf(line->what, sizeof line->what, "%s · %s%s%s · %s", json_text(row, "task", ""),
              json_text(row, "agent", ""), model ? " · " : "", model ? model : "",
              json_text(row, "treatment", ""));
@@ -77,52 +78,53 @@ static void add_screen_line(Buffer *screen, Buffer *text, size_t columns, size_t
 }
 
 /* The cursor is left at the view's top, so that whatever is printed next takes its place. */
-void view_draw(const View *view) {
+void display_draw(const Display *display) {
     struct winsize window = {0};
-    if (!view->live)
+    if (!display->live)
         return;
     if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) < 0 || window.ws_row < 5 || window.ws_col < 10)
         window = (struct winsize){.ws_row = 24, .ws_col = 80};
     AUTO_BUFFER screen = {0};
     AUTO_BUFFER text = {0};
     size_t rows = 0, hidden = 0;
-    bool waiting = view->held_up;
-    for (const ViewLine *line = view->lines; line < view->lines + view->line_count; line++) {
+    bool waiting = display->held_up;
+    for (const DisplayLine *line = display->lines; line < display->lines + display->line_count;
+         line++) {
         waiting = waiting || (line->state && same_text(line->state, "waiting"));
         if (!line->state || (rows + 5 > window.ws_row && ++hidden))
             continue;
-        add_line_start(view, line, line->state, &text);
+        add_line_start(display, line, line->state, &text);
         buffer_printf(&text, "   %s", line->step);
         add_screen_line(&screen, &text, window.ws_col, &rows);
     }
     if (hidden)
         buffer_printf(&text, "and %zu more sandboxes   ", hidden);
     if (waiting)
-        buffer_printf(&text, "waiting for %s", view->waiting);
+        buffer_printf(&text, "waiting for %s", display->waiting);
     add_screen_line(&screen, &text, window.ws_col, &rows);
-    add_totals(view, &text);
-    add_time_left(view, &text);
+    add_totals(display, &text);
+    add_time_left(display, &text);
     add_screen_line(&screen, &text, window.ws_col, &rows);
     printf("%s" ERASE_BELOW "\033[%zuA", screen.data, rows);
     fflush(stdout);
 }
 
-void view_note_waiting(View *view, const char *reason) {
-    if (!view->live && !same_text(view->waiting, reason)) {
+void display_note_waiting(Display *display, const char *reason) {
+    if (!display->live && !same_text(display->waiting, reason)) {
         text_print(stdout, "waiting for %s\n", reason);
         fflush(stdout);
     }
-    snprintf(view->waiting, sizeof view->waiting, "%s", reason);
+    snprintf(display->waiting, sizeof display->waiting, "%s", reason);
 }
 
 /* On a terminal only an error stays on the screen. */
-void view_note_row(const View *view, const ViewLine *line, const cJSON *row) {
+void display_note_row(const Display *display, const DisplayLine *line, const cJSON *row) {
     const char *why = json_text(row, "error", NULL);
-    if (view->quiet || (view->live && !why))
+    if (display->quiet || (display->live && !why))
         return;
     AUTO_BUFFER text = {0};
     AUTO_BUFFER safe = {0};
-    add_line_start(view, line, json_text(row, "status", ""), &text);
+    add_line_start(display, line, json_text(row, "status", ""), &text);
     buffer_printf(&text, "   %s", json_text(row, "id", ""));
     JSON_EACH (limit, json_get(row, "limits_hit"))
         if (cJSON_IsString(limit))
@@ -130,25 +132,25 @@ void view_note_row(const View *view, const ViewLine *line, const cJSON *row) {
     if (why)
         buffer_printf(&text, ": %s", why);
     text_escape_line(&safe, text.data, 600);
-    if (view->live)
+    if (display->live)
         printf(ERASE_BELOW "%s\n", safe.data);
     else
-        printf("trials %" PRIu64 " / %" PRIu64 "   %s\n", tally_done(&view->tally), view->total,
-               safe.data);
+        printf("trials %" PRIu64 " / %" PRIu64 "   %s\n", counts_done(&display->counts),
+               display->total, safe.data);
     fflush(stdout);
 }
 
-void view_finish(View *view) {
+void display_finish(Display *display) {
     AUTO_BUFFER totals = {0};
-    add_totals(view, &totals);
-    if (!view->quiet)
-        printf("%s%s   in %s\n", view->live ? ERASE_BELOW : "\n", totals.data,
-               format_duration(clock_now() - view->started).text);
-    free(view->lines);
-    view->lines = NULL;
+    add_totals(display, &totals);
+    if (!display->quiet)
+        printf("%s%s   in %s\n", display->live ? ERASE_BELOW : "\n", totals.data,
+               format_duration(clock_now() - display->started).text);
+    free(display->lines);
+    display->lines = NULL;
 }
 
-void view_print_label(const cJSON *label) {
+void display_print_label(const cJSON *label) {
     AUTO_BUFFER line = {0};
     JSON_EACH (word, label) {
         buffer_add_text(&line, line.length ? " · " : "env: ");

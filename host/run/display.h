@@ -5,7 +5,7 @@
 
 typedef struct {
     uint64_t of[STATUS_COUNT], friction;
-} Tally;
+} Counts;
 
 /* One sandbox's line. */
 typedef struct {
@@ -13,27 +13,27 @@ typedef struct {
     uint64_t repeat;
     char what[120], step[240];
     const char *node; /* NULL for this machine */
-} ViewLine;
+} DisplayLine;
 
 typedef struct {
     bool live, quiet;
-    ViewLine *lines;
+    DisplayLine *lines;
     size_t line_count;
-    Tally tally;
+    Counts counts;
     uint64_t total, done_at_start, started;
     char waiting[240];
     bool held_up; /* something other than a sandbox is waiting */
-} View;
+} Display;
 
-void view_start(View *view, size_t line_count, uint64_t total);
+void display_start(Display *display, size_t line_count, uint64_t total);
 /* Starts a line with the trial of this row. */
-void view_line_describe(ViewLine *line, const cJSON *row);
-void view_draw(const View *view);
-void view_note_waiting(View *view, const char *reason);
-void view_note_row(const View *view, const ViewLine *line, const cJSON *row);
-void view_finish(View *view);
+void display_line_describe(DisplayLine *line, const cJSON *row);
+void display_draw(const Display *display);
+void display_note_waiting(Display *display, const char *reason);
+void display_note_row(const Display *display, const DisplayLine *line, const cJSON *row);
+void display_finish(Display *display);
 
-void tally_add(Tally *tally, const cJSON *row);
-uint64_t tally_done(const Tally *tally);
+void counts_add(Counts *counts, const cJSON *row);
+uint64_t counts_done(const Counts *counts);
 /* "env: production-like · isolated · reproducible", with a reason in place of what is not so. */
-void view_print_label(const cJSON *label);
+void display_print_label(const cJSON *label);

@@ -13,13 +13,13 @@ static char *path_of(const Trial *trial, TrialFile file) {
     AUTO_FREE char *name = file == FILE_VERIFIER
                                ? verifier_file_name(json_number(trial->row, "grade", 1))
                                : copy_text(names[file]);
-    return run_folder_trial_path(trial->run->record.folder, trial->id, name);
+    return run_folder_trial_path(trial->run->writer.folder, trial->id, name);
 }
 
 static void break_run(Trial *trial, TrialFile file) {
     Error error;
     error_set_errno(&error, "can't write %s of %s in %s", names[file], trial->id,
-                    trial->run->record.folder);
+                    trial->run->writer.folder);
     run_break(trial->run, &error);
 }
 
@@ -53,16 +53,16 @@ static void release_held(Trial *trial, TrialFile file, size_t keep) {
 }
 
 void files_add(Trial *trial, TrialFile file, const char *data, size_t length) {
-    const Strings *masks = &trial->run->masks;
+    const Strings *redactions = &trial->run->redactions;
     Buffer *held = &trial->held_back[file];
     trial->written[file] += length;
-    if (!masks->count || !length) {
+    if (!redactions->count || !length) {
         write_out(trial, file, data, length);
         return;
     }
     buffer_add(held, data, length);
-    mask_bytes(masks, held->data, held->length);
-    release_held(trial, file, mask_open_end(masks, held->data, held->length));
+    redact_bytes(redactions, held->data, held->length);
+    release_held(trial, file, redact_open_end(redactions, held->data, held->length));
 }
 
 /* Init sends the start of a stream up to the limit, and then its last bytes. */
@@ -116,7 +116,7 @@ void files_close(Trial *trial) {
 }
 
 void files_remove(const Trial *trial) {
-    AUTO_FREE char *path = run_folder_trial_path(trial->run->record.folder, trial->id, "");
+    AUTO_FREE char *path = run_folder_trial_path(trial->run->writer.folder, trial->id, "");
     Error error;
     if (!remove_tree(AT_FDCWD, path, &error))
         run_break(trial->run, &error);

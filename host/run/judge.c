@@ -28,10 +28,10 @@ static bool read_question(lua_State *lua, Question *question, Error *error) {
     };
     Reader reader = {.lua = lua, .error = error};
     lua_settop(lua, 2);
-    bool sound = read_fields(&reader, fields, question);
+    bool ok = read_fields(&reader, fields, question);
     buffer_free(&reader.path);
-    return sound && (question->system.length + question->prompt.length <= QUESTION_SIZE_MAX ||
-                     fail(error, "the question is over 16 MiB"));
+    return ok && (question->system.length + question->prompt.length <= QUESTION_SIZE_MAX ||
+                  fail(error, "the question is over 16 MiB"));
 }
 
 static cJSON *question_to_json(const Question *question) {
@@ -58,7 +58,7 @@ static void add_to_row(Trial *trial, const cJSON *totals) {
     add_amount(judge, "cost", trial->run->replay ? 0 : json_number(totals, "cost", NAN));
 }
 
-static cJSON *await_outcome(GatewayLink *link) {
+static cJSON *await_outcome(GatewayConnection *link) {
     const Call *call = call_current();
     cJSON *event;
     while ((event = gateway_await(link, call ? call->deadline : 0)) &&
@@ -69,28 +69,28 @@ static cJSON *await_outcome(GatewayLink *link) {
 
 static bool ask(lua_State *lua, Trial *trial, Error *error) {
     AUTO(question_free) Question question = {0};
-    AUTO_JSON *terms = reach_terms(trial, JUDGE_FILE);
+    AUTO_JSON *config = network_config(trial, JUDGE_FILE);
     if (trial->fiber != fiber_current())
         return fail(error, "only the trial's own plugins can ask for it");
     if (!read_question(lua, &question, error) ||
         !plan_add_model_terms(trial->run->plan, question.provider, &(Strings){&question.model, 1},
-                              terms, error))
+                              config, error))
         return false;
     if (trial->run->replay)
-        cJSON_DeleteItemFromObject(terms, "run_budget");
-    GatewayLink *link = gateway_open(terms, NULL, 0, error);
+        cJSON_DeleteItemFromObject(config, "run_budget");
+    GatewayConnection *link = gateway_open(config, NULL, 0, error);
     if (!link)
         return false;
     gateway_send(link, "ask", question_to_json(&question));
     AUTO_JSON *event = await_outcome(link);
-    AUTO_JSON *totals = reach_close_link(trial, &link, NULL);
+    AUTO_JSON *totals = network_close_connection(trial, &link, NULL);
     const char *name = json_text(event, "event", "");
     const char *text = json_text(event, "text", "no answer came in time");
     add_to_row(trial, totals);
     json_set(json_get(trial->row, "judge"), "provider_host",
              plan_provider_host(trial->run->plan, question.provider));
     if (same_text(name, "run_budget"))
-        reach_note_spent_run(trial, text);
+        network_note_spent_run(trial, text);
     if (!same_text(name, "answer"))
         return fail(error, "%s", text);
     value_push(lua, json_get(event, "text"));

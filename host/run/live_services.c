@@ -17,7 +17,7 @@ static void count_users(Trial *trial, int change) {
     JSON_EACH (service, services_of(trial))
         json_set_number(access_object(&trial->run->service_users),
                         json_text(service, "address", ""), users_of(trial, service) + change);
-    trial->reach.holds_services = change > 0;
+    trial->network.holds_services = change > 0;
 }
 
 static bool has_turn(const Trial *trial) {
@@ -28,7 +28,8 @@ static bool has_turn(const Trial *trial) {
 }
 
 static bool read_health(Reader *reader, void *trial) {
-    ((Trial *)trial)->reach.outage |= !lua_toboolean(reader->lua, -1) && !((Trial *)trial)->failed;
+    ((Trial *)trial)->network.outage |=
+        !lua_toboolean(reader->lua, -1) && !((Trial *)trial)->failed;
     return lua_toboolean(reader->lua, -1) || fail(reader->error, "it is down");
 }
 
@@ -56,14 +57,14 @@ static bool call_function(Trial *trial, const cJSON *service, const char *name, 
 
 static bool read_given_variables(Reader *reader, void *trial) {
     return lua_isnil(reader->lua, -1) || lua_isboolean(reader->lua, -1) ||
-           read_variables(reader, &((Trial *)trial)->reach.variables);
+           read_variables(reader, &((Trial *)trial)->network.variables);
 }
 
 bool services_enter(Trial *trial, Error *error) {
     const char *state = trial->line->state;
     while (!has_turn(trial) && !sandbox_cancelled()) {
         trial->line->state = "waiting";
-        view_note_waiting(&trial->run->view, "a turn at a live service");
+        display_note_waiting(&trial->run->display, "a turn at a live service");
         fiber_wait(clock_now() + TURN_CHECK);
     }
     trial->line->state = state;
@@ -72,7 +73,7 @@ bool services_enter(Trial *trial, Error *error) {
     count_users(trial, 1);
     JSON_EACH (service, services_of(trial)) {
         const char *spoiler =
-            json_text(trial->run->spoiled_services, json_text(service, "address", ""), NULL);
+            json_text(trial->run->dirty_services, json_text(service, "address", ""), NULL);
         if (spoiler)
             return fail(error,
                         "the service \"%s\" may still hold the work of %s, whose `after` failed",
@@ -80,7 +81,7 @@ bool services_enter(Trial *trial, Error *error) {
         if (!call_function(trial, service, "health", read_health, error))
             return false;
         /* A `before` that fails may have done half of its work. */
-        trial->reach.services_entered++;
+        trial->network.services_entered++;
         if (!call_function(trial, service, "before", read_given_variables, error))
             return false;
     }
@@ -89,18 +90,18 @@ bool services_enter(Trial *trial, Error *error) {
 
 void services_leave(Trial *trial) {
     Error error;
-    while (trial->reach.services_entered) {
+    while (trial->network.services_entered) {
         const cJSON *service =
-            cJSON_GetArrayItem(services_of(trial), (int)--trial->reach.services_entered);
+            cJSON_GetArrayItem(services_of(trial), (int)--trial->network.services_entered);
         if (!sandbox_cancelled() && !call_function(trial, service, "health", read_health, &error))
             trial_fail(trial, &error);
         if (!call_function(trial, service, "after", NULL, &error)) {
             trial_fail(trial, &error);
-            json_set_text(access_object(&trial->run->spoiled_services),
+            json_set_text(access_object(&trial->run->dirty_services),
                           json_text(service, "address", ""), trial->id);
         }
     }
-    if (trial->reach.holds_services)
+    if (trial->network.holds_services)
         count_users(trial, -1);
-    strings_free(&trial->reach.variables);
+    strings_free(&trial->network.variables);
 }

@@ -97,9 +97,9 @@ static bool start_one(Trial *trial, uint32_t number, Error *error) {
     const LocalService *service = trial->environment.services[number];
     AUTO(starting_free) Starting starting = {.trial = trial, .service = service, .number = number};
     trial_add_variables(trial, ACTOR_SERVICES + number, &starting.variables);
-    reach_add_shared_variables(trial, &starting.variables);
+    network_add_shared_variables(trial, &starting.variables);
     strings_merge_variables(&starting.variables, &service->variables);
-    trial_act_as(trial, ACTOR_SERVICES + number);
+    trial_set_user(trial, ACTOR_SERVICES + number);
     uint64_t deadline = trial_deadline(trial, service->time);
     bool ready = false;
     if ((service->run.count &&

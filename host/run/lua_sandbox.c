@@ -106,12 +106,12 @@ static bool read_arguments(Running *running, Error *error) {
     Reader reader = {.lua = lua, .error = error};
     strings_add_all(&running->options.variables, &running->trial->variables);
     lua_settop(lua, 3);
-    bool sound = lua_isnil(lua, 3) || read_fields(&reader, fields, &running->options);
+    bool ok = lua_isnil(lua, 3) || read_fields(&reader, fields, &running->options);
     lua_settop(lua, 2);
-    sound = sound && read_command(&reader, &running->argv);
+    ok = ok && read_command(&reader, &running->argv);
     buffer_free(&reader.path);
     running->options.is_agent = running->options.is_agent && running->trial->phase == PHASE_AGENT;
-    return sound || fail_within(error, "sandbox:run");
+    return ok || fail_within(error, "sandbox:run");
 }
 
 static void add_tool_step(Trial *trial, const char *tool, const Buffer *text,

@@ -44,7 +44,7 @@ void lua_trial_check_going(lua_State *lua, Trial *trial) {
         (trial->stopped && trial->phase == PHASE_AGENT) || !trial->sandbox ||
         sandbox_is_lost(trial->sandbox)) {
         call->overdue = true;
-        call_doom(lua, "the trial has ended");
+        call_abort(lua, "the trial has ended");
     }
 }
 

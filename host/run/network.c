@@ -7,7 +7,7 @@
 #include "util/process.h"
 
 #define PLACEHOLDER_KEY "trialbox-placeholder-not-a-key"
-#define CLOSE_PATIENCE MINUTE
+#define CLOSE_TIMEOUT MINUTE
 
 static const struct {
     const char *api, *url, *path, *key;
@@ -31,89 +31,89 @@ static void add_model_variables(Trial *trial) {
     }
 }
 
-void reach_add_shared_variables(const Trial *trial, Strings *variables) {
+void network_add_shared_variables(const Trial *trial, Strings *variables) {
     if (json_get(trial->environment.network, "allow"))
         proxy_add_variables(variables);
-    strings_merge_variables(variables, &trial->reach.variables);
+    strings_merge_variables(variables, &trial->network.variables);
     secrets_add_variables(trial->run, trial->environment.secrets, variables);
 }
 
-void reach_add_variables(Trial *trial, bool for_agent) {
-    reach_add_shared_variables(trial, &trial->variables);
+void network_add_variables(Trial *trial, bool for_agent) {
+    network_add_shared_variables(trial, &trial->variables);
     if (!for_agent)
         secrets_add_variables(trial->run, trial->verifier->secrets, &trial->variables);
     else if (trial->arm->agent->access.provider)
         add_model_variables(trial);
 }
 
-cJSON *reach_terms(const Trial *trial, const char *calls) {
+cJSON *network_config(const Trial *trial, const char *calls) {
     const Run *run = trial->run;
     const cJSON *allow = json_get(trial->environment.network, "allow");
-    cJSON *terms = cJSON_CreateObject(), *secrets = cJSON_AddArrayToObject(terms, "secrets");
+    cJSON *config = cJSON_CreateObject(), *secrets = cJSON_AddArrayToObject(config, "secrets");
     JSON_EACH (secret, run->secrets)
         cJSON_AddItemToArray(secrets, cJSON_CreateString(secret->valuestring));
     if (allow)
-        json_set(terms, "allow", cJSON_Duplicate(allow, true));
-    cJSON_AddArrayToObject(terms, "listeners");
+        json_set(config, "allow", cJSON_Duplicate(allow, true));
+    cJSON_AddArrayToObject(config, "listeners");
     if (!run->replay)
-        json_set_text(terms, "run", run->whole ? run->whole : run->record.folder);
-    const char *const keys[] = {"record", "replay"}, *folders[] = {run->record.folder, run->replay};
+        json_set_text(config, "run", run->whole ? run->whole : run->writer.folder);
+    const char *const keys[] = {"record", "replay"}, *folders[] = {run->writer.folder, run->replay};
     for (size_t i = 0; calls && i < LENGTH(keys) && folders[i]; i++) {
         AUTO_FREE char *path = run_folder_trial_path(folders[i], trial->id, calls);
-        json_set_text(terms, keys[i], path);
+        json_set_text(config, keys[i], path);
     }
-    return terms;
+    return config;
 }
 
-static cJSON *add_listener(cJSON *terms, const char *kind, double port) {
+static cJSON *add_listener(cJSON *config, const char *kind, double port) {
     cJSON *listener = cJSON_CreateObject();
     json_set_text(listener, "kind", kind);
     json_set_number(listener, "port", port);
-    cJSON_AddItemToArray(json_get(terms, "listeners"), listener);
+    cJSON_AddItemToArray(json_get(config, "listeners"), listener);
     return listener;
 }
 
-static bool open_link(Trial *trial, const cJSON *terms, GatewayLink **link, Error *error) {
+static bool open_link(Trial *trial, const cJSON *config, GatewayConnection **link, Error *error) {
     int fds[LISTENERS_MAX];
     size_t count = 0;
     bool listening = true;
-    JSON_EACH (listener, json_get(terms, "listeners")) {
+    JSON_EACH (listener, json_get(config, "listeners")) {
         fds[count] =
             sandbox_listen(trial->sandbox, (uint16_t)json_number(listener, "port", 0), error);
         if (!(listening = fds[count] >= 0))
             break;
         count++;
     }
-    if (listening && count && !(*link = gateway_open(terms, fds, count, error)))
-        trial->reach.outage = true;
+    if (listening && count && !(*link = gateway_open(config, fds, count, error)))
+        trial->network.outage = true;
     for (size_t i = 0; i < count; i++)
         close(fds[i]);
     return listening && (!count || *link);
 }
 
 static bool open_model(Trial *trial, Error *error) {
-    AUTO_JSON *terms = reach_terms(trial, CALLS_FILE);
-    add_listener(terms, "model", MODEL_PORT);
-    if (!plan_add_arm_terms(trial->run->plan, trial->arm, terms, error))
+    AUTO_JSON *config = network_config(trial, CALLS_FILE);
+    add_listener(config, "model", MODEL_PORT);
+    if (!plan_add_arm_terms(trial->run->plan, trial->arm, config, error))
         return false;
     if (trial->run->replay)
-        cJSON_DeleteItemFromObject(terms, "run_budget");
-    return open_link(trial, terms, &trial->reach.model, error);
+        cJSON_DeleteItemFromObject(config, "run_budget");
+    return open_link(trial, config, &trial->network.model, error);
 }
 
 static bool open_network(Trial *trial, Error *error) {
-    AUTO_JSON *terms = reach_terms(trial, NULL);
-    if (json_get(terms, "allow"))
-        add_listener(terms, "proxy", PROXY_PORT);
+    AUTO_JSON *config = network_config(trial, NULL);
+    if (json_get(config, "allow"))
+        add_listener(config, "proxy", PROXY_PORT);
     JSON_EACH (service, json_get(trial->environment.network, "services")) {
-        cJSON *listener = add_listener(terms, "service", json_number(service, "port", 0));
+        cJSON *listener = add_listener(config, "service", json_number(service, "port", 0));
         json_set_text(listener, "name", service->string);
         json_set_text(listener, "address", json_text(service, "address", ""));
     }
-    return open_link(trial, terms, &trial->reach.network, error);
+    return open_link(trial, config, &trial->network.network, error);
 }
 
-bool reach_open(Trial *trial, Error *error) {
+bool network_open(Trial *trial, Error *error) {
     bool has_model = trial->phase == PHASE_STARTING && trial->arm->agent->access.provider;
     return (!has_model || open_model(trial, error)) &&
            (!trial->environment.network || open_network(trial, error));
@@ -122,7 +122,7 @@ bool reach_open(Trial *trial, Error *error) {
 static void take_fault(Trial *trial, const char *text) {
     Error error;
     error_set(&error, "%s", text);
-    trial->reach.outage |= !trial->failed;
+    trial->network.outage |= !trial->failed;
     trial_fail(trial, &error);
 }
 
@@ -130,10 +130,10 @@ static void take_spent_budget(Trial *trial, const char *text) {
     trial_stop(trial, "budget", text);
 }
 
-void reach_note_spent_run(Trial *trial, const char *text) {
+void network_note_spent_run(Trial *trial, const char *text) {
     Run *run = trial->run;
     if (!*run->budget_spent)
-        printf("%s%s\n", run->view.live ? "\033[J" : "", text);
+        printf("%s%s\n", run->display.live ? "\033[J" : "", text);
     snprintf(run->budget_spent, sizeof run->budget_spent, "%s", text);
     trial->abandoned = true;
     run->next = plan_total(run->plan);
@@ -152,7 +152,7 @@ static void take_event(Trial *trial, const cJSON *event) {
     } takers[] = {{"friction", row_add_friction},
                   {"fault", take_fault},
                   {"budget", take_spent_budget},
-                  {"run_budget", reach_note_spent_run},
+                  {"run_budget", network_note_spent_run},
                   {"diverged", take_divergence}};
     Error error;
     for (size_t i = 0; i < LENGTH(takers); i++)
@@ -165,8 +165,8 @@ static void take_event(Trial *trial, const cJSON *event) {
     files_flush(trial, FILE_STEPS);
 }
 
-void reach_take_events(Trial *trial) {
-    GatewayLink *const links[] = {trial->reach.model, trial->reach.network};
+void network_take_events(Trial *trial) {
+    GatewayConnection *const links[] = {trial->network.model, trial->network.network};
     for (size_t i = 0; i < LENGTH(links); i++) {
         while (links[i] && !trial->failed) {
             AUTO_JSON *event = gateway_next(links[i]);
@@ -177,12 +177,13 @@ void reach_take_events(Trial *trial) {
     }
 }
 
-cJSON *reach_close_link(Trial *trial, GatewayLink **link, void (*take)(Trial *, const cJSON *)) {
+cJSON *network_close_connection(Trial *trial, GatewayConnection **link,
+                                void (*take)(Trial *, const cJSON *)) {
     cJSON *event;
     if (!*link)
         return NULL;
     gateway_send(*link, "close", cJSON_CreateTrue());
-    while ((event = gateway_await(*link, clock_now() + CLOSE_PATIENCE)) &&
+    while ((event = gateway_await(*link, clock_now() + CLOSE_TIMEOUT)) &&
            !same_text(json_text(event, "event", ""), "closed")) {
         if (take)
             take(trial, event);
@@ -207,7 +208,7 @@ static void check_time_lost(Trial *trial, const cJSON *totals) {
 }
 
 static void note_recording(Trial *trial) {
-    char *path = run_folder_trial_path(trial->run->record.folder, trial->id, CALLS_FILE);
+    char *path = run_folder_trial_path(trial->run->writer.folder, trial->id, CALLS_FILE);
     if (access(path, F_OK) < 0) {
         free(path);
         return;
@@ -217,8 +218,8 @@ static void note_recording(Trial *trial) {
     strings_take(&trial->paths, path);
 }
 
-void reach_end_agent(Trial *trial) {
-    AUTO_JSON *totals = reach_close_link(trial, &trial->reach.model, take_event);
+void network_end_agent(Trial *trial) {
+    AUTO_JSON *totals = network_close_connection(trial, &trial->network.model, take_event);
     if (!json_get(totals, "tokens"))
         return;
     for (const char *const *key = ARGV("calls", "tokens", "cost"); *key; key++)
@@ -233,7 +234,7 @@ void reach_end_agent(Trial *trial) {
     note_recording(trial);
 }
 
-void reach_close(Trial *trial) {
-    reach_end_agent(trial);
-    cJSON_Delete(reach_close_link(trial, &trial->reach.network, take_event));
+void network_close(Trial *trial) {
+    network_end_agent(trial);
+    cJSON_Delete(network_close_connection(trial, &trial->network.network, take_event));
 }

@@ -13,7 +13,7 @@ typedef struct {
 
 /* A proof holds for as long as the task, the experiment's Lua and the base stay the same. */
 static Digest common_digest(const Plan *plan) {
-    AUTO_JSON *pins = pins_to_json(&plan->pins);
+    AUTO_JSON *pins = map_to_json(&plan->pins);
     Hasher hasher;
     hasher_start(&hasher);
     hasher_add_text(&hasher, VERSION);
@@ -30,7 +30,7 @@ static char *proof_path(const Plan *plan, const Digest *common, size_t task) {
     hasher_add_text(&hasher, common->hex);
     plan_hash_task(plan, task, &hasher);
     Digest name = hasher_finish(&hasher);
-    store_hold(&plan->store, "proofs", &name);
+    store_lease(&plan->store, "proofs", &name);
     return format_text("%s/proofs/%s", plan->store.path, name.hex);
 }
 
@@ -53,7 +53,7 @@ static void judge(void *context, const PlannedTrial *trial, const cJSON *row) {
 }
 
 static bool run_proofs(Plan *plan, Run *run, const bool *wanted, Error *error) {
-    AUTO_DRAFT folder = {0};
+    AUTO_STAGING folder = {0};
     run->skipped = allocate(plan_total(plan), 1);
     for (uint64_t index = 0; index < plan_total(plan); index++) {
         PlannedTrial trial = plan_trial(plan, index);
@@ -61,8 +61,8 @@ static bool run_proofs(Plan *plan, Run *run, const bool *wanted, Error *error) {
             !wanted[trial.task] ||
             (trial.arm->agent->solves && !action_is_set(&plan->tasks[trial.task]->solution.run));
     }
-    return draft_start(&plan->store, &folder, error) &&
-           record_create(&run->record, folder.path, error) && run_trials(run, error) &&
+    return staging_start(&plan->store, &folder, error) &&
+           writer_create(&run->writer, folder.path, error) && run_trials(run, error) &&
            (!run->signal || fail(error, "cancelled"));
 }
 
@@ -80,7 +80,7 @@ static bool prove(Plan *plan, uint64_t jobs, bool only_with_solution, Error *err
     }
     AUTO_RUN run = {.plan = plan,
                     .jobs = jobs,
-                    .view.quiet = true,
+                    .display.quiet = true,
                     .without_hooks = true,
                     .on_row = judge,
                     .context = &(Proving){plan, faulty}};
@@ -90,7 +90,7 @@ static bool prove(Plan *plan, uint64_t jobs, bool only_with_solution, Error *err
     fflush(stdout);
     if (count &&
         !(run_proofs(plan, &run, wanted, error) && folder_make_all(proofs, 0700, error) &&
-          store_note_experiment(&plan->store, plan->script.file, plan->experiment.name, error)))
+          store_add_experiment_root(&plan->store, plan->script.file, plan->experiment.name, error)))
         return false;
     for (size_t i = 0; i < plan->task_count; i++) {
         AUTO_FREE char *proof = proof_path(plan, &common, i);
@@ -107,7 +107,7 @@ static bool prove(Plan *plan, uint64_t jobs, bool only_with_solution, Error *err
 }
 
 /* For the while, the plan has two arms of its own under the baseline's treatment. */
-bool solve_tasks(Plan *plan, uint64_t jobs, bool only_with_solution, Error *error) {
+bool prove_tasks(Plan *plan, uint64_t jobs, bool only_with_solution, Error *error) {
     const Agent solution = {.id = "solution", .solves = true};
     const Agent nothing = {.id = "nothing", .run.argv = {(char *[]){"true", NULL}, 1}};
     Arm arms[] = {{&solution, NULL, plan->arms->treatment},

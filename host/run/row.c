@@ -22,7 +22,7 @@ static void clear_grade(cJSON *row, double grade) {
 }
 
 /* The system base is each machine's own, so it stands apart from what all machines start from. */
-static void add_whereabouts(const Trial *trial, cJSON *row) {
+static void add_provenance(const Trial *trial, cJSON *row) {
     const Plan *plan = trial->run->plan;
     const char *location = plan->site->policy->location, *system = NULL;
     Hasher hasher;
@@ -30,7 +30,7 @@ static void add_whereabouts(const Trial *trial, cJSON *row) {
     for (size_t i = 0; i < trial->footing->start.count; i++) {
         const char *name = trial->footing->start.items[i].name.hex;
         if (same_text(name, plan->system_layer.hex))
-            system = pins_get(&plan->pins, "system");
+            system = map_get(&plan->pins, "system");
         else
             hasher_add_text(&hasher, name);
     }
@@ -61,7 +61,7 @@ cJSON *row_start(const Trial *trial) {
     cJSON *tokens = cJSON_AddObjectToObject(row, "tokens");
     json_set_number(tokens, "input", 0);
     json_set_number(tokens, "output", 0);
-    add_whereabouts(trial, row);
+    add_provenance(trial, row);
     return row;
 }
 

@@ -10,7 +10,7 @@
 
 typedef struct {
     Run *run;
-    ViewLine *line;
+    DisplayLine *line;
 } Worker;
 
 static void cancel(void) {
@@ -31,11 +31,11 @@ static void work(void *context) {
     while (!sandbox_cancelled() && run->next < plan_total(run->plan)) {
         uint64_t index = run->next++;
         if (!run->skipped || !run->skipped[index])
-            trial_carry_out(run, plan_trial(run->plan, index), worker->line);
+            trial_run(run, plan_trial(run->plan, index), worker->line);
     }
     worker->line->state = NULL;
     if (--run->workers == 0)
-        fiber_wake(run->overseer);
+        fiber_wake(run->supervisor);
 }
 
 static sigset_t ending_signals(void) {
@@ -62,22 +62,22 @@ void run_take_signal(Run *run) {
 }
 
 /* Starts the workers, then draws the view and takes signals until they are done. */
-static void oversee(void *context) {
+static void supervise(void *context) {
     Run *run = context;
-    AUTO_FREE Worker *workers = allocate(run->view.line_count, sizeof *workers);
-    run->overseer = fiber_current();
-    for (; run->workers < run->view.line_count; run->workers++) {
-        workers[run->workers] = (Worker){run, &run->view.lines[run->workers]};
+    AUTO_FREE Worker *workers = allocate(run->display.line_count, sizeof *workers);
+    run->supervisor = fiber_current();
+    for (; run->workers < run->display.line_count; run->workers++) {
+        workers[run->workers] = (Worker){run, &run->display.lines[run->workers]};
         fiber_start(work, &workers[run->workers]);
     }
     while (run->workers) {
         fiber_poll(&(struct pollfd){run->signals, POLLIN, 0}, 1,
-                   run->view.live ? clock_now() + REDRAW_PAUSE
-                   : run->on_tick ? clock_now() + TICK_PAUSE
-                                  : NEVER);
+                   run->display.live ? clock_now() + REDRAW_PAUSE
+                   : run->on_tick    ? clock_now() + TICK_PAUSE
+                                     : NEVER);
         if (run->on_tick)
             run->on_tick(run);
-        view_draw(&run->view);
+        display_draw(&run->display);
         run_take_signal(run);
     }
 }
@@ -123,25 +123,25 @@ bool run_trials(Run *run, Error *error) {
         return fail(error, "at most %u trials can run at once here", (unsigned)room);
     /* The run is worth more than whatever reads its progress. */
     signal(SIGPIPE, SIG_IGN);
-    if (!plan_check_location_here(run->plan, error) || !reach_prepare(run, error))
+    if (!plan_check_location_here(run->plan, error) || !network_prepare(run, error))
         return false;
-    view_start(&run->view, jobs, total);
+    display_start(&run->display, jobs, total);
     /* Before any fiber starts, since each keeps the signal mask that it began with. */
     sigset_t signals = ending_signals(), before;
     sigprocmask(SIG_BLOCK, &signals, &before);
     run->signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
-    fiber_run(oversee, run);
+    fiber_run(supervise, run);
     close_descriptor(&run->signals);
     sigprocmask(SIG_SETMASK, &before, NULL);
-    view_finish(&run->view);
+    display_finish(&run->display);
     if (run->broken)
         *error = run->error;
-    return !run->broken && record_finish(&run->record, error);
+    return !run->broken && writer_finish(&run->writer, error);
 }
 
 void run_close(Run *run) {
-    reach_finish(run);
-    record_close(&run->record);
+    network_finish(run);
+    writer_close(&run->writer);
     free(run->skipped);
     run->skipped = NULL;
 }

@@ -11,8 +11,8 @@ typedef struct Run Run;
 
 struct Run {
     Plan *plan;
-    Record record;
-    View view;
+    RunWriter writer;
+    Display display;
     uint64_t jobs;           /* 0 for as many as there are CPUs for */
     uint8_t *skipped;        /* for each trial, whether to leave it out; may be NULL */
     const Results *regraded; /* the rows to grade again, or NULL */
@@ -22,15 +22,15 @@ struct Run {
     void (*on_row)(void *context, const PlannedTrial *trial, const cJSON *row);
     void (*on_tick)(Run *run); /* several times a second */
     void *context;
-    const char *whole; /* the run's folder, if `record` is only a worker's part of it */
+    const char *whole; /* the run's folder, if `writer` is only a worker's part of it */
 
     uint64_t next;
     size_t workers;
-    struct Fiber *overseer;
+    struct Fiber *supervisor;
     int signals, signal; /* where they come, and the one that cancelled it */
     /* For reach.h. The last two go by a service's address. */
-    Strings masks;
-    cJSON *secrets, *service_users, *spoiled_services;
+    Strings redactions;
+    cJSON *secrets, *service_users, *dirty_services;
     char budget_spent[120]; /* which one, or "" */
     bool broken;
     Error error;
@@ -53,4 +53,4 @@ bool run_skip_recorded(Run *run, const Results *results,
 
 /* solve.c. Proves each task: its solution passes, and doing nothing fails. A task that was proved
  * before is not run again. Prints a line for each fault, and returns an error if there is any. */
-bool solve_tasks(Plan *plan, uint64_t jobs, bool only_with_solution, Error *error);
+bool prove_tasks(Plan *plan, uint64_t jobs, bool only_with_solution, Error *error);

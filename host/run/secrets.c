@@ -17,7 +17,7 @@ static bool read_secret(const cJSON *secret, Buffer *value, Error *error) {
         return fail(error, "the variable %s is not set", variable);
     if (text)
         buffer_add_text(value, text);
-    else if (!handed_read(json_text(secret, "file", ""), SECRET_SIZE_MAX, value, error))
+    else if (!secret_file_read(json_text(secret, "file", ""), SECRET_SIZE_MAX, value, error))
         return false;
     while (!text && value->length && strchr("\r\n", value->data[value->length - 1]))
         buffer_resize(value, value->length - 1);
@@ -35,7 +35,7 @@ static bool load_secrets(Run *run, const cJSON *secrets, Error *error) {
         if (!read_secret(secret, &value, error))
             return fail_within(error, "the secret %s", secret->string);
         json_set_text(access_object(&run->secrets), source, value.data);
-        masks_add(&run->masks, value.data);
+        redactions_add(&run->redactions, value.data);
     }
     return true;
 }
@@ -61,12 +61,12 @@ static bool load_all_secrets(Run *run, Error *error) {
     return loaded;
 }
 
-static bool try_key(const cJSON *terms, Strings *tried, Error *error) {
-    const char *name = json_text(json_get(terms, "provider"), "name", NULL);
+static bool try_key(const cJSON *config, Strings *tried, Error *error) {
+    const char *name = json_text(json_get(config, "provider"), "name", NULL);
     if (!name || strings_contain(tried, name))
         return true;
     strings_add(tried, name);
-    AUTO(gateway_free) GatewayLink *link = gateway_open(terms, NULL, 0, error);
+    AUTO(gateway_free) GatewayConnection *link = gateway_open(config, NULL, 0, error);
     return link;
 }
 
@@ -75,18 +75,18 @@ static void try_keys(void *context) {
     const Plan *plan = run->plan;
     AUTO_STRINGS tried = {0};
     for (size_t i = 0; i < plan->arm_count && !run->regraded && !run->broken; i++) {
-        AUTO_JSON *terms = cJSON_CreateObject();
-        run->broken = !plan_add_arm_terms(plan, &plan->arms[i], terms, &run->error) ||
-                      !try_key(terms, &tried, &run->error);
+        AUTO_JSON *config = cJSON_CreateObject();
+        run->broken = !plan_add_arm_terms(plan, &plan->arms[i], config, &run->error) ||
+                      !try_key(config, &tried, &run->error);
     }
     for (size_t i = 0; i < plan->task_count && !run->broken; i++) {
-        AUTO_JSON *terms = cJSON_CreateObject();
-        run->broken = !plan_add_judge_terms(plan, plan->tasks[i], terms, &run->error) ||
-                      !try_key(terms, &tried, &run->error);
+        AUTO_JSON *config = cJSON_CreateObject();
+        run->broken = !plan_add_judge_terms(plan, plan->tasks[i], config, &run->error) ||
+                      !try_key(config, &tried, &run->error);
     }
 }
 
-bool reach_prepare(Run *run, Error *error) {
+bool network_prepare(Run *run, Error *error) {
     if (!load_all_secrets(run, error))
         return false;
     if (!run->replay)
@@ -96,10 +96,10 @@ bool reach_prepare(Run *run, Error *error) {
     return !run->broken;
 }
 
-void reach_finish(Run *run) {
+void network_finish(Run *run) {
     gateway_stop();
     json_free(&run->secrets);
     json_free(&run->service_users);
-    json_free(&run->spoiled_services);
-    strings_free(&run->masks);
+    json_free(&run->dirty_services);
+    strings_free(&run->redactions);
 }

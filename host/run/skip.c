@@ -12,7 +12,7 @@ bool run_skip_recorded(Run *run, const Results *results,
         if (!results_read(results, index, &row, error))
             return false;
         if ((run->skipped[index] = !again || !again(run, &row)))
-            tally_add(&run->view.tally, row.json);
+            counts_add(&run->display.counts, row.json);
     }
     return true;
 }

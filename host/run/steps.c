@@ -39,7 +39,7 @@ bool steps_add(Trial *trial, cJSON *step, Error *error) {
         json_set_text(step, "text", "");
     json_set_number(step, "index", (double)trial->step_count + 1);
     json_set_number(step, "time", (double)(clock_now() - trial->began) / SECOND);
-    mask_json(&trial->run->masks, step);
+    redact_json(&trial->run->redactions, step);
     note_step(trial, step);
     AUTO_BUFFER line = {0};
     json_print(&line, step);

@@ -30,7 +30,7 @@ void trial_stop(Trial *trial, const char *ended, const char *reason) {
 static void note_waiting(const char *reason, void *context) {
     Trial *trial = context;
     trial->line->state = "waiting";
-    view_note_waiting(&trial->run->view, reason);
+    display_note_waiting(&trial->run->display, reason);
 }
 
 /* A verifier in this sandbox may have other hosts, and by then init hands out no more sockets. */
@@ -62,21 +62,21 @@ bool trial_start_sandbox(Trial *trial, const Layers *more, uint64_t time, Error 
     spec.limits.of[TIME] = smaller(time + local_services_time(trial) + COLLECTING_TIME,
                                    site_trial_cap(trial->run->plan->site, TIME));
     const char *state = trial->line->state;
-    reach_close(trial);
+    network_close(trial);
     sandbox_close(&trial->sandbox);
     trial->sandbox = sandbox_start(&spec, note_waiting, trial, error);
     trial->line->state = state;
     trial->sandbox_end = clock_now() + spec.limits.of[TIME];
-    return trial->sandbox && reserve_ports(trial, error) && reach_open(trial, error);
+    return trial->sandbox && reserve_ports(trial, error) && network_open(trial, error);
 }
 
 uint64_t trial_deadline(const Trial *trial, uint64_t time) {
     return smaller(clock_now() + time, trial->sandbox_end);
 }
 
-void trial_act_as(Trial *trial, size_t actor) {
+void trial_set_user(Trial *trial, size_t actor) {
     if (trial->setting->root)
-        sandbox_act_as(trial->sandbox, &trial->setting->actors[actor].ids);
+        sandbox_set_user(trial->sandbox, &trial->setting->actors[actor].ids);
 }
 
 void trial_add_variables(const Trial *trial, size_t actor, Strings *variables) {
@@ -89,13 +89,13 @@ void trial_add_variables(const Trial *trial, size_t actor, Strings *variables) {
 
 static bool goes_on(void *context) {
     Trial *trial = context;
-    reach_take_events(trial);
+    network_take_events(trial);
     return !trial->failed && !trial->abandoned && (!trial->stopped || trial->phase != PHASE_AGENT);
 }
 
 static bool take_output(void *context, Stream stream, const char *data, size_t length) {
     Trial *trial = context;
-    reach_take_events(trial); /* the reasoning that led to this output comes before it */
+    network_take_events(trial); /* the reasoning that led to this output comes before it */
     if (trial->phase == PHASE_VERIFIER)
         files_add_output(trial, FILE_VERIFIER, data, length);
     else
@@ -126,7 +126,7 @@ bool trial_run_command(Trial *trial, const SandboxCommand *command, CommandResul
     return ran;
 }
 
-static void begin(Trial *trial, Run *run, PlannedTrial planned, ViewLine *line) {
+static void begin(Trial *trial, Run *run, PlannedTrial planned, DisplayLine *line) {
     const Plan *plan = run->plan;
     const Task *task = plan->tasks[planned.task];
     const Arm *arm = planned.arm;
@@ -145,7 +145,7 @@ static void begin(Trial *trial, Run *run, PlannedTrial planned, ViewLine *line) 
     buffer_add(&trial->prompt, task->prompt.data, task->prompt.length);
     buffer_add_text(&trial->prompt, task->prompt.length && more->length ? "\n\n" : "");
     buffer_add(&trial->prompt, more->data, more->length);
-    *line = (ViewLine){.state = "starting", .repeat = planned.repeat};
+    *line = (DisplayLine){.state = "starting", .repeat = planned.repeat};
     snprintf(line->what, sizeof line->what, "%s · %s%s%s · %s", task->id, arm->agent->id,
              arm->model ? " · " : "", arm->model ? arm->model : "", arm->treatment->id);
     line->what[utf8_whole_length(line->what, strlen(line->what))] = '\0';
@@ -175,13 +175,13 @@ static void settle_status(Trial *trial) {
 static void record(Trial *trial) {
     Run *run = trial->run;
     Error error;
-    mask_json(&run->masks, trial->row);
-    if (!record_add_row(&run->record, trial->row, &trial->paths, &error)) {
+    redact_json(&run->redactions, trial->row);
+    if (!writer_add_row(&run->writer, trial->row, &trial->paths, &error)) {
         run_break(run, &error);
         return;
     }
-    tally_add(&run->view.tally, trial->row);
-    view_note_row(&run->view, trial->line, trial->row);
+    counts_add(&run->display.counts, trial->row);
+    display_note_row(&run->display, trial->line, trial->row);
     if (run->on_row)
         run->on_row(run->context, &trial->planned, trial->row);
 }
@@ -215,7 +215,7 @@ static void note_lost_attempt(Trial *trial, cJSON *lost) {
 }
 
 /* False if it is to be tried again. */
-static bool attempt(Run *run, PlannedTrial planned, ViewLine *line, cJSON *lost) {
+static bool attempt(Run *run, PlannedTrial planned, DisplayLine *line, cJSON *lost) {
     AUTO(end) Trial trial;
     Error error;
     begin(&trial, run, planned, line);
@@ -223,14 +223,14 @@ static bool attempt(Run *run, PlannedTrial planned, ViewLine *line, cJSON *lost)
     if (!(regrading ? recall_agent : run_agent)(&trial, &error) ||
         (trial.verifier && !trial.failed && !trial.abandoned && !verify(&trial, &error)))
         trial_fail(&trial, &error);
-    reach_close(&trial);
+    network_close(&trial);
     sandbox_close(&trial.sandbox);
     trial.phase = PHASE_DONE;
     /* Ctrl-C reaches a program that we have only just started too. That is no trial's error. */
     if (trial.failed)
         run_take_signal(run);
     services_leave(&trial);
-    if (trial.reach.outage && !trial.abandoned && !regrading && !run->replay &&
+    if (trial.network.outage && !trial.abandoned && !regrading && !run->replay &&
         !sandbox_cancelled() && cJSON_GetArraySize(lost) + 1 < ATTEMPTS_MAX) {
         note_lost_attempt(&trial, lost);
         return false;
@@ -251,7 +251,7 @@ static bool attempt(Run *run, PlannedTrial planned, ViewLine *line, cJSON *lost)
     return true;
 }
 
-void trial_carry_out(Run *run, PlannedTrial planned, ViewLine *line) {
+void trial_run(Run *run, PlannedTrial planned, DisplayLine *line) {
     AUTO_JSON *lost = cJSON_CreateArray();
     while (!attempt(run, planned, line, lost))
         continue;

@@ -27,19 +27,19 @@ struct Trial {
     PlannedTrial planned;
     const Task *task;
     const Arm *arm;
-    const Footing *footing;
+    const TrialLayers *footing;
     const Setting *setting;
     const Verifier *verifier;
     Environment environment;
     char *id;
     Buffer prompt;
-    ViewLine *line;
+    DisplayLine *line;
     cJSON *row;
 
     Phase phase;
     Sandbox *sandbox;
     bool sandbox_busy;
-    Reach reach;
+    TrialNetwork network;
     Strings variables; /* of this phase's commands */
     uint64_t began, deadline;
     uint64_t sandbox_end; /* when the site's cap ends it */
@@ -61,7 +61,7 @@ struct Trial {
 };
 
 /* trial.c */
-void trial_carry_out(Run *run, PlannedTrial planned, ViewLine *line);
+void trial_run(Run *run, PlannedTrial planned, DisplayLine *line);
 /* Makes it an `error`; the first cause is kept. Is false. */
 bool trial_fail(Trial *trial, const Error *error);
 /* Ends the agent, from any fiber. `ended` is "stopped" or "budget". */
@@ -70,7 +70,7 @@ bool trial_start_sandbox(Trial *trial, const Layers *more, uint64_t time, Error 
 /* So long from now, or as long as the sandbox may still live. */
 uint64_t trial_deadline(const Trial *trial, uint64_t time);
 /* `actor` is one of the setting's. */
-void trial_act_as(Trial *trial, size_t actor);
+void trial_set_user(Trial *trial, size_t actor);
 void trial_add_variables(const Trial *trial, size_t actor, Strings *variables);
 /* A command with this phase's variables, deadline and limits, which records its output. */
 SandboxCommand trial_command(Trial *trial, const Strings *argv);
@@ -102,9 +102,9 @@ void local_services_note_ended(Trial *trial);
 bool artifacts_keep(Trial *trial, const Strings *patterns, Error *error);
 
 /* hidden.c. Adds the layers that lie outside the workspace. */
-void hidden_add_mountable(Layers *mountable, const Layers *layers);
+void add_mountable_layers(Layers *mountable, const Layers *layers);
 /* Sends the files of the layers within the workspace, or of those outside it. */
-bool hidden_plant(Trial *trial, const Layers *layers, bool workspace, Error *error);
+bool copy_in_layers(Trial *trial, const Layers *layers, bool workspace, Error *error);
 
 /* steps.c */
 void steps_take_bytes(Trial *trial, const char *data, size_t length);

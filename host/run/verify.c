@@ -24,11 +24,11 @@ static bool send_answer(FILE *stream, void *context, Error *error) {
 
 static bool start_fresh(Trial *trial, bool with_changes, uint64_t time, Error *error) {
     AUTO(layers_free) Layers mountable = {0};
-    if (!trial->setting->plants_verifier)
-        hidden_add_mountable(&mountable, &trial->footing->verifier);
+    if (!trial->setting->copies_verifier)
+        add_mountable_layers(&mountable, &trial->footing->verifier);
     if (!trial_start_sandbox(trial, &mountable, time, error))
         return false;
-    trial_act_as(trial, ACTOR_AGENT);
+    trial_set_user(trial, ACTOR_AGENT);
     return !with_changes || changes_apply(trial, error);
 }
 
@@ -46,14 +46,15 @@ bool verify_prepare(Trial *trial, bool with_changes, Error *error) {
     bool fresh = !trial->verifier->same_sandbox;
     if (fresh && !start_fresh(trial, with_changes, time, error))
         return false;
-    trial_act_as(trial, ACTOR_VERIFIER);
-    if ((trial->setting->plants_verifier && !hidden_plant(trial, files, false, error)) ||
-        !hidden_plant(trial, files, true, error) || (fresh && !local_services_start(trial, error)))
+    trial_set_user(trial, ACTOR_VERIFIER);
+    if ((trial->setting->copies_verifier && !copy_in_layers(trial, files, false, error)) ||
+        !copy_in_layers(trial, files, true, error) ||
+        (fresh && !local_services_start(trial, error)))
         return false;
-    trial_act_as(trial, ACTOR_VERIFIER);
+    trial_set_user(trial, ACTOR_VERIFIER);
     bool ready = make_private(trial, error) &&
-                 sandbox_plant(trial->sandbox, NOTES_PARENT, true, send_answer,
-                               with_changes ? &trial->answer : &(Buffer){0}, error);
+                 sandbox_extract(trial->sandbox, NOTES_PARENT, true, send_answer,
+                                 with_changes ? &trial->answer : &(Buffer){0}, error);
     trial->deadline = trial_deadline(trial, time);
     return ready;
 }
@@ -64,8 +65,8 @@ static bool change_network(Trial *trial, Error *error) {
                                   json_get(trial->environment.network, "allow"), true))
         return true;
     access_merge(&trial->environment.network, network);
-    reach_close(trial);
-    return !trial->verifier->same_sandbox || reach_open(trial, error);
+    network_close(trial);
+    return !trial->verifier->same_sandbox || network_open(trial, error);
 }
 
 static void set_variables(Trial *trial) {
@@ -75,7 +76,7 @@ static void set_variables(Trial *trial) {
     strings_merge_variables(variables, &trial->verifier->variables);
     strings_set_variable(variables, "TRIALBOX_ANSWER", ANSWER_PATH);
     strings_set_variable(variables, "TRIALBOX_SCORE", SCORE_PATH);
-    reach_add_variables(trial, false);
+    network_add_variables(trial, false);
 }
 
 static bool set_failed(Trial *trial, const char *reason, Error *error) {

@@ -142,7 +142,7 @@ static bool take_turn(Exchange *exchange, int window, Error *error) {
     return true;
 }
 
-void sandbox_act_as(Sandbox *sandbox, const Ids *ids) {
+void sandbox_set_user(Sandbox *sandbox, const Ids *ids) {
     frame_queue(sandbox, FRAME_ACT, ids, sizeof *ids);
 }
 

@@ -23,7 +23,7 @@ struct Sandbox {
 };
 
 /* How long init may take over a request that is not a command. */
-#define PATIENCE (2 * MINUTE)
+#define REQUEST_TIMEOUT (2 * MINUTE)
 
 /* keeper.c */
 typedef enum { CALL_STARTED, CALL_BUSY, CALL_FAILED } CallOutcome;

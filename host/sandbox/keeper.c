@@ -59,7 +59,8 @@ static bool spawn(Sandbox *sandbox, const SandboxSpec *spec, Error *error) {
 static bool read_line(Sandbox *sandbox, Buffer *line) {
     Buffer *said = &sandbox->said;
     const char *end;
-    for (uint64_t deadline = clock_now() + PATIENCE; !(end = strchr(buffer_text(said), '\n'));) {
+    for (uint64_t deadline = clock_now() + REQUEST_TIMEOUT;
+         !(end = strchr(buffer_text(said), '\n'));) {
         fiber_poll(&(struct pollfd){sandbox->keeper_socket, POLLIN, 0}, 1, deadline);
         ssize_t count =
             recv(sandbox->keeper_socket, buffer_reserve(said, 1024), 1024, MSG_DONTWAIT);

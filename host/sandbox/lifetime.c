@@ -8,7 +8,7 @@
 
 /* Well within the second for which the helper keeps a waiting user's place. */
 #define RETRY_PAUSE 100
-#define SWEEP_PATIENCE (5 * SECOND)
+#define CLEAN_UP_TIMEOUT (5 * SECOND)
 
 typedef struct Waiter {
     Fiber *fiber;
@@ -61,7 +61,7 @@ static bool sweep(void) {
 
 /* A start sweeps too, so keepers that end among other sandboxes are spared a call of the helper. */
 static void sweep_if_last(void) {
-    uint64_t deadline = clock_now() + SWEEP_PATIENCE;
+    uint64_t deadline = clock_now() + CLEAN_UP_TIMEOUT;
     while (sweep_owed && !ending_count && !alive && clock_now() < deadline)
         if ((sweep_owed = !sweep()))
             fiber_wait(clock_now() + RETRY_PAUSE);

@@ -19,15 +19,16 @@ static bool check_host(const Site *site, const char *pattern, Error *error) {
                : fail(error, "\"%s\" is not a host such as \"example.org\"", pattern);
 }
 
-GatewayLink *proxy_open(Sandbox *sandbox, const Site *site, const Strings *allow, Error *error) {
+GatewayConnection *proxy_open(Sandbox *sandbox, const Site *site, const Strings *allow,
+                              Error *error) {
     for (size_t i = 0; i < allow->count; i++)
         if (!check_host(site, allow->items[i], error))
             return NULL;
-    AUTO_JSON *terms = cJSON_CreateObject();
+    AUTO_JSON *config = cJSON_CreateObject();
     cJSON *listener = cJSON_CreateObject();
     json_set_text(listener, "kind", "proxy");
-    cJSON_AddItemToArray(cJSON_AddArrayToObject(terms, "listeners"), listener);
-    json_set(terms, "allow", json_new_strings(allow));
+    cJSON_AddItemToArray(cJSON_AddArrayToObject(config, "listeners"), listener);
+    json_set(config, "allow", json_new_strings(allow));
     AUTO_CLOSE int fd = sandbox_listen(sandbox, PROXY_PORT, error);
-    return fd < 0 ? NULL : gateway_open(terms, &fd, 1, error);
+    return fd < 0 ? NULL : gateway_open(config, &fd, 1, error);
 }

@@ -6,4 +6,5 @@
 
 void proxy_add_variables(Strings *variables);
 /* Has the gateway serve a sandbox that has just started, if the policy allows those hosts. */
-GatewayLink *proxy_open(Sandbox *sandbox, const Site *site, const Strings *allow, Error *error);
+GatewayConnection *proxy_open(Sandbox *sandbox, const Site *site, const Strings *allow,
+                              Error *error);

@@ -13,7 +13,7 @@ typedef struct {
     const Layers *layers;
     const Strings *shared;
     bool on_image;        /* the server's /usr is not mounted */
-    bool whole;           /* sandbox_capture can be used on / */
+    bool whole;           /* sandbox_diff_rootfs can be used on / */
     const Ids *owner;     /* of the home and work layers, and init unless `root`; NULL for 1000 */
     const Buffer *owners; /* to apply, as in an Image; only with `root` */
 } SandboxSpec;
@@ -68,7 +68,7 @@ typedef struct {
 } CommandResult;
 
 /* In a sandbox with `root`: who runs commands, and reads and makes files, from now on. */
-void sandbox_act_as(Sandbox *sandbox, const Ids *ids);
+void sandbox_set_user(Sandbox *sandbox, const Ids *ids);
 bool sandbox_run(Sandbox *sandbox, const SandboxCommand *command, CommandResult *result,
                  Error *error);
 bool sandbox_end_processes(Sandbox *sandbox, Error *error);
@@ -80,19 +80,19 @@ bool sandbox_write(Sandbox *sandbox, const char *path, const char *data, size_t 
 /* Writes a tree (util/archive/archive.h) to the stream. */
 typedef bool (*TreeSource)(FILE *stream, void *context, Error *error);
 
-bool sandbox_plant(Sandbox *sandbox, const char *folder, bool replace_folders, TreeSource source,
-                   void *context, Error *error);
+bool sandbox_extract(Sandbox *sandbox, const char *folder, bool replace_folders, TreeSource source,
+                     void *context, Error *error);
 /* Passes on the workspace's changes as a tree, unchecked, piece by piece. */
 typedef bool (*DataSink)(void *context, const char *data, size_t length, Error *error);
 
-bool sandbox_collect(Sandbox *sandbox, uint64_t size_max, DataSink sink, void *context,
-                     Error *error);
+bool sandbox_diff_workspace(Sandbox *sandbox, uint64_t size_max, DataSink sink, void *context,
+                            Error *error);
 /* Passes on all changes to / or the workspace as a full stream, unchecked. */
-bool sandbox_capture(Sandbox *sandbox, bool of_workspace, uint64_t size_max, DataSink sink,
-                     void *context, Error *error);
+bool sandbox_diff_rootfs(Sandbox *sandbox, bool of_workspace, uint64_t size_max, DataSink sink,
+                         void *context, Error *error);
 /* Adds a tree, unchecked, of the files at or below absolute paths, whose names may be patterns. */
-bool sandbox_gather(Sandbox *sandbox, const Strings *patterns, uint64_t size_max, Buffer *out,
-                    Error *error);
+bool sandbox_copy_out(Sandbox *sandbox, const Strings *patterns, uint64_t size_max, Buffer *out,
+                      Error *error);
 /* `output` gets the end of the service's. */
 bool sandbox_ask_service(Sandbox *sandbox, ServiceRequest request, ServiceReply *reply,
                          Buffer *output, Error *error);

@@ -6,7 +6,7 @@
 /* Waits for init's answer, and passes up to `size_max` bytes of data to the sink on the way. */
 static bool await(Sandbox *sandbox, uint64_t size_max, DataSink sink, void *context, Error *error) {
     Frame frame;
-    for (uint64_t deadline = clock_now() + PATIENCE;;) {
+    for (uint64_t deadline = clock_now() + REQUEST_TIMEOUT;;) {
         int state = frame_next(sandbox, &frame, error);
         if (state < 0 || (!state && !frame_exchange(sandbox, NULL, 0, deadline, error)))
             return false;
@@ -19,7 +19,7 @@ static bool await(Sandbox *sandbox, uint64_t size_max, DataSink sink, void *cont
         if (frame.kind != FRAME_DATA || !frame.length || frame.length > size_max || !sink)
             return frame_lose(sandbox, "the sandbox's init broke the protocol", error);
         size_max -= frame.length;
-        deadline = clock_now() + PATIENCE;
+        deadline = clock_now() + REQUEST_TIMEOUT;
         if (!sink(context, frame.data, frame.length, error)) {
             sandbox->lost = true;
             return false;
@@ -38,7 +38,7 @@ static void queue_with_path(Sandbox *sandbox, FrameKind kind, const void *head, 
 static bool send_data(Sandbox *sandbox, const char *data, size_t length, Error *error) {
     for (size_t sent = 0; sent < length; sent += FRAME_DATA_MAX) {
         frame_queue(sandbox, FRAME_DATA, data + sent, smaller(length - sent, FRAME_DATA_MAX));
-        for (uint64_t deadline = clock_now() + PATIENCE; sandbox->outgoing.length;) {
+        for (uint64_t deadline = clock_now() + REQUEST_TIMEOUT; sandbox->outgoing.length;) {
             if (!frame_exchange(sandbox, NULL, 0, deadline, error))
                 return false;
             /* Init says nothing until the data has ended. */
@@ -82,8 +82,8 @@ static ssize_t write_to_sandbox(void *sandbox, const char *data, size_t length) 
     return send_data(sandbox, data, length, &ignored) ? (ssize_t)length : 0;
 }
 
-bool sandbox_plant(Sandbox *sandbox, const char *folder, bool replace_folders, TreeSource source,
-                   void *context, Error *error) {
+bool sandbox_extract(Sandbox *sandbox, const char *folder, bool replace_folders, TreeSource source,
+                     void *context, Error *error) {
     FILE *stream = fopencookie(sandbox, "w", (cookie_io_functions_t){.write = write_to_sandbox});
     if (!stream)
         return fail_errno(error, "can't send files");
@@ -95,8 +95,8 @@ bool sandbox_plant(Sandbox *sandbox, const char *folder, bool replace_folders, T
     return end_data(sandbox, whole || sandbox->lost ? error : &ignored) && whole;
 }
 
-bool sandbox_collect(Sandbox *sandbox, uint64_t size_max, DataSink sink, void *context,
-                     Error *error) {
+bool sandbox_diff_workspace(Sandbox *sandbox, uint64_t size_max, DataSink sink, void *context,
+                            Error *error) {
     queue_with_path(sandbox, FRAME_CHANGES, &size_max, sizeof size_max, ENTERED_PATH);
     return await(sandbox, size_max + CHANGES_OLD_MAX + CHANGES_SLACK, sink, context, error);
 }
@@ -106,15 +106,15 @@ bool transfer_owners(Sandbox *sandbox, const Buffer *owners, Error *error) {
     return send_data(sandbox, owners->data, owners->length, error) && end_data(sandbox, error);
 }
 
-bool sandbox_capture(Sandbox *sandbox, bool of_workspace, uint64_t size_max, DataSink sink,
-                     void *context, Error *error) {
+bool sandbox_diff_rootfs(Sandbox *sandbox, bool of_workspace, uint64_t size_max, DataSink sink,
+                         void *context, Error *error) {
     frame_queue(sandbox, FRAME_CAPTURE, &(CaptureRequest){size_max, of_workspace},
                 sizeof(CaptureRequest));
     return await(sandbox, size_max, sink, context, error);
 }
 
-bool sandbox_gather(Sandbox *sandbox, const Strings *patterns, uint64_t size_max, Buffer *out,
-                    Error *error) {
+bool sandbox_copy_out(Sandbox *sandbox, const Strings *patterns, uint64_t size_max, Buffer *out,
+                      Error *error) {
     AUTO_BUFFER payload = {0};
     buffer_add(&payload, &size_max, sizeof size_max);
     for (size_t i = 0; i < patterns->count; i++)

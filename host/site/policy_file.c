@@ -101,9 +101,9 @@ static bool fail_syntax(const PolicyFile *file, const JsonFault *fault, Error *e
         return fail(error, "%s: the file is empty", file->path);
     const char *place = text + smaller(fault->offset, file->text.length);
     for (; *token && token <= place; token = next_token(token))
-        if (json_name_slip(token))
+        if (json_syntax_hint(token))
             return fail(error, "%s:%zu: %s%s", file->path, line_of(file, token),
-                        json_name_slip(token),
+                        json_syntax_hint(token),
                         strchr("/#", *token) ? "; any object may hold a \"comment\" key" : "");
     if (!*skip_blanks(place))
         return fail(error, "%s:%zu: %s: it ends before all is closed", file->path,

@@ -27,12 +27,12 @@ bool store_lock(const Store *store, const Digest *name, short type) {
     return true;
 }
 
-void store_hold(const Store *store, const char *folder, const Digest *name) {
+void store_lease(const Store *store, const char *folder, const Digest *name) {
     AUTO_FREE char *entry = format_text("%s/%s", folder, name->hex);
-    if (pins_get(&store->use->entries, entry))
+    if (map_get(&store->use->entries, entry))
         return;
     store_lock(store, name, F_RDLCK);
-    pins_set(&store->use->entries, entry, "");
+    map_set(&store->use->entries, entry, "");
 }
 
 char *store_examine(const Store *store, const Digest *layer, Manifest *manifest) {
@@ -59,15 +59,15 @@ char *store_examine(const Store *store, const Digest *layer, Manifest *manifest)
 }
 
 bool store_has_layer(const Store *store, const Digest *layer) {
-    const char *verdict = pins_get(&store->use->verdicts, layer->hex);
+    const char *verdict = map_get(&store->use->verdicts, layer->hex);
     if (verdict)
         return !*verdict;
-    store_hold(store, "layers", layer);
+    store_lease(store, "layers", layer);
     AUTO_MANIFEST manifest = {0};
     AUTO_FREE char *damage = store_examine(store, layer, &manifest);
     if (damage && !*damage)
         return false;
-    pins_set(&store->use->verdicts, layer->hex, damage ? damage : "");
+    map_set(&store->use->verdicts, layer->hex, damage ? damage : "");
     if (damage)
         text_print(stderr,
                    "trialbox: the layer %.12s in your store is damaged, and is not used: %s\n",
@@ -88,6 +88,6 @@ bool store_has_layers(const Store *store, const Strings *layers) {
 }
 
 const char *store_damage(const Store *store, const Digest *layer) {
-    const char *verdict = pins_get(&store->use->verdicts, layer->hex);
+    const char *verdict = map_get(&store->use->verdicts, layer->hex);
     return verdict && *verdict ? verdict : NULL;
 }

@@ -11,7 +11,7 @@ typedef struct {
     Store *store;
     FILE *out;
     Inspector *inspector;
-    Pins places; /* an inode to LAYER/PATH, where the receiver has it */
+    StringMap places; /* an inode to LAYER/PATH, where the receiver has it */
     uint64_t offset;
     bool refused;
     Error *error;
@@ -29,10 +29,10 @@ static void write_frame(FILE *out, uint16_t kind, const Item *item, const char *
 static const char *place_file(Export *export, const char *layer, const char *path,
                               const Item *item) {
     AUTO_FREE char *inode = format_text("%" PRIx64, item->inode);
-    const char *earlier = pins_get(&export->places, inode);
+    const char *earlier = map_get(&export->places, inode);
     AUTO_FREE char *place = earlier ? NULL : path_join(layer, path);
     if (place)
-        pins_set(&export->places, inode, place);
+        map_set(&export->places, inode, place);
     return earlier;
 }
 
@@ -79,7 +79,7 @@ static bool list_layer(const Store *store, const char *name, Manifest *manifest,
     Digest layer;
     if (!digest_parse(name, &layer))
         return fail(error, "\"%.80s\" is not a layer's name", name);
-    store_hold(store, "layers", &layer);
+    store_lease(store, "layers", &layer);
     AUTO_FREE char *damage = store_examine(store, &layer, manifest);
     return !damage ||
            (*damage ? fail(error, "the layer %.12s in your store is damaged: %s", name, damage)
@@ -118,7 +118,7 @@ bool layers_export_inspected(Store *store, const Strings *wanted, const Strings 
         note_had(&export, had->items[i]);
     for (size_t i = 0; written && i < wanted->count; i++)
         written = write_layer(&export, wanted->items[i]);
-    pins_free(&export.places);
+    map_free(&export.places);
     if (!written)
         return false;
     write_frame(out, FRAME_END, &(Item){0}, "", 0);

@@ -16,73 +16,73 @@ static bool list_folder(const Store *store, const char *name, Strings *names, Er
     return folder_list(folder, names, error);
 }
 
-static void add_entries(Pins *entries, const cJSON *note) {
+static void add_entries(StringMap *entries, const cJSON *note) {
     JSON_EACH (entry, json_get(note, "entries"))
         if (cJSON_IsString(entry))
-            pins_set(entries, entry->valuestring, "");
+            map_set(entries, entry->valuestring, "");
 }
 
-bool sweep_claim_run(Sweep *sweep, const char *id, Error *error) {
+bool gc_claim_run(Gc *sweep, const char *id, Error *error) {
     Digest run;
     return !digest_parse(id, &run) || store_lock(sweep->store, &run, F_WRLCK) ||
            fail(error, "it is still running, or a command is using it");
 }
 
-void sweep_add_run(Sweep *sweep, const char *id, const cJSON *note) {
+void gc_add_run(Gc *sweep, const char *id, const cJSON *note) {
     if (!note)
         return;
-    pins_set(&sweep->forgotten, id, "");
-    add_entries(&sweep->suspects, note);
-    sweep_add_experiment(sweep, json_text(note, "file", ""));
+    map_set(&sweep->forgotten, id, "");
+    add_entries(&sweep->candidates, note);
+    gc_add_experiment(sweep, json_text(note, "file", ""));
 }
 
-void sweep_add_experiment(Sweep *sweep, const char *file) {
-    pins_set(&sweep->files, file, "");
+void gc_add_experiment(Gc *sweep, const char *file) {
+    map_set(&sweep->files, file, "");
 }
 
 static const char *const *const entry_folders =
     ARGV("layers", "damaged", "mirrors", "proofs", "remote");
 
-bool sweep_add_everything(Sweep *sweep, Error *error) {
+bool gc_add_everything(Gc *sweep, Error *error) {
     for (const char *const *folder = entry_folders; *folder; folder++) {
         AUTO_STRINGS names = {0};
         if (!list_folder(sweep->store, *folder, &names, error))
             return false;
         for (size_t i = 0; i < names.count; i++) {
             AUTO_FREE char *entry = path_join(*folder, names.items[i]);
-            pins_set(&sweep->suspects, entry, "");
+            map_set(&sweep->candidates, entry, "");
         }
     }
-    AUTO_JSON *notes = store_read_notes(sweep->store, EXPERIMENT_NOTES, error);
+    AUTO_JSON *notes = store_read_roots(sweep->store, EXPERIMENT_ROOTS, error);
     JSON_EACH (note, notes)
-        sweep_add_experiment(sweep, json_text(note, "file", ""));
+        gc_add_experiment(sweep, json_text(note, "file", ""));
     return notes;
 }
 
 /* `needed` gets entries, and `kept_files` the experiments that still have a run. */
-static bool find_needs(const Sweep *sweep, Pins *needed, Pins *kept_files, Error *error) {
-    AUTO_JSON *runs = store_read_notes(sweep->store, RUN_NOTES, error);
+static bool find_needs(const Gc *sweep, StringMap *needed, StringMap *kept_files, Error *error) {
+    AUTO_JSON *runs = store_read_roots(sweep->store, RUN_ROOTS, error);
     AUTO_STRINGS images = {0};
     if (!runs || !list_folder(sweep->store, "images", &images, error))
         return false;
     JSON_EACH (note, runs) {
-        if (pins_get(&sweep->forgotten, note->string))
+        if (map_get(&sweep->forgotten, note->string))
             continue;
         add_entries(needed, note);
-        pins_set(kept_files, json_text(note, "file", ""), "");
+        map_set(kept_files, json_text(note, "file", ""), "");
     }
     for (size_t i = 0; i < images.count; i++) {
         AUTO_FREE char *link = path_join("images", images.items[i]);
         char target[128] = "";
         if (readlinkat(sweep->store->folder, link, target, sizeof target - 1) > 0 &&
             starts_with(target, "../"))
-            pins_set(needed, target + strlen("../"), "");
+            map_set(needed, target + strlen("../"), "");
     }
     return true;
 }
 
-static bool is_needed(const Sweep *sweep, const Pins *needed, const char *entry) {
-    return pins_get(needed, entry) && !(sweep->spare_no_mirror && starts_with(entry, "mirrors/"));
+static bool is_needed(const Gc *sweep, const StringMap *needed, const char *entry) {
+    return map_get(needed, entry) && !(sweep->spare_no_mirror && starts_with(entry, "mirrors/"));
 }
 
 /* A note may have been written by hand, so only FOLDER/DIGEST is taken for an entry. */
@@ -93,19 +93,19 @@ static bool parse_entry(const char *entry, Digest *name) {
     return false;
 }
 
-static void suspect_damaged_copies(Sweep *sweep) {
-    AUTO_JSON *suspects = pins_to_json(&sweep->suspects);
-    JSON_EACH (suspect, suspects) {
+static void suspect_damaged_copies(Gc *sweep) {
+    AUTO_JSON *candidates = map_to_json(&sweep->candidates);
+    JSON_EACH (suspect, candidates) {
         AUTO_FREE char *copy = path_join("damaged", path_name(suspect->string));
         if (starts_with(suspect->string, "layers/"))
-            pins_set(&sweep->suspects, copy, "");
+            map_set(&sweep->candidates, copy, "");
     }
 }
 
-static void claim_entries(Sweep *sweep, const Pins *needed, Strings *claimed) {
+static void claim_entries(Gc *sweep, const StringMap *needed, Strings *claimed) {
     suspect_damaged_copies(sweep);
-    AUTO_JSON *suspects = pins_to_json(&sweep->suspects);
-    JSON_EACH (suspect, suspects) {
+    AUTO_JSON *candidates = map_to_json(&sweep->candidates);
+    JSON_EACH (suspect, candidates) {
         Digest name;
         if (!parse_entry(suspect->string, &name) || is_needed(sweep, needed, suspect->string) ||
             faccessat(sweep->store->folder, suspect->string, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
@@ -117,18 +117,18 @@ static void claim_entries(Sweep *sweep, const Pins *needed, Strings *claimed) {
     }
 }
 
-static void release_entries(const Sweep *sweep, const Strings *claimed) {
+static void release_entries(const Gc *sweep, const Strings *claimed) {
     for (size_t i = 0; i < claimed->count; i++) {
         Digest name;
         parse_entry(claimed->items[i], &name);
         AUTO_FREE char *layer = path_join("layers", name.hex);
-        const Pins *held = &sweep->store->use->entries;
+        const StringMap *held = &sweep->store->use->entries;
         store_lock(sweep->store, &name,
-                   pins_get(held, claimed->items[i]) || pins_get(held, layer) ? F_RDLCK : F_UNLCK);
+                   map_get(held, claimed->items[i]) || map_get(held, layer) ? F_RDLCK : F_UNLCK);
     }
 }
 
-static bool remove_entry(Sweep *sweep, const char *entry, Error *error) {
+static bool remove_entry(Gc *sweep, const char *entry, Error *error) {
     Store *store = sweep->store;
     AUTO_FREE char *path = path_join(store->path, entry);
     sweep->removed++;
@@ -137,22 +137,22 @@ static bool remove_entry(Sweep *sweep, const char *entry, Error *error) {
         return true;
     }
     if (starts_with(entry, "layers/"))
-        pins_set(&store->use->verdicts, path_name(entry), "it was removed");
+        map_set(&store->use->verdicts, path_name(entry), "it was removed");
     return store_discard(store, entry, error);
 }
 
 /* A run may have been noted, and have let go of its layers, since the needs were first read. So
  * they are read again once the entries are locked. */
-static bool remove_suspects(Sweep *sweep, Pins *needed, Error *error) {
+static bool remove_suspects(Gc *sweep, StringMap *needed, Error *error) {
     AUTO_STRINGS claimed = {0};
-    AUTO(pins_free) Pins kept_files = {0};
+    AUTO(map_free) StringMap kept_files = {0};
     claim_entries(sweep, needed, &claimed);
-    bool sound = !claimed.count || find_needs(sweep, needed, &kept_files, error);
-    for (size_t i = 0; sound && i < claimed.count; i++)
-        sound = is_needed(sweep, needed, claimed.items[i]) ||
-                remove_entry(sweep, claimed.items[i], error);
+    bool ok = !claimed.count || find_needs(sweep, needed, &kept_files, error);
+    for (size_t i = 0; ok && i < claimed.count; i++)
+        ok = is_needed(sweep, needed, claimed.items[i]) ||
+             remove_entry(sweep, claimed.items[i], error);
     release_entries(sweep, &claimed);
-    return sound;
+    return ok;
 }
 
 /* Recipes and manifests whose layer is gone. To take one too many costs only time. */
@@ -182,61 +182,61 @@ static bool remove_notes(const Store *store, const char *kind, const Strings *id
 }
 
 /* Suspects all that was made for the experiments that have no run left. */
-static bool end_experiments(Sweep *sweep, const Pins *kept_files, Strings *ids, Error *error) {
-    AUTO_JSON *notes = store_read_notes(sweep->store, EXPERIMENT_NOTES, error);
+static bool end_experiments(Gc *sweep, const StringMap *kept_files, Strings *ids, Error *error) {
+    AUTO_JSON *notes = store_read_roots(sweep->store, EXPERIMENT_ROOTS, error);
     JSON_EACH (note, notes) {
         const char *file = json_text(note, "file", "");
-        if (!pins_get(&sweep->files, file) || pins_get(kept_files, file))
+        if (!map_get(&sweep->files, file) || map_get(kept_files, file))
             continue;
-        add_entries(&sweep->suspects, note);
+        add_entries(&sweep->candidates, note);
         strings_add(ids, note->string);
     }
     return notes;
 }
 
 /* The notes go last, so that a sweep that was cut short can be made again. */
-bool sweep_finish(Sweep *sweep, Error *error) {
+bool gc_finish(Gc *sweep, Error *error) {
     Store *store = sweep->store;
-    AUTO(pins_free) Pins needed = {0};
-    AUTO(pins_free) Pins kept_files = {0};
+    AUTO(map_free) StringMap needed = {0};
+    AUTO(map_free) StringMap kept_files = {0};
     AUTO_STRINGS experiments = {0};
     AUTO_STRINGS runs = {0};
-    AUTO_JSON *forgotten = pins_to_json(&sweep->forgotten);
+    AUTO_JSON *forgotten = map_to_json(&sweep->forgotten);
     JSON_EACH (run, forgotten)
         strings_add(&runs, run->string);
     bool swept = find_needs(sweep, &needed, &kept_files, error) &&
                  end_experiments(sweep, &kept_files, &experiments, error) &&
                  remove_suspects(sweep, &needed, error);
-    pins_free(&sweep->suspects);
-    pins_free(&sweep->files);
+    map_free(&sweep->candidates);
+    map_free(&sweep->files);
     return swept &&
            (sweep->dry_run ||
             (store_empty_trash(store, &sweep->bytes, error) && remove_leftovers(store, error) &&
-             remove_notes(store, EXPERIMENT_NOTES, &experiments, error) &&
-             remove_notes(store, RUN_NOTES, &runs, error)));
+             remove_notes(store, EXPERIMENT_ROOTS, &experiments, error) &&
+             remove_notes(store, RUN_ROOTS, &runs, error)));
 }
 
-void sweep_free(Sweep *sweep) {
-    pins_free(&sweep->forgotten);
-    pins_free(&sweep->suspects);
-    pins_free(&sweep->files);
+void gc_free(Gc *sweep) {
+    map_free(&sweep->forgotten);
+    map_free(&sweep->candidates);
+    map_free(&sweep->files);
 }
 
 bool store_forget_foreign_run(Store *store, const char *id, Error *error) {
-    AUTO_SWEEP sweep = {.store = store};
-    AUTO_JSON *notes = store_read_notes(store, RUN_NOTES, error);
+    AUTO_GC sweep = {.store = store};
+    AUTO_JSON *notes = store_read_roots(store, RUN_ROOTS, error);
     const cJSON *note = json_get(notes, id);
     if (!note || json_first(json_get(note, "folders")))
         return notes;
-    sweep_add_run(&sweep, id, note);
-    return sweep_claim_run(&sweep, id, error) && sweep_finish(&sweep, error);
+    gc_add_run(&sweep, id, note);
+    return gc_claim_run(&sweep, id, error) && gc_finish(&sweep, error);
 }
 
 bool store_release_layer(Store *store, const Digest *layer, Error *error) {
-    AUTO_SWEEP sweep = {.store = store};
+    AUTO_GC sweep = {.store = store};
     AUTO_FREE char *entry = path_join("layers", layer->hex);
-    pins_set(&sweep.suspects, entry, "");
-    return sweep_finish(&sweep, error);
+    map_set(&sweep.candidates, entry, "");
+    return gc_finish(&sweep, error);
 }
 
 bool store_verify(Store *store, size_t *count, size_t *damaged, Error *error) {

@@ -8,25 +8,25 @@
 typedef struct {
     Store *store;
     bool dry_run;
-    Pins forgotten;       /* the ids of runs whose notes no longer count */
-    Pins suspects;        /* entries, as in "layers/DIGEST", that go unless something needs them */
-    Pins files;           /* the experiments whose notes go with their last run */
+    StringMap forgotten;  /* the ids of runs whose notes no longer count */
+    StringMap candidates; /* entries, as in "layers/DIGEST", that go unless something needs them */
+    StringMap files;      /* the experiments whose notes go with their last run */
     bool spare_no_mirror; /* runs do not need their mirrors, which only make the next fetch quick */
     uint64_t bytes;
     size_t removed, in_use;
-} Sweep;
+} Gc;
 
-#define AUTO_SWEEP AUTO(sweep_free) Sweep
+#define AUTO_GC AUTO(gc_free) Gc
 
 /* Fails if a process is at work on the run. Else none can begin until the store is closed. */
-bool sweep_claim_run(Sweep *sweep, const char *id, Error *error);
+bool gc_claim_run(Gc *sweep, const char *id, Error *error);
 /* `note` is the store's note of the run, or NULL. */
-void sweep_add_run(Sweep *sweep, const char *id, const cJSON *note);
-void sweep_add_experiment(Sweep *sweep, const char *file);
-bool sweep_add_everything(Sweep *sweep, Error *error);
+void gc_add_run(Gc *sweep, const char *id, const cJSON *note);
+void gc_add_experiment(Gc *sweep, const char *file);
+bool gc_add_everything(Gc *sweep, Error *error);
 /* Removes the suspects, then the notes. What it counts adds up over several calls. */
-bool sweep_finish(Sweep *sweep, Error *error);
-void sweep_free(Sweep *sweep);
+bool gc_finish(Gc *sweep, Error *error);
+void gc_free(Gc *sweep);
 
 /* Forgets a run that this machine only worked for, and removes what only it used. One that has a
  * folder here stays, and one that the store does not know is no error. */

@@ -10,11 +10,11 @@
 #define NOTE_SIZE_MAX GIB
 
 /* `members` becomes the union of itself and the note's list, which it then replaces. */
-static void merge_list(cJSON *note, const char *key, Pins *members) {
+static void merge_list(cJSON *note, const char *key, StringMap *members) {
     JSON_EACH (item, json_get(note, key))
         if (cJSON_IsString(item))
-            pins_set(members, item->valuestring, "");
-    AUTO_JSON *sorted = pins_to_json(members);
+            map_set(members, item->valuestring, "");
+    AUTO_JSON *sorted = map_to_json(members);
     cJSON *list = json_set(note, key, cJSON_CreateArray());
     JSON_EACH (member, sorted)
         cJSON_AddItemToArray(list, cJSON_CreateString(member->string));
@@ -34,12 +34,12 @@ static bool write_note(Store *store, const char *kind, const char *id, const cha
         json_free(&note);
         note = cJSON_CreateObject();
     }
-    AUTO(pins_free) Pins folders = {0};
-    AUTO(pins_free) Pins entries = {0};
-    AUTO_JSON *used = pins_to_json(&store->use->entries);
-    pins_load(&entries, used, "");
+    AUTO(map_free) StringMap folders = {0};
+    AUTO(map_free) StringMap entries = {0};
+    AUTO_JSON *used = map_to_json(&store->use->entries);
+    map_load(&entries, used, "");
     if (folder)
-        pins_set(&folders, folder, "");
+        map_set(&folders, folder, "");
     json_set_text(note, "file", file);
     json_set_text(note, "name", name);
     json_set_number(note, "time", (double)time(NULL));
@@ -52,8 +52,8 @@ static bool write_note(Store *store, const char *kind, const char *id, const cha
 
 /* The lock comes first: a note whose folder has no run.json yet must not be taken for a lost run's.
  */
-bool store_keep_run(Store *store, const char *id, const char *folder, const char *file,
-                    const char *name, Error *error) {
+bool store_add_run_root(Store *store, const char *id, const char *folder, const char *file,
+                        const char *name, Error *error) {
     Digest run;
     if (!digest_parse(id, &run))
         return fail(error, "the run's lock has no sound id");
@@ -62,25 +62,25 @@ bool store_keep_run(Store *store, const char *id, const char *folder, const char
     AUTO_FREE char *absolute = folder ? realpath(folder, NULL) : NULL;
     if (folder && !absolute)
         return fail_errno(error, "%s", folder);
-    return write_note(store, RUN_NOTES, id, absolute, file, name, error);
+    return write_note(store, RUN_ROOTS, id, absolute, file, name, error);
 }
 
 bool store_knows_run(const Store *store, const char *id) {
-    AUTO_FREE char *path = path_join(RUN_NOTES, id);
+    AUTO_FREE char *path = path_join(RUN_ROOTS, id);
     return digest_parse(id, &(Digest){0}) && faccessat(store->folder, path, F_OK, 0) == 0;
 }
 
-bool store_note_experiment(Store *store, const char *file, const char *name, Error *error) {
-    AUTO_JSON *used = pins_to_json(&store->use->entries);
+bool store_add_experiment_root(Store *store, const char *file, const char *name, Error *error) {
+    AUTO_JSON *used = map_to_json(&store->use->entries);
     bool fetched = false;
     JSON_EACH (entry, used)
         fetched |= starts_with(entry->string, "mirrors/");
     return (!store->drafts && !fetched) ||
-           write_note(store, EXPERIMENT_NOTES, digest_of(file, strlen(file)).hex, NULL, file, name,
+           write_note(store, EXPERIMENT_ROOTS, digest_of(file, strlen(file)).hex, NULL, file, name,
                       error);
 }
 
-cJSON *store_read_notes(const Store *store, const char *kind, Error *error) {
+cJSON *store_read_roots(const Store *store, const char *kind, Error *error) {
     AUTO_CLOSE int folder = openat(store->folder, kind, FOLDER_FLAGS);
     AUTO_STRINGS ids = {0};
     if (folder < 0 ? errno != ENOENT && !fail_errno(error, "%s/%s", store->path, kind)
@@ -97,7 +97,7 @@ cJSON *store_read_notes(const Store *store, const char *kind, Error *error) {
             continue;
         }
         json_free(&note);
-        if (same_text(kind, RUN_NOTES) && access(path, F_OK) == 0) {
+        if (same_text(kind, RUN_ROOTS) && access(path, F_OK) == 0) {
             error_set(error,
                       "%s is damaged, so what that run needs is not known; `trialbox resume` of "
                       "the run writes it anew, or delete it",

@@ -20,10 +20,10 @@ typedef struct {
     char path[PATH_MAX], block[BLOCK_SIZE];
     struct Arrival {
         Digest name;
-        Draft draft;
+        Staging staging;
     } * arrivals;
     size_t count;
-    Pins roots; /* a layer of the stream to its draft's path */
+    StringMap roots; /* a layer of the stream to its draft's path */
     /* The folders above the next entry. Each gets its mode and time as it is left. */
     struct Level {
         int fd;
@@ -123,7 +123,7 @@ static int open_source_folder(Import *import, char *place) {
         return -1;
     AUTO_FREE char *inner = path_parent(place + NAME_LENGTH + 1);
     AUTO_FREE char *name = format_text("%.*s", (int)NAME_LENGTH, place);
-    const char *arrived = pins_get(&import->roots, name);
+    const char *arrived = map_get(&import->roots, name);
     if (!digest_parse(name, &layer) || (!arrived && !store_has_layer(import->store, &layer)))
         return -1;
     AUTO_FREE char *stored = store_layer_path(import->store, &layer);
@@ -198,16 +198,16 @@ static bool plant(Import *import, Error *error) {
 /* Takes the layer's top folder too. The draft's own descriptor goes to the levels. */
 static bool start_layer(Import *import, Error *error) {
     struct Arrival *arrival = APPEND(import->arrivals, import->count);
-    if (!digest_parse(import->path, &arrival->name) || pins_get(&import->roots, import->path))
+    if (!digest_parse(import->path, &arrival->name) || map_get(&import->roots, import->path))
         return fail(error, "a layer has a bad name, or comes twice");
-    if (!draft_start(import->store, &arrival->draft, error) || !take_frame(import, error))
+    if (!staging_start(import->store, &arrival->staging, error) || !take_frame(import, error))
         return false;
-    pins_set(&import->roots, arrival->name.hex, arrival->draft.path);
+    map_set(&import->roots, arrival->name.hex, arrival->staging.path);
     if (import->frame.kind != ITEM_FOLDER || !same_text(import->path, "."))
         return fail(error, "a layer has no top folder");
     import->frame.mode |= 0700; /* or it could not be moved */
-    enter_folder(import, arrival->draft.root);
-    arrival->draft.root = -1;
+    enter_folder(import, arrival->staging.root);
+    arrival->staging.root = -1;
     return true;
 }
 
@@ -232,10 +232,10 @@ static bool seal_all(Import *import, Error *error) {
     for (size_t i = 0; i < import->count; i++) {
         struct Arrival *arrival = &import->arrivals[i];
         Digest name;
-        arrival->draft.root = open(arrival->draft.path, FOLDER_FLAGS);
-        if (!draft_seal(&arrival->draft, NULL, &name, error))
+        arrival->staging.root = open(arrival->staging.path, FOLDER_FLAGS);
+        if (!staging_finalize(&arrival->staging, NULL, &name, error))
             return false;
-        draft_discard(&arrival->draft);
+        staging_discard(&arrival->staging);
         if (!same_text(name.hex, arrival->name.hex))
             return fail(error, "the files of the layer %.12s do not give its digest",
                         arrival->name.hex);
@@ -247,12 +247,12 @@ bool layers_import(Store *store, FILE *in, Error *error) {
     AUTO_FREE Import *import = allocate(1, sizeof *import);
     import->store = store;
     import->in = in;
-    bool sound = plant_all(import, error) && seal_all(import, error);
+    bool ok = plant_all(import, error) && seal_all(import, error);
     while (import->depth)
         close(import->levels[--import->depth].fd);
     for (size_t i = 0; i < import->count; i++)
-        draft_discard(&import->arrivals[i].draft);
+        staging_discard(&import->arrivals[i].staging);
     free(import->arrivals);
-    pins_free(&import->roots);
-    return sound ? store_commit(store, error) : fail_within(error, "can't take in the layers");
+    map_free(&import->roots);
+    return ok ? store_commit(store, error) : fail_within(error, "can't take in the layers");
 }

@@ -7,10 +7,10 @@
 /* What one process has done with the store. It changes also where the store itself does not. */
 struct StoreUse {
     int holds;
-    Pins entries;   /* "layers/DIGEST" and the like, for each that is held */
-    Pins verdicts;  /* a layer to "", or to how it is damaged */
-    Pins recipes;   /* each that was recalled or sealed, to its layer */
-    Pins preferred; /* the same, from a lock */
+    StringMap entries;   /* "layers/DIGEST" and the like, for each that is held */
+    StringMap verdicts;  /* a layer to "", or to how it is damaged */
+    StringMap recipes;   /* each that was recalled or sealed, to its layer */
+    StringMap preferred; /* the same, from a lock */
     Hashed hashed;
 };
 

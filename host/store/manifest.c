@@ -71,13 +71,13 @@ bool manifest_load(int store, const Digest *layer, Manifest *manifest) {
         return false;
     manifest->count = header.count;
     manifest->items = reallocate(NULL, header.count * sizeof(Item));
-    bool sound = read_exactly(fd, manifest->items, header.count * sizeof(Item)) &&
-                 read_exactly(fd, buffer_reserve(&manifest->paths, header.paths_length),
-                              header.paths_length);
-    buffer_resize(&manifest->paths, sound ? header.paths_length : 0);
-    for (size_t i = 0; sound && i < manifest->count; i++)
-        sound = manifest->items[i].path < header.paths_length;
-    if (sound && checksum_of(manifest) == header.checksum)
+    bool ok = read_exactly(fd, manifest->items, header.count * sizeof(Item)) &&
+              read_exactly(fd, buffer_reserve(&manifest->paths, header.paths_length),
+                           header.paths_length);
+    buffer_resize(&manifest->paths, ok ? header.paths_length : 0);
+    for (size_t i = 0; ok && i < manifest->count; i++)
+        ok = manifest->items[i].path < header.paths_length;
+    if (ok && checksum_of(manifest) == header.checksum)
         return true;
     manifest_free(manifest);
     return false;

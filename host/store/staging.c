@@ -2,34 +2,34 @@
 #include "store/staging.h"
 #include "util/files.h"
 
-static bool add(Draft *draft, EntryKind kind, const char *path, const char *data, size_t length,
+static bool add(Staging *staging, EntryKind kind, const char *path, const char *data, size_t length,
                 mode_t mode, Error *error) {
     Entry entry;
     if (strlen(path) >= sizeof entry.path)
         return fail(error, "%.100s…: the path is too long", path);
     entry_describe(&entry, kind, path, &(struct stat){.st_mode = mode, .st_size = (off_t)length});
     AUTO_FCLOSE FILE *stream = length ? fmemopen((void *)data, length, "r") : NULL;
-    return planter_add(&draft->planter, &entry, stream, error);
+    return extractor_add(&staging->extractor, &entry, stream, error);
 }
 
-bool draft_add_folder(Draft *draft, const char *path, mode_t mode, Error *error) {
-    return add(draft, ENTRY_FOLDER, path, NULL, 0, mode, error);
+bool staging_add_folder(Staging *staging, const char *path, mode_t mode, Error *error) {
+    return add(staging, ENTRY_FOLDER, path, NULL, 0, mode, error);
 }
 
-bool draft_add_file(Draft *draft, const char *path, const char *data, size_t length, mode_t mode,
-                    Error *error) {
-    return add(draft, ENTRY_FILE, path, data, length, mode, error);
+bool staging_add_file(Staging *staging, const char *path, const char *data, size_t length,
+                      mode_t mode, Error *error) {
+    return add(staging, ENTRY_FILE, path, data, length, mode, error);
 }
 
-bool draft_add_link(Draft *draft, const char *path, const char *target, Error *error) {
-    return add(draft, ENTRY_LINK, path, target, strlen(target), 0777, error);
+bool staging_add_link(Staging *staging, const char *path, const char *target, Error *error) {
+    return add(staging, ENTRY_LINK, path, target, strlen(target), 0777, error);
 }
 
-bool draft_add_visit(Visit *visit, void *draft, Error *error) {
+bool staging_add_visit(WalkEntry *visit, void *staging, Error *error) {
     AUTO_FCLOSE FILE *data = NULL;
-    if (visit->entry.kind != ENTRY_FOLDER && !(data = visit_open(visit, error)))
+    if (visit->entry.kind != ENTRY_FOLDER && !(data = walk_entry_open(visit, error)))
         return false;
-    return planter_add(&((Draft *)draft)->planter, &visit->entry, data, error);
+    return extractor_add(&((Staging *)staging)->extractor, &visit->entry, data, error);
 }
 
 typedef struct {
@@ -44,7 +44,7 @@ static mode_t plain_mode(const Entry *entry) {
     return entry->kind == ENTRY_LINK ? 0777 : entry->mode & 0100 ? 0755 : 0644;
 }
 
-static bool settle_one(Visit *visit, void *context, Error *error) {
+static bool settle_one(WalkEntry *visit, void *context, Error *error) {
     Settling *settling = context;
     mode_t mode = plain_mode(&visit->entry);
     if (((visit->status.st_mode & 07777) != mode &&
@@ -57,8 +57,8 @@ static bool settle_one(Visit *visit, void *context, Error *error) {
     return true;
 }
 
-bool draft_settle(Draft *draft, time_t time, Error *error) {
-    Settling settling = {.group = draft->store->group, .times = {{time, 0}, {time, 0}}};
-    planter_finish(&draft->planter);
-    return tree_walk(AT_FDCWD, draft->path, ".", settle_one, &settling, error);
+bool staging_normalize(Staging *staging, time_t time, Error *error) {
+    Settling settling = {.group = staging->store->group, .times = {{time, 0}, {time, 0}}};
+    extractor_finish(&staging->extractor);
+    return tree_walk(AT_FDCWD, staging->path, ".", settle_one, &settling, error);
 }

@@ -7,21 +7,21 @@ typedef struct {
     Store *store;
     char *path;
     int root;
-    Planter planter;
-} Draft;
+    Extractor extractor;
+} Staging;
 
-#define AUTO_DRAFT AUTO(draft_discard) Draft
+#define AUTO_STAGING AUTO(staging_discard) Staging
 
-bool draft_start(Store *store, Draft *draft, Error *error);
-bool draft_add_folder(Draft *draft, const char *path, mode_t mode, Error *error);
-bool draft_add_file(Draft *draft, const char *path, const char *data, size_t length, mode_t mode,
-                    Error *error);
-bool draft_add_link(Draft *draft, const char *path, const char *target, Error *error);
+bool staging_start(Store *store, Staging *staging, Error *error);
+bool staging_add_folder(Staging *staging, const char *path, mode_t mode, Error *error);
+bool staging_add_file(Staging *staging, const char *path, const char *data, size_t length,
+                      mode_t mode, Error *error);
+bool staging_add_link(Staging *staging, const char *path, const char *target, Error *error);
 /* A visitor that copies into the draft in its context. */
-bool draft_add_visit(Visit *visit, void *draft, Error *error);
+bool staging_add_visit(WalkEntry *visit, void *staging, Error *error);
 /* Gives each entry a plain mode, the store's group and this time. */
-bool draft_settle(Draft *draft, time_t time, Error *error);
+bool staging_normalize(Staging *staging, time_t time, Error *error);
 /* Makes a finished draft a layer, and gives its name: the digest of its paths, modes, times and
- * contents. `recipe`, which may be NULL, is for store_recall. */
-bool draft_seal(Draft *draft, const Digest *recipe, Digest *name, Error *error);
-void draft_discard(Draft *draft);
+ * contents. `recipe`, which may be NULL, is for store_cache_lookup. */
+bool staging_finalize(Staging *staging, const Digest *recipe, Digest *name, Error *error);
+void staging_discard(Staging *staging);

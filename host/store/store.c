@@ -65,7 +65,7 @@ static int compare_layers(const void *left, const void *right) {
 }
 
 static bool recall_anew(const Store *store, const Digest *recipe, Digest *layer) {
-    const char *preferred = pins_get(&store->use->preferred, recipe->hex);
+    const char *preferred = map_get(&store->use->preferred, recipe->hex);
     if (preferred && digest_parse(preferred, layer) && store_has_layer(store, layer))
         return true;
     char target[128] = "";
@@ -74,32 +74,32 @@ static bool recall_anew(const Store *store, const Digest *recipe, Digest *layer)
            digest_parse(path_name(target), layer) && store_has_layer(store, layer);
 }
 
-bool store_recall(const Store *store, const Digest *recipe, Digest *layer) {
-    const char *known = pins_get(&store->use->recipes, recipe->hex);
+bool store_cache_lookup(const Store *store, const Digest *recipe, Digest *layer) {
+    const char *known = map_get(&store->use->recipes, recipe->hex);
     if (known)
         return digest_parse(known, layer);
     if (!recall_anew(store, recipe, layer))
         return false;
-    pins_set(&store->use->recipes, recipe->hex, layer->hex);
+    map_set(&store->use->recipes, recipe->hex, layer->hex);
     return true;
 }
 
 cJSON *store_recipes(const Store *store) {
-    return pins_to_json(&store->use->recipes);
+    return map_to_json(&store->use->recipes);
 }
 
 void store_prefer_recipes(Store *store, const cJSON *recipes) {
-    pins_load(&store->use->preferred, recipes, "");
+    map_load(&store->use->preferred, recipes, "");
 }
 
 void store_list_used(const Store *store, Strings *layers) {
-    AUTO_JSON *entries = pins_to_json(&store->use->entries);
+    AUTO_JSON *entries = map_to_json(&store->use->entries);
     JSON_EACH (entry, entries) {
         Sealed wanted;
         if (!starts_with(entry->string, "layers/") ||
             !digest_parse(path_name(entry->string), &wanted.layer))
             continue;
-        const char *verdict = pins_get(&store->use->verdicts, wanted.layer.hex);
+        const char *verdict = map_get(&store->use->verdicts, wanted.layer.hex);
         if ((verdict && !*verdict) || tfind(&wanted, &store->sealed, compare_layers))
             strings_add(layers, wanted.layer.hex);
     }
@@ -134,15 +134,15 @@ static bool make_drafts_folder(Store *store, Error *error) {
     return true;
 }
 
-bool draft_start(Store *store, Draft *draft, Error *error) {
-    *draft = (Draft){0};
+bool staging_start(Store *store, Staging *staging, Error *error) {
+    *staging = (Staging){0};
     if (!store->drafts && !make_drafts_folder(store, error))
         return false;
-    draft->store = store;
-    draft->path = format_text("%s/%zu", store->drafts, store->draft_count++);
-    draft->root = mkdir(draft->path, 0700) < 0 ? -1 : open(draft->path, FOLDER_FLAGS);
-    draft->planter = planter_start(draft->root, true);
-    return draft->root >= 0 || fail_errno(error, "%s", draft->path);
+    staging->store = store;
+    staging->path = format_text("%s/%zu", store->drafts, store->staging_count++);
+    staging->root = mkdir(staging->path, 0700) < 0 ? -1 : open(staging->path, FOLDER_FLAGS);
+    staging->extractor = extractor_start(staging->root, true);
+    return staging->root >= 0 || fail_errno(error, "%s", staging->path);
 }
 
 static void free_sealed(void *context) {
@@ -153,40 +153,40 @@ static void free_sealed(void *context) {
     free(sealed);
 }
 
-bool draft_seal(Draft *draft, const Digest *recipe, Digest *name, Error *error) {
-    Store *store = draft->store;
+bool staging_finalize(Staging *staging, const Digest *recipe, Digest *name, Error *error) {
+    Store *store = staging->store;
     Sealed *sealed = allocate(1, sizeof *sealed), **kept = NULL;
-    if (manifest_scan(draft->root, &store->use->hashed, &sealed->manifest, error)) {
+    if (manifest_scan(staging->root, &store->use->hashed, &sealed->manifest, error)) {
         *name = sealed->layer = manifest_digest(&sealed->manifest);
         if (!(kept = tsearch(sealed, &store->sealed, compare_layers)))
             error_set(error, "out of memory");
     }
     if (kept && *kept == sealed) {
-        sealed->path = draft->path;
-        draft->path = NULL;
+        sealed->path = staging->path;
+        staging->path = NULL;
     } else {
         free_sealed(sealed);
     }
     if (!kept)
         return false;
-    store_hold(store, "layers", name);
+    store_lease(store, "layers", name);
     if (recipe) {
         strings_add(&(*kept)->recipes, recipe->hex);
-        pins_set(&store->use->recipes, recipe->hex, name->hex);
+        map_set(&store->use->recipes, recipe->hex, name->hex);
     }
     return true;
 }
 
-void draft_discard(Draft *draft) {
+void staging_discard(Staging *staging) {
     Error ignored;
-    if (!draft->store)
+    if (!staging->store)
         return;
-    planter_finish(&draft->planter);
-    close_descriptor(&draft->root);
-    if (draft->path)
-        remove_tree(AT_FDCWD, draft->path, &ignored);
-    free(draft->path);
-    *draft = (Draft){0};
+    extractor_finish(&staging->extractor);
+    close_descriptor(&staging->root);
+    if (staging->path)
+        remove_tree(AT_FDCWD, staging->path, &ignored);
+    free(staging->path);
+    *staging = (Staging){0};
 }
 
 /* A folder can be moved only if it can be written. Sets errno. */
@@ -218,7 +218,7 @@ bool store_discard(Store *store, const char *entry, Error *error) {
     AUTO_FREE char *trash = make_trash(store, error);
     if (!trash)
         return false;
-    AUTO_FREE char *path = format_text("%s/%zu", trash, store->draft_count++);
+    AUTO_FREE char *path = format_text("%s/%zu", trash, store->staging_count++);
     return (make_movable(store, entry) && renameat(store->folder, entry, AT_FDCWD, path) == 0) ||
            errno == ENOENT || fail_errno(error, "can't remove %s/%s", store->path, entry);
 }
@@ -256,7 +256,7 @@ static bool publish(const Store *store, Sealed *sealed, Error *error) {
             symlink(target, link) == 0 && renameat(AT_FDCWD, link, store->folder, recipe) == 0;
     }
     if (written)
-        pins_set(&store->use->verdicts, sealed->layer.hex, "");
+        map_set(&store->use->verdicts, sealed->layer.hex, "");
     return written || fail_errno(error, "can't write to your store %s", store->path);
 }
 
@@ -285,10 +285,10 @@ void store_close(Store *store) {
     close_descriptor(&store->drafts_lock);
     close_descriptor(&store->folder);
     close_descriptor(&store->use->holds);
-    Pins *const tables[] = {&store->use->entries, &store->use->verdicts, &store->use->recipes,
-                            &store->use->preferred};
+    StringMap *const tables[] = {&store->use->entries, &store->use->verdicts, &store->use->recipes,
+                                 &store->use->preferred};
     for (size_t i = 0; i < LENGTH(tables); i++)
-        pins_free(tables[i]);
+        map_free(tables[i]);
     hashed_free(&store->use->hashed);
     free(store->use);
     free(store->drafts);

@@ -31,7 +31,7 @@ typedef struct {
     gid_t group;
     char *drafts; /* made on first use */
     int drafts_lock;
-    size_t draft_count;
+    size_t staging_count;
     void *sealed; /* a search tree of the layers that wait for store_commit */
     struct StoreUse *use;
     bool thorough; /* while set, a check reads every file */
@@ -55,15 +55,15 @@ bool store_has_layers(const Store *store, const Strings *layers);
 /* How that check found it damaged, or NULL. */
 const char *store_damage(const Store *store, const Digest *layer);
 /* Keeps FOLDER/NAME from being removed until the store is closed, and counts it as used. */
-void store_hold(const Store *store, const char *folder, const Digest *name);
+void store_lease(const Store *store, const char *folder, const Digest *name);
 char *store_layer_path(const Store *store, const Digest *layer);
 
 /* Finds the layer that this recipe made before, as store_has_layer does. */
-bool store_recall(const Store *store, const Digest *recipe, Digest *layer);
+bool store_cache_lookup(const Store *store, const Digest *recipe, Digest *layer);
 /* An object of each recipe that was recalled or sealed so far, to its layer. */
 cJSON *store_recipes(const Store *store);
-/* Lets store_recall answer from such an object first. The store's own recipes do not change, so
- * what came from elsewhere never stands for a commit in another run. */
+/* Lets store_cache_lookup answer from such an object first. The store's own recipes do not change,
+ * so what came from elsewhere never stands for a commit in another run. */
 void store_prefer_recipes(Store *store, const cJSON *recipes);
 /* The layers that were found sound or sealed so far, sorted. */
 void store_list_used(const Store *store, Strings *layers);

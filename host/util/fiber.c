@@ -75,8 +75,8 @@ static void enter(void) {
     suspend();
 }
 
-static void require(bool sound) {
-    if (!sound) {
+static void require(bool ok) {
+    if (!ok) {
         perror("trialbox: can't set up the event loop");
         _exit(125);
     }

@@ -56,12 +56,12 @@ bool file_read(const char *path, size_t size_max, Buffer *out, Error *error) {
 }
 
 bool file_replace(const char *path, const void *data, size_t length, Error *error) {
-    AUTO_FREE char *draft = format_text("%s.%d.new", path, getpid());
-    AUTO_CLOSE int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666);
-    if (fd >= 0 && write_all(fd, data, length) && fdatasync(fd) == 0 && rename(draft, path) == 0)
+    AUTO_FREE char *staging = format_text("%s.%d.new", path, getpid());
+    AUTO_CLOSE int fd = open(staging, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666);
+    if (fd >= 0 && write_all(fd, data, length) && fdatasync(fd) == 0 && rename(staging, path) == 0)
         return true;
     error_set_errno(error, "can't write %s", path);
-    unlink(draft);
+    unlink(staging);
     return false;
 }
 

@@ -58,7 +58,7 @@ static void keep_long_numbers(cJSON *node, const char **text) {
         keep_long_numbers(child, text);
 }
 
-const char *json_name_slip(const char *token) {
+const char *json_syntax_hint(const char *token) {
     static const char *const comment = "JSON has no comments";
     static const char *const quotes = "JSON takes only straight double quotes";
     const char *const slips[][2] = {
@@ -88,8 +88,8 @@ const char *json_name_slip(const char *token) {
 static const char *find_slip(const Buffer *text, size_t offset) {
     bool quoted = false;
     for (size_t i = 0; i <= offset && i < text->length; i++) {
-        if (!quoted && json_name_slip(text->data + i))
-            return json_name_slip(text->data + i);
+        if (!quoted && json_syntax_hint(text->data + i))
+            return json_syntax_hint(text->data + i);
         quoted = quoted != (text->data[i] == '"');
         i += text->data[i] == '\\';
     }

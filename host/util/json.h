@@ -21,7 +21,7 @@ cJSON *json_parse(const char *text, size_t length, Error *error);
 cJSON *json_read_file(const char *path, size_t size_max, Error *error);
 void json_free(cJSON **node);
 /* Names what people and programs write in place of JSON, if a token starts so. Else NULL. */
-const char *json_name_slip(const char *token);
+const char *json_syntax_hint(const char *token);
 
 /* Look-ups match case. A missing member, one of another type or a NULL object gives the fallback.
  */

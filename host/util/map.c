@@ -10,17 +10,17 @@ static int compare_pins(const void *left, const void *right) {
     return strcmp(((const Pin *)left)->name, ((const Pin *)right)->name);
 }
 
-static Pin *find(const Pins *pins, const char *name) {
+static Pin *find(const StringMap *pins, const char *name) {
     Pin **found = tfind(&(Pin){.name = (char *)name}, &pins->tree, compare_pins);
     return found ? *found : NULL;
 }
 
-const char *pins_get(const Pins *pins, const char *name) {
+const char *map_get(const StringMap *pins, const char *name) {
     const Pin *pin = find(pins, name);
     return pin ? pin->value : NULL;
 }
 
-void pins_set(Pins *pins, const char *name, const char *value) {
+void map_set(StringMap *pins, const char *name, const char *value) {
     Pin *pin = find(pins, name);
     if (!pin) {
         pin = allocate(1, sizeof *pin);
@@ -31,10 +31,10 @@ void pins_set(Pins *pins, const char *name, const char *value) {
     pin->value = copy_text(value);
 }
 
-void pins_load(Pins *pins, const cJSON *object, const char *prefix) {
+void map_load(StringMap *pins, const cJSON *object, const char *prefix) {
     JSON_EACH (member, object)
         if (member->string && cJSON_IsString(member) && starts_with(member->string, prefix))
-            pins_set(pins, member->string, member->valuestring);
+            map_set(pins, member->string, member->valuestring);
 }
 
 static void add_member(const void *node, VISIT visit, void *object) {
@@ -43,7 +43,7 @@ static void add_member(const void *node, VISIT visit, void *object) {
         cJSON_AddStringToObject(object, pin->name, pin->value);
 }
 
-cJSON *pins_to_json(const Pins *pins) {
+cJSON *map_to_json(const StringMap *pins) {
     cJSON *object = cJSON_CreateObject();
     twalk_r(pins->tree, add_member, object);
     return object;
@@ -55,7 +55,7 @@ static void free_pin(void *pin) {
     free(pin);
 }
 
-void pins_free(Pins *pins) {
+void map_free(StringMap *pins) {
     tdestroy(pins->tree, free_pin);
     pins->tree = NULL;
 }

@@ -6,11 +6,11 @@
 
 typedef struct {
     void *tree;
-} Pins;
+} StringMap;
 
-const char *pins_get(const Pins *pins, const char *name);
-void pins_set(Pins *pins, const char *name, const char *value);
+const char *map_get(const StringMap *pins, const char *name);
+void map_set(StringMap *pins, const char *name, const char *value);
 /* Adds the members of an object whose names start with `prefix`. */
-void pins_load(Pins *pins, const cJSON *object, const char *prefix);
-cJSON *pins_to_json(const Pins *pins); /* sorted by name */
-void pins_free(Pins *pins);
+void map_load(StringMap *pins, const cJSON *object, const char *prefix);
+cJSON *map_to_json(const StringMap *pins); /* sorted by name */
+void map_free(StringMap *pins);

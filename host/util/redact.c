@@ -2,12 +2,12 @@
 
 #include <ctype.h>
 
-static void add_once(Strings *masks, const char *text) {
-    if (!strings_contain(masks, text))
-        strings_add(masks, text);
+static void add_once(Strings *redactions, const char *text) {
+    if (!strings_contain(redactions, text))
+        strings_add(redactions, text);
 }
 
-void masks_add(Strings *masks, const char *secret) {
+void redactions_add(Strings *redactions, const char *secret) {
     AUTO_BUFFER quoted = {0};
     AUTO_BUFFER encoded = {0};
     if (strlen(secret) < SECRET_LENGTH_MIN)
@@ -16,19 +16,19 @@ void masks_add(Strings *masks, const char *secret) {
     buffer_resize(&quoted, quoted.length - 1);
     for (const unsigned char *c = (const unsigned char *)secret; *c; c++)
         buffer_printf(&encoded, isalnum(*c) || strchr("-._~", *c) ? "%c" : "%%%02X", *c);
-    add_once(masks, quoted.data + 1);
-    add_once(masks, encoded.data);
-    add_once(masks, secret);
+    add_once(redactions, quoted.data + 1);
+    add_once(redactions, encoded.data);
+    add_once(redactions, secret);
 }
 
 /* Searches the text as it was, since one secret may hold or overlap another. */
-bool mask_bytes(const Strings *masks, char *data, size_t length) {
+bool redact_bytes(const Strings *redactions, char *data, size_t length) {
     AUTO_BUFFER original = {0};
-    for (size_t i = 0; i < masks->count && length; i++) {
-        size_t size = strlen(masks->items[i]);
+    for (size_t i = 0; i < redactions->count && length; i++) {
+        size_t size = strlen(redactions->items[i]);
         for (size_t at = 0;; at += size) {
             const char *text = original.data ? original.data : data;
-            const char *found = memmem(text + at, length - at, masks->items[i], size);
+            const char *found = memmem(text + at, length - at, redactions->items[i], size);
             if (!found)
                 break;
             at = (size_t)(found - text);
@@ -40,23 +40,23 @@ bool mask_bytes(const Strings *masks, char *data, size_t length) {
     return original.data;
 }
 
-bool mask_json(const Strings *masks, cJSON *node) {
-    if (!node || !masks->count)
+bool redact_json(const Strings *redactions, cJSON *node) {
+    if (!node || !redactions->count)
         return false;
-    bool masked =
-        cJSON_IsString(node) && mask_bytes(masks, node->valuestring, strlen(node->valuestring));
+    bool masked = cJSON_IsString(node) &&
+                  redact_bytes(redactions, node->valuestring, strlen(node->valuestring));
     if (node->string)
-        masked |= mask_bytes(masks, node->string, strlen(node->string));
+        masked |= redact_bytes(redactions, node->string, strlen(node->string));
     for (cJSON *child = node->child; child; child = child->next)
-        masked |= mask_json(masks, child);
+        masked |= redact_json(redactions, child);
     return masked;
 }
 
-size_t mask_open_end(const Strings *masks, const char *data, size_t length) {
+size_t redact_open_end(const Strings *redactions, const char *data, size_t length) {
     size_t held = 0;
-    for (size_t i = 0; i < masks->count; i++)
-        for (size_t size = smaller(strlen(masks->items[i]) - 1, length); size > held; size--)
-            if (memcmp(data + length - size, masks->items[i], size) == 0)
+    for (size_t i = 0; i < redactions->count; i++)
+        for (size_t size = smaller(strlen(redactions->items[i]) - 1, length); size > held; size--)
+            if (memcmp(data + length - size, redactions->items[i], size) == 0)
                 held = size;
     return held;
 }

@@ -8,9 +8,9 @@
 #define SECRET_LENGTH_MIN 8
 
 /* Adds the secret, and its forms within JSON and within a URL. */
-void masks_add(Strings *masks, const char *secret);
+void redactions_add(Strings *redactions, const char *secret);
 /* These return whether there was anything to mask. */
-bool mask_bytes(const Strings *masks, char *data, size_t length);
-bool mask_json(const Strings *masks, cJSON *node);
+bool redact_bytes(const Strings *redactions, char *data, size_t length);
+bool redact_json(const Strings *redactions, cJSON *node);
 /* How much of a stream's end has to be held back, as it may be the start of a secret. */
-size_t mask_open_end(const Strings *masks, const char *data, size_t length);
+size_t redact_open_end(const Strings *redactions, const char *data, size_t length);

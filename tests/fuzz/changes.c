@@ -46,8 +46,8 @@ static void plant(const uint8_t *data, size_t size, bool replace_folders) {
     Error error;
     AUTO_FCLOSE FILE *stream = fmemopen((void *)data, size, "r");
     AUTO_CLOSE int root = open("/in", FOLDER_FLAGS);
-    AUTO(planter_finish) Planter planter = planter_start(root, replace_folders);
-    planter_add_all(&planter, stream, &error);
+    AUTO(extractor_finish) Extractor extractor = extractor_start(root, replace_folders);
+    extractor_add_all(&extractor, stream, &error);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -17,14 +17,14 @@ static void check_sources(const Node *node) {
 
 static void copy_files(Build *build, Stage *stage) {
     Error error;
-    AUTO_SKETCH sketch = sketch_empty(build->store);
+    AUTO_MEMTREE memtree = memtree_empty(build->store);
     for (size_t i = 0; i < stage->step_count; i++) {
         Step *step = &stage->steps[i];
         REQUIRE(*step->folder == '/' && (!step->folder[1] || stays_beneath(step->folder + 1)));
         if (step->kind == STEP_COPY && !step->from && !step->unpacks)
-            copy_step(build, step, &sketch, &error);
+            copy_step(build, step, &memtree, &error);
     }
-    check_sources(sketch.root);
+    check_sources(memtree.root);
 }
 
 static void plan(void) {

@@ -23,12 +23,12 @@ bool __wrap_read_program(const Program *program, int input, StreamReader read, v
     FILE *real = stdout;
     REQUIRE(dup2(input, STDIN_FILENO) == STDIN_FILENO);
     stdout = fmemopen(unpacked, sizeof unpacked, "w");
-    bool sound = unpack_image(program->argv[2], error) && fflush(stdout) == 0;
-    size_t length = sound ? (size_t)ftell(stdout) : 0;
+    bool ok = unpack_image(program->argv[2], error) && fflush(stdout) == 0;
+    size_t length = ok ? (size_t)ftell(stdout) : 0;
     fclose(stdout);
     stdout = real;
     AUTO_FCLOSE FILE *stream = length ? fmemopen(unpacked, length, "r") : NULL;
-    return sound && (!stream || read(stream, context, error));
+    return ok && (!stream || read(stream, context, error));
 }
 
 /* The jail has no policy. */
@@ -51,7 +51,7 @@ static void mend_checksums(char *tar, size_t size) {
     }
 }
 
-static bool check_stored(Visit *visit, void *unused, Error *error) {
+static bool check_stored(WalkEntry *visit, void *unused, Error *error) {
     (void)unused, (void)error;
     REQUIRE(!visit->entry.set_id && visit->status.st_uid == getuid());
     return true;

@@ -16,7 +16,7 @@ bool __wrap_store_size_check(const char *path, Error *error) { /* NOLINT */
     return true;
 }
 
-static bool check_mode(Visit *visit, void *unused, Error *error) {
+static bool check_mode(WalkEntry *visit, void *unused, Error *error) {
     (void)unused, (void)error;
     REQUIRE(!(visit->status.st_mode & (S_ISUID | S_ISGID)));
     return true;
@@ -31,8 +31,8 @@ static void use_lock(cJSON *recorded) {
         return;
     for (size_t i = 0; i < layers.count; i++)
         REQUIRE(strspn(layers.items[i], "0123456789abcdef") == 64 && !layers.items[i][64]);
-    pins_load(&plan.pins, json_get(recorded, "pins"), "");
-    plan.recorded_pins = pins_to_json(&plan.pins);
+    map_load(&plan.pins, json_get(recorded, "pins"), "");
+    plan.recorded_pins = map_to_json(&plan.pins);
     REQUIRE(plan_check_drift(&plan, &error));
     JSON_EACH (pin, plan.recorded_pins)
         plan_hold(&plan, pin->string, same_text(pin->valuestring, "new") ? "newer" : "new");
@@ -45,10 +45,10 @@ static void use_lock(cJSON *recorded) {
 static void take_in(const uint8_t *data, size_t size) {
     Error error;
     AUTO_STORE store = {0};
-    AUTO_DRAFT folder = {0};
+    AUTO_STAGING folder = {0};
     AUTO_JSON *recorded = NULL;
     AUTO_FCLOSE FILE *in = fmemopen((void *)(data + 1), size - 1, "r");
-    REQUIRE(store_open_path("/in", &store, &error) && draft_start(&store, &folder, &error));
+    REQUIRE(store_open_path("/in", &store, &error) && staging_start(&store, &folder, &error));
     if (*data == 'P') {
         REQUIRE(file_replace("/in/run.json", data + 1, size - 1, &error));
         recorded = run_folder_read_plan("/in", &error);

@@ -73,11 +73,11 @@ static void only_global_addresses_are_public(void **state) {
 }
 
 static void a_secret_is_masked_in_each_form(void **state) {
-    AUTO_STRINGS masks = {0};
+    AUTO_STRINGS redactions = {0};
     char text[] = "a/b\"c d-1 a/b\\\"c d-1 a%2Fb%22c%20d-1 a/b";
     (void)state;
-    masks_add(&masks, "a/b\"c d-1");
-    assert_true(mask_bytes(&masks, text, strlen(text)));
+    redactions_add(&redactions, "a/b\"c d-1");
+    assert_true(redact_bytes(&redactions, text, strlen(text)));
     assert_string_equal(text, "********* ********** *************** a/b");
 }
 
@@ -86,7 +86,7 @@ static void no_cut_of_a_stream_lets_a_secret_through(void **state) {
     unsigned seed = 1;
     (void)state;
     for (int round = 0; round < 2000; round++) {
-        AUTO_STRINGS masks = {0};
+        AUTO_STRINGS redactions = {0};
         AUTO_BUFFER held = {0};
         AUTO_BUFFER out = {0};
         char text[301] = {0};
@@ -94,20 +94,20 @@ static void no_cut_of_a_stream_lets_a_secret_through(void **state) {
             text[i] = "ab"[rand_r(&seed) % 2];
         for (int i = 0; i < 2; i++) {
             AUTO_FREE char *secret = format_text("%.*s", 8 + 3 * i, text + rand_r(&seed) % 280);
-            masks_add(&masks, secret);
+            redactions_add(&redactions, secret);
         }
         for (size_t at = 0, size; at < 300; at += size) {
             size = smaller(300 - at, 1 + (size_t)rand_r(&seed) % 12);
             buffer_add(&held, text + at, size);
-            mask_bytes(&masks, held.data, held.length);
-            size_t ready = held.length - mask_open_end(&masks, held.data, held.length);
+            redact_bytes(&redactions, held.data, held.length);
+            size_t ready = held.length - redact_open_end(&redactions, held.data, held.length);
             buffer_add(&out, held.data, ready);
             buffer_drop_front(&held, ready);
         }
         buffer_add(&out, held.data, held.length);
         assert_int_equal(out.length, 300);
-        for (size_t i = 0; i < masks.count; i++)
-            assert_null(strstr(out.data, masks.items[i]));
+        for (size_t i = 0; i < redactions.count; i++)
+            assert_null(strstr(out.data, redactions.items[i]));
     }
 }
 

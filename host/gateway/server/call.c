@@ -43,7 +43,7 @@ static void list_headers(const Call *call, Strings *headers) {
  */
 static void print_request(const Call *call, int *way, Buffer *out) {
     AUTO_JSON *request = cJSON_Duplicate(call->request, true);
-    const char *steps = json_text(call->link->terms, "steps", "agent");
+    const char *steps = json_text(call->link->config, "steps", "agent");
     if (!call->route->generates || !call->dialect->ask_for_reasoning || same_text(steps, "agent"))
         *way = REASONING_WAYS;
     while (*way < REASONING_WAYS && !call->dialect->ask_for_reasoning(request, *way))
@@ -69,7 +69,7 @@ static void meter_attempt(Call *call) {
         used.tokens.output = fmax(used.tokens.output, ceil((double)written / BYTES_PER_TOKEN));
     }
     used.cost =
-        meter_cost(&used.tokens, json_get(json_get(call->link->terms, "models"), call->model));
+        meter_cost(&used.tokens, json_get(json_get(call->link->config, "models"), call->model));
     meter_add(&call->meter, &used);
     meter_add(&call->link->endpoint->meter, &used);
     Error error;
@@ -200,7 +200,7 @@ static void attempt_until_settled(Call *call) {
             continue;
         }
         if (!is_worth_retrying(call) ||
-            retries >= json_number(endpoint->provider->terms, "retries", 0))
+            retries >= json_number(endpoint->provider->config, "retries", 0))
             return;
         /* Stands if the trial ends before a later attempt succeeds. */
         error_set(&endpoint->fault, "the provider failed: %s", call->fault.text);
@@ -230,14 +230,14 @@ static void assign_fault(Call *call) {
 
 static void answer_client(Call *call) {
     const Transfer *transfer = &call->transfer;
-    bool sound = !*call->fault.text || call->agents_fault;
+    bool ok = !*call->fault.text || call->agents_fault;
     if (call->client.fd < 0)
         return;
-    if (call->responded && sound && transfer->done)
+    if (call->responded && ok && transfer->done)
         chunk_write(&call->client, "", 0);
     else if (call->responded)
         return;
-    else if (transfer->done && (sound || transfer->status >= 400))
+    else if (transfer->done && (ok || transfer->status >= 400))
         respond(&call->client, transfer->status,
                 transfer->streamed ? "text/event-stream" : "application/json", &transfer->body);
     else

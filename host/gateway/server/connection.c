@@ -50,7 +50,7 @@ bool link_wait(const Link *link, struct pollfd *fds, size_t count, uint64_t dead
 }
 
 void link_send(Link *link, const char *name, cJSON *event) {
-    mask_json(&link->masks, event);
+    redact_json(&link->redactions, event);
     json_set_text(event, "event", name);
     wire_send(&link->wire, event);
     cJSON_Delete(event);

@@ -11,9 +11,9 @@ typedef void (*LinkJob)(Link *link, int fd, const cJSON *detail);
 
 struct Link {
     Wire wire;
-    cJSON *terms;
+    cJSON *config;
     Endpoint *endpoint; /* NULL without a provider */
-    Strings masks, frictions;
+    Strings redactions, frictions;
     Fiber *fiber, **workers;
     size_t worker_count;
     bool closing;

@@ -12,15 +12,15 @@
 #define REFUSED_BYTES_PER_SECOND MIB
 
 bool endpoint_open(Link *link, Error *error) {
-    const cJSON *provider = json_get(link->terms, "provider");
-    const char *replay = json_text(link->terms, "replay", NULL);
+    const cJSON *provider = json_get(link->config, "provider");
+    const char *replay = json_text(link->config, "replay", NULL);
     Endpoint *endpoint = link->endpoint = allocate(1, sizeof *endpoint);
     endpoint->api = json_text(provider, "api", "");
     if (replay)
         return replay_load(endpoint, replay, error);
     if (!(endpoint->provider = provider_find(provider, error)))
         return false;
-    strings_add_all(&link->masks, &endpoint->provider->masks);
+    strings_add_all(&link->redactions, &endpoint->provider->redactions);
     return true;
 }
 
@@ -51,7 +51,7 @@ static bool check_budgets(Call *call, Error *error) {
     } budgets[] = {{"budget", "trial", &call->link->endpoint->meter},
                    {"run_budget", "run", &run_meter}};
     for (size_t i = 0; i < LENGTH(budgets); i++) {
-        const cJSON *budget = json_get(call->link->terms, budgets[i].key);
+        const cJSON *budget = json_get(call->link->config, budgets[i].key);
         const char *spent = meter_spent(budgets[i].meter, budget);
         if (!spent)
             continue;

@@ -117,13 +117,13 @@ bool head_read(Peer *peer, Head *head, Error *error) {
     if (!rest)
         return fail(error, "no HTTP head of at most 64 KiB came within a minute");
     char *line = next_line(&rest);
-    bool framed = false, sound = !has_control(line) && !strchr(line, '\t');
+    bool framed = false, ok = !has_control(line) && !strchr(line, '\t');
     head->words[0] = strsep(&line, " ");
     head->words[1] = strsep(&line, " ");
     head->words[2] = line ? line : "";
-    while (sound && (line = next_line(&rest)))
-        sound = add_header(head, line, &framed);
-    return (sound && head->words[1]) || fail(error, "this is not well-formed HTTP/1.1");
+    while (ok && (line = next_line(&rest)))
+        ok = add_header(head, line, &framed);
+    return (ok && head->words[1]) || fail(error, "this is not well-formed HTTP/1.1");
 }
 
 void head_free(Head *head) {

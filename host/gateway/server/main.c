@@ -29,7 +29,7 @@ static size_t link_count;
 static Fiber *first_fiber;
 
 static void serve_connection(Link *link, int fd, const cJSON *place) {
-    cJSON *listener = cJSON_GetArrayItem(json_get(link->terms, "listeners"), place->valueint);
+    cJSON *listener = cJSON_GetArrayItem(json_get(link->config, "listeners"), place->valueint);
     for (size_t i = 0; i < LENGTH(listener_kinds); i++)
         if (same_text(listener_kinds[i].kind, json_text(listener, "kind", "")))
             listener_kinds[i].serve(link, fd, listener);
@@ -37,7 +37,7 @@ static void serve_connection(Link *link, int fd, const cJSON *place) {
 }
 
 static void accept_connections(Link *link, int fd, const cJSON *place) {
-    cJSON *listener = cJSON_GetArrayItem(json_get(link->terms, "listeners"), place->valueint);
+    cJSON *listener = cJSON_GetArrayItem(json_get(link->config, "listeners"), place->valueint);
     for (;;) {
         bool full = json_number(listener, "open", 0) >= CONNECTIONS_PER_LISTENER;
         if (!link_wait(link, &(struct pollfd){full ? -1 : fd, POLLIN, 0}, 1, NEVER))
@@ -64,11 +64,11 @@ static cJSON *await_message(Link *link) {
 }
 
 static bool open_link(Link *link, int listener_count, Error *error) {
-    JSON_EACH (secret, json_get(link->terms, "secrets"))
-        masks_add(&link->masks, secret->valuestring);
-    if (cJSON_GetArraySize(json_get(link->terms, "listeners")) != listener_count)
+    JSON_EACH (secret, json_get(link->config, "secrets"))
+        redactions_add(&link->redactions, secret->valuestring);
+    if (cJSON_GetArraySize(json_get(link->config, "listeners")) != listener_count)
         return fail(error, "the gateway has too many files open");
-    return (!json_get(link->terms, "provider") || endpoint_open(link, error)) &&
+    return (!json_get(link->config, "provider") || endpoint_open(link, error)) &&
            services_probe(link, error);
 }
 
@@ -86,8 +86,8 @@ static void close_link(Link *link, bool was_open) {
         wire_exchange(&link->wire);
     }
     wire_close(&link->wire);
-    cJSON_Delete(link->terms);
-    strings_free(&link->masks);
+    cJSON_Delete(link->config);
+    strings_free(&link->redactions);
     strings_free(&link->frictions);
     free(link->workers);
 }
@@ -96,7 +96,7 @@ static void serve_link(void *argument) {
     AUTO_FREE Packet *packet = argument;
     Link link = {.wire.fd = packet->fds[0], .fiber = fiber_current()};
     Error error;
-    link.terms = await_message(&link);
+    link.config = await_message(&link);
     bool open = open_link(&link, packet->count - 1, &error);
     link_report(&link, open ? "ready" : "fault", "%s", open ? "" : error.text);
     for (int i = 1; i < packet->count; i++) {

@@ -9,9 +9,9 @@
 
 static Provider *providers;
 
-static bool read_key(const cJSON *terms, char **key, Error *error) {
-    const char *variable = json_text(terms, "key_env", NULL);
-    const char *path = json_text(terms, "key_file", NULL);
+static bool read_key(const cJSON *config, char **key, Error *error) {
+    const char *variable = json_text(config, "key_env", NULL);
+    const char *path = json_text(config, "key_file", NULL);
     AUTO_BUFFER text = {0};
     if (!variable && !path)
         return true;
@@ -19,7 +19,7 @@ static bool read_key(const cJSON *terms, char **key, Error *error) {
         buffer_add_text(&text, getenv(variable));
     else if (variable)
         return fail(error, "its key should be in the variable %s, which is not set", variable);
-    else if (!handed_read(path, 16 * KIB, &text, error))
+    else if (!secret_file_read(path, 16 * KIB, &text, error))
         return fail_within(error, "its key");
     while (text.length && isspace((unsigned char)text.data[text.length - 1]))
         buffer_resize(&text, text.length - 1);
@@ -32,31 +32,31 @@ static bool read_key(const cJSON *terms, char **key, Error *error) {
     return true;
 }
 
-Provider *provider_find(const cJSON *terms, Error *error) {
-    const char *name = json_text(terms, "name", "");
+Provider *provider_find(const cJSON *config, Error *error) {
+    const char *name = json_text(config, "name", "");
     for (Provider *known = providers; known; known = known->next)
-        if (same_text(json_text(known->terms, "name", ""), name))
+        if (same_text(json_text(known->config, "name", ""), name))
             return known;
     char *key = NULL;
-    if (!read_key(terms, &key, error)) {
+    if (!read_key(config, &key, error)) {
         error_add_context(error, "provider \"%s\"", name);
         return NULL;
     }
     Provider *provider = allocate(1, sizeof *provider);
     *provider = (Provider){.next = providers,
-                           .terms = cJSON_Duplicate(terms, true),
+                           .config = cJSON_Duplicate(config, true),
                            .key = key,
-                           .limit = json_number(terms, "concurrency", 1)};
-    url_parse(json_text(provider->terms, "url", ""), &provider->url);
+                           .limit = json_number(config, "concurrency", 1)};
+    url_parse(json_text(provider->config, "url", ""), &provider->url);
     if (key)
-        masks_add(&provider->masks, key);
+        redactions_add(&provider->redactions, key);
     return providers = provider;
 }
 
 /* Base URLs are written with the API's version and without. One that has it replaces the route's.
  */
 char *provider_url(const Provider *provider, const char *path, const char *query) {
-    const char *base = json_text(provider->terms, "url", "");
+    const char *base = json_text(provider->config, "url", "");
     size_t length = strlen(base);
     bool versioned = false;
     for (const char *at = provider->url.path; at && (at = strstr(at, "/v")); at++)
@@ -95,7 +95,7 @@ void provider_leave(Provider *provider, bool succeeded) {
     provider->active--;
     if (succeeded)
         provider->limit = fmin(provider->limit + 1 / sqrt(provider->limit),
-                               json_number(provider->terms, "concurrency", 1));
+                               json_number(provider->config, "concurrency", 1));
     wake_first(provider);
 }
 

@@ -7,10 +7,10 @@
 
 typedef struct Provider {
     struct Provider *next;
-    cJSON *terms;
+    cJSON *config;
     Url url;
     char *key; /* NULL if it needs none */
-    Strings masks;
+    Strings redactions;
     double limit, active;
     uint64_t paused_until;
     Fiber **queue;
@@ -18,7 +18,7 @@ typedef struct Provider {
 } Provider;
 
 /* It lasts as long as the program. The first use reads the key. */
-Provider *provider_find(const cJSON *terms, Error *error);
+Provider *provider_find(const cJSON *config, Error *error);
 char *provider_url(const Provider *provider, const char *path, const char *query);
 
 /* Waits for a turn, first come first served. False if the link closed first. */

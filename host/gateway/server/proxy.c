@@ -23,7 +23,7 @@ static void errand_free(Errand *errand) {
 
 /* A bare "*" is the public web, and so only its two ports. */
 static bool is_allowed(const Link *link, const Host *host, bool by_wildcard) {
-    JSON_EACH (entry, json_get(link->terms, "allow")) {
+    JSON_EACH (entry, json_get(link->config, "allow")) {
         Host pattern;
         if (same_text(entry->valuestring, "*") && host->port != 80 && host->port != 443)
             continue;
@@ -106,7 +106,7 @@ static int dial_upstream_proxy(Errand *errand, Error *error) {
 
 /* Returns 200 with a socket, or the status to answer. Behind an upstream proxy, names often don't
  * resolve here; it then decides. */
-static long reach(Errand *errand, int *fd, Error *error) {
+static long network(Errand *errand, int *fd, Error *error) {
     const Host *host = &errand->url.host;
     Addresses addresses;
     if (!is_allowed(errand->link, host, true))
@@ -186,7 +186,7 @@ void proxy_serve(Link *link, int fd, const cJSON *listener) {
     AUTO_CLOSE int server = -1;
     AUTO_PEER near = {.link = link, .fd = fd};
     Error error;
-    long status = read_errand(&errand, &near, &error) ? reach(&errand, &server, &error) : 400;
+    long status = read_errand(&errand, &near, &error) ? network(&errand, &server, &error) : 400;
     AUTO_PEER far = {.link = link, .fd = server};
     if (status == 200 && !(errand.tunnel ? open_tunnel(&errand, &far, &error)
                                          : forward_request(&errand, &near, &far, &error)))

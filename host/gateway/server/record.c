@@ -61,7 +61,7 @@ static bool streams_a_secret(Call *call) {
     bool found = false;
     for (size_t i = 0; i < call->reply.parts.count && call->transfer.streamed; i++) {
         Buffer *text = &call->reply.parts.items[i].text;
-        found |= mask_bytes(&call->link->masks, text->data, text->length);
+        found |= redact_bytes(&call->link->redactions, text->data, text->length);
     }
     return found;
 }
@@ -87,12 +87,12 @@ static cJSON *describe(Call *call) {
              transfer->hopeless || streams_a_secret(call)
                  ? cJSON_CreateNull()
                  : json_new_text(buffer_text(&transfer->body), length));
-    mask_json(&call->link->masks, entry);
+    redact_json(&call->link->redactions, entry);
     return entry;
 }
 
 void record_call(Call *call) {
-    const char *path = json_text(call->link->terms, "record", NULL);
+    const char *path = json_text(call->link->config, "record", NULL);
     if (!path)
         return;
     AUTO_JSON *entry = describe(call);

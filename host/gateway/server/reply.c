@@ -11,7 +11,7 @@
 static void mask_key(const Call *call, size_t start, size_t end) {
     const Provider *provider = call->link->endpoint->provider;
     if (provider && end > start)
-        mask_bytes(&provider->masks, call->transfer.body.data + start, end - start);
+        redact_bytes(&provider->redactions, call->transfer.body.data + start, end - start);
 }
 
 static const cJSON *find_error(const cJSON *message) {
@@ -23,7 +23,7 @@ static const cJSON *find_error(const cJSON *message) {
 
 static void quote(Call *call, const char *start, const char *text) {
     AUTO_FREE char *copy = copy_text(text);
-    mask_bytes(&call->link->masks, copy, strlen(copy));
+    redact_bytes(&call->link->redactions, copy, strlen(copy));
     error_set(&call->fault, "%s: %.*s", start,
               (int)utf8_whole_length(copy, strnlen(copy, QUOTE_MAX)), copy);
 }

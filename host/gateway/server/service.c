@@ -29,7 +29,7 @@ void service_serve(Link *link, int fd, const cJSON *listener) {
 }
 
 bool services_probe(Link *link, Error *error) {
-    JSON_EACH (listener, json_get(link->terms, "listeners")) {
+    JSON_EACH (listener, json_get(link->config, "listeners")) {
         if (!json_get(listener, "address"))
             continue;
         AUTO_CLOSE int fd = dial_service(link, listener, error);

@@ -26,9 +26,9 @@ static const char *own_name(void) {
 }
 
 bool account_total(const Link *link, Meter *total, Error *error) {
-    const char *folder = json_text(link->terms, "run", NULL);
+    const char *folder = json_text(link->config, "run", NULL);
     uint64_t began = clock_now();
-    if (folder && json_get(link->terms, "run_budget") && began >= account.next_reading) {
+    if (folder && json_get(link->config, "run_budget") && began >= account.next_reading) {
         if (!spending_read(folder, &account.entries, error))
             return false;
         account.others = spending_sum(&account.entries, own_name());
@@ -44,7 +44,7 @@ bool account_total(const Link *link, Meter *total, Error *error) {
 }
 
 bool account_add(const Link *link, const Meter *more, Error *error) {
-    const char *folder = json_text(link->terms, "run", NULL);
+    const char *folder = json_text(link->config, "run", NULL);
     if (!folder)
         return true;
     account.own.calls += more->calls;

@@ -27,7 +27,7 @@ static void describe_call(cJSON *step, const Part *part) {
 
 static void tell(const Call *call, const Part *part) {
     Endpoint *endpoint = call->link->endpoint;
-    const char *wanted = json_text(call->link->terms, "steps", "agent"), *tool = part->tool;
+    const char *wanted = json_text(call->link->config, "steps", "agent"), *tool = part->tool;
     endpoint->reasoned |= part->kind == PART_REASONING && part->text.length;
     if ((part->kind < PART_TOOL_CALL && !part->text.length) ||
         !(same_text(wanted, "gateway") || same_text(wanted, kind_names[part->kind])))
@@ -39,7 +39,8 @@ static void tell(const Call *call, const Part *part) {
         tool = strings_get_variable(&endpoint->open_tools, id.hex);
     cJSON *event = cJSON_CreateObject(), *step = object_at(event, "step");
     AUTO_FREE char *text = copy_text(buffer_text(&part->text));
-    mask_bytes(&call->link->masks, text, part->text.length); /* before a cut can split a secret */
+    redact_bytes(&call->link->redactions, text,
+                 part->text.length); /* before a cut can split a secret */
     text[utf8_whole_length(text, smaller(part->text.length, TEXT_MAX))] = '\0';
     json_set_text(step, "kind", kind_names[part->kind]);
     json_set_text(step, "text", part->text.length > TEXT_MAX ? text : buffer_text(&part->text));
@@ -95,7 +96,7 @@ static Digest fingerprint(const Call *call, const Parts *parts) {
         }
         buffer_add_char(&steady, '\0');
     }
-    mask_bytes(&call->link->masks, steady.data, steady.length);
+    redact_bytes(&call->link->redactions, steady.data, steady.length);
     return digest_of(buffer_text(&steady), steady.length);
 }
 

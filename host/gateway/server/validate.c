@@ -94,7 +94,7 @@ static const char *find_outward(const Dialect *dialect, const cJSON *request) {
 }
 
 static bool has_the_web(const Link *link) {
-    JSON_EACH (entry, json_get(link->terms, "allow"))
+    JSON_EACH (entry, json_get(link->config, "allow"))
         if (same_text(entry->valuestring, "*") || same_text(entry->valuestring, "*:443"))
             return true;
     return false;
@@ -104,7 +104,7 @@ static bool check_model(Call *call, Error *error) {
     bool in_path = call->model;
     if (!in_path)
         call->model = copy_text(json_text(call->request, "model", ""));
-    if (!json_get(json_get(call->link->terms, "models"), call->model))
+    if (!json_get(json_get(call->link->config, "models"), call->model))
         return fail(error,
                     "blocked a call to the model \"%.100s\", which is not this arm's; to allow it, "
                     "give the agent: extra_models = { \"%.100s\" }",

@@ -108,7 +108,7 @@ static void add_literal_folder(Buffer *pattern, const char *folder) {
 
 static bool list_matches(const Script *script, const char *pattern, Buffer *names, Error *error) {
     AUTO_FREE char *key = format_text("glob:%s", pattern);
-    const char *pinned = pins_get(script->sources->pins, key);
+    const char *pinned = map_get(script->sources->pins, key);
     if (pinned) {
         buffer_add_text(names, pinned);
         return true;
@@ -124,7 +124,7 @@ static bool list_matches(const Script *script, const char *pattern, Buffer *name
             return fail(error, "%s matches a name with a line break in it", pattern);
         buffer_printf(names, "%s\n", found.gl_pathv[i] + skip);
     }
-    pins_set(script->sources->pins, key, buffer_text(names));
+    map_set(script->sources->pins, key, buffer_text(names));
     return true;
 }
 
@@ -153,17 +153,17 @@ int glob_files(lua_State *lua) {
 
 /* pin(key, make): the text that `make` gave when the run began. */
 int pin_text(lua_State *lua) {
-    Pins *pins = script_of(lua)->sources->pins;
+    StringMap *pins = script_of(lua)->sources->pins;
     luaL_checktype(lua, 2, LUA_TFUNCTION);
     const char *name = lua_pushfstring(lua, "value:%s", luaL_checkstring(lua, 1));
-    if (!pins_get(pins, name)) {
+    if (!map_get(pins, name)) {
         lua_pushvalue(lua, 2);
         lua_call(lua, 0, 1);
         size_t length;
         const char *text = lua_tolstring(lua, -1, &length);
         luaL_argcheck(lua, text && strlen(text) == length, 2, "it must return text with no NUL");
-        pins_set(pins, name, text);
+        map_set(pins, name, text);
     }
-    lua_pushstring(lua, pins_get(pins, name));
+    lua_pushstring(lua, map_get(pins, name));
     return 1;
 }

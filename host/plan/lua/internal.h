@@ -4,10 +4,10 @@
 #include "plan/lua/script.h"
 
 /* guard.c */
-void guard_start(lua_State *lua);
-void guard_stop(void);
-void guard_follow_lines(Call *call);
-void *guard_allocate(void *script, void *block, size_t old_size, size_t size);
+void limits_start(lua_State *lua);
+void limits_stop(void);
+void limits_follow_lines(Call *call);
+void *limits_allocate(void *script, void *block, size_t old_size, size_t size);
 
 /* origin.c: each table has an Origin behind it, set from the line that runs as it is made. */
 extern Origin origin_now;

@@ -17,7 +17,7 @@ static bool cancelled;
 static volatile sig_atomic_t seconds_without_hook, allocating;
 static lua_CFunction matchers[4];
 
-void *guard_allocate(void *context, void *block, size_t old_size, size_t size) {
+void *limits_allocate(void *context, void *block, size_t old_size, size_t size) {
     Script *script = context;
     bool table = !block && size && old_size == LUA_TTABLE;
     old_size = block ? old_size : 0;
@@ -43,15 +43,15 @@ Call *call_current(void) {
 
 static void hook(lua_State *lua, lua_Debug *event);
 
-int call_doom(lua_State *lua, const char *why) {
+int call_abort(lua_State *lua, const char *why) {
     Call *call = call_current();
     if (!call)
         return luaL_error(lua, "%s", why);
-    call->doom = call->doom ? call->doom : why;
+    call->abort_reason = call->abort_reason ? call->abort_reason : why;
     lua_sethook(lua, hook, LUA_MASKCOUNT, 1);
     lua_sethook(call->lua, hook, LUA_MASKCOUNT, 1);
     luaL_where(lua, 0);
-    lua_pushstring(lua, call->doom);
+    lua_pushstring(lua, call->abort_reason);
     lua_concat(lua, 2);
     return lua_error(lua);
 }
@@ -75,7 +75,7 @@ static void hook(lua_State *lua, lua_Debug *event) {
     }
     seconds_without_hook = 0;
     uint64_t now = clock_now();
-    if (now - call->slice_start >= SLICE && !call->doom) {
+    if (now - call->slice_start >= SLICE && !call->abort_reason) {
         call->computed += now - call->slice_start;
         if (fiber_current())
             fiber_wait(now);
@@ -85,10 +85,10 @@ static void hook(lua_State *lua, lua_Debug *event) {
     uint64_t most = now >= call->deadline ? SECOND
                     : call->compute_max   ? call->compute_max
                                           : COMPUTE_MAX;
-    if (call->doom || (cancelled && !call->outlasts_cancel))
-        call_doom(lua, "cancelled");
+    if (call->abort_reason || (cancelled && !call->outlasts_cancel))
+        call_abort(lua, "cancelled");
     if (call->computed >= most)
-        call_doom(lua, "the plugin computed for too long without waiting; does it loop for ever?");
+        call_abort(lua, "the plugin computed for too long without waiting; does it loop for ever?");
 }
 
 /* A match holds no lock and leaves nothing half done, so an error may be raised from within it. */
@@ -103,10 +103,10 @@ static void watch(int number) {
     lua_pop(call->lua, 1);
     for (size_t i = 0; function && i < LENGTH(matchers); i++)
         if (function == matchers[i])
-            call_doom(call->lua, "a Lua pattern took too long to match");
+            call_abort(call->lua, "a Lua pattern took too long to match");
 }
 
-void guard_start(lua_State *lua) {
+void limits_start(lua_State *lua) {
     if (luaL_dostring(lua, "return string.find, string.match, string.gsub, ('').gmatch('', '')") ==
         LUA_OK)
         for (int i = 0; i < (int)LENGTH(matchers); i++)
@@ -117,11 +117,11 @@ void guard_start(lua_State *lua) {
     setitimer(ITIMER_VIRTUAL, &(struct itimerval){{1, 0}, {1, 0}}, NULL);
 }
 
-void guard_stop(void) {
+void limits_stop(void) {
     setitimer(ITIMER_VIRTUAL, &(struct itimerval){0}, NULL);
 }
 
-void guard_follow_lines(Call *call) {
+void limits_follow_lines(Call *call) {
     lua_sethook(call->lua, hook, LUA_MASKCOUNT | LUA_MASKLINE, HOOK_INSTRUCTIONS);
 }
 
@@ -144,7 +144,7 @@ bool call_run(Call *call, int results, Error *error) {
     call_note_wait();
     int status = lua_pcall(lua, lua_gettop(lua) - 1, results, 0);
     fiber_set_local(outer);
-    if (status == LUA_OK && !call->doom)
+    if (status == LUA_OK && !call->abort_reason)
         return true;
     if (status == LUA_ERRMEM) {
         lua_gc(lua, LUA_GCCOLLECT);
@@ -152,8 +152,9 @@ bool call_run(Call *call, int results, Error *error) {
     }
     if (status != LUA_OK && lua_type(lua, -1) == LUA_TSTRING)
         return fail(error, "%s", lua_tostring(lua, -1));
-    return call->doom ? fail(error, "%s", call->doom)
-                      : fail(error, "a plugin raised a %s as its error", luaL_typename(lua, -1));
+    return call->abort_reason
+               ? fail(error, "%s", call->abort_reason)
+               : fail(error, "a plugin raised a %s as its error", luaL_typename(lua, -1));
 }
 
 void call_end(Call *call) {

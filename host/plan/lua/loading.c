@@ -64,14 +64,14 @@ static char *search_folders(const Script *script, const char *name,
 static int find_module(lua_State *lua, const char *name, Error *error) {
     const Script *script = script_of(lua);
     AUTO_FREE char *key = format_text("module:%s", name);
-    const char *pinned = pins_get(script->sources->pins, key);
+    const char *pinned = map_get(script->sources->pins, key);
     AUTO_FREE char *path = pinned                      ? copy_text(pinned)
                            : script->sources->recorded ? search_folders(script, name, is_pinned)
                                                        : NULL;
     if (!path && !(path = search_folders(script, name, is_file)))
         return 0;
     if (!built_in_name(path) && !path_within(path, script->folder))
-        pins_set(script->sources->pins, key, path);
+        map_set(script->sources->pins, key, path);
     return load_source(lua, path, error) ? 1 : -1;
 }
 

@@ -36,12 +36,12 @@ bool script_open(Script *script, Sources *sources, const char *file, const char 
                        .shown = copy_text(shown),
                        .folder = path_parent(file)};
     find_plugin_folders(script);
-    lua_State *lua = script->lua = lua_newstate(guard_allocate, script);
+    lua_State *lua = script->lua = lua_newstate(limits_allocate, script);
     if (!lua)
         return fail(error, "out of memory");
     lua_atpanic(lua, panic);
     luaL_openlibs(lua);
-    guard_start(lua);
+    limits_start(lua);
     loading_install(lua);
     system_install(lua);
     /* A sample of tasks drawn at random must be the same when the run is resumed. */
@@ -52,7 +52,7 @@ bool script_open(Script *script, Sources *sources, const char *file, const char 
     AUTO_CALL call = {0};
     call_begin(script, 0, NEVER, &call);
     call.compute_max = EVALUATION_COMPUTE_MAX;
-    guard_follow_lines(&call);
+    limits_follow_lines(&call);
     if (!load_source(call.lua, file, error) || !call_run(&call, 1, error))
         return false;
     lua_xmove(call.lua, lua, 1);
@@ -60,7 +60,7 @@ bool script_open(Script *script, Sources *sources, const char *file, const char 
 }
 
 void script_close(Script *script) {
-    guard_stop();
+    limits_stop();
     if (script->lua)
         lua_close(script->lua);
     origin_forget_files();

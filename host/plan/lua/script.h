@@ -40,7 +40,7 @@ typedef struct {
     /* The rest is guard.c's. */
     int thread;
     uint64_t computed, slice_start;
-    const char *doom;
+    const char *abort_reason;
 } Call;
 
 #define AUTO_CALL AUTO(call_end) Call
@@ -55,7 +55,7 @@ void call_end(Call *call);
 Call *call_current(void);  /* NULL in a finalizer that runs outside any call */
 void call_note_wait(void); /* after waiting on the fiber */
 /* Raises an error that no pcall can hold. `why` must outlive the call. */
-int call_doom(lua_State *lua, const char *why);
+int call_abort(lua_State *lua, const char *why);
 int script_raise(lua_State *lua, const Error *error);
 
 /* Ends every call that is running or will run. */

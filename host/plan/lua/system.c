@@ -45,7 +45,8 @@ static int push_status(lua_State *lua, int status) {
 
 static int check_deadline(lua_State *lua) {
     const Call *call = call_current();
-    return call && clock_now() >= call->deadline ? call_doom(lua, "the plugin ran out of time") : 0;
+    return call && clock_now() >= call->deadline ? call_abort(lua, "the plugin ran out of time")
+                                                 : 0;
 }
 
 static int execute(lua_State *lua) {
@@ -94,7 +95,7 @@ static int set_metatable(lua_State *lua) {
 /* Nor does it call one within the handler of an error that a hook raised. */
 static int handle_unless_doomed(lua_State *lua) {
     const Call *call = call_current();
-    if (call && call->doom)
+    if (call && call->abort_reason)
         return 1;
     lua_pushvalue(lua, lua_upvalueindex(1));
     lua_insert(lua, 1);

@@ -117,15 +117,15 @@ static cJSON *convert_object(Conversion *conversion, int depth) {
     lua_State *lua = conversion->lua;
     AUTO_FREE cJSON **members = NULL;
     size_t count = 0;
-    bool sound = true;
-    for (lua_pushnil(lua); sound && lua_next(lua, -2); lua_pop(lua, sound ? 1 : 2)) {
+    bool ok = true;
+    for (lua_pushnil(lua); ok && lua_next(lua, -2); lua_pop(lua, ok ? 1 : 2)) {
         cJSON *member = NULL;
         if (lua_type(lua, -2) == LUA_TSTRING)
             member = convert(conversion, depth + 1);
         else
             error_set(conversion->error,
                       "a table must be a list with no gaps, or have only text keys");
-        if ((sound = member)) {
+        if ((ok = member)) {
             member->string = copy_text(lua_tostring(lua, -2));
             *APPEND(members, count) = member;
         }
@@ -135,7 +135,7 @@ static cJSON *convert_object(Conversion *conversion, int depth) {
     cJSON *object = cJSON_CreateObject();
     for (size_t i = 0; i < count; i++)
         cJSON_AddItemToArray(object, members[i]);
-    if (!sound)
+    if (!ok)
         json_free(&object);
     return object;
 }

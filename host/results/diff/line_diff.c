@@ -27,7 +27,7 @@ typedef struct {
 } Span;
 
 typedef struct {
-    long *reach[2]; /* how far each diagonal has come, from the start and from the end */
+    long *network[2]; /* how far each diagonal has come, from the start and from the end */
     long effort;
 } Search;
 
@@ -73,17 +73,17 @@ static bool lines_match(const Span *span, long x, long y, bool backward) {
 /* Finds a point in the middle of a shortest path. The span's first and last lines differ. */
 static bool find_middle(Search *search, const Span *span, long *old_cut, long *now_cut) {
     long n = span->old_count, m = span->now_count;
-    search->reach[0][1] = search->reach[1][1] = 0;
+    search->network[0][1] = search->network[1][1] = 0;
     for (long round = 0; round <= n + m + 1 && search->effort > 0; round++) {
         long edits = round / 2, back = round % 2, other_edits = edits - !back;
-        long *reach = search->reach[back];
-        const long *other = search->reach[!back];
+        long *network = search->network[back];
+        const long *other = search->network[!back];
         for (long k = -edits; k <= edits; k += 2, search->effort--) {
-            bool down = k == -edits || (k != edits && reach[k - 1] < reach[k + 1]);
-            long x = down ? reach[k + 1] : reach[k - 1] + 1, facing = n - m - k;
+            bool down = k == -edits || (k != edits && network[k - 1] < network[k + 1]);
+            long x = down ? network[k + 1] : network[k - 1] + 1, facing = n - m - k;
             for (; lines_match(span, x, x - k, back); search->effort--)
                 x++;
-            reach[k] = x;
+            network[k] = x;
             if (labs(facing) <= other_edits && (facing + other_edits) % 2 == 0 && x <= n &&
                 x - k <= m && x + other[facing] >= n) {
                 *old_cut = back ? n - x : x;
@@ -111,8 +111,8 @@ static void mark_changes(Side *old, Side *now, size_t numbers) {
     find_shared(old, now, numbers);
     find_shared(now, old, numbers);
     long size = (long)(old->shared_count + now->shared_count) + 4;
-    AUTO_FREE long *reach = allocate(4 * size, sizeof(long));
-    Search search = {{reach + size, reach + 3 * size},
+    AUTO_FREE long *network = allocate(4 * size, sizeof(long));
+    Search search = {{network + size, network + 3 * size},
                      (long)smaller(size * EFFORT_PER_LINE, EFFORT_MAX)};
     match_lines(&search,
                 (Span){old->shared, now->shared, (long)old->shared_count, (long)now->shared_count});

@@ -12,12 +12,12 @@ typedef struct {
     Contrast contrast;
 } Pair;
 
-static double needed_to_tell(const Study *study, const Contrast *contrast, size_t tests) {
+static double needed_to_tell(const Dataset *dataset, const Contrast *contrast, size_t tests) {
     double difference = fmax(fabs(contrast->difference.mean), MARGIN);
     /* Where units hardly differ so far, the difference would have to come from a few of them. */
     double least = difference * fmax(contrast->step - difference, 0);
     Design design = {difference, 0, fmax(contrast->spread, least), contrast->step, tests};
-    if (study->task_count == 1) {
+    if (dataset->task_count == 1) {
         design.null_variance = fmax(2 * contrast->pooled * (1 - contrast->pooled), least);
         return fmax(units_needed(design), (double)contrast->units + 1);
     }
@@ -26,30 +26,32 @@ static double needed_to_tell(const Study *study, const Contrast *contrast, size_
     return fmax(fmax(units_needed(design), fewest), (double)contrast->units + 1);
 }
 
-static char *word_evidence(const Study *study, const Pair *pair, size_t tests, bool local) {
+static char *word_evidence(const Dataset *dataset, const Pair *pair, size_t tests, bool local) {
     const cJSON *json = pair->json;
     Phrase p = figure_member(figure_p, json, "p_holm");
     AUTO_BUFFER text = {0};
     buffer_printf(&text, "The pass rate differs by %s points on %s",
                   figure_member(figure_points, json, "difference").text,
-                  study->task_count == 1
+                  dataset->task_count == 1
                       ? "this one task"
                       : figure_counted((double)pair->contrast.tasks, "shared task").text);
-    if (same_text(study_unit(study), "cluster"))
+    if (same_text(dataset_unit(dataset), "cluster"))
         buffer_printf(&text, " in %s",
                       figure_counted((double)pair->contrast.units, "cluster").text);
     buffer_printf(&text, " (95%% interval %s; p %s%s%s).",
                   figure_interval(figure_points, json).text, *p.text == '<' ? "< " : "= ",
                   p.text + (*p.text == '<'), tests > 1 ? " after Holm's correction" : "");
-    if (local && study->task_count > 1)
+    if (local && dataset->task_count > 1)
         buffer_add_text(&text, " The interval includes 0, so this may not hold on other tasks.");
     return buffer_take(&text);
 }
 
-static void add_verdict(const Study *study, const Pair *pair, size_t tests) {
+static void add_verdict(const Dataset *dataset, const Pair *pair, size_t tests) {
     const Estimate *difference = &pair->contrast.difference;
-    const char *after = study->arms[pair->after].label, *before = study->arms[pair->before].label;
-    const char *outcome = "unclear", *unit = study->task_count == 1 ? "repeat" : study_unit(study);
+    const char *after = dataset->arms[pair->after].label,
+               *before = dataset->arms[pair->before].label;
+    const char *outcome = "unclear",
+               *unit = dataset->task_count == 1 ? "repeat" : dataset_unit(dataset);
     bool significant = json_number(pair->json, "p_holm", 1) < ALPHA;
     bool local = significant && difference->interval.low <= 0 && difference->interval.high >= 0;
     double needed = NAN;
@@ -60,20 +62,20 @@ static void add_verdict(const Study *study, const Pair *pair, size_t tests) {
     } else if (significant) {
         outcome = difference->mean > 0 ? "better" : "worse";
         buffer_printf(&verdict, "%s is %s than %s%s.", after, outcome, before,
-                      study->task_count == 1 ? " on this task"
-                      : local                ? " on these tasks"
-                                             : "");
+                      dataset->task_count == 1 ? " on this task"
+                      : local                  ? " on these tasks"
+                                               : "");
     } else if (difference->interval.low > -MARGIN && difference->interval.high < MARGIN) {
         outcome = "same";
         buffer_printf(&verdict, "%s is within %g points of %s.", after, MARGIN * 100, before);
     } else {
-        needed = needed_to_tell(study, &pair->contrast, tests);
+        needed = needed_to_tell(dataset, &pair->contrast, tests);
         buffer_printf(&verdict, "Too few %ss to tell %s from %s; about %s would", unit, after,
                       before, figure_count(needed).text);
         buffer_printf(&verdict, fabs(difference->mean) < MARGIN ? " show a gap of %g points." : ".",
                       MARGIN * 100);
     }
-    AUTO_FREE char *evidence = word_evidence(study, pair, tests, local);
+    AUTO_FREE char *evidence = word_evidence(dataset, pair, tests, local);
     json_set_text(pair->json, "outcome", outcome);
     json_set_number(pair->json, "needed", needed);
     json_set_text(pair->json, "verdict", verdict.data);
@@ -90,55 +92,55 @@ static void describe_contrast(cJSON *json, const Contrast *contrast) {
 }
 
 /* The object in which a comparison holds a measure's figures. */
-static cJSON *place_of(const Study *study, cJSON *comparison, size_t measure) {
+static cJSON *place_of(const Dataset *dataset, cJSON *comparison, size_t measure) {
     if (measure == MEASURE_PASS)
         return comparison;
     cJSON *parent = measure == MEASURE_SCORE ? comparison : json_get(comparison, "scores");
-    cJSON *place = json_get(parent, study->measures[measure].name);
-    return place ? place : json_set(parent, study->measures[measure].name, cJSON_CreateObject());
+    cJSON *place = json_get(parent, dataset->measures[measure].name);
+    return place ? place : json_set(parent, dataset->measures[measure].name, cJSON_CreateObject());
 }
 
 /* The comparisons on one measure are one family of tests. */
-static void compare_on(const Study *study, size_t measure, Pair *pairs, size_t count) {
+static void compare_on(const Dataset *dataset, size_t measure, Pair *pairs, size_t count) {
     AUTO_FREE double *p_values = allocate(count + 1, sizeof(double));
     size_t tests = 0;
     for (size_t i = 0; i < count; i++) {
-        if (measure != MEASURE_SCORE || study->scored)
-            pairs[i].contrast = measure_contrast(study, measure, pairs[i].before, pairs[i].after);
-        describe_contrast(place_of(study, pairs[i].json, measure), &pairs[i].contrast);
+        if (measure != MEASURE_SCORE || dataset->scored)
+            pairs[i].contrast = measure_contrast(dataset, measure, pairs[i].before, pairs[i].after);
+        describe_contrast(place_of(dataset, pairs[i].json, measure), &pairs[i].contrast);
         p_values[i] = pairs[i].contrast.p.value;
         tests += !isnan(p_values[i]);
     }
     correct_holm(p_values, count);
     for (size_t i = 0; i < count; i++) {
-        json_set_number(place_of(study, pairs[i].json, measure), "p_holm", p_values[i]);
+        json_set_number(place_of(dataset, pairs[i].json, measure), "p_holm", p_values[i]);
         if (measure != MEASURE_PASS)
             continue;
-        add_verdict(study, &pairs[i], tests);
+        add_verdict(dataset, &pairs[i], tests);
         json_set(pairs[i].json, "scores", cJSON_CreateObject());
     }
 }
 
 /* Of two runs, an arm of the second meets its namesake in the first, if there is one. */
-cJSON *summary_comparisons(const Study *study, size_t baseline) {
-    AUTO_FREE Pair *pairs = allocate(study->arm_count, sizeof(Pair));
+cJSON *summary_comparisons(const Dataset *dataset, size_t baseline) {
+    AUTO_FREE Pair *pairs = allocate(dataset->arm_count, sizeof(Pair));
     cJSON *list = cJSON_CreateArray();
     size_t count = 0;
-    for (size_t arm = 0; arm < study->arm_count; arm++) {
-        if (arm == baseline || study->arms[arm].run + 1 < study->run_count)
+    for (size_t arm = 0; arm < dataset->arm_count; arm++) {
+        if (arm == baseline || dataset->arms[arm].run + 1 < dataset->run_count)
             continue;
-        size_t namesake = study_find_arm(study, 0, study->arms[arm].plan);
+        size_t namesake = dataset_find_arm(dataset, 0, dataset->arms[arm].plan);
         Pair *pair = &pairs[count++];
         pair->before = namesake == arm || namesake == NAME_ABSENT ? baseline : namesake;
         pair->after = arm;
         pair->json = cJSON_CreateObject();
         json_set_number(pair->json, "arm", (double)arm);
         json_set_number(pair->json, "baseline", (double)pair->before);
-        json_set_text(pair->json, "label", study->arms[arm].label);
-        json_set_text(pair->json, "baseline_label", study->arms[pair->before].label);
+        json_set_text(pair->json, "label", dataset->arms[arm].label);
+        json_set_text(pair->json, "baseline_label", dataset->arms[pair->before].label);
         cJSON_AddItemToArray(list, pair->json);
     }
-    for (size_t measure = 0; measure < study->measure_count; measure++)
-        compare_on(study, measure, pairs, count);
+    for (size_t measure = 0; measure < dataset->measure_count; measure++)
+        compare_on(dataset, measure, pairs, count);
     return list;
 }

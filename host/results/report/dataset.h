@@ -4,7 +4,7 @@
 #include "results/selection.h"
 
 #define NAMED_SCORES_MAX 100
-#define AUTO_STUDY AUTO(study_free) Study
+#define AUTO_DATASET AUTO(dataset_free) Dataset
 
 typedef enum { USE_SECONDS, USE_TOKENS, USE_COST, USE_COUNT } Use;
 
@@ -62,15 +62,15 @@ typedef struct {
     Strings friction_texts; /* the first of each group */
     Mark *marks;            /* by trial */
     size_t mark_count;
-} Study;
+} Dataset;
 
 /* `study` starts as {0}, and is to be freed after a failure too. `second` may be NULL. */
-bool study_load(Study *study, const char *first, const char *second, Error *error);
-void study_free(Study *study);
+bool dataset_load(Dataset *dataset, const char *first, const char *second, Error *error);
+void dataset_free(Dataset *dataset);
 
 /* The arm of a run with the agent, model and treatment that `names` has, or NAME_ABSENT. */
-size_t study_find_arm(const Study *study, size_t run, const cJSON *names);
+size_t dataset_find_arm(const Dataset *dataset, size_t run, const cJSON *names);
 /* What counts as independent: "task", "trial" if there is only one task, or "cluster". */
-const char *study_unit(const Study *study);
+const char *dataset_unit(const Dataset *dataset);
 /* The caller frees it. */
-char *study_trial_id(const Study *study, const Trial *trial);
+char *dataset_trial_id(const Dataset *dataset, const Trial *trial);

@@ -6,6 +6,6 @@
 #define FRICTION_GROUPS_LISTED 50
 
 /* Notes a row's friction, once for each group. Returns whether there was any. */
-bool friction_add(Study *study, size_t trial, const cJSON *row);
+bool friction_add(Dataset *dataset, size_t trial, const cJSON *row);
 /* The groups that most trials met, each with up to `examples_max` of them. */
-cJSON *friction_rank(const Study *study, size_t examples_max);
+cJSON *friction_rank(const Dataset *dataset, size_t examples_max);

@@ -27,11 +27,11 @@ static double seconds_of(const Trial *trial) {
 }
 
 /* `numbers` is NULL for all trials. */
-static void print_totals(FILE *out, const Study *study, const size_t *numbers, size_t count) {
+static void print_totals(FILE *out, const Dataset *dataset, const size_t *numbers, size_t count) {
     size_t statuses[STATUS_COUNT] = {0};
     double seconds = 0;
     for (size_t i = 0; i < count; i++) {
-        const Trial *trial = &study->trials[numbers ? numbers[i] : i];
+        const Trial *trial = &dataset->trials[numbers ? numbers[i] : i];
         statuses[trial->status]++;
         seconds += seconds_of(trial);
     }
@@ -40,7 +40,7 @@ static void print_totals(FILE *out, const Study *study, const size_t *numbers, s
             seconds);
 }
 
-static bool print_case(FILE *out, const Study *study, const Trial *trial, Error *error) {
+static bool print_case(FILE *out, const Dataset *dataset, const Trial *trial, Error *error) {
     static const struct {
         const char *element, *key, *fallback;
     } outcomes[STATUS_COUNT] = {
@@ -49,17 +49,17 @@ static bool print_case(FILE *out, const Study *study, const Trial *trial, Error 
         [STATUS_ERROR] = {"error", "error", "an error"},
     };
     AUTO_FREE char *name =
-        format_text("%s #%zu", names_text(&study->task_ids, trial->task), trial->repeat);
+        format_text("%s #%zu", names_text(&dataset->task_ids, trial->task), trial->repeat);
     AUTO(row_free) Row row = {0};
     fputs("    <testcase", out);
-    print_attribute(out, "classname", study->arms[trial->arm].label);
+    print_attribute(out, "classname", dataset->arms[trial->arm].label);
     print_attribute(out, "name", name);
     fprintf(out, " time=\"%.3f\"%s", seconds_of(trial), trial->status ? ">" : "/>\n");
     if (trial->status == STATUS_PASSED)
         return true;
-    if (!results_read(&study->runs[0], trial->index, &row, error))
+    if (!results_read(&dataset->runs[0], trial->index, &row, error))
         return false;
-    AUTO_FREE char *id = study_trial_id(study, trial);
+    AUTO_FREE char *id = dataset_trial_id(dataset, trial);
     const char *element = outcomes[trial->status].element;
     fprintf(out, "<%s", element);
     print_attribute(
@@ -69,16 +69,16 @@ static bool print_case(FILE *out, const Study *study, const Trial *trial, Error 
     return true;
 }
 
-bool junit_print(const Study *study, FILE *out, Error *error) {
+bool junit_print(const Dataset *dataset, FILE *out, Error *error) {
     fputs("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites", out);
-    print_attribute(out, "name", json_text(study->runs[0].plan, "name", ""));
-    print_totals(out, study, NULL, study->trial_count);
-    for (const Arm *arm = study->arms; arm < study->arms + study->arm_count; arm++) {
+    print_attribute(out, "name", json_text(dataset->runs[0].plan, "name", ""));
+    print_totals(out, dataset, NULL, dataset->trial_count);
+    for (const Arm *arm = dataset->arms; arm < dataset->arms + dataset->arm_count; arm++) {
         fputs("  <testsuite", out);
         print_attribute(out, "name", arm->label);
-        print_totals(out, study, arm->trials, arm->count);
+        print_totals(out, dataset, arm->trials, arm->count);
         for (size_t i = 0; i < arm->count; i++)
-            if (!print_case(out, study, &study->trials[arm->trials[i]], error))
+            if (!print_case(out, dataset, &dataset->trials[arm->trials[i]], error))
                 return false;
         fputs("  </testsuite>\n", out);
     }

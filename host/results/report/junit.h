@@ -3,4 +3,4 @@
 
 #include "results/report/dataset.h"
 
-bool junit_print(const Study *study, FILE *out, Error *error);
+bool junit_print(const Dataset *dataset, FILE *out, Error *error);

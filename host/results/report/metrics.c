@@ -2,11 +2,11 @@
 
 #define TIE 1e-12
 
-Cells measure_cells(const Study *study, size_t measure, size_t arm) {
+Cells measure_cells(const Dataset *dataset, size_t measure, size_t arm) {
     Cells cells = {0};
-    for (size_t i = 0; i < study->arms[arm].count; i++) {
-        size_t trial = study->arms[arm].trials[i], task = study->trials[trial].task;
-        double value = study->measures[measure].values[trial];
+    for (size_t i = 0; i < dataset->arms[arm].count; i++) {
+        size_t trial = dataset->arms[arm].trials[i], task = dataset->trials[trial].task;
+        double value = dataset->measures[measure].values[trial];
         if (isnan(value))
             continue;
         if (!cells.count || cells.items[cells.count - 1].task != task)
@@ -25,10 +25,10 @@ static double mean_of(const Cell *cell) {
     return cell->sum / (double)cell->count;
 }
 
-static Sample by_cluster(const Study *study, const Cells *cells) {
+static Sample by_cluster(const Dataset *dataset, const Cells *cells) {
     Sample sample = {0};
     for (size_t i = 0, last = 0; i < cells->count; i++) {
-        size_t cluster = study->tasks[cells->items[i].task].cluster;
+        size_t cluster = dataset->tasks[cells->items[i].task].cluster;
         Unit *unit = i && cluster == last ? &sample.units[sample.count - 1]
                                           : APPEND(sample.units, sample.count);
         unit->sum += mean_of(&cells->items[i]);
@@ -38,32 +38,33 @@ static Sample by_cluster(const Study *study, const Cells *cells) {
     return sample;
 }
 
-static Sample by_trial(const Study *study, size_t measure, size_t arm) {
+static Sample by_trial(const Dataset *dataset, size_t measure, size_t arm) {
     Sample sample = {0};
-    for (size_t i = 0; i < study->arms[arm].count; i++) {
-        double value = study->measures[measure].values[study->arms[arm].trials[i]];
+    for (size_t i = 0; i < dataset->arms[arm].count; i++) {
+        double value = dataset->measures[measure].values[dataset->arms[arm].trials[i]];
         if (!isnan(value))
             *APPEND(sample.units, sample.count) = (Unit){value, 1};
     }
     return sample;
 }
 
-static Range bounds_of(const Study *study, size_t measure, double low) {
-    return study->measures[measure].unbounded ? UNBOUNDED : (Range){low, 1};
+static Range bounds_of(const Dataset *dataset, size_t measure, double low) {
+    return dataset->measures[measure].unbounded ? UNBOUNDED : (Range){low, 1};
 }
 
-Estimate measure_estimate(const Study *study, size_t measure, size_t arm) {
-    AUTO_CELLS cells = measure_cells(study, measure, arm);
+Estimate measure_estimate(const Dataset *dataset, size_t measure, size_t arm) {
+    AUTO_CELLS cells = measure_cells(dataset, measure, arm);
     AUTO_SAMPLE sample =
-        study->task_count == 1 ? by_trial(study, measure, arm) : by_cluster(study, &cells);
-    return estimate_mean(&sample, bounds_of(study, measure, 0));
+        dataset->task_count == 1 ? by_trial(dataset, measure, arm) : by_cluster(dataset, &cells);
+    return estimate_mean(&sample, bounds_of(dataset, measure, 0));
 }
 
-static Contrast contrast_trials(const Study *study, size_t measure, size_t before, size_t after) {
-    AUTO_SAMPLE a = by_trial(study, measure, before);
-    AUTO_SAMPLE b = by_trial(study, measure, after);
-    Estimate from = estimate_mean(&a, bounds_of(study, measure, 0));
-    Estimate to = estimate_mean(&b, bounds_of(study, measure, 0));
+static Contrast contrast_trials(const Dataset *dataset, size_t measure, size_t before,
+                                size_t after) {
+    AUTO_SAMPLE a = by_trial(dataset, measure, before);
+    AUTO_SAMPLE b = by_trial(dataset, measure, after);
+    Estimate from = estimate_mean(&a, bounds_of(dataset, measure, 0));
+    Estimate to = estimate_mean(&b, bounds_of(dataset, measure, 0));
     bool both = a.count && b.count;
     return (Contrast){
         .difference = estimate_difference(from, to),
@@ -78,12 +79,12 @@ static Contrast contrast_trials(const Study *study, size_t measure, size_t befor
     };
 }
 
-static bool comes_before(const Study *study, size_t a, size_t b) {
-    size_t a_cluster = study->tasks[a].cluster, b_cluster = study->tasks[b].cluster;
+static bool comes_before(const Dataset *dataset, size_t a, size_t b) {
+    size_t a_cluster = dataset->tasks[a].cluster, b_cluster = dataset->tasks[b].cluster;
     return a_cluster != b_cluster ? a_cluster < b_cluster : a < b;
 }
 
-static Cells subtract_cells(const Study *study, const Cells *before, const Cells *after) {
+static Cells subtract_cells(const Dataset *dataset, const Cells *before, const Cells *after) {
     Cells differences = {0};
     for (size_t i = 0, j = 0; i < before->count && j < after->count;) {
         const Cell *a = &before->items[i], *b = &after->items[j];
@@ -91,21 +92,21 @@ static Cells subtract_cells(const Study *study, const Cells *before, const Cells
         if (a->task == b->task)
             *APPEND(differences.items, differences.count) =
                 (Cell){a->task, 1, fabs(difference) > TIE * fabs(mean_of(a)) ? difference : 0};
-        i += !comes_before(study, b->task, a->task);
-        j += !comes_before(study, a->task, b->task);
+        i += !comes_before(dataset, b->task, a->task);
+        j += !comes_before(dataset, a->task, b->task);
     }
     return differences;
 }
 
-Contrast measure_contrast(const Study *study, size_t measure, size_t before, size_t after) {
-    if (study->task_count == 1)
-        return contrast_trials(study, measure, before, after);
-    AUTO_CELLS a = measure_cells(study, measure, before);
-    AUTO_CELLS b = measure_cells(study, measure, after);
-    AUTO_CELLS differences = subtract_cells(study, &a, &b);
-    AUTO_SAMPLE sample = by_cluster(study, &differences);
+Contrast measure_contrast(const Dataset *dataset, size_t measure, size_t before, size_t after) {
+    if (dataset->task_count == 1)
+        return contrast_trials(dataset, measure, before, after);
+    AUTO_CELLS a = measure_cells(dataset, measure, before);
+    AUTO_CELLS b = measure_cells(dataset, measure, after);
+    AUTO_CELLS differences = subtract_cells(dataset, &a, &b);
+    AUTO_SAMPLE sample = by_cluster(dataset, &differences);
     Contrast contrast = {
-        .difference = estimate_mean(&sample, bounds_of(study, measure, -1)),
+        .difference = estimate_mean(&sample, bounds_of(dataset, measure, -1)),
         .p = sample.count ? test_paired(&sample) : (PValue){NAN, NULL},
         .tasks = differences.count,
         .units = sample.count,

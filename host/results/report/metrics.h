@@ -17,10 +17,10 @@ typedef struct {
 
 #define AUTO_CELLS AUTO(cells_free) Cells
 
-Cells measure_cells(const Study *study, size_t measure, size_t arm);
+Cells measure_cells(const Dataset *dataset, size_t measure, size_t arm);
 void cells_free(Cells *cells);
 
-Estimate measure_estimate(const Study *study, size_t measure, size_t arm);
+Estimate measure_estimate(const Dataset *dataset, size_t measure, size_t arm);
 
 typedef struct {
     Estimate difference;
@@ -32,7 +32,7 @@ typedef struct {
 } Contrast;
 
 /* `after` less `before`, on the tasks that both have values for. */
-Contrast measure_contrast(const Study *study, size_t measure, size_t before, size_t after);
+Contrast measure_contrast(const Dataset *dataset, size_t measure, size_t before, size_t after);
 
 /* Sets `key`, `interval` and `stderr`. */
 void json_set_estimate(cJSON *object, const char *key, Estimate estimate);

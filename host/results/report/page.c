@@ -34,13 +34,13 @@ static void print_json(FILE *out, const char *id, const cJSON *json) {
     print_data(out, id, &text);
 }
 
-static void print_tasks(FILE *out, const Study *study) {
+static void print_tasks(FILE *out, const Dataset *dataset) {
     AUTO_BUFFER text = {0};
     buffer_add_char(&text, '[');
-    for (size_t i = 0; i < study->task_count; i++) {
+    for (size_t i = 0; i < dataset->task_count; i++) {
         buffer_add_text(&text, i ? ",[" : "[");
-        json_print_text(&text, names_text(&study->task_ids, i));
-        JSON_EACH (tag, json_get(study->tasks[i].plan, "tags")) {
+        json_print_text(&text, names_text(&dataset->task_ids, i));
+        JSON_EACH (tag, json_get(dataset->tasks[i].plan, "tags")) {
             buffer_add_char(&text, ',');
             json_print(&text, tag);
         }
@@ -51,12 +51,12 @@ static void print_tasks(FILE *out, const Study *study) {
 }
 
 /* Lists of numbers, which base.js gives names to. */
-static void print_trials(FILE *out, const Study *study) {
+static void print_trials(FILE *out, const Dataset *dataset) {
     AUTO_BUFFER text = {0};
-    const Mark *mark = study->marks, *end = mark ? mark + study->mark_count : NULL;
+    const Mark *mark = dataset->marks, *end = mark ? mark + dataset->mark_count : NULL;
     buffer_add_char(&text, '[');
-    for (size_t i = 0; i < study->trial_count; i++) {
-        const Trial *trial = &study->trials[i];
+    for (size_t i = 0; i < dataset->trial_count; i++) {
+        const Trial *trial = &dataset->trials[i];
         buffer_printf(&text, "%s[%zu,%zu,%zu,%zu,%d", i ? "," : "", (size_t)trial->index + 1,
                       trial->task, trial->arm, trial->repeat, trial->status);
         for (; mark != end && mark->trial == i; mark++)
@@ -65,21 +65,21 @@ static void print_trials(FILE *out, const Study *study) {
     }
     buffer_add_char(&text, ']');
     print_data(out, "trials", &text);
-    AUTO_JSON *texts = json_new_strings(&study->friction_texts);
+    AUTO_JSON *texts = json_new_strings(&dataset->friction_texts);
     print_json(out, "friction", texts);
 }
 
 /* What one trial does not use of its share goes to those after it. */
-static bool print_details(FILE *out, const Study *study, uint64_t room, Error *error) {
-    size_t left = smaller(study->trial_count, PAGE_DETAILED_TRIALS_MAX);
+static bool print_details(FILE *out, const Dataset *dataset, uint64_t room, Error *error) {
+    size_t left = smaller(dataset->trial_count, PAGE_DETAILED_TRIALS_MAX);
     for (int passed = 0; passed < 2; passed++) {
-        for (size_t i = 0; left && i < study->trial_count; i++) {
-            const Trial *trial = &study->trials[i];
+        for (size_t i = 0; left && i < dataset->trial_count; i++) {
+            const Trial *trial = &dataset->trials[i];
             if ((trial->status == STATUS_PASSED) != passed)
                 continue;
-            AUTO_FREE char *id = study_trial_id(study, trial);
+            AUTO_FREE char *id = dataset_trial_id(dataset, trial);
             AUTO_BUFFER json = {0};
-            if (!details_add(&json, &study->runs[0], trial->index, room / left--, error))
+            if (!details_add(&json, &dataset->runs[0], trial->index, room / left--, error))
                 return false;
             print_data(out, id, &json);
             room -= smaller(room, json.length);
@@ -105,7 +105,7 @@ static void print_to_gap(FILE *out, const char **markup) {
     *markup = strstr(gap, "}}") + 2;
 }
 
-bool page_print(const Study *study, const cJSON *summary, const cJSON *document,
+bool page_print(const Dataset *dataset, const cJSON *summary, const cJSON *document,
                 uint64_t detail_size, FILE *out, Error *error) {
     const char *markup = page_markup;
     print_to_gap(out, &markup);
@@ -117,12 +117,12 @@ bool page_print(const Study *study, const cJSON *summary, const cJSON *document,
     print_to_gap(out, &markup);
     print_json(out, "summary", summary);
     print_json(out, "document", document);
-    print_tasks(out, study);
-    print_trials(out, study);
+    print_tasks(out, dataset);
+    print_trials(out, dataset);
     print_to_gap(out, &markup);
     fputs(page_script, out);
     print_to_gap(out, &markup);
-    if (!print_details(out, study, detail_size, error))
+    if (!print_details(out, dataset, detail_size, error))
         return false;
     fputs(markup, out);
     return true;

@@ -8,5 +8,5 @@
 /* Of a larger run, those that did not pass get their details first. */
 #define PAGE_DETAILED_TRIALS_MAX 10000
 
-bool page_print(const Study *study, const cJSON *summary, const cJSON *document,
+bool page_print(const Dataset *dataset, const cJSON *summary, const cJSON *document,
                 uint64_t detail_size, FILE *out, Error *error);

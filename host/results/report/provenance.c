@@ -42,21 +42,21 @@ static void add_difference(cJSON *list, const char *name, const cJSON *a, const 
     cJSON_AddItemToArray(list, json);
 }
 
-static void add_unshared_tasks(cJSON *list, const Study *study) {
+static void add_unshared_tasks(cJSON *list, const Dataset *dataset) {
     double by_runs[4] = {0};
-    for (size_t i = 0; i < study->task_count; i++)
-        by_runs[study->tasks[i].runs]++;
+    for (size_t i = 0; i < dataset->task_count; i++)
+        by_runs[dataset->tasks[i].runs]++;
     AUTO_JSON *a = cJSON_CreateNumber(by_runs[1]);
     AUTO_JSON *b = cJSON_CreateNumber(by_runs[2]);
     if (by_runs[1] || by_runs[2])
         add_difference(list, "tasks that the other lacks", a, b);
 }
 
-cJSON *summary_differences(const Study *study) {
+cJSON *summary_differences(const Dataset *dataset) {
     Settings settings = {0};
     cJSON *list = cJSON_CreateArray();
-    for (size_t run = 0; run < study->run_count; run++) {
-        const cJSON *plan = study->runs[run].plan;
+    for (size_t run = 0; run < dataset->run_count; run++) {
+        const cJSON *plan = dataset->runs[run].plan;
         JSON_EACH (pin, json_get(plan, "pins"))
             note_setting(&settings, run, "", pin);
         JSON_EACH (limit, json_get(plan, "limits"))
@@ -69,7 +69,7 @@ cJSON *summary_differences(const Study *study) {
         if (!cJSON_Compare(values[0], values[1], true))
             add_difference(list, names_text(&settings.names, i), values[0], values[1]);
     }
-    add_unshared_tasks(list, study);
+    add_unshared_tasks(list, dataset);
     names_free(&settings.names);
     free(settings.items);
     return list;

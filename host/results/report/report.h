@@ -10,7 +10,7 @@ bool report_print_arms(const char *folder, FILE *out, Error *error);
 bool report_parse_rate(const char *text, double *rate, Error *error);
 /* Fails unless the run has finished and each arm's pass rate is at least `rate`. */
 bool report_check_rate(const char *folder, double rate, Error *error);
-bool report_check_study(const Study *study, double rate, Error *error);
+bool report_check_dataset(const Dataset *dataset, double rate, Error *error);
 
 typedef enum { REPORT_TEXT, REPORT_JSON, REPORT_MARKDOWN, REPORT_HTML, REPORT_JUNIT } ReportFormat;
 
@@ -20,4 +20,4 @@ typedef struct {
     uint64_t detail_size; /* how much of the trials' files a page may hold */
 } ReportOptions;
 
-bool report_print(const Study *study, const ReportOptions *options, FILE *out, Error *error);
+bool report_print(const Dataset *dataset, const ReportOptions *options, FILE *out, Error *error);

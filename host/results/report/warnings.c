@@ -5,12 +5,12 @@
 
 #define UNEVEN_GAP 0.1
 
-static void warn_of_unfinished(Strings *warnings, const Study *study) {
-    for (const Results *run = study->runs; run < study->runs + study->run_count; run++)
+static void warn_of_unfinished(Strings *warnings, const Dataset *dataset) {
+    for (const Results *run = dataset->runs; run < dataset->runs + dataset->run_count; run++)
         if (run->finished < run->total)
             strings_take(warnings,
                          format_text("%s has finished %s of %s. Verdicts hold only at the end.",
-                                     study->run_count == 1 ? "The run" : run->folder,
+                                     dataset->run_count == 1 ? "The run" : run->folder,
                                      figure_count((double)run->finished).text,
                                      figure_counted((double)run->total, "trial").text));
 }
@@ -50,9 +50,9 @@ static void warn_of_errors(Strings *warnings, const cJSON *arms) {
                         figure_percent(error_share(least)).text, json_text(least, "label", "")));
 }
 
-static void warn_of_unshared_tasks(Strings *warnings, const Study *study, const cJSON *arms,
+static void warn_of_unshared_tasks(Strings *warnings, const Dataset *dataset, const cJSON *arms,
                                    const cJSON *comparisons) {
-    AUTO_FREE size_t *tasks = allocate(study->arm_count, sizeof(size_t));
+    AUTO_FREE size_t *tasks = allocate(dataset->arm_count, sizeof(size_t));
     size_t number = 0;
     JSON_EACH (arm, arms)
         tasks[number++] = count_of(arm, "tasks");
@@ -66,9 +66,10 @@ static void warn_of_unshared_tasks(Strings *warnings, const Study *study, const 
     }
 }
 
-static void warn_of_grades(Strings *warnings, const Study *study) {
+static void warn_of_grades(Strings *warnings, const Dataset *dataset) {
     size_t regraded = 0, graded = 0, latest = 0;
-    for (const Trial *trial = study->trials; trial < study->trials + study->trial_count; trial++) {
+    for (const Trial *trial = dataset->trials; trial < dataset->trials + dataset->trial_count;
+         trial++) {
         graded += trial->status <= STATUS_FAILED;
         regraded += trial->status <= STATUS_FAILED && trial->grade > 1;
         latest = trial->grade > latest ? trial->grade : latest;
@@ -81,16 +82,16 @@ static void warn_of_grades(Strings *warnings, const Study *study) {
                         figure_counted((double)graded, "trial").text, latest));
 }
 
-cJSON *summary_warnings(const Study *study, const cJSON *arms, const cJSON *comparisons) {
+cJSON *summary_warnings(const Dataset *dataset, const cJSON *arms, const cJSON *comparisons) {
     AUTO_STRINGS warnings = {0};
-    warn_of_unfinished(&warnings, study);
+    warn_of_unfinished(&warnings, dataset);
     warn_of_errors(&warnings, arms);
-    warn_of_unshared_tasks(&warnings, study, arms, comparisons);
-    warn_of_grades(&warnings, study);
-    if (study->measures[MEASURE_SCORE].judged)
+    warn_of_unshared_tasks(&warnings, dataset, arms, comparisons);
+    warn_of_grades(&warnings, dataset);
+    if (dataset->measures[MEASURE_SCORE].judged)
         strings_add(&warnings,
                     "The score is model-judged, as is any pass or failure that rests on it.");
-    if (study->too_many_scores)
+    if (dataset->too_many_scores)
         strings_take(&warnings, format_text("Only the first %d named scores are summed up here.",
                                             NAMED_SCORES_MAX));
     return json_new_strings(&warnings);

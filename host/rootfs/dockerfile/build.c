@@ -15,21 +15,21 @@ static bool build_stage(Build *build, Stage *stage, Error *error);
 typedef struct {
     Build *build;
     Stage *stage;
-    Image image;   /* the last that was written; none for scratch */
-    Sketch sketch; /* its files, once they are needed */
-    bool changed;  /* the sketch is no longer the image */
+    Image image;     /* the last that was written; none for scratch */
+    MemTree memtree; /* its files, once they are needed */
+    bool changed;    /* the sketch is no longer the image */
 } Work;
 
 static void work_free(Work *work) {
     image_free(&work->image);
-    sketch_free(&work->sketch);
+    memtree_free(&work->memtree);
 }
 
 static bool need_sketch(Work *work, Error *error) {
-    if (!work->sketch.root && *work->image.layer.hex)
-        return sketch_load(work->build->store, &work->image, &work->sketch, error);
-    if (!work->sketch.root)
-        work->sketch = sketch_empty(work->build->store);
+    if (!work->memtree.root && *work->image.layer.hex)
+        return memtree_load(work->build->store, &work->image, &work->memtree, error);
+    if (!work->memtree.root)
+        work->memtree = memtree_empty(work->build->store);
     return true;
 }
 
@@ -37,24 +37,24 @@ static bool need_sketch(Work *work, Error *error) {
 static bool write_out(Work *work, const Digest *recipe, Error *error) {
     if (!need_sketch(work, error))
         return false;
-    image_config_free(&work->sketch.config);
-    image_config_copy(&work->sketch.config, &work->stage->config);
+    image_config_free(&work->memtree.config);
+    image_config_copy(&work->memtree.config, &work->stage->config);
     image_free(&work->image);
-    bool sealed = sketch_seal(&work->sketch, recipe, &work->image, error);
-    sketch_free(&work->sketch);
+    bool sealed = memtree_finalize(&work->memtree, recipe, &work->image, error);
+    memtree_free(&work->memtree);
     work->changed = false;
     return sealed;
 }
 
 static bool make_folder(Work *work, const char *path, const char *owner, Error *error) {
-    const Node *there = sketch_find(&work->sketch, path, true);
+    const Node *there = memtree_find(&work->memtree, path, true);
     ImageUser user;
     if (there && there->kind == ENTRY_FOLDER)
         return true;
     work->changed = true;
-    return sketch_find_user(&work->sketch, owner, &user, error) &&
-           sketch_make_folder(&work->sketch, path, &(Node){.uid = user.uid, .gid = user.gid},
-                              error);
+    return memtree_find_user(&work->memtree, owner, &user, error) &&
+           memtree_make_folder(&work->memtree, path, &(Node){.uid = user.uid, .gid = user.gid},
+                               error);
 }
 
 static bool take_step(Work *work, Step *step, const Digest *key_before, Error *error) {
@@ -63,11 +63,11 @@ static bool take_step(Work *work, Step *step, const Digest *key_before, Error *e
     if (step->kind == STEP_FOLDER)
         return make_folder(work, step->folder, step->user, error);
     if (step->kind == STEP_COPY)
-        return (work->changed = true) && copy_step(work->build, step, &work->sketch, error);
+        return (work->changed = true) && copy_step(work->build, step, &work->memtree, error);
     if ((work->changed || !*work->image.layer.hex) && !write_out(work, key_before, error))
         return false;
     return need_sketch(work, error) &&
-           run_step(work->build, step, &work->image, &work->sketch, error) &&
+           run_step(work->build, step, &work->image, &work->memtree, error) &&
            write_out(work, &step->key, error);
 }
 
@@ -83,14 +83,14 @@ static void tell(const Build *build, const Step *step, const char *note) {
 /* How many of its steps need not be taken. `image` is then what they made. */
 static size_t count_cached(const Build *build, const Stage *stage, Image *image) {
     size_t count = build->source->fresh ? 0 : stage->step_count;
-    while (count && !image_recall(build->store, &stage->steps[count - 1].key, image))
+    while (count && !image_cache_lookup(build->store, &stage->steps[count - 1].key, image))
         count--;
     return count;
 }
 
 static bool recall_stage(const Build *build, const Stage *stage, Image *image) {
     Digest recipe = stage_recipe(stage);
-    return !build->source->fresh && image_recall(build->store, &recipe, image);
+    return !build->source->fresh && image_cache_lookup(build->store, &recipe, image);
 }
 
 static bool take_steps(Work *work, Error *error) {

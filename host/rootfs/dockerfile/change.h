@@ -6,5 +6,5 @@
 
 /* Applies what the commands changed in `image` to `sketch`, which has the same files. They must end
  * by the deadline, of which the workshop's time limit is the whole span. */
-bool change_in_workshop(const Image *image, const Workshop *workshop, uint64_t deadline,
-                        Sketch *sketch, Error *error);
+bool change_in_workshop(const Image *image, const Builder *builder, uint64_t deadline,
+                        MemTree *memtree, Error *error);

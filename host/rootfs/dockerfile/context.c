@@ -48,7 +48,7 @@ static bool reaches_into(const char *pattern, const char *folder) {
     return strncmp(pattern, folder, smaller(plain, strlen(folder))) == 0;
 }
 
-static bool is_not_ignored(Visit *visit, void *pointer) {
+static bool is_not_ignored(WalkEntry *visit, void *pointer) {
     const Strings *rules = &((Context *)pointer)->rules;
     bool reached = false;
     for (size_t i = rules->count; i-- > 0;) {
@@ -69,7 +69,7 @@ static bool read_names(Context *context, const char *pattern, Error *error) {
         if (!*name || (!same_text(pattern, name) && fnmatch(pattern, name, 0) != 0))
             continue;
         AUTO_FREE char *path = path_join(context->folder, name);
-        if (!sketch_add_outside(&context->files, path, name, is_not_ignored, context, error))
+        if (!memtree_add_outside(&context->files, path, name, is_not_ignored, context, error))
             return fail_within(error, "%s", context->folder);
         *name = '\0';
     }
@@ -77,10 +77,10 @@ static bool read_names(Context *context, const char *pattern, Error *error) {
 }
 
 /* `path` is what the pattern has matched so far, and `rest` is the rest of the pattern. */
-static void match_from(Sketch *sketch, const char *path, const char *rest, Matches *matches) {
-    const Node *node = sketch_find(sketch, path, true);
+static void match_from(MemTree *memtree, const char *path, const char *rest, Matches *matches) {
+    const Node *node = memtree_find(memtree, path, true);
     matches->met_loose_link =
-        matches->met_loose_link || (!node && sketch_find(sketch, path, false));
+        matches->met_loose_link || (!node && memtree_find(memtree, path, false));
     if (node && !*rest)
         *APPEND(matches->items, matches->count) = (struct Match){node, copy_text(path_name(path))};
     if (!node || !*rest || matches->looked > LOOKS_MAX)
@@ -95,20 +95,20 @@ static void match_from(Sketch *sketch, const char *path, const char *rest, Match
     for (size_t i = 0; i < children.count; i++) {
         if (fnmatch(pattern, children.items[i]->name, 0) == 0) {
             AUTO_FREE char *below = path_join(path, children.items[i]->name);
-            match_from(sketch, below, rest, matches);
+            match_from(memtree, below, rest, matches);
             found++;
         }
     }
     /* A name such as [id] stands for itself if it matches nothing else. */
     if (!found && node_child(node, pattern)) {
         AUTO_FREE char *below = path_join(path, pattern);
-        match_from(sketch, below, rest, matches);
+        match_from(memtree, below, rest, matches);
     }
 }
 
-bool sketch_match(Sketch *sketch, const char *pattern, Matches *matches, Error *error) {
+bool memtree_match(MemTree *memtree, const char *pattern, Matches *matches, Error *error) {
     AUTO_FREE char *plain = image_path_from("/", pattern);
-    match_from(sketch, "/", plain + 1, matches);
+    match_from(memtree, "/", plain + 1, matches);
     if (matches->looked > LOOKS_MAX)
         return fail(error, "%.200s leads to more than 2,000,000 places", pattern);
     return matches->count || strpbrk(pattern, WILDCARDS) ||
@@ -121,13 +121,13 @@ bool context_match(Context *context, const char *pattern, Matches *matches, Erro
     if ((!context->is_open && !open_context(context, error)) ||
         !read_names(context, top[1] ? top + 1 : "*", error))
         return false;
-    bool found = sketch_match(&context->files, pattern, matches, error);
+    bool found = memtree_match(&context->files, pattern, matches, error);
     /* The link may lead to a part that has not been read. */
     if (matches->met_loose_link) {
         matches_free(matches);
         if (!read_names(context, "*", error))
             return false;
-        found = sketch_match(&context->files, pattern, matches, error);
+        found = memtree_match(&context->files, pattern, matches, error);
     }
     if (found || matches->looked > LOOKS_MAX)
         return found;
@@ -147,5 +147,5 @@ void matches_free(Matches *matches) {
 void context_free(Context *context) {
     strings_free(&context->rules);
     strings_free(&context->unread);
-    sketch_free(&context->files);
+    memtree_free(&context->files);
 }

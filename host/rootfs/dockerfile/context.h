@@ -9,7 +9,7 @@ typedef struct {
     bool is_open;
     Strings rules;  /* patterns in order; "!" before one takes files back in */
     Strings unread; /* names at the top; "" for one that has been read */
-    Sketch files;
+    MemTree files;
 } Context;
 
 /* What a source of COPY stands for: a node, with links followed, and the name that led to it. */
@@ -28,5 +28,5 @@ typedef struct {
 bool context_match(Context *context, const char *pattern, Matches *matches, Error *error);
 void context_free(Context *context);
 /* The same in any sketch. */
-bool sketch_match(Sketch *sketch, const char *pattern, Matches *matches, Error *error);
+bool memtree_match(MemTree *memtree, const char *pattern, Matches *matches, Error *error);
 void matches_free(Matches *matches);

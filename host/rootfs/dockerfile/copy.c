@@ -27,7 +27,7 @@ static bool plan_heredoc(const Scope *scope, const Heredoc *heredoc, Step *step,
     AUTO_FREE char *path = image_path_from("/", heredoc->name);
     if (!path[1] || strchr(path + 1, '/'))
         return fail(error, "%.100s can't name a file", heredoc->name);
-    return text && sketch_add_text(&step->inline_files, path + 1, text, strlen(text), 0644, error);
+    return text && memtree_add_text(&step->inline_files, path + 1, text, strlen(text), 0644, error);
 }
 
 static bool plan_source_files(Context *context, const char *source, Step *step, Hasher *hasher,
@@ -88,7 +88,7 @@ bool copy_plan(const Scope *scope, Error *error) {
     AUTO_FREE char *from = NULL;
     Step *step = scope_add_step(scope, STEP_COPY);
     step->unpacks = same_text(scope->instruction->keyword, "ADD");
-    step->inline_files = sketch_empty(build->store);
+    step->inline_files = memtree_empty(build->store);
     Hasher hasher;
     hasher_start(&hasher);
     if (!scope_flag(scope, "from", &from, error) ||
@@ -107,7 +107,7 @@ bool copy_plan(const Scope *scope, Error *error) {
 typedef struct {
     Build *build;
     const Step *step;
-    Sketch *sketch;
+    MemTree *memtree;
     Overrides overrides;
     size_t placed; /* files that took the destination's own name */
 } Copying;
@@ -116,12 +116,12 @@ typedef struct {
 static Node *make_folder(const Copying *copying, const char *path, Error *error) {
     const Overrides *overrides = &copying->overrides;
     Node like = {.uid = (uint32_t)overrides->uid, .gid = (uint32_t)overrides->gid};
-    return sketch_make_folder(copying->sketch, path, overrides->uid < 0 ? NULL : &like, error);
+    return memtree_make_folder(copying->memtree, path, overrides->uid < 0 ? NULL : &like, error);
 }
 
 static bool copy_one(Copying *copying, const Node *node, const char *name, Error *error) {
     const Step *step = copying->step;
-    const Node *there = sketch_find(copying->sketch, step->folder, true);
+    const Node *there = memtree_find(copying->memtree, step->folder, true);
     bool into =
         node->kind == ENTRY_FOLDER || step->into_folder || (there && there->kind == ENTRY_FOLDER);
     if (!into && copying->placed++)
@@ -132,9 +132,9 @@ static bool copy_one(Copying *copying, const Node *node, const char *name, Error
     Node *folder = make_folder(copying, into ? path : parent, error);
     if (node->kind == ENTRY_FOLDER)
         return folder &&
-               sketch_merge_children(copying->sketch, folder, node, &copying->overrides, error);
-    return folder && sketch_merge(copying->sketch, folder, into ? name : path_name(path), node,
-                                  &copying->overrides, error);
+               memtree_merge_children(copying->memtree, folder, node, &copying->overrides, error);
+    return folder && memtree_merge(copying->memtree, folder, into ? name : path_name(path), node,
+                                   &copying->overrides, error);
 }
 
 static bool copy_match(Copying *copying, const struct Match *match, Error *error) {
@@ -145,37 +145,37 @@ static bool copy_match(Copying *copying, const struct Match *match, Error *error
         return false;
     if (fd < 0 || !is_tar_archive(fd))
         return copy_one(copying, match->node, match->name, error);
-    Sketch *files = APPEND(build->unpacked, build->unpacked_count);
-    *files = sketch_empty(build->store);
-    return (sketch_unpack(files, fd, NULL, error) && copy_one(copying, files->root, "", error)) ||
+    MemTree *files = APPEND(build->unpacked, build->unpacked_count);
+    *files = memtree_empty(build->store);
+    return (memtree_unpack(files, fd, NULL, error) && copy_one(copying, files->root, "", error)) ||
            fail_within(error, "%s", match->name);
 }
 
 /* With no group, a number is the group's too. */
-static bool find_owner(const Step *step, Sketch *sketch, Overrides *overrides, Error *error) {
+static bool find_owner(const Step *step, MemTree *memtree, Overrides *overrides, Error *error) {
     ImageUser user;
     uint64_t number;
     *overrides = (Overrides){-1, -1, step->mode};
     if (!step->user)
         return true;
-    if (!sketch_find_user(sketch, step->user, &user, error))
+    if (!memtree_find_user(memtree, step->user, &user, error))
         return false;
     overrides->uid = (int32_t)user.uid;
     overrides->gid = (int32_t)(parse_count(step->user, &number) ? user.uid : user.gid);
     return true;
 }
 
-bool copy_step(Build *build, Step *step, Sketch *sketch, Error *error) {
-    Copying copying = {.build = build, .step = step, .sketch = sketch};
+bool copy_step(Build *build, Step *step, MemTree *memtree, Error *error) {
+    Copying copying = {.build = build, .step = step, .memtree = memtree};
     Stage *from = step->from;
-    if (!find_owner(step, sketch, &copying.overrides, error) ||
+    if (!find_owner(step, memtree, &copying.overrides, error) ||
         (from && !from->files.root &&
-         !sketch_load(build->store, &from->image, &from->files, error)))
+         !memtree_load(build->store, &from->image, &from->files, error)))
         return false;
     for (size_t i = 0; i < step->words.count; i++) {
         AUTO_MATCHES matches = {0};
         const char *source = step->words.items[i];
-        if (!(from ? sketch_match(&from->files, source, &matches, error)
+        if (!(from ? memtree_match(&from->files, source, &matches, error)
                    : context_match(&build->context, source, &matches, error)))
             return false;
         for (size_t j = 0; j < matches.count; j++)

@@ -162,7 +162,7 @@ bool build_plan(Build *build, Error *error) {
     build->deadline = source_deadline(source);
     build->folder = source->context ? copy_text(source->context) : path_parent(source->what);
     build->context = (Context){
-        .folder = build->folder, .dockerfile = source->what, .files = sketch_empty(build->store)};
+        .folder = build->folder, .dockerfile = source->what, .files = memtree_empty(build->store)};
     add_platform(&build->arguments);
     if (!dockerfile_read(source->what, &build->file, error))
         return false;
@@ -184,7 +184,7 @@ static void free_step(Step *step) {
     strings_free(&step->variables);
     strings_free(&step->discarded);
     buffer_free(&step->input);
-    sketch_free(&step->inline_files);
+    memtree_free(&step->inline_files);
 }
 
 void build_free(Build *build) {
@@ -197,11 +197,11 @@ void build_free(Build *build) {
         image_free(&stage->image);
         image_config_free(&stage->config);
         strings_free(&stage->arguments);
-        sketch_free(&stage->files);
+        memtree_free(&stage->files);
         free(stage);
     }
     for (size_t i = 0; i < build->unpacked_count; i++)
-        sketch_free(&build->unpacked[i]);
+        memtree_free(&build->unpacked[i]);
     free(build->unpacked);
     free(build->folder);
     context_free(&build->context);

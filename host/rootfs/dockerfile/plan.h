@@ -24,8 +24,8 @@ typedef struct {
     bool offline;
     Strings discarded; /* folders whose changes are not kept */
     /* For a copy. */
-    Stage *from;         /* NULL for the context */
-    Sketch inline_files; /* from heredocs */
+    Stage *from;          /* NULL for the context */
+    MemTree inline_files; /* from heredocs */
     bool into_folder, unpacks;
     int32_t mode;   /* or -1 */
     uint64_t bytes; /* from the context */
@@ -42,7 +42,7 @@ struct Stage {
     Digest start, key; /* before its steps, and after those so far */
     Step *steps;
     size_t step_count;
-    Sketch files; /* the outcome's, once something copies from it */
+    MemTree files; /* the outcome's, once something copies from it */
 };
 
 typedef struct {
@@ -56,7 +56,7 @@ typedef struct {
     Stage *stages[STAGES_MAX], *target;
     size_t stage_count;
     bool estimates, is_missing_image;
-    Sketch *unpacked; /* archives, whose files a stage has until it is sealed */
+    MemTree *unpacked; /* archives, whose files a stage has until it is sealed */
     size_t unpacked_count;
 } Build;
 
@@ -93,6 +93,6 @@ void scope_finish_step(const Scope *scope, Step *step, Hasher *hasher);
 bool run_check(const Instruction *instruction, Error *error);
 bool run_plan(const Scope *scope, Error *error);
 /* Applies what the command changed in `image` to `sketch`, which has the same files. */
-bool run_step(Build *build, const Step *step, const Image *image, Sketch *sketch, Error *error);
+bool run_step(Build *build, const Step *step, const Image *image, MemTree *memtree, Error *error);
 bool copy_plan(const Scope *scope, Error *error);
-bool copy_step(Build *build, Step *step, Sketch *sketch, Error *error);
+bool copy_step(Build *build, Step *step, MemTree *memtree, Error *error);

@@ -96,9 +96,9 @@ bool run_plan(const Scope *scope, Error *error) {
 }
 
 /* Gives each mount an empty folder that anyone may write. */
-static bool clear_mounts(const Step *step, Sketch *sketch, Error *error) {
+static bool clear_mounts(const Step *step, MemTree *memtree, Error *error) {
     for (size_t i = 0; i < step->discarded.count; i++) {
-        Node *folder = sketch_make_folder(sketch, step->discarded.items[i], NULL, error);
+        Node *folder = memtree_make_folder(memtree, step->discarded.items[i], NULL, error);
         if (!folder || !folder->parent)
             return folder ? fail(error, "--mount can't cover /") : fail_within(error, "--mount");
         node_clear(folder);
@@ -108,19 +108,19 @@ static bool clear_mounts(const Step *step, Sketch *sketch, Error *error) {
 }
 
 /* Puts back what the image had at a mount, and takes away the folders that were made for it. */
-static bool unmount(Sketch *sketch, Sketch *before, const char *target, Error *error) {
-    Node *node = sketch_find(sketch, target, true);
-    const Node *old = sketch_find(before, target, true);
+static bool unmount(MemTree *memtree, MemTree *before, const char *target, Error *error) {
+    Node *node = memtree_find(memtree, target, true);
+    const Node *old = memtree_find(before, target, true);
     if (!node || !node->parent || node->kind != ENTRY_FOLDER)
         return true;
     node_clear(node);
     if (old)
-        return sketch_put(sketch, node->parent, node->name, old, error) &&
-               sketch_merge_children(sketch, node, old, &NO_OVERRIDES, error);
+        return memtree_put(memtree, node->parent, node->name, old, error) &&
+               memtree_merge_children(memtree, node, old, &NO_OVERRIDES, error);
     while (node->parent && !node->children) {
         AUTO_FREE char *path = node_path(node);
         Node *above = node->parent;
-        if (sketch_find(before, path, false))
+        if (memtree_find(before, path, false))
             break;
         node_remove(node);
         node = above;
@@ -128,37 +128,37 @@ static bool unmount(Sketch *sketch, Sketch *before, const char *target, Error *e
     return true;
 }
 
-static bool run_with_mounts(Build *build, const Step *step, const Workshop *workshop,
-                            const Image *image, Sketch *sketch, Error *error) {
-    AUTO_SKETCH cleared = {0};
-    AUTO_SKETCH before = {0};
+static bool run_with_mounts(Build *build, const Step *step, const Builder *builder,
+                            const Image *image, MemTree *memtree, Error *error) {
+    AUTO_MEMTREE cleared = {0};
+    AUTO_MEMTREE before = {0};
     AUTO_IMAGE mounted = {0};
-    if (!sketch_load(build->store, image, &cleared, error) ||
-        !clear_mounts(step, &cleared, error) || !sketch_seal(&cleared, NULL, &mounted, error) ||
-        !clear_mounts(step, sketch, error) ||
-        !change_in_workshop(&mounted, workshop, build->deadline, sketch, error) ||
-        !sketch_load(build->store, image, &before, error))
+    if (!memtree_load(build->store, image, &cleared, error) ||
+        !clear_mounts(step, &cleared, error) ||
+        !memtree_finalize(&cleared, NULL, &mounted, error) || !clear_mounts(step, memtree, error) ||
+        !change_in_workshop(&mounted, builder, build->deadline, memtree, error) ||
+        !memtree_load(build->store, image, &before, error))
         return false;
     for (size_t i = step->discarded.count; i-- > 0;)
-        if (!unmount(sketch, &before, step->discarded.items[i], error))
+        if (!unmount(memtree, &before, step->discarded.items[i], error))
             return false;
     return true;
 }
 
-bool run_step(Build *build, const Step *step, const Image *image, Sketch *sketch, Error *error) {
+bool run_step(Build *build, const Step *step, const Image *image, MemTree *memtree, Error *error) {
     const ImageSource *source = build->source;
     ImageUser user;
-    if (!sketch_find_user(sketch, step->user, &user, error))
+    if (!memtree_find_user(memtree, step->user, &user, error))
         return false;
     if (!user.uid && !*user.name)
         strcpy(user.home, "/root");
-    WorkshopCommand command = {&step->words, &step->variables, step->folder, &user, &step->input};
-    Workshop workshop = {.allow = step->offline ? NULL : &source->allow,
-                         .limits = source->limits,
-                         .log = source->log,
-                         .commands = &command,
-                         .command_count = 1};
+    BuildCommand command = {&step->words, &step->variables, step->folder, &user, &step->input};
+    Builder builder = {.allow = step->offline ? NULL : &source->allow,
+                       .limits = source->limits,
+                       .log = source->log,
+                       .commands = &command,
+                       .command_count = 1};
     return step->discarded.count
-               ? run_with_mounts(build, step, &workshop, image, sketch, error)
-               : change_in_workshop(image, &workshop, build->deadline, sketch, error);
+               ? run_with_mounts(build, step, &builder, image, memtree, error)
+               : change_in_workshop(image, &builder, build->deadline, memtree, error);
 }

@@ -13,10 +13,10 @@
 #define RECIPE_VERSION "1"
 
 static bool check_word(const char *word, const char *what, Error *error) {
-    bool sound = isalnum((unsigned char)*word);
-    for (const char *c = word; sound && *c; c++)
-        sound = isalnum((unsigned char)*c) || strchr(".+-:=~", *c);
-    return sound || fail(error, "\"%.100s\" is not the name of a %s", word, what);
+    bool ok = isalnum((unsigned char)*word);
+    for (const char *c = word; ok && *c; c++)
+        ok = isalnum((unsigned char)*c) || strchr(".+-:=~", *c);
+    return ok || fail(error, "\"%.100s\" is not the name of a %s", word, what);
 }
 
 static bool download(const ImageSource *source, const char *folder, Error *error) {
@@ -34,18 +34,18 @@ static bool download(const ImageSource *source, const char *folder, Error *error
 }
 
 /* Enough for dpkg to run: each package's files, with no script run. `packages` holds their data. */
-static bool extract(Sketch *sketch, Sketch *packages, const char *folder, Error *error) {
+static bool extract(MemTree *memtree, MemTree *packages, const char *folder, Error *error) {
     AUTO_FREE char *root = path_join(folder, "root");
     AUTO_FREE char *tars = path_join(folder, "tars");
     AUTO_CLOSE int list = open(tars, FOLDER_FLAGS);
     AUTO_STRINGS names = {0};
-    if (!sketch_add_outside(sketch, root, "", NULL, NULL, error) ||
+    if (!memtree_add_outside(memtree, root, "", NULL, NULL, error) ||
         !folder_list(list, &names, error))
         return false;
     for (size_t i = 0; i < names.count; i++) {
         AUTO_CLOSE int fd = openat(list, names.items[i], O_RDONLY | O_CLOEXEC);
-        if (!sketch_unpack(packages, fd, NULL, error) ||
-            !sketch_merge_children(sketch, sketch->root, packages->root, &NO_OVERRIDES, error))
+        if (!memtree_unpack(packages, fd, NULL, error) ||
+            !memtree_merge_children(memtree, memtree->root, packages->root, &NO_OVERRIDES, error))
             return fail_within(error, "%s", names.items[i]);
         node_clear(packages->root);
     }
@@ -53,20 +53,20 @@ static bool extract(Sketch *sketch, Sketch *packages, const char *folder, Error 
 }
 
 static bool first_stage(Store *store, const ImageSource *source, Image *image, Error *error) {
-    AUTO_DRAFT folder = {0};
-    AUTO_SKETCH sketch = sketch_empty(store);
-    AUTO_SKETCH packages = sketch_empty(store);
-    return draft_start(store, &folder, error) && download(source, folder.path, error) &&
-           extract(&sketch, &packages, folder.path, error) &&
-           sketch_seal(&sketch, NULL, image, error);
+    AUTO_STAGING folder = {0};
+    AUTO_MEMTREE memtree = memtree_empty(store);
+    AUTO_MEMTREE packages = memtree_empty(store);
+    return staging_start(store, &folder, error) && download(source, folder.path, error) &&
+           extract(&memtree, &packages, folder.path, error) &&
+           memtree_finalize(&memtree, NULL, image, error);
 }
 
 static bool check_source(const ImageSource *source, Error *error) {
     const Site *site = site_load(error);
-    bool sound = site && site_check_root(site, error) && check_word(source->what, "suite", error);
-    for (size_t i = 0; sound && i < source->packages.count; i++)
-        sound = check_word(source->packages.items[i], "package", error);
-    return sound;
+    bool ok = site && site_check_root(site, error) && check_word(source->what, "suite", error);
+    for (size_t i = 0; ok && i < source->packages.count; i++)
+        ok = check_word(source->packages.items[i], "package", error);
+    return ok;
 }
 
 static Digest recipe_of(const ImageSource *source) {
@@ -83,29 +83,29 @@ static Digest recipe_of(const ImageSource *source) {
 bool debian_build(Store *store, const ImageSource *source, Image *image, Error *error) {
     Digest recipe = recipe_of(source);
     uint64_t deadline = source_deadline(source);
-    if (!source->fresh && image_recall(store, &recipe, image))
+    if (!source->fresh && image_cache_lookup(store, &recipe, image))
         return true;
     AUTO_IMAGE extracted = {0};
-    AUTO_SKETCH sketch = {0};
+    AUTO_MEMTREE memtree = {0};
     AUTO_STRINGS argv = {0};
     strings_add(&argv, "/bootstrap/install");
-    WorkshopCommand command = {.argv = &argv};
-    Workshop workshop = {.limits = source->limits, .commands = &command, .command_count = 1};
+    BuildCommand command = {.argv = &argv};
+    Builder builder = {.limits = source->limits, .commands = &command, .command_count = 1};
     if (!check_source(source, error) || !first_stage(store, source, &extracted, error) ||
-        !sketch_load(store, &extracted, &sketch, error))
+        !memtree_load(store, &extracted, &memtree, error))
         return false;
     if (source->log)
         text_print(source->log, "installing\n");
-    return (change_in_workshop(&extracted, &workshop, deadline, &sketch, error) ||
+    return (change_in_workshop(&extracted, &builder, deadline, &memtree, error) ||
             fail_within(error, "can't install Debian %s", source->what)) &&
-           sketch_seal(&sketch, &recipe, image, error);
+           memtree_finalize(&memtree, &recipe, image, error);
 }
 
 bool debian_estimate(Store *store, const ImageSource *source, ImageEstimate *estimate,
                      Error *error) {
     AUTO_IMAGE image = {0};
     Digest recipe = recipe_of(source);
-    estimate->ready = image_recall(store, &recipe, &image);
+    estimate->ready = image_cache_lookup(store, &recipe, &image);
     if (estimate->ready)
         return true;
     estimate->bytes = BASE_SIZE;

@@ -11,8 +11,8 @@
 #define DISK_BLOCK (4 * KIB)
 
 typedef struct {
-    Sketch *sketch;
-    Draft draft;
+    MemTree *memtree;
+    Staging staging;
     FILE *owners;
     uint64_t size, entries, owned_size;
     Inodes copied;
@@ -58,9 +58,9 @@ static bool copy_file(Sealing *sealing, const Node *node, const char *path, int 
     if (!data || fstat(fd, &status) < 0)
         return false;
     const char *first = inodes_note(&sealing->copied, &status, path);
-    if (first && link_if_fit(node, sealing->draft.root, first, folder))
+    if (first && link_if_fit(node, sealing->staging.root, first, folder))
         return true;
-    if (!contents_store(sealing->sketch->store, node, data, folder, node->name, error))
+    if (!contents_store(sealing->memtree->store, node, data, folder, node->name, error))
         return fail_within(error, "%s", node->data);
     return fgetc(data) == EOF || fail(error, "%s changed while it was read", node->data);
 }
@@ -131,38 +131,38 @@ static bool write_children(Sealing *sealing, const Node *folder, const Folders *
             return false;
         if ((node->kind == ENTRY_LINK && symlinkat(node->data, folders->own, node->name) < 0) ||
             (node->kind != ENTRY_FILE &&
-             !contents_stamp(sealing->sketch->store, node, folders->own, node->name)))
+             !contents_stamp(sealing->memtree->store, node, folders->own, node->name)))
             return fail_errno(error, "can't write to your store");
     }
     return true;
 }
 
 /* Mount points, and what Docker would supply at each start. */
-static bool complete(Sketch *sketch, Error *error) {
+static bool complete(MemTree *memtree, Error *error) {
     const char *mounted[] = {"dev", "proc"};
     for (size_t i = 0; i < LENGTH(mounted); i++) {
-        Node *old = node_child(sketch->root, mounted[i]);
+        Node *old = node_child(memtree->root, mounted[i]);
         if (old)
             node_remove(old);
-        if (!sketch_make_folder(sketch, mounted[i], NULL, error))
+        if (!memtree_make_folder(memtree, mounted[i], NULL, error))
             return false;
     }
-    if (!node_child(sketch->root, "tmp")) {
-        Node *tmp = sketch_make_folder(sketch, "tmp", NULL, error);
+    if (!node_child(memtree->root, "tmp")) {
+        Node *tmp = memtree_make_folder(memtree, "tmp", NULL, error);
         if (!tmp)
             return false;
         tmp->mode = 01777;
     }
-    const Node *etc = node_child(sketch->root, "etc");
+    const Node *etc = node_child(memtree->root, "etc");
     const Node *hosts = etc ? node_child(etc, "hosts") : NULL;
     return (etc && etc->kind != ENTRY_FOLDER) ||
            (hosts && (hosts->size || hosts->kind != ENTRY_FILE)) ||
-           sketch_add_text(sketch, "etc/hosts", ETC_HOSTS, strlen(ETC_HOSTS), 0644, error);
+           memtree_add_text(memtree, "etc/hosts", ETC_HOSTS, strlen(ETC_HOSTS), 0644, error);
 }
 
 /* Images with the same shell most likely have the same base, whatever they were made from. */
-static bool family_of(Sketch *sketch, Digest *family) {
-    Node *shell = sketch_find(sketch, "bin/sh", true);
+static bool family_of(MemTree *memtree, Digest *family) {
+    Node *shell = memtree_find(memtree, "bin/sh", true);
     Error ignored;
     Hasher hasher;
     if (!shell || shell->kind != ENTRY_FILE)
@@ -176,18 +176,18 @@ static bool family_of(Sketch *sketch, Digest *family) {
 }
 
 static bool write_tree(Sealing *sealing, Error *error) {
-    const Sketch *sketch = sealing->sketch;
-    AUTO(close_folders) Folders top = {.own = fcntl(sealing->draft.root, F_DUPFD_CLOEXEC, 0)};
+    const MemTree *memtree = sealing->memtree;
+    AUTO(close_folders) Folders top = {.own = fcntl(sealing->staging.root, F_DUPFD_CLOEXEC, 0)};
     for (size_t i = 0; i < DONORS_MAX; i++) {
-        AUTO_FREE char *path = store_layer_path(sketch->store, &sketch->donors[i]);
-        top.donors[i] = i < sketch->donor_count ? open(path, FOLDER_FLAGS) : -1;
+        AUTO_FREE char *path = store_layer_path(memtree->store, &memtree->donors[i]);
+        top.donors[i] = i < memtree->donor_count ? open(path, FOLDER_FLAGS) : -1;
     }
-    return write_children(sealing, sketch->root, &top, error);
+    return write_children(sealing, memtree->root, &top, error);
 }
 
 static bool write_records(Sealing *sealing, const Buffer *owners, Error *error) {
-    const Sketch *sketch = sealing->sketch;
-    AUTO_JSON *json = config_to_json(&sketch->config);
+    const MemTree *memtree = sealing->memtree;
+    AUTO_JSON *json = config_to_json(&memtree->config);
     json_set_number(json, "size", (double)sealing->size);
     json_set_number(json, "entries", (double)sealing->entries);
     json_set_number(json, "owned_size", (double)sealing->owned_size);
@@ -197,49 +197,49 @@ static bool write_records(Sealing *sealing, const Buffer *owners, Error *error) 
         return fail(error, "the image's variables take more than 4 MiB");
     const Buffer *parts[] = {&config, owners};
     const char *paths[] = {CONFIG_FILE, OWNERS_FILE};
-    const Node *proc = node_child(sketch->root, "proc");
-    int root = sealing->draft.root;
+    const Node *proc = node_child(memtree->root, "proc");
+    int root = sealing->staging.root;
     for (size_t i = 0; i < LENGTH(parts); i++) {
         AUTO_CLOSE int fd = openat(root, paths[i], O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
         if (fd < 0 || !write_all(fd, parts[i]->data, parts[i]->length) || fchmod(fd, 0644) < 0 ||
-            !contents_stamp(sketch->store, proc, root, paths[i]))
+            !contents_stamp(memtree->store, proc, root, paths[i]))
             return fail_errno(error, "can't write to your store");
     }
-    return (contents_stamp(sketch->store, proc, root, "proc") && fchmod(root, 0755) == 0 &&
-            contents_stamp(sketch->store, proc, root, ".")) ||
+    return (contents_stamp(memtree->store, proc, root, "proc") && fchmod(root, 0755) == 0 &&
+            contents_stamp(memtree->store, proc, root, ".")) ||
            fail_errno(error, "can't write to your store");
 }
 
 static void end_sealing(Sealing *sealing) {
     close_file(&sealing->owners);
     inodes_free(&sealing->copied);
-    draft_discard(&sealing->draft);
+    staging_discard(&sealing->staging);
 }
 
-static bool write_layer(Sketch *sketch, const Digest *recipe, Digest *name, Error *error) {
+static bool write_layer(MemTree *memtree, const Digest *recipe, Digest *name, Error *error) {
     AUTO_BUFFER owners = {0};
     AUTO(end_sealing)
-    Sealing sealing = {.sketch = sketch, .owners = open_memstream(&owners.data, &owners.length)};
+    Sealing sealing = {.memtree = memtree, .owners = open_memstream(&owners.data, &owners.length)};
     if (sealing.owners &&
-        !(draft_start(sketch->store, &sealing.draft, error) && write_tree(&sealing, error)))
+        !(staging_start(memtree->store, &sealing.staging, error) && write_tree(&sealing, error)))
         return false;
     if (!sealing.owners || fflush(sealing.owners) || ferror(sealing.owners))
         return fail(error, "out of memory");
     /* Now, so that what no layer has is neither counted nor written out. */
-    draft_discard(&sketch->staging);
+    staging_discard(&memtree->staging);
     return write_records(&sealing, &owners, error) &&
-           draft_seal(&sealing.draft, recipe, name, error);
+           staging_finalize(&sealing.staging, recipe, name, error);
 }
 
-bool sketch_seal(Sketch *sketch, const Digest *recipe, Image *image, Error *error) {
-    Store *store = sketch->store;
+bool memtree_finalize(MemTree *memtree, const Digest *recipe, Image *image, Error *error) {
+    Store *store = memtree->store;
     Digest family, relative, name;
-    if (!complete(sketch, error))
+    if (!complete(memtree, error))
         return false;
-    bool has_family = family_of(sketch, &family);
+    bool has_family = family_of(memtree, &family);
     if (has_family && image_find_hint(store, &family, &relative))
-        sketch_add_donor(sketch, &relative);
-    return write_layer(sketch, recipe, &name, error) && store_commit(store, error) &&
+        memtree_add_donor(memtree, &relative);
+    return write_layer(memtree, recipe, &name, error) && store_commit(store, error) &&
            (!has_family || image_remember(store, &family, &name, error)) &&
            image_open_layer(store, &name, image, error);
 }

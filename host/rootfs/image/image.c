@@ -62,10 +62,11 @@ bool image_peek(const Store *store, const Digest *layer, Image *image, Error *er
     return true;
 }
 
-bool image_recall(const Store *store, const Digest *recipe, Image *image) {
+bool image_cache_lookup(const Store *store, const Digest *recipe, Image *image) {
     Digest layer;
     Error ignored;
-    return store_recall(store, recipe, &layer) && image_open_layer(store, &layer, image, &ignored);
+    return store_cache_lookup(store, recipe, &layer) &&
+           image_open_layer(store, &layer, image, &ignored);
 }
 
 static bool find_by_digits(const Store *store, const char *digits, Digest *layer) {
@@ -101,14 +102,14 @@ bool image_open(const Store *store, const char *name, Image *image, Error *error
 
 bool image_derive(Store *store, const Image *parent, FILE *changes, const ImageConfig *config,
                   const Digest *recipe, Image *image, Error *error) {
-    AUTO_SKETCH sketch = {0};
-    if (!sketch_load(store, parent, &sketch, error) || !sketch_add_all(&sketch, changes, error))
+    AUTO_MEMTREE memtree = {0};
+    if (!memtree_load(store, parent, &memtree, error) || !memtree_add_all(&memtree, changes, error))
         return false;
     if (config) {
-        image_config_free(&sketch.config);
-        image_config_copy(&sketch.config, config);
+        image_config_free(&memtree.config);
+        image_config_copy(&memtree.config, config);
     }
-    return sketch_seal(&sketch, recipe, image, error);
+    return memtree_finalize(&memtree, recipe, image, error);
 }
 
 int image_open_path(const Store *store, const Image *image, const char *path, int flags) {

@@ -35,13 +35,13 @@ bool image_open_layer(const Store *store, const Digest *layer, Image *image, Err
 /* For a listing: it neither checks the layer nor holds it. */
 bool image_peek(const Store *store, const Digest *layer, Image *image, Error *error);
 /* Opens the image that this recipe made before, if there is one. */
-bool image_recall(const Store *store, const Digest *recipe, Image *image);
+bool image_cache_lookup(const Store *store, const Digest *recipe, Image *image);
 void image_free(Image *image);
 bool layer_is_image(const Store *store, const Digest *layer);
 
 /* Makes and commits the image that is `parent` after `changes`, a full stream that may be hostile.
  * It shares the parent's unchanged files on disk, also those that the stream gives again.
- * `config` is NULL for the parent's; `recipe`, which may be NULL, is for image_recall. */
+ * `config` is NULL for the parent's; `recipe`, which may be NULL, is for image_cache_lookup. */
 bool image_derive(Store *store, const Image *parent, FILE *changes, const ImageConfig *config,
                   const Digest *recipe, Image *image, Error *error);
 

@@ -8,29 +8,29 @@
 #define OPAQUE ".wh..wh..opq"
 
 typedef struct {
-    Sketch *sketch;
+    MemTree *memtree;
     bool is_layer;
 } Unpacking;
 
-static void apply_whiteout(Sketch *sketch, const char *path) {
+static void apply_whiteout(MemTree *memtree, const char *path) {
     AUTO_FREE char *parent = path_parent(path);
     const char *name = path_name(path);
-    Node *folder = sketch_find(sketch, parent, true);
+    Node *folder = memtree_find(memtree, parent, true);
     if (!folder || folder->kind != ENTRY_FOLDER)
         return;
     Node *hidden = same_text(name, OPAQUE) ? folder : node_child(folder, name + strlen(WHITEOUT));
     for (Node *above = folder; above; above = above->parent)
-        above->touched = sketch->round;
+        above->touched = memtree->round;
     if (hidden)
-        sketch_hide(sketch, hidden);
+        memtree_hide(memtree, hidden);
 }
 
 static bool apply(const Unpacking *unpacking, Entry *entry, FILE *stream, Error *error) {
     if (unpacking->is_layer && starts_with(path_name(entry->path), WHITEOUT)) {
-        apply_whiteout(unpacking->sketch, entry->path);
+        apply_whiteout(unpacking->memtree, entry->path);
         return tree_copy_data(stream, entry->size, NULL, error);
     }
-    return sketch_add(unpacking->sketch, entry, stream, error);
+    return memtree_add(unpacking->memtree, entry, stream, error);
 }
 
 static bool apply_all(FILE *stream, void *unpacking, Error *error) {
@@ -45,9 +45,9 @@ static bool apply_all(FILE *stream, void *unpacking, Error *error) {
     return state == 0;
 }
 
-bool sketch_unpack(Sketch *sketch, int fd, const char *digest, Error *error) {
-    Unpacking unpacking = {sketch, digest};
-    sketch->round++;
+bool memtree_unpack(MemTree *memtree, int fd, const char *digest, Error *error) {
+    Unpacking unpacking = {memtree, digest};
+    memtree->round++;
     return read_program(&(Program){.argv = ARGV(UNPACK_PATH, "--image", digest)}, fd, apply_all,
                         &unpacking, error);
 }
@@ -62,7 +62,7 @@ bool is_tar_archive(int fd) {
 }
 
 /* What a user unpacked is theirs, and was root's. */
-static bool keep_other_owners(Visit *visit, void *context) {
+static bool keep_other_owners(WalkEntry *visit, void *context) {
     (void)context;
     visit->entry.uid = visit->status.st_uid == getuid() ? 0 : visit->status.st_uid;
     visit->entry.gid = visit->status.st_gid == getgid() ? 0 : visit->status.st_gid;
@@ -71,31 +71,31 @@ static bool keep_other_owners(Visit *visit, void *context) {
     return true;
 }
 
-static bool read_files(Sketch *files, const char *path, Error *error) {
+static bool read_files(MemTree *files, const char *path, Error *error) {
     if (same_text(path, "-"))
-        return sketch_unpack(files, STDIN_FILENO, NULL, error);
+        return memtree_unpack(files, STDIN_FILENO, NULL, error);
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0)
         return fail_errno(error, "can't read it");
     AUTO_FREE char *folder = path_join(path, ".");
     return S_ISDIR(status.st_mode)
-               ? sketch_add_outside(files, folder, "", keep_other_owners, NULL, error)
-               : sketch_unpack(files, fd, NULL, error);
+               ? memtree_add_outside(files, folder, "", keep_other_owners, NULL, error)
+               : memtree_unpack(files, fd, NULL, error);
 }
 
-static bool import_files(Sketch *files, Import *import, Image *image, Error *error) {
+static bool import_files(MemTree *files, Import *import, Image *image, Error *error) {
     if (!files->root->children)
         return fail(error, "it is empty");
     if (oci_is_there(files))
         return oci_import(files, import, image, error);
     if (import->choice)
         return fail(error, "it is one root file system, so there is no image to choose");
-    return sketch_seal(files, import->recipe, image, error);
+    return memtree_finalize(files, import->recipe, image, error);
 }
 
 bool image_import(Store *store, const char *path, Import *import, Image *image, Error *error) {
-    AUTO_SKETCH files = sketch_empty(store);
+    AUTO_MEMTREE files = memtree_empty(store);
     return (read_files(&files, path, error) && import_files(&files, import, image, error)) ||
            fail_within(error, "%s", same_text(path, "-") ? "standard input" : path);
 }

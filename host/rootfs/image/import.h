@@ -15,10 +15,10 @@ bool image_import(Store *store, const char *path, Import *import, Image *image, 
 
 /* Applies the tar archive that `fd` reads. With `digest`, it is a layer of an OCI image, which may
  * have whiteouts and must have that digest once it is decompressed. */
-bool sketch_unpack(Sketch *sketch, int fd, const char *digest, Error *error);
+bool memtree_unpack(MemTree *memtree, int fd, const char *digest, Error *error);
 /* By its contents. It leaves `fd` at the start. */
 bool is_tar_archive(int fd);
 
 /* oci.c. `files` are those of an archive or folder. */
-bool oci_is_there(Sketch *files);
-bool oci_import(Sketch *files, Import *import, Image *image, Error *error);
+bool oci_is_there(MemTree *files);
+bool oci_import(MemTree *files, Import *import, Image *image, Error *error);

@@ -1,51 +1,51 @@
 #include "rootfs/image/layout.h"
 #include "util/files.h"
 
-static Node *put_at(Sketch *sketch, const char *path, const Node *like, Error *error) {
+static Node *put_at(MemTree *memtree, const char *path, const Node *like, Error *error) {
     AUTO_FREE char *parent = path_parent(path);
-    Node *folder = sketch_make_folder(sketch, parent, NULL, error);
-    return folder ? sketch_put(sketch, folder, path_name(path), like, error) : NULL;
+    Node *folder = memtree_make_folder(memtree, parent, NULL, error);
+    return folder ? memtree_put(memtree, folder, path_name(path), like, error) : NULL;
 }
 
-void sketch_add_donor(Sketch *sketch, const Digest *layer) {
-    for (size_t i = 0; i < sketch->donor_count; i++)
-        if (same_text(sketch->donors[i].hex, layer->hex))
+void memtree_add_donor(MemTree *memtree, const Digest *layer) {
+    for (size_t i = 0; i < memtree->donor_count; i++)
+        if (same_text(memtree->donors[i].hex, layer->hex))
             return;
-    if (sketch->donor_count < DONORS_MAX)
-        sketch->donors[sketch->donor_count++] = *layer;
+    if (memtree->donor_count < DONORS_MAX)
+        memtree->donors[memtree->donor_count++] = *layer;
 }
 
-char *sketch_scratch_path(Sketch *sketch, Error *error) {
+char *memtree_scratch_path(MemTree *memtree, Error *error) {
     static uint64_t count;
-    if (!sketch->staging.store && !draft_start(sketch->store, &sketch->staging, error))
+    if (!memtree->staging.store && !staging_start(memtree->store, &memtree->staging, error))
         return NULL;
-    return format_text("%s/%ju", sketch->staging.path, (uintmax_t)count++);
+    return format_text("%s/%ju", memtree->staging.path, (uintmax_t)count++);
 }
 
-static bool add_file(Sketch *sketch, const Entry *entry, FILE *stream, Error *error) {
-    Node like = node_of_entry(entry), *node = put_at(sketch, entry->path, &like, error);
-    if (!node || !(node->data = sketch_scratch_path(sketch, error)))
+static bool add_file(MemTree *memtree, const Entry *entry, FILE *stream, Error *error) {
+    Node like = node_of_entry(entry), *node = put_at(memtree, entry->path, &like, error);
+    if (!node || !(node->data = memtree_scratch_path(memtree, error)))
         return false;
     node->place = DATA_STAGED;
-    return contents_store(sketch->store, node, stream, sketch->staging.root, path_name(node->data),
-                          error);
+    return contents_store(memtree->store, node, stream, memtree->staging.root,
+                          path_name(node->data), error);
 }
 
-static bool add_link(Sketch *sketch, const Entry *entry, FILE *stream, Error *error) {
+static bool add_link(MemTree *memtree, const Entry *entry, FILE *stream, Error *error) {
     char target[PATH_MAX] = "";
     if (fread(target, entry->size, 1, stream) != 1 || strlen(target) != entry->size)
         return fail(error, "a link's target is damaged");
     Node link = node_of_entry(entry);
     link.data = target;
-    const Node *like = entry->kind == ENTRY_LINK ? &link : sketch_find(sketch, target, false);
+    const Node *like = entry->kind == ENTRY_LINK ? &link : memtree_find(memtree, target, false);
     if (!like || like->kind == ENTRY_FOLDER)
         return fail(error, "it is a hard link to \"%.200s\", which is no file of the image",
                     target);
-    return put_at(sketch, entry->path, like, error);
+    return put_at(memtree, entry->path, like, error);
 }
 
-static bool change_existing(Sketch *sketch, const Entry *entry, Error *error) {
-    Node *node = sketch_find(sketch, entry->path, false);
+static bool change_existing(MemTree *memtree, const Entry *entry, Error *error) {
+    Node *node = memtree_find(memtree, entry->path, false);
     if (entry->kind == ENTRY_DELETED) {
         if (node)
             node_remove(node);
@@ -62,62 +62,62 @@ static bool change_existing(Sketch *sketch, const Entry *entry, Error *error) {
     return true;
 }
 
-static bool add(Sketch *sketch, const Entry *entry, FILE *stream, Error *error) {
+static bool add(MemTree *memtree, const Entry *entry, FILE *stream, Error *error) {
     Node like = node_of_entry(entry);
     if (entry_is_old(entry))
         return tree_copy_data(stream, entry->size, NULL, error);
     if (entry->kind == ENTRY_FOLDER)
-        return put_at(sketch, entry->path, &like, error);
+        return put_at(memtree, entry->path, &like, error);
     if (entry->kind == ENTRY_FILE)
-        return add_file(sketch, entry, stream, error);
+        return add_file(memtree, entry, stream, error);
     if (entry->kind == ENTRY_LINK || entry->kind == ENTRY_HARD_LINK)
-        return add_link(sketch, entry, stream, error);
+        return add_link(memtree, entry, stream, error);
     if (entry->kind == ENTRY_OMITTED)
         return fail(error, "it was left out for its size");
-    return change_existing(sketch, entry, error);
+    return change_existing(memtree, entry, error);
 }
 
-bool sketch_add(Sketch *sketch, const Entry *entry, FILE *stream, Error *error) {
-    return add(sketch, entry, stream, error) || fail_within(error, "%.200s", entry->path);
+bool memtree_add(MemTree *memtree, const Entry *entry, FILE *stream, Error *error) {
+    return add(memtree, entry, stream, error) || fail_within(error, "%.200s", entry->path);
 }
 
-bool sketch_add_all(Sketch *sketch, FILE *stream, Error *error) {
+bool memtree_add_all(MemTree *memtree, FILE *stream, Error *error) {
     Entry entry;
     int state;
     while ((state = tree_read_full_entry(stream, &entry, error)) > 0)
-        if (!sketch_add(sketch, &entry, stream, error))
+        if (!memtree_add(memtree, &entry, stream, error))
             return false;
     return state == 0;
 }
 
-bool sketch_add_text(Sketch *sketch, const char *path, const char *text, size_t length, mode_t mode,
-                     Error *error) {
+bool memtree_add_text(MemTree *memtree, const char *path, const char *text, size_t length,
+                      mode_t mode, Error *error) {
     Entry entry;
     if (strlen(path) > IMAGE_PATH_MAX)
         return fail(error, "%.100s…: the path is too long", path);
     struct stat status = {.st_mode = mode, .st_size = (off_t)length, .st_mtim = {FILE_TIME, 0}};
     entry_describe(&entry, ENTRY_FILE, path, &status);
     AUTO_FCLOSE FILE *stream = length ? fmemopen((void *)text, length, "r") : NULL;
-    return sketch_add(sketch, &entry, stream, error);
+    return memtree_add(memtree, &entry, stream, error);
 }
 
 typedef struct {
-    Sketch *sketch;
+    MemTree *memtree;
     const char *path, *as;
     Chooser choose;
     void *context;
     DataPlace place;
 } Outside;
 
-static bool visit_outside(Visit *visit, void *context, Error *error) {
+static bool visit_outside(WalkEntry *visit, void *context, Error *error) {
     const Outside *outside = context;
     visit->entry.uid = visit->entry.gid = 0;
     if (outside->choose && !outside->choose(visit, outside->context))
         return true;
     if (visit->entry.kind != ENTRY_FILE) {
-        AUTO_FCLOSE FILE *data = visit->entry.size ? visit_open(visit, error) : NULL;
+        AUTO_FCLOSE FILE *data = visit->entry.size ? walk_entry_open(visit, error) : NULL;
         return (data || !visit->entry.size) &&
-               sketch_add(outside->sketch, &visit->entry, data, error);
+               memtree_add(outside->memtree, &visit->entry, data, error);
     }
     const char *rest =
         *outside->as ? path_within(visit->entry.path, outside->as) : visit->entry.path;
@@ -125,37 +125,37 @@ static bool visit_outside(Visit *visit, void *context, Error *error) {
     Node like = node_of_entry(&visit->entry);
     like.data = data;
     like.place = outside->place;
-    return put_at(outside->sketch, visit->entry.path, &like, error) ||
+    return put_at(outside->memtree, visit->entry.path, &like, error) ||
            fail_within(error, "%.200s", visit->entry.path);
 }
 
-bool sketch_add_outside(Sketch *sketch, const char *path, const char *as, Chooser choose,
-                        void *context, Error *error) {
-    Outside outside = {sketch, path, as, choose, context, DATA_OUTSIDE};
+bool memtree_add_outside(MemTree *memtree, const char *path, const char *as, Chooser choose,
+                         void *context, Error *error) {
+    Outside outside = {memtree, path, as, choose, context, DATA_OUTSIDE};
     return tree_walk(AT_FDCWD, path, as, visit_outside, &outside, error);
 }
 
-static bool is_not_record(Visit *visit, void *context) {
+static bool is_not_record(WalkEntry *visit, void *context) {
     (void)context;
     return !(visit->skip = same_text(visit->entry.path, "proc"));
 }
 
-bool sketch_load(Store *store, const Image *image, Sketch *sketch, Error *error) {
-    *sketch = sketch_empty(store);
-    image_config_copy(&sketch->config, &image->config);
-    sketch_add_donor(sketch, &image->layer);
+bool memtree_load(Store *store, const Image *image, MemTree *memtree, Error *error) {
+    *memtree = memtree_empty(store);
+    image_config_copy(&memtree->config, &image->config);
+    memtree_add_donor(memtree, &image->layer);
     AUTO_FREE char *layer = store_layer_path(store, &image->layer);
-    Outside outside = {sketch, layer, "", is_not_record, NULL, DATA_IN_LAYER};
+    Outside outside = {memtree, layer, "", is_not_record, NULL, DATA_IN_LAYER};
     const Buffer *list = &image->owners;
     AUTO_FCLOSE FILE *owners = list->length ? fmemopen(list->data, list->length, "r") : NULL;
     return (tree_walk(AT_FDCWD, layer, "", visit_outside, &outside, error) &&
-            (!list->length || sketch_add_all(sketch, owners, error))) ||
+            (!list->length || memtree_add_all(memtree, owners, error))) ||
            fail_within(error, "the image %.12s", image->layer.hex);
 }
 
-bool sketch_read(Sketch *sketch, const char *path, bool optional, size_t size_max, Buffer *out,
-                 Error *error) {
-    const Node *node = sketch_find(sketch, path, true);
+bool memtree_read(MemTree *memtree, const char *path, bool optional, size_t size_max, Buffer *out,
+                  Error *error) {
+    const Node *node = memtree_find(memtree, path, true);
     if (!node || node->kind != ENTRY_FILE)
         return optional || fail(error, "it has no file %.200s", path);
     AUTO_CLOSE int fd = node_open(node, error);

@@ -41,28 +41,28 @@ typedef struct {
     Store *store;
     Node *root;
     ImageConfig config;
-    Draft staging;
+    Staging staging;
     uint64_t entries, bytes; /* all that was ever added */
-    uint32_t round;          /* see sketch_hide */
+    uint32_t round;          /* see memtree_hide */
     /* Images whose files, where they are the same, are shared on disk. */
     Digest donors[DONORS_MAX];
     size_t donor_count;
-} Sketch;
+} MemTree;
 
-#define AUTO_SKETCH AUTO(sketch_free) Sketch
+#define AUTO_MEMTREE AUTO(memtree_free) MemTree
 #define AUTO_NODES AUTO(nodes_free) Nodes
 
 /* nodes.c: the tree. Paths may be absolute, and ".." stops at the root. */
-Sketch sketch_empty(Store *store);
-void sketch_free(Sketch *sketch);
+MemTree memtree_empty(Store *store);
+void memtree_free(MemTree *memtree);
 /* NULL if there is none. `follow` is for a link at the path's end. */
-Node *sketch_find(Sketch *sketch, const char *path, bool follow);
+Node *memtree_find(MemTree *memtree, const char *path, bool follow);
 /* Follows links, and makes what is missing with the owner of `like`, or root's. */
-Node *sketch_make_folder(Sketch *sketch, const char *path, const Node *like, Error *error);
+Node *memtree_make_folder(MemTree *memtree, const char *path, const Node *like, Error *error);
 /* A child like `like`, in place of any that has the name. A folder keeps a folder's contents. */
-Node *sketch_put(Sketch *sketch, Node *folder, const char *name, const Node *like, Error *error);
+Node *memtree_put(MemTree *memtree, Node *folder, const char *name, const Node *like, Error *error);
 /* Takes away what earlier rounds put at this node and beneath it, as an OCI whiteout does. */
-void sketch_hide(const Sketch *sketch, Node *node);
+void memtree_hide(const MemTree *memtree, Node *node);
 Node *node_child(const Node *folder, const char *name);
 Nodes node_children(const Node *folder); /* in the order of their names */
 char *node_path(const Node *node);       /* relative; the caller frees it */
@@ -73,25 +73,25 @@ void node_clear(Node *folder);
 void nodes_free(Nodes *nodes);
 
 /* sketch.c: filling it, and reading its files. */
-bool sketch_load(Store *store, const Image *image, Sketch *sketch, Error *error);
+bool memtree_load(Store *store, const Image *image, MemTree *memtree, Error *error);
 /* Applies an entry of a full stream, and reads its data. */
-bool sketch_add(Sketch *sketch, const Entry *entry, FILE *stream, Error *error);
-bool sketch_add_all(Sketch *sketch, FILE *stream, Error *error);
+bool memtree_add(MemTree *memtree, const Entry *entry, FILE *stream, Error *error);
+bool memtree_add_all(MemTree *memtree, FILE *stream, Error *error);
 /* A file that is root's. */
-bool sketch_add_text(Sketch *sketch, const char *path, const char *text, size_t length, mode_t mode,
-                     Error *error);
+bool memtree_add_text(MemTree *memtree, const char *path, const char *text, size_t length,
+                      mode_t mode, Error *error);
 /* Says whether a walk takes what it has met, and may change its entry or skip a folder. */
-typedef bool (*Chooser)(Visit *visit, void *context);
+typedef bool (*Chooser)(WalkEntry *visit, void *context);
 /* Adds what is on disk at `path`, without reading it yet. Unless the chooser, which may be NULL,
  * says otherwise, it belongs to root. */
-bool sketch_add_outside(Sketch *sketch, const char *path, const char *as, Chooser choose,
-                        void *context, Error *error);
-void sketch_add_donor(Sketch *sketch, const Digest *layer);
+bool memtree_add_outside(MemTree *memtree, const char *path, const char *as, Chooser choose,
+                         void *context, Error *error);
+void memtree_add_donor(MemTree *memtree, const Digest *layer);
 /* A path in the staging folder that nothing has yet; the caller frees it. */
-char *sketch_scratch_path(Sketch *sketch, Error *error);
+char *memtree_scratch_path(MemTree *memtree, Error *error);
 /* Appends a file's contents. A missing file is an error unless `optional`. */
-bool sketch_read(Sketch *sketch, const char *path, bool optional, size_t size_max, Buffer *out,
-                 Error *error);
+bool memtree_read(MemTree *memtree, const char *path, bool optional, size_t size_max, Buffer *out,
+                  Error *error);
 
 /* What a copy changes. Each is -1 to keep what there is. */
 typedef struct {
@@ -102,10 +102,10 @@ typedef struct {
 
 /* merge.c. These copy from another sketch, which must last until this one is sealed. A folder
  * merges with a folder, also by way of a link, and nothing else takes a folder's place. */
-bool sketch_merge(Sketch *sketch, Node *folder, const char *name, const Node *from,
-                  const Overrides *overrides, Error *error);
-bool sketch_merge_children(Sketch *sketch, Node *folder, const Node *from,
-                           const Overrides *overrides, Error *error);
+bool memtree_merge(MemTree *memtree, Node *folder, const char *name, const Node *from,
+                   const Overrides *overrides, Error *error);
+bool memtree_merge_children(MemTree *memtree, Node *folder, const Node *from,
+                            const Overrides *overrides, Error *error);
 
 /* contents.c */
 /* It fails for a user's file that is no longer as it was found. */
@@ -114,4 +114,4 @@ int node_open(const Node *file, Error *error);
 bool node_hash(const Node *node, Hasher *hasher, Error *error);
 
 /* seal.c: writes the layer and commits it, after which the sketch is only good for freeing. */
-bool sketch_seal(Sketch *sketch, const Digest *recipe, Image *image, Error *error);
+bool memtree_finalize(MemTree *memtree, const Digest *recipe, Image *image, Error *error);

@@ -20,10 +20,10 @@ char *image_name_plain(const char *name) {
 bool image_name_check(const char *name, Error *error) {
     AUTO_FREE char *plain = image_name_plain(name);
     Digest digest;
-    bool sound = isalnum((unsigned char)*plain) && strlen(plain) <= NAME_LENGTH_MAX;
-    for (const char *c = plain; sound && *c; c++)
-        sound = isalnum((unsigned char)*c) || strchr("._-+:/@", *c);
-    if (!sound)
+    bool ok = isalnum((unsigned char)*plain) && strlen(plain) <= NAME_LENGTH_MAX;
+    for (const char *c = plain; ok && *c; c++)
+        ok = isalnum((unsigned char)*c) || strchr("._-+:/@", *c);
+    if (!ok)
         return fail(error,
                     "\"%.100s\" can't name an image: a name starts with a letter or digit, and has "
                     "up to %d of those and . _ - + : / @",
@@ -47,11 +47,11 @@ static char *link_of(const char *name) {
 static bool set_link(const Store *store, const char *path, const Digest *layer, Error *error) {
     AUTO_FREE char *folder = path_parent(path);
     AUTO_FREE char *target = format_text("../layers/%s", layer->hex);
-    AUTO_FREE char *draft = format_text("%s/.%d", folder, getpid());
-    unlinkat(store->folder, draft, 0);
+    AUTO_FREE char *staging = format_text("%s/.%d", folder, getpid());
+    unlinkat(store->folder, staging, 0);
     return ((mkdirat(store->folder, folder, 0700) == 0 || errno == EEXIST) &&
-            symlinkat(target, store->folder, draft) == 0 &&
-            renameat(store->folder, draft, store->folder, path) == 0) ||
+            symlinkat(target, store->folder, staging) == 0 &&
+            renameat(store->folder, staging, store->folder, path) == 0) ||
            fail_errno(error, "can't write to your store %s", store->path);
 }
 

@@ -21,18 +21,18 @@ static void free_node(void *pointer) {
     free(node);
 }
 
-Sketch sketch_empty(Store *store) {
-    Sketch sketch = {.store = store, .root = allocate(1, sizeof(Node))};
-    *sketch.root = plain_folder;
-    return sketch;
+MemTree memtree_empty(Store *store) {
+    MemTree memtree = {.store = store, .root = allocate(1, sizeof(Node))};
+    *memtree.root = plain_folder;
+    return memtree;
 }
 
-void sketch_free(Sketch *sketch) {
-    if (sketch->root)
-        free_node(sketch->root);
-    image_config_free(&sketch->config);
-    draft_discard(&sketch->staging);
-    *sketch = (Sketch){0};
+void memtree_free(MemTree *memtree) {
+    if (memtree->root)
+        free_node(memtree->root);
+    image_config_free(&memtree->config);
+    staging_discard(&memtree->staging);
+    *memtree = (MemTree){0};
 }
 
 Node *node_child(const Node *folder, const char *name) {
@@ -88,18 +88,19 @@ void node_clear(Node *folder) {
     folder->children = NULL;
 }
 
-static bool check_room(Sketch *sketch, const Node *node, Error *error) {
+static bool check_room(MemTree *memtree, const Node *node, Error *error) {
     if (strlen(node->name) > NAME_MAX || node->path_length > IMAGE_PATH_MAX ||
         node->depth > TREE_DEPTH_MAX)
         return fail(error, "a name has over %d bytes, or the path over %d bytes or %d folders",
                     NAME_MAX, IMAGE_PATH_MAX, TREE_DEPTH_MAX);
-    if (++sketch->entries > IMAGE_ENTRIES_MAX || node->size > IMAGE_SIZE_MAX ||
-        (sketch->bytes += node->size) > IMAGE_SIZE_MAX)
+    if (++memtree->entries > IMAGE_ENTRIES_MAX || node->size > IMAGE_SIZE_MAX ||
+        (memtree->bytes += node->size) > IMAGE_SIZE_MAX)
         return fail(error, "an image may have at most 2,000,000 entries and 64 GiB");
     return true;
 }
 
-Node *sketch_put(Sketch *sketch, Node *folder, const char *name, const Node *like, Error *error) {
+Node *memtree_put(MemTree *memtree, Node *folder, const char *name, const Node *like,
+                  Error *error) {
     Node made = *like;
     made.name = (char *)name;
     made.parent = folder;
@@ -107,7 +108,7 @@ Node *sketch_put(Sketch *sketch, Node *folder, const char *name, const Node *lik
     made.depth = folder->depth + 1;
     made.path_length = folder->path_length + !!folder->parent + (uint32_t)strlen(name);
     made.cleared = 0;
-    if (!check_room(sketch, &made, error))
+    if (!check_room(memtree, &made, error))
         return NULL;
     /* Before the old node goes, which may be `like` or hold it. */
     made.name = copy_text(name);
@@ -128,23 +129,23 @@ Node *sketch_put(Sketch *sketch, Node *folder, const char *name, const Node *lik
             abort();
     }
     for (Node *above = node; above; above = above->parent)
-        above->touched = sketch->round;
+        above->touched = memtree->round;
     return node;
 }
 
-void sketch_hide(const Sketch *sketch, Node *node) {
-    if (node->parent && node->touched != sketch->round) {
+void memtree_hide(const MemTree *memtree, Node *node) {
+    if (node->parent && node->touched != memtree->round) {
         node_remove(node);
-    } else if (node->cleared != sketch->round) {
+    } else if (node->cleared != memtree->round) {
         AUTO_NODES children = node_children(node);
         for (size_t i = 0; i < children.count; i++)
-            sketch_hide(sketch, children.items[i]);
-        node->cleared = sketch->round;
+            memtree_hide(memtree, children.items[i]);
+        node->cleared = memtree->round;
     }
 }
 
 typedef struct {
-    Sketch *sketch;
+    MemTree *memtree;
     const Node *make; /* what missing folders are to be like, or NULL */
     int links;
     Error *error;
@@ -152,7 +153,7 @@ typedef struct {
 
 static Node *resolve(Search *search, Node *node, const char *path, bool follow) {
     AUTO_FREE char *copy = copy_text(path);
-    node = *path == '/' ? search->sketch->root : node;
+    node = *path == '/' ? search->memtree->root : node;
     for (char *rest = copy; node && rest;) {
         const char *name = strsep(&rest, "/");
         Node *folder = node;
@@ -165,7 +166,7 @@ static Node *resolve(Search *search, Node *node, const char *path, bool follow) 
         else if (*name && !same_text(name, "."))
             node = node_child(folder, name);
         if (!node && search->make)
-            node = sketch_put(search->sketch, folder, name, search->make, search->error);
+            node = memtree_put(search->memtree, folder, name, search->make, search->error);
         if (!node || node->kind != ENTRY_LINK || !(rest || follow))
             continue;
         if (++search->links > LINKS_MAX) {
@@ -177,15 +178,15 @@ static Node *resolve(Search *search, Node *node, const char *path, bool follow) 
     return node;
 }
 
-Node *sketch_find(Sketch *sketch, const char *path, bool follow) {
+Node *memtree_find(MemTree *memtree, const char *path, bool follow) {
     Error ignored;
-    return resolve(&(Search){.sketch = sketch, .error = &ignored}, sketch->root, path, follow);
+    return resolve(&(Search){.memtree = memtree, .error = &ignored}, memtree->root, path, follow);
 }
 
-Node *sketch_make_folder(Sketch *sketch, const char *path, const Node *like, Error *error) {
+Node *memtree_make_folder(MemTree *memtree, const char *path, const Node *like, Error *error) {
     Node make = plain_folder;
     make.uid = like ? like->uid : 0;
     make.gid = like ? like->gid : 0;
     AUTO_FREE char *within = format_text("%s/", path);
-    return resolve(&(Search){sketch, &make, 0, error}, sketch->root, within, true);
+    return resolve(&(Search){memtree, &make, 0, error}, memtree->root, within, true);
 }

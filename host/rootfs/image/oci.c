@@ -24,17 +24,17 @@ static bool read_config(const cJSON *json, ImageConfig *config, Error *error) {
     return true;
 }
 
-static bool apply_layer(Sketch *files, const char *path, const char *digest, Sketch *sketch,
+static bool apply_layer(MemTree *files, const char *path, const char *digest, MemTree *memtree,
                         Error *error) {
     AUTO_CLOSE int fd = oci_open(files, path, digest, error);
     return fd >= 0 &&
-           (sketch_unpack(sketch, fd, digest, error) || fail_within(error, "%.200s", path));
+           (memtree_unpack(memtree, fd, digest, error) || fail_within(error, "%.200s", path));
 }
 
 /* Each run of lowest layers recalls the last image that had it. The one that has most in common
  * with this image is where its files are looked for. */
-static bool apply_layers(Sketch *files, const OciImage *chosen, const cJSON *digests,
-                         Sketch *sketch, Digest *runs, Error *error) {
+static bool apply_layers(MemTree *files, const OciImage *chosen, const cJSON *digests,
+                         MemTree *memtree, Digest *runs, Error *error) {
     const cJSON *digest = json_first(digests);
     Digest run = {"layers"}, relative;
     for (size_t i = 0; i < chosen->layers.count; i++, digest = digest->next) {
@@ -42,32 +42,32 @@ static bool apply_layers(Sketch *files, const OciImage *chosen, const cJSON *dig
             return fail(error, "its configuration has no digest for layer %zu", i + 1);
         AUTO_FREE char *text = format_text("%s %s", run.hex, digest->valuestring);
         runs[i] = run = digest_of(text, strlen(text));
-        if (!apply_layer(files, chosen->layers.items[i], digest->valuestring, sketch, error))
+        if (!apply_layer(files, chosen->layers.items[i], digest->valuestring, memtree, error))
             return false;
     }
-    for (size_t i = chosen->layers.count; i-- > 0 && sketch->donor_count < DONORS_MAX - 1;)
-        if (image_find_hint(sketch->store, &runs[i], &relative))
-            sketch_add_donor(sketch, &relative);
+    for (size_t i = chosen->layers.count; i-- > 0 && memtree->donor_count < DONORS_MAX - 1;)
+        if (image_find_hint(memtree->store, &runs[i], &relative))
+            memtree_add_donor(memtree, &relative);
     return !digest || fail(error, "its configuration names more layers than it has");
 }
 
-bool oci_import(Sketch *files, Import *import, Image *image, Error *error) {
+bool oci_import(MemTree *files, Import *import, Image *image, Error *error) {
     AUTO(oci_image_free) OciImage chosen = {0};
-    AUTO_SKETCH sketch = sketch_empty(files->store);
+    AUTO_MEMTREE memtree = memtree_empty(files->store);
     if (!oci_choose(files, import, &chosen, error))
         return false;
     AUTO_JSON *config = oci_read_json(files, chosen.config, error);
     AUTO_FREE Digest *runs = allocate(chosen.layers.count + 1, sizeof *runs);
     const cJSON *digests = json_get(json_get(config, "rootfs"), "diff_ids");
-    if (!config || !read_config(config, &sketch.config, error) ||
-        !apply_layers(files, &chosen, digests, &sketch, runs, error))
+    if (!config || !read_config(config, &memtree.config, error) ||
+        !apply_layers(files, &chosen, digests, &memtree, runs, error))
         return false;
-    draft_discard(&files->staging);
-    const char *workdir = sketch.config.workdir;
-    if (workdir && !sketch_make_folder(&sketch, workdir, NULL, error))
+    staging_discard(&files->staging);
+    const char *workdir = memtree.config.workdir;
+    if (workdir && !memtree_make_folder(&memtree, workdir, NULL, error))
         return fail_within(error, "its working folder");
-    bool sound = sketch_seal(&sketch, import->recipe, image, error);
-    for (size_t i = 0; sound && i < chosen.layers.count; i++)
-        sound = image_remember(sketch.store, &runs[i], &image->layer, error);
-    return sound;
+    bool ok = memtree_finalize(&memtree, import->recipe, image, error);
+    for (size_t i = 0; ok && i < chosen.layers.count; i++)
+        ok = image_remember(memtree.store, &runs[i], &image->layer, error);
+    return ok;
 }

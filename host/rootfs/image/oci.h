@@ -13,12 +13,12 @@ typedef struct {
 } OciImage;
 
 /* Sets `import->name`. */
-bool oci_choose(Sketch *files, Import *import, OciImage *chosen, Error *error);
+bool oci_choose(MemTree *files, Import *import, OciImage *chosen, Error *error);
 void oci_image_free(OciImage *image);
 
 /* Opens a file, after checking the digest that its path gives, if it gives one and that is not
  * `unless`. Returns -1 for an error. */
-int oci_open(Sketch *files, const char *path, const char *unless, Error *error);
-cJSON *oci_read_json(Sketch *files, const char *path, Error *error);
+int oci_open(MemTree *files, const char *path, const char *unless, Error *error);
+cJSON *oci_read_json(MemTree *files, const char *path, Error *error);
 /* What OCI calls this machine's processor. */
 const char *oci_architecture(void);

@@ -28,8 +28,8 @@ static char *digest_in_path(const char *path) {
     return has ? format_text(SHA256_PREFIX "%.64s", name) : NULL;
 }
 
-int oci_open(Sketch *files, const char *path, const char *unless, Error *error) {
-    const Node *node = sketch_find(files, path, true);
+int oci_open(MemTree *files, const char *path, const char *unless, Error *error) {
+    const Node *node = memtree_find(files, path, true);
     if (!node || node->kind != ENTRY_FILE) {
         error_set(error, "%.200s is missing", path);
         return -1;
@@ -44,7 +44,7 @@ int oci_open(Sketch *files, const char *path, const char *unless, Error *error) 
     return fd;
 }
 
-cJSON *oci_read_json(Sketch *files, const char *path, Error *error) {
+cJSON *oci_read_json(MemTree *files, const char *path, Error *error) {
     AUTO_CLOSE int fd = oci_open(files, path, NULL, error);
     AUTO_BUFFER text = {0};
     if (fd < 0)
@@ -72,7 +72,7 @@ static bool fits_machine(const cJSON *descriptor) {
            same_text(json_text(platform, "architecture", oci_architecture()), oci_architecture());
 }
 
-static bool follow(Sketch *files, const cJSON *descriptor, int depth, OciImage *chosen,
+static bool follow(MemTree *files, const cJSON *descriptor, int depth, OciImage *chosen,
                    Error *error) {
     AUTO_FREE char *path = blob_path(descriptor, error);
     AUTO_JSON *manifest = path ? oci_read_json(files, path, error) : NULL;
@@ -145,7 +145,7 @@ static bool read_saved(const cJSON *item, OciImage *chosen) {
     return true;
 }
 
-bool oci_is_there(Sketch *files) {
+bool oci_is_there(MemTree *files) {
     const Node *root = files->root;
     /* A root file system may have a manifest.json of its own. */
     return (node_child(root, "oci-layout") && node_child(root, "index.json")) ||
@@ -154,7 +154,7 @@ bool oci_is_there(Sketch *files) {
 }
 
 /* A newer `docker save` writes both lists, and only its own is sure to name what is there. */
-bool oci_choose(Sketch *files, Import *import, OciImage *chosen, Error *error) {
+bool oci_choose(MemTree *files, Import *import, OciImage *chosen, Error *error) {
     bool saved = node_child(files->root, "manifest.json");
     AUTO_JSON *index = oci_read_json(files, saved ? "manifest.json" : "index.json", error);
     const cJSON *item =

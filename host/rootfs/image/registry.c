@@ -17,10 +17,10 @@ static const char *without_scheme(const char *reference) {
 
 bool registry_check_reference(const char *reference, Error *error) {
     const char *text = without_scheme(reference);
-    bool sound = (isalnum((unsigned char)*text) || *text == '[') && strlen(text) < 1000;
-    for (const char *c = text; sound && *c; c++)
-        sound = isalnum((unsigned char)*c) || strchr("._-:/@[]", *c);
-    return sound || fail(error, "\"%.200s\" is not a reference to an image", reference);
+    bool ok = (isalnum((unsigned char)*text) || *text == '[') && strlen(text) < 1000;
+    for (const char *c = text; ok && *c; c++)
+        ok = isalnum((unsigned char)*c) || strchr("._-:/@[]", *c);
+    return ok || fail(error, "\"%.200s\" is not a reference to an image", reference);
 }
 
 static Digest recipe_of(const char *reference) {
@@ -31,7 +31,7 @@ static Digest recipe_of(const char *reference) {
 
 bool registry_recall(const Store *store, const char *reference, Image *image) {
     Digest recipe = recipe_of(reference);
-    return image_recall(store, &recipe, image);
+    return image_cache_lookup(store, &recipe, image);
 }
 
 static bool is_on_loopback(const char *reference) {
@@ -70,7 +70,7 @@ static bool download(const Pull *pull, const char *folder, Error *error) {
 }
 
 bool registry_pull(Store *store, const Pull *pull, Image *image, Error *error) {
-    AUTO_SKETCH files = sketch_empty(store);
+    AUTO_MEMTREE files = memtree_empty(store);
     Digest recipe = recipe_of(pull->reference);
     Import import = {.recipe = &recipe};
     if (!registry_check_reference(pull->reference, error))
@@ -78,9 +78,9 @@ bool registry_pull(Store *store, const Pull *pull, Image *image, Error *error) {
     if (pull->log)
         text_print(pull->log, "pulling %s\n", pull->reference);
     /* As the sketch's own files, the download goes as soon as it has been read. */
-    Draft *layout = &files.staging;
-    bool pulled = draft_start(store, layout, error) && download(pull, layout->path, error) &&
-                  sketch_add_outside(&files, layout->path, "", NULL, NULL, error) &&
+    Staging *layout = &files.staging;
+    bool pulled = staging_start(store, layout, error) && download(pull, layout->path, error) &&
+                  memtree_add_outside(&files, layout->path, "", NULL, NULL, error) &&
                   oci_import(&files, &import, image, error);
     free(import.name);
     return pulled || fail_within(error, "can't pull %s", pull->reference);

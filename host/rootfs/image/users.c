@@ -81,11 +81,11 @@ bool user_find(const char *passwd, const char *group, const char *wanted, ImageU
                 IMAGE_ID_COUNT);
 }
 
-bool sketch_find_user(Sketch *sketch, const char *wanted, ImageUser *user, Error *error) {
+bool memtree_find_user(MemTree *memtree, const char *wanted, ImageUser *user, Error *error) {
     AUTO_BUFFER passwd = {0};
     AUTO_BUFFER group = {0};
-    return sketch_read(sketch, "etc/passwd", true, ACCOUNTS_SIZE_MAX, &passwd, error) &&
-           sketch_read(sketch, "etc/group", true, ACCOUNTS_SIZE_MAX, &group, error) &&
+    return memtree_read(memtree, "etc/passwd", true, ACCOUNTS_SIZE_MAX, &passwd, error) &&
+           memtree_read(memtree, "etc/group", true, ACCOUNTS_SIZE_MAX, &group, error) &&
            user_find(buffer_text(&passwd), buffer_text(&group), wanted, user, error);
 }
 

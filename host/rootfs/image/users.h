@@ -17,6 +17,6 @@ typedef struct {
 /* `wanted` is USER or USER:GROUP, by names or numbers. NULL is root. */
 bool user_find(const char *passwd, const char *group, const char *wanted, ImageUser *user,
                Error *error); /* in the texts of those files */
-bool sketch_find_user(Sketch *sketch, const char *wanted, ImageUser *user, Error *error);
+bool memtree_find_user(MemTree *memtree, const char *wanted, ImageUser *user, Error *error);
 bool image_find_user(const Store *store, const Image *image, const char *wanted, ImageUser *user,
                      Error *error);

@@ -12,8 +12,8 @@
 
 typedef struct {
     const FixturePart *part;
-    Hasher *hasher; /* to take the recipe, or... */
-    Draft *draft;   /* ...to copy */
+    Hasher *hasher;   /* to take the recipe, or... */
+    Staging *staging; /* ...to copy */
     size_t files;
 } Pass;
 
@@ -49,19 +49,19 @@ static bool place(Pass *pass, Entry *entry, bool *kept, Error *error) {
     return true;
 }
 
-static bool visit_file(Visit *visit, void *context, Error *error) {
+static bool visit_file(WalkEntry *visit, void *context, Error *error) {
     Pass *pass = context;
     if (pass->part->executable)
         visit->entry.mode |= 0100;
-    if (pass->draft)
-        return draft_add_visit(visit, pass->draft, error);
+    if (pass->staging)
+        return staging_add_visit(visit, pass->staging, error);
     hasher_add_text(pass->hasher, visit->entry.path);
     if (visit->entry.kind != ENTRY_FOLDER)
         hash_status(pass->hasher, &visit->status);
     return true;
 }
 
-static bool visit_in_folder(Visit *visit, void *context, Error *error) {
+static bool visit_in_folder(WalkEntry *visit, void *context, Error *error) {
     Pass *pass = context;
     bool kept;
     visit->skip = globs_match(&pass->part->filter->exclude, visit->entry.path);
@@ -74,7 +74,7 @@ static bool plant_unpacked(FILE *stream, void *context, Error *error) {
     int state;
     for (bool kept; (state = tree_read_entry(stream, &entry, error)) > 0;)
         if (!place(pass, &entry, &kept, error) ||
-            !(kept ? planter_add(&pass->draft->planter, &entry, stream, error)
+            !(kept ? extractor_add(&pass->staging->extractor, &entry, stream, error)
                    : tree_copy_data(stream, entry.size, NULL, error)))
             return false;
     return state == 0;
@@ -87,9 +87,9 @@ static bool unpack(Pass *pass, Error *error) {
 
 static bool pass_over(Pass *pass, Error *error) {
     const FixturePart *part = pass->part;
-    if (part->kind == FIXTURE_TEXT && pass->draft)
-        return draft_add_file(pass->draft, part->at, part->text->data, part->text->length,
-                              part->executable ? 0755 : 0644, error);
+    if (part->kind == FIXTURE_TEXT && pass->staging)
+        return staging_add_file(pass->staging, part->at, part->text->data, part->text->length,
+                                part->executable ? 0755 : 0644, error);
     if (part->kind == FIXTURE_TEXT) {
         hasher_add_number(pass->hasher, part->text->length);
         hasher_add(pass->hasher, buffer_text(part->text), part->text->length);
@@ -98,9 +98,9 @@ static bool pass_over(Pass *pass, Error *error) {
     AUTO_FREE char *path = realpath(part->path, NULL);
     if (!path)
         return fail_errno(error, "%s", part->path);
-    if (part->kind == FIXTURE_FILE || (part->kind == FIXTURE_ARCHIVE && !pass->draft))
+    if (part->kind == FIXTURE_FILE || (part->kind == FIXTURE_ARCHIVE && !pass->staging))
         return tree_walk(AT_FDCWD, path, *part->at ? part->at : ".", visit_file, pass, error);
-    if (pass->draft && *part->at && !draft_add_folder(pass->draft, part->at, 0755, error))
+    if (pass->staging && *part->at && !staging_add_folder(pass->staging, part->at, 0755, error))
         return false;
     if (!(part->kind == FIXTURE_ARCHIVE
               ? unpack(pass, error)
@@ -125,13 +125,14 @@ bool fixture_layer(Store *store, const FixturePart *parts, size_t count, Digest 
             return false;
     }
     Digest recipe = hasher_finish(&hasher);
-    if (store_recall(store, &recipe, layer))
+    if (store_cache_lookup(store, &recipe, layer))
         return true;
-    AUTO_DRAFT draft = {0};
-    if (!draft_start(store, &draft, error))
+    AUTO_STAGING staging = {0};
+    if (!staging_start(store, &staging, error))
         return false;
     for (const FixturePart *part = parts; part < parts + count; part++)
-        if (!pass_over(&(Pass){.part = part, .draft = &draft}, error))
+        if (!pass_over(&(Pass){.part = part, .staging = &staging}, error))
             return false;
-    return draft_settle(&draft, FIXTURE_TIME, error) && draft_seal(&draft, &recipe, layer, error);
+    return staging_normalize(&staging, FIXTURE_TIME, error) &&
+           staging_finalize(&staging, &recipe, layer, error);
 }

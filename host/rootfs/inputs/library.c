@@ -56,7 +56,7 @@ bool library_change(const char *name, cJSON *entry, Error *error) {
     return saved;
 }
 
-bool library_name_is_sound(const char *name) {
+bool library_name_is_valid(const char *name) {
     return isalnum((unsigned char)*name) && !strpbrk(name, "/: \t\n");
 }
 

@@ -11,5 +11,5 @@ char *user_config_folder(void);
 cJSON *library_load(Error *error);
 /* Sets an entry, which it takes over, or with NULL removes one. */
 bool library_change(const char *name, cJSON *entry, Error *error);
-bool library_name_is_sound(const char *name);
+bool library_name_is_valid(const char *name);
 Phrase library_suggest(const cJSON *library, const char *name);

@@ -124,7 +124,7 @@ static bool fetch(const RepoPin *pin, const char *first, const char *second, Err
 static bool resolve_remote(Store *store, RepoPin *pin, const char *ref, Error *error) {
     AUTO_FREE char *public = url_without_secret(pin->origin);
     Digest mirror = digest_of(public, strlen(public));
-    store_hold(store, "mirrors", &mirror);
+    store_lease(store, "mirrors", &mirror);
     pin->folder = format_text("%s/mirrors/%s", store->path, mirror.hex);
     if (!folder_make_all(pin->folder, 0700, error))
         return false;
@@ -165,7 +165,7 @@ bool repo_resolve(Store *store, const Repo *repo, const char *base, RepoPin *pin
     AUTO_FREE char *shown = url_without_secret(repo->url);
     AUTO_JSON *library = NULL;
     const char *url = repo->url, *ref = repo->ref;
-    if (library_name_is_sound(url)) {
+    if (library_name_is_valid(url)) {
         if (!(library = library_load(error)))
             return false;
         const cJSON *entry = json_get(library, url);

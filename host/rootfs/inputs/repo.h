@@ -28,7 +28,7 @@ void repo_pin_free(RepoPin *pin);
 /* Tells what the layer of `pin->commit` holds. Its name does not, since git's files vary. */
 Digest repo_identity(const Repo *repo, const RepoPin *pin);
 /* Finds the layer of `pin->commit` without its origin. */
-bool repo_recall(const Store *store, const Repo *repo, const RepoPin *pin, Digest *layer);
+bool repo_cache_lookup(const Store *store, const Repo *repo, const RepoPin *pin, Digest *layer);
 /* Makes the layer, with submodules, unless the store has it. */
 bool repo_snapshot(Store *store, const Repo *repo, const RepoPin *pin, Digest *layer, Error *error);
 

@@ -3,14 +3,14 @@
 #include "util/archive/archive.h"
 #include "util/files.h"
 
-static bool is_in_sight(const Visit *visit) {
+static bool is_in_sight(const WalkEntry *visit) {
     struct statx status;
     return statx(visit->folder, visit->name, AT_NO_AUTOMOUNT, 0, &status) == 0 &&
            !(status.stx_attributes & STATX_ATTR_MOUNT_ROOT) &&
            faccessat(visit->folder, visit->name, R_OK | X_OK, 0) == 0;
 }
 
-static bool hash_entry(Visit *visit, void *hasher, Error *error) {
+static bool hash_entry(WalkEntry *visit, void *hasher, Error *error) {
     const Entry *entry = &visit->entry;
     hasher_add_text(hasher, entry->path);
     hasher_add_number(hasher, entry->kind);
@@ -21,7 +21,7 @@ static bool hash_entry(Visit *visit, void *hasher, Error *error) {
         hasher_add_number(hasher, entry->time);
     if (entry->kind != ENTRY_LINK)
         return true;
-    AUTO_FCLOSE FILE *target = visit_open(visit, error);
+    AUTO_FCLOSE FILE *target = walk_entry_open(visit, error);
     return target && (hasher_add_stream(hasher, target) || fail_errno(error, "%s", entry->path));
 }
 

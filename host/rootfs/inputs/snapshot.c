@@ -142,7 +142,7 @@ typedef struct {
     size_t kept;
 } Pruning;
 
-static bool prune_one(Visit *visit, void *context, Error *error) {
+static bool prune_one(WalkEntry *visit, void *context, Error *error) {
     Pruning *pruning = context;
     const char *path = visit->entry.path;
     bool history = same_text(visit->name, ".git");
@@ -178,8 +178,8 @@ static bool filter_checkout(Checkout *checkout, const Filter *filter, const char
 }
 
 /* The index must know the files' final times, and be later than they are, or git distrusts it. */
-static bool settle(Draft *draft, const Strings *repos, Error *error) {
-    if (!draft_settle(draft, REPO_TIME, error))
+static bool settle(Staging *staging, const Strings *repos, Error *error) {
+    if (!staging_normalize(staging, REPO_TIME, error))
         return false;
     for (size_t i = repos->count; i-- > 0;) {
         AUTO_FREE char *index = path_join(repos->items[i], ".git/index");
@@ -188,7 +188,7 @@ static bool settle(Draft *draft, const Strings *repos, Error *error) {
         if (!git(repos->items[i], ARGV("update-index", "-q", "--refresh", "--force-write-index"),
                  error))
             return false;
-        if (chmod(index, 0644) < 0 || chown(index, (uid_t)-1, draft->store->group) < 0 ||
+        if (chmod(index, 0644) < 0 || chown(index, (uid_t)-1, staging->store->group) < 0 ||
             utimensat(AT_FDCWD, index, later, 0) < 0 || utimensat(AT_FDCWD, folder, later, 0) < 0)
             return fail_errno(error, "%s", index);
     }
@@ -207,25 +207,26 @@ Digest repo_identity(const Repo *repo, const RepoPin *pin) {
     return hasher_finish(&hasher);
 }
 
-bool repo_recall(const Store *store, const Repo *repo, const RepoPin *pin, Digest *layer) {
+bool repo_cache_lookup(const Store *store, const Repo *repo, const RepoPin *pin, Digest *layer) {
     Digest recipe = repo_identity(repo, pin);
-    return store_recall(store, &recipe, layer);
+    return store_cache_lookup(store, &recipe, layer);
 }
 
 bool repo_snapshot(Store *store, const Repo *repo, const RepoPin *pin, Digest *layer,
                    Error *error) {
     Digest recipe = repo_identity(repo, pin);
-    if (store_recall(store, &recipe, layer))
+    if (store_cache_lookup(store, &recipe, layer))
         return true;
-    AUTO_DRAFT draft = {0};
-    if (!draft_start(store, &draft, error))
+    AUTO_STAGING staging = {0};
+    if (!staging_start(store, &staging, error))
         return false;
     bool whole = filter_is_empty(&repo->filter);
     Checkout checkout = {.store = store, .history = repo->history && whole};
-    AUTO_FREE char *folder = path_join(draft.path, repo->at);
+    AUTO_FREE char *folder = path_join(staging.path, repo->at);
     bool made = check_out_all(&checkout, pin, folder, 0, error) &&
                 (whole || filter_checkout(&checkout, &repo->filter, folder, error)) &&
-                settle(&draft, &checkout.repos, error) && draft_seal(&draft, &recipe, layer, error);
+                settle(&staging, &checkout.repos, error) &&
+                staging_finalize(&staging, &recipe, layer, error);
     strings_free(&checkout.repos);
     return made;
 }

@@ -39,31 +39,31 @@ bool entry_is_public(const Entry *entry) {
     return (entry->mode & needed) == needed;
 }
 
-static bool add_if_public(Visit *visit, void *draft, Error *error) {
+static bool add_if_public(WalkEntry *visit, void *staging, Error *error) {
     visit->skip = !entry_is_public(&visit->entry);
-    return visit->skip || draft_add_visit(visit, draft, error);
+    return visit->skip || staging_add_visit(visit, staging, error);
 }
 
-static bool fill_system(Draft *draft, const glob_t *found, Error *error) {
-    bool sound = draft_add_folder(draft, "tmp", 01777, error) &&
-                 draft_add_folder(draft, "var/tmp", 01777, error) &&
-                 draft_add_link(draft, "var/run", "../run", error) &&
-                 draft_add_link(draft, "etc/os-release", "../usr/lib/os-release", error) &&
-                 draft_add_link(draft, "etc/localtime", "/usr/share/zoneinfo/Etc/UTC", error) &&
-                 draft_add_link(draft, "etc/mtab", "../proc/self/mounts", error);
-    for (size_t i = 0; sound && i < LENGTH(folders); i++)
-        sound = draft_add_folder(draft, folders[i], 0755, error);
-    for (size_t i = 0; sound && i < LENGTH(usr_links); i++) {
+static bool fill_system(Staging *staging, const glob_t *found, Error *error) {
+    bool ok = staging_add_folder(staging, "tmp", 01777, error) &&
+              staging_add_folder(staging, "var/tmp", 01777, error) &&
+              staging_add_link(staging, "var/run", "../run", error) &&
+              staging_add_link(staging, "etc/os-release", "../usr/lib/os-release", error) &&
+              staging_add_link(staging, "etc/localtime", "/usr/share/zoneinfo/Etc/UTC", error) &&
+              staging_add_link(staging, "etc/mtab", "../proc/self/mounts", error);
+    for (size_t i = 0; ok && i < LENGTH(folders); i++)
+        ok = staging_add_folder(staging, folders[i], 0755, error);
+    for (size_t i = 0; ok && i < LENGTH(usr_links); i++) {
         AUTO_FREE char *target = format_text("/usr/%s", usr_links[i]);
-        sound = access(target, F_OK) < 0 || draft_add_link(draft, usr_links[i], target + 1, error);
+        ok = access(target, F_OK) < 0 || staging_add_link(staging, usr_links[i], target + 1, error);
     }
-    for (size_t i = 0; sound && i < LENGTH(made_up); i++)
-        sound = draft_add_file(draft, made_up[i].path, made_up[i].text, strlen(made_up[i].text),
-                               0644, error);
-    for (size_t i = 0; sound && i < found->gl_pathc; i++)
-        sound = tree_walk(AT_FDCWD, found->gl_pathv[i], found->gl_pathv[i] + 1, add_if_public,
-                          draft, error);
-    return sound;
+    for (size_t i = 0; ok && i < LENGTH(made_up); i++)
+        ok = staging_add_file(staging, made_up[i].path, made_up[i].text, strlen(made_up[i].text),
+                              0644, error);
+    for (size_t i = 0; ok && i < found->gl_pathc; i++)
+        ok = tree_walk(AT_FDCWD, found->gl_pathv[i], found->gl_pathv[i] + 1, add_if_public, staging,
+                       error);
+    return ok;
 }
 
 static void hash_status(Hasher *hasher, const char *path) {
@@ -74,8 +74,9 @@ static void hash_status(Hasher *hasher, const char *path) {
     hasher_add(hasher, &status.st_ctim, sizeof status.st_ctim);
 }
 
-static bool seal(Draft *draft, const Digest *recipe, Digest *layer, Error *error) {
-    return draft_settle(draft, FILE_TIME, error) && draft_seal(draft, recipe, layer, error);
+static bool seal(Staging *staging, const Digest *recipe, Digest *layer, Error *error) {
+    return staging_normalize(staging, FILE_TIME, error) &&
+           staging_finalize(staging, recipe, layer, error);
 }
 
 /* The recipe looks at each entry and at the package database, but not into the entries' folders:
@@ -91,10 +92,10 @@ bool base_add_system(Store *store, Layers *layers, Error *error) {
     for (size_t i = 0; i < found.gl_pathc; i++)
         hash_status(&hasher, found.gl_pathv[i]);
     Digest recipe = hasher_finish(&hasher), layer;
-    AUTO_DRAFT draft = {0};
-    if (!store_recall(store, &recipe, &layer) &&
-        !(draft_start(store, &draft, error) && fill_system(&draft, &found, error) &&
-          seal(&draft, &recipe, &layer, error)))
+    AUTO_STAGING staging = {0};
+    if (!store_cache_lookup(store, &recipe, &layer) &&
+        !(staging_start(store, &staging, error) && fill_system(&staging, &found, error) &&
+          seal(&staging, &recipe, &layer, error)))
         return fail_within(error, "can't make the system base");
     layers_add(layers, LAYER_BASE, &layer);
     return true;
@@ -114,12 +115,12 @@ bool base_add_folders(Store *store, const char *workdir, const Strings *shared, 
     for (size_t i = 0; i < paths.count; i++)
         hasher_add_text(&hasher, paths.items[i]);
     Digest recipe = hasher_finish(&hasher), layer;
-    if (!store_recall(store, &recipe, &layer)) {
-        AUTO_DRAFT draft = {0};
-        bool sound = draft_start(store, &draft, error);
-        for (size_t i = 0; sound && i < paths.count; i++)
-            sound = draft_add_folder(&draft, paths.items[i] + 1, 0755, error);
-        if (!sound || !seal(&draft, &recipe, &layer, error))
+    if (!store_cache_lookup(store, &recipe, &layer)) {
+        AUTO_STAGING staging = {0};
+        bool ok = staging_start(store, &staging, error);
+        for (size_t i = 0; ok && i < paths.count; i++)
+            ok = staging_add_folder(&staging, paths.items[i] + 1, 0755, error);
+        if (!ok || !seal(&staging, &recipe, &layer, error))
             return false;
     }
     layers_add(layers, LAYER_HOME, &layer);
@@ -129,11 +130,11 @@ bool base_add_folders(Store *store, const char *workdir, const Strings *shared, 
 bool base_add_verify_link(Store *store, Layers *layers, Error *error) {
     static const char name[] = "verify link " RECIPE_VERSION;
     Digest recipe = digest_of(name, sizeof name), layer;
-    AUTO_DRAFT draft = {0};
-    if (!store_recall(store, &recipe, &layer) &&
-        !(draft_start(store, &draft, error) &&
-          draft_add_link(&draft, "verify", OWN_PATH VERIFY_PATH, error) &&
-          seal(&draft, &recipe, &layer, error)))
+    AUTO_STAGING staging = {0};
+    if (!store_cache_lookup(store, &recipe, &layer) &&
+        !(staging_start(store, &staging, error) &&
+          staging_add_link(&staging, "verify", OWN_PATH VERIFY_PATH, error) &&
+          seal(&staging, &recipe, &layer, error)))
         return false;
     layers_add(layers, LAYER_BASE, &layer);
     return true;

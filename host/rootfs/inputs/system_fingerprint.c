@@ -72,7 +72,7 @@ static bool hash_part(size_t index, void *parts) {
     return true;
 }
 
-Digest software_fingerprint(void) {
+Digest system_fingerprint(void) {
     AUTO_FREE Part *parts = NULL;
     size_t count = 0;
     for (size_t i = 0; i < LENGTH(places); i++) {

@@ -5,4 +5,4 @@
 
 /* Digests the package database, and the names, sizes and times near the top of /usr and wherever
  * software is installed without packages. It holds no inode, so it is the same on like machines. */
-Digest software_fingerprint(void);
+Digest system_fingerprint(void);

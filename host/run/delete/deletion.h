@@ -6,26 +6,26 @@
 
 typedef struct {
     Store store;
-    Sweep sweep;
+    Gc sweep;
     cJSON *notes;        /* the store's, of runs */
     const cJSON **by_id; /* the same, in order */
     size_t count;
-    Pins ancestors;  /* the folders that some noted run lies within */
-    Pins neighbours; /* the runs that lie beside one that is missing: an id to its folder */
-    bool local_only; /* other machines are not asked to forget a run */
-    size_t faults;   /* runs that could not be removed, each of which was told */
-} Removal;
+    StringMap ancestors;  /* the folders that some noted run lies within */
+    StringMap neighbours; /* the runs that lie beside one that is missing: an id to its folder */
+    bool local_only;      /* other machines are not asked to forget a run */
+    size_t faults;        /* runs that could not be removed, each of which was told */
+} Deletion;
 
-#define AUTO_REMOVAL AUTO(removal_close) Removal
+#define AUTO_DELETION AUTO(deletion_close) Deletion
 
 /* `store` is the path of the caller's store. With none there, only folders can be removed. */
-bool removal_open(Removal *removal, const char *store, bool dry_run, Error *error);
+bool deletion_open(Deletion *deletion, const char *store, bool dry_run, Error *error);
 /* Each of these three goes on to the next run after a fault. */
-void removal_add_folder(Removal *removal, const char *path);
+void deletion_add_folder(Deletion *deletion, const char *path);
 /* By the experiment's name or file. */
-void removal_add_experiment(Removal *removal, const char *wanted);
+void deletion_add_experiment(Deletion *deletion, const char *wanted);
 /* The runs that nothing was added to for this many milliseconds, which may be UNLIMITED. */
-void removal_add_expired(Removal *removal, uint64_t age);
+void deletion_add_expired(Deletion *deletion, uint64_t age);
 /* Removes from the store what those runs alone used, and whatever else the sweep suspects. */
-bool removal_finish(Removal *removal, Error *error);
-void removal_close(Removal *removal);
+bool deletion_finish(Deletion *deletion, Error *error);
+void deletion_close(Deletion *deletion);

@@ -13,26 +13,26 @@ bool folder_holds_run(const char *path, const char *id) {
 }
 
 /* Finds a run that was renamed. Each parent is read once. */
-static const char *find_beside(Pins *neighbours, const char *missing, const char *id) {
+static const char *find_beside(StringMap *neighbours, const char *missing, const char *id) {
     AUTO_FREE char *parent = path_parent(missing);
     AUTO_STRINGS names = {0};
     Error ignored;
-    if (!pins_get(neighbours, parent)) {
+    if (!map_get(neighbours, parent)) {
         AUTO_CLOSE int fd = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
         folder_list(fd, &names, &ignored);
-        pins_set(neighbours, parent, "");
+        map_set(neighbours, parent, "");
     }
     for (size_t i = 0; i < names.count; i++) {
         AUTO_FREE char *path = path_join(parent, names.items[i]);
         AUTO_RUN_FOLDER folder = {0};
         if (run_folder_open(path, &folder, &ignored))
-            pins_set(neighbours, lock_id(folder.recorded), folder.path);
+            map_set(neighbours, lock_id(folder.recorded), folder.path);
     }
-    const char *found = pins_get(neighbours, id);
+    const char *found = map_get(neighbours, id);
     return found && folder_holds_run(found, id) ? found : NULL;
 }
 
-bool note_locate(Pins *neighbours, const cJSON *note, Strings *folders, Error *error) {
+bool note_locate(StringMap *neighbours, const cJSON *note, Strings *folders, Error *error) {
     JSON_EACH (folder, json_get(note, "folders")) {
         const char *path = cJSON_IsString(folder) ? folder->valuestring : "";
         AUTO_FREE char *plan = path_join(path, "run.json");

@@ -14,7 +14,7 @@
 
 /* Takes over `name`. */
 static void add_value(Screen *screen, const char *value, char *name) {
-    masks_add(&screen->values, value);
+    redactions_add(&screen->values, value);
     while (screen->names.count < screen->values.count) {
         size_t length = strlen(screen->values.items[screen->names.count]);
         screen->longest = length > screen->longest ? length : screen->longest;

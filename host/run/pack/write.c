@@ -18,11 +18,11 @@ static Digest write_part(FILE *out, const char *kind, const Buffer *text) {
 
 /* A source that loses a credential gets a new digest, and so a new pin. */
 static bool write_sources(const Packing *packing, const Screen *screen, FILE *out, Error *error) {
-    AUTO(pins_free) Pins pins = {0};
-    pins_load(&pins, json_get(packing->recorded, "pins"), "");
+    AUTO(map_free) StringMap pins = {0};
+    map_load(&pins, json_get(packing->recorded, "pins"), "");
     if (!sources_load_late_pins(packing->sources, &pins, error))
         return false;
-    AUTO_JSON *all = pins_to_json(&pins);
+    AUTO_JSON *all = map_to_json(&pins);
     JSON_EACH (pin, all) {
         AUTO_BUFFER text = {0};
         if (!starts_with(pin->string, "source:"))
@@ -30,9 +30,9 @@ static bool write_sources(const Packing *packing, const Screen *screen, FILE *ou
         if (!sources_read_copy(packing->sources, pin->valuestring, &text, error) ||
             !screen_source(screen, pin->string + strlen("source:"), &text, error))
             return false;
-        pins_set(&pins, pin->string, write_part(out, "source", &text).hex);
+        map_set(&pins, pin->string, write_part(out, "source", &text).hex);
     }
-    json_set(packing->recorded, "pins", pins_to_json(&pins));
+    json_set(packing->recorded, "pins", map_to_json(&pins));
     return true;
 }
 
@@ -68,16 +68,16 @@ static bool write_all_parts(const Packing *packing, FILE *out, Error *error) {
 bool pack_write(const Packing *packing, const char *path, Error *error) {
     if (access(path, F_OK) == 0 && !is_pack(path))
         return fail(error, "%s is there already, and is not a pack", path);
-    AUTO_FREE char *draft = format_text("%s.%d.new", path, getpid());
+    AUTO_FREE char *staging = format_text("%s.%d.new", path, getpid());
     AUTO_FREE char *buffer = allocate(1, STREAM_BUFFER_SIZE);
-    AUTO_FCLOSE FILE *out = fopen(draft, "wxe");
+    AUTO_FCLOSE FILE *out = fopen(staging, "wxe");
     if (!out)
         return fail_errno(error, "can't write %s", path);
     setvbuf(out, buffer, _IOFBF, STREAM_BUFFER_SIZE);
     if (write_all_parts(packing, out, error) &&
-        ((fdatasync(fileno(out)) == 0 && rename(draft, path) == 0) ||
+        ((fdatasync(fileno(out)) == 0 && rename(staging, path) == 0) ||
          fail_errno(error, "%s", path)))
         return true;
-    unlink(draft);
+    unlink(staging);
     return fail_within(error, "can't pack");
 }

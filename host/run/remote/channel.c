@@ -13,7 +13,7 @@
 #define TREE_ENTRIES_MAX 1000000
 #define CHATTER_LINES_MAX 1000
 #define COMPLAINT_SHOWN 600
-#define CLOSE_PATIENCE (2 * SECOND)
+#define CLOSE_TIMEOUT (2 * SECOND)
 /* Before each entry of a tree, and after the last. */
 #define MORE '+'
 #define END '.'
@@ -81,7 +81,7 @@ static int hang_up(Channel *channel) {
         shutdown(fileno(channel->in), SHUT_RDWR);
     close_file(&channel->in);
     close_file(&channel->out);
-    int status = channel->ssh ? process_wait(channel->ssh, clock_now() + CLOSE_PATIENCE) : 0;
+    int status = channel->ssh ? process_wait(channel->ssh, clock_now() + CLOSE_TIMEOUT) : 0;
     channel->ssh = 0;
     return status;
 }
@@ -130,11 +130,11 @@ cJSON *channel_receive(Channel *channel, Error *error) {
     return message;
 }
 
-static bool send_entry(Visit *visit, void *stream, Error *error) {
+static bool send_entry(WalkEntry *visit, void *stream, Error *error) {
     if (visit->entry.kind == ENTRY_LINK)
         return true;
     putc(MORE, stream);
-    return visit_write(visit, stream, error);
+    return walk_entry_write(visit, stream, error);
 }
 
 bool channel_send_tree(Channel *channel, const char *folder, const char *const *names,
@@ -150,7 +150,7 @@ bool channel_send_tree(Channel *channel, const char *folder, const char *const *
            fail_errno(error, "can't send");
 }
 
-static bool plant_entries(Channel *channel, Planter *planter, Error *error) {
+static bool plant_entries(Channel *channel, Extractor *extractor, Error *error) {
     int mark;
     for (size_t count = 0; (mark = getc(channel->in)) == MORE; count++) {
         Entry entry;
@@ -162,7 +162,7 @@ static bool plant_entries(Channel *channel, Planter *planter, Error *error) {
         if (count == TREE_ENTRIES_MAX)
             return fail(error, "it has over %d files", TREE_ENTRIES_MAX);
         entry.mode = entry.kind == ENTRY_FILE ? 0644 : 0755;
-        if (!planter_add(planter, &entry, channel->in, error))
+        if (!extractor_add(extractor, &entry, channel->in, error))
             return false;
     }
     return mark == END || fail(error, "a list of files is damaged");
@@ -174,6 +174,6 @@ bool channel_receive_tree(Channel *channel, const char *folder, Error *error) {
     AUTO_CLOSE int root = open(folder, FOLDER_FLAGS);
     if (root < 0)
         return fail_errno(error, "%s", folder);
-    AUTO(planter_finish) Planter planter = planter_start(root, true);
-    return plant_entries(channel, &planter, error);
+    AUTO(extractor_finish) Extractor extractor = extractor_start(root, true);
+    return plant_entries(channel, &extractor, error);
 }

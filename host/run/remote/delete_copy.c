@@ -7,28 +7,28 @@
 
 static bool forget_copy(const cJSON *copy, const char *id, Error *error) {
     AUTO_REMOTE remote = {0};
-    return remote_aim(&remote, cJSON_Duplicate(json_get(copy, "target"), true), error) &&
+    return remote_set_target(&remote, cJSON_Duplicate(json_get(copy, "target"), true), error) &&
            (!remote.driver || remote.driver->forget(&remote, copy, id, error));
 }
 
-bool remote_check_at_rest(const char *folder, Error *error) {
+bool remote_check_idle(const char *folder, Error *error) {
     AUTO_JSON *order = NULL;
     return order_read(folder, &order, error) &&
            (!order || fail(error, "%s is still running on %s; `trialbox cancel` it first", folder,
                            json_text(json_get(order, "target"), "on", "")));
 }
 
-bool remote_forget(const char *folder, const cJSON *recorded, Error *error) {
-    AUTO_JSON *history = history_read(folder, error);
+bool remote_delete_copies(const char *folder, const cJSON *recorded, Error *error) {
+    AUTO_JSON *history = remote_state_read(folder, error);
     cJSON *copies = json_get(history, "copies");
-    if (!history || !remote_check_at_rest(folder, error))
+    if (!history || !remote_check_idle(folder, error))
         return false;
     while (json_first(copies)) {
         if (!forget_copy(copies->child, lock_id(recorded), error))
             return fail_within(error, "can't remove its copy on %s",
                                json_text(json_get(copies->child, "target"), "on", ""));
         cJSON_DeleteItemFromArray(copies, 0);
-        if (!history_write(folder, history, error))
+        if (!remote_state_write(folder, history, error))
             return false;
     }
     return true;

@@ -18,10 +18,10 @@ struct Driver {
 extern const Driver slurm_driver, ssh_driver;
 
 /* remote.c. Takes over the target. */
-bool remote_aim(Remote *remote, cJSON *target, Error *error);
+bool remote_set_target(Remote *remote, cJSON *target, Error *error);
 /* Reads the order anew. */
 bool remote_reload(Remote *remote, Error *error);
-/* Locks the journal and reloads. If another process has it by the deadline, `record` stays NULL. */
+/* Locks the journal and reloads. If another process has it by the deadline, `writer` stays NULL. */
 bool remote_lock(Remote *remote, uint64_t deadline, Error *error);
 bool remote_unlock(Remote *remote, Error *error);
 PRINTF(2) void remote_note_waiting(Remote *remote, const char *format, ...);

@@ -27,16 +27,16 @@ bool inputs_stage(const char *run_folder, Error *error) {
     AUTO_FREE char *folder = path_join(run_folder, "work/layers");
     AUTO_STORE store = {0};
     AUTO_STRINGS layers = {0};
-    bool sound = recorded && lock_layers(recorded, &layers, error) && store_open(&store, error) &&
-                 folder_make_all(folder, 0700, error);
+    bool ok = recorded && lock_layers(recorded, &layers, error) && store_open(&store, error) &&
+              folder_make_all(folder, 0700, error);
     char *last_image = NULL;
-    for (size_t i = 0; sound && i < layers.count; i++) {
+    for (size_t i = 0; ok && i < layers.count; i++) {
         Digest layer;
         bool image = digest_parse(layers.items[i], &layer) && layer_is_image(&store, &layer);
-        sound = stage_layer(&store, folder, layers.items[i], image ? last_image : NULL, error);
+        ok = stage_layer(&store, folder, layers.items[i], image ? last_image : NULL, error);
         last_image = image ? layers.items[i] : last_image;
     }
-    return sound;
+    return ok;
 }
 
 static bool import_layer(Store *store, const char *run_folder, const char *layer, Error *error) {
@@ -69,6 +69,6 @@ bool inputs_fill(Store *store, const char *run_folder, const cJSON *recorded, Er
 }
 
 bool inputs_keep(Store *store, const cJSON *recorded, Error *error) {
-    return store_keep_run(store, lock_id(recorded), NULL, json_text(recorded, "file", ""),
-                          json_text(recorded, "name", ""), error);
+    return store_add_run_root(store, lock_id(recorded), NULL, json_text(recorded, "file", ""),
+                              json_text(recorded, "name", ""), error);
 }

@@ -26,7 +26,7 @@ static bool add_named(const cJSON *order, cJSON *variables, Error *error) {
     }
     JSON_EACH (path, json_get(order, "files")) {
         AUTO_BUFFER text = {0};
-        AUTO_FREE char *name = handed_variable(text_of(path));
+        AUTO_FREE char *name = secret_file_variable(text_of(path));
         if (!file_read(text_of(path), KEY_FILE_SIZE_MAX, &text, error))
             return false;
         json_set_text(variables, name, buffer_text(&text));

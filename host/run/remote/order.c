@@ -137,8 +137,8 @@ bool order_new_round(Remote *remote, uint64_t shares, Error *error) {
     cJSON *order = remote->order;
     AUTO_FREE char *earlier =
         json_get(order, "round") ? round_path(remote->folder, order, "") : NULL;
-    off_t size = lseek(remote->record->journal, 0, SEEK_END);
-    if (size < 0 || fdatasync(remote->record->journal) < 0)
+    off_t size = lseek(remote->writer->journal, 0, SEEK_END);
+    if (size < 0 || fdatasync(remote->writer->journal) < 0)
         return fail_errno(error, "can't write to %s", remote->folder);
     set_random(order, "round", "");
     json_set_number(order, "journal", (double)size);

@@ -6,7 +6,7 @@
 
 #define LOCK_PAUSE (SECOND / 5)
 
-bool remote_aim(Remote *remote, cJSON *target, Error *error) {
+bool remote_set_target(Remote *remote, cJSON *target, Error *error) {
     const char *on = json_text(target, "on", "local");
     json_free(&remote->target);
     remote->target = target;
@@ -23,7 +23,7 @@ bool remote_aim(Remote *remote, cJSON *target, Error *error) {
 
 bool remote_choose(Remote *remote, cJSON *target, const Plan *plan, Error *error) {
     AUTO_JSON *locations = plan_locations(plan);
-    if (!remote_aim(remote, target, error))
+    if (!remote_set_target(remote, target, error))
         return false;
     return remote->driver ? remote->driver->check(remote, locations, error)
                           : plan_check_location_here(plan, error);
@@ -37,10 +37,10 @@ static bool set_folder(Remote *remote, const char *folder, Error *error) {
 
 bool remote_send(Remote *remote, Run *run, bool prove, Error *error) {
     uint64_t total = plan_total(run->plan);
-    if (!set_folder(remote, run->record.folder, error) || !reach_prepare(run, error))
+    if (!set_folder(remote, run->writer.folder, error) || !network_prepare(run, error))
         return false;
     gateway_stop();
-    remote->record = &run->record;
+    remote->writer = &run->writer;
     remote->wanted = allocate(total, 1);
     for (uint64_t index = 0; index < total; index++)
         remote->left += remote->wanted[index] = !run->skipped || !run->skipped[index];
@@ -57,7 +57,7 @@ bool remote_reload(Remote *remote, Error *error) {
         return false;
     const cJSON *target = json_get(remote->order, "target");
     return !remote->order ||
-           (remote_aim(remote, cJSON_Duplicate(target, true), error) &&
+           (remote_set_target(remote, cJSON_Duplicate(target, true), error) &&
             (remote->driver || fail(error, "%s/" ORDER_FILE " is damaged", remote->folder)));
 }
 
@@ -66,11 +66,11 @@ bool remote_attach(Remote *remote, const char *folder, Error *error) {
 }
 
 bool remote_lock(Remote *remote, uint64_t deadline, Error *error) {
-    for (bool busy = true; !remote->record; fiber_wait(clock_now() + LOCK_PAUSE)) {
-        if (!record_join(&remote->own, remote->folder, &busy, error))
+    for (bool busy = true; !remote->writer; fiber_wait(clock_now() + LOCK_PAUSE)) {
+        if (!writer_join(&remote->own, remote->folder, &busy, error))
             return false;
         if (!busy) {
-            remote->record = &remote->own;
+            remote->writer = &remote->own;
             return remote_reload(remote, error) && (!remote->order || round_open(remote, error));
         }
         if (clock_now() >= deadline)
@@ -80,10 +80,10 @@ bool remote_lock(Remote *remote, uint64_t deadline, Error *error) {
 }
 
 bool remote_unlock(Remote *remote, Error *error) {
-    bool flushed = !remote->record || record_finish(remote->record, error);
-    if (remote->record)
-        record_close(remote->record);
-    remote->record = NULL;
+    bool flushed = !remote->writer || writer_finish(remote->writer, error);
+    if (remote->writer)
+        writer_close(remote->writer);
+    remote->writer = NULL;
     return flushed;
 }
 
@@ -100,14 +100,14 @@ bool remote_cancel(Remote *remote, bool abandon, Error *error) {
         return !remote->order || remote->driver->cancel(remote, error);
     if (!remote_lock(remote, clock_now() + 5 * SECOND, error))
         return false;
-    if (!remote->record)
+    if (!remote->writer)
         return fail(error, "another process has %s open; end the one that watches it first",
                     remote->folder);
     return !remote->order ||
            (round_gather(remote, error) && round_conclude(remote, "it was abandoned", error));
 }
 
-bool remote_settle(const char *folder, Error *error) {
+bool remote_reconcile(const char *folder, Error *error) {
     AUTO_REMOTE remote = {.last_round = true};
     if (!remote_attach(&remote, folder, error))
         return false;
@@ -119,7 +119,7 @@ bool remote_settle(const char *folder, Error *error) {
 
 void remote_close(Remote *remote) {
     channel_close(&remote->channel);
-    record_close(&remote->own);
+    writer_close(&remote->own);
     json_free(&remote->target);
     json_free(&remote->order);
     free(remote->folder);

@@ -12,13 +12,13 @@
 typedef struct Driver Driver;
 
 typedef struct {
-    const Driver *driver; /* NULL for this machine */
-    cJSON *target;        /* as in plan/target.h */
-    char *folder;         /* absolute */
-    cJSON *order;         /* NULL once the run is at rest */
-    Record *record, own;  /* `record` is set while we hold the journal's lock */
-    uint8_t *wanted;      /* then, for each trial, whether the round still owes it */
-    uint64_t left, taken; /* how many it owes, and how many it has given */
+    const Driver *driver;   /* NULL for this machine */
+    cJSON *target;          /* as in plan/target.h */
+    char *folder;           /* absolute */
+    cJSON *order;           /* NULL once the run is at rest */
+    RunWriter *writer, own; /* `writer` is set while we hold the journal's lock */
+    uint8_t *wanted;        /* then, for each trial, whether the round still owes it */
+    uint64_t left, taken;   /* how many it owes, and how many it has given */
 
     bool sent;         /* by this process */
     bool last_round;   /* no other is to follow it */
@@ -44,16 +44,16 @@ bool remote_attach(Remote *remote, const char *folder, Error *error);
 bool remote_cancel(Remote *remote, bool abandon, Error *error);
 void remote_close(Remote *remote);
 /* Brings a run to rest if its workers are gone. */
-bool remote_settle(const char *folder, Error *error);
+bool remote_reconcile(const char *folder, Error *error);
 
 /* watch.c. Shows the run until it is at rest, or a signal comes: that is then left in `*caught`. */
-bool remote_watch(Remote *remote, View *view, int *caught, Error *error);
+bool remote_watch(Remote *remote, Display *display, int *caught, Error *error);
 
 /* history.c: the run's remote.json. It has the last `target`, the `copies` that other machines
  * hold, and why it `stopped` early. A run that never left has an empty object. NULL on an error. */
-cJSON *history_read(const char *folder, Error *error);
-bool history_write(const char *folder, const cJSON *history, Error *error);
+cJSON *remote_state_read(const char *folder, Error *error);
+bool remote_state_write(const char *folder, const cJSON *history, Error *error);
 /* Notes that the run goes on at this target. */
-bool history_begin(const char *folder, const cJSON *target, Error *error);
+bool remote_state_begin(const char *folder, const cJSON *target, Error *error);
 /* Its entry in `copies`, which has the `target` and its `nodes`. */
-cJSON *history_copy(cJSON *history, const cJSON *target);
+cJSON *remote_state_copy(cJSON *history, const cJSON *target);

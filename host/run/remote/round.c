@@ -43,7 +43,7 @@ bool round_take(Remote *remote, const cJSON *row, uint64_t index, const char *fi
     AUTO_FREE char *id = trial_id_format(index, total_of(remote));
     AUTO_FREE char *place = format_text("%s/trials/%s", remote->folder, id);
     if (!move_files(files, place, error) ||
-        !record_add_row(remote->record, row, &(Strings){0}, error))
+        !writer_add_row(remote->writer, row, &(Strings){0}, error))
         return false;
     remote->wanted[index] = false;
     remote->left--;
@@ -104,7 +104,7 @@ static void take_status(Remote *remote, const cJSON *status, Findings *findings)
     const char *node = json_text(status, "node", ""), *why = json_text(status, "error", NULL);
     const char *stop = json_text(status, "stop", NULL);
     if (cJSON_IsTrue(json_get(status, "admitted")))
-        add_to_set(history_copy(findings->history, remote->target), "nodes", node);
+        add_to_set(remote_state_copy(findings->history, remote->target), "nodes", node);
     if (why)
         round_exclude(remote, node, why);
     if (stop && !findings->stop)
@@ -124,19 +124,19 @@ static bool note_drift(const Remote *remote, const Strings *drift, Error *error)
         add_to_set(lock, "drift", drift->items[i]);
     if (cJSON_IsTrue(json_get(label, "reproducible")))
         json_set_text(label, "reproducible", "trials ran on a machine that differs from the pins");
-    return record_write_plan(remote->record, recorded, error);
+    return writer_write_plan(remote->writer, recorded, error);
 }
 
 static bool read_statuses(Remote *remote, Findings *findings, Error *error) {
     AUTO(shards_free) Shards shards = {0};
-    if (!(findings->history = history_read(remote->folder, error)) ||
+    if (!(findings->history = remote_state_read(remote->folder, error)) ||
         !shards_list(remote->folder, remote->order, &shards, error))
         return false;
     for (size_t i = 0; i < shards.count; i++) {
         AUTO_JSON *status = status_read(remote->folder, remote->order, shards.items[i]);
         take_status(remote, status, findings);
     }
-    return history_write(remote->folder, findings->history, error) &&
+    return remote_state_write(remote->folder, findings->history, error) &&
            note_drift(remote, &findings->drift, error);
 }
 
@@ -159,16 +159,16 @@ bool round_conclude(Remote *remote, const char *stop, Error *error) {
 
 /* A worker that was thought lost may still be writing under work/, so that is only tried. */
 bool round_close(Remote *remote, const char *why, Error *error) {
-    AUTO_JSON *history = history_read(remote->folder, error);
+    AUTO_JSON *history = remote_state_read(remote->folder, error);
     AUTO_FREE char *order = path_join(remote->folder, ORDER_FILE);
     AUTO_FREE char *work = path_parent(order);
     const char *trouble = json_text(remote->order, "trouble", NULL);
     AUTO_FREE char *told =
         format_text("%s%s%s", why ? why : "", trouble ? "; " : "", trouble ? trouble : "");
-    if (!history || !record_finish(remote->record, error))
+    if (!history || !writer_finish(remote->writer, error))
         return false;
     json_set_text(history, "stopped", remote->left ? told : NULL);
-    if (!history_write(remote->folder, history, error) || !remove_tree(AT_FDCWD, order, error))
+    if (!remote_state_write(remote->folder, history, error) || !remove_tree(AT_FDCWD, order, error))
         return false;
     keys_remove(remote->folder);
     remove_tree(AT_FDCWD, work, &(Error){0});

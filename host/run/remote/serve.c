@@ -94,7 +94,7 @@ static bool hold_copy(const Service *service, Store *store, Error *error) {
     if (!store_open(store, error))
         return false;
     digest_parse(path_name(service->folder), &id);
-    store_hold(store, "remote", &id);
+    store_lease(store, "remote", &id);
     return true;
 }
 
@@ -103,7 +103,7 @@ static bool start(Service *service, Error *error) {
     AUTO_FREE char *work = path_join(service->folder, "work");
     AUTO_STORE store = {0};
     AUTO_JSON *recorded = NULL;
-    return order_is_sound(order, error) && order_check_machine(order, error) &&
+    return order_is_valid(order, error) && order_check_machine(order, error) &&
            take_lock(service, error) && remove_tree(AT_FDCWD, work, error) &&
            hold_copy(service, &store, error) && tell_lacks(service, &store, error) &&
            channel_receive_tree(&service->channel, service->folder, error) &&
@@ -226,12 +226,12 @@ bool worker_serve(Error *error) {
                   store ? site_load(error)->policy->location : error->text);
     if (!channel_send(&service.channel, greeting, error) || !store)
         return false;
-    for (bool sound = true; sound;) {
+    for (bool ok = true; ok;) {
         AUTO_JSON *request = channel_receive(&service.channel, error);
         if (!request)
             return feof(stdin);
         service.request = request;
-        sound = serve_request(&service, store, error);
+        ok = serve_request(&service, store, error);
     }
     cJSON *refusal = cJSON_CreateObject();
     json_set_text(refusal, "error", error->text);

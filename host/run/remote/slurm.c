@@ -187,13 +187,13 @@ static bool look(Remote *remote, Error *error) {
     }
     if (!queue.running && *queue.reason && !same_text(queue.reason, "None"))
         remote_note_waiting(remote, "Slurm to start its jobs (%s)", queue.reason);
-    if (!queue.count && !remote->record) {
+    if (!queue.count && !remote->writer) {
         if (!remote_lock(remote, 0, error))
             return false;
-        if (remote->record)
+        if (remote->writer)
             return (!remote->order || look(remote, error)) && remote_unlock(remote, error);
     }
-    remote->seen_working = queue.count || !remote->record;
+    remote->seen_working = queue.count || !remote->writer;
     return remote->seen_working || close_without_jobs(remote, error);
 }
 

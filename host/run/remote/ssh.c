@@ -34,7 +34,7 @@ static bool handle_failure(Remote *remote, Error *error) {
 }
 
 /* Each new connection is checked: the name may now stand for another machine. */
-static bool reach(Remote *remote, const cJSON *locations, Error *error) {
+static bool network(Remote *remote, const cJSON *locations, Error *error) {
     if (remote->channel.in)
         return true;
     AUTO_JSON *greeting = channel_open(&remote->channel, remote->target, error);
@@ -51,7 +51,7 @@ static bool reach(Remote *remote, const cJSON *locations, Error *error) {
 }
 
 static bool check(Remote *remote, const cJSON *locations, Error *error) {
-    return reach(remote, locations, error) || handle_failure(remote, error);
+    return network(remote, locations, error) || handle_failure(remote, error);
 }
 
 static cJSON *new_request(const char *what, const char *id) {
@@ -90,7 +90,7 @@ static bool send_round(Remote *remote, Error *error) {
     AUTO_STRINGS spent = {0};
     if (!keys || !lock_layers(recorded, &layers, error) ||
         !spending_read(remote->folder, &spent, error) || !order_new_round(remote, 1, error) ||
-        !reach(remote, json_get(remote->order, "locations"), error))
+        !network(remote, json_get(remote->order, "locations"), error))
         return false;
     cJSON *request = new_request("start", json_text(remote->order, "run", ""));
     json_set(request, "order", cJSON_Duplicate(remote->order, true));
@@ -126,7 +126,7 @@ static bool take_row(Remote *remote, const cJSON *row, Error *error) {
     AUTO_BUFFER line = {0};
     uint64_t index;
     json_print(&line, row);
-    if (!row_is_sound(row, (uint64_t)json_number(remote->order, "total", 0), &index) ||
+    if (!row_is_valid(row, (uint64_t)json_number(remote->order, "total", 0), &index) ||
         line.length >= ROW_SIZE_MAX)
         return fail(error, "it sent a row that is not one of this run");
     return remove_tree(AT_FDCWD, files, error) &&
@@ -156,7 +156,7 @@ static bool end_round(Remote *remote, const char *how, Error *error) {
 }
 
 static bool ask_to_follow(Remote *remote, Error *error) {
-    if (!reach(remote, NULL, error))
+    if (!network(remote, NULL, error))
         return false;
     cJSON *request = new_request("follow", json_text(remote->order, "run", ""));
     json_set_text(request, "round", json_text(remote->order, "round", ""));
@@ -188,17 +188,17 @@ static bool follow(Remote *remote, Error *error) {
 static bool advance(Remote *remote, Error *error) {
     if (!remote_lock(remote, 0, error))
         return false;
-    remote->seen_working |= !remote->record;
+    remote->seen_working |= !remote->writer;
     if (!remote->order)
         return remote_unlock(remote, error);
-    if (remote->record && clock_now() >= remote->next_look)
+    if (remote->writer && clock_now() >= remote->next_look)
         return follow(remote, error) || handle_failure(remote, error);
     fiber_wait(clock_now() + IDLE_PAUSE);
     return true;
 }
 
 static bool request_plainly(Remote *remote, const char *what, const char *id, Error *error) {
-    return (reach(remote, NULL, error) &&
+    return (network(remote, NULL, error) &&
             channel_send(&remote->channel, new_request(what, id), error) &&
             await_consent(remote, error)) ||
            handle_failure(remote, error);
@@ -213,7 +213,7 @@ static bool cancel(Remote *remote, Error *error) {
     if (!request_plainly(remote, "cancel", json_text(remote->order, "run", ""), error))
         return fail_within(error, "nothing was cancelled (--abandon gives the machine up)");
     while (remote->order)
-        if (!advance(remote, error) || (!remote->record && !remote_reload(remote, error)))
+        if (!advance(remote, error) || (!remote->writer && !remote_reload(remote, error)))
             return false;
     return true;
 }

@@ -2,7 +2,7 @@
 #include "run/remote/remote.h"
 #include "util/files.h"
 
-cJSON *history_read(const char *folder, Error *error) {
+cJSON *remote_state_read(const char *folder, Error *error) {
     AUTO_FREE char *path = path_join(folder, "remote.json");
     cJSON *history;
     if (!json_read_fresh(path, &history, error))
@@ -14,14 +14,14 @@ cJSON *history_read(const char *folder, Error *error) {
     return NULL;
 }
 
-bool history_write(const char *folder, const cJSON *history, Error *error) {
+bool remote_state_write(const char *folder, const cJSON *history, Error *error) {
     AUTO_FREE char *path = path_join(folder, "remote.json");
     AUTO_BUFFER text = {0};
     json_print_indented(&text, history);
     return file_replace(path, text.data, text.length, error);
 }
 
-cJSON *history_copy(cJSON *history, const cJSON *target) {
+cJSON *remote_state_copy(cJSON *history, const cJSON *target) {
     cJSON *copies = json_get(history, "copies");
     if (!cJSON_IsArray(copies))
         copies = json_set(history, "copies", cJSON_CreateArray());
@@ -34,14 +34,14 @@ cJSON *history_copy(cJSON *history, const cJSON *target) {
     return copy;
 }
 
-bool history_begin(const char *folder, const cJSON *target, Error *error) {
-    AUTO_JSON *history = history_read(folder, error);
+bool remote_state_begin(const char *folder, const cJSON *target, Error *error) {
+    AUTO_JSON *history = remote_state_read(folder, error);
     bool here = same_text(json_text(target, "on", "local"), "local");
     if (!history || (here && !history->child))
         return history;
     json_set(history, "target", cJSON_Duplicate(target, true));
     json_set_text(history, "stopped", NULL);
     if (!here)
-        history_copy(history, target);
-    return history_write(folder, history, error);
+        remote_state_copy(history, target);
+    return remote_state_write(folder, history, error);
 }

@@ -20,10 +20,10 @@ bool status_write(const char *shard_folder, const cJSON *status, Buffer *last, E
     if (same_text(text.data, buffer_text(last)))
         return true;
     AUTO_FREE char *path = path_join(shard_folder, "status.json");
-    AUTO_FREE char *draft = path_join(shard_folder, "status.new");
-    int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666);
+    AUTO_FREE char *staging = path_join(shard_folder, "status.new");
+    int fd = open(staging, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666);
     bool written = fd >= 0 && write_all(fd, text.data, text.length);
-    if (fd < 0 || close(fd) < 0 || !written || rename(draft, path) < 0)
+    if (fd < 0 || close(fd) < 0 || !written || rename(staging, path) < 0)
         return fail_errno(error, "can't write %s", path);
     buffer_resize(last, 0);
     buffer_add(last, text.data, text.length);
@@ -34,11 +34,11 @@ static void set_whole_text(cJSON *object, const char *key, const char *text) {
     json_set(object, key, json_new_text(text, utf8_whole_length(text, strlen(text))));
 }
 
-void status_set_view(cJSON *status, const View *view) {
+void status_set_view(cJSON *status, const Display *display) {
     cJSON *lines = json_set(status, "lines", cJSON_CreateArray());
     json_set_text(status, "waiting", NULL);
-    for (size_t i = 0; view->lines && i < view->line_count; i++) {
-        const ViewLine *line = &view->lines[i];
+    for (size_t i = 0; display->lines && i < display->line_count; i++) {
+        const DisplayLine *line = &display->lines[i];
         if (!line->state)
             continue;
         cJSON *item = cJSON_CreateObject();
@@ -48,17 +48,17 @@ void status_set_view(cJSON *status, const View *view) {
         set_whole_text(item, "step", line->step);
         cJSON_AddItemToArray(lines, item);
         if (same_text(line->state, "waiting"))
-            set_whole_text(status, "waiting", view->waiting);
+            set_whole_text(status, "waiting", display->waiting);
     }
 }
 
-void status_add_lines(const cJSON *status, View *view) {
+void status_add_lines(const cJSON *status, Display *display) {
     size_t count = 0;
     JSON_EACH (item, json_get(status, "lines")) {
         if (count++ == LINES_MAX)
             break;
-        ViewLine *line = APPEND(view->lines, view->line_count);
-        view_line_describe(line, item);
+        DisplayLine *line = APPEND(display->lines, display->line_count);
+        display_line_describe(line, item);
         line->node = json_text(status, "node", "");
         line->state = json_text(item, "state", "");
         snprintf(line->what, sizeof line->what, "%s", json_text(item, "what", ""));

@@ -16,8 +16,8 @@ cJSON *status_read(const char *run_folder, const cJSON *order, Shard shard);
 /* Does nothing if `last`, which it keeps up, says that the file has this text already. */
 bool status_write(const char *shard_folder, const cJSON *status, Buffer *last, Error *error);
 
-void status_set_view(cJSON *status, const View *view);
+void status_set_view(cJSON *status, const Display *display);
 /* Adds its lines to the view's. They point into the status. */
-void status_add_lines(const cJSON *status, View *view);
+void status_add_lines(const cJSON *status, Display *display);
 /* Adds each that is not there yet. */
 void status_add_drift(const cJSON *status, Strings *drift);

@@ -18,7 +18,7 @@ typedef struct {
 
 typedef struct {
     Remote *remote;
-    View *view;
+    Display *display;
     uint8_t *shown; /* for each trial */
     uint64_t offset, next_reading;
     char *round;
@@ -40,7 +40,7 @@ static void forget_round(Watch *watch) {
     free(watch->round);
     watch->shares = NULL;
     watch->round = NULL;
-    watch->share_count = watch->view->line_count = 0;
+    watch->share_count = watch->display->line_count = 0;
 }
 
 static void watch_free(Watch *watch) {
@@ -61,30 +61,30 @@ static bool count_rows(Watch *watch, Error *error) {
     free(watch->shown);
     watch->shown = allocate(results.total + 1, 1);
     watch->offset = results.journal_size;
-    watch->view->total = results.total;
-    watch->view->tally = (Tally){0};
+    watch->display->total = results.total;
+    watch->display->counts = (Counts){0};
     RESULTS_EACH(index, &results) {
         if (ordered && ordered[index] && results_predates_round(&results, index))
             continue;
         if (!results_read(&results, index, &row, error))
             return false;
         watch->shown[index] = true;
-        tally_add(&watch->view->tally, row.json);
+        counts_add(&watch->display->counts, row.json);
     }
     return true;
 }
 
 static void show_rows(Watch *watch, const char *journal, uint64_t *offset) {
-    AUTO_TAIL tail = tail_open(journal, *offset, watch->view->total);
+    AUTO_TAIL tail = tail_open(journal, *offset, watch->display->total);
     while (tail_next(&tail)) {
-        ViewLine line;
+        DisplayLine line;
         if (watch->shown[tail.index])
             continue;
         watch->shown[tail.index] = true;
-        view_line_describe(&line, tail.row);
+        display_line_describe(&line, tail.row);
         line.node = json_text(tail.row, "node", "");
-        tally_add(&watch->view->tally, tail.row);
-        view_note_row(watch->view, &line, tail.row);
+        counts_add(&watch->display->counts, tail.row);
+        display_note_row(watch->display, &line, tail.row);
     }
     *offset = tail.offset;
 }
@@ -126,18 +126,18 @@ static bool read_round(Watch *watch, Error *error) {
 }
 
 static void draw(const Watch *watch) {
-    View *view = watch->view;
+    Display *display = watch->display;
     const char *waiting = *watch->remote->waiting ? watch->remote->waiting : NULL;
-    free(view->lines);
-    view->lines = NULL;
-    view->line_count = 0;
+    free(display->lines);
+    display->lines = NULL;
+    display->line_count = 0;
     for (size_t i = 0; i < watch->share_count; i++) {
-        status_add_lines(watch->shares[i].status, view);
+        status_add_lines(watch->shares[i].status, display);
         waiting = waiting ? waiting : json_text(watch->shares[i].status, "waiting", NULL);
     }
-    if ((view->held_up = waiting))
-        view_note_waiting(view, waiting);
-    view_draw(view);
+    if ((display->held_up = waiting))
+        display_note_waiting(display, waiting);
+    display_draw(display);
 }
 
 static bool keep_watching(Watch *watch, Error *error) {
@@ -147,8 +147,8 @@ static bool keep_watching(Watch *watch, Error *error) {
         uint64_t began = clock_now();
         if (began >= watch->next_reading || !remote->order) {
             /* A submitter writes the order before it lets go of the journal. */
-            bool busy = !remote->order && record_is_open(remote->folder);
-            if ((!remote->record && !remote_reload(remote, error)) || !read_round(watch, error))
+            bool busy = !remote->order && writer_is_open(remote->folder);
+            if ((!remote->writer && !remote_reload(remote, error)) || !read_round(watch, error))
                 return false;
             going = busy || remote->order;
             show_rows(watch, journal, &watch->offset);
@@ -164,19 +164,19 @@ static bool keep_watching(Watch *watch, Error *error) {
     return true;
 }
 
-bool remote_watch(Remote *remote, View *view, int *caught, Error *error) {
-    AUTO(watch_free) Watch watch = {.remote = remote, .view = view};
+bool remote_watch(Remote *remote, Display *display, int *caught, Error *error) {
+    AUTO(watch_free) Watch watch = {.remote = remote, .display = display};
     struct sigaction catching = {.sa_handler = catch_signal, .sa_flags = (int)SA_RESETHAND};
     if (!count_rows(&watch, error))
         return false;
-    view_start(view, 0, view->total);
+    display_start(display, 0, display->total);
     sigaction(SIGINT, &catching, NULL);
     sigaction(SIGTERM, &catching, NULL);
     /* Where two workers did one trial, the row that was shown may not be the one that was kept. */
-    bool sound = keep_watching(&watch, error) && (caught_signal || count_rows(&watch, error));
+    bool ok = keep_watching(&watch, error) && (caught_signal || count_rows(&watch, error));
     signal(SIGINT, SIG_DFL);
     signal(SIGTERM, SIG_DFL);
     *caught = caught_signal;
-    view_finish(view);
-    return sound;
+    display_finish(display);
+    return ok;
 }

@@ -80,7 +80,7 @@ static void tick(Run *run) {
         return;
     worker->next_status =
         now + (uint64_t)json_number(worker->order, "shares", 1) * SECOND / STATUSES_PER_SECOND;
-    status_set_view(worker->status, &run->view);
+    status_set_view(worker->status, &run->display);
     if (is_superseded(worker)) {
         error_set(&error, "another worker has taken over");
         run_break(run, &error);
@@ -111,7 +111,7 @@ static bool pin_plan(Worker *worker, cJSON *recorded, Plan *plan, Error *error) 
         cJSON_DetachItemFromObjectCaseSensitive(json_get(recorded, "pins"), "system");
     if (!open_plan(worker, recorded, plan, error))
         return false;
-    const char *own = pins_get(&plan->pins, "system");
+    const char *own = map_get(&plan->pins, "system");
     if (own && cJSON_IsString(theirs) && !same_text(own, theirs->valuestring))
         strings_take(&plan->drift,
                      format_text("the `system` base is not the submitter's (that is %.12s, this is "
@@ -157,12 +157,12 @@ static void heed_time_limit(Worker *worker) {
 static bool carry_out(Worker *worker, Plan *plan, Error *error) {
     AUTO_RUN run = {.plan = plan,
                     .jobs = (uint64_t)json_number(worker->order, "jobs", 0),
-                    .view.quiet = true,
+                    .display.quiet = true,
                     .on_tick = tick,
                     .context = worker,
                     .whole = worker->folder};
     if (cJSON_IsTrue(json_get(worker->order, "prove"))) {
-        if (!solve_tasks(plan, run.jobs, true, error)) {
+        if (!prove_tasks(plan, run.jobs, true, error)) {
             if (!sandbox_cancelled())
                 stop_for_proof(worker, error);
             return true;
@@ -174,12 +174,12 @@ static bool carry_out(Worker *worker, Plan *plan, Error *error) {
     }
     heed_time_limit(worker);
     if (!choose_trials(worker, &run, error) ||
-        !record_create_shard(&run.record, worker->path, error))
+        !writer_create_shard(&run.writer, worker->path, error))
         return false;
-    bool sound = run_trials(&run, error);
+    bool ok = run_trials(&run, error);
     if (*run.budget_spent)
         json_set_text(worker->status, "stop", run.budget_spent);
-    return sound || is_superseded(worker);
+    return ok || is_superseded(worker);
 }
 
 static bool work(Worker *worker, Error *error) {
@@ -217,7 +217,7 @@ bool worker_do_share(const char *folder, const char *round, uint64_t share, Erro
         AUTO_FREE char *why = format_text("on %s: %s", node_name(), error->text);
         json_set_text(worker.status, worker.on_slurm ? "error" : "stop", why);
     }
-    status_set_view(worker.status, &(View){0});
+    status_set_view(worker.status, &(Display){0});
     tell(&worker, "ended", &(Error){0});
     return done;
 }

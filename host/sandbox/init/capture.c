@@ -95,8 +95,8 @@ bool capture_send(const Buffer *payload, Error *error) {
     int parents[] = {top, capture.of_root ? INIT_ROOT_LOWER_FD : INIT_LOWER_FD,
                      capture.of_root ? INIT_ROOT_UPPER_FD : INIT_UPPER_FD};
     capture.stream = channel_open_output();
-    bool sound = differences_visit(parents, ".", "", 0, capture_name, &capture, error);
+    bool ok = differences_visit(parents, ".", "", 0, capture_name, &capture, error);
     fclose(capture.stream);
     tdestroy(capture.linked, free_linked);
-    return channel_answer(sound);
+    return channel_answer(ok);
 }

@@ -119,16 +119,16 @@ static int compare_sizes(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-static bool send_large_files(Search *search, int workspace, bool sound) {
+static bool send_large_files(Search *search, int workspace, bool ok) {
     if (search->large_count)
         qsort(search->large, search->large_count, sizeof(LargeFile), compare_sizes);
     for (size_t i = 0; i < search->large_count; i++) {
         LargeFile *file = &search->large[i];
-        sound = sound && send_new(search, file->path, &(Side){workspace, file->path, file->status});
+        ok = ok && send_new(search, file->path, &(Side){workspace, file->path, file->status});
         free(file->path);
     }
     free(search->large);
-    return sound;
+    return ok;
 }
 
 bool changes_send(const Buffer *payload, Error *error) {
@@ -150,8 +150,8 @@ bool changes_send(const Buffer *payload, Error *error) {
     search.of_root = !*search.workdir;
     int parents[] = {workspace, search.of_root ? INIT_ROOT_LOWER_FD : INIT_LOWER_FD,
                      search.of_root ? INIT_ROOT_UPPER_FD : INIT_UPPER_FD};
-    bool sound = compare_folders(&search, parents, ".", "", 0);
-    sound = send_large_files(&search, workspace, sound);
+    bool ok = compare_folders(&search, parents, ".", "", 0);
+    ok = send_large_files(&search, workspace, ok);
     fclose(search.stream);
-    return channel_answer(sound);
+    return channel_answer(ok);
 }

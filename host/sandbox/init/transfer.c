@@ -35,8 +35,8 @@ static bool plant(const Buffer *payload, Error *error) {
     if (root < 0)
         return fail_errno(error, "%s", path);
     act(ACT_FOR_USER);
-    AUTO(planter_finish) Planter planter = planter_start(root, request.replace_folders);
-    return planter_add_all(&planter, stream, error);
+    AUTO(extractor_finish) Extractor extractor = extractor_start(root, request.replace_folders);
+    return extractor_add_all(&extractor, stream, error);
 }
 
 bool transfer_plant(const Buffer *payload, Error *error) {

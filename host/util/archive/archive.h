@@ -64,18 +64,18 @@ typedef struct {
     int folder;
     const char *name;
     bool skip; /* a visitor sets it to stay out of a folder */
-} Visit;
+} WalkEntry;
 
-typedef bool (*Visitor)(Visit *visit, void *context, Error *error);
+typedef bool (*Visitor)(WalkEntry *visit, void *context, Error *error);
 
 /* Visits `name` under the path `as`, then all beneath it in the order of their names. A folder that
  * is walked as "" is not visited itself. It follows no link, and passes over special files. */
 bool tree_walk(int folder, const char *name, const char *as, Visitor visitor, void *context,
                Error *error);
 /* The data of a visited file or link, or NULL. */
-FILE *visit_open(const Visit *visit, Error *error);
+FILE *walk_entry_open(const WalkEntry *visit, Error *error);
 /* A visitor that writes to the stream in its context. */
-bool visit_write(Visit *visit, void *stream, Error *error);
+bool walk_entry_write(WalkEntry *visit, void *stream, Error *error);
 
 /* Puts entries into a folder. No path leads through a link, so nothing lands outside. */
 typedef struct {
@@ -84,10 +84,10 @@ typedef struct {
     int parent;           /* the folder of the last entry */
     Buffer parent_path;
     Strings closed; /* folders whose modes would bar later entries: "MODE PATH" */
-} Planter;
+} Extractor;
 
-Planter planter_start(int root, bool replace_folders);
+Extractor extractor_start(int root, bool replace_folders);
 /* Reads the entry's data from `stream`. */
-bool planter_add(Planter *planter, const Entry *entry, FILE *stream, Error *error);
-bool planter_add_all(Planter *planter, FILE *stream, Error *error);
-void planter_finish(Planter *planter);
+bool extractor_add(Extractor *extractor, const Entry *entry, FILE *stream, Error *error);
+bool extractor_add_all(Extractor *extractor, FILE *stream, Error *error);
+void extractor_finish(Extractor *extractor);

@@ -3,8 +3,8 @@
 
 #include <errno.h>
 
-Planter planter_start(int root, bool replace_folders) {
-    return (Planter){.root = root, .replace_folders = replace_folders, .parent = -1};
+Extractor extractor_start(int root, bool replace_folders) {
+    return (Extractor){.root = root, .replace_folders = replace_folders, .parent = -1};
 }
 
 /* Opens a folder that can be written. With `make`, whatever else has that name gives way. */
@@ -23,31 +23,31 @@ static int enter(int parent, const char *name, bool make) {
 }
 
 /* Returns a descriptor that the planter keeps, or -1. */
-static int open_parent(Planter *planter, const char *path, bool make) {
+static int open_parent(Extractor *extractor, const char *path, bool make) {
     size_t length = (size_t)(path_name(path) - path);
-    Buffer *known = &planter->parent_path;
-    if (planter->parent >= 0 && known->length == length && memcmp(known->data, path, length) == 0)
-        return planter->parent;
-    close_descriptor(&planter->parent);
+    Buffer *known = &extractor->parent_path;
+    if (extractor->parent >= 0 && known->length == length && memcmp(known->data, path, length) == 0)
+        return extractor->parent;
+    close_descriptor(&extractor->parent);
     buffer_resize(known, 0);
     buffer_add(known, path, length);
     AUTO_FREE char *copy = copy_text(known->data);
-    int fd = fcntl(planter->root, F_DUPFD_CLOEXEC, 0);
+    int fd = fcntl(extractor->root, F_DUPFD_CLOEXEC, 0);
     for (char *rest = copy; fd >= 0 && rest && *rest;) {
         AUTO_CLOSE int above = fd;
         fd = enter(above, strsep(&rest, "/"), make);
     }
-    return planter->parent = fd;
+    return extractor->parent = fd;
 }
 
-static bool plant_folder(Planter *planter, int parent, const Entry *entry, Error *error) {
+static bool plant_folder(Extractor *extractor, int parent, const Entry *entry, Error *error) {
     AUTO_CLOSE int fd = enter(parent, path_name(entry->path), true);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0 ||
         ((status.st_mode & 01777) != (entry->mode | 0700) && fchmod(fd, entry->mode | 0700) < 0))
         return fail_errno(error, "%s", entry->path);
     if ((entry->mode & 0700) != 0700)
-        strings_take(&planter->closed, format_text("%o %s", entry->mode, entry->path));
+        strings_take(&extractor->closed, format_text("%o %s", entry->mode, entry->path));
     return true;
 }
 
@@ -72,16 +72,16 @@ static bool plant_link(int parent, const Entry *entry, FILE *stream, Error *erro
            fail_errno(error, "%s", entry->path);
 }
 
-bool planter_add(Planter *planter, const Entry *entry, FILE *stream, Error *error) {
+bool extractor_add(Extractor *extractor, const Entry *entry, FILE *stream, Error *error) {
     if (entry_is_old(entry) || entry->kind == ENTRY_OMITTED)
         return tree_copy_data(stream, entry->size, NULL, error);
     const char *name = path_name(entry->path);
-    int parent = open_parent(planter, entry->path, entry->kind != ENTRY_DELETED);
+    int parent = open_parent(extractor, entry->path, entry->kind != ENTRY_DELETED);
     if (parent < 0)
         return entry->kind == ENTRY_DELETED || fail_errno(error, "%s", entry->path);
     if (entry->kind == ENTRY_FOLDER)
-        return plant_folder(planter, parent, entry, error);
-    if (planter->replace_folders) {
+        return plant_folder(extractor, parent, entry, error);
+    if (extractor->replace_folders) {
         if (!remove_tree(parent, name, error))
             return false;
     } else if (unlinkat(parent, name, 0) < 0 && errno != ENOENT &&
@@ -94,26 +94,26 @@ bool planter_add(Planter *planter, const Entry *entry, FILE *stream, Error *erro
     return entry->kind == ENTRY_DELETED || plant_link(parent, entry, stream, error);
 }
 
-bool planter_add_all(Planter *planter, FILE *stream, Error *error) {
+bool extractor_add_all(Extractor *extractor, FILE *stream, Error *error) {
     Entry entry;
     int state;
     while ((state = tree_read_entry(stream, &entry, error)) > 0)
-        if (!planter_add(planter, &entry, stream, error))
+        if (!extractor_add(extractor, &entry, stream, error))
             return false;
     return state == 0;
 }
 
 /* Innermost first. A folder that a later entry replaced is passed over. */
-void planter_finish(Planter *planter) {
-    for (size_t i = planter->closed.count; i-- > 0;) {
+void extractor_finish(Extractor *extractor) {
+    for (size_t i = extractor->closed.count; i-- > 0;) {
         char *path;
-        mode_t mode = (mode_t)strtoul(planter->closed.items[i], &path, 8);
-        int parent = open_parent(planter, path + 1, false);
+        mode_t mode = (mode_t)strtoul(extractor->closed.items[i], &path, 8);
+        int parent = open_parent(extractor, path + 1, false);
         AUTO_CLOSE int fd = parent < 0 ? -1 : openat(parent, path_name(path + 1), FOLDER_FLAGS);
         if (fd >= 0)
             fchmod(fd, mode);
     }
-    close_descriptor(&planter->parent);
-    buffer_free(&planter->parent_path);
-    strings_free(&planter->closed);
+    close_descriptor(&extractor->parent);
+    buffer_free(&extractor->parent_path);
+    strings_free(&extractor->closed);
 }

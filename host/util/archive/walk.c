@@ -4,12 +4,12 @@
 typedef struct {
     Visitor visitor;
     void *context;
-    Visit visit; /* one for the whole walk, to keep deep walks off the stack */
+    WalkEntry visit; /* one for the whole walk, to keep deep walks off the stack */
 } Walk;
 
 static bool walk_path(Walk *walk, int folder, const char *name, const char *as, int depth,
                       Error *error) {
-    Visit *visit = &walk->visit;
+    WalkEntry *visit = &walk->visit;
     if (fstatat(folder, name, &visit->status, AT_SYMLINK_NOFOLLOW) < 0)
         return fail_errno(error, "%s", depth ? as : name);
     if (depth > TREE_DEPTH_MAX || strlen(as) >= sizeof visit->entry.path)
@@ -45,7 +45,7 @@ bool tree_walk(int folder, const char *name, const char *as, Visitor visitor, vo
     return walk_path(&walk, folder, name, as, 0, error);
 }
 
-FILE *visit_open(const Visit *visit, Error *error) {
+FILE *walk_entry_open(const WalkEntry *visit, Error *error) {
     FILE *data = NULL;
     if (visit->entry.kind == ENTRY_FILE) {
         int fd = openat(visit->folder, visit->name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
@@ -63,10 +63,10 @@ FILE *visit_open(const Visit *visit, Error *error) {
     return data;
 }
 
-bool visit_write(Visit *visit, void *stream, Error *error) {
+bool walk_entry_write(WalkEntry *visit, void *stream, Error *error) {
     tree_write_entry(stream, &visit->entry);
     if (!visit->entry.size)
         return true;
-    AUTO_FCLOSE FILE *data = visit_open(visit, error);
+    AUTO_FCLOSE FILE *data = walk_entry_open(visit, error);
     return data && tree_copy_data(data, visit->entry.size, stream, error);
 }
