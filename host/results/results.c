@@ -109,6 +109,10 @@ bool results_find(const Results *results, const char *id, uint64_t *index, Error
     return results->places[*index].length || fail(error, "trial %s has not finished", id);
 }
 
+char *results_trial_id(const Results *results, uint64_t index) {
+    return trial_id_format(index, results->total);
+}
+
 uint64_t results_next(const Results *results, uint64_t index) {
     while (index < results->total && !results->places[index].length)
         index++;

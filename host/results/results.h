@@ -48,6 +48,8 @@ bool results_predates_round(const Results *results, uint64_t index);
 
 /* Finds a finished trial by what a user typed. */
 bool results_find(const Results *results, const char *id, uint64_t *index, Error *error);
+/* The id of the trial at that place in the plan. The caller frees it. */
+char *results_trial_id(const Results *results, uint64_t index);
 /* The first finished trial from `index` on, or `total`. */
 uint64_t results_next(const Results *results, uint64_t index);
 #define RESULTS_EACH(index, results)                                                               \

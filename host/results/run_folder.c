@@ -20,6 +20,14 @@ cJSON *run_folder_read_plan(const char *folder, Error *error) {
     return plan;
 }
 
+bool run_folder_read_tasks(const char *folder, TaskVisitor visit, void *context, Error *error) {
+    AUTO_JSON *plan = run_folder_read_plan(folder, error);
+    JSON_EACH (task, json_get(plan, "tasks"))
+        if (!visit(task, context, error))
+            return false;
+    return plan;
+}
+
 bool run_folder_read_journal(const char *folder, JournalVisitor visit, void *context,
                              Error *error) {
     AUTO_FREE char *path = path_join(folder, "journal.jsonl");

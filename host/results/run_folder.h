@@ -9,6 +9,10 @@
 /* Returns run.json, or NULL if this is not a run that we can read. */
 cJSON *run_folder_read_plan(const char *folder, Error *error);
 
+/* Shows each task's record, which has its `id` and its `meta`. One is in memory at a time. */
+typedef bool (*TaskVisitor)(const cJSON *task, void *context, Error *error);
+bool run_folder_read_tasks(const char *folder, TaskVisitor visit, void *context, Error *error);
+
 /* `line` is a row's JSON without the newline, and `offset` its place in the journal. */
 typedef bool (*JournalVisitor)(const char *line, size_t length, uint64_t offset, void *context,
                                Error *error);

@@ -21,20 +21,17 @@ static int panic(lua_State *lua) {
 
 static void find_plugin_folders(Script *script) {
     AUTO_FREE char *config = user_config_folder();
-    strings_add(&script->plugin_folders, script->folder);
-    strings_take(&script->plugin_folders, path_join(script->folder, "plugins"));
+    if (*script->file) {
+        strings_add(&script->plugin_folders, script->folder);
+        strings_take(&script->plugin_folders, path_join(script->folder, "plugins"));
+    }
     if (config)
         strings_take(&script->plugin_folders, path_join(config, "plugins"));
     strings_add(&script->plugin_folders, CONFIG_DIR "/plugins");
     strings_add(&script->plugin_folders, DATA_DIR "/plugins");
 }
 
-bool script_open(Script *script, Sources *sources, const char *file, const char *shown,
-                 Error *error) {
-    *script = (Script){.sources = sources,
-                       .file = copy_text(file),
-                       .shown = copy_text(shown),
-                       .folder = path_parent(file)};
+static bool start(Script *script, Error *error) {
     find_plugin_folders(script);
     lua_State *lua = script->lua = lua_newstate(limits_allocate, script);
     if (!lua)
@@ -48,14 +45,32 @@ bool script_open(Script *script, Sources *sources, const char *file, const char 
     if (luaL_dostring(lua, "math.randomseed(0)") != LUA_OK)
         return fail(error, "out of memory");
     lua_settop(lua, 0);
+    return true;
+}
 
+bool script_open_plain(Script *script, Sources *sources, Error *error) {
+    *script = (Script){.sources = sources,
+                       .file = copy_text(""),
+                       .shown = copy_text("a plugin"),
+                       .folder = copy_text(".")};
+    return start(script, error);
+}
+
+bool script_open(Script *script, Sources *sources, const char *file, const char *shown,
+                 Error *error) {
+    *script = (Script){.sources = sources,
+                       .file = copy_text(file),
+                       .shown = copy_text(shown),
+                       .folder = path_parent(file)};
+    if (!start(script, error))
+        return false;
     AUTO_CALL call = {0};
     call_begin(script, 0, NEVER, &call);
     call.compute_max = EVALUATION_COMPUTE_MAX;
     limits_follow_lines(&call);
     if (!load_source(call.lua, file, error) || !call_run(&call, 1, error))
         return false;
-    lua_xmove(call.lua, lua, 1);
+    lua_xmove(call.lua, script->lua, 1);
     return true;
 }
 

@@ -23,6 +23,9 @@ typedef struct {
     size_t memory;
 } Script;
 
+/* Makes a state with no experiment, in which `require` finds the user's, the site's and the
+ * built-in plugins. Relative paths start in the current folder. */
+bool script_open_plain(Script *script, Sources *sources, Error *error);
 /* Evaluates the experiment file, and leaves its value on top of `script->lua`. */
 bool script_open(Script *script, Sources *sources, const char *file, const char *shown,
                  Error *error);

@@ -236,5 +236,5 @@ const char *dataset_unit(const Dataset *dataset) {
 }
 
 char *dataset_trial_id(const Dataset *dataset, const Trial *trial) {
-    return trial_id_format(trial->index, dataset->runs[dataset->arms[trial->arm].run].total);
+    return results_trial_id(&dataset->runs[dataset->arms[trial->arm].run], trial->index);
 }
