@@ -131,6 +131,44 @@ test_expect_success 'the entry point is that of the last stage' '
 	is null "$(entry "FROM x\nENTRYPOINT a\nFROM y")" && is null "$(entry "FROM x\nENTRYPOINT a\nENTRYPOINT []")"
 '
 
+# Each line is a Dockerfile, and then its entry point, its user and the folder that is cleared.
+cat >dockerfiles <<'END'
+# escape=`\nFROM x\nENTRYPOINT a `\n b\nUSER c|["a  b","c","/tests"]
+# escape=`\nFROM x\nWORKDIR C:\\\nENTRYPOINT a|["a","root","/tests"]
+FROM x\nRUN echo \\\\\nENTRYPOINT a|["a","root","/tests"]
+FROM x\nRUN echo "a <<b"\nENTRYPOINT a|["a","root","/tests"]
+FROM x\nRUN echo $((1 <<n))\nENTRYPOINT a|["a","root","/tests"]
+FROM x\nLABEL a <<b\nENTRYPOINT a|["a","root","/tests"]
+FROM x\nENTRYPOINT a\nRUN cat << END\nUSER no\nEND|["a","root","/tests"]
+FROM x\nCOPY <<a.txt /\nUSER no\na.txt\nENTRYPOINT a|["a","root","/tests"]
+FROM x\nENTRYPOINT a\nRUN <<END\n\tEND\nUSER no\nEND|["a","root","/tests"]
+FROM x\nENTRYPOINT a\nRUN <<END\nmkdir /tests\nEND|["a","root",null]
+FROM x\nENTRYPOINT a\nCOPY <<END /notes\nsee /tests\nEND|["a","root","/tests"]
+FROM x\nENTRYPOINT ["a", 1]|["[\"a\", 1]","root","/tests"]
+FROM x\nENTRYPOINT a \\|["a","root","/tests"]
+FROM x\n# caf\351\nENTRYPOINT a|["a","root","/tests"]
+FROM x\n# one\rUSER no\nENTRYPOINT a|["a","root","/tests"]
+\357\273\277# escape=`\r\nFROM x\r\nENTRYPOINT a`\r\n # why\r\n\r\n b\r\nUSER c\r|["a b","c","/tests"]
+END
+
+test_expect_success 'a Dockerfile is read as the builder reads it' '
+	while IFS="|" read -r text expected; do
+		task read && printf "%b\n" "$text" >read/environment/Dockerfile &&
+			is "$expected" "$(loaded read "" "[(.environment.services[1] | .run[2], .user), .verify.clear]")" || return 1
+	done <dockerfiles
+'
+
+test_expect_success 'a Dockerfile that can'\''t be parsed is refused with its line, or left out' '
+	broken() { unsupported "environment/Dockerfile:$1" "environment/Dockerfile=$(printf "%b" "$2")"; } &&
+	broken "1: the escape character" "# escape=x\nFROM x" && broken "1: the syntax other" "# syntax=other\nFROM x" &&
+	broken "1001: it has more than 1000" "$(yes "FROM x" | head -n 1001)" &&
+	broken "3: RUN: no line ends the text" "FROM x\n\nRUN <<END\ntrue" && task good &&
+	value "{ #tb.harbor({ \"bad\", \"good\" }, { skip_unsupported = true }) }" >out &&
+	has out "left out bad: environment/Dockerfile:3: RUN" && is "[1]" "$(tail -n 1 out)" &&
+	printf "FROM x\nRUN \0" >bad/environment/Dockerfile && refused "Dockerfile:2: it has a NUL" value "tb.harbor \"bad\"" &&
+	head -c 5M /dev/zero >bad/environment/Dockerfile && refused "Dockerfile is larger than 4 MiB" value "tb.harbor \"bad\""
+'
+
 test_expect_success 'what can'\''t run is refused by name' '
 	unsupported "it needs Docker Compose and a GPU" environment/docker-compose.yaml= "task.toml=environment.gpus = 1" &&
 	unsupported "it needs Windows" "task.toml=environment.os = \"Windows\"" &&

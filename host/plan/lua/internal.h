@@ -26,6 +26,9 @@ int read_data(lua_State *lua);
 int glob_files(lua_State *lua);
 int pin_text(lua_State *lua);
 
+/* dockerfile.c */
+int parse_dockerfile(lua_State *lua);
+
 /* system.c */
 void system_install(lua_State *lua);
 

@@ -45,10 +45,16 @@ static int raise_at_user(lua_State *lua) {
 }
 
 int open_native(lua_State *lua) {
-    static const luaL_Reg functions[] = {
-        {"read", read_data},     {"pin", pin_text},         {"glob", glob_files},
-        {"decode", decode},      {"encode", encode},        {"suggest", suggest},
-        {"fail", raise_at_user}, {"modules", list_modules}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"read", read_data},
+                                         {"pin", pin_text},
+                                         {"glob", glob_files},
+                                         {"decode", decode},
+                                         {"encode", encode},
+                                         {"suggest", suggest},
+                                         {"fail", raise_at_user},
+                                         {"modules", list_modules},
+                                         {"dockerfile", parse_dockerfile},
+                                         {NULL, NULL}};
     luaL_newlib(lua, functions);
     lua_pushlightuserdata(lua, NULL);
     lua_setfield(lua, -2, "null");

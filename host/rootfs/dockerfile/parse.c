@@ -175,19 +175,26 @@ static bool read_instruction(Parser *parser, const char *text, Instruction *inst
     return true;
 }
 
-bool dockerfile_read(const char *path, Dockerfile *file, Error *error) {
-    AUTO_BUFFER text = {0};
+static bool check_text(const char *path, const char *text, size_t length, Error *error) {
+    size_t line = 1;
+    for (const char *c = text; *c; c++)
+        line += *c == '\n';
+    if (length > DOCKERFILE_SIZE_MAX)
+        return fail(error, "%s is larger than 4 MiB", path);
+    if (strlen(text) != length)
+        return fail(error, "%s:%zu: it has a NUL in it; a Dockerfile must be UTF-8, and not UTF-16",
+                    path, line);
+    return line > 1 || !strchr(text, '\r') ||
+           fail(error, "%s:1: it ends its lines with CR alone; save it with LF or CRLF", path);
+}
+
+bool dockerfile_parse(const char *path, const char *text, size_t length, Dockerfile *file,
+                      Error *error) {
     *file = (Dockerfile){.path = path, .escape = '\\'};
-    if (!(same_text(path, "-")
-              ? file_read_descriptor(STDIN_FILENO, DOCKERFILE_SIZE_MAX, &text, error)
-              : file_read(path, DOCKERFILE_SIZE_MAX, &text, error)))
+    if (!check_text(path, text, length, error))
         return false;
-    if (strlen(buffer_text(&text)) != text.length)
-        return fail(error, "%s has a NUL in it; a Dockerfile must be UTF-8, and not UTF-16", path);
-    if (strchr(buffer_text(&text), '\r') && !strchr(text.data, '\n'))
-        return fail(error, "%s ends its lines with CR alone; save it with LF or CRLF", path);
-    buffer_add_char(&text, '\n');
-    Parser parser = {file, text.data + (starts_with(text.data, BOM) ? strlen(BOM) : 0), 0};
+    AUTO_FREE char *copy = format_text("%s\n", text + (starts_with(text, BOM) ? strlen(BOM) : 0));
+    Parser parser = {file, copy, 0};
     if (!read_directives(&parser, error))
         return fail_within(error, "%s:%zu", path, parser.line);
     for (;;) {
@@ -196,12 +203,22 @@ bool dockerfile_read(const char *path, Dockerfile *file, Error *error) {
         if (!line)
             return true;
         if (file->count == INSTRUCTIONS_MAX)
-            return fail(error, "%s has more than %d instructions", path, INSTRUCTIONS_MAX);
+            return fail(error, "%s:%zu: it has more than %d instructions", path, line,
+                        INSTRUCTIONS_MAX);
         Instruction *instruction = APPEND(file->instructions, file->count);
         instruction->line = line;
         if (!read_instruction(&parser, buffer_text(&joined), instruction, error))
             return fail_instruction(file, instruction, error);
     }
+}
+
+bool dockerfile_read(const char *path, Dockerfile *file, Error *error) {
+    AUTO_BUFFER text = {0};
+    *file = (Dockerfile){0};
+    return (same_text(path, "-")
+                ? file_read_descriptor(STDIN_FILENO, DOCKERFILE_SIZE_MAX, &text, error)
+                : file_read(path, DOCKERFILE_SIZE_MAX, &text, error)) &&
+           dockerfile_parse(path, buffer_text(&text), text.length, file, error);
 }
 
 bool fail_instruction(const Dockerfile *file, const Instruction *instruction, Error *error) {

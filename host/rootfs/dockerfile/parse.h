@@ -32,7 +32,10 @@ typedef struct {
     size_t count;
 } Dockerfile;
 
-/* Errors start with the path and the line. */
+/* Both fill `file`, which must be freed even after an error. It borrows `path`, with which errors
+ * start. `text` has a NUL at `length`. dockerfile_read takes "-" for standard input. */
+bool dockerfile_parse(const char *path, const char *text, size_t length, Dockerfile *file,
+                      Error *error);
 bool dockerfile_read(const char *path, Dockerfile *file, Error *error);
 void dockerfile_free(Dockerfile *file);
 /* Puts the path, line and keyword before the error, and is false. */

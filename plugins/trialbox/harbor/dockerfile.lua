@@ -1,47 +1,38 @@
 -- The little that a task's settings depend on in its Dockerfile. The engine builds the image.
 local tb = require "trialbox"
-
---- The instructions, each on one line, without comments and here-documents.
-local function instructions(text)
-  local found, pending, terminators = {}, {}, {}
-  for line in text:gmatch("[^\n]+") do
-    if terminators[1] then
-      if line:gsub("^\t+", "") == terminators[1] then table.remove(terminators, 1) end
-    elseif line:find("^%s*[^#%s]") then
-      local continued = line:match("^(.*)\\%s*$")
-      pending[#pending + 1] = continued or line
-      if not continued then
-        found[#found + 1], pending = table.concat(pending), {}
-        for word in found[#found]:gmatch("%s%d?<<%-?[\"']?([%a_][%w_]*)") do table.insert(terminators, word) end
-      end
-    end
-  end
-  return found
-end
+local parse = require("trialbox.native").dockerfile
+local refuse = require("trialbox.harbor.folder").refuse
 
 ---@class trialbox.HarborStage
 ---@field entrypoint? string[]
 ---@field user? string
 ---@field has_tests? boolean whether it puts anything at /tests
 
---- What the last stage has, or takes from earlier ones.
----@param text string
+--- Whether an instruction names /tests. A RUN's here-documents are part of its command.
+local function names_tests(instruction)
+  local scripts = instruction.keyword == "RUN" and table.concat(instruction.heredocs, " ") or ""
+  return (" " .. instruction.text .. " " .. scripts):find('[%s">]/tests%f[^%w_.-]') ~= nil
+end
+
+--- What the last stage sets, or inherits from earlier ones. Refuses a file that can't be parsed.
+---@param folder trialbox.HarborFolder
+---@param name string the Dockerfile's path in the folder
 ---@return trialbox.HarborStage
-return function(text)
+return function(folder, name)
+  local instructions, why = parse(tb.read(folder.path .. "/" .. name), name)
   local stages, stage = {}, {}
-  for _, instruction in ipairs(instructions(text)) do
-    local word, rest = instruction:match("^%s*(%S+)%s*(.*)")
-    word = word:upper()
-    if word == "FROM" then
-      local from, alias = rest:lower():gsub("^%-%-%S+%s+", ""):match("^(%S*)(.*)")
+  for _, instruction in ipairs(instructions or refuse("%s", why)) do
+    local keyword, text = instruction.keyword, instruction.text
+    if keyword == "FROM" then
+      local from, alias = text:lower():match("^(%S*)(.*)")
       stage = setmetatable({}, { __index = stages[from] })
       stages[alias:match("^%s+as%s+(%S+)") or stage] = stage
-    elseif word == "ENTRYPOINT" then
-      local argv = rest:find("^%[") and tb.json.decode(rest) or { "/bin/sh", "-c", rest }
+    elseif keyword == "ENTRYPOINT" then
+      local argv = instruction.list or { "/bin/sh", "-c", text }
       stage.entrypoint = (argv[1] or "") ~= "" and argv
-    elseif word == "USER" then
-      stage.user = rest:match("%S+")
-    elseif word ~= "ENV" and word ~= "CMD" and (" " .. rest):find('[%s">]/tests%f[^%w_.-]') then
+    elseif keyword == "USER" then
+      stage.user = text:match("%S+")
+    elseif keyword ~= "ENV" and keyword ~= "CMD" and names_tests(instruction) then
       stage.has_tests = true
     end
   end

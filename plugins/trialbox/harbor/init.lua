@@ -45,9 +45,9 @@ return function(paths, given)
   local options = read_options(given)
   local found, tasks, refusals = find_folders(paths, options.except or {}), {}, {}
   for _, folder in ipairs(found) do
-    local sound, result = pcall(make_task, folder, options) ---@type boolean, any
-    if not sound and type(result) ~= "table" then error(result, 0) end
-    table.insert(sound and tasks or refusals, sound and result or ("%s: %s"):format(folder.path, result.refusal))
+    local ok, result = pcall(make_task, folder, options) ---@type boolean, any
+    if not ok and type(result) ~= "table" then error(result, 0) end
+    table.insert(ok and tasks or refusals, ok and result or ("%s: %s"):format(folder.path, result.refusal))
   end
   if #refusals > 0 and (#tasks == 0 or not options.skip_unsupported) then
     tb.fail(("tb.harbor: %d of %d tasks can't run here%s\n  %s%s"):format(#refusals, #found,

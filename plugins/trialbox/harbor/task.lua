@@ -142,7 +142,7 @@ return function(folder, options)
   check_support(folder, settings)
   local baseline = make_network(environment, options)
     or { allow = environment.allow_internet == false and {} or options.public }
-  local stage = read_dockerfile(folder:has(DOCKERFILE) and folder:read(DOCKERFILE) or "")
+  local stage = folder:has(DOCKERFILE) and read_dockerfile(folder, DOCKERFILE) or {}
   local task = add_variables({
     id = folder.id,
     prompt = read_prompt(folder),
