@@ -60,9 +60,11 @@ $(BUILD)/trialbox: $(call objects,$(wildcard host/cli/*.c)) $(LIBRARY)
 $(BUILD)/trialbox-helper: $(call plain_objects,$(wildcard helper/*.c))
 	$(LINK) -pie $^ -lcap-ng -lcjson -o $@
 
+# Of libsodium it gets only the map's hash. The linker drops the map's functions for JSON.
 $(BUILD)/trialbox-init: $(call plain_objects,$(wildcard host/sandbox/init/*.c) \
-		$(addprefix host/util/,buffer.c error.c files.c memory.c archive/codec.c archive/extract.c))
-	$(LINK) -static-pie $^ -o $@
+		$(addprefix host/util/,buffer.c error.c files.c glob.c map.c memory.c \
+		archive/codec.c archive/extract.c))
+	$(LINK) -static-pie $^ -lsodium -o $@
 
 $(BUILD)/compile-filter: host/build/compile-filter.c
 	@mkdir -p $(@D)

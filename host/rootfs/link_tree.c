@@ -83,14 +83,14 @@ static bool is_note(const WalkEntry *visit) {
 }
 
 typedef struct {
-    Owners paths; /* as a set */
+    StringMap paths; /* a set */
     bool has_notes;
 } Pruning;
 
 static bool is_not_pruned(WalkEntry *visit, void *context) {
     const Pruning *pruning = context;
     visit->skip =
-        owners_find(&pruning->paths, visit->entry.path) || (pruning->has_notes && is_note(visit));
+        map_get(&pruning->paths, visit->entry.path) || (pruning->has_notes && is_note(visit));
     return !visit->skip;
 }
 
@@ -116,14 +116,14 @@ static bool prune_layer(Rootfs *rootfs, struct Layer *layer, const Strings *path
         const char *path = inside ? inside : paths->items[i];
         if ((layer->kind == LAYER_WORK) == !!inside &&
             layer_lookup(rootfs->store, &layer->name, path, &(struct stat){0})) {
-            owners_put(&pruning.paths, path, 0, 0, 0);
+            map_set(&pruning.paths, path, "");
             hasher_add_text(&hasher, path);
         }
     }
     struct Layer whole = *layer;
-    bool pruned = !pruning.paths.tree || derive(rootfs->store, &whole, hasher_finish(&hasher).hex,
-                                                is_not_pruned, &pruning, layer, error);
-    owners_free(&pruning.paths);
+    bool pruned = !pruning.paths.count || derive(rootfs->store, &whole, hasher_finish(&hasher).hex,
+                                                 is_not_pruned, &pruning, layer, error);
+    map_free(&pruning.paths);
     return pruned;
 }
 
@@ -137,7 +137,7 @@ bool rootfs_prune(Rootfs *rootfs, const Strings *paths, Error *error) {
 typedef struct {
     Rootfs *rootfs;
     size_t index;
-    Owners moving; /* a set */
+    StringMap moving; /* a set */
     Hasher hasher;
 } Handing;
 
@@ -153,14 +153,14 @@ static bool choose_moving(const Owner *owner, void *context) {
         (rootfs_lookup_in(rootfs, handing->index, LAYER_BASE, owner->path, &below) &&
          !(S_ISDIR(status.st_mode) && S_ISDIR(below.st_mode))))
         return true;
-    owners_put(&handing->moving, owner->path, 0, 0, 0);
+    map_set(&handing->moving, owner->path, "");
     hasher_add_text(&handing->hasher, owner->path);
     /* A later layer may cover a folder. */
     return S_ISDIR(status.st_mode) || !owner_has_mode(owner, &status);
 }
 
 static bool moves(WalkEntry *visit, void *moving) {
-    return owners_find(moving, visit->entry.path);
+    return map_get(moving, visit->entry.path);
 }
 
 static bool stays(WalkEntry *visit, void *moving) {
@@ -173,8 +173,8 @@ bool rootfs_split_by_owner(Rootfs *rootfs, size_t index, Error *error) {
         return true;
     hasher_start(&handing.hasher);
     owners_filter(&rootfs->owners, choose_moving, &handing);
-    AUTO_OWNERS moving = handing.moving;
-    if (!moving.tree)
+    AUTO_MAP moving = handing.moving;
+    if (!moving.count)
         return true;
     Digest chosen = hasher_finish(&handing.hasher);
     struct Layer whole = rootfs->layers.items[index], home = {.kind = LAYER_HOME};

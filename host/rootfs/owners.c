@@ -1,52 +1,27 @@
 #include "rootfs/owners.h"
 
-#include <search.h>
-
-typedef struct {
-    const Owner **items;
-    size_t count;
-} Listed;
-
-static int compare_paths(const void *left, const void *right) {
-    return strcmp(((const Owner *)left)->path, ((const Owner *)right)->path);
-}
-
-static void free_owner(void *owner) {
-    free(((Owner *)owner)->path);
-    free(owner);
-}
-
 const Owner *owners_find(const Owners *owners, const char *path) {
-    Owner **found = tfind(&(Owner){.path = (char *)path}, &owners->tree, compare_paths);
-    return found ? *found : NULL;
+    return map_lookup(owners, path, strlen(path));
 }
 
 void owners_put(Owners *owners, const char *path, uint32_t uid, uint32_t gid, mode_t mode) {
-    Owner *owner = (Owner *)owners_find(owners, path);
+    size_t length = strlen(path), number = map_add(owners, path, length);
+    Owner *owner = owners->entries[number].value;
     if (!owner) {
-        owner = allocate(1, sizeof *owner);
-        owner->path = copy_text(path);
-        tsearch(owner, &owners->tree, compare_paths);
+        owner = owners->entries[number].value = allocate(1, sizeof *owner + length + 1);
+        memcpy(owner->path, path, length + 1);
     }
-    *owner = (Owner){owner->path, uid, gid, mode & 07777};
-}
-
-static void list_node(const void *node, VISIT visit, void *context) {
-    Listed *listed = context;
-    if (visit == postorder || visit == leaf)
-        *APPEND(listed->items, listed->count) = *(const Owner *const *)node;
+    owner->uid = uid;
+    owner->gid = gid;
+    owner->mode = mode & 07777;
 }
 
 void owners_filter(Owners *owners, bool (*keep)(const Owner *owner, void *context), void *context) {
-    Listed listed = {0};
-    twalk_r(owners->tree, list_node, &listed);
-    for (size_t i = 0; i < listed.count; i++) {
-        if (keep(listed.items[i], context))
-            continue;
-        tdelete(listed.items[i], &owners->tree, compare_paths);
-        free_owner((Owner *)listed.items[i]);
-    }
-    free(listed.items);
+    AUTO_STRINGS paths = {0};
+    map_list_keys(owners, &paths);
+    for (size_t i = 0; i < paths.count; i++)
+        if (!keep(owners_find(owners, paths.items[i]), context))
+            map_remove(owners, paths.items[i], strlen(paths.items[i]));
 }
 
 bool owners_read(Owners *owners, const Buffer *list, Error *error) {
@@ -69,17 +44,16 @@ static ssize_t add_to_list(void *list, const char *data, size_t length) {
 
 void owners_write(const Owners *owners, bool (*wanted)(const Owner *owner, void *context),
                   void *context, Buffer *list) {
-    if (!owners->tree)
+    if (!owners->count)
         return;
     AUTO_FCLOSE FILE *stream =
         fopencookie(list, "w", (cookie_io_functions_t){.write = add_to_list});
-    Listed listed = {0};
+    AUTO_FREE size_t *sorted = map_sorted(owners);
     Entry entry;
     if (!stream)
         abort();
-    twalk_r(owners->tree, list_node, &listed);
-    for (size_t i = 0; i < listed.count; i++) {
-        const Owner *owner = listed.items[i];
+    for (size_t i = 0; i < owners->count; i++) {
+        const Owner *owner = owners->entries[sorted[i]].value;
         if (wanted && !wanted(owner, context))
             continue;
         entry_describe(
@@ -87,14 +61,8 @@ void owners_write(const Owners *owners, bool (*wanted)(const Owner *owner, void 
             &(struct stat){.st_mode = owner->mode, .st_uid = owner->uid, .st_gid = owner->gid});
         tree_write_full_entry(stream, &entry);
     }
-    free(listed.items);
 }
 
 bool owner_has_mode(const Owner *owner, const struct stat *status) {
     return S_ISLNK(status->st_mode) || (status->st_mode & 07777) == owner->mode;
-}
-
-void owners_free(Owners *owners) {
-    tdestroy(owners->tree, free_owner);
-    owners->tree = NULL;
 }

@@ -2,19 +2,18 @@
 #pragma once
 
 #include "util/archive/archive.h"
+#include "util/map.h"
 
 typedef struct {
-    char *path; /* from /, without that slash */
     uint32_t uid, gid;
     mode_t mode; /* with its set-id bits */
+    char path[]; /* from /, without that slash */
 } Owner;
 
-/* Starts as {0}. */
-typedef struct {
-    void *tree;
-} Owners;
+typedef Map Owners; /* a path to its Owner */
 
-#define AUTO_OWNERS AUTO(owners_free) Owners
+#define owners_free map_free
+#define AUTO_OWNERS AUTO_MAP
 
 void owners_put(Owners *owners, const char *path, uint32_t uid, uint32_t gid, mode_t mode);
 const Owner *owners_find(const Owners *owners, const char *path);
@@ -26,4 +25,3 @@ void owners_write(const Owners *owners, bool (*wanted)(const Owner *owner, void 
                   void *context, Buffer *list);
 /* Whether a layer that has this at the owner's path has its mode too. */
 bool owner_has_mode(const Owner *owner, const struct stat *status);
-void owners_free(Owners *owners);

@@ -4,11 +4,10 @@
 #include "site/site.h"
 #include "util/files.h"
 #include "util/hosts.h"
-#include "util/json.h"
+#include "util/map.h"
 
 #include <errno.h>
 #include <grp.h>
-#include <search.h>
 
 #define NO_RULE SIZE_MAX
 
@@ -16,14 +15,8 @@ typedef struct {
     const PolicyFile *file;
     Strings *warnings;
     size_t count;
-    void *claims; /* a search tree of the accounts that the rules so far name */
+    Map users, groups; /* an id to the number, from 1, of the first rule that names it */
 } Review;
-
-typedef struct {
-    uint64_t id;
-    bool group;
-    size_t rule; /* the first to name it, from 1 */
-} Claim;
 
 PRINTF(3) static void warn(Review *review, const cJSON *node, const char *format, ...) {
     if (++review->count > WARNINGS_MAX)
@@ -37,14 +30,9 @@ PRINTF(3) static void warn(Review *review, const cJSON *node, const char *format
     strings_take(review->warnings, format_text("%s: %s", place, text));
 }
 
-static int compare_claims(const void *left, const void *right) {
-    const Claim *a = left, *b = right;
-    return a->group != b->group ? a->group - b->group : (a->id > b->id) - (a->id < b->id);
-}
-
 static size_t claimed_by(const Review *review, uint64_t id, bool group) {
-    Claim **found = tfind(&(Claim){id, group, 0}, &review->claims, compare_claims);
-    return found ? (*found)->rule : NO_RULE;
+    const size_t *rule = map_lookup(group ? &review->groups : &review->users, &id, sizeof id);
+    return rule ? *rule : NO_RULE;
 }
 
 static size_t rule_of_user(const Review *review, uint64_t uid) {
@@ -90,11 +78,8 @@ static bool review_account(Review *review, const cJSON *account, bool group, siz
     else if (group && rule_of_members(review, id) < rule)
         warn(review, account, "an earlier rule comes first for each listed member of %s",
              name.data);
-    if (claimed_by(review, id, group) == NO_RULE) {
-        Claim *claim = allocate(1, sizeof *claim);
-        *claim = (Claim){id, group, rule};
-        tsearch(claim, &review->claims, compare_claims);
-    }
+    if (claimed_by(review, id, group) == NO_RULE)
+        map_put(group ? &review->groups : &review->users, &id, sizeof id, &rule, sizeof rule);
     return first >= rule;
 }
 
@@ -170,5 +155,6 @@ void policy_review(const PolicyFile *file, Strings *warnings) {
     if (review.count > WARNINGS_MAX)
         strings_take(warnings,
                      format_text("%s: and %zu more", file->path, review.count - WARNINGS_MAX));
-    tdestroy(review.claims, free);
+    map_free(&review.users);
+    map_free(&review.groups);
 }

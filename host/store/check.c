@@ -46,8 +46,8 @@ char *store_examine(const Store *store, const Digest *layer, Manifest *manifest)
     AUTO_MANIFEST was = *manifest;
     Error error;
     *manifest = (Manifest){0};
-    hashed_add_all(&store->use->hashed, &was);
-    if (!manifest_scan(root, &store->use->hashed, manifest, &error))
+    digest_cache_add_all(&store->use->digests, &was);
+    if (!manifest_scan(root, &store->use->digests, manifest, &error))
         return copy_text(error.text);
     if (same_text(manifest_digest(manifest).hex, layer->hex)) {
         manifest_save(store->folder, layer, manifest);

@@ -5,13 +5,12 @@
 #include "util/files.h"
 
 #include <endian.h>
-#include <inttypes.h>
 
 typedef struct {
     Store *store;
     FILE *out;
     Inspector *inspector;
-    StringMap places; /* an inode to LAYER/PATH, where the receiver has it */
+    Map places; /* an inode to LAYER/PATH, where the receiver has it */
     uint64_t offset;
     bool refused;
     Error *error;
@@ -28,12 +27,8 @@ static void write_frame(FILE *out, uint16_t kind, const Item *item, const char *
 /* Returns where the receiver has the file already. If nowhere, it is there from now on. */
 static const char *place_file(Export *export, const char *layer, const char *path,
                               const Item *item) {
-    AUTO_FREE char *inode = format_text("%" PRIx64, item->inode);
-    const char *earlier = map_get(&export->places, inode);
-    AUTO_FREE char *place = earlier ? NULL : path_join(layer, path);
-    if (place)
-        map_set(&export->places, inode, place);
-    return earlier;
+    AUTO_FREE char *place = path_join(layer, path);
+    return map_set_once(&export->places, &item->inode, sizeof item->inode, place);
 }
 
 static bool pass_on(const char *data, size_t length, void *context) {

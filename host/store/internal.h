@@ -11,7 +11,7 @@ struct StoreUse {
     StringMap verdicts;  /* a layer to "", or to how it is damaged */
     StringMap recipes;   /* each that was recalled or sealed, to its layer */
     StringMap preferred; /* the same, from a lock */
-    Hashed hashed;
+    Map digests;         /* a digest cache, as in manifest.h */
 };
 
 /* Locks the byte of the file `holds` that stands for a digest: F_RDLCK to use an entry, and F_WRLCK

@@ -5,6 +5,7 @@
 
 #include "util/digest.h"
 #include "util/error.h"
+#include "util/map.h"
 
 typedef enum {
     ITEM_FOLDER = 'd',
@@ -31,17 +32,12 @@ typedef struct {
 
 #define AUTO_MANIFEST AUTO(manifest_free) Manifest
 
-/* Files that were hashed already, by inode and ctime. Starts as {0}. */
-typedef struct {
-    void *tree;
-} Hashed;
+/* A digest cache maps a file's inode, ctime and size to the digest of its contents. */
+void digest_cache_add_all(Map *cache, const Manifest *manifest);
 
-void hashed_add_all(Hashed *hashed, const Manifest *manifest);
-void hashed_free(Hashed *hashed);
-
-/* Lists the tree at `root`, and reads the files that are not among `hashed`. It adds those that
- * have other links, so that trees which share files cost no more than one. */
-bool manifest_scan(int root, Hashed *hashed, Manifest *manifest, Error *error);
+/* Lists the tree at `root`, and reads the files that are not in the digest cache. It adds those
+ * that have other links, so that trees which share files cost no more than one. */
+bool manifest_scan(int root, Map *cache, Manifest *manifest, Error *error);
 /* Whether each path still has its inode and ctime. It costs one stat for each but links, and
  * reads nothing. */
 bool manifest_is_current(const Manifest *manifest, int root);

@@ -5,7 +5,6 @@
 #include "util/parallel.h"
 
 #include <errno.h>
-#include <search.h>
 #include <sodium/core.h>
 
 #define BLOCK_SIZE (128 << 10)
@@ -15,33 +14,20 @@ static uint64_t nanoseconds(struct timespec time) {
     return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 }
 
-static int compare_inodes(const void *left, const void *right) {
-    const Item *a = left, *b = right;
-    const uint64_t pairs[][2] = {
-        {a->inode, b->inode}, {a->changed, b->changed}, {a->size, b->size}};
-    for (size_t i = 0; i < LENGTH(pairs); i++)
-        if (pairs[i][0] != pairs[i][1])
-            return pairs[i][0] < pairs[i][1] ? -1 : 1;
-    return 0;
+typedef struct {
+    uint64_t inode, changed, size;
+} CacheKey;
+
+static void digest_cache_add(Map *cache, const Item *item) {
+    CacheKey key = {item->inode, item->changed, item->size};
+    if (!map_lookup(cache, &key, sizeof key))
+        map_put(cache, &key, sizeof key, item->contents, sizeof item->contents);
 }
 
-static void hashed_add(Hashed *hashed, const Item *item) {
-    Item *copy = allocate(1, sizeof *copy);
-    *copy = *item;
-    Item **kept = tsearch(copy, &hashed->tree, compare_inodes);
-    if (!kept || *kept != copy)
-        free(copy);
-}
-
-void hashed_add_all(Hashed *hashed, const Manifest *manifest) {
+void digest_cache_add_all(Map *cache, const Manifest *manifest) {
     for (size_t i = 0; i < manifest->count; i++)
         if (manifest->items[i].kind == ITEM_FILE)
-            hashed_add(hashed, &manifest->items[i]);
-}
-
-void hashed_free(Hashed *hashed) {
-    tdestroy(hashed->tree, free);
-    hashed->tree = NULL;
+            digest_cache_add(cache, &manifest->items[i]);
 }
 
 bool contents_digest(int fd, uint64_t size,
@@ -109,7 +95,7 @@ static bool list_tree(Manifest *manifest, int folder, const char *name, const ch
 typedef struct {
     const Manifest *manifest;
     int root;
-    const Hashed *hashed;
+    const Map *cache;
     int *failures; /* an errno for each item */
 } Reading;
 
@@ -122,9 +108,10 @@ static bool hash_data(const Reading *reading, Item *item) {
                crypto_generichash(item->contents, sizeof item->contents, (unsigned char *)target,
                                   (size_t)length, NULL, 0) == 0;
     }
-    Item **known = tfind(item, &reading->hashed->tree, compare_inodes);
+    CacheKey key = {item->inode, item->changed, item->size};
+    const void *known = map_lookup(reading->cache, &key, sizeof key);
     if (known)
-        return memcpy(item->contents, (*known)->contents, sizeof item->contents);
+        return memcpy(item->contents, known, sizeof item->contents);
     AUTO_CLOSE int fd = openat(reading->root, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     return fd >= 0 && contents_digest(fd, item->size, NULL, NULL, item->contents);
 }
@@ -138,17 +125,17 @@ static bool hash_item(size_t index, void *context) {
     return false;
 }
 
-bool manifest_scan(int root, Hashed *hashed, Manifest *manifest, Error *error) {
+bool manifest_scan(int root, Map *cache, Manifest *manifest, Error *error) {
     if (!list_tree(manifest, root, ".", ".", 0, error))
         return false;
     AUTO_FREE int *failures = allocate(manifest->count, sizeof(int));
-    parallel_for(manifest->count, 8, hash_item, &(Reading){manifest, root, hashed, failures});
+    parallel_for(manifest->count, 8, hash_item, &(Reading){manifest, root, cache, failures});
     for (size_t i = 0; i < manifest->count; i++)
         if ((errno = failures[i]))
             return fail_errno(error, "%s", item_path(manifest, &manifest->items[i]));
     for (const Item *item = manifest->items; item < manifest->items + manifest->count; item++)
         if (item->kind == ITEM_FILE && item->links > 1)
-            hashed_add(hashed, item);
+            digest_cache_add(cache, item);
     return true;
 }
 

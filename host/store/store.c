@@ -8,7 +8,6 @@
 #include "util/process.h"
 
 #include <errno.h>
-#include <search.h>
 #include <sys/file.h>
 
 typedef struct {
@@ -60,10 +59,6 @@ char *store_layer_path(const Store *store, const Digest *layer) {
     return format_text("%s/layers/%s", store->path, layer->hex);
 }
 
-static int compare_layers(const void *left, const void *right) {
-    return strcmp(((const Sealed *)left)->layer.hex, ((const Sealed *)right)->layer.hex);
-}
-
 static bool recall_anew(const Store *store, const Digest *recipe, Digest *layer) {
     const char *preferred = map_get(&store->use->preferred, recipe->hex);
     if (preferred && digest_parse(preferred, layer) && store_has_layer(store, layer))
@@ -93,15 +88,13 @@ void store_prefer_recipes(Store *store, const cJSON *recipes) {
 }
 
 void store_list_used(const Store *store, Strings *layers) {
-    AUTO_JSON *entries = map_to_json(&store->use->entries);
-    JSON_EACH (entry, entries) {
-        Sealed wanted;
-        if (!starts_with(entry->string, "layers/") ||
-            !digest_parse(path_name(entry->string), &wanted.layer))
-            continue;
-        const char *verdict = map_get(&store->use->verdicts, wanted.layer.hex);
-        if ((verdict && !*verdict) || tfind(&wanted, &store->sealed, compare_layers))
-            strings_add(layers, wanted.layer.hex);
+    AUTO_STRINGS entries = {0};
+    map_list_keys(&store->use->entries, &entries);
+    for (size_t i = 0; i < entries.count; i++) {
+        const char *name = path_within(entries.items[i], "layers");
+        const char *verdict = name ? map_get(&store->use->verdicts, name) : NULL;
+        if ((verdict && !*verdict) || (name && map_lookup(&store->pending, name, strlen(name))))
+            strings_add(layers, name);
     }
 }
 
@@ -145,33 +138,30 @@ bool staging_start(Store *store, Staging *staging, Error *error) {
     return staging->root >= 0 || fail_errno(error, "%s", staging->path);
 }
 
-static void free_sealed(void *context) {
-    Sealed *sealed = context;
+static void drop_last_pending(Store *store) {
+    Sealed *sealed = store->pending.entries[store->pending.count - 1].value;
     free(sealed->path);
     manifest_free(&sealed->manifest);
     strings_free(&sealed->recipes);
-    free(sealed);
+    map_remove(&store->pending, sealed->layer.hex, strlen(sealed->layer.hex));
 }
 
 bool staging_finalize(Staging *staging, const Digest *recipe, Digest *name, Error *error) {
     Store *store = staging->store;
-    Sealed *sealed = allocate(1, sizeof *sealed), **kept = NULL;
-    if (manifest_scan(staging->root, &store->use->hashed, &sealed->manifest, error)) {
-        *name = sealed->layer = manifest_digest(&sealed->manifest);
-        if (!(kept = tsearch(sealed, &store->sealed, compare_layers)))
-            error_set(error, "out of memory");
-    }
-    if (kept && *kept == sealed) {
-        sealed->path = staging->path;
-        staging->path = NULL;
-    } else {
-        free_sealed(sealed);
-    }
-    if (!kept)
+    AUTO_MANIFEST manifest = {0};
+    if (!manifest_scan(staging->root, &store->use->digests, &manifest, error))
         return false;
+    *name = manifest_digest(&manifest);
+    Sealed *sealed = map_lookup(&store->pending, name->hex, strlen(name->hex));
+    if (!sealed) {
+        Sealed added = {*name, staging->path, manifest, {0}};
+        sealed = map_put(&store->pending, name->hex, strlen(name->hex), &added, sizeof added);
+        staging->path = NULL;
+        manifest = (Manifest){0};
+    }
     store_lease(store, "layers", name);
     if (recipe) {
-        strings_add(&(*kept)->recipes, recipe->hex);
+        strings_add(&sealed->recipes, recipe->hex);
         map_set(&store->use->recipes, recipe->hex, name->hex);
     }
     return true;
@@ -261,17 +251,13 @@ static bool publish(const Store *store, Sealed *sealed, Error *error) {
 }
 
 bool store_commit(Store *store, Error *error) {
-    if (store->sealed && !store_size_check(store->path, error))
+    if (store->pending.count && !store_size_check(store->path, error))
         return false;
-    if (store->sealed && syncfs(store->folder) < 0)
+    if (store->pending.count && syncfs(store->folder) < 0)
         return fail_errno(error, "can't write to your store %s", store->path);
-    while (store->sealed) {
-        Sealed *sealed = *(Sealed **)store->sealed;
-        if (!publish(store, sealed, error))
+    for (; store->pending.count; drop_last_pending(store))
+        if (!publish(store, store->pending.entries[store->pending.count - 1].value, error))
             return false;
-        tdelete(sealed, &store->sealed, compare_layers);
-        free_sealed(sealed);
-    }
     return true;
 }
 
@@ -279,17 +265,17 @@ void store_close(Store *store) {
     Error ignored;
     if (!store->path)
         return;
-    tdestroy(store->sealed, free_sealed);
+    while (store->pending.count)
+        drop_last_pending(store);
     if (store->drafts)
         remove_tree(AT_FDCWD, store->drafts, &ignored);
     close_descriptor(&store->drafts_lock);
     close_descriptor(&store->folder);
     close_descriptor(&store->use->holds);
-    StringMap *const tables[] = {&store->use->entries, &store->use->verdicts, &store->use->recipes,
-                                 &store->use->preferred};
+    Map *const tables[] = {&store->use->entries,   &store->use->verdicts, &store->use->recipes,
+                           &store->use->preferred, &store->use->digests,  &store->pending};
     for (size_t i = 0; i < LENGTH(tables); i++)
         map_free(tables[i]);
-    hashed_free(&store->use->hashed);
     free(store->use);
     free(store->drafts);
     free(store->path);

@@ -32,7 +32,7 @@ typedef struct {
     char *drafts; /* made on first use */
     int drafts_lock;
     size_t staging_count;
-    void *sealed; /* a search tree of the layers that wait for store_commit */
+    Map pending; /* the layers that wait for store_commit, by name */
     struct StoreUse *use;
     bool thorough; /* while set, a check reads every file */
 } Store;

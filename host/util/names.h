@@ -1,25 +1,20 @@
-/* Gives each different string a number, from 0 in the order of first sight. Starts as {0}. */
+/* A map with no values, which numbers each different string from 0 in the order of first sight. */
 #pragma once
 
-#include "util/buffer.h"
+#include "util/map.h"
 
-#define NAME_ABSENT SIZE_MAX
-#define AUTO_NAMES AUTO(names_free) Names
+typedef Map Names;
 
-typedef struct {
-    size_t offset, length;
-    uint64_t hash;
-} NamePlace;
+#define NAME_ABSENT MAP_ABSENT
+#define AUTO_NAMES AUTO_MAP
+#define names_add_bytes map_add
+#define names_text map_key
+#define names_free map_free
 
-typedef struct {
-    Buffer bytes;
-    NamePlace *places;
-    size_t count;
-    size_t *slots, slot_count; /* a number plus one, or 0 */
-} Names;
+static inline size_t names_add(Names *names, const char *text) {
+    return map_add(names, text, strlen(text));
+}
 
-size_t names_add_bytes(Names *names, const char *data, size_t length);
-size_t names_add(Names *names, const char *text);
-size_t names_find(const Names *names, const char *text);
-const char *names_text(const Names *names, size_t number); /* until the next is added */
-void names_free(Names *names);
+static inline size_t names_find(const Names *names, const char *text) {
+    return map_find(names, text, strlen(text));
+}

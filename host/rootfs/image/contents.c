@@ -2,8 +2,6 @@
 #include "rootfs/image/layout.h"
 #include "util/files.h"
 
-#include <search.h>
-
 #define BLOCK_SIZE ((size_t)64 << 10)
 
 bool contents_stamp(const Store *store, const Node *node, int folder, const char *name) {
@@ -79,31 +77,4 @@ bool node_hash(const Node *node, Hasher *hasher, Error *error) {
             return false;
     }
     return true;
-}
-
-typedef struct {
-    uint64_t device, inode;
-    char text[];
-} Noted;
-
-static int compare_inodes(const void *left, const void *right) {
-    return memcmp(left, right, sizeof(Noted));
-}
-
-const char *inodes_note(Inodes *inodes, const struct stat *status, const char *text) {
-    if (status->st_nlink < 2)
-        return NULL;
-    Noted *noted = allocate(1, sizeof *noted + strlen(text) + 1);
-    *noted = (Noted){status->st_dev, status->st_ino};
-    memcpy(noted->text, text, strlen(text) + 1);
-    Noted **kept = tsearch(noted, &inodes->tree, compare_inodes);
-    if (kept && *kept == noted)
-        return NULL;
-    free(noted);
-    return kept ? (*kept)->text : NULL;
-}
-
-void inodes_free(Inodes *inodes) {
-    tdestroy(inodes->tree, free);
-    inodes->tree = NULL;
 }

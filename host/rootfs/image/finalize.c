@@ -15,7 +15,7 @@ typedef struct {
     Staging staging;
     FILE *owners;
     uint64_t size, entries, owned_size;
-    Inodes copied;
+    Map copied; /* a source file with several names, by device and inode, to its copy's path */
     uint64_t unshared; /* bytes on disk so far */
     bool shares;       /* for the entry of / that is being written */
 } Sealing;
@@ -57,7 +57,9 @@ static bool copy_file(Sealing *sealing, const Node *node, const char *path, int 
     struct stat status;
     if (!data || fstat(fd, &status) < 0)
         return false;
-    const char *first = inodes_note(&sealing->copied, &status, path);
+    const uint64_t inode[] = {status.st_dev, status.st_ino};
+    const char *first =
+        status.st_nlink > 1 ? map_set_once(&sealing->copied, inode, sizeof inode, path) : NULL;
     if (first && link_if_fit(node, sealing->staging.root, first, folder))
         return true;
     if (!contents_store(sealing->memtree->store, node, data, folder, node->name, error))
@@ -212,7 +214,7 @@ static bool write_records(Sealing *sealing, const Buffer *owners, Error *error) 
 
 static void end_sealing(Sealing *sealing) {
     close_file(&sealing->owners);
-    inodes_free(&sealing->copied);
+    map_free(&sealing->copied);
     staging_discard(&sealing->staging);
 }
 

@@ -25,12 +25,3 @@ bool contents_store(const Store *store, const Node *node, FILE *from, int folder
 bool contents_match(const Node *node, int folder, const char *name);
 /* Gives what is at `name` the store's group and the node's time. */
 bool contents_stamp(const Store *store, const Node *node, int folder, const char *name);
-
-/* Remembers a text for each file on disk, to know its other hard links by. Starts as {0}. */
-typedef struct {
-    void *tree;
-} Inodes;
-
-/* What was noted for this file before, or else NULL, and `text` is noted. */
-const char *inodes_note(Inodes *inodes, const struct stat *status, const char *text);
-void inodes_free(Inodes *inodes);

@@ -27,7 +27,7 @@ typedef struct Node {
     char *data; /* a link's target, or the path on disk of a file's contents */
     DataPlace place;
     struct Node *parent;
-    void *children; /* a search tree */
+    Map *children; /* a name to its Node; NULL while there is none */
     uint32_t depth, path_length;
     uint32_t touched, cleared; /* rounds */
 } Node;

@@ -1,24 +1,17 @@
 #include "rootfs/image/memtree.h"
 #include "util/files.h"
 
-#include <search.h>
-
 #define LINKS_MAX 40
 #define NANOSECONDS UINT64_C(1000000000)
 
 static const Node plain_folder = {
     .kind = ENTRY_FOLDER, .mode = 0755, .implied = true, .time = FILE_TIME * NANOSECONDS};
 
-static int compare_names(const void *left, const void *right) {
-    return strcmp(((const Node *)left)->name, ((const Node *)right)->name);
-}
-
-static void free_node(void *pointer) {
-    Node *node = pointer;
-    tdestroy(node->children, free_node);
+/* Frees all that the node holds. The node itself belongs to its parent's map. */
+static void empty_node(Node *node) {
+    node_clear(node);
     free(node->name);
     free(node->data);
-    free(node);
 }
 
 MemTree memtree_empty(Store *store) {
@@ -29,36 +22,32 @@ MemTree memtree_empty(Store *store) {
 
 void memtree_free(MemTree *memtree) {
     if (memtree->root)
-        free_node(memtree->root);
+        empty_node(memtree->root);
+    free(memtree->root);
     image_config_free(&memtree->config);
     staging_discard(&memtree->staging);
     *memtree = (MemTree){0};
 }
 
 Node *node_child(const Node *folder, const char *name) {
-    Node **found = tfind(&(Node){.name = (char *)name}, &folder->children, compare_names);
-    return found ? *found : NULL;
-}
-
-static void collect(const void *item, VISIT order, void *context) {
-    Nodes *nodes = context;
-    if (order == postorder || order == leaf) {
-        nodes->items = grow(nodes->items, nodes->count, sizeof(void *));
-        nodes->items[nodes->count++] = *(Node *const *)item;
-    }
+    return folder->children ? map_lookup(folder->children, name, strlen(name)) : NULL;
 }
 
 Nodes node_children(const Node *folder) {
-    Nodes nodes = {0};
-    twalk_r(folder->children, collect, &nodes);
+    const Map *children = folder->children;
+    if (!children)
+        return (Nodes){0};
+    AUTO_FREE size_t *sorted = map_sorted(children);
+    Nodes nodes = {allocate(children->count, sizeof(void *)), children->count};
+    for (size_t i = 0; i < nodes.count; i++)
+        nodes.items[i] = children->entries[sorted[i]].value;
     return nodes;
 }
 
 uint64_t node_size(const Node *node, uint64_t block) {
-    AUTO_NODES children = node_children(node);
     uint64_t size = node->kind == ENTRY_FILE ? (node->size + block - 1) / block * block : 0;
-    for (size_t i = 0; i < children.count; i++)
-        size += node_size(children.items[i], block);
+    for (size_t i = 0; node->children && i < node->children->count; i++)
+        size += node_size(node->children->entries[i].value, block);
     return size;
 }
 
@@ -79,12 +68,21 @@ char *node_path(const Node *node) {
 }
 
 void node_remove(Node *node) {
-    tdelete(node, &node->parent->children, compare_names);
-    free_node(node);
+    AUTO_FREE char *name = copy_text(node->name);
+    empty_node(node);
+    Node *folder = node->parent;
+    map_remove(folder->children, name, strlen(name));
+    if (!folder->children->count)
+        node_clear(folder);
 }
 
 void node_clear(Node *folder) {
-    tdestroy(folder->children, free_node);
+    if (!folder->children)
+        return;
+    for (size_t i = 0; i < folder->children->count; i++)
+        empty_node(folder->children->entries[i].value);
+    map_free(folder->children);
+    free(folder->children);
     folder->children = NULL;
 }
 
@@ -114,19 +112,18 @@ Node *memtree_put(MemTree *memtree, Node *folder, const char *name, const Node *
     made.name = copy_text(name);
     made.data = like->data ? copy_text(like->data) : NULL;
     Node *node = node_child(folder, made.name);
+    if (node && node->kind == ENTRY_FOLDER && made.kind == ENTRY_FOLDER) {
+        made.children = node->children;
+        made.cleared = node->cleared;
+        node->children = NULL;
+    }
     if (node) {
-        if (node->kind == ENTRY_FOLDER && made.kind == ENTRY_FOLDER)
-            made.children = node->children, made.cleared = node->cleared;
-        else
-            tdestroy(node->children, free_node);
-        free(node->name);
-        free(node->data);
+        empty_node(node);
         *node = made;
     } else {
-        node = allocate(1, sizeof *node);
-        *node = made;
-        if (!tsearch(node, &folder->children, compare_names))
-            abort();
+        if (!folder->children)
+            folder->children = allocate(1, sizeof(Map));
+        node = map_put(folder->children, made.name, strlen(made.name), &made, sizeof made);
     }
     for (Node *above = node; above; above = above->parent)
         above->touched = memtree->round;

@@ -1,46 +1,21 @@
 /* Sends all that a build changed, with owners and hard links. Nothing is left out for its size. */
 #include "sandbox/init/overlay_diff.h"
-
-#include <search.h>
-
-typedef struct {
-    ino_t inode;
-    char *path;
-} Linked;
+#include "util/map.h"
 
 typedef struct {
     FILE *stream;
     uint64_t room;
     bool of_root;
-    void *linked; /* a search tree of the files that were sent and have several names */
+    Map linked; /* the inode of a file with several names, to the first that was sent */
     Entry entry;
     Error *error;
 } Capture;
 
-static int compare_inodes(const void *left, const void *right) {
-    ino_t a = ((const Linked *)left)->inode, b = ((const Linked *)right)->inode;
-    return (a > b) - (a < b);
-}
-
-static void free_linked(void *linked) {
-    free(((Linked *)linked)->path);
-    free(linked);
-}
-
-static const char *find_earlier_name(Capture *capture, const char *path, const Side *now) {
-    if (!S_ISREG(now->status.st_mode) || now->status.st_nlink < 2)
-        return NULL;
-    Linked *linked = allocate(1, sizeof *linked);
-    *linked = (Linked){now->status.st_ino, copy_text(path)};
-    Linked **found = tsearch(linked, &capture->linked, compare_inodes);
-    if (found && *found == linked)
-        return NULL;
-    free_linked(linked);
-    return found ? (*found)->path : NULL;
-}
-
 static bool send_entry(Capture *capture, EntryKind kind, const char *path, const Side *side) {
-    const char *earlier = kind == ENTRY_FILE ? find_earlier_name(capture, path, side) : NULL;
+    const ino_t *inode = &side->status.st_ino;
+    bool linked = kind == ENTRY_FILE && side->status.st_nlink > 1;
+    const char *earlier =
+        linked ? map_set_once(&capture->linked, inode, sizeof *inode, path) : NULL;
     Entry *entry = &capture->entry;
     entry_describe(entry, earlier ? ENTRY_HARD_LINK : kind, path, &side->status);
     if (earlier)
@@ -97,6 +72,6 @@ bool capture_send(const Buffer *payload, Error *error) {
     capture.stream = channel_open_output();
     bool ok = differences_visit(parents, ".", "", 0, capture_name, &capture, error);
     fclose(capture.stream);
-    tdestroy(capture.linked, free_linked);
+    map_free(&capture.linked);
     return channel_answer(ok);
 }

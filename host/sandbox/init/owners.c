@@ -1,16 +1,12 @@
 /* Gives an image's files the owners and modes that a layer can't hold. */
 #include "sandbox/init/overlay_diff.h"
+#include "util/map.h"
 
 #include <errno.h>
 #include <linux/openat2.h>
-#include <search.h>
 #include <sys/syscall.h>
 
-static void *barred; /* a search tree of "MODE PATH" */
-
-static int compare_texts(const void *left, const void *right) {
-    return strcmp(left, right);
-}
+static Map barred; /* a path from / to the mode_t that it was given, where that bars its owner */
 
 static bool bars_owner(mode_t mode) {
     mode_t needed = S_ISDIR(mode) ? 0700 : 0400;
@@ -18,11 +14,11 @@ static bool bars_owner(mode_t mode) {
 }
 
 void owners_restore_mode(const char *workdir, const char *path, struct stat *old, mode_t mode) {
-    if (!barred || !old->st_mode || !bars_owner(mode))
+    if (!barred.count || !old->st_mode || !bars_owner(mode))
         return;
     AUTO_FREE char *whole = path_join(workdir, path);
-    AUTO_FREE char *key = format_text("%o %s", mode & ~SET_ID, whole);
-    if (tfind(key, &barred, compare_texts))
+    const mode_t *given = map_lookup(&barred, whole, strlen(whole));
+    if (given && *given == (mode & ~SET_ID))
         old->st_mode = mode & ~SET_ID;
 }
 
@@ -39,7 +35,7 @@ static bool apply(int parent, const Entry *entry) {
     if (S_ISLNK(mode) || (status.st_mode == mode && !entry->set_id))
         return true;
     if (bars_owner(mode))
-        tsearch(format_text("%o %s", mode, entry->path), &barred, compare_texts);
+        map_put(&barred, entry->path, strlen(entry->path), &mode, sizeof mode);
     return fchmodat(parent, name, entry->mode | entry->set_id, 0) == 0;
 }
 
