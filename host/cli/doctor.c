@@ -17,17 +17,17 @@ static const struct {
 static int run_doctor(const Arguments *arguments, Error *error) {
     (void)arguments;
     AUTO_POLICY_FILE file = {0};
-    bool readable = policy_file_read(POLICY_PATH, &file, error), faulty = false;
+    bool readable = policy_file_read(POLICY_PATH, &file, error), has_error = false;
     for (size_t i = 0; i < LENGTH(probes); i++) {
         Checkup checkup = {.policy = readable ? &file.policy : NULL};
         probes[i].probe(&checkup);
-        const char *verdict = checkup.faulty ? "FAIL" : checkup.doubtful ? "note" : "ok";
+        const char *verdict = checkup.has_error ? "FAIL" : checkup.has_warning ? "note" : "ok";
         text_print(stdout, "%-6s%s\n%s", verdict, probes[i].name, buffer_text(&checkup.lines));
         fflush(stdout);
-        faulty = faulty || checkup.faulty;
+        has_error = has_error || checkup.has_error;
         buffer_free(&checkup.lines);
     }
-    return faulty;
+    return has_error;
 }
 
 static const Command doctor = {

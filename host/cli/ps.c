@@ -65,11 +65,11 @@ static int run_ps(const Arguments *arguments, Error *error) {
     return listing_print(arguments, columns, rows, error) ? 0 : -1;
 }
 
-static bool choose_by_id(const Records *records, const char *id, Records *doomed, Error *error) {
+static bool choose_by_id(const Records *records, const char *id, Records *targets, Error *error) {
     uint64_t keeper;
     for (size_t i = 0; parse_count(id, &keeper) && keeper && i < records->count; i++) {
         if ((uint64_t)records->items[i].keeper == keeper) {
-            *APPEND(doomed->items, doomed->count) = records->items[i];
+            *APPEND(targets->items, targets->count) = records->items[i];
             return true;
         }
     }
@@ -77,7 +77,7 @@ static bool choose_by_id(const Records *records, const char *id, Records *doomed
                 id);
 }
 
-static bool choose(const Arguments *arguments, Records *doomed, Error *error) {
+static bool choose(const Arguments *arguments, Records *targets, Error *error) {
     const char *user = option_text(arguments, "user", NULL);
     const Strings *ids = &arguments->operands;
     uid_t uid = getuid();
@@ -91,19 +91,19 @@ static bool choose(const Arguments *arguments, Records *doomed, Error *error) {
     if (!records_read(&records, error))
         return false;
     for (size_t i = 0; i < ids->count; i++)
-        if (!choose_by_id(&records, ids->items[i], doomed, error))
+        if (!choose_by_id(&records, ids->items[i], targets, error))
             return false;
     for (size_t i = 0; !ids->count && i < records.count; i++)
         if (records.items[i].keeper && (!user || records.items[i].uid == uid))
-            *APPEND(doomed->items, doomed->count) = records.items[i];
+            *APPEND(targets->items, targets->count) = records.items[i];
     return true;
 }
 
 static int run_kill(const Arguments *arguments, Error *error) {
-    AUTO_RECORDS doomed = {0};
-    if (!choose(arguments, &doomed, error) || !trials_kill(&doomed, error))
+    AUTO_RECORDS targets = {0};
+    if (!choose(arguments, &targets, error) || !trials_kill(&targets, error))
         return -1;
-    printf("killed %zu trial%s\n", doomed.count, doomed.count == 1 ? "" : "s");
+    printf("killed %zu trial%s\n", targets.count, targets.count == 1 ? "" : "s");
     return 0;
 }
 

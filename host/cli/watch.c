@@ -14,7 +14,7 @@ static int watch_run(const Arguments *arguments, Error *error) {
                : -1;
 }
 
-static bool cancel_and_tell(const Arguments *arguments, const char *folder, Error *error) {
+static bool cancel_and_report(const Arguments *arguments, const char *folder, Error *error) {
     AUTO_JSON *recorded = run_folder_read_plan(folder, error);
     AUTO_REMOTE remote = {0};
     AUTO_RESULTS results = {0};
@@ -32,7 +32,7 @@ static bool cancel_and_tell(const Arguments *arguments, const char *folder, Erro
 }
 
 static int cancel_run(const Arguments *arguments, Error *error) {
-    return cancel_and_tell(arguments, arguments->operands.items[0], error) ? 0 : -1;
+    return cancel_and_report(arguments, arguments->operands.items[0], error) ? 0 : -1;
 }
 
 static const Command watch = {

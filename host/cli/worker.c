@@ -11,7 +11,7 @@ static bool work(char **words, size_t count, Error *error) {
     if (count == 2 && same_text(words[0], "round"))
         return worker_end_round(words[1], error);
     if (count == 2 && same_text(words[0], "forget"))
-        return worker_forget(words[1], error);
+        return worker_delete_copy(words[1], error);
     if (count == 3 && same_text(words[0], "share") && (!task || parse_count(task, &share)))
         return worker_do_share(words[1], words[2], share, error);
     return fail(error, "`trialbox worker` is not for people; see `trialbox run --help`");

@@ -4,11 +4,11 @@
 
 #include <errno.h>
 
-#define WHO_LETTERS "0123456789abcdef"
+#define ID_LETTERS "0123456789abcdef"
 
 static bool parse(const char *entry, Spent *spent) {
     double *const amounts[] = {&spent->calls, &spent->tokens, &spent->cost};
-    char *at = (char *)entry + strspn(entry, WHO_LETTERS);
+    char *at = (char *)entry + strspn(entry, ID_LETTERS);
     for (size_t i = 0; i < LENGTH(amounts); i++)
         if (*at != ',' || (*amounts[i] = strtod(at + 1, &at)) < 0)
             return false;
@@ -49,16 +49,17 @@ bool spending_read(const char *run_folder, Strings *entries, Error *error) {
     return true;
 }
 
-Spent spending_sum(const Strings *entries, const char *but) {
+Spent spending_sum(const Strings *entries, const char *except) {
     Spent sum = {0}, one;
     for (size_t i = 0; i < entries->count; i++)
-        if (parse(entries->items[i], &one) && !(but && same_gateway(but, entries->items[i])))
+        if (parse(entries->items[i], &one) && !(except && same_gateway(except, entries->items[i])))
             sum = (Spent){sum.calls + one.calls, sum.tokens + one.tokens, sum.cost + one.cost};
     return sum;
 }
 
-char *spending_entry(const char *who, const Spent *spent) {
-    return format_text("%s,%.15g,%.15g,%.12g", who, spent->calls, spent->tokens, spent->cost);
+char *spending_entry(const char *gateway_id, const Spent *spent) {
+    return format_text("%s,%.15g,%.15g,%.12g", gateway_id, spent->calls, spent->tokens,
+                       spent->cost);
 }
 
 bool spending_write(const char *run_folder, const char *earlier, const char *entry, Error *error) {

@@ -16,9 +16,9 @@ typedef struct {
  * miss a file that is being renamed, so whoever reads again should pass the same list. */
 bool spending_read(const char *run_folder, Strings *entries, Error *error);
 /* `but` is a gateway to leave out, or NULL. */
-Spent spending_sum(const Strings *entries, const char *but);
+Spent spending_sum(const Strings *entries, const char *except);
 /* The caller frees it. */
-char *spending_entry(const char *who, const Spent *spent);
+char *spending_entry(const char *gateway_id, const Spent *spent);
 /* `earlier` is the entry that this one replaces, or NULL. */
 bool spending_write(const char *run_folder, const char *earlier, const char *entry, Error *error);
 /* Takes in a list of entries from another copy of the run. It may be hostile. */

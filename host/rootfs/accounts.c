@@ -89,6 +89,6 @@ void rootfs_add_variables(const Rootfs *rootfs, const Account *account, Strings 
     if (!rootfs->has_bash)
         strings_set_variable(variables, "SHELL", "/bin/sh");
     strings_merge_variables(variables, &rootfs->variables);
-    if (account->ids.uid != rootfs->intended || !strings_get_variable(&rootfs->variables, "HOME"))
+    if (account->ids.uid != rootfs->image_uid || !strings_get_variable(&rootfs->variables, "HOME"))
         strings_set_variable(variables, "HOME", account->home);
 }

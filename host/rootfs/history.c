@@ -11,8 +11,8 @@ static bool git(const char *folder, const char *const *arguments, Buffer *output
 
 /* Follows a file such as .git or commondir that names a folder. With no such file, it gives
  * `fallback`. Paths are absolute. */
-static char *follow(const Rootfs *rootfs, const char *folder, const char *name,
-                    const char *fallback) {
+static char *follow_gitfile(const Rootfs *rootfs, const char *folder, const char *name,
+                            const char *fallback) {
     AUTO_FREE char *path = path_join(folder, name);
     AUTO_FREE char *real = rootfs_resolve(rootfs, path);
     AUTO_BUFFER text = {0};
@@ -27,7 +27,7 @@ static char *follow(const Rootfs *rootfs, const char *folder, const char *name,
 
 static char *find_git_folder(const Rootfs *rootfs, const char *repo) {
     AUTO_FREE char *folder = format_text("/%s", repo);
-    return follow(rootfs, folder, ".git", NULL);
+    return follow_gitfile(rootfs, folder, ".git", NULL);
 }
 
 static bool has(const Rootfs *rootfs, const char *folder, const char *name, mode_t type) {
@@ -39,7 +39,7 @@ static bool has(const Rootfs *rootfs, const char *folder, const char *name, mode
 
 char *history_find(const Rootfs *rootfs, const char *repo) {
     AUTO_FREE char *own = find_git_folder(rootfs, repo);
-    AUTO_FREE char *common = follow(rootfs, own, "commondir", own);
+    AUTO_FREE char *common = follow_gitfile(rootfs, own, "commondir", own);
     return common[1] && has(rootfs, own, "HEAD", S_IFREG) && has(rootfs, common, "objects", S_IFDIR)
                ? copy_text(common + 1)
                : NULL;
@@ -95,8 +95,8 @@ static bool give_plain_mode(WalkEntry *visit, void *unused, Error *error) {
 }
 
 /* A repo with no commit yet gets an empty one. */
-static bool fill(const char *from, const char *to, const char *files, const char *format,
-                 Error *error) {
+static bool fill_repo(const char *from, const char *to, const char *files, const char *format,
+                      Error *error) {
     AUTO_BUFFER commit = {0};
     AUTO_BUFFER branch = {0};
     Error none;
@@ -126,18 +126,18 @@ static bool fill(const char *from, const char *to, const char *files, const char
 
 bool history_prune(const Rootfs *rootfs, const char *repo, const char *to, Error *error) {
     AUTO_FREE char *own = find_git_folder(rootfs, repo);
-    AUTO_FREE char *common = follow(rootfs, own, "commondir", own);
+    AUTO_FREE char *common = follow_gitfile(rootfs, own, "commondir", own);
     AUTO_FREE char *image = store_layer_path(rootfs->store, &rootfs->image);
     AUTO_FREE char *objects = path_join(image, common + 1);
     AUTO_FREE char *files = path_join(image, repo);
-    AUTO_FREE char *cut = path_join(to, ".git");
+    AUTO_FREE char *pruned = path_join(to, ".git");
     const char *format = object_format(rootfs, common);
     AUTO_STAGING copy = {0};
     return staging_start(rootfs->store, &copy, error) &&
            git(copy.path, ARGV("init", "--quiet", "--bare", "--template=", format), NULL, error) &&
            link_tree(&copy, objects, is_object_or_ref, NULL, error) &&
            copy_text_file(rootfs, own, "HEAD", copy.path, error) &&
-           folder_make_all(to, 0755, error) && fill(copy.path, to, files, format, error) &&
-           copy_text_file(rootfs, common, "info/exclude", cut, error) &&
-           tree_walk(AT_FDCWD, cut, ".git", give_plain_mode, NULL, error);
+           folder_make_all(to, 0755, error) && fill_repo(copy.path, to, files, format, error) &&
+           copy_text_file(rootfs, common, "info/exclude", pruned, error) &&
+           tree_walk(AT_FDCWD, pruned, ".git", give_plain_mode, NULL, error);
 }

@@ -52,7 +52,7 @@ void accounts_add_agent(Rootfs *rootfs);
 bool skeleton_add(Rootfs *rootfs, const Strings *shared, Error *error);
 
 /* workspace.c. Makes the image's folder the workspace's start. */
-bool workspace_take(Rootfs *rootfs, bool keeps_history, Error *error);
+bool workspace_from_image(Rootfs *rootfs, bool keeps_history, Error *error);
 
 /* history.c. The folder that holds the objects of the repo at a path from /, as such a path; or
  * NULL if there is no repo. The caller frees it. */

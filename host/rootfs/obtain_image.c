@@ -14,12 +14,12 @@ typedef struct {
     Hasher hasher;
     uint64_t bytes;
     bool is_fresh;
-} Look;
+} ArchiveScan;
 
 /* What changed just now could change again with no new time. */
-static bool look_at(WalkEntry *visit, void *context, Error *error) {
+static bool scan_entry(WalkEntry *visit, void *context, Error *error) {
     (void)error;
-    Look *look = context;
+    ArchiveScan *scan = context;
     const struct stat *status = &visit->status;
     uint64_t fields[] = {status->st_dev,
                          status->st_ino,
@@ -27,33 +27,33 @@ static bool look_at(WalkEntry *visit, void *context, Error *error) {
                          visit->entry.time,
                          (uint64_t)status->st_ctime,
                          (uint64_t)status->st_ctim.tv_nsec};
-    hasher_add_text(&look->hasher, visit->entry.path);
-    hasher_add(&look->hasher, fields, sizeof fields);
-    look->is_fresh = look->is_fresh || status->st_ctime + 1 >= time(NULL);
-    look->bytes += visit->entry.size;
+    hasher_add_text(&scan->hasher, visit->entry.path);
+    hasher_add(&scan->hasher, fields, sizeof fields);
+    scan->is_fresh = scan->is_fresh || status->st_ctime + 1 >= time(NULL);
+    scan->bytes += visit->entry.size;
     return true;
 }
 
-static bool look_at_archive(const char *path, Look *look, Digest *recipe, Error *error) {
+static bool scan_archive(const char *path, ArchiveScan *scan, Digest *recipe, Error *error) {
     AUTO_FREE char *real = realpath(path, NULL);
-    *look = (Look){0};
-    hasher_start(&look->hasher);
-    hasher_add_text(&look->hasher, "archive");
+    *scan = (ArchiveScan){0};
+    hasher_start(&scan->hasher);
+    hasher_add_text(&scan->hasher, "archive");
     if (!real)
         return fail_errno(error, "%s", path);
-    bool walked = tree_walk(AT_FDCWD, real, ".", look_at, look, error);
-    *recipe = hasher_finish(&look->hasher);
+    bool walked = tree_walk(AT_FDCWD, real, ".", scan_entry, scan, error);
+    *recipe = hasher_finish(&scan->hasher);
     return walked;
 }
 
 static bool obtain_archive(Store *store, const ImageSource *source, Image *image, Error *error) {
-    Look look;
+    ArchiveScan scan;
     Digest recipe;
-    if (!look_at_archive(source->what, &look, &recipe, error))
+    if (!scan_archive(source->what, &scan, &recipe, error))
         return false;
     if (!source->fresh && image_cache_lookup(store, &recipe, image))
         return true;
-    Import import = {.recipe = look.is_fresh ? NULL : &recipe};
+    Import import = {.recipe = scan.is_fresh ? NULL : &recipe};
     bool imported = image_import(store, source->what, &import, image, error);
     free(import.name);
     return imported;
@@ -74,14 +74,14 @@ bool image_obtain(Store *store, const ImageSource *source, Image *image, Error *
 static bool estimate_archive(Store *store, const char *path, ImageEstimate *estimate,
                              Error *error) {
     AUTO_IMAGE image = {0};
-    Look look;
+    ArchiveScan scan;
     Digest recipe;
-    if (!look_at_archive(path, &look, &recipe, error))
+    if (!scan_archive(path, &scan, &recipe, error))
         return false;
     const char *suffix = strrchr(path_name(path), '.');
     bool is_compressed = suffix && strchr(suffix, 'z');
     estimate->ready = image_cache_lookup(store, &recipe, &image);
-    estimate->bytes = estimate->ready ? 0 : look.bytes * (is_compressed ? COMPRESSION : 1);
+    estimate->bytes = estimate->ready ? 0 : scan.bytes * (is_compressed ? COMPRESSION : 1);
     return true;
 }
 

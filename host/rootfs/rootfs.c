@@ -70,8 +70,8 @@ static bool choose_user(Rootfs *rootfs, const Image *image, const RootfsOptions 
         return false;
     accounts_add_agent(rootfs);
     bool known = accounts_find(rootfs, user ? user : "0", &rootfs->user, error);
-    rootfs->intended = rootfs->user.ids.uid;
-    if (options->user || !user || (known && options->avoid_root && !rootfs->intended))
+    rootfs->image_uid = rootfs->user.ids.uid;
+    if (options->user || !user || (known && options->avoid_root && !rootfs->image_uid))
         known = accounts_find(rootfs, options->user ? options->user : "1000", &rootfs->user, error);
     if (!known)
         return fail_within(error, "user");
@@ -103,7 +103,7 @@ static bool start_on_image(Rootfs *rootfs, const Image *image, const RootfsOptio
     return owners_read(&rootfs->owners, &image->owners, error) &&
            choose_workdir(rootfs, image, options, error) &&
            choose_user(rootfs, image, options, error) &&
-           workspace_take(rootfs, options->keeps_history, error) &&
+           workspace_from_image(rootfs, options->keeps_history, error) &&
            rootfs_split_by_owner(rootfs, 0, error) && skeleton_add(rootfs, options->shared, error);
 }
 
@@ -120,8 +120,8 @@ bool rootfs_start(Rootfs *rootfs, Store *store, const Layers *system, const Imag
 const char *rootfs_locate(Rootfs *rootfs, const char *path, LayerKind *kind, Error *error) {
     if (rootfs->on_image) {
         AUTO_FREE char *real = rootfs_resolve(rootfs, path);
-        strings_add(&rootfs->located, real);
-        path = rootfs->located.items[rootfs->located.count - 1];
+        strings_add(&rootfs->resolved_paths, real);
+        path = rootfs->resolved_paths.items[rootfs->resolved_paths.count - 1];
     }
     const char *inside = rootfs_within_workspace(rootfs, path + 1);
     const char *home = rootfs->user.ids.uid && rootfs->user.home[1] ? rootfs->user.home : HOME_PATH;
@@ -148,11 +148,11 @@ typedef struct {
     const Rootfs *rootfs;
     Owners modes;
     bool differ;
-} Covering;
+} CoveredFolders;
 
-static bool note_covered(WalkEntry *visit, void *context, Error *error) {
-    Covering *covering = context;
-    const Rootfs *rootfs = covering->rootfs;
+static bool collect_covered(WalkEntry *visit, void *context, Error *error) {
+    CoveredFolders *covered = context;
+    const Rootfs *rootfs = covered->rootfs;
     const char *path = visit->entry.path;
     struct stat below;
     visit->skip = visit->entry.kind != ENTRY_FOLDER ||
@@ -166,8 +166,8 @@ static bool note_covered(WalkEntry *visit, void *context, Error *error) {
                     path);
     if ((visit->skip = !S_ISDIR(below.st_mode)))
         return true;
-    owners_put(&covering->modes, path, 0, 0, below.st_mode);
-    covering->differ |= (below.st_mode & 01777) != visit->entry.mode;
+    owners_put(&covered->modes, path, 0, 0, below.st_mode);
+    covered->differ |= (below.st_mode & 01777) != visit->entry.mode;
     return true;
 }
 
@@ -175,45 +175,46 @@ typedef struct {
     Staging staging;
     bool ok;
     Error *error;
-} Mending;
+} ModeLayer;
 
 static bool add_mode(const Owner *folder, void *context) {
-    Mending *mending = context;
-    mending->ok = mending->ok &&
-                  staging_add_folder(&mending->staging, folder->path, folder->mode, mending->error);
+    ModeLayer *mode_layer = context;
+    mode_layer->ok = mode_layer->ok && staging_add_folder(&mode_layer->staging, folder->path,
+                                                          folder->mode, mode_layer->error);
     return true;
 }
 
 /* An overlay takes a folder's mode from its topmost layer. */
-static bool mend_modes(Rootfs *rootfs, Owners *modes, Error *error) {
+static bool add_mode_layer(Rootfs *rootfs, Owners *modes, Error *error) {
     AUTO_BUFFER list = {0};
     owners_write(modes, NULL, NULL, &list);
     Digest listed = digest_of(list.data, list.length), recipe = recipe_after(&listed, "modes"),
            layer;
-    Mending mending = {.ok = true, .error = error};
+    ModeLayer mode_layer = {.ok = true, .error = error};
     if (!store_cache_lookup(rootfs->store, &recipe, &layer)) {
-        mending.ok = staging_start(rootfs->store, &mending.staging, error);
-        owners_filter(modes, add_mode, &mending);
-        mending.ok = mending.ok && link_tree_finalize(&mending.staging, &recipe, &layer, error);
-        staging_discard(&mending.staging);
+        mode_layer.ok = staging_start(rootfs->store, &mode_layer.staging, error);
+        owners_filter(modes, add_mode, &mode_layer);
+        mode_layer.ok =
+            mode_layer.ok && link_tree_finalize(&mode_layer.staging, &recipe, &layer, error);
+        staging_discard(&mode_layer.staging);
     }
-    if (mending.ok)
+    if (mode_layer.ok)
         layers_add(&rootfs->layers, LAYER_BASE, &layer);
-    return mending.ok;
+    return mode_layer.ok;
 }
 
 bool rootfs_preserve_modes(Rootfs *rootfs, Error *error) {
-    Covering covering = {.rootfs = rootfs};
+    CoveredFolders covered = {.rootfs = rootfs};
     bool ok = true;
     for (size_t i = rootfs->adopted;
          ok && (rootfs->on_image || rootfs->has_setup) && i < rootfs->layers.count; i++) {
         AUTO_FREE char *folder = store_layer_path(rootfs->store, &rootfs->layers.items[i].name);
         ok = rootfs->layers.items[i].kind != LAYER_BASE ||
              (store_commit(rootfs->store, error) &&
-              tree_walk(AT_FDCWD, folder, "", note_covered, &covering, error));
+              tree_walk(AT_FDCWD, folder, "", collect_covered, &covered, error));
     }
-    ok = ok && (!covering.differ || mend_modes(rootfs, &covering.modes, error));
-    owners_free(&covering.modes);
+    ok = ok && (!covered.differ || add_mode_layer(rootfs, &covered.modes, error));
+    owners_free(&covered.modes);
     rootfs->adopted = rootfs->layers.count;
     return ok;
 }
@@ -221,11 +222,11 @@ bool rootfs_preserve_modes(Rootfs *rootfs, Error *error) {
 typedef struct {
     const Rootfs *rootfs;
     const char *essential; /* a path that would be wrongly open or closed to the user */
-} Pending;
+} ChownCheck;
 
-static bool is_pending(const Owner *owner, void *context) {
-    Pending *pending = context;
-    const Rootfs *rootfs = pending->rootfs;
+static bool needs_chown(const Owner *owner, void *context) {
+    ChownCheck *check = context;
+    const Rootfs *rootfs = check->rootfs;
     const char *inside = rootfs_within_workspace(rootfs, owner->path);
     struct stat status = {.st_mode = S_IFDIR | 0755};
     const struct Layer *layer =
@@ -235,22 +236,22 @@ static bool is_pending(const Owner *owner, void *context) {
     bool in_base = layer && layer->kind == LAYER_BASE;
     uint32_t uid = in_base ? 0 : rootfs->owner.uid;
     if (uid != owner->uid && (uid == rootfs->user.ids.uid || owner->uid == rootfs->user.ids.uid))
-        pending->essential = owner->path;
+        check->essential = owner->path;
     return uid != owner->uid || (in_base && owner->gid) || !owner_has_mode(owner, &status);
 }
 
 bool rootfs_finish(Rootfs *rootfs, const char *reason, bool prefer_root, Error *error) {
-    Pending pending = {.rootfs = rootfs};
+    ChownCheck check = {.rootfs = rootfs};
     if (rootfs->owners.tree && !store_commit(rootfs->store, error))
         return false;
     buffer_free(&rootfs->pending);
-    owners_write(&rootfs->owners, is_pending, &pending, &rootfs->pending);
+    owners_write(&rootfs->owners, needs_chown, &check, &rootfs->pending);
     if (!rootfs->user.ids.uid && !site_check_root(rootfs->site, error))
         return rootfs->on_image && fail_within(error, "its user is root");
     if (reason && !site_check_root(rootfs->site, error))
         return fail_within(error, "%s", reason);
-    if (pending.essential && !site_check_root(rootfs->site, error))
-        return fail_within(error, "to give /%s its owner", pending.essential);
+    if (check.essential && !site_check_root(rootfs->site, error))
+        return fail_within(error, "to give /%s its owner", check.essential);
     rootfs->root = !rootfs->user.ids.uid || reason ||
                    (rootfs->site->rule->root &&
                     (prefer_root || rootfs->pending.length || rootfs->user.ids.group_count));
@@ -272,7 +273,7 @@ void rootfs_free(Rootfs *rootfs) {
     free(rootfs->workdir);
     free(rootfs->cwd);
     strings_free(&rootfs->variables);
-    strings_free(&rootfs->located);
+    strings_free(&rootfs->resolved_paths);
     buffer_free(&rootfs->passwd);
     buffer_free(&rootfs->group);
     buffer_free(&rootfs->pending);

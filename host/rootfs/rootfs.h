@@ -38,10 +38,10 @@ typedef struct {
     char *workdir, *cwd; /* the workspace, and where commands start */
     Strings variables;   /* the image's, and those of a conda environment or venv */
     Account user;
-    uid_t intended; /* whose the image's HOME is */
-    Ids owner;      /* of the home and work layers */
+    uid_t image_uid; /* whose the image's HOME is */
+    Ids owner;       /* of the home and work layers */
     Buffer passwd, group;
-    Strings located;
+    Strings resolved_paths;
 
     /* From rootfs_finish. */
     bool root;      /* init is root */

@@ -2,7 +2,8 @@
 #include "rootfs/internal.h"
 
 /* Makes a folder and those above it. Any that a base layer has keeps its mode. */
-static bool add_way(const Rootfs *rootfs, Staging *staging, const char *path, Error *error) {
+static bool add_with_parents(const Rootfs *rootfs, Staging *staging, const char *path,
+                             Error *error) {
     for (size_t length = 0; path[length];) {
         length += 1 + strcspn(path + length + 1, "/");
         AUTO_FREE char *folder = format_text("%.*s", (int)length, path);
@@ -19,7 +20,7 @@ static bool add_folder(const Rootfs *rootfs, Staging *staging, const char *path,
     struct stat status;
     return (rootfs_lookup_in(rootfs, rootfs->layers.count, LAYER_BASE, path, &status) &&
             S_ISDIR(status.st_mode)) ||
-           add_way(rootfs, staging, path, error);
+           add_with_parents(rootfs, staging, path, error);
 }
 
 /* Ours comes before the image's own text, whose settings therefore win. */
@@ -48,7 +49,7 @@ static bool fill_base(const Rootfs *rootfs, Staging *staging, const Strings *sha
     }
     if (layer_lookup(rootfs->store, &rootfs->image, "etc", &status) && !S_ISDIR(status.st_mode))
         return fail(error, "the image's /etc is not a folder");
-    return add_way(rootfs, staging, "etc", error) &&
+    return add_with_parents(rootfs, staging, "etc", error) &&
            staging_add_file(staging, "etc/passwd", passwd->data, passwd->length, 0644, error) &&
            staging_add_file(staging, "etc/group", group->data, group->length, 0644, error) &&
            staging_add_file(staging, "etc/hostname", "trialbox\n", strlen("trialbox\n"), 0644,

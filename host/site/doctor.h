@@ -6,15 +6,15 @@
 typedef struct {
     const Policy *policy; /* NULL if it can't be read */
     Buffer lines;         /* what the present probe has found */
-    bool faulty, doubtful;
+    bool has_error, has_warning;
 } Checkup;
 
 /* A fault keeps trials from starting; a doubt does not. `mend` says what to do about it. */
-PRINTF(3) void checkup_fault(Checkup *checkup, const char *mend, const char *format, ...);
-PRINTF(3) void checkup_doubt(Checkup *checkup, const char *mend, const char *format, ...);
+PRINTF(3) void checkup_error(Checkup *checkup, const char *fix, const char *format, ...);
+PRINTF(3) void checkup_warning(Checkup *checkup, const char *fix, const char *format, ...);
 /* As the helper demands: the path and all above it are root's, writable by no one else, and no
  * link. Returns whether that holds. */
-bool checkup_roots_path(Checkup *checkup, const char *path);
+bool checkup_root_owned(Checkup *checkup, const char *path);
 
 /* doctor_kernel.c */
 void probe_kernel(Checkup *checkup);

@@ -15,7 +15,7 @@
 #include <sys/vfs.h>
 
 #define INIT_PATH PROGRAM_DIR "/trialbox-init"
-#define TRIAL_PATIENCE (30 * SECOND)
+#define TRIAL_TIMEOUT (30 * SECOND)
 #define LITTLE_SPACE (2 * GIB) /* a trial's disk limit by default */
 #define MOVE_STORE "set \"store\" in the policy to a folder on a local ext4, XFS or Btrfs"
 
@@ -26,38 +26,38 @@ static mode_t mode_of(const char *path) {
 
 void probe_helper(Checkup *checkup) {
     struct statvfs mount;
-    if (!checkup_roots_path(checkup, HELPER_PATH) || !checkup_roots_path(checkup, INIT_PATH))
+    if (!checkup_root_owned(checkup, HELPER_PATH) || !checkup_root_owned(checkup, INIT_PATH))
         return;
     if (!(mode_of(HELPER_PATH) & S_ISUID))
-        checkup_fault(checkup, "chmod 4755 " HELPER_PATH, "the helper is not setuid");
+        checkup_error(checkup, "chmod 4755 " HELPER_PATH, "the helper is not setuid");
     if (statvfs(HELPER_PATH, &mount) == 0 && (mount.f_flag & (ST_NOSUID | ST_NOEXEC)))
-        checkup_fault(checkup, "remount it without them, or install with another PREFIX",
+        checkup_error(checkup, "remount it without them, or install with another PREFIX",
                       PROGRAM_DIR " is on a file system mounted with nosuid or noexec");
     if (getuid() != 0 && prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1)
-        checkup_fault(checkup, "run from a plain login, or a unit without NoNewPrivileges=",
+        checkup_error(checkup, "run from a plain login, or a unit without NoNewPrivileges=",
                       "this process has no_new_privs set, so setuid does nothing");
     if (mode_of(INIT_PATH) != 0711)
-        checkup_fault(checkup, "chmod 711 " INIT_PATH, "trialbox-init has the wrong mode");
-    checkup_roots_path(checkup, "/usr");
+        checkup_error(checkup, "chmod 711 " INIT_PATH, "trialbox-init has the wrong mode");
+    checkup_root_owned(checkup, "/usr");
 }
 
 void probe_policy(Checkup *checkup) {
     AUTO_POLICY_FILE file = {0};
     AUTO_STRINGS warnings = {0};
     Error error;
-    if (!checkup_roots_path(checkup, POLICY_PATH))
+    if (!checkup_root_owned(checkup, POLICY_PATH))
         return;
     if (!(mode_of(POLICY_PATH) & S_IROTH))
-        checkup_fault(checkup, "chmod 644 " POLICY_PATH, "users can't read the policy");
+        checkup_error(checkup, "chmod 644 " POLICY_PATH, "users can't read the policy");
     if (!policy_file_read(POLICY_PATH, &file, &error) || !id_range_check(&file, &error)) {
-        checkup_fault(checkup, "edit it until trialbox policy check passes", "%s", error.text);
+        checkup_error(checkup, "edit it until trialbox policy check passes", "%s", error.text);
         return;
     }
     policy_review(&file, &warnings);
     for (size_t i = 0; i < warnings.count; i++)
-        checkup_doubt(checkup, NULL, "%s", warnings.items[i]);
+        checkup_warning(checkup, NULL, "%s", warnings.items[i]);
     if (site_is_drained())
-        checkup_doubt(checkup, "trialbox drain off", "the site is drained, so new trials wait");
+        checkup_warning(checkup, "trialbox drain off", "the site is drained, so new trials wait");
 }
 
 static void probe_file_system(Checkup *checkup, const char *path) {
@@ -69,23 +69,23 @@ static void probe_file_system(Checkup *checkup, const char *path) {
                  {FUSE_SUPER_MAGIC, "FUSE"}, {RAMFS_MAGIC, "ramfs"}};
     struct statfs status;
     if (statfs(path, &status) < 0) {
-        checkup_fault(checkup, MOVE_STORE, "%s: %m", path);
+        checkup_error(checkup, MOVE_STORE, "%s: %m", path);
         return;
     }
     unsigned long magic = (unsigned long)status.f_type;
     uint64_t space = status.f_bavail * (uint64_t)status.f_frsize;
     for (size_t i = 0; i < LENGTH(unfit); i++)
         if (magic == unfit[i].magic)
-            checkup_fault(checkup, MOVE_STORE, "%s is on %s, which can't hold layers", path,
+            checkup_error(checkup, MOVE_STORE, "%s is on %s, which can't hold layers", path,
                           unfit[i].name);
     if (magic == TMPFS_MAGIC)
-        checkup_doubt(checkup, MOVE_STORE, "%s is in memory, so disk scratch is too", path);
+        checkup_warning(checkup, MOVE_STORE, "%s is in memory, so disk scratch is too", path);
     if (status.f_flags & ST_RDONLY)
-        checkup_fault(checkup, MOVE_STORE, "%s is read-only", path);
-    if (space < LITTLE_SPACE && !checkup->faulty)
-        checkup_doubt(checkup, "free some space, or move the store",
-                      "%s has %s free, and a trial starts only if its disk limit fits", path,
-                      format_size(space).text);
+        checkup_error(checkup, MOVE_STORE, "%s is read-only", path);
+    if (space < LITTLE_SPACE && !checkup->has_error)
+        checkup_warning(checkup, "free some space, or move the store",
+                        "%s has %s free, and a trial starts only if its disk limit fits", path,
+                        format_size(space).text);
 }
 
 /* The helper makes the last folder of each, but none above it. */
@@ -96,37 +96,37 @@ static char *existing_folder(const char *path) {
 
 void probe_store(Checkup *checkup) {
     AUTO_FREE char *state = existing_folder(STATE_DIR);
-    checkup_roots_path(checkup, state);
+    checkup_root_owned(checkup, state);
     if (!checkup->policy) {
-        checkup_doubt(checkup, NULL, "not checked, since the policy says where it is");
+        checkup_warning(checkup, NULL, "not checked, since the policy says where it is");
         return;
     }
     AUTO_FREE char *store = existing_folder(checkup->policy->store);
-    if (checkup_roots_path(checkup, store))
+    if (checkup_root_owned(checkup, store))
         probe_file_system(checkup, store);
 }
 
 void probe_syslog(Checkup *checkup) {
     struct stat status;
     if (stat("/dev/log", &status) < 0 || !S_ISSOCK(status.st_mode))
-        checkup_doubt(checkup, "run systemd-journald or a syslog daemon",
-                      "there is no socket /dev/log, so grants and refusals are not logged");
+        checkup_warning(checkup, "run systemd-journald or a syslog daemon",
+                        "there is no socket /dev/log, so grants and refusals are not logged");
 }
 
 static void try_scratch(Checkup *checkup, const char *scratch) {
     AUTO(process_result_free) ProcessResult result = {0};
     Program program = {.argv = ARGV("/proc/self/exe", "exec", "--scratch", scratch, "--", "true")};
     Error error;
-    if (!process_capture(&program, NULL, clock_now() + TRIAL_PATIENCE, &result, &error)) {
-        checkup_fault(checkup, NULL, "%s", error.text);
+    if (!process_capture(&program, NULL, clock_now() + TRIAL_TIMEOUT, &result, &error)) {
+        checkup_error(checkup, NULL, "%s", error.text);
         return;
     }
-    const char *said = buffer_text(&result.errors);
-    bool waited = strstr(said, "waiting for ");
+    const char *output = buffer_text(&result.errors);
+    bool waited = strstr(output, "waiting for ");
     if (result.status)
-        (waited ? checkup_doubt : checkup_fault)(checkup, waited ? "try again later" : NULL,
-                                                 "with %s scratch, status %d: %.*s", scratch,
-                                                 result.status, (int)strcspn(said, "\n"), said);
+        (waited ? checkup_warning : checkup_error)(
+            checkup, waited ? "try again later" : NULL, "with %s scratch, status %d: %.*s", scratch,
+            result.status, (int)strcspn(output, "\n"), output);
 }
 
 void probe_trial(Checkup *checkup) {
@@ -134,13 +134,13 @@ void probe_trial(Checkup *checkup) {
     Site site;
     Error error;
     if (!checkup->policy || site_is_drained()) {
-        checkup_doubt(checkup, NULL, "not tried, since no trial can start now");
+        checkup_warning(checkup, NULL, "not tried, since no trial can start now");
     } else if (!site_for(checkup->policy, &caller, &site, &error)) {
-        checkup_doubt(checkup, "run doctor as a user whom the policy admits", "not tried: %s",
-                      error.text);
+        checkup_warning(checkup, "run doctor as a user whom the policy admits", "not tried: %s",
+                        error.text);
     } else {
         try_scratch(checkup, "memory");
-        if (!checkup->doubtful)
+        if (!checkup->has_warning)
             try_scratch(checkup, "disk");
     }
 }

@@ -50,10 +50,10 @@ void probe_kernel(Checkup *checkup) {
     /* Each refuses these arguments, so none does anything. */
     for (size_t i = 0; i < LENGTH(calls); i++)
         if (syscall(calls[i].number, -1L, 0L, -1L, 0L, 0L) < 0 && errno == ENOSYS)
-            checkup_fault(checkup, NEWER_KERNEL, "the system call %s is missing", calls[i].name);
+            checkup_error(checkup, NEWER_KERNEL, "the system call %s is missing", calls[i].name);
     for (size_t i = 0; i < LENGTH(types); i++)
         if (!has_file_system(types[i]))
-            checkup_fault(checkup, "install this kernel's modules", "the file system %s is missing",
+            checkup_error(checkup, "install this kernel's modules", "the file system %s is missing",
                           types[i]);
 }
 
@@ -64,18 +64,18 @@ void probe_namespaces(Checkup *checkup) {
         AUTO_FREE char *own = format_text("/proc/self/ns/%s", kinds[i]);
         AUTO_FREE char *path = format_text("/proc/sys/user/max_%s_namespaces", kinds[i]);
         AUTO_FREE char *most = read_text(path);
-        AUTO_FREE char *mend = format_text(
+        AUTO_FREE char *fix = format_text(
             "sysctl user.max_%s_namespaces=16384, and keep it in /etc/sysctl.d", kinds[i]);
         /* A start takes three user namespaces. */
         if (access(own, F_OK) < 0)
-            checkup_fault(checkup, NEWER_KERNEL, "the kernel has no %s namespaces", kinds[i]);
+            checkup_error(checkup, NEWER_KERNEL, "the kernel has no %s namespaces", kinds[i]);
         else if (*most && strtoull(most, NULL, 10) < 3)
-            checkup_fault(checkup, mend, "%s namespaces are switched off", kinds[i]);
+            checkup_error(checkup, fix, "%s namespaces are switched off", kinds[i]);
     }
     AUTO_FREE char *map = read_text("/proc/self/uid_map");
     if (*map && !has_word(map, "4294967295"))
-        checkup_doubt(checkup, "run trialbox on the host, or map the policy's id range",
-                      "this is inside a user namespace, which may lack the trials' ids");
+        checkup_warning(checkup, "run trialbox on the host, or map the policy's id range",
+                        "this is inside a user namespace, which may lack the trials' ids");
 }
 
 static void probe_version_1(Checkup *checkup) {
@@ -84,7 +84,7 @@ static void probe_version_1(Checkup *checkup) {
     for (size_t i = 0; i < LENGTH(controllers); i++) {
         AUTO_FREE char *tasks = format_text(CGROUP_ROOT "/%s/tasks", controllers[i]);
         if (!has_word(own, controllers[i]) || access(tasks, F_OK) < 0)
-            checkup_fault(checkup,
+            checkup_error(checkup,
                           "mount it there, or boot with systemd.unified_cgroup_hierarchy=1",
                           "the %s controller is not mounted under " CGROUP_ROOT, controllers[i]);
     }
@@ -96,13 +96,13 @@ static void probe_version_2(Checkup *checkup, const char *cgroup) {
     AUTO_FREE char *path = path_join(tree, "cgroup.subtree_control");
     AUTO_FREE char *enabled = read_text(path);
     if (access(tree, F_OK) < 0) {
-        checkup_fault(checkup, "systemctl enable --now trialbox", "%s does not exist", tree);
+        checkup_error(checkup, "systemctl enable --now trialbox", "%s does not exist", tree);
         return;
     }
-    checkup_roots_path(checkup, tree);
+    checkup_root_owned(checkup, tree);
     for (size_t i = 0; i < LENGTH(controllers); i++)
         if (!has_word(enabled, controllers[i]))
-            (same_text(controllers[i], "pids") ? checkup_doubt : checkup_fault)(
+            (same_text(controllers[i], "pids") ? checkup_warning : checkup_error)(
                 checkup,
                 "systemctl restart trialbox; see that the kernel's command line does "
                 "not disable it",
@@ -116,13 +116,13 @@ void probe_cgroups(Checkup *checkup) {
     else if (checkup->policy)
         probe_version_2(checkup, checkup->policy->cgroup);
     else
-        checkup_doubt(checkup, NULL, "not checked, since the policy says where they are");
+        checkup_warning(checkup, NULL, "not checked, since the policy says where they are");
 }
 
 void probe_loop_devices(Checkup *checkup) {
     struct stat status;
     if (stat("/dev/loop-control", &status) < 0 || !S_ISCHR(status.st_mode))
-        checkup_fault(checkup,
+        checkup_error(checkup,
                       "modprobe loop, and name it in /etc/modules-load.d; "
                       "memory scratch works without it",
                       "there is no device /dev/loop-control, which disk scratch needs");

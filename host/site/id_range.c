@@ -8,8 +8,8 @@
 #include <inttypes.h>
 #include <pwd.h>
 
-static bool stays_clear(const Policy *policy, uint64_t first, uint64_t count, const char *kind,
-                        const char *name, Error *error) {
+static bool check_no_overlap(const Policy *policy, uint64_t first, uint64_t count, const char *kind,
+                             const char *name, Error *error) {
     uint64_t last = policy->first_id + policy->blocks * BLOCK_SIZE_IDS - 1;
     return first > last || first + count <= policy->first_id ||
            fail(error,
@@ -19,8 +19,8 @@ static bool stays_clear(const Policy *policy, uint64_t first, uint64_t count, co
 }
 
 static bool check_user(const Policy *policy, const struct passwd *user, Error *error) {
-    return stays_clear(policy, user->pw_uid, 1, "the user", user->pw_name, error) &&
-           stays_clear(policy, user->pw_gid, 1, "the group of", user->pw_name, error);
+    return check_no_overlap(policy, user->pw_uid, 1, "the user", user->pw_name, error) &&
+           check_no_overlap(policy, user->pw_gid, 1, "the group of", user->pw_name, error);
 }
 
 static bool check_listed(const Policy *policy, Error *error) {
@@ -31,7 +31,7 @@ static bool check_listed(const Policy *policy, Error *error) {
     endpwent();
     setgrent();
     for (const struct group *group; clear && (group = getgrent());)
-        clear = stays_clear(policy, group->gr_gid, 1, "the group", group->gr_name, error);
+        clear = check_no_overlap(policy, group->gr_gid, 1, "the group", group->gr_name, error);
     endgrent();
     return clear;
 }
@@ -40,8 +40,8 @@ static bool check_named(const Policy *policy, const cJSON *accounts, bool group,
     uint64_t id;
     JSON_EACH (account, accounts)
         if (account_find(account, group, &id) &&
-            !stays_clear(policy, id, 1, group ? "the group" : "the user",
-                         cJSON_IsString(account) ? account->valuestring : "of a rule", error))
+            !check_no_overlap(policy, id, 1, group ? "the group" : "the user",
+                              cJSON_IsString(account) ? account->valuestring : "of a rule", error))
             return false;
     return true;
 }
@@ -56,8 +56,8 @@ static bool check_subordinate(const Policy *policy, const char *path, Error *err
     for (size_t size = 0; getline(&line, &size, file) > 0;) {
         char *count = line;
         const char *name = strsep(&count, ":"), *first = strsep(&count, ":");
-        if (count && !stays_clear(policy, strtoull(first, NULL, 10), strtoull(count, NULL, 10),
-                                  kind, name, error))
+        if (count && !check_no_overlap(policy, strtoull(first, NULL, 10), strtoull(count, NULL, 10),
+                                       kind, name, error))
             return false;
     }
     return true;

@@ -10,7 +10,7 @@
 /* The way from the document down to one of its values. */
 typedef struct {
     const cJSON *node;
-    size_t order; /* how many values come before it in the text */
+    size_t position; /* how many values come before it in the text */
     Buffer path;
     const Key *keys; /* those that may stand beside it */
 } Search;
@@ -26,7 +26,7 @@ static const Key *keys_within(const Key *keys, const cJSON *child) {
 static bool search_in(const cJSON *parent, const Key *keys, Search *search) {
     size_t length = search->path.length, index = 0;
     JSON_EACH (child, parent) {
-        search->order++;
+        search->position++;
         search->keys = keys;
         if (child->string)
             buffer_printf(&search->path, "%s%.64s", length ? "." : "", child->string);
@@ -42,7 +42,7 @@ static bool search_in(const cJSON *parent, const Key *keys, Search *search) {
 static Search search_for(const PolicyFile *file, const cJSON *node) {
     Search search = {.node = node};
     if (!search_in(file->policy.document, policy_keys, &search))
-        search.order = 0;
+        search.position = 0;
     return search;
 }
 
@@ -69,12 +69,12 @@ static bool is_closing(const char *token) {
 
 /* cJSON keeps no places. But each value follows a comma, or a bracket that is not closed at once.
  */
-static const char *find_value(const PolicyFile *file, size_t order) {
+static const char *find_value(const PolicyFile *file, size_t position) {
     const char *token = first_token(file);
-    while (order && *token) {
+    while (position && *token) {
         bool opens = strchr(",[{", *token);
         token = next_token(token);
-        order -= opens && !is_closing(token);
+        position -= opens && !is_closing(token);
     }
     return token;
 }
@@ -89,17 +89,17 @@ static size_t line_of(const PolicyFile *file, const char *place) {
 char *policy_file_place(const PolicyFile *file, const cJSON *node) {
     Search search = search_for(file, node);
     AUTO_BUFFER path = search.path;
-    return format_text("%s:%zu%s%s", file->path, line_of(file, find_value(file, search.order)),
+    return format_text("%s:%zu%s%s", file->path, line_of(file, find_value(file, search.position)),
                        path.length ? ": " : "", buffer_text(&path));
 }
 
-static bool fail_syntax(const PolicyFile *file, const JsonFault *fault, Error *error) {
+static bool fail_syntax(const PolicyFile *file, const JsonFault *problem, Error *error) {
     const char *text = buffer_text(&file->text), *token = first_token(file);
     if (memchr(text, '\0', smaller(file->text.length, 4)))
         return fail(error, "%s: this is UTF-16 or not text; save it as UTF-8", file->path);
     if (!*token)
         return fail(error, "%s: the file is empty", file->path);
-    const char *place = text + smaller(fault->offset, file->text.length);
+    const char *place = text + smaller(problem->offset, file->text.length);
     for (; *token && token <= place; token = next_token(token))
         if (json_syntax_hint(token))
             return fail(error, "%s:%zu: %s%s", file->path, line_of(file, token),
@@ -107,11 +107,11 @@ static bool fail_syntax(const PolicyFile *file, const JsonFault *fault, Error *e
                         strchr("/#", *token) ? "; any object may hold a \"comment\" key" : "");
     if (!*skip_blanks(place))
         return fail(error, "%s:%zu: %s: it ends before all is closed", file->path,
-                    line_of(file, place), fault->why);
+                    line_of(file, place), problem->why);
     const char *start = memrchr(text, '\n', (size_t)(place - text));
     start = skip_blanks(start ? start : text);
     return fail(error, "%s:%zu: %s, in or just before: %.*s", file->path, line_of(file, place),
-                fault->why, (int)smaller(strcspn(start, "\r\n"), 80), start);
+                problem->why, (int)smaller(strcspn(start, "\r\n"), 80), start);
 }
 
 static void add_key_hint(const PolicyFile *file, const cJSON *node, Buffer *hint) {
@@ -129,32 +129,32 @@ static void add_key_hint(const PolicyFile *file, const cJSON *node, Buffer *hint
     }
 }
 
-static bool fail_value(const PolicyFile *file, const JsonFault *fault, Error *error) {
-    const cJSON *node = fault->node;
+static bool fail_value(const PolicyFile *file, const JsonFault *problem, Error *error) {
+    const cJSON *node = problem->node;
     AUTO_BUFFER hint = {0};
-    if (same_text(fault->why, "unknown key")) {
+    if (same_text(problem->why, "unknown key")) {
         add_key_hint(file, node, &hint);
-    } else if (starts_with(fault->why, "must be") && !node->child) {
+    } else if (starts_with(problem->why, "must be") && !node->child) {
         buffer_add_text(&hint, "; found ");
         json_print(&hint, node);
-    } else if (strstr(fault->why, "shared folders")) {
+    } else if (strstr(problem->why, "shared folders")) {
         Suggestion suggestion = {.word = node->valuestring};
         JSON_EACH (folder, file->policy.shared)
             suggestion_consider(&suggestion, folder->string);
         buffer_add_text(&hint, suggestion_phrase(&suggestion).text);
     }
     AUTO_FREE char *place = policy_file_place(file, node);
-    return fail(error, "%s: %s%.200s", place, fault->why, buffer_text(&hint));
+    return fail(error, "%s: %s%.200s", place, problem->why, buffer_text(&hint));
 }
 
 bool policy_file_read(const char *path, PolicyFile *file, Error *error) {
-    JsonFault fault;
+    JsonFault problem;
     file->path = path;
     if (!file_read(path, POLICY_SIZE_MAX, &file->text, error))
         return fail_within(error, "can't read the policy");
-    if (policy_parse(buffer_text(&file->text), file->text.length, &file->policy, &fault))
+    if (policy_parse(buffer_text(&file->text), file->text.length, &file->policy, &problem))
         return true;
-    return fault.node ? fail_value(file, &fault, error) : fail_syntax(file, &fault, error);
+    return problem.node ? fail_value(file, &problem, error) : fail_syntax(file, &problem, error);
 }
 
 void policy_file_free(PolicyFile *file) {

@@ -8,7 +8,7 @@
 #include <sys/socket.h>
 #include <time.h>
 
-#define KILL_PATIENCE (30 * SECOND)
+#define KILL_TIMEOUT (30 * SECOND)
 #define KILL_PAUSE 20
 
 static int compare_records(const void *left, const void *right) {
@@ -23,18 +23,18 @@ bool records_read(Records *records, Error *error) {
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return fail_errno(error, "can't make a socket");
     AUTO_CLOSE int ours = ends[0];
-    AUTO_BUFFER said = {0};
+    AUTO_BUFFER output = {0};
     pid_t pid;
     bool started = process_start(&(Program){.argv = ARGV(HELPER_PATH, "list")},
                                  (int[]){-1, ends[1], ends[1]}, &pid, error);
     close(ends[1]);
-    if (!started || !file_read_descriptor(ours, BLOCKS_MAX * sizeof(Record), &said, error))
+    if (!started || !file_read_descriptor(ours, BLOCKS_MAX * sizeof(Record), &output, error))
         return false;
-    if (process_wait(pid, NEVER) != 0 || said.length % sizeof(Record))
-        return fail(error, "can't list the trials: %.*s", (int)strcspn(buffer_text(&said), "\n"),
-                    buffer_text(&said));
-    records->count = said.length / sizeof(Record);
-    records->items = (Record *)buffer_take(&said);
+    if (process_wait(pid, NEVER) != 0 || output.length % sizeof(Record))
+        return fail(error, "can't list the trials: %.*s", (int)strcspn(buffer_text(&output), "\n"),
+                    buffer_text(&output));
+    records->count = output.length / sizeof(Record);
+    records->items = (Record *)buffer_take(&output);
     if (records->count)
         qsort(records->items, records->count, sizeof(Record), compare_records);
     return true;
@@ -60,14 +60,14 @@ static bool is_among(const Record *record, const Records *records) {
 }
 
 /* The helper refuses while a trial is just starting or ending, so only the ledger tells the end. */
-bool trials_kill(const Records *doomed, Error *error) {
-    for (uint64_t deadline = clock_now() + KILL_PATIENCE;; fiber_wait(clock_now() + KILL_PAUSE)) {
+bool trials_kill(const Records *targets, Error *error) {
+    for (uint64_t deadline = clock_now() + KILL_TIMEOUT;; fiber_wait(clock_now() + KILL_PAUSE)) {
         AUTO_RECORDS alive = {0};
         bool late = clock_now() >= deadline, left = false;
         if (!records_read(&alive, error))
             return false;
         for (const Record *trial = alive.items; trial != alive.items + alive.count; trial++) {
-            if (!is_among(trial, doomed))
+            if (!is_among(trial, targets))
                 continue;
             AUTO_FREE char *id = format_text("%d", trial->keeper);
             if (process_run(&(Program){.argv = ARGV(HELPER_PATH, "kill", id)}, NULL, NULL, error))

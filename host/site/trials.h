@@ -19,7 +19,7 @@ void records_free(Records *records);
 uint64_t record_age(const Record *record);
 
 /* Returns once the trials are gone and what they held is free. */
-bool trials_kill(const Records *doomed, Error *error);
+bool trials_kill(const Records *targets, Error *error);
 
 /* Whether the site holds new trials back. */
 bool site_is_drained(void);

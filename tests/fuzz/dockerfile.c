@@ -32,7 +32,7 @@ static void plan(void) {
     AUTO_STORE store = {0};
     REQUIRE(store_open_path("/in", &store, &error));
     ImageSource source = {.kind = FROM_DOCKERFILE, .what = CONTEXT "/Dockerfile"};
-    AUTO(build_free) Build build = {.store = &store, .source = &source, .estimates = true};
+    AUTO(build_free) Build build = {.store = &store, .source = &source, .estimate_only = true};
     if (build_plan(&build, &error))
         copy_files(&build, build.target);
     else

@@ -12,7 +12,7 @@
 #define FIRST_DELAY (SECOND / 2)
 #define DELAY_MAX (2 * MINUTE)
 
-void call_refuse(Call *call, long status, const char *why) {
+void call_refuse(ModelCall *call, long status, const char *why) {
     AUTO_JSON *body = cJSON_CreateObject();
     AUTO_FREE char *message = format_text("trialbox: %s", why);
     AUTO_BUFFER text = {0};
@@ -25,10 +25,10 @@ void call_refuse(Call *call, long status, const char *why) {
         respond(&call->client, status, "application/json", &text);
 }
 
-static void list_headers(const Call *call, Strings *headers) {
+static void list_headers(const ModelCall *call, Strings *headers) {
     static const char *const passed[] = {"anthropic-version", "anthropic-beta", "openai-beta",
                                          "user-agent", NULL};
-    const char *key = call->link->endpoint->provider->key;
+    const char *key = call->connection->endpoint->provider->key;
     for (size_t i = 0; i < call->head.headers.count; i++)
         if (header_is_among(call->head.headers.items[i], passed))
             strings_add(headers, call->head.headers.items[i]);
@@ -41,19 +41,19 @@ static void list_headers(const Call *call, Strings *headers) {
 
 /* Prints the request with the first way of asking for reasoning, from `*way` on, that changes it.
  */
-static void print_request(const Call *call, int *way, Buffer *out) {
+static void print_request(const ModelCall *call, int *variant, Buffer *out) {
     AUTO_JSON *request = cJSON_Duplicate(call->request, true);
-    const char *steps = json_text(call->link->config, "steps", "agent");
+    const char *steps = json_text(call->connection->config, "steps", "agent");
     if (!call->route->generates || !call->dialect->ask_for_reasoning || same_text(steps, "agent"))
-        *way = REASONING_WAYS;
-    while (*way < REASONING_WAYS && !call->dialect->ask_for_reasoning(request, *way))
-        ++*way;
+        *variant = REASONING_VARIANTS;
+    while (*variant < REASONING_VARIANTS && !call->dialect->ask_for_reasoning(request, *variant))
+        ++*variant;
     if (call->dialect->ask_for_usage)
         call->dialect->ask_for_usage(request);
     json_print(out, request);
 }
 
-static void meter_attempt(Call *call) {
+static void meter_attempt(ModelCall *call) {
     Meter used = {.tokens = call->reply.tokens, .estimated = !call->reply.metered};
     /* With no status, it is unknown whether the provider set to work. It did if we hung up on it.
      */
@@ -68,32 +68,33 @@ static void meter_attempt(Call *call) {
             used.tokens.input = ceil((double)call->request_size / BYTES_PER_TOKEN);
         used.tokens.output = fmax(used.tokens.output, ceil((double)written / BYTES_PER_TOKEN));
     }
-    used.cost =
-        meter_cost(&used.tokens, json_get(json_get(call->link->config, "models"), call->model));
+    used.cost = meter_cost(&used.tokens,
+                           json_get(json_get(call->connection->config, "models"), call->model));
     meter_add(&call->meter, &used);
-    meter_add(&call->link->endpoint->meter, &used);
+    meter_add(&call->connection->endpoint->meter, &used);
     Error error;
-    if (!account_add(call->link, &used, &error))
-        link_report(call->link, "fault", "%s", error.text);
+    if (!ledger_add(call->connection, &used, &error))
+        connection_report(call->connection, "fault", "%s", error.text);
 }
 
 /* It never waits for the client, who could otherwise hold a turn that other trials need. */
-static void follow_reply(Call *call) {
+static void follow_reply(ModelCall *call) {
     const Transfer *transfer = &call->transfer;
     uint64_t last_heard = clock_now();
     Peer *client = &call->client;
     client->queues = true;
-    for (reply_advance(call); !transfer->done && !*call->fault.text; reply_advance(call)) {
+    for (reply_advance(call); !transfer->done && !*call->error.text; reply_advance(call)) {
         size_t length = transfer->body.length;
         struct pollfd room = {client->unsent.length ? client->fd : -1, POLLOUT, 0};
-        if ((call->client_gone && !call->reply.finished) || !link_wait(call->link, &room, 1, NEVER))
+        if ((call->client_gone && !call->reply.finished) ||
+            !connection_wait(call->connection, &room, 1, NEVER))
             break;
         call->client_gone |= !peer_flush(client);
         if (transfer->body.length > length)
             last_heard = clock_now();
     }
-    if (call->link->closing && !transfer->done)
-        call->link->endpoint->silence = clock_now() - last_heard;
+    if (call->connection->closing && !transfer->done)
+        call->connection->endpoint->silence = clock_now() - last_heard;
     meter_attempt(call);
 }
 
@@ -110,7 +111,7 @@ static uint64_t asked_delay(const Transfer *transfer) {
     return delay > 0 ? (uint64_t)fmin(delay, DELAY_MAX) : 0;
 }
 
-static bool concerns_the_account(const Transfer *transfer) {
+static bool is_account_error(const Transfer *transfer) {
     static const char *const signs[] = {"insufficient_quota", "credit balance", "API_KEY_INVALID",
                                         "usage limits"};
     for (size_t i = 0; i < LENGTH(signs); i++)
@@ -119,41 +120,41 @@ static bool concerns_the_account(const Transfer *transfer) {
     return false;
 }
 
-static bool blames_the_request(const Call *call) {
+static bool is_request_error(const ModelCall *call) {
     long status = call->transfer.status;
-    return call->agents_fault || ((status == 400 || status == 413 || status == 422) &&
-                                  !concerns_the_account(&call->transfer));
+    return call->bad_request || ((status == 400 || status == 413 || status == 422) &&
+                                 !is_account_error(&call->transfer));
 }
 
-static bool is_worth_retrying(const Call *call) {
+static bool is_worth_retrying(const ModelCall *call) {
     const Transfer *transfer = &call->transfer;
     const char *advice = transfer_header(transfer, "x-should-retry");
     long status = transfer->status;
-    if (call->responded || call->agents_fault || transfer->hopeless ||
-        concerns_the_account(transfer) || !call->route->generates)
+    if (call->responded || call->bad_request || transfer->failed_for_good ||
+        is_account_error(transfer) || !call->route->generates)
         return false;
     if (*advice && status != 200)
         return same_text(advice, "true");
     return status <= 200 || status == 408 || status == 409 || status == 429 || status >= 500;
 }
 
-static void forget_attempt(Call *call) {
-    strings_add(&call->failures, call->fault.text);
+static void reset_attempt(ModelCall *call) {
+    strings_add(&call->failures, call->error.text);
     transfer_free(&call->transfer);
     parts_free(&call->reply.parts);
     call->reply = (Reply){0};
-    call->scanned = call->event_start = call->forwarded = call->events = call->parts_told = 0;
-    call->fault.text[0] = '\0';
+    call->scanned = call->event_start = call->forwarded = call->events = call->parts_emitted = 0;
+    call->error.text[0] = '\0';
 }
 
 /* False if the link closed before it could start. */
-static bool attempt(Call *call, int *way, uint64_t not_before) {
-    Endpoint *endpoint = call->link->endpoint;
+static bool attempt(ModelCall *call, int *variant, uint64_t not_before) {
+    Endpoint *endpoint = call->connection->endpoint;
     Provider *provider = endpoint->provider;
     uint64_t arrived = clock_now();
-    while (link_wait(call->link, NULL, 0, not_before))
+    while (connection_wait(call->connection, NULL, 0, not_before))
         continue;
-    bool entered = provider_enter(provider, call->link);
+    bool entered = provider_enter(provider, call->connection);
     endpoint->waited += clock_now() - arrived;
     if (!entered)
         return false;
@@ -161,7 +162,7 @@ static bool attempt(Call *call, int *way, uint64_t not_before) {
     AUTO_STRINGS headers = {0};
     AUTO_BUFFER body = {0};
     list_headers(call, &headers);
-    print_request(call, way, &body);
+    print_request(call, variant, &body);
     transfer_start(&call->transfer, url, dial_upstream(&provider->url.host, provider->url.secure),
                    &headers, &body);
     follow_reply(call);
@@ -169,12 +170,12 @@ static bool attempt(Call *call, int *way, uint64_t not_before) {
     long status = call->transfer.status;
     if (status == 429 || status == 503 || status == 529)
         provider_back_off(provider, asked_delay(&call->transfer));
-    provider_leave(provider, !*call->fault.text);
+    provider_leave(provider, !*call->error.text);
     return true;
 }
 
 /* Requests of one shape are refused or taken alike. */
-static Digest shape_of(const Call *call) {
+static Digest request_signature(const ModelCall *call) {
     Hasher hasher;
     hasher_start(&hasher);
     hasher_add_text(&hasher, call->model);
@@ -183,27 +184,28 @@ static Digest shape_of(const Call *call) {
     return hasher_finish(&hasher);
 }
 
-static void attempt_until_settled(Call *call) {
-    Endpoint *endpoint = call->link->endpoint;
-    Digest shape = shape_of(call);
-    const char *known = strings_get_variable(&endpoint->reasoning_ways, shape.hex);
-    int way = known ? *known - '0' : 0, retries = 0;
-    for (uint64_t delay = 0; attempt(call, &way, clock_now() + delay); forget_attempt(call)) {
-        if (!*call->fault.text && way)
-            strings_set_variable(&endpoint->reasoning_ways, shape.hex, (char[]){'0' + way, 0});
-        if (!*call->fault.text)
+static void attempt_with_retries(ModelCall *call) {
+    Endpoint *endpoint = call->connection->endpoint;
+    Digest signature = request_signature(call);
+    const char *known = strings_get_variable(&endpoint->reasoning_variants, signature.hex);
+    int variant = known ? *known - '0' : 0, retries = 0;
+    for (uint64_t delay = 0; attempt(call, &variant, clock_now() + delay); reset_attempt(call)) {
+        if (!*call->error.text && variant)
+            strings_set_variable(&endpoint->reasoning_variants, signature.hex,
+                                 (char[]){'0' + variant, 0});
+        if (!*call->error.text)
             return;
-        if (way < REASONING_WAYS && !call->responded && blames_the_request(call)) {
-            way++;
+        if (variant < REASONING_VARIANTS && !call->responded && is_request_error(call)) {
+            variant++;
             delay = 0;
-            call->agents_fault = false;
+            call->bad_request = false;
             continue;
         }
         if (!is_worth_retrying(call) ||
             retries >= json_number(endpoint->provider->config, "retries", 0))
             return;
         /* Stands if the trial ends before a later attempt succeeds. */
-        error_set(&endpoint->fault, "the provider failed: %s", call->fault.text);
+        error_set(&endpoint->error, "the provider failed: %s", call->error.text);
         uint64_t longest = smaller(FIRST_DELAY << smaller((uint64_t)retries++, 8), MINUTE);
         delay = asked_delay(&call->transfer);
         delay = delay ? delay : longest / 2 + arc4random_uniform((uint32_t)longest / 2);
@@ -212,25 +214,25 @@ static void attempt_until_settled(Call *call) {
 
 /* A refused request is the agent's own affair, unless none of its calls ever worked. After a broken
  * stream it may try again itself. Anything else ends the trial at once. */
-static void assign_fault(Call *call) {
-    Endpoint *endpoint = call->link->endpoint;
-    bool refused = blames_the_request(call);
-    error_add_context(&call->fault, "the provider %s", refused ? "refused a request" : "failed");
+static void report_failure(ModelCall *call) {
+    Endpoint *endpoint = call->connection->endpoint;
+    bool refused = is_request_error(call);
+    error_add_context(&call->error, "the provider %s", refused ? "refused a request" : "failed");
     if (refused && endpoint->succeeded) {
-        endpoint->fault.text[0] = '\0';
-        link_report_friction(call->link, call->fault.text);
+        endpoint->error.text[0] = '\0';
+        connection_report_friction(call->connection, call->error.text);
     } else {
-        endpoint->fault = call->fault;
+        endpoint->error = call->error;
         if (!refused && !call->responded) {
             endpoint->lost = true;
-            link_report(call->link, "fault", "%s", call->fault.text);
+            connection_report(call->connection, "fault", "%s", call->error.text);
         }
     }
 }
 
-static void answer_client(Call *call) {
+static void answer_client(ModelCall *call) {
     const Transfer *transfer = &call->transfer;
-    bool ok = !*call->fault.text || call->agents_fault;
+    bool ok = !*call->error.text || call->bad_request;
     if (call->client.fd < 0)
         return;
     if (call->responded && ok && transfer->done)
@@ -241,26 +243,26 @@ static void answer_client(Call *call) {
         respond(&call->client, transfer->status,
                 transfer->streamed ? "text/event-stream" : "application/json", &transfer->body);
     else
-        call_refuse(call, call->agents_fault ? 400 : 502, call->fault.text);
+        call_refuse(call, call->bad_request ? 400 : 502, call->error.text);
 }
 
-bool call_make(Call *call) {
-    Endpoint *endpoint = call->link->endpoint;
+bool call_make(ModelCall *call) {
+    Endpoint *endpoint = call->connection->endpoint;
     call->started = clock_now();
     if (endpoint->provider) {
-        attempt_until_settled(call);
+        attempt_with_retries(call);
     } else if (replay_call(call)) {
         follow_reply(call);
     } else {
-        call_refuse(call, 400, call->fault.text);
+        call_refuse(call, 400, call->error.text);
         return false;
     }
-    bool good = call->reply.finished && !*call->fault.text;
-    if (call->route->generates && *call->fault.text) {
-        assign_fault(call);
+    bool good = call->reply.finished && !*call->error.text;
+    if (call->route->generates && *call->error.text) {
+        report_failure(call);
     } else if (call->route->generates && good) {
         endpoint->succeeded = true;
-        endpoint->fault.text[0] = '\0';
+        endpoint->error.text[0] = '\0';
     }
     answer_client(call);
     record_call(call);

@@ -5,60 +5,61 @@
 #define FRICTIONS_MAX 50
 
 typedef struct {
-    Link *link;
-    LinkJob job;
+    Connection *connection;
+    ConnectionJob job;
     int fd;
     cJSON *detail;
-} Worker;
+} Job;
 
-static void work(void *argument) {
-    AUTO_FREE Worker *worker = argument;
-    Link *link = worker->link;
-    size_t place = 0;
-    while (link->workers[place])
-        place++;
-    link->workers[place] = fiber_current();
-    worker->job(link, worker->fd, worker->detail);
-    close_descriptor(&worker->fd);
-    cJSON_Delete(worker->detail);
-    for (place = 0; link->workers[place] != fiber_current();)
-        place++;
-    link->workers[place] = link->workers[--link->worker_count];
-    link_wake_workers(link);
-    fiber_wake(link->fiber);
+static void run_job(void *argument) {
+    AUTO_FREE Job *job_state = argument;
+    Connection *connection = job_state->connection;
+    size_t slot = 0;
+    while (connection->workers[slot])
+        slot++;
+    connection->workers[slot] = fiber_current();
+    job_state->job(connection, job_state->fd, job_state->detail);
+    close_descriptor(&job_state->fd);
+    cJSON_Delete(job_state->detail);
+    for (slot = 0; connection->workers[slot] != fiber_current();)
+        slot++;
+    connection->workers[slot] = connection->workers[--connection->worker_count];
+    connection_wake_workers(connection);
+    fiber_wake(connection->fiber);
 }
 
 /* A worker's place in the list stays NULL until its fiber first runs. */
-void link_start_job(Link *link, LinkJob job, int fd, cJSON *detail) {
-    Worker *worker = allocate(1, sizeof *worker);
-    *worker = (Worker){link, job, fd, detail};
-    *APPEND(link->workers, link->worker_count) = NULL;
-    fiber_start(work, worker);
+void connection_start_job(Connection *connection, ConnectionJob job, int fd, cJSON *detail) {
+    Job *job_state = allocate(1, sizeof *job_state);
+    *job_state = (Job){connection, job, fd, detail};
+    *APPEND(connection->workers, connection->worker_count) = NULL;
+    fiber_start(run_job, job_state);
 }
 
-void link_wake_workers(const Link *link) {
-    for (size_t i = 0; i < link->worker_count; i++)
-        if (link->workers[i])
-            fiber_wake(link->workers[i]);
+void connection_wake_workers(const Connection *connection) {
+    for (size_t i = 0; i < connection->worker_count; i++)
+        if (connection->workers[i])
+            fiber_wake(connection->workers[i]);
 }
 
-bool link_wait(const Link *link, struct pollfd *fds, size_t count, uint64_t deadline) {
-    if (link->closing || clock_now() >= deadline)
+bool connection_wait(const Connection *connection, struct pollfd *fds, size_t count,
+                     uint64_t deadline) {
+    if (connection->closing || clock_now() >= deadline)
         return false;
     fiber_poll(fds, count, deadline);
-    return !link->closing;
+    return !connection->closing;
 }
 
-void link_send(Link *link, const char *name, cJSON *event) {
-    redact_json(&link->redactions, event);
+void connection_send(Connection *connection, const char *name, cJSON *event) {
+    redact_json(&connection->redactions, event);
     json_set_text(event, "event", name);
-    wire_send(&link->wire, event);
+    wire_send(&connection->wire, event);
     cJSON_Delete(event);
-    if (link->wire.outgoing.length)
-        fiber_wake(link->fiber);
+    if (connection->wire.outgoing.length)
+        fiber_wake(connection->fiber);
 }
 
-void link_report(Link *link, const char *name, const char *format, ...) {
+void connection_report(Connection *connection, const char *name, const char *format, ...) {
     char text[4096];
     va_list arguments;
     va_start(arguments, format);
@@ -66,12 +67,13 @@ void link_report(Link *link, const char *name, const char *format, ...) {
     va_end(arguments);
     cJSON *event = cJSON_CreateObject();
     json_set_text(event, "text", text);
-    link_send(link, name, event);
+    connection_send(connection, name, event);
 }
 
-void link_report_friction(Link *link, const char *text) {
-    if (link->frictions.count == FRICTIONS_MAX || strings_contain(&link->frictions, text))
+void connection_report_friction(Connection *connection, const char *text) {
+    if (connection->frictions.count == FRICTIONS_MAX ||
+        strings_contain(&connection->frictions, text))
         return;
-    strings_add(&link->frictions, text);
-    link_report(link, "friction", "%s", text);
+    strings_add(&connection->frictions, text);
+    connection_report(connection, "friction", "%s", text);
 }

@@ -5,11 +5,11 @@
 #include "gateway/protocol.h"
 #include "util/fiber.h"
 
-typedef struct Link Link;
+typedef struct Connection Connection;
 typedef struct Endpoint Endpoint;
-typedef void (*LinkJob)(Link *link, int fd, const cJSON *detail);
+typedef void (*ConnectionJob)(Connection *connection, int fd, const cJSON *detail);
 
-struct Link {
+struct Connection {
     Wire wire;
     cJSON *config;
     Endpoint *endpoint; /* NULL without a provider */
@@ -20,13 +20,14 @@ struct Link {
 };
 
 /* Runs the job in a fiber of its own, which then closes `fd` and frees `detail`. */
-void link_start_job(Link *link, LinkJob job, int fd, cJSON *detail);
-void link_wake_workers(const Link *link);
+void connection_start_job(Connection *connection, ConnectionJob job, int fd, cJSON *detail);
+void connection_wake_workers(const Connection *connection);
 /* fiber_poll for jobs. False once the deadline has passed or the link is closing. */
-bool link_wait(const Link *link, struct pollfd *fds, size_t count, uint64_t deadline);
+bool connection_wait(const Connection *connection, struct pollfd *fds, size_t count,
+                     uint64_t deadline);
 
 /* Masks the event, sends it and frees it. */
-void link_send(Link *link, const char *name, cJSON *event);
-PRINTF(3) void link_report(Link *link, const char *name, const char *format, ...);
+void connection_send(Connection *connection, const char *name, cJSON *event);
+PRINTF(3) void connection_report(Connection *connection, const char *name, const char *format, ...);
 /* Says each text once, and only so many. */
-void link_report_friction(Link *link, const char *text);
+void connection_report_friction(Connection *connection, const char *text);

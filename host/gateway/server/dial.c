@@ -8,8 +8,8 @@
 #include <pthread.h>
 #include <sys/un.h>
 
-#define RESOLVE_PATIENCE (30 * SECOND)
-#define CONNECT_PATIENCE (10 * SECOND)
+#define RESOLVE_TIMEOUT (30 * SECOND)
+#define CONNECT_TIMEOUT (10 * SECOND)
 #define RELAY_BLOCK (64 * KIB)
 
 typedef struct {
@@ -33,15 +33,15 @@ static void *look_up(void *argument) {
     return NULL;
 }
 
-static bool await(const Link *link, int fd, short events, uint64_t patience) {
+static bool await(const Connection *connection, int fd, short events, uint64_t timeout) {
     struct pollfd ready = {fd, events, 0};
-    for (uint64_t deadline = clock_now() + patience; !ready.revents;)
-        if (!link_wait(link, &ready, 1, deadline))
+    for (uint64_t deadline = clock_now() + timeout; !ready.revents;)
+        if (!connection_wait(connection, &ready, 1, deadline))
             return false;
     return true;
 }
 
-bool dial_resolve(Link *link, const Host *host, Addresses *addresses, Error *error) {
+bool dial_resolve(Connection *connection, const Host *host, Addresses *addresses, Error *error) {
     int ends[2];
     pthread_t thread;
     addresses->count = 0;
@@ -57,57 +57,59 @@ bool dial_resolve(Link *link, const Host *host, Addresses *addresses, Error *err
         return false;
     }
     pthread_detach(thread);
-    return (await(link, answers, POLLIN, RESOLVE_PATIENCE) &&
+    return (await(connection, answers, POLLIN, RESOLVE_TIMEOUT) &&
             recv(answers, addresses, sizeof *addresses, 0) > 0 && addresses->count) ||
            fail(error, "can't find the address of %s", host->name);
 }
 
-static int connect_to(const Link *link, const struct sockaddr *address, socklen_t size,
+static int connect_to(const Connection *connection, const struct sockaddr *address, socklen_t size,
                       Error *error) {
     int fd = socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    int fault = fd < 0 || connect(fd, address, size) < 0 ? errno : 0;
+    int code = fd < 0 || connect(fd, address, size) < 0 ? errno : 0;
     /* A Unix socket whose backlog is full. */
-    for (uint64_t deadline = clock_now() + CONNECT_PATIENCE;
-         fault == EAGAIN && clock_now() < deadline && link_wait(link, NULL, 0, clock_now() + 20);)
-        fault = connect(fd, address, size) < 0 ? errno : 0;
-    if (fault == EINPROGRESS) {
-        fault = ETIMEDOUT;
-        if (await(link, fd, POLLOUT, CONNECT_PATIENCE))
-            getsockopt(fd, SOL_SOCKET, SO_ERROR, &fault, &(socklen_t){sizeof fault});
+    for (uint64_t deadline = clock_now() + CONNECT_TIMEOUT;
+         code == EAGAIN && clock_now() < deadline &&
+         connection_wait(connection, NULL, 0, clock_now() + 20);)
+        code = connect(fd, address, size) < 0 ? errno : 0;
+    if (code == EINPROGRESS) {
+        code = ETIMEDOUT;
+        if (await(connection, fd, POLLOUT, CONNECT_TIMEOUT))
+            getsockopt(fd, SOL_SOCKET, SO_ERROR, &code, &(socklen_t){sizeof code});
     }
-    if (fault) {
-        error_set(error, "%s", strerror(fault));
+    if (code) {
+        error_set(error, "%s", strerror(code));
         close_descriptor(&fd);
     }
     return fd;
 }
 
-int dial_addresses(Link *link, const Addresses *addresses, Error *error) {
+int dial_addresses(Connection *connection, const Addresses *addresses, Error *error) {
     int fd = -1;
     for (size_t i = 0; i < addresses->count && fd < 0; i++)
-        fd = connect_to(link, (const struct sockaddr *)&addresses->items[i],
+        fd = connect_to(connection, (const struct sockaddr *)&addresses->items[i],
                         sizeof addresses->items[i], error);
     return fd;
 }
 
-int dial_host(Link *link, const Host *host, Error *error) {
+int dial_host(Connection *connection, const Host *host, Error *error) {
     Addresses addresses;
-    return dial_resolve(link, host, &addresses, error) ? dial_addresses(link, &addresses, error)
-                                                       : -1;
+    return dial_resolve(connection, host, &addresses, error)
+               ? dial_addresses(connection, &addresses, error)
+               : -1;
 }
 
-int dial_unix(Link *link, const char *path, Error *error) {
+int dial_unix(Connection *connection, const char *path, Error *error) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     if (strlen(path) >= sizeof address.sun_path) {
         error_set(error, "the path is too long for a socket");
         return -1;
     }
     memcpy(address.sun_path, path, strlen(path));
-    return connect_to(link, (const struct sockaddr *)&address, sizeof address, error);
+    return connect_to(connection, (const struct sockaddr *)&address, sizeof address, error);
 }
 
 /* Moves a block on. Returns whether there may be more. */
-static bool flow(Peer *from, const Peer *to) {
+static bool relay_block(Peer *from, const Peer *to) {
     Buffer *held = &from->unread;
     if (!held->length) {
         ssize_t count = recv(from->fd, buffer_reserve(held, RELAY_BLOCK), RELAY_BLOCK, 0);
@@ -124,8 +126,8 @@ static bool flow(Peer *from, const Peer *to) {
     return sent >= 0 || errno == EAGAIN;
 }
 
-void dial_relay(Peer *near, Peer *far, bool both_ways) {
-    Peer *peers[2] = {far, near};
+void dial_relay(Peer *client, Peer *server, bool both_ways) {
+    Peer *peers[2] = {server, client};
     bool open[2] = {true, both_ways};
     for (int i = 0; i < 2; i++)
         setsockopt(peers[i]->fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
@@ -135,11 +137,11 @@ void dial_relay(Peer *near, Peer *far, bool both_ways) {
             fds[i] = peers[i]->unread.length
                          ? (struct pollfd){open[i] ? peers[!i]->fd : -1, POLLOUT, 0}
                          : (struct pollfd){open[i] ? peers[i]->fd : -1, POLLIN, 0};
-        if (!link_wait(near->link, fds, 2, NEVER))
+        if (!connection_wait(client->connection, fds, 2, NEVER))
             return;
         for (int i = 0; i < 2; i++)
             if (fds[i].revents)
-                open[i] = flow(peers[i], peers[!i]);
+                open[i] = relay_block(peers[i], peers[!i]);
     }
 }
 

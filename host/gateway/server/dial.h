@@ -11,14 +11,14 @@ typedef struct {
     struct sockaddr_storage items[16];
 } Addresses;
 
-bool dial_resolve(Link *link, const Host *host, Addresses *addresses, Error *error);
+bool dial_resolve(Connection *connection, const Host *host, Addresses *addresses, Error *error);
 /* These return a socket, or -1. */
-int dial_addresses(Link *link, const Addresses *addresses, Error *error);
-int dial_host(Link *link, const Host *host, Error *error);
-int dial_unix(Link *link, const char *path, Error *error);
+int dial_addresses(Connection *connection, const Addresses *addresses, Error *error);
+int dial_host(Connection *connection, const Host *host, Error *error);
+int dial_unix(Connection *connection, const char *path, Error *error);
 
 /* Copies from `far` to `near` and, if asked, back, until there is no more. */
-void dial_relay(Peer *near, Peer *far, bool both_ways);
+void dial_relay(Peer *client, Peer *server, bool both_ways);
 
 /* The URL of the proxy that our environment names for this host, or NULL. */
 const char *dial_upstream(const Host *host, bool secure);

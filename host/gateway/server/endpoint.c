@@ -11,20 +11,20 @@
 #define CALLS_AT_ONCE 8
 #define REFUSED_BYTES_PER_SECOND MIB
 
-bool endpoint_open(Link *link, Error *error) {
-    const cJSON *provider = json_get(link->config, "provider");
-    const char *replay = json_text(link->config, "replay", NULL);
-    Endpoint *endpoint = link->endpoint = allocate(1, sizeof *endpoint);
+bool endpoint_open(Connection *connection, Error *error) {
+    const cJSON *provider = json_get(connection->config, "provider");
+    const char *replay = json_text(connection->config, "replay", NULL);
+    Endpoint *endpoint = connection->endpoint = allocate(1, sizeof *endpoint);
     endpoint->api = json_text(provider, "api", "");
     if (replay)
         return replay_load(endpoint, replay, error);
     if (!(endpoint->provider = provider_find(provider, error)))
         return false;
-    strings_add_all(&link->redactions, &endpoint->provider->redactions);
+    strings_add_all(&connection->redactions, &endpoint->provider->redactions);
     return true;
 }
 
-static void call_free(Call *call) {
+static void call_free(ModelCall *call) {
     peer_finish(&call->client);
     head_free(&call->head);
     free(call->path);
@@ -35,36 +35,36 @@ static void call_free(Call *call) {
     parts_free(&call->reply.parts);
 }
 
-static bool report_fault(const Call *call, const Error *error) {
-    link_report(call->link, "fault", "%s", error->text);
+static bool report_fault(const ModelCall *call, const Error *error) {
+    connection_report(call->connection, "fault", "%s", error->text);
     return false;
 }
 
 /* The trial's own budget comes first: a trial that has spent it is finished either way. */
-static bool check_budgets(Call *call, Error *error) {
+static bool check_budgets(ModelCall *call, Error *error) {
     Meter run_meter;
-    if (!account_total(call->link, &run_meter, error))
+    if (!ledger_total(call->connection, &run_meter, error))
         return report_fault(call, error);
     const struct {
         const char *key, *owner;
         Meter *meter;
-    } budgets[] = {{"budget", "trial", &call->link->endpoint->meter},
+    } budgets[] = {{"budget", "trial", &call->connection->endpoint->meter},
                    {"run_budget", "run", &run_meter}};
     for (size_t i = 0; i < LENGTH(budgets); i++) {
-        const cJSON *budget = json_get(call->link->config, budgets[i].key);
+        const cJSON *budget = json_get(call->connection->config, budgets[i].key);
         const char *spent = meter_spent(budgets[i].meter, budget);
         if (!spent)
             continue;
         error_set(error, "the %s's budget is spent: budget.%s.%s is %.15g", budgets[i].owner,
                   budgets[i].owner, spent, json_number(budget, spent, 0));
-        if (!strings_contain(&call->link->frictions, error->text)) {
-            strings_add(&call->link->frictions, error->text);
-            link_report(call->link, budgets[i].key, "%s", error->text);
+        if (!strings_contain(&call->connection->frictions, error->text)) {
+            strings_add(&call->connection->frictions, error->text);
+            connection_report(call->connection, budgets[i].key, "%s", error->text);
         }
         return false;
     }
-    call->link->endpoint->meter.calls++;
-    return account_add(call->link, &(Meter){.calls = 1}, error) || report_fault(call, error);
+    call->connection->endpoint->meter.calls++;
+    return ledger_add(call->connection, &(Meter){.calls = 1}, error) || report_fault(call, error);
 }
 
 static bool collect(void *context, const char *data, size_t length) {
@@ -73,30 +73,30 @@ static bool collect(void *context, const char *data, size_t length) {
     return body->length <= REQUEST_SIZE_MAX;
 }
 
-static long take_request(Call *call, Error *error) {
+static long take_request(ModelCall *call, Error *error) {
     AUTO_BUFFER body = {0};
     bool fits = call->head.length <= REQUEST_SIZE_MAX;
     if (fits && body_read(&call->client, &call->head, collect, &body))
-        return call_admit_request(call, &body, error);
+        return call_validate_request(call, &body, error);
     fits &= body.length <= REQUEST_SIZE_MAX;
     error_set(error, "the request to the model %s", fits ? "was cut off" : "is over 32 MiB");
     return fits ? 400 : 413;
 }
 
-static void serve_call(Call *call) {
+static void serve_call(ModelCall *call) {
     Error error;
-    if (call->link->endpoint->lost) {
+    if (call->connection->endpoint->lost) {
         call_refuse(call, 502, "the provider failed, and this trial is ending");
         return;
     }
-    long status = call_admit_route(call, call->head.words[0], call->head.words[1], &error);
+    long status = call_validate_route(call, call->head.words[0], call->head.words[1], &error);
     if (status == 200)
         status = take_request(call, &error);
     /* Agents look for all sorts of extras with GET and HEAD, and do well without. */
-    if (status != 200 && same_text(call->head.words[0], "POST") && !call->link->closing)
-        link_report_friction(call->link, error.text);
+    if (status != 200 && same_text(call->head.words[0], "POST") && !call->connection->closing)
+        connection_report_friction(call->connection, error.text);
     if (status == 200)
-        steps_tell_request(call);
+        steps_emit_request(call);
     if (status == 200 && !check_budgets(call, &error))
         status = 402;
     if (status == 200) {
@@ -109,32 +109,35 @@ static void serve_call(Call *call) {
     /* No budget bounds refused calls, and parsing them takes time from all trials. */
     json_free(&call->request);
     uint64_t until = clock_now() + call->request_size * SECOND / REFUSED_BYTES_PER_SECOND;
-    while (link_wait(call->link, NULL, 0, until))
+    while (connection_wait(call->connection, NULL, 0, until))
         continue;
 }
 
-void endpoint_serve(Link *link, int fd, const cJSON *listener) {
+void endpoint_serve(Connection *connection, int fd, const cJSON *listener) {
     (void)listener;
-    AUTO(call_free) Call call = {.link = link, .client = {.link = link, .fd = fd}};
+    AUTO(call_free)
+    ModelCall call = {.connection = connection, .client = {.connection = connection, .fd = fd}};
     Error error;
     if (!head_read(&call.client, &call.head, &error)) {
         call_refuse(&call, 400, error.text);
         return;
     }
-    while (link->endpoint->active == CALLS_AT_ONCE)
-        if (!link_wait(link, NULL, 0, NEVER))
+    while (connection->endpoint->active == CALLS_AT_ONCE)
+        if (!connection_wait(connection, NULL, 0, NEVER))
             return;
-    link->endpoint->active++;
+    connection->endpoint->active++;
     serve_call(&call);
-    link->endpoint->active--;
-    link_wake_workers(link);
+    connection->endpoint->active--;
+    connection_wake_workers(connection);
     json_free(&call.request);
 }
 
-void endpoint_ask(Link *link, int fd, const cJSON *question) {
-    AUTO(call_free) Call call = {.link = link, .client = {.link = link, .fd = fd}, .query = ""};
+void endpoint_ask(Connection *connection, int fd, const cJSON *question) {
+    AUTO(call_free)
+    ModelCall call = {
+        .connection = connection, .client = {.connection = connection, .fd = fd}, .query = ""};
     AUTO_BUFFER answer = {0};
-    call.dialect = dialect_for_api(link->endpoint->api);
+    call.dialect = dialect_for_api(connection->endpoint->api);
     call.route = call.dialect->routes;
     call.model = copy_text(json_text(question, "model", ""));
     const char *pattern = call.route->path, *star = strchr(pattern, '*');
@@ -148,10 +151,10 @@ void endpoint_ask(Link *link, int fd, const cJSON *question) {
     json_print(&answer, call.request);
     call.fingerprint = digest_of(answer.data, answer.length);
     buffer_resize(&answer, 0);
-    if (!check_budgets(&call, &call.fault))
+    if (!check_budgets(&call, &call.error))
         return;
     if (!call_make(&call)) {
-        link_report(link, "fault", "%s", call.fault.text);
+        connection_report(connection, "fault", "%s", call.error.text);
         return;
     }
     for (size_t i = 0; i < call.reply.parts.count; i++)
@@ -159,25 +162,25 @@ void endpoint_ask(Link *link, int fd, const cJSON *question) {
             buffer_add_text(&answer, buffer_text(&call.reply.parts.items[i].text));
     cJSON *event = cJSON_CreateObject();
     json_set_text(event, "text", buffer_text(&answer));
-    link_send(link, "answer", event);
+    connection_send(connection, "answer", event);
 }
 
-cJSON *endpoint_close(Link *link) {
+cJSON *endpoint_close(Connection *connection) {
     cJSON *totals = cJSON_CreateObject();
-    AUTO_FREE Endpoint *endpoint = link->endpoint;
+    AUTO_FREE Endpoint *endpoint = connection->endpoint;
     if (!endpoint)
         return totals;
-    if (*endpoint->fault.text)
-        link_report(link, "fault", "%s", endpoint->fault.text);
+    if (*endpoint->error.text)
+        connection_report(connection, "fault", "%s", endpoint->error.text);
     if (json_first(endpoint->recording) && !endpoint->diverged)
-        link_report(link, "diverged", "the agent ended before recorded call %.0f",
-                    json_number(json_first(endpoint->recording), "call", 0));
+        connection_report(connection, "diverged", "the agent ended before recorded call %.0f",
+                          json_number(json_first(endpoint->recording), "call", 0));
     meter_write(&endpoint->meter, totals);
     json_set_number(totals, "calls", endpoint->meter.calls);
     json_set_number(totals, "waited", (double)endpoint->waited / SECOND);
     json_set_number(totals, "silence", (double)endpoint->silence / SECOND);
     json_set(totals, "reasoned", cJSON_CreateBool(endpoint->reasoned));
-    strings_free(&endpoint->reasoning_ways);
+    strings_free(&endpoint->reasoning_variants);
     strings_free(&endpoint->open_tools);
     strings_free(&endpoint->recorded_items);
     strings_free(&endpoint->recorded_keys);

@@ -8,13 +8,13 @@
 
 #define HEAD_SIZE_MAX (64 * KIB)
 #define BLOCK_SIZE (64 * KIB)
-#define HEAD_PATIENCE MINUTE
-#define IDLE_PATIENCE (2 * MINUTE)
+#define HEAD_TIMEOUT MINUTE
+#define IDLE_TIMEOUT (2 * MINUTE)
 
 /* It always waits first, so that a peer that never pauses can't keep other fibers from running. */
 static bool read_more(Peer *peer, uint64_t deadline) {
     Buffer *in = &peer->unread;
-    while (link_wait(peer->link, &(struct pollfd){peer->fd, POLLIN, 0}, 1, deadline)) {
+    while (connection_wait(peer->connection, &(struct pollfd){peer->fd, POLLIN, 0}, 1, deadline)) {
         ssize_t count = recv(peer->fd, buffer_reserve(in, BLOCK_SIZE), BLOCK_SIZE, MSG_DONTWAIT);
         buffer_resize(in, in->length + (count < 0 ? 0 : (size_t)count));
         if (count >= 0 || errno != EAGAIN)
@@ -25,16 +25,17 @@ static bool read_more(Peer *peer, uint64_t deadline) {
 
 bool peer_flush(Peer *peer) {
     Buffer *out = &peer->unsent;
-    for (uint64_t deadline = clock_now() + IDLE_PATIENCE; peer->sent < out->length;) {
+    for (uint64_t deadline = clock_now() + IDLE_TIMEOUT; peer->sent < out->length;) {
         ssize_t count = send(peer->fd, out->data + peer->sent, out->length - peer->sent,
                              MSG_DONTWAIT | MSG_NOSIGNAL);
         if (count > 0) {
             peer->sent += (size_t)count;
-            deadline = clock_now() + IDLE_PATIENCE;
+            deadline = clock_now() + IDLE_TIMEOUT;
         } else if (errno == EAGAIN && peer->queues) {
             return true;
         } else if (errno != EAGAIN ||
-                   !link_wait(peer->link, &(struct pollfd){peer->fd, POLLOUT, 0}, 1, deadline)) {
+                   !connection_wait(peer->connection, &(struct pollfd){peer->fd, POLLOUT, 0}, 1,
+                                    deadline)) {
             break;
         }
     }
@@ -113,7 +114,7 @@ static bool add_header(Head *head, char *line, bool *framed) {
 }
 
 bool head_read(Peer *peer, Head *head, Error *error) {
-    char *rest = head->text = read_through(peer, "\r\n\r\n", clock_now() + HEAD_PATIENCE);
+    char *rest = head->text = read_through(peer, "\r\n\r\n", clock_now() + HEAD_TIMEOUT);
     if (!rest)
         return fail(error, "no HTTP head of at most 64 KiB came within a minute");
     char *line = next_line(&rest);
@@ -147,7 +148,7 @@ const char *header_find(const Strings *headers, const char *name) {
 
 static bool pass_on(Peer *peer, uint64_t length, BodySink sink, void *context) {
     for (Buffer *in = &peer->unread; length;) {
-        if (!in->length && !read_more(peer, clock_now() + IDLE_PATIENCE))
+        if (!in->length && !read_more(peer, clock_now() + IDLE_TIMEOUT))
             return false;
         size_t size = smaller(length, in->length);
         if (!sink(context, in->data, size))
@@ -163,7 +164,7 @@ bool body_read(Peer *peer, const Head *head, BodySink sink, void *context) {
     if (*header_find(&head->headers, "expect") && !peer_write(peer, go_on, strlen(go_on)))
         return false;
     while (head->chunked) {
-        AUTO_FREE char *line = read_through(peer, "\r\n", clock_now() + IDLE_PATIENCE);
+        AUTO_FREE char *line = read_through(peer, "\r\n", clock_now() + IDLE_TIMEOUT);
         if (!line || !isxdigit((unsigned char)*line))
             return false;
         uint64_t size = strtoull(line, NULL, 16);
@@ -171,7 +172,7 @@ bool body_read(Peer *peer, const Head *head, BodySink sink, void *context) {
             return true;
         if (!pass_on(peer, size, sink, context))
             return false;
-        AUTO_FREE char *end = read_through(peer, "\r\n", clock_now() + IDLE_PATIENCE);
+        AUTO_FREE char *end = read_through(peer, "\r\n", clock_now() + IDLE_TIMEOUT);
         if (!end || *end)
             return false;
     }

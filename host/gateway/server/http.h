@@ -5,7 +5,7 @@
 
 /* A socket that belongs to someone else, and what has been read from it but not yet used. */
 typedef struct {
-    Link *link;
+    Connection *connection;
     int fd;
     Buffer unread;
     Buffer unsent; /* from `sent` on */

@@ -12,11 +12,11 @@
 #include <sys/socket.h>
 
 /* Further connections wait in the sandbox's own backlog. */
-#define CONNECTIONS_PER_LISTENER 128
+#define CLIENTS_PER_LISTENER 128
 
 static const struct {
     const char *kind;
-    LinkJob serve;
+    ConnectionJob serve;
 } listener_kinds[] = {
     {"model", endpoint_serve}, {"proxy", proxy_serve}, {"service", service_serve}};
 
@@ -25,98 +25,104 @@ typedef struct {
     int count;
 } Packet;
 
-static size_t link_count;
+static size_t connection_count;
 static Fiber *first_fiber;
 
-static void serve_connection(Link *link, int fd, const cJSON *place) {
-    cJSON *listener = cJSON_GetArrayItem(json_get(link->config, "listeners"), place->valueint);
+static void serve_client(Connection *connection, int fd, const cJSON *listener_index) {
+    cJSON *listener =
+        cJSON_GetArrayItem(json_get(connection->config, "listeners"), listener_index->valueint);
     for (size_t i = 0; i < LENGTH(listener_kinds); i++)
         if (same_text(listener_kinds[i].kind, json_text(listener, "kind", "")))
-            listener_kinds[i].serve(link, fd, listener);
+            listener_kinds[i].serve(connection, fd, listener);
     json_set_number(listener, "open", json_number(listener, "open", 0) - 1);
 }
 
-static void accept_connections(Link *link, int fd, const cJSON *place) {
-    cJSON *listener = cJSON_GetArrayItem(json_get(link->config, "listeners"), place->valueint);
+static void accept_clients(Connection *connection, int fd, const cJSON *listener_index) {
+    cJSON *listener =
+        cJSON_GetArrayItem(json_get(connection->config, "listeners"), listener_index->valueint);
     for (;;) {
-        bool full = json_number(listener, "open", 0) >= CONNECTIONS_PER_LISTENER;
-        if (!link_wait(link, &(struct pollfd){full ? -1 : fd, POLLIN, 0}, 1, NEVER))
+        bool full = json_number(listener, "open", 0) >= CLIENTS_PER_LISTENER;
+        if (!connection_wait(connection, &(struct pollfd){full ? -1 : fd, POLLIN, 0}, 1, NEVER))
             return;
         if (full)
             continue;
         int client = accept4(fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
         if (client >= 0) {
             json_set_number(listener, "open", json_number(listener, "open", 0) + 1);
-            link_start_job(link, serve_connection, client, cJSON_Duplicate(place, false));
+            connection_start_job(connection, serve_client, client,
+                                 cJSON_Duplicate(listener_index, false));
         } else if (errno != EAGAIN) {
-            link_wait(link, NULL, 0, clock_now() + SECOND / 10);
+            connection_wait(connection, NULL, 0, clock_now() + SECOND / 10);
         }
     }
 }
 
-static cJSON *await_message(Link *link) {
+static cJSON *await_message(Connection *connection) {
     cJSON *message;
-    while (!(message = wire_next(&link->wire)) && !link->wire.ended) {
-        fiber_poll(&(struct pollfd){link->wire.fd, wire_poll_events(&link->wire), 0}, 1, NEVER);
-        wire_exchange(&link->wire);
+    while (!(message = wire_next(&connection->wire)) && !connection->wire.ended) {
+        fiber_poll(&(struct pollfd){connection->wire.fd, wire_poll_events(&connection->wire), 0}, 1,
+                   NEVER);
+        wire_exchange(&connection->wire);
     }
     return message;
 }
 
-static bool open_link(Link *link, int listener_count, Error *error) {
-    JSON_EACH (secret, json_get(link->config, "secrets"))
-        redactions_add(&link->redactions, secret->valuestring);
-    if (cJSON_GetArraySize(json_get(link->config, "listeners")) != listener_count)
+static bool open_connection(Connection *connection, int listener_count, Error *error) {
+    JSON_EACH (secret, json_get(connection->config, "secrets"))
+        redactions_add(&connection->redactions, secret->valuestring);
+    if (cJSON_GetArraySize(json_get(connection->config, "listeners")) != listener_count)
         return fail(error, "the gateway has too many files open");
-    return (!json_get(link->config, "provider") || endpoint_open(link, error)) &&
-           services_probe(link, error);
+    return (!json_get(connection->config, "provider") || endpoint_open(connection, error)) &&
+           services_probe(connection, error);
 }
 
-static void close_link(Link *link, bool was_open) {
+static void close_connection(Connection *connection, bool was_open) {
     Error error;
-    if (was_open && !link->wire.ended && !services_probe(link, &error))
-        link_report(link, "fault", "%s", error.text);
-    link->closing = true;
-    link_wake_workers(link);
-    while (link->worker_count)
+    if (was_open && !connection->wire.ended && !services_probe(connection, &error))
+        connection_report(connection, "fault", "%s", error.text);
+    connection->closing = true;
+    connection_wake_workers(connection);
+    while (connection->worker_count)
         fiber_wait(NEVER);
-    link_send(link, "closed", endpoint_close(link));
-    while (link->wire.outgoing.length && !link->wire.ended) {
-        fiber_poll(&(struct pollfd){link->wire.fd, POLLOUT, 0}, 1, NEVER);
-        wire_exchange(&link->wire);
+    connection_send(connection, "closed", endpoint_close(connection));
+    while (connection->wire.outgoing.length && !connection->wire.ended) {
+        fiber_poll(&(struct pollfd){connection->wire.fd, POLLOUT, 0}, 1, NEVER);
+        wire_exchange(&connection->wire);
     }
-    wire_close(&link->wire);
-    cJSON_Delete(link->config);
-    strings_free(&link->redactions);
-    strings_free(&link->frictions);
-    free(link->workers);
+    wire_close(&connection->wire);
+    cJSON_Delete(connection->config);
+    strings_free(&connection->redactions);
+    strings_free(&connection->frictions);
+    free(connection->workers);
 }
 
-static void serve_link(void *argument) {
+static void serve_connection(void *argument) {
     AUTO_FREE Packet *packet = argument;
-    Link link = {.wire.fd = packet->fds[0], .fiber = fiber_current()};
+    Connection connection = {.wire.fd = packet->fds[0], .fiber = fiber_current()};
     Error error;
-    link.config = await_message(&link);
-    bool open = open_link(&link, packet->count - 1, &error);
-    link_report(&link, open ? "ready" : "fault", "%s", open ? "" : error.text);
+    connection.config = await_message(&connection);
+    bool open = open_connection(&connection, packet->count - 1, &error);
+    connection_report(&connection, open ? "ready" : "fault", "%s", open ? "" : error.text);
     for (int i = 1; i < packet->count; i++) {
         if (open)
-            link_start_job(&link, accept_connections, packet->fds[i], cJSON_CreateNumber(i - 1));
+            connection_start_job(&connection, accept_clients, packet->fds[i],
+                                 cJSON_CreateNumber(i - 1));
         else
             close(packet->fds[i]);
     }
     while (open) {
-        AUTO_JSON *message = await_message(&link);
+        AUTO_JSON *message = await_message(&connection);
         if (!json_get(message, "ask"))
             break;
-        link_start_job(&link, endpoint_ask, -1, cJSON_DetachItemFromObject(message, "ask"));
+        connection_start_job(&connection, endpoint_ask, -1,
+                             cJSON_DetachItemFromObject(message, "ask"));
     }
-    close_link(&link, open);
-    link_count--;
+    close_connection(&connection, open);
+    connection_count--;
     fiber_wake(first_fiber);
 }
 
-static void serve_links(void *unused) {
+static void serve_connections(void *unused) {
     (void)unused;
     first_fiber = fiber_current();
     transfers_begin();
@@ -126,11 +132,12 @@ static void serve_links(void *unused) {
         if (packet.count < 0 && errno != EAGAIN && errno != EMFILE)
             break;
         if (packet.count > 0) {
-            link_count++;
-            fiber_start(serve_link, memcpy(allocate(1, sizeof packet), &packet, sizeof packet));
+            connection_count++;
+            fiber_start(serve_connection,
+                        memcpy(allocate(1, sizeof packet), &packet, sizeof packet));
         }
     }
-    while (link_count)
+    while (connection_count)
         fiber_wait(NEVER);
     transfers_end();
 }
@@ -149,6 +156,6 @@ int main(void) {
     signal(SIGPIPE, SIG_IGN);
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
-    fiber_run(serve_links, NULL);
+    fiber_run(serve_connections, NULL);
     return 0;
 }

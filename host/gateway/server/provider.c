@@ -72,14 +72,14 @@ static void wake_first(const Provider *provider) {
         fiber_wake(provider->queue[0]);
 }
 
-bool provider_enter(Provider *provider, const Link *link) {
-    bool open = !link->closing;
+bool provider_enter(Provider *provider, const Connection *connection) {
+    bool open = !connection->closing;
     *APPEND(provider->queue, provider->queue_length) = fiber_current();
     while (open &&
            (provider->queue[0] != fiber_current() || provider->active + 1 > provider->limit ||
             clock_now() < provider->paused_until)) {
         fiber_wait(clock_now() < provider->paused_until ? provider->paused_until : NEVER);
-        open = !link->closing;
+        open = !connection->closing;
     }
     size_t place = 0;
     while (provider->queue[place] != fiber_current())

@@ -22,7 +22,7 @@ Provider *provider_find(const cJSON *config, Error *error);
 char *provider_url(const Provider *provider, const char *path, const char *query);
 
 /* Waits for a turn, first come first served. False if the link closed first. */
-bool provider_enter(Provider *provider, const Link *link);
+bool provider_enter(Provider *provider, const Connection *connection);
 void provider_leave(Provider *provider, bool succeeded);
 /* Before leaving. `pause` is how long it asked everyone to wait. */
 void provider_back_off(Provider *provider, uint64_t pause);

@@ -8,22 +8,22 @@
 #include <sodium/utils.h>
 
 typedef struct {
-    Link *link;
+    Connection *connection;
     Head head;
     Url url;
     bool tunnel;
     const char *upstream;
     Buffer credentials; /* the upstream proxy's header line, if it wants one */
-} Errand;
+} ProxyRequest;
 
-static void errand_free(Errand *errand) {
-    head_free(&errand->head);
-    buffer_free(&errand->credentials);
+static void request_free(ProxyRequest *request) {
+    head_free(&request->head);
+    buffer_free(&request->credentials);
 }
 
 /* A bare "*" is the public web, and so only its two ports. */
-static bool is_allowed(const Link *link, const Host *host, bool by_wildcard) {
-    JSON_EACH (entry, json_get(link->config, "allow")) {
+static bool is_allowed(const Connection *connection, const Host *host, bool by_wildcard) {
+    JSON_EACH (entry, json_get(connection->config, "allow")) {
         Host pattern;
         if (same_text(entry->valuestring, "*") && host->port != 80 && host->port != 443)
             continue;
@@ -60,13 +60,14 @@ static bool block(const Host *wanted, const char *why, Host missing, Error *erro
                 name, why, entry);
 }
 
-static bool keep_allowed(const Link *link, const Host *host, Addresses *addresses, Error *error) {
+static bool keep_allowed(const Connection *connection, const Host *host, Addresses *addresses,
+                         Error *error) {
     size_t kept = 0;
-    bool by_name = same_text(host->name, "localhost") && is_allowed(link, host, false);
+    bool by_name = same_text(host->name, "localhost") && is_allowed(connection, host, false);
     for (size_t i = 0; i < addresses->count; i++) {
         const struct sockaddr *address = (const struct sockaddr *)&addresses->items[i];
         Host numeric = address_host(address);
-        if (by_name || is_allowed(link, &numeric, false) ||
+        if (by_name || is_allowed(connection, &numeric, false) ||
             (address_is_public(address) && !is_this_machine(&numeric)))
             addresses->items[kept++] = addresses->items[i];
         else
@@ -76,19 +77,19 @@ static bool keep_allowed(const Link *link, const Host *host, Addresses *addresse
     return kept;
 }
 
-static void add_credentials(Errand *errand, const char *text, size_t length) {
+static void add_credentials(ProxyRequest *request, const char *text, size_t length) {
     int size = 0;
     char *plain = curl_easy_unescape(NULL, text, (int)length, &size);
     size_t room = sodium_base64_encoded_len((size_t)size, sodium_base64_VARIANT_ORIGINAL);
     AUTO_FREE char *encoded = allocate(room, 1);
     sodium_bin2base64(encoded, room, (const unsigned char *)plain, (size_t)size,
                       sodium_base64_VARIANT_ORIGINAL);
-    buffer_printf(&errand->credentials, "Proxy-Authorization: Basic %s\r\n", encoded);
+    buffer_printf(&request->credentials, "Proxy-Authorization: Basic %s\r\n", encoded);
     curl_free(plain);
 }
 
-static int dial_upstream_proxy(Errand *errand, Error *error) {
-    const char *text = errand->upstream + (starts_with(errand->upstream, "http://") ? 7 : 0);
+static int dial_upstream_proxy(ProxyRequest *request, Error *error) {
+    const char *text = request->upstream + (starts_with(request->upstream, "http://") ? 7 : 0);
     const char *at = strrchr(text, '@'), *name = at ? at + 1 : text;
     Host host;
     if (strstr(text, "://") || !host_parse(name, strcspn(name, "/"), &host)) {
@@ -96,9 +97,9 @@ static int dial_upstream_proxy(Errand *errand, Error *error) {
         return -1;
     }
     if (at && at > text)
-        add_credentials(errand, text, (size_t)(at - text));
+        add_credentials(request, text, (size_t)(at - text));
     host.port = host.port ? host.port : 80;
-    int fd = dial_host(errand->link, &host, error);
+    int fd = dial_host(request->connection, &host, error);
     if (fd < 0)
         error_add_context(error, "the upstream proxy");
     return fd;
@@ -106,30 +107,30 @@ static int dial_upstream_proxy(Errand *errand, Error *error) {
 
 /* Returns 200 with a socket, or the status to answer. Behind an upstream proxy, names often don't
  * resolve here; it then decides. */
-static long network(Errand *errand, int *fd, Error *error) {
-    const Host *host = &errand->url.host;
+static long dial_target(ProxyRequest *request, int *fd, Error *error) {
+    const Host *host = &request->url.host;
     Addresses addresses;
-    if (!is_allowed(errand->link, host, true))
+    if (!is_allowed(request->connection, host, true))
         return block(host, "", *host, error), 403;
-    errand->upstream = dial_upstream(host, errand->tunnel);
-    bool resolved = dial_resolve(errand->link, host, &addresses, error);
-    if (resolved && !keep_allowed(errand->link, host, &addresses, error))
+    request->upstream = dial_upstream(host, request->tunnel);
+    bool resolved = dial_resolve(request->connection, host, &addresses, error);
+    if (resolved && !keep_allowed(request->connection, host, &addresses, error))
         return 403;
-    if (errand->upstream)
-        *fd = dial_upstream_proxy(errand, error);
+    if (request->upstream)
+        *fd = dial_upstream_proxy(request, error);
     else if (resolved)
-        *fd = dial_addresses(errand->link, &addresses, error);
+        *fd = dial_addresses(request->connection, &addresses, error);
     return *fd < 0 ? 502 : 200;
 }
 
-static bool open_tunnel(const Errand *errand, Peer *far, Error *error) {
-    AUTO_FREE char *name = host_format(&errand->url.host);
-    AUTO_FREE char *request = format_text("CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s\r\n", name, name,
-                                          buffer_text(&errand->credentials));
+static bool open_tunnel(const ProxyRequest *request, Peer *server, Error *error) {
+    AUTO_FREE char *name = host_format(&request->url.host);
+    AUTO_FREE char *head_text = format_text("CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s\r\n", name, name,
+                                            buffer_text(&request->credentials));
     AUTO_HEAD answer = {0};
-    if (!errand->upstream)
+    if (!request->upstream)
         return true;
-    if (!peer_write(far, request, strlen(request)) || !head_read(far, &answer, error))
+    if (!peer_write(server, head_text, strlen(head_text)) || !head_read(server, &answer, error))
         return fail(error, "the upstream proxy gave no answer");
     return answer.words[1][0] == '2' ||
            fail(error, "the upstream proxy answered %.3s", answer.words[1]);
@@ -144,63 +145,64 @@ static bool write_chunk(void *peer, const char *data, size_t length) {
 }
 
 /* One request and no more: a second on the same connection would go unchecked. */
-static bool forward_request(const Errand *errand, Peer *near, Peer *far, Error *error) {
+static bool forward_request(const ProxyRequest *request, Peer *client, Peer *server, Error *error) {
     static const char *const dropped[] = {
         "host",   "connection", "keep-alive",          "proxy-connection", "upgrade",
         "expect", "te",         "proxy-authorization", "trailer",          NULL};
-    const Head *head = &errand->head;
-    Host host = errand->url.host;
+    const Head *head = &request->head;
+    Host host = request->url.host;
     host.port = host.port == 80 ? 0 : host.port;
     AUTO_FREE char *name = host_format(&host);
     AUTO_BUFFER out = {0};
-    buffer_printf(&out, errand->upstream ? "%s http://%s" : "%s ", head->words[0], name);
+    buffer_printf(&out, request->upstream ? "%s http://%s" : "%s ", head->words[0], name);
     buffer_printf(&out, "%s%s %s\r\nHost: %s\r\nConnection: close\r\n%s",
-                  *errand->url.path == '/' ? "" : "/", errand->url.path, head->words[2], name,
-                  buffer_text(&errand->credentials));
+                  *request->url.path == '/' ? "" : "/", request->url.path, head->words[2], name,
+                  buffer_text(&request->credentials));
     for (size_t i = 0; i < head->headers.count; i++)
         if (!header_is_among(head->headers.items[i], dropped))
             buffer_printf(&out, "%s\r\n", head->headers.items[i]);
     buffer_add_text(&out, "\r\n");
-    return (peer_write(far, out.data, out.length) &&
-            body_read(near, head, head->chunked ? write_chunk : write_plain, far) &&
-            (!head->chunked || chunk_write(far, "", 0))) ||
+    return (peer_write(server, out.data, out.length) &&
+            body_read(client, head, head->chunked ? write_chunk : write_plain, server) &&
+            (!head->chunked || chunk_write(server, "", 0))) ||
            fail(error, "the request was cut off");
 }
 
-static bool read_errand(Errand *errand, Peer *near, Error *error) {
-    if (!head_read(near, &errand->head, error))
+static bool read_request(ProxyRequest *request, Peer *client, Error *error) {
+    if (!head_read(client, &request->head, error))
         return false;
-    const char *target = errand->head.words[1], *version = errand->head.words[2];
-    Host *host = &errand->url.host;
-    errand->tunnel = same_text(errand->head.words[0], "CONNECT");
+    const char *target = request->head.words[1], *version = request->head.words[2];
+    Host *host = &request->url.host;
+    request->tunnel = same_text(request->head.words[0], "CONNECT");
     return ((same_text(version, "HTTP/1.1") || same_text(version, "HTTP/1.0")) &&
-            (errand->tunnel ? host_parse(target, strlen(target), host) && host->port
-                            : url_parse(target, &errand->url) && !errand->url.secure)) ||
+            (request->tunnel ? host_parse(target, strlen(target), host) && host->port
+                             : url_parse(target, &request->url) && !request->url.secure)) ||
            fail(error, "this proxy takes CONNECT HOST:PORT, and requests for http:// URLs");
 }
 
-void proxy_serve(Link *link, int fd, const cJSON *listener) {
+void proxy_serve(Connection *connection, int fd, const cJSON *listener) {
     static const char established[] = "HTTP/1.1 200 Connection established\r\n\r\n";
     (void)listener;
-    AUTO(errand_free) Errand errand = {.link = link};
-    AUTO_CLOSE int server = -1;
-    AUTO_PEER near = {.link = link, .fd = fd};
+    AUTO(request_free) ProxyRequest request = {.connection = connection};
+    AUTO_CLOSE int server_fd = -1;
+    AUTO_PEER client = {.connection = connection, .fd = fd};
     Error error;
-    long status = read_errand(&errand, &near, &error) ? network(&errand, &server, &error) : 400;
-    AUTO_PEER far = {.link = link, .fd = server};
-    if (status == 200 && !(errand.tunnel ? open_tunnel(&errand, &far, &error)
-                                         : forward_request(&errand, &near, &far, &error)))
+    long status =
+        read_request(&request, &client, &error) ? dial_target(&request, &server_fd, &error) : 400;
+    AUTO_PEER server = {.connection = connection, .fd = server_fd};
+    if (status == 200 && !(request.tunnel ? open_tunnel(&request, &server, &error)
+                                          : forward_request(&request, &client, &server, &error)))
         status = 502;
     if (status == 200) {
-        if (!errand.tunnel || peer_write(&near, established, strlen(established)))
-            dial_relay(&near, &far, errand.tunnel);
+        if (!request.tunnel || peer_write(&client, established, strlen(established)))
+            dial_relay(&client, &server, request.tunnel);
         return;
     }
     if (status == 502)
-        error_add_context(&error, "can't reach %s", errand.url.host.name);
-    if (status != 400 && !link->closing)
-        link_report_friction(link, error.text);
+        error_add_context(&error, "can't reach %s", request.url.host.name);
+    if (status != 400 && !connection->closing)
+        connection_report_friction(connection, error.text);
     AUTO_BUFFER text = {0};
     buffer_printf(&text, "trialbox: %s\n", error.text);
-    respond(&near, status, "text/plain", &text);
+    respond(&client, status, "text/plain", &text);
 }

@@ -3,7 +3,7 @@
 
 #include "gateway/server/connection.h"
 
-void proxy_serve(Link *link, int fd, const cJSON *listener);
-void service_serve(Link *link, int fd, const cJSON *listener);
+void proxy_serve(Connection *connection, int fd, const cJSON *listener);
+void service_serve(Connection *connection, int fd, const cJSON *listener);
 /* Whether each of the link's services takes a connection. */
-bool services_probe(Link *link, Error *error);
+bool services_probe(Connection *connection, Error *error);

@@ -31,8 +31,8 @@ static size_t drop_known_items(Endpoint *endpoint, cJSON *history) {
     return known;
 }
 
-static void add_request(Call *call, cJSON *entry) {
-    Endpoint *endpoint = call->link->endpoint;
+static void add_request(ModelCall *call, cJSON *entry) {
+    Endpoint *endpoint = call->connection->endpoint;
     cJSON *request = json_set(entry, "request", call->request);
     cJSON *history = json_get(request, call->dialect->history);
     cJSON *repeated = object_at(entry, "repeated");
@@ -57,17 +57,17 @@ static void add_request(Call *call, cJSON *entry) {
 }
 
 /* A stream splits text at any place, so masking its bytes would leave a secret in pieces. */
-static bool streams_a_secret(Call *call) {
+static bool streams_a_secret(ModelCall *call) {
     bool found = false;
     for (size_t i = 0; i < call->reply.parts.count && call->transfer.streamed; i++) {
         Buffer *text = &call->reply.parts.items[i].text;
-        found |= redact_bytes(&call->link->redactions, text->data, text->length);
+        found |= redact_bytes(&call->connection->redactions, text->data, text->length);
     }
     return found;
 }
 
-static cJSON *describe(Call *call) {
-    Endpoint *endpoint = call->link->endpoint;
+static cJSON *describe(ModelCall *call) {
+    Endpoint *endpoint = call->connection->endpoint;
     const Transfer *transfer = &call->transfer;
     cJSON *entry = cJSON_CreateObject();
     json_set_number(entry, "call", (double)++endpoint->recorded_calls);
@@ -77,22 +77,22 @@ static cJSON *describe(Call *call) {
     json_set_number(entry, "seconds", (double)(clock_now() - call->started) / SECOND);
     meter_write(&call->meter, entry);
     json_set(entry, "retried", json_new_strings(&call->failures));
-    json_set_text(entry, "error", *call->fault.text ? call->fault.text : NULL);
+    json_set_text(entry, "error", *call->error.text ? call->error.text : NULL);
     json_set_text(entry, "fingerprint", call->fingerprint.hex);
     if (endpoint->recorded_bytes < REQUESTS_SIZE_MAX)
         add_request(call, entry);
     json_set(entry, "streamed", cJSON_CreateBool(transfer->streamed));
     size_t length = transfer->streamed ? call->event_start : transfer->body.length;
     json_set(entry, "reply",
-             transfer->hopeless || streams_a_secret(call)
+             transfer->failed_for_good || streams_a_secret(call)
                  ? cJSON_CreateNull()
                  : json_new_text(buffer_text(&transfer->body), length));
-    redact_json(&call->link->redactions, entry);
+    redact_json(&call->connection->redactions, entry);
     return entry;
 }
 
-void record_call(Call *call) {
-    const char *path = json_text(call->link->config, "record", NULL);
+void record_call(ModelCall *call) {
+    const char *path = json_text(call->connection->config, "record", NULL);
     if (!path)
         return;
     AUTO_JSON *entry = describe(call);
@@ -101,11 +101,11 @@ void record_call(Call *call) {
     Error error;
     json_print(&line, entry);
     buffer_add_char(&line, '\n');
-    call->link->endpoint->recorded_bytes += line.length;
+    call->connection->endpoint->recorded_bytes += line.length;
     folder_make_all(folder, 0777, &error);
     AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     if (fd < 0 || !write_all(fd, line.data, line.length)) {
         error_set_errno(&error, "can't write %s", path);
-        link_report(call->link, "fault", "%s", error.text);
+        connection_report(call->connection, "fault", "%s", error.text);
     }
 }

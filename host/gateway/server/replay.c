@@ -21,34 +21,34 @@ bool replay_load(Endpoint *endpoint, const char *path, Error *error) {
 }
 
 /* Calls made side by side may come in another order, so one with the same news goes first. */
-static cJSON *find_entry(const Call *call, bool exactly) {
-    for (cJSON *entry = call->link->endpoint->recording->child; entry; entry = entry->next)
+static cJSON *find_entry(const ModelCall *call, bool exactly) {
+    for (cJSON *entry = call->connection->endpoint->recording->child; entry; entry = entry->next)
         if (member_is(entry, "path", call->path) && member_is(entry, "model", call->model) &&
             (!exactly || member_is(entry, "fingerprint", call->fingerprint.hex)))
             return entry;
     return NULL;
 }
 
-static void diverge(const Call *call, const char *why) {
-    Endpoint *endpoint = call->link->endpoint;
+static void diverge(const ModelCall *call, const char *why) {
+    Endpoint *endpoint = call->connection->endpoint;
     if (!endpoint->diverged)
-        link_report(call->link, "diverged", "call %.0f %s", endpoint->meter.calls, why);
+        connection_report(call->connection, "diverged", "call %.0f %s", endpoint->meter.calls, why);
     endpoint->diverged = true;
 }
 
-bool replay_call(Call *call) {
+bool replay_call(ModelCall *call) {
     cJSON *found = find_entry(call, true);
     /* An agent can go on with the replies it had. A verdict on something else would be worthless.
      */
     if (!found && call->client.fd >= 0 && (found = find_entry(call, false)))
         diverge(call, "tells the model something else than it did in the recording");
     AUTO_JSON *entry =
-        found ? cJSON_DetachItemViaPointer(call->link->endpoint->recording, found) : NULL;
+        found ? cJSON_DetachItemViaPointer(call->connection->endpoint->recording, found) : NULL;
     const char *reply = json_text(entry, "reply", NULL);
     if (!reply) {
         diverge(call, "has no recorded reply");
-        error_set(&call->fault, "the recording has no reply to this call");
-        link_report(call->link, "fault", "%s", call->fault.text);
+        error_set(&call->error, "the recording has no reply to this call");
+        connection_report(call->connection, "fault", "%s", call->error.text);
         return false;
     }
     call->transfer = (Transfer){.status = (long)json_number(entry, "status", 0),

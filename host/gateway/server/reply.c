@@ -8,8 +8,8 @@
 #define PARTS_MAX 10000
 #define QUOTE_MAX 400
 
-static void mask_key(const Call *call, size_t start, size_t end) {
-    const Provider *provider = call->link->endpoint->provider;
+static void redact_key(const ModelCall *call, size_t start, size_t end) {
+    const Provider *provider = call->connection->endpoint->provider;
     if (provider && end > start)
         redact_bytes(&provider->redactions, call->transfer.body.data + start, end - start);
 }
@@ -21,35 +21,35 @@ static const cJSON *find_error(const cJSON *message) {
     return is_given(inner) ? inner : member_is(message, "type", "error") ? message : NULL;
 }
 
-static void quote(Call *call, const char *start, const char *text) {
+static void quote(ModelCall *call, const char *start, const char *text) {
     AUTO_FREE char *copy = copy_text(text);
-    redact_bytes(&call->link->redactions, copy, strlen(copy));
-    error_set(&call->fault, "%s: %.*s", start,
+    redact_bytes(&call->connection->redactions, copy, strlen(copy));
+    error_set(&call->error, "%s: %.*s", start,
               (int)utf8_whole_length(copy, strnlen(copy, QUOTE_MAX)), copy);
 }
 
-static void read_message(Call *call, const char *text, size_t length,
+static void read_message(ModelCall *call, const char *text, size_t length,
                          void (*read)(const cJSON *, Reply *)) {
-    AUTO_JSON *message = call_parse_json(text, length, &call->fault);
+    AUTO_JSON *message = call_parse_json(text, length, &call->error);
     const cJSON *error = find_error(message);
     if (!message) {
-        error_add_context(&call->fault, "its reply is not sound JSON");
+        error_add_context(&call->error, "its reply is not sound JSON");
     } else if (error) {
         quote(call, "its reply is an error",
               cJSON_IsString(error) ? error->valuestring : json_text(error, "message", ""));
-        call->agents_fault = member_is(error, "code", "context_length_exceeded") ||
-                             member_is(error, "code", "invalid_prompt") ||
-                             member_is(error, "type", "invalid_request_error");
+        call->bad_request = member_is(error, "code", "context_length_exceeded") ||
+                            member_is(error, "code", "invalid_prompt") ||
+                            member_is(error, "type", "invalid_request_error");
     } else if (call->route->generates) {
         read(message, &call->reply);
     }
     if (call->reply.parts.count > PARTS_MAX)
-        error_set(&call->fault, "its reply has over %d parts", PARTS_MAX);
+        error_set(&call->error, "its reply has over %d parts", PARTS_MAX);
 }
 
-static void read_event(Call *call, size_t end) {
+static void read_event(ModelCall *call, size_t end) {
     AUTO_BUFFER data = {0};
-    mask_key(call, call->event_start, end);
+    redact_key(call, call->event_start, end);
     const char *line = call->transfer.body.data + call->event_start;
     for (const char *stop = call->transfer.body.data + end, *next; line < stop; line = next) {
         const char *newline = memchr(line, '\n', (size_t)(stop - line));
@@ -70,14 +70,14 @@ static void read_event(Call *call, size_t end) {
 
 /* A first event with no text only announces a stream. While it is held back, the call can be made
  * again. */
-static void forward(Call *call) {
+static void forward(ModelCall *call) {
     const Parts *parts = &call->reply.parts;
     bool starts = !call->responded && (call->events > 1 || call->reply.finished ||
                                        (parts->count && parts->items->text.length));
-    if (starts ? *call->fault.text : !call->responded)
+    if (starts ? *call->error.text : !call->responded)
         return;
     call->responded = true;
-    steps_tell_reply(call);
+    steps_emit_reply(call);
     size_t start = call->forwarded, length = call->event_start - start;
     call->forwarded = call->event_start;
     if (call->client.fd < 0 || call->client_gone || !length)
@@ -86,9 +86,9 @@ static void forward(Call *call) {
                         !chunk_write(&call->client, call->transfer.body.data + start, length);
 }
 
-static void advance_stream(Call *call) {
+static void advance_stream(ModelCall *call) {
     const Buffer *body = &call->transfer.body;
-    for (const char *newline; !*call->fault.text && call->scanned < body->length;) {
+    for (const char *newline; !*call->error.text && call->scanned < body->length;) {
         newline = memchr(body->data + call->scanned, '\n', body->length - call->scanned);
         call->scanned = newline ? (size_t)(newline + 1 - body->data) : body->length;
         size_t size = call->scanned - call->event_start;
@@ -98,18 +98,18 @@ static void advance_stream(Call *call) {
             forward(call);
         }
     }
-    if (call->transfer.done && !*call->transfer.fault && !*call->fault.text) {
+    if (call->transfer.done && !*call->transfer.error && !*call->error.text) {
         read_event(call, body->length);
         forward(call);
     }
 }
 
-static void read_whole(Call *call) {
+static void read_whole(ModelCall *call) {
     const Buffer *body = &call->transfer.body;
     if (call->transfer.status == 200) {
         read_message(call, buffer_text(body), body->length, call->dialect->read_whole);
         if (call->reply.finished)
-            steps_tell_reply(call);
+            steps_emit_reply(call);
         return;
     }
     Error unused;
@@ -118,18 +118,18 @@ static void read_whole(Call *call) {
     quote(call, status, json_text(find_error(message), "message", buffer_text(body)));
 }
 
-void reply_advance(Call *call) {
+void reply_advance(ModelCall *call) {
     const Transfer *transfer = &call->transfer;
     if (transfer->streamed)
         advance_stream(call);
-    if (!transfer->done || *call->fault.text)
+    if (!transfer->done || *call->error.text)
         return;
-    mask_key(call, 0, transfer->body.length);
-    if (*transfer->fault && (!call->reply.finished || transfer->hopeless))
-        error_set(&call->fault, "%s", transfer->fault);
+    redact_key(call, 0, transfer->body.length);
+    if (*transfer->error && (!call->reply.finished || transfer->failed_for_good))
+        error_set(&call->error, "%s", transfer->error);
     else if (!transfer->streamed)
         read_whole(call);
-    if (!*call->fault.text && call->route->generates && !call->reply.finished)
-        error_set(&call->fault, "its reply %s",
+    if (!*call->error.text && call->route->generates && !call->reply.finished)
+        error_set(&call->error, "its reply %s",
                   transfer->streamed ? "was cut off" : "is not one of this API");
 }

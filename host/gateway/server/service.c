@@ -1,14 +1,14 @@
 #include "gateway/server/dial.h"
 #include "gateway/server/proxy.h"
 
-static int dial_service(Link *link, const cJSON *service, Error *error) {
+static int dial_service(Connection *connection, const cJSON *service, Error *error) {
     const char *address = json_text(service, "address", "");
     Host host;
     int fd = -1;
     if (*address == '/')
-        fd = dial_unix(link, address, error);
+        fd = dial_unix(connection, address, error);
     else if (host_parse(address, strlen(address), &host))
-        fd = dial_host(link, &host, error);
+        fd = dial_host(connection, &host, error);
     else
         error_set(error, "not an address");
     if (fd < 0)
@@ -17,22 +17,22 @@ static int dial_service(Link *link, const cJSON *service, Error *error) {
     return fd;
 }
 
-void service_serve(Link *link, int fd, const cJSON *listener) {
+void service_serve(Connection *connection, int fd, const cJSON *listener) {
     Error error;
-    AUTO_CLOSE int service = dial_service(link, listener, &error);
-    AUTO_PEER near = {.link = link, .fd = fd};
-    AUTO_PEER far = {.link = link, .fd = service};
+    AUTO_CLOSE int service = dial_service(connection, listener, &error);
+    AUTO_PEER client = {.connection = connection, .fd = fd};
+    AUTO_PEER server = {.connection = connection, .fd = service};
     if (service >= 0)
-        dial_relay(&near, &far, true);
-    else if (!link->closing)
-        link_report(link, "fault", "%s", error.text);
+        dial_relay(&client, &server, true);
+    else if (!connection->closing)
+        connection_report(connection, "fault", "%s", error.text);
 }
 
-bool services_probe(Link *link, Error *error) {
-    JSON_EACH (listener, json_get(link->config, "listeners")) {
+bool services_probe(Connection *connection, Error *error) {
+    JSON_EACH (listener, json_get(connection->config, "listeners")) {
         if (!json_get(listener, "address"))
             continue;
-        AUTO_CLOSE int fd = dial_service(link, listener, error);
+        AUTO_CLOSE int fd = dial_service(connection, listener, error);
         if (fd < 0)
             return false;
     }

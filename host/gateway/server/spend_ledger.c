@@ -6,52 +6,52 @@
 #include <sodium.h>
 
 /* Listing the others' entries takes at most this share of the time, but is done every so often. */
-#define READING_SHARE 20
+#define READING_TIME_DIVISOR 20
 #define READING_PAUSE_MAX (5 * SECOND)
 
 static struct {
-    char who[17], *entry;
+    char id[17], *entry;
     Spent own, others;
     Strings entries;
     uint64_t next_reading;
-} account;
+} ledger;
 
-static const char *own_name(void) {
-    unsigned char bytes[sizeof account.who / 2];
-    if (!*account.who) {
+static const char *own_id(void) {
+    unsigned char bytes[sizeof ledger.id / 2];
+    if (!*ledger.id) {
         randombytes_buf(bytes, sizeof bytes);
-        sodium_bin2hex(account.who, sizeof account.who, bytes, sizeof bytes);
+        sodium_bin2hex(ledger.id, sizeof ledger.id, bytes, sizeof bytes);
     }
-    return account.who;
+    return ledger.id;
 }
 
-bool account_total(const Link *link, Meter *total, Error *error) {
-    const char *folder = json_text(link->config, "run", NULL);
+bool ledger_total(const Connection *connection, Meter *total, Error *error) {
+    const char *folder = json_text(connection->config, "run", NULL);
     uint64_t began = clock_now();
-    if (folder && json_get(link->config, "run_budget") && began >= account.next_reading) {
-        if (!spending_read(folder, &account.entries, error))
+    if (folder && json_get(connection->config, "run_budget") && began >= ledger.next_reading) {
+        if (!spending_read(folder, &ledger.entries, error))
             return false;
-        account.others = spending_sum(&account.entries, own_name());
+        ledger.others = spending_sum(&ledger.entries, own_id());
         /* The clock may tick once within the quickest of readings. */
         uint64_t took = clock_now() - began;
-        account.next_reading =
-            began + smaller((took ? took - 1 : 0) * READING_SHARE, READING_PAUSE_MAX);
+        ledger.next_reading =
+            began + smaller((took ? took - 1 : 0) * READING_TIME_DIVISOR, READING_PAUSE_MAX);
     }
-    *total = (Meter){.calls = account.own.calls + account.others.calls,
-                     .tokens.input = account.own.tokens + account.others.tokens,
-                     .cost = account.own.cost + account.others.cost};
+    *total = (Meter){.calls = ledger.own.calls + ledger.others.calls,
+                     .tokens.input = ledger.own.tokens + ledger.others.tokens,
+                     .cost = ledger.own.cost + ledger.others.cost};
     return true;
 }
 
-bool account_add(const Link *link, const Meter *more, Error *error) {
-    const char *folder = json_text(link->config, "run", NULL);
+bool ledger_add(const Connection *connection, const Meter *more, Error *error) {
+    const char *folder = json_text(connection->config, "run", NULL);
     if (!folder)
         return true;
-    account.own.calls += more->calls;
-    account.own.tokens += more->tokens.input + more->tokens.output;
-    account.own.cost += more->cost;
-    char *entry = spending_entry(own_name(), &account.own);
-    AUTO_FREE char *earlier = account.entry;
-    account.entry = entry;
+    ledger.own.calls += more->calls;
+    ledger.own.tokens += more->tokens.input + more->tokens.output;
+    ledger.own.cost += more->cost;
+    char *entry = spending_entry(own_id(), &ledger.own);
+    AUTO_FREE char *earlier = ledger.entry;
+    ledger.entry = entry;
     return spending_write(folder, earlier, entry, error);
 }

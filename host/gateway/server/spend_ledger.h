@@ -6,5 +6,5 @@
 #include "gateway/server/meter.h"
 
 /* What all of the run's gateways have spent, with the tokens all as input. */
-bool account_total(const Link *link, Meter *total, Error *error);
-bool account_add(const Link *link, const Meter *more, Error *error);
+bool ledger_total(const Connection *connection, Meter *total, Error *error);
+bool ledger_add(const Connection *connection, const Meter *more, Error *error);

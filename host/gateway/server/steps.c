@@ -25,9 +25,9 @@ static void describe_call(cJSON *step, const Part *part) {
     json_set_text(step, "text", json_text(input, "command", json_text(input, "cmd", text)));
 }
 
-static void tell(const Call *call, const Part *part) {
-    Endpoint *endpoint = call->link->endpoint;
-    const char *wanted = json_text(call->link->config, "steps", "agent"), *tool = part->tool;
+static void emit_step(const ModelCall *call, const Part *part) {
+    Endpoint *endpoint = call->connection->endpoint;
+    const char *wanted = json_text(call->connection->config, "steps", "agent"), *tool = part->tool;
     endpoint->reasoned |= part->kind == PART_REASONING && part->text.length;
     if ((part->kind < PART_TOOL_CALL && !part->text.length) ||
         !(same_text(wanted, "gateway") || same_text(wanted, kind_names[part->kind])))
@@ -39,7 +39,7 @@ static void tell(const Call *call, const Part *part) {
         tool = strings_get_variable(&endpoint->open_tools, id.hex);
     cJSON *event = cJSON_CreateObject(), *step = object_at(event, "step");
     AUTO_FREE char *text = copy_text(buffer_text(&part->text));
-    redact_bytes(&call->link->redactions, text,
+    redact_bytes(&call->connection->redactions, text,
                  part->text.length); /* before a cut can split a secret */
     text[utf8_whole_length(text, smaller(part->text.length, TEXT_MAX))] = '\0';
     json_set_text(step, "kind", kind_names[part->kind]);
@@ -52,17 +52,17 @@ static void tell(const Call *call, const Part *part) {
         json_set(step, "is_error", cJSON_CreateTrue());
     if (part->kind == PART_TOOL_CALL)
         describe_call(step, part);
-    link_send(call->link, "step", event);
+    connection_send(call->connection, "step", event);
 }
 
-void steps_tell_reply(Call *call) {
+void steps_emit_reply(ModelCall *call) {
     const Parts *parts = &call->reply.parts;
-    for (; call->parts_told < parts->count; call->parts_told++) {
-        const Part *part = &parts->items[call->parts_told];
+    for (; call->parts_emitted < parts->count; call->parts_emitted++) {
+        const Part *part = &parts->items[call->parts_emitted];
         if (!call->reply.finished &&
-            (call->parts_told + 1 == parts->count || part->kind == PART_TOOL_CALL))
+            (call->parts_emitted + 1 == parts->count || part->kind == PART_TOOL_CALL))
             return;
-        tell(call, part);
+        emit_step(call, part);
     }
 }
 
@@ -70,60 +70,62 @@ void steps_tell_reply(Call *call) {
 static size_t volatile_length(const char *text) {
     static const char *const labels[] = {"Chunk ID:", "Wall time:", "Process Group PGID:",
                                          "Today's date is", "\"duration_seconds\":"};
-    static const char *const shapes[] = {"9999-99-99", "99:99:99", "9.999s", "9.99s", "9.9s"};
+    static const char *const digit_patterns[] = {"9999-99-99", "99:99:99", "9.999s", "9.99s",
+                                                 "9.9s"};
     for (size_t i = 0; i < LENGTH(labels); i++)
         if (*text == *labels[i] && starts_with(text, labels[i]))
             return strcspn(text, "\n}");
-    for (size_t i = 0; i < LENGTH(shapes) && isdigit((unsigned char)*text); i++) {
+    for (size_t i = 0; i < LENGTH(digit_patterns) && isdigit((unsigned char)*text); i++) {
         size_t size = 0;
-        while (shapes[i][size] && (shapes[i][size] == '9' ? isdigit((unsigned char)text[size])
-                                                          : shapes[i][size] == text[size]))
+        while (digit_patterns[i][size] &&
+               (digit_patterns[i][size] == '9' ? isdigit((unsigned char)text[size])
+                                               : digit_patterns[i][size] == text[size]))
             size++;
-        if (!shapes[i][size])
+        if (!digit_patterns[i][size])
             return size;
     }
     return 0;
 }
 
-static Digest fingerprint(const Call *call, const Parts *parts) {
-    AUTO_BUFFER steady = {0};
+static Digest fingerprint(const ModelCall *call, const Parts *parts) {
+    AUTO_BUFFER stable = {0};
     for (size_t i = 0; i < parts->count; i++) {
         for (const char *text = buffer_text(&parts->items[i].text); *text;) {
             size_t skipped = volatile_length(text);
             if (!skipped)
-                buffer_add_char(&steady, *text);
+                buffer_add_char(&stable, *text);
             text += skipped ? skipped : 1;
         }
-        buffer_add_char(&steady, '\0');
+        buffer_add_char(&stable, '\0');
     }
-    redact_bytes(&call->link->redactions, steady.data, steady.length);
-    return digest_of(buffer_text(&steady), steady.length);
+    redact_bytes(&call->connection->redactions, stable.data, stable.length);
+    return digest_of(buffer_text(&stable), stable.length);
 }
 
 /* What is new in a request is what follows the model's last turn. */
-void steps_tell_request(Call *call) {
-    Endpoint *endpoint = call->link->endpoint;
+void steps_emit_request(ModelCall *call) {
+    Endpoint *endpoint = call->connection->endpoint;
     const cJSON *history = json_get(call->request, call->dialect->history);
-    AUTO(parts_free) Parts fresh = {0};
+    AUTO(parts_free) Parts new_parts = {0};
     AUTO_BUFFER whole = {0};
     if (history && cJSON_IsString(history))
-        call->dialect->read_input(history, &fresh);
+        call->dialect->read_input(history, &new_parts);
     JSON_EACH (item, history)
-        if (!call->dialect->read_input(item, &fresh))
-            parts_free(&fresh);
-    call->fingerprint = fingerprint(call, &fresh);
+        if (!call->dialect->read_input(item, &new_parts))
+            parts_free(&new_parts);
+    call->fingerprint = fingerprint(call, &new_parts);
     if (!history || !call->route->generates)
         return;
     /* An agent that tries a call again sends the same results again. */
     json_print(&whole, history);
     Digest digest = digest_of(whole.data, whole.length);
-    if (same_text(digest.hex, endpoint->told_history.hex))
+    if (same_text(digest.hex, endpoint->emitted_history.hex))
         return;
-    endpoint->told_history = digest;
+    endpoint->emitted_history = digest;
     size_t results = 0;
-    for (size_t i = 0; i < fresh.count && results < RESULTS_MAX; i++) {
-        if (fresh.items[i].kind == PART_TOOL_RESULT) {
-            tell(call, &fresh.items[i]);
+    for (size_t i = 0; i < new_parts.count && results < RESULTS_MAX; i++) {
+        if (new_parts.items[i].kind == PART_TOOL_RESULT) {
+            emit_step(call, &new_parts.items[i]);
             results++;
         }
     }

@@ -48,13 +48,14 @@ static void finish(CURL *easy, CURLcode result) {
     Transfer *transfer = (Transfer *)private;
     read_head(transfer);
     transfer->done = true;
-    transfer->hopeless = result == CURLE_WRITE_ERROR || result == CURLE_PEER_FAILED_VERIFICATION;
+    transfer->failed_for_good =
+        result == CURLE_WRITE_ERROR || result == CURLE_PEER_FAILED_VERIFICATION;
     if (result == CURLE_WRITE_ERROR)
-        snprintf(transfer->fault, sizeof transfer->fault, "the reply is over 64 MiB");
+        snprintf(transfer->error, sizeof transfer->error, "the reply is over 64 MiB");
     else if (result == CURLE_OK)
-        transfer->fault[0] = '\0';
-    else if (!transfer->fault[0])
-        snprintf(transfer->fault, sizeof transfer->fault, "%s", curl_easy_strerror(result));
+        transfer->error[0] = '\0';
+    else if (!transfer->error[0])
+        snprintf(transfer->error, sizeof transfer->error, "%s", curl_easy_strerror(result));
     fiber_wake(transfer->owner);
 }
 
@@ -76,8 +77,8 @@ static void run_pump(void *unused) {
             curl_multi_timeout(pump.multi, &left);
             set_timer(pump.multi, left, NULL);
         }
-        for (const CURLMsg *news; (news = curl_multi_info_read(pump.multi, &ignored));)
-            finish(news->easy_handle, news->data.result);
+        for (const CURLMsg *message; (message = curl_multi_info_read(pump.multi, &ignored));)
+            finish(message->easy_handle, message->data.result);
     }
     pump.fiber = NULL;
     curl_multi_cleanup(pump.multi);
@@ -130,7 +131,7 @@ void transfer_start(Transfer *transfer, const char *url, const char *proxy, cons
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, take_data);
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, transfer);
     curl_easy_setopt(easy, CURLOPT_PRIVATE, transfer);
-    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, transfer->fault);
+    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, transfer->error);
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, CONNECT_SECONDS);
@@ -139,7 +140,7 @@ void transfer_start(Transfer *transfer, const char *url, const char *proxy, cons
     if (authorities && *authorities)
         curl_easy_setopt(easy, CURLOPT_CAINFO, authorities);
     if (curl_multi_add_handle(pump.multi, easy) != CURLM_OK) {
-        snprintf(transfer->fault, sizeof transfer->fault, "libcurl can't start the request");
+        snprintf(transfer->error, sizeof transfer->error, "libcurl can't start the request");
         transfer->done = true;
     }
 }

@@ -13,8 +13,8 @@ typedef struct {
     Buffer body;
     bool streamed; /* the body is server-sent events */
     bool done;
-    char fault[CURL_ERROR_SIZE]; /* empty unless it ended badly */
-    bool hopeless;               /* another try would end the same way */
+    char error[CURL_ERROR_SIZE]; /* empty unless it ended badly */
+    bool failed_for_good;        /* another try would end the same way */
     CURL *easy;
     struct curl_slist *headers;
     Fiber *owner;

@@ -20,9 +20,9 @@ cJSON *call_parse_json(const char *text, size_t length, Error *error) {
     return NULL;
 }
 
-long call_admit_route(Call *call, const char *method, const char *target, Error *error) {
+long call_validate_route(ModelCall *call, const char *method, const char *target, Error *error) {
     static const char *const queries[] = {"?alt=sse", "?beta=true"};
-    const char *api = call->link->endpoint->api, *query = target + strcspn(target, "?");
+    const char *api = call->connection->endpoint->api, *query = target + strcspn(target, "?");
     call->path = format_text("%.*s", (int)(query - target), target);
     call->query = "";
     for (size_t i = 0; i < LENGTH(queries); i++)
@@ -43,25 +43,25 @@ static bool is_key(const cJSON *member, const char *key) {
 
 /* Returns the key of a link that the provider would fetch. A tool's arguments and results are not
  * such links. */
-static const char *find_link(const cJSON *node) {
-    static const char *const links[] = {"url",       "image_url", "file_url", "video_url",
-                                        "audio_url", "fileUri",   "file_uri"};
+static const char *find_fetched_url(const cJSON *node) {
+    static const char *const url_keys[] = {"url",       "image_url", "file_url", "video_url",
+                                           "audio_url", "fileUri",   "file_uri"};
     static const char *const opaque[] = {"input",       "args",      "response",
                                          "annotations", "citations", "action"};
     for (size_t i = 0; i < LENGTH(opaque); i++)
         if (is_key(node, opaque[i]))
             return NULL;
-    for (size_t i = 0; i < LENGTH(links); i++)
-        if (is_key(node, links[i]) && cJSON_IsString(node) &&
+    for (size_t i = 0; i < LENGTH(url_keys); i++)
+        if (is_key(node, url_keys[i]) && cJSON_IsString(node) &&
             !starts_with(node->valuestring, "data:"))
-            return links[i];
+            return url_keys[i];
     const char *found = NULL;
     for (const cJSON *child = node->child; child && !found; child = child->next)
-        found = find_link(child);
+        found = find_fetched_url(child);
     return found;
 }
 
-static const char *find_outward_tool(const Dialect *dialect, const cJSON *tools) {
+static const char *find_server_side_tool(const Dialect *dialect, const cJSON *tools) {
     if (cJSON_IsObject(tools))
         return "tools";
     JSON_EACH (tool, tools)
@@ -72,39 +72,39 @@ static const char *find_outward_tool(const Dialect *dialect, const cJSON *tools)
 }
 
 /* Returns what in the request would have the provider reach out, or NULL. */
-static const char *find_outward(const Dialect *dialect, const cJSON *request) {
+static const char *find_server_side_access(const Dialect *dialect, const cJSON *request) {
     const char *found = NULL;
     JSON_EACH (member, request) {
-        for (const char *const *key = dialect->outward_keys; *key; key++)
+        for (const char *const *key = dialect->server_side_keys; *key; key++)
             if (is_key(member, *key) && is_given(member))
                 return *key;
-        if (is_key(member, "tools") && (found = find_outward_tool(dialect, member)))
+        if (is_key(member, "tools") && (found = find_server_side_tool(dialect, member)))
             return found;
         if (!is_key(member, dialect->history) && !is_key(member, "system") &&
             !is_key(member, "systemInstruction") && !is_key(member, "system_instruction"))
             continue;
-        if (cJSON_IsObject(member) && (found = find_link(member)))
+        if (cJSON_IsObject(member) && (found = find_fetched_url(member)))
             return found;
         JSON_EACH (item, member)
-            if ((found = find_link(item)) ||
-                (found = find_outward_tool(dialect, json_get(item, "tools"))))
+            if ((found = find_fetched_url(item)) ||
+                (found = find_server_side_tool(dialect, json_get(item, "tools"))))
                 return found;
     }
     return NULL;
 }
 
-static bool has_the_web(const Link *link) {
-    JSON_EACH (entry, json_get(link->config, "allow"))
+static bool allows_whole_web(const Connection *connection) {
+    JSON_EACH (entry, json_get(connection->config, "allow"))
         if (same_text(entry->valuestring, "*") || same_text(entry->valuestring, "*:443"))
             return true;
     return false;
 }
 
-static bool check_model(Call *call, Error *error) {
+static bool check_model(ModelCall *call, Error *error) {
     bool in_path = call->model;
     if (!in_path)
         call->model = copy_text(json_text(call->request, "model", ""));
-    if (!json_get(json_get(call->link->config, "models"), call->model))
+    if (!json_get(json_get(call->connection->config, "models"), call->model))
         return fail(error,
                     "blocked a call to the model \"%.100s\", which is not this arm's; to allow it, "
                     "give the agent: extra_models = { \"%.100s\" }",
@@ -120,7 +120,7 @@ static bool check_model(Call *call, Error *error) {
     return true;
 }
 
-long call_admit_request(Call *call, const Buffer *body, Error *error) {
+long call_validate_request(ModelCall *call, const Buffer *body, Error *error) {
     call->request_size = body->length;
     call->request = call_parse_json(buffer_text(body), body->length, error);
     if (!cJSON_IsObject(call->request)) {
@@ -131,13 +131,14 @@ long call_admit_request(Call *call, const Buffer *body, Error *error) {
     }
     if (!check_model(call, error))
         return 403;
-    const char *outward =
-        has_the_web(call->link) ? NULL : find_outward(call->dialect, call->request);
-    if (!outward)
+    const char *server_side = allows_whole_web(call->connection)
+                                  ? NULL
+                                  : find_server_side_access(call->dialect, call->request);
+    if (!server_side)
         return 200;
     error_set(error,
               "blocked network access through the provider (%.100s); to allow it: network = { "
               "allow = { \"*\" } }",
-              outward);
+              server_side);
     return 403;
 }

@@ -18,14 +18,14 @@ typedef struct {
     Image image;     /* the last that was written; none for scratch */
     MemTree memtree; /* its files, once they are needed */
     bool changed;    /* the sketch is no longer the image */
-} Work;
+} StageBuild;
 
-static void work_free(Work *work) {
+static void work_free(StageBuild *work) {
     image_free(&work->image);
     memtree_free(&work->memtree);
 }
 
-static bool need_sketch(Work *work, Error *error) {
+static bool load_memtree(StageBuild *work, Error *error) {
     if (!work->memtree.root && *work->image.layer.hex)
         return memtree_load(work->build->store, &work->image, &work->memtree, error);
     if (!work->memtree.root)
@@ -34,19 +34,19 @@ static bool need_sketch(Work *work, Error *error) {
 }
 
 /* Each image gets the stage's final configuration, so that the last one needs no copy. */
-static bool write_out(Work *work, const Digest *recipe, Error *error) {
-    if (!need_sketch(work, error))
+static bool write_out(StageBuild *work, const Digest *recipe, Error *error) {
+    if (!load_memtree(work, error))
         return false;
     image_config_free(&work->memtree.config);
     image_config_copy(&work->memtree.config, &work->stage->config);
     image_free(&work->image);
-    bool sealed = memtree_finalize(&work->memtree, recipe, &work->image, error);
+    bool finalized = memtree_finalize(&work->memtree, recipe, &work->image, error);
     memtree_free(&work->memtree);
     work->changed = false;
-    return sealed;
+    return finalized;
 }
 
-static bool make_folder(Work *work, const char *path, const char *owner, Error *error) {
+static bool make_folder(StageBuild *work, const char *path, const char *owner, Error *error) {
     const Node *there = memtree_find(&work->memtree, path, true);
     ImageUser user;
     if (there && there->kind == ENTRY_FOLDER)
@@ -57,8 +57,8 @@ static bool make_folder(Work *work, const char *path, const char *owner, Error *
                                error);
 }
 
-static bool take_step(Work *work, Step *step, const Digest *key_before, Error *error) {
-    if (!need_sketch(work, error))
+static bool execute_step(StageBuild *work, Step *step, const Digest *key_before, Error *error) {
+    if (!load_memtree(work, error))
         return false;
     if (step->kind == STEP_FOLDER)
         return make_folder(work, step->folder, step->user, error);
@@ -66,18 +66,18 @@ static bool take_step(Work *work, Step *step, const Digest *key_before, Error *e
         return (work->changed = true) && copy_step(work->build, step, &work->memtree, error);
     if ((work->changed || !*work->image.layer.hex) && !write_out(work, key_before, error))
         return false;
-    return need_sketch(work, error) &&
+    return load_memtree(work, error) &&
            run_step(work->build, step, &work->image, &work->memtree, error) &&
            write_out(work, &step->key, error);
 }
 
-static void tell(const Build *build, const Step *step, const char *note) {
+static void log_step(const Build *build, const Step *step, const char *suffix) {
     const Instruction *instruction = step->instruction;
     AUTO_BUFFER text = {0};
     text_escape_line(&text, instruction->text, 100);
     if (build->source->log)
         text_print(build->source->log, "[line %zu] %s %s%s\n", instruction->line,
-                   instruction->keyword, buffer_text(&text), note);
+                   instruction->keyword, buffer_text(&text), suffix);
 }
 
 /* How many of its steps need not be taken. `image` is then what they made. */
@@ -88,12 +88,12 @@ static size_t count_cached(const Build *build, const Stage *stage, Image *image)
     return count;
 }
 
-static bool recall_stage(const Build *build, const Stage *stage, Image *image) {
-    Digest recipe = stage_recipe(stage);
+static bool stage_cache_lookup(const Build *build, const Stage *stage, Image *image) {
+    Digest recipe = stage_cache_key(stage);
     return !build->source->fresh && image_cache_lookup(build->store, &recipe, image);
 }
 
-static bool take_steps(Work *work, Error *error) {
+static bool execute_steps(StageBuild *work, Error *error) {
     Build *build = work->build;
     Stage *stage = work->stage;
     size_t cached = count_cached(build, stage, &work->image);
@@ -106,26 +106,26 @@ static bool take_steps(Work *work, Error *error) {
         Step *step = &stage->steps[i];
         if (i >= cached && step->from && !build_stage(build, step->from, error))
             return false;
-        tell(build, step, i < cached ? " (cached)" : "");
-        if (i >= cached && !take_step(work, step, i ? &step[-1].key : &stage->start, error))
+        log_step(build, step, i < cached ? " (cached)" : "");
+        if (i >= cached && !execute_step(work, step, i ? &step[-1].key : &stage->start, error))
             return fail_instruction(&build->file, step->instruction, error);
     }
     bool is_final = !work->changed && *work->image.layer.hex &&
                     same_text(image_config_digest(&work->image.config).hex,
                               image_config_digest(&stage->config).hex);
-    Digest recipe = stage_recipe(stage);
+    Digest recipe = stage_cache_key(stage);
     return (is_final || write_out(work, &stage->key, error)) &&
            image_remember(build->store, &recipe, &work->image.layer, error);
 }
 
 static bool build_stage(Build *build, Stage *stage, Error *error) {
-    AUTO(work_free) Work work = {.build = build, .stage = stage};
+    AUTO(work_free) StageBuild work = {.build = build, .stage = stage};
     if (stage->is_built)
         return true;
-    if (recall_stage(build, stage, &work.image)) {
+    if (stage_cache_lookup(build, stage, &work.image)) {
         for (size_t i = 0; i < stage->step_count; i++)
-            tell(build, &stage->steps[i], " (cached)");
-    } else if (!take_steps(&work, error)) {
+            log_step(build, &stage->steps[i], " (cached)");
+    } else if (!execute_steps(&work, error)) {
         return false;
     }
     image_free(&stage->image);
@@ -146,10 +146,10 @@ static bool check_policy(const Build *build, Error *error) {
     return site;
 }
 
-static void tell_of_idle(const Build *build) {
+static void log_ignored(const Build *build) {
     for (size_t i = 0; build->source->log && i < build->file.count; i++) {
         const Instruction *instruction = &build->file.instructions[i];
-        if (instruction_is_idle(instruction))
+        if (instruction_is_ignored(instruction))
             text_print(build->source->log, "[line %zu] %s has no effect in trialbox\n",
                        instruction->line, instruction->keyword);
     }
@@ -159,14 +159,14 @@ bool dockerfile_build(Store *store, const ImageSource *source, Image *image, Err
     AUTO(build_free) Build build = {.store = store, .source = source};
     if (!build_plan(&build, error) || !check_policy(&build, error))
         return false;
-    tell_of_idle(&build);
+    log_ignored(&build);
     return build_stage(&build, build.target, error) &&
            image_open_layer(store, &build.target->image.layer, image, error);
 }
 
 static void estimate_stage(const Build *build, Stage *stage, ImageEstimate *estimate) {
     AUTO_IMAGE image = {0};
-    if (stage->is_built || (stage->is_built = true, recall_stage(build, stage, &image)))
+    if (stage->is_built || (stage->is_built = true, stage_cache_lookup(build, stage, &image)))
         return;
     size_t cached = count_cached(build, stage, &image), layers = 1;
     if (!cached && stage->parent)
@@ -187,12 +187,12 @@ static void estimate_stage(const Build *build, Stage *stage, ImageEstimate *esti
 
 bool dockerfile_estimate(Store *store, const ImageSource *source, ImageEstimate *estimate,
                          Error *error) {
-    AUTO(build_free) Build build = {.store = store, .source = source, .estimates = true};
+    AUTO(build_free) Build build = {.store = store, .source = source, .estimate_only = true};
     AUTO_IMAGE image = {0};
     if (!build_plan(&build, error) || !check_policy(&build, error))
         return false;
     estimate->partial = build.is_missing_image;
-    estimate->ready = !build.is_missing_image && recall_stage(&build, build.target, &image);
+    estimate->ready = !build.is_missing_image && stage_cache_lookup(&build, build.target, &image);
     estimate_stage(&build, build.target, estimate);
     return true;
 }

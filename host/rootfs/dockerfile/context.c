@@ -7,22 +7,22 @@
 #include <fnmatch.h>
 
 #define IGNORE_SIZE_MAX (256 * KIB)
-#define LOOKS_MAX IMAGE_ENTRIES_MAX /* links can make a circle for wildcards to go round */
+#define SEARCHED_MAX IMAGE_ENTRIES_MAX /* links can make a circle for wildcards to go round */
 #define WILDCARDS "*?["
 
 static void add_rule(Strings *rules, char *line) {
     if (*line == '#')
         return;
     line += strspn(line, " \t");
-    bool takes_back = *line == '!';
-    line += takes_back + strspn(line + takes_back, " \t");
+    bool negated = *line == '!';
+    line += negated + strspn(line + negated, " \t");
     for (size_t length = strlen(line); length && strchr(" \t\r", line[length - 1]);)
         line[--length] = '\0';
     /* "**.log" is one at any depth. */
     bool is_deep = starts_with(line, "**") && line[2] && line[2] != '/';
     AUTO_FREE char *pattern = image_path_from(is_deep ? "/**" : "/", line + is_deep);
     if (pattern[1])
-        strings_take(rules, format_text("%s%s", takes_back ? "!" : "", pattern));
+        strings_take(rules, format_text("%s%s", negated ? "!" : "", pattern));
 }
 
 static bool open_context(Context *context, Error *error) {
@@ -52,13 +52,13 @@ static bool is_not_ignored(WalkEntry *visit, void *pointer) {
     const Strings *rules = &((Context *)pointer)->rules;
     bool reached = false;
     for (size_t i = rules->count; i-- > 0;) {
-        bool takes_back = *rules->items[i] == '!';
-        const char *pattern = rules->items[i] + takes_back;
+        bool negated = *rules->items[i] == '!';
+        const char *pattern = rules->items[i] + negated;
         if (glob_matches(pattern, visit->entry.path)) {
-            visit->skip = !takes_back && !reached;
-            return takes_back;
+            visit->skip = !negated && !reached;
+            return negated;
         }
-        reached = reached || (takes_back && reaches_into(pattern, visit->entry.path));
+        reached = reached || (negated && reaches_into(pattern, visit->entry.path));
     }
     return true;
 }
@@ -79,11 +79,11 @@ static bool read_names(Context *context, const char *pattern, Error *error) {
 /* `path` is what the pattern has matched so far, and `rest` is the rest of the pattern. */
 static void match_from(MemTree *memtree, const char *path, const char *rest, Matches *matches) {
     const Node *node = memtree_find(memtree, path, true);
-    matches->met_loose_link =
-        matches->met_loose_link || (!node && memtree_find(memtree, path, false));
+    matches->met_dangling_link =
+        matches->met_dangling_link || (!node && memtree_find(memtree, path, false));
     if (node && !*rest)
         *APPEND(matches->items, matches->count) = (struct Match){node, copy_text(path_name(path))};
-    if (!node || !*rest || matches->looked > LOOKS_MAX)
+    if (!node || !*rest || matches->searched > SEARCHED_MAX)
         return;
     size_t length = strcspn(rest, "/");
     AUTO_FREE char *pattern = format_text("%.*s", (int)length, rest);
@@ -91,7 +91,7 @@ static void match_from(MemTree *memtree, const char *path, const char *rest, Mat
     bool is_plain = !strpbrk(pattern, WILDCARDS "\\");
     AUTO_NODES children = is_plain ? (Nodes){0} : node_children(node);
     size_t found = 0;
-    matches->looked += children.count;
+    matches->searched += children.count;
     for (size_t i = 0; i < children.count; i++) {
         if (fnmatch(pattern, children.items[i]->name, 0) == 0) {
             AUTO_FREE char *below = path_join(path, children.items[i]->name);
@@ -109,7 +109,7 @@ static void match_from(MemTree *memtree, const char *path, const char *rest, Mat
 bool memtree_match(MemTree *memtree, const char *pattern, Matches *matches, Error *error) {
     AUTO_FREE char *plain = image_path_from("/", pattern);
     match_from(memtree, "/", plain + 1, matches);
-    if (matches->looked > LOOKS_MAX)
+    if (matches->searched > SEARCHED_MAX)
         return fail(error, "%.200s leads to more than 2,000,000 places", pattern);
     return matches->count || strpbrk(pattern, WILDCARDS) ||
            fail(error, "there is no %.200s", pattern);
@@ -123,18 +123,18 @@ bool context_match(Context *context, const char *pattern, Matches *matches, Erro
         return false;
     bool found = memtree_match(&context->files, pattern, matches, error);
     /* The link may lead to a part that has not been read. */
-    if (matches->met_loose_link) {
+    if (matches->met_dangling_link) {
         matches_free(matches);
         if (!read_names(context, "*", error))
             return false;
         found = memtree_match(&context->files, pattern, matches, error);
     }
-    if (found || matches->looked > LOOKS_MAX)
+    if (found || matches->searched > SEARCHED_MAX)
         return found;
     return fail(error, "there is no %.200s in the context %s%s", pattern, context->folder,
-                matches->met_loose_link ? ": a link leads out of it"
-                : context->rules.count  ? ", or .dockerignore leaves it out"
-                                        : "");
+                matches->met_dangling_link ? ": a link leads out of it"
+                : context->rules.count     ? ", or .dockerignore leaves it out"
+                                           : "");
 }
 
 void matches_free(Matches *matches) {

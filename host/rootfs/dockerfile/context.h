@@ -18,8 +18,8 @@ typedef struct {
         const Node *node;
         char *name;
     } * items;
-    size_t count, looked;
-    bool met_loose_link;
+    size_t count, searched;
+    bool met_dangling_link;
 } Matches;
 
 #define AUTO_MATCHES AUTO(matches_free) Matches

@@ -9,7 +9,7 @@
 
 #define SOURCES_MAX 1000
 
-static bool plan_mode(const Scope *scope, Step *step, Error *error) {
+static bool plan_mode(const InstructionScope *scope, Step *step, Error *error) {
     AUTO_FREE char *text = NULL;
     if (!scope_flag(scope, "chmod", &text, error))
         return false;
@@ -19,7 +19,8 @@ static bool plan_mode(const Scope *scope, Step *step, Error *error) {
     return true;
 }
 
-static bool plan_heredoc(const Scope *scope, const Heredoc *heredoc, Step *step, Error *error) {
+static bool plan_heredoc(const InstructionScope *scope, const Heredoc *heredoc, Step *step,
+                         Error *error) {
     const char *body = buffer_text(&heredoc->body);
     AUTO_FREE char *text = heredoc->quoted
                                ? copy_text(body)
@@ -49,7 +50,7 @@ static bool plan_source_files(Context *context, const char *source, Step *step, 
 }
 
 /* All but its heredocs, expanded. */
-static bool plan_words(const Scope *scope, Step *step, Error *error) {
+static bool plan_words(const InstructionScope *scope, Step *step, Error *error) {
     const Instruction *instruction = scope->instruction;
     AUTO_FREE char *text = copy_text(instruction->text);
     AUTO_STRINGS words = {0};
@@ -83,7 +84,7 @@ static bool plan_words(const Scope *scope, Step *step, Error *error) {
     return true;
 }
 
-bool copy_plan(const Scope *scope, Error *error) {
+bool copy_plan(const InstructionScope *scope, Error *error) {
     Build *build = scope->build;
     AUTO_FREE char *from = NULL;
     Step *step = scope_add_step(scope, STEP_COPY);

@@ -6,22 +6,22 @@
 #define VARIABLES_MAX 1000
 #define VARIABLES_SIZE_MAX (256 * KIB)
 
-char *scope_expand(const Scope *scope, const char *text, Error *error) {
+char *scope_expand(const InstructionScope *scope, const char *text, Error *error) {
     return expand(&(Expander){&scope->variables, scope->build->file.escape, false}, text, error);
 }
 
-bool scope_flag(const Scope *scope, const char *name, char **value, Error *error) {
+bool scope_flag(const InstructionScope *scope, const char *name, char **value, Error *error) {
     const char *text = strings_get_variable(&scope->instruction->flags, name);
     return !text || (*value = scope_expand(scope, text, error));
 }
 
-Step *scope_add_step(const Scope *scope, StepKind kind) {
+Step *scope_add_step(const InstructionScope *scope, StepKind kind) {
     Step *step = APPEND(scope->stage->steps, scope->stage->step_count);
     *step = (Step){.kind = kind, .instruction = scope->instruction, .mode = -1};
     return step;
 }
 
-void scope_finish_step(const Scope *scope, Step *step, Hasher *hasher) {
+void scope_finish_step(const InstructionScope *scope, Step *step, Hasher *hasher) {
     uint64_t numbers[] = {step->kind,    step->offline,        step->into_folder,
                           step->unpacks, (uint64_t)step->mode, step->input.length};
     hasher_add_text(hasher, scope->stage->key.hex);
@@ -47,14 +47,15 @@ static bool set_variable(Strings *variables, const char *name, const char *value
            fail(error, "there may be %d variables, of 256 KiB in all", VARIABLES_MAX);
 }
 
-static bool set_expanded(const Scope *scope, const char *name, const char *value, Error *error) {
+static bool set_expanded(const InstructionScope *scope, const char *name, const char *value,
+                         Error *error) {
     AUTO_FREE char *plain_name = scope_expand(scope, name, error);
     AUTO_FREE char *plain_value = plain_name ? scope_expand(scope, value, error) : NULL;
     return plain_value &&
            set_variable(&scope->stage->config.variables, plain_name, plain_value, error);
 }
 
-static bool plan_env(const Scope *scope, Error *error) {
+static bool plan_env(const InstructionScope *scope, Error *error) {
     AUTO_STRINGS words = {0};
     const char *text = scope->instruction->text;
     split_words(text, scope->build->file.escape, &words);
@@ -74,7 +75,7 @@ static bool plan_env(const Scope *scope, Error *error) {
     return true;
 }
 
-static bool plan_arg(const Scope *scope, Error *error) {
+static bool plan_arg(const InstructionScope *scope, Error *error) {
     Build *build = scope->build;
     AUTO_STRINGS words = {0};
     split_words(scope->instruction->text, build->file.escape, &words);
@@ -93,7 +94,7 @@ static bool plan_arg(const Scope *scope, Error *error) {
     return true;
 }
 
-static bool plan_workdir(const Scope *scope, Error *error) {
+static bool plan_workdir(const InstructionScope *scope, Error *error) {
     ImageConfig *config = &scope->stage->config;
     AUTO_FREE char *path = scope_expand(scope, scope->instruction->text, error);
     if (!path)
@@ -109,7 +110,7 @@ static bool plan_workdir(const Scope *scope, Error *error) {
     return strlen(step->folder) <= IMAGE_PATH_MAX || fail(error, "the path is too long");
 }
 
-static bool plan_user(const Scope *scope, Error *error) {
+static bool plan_user(const InstructionScope *scope, Error *error) {
     ImageConfig *config = &scope->stage->config;
     free(config->user);
     return (config->user = scope_expand(scope, scope->instruction->text, error)) &&
@@ -122,7 +123,7 @@ static bool check_shell(const Instruction *instruction, Error *error) {
            fail(error, "it takes a JSON list such as [\"/bin/bash\", \"-c\"]");
 }
 
-static bool plan_shell(const Scope *scope, Error *error) {
+static bool plan_shell(const InstructionScope *scope, Error *error) {
     (void)error;
     strings_free(&scope->stage->config.shell);
     strings_add_all(&scope->stage->config.shell, &scope->instruction->list);
@@ -137,7 +138,7 @@ static bool refuse(const Instruction *instruction, Error *error) {
 /* One with no `plan` says how Docker is to run or show the image, and changes nothing here. */
 static const struct Kind {
     const char *keyword;
-    bool (*plan)(const Scope *scope, Error *error);
+    bool (*plan)(const InstructionScope *scope, Error *error);
     bool (*check)(const Instruction *instruction, Error *error);
     const char *flags;
 } kinds[] = {
@@ -186,7 +187,7 @@ bool instruction_check(const Instruction *instruction, Error *error) {
     return !kind->check || kind->check(instruction, error);
 }
 
-bool instruction_is_idle(const Instruction *instruction) {
+bool instruction_is_ignored(const Instruction *instruction) {
     const struct Kind *kind = kind_of(instruction);
     return kind && kind != kinds && !kind->plan;
 }
@@ -195,7 +196,7 @@ bool instruction_plan(Build *build, Stage *stage, const Instruction *instruction
     const struct Kind *kind = kind_of(instruction);
     if (!kind || !kind->plan)
         return true;
-    Scope scope = {build, stage, instruction, {0}};
+    InstructionScope scope = {build, stage, instruction, {0}};
     strings_add_all(&scope.variables, stage ? &stage->arguments : &build->arguments);
     if (stage)
         strings_merge_variables(&scope.variables, &stage->config.variables);

@@ -136,11 +136,12 @@ static size_t read_heredoc_word(const char *word, Instruction *instruction) {
 }
 
 static void find_heredocs(Instruction *instruction) {
-    bool in_sum = false; /* $((1 << 2)) */
+    bool in_arithmetic = false; /* $((1 << 2)) */
     for (const char *word = instruction->text; *(word += strspn(word, SPACES));) {
-        size_t length = in_sum ? 0 : read_heredoc_word(word, instruction);
+        size_t length = in_arithmetic ? 0 : read_heredoc_word(word, instruction);
         length = length ? length : word_length(word, '\\');
-        in_sum = (in_sum || memmem(word, length, "((", 2)) && !memmem(word, length, "))", 2);
+        in_arithmetic =
+            (in_arithmetic || memmem(word, length, "((", 2)) && !memmem(word, length, "))", 2);
         word += length;
     }
 }

@@ -9,7 +9,7 @@
 #include <strings.h>
 
 /* Raise it when the same Dockerfile would give another image. */
-#define RECIPE_VERSION "1"
+#define CACHE_VERSION "1"
 
 static bool plan_stage(Build *build, Stage *stage, Error *error);
 
@@ -42,7 +42,7 @@ static bool begin_stage(Build *build, const Instruction *from, Error *error) {
     return stage;
 }
 
-static bool take_in(Build *build, const Instruction *instruction, Error *error) {
+static bool assign_to_stage(Build *build, const Instruction *instruction, Error *error) {
     if (!instruction_check(instruction, error) ||
         (same_text(instruction->keyword, "FROM") && !begin_stage(build, instruction, error)))
         return false;
@@ -69,16 +69,16 @@ static bool open_image(Build *build, Stage *stage, const char *reference, Error 
     bool missing = false;
     if (!same_text(reference, "scratch") &&
         !source_find(build->store, build->source, reference, stage->first, build->deadline,
-                     build->estimates ? &missing : NULL, &stage->image, error))
+                     build->estimate_only ? &missing : NULL, &stage->image, error))
         return false;
     build->is_missing_image = build->is_missing_image || missing;
-    AUTO_FREE char *text = format_text("dockerfile " RECIPE_VERSION " %s", stage->image.layer.hex);
+    AUTO_FREE char *text = format_text("dockerfile " CACHE_VERSION " %s", stage->image.layer.hex);
     stage->key = stage->start = digest_of(text, strlen(text));
     image_config_copy(&stage->config, &stage->image.config);
     return true;
 }
 
-static bool check_platform(const Scope *scope, Error *error) {
+static bool check_platform(const InstructionScope *scope, Error *error) {
     AUTO_FREE char *platform = NULL;
     AUTO_FREE char *ours = format_text("linux/%s", oci_architecture());
     return scope_flag(scope, "platform", &platform, error) &&
@@ -90,7 +90,7 @@ static bool check_platform(const Scope *scope, Error *error) {
 
 /* Sets the stage's parent, or else opens its image. */
 static bool read_from(Build *build, Stage *stage, Error *error) {
-    Scope scope = {build, NULL, stage->first, build->arguments};
+    InstructionScope scope = {build, NULL, stage->first, build->arguments};
     const char *text = stage->first->text;
     AUTO_FREE char *word = format_text("%.*s", (int)word_length(text, build->file.escape), text);
     AUTO_FREE char *reference = scope_expand(&scope, word, error);
@@ -148,7 +148,7 @@ Stage *plan_source(Build *build, const Stage *user, const char *name, Error *err
     return stage;
 }
 
-Digest stage_recipe(const Stage *stage) {
+Digest stage_cache_key(const Stage *stage) {
     const ImageConfig *config = &stage->config;
     Hasher hasher;
     hasher_start(&hasher);
@@ -167,7 +167,7 @@ bool build_plan(Build *build, Error *error) {
     if (!dockerfile_read(source->what, &build->file, error))
         return false;
     for (size_t i = 0; i < build->file.count; i++)
-        if (!take_in(build, &build->file.instructions[i], error))
+        if (!assign_to_stage(build, &build->file.instructions[i], error))
             return fail_instruction(&build->file, &build->file.instructions[i], error);
     if (!build->stage_count)
         return fail(error, "%s has no FROM", source->what);

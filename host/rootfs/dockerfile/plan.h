@@ -55,7 +55,7 @@ typedef struct {
     Strings arguments; /* those before the first FROM */
     Stage *stages[STAGES_MAX], *target;
     size_t stage_count;
-    bool estimates, is_missing_image;
+    bool estimate_only, is_missing_image;
     MemTree *unpacked; /* archives, whose files a stage has until it is sealed */
     size_t unpacked_count;
 } Build;
@@ -66,7 +66,7 @@ void build_free(Build *build);
 /* What COPY --from names. */
 Stage *plan_source(Build *build, const Stage *user, const char *name, Error *error);
 /* The recipe of a stage's image: its files and its configuration. */
-Digest stage_recipe(const Stage *stage);
+Digest stage_cache_key(const Stage *stage);
 
 /* An instruction of a stage that is being planned. */
 typedef struct {
@@ -74,25 +74,25 @@ typedef struct {
     Stage *stage; /* NULL before the first FROM */
     const Instruction *instruction;
     Strings variables; /* its ARGs and ENVs so far */
-} Scope;
+} InstructionScope;
 
 /* instructions.c. What can be refused without a look at the files. */
 bool instruction_check(const Instruction *instruction, Error *error);
 /* Whether it only says how Docker is to run or show the image, as CMD does. */
-bool instruction_is_idle(const Instruction *instruction);
+bool instruction_is_ignored(const Instruction *instruction);
 bool instruction_plan(Build *build, Stage *stage, const Instruction *instruction, Error *error);
 /* The caller frees it. NULL is an error. */
-char *scope_expand(const Scope *scope, const char *text, Error *error);
+char *scope_expand(const InstructionScope *scope, const char *text, Error *error);
 /* Leaves `*value` NULL if the flag is not there. */
-bool scope_flag(const Scope *scope, const char *name, char **value, Error *error);
-Step *scope_add_step(const Scope *scope, StepKind kind);
+bool scope_flag(const InstructionScope *scope, const char *name, char **value, Error *error);
+Step *scope_add_step(const InstructionScope *scope, StepKind kind);
 /* Gives the step its key. `hasher` has been started, and has what is not in the Step itself. */
-void scope_finish_step(const Scope *scope, Step *step, Hasher *hasher);
+void scope_finish_step(const InstructionScope *scope, Step *step, Hasher *hasher);
 
 /* run.c and copy.c: planning a step, and taking it. */
 bool run_check(const Instruction *instruction, Error *error);
-bool run_plan(const Scope *scope, Error *error);
+bool run_plan(const InstructionScope *scope, Error *error);
 /* Applies what the command changed in `image` to `sketch`, which has the same files. */
 bool run_step(Build *build, const Step *step, const Image *image, MemTree *memtree, Error *error);
-bool copy_plan(const Scope *scope, Error *error);
+bool copy_plan(const InstructionScope *scope, Error *error);
 bool copy_step(Build *build, Step *step, MemTree *memtree, Error *error);

@@ -39,7 +39,7 @@ bool run_check(const Instruction *instruction, Error *error) {
 }
 
 /* What a cache or tmpfs takes is not in the image. Here it just starts afresh each time. */
-static bool plan_mount(const Scope *scope, const char *flag, Step *step, Error *error) {
+static bool plan_mount(const InstructionScope *scope, const char *flag, Step *step, Error *error) {
     AUTO_FREE char *options = scope_expand(scope, flag, error);
     const char *names[] = {"target", "dst", "destination"};
     for (size_t i = 0; options && i < LENGTH(names); i++) {
@@ -76,7 +76,7 @@ static void plan_command(const Instruction *instruction, const Strings *shell, S
     strings_take(&step->words, buffer_take(&command));
 }
 
-bool run_plan(const Scope *scope, Error *error) {
+bool run_plan(const InstructionScope *scope, Error *error) {
     const ImageConfig *config = &scope->stage->config;
     const Strings *flags = &scope->instruction->flags;
     Step *step = scope_add_step(scope, STEP_RUN);

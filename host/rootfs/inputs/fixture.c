@@ -8,7 +8,7 @@
 #include <time.h>
 
 /* Raise it when what this file makes changes. */
-#define RECIPE_VERSION "1"
+#define CACHE_VERSION "1"
 
 typedef struct {
     const FixturePart *part;
@@ -68,7 +68,7 @@ static bool visit_in_folder(WalkEntry *visit, void *context, Error *error) {
     return place(pass, &visit->entry, &kept, error) && (!kept || visit_file(visit, pass, error));
 }
 
-static bool plant_unpacked(FILE *stream, void *context, Error *error) {
+static bool extract_unpacked(FILE *stream, void *context, Error *error) {
     Pass *pass = context;
     Entry entry;
     int state;
@@ -81,8 +81,8 @@ static bool plant_unpacked(FILE *stream, void *context, Error *error) {
 }
 
 static bool unpack(Pass *pass, Error *error) {
-    return read_program(&(Program){.argv = ARGV(UNPACK_PATH, pass->part->path)}, -1, plant_unpacked,
-                        pass, error);
+    return read_program(&(Program){.argv = ARGV(UNPACK_PATH, pass->part->path)}, -1,
+                        extract_unpacked, pass, error);
 }
 
 static bool pass_over(Pass *pass, Error *error) {
@@ -114,7 +114,7 @@ bool fixture_layer(Store *store, const FixturePart *parts, size_t count, Digest 
                    Error *error) {
     Hasher hasher;
     hasher_start(&hasher);
-    hasher_add_text(&hasher, "fixtures " RECIPE_VERSION);
+    hasher_add_text(&hasher, "fixtures " CACHE_VERSION);
     for (const FixturePart *part = parts; part < parts + count; part++) {
         hasher_add_number(&hasher, part->kind * 2 + part->executable);
         hasher_add_text(&hasher, part->path ? part->path : "");

@@ -22,11 +22,11 @@ static const char *const repo_variables[] = {
 
 typedef struct {
     Strings argv, variables;
-} Call;
+} GitCommand;
 
-static void call_free(Call *call) {
-    strings_free(&call->argv);
-    strings_free(&call->variables);
+static void command_free(GitCommand *command) {
+    strings_free(&command->argv);
+    strings_free(&command->variables);
 }
 
 static bool is_passed_on(GitMode mode, const char *variable) {
@@ -36,28 +36,29 @@ static bool is_passed_on(GitMode mode, const char *variable) {
     return mode == GIT_AS_USER || starts_with(variable, "PATH=");
 }
 
-static Program prepare(Call *call, GitMode mode, const char *folder, const char *const *arguments) {
+static Program prepare(GitCommand *command, GitMode mode, const char *folder,
+                       const char *const *arguments) {
     for (const char *const *word =
              ARGV("git", "-C", folder, "--no-replace-objects", "--no-optional-locks", "-c",
                   "gc.auto=0", "-c", "maintenance.auto=false", "-c", "core.fsmonitor=false");
          *word; word++)
-        strings_add(&call->argv, *word);
+        strings_add(&command->argv, *word);
     for (; *arguments; arguments++)
-        strings_add(&call->argv, *arguments);
+        strings_add(&command->argv, *arguments);
     for (char **variable = environ; *variable; variable++)
         if (is_passed_on(mode, *variable))
-            strings_add(&call->variables, *variable);
+            strings_add(&command->variables, *variable);
     for (size_t i = 0; mode == GIT_PLAIN && i < LENGTH(plain_variables); i++)
-        strings_add(&call->variables, plain_variables[i]);
-    strings_add(&call->variables, "LC_ALL=C");
-    return (Program){.argv = (const char *const *)call->argv.items,
-                     .environment = call->variables.items};
+        strings_add(&command->variables, plain_variables[i]);
+    strings_add(&command->variables, "LC_ALL=C");
+    return (Program){.argv = (const char *const *)command->argv.items,
+                     .environment = command->variables.items};
 }
 
 bool git_run(GitMode mode, const char *folder, const char *const *arguments, const Buffer *input,
              Buffer *output, Error *error) {
-    AUTO(call_free) Call call = {0};
-    Program program = prepare(&call, mode, folder, arguments);
+    AUTO(command_free) GitCommand command = {0};
+    Program program = prepare(&command, mode, folder, arguments);
     if (!process_run(&program, input, output, error))
         return fail_within(error, "git");
     if (output && output->length && output->data[output->length - 1] == '\n')
@@ -67,7 +68,7 @@ bool git_run(GitMode mode, const char *folder, const char *const *arguments, con
 
 bool git_capture(GitMode mode, const char *folder, const char *const *arguments,
                  ProcessResult *result, Error *error) {
-    AUTO(call_free) Call call = {0};
-    Program program = prepare(&call, mode, folder, arguments);
+    AUTO(command_free) GitCommand command = {0};
+    Program program = prepare(&command, mode, folder, arguments);
     return process_capture(&program, NULL, NEVER, result, error);
 }

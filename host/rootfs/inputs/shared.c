@@ -3,7 +3,7 @@
 #include "util/archive/archive.h"
 #include "util/files.h"
 
-static bool is_in_sight(const WalkEntry *visit) {
+static bool is_visible_to_trial(const WalkEntry *visit) {
     struct statx status;
     return statx(visit->folder, visit->name, AT_NO_AUTOMOUNT, 0, &status) == 0 &&
            !(status.stx_attributes & STATX_ATTR_MOUNT_ROOT) &&
@@ -16,7 +16,7 @@ static bool hash_entry(WalkEntry *visit, void *hasher, Error *error) {
     hasher_add_number(hasher, entry->kind);
     hasher_add_number(hasher, entry->size);
     if (entry->kind == ENTRY_FOLDER)
-        visit->skip = !is_in_sight(visit);
+        visit->skip = !is_visible_to_trial(visit);
     if (entry->kind == ENTRY_FILE)
         hasher_add_number(hasher, entry->time);
     if (entry->kind != ENTRY_LINK)

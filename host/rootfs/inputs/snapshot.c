@@ -5,7 +5,7 @@
 #include "util/files.h"
 
 /* Raise it when what this file makes changes. */
-#define RECIPE_VERSION "1"
+#define CACHE_VERSION "1"
 #define SUBMODULE_DEPTH_MAX 8
 
 static const char settings[] = GIT_SANDBOX_SETTINGS "[submodule]\n\tactive = .\n";
@@ -178,7 +178,7 @@ static bool filter_checkout(Checkout *checkout, const Filter *filter, const char
 }
 
 /* The index must know the files' final times, and be later than they are, or git distrusts it. */
-static bool settle(Staging *staging, const Strings *repos, Error *error) {
+static bool normalize_checkout(Staging *staging, const Strings *repos, Error *error) {
     if (!staging_normalize(staging, REPO_TIME, error))
         return false;
     for (size_t i = repos->count; i-- > 0;) {
@@ -198,7 +198,7 @@ static bool settle(Staging *staging, const Strings *repos, Error *error) {
 Digest repo_identity(const Repo *repo, const RepoPin *pin) {
     Hasher hasher;
     hasher_start(&hasher);
-    hasher_add_text(&hasher, "repo " RECIPE_VERSION);
+    hasher_add_text(&hasher, "repo " CACHE_VERSION);
     hasher_add_text(&hasher, pin->commit);
     hasher_add_text(&hasher, repo->at);
     hasher_add_number(&hasher, repo->history);
@@ -225,7 +225,7 @@ bool repo_snapshot(Store *store, const Repo *repo, const RepoPin *pin, Digest *l
     AUTO_FREE char *folder = path_join(staging.path, repo->at);
     bool made = check_out_all(&checkout, pin, folder, 0, error) &&
                 (whole || filter_checkout(&checkout, &repo->filter, folder, error)) &&
-                settle(&staging, &checkout.repos, error) &&
+                normalize_checkout(&staging, &checkout.repos, error) &&
                 staging_finalize(&staging, &recipe, layer, error);
     strings_free(&checkout.repos);
     return made;

@@ -6,11 +6,11 @@
 #include <glob.h>
 
 /* Raise it when what this file makes changes. */
-#define RECIPE_VERSION "1"
+#define CACHE_VERSION "1"
 
 static const struct {
     const char *path, *text;
-} made_up[] = {
+} generated[] = {
     {"etc/passwd", "root:x:0:0:root:/root:/bin/bash\n"
                    "agent:x:1000:1000:agent:" HOME_PATH ":/bin/bash\n"
                    "nobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n"},
@@ -57,9 +57,9 @@ static bool fill_system(Staging *staging, const glob_t *found, Error *error) {
         AUTO_FREE char *target = format_text("/usr/%s", usr_links[i]);
         ok = access(target, F_OK) < 0 || staging_add_link(staging, usr_links[i], target + 1, error);
     }
-    for (size_t i = 0; ok && i < LENGTH(made_up); i++)
-        ok = staging_add_file(staging, made_up[i].path, made_up[i].text, strlen(made_up[i].text),
-                              0644, error);
+    for (size_t i = 0; ok && i < LENGTH(generated); i++)
+        ok = staging_add_file(staging, generated[i].path, generated[i].text,
+                              strlen(generated[i].text), 0644, error);
     for (size_t i = 0; ok && i < found->gl_pathc; i++)
         ok = tree_walk(AT_FDCWD, found->gl_pathv[i], found->gl_pathv[i] + 1, add_if_public, staging,
                        error);
@@ -74,7 +74,7 @@ static void hash_status(Hasher *hasher, const char *path) {
     hasher_add(hasher, &status.st_ctim, sizeof status.st_ctim);
 }
 
-static bool seal(Staging *staging, const Digest *recipe, Digest *layer, Error *error) {
+static bool finalize(Staging *staging, const Digest *recipe, Digest *layer, Error *error) {
     return staging_normalize(staging, FILE_TIME, error) &&
            staging_finalize(staging, recipe, layer, error);
 }
@@ -85,7 +85,7 @@ bool base_add_system(Store *store, Layers *layers, Error *error) {
     AUTO(globfree) glob_t found = {0};
     Hasher hasher;
     hasher_start(&hasher);
-    hasher_add_text(&hasher, "system " RECIPE_VERSION);
+    hasher_add_text(&hasher, "system " CACHE_VERSION);
     hash_status(&hasher, "/var/lib/dpkg/status");
     for (size_t i = 0; i < LENGTH(allowed); i++)
         glob(allowed[i], found.gl_pathc ? GLOB_APPEND : 0, NULL, &found);
@@ -95,7 +95,7 @@ bool base_add_system(Store *store, Layers *layers, Error *error) {
     AUTO_STAGING staging = {0};
     if (!store_cache_lookup(store, &recipe, &layer) &&
         !(staging_start(store, &staging, error) && fill_system(&staging, &found, error) &&
-          seal(&staging, &recipe, &layer, error)))
+          finalize(&staging, &recipe, &layer, error)))
         return fail_within(error, "can't make the system base");
     layers_add(layers, LAYER_BASE, &layer);
     return true;
@@ -111,7 +111,7 @@ bool base_add_folders(Store *store, const char *workdir, const Strings *shared, 
         strings_take(&paths, format_text("/shared/%s", shared->items[i]));
     Hasher hasher;
     hasher_start(&hasher);
-    hasher_add_text(&hasher, "folders " RECIPE_VERSION);
+    hasher_add_text(&hasher, "folders " CACHE_VERSION);
     for (size_t i = 0; i < paths.count; i++)
         hasher_add_text(&hasher, paths.items[i]);
     Digest recipe = hasher_finish(&hasher), layer;
@@ -120,7 +120,7 @@ bool base_add_folders(Store *store, const char *workdir, const Strings *shared, 
         bool ok = staging_start(store, &staging, error);
         for (size_t i = 0; ok && i < paths.count; i++)
             ok = staging_add_folder(&staging, paths.items[i] + 1, 0755, error);
-        if (!ok || !seal(&staging, &recipe, &layer, error))
+        if (!ok || !finalize(&staging, &recipe, &layer, error))
             return false;
     }
     layers_add(layers, LAYER_HOME, &layer);
@@ -128,13 +128,13 @@ bool base_add_folders(Store *store, const char *workdir, const Strings *shared, 
 }
 
 bool base_add_verify_link(Store *store, Layers *layers, Error *error) {
-    static const char name[] = "verify link " RECIPE_VERSION;
+    static const char name[] = "verify link " CACHE_VERSION;
     Digest recipe = digest_of(name, sizeof name), layer;
     AUTO_STAGING staging = {0};
     if (!store_cache_lookup(store, &recipe, &layer) &&
         !(staging_start(store, &staging, error) &&
           staging_add_link(&staging, "verify", OWN_PATH VERIFY_PATH, error) &&
-          seal(&staging, &recipe, &layer, error)))
+          finalize(&staging, &recipe, &layer, error)))
         return false;
     layers_add(layers, LAYER_BASE, &layer);
     return true;

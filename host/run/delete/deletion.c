@@ -11,12 +11,12 @@
 #include <errno.h>
 #include <time.h>
 
-#define WHENEVER ((double)UINT64_MAX)
+#define ANY_TIME ((double)UINT64_MAX)
 
-static void index_notes(Deletion *deletion) {
-    JSON_EACH (note, deletion->notes) {
-        *APPEND(deletion->by_id, deletion->count) = note;
-        JSON_EACH (folder, json_get(note, "folders")) {
+static void index_roots(Deletion *deletion) {
+    JSON_EACH (root, deletion->notes) {
+        *APPEND(deletion->by_id, deletion->count) = root;
+        JSON_EACH (folder, json_get(root, "folders")) {
             AUTO_FREE char *path = copy_text(cJSON_IsString(folder) ? folder->valuestring : "");
             for (char *slash; (slash = strrchr(path, '/')) && slash != path;) {
                 *slash = '\0';
@@ -26,11 +26,11 @@ static void index_notes(Deletion *deletion) {
     }
 }
 
-static int compare_ids(const void *id, const void *note) {
-    return strcmp(id, (*(const cJSON *const *)note)->string);
+static int compare_ids(const void *id, const void *root) {
+    return strcmp(id, (*(const cJSON *const *)root)->string);
 }
 
-static const cJSON *find_note(const Deletion *deletion, const char *id) {
+static const cJSON *find_root(const Deletion *deletion, const char *id) {
     const cJSON **found = deletion->count ? bsearch(id, deletion->by_id, deletion->count,
                                                     sizeof(cJSON *), compare_ids)
                                           : NULL;
@@ -44,21 +44,21 @@ bool deletion_open(Deletion *deletion, const char *store, bool dry_run, Error *e
     if (!store_open_path(store, &deletion->store, error) ||
         !(deletion->notes = store_read_roots(&deletion->store, RUN_ROOTS, error)))
         return false;
-    index_notes(deletion);
+    index_roots(deletion);
     return true;
 }
 
-static void tell_fault(Deletion *deletion, const Error *error) {
+static void report_error(Deletion *deletion, const Error *error) {
     text_print(stderr, "trialbox: %s\n", error->text);
     deletion->faults++;
 }
 
 static bool check_holds_no_other(const Deletion *deletion, const RunFolder *folder, Error *error) {
-    JSON_EACH (note, map_get(&deletion->ancestors, folder->path) ? deletion->notes : NULL) {
-        JSON_EACH (other, json_get(note, "folders")) {
+    JSON_EACH (root, map_get(&deletion->ancestors, folder->path) ? deletion->notes : NULL) {
+        JSON_EACH (other, json_get(root, "folders")) {
             const char *inner =
                 cJSON_IsString(other) ? path_within(other->valuestring, folder->path) : NULL;
-            if (inner && *inner && folder_holds_run(other->valuestring, note->string))
+            if (inner && *inner && folder_holds_run(other->valuestring, root->string))
                 return fail(error, "%s holds another run, %s; remove or move that first",
                             folder->path, inner);
         }
@@ -71,18 +71,18 @@ static bool claim(Deletion *deletion, const char *id, const char *shown, Error *
            fail_within(error, "%s", shown);
 }
 
-static bool reaches_others(const Deletion *deletion) {
+static bool deletes_remote_copies(const Deletion *deletion) {
     return !deletion->local_only && !deletion->sweep.dry_run;
 }
 
 /* A run whose workers elsewhere are gone is first brought to rest. */
-static bool check_at_rest(const Deletion *deletion, const RunFolder *folder, Error *error) {
-    if (reaches_others(deletion))
+static bool check_idle(const Deletion *deletion, const RunFolder *folder, Error *error) {
+    if (deletes_remote_copies(deletion))
         remote_reconcile(folder->path, &(Error){0});
     return remote_check_idle(folder->path, error);
 }
 
-static bool forget_elsewhere(const RunFolder *folder, Error *error) {
+static bool delete_remote_copies(const RunFolder *folder, Error *error) {
     if (remote_delete_copies(folder->path, folder->recorded, error))
         return true;
     Error cause = *error;
@@ -96,7 +96,7 @@ static bool delete_folder(Deletion *deletion, RunFolder *folder, bool is_last, E
     if (!run_folder_lock(folder, error) || !remote_check_idle(folder->path, error) ||
         !claim(deletion, lock_id(folder->recorded), folder->path, error) ||
         !check_holds_no_other(deletion, folder, error) ||
-        (is_last && reaches_others(deletion) && !forget_elsewhere(folder, error)) ||
+        (is_last && deletes_remote_copies(deletion) && !delete_remote_copies(folder, error)) ||
         (!dry_run && !run_folder_delete(folder, error)))
         return false;
     text_print(stdout, "%s %s\n", dry_run ? "would remove" : "removed", folder->path);
@@ -105,12 +105,12 @@ static bool delete_folder(Deletion *deletion, RunFolder *folder, bool is_last, E
 
 /* For a run that has no folder here: it was moved or deleted, or this machine only worked for it.
  */
-static bool forget(Deletion *deletion, const cJSON *note, Error *error) {
-    const char *folder = note_first_folder(note);
-    AUTO_FREE char *shown = format_text("a run of %s", json_text(note, "name", ""));
-    if (!claim(deletion, note->string, folder ? folder : shown, error))
+static bool drop_root(Deletion *deletion, const cJSON *root, Error *error) {
+    const char *folder = root_first_folder(root);
+    AUTO_FREE char *shown = format_text("a run of %s", json_text(root, "name", ""));
+    if (!claim(deletion, root->string, folder ? folder : shown, error))
         return false;
-    gc_add_run(&deletion->sweep, note->string, note);
+    gc_add_run(&deletion->sweep, root->string, root);
     text_print(stdout, "%s %s", deletion->sweep.dry_run ? "would forget" : "forgot", shown);
     if (folder)
         text_print(stdout, ", which is no longer at %s; if it was moved, `trialbox rm` it there",
@@ -119,18 +119,18 @@ static bool forget(Deletion *deletion, const cJSON *note, Error *error) {
     return true;
 }
 
-static bool forget_missing(Deletion *deletion, const char *path, Error *error) {
+static bool drop_missing(Deletion *deletion, const char *path, Error *error) {
     AUTO_FREE char *absolute = path_resolve(path);
     bool known = false;
-    JSON_EACH (note, deletion->notes) {
+    JSON_EACH (root, deletion->notes) {
         AUTO_STRINGS folders = {0};
-        if (!note_has_folder(note, absolute))
+        if (!root_has_folder(root, absolute))
             continue;
-        if (!note_locate(&deletion->neighbours, note, &folders, error))
+        if (!root_find_folders(&deletion->siblings, root, &folders, error))
             return false;
         if (folders.count)
             return fail(error, "the run that was at %s is now at %s", path, folders.items[0]);
-        if (!(known = forget(deletion, note, error)))
+        if (!(known = drop_root(deletion, root, error)))
             return false;
     }
     return known || fail(error, "%s is not there, and was not a run of yours", path);
@@ -140,43 +140,43 @@ static bool forget_missing(Deletion *deletion, const char *path, Error *error) {
 static bool remove_named(Deletion *deletion, const char *path, Error *error) {
     AUTO_RUN_FOLDER folder = {0};
     if (access(path, F_OK) < 0 && errno == ENOENT)
-        return forget_missing(deletion, path, error);
+        return drop_missing(deletion, path, error);
     if (!run_folder_open(path, &folder, error))
         return false;
     const char *id = lock_id(folder.recorded);
-    const cJSON *note = find_note(deletion, id);
+    const cJSON *root = find_root(deletion, id);
     const char *copy = NULL;
-    JSON_EACH (other, json_get(note, "folders"))
+    JSON_EACH (other, json_get(root, "folders"))
         if (cJSON_IsString(other) && !same_text(other->valuestring, folder.path) &&
             folder_holds_run(other->valuestring, id))
             copy = other->valuestring;
-    if (!check_at_rest(deletion, &folder, error) || !delete_folder(deletion, &folder, !copy, error))
+    if (!check_idle(deletion, &folder, error) || !delete_folder(deletion, &folder, !copy, error))
         return false;
     if (copy)
         text_print(stdout, "its inputs stay in your store for its copy %s\n", copy);
     else
-        gc_add_run(&deletion->sweep, id, note);
+        gc_add_run(&deletion->sweep, id, root);
     return true;
 }
 
 void deletion_add_folder(Deletion *deletion, const char *path) {
     Error error;
     if (!remove_named(deletion, path, &error))
-        tell_fault(deletion, &error);
+        report_error(deletion, &error);
 }
 
 /* Removes the run's folders that nothing was added to since `before`, and with the last the run. */
-static bool remove_noted(Deletion *deletion, const cJSON *note, double before, Error *error) {
+static bool remove_recorded(Deletion *deletion, const cJSON *root, double before, Error *error) {
     AUTO_STRINGS folders = {0};
-    if (!note_locate(&deletion->neighbours, note, &folders, error))
+    if (!root_find_folders(&deletion->siblings, root, &folders, error))
         return false;
-    if (!folders.count && json_number(note, "time", 0) + 1 <= before)
-        return forget(deletion, note, error);
-    if (!folders.count && note_first_folder(note))
+    if (!folders.count && json_number(root, "time", 0) + 1 <= before)
+        return drop_root(deletion, root, error);
+    if (!folders.count && root_first_folder(root))
         text_print(stdout,
                    "keeping the inputs of %s, which was moved or deleted; if it is gone for good, "
                    "`trialbox rm` that path\n",
-                   note_first_folder(note));
+                   root_first_folder(root));
     size_t removed = 0;
     for (size_t i = 0; i < folders.count; i++) {
         AUTO_RUN_FOLDER folder = {0};
@@ -185,21 +185,21 @@ static bool remove_noted(Deletion *deletion, const cJSON *note, double before, E
         if (run_folder_time(&folder) >= before)
             continue;
         /* One that is at work elsewhere is not old, nor one whose last rows have just come in. */
-        bool rests = check_at_rest(deletion, &folder, error);
-        if (before != WHENEVER && (!rests || run_folder_time(&folder) >= before))
+        bool is_idle = check_idle(deletion, &folder, error);
+        if (before != ANY_TIME && (!is_idle || run_folder_time(&folder) >= before))
             continue;
         if (!delete_folder(deletion, &folder, removed + 1 == folders.count, error))
             return false;
         removed++;
     }
     if (removed && removed == folders.count)
-        gc_add_run(&deletion->sweep, note->string, note);
+        gc_add_run(&deletion->sweep, root->string, root);
     return true;
 }
 
 static int compare_places(const void *left, const void *right) {
-    const char *a = note_first_folder(*(const cJSON *const *)left),
-               *b = note_first_folder(*(const cJSON *const *)right);
+    const char *a = root_first_folder(*(const cJSON *const *)left),
+               *b = root_first_folder(*(const cJSON *const *)right);
     return strcmp(b ? b : "", a ? a : "");
 }
 
@@ -207,9 +207,9 @@ static int compare_places(const void *left, const void *right) {
 static void remove_each(Deletion *deletion, const char *file, double before) {
     AUTO_FREE const cJSON **chosen = NULL;
     size_t count = 0;
-    JSON_EACH (note, deletion->notes)
-        if (!file || same_text(file, json_text(note, "file", "")))
-            *APPEND(chosen, count) = note;
+    JSON_EACH (root, deletion->notes)
+        if (!file || same_text(file, json_text(root, "file", "")))
+            *APPEND(chosen, count) = root;
     if (count)
         qsort(chosen, count, sizeof(cJSON *), compare_places);
     for (size_t i = 0; i < count; i++) {
@@ -219,8 +219,8 @@ static void remove_each(Deletion *deletion, const char *file, double before) {
         if (!file && digest_parse(chosen[i]->string, &id) &&
             store_run_is_live(&deletion->store, &id))
             continue;
-        if (!remove_noted(deletion, chosen[i], before, &error))
-            tell_fault(deletion, &error);
+        if (!remove_recorded(deletion, chosen[i], before, &error))
+            report_error(deletion, &error);
     }
 }
 
@@ -231,8 +231,8 @@ static bool find_experiment(const Deletion *deletion, const char *wanted, String
     AUTO_FREE char *path = path_resolve(wanted);
     Suggestion suggestion = {.word = wanted};
     for (int i = 0; i < 2; i++) {
-        JSON_EACH (note, i ? checked : deletion->notes) {
-            const char *file = json_text(note, "file", ""), *name = json_text(note, "name", "");
+        JSON_EACH (root, i ? checked : deletion->notes) {
+            const char *file = json_text(root, "file", ""), *name = json_text(root, "name", "");
             suggestion_consider(&suggestion, name);
             if ((same_text(file, path) || same_text(name, wanted)) && !strings_contain(files, file))
                 strings_add(files, file);
@@ -250,10 +250,10 @@ void deletion_add_experiment(Deletion *deletion, const char *wanted) {
     AUTO_STRINGS files = {0};
     Error error;
     if (!find_experiment(deletion, wanted, &files, &error)) {
-        tell_fault(deletion, &error);
+        report_error(deletion, &error);
         return;
     }
-    remove_each(deletion, files.items[0], WHENEVER);
+    remove_each(deletion, files.items[0], ANY_TIME);
     gc_add_experiment(&deletion->sweep, files.items[0]);
 }
 
@@ -283,6 +283,6 @@ void deletion_close(Deletion *deletion) {
     json_free(&deletion->notes);
     free(deletion->by_id);
     map_free(&deletion->ancestors);
-    map_free(&deletion->neighbours);
+    map_free(&deletion->siblings);
     store_close(&deletion->store);
 }

@@ -10,10 +10,10 @@ typedef struct {
     cJSON *notes;        /* the store's, of runs */
     const cJSON **by_id; /* the same, in order */
     size_t count;
-    StringMap ancestors;  /* the folders that some noted run lies within */
-    StringMap neighbours; /* the runs that lie beside one that is missing: an id to its folder */
-    bool local_only;      /* other machines are not asked to forget a run */
-    size_t faults;        /* runs that could not be removed, each of which was told */
+    StringMap ancestors; /* the folders that some noted run lies within */
+    StringMap siblings;  /* the runs that lie beside one that is missing: an id to its folder */
+    bool local_only;     /* other machines are not asked to forget a run */
+    size_t faults;       /* runs that could not be removed, each of which was told */
 } Deletion;
 
 #define AUTO_DELETION AUTO(deletion_close) Deletion

@@ -13,51 +13,51 @@ bool folder_holds_run(const char *path, const char *id) {
 }
 
 /* Finds a run that was renamed. Each parent is read once. */
-static const char *find_beside(StringMap *neighbours, const char *missing, const char *id) {
+static const char *find_beside(StringMap *siblings, const char *missing, const char *id) {
     AUTO_FREE char *parent = path_parent(missing);
     AUTO_STRINGS names = {0};
     Error ignored;
-    if (!map_get(neighbours, parent)) {
+    if (!map_get(siblings, parent)) {
         AUTO_CLOSE int fd = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
         folder_list(fd, &names, &ignored);
-        map_set(neighbours, parent, "");
+        map_set(siblings, parent, "");
     }
     for (size_t i = 0; i < names.count; i++) {
         AUTO_FREE char *path = path_join(parent, names.items[i]);
         AUTO_RUN_FOLDER folder = {0};
         if (run_folder_open(path, &folder, &ignored))
-            map_set(neighbours, lock_id(folder.recorded), folder.path);
+            map_set(siblings, lock_id(folder.recorded), folder.path);
     }
-    const char *found = map_get(neighbours, id);
+    const char *found = map_get(siblings, id);
     return found && folder_holds_run(found, id) ? found : NULL;
 }
 
-bool note_locate(StringMap *neighbours, const cJSON *note, Strings *folders, Error *error) {
-    JSON_EACH (folder, json_get(note, "folders")) {
+bool root_find_folders(StringMap *siblings, const cJSON *root, Strings *folders, Error *error) {
+    JSON_EACH (folder, json_get(root, "folders")) {
         const char *path = cJSON_IsString(folder) ? folder->valuestring : "";
         AUTO_FREE char *plan = path_join(path, "run.json");
         if (access(plan, R_OK) < 0 && errno != ENOENT && errno != ENOTDIR)
             return fail_errno(error, "%s", path);
-        if (folder_holds_run(path, note->string))
+        if (folder_holds_run(path, root->string))
             strings_add(folders, path);
     }
-    JSON_EACH (folder, json_get(note, "folders")) {
+    JSON_EACH (folder, json_get(root, "folders")) {
         const char *found = folders->count || !cJSON_IsString(folder)
                                 ? NULL
-                                : find_beside(neighbours, folder->valuestring, note->string);
+                                : find_beside(siblings, folder->valuestring, root->string);
         if (found)
             strings_add(folders, found);
     }
     return true;
 }
 
-const char *note_first_folder(const cJSON *note) {
-    const cJSON *folder = json_first(json_get(note, "folders"));
+const char *root_first_folder(const cJSON *root) {
+    const cJSON *folder = json_first(json_get(root, "folders"));
     return cJSON_IsString(folder) ? folder->valuestring : NULL;
 }
 
-bool note_has_folder(const cJSON *note, const char *path) {
-    JSON_EACH (folder, json_get(note, "folders"))
+bool root_has_folder(const cJSON *root, const char *path) {
+    JSON_EACH (folder, json_get(root, "folders"))
         if (cJSON_IsString(folder) && same_text(folder->valuestring, path))
             return true;
     return false;

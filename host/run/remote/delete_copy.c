@@ -5,10 +5,10 @@
 #include "run/remote/worker.h"
 #include "store/gc.h"
 
-static bool forget_copy(const cJSON *copy, const char *id, Error *error) {
+static bool delete_one_copy(const cJSON *copy, const char *id, Error *error) {
     AUTO_REMOTE remote = {0};
     return remote_set_target(&remote, cJSON_Duplicate(json_get(copy, "target"), true), error) &&
-           (!remote.driver || remote.driver->forget(&remote, copy, id, error));
+           (!remote.driver || remote.driver->delete_copy(&remote, copy, id, error));
 }
 
 bool remote_check_idle(const char *folder, Error *error) {
@@ -19,22 +19,22 @@ bool remote_check_idle(const char *folder, Error *error) {
 }
 
 bool remote_delete_copies(const char *folder, const cJSON *recorded, Error *error) {
-    AUTO_JSON *history = remote_state_read(folder, error);
-    cJSON *copies = json_get(history, "copies");
-    if (!history || !remote_check_idle(folder, error))
+    AUTO_JSON *state = remote_state_read(folder, error);
+    cJSON *copies = json_get(state, "copies");
+    if (!state || !remote_check_idle(folder, error))
         return false;
     while (json_first(copies)) {
-        if (!forget_copy(copies->child, lock_id(recorded), error))
+        if (!delete_one_copy(copies->child, lock_id(recorded), error))
             return fail_within(error, "can't remove its copy on %s",
                                json_text(json_get(copies->child, "target"), "on", ""));
         cJSON_DeleteItemFromArray(copies, 0);
-        if (!remote_state_write(folder, history, error))
+        if (!remote_state_write(folder, state, error))
             return false;
     }
     return true;
 }
 
-bool worker_forget(const char *id, Error *error) {
+bool worker_delete_copy(const char *id, Error *error) {
     AUTO_STORE store = {0};
     return (digest_parse(id, &(Digest){0}) || fail(error, "\"%s\" is not a run's id", id)) &&
            store_open(&store, error) && store_forget_foreign_run(&store, id, error);

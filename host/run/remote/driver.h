@@ -12,7 +12,7 @@ struct Driver {
     bool (*advance)(Remote *remote, Error *error);
     bool (*cancel)(Remote *remote, Error *error);
     /* Removes what the target holds of the run with that id. `copy` is from remote.json. */
-    bool (*forget)(Remote *remote, const cJSON *copy, const char *id, Error *error);
+    bool (*delete_copy)(Remote *remote, const cJSON *copy, const char *id, Error *error);
 };
 
 extern const Driver slurm_driver, ssh_driver;

@@ -9,7 +9,7 @@
 
 #define KEYS_FILE "work/keys"
 #define KEY_FILE_SIZE_MAX (64 * KIB)
-#define SEALED_SIZE_MAX (64 * MIB)
+#define ENCRYPTED_SIZE_MAX (64 * MIB)
 
 static const char *text_of(const cJSON *item) {
     return cJSON_IsString(item) ? item->valuestring : "";
@@ -41,7 +41,7 @@ cJSON *keys_collect(const cJSON *order, Error *error) {
     return variables;
 }
 
-void keys_adopt(const cJSON *variables, bool replace) {
+void keys_set_environment(const cJSON *variables, bool replace) {
     JSON_EACH (variable, cJSON_IsObject(variables) ? variables : NULL)
         setenv(variable->string, text_of(variable), replace);
 }
@@ -50,7 +50,7 @@ void keys_adopt(const cJSON *variables, bool replace) {
 static void add_environment(cJSON *variables) {
     for (char **entry = environ; *entry; entry++) {
         AUTO_FREE char *name = format_text("%.*s", (int)strcspn(*entry, "="), *entry);
-        if (!starts_with(name, "SLURM") && !same_text(name, SEAL_VARIABLE))
+        if (!starts_with(name, "SLURM") && !same_text(name, JOB_KEY_VARIABLE))
             json_set_text(variables, name, getenv(name) ? getenv(name) : "");
     }
 }
@@ -58,45 +58,45 @@ static void add_environment(cJSON *variables) {
 /* A seal is used once, so its nonce can be all zeros. */
 static const unsigned char nonce[crypto_secretbox_NONCEBYTES];
 
-bool keys_seal(const char *run_folder, const cJSON *order, Error *error) {
+bool keys_encrypt(const char *run_folder, const cJSON *order, Error *error) {
     AUTO_JSON *variables = keys_collect(order, error);
     AUTO_FREE char *path = path_join(run_folder, KEYS_FILE);
     AUTO_BUFFER text = {0};
-    unsigned char seal[crypto_secretbox_KEYBYTES];
-    char hex[2 * sizeof seal + 1];
+    unsigned char key[crypto_secretbox_KEYBYTES];
+    char hex[2 * sizeof key + 1];
     if (!variables)
         return false;
     if (sodium_init() < 0)
         return fail(error, "can't start libsodium");
     add_environment(variables);
     json_print(&text, variables);
-    crypto_secretbox_keygen(seal);
+    crypto_secretbox_keygen(key);
     size_t size = text.length + crypto_secretbox_MACBYTES;
-    AUTO_FREE unsigned char *sealed = allocate(size, 1);
-    crypto_secretbox_easy(sealed, (unsigned char *)text.data, text.length, nonce, seal);
-    setenv(SEAL_VARIABLE, sodium_bin2hex(hex, sizeof hex, seal, sizeof seal), true);
-    return file_replace(path, sealed, size, error);
+    AUTO_FREE unsigned char *encrypted = allocate(size, 1);
+    crypto_secretbox_easy(encrypted, (unsigned char *)text.data, text.length, nonce, key);
+    setenv(JOB_KEY_VARIABLE, sodium_bin2hex(hex, sizeof hex, key, sizeof key), true);
+    return file_replace(path, encrypted, size, error);
 }
 
 bool keys_unseal(const char *run_folder, Error *error) {
     AUTO_FREE char *path = path_join(run_folder, KEYS_FILE);
     AUTO_CLOSE int fd = open_fresh(path);
     AUTO_BUFFER text = {0};
-    const char *hex = getenv(SEAL_VARIABLE);
-    unsigned char seal[crypto_secretbox_KEYBYTES] = {0};
+    const char *hex = getenv(JOB_KEY_VARIABLE);
+    unsigned char key[crypto_secretbox_KEYBYTES] = {0};
     if (fd < 0)
         return fail_errno(error, "%s", path);
-    if (!file_read_descriptor(fd, SEALED_SIZE_MAX, &text, error))
+    if (!file_read_descriptor(fd, ENCRYPTED_SIZE_MAX, &text, error))
         return fail_within(error, "%s", path);
     unsigned char *bytes = (unsigned char *)buffer_reserve(&text, 1) - text.length;
     if (!hex || sodium_init() < 0 ||
-        sodium_hex2bin(seal, sizeof seal, hex, strlen(hex), NULL, NULL, NULL) < 0 ||
-        crypto_secretbox_open_easy(bytes, bytes, text.length, nonce, seal) < 0)
-        return fail(error, "the job's " SEAL_VARIABLE " is missing, or does not open %s", path);
-    unsetenv(SEAL_VARIABLE);
+        sodium_hex2bin(key, sizeof key, hex, strlen(hex), NULL, NULL, NULL) < 0 ||
+        crypto_secretbox_open_easy(bytes, bytes, text.length, nonce, key) < 0)
+        return fail(error, "the job's " JOB_KEY_VARIABLE " is missing, or does not open %s", path);
+    unsetenv(JOB_KEY_VARIABLE);
     buffer_resize(&text, text.length - crypto_secretbox_MACBYTES);
     AUTO_JSON *variables = json_parse(text.data, text.length, error);
-    keys_adopt(variables, false);
+    keys_set_environment(variables, false);
     return variables;
 }
 

@@ -8,15 +8,15 @@
 
 #include "util/json.h"
 
-#define SEAL_VARIABLE "TRIALBOX_SEAL"
+#define JOB_KEY_VARIABLE "TRIALBOX_SEAL"
 
 /* An object of the variables and files that the order names. NULL if one is missing. */
 cJSON *keys_collect(const cJSON *order, Error *error);
 /* Adds them to our environment. Those that it has stay as they are, unless `replace`. */
-void keys_adopt(const cJSON *variables, bool replace);
+void keys_set_environment(const cJSON *variables, bool replace);
 
 /* Writes those keys and the rest of our environment, and puts the seal into our environment. */
-bool keys_seal(const char *run_folder, const cJSON *order, Error *error);
+bool keys_encrypt(const char *run_folder, const cJSON *order, Error *error);
 /* Adopts them, and takes the seal out of our environment. */
 bool keys_unseal(const char *run_folder, Error *error);
 void keys_remove(const char *run_folder);

@@ -25,7 +25,7 @@ typedef struct {
     bool seen_working; /* its workers were found alive */
     bool patient;      /* a machine that does not answer is tried again */
     char waiting[240]; /* what holds it up, or "" */
-    uint64_t attached, next_look, failures;
+    uint64_t attached, next_poll, failures;
     Channel channel;
     bool following;
 } Remote;
@@ -52,8 +52,8 @@ bool remote_watch(Remote *remote, Display *display, int *caught, Error *error);
 /* history.c: the run's remote.json. It has the last `target`, the `copies` that other machines
  * hold, and why it `stopped` early. A run that never left has an empty object. NULL on an error. */
 cJSON *remote_state_read(const char *folder, Error *error);
-bool remote_state_write(const char *folder, const cJSON *history, Error *error);
+bool remote_state_write(const char *folder, const cJSON *state, Error *error);
 /* Notes that the run goes on at this target. */
 bool remote_state_begin(const char *folder, const cJSON *target, Error *error);
 /* Its entry in `copies`, which has the `target` and its `nodes`. */
-cJSON *remote_state_copy(cJSON *history, const cJSON *target);
+cJSON *remote_state_copy(cJSON *state, const cJSON *target);

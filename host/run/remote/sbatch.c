@@ -9,7 +9,7 @@
 #include <inttypes.h>
 
 /* sbatch itself keeps trying for two minutes when the queue is full. */
-#define COMMAND_PATIENCE (5 * MINUTE)
+#define COMMAND_TIMEOUT (5 * MINUTE)
 
 static bool run_command(const char *const *argv, const Buffer *input, Buffer *output,
                         Error *error) {
@@ -17,7 +17,7 @@ static bool run_command(const char *const *argv, const Buffer *input, Buffer *ou
     for (const char *const *name =
              ARGV("PATH", "HOME", "USER", "LOGNAME", "LD_LIBRARY_PATH", "KRB5CCNAME", "SLURM_CONF",
                   "SLURM_CONF_SERVER", "SBATCH_ACCOUNT", "SBATCH_PARTITION", "SBATCH_QOS",
-                  "SBATCH_RESERVATION", "SBATCH_CONSTRAINT", SEAL_VARIABLE);
+                  "SBATCH_RESERVATION", "SBATCH_CONSTRAINT", JOB_KEY_VARIABLE);
          *name; name++)
         if (getenv(*name))
             strings_set_variable(&environment, *name, getenv(*name));
@@ -25,7 +25,7 @@ static bool run_command(const char *const *argv, const Buffer *input, Buffer *ou
     /* In a session of its own, Ctrl-C can't leave us unsure of what it did. */
     Program program = {.argv = argv, .environment = environment.items, .own_group = true};
     AUTO(process_result_free) ProcessResult result = {0};
-    if (!process_capture(&program, input, clock_now() + COMMAND_PATIENCE, &result, error))
+    if (!process_capture(&program, input, clock_now() + COMMAND_TIMEOUT, &result, error))
         return false;
     Buffer *said = &result.errors;
     while (said->length && said->data[said->length - 1] == '\n')
@@ -128,7 +128,7 @@ bool slurm_cancel(const char *which, Error *error) {
     return run_command(ARGV("scancel", "--quiet", user, which), NULL, &output, error);
 }
 
-bool slurm_look(const char *name, Queue *queue, Error *error) {
+bool slurm_read_queue(const char *name, Queue *queue, Error *error) {
     AUTO_FREE char *user = format_text("--user=%u", getuid());
     AUTO_BUFFER output = {0};
     *queue = (Queue){0};

@@ -29,7 +29,7 @@ typedef struct {
 } Queue;
 
 /* Our jobs of that name that have not ended. */
-bool slurm_look(const char *name, Queue *queue, Error *error);
+bool slurm_read_queue(const char *name, Queue *queue, Error *error);
 
 /* Whether someone cancelled the last task of that array to end, as far as Slurm remembers. */
 bool slurm_was_cancelled(const char *name, const char *array);

@@ -18,7 +18,7 @@
 /* Shorter jobs start sooner. What does not fit goes into the next round. */
 #define JOB_TIME_USUAL DAY
 #define GATHER_TIME_EACH 50
-#define CANCEL_PATIENCE (2 * MINUTE)
+#define CANCEL_TIMEOUT (2 * MINUTE)
 #define IDLE_PAUSE (SECOND / 5)
 
 static const char *name_of(const Remote *remote) {
@@ -70,8 +70,8 @@ static char *submit_workers(const Remote *remote, const SlurmLimits *limits, Err
 }
 
 /* `after` is the array, or NULL. */
-static bool submit_ender(Remote *remote, const SlurmLimits *limits, const char *after,
-                         Error *error) {
+static bool submit_collector(Remote *remote, const SlurmLimits *limits, const char *after,
+                             Error *error) {
     AUTO_FREE char *dependency = after ? format_text("--dependency=afterany:%s", after) : NULL;
     Submission submission = submission_for(remote);
     submission.exact = true;
@@ -86,7 +86,7 @@ static bool submit_ender(Remote *remote, const SlurmLimits *limits, const char *
     return id && order_write(remote, error);
 }
 
-static uint64_t count_shares(const Remote *remote, const SlurmLimits *limits) {
+static uint64_t count_shards(const Remote *remote, const SlurmLimits *limits) {
     const cJSON *order = remote->order;
     if (json_get(order, "alone") || cJSON_IsTrue(json_get(order, "prove")) || !limits->array)
         return 1;
@@ -99,12 +99,12 @@ static bool submit_round(Remote *remote, Error *error) {
     SlurmLimits limits;
     if (!slurm_read_limits(remote->target, &limits, error))
         return false;
-    for (uint64_t shares = count_shares(remote, &limits);; shares /= 2) {
+    for (uint64_t shares = count_shards(remote, &limits);; shares /= 2) {
         if (!order_new_round(remote, shares, error))
             return false;
         AUTO_FREE char *array = submit_workers(remote, &limits, error);
         json_set_text(remote->order, "array", array);
-        if (array && submit_ender(remote, &limits, array, error))
+        if (array && submit_collector(remote, &limits, array, error))
             return true;
         if (array)
             slurm_cancel(array, &(Error){0});
@@ -123,7 +123,8 @@ static bool submit_or_close(Remote *remote, Error *error) {
 static bool start(Remote *remote, Error *error) {
     AUTO_FREE char *work = path_join(remote->folder, "work");
     remove_tree(AT_FDCWD, work, &(Error){0});
-    if (!inputs_stage(remote->folder, error) || !keys_seal(remote->folder, remote->order, error)) {
+    if (!inputs_stage(remote->folder, error) ||
+        !keys_encrypt(remote->folder, remote->order, error)) {
         remove_tree(AT_FDCWD, work, &(Error){0});
         return false;
     }
@@ -144,7 +145,7 @@ static bool end_round(Remote *remote, Error *error) {
     /* Rows are the experiment's data too, so another node has to do it. */
     round_exclude(remote, node_name(), error->text);
     return order_write(remote, error) && slurm_read_limits(remote->target, &limits, error) &&
-           submit_ender(remote, &limits, NULL, error);
+           submit_collector(remote, &limits, NULL, error);
 }
 
 /* If it is requeued after it has named its successor, it has nothing left to do. */
@@ -176,12 +177,12 @@ static bool close_without_jobs(Remote *remote, Error *error) {
 
 /* The order's going tells of an orderly end, so Slurm is asked ever more rarely. A second look,
  * under the lock, can't fall between two rounds. */
-static bool look(Remote *remote, Error *error) {
+static bool poll_queue(Remote *remote, Error *error) {
     Queue queue;
     uint64_t now = clock_now();
-    remote->next_look = now + smaller(2 * SECOND + (now - remote->attached) / 20, MINUTE);
+    remote->next_poll = now + smaller(2 * SECOND + (now - remote->attached) / 20, MINUTE);
     *remote->waiting = '\0';
-    if (!slurm_look(name_of(remote), &queue, error)) {
+    if (!slurm_read_queue(name_of(remote), &queue, error)) {
         remote_note_waiting(remote, "Slurm: %s", error->text);
         return remote->patient;
     }
@@ -191,15 +192,15 @@ static bool look(Remote *remote, Error *error) {
         if (!remote_lock(remote, 0, error))
             return false;
         if (remote->writer)
-            return (!remote->order || look(remote, error)) && remote_unlock(remote, error);
+            return (!remote->order || poll_queue(remote, error)) && remote_unlock(remote, error);
     }
     remote->seen_working = queue.count || !remote->writer;
     return remote->seen_working || close_without_jobs(remote, error);
 }
 
 static bool advance(Remote *remote, Error *error) {
-    if (clock_now() >= remote->next_look)
-        return look(remote, error);
+    if (clock_now() >= remote->next_poll)
+        return poll_queue(remote, error);
     fiber_wait(clock_now() + IDLE_PAUSE);
     return true;
 }
@@ -214,9 +215,9 @@ static bool cancel(Remote *remote, Error *error) {
     Queue queue = {.count = 1};
     if (!slurm_cancel(all, error))
         return false;
-    for (uint64_t until = clock_now() + CANCEL_PATIENCE; queue.count && clock_now() < until;) {
+    for (uint64_t until = clock_now() + CANCEL_TIMEOUT; queue.count && clock_now() < until;) {
         fiber_wait(clock_now() + SECOND);
-        if (!slurm_look(name_of(remote), &queue, error))
+        if (!slurm_read_queue(name_of(remote), &queue, error))
             return false;
     }
     return round_gather(remote, error) && round_conclude(remote, "it was cancelled", error);
@@ -238,7 +239,7 @@ static void drop_timing_options(cJSON *options) {
 }
 
 /* A node that is down does it when it is back. */
-static bool forget(Remote *remote, const cJSON *copy, const char *id, Error *error) {
+static bool delete_copy(Remote *remote, const cJSON *copy, const char *id, Error *error) {
     drop_timing_options(json_get(remote->target, "options"));
     JSON_EACH (node, json_get(copy, "nodes")) {
         AUTO_FREE char *there =
@@ -257,4 +258,4 @@ static bool forget(Remote *remote, const cJSON *copy, const char *id, Error *err
     return true;
 }
 
-const Driver slurm_driver = {check, start, advance, cancel, forget};
+const Driver slurm_driver = {check, start, advance, cancel, delete_copy};

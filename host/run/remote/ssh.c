@@ -28,13 +28,13 @@ static bool handle_failure(Remote *remote, Error *error) {
     if (!lost || !remote->patient)
         return false;
     remote_note_waiting(remote, "%s", error->text);
-    remote->next_look =
+    remote->next_poll =
         clock_now() + smaller((SECOND / 4) << smaller(remote->failures++, 10), RETRY_PAUSE_MAX);
     return true;
 }
 
 /* Each new connection is checked: the name may now stand for another machine. */
-static bool network(Remote *remote, const cJSON *locations, Error *error) {
+static bool ensure_connected(Remote *remote, const cJSON *locations, Error *error) {
     if (remote->channel.in)
         return true;
     AUTO_JSON *greeting = channel_open(&remote->channel, remote->target, error);
@@ -51,7 +51,7 @@ static bool network(Remote *remote, const cJSON *locations, Error *error) {
 }
 
 static bool check(Remote *remote, const cJSON *locations, Error *error) {
-    return network(remote, locations, error) || handle_failure(remote, error);
+    return ensure_connected(remote, locations, error) || handle_failure(remote, error);
 }
 
 static cJSON *new_request(const char *what, const char *id) {
@@ -61,19 +61,19 @@ static cJSON *new_request(const char *what, const char *id) {
     return request;
 }
 
-static bool await_consent(Remote *remote, Error *error) {
+static bool await_ack(Remote *remote, Error *error) {
     AUTO_JSON *reply = channel_receive(&remote->channel, error);
     return reply;
 }
 
 /* It gets only layers of this run, whatever it asks for. */
-static bool send_layers(Remote *remote, const Strings *layers, const cJSON *lacks, Error *error) {
+static bool send_layers(Remote *remote, const Strings *layers, const cJSON *missing, Error *error) {
     AUTO_STORE store = {0};
     AUTO_STRINGS wanted = {0};
     AUTO_STRINGS had = {0};
-    const cJSON *lacked = json_first(lacks);
-    for (size_t i = 0; i < layers->count; i++, lacked = lacked ? lacked->next : NULL)
-        strings_add(cJSON_IsTrue(lacked) ? &wanted : &had, layers->items[i]);
+    const cJSON *is_missing = json_first(missing);
+    for (size_t i = 0; i < layers->count; i++, is_missing = is_missing ? is_missing->next : NULL)
+        strings_add(cJSON_IsTrue(is_missing) ? &wanted : &had, layers->items[i]);
     if (!json_get(remote->order, "idle"))
         text_print(stdout, "sending %zu of %zu layers to %s\n", wanted.count, layers->count,
                    host_of(remote));
@@ -90,7 +90,7 @@ static bool send_round(Remote *remote, Error *error) {
     AUTO_STRINGS spent = {0};
     if (!keys || !lock_layers(recorded, &layers, error) ||
         !spending_read(remote->folder, &spent, error) || !order_new_round(remote, 1, error) ||
-        !network(remote, json_get(remote->order, "locations"), error))
+        !ensure_connected(remote, json_get(remote->order, "locations"), error))
         return false;
     cJSON *request = new_request("start", json_text(remote->order, "run", ""));
     json_set(request, "order", cJSON_Duplicate(remote->order, true));
@@ -105,7 +105,7 @@ static bool send_round(Remote *remote, Error *error) {
            channel_send_tree(&remote->channel, remote->folder, ARGV("run.json", "sources"),
                              error) &&
            send_layers(remote, &layers, json_get(reply, "lacks"), error) &&
-           await_consent(remote, error);
+           await_ack(remote, error);
 }
 
 /* A refusal leaves no worker there, so the run is at rest. After a lost connection that is unknown.
@@ -156,7 +156,7 @@ static bool end_round(Remote *remote, const char *how, Error *error) {
 }
 
 static bool ask_to_follow(Remote *remote, Error *error) {
-    if (!network(remote, NULL, error))
+    if (!ensure_connected(remote, NULL, error))
         return false;
     cJSON *request = new_request("follow", json_text(remote->order, "run", ""));
     json_set_text(request, "round", json_text(remote->order, "round", ""));
@@ -191,16 +191,16 @@ static bool advance(Remote *remote, Error *error) {
     remote->seen_working |= !remote->writer;
     if (!remote->order)
         return remote_unlock(remote, error);
-    if (remote->writer && clock_now() >= remote->next_look)
+    if (remote->writer && clock_now() >= remote->next_poll)
         return follow(remote, error) || handle_failure(remote, error);
     fiber_wait(clock_now() + IDLE_PAUSE);
     return true;
 }
 
-static bool request_plainly(Remote *remote, const char *what, const char *id, Error *error) {
-    return (network(remote, NULL, error) &&
+static bool request_and_await_ack(Remote *remote, const char *what, const char *id, Error *error) {
+    return (ensure_connected(remote, NULL, error) &&
             channel_send(&remote->channel, new_request(what, id), error) &&
-            await_consent(remote, error)) ||
+            await_ack(remote, error)) ||
            handle_failure(remote, error);
 }
 
@@ -209,8 +209,8 @@ static bool request_plainly(Remote *remote, const char *what, const char *id, Er
 static bool cancel(Remote *remote, Error *error) {
     channel_close(&remote->channel);
     remote->following = remote->patient = false;
-    remote->next_look = 0;
-    if (!request_plainly(remote, "cancel", json_text(remote->order, "run", ""), error))
+    remote->next_poll = 0;
+    if (!request_and_await_ack(remote, "cancel", json_text(remote->order, "run", ""), error))
         return fail_within(error, "nothing was cancelled (--abandon gives the machine up)");
     while (remote->order)
         if (!advance(remote, error) || (!remote->writer && !remote_reload(remote, error)))
@@ -218,9 +218,9 @@ static bool cancel(Remote *remote, Error *error) {
     return true;
 }
 
-static bool forget(Remote *remote, const cJSON *copy, const char *id, Error *error) {
+static bool delete_copy(Remote *remote, const cJSON *copy, const char *id, Error *error) {
     (void)copy;
-    return request_plainly(remote, "forget", id, error);
+    return request_and_await_ack(remote, "forget", id, error);
 }
 
-const Driver ssh_driver = {check, start, advance, cancel, forget};
+const Driver ssh_driver = {check, start, advance, cancel, delete_copy};

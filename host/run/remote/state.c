@@ -4,27 +4,27 @@
 
 cJSON *remote_state_read(const char *folder, Error *error) {
     AUTO_FREE char *path = path_join(folder, "remote.json");
-    cJSON *history;
-    if (!json_read_fresh(path, &history, error))
+    cJSON *state;
+    if (!json_read_fresh(path, &state, error))
         return NULL;
-    if (!history || cJSON_IsObject(history))
-        return history ? history : cJSON_CreateObject();
-    json_free(&history);
+    if (!state || cJSON_IsObject(state))
+        return state ? state : cJSON_CreateObject();
+    json_free(&state);
     error_set(error, "%s is damaged", path);
     return NULL;
 }
 
-bool remote_state_write(const char *folder, const cJSON *history, Error *error) {
+bool remote_state_write(const char *folder, const cJSON *state, Error *error) {
     AUTO_FREE char *path = path_join(folder, "remote.json");
     AUTO_BUFFER text = {0};
-    json_print_indented(&text, history);
+    json_print_indented(&text, state);
     return file_replace(path, text.data, text.length, error);
 }
 
-cJSON *remote_state_copy(cJSON *history, const cJSON *target) {
-    cJSON *copies = json_get(history, "copies");
+cJSON *remote_state_copy(cJSON *state, const cJSON *target) {
+    cJSON *copies = json_get(state, "copies");
     if (!cJSON_IsArray(copies))
-        copies = json_set(history, "copies", cJSON_CreateArray());
+        copies = json_set(state, "copies", cJSON_CreateArray());
     for (cJSON *copy = copies->child; copy; copy = copy->next)
         if (cJSON_Compare(json_get(copy, "target"), target, true))
             return copy;
@@ -35,13 +35,13 @@ cJSON *remote_state_copy(cJSON *history, const cJSON *target) {
 }
 
 bool remote_state_begin(const char *folder, const cJSON *target, Error *error) {
-    AUTO_JSON *history = remote_state_read(folder, error);
+    AUTO_JSON *state = remote_state_read(folder, error);
     bool here = same_text(json_text(target, "on", "local"), "local");
-    if (!history || (here && !history->child))
-        return history;
-    json_set(history, "target", cJSON_Duplicate(target, true));
-    json_set_text(history, "stopped", NULL);
+    if (!state || (here && !state->child))
+        return state;
+    json_set(state, "target", cJSON_Duplicate(target, true));
+    json_set_text(state, "stopped", NULL);
     if (!here)
-        remote_state_copy(history, target);
-    return remote_state_write(folder, history, error);
+        remote_state_copy(state, target);
+    return remote_state_write(folder, state, error);
 }

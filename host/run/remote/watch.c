@@ -6,15 +6,15 @@
 
 #include <signal.h>
 
-#define LOOK_PAUSE (SECOND / 5)
+#define POLL_PAUSE (SECOND / 5)
 /* Reading the shards takes at most this share of the time. */
-#define READING_SHARE 5
+#define READING_TIME_DIVISOR 5
 
 typedef struct {
     uint32_t attempt;
     uint64_t offset;
     cJSON *status;
-} Share;
+} ShardProgress;
 
 typedef struct {
     Remote *remote;
@@ -22,8 +22,8 @@ typedef struct {
     uint8_t *shown; /* for each trial */
     uint64_t offset, next_reading;
     char *round;
-    Share *shares;
-    size_t share_count;
+    ShardProgress *shards;
+    size_t shard_count;
     Strings drift;
 } Watch;
 
@@ -33,18 +33,18 @@ static void catch_signal(int number) {
     caught_signal = number;
 }
 
-static void forget_round(Watch *watch) {
-    for (size_t i = 0; i < watch->share_count; i++)
-        json_free(&watch->shares[i].status);
-    free(watch->shares);
+static void clear_round(Watch *watch) {
+    for (size_t i = 0; i < watch->shard_count; i++)
+        json_free(&watch->shards[i].status);
+    free(watch->shards);
     free(watch->round);
-    watch->shares = NULL;
+    watch->shards = NULL;
     watch->round = NULL;
-    watch->share_count = watch->display->line_count = 0;
+    watch->shard_count = watch->display->line_count = 0;
 }
 
 static void watch_free(Watch *watch) {
-    forget_round(watch);
+    clear_round(watch);
     free(watch->shown);
     strings_free(&watch->drift);
 }
@@ -92,19 +92,20 @@ static void show_rows(Watch *watch, const char *journal, uint64_t *offset) {
 /* The status first: once that says it has ended, the journal has all of its rows. */
 static void read_shard(Watch *watch, Shard shard) {
     const Remote *remote = watch->remote;
-    Share *share = &watch->shares[shard.share];
-    if (shard.attempt < share->attempt ||
-        (shard.attempt == share->attempt && json_get(share->status, "ended")))
+    ShardProgress *progress = &watch->shards[shard.share];
+    if (shard.attempt < progress->attempt ||
+        (shard.attempt == progress->attempt && json_get(progress->status, "ended")))
         return;
-    json_free(&share->status);
-    *share = (Share){shard.attempt, shard.attempt == share->attempt ? share->offset : 0,
-                     status_read(remote->folder, remote->order, shard)};
+    json_free(&progress->status);
+    *progress =
+        (ShardProgress){shard.attempt, shard.attempt == progress->attempt ? progress->offset : 0,
+                        status_read(remote->folder, remote->order, shard)};
     AUTO_FREE char *journal = shard_path(remote->folder, remote->order, shard, "journal.jsonl");
-    show_rows(watch, journal, &share->offset);
+    show_rows(watch, journal, &progress->offset);
     size_t known = watch->drift.count;
-    status_add_drift(share->status, &watch->drift);
+    status_add_drift(progress->status, &watch->drift);
     for (; known < watch->drift.count; known++)
-        text_print(stderr, "trialbox: on %s: %s\n", json_text(share->status, "node", ""),
+        text_print(stderr, "trialbox: on %s: %s\n", json_text(progress->status, "node", ""),
                    watch->drift.items[known]);
 }
 
@@ -113,10 +114,10 @@ static bool read_round(Watch *watch, Error *error) {
     const char *round = json_text(remote->order, "round", "");
     AUTO(shards_free) Shards shards = {0};
     if (!watch->round || !same_text(watch->round, round)) {
-        forget_round(watch);
+        clear_round(watch);
         watch->round = copy_text(round);
-        watch->share_count = (size_t)json_number(remote->order, "shares", 0);
-        watch->shares = allocate(watch->share_count + 1, sizeof(Share));
+        watch->shard_count = (size_t)json_number(remote->order, "shares", 0);
+        watch->shards = allocate(watch->shard_count + 1, sizeof(ShardProgress));
     }
     if (remote->order && !shards_list(remote->folder, remote->order, &shards, error))
         return false;
@@ -131,9 +132,9 @@ static void draw(const Watch *watch) {
     free(display->lines);
     display->lines = NULL;
     display->line_count = 0;
-    for (size_t i = 0; i < watch->share_count; i++) {
-        status_add_lines(watch->shares[i].status, display);
-        waiting = waiting ? waiting : json_text(watch->shares[i].status, "waiting", NULL);
+    for (size_t i = 0; i < watch->shard_count; i++) {
+        status_add_lines(watch->shards[i].status, display);
+        waiting = waiting ? waiting : json_text(watch->shards[i].status, "waiting", NULL);
     }
     if ((display->held_up = waiting))
         display_note_waiting(display, waiting);
@@ -152,11 +153,11 @@ static bool keep_watching(Watch *watch, Error *error) {
                 return false;
             going = busy || remote->order;
             show_rows(watch, journal, &watch->offset);
-            watch->next_reading = began + (clock_now() - began) * READING_SHARE;
+            watch->next_reading = began + (clock_now() - began) * READING_TIME_DIVISOR;
             draw(watch);
         }
         if (!remote->order && going)
-            fiber_wait(clock_now() + LOOK_PAUSE);
+            fiber_wait(clock_now() + POLL_PAUSE);
         if (remote->order && !remote->driver->advance(remote, error))
             return caught_signal;
         remote->patient = true;

@@ -10,4 +10,4 @@ bool worker_end_round(const char *folder, Error *error);
 /* serve.c. The far end of an ssh connection. */
 bool worker_serve(Error *error);
 /* forget.c. Removes a run from this machine's store. */
-bool worker_forget(const char *id, Error *error);
+bool worker_delete_copy(const char *id, Error *error);

@@ -13,21 +13,21 @@ static bool is_local_tool(const cJSON *tool) {
 }
 
 /* Newer models think adaptively and hide it unless asked; older ones want a budget. */
-static bool ask_for_reasoning(cJSON *request, int way) {
+static bool ask_for_reasoning(cJSON *request, int variant) {
     cJSON *thinking = json_get(request, "thinking");
     double room = json_number(request, "max_tokens", 0);
     if (is_given(thinking)) {
         bool may_hide =
             member_is(thinking, "type", "adaptive") || json_text(thinking, "display", NULL);
-        if (way || !may_hide || member_is(thinking, "display", "summarized"))
+        if (variant || !may_hide || member_is(thinking, "display", "summarized"))
             return false;
     } else if (room < 2 * THINKING_BUDGET_MIN || room > 1e9) {
         return false; /* thinking would leave no room for the reply */
     } else {
         thinking = object_at(request, "thinking");
-        json_set_text(thinking, "type", way ? "enabled" : "adaptive");
+        json_set_text(thinking, "type", variant ? "enabled" : "adaptive");
     }
-    if (way)
+    if (variant)
         json_set_number(thinking, "budget_tokens", (double)(uint64_t)(room / 2));
     else
         json_set_text(thinking, "display", "summarized");
@@ -117,7 +117,7 @@ const Dialect anthropic_dialect = {
     .key_header = "x-api-key: ",
     .version_header = "anthropic-version: 2023-06-01",
     .history = "messages",
-    .outward_keys = {"mcp_servers", "container"},
+    .server_side_keys = {"mcp_servers", "container"},
     .is_local_tool = is_local_tool,
     .ask_for_reasoning = ask_for_reasoning,
     .read_input = read_input,

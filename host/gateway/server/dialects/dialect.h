@@ -43,11 +43,11 @@ typedef struct {
     const char *key_header, *version_header;
     const char *history; /* the request's list of messages */
     /* Keys of a request that make the provider reach out, for the web or for stored content. */
-    const char *outward_keys[8];
+    const char *server_side_keys[8];
     bool (*is_local_tool)(const cJSON *tool);
     /* May be NULL. A provider may refuse the first way of asking and take the second. Returns
      * whether it changed the request. */
-    bool (*ask_for_reasoning)(cJSON *request, int way);
+    bool (*ask_for_reasoning)(cJSON *request, int variant);
     void (*ask_for_usage)(cJSON *request); /* may be NULL */
     /* Adds an item of the history, unless it is the model's own: then it returns false. */
     bool (*read_input)(const cJSON *item, Parts *parts);
@@ -56,7 +56,7 @@ typedef struct {
     void (*write_question)(cJSON *request, const char *system, const char *prompt);
 } Dialect;
 
-#define REASONING_WAYS 2
+#define REASONING_VARIANTS 2
 
 extern const Dialect anthropic_dialect, responses_dialect, chat_dialect, gemini_dialect;
 

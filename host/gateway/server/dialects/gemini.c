@@ -13,8 +13,8 @@ static bool is_local_tool(const cJSON *tool) {
     return true;
 }
 
-static bool ask_for_reasoning(cJSON *request, int way) {
-    if (way)
+static bool ask_for_reasoning(cJSON *request, int variant) {
+    if (variant)
         return false;
     cJSON *config = object_at(request, spelling(request, "generationConfig", "generation_config"));
     cJSON *thinking = object_at(config, spelling(config, "thinkingConfig", "thinking_config"));
@@ -113,8 +113,8 @@ const Dialect gemini_dialect = {
                {"/v1/models/*:countTokens", false}},
     .key_header = "x-goog-api-key: ",
     .history = "contents",
-    .outward_keys = {"cachedContent", "cached_content", "generateContentRequest",
-                     "generate_content_request"},
+    .server_side_keys = {"cachedContent", "cached_content", "generateContentRequest",
+                         "generate_content_request"},
     .is_local_tool = is_local_tool,
     .ask_for_reasoning = ask_for_reasoning,
     .read_input = read_input,

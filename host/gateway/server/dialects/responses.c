@@ -15,8 +15,8 @@ static bool is_local_tool(const cJSON *tool) {
     return member_is(tool, "type", "shell") && (!place || member_is(place, "type", "local"));
 }
 
-static bool ask_for_reasoning(cJSON *request, int way) {
-    cJSON *reasoning = way ? NULL : object_at(request, "reasoning");
+static bool ask_for_reasoning(cJSON *request, int variant) {
+    cJSON *reasoning = variant ? NULL : object_at(request, "reasoning");
     if (!reasoning || is_given(json_get(reasoning, "summary")))
         return false;
     json_set_text(reasoning, "summary", "auto");
@@ -96,7 +96,7 @@ const Dialect responses_dialect = {
                {"/v1/responses/input_tokens", false}},
     .key_header = "authorization: Bearer ",
     .history = "input",
-    .outward_keys = {"prompt", "conversation", "plugins"},
+    .server_side_keys = {"prompt", "conversation", "plugins"},
     .is_local_tool = is_local_tool,
     .ask_for_reasoning = ask_for_reasoning,
     .read_input = read_input,
