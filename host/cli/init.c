@@ -17,10 +17,9 @@ static bool copy_visit(WalkEntry *visit, void *extractor, Error *error) {
 
 static bool make_repo(const char *folder, Error *error) {
     AUTO_FREE char *repo = path_join(folder, REPO_FOLDER);
-    return git_run(GIT_PLAIN, repo, ARGV("init", "--quiet", "--initial-branch=main"), NULL, NULL,
-                   error) &&
-           git_run(GIT_PLAIN, repo, ARGV("add", "--all"), NULL, NULL, error) &&
-           git_run(GIT_PLAIN, repo, ARGV("commit", "--quiet", "-m", "Start"), NULL, NULL, error);
+    return git_plain(repo, ARGV("init", "--quiet", "--initial-branch=main"), NULL, error) &&
+           git_plain(repo, ARGV("add", "--all"), NULL, error) &&
+           git_plain(repo, ARGV("commit", "--quiet", "-m", "Start"), NULL, error);
 }
 
 static bool open_example(const Arguments *arguments, int *example, Error *error) {

@@ -4,6 +4,8 @@
 #include "util/process.h"
 #include "util/text.h"
 
+#include <assert.h>
+
 #define COLUMNS_MAX 16
 #define CELL_WIDTH_MAX 60
 
@@ -24,8 +26,7 @@ static void add_table(Buffer *out, const Column *columns, const cJSON *rows) {
     size_t count = 0, widths[COLUMNS_MAX] = {0};
     for (; columns[count].key; count++)
         strings_add(&cells, columns[count].title);
-    if (!count)
-        return;
+    assert(count && count <= COLUMNS_MAX);
     JSON_EACH (row, rows)
         for (size_t i = 0; i < count; i++)
             strings_take(&cells, cell_text(row, &columns[i]));

@@ -12,6 +12,6 @@ typedef struct {
     enum { SHOW_PLAIN, SHOW_SIZE, SHOW_SECONDS } show;
 } Column;
 
-/* `columns` go up to one with no key. JSON lines hold all of a row, with or without a column. */
+/* The last of `columns` has no key. JSON lines hold all of a row, with or without a column. */
 bool listing_print(const Arguments *arguments, const Column *columns, const cJSON *rows,
                    Error *error);

@@ -3,7 +3,7 @@
 #include "run/delete/deletion.h"
 #include "site/policy_file.h"
 
-/* It asks the policy only where stores are: someone whom it no longer admits may still delete. */
+/* The policy is read only to find the store, so a user whom it now refuses can still delete. */
 static int remove_runs(const Arguments *arguments, Error *error) {
     const Strings *experiments = option_values(arguments, "experiment");
     AUTO_POLICY_FILE file = {0};

@@ -5,6 +5,7 @@
 #include "site/site.h"
 #include "site/store_size.h"
 #include "site/trials.h"
+#include "store/store.h"
 #include "util/files.h"
 
 static const Resource summed[] = {TRIALS, MEMORY, CPUS, DISK};
@@ -53,12 +54,12 @@ static cJSON *describe_user(const Policy *policy, const Records *records, uid_t 
     for (size_t i = 0; i < LENGTH(summed); i++)
         set_amount(row, resource_names[summed[i]], held.of[summed[i]],
                    site.rule ? site_total_cap(&site, summed[i]) : UNLIMITED);
-    AUTO_FREE char *store = format_text("%s/%u", policy->store, uid);
+    AUTO_FREE char *store = store_path_of(policy, uid);
     set_amount(row, "store", store_size_of(store), site.rule ? site.rule->store_size : UNLIMITED);
     return row;
 }
 
-/* For root, all who have a store or a trial. */
+/* The caller; or for root, all who have a store or a trial. A uid may be listed more than once. */
 static bool find_users(const Policy *policy, const Records *records, Strings *uids, Error *error) {
     AUTO_CLOSE int stores = getuid() ? -1 : open(policy->store, FOLDER_FLAGS);
     if (stores >= 0 && !folder_list(stores, uids, error))

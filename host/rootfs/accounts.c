@@ -21,6 +21,7 @@ bool accounts_read(Rootfs *rootfs, Error *error) {
            read_topmost(rootfs, "etc/group", &rootfs->group, error);
 }
 
+/* Whether a passwd or group file has an entry with that name or, if `name` is NULL, that id. */
 static bool has_line(const Buffer *text, const char *name, const char *id) {
     for (const char *line = buffer_text(text); *line; line += *line == '\n') {
         char found_name[64], found_id[16];

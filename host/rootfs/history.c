@@ -1,16 +1,14 @@
-/* Cutting the history of a repo that came with an image.
+/* Pruning a repo that came with an image to what its HEAD reaches, since later commits may hold the
+ * task's solution.
  *
- * Its .git is a stranger's, so git never opens it. Its objects and refs are linked into a repo of
- * our own, which has no link, alternate, hook or setting of the image's, and fetched from there. */
+ * Its .git is untrusted, and its configuration could make git run programs, so git never opens it.
+ * Its objects and refs are hard-linked into a bare repo of ours, with none of the image's symbolic
+ * links, alternates, hooks or settings. A new repo then fetches HEAD from that one. */
 #include "rootfs/inputs/git.h"
 #include "rootfs/internal.h"
 
-static bool git(const char *folder, const char *const *arguments, Buffer *output, Error *error) {
-    return git_run(GIT_PLAIN, folder, arguments, NULL, output, error);
-}
-
 /* Follows a file such as .git or commondir that names a folder. With no such file, it gives
- * `fallback`. Paths are absolute. */
+ * `fallback`, or else the path itself. Paths are absolute. */
 static char *follow_gitfile(const Rootfs *rootfs, const char *folder, const char *name,
                             const char *fallback) {
     AUTO_FREE char *path = path_join(folder, name);
@@ -66,23 +64,23 @@ static bool copy_text_file(const Rootfs *rootfs, const char *folder, const char 
             file_replace(copy, text.data, text.length, error));
 }
 
-static const char *object_format(const Rootfs *rootfs, const char *common) {
+static bool uses_sha256(const Rootfs *rootfs, const char *common) {
     AUTO_FREE char *path = path_join(common, "config");
     AUTO_BUFFER text = {0};
     Error absent;
     layer_read(rootfs->store, &rootfs->image, path + 1, &text, &absent);
-    return strcasestr(buffer_text(&text), "objectformat = sha256") ? "--object-format=sha256"
-                                                                   : "--object-format=sha1";
+    return strcasestr(buffer_text(&text), "objectformat = sha256");
 }
 
-/* A partial clone lacks its earlier commits' files, and can give only its last. */
+/* Tries the whole history, then the last commit alone, which is all that a partial clone has. */
 static bool fetch(const char *from, const char *to, const char *commit, Error *error) {
     for (const char *const *depth = ARGV("--update-shallow", "--depth=1"); *depth; depth++)
-        if (git(to,
-                ARGV("-c", "fetch.unpackLimit=1", "-c", "core.fsync=none", "-c",
-                     "protocol.version=2", "fetch", "--quiet", "--no-tags", "--no-write-fetch-head",
-                     "--no-recurse-submodules", *depth, "--", from, commit),
-                NULL, error))
+        if (git_plain(to,
+                      ARGV("-c", "fetch.unpackLimit=1", "-c", "core.fsync=none", "-c",
+                           "protocol.version=2", "fetch", "--quiet", "--no-tags",
+                           "--no-write-fetch-head", "--no-recurse-submodules", *depth, "--", from,
+                           commit),
+                      NULL, error))
             return true;
     return false;
 }
@@ -94,34 +92,32 @@ static bool give_plain_mode(WalkEntry *visit, void *unused, Error *error) {
            fail_errno(error, "%s", visit->entry.path);
 }
 
-/* A repo with no commit yet gets an empty one. */
-static bool fill_repo(const char *from, const char *to, const char *files, const char *format,
+/* Makes a repo in `to` with the HEAD of `from`, and an index for the work tree at `files`. If
+ * `from` has no commit yet, the new repo is empty. */
+static bool fill_repo(const char *from, const char *to, const char *files, bool sha256,
                       Error *error) {
     AUTO_BUFFER commit = {0};
     AUTO_BUFFER branch = {0};
     Error none;
     bool on_branch =
-        git(from, ARGV("--git-dir=.", "symbolic-ref", "--quiet", "HEAD"), &branch, &none) &&
+        git_plain(from, ARGV("--git-dir=.", "symbolic-ref", "--quiet", "HEAD"), &branch, &none) &&
         starts_with(buffer_text(&branch), "refs/heads/");
-    AUTO_FREE char *initial = format_text("--initial-branch=%s",
-                                          on_branch ? branch.data + strlen("refs/heads/") : "main");
-    AUTO_FREE char *config = path_join(to, ".git/config");
+    const char *name = on_branch ? branch.data + strlen("refs/heads/") : "main";
     AUTO_FREE char *work_tree = format_text("--work-tree=%s", files);
-    if (!git(to, ARGV("init", "--quiet", "--template=", initial, format), NULL, error))
+    if (!git_init(to, name, sha256, "", error))
         return false;
-    AUTO_CLOSE int fd = open(config, O_WRONLY | O_APPEND | O_CLOEXEC);
-    if (!write_all(fd, GIT_SANDBOX_SETTINGS, strlen(GIT_SANDBOX_SETTINGS)))
-        return fail_errno(error, "%s", config);
-    if (!git(from, ARGV("--git-dir=.", "rev-parse", "--verify", "--quiet", "HEAD"), &commit, &none))
+    if (!git_plain(from, ARGV("--git-dir=.", "rev-parse", "--verify", "--quiet", "HEAD"), &commit,
+                   &none))
         return on_branch || fail(error, "its HEAD can't be read");
     return fetch(from, to, commit.data, error) &&
-           git(to, ARGV("-c", "core.logAllRefUpdates=false", "update-ref", "HEAD", commit.data),
-               NULL, error) &&
-           git(to, ARGV("read-tree", "HEAD"), NULL, error) &&
-           git(to,
-               ARGV("--git-dir=.git", work_tree, "update-index", "-q", "--ignore-submodules",
-                    "--refresh"),
-               NULL, error);
+           git_plain(to,
+                     ARGV("-c", "core.logAllRefUpdates=false", "update-ref", "HEAD", commit.data),
+                     NULL, error) &&
+           git_plain(to, ARGV("read-tree", "HEAD"), NULL, error) &&
+           git_plain(to,
+                     ARGV("--git-dir=.git", work_tree, "update-index", "-q", "--ignore-submodules",
+                          "--refresh"),
+                     NULL, error);
 }
 
 bool history_prune(const Rootfs *rootfs, const char *repo, const char *to, Error *error) {
@@ -131,13 +127,15 @@ bool history_prune(const Rootfs *rootfs, const char *repo, const char *to, Error
     AUTO_FREE char *objects = path_join(image, common + 1);
     AUTO_FREE char *files = path_join(image, repo);
     AUTO_FREE char *pruned = path_join(to, ".git");
-    const char *format = object_format(rootfs, common);
+    bool sha256 = uses_sha256(rootfs, common);
+    const char *format = sha256 ? "--object-format=sha256" : "--object-format=sha1";
     AUTO_STAGING copy = {0};
     return staging_start(rootfs->store, &copy, error) &&
-           git(copy.path, ARGV("init", "--quiet", "--bare", "--template=", format), NULL, error) &&
+           git_plain(copy.path, ARGV("init", "--quiet", "--bare", "--template=", format), NULL,
+                     error) &&
            link_tree(&copy, objects, is_object_or_ref, NULL, error) &&
            copy_text_file(rootfs, own, "HEAD", copy.path, error) &&
-           folder_make_all(to, 0755, error) && fill_repo(copy.path, to, files, format, error) &&
+           fill_repo(copy.path, to, files, sha256, error) &&
            copy_text_file(rootfs, common, "info/exclude", pruned, error) &&
            tree_walk(AT_FDCWD, pruned, ".git", give_plain_mode, NULL, error);
 }

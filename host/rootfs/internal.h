@@ -6,10 +6,10 @@
 #include "store/staging.h"
 #include "util/files.h"
 
-/* A layer's notes lie where no sandbox sees them, as an image's do. */
+/* A layer's metadata files are kept under /proc, where the sandbox's own mount hides them. */
 #define METADATA_FOLDER "proc"
 
-/* look.c. Paths are relative, and no link is followed. */
+/* lookup.c. Paths are relative, and no link is followed. */
 bool layer_lookup(const Store *store, const Digest *layer, const char *path, struct stat *status);
 bool layer_read(const Store *store, const Digest *layer, const char *path, Buffer *out,
                 Error *error);
@@ -18,24 +18,24 @@ const struct Layer *rootfs_lookup_in(const Rootfs *rootfs, size_t count, LayerKi
                                      const char *path, struct stat *status);
 /* The layer from which a sandbox gets a path from /. */
 const struct Layer *rootfs_lookup(const Rootfs *rootfs, const char *path, struct stat *status);
-/* What follows the workspace in a path from /; NULL if it lies outside, or if / is the workspace.
- */
+/* Makes a path from / relative to the workspace. NULL if it is outside, or the workspace is /. */
 const char *rootfs_within_workspace(const Rootfs *rootfs, const char *path);
 /* Where an absolute path leads by the image's links. The caller frees it. */
 char *rootfs_resolve(const Rootfs *rootfs, const char *path);
 
-/* graft.c: layers that share another's files, and keep their modes and times. */
+/* link_tree.c: layers that share another's files, and keep their modes and times. */
 typedef bool (*Keep)(WalkEntry *visit, void *context);
 
-/* Links what `keep` accepts below a folder into the draft. Missing parents are made. */
+/* Links what `keep` accepts below a folder into `staging`. Missing parents are made. */
 bool link_tree(Staging *staging, const char *folder, Keep keep, void *context, Error *error);
 bool link_tree_finalize(Staging *staging, const Digest *recipe, Digest *layer, Error *error);
 bool staging_add_metadata(Staging *staging, const char *name, const Buffer *text, Error *error);
 bool layer_read_metadata(const Store *store, const Digest *layer, const char *name, Buffer *text,
                          Error *error);
-/* Notes that are paths, each with a NUL after it. */
+/* Reads a metadata file that lists paths, each with a NUL after it. */
 bool layer_read_paths(const Store *store, const Digest *layer, const char *name, Strings *paths,
                       Error *error);
+/* The cache key of a layer that is derived from another by the named step. */
 Digest recipe_after(const Digest *recipe, const char *step);
 /* Takes these paths from /, with all beneath them, out of each layer that has any. */
 bool rootfs_prune(Rootfs *rootfs, const Strings *paths, Error *error);
@@ -48,10 +48,10 @@ bool accounts_find(const Rootfs *rootfs, const char *wanted, Account *account, E
 /* Adds an account for uid 1000, unless there is one. */
 void accounts_add_agent(Rootfs *rootfs);
 
-/* fittings.c. Adds what a sandbox needs and the image may lack. */
+/* skeleton.c. Adds what a sandbox needs and the image may lack. */
 bool skeleton_add(Rootfs *rootfs, const Strings *shared, Error *error);
 
-/* workspace.c. Makes the image's folder the workspace's start. */
+/* workspace.c. Makes a work layer of what the image has at the workdir. */
 bool workspace_from_image(Rootfs *rootfs, bool keeps_history, Error *error);
 
 /* history.c. The folder that holds the objects of the repo at a path from /, as such a path; or

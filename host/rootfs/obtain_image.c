@@ -3,9 +3,8 @@
 #include "rootfs/dockerfile/build.h"
 #include "rootfs/image/debian.h"
 #include "rootfs/image/import.h"
+#include "rootfs/inputs/fixture.h"
 #include "util/files.h"
-
-#include <time.h>
 
 /* How much larger a root file system is than its compressed archive, as a rule. */
 #define COMPRESSION 3
@@ -13,10 +12,9 @@
 typedef struct {
     Hasher hasher;
     uint64_t bytes;
-    bool is_fresh;
+    bool is_fresh; /* a file has just changed, so the import must not be cached */
 } ArchiveScan;
 
-/* What changed just now could change again with no new time. */
 static bool scan_entry(WalkEntry *visit, void *context, Error *error) {
     (void)error;
     ArchiveScan *scan = context;
@@ -29,7 +27,7 @@ static bool scan_entry(WalkEntry *visit, void *context, Error *error) {
                          (uint64_t)status->st_ctim.tv_nsec};
     hasher_add_text(&scan->hasher, visit->entry.path);
     hasher_add(&scan->hasher, fields, sizeof fields);
-    scan->is_fresh = scan->is_fresh || status->st_ctime + 1 >= time(NULL);
+    scan->is_fresh = scan->is_fresh || just_changed(status);
     scan->bytes += visit->entry.size;
     return true;
 }

@@ -1,8 +1,7 @@
-/* A user's conda environment or venv. Its programs hold its absolute path, so it keeps that; and
- * its compiled Python files hold their sources' times, so those are kept too. */
+/* A user's conda environment or venv, as a layer. It keeps its absolute path, which its scripts
+ * contain, and its files' times, which Python compares with those in its compiled files. */
+#include "rootfs/inputs/fixture.h"
 #include "rootfs/internal.h"
-
-#include <time.h>
 
 char *python_env_find(const char *folder, const char *written, bool conda, Error *error) {
     const char *home = starts_with(written, "~/") ? getenv("HOME") : NULL;
@@ -20,9 +19,10 @@ char *python_env_find(const char *folder, const char *written, bool conda, Error
     return NULL;
 }
 
+/* The files are walked once for the cache key and, on a miss, again to copy. One field is set. */
 typedef struct {
-    Hasher *hasher;   /* to take the recipe, or... */
-    Staging *staging; /* ...to copy */
+    Hasher *hasher;
+    Staging *staging;
 } Pass;
 
 static bool pass_visit(WalkEntry *visit, void *context, Error *error) {
@@ -38,10 +38,7 @@ static bool pass_visit(WalkEntry *visit, void *context, Error *error) {
         return true;
     hasher_add_number(pass->hasher, status->st_ino);
     hasher_add(pass->hasher, &status->st_ctim, sizeof status->st_ctim);
-    /* A file changed just now could change again with no new time. */
-    struct timespec now;
-    if (clock_gettime(CLOCK_REALTIME, &now) == 0 && status->st_ctime + 1 >= now.tv_sec)
-        hasher_add(pass->hasher, &now, sizeof now);
+    hash_if_just_changed(pass->hasher, status);
     return true;
 }
 
@@ -72,8 +69,9 @@ static bool pass_over(const char *path, Pass *pass, Error *error) {
             staging_add_link(pass->staging, path + 1, real, error));
 }
 
-/* The installation that a venv's `home` is the bin of, unless that is the server's own. Anything
- * without Python's library, such as ~/.local, only holds a link to it. */
+/* The folder of the Python installation that a venv was made from, which must be copied with it.
+ * NULL if that is under /usr. The `home` in pyvenv.cfg may be a folder such as ~/.local/bin that
+ * only has a link to the program; the link's target then decides. */
 static char *find_python(const char *path) {
     AUTO_FREE char *config = path_join(path, "pyvenv.cfg");
     AUTO_FREE char *program = path_join(path, "bin/python");
@@ -115,7 +113,7 @@ bool python_env_snapshot(Store *store, const char *path, Digest *layer, Error *e
             link_tree_finalize(&staging, &recipe, layer, error) && store_commit(store, error));
 }
 
-/* A venv's python is a link to the one that it was made from. */
+/* Fails if the venv's bin/python is a link to a system Python that the image lacks. */
 static bool check_python(const Rootfs *rootfs, const char *path, const Digest *layer,
                          Error *error) {
     AUTO_FREE char *folder = store_layer_path(rootfs->store, layer);

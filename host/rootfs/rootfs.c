@@ -2,6 +2,8 @@
 
 #include "util/process.h"
 
+#include <assert.h>
+
 static const Account root = {.name = "root", .home = "/root"};
 static const Account agent = {{SANDBOX_USER, SANDBOX_USER, 0, {0}}, "agent", HOME_PATH};
 
@@ -42,7 +44,8 @@ static bool start_on_system(Rootfs *rootfs, const Layers *system, const RootfsOp
     return base_add_folders(rootfs->store, workdir, options->shared, &rootfs->layers, error);
 }
 
-/* A mount on one of a few folders would hide the sandbox's own files, so / stands in for those. */
+/* The workspace is a mount. At /etc, /run or /home it would hide files that the sandbox needs, so
+ * there / becomes the workspace, and commands still start in the folder that was asked for. */
 static bool choose_workdir(Rootfs *rootfs, const Image *image, const RootfsOptions *options,
                            Error *error) {
     const char *own = image->config.workdir;
@@ -127,7 +130,7 @@ const char *rootfs_locate(Rootfs *rootfs, const char *path, LayerKind *kind, Err
     const char *home = rootfs->user.ids.uid && rootfs->user.home[1] ? rootfs->user.home : HOME_PATH;
     bool users = is_among(path, ARGV(HOME_PATH, home, "/tmp", "/var/tmp"), true);
     struct stat status;
-    /* What the image has there would hide a home layer's. */
+    /* Base layers lie over home layers, so only a base layer can replace a base layer's file. */
     if (users && (rootfs->on_image || rootfs->has_setup) &&
         rootfs_lookup_in(rootfs, rootfs->adopted, LAYER_BASE, path + 1, &status))
         users = S_ISDIR(status.st_mode);
@@ -144,10 +147,11 @@ bool rootfs_remove_image_git_dir(Rootfs *rootfs, const char *path, Error *error)
            rootfs_prune(rootfs, &(Strings){&git, 1}, error);
 }
 
+/* The folders that both a new layer and an earlier base layer have. */
 typedef struct {
     const Rootfs *rootfs;
-    Owners modes;
-    bool differ;
+    Owners modes; /* as the earlier layers have them */
+    bool differ;  /* a new layer has another mode for one of them */
 } CoveredFolders;
 
 static bool collect_covered(WalkEntry *visit, void *context, Error *error) {
@@ -184,7 +188,7 @@ static bool add_mode(const Owner *folder, void *context) {
     return true;
 }
 
-/* An overlay takes a folder's mode from its topmost layer. */
+/* Adds a layer that holds only these folders, with these modes. */
 static bool add_mode_layer(Rootfs *rootfs, Owners *modes, Error *error) {
     AUTO_BUFFER list = {0};
     owners_write(modes, NULL, NULL, &list);
@@ -204,6 +208,7 @@ static bool add_mode_layer(Rootfs *rootfs, Owners *modes, Error *error) {
 }
 
 bool rootfs_preserve_modes(Rootfs *rootfs, Error *error) {
+    assert(rootfs->adopted <= rootfs->layers.count);
     CoveredFolders covered = {.rootfs = rootfs};
     bool ok = true;
     for (size_t i = rootfs->adopted;
@@ -221,9 +226,10 @@ bool rootfs_preserve_modes(Rootfs *rootfs, Error *error) {
 
 typedef struct {
     const Rootfs *rootfs;
-    const char *essential; /* a path that would be wrongly open or closed to the user */
+    const char *essential; /* a path whose owner must change to or from the sandbox's user */
 } ChownCheck;
 
+/* Whether the layers give a path another owner or mode than it should have. */
 static bool needs_chown(const Owner *owner, void *context) {
     ChownCheck *check = context;
     const Rootfs *rootfs = check->rootfs;

@@ -1,8 +1,14 @@
-/* What a sandbox stands on: a base, with its user and workspace, and the layers over it.
+/* Assembling a sandbox's root file system: a stack of layers, with its user and workspace.
  *
- * A layer's files are all root's or all one user's, and init can only give a file another owner by
- * copying it. So the workspace and the user's other files are moved into layers of the user's, as
- * hard links, and init is left with the few that belong to others. */
+ * rootfs_start begins with an image or the system base. The caller then adds setups, Python
+ * environments and inputs, and rootfs_finish decides whether init must be root.
+ *
+ * Ownership is the hard part. All files of a mounted layer have one owner: root for a base layer,
+ * and the sandbox's user for a home or work layer. Init can change a file's owner only by copying
+ * it, in every trial. So the user's files are moved once, as hard links, into home and work layers,
+ * and init is left a short list of the paths that still need another owner or mode.
+ *
+ * A Rootfs borrows its site and store, and owns the rest. */
 #pragma once
 
 #include "rootfs/builder.h"
@@ -16,7 +22,8 @@ typedef struct {
     char name[64], home[256];
 } Account;
 
-/* Whatever is NULL is left to the image, then to its default here, and at last to ours. */
+/* The user and the workdir are each the first that is set of: the option, the image's own, the
+ * option's default_, and trialbox's default. */
 typedef struct {
     const char *user, *default_user; /* USER[:GROUP] */
     const char *workdir, *default_workdir;
@@ -30,22 +37,22 @@ typedef struct {
     Store *store;
     bool on_image, has_bash;
     bool has_setup;
-    bool unbuilt; /* its image or a setup is missing, so it serves only to place inputs */
+    bool unbuilt; /* its image or a setup is not built yet; it only tells where inputs go */
     Digest image;
     Layers layers;
-    size_t adopted; /* how many of them rootfs_preserve_modes has seen */
+    size_t adopted; /* how many of them rootfs_preserve_modes need not check */
     Owners owners;
     char *workdir, *cwd; /* the workspace, and where commands start */
     Strings variables;   /* the image's, and those of a conda environment or venv */
     Account user;
-    uid_t image_uid; /* whose the image's HOME is */
+    uid_t image_uid; /* the image's own user, the only one for whom its HOME is right */
     Ids owner;       /* of the home and work layers */
     Buffer passwd, group;
-    Strings resolved_paths;
+    Strings resolved_paths; /* owns what rootfs_locate returns */
 
     /* From rootfs_finish. */
     bool root;      /* init is root */
-    Buffer pending; /* the owners that it applies */
+    Buffer pending; /* the paths whose owner or mode init must set, in owners_write's form */
 } Rootfs;
 
 #define AUTO_ROOTFS AUTO(rootfs_free) Rootfs
@@ -54,28 +61,29 @@ typedef struct {
  * no layer, it is unbuilt. */
 bool rootfs_start(Rootfs *rootfs, Store *store, const Layers *system, const Image *image,
                   const RootfsOptions *options, Error *error);
-/* In which kind of layer files for an absolute path go. Returns their path within it, or NULL. */
+/* Chooses the kind of layer for an input at an absolute path. Returns the path within such a layer,
+ * or NULL with an error. */
 const char *rootfs_locate(Rootfs *rootfs, const char *path, LayerKind *kind, Error *error);
 /* Takes away a .git that the image has at that path, so that two histories don't mix. */
 bool rootfs_remove_image_git_dir(Rootfs *rootfs, const char *path, Error *error);
-/* Call it after adding such layers to `layers`. The image's folders keep their modes. */
+/* Call it after adding inputs to `layers`. An overlay takes a folder's mode from the topmost layer
+ * that has it, so this adds a layer that restores the modes of the folders that inputs cover. */
 bool rootfs_preserve_modes(Rootfs *rootfs, Error *error);
-/* Settles `root` and `pending`, and may be called again after more is added. `reason` says why init
- * must be root, or is NULL; with `helpful`, it is root if the policy allows that. */
+/* Sets the last two fields, and may be called again after more is added. `reason` says why init
+ * must be root, or is NULL; with `prefer_root`, it is root if the policy allows that. */
 bool rootfs_finish(Rootfs *rootfs, const char *reason, bool prefer_root, Error *error);
-/* All but the limits, the scratch and the shared folders. */
+/* Fills in all but the limits, the scratch and the shared folders. */
 void rootfs_fill_spec(const Rootfs *rootfs, SandboxSpec *spec);
 void rootfs_free(Rootfs *rootfs);
 
-/* accounts.c. `wanted` is USER[:GROUP] as the layers now have them, or NULL for the ground's own.
- */
+/* accounts.c. `wanted` is USER[:GROUP] as the layers now have them, or NULL for `rootfs->user`. */
 bool rootfs_find_account(Rootfs *rootfs, const char *wanted, Account *account, Error *error);
 /* Whether init can run that account's commands without being root. */
 bool rootfs_is_user(const Rootfs *rootfs, const Account *account);
-/* Those that a command of this account starts with. */
+/* Adds the variables that a command of this account starts with. */
 void rootfs_add_variables(const Rootfs *rootfs, const Account *account, Strings *variables);
 
-/* prefix.c. The absolute path of a conda environment or a venv, which the caller frees; or NULL. */
+/* python_env.c. A conda environment's or venv's absolute path, which the caller frees; or NULL. */
 char *python_env_find(const char *folder, const char *written, bool conda, Error *error);
 /* Copies a conda environment or a venv, and the Python that a venv was made from, into a
  * layer in which each has its path on this machine. */
@@ -84,9 +92,9 @@ bool python_env_snapshot(Store *store, const char *path, Digest *layer, Error *e
 bool rootfs_add_python_env(Rootfs *rootfs, const char *path, bool conda, const Digest *layer,
                            Error *error);
 
-/* setup.c. Runs commands on a finished ground, and keeps their outcome. */
+/* setup.c. Runs commands on a finished Rootfs, and stores what they changed as layers. */
 bool setup_build(const Rootfs *rootfs, const SandboxSpec *spec, const Builder *builder,
                  const Digest *recipe, Digest *outcome, Error *error);
-/* Whether the store has all of it. */
+/* Whether the store has all of that setup's layers. */
 bool setup_is_whole(const Store *store, const Digest *outcome);
 bool rootfs_add_setup(Rootfs *rootfs, const Digest *outcome, Error *error);

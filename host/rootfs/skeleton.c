@@ -1,4 +1,5 @@
-/* What every sandbox has, whatever its image holds: mount points, accounts, a home and a name. */
+/* The layers that add what every sandbox needs to an image: mount points, accounts, a home folder
+ * and a host name. */
 #include "rootfs/internal.h"
 
 /* Makes a folder and those above it. Any that a base layer has keeps its mode. */
@@ -15,7 +16,7 @@ static bool add_with_parents(const Rootfs *rootfs, Staging *staging, const char 
     return true;
 }
 
-/* A base layer that has it already may have it as the user's, and must not be covered. */
+/* Skips a folder that a base layer has: covering it could change its owner. */
 static bool add_folder(const Rootfs *rootfs, Staging *staging, const char *path, Error *error) {
     struct stat status;
     return (rootfs_lookup_in(rootfs, rootfs->layers.count, LAYER_BASE, path, &status) &&
@@ -23,7 +24,7 @@ static bool add_folder(const Rootfs *rootfs, Staging *staging, const char *path,
            add_with_parents(rootfs, staging, path, error);
 }
 
-/* Ours comes before the image's own text, whose settings therefore win. */
+/* Writes `before`, and then the image's own file at that path, whose settings therefore win. */
 static bool add_text(const Rootfs *rootfs, Staging *staging, const char *path, const char *before,
                      Error *error) {
     AUTO_BUFFER text = {0};

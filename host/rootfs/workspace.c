@@ -1,11 +1,13 @@
-/* A workspace that starts as a folder of the image. */
+/* A workspace that starts as a folder of the image. Its files are hard-linked into a work layer, so
+ * that the sandbox's user owns them. Unless the history is to be kept, each git repo in or above
+ * the folder gets a pruned .git (history.c), and the full one is removed from the layers. */
 #include "rootfs/internal.h"
 
 typedef struct {
     Rootfs *rootfs;
     bool keeps_history;
     uint32_t folder_uid; /* the image's owner of the folder */
-    Owners others;       /* what stays another's than the workspace's owner's */
+    Owners others;       /* paths that need another owner or mode than the work layer gives them */
     Strings repos;       /* as paths from / */
 } WorkspaceScan;
 
@@ -21,7 +23,8 @@ static bool add_if_repo(WorkspaceScan *scan, const char *folder) {
     return objects;
 }
 
-/* The user gets what is its holder's, and what is root's but no secret. */
+/* Decides who owns an entry of the workspace. A user other than root is given the files of the
+ * folder's owner in the image, and root's files that everyone may read. Others keep their owner. */
 static bool scan_entry(WalkEntry *visit, void *context) {
     WorkspaceScan *scan = context;
     const Rootfs *rootfs = scan->rootfs;
@@ -56,7 +59,7 @@ static bool prune_repos(const WorkspaceScan *scan, Staging *staging, const char 
     return true;
 }
 
-/* Lists the folders that hold the repos' uncut histories, outside the workspace's mount. */
+/* Lists the folders with the repos' full histories that the workspace's mount does not hide. */
 static void list_full_histories(const WorkspaceScan *scan, Buffer *list) {
     for (size_t i = 0; i < scan->repos.count; i++) {
         AUTO_FREE char *own = path_join(scan->repos.items[i], ".git");
@@ -68,7 +71,8 @@ static void list_full_histories(const WorkspaceScan *scan, Buffer *list) {
     }
 }
 
-/* With / as the workspace, deeper repos are tools such as pyenv, which need their tags. */
+/* With / as the workspace, only repos directly under it are pruned. Deeper ones tend to be tools
+ * such as pyenv, which need their tags. */
 static bool find_near_root(WalkEntry *visit, void *scan, Error *error) {
     (void)error;
     visit->skip = true;
@@ -77,7 +81,7 @@ static bool find_near_root(WalkEntry *visit, void *scan, Error *error) {
     return true;
 }
 
-/* A repo above the workspace knows its future too. */
+/* A repo that contains the workspace may hold later versions of its files too. */
 static bool find_outer_repos(WorkspaceScan *scan, Error *error) {
     const Rootfs *rootfs = scan->rootfs;
     const char *workdir = rootfs->workdir + 1;
@@ -90,7 +94,7 @@ static bool find_outer_repos(WorkspaceScan *scan, Error *error) {
     return *workdir || tree_walk(AT_FDCWD, image, "", find_near_root, scan, error);
 }
 
-/* The folders above a cut .git must keep the image's modes. */
+/* The folders above a pruned .git must keep the image's modes. */
 static bool copy_image_mode(WalkEntry *visit, void *context, Error *error) {
     const Rootfs *rootfs = context;
     struct stat status;
@@ -101,13 +105,14 @@ static bool copy_image_mode(WalkEntry *visit, void *context, Error *error) {
            fail_errno(error, "%s", visit->entry.path);
 }
 
-/* Makes a work layer, and a base layer of the repos outside it, whose notes say the rest. */
+/* Makes layers[0], the work layer, and layers[1], a base layer with the pruned repos outside the
+ * workspace. Its metadata lists the workspace's owners, and the full histories to remove. */
 static bool make_layers(Rootfs *rootfs, bool keeps_history, const Digest recipes[2],
                         Digest layers[2], Error *error) {
     const char *top = rootfs->workdir + 1;
-    const Owner *folder_uid = owners_find(&rootfs->owners, top);
+    const Owner *own = owners_find(&rootfs->owners, top);
     AUTO(scan_free)
-    WorkspaceScan inner = {rootfs, keeps_history, folder_uid ? folder_uid->uid : 0, {0}, {0}};
+    WorkspaceScan inner = {rootfs, keeps_history, own ? own->uid : 0, {0}, {0}};
     AUTO(scan_free) WorkspaceScan outer = {.rootfs = rootfs};
     AUTO_FREE char *image = store_layer_path(rootfs->store, &rootfs->image);
     AUTO_FREE char *folder = path_join(image, top);
@@ -137,7 +142,8 @@ static bool lies_outside(const Owner *owner, void *rootfs) {
     return !rootfs_within_workspace(rootfs, owner->path);
 }
 
-/* The helper makes the workspace's own folder, with the mode 755. */
+/* Replaces the image's owners within the workspace by those that make_layers chose. The helper
+ * makes the workspace's top folder with mode 755, so any other mode must be listed too. */
 static bool load_owners(Rootfs *rootfs, const Digest *metadata_layer, Error *error) {
     const char *top = rootfs->workdir + 1;
     AUTO_BUFFER list = {0};

@@ -4,6 +4,7 @@
 #include "site/site.h"
 #include "util/json.h"
 
-/* Whether one of the policy's patterns covers a host pattern, or is the path of a socket. */
+/* Fails unless one of `patterns` covers `wanted`, which is a host pattern or a socket's path.
+ * `list` is the patterns' key in the policy, for the message. */
 bool access_check_policy(const Site *site, const char *list, const cJSON *patterns,
                          const char *wanted, Error *error);

@@ -1,29 +1,19 @@
+/* Collecting what the probes find. */
 #include "site/doctor.h"
 
 #include "util/files.h"
 
-static void add_finding(Checkup *checkup, const char *fix, const char *format, va_list arguments) {
+void checkup_add(Checkup *checkup, bool is_error, const char *fix, const char *format, ...) {
     char text[sizeof(Error)];
+    va_list arguments;
+    va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
     buffer_printf(&checkup->lines, "      %s\n", text);
     if (fix)
         buffer_printf(&checkup->lines, "        to mend: %s\n", fix);
-}
-
-void checkup_error(Checkup *checkup, const char *fix, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    add_finding(checkup, fix, format, arguments);
-    va_end(arguments);
-    checkup->has_error = true;
-}
-
-void checkup_warning(Checkup *checkup, const char *fix, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    add_finding(checkup, fix, format, arguments);
-    va_end(arguments);
-    checkup->has_warning = true;
+    checkup->has_error |= is_error;
+    checkup->has_warning |= !is_error;
 }
 
 bool checkup_root_owned(Checkup *checkup, const char *path) {

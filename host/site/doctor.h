@@ -9,11 +9,13 @@ typedef struct {
     bool has_error, has_warning;
 } Checkup;
 
-/* A fault keeps trials from starting; a doubt does not. `mend` says what to do about it. */
-PRINTF(3) void checkup_error(Checkup *checkup, const char *fix, const char *format, ...);
-PRINTF(3) void checkup_warning(Checkup *checkup, const char *fix, const char *format, ...);
-/* As the helper demands: the path and all above it are root's, writable by no one else, and no
- * link. Returns whether that holds. */
+/* An error keeps trials from starting; a warning does not. `fix` says what to do, or is NULL. */
+#define checkup_error(checkup, ...) checkup_add(checkup, true, __VA_ARGS__)
+#define checkup_warning(checkup, ...) checkup_add(checkup, false, __VA_ARGS__)
+PRINTF(4)
+void checkup_add(Checkup *checkup, bool is_error, const char *fix, const char *format, ...);
+/* Checks, as the helper does, that the path and each folder above it belongs to root, is writable
+ * by no one else, and is not a symbolic link. If not, it adds an error and returns false. */
 bool checkup_root_owned(Checkup *checkup, const char *path);
 
 /* doctor_kernel.c */

@@ -88,7 +88,7 @@ static void probe_file_system(Checkup *checkup, const char *path) {
                         format_size(space).text);
 }
 
-/* The helper makes the last folder of each, but none above it. */
+/* The path, or its parent if it is missing: the helper makes the last folder, but none above it. */
 static char *existing_folder(const char *path) {
     struct stat status;
     return lstat(path, &status) == 0 ? copy_text(path) : path_parent(path);
@@ -124,9 +124,9 @@ static void try_scratch(Checkup *checkup, const char *scratch) {
     const char *output = buffer_text(&result.errors);
     bool waited = strstr(output, "waiting for ");
     if (result.status)
-        (waited ? checkup_warning : checkup_error)(
-            checkup, waited ? "try again later" : NULL, "with %s scratch, status %d: %.*s", scratch,
-            result.status, (int)strcspn(output, "\n"), output);
+        checkup_add(checkup, !waited, waited ? "try again later" : NULL,
+                    "with %s scratch, status %d: %.*s", scratch, result.status,
+                    (int)strcspn(output, "\n"), output);
 }
 
 void probe_trial(Checkup *checkup) {

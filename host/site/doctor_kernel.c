@@ -57,7 +57,8 @@ void probe_kernel(Checkup *checkup) {
                           types[i]);
 }
 
-/* The switches against unprivileged user namespaces don't bind the helper. These counts do. */
+/* The sysctls that forbid unprivileged user namespaces don't affect the setuid helper. The limits
+ * on the number of namespaces do. */
 void probe_namespaces(Checkup *checkup) {
     static const char *const kinds[] = {"user", "mnt", "pid", "net", "ipc", "uts", "cgroup"};
     for (size_t i = 0; i < LENGTH(kinds); i++) {
@@ -66,7 +67,7 @@ void probe_namespaces(Checkup *checkup) {
         AUTO_FREE char *most = read_text(path);
         AUTO_FREE char *fix = format_text(
             "sysctl user.max_%s_namespaces=16384, and keep it in /etc/sysctl.d", kinds[i]);
-        /* A start takes three user namespaces. */
+        /* Starting a sandbox takes three user namespaces. */
         if (access(own, F_OK) < 0)
             checkup_error(checkup, NEWER_KERNEL, "the kernel has no %s namespaces", kinds[i]);
         else if (*most && strtoull(most, NULL, 10) < 3)
@@ -102,11 +103,10 @@ static void probe_version_2(Checkup *checkup, const char *cgroup) {
     checkup_root_owned(checkup, tree);
     for (size_t i = 0; i < LENGTH(controllers); i++)
         if (!has_word(enabled, controllers[i]))
-            (same_text(controllers[i], "pids") ? checkup_warning : checkup_error)(
-                checkup,
-                "systemctl restart trialbox; see that the kernel's command line does "
-                "not disable it",
-                "%s does not pass on the %s controller", tree, controllers[i]);
+            checkup_add(checkup, !same_text(controllers[i], "pids"),
+                        "systemctl restart trialbox; see that the kernel's command line does "
+                        "not disable it",
+                        "%s does not pass on the %s controller", tree, controllers[i]);
 }
 
 void probe_cgroups(Checkup *checkup) {

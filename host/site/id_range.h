@@ -1,5 +1,6 @@
-/* Whether the policy's ids are the trials' alone. The helper checks the local files and its caller
- * at each start. This check also asks directory services, which would be too slow there. */
+/* Checks that no user or group has an id in the range that the policy reserves for trials. The
+ * helper checks the local files and its caller at each start. This check also asks directory
+ * services, which would be too slow there. */
 #pragma once
 
 #include "site/policy_file.h"

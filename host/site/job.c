@@ -29,8 +29,8 @@ static uint64_t cgroup_memory(char *line) {
     return least;
 }
 
-/* A site may or may not enforce a job's share with cgroups, and a job may or may not have kept its
- * variables, so both are asked. */
+/* Takes the lower of what Slurm's variables and the cgroups say. Either may be missing: not every
+ * site confines jobs with cgroups, and a job may have cleared its environment. */
 Amounts job_allocation(void) {
     Amounts job = no_caps;
     AUTO_BUFFER own = {0};

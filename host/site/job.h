@@ -6,6 +6,5 @@
 /* Of a job's memory, this much is left to the host, its keepers and the gateway. */
 #define JOB_RESERVE (64 * MIB)
 
-/* The memory and CPUs that the job has for trials. All else, and all outside a job, is UNLIMITED.
- */
+/* The job's memory and CPUs for trials. The rest, and everything outside a job, is UNLIMITED. */
 Amounts job_allocation(void);

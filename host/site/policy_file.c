@@ -7,12 +7,12 @@
 #define BOM "\xef\xbb\xbf"
 #define BLANKS " \t\r\n"
 
-/* The way from the document down to one of its values. */
+/* A search for one value in the document, which finds its path, such as rules[2].trial. */
 typedef struct {
     const cJSON *node;
     size_t position; /* how many values come before it in the text */
     Buffer path;
-    const Key *keys; /* those that may stand beside it */
+    const Key *keys; /* the keys that its parent object may have */
 } Search;
 
 static const Key *keys_within(const Key *keys, const cJSON *child) {
@@ -67,8 +67,8 @@ static bool is_closing(const char *token) {
     return *token == ']' || *token == '}';
 }
 
-/* cJSON keeps no places. But each value follows a comma, or a bracket that is not closed at once.
- */
+/* Finds the text of the value at that position, since cJSON keeps no offsets. It counts commas and
+ * opening brackets: a value follows each, unless the bracket is closed at once. */
 static const char *find_value(const PolicyFile *file, size_t position) {
     const char *token = first_token(file);
     while (position && *token) {

@@ -1,4 +1,4 @@
-/* Reads a policy with the helper's own parser, and puts its faults into words. */
+/* Reads a policy with the helper's own parser, and gives each error a line and a hint. */
 #pragma once
 
 #include "policy.h"

@@ -96,7 +96,7 @@ bool site_check_root(const Site *site, Error *error) {
                 site->rule_number);
 }
 
-/* Takes over `path`. A folder that can't be opened is then named before any trial starts. */
+/* Returns `path`, or frees it if the caller can't open it. So that error precedes any trial. */
 static char *open_as_caller(char *path, Error *error) {
     AUTO_CLOSE int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder >= 0)

@@ -25,8 +25,8 @@ const Site *site_load(Error *error);
 /* In a Slurm job, or at a site whose policy names batch jobs of its own. */
 bool site_is_in_job(void);
 
-/* For what the host refuses by the policy: that never reaches the helper, which logs all else.
- * `asked` is "" or words such as "root=1 ". Neither it nor `why` may hold text of the user's. */
+/* Writes a refusal to syslog. The helper logs its own, but never sees what the host refuses first.
+ * `asked` is "" or such as "root=1 ". Neither it nor `why` may hold text that a user wrote. */
 void site_log_refusal(const Policy *policy, const char *asked, const char *why);
 
 /* Gives each limit that is 0 its default, or the cap if that is lower. */
@@ -35,8 +35,8 @@ bool site_check_limit(const Site *site, Resource resource, uint64_t amount, Erro
 bool site_check_root(const Site *site, Error *error);
 /* `name` is NAME or NAME/SUBFOLDER. Returns its host path, which the caller frees, or NULL. */
 char *site_shared_path(const Site *site, const char *name, Error *error);
-/* The most of a resource that one trial, or else all of the caller's at once, may have, by the
- * policy and within the job. */
+/* The most of a resource that one trial may have, and that all of the caller's trials may have
+ * together. Both heed the policy and the batch job. */
 uint64_t site_trial_cap(const Site *site, Resource resource);
 uint64_t site_total_cap(const Site *site, Resource resource);
 

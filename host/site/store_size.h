@@ -6,5 +6,5 @@
 
 /* The bytes that it takes on disk. What can't be read or vanishes meanwhile counts as nothing. */
 uint64_t store_size_of(const char *path);
-/* Fails if the caller's store, with its drafts, is over their cap. With no cap it costs nothing. */
+/* Fails if the caller's store, staging included, is over their cap. With no cap it is instant. */
 bool store_size_check(const char *path, Error *error);

@@ -59,7 +59,8 @@ static bool is_among(const Record *record, const Records *records) {
     return false;
 }
 
-/* The helper refuses while a trial is just starting or ending, so only the ledger tells the end. */
+/* The helper refuses to kill a trial that is just starting or ending. So this asks again and again,
+ * until the trials are gone from the ledger. */
 bool trials_kill(const Records *targets, Error *error) {
     for (uint64_t deadline = clock_now() + KILL_TIMEOUT;; fiber_wait(clock_now() + KILL_PAUSE)) {
         AUTO_RECORDS alive = {0};

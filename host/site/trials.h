@@ -5,7 +5,8 @@
 #include "ledger.h"
 #include "util/error.h"
 
-/* By user, oldest first. A user who waits has one record for that, however long their queue is. */
+/* Sorted by user, then oldest first. A user who waits for room has one record for that, however
+ * many of their trials wait. */
 typedef struct {
     Record *items;
     size_t count;

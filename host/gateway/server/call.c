@@ -1,10 +1,18 @@
-/* Attempts at a call, and whose fault it is when they fail. */
+/* Sending a call to the provider, and deciding who is to blame if it fails.
+ *
+ * A call is a series of attempts. A failed attempt is repeated only while the client has seen none
+ * of its reply: at once with the next variant of asking for reasoning, if the provider refused what
+ * we added; or after a delay, if the failure may pass. Every attempt that may be billed is metered.
+ *
+ * Blame decides the verdict. A provider's failure makes the trial an `error`, which leaves the pass
+ * rate, so a request that the agent got wrong must not be reported as one. */
 #include "gateway/server/call.h"
 
 #include "gateway/server/dial.h"
 #include "gateway/server/spend_ledger.h"
 #include "units.h"
 
+#include <assert.h>
 #include <math.h>
 #include <time.h>
 
@@ -39,8 +47,8 @@ static void list_headers(const ModelCall *call, Strings *headers) {
         strings_take(headers, format_text("%s%s", call->dialect->key_header, key));
 }
 
-/* Prints the request with the first way of asking for reasoning, from `*way` on, that changes it.
- */
+/* Prints the request to send. It asks for the model's reasoning by the first variant, from
+ * `*variant` on, that applies. Leaves REASONING_VARIANTS there if none was used. */
 static void print_request(const ModelCall *call, int *variant, Buffer *out) {
     AUTO_JSON *request = cJSON_Duplicate(call->request, true);
     const char *steps = json_text(call->connection->config, "steps", "agent");
@@ -55,8 +63,7 @@ static void print_request(const ModelCall *call, int *variant, Buffer *out) {
 
 static void meter_attempt(ModelCall *call) {
     Meter used = {.tokens = call->reply.tokens, .estimated = !call->reply.metered};
-    /* With no status, it is unknown whether the provider set to work. It did if we hung up on it.
-     */
+    /* A request that we gave up on before any status came is probably billed all the same. */
     bool abandoned = !call->transfer.status && !call->transfer.done;
     if (!call->route->generates || (call->transfer.status != 200 && !abandoned))
         return;
@@ -77,7 +84,8 @@ static void meter_attempt(ModelCall *call) {
         connection_report(call->connection, "fault", "%s", error.text);
 }
 
-/* It never waits for the client, who could otherwise hold a turn that other trials need. */
+/* Reads the reply to its end, and meters it. Output for a slow client is queued: waiting for it
+ * would hold one of the provider's slots, which other trials need. */
 static void follow_reply(ModelCall *call) {
     const Transfer *transfer = &call->transfer;
     uint64_t last_heard = clock_now();
@@ -139,6 +147,7 @@ static bool is_worth_retrying(const ModelCall *call) {
 }
 
 static void reset_attempt(ModelCall *call) {
+    assert(!call->responded);
     strings_add(&call->failures, call->error.text);
     transfer_free(&call->transfer);
     parts_free(&call->reply.parts);
@@ -147,7 +156,7 @@ static void reset_attempt(ModelCall *call) {
     call->error.text[0] = '\0';
 }
 
-/* False if the link closed before it could start. */
+/* Makes one attempt, whose outcome is left in `call`. False if the connection closed first. */
 static bool attempt(ModelCall *call, int *variant, uint64_t not_before) {
     Endpoint *endpoint = call->connection->endpoint;
     Provider *provider = endpoint->provider;
@@ -174,7 +183,8 @@ static bool attempt(ModelCall *call, int *variant, uint64_t not_before) {
     return true;
 }
 
-/* Requests of one shape are refused or taken alike. */
+/* The model and the request's keys. Requests that agree in these need the same reasoning variant,
+ * so only the first of them has to find it. */
 static Digest request_signature(const ModelCall *call) {
     Hasher hasher;
     hasher_start(&hasher);
@@ -204,7 +214,7 @@ static void attempt_with_retries(ModelCall *call) {
         if (!is_worth_retrying(call) ||
             retries >= json_number(endpoint->provider->config, "retries", 0))
             return;
-        /* Stands if the trial ends before a later attempt succeeds. */
+        /* This is reported if the trial ends before a later attempt succeeds. */
         error_set(&endpoint->error, "the provider failed: %s", call->error.text);
         uint64_t longest = smaller(FIRST_DELAY << smaller((uint64_t)retries++, 8), MINUTE);
         delay = asked_delay(&call->transfer);
@@ -212,8 +222,10 @@ static void attempt_with_retries(ModelCall *call) {
     }
 }
 
-/* A refused request is the agent's own affair, unless none of its calls ever worked. After a broken
- * stream it may try again itself. Anything else ends the trial at once. */
+/* A refused request is only friction if an earlier call worked, since the agent then caused it.
+ * Other failures are the provider's, and end the trial at once, with two exceptions that the agent
+ * may recover from: a refusal, and a stream that broke midway. Those are reported at the close,
+ * unless a later call succeeds. */
 static void report_failure(ModelCall *call) {
     Endpoint *endpoint = call->connection->endpoint;
     bool refused = is_request_error(call);

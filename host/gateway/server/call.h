@@ -1,5 +1,10 @@
-/* One call to a model, on its way through the endpoint: admit.c checks it, call.c makes it, reply.c
- * reads the answer, steps.c tells the host, and record.c and replay.c write and read it back. */
+/* One call from an agent or a judge to a model. endpoint.c owns it, and takes it through:
+ *
+ *   validate.c   whether the request may go to the provider with the real key
+ *   call.c       sending it, retries, metering, and who is to blame for a failure
+ *   reply.c      parsing the reply as it arrives, and forwarding it to the client
+ *   steps.c      sending the host the steps that the request and the reply hold
+ *   record.c     appending it to calls.jsonl, from which replay.c can later serve the reply */
 #pragma once
 
 #include "gateway/server/http.h"
@@ -8,19 +13,20 @@
 #include "gateway/server/transfer.h"
 #include "util/digest.h"
 
+/* What all calls of one connection share. */
 struct Endpoint {
     const char *api;
     Provider *provider; /* NULL in a replay */
     Meter meter;
-    size_t active;    /* calls now */
-    uint64_t waited;  /* on a provider that held us back */
-    uint64_t silence; /* of a provider that still owed a reply at the end */
-    Error error;      /* of the provider, with no good call since */
+    size_t active;    /* calls under way */
+    uint64_t waited;  /* milliseconds spent in the provider's queue, or before retries */
+    uint64_t silence; /* how long an unfinished reply had been silent at the close */
+    Error error;      /* the provider's last failure; a good call clears it */
     bool lost;        /* the host has been told to end the trial */
     bool succeeded, reasoned, diverged;
-    Strings reasoning_variants; /* SHAPE=WAY for requests where the first way was refused */
+    Strings reasoning_variants; /* SIGNATURE=VARIANT, where the provider refused variant 0 */
     Strings open_tools;         /* ID=TOOL for calls that await their result */
-    Digest emitted_history;
+    Digest emitted_history;     /* of the last request's messages, to recognise a repeat */
     size_t recorded_bytes, recorded_calls;
     Strings recorded_items, recorded_keys; /* digests of the last recorded request */
     cJSON *recording;                      /* the calls still to replay */
@@ -41,30 +47,36 @@ typedef struct {
     Strings failures; /* of earlier attempts */
     Meter meter;
 
-    /* The present attempt. */
+    /* The present attempt. In `transfer.body`, forwarded <= event_start <= scanned always holds. */
     Transfer transfer;
     Reply reply;
-    size_t scanned, event_start, forwarded, events, parts_emitted;
-    Error error;
-    bool bad_request, responded, client_gone;
+    size_t scanned;     /* bytes searched for the end of an event */
+    size_t event_start; /* where the first event that is not yet parsed begins */
+    size_t forwarded;   /* bytes given to the client */
+    size_t events, parts_emitted;
+    Error error;      /* empty while the attempt is going well */
+    bool bad_request; /* the reply has status 200, but holds an error that blames the request */
+    bool responded;   /* forwarding has begun, so the call can't be retried */
+    bool client_gone;
 } ModelCall;
 
-/* Finds the route and the model, and checks the request against the link's terms. Returns 200, or
- * the status to refuse it with. */
+/* The first finds the route; the second parses the body and checks it against the connection's
+ * config. Each returns 200, or the status to refuse the call with. */
 long call_validate_route(ModelCall *call, const char *method, const char *target, Error *error);
 long call_validate_request(ModelCall *call, const Buffer *body, Error *error);
-/* json_parse, for what is not to be trusted. */
+/* json_parse with a cap on the number of values, for text from an agent or a provider. */
 cJSON *call_parse_json(const char *text, size_t length, Error *error);
 
 /* Makes the call, answers the client, and meters and records it. False if no good reply came. */
 bool call_make(ModelCall *call);
 void call_refuse(ModelCall *call, long status, const char *why);
 
-/* Reads, and passes on, what has come since the last time. Sets `fault` if it is not sound. */
+/* Parses and forwards what has arrived since the last time. Sets `call->error` if it is bad. */
 void reply_advance(ModelCall *call);
 
-/* The first also sets the fingerprint. The second holds back parts that may still grow. */
+/* Emits the tool results that are new in the request, and sets `call->fingerprint`. */
 void steps_emit_request(ModelCall *call);
+/* Emits the reply's complete parts, and holds back those that a stream may still add to. */
 void steps_emit_reply(ModelCall *call);
 
 void record_call(ModelCall *call);

@@ -28,7 +28,7 @@ static void run_job(void *argument) {
     fiber_wake(connection->fiber);
 }
 
-/* A worker's place in the list stays NULL until its fiber first runs. */
+/* The job's slot in `workers` stays NULL until its fiber first runs. */
 void connection_start_job(Connection *connection, ConnectionJob job, int fd, cJSON *detail) {
     Job *job_state = allocate(1, sizeof *job_state);
     *job_state = (Job){connection, job, fd, detail};

@@ -1,5 +1,6 @@
-/* A link (gateway/protocol.h): the gateway's side of one sandbox. Each of its connections is a
- * fiber, and all of them end when it closes. */
+/* The gateway's side of a connection from the host (gateway/protocol.h), which stands for one
+ * sandbox or judge. main.c owns it. Each listener, accepted socket and judge's question is served
+ * by a job, in a fiber of its own. A job must end once `closing` is set; the close waits for it. */
 #pragma once
 
 #include "gateway/protocol.h"
@@ -22,12 +23,12 @@ struct Connection {
 /* Runs the job in a fiber of its own, which then closes `fd` and frees `detail`. */
 void connection_start_job(Connection *connection, ConnectionJob job, int fd, cJSON *detail);
 void connection_wake_workers(const Connection *connection);
-/* fiber_poll for jobs. False once the deadline has passed or the link is closing. */
+/* fiber_poll for jobs. False once the deadline has passed or `closing` is set. */
 bool connection_wait(const Connection *connection, struct pollfd *fds, size_t count,
                      uint64_t deadline);
 
-/* Masks the event, sends it and frees it. */
+/* Redacts secrets in the event, sends it to the host and frees it. */
 void connection_send(Connection *connection, const char *name, cJSON *event);
 PRINTF(3) void connection_report(Connection *connection, const char *name, const char *format, ...);
-/* Says each text once, and only so many. */
+/* Reports each distinct text once, up to a cap for the connection. */
 void connection_report_friction(Connection *connection, const char *text);

@@ -17,7 +17,8 @@ typedef struct {
     int fd;
 } Lookup;
 
-/* In a thread, as getaddrinfo blocks. It shares no memory with its asker, who may be gone. */
+/* Runs in a thread, as getaddrinfo blocks. It answers over a socket and shares no memory, since the
+ * fiber that asked may have given up by then. */
 static void *look_up(void *argument) {
     AUTO_FREE Lookup *lookup = argument;
     AUTO_FREE char *port = format_text("%u", lookup->host.port);
@@ -66,7 +67,7 @@ static int connect_to(const Connection *connection, const struct sockaddr *addre
                       Error *error) {
     int fd = socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     int code = fd < 0 || connect(fd, address, size) < 0 ? errno : 0;
-    /* A Unix socket whose backlog is full. */
+    /* EAGAIN comes from a Unix socket whose backlog is full. */
     for (uint64_t deadline = clock_now() + CONNECT_TIMEOUT;
          code == EAGAIN && clock_now() < deadline &&
          connection_wait(connection, NULL, 0, clock_now() + 20);)
@@ -108,7 +109,7 @@ int dial_unix(Connection *connection, const char *path, Error *error) {
     return connect_to(connection, (const struct sockaddr *)&address, sizeof address, error);
 }
 
-/* Moves a block on. Returns whether there may be more. */
+/* Copies up to one block. Returns false once this direction has ended. */
 static bool relay_block(Peer *from, const Peer *to) {
     Buffer *held = &from->unread;
     if (!held->length) {

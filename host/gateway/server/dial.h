@@ -1,4 +1,5 @@
-/* Connections from the gateway to the outside. */
+/* Opening sockets to the outside. Every wait lets other fibers run, and ends when the connection
+ * closes. The caller owns the sockets. */
 #pragma once
 
 #include "gateway/server/http.h"
@@ -17,7 +18,7 @@ int dial_addresses(Connection *connection, const Addresses *addresses, Error *er
 int dial_host(Connection *connection, const Host *host, Error *error);
 int dial_unix(Connection *connection, const char *path, Error *error);
 
-/* Copies from `far` to `near` and, if asked, back, until there is no more. */
+/* Copies from `server` to `client` and, if asked, back, until there is no more. */
 void dial_relay(Peer *client, Peer *server, bool both_ways);
 
 /* The URL of the proxy that our environment names for this host, or NULL. */

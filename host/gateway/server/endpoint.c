@@ -6,8 +6,8 @@
 #include "util/redact.h"
 
 #define REQUEST_SIZE_MAX (32 * MIB)
-/* Further calls wait unread. It bounds a trial's memory here, and how far it can overshoot a
- * budget. */
+/* Further calls wait with their bodies unread. This bounds the gateway's memory for one trial, and
+ * how far the trial can overshoot a budget. */
 #define CALLS_AT_ONCE 8
 #define REFUSED_BYTES_PER_SECOND MIB
 
@@ -40,7 +40,8 @@ static bool report_fault(const ModelCall *call, const Error *error) {
     return false;
 }
 
-/* The trial's own budget comes first: a trial that has spent it is finished either way. */
+/* Counts the call, unless a budget is spent. The trial's budget is checked before the run's: a
+ * trial that has spent its own is finished, whatever the run has left. */
 static bool check_budgets(ModelCall *call, Error *error) {
     Meter run_meter;
     if (!ledger_total(call->connection, &run_meter, error))
@@ -92,7 +93,7 @@ static void serve_call(ModelCall *call) {
     long status = call_validate_route(call, call->head.words[0], call->head.words[1], &error);
     if (status == 200)
         status = take_request(call, &error);
-    /* Agents look for all sorts of extras with GET and HEAD, and do well without. */
+    /* A refused GET or HEAD is not friction: agents probe for optional routes with them. */
     if (status != 200 && same_text(call->head.words[0], "POST") && !call->connection->closing)
         connection_report_friction(call->connection, error.text);
     if (status == 200)
@@ -106,7 +107,8 @@ static void serve_call(ModelCall *call) {
         return;
     }
     call_refuse(call, status, error.text);
-    /* No budget bounds refused calls, and parsing them takes time from all trials. */
+    /* Refused calls count against no budget, yet parsing them takes time from all trials. So the
+     * call keeps its slot for a time that grows with its size. */
     json_free(&call->request);
     uint64_t until = clock_now() + call->request_size * SECOND / REFUSED_BYTES_PER_SECOND;
     while (connection_wait(call->connection, NULL, 0, until))
@@ -129,7 +131,7 @@ void endpoint_serve(Connection *connection, int fd, const cJSON *listener) {
     serve_call(&call);
     connection->endpoint->active--;
     connection_wake_workers(connection);
-    json_free(&call.request);
+    json_free(&call.request); /* now, as call_free may first wait for the client */
 }
 
 void endpoint_ask(Connection *connection, int fd, const cJSON *question) {

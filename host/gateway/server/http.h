@@ -1,9 +1,9 @@
-/* HTTP/1.1 from a sandbox: one request on each connection. All of it is hostile. */
+/* HTTP/1.1 from a sandbox, with one request on each socket. All input is hostile. */
 #pragma once
 
 #include "gateway/server/connection.h"
 
-/* A socket that belongs to someone else, and what has been read from it but not yet used. */
+/* The buffers of one socket. It borrows `fd`, and never closes it. */
 typedef struct {
     Connection *connection;
     int fd;
@@ -24,7 +24,7 @@ typedef struct {
     char *text;      /* holds the next three */
     char *words[3];  /* method, target and version; or version, status and reason */
     Strings headers; /* each as "name: value", with the name in lower case */
-    uint64_t length; /* of the body, unless... */
+    uint64_t length; /* of the body, unless it is chunked */
     bool chunked;
 } Head;
 

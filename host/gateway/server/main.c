@@ -1,4 +1,5 @@
-/* trialbox-gateway: a trial's only way out, and the only holder of API keys. */
+/* trialbox-gateway: a trial's only way out, and the only holder of API keys. One process serves
+ * all of a command's sandboxes, with a fiber for each connection (gateway/protocol.h). */
 #include "gateway/server/endpoint.h"
 #include "gateway/server/proxy.h"
 #include "gateway/server/transfer.h"
@@ -11,7 +12,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
-/* Further connections wait in the sandbox's own backlog. */
+/* Further clients wait in the sandbox's own backlog. */
 #define CLIENTS_PER_LISTENER 128
 
 static const struct {

@@ -1,4 +1,4 @@
-/* What calls have used. */
+/* Counts of calls, tokens and cost: for one call, one trial or the run. */
 #pragma once
 
 #include "gateway/server/dialects/dialect.h"

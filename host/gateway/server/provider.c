@@ -4,6 +4,7 @@
 #include "units.h"
 #include "util/redact.h"
 
+#include <assert.h>
 #include <ctype.h>
 #include <math.h>
 
@@ -53,8 +54,7 @@ Provider *provider_find(const cJSON *config, Error *error) {
     return providers = provider;
 }
 
-/* Base URLs are written with the API's version and without. One that has it replaces the route's.
- */
+/* If the base URL has a version, such as /v1, that replaces the one at the start of `path`. */
 char *provider_url(const Provider *provider, const char *path, const char *query) {
     const char *base = json_text(provider->config, "url", "");
     size_t length = strlen(base);
@@ -92,6 +92,7 @@ bool provider_enter(Provider *provider, const Connection *connection) {
 }
 
 void provider_leave(Provider *provider, bool succeeded) {
+    assert(provider->active >= 1);
     provider->active--;
     if (succeeded)
         provider->limit = fmin(provider->limit + 1 / sqrt(provider->limit),

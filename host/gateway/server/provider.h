@@ -1,5 +1,5 @@
-/* A provider as all links share it: its key, and how many calls it will take at once. That number
- * halves when it pushes back, and grows again as calls succeed. */
+/* A provider, shared by all connections: its key, and a limit on concurrent calls. The limit halves
+ * when the provider says that it is overloaded, and grows back as calls succeed. */
 #pragma once
 
 #include "gateway/server/connection.h"
@@ -21,8 +21,9 @@ typedef struct Provider {
 Provider *provider_find(const cJSON *config, Error *error);
 char *provider_url(const Provider *provider, const char *path, const char *query);
 
-/* Waits for a turn, first come first served. False if the link closed first. */
+/* Waits for a free slot, first come first served. False if the connection closed first; otherwise
+ * provider_leave must follow. */
 bool provider_enter(Provider *provider, const Connection *connection);
 void provider_leave(Provider *provider, bool succeeded);
-/* Before leaving. `pause` is how long it asked everyone to wait. */
+/* Call it before provider_leave. No call starts for `pause` milliseconds. */
 void provider_back_off(Provider *provider, uint64_t pause);

@@ -1,4 +1,10 @@
-/* The name is checked, then looked up once, and only the addresses that pass are dialled. */
+/* The HTTP proxy through which a sandbox reaches the hosts in its `allow` list.
+ *
+ * A socket carries one request: CONNECT, which becomes a tunnel, or a request for an http:// URL.
+ * The host's name is checked against the list, and resolved once. Addresses that are private or
+ * this machine's are dropped, unless the list names them. Only the remaining addresses are dialled,
+ * never the name, so a second answer from DNS can't lead elsewhere. If the site has a proxy of its
+ * own (the upstream proxy), a request that passes these checks is sent there by name. */
 #include "gateway/server/proxy.h"
 
 #include "gateway/server/dial.h"
@@ -21,7 +27,8 @@ static void request_free(ProxyRequest *request) {
     buffer_free(&request->credentials);
 }
 
-/* A bare "*" is the public web, and so only its two ports. */
+/* A bare "*" means the public web, so it covers only ports 80 and 443. Without `by_wildcard`, only
+ * entries that name the host exactly count. */
 static bool is_allowed(const Connection *connection, const Host *host, bool by_wildcard) {
     JSON_EACH (entry, json_get(connection->config, "allow")) {
         Host pattern;
@@ -50,6 +57,7 @@ static bool is_this_machine(const Host *host) {
     return found;
 }
 
+/* Fails with a message that shows the entry, `missing`, that would allow the request. */
 static bool block(const Host *wanted, const char *why, Host missing, Error *error) {
     if (missing.port == 80 || missing.port == 443)
         missing.port = 0;
@@ -105,8 +113,8 @@ static int dial_upstream_proxy(ProxyRequest *request, Error *error) {
     return fd;
 }
 
-/* Returns 200 with a socket, or the status to answer. Behind an upstream proxy, names often don't
- * resolve here; it then decides. */
+/* Returns 200 with a socket in `*fd`, or the status to answer with. Behind an upstream proxy, names
+ * often don't resolve here; such a name is passed on for that proxy to resolve. */
 static long dial_target(ProxyRequest *request, int *fd, Error *error) {
     const Host *host = &request->url.host;
     Addresses addresses;
@@ -144,7 +152,7 @@ static bool write_chunk(void *peer, const char *data, size_t length) {
     return chunk_write(peer, data, length);
 }
 
-/* One request and no more: a second on the same connection would go unchecked. */
+/* Forwards exactly one request: a second on the same socket would go unchecked. */
 static bool forward_request(const ProxyRequest *request, Peer *client, Peer *server, Error *error) {
     static const char *const dropped[] = {
         "host",   "connection", "keep-alive",          "proxy-connection", "upgrade",

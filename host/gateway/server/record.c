@@ -1,5 +1,5 @@
-/* calls.jsonl (docs/models.md). Each request repeats the one before, so only what is new is kept.
- */
+/* Writing calls.jsonl (docs/models.md). A request mostly repeats the one before it, so only its new
+ * messages and changed keys are written. */
 #include "gateway/server/call.h"
 
 #include "units.h"
@@ -56,7 +56,7 @@ static void add_request(ModelCall *call, cJSON *entry) {
     endpoint->recorded_keys = digests;
 }
 
-/* A stream splits text at any place, so masking its bytes would leave a secret in pieces. */
+/* A stream splits text at any place, so redacting its bytes would leave a secret in pieces. */
 static bool streams_a_secret(ModelCall *call) {
     bool found = false;
     for (size_t i = 0; i < call->reply.parts.count && call->transfer.streamed; i++) {

@@ -20,7 +20,8 @@ bool replay_load(Endpoint *endpoint, const char *path, Error *error) {
     return !ferror(file) || fail_errno(error, "can't read %s", path);
 }
 
-/* Calls made side by side may come in another order, so one with the same news goes first. */
+/* The first unused recorded call to the same path and model. Concurrent calls may come in another
+ * order than they were recorded in, so `exactly` asks for the same fingerprint too. */
 static cJSON *find_entry(const ModelCall *call, bool exactly) {
     for (cJSON *entry = call->connection->endpoint->recording->child; entry; entry = entry->next)
         if (member_is(entry, "path", call->path) && member_is(entry, "model", call->model) &&
@@ -38,8 +39,8 @@ static void diverge(const ModelCall *call, const char *why) {
 
 bool replay_call(ModelCall *call) {
     cJSON *found = find_entry(call, true);
-    /* An agent can go on with the replies it had. A verdict on something else would be worthless.
-     */
+    /* An agent that has diverged still gets the next recorded reply. A judge, which has no socket,
+     * does not: that reply would be a verdict on other work. */
     if (!found && call->client.fd >= 0 && (found = find_entry(call, false)))
         diverge(call, "tells the model something else than it did in the recording");
     AUTO_JSON *entry =

@@ -1,9 +1,11 @@
-/* A provider's reply. A stream goes on to the client in whole events, each after the host has been
- * told of the steps before it, so that they keep their order among the agent's own. */
+/* Parsing a provider's reply. A stream is forwarded to the client in whole events. The steps that
+ * an event completes are sent to the host first, so they precede what the agent does about them. */
 #include "gateway/server/call.h"
 
 #include "util/redact.h"
 #include "util/text.h"
+
+#include <assert.h>
 
 #define PARTS_MAX 10000
 #define QUOTE_MAX 400
@@ -68,8 +70,8 @@ static void read_event(ModelCall *call, size_t end) {
         read_message(call, data.data, data.length, call->dialect->read_event);
 }
 
-/* A first event with no text only announces a stream. While it is held back, the call can be made
- * again. */
+/* Forwards the events parsed so far. A first event with no text is held back until the next one
+ * comes, so that a call that fails that early can still be retried. */
 static void forward(ModelCall *call) {
     const Parts *parts = &call->reply.parts;
     bool starts = !call->responded && (call->events > 1 || call->reply.finished ||
@@ -78,6 +80,7 @@ static void forward(ModelCall *call) {
         return;
     call->responded = true;
     steps_emit_reply(call);
+    assert(call->forwarded <= call->event_start);
     size_t start = call->forwarded, length = call->event_start - start;
     call->forwarded = call->event_start;
     if (call->client.fd < 0 || call->client_gone || !length)

@@ -1,3 +1,4 @@
+/* Relays a port in the sandbox to a service outside it, at a TCP address or a Unix socket. */
 #include "gateway/server/dial.h"
 #include "gateway/server/proxy.h"
 

@@ -5,7 +5,8 @@
 
 #include <sodium.h>
 
-/* Listing the others' entries takes at most this share of the time, but is done every so often. */
+/* Other gateways' entries are read again after 20 times as long as the last reading took, or after
+ * five seconds if that is sooner. So a slow file system does not slow every call. */
 #define READING_TIME_DIVISOR 20
 #define READING_PAUSE_MAX (5 * SECOND)
 
@@ -32,7 +33,7 @@ bool ledger_total(const Connection *connection, Meter *total, Error *error) {
         if (!spending_read(folder, &ledger.entries, error))
             return false;
         ledger.others = spending_sum(&ledger.entries, own_id());
-        /* The clock may tick once within the quickest of readings. */
+        /* One tick of the clock may fall within even an instant reading, so it is not counted. */
         uint64_t took = clock_now() - began;
         ledger.next_reading =
             began + smaller((took ? took - 1 : 0) * READING_TIME_DIVISOR, READING_PAUSE_MAX);

@@ -40,7 +40,7 @@ static void emit_step(const ModelCall *call, const Part *part) {
     cJSON *event = cJSON_CreateObject(), *step = object_at(event, "step");
     AUTO_FREE char *text = copy_text(buffer_text(&part->text));
     redact_bytes(&call->connection->redactions, text,
-                 part->text.length); /* before a cut can split a secret */
+                 part->text.length); /* before truncation can split a secret */
     text[utf8_whole_length(text, smaller(part->text.length, TEXT_MAX))] = '\0';
     json_set_text(step, "kind", kind_names[part->kind]);
     json_set_text(step, "text", part->text.length > TEXT_MAX ? text : buffer_text(&part->text));
@@ -66,7 +66,8 @@ void steps_emit_reply(ModelCall *call) {
     }
 }
 
-/* The length of something at `text` that differs from run to run by itself, or 0. */
+/* The length of a date, duration or id at `text`, or 0. These differ between otherwise equal runs,
+ * so a fingerprint leaves them out. In a pattern, 9 stands for any digit. */
 static size_t volatile_length(const char *text) {
     static const char *const labels[] = {"Chunk ID:", "Wall time:", "Process Group PGID:",
                                          "Today's date is", "\"duration_seconds\":"};
@@ -87,6 +88,7 @@ static size_t volatile_length(const char *text) {
     return 0;
 }
 
+/* Lets a replay tell whether the agent sends what it sent in the recording. */
 static Digest fingerprint(const ModelCall *call, const Parts *parts) {
     AUTO_BUFFER stable = {0};
     for (size_t i = 0; i < parts->count; i++) {
@@ -116,7 +118,7 @@ void steps_emit_request(ModelCall *call) {
     call->fingerprint = fingerprint(call, &new_parts);
     if (!history || !call->route->generates)
         return;
-    /* An agent that tries a call again sends the same results again. */
+    /* An agent that retries a call sends the same results, which must not become steps twice. */
     json_print(&whole, history);
     Digest digest = digest_of(whole.data, whole.length);
     if (same_text(digest.hex, endpoint->emitted_history.hex))

@@ -70,8 +70,7 @@ static void run_pump(void *unused) {
         for (int i = 0; i < count; i++)
             curl_multi_socket_action(pump.multi, events[i].data.fd, 0, &ignored);
         if (clock_now() >= pump.deadline) {
-            /* libcurl sets the timer only when it changes, and ours may have rung a little early.
-             */
+            /* libcurl sets the timer only when it changes, and ours may have fired early. */
             long left = -1;
             curl_multi_socket_action(pump.multi, CURL_SOCKET_TIMEOUT, 0, &ignored);
             curl_multi_timeout(pump.multi, &left);

@@ -1,4 +1,4 @@
-/* POST requests through libcurl, for fibers. They share connections. */
+/* POST requests through libcurl, for fibers. Sockets are reused between requests. */
 #pragma once
 
 #include "util/buffer.h"
@@ -7,7 +7,7 @@
 
 #include <curl/curl.h>
 
-/* The fiber that started it is woken as it advances. */
+/* One request. The fiber that started it owns it, and is woken whenever more of the reply comes. */
 typedef struct {
     long status;
     Buffer body;

@@ -41,8 +41,8 @@ static bool is_key(const cJSON *member, const char *key) {
     return member->string && strcasecmp(member->string, key) == 0;
 }
 
-/* Returns the key of a link that the provider would fetch. A tool's arguments and results are not
- * such links. */
+/* Returns the key of a URL that the provider would fetch, or NULL. URLs within a tool's arguments
+ * and results, or in citations, are only data to it. */
 static const char *find_fetched_url(const cJSON *node) {
     static const char *const url_keys[] = {"url",       "image_url", "file_url", "video_url",
                                            "audio_url", "fileUri",   "file_uri"};
@@ -71,7 +71,8 @@ static const char *find_server_side_tool(const Dialect *dialect, const cJSON *to
     return NULL;
 }
 
-/* Returns what in the request would have the provider reach out, or NULL. */
+/* An agent could get round its `allow` list by having the provider search or fetch for it. Returns
+ * the name of what asks for that in the request, or NULL. */
 static const char *find_server_side_access(const Dialect *dialect, const cJSON *request) {
     const char *found = NULL;
     JSON_EACH (member, request) {

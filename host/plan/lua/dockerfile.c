@@ -16,8 +16,7 @@ static cJSON *describe(const Instruction *instruction) {
 }
 
 /* dockerfile(text, name): a list of { keyword, text, list, heredocs }, with the meanings of an
- * Instruction's fields. For text that can't be parsed: nil, and an error that starts with `name`.
- */
+ * Instruction's fields. For bad text: nil, and an error that starts with `name`. */
 int parse_dockerfile(lua_State *lua) {
     size_t length;
     const char *text = luaL_checklstring(lua, 1, &length), *name = luaL_checkstring(lua, 2);

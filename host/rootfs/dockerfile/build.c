@@ -1,12 +1,14 @@
-/* Taking the planned steps. Files are written out, and so cached, only where a command has to see
- * them, after a command, and at a stage's end. */
+/* Executing the planned steps. COPY, ADD and WORKDIR change only a tree in memory. That is written
+ * to the store as an image, and so cached, before and after each RUN and at the stage's end. */
 #include "rootfs/dockerfile/build.h"
 
 #include "rootfs/dockerfile/plan.h"
 #include "rootfs/image/names.h"
 #include "rootfs/image/users.h"
 
-/* What a further layer takes for an entry that it shares: its name, and its part of the folders. */
+#include <assert.h>
+
+/* Estimated bytes on disk for each entry that a layer hard-links from the one before. */
 #define SHARED_ENTRY_COST 600
 
 static bool build_stage(Build *build, Stage *stage, Error *error);
@@ -17,7 +19,7 @@ typedef struct {
     Stage *stage;
     Image image;     /* the last that was written; none for scratch */
     MemTree memtree; /* its files, once they are needed */
-    bool changed;    /* the sketch is no longer the image */
+    bool changed;    /* `memtree` has changes that `image` lacks */
 } StageBuild;
 
 static void work_free(StageBuild *work) {
@@ -80,7 +82,7 @@ static void log_step(const Build *build, const Step *step, const char *suffix) {
                    instruction->keyword, buffer_text(&text), suffix);
 }
 
-/* How many of its steps need not be taken. `image` is then what they made. */
+/* How many of the stage's first steps are cached. If any, `image` is set to their result. */
 static size_t count_cached(const Build *build, const Stage *stage, Image *image) {
     size_t count = build->source->fresh ? 0 : stage->step_count;
     while (count && !image_cache_lookup(build->store, &stage->steps[count - 1].key, image))
@@ -119,6 +121,7 @@ static bool execute_steps(StageBuild *work, Error *error) {
 }
 
 static bool build_stage(Build *build, Stage *stage, Error *error) {
+    assert(stage->is_planned);
     AUTO(work_free) StageBuild work = {.build = build, .stage = stage};
     if (stage->is_built)
         return true;
@@ -134,7 +137,7 @@ static bool build_stage(Build *build, Stage *stage, Error *error) {
     return stage->is_built = true;
 }
 
-/* So that no build is refused halfway. */
+/* RUN needs root in its sandbox. This is checked first, so that no build is refused halfway. */
 static bool check_policy(const Build *build, Error *error) {
     const Site *site = site_load(error);
     for (size_t i = 0; site && i < build->stage_count; i++)

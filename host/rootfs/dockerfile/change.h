@@ -4,7 +4,7 @@
 #include "rootfs/builder.h"
 #include "rootfs/image/memtree.h"
 
-/* Applies what the commands changed in `image` to `sketch`, which has the same files. They must end
- * by the deadline, of which the workshop's time limit is the whole span. */
+/* Applies what the commands changed in `image` to `memtree`, which has the same files. They get the
+ * time that is left until `deadline`. The builder's time limit is that of the whole build. */
 bool change_in_workshop(const Image *image, const Builder *builder, uint64_t deadline,
                         MemTree *memtree, Error *error);

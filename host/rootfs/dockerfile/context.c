@@ -7,7 +7,7 @@
 #include <fnmatch.h>
 
 #define IGNORE_SIZE_MAX (256 * KIB)
-#define SEARCHED_MAX IMAGE_ENTRIES_MAX /* links can make a circle for wildcards to go round */
+#define SEARCHED_MAX IMAGE_ENTRIES_MAX /* wildcards could follow a loop of links for ever */
 #define WILDCARDS "*?["
 
 static void add_rule(Strings *rules, char *line) {
@@ -18,7 +18,7 @@ static void add_rule(Strings *rules, char *line) {
     line += negated + strspn(line + negated, " \t");
     for (size_t length = strlen(line); length && strchr(" \t\r", line[length - 1]);)
         line[--length] = '\0';
-    /* "**.log" is one at any depth. */
+    /* "**.log" matches such a file at any depth. */
     bool is_deep = starts_with(line, "**") && line[2] && line[2] != '/';
     AUTO_FREE char *pattern = image_path_from(is_deep ? "/**" : "/", line + is_deep);
     if (pattern[1])

@@ -18,7 +18,7 @@ typedef struct {
         const Node *node;
         char *name;
     } * items;
-    size_t count, searched;
+    size_t count, searched; /* matches, and entries that a wildcard was tried on */
     bool met_dangling_link;
 } Matches;
 
@@ -27,6 +27,6 @@ typedef struct {
 /* A pattern with wildcards may match nothing; a path must be there. */
 bool context_match(Context *context, const char *pattern, Matches *matches, Error *error);
 void context_free(Context *context);
-/* The same in any sketch. */
+/* As context_match, in any tree. */
 bool memtree_match(MemTree *memtree, const char *pattern, Matches *matches, Error *error);
 void matches_free(Matches *matches);

@@ -1,4 +1,4 @@
-/* COPY and ADD. */
+/* Planning and executing COPY and ADD. */
 #include "rootfs/dockerfile/plan.h"
 #include "rootfs/dockerfile/words.h"
 #include "rootfs/image/import.h"
@@ -49,7 +49,7 @@ static bool plan_source_files(Context *context, const char *source, Step *step, 
     return true;
 }
 
-/* All but its heredocs, expanded. */
+/* Expands the sources, heredocs and destination into the step. */
 static bool plan_words(const InstructionScope *scope, Step *step, Error *error) {
     const Instruction *instruction = scope->instruction;
     AUTO_FREE char *text = copy_text(instruction->text);
@@ -152,7 +152,7 @@ static bool copy_match(Copying *copying, const struct Match *match, Error *error
            fail_within(error, "%s", match->name);
 }
 
-/* With no group, a number is the group's too. */
+/* As in Docker, --chown=NUMBER with no group sets the gid to that number too. */
 static bool find_owner(const Step *step, MemTree *memtree, Overrides *overrides, Error *error) {
     ImageUser user;
     uint64_t number;

@@ -1,4 +1,5 @@
-/* A Dockerfile's text, cut into instructions. Nothing is expanded yet. */
+/* A Dockerfile's text, split into instructions, for builds and for plugins. No variable is expanded
+ * yet. A Dockerfile owns its instructions. */
 #pragma once
 
 #include "util/buffer.h"

@@ -20,7 +20,7 @@ static Stage *add_stage(Build *build, Error *error) {
     return NULL;
 }
 
-/* Among the stages before `user`, or all. */
+/* Searches the stages before `user`, or all of them if that is NULL. */
 static Stage *find_stage(const Build *build, const Stage *user, const char *name) {
     for (size_t i = 0; i < build->stage_count && build->stages[i] != user; i++)
         if (build->stages[i]->name && !strcasecmp(build->stages[i]->name, name))
@@ -103,7 +103,7 @@ static bool read_from(Build *build, Stage *stage, Error *error) {
             fail(error, "%s has ONBUILD instructions, which are not supported", reference));
 }
 
-/* Its errors have their place already. */
+/* Its errors already name the file and line. */
 static bool plan_stage(Build *build, Stage *stage, Error *error) {
     if (stage->is_planned)
         return true;

@@ -1,4 +1,13 @@
-/* A build: the stages of a Dockerfile, and the steps that change their files. For this folder. */
+/* Internal to this folder: the plan of a Dockerfile's build.
+ *
+ * parse.c splits the text into instructions. plan.c groups those into stages, and plans the stages
+ * that the target needs. Planning expands variables, applies ENV, USER and the like to the stage's
+ * configuration, and makes a Step of each RUN, COPY, ADD and WORKDIR. Only then does build.c
+ * execute steps, so most mistakes are found before anything runs.
+ *
+ * A step's cache key digests the key before it and all of the step's own inputs, including the
+ * files that it copies. So equal keys mean equal files, and a build resumes after the last step
+ * whose key is in the store. The Build owns its stages, and they own their steps. */
 #pragma once
 
 #include "rootfs/dockerfile/context.h"
@@ -11,18 +20,18 @@ typedef struct Stage Stage;
 
 typedef enum { STEP_RUN, STEP_COPY, STEP_FOLDER } StepKind;
 
-/* All of it is expanded. */
+/* An instruction that changes files. Its variables are expanded. */
 typedef struct {
     StepKind kind;
     const Instruction *instruction;
     Digest key;          /* of all that decides the stage's files after this step */
-    char *user, *folder; /* who runs it or owns what it makes, or NULL; where */
+    char *user, *folder; /* who runs it or owns its files, or NULL; the workdir or destination */
     Strings words;       /* a command, or what to copy */
     /* For a command. */
     Strings variables;
     Buffer input;
     bool offline;
-    Strings discarded; /* folders whose changes are not kept */
+    Strings discarded; /* targets of --mount, whose changes are not kept */
     /* For a copy. */
     Stage *from;          /* NULL for the context */
     MemTree inline_files; /* from heredocs */
@@ -36,13 +45,13 @@ struct Stage {
     char *name;
     bool is_planned, is_built;
     Stage *parent;
-    Image image; /* what it starts from, if it has no parent, and at last the outcome */
+    Image image; /* its FROM image, if it has no parent; once `is_built`, its result */
     ImageConfig config;
     Strings arguments;
-    Digest start, key; /* before its steps, and after those so far */
+    Digest start, key; /* the cache keys before its first step, and after the last one planned */
     Step *steps;
     size_t step_count;
-    MemTree files; /* the outcome's, once something copies from it */
+    MemTree files; /* of its result; loaded when something copies from it */
 };
 
 typedef struct {
@@ -56,16 +65,16 @@ typedef struct {
     Stage *stages[STAGES_MAX], *target;
     size_t stage_count;
     bool estimate_only, is_missing_image;
-    MemTree *unpacked; /* archives, whose files a stage has until it is sealed */
+    MemTree *unpacked; /* ADD's archives, whose files a stage borrows until it is written */
     size_t unpacked_count;
 } Build;
 
-/* plan.c. With `build->estimates`, it pulls nothing. */
+/* plan.c. With `build->estimate_only`, it pulls nothing. */
 bool build_plan(Build *build, Error *error);
 void build_free(Build *build);
-/* What COPY --from names. */
+/* Plans the stage or image that a COPY --from in the stage `user` names. NULL is an error. */
 Stage *plan_source(Build *build, const Stage *user, const char *name, Error *error);
-/* The recipe of a stage's image: its files and its configuration. */
+/* The cache key of a stage's image, which covers its files and its configuration. */
 Digest stage_cache_key(const Stage *stage);
 
 /* An instruction of a stage that is being planned. */
@@ -76,7 +85,7 @@ typedef struct {
     Strings variables; /* its ARGs and ENVs so far */
 } InstructionScope;
 
-/* instructions.c. What can be refused without a look at the files. */
+/* instructions.c. Refuses what is wrong with the instruction by itself, such as an unknown flag. */
 bool instruction_check(const Instruction *instruction, Error *error);
 /* Whether it only says how Docker is to run or show the image, as CMD does. */
 bool instruction_is_ignored(const Instruction *instruction);
@@ -89,10 +98,10 @@ Step *scope_add_step(const InstructionScope *scope, StepKind kind);
 /* Gives the step its key. `hasher` has been started, and has what is not in the Step itself. */
 void scope_finish_step(const InstructionScope *scope, Step *step, Hasher *hasher);
 
-/* run.c and copy.c: planning a step, and taking it. */
+/* run.c and copy.c: planning a step, and executing it. */
 bool run_check(const Instruction *instruction, Error *error);
 bool run_plan(const InstructionScope *scope, Error *error);
-/* Applies what the command changed in `image` to `sketch`, which has the same files. */
+/* Applies what the command changed in `image` to `memtree`, which has the same files. */
 bool run_step(Build *build, const Step *step, const Image *image, MemTree *memtree, Error *error);
 bool copy_plan(const InstructionScope *scope, Error *error);
 bool copy_step(Build *build, Step *step, MemTree *memtree, Error *error);

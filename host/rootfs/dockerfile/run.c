@@ -1,9 +1,9 @@
-/* RUN. */
+/* Planning and executing RUN. */
 #include "rootfs/dockerfile/change.h"
 #include "rootfs/dockerfile/plan.h"
 #include "util/files.h"
 
-/* For a heredoc that starts with #!. Nothing under /dev is kept. */
+/* Runs a heredoc that starts with #!, from standard input. Under /dev it stays out of the image. */
 #define RUN_INPUT                                                                                  \
     "cat >/dev/shm/script && chmod +x /dev/shm/script && exec /dev/shm/script </dev/null"
 
@@ -38,7 +38,8 @@ bool run_check(const Instruction *instruction, Error *error) {
     return !instruction->is_list || instruction->list.count || fail(error, "the list is empty");
 }
 
-/* What a cache or tmpfs takes is not in the image. Here it just starts afresh each time. */
+/* What is written to a cache or tmpfs mount stays out of the image. Unlike in Docker, a cache is
+ * empty at each RUN. */
 static bool plan_mount(const InstructionScope *scope, const char *flag, Step *step, Error *error) {
     AUTO_FREE char *options = scope_expand(scope, flag, error);
     const char *names[] = {"target", "dst", "destination"};

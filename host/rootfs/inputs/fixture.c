@@ -10,10 +10,11 @@
 /* Raise it when what this file makes changes. */
 #define CACHE_VERSION "1"
 
+/* A part is walked once with `hasher`, for the cache key, and on a miss again with `staging`. */
 typedef struct {
     const FixturePart *part;
-    Hasher *hasher;   /* to take the recipe, or... */
-    Staging *staging; /* ...to copy */
+    Hasher *hasher;
+    Staging *staging;
     size_t files;
 } Pass;
 
@@ -22,12 +23,18 @@ bool path_is_archive(const char *path) {
                    FNM_EXTMATCH | FNM_CASEFOLD) == 0;
 }
 
-/* A file changed just now could change again with no new time, so its recipe must never match. */
-static void hash_status(Hasher *hasher, const struct stat *status) {
+bool just_changed(const struct stat *status) {
     struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    if (status->st_ctime + 1 >= now.tv_sec)
-        hasher_add(hasher, &now, sizeof now);
+    return clock_gettime(CLOCK_REALTIME, &now) < 0 || status->st_ctime + 1 >= now.tv_sec;
+}
+
+void hash_if_just_changed(Hasher *hasher, const struct stat *status) {
+    if (just_changed(status))
+        hasher_add_number(hasher, (uint64_t)arc4random() << 32 | arc4random());
+}
+
+static void hash_status(Hasher *hasher, const struct stat *status) {
+    hash_if_just_changed(hasher, status);
     uint64_t fields[] = {status->st_ino,
                          status->st_mode,
                          (uint64_t)status->st_size,
@@ -38,7 +45,7 @@ static void hash_status(Hasher *hasher, const struct stat *status) {
     hasher_add(hasher, fields, sizeof fields);
 }
 
-/* Decides on an entry by its path within the fixture, and moves it to its place in the layer. */
+/* Applies the filter to an entry's path in the fixture, then gives it its path in the layer. */
 static bool place(Pass *pass, Entry *entry, bool *kept, Error *error) {
     *kept = filter_keeps(pass->part->filter, entry->path);
     pass->files += *kept && entry->kind != ENTRY_FOLDER;

@@ -4,6 +4,8 @@
 #include "store/store.h"
 #include "util/glob.h"
 
+#include <sys/stat.h>
+
 typedef enum { FIXTURE_TEXT, FIXTURE_FILE, FIXTURE_FOLDER, FIXTURE_ARCHIVE } FixtureKind;
 
 typedef struct {
@@ -16,6 +18,12 @@ typedef struct {
 } FixturePart;
 
 bool path_is_archive(const char *path);
+
+/* A cache key takes a file's times in place of its contents. But a file that changed within the
+ * last second or so could change again and keep its times. For such a file, the second function
+ * makes the key one that never matches again. */
+bool just_changed(const struct stat *status);
+void hash_if_just_changed(Hasher *hasher, const struct stat *status);
 
 /* Makes one layer of the parts, later over earlier, unless the store has it. Files that have kept
  * their size, times and inode are not read again. */

@@ -1,6 +1,11 @@
 #include "rootfs/inputs/git.h"
 
 #include "util/fiber.h"
+#include "util/files.h"
+
+/* Inode numbers and change times differ in each sandbox, so without the first two settings the
+ * first `git status` there would read every file. */
+#define SANDBOX_SETTINGS "[core]\n\tcheckStat = minimal\n\ttrustctime = false\n[gc]\n\tauto = 0\n"
 
 static const char *const plain_variables[] = {
     "GIT_CONFIG_NOSYSTEM=1",
@@ -64,6 +69,23 @@ bool git_run(GitMode mode, const char *folder, const char *const *arguments, con
     if (output && output->length && output->data[output->length - 1] == '\n')
         buffer_resize(output, output->length - 1);
     return true;
+}
+
+bool git_plain(const char *folder, const char *const *arguments, Buffer *output, Error *error) {
+    return git_run(GIT_PLAIN, folder, arguments, NULL, output, error);
+}
+
+bool git_init(const char *folder, const char *branch, bool sha256, const char *settings,
+              Error *error) {
+    AUTO_FREE char *path = path_join(folder, ".git/config");
+    if (!folder_make_all(folder, 0755, error) ||
+        !git_plain(folder,
+                   ARGV("init", "--quiet", "--template=", "--initial-branch", branch,
+                        "--object-format", sha256 ? "sha256" : "sha1"),
+                   NULL, error))
+        return false;
+    AUTO_CLOSE int config = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+    return dprintf(config, SANDBOX_SETTINGS "%s", settings) > 0 || fail_errno(error, "%s", path);
 }
 
 bool git_capture(GitMode mode, const char *folder, const char *const *arguments,

@@ -3,11 +3,6 @@
 
 #include "util/process.h"
 
-/* For each repo that a sandbox gets. Inode numbers and change times differ in each, so without the
- * first two settings the first `git status` would read every file. */
-#define GIT_SANDBOX_SETTINGS                                                                       \
-    "[core]\n\tcheckStat = minimal\n\ttrustctime = false\n[gc]\n\tauto = 0\n"
-
 typedef enum {
     GIT_AS_USER, /* with the user's configuration, for credentials and URL rewrites */
     GIT_PLAIN,   /* with no configuration and a fixed author and date: the same for everyone */
@@ -16,6 +11,11 @@ typedef enum {
 /* Runs git in `folder`. `input` and `output` may be NULL; a final newline is dropped. */
 bool git_run(GitMode mode, const char *folder, const char *const *arguments, const Buffer *input,
              Buffer *output, Error *error);
+/* git_run with GIT_PLAIN and no input. */
+bool git_plain(const char *folder, const char *const *arguments, Buffer *output, Error *error);
+/* Makes an empty repo that is to go into a sandbox. `settings` is added to its configuration. */
+bool git_init(const char *folder, const char *branch, bool sha256, const char *settings,
+              Error *error);
 /* As git_run, where a status other than 0 is an answer and not an error. */
 bool git_capture(GitMode mode, const char *folder, const char *const *arguments,
                  ProcessResult *result, Error *error);

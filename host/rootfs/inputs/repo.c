@@ -1,4 +1,5 @@
-/* From what a user wrote to a commit. */
+/* Resolving a repo's URL, path or library name, and a ref, to a commit on this machine. A remote
+ * repo is fetched into a bare mirror in the store. */
 #include "rootfs/inputs/repo.h"
 
 #include "rootfs/inputs/git.h"
@@ -13,9 +14,10 @@ bool url_is_remote(const char *url) {
     return url[strcspn(url, ":/")] == ':';
 }
 
-/* Over http a token may stand for the user, or in the query. Elsewhere the user is no secret. */
+/* Where a URL holds credentials. In an http URL, the user name and the query may be tokens too; in
+ * any other, only the password is secret. */
 typedef struct {
-    const char *user, *secret, *at, *query; /* `secret` to `at`, and all after `query` */
+    const char *user, *secret, *at, *query; /* secret: `secret` to `at`, and `query` on */
 } UrlSecrets;
 
 static UrlSecrets find_secrets(const char *url) {

@@ -10,7 +10,7 @@ typedef struct {
     char *ref; /* NULL for the library's choice, or else HEAD */
     char *at;  /* where it goes in the layer; "" for the top */
     bool history;
-    Filter filter; /* a filtered repo has one made-up commit */
+    Filter filter; /* a filtered repo gets one new commit in place of its history */
 } Repo;
 
 typedef struct {
@@ -25,9 +25,10 @@ typedef struct {
 bool repo_resolve(Store *store, const Repo *repo, const char *base, RepoPin *pin, Error *error);
 void repo_pin_free(RepoPin *pin);
 
-/* Tells what the layer of `pin->commit` holds. Its name does not, since git's files vary. */
+/* A digest of what the snapshot holds, and its cache key. The layer's own digest can't serve as a
+ * pin, since the bytes that git writes vary. */
 Digest repo_identity(const Repo *repo, const RepoPin *pin);
-/* Finds the layer of `pin->commit` without its origin. */
+/* Finds the snapshot in the store, with no need of the repo itself. */
 bool repo_cache_lookup(const Store *store, const Repo *repo, const RepoPin *pin, Digest *layer);
 /* Makes the layer, with submodules, unless the store has it. */
 bool repo_snapshot(Store *store, const Repo *repo, const RepoPin *pin, Digest *layer, Error *error);
@@ -36,5 +37,5 @@ void repo_free(Repo *repo);
 bool url_is_remote(const char *url);
 /* Without credentials, for messages and records. The caller frees it. */
 char *url_without_secret(const char *url);
-/* Adds the password or tokens that this leaves out. */
+/* Adds the password or tokens that url_without_secret leaves out. */
 void url_list_secrets(const char *url, Strings *secrets);

@@ -1,4 +1,9 @@
-/* From a commit to a layer. */
+/* Making a layer from a commit.
+ *
+ * An agent must not find later work in the repo, so nothing is copied from the origin's .git. An
+ * empty repo fetches the one commit, which brings only what that commit reaches; each submodule is
+ * made the same way. With `include` or `exclude`, files are then removed and the rest committed to
+ * a new repo. At last all times are fixed, and git's index is refreshed to match. */
 #include "rootfs/inputs/git.h"
 #include "rootfs/inputs/repo.h"
 #include "store/staging.h"
@@ -7,8 +12,7 @@
 /* Raise it when what this file makes changes. */
 #define CACHE_VERSION "1"
 #define SUBMODULE_DEPTH_MAX 8
-
-static const char settings[] = GIT_SANDBOX_SETTINGS "[submodule]\n\tactive = .\n";
+#define SETTINGS "[submodule]\n\tactive = .\n"
 
 typedef struct {
     Store *store;
@@ -17,23 +21,12 @@ typedef struct {
 } Checkout;
 
 static bool git(const char *folder, const char *const *arguments, Error *error) {
-    return git_run(GIT_PLAIN, folder, arguments, NULL, NULL, error);
-}
-
-static bool make_repo(const char *folder, const char *commit, Error *error) {
-    const char *format = strlen(commit) > 40 ? "--object-format=sha256" : "--object-format=sha1";
-    AUTO_FREE char *path = path_join(folder, ".git/config");
-    if (!folder_make_all(folder, 0755, error) ||
-        !git(folder, ARGV("init", "--quiet", "--template=", "--initial-branch=main", format),
-             error))
-        return false;
-    AUTO_CLOSE int config = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
-    return write_all(config, settings, strlen(settings)) || fail_errno(error, "%s", path);
+    return git_plain(folder, arguments, NULL, error);
 }
 
 /* A fetch sends exactly what the commit reaches, whatever else its origin holds. */
 static bool check_out(const RepoPin *pin, const char *folder, bool history, Error *error) {
-    return make_repo(folder, pin->commit, error) &&
+    return git_init(folder, "main", strlen(pin->commit) > 40, SETTINGS, error) &&
            git(folder,
                ARGV("-c", "fetch.unpackLimit=1", "-c", "core.fsync=none", "-c",
                     "protocol.version=2", "fetch", "--quiet", "--no-tags", "--no-write-fetch-head",
@@ -157,8 +150,7 @@ static bool prune_one(WalkEntry *visit, void *context, Error *error) {
     return true;
 }
 
-/* Hidden files must not be in any object either, so the history goes and one commit is made anew.
- */
+/* Filtered files must not be left in git's objects, so every .git is replaced by one new repo. */
 static bool filter_checkout(Checkout *checkout, const Filter *filter, const char *folder,
                             Error *error) {
     Pruning pruning = {.filter = filter};
@@ -170,14 +162,15 @@ static bool filter_checkout(Checkout *checkout, const Filter *filter, const char
     strings_free(&checkout->repos);
     strings_add(&checkout->repos, folder);
     return pruned && (pruning.kept || fail(error, "`include` and `exclude` leave no file")) &&
-           make_repo(folder, "", error) &&
+           git_init(folder, "main", false, SETTINGS, error) &&
            git(folder, ARGV("-c", "core.fsync=none", "add", "--all", "--force"), error) &&
            git(folder,
                ARGV("-c", "core.logAllRefUpdates=false", "commit", "--quiet", "-m", "Start"),
                error);
 }
 
-/* The index must know the files' final times, and be later than they are, or git distrusts it. */
+/* Fixes the files' times, and records them in each index. An index must be newer than its files, or
+ * git reads them all again at the first `git status`. */
 static bool normalize_checkout(Staging *staging, const Strings *repos, Error *error) {
     if (!staging_normalize(staging, REPO_TIME, error))
         return false;

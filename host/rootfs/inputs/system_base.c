@@ -79,8 +79,8 @@ static bool finalize(Staging *staging, const Digest *recipe, Digest *layer, Erro
            staging_finalize(staging, recipe, layer, error);
 }
 
-/* The recipe looks at each entry and at the package database, but not into the entries' folders:
- * that would cost more than the rest of a start. */
+/* The cache key covers the status of each allowed path and of the package database, but not what
+ * the folders hold: walking them would take longer than all the rest of starting a run. */
 bool base_add_system(Store *store, Layers *layers, Error *error) {
     AUTO(globfree) glob_t found = {0};
     Hasher hasher;

@@ -13,7 +13,7 @@
 #define ETC_GITCONFIG                                                                              \
     "[user]\n\tname = agent\n\temail = agent@trialbox.invalid\n[safe]\n\tdirectory = *\n"
 
-/* The `system` base: a made-up /etc beside the host's /usr. Only world-readable files get in. */
+/* The `system` base: a generated /etc beside the host's /usr. Only world-readable files get in. */
 bool base_add_system(Store *store, Layers *layers, Error *error);
 /* Whether everyone may read it, and enter it if it is a folder. */
 bool entry_is_public(const Entry *entry);

@@ -28,8 +28,8 @@ typedef struct {
     Digest digest;
 } Part;
 
-/* A folder's time and Python's caches move without any change that matters. Only what anyone may
- * read counts, as only that is of use to a trial. */
+/* Folders' times and __pycache__ are left out, as they change while the software does not. Only
+ * what anyone may read counts, as only that is of use to a trial. */
 static void hash_folder(Hasher *hasher, int parent, const char *path, int depth) {
     AUTO_CLOSE int folder = openat(parent, path, FOLDER_FLAGS);
     AUTO_STRINGS names = {0};

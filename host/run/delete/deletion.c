@@ -75,7 +75,7 @@ static bool deletes_remote_copies(const Deletion *deletion) {
     return !deletion->local_only && !deletion->sweep.dry_run;
 }
 
-/* A run whose workers elsewhere are gone is first brought to rest. */
+/* Fails if the run is under way on other machines. One whose workers have died is first closed. */
 static bool check_idle(const Deletion *deletion, const RunFolder *folder, Error *error) {
     if (deletes_remote_copies(deletion))
         remote_reconcile(folder->path, &(Error){0});
@@ -90,7 +90,7 @@ static bool delete_remote_copies(const RunFolder *folder, Error *error) {
                 folder->path, cause.text);
 }
 
-/* What other machines hold goes with the run's last folder. */
+/* A run may have been copied to several folders. Its remote copies are deleted with the last. */
 static bool delete_folder(Deletion *deletion, RunFolder *folder, bool is_last, Error *error) {
     bool dry_run = deletion->sweep.dry_run;
     if (!run_folder_lock(folder, error) || !remote_check_idle(folder->path, error) ||
@@ -103,8 +103,8 @@ static bool delete_folder(Deletion *deletion, RunFolder *folder, bool is_last, E
     return true;
 }
 
-/* For a run that has no folder here: it was moved or deleted, or this machine only worked for it.
- */
+/* Releases the store's entries for a run that has no folder here: it was moved or deleted, or this
+ * machine was only a worker for it. */
 static bool drop_root(Deletion *deletion, const cJSON *root, Error *error) {
     const char *folder = root_first_folder(root);
     AUTO_FREE char *shown = format_text("a run of %s", json_text(root, "name", ""));
@@ -136,7 +136,7 @@ static bool drop_missing(Deletion *deletion, const char *path, Error *error) {
     return known || fail(error, "%s is not there, and was not a run of yours", path);
 }
 
-/* A copy of the run that the store knows of keeps what the run needs. */
+/* If the gc root lists another folder that still holds the run, the store's entries stay. */
 static bool remove_named(Deletion *deletion, const char *path, Error *error) {
     AUTO_RUN_FOLDER folder = {0};
     if (access(path, F_OK) < 0 && errno == ENOENT)
@@ -165,7 +165,8 @@ void deletion_add_folder(Deletion *deletion, const char *path) {
         report_error(deletion, &error);
 }
 
-/* Removes the run's folders that nothing was added to since `before`, and with the last the run. */
+/* Removes each of the run's folders that has not changed since `before`, and the gc root too if
+ * none is left. */
 static bool remove_recorded(Deletion *deletion, const cJSON *root, double before, Error *error) {
     AUTO_STRINGS folders = {0};
     if (!root_find_folders(&deletion->siblings, root, &folders, error))
@@ -184,7 +185,8 @@ static bool remove_recorded(Deletion *deletion, const cJSON *root, double before
             return false;
         if (run_folder_time(&folder) >= before)
             continue;
-        /* One that is at work elsewhere is not old, nor one whose last rows have just come in. */
+        /* A run that is under way elsewhere has not expired. Nor has one to which check_idle has
+         * just added its last rows. */
         bool is_idle = check_idle(deletion, &folder, error);
         if (before != ANY_TIME && (!is_idle || run_folder_time(&folder) >= before))
             continue;
@@ -203,7 +205,8 @@ static int compare_places(const void *left, const void *right) {
     return strcmp(b ? b : "", a ? a : "");
 }
 
-/* In reverse order of their paths, so that a run within another's folder goes first. */
+/* Removes the runs of the experiment in `file`, or of any if that is NULL. They go in reverse order
+ * of their paths, so that a run inside another's folder is removed first. */
 static void remove_each(Deletion *deletion, const char *file, double before) {
     AUTO_FREE const cJSON **chosen = NULL;
     size_t count = 0;
@@ -215,7 +218,7 @@ static void remove_each(Deletion *deletion, const char *file, double before) {
     for (size_t i = 0; i < count; i++) {
         Error error;
         Digest id;
-        /* A run that is at work is not old, however long its last trial takes. */
+        /* A live run has not expired, however long its last trial takes. */
         if (!file && digest_parse(chosen[i]->string, &id) &&
             store_run_is_live(&deletion->store, &id))
             continue;

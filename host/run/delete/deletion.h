@@ -1,5 +1,7 @@
-/* Deleting runs: their folders, and what only they used in the caller's store (docs/data.md). Each
- * step is told on standard output. */
+/* Deleting runs: their folders, their copies on other machines, and what only they used in the
+ * caller's store (docs/data.md). Each step is printed. The store knows a run by its gc root
+ * (store/gc_roots.h), which lists the run's folders and the entries that it needs. The deletion_add
+ * functions remove folders at once; the store's entries go in deletion_finish. */
 #pragma once
 
 #include "store/gc.h"
@@ -7,25 +9,25 @@
 typedef struct {
     Store store;
     Gc sweep;
-    cJSON *notes;        /* the store's, of runs */
-    const cJSON **by_id; /* the same, in order */
+    cJSON *notes;        /* the gc roots of all runs */
+    const cJSON **by_id; /* the same, sorted by id */
     size_t count;
-    StringMap ancestors; /* the folders that some noted run lies within */
-    StringMap siblings;  /* the runs that lie beside one that is missing: an id to its folder */
-    bool local_only;     /* other machines are not asked to forget a run */
-    size_t faults;       /* runs that could not be removed, each of which was told */
+    StringMap ancestors; /* as a set: every folder above a run's folder */
+    StringMap siblings;  /* root_find_folders's cache */
+    bool local_only;     /* copies on other machines are left */
+    size_t faults;       /* runs that could not be removed; each error was printed */
 } Deletion;
 
 #define AUTO_DELETION AUTO(deletion_close) Deletion
 
 /* `store` is the path of the caller's store. With none there, only folders can be removed. */
 bool deletion_open(Deletion *deletion, const char *store, bool dry_run, Error *error);
-/* Each of these three goes on to the next run after a fault. */
+/* Each of these three goes on to the next run after an error. */
 void deletion_add_folder(Deletion *deletion, const char *path);
 /* By the experiment's name or file. */
 void deletion_add_experiment(Deletion *deletion, const char *wanted);
 /* The runs that nothing was added to for this many milliseconds, which may be UNLIMITED. */
 void deletion_add_expired(Deletion *deletion, uint64_t age);
-/* Removes from the store what those runs alone used, and whatever else the sweep suspects. */
+/* Removes from the store what those runs alone used, and the gc's other candidates. */
 bool deletion_finish(Deletion *deletion, Error *error);
 void deletion_close(Deletion *deletion);

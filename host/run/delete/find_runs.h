@@ -1,15 +1,16 @@
-/* Where the folders of a run are now, which its note in the store (store/gc_roots.h) may not know.
- */
+/* Finding a run's folders. Its gc root (store/gc_roots.h) says where they were, but the user may
+ * have renamed or deleted them since. */
 #pragma once
 
 #include "util/json.h"
 #include "util/map.h"
 
 bool folder_holds_run(const char *path, const char *id);
-/* The folders that hold the run now. One that can't be looked at is an error, as it may well do.
- * `neighbours` remembers the runs that lie beside a missing one. */
+/* Adds the folders that hold the run now: those that the root lists, or else one beside them. A
+ * folder that can't be read is an error, since it may hold the run. `siblings` caches the search:
+ * it maps the ids of runs to their folders, and each parent that was listed to "". */
 bool root_find_folders(StringMap *siblings, const cJSON *root, Strings *folders, Error *error);
-/* As the note has them. NULL if this machine only worked for the run. */
+/* The first that the root lists. NULL if this machine was only a worker for the run. */
 const char *root_first_folder(const cJSON *root);
 bool root_has_folder(const cJSON *root, const char *path);
 /* Resolves as much of a path as exists. The caller frees it. */

@@ -48,8 +48,8 @@ double run_folder_time(const RunFolder *folder) {
                : 0;
 }
 
-/* It is a run until the end, so that a removal that was cut short can be made again. NFS keeps a
- * file that is open, so the journal is closed first. */
+/* run.json goes last, so that a folder whose removal was interrupted is still a run, and can be
+ * removed again. The journal is closed before its folder goes, as NFS keeps open files. */
 bool run_folder_delete(RunFolder *folder, Error *error) {
     AUTO_CLOSE int fd = chmod(folder->path, 0700) < 0 ? -1 : open(folder->path, FOLDER_FLAGS);
     AUTO_STRINGS names = {0};

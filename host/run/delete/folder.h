@@ -1,12 +1,12 @@
-/* One run's folder, as something to delete. */
+/* Checking, locking and deleting one run's folder. A RunFolder owns all of its fields. */
 #pragma once
 
 #include "util/json.h"
 
 typedef struct {
-    char *path; /* absolute */
-    cJSON *recorded;
-    int journal; /* locked, or -1 */
+    char *path;      /* absolute */
+    cJSON *recorded; /* its run.json */
+    int journal;     /* locked, or -1 */
 } RunFolder;
 
 #define AUTO_RUN_FOLDER AUTO(run_folder_release) RunFolder

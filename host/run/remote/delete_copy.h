@@ -5,6 +5,6 @@
 
 /* It fails for a run that is under way on other machines. */
 bool remote_check_idle(const char *folder, Error *error);
-/* True at once for a run that never left. It fails for one that is still under way. What could not
- * be removed stays on the record, for another try. */
+/* Does nothing for a run that was only ever local, and fails for one that is under way. A copy that
+ * could not be removed stays listed in remote.json, for another try. */
 bool remote_delete_copies(const char *folder, const cJSON *recorded, Error *error);

@@ -8,5 +8,5 @@
 bool inputs_stage(const char *run_folder, Error *error);
 /* Imports from there what this store lacks, and keeps it all for the run. */
 bool inputs_fill(Store *store, const char *run_folder, const cJSON *recorded, Error *error);
-/* Keeps for the run all that the store has handed out or imported. */
+/* Adds all that this Store has used or imported to the gc root of the run in `recorded`. */
 bool inputs_keep(Store *store, const cJSON *recorded, Error *error);

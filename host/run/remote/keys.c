@@ -46,7 +46,7 @@ void keys_set_environment(const cJSON *variables, bool replace) {
         setenv(variable->string, text_of(variable), replace);
 }
 
-/* As sbatch would pass them on, but for those of a job that we may be in ourselves. */
+/* Adds our environment, as sbatch normally would, less the variables of any job that we are in. */
 static void add_environment(cJSON *variables) {
     for (char **entry = environ; *entry; entry++) {
         AUTO_FREE char *name = format_text("%.*s", (int)strcspn(*entry, "="), *entry);
@@ -55,7 +55,7 @@ static void add_environment(cJSON *variables) {
     }
 }
 
-/* A seal is used once, so its nonce can be all zeros. */
+/* Each key encrypts one message, so the nonce can be all zeros. */
 static const unsigned char nonce[crypto_secretbox_NONCEBYTES];
 
 bool keys_encrypt(const char *run_folder, const cJSON *order, Error *error) {

@@ -2,7 +2,7 @@
  * can be read.
  *
  * Over ssh they travel within the connection. For Slurm they lie in the run's work/keys, encrypted
- * under a random seal that only the jobs' environment has. So neither the folder, nor a backup of
+ * under a one-time key that only the jobs' environment has. So neither the folder, nor a backup of
  * it, nor Slurm's records give a key away. */
 #pragma once
 
@@ -10,13 +10,13 @@
 
 #define JOB_KEY_VARIABLE "TRIALBOX_SEAL"
 
-/* An object of the variables and files that the order names. NULL if one is missing. */
+/* An object of the variables and files that the job spec names. NULL if one is missing. */
 cJSON *keys_collect(const cJSON *order, Error *error);
 /* Adds them to our environment. Those that it has stay as they are, unless `replace`. */
 void keys_set_environment(const cJSON *variables, bool replace);
 
-/* Writes those keys and the rest of our environment, and puts the seal into our environment. */
+/* Writes work/keys, with those and the rest of our environment. Sets JOB_KEY_VARIABLE. */
 bool keys_encrypt(const char *run_folder, const cJSON *order, Error *error);
-/* Adopts them, and takes the seal out of our environment. */
+/* Decrypts work/keys into our environment, and unsets JOB_KEY_VARIABLE. */
 bool keys_unseal(const char *run_folder, Error *error);
 void keys_remove(const char *run_folder);

@@ -1,7 +1,9 @@
+/* What is the same for every kind of target: opening a run, and the lock on its journal. */
 #include "run/network.h"
 #include "run/remote/driver.h"
 #include "util/fiber.h"
 
+#include <assert.h>
 #include <signal.h>
 
 #define LOCK_PAUSE (SECOND / 5)
@@ -36,6 +38,7 @@ static bool set_folder(Remote *remote, const char *folder, Error *error) {
 }
 
 bool remote_send(Remote *remote, Run *run, bool prove, Error *error) {
+    assert(remote->driver);
     uint64_t total = plan_total(run->plan);
     if (!set_folder(remote, run->writer.folder, error) || !network_prepare(run, error))
         return false;

@@ -1,9 +1,13 @@
-/* A run on other machines, as its owner's commands see it (docs/remote.md).
+/* A run on other machines, as seen from the commands that send, watch and cancel it
+ * (docs/remote.md). No process has to stay up: all state is in the run's folder.
  *
- * A run goes in rounds. An order (results/shards.h) divides the trials that are missing into
- * shares, a worker does each share, and what they finished is taken into the journal. What was lost
- * makes the next round. Slurm and ssh differ only in how workers are started and their shards come
- * back. */
+ * A run goes in rounds. The job spec (results/shards.h) lists the trials that are missing, and
+ * divides them into shards. A worker runs each shard, and writes a journal of its own. Those rows
+ * are then moved into the run's journal, and the trials that are still missing make the next round.
+ * A Driver starts the workers and fetches their rows, on Slurm or over ssh.
+ *
+ * The job spec exists for as long as the run is under way; without one, the run is idle. Only the
+ * process that holds the journal's lock may add rows or change the job spec. */
 #pragma once
 
 #include "run/remote/channel.h"
@@ -15,13 +19,13 @@ typedef struct {
     const Driver *driver;   /* NULL for this machine */
     cJSON *target;          /* as in plan/target.h */
     char *folder;           /* absolute */
-    cJSON *order;           /* NULL once the run is at rest */
+    cJSON *order;           /* the job spec; NULL if the run is idle */
     RunWriter *writer, own; /* `writer` is set while we hold the journal's lock */
-    uint8_t *wanted;        /* then, for each trial, whether the round still owes it */
-    uint64_t left, taken;   /* how many it owes, and how many it has given */
+    uint8_t *wanted;      /* under the lock: for each trial, whether the round has yet to run it */
+    uint64_t left, taken; /* how many are wanted, and how many rows the round has recorded */
 
     bool sent;         /* by this process */
-    bool last_round;   /* no other is to follow it */
+    bool last_round;   /* no further round may be started */
     bool seen_working; /* its workers were found alive */
     bool patient;      /* a machine that does not answer is tried again */
     char waiting[240]; /* what holds it up, or "" */
@@ -32,28 +36,26 @@ typedef struct {
 
 #define AUTO_REMOTE AUTO(remote_close) Remote
 
-/* Takes over the target, and refuses it now if it can't do this plan. Nothing of the plan is sent.
- */
+/* Takes ownership of `target`, and fails if it can't run this plan. Nothing is sent yet. */
 bool remote_choose(Remote *remote, cJSON *target, const Plan *plan, Error *error);
 /* Starts the trials that `run` does not skip. With `prove`, its tasks are proved there first. */
 bool remote_send(Remote *remote, Run *run, bool prove, Error *error);
 /* Opens any run, wherever it is and whether or not it is under way. */
 bool remote_attach(Remote *remote, const char *folder, Error *error);
-/* Ends its workers and keeps what they finished. With `abandon`, it does so without their machine.
- */
+/* Ends its workers and keeps what they finished. With `abandon`, their machine is not contacted. */
 bool remote_cancel(Remote *remote, bool abandon, Error *error);
 void remote_close(Remote *remote);
-/* Brings a run to rest if its workers are gone. */
+/* If a run's workers are all gone, records what they finished and makes the run idle. */
 bool remote_reconcile(const char *folder, Error *error);
 
-/* watch.c. Shows the run until it is at rest, or a signal comes: that is then left in `*caught`. */
+/* watch.c. Shows the run until it is idle or a signal comes, whose number goes in `*caught`. */
 bool remote_watch(Remote *remote, Display *display, int *caught, Error *error);
 
-/* history.c: the run's remote.json. It has the last `target`, the `copies` that other machines
- * hold, and why it `stopped` early. A run that never left has an empty object. NULL on an error. */
+/* state.c: the run's remote.json. It has the last `target`, the `copies` that other machines
+ * hold, and why it `stopped` early. With no such file it is an empty object. NULL on an error. */
 cJSON *remote_state_read(const char *folder, Error *error);
 bool remote_state_write(const char *folder, const cJSON *state, Error *error);
-/* Notes that the run goes on at this target. */
+/* Records that the run now goes on at this target. */
 bool remote_state_begin(const char *folder, const cJSON *target, Error *error);
-/* Its entry in `copies`, which has the `target` and its `nodes`. */
+/* Finds or adds the target's entry in `copies`, with `target` and `nodes`. `state` owns it. */
 cJSON *remote_state_copy(cJSON *state, const cJSON *target);

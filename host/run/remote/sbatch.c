@@ -22,7 +22,7 @@ static bool run_command(const char *const *argv, const Buffer *input, Buffer *ou
         if (getenv(*name))
             strings_set_variable(&environment, *name, getenv(*name));
     strings_set_variable(&environment, "LC_MESSAGES", "C");
-    /* In a session of its own, Ctrl-C can't leave us unsure of what it did. */
+    /* Its own session shields it from Ctrl-C, which could leave a job whose id we never saw. */
     Program program = {.argv = argv, .environment = environment.items, .own_group = true};
     AUTO(process_result_free) ProcessResult result = {0};
     if (!process_capture(&program, input, clock_now() + COMMAND_TIMEOUT, &result, error))
@@ -37,7 +37,7 @@ static bool run_command(const char *const *argv, const Buffer *input, Buffer *ou
     return true;
 }
 
-/* The value of the last of the user's options that starts so, or NULL. */
+/* The value of the last of the user's options that begins with `start`, or NULL. */
 static const char *find_option(const cJSON *target, const char *start) {
     const char *found = NULL;
     JSON_EACH (option, json_get(target, "options"))
@@ -84,7 +84,8 @@ static void write_script(const Submission *submission, Buffer *script) {
     buffer_add_char(script, '\n');
 }
 
-/* Of two options with one name, sbatch takes the later. */
+/* Of two options with one name, sbatch takes the later. So our defaults go before the user's
+ * options, and what they must not change goes after. */
 char *slurm_submit(const Submission *submission, Error *error) {
     AUTO_STRINGS argv = {0};
     AUTO_BUFFER script = {0};

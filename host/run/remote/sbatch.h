@@ -1,4 +1,5 @@
-/* Slurm's commands, run as they are. None of them sees our environment, so none can record it. */
+/* Running Slurm's commands. They get only a short list of our environment variables, since Slurm
+ * may record a job's environment, and ours holds API keys. */
 #pragma once
 
 #include "util/json.h"
@@ -39,5 +40,5 @@ typedef struct {
 } SlurmLimits;
 
 bool slurm_read_limits(const cJSON *target, SlurmLimits *limits, Error *error);
-/* Of the job that we are in, or NEVER. */
+/* Milliseconds until the time limit of the job that we run in, or NEVER. */
 uint64_t slurm_time_left(void);

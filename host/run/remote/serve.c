@@ -1,5 +1,5 @@
-/* The far end of an ssh connection (channel.h). It lasts as long as the connection; the worker that
- * it starts is in a session of its own. A run's copy is remote/ID in the user's store. */
+/* The server at the far end of an ssh connection (channel.h). It ends with the connection, but the
+ * worker that it starts goes on. A run's copy is remote/ID in the user's store. */
 #include "gateway/spending.h"
 #include "run/remote/driver.h"
 #include "run/remote/inputs.h"
@@ -21,7 +21,7 @@ typedef struct {
     Channel channel;
     const cJSON *request;
     char *folder;
-    /* Locked by whoever works on the copy, whose process id it holds. */
+    /* A file that is locked by the process that works on the copy, and holds that process's id. */
     int lock;
 } Server;
 
@@ -36,7 +36,8 @@ static bool write_holder_pid(const Server *server, pid_t pid, Error *error) {
            fail_errno(error, "can't write to %s", server->folder);
 }
 
-/* Ends the present holder: a worker, or a server whose connection is dead. */
+/* Takes the lock by ending its holder, which is a worker or a server whose connection is dead:
+ * first with SIGTERM, and after STOP_TIMEOUT with SIGKILL. */
 static bool take_lock(const Server *server, Error *error) {
     uint64_t deadline = clock_now() + STOP_TIMEOUT;
     pid_t pid, signalled = 0;
@@ -66,8 +67,7 @@ static bool send_missing_layers(Server *server, Store *store, Error *error) {
     return channel_send(&server->channel, reply, error);
 }
 
-/* The worker inherits the lock as its standard input, so there is no moment when nobody holds it.
- */
+/* The worker inherits the lock as its standard input, so the lock is never free in between. */
 static bool start_worker(Server *server, cJSON *order, Error *error) {
     AUTO_FREE char *round = round_path(server->folder, order, "");
     AUTO_FREE char *log = path_join(round, "0.log");
@@ -88,7 +88,7 @@ static bool start_worker(Server *server, cJSON *order, Error *error) {
            write_holder_pid(server, pid, error);
 }
 
-/* So that the run's note lists it, and this machine's gc takes it with the run. */
+/* The lease puts the copy in the run's gc root, so this machine's gc removes it with the run. */
 static bool lease_copy(const Server *server, Store *store, Error *error) {
     Digest id;
     if (!store_open(store, error))
@@ -122,7 +122,7 @@ static bool send_row(Server *server, const cJSON *order, const Tail *tail, Error
     return channel_send_tree(&server->channel, files, ARGV("."), error);
 }
 
-/* `last` has what was sent before, which is left out. */
+/* Takes ownership of `value`, and adds it unless `last` shows that it was sent before. */
 static void add_if_new(cJSON *message, cJSON *last, const char *key, cJSON *value) {
     if (value && !cJSON_Compare(value, json_get(last, key), true))
         json_set(message, key, cJSON_Duplicate(json_set(last, key, value), true));
@@ -237,7 +237,7 @@ bool worker_serve(Error *error) {
     cJSON *refusal = cJSON_CreateObject();
     json_set_text(refusal, "error", error->text);
     channel_send(&server.channel, refusal, &(Error){0});
-    /* The near end reads our answer only when it has sent all. */
+    /* The client reads our answer only after it has sent everything, so the rest is drained. */
     while (getc(stdin) != EOF)
         continue;
     return false;

@@ -1,6 +1,6 @@
-/* A run on Slurm. A round is a job array, with a task for each share, and one small job that Slurm
- * starts when all of those have ended, however they did. That one takes in the rows and submits the
- * next round, so nothing of ours has to stay up. All of the jobs have one name. */
+/* A run on Slurm. A round is a job array, with a task for each shard, and one small collector job
+ * that Slurm starts when all of those have ended, however they did. The collector records their
+ * rows and submits the next round. All of a run's jobs have one name, by which they are found. */
 #include "run/remote/driver.h"
 #include "run/remote/inputs.h"
 #include "run/remote/keys.h"
@@ -35,7 +35,7 @@ static uint64_t divide_up(uint64_t a, uint64_t b) {
 }
 
 static bool check(Remote *remote, const cJSON *locations, Error *error) {
-    (void)locations; /* each node is asked for itself */
+    (void)locations; /* each node checks its own location when it gets work */
     return slurm_read_limits(remote->target, &(SlurmLimits){0}, error);
 }
 
@@ -69,7 +69,7 @@ static char *submit_workers(const Remote *remote, const SlurmLimits *limits, Err
     return slurm_submit(&submission, error);
 }
 
-/* `after` is the array, or NULL. */
+/* `after` is the id of the array to wait for, or NULL. */
 static bool submit_collector(Remote *remote, const SlurmLimits *limits, const char *after,
                              Error *error) {
     AUTO_FREE char *dependency = after ? format_text("--dependency=afterany:%s", after) : NULL;
@@ -94,7 +94,8 @@ static uint64_t count_shards(const Remote *remote, const SlurmLimits *limits) {
                    smaller(amount(remote->target, "workers", WORKERS_DEFAULT), limits->array));
 }
 
-/* An account's limits on submitted jobs show only when they are met, and count its other jobs. */
+/* How many more jobs the account may submit can't be known beforehand. So an array that is refused
+ * for its size is halved, and tried again. */
 static bool submit_round(Remote *remote, Error *error) {
     SlurmLimits limits;
     if (!slurm_read_limits(remote->target, &limits, error))
@@ -142,13 +143,14 @@ static bool end_round(Remote *remote, Error *error) {
         return round_gather(remote, error) &&
                round_conclude(remote, cancelled ? "its jobs were cancelled" : NULL, error) &&
                (!remote->order || submit_or_close(remote, error));
-    /* Rows are the experiment's data too, so another node has to do it. */
+    /* This node may not handle the run's data, which includes its rows. Another must collect. */
     round_exclude(remote, node_name(), error->text);
     return order_write(remote, error) && slurm_read_limits(remote->target, &limits, error) &&
            submit_collector(remote, &limits, NULL, error);
 }
 
-/* If it is requeued after it has named its successor, it has nothing left to do. */
+/* Only the collector that the job spec names may act. One that Slurm requeues after it has
+ * submitted the next round is no longer named, and does nothing. */
 bool worker_end_round(const char *folder, Error *error) {
     AUTO_REMOTE remote = {0};
     const char *job = getenv("SLURM_JOB_ID");
@@ -175,8 +177,9 @@ static bool close_without_jobs(Remote *remote, Error *error) {
                           error);
 }
 
-/* The order's going tells of an orderly end, so Slurm is asked ever more rarely. A second look,
- * under the lock, can't fall between two rounds. */
+/* Asks Slurm whether the run still has jobs, and closes it if not. A normal end shows in the run's
+ * folder, so this is only for lost jobs, and is done ever more rarely. An empty queue is confirmed
+ * under the journal's lock, when no collector can be between two rounds. */
 static bool poll_queue(Remote *remote, Error *error) {
     Queue queue;
     uint64_t now = clock_now();
@@ -205,7 +208,8 @@ static bool advance(Remote *remote, Error *error) {
     return true;
 }
 
-/* Under the lock no round can follow. A job on a dead node may be long in ending. */
+/* Holding the lock keeps the collector from submitting another round. The wait for the jobs to end
+ * is bounded, since one on a dead node can linger. */
 static bool cancel(Remote *remote, Error *error) {
     if (!remote_lock(remote, NEVER, error))
         return false;
@@ -223,7 +227,7 @@ static bool cancel(Remote *remote, Error *error) {
     return round_gather(remote, error) && round_conclude(remote, "it was cancelled", error);
 }
 
-/* Those that said when the run was to be, which would now delay or bar a job. */
+/* Drops the options about when the run was to start, which could delay or bar a later job. */
 static void drop_timing_options(cJSON *options) {
     for (cJSON *option = options ? options->child : NULL, *next; option; option = next) {
         next = option->next;
@@ -238,7 +242,7 @@ static void drop_timing_options(cJSON *options) {
     }
 }
 
-/* A node that is down does it when it is back. */
+/* Submits a small job for each node that has a copy. For a node that is down, it stays queued. */
 static bool delete_copy(Remote *remote, const cJSON *copy, const char *id, Error *error) {
     drop_timing_options(json_get(remote->target, "options"));
     JSON_EACH (node, json_get(copy, "nodes")) {

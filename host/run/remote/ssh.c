@@ -10,7 +10,7 @@
 #include "util/files.h"
 #include "util/process.h"
 
-/* The far end speaks several times a second. */
+/* The server sends a status several times a second, so this much silence is a lost connection. */
 #define SILENCE_MAX MINUTE
 #define RETRY_PAUSE_MAX (30 * SECOND)
 #define IDLE_PAUSE (SECOND / 5)
@@ -19,7 +19,7 @@ static const char *host_of(const Remote *remote) {
     return json_text(remote->target, "on", "");
 }
 
-/* Closes the connection. It is false unless that was lost, and we are to try again. */
+/* Closes the connection after an error. Returns true if it was only lost, and will be retried. */
 static bool handle_failure(Remote *remote, Error *error) {
     bool lost = channel_was_lost(&remote->channel, error);
     channel_close(&remote->channel);
@@ -66,7 +66,7 @@ static bool await_ack(Remote *remote, Error *error) {
     return reply;
 }
 
-/* It gets only layers of this run, whatever it asks for. */
+/* `missing` has a boolean for each of `layers`, so the server can't ask for any other layer. */
 static bool send_layers(Remote *remote, const Strings *layers, const cJSON *missing, Error *error) {
     AUTO_STORE store = {0};
     AUTO_STRINGS wanted = {0};
@@ -108,8 +108,8 @@ static bool send_round(Remote *remote, Error *error) {
            await_ack(remote, error);
 }
 
-/* A refusal leaves no worker there, so the run is at rest. After a lost connection that is unknown.
- */
+/* If the server refused, no worker was started, so the run is closed. After a lost connection one
+ * may be running, so the job spec stays. */
 static bool start(Remote *remote, Error *error) {
     if (send_round(remote, error))
         return true;
@@ -144,7 +144,8 @@ static bool take_status(Remote *remote, const cJSON *message, Error *error) {
             (folder_make_all(shard, 0700, error) && status_write(shard, status, &last, error)));
 }
 
-/* A round that the far end does not know was cut off on its way there, which is no fault of its. */
+/* `how` is "unknown" if the round never reached the server. It is then sent again, and does not
+ * count as a round that finished no trial. */
 static bool end_round(Remote *remote, const char *how, Error *error) {
     const char *stop = same_text(how, "cancelled") ? "it was cancelled"
                        : remote->last_round        ? "its worker is gone"
@@ -166,7 +167,7 @@ static bool ask_to_follow(Remote *remote, Error *error) {
     return channel_send(&remote->channel, request, error);
 }
 
-/* Up to the next status. */
+/* Records the rows that the server sends, up to its next status or the round's end. */
 static bool follow(Remote *remote, Error *error) {
     if (!remote->following && !ask_to_follow(remote, error))
         return false;
@@ -204,8 +205,8 @@ static bool request_and_await_ack(Remote *remote, const char *what, const char *
            handle_failure(remote, error);
 }
 
-/* A connection that follows takes no request. If another process is watching, that one fetches the
- * last rows. */
+/* A connection that is following a round takes no requests, so a new one is opened. If another
+ * process is watching, that one fetches the last rows. */
 static bool cancel(Remote *remote, Error *error) {
     channel_close(&remote->channel);
     remote->following = remote->patient = false;

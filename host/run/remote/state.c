@@ -1,4 +1,4 @@
-/* remote.json: where a run has been. */
+/* remote.json: a run's last target, and the machines that hold copies of it. */
 #include "run/remote/remote.h"
 #include "util/files.h"
 

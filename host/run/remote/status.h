@@ -1,7 +1,7 @@
 /* A shard's status.json: what its worker is doing, for watchers, and how it ended.
  *
- *   node, admitted   its machine, and whether that has any of the run's data
- *   lines, waiting   its part of the view
+ *   node, admitted   its machine; whether that passed the checks, and so may hold the run's data
+ *   lines, waiting   its part of the progress display
  *   drift            how its machine differs from the run's pins
  *   proved, ended    whether it has proved the tasks; whether it is done
  *   error, stop      why its machine can't do the work; why no other should try either
@@ -13,11 +13,11 @@
 
 /* NULL if it has none that can be read. */
 cJSON *status_read(const char *run_folder, const cJSON *order, Shard shard);
-/* Does nothing if `last`, which it keeps up, says that the file has this text already. */
+/* `last` holds the text that was written last, and is updated. The same is not written twice. */
 bool status_write(const char *shard_folder, const cJSON *status, Buffer *last, Error *error);
 
 void status_set_view(cJSON *status, const Display *display);
-/* Adds its lines to the view's. They point into the status. */
+/* Adds its lines to the display's. They point into the status. */
 void status_add_lines(const cJSON *status, Display *display);
-/* Adds each that is not there yet. */
+/* Adds each of its drift messages that the list lacks. */
 void status_add_drift(const cJSON *status, Strings *drift);

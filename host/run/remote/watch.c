@@ -1,4 +1,4 @@
-/* The view of a run that other processes carry out, drawn from its folder alone. */
+/* The progress display of a run that other processes are running, drawn from its folder alone. */
 #include "run/remote/driver.h"
 #include "run/remote/status.h"
 #include "util/fiber.h"
@@ -7,7 +7,7 @@
 #include <signal.h>
 
 #define POLL_PAUSE (SECOND / 5)
-/* Reading the shards takes at most this share of the time. */
+/* Reading the shards takes at most a fifth of the time. */
 #define READING_TIME_DIVISOR 5
 
 typedef struct {
@@ -89,7 +89,7 @@ static void show_rows(Watch *watch, const char *journal, uint64_t *offset) {
     *offset = tail.offset;
 }
 
-/* The status first: once that says it has ended, the journal has all of its rows. */
+/* The status is read before the journal: if it says "ended", no row can then be missed. */
 static void read_shard(Watch *watch, Shard shard) {
     const Remote *remote = watch->remote;
     ShardProgress *progress = &watch->shards[shard.share];
@@ -147,7 +147,8 @@ static bool keep_watching(Watch *watch, Error *error) {
     for (bool going = true; going && !caught_signal;) {
         uint64_t began = clock_now();
         if (began >= watch->next_reading || !remote->order) {
-            /* A submitter writes the order before it lets go of the journal. */
+            /* With no job spec, a locked journal may be a local run's, or that of a submitter who
+             * has yet to write one. So the lock is checked first, and the job spec after. */
             bool busy = !remote->order && writer_is_open(remote->folder);
             if ((!remote->writer && !remote_reload(remote, error)) || !read_round(watch, error))
                 return false;

@@ -1,5 +1,5 @@
-/* The model APIs. Each is a table in a file of its own that turns requests and replies into parts.
- */
+/* The model APIs. Each is a Dialect, in a file of its own, which turns that API's requests and
+ * replies into one common form: a list of Parts, and counts of tokens. */
 #pragma once
 
 #include "util/json.h"
@@ -10,7 +10,7 @@ typedef struct {
     PartKind kind;
     Buffer text; /* of a tool call, its arguments */
     char *tool, *id;
-    double index; /* by which a stream's later events name it */
+    double index; /* the number by which a stream's later events refer to it */
     bool is_error;
 } Part;
 
@@ -39,17 +39,17 @@ typedef struct {
 typedef struct {
     const char *name;
     const char *apis[2]; /* the values of a provider's `api` that include it */
-    Route routes[8];     /* questions go to the first */
+    Route routes[8];     /* a judge's questions go to the first */
     const char *key_header, *version_header;
-    const char *history; /* the request's list of messages */
-    /* Keys of a request that make the provider reach out, for the web or for stored content. */
+    const char *history; /* the key of the request's list of messages */
+    /* Keys of a request that make the provider itself use the web, or content stored with it. */
     const char *server_side_keys[8];
-    bool (*is_local_tool)(const cJSON *tool);
-    /* May be NULL. A provider may refuse the first way of asking and take the second. Returns
-     * whether it changed the request. */
+    bool (*is_local_tool)(const cJSON *tool); /* the agent runs it, and not the provider */
+    /* Makes the request ask for the model's reasoning, and returns whether that changed it. A model
+     * that refuses variant 0 may take variant 1. May be NULL. */
     bool (*ask_for_reasoning)(cJSON *request, int variant);
     void (*ask_for_usage)(cJSON *request); /* may be NULL */
-    /* Adds an item of the history, unless it is the model's own: then it returns false. */
+    /* Adds the parts of one message. For one that the model wrote, it returns false. */
     bool (*read_input)(const cJSON *item, Parts *parts);
     void (*read_whole)(const cJSON *body, Reply *reply);
     void (*read_event)(const cJSON *event, Reply *reply);
