@@ -63,6 +63,18 @@ test_expect_success 'a plugin can not use a trial that is over' '
 	is "1:ungraded 2:error" "$(by stale trial .status)" && has stale.out "that trial is over"
 '
 
+test_expect_success 'a failed read has a code, which a name that looks like a message does not change' '
+	try codes <<-"EOF" &&
+		tasks = { { id = "a" } },
+		agents = { sh("a", function(sandbox)
+			sandbox:run("mkdir \"No such file or directory\"; touch file")
+			local function code(path) return tostring(select(3, sandbox:read(path))) end
+			return code "absent" .. " " .. code "file/below" .. " " .. code "No such file or directory"
+		end) },
+	EOF
+	is "ENOENT ENOTDIR nil" "$(cat codes.run/trials/t1/answer)"
+'
+
 test_expect_success 'a full run folder stops the run, and resume finishes it' '
 	mkdir small && mount -t tmpfs -o size=1m,uid=$ADA tmpfs small && test_when_finished "umount small" &&
 	write full <<-"EOF" &&

@@ -109,8 +109,7 @@ static bool start_one(Trial *trial, uint32_t number, Error *error) {
     if (ready)
         return true;
     AUTO_FREE char *fault = describe_fault(&starting);
-    trial->service_failed = true;
-    return fail(error, "%s", fault);
+    return fail_code(error, ERROR_SERVICE, "%s", fault);
 }
 
 bool local_services_start(Trial *trial, Error *error) {

@@ -201,7 +201,8 @@ static bool push_file(lua_State *lua, Trial *trial, const char *name, Error *err
     return true;
 }
 
-/* A file that the agent did not make is an answer and not an error, so this returns nil and why. */
+/* A file that the agent did not make is an answer and not an error, so this returns nil, why, and
+ * the name of the errno if there is one. */
 static int read_file(lua_State *lua) {
     Trial *trial = check_sandbox(lua);
     Error error;
@@ -209,7 +210,8 @@ static int read_file(lua_State *lua) {
         return conclude(lua, trial, true, &error, 1);
     lua_pushnil(lua);
     lua_pushstring(lua, error.text);
-    return conclude(lua, trial, true, &error, 2);
+    lua_pushstring(lua, error.code > 0 ? strerrorname_np(error.code) : NULL);
+    return conclude(lua, trial, true, &error, 3);
 }
 
 static bool send_file(Trial *trial, const char *name, const char *data, size_t length,

@@ -43,7 +43,7 @@ struct Trial {
     Strings variables; /* of this phase's commands */
     uint64_t began, deadline;
     uint64_t sandbox_end; /* when the site's cap ends it */
-    bool timed_out, disk_full, service_failed;
+    bool timed_out, disk_full;
     const char *stopped; /* how it will have ended, once the agent has been told to stop */
     bool abandoned;      /* it gets no row, so `resume` will run it */
     bool failed;
@@ -93,7 +93,7 @@ bool changes_apply(Trial *trial, Error *error);
 
 /* local_services.c. The longest that they may take to start. */
 uint64_t local_services_time(const Trial *trial);
-/* Starts each when the one before it is ready. Sets `service_failed` if one is at fault. */
+/* Starts each when the one before it is ready. If one is at fault, that is ERROR_SERVICE. */
 bool local_services_start(Trial *trial, Error *error);
 /* Notes as friction each that has failed since. */
 void local_services_note_ended(Trial *trial);

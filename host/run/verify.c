@@ -98,7 +98,7 @@ static bool run_command(Trial *trial, Error *error) {
         return fail(error, "it ended with status %d: it could not run; see `trialbox show`", code);
     AUTO_BUFFER text = {0};
     bool scored = sandbox_read(trial->sandbox, SCORE_PATH, SCORE_SIZE_MAX, &text, error);
-    if (!scored && !strstr(error->text, "No such file"))
+    if (!scored && error->code != ENOENT)
         return false;
     AUTO_JSON *verdict =
         scored ? json_parse(buffer_text(&text), text.length, error) : cJSON_CreateBool(!code);
@@ -143,7 +143,7 @@ bool verify(Trial *trial, Error *error) {
     set_variables(trial);
     bool prepared = verify_prepare(trial, true, error);
     /* It did start in the agent's sandbox, before those changes. */
-    if (!prepared && trial->service_failed && json_number(trial->row, "changed_files", 0)) {
+    if (!prepared && error->code == ERROR_SERVICE && json_number(trial->row, "changed_files", 0)) {
         AUTO_FREE char *reason = format_text("with the agent's changes, %s", error->text);
         return set_failed(trial, reason, error);
     }

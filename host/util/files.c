@@ -1,7 +1,6 @@
 #include "util/files.h"
 
 #include <dirent.h>
-#include <errno.h>
 #include <linux/openat2.h>
 #include <sys/syscall.h>
 
@@ -39,12 +38,12 @@ bool file_read_descriptor(int fd, size_t size_max, Buffer *out, Error *error) {
     for (size_t start = out->length;;) {
         ssize_t count = read(fd, buffer_reserve(out, READ_SIZE), READ_SIZE);
         if (count < 0 && errno != EINTR)
-            return fail(error, "%s", strerror(errno));
+            return fail_code(error, errno, "%s", strerror(errno));
         if (count == 0)
             return true;
         buffer_resize(out, out->length + (count < 0 ? 0 : (size_t)count));
         if (out->length - start > size_max)
-            return fail(error, "larger than the limit of %zu bytes", size_max);
+            return fail_code(error, EFBIG, "larger than the limit of %zu bytes", size_max);
     }
 }
 

@@ -11,9 +11,9 @@ end
 ---@param sandbox trialbox.Sandbox
 local function find_reward(sandbox)
   for _, name in ipairs { "reward.json", "reward.txt" } do
-    local text, why = sandbox:read(LOGS .. "/" .. name)
+    local text, why, code = sandbox:read(LOGS .. "/" .. name)
     if text then return name, text end
-    if not tostring(why):find("No such file") then fail("%s", why) end
+    if code ~= "ENOENT" then fail("%s", why) end
   end
 end
 
