@@ -95,7 +95,7 @@ static bool add_repo(const Arguments *arguments, Rootfs *rootfs, Error *error) {
     return rootfs_preserve_modes(rootfs, error);
 }
 
-static bool make_ground(const Arguments *arguments, Store *store, Rootfs *rootfs, Error *error) {
+static bool make_rootfs(const Arguments *arguments, Store *store, Rootfs *rootfs, Error *error) {
     return store_open(store, error) && start_rootfs(arguments, store, rootfs, error) &&
            add_repo(arguments, rootfs, error) && rootfs_finish(rootfs, NULL, false, error) &&
            store_commit(store, error);
@@ -121,12 +121,6 @@ static bool show_output(void *context, Stream stream, const char *data, size_t l
     (screen->on_pty ? terminal_confine : terminal_escape)(&screen->filters[stream], data, length,
                                                           &safe);
     return write_all(fd, safe.data, safe.length);
-}
-
-static void say_waiting(const char *reason, void *said) {
-    if (!*(bool *)said)
-        fprintf(stderr, "trialbox: waiting for %s\n", reason);
-    *(bool *)said = true;
 }
 
 static bool run_on_screen(Sandbox *sandbox, SandboxCommand *command, CommandResult *result,
@@ -179,10 +173,10 @@ static int execute(const Arguments *arguments, bool shell, Error *error) {
         return -1;
     SandboxSpec spec = {.limits.of[TIME] = shell ? site_trial_cap(site, TIME) : 0};
     if (!read_spec(arguments, site, &spec, error) ||
-        !make_ground(arguments, &store, &rootfs, error))
+        !make_rootfs(arguments, &store, &rootfs, error))
         return -1;
     rootfs_fill_spec(&rootfs, &spec);
-    bool on_pty = shell && isatty(STDIN_FILENO), said = false;
+    bool on_pty = shell && isatty(STDIN_FILENO);
     rootfs_add_variables(&rootfs, &rootfs.user, &variables);
     if (on_pty)
         strings_set_variable(&variables, "TERM", "xterm-256color");
@@ -191,7 +185,7 @@ static int execute(const Arguments *arguments, bool shell, Error *error) {
         strings_add(&argv, rootfs.has_bash ? "bash" : "sh");
     if (!read_variables(arguments, &variables, error))
         return -1;
-    AUTO_SANDBOX *sandbox = sandbox_start(&spec, say_waiting, &said, error);
+    AUTO_SANDBOX *sandbox = sandbox_start(&spec, error);
     if (!sandbox)
         return -1;
     if (spec.root)

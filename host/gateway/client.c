@@ -1,13 +1,11 @@
 #include "gateway/client.h"
 
-#include "sandbox/sandbox.h"
+#include "units.h"
 #include "util/process.h"
 
-#include <errno.h>
 #include <sys/socket.h>
 
-#define STOP_PATIENCE (10 * SECOND)
-#define CANCEL_CHECK (SECOND / 4)
+#define STOP_TIMEOUT (10 * SECOND)
 
 struct GatewayConnection {
     Wire wire;
@@ -38,7 +36,7 @@ void gateway_stop(void) {
     if (gateway.socket < 0)
         return;
     close_descriptor(&gateway.socket);
-    process_wait(gateway.pid, clock_now() + STOP_PATIENCE);
+    process_wait(gateway.pid, clock_now() + STOP_TIMEOUT);
 }
 
 static bool hand_over(const int *fds, size_t count, Error *error) {
@@ -121,8 +119,8 @@ cJSON *gateway_next(GatewayConnection *link) {
 
 cJSON *gateway_await(GatewayConnection *link, uint64_t deadline) {
     cJSON *event;
-    while (!(event = gateway_next(link)) && clock_now() < deadline && !sandbox_cancelled())
-        fiber_wait(smaller(deadline, clock_now() + CANCEL_CHECK));
+    while (!(event = gateway_next(link)) && clock_now() < deadline && !fiber_cancelled())
+        fiber_wait(deadline);
     return event;
 }
 

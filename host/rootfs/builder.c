@@ -22,7 +22,7 @@ typedef struct {
     GatewayConnection *link;
     uint64_t time, deadline;
     Buffer tail, unprinted, blocked;
-    bool told_of_wait, done;
+    bool done;
     Error *error;
 } Job;
 
@@ -51,13 +51,6 @@ static bool settle_limits(Job *job, Error *error) {
     job->time = limits->of[TIME];
     limits->of[TIME] = smaller(job->time + CAPTURE_TIME, site_trial_cap(job->site, TIME));
     return true;
-}
-
-static void say_waiting(const char *reason, void *context) {
-    Job *job = context;
-    if (!job->told_of_wait)
-        fprintf(stderr, "trialbox: waiting for %s\n", reason);
-    job->told_of_wait = true;
 }
 
 static void print_log(Job *job, const char *data, size_t length) {
@@ -168,7 +161,7 @@ static bool work(Job *job, Error *error) {
     const Builder *builder = job->builder;
     if (!(job->site = site_load(error)) || !settle_limits(job, error) ||
         (job->spec.root && !site_check_root(job->site, error)) ||
-        !(job->sandbox = sandbox_start(&job->spec, say_waiting, job, error)))
+        !(job->sandbox = sandbox_start(&job->spec, error)))
         return false;
     if (builder->allow && builder->allow->count &&
         !(job->link = proxy_open(job->sandbox, job->site, builder->allow, error)))

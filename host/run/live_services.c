@@ -41,7 +41,6 @@ static bool call_function(Trial *trial, const cJSON *service, const char *name, 
     if (!function)
         return true;
     call_begin(&trial->run->plan->script, function, clock_now() + FUNCTION_TIME, &call);
-    call.outlasts_cancel = !read;
     lua_trial_push(call.lua, trial);
     Reader reader = {.lua = call.lua, .error = error};
     bool done = call_run(&call, 2, error);
@@ -62,22 +61,22 @@ static bool read_given_variables(Reader *reader, void *trial) {
 
 bool services_enter(Trial *trial, Error *error) {
     const char *state = trial->line->state;
-    while (!has_turn(trial) && !sandbox_cancelled()) {
+    while (!has_turn(trial) && !fiber_cancelled()) {
         trial->line->state = "waiting";
         display_note_waiting(&trial->run->display, "a turn at a live service");
         fiber_wait(clock_now() + TURN_CHECK);
     }
     trial->line->state = state;
-    if (sandbox_cancelled())
-        return fail(error, "cancelled");
+    if (fiber_cancelled())
+        return fail_code(error, ECANCELED, "cancelled");
     count_users(trial, 1);
     JSON_EACH (service, services_of(trial)) {
-        const char *spoiler =
+        const char *dirtied_by =
             json_text(trial->run->dirty_services, json_text(service, "address", ""), NULL);
-        if (spoiler)
+        if (dirtied_by)
             return fail(error,
                         "the service \"%s\" may still hold the work of %s, whose `after` failed",
-                        service->string, spoiler);
+                        service->string, dirtied_by);
         if (!call_function(trial, service, "health", read_health, error))
             return false;
         /* A `before` that fails may have done half of its work. */
@@ -93,9 +92,13 @@ void services_leave(Trial *trial) {
     while (trial->network.services_entered) {
         const cJSON *service =
             cJSON_GetArrayItem(services_of(trial), (int)--trial->network.services_entered);
-        if (!sandbox_cancelled() && !call_function(trial, service, "health", read_health, &error))
+        if (!fiber_cancelled() && !call_function(trial, service, "health", read_health, &error))
             trial_fail(trial, &error);
-        if (!call_function(trial, service, "after", NULL, &error)) {
+        /* `after` cleans up, so it runs to its end in a cancelled run too. */
+        CancelToken *token = fiber_set_token(NULL);
+        bool clean = call_function(trial, service, "after", NULL, &error);
+        fiber_set_token(token);
+        if (!clean) {
             trial_fail(trial, &error);
             json_set_text(access_object(&trial->run->dirty_services),
                           json_text(service, "address", ""), trial->id);

@@ -88,8 +88,8 @@ static bool await_ready(Starting *starting, uint64_t deadline, bool *ready, Erro
         if ((*ready = listens && !result.reply.exit_code && !result.timed_out))
             return true;
         uint64_t next = clock_now() + (service->interval ? service->interval : pause);
-        while (clock_now() < smaller(next, deadline) && !sandbox_cancelled())
-            fiber_wait(smaller(smaller(next, deadline), clock_now() + LONGEST_PAUSE));
+        while (clock_now() < smaller(next, deadline) && !fiber_cancelled())
+            fiber_wait(smaller(next, deadline));
     }
 }
 

@@ -13,22 +13,24 @@ typedef struct {
     DisplayLine *line;
 } Worker;
 
-static void cancel(void) {
-    sandbox_cancel_all();
-    script_cancel();
+static bool last_run_cancelled;
+
+bool sandbox_cancelled(void) {
+    return last_run_cancelled;
 }
 
 void run_break(Run *run, const Error *error) {
     if (!run->broken)
         run->error = *error;
     run->broken = true;
-    cancel();
+    cancel_request(&run->cancel);
 }
 
 static void work(void *context) {
     const Worker *worker = context;
     Run *run = worker->run;
-    while (!sandbox_cancelled() && run->next < plan_total(run->plan)) {
+    fiber_set_token(&run->cancel);
+    while (!fiber_cancelled() && run->next < plan_total(run->plan)) {
         uint64_t index = run->next++;
         if (!run->skipped || !run->skipped[index])
             trial_run(run, plan_trial(run->plan, index), worker->line);
@@ -58,7 +60,7 @@ void run_take_signal(Run *run) {
     if (run->signal)
         _exit(128 + run->signal);
     run->signal = (int)caught.ssi_signo;
-    cancel();
+    cancel_request(&run->cancel);
 }
 
 /* Starts the workers, then draws the view and takes signals until they are done. */
@@ -131,6 +133,7 @@ bool run_trials(Run *run, Error *error) {
     sigprocmask(SIG_BLOCK, &signals, &before);
     run->signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
     fiber_run(supervise, run);
+    last_run_cancelled = run->cancel.cancelled;
     close_descriptor(&run->signals);
     sigprocmask(SIG_SETMASK, &before, NULL);
     display_finish(&run->display);

@@ -4,6 +4,7 @@
 #include "plan/plan.h"
 #include "results/writer.h"
 #include "run/display.h"
+#include "util/cancel.h"
 
 #define JOBS_MAX 4096
 
@@ -24,6 +25,7 @@ struct Run {
     void *context;
     const char *whole; /* the run's folder, if `writer` is only a worker's part of it */
 
+    CancelToken cancel; /* over the fibers and sandboxes of all its trials */
     uint64_t next;
     size_t workers;
     struct Fiber *supervisor;
@@ -45,6 +47,8 @@ void run_break(Run *run, const Error *error);
 /* Cancels the run if Ctrl-C or its like has come. */
 void run_take_signal(Run *run);
 void run_close(Run *run);
+/* Whether the last run_trials was cancelled, or broke down. */
+bool sandbox_cancelled(void);
 
 /* progress.c. Leaves out the trials that have a row for which `again` is false or NULL, and counts
  * them as done. */

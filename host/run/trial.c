@@ -58,13 +58,16 @@ bool trial_start_sandbox(Trial *trial, const Layers *more, uint64_t time, Error 
                         .owner = &setting->owner,
                         .owners = &setting->owners,
                         .layers = &layers,
-                        .shared = &environment->shared};
+                        .shared = &environment->shared,
+                        .cancel = &trial->run->cancel,
+                        .on_wait = note_waiting,
+                        .context = trial};
     spec.limits.of[TIME] = smaller(time + local_services_time(trial) + COLLECTING_TIME,
                                    site_trial_cap(trial->run->plan->site, TIME));
     const char *state = trial->line->state;
     network_close(trial);
     sandbox_close(&trial->sandbox);
-    trial->sandbox = sandbox_start(&spec, note_waiting, trial, error);
+    trial->sandbox = sandbox_start(&spec, error);
     trial->line->state = state;
     trial->sandbox_end = clock_now() + spec.limits.of[TIME];
     return trial->sandbox && reserve_ports(trial, error) && network_open(trial, error);
@@ -231,18 +234,18 @@ static bool attempt(Run *run, PlannedTrial planned, DisplayLine *line, cJSON *lo
         run_take_signal(run);
     services_leave(&trial);
     if (trial.network.outage && !trial.abandoned && !regrading && !run->replay &&
-        !sandbox_cancelled() && cJSON_GetArraySize(lost) + 1 < ATTEMPTS_MAX) {
+        !fiber_cancelled() && cJSON_GetArraySize(lost) + 1 < ATTEMPTS_MAX) {
         note_lost_attempt(&trial, lost);
         return false;
     }
     if (lost->child)
         json_set(trial.row, "lost_attempts", cJSON_Duplicate(lost, true));
-    if (!sandbox_cancelled() && !trial.abandoned && !regrading) {
+    if (!fiber_cancelled() && !trial.abandoned && !regrading) {
         settle_status(&trial);
         hooks_call(&trial, ON_FINISH, trial.row);
     }
     files_close(&trial);
-    if (!sandbox_cancelled() && !trial.abandoned) {
+    if (!fiber_cancelled() && !trial.abandoned) {
         settle_status(&trial);
         record(&trial);
     } else if (!regrading) {

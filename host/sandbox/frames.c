@@ -5,7 +5,8 @@
 
 bool frame_lose(Sandbox *sandbox, const char *why, Error *error) {
     sandbox->lost = true;
-    return fail(error, "%s", why);
+    return sandbox->cancel.cancelled ? fail_code(error, ECANCELED, "cancelled")
+                                     : fail(error, "%s", why);
 }
 
 void frame_queue(Sandbox *sandbox, FrameKind kind, const void *data, size_t length) {
@@ -38,7 +39,7 @@ bool frame_exchange(Sandbox *sandbox, struct pollfd *more, size_t count, uint64_
                     Error *error) {
     static const char *const gone = "the sandbox was ended from outside, or ran out of memory";
     Buffer *out = &sandbox->outgoing;
-    if (sandbox->lost || sandbox_cancelled())
+    if (sandbox->lost || sandbox->cancel.cancelled)
         return frame_lose(sandbox, gone, error);
     if (out->length) {
         ssize_t sent =

@@ -19,7 +19,9 @@ struct Sandbox {
     bool lost, ended, has_run;
     Usage usage;
     cpu_set_t cpus;
-    Sandbox *next, **previous;
+    CancelToken cancel;
+    Fiber *starter; /* while it waits for room */
+    TAILQ_ENTRY(Sandbox) in_line;
 };
 
 /* How long init may take over a request that is not a command. */

@@ -3,53 +3,31 @@
 #include "site/trials.h"
 #include "util/process.h"
 
-#include <sys/queue.h>
 #include <sys/socket.h>
 
 /* Well within the second for which the helper keeps a waiting user's place. */
 #define RETRY_PAUSE 100
 #define CLEAN_UP_TIMEOUT (5 * SECOND)
 
-typedef struct Waiter {
-    Fiber *fiber;
-    TAILQ_ENTRY(Waiter) link;
-} Waiter;
-
 typedef struct {
     pid_t keeper;
     int socket; /* open if the keeper was told to leave its sweep to us */
 } Ending;
 
-/* Only the first of those who wait asks the helper again. */
-static TAILQ_HEAD(, Waiter) waiters = TAILQ_HEAD_INITIALIZER(waiters);
-static Error shortage;
-static Sandbox *alive;
-static size_t ending_count;
-static bool cancelled, sweep_owed;
+/* The sandboxes that wait for room. Only the first asks the helper again. */
+static TAILQ_HEAD(, Sandbox) waiters = TAILQ_HEAD_INITIALIZER(waiters);
+static Error shortage;                   /* what the helper last said it has no room for */
+static size_t alive_count, ending_count; /* of keepers */
+static bool sweep_owed;                  /* a keeper has left its cgroup for the helper to remove */
 
 static void wake_first_waiter(void) {
-    const Waiter *first = TAILQ_FIRST(&waiters);
-    if (first && first->fiber)
-        fiber_wake(first->fiber);
+    const Sandbox *first = TAILQ_FIRST(&waiters);
+    if (first && first->starter)
+        fiber_wake(first->starter);
 }
 
-static void release(Sandbox *sandbox) {
-    if ((*sandbox->previous = sandbox->next))
-        sandbox->next->previous = sandbox->previous;
-    close_descriptor(&sandbox->keeper_socket);
-    close_descriptor(&sandbox->init_socket);
-    close_descriptor(&sandbox->passed);
-    for (size_t i = 0; i < sandbox->reserved_count; i++)
-        close(sandbox->reserved[i].fd);
-    free(sandbox->reserved);
-    cpus_give_back(&sandbox->cpus);
-    buffer_free(&sandbox->said);
-    buffer_free(&sandbox->incoming);
-    buffer_free(&sandbox->outgoing);
-    free(sandbox);
-}
-
-/* Listing sweeps first. A cgroup whose keeper was killed takes a moment to empty. */
+/* The helper removes unused cgroups before it lists trials. One whose keeper was killed takes a
+ * moment to empty. */
 static bool sweep(void) {
     AUTO_RECORDS records = {0};
     bool clear = records_read(&records, &(Error){0});
@@ -59,10 +37,10 @@ static bool sweep(void) {
     return clear;
 }
 
-/* A start sweeps too, so keepers that end among other sandboxes are spared a call of the helper. */
+/* Each start sweeps as well, so only the end of the last sandbox needs a call of the helper. */
 static void sweep_if_last(void) {
     uint64_t deadline = clock_now() + CLEAN_UP_TIMEOUT;
-    while (sweep_owed && !ending_count && !alive && clock_now() < deadline)
+    while (sweep_owed && !ending_count && !alive_count && clock_now() < deadline)
         if ((sweep_owed = !sweep()))
             fiber_wait(clock_now() + RETRY_PAUSE);
 }
@@ -77,95 +55,112 @@ static void reap_keeper(void *argument) {
     sweep_if_last();
 }
 
-static void end_behind(Sandbox *sandbox) {
+static void reap_in_background(Sandbox *sandbox) {
     Ending *ending = allocate(1, sizeof *ending);
     *ending = (Ending){sandbox->keeper, -1};
-    if ((alive != sandbox || sandbox->next) &&
+    if (alive_count &&
         send(sandbox->keeper_socket, &(char){KEEPER_END}, 1, MSG_DONTWAIT | MSG_NOSIGNAL) == 1) {
         ending->socket = sandbox->keeper_socket;
         sandbox->keeper_socket = -1;
     }
     ending_count++;
-    release(sandbox);
     fiber_start(reap_keeper, ending);
 }
 
-void sandbox_close(Sandbox **sandbox) {
-    if (!*sandbox)
+void sandbox_close(Sandbox **sandbox_pointer) {
+    AUTO_FREE Sandbox *sandbox = *sandbox_pointer;
+    *sandbox_pointer = NULL;
+    if (!sandbox)
         return;
-    pid_t keeper = (*sandbox)->keeper;
-    bool behind = keeper && fiber_current();
-    (behind ? end_behind : release)(*sandbox);
-    *sandbox = NULL;
-    if (keeper && !behind && site_is_in_job()) /* whose end would kill it before its sweep */
-        process_wait(keeper, NEVER);
+    cancel_set_parent(&sandbox->cancel, NULL);
+    alive_count -= sandbox->keeper != 0;
+    if (sandbox->keeper && fiber_current())
+        reap_in_background(sandbox);
+    close_descriptor(&sandbox->keeper_socket);
+    close_descriptor(&sandbox->init_socket);
+    close_descriptor(&sandbox->passed);
+    for (size_t i = 0; i < sandbox->reserved_count; i++)
+        close(sandbox->reserved[i].fd);
+    free(sandbox->reserved);
+    cpus_give_back(&sandbox->cpus);
+    buffer_free(&sandbox->said);
+    buffer_free(&sandbox->incoming);
+    buffer_free(&sandbox->outgoing);
+    /* The end of a batch job would kill the keeper before it has removed its cgroup. */
+    if (sandbox->keeper && !fiber_current() && site_is_in_job())
+        process_wait(sandbox->keeper, NEVER);
 }
 
-static CallOutcome try_start(const SandboxSpec *spec, Sandbox **started, Error *error) {
-    Sandbox *sandbox = allocate(1, sizeof *sandbox);
-    *sandbox = (Sandbox){
-        .keeper_socket = -1, .init_socket = -1, .passed = -1, .next = alive, .previous = &alive};
-    if (alive)
-        alive->previous = &sandbox->next;
-    alive = sandbox;
+/* The sandbox counts as alive for as long as it has a keeper. */
+static CallOutcome try_start(Sandbox *sandbox, const SandboxSpec *spec, Error *error) {
+    alive_count++;
     CallOutcome outcome = keeper_call(sandbox, spec, error);
     if (outcome == CALL_BUSY) {
         shortage = *error;
         process_wait(sandbox->keeper, NEVER);
         sandbox->keeper = 0;
+        close_descriptor(&sandbox->keeper_socket);
+        close_descriptor(&sandbox->init_socket);
+        buffer_free(&sandbox->said);
     }
-    if (outcome == CALL_STARTED)
-        frame_queue(sandbox, FRAME_ENTER, spec->workdir, strlen(spec->workdir));
-    else
-        sandbox_close(&sandbox);
-    *started = sandbox;
+    alive_count -= !sandbox->keeper;
     return outcome;
 }
 
-static Sandbox *start_in_turn(const SandboxSpec *spec, WaitNotice notice, void *context,
-                              Error *error) {
-    Sandbox *sandbox = NULL;
-    bool asked = TAILQ_EMPTY(&waiters) && !cancelled;
-    if (asked && try_start(spec, &sandbox, error) != CALL_BUSY)
-        return sandbox;
-    Waiter waiter = {.fiber = fiber_current()};
-    TAILQ_INSERT_TAIL(&waiters, &waiter, link);
-    while (!cancelled) {
-        notice(shortage.text, context);
-        fiber_wait(TAILQ_FIRST(&waiters) == &waiter ? clock_now() + RETRY_PAUSE : NEVER);
-        if (!cancelled && TAILQ_FIRST(&waiters) == &waiter &&
-            try_start(spec, &sandbox, error) != CALL_BUSY)
-            break;
+static bool start_in_turn(Sandbox *sandbox, const SandboxSpec *spec, Error *error) {
+    CallOutcome outcome = CALL_BUSY;
+    if (TAILQ_EMPTY(&waiters) && !sandbox->cancel.cancelled &&
+        (outcome = try_start(sandbox, spec, error)) != CALL_BUSY)
+        return outcome == CALL_STARTED;
+    sandbox->starter = fiber_current();
+    TAILQ_INSERT_TAIL(&waiters, sandbox, in_line);
+    for (bool told = false; outcome == CALL_BUSY && !sandbox->cancel.cancelled; told = true) {
+        if (spec->on_wait)
+            spec->on_wait(shortage.text, spec->context);
+        else if (!told)
+            fprintf(stderr, "trialbox: waiting for %s\n", shortage.text);
+        fiber_wait(TAILQ_FIRST(&waiters) == sandbox ? clock_now() + RETRY_PAUSE : NEVER);
+        if (!sandbox->cancel.cancelled && TAILQ_FIRST(&waiters) == sandbox)
+            outcome = try_start(sandbox, spec, error);
     }
-    TAILQ_REMOVE(&waiters, &waiter, link);
+    TAILQ_REMOVE(&waiters, sandbox, in_line);
+    sandbox->starter = NULL;
     wake_first_waiter();
     sweep_if_last();
-    if (cancelled)
-        error_set(error, "cancelled");
-    return sandbox;
+    return sandbox->cancel.cancelled ? fail_code(error, ECANCELED, "cancelled")
+                                     : outcome == CALL_STARTED;
 }
 
-Sandbox *sandbox_start(const SandboxSpec *spec, WaitNotice notice, void *context, Error *error) {
-    Sandbox *sandbox = start_in_turn(spec, notice, context, error);
-    if (sandbox && spec->owners && spec->owners->length &&
-        !transfer_owners(sandbox, spec->owners, error)) {
-        error_add_context(error, "can't give the image's files their owners");
+/* The keeper ends the sandbox when its socket is shut, and whoever waits on init's is woken. */
+static void on_cancel(void *context) {
+    const Sandbox *sandbox = context;
+    shutdown(sandbox->keeper_socket, SHUT_WR);
+    shutdown(sandbox->init_socket, SHUT_RDWR);
+    if (sandbox->starter)
+        fiber_wake(sandbox->starter);
+}
+
+static bool prepare(Sandbox *sandbox, const SandboxSpec *spec, Error *error) {
+    frame_queue(sandbox, FRAME_ENTER, spec->workdir, strlen(spec->workdir));
+    if (spec->owners && spec->owners->length && !transfer_owners(sandbox, spec->owners, error))
+        return fail_within(error, "can't give the image's files their owners");
+    return true;
+}
+
+Sandbox *sandbox_start(const SandboxSpec *spec, Error *error) {
+    Sandbox *sandbox = allocate(1, sizeof *sandbox);
+    *sandbox = (Sandbox){.keeper_socket = -1,
+                         .init_socket = -1,
+                         .passed = -1,
+                         .cancel = {.on_cancel = on_cancel, .context = sandbox}};
+    cancel_set_parent(&sandbox->cancel, spec->cancel);
+    if (!start_in_turn(sandbox, spec, error) || !prepare(sandbox, spec, error))
         sandbox_close(&sandbox);
-    }
     return sandbox;
 }
 
-void sandbox_cancel_all(void) {
-    cancelled = true;
-    for (const Sandbox *sandbox = alive; sandbox; sandbox = sandbox->next) {
-        shutdown(sandbox->keeper_socket, SHUT_WR);
-        shutdown(sandbox->init_socket, SHUT_RDWR);
-    }
-    wake_first_waiter();
-}
-
-bool sandbox_cancelled(void) {
-    return cancelled;
+void sandbox_cancel(Sandbox *sandbox) {
+    cancel_request(&sandbox->cancel);
 }
 
 bool sandbox_is_lost(const Sandbox *sandbox) {

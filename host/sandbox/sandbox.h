@@ -16,6 +16,10 @@ typedef struct {
     bool whole;           /* sandbox_diff_rootfs can be used on / */
     const Ids *owner;     /* of the home and work layers, and init unless `root`; NULL for 1000 */
     const Buffer *owners; /* to apply, as in an Image; only with `root` */
+    CancelToken *cancel;  /* cancels the sandbox, and the wait for it; may be NULL */
+    /* Told what the start is waiting for, at each wait. If NULL, standard error is told once. */
+    void (*on_wait)(const char *reason, void *context);
+    void *context;
 } SandboxSpec;
 
 /* Where the helper's workspace goes when / is the workspace. /dev is mounted over it. */
@@ -25,16 +29,12 @@ typedef struct Sandbox Sandbox;
 
 #define AUTO_SANDBOX AUTO(sandbox_close) Sandbox
 
-/* Told in a phrase what the start is waiting for, each time it has to wait. */
-typedef void (*WaitNotice)(const char *reason, void *context);
-
 /* Waits, in turn with this program's other starts, until the policy's totals have room. */
-Sandbox *sandbox_start(const SandboxSpec *spec, WaitNotice notice, void *context, Error *error);
+Sandbox *sandbox_start(const SandboxSpec *spec, Error *error);
 /* Ends it at once. Teardown goes on behind; fiber_run waits for that. */
-void sandbox_close(Sandbox **sandbox);
-/* Ends every sandbox, and makes each call here fail from now on. */
-void sandbox_cancel_all(void);
-bool sandbox_cancelled(void);
+void sandbox_close(Sandbox **sandbox_pointer);
+/* Ends its processes, from any fiber. Calls on it, present and future, fail with ECANCELED. */
+void sandbox_cancel(Sandbox *sandbox);
 /* Whether init is gone or has broken the protocol. */
 bool sandbox_is_lost(const Sandbox *sandbox);
 

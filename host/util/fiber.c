@@ -1,5 +1,6 @@
 #include "util/fiber.h"
 
+#include <assert.h>
 #include <event2/event.h>
 #include <limits.h>
 #include <sys/mman.h>
@@ -25,6 +26,7 @@ struct Fiber {
     struct event *wake;
     FiberBody body;
     void *argument, *local;
+    CancelToken cancel;
     bool ended;
 };
 
@@ -71,6 +73,7 @@ static void suspend(void) {
 static void enter(void) {
     ARRIVED(NULL, &loop.stack, &loop.stack_size);
     loop.current->body(loop.current->argument);
+    fiber_set_token(NULL);
     loop.current->ended = true;
     suspend();
 }
@@ -127,6 +130,25 @@ void fiber_wake(Fiber *fiber) {
     event_active(fiber->wake, EV_TIMEOUT, 0);
 }
 
+static void wake_on_cancel(void *fiber) {
+    fiber_wake(fiber);
+}
+
+CancelToken *fiber_set_token(CancelToken *token) {
+    Fiber *fiber = loop.current;
+    if (!fiber)
+        return NULL;
+    CancelToken *before = fiber->cancel.parent;
+    cancel_set_parent(&fiber->cancel, NULL);
+    fiber->cancel = (CancelToken){.on_cancel = wake_on_cancel, .context = fiber};
+    cancel_set_parent(&fiber->cancel, token);
+    return before;
+}
+
+bool fiber_cancelled(void) {
+    return loop.current && loop.current->cancel.cancelled;
+}
+
 static void wake_on_event(evutil_socket_t fd, short what, void *fiber) {
     (void)fd, (void)what;
     fiber_wake(fiber);
@@ -154,6 +176,7 @@ static void wait_in_loop(const struct pollfd *fds, size_t count, int timeout) {
 }
 
 bool fiber_poll(struct pollfd *fds, size_t count, uint64_t deadline) {
+    assert(count <= FIBER_POLL_MAX);
     uint64_t now = clock_now();
     int timeout = deadline == NEVER ? -1
                   : deadline < now  ? 0

@@ -3,6 +3,7 @@
  * block, so a command with one sandbox needs no loop. */
 #pragma once
 
+#include "util/cancel.h"
 #include "util/error.h"
 
 #include <poll.h>
@@ -25,6 +26,10 @@ void *fiber_local(void);
 void fiber_set_local(void *value);
 /* Ends the fiber's present or next wait early. Waits must therefore sit in loops. */
 void fiber_wake(Fiber *fiber);
+/* From now on the token, which may be NULL, cancels the current fiber: that wakes it, and makes
+ * fiber_cancelled true. Returns the token that did so before. */
+CancelToken *fiber_set_token(CancelToken *token);
+bool fiber_cancelled(void);
 
 /* Waits for a descriptor, the deadline or a wake. Returns whether a descriptor is ready. */
 bool fiber_poll(struct pollfd *fds, size_t count, uint64_t deadline);

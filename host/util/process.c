@@ -3,7 +3,6 @@
 #include "util/fiber.h"
 #include "util/files.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/mman.h>
@@ -45,10 +44,15 @@ int exit_code_of(int wait_status) {
 int process_wait(pid_t pid, uint64_t deadline) {
     AUTO_CLOSE int handle = pidfd_open(pid, 0);
     struct pollfd ended = {handle, POLLIN, 0};
-    while (handle >= 0 && !fiber_poll(&ended, 1, deadline)) {
-        if (clock_now() >= deadline) {
+    for (bool killed = false; handle >= 0 && !ended.revents;) {
+        bool due = !killed && fiber_cancelled();
+        if (!fiber_poll(&ended, 1,
+                        killed ? NEVER
+                        : due  ? 0
+                               : deadline) &&
+            !killed && (due || clock_now() >= deadline)) {
             kill(getpgid(pid) == pid ? -pid : pid, SIGKILL);
-            deadline = NEVER;
+            killed = true;
         }
     }
     int status = 0;

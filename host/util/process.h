@@ -16,7 +16,8 @@ typedef struct {
 
 /* `stdio` are its descriptors 0 to 2, with -1 for /dev/null. Signals are as by default. */
 bool process_start(const Program *program, const int stdio[3], pid_t *pid, Error *error);
-/* The exit status, or 128 plus the signal. At the deadline, it kills the process or its group. */
+/* The exit status, or 128 plus the signal. At the deadline, or when the fiber is cancelled, it
+ * kills the process or its group. */
 int process_wait(pid_t pid, uint64_t deadline);
 
 typedef struct {

@@ -11,8 +11,6 @@
 #define COMPUTE_MAX (10 * SECOND)
 #define PATTERN_SECONDS 4
 
-static bool cancelled;
-
 /* For the watchdog, which covers what the hook can't: time spent within one pattern match. */
 static volatile sig_atomic_t seconds_without_hook, allocating;
 static lua_CFunction matchers[4];
@@ -85,7 +83,7 @@ static void hook(lua_State *lua, lua_Debug *event) {
     uint64_t most = now >= call->deadline ? SECOND
                     : call->compute_max   ? call->compute_max
                                           : COMPUTE_MAX;
-    if (call->abort_reason || (cancelled && !call->outlasts_cancel))
+    if (call->abort_reason || fiber_cancelled())
         call_abort(lua, "cancelled");
     if (call->computed >= most)
         call_abort(lua, "the plugin computed for too long without waiting; does it loop for ever?");
@@ -123,10 +121,6 @@ void limits_stop(void) {
 
 void limits_follow_lines(Call *call) {
     lua_sethook(call->lua, hook, LUA_MASKCOUNT | LUA_MASKLINE, HOOK_INSTRUCTIONS);
-}
-
-void script_cancel(void) {
-    cancelled = true;
 }
 
 void call_begin(Script *script, int function, uint64_t deadline, Call *call) {

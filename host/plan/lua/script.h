@@ -32,15 +32,15 @@ bool script_open(Script *script, Sources *sources, const char *file, const char 
 void script_close(Script *script);
 Script *script_of(lua_State *lua);
 
-/* One call into Lua. Set the bounds, push the arguments on `lua`, and make the call. */
+/* One call into Lua. Set the bounds, push the arguments on `lua`, and make the call. It is
+ * aborted if its fiber is cancelled. */
 typedef struct {
     lua_State *lua;
     uint64_t deadline;
     uint64_t compute_max; /* the most that it may compute in a row without waiting; 0 for 10 s */
     bool overdue;         /* it was ended from outside: by its deadline, or a stop */
-    bool outlasts_cancel; /* it cleans up */
 
-    /* The rest is guard.c's. */
+    /* The rest is limits.c's. */
     int thread;
     uint64_t computed, slice_start;
     const char *abort_reason;
@@ -60,9 +60,6 @@ void call_note_wait(void); /* after waiting on the fiber */
 /* Raises an error that no pcall can hold. `why` must outlive the call. */
 int call_abort(lua_State *lua, const char *why);
 int script_raise(lua_State *lua, const Error *error);
-
-/* Ends every call that is running or will run. */
-void script_cancel(void);
 
 /* Where in the user's files a table was made, while the experiment was being evaluated. */
 typedef struct {

@@ -5,7 +5,6 @@
 #include "util/process.h"
 #include "util/text.h"
 
-#include <errno.h>
 #include <sys/mman.h>
 
 static int print(lua_State *lua) {
@@ -45,6 +44,8 @@ static int push_status(lua_State *lua, int status) {
 
 static int check_deadline(lua_State *lua) {
     const Call *call = call_current();
+    if (fiber_cancelled())
+        return call_abort(lua, "cancelled");
     return call && clock_now() >= call->deadline ? call_abort(lua, "the plugin ran out of time")
                                                  : 0;
 }
