@@ -176,6 +176,7 @@ static int execute(const Arguments *arguments, bool shell, Error *error) {
         !make_rootfs(arguments, &store, &rootfs, error))
         return -1;
     rootfs_fill_spec(&rootfs, &spec);
+    spec.user = &rootfs.user.ids;
     bool on_pty = shell && isatty(STDIN_FILENO);
     rootfs_add_variables(&rootfs, &rootfs.user, &variables);
     if (on_pty)
@@ -188,8 +189,6 @@ static int execute(const Arguments *arguments, bool shell, Error *error) {
     AUTO_SANDBOX *sandbox = sandbox_start(&spec, error);
     if (!sandbox)
         return -1;
-    if (spec.root)
-        sandbox_set_user(sandbox, &rootfs.user.ids);
     SandboxCommand command = {.argv = &argv,
                               .variables = &variables,
                               .folder = rootfs.cwd,

@@ -56,24 +56,24 @@ static bool hand_over(const int *fds, size_t count, Error *error) {
 
 /* The owner is mostly busy waiting on its sandbox, so another fiber listens for it. */
 static void watch(void *argument) {
-    GatewayConnection *link = argument;
-    link->watcher = fiber_current();
-    while (!link->freed) {
-        struct pollfd ready = {link->wire.ended ? -1 : link->wire.fd, wire_poll_events(&link->wire),
-                               0};
-        if (fiber_poll(&ready, 1, NEVER) && !link->freed) {
-            wire_exchange(&link->wire);
-            fiber_wake(link->owner);
+    GatewayConnection *connection = argument;
+    connection->watcher = fiber_current();
+    while (!connection->freed) {
+        struct pollfd ready = {connection->wire.ended ? -1 : connection->wire.fd,
+                               wire_poll_events(&connection->wire), 0};
+        if (fiber_poll(&ready, 1, NEVER) && !connection->freed) {
+            wire_exchange(&connection->wire);
+            fiber_wake(connection->owner);
         }
     }
-    wire_close(&link->wire);
-    free(link);
+    wire_close(&connection->wire);
+    free(connection);
 }
 
-static void send_message(GatewayConnection *link, const cJSON *message) {
-    wire_send(&link->wire, message);
-    if (link->watcher)
-        fiber_wake(link->watcher);
+static void send_message(GatewayConnection *connection, const cJSON *message) {
+    wire_send(&connection->wire, message);
+    if (connection->watcher)
+        fiber_wake(connection->watcher);
 }
 
 GatewayConnection *gateway_open(const cJSON *config, const int *listeners, size_t count,
@@ -83,58 +83,58 @@ GatewayConnection *gateway_open(const cJSON *config, const int *listeners, size_
         error_set_errno(error, "can't reach the gateway");
         return NULL;
     }
-    GatewayConnection *link = allocate(1, sizeof *link);
-    *link = (GatewayConnection){.wire.fd = ends[0], .owner = fiber_current()};
-    fiber_start(watch, link);
+    GatewayConnection *connection = allocate(1, sizeof *connection);
+    *connection = (GatewayConnection){.wire.fd = ends[0], .owner = fiber_current()};
+    fiber_start(watch, connection);
     fds[0] = ends[1];
     for (size_t i = 0; i < count; i++)
         fds[i + 1] = listeners[i];
     bool sent = hand_over(fds, count + 1, error);
     close(ends[1]);
     if (sent) {
-        send_message(link, config);
-        AUTO_JSON *event = gateway_await(link, NEVER);
+        send_message(connection, config);
+        AUTO_JSON *event = gateway_await(connection, NEVER);
         if (same_text(json_text(event, "event", ""), "ready"))
-            return link;
+            return connection;
         error_set(error, "%s", json_text(event, "text", "cancelled"));
     }
-    gateway_free(&link);
+    gateway_free(&connection);
     return NULL;
 }
 
-cJSON *gateway_next(GatewayConnection *link) {
-    cJSON *event = wire_next(&link->wire);
+cJSON *gateway_next(GatewayConnection *connection) {
+    cJSON *event = wire_next(&connection->wire);
     if (!event) {
-        wire_exchange(&link->wire);
-        event = wire_next(&link->wire);
+        wire_exchange(&connection->wire);
+        event = wire_next(&connection->wire);
     }
-    if (event || !link->wire.ended)
+    if (event || !connection->wire.ended)
         return event;
     event = cJSON_CreateObject();
-    json_set_text(event, "event", link->failed ? "closed" : "fault");
+    json_set_text(event, "event", connection->failed ? "closed" : "fault");
     json_set_text(event, "text", "the gateway ended unexpectedly");
-    link->failed = true;
+    connection->failed = true;
     return event;
 }
 
-cJSON *gateway_await(GatewayConnection *link, uint64_t deadline) {
+cJSON *gateway_await(GatewayConnection *connection, uint64_t deadline) {
     cJSON *event;
-    while (!(event = gateway_next(link)) && clock_now() < deadline && !fiber_cancelled())
+    while (!(event = gateway_next(connection)) && clock_now() < deadline && !fiber_cancelled())
         fiber_wait(deadline);
     return event;
 }
 
-void gateway_send(GatewayConnection *link, const char *key, cJSON *value) {
+void gateway_send(GatewayConnection *connection, const char *key, cJSON *value) {
     AUTO_JSON *message = cJSON_CreateObject();
     json_set(message, key, value);
-    send_message(link, message);
+    send_message(connection, message);
 }
 
-void gateway_free(GatewayConnection **link) {
-    if (!*link)
+void gateway_free(GatewayConnection **connection) {
+    if (!*connection)
         return;
-    (*link)->freed = true;
-    if ((*link)->watcher)
-        fiber_wake((*link)->watcher);
-    *link = NULL;
+    (*connection)->freed = true;
+    if ((*connection)->watcher)
+        fiber_wake((*connection)->watcher);
+    *connection = NULL;
 }

@@ -1,5 +1,5 @@
-/* The host's side of trialbox-gateway (wire.h). It is started by the first link, and again if it
- * dies. Use it from fibers only. */
+/* The host's side of trialbox-gateway (protocol.h). It is started by the first connection, and
+ * again if it dies. Use it from fibers only. */
 #pragma once
 
 #include "gateway/protocol.h"
@@ -13,11 +13,11 @@ GatewayConnection *gateway_open(const cJSON *config, const int *listeners, size_
                                 Error *error);
 /* The next event, for the caller to free, or NULL. It does not wait. If the gateway dies, that
  * gives a "fault" and a "closed". */
-cJSON *gateway_next(GatewayConnection *link);
+cJSON *gateway_next(GatewayConnection *connection);
 /* The same, but waits until the deadline or a cancel. */
-cJSON *gateway_await(GatewayConnection *link, uint64_t deadline);
-void gateway_send(GatewayConnection *link, const char *key, cJSON *value); /* frees `value` */
-void gateway_free(GatewayConnection **link);
+cJSON *gateway_await(GatewayConnection *connection, uint64_t deadline);
+void gateway_send(GatewayConnection *connection, const char *key, cJSON *value); /* frees `value` */
+void gateway_free(GatewayConnection **connection);
 
-/* Ends the gateway, once every link has been freed. */
+/* Ends the gateway, once every connection has been freed. */
 void gateway_stop(void);

@@ -1,11 +1,12 @@
 /* How `trialbox` and `trialbox-gateway` talk.
  *
  * The gateway's standard input is a packet socket, and it ends when that closes. Each packet opens
- * a link, which stands for one sandbox or one judge. It carries a stream socket and then the
+ * a connection, which stands for one sandbox or one judge. It carries a stream socket and then the
  * sandbox's listening sockets. On the stream go lines of JSON.
  *
- * To the gateway: first the link's terms, then any of {"ask": {system, prompt}}, and at last
- * {"close": true}. The terms are
+ * To the gateway: first the connection's configuration, then any of {"ask": {system, prompt}}, and
+ * at last
+ * {"close": true}. The configuration has
  *
  *   listeners             each socket's "kind": model, proxy, or service with name and address
  *   provider              name, api, url, key_env or key_file, concurrency, retries
@@ -18,7 +19,7 @@
  *
  * From the gateway, each with its name in "event", and most with a "text":
  *
- *   ready                 the link is being served
+ *   ready                 the connection is being served
  *   step, friction        for the trial's record
  *   diverged              a replayed trial has left its recording
  *   budget, run_budget    a call was refused, as that budget is spent

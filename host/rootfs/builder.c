@@ -1,8 +1,9 @@
 #include "rootfs/builder.h"
 
 #include "rootfs/inputs/system_base.h"
-#include "sandbox/proxy.h"
+#include "site/allowed.h"
 #include "store/staging.h"
+#include "util/hosts.h"
 
 #include <sys/statvfs.h>
 
@@ -19,7 +20,6 @@ typedef struct {
     FILE *outputs[2]; /* for / and for the workspace */
     const Site *site;
     Sandbox *sandbox;
-    GatewayConnection *link;
     uint64_t time, deadline;
     Buffer tail, unprinted, blocked;
     bool done;
@@ -33,7 +33,7 @@ Ids ids_of(const ImageUser *user) {
 }
 
 /* The scratch is reserved, and what it holds must then fit into the store as well. */
-static bool settle_limits(Job *job, Error *error) {
+static bool choose_limits(Job *job, Error *error) {
     Amounts usual = build_limits, *limits = &job->spec.limits;
     struct statvfs space;
     cpu_set_t cpus;
@@ -79,8 +79,9 @@ static bool take_output(void *context, Stream stream, const char *data, size_t l
 
 static bool take_events(void *context) {
     Job *job = context;
-    for (bool more = job->link; more;) {
-        AUTO_JSON *event = gateway_next(job->link);
+    GatewayConnection *network = *sandbox_connection(job->sandbox, CONNECTION_NETWORK);
+    for (bool more = network; more;) {
+        AUTO_JSON *event = gateway_next(network);
         const char *text = json_text(event, "text", NULL);
         if (text && !job->blocked.length)
             buffer_printf(&job->blocked, " (%.300s)", text);
@@ -130,8 +131,7 @@ static bool run_one(Job *job, const BuildCommand *wanted, Error *error) {
     base_add_variables(&usual, true);
     strings_set_variable(&variables, "PATH", strings_get_variable(&usual, "PATH"));
     strings_set_variable(&variables, "HOME", user ? user->home : "/root");
-    if (job->link)
-        proxy_add_variables(&variables);
+    sandbox_add_variables(job->sandbox, &variables);
     if (wanted->variables)
         strings_merge_variables(&variables, wanted->variables);
     Ids ids = user ? ids_of(user) : (Ids){0};
@@ -157,14 +157,32 @@ static bool write_piece(void *file, const char *data, size_t length, Error *erro
     return fwrite(data, length, 1, file) == 1 || fail_errno(error, "can't write");
 }
 
+static bool check_host(const Site *site, const char *pattern, Error *error) {
+    return host_parse_pattern(pattern, &(Host){0})
+               ? access_check_policy(site, "network", site->rule->network, pattern, error)
+               : fail(error, "\"%s\" is not a host such as \"example.org\"", pattern);
+}
+
+static bool start(Job *job, Error *error) {
+    const Strings *allow = job->builder->allow;
+    if (!(job->site = site_load(error)) || !choose_limits(job, error) ||
+        (job->spec.root && !site_check_root(job->site, error)))
+        return false;
+    for (size_t i = 0; allow && i < allow->count; i++)
+        if (!check_host(job->site, allow->items[i], error))
+            return false;
+    AUTO_JSON *network = cJSON_CreateObject();
+    if (allow && allow->count)
+        json_set(network, "allow", json_new_strings(allow));
+    SandboxSpec spec = job->spec;
+    spec.whole = true;
+    spec.connections[CONNECTION_NETWORK] = network;
+    return (job->sandbox = sandbox_start(&spec, error));
+}
+
 static bool work(Job *job, Error *error) {
     const Builder *builder = job->builder;
-    if (!(job->site = site_load(error)) || !settle_limits(job, error) ||
-        (job->spec.root && !site_check_root(job->site, error)) ||
-        !(job->sandbox = sandbox_start(&job->spec, error)))
-        return false;
-    if (builder->allow && builder->allow->count &&
-        !(job->link = proxy_open(job->sandbox, job->site, builder->allow, error)))
+    if (!start(job, error))
         return false;
     job->deadline = clock_now() + job->time;
     for (size_t i = 0; i < builder->command_count; i++)
@@ -183,7 +201,6 @@ static bool work(Job *job, Error *error) {
 static void do_job(void *context) {
     Job *job = context;
     job->done = work(job, job->error);
-    gateway_free(&job->link);
     sandbox_close(&job->sandbox);
     buffer_free(&job->tail);
     buffer_free(&job->unprinted);
@@ -193,7 +210,6 @@ static void do_job(void *context) {
 bool builder_run(const SandboxSpec *spec, const Builder *builder, FILE *changes, FILE *workspace,
                  Error *error) {
     Job job = {.spec = *spec, .builder = builder, .outputs = {changes, workspace}, .error = error};
-    job.spec.whole = true;
     if (fiber_current()) {
         do_job(&job);
     } else {
@@ -204,13 +220,13 @@ bool builder_run(const SandboxSpec *spec, const Builder *builder, FILE *changes,
 }
 
 static bool add_mount_point(Store *store, Layers *layers, Error *error) {
-    Digest recipe = digest_of(UNUSED_WORKDIR, sizeof UNUSED_WORKDIR), layer;
+    Digest key = digest_of(UNUSED_WORKDIR, sizeof UNUSED_WORKDIR), layer;
     AUTO_STAGING staging = {0};
-    if (!store_cache_lookup(store, &recipe, &layer) &&
+    if (!store_cache_lookup(store, &key, &layer) &&
         !(staging_start(store, &staging, error) &&
           staging_add_folder(&staging, &UNUSED_WORKDIR[1], 0755, error) &&
           staging_normalize(&staging, FILE_TIME, error) &&
-          staging_finalize(&staging, &recipe, &layer, error)))
+          staging_finalize(&staging, &key, &layer, error)))
         return false;
     layers_add(layers, LAYER_BASE, &layer);
     return true;

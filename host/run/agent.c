@@ -94,9 +94,9 @@ static bool start(Trial *trial, Error *error) {
     uint64_t time = trial->environment.limits.of[TIME];
     if (trial->verifier && trial->verifier->same_sandbox)
         time += plan_verify_time(plan, trial->verifier, &trial->environment);
-    set_variables(trial);
     if (!trial_start_sandbox(trial, &more, time, error) || !local_services_start(trial, error))
         return false;
+    set_variables(trial);
     trial_set_user(trial, ACTOR_AGENT);
     return !agent->solves || copy_in_layers(trial, &trial->footing->solution, true, error);
 }

@@ -58,10 +58,10 @@ static void add_to_row(Trial *trial, const cJSON *totals) {
     add_amount(judge, "cost", trial->run->replay ? 0 : json_number(totals, "cost", NAN));
 }
 
-static cJSON *await_outcome(GatewayConnection *link) {
+static cJSON *await_outcome(GatewayConnection *connection) {
     const Call *call = call_current();
     cJSON *event;
-    while ((event = gateway_await(link, call ? call->deadline : 0)) &&
+    while ((event = gateway_await(connection, call ? call->deadline : 0)) &&
            same_text(json_text(event, "event", ""), "diverged"))
         cJSON_Delete(event);
     return event;
@@ -78,12 +78,12 @@ static bool ask(lua_State *lua, Trial *trial, Error *error) {
         return false;
     if (trial->run->replay)
         cJSON_DeleteItemFromObject(config, "run_budget");
-    GatewayConnection *link = gateway_open(config, NULL, 0, error);
-    if (!link)
+    GatewayConnection *connection = gateway_open(config, NULL, 0, error);
+    if (!connection)
         return false;
-    gateway_send(link, "ask", question_to_json(&question));
-    AUTO_JSON *event = await_outcome(link);
-    AUTO_JSON *totals = network_close_connection(trial, &link, NULL);
+    gateway_send(connection, "ask", question_to_json(&question));
+    AUTO_JSON *event = await_outcome(connection);
+    AUTO_JSON *totals = network_close_connection(trial, &connection, NULL);
     const char *name = json_text(event, "event", "");
     const char *text = json_text(event, "text", "no answer came in time");
     add_to_row(trial, totals);

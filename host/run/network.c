@@ -1,8 +1,7 @@
-/* A trial's links to the gateway: one for the agent's model, and one for each sandbox's network. */
+/* What a trial asks of the gateway, and what it makes of the gateway's events. */
 #include "plan/models.h"
 #include "results/run_folder.h"
 #include "run/trial.h"
-#include "sandbox/proxy.h"
 #include "util/files.h"
 #include "util/process.h"
 
@@ -32,8 +31,7 @@ static void add_model_variables(Trial *trial) {
 }
 
 void network_add_shared_variables(const Trial *trial, Strings *variables) {
-    if (json_get(trial->environment.network, "allow"))
-        proxy_add_variables(variables);
+    sandbox_add_variables(trial->sandbox, variables);
     strings_merge_variables(variables, &trial->network.variables);
     secrets_add_variables(trial->run, trial->environment.secrets, variables);
 }
@@ -54,7 +52,6 @@ cJSON *network_config(const Trial *trial, const char *calls) {
         cJSON_AddItemToArray(secrets, cJSON_CreateString(secret->valuestring));
     if (allow)
         json_set(config, "allow", cJSON_Duplicate(allow, true));
-    cJSON_AddArrayToObject(config, "listeners");
     if (!run->replay)
         json_set_text(config, "run", run->whole ? run->whole : run->writer.folder);
     const char *const keys[] = {"record", "replay"}, *folders[] = {run->writer.folder, run->replay};
@@ -65,58 +62,36 @@ cJSON *network_config(const Trial *trial, const char *calls) {
     return config;
 }
 
-static cJSON *add_listener(cJSON *config, const char *kind, double port) {
-    cJSON *listener = cJSON_CreateObject();
-    json_set_text(listener, "kind", kind);
-    json_set_number(listener, "port", port);
-    cJSON_AddItemToArray(json_get(config, "listeners"), listener);
-    return listener;
+static cJSON *config_with_services(const Trial *trial) {
+    cJSON *config = network_config(trial, NULL);
+    const cJSON *services = json_get(trial->environment.network, "services");
+    if (services)
+        json_set(config, "services", cJSON_Duplicate(services, true));
+    return config;
 }
 
-static bool open_link(Trial *trial, const cJSON *config, GatewayConnection **link, Error *error) {
-    int fds[LISTENERS_MAX];
-    size_t count = 0;
-    bool listening = true;
-    JSON_EACH (listener, json_get(config, "listeners")) {
-        fds[count] =
-            sandbox_listen(trial->sandbox, (uint16_t)json_number(listener, "port", 0), error);
-        if (!(listening = fds[count] >= 0))
-            break;
-        count++;
-    }
-    if (listening && count && !(*link = gateway_open(config, fds, count, error)))
-        trial->network.outage = true;
-    for (size_t i = 0; i < count; i++)
-        close(fds[i]);
-    return listening && (!count || *link);
+static bool note_refusal(Trial *trial, const Error *error) {
+    trial->network.outage |= error->code == ERROR_GATEWAY;
+    return false;
 }
 
-static bool open_model(Trial *trial, Error *error) {
-    AUTO_JSON *config = network_config(trial, CALLS_FILE);
-    add_listener(config, "model", MODEL_PORT);
-    if (!plan_add_arm_terms(trial->run->plan, trial->arm, config, error))
+bool network_start_sandbox(Trial *trial, SandboxSpec spec, Error *error) {
+    bool has_model = trial->phase == PHASE_STARTING && trial->arm->agent->access.provider;
+    AUTO_JSON *model = has_model ? network_config(trial, CALLS_FILE) : NULL;
+    AUTO_JSON *network = trial->environment.network ? config_with_services(trial) : NULL;
+    if (model && !plan_add_arm_terms(trial->run->plan, trial->arm, model, error))
         return false;
     if (trial->run->replay)
-        cJSON_DeleteItemFromObject(config, "run_budget");
-    return open_link(trial, config, &trial->network.model, error);
+        cJSON_DeleteItemFromObject(model, "run_budget");
+    spec.connections[CONNECTION_MODEL] = model;
+    spec.connections[CONNECTION_NETWORK] = network;
+    return (trial->sandbox = sandbox_start(&spec, error)) || note_refusal(trial, error);
 }
 
-static bool open_network(Trial *trial, Error *error) {
-    AUTO_JSON *config = network_config(trial, NULL);
-    if (json_get(config, "allow"))
-        add_listener(config, "proxy", PROXY_PORT);
-    JSON_EACH (service, json_get(trial->environment.network, "services")) {
-        cJSON *listener = add_listener(config, "service", json_number(service, "port", 0));
-        json_set_text(listener, "name", service->string);
-        json_set_text(listener, "address", json_text(service, "address", ""));
-    }
-    return open_link(trial, config, &trial->network.network, error);
-}
-
-bool network_open(Trial *trial, Error *error) {
-    bool has_model = trial->phase == PHASE_STARTING && trial->arm->agent->access.provider;
-    return (!has_model || open_model(trial, error)) &&
-           (!trial->environment.network || open_network(trial, error));
+bool network_reconnect(Trial *trial, Error *error) {
+    AUTO_JSON *config = config_with_services(trial);
+    return sandbox_connect(trial->sandbox, CONNECTION_NETWORK, config, error) ||
+           note_refusal(trial, error);
 }
 
 static void take_fault(Trial *trial, const char *text) {
@@ -166,10 +141,10 @@ static void take_event(Trial *trial, const cJSON *event) {
 }
 
 void network_take_events(Trial *trial) {
-    GatewayConnection *const links[] = {trial->network.model, trial->network.network};
-    for (size_t i = 0; i < LENGTH(links); i++) {
-        while (links[i] && !trial->failed) {
-            AUTO_JSON *event = gateway_next(links[i]);
+    for (ConnectionKind kind = 0; trial->sandbox && kind < CONNECTION_COUNT; kind++) {
+        GatewayConnection *connection = *sandbox_connection(trial->sandbox, kind);
+        while (connection && !trial->failed) {
+            AUTO_JSON *event = gateway_next(connection);
             if (!event)
                 break;
             take_event(trial, event);
@@ -177,19 +152,19 @@ void network_take_events(Trial *trial) {
     }
 }
 
-cJSON *network_close_connection(Trial *trial, GatewayConnection **link,
+cJSON *network_close_connection(Trial *trial, GatewayConnection **connection,
                                 void (*take)(Trial *, const cJSON *)) {
     cJSON *event;
-    if (!*link)
+    if (!*connection)
         return NULL;
-    gateway_send(*link, "close", cJSON_CreateTrue());
-    while ((event = gateway_await(*link, clock_now() + CLOSE_TIMEOUT)) &&
+    gateway_send(*connection, "close", cJSON_CreateTrue());
+    while ((event = gateway_await(*connection, clock_now() + CLOSE_TIMEOUT)) &&
            !same_text(json_text(event, "event", ""), "closed")) {
         if (take)
             take(trial, event);
         cJSON_Delete(event);
     }
-    gateway_free(link);
+    gateway_free(connection);
     if (!event)
         take_fault(trial, "the gateway no longer answers");
     return event;
@@ -219,7 +194,8 @@ static void note_recording(Trial *trial) {
 }
 
 void network_end_agent(Trial *trial) {
-    AUTO_JSON *totals = network_close_connection(trial, &trial->network.model, take_event);
+    AUTO_JSON *totals = network_close_connection(
+        trial, sandbox_connection(trial->sandbox, CONNECTION_MODEL), take_event);
     if (!json_get(totals, "tokens"))
         return;
     for (const char *const *key = ARGV("calls", "tokens", "cost"); *key; key++)
@@ -235,6 +211,9 @@ void network_end_agent(Trial *trial) {
 }
 
 void network_close(Trial *trial) {
+    if (!trial->sandbox)
+        return;
     network_end_agent(trial);
-    cJSON_Delete(network_close_connection(trial, &trial->network.network, take_event));
+    cJSON_Delete(network_close_connection(
+        trial, sandbox_connection(trial->sandbox, CONNECTION_NETWORK), take_event));
 }

@@ -1,8 +1,8 @@
 /* How a trial reaches beyond its sandbox: its model, the network, live services and secrets. */
 #pragma once
 
-#include "gateway/client.h"
 #include "run/run.h"
+#include "sandbox/sandbox.h"
 
 #define CALLS_FILE "calls.jsonl"
 #define JUDGE_FILE "judge.jsonl"
@@ -10,7 +10,6 @@
 typedef struct Trial Trial;
 
 typedef struct {
-    GatewayConnection *model, *network;
     Strings variables;       /* that the services' `before` functions gave */
     size_t services_entered; /* how many of them are owed their `after` */
     bool holds_services;
@@ -22,27 +21,29 @@ bool network_prepare(Run *run, Error *error);
 void network_finish(Run *run);
 void secrets_add_variables(const Run *run, const cJSON *secrets, Strings *variables);
 
-/* reach.c. Those of the present phase. */
+/* network.c. Sets the present phase's variables, once its sandbox has started. */
 void network_add_variables(Trial *trial, bool for_agent);
 /* Of those, the ones that are neither the agent's nor the verifier's own. */
 void network_add_shared_variables(const Trial *trial, Strings *variables);
-/* Has the gateway serve a sandbox that has just started. */
-bool network_open(Trial *trial, Error *error);
+/* Starts the trial's sandbox, with the network and, for an agent, its model. */
+bool network_start_sandbox(Trial *trial, SandboxSpec spec, Error *error);
+/* After network_close: gives the same sandbox the trial's network as it is now. */
+bool network_reconnect(Trial *trial, Error *error);
 /* Takes in what the gateway has reported. On the trial's fiber. */
 void network_take_events(Trial *trial);
 /* When the agent has ended: closes its endpoint, and puts what it used in the row. */
 void network_end_agent(Trial *trial);
 void network_close(Trial *trial);
-/* The terms that every link of the trial has. With `calls`, the name of the file that records it.
- */
+/* What all of the trial's connections are configured with. `calls`, if not NULL, names the file in
+ * which the connection's calls are recorded. */
 cJSON *network_config(const Trial *trial, const char *calls);
-/* Closes and frees a link. `take` gets its last events. Returns the totals, or NULL. */
-cJSON *network_close_connection(Trial *trial, GatewayConnection **link,
+/* Closes and frees a connection. `take` gets its last events. Returns the totals, or NULL. */
+cJSON *network_close_connection(Trial *trial, GatewayConnection **connection,
                                 void (*take)(Trial *, const cJSON *));
 /* Leaves this trial and all that have not begun to `resume`. */
 void network_note_spent_run(Trial *trial, const char *text);
 
-/* services.c. Waits for the trial's turn at its live services, and readies them. */
+/* live_services.c. Waits for the trial's turn at its live services, and readies them. */
 bool services_enter(Trial *trial, Error *error);
 void services_leave(Trial *trial);
 

@@ -33,17 +33,6 @@ static void note_waiting(const char *reason, void *context) {
     display_note_waiting(&trial->run->display, reason);
 }
 
-/* A verifier in this sandbox may have other hosts, and by then init hands out no more sockets. */
-static bool reserve_ports(Trial *trial, Error *error) {
-    const Verifier *verifier = trial->verifier;
-    if (!verifier || !verifier->same_sandbox || !verifier->network)
-        return true;
-    JSON_EACH (service, json_get(trial->environment.network, "services"))
-        if (!sandbox_reserve_port(trial->sandbox, (uint16_t)json_number(service, "port", 0), error))
-            return false;
-    return sandbox_reserve_port(trial->sandbox, PROXY_PORT, error);
-}
-
 bool trial_start_sandbox(Trial *trial, const Layers *more, uint64_t time, Error *error) {
     const Environment *environment = &trial->environment;
     const Setting *setting = trial->setting;
@@ -59,6 +48,8 @@ bool trial_start_sandbox(Trial *trial, const Layers *more, uint64_t time, Error 
                         .owners = &setting->owners,
                         .layers = &layers,
                         .shared = &environment->shared,
+                        .reconnects = trial->verifier && trial->verifier->same_sandbox &&
+                                      trial->verifier->network,
                         .cancel = &trial->run->cancel,
                         .on_wait = note_waiting,
                         .context = trial};
@@ -67,10 +58,10 @@ bool trial_start_sandbox(Trial *trial, const Layers *more, uint64_t time, Error 
     const char *state = trial->line->state;
     network_close(trial);
     sandbox_close(&trial->sandbox);
-    trial->sandbox = sandbox_start(&spec, error);
+    bool started = network_start_sandbox(trial, spec, error);
     trial->line->state = state;
     trial->sandbox_end = clock_now() + spec.limits.of[TIME];
-    return trial->sandbox && reserve_ports(trial, error) && network_open(trial, error);
+    return started;
 }
 
 uint64_t trial_deadline(const Trial *trial, uint64_t time) {
@@ -78,8 +69,7 @@ uint64_t trial_deadline(const Trial *trial, uint64_t time) {
 }
 
 void trial_set_user(Trial *trial, size_t actor) {
-    if (trial->setting->root)
-        sandbox_set_user(trial->sandbox, &trial->setting->actors[actor].ids);
+    sandbox_set_user(trial->sandbox, &trial->setting->actors[actor].ids);
 }
 
 void trial_add_variables(const Trial *trial, size_t actor, Strings *variables) {

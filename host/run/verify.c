@@ -39,6 +39,16 @@ static bool make_private(Trial *trial, Error *error) {
            fail_within(error, "private");
 }
 
+static void set_variables(Trial *trial) {
+    Strings *variables = &trial->variables;
+    strings_free(variables);
+    trial_add_variables(trial, ACTOR_VERIFIER, variables);
+    strings_merge_variables(variables, &trial->verifier->variables);
+    strings_set_variable(variables, "TRIALBOX_ANSWER", ANSWER_PATH);
+    strings_set_variable(variables, "TRIALBOX_SCORE", SCORE_PATH);
+    network_add_variables(trial, false);
+}
+
 /* A service may run the agent's code, so whatever takes the verdict is made after they start. */
 bool verify_prepare(Trial *trial, bool with_changes, Error *error) {
     const Layers *files = &trial->footing->verifier;
@@ -52,6 +62,7 @@ bool verify_prepare(Trial *trial, bool with_changes, Error *error) {
         (fresh && !local_services_start(trial, error)))
         return false;
     trial_set_user(trial, ACTOR_VERIFIER);
+    set_variables(trial);
     bool ready = make_private(trial, error) &&
                  sandbox_extract(trial->sandbox, NOTES_PARENT, true, send_answer,
                                  with_changes ? &trial->answer : &(Buffer){0}, error);
@@ -66,17 +77,7 @@ static bool change_network(Trial *trial, Error *error) {
         return true;
     access_merge(&trial->environment.network, network);
     network_close(trial);
-    return !trial->verifier->same_sandbox || network_open(trial, error);
-}
-
-static void set_variables(Trial *trial) {
-    Strings *variables = &trial->variables;
-    strings_free(variables);
-    trial_add_variables(trial, ACTOR_VERIFIER, variables);
-    strings_merge_variables(variables, &trial->verifier->variables);
-    strings_set_variable(variables, "TRIALBOX_ANSWER", ANSWER_PATH);
-    strings_set_variable(variables, "TRIALBOX_SCORE", SCORE_PATH);
-    network_add_variables(trial, false);
+    return !trial->verifier->same_sandbox || network_reconnect(trial, error);
 }
 
 static bool set_failed(Trial *trial, const char *reason, Error *error) {
@@ -140,7 +141,6 @@ bool verify(Trial *trial, Error *error) {
     trial->timed_out = false;
     if (!change_network(trial, error))
         return fail_within(error, "verifier");
-    set_variables(trial);
     bool prepared = verify_prepare(trial, true, error);
     /* It did start in the agent's sandbox, before those changes. */
     if (!prepared && error->code == ERROR_SERVICE && json_number(trial->row, "changed_files", 0)) {

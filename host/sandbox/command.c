@@ -1,13 +1,12 @@
 /* Running one command in a sandbox. */
 #include "sandbox/internal.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/signalfd.h>
 
 /* How long init may take to end a command, under a fork bomb or with no memory left. */
-#define KILL_PATIENCE (8 * SECOND)
+#define KILL_TIMEOUT (8 * SECOND)
 
 typedef struct {
     Sandbox *sandbox;
@@ -81,7 +80,7 @@ static void kill_command(Exchange *exchange, bool *reason) {
     if (exchange->killed)
         return;
     *reason = exchange->killed = true;
-    exchange->deadline = clock_now() + KILL_PATIENCE;
+    exchange->deadline = clock_now() + KILL_TIMEOUT;
     frame_queue(exchange->sandbox, FRAME_KILL, NULL, 0);
 }
 
@@ -143,7 +142,8 @@ static bool take_turn(Exchange *exchange, int window, Error *error) {
 }
 
 void sandbox_set_user(Sandbox *sandbox, const Ids *ids) {
-    frame_queue(sandbox, FRAME_ACT, ids, sizeof *ids);
+    if (sandbox->root)
+        frame_queue(sandbox, FRAME_ACT, ids, sizeof *ids);
 }
 
 bool sandbox_run(Sandbox *sandbox, const SandboxCommand *command, CommandResult *result,

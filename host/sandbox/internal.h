@@ -4,19 +4,23 @@
 #include "sandbox/sandbox.h"
 
 struct Sandbox {
-    pid_t keeper;
+    pid_t keeper; /* the helper, which stays behind without privilege to end the sandbox */
     int keeper_socket, init_socket;
     Buffer said;     /* by the keeper, and not yet read */
     Buffer incoming; /* from init */
     size_t consumed; /* how much of `incoming` has been handed out */
     Buffer outgoing;
     int passed; /* a descriptor from init */
-    struct ReservedPort {
-        uint16_t port;
+    struct Port {
+        uint16_t number;
         int fd;
-    } * reserved;
-    size_t reserved_count;
-    bool lost, ended, has_run;
+    } * ports; /* listening sockets on its loopback */
+    size_t port_count;
+    GatewayConnection *connections[CONNECTION_COUNT];
+    bool root, has_proxy;
+    bool lost;    /* init is gone or has broken the protocol, so no request can be made */
+    bool ended;   /* the keeper has given its last counts */
+    bool has_run; /* a command may have taken init over, so no descriptor is taken from it */
     Usage usage;
     cpu_set_t cpus;
     CancelToken cancel;
@@ -35,6 +39,13 @@ CallOutcome keeper_call(Sandbox *sandbox, const SandboxSpec *spec, Error *error)
 
 /* transfer.c */
 bool transfer_owners(Sandbox *sandbox, const Buffer *owners, Error *error);
+/* A listening socket on the sandbox's loopback, or -1. Only before the first command. */
+int transfer_listener(Sandbox *sandbox, uint16_t port, Error *error);
+
+/* network.c. Takes the ports of the proxy and of these services now, for a later sandbox_connect.
+ */
+bool ports_reserve(Sandbox *sandbox, const cJSON *network, Error *error);
+void ports_close(Sandbox *sandbox, size_t kept); /* all but the first `kept` */
 
 /* cpus.c */
 void cpus_take(cpu_set_t *cpus, uint64_t count, uint64_t slot);

@@ -79,9 +79,10 @@ void sandbox_close(Sandbox **sandbox_pointer) {
     close_descriptor(&sandbox->keeper_socket);
     close_descriptor(&sandbox->init_socket);
     close_descriptor(&sandbox->passed);
-    for (size_t i = 0; i < sandbox->reserved_count; i++)
-        close(sandbox->reserved[i].fd);
-    free(sandbox->reserved);
+    for (ConnectionKind kind = 0; kind < CONNECTION_COUNT; kind++)
+        gateway_free(&sandbox->connections[kind]);
+    ports_close(sandbox, 0);
+    free(sandbox->ports);
     cpus_give_back(&sandbox->cpus);
     buffer_free(&sandbox->said);
     buffer_free(&sandbox->incoming);
@@ -144,6 +145,14 @@ static bool prepare(Sandbox *sandbox, const SandboxSpec *spec, Error *error) {
     frame_queue(sandbox, FRAME_ENTER, spec->workdir, strlen(spec->workdir));
     if (spec->owners && spec->owners->length && !transfer_owners(sandbox, spec->owners, error))
         return fail_within(error, "can't give the image's files their owners");
+    if (spec->user)
+        sandbox_set_user(sandbox, spec->user);
+    if (spec->reconnects && !ports_reserve(sandbox, spec->connections[CONNECTION_NETWORK], error))
+        return false;
+    for (ConnectionKind kind = 0; kind < CONNECTION_COUNT; kind++)
+        if (spec->connections[kind] &&
+            !sandbox_connect(sandbox, kind, spec->connections[kind], error))
+            return false;
     return true;
 }
 
@@ -152,6 +161,7 @@ Sandbox *sandbox_start(const SandboxSpec *spec, Error *error) {
     *sandbox = (Sandbox){.keeper_socket = -1,
                          .init_socket = -1,
                          .passed = -1,
+                         .root = spec->root,
                          .cancel = {.on_cancel = on_cancel, .context = sandbox}};
     cancel_set_parent(&sandbox->cancel, spec->cancel);
     if (!start_in_turn(sandbox, spec, error) || !prepare(sandbox, spec, error))

@@ -1,11 +1,18 @@
-/* A live sandbox, as the host sees it: the helper's call, the keeper's socket and init's. All that
- * init sends is treated as hostile. One fiber at a time uses a sandbox. */
+/* A live sandbox, for a trial, a build or `exec`. The object owns the sockets to the sandbox's
+ * keeper and init, its connections to the gateway and its cancellation token. All that init sends
+ * is treated as hostile. One fiber at a time uses a sandbox; one with no connections needs no
+ * fiber. */
 #pragma once
 
+#include "gateway/client.h"
 #include "sandbox/init/protocol.h"
 #include "store/store.h"
 #include "util/fiber.h"
 
+/* The agent's model has a connection of its own, which is closed before the verifier runs. */
+typedef enum { CONNECTION_MODEL, CONNECTION_NETWORK, CONNECTION_COUNT } ConnectionKind;
+
+/* Nothing that it points to need outlive sandbox_start, except `cancel`. */
 typedef struct {
     Amounts limits;
     bool memory_scratch, root;
@@ -16,7 +23,10 @@ typedef struct {
     bool whole;           /* sandbox_diff_rootfs can be used on / */
     const Ids *owner;     /* of the home and work layers, and init unless `root`; NULL for 1000 */
     const Buffer *owners; /* to apply, as in an Image; only with `root` */
-    CancelToken *cancel;  /* cancels the sandbox, and the wait for it; may be NULL */
+    const Ids *user;      /* as for sandbox_set_user; may be NULL */
+    const cJSON *connections[CONNECTION_COUNT]; /* as for sandbox_connect; each may be NULL */
+    bool reconnects;     /* its network may be connected anew after a command has run */
+    CancelToken *cancel; /* cancels the sandbox, and the wait for it; may be NULL */
     /* Told what the start is waiting for, at each wait. If NULL, standard error is told once. */
     void (*on_wait)(const char *reason, void *context);
     void *context;
@@ -67,7 +77,8 @@ typedef struct {
     bool timed_out, stopped;
 } CommandResult;
 
-/* In a sandbox with `root`: who runs commands, and reads and makes files, from now on. */
+/* Who runs commands, and reads and makes files, from now on. Without `root` there is only one user,
+ * and this does nothing. */
 void sandbox_set_user(Sandbox *sandbox, const Ids *ids);
 bool sandbox_run(Sandbox *sandbox, const SandboxCommand *command, CommandResult *result,
                  Error *error);
@@ -99,7 +110,12 @@ bool sandbox_ask_service(Sandbox *sandbox, ServiceRequest request, ServiceReply 
 /* Makes a new, empty folder of the present user's, for commands with RUN_PRIVATE. */
 bool sandbox_make_private(Sandbox *sandbox, const char *path, Error *error);
 
-/* Lets sandbox_listen give that port at any time, and more than once. */
-bool sandbox_reserve_port(Sandbox *sandbox, uint16_t port, Error *error);
-/* A listening socket on the sandbox's loopback, or -1. Only before the first command. */
-int sandbox_listen(Sandbox *sandbox, uint16_t port, Error *error);
+/* Has the gateway serve the sandbox. `wanted` is a configuration (gateway/protocol.h) without its
+ * listeners. A network has a proxy if that has "allow", and a port for each of its "services", as
+ * {NAME: {port, address}}. If the gateway refuses, the code is ERROR_GATEWAY. */
+bool sandbox_connect(Sandbox *sandbox, ConnectionKind kind, const cJSON *wanted, Error *error);
+/* Where the sandbox keeps that connection, or a NULL. The caller reads its events, and may close
+ * it. */
+GatewayConnection **sandbox_connection(Sandbox *sandbox, ConnectionKind kind);
+/* Sets the variables by which programs find the proxy, if there is one. */
+void sandbox_add_variables(const Sandbox *sandbox, Strings *variables);

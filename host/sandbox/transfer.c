@@ -1,8 +1,6 @@
 /* Requests to init that are not commands. */
 #include "sandbox/internal.h"
 
-#include <fcntl.h>
-
 /* Waits for init's answer, and passes up to `size_max` bytes of data to the sink on the way. */
 static bool await(Sandbox *sandbox, uint64_t size_max, DataSink sink, void *context, Error *error) {
     Frame frame;
@@ -141,22 +139,7 @@ bool sandbox_make_private(Sandbox *sandbox, const char *path, Error *error) {
     return await(sandbox, 0, NULL, NULL, error);
 }
 
-bool sandbox_reserve_port(Sandbox *sandbox, uint16_t port, Error *error) {
-    int fd = sandbox_listen(sandbox, port, error);
-    if (fd >= 0)
-        *APPEND(sandbox->reserved, sandbox->reserved_count) = (struct ReservedPort){port, fd};
-    return fd >= 0;
-}
-
-int sandbox_listen(Sandbox *sandbox, uint16_t port, Error *error) {
-    for (size_t i = 0; i < sandbox->reserved_count; i++) {
-        if (sandbox->reserved[i].port != port)
-            continue;
-        int copy = fcntl(sandbox->reserved[i].fd, F_DUPFD_CLOEXEC, 0);
-        if (copy < 0)
-            error_set_errno(error, "can't listen on port %u", port);
-        return copy;
-    }
+int transfer_listener(Sandbox *sandbox, uint16_t port, Error *error) {
     frame_queue(sandbox, FRAME_LISTEN, &port, sizeof port);
     if (!await(sandbox, 0, NULL, NULL, error))
         return -1;

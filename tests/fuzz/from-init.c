@@ -52,7 +52,7 @@ static bool ask(Sandbox *sandbox, unsigned request, Error *error) {
     case 4:
         return sandbox_end_processes(sandbox, error);
     default:
-        REQUIRE(sandbox_listen(sandbox, 80, error) < 0);
+        REQUIRE(transfer_listener(sandbox, 80, error) < 0);
         return false;
     }
 }

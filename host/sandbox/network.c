@@ -1,0 +1,89 @@
+/* A sandbox's way out. Init makes listening sockets on the sandbox's loopback, and the host hands
+ * them to the gateway, which serves them from outside. */
+#include "sandbox/internal.h"
+
+#include <assert.h>
+
+static void add_listener(cJSON *listeners, const char *kind, double port, const cJSON *service) {
+    cJSON *listener = cJSON_CreateObject();
+    json_set_text(listener, "kind", kind);
+    json_set_number(listener, "port", port);
+    if (service) {
+        json_set_text(listener, "name", service->string);
+        json_set_text(listener, "address", json_text(service, "address", ""));
+    }
+    cJSON_AddItemToArray(listeners, listener);
+}
+
+static void add_listeners(cJSON *listeners, const cJSON *network, bool proxy) {
+    if (proxy)
+        add_listener(listeners, "proxy", PROXY_PORT, NULL);
+    JSON_EACH (service, json_get(network, "services"))
+        add_listener(listeners, "service", json_number(service, "port", 0), service);
+}
+
+/* Returns the socket of a listener, which stays the sandbox's, or -1. */
+static int find_socket(Sandbox *sandbox, const cJSON *listener, Error *error) {
+    uint16_t port = (uint16_t)json_number(listener, "port", 0);
+    for (size_t i = 0; i < sandbox->port_count; i++)
+        if (sandbox->ports[i].number == port)
+            return sandbox->ports[i].fd;
+    int fd = transfer_listener(sandbox, port, error);
+    if (fd >= 0)
+        *APPEND(sandbox->ports, sandbox->port_count) = (struct Port){port, fd};
+    return fd;
+}
+
+/* A port that we still held after the gateway let go of it would take connections that nothing
+ * answers. So all but the reserved ones are closed once the gateway has its copies. */
+void ports_close(Sandbox *sandbox, size_t kept) {
+    while (sandbox->port_count > kept)
+        close(sandbox->ports[--sandbox->port_count].fd);
+}
+
+bool ports_reserve(Sandbox *sandbox, const cJSON *network, Error *error) {
+    AUTO_JSON *listeners = cJSON_CreateArray();
+    add_listeners(listeners, network, true);
+    JSON_EACH (listener, listeners)
+        if (find_socket(sandbox, listener, error) < 0)
+            return false;
+    return true;
+}
+
+bool sandbox_connect(Sandbox *sandbox, ConnectionKind kind, const cJSON *wanted, Error *error) {
+    assert(!sandbox->connections[kind]);
+    AUTO_JSON *config = cJSON_Duplicate(wanted, true);
+    cJSON *listeners = json_set(config, "listeners", cJSON_CreateArray());
+    if (kind == CONNECTION_MODEL)
+        add_listener(listeners, "model", MODEL_PORT, NULL);
+    else
+        add_listeners(listeners, wanted, sandbox->has_proxy = json_get(wanted, "allow"));
+    int fds[LISTENERS_MAX];
+    size_t count = 0, reserved = sandbox->port_count;
+    JSON_EACH (listener, listeners) {
+        if (count == LISTENERS_MAX)
+            return fail(error, "a sandbox has room for %d listeners", LISTENERS_MAX);
+        if ((fds[count++] = find_socket(sandbox, listener, error)) < 0)
+            return false;
+    }
+    if (count && !(sandbox->connections[kind] = gateway_open(config, fds, count, error)))
+        error->code = ERROR_GATEWAY;
+    ports_close(sandbox, reserved);
+    return !count || sandbox->connections[kind];
+}
+
+GatewayConnection **sandbox_connection(Sandbox *sandbox, ConnectionKind kind) {
+    return &sandbox->connections[kind];
+}
+
+void sandbox_add_variables(const Sandbox *sandbox, Strings *variables) {
+    static const char *const names[] = {"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"};
+    if (!sandbox->has_proxy)
+        return;
+    AUTO_FREE char *url = format_text("http://127.0.0.1:%d", PROXY_PORT);
+    for (size_t i = 0; i < LENGTH(names); i++)
+        strings_set_variable(variables, names[i], url);
+    strings_set_variable(variables, "no_proxy", "localhost,127.0.0.1,::1");
+    strings_set_variable(variables, "NO_PROXY", "localhost,127.0.0.1,::1");
+    strings_set_variable(variables, "NODE_USE_ENV_PROXY", "1");
+}
