@@ -9,8 +9,6 @@
 
 #define TAIL_KEPT 1024
 #define CAPTURE_TIME (10 * MINUTE)
-/* A renamed folder takes no scratch, but is sent whole. */
-#define RENAMED_MAX (64 * GIB)
 
 static const Amounts build_limits = {{1, 4 * GIB, 8, 4096, 16 * GIB, 60 * MINUTE}};
 
@@ -153,10 +151,6 @@ static bool run_one(Job *job, const BuildCommand *wanted, Error *error) {
             fail_command(job, wanted->argv, &result, error));
 }
 
-static bool write_piece(void *file, const char *data, size_t length, Error *error) {
-    return fwrite(data, length, 1, file) == 1 || fail_errno(error, "can't write");
-}
-
 static bool check_host(const Site *site, const char *pattern, Error *error) {
     return host_parse_pattern(pattern, &(Host){0})
                ? access_check_policy(site, "network", site->rule->network, pattern, error)
@@ -188,14 +182,9 @@ static bool work(Job *job, Error *error) {
     for (size_t i = 0; i < builder->command_count; i++)
         if (!run_one(job, &builder->commands[i], error))
             return false;
-    if (!sandbox_end_processes(job->sandbox, error))
-        return false;
-    for (size_t i = 0; i < LENGTH(job->outputs) && job->outputs[i]; i++)
-        if (!sandbox_diff_rootfs(job->sandbox, i, job->spec.limits.of[DISK] + RENAMED_MAX,
-                                 write_piece, job->outputs[i], error) ||
-            (fflush(job->outputs[i]) != 0 && !fail_errno(error, "can't write")))
-            return fail_within(error, "can't keep what the commands changed");
-    return true;
+    return sandbox_end_processes(job->sandbox, error) &&
+           (sandbox_diff_rootfs(job->sandbox, job->outputs[0], job->outputs[1], error) ||
+            fail_within(error, "can't keep what the commands changed"));
 }
 
 static void do_job(void *context) {
@@ -209,6 +198,8 @@ static void do_job(void *context) {
 
 bool builder_run(const SandboxSpec *spec, const Builder *builder, FILE *changes, FILE *workspace,
                  Error *error) {
+    if (builder->live)
+        return sandbox_diff_rootfs(builder->live, changes, workspace, error);
     Job job = {.spec = *spec, .builder = builder, .outputs = {changes, workspace}, .error = error};
     if (fiber_current()) {
         do_job(&job);

@@ -19,6 +19,7 @@ typedef struct {
     FILE *log;            /* takes what the commands print, escaped; may be NULL */
     const BuildCommand *commands;
     size_t command_count;
+    Sandbox *live; /* if not NULL, nothing is started or run: the changes are this sandbox's */
 } Builder;
 
 /* Commits the store, runs the commands in turn in a root sandbox on the image, and ends what they

@@ -17,7 +17,8 @@ struct Sandbox {
     } * ports; /* listening sockets on its loopback */
     size_t port_count;
     GatewayConnection *connections[CONNECTION_COUNT];
-    bool root, has_proxy;
+    uint64_t disk_limit;
+    bool root, whole, has_proxy;
     bool lost;    /* init is gone or has broken the protocol, so no request can be made */
     bool ended;   /* the keeper has given its last counts */
     bool has_run; /* a command may have taken init over, so no descriptor is taken from it */

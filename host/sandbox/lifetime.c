@@ -161,7 +161,9 @@ Sandbox *sandbox_start(const SandboxSpec *spec, Error *error) {
     *sandbox = (Sandbox){.keeper_socket = -1,
                          .init_socket = -1,
                          .passed = -1,
+                         .disk_limit = spec->limits.of[DISK],
                          .root = spec->root,
+                         .whole = spec->whole,
                          .cancel = {.on_cancel = on_cancel, .context = sandbox}};
     cancel_set_parent(&sandbox->cancel, spec->cancel);
     if (!start_in_turn(sandbox, spec, error) || !prepare(sandbox, spec, error))

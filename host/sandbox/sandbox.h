@@ -20,7 +20,7 @@ typedef struct {
     const Layers *layers;
     const Strings *shared;
     bool on_image;        /* the server's /usr is not mounted */
-    bool whole;           /* sandbox_diff_rootfs can be used on / */
+    bool whole;           /* sandbox_diff_rootfs can be used */
     const Ids *owner;     /* of the home and work layers, and init unless `root`; NULL for 1000 */
     const Buffer *owners; /* to apply, as in an Image; only with `root` */
     const Ids *user;      /* as for sandbox_set_user; may be NULL */
@@ -98,9 +98,9 @@ typedef bool (*DataSink)(void *context, const char *data, size_t length, Error *
 
 bool sandbox_diff_workspace(Sandbox *sandbox, uint64_t size_max, DataSink sink, void *context,
                             Error *error);
-/* Passes on all changes to / or the workspace as a full stream, unchecked. */
-bool sandbox_diff_rootfs(Sandbox *sandbox, bool of_workspace, uint64_t size_max, DataSink sink,
-                         void *context, Error *error);
+/* Writes all changes so far, unchecked, as archives with owners: those to / and, unless that file
+ * is NULL, those to the workspace. The sandbox must be `whole`, and goes on. */
+bool sandbox_diff_rootfs(Sandbox *sandbox, FILE *root, FILE *workspace, Error *error);
 /* Adds a tree, unchecked, of the files at or below absolute paths, whose names may be patterns. */
 bool sandbox_copy_out(Sandbox *sandbox, const Strings *patterns, uint64_t size_max, Buffer *out,
                       Error *error);

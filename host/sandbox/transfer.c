@@ -1,6 +1,9 @@
 /* Requests to init that are not commands. */
 #include "sandbox/internal.h"
 
+/* A renamed folder takes no scratch, but is sent whole. */
+#define RENAMED_MAX (64 * GIB)
+
 /* Waits for init's answer, and passes up to `size_max` bytes of data to the sink on the way. */
 static bool await(Sandbox *sandbox, uint64_t size_max, DataSink sink, void *context, Error *error) {
     Frame frame;
@@ -104,11 +107,22 @@ bool transfer_owners(Sandbox *sandbox, const Buffer *owners, Error *error) {
     return send_data(sandbox, owners->data, owners->length, error) && end_data(sandbox, error);
 }
 
-bool sandbox_diff_rootfs(Sandbox *sandbox, bool of_workspace, uint64_t size_max, DataSink sink,
-                         void *context, Error *error) {
-    frame_queue(sandbox, FRAME_CAPTURE, &(CaptureRequest){size_max, of_workspace},
-                sizeof(CaptureRequest));
-    return await(sandbox, size_max, sink, context, error);
+static bool add_to_file(void *file, const char *data, size_t length, Error *error) {
+    return fwrite(data, length, 1, file) == 1 || fail_errno(error, "can't write");
+}
+
+static bool diff_into(Sandbox *sandbox, bool of_workspace, FILE *file, Error *error) {
+    CaptureRequest request = {sandbox->disk_limit + RENAMED_MAX, of_workspace};
+    frame_queue(sandbox, FRAME_CAPTURE, &request, sizeof request);
+    return await(sandbox, request.size_max, add_to_file, file, error) &&
+           (fflush(file) == 0 || fail_errno(error, "can't write"));
+}
+
+bool sandbox_diff_rootfs(Sandbox *sandbox, FILE *root, FILE *workspace, Error *error) {
+    if (!sandbox->whole)
+        return fail(error, "the sandbox was not started to keep changes outside its workspace");
+    return diff_into(sandbox, false, root, error) &&
+           (!workspace || diff_into(sandbox, true, workspace, error));
 }
 
 bool sandbox_copy_out(Sandbox *sandbox, const Strings *patterns, uint64_t size_max, Buffer *out,
