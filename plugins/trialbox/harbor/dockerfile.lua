@@ -20,8 +20,9 @@ end
 ---@return trialbox.HarborStage
 return function(folder, name)
   local instructions, why = parse(tb.read(folder.path .. "/" .. name), name)
+  if not instructions then refuse("%s", why) end
   local stages, stage = {}, {}
-  for _, instruction in ipairs(instructions or refuse("%s", why)) do
+  for _, instruction in ipairs(instructions) do
     local keyword, text = instruction.keyword, instruction.text
     if keyword == "FROM" then
       local from, alias = text:lower():match("^(%S*)(.*)")
