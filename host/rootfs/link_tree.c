@@ -33,22 +33,8 @@ bool link_tree(Staging *staging, const char *folder, Keep keep, void *context, E
     return tree_walk(AT_FDCWD, folder, "", graft_visit, &(Grafting){staging, keep, context}, error);
 }
 
-/* A file may be shared, and is as it should be but for a new one's group. */
-static bool stamp(WalkEntry *visit, void *context, Error *error) {
-    const Store *store = context;
-    const struct timespec times[] = {{FILE_TIME, 0}, {FILE_TIME, 0}};
-    return ((visit->status.st_gid == store->group ||
-             fchownat(visit->folder, visit->name, (uid_t)-1, store->group, AT_SYMLINK_NOFOLLOW) ==
-                 0) &&
-            (visit->entry.kind == ENTRY_FILE ||
-             utimensat(visit->folder, visit->name, times, AT_SYMLINK_NOFOLLOW) == 0)) ||
-           fail_errno(error, "%s", visit->entry.path);
-}
-
 bool link_tree_finalize(Staging *staging, const Digest *recipe, Digest *layer, Error *error) {
-    extractor_finish(&staging->extractor);
-    return (fchmod(staging->root, 0755) == 0 || fail_errno(error, "%s", staging->path)) &&
-           tree_walk(AT_FDCWD, staging->path, ".", stamp, staging->store, error) &&
+    return staging_normalize_shared(staging, error) &&
            staging_finalize(staging, recipe, layer, error);
 }
 

@@ -32,7 +32,7 @@ bool owners_read(Owners *owners, const Buffer *list, Error *error) {
     int state;
     if (!stream)
         return fail_errno(error, "can't read a list of owners");
-    while ((state = tree_read_full_entry(stream, &entry, error)) > 0)
+    while ((state = entry_read(stream, TREE_OWNERS, &entry, error)) > 0)
         owners_put(owners, entry.path, entry.uid, entry.gid, entry.mode | entry.set_id);
     return state == 0;
 }
@@ -59,7 +59,7 @@ void owners_write(const Owners *owners, bool (*wanted)(const Owner *owner, void 
         entry_describe(
             &entry, ENTRY_OWNER, owner->path,
             &(struct stat){.st_mode = owner->mode, .st_uid = owner->uid, .st_gid = owner->gid});
-        tree_write_full_entry(stream, &entry);
+        entry_write(stream, TREE_OWNERS, &entry);
     }
 }
 

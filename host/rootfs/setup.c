@@ -13,21 +13,6 @@ static void keeping_free(Keeping *keeping) {
     buffer_free(&keeping->deleted);
 }
 
-static int open_parent(const Staging *staging, const char *path) {
-    AUTO_FREE char *parent = path_parent(path);
-    return open_beneath(staging->root, parent, O_PATH | O_DIRECTORY);
-}
-
-static bool add_hard_link(Staging *staging, const Entry *entry, FILE *stream, Error *error) {
-    char target[PATH_MAX] = "";
-    if (fread(target, entry->size, 1, stream) != 1)
-        return fail(error, "%s: a link ends early", entry->path);
-    AUTO_CLOSE int from = open_parent(staging, target);
-    AUTO_CLOSE int to = open_parent(staging, entry->path);
-    return linkat(from, path_name(target), to, path_name(entry->path), 0) == 0 ||
-           fail_errno(error, "%s", entry->path);
-}
-
 /* In the workspace, what root made is the user's unless it is a secret. */
 static void note_owner(Keeping *keeping, const Entry *entry, const char *path, bool in_workspace,
                        mode_t stored) {
@@ -54,8 +39,6 @@ static bool keep_entry(Keeping *keeping, Staging *staging, Entry *entry, FILE *s
     mode_t stored = entry->mode | (entry->kind == ENTRY_FOLDER ? 0700 : 0400);
     note_owner(keeping, entry, path, in_workspace, stored);
     entry->mode = stored;
-    if (entry->kind == ENTRY_HARD_LINK)
-        return add_hard_link(staging, entry, stream, error);
     return entry->kind == ENTRY_OWNER || extractor_add(&staging->extractor, entry, stream, error);
 }
 
@@ -68,7 +51,7 @@ static bool keep_changes(Keeping *keeping, Staging *staging, FILE *stream, bool 
     if (!stream)
         return true;
     rewind(stream);
-    while ((state = tree_read_full_entry(stream, &entry, error)) > 0)
+    while ((state = entry_read(stream, TREE_OWNERS, &entry, error)) > 0)
         if (!keep_entry(keeping, staging, &entry, stream, in_workspace, error))
             return false;
     return state == 0;

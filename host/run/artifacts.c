@@ -48,8 +48,8 @@ static bool keep_file(Keeping *keeping, Entry *entry, char *data, Error *error) 
     redact_bytes(&trial->run->redactions, data, entry->size);
     entry->mode = 0644;
     entry->time = (uint64_t)time(NULL) * 1000000000;
-    AUTO_FCLOSE FILE *contents = entry->size ? fmemopen(data, entry->size, "r") : NULL;
-    if (!open_folder(keeping, error) || !extractor_add(&keeping->extractor, entry, contents, error))
+    if (!open_folder(keeping, error) ||
+        !extractor_add_bytes(&keeping->extractor, entry, data, error))
         return false;
     strings_take(&trial->paths, path_join(keeping->path, entry->path));
     AUTO_FREE char *shown = path_join(keeping->name, entry->path);

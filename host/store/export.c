@@ -1,10 +1,7 @@
 /* From layers to a stream. */
-#include "store/frame.h"
 #include "store/internal.h"
 #include "store/transfer.h"
 #include "util/files.h"
-
-#include <endian.h>
 
 typedef struct {
     Store *store;
@@ -16,12 +13,13 @@ typedef struct {
     Error *error;
 } Export;
 
-static void write_frame(FILE *out, uint16_t kind, const Item *item, const char *path,
+static void write_entry(FILE *out, EntryKind kind, const Item *item, const char *path,
                         uint64_t size) {
-    Frame frame = {htole16(kind), htole16(item->mode), htole32((uint32_t)strlen(path)),
-                   htole64(size), htole64(item->time)};
-    fwrite(&frame, sizeof frame, 1, out);
-    fputs(path, out);
+    Entry entry;
+    entry_describe(&entry, kind, path, &(struct stat){.st_mode = item->mode});
+    entry.size = size;
+    entry.time = item->time;
+    entry_write(out, TREE_LAYERS, &entry);
 }
 
 /* Returns where the receiver has the file already. If nowhere, it is there from now on. */
@@ -54,14 +52,14 @@ static bool write_file(Export *export, int root, const char *path, const Item *i
 
 static bool write_item(Export *export, const char *layer, int root, const char *path,
                        const Item *item) {
-    const char *earlier = item->kind == ITEM_FILE ? place_file(export, layer, path, item) : NULL;
-    write_frame(export->out, earlier ? FRAME_SHARED : item->kind, item, path,
+    const char *earlier = item->kind == ENTRY_FILE ? place_file(export, layer, path, item) : NULL;
+    write_entry(export->out, earlier ? ENTRY_HARD_LINK : item->kind, item, path,
                 earlier ? strlen(earlier) : item->size);
     if (earlier)
         fputs(earlier, export->out);
     if (earlier || !item->size)
         return true;
-    if (item->kind == ITEM_FILE)
+    if (item->kind == ENTRY_FILE)
         return write_file(export, root, path, item);
     char target[PATH_MAX];
     if (readlinkat(root, path, target, sizeof target) != (ssize_t)item->size)
@@ -87,7 +85,7 @@ static bool write_layer(Export *export, const char *name) {
         return false;
     AUTO_FREE char *path = path_join("layers", name);
     AUTO_CLOSE int root = openat(export->store->folder, path, FOLDER_FLAGS);
-    write_frame(export->out, FRAME_LAYER, &(Item){0}, name, 0);
+    write_entry(export->out, ENTRY_LAYER, &(Item){0}, name, 0);
     for (const Item *item = manifest.items; item < manifest.items + manifest.count; item++)
         if (!write_item(export, name, root, item_path(&manifest, item), item))
             return false;
@@ -101,7 +99,7 @@ static void note_had(Export *export, const char *name) {
     if (!list_layer(export->store, name, &manifest, &ignored))
         return;
     for (const Item *item = manifest.items; item < manifest.items + manifest.count; item++)
-        if (item->kind == ITEM_FILE)
+        if (item->kind == ENTRY_FILE)
             place_file(export, name, item_path(&manifest, item), item);
 }
 
@@ -114,10 +112,7 @@ bool layers_export_inspected(Store *store, const Strings *wanted, const Strings 
     for (size_t i = 0; written && i < wanted->count; i++)
         written = write_layer(&export, wanted->items[i]);
     map_free(&export.places);
-    if (!written)
-        return false;
-    write_frame(out, FRAME_END, &(Item){0}, "", 0);
-    return (fflush(out) == 0 && !ferror(out)) || fail_errno(error, "can't write");
+    return written && (tree_write_end(out, TREE_LAYERS) || fail_errno(error, "can't write"));
 }
 
 bool layers_export(Store *store, const Strings *wanted, const Strings *had, FILE *out,

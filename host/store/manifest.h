@@ -3,22 +3,15 @@
  * changed. */
 #pragma once
 
+#include "util/archive/archive.h"
 #include "util/digest.h"
-#include "util/error.h"
 #include "util/map.h"
-
-typedef enum {
-    ITEM_FOLDER = 'd',
-    ITEM_FILE = 'f',
-    ITEM_LINK = 'l',
-    ITEM_WHITEOUT = 'x', /* hides a path of the layers below */
-} ItemKind;
 
 typedef struct {
     uint64_t size, time;     /* of a file's data or a link's target; nanoseconds since 1970 */
     uint64_t inode, changed; /* where it lies, and the ctime: no part of the digest */
     uint64_t path;           /* its place in `paths` */
-    uint16_t kind, mode;
+    uint16_t kind, mode;     /* ENTRY_FOLDER, ENTRY_FILE, ENTRY_LINK or ENTRY_WHITEOUT */
     uint32_t links;
     unsigned char contents[32]; /* the digest of that data */
 } Item;

@@ -1,6 +1,5 @@
 /* From a tree on the disk to its manifest. */
 #include "store/manifest.h"
-#include "util/archive/archive.h"
 #include "util/files.h"
 #include "util/parallel.h"
 
@@ -26,7 +25,7 @@ static void digest_cache_add(Map *cache, const Item *item) {
 
 void digest_cache_add_all(Map *cache, const Manifest *manifest) {
     for (size_t i = 0; i < manifest->count; i++)
-        if (manifest->items[i].kind == ITEM_FILE)
+        if (manifest->items[i].kind == ENTRY_FILE)
             digest_cache_add(cache, &manifest->items[i]);
 }
 
@@ -48,48 +47,32 @@ bool contents_digest(int fd, uint64_t size,
     return crypto_generichash_final(&hasher, digest, 32) == 0;
 }
 
-static ItemKind kind_of(const struct stat *status) {
-    mode_t mode = status->st_mode;
-    return S_ISDIR(mode)                       ? ITEM_FOLDER
-           : S_ISREG(mode)                     ? ITEM_FILE
-           : S_ISLNK(mode)                     ? ITEM_LINK
-           : S_ISCHR(mode) && !status->st_rdev ? ITEM_WHITEOUT
-                                               : 0;
+static bool list_entry(WalkEntry *visit, void *context, Error *error) {
+    (void)error;
+    Manifest *manifest = context;
+    const Entry *entry = &visit->entry;
+    *APPEND(manifest->items, manifest->count) =
+        (Item){.size = entry->size,
+               .time = entry->time,
+               .inode = visit->status.st_ino,
+               .changed = nanoseconds(visit->status.st_ctim),
+               .path = manifest->paths.length,
+               .kind = entry->kind,
+               .mode = entry->mode | entry->set_id,
+               .links = visit->status.st_nlink};
+    buffer_add(&manifest->paths, entry->path, strlen(entry->path) + 1);
+    return true;
 }
 
-static bool list_tree(Manifest *manifest, int folder, const char *name, const char *path, int depth,
-                      Error *error) {
-    struct stat status;
-    if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
-        return fail_errno(error, "%s", path);
-    if (depth > TREE_DEPTH_MAX + 1 || strlen(path) >= PATH_MAX)
-        return fail(error, "%.100s…: more than %d folders deep, or too long", path, TREE_DEPTH_MAX);
-    ItemKind kind = kind_of(&status);
-    if (!kind)
-        return fail(error, "%s is a special file", path);
-    bool has_data = kind == ITEM_FILE || kind == ITEM_LINK;
-    *APPEND(manifest->items, manifest->count) =
-        (Item){.size = has_data ? status.st_size : 0,
-               .time = depth ? nanoseconds(status.st_mtim) : 0,
-               .inode = status.st_ino,
-               .changed = nanoseconds(status.st_ctim),
-               .path = manifest->paths.length,
-               .kind = kind,
-               .mode = status.st_mode & 07777,
-               .links = status.st_nlink};
-    buffer_add(&manifest->paths, path, strlen(path) + 1);
-    if (kind != ITEM_FOLDER)
-        return true;
-    AUTO_CLOSE int fd = openat(folder, name, FOLDER_FLAGS);
-    AUTO_STRINGS names = {0};
-    if (fd < 0 || !folder_list(fd, &names, error))
-        return fail_errno(error, "%s", path);
-    for (size_t i = 0; i < names.count; i++) {
-        AUTO_FREE char *inner = path_join(depth ? path : "", names.items[i]);
-        if (!list_tree(manifest, fd, names.items[i], inner, depth + 1, error))
-            return false;
-    }
-    return true;
+/* The top folder is listed with no time, which is no part of a layer's digest. */
+static bool list_tree(Manifest *manifest, int root, Error *error) {
+    WalkEntry top;
+    if (fstat(root, &top.status) < 0)
+        return fail_errno(error, ".");
+    entry_describe(&top.entry, ENTRY_FOLDER, ".", &top.status);
+    top.entry.time = 0;
+    return list_entry(&top, manifest, error) &&
+           tree_walk_in_mode(WALK_LAYER, root, ".", "", list_entry, manifest, error);
 }
 
 typedef struct {
@@ -101,7 +84,7 @@ typedef struct {
 
 static bool hash_data(const Reading *reading, Item *item) {
     const char *path = item_path(reading->manifest, item);
-    if (item->kind == ITEM_LINK) {
+    if (item->kind == ENTRY_LINK) {
         char target[PATH_MAX];
         ssize_t length = readlinkat(reading->root, path, target, sizeof target);
         return length >= 0 &&
@@ -126,7 +109,7 @@ static bool hash_item(size_t index, void *context) {
 }
 
 bool manifest_scan(int root, Map *cache, Manifest *manifest, Error *error) {
-    if (!list_tree(manifest, root, ".", ".", 0, error))
+    if (!list_tree(manifest, root, error))
         return false;
     AUTO_FREE int *failures = allocate(manifest->count, sizeof(int));
     parallel_for(manifest->count, 8, hash_item, &(Reading){manifest, root, cache, failures});
@@ -134,7 +117,7 @@ bool manifest_scan(int root, Map *cache, Manifest *manifest, Error *error) {
         if ((errno = failures[i]))
             return fail_errno(error, "%s", item_path(manifest, &manifest->items[i]));
     for (const Item *item = manifest->items; item < manifest->items + manifest->count; item++)
-        if (item->kind == ITEM_FILE && item->links > 1)
+        if (item->kind == ENTRY_FILE && item->links > 1)
             digest_cache_add(cache, item);
     return true;
 }
@@ -143,7 +126,7 @@ static bool item_is_current(const Item *item, int folder, const char *name) {
     struct stat status;
     return fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
            status.st_ino == item->inode && nanoseconds(status.st_ctim) == item->changed &&
-           (item->kind != ITEM_FILE || (uint64_t)status.st_size == item->size);
+           (item->kind != ENTRY_FILE || (uint64_t)status.st_size == item->size);
 }
 
 /* A folder's ctime moves with its list of names, so no folder needs to be read. Nor does a link
@@ -157,10 +140,10 @@ static bool stretch_is_current(size_t stretch, void *context) {
     size_t opened_length = 0, first = stretch * STATS_PER_STRETCH;
     for (size_t i = first; i < smaller(first + STATS_PER_STRETCH, manifest->count); i++) {
         const Item *item = &manifest->items[i];
-        if (item->kind == ITEM_LINK)
+        if (item->kind == ENTRY_LINK)
             continue;
         const char *path = item_path(manifest, item);
-        size_t length = item->kind == ITEM_FILE ? (size_t)(path_name(path) - path) : 0;
+        size_t length = item->kind == ENTRY_FILE ? (size_t)(path_name(path) - path) : 0;
         if (length && (length != opened_length || memcmp(path, opened, length) != 0)) {
             AUTO_FREE char *parent = path_parent(path);
             close_descriptor(&folder);

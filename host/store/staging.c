@@ -2,14 +2,22 @@
 #include "store/staging.h"
 #include "util/files.h"
 
+/* The top folder must be writable, or it could not be moved into place. */
+bool staging_start_strict(Store *store, Staging *staging, mode_t mode, Error *error) {
+    if (!staging_start(store, staging, error))
+        return false;
+    staging->extractor = extractor_start_strict(staging->root, store->group, mode | 0700,
+                                                (uint64_t)FILE_TIME * 1000000000);
+    return true;
+}
+
 static bool add(Staging *staging, EntryKind kind, const char *path, const char *data, size_t length,
                 mode_t mode, Error *error) {
     Entry entry;
     if (strlen(path) >= sizeof entry.path)
         return fail(error, "%.100s…: the path is too long", path);
     entry_describe(&entry, kind, path, &(struct stat){.st_mode = mode, .st_size = (off_t)length});
-    AUTO_FCLOSE FILE *stream = length ? fmemopen((void *)data, length, "r") : NULL;
-    return extractor_add(&staging->extractor, &entry, stream, error);
+    return extractor_add_bytes(&staging->extractor, &entry, data, error);
 }
 
 bool staging_add_folder(Staging *staging, const char *path, mode_t mode, Error *error) {
@@ -35,7 +43,8 @@ bool staging_add_visit(WalkEntry *visit, void *staging, Error *error) {
 typedef struct {
     gid_t group;
     struct timespec times[2];
-} Settling;
+    bool shared;
+} Attributes;
 
 /* As in git, a file keeps only whether it can be run. A sticky folder is one like /tmp. */
 static mode_t plain_mode(const Entry *entry) {
@@ -44,21 +53,31 @@ static mode_t plain_mode(const Entry *entry) {
     return entry->kind == ENTRY_LINK ? 0777 : entry->mode & 0100 ? 0755 : 0644;
 }
 
-static bool settle_one(WalkEntry *visit, void *context, Error *error) {
-    Settling *settling = context;
+static bool normalize_entry(WalkEntry *visit, void *context, Error *error) {
+    const Attributes *wanted = context;
+    int folder = visit->folder;
     mode_t mode = plain_mode(&visit->entry);
-    if (((visit->status.st_mode & 07777) != mode &&
-         fchmodat(visit->folder, visit->name, mode, 0) < 0) ||
-        (visit->status.st_gid != settling->group &&
-         fchownat(visit->folder, visit->name, (uid_t)-1, settling->group, AT_SYMLINK_NOFOLLOW) <
-             0) ||
-        utimensat(visit->folder, visit->name, settling->times, AT_SYMLINK_NOFOLLOW) < 0)
-        return fail_errno(error, "%s", visit->entry.path);
-    return true;
+    return ((wanted->shared || (visit->status.st_mode & 07777) == mode ||
+             fchmodat(folder, visit->name, mode, 0) == 0) &&
+            (visit->status.st_gid == wanted->group ||
+             fchownat(folder, visit->name, (uid_t)-1, wanted->group, AT_SYMLINK_NOFOLLOW) == 0) &&
+            ((wanted->shared && visit->entry.kind == ENTRY_FILE) ||
+             utimensat(folder, visit->name, wanted->times, AT_SYMLINK_NOFOLLOW) == 0)) ||
+           fail_errno(error, "%s", visit->entry.path);
+}
+
+static bool normalize(Staging *staging, time_t time, bool shared, Error *error) {
+    Attributes wanted = {staging->store->group, {{time, 0}, {time, 0}}, shared};
+    extractor_finish(&staging->extractor);
+    return (!shared || fchmod(staging->root, 0755) == 0 ||
+            fail_errno(error, "%s", staging->path)) &&
+           tree_walk(AT_FDCWD, staging->path, ".", normalize_entry, &wanted, error);
 }
 
 bool staging_normalize(Staging *staging, time_t time, Error *error) {
-    Settling settling = {.group = staging->store->group, .times = {{time, 0}, {time, 0}}};
-    extractor_finish(&staging->extractor);
-    return tree_walk(AT_FDCWD, staging->path, ".", settle_one, &settling, error);
+    return normalize(staging, time, false, error);
+}
+
+bool staging_normalize_shared(Staging *staging, Error *error) {
+    return normalize(staging, FILE_TIME, true, error);
 }

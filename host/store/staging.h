@@ -13,6 +13,9 @@ typedef struct {
 #define AUTO_STAGING AUTO(staging_discard) Staging
 
 bool staging_start(Store *store, Staging *staging, Error *error);
+/* With a strict extractor, and `mode` for its top folder. Call extractor_finish before finalizing.
+ */
+bool staging_start_strict(Store *store, Staging *staging, mode_t mode, Error *error);
 bool staging_add_folder(Staging *staging, const char *path, mode_t mode, Error *error);
 bool staging_add_file(Staging *staging, const char *path, const char *data, size_t length,
                       mode_t mode, Error *error);
@@ -21,6 +24,9 @@ bool staging_add_link(Staging *staging, const char *path, const char *target, Er
 bool staging_add_visit(WalkEntry *visit, void *staging, Error *error);
 /* Gives each entry a plain mode, the store's group and this time. */
 bool staging_normalize(Staging *staging, time_t time, Error *error);
+/* For one whose files may be hard links into other layers, and so keep their modes and times. It
+ * gives each entry the store's group, and folders and links FILE_TIME. */
+bool staging_normalize_shared(Staging *staging, Error *error);
 /* Makes a finished draft a layer, and gives its name: the digest of its paths, modes, times and
  * contents. `recipe`, which may be NULL, is for store_cache_lookup. */
 bool staging_finalize(Staging *staging, const Digest *recipe, Digest *name, Error *error);

@@ -4,25 +4,6 @@
 
 #define BLOCK_SIZE ((size_t)64 << 10)
 
-bool contents_stamp(const Store *store, const Node *node, int folder, const char *name) {
-    struct timespec time = {(time_t)(node->time / 1000000000), (long)(node->time % 1000000000)};
-    return (store->group == getegid() ||
-            fchownat(folder, name, (uid_t)-1, store->group, AT_SYMLINK_NOFOLLOW) == 0) &&
-           utimensat(folder, name, (struct timespec[]){time, time}, AT_SYMLINK_NOFOLLOW) == 0;
-}
-
-bool contents_store(const Store *store, const Node *node, FILE *from, int folder, const char *name,
-                    Error *error) {
-    int fd = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    AUTO_FCLOSE FILE *file = fd < 0 ? NULL : fdopen(fd, "w");
-    if (file && setvbuf(file, NULL, _IONBF, 0) == 0 &&
-        !tree_copy_data(from, node->size, file, error))
-        return false;
-    return (file && fchmod(fd, stored_mode(node)) == 0 &&
-            contents_stamp(store, node, folder, name)) ||
-           fail_errno(error, "can't write to your store");
-}
-
 bool contents_match(const Node *node, int folder, const char *name) {
     static char ours[BLOCK_SIZE], theirs[BLOCK_SIZE];
     Error ignored;

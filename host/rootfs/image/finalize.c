@@ -5,14 +5,13 @@
 #include "rootfs/inputs/system_base.h"
 #include "util/files.h"
 
-#include <errno.h>
-
 #define UNSHARED_MAX (2 * MIB)
 #define DISK_BLOCK (4 * KIB)
 
 typedef struct {
     MemTree *memtree;
     Staging staging;
+    Entry entry; /* the one that is being written */
     FILE *owners;
     uint64_t size, entries, owned_size;
     Map copied; /* a source file with several names, by device and inode, to its copy's path */
@@ -20,59 +19,58 @@ typedef struct {
     bool shares;       /* for the entry of / that is being written */
 } Sealing;
 
-/* One folder, in the draft and in each donor that has it. */
+/* One folder of the tree, opened in each donor that has it, or -1. */
 typedef struct {
-    int own, donors[DONORS_MAX];
+    int in[DONORS_MAX];
 } Folders;
 
 static void close_folders(Folders *folders) {
-    close_descriptor(&folders->own);
     for (size_t i = 0; i < DONORS_MAX; i++)
-        close_descriptor(&folders->donors[i]);
+        close_descriptor(&folders->in[i]);
 }
 
-static bool link_if_fit(const Node *node, int from, const char *name, int to) {
+/* Links to a file that has the node's size, mode and time; with `compare`, its bytes too. */
+static bool link_if_same(Sealing *sealing, const Node *node, int from, const char *name,
+                         bool compare) {
     struct stat status;
+    Error ignored;
     return fstatat(from, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && stored_as(node, &status) &&
-           linkat(from, name, to, node->name, 0) == 0;
-}
-
-static bool take_from_donor(const Node *node, const Folders *folders) {
-    for (size_t i = 0; i < DONORS_MAX; i++) {
-        int donor = folders->donors[i];
-        struct stat status;
-        if (donor >= 0 && fstatat(donor, node->name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-            stored_as(node, &status) && contents_match(node, donor, node->name) &&
-            linkat(donor, node->name, folders->own, node->name, 0) == 0)
-            return true;
-    }
-    return false;
+           (!compare || contents_match(node, from, name)) &&
+           extractor_link(&sealing->staging.extractor, sealing->entry.path, from, name, &ignored);
 }
 
 /* Two names of a file that has to be copied become two names of one copy. */
-static bool copy_file(Sealing *sealing, const Node *node, const char *path, int folder,
-                      Error *error) {
+static bool copy_file(Sealing *sealing, const Node *node, Error *error) {
     int fd = node_open(node, error);
     AUTO_FCLOSE FILE *data = fd < 0 ? NULL : fdopen(fd, "r");
     struct stat status;
     if (!data || fstat(fd, &status) < 0)
         return false;
     const uint64_t inode[] = {status.st_dev, status.st_ino};
+    const char *path = sealing->entry.path;
     const char *first =
         status.st_nlink > 1 ? map_set_once(&sealing->copied, inode, sizeof inode, path) : NULL;
-    if (first && link_if_fit(node, sealing->staging.root, first, folder))
+    if (first && link_if_same(sealing, node, sealing->staging.root, first, false))
         return true;
-    if (!contents_store(sealing->memtree->store, node, data, folder, node->name, error))
+    if (!extractor_add(&sealing->staging.extractor, &sealing->entry, data, error))
         return fail_within(error, "%s", node->data);
     return fgetc(data) == EOF || fail(error, "%s changed while it was read", node->data);
 }
 
-static bool write_file(Sealing *sealing, const Node *node, const char *path, const Folders *folders,
-                       Error *error) {
+static bool write_file(Sealing *sealing, const Node *node, const Folders *folders, Error *error) {
+    for (size_t i = 0; sealing->shares && node->place != DATA_IN_LAYER && i < DONORS_MAX; i++)
+        if (folders->in[i] >= 0 && link_if_same(sealing, node, folders->in[i], node->name, true))
+            return true;
     bool may_link = node->place == DATA_STAGED || (node->place == DATA_IN_LAYER && sealing->shares);
-    return (sealing->shares && node->place != DATA_IN_LAYER && take_from_donor(node, folders)) ||
-           (may_link && link_if_fit(node, AT_FDCWD, node->data, folders->own)) ||
-           copy_file(sealing, node, path, folders->own, error);
+    return (may_link && link_if_same(sealing, node, AT_FDCWD, node->data, false)) ||
+           copy_file(sealing, node, error);
+}
+
+/* For anything but a file whose data is on disk. */
+static bool write_from_memory(Sealing *sealing, const Node *node, const char *path, Error *error) {
+    entry_of_node(&sealing->entry, node, path);
+    return extractor_add_bytes(&sealing->staging.extractor, &sealing->entry, node->data, error) ||
+           fail_within(error, "can't write to your store");
 }
 
 /* A sandbox sees how many links a file has, and gzip and its like refuse one that has several. So
@@ -93,48 +91,36 @@ static void record(Sealing *sealing, const Node *node, const char *path) {
     sealing->entries++;
     sealing->size += size;
     if (node->uid || node->gid || node->mode != stored_mode(node)) {
-        Entry entry;
         struct stat status = {.st_mode = node->mode, .st_uid = node->uid, .st_gid = node->gid};
-        entry_describe(&entry, ENTRY_OWNER, path, &status);
-        tree_write_full_entry(sealing->owners, &entry);
+        entry_describe(&sealing->entry, ENTRY_OWNER, path, &status);
+        entry_write(sealing->owners, TREE_OWNERS, &sealing->entry);
         sealing->owned_size += size;
     }
 }
 
-static bool write_children(Sealing *sealing, const Node *folder, const Folders *folders,
-                           Error *error);
-
-static bool write_folder(Sealing *sealing, const Node *node, const Folders *above, Error *error) {
-    AUTO(close_folders) Folders folders;
-    for (size_t i = 0; i < DONORS_MAX; i++)
-        folders.donors[i] = above->donors[i] < 0 || !node->children
-                                ? -1
-                                : openat(above->donors[i], node->name, FOLDER_FLAGS);
-    folders.own = mkdirat(above->own, node->name, 0700) < 0
-                      ? -1
-                      : openat(above->own, node->name, FOLDER_FLAGS);
-    if (folders.own < 0 || fchmod(folders.own, stored_mode(node)) < 0)
-        return fail_errno(error, "can't write to your store");
-    return write_children(sealing, node, &folders, error);
-}
-
+/* proc/ is left to write_records, since what it holds is known only at the end. */
 static bool write_children(Sealing *sealing, const Node *folder, const Folders *folders,
                            Error *error) {
     AUTO_NODES children = node_children(folder);
     for (size_t i = 0; i < children.count; i++) {
-        Node *node = children.items[i];
+        const Node *node = children.items[i];
         AUTO_FREE char *path = node_path(node);
         if (!folder->parent)
             decide_sharing(sealing, node);
-        if (node->kind == ENTRY_FILE && !write_file(sealing, node, path, folders, error))
-            return false;
         record(sealing, node, path);
-        if (node->kind == ENTRY_FOLDER && !write_folder(sealing, node, folders, error))
+        entry_of_node(&sealing->entry, node, path);
+        if (node->kind == ENTRY_FILE
+                ? !write_file(sealing, node, folders, error)
+                : !same_text(path, "proc") && !write_from_memory(sealing, node, path, error))
             return false;
-        if ((node->kind == ENTRY_LINK && symlinkat(node->data, folders->own, node->name) < 0) ||
-            (node->kind != ENTRY_FILE &&
-             !contents_stamp(sealing->memtree->store, node, folders->own, node->name)))
-            return fail_errno(error, "can't write to your store");
+        if (!node->children)
+            continue;
+        AUTO(close_folders) Folders inner;
+        for (size_t j = 0; j < DONORS_MAX; j++)
+            inner.in[j] =
+                folders->in[j] < 0 ? -1 : openat(folders->in[j], node->name, FOLDER_FLAGS);
+        if (!write_children(sealing, node, &inner, error))
+            return false;
     }
     return true;
 }
@@ -179,10 +165,10 @@ static bool family_of(MemTree *memtree, Digest *family) {
 
 static bool write_tree(Sealing *sealing, Error *error) {
     const MemTree *memtree = sealing->memtree;
-    AUTO(close_folders) Folders top = {.own = fcntl(sealing->staging.root, F_DUPFD_CLOEXEC, 0)};
+    AUTO(close_folders) Folders top;
     for (size_t i = 0; i < DONORS_MAX; i++) {
         AUTO_FREE char *path = store_layer_path(memtree->store, &memtree->donors[i]);
-        top.donors[i] = i < memtree->donor_count ? open(path, FOLDER_FLAGS) : -1;
+        top.in[i] = i < memtree->donor_count ? open(path, FOLDER_FLAGS) : -1;
     }
     return write_children(sealing, memtree->root, &top, error);
 }
@@ -197,19 +183,22 @@ static bool write_records(Sealing *sealing, const Buffer *owners, Error *error) 
     json_print_indented(&config, json);
     if (config.length > CONFIG_SIZE_MAX)
         return fail(error, "the image's variables take more than 4 MiB");
-    const Buffer *parts[] = {&config, owners};
-    const char *paths[] = {CONFIG_FILE, OWNERS_FILE};
     const Node *proc = node_child(memtree->root, "proc");
-    int root = sealing->staging.root;
-    for (size_t i = 0; i < LENGTH(parts); i++) {
-        AUTO_CLOSE int fd = openat(root, paths[i], O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-        if (fd < 0 || !write_all(fd, parts[i]->data, parts[i]->length) || fchmod(fd, 0644) < 0 ||
-            !contents_stamp(memtree->store, proc, root, paths[i]))
-            return fail_errno(error, "can't write to your store");
-    }
-    return (contents_stamp(memtree->store, proc, root, "proc") && fchmod(root, 0755) == 0 &&
-            contents_stamp(memtree->store, proc, root, ".")) ||
-           fail_errno(error, "can't write to your store");
+    Node files[] = {{.kind = ENTRY_FILE,
+                     .mode = 0644,
+                     .time = proc->time,
+                     .size = config.length,
+                     .data = config.data},
+                    {.kind = ENTRY_FILE,
+                     .mode = 0644,
+                     .time = proc->time,
+                     .size = owners->length,
+                     .data = owners->data}};
+    return write_from_memory(sealing, proc, "proc", error) &&
+           write_from_memory(sealing, &files[0], CONFIG_FILE, error) &&
+           write_from_memory(sealing, &files[1], OWNERS_FILE, error) &&
+           (extractor_finish(&sealing->staging.extractor) ||
+            fail_errno(error, "can't write to your store"));
 }
 
 static void end_sealing(Sealing *sealing) {
@@ -222,8 +211,8 @@ static bool write_layer(MemTree *memtree, const Digest *recipe, Digest *name, Er
     AUTO_BUFFER owners = {0};
     AUTO(end_sealing)
     Sealing sealing = {.memtree = memtree, .owners = open_memstream(&owners.data, &owners.length)};
-    if (sealing.owners &&
-        !(staging_start(memtree->store, &sealing.staging, error) && write_tree(&sealing, error)))
+    if (sealing.owners && !(staging_start_strict(memtree->store, &sealing.staging, 0755, error) &&
+                            write_tree(&sealing, error)))
         return false;
     if (!sealing.owners || fflush(sealing.owners) || ferror(sealing.owners))
         return fail(error, "out of memory");

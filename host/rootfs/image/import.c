@@ -36,7 +36,7 @@ static bool apply(const Unpacking *unpacking, Entry *entry, FILE *stream, Error 
 static bool apply_all(FILE *stream, void *unpacking, Error *error) {
     Entry entry;
     int state;
-    for (size_t count = 1; (state = tree_read_full_entry(stream, &entry, error)) > 0; count++) {
+    for (size_t count = 1; (state = entry_read(stream, TREE_OWNERS, &entry, error)) > 0; count++) {
         if (count > IMAGE_ENTRIES_MAX)
             return fail(error, "it has more than 2,000,000 entries");
         if (!apply(unpacking, &entry, stream, error))

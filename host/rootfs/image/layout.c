@@ -29,6 +29,13 @@ Node node_of_entry(const Entry *entry) {
                   .time = entry->time <= TIME_MAX ? entry->time : 0};
 }
 
+void entry_of_node(Entry *entry, const Node *node, const char *path) {
+    off_t size = (off_t)(node->kind == ENTRY_LINK ? strlen(node->data) : node->size);
+    entry_describe(entry, node->kind, path,
+                   &(struct stat){.st_mode = stored_mode(node), .st_size = size});
+    entry->time = node->time;
+}
+
 cJSON *config_to_json(const ImageConfig *config) {
     cJSON *json = cJSON_CreateObject();
     json_set_number(json, "format", IMAGE_FORMAT);

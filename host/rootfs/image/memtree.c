@@ -17,7 +17,8 @@ void memtree_add_donor(MemTree *memtree, const Digest *layer) {
 
 char *memtree_scratch_path(MemTree *memtree, Error *error) {
     static uint64_t count;
-    if (!memtree->staging.store && !staging_start(memtree->store, &memtree->staging, error))
+    if (!memtree->staging.store &&
+        !staging_start_strict(memtree->store, &memtree->staging, 0700, error))
         return NULL;
     return format_text("%s/%ju", memtree->staging.path, (uintmax_t)count++);
 }
@@ -27,13 +28,14 @@ static bool add_file(MemTree *memtree, const Entry *entry, FILE *stream, Error *
     if (!node || !(node->data = memtree_scratch_path(memtree, error)))
         return false;
     node->place = DATA_STAGED;
-    return contents_store(memtree->store, node, stream, memtree->staging.root,
-                          path_name(node->data), error);
+    Entry staged;
+    entry_of_node(&staged, node, path_name(node->data));
+    return extractor_add(&memtree->staging.extractor, &staged, stream, error);
 }
 
 static bool add_link(MemTree *memtree, const Entry *entry, FILE *stream, Error *error) {
-    char target[PATH_MAX] = "";
-    if (fread(target, entry->size, 1, stream) != 1 || strlen(target) != entry->size)
+    char target[PATH_MAX];
+    if (!tree_read_text(stream, entry->size, target, sizeof target, true, error))
         return fail(error, "a link's target is damaged");
     Node link = node_of_entry(entry);
     link.data = target;
@@ -84,7 +86,7 @@ bool memtree_add(MemTree *memtree, const Entry *entry, FILE *stream, Error *erro
 bool memtree_add_all(MemTree *memtree, FILE *stream, Error *error) {
     Entry entry;
     int state;
-    while ((state = tree_read_full_entry(stream, &entry, error)) > 0)
+    while ((state = entry_read(stream, TREE_OWNERS, &entry, error)) > 0)
         if (!memtree_add(memtree, &entry, stream, error))
             return false;
     return state == 0;

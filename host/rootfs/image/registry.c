@@ -79,7 +79,8 @@ bool registry_pull(Store *store, const Pull *pull, Image *image, Error *error) {
         text_print(pull->log, "pulling %s\n", pull->reference);
     /* As the sketch's own files, the download goes as soon as it has been read. */
     Staging *layout = &files.staging;
-    bool pulled = staging_start(store, layout, error) && download(pull, layout->path, error) &&
+    bool pulled = staging_start_strict(store, layout, 0700, error) &&
+                  download(pull, layout->path, error) &&
                   memtree_add_outside(&files, layout->path, "", NULL, NULL, error) &&
                   oci_import(&files, &import, image, error);
     free(import.name);

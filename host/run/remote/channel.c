@@ -14,9 +14,6 @@
 #define CHATTER_LINES_MAX 1000
 #define COMPLAINT_SHOWN 600
 #define CLOSE_TIMEOUT (2 * SECOND)
-/* Before each entry of a tree, and after the last. */
-#define MORE '+'
-#define END '.'
 
 void shell_quote(Buffer *out, const char *word) {
     buffer_add_char(out, '\'');
@@ -131,10 +128,8 @@ cJSON *channel_receive(Channel *channel, Error *error) {
 }
 
 static bool send_entry(WalkEntry *visit, void *stream, Error *error) {
-    if (visit->entry.kind == ENTRY_LINK)
-        return true;
-    putc(MORE, stream);
-    return walk_entry_write(visit, stream, error);
+    return visit->entry.kind == ENTRY_LINK ||
+           walk_entry_write_as(visit, stream, TREE_MARKED, error);
 }
 
 bool channel_send_tree(Channel *channel, const char *folder, const char *const *names,
@@ -146,26 +141,7 @@ bool channel_send_tree(Channel *channel, const char *folder, const char *const *
             !tree_walk(AT_FDCWD, path, whole ? "" : *names, send_entry, channel->out, error))
             return false;
     }
-    return (putc(END, channel->out) != EOF && fflush(channel->out) == 0) ||
-           fail_errno(error, "can't send");
-}
-
-static bool plant_entries(Channel *channel, Extractor *extractor, Error *error) {
-    int mark;
-    for (size_t count = 0; (mark = getc(channel->in)) == MORE; count++) {
-        Entry entry;
-        int found = tree_read_entry(channel->in, &entry, error);
-        if (found <= 0)
-            return found < 0 ? false : fail(error, "the connection ended");
-        if (entry.kind != ENTRY_FILE && entry.kind != ENTRY_FOLDER)
-            return fail(error, "\"%s\" is not a plain file or a folder", entry.path);
-        if (count == TREE_ENTRIES_MAX)
-            return fail(error, "it has over %d files", TREE_ENTRIES_MAX);
-        entry.mode = entry.kind == ENTRY_FILE ? 0644 : 0755;
-        if (!extractor_add(extractor, &entry, channel->in, error))
-            return false;
-    }
-    return mark == END || fail(error, "a list of files is damaged");
+    return tree_write_end(channel->out, TREE_MARKED) || fail_errno(error, "can't send");
 }
 
 bool channel_receive_tree(Channel *channel, const char *folder, Error *error) {
@@ -175,5 +151,17 @@ bool channel_receive_tree(Channel *channel, const char *folder, Error *error) {
     if (root < 0)
         return fail_errno(error, "%s", folder);
     AUTO(extractor_finish) Extractor extractor = extractor_start(root, true);
-    return plant_entries(channel, &extractor, error);
+    Entry entry;
+    int state;
+    for (size_t count = 0; (state = entry_read(channel->in, TREE_MARKED, &entry, error)) > 0;
+         count++) {
+        if (entry.kind != ENTRY_FILE && entry.kind != ENTRY_FOLDER)
+            return fail(error, "\"%s\" is not a plain file or a folder", entry.path);
+        if (count == TREE_ENTRIES_MAX)
+            return fail(error, "it has over %d files", TREE_ENTRIES_MAX);
+        entry.mode = entry.kind == ENTRY_FILE ? 0644 : 0755;
+        if (!extractor_add(&extractor, &entry, channel->in, error))
+            return false;
+    }
+    return state == 0;
 }

@@ -25,8 +25,8 @@ static bool send_entry(Capture *capture, EntryKind kind, const char *path, const
         return fail(capture->error, "%s: the changes are far larger than the disk limit", path);
     capture->room -= length;
     if (entry->kind == ENTRY_FILE || entry->kind == ENTRY_LINK)
-        return side_send(side, entry, tree_write_full_entry, capture->stream, capture->error);
-    tree_write_full_entry(capture->stream, entry);
+        return side_send(side, entry, TREE_OWNERS, capture->stream, capture->error);
+    entry_write(capture->stream, TREE_OWNERS, entry);
     fputs(earlier ? earlier : "", capture->stream);
     return true;
 }

@@ -49,7 +49,7 @@ static bool send_plain(Search *search, EntryKind kind, const char *path,
 }
 
 static bool send_data(Search *search, const Side *side) {
-    return side_send(side, &search->entry, tree_write_entry, search->stream, search->error);
+    return side_send(side, &search->entry, TREE_PLAIN, search->stream, search->error);
 }
 
 static bool send_new(Search *search, const char *path, const Side *now) {

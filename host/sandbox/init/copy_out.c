@@ -19,8 +19,7 @@ static void send_file(Gathering *gathering, const Side *file, const char *path) 
     if (!fits && !gathering->omitted)
         tree_write_entry(gathering->stream, &gathering->entry);
     gathering->omitted |= !fits;
-    if (fits &&
-        side_send(file, &gathering->entry, tree_write_entry, gathering->stream, &unreadable)) {
+    if (fits && side_send(file, &gathering->entry, TREE_PLAIN, gathering->stream, &unreadable)) {
         gathering->room -= gathering->entry.size;
         gathering->count++;
     }

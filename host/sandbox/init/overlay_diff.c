@@ -129,15 +129,15 @@ bool side_is_supplied(const Side *now, const char *path) {
 }
 
 /* A process that lives on may cut the file short meanwhile. The stream must stay whole. */
-bool side_send(const Side *side, const Entry *entry, void (*write_entry)(FILE *, const Entry *),
-               FILE *stream, Error *error) {
+bool side_send(const Side *side, const Entry *entry, TreeFormat format, FILE *stream,
+               Error *error) {
     static char block[FRAME_DATA_MAX];
     bool link = S_ISLNK(side->status.st_mode);
     AUTO_CLOSE int fd =
         link ? -1 : openat(side->folder, side->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
     if (link ? readlinkat(side->folder, side->name, block, PATH_MAX) < 0 : fd < 0)
         return errno == ENOENT || fail_errno(error, "%s", entry->path);
-    write_entry(stream, entry);
+    entry_write(stream, format, entry);
     for (uint64_t left = entry->size, count; left; left -= count) {
         count = smaller(left, sizeof block);
         if (!link && !read_exactly(fd, block, count))

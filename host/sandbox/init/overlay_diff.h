@@ -36,5 +36,4 @@ bool same_contents(const Side *now, const Side *old);
 /* Whether a path from / is a mount, or else something that the sandbox brings. */
 bool side_is_supplied(const Side *now, const char *path);
 /* Writes the entry and its data, unless the file is gone. */
-bool side_send(const Side *side, const Entry *entry, void (*write_entry)(FILE *, const Entry *),
-               FILE *stream, Error *error);
+bool side_send(const Side *side, const Entry *entry, TreeFormat format, FILE *stream, Error *error);

@@ -45,7 +45,7 @@ static bool apply_all(Error *error) {
     AUTO_FREE char *known = copy_text("");
     Entry entry;
     int state;
-    while ((state = tree_read_full_entry(stream, &entry, error)) > 0) {
+    while ((state = entry_read(stream, TREE_OWNERS, &entry, error)) > 0) {
         AUTO_FREE char *folder =
             format_text("/%.*s", (int)(path_name(entry.path) - entry.path), entry.path);
         if (!same_text(folder, known)) {

@@ -2,20 +2,27 @@
 
 #include "util/files.h"
 
+#include <assert.h>
 #include <endian.h>
 
+#define MARK_MORE '+'
+#define MARK_END '.'
+#define END_OF_LAYERS 'E'
+
+/* All numbers are little-endian. */
 typedef struct {
     uint16_t kind, mode;
     uint32_t path_length;
     uint64_t size, time;
 } Header;
 
-/* In a full stream, this comes before each header. */
+/* In TREE_OWNERS, this comes before each header. */
 typedef struct {
     uint32_t uid, gid, set_id;
 } Ownership;
 
 void entry_describe(Entry *entry, EntryKind kind, const char *path, const struct stat *status) {
+    assert(strlen(path) < sizeof entry->path);
     bool has_data = strchr("flFLh", (int)kind);
     entry->kind = kind;
     entry->mode = status->st_mode & 01777;
@@ -36,27 +43,41 @@ bool entry_is_old(const Entry *entry) {
            entry->kind == ENTRY_OLD_OMITTED;
 }
 
-void tree_write_entry(FILE *stream, const Entry *entry) {
+void entry_write(FILE *stream, TreeFormat format, const Entry *entry) {
+    Ownership ownership = {htole32(entry->uid), htole32(entry->gid), htole32(entry->set_id)};
     Header header = {htole16(entry->kind), htole16(entry->mode & 01777),
                      htole32((uint32_t)strlen(entry->path)), htole64(entry->size),
                      htole64(entry->time)};
+    if (format == TREE_MARKED)
+        putc(MARK_MORE, stream);
+    if (format == TREE_OWNERS)
+        fwrite(&ownership, sizeof ownership, 1, stream);
     fwrite(&header, sizeof header, 1, stream);
     fputs(entry->path, stream);
 }
 
-void tree_write_full_entry(FILE *stream, const Entry *entry) {
-    Ownership ownership = {htole32(entry->uid), htole32(entry->gid), htole32(entry->set_id)};
-    fwrite(&ownership, sizeof ownership, 1, stream);
-    tree_write_entry(stream, entry);
+bool tree_write_end(FILE *stream, TreeFormat format) {
+    if (format == TREE_MARKED)
+        putc(MARK_END, stream);
+    if (format == TREE_LAYERS)
+        fwrite(&(Header){.kind = htole16(END_OF_LAYERS)}, sizeof(Header), 1, stream);
+    return fflush(stream) == 0 && !ferror(stream);
 }
 
-static bool is_sound(const Entry *entry, bool full) {
-    AUTO_FREE char *clean = path_clean(entry->path);
+size_t entry_path_depth(const char *path) {
     size_t depth = 0;
-    for (const char *c = entry->path; *c; c++)
-        depth += *c == '/';
-    if (!clean || !same_text(clean, entry->path) || *clean == '/' || depth > TREE_DEPTH_MAX)
-        return false;
+    for (; *path; path++)
+        depth += *path == '/';
+    return depth;
+}
+
+bool entry_path_is_valid(const char *path) {
+    AUTO_FREE char *clean = path_clean(path);
+    return clean && same_text(clean, path) && *path && *path != '/' && strlen(path) < PATH_MAX &&
+           entry_path_depth(path) <= TREE_DEPTH_MAX;
+}
+
+static bool size_fits_kind(const Entry *entry, TreeFormat format) {
     switch (entry->kind) {
     case ENTRY_FILE:
     case ENTRY_OLD_FILE:
@@ -70,43 +91,52 @@ static bool is_sound(const Entry *entry, bool full) {
     case ENTRY_OLD_OMITTED:
         return !entry->size;
     case ENTRY_HARD_LINK:
-        return full && entry->size && entry->size < PATH_MAX;
+        return format == TREE_OWNERS && entry->size && entry->size < PATH_MAX;
     case ENTRY_OWNER:
-        return full && !entry->size;
+        return format == TREE_OWNERS && !entry->size;
     }
     return false;
 }
 
-static int read_entry(FILE *stream, bool full, Entry *entry, Error *error) {
+bool tree_read_text(FILE *stream, uint64_t length, char *text, size_t room, bool exact,
+                    Error *error) {
+    if (length >= room)
+        return fail(error, "it has a path that is too long");
+    text[length] = '\0';
+    if (length && fread(text, length, 1, stream) != 1)
+        return fail(error, "it is cut short");
+    return !exact || strlen(text) == length || fail(error, "it has a path with a NUL");
+}
+
+static bool read_header(FILE *stream, TreeFormat format, Entry *entry, Error *error) {
     Ownership ownership = {0};
     Header header;
-    size_t before = full ? fread(&ownership, 1, sizeof ownership, stream) : 0;
-    size_t count = fread(&header, 1, sizeof header, stream);
-    if (before + count == 0 && !ferror(stream))
+    if ((format == TREE_OWNERS && fread(&ownership, sizeof ownership, 1, stream) != 1) ||
+        fread(&header, sizeof header, 1, stream) != 1)
+        return fail(error, "it is cut short");
+    entry->kind = le16toh(header.kind);
+    entry->mode = le16toh(header.mode) & 01777;
+    entry->set_id = le32toh(ownership.set_id) & (S_ISUID | S_ISGID);
+    entry->uid = le32toh(ownership.uid);
+    entry->gid = le32toh(ownership.gid);
+    entry->size = le64toh(header.size);
+    entry->time = le64toh(header.time);
+    return tree_read_text(stream, le32toh(header.path_length), entry->path, sizeof entry->path,
+                          true, error);
+}
+
+int entry_read(FILE *stream, TreeFormat format, Entry *entry, Error *error) {
+    if (format == TREE_LAYERS)
+        return read_header(stream, format, entry, error) ? entry->kind != END_OF_LAYERS : -1;
+    int first = getc(stream);
+    if (format == TREE_MARKED ? first == MARK_END : first == EOF && !ferror(stream))
         return 0;
-    size_t length = count == sizeof header ? le32toh(header.path_length) : 0;
-    if (length && length < sizeof entry->path && fread(entry->path, length, 1, stream) == 1) {
-        entry->path[length] = '\0';
-        entry->kind = le16toh(header.kind);
-        entry->mode = le16toh(header.mode) & 01777;
-        entry->set_id = le32toh(ownership.set_id) & (S_ISUID | S_ISGID);
-        entry->uid = le32toh(ownership.uid);
-        entry->gid = le32toh(ownership.gid);
-        entry->size = le64toh(header.size);
-        entry->time = le64toh(header.time);
-        if (strlen(entry->path) == length && is_sound(entry, full))
-            return 1;
-    }
+    if ((format == TREE_MARKED ? first == MARK_MORE : ungetc(first, stream) != EOF) &&
+        read_header(stream, format, entry, error) && entry_path_is_valid(entry->path) &&
+        size_fits_kind(entry, format))
+        return 1;
     error_set(error, "a stream of files is damaged");
     return -1;
-}
-
-int tree_read_entry(FILE *stream, Entry *entry, Error *error) {
-    return read_entry(stream, false, entry, error);
-}
-
-int tree_read_full_entry(FILE *stream, Entry *entry, Error *error) {
-    return read_entry(stream, true, entry, error);
 }
 
 bool tree_copy_data(FILE *from, uint64_t size, FILE *to, Error *error) {

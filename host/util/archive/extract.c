@@ -3,11 +3,39 @@
 
 #include <errno.h>
 
-Extractor extractor_start(int root, bool replace_folders) {
-    return (Extractor){.root = root, .replace_folders = replace_folders, .parent = -1};
+#define BLOCK_SIZE (128 << 10)
+#define NO_GROUP ((gid_t)-1)
+
+static void defer(Extractor *extractor, const char *path, uint32_t mode, uint64_t time) {
+    *APPEND(extractor->deferred, extractor->deferred_count) =
+        (struct DeferredFolder){copy_text(path), mode, time};
 }
 
-/* Opens a folder that can be written. With `make`, whatever else has that name gives way. */
+Extractor extractor_start(int root, bool replace_folders) {
+    return (Extractor){root, replace_folders, .group = NO_GROUP, .parent = -1};
+}
+
+Extractor extractor_start_strict(int root, gid_t group, uint32_t mode, uint64_t time) {
+    Extractor extractor = {root, .strict = true, group == getegid() ? NO_GROUP : group, -1};
+    defer(&extractor, ".", mode, time);
+    return extractor;
+}
+
+/* Only a strict one takes the top bit for a sign, and so keeps a time before 1970. */
+static struct timespec time_of(const Extractor *extractor, uint64_t time) {
+    if (!extractor->strict || time <= INT64_MAX)
+        return (struct timespec){(time_t)(time / 1000000000), (long)(time % 1000000000)};
+    return (struct timespec){-(time_t)(~time / 1000000000) - 1,
+                             999999999 - (long)(~time % 1000000000)};
+}
+
+static bool set_attributes(const Extractor *extractor, int fd, uint32_t mode, uint64_t time) {
+    struct timespec times[] = {time_of(extractor, time), time_of(extractor, time)};
+    return (extractor->group == NO_GROUP || fchown(fd, (uid_t)-1, extractor->group) == 0) &&
+           fchmod(fd, mode & 01777) == 0 && futimens(fd, times) == 0;
+}
+
+/* Opens a folder, and makes it writable. With `make`, whatever else has that name is replaced. */
 static int enter(int parent, const char *name, bool make) {
     struct stat status;
     bool exists = fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) == 0;
@@ -22,7 +50,7 @@ static int enter(int parent, const char *name, bool make) {
     return openat(parent, name, FOLDER_FLAGS);
 }
 
-/* Returns a descriptor that the planter keeps, or -1. */
+/* Returns a descriptor that the extractor keeps, or -1. */
 static int open_parent(Extractor *extractor, const char *path, bool make) {
     size_t length = (size_t)(path_name(path) - path);
     Buffer *known = &extractor->parent_path;
@@ -31,6 +59,8 @@ static int open_parent(Extractor *extractor, const char *path, bool make) {
     close_descriptor(&extractor->parent);
     buffer_resize(known, 0);
     buffer_add(known, path, length);
+    if (extractor->strict && length)
+        return extractor->parent = open_beneath(extractor->root, known->data, FOLDER_FLAGS);
     AUTO_FREE char *copy = copy_text(known->data);
     int fd = fcntl(extractor->root, F_DUPFD_CLOEXEC, 0);
     for (char *rest = copy; fd >= 0 && rest && *rest;) {
@@ -40,58 +70,141 @@ static int open_parent(Extractor *extractor, const char *path, bool make) {
     return extractor->parent = fd;
 }
 
-static bool plant_folder(Extractor *extractor, int parent, const Entry *entry, Error *error) {
-    AUTO_CLOSE int fd = enter(parent, path_name(entry->path), true);
+static bool fail_to_make(const Extractor *extractor, Error *error) {
+    return fail(error, "%s%s", extractor->strict ? "can't make it: " : "", strerror(errno));
+}
+
+/* This is what confines a strict one, whose paths nothing has checked. Its `parent_path` only ever
+ * gains the name of a folder that it has just made, and an entry's folder must be a prefix of that.
+ * The entry's own name is then made exclusively, which refuses "", "." and "..". */
+static int find_parent(Extractor *extractor, const char *path, Error *error) {
+    if (extractor->strict && strncmp(buffer_text(&extractor->parent_path), path,
+                                     (size_t)(path_name(path) - path)) != 0) {
+        errno = EINVAL;
+        error_set(error, "it is in no folder of its layer");
+        return -1;
+    }
+    if (open_parent(extractor, path, true) < 0)
+        fail_to_make(extractor, error);
+    return extractor->parent;
+}
+
+/* The new folder becomes the parent, as its own entries usually come next. */
+static bool add_folder(Extractor *extractor, const Entry *entry, Error *error) {
+    const char *name = path_name(entry->path);
+    int parent = extractor->parent;
+    if (extractor->strict && entry_path_depth(entry->path) > TREE_DEPTH_MAX)
+        return fail(error, "it is more than %d folders deep", TREE_DEPTH_MAX);
+    int fd = !extractor->strict                ? enter(parent, name, true)
+             : mkdirat(parent, name, 0700) < 0 ? -1
+                                               : openat(parent, name, FOLDER_FLAGS);
+    if (fd < 0)
+        return fail_to_make(extractor, error);
+    close(parent);
+    extractor->parent = fd;
+    buffer_printf(&extractor->parent_path, "%s/", name);
+    if (extractor->strict || (entry->mode & 0700) != 0700)
+        defer(extractor, entry->path, entry->mode | (extractor->strict ? 0500 : 0), entry->time);
     struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0 ||
-        ((status.st_mode & 01777) != (entry->mode | 0700) && fchmod(fd, entry->mode | 0700) < 0))
-        return fail_errno(error, "%s", entry->path);
-    if ((entry->mode & 0700) != 0700)
-        strings_take(&extractor->closed, format_text("%o %s", entry->mode, entry->path));
-    return true;
+    return extractor->strict ||
+           (fstat(fd, &status) == 0 && ((status.st_mode & 01777) == (entry->mode | 0700) ||
+                                        fchmod(fd, entry->mode | 0700) == 0)) ||
+           fail_to_make(extractor, error);
 }
 
-static bool plant_file(int parent, const Entry *entry, FILE *stream, Error *error) {
-    int fd = openat(parent, path_name(entry->path), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    AUTO_FCLOSE FILE *file = fd < 0 ? NULL : fdopen(fd, "w");
-    if (!file)
-        return fail_errno(error, "%s", entry->path);
-    setvbuf(file, NULL, _IONBF, 0);
-    if (!tree_copy_data(stream, entry->size, file, error))
-        return fail_within(error, "%s", entry->path);
-    struct timespec time = {(time_t)(entry->time / 1000000000), (long)(entry->time % 1000000000)};
-    return (fchmod(fd, entry->mode) == 0 && futimens(fd, (struct timespec[]){time, time}) == 0) ||
-           fail_errno(error, "%s", entry->path);
+static bool add_file(const Extractor *extractor, const Entry *entry, FILE *stream, Error *error) {
+    AUTO_CLOSE int fd = openat(extractor->parent, path_name(entry->path),
+                               O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    AUTO_FREE char *block = reallocate(NULL, smaller(entry->size, BLOCK_SIZE) + 1);
+    for (uint64_t left = entry->size, count; fd >= 0 && left; left -= count) {
+        count = smaller(left, BLOCK_SIZE);
+        if (fread(block, count, 1, stream) != 1)
+            return fail(error, "it is cut short");
+        if (!write_all(fd, block, count))
+            return fail_errno(error, "can't write");
+    }
+    uint32_t mode = entry->mode | (extractor->strict ? 0400 : 0);
+    return (fd >= 0 && set_attributes(extractor, fd, mode, entry->time)) ||
+           fail_to_make(extractor, error);
 }
 
-static bool plant_link(int parent, const Entry *entry, FILE *stream, Error *error) {
-    char target[PATH_MAX] = "";
-    if (fread(target, entry->size, 1, stream) != 1)
-        return fail(error, "%s: a link ends early", entry->path);
-    return symlinkat(target, parent, path_name(entry->path)) == 0 ||
-           fail_errno(error, "%s", entry->path);
+/* Neither can be opened, so they get their attributes by name. */
+static bool add_link_or_whiteout(const Extractor *extractor, const Entry *entry, FILE *stream,
+                                 Error *error) {
+    const char *name = path_name(entry->path);
+    int parent = extractor->parent;
+    char target[PATH_MAX];
+    if (!tree_read_text(stream, entry->size, target, sizeof target, extractor->strict, error))
+        return false;
+    struct timespec times[] = {time_of(extractor, entry->time), time_of(extractor, entry->time)};
+    bool made = entry->kind == ENTRY_LINK ? symlinkat(target, parent, name) == 0
+                                          : mknodat(parent, name, S_IFCHR, 0) == 0 &&
+                                                fchmodat(parent, name, entry->mode & 0777, 0) == 0;
+    return (made &&
+            (extractor->group == NO_GROUP ||
+             fchownat(parent, name, (uid_t)-1, extractor->group, AT_SYMLINK_NOFOLLOW) == 0) &&
+            (!extractor->strict || utimensat(parent, name, times, AT_SYMLINK_NOFOLLOW) == 0)) ||
+           fail_to_make(extractor, error);
 }
 
-bool extractor_add(Extractor *extractor, const Entry *entry, FILE *stream, Error *error) {
+bool extractor_link(Extractor *extractor, const char *path, int from, const char *name,
+                    Error *error) {
+    int parent = find_parent(extractor, path, error);
+    return parent >= 0 &&
+           (linkat(from, name, parent, path_name(path), 0) == 0 || fail_to_make(extractor, error));
+}
+
+static bool add_hard_link(Extractor *extractor, const Entry *entry, FILE *stream, Error *error) {
+    char target[PATH_MAX];
+    if (!tree_read_text(stream, entry->size, target, sizeof target, true, error))
+        return false;
+    AUTO_FREE char *folder = path_parent(target);
+    AUTO_CLOSE int from = open_beneath(extractor->root, folder, O_PATH | O_DIRECTORY);
+    return extractor_link(extractor, entry->path, from, path_name(target), error);
+}
+
+static bool make(Extractor *extractor, const Entry *entry, FILE *stream, Error *error) {
+    if (entry->kind == ENTRY_FOLDER)
+        return add_folder(extractor, entry, error);
+    if (entry->kind == ENTRY_FILE)
+        return add_file(extractor, entry, stream, error);
+    if (entry->kind == ENTRY_LINK || (extractor->strict && entry->kind == ENTRY_WHITEOUT))
+        return add_link_or_whiteout(extractor, entry, stream, error);
+    return fail(error, "it is of no known kind");
+}
+
+static bool apply_change(Extractor *extractor, const Entry *entry, FILE *stream, Error *error) {
     if (entry_is_old(entry) || entry->kind == ENTRY_OMITTED)
         return tree_copy_data(stream, entry->size, NULL, error);
+    if (entry->kind == ENTRY_HARD_LINK)
+        return add_hard_link(extractor, entry, stream, error);
     const char *name = path_name(entry->path);
     int parent = open_parent(extractor, entry->path, entry->kind != ENTRY_DELETED);
     if (parent < 0)
-        return entry->kind == ENTRY_DELETED || fail_errno(error, "%s", entry->path);
+        return entry->kind == ENTRY_DELETED || fail_to_make(extractor, error);
     if (entry->kind == ENTRY_FOLDER)
-        return plant_folder(extractor, parent, entry, error);
+        return add_folder(extractor, entry, error);
     if (extractor->replace_folders) {
         if (!remove_tree(parent, name, error))
             return false;
     } else if (unlinkat(parent, name, 0) < 0 && errno != ENOENT &&
                (errno != EISDIR || unlinkat(parent, name, AT_REMOVEDIR) < 0)) {
         return errno == ENOTEMPTY ? tree_copy_data(stream, entry->size, NULL, error)
-                                  : fail_errno(error, "%s", entry->path);
+                                  : fail_to_make(extractor, error);
     }
-    if (entry->kind == ENTRY_FILE)
-        return plant_file(parent, entry, stream, error);
-    return entry->kind == ENTRY_DELETED || plant_link(parent, entry, stream, error);
+    return entry->kind == ENTRY_DELETED || make(extractor, entry, stream, error);
+}
+
+bool extractor_add(Extractor *extractor, const Entry *entry, FILE *stream, Error *error) {
+    if (extractor->strict)
+        return find_parent(extractor, entry->path, error) >= 0 &&
+               make(extractor, entry, stream, error);
+    return apply_change(extractor, entry, stream, error) || fail_within(error, "%s", entry->path);
+}
+
+bool extractor_add_bytes(Extractor *extractor, const Entry *entry, const char *data, Error *error) {
+    AUTO_FCLOSE FILE *stream = entry->size ? fmemopen((void *)data, entry->size, "r") : NULL;
+    return extractor_add(extractor, entry, stream, error);
 }
 
 bool extractor_add_all(Extractor *extractor, FILE *stream, Error *error) {
@@ -103,17 +216,20 @@ bool extractor_add_all(Extractor *extractor, FILE *stream, Error *error) {
     return state == 0;
 }
 
-/* Innermost first. A folder that a later entry replaced is passed over. */
-void extractor_finish(Extractor *extractor) {
-    for (size_t i = extractor->closed.count; i-- > 0;) {
-        char *path;
-        mode_t mode = (mode_t)strtoul(extractor->closed.items[i], &path, 8);
-        int parent = open_parent(extractor, path + 1, false);
-        AUTO_CLOSE int fd = parent < 0 ? -1 : openat(parent, path_name(path + 1), FOLDER_FLAGS);
-        if (fd >= 0)
-            fchmod(fd, mode);
+/* Innermost first. A folder that a later entry has replaced is passed over. */
+bool extractor_finish(Extractor *extractor) {
+    bool ok = true;
+    while (extractor->deferred_count) {
+        const struct DeferredFolder *folder = &extractor->deferred[--extractor->deferred_count];
+        int parent = open_parent(extractor, folder->path, false);
+        AUTO_CLOSE int fd = parent < 0 ? -1 : openat(parent, path_name(folder->path), FOLDER_FLAGS);
+        ok &= extractor->strict ? set_attributes(extractor, fd, folder->mode, folder->time)
+                                : fd < 0 || fchmod(fd, folder->mode) == 0;
+        free(folder->path);
     }
+    free(extractor->deferred);
+    extractor->deferred = NULL;
     close_descriptor(&extractor->parent);
     buffer_free(&extractor->parent_path);
-    strings_free(&extractor->closed);
+    return ok;
 }

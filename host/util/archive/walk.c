@@ -1,28 +1,44 @@
 #include "util/archive/archive.h"
 #include "util/files.h"
 
+/* One WalkEntry serves the whole walk, so that a deep one takes little stack. */
 typedef struct {
+    WalkMode mode;
     Visitor visitor;
     void *context;
-    WalkEntry visit; /* one for the whole walk, to keep deep walks off the stack */
+    WalkEntry visit;
+    Buffer path; /* a copy of its own, since a visitor may change the entry's */
 } Walk;
 
-static bool walk_path(Walk *walk, int folder, const char *name, const char *as, int depth,
-                      Error *error) {
+/* 0 for a special file. */
+static EntryKind kind_of(const struct stat *status, WalkMode mode) {
+    bool whiteout = mode == WALK_LAYER && S_ISCHR(status->st_mode) && !status->st_rdev;
+    return S_ISDIR(status->st_mode)   ? ENTRY_FOLDER
+           : S_ISREG(status->st_mode) ? ENTRY_FILE
+           : S_ISLNK(status->st_mode) ? ENTRY_LINK
+           : whiteout                 ? ENTRY_WHITEOUT
+                                      : 0;
+}
+
+static bool walk_path(Walk *walk, int folder, const char *name, int depth, Error *error) {
     WalkEntry *visit = &walk->visit;
+    Buffer *path = &walk->path;
+    size_t length = path->length;
+    bool tolerant = walk->mode == WALK_READABLE;
     if (fstatat(folder, name, &visit->status, AT_SYMLINK_NOFOLLOW) < 0)
-        return fail_errno(error, "%s", depth ? as : name);
-    if (depth > TREE_DEPTH_MAX || strlen(as) >= sizeof visit->entry.path)
-        return fail(error, "%.100s…: more than %d folders deep, or too long", as, TREE_DEPTH_MAX);
-    mode_t mode = visit->status.st_mode;
-    if (!S_ISDIR(mode) && !S_ISREG(mode) && !S_ISLNK(mode))
-        return true;
-    EntryKind kind = S_ISDIR(mode) ? ENTRY_FOLDER : S_ISREG(mode) ? ENTRY_FILE : ENTRY_LINK;
-    entry_describe(&visit->entry, kind, as, &visit->status);
+        return tolerant || fail_errno(error, "%s", depth ? path->data : name);
+    /* The other modes reach all that an archive can hold: a name inside TREE_DEPTH_MAX folders. */
+    if (depth > TREE_DEPTH_MAX + (walk->mode != WALK_FILES) || length >= sizeof visit->entry.path)
+        return tolerant || fail(error, "%.100s…: more than %d folders deep, or too long",
+                                path->data, TREE_DEPTH_MAX);
+    EntryKind kind = kind_of(&visit->status, walk->mode);
+    if (!kind)
+        return walk->mode != WALK_LAYER || fail(error, "%s is a special file", path->data);
+    entry_describe(&visit->entry, kind, path->data, &visit->status);
     visit->folder = folder;
     visit->name = name;
     visit->skip = false;
-    if (*as && !walk->visitor(visit, walk->context, error))
+    if (length && !walk->visitor(visit, walk->context, error))
         return false;
     if (kind != ENTRY_FOLDER || visit->skip)
         return true;
@@ -30,19 +46,25 @@ static bool walk_path(Walk *walk, int folder, const char *name, const char *as, 
     AUTO_CLOSE int fd = openat(folder, name, FOLDER_FLAGS);
     AUTO_STRINGS names = {0};
     if (fd < 0 || !folder_list(fd, &names, error))
-        return fail_errno(error, "%s", depth ? as : name);
+        return tolerant || fail_errno(error, "%s", depth ? path->data : name);
     for (size_t i = 0; i < names.count; i++) {
-        AUTO_FREE char *path = path_join(as, names.items[i]);
-        if (!walk_path(walk, fd, names.items[i], path, depth + 1, error))
+        buffer_resize(path, length);
+        if (length && path->data[length - 1] != '/')
+            buffer_add_char(path, '/');
+        buffer_add_text(path, names.items[i]);
+        if (!walk_path(walk, fd, names.items[i], depth + 1, error))
             return false;
     }
     return true;
 }
 
-bool tree_walk(int folder, const char *name, const char *as, Visitor visitor, void *context,
-               Error *error) {
-    Walk walk = {.visitor = visitor, .context = context};
-    return walk_path(&walk, folder, name, as, 0, error);
+bool tree_walk_in_mode(WalkMode mode, int folder, const char *name, const char *as, Visitor visitor,
+                       void *context, Error *error) {
+    Walk walk = {.mode = mode, .visitor = visitor, .context = context};
+    buffer_add_text(&walk.path, as);
+    bool ok = walk_path(&walk, folder, name, 0, error);
+    buffer_free(&walk.path);
+    return ok;
 }
 
 FILE *walk_entry_open(const WalkEntry *visit, Error *error) {
@@ -63,8 +85,8 @@ FILE *walk_entry_open(const WalkEntry *visit, Error *error) {
     return data;
 }
 
-bool walk_entry_write(WalkEntry *visit, void *stream, Error *error) {
-    tree_write_entry(stream, &visit->entry);
+bool walk_entry_write_as(const WalkEntry *visit, FILE *stream, TreeFormat format, Error *error) {
+    entry_write(stream, format, &visit->entry);
     if (!visit->entry.size)
         return true;
     AUTO_FCLOSE FILE *data = walk_entry_open(visit, error);

@@ -43,10 +43,7 @@ static char *image_path(const char *name, Error *error) {
     char *clean = name ? path_clean(name + strspn(name, "/")) : NULL;
     if (!clean)
         error_set(error, "the entry \"%.200s\" would land outside the image", name ? name : "?");
-    size_t depth = 0;
-    for (const char *c = clean; c && *c; c++)
-        depth += *c == '/';
-    if (!clean || (strlen(clean) < PATH_MAX && depth <= TREE_DEPTH_MAX))
+    if (!clean || !*clean || entry_path_is_valid(clean))
         return clean;
     error_set(error, "%.100s…: more than %d folders deep, or too long", clean, TREE_DEPTH_MAX);
     free(clean);
@@ -80,7 +77,7 @@ static bool pass_entry(struct archive *archive, struct archive_entry *item, Erro
     status.st_uid = narrow_id(archive_entry_uid(item));
     status.st_gid = narrow_id(archive_entry_gid(item));
     entry_describe(&entry, kind, path, &status);
-    tree_write_full_entry(stdout, &entry);
+    entry_write(stdout, TREE_OWNERS, &entry);
     if (target)
         fputs(target, stdout);
     return kind != ENTRY_FILE || copy_data(archive, entry.size, stdout, error);
