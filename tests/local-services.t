@@ -63,6 +63,37 @@ test_expect_success 'artifacts are plain files, from the agent and from each gra
 	tb regrade art.run && is 4 "$(kept art | wc -w)" && is 4 "$(rows art.run ".[0].artifacts | length")"
 '
 
+test_expect_success 'a relative pattern keeps the files that it lets through to a verifier' '
+	try alike <<-"END" &&
+	artifacts = { "*.log", "out/*.txt", "cache" }, environment = { workdir = "/w[1]" },
+	tasks = { { id = "t", verify = { changes = { "*.log", "out/*.txt", "cache" }, run = "find . -type f | cut -c 3- | sort >/tmp/seen", artifacts = "/tmp/seen" } } },
+	agents = sh("a", [[mkdir -p out/deep src/out src/cache; touch a.log src/b.log out/c.txt out/deep/d.txt src/out/e.txt src/cache/f /tmp/g.log]]),
+	END
+	is "a.log out/c.txt src/b.log src/cache/f" "$(xargs <alike.run/trials/t1/verifier-artifacts/tmp/seen)" &&
+	is "a.log out/c.txt src/b.log src/cache/f" "$(cd "alike.run/trials/t1/artifacts/w[1]" && find . -type f -printf "%P\n" | sort | xargs)" &&
+	is 5 "$(kept alike | wc -w)"
+'
+
+test_expect_success 'in a workspace at /, a pattern with no slash looks only where something changed' '
+	try rooted <<-"END" && is "artifacts/new/deep/passwd artifacts/top.log" "$(kept rooted)" &&
+	artifacts = { "passwd", "*.log", "status" }, environment = { base = "tiny", workdir = "/", user = "root" }, tasks = { { id = "t" } },
+	agents = sh("a", "test -f /etc/passwd && mkdir -p /new/deep && touch /new/deep/passwd /top.log"),
+	END
+	try unrooted <<-"END" && is "artifacts/tmp/deep/a.log" "$(kept unrooted)"
+	artifacts = { "*.log" }, environment = { base = "tiny", workdir = "/" }, tasks = { { id = "t" } },
+	agents = sh("a", "mkdir /tmp/deep && touch /tmp/deep/a.log"),
+	END
+'
+
+test_expect_success 'a file counts once, matches at the top come first, and a folder can be named through a link' '
+	try order <<-"END" && is "artifacts/workspace/link/x artifacts/workspace/z.log" "$(kept order)" &&
+	artifacts = { "*.log", "z.log", "link" }, environment = { limits = { artifacts = "1K" } }, tasks = { { id = "t" } },
+	agents = sh("a", [[mkdir a /tmp/real; ln -s /tmp/real link; for f in a/a.log z.log link/x; do head -c 500 /dev/zero >$f; done
+		deep=$(seq -s / 210); mkdir -p $deep closed; touch $deep/deep.log; chmod 0 closed]]),
+	END
+	is artifacts "$(rows order.run ".[0].limits_hit[]" | grep -x artifacts)"
+'
+
 test_expect_success 'they have a limit, hold no secret, and are only what the user can read' '
 	echo s3cret-value >token && try limited <<-"END" &&
 	artifacts = { "/tmp", "/var/service" }, secrets = { TOKEN = { file = "token" } }, tasks = { { id = "t" } },

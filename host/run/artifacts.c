@@ -3,6 +3,7 @@
 #include "results/run_folder.h"
 #include "run/trial.h"
 #include "util/files.h"
+#include "util/glob.h"
 #include "util/redact.h"
 
 #include <time.h>
@@ -87,23 +88,37 @@ static char *name_folder(const Trial *trial) {
                                           : copy_text("artifacts");
 }
 
+/* Init matches paths from /. Matches at the top of the workspace come before those at any depth,
+ * so that the deeper ones are what the limits leave out. */
+static void root_patterns(const char *workspace, const Strings *patterns, Strings *rooted) {
+    AUTO_BUFFER escaped = {0};
+    for (const char *c = workspace; *c; c++)
+        buffer_printf(&escaped, strchr("*?[\\", *c) ? "\\%c" : "%c", *c);
+    for (size_t i = 0; i < patterns->count; i++) {
+        AUTO_FREE char *joined = path_join(escaped.data, patterns->items[i]);
+        char *clean = path_clean(joined);
+        if (clean)
+            strings_take(rooted, clean);
+    }
+    for (char **pattern = patterns->items; *pattern; pattern++)
+        if (**pattern && !glob_is_anchored(*pattern))
+            strings_take(rooted, workspace[1] ? format_text("%s/**/%s", escaped.data, *pattern)
+                                              : copy_text(*pattern));
+}
+
 bool artifacts_keep(Trial *trial, const Strings *patterns, Error *error) {
     if (!patterns->count || !trial->sandbox || sandbox_is_lost(trial->sandbox))
         return true;
-    AUTO_STRINGS absolute = {0};
-    AUTO_BUFFER folder = {0};
+    AUTO_STRINGS rooted = {0};
     AUTO_BUFFER tree = {0};
-    for (const char *c = trial->setting->cwd; *c; c++)
-        buffer_printf(&folder, strchr("*?[\\", *c) ? "\\%c" : "%c", *c);
-    for (size_t i = 0; i < patterns->count; i++)
-        strings_take(&absolute, path_join(folder.data, patterns->items[i]));
+    root_patterns(trial->setting->cwd, patterns, &rooted);
     AUTO(keeping_free)
     Keeping keeping = {.trial = trial,
                        .name = name_folder(trial),
                        .folder = -1,
                        .extractor = extractor_start(-1, true)};
     keeping.path = run_folder_trial_path(trial->run->writer.folder, trial->id, keeping.name);
-    return (sandbox_copy_out(trial->sandbox, &absolute, trial->environment.artifacts_max, &tree,
+    return (sandbox_copy_out(trial->sandbox, &rooted, trial->environment.artifacts_max, &tree,
                              error) &&
             (!tree.length || keep_all(&keeping, &tree, error))) ||
            fail_within(error, "can't keep the artifacts");

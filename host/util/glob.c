@@ -18,14 +18,19 @@ static bool name_matches(const char *pattern, const char *path) {
     return fnmatch(one_pattern, name, 0) == 0;
 }
 
-/* Going back only to the latest `**` is enough, and keeps the cost at pattern times path. */
-bool glob_matches(const char *pattern, const char *path) {
-    const char *retry_pattern = *next_name(pattern) || *pattern == '/' ? NULL : pattern;
+bool glob_is_anchored(const char *pattern) {
+    return *pattern == '/' || *next_name(pattern);
+}
+
+/* With `partial`, the path may go on. After a mismatch it is enough to go back to the latest `**`,
+ * which keeps the cost at pattern times path. */
+static bool match(const char *pattern, const char *path, bool partial) {
+    const char *retry_pattern = glob_is_anchored(pattern) ? NULL : pattern;
     const char *retry_path = path;
     pattern += strspn(pattern, "/");
     while (starts_with(pattern, "./"))
         pattern = next_name(pattern);
-    while (*pattern) {
+    while (*pattern && !(partial && (retry_pattern || !*path))) {
         if (starts_with(pattern, "**") && strcspn(pattern, "/") == 2) {
             retry_pattern = pattern = next_name(pattern);
             retry_path = path;
@@ -40,6 +45,14 @@ bool glob_matches(const char *pattern, const char *path) {
         }
     }
     return true;
+}
+
+bool glob_matches(const char *pattern, const char *path) {
+    return match(pattern, path, false);
+}
+
+bool glob_reaches_into(const char *pattern, const char *folder) {
+    return match(pattern, folder, true);
 }
 
 bool globs_match(const Strings *patterns, const char *path) {

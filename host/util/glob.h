@@ -11,6 +11,9 @@ typedef struct {
 } Filter;
 
 bool glob_matches(const char *pattern, const char *path);
+/* Whether it could match the folder or something in it, so that a walk can pass over the rest. */
+bool glob_reaches_into(const char *pattern, const char *folder);
+bool glob_is_anchored(const char *pattern); /* else it matches at any depth */
 bool globs_match(const Strings *patterns, const char *path);
 bool filter_keeps(const Filter *filter, const char *path);
 bool filter_is_empty(const Filter *filter);

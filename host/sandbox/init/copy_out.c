@@ -1,74 +1,77 @@
-/* Sends a trial's artifacts: plain files that its user can read, up to a number and a size. */
+/* Sends a trial's artifacts: plain files that its user can read, up to a number and a size.
+ *
+ * Patterns (util/glob.h) are matched against paths from /, in their order. One that matches at any
+ * depth would take a walk of the whole root, so it looks only where the trial changed something. */
 #include "sandbox/init/overlay_diff.h"
-
-#include <fnmatch.h>
+#include "util/glob.h"
+#include "util/map.h"
 
 typedef struct {
     FILE *stream;
     uint64_t room;
-    size_t count;
-    bool omitted;
-    Entry entry;
-} Gathering;
+    const char *pattern;
+    StringMap sent; /* a set of paths */
+    bool omitted;   /* whether the host has been told that a file did not fit */
+} CopyOut;
 
-static void send_file(Gathering *gathering, const Side *file, const char *path) {
-    Error unreadable;
-    bool fits =
-        (uint64_t)file->status.st_size <= gathering->room && gathering->count < GATHERED_MAX;
-    entry_describe(&gathering->entry, fits ? ENTRY_FILE : ENTRY_OMITTED, path, &file->status);
-    if (!fits && !gathering->omitted)
-        tree_write_entry(gathering->stream, &gathering->entry);
-    gathering->omitted |= !fits;
-    if (fits && side_send(file, &gathering->entry, TREE_PLAIN, gathering->stream, &unreadable)) {
-        gathering->room -= gathering->entry.size;
-        gathering->count++;
-    }
+static bool was_changed(const Side *folder, const char *path) {
+    AUTO_CLOSE int upper = open_beneath(INIT_ROOT_UPPER_FD, path, O_PATH | O_DIRECTORY);
+    return upper >= 0 && !side_is_supplied(folder, path);
 }
 
-/* `pattern` is what is left to match below the folder at `path`; once it is empty, all matches. A
- * link is followed only to a folder that the pattern names outright. */
-static void gather_in(Gathering *gathering, const char *path, const char *pattern, int depth) {
-    AUTO_FREE char *absolute = format_text("/%s", path);
-    AUTO_FREE char *real = private_resolve(absolute);
-    AUTO_CLOSE int folder = open(real, O_PATH | O_DIRECTORY);
-    if (folder < 0 || is_too_deep(path, depth))
-        return;
-    size_t length = strcspn(pattern, "/");
-    AUTO_FREE char *wanted = length ? format_text("%.*s", (int)length, pattern) : copy_text("*");
-    const char *rest = pattern + length + (pattern[length] == '/');
-    bool outright = !strpbrk(wanted, "*?[\\"), any_depth = same_text(wanted, "**");
-    AUTO_STRINGS names = {0};
-    Error unreadable;
-    if (any_depth)
-        gather_in(gathering, path, rest, depth + 1);
-    if (outright)
-        strings_add(&names, wanted);
-    else if (!any_depth || *rest)
-        folder_list(folder, &names, &unreadable);
-    for (size_t i = 0; i < names.count && !(gathering->omitted && gathering->count == GATHERED_MAX);
-         i++) {
-        if (!outright && fnmatch(wanted, names.items[i], 0) != 0)
-            continue;
-        Side side = look_at(folder, names.items[i], false);
-        AUTO_FREE char *child = path_join(path, names.items[i]);
-        mode_t mode = side.status.st_mode;
-        if (S_ISREG(mode) && !*rest)
-            send_file(gathering, &side, child);
-        else if (S_ISDIR(mode) || (S_ISLNK(mode) && outright))
-            gather_in(gathering, child, any_depth ? pattern : rest, depth + 1);
+/* Ends the walk once nothing more can be sent. */
+static bool send_if_matched(WalkEntry *visit, void *context, Error *unreadable) {
+    CopyOut *copy = context;
+    Entry *entry = &visit->entry;
+    Side side = {visit->folder, visit->name, visit->status};
+    if (entry->kind == ENTRY_FOLDER)
+        visit->skip = glob_is_anchored(copy->pattern)
+                          ? !glob_reaches_into(copy->pattern, entry->path)
+                          : !was_changed(&side, entry->path);
+    if (entry->kind != ENTRY_FILE || !glob_matches(copy->pattern, entry->path) ||
+        !entry_path_is_valid(entry->path) || map_get(&copy->sent, entry->path))
+        return true;
+    if (entry->size > copy->room || copy->sent.count == GATHERED_MAX) {
+        entry->kind = ENTRY_OMITTED;
+        entry->size = 0;
+        if (!copy->omitted)
+            tree_write_entry(copy->stream, entry);
+        copy->omitted = true;
+    } else if (side_send(&side, entry, TREE_PLAIN, copy->stream, unreadable)) {
+        copy->room -= entry->size;
+        map_set(&copy->sent, entry->path, "");
     }
+    return !copy->omitted || copy->sent.count < GATHERED_MAX;
+}
+
+/* The walk starts at the names before the first wildcard. Only there are links followed, and only
+ * to folders. */
+static void send_matches(CopyOut *copy, const char *pattern) {
+    size_t length = *pattern == '/' ? strcspn(pattern, "*?[\\") : 0;
+    while (length && pattern[length] && pattern[length] != '/')
+        length--;
+    AUTO_FREE char *written = format_text("/%.*s", (int)length, pattern);
+    AUTO_FREE char *start = path_clean(written);
+    if (!start)
+        return;
+    AUTO_FREE char *real = private_resolve(start);
+    bool is_file = S_ISREG(look_at(AT_FDCWD, real, false).status.st_mode);
+    AUTO_FREE char *name = path_join(real, is_file ? "" : ".");
+    Error unreadable;
+    copy->pattern = pattern;
+    tree_walk_in_mode(WALK_READABLE, AT_FDCWD, name, start + 1, send_if_matched, copy, &unreadable);
 }
 
 bool gather_send(const Buffer *payload, Error *error) {
-    Gathering gathering = {0};
-    if (payload->length < sizeof gathering.room)
+    CopyOut copy = {0};
+    if (payload->length < sizeof copy.room)
         return fail(error, "bad request");
-    memcpy(&gathering.room, payload->data, sizeof gathering.room);
-    gathering.stream = channel_open_output();
+    memcpy(&copy.room, payload->data, sizeof copy.room);
+    copy.stream = channel_open_output();
     act(ACT_AS_USER);
-    for (size_t at = sizeof gathering.room; at < payload->length;
-         at += strlen(payload->data + at) + 1)
-        gather_in(&gathering, "", payload->data + at + 1, 0);
-    fclose(gathering.stream);
+    for (size_t at = sizeof copy.room; at < payload->length; at += strlen(payload->data + at) + 1)
+        send_matches(&copy, payload->data + at);
+    fclose(copy.stream);
+    map_free(&copy.sent);
     return channel_answer(true);
 }
