@@ -4,8 +4,6 @@
 #include "store/transfer.h"
 #include "util/files.h"
 
-#include <errno.h>
-
 #define NAME_LENGTH (sizeof(Digest) - 1)
 
 typedef struct {
@@ -46,8 +44,8 @@ static bool add_hard_link(Import *import, Entry *entry, Error *error) {
     if (extractor_link(extractor, entry->path, folder, name, error))
         return true;
     AUTO_FCLOSE FILE *data =
-        errno == EMLINK ? fdopen(openat(folder, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC), "r")
-                        : NULL;
+        error->code == EMLINK ? fdopen(openat(folder, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC), "r")
+                              : NULL;
     entry->kind = ENTRY_FILE;
     entry->size = (uint64_t)status.st_size;
     return data && extractor_add(extractor, entry, data, error);

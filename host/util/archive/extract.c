@@ -1,8 +1,6 @@
 #include "util/archive/archive.h"
 #include "util/files.h"
 
-#include <errno.h>
-
 #define BLOCK_SIZE (128 << 10)
 #define NO_GROUP ((gid_t)-1)
 
@@ -71,7 +69,8 @@ static int open_parent(Extractor *extractor, const char *path, bool make) {
 }
 
 static bool fail_to_make(const Extractor *extractor, Error *error) {
-    return fail(error, "%s%s", extractor->strict ? "can't make it: " : "", strerror(errno));
+    return fail_code(error, errno, "%s%s", extractor->strict ? "can't make it: " : "",
+                     strerror(errno));
 }
 
 /* This is what confines a strict one, whose paths nothing has checked. Its `parent_path` only ever
@@ -80,7 +79,6 @@ static bool fail_to_make(const Extractor *extractor, Error *error) {
 static int find_parent(Extractor *extractor, const char *path, Error *error) {
     if (extractor->strict && strncmp(buffer_text(&extractor->parent_path), path,
                                      (size_t)(path_name(path) - path)) != 0) {
-        errno = EINVAL;
         error_set(error, "it is in no folder of its layer");
         return -1;
     }
