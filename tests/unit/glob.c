@@ -26,6 +26,7 @@ static void each_folder_above_a_match_is_entered(void **state) {
     for (int i = 0; i < 20000; i++) {
         AUTO_BUFFER pattern = {0};
         AUTO_BUFFER path = {0};
+        buffer_reserve(&path, 0);
         add_names(&pattern, names, LENGTH(names), &seed);
         add_names(&path, names, 2, &seed);
         bool matches = glob_matches(pattern.data, path.data);
