@@ -1,6 +1,6 @@
 /* Each arm against its baseline, and the verdict on that. */
-#include "results/report/figures.h"
 #include "results/report/metrics.h"
+#include "results/report/numbers.h"
 #include "results/report/summary.h"
 
 /* Pass rates that are surely closer than this count as the same. */
@@ -28,18 +28,18 @@ static double needed_to_tell(const Dataset *dataset, const Contrast *contrast, s
 
 static char *word_evidence(const Dataset *dataset, const Pair *pair, size_t tests, bool local) {
     const cJSON *json = pair->json;
-    Phrase p = figure_member(figure_p, json, "p_holm");
+    Phrase p = number_member(number_p, json, "p_holm");
     AUTO_BUFFER text = {0};
     buffer_printf(&text, "The pass rate differs by %s points on %s",
-                  figure_member(figure_points, json, "difference").text,
+                  number_member(number_points, json, "difference").text,
                   dataset->task_count == 1
                       ? "this one task"
-                      : figure_counted((double)pair->contrast.tasks, "shared task").text);
+                      : number_counted((double)pair->contrast.tasks, "shared task").text);
     if (same_text(dataset_unit(dataset), "cluster"))
         buffer_printf(&text, " in %s",
-                      figure_counted((double)pair->contrast.units, "cluster").text);
+                      number_counted((double)pair->contrast.units, "cluster").text);
     buffer_printf(&text, " (95%% interval %s; p %s%s%s).",
-                  figure_interval(figure_points, json).text, *p.text == '<' ? "< " : "= ",
+                  number_interval(number_points, json).text, *p.text == '<' ? "< " : "= ",
                   p.text + (*p.text == '<'), tests > 1 ? " after Holm's correction" : "");
     if (local && dataset->task_count > 1)
         buffer_add_text(&text, " The interval includes 0, so this may not hold on other tasks.");
@@ -71,7 +71,7 @@ static void add_verdict(const Dataset *dataset, const Pair *pair, size_t tests) 
     } else {
         needed = needed_to_tell(dataset, &pair->contrast, tests);
         buffer_printf(&verdict, "Too few %ss to tell %s from %s; about %s would", unit, after,
-                      before, figure_count(needed).text);
+                      before, number_count(needed).text);
         buffer_printf(&verdict, fabs(difference->mean) < MARGIN ? " show a gap of %g points." : ".",
                       MARGIN * 100);
     }
@@ -91,30 +91,30 @@ static void describe_contrast(cJSON *json, const Contrast *contrast) {
     json_set_text(json, "p_method", contrast->p.method);
 }
 
-/* The object in which a comparison holds a measure's figures. */
-static cJSON *place_of(const Dataset *dataset, cJSON *comparison, size_t measure) {
-    if (measure == MEASURE_PASS)
+/* The object in which a comparison holds a metric's figures. */
+static cJSON *place_of(const Dataset *dataset, cJSON *comparison, size_t metric) {
+    if (metric == METRIC_PASS)
         return comparison;
-    cJSON *parent = measure == MEASURE_SCORE ? comparison : json_get(comparison, "scores");
-    cJSON *place = json_get(parent, dataset->measures[measure].name);
-    return place ? place : json_set(parent, dataset->measures[measure].name, cJSON_CreateObject());
+    cJSON *parent = metric == METRIC_SCORE ? comparison : json_get(comparison, "scores");
+    cJSON *place = json_get(parent, dataset->metrics[metric].name);
+    return place ? place : json_set(parent, dataset->metrics[metric].name, cJSON_CreateObject());
 }
 
-/* The comparisons on one measure are one family of tests. */
-static void compare_on(const Dataset *dataset, size_t measure, Pair *pairs, size_t count) {
+/* The comparisons on one metric are one family of tests. */
+static void compare_on(const Dataset *dataset, size_t metric, Pair *pairs, size_t count) {
     AUTO_FREE double *p_values = allocate(count + 1, sizeof(double));
     size_t tests = 0;
     for (size_t i = 0; i < count; i++) {
-        if (measure != MEASURE_SCORE || dataset->scored)
-            pairs[i].contrast = measure_contrast(dataset, measure, pairs[i].before, pairs[i].after);
-        describe_contrast(place_of(dataset, pairs[i].json, measure), &pairs[i].contrast);
+        if (metric != METRIC_SCORE || dataset->scored)
+            pairs[i].contrast = metric_contrast(dataset, metric, pairs[i].before, pairs[i].after);
+        describe_contrast(place_of(dataset, pairs[i].json, metric), &pairs[i].contrast);
         p_values[i] = pairs[i].contrast.p.value;
         tests += !isnan(p_values[i]);
     }
     correct_holm(p_values, count);
     for (size_t i = 0; i < count; i++) {
-        json_set_number(place_of(dataset, pairs[i].json, measure), "p_holm", p_values[i]);
-        if (measure != MEASURE_PASS)
+        json_set_number(place_of(dataset, pairs[i].json, metric), "p_holm", p_values[i]);
+        if (metric != METRIC_PASS)
             continue;
         add_verdict(dataset, &pairs[i], tests);
         json_set(pairs[i].json, "scores", cJSON_CreateObject());
@@ -140,7 +140,7 @@ cJSON *summary_comparisons(const Dataset *dataset, size_t baseline) {
         json_set_text(pair->json, "baseline_label", dataset->arms[pair->before].label);
         cJSON_AddItemToArray(list, pair->json);
     }
-    for (size_t measure = 0; measure < dataset->measure_count; measure++)
-        compare_on(dataset, measure, pairs, count);
+    for (size_t metric = 0; metric < dataset->metric_count; metric++)
+        compare_on(dataset, metric, pairs, count);
     return list;
 }

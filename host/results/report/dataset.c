@@ -27,7 +27,7 @@ static void add_arms(Dataset *dataset, size_t run) {
         add_arm_key(&key, run, arm);
         if (selection_keeps_arm(&dataset->selection, arm) &&
             names_add(&dataset->arm_keys, key.data) == dataset->arm_count)
-            *APPEND(dataset->arms, dataset->arm_count) = (Arm){.plan = arm, .run = run};
+            *APPEND(dataset->arms, dataset->arm_count) = (DatasetArm){.plan = arm, .run = run};
     }
 }
 
@@ -40,7 +40,7 @@ static void label_arms(Dataset *dataset) {
                            json_text(dataset->arms[0].plan, ARM_KEYS[key], "")))
                 any = varies[key] = true;
     for (size_t i = 0; i < dataset->arm_count; i++) {
-        Arm *arm = &dataset->arms[i];
+        DatasetArm *arm = &dataset->arms[i];
         AUTO_BUFFER label = {0};
         for (size_t key = 0; key < LENGTH(ARM_KEYS); key++) {
             const char *name = json_text(arm->plan, ARM_KEYS[key], NULL);
@@ -56,7 +56,7 @@ static void label_arms(Dataset *dataset) {
 }
 
 /* A task that lacks the key is a cluster of its own. Returns whether it has the key. */
-static bool place_in_cluster(Dataset *dataset, Task *task) {
+static bool place_in_cluster(Dataset *dataset, DatasetTask *task) {
     const char *key = dataset->cluster_key;
     const cJSON *value = json_get(json_get(task->plan, "meta"), key);
     if (!value && same_text(key, "repo"))
@@ -79,7 +79,8 @@ static bool add_tasks(Dataset *dataset, size_t run, Error *error) {
             continue;
         size_t number = names_add(&dataset->task_ids, id);
         if (number == dataset->task_count) {
-            *APPEND(dataset->tasks, dataset->task_count) = (Task){.plan = plan, .cluster = number};
+            *APPEND(dataset->tasks, dataset->task_count) =
+                (DatasetTask){.plan = plan, .cluster = number};
             clustered |= dataset->cluster_key && place_in_cluster(dataset, &dataset->tasks[number]);
         }
         dataset->tasks[number].runs |= 1U << run;
@@ -87,48 +88,48 @@ static bool add_tasks(Dataset *dataset, size_t run, Error *error) {
     return clustered || fail(error, "no task has a \"%s\" to cluster by", dataset->cluster_key);
 }
 
-static Measure *add_measure(Dataset *dataset, const char *name) {
+static Metric *add_metric(Dataset *dataset, const char *name) {
     size_t rows = dataset->runs[0].finished + dataset->runs[1].finished;
-    Measure *measure = &dataset->measures[dataset->measure_count++];
-    *measure = (Measure){.name = copy_text(name), .values = allocate(rows + 1, sizeof(double))};
+    Metric *metric = &dataset->metrics[dataset->metric_count++];
+    *metric = (Metric){.name = copy_text(name), .values = allocate(rows + 1, sizeof(double))};
     for (size_t i = 0; i < rows; i++)
-        measure->values[i] = NAN;
-    return measure;
+        metric->values[i] = NAN;
+    return metric;
 }
 
 /* Adds it if it is new and there is room. */
-static Measure *find_named_score(Dataset *dataset, const char *name) {
+static Metric *find_named_score(Dataset *dataset, const char *name) {
     size_t number = names_find(&dataset->score_names, name);
     if (number != NAME_ABSENT)
-        return &dataset->measures[MEASURE_NAMED + number];
+        return &dataset->metrics[METRIC_NAMED + number];
     if (dataset->score_names.count == NAMED_SCORES_MAX) {
         dataset->too_many_scores = true;
         return NULL;
     }
     names_add(&dataset->score_names, name);
-    return add_measure(dataset, name);
+    return add_metric(dataset, name);
 }
 
-static void set_measure(Measure *measure, size_t trial, double value, const cJSON *row) {
-    if (!measure || !isfinite(value))
+static void set_metric(Metric *metric, size_t trial, double value, const cJSON *row) {
+    if (!metric || !isfinite(value))
         return;
-    measure->values[trial] = value;
-    measure->unbounded |= value < 0 || value > 1;
+    metric->values[trial] = value;
+    metric->unbounded |= value < 0 || value > 1;
     JSON_EACH (name, json_get(row, "judged"))
-        measure->judged |= cJSON_IsString(name) && same_text(name->valuestring, measure->name);
+        metric->judged |= cJSON_IsString(name) && same_text(name->valuestring, metric->name);
 }
 
-static void add_measures(Dataset *dataset, size_t trial, const Row *row) {
+static void add_metrics(Dataset *dataset, size_t trial, const Row *row) {
     double passed = row->status == STATUS_PASSED, score = json_number(row->json, "score", NAN);
     if (row->status == STATUS_PASSED || row->status == STATUS_FAILED) {
-        set_measure(&dataset->measures[MEASURE_PASS], trial, passed, NULL);
-        set_measure(&dataset->measures[MEASURE_SCORE], trial, score, row->json);
-        dataset->scored |= score != passed || dataset->measures[MEASURE_SCORE].judged;
+        set_metric(&dataset->metrics[METRIC_PASS], trial, passed, NULL);
+        set_metric(&dataset->metrics[METRIC_SCORE], trial, score, row->json);
+        dataset->scored |= score != passed || dataset->metrics[METRIC_SCORE].judged;
     }
     JSON_EACH (named, row->status == STATUS_ERROR ? NULL : json_get(row->json, "scores"))
         if (named->string && cJSON_IsNumber(named))
-            set_measure(find_named_score(dataset, named->string), trial, named->valuedouble,
-                        row->json);
+            set_metric(find_named_score(dataset, named->string), trial, named->valuedouble,
+                       row->json);
 }
 
 static size_t count_in(const cJSON *row, const char *key) {
@@ -137,7 +138,7 @@ static size_t count_in(const cJSON *row, const char *key) {
 
 static bool add_trial(Dataset *dataset, size_t run, const Row *row, Error *error) {
     const cJSON *json = row->json, *tokens = json_get(json, "tokens");
-    Trial trial = {
+    DatasetTrial trial = {
         .index = row->index,
         .arm = dataset_find_arm(dataset, run, json),
         .task = names_find(&dataset->task_ids, json_text(json, "task", "")),
@@ -145,9 +146,9 @@ static bool add_trial(Dataset *dataset, size_t run, const Row *row, Error *error
         .steps = count_in(json, "steps"),
         .grade = count_in(json, "grade"),
         .status = row->status,
-        .use = {json_number(json, "seconds", NAN),
-                json_number(tokens, "input", 0) + json_number(tokens, "output", 0),
-                json_number(json, "cost", NAN)},
+        .usage = {json_number(json, "seconds", NAN),
+                  json_number(tokens, "input", 0) + json_number(tokens, "output", 0),
+                  json_number(json, "cost", NAN)},
     };
     if (trial.arm == NAME_ABSENT || trial.task == NAME_ABSENT)
         return !selection_keeps(&dataset->selection, json) ||
@@ -157,7 +158,7 @@ static bool add_trial(Dataset *dataset, size_t run, const Row *row, Error *error
     trial.friction = friction_add(dataset, number, json);
     *APPEND(dataset->trials, dataset->trial_count) = trial;
     *APPEND(dataset->arms[trial.arm].trials, dataset->arms[trial.arm].count) = number;
-    add_measures(dataset, number, row);
+    add_metrics(dataset, number, row);
     return true;
 }
 
@@ -188,8 +189,8 @@ bool dataset_load(Dataset *dataset, const char *first, const char *second, Error
         (second && !results_open(second, &dataset->runs[1], error)) ||
         !selection_prepare(&dataset->selection, dataset->runs[0].plan, error))
         return false;
-    add_measure(dataset, "pass_rate");
-    add_measure(dataset, "score");
+    add_metric(dataset, "pass_rate");
+    add_metric(dataset, "score");
     for (size_t run = 0; run < dataset->run_count; run++) {
         add_arms(dataset, run);
         if (!add_tasks(dataset, run, error) || !add_trials(dataset, run, error))
@@ -212,9 +213,9 @@ void dataset_free(Dataset *dataset) {
         free(dataset->arms[i].label);
         free(dataset->arms[i].trials);
     }
-    for (size_t i = 0; i < dataset->measure_count; i++) {
-        free(dataset->measures[i].name);
-        free(dataset->measures[i].values);
+    for (size_t i = 0; i < dataset->metric_count; i++) {
+        free(dataset->metrics[i].name);
+        free(dataset->metrics[i].values);
     }
     for (size_t run = 0; run < LENGTH(dataset->runs); run++)
         results_close(&dataset->runs[run]);
@@ -228,13 +229,13 @@ void dataset_free(Dataset *dataset) {
     free(dataset->tasks);
     free(dataset->arms);
     free(dataset->trials);
-    free(dataset->marks);
+    free(dataset->friction_events);
 }
 
 const char *dataset_unit(const Dataset *dataset) {
     return dataset->task_count == 1 ? "trial" : dataset->cluster_key ? "cluster" : "task";
 }
 
-char *dataset_trial_id(const Dataset *dataset, const Trial *trial) {
+char *dataset_trial_id(const Dataset *dataset, const DatasetTrial *trial) {
     return results_trial_id(&dataset->runs[dataset->arms[trial->arm].run], trial->index);
 }

@@ -6,41 +6,41 @@
 #define NAMED_SCORES_MAX 100
 #define AUTO_DATASET AUTO(dataset_free) Dataset
 
-typedef enum { USE_SECONDS, USE_TOKENS, USE_COST, USE_COUNT } Use;
+typedef enum { RESOURCE_SECONDS, RESOURCE_TOKENS, RESOURCE_COST, RESOURCE_COUNT } Resource;
 
 typedef struct {
     uint64_t index; /* in its run */
     size_t arm, task, repeat, steps, grade;
     Status status;
     bool friction;
-    double use[USE_COUNT]; /* NaN if unknown */
-} Trial;
+    double usage[RESOURCE_COUNT]; /* NaN if unknown */
+} DatasetTrial;
 
 /* Something that is averaged: whether a trial passed, its score, or a named score. */
-enum { MEASURE_PASS, MEASURE_SCORE, MEASURE_NAMED };
+enum { METRIC_PASS, METRIC_SCORE, METRIC_NAMED };
 
 typedef struct {
     char *name;
     double *values; /* by trial; NaN where there is none */
     bool judged, unbounded;
-} Measure;
+} Metric;
 
 typedef struct {
     const cJSON *plan; /* its entry in run.json */
     size_t run;
     char *label;
     size_t *trials, count; /* by cluster, then by task */
-} Arm;
+} DatasetArm;
 
 typedef struct {
     const cJSON *plan;
     size_t cluster;
     unsigned runs; /* a bit for each that has it */
-} Task;
+} DatasetTask;
 
 typedef struct {
     size_t group, trial, step;
-} Mark;
+} FrictionEvent;
 
 typedef struct {
     /* The caller may set these two. */
@@ -50,18 +50,18 @@ typedef struct {
     Results runs[2];
     size_t run_count;
     Names task_ids, arm_keys, clusters, score_names;
-    Task *tasks;
-    Arm *arms;
-    Trial *trials; /* by run, then by id */
+    DatasetTask *tasks;
+    DatasetArm *arms;
+    DatasetTrial *trials; /* by run, then by id */
     size_t task_count, arm_count, trial_count;
-    Measure measures[MEASURE_NAMED + NAMED_SCORES_MAX];
-    size_t measure_count;
+    Metric metrics[METRIC_NAMED + NAMED_SCORES_MAX];
+    size_t metric_count;
     bool scored, too_many_scores; /* `scored`: some score says more than passed or failed */
 
     Names friction_keys;
-    Strings friction_texts; /* the first of each group */
-    Mark *marks;            /* by trial */
-    size_t mark_count;
+    Strings friction_texts;         /* the first of each group */
+    FrictionEvent *friction_events; /* by trial */
+    size_t friction_event_count;
 } Dataset;
 
 /* `study` starts as {0}, and is to be freed after a failure too. `second` may be NULL. */
@@ -73,4 +73,4 @@ size_t dataset_find_arm(const Dataset *dataset, size_t run, const cJSON *names);
 /* What counts as independent: "task", "trial" if there is only one task, or "cluster". */
 const char *dataset_unit(const Dataset *dataset);
 /* The caller frees it. */
-char *dataset_trial_id(const Dataset *dataset, const Trial *trial);
+char *dataset_trial_id(const Dataset *dataset, const DatasetTrial *trial);

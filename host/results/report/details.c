@@ -18,15 +18,15 @@ static const char *const PART_NAMES[PART_COUNT] = {"steps",  "stdout",   "stderr
 typedef struct {
     FILE *files[PART_COUNT];
     uint64_t sizes[PART_COUNT];
-} Parts;
+} TrialParts;
 
-static void parts_close(Parts *parts) {
+static void parts_close(TrialParts *parts) {
     for (size_t i = 0; i < PART_COUNT; i++)
         close_file(&parts->files[i]);
 }
 
 /* The most that one part may take, if the smaller ones stay whole. */
-static uint64_t share_of(const Parts *parts, uint64_t room) {
+static uint64_t share_of(const TrialParts *parts, uint64_t room) {
     uint64_t share = 0;
     for (size_t round = 0; round < PART_COUNT; round++) {
         uint64_t whole = 0, larger = 0;
@@ -118,7 +118,7 @@ static void add_member(Buffer *out, const char *name, const Buffer *text) {
     json_print(out, string);
 }
 
-static bool open_parts(Parts *parts, Patch *patch, const Results *results, const Row *row,
+static bool open_parts(TrialParts *parts, Patch *patch, const Results *results, const Row *row,
                        Error *error) {
     AUTO_FREE char *verifier = verifier_file_name(json_number(row->json, "grade", 1));
     const char *const files[] = {"steps.jsonl", "stdout", "stderr", "answer", verifier};
@@ -131,7 +131,7 @@ static bool open_parts(Parts *parts, Patch *patch, const Results *results, const
     return patch_make(&folder, patch, error);
 }
 
-static void add_parts(Buffer *out, const Parts *parts, const Row *row, Buffer *diff,
+static void add_parts(Buffer *out, const TrialParts *parts, const Row *row, Buffer *diff,
                       uint64_t room) {
     uint64_t share = share_of(parts, room);
     AUTO_BUFFER shortened = {0};
@@ -159,7 +159,7 @@ static void add_parts(Buffer *out, const Parts *parts, const Row *row, Buffer *d
 bool details_add(Buffer *out, const Results *results, uint64_t index, uint64_t room, Error *error) {
     room = smaller(room, TRIAL_ROOM_MAX);
     AUTO(row_free) Row row = {0};
-    AUTO(parts_close) Parts parts = {0};
+    AUTO(parts_close) TrialParts parts = {0};
     AUTO(patch_free) Patch patch = {.size_wanted = room + PART_ROOM_MIN};
     if (!results_read(results, index, &row, error))
         return false;

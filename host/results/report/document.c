@@ -7,50 +7,50 @@
 
 static const Column ARM_COLUMNS[] = {
     {"Arm", .key = "label"},
-    {"Trials", .key = "trials", figure_count},
-    {"Passed", .key = "passed", figure_count},
-    {"Failed", .key = "failed", figure_count},
-    {"Ungraded", .key = "ungraded", figure_count, .optional = true},
-    {"Errors", .key = "errors", figure_count},
-    {"Friction", .key = "friction", figure_count},
-    {"Pass rate", .key = "pass_rate", figure_percent},
-    {"95% interval", .key = "interval", figure_percent, .optional = true},
+    {"Trials", .key = "trials", number_count},
+    {"Passed", .key = "passed", number_count},
+    {"Failed", .key = "failed", number_count},
+    {"Ungraded", .key = "ungraded", number_count, .optional = true},
+    {"Errors", .key = "errors", number_count},
+    {"Friction", .key = "friction", number_count},
+    {"Pass rate", .key = "pass_rate", number_percent},
+    {"95% interval", .key = "interval", number_percent, .optional = true},
     {0},
 };
 
 static const Column COMPARISON_COLUMNS[] = {
     {"Arm", .key = "label"},
     {"Against", .key = "baseline_label"},
-    {"Tasks", .key = "tasks", figure_count},
-    {"Won", .key = "wins", figure_count},
-    {"Lost", .key = "losses", figure_count},
-    {"Points", .key = "difference", figure_points},
-    {"95% interval", .key = "interval", figure_points},
-    {"p", .key = "p_value", figure_p},
-    {"Holm's p", .key = "p_holm", figure_p},
+    {"Tasks", .key = "tasks", number_count},
+    {"Won", .key = "wins", number_count},
+    {"Lost", .key = "losses", number_count},
+    {"Points", .key = "difference", number_points},
+    {"95% interval", .key = "interval", number_points},
+    {"p", .key = "p_value", number_p},
+    {"Holm's p", .key = "p_holm", number_p},
     {0},
 };
 
 static const Column SCORE_COLUMNS[] = {
     {"Score", .key = "name"},
     {"Arm", .key = "label"},
-    {"Mean", "own", "mean", figure_score, false},
-    {"95% interval", "own", "interval", figure_score, false},
-    {"Difference", "change", "difference", figure_change, true},
-    {"95% interval", "change", "interval", figure_change, true},
-    {"Holm's p", "change", "p_holm", figure_p, true},
+    {"Mean", "own", "mean", number_score, false},
+    {"95% interval", "own", "interval", number_score, false},
+    {"Difference", "change", "difference", number_change, true},
+    {"95% interval", "change", "interval", number_change, true},
+    {"Holm's p", "change", "p_holm", number_p, true},
     {0},
 };
 
 static const Column USE_COLUMNS[] = {
     {"Arm", .key = "label"},
-    {"Time/trial", "seconds", "per_trial", figure_seconds, false},
-    {"Time/success", "seconds", "per_success", figure_seconds, true},
-    {"Tokens/trial", "tokens", "per_trial", figure_count, true},
-    {"Tokens/success", "tokens", "per_success", figure_count, true},
-    {"Cost/trial", "cost", "per_trial", figure_dollars, true},
-    {"Cost/success", "cost", "per_success", figure_dollars, true},
-    {"Total cost", "cost", "total", figure_dollars, true},
+    {"Time/trial", "seconds", "per_trial", number_seconds, false},
+    {"Time/success", "seconds", "per_success", number_seconds, true},
+    {"Tokens/trial", "tokens", "per_trial", number_count, true},
+    {"Tokens/success", "tokens", "per_success", number_count, true},
+    {"Cost/trial", "cost", "per_trial", number_dollars, true},
+    {"Cost/success", "cost", "per_success", number_dollars, true},
+    {"Total cost", "cost", "total", number_dollars, true},
     {0},
 };
 
@@ -139,10 +139,10 @@ static void add_scores(cJSON *document, const cJSON *summary) {
 static void add_chances(cJSON *document, const cJSON *summary) {
     static const Column columns[] = {
         {"Arm", .key = "label"},
-        {"k", .key = "k", figure_count},
-        {"Tasks", .key = "tasks_at_k", figure_count},
-        {"pass@k", .key = "pass_at_k", figure_percent},
-        {"pass^k", .key = "pass_all_k", figure_percent},
+        {"k", .key = "k", number_count},
+        {"Tasks", .key = "tasks_at_k", number_count},
+        {"pass@k", .key = "pass_at_k", number_percent},
+        {"pass^k", .key = "pass_all_k", number_percent},
         {0},
     };
     AUTO_JSON *rows = cJSON_CreateArray();
@@ -168,9 +168,9 @@ static void add_chances(cJSON *document, const cJSON *summary) {
 static void add_friction(cJSON *document, const cJSON *summary) {
     static const Column columns[] = {
         {"Friction", .key = "text"},
-        {"Trials", .key = "trials", figure_count},
-        {"Passed", .key = "passed", figure_count},
-        {"Failed", .key = "failed", figure_count},
+        {"Trials", .key = "trials", number_count},
+        {"Passed", .key = "passed", number_count},
+        {"Failed", .key = "failed", number_count},
         {"Such as", .key = "links", .optional = true},
         {0},
     };
@@ -195,7 +195,7 @@ static void add_friction(cJSON *document, const cJSON *summary) {
     double more = json_number(summary, "friction_groups", 0) - FRICTION_ROWS;
     section_set_table(section, columns, rows);
     if (more > 0)
-        section_add_line(section, "And %s.", figure_counted(more, "rarer kind").text);
+        section_add_line(section, "And %s.", number_counted(more, "rarer kind").text);
 }
 
 cJSON *document_make(const cJSON *summary) {

@@ -22,8 +22,8 @@ static size_t find_group(Dataset *dataset, const char *text) {
     return group;
 }
 
-static int compare_marks(const void *left, const void *right) {
-    const Mark *a = left, *b = right;
+static int compare_events(const void *left, const void *right) {
+    const FrictionEvent *a = left, *b = right;
     if (a->group != b->group)
         return a->group > b->group ? 1 : -1;
     return (a->step > b->step) - (a->step < b->step);
@@ -31,22 +31,23 @@ static int compare_marks(const void *left, const void *right) {
 
 bool friction_add(Dataset *dataset, size_t trial, const cJSON *row) {
     const cJSON *step = json_first(json_get(row, "friction_steps"));
-    size_t first = dataset->mark_count;
+    size_t first = dataset->friction_event_count;
     JSON_EACH (text, json_get(row, "friction")) {
         size_t number = step && step->valueint > 0 ? (size_t)step->valueint : 0;
         if (cJSON_IsString(text))
-            *APPEND(dataset->marks, dataset->mark_count) =
-                (Mark){find_group(dataset, text->valuestring), trial, number};
+            *APPEND(dataset->friction_events, dataset->friction_event_count) =
+                (FrictionEvent){find_group(dataset, text->valuestring), trial, number};
         step = step ? step->next : NULL;
     }
-    if (dataset->mark_count == first)
+    if (dataset->friction_event_count == first)
         return false;
-    qsort(dataset->marks + first, dataset->mark_count - first, sizeof(Mark), compare_marks);
+    qsort(dataset->friction_events + first, dataset->friction_event_count - first,
+          sizeof(FrictionEvent), compare_events);
     size_t last = first;
-    for (size_t i = first; i < dataset->mark_count; i++)
-        if (dataset->marks[i].group != dataset->marks[last].group)
-            dataset->marks[++last] = dataset->marks[i];
-    dataset->mark_count = last + 1;
+    for (size_t i = first; i < dataset->friction_event_count; i++)
+        if (dataset->friction_events[i].group != dataset->friction_events[last].group)
+            dataset->friction_events[++last] = dataset->friction_events[i];
+    dataset->friction_event_count = last + 1;
     return true;
 }
 
@@ -54,10 +55,10 @@ static cJSON *describe_group(const Dataset *dataset, size_t group, size_t exampl
     AUTO_FREE int *by_arm = allocate(dataset->arm_count, sizeof(int));
     cJSON *json = cJSON_CreateObject(), *examples = cJSON_CreateArray();
     size_t trials = 0, statuses[STATUS_COUNT] = {0};
-    for (size_t i = 0; i < dataset->mark_count; i++) {
-        if (dataset->marks[i].group != group)
+    for (size_t i = 0; i < dataset->friction_event_count; i++) {
+        if (dataset->friction_events[i].group != group)
             continue;
-        const Trial *trial = &dataset->trials[dataset->marks[i].trial];
+        const DatasetTrial *trial = &dataset->trials[dataset->friction_events[i].trial];
         by_arm[trial->arm]++;
         statuses[trial->status]++;
         if (trials++ >= examples_max)
@@ -66,7 +67,7 @@ static cJSON *describe_group(const Dataset *dataset, size_t group, size_t exampl
         cJSON *example = cJSON_CreateObject();
         json_set_text(example, "id", id);
         json_set_number(example, "arm", (double)trial->arm);
-        json_set_number(example, "step", (double)dataset->marks[i].step);
+        json_set_number(example, "step", (double)dataset->friction_events[i].step);
         cJSON_AddItemToArray(examples, example);
     }
     json_set_text(json, "text", dataset->friction_texts.items[group]);
@@ -82,8 +83,8 @@ cJSON *friction_rank(const Dataset *dataset, size_t examples_max) {
     size_t groups = dataset->friction_texts.count;
     AUTO_FREE size_t *trials = allocate(groups + 1, sizeof(size_t));
     cJSON *list = cJSON_CreateArray();
-    for (size_t i = 0; i < dataset->mark_count; i++)
-        trials[dataset->marks[i].group]++;
+    for (size_t i = 0; i < dataset->friction_event_count; i++)
+        trials[dataset->friction_events[i].group]++;
     for (size_t rank = 0; rank < smaller(groups, FRICTION_GROUPS_LISTED); rank++) {
         size_t best = 0;
         for (size_t group = 1; group < groups; group++)

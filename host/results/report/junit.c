@@ -22,8 +22,8 @@ static void print_attribute(FILE *out, const char *name, const char *value) {
     putc('"', out);
 }
 
-static double seconds_of(const Trial *trial) {
-    return isfinite(trial->use[USE_SECONDS]) ? trial->use[USE_SECONDS] : 0;
+static double seconds_of(const DatasetTrial *trial) {
+    return isfinite(trial->usage[RESOURCE_SECONDS]) ? trial->usage[RESOURCE_SECONDS] : 0;
 }
 
 /* `numbers` is NULL for all trials. */
@@ -31,7 +31,7 @@ static void print_totals(FILE *out, const Dataset *dataset, const size_t *number
     size_t statuses[STATUS_COUNT] = {0};
     double seconds = 0;
     for (size_t i = 0; i < count; i++) {
-        const Trial *trial = &dataset->trials[numbers ? numbers[i] : i];
+        const DatasetTrial *trial = &dataset->trials[numbers ? numbers[i] : i];
         statuses[trial->status]++;
         seconds += seconds_of(trial);
     }
@@ -40,7 +40,7 @@ static void print_totals(FILE *out, const Dataset *dataset, const size_t *number
             seconds);
 }
 
-static bool print_case(FILE *out, const Dataset *dataset, const Trial *trial, Error *error) {
+static bool print_case(FILE *out, const Dataset *dataset, const DatasetTrial *trial, Error *error) {
     static const struct {
         const char *element, *key, *fallback;
     } outcomes[STATUS_COUNT] = {
@@ -73,7 +73,7 @@ bool junit_print(const Dataset *dataset, FILE *out, Error *error) {
     fputs("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites", out);
     print_attribute(out, "name", json_text(dataset->runs[0].plan, "name", ""));
     print_totals(out, dataset, NULL, dataset->trial_count);
-    for (const Arm *arm = dataset->arms; arm < dataset->arms + dataset->arm_count; arm++) {
+    for (const DatasetArm *arm = dataset->arms; arm < dataset->arms + dataset->arm_count; arm++) {
         fputs("  <testsuite", out);
         print_attribute(out, "name", arm->label);
         print_totals(out, dataset, arm->trials, arm->count);

@@ -2,69 +2,69 @@
 
 #define TIE 1e-12
 
-Cells measure_cells(const Dataset *dataset, size_t measure, size_t arm) {
-    Cells cells = {0};
+TaskTotals metric_by_task(const Dataset *dataset, size_t metric, size_t arm) {
+    TaskTotals totals = {0};
     for (size_t i = 0; i < dataset->arms[arm].count; i++) {
         size_t trial = dataset->arms[arm].trials[i], task = dataset->trials[trial].task;
-        double value = dataset->measures[measure].values[trial];
+        double value = dataset->metrics[metric].values[trial];
         if (isnan(value))
             continue;
-        if (!cells.count || cells.items[cells.count - 1].task != task)
-            APPEND(cells.items, cells.count)->task = task;
-        cells.items[cells.count - 1].count++;
-        cells.items[cells.count - 1].sum += value;
+        if (!totals.count || totals.items[totals.count - 1].task != task)
+            APPEND(totals.items, totals.count)->task = task;
+        totals.items[totals.count - 1].count++;
+        totals.items[totals.count - 1].sum += value;
     }
-    return cells;
+    return totals;
 }
 
-void cells_free(Cells *cells) {
-    free(cells->items);
+void task_totals_free(TaskTotals *totals) {
+    free(totals->items);
 }
 
-static double mean_of(const Cell *cell) {
-    return cell->sum / (double)cell->count;
+static double mean_of(const TaskTotal *total) {
+    return total->sum / (double)total->count;
 }
 
-static Sample by_cluster(const Dataset *dataset, const Cells *cells) {
+static Sample by_cluster(const Dataset *dataset, const TaskTotals *totals) {
     Sample sample = {0};
-    for (size_t i = 0, last = 0; i < cells->count; i++) {
-        size_t cluster = dataset->tasks[cells->items[i].task].cluster;
+    for (size_t i = 0, last = 0; i < totals->count; i++) {
+        size_t cluster = dataset->tasks[totals->items[i].task].cluster;
         Unit *unit = i && cluster == last ? &sample.units[sample.count - 1]
                                           : APPEND(sample.units, sample.count);
-        unit->sum += mean_of(&cells->items[i]);
+        unit->sum += mean_of(&totals->items[i]);
         unit->size++;
         last = cluster;
     }
     return sample;
 }
 
-static Sample by_trial(const Dataset *dataset, size_t measure, size_t arm) {
+static Sample by_trial(const Dataset *dataset, size_t metric, size_t arm) {
     Sample sample = {0};
     for (size_t i = 0; i < dataset->arms[arm].count; i++) {
-        double value = dataset->measures[measure].values[dataset->arms[arm].trials[i]];
+        double value = dataset->metrics[metric].values[dataset->arms[arm].trials[i]];
         if (!isnan(value))
             *APPEND(sample.units, sample.count) = (Unit){value, 1};
     }
     return sample;
 }
 
-static Range bounds_of(const Dataset *dataset, size_t measure, double low) {
-    return dataset->measures[measure].unbounded ? UNBOUNDED : (Range){low, 1};
+static Range bounds_of(const Dataset *dataset, size_t metric, double low) {
+    return dataset->metrics[metric].unbounded ? UNBOUNDED : (Range){low, 1};
 }
 
-Estimate measure_estimate(const Dataset *dataset, size_t measure, size_t arm) {
-    AUTO_CELLS cells = measure_cells(dataset, measure, arm);
+Estimate metric_estimate(const Dataset *dataset, size_t metric, size_t arm) {
+    AUTO_TASK_TOTALS totals = metric_by_task(dataset, metric, arm);
     AUTO_SAMPLE sample =
-        dataset->task_count == 1 ? by_trial(dataset, measure, arm) : by_cluster(dataset, &cells);
-    return estimate_mean(&sample, bounds_of(dataset, measure, 0));
+        dataset->task_count == 1 ? by_trial(dataset, metric, arm) : by_cluster(dataset, &totals);
+    return estimate_mean(&sample, bounds_of(dataset, metric, 0));
 }
 
-static Contrast contrast_trials(const Dataset *dataset, size_t measure, size_t before,
+static Contrast contrast_trials(const Dataset *dataset, size_t metric, size_t before,
                                 size_t after) {
-    AUTO_SAMPLE a = by_trial(dataset, measure, before);
-    AUTO_SAMPLE b = by_trial(dataset, measure, after);
-    Estimate from = estimate_mean(&a, bounds_of(dataset, measure, 0));
-    Estimate to = estimate_mean(&b, bounds_of(dataset, measure, 0));
+    AUTO_SAMPLE a = by_trial(dataset, metric, before);
+    AUTO_SAMPLE b = by_trial(dataset, metric, after);
+    Estimate from = estimate_mean(&a, bounds_of(dataset, metric, 0));
+    Estimate to = estimate_mean(&b, bounds_of(dataset, metric, 0));
     bool both = a.count && b.count;
     return (Contrast){
         .difference = estimate_difference(from, to),
@@ -84,29 +84,30 @@ static bool comes_before(const Dataset *dataset, size_t a, size_t b) {
     return a_cluster != b_cluster ? a_cluster < b_cluster : a < b;
 }
 
-static Cells subtract_cells(const Dataset *dataset, const Cells *before, const Cells *after) {
-    Cells differences = {0};
+static TaskTotals subtract_totals(const Dataset *dataset, const TaskTotals *before,
+                                  const TaskTotals *after) {
+    TaskTotals differences = {0};
     for (size_t i = 0, j = 0; i < before->count && j < after->count;) {
-        const Cell *a = &before->items[i], *b = &after->items[j];
+        const TaskTotal *a = &before->items[i], *b = &after->items[j];
         double difference = mean_of(b) - mean_of(a);
         if (a->task == b->task)
             *APPEND(differences.items, differences.count) =
-                (Cell){a->task, 1, fabs(difference) > TIE * fabs(mean_of(a)) ? difference : 0};
+                (TaskTotal){a->task, 1, fabs(difference) > TIE * fabs(mean_of(a)) ? difference : 0};
         i += !comes_before(dataset, b->task, a->task);
         j += !comes_before(dataset, a->task, b->task);
     }
     return differences;
 }
 
-Contrast measure_contrast(const Dataset *dataset, size_t measure, size_t before, size_t after) {
+Contrast metric_contrast(const Dataset *dataset, size_t metric, size_t before, size_t after) {
     if (dataset->task_count == 1)
-        return contrast_trials(dataset, measure, before, after);
-    AUTO_CELLS a = measure_cells(dataset, measure, before);
-    AUTO_CELLS b = measure_cells(dataset, measure, after);
-    AUTO_CELLS differences = subtract_cells(dataset, &a, &b);
+        return contrast_trials(dataset, metric, before, after);
+    AUTO_TASK_TOTALS a = metric_by_task(dataset, metric, before);
+    AUTO_TASK_TOTALS b = metric_by_task(dataset, metric, after);
+    AUTO_TASK_TOTALS differences = subtract_totals(dataset, &a, &b);
     AUTO_SAMPLE sample = by_cluster(dataset, &differences);
     Contrast contrast = {
-        .difference = estimate_mean(&sample, bounds_of(dataset, measure, -1)),
+        .difference = estimate_mean(&sample, bounds_of(dataset, metric, -1)),
         .p = sample.count ? test_paired(&sample) : (PValue){NAN, NULL},
         .tasks = differences.count,
         .units = sample.count,

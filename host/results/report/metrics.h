@@ -8,19 +8,19 @@
 typedef struct {
     size_t task, count;
     double sum;
-} Cell;
+} TaskTotal;
 
 typedef struct {
-    Cell *items; /* by cluster, then by task; none is empty */
+    TaskTotal *items; /* by cluster, then by task; none is empty */
     size_t count;
-} Cells;
+} TaskTotals;
 
-#define AUTO_CELLS AUTO(cells_free) Cells
+#define AUTO_TASK_TOTALS AUTO(task_totals_free) TaskTotals
 
-Cells measure_cells(const Dataset *dataset, size_t measure, size_t arm);
-void cells_free(Cells *cells);
+TaskTotals metric_by_task(const Dataset *dataset, size_t metric, size_t arm);
+void task_totals_free(TaskTotals *totals);
 
-Estimate measure_estimate(const Dataset *dataset, size_t measure, size_t arm);
+Estimate metric_estimate(const Dataset *dataset, size_t metric, size_t arm);
 
 typedef struct {
     Estimate difference;
@@ -32,7 +32,7 @@ typedef struct {
 } Contrast;
 
 /* `after` less `before`, on the tasks that both have values for. */
-Contrast measure_contrast(const Dataset *dataset, size_t measure, size_t before, size_t after);
+Contrast metric_contrast(const Dataset *dataset, size_t metric, size_t before, size_t after);
 
 /* Sets `key`, `interval` and `stderr`. */
 void json_set_estimate(cJSON *object, const char *key, Estimate estimate);

@@ -53,14 +53,15 @@ static void print_tasks(FILE *out, const Dataset *dataset) {
 /* Lists of numbers, which base.js gives names to. */
 static void print_trials(FILE *out, const Dataset *dataset) {
     AUTO_BUFFER text = {0};
-    const Mark *mark = dataset->marks, *end = mark ? mark + dataset->mark_count : NULL;
+    const FrictionEvent *event = dataset->friction_events,
+                        *end = event ? event + dataset->friction_event_count : NULL;
     buffer_add_char(&text, '[');
     for (size_t i = 0; i < dataset->trial_count; i++) {
-        const Trial *trial = &dataset->trials[i];
+        const DatasetTrial *trial = &dataset->trials[i];
         buffer_printf(&text, "%s[%zu,%zu,%zu,%zu,%d", i ? "," : "", (size_t)trial->index + 1,
                       trial->task, trial->arm, trial->repeat, trial->status);
-        for (; mark != end && mark->trial == i; mark++)
-            buffer_printf(&text, ",%zu", mark->group);
+        for (; event != end && event->trial == i; event++)
+            buffer_printf(&text, ",%zu", event->group);
         buffer_add_char(&text, ']');
     }
     buffer_add_char(&text, ']');
@@ -74,7 +75,7 @@ static bool print_details(FILE *out, const Dataset *dataset, uint64_t room, Erro
     size_t left = smaller(dataset->trial_count, PAGE_DETAILED_TRIALS_MAX);
     for (int passed = 0; passed < 2; passed++) {
         for (size_t i = 0; left && i < dataset->trial_count; i++) {
-            const Trial *trial = &dataset->trials[i];
+            const DatasetTrial *trial = &dataset->trials[i];
             if ((trial->status == STATUS_PASSED) != passed)
                 continue;
             AUTO_FREE char *id = dataset_trial_id(dataset, trial);

@@ -16,22 +16,24 @@ cJSON *summary_run(const Results *run) {
 
 typedef struct {
     const cJSON *values[2];
-} Setting;
+} RunProperty;
 
 typedef struct {
     Names names;
-    Setting *items;
+    RunProperty *items;
     size_t count;
-} Settings;
+} RunProperties;
 
-static void note_setting(Settings *settings, size_t run, const char *prefix, const cJSON *value) {
+static void add_property(RunProperties *properties, size_t run, const char *prefix,
+                         const cJSON *value) {
     if (!value || !value->string)
         return;
     AUTO_FREE char *name = format_text("%s%s", prefix, value->string);
-    size_t number = names_add(&settings->names, name);
-    Setting *setting = number < settings->count ? &settings->items[number]
-                                                : APPEND(settings->items, settings->count);
-    setting->values[run] = value;
+    size_t number = names_add(&properties->names, name);
+    RunProperty *property = number < properties->count
+                                ? &properties->items[number]
+                                : APPEND(properties->items, properties->count);
+    property->values[run] = value;
 }
 
 static void add_difference(cJSON *list, const char *name, const cJSON *a, const cJSON *b) {
@@ -53,24 +55,24 @@ static void add_unshared_tasks(cJSON *list, const Dataset *dataset) {
 }
 
 cJSON *summary_differences(const Dataset *dataset) {
-    Settings settings = {0};
+    RunProperties properties = {0};
     cJSON *list = cJSON_CreateArray();
     for (size_t run = 0; run < dataset->run_count; run++) {
         const cJSON *plan = dataset->runs[run].plan;
         JSON_EACH (pin, json_get(plan, "pins"))
-            note_setting(&settings, run, "", pin);
+            add_property(&properties, run, "", pin);
         JSON_EACH (limit, json_get(plan, "limits"))
-            note_setting(&settings, run, "limits.", limit);
-        note_setting(&settings, run, "", json_get(plan, "trialbox"));
-        note_setting(&settings, run, "", json_get(plan, "repeats"));
+            add_property(&properties, run, "limits.", limit);
+        add_property(&properties, run, "", json_get(plan, "trialbox"));
+        add_property(&properties, run, "", json_get(plan, "repeats"));
     }
-    for (size_t i = 0; i < settings.count; i++) {
-        const cJSON *const *values = settings.items[i].values;
+    for (size_t i = 0; i < properties.count; i++) {
+        const cJSON *const *values = properties.items[i].values;
         if (!cJSON_Compare(values[0], values[1], true))
-            add_difference(list, names_text(&settings.names, i), values[0], values[1]);
+            add_difference(list, names_text(&properties.names, i), values[0], values[1]);
     }
     add_unshared_tasks(list, dataset);
-    names_free(&settings.names);
-    free(settings.items);
+    names_free(&properties.names);
+    free(properties.items);
     return list;
 }

@@ -1,9 +1,9 @@
 #include "results/report/report.h"
 
 #include "results/report/document.h"
-#include "results/report/figures.h"
 #include "results/report/junit.h"
 #include "results/report/metrics.h"
+#include "results/report/numbers.h"
 #include "results/report/page.h"
 #include "results/report/summary.h"
 
@@ -31,16 +31,16 @@ bool report_check_dataset(const Dataset *dataset, double rate, Error *error) {
     AUTO_BUFFER under = {0};
     if (run->finished < run->total)
         return fail(error, "--fail-under: only %s of %s have finished",
-                    figure_count((double)run->finished).text,
-                    figure_counted((double)run->total, "trial").text);
+                    number_count((double)run->finished).text,
+                    number_counted((double)run->total, "trial").text);
     for (size_t arm = 0; arm < dataset->arm_count; arm++) {
-        double actual = measure_estimate(dataset, MEASURE_PASS, arm).mean;
+        double actual = metric_estimate(dataset, METRIC_PASS, arm).mean;
         if (!(actual >= rate - 1e-12))
             buffer_printf(&under, "%s%s has %s", under.length ? "; " : "", dataset->arms[arm].label,
-                          isnan(actual) ? "no graded trial" : figure_percent(actual).text);
+                          isnan(actual) ? "no graded trial" : number_percent(actual).text);
     }
     return !under.length ||
-           fail(error, "the pass rate is under %s: %s", figure_percent(rate).text, under.data);
+           fail(error, "the pass rate is under %s: %s", number_percent(rate).text, under.data);
 }
 
 bool report_check_rate(const char *folder, double rate, Error *error) {

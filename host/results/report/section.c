@@ -40,11 +40,11 @@ static bool is_shown(const Column *column, const cJSON *objects) {
 
 static cJSON *make_cell(const Column *column, const cJSON *object) {
     const cJSON *holder = holder_of(column, object);
-    if (!column->figure)
+    if (!column->format)
         return cJSON_CreateString(json_text(holder, column->key, "-"));
     if (same_text(column->key, "interval"))
-        return cJSON_CreateString(figure_interval(column->figure, holder).text);
-    return cJSON_CreateString(figure_member(column->figure, holder, column->key).text);
+        return cJSON_CreateString(number_interval(column->format, holder).text);
+    return cJSON_CreateString(number_member(column->format, holder, column->key).text);
 }
 
 void section_set_table(cJSON *section, const Column *columns, const cJSON *objects) {
@@ -56,7 +56,7 @@ void section_set_table(cJSON *section, const Column *columns, const cJSON *objec
         if (!is_shown(column, objects))
             continue;
         cJSON *row = rows->child;
-        buffer_add_char(&align, column->figure ? 'r' : 'l');
+        buffer_add_char(&align, column->format ? 'r' : 'l');
         cJSON_AddItemToArray(row, cJSON_CreateString(column->title));
         JSON_EACH (object, objects) {
             row = row->next;

@@ -1,7 +1,7 @@
 /* Building the sections of a document. */
 #pragma once
 
-#include "results/report/figures.h"
+#include "results/report/numbers.h"
 
 cJSON *json_append_object(cJSON *list);
 
@@ -12,7 +12,7 @@ PRINTF(2) void section_add_line(cJSON *section, const char *format, ...);
 typedef struct {
     const char *title;
     const char *parent, *key; /* the member, in the object or in its member `parent` */
-    Figure figure;            /* NULL for text. The key "interval" gives both ends. */
+    NumberFormat format;      /* NULL for text. The key "interval" gives both ends. */
     bool optional;            /* left out if it is 0 or null in every row */
 } Column;
 

@@ -16,7 +16,7 @@ static void set_setting(cJSON *row, const char *key, const char *name, const cJS
     if (amount >= 0 && amount < 1e18 && (strstr(name, "memory") || strstr(name, "disk")))
         buffer_add_text(&text, format_size((uint64_t)amount).text);
     else if (amount >= 0 && strstr(name, "time"))
-        buffer_add_text(&text, figure_seconds(amount).text);
+        buffer_add_text(&text, number_seconds(amount).text);
     else if (cJSON_IsString(value) && is_digest(value->valuestring))
         buffer_add(&text, value->valuestring, DIGEST_SHOWN);
     else if (cJSON_IsString(value) || cJSON_IsTrue(value))

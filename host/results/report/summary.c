@@ -1,7 +1,7 @@
 #include "results/report/summary.h"
 
-#include "results/report/figures.h"
 #include "results/report/friction.h"
+#include "results/report/numbers.h"
 #include "results/stats/stats.h"
 
 #define FRICTION_EXAMPLES 20
@@ -25,11 +25,11 @@ static void add_finding_of_arms(cJSON *summary, const Dataset *dataset) {
     }
     double graded = json_number(best, "passed", 0) + json_number(best, "failed", 0);
     AUTO_FREE char *finding = format_text("%s has a pass rate of %s.", json_text(best, "label", ""),
-                                          figure_member(figure_percent, best, "pass_rate").text);
+                                          number_member(number_percent, best, "pass_rate").text);
     AUTO_FREE char *evidence = format_text(
-        "The 95%% interval is %s, from %s on %s.", figure_interval(figure_percent, best).text,
-        figure_counted(graded, "graded trial").text,
-        figure_counted(json_number(best, "tasks", 0), "task").text);
+        "The 95%% interval is %s, from %s on %s.", number_interval(number_percent, best).text,
+        number_counted(graded, "graded trial").text,
+        number_counted(json_number(best, "tasks", 0), "task").text);
     json_set_text(summary, "finding", finding);
     json_set_text(summary, "evidence", evidence);
 }

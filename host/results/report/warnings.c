@@ -1,5 +1,5 @@
 /* What a reader should know before trusting a summary's figures. */
-#include "results/report/figures.h"
+#include "results/report/numbers.h"
 #include "results/report/summary.h"
 #include "results/stats/stats.h"
 
@@ -11,8 +11,8 @@ static void warn_of_unfinished(Strings *warnings, const Dataset *dataset) {
             strings_take(warnings,
                          format_text("%s has finished %s of %s. Verdicts hold only at the end.",
                                      dataset->run_count == 1 ? "The run" : run->folder,
-                                     figure_count((double)run->finished).text,
-                                     figure_counted((double)run->total, "trial").text));
+                                     number_count((double)run->finished).text,
+                                     number_counted((double)run->total, "trial").text));
 }
 
 static size_t count_of(const cJSON *arm, const char *key) {
@@ -37,7 +37,7 @@ static void warn_of_errors(Strings *warnings, const cJSON *arms) {
     if (!errors)
         return;
     strings_take(warnings, format_text("%s ended in an error. Errors count in no rate or score.",
-                                       figure_counted(errors, "trial").text));
+                                       number_counted(errors, "trial").text));
     double p = test_proportions(count_of(most, "errors"), count_of(most, "trials"),
                                 count_of(least, "errors"), count_of(least, "trials"));
     double gap = error_share(most) - error_share(least);
@@ -46,8 +46,8 @@ static void warn_of_errors(Strings *warnings, const cJSON *arms) {
             warnings,
             format_text("Errors fall unevenly on the arms, which may bias the comparison: "
                         "%s of the trials of %s, but %s of those of %s.",
-                        figure_percent(error_share(most)).text, json_text(most, "label", ""),
-                        figure_percent(error_share(least)).text, json_text(least, "label", "")));
+                        number_percent(error_share(most)).text, json_text(most, "label", ""),
+                        number_percent(error_share(least)).text, json_text(least, "label", "")));
 }
 
 static void warn_of_unshared_tasks(Strings *warnings, const Dataset *dataset, const cJSON *arms,
@@ -68,8 +68,8 @@ static void warn_of_unshared_tasks(Strings *warnings, const Dataset *dataset, co
 
 static void warn_of_grades(Strings *warnings, const Dataset *dataset) {
     size_t regraded = 0, graded = 0, latest = 0;
-    for (const Trial *trial = dataset->trials; trial < dataset->trials + dataset->trial_count;
-         trial++) {
+    for (const DatasetTrial *trial = dataset->trials;
+         trial < dataset->trials + dataset->trial_count; trial++) {
         graded += trial->status <= STATUS_FAILED;
         regraded += trial->status <= STATUS_FAILED && trial->grade > 1;
         latest = trial->grade > latest ? trial->grade : latest;
@@ -78,8 +78,8 @@ static void warn_of_grades(Strings *warnings, const Dataset *dataset) {
         strings_take(
             warnings,
             format_text("Graded again: %s of %s, up to grade %zu. The latest grade counts.",
-                        figure_count((double)regraded).text,
-                        figure_counted((double)graded, "trial").text, latest));
+                        number_count((double)regraded).text,
+                        number_counted((double)graded, "trial").text, latest));
 }
 
 cJSON *summary_warnings(const Dataset *dataset, const cJSON *arms, const cJSON *comparisons) {
@@ -88,7 +88,7 @@ cJSON *summary_warnings(const Dataset *dataset, const cJSON *arms, const cJSON *
     warn_of_errors(&warnings, arms);
     warn_of_unshared_tasks(&warnings, dataset, arms, comparisons);
     warn_of_grades(&warnings, dataset);
-    if (dataset->measures[MEASURE_SCORE].judged)
+    if (dataset->metrics[METRIC_SCORE].judged)
         strings_add(&warnings,
                     "The score is model-judged, as is any pass or failure that rests on it.");
     if (dataset->too_many_scores)

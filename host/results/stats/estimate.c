@@ -33,25 +33,25 @@ double student_quantile(size_t degrees) {
 
 /* The two functions below ask whether a sum of terms, each times an exponential variable of its
  * own, is negative with a chance of at least 97.5%. The first is exact, by Varsi's recurrence. */
-static bool is_surely_negative(const double *config, size_t count) {
+static bool is_surely_negative(const double *terms, size_t count) {
     double positive[EXACT_UNITS_MAX + 1], chance[EXACT_UNITS_MAX + 2] = {1};
     size_t positives = 0;
     for (size_t i = 0; i < count; i++)
-        if (config[i] >= 0)
-            positive[positives++] = config[i];
+        if (terms[i] >= 0)
+            positive[positives++] = terms[i];
     for (size_t i = 0; i < count; i++)
-        for (size_t k = 0; config[i] < 0 && k < positives; k++)
-            chance[k + 1] += (chance[k] - chance[k + 1]) * (config[i] / (config[i] - positive[k]));
+        for (size_t k = 0; terms[i] < 0 && k < positives; k++)
+            chance[k + 1] += (chance[k] - chance[k + 1]) * (terms[i] / (terms[i] - positive[k]));
     return chance[positives] >= 1 - ALPHA / 2;
 }
 
 /* By the first three moments, as Wilson and Hilferty approximate a gamma distribution. */
-static bool seems_surely_negative(const double *config, size_t count) {
+static bool seems_surely_negative(const double *terms, size_t count) {
     double mean = 0, variance = 0, cubes = 0;
     for (size_t i = 0; i < count; i++) {
-        mean += config[i];
-        variance += config[i] * config[i];
-        cubes += config[i] * config[i] * config[i];
+        mean += terms[i];
+        variance += terms[i] * terms[i];
+        cubes += terms[i] * terms[i] * terms[i];
     }
     double skew = 2 * cubes / pow(variance, 1.5), h = Z_95 / 6 - skew / 36;
     return mean + sqrt(variance) * 2 * h * (3 + skew * h * (3 + skew * h)) < 0;
@@ -61,7 +61,7 @@ static bool seems_surely_negative(const double *config, size_t count) {
  * that only 2.5% of weightings go beyond. */
 static double bound_towards(const Sample *sample, double mean, double limit) {
     size_t count = sample->count + 1;
-    AUTO_FREE double *config = allocate(count, sizeof(double));
+    AUTO_FREE double *terms = allocate(count, sizeof(double));
     double sizes = 0, squares = 0, sign = limit > mean ? 1 : -1, inside = mean, outside = limit;
     for (size_t i = 0; i < sample->count; i++) {
         sizes += sample->units[i].size;
@@ -70,10 +70,10 @@ static double bound_towards(const Sample *sample, double mean, double limit) {
     for (int round = 0; round < BISECTIONS; round++) {
         double middle = (inside + outside) / 2;
         for (size_t i = 0; i < sample->count; i++)
-            config[i] = sign * (sample->units[i].sum - sample->units[i].size * middle);
-        config[sample->count] = sign * (limit - middle) * squares / sizes;
-        bool beyond = sample->count <= EXACT_UNITS_MAX ? is_surely_negative(config, count)
-                                                       : seems_surely_negative(config, count);
+            terms[i] = sign * (sample->units[i].sum - sample->units[i].size * middle);
+        terms[sample->count] = sign * (limit - middle) * squares / sizes;
+        bool beyond = sample->count <= EXACT_UNITS_MAX ? is_surely_negative(terms, count)
+                                                       : seems_surely_negative(terms, count);
         *(beyond ? &outside : &inside) = middle;
     }
     return outside;

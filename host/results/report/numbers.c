@@ -1,4 +1,4 @@
-#include "results/report/figures.h"
+#include "results/report/numbers.h"
 
 #include <math.h>
 
@@ -12,11 +12,11 @@ PRINTF(2) static Phrase word(double value, const char *format, ...) {
     return phrase;
 }
 
-Phrase figure_count(double value) {
+Phrase number_count(double value) {
     if (!(value >= 999.5 && value < 1e15))
         return word(value, "%.15g", round(value));
     value = round(value);
-    return word(value, "%s,%03.0f", figure_count(floor(value / 1000)).text, fmod(value, 1000));
+    return word(value, "%s,%03.0f", number_count(floor(value / 1000)).text, fmod(value, 1000));
 }
 
 /* Only none is 0%, and only all is 100%. */
@@ -25,47 +25,47 @@ static double tenths_of_percent(double share) {
     return size < 1e-8 || size > 1 - 1e-8 ? rounded : fmin(fmax(rounded, 0.1), 99.9);
 }
 
-Phrase figure_percent(double share) {
+Phrase number_percent(double share) {
     return word(share, "%.1f%%", tenths_of_percent(share));
 }
 
-Phrase figure_points(double share) {
+Phrase number_points(double share) {
     double points = tenths_of_percent(share);
     return word(share, "%s%.1f", !points ? "" : share < 0 ? "-" : "+", points);
 }
 
-Phrase figure_score(double value) {
+Phrase number_score(double value) {
     return word(value, fabs(value) < 1e-3 || fabs(value) >= 100 ? "%.5g" : "%.3f", value);
 }
 
-Phrase figure_change(double value) {
-    return word(value, "%s%s", value > 0 ? "+" : "", figure_score(value).text);
+Phrase number_change(double value) {
+    return word(value, "%s%s", value > 0 ? "+" : "", number_score(value).text);
 }
 
-Phrase figure_p(double value) {
+Phrase number_p(double value) {
     return value < 0.001 ? (Phrase){"<0.001"} : word(value, "%.3f", value);
 }
 
-Phrase figure_seconds(double value) {
+Phrase number_seconds(double value) {
     return value >= 0 && value < 1e12 ? format_duration((uint64_t)round(value * 1000))
                                       : (Phrase){"-"};
 }
 
-Phrase figure_dollars(double value) {
+Phrase number_dollars(double value) {
     return word(value, value > 0 && value < 0.1 ? "$%.4f" : "$%.2f", value);
 }
 
-Phrase figure_member(Figure figure, const cJSON *object, const char *key) {
-    return figure(json_number(object, key, NAN));
+Phrase number_member(NumberFormat format, const cJSON *object, const char *key) {
+    return format(json_number(object, key, NAN));
 }
 
-Phrase figure_interval(Figure figure, const cJSON *object) {
+Phrase number_interval(NumberFormat format, const cJSON *object) {
     const cJSON *low = json_first(json_get(object, "interval"));
     if (!low || !low->next)
-        return figure(NAN);
-    return word(0, "%s to %s", figure(low->valuedouble).text, figure(low->next->valuedouble).text);
+        return format(NAN);
+    return word(0, "%s to %s", format(low->valuedouble).text, format(low->next->valuedouble).text);
 }
 
-Phrase figure_counted(double count, const char *noun) {
-    return word(count, "%s %s%s", figure_count(count).text, noun, count == 1 ? "" : "s");
+Phrase number_counted(double count, const char *noun) {
+    return word(count, "%s %s%s", number_count(count).text, noun, count == 1 ? "" : "s");
 }
