@@ -1,4 +1,4 @@
-/* The options with which `results` and `report` choose a part of a run. */
+/* The options with which `results`, `report`, `compare` and `export` choose a part of a run. */
 #pragma once
 
 #include "cli/command.h"

@@ -1,40 +1,43 @@
 /* `trialbox report` and `trialbox compare`: what a run's trials add up to. */
-#include "results/report/report.h"
 #include "cli/filters.h"
+#include "cli/summary.h"
+#include "results/output/output.h"
 #include "results/report/page.h"
 #include "units.h"
 
-static bool print_report(const Arguments *arguments, const char *const *formats, Error *error) {
+static bool find_baseline(const Dataset *dataset, const char *label, size_t *arm, Error *error) {
+    AUTO_BUFFER known = {0};
+    for (*arm = 0; label && *arm < dataset->arm_count; ++*arm) {
+        if (same_text(dataset->arms[*arm].label, label))
+            return true;
+        buffer_printf(&known, "%s\"%s\"", *arm ? ", " : "", dataset->arms[*arm].label);
+    }
+    return !label || fail(error, "--baseline: \"%s\" is not one of %s", label, buffer_text(&known));
+}
+
+static bool print_report(const Arguments *arguments, Error *error) {
     const Strings *folders = &arguments->operands;
-    const char *rate_text = option_text(arguments, "fail-under", NULL);
-    const char *size_text = option_text(arguments, "detail", NULL);
+    const char *size = option_text(arguments, "detail", NULL);
     AUTO_DATASET dataset = {.selection = filters_read(arguments),
                             .cluster_key = option_text(arguments, "cluster", NULL)};
-    ReportOptions options = {.baseline = option_text(arguments, "baseline", NULL),
+    OutputRequest request = {.command = arguments->command->name,
+                             .format = option_text(arguments, "format", "text"),
                              .detail_size = PAGE_DETAIL_SIZE};
-    int format = REPORT_TEXT;
-    double rate = 0;
-    if (size_text && !parse_size(size_text, &options.detail_size))
-        return fail(error, "--detail: \"%s\" is not a size such as 200M", size_text);
-    if (!option_choice(arguments, "format", formats, &format, error) ||
-        (rate_text && !report_parse_rate(rate_text, &rate, error)) ||
-        !dataset_load(&dataset, folders->items[0], folders->items[1], error))
-        return false;
-    options.format = format;
-    if (!report_print(&dataset, &options, stdout, error))
+    if (size && !parse_size(size, &request.detail_size))
+        return fail(error, "--detail: \"%s\" is not a size such as 200M", size);
+    if (!summary_check_rate(arguments, NULL, error) ||
+        !dataset_open(&dataset, folders->items[0], folders->items[1], error) ||
+        !dataset_load(&dataset, error) ||
+        !find_baseline(&dataset, option_text(arguments, "baseline", NULL), &request.baseline,
+                       error) ||
+        !output_print(&dataset, &request, error))
         return false;
     fflush(stdout); /* so that a log has the report before the failure */
-    return !rate_text || report_check_dataset(&dataset, rate, error);
+    return summary_check_dataset(arguments, &dataset, error);
 }
 
 static int run_report(const Arguments *arguments, Error *error) {
-    static const char *const formats[] = {"text", "json", "markdown", "html", "junit", NULL};
-    return print_report(arguments, formats, error) ? 0 : -1;
-}
-
-static int run_compare(const Arguments *arguments, Error *error) {
-    static const char *const formats[] = {"text", "json", "markdown", NULL};
-    return print_report(arguments, formats, error) ? 0 : -1;
+    return print_report(arguments, error) ? 0 : -1;
 }
 
 #define CLUSTER_OPTION                                                                             \
@@ -50,7 +53,7 @@ static const Command report = {
     .operands_max = 1,
     .options =
         (const Option[]){
-            {"format", "FORMAT", "text (the default), json, markdown, html or junit", 0},
+            {"format", "FORMAT", "text (the default), json, markdown, html, junit or your own", 0},
             {"baseline", "ARM", "the arm to compare the others with, if not the first", 0},
             CLUSTER_OPTION,
             {"fail-under", "RATE", "exit with 1 if an arm's pass rate is under 0.8, say", 0},
@@ -71,12 +74,12 @@ static const Command compare = {
     .operands_max = 2,
     .options =
         (const Option[]){
-            {"format", "FORMAT", "text (the default), json or markdown", 0},
+            {"format", "FORMAT", "text (the default), json, markdown or your own", 0},
             CLUSTER_OPTION,
             FILTER_OPTIONS,
             {0},
         },
-    .run = run_compare,
+    .run = run_report,
 };
 
 REGISTER(report)

@@ -1,65 +1,33 @@
-/* `trialbox results` and `trialbox show`: a run's trials, as they were recorded. */
+/* `trialbox results`, `show` and `export`: a run's trials, as they were recorded. */
 #include "cli/filters.h"
-#include "results/report/csv.h"
-#include "results/show.h"
+#include "results/output/output.h"
+#include "results/report/page.h"
 
-enum { FORMAT_JSONL, FORMAT_CSV };
-
-/* A line of plain ASCII is safe as it stands, and copying it is quicker than printing it anew. */
-static void print_jsonl(Row *row) {
-    const char *c = row->line.data;
-    while (*c >= ' ' && *c < 0x7f)
-        c++;
-    if (*c) {
-        buffer_resize(&row->line, 0);
-        json_print(&row->line, row->json);
-    }
-    puts(row->line.data);
-}
-
-static bool list_results(const Arguments *arguments, Error *error) {
-    AUTO_RESULTS results = {0};
-    AUTO(selection_free) Selection selection = filters_read(arguments);
-    AUTO(csv_table_free) CsvTable table = csv_table_start();
-    AUTO(row_free) Row row = {0};
-    int format = FORMAT_JSONL;
-    uint64_t room = UINT64_MAX;
-    if (!option_choice(arguments, "format", (const char *[]){"jsonl", "csv", NULL}, &format,
-                       error) ||
-        !option_count(arguments, "limit", &room, error) ||
-        !results_open(arguments->operands.items[0], &results, error) ||
-        !selection_prepare(&selection, results.plan, error))
-        return false;
-    RESULTS_EACH(index, &results) {
-        if (!results_read(&results, index, &row, error))
-            return false;
-        if (!selection_keeps(&selection, row.json))
-            continue;
-        if (format == FORMAT_JSONL)
-            print_jsonl(&row);
-        else if (!csv_table_add(&table, row.json, error))
-            return false;
-        if (!--room)
-            break;
-    }
-    if (format == FORMAT_CSV)
-        csv_table_print(&table, stdout);
-    return true;
+/* The first operand is the run, and the second, if there is one, a trial. */
+static int print_rows(const Arguments *arguments, OutputRequest request, Error *error) {
+    AUTO_DATASET dataset = {.selection = filters_read(arguments)};
+    request.command = arguments->command->name;
+    request.trial = arguments->operands.items[1];
+    request.detail_size = PAGE_DETAIL_SIZE;
+    bool ok = option_count(arguments, "limit", &request.limit, error) &&
+              dataset_open(&dataset, arguments->operands.items[0], NULL, error) &&
+              output_print(&dataset, &request, error);
+    return ok ? 0 : -1;
 }
 
 static int run_results(const Arguments *arguments, Error *error) {
-    return list_results(arguments, error) ? 0 : -1;
+    const char *format = option_text(arguments, "format", "jsonl");
+    return print_rows(arguments, (OutputRequest){.format = format}, error);
 }
 
 static int run_show(const Arguments *arguments, Error *error) {
-    AUTO_RESULTS results = {0};
-    uint64_t index;
-    if (!results_open(arguments->operands.items[0], &results, error) ||
-        !results_find(&results, arguments->operands.items[1], &index, error))
-        return -1;
-    bool shown = option_given(arguments, "diff") ? show_diff(&results, index, stdout, stderr, error)
-                                                 : show_trial(&results, index, stdout, error);
-    return shown ? 0 : -1;
+    const char *format = option_given(arguments, "diff") ? "diff" : "text";
+    return print_rows(arguments, (OutputRequest){.built_in = "show", .format = format}, error);
+}
+
+static int run_export(const Arguments *arguments, Error *error) {
+    const char *format = option_text(arguments, "format", "atif");
+    return print_rows(arguments, (OutputRequest){.format = format}, error);
 }
 
 static const Command list = {
@@ -72,7 +40,7 @@ static const Command list = {
     .operands_max = 1,
     .options =
         (const Option[]){
-            {"format", "FORMAT", "jsonl (the default) or csv", 0},
+            {"format", "FORMAT", "jsonl (the default), csv or your own", 0},
             FILTER_OPTIONS,
             {"status", "STATUS", "only passed, failed, ungraded or error", 0},
             {"limit", "N", "at most this many rows", 0},
@@ -93,5 +61,23 @@ static const Command show = {
     .run = run_show,
 };
 
+static const Command export = {
+    .name = "export",
+    .operands = "DIR [TRIAL]",
+    .summary = "Print a trial or a run for other tools",
+    .details = "atif is the Agent Trajectory Interchange Format, version 1.8, and needs a TRIAL.",
+    .group = GROUP_RESULTS,
+    .operands_min = 1,
+    .operands_max = 2,
+    .options =
+        (const Option[]){
+            {"format", "FORMAT", "atif (the default) or your own", 0},
+            FILTER_OPTIONS,
+            {0},
+        },
+    .run = run_export,
+};
+
 REGISTER(list)
 REGISTER(show)
+REGISTER(export)

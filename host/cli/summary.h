@@ -1,12 +1,15 @@
-/* What a run says at its end. */
+/* The table that a run prints at its end, and the option --fail-under. */
 #pragma once
 
 #include "cli/command.h"
+#include "results/report/dataset.h"
 
 #define FAIL_UNDER_OPTION                                                                          \
     { "fail-under", "RATE", "exit with 1 if an arm's pass rate is lower, as in 80%", 0 }
 
 /* `unfinished` is the command that would finish the work, or NULL. */
 bool summary_print(const char *folder, const char *unfinished, Error *error);
-/* Applies --fail-under, if it was given. With no folder it only checks how the rate is written. */
+/* If --fail-under was given, these fail unless the run has finished and each arm's pass rate is at
+ * least that. With no folder or dataset they only check how the rate is written. */
 bool summary_check_rate(const Arguments *arguments, const char *folder, Error *error);
+bool summary_check_dataset(const Arguments *arguments, const Dataset *dataset, Error *error);

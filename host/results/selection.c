@@ -33,6 +33,7 @@ static bool prepare_key(Selection *selection, const cJSON *plan, SelectionKey ke
     AUTO_NAMES known = {0};
     if (!values->count)
         return true;
+    selection->narrows = true;
     list_known(&known, plan, key);
     for (size_t i = 0; i < values->count; i++) {
         Suggestion suggestion = {.word = values->items[i]};
@@ -73,6 +74,8 @@ bool selection_keeps_arm(const Selection *selection, const cJSON *arm) {
 }
 
 bool selection_keeps(const Selection *selection, const cJSON *row) {
+    if (!selection->narrows)
+        return true;
     return selection_keeps_task(selection, json_text(row, "task", NULL)) &&
            selection_keeps_arm(selection, row) &&
            keeps_value(selection, BY_STATUS, json_text(row, "status", NULL));

@@ -20,7 +20,8 @@ extern const char *const SELECTION_KEYS[BY_COUNT];
 typedef struct {
     Strings asked[BY_COUNT]; /* the caller's */
     Names wanted[BY_COUNT];
-    Names tagged_tasks;
+    Names tagged_tasks; /* the ids of the tasks that have a wanted tag */
+    bool narrows;       /* some key has a value */
 } Selection;
 
 /* Once `asked` is filled in. A value that the plan does not know is an error. */

@@ -35,17 +35,17 @@ static void add_pass_at_k_lists(cJSON *json, const TaskTotals *totals) {
 }
 
 /* One unknown amount makes a sum unknown, unless it is the cost of no tokens or is an error's. */
-static cJSON *describe_usage(const Dataset *dataset, const DatasetArm *arm, Resource resource) {
+static cJSON *describe_usage(const Dataset *dataset, const DatasetArm *arm, UsageKind kind) {
     double sums[STATUS_COUNT] = {0}, counts[STATUS_COUNT] = {0}, none = NAN;
     for (size_t i = 0; i < arm->count; i++) {
         const DatasetTrial *trial = &dataset->trials[arm->trials[i]];
-        bool nothing = trial->status == STATUS_ERROR ||
-                       (resource == RESOURCE_COST && !trial->usage[RESOURCE_TOKENS]);
+        bool nothing =
+            trial->status == STATUS_ERROR || (kind == USAGE_COST && !trial->usage[USAGE_TOKENS]);
         counts[trial->status]++;
-        if (!isnan(trial->usage[resource]))
+        if (!isnan(trial->usage[kind]))
             none = 0;
-        if (!isnan(trial->usage[resource]) || !nothing)
-            sums[trial->status] += trial->usage[resource];
+        if (!isnan(trial->usage[kind]) || !nothing)
+            sums[trial->status] += trial->usage[kind];
     }
     double graded = none + sums[STATUS_PASSED] + sums[STATUS_FAILED];
     double ok = graded + sums[STATUS_UNGRADED];
@@ -64,7 +64,7 @@ static cJSON *describe_score(const Dataset *dataset, size_t metric, Estimate est
 }
 
 static cJSON *describe_arm(const Dataset *dataset, size_t number) {
-    static const char *const keys[RESOURCE_COUNT] = {"seconds", "tokens", "cost"};
+    static const char *const keys[USAGE_COUNT] = {"seconds", "tokens", "cost"};
     const DatasetArm *arm = &dataset->arms[number];
     AUTO_TASK_TOTALS totals = metric_by_task(dataset, METRIC_PASS, number);
     Estimate rate = metric_estimate(dataset, METRIC_PASS, number);
@@ -83,8 +83,8 @@ static cJSON *describe_arm(const Dataset *dataset, size_t number) {
     for (size_t metric = METRIC_NAMED; metric < dataset->metric_count; metric++)
         json_set(scores, dataset->metrics[metric].name,
                  describe_score(dataset, metric, metric_estimate(dataset, metric, number)));
-    for (Resource resource = 0; resource < RESOURCE_COUNT; resource++)
-        json_set(json, keys[resource], describe_usage(dataset, arm, resource));
+    for (UsageKind kind = 0; kind < USAGE_COUNT; kind++)
+        json_set(json, keys[kind], describe_usage(dataset, arm, kind));
     return json;
 }
 

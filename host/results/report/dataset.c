@@ -55,37 +55,62 @@ static void label_arms(Dataset *dataset) {
     }
 }
 
-/* A task that lacks the key is a cluster of its own. Returns whether it has the key. */
-static bool place_in_cluster(Dataset *dataset, DatasetTask *task) {
-    const char *key = dataset->cluster_key;
-    const cJSON *value = json_get(json_get(task->plan, "meta"), key);
-    if (!value && same_text(key, "repo"))
-        value = json_get(task->plan, key);
-    bool known = value && !cJSON_IsNull(value);
-    AUTO_BUFFER name = {0};
-    if (known)
-        json_print(&name, value);
-    else
-        buffer_printf(&name, "task %zu", dataset->task_count);
-    task->cluster = names_add(&dataset->clusters, name.data);
-    return known;
+typedef struct {
+    const Dataset *dataset;
+    char **values; /* by task: its value of the cluster key as JSON, or NULL */
+} ClusterValues;
+
+static void set_cluster_value(ClusterValues *found, size_t task, const cJSON *value) {
+    AUTO_BUFFER text = {0};
+    if (!value || cJSON_IsNull(value))
+        return;
+    json_print(&text, value);
+    free(found->values[task]);
+    found->values[task] = buffer_take(&text);
+}
+
+static bool note_cluster_value(const cJSON *record, void *context, Error *error) {
+    ClusterValues *found = context;
+    const char *key = found->dataset->cluster_key;
+    size_t task = names_find(&found->dataset->task_ids, json_text(record, "id", ""));
+    const cJSON *value = json_get(json_get(record, "meta"), key);
+    (void)error;
+    if (task != NAME_ABSENT)
+        set_cluster_value(found, task,
+                          value || !same_text(key, "repo")
+                              ? value
+                              : json_get(found->dataset->tasks[task].plan, key));
+    return true;
+}
+
+/* Numbers the clusters of the tasks from `first` on, which `run` is the first to have. A task that
+ * lacks the key is a cluster of its own. */
+static bool add_clusters(Dataset *dataset, size_t run, size_t first, Error *error) {
+    AUTO_FREE char **values = allocate(dataset->task_count + 1, sizeof(char *));
+    bool any = run > 0, ok = run_folder_read_tasks(dataset->runs[run].folder, note_cluster_value,
+                                                   &(ClusterValues){dataset, values}, error);
+    for (size_t i = 0; i < dataset->task_count; i++) {
+        any |= values[i] != NULL;
+        AUTO_FREE char *name = values[i] ? values[i] : format_text("task %zu", i);
+        if (i >= first)
+            dataset->tasks[i].cluster = names_add(&dataset->clusters, name);
+    }
+    return ok && (any || fail(error, "no task has a \"%s\" to cluster by", dataset->cluster_key));
 }
 
 static bool add_tasks(Dataset *dataset, size_t run, Error *error) {
-    bool clustered = !dataset->cluster_key || run > 0;
+    size_t first = dataset->task_count;
     JSON_EACH (plan, json_get(dataset->runs[run].plan, "tasks")) {
         const char *id = json_text(plan, "id", "");
         if (!selection_keeps_task(&dataset->selection, id))
             continue;
         size_t number = names_add(&dataset->task_ids, id);
-        if (number == dataset->task_count) {
+        if (number == dataset->task_count)
             *APPEND(dataset->tasks, dataset->task_count) =
                 (DatasetTask){.plan = plan, .cluster = number};
-            clustered |= dataset->cluster_key && place_in_cluster(dataset, &dataset->tasks[number]);
-        }
         dataset->tasks[number].runs |= 1U << run;
     }
-    return clustered || fail(error, "no task has a \"%s\" to cluster by", dataset->cluster_key);
+    return !dataset->cluster_key || add_clusters(dataset, run, first, error);
 }
 
 static Metric *add_metric(Dataset *dataset, const char *name) {
@@ -110,26 +135,26 @@ static Metric *find_named_score(Dataset *dataset, const char *name) {
     return add_metric(dataset, name);
 }
 
-static void set_metric(Metric *metric, size_t trial, double value, const cJSON *row) {
+static void set_metric(Metric *metric, size_t trial, double value, const cJSON *judged) {
     if (!metric || !isfinite(value))
         return;
     metric->values[trial] = value;
     metric->unbounded |= value < 0 || value > 1;
-    JSON_EACH (name, json_get(row, "judged"))
+    JSON_EACH (name, metric->judged ? NULL : judged)
         metric->judged |= cJSON_IsString(name) && same_text(name->valuestring, metric->name);
 }
 
 static void add_metrics(Dataset *dataset, size_t trial, const Row *row) {
+    const cJSON *judged = json_get(row->json, "judged");
     double passed = row->status == STATUS_PASSED, score = json_number(row->json, "score", NAN);
     if (row->status == STATUS_PASSED || row->status == STATUS_FAILED) {
         set_metric(&dataset->metrics[METRIC_PASS], trial, passed, NULL);
-        set_metric(&dataset->metrics[METRIC_SCORE], trial, score, row->json);
+        set_metric(&dataset->metrics[METRIC_SCORE], trial, score, judged);
         dataset->scored |= score != passed || dataset->metrics[METRIC_SCORE].judged;
     }
     JSON_EACH (named, row->status == STATUS_ERROR ? NULL : json_get(row->json, "scores"))
         if (named->string && cJSON_IsNumber(named))
-            set_metric(find_named_score(dataset, named->string), trial, named->valuedouble,
-                       row->json);
+            set_metric(find_named_score(dataset, named->string), trial, named->valuedouble, judged);
 }
 
 static size_t count_in(const cJSON *row, const char *key) {
@@ -143,7 +168,6 @@ static bool add_trial(Dataset *dataset, size_t run, const Row *row, Error *error
         .arm = dataset_find_arm(dataset, run, json),
         .task = names_find(&dataset->task_ids, json_text(json, "task", "")),
         .repeat = count_in(json, "trial"),
-        .steps = count_in(json, "steps"),
         .grade = count_in(json, "grade"),
         .status = row->status,
         .usage = {json_number(json, "seconds", NAN),
@@ -183,12 +207,16 @@ static int compare_trials(const void *left, const void *right, void *context) {
     return (a > b) - (a < b);
 }
 
-bool dataset_load(Dataset *dataset, const char *first, const char *second, Error *error) {
+bool dataset_open(Dataset *dataset, const char *first, const char *second, Error *error) {
     dataset->run_count = second ? 2 : 1;
-    if (!results_open(first, &dataset->runs[0], error) ||
-        (second && !results_open(second, &dataset->runs[1], error)) ||
-        !selection_prepare(&dataset->selection, dataset->runs[0].plan, error))
-        return false;
+    return results_open(first, &dataset->runs[0], error) &&
+           (!second || results_open(second, &dataset->runs[1], error)) &&
+           selection_prepare(&dataset->selection, dataset->runs[0].plan, error);
+}
+
+bool dataset_load(Dataset *dataset, Error *error) {
+    if (dataset->metric_count)
+        return dataset->loaded || fail(error, "the run could not be read");
     add_metric(dataset, "pass_rate");
     add_metric(dataset, "score");
     for (size_t run = 0; run < dataset->run_count; run++) {
@@ -205,7 +233,7 @@ bool dataset_load(Dataset *dataset, const char *first, const char *second, Error
         if (dataset->arms[i].count)
             qsort_r(dataset->arms[i].trials, dataset->arms[i].count, sizeof(size_t), compare_trials,
                     dataset);
-    return true;
+    return dataset->loaded = true;
 }
 
 void dataset_free(Dataset *dataset) {

@@ -6,14 +6,14 @@
 #define NAMED_SCORES_MAX 100
 #define AUTO_DATASET AUTO(dataset_free) Dataset
 
-typedef enum { RESOURCE_SECONDS, RESOURCE_TOKENS, RESOURCE_COST, RESOURCE_COUNT } Resource;
+typedef enum { USAGE_SECONDS, USAGE_TOKENS, USAGE_COST, USAGE_COUNT } UsageKind;
 
 typedef struct {
     uint64_t index; /* in its run */
-    size_t arm, task, repeat, steps, grade;
+    size_t arm, task, repeat, grade;
     Status status;
     bool friction;
-    double usage[RESOURCE_COUNT]; /* NaN if unknown */
+    double usage[USAGE_COUNT]; /* NaN if unknown */
 } DatasetTrial;
 
 /* Something that is averaged: whether a trial passed, its score, or a named score. */
@@ -49,6 +49,7 @@ typedef struct {
 
     Results runs[2];
     size_t run_count;
+    bool loaded;
     Names task_ids, arm_keys, clusters, score_names;
     DatasetTask *tasks;
     DatasetArm *arms;
@@ -64,8 +65,11 @@ typedef struct {
     size_t friction_event_count;
 } Dataset;
 
-/* `study` starts as {0}, and is to be freed after a failure too. `second` may be NULL. */
-bool dataset_load(Dataset *dataset, const char *first, const char *second, Error *error);
+/* `dataset` starts as {0}, and is to be freed after a failure too. Opening sets only `runs` and
+ * `selection`, and reads no row. `second` may be NULL. */
+bool dataset_open(Dataset *dataset, const char *first, const char *second, Error *error);
+/* Reads the rows, and fills in the rest. A second call does nothing. */
+bool dataset_load(Dataset *dataset, Error *error);
 void dataset_free(Dataset *dataset);
 
 /* The arm of a run with the agent, model and treatment that `names` has, or NAME_ABSENT. */

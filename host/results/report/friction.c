@@ -30,9 +30,10 @@ static int compare_events(const void *left, const void *right) {
 }
 
 bool friction_add(Dataset *dataset, size_t trial, const cJSON *row) {
-    const cJSON *step = json_first(json_get(row, "friction_steps"));
+    const cJSON *texts = json_get(row, "friction");
+    const cJSON *step = json_first(texts) ? json_first(json_get(row, "friction_steps")) : NULL;
     size_t first = dataset->friction_event_count;
-    JSON_EACH (text, json_get(row, "friction")) {
+    JSON_EACH (text, texts) {
         size_t number = step && step->valueint > 0 ? (size_t)step->valueint : 0;
         if (cJSON_IsString(text))
             *APPEND(dataset->friction_events, dataset->friction_event_count) =

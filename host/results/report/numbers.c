@@ -34,14 +34,6 @@ Phrase number_points(double share) {
     return word(share, "%s%.1f", !points ? "" : share < 0 ? "-" : "+", points);
 }
 
-Phrase number_score(double value) {
-    return word(value, fabs(value) < 1e-3 || fabs(value) >= 100 ? "%.5g" : "%.3f", value);
-}
-
-Phrase number_change(double value) {
-    return word(value, "%s%s", value > 0 ? "+" : "", number_score(value).text);
-}
-
 Phrase number_p(double value) {
     return value < 0.001 ? (Phrase){"<0.001"} : word(value, "%.3f", value);
 }
@@ -51,8 +43,8 @@ Phrase number_seconds(double value) {
                                       : (Phrase){"-"};
 }
 
-Phrase number_dollars(double value) {
-    return word(value, value > 0 && value < 0.1 ? "$%.4f" : "$%.2f", value);
+Phrase number_size(double bytes) {
+    return bytes >= 0 && bytes < 1e18 ? format_size((uint64_t)bytes) : (Phrase){"-"};
 }
 
 Phrase number_member(NumberFormat format, const cJSON *object, const char *key) {

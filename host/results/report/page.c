@@ -17,8 +17,7 @@ EMBED(page_script, FILE_BYTES("base.js") FILE_BYTES("charts.js") FILE_BYTES("ove
 
 /* In JSON a "<" can only be within a string, where an escape may stand for it. Without one, nothing
  * can end the element. */
-static void print_data(FILE *out, const char *id, const Buffer *json) {
-    const char *text = buffer_text(json);
+static void print_data(FILE *out, const char *id, const char *text) {
     fprintf(out, "<script type=\"application/json\" id=\"data-%s\">", id);
     for (const char *angle; (angle = strchr(text, '<')); text = angle + 1) {
         fwrite(text, 1, (size_t)(angle - text), out);
@@ -26,12 +25,6 @@ static void print_data(FILE *out, const char *id, const Buffer *json) {
     }
     fputs(text, out);
     fputs("</script>\n", out);
-}
-
-static void print_json(FILE *out, const char *id, const cJSON *json) {
-    AUTO_BUFFER text = {0};
-    json_print(&text, json);
-    print_data(out, id, &text);
 }
 
 static void print_tasks(FILE *out, const Dataset *dataset) {
@@ -47,7 +40,7 @@ static void print_tasks(FILE *out, const Dataset *dataset) {
         buffer_add_char(&text, ']');
     }
     buffer_add_char(&text, ']');
-    print_data(out, "tasks", &text);
+    print_data(out, "tasks", text.data);
 }
 
 /* Lists of numbers, which base.js gives names to. */
@@ -65,9 +58,11 @@ static void print_trials(FILE *out, const Dataset *dataset) {
         buffer_add_char(&text, ']');
     }
     buffer_add_char(&text, ']');
-    print_data(out, "trials", &text);
+    print_data(out, "trials", text.data);
     AUTO_JSON *texts = json_new_strings(&dataset->friction_texts);
-    print_json(out, "friction", texts);
+    buffer_resize(&text, 0);
+    json_print(&text, texts);
+    print_data(out, "friction", text.data);
 }
 
 /* What one trial does not use of its share goes to those after it. */
@@ -82,7 +77,7 @@ static bool print_details(FILE *out, const Dataset *dataset, uint64_t room, Erro
             AUTO_BUFFER json = {0};
             if (!details_add(&json, &dataset->runs[0], trial->index, room / left--, error))
                 return false;
-            print_data(out, id, &json);
+            print_data(out, id, json.data);
             room -= smaller(room, json.length);
         }
     }
@@ -106,7 +101,7 @@ static void print_to_gap(FILE *out, const char **markup) {
     *markup = strstr(gap, "}}") + 2;
 }
 
-bool page_print(const Dataset *dataset, const cJSON *summary, const cJSON *document,
+bool page_print(const Dataset *dataset, const char *summary, const char *document,
                 uint64_t detail_size, FILE *out, Error *error) {
     const char *markup = page_markup;
     print_to_gap(out, &markup);
@@ -116,8 +111,8 @@ bool page_print(const Dataset *dataset, const cJSON *summary, const cJSON *docum
     print_to_gap(out, &markup);
     fputs(page_style, out);
     print_to_gap(out, &markup);
-    print_json(out, "summary", summary);
-    print_json(out, "document", document);
+    print_data(out, "summary", summary);
+    print_data(out, "document", document);
     print_tasks(out, dataset);
     print_trials(out, dataset);
     print_to_gap(out, &markup);

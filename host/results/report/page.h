@@ -8,5 +8,6 @@
 /* Of a larger run, those that did not pass get their details first. */
 #define PAGE_DETAILED_TRIALS_MAX 10000
 
-bool page_print(const Dataset *dataset, const cJSON *summary, const cJSON *document,
+/* `summary` and `document` are JSON. The second has the tables of formats/lib/document.lua. */
+bool page_print(const Dataset *dataset, const char *summary, const char *document,
                 uint64_t detail_size, FILE *out, Error *error);

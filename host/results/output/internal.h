@@ -1,0 +1,46 @@
+/* What the files of the formats' Lua binding share. formats/lib/types.lua describes the Lua side.
+ */
+#pragma once
+
+#include "plan/lua/script.h"
+#include "results/diff/patch.h"
+#include "results/output/output.h"
+
+/* One printing. A Lua error unwinds past AUTO clean-up, so this owns all that a C function holds
+ * while it calls Lua's API. Each use of `text`, `json` or `patch` first empties it. */
+typedef struct {
+    Script script; /* first, so that script_of() finds the whole */
+    Dataset *dataset;
+    const OutputRequest *request;
+    uint64_t trial; /* the index of the request's trial, if it has one */
+
+    Row row; /* the one that was read last, which is of `row_run` */
+    const Results *row_run;
+    size_t row_users; /* calls that point into `row`; no other is read while there is one */
+    Buffer text;
+    cJSON *json;
+    Patch patch;
+    Error error;
+} Output;
+
+static inline Output *output_of(lua_State *lua) {
+    return (Output *)script_of(lua);
+}
+
+/* output.c. Pushes JSON as value_push does, but so that formats/lib/json.lua can print it again
+ * with its order, its nulls and all its digits. */
+void output_push_json(lua_State *lua, const cJSON *node);
+/* The same for a node that it takes over. Returns 1. */
+int output_return_json(lua_State *lua, cJSON *node);
+/* Unless `ok`, ends the format with the Output's error, which no pcall can hold. */
+void output_check(lua_State *lua, bool ok);
+
+/* rows.c. A row in Lua holds only its place, and is read when one of its keys is asked for. */
+void rows_install(lua_State *lua);
+void row_push(lua_State *lua, const Results *run, uint64_t index);
+const cJSON *row_read(lua_State *lua, const Results *run, uint64_t index);
+/* Adds `read`, `open`, `diff` and `cells` to the table on top. */
+void rows_add_functions(lua_State *lua);
+
+/* run.c */
+void run_object_push(lua_State *lua, const Results *run);

@@ -1,0 +1,168 @@
+/* The Lua state of a format, and the module trialbox.formats.native. */
+#include "results/output/internal.h"
+#include "results/report/numbers.h"
+#include "util/fiber.h"
+
+#include <math.h>
+
+#define DIGITS_TYPE "trialbox.digits"
+
+static int digits_text(lua_State *lua) {
+    lua_pushstring(lua, luaL_checkudata(lua, 1, DIGITS_TYPE));
+    return 1;
+}
+
+void output_push_json(lua_State *lua, const cJSON *node) {
+    luaL_checkstack(lua, 5, NULL);
+    if (cJSON_IsObject(node) || node->child) {
+        lua_Integer count = 0;
+        lua_newtable(lua);
+        lua_newtable(lua); /* an object's metatable is the list of its keys */
+        JSON_EACH (item, node) {
+            lua_pushinteger(lua, ++count);
+            if (item->string) {
+                value_push(lua, &(cJSON){.type = cJSON_String, .valuestring = item->string});
+                lua_copy(lua, -1, -2);
+                lua_rawseti(lua, -3, count);
+            }
+            if (item->string && cJSON_IsNull(item))
+                lua_pushnil(lua);
+            else
+                output_push_json(lua, item);
+            lua_rawset(lua, -4);
+        }
+        lua_setmetatable(lua, -2);
+    } else if (cJSON_IsNumber(node) && node->valuestring && fabs(node->valuedouble) >= 0x1p63) {
+        size_t size = strlen(node->valuestring) + 1;
+        memcpy(lua_newuserdatauv(lua, size, 0), node->valuestring, size);
+        luaL_setmetatable(lua, DIGITS_TYPE);
+    } else if (cJSON_IsNumber(node) && !node->valuestring &&
+               (fabs(node->valuedouble) >= 1e15 ||
+                (!node->valuedouble && signbit(node->valuedouble)))) {
+        lua_pushnumber(lua, node->valuedouble); /* 1e+15 or -0, which no integer prints as */
+    } else {
+        value_push(lua, node);
+    }
+}
+
+int output_return_json(lua_State *lua, cJSON *node) {
+    json_free(&output_of(lua)->json);
+    output_push_json(lua, output_of(lua)->json = node);
+    return 1;
+}
+
+void output_check(lua_State *lua, bool ok) {
+    call_note_wait(); /* or the time spent in C could be taken for a pattern match that is stuck */
+    if (!ok)
+        call_abort(lua, output_of(lua)->error.text);
+}
+
+static int decode(lua_State *lua) {
+    size_t length;
+    const char *text = luaL_checklstring(lua, 1, &length);
+    Error error;
+    cJSON *node = json_parse(text, length, &error);
+    if (node)
+        return output_return_json(lua, node);
+    lua_pushnil(lua);
+    lua_pushstring(lua, error.text);
+    return 2;
+}
+
+static int escape(lua_State *lua) {
+    Buffer *out = &output_of(lua)->text;
+    size_t length;
+    const char *text = luaL_checklstring(lua, 1, &length);
+    buffer_resize(out, 0);
+    text_escape(out, text, length);
+    lua_pushlstring(lua, out->data, out->length);
+    return 1;
+}
+
+static int escape_line(lua_State *lua) {
+    Output *output = output_of(lua);
+    size_t length, columns = (size_t)luaL_optinteger(lua, 2, -1);
+    const char *text = luaL_checklstring(lua, 1, &length);
+    json_free(&output->json);
+    output->json = json_new_text(text, length); /* so that a NUL does not end it */
+    buffer_resize(&output->text, 0);
+    size_t width = text_escape_line(&output->text, output->json->valuestring, columns);
+    lua_pushlstring(lua, output->text.data, output->text.length);
+    lua_pushinteger(lua, (lua_Integer)width);
+    return 2;
+}
+
+static const struct {
+    const char *name;
+    NumberFormat format;
+} NUMBER_FORMATS[] = {{"count", number_count},     {"percent", number_percent},
+                      {"points", number_points},   {"p_value", number_p},
+                      {"seconds", number_seconds}, {"size", number_size}};
+
+static int format_number(lua_State *lua) {
+    NumberFormat format = NUMBER_FORMATS[lua_tointeger(lua, lua_upvalueindex(1))].format;
+    lua_pushstring(lua, format(luaL_optnumber(lua, 1, NAN)).text);
+    return 1;
+}
+
+/* Lua calls this, so that running out of memory within it is an error like any other. */
+static int call_module(lua_State *lua) {
+    static const luaL_Reg functions[] = {
+        {"decode", decode}, {"escape", escape}, {"line", escape_line}, {NULL, NULL}};
+    const Output *output = output_of(lua);
+    luaL_newmetatable(lua, DIGITS_TYPE);
+    lua_pushcfunction(lua, digits_text);
+    lua_setfield(lua, -2, "__tostring");
+    rows_install(lua);
+    luaL_getsubtable(lua, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
+    luaL_newlib(lua, functions);
+    for (size_t i = 0; i < LENGTH(NUMBER_FORMATS); i++) {
+        lua_pushinteger(lua, (lua_Integer)i);
+        lua_pushcclosure(lua, format_number, 1);
+        lua_setfield(lua, -2, NUMBER_FORMATS[i].name);
+    }
+    lua_setfield(lua, -2, "trialbox.formats.native");
+
+    const OutputRequest *request = output->request;
+    lua_getglobal(lua, "require");
+    lua_pushfstring(lua, "trialbox.formats.lib.%s",
+                    request->built_in ? request->built_in : "choose");
+    lua_call(lua, 1, 1);
+    lua_getfield(lua, -1, "print");
+    lua_pushstring(lua, request->command);
+    lua_pushstring(lua, request->format);
+    for (size_t run = 0; run < output->dataset->run_count; run++)
+        run_object_push(lua, &output->dataset->runs[run]);
+    lua_call(lua, 2 + (int)output->dataset->run_count, 0);
+    return 0;
+}
+
+static void output_free(Output *output) {
+    script_close(&output->script);
+    row_free(&output->row);
+    buffer_free(&output->text);
+    json_free(&output->json);
+    patch_free(&output->patch);
+}
+
+bool output_print(Dataset *dataset, const OutputRequest *request, Error *error) {
+    AUTO(map_free) StringMap unused_pins = {0};
+    AUTO(sources_free) Sources sources = {.pins = &unused_pins};
+    AUTO(output_free) Output output = {.dataset = dataset, .request = request};
+    if ((request->trial && !results_find(dataset->runs, request->trial, &output.trial, error)) ||
+        !script_open_plain(&output.script, &sources, error))
+        return false;
+    if (request->built_in) {
+        strings_free(&output.script.plugin_folders);
+        strings_add(&output.script.plugin_folders, DATA_DIR "/plugins");
+    }
+    AUTO_CALL call = {0};
+    call_begin(&output.script, 0, NEVER, &call);
+    call.compute_max = NEVER; /* no trial waits for it, and the user can interrupt it */
+    lua_pushcfunction(call.lua, call_module);
+    /* An error in reading the run is given without the line of Lua that met it. */
+    bool ok = call_run(&call, 0, error);
+    if (call.abort_reason == output.error.text)
+        *error = output.error;
+    return ok;
+}

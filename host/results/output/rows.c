@@ -1,0 +1,199 @@
+/* A result row in Lua, and what a format can ask about its trial. */
+#include "results/output/internal.h"
+#include "util/text.h"
+
+#include <ctype.h>
+
+#define ROW_TYPE "trialbox.row"
+#define COLUMNS_MAX 1000
+
+typedef struct {
+    const Results *run;
+    uint64_t index;
+} LuaRow;
+
+void row_push(lua_State *lua, const Results *run, uint64_t index) {
+    *(LuaRow *)lua_newuserdatauv(lua, sizeof(LuaRow), 0) = (LuaRow){run, index};
+    luaL_setmetatable(lua, ROW_TYPE);
+}
+
+const cJSON *row_read(lua_State *lua, const Results *run, uint64_t index) {
+    Output *output = output_of(lua);
+    if (output->row_run != run || output->row.index != index) {
+        if (output->row_users)
+            luaL_error(lua, "no other row can be read within a call of cells");
+        output->row_run = NULL;
+        output_check(lua, results_read(run, index, &output->row, &output->error));
+        output->row_run = run;
+    }
+    return output->row.json;
+}
+
+/* Reads the row that is the first argument. */
+static const cJSON *check_row(lua_State *lua) {
+    const LuaRow *row = luaL_checkudata(lua, 1, ROW_TYPE);
+    return row_read(lua, row->run, row->index);
+}
+
+static int get_member(lua_State *lua) {
+    const cJSON *member = json_get(check_row(lua), luaL_checkstring(lua, 2));
+    if (!member || cJSON_IsNull(member))
+        return 0;
+    output_push_json(lua, member);
+    return 1;
+}
+
+/* A line of plain ASCII is safe as it stands, and copying it is quicker than printing it anew. */
+static int to_json(lua_State *lua) {
+    const cJSON *row = check_row(lua);
+    Buffer *line = &output_of(lua)->row.line;
+    unsigned char unsafe = 0;
+    size_t i = 0;
+    for (; i + 16 <= line->length; i += 16)
+        for (size_t j = 0; j < 16; j++) /* the compiler makes this one vector operation */
+            unsafe |= (unsigned char)(line->data[i + j] - ' ') >= 0x7f - ' ';
+    for (; i < line->length; i++)
+        unsafe |= (unsigned char)(line->data[i] - ' ') >= 0x7f - ' ';
+    if (unsafe) {
+        buffer_resize(line, 0);
+        json_print(line, row);
+    }
+    lua_pushlstring(lua, line->data, line->length);
+    return 1;
+}
+
+void rows_install(lua_State *lua) {
+    luaL_newmetatable(lua, ROW_TYPE);
+    luaL_setfuncs(lua, (luaL_Reg[]){{"__index", get_member}, {"__tostring", to_json}, {0}}, 0);
+    lua_pop(lua, 1);
+}
+
+static int read_whole(lua_State *lua) {
+    output_push_json(lua, check_row(lua));
+    return 1;
+}
+
+/* `row` is the one that was read last. */
+static bool open_trial_file(Output *output, const LuaRow *row, const char *name, FILE **file) {
+    AUTO(trial_folder_close) TrialFolder folder = {.fd = -1};
+    AUTO_FREE char *verifier = verifier_file_name(json_number(output->row.json, "grade", 1));
+    return trial_folder_open(row->run, row->index, &folder, &output->error) &&
+           trial_file_open(&folder, same_text(name, "verifier") ? verifier : name, file,
+                           &(uint64_t){0}, &output->error);
+}
+
+static bool make_patch(Output *output, const LuaRow *row) {
+    AUTO(trial_folder_close) TrialFolder folder = {.fd = -1};
+    return trial_folder_open(row->run, row->index, &folder, &output->error) &&
+           patch_make(&folder, &output->patch, &output->error);
+}
+
+static int close_stream(lua_State *lua) {
+    close_file(&((luaL_Stream *)lua_touserdata(lua, 1))->f);
+    return luaL_fileresult(lua, true, NULL);
+}
+
+static int open_file(lua_State *lua) {
+    check_row(lua);
+    const char *name = luaL_checkstring(lua, 2);
+    luaL_argcheck(lua, !strchr(name, '/'), 2, "a name with no / expected");
+    luaL_Stream *stream = lua_newuserdatauv(lua, sizeof *stream, 0);
+    *stream = (luaL_Stream){NULL, close_stream};
+    luaL_setmetatable(lua, LUA_FILEHANDLE);
+    output_check(lua, open_trial_file(output_of(lua), lua_touserdata(lua, 1), name, &stream->f));
+    return stream->f != NULL;
+}
+
+static int make_diff(lua_State *lua) {
+    Output *output = output_of(lua);
+    patch_free(&output->patch);
+    output->patch = (Patch){.with_binaries = lua_toboolean(lua, 2)};
+    output_check(lua, make_patch(output, luaL_checkudata(lua, 1, ROW_TYPE)));
+    lua_pushlstring(lua, output->patch.text.data, output->patch.text.length);
+    buffer_free(&output->patch.text);
+    return 1 + output_return_json(lua, json_new_strings(&output->patch.left_out));
+}
+
+/* The arguments of `cells`. */
+enum { COLUMNS = 2, NESTED, SEPARATOR, QUOTE };
+
+static bool is_plain_word(const char *text) {
+    const char *c = text;
+    while (isalnum((unsigned char)*c) ||
+           (c > text && (*c == '-' || *c == '_' || *c == '.' || *c == ':')))
+        c++;
+    return !*c;
+}
+
+static void add_cell(lua_State *lua, luaL_Buffer *line, Buffer *text, const cJSON *value) {
+    bool string = cJSON_IsString(value);
+    if (string && is_plain_word(value->valuestring)) {
+        luaL_addstring(line, value->valuestring);
+        return;
+    }
+    buffer_resize(text, 0);
+    if (string)
+        text_escape(text, value->valuestring, strlen(value->valuestring));
+    else
+        json_print(text, value);
+    if (!string && !value->child) {
+        luaL_addlstring(line, text->data, text->length);
+        return;
+    }
+    lua_pushvalue(lua, QUOTE);
+    lua_pushlstring(lua, text->data, text->length);
+    lua_call(lua, 1, 1);
+    luaL_addvalue(line);
+}
+
+/* Looks the member's column up in the table at `columns`. Returns the column, from 1. */
+static size_t place_cell(lua_State *lua, int columns, const cJSON *member, const cJSON **cells) {
+    lua_getfield(lua, columns, member->string);
+    lua_Integer column = lua_tointeger(lua, -1);
+    if (column < 0 || column > COLUMNS_MAX)
+        luaL_error(lua, "a column must be from 1 to %d", COLUMNS_MAX);
+    lua_pop(lua, 1);
+    cells[column] = member;
+    return (size_t)column;
+}
+
+/* The work that CSV has for each member of each row, which in Lua would double its time. */
+static int join_cells(lua_State *lua) {
+    const cJSON *row = check_row(lua), *cells[COLUMNS_MAX + 1] = {0};
+    char separator = *luaL_checkstring(lua, SEPARATOR);
+    size_t last = 0;
+    Output *output = output_of(lua);
+    luaL_checktype(lua, QUOTE, LUA_TFUNCTION);
+    output->row_users++; /* the format's own code runs meanwhile */
+    JSON_EACH (member, row) {
+        bool nested =
+            cJSON_IsObject(member) && lua_getfield(lua, NESTED, member->string) != LUA_TNIL;
+        for (const cJSON *part = nested ? member->child : member; part;
+             part = nested ? part->next : NULL) {
+            size_t column = place_cell(lua, nested ? -1 : COLUMNS, part, cells);
+            last = column > last ? column : last;
+        }
+        lua_pop(lua, cJSON_IsObject(member));
+    }
+    luaL_Buffer line;
+    luaL_buffinit(lua, &line);
+    for (size_t column = 1; column <= last; column++) {
+        if (column > 1)
+            luaL_addchar(&line, separator);
+        if (cells[column] && !cJSON_IsNull(cells[column]))
+            add_cell(lua, &line, &output->text, cells[column]);
+    }
+    output->row_users--;
+    luaL_pushresult(&line);
+    lua_pushinteger(lua, (lua_Integer)last);
+    return 2;
+}
+
+void rows_add_functions(lua_State *lua) {
+    static const luaL_Reg functions[] = {{"read", read_whole},
+                                         {"open", open_file},
+                                         {"diff", make_diff},
+                                         {"cells", join_cells},
+                                         {NULL, NULL}};
+    luaL_setfuncs(lua, functions, 0);
+}

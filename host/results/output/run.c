@@ -1,0 +1,144 @@
+/* The run that a format is given: a table of functions, each with the run as its first upvalue. */
+#include "results/output/internal.h"
+#include "results/report/page.h"
+#include "results/report/summary.h"
+
+#include <math.h>
+
+static const Results *run_of(lua_State *lua) {
+    return lua_touserdata(lua, lua_upvalueindex(1));
+}
+
+static const Dataset *loaded_dataset(lua_State *lua) {
+    Output *output = output_of(lua);
+    output_check(lua, dataset_load(output->dataset, &output->error));
+    return output->dataset;
+}
+
+static int get_about(lua_State *lua) {
+    return output_return_json(lua, summary_run(run_of(lua)));
+}
+
+static int get_summary(lua_State *lua) {
+    return output_return_json(lua,
+                              summary_make(loaded_dataset(lua), output_of(lua)->request->baseline));
+}
+
+/* Where an iterator stands. It is the iterator's second upvalue. */
+typedef struct {
+    uint64_t next, left;
+    const DatasetArm *arm;
+} Cursor;
+
+static int return_iterator(lua_State *lua, lua_CFunction step, Cursor cursor) {
+    lua_pushvalue(lua, lua_upvalueindex(1));
+    *(Cursor *)lua_newuserdatauv(lua, sizeof cursor, 0) = cursor;
+    lua_pushcclosure(lua, step, 2);
+    return 1;
+}
+
+static int next_row(lua_State *lua) {
+    const Results *run = run_of(lua);
+    Cursor *cursor = lua_touserdata(lua, lua_upvalueindex(2));
+    while (cursor->left && (cursor->next = results_next(run, cursor->next)) < run->total) {
+        uint64_t index = cursor->next++;
+        if (selection_keeps(&output_of(lua)->dataset->selection, row_read(lua, run, index))) {
+            cursor->left--;
+            row_push(lua, run, index);
+            return 1;
+        }
+    }
+    return 0;
+}
+
+static int get_rows(lua_State *lua) {
+    const OutputRequest *request = output_of(lua)->request;
+    uint64_t left = request->trial ? 1 : request->limit ? request->limit : UINT64_MAX;
+    return return_iterator(lua, next_row, (Cursor){.next = output_of(lua)->trial, .left = left});
+}
+
+static int next_trial(lua_State *lua) {
+    const Dataset *dataset = output_of(lua)->dataset;
+    Cursor *cursor = lua_touserdata(lua, lua_upvalueindex(2));
+    if (cursor->next == cursor->arm->count)
+        return 0;
+    const DatasetTrial *trial = &dataset->trials[cursor->arm->trials[cursor->next++]];
+    row_push(lua, &dataset->runs[cursor->arm->run], trial->index);
+    lua_pushstring(lua, STATUS_NAMES[trial->status]);
+    lua_pushnumber(lua, isfinite(trial->usage[USAGE_SECONDS]) ? trial->usage[USAGE_SECONDS] : 0);
+    const char *task = names_text(&dataset->task_ids, trial->task);
+    value_push(lua, &(cJSON){.type = cJSON_String, .valuestring = (char *)task});
+    lua_pushinteger(lua, (lua_Integer)trial->repeat);
+    return 5;
+}
+
+static int get_trials(lua_State *lua) {
+    const Dataset *dataset = loaded_dataset(lua);
+    size_t arm = (size_t)luaL_checkinteger(lua, 1) - 1;
+    luaL_argcheck(lua, arm < dataset->arm_count, 1, "there is no such arm");
+    return return_iterator(lua, next_trial, (Cursor){.arm = &dataset->arms[arm]});
+}
+
+static int get_arms(lua_State *lua) {
+    const Dataset *dataset = loaded_dataset(lua);
+    cJSON *labels = cJSON_CreateArray();
+    for (size_t i = 0; i < dataset->arm_count; i++)
+        cJSON_AddItemToArray(labels, cJSON_CreateString(dataset->arms[i].label));
+    return output_return_json(lua, labels);
+}
+
+static int call_with_task(lua_State *lua) {
+    output_push_json(lua, lua_touserdata(lua, 2));
+    lua_remove(lua, 2);
+    lua_call(lua, 1, 0);
+    return 0;
+}
+
+/* The reader of tasks is on the C stack, so a Lua error is caught and left on top for get_tasks. */
+static bool visit_task(const cJSON *task, void *context, Error *error) {
+    lua_State *lua = context;
+    (void)error;
+    if (!selection_keeps_task(&output_of(lua)->dataset->selection, json_text(task, "id", "")))
+        return true;
+    lua_pushcfunction(lua, call_with_task);
+    lua_pushvalue(lua, 1);
+    lua_pushlightuserdata(lua, (void *)task);
+    return lua_pcall(lua, 2, 0, 0) == LUA_OK;
+}
+
+static int get_tasks(lua_State *lua) {
+    luaL_checktype(lua, 1, LUA_TFUNCTION);
+    lua_settop(lua, 1);
+    bool ok = run_folder_read_tasks(run_of(lua)->folder, visit_task, lua, &output_of(lua)->error);
+    if (lua_gettop(lua) > 1)
+        return lua_error(lua);
+    output_check(lua, ok);
+    return 0;
+}
+
+static int print_page(lua_State *lua) {
+    Output *output = output_of(lua);
+    const char *summary = luaL_checkstring(lua, 1), *document = luaL_checkstring(lua, 2);
+    uint64_t size = output->request->detail_size;
+    output_check(lua,
+                 page_print(loaded_dataset(lua), summary, document, size, stdout, &output->error));
+    return 0;
+}
+
+void run_object_push(lua_State *lua, const Results *run) {
+    static const luaL_Reg functions[] = {
+        {"about", get_about},   {"summary", get_summary}, {"rows", get_rows},   {"arms", get_arms},
+        {"trials", get_trials}, {"tasks", get_tasks},     {"page", print_page}, {NULL, NULL}};
+    lua_newtable(lua);
+    lua_pushlightuserdata(lua, (void *)run);
+    luaL_setfuncs(lua, functions, 1);
+    rows_add_functions(lua);
+    lua_pushstring(lua, run->folder);
+    lua_setfield(lua, -2, "folder");
+    lua_pushboolean(lua, isatty(STDOUT_FILENO));
+    lua_setfield(lua, -2, "terminal");
+    if (output_of(lua)->request->trial) {
+        row_push(lua, run, output_of(lua)->trial);
+        lua_setfield(lua, -2, "trial");
+    }
+}

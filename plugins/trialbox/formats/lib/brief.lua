@@ -1,0 +1,44 @@
+-- The table and verdicts that a run prints as it ends, which the full report shares. It is kept small, to load quickly.
+local native = require "trialbox.formats.native"
+local section = require "trialbox.formats.lib.section"
+
+local count, percent = native.count, native.percent
+local brief = {}
+
+---@type trialbox.Column[]
+brief.ARM_COLUMNS = {
+  { "Arm", "label" }, { "Trials", "trials", count }, { "Passed", "passed", count }, { "Failed", "failed", count },
+  { "Ungraded", "ungraded", count, optional = true }, { "Errors", "errors", count }, { "Friction", "friction", count },
+  { "Pass rate", "pass_rate", percent }, { "95% interval", "interval", percent, optional = true },
+}
+
+---@param summary trialbox.Summary
+function brief.is_graded(summary)
+  for _, arm in ipairs(summary.arms) do
+    if arm.tasks > 0 then return true end
+  end
+  return false
+end
+
+---@type fun(lines: string[], verdict: string, evidence?: string)
+function brief.add_verdict(lines, verdict, evidence)
+  lines[#lines + 1] = evidence and verdict .. " " .. evidence or verdict
+end
+
+---@type fun(lines: string[], summary: trialbox.Summary)
+function brief.add_warnings(lines, summary)
+  for _, warning in ipairs(summary.warnings) do lines[#lines + 1] = "Note: " .. warning end
+end
+
+---@param run trialbox.Run
+function brief.print(_, _, run)
+  local summary = run.summary()
+  local arms = section.new("arms", nil, brief.ARM_COLUMNS, summary.arms)
+  for _, comparison in ipairs(brief.is_graded(summary) and summary.comparisons or {}) do
+    brief.add_verdict(arms.lines, comparison.verdict, comparison.evidence)
+  end
+  brief.add_warnings(arms.lines, summary)
+  section.print(arms)
+end
+
+return brief

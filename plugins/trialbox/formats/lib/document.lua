@@ -1,0 +1,172 @@
+-- A summary as sections of sentences and tables, the same for text, Markdown and the page.
+local brief = require "trialbox.formats.lib.brief"
+local json = require "trialbox.formats.lib.json"
+local native = require "trialbox.formats.native"
+local pins = require "trialbox.formats.lib.pins"
+local section = require "trialbox.formats.lib.section"
+
+local FRICTION_ROWS, FRICTION_EXAMPLES = 10, 3
+
+local count, percent, points, p_value, seconds = native.count, native.percent, native.points, native.p_value,
+  native.seconds
+
+---@param value? number
+---@return string
+local function score(value)
+  if not value then return "-" end
+  return ((math.abs(value) < 1e-3 or math.abs(value) >= 100) and "%.5g" or "%.3f"):format(value)
+end
+
+---@param value? number
+---@return string
+local function change(value)
+  return (value and value > 0 and "+" or "") .. score(value)
+end
+
+---@param value? number
+---@return string
+local function dollars(value)
+  return value and (value > 0 and value < 0.1 and "$%.4f" or "$%.2f"):format(value) or "-"
+end
+
+local COMPARISON_COLUMNS = {
+  { "Arm", "label" }, { "Against", "baseline_label" }, { "Tasks", "tasks", count }, { "Won", "wins", count },
+  { "Lost", "losses", count }, { "Points", "difference", points }, { "95% interval", "interval", points },
+  { "p", "p_value", p_value }, { "Holm's p", "p_holm", p_value },
+}
+local SCORE_COLUMNS = {
+  { "Score", "name" },
+  { "Arm", "label" },
+  { "Mean", "mean", score, within = "own" },
+  { "95% interval", "interval", score, within = "own" },
+  { "Difference", "difference", change, within = "change", optional = true },
+  { "95% interval", "interval", change, within = "change", optional = true },
+  { "Holm's p", "p_holm", p_value, within = "change", optional = true },
+}
+local REPEAT_COLUMNS = {
+  { "Arm", "label" }, { "k", "k", count }, { "Tasks", "tasks", count }, { "pass@k", "any", percent },
+  { "pass^k", "all", percent },
+}
+local USAGE_COLUMNS = {
+  { "Arm", "label" },
+  { "Time/trial", "per_trial", seconds, within = "seconds" },
+  { "Time/success", "per_success", seconds, within = "seconds", optional = true },
+  { "Tokens/trial", "per_trial", count, within = "tokens", optional = true },
+  { "Tokens/success", "per_success", count, within = "tokens", optional = true },
+  { "Cost/trial", "per_trial", dollars, within = "cost", optional = true },
+  { "Cost/success", "per_success", dollars, within = "cost", optional = true },
+  { "Total cost", "total", dollars, within = "cost", optional = true },
+}
+local FRICTION_COLUMNS = {
+  { "Friction", "text" }, { "Trials", "trials", count }, { "Passed", "passed", count }, { "Failed", "failed", count },
+  { "Such as", "examples", optional = true },
+}
+
+---@param summary trialbox.Summary
+---@return trialbox.Section
+local function finding(summary)
+  local name = not summary.differences and summary.runs[1].name
+  local new = section.new("finding", type(name) == "string" and name or "Finding")
+  brief.add_verdict(new.lines, summary.finding, summary.evidence)
+  brief.add_warnings(new.lines, summary)
+  return new
+end
+
+---@param summary trialbox.Summary
+---@return trialbox.Section
+local function arms(summary)
+  local new = section.new("arms", "Pass rates", brief.ARM_COLUMNS, summary.arms)
+  if not brief.is_graded(summary) then return new end
+  new.lines[1] = summary.unit == "trial" and "There is one task, so intervals speak only of that task."
+    or "A task's repeats are averaged first, so each task counts once."
+  if summary.unit == "cluster" then
+    new.lines[2] = "Intervals and tests take tasks with the same " .. summary.cluster .. " as one cluster."
+  end
+  return new
+end
+
+---@param summary trialbox.Summary
+---@return trialbox.Section?
+local function comparisons(summary)
+  if not summary.comparisons[1] or not brief.is_graded(summary) then return nil end
+  local new = section.new("comparisons", "Differences in pass rate", COMPARISON_COLUMNS, summary.comparisons)
+  for i, comparison in ipairs(summary.comparisons) do new.lines[i] = comparison.verdict end
+  return new
+end
+
+---@param summary trialbox.Summary
+---@return trialbox.Section?
+local function scores(summary)
+  local rows, comparison_of, differs = {}, {}, false
+  for _, comparison in ipairs(summary.comparisons) do comparison_of[comparison.arm + 1] = comparison end
+
+  local function add_rows(name) -- nil for the main score
+    local function score_in(holder) return holder and (name and holder.scores[name] or holder.score) end
+    for i, arm in ipairs(summary.arms) do
+      local own = score_in(arm)
+      rows[#rows + 1] = { name = (name or "score") .. (own.judged and " (model-judged)" or ""), label = arm.label,
+        own = own, change = score_in(comparison_of[i]) }
+    end
+  end
+  for _, arm in ipairs(summary.arms) do differs = differs or (arm.score.mean or 0) ~= (arm.pass_rate or 0) end
+  if differs then add_rows(nil) end
+  for _, name in ipairs(json.keys(summary.arms[1].scores)) do add_rows(name) end
+  return rows[1] and section.new("scores", "Scores", SCORE_COLUMNS, rows)
+end
+
+---@param summary trialbox.Summary
+---@return trialbox.Section?
+local function repeats(summary)
+  local rows = {}
+  for _, arm in ipairs(summary.arms) do
+    local k = #arm.pass_at_k
+    if k > 1 then
+      rows[#rows + 1] = { label = arm.label, k = k, tasks = arm.tasks_at_k[k], any = arm.pass_at_k[k],
+        all = arm.pass_all_k[k] }
+    end
+  end
+  if not rows[1] then return nil end
+  local new = section.new("repeats", "Repeats", REPEAT_COLUMNS, rows)
+  new.lines[1] = "pass@k is the chance that any of k trials passes; pass^k, that all do."
+  return new
+end
+
+---@param summary trialbox.Summary
+---@return trialbox.Section?
+local function friction(summary)
+  local rows = {}
+  for i, group in ipairs { table.unpack(summary.friction, 1, FRICTION_ROWS) } do
+    local examples = {}
+    for j, example in ipairs { table.unpack(group.examples, 1, FRICTION_EXAMPLES) } do
+      examples[j] = example.step > 0 and example.id .. " step " .. example.step or example.id
+    end
+    -- Of two runs, an id would not say which it is in.
+    rows[i] = { text = group.text, trials = group.trials, passed = group.passed, failed = group.failed,
+      examples = not summary.differences and table.concat(examples, ", ") or nil }
+  end
+  if not rows[1] then return nil end
+  local new, more = section.new("friction", "Friction", FRICTION_COLUMNS, rows), summary.friction_groups - FRICTION_ROWS
+  if more > 0 then new.lines[1] = ("And %s rarer kind%s."):format(count(more), more == 1 and "" or "s") end
+  return new
+end
+
+local document = {}
+
+---@param summary trialbox.Summary
+---@return trialbox.Section[]
+function document.make(summary)
+  local sections = {}
+  local function add(new) sections[#sections + 1] = new end
+  add(summary.differences and pins.differences(summary.differences))
+  add(finding(summary))
+  add(arms(summary))
+  add(comparisons(summary))
+  add(scores(summary))
+  add(repeats(summary))
+  add(section.new("use", "Time, tokens and cost", USAGE_COLUMNS, summary.arms))
+  add(friction(summary))
+  if not summary.differences then add(pins.of_run(summary.runs[1])) end
+  return sections
+end
+
+return document

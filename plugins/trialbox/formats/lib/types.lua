@@ -1,0 +1,70 @@
+---@meta trialbox.formats.native
+-- What a format is given, for editors. docs/formats.md is the guide.
+-- luacheck: no max line length
+
+--- What trialbox/formats/NAME.lua returns: a function for each command that it serves. They write to standard output.
+---@class trialbox.Format
+---@field report? fun(run: trialbox.Run)
+---@field compare? fun(a: trialbox.Run, b: trialbox.Run)
+---@field results? fun(run: trialbox.Run)
+---@field export? fun(run: trialbox.Run)
+
+--- A run, narrowed by the command's filters. Its functions are called with a dot.
+---@class trialbox.Run
+---@field folder string # As the user named it
+---@field trial? trialbox.RowView # The trial that the command named
+---@field terminal boolean # Whether standard output is a terminal
+---@field about fun(): trialbox.About # Its name, limits and pins
+---@field summary fun(): trialbox.Summary # What `--format json` prints. For `compare`, it covers both runs.
+---@field rows fun(): fun(): trialbox.RowView? # The finished trials, in the order of their ids
+---@field tasks fun(visit: fun(task: { id: string, meta?: table })) # Calls `visit` with each task's record
+---@field arms fun(): string[] # The arms' labels, in the summary's order
+---@field trials fun(arm: integer): fun(): trialbox.RowView, string, number, string, integer # An arm's rows by task, each with its status, seconds, task and repeat. Those four cost no reading of the row.
+---@field read fun(row: trialbox.RowView): table # The whole row as a plain table
+---@field open fun(row: trialbox.RowView, name: string): file*? # One of the trial's files, or nil. "verifier" is that of the latest grade.
+---@field diff fun(row: trialbox.RowView, binary?: boolean): string, string[] # The exact diff, with binary files if asked, and the paths that were too large to keep
+---@field cells fun(row: trialbox.RowView, columns: table<string, integer>, nested: table<string, table<string, integer>>, separator: string, quote: fun(text: string): string): string, integer # The row's members joined in the order of `columns`, and the last column that it has. `nested` has columns for the members of some objects. `separator` is one byte. `quote` gets each cell that is more than a word or a number, with control characters spelled out, and may read no other row.
+---@field page fun(summary: string, sections: string) # Prints the HTML page, from two JSON texts
+
+--- A result row. Its keys are read when they are asked for, and `tostring` gives its JSON.
+---@class trialbox.RowView
+---@field [string] any
+
+---@class trialbox.About
+---@field finished integer
+---@field total integer
+---@field [string] any # `name`, `file`, `created`, `trialbox`, `repeats`, `limits`, `label` and `pins`, as in run.json
+
+--- docs/results.md describes its keys.
+---@class trialbox.Summary
+---@field [string] any
+
+--- A part of a report. No text in it is escaped yet.
+---@class trialbox.Section
+---@field id string
+---@field title? string
+---@field rows string[][] # Its table, if it has one. The first row is the header.
+---@field align? string # An "l" or "r" for each column
+---@field lines string[] # The sentences below the table
+
+---@class trialbox.Column
+---@field [1] string # Its title
+---@field [2] string # The member that it shows. One that is a list is an interval.
+---@field [3]? fun(value?: number): string # For a column of numbers
+---@field within? string # The member is in this member of the object
+---@field optional? boolean # It is left out if it is 0 or null in every row
+
+--- `require "trialbox.formats.native"`. A number that is nil becomes "-".
+---@class trialbox.FormatsNative
+---@field escape fun(text: string): string # Spells out control characters, but for newlines and tabs, and invalid bytes
+---@field line fun(text: string, width?: integer): string, integer # The same as one line of at most that width, and its width
+---@field decode fun(text: string): any, string? # A JSON text's value, or nil and why not
+---@field count fun(value?: number): string # "12,345"
+---@field percent fun(share?: number): string # "62.5%"
+---@field points fun(share?: number): string # "+12.5"
+---@field p_value fun(value?: number): string # "0.031", "<0.001"
+---@field seconds fun(value?: number): string # "1h30m"
+---@field size fun(bytes?: number): string # "1.5M"
+local native = {}
+
+return native
