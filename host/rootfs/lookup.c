@@ -1,13 +1,7 @@
 /* Finding paths in layers, which may hold links to anywhere. */
 #include "rootfs/internal.h"
 
-#define LINKS_MAX 40
 #define TEXT_SIZE_MAX GIB
-
-static int layer_open(const Store *store, const Digest *layer, const char *path, int flags) {
-    AUTO_FREE char *whole = format_text("layers/%s/%s", layer->hex, path);
-    return open_beneath(store->folder, whole, flags | O_NOFOLLOW);
-}
 
 bool layer_lookup(const Store *store, const Digest *layer, const char *path, struct stat *status) {
     AUTO_CLOSE int fd = layer_open(store, layer, path, O_PATH);
@@ -46,24 +40,5 @@ const struct Layer *rootfs_lookup(const Rootfs *rootfs, const char *path, struct
 }
 
 char *rootfs_resolve(const Rootfs *rootfs, const char *path) {
-    AUTO_BUFFER done = {0};
-    AUTO_FREE char *left = copy_text(path);
-    int links = 0;
-    for (char *rest = left; rest;) {
-        const char *name = strsep(&rest, "/");
-        char target[PATH_MAX] = "";
-        size_t parent = done.length;
-        if (same_text(name, "..") && done.length)
-            buffer_resize(&done, (size_t)(strrchr(done.data, '/') - done.data));
-        if (!*name || same_text(name, ".") || same_text(name, ".."))
-            continue;
-        buffer_printf(&done, "/%s", name);
-        AUTO_CLOSE int fd = layer_open(rootfs->store, &rootfs->image, done.data + 1, O_PATH);
-        if (fd < 0 || readlinkat(fd, "", target, sizeof target - 1) <= 0 || ++links > LINKS_MAX)
-            continue;
-        buffer_resize(&done, *target == '/' ? 0 : parent);
-        AUTO_FREE char *earlier = left;
-        rest = left = format_text("%s/%s", target, rest ? rest : "");
-    }
-    return copy_text(done.length ? done.data : "/");
+    return image_resolve(rootfs->store, &rootfs->image, path);
 }

@@ -37,29 +37,13 @@ bool owners_read(Owners *owners, const Buffer *list, Error *error) {
     return state == 0;
 }
 
-static ssize_t add_to_list(void *list, const char *data, size_t length) {
-    buffer_add(list, data, length);
-    return (ssize_t)length;
-}
-
 void owners_write(const Owners *owners, bool (*wanted)(const Owner *owner, void *context),
                   void *context, Buffer *list) {
-    if (!owners->count)
-        return;
-    AUTO_FCLOSE FILE *stream =
-        fopencookie(list, "w", (cookie_io_functions_t){.write = add_to_list});
     AUTO_FREE size_t *sorted = map_sorted(owners);
-    Entry entry;
-    if (!stream)
-        abort();
     for (size_t i = 0; i < owners->count; i++) {
         const Owner *owner = owners->entries[sorted[i]].value;
-        if (wanted && !wanted(owner, context))
-            continue;
-        entry_describe(
-            &entry, ENTRY_OWNER, owner->path,
-            &(struct stat){.st_mode = owner->mode, .st_uid = owner->uid, .st_gid = owner->gid});
-        entry_write(stream, TREE_OWNERS, &entry);
+        if (!wanted || wanted(owner, context))
+            tree_append_owner(list, owner->path, owner->uid, owner->gid, owner->mode);
     }
 }
 

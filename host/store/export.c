@@ -52,6 +52,8 @@ static bool write_file(Export *export, int root, const char *path, const Item *i
 
 static bool write_item(Export *export, const char *layer, int root, const char *path,
                        const Item *item) {
+    if (strlen(path) >= PATH_MAX)
+        return fail(export->error, "%.100s…: the path is too long", path);
     const char *earlier = item->kind == ENTRY_FILE ? place_file(export, layer, path, item) : NULL;
     write_entry(export->out, earlier ? ENTRY_HARD_LINK : item->kind, item, path,
                 earlier ? strlen(earlier) : item->size);

@@ -8,14 +8,6 @@
 
 #include <errno.h>
 
-/* A folder that was never made is empty. */
-static bool list_folder(const Store *store, const char *name, Strings *names, Error *error) {
-    AUTO_CLOSE int folder = openat(store->folder, name, FOLDER_FLAGS);
-    if (folder < 0)
-        return errno == ENOENT || fail_errno(error, "%s/%s", store->path, name);
-    return folder_list(folder, names, error);
-}
-
 static void add_entries(StringMap *entries, const cJSON *note) {
     JSON_EACH (entry, json_get(note, "entries"))
         if (cJSON_IsString(entry))
@@ -46,7 +38,7 @@ static const char *const *const entry_folders =
 bool gc_add_everything(Gc *sweep, Error *error) {
     for (const char *const *folder = entry_folders; *folder; folder++) {
         AUTO_STRINGS names = {0};
-        if (!list_folder(sweep->store, *folder, &names, error))
+        if (!store_list(sweep->store, *folder, &names, error))
             return false;
         for (size_t i = 0; i < names.count; i++) {
             AUTO_FREE char *entry = path_join(*folder, names.items[i]);
@@ -63,7 +55,7 @@ bool gc_add_everything(Gc *sweep, Error *error) {
 static bool find_needs(const Gc *sweep, StringMap *needed, StringMap *kept_files, Error *error) {
     AUTO_JSON *runs = store_read_roots(sweep->store, RUN_ROOTS, error);
     AUTO_STRINGS images = {0};
-    if (!runs || !list_folder(sweep->store, "images", &images, error))
+    if (!runs || !store_list(sweep->store, "images", &images, error))
         return false;
     JSON_EACH (note, runs) {
         if (map_get(&sweep->forgotten, note->string))
@@ -72,11 +64,11 @@ static bool find_needs(const Gc *sweep, StringMap *needed, StringMap *kept_files
         map_set(kept_files, json_text(note, "file", ""), "");
     }
     for (size_t i = 0; i < images.count; i++) {
-        AUTO_FREE char *link = path_join("images", images.items[i]);
-        char target[128] = "";
-        if (readlinkat(sweep->store->folder, link, target, sizeof target - 1) > 0 &&
-            starts_with(target, "../"))
-            map_set(needed, target + strlen("../"), "");
+        Digest layer;
+        if (!store_read_link(sweep->store, "images", images.items[i], &layer))
+            continue;
+        AUTO_FREE char *entry = path_join("layers", layer.hex);
+        map_set(needed, entry, "");
     }
     return true;
 }
@@ -93,25 +85,22 @@ static bool parse_entry(const char *entry, Digest *name) {
     return false;
 }
 
-static void suspect_damaged_copies(Gc *sweep) {
-    AUTO_JSON *candidates = map_to_json(&sweep->candidates);
-    JSON_EACH (suspect, candidates) {
-        AUTO_FREE char *copy = path_join("damaged", path_name(suspect->string));
-        if (starts_with(suspect->string, "layers/"))
-            map_set(&sweep->candidates, copy, "");
-    }
-}
-
+/* Locks the candidates that nothing needs. A layer's damaged copies go with it. */
 static void claim_entries(Gc *sweep, const StringMap *needed, Strings *claimed) {
-    suspect_damaged_copies(sweep);
-    AUTO_JSON *candidates = map_to_json(&sweep->candidates);
-    JSON_EACH (suspect, candidates) {
+    for (size_t i = 0; i < sweep->candidates.count; i++) {
+        const char *layer = path_within(map_key(&sweep->candidates, i), "layers");
+        AUTO_FREE char *copies = layer ? format_text("damaged/%s", layer) : NULL;
+        if (copies)
+            map_set(&sweep->candidates, copies, "");
+    }
+    for (size_t i = 0; i < sweep->candidates.count; i++) {
+        const char *entry = map_key(&sweep->candidates, i);
         Digest name;
-        if (!parse_entry(suspect->string, &name) || is_needed(sweep, needed, suspect->string) ||
-            faccessat(sweep->store->folder, suspect->string, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
+        if (!parse_entry(entry, &name) || is_needed(sweep, needed, entry) ||
+            faccessat(sweep->store->folder, entry, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
             continue;
         if (store_lock(sweep->store, &name, F_WRLCK))
-            strings_add(claimed, suspect->string);
+            strings_add(claimed, entry);
         else
             sweep->in_use++;
     }
@@ -145,7 +134,7 @@ static bool remove_entry(Gc *sweep, const char *entry, Error *error) {
  * they are read again once the entries are locked. */
 static bool remove_suspects(Gc *sweep, StringMap *needed, Error *error) {
     AUTO_STRINGS claimed = {0};
-    AUTO(map_free) StringMap kept_files = {0};
+    AUTO_MAP kept_files = {0};
     claim_entries(sweep, needed, &claimed);
     bool ok = !claimed.count || find_needs(sweep, needed, &kept_files, error);
     for (size_t i = 0; ok && i < claimed.count; i++)
@@ -159,7 +148,7 @@ static bool remove_suspects(Gc *sweep, StringMap *needed, Error *error) {
 static bool remove_leftovers(const Store *store, Error *error) {
     for (const char *const *folder = ARGV("recipes", "manifests"); *folder; folder++) {
         AUTO_STRINGS names = {0};
-        if (!list_folder(store, *folder, &names, error))
+        if (!store_list(store, *folder, &names, error))
             return false;
         for (size_t i = 0; i < names.count; i++) {
             AUTO_FREE char *path = path_join(*folder, names.items[i]);
@@ -197,13 +186,11 @@ static bool end_experiments(Gc *sweep, const StringMap *kept_files, Strings *ids
 /* The notes go last, so that a sweep that was cut short can be made again. */
 bool gc_finish(Gc *sweep, Error *error) {
     Store *store = sweep->store;
-    AUTO(map_free) StringMap needed = {0};
-    AUTO(map_free) StringMap kept_files = {0};
+    AUTO_MAP needed = {0};
+    AUTO_MAP kept_files = {0};
     AUTO_STRINGS experiments = {0};
     AUTO_STRINGS runs = {0};
-    AUTO_JSON *forgotten = map_to_json(&sweep->forgotten);
-    JSON_EACH (run, forgotten)
-        strings_add(&runs, run->string);
+    map_list_keys(&sweep->forgotten, &runs);
     bool swept = find_needs(sweep, &needed, &kept_files, error) &&
                  end_experiments(sweep, &kept_files, &experiments, error) &&
                  remove_suspects(sweep, &needed, error);
@@ -241,7 +228,7 @@ bool store_release_layer(Store *store, const Digest *layer, Error *error) {
 
 bool store_verify(Store *store, size_t *count, size_t *damaged, Error *error) {
     AUTO_STRINGS names = {0};
-    if (!list_folder(store, "layers", &names, error))
+    if (!store_list(store, "layers", &names, error))
         return false;
     store->thorough = true;
     for (size_t i = 0; i < names.count; i++) {

@@ -9,15 +9,17 @@
 
 #define NOTE_SIZE_MAX GIB
 
-/* `members` becomes the union of itself and the note's list, which it then replaces. */
-static void merge_list(cJSON *note, const char *key, StringMap *members) {
+/* Makes the note's list the sorted union of itself and `more`. */
+static void merge_list(cJSON *note, const char *key, const StringMap *more) {
+    AUTO_MAP members = {0};
+    AUTO_STRINGS sorted = {0};
+    for (size_t i = 0; i < more->count; i++)
+        map_set(&members, map_key(more, i), "");
     JSON_EACH (item, json_get(note, key))
         if (cJSON_IsString(item))
-            map_set(members, item->valuestring, "");
-    AUTO_JSON *sorted = map_to_json(members);
-    cJSON *list = json_set(note, key, cJSON_CreateArray());
-    JSON_EACH (member, sorted)
-        cJSON_AddItemToArray(list, cJSON_CreateString(member->string));
+            map_set(&members, item->valuestring, "");
+    map_list_keys(&members, &sorted);
+    json_set(note, key, json_new_strings(&sorted));
 }
 
 static bool write_note(Store *store, const char *kind, const char *id, const char *folder,
@@ -34,17 +36,14 @@ static bool write_note(Store *store, const char *kind, const char *id, const cha
         json_free(&note);
         note = cJSON_CreateObject();
     }
-    AUTO(map_free) StringMap folders = {0};
-    AUTO(map_free) StringMap entries = {0};
-    AUTO_JSON *used = map_to_json(&store->use->entries);
-    map_load(&entries, used, "");
+    AUTO_MAP folders = {0};
     if (folder)
         map_set(&folders, folder, "");
     json_set_text(note, "file", file);
     json_set_text(note, "name", name);
     json_set_number(note, "time", (double)time(NULL));
     merge_list(note, "folders", &folders);
-    merge_list(note, "entries", &entries);
+    merge_list(note, "entries", &store->use->entries);
     AUTO_BUFFER text = {0};
     json_print_indented(&text, note);
     return file_replace(path, text.data, text.length, error);
@@ -71,10 +70,9 @@ bool store_knows_run(const Store *store, const char *id) {
 }
 
 bool store_add_experiment_root(Store *store, const char *file, const char *name, Error *error) {
-    AUTO_JSON *used = map_to_json(&store->use->entries);
     bool fetched = false;
-    JSON_EACH (entry, used)
-        fetched |= starts_with(entry->string, "mirrors/");
+    for (size_t i = 0; i < store->use->entries.count; i++)
+        fetched |= starts_with(map_key(&store->use->entries, i), "mirrors/");
     return (!store->drafts && !fetched) ||
            write_note(store, EXPERIMENT_ROOTS, digest_of(file, strlen(file)).hex, NULL, file, name,
                       error);

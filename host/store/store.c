@@ -59,14 +59,30 @@ char *store_layer_path(const Store *store, const Digest *layer) {
     return format_text("%s/layers/%s", store->path, layer->hex);
 }
 
+int layer_open(const Store *store, const Digest *layer, const char *path, int flags) {
+    AUTO_FREE char *whole = format_text("layers/%s/%s", layer->hex, path);
+    return open_beneath(store->folder, whole, flags | O_NOFOLLOW);
+}
+
+bool store_list(const Store *store, const char *folder, Strings *names, Error *error) {
+    AUTO_CLOSE int fd = openat(store->folder, folder, FOLDER_FLAGS);
+    if (fd < 0)
+        return errno == ENOENT || fail_errno(error, "%s/%s", store->path, folder);
+    return folder_list(fd, names, error);
+}
+
+bool store_read_link(const Store *store, const char *folder, const char *name, Digest *layer) {
+    AUTO_FREE char *path = format_text("%s/%s", folder, name);
+    char target[128] = "";
+    return readlinkat(store->folder, path, target, sizeof target - 1) > 0 &&
+           digest_parse(path_name(target), layer);
+}
+
 static bool recall_anew(const Store *store, const Digest *recipe, Digest *layer) {
     const char *preferred = map_get(&store->use->preferred, recipe->hex);
     if (preferred && digest_parse(preferred, layer) && store_has_layer(store, layer))
         return true;
-    char target[128] = "";
-    AUTO_FREE char *path = format_text("recipes/%s", recipe->hex);
-    return readlinkat(store->folder, path, target, sizeof target - 1) > 0 &&
-           digest_parse(path_name(target), layer) && store_has_layer(store, layer);
+    return store_read_link(store, "recipes", recipe->hex, layer) && store_has_layer(store, layer);
 }
 
 bool store_cache_lookup(const Store *store, const Digest *recipe, Digest *layer) {

@@ -57,6 +57,12 @@ const char *store_damage(const Store *store, const Digest *layer);
 /* Keeps FOLDER/NAME from being removed until the store is closed, and counts it as used. */
 void store_lease(const Store *store, const char *folder, const Digest *name);
 char *store_layer_path(const Store *store, const Digest *layer);
+/* Opens a path in a layer, through no link. Returns -1 with errno. */
+int layer_open(const Store *store, const Digest *layer, const char *path, int flags);
+/* The sorted names in one of the folders above. One that was never made is empty. */
+bool store_list(const Store *store, const char *folder, Strings *names, Error *error);
+/* The layer that the link FOLDER/NAME names. It is neither checked nor leased. */
+bool store_read_link(const Store *store, const char *folder, const char *name, Digest *layer);
 
 /* Finds the layer that this recipe made before, as store_has_layer does. */
 bool store_cache_lookup(const Store *store, const Digest *recipe, Digest *layer);

@@ -2,22 +2,11 @@
 #include "rootfs/image/layout.h"
 #include "util/files.h"
 
-#define BLOCK_SIZE ((size_t)64 << 10)
-
 bool contents_match(const Node *node, int folder, const char *name) {
-    static char ours[BLOCK_SIZE], theirs[BLOCK_SIZE];
     Error ignored;
     AUTO_CLOSE int own = node_open(node, &ignored);
     AUTO_CLOSE int other = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-    if (own < 0 || other < 0)
-        return false;
-    for (uint64_t left = node->size, count; left; left -= count) {
-        count = smaller(left, BLOCK_SIZE);
-        if (!read_exactly(own, ours, count) || !read_exactly(other, theirs, count) ||
-            memcmp(ours, theirs, count) != 0)
-            return false;
-    }
-    return true;
+    return own >= 0 && other >= 0 && files_have_same_data(own, other, node->size);
 }
 
 static bool is_as_found(const Node *file, int fd) {

@@ -12,7 +12,7 @@ typedef struct {
     MemTree *memtree;
     Staging staging;
     Entry entry; /* the one that is being written */
-    FILE *owners;
+    Buffer owners;
     uint64_t size, entries, owned_size;
     Map copied; /* a source file with several names, by device and inode, to its copy's path */
     uint64_t unshared; /* bytes on disk so far */
@@ -91,9 +91,7 @@ static void record(Sealing *sealing, const Node *node, const char *path) {
     sealing->entries++;
     sealing->size += size;
     if (node->uid || node->gid || node->mode != stored_mode(node)) {
-        struct stat status = {.st_mode = node->mode, .st_uid = node->uid, .st_gid = node->gid};
-        entry_describe(&sealing->entry, ENTRY_OWNER, path, &status);
-        entry_write(sealing->owners, TREE_OWNERS, &sealing->entry);
+        tree_append_owner(&sealing->owners, path, node->uid, node->gid, node->mode);
         sealing->owned_size += size;
     }
 }
@@ -173,7 +171,7 @@ static bool write_tree(Sealing *sealing, Error *error) {
     return write_children(sealing, memtree->root, &top, error);
 }
 
-static bool write_records(Sealing *sealing, const Buffer *owners, Error *error) {
+static bool write_records(Sealing *sealing, Error *error) {
     const MemTree *memtree = sealing->memtree;
     AUTO_JSON *json = config_to_json(&memtree->config);
     json_set_number(json, "size", (double)sealing->size);
@@ -192,8 +190,8 @@ static bool write_records(Sealing *sealing, const Buffer *owners, Error *error) 
                     {.kind = ENTRY_FILE,
                      .mode = 0644,
                      .time = proc->time,
-                     .size = owners->length,
-                     .data = owners->data}};
+                     .size = sealing->owners.length,
+                     .data = sealing->owners.data}};
     return write_from_memory(sealing, proc, "proc", error) &&
            write_from_memory(sealing, &files[0], CONFIG_FILE, error) &&
            write_from_memory(sealing, &files[1], OWNERS_FILE, error) &&
@@ -202,23 +200,19 @@ static bool write_records(Sealing *sealing, const Buffer *owners, Error *error) 
 }
 
 static void end_sealing(Sealing *sealing) {
-    close_file(&sealing->owners);
+    buffer_free(&sealing->owners);
     map_free(&sealing->copied);
     staging_discard(&sealing->staging);
 }
 
 static bool write_layer(MemTree *memtree, const Digest *recipe, Digest *name, Error *error) {
-    AUTO_BUFFER owners = {0};
-    AUTO(end_sealing)
-    Sealing sealing = {.memtree = memtree, .owners = open_memstream(&owners.data, &owners.length)};
-    if (sealing.owners && !(staging_start_strict(memtree->store, &sealing.staging, 0755, error) &&
-                            write_tree(&sealing, error)))
+    AUTO(end_sealing) Sealing sealing = {.memtree = memtree};
+    if (!staging_start_strict(memtree->store, &sealing.staging, 0755, error) ||
+        !write_tree(&sealing, error))
         return false;
-    if (!sealing.owners || fflush(sealing.owners) || ferror(sealing.owners))
-        return fail(error, "out of memory");
     /* Now, so that what no layer has is neither counted nor written out. */
     staging_discard(&memtree->staging);
-    return write_records(&sealing, &owners, error) &&
+    return write_records(&sealing, error) &&
            staging_finalize(&sealing.staging, recipe, name, error);
 }
 

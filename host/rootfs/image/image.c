@@ -2,11 +2,8 @@
 #include "rootfs/image/names.h"
 #include "util/files.h"
 
-#include <errno.h>
-#include <linux/openat2.h>
-#include <sys/syscall.h>
-
 #define DIGITS_MIN 12
+#define LINKS_MAX 40
 #define OWNERS_SIZE_MAX GIB
 
 void image_config_copy(ImageConfig *to, const ImageConfig *from) {
@@ -112,29 +109,31 @@ bool image_derive(Store *store, const Image *parent, FILE *changes, const ImageC
     return memtree_finalize(&memtree, recipe, image, error);
 }
 
-int image_open_path(const Store *store, const Image *image, const char *path, int flags) {
-    AUTO_FREE char *folder = store_layer_path(store, &image->layer);
-    AUTO_CLOSE int root = open(folder, FOLDER_FLAGS);
-    struct open_how how = {.flags = (uint64_t)(flags | O_CLOEXEC), .resolve = RESOLVE_IN_ROOT};
-    int fd = -1;
-    /* The kernel gives up on ".." when anything is renamed meanwhile, anywhere. */
-    for (int tries = 0; root >= 0 && tries < 1000; tries++)
-        if ((fd = (int)syscall(SYS_openat2, root, path, &how, sizeof how)) >= 0 || errno != EAGAIN)
-            break;
-    return fd;
+/* With no layer, there are no links. */
+char *image_resolve(const Store *store, const Digest *layer, const char *path) {
+    AUTO_BUFFER done = {0};
+    AUTO_FREE char *left = copy_text(path);
+    int links = 0;
+    for (char *rest = left; rest;) {
+        const char *name = strsep(&rest, "/");
+        size_t parent = done.length;
+        if (same_text(name, "..") && done.length)
+            buffer_resize(&done, (size_t)(strrchr(done.data, '/') - done.data));
+        if (!*name || same_text(name, ".") || same_text(name, ".."))
+            continue;
+        buffer_printf(&done, "/%s", name);
+        AUTO_CLOSE int fd = layer ? layer_open(store, layer, done.data + 1, O_PATH) : -1;
+        char target[PATH_MAX] = "";
+        if (fd < 0 || readlinkat(fd, "", target, sizeof target - 1) <= 0 || ++links > LINKS_MAX)
+            continue;
+        buffer_resize(&done, *target == '/' ? 0 : parent);
+        AUTO_FREE char *earlier = left;
+        rest = left = format_text("%s/%s", target, rest ? rest : "");
+    }
+    return copy_text(done.length ? done.data : "/");
 }
 
 char *image_path_from(const char *folder, const char *path) {
     AUTO_FREE char *whole = path_join(folder, path);
-    Buffer plain = {0};
-    for (char *rest = whole; rest;) {
-        const char *name = strsep(&rest, "/");
-        if (same_text(name, "..") && plain.length)
-            buffer_resize(&plain, (size_t)(strrchr(plain.data, '/') - plain.data));
-        else if (*name && !same_text(name, ".") && !same_text(name, ".."))
-            buffer_printf(&plain, "/%s", name);
-    }
-    if (!plain.length)
-        buffer_add_char(&plain, '/');
-    return buffer_take(&plain);
+    return image_resolve(NULL, NULL, whole);
 }

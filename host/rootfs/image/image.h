@@ -45,9 +45,9 @@ bool layer_is_image(const Store *store, const Digest *layer);
 bool image_derive(Store *store, const Image *parent, FILE *changes, const ImageConfig *config,
                   const Digest *recipe, Image *image, Error *error);
 
-/* Opens a path as a sandbox would find it: links stay within the image. Returns -1 with errno. */
-int image_open_path(const Store *store, const Image *image, const char *path, int flags);
-
+/* Where a path from / leads by a layer's links, which stay within the layer as they do in a
+ * sandbox. What does not exist is taken as written. The caller frees it. */
+char *image_resolve(const Store *store, const Digest *layer, const char *path);
 /* The absolute path, with no "." or "..", that `path` is from `folder`. The caller frees it. */
 char *image_path_from(const char *folder, const char *path);
 

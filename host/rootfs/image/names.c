@@ -65,20 +65,13 @@ bool image_name_set(const Store *store, const char *name, const Digest *layer, E
     return image_name_check(name, error) && set_link(store, path, layer, error);
 }
 
-static bool read_link(const Store *store, const char *path, Digest *layer) {
-    char target[128] = "";
-    return readlinkat(store->folder, path, target, sizeof target - 1) > 0 &&
-           digest_parse(path_name(target), layer);
-}
-
 bool image_find_hint(const Store *store, const Digest *recipe, Digest *layer) {
-    AUTO_FREE char *path = format_text("recipes/%s", recipe->hex);
-    return read_link(store, path, layer) && layer_is_image(store, layer);
+    return store_read_link(store, "recipes", recipe->hex, layer) && layer_is_image(store, layer);
 }
 
 bool image_name_find(const Store *store, const char *name, Digest *layer) {
     AUTO_FREE char *path = link_of(name);
-    return read_link(store, path, layer);
+    return store_read_link(store, "images", path_name(path), layer);
 }
 
 bool image_name_remove(const Store *store, const char *name, Error *error) {
@@ -87,16 +80,9 @@ bool image_name_remove(const Store *store, const char *name, Error *error) {
            fail_errno(error, "can't remove %s", name);
 }
 
-static bool list(const Store *store, const char *folder, Strings *names, Error *error) {
-    AUTO_CLOSE int fd = openat(store->folder, folder, FOLDER_FLAGS);
-    if (fd < 0)
-        return errno == ENOENT || fail_errno(error, "%s/%s", store->path, folder);
-    return folder_list(fd, names, error);
-}
-
 bool image_names(const Store *store, Strings *names, Error *error) {
     AUTO_STRINGS links = {0};
-    if (!list(store, "images", &links, error))
+    if (!store_list(store, "images", &links, error))
         return false;
     for (size_t i = 0; i < links.count; i++) {
         replace_all(links.items[i], '%', '/');
@@ -109,7 +95,7 @@ bool image_names(const Store *store, Strings *names, Error *error) {
 bool image_layers(const Store *store, Strings *digests, Error *error) {
     AUTO_STRINGS all = {0};
     Digest layer;
-    if (!list(store, "layers", &all, error))
+    if (!store_list(store, "layers", &all, error))
         return false;
     for (size_t i = 0; i < all.count; i++)
         if (digest_parse(all.items[i], &layer) && layer_is_image(store, &layer))

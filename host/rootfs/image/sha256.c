@@ -2,15 +2,7 @@
 
 #include <sodium/utils.h>
 
-void sha256_start(Sha256 *hash) {
-    crypto_hash_sha256_init(hash);
-}
-
-void sha256_add(Sha256 *hash, const void *data, size_t length) {
-    crypto_hash_sha256_update(hash, data, length);
-}
-
-bool sha256_check(Sha256 *hash, const char *expected, Error *error) {
+bool sha256_check(crypto_hash_sha256_state *hash, const char *expected, Error *error) {
     unsigned char bytes[crypto_hash_sha256_BYTES];
     char found[sizeof SHA256_PREFIX + 2 * sizeof bytes] = SHA256_PREFIX;
     crypto_hash_sha256_final(hash, bytes);
@@ -20,11 +12,11 @@ bool sha256_check(Sha256 *hash, const char *expected, Error *error) {
 }
 
 bool sha256_check_file(int fd, const char *expected, Error *error) {
-    static char block[65536];
-    Sha256 hash;
-    sha256_start(&hash);
+    static unsigned char block[65536];
+    crypto_hash_sha256_state hash;
+    crypto_hash_sha256_init(&hash);
     ssize_t count;
     for (off_t at = 0; (count = pread(fd, block, sizeof block, at)) > 0; at += count)
-        sha256_add(&hash, block, (size_t)count);
+        crypto_hash_sha256_update(&hash, block, (size_t)count);
     return count < 0 ? fail_errno(error, "can't read it") : sha256_check(&hash, expected, error);
 }

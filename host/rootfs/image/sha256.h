@@ -7,10 +7,6 @@
 
 #define SHA256_PREFIX "sha256:"
 
-typedef crypto_hash_sha256_state Sha256;
-
-void sha256_start(Sha256 *hash);
-void sha256_add(Sha256 *hash, const void *data, size_t length);
 /* Finishes it. Any digest but `expected` is an error. */
-bool sha256_check(Sha256 *hash, const char *expected, Error *error);
+bool sha256_check(crypto_hash_sha256_state *hash, const char *expected, Error *error);
 bool sha256_check_file(int fd, const char *expected, Error *error);

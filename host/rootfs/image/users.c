@@ -91,7 +91,8 @@ bool memtree_find_user(MemTree *memtree, const char *wanted, ImageUser *user, Er
 
 static bool read_if_there(const Store *store, const Image *image, const char *path, Buffer *text,
                           Error *error) {
-    AUTO_CLOSE int fd = image_open_path(store, image, path, O_RDONLY);
+    AUTO_FREE char *real = image_resolve(store, &image->layer, path);
+    AUTO_CLOSE int fd = layer_open(store, &image->layer, real + 1, O_RDONLY);
     return fd < 0 || file_read_descriptor(fd, ACCOUNTS_SIZE_MAX, text, error) ||
            fail_within(error, "the image's %s", path);
 }

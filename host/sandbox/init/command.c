@@ -1,5 +1,4 @@
 /* Tending one command: its input and output, its end, and the processes that it leaves. */
-#include "sandbox/init/batching.h"
 #include "sandbox/init/init.h"
 
 #include <errno.h>
@@ -21,8 +20,8 @@ typedef struct {
     Buffer input;
     uint64_t sent[STREAM_COUNT];
     Buffer tails[STREAM_COUNT];
-    Pace pace;
-    bool resting; /* from standard output */
+    Batching batching;
+    bool paused; /* from standard output */
 } Command;
 
 static int child_signals;
@@ -68,8 +67,7 @@ static void end_all(void) {
 bool command_end_all(const Buffer *payload, Error *error) {
     (void)payload, (void)error;
     end_all();
-    channel_send(FRAME_DONE, NULL, 0);
-    return true;
+    return channel_answer(true);
 }
 
 /* Waits on `fds`, which has room for LEFTOVERS_MAX + 1 more. */
@@ -79,8 +77,8 @@ static void wait_for(struct pollfd *fds, size_t count, Command *command) {
     for (size_t i = 0; i < watched; i++)
         ours[i] = (struct pollfd){leftovers[i], POLLIN, 0};
     ours[watched] = (struct pollfd){child_signals, POLLIN, 0};
-    if (poll(fds, count + watched + 1, command && command->resting ? PACE_REST_MILLISECONDS : -1) <
-        0)
+    if (poll(fds, count + watched + 1,
+             command && command->paused ? BATCHING_PAUSE_MILLISECONDS : -1) < 0)
         return;
     if (ours[watched].revents)
         reap(command);
@@ -112,26 +110,23 @@ static bool forward(Command *command, Stream stream) {
         return false;
     }
     if (stream == STREAM_STDOUT && !(command->request.flags & RUN_TERMINAL)) {
-        pace_note(&command->pace, (size_t)count);
-        command->resting = command->pace.trickles;
+        batching_note_read(&command->batching, (size_t)count);
+        command->paused = command->batching.slow;
     }
     size_t allowed = smaller((size_t)count, command->request.output_max - command->sent[stream]);
     if (allowed)
         channel_send(FRAME_STDOUT + stream, block, allowed);
     command->sent[stream] += allowed;
     command->reply.dropped[stream] += (size_t)count - allowed;
-    Buffer *tail = &command->tails[stream];
-    size_t kept = smaller((size_t)count - allowed, OUTPUT_TAIL);
-    buffer_add(tail, block + count - kept, kept);
-    buffer_drop_front(tail, tail->length - smaller(tail->length, OUTPUT_TAIL));
+    tail_add(&command->tails[stream], block + allowed, (size_t)count - allowed, OUTPUT_TAIL);
     return true;
 }
 
 static void feed(Command *command) {
     Buffer *input = &command->input;
     /* Whoever gives input may be waiting for the answer. */
-    command->pace = (Pace){0};
-    command->resting = false;
+    command->batching = (Batching){0};
+    command->paused = false;
     ssize_t count = write(command->child.input, input->data, input->length);
     if (count < 0 && errno != EAGAIN)
         close_descriptor(&command->child.input);
@@ -162,15 +157,15 @@ static void tend(Command *command) {
     struct pollfd fds[STREAM_COUNT + LEFTOVERS_MAX + 3];
     for (Stream stream = 0; stream < STREAM_COUNT; stream++)
         fds[stream] = (struct pollfd){child->outputs[stream], POLLIN, 0};
-    if (command->resting)
+    if (command->paused)
         fds[STREAM_STDOUT].fd = -1;
     fds[STREAM_COUNT] = (struct pollfd){command->input.length ? child->input : -1, POLLOUT, 0};
     fds[STREAM_COUNT + 1] = (struct pollfd){HOST_FD, POLLIN, 0};
     wait_for(fds, STREAM_COUNT + 2, command);
     /* Whatever ends a rest, what was written during it comes first. */
-    if (command->resting)
+    if (command->paused)
         fds[STREAM_STDOUT].revents = POLLIN;
-    command->resting = false;
+    command->paused = false;
     for (Stream stream = 0; stream < STREAM_COUNT; stream++)
         if (fds[stream].revents)
             forward(command, stream);

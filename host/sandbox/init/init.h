@@ -27,6 +27,17 @@ void command_wait_for_host(void); /* reaps and drains background processes meanw
 bool command_run(const Buffer *payload, Error *error);
 bool command_end_all(const Buffer *payload, Error *error);
 
+/* batching.c. Passing on each dot that a test runner prints would cost it a wake-up of init and of
+ * the host. So while a command's output is slow, init pauses between reads. Starts as {0}. */
+typedef struct {
+    uint64_t since, bytes; /* of the present period */
+    bool slow;
+} Batching;
+
+#define BATCHING_PAUSE_MILLISECONDS 20
+
+void batching_note_read(Batching *batching, size_t count);
+
 /* launch.c */
 typedef struct {
     pid_t pid;
@@ -72,6 +83,8 @@ char *
 private_resolve(const char *path); /* the path by which init gets there; the caller frees it */
 
 /* service.c */
+/* Appends to `tail`, and keeps only its last `size_max` bytes. */
+void tail_add(Buffer *tail, const char *data, size_t length, size_t size_max);
 void service_adopt(uint32_t number, pid_t pid, int output);
 void service_note_exit(pid_t pid, int exit_code);
 void service_note_output(int fd, const char *data, ssize_t length); /* no length at the end */

@@ -101,7 +101,7 @@ Side look_at(int folder, const char *name, bool open_up) {
 }
 
 bool same_contents(const Side *now, const Side *old) {
-    static char a[FRAME_DATA_MAX], b[FRAME_DATA_MAX];
+    static char a[PATH_MAX], b[PATH_MAX];
     if ((now->status.st_mode & ~SET_ID) != old->status.st_mode ||
         now->status.st_size != old->status.st_size)
         return false;
@@ -111,13 +111,7 @@ bool same_contents(const Side *now, const Side *old) {
                memcmp(a, b, (size_t)now->status.st_size) == 0;
     AUTO_CLOSE int now_fd = openat(now->folder, now->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
     AUTO_CLOSE int old_fd = openat(old->folder, old->name, O_RDONLY);
-    for (uint64_t left = (uint64_t)now->status.st_size, count; left; left -= count) {
-        count = smaller(left, sizeof a);
-        if (!read_exactly(now_fd, a, count) || !read_exactly(old_fd, b, count) ||
-            memcmp(a, b, count) != 0)
-            return false;
-    }
-    return true;
+    return files_have_same_data(now_fd, old_fd, (uint64_t)now->status.st_size);
 }
 
 bool side_is_supplied(const Side *now, const char *path) {

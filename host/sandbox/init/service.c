@@ -10,6 +10,12 @@ static struct {
     Buffer tail;
 } services[SERVICES_MAX];
 
+void tail_add(Buffer *tail, const char *data, size_t length, size_t size_max) {
+    size_t kept = smaller(length, size_max);
+    buffer_add(tail, data + length - kept, kept);
+    buffer_drop_front(tail, tail->length - smaller(tail->length, size_max));
+}
+
 void service_adopt(uint32_t number, pid_t pid, int output) {
     services[number].pid = pid;
     services[number].output = output;
@@ -28,16 +34,10 @@ void service_note_exit(pid_t pid, int exit_code) {
 
 void service_note_output(int fd, const char *data, ssize_t length) {
     for (size_t i = 0; i < SERVICES_MAX; i++) {
-        Buffer *tail = &services[i].tail;
-        if (services[i].output != fd)
-            continue;
-        if (length <= 0) {
+        if (services[i].output == fd && length > 0)
+            tail_add(&services[i].tail, data, (size_t)length, SERVICE_TAIL);
+        else if (services[i].output == fd)
             services[i].output = 0;
-            return;
-        }
-        size_t kept = smaller((size_t)length, SERVICE_TAIL);
-        buffer_add(tail, data + length - kept, kept);
-        buffer_drop_front(tail, tail->length - smaller(tail->length, SERVICE_TAIL));
     }
 }
 

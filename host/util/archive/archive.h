@@ -60,6 +60,8 @@ bool entry_path_is_valid(const char *path);
 
 /* The caller writes the data next. A write error stays in the stream's error flag. */
 void entry_write(FILE *stream, TreeFormat format, const Entry *entry);
+/* Adds an ENTRY_OWNER to a TREE_OWNERS in memory. `mode` has its set-id bits. */
+void tree_append_owner(Buffer *tree, const char *path, uid_t uid, gid_t gid, mode_t mode);
 /* Returns 1, 0 at the end, or -1. The caller reads the data next. In TREE_LAYERS it leaves the
  * kind, size and path unchecked, so such an entry is fit only for a strict Extractor. */
 int entry_read(FILE *stream, TreeFormat format, Entry *entry, Error *error);
@@ -102,6 +104,8 @@ bool tree_walk_in_mode(WalkMode mode, int folder, const char *name, const char *
 #define tree_walk(...) tree_walk_in_mode(WALK_FILES, __VA_ARGS__)
 /* The data of a visited file or link, or NULL. */
 FILE *walk_entry_open(const WalkEntry *visit, Error *error);
+/* Whether two open files both have `size` more bytes, and those are the same. */
+bool files_have_same_data(int first, int second, uint64_t size);
 /* Writes the visited entry and its data. */
 bool walk_entry_write_as(const WalkEntry *visit, FILE *stream, TreeFormat format, Error *error);
 #define walk_entry_write(visit, stream, error) walk_entry_write_as(visit, stream, TREE_PLAIN, error)

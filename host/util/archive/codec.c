@@ -43,11 +43,23 @@ bool entry_is_old(const Entry *entry) {
            entry->kind == ENTRY_OLD_OMITTED;
 }
 
+static Header header_of(EntryKind kind, uint32_t mode, const char *path, uint64_t size,
+                        uint64_t time) {
+    return (Header){htole16(kind), htole16(mode & 01777), htole32((uint32_t)strlen(path)),
+                    htole64(size), htole64(time)};
+}
+
+void tree_append_owner(Buffer *tree, const char *path, uid_t uid, gid_t gid, mode_t mode) {
+    Ownership ownership = {htole32(uid), htole32(gid), htole32(mode & (S_ISUID | S_ISGID))};
+    Header header = header_of(ENTRY_OWNER, mode, path, 0, 0);
+    buffer_add(tree, &ownership, sizeof ownership);
+    buffer_add(tree, &header, sizeof header);
+    buffer_add_text(tree, path);
+}
+
 void entry_write(FILE *stream, TreeFormat format, const Entry *entry) {
     Ownership ownership = {htole32(entry->uid), htole32(entry->gid), htole32(entry->set_id)};
-    Header header = {htole16(entry->kind), htole16(entry->mode & 01777),
-                     htole32((uint32_t)strlen(entry->path)), htole64(entry->size),
-                     htole64(entry->time)};
+    Header header = header_of(entry->kind, entry->mode, entry->path, entry->size, entry->time);
     if (format == TREE_MARKED)
         putc(MARK_MORE, stream);
     if (format == TREE_OWNERS)

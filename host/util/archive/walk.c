@@ -85,6 +85,18 @@ FILE *walk_entry_open(const WalkEntry *visit, Error *error) {
     return data;
 }
 
+bool files_have_same_data(int first, int second, uint64_t size) {
+    size_t room = smaller(size, 65536);
+    AUTO_FREE char *blocks = reallocate(NULL, 2 * room + 1);
+    for (size_t count; size; size -= count) {
+        count = smaller(size, room);
+        if (!read_exactly(first, blocks, count) || !read_exactly(second, blocks + room, count) ||
+            memcmp(blocks, blocks + room, count) != 0)
+            return false;
+    }
+    return true;
+}
+
 bool walk_entry_write_as(const WalkEntry *visit, FILE *stream, TreeFormat format, Error *error) {
     entry_write(stream, format, &visit->entry);
     if (!visit->entry.size)

@@ -12,7 +12,7 @@
 
 typedef struct {
     struct archive *compressed;
-    Sha256 hash;
+    crypto_hash_sha256_state hash;
     bool hashing, ended;
     uint64_t length;
 } Tar;
@@ -34,7 +34,7 @@ static la_ssize_t read_tar(struct archive *archive, void *context, const void **
         return -1;
     }
     if (tar->hashing)
-        sha256_add(&tar->hash, *data, length);
+        crypto_hash_sha256_update(&tar->hash, *data, length);
     return (la_ssize_t)length;
 }
 
@@ -108,7 +108,7 @@ bool unpack_image(const char *digest, Error *error) {
     Tar tar = {.compressed = compressed, .hashing = digest};
     AUTO_ARCHIVE *archive = archive_read_new();
     struct archive_entry *whole;
-    sha256_start(&tar.hash);
+    crypto_hash_sha256_init(&tar.hash);
     archive_read_support_format_raw(compressed);
     archive_read_support_format_empty(compressed);
     int state = archive_read_open_fd(compressed, STDIN_FILENO, sizeof buffer);

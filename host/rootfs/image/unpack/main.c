@@ -4,6 +4,7 @@
 #include "rootfs/image/unpack/unpack.h"
 #include "units.h"
 #include "util/files.h"
+#include "util/map.h"
 
 #include <locale.h>
 
@@ -11,14 +12,9 @@
 #define UNPACKED_MAX (64 * GIB)
 
 typedef struct {
-    char *path, *target;
-} HardLink;
-
-typedef struct {
     const char *path;
     uint64_t entries, bytes;
-    HardLink *links;
-    size_t link_count;
+    Map links; /* a file's path to the Strings of its hard links that are yet to be written */
 } Unpacking;
 
 static char *clean_name(const char *name, Error *error) {
@@ -45,10 +41,15 @@ static bool pass_entry(Unpacking *unpacking, struct archive *archive, struct arc
                        const char *path, Error *error) {
     struct stat status = *archive_entry_stat(item);
     if (archive_entry_hardlink(item)) {
-        char *target = clean_name(archive_entry_hardlink(item), error);
-        if (target)
-            *APPEND(unpacking->links, unpacking->link_count) = (HardLink){copy_text(path), target};
-        return target;
+        AUTO_FREE char *target = clean_name(archive_entry_hardlink(item), error);
+        if (!target)
+            return false;
+        Strings *names = map_lookup(&unpacking->links, target, strlen(target));
+        names = names ? names
+                      : map_put(&unpacking->links, target, strlen(target), &(Strings){0},
+                                sizeof *names);
+        strings_add(names, path);
+        return true;
     }
     if (S_ISDIR(status.st_mode))
         return start_entry(unpacking, ENTRY_FOLDER, path, &status, error);
@@ -62,32 +63,23 @@ static bool pass_entry(Unpacking *unpacking, struct archive *archive, struct arc
     return start_entry(unpacking, ENTRY_LINK, path, &status, error) && fputs(target, stdout) >= 0;
 }
 
-static int compare_targets(const void *left, const void *right) {
-    return strcmp(((const HardLink *)left)->target, ((const HardLink *)right)->target);
-}
-
 /* A hard link comes after its file has gone by, so a second reading makes it a copy. */
 static bool pass_copies(Unpacking *unpacking, struct archive *archive, struct archive_entry *item,
                         const char *path, Error *error) {
-    HardLink key = {.target = (char *)path}, *end = unpacking->links + unpacking->link_count;
-    HardLink *link =
-        bsearch(&key, unpacking->links, unpacking->link_count, sizeof key, compare_targets);
+    Strings *names = map_lookup(&unpacking->links, path, strlen(path));
     const struct stat *status = archive_entry_stat(item);
-    if (!link || archive_entry_hardlink(item) || !S_ISREG(status->st_mode))
+    if (!names || archive_entry_hardlink(item) || !S_ISREG(status->st_mode))
         return true;
-    while (link > unpacking->links && compare_targets(link - 1, &key) == 0)
-        link--;
     AUTO_FCLOSE FILE *data = tmpfile();
     if (!data || !copy_data(archive, (uint64_t)status->st_size, data, error))
         return data ? false : fail_errno(error, "can't make a temporary file");
-    for (; link < end && compare_targets(link, &key) == 0; link++) {
+    for (size_t i = 0; i < names->count; i++) {
         rewind(data);
-        if (link->path && !(start_entry(unpacking, ENTRY_FILE, link->path, status, error) &&
-                            tree_copy_data(data, (uint64_t)status->st_size, stdout, error)))
+        if (!start_entry(unpacking, ENTRY_FILE, names->items[i], status, error) ||
+            !tree_copy_data(data, (uint64_t)status->st_size, stdout, error))
             return false;
-        free(link->path);
-        link->path = NULL;
     }
+    strings_free(names);
     return true;
 }
 
@@ -107,17 +99,14 @@ static bool read_archive(Unpacking *unpacking, __typeof__(pass_entry) pass, Erro
 }
 
 static bool unpack(Unpacking *unpacking, Error *error) {
-    if (!read_archive(unpacking, pass_entry, error))
+    if (!read_archive(unpacking, pass_entry, error) ||
+        (unpacking->links.count && !read_archive(unpacking, pass_copies, error)))
         return false;
-    if (!unpacking->link_count)
-        return true;
-    qsort(unpacking->links, unpacking->link_count, sizeof(HardLink), compare_targets);
-    if (!read_archive(unpacking, pass_copies, error))
-        return false;
-    for (size_t i = 0; i < unpacking->link_count; i++)
-        if (unpacking->links[i].path)
-            return fail(error, "\"%s\" is a hard link to no file of the archive",
-                        unpacking->links[i].path);
+    for (size_t i = 0; i < unpacking->links.count; i++) {
+        const Strings *names = unpacking->links.entries[i].value;
+        if (names->count)
+            return fail(error, "\"%s\" is a hard link to no file of the archive", names->items[0]);
+    }
     return true;
 }
 
