@@ -13,38 +13,38 @@
 #include <sys/prctl.h>
 
 /* A user can stop a process that runs as them, and must not hold up root for good. */
-#define REQUEST_TIMEOUT HOUR
+#define USER_TIMEOUT HOUR
 
 typedef struct {
     const Policy *policy;
     uint64_t retention, size_max;
     bool dry_run, verify, clear, for_another;
-} Terms;
+} GcOptions;
 
-static bool read_terms(const Arguments *arguments, Terms *config, Error *error) {
+static bool read_options(const Arguments *arguments, GcOptions *options, Error *error) {
     const char *age = option_text(arguments, "older-than", NULL);
     const char *size = option_text(arguments, "max-size", NULL);
-    config->retention = config->size_max = UNLIMITED;
-    config->dry_run = option_given(arguments, "dry-run");
-    config->verify = option_given(arguments, "verify");
-    config->clear = option_given(arguments, "clear");
-    if (age && !amount_parse(TIME, age, &config->retention, error))
+    options->retention = options->size_max = UNLIMITED;
+    options->dry_run = option_given(arguments, "dry-run");
+    options->verify = option_given(arguments, "verify");
+    options->clear = option_given(arguments, "clear");
+    if (age && !amount_parse(TIME, age, &options->retention, error))
         return fail_within(error, "--older-than");
-    if (size && !amount_parse(DISK, size, &config->size_max, error))
+    if (size && !amount_parse(DISK, size, &options->size_max, error))
         return fail_within(error, "--max-size");
-    config->retention = smaller(config->retention, config->policy->retention);
-    if (config->clear && (age || size || config->verify || option_given(arguments, "all-users")))
+    options->retention = smaller(options->retention, options->policy->retention);
+    if (options->clear && (age || size || options->verify || option_given(arguments, "all-users")))
         return fail(error, "--clear goes only with --user and --dry-run");
     return true;
 }
 
-static uint64_t size_cap(const Terms *config) {
+static uint64_t size_cap(const GcOptions *options) {
     AUTO(identity_free) Identity caller = identity_of_caller();
     Site site;
     Error refused;
-    return site_for(config->policy, &caller, &site, &refused)
-               ? smaller(config->size_max, site.rule->store_size)
-               : config->size_max;
+    return site_for(options->policy, &caller, &site, &refused)
+               ? smaller(options->size_max, site.rule->store_size)
+               : options->size_max;
 }
 
 static uint64_t size_left(const Deletion *deletion) {
@@ -53,17 +53,17 @@ static uint64_t size_left(const Deletion *deletion) {
 }
 
 /* Over the cap, the mirrors of kept runs go too. Nothing else can. */
-static bool sweep_store(Deletion *deletion, uint64_t cap, Error *error) {
-    Gc *sweep = &deletion->sweep;
-    if (!gc_add_everything(sweep, error) || !gc_finish(sweep, error))
+static bool collect_store(Deletion *deletion, uint64_t cap, Error *error) {
+    Gc *gc = &deletion->sweep;
+    if (!gc_add_everything(gc, error) || !gc_finish(gc, error))
         return false;
     if (cap == UNLIMITED || size_left(deletion) <= cap)
         return true;
-    sweep->spare_no_mirror = true;
-    sweep->in_use = 0;
-    if (sweep->dry_run)
-        sweep->bytes = sweep->removed = 0;
-    return gc_add_everything(sweep, error) && gc_finish(sweep, error);
+    gc->remove_mirrors = true;
+    gc->in_use = 0;
+    if (gc->dry_run)
+        gc->bytes = gc->removed = 0;
+    return gc_add_everything(gc, error) && gc_finish(gc, error);
 }
 
 static bool verify(Store *store, Error *error) {
@@ -75,14 +75,14 @@ static bool verify(Store *store, Error *error) {
            fail(error, "a run that needs a damaged layer makes it anew, or stops if it can't");
 }
 
-static int collect(const Terms *config, const char *store, Error *error) {
-    AUTO_DELETION deletion = {.local_only = config->for_another};
-    uint64_t cap = size_cap(config);
-    if (!deletion_open(&deletion, store, config->dry_run, error))
+static int collect(const GcOptions *options, const char *store, Error *error) {
+    AUTO_DELETION deletion = {.local_only = options->for_another};
+    uint64_t cap = size_cap(options);
+    if (!deletion_open(&deletion, store, options->dry_run, error))
         return -1;
-    deletion_add_expired(&deletion, config->retention);
-    if (!sweep_store(&deletion, cap, error) || !deletion_finish(&deletion, error) ||
-        (config->verify && !verify(&deletion.store, error)))
+    deletion_add_expired(&deletion, options->retention);
+    if (!collect_store(&deletion, cap, error) || !deletion_finish(&deletion, error) ||
+        (options->verify && !verify(&deletion.store, error)))
         return -1;
     uint64_t size = cap == UNLIMITED ? 0 : size_left(&deletion);
     if (size <= cap)
@@ -94,18 +94,18 @@ static int collect(const Terms *config, const char *store, Error *error) {
     return -1;
 }
 
-static int clean_own(const Terms *config, Error *error) {
-    AUTO_FREE char *store = store_path_of(config->policy, getuid());
+static int clean_own(const GcOptions *options, Error *error) {
+    AUTO_FREE char *store = store_path_of(options->policy, getuid());
     if (access(store, F_OK) < 0 && errno == ENOENT) {
         puts("there is no store");
         return 0;
     }
-    if (!config->clear)
-        return collect(config, store, error);
+    if (!options->clear)
+        return collect(options, store, error);
     uint64_t size = store_size_of(store);
-    if (!config->dry_run && !store_erase(store, error))
+    if (!options->dry_run && !store_erase(store, error))
         return -1;
-    text_print(stdout, "%s %s, %s\n", config->dry_run ? "would clear" : "cleared", store,
+    text_print(stdout, "%s %s, %s\n", options->dry_run ? "would clear" : "cleared", store,
                format_size(size).text);
     return 0;
 }
@@ -122,36 +122,36 @@ static bool become(uid_t uid, gid_t store_group, Error *error) {
 }
 
 /* A store and its notes are the user's to fill, so root reads and removes nothing there itself. */
-static int clean_as(Terms *config, uid_t uid, Error *error) {
-    AUTO_FREE char *store = store_path_of(config->policy, uid);
+static int clean_as(GcOptions *options, uid_t uid, Error *error) {
+    AUTO_FREE char *store = store_path_of(options->policy, uid);
     struct stat status;
     if (lstat(store, &status) < 0 || !S_ISDIR(status.st_mode) || status.st_uid != uid) {
         error_set(error, "%s has no store at %s", user_name(uid).text, store);
         return -1;
     }
-    config->for_another = true;
+    options->for_another = true;
     fflush(stdout);
     pid_t child = fork();
     if (child == 0) {
-        int outcome = become(uid, status.st_gid, error) ? clean_own(config, error) : -1;
+        int outcome = become(uid, status.st_gid, error) ? clean_own(options, error) : -1;
         fflush(stdout);
         if (outcome < 0)
             text_print(stderr, "trialbox: %s\n", error->text);
         _exit(outcome != 0);
     }
-    if (child > 0 && process_wait(child, clock_now() + REQUEST_TIMEOUT) != 0)
+    if (child > 0 && process_wait(child, clock_now() + USER_TIMEOUT) != 0)
         return 1;
-    if (child > 0 && (!config->clear || config->dry_run || rmdir(store) == 0))
+    if (child > 0 && (!options->clear || options->dry_run || rmdir(store) == 0))
         return 0;
     error_set_errno(error, "%s", store);
     return -1;
 }
 
-static int clean_all(Terms *config, Error *error) {
-    AUTO_CLOSE int stores = open(config->policy->store, FOLDER_FLAGS);
+static int clean_all(GcOptions *options, Error *error) {
+    AUTO_CLOSE int stores = open(options->policy->store, FOLDER_FLAGS);
     AUTO_STRINGS names = {0};
     int status = 0;
-    if (stores < 0 ? errno != ENOENT && !fail_errno(error, "%s", config->policy->store)
+    if (stores < 0 ? errno != ENOENT && !fail_errno(error, "%s", options->policy->store)
                    : !folder_list(stores, &names, error))
         return -1;
     for (size_t i = 0; i < names.count; i++) {
@@ -159,7 +159,7 @@ static int clean_all(Terms *config, Error *error) {
         if (!parse_count(names.items[i], &uid) || uid >= UINT32_MAX)
             continue;
         text_print(stdout, "%s:\n", user_name((uid_t)uid).text);
-        int outcome = clean_as(config, (uid_t)uid, error);
+        int outcome = clean_as(options, (uid_t)uid, error);
         if (outcome < 0)
             text_print(stderr, "trialbox: %s\n", error->text);
         status |= outcome != 0;
@@ -171,9 +171,9 @@ static int run_gc(const Arguments *arguments, Error *error) {
     const char *user = option_text(arguments, "user", NULL);
     bool all = option_given(arguments, "all-users");
     AUTO_POLICY_FILE file = {0};
-    Terms config = {.policy = &file.policy};
+    GcOptions options = {.policy = &file.policy};
     uid_t uid = getuid();
-    if (!policy_file_read(POLICY_PATH, &file, error) || !read_terms(arguments, &config, error) ||
+    if (!policy_file_read(POLICY_PATH, &file, error) || !read_options(arguments, &options, error) ||
         (user && !user_parse(user, &uid, error)))
         return -1;
     if ((all && user) || (getuid() && (all || uid != getuid()))) {
@@ -181,12 +181,12 @@ static int run_gc(const Arguments *arguments, Error *error) {
                                      : "only root can clean another user's store");
         return -1;
     }
-    return all               ? clean_all(&config, error)
-           : uid == getuid() ? clean_own(&config, error)
-                             : clean_as(&config, uid, error);
+    return all               ? clean_all(&options, error)
+           : uid == getuid() ? clean_own(&options, error)
+                             : clean_as(&options, uid, error);
 }
 
-static const Command gc = {
+static const Command command = {
     .name = "gc",
     .operands = "",
     .summary = "Delete runs past the site's retention, and all in your store that no run needs",
@@ -206,4 +206,4 @@ static const Command gc = {
     .run = run_gc,
 };
 
-REGISTER(gc)
+REGISTER(command)

@@ -144,7 +144,7 @@ static const Command list = {
     .run = run_list,
 };
 
-static const Command forget = {
+static const Command removal = {
     .name = "image remove",
     .operands = "IMAGE...",
     .summary = "Remove images",
@@ -169,5 +169,5 @@ static const Command tag = {
 };
 
 REGISTER(list)
-REGISTER(forget)
+REGISTER(removal)
 REGISTER(tag)

@@ -7,17 +7,17 @@ typedef struct {
     Staging *staging;
     Keep keep;
     void *context;
-} Grafting;
+} Linking;
 
 static bool link_visit(Staging *staging, const WalkEntry *visit) {
     return linkat(visit->folder, visit->name, staging->root, visit->entry.path, 0) == 0;
 }
 
 /* A file that can take no more links, or whose parent is missing, goes the way of a copy. */
-static bool graft_visit(WalkEntry *visit, void *context, Error *error) {
-    const Grafting *grafting = context;
-    Staging *staging = grafting->staging;
-    if (!grafting->keep(visit, grafting->context))
+static bool link_or_copy(WalkEntry *visit, void *context, Error *error) {
+    const Linking *linking = context;
+    Staging *staging = linking->staging;
+    if (!linking->keep(visit, linking->context))
         return true;
     if (visit->entry.kind != ENTRY_FILE)
         return staging_add_visit(visit, staging, error);
@@ -30,12 +30,12 @@ static bool graft_visit(WalkEntry *visit, void *context, Error *error) {
 }
 
 bool link_tree(Staging *staging, const char *folder, Keep keep, void *context, Error *error) {
-    return tree_walk(AT_FDCWD, folder, "", graft_visit, &(Grafting){staging, keep, context}, error);
+    return tree_walk(AT_FDCWD, folder, "", link_or_copy, &(Linking){staging, keep, context}, error);
 }
 
-bool link_tree_finalize(Staging *staging, const Digest *recipe, Digest *layer, Error *error) {
+bool link_tree_finalize(Staging *staging, const Digest *cache_key, Digest *layer, Error *error) {
     return staging_normalize_shared(staging, error) &&
-           staging_finalize(staging, recipe, layer, error);
+           staging_finalize(staging, cache_key, layer, error);
 }
 
 bool staging_add_metadata(Staging *staging, const char *name, const Buffer *text, Error *error) {
@@ -59,42 +59,42 @@ bool layer_read_paths(const Store *store, const Digest *layer, const char *name,
     return true;
 }
 
-Digest recipe_after(const Digest *recipe, const char *step) {
-    AUTO_FREE char *text = format_text("ground " ROOTFS_VERSION " %s %s", recipe->hex, step);
+Digest recipe_after(const Digest *cache_key, const char *step) {
+    AUTO_FREE char *text = format_text("ground " ROOTFS_VERSION " %s %s", cache_key->hex, step);
     return digest_of(text, strlen(text));
 }
 
-static bool is_note(const WalkEntry *visit) {
+static bool is_metadata(const WalkEntry *visit) {
     return starts_with(visit->entry.path, METADATA_FOLDER "/");
 }
 
 typedef struct {
     StringMap paths; /* a set */
-    bool has_notes;
+    bool has_metadata;
 } Pruning;
 
 static bool is_not_pruned(WalkEntry *visit, void *context) {
     const Pruning *pruning = context;
-    visit->skip =
-        map_get(&pruning->paths, visit->entry.path) || (pruning->has_notes && is_note(visit));
+    visit->skip = map_get(&pruning->paths, visit->entry.path) ||
+                  (pruning->has_metadata && is_metadata(visit));
     return !visit->skip;
 }
 
 /* Makes a layer of what `keep` accepts from another, unless the store has it. */
 static bool derive(Store *store, const struct Layer *from, const char *step, Keep keep,
                    void *context, struct Layer *layer, Error *error) {
-    Digest recipe = recipe_after(&from->identity, step);
+    Digest cache_key = recipe_after(&from->identity, step);
     AUTO_FREE char *folder = store_layer_path(store, &from->name);
     AUTO_STAGING staging = {0};
-    layer->identity = recipe;
-    return store_cache_lookup(store, &recipe, &layer->name) ||
+    layer->identity = cache_key;
+    return store_cache_lookup(store, &cache_key, &layer->name) ||
            (staging_start(store, &staging, error) &&
             link_tree(&staging, folder, keep, context, error) &&
-            link_tree_finalize(&staging, &recipe, &layer->name, error));
+            link_tree_finalize(&staging, &cache_key, &layer->name, error));
 }
 
 static bool prune_layer(Rootfs *rootfs, struct Layer *layer, const Strings *paths, Error *error) {
-    Pruning pruning = {.has_notes = layer->kind != LAYER_WORK};
+    Pruning pruning = {.has_metadata = layer->kind != LAYER_WORK};
     Hasher hasher;
     hasher_start(&hasher);
     for (size_t i = 0; i < paths->count; i++) {
@@ -125,22 +125,22 @@ typedef struct {
     size_t index;
     StringMap moving; /* a set */
     Hasher hasher;
-} Handing;
+} Split;
 
 /* Base layers lie over home layers, so a path can move only if no lower one would hide it. */
 static bool choose_moving(const Owner *owner, void *context) {
-    Handing *handing = context;
-    const Rootfs *rootfs = handing->rootfs;
-    const struct Layer *layer = &rootfs->layers.items[handing->index];
+    Split *split = context;
+    const Rootfs *rootfs = split->rootfs;
+    const struct Layer *layer = &rootfs->layers.items[split->index];
     struct stat status, below;
     if (owner->uid != rootfs->owner.uid || rootfs_within_workspace(rootfs, owner->path) ||
         !layer_lookup(rootfs->store, &layer->name, owner->path, &status) ||
         (!S_ISDIR(status.st_mode) && rootfs_lookup(rootfs, owner->path, &below) != layer) ||
-        (rootfs_lookup_in(rootfs, handing->index, LAYER_BASE, owner->path, &below) &&
+        (rootfs_lookup_in(rootfs, split->index, LAYER_BASE, owner->path, &below) &&
          !(S_ISDIR(status.st_mode) && S_ISDIR(below.st_mode))))
         return true;
-    map_set(&handing->moving, owner->path, "");
-    hasher_add_text(&handing->hasher, owner->path);
+    map_set(&split->moving, owner->path, "");
+    hasher_add_text(&split->hasher, owner->path);
     /* A later layer may cover a folder. */
     return S_ISDIR(status.st_mode) || !owner_has_mode(owner, &status);
 }
@@ -150,19 +150,19 @@ static bool moves(WalkEntry *visit, void *moving) {
 }
 
 static bool stays(WalkEntry *visit, void *moving) {
-    return !moves(visit, moving) && !is_note(visit);
+    return !moves(visit, moving) && !is_metadata(visit);
 }
 
 bool rootfs_split_by_owner(Rootfs *rootfs, size_t index, Error *error) {
-    Handing handing = {.rootfs = rootfs, .index = index};
+    Split split = {.rootfs = rootfs, .index = index};
     if (!rootfs->owner.uid)
         return true;
-    hasher_start(&handing.hasher);
-    owners_filter(&rootfs->owners, choose_moving, &handing);
-    AUTO_MAP moving = handing.moving;
+    hasher_start(&split.hasher);
+    owners_filter(&rootfs->owners, choose_moving, &split);
+    AUTO_MAP moving = split.moving;
     if (!moving.count)
         return true;
-    Digest chosen = hasher_finish(&handing.hasher);
+    Digest chosen = hasher_finish(&split.hasher);
     struct Layer whole = rootfs->layers.items[index], home = {.kind = LAYER_HOME};
     if (!derive(rootfs->store, &whole, recipe_after(&chosen, "stays").hex, stays, &moving,
                 &rootfs->layers.items[index], error) ||

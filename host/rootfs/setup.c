@@ -6,53 +6,54 @@ typedef struct {
     const Rootfs *rootfs;
     Owners owners;
     Buffer deleted;
-} Keeping;
+} SetupMetadata;
 
-static void keeping_free(Keeping *keeping) {
-    owners_free(&keeping->owners);
-    buffer_free(&keeping->deleted);
+static void metadata_free(SetupMetadata *metadata) {
+    owners_free(&metadata->owners);
+    buffer_free(&metadata->deleted);
 }
 
 /* In the workspace, what root made is the user's unless it is a secret. */
-static void note_owner(Keeping *keeping, const Entry *entry, const char *path, bool in_workspace,
-                       mode_t stored) {
-    const Ids *owner = &keeping->rootfs->owner;
+static void list_owner(SetupMetadata *metadata, const Entry *entry, const char *path,
+                       bool in_workspace, mode_t stored) {
+    const Ids *owner = &metadata->rootfs->owner;
     mode_t mode = entry->mode | (entry->kind == ENTRY_FOLDER ? entry->set_id : 0);
     bool given = in_workspace && (entry->uid == owner->uid ||
                                   (!entry->uid && entry->kind != ENTRY_OWNER && mode & S_IROTH));
     bool usual = given || (!in_workspace && !entry->uid && !entry->gid);
     if (!usual || mode != stored || entry->kind == ENTRY_OWNER)
-        owners_put(&keeping->owners, path, given ? owner->uid : entry->uid,
+        owners_put(&metadata->owners, path, given ? owner->uid : entry->uid,
                    given ? owner->gid : entry->gid, mode);
 }
 
-static bool keep_entry(Keeping *keeping, Staging *staging, Entry *entry, FILE *stream,
-                       bool in_workspace, Error *error) {
-    AUTO_FREE char *path = path_join(in_workspace ? keeping->rootfs->workdir + 1 : "", entry->path);
+static bool stage_entry(SetupMetadata *metadata, Staging *staging, Entry *entry, FILE *stream,
+                        bool in_workspace, Error *error) {
+    AUTO_FREE char *path =
+        path_join(in_workspace ? metadata->rootfs->workdir + 1 : "", entry->path);
     if (strlen(path) >= PATH_MAX || entry->uid >= IMAGE_ID_COUNT || entry->gid >= IMAGE_ID_COUNT ||
         path_within(path, METADATA_FOLDER))
         return fail(error, "/%.200s: its path or its owner can't be kept", path);
     if (entry->kind == ENTRY_DELETED) {
-        buffer_add(&keeping->deleted, path, strlen(path) + 1);
+        buffer_add(&metadata->deleted, path, strlen(path) + 1);
         return true;
     }
     mode_t stored = entry->mode | (entry->kind == ENTRY_FOLDER ? 0700 : 0400);
-    note_owner(keeping, entry, path, in_workspace, stored);
+    list_owner(metadata, entry, path, in_workspace, stored);
     entry->mode = stored;
     return entry->kind == ENTRY_OWNER || extractor_add(&staging->extractor, entry, stream, error);
 }
 
-static bool keep_changes(Keeping *keeping, Staging *staging, FILE *stream, bool in_workspace,
-                         Error *error) {
+static bool stage_changes(SetupMetadata *metadata, Staging *staging, FILE *stream,
+                          bool in_workspace, Error *error) {
     Entry entry;
     int state;
-    if (!staging_start(keeping->rootfs->store, staging, error))
+    if (!staging_start(metadata->rootfs->store, staging, error))
         return false;
     if (!stream)
         return true;
     rewind(stream);
     while ((state = entry_read(stream, TREE_OWNERS, &entry, error)) > 0)
-        if (!keep_entry(keeping, staging, &entry, stream, in_workspace, error))
+        if (!stage_entry(metadata, staging, &entry, stream, in_workspace, error))
             return false;
     return state == 0;
 }
@@ -63,8 +64,8 @@ static FILE *open_spool(const Staging *folder, const char *name) {
 }
 
 bool setup_build(const Rootfs *rootfs, const SandboxSpec *spec, const Builder *builder,
-                 const Digest *recipe, Digest *outcome, Error *error) {
-    AUTO(keeping_free) Keeping keeping = {.rootfs = rootfs};
+                 const Digest *cache_key, Digest *setup, Error *error) {
+    AUTO(metadata_free) SetupMetadata metadata = {.rootfs = rootfs};
     AUTO_STAGING spools = {0};
     AUTO_STAGING base = {0};
     AUTO_STAGING work = {0};
@@ -77,57 +78,57 @@ bool setup_build(const Rootfs *rootfs, const SandboxSpec *spec, const Builder *b
     if (!outside || (rootfs->workdir[1] && !inside))
         return fail_errno(error, "%s", spools.path);
     if (!builder_run(spec, builder, outside, inside, error) ||
-        !keep_changes(&keeping, &base, outside, false, error) ||
-        !keep_changes(&keeping, &work, inside, true, error) ||
+        !stage_changes(&metadata, &base, outside, false, error) ||
+        !stage_changes(&metadata, &work, inside, true, error) ||
         !link_tree_finalize(&work, NULL, &workspace, error))
         return false;
-    owners_write(&keeping.owners, NULL, NULL, &owners);
+    owners_write(&metadata.owners, NULL, NULL, &owners);
     return staging_add_metadata(&base, "owners", &owners, error) &&
-           staging_add_metadata(&base, "deleted", &keeping.deleted, error) &&
+           staging_add_metadata(&base, "deleted", &metadata.deleted, error) &&
            staging_add_metadata(&base, "workspace",
                                 &(Buffer){workspace.hex, strlen(workspace.hex), 0}, error) &&
-           link_tree_finalize(&base, recipe, outcome, error) && store_commit(rootfs->store, error);
+           link_tree_finalize(&base, cache_key, setup, error) && store_commit(rootfs->store, error);
 }
 
-static bool find_workspace(const Store *store, const Digest *outcome, Digest *workspace) {
+static bool find_workspace(const Store *store, const Digest *setup, Digest *workspace) {
     AUTO_BUFFER name = {0};
     Error ignored;
-    return store_has_layer(store, outcome) &&
-           layer_read_metadata(store, outcome, "workspace", &name, &ignored) &&
+    return store_has_layer(store, setup) &&
+           layer_read_metadata(store, setup, "workspace", &name, &ignored) &&
            digest_parse(buffer_text(&name), workspace) && store_has_layer(store, workspace);
 }
 
-bool setup_is_whole(const Store *store, const Digest *outcome) {
-    return find_workspace(store, outcome, &(Digest){0});
+bool setup_is_whole(const Store *store, const Digest *setup) {
+    return find_workspace(store, setup, &(Digest){0});
 }
 
 typedef struct {
     const Rootfs *rootfs;
     Digest layers[2]; /* outside the workspace, and in it */
-} Outcome;
+} SetupLayers;
 
 /* A path that is gone needs no thought: rootfs_finish passes over it. */
 static bool is_untouched(const Owner *owner, void *context) {
-    const Outcome *outcome = context;
-    const char *inside = rootfs_within_workspace(outcome->rootfs, owner->path);
-    return (inside && !*inside) || !layer_lookup(outcome->rootfs->store, &outcome->layers[!!inside],
+    const SetupLayers *setup = context;
+    const char *inside = rootfs_within_workspace(setup->rootfs, owner->path);
+    return (inside && !*inside) || !layer_lookup(setup->rootfs->store, &setup->layers[!!inside],
                                                  inside ? inside : owner->path, &(struct stat){0});
 }
 
 bool rootfs_add_setup(Rootfs *rootfs, const Digest *name, Error *error) {
-    Outcome outcome = {rootfs, {*name}};
+    SetupLayers setup = {rootfs, {*name}};
     AUTO_STRINGS deleted = {0};
     AUTO_BUFFER owners = {0};
-    if (!find_workspace(rootfs->store, name, &outcome.layers[1]))
+    if (!find_workspace(rootfs->store, name, &setup.layers[1]))
         return fail(error, "your store has no sound copy of its outcome");
-    owners_filter(&rootfs->owners, is_untouched, &outcome);
+    owners_filter(&rootfs->owners, is_untouched, &setup);
     if (!store_commit(rootfs->store, error) ||
         !layer_read_paths(rootfs->store, name, "deleted", &deleted, error) ||
         !layer_read_metadata(rootfs->store, name, "owners", &owners, error) ||
         !owners_read(&rootfs->owners, &owners, error) || !rootfs_prune(rootfs, &deleted, error))
         return false;
     if (rootfs->workdir[1])
-        layers_add(&rootfs->layers, LAYER_WORK, &outcome.layers[1]);
+        layers_add(&rootfs->layers, LAYER_WORK, &setup.layers[1]);
     layers_add(&rootfs->layers, LAYER_BASE, name);
     /* It may also have given the user files that lie in lower layers. */
     for (size_t i = rootfs->layers.count; i-- > !rootfs->on_image;)

@@ -16,44 +16,44 @@ typedef struct {
     int folder;
     Extractor extractor;
     StringMap kept;
-} Keeping;
+} ArtifactFolder;
 
-static void keeping_free(Keeping *keeping) {
-    extractor_finish(&keeping->extractor);
-    close_descriptor(&keeping->folder);
-    map_free(&keeping->kept);
-    free(keeping->name);
-    free(keeping->path);
+static void artifacts_free(ArtifactFolder *artifacts) {
+    extractor_finish(&artifacts->extractor);
+    close_descriptor(&artifacts->folder);
+    map_free(&artifacts->kept);
+    free(artifacts->name);
+    free(artifacts->path);
 }
 
-static bool open_folder(Keeping *keeping, Error *error) {
-    Trial *trial = keeping->trial;
-    if (keeping->folder >= 0)
+static bool open_folder(ArtifactFolder *artifacts, Error *error) {
+    Trial *trial = artifacts->trial;
+    if (artifacts->folder >= 0)
         return true;
     if (!trial->paths.count)
-        strings_take(&trial->paths, path_parent(keeping->path));
-    strings_add(&trial->paths, keeping->path);
-    if (!remove_tree(AT_FDCWD, keeping->path, error) ||
-        !folder_make_all(keeping->path, 0777, error))
+        strings_take(&trial->paths, path_parent(artifacts->path));
+    strings_add(&trial->paths, artifacts->path);
+    if (!remove_tree(AT_FDCWD, artifacts->path, error) ||
+        !folder_make_all(artifacts->path, 0777, error))
         return false;
-    keeping->extractor.root = keeping->folder = open(keeping->path, FOLDER_FLAGS);
-    return keeping->folder >= 0 || fail_errno(error, "can't open it");
+    artifacts->extractor.root = artifacts->folder = open(artifacts->path, FOLDER_FLAGS);
+    return artifacts->folder >= 0 || fail_errno(error, "can't open it");
 }
 
-static bool keep_file(Keeping *keeping, Entry *entry, char *data, Error *error) {
-    Trial *trial = keeping->trial;
+static bool keep_file(ArtifactFolder *artifacts, Entry *entry, char *data, Error *error) {
+    Trial *trial = artifacts->trial;
     redact_bytes(&trial->run->redactions, entry->path, strlen(entry->path));
-    if (map_get(&keeping->kept, entry->path))
+    if (map_get(&artifacts->kept, entry->path))
         return true;
-    map_set(&keeping->kept, entry->path, "");
+    map_set(&artifacts->kept, entry->path, "");
     redact_bytes(&trial->run->redactions, data, entry->size);
     entry->mode = 0644;
     entry->time = (uint64_t)time(NULL) * 1000000000;
-    if (!open_folder(keeping, error) ||
-        !extractor_add_bytes(&keeping->extractor, entry, data, error))
+    if (!open_folder(artifacts, error) ||
+        !extractor_add_bytes(&artifacts->extractor, entry, data, error))
         return false;
-    strings_take(&trial->paths, path_join(keeping->path, entry->path));
-    AUTO_FREE char *shown = path_join(keeping->name, entry->path);
+    strings_take(&trial->paths, path_join(artifacts->path, entry->path));
+    AUTO_FREE char *shown = path_join(artifacts->name, entry->path);
     cJSON *list = json_get(trial->row, "artifacts");
     list = list ? list : cJSON_AddArrayToObject(trial->row, "artifacts");
     if (cJSON_GetArraySize(list) < LISTED_MAX)
@@ -61,7 +61,7 @@ static bool keep_file(Keeping *keeping, Entry *entry, char *data, Error *error) 
     return true;
 }
 
-static bool keep_all(Keeping *keeping, Buffer *tree, Error *error) {
+static bool keep_all(ArtifactFolder *artifacts, Buffer *tree, Error *error) {
     AUTO_FCLOSE FILE *stream = fmemopen(tree->data, tree->length, "r");
     Entry entry;
     int state;
@@ -72,10 +72,10 @@ static bool keep_all(Keeping *keeping, Buffer *tree, Error *error) {
         if (!tree_copy_data(stream, entry.size, NULL, error))
             return false;
         if (entry.kind != ENTRY_FILE || count > GATHERED_MAX) {
-            row_note_limit(keeping->trial, "artifacts");
-        } else if (!keep_file(keeping, &entry, data, error)) {
-            error_add_context(error, "can't write to %s", keeping->path);
-            run_break(keeping->trial->run, error);
+            row_note_limit(artifacts->trial, "artifacts");
+        } else if (!keep_file(artifacts, &entry, data, error)) {
+            error_add_context(error, "can't write to %s", artifacts->path);
+            run_break(artifacts->trial->run, error);
             return false;
         }
     }
@@ -112,14 +112,14 @@ bool artifacts_keep(Trial *trial, const Strings *patterns, Error *error) {
     AUTO_STRINGS rooted = {0};
     AUTO_BUFFER tree = {0};
     root_patterns(trial->setting->cwd, patterns, &rooted);
-    AUTO(keeping_free)
-    Keeping keeping = {.trial = trial,
-                       .name = name_folder(trial),
-                       .folder = -1,
-                       .extractor = extractor_start(-1, true)};
-    keeping.path = run_folder_trial_path(trial->run->writer.folder, trial->id, keeping.name);
+    AUTO(artifacts_free)
+    ArtifactFolder artifacts = {.trial = trial,
+                                .name = name_folder(trial),
+                                .folder = -1,
+                                .extractor = extractor_start(-1, true)};
+    artifacts.path = run_folder_trial_path(trial->run->writer.folder, trial->id, artifacts.name);
     return (sandbox_copy_out(trial->sandbox, &rooted, trial->environment.artifacts_max, &tree,
                              error) &&
-            (!tree.length || keep_all(&keeping, &tree, error))) ||
+            (!tree.length || keep_all(&artifacts, &tree, error))) ||
            fail_within(error, "can't keep the artifacts");
 }

@@ -16,12 +16,12 @@ static struct flock range_of(const Digest *name, short type) {
 
 bool store_run_is_live(const Store *store, const Digest *id) {
     struct flock range = range_of(id, F_WRLCK);
-    return fcntl(store->use->holds, F_OFD_GETLK, &range) < 0 || range.l_type != F_UNLCK;
+    return fcntl(store->use->leases, F_OFD_GETLK, &range) < 0 || range.l_type != F_UNLCK;
 }
 
 bool store_lock(const Store *store, const Digest *name, short type) {
     struct flock range = range_of(name, type);
-    while (fcntl(store->use->holds, type == F_RDLCK ? F_OFD_SETLKW : F_OFD_SETLK, &range) < 0)
+    while (fcntl(store->use->leases, type == F_RDLCK ? F_OFD_SETLKW : F_OFD_SETLK, &range) < 0)
         if (errno != EINTR)
             return false;
     return true;
@@ -35,7 +35,7 @@ void store_lease(const Store *store, const char *folder, const Digest *name) {
     map_set(&store->use->entries, entry, "");
 }
 
-char *store_examine(const Store *store, const Digest *layer, Manifest *manifest) {
+char *store_check_layer(const Store *store, const Digest *layer, Manifest *manifest) {
     AUTO_FREE char *path = format_text("layers/%s", layer->hex);
     AUTO_CLOSE int root = openat(store->folder, path, FOLDER_FLAGS);
     if (root < 0)
@@ -59,15 +59,15 @@ char *store_examine(const Store *store, const Digest *layer, Manifest *manifest)
 }
 
 bool store_has_layer(const Store *store, const Digest *layer) {
-    const char *verdict = map_get(&store->use->verdicts, layer->hex);
-    if (verdict)
-        return !*verdict;
+    const char *checked = map_get(&store->use->checked, layer->hex);
+    if (checked)
+        return !*checked;
     store_lease(store, "layers", layer);
     AUTO_MANIFEST manifest = {0};
-    AUTO_FREE char *damage = store_examine(store, layer, &manifest);
+    AUTO_FREE char *damage = store_check_layer(store, layer, &manifest);
     if (damage && !*damage)
         return false;
-    map_set(&store->use->verdicts, layer->hex, damage ? damage : "");
+    map_set(&store->use->checked, layer->hex, damage ? damage : "");
     if (damage)
         text_print(stderr,
                    "trialbox: the layer %.12s in your store is damaged, and is not used: %s\n",
@@ -88,6 +88,6 @@ bool store_has_layers(const Store *store, const Strings *layers) {
 }
 
 const char *store_damage(const Store *store, const Digest *layer) {
-    const char *verdict = map_get(&store->use->verdicts, layer->hex);
-    return verdict && *verdict ? verdict : NULL;
+    const char *checked = map_get(&store->use->checked, layer->hex);
+    return checked && *checked ? checked : NULL;
 }

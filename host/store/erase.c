@@ -9,12 +9,12 @@
 
 typedef struct {
     int top;
-    size_t hoisted;
+    size_t moved;
 } Eraser;
 
-static bool hoist(Eraser *eraser, int folder, const char *name) {
+static bool move_to_top(Eraser *eraser, int folder, const char *name) {
     for (;;) {
-        AUTO_FREE char *place = format_text("deep-%zu", eraser->hoisted++);
+        AUTO_FREE char *place = format_text("deep-%zu", eraser->moved++);
         if (renameat2(folder, name, eraser->top, place, RENAME_NOREPLACE) == 0)
             return true;
         if (errno != EEXIST)
@@ -32,7 +32,7 @@ static bool erase_contents(Eraser *eraser, int folder, int depth, Error *error) 
             continue;
         if (errno != EISDIR || fchmodat(folder, name, 0700, 0) < 0)
             return fail_errno(error, "can't remove %s", name);
-        if (depth == DEPTH_MAX && hoist(eraser, folder, name))
+        if (depth == DEPTH_MAX && move_to_top(eraser, folder, name))
             continue;
         AUTO_CLOSE int inner = depth == DEPTH_MAX ? -1 : openat(folder, name, FOLDER_FLAGS);
         if (inner >= 0 && !erase_contents(eraser, inner, depth + 1, error))
@@ -47,13 +47,13 @@ bool store_erase(const char *path, Error *error) {
     AUTO_CLOSE int top = chmod(path, 0700) < 0 ? -1 : open(path, FOLDER_FLAGS);
     if (top < 0)
         return fail_errno(error, "%s", path);
-    AUTO_CLOSE int holds = openat(top, "holds", O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    if (holds >= 0 && fcntl(holds, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) < 0 &&
+    AUTO_CLOSE int leases = openat(top, "holds", O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (leases >= 0 && fcntl(leases, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) < 0 &&
         errno == EAGAIN)
         return fail(error, "%s is in use; end its owner's runs and commands first", path);
     Eraser eraser = {.top = top};
-    for (size_t before = SIZE_MAX; before != eraser.hoisted;) {
-        before = eraser.hoisted;
+    for (size_t before = SIZE_MAX; before != eraser.moved;) {
+        before = eraser.moved;
         if (!erase_contents(&eraser, top, 0, error))
             return fail_within(error, "%s", path);
     }

@@ -75,7 +75,7 @@ static bool list_layer(const Store *store, const char *name, Manifest *manifest,
     if (!digest_parse(name, &layer))
         return fail(error, "\"%.80s\" is not a layer's name", name);
     store_lease(store, "layers", &layer);
-    AUTO_FREE char *damage = store_examine(store, &layer, manifest);
+    AUTO_FREE char *damage = store_check_layer(store, &layer, manifest);
     return !damage ||
            (*damage ? fail(error, "the layer %.12s in your store is damaged: %s", name, damage)
                     : fail(error, "your store has no layer %.12s", name));
@@ -95,7 +95,7 @@ static bool write_layer(Export *export, const char *name) {
 }
 
 /* One that we lack ourselves shares no file with those that we send. */
-static void note_had(Export *export, const char *name) {
+static void add_known_files(Export *export, const char *name) {
     AUTO_MANIFEST manifest = {0};
     Error ignored;
     if (!list_layer(export->store, name, &manifest, &ignored))
@@ -110,7 +110,7 @@ bool layers_export_inspected(Store *store, const Strings *wanted, const Strings 
     Export export = {.store = store, .out = out, .inspector = inspector, .error = error};
     bool written = true;
     for (size_t i = 0; had && wanted->count && i < had->count; i++)
-        note_had(&export, had->items[i]);
+        add_known_files(&export, had->items[i]);
     for (size_t i = 0; written && i < wanted->count; i++)
         written = write_layer(&export, wanted->items[i]);
     map_free(&export.places);

@@ -8,64 +8,64 @@
 
 #include <errno.h>
 
-static void add_entries(StringMap *entries, const cJSON *note) {
-    JSON_EACH (entry, json_get(note, "entries"))
+static void add_entries(StringMap *entries, const cJSON *gc_root) {
+    JSON_EACH (entry, json_get(gc_root, "entries"))
         if (cJSON_IsString(entry))
             map_set(entries, entry->valuestring, "");
 }
 
-bool gc_claim_run(Gc *sweep, const char *id, Error *error) {
+bool gc_claim_run(Gc *gc, const char *id, Error *error) {
     Digest run;
-    return !digest_parse(id, &run) || store_lock(sweep->store, &run, F_WRLCK) ||
+    return !digest_parse(id, &run) || store_lock(gc->store, &run, F_WRLCK) ||
            fail(error, "it is still running, or a command is using it");
 }
 
-void gc_add_run(Gc *sweep, const char *id, const cJSON *note) {
-    if (!note)
+void gc_add_run(Gc *gc, const char *id, const cJSON *gc_root) {
+    if (!gc_root)
         return;
-    map_set(&sweep->forgotten, id, "");
-    add_entries(&sweep->candidates, note);
-    gc_add_experiment(sweep, json_text(note, "file", ""));
+    map_set(&gc->forgotten, id, "");
+    add_entries(&gc->candidates, gc_root);
+    gc_add_experiment(gc, json_text(gc_root, "file", ""));
 }
 
-void gc_add_experiment(Gc *sweep, const char *file) {
-    map_set(&sweep->files, file, "");
+void gc_add_experiment(Gc *gc, const char *file) {
+    map_set(&gc->files, file, "");
 }
 
 static const char *const *const entry_folders =
     ARGV("layers", "damaged", "mirrors", "proofs", "remote");
 
-bool gc_add_everything(Gc *sweep, Error *error) {
+bool gc_add_everything(Gc *gc, Error *error) {
     for (const char *const *folder = entry_folders; *folder; folder++) {
         AUTO_STRINGS names = {0};
-        if (!store_list(sweep->store, *folder, &names, error))
+        if (!store_list(gc->store, *folder, &names, error))
             return false;
         for (size_t i = 0; i < names.count; i++) {
             AUTO_FREE char *entry = path_join(*folder, names.items[i]);
-            map_set(&sweep->candidates, entry, "");
+            map_set(&gc->candidates, entry, "");
         }
     }
-    AUTO_JSON *notes = store_read_roots(sweep->store, EXPERIMENT_ROOTS, error);
-    JSON_EACH (note, notes)
-        gc_add_experiment(sweep, json_text(note, "file", ""));
-    return notes;
+    AUTO_JSON *gc_roots = store_read_roots(gc->store, EXPERIMENT_ROOTS, error);
+    JSON_EACH (gc_root, gc_roots)
+        gc_add_experiment(gc, json_text(gc_root, "file", ""));
+    return gc_roots;
 }
 
 /* `needed` gets entries, and `kept_files` the experiments that still have a run. */
-static bool find_needs(const Gc *sweep, StringMap *needed, StringMap *kept_files, Error *error) {
-    AUTO_JSON *runs = store_read_roots(sweep->store, RUN_ROOTS, error);
+static bool find_needs(const Gc *gc, StringMap *needed, StringMap *kept_files, Error *error) {
+    AUTO_JSON *runs = store_read_roots(gc->store, RUN_ROOTS, error);
     AUTO_STRINGS images = {0};
-    if (!runs || !store_list(sweep->store, "images", &images, error))
+    if (!runs || !store_list(gc->store, "images", &images, error))
         return false;
-    JSON_EACH (note, runs) {
-        if (map_get(&sweep->forgotten, note->string))
+    JSON_EACH (gc_root, runs) {
+        if (map_get(&gc->forgotten, gc_root->string))
             continue;
-        add_entries(needed, note);
-        map_set(kept_files, json_text(note, "file", ""), "");
+        add_entries(needed, gc_root);
+        map_set(kept_files, json_text(gc_root, "file", ""), "");
     }
     for (size_t i = 0; i < images.count; i++) {
         Digest layer;
-        if (!store_read_link(sweep->store, "images", images.items[i], &layer))
+        if (!store_read_link(gc->store, "images", images.items[i], &layer))
             continue;
         AUTO_FREE char *entry = path_join("layers", layer.hex);
         map_set(needed, entry, "");
@@ -73,8 +73,8 @@ static bool find_needs(const Gc *sweep, StringMap *needed, StringMap *kept_files
     return true;
 }
 
-static bool is_needed(const Gc *sweep, const StringMap *needed, const char *entry) {
-    return map_get(needed, entry) && !(sweep->spare_no_mirror && starts_with(entry, "mirrors/"));
+static bool is_needed(const Gc *gc, const StringMap *needed, const char *entry) {
+    return map_get(needed, entry) && !(gc->remove_mirrors && starts_with(entry, "mirrors/"));
 }
 
 /* A note may have been written by hand, so only FOLDER/DIGEST is taken for an entry. */
@@ -86,61 +86,61 @@ static bool parse_entry(const char *entry, Digest *name) {
 }
 
 /* Locks the candidates that nothing needs. A layer's damaged copies go with it. */
-static void claim_entries(Gc *sweep, const StringMap *needed, Strings *claimed) {
-    for (size_t i = 0; i < sweep->candidates.count; i++) {
-        const char *layer = path_within(map_key(&sweep->candidates, i), "layers");
+static void claim_entries(Gc *gc, const StringMap *needed, Strings *claimed) {
+    for (size_t i = 0; i < gc->candidates.count; i++) {
+        const char *layer = path_within(map_key(&gc->candidates, i), "layers");
         AUTO_FREE char *copies = layer ? format_text("damaged/%s", layer) : NULL;
         if (copies)
-            map_set(&sweep->candidates, copies, "");
+            map_set(&gc->candidates, copies, "");
     }
-    for (size_t i = 0; i < sweep->candidates.count; i++) {
-        const char *entry = map_key(&sweep->candidates, i);
+    for (size_t i = 0; i < gc->candidates.count; i++) {
+        const char *entry = map_key(&gc->candidates, i);
         Digest name;
-        if (!parse_entry(entry, &name) || is_needed(sweep, needed, entry) ||
-            faccessat(sweep->store->folder, entry, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
+        if (!parse_entry(entry, &name) || is_needed(gc, needed, entry) ||
+            faccessat(gc->store->folder, entry, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
             continue;
-        if (store_lock(sweep->store, &name, F_WRLCK))
+        if (store_lock(gc->store, &name, F_WRLCK))
             strings_add(claimed, entry);
         else
-            sweep->in_use++;
+            gc->in_use++;
     }
 }
 
-static void release_entries(const Gc *sweep, const Strings *claimed) {
+static void release_entries(const Gc *gc, const Strings *claimed) {
     for (size_t i = 0; i < claimed->count; i++) {
         Digest name;
         parse_entry(claimed->items[i], &name);
         AUTO_FREE char *layer = path_join("layers", name.hex);
-        const StringMap *held = &sweep->store->use->entries;
-        store_lock(sweep->store, &name,
-                   map_get(held, claimed->items[i]) || map_get(held, layer) ? F_RDLCK : F_UNLCK);
+        const StringMap *leased = &gc->store->use->entries;
+        store_lock(gc->store, &name,
+                   map_get(leased, claimed->items[i]) || map_get(leased, layer) ? F_RDLCK
+                                                                                : F_UNLCK);
     }
 }
 
-static bool remove_entry(Gc *sweep, const char *entry, Error *error) {
-    Store *store = sweep->store;
+static bool remove_entry(Gc *gc, const char *entry, Error *error) {
+    Store *store = gc->store;
     AUTO_FREE char *path = path_join(store->path, entry);
-    sweep->removed++;
-    if (sweep->dry_run) {
-        sweep->bytes += store_size_of(path);
+    gc->removed++;
+    if (gc->dry_run) {
+        gc->bytes += store_size_of(path);
         return true;
     }
     if (starts_with(entry, "layers/"))
-        map_set(&store->use->verdicts, path_name(entry), "it was removed");
+        map_set(&store->use->checked, path_name(entry), "it was removed");
     return store_discard(store, entry, error);
 }
 
 /* A run may have been noted, and have let go of its layers, since the needs were first read. So
  * they are read again once the entries are locked. */
-static bool remove_suspects(Gc *sweep, StringMap *needed, Error *error) {
+static bool remove_candidates(Gc *gc, StringMap *needed, Error *error) {
     AUTO_STRINGS claimed = {0};
     AUTO_MAP kept_files = {0};
-    claim_entries(sweep, needed, &claimed);
-    bool ok = !claimed.count || find_needs(sweep, needed, &kept_files, error);
+    claim_entries(gc, needed, &claimed);
+    bool ok = !claimed.count || find_needs(gc, needed, &kept_files, error);
     for (size_t i = 0; ok && i < claimed.count; i++)
-        ok = is_needed(sweep, needed, claimed.items[i]) ||
-             remove_entry(sweep, claimed.items[i], error);
-    release_entries(sweep, &claimed);
+        ok = is_needed(gc, needed, claimed.items[i]) || remove_entry(gc, claimed.items[i], error);
+    release_entries(gc, &claimed);
     return ok;
 }
 
@@ -161,7 +161,7 @@ static bool remove_leftovers(const Store *store, Error *error) {
     return true;
 }
 
-static bool remove_notes(const Store *store, const char *kind, const Strings *ids, Error *error) {
+static bool remove_roots(const Store *store, const char *kind, const Strings *ids, Error *error) {
     for (size_t i = 0; i < ids->count; i++) {
         AUTO_FREE char *path = path_join(kind, ids->items[i]);
         if (!remove_tree(store->folder, path, error))
@@ -171,59 +171,58 @@ static bool remove_notes(const Store *store, const char *kind, const Strings *id
 }
 
 /* Suspects all that was made for the experiments that have no run left. */
-static bool end_experiments(Gc *sweep, const StringMap *kept_files, Strings *ids, Error *error) {
-    AUTO_JSON *notes = store_read_roots(sweep->store, EXPERIMENT_ROOTS, error);
-    JSON_EACH (note, notes) {
-        const char *file = json_text(note, "file", "");
-        if (!map_get(&sweep->files, file) || map_get(kept_files, file))
+static bool add_ended_experiments(Gc *gc, const StringMap *kept_files, Strings *ids, Error *error) {
+    AUTO_JSON *gc_roots = store_read_roots(gc->store, EXPERIMENT_ROOTS, error);
+    JSON_EACH (gc_root, gc_roots) {
+        const char *file = json_text(gc_root, "file", "");
+        if (!map_get(&gc->files, file) || map_get(kept_files, file))
             continue;
-        add_entries(&sweep->candidates, note);
-        strings_add(ids, note->string);
+        add_entries(&gc->candidates, gc_root);
+        strings_add(ids, gc_root->string);
     }
-    return notes;
+    return gc_roots;
 }
 
 /* The notes go last, so that a sweep that was cut short can be made again. */
-bool gc_finish(Gc *sweep, Error *error) {
-    Store *store = sweep->store;
+bool gc_finish(Gc *gc, Error *error) {
+    Store *store = gc->store;
     AUTO_MAP needed = {0};
     AUTO_MAP kept_files = {0};
     AUTO_STRINGS experiments = {0};
     AUTO_STRINGS runs = {0};
-    map_list_keys(&sweep->forgotten, &runs);
-    bool swept = find_needs(sweep, &needed, &kept_files, error) &&
-                 end_experiments(sweep, &kept_files, &experiments, error) &&
-                 remove_suspects(sweep, &needed, error);
-    map_free(&sweep->candidates);
-    map_free(&sweep->files);
-    return swept &&
-           (sweep->dry_run ||
-            (store_empty_trash(store, &sweep->bytes, error) && remove_leftovers(store, error) &&
-             remove_notes(store, EXPERIMENT_ROOTS, &experiments, error) &&
-             remove_notes(store, RUN_ROOTS, &runs, error)));
+    map_list_keys(&gc->forgotten, &runs);
+    bool ok = find_needs(gc, &needed, &kept_files, error) &&
+              add_ended_experiments(gc, &kept_files, &experiments, error) &&
+              remove_candidates(gc, &needed, error);
+    map_free(&gc->candidates);
+    map_free(&gc->files);
+    return ok && (gc->dry_run ||
+                  (store_empty_trash(store, &gc->bytes, error) && remove_leftovers(store, error) &&
+                   remove_roots(store, EXPERIMENT_ROOTS, &experiments, error) &&
+                   remove_roots(store, RUN_ROOTS, &runs, error)));
 }
 
-void gc_free(Gc *sweep) {
-    map_free(&sweep->forgotten);
-    map_free(&sweep->candidates);
-    map_free(&sweep->files);
+void gc_free(Gc *gc) {
+    map_free(&gc->forgotten);
+    map_free(&gc->candidates);
+    map_free(&gc->files);
 }
 
 bool store_forget_foreign_run(Store *store, const char *id, Error *error) {
-    AUTO_GC sweep = {.store = store};
-    AUTO_JSON *notes = store_read_roots(store, RUN_ROOTS, error);
-    const cJSON *note = json_get(notes, id);
-    if (!note || json_first(json_get(note, "folders")))
-        return notes;
-    gc_add_run(&sweep, id, note);
-    return gc_claim_run(&sweep, id, error) && gc_finish(&sweep, error);
+    AUTO_GC gc = {.store = store};
+    AUTO_JSON *gc_roots = store_read_roots(store, RUN_ROOTS, error);
+    const cJSON *gc_root = json_get(gc_roots, id);
+    if (!gc_root || json_first(json_get(gc_root, "folders")))
+        return gc_roots;
+    gc_add_run(&gc, id, gc_root);
+    return gc_claim_run(&gc, id, error) && gc_finish(&gc, error);
 }
 
 bool store_release_layer(Store *store, const Digest *layer, Error *error) {
-    AUTO_GC sweep = {.store = store};
+    AUTO_GC gc = {.store = store};
     AUTO_FREE char *entry = path_join("layers", layer->hex);
-    map_set(&sweep.candidates, entry, "");
-    return gc_finish(&sweep, error);
+    map_set(&gc.candidates, entry, "");
+    return gc_finish(&gc, error);
 }
 
 bool store_verify(Store *store, size_t *count, size_t *damaged, Error *error) {

@@ -11,7 +11,7 @@ typedef struct {
     StringMap forgotten;  /* the ids of runs whose notes no longer count */
     StringMap candidates; /* entries, as in "layers/DIGEST", that go unless something needs them */
     StringMap files;      /* the experiments whose notes go with their last run */
-    bool spare_no_mirror; /* runs do not need their mirrors, which only make the next fetch quick */
+    bool remove_mirrors;  /* runs do not need their mirrors, which only make the next fetch quick */
     uint64_t bytes;
     size_t removed, in_use;
 } Gc;
@@ -19,14 +19,14 @@ typedef struct {
 #define AUTO_GC AUTO(gc_free) Gc
 
 /* Fails if a process is at work on the run. Else none can begin until the store is closed. */
-bool gc_claim_run(Gc *sweep, const char *id, Error *error);
+bool gc_claim_run(Gc *gc, const char *id, Error *error);
 /* `note` is the store's note of the run, or NULL. */
-void gc_add_run(Gc *sweep, const char *id, const cJSON *note);
-void gc_add_experiment(Gc *sweep, const char *file);
-bool gc_add_everything(Gc *sweep, Error *error);
+void gc_add_run(Gc *gc, const char *id, const cJSON *gc_root);
+void gc_add_experiment(Gc *gc, const char *file);
+bool gc_add_everything(Gc *gc, Error *error);
 /* Removes the suspects, then the notes. What it counts adds up over several calls. */
-bool gc_finish(Gc *sweep, Error *error);
-void gc_free(Gc *sweep);
+bool gc_finish(Gc *gc, Error *error);
+void gc_free(Gc *gc);
 
 /* Forgets a run that this machine only worked for, and removes what only it used. One that has a
  * folder here stays, and one that the store does not know is no error. */

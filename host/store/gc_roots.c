@@ -7,45 +7,45 @@
 #include <sys/file.h>
 #include <time.h>
 
-#define NOTE_SIZE_MAX GIB
+#define ROOT_SIZE_MAX GIB
 
 /* Makes the note's list the sorted union of itself and `more`. */
-static void merge_list(cJSON *note, const char *key, const StringMap *more) {
+static void merge_list(cJSON *gc_root, const char *key, const StringMap *more) {
     AUTO_MAP members = {0};
     AUTO_STRINGS sorted = {0};
     for (size_t i = 0; i < more->count; i++)
         map_set(&members, map_key(more, i), "");
-    JSON_EACH (item, json_get(note, key))
+    JSON_EACH (item, json_get(gc_root, key))
         if (cJSON_IsString(item))
             map_set(&members, item->valuestring, "");
     map_list_keys(&members, &sorted);
-    json_set(note, key, json_new_strings(&sorted));
+    json_set(gc_root, key, json_new_strings(&sorted));
 }
 
-static bool write_note(Store *store, const char *kind, const char *id, const char *folder,
+static bool write_root(Store *store, const char *kind, const char *id, const char *folder,
                        const char *file, const char *name, Error *error) {
-    AUTO_FREE char *notes = path_join(store->path, kind);
-    AUTO_FREE char *path = path_join(notes, id);
-    if (!folder_make_all(notes, 0700, error))
+    AUTO_FREE char *gc_roots = path_join(store->path, kind);
+    AUTO_FREE char *path = path_join(gc_roots, id);
+    if (!folder_make_all(gc_roots, 0700, error))
         return false;
-    AUTO_CLOSE int lock = open(notes, FOLDER_FLAGS);
+    AUTO_CLOSE int lock = open(gc_roots, FOLDER_FLAGS);
     if (lock < 0 || flock(lock, LOCK_EX) < 0)
-        return fail_errno(error, "%s", notes);
-    AUTO_JSON *note = json_read_file(path, NOTE_SIZE_MAX, error);
-    if (!cJSON_IsObject(note)) {
-        json_free(&note);
-        note = cJSON_CreateObject();
+        return fail_errno(error, "%s", gc_roots);
+    AUTO_JSON *gc_root = json_read_file(path, ROOT_SIZE_MAX, error);
+    if (!cJSON_IsObject(gc_root)) {
+        json_free(&gc_root);
+        gc_root = cJSON_CreateObject();
     }
     AUTO_MAP folders = {0};
     if (folder)
         map_set(&folders, folder, "");
-    json_set_text(note, "file", file);
-    json_set_text(note, "name", name);
-    json_set_number(note, "time", (double)time(NULL));
-    merge_list(note, "folders", &folders);
-    merge_list(note, "entries", &store->use->entries);
+    json_set_text(gc_root, "file", file);
+    json_set_text(gc_root, "name", name);
+    json_set_number(gc_root, "time", (double)time(NULL));
+    merge_list(gc_root, "folders", &folders);
+    merge_list(gc_root, "entries", &store->use->entries);
     AUTO_BUFFER text = {0};
-    json_print_indented(&text, note);
+    json_print_indented(&text, gc_root);
     return file_replace(path, text.data, text.length, error);
 }
 
@@ -61,7 +61,7 @@ bool store_add_run_root(Store *store, const char *id, const char *folder, const 
     AUTO_FREE char *absolute = folder ? realpath(folder, NULL) : NULL;
     if (folder && !absolute)
         return fail_errno(error, "%s", folder);
-    return write_note(store, RUN_ROOTS, id, absolute, file, name, error);
+    return write_root(store, RUN_ROOTS, id, absolute, file, name, error);
 }
 
 bool store_knows_run(const Store *store, const char *id) {
@@ -73,8 +73,8 @@ bool store_add_experiment_root(Store *store, const char *file, const char *name,
     bool fetched = false;
     for (size_t i = 0; i < store->use->entries.count; i++)
         fetched |= starts_with(map_key(&store->use->entries, i), "mirrors/");
-    return (!store->drafts && !fetched) ||
-           write_note(store, EXPERIMENT_ROOTS, digest_of(file, strlen(file)).hex, NULL, file, name,
+    return (!store->staging_folder && !fetched) ||
+           write_root(store, EXPERIMENT_ROOTS, digest_of(file, strlen(file)).hex, NULL, file, name,
                       error);
 }
 
@@ -84,24 +84,24 @@ cJSON *store_read_roots(const Store *store, const char *kind, Error *error) {
     if (folder < 0 ? errno != ENOENT && !fail_errno(error, "%s/%s", store->path, kind)
                    : flock(folder, LOCK_SH) < 0 || !folder_list(folder, &ids, error))
         return NULL;
-    cJSON *notes = cJSON_CreateObject();
-    for (size_t i = 0; notes && i < ids.count; i++) {
+    cJSON *gc_roots = cJSON_CreateObject();
+    for (size_t i = 0; gc_roots && i < ids.count; i++) {
         AUTO_FREE char *path = format_text("%s/%s/%s", store->path, kind, ids.items[i]);
         if (!digest_parse(ids.items[i], &(Digest){0}))
             continue;
-        cJSON *note = json_read_file(path, NOTE_SIZE_MAX, error);
-        if (cJSON_IsArray(json_get(note, "entries"))) {
-            cJSON_AddItemToObject(notes, ids.items[i], note);
+        cJSON *gc_root = json_read_file(path, ROOT_SIZE_MAX, error);
+        if (cJSON_IsArray(json_get(gc_root, "entries"))) {
+            cJSON_AddItemToObject(gc_roots, ids.items[i], gc_root);
             continue;
         }
-        json_free(&note);
+        json_free(&gc_root);
         if (same_text(kind, RUN_ROOTS) && access(path, F_OK) == 0) {
             error_set(error,
                       "%s is damaged, so what that run needs is not known; `trialbox resume` of "
                       "the run writes it anew, or delete it",
                       path);
-            json_free(&notes);
+            json_free(&gc_roots);
         }
     }
-    return notes;
+    return gc_roots;
 }

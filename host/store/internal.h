@@ -6,10 +6,10 @@
 
 /* What one process has done with the store. It changes also where the store itself does not. */
 struct StoreUse {
-    int holds;
+    int leases;
     StringMap entries;   /* "layers/DIGEST" and the like, for each that is held */
-    StringMap verdicts;  /* a layer to "", or to how it is damaged */
-    StringMap recipes;   /* each that was recalled or sealed, to its layer */
+    StringMap checked;   /* a layer to "", or to how it is damaged */
+    StringMap cache;     /* each that was recalled or sealed, to its layer */
     StringMap preferred; /* the same, from a lock */
     Map digests;         /* a digest cache, as in manifest.h */
 };
@@ -19,7 +19,7 @@ struct StoreUse {
 bool store_lock(const Store *store, const Digest *name, short type);
 /* Looks at a layer anew. NULL if it is sound; else "" if it is not there, or how it is damaged. The
  * caller frees that, and `manifest`, which is the sound layer's. */
-char *store_examine(const Store *store, const Digest *layer, Manifest *manifest);
+char *store_check_layer(const Store *store, const Digest *layer, Manifest *manifest);
 /* Moves an entry out of sight at once, into the trash. A missing one is no error. */
 bool store_discard(Store *store, const char *entry, Error *error);
 /* Deletes that, and what killed processes have left. Adds the size of the former to `bytes`. */

@@ -35,7 +35,7 @@ bool manifest_scan(int root, Map *cache, Manifest *manifest, Error *error);
  * reads nothing. */
 bool manifest_is_current(const Manifest *manifest, int root);
 /* Notes the top folder's ctime again, after it was moved. */
-void manifest_follow_root(Manifest *manifest, int root);
+void manifest_update_root(Manifest *manifest, int root);
 Digest manifest_digest(const Manifest *manifest);
 /* Names the first path that is not as it was. The caller frees it. */
 char *manifest_difference(const Manifest *was, const Manifest *is);

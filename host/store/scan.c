@@ -7,7 +7,7 @@
 #include <sodium/core.h>
 
 #define BLOCK_SIZE (128 << 10)
-#define STATS_PER_STRETCH 2048
+#define STATS_PER_BATCH 2048
 
 static uint64_t nanoseconds(struct timespec time) {
     return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
@@ -80,31 +80,31 @@ typedef struct {
     int root;
     const Map *cache;
     int *failures; /* an errno for each item */
-} Reading;
+} Scan;
 
-static bool hash_data(const Reading *reading, Item *item) {
-    const char *path = item_path(reading->manifest, item);
+static bool hash_data(const Scan *scan, Item *item) {
+    const char *path = item_path(scan->manifest, item);
     if (item->kind == ENTRY_LINK) {
         char target[PATH_MAX];
-        ssize_t length = readlinkat(reading->root, path, target, sizeof target);
+        ssize_t length = readlinkat(scan->root, path, target, sizeof target);
         return length >= 0 &&
                crypto_generichash(item->contents, sizeof item->contents, (unsigned char *)target,
                                   (size_t)length, NULL, 0) == 0;
     }
     CacheKey key = {item->inode, item->changed, item->size};
-    const void *known = map_lookup(reading->cache, &key, sizeof key);
+    const void *known = map_lookup(scan->cache, &key, sizeof key);
     if (known)
         return memcpy(item->contents, known, sizeof item->contents);
-    AUTO_CLOSE int fd = openat(reading->root, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    AUTO_CLOSE int fd = openat(scan->root, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     return fd >= 0 && contents_digest(fd, item->size, NULL, NULL, item->contents);
 }
 
 static bool hash_item(size_t index, void *context) {
-    const Reading *reading = context;
-    Item *item = &reading->manifest->items[index];
-    if (!item->size || hash_data(reading, item))
+    const Scan *scan = context;
+    Item *item = &scan->manifest->items[index];
+    if (!item->size || hash_data(scan, item))
         return true;
-    reading->failures[index] = errno ? errno : EIO;
+    scan->failures[index] = errno ? errno : EIO;
     return false;
 }
 
@@ -112,7 +112,7 @@ bool manifest_scan(int root, Map *cache, Manifest *manifest, Error *error) {
     if (!list_tree(manifest, root, error))
         return false;
     AUTO_FREE int *failures = allocate(manifest->count, sizeof(int));
-    parallel_for(manifest->count, 8, hash_item, &(Reading){manifest, root, cache, failures});
+    parallel_for(manifest->count, 8, hash_item, &(Scan){manifest, root, cache, failures});
     for (size_t i = 0; i < manifest->count; i++)
         if ((errno = failures[i]))
             return fail_errno(error, "%s", item_path(manifest, &manifest->items[i]));
@@ -132,13 +132,13 @@ static bool item_is_current(const Item *item, int folder, const char *name) {
 /* A folder's ctime moves with its list of names, so no folder needs to be read. Nor does a link
  * need a look, as it can't be given another target in place. A file is reached from its own folder.
  */
-static bool stretch_is_current(size_t stretch, void *context) {
-    const Reading *reading = context;
-    const Manifest *manifest = reading->manifest;
+static bool batch_is_current(size_t batch, void *context) {
+    const Scan *scan = context;
+    const Manifest *manifest = scan->manifest;
     AUTO_CLOSE int folder = -1;
     const char *opened = "";
-    size_t opened_length = 0, first = stretch * STATS_PER_STRETCH;
-    for (size_t i = first; i < smaller(first + STATS_PER_STRETCH, manifest->count); i++) {
+    size_t opened_length = 0, first = batch * STATS_PER_BATCH;
+    for (size_t i = first; i < smaller(first + STATS_PER_BATCH, manifest->count); i++) {
         const Item *item = &manifest->items[i];
         if (item->kind == ENTRY_LINK)
             continue;
@@ -147,22 +147,22 @@ static bool stretch_is_current(size_t stretch, void *context) {
         if (length && (length != opened_length || memcmp(path, opened, length) != 0)) {
             AUTO_FREE char *parent = path_parent(path);
             close_descriptor(&folder);
-            folder = openat(reading->root, parent, O_PATH | O_DIRECTORY | O_CLOEXEC);
+            folder = openat(scan->root, parent, O_PATH | O_DIRECTORY | O_CLOEXEC);
             opened = path;
             opened_length = length;
         }
-        if (!item_is_current(item, length ? folder : reading->root, path + length))
+        if (!item_is_current(item, length ? folder : scan->root, path + length))
             return false;
     }
     return true;
 }
 
 bool manifest_is_current(const Manifest *manifest, int root) {
-    return parallel_for((manifest->count + STATS_PER_STRETCH - 1) / STATS_PER_STRETCH, 1,
-                        stretch_is_current, &(Reading){.manifest = manifest, .root = root});
+    return parallel_for((manifest->count + STATS_PER_BATCH - 1) / STATS_PER_BATCH, 1,
+                        batch_is_current, &(Scan){.manifest = manifest, .root = root});
 }
 
-void manifest_follow_root(Manifest *manifest, int root) {
+void manifest_update_root(Manifest *manifest, int root) {
     struct stat status;
     if (fstat(root, &status) == 0)
         manifest->items->changed = nanoseconds(status.st_ctim);

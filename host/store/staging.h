@@ -29,5 +29,5 @@ bool staging_normalize(Staging *staging, time_t time, Error *error);
 bool staging_normalize_shared(Staging *staging, Error *error);
 /* Makes a finished draft a layer, and gives its name: the digest of its paths, modes, times and
  * contents. `recipe`, which may be NULL, is for store_cache_lookup. */
-bool staging_finalize(Staging *staging, const Digest *recipe, Digest *name, Error *error);
+bool staging_finalize(Staging *staging, const Digest *cache_key, Digest *name, Error *error);
 void staging_discard(Staging *staging);

@@ -14,13 +14,13 @@ typedef struct {
     Digest layer;
     char *path;
     Manifest manifest;
-    Strings recipes;
-} Sealed;
+    Strings cache_keys;
+} PendingLayer;
 
 static bool finish_opening(Store *store, Error *error) {
     struct stat status;
     if (store->folder < 0 || fstat(store->folder, &status) < 0 ||
-        (store->use->holds =
+        (store->use->leases =
              openat(store->folder, "holds", O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600)) < 0)
         return fail_errno(error, "can't open your store %s", store->path);
     store->group = status.st_gid;
@@ -28,8 +28,8 @@ static bool finish_opening(Store *store, Error *error) {
 }
 
 static void start_opening(Store *store, char *path) {
-    *store = (Store){.path = path, .drafts_lock = -1, .use = allocate(1, sizeof *store->use)};
-    store->use->holds = -1;
+    *store = (Store){.path = path, .staging_lock = -1, .use = allocate(1, sizeof *store->use)};
+    store->use->leases = -1;
     store->folder = open(path, FOLDER_FLAGS);
 }
 
@@ -78,29 +78,30 @@ bool store_read_link(const Store *store, const char *folder, const char *name, D
            digest_parse(path_name(target), layer);
 }
 
-static bool recall_anew(const Store *store, const Digest *recipe, Digest *layer) {
-    const char *preferred = map_get(&store->use->preferred, recipe->hex);
+static bool look_up_on_disk(const Store *store, const Digest *cache_key, Digest *layer) {
+    const char *preferred = map_get(&store->use->preferred, cache_key->hex);
     if (preferred && digest_parse(preferred, layer) && store_has_layer(store, layer))
         return true;
-    return store_read_link(store, "recipes", recipe->hex, layer) && store_has_layer(store, layer);
+    return store_read_link(store, "recipes", cache_key->hex, layer) &&
+           store_has_layer(store, layer);
 }
 
-bool store_cache_lookup(const Store *store, const Digest *recipe, Digest *layer) {
-    const char *known = map_get(&store->use->recipes, recipe->hex);
+bool store_cache_lookup(const Store *store, const Digest *cache_key, Digest *layer) {
+    const char *known = map_get(&store->use->cache, cache_key->hex);
     if (known)
         return digest_parse(known, layer);
-    if (!recall_anew(store, recipe, layer))
+    if (!look_up_on_disk(store, cache_key, layer))
         return false;
-    map_set(&store->use->recipes, recipe->hex, layer->hex);
+    map_set(&store->use->cache, cache_key->hex, layer->hex);
     return true;
 }
 
 cJSON *store_recipes(const Store *store) {
-    return map_to_json(&store->use->recipes);
+    return map_to_json(&store->use->cache);
 }
 
-void store_prefer_recipes(Store *store, const cJSON *recipes) {
-    map_load(&store->use->preferred, recipes, "");
+void store_prefer_recipes(Store *store, const cJSON *cache) {
+    map_load(&store->use->preferred, cache, "");
 }
 
 void store_list_used(const Store *store, Strings *layers) {
@@ -108,77 +109,77 @@ void store_list_used(const Store *store, Strings *layers) {
     map_list_keys(&store->use->entries, &entries);
     for (size_t i = 0; i < entries.count; i++) {
         const char *name = path_within(entries.items[i], "layers");
-        const char *verdict = name ? map_get(&store->use->verdicts, name) : NULL;
-        if ((verdict && !*verdict) || (name && map_lookup(&store->pending, name, strlen(name))))
+        const char *checked = name ? map_get(&store->use->checked, name) : NULL;
+        if ((checked && !*checked) || (name && map_lookup(&store->pending, name, strlen(name))))
             strings_add(layers, name);
     }
 }
 
 /* What a killed process left is no longer locked. */
-static void remove_abandoned_drafts(int drafts) {
+static void remove_abandoned_staging(int staging_folder) {
     AUTO_STRINGS names = {0};
     Error ignored;
-    folder_list(drafts, &names, &ignored);
+    folder_list(staging_folder, &names, &ignored);
     for (size_t i = 0; i < names.count; i++) {
-        AUTO_CLOSE int fd = openat(drafts, names.items[i], FOLDER_FLAGS);
+        AUTO_CLOSE int fd = openat(staging_folder, names.items[i], FOLDER_FLAGS);
         if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
-            remove_tree(drafts, names.items[i], &ignored);
+            remove_tree(staging_folder, names.items[i], &ignored);
     }
 }
 
-static bool make_drafts_folder(Store *store, Error *error) {
+static bool make_staging_folder(Store *store, Error *error) {
     const char *folders[] = {"layers", "recipes", "drafts", "mirrors"};
     for (size_t i = 0; i < LENGTH(folders); i++)
         if (mkdirat(store->folder, folders[i], 0700) < 0 && errno != EEXIST)
             return fail_errno(error, "can't write to your store %s", store->path);
-    AUTO_CLOSE int drafts = openat(store->folder, "drafts", FOLDER_FLAGS);
+    AUTO_CLOSE int staging_folder = openat(store->folder, "drafts", FOLDER_FLAGS);
     AUTO_FREE char *path = format_text("%s/drafts/XXXXXX", store->path);
     /* Under this lock no other process is between making its folder and locking it. */
-    if (drafts < 0 || flock(drafts, LOCK_EX) < 0 || !mkdtemp(path) ||
-        (store->drafts_lock = open(path, FOLDER_FLAGS)) < 0 ||
-        flock(store->drafts_lock, LOCK_EX) < 0)
+    if (staging_folder < 0 || flock(staging_folder, LOCK_EX) < 0 || !mkdtemp(path) ||
+        (store->staging_lock = open(path, FOLDER_FLAGS)) < 0 ||
+        flock(store->staging_lock, LOCK_EX) < 0)
         return fail_errno(error, "can't write to your store %s", store->path);
-    remove_abandoned_drafts(drafts);
-    store->drafts = copy_text(path);
+    remove_abandoned_staging(staging_folder);
+    store->staging_folder = copy_text(path);
     return true;
 }
 
 bool staging_start(Store *store, Staging *staging, Error *error) {
     *staging = (Staging){0};
-    if (!store->drafts && !make_drafts_folder(store, error))
+    if (!store->staging_folder && !make_staging_folder(store, error))
         return false;
     staging->store = store;
-    staging->path = format_text("%s/%zu", store->drafts, store->staging_count++);
+    staging->path = format_text("%s/%zu", store->staging_folder, store->staging_count++);
     staging->root = mkdir(staging->path, 0700) < 0 ? -1 : open(staging->path, FOLDER_FLAGS);
     staging->extractor = extractor_start(staging->root, true);
     return staging->root >= 0 || fail_errno(error, "%s", staging->path);
 }
 
 static void drop_last_pending(Store *store) {
-    Sealed *sealed = store->pending.entries[store->pending.count - 1].value;
-    free(sealed->path);
-    manifest_free(&sealed->manifest);
-    strings_free(&sealed->recipes);
-    map_remove(&store->pending, sealed->layer.hex, strlen(sealed->layer.hex));
+    PendingLayer *pending = store->pending.entries[store->pending.count - 1].value;
+    free(pending->path);
+    manifest_free(&pending->manifest);
+    strings_free(&pending->cache_keys);
+    map_remove(&store->pending, pending->layer.hex, strlen(pending->layer.hex));
 }
 
-bool staging_finalize(Staging *staging, const Digest *recipe, Digest *name, Error *error) {
+bool staging_finalize(Staging *staging, const Digest *cache_key, Digest *name, Error *error) {
     Store *store = staging->store;
     AUTO_MANIFEST manifest = {0};
     if (!manifest_scan(staging->root, &store->use->digests, &manifest, error))
         return false;
     *name = manifest_digest(&manifest);
-    Sealed *sealed = map_lookup(&store->pending, name->hex, strlen(name->hex));
-    if (!sealed) {
-        Sealed added = {*name, staging->path, manifest, {0}};
-        sealed = map_put(&store->pending, name->hex, strlen(name->hex), &added, sizeof added);
+    PendingLayer *pending = map_lookup(&store->pending, name->hex, strlen(name->hex));
+    if (!pending) {
+        PendingLayer added = {*name, staging->path, manifest, {0}};
+        pending = map_put(&store->pending, name->hex, strlen(name->hex), &added, sizeof added);
         staging->path = NULL;
         manifest = (Manifest){0};
     }
     store_lease(store, "layers", name);
-    if (recipe) {
-        strings_add(&sealed->recipes, recipe->hex);
-        map_set(&store->use->recipes, recipe->hex, name->hex);
+    if (cache_key) {
+        strings_add(&pending->cache_keys, cache_key->hex);
+        map_set(&store->use->cache, cache_key->hex, name->hex);
     }
     return true;
 }
@@ -203,9 +204,9 @@ static bool make_movable(const Store *store, const char *entry) {
 
 /* It lies among this process's drafts. */
 static char *make_trash(Store *store, Error *error) {
-    if (!store->drafts && !make_drafts_folder(store, error))
+    if (!store->staging_folder && !make_staging_folder(store, error))
         return NULL;
-    char *trash = path_join(store->drafts, "trash");
+    char *trash = path_join(store->staging_folder, "trash");
     mkdir(trash, 0700);
     return trash;
 }
@@ -231,38 +232,38 @@ bool store_discard(Store *store, const char *entry, Error *error) {
 
 /* Another process may have made the same layer meanwhile, and either serves. A damaged one is only
  * moved aside, since a sandbox may have it mounted. Sets errno. */
-static bool move_into_place(const Store *store, Sealed *sealed, const char *place) {
-    AUTO_CLOSE int root = open(sealed->path, FOLDER_FLAGS);
-    if (renameat2(AT_FDCWD, sealed->path, store->folder, place, RENAME_NOREPLACE) < 0) {
+static bool move_into_place(const Store *store, PendingLayer *pending, const char *place) {
+    AUTO_CLOSE int root = open(pending->path, FOLDER_FLAGS);
+    if (renameat2(AT_FDCWD, pending->path, store->folder, place, RENAME_NOREPLACE) < 0) {
         if (errno != EEXIST)
             return false;
-        if (store_has_layer(store, &sealed->layer))
+        if (store_has_layer(store, &pending->layer))
             return true;
-        AUTO_FREE char *aside = format_text("%s/damaged/%s", store->path, sealed->layer.hex);
+        AUTO_FREE char *aside = format_text("%s/damaged/%s", store->path, pending->layer.hex);
         AUTO_FREE char *own = format_text("%s/XXXXXX", aside);
         Error ignored;
         if (!make_movable(store, place) || !folder_make_all(aside, 0700, &ignored) ||
             !mkdtemp(own) ||
-            renameat2(AT_FDCWD, sealed->path, store->folder, place, RENAME_EXCHANGE) < 0)
+            renameat2(AT_FDCWD, pending->path, store->folder, place, RENAME_EXCHANGE) < 0)
             return false;
-        rename(sealed->path, own);
+        rename(pending->path, own);
     }
-    manifest_follow_root(&sealed->manifest, root);
-    manifest_save(store->folder, &sealed->layer, &sealed->manifest);
+    manifest_update_root(&pending->manifest, root);
+    manifest_save(store->folder, &pending->layer, &pending->manifest);
     return true;
 }
 
-static bool publish(const Store *store, Sealed *sealed, Error *error) {
-    AUTO_FREE char *target = format_text("../layers/%s", sealed->layer.hex);
-    AUTO_FREE char *link = format_text("%s.link", sealed->path);
-    bool written = move_into_place(store, sealed, target + strlen("../"));
-    for (size_t i = 0; written && i < sealed->recipes.count; i++) {
-        AUTO_FREE char *recipe = format_text("recipes/%s", sealed->recipes.items[i]);
+static bool publish(const Store *store, PendingLayer *pending, Error *error) {
+    AUTO_FREE char *target = format_text("../layers/%s", pending->layer.hex);
+    AUTO_FREE char *link = format_text("%s.link", pending->path);
+    bool written = move_into_place(store, pending, target + strlen("../"));
+    for (size_t i = 0; written && i < pending->cache_keys.count; i++) {
+        AUTO_FREE char *cache_key = format_text("recipes/%s", pending->cache_keys.items[i]);
         written =
-            symlink(target, link) == 0 && renameat(AT_FDCWD, link, store->folder, recipe) == 0;
+            symlink(target, link) == 0 && renameat(AT_FDCWD, link, store->folder, cache_key) == 0;
     }
     if (written)
-        map_set(&store->use->verdicts, sealed->layer.hex, "");
+        map_set(&store->use->checked, pending->layer.hex, "");
     return written || fail_errno(error, "can't write to your store %s", store->path);
 }
 
@@ -283,17 +284,17 @@ void store_close(Store *store) {
         return;
     while (store->pending.count)
         drop_last_pending(store);
-    if (store->drafts)
-        remove_tree(AT_FDCWD, store->drafts, &ignored);
-    close_descriptor(&store->drafts_lock);
+    if (store->staging_folder)
+        remove_tree(AT_FDCWD, store->staging_folder, &ignored);
+    close_descriptor(&store->staging_lock);
     close_descriptor(&store->folder);
-    close_descriptor(&store->use->holds);
-    Map *const tables[] = {&store->use->entries,   &store->use->verdicts, &store->use->recipes,
-                           &store->use->preferred, &store->use->digests,  &store->pending};
+    close_descriptor(&store->use->leases);
+    Map *const tables[] = {&store->use->entries,   &store->use->checked, &store->use->cache,
+                           &store->use->preferred, &store->use->digests, &store->pending};
     for (size_t i = 0; i < LENGTH(tables); i++)
         map_free(tables[i]);
     free(store->use);
-    free(store->drafts);
+    free(store->staging_folder);
     free(store->path);
     *store = (Store){0};
 }

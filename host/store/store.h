@@ -29,8 +29,8 @@ typedef struct {
     char *path;
     int folder;
     gid_t group;
-    char *drafts; /* made on first use */
-    int drafts_lock;
+    char *staging_folder; /* made on first use */
+    int staging_lock;
     size_t staging_count;
     Map pending; /* the layers that wait for store_commit, by name */
     struct StoreUse *use;
@@ -65,12 +65,12 @@ bool store_list(const Store *store, const char *folder, Strings *names, Error *e
 bool store_read_link(const Store *store, const char *folder, const char *name, Digest *layer);
 
 /* Finds the layer that this recipe made before, as store_has_layer does. */
-bool store_cache_lookup(const Store *store, const Digest *recipe, Digest *layer);
+bool store_cache_lookup(const Store *store, const Digest *cache_key, Digest *layer);
 /* An object of each recipe that was recalled or sealed so far, to its layer. */
 cJSON *store_recipes(const Store *store);
 /* Lets store_cache_lookup answer from such an object first. The store's own recipes do not change,
  * so what came from elsewhere never stands for a commit in another run. */
-void store_prefer_recipes(Store *store, const cJSON *recipes);
+void store_prefer_recipes(Store *store, const cJSON *cache);
 /* The layers that were found sound or sealed so far, sorted. */
 void store_list_used(const Store *store, Strings *layers);
 

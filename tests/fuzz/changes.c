@@ -42,7 +42,7 @@ static void compare(const uint8_t *data, size_t size) {
     }
 }
 
-static void plant(const uint8_t *data, size_t size, bool replace_folders) {
+static void extract(const uint8_t *data, size_t size, bool replace_folders) {
     Error error;
     AUTO_FCLOSE FILE *stream = fmemopen((void *)data, size, "r");
     AUTO_CLOSE int root = open("/in", FOLDER_FLAGS);
@@ -56,8 +56,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     copy(data, size);
     compare(data, size);
     jail_visit();
-    plant(data, size, false);
-    plant(data, size, true);
+    extract(data, size, false);
+    extract(data, size, true);
     jail_leave();
     return 0;
 }

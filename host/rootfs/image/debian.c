@@ -10,7 +10,7 @@
 #define SCRIPTS DATA_DIR "/debian"
 #define BASE_SIZE (130 * MIB) /* about, with no further package */
 /* Raise it when the scripts would give another image. */
-#define RECIPE_VERSION "1"
+#define CACHE_KEY_VERSION "1"
 
 static bool check_word(const char *word, const char *what, Error *error) {
     bool ok = isalnum((unsigned char)*word);
@@ -52,7 +52,7 @@ static bool extract(MemTree *memtree, MemTree *packages, const char *folder, Err
     return true;
 }
 
-static bool first_stage(Store *store, const ImageSource *source, Image *image, Error *error) {
+static bool extract_packages(Store *store, const ImageSource *source, Image *image, Error *error) {
     AUTO_STAGING folder = {0};
     AUTO_MEMTREE memtree = memtree_empty(store);
     AUTO_MEMTREE packages = memtree_empty(store);
@@ -69,10 +69,10 @@ static bool check_source(const ImageSource *source, Error *error) {
     return ok;
 }
 
-static Digest recipe_of(const ImageSource *source) {
+static Digest cache_key_of(const ImageSource *source) {
     Hasher hasher;
     hasher_start(&hasher);
-    hasher_add_text(&hasher, "debian " RECIPE_VERSION);
+    hasher_add_text(&hasher, "debian " CACHE_KEY_VERSION);
     hasher_add_text(&hasher, source->what);
     hasher_add_text(&hasher, source->mirror ? source->mirror : "");
     hasher_add_text(&hasher, source->keyring ? source->keyring : "");
@@ -81,9 +81,9 @@ static Digest recipe_of(const ImageSource *source) {
 }
 
 bool debian_build(Store *store, const ImageSource *source, Image *image, Error *error) {
-    Digest recipe = recipe_of(source);
+    Digest cache_key = cache_key_of(source);
     uint64_t deadline = source_deadline(source);
-    if (!source->fresh && image_cache_lookup(store, &recipe, image))
+    if (!source->fresh && image_cache_lookup(store, &cache_key, image))
         return true;
     AUTO_IMAGE extracted = {0};
     AUTO_MEMTREE memtree = {0};
@@ -91,21 +91,21 @@ bool debian_build(Store *store, const ImageSource *source, Image *image, Error *
     strings_add(&argv, "/bootstrap/install");
     BuildCommand command = {.argv = &argv};
     Builder builder = {.limits = source->limits, .commands = &command, .command_count = 1};
-    if (!check_source(source, error) || !first_stage(store, source, &extracted, error) ||
+    if (!check_source(source, error) || !extract_packages(store, source, &extracted, error) ||
         !memtree_load(store, &extracted, &memtree, error))
         return false;
     if (source->log)
         text_print(source->log, "installing\n");
     return (change_in_workshop(&extracted, &builder, deadline, &memtree, error) ||
             fail_within(error, "can't install Debian %s", source->what)) &&
-           memtree_finalize(&memtree, &recipe, image, error);
+           memtree_finalize(&memtree, &cache_key, image, error);
 }
 
 bool debian_estimate(Store *store, const ImageSource *source, ImageEstimate *estimate,
                      Error *error) {
     AUTO_IMAGE image = {0};
-    Digest recipe = recipe_of(source);
-    estimate->ready = image_cache_lookup(store, &recipe, &image);
+    Digest cache_key = cache_key_of(source);
+    estimate->ready = image_cache_lookup(store, &cache_key, &image);
     if (estimate->ready)
         return true;
     estimate->bytes = BASE_SIZE;

@@ -17,114 +17,116 @@ typedef struct {
     Map copied; /* a source file with several names, by device and inode, to its copy's path */
     uint64_t unshared; /* bytes on disk so far */
     bool shares;       /* for the entry of / that is being written */
-} Sealing;
+} LayerWriter;
 
 /* One folder of the tree, opened in each donor that has it, or -1. */
 typedef struct {
-    int in[DONORS_MAX];
-} Folders;
+    int in[LINK_SOURCES_MAX];
+} SourceFolders;
 
-static void close_folders(Folders *folders) {
-    for (size_t i = 0; i < DONORS_MAX; i++)
+static void close_folders(SourceFolders *folders) {
+    for (size_t i = 0; i < LINK_SOURCES_MAX; i++)
         close_descriptor(&folders->in[i]);
 }
 
 /* Links to a file that has the node's size, mode and time; with `compare`, its bytes too. */
-static bool link_if_same(Sealing *sealing, const Node *node, int from, const char *name,
+static bool link_if_same(LayerWriter *writer, const Node *node, int from, const char *name,
                          bool compare) {
     struct stat status;
     Error ignored;
     return fstatat(from, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && stored_as(node, &status) &&
            (!compare || contents_match(node, from, name)) &&
-           extractor_link(&sealing->staging.extractor, sealing->entry.path, from, name, &ignored);
+           extractor_link(&writer->staging.extractor, writer->entry.path, from, name, &ignored);
 }
 
 /* Two names of a file that has to be copied become two names of one copy. */
-static bool copy_file(Sealing *sealing, const Node *node, Error *error) {
+static bool copy_file(LayerWriter *writer, const Node *node, Error *error) {
     int fd = node_open(node, error);
     AUTO_FCLOSE FILE *data = fd < 0 ? NULL : fdopen(fd, "r");
     struct stat status;
     if (!data || fstat(fd, &status) < 0)
         return false;
     const uint64_t inode[] = {status.st_dev, status.st_ino};
-    const char *path = sealing->entry.path;
+    const char *path = writer->entry.path;
     const char *first =
-        status.st_nlink > 1 ? map_set_once(&sealing->copied, inode, sizeof inode, path) : NULL;
-    if (first && link_if_same(sealing, node, sealing->staging.root, first, false))
+        status.st_nlink > 1 ? map_set_once(&writer->copied, inode, sizeof inode, path) : NULL;
+    if (first && link_if_same(writer, node, writer->staging.root, first, false))
         return true;
-    if (!extractor_add(&sealing->staging.extractor, &sealing->entry, data, error))
+    if (!extractor_add(&writer->staging.extractor, &writer->entry, data, error))
         return fail_within(error, "%s", node->data);
     return fgetc(data) == EOF || fail(error, "%s changed while it was read", node->data);
 }
 
-static bool write_file(Sealing *sealing, const Node *node, const Folders *folders, Error *error) {
-    for (size_t i = 0; sealing->shares && node->place != DATA_IN_LAYER && i < DONORS_MAX; i++)
-        if (folders->in[i] >= 0 && link_if_same(sealing, node, folders->in[i], node->name, true))
+static bool write_file(LayerWriter *writer, const Node *node, const SourceFolders *folders,
+                       Error *error) {
+    for (size_t i = 0; writer->shares && node->place != DATA_IN_LAYER && i < LINK_SOURCES_MAX; i++)
+        if (folders->in[i] >= 0 && link_if_same(writer, node, folders->in[i], node->name, true))
             return true;
-    bool may_link = node->place == DATA_STAGED || (node->place == DATA_IN_LAYER && sealing->shares);
-    return (may_link && link_if_same(sealing, node, AT_FDCWD, node->data, false)) ||
-           copy_file(sealing, node, error);
+    bool may_link = node->place == DATA_STAGED || (node->place == DATA_IN_LAYER && writer->shares);
+    return (may_link && link_if_same(writer, node, AT_FDCWD, node->data, false)) ||
+           copy_file(writer, node, error);
 }
 
 /* For anything but a file whose data is on disk. */
-static bool write_from_memory(Sealing *sealing, const Node *node, const char *path, Error *error) {
-    entry_of_node(&sealing->entry, node, path);
-    return extractor_add_bytes(&sealing->staging.extractor, &sealing->entry, node->data, error) ||
+static bool write_from_memory(LayerWriter *writer, const Node *node, const char *path,
+                              Error *error) {
+    entry_of_node(&writer->entry, node, path);
+    return extractor_add_bytes(&writer->staging.extractor, &writer->entry, node->data, error) ||
            fail_within(error, "can't write to your store");
 }
 
 /* A sandbox sees how many links a file has, and gzip and its like refuse one that has several. So
  * the small folders of /, which is where a task keeps its own files, are not shared. */
-static void decide_sharing(Sealing *sealing, const Node *top) {
+static void decide_sharing(LayerWriter *writer, const Node *top) {
     const char *system[] = {"bin", "etc", "lib", "sbin", "usr"};
-    sealing->shares = true;
+    writer->shares = true;
     for (size_t i = 0; i < LENGTH(system); i++)
         if (same_text(top->name, system[i]))
             return;
-    uint64_t total = sealing->unshared + node_size(top, DISK_BLOCK);
-    if (!(sealing->shares = total > UNSHARED_MAX))
-        sealing->unshared = total;
+    uint64_t total = writer->unshared + node_size(top, DISK_BLOCK);
+    if (!(writer->shares = total > UNSHARED_MAX))
+        writer->unshared = total;
 }
 
-static void record(Sealing *sealing, const Node *node, const char *path) {
+static void count_and_list_owner(LayerWriter *writer, const Node *node, const char *path) {
     uint64_t size = node->kind == ENTRY_FILE ? node->size : 0;
-    sealing->entries++;
-    sealing->size += size;
+    writer->entries++;
+    writer->size += size;
     if (node->uid || node->gid || node->mode != stored_mode(node)) {
-        tree_append_owner(&sealing->owners, path, node->uid, node->gid, node->mode);
-        sealing->owned_size += size;
+        tree_append_owner(&writer->owners, path, node->uid, node->gid, node->mode);
+        writer->owned_size += size;
     }
 }
 
 /* proc/ is left to write_records, since what it holds is known only at the end. */
-static bool write_children(Sealing *sealing, const Node *folder, const Folders *folders,
+static bool write_children(LayerWriter *writer, const Node *folder, const SourceFolders *folders,
                            Error *error) {
     AUTO_NODES children = node_children(folder);
     for (size_t i = 0; i < children.count; i++) {
         const Node *node = children.items[i];
         AUTO_FREE char *path = node_path(node);
         if (!folder->parent)
-            decide_sharing(sealing, node);
-        record(sealing, node, path);
-        entry_of_node(&sealing->entry, node, path);
+            decide_sharing(writer, node);
+        count_and_list_owner(writer, node, path);
+        entry_of_node(&writer->entry, node, path);
         if (node->kind == ENTRY_FILE
-                ? !write_file(sealing, node, folders, error)
-                : !same_text(path, "proc") && !write_from_memory(sealing, node, path, error))
+                ? !write_file(writer, node, folders, error)
+                : !same_text(path, "proc") && !write_from_memory(writer, node, path, error))
             return false;
         if (!node->children)
             continue;
-        AUTO(close_folders) Folders inner;
-        for (size_t j = 0; j < DONORS_MAX; j++)
+        AUTO(close_folders) SourceFolders inner;
+        for (size_t j = 0; j < LINK_SOURCES_MAX; j++)
             inner.in[j] =
                 folders->in[j] < 0 ? -1 : openat(folders->in[j], node->name, FOLDER_FLAGS);
-        if (!write_children(sealing, node, &inner, error))
+        if (!write_children(writer, node, &inner, error))
             return false;
     }
     return true;
 }
 
 /* Mount points, and what Docker would supply at each start. */
-static bool complete(MemTree *memtree, Error *error) {
+static bool add_skeleton(MemTree *memtree, Error *error) {
     const char *mounted[] = {"dev", "proc"};
     for (size_t i = 0; i < LENGTH(mounted); i++) {
         Node *old = node_child(memtree->root, mounted[i]);
@@ -147,7 +149,7 @@ static bool complete(MemTree *memtree, Error *error) {
 }
 
 /* Images with the same shell most likely have the same base, whatever they were made from. */
-static bool family_of(MemTree *memtree, Digest *family) {
+static bool shell_digest(MemTree *memtree, Digest *shell_key) {
     Node *shell = memtree_find(memtree, "bin/sh", true);
     Error ignored;
     Hasher hasher;
@@ -157,26 +159,26 @@ static bool family_of(MemTree *memtree, Digest *family) {
     hasher_add_text(&hasher, "family");
     hasher_add_number(&hasher, shell->time);
     bool read = node_hash(shell, &hasher, &ignored);
-    *family = hasher_finish(&hasher);
+    *shell_key = hasher_finish(&hasher);
     return read;
 }
 
-static bool write_tree(Sealing *sealing, Error *error) {
-    const MemTree *memtree = sealing->memtree;
-    AUTO(close_folders) Folders top;
-    for (size_t i = 0; i < DONORS_MAX; i++) {
-        AUTO_FREE char *path = store_layer_path(memtree->store, &memtree->donors[i]);
-        top.in[i] = i < memtree->donor_count ? open(path, FOLDER_FLAGS) : -1;
+static bool write_tree(LayerWriter *writer, Error *error) {
+    const MemTree *memtree = writer->memtree;
+    AUTO(close_folders) SourceFolders top;
+    for (size_t i = 0; i < LINK_SOURCES_MAX; i++) {
+        AUTO_FREE char *path = store_layer_path(memtree->store, &memtree->link_sources[i]);
+        top.in[i] = i < memtree->link_source_count ? open(path, FOLDER_FLAGS) : -1;
     }
-    return write_children(sealing, memtree->root, &top, error);
+    return write_children(writer, memtree->root, &top, error);
 }
 
-static bool write_records(Sealing *sealing, Error *error) {
-    const MemTree *memtree = sealing->memtree;
+static bool write_metadata(LayerWriter *writer, Error *error) {
+    const MemTree *memtree = writer->memtree;
     AUTO_JSON *json = config_to_json(&memtree->config);
-    json_set_number(json, "size", (double)sealing->size);
-    json_set_number(json, "entries", (double)sealing->entries);
-    json_set_number(json, "owned_size", (double)sealing->owned_size);
+    json_set_number(json, "size", (double)writer->size);
+    json_set_number(json, "entries", (double)writer->entries);
+    json_set_number(json, "owned_size", (double)writer->owned_size);
     AUTO_BUFFER config = {0};
     json_print_indented(&config, json);
     if (config.length > CONFIG_SIZE_MAX)
@@ -190,41 +192,41 @@ static bool write_records(Sealing *sealing, Error *error) {
                     {.kind = ENTRY_FILE,
                      .mode = 0644,
                      .time = proc->time,
-                     .size = sealing->owners.length,
-                     .data = sealing->owners.data}};
-    return write_from_memory(sealing, proc, "proc", error) &&
-           write_from_memory(sealing, &files[0], CONFIG_FILE, error) &&
-           write_from_memory(sealing, &files[1], OWNERS_FILE, error) &&
-           (extractor_finish(&sealing->staging.extractor) ||
+                     .size = writer->owners.length,
+                     .data = writer->owners.data}};
+    return write_from_memory(writer, proc, "proc", error) &&
+           write_from_memory(writer, &files[0], CONFIG_FILE, error) &&
+           write_from_memory(writer, &files[1], OWNERS_FILE, error) &&
+           (extractor_finish(&writer->staging.extractor) ||
             fail_errno(error, "can't write to your store"));
 }
 
-static void end_sealing(Sealing *sealing) {
-    buffer_free(&sealing->owners);
-    map_free(&sealing->copied);
-    staging_discard(&sealing->staging);
+static void writer_free(LayerWriter *writer) {
+    buffer_free(&writer->owners);
+    map_free(&writer->copied);
+    staging_discard(&writer->staging);
 }
 
-static bool write_layer(MemTree *memtree, const Digest *recipe, Digest *name, Error *error) {
-    AUTO(end_sealing) Sealing sealing = {.memtree = memtree};
-    if (!staging_start_strict(memtree->store, &sealing.staging, 0755, error) ||
-        !write_tree(&sealing, error))
+static bool write_layer(MemTree *memtree, const Digest *cache_key, Digest *name, Error *error) {
+    AUTO(writer_free) LayerWriter writer = {.memtree = memtree};
+    if (!staging_start_strict(memtree->store, &writer.staging, 0755, error) ||
+        !write_tree(&writer, error))
         return false;
     /* Now, so that what no layer has is neither counted nor written out. */
     staging_discard(&memtree->staging);
-    return write_records(&sealing, error) &&
-           staging_finalize(&sealing.staging, recipe, name, error);
+    return write_metadata(&writer, error) &&
+           staging_finalize(&writer.staging, cache_key, name, error);
 }
 
-bool memtree_finalize(MemTree *memtree, const Digest *recipe, Image *image, Error *error) {
+bool memtree_finalize(MemTree *memtree, const Digest *cache_key, Image *image, Error *error) {
     Store *store = memtree->store;
-    Digest family, relative, name;
-    if (!complete(memtree, error))
+    Digest shell_key, similar, name;
+    if (!add_skeleton(memtree, error))
         return false;
-    bool has_family = family_of(memtree, &family);
-    if (has_family && image_find_hint(store, &family, &relative))
-        memtree_add_donor(memtree, &relative);
-    return write_layer(memtree, recipe, &name, error) && store_commit(store, error) &&
-           (!has_family || image_remember(store, &family, &name, error)) &&
+    bool has_shell = shell_digest(memtree, &shell_key);
+    if (has_shell && image_find_hint(store, &shell_key, &similar))
+        memtree_add_link_source(memtree, &similar);
+    return write_layer(memtree, cache_key, &name, error) && store_commit(store, error) &&
+           (!has_shell || image_remember(store, &shell_key, &name, error)) &&
            image_open_layer(store, &name, image, error);
 }

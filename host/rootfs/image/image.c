@@ -59,10 +59,10 @@ bool image_peek(const Store *store, const Digest *layer, Image *image, Error *er
     return true;
 }
 
-bool image_cache_lookup(const Store *store, const Digest *recipe, Image *image) {
+bool image_cache_lookup(const Store *store, const Digest *cache_key, Image *image) {
     Digest layer;
     Error ignored;
-    return store_cache_lookup(store, recipe, &layer) &&
+    return store_cache_lookup(store, cache_key, &layer) &&
            image_open_layer(store, &layer, image, &ignored);
 }
 
@@ -98,7 +98,7 @@ bool image_open(const Store *store, const char *name, Image *image, Error *error
 }
 
 bool image_derive(Store *store, const Image *parent, FILE *changes, const ImageConfig *config,
-                  const Digest *recipe, Image *image, Error *error) {
+                  const Digest *cache_key, Image *image, Error *error) {
     AUTO_MEMTREE memtree = {0};
     if (!memtree_load(store, parent, &memtree, error) || !memtree_add_all(&memtree, changes, error))
         return false;
@@ -106,7 +106,7 @@ bool image_derive(Store *store, const Image *parent, FILE *changes, const ImageC
         image_config_free(&memtree.config);
         image_config_copy(&memtree.config, config);
     }
-    return memtree_finalize(&memtree, recipe, image, error);
+    return memtree_finalize(&memtree, cache_key, image, error);
 }
 
 /* With no layer, there are no links. */

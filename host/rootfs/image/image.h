@@ -35,7 +35,7 @@ bool image_open_layer(const Store *store, const Digest *layer, Image *image, Err
 /* For a listing: it neither checks the layer nor holds it. */
 bool image_peek(const Store *store, const Digest *layer, Image *image, Error *error);
 /* Opens the image that this recipe made before, if there is one. */
-bool image_cache_lookup(const Store *store, const Digest *recipe, Image *image);
+bool image_cache_lookup(const Store *store, const Digest *cache_key, Image *image);
 void image_free(Image *image);
 bool layer_is_image(const Store *store, const Digest *layer);
 
@@ -43,7 +43,7 @@ bool layer_is_image(const Store *store, const Digest *layer);
  * It shares the parent's unchanged files on disk, also those that the stream gives again.
  * `config` is NULL for the parent's; `recipe`, which may be NULL, is for image_cache_lookup. */
 bool image_derive(Store *store, const Image *parent, FILE *changes, const ImageConfig *config,
-                  const Digest *recipe, Image *image, Error *error);
+                  const Digest *cache_key, Image *image, Error *error);
 
 /* Where a path from / leads by a layer's links, which stay within the layer as they do in a
  * sandbox. What does not exist is taken as written. The caller frees it. */

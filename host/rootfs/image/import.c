@@ -20,7 +20,7 @@ static void apply_whiteout(MemTree *memtree, const char *path) {
         return;
     Node *hidden = same_text(name, OPAQUE) ? folder : node_child(folder, name + strlen(WHITEOUT));
     for (Node *above = folder; above; above = above->parent)
-        above->touched = memtree->round;
+        above->touched = memtree->layer_index;
     if (hidden)
         memtree_hide(memtree, hidden);
 }
@@ -47,7 +47,7 @@ static bool apply_all(FILE *stream, void *unpacking, Error *error) {
 
 bool memtree_unpack(MemTree *memtree, int fd, const char *digest, Error *error) {
     Unpacking unpacking = {memtree, digest};
-    memtree->round++;
+    memtree->layer_index++;
     return read_program(&(Program){.argv = ARGV(UNPACK_PATH, "--image", digest)}, fd, apply_all,
                         &unpacking, error);
 }

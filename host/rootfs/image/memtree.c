@@ -7,12 +7,12 @@ static Node *put_at(MemTree *memtree, const char *path, const Node *like, Error 
     return folder ? memtree_put(memtree, folder, path_name(path), like, error) : NULL;
 }
 
-void memtree_add_donor(MemTree *memtree, const Digest *layer) {
-    for (size_t i = 0; i < memtree->donor_count; i++)
-        if (same_text(memtree->donors[i].hex, layer->hex))
+void memtree_add_link_source(MemTree *memtree, const Digest *layer) {
+    for (size_t i = 0; i < memtree->link_source_count; i++)
+        if (same_text(memtree->link_sources[i].hex, layer->hex))
             return;
-    if (memtree->donor_count < DONORS_MAX)
-        memtree->donors[memtree->donor_count++] = *layer;
+    if (memtree->link_source_count < LINK_SOURCES_MAX)
+        memtree->link_sources[memtree->link_source_count++] = *layer;
 }
 
 char *memtree_scratch_path(MemTree *memtree, Error *error) {
@@ -137,7 +137,7 @@ bool memtree_add_outside(MemTree *memtree, const char *path, const char *as, Cho
     return tree_walk(AT_FDCWD, path, as, visit_outside, &outside, error);
 }
 
-static bool is_not_record(WalkEntry *visit, void *context) {
+static bool is_not_metadata(WalkEntry *visit, void *context) {
     (void)context;
     return !(visit->skip = same_text(visit->entry.path, "proc"));
 }
@@ -145,9 +145,9 @@ static bool is_not_record(WalkEntry *visit, void *context) {
 bool memtree_load(Store *store, const Image *image, MemTree *memtree, Error *error) {
     *memtree = memtree_empty(store);
     image_config_copy(&memtree->config, &image->config);
-    memtree_add_donor(memtree, &image->layer);
+    memtree_add_link_source(memtree, &image->layer);
     AUTO_FREE char *layer = store_layer_path(store, &image->layer);
-    Outside outside = {memtree, layer, "", is_not_record, NULL, DATA_IN_LAYER};
+    Outside outside = {memtree, layer, "", is_not_metadata, NULL, DATA_IN_LAYER};
     const Buffer *list = &image->owners;
     AUTO_FCLOSE FILE *owners = list->length ? fmemopen(list->data, list->length, "r") : NULL;
     return (tree_walk(AT_FDCWD, layer, "", visit_outside, &outside, error) &&

@@ -10,7 +10,7 @@
 #define IMAGE_ENTRIES_MAX 2000000
 #define IMAGE_SIZE_MAX (64 * GIB)
 #define IMAGE_PATH_MAX 3000
-#define DONORS_MAX 3
+#define LINK_SOURCES_MAX 3
 
 typedef enum {
     DATA_IN_LAYER, /* may be linked */
@@ -43,10 +43,10 @@ typedef struct {
     ImageConfig config;
     Staging staging;
     uint64_t entries, bytes; /* all that was ever added */
-    uint32_t round;          /* see memtree_hide */
+    uint32_t layer_index;    /* see memtree_hide */
     /* Images whose files, where they are the same, are shared on disk. */
-    Digest donors[DONORS_MAX];
-    size_t donor_count;
+    Digest link_sources[LINK_SOURCES_MAX];
+    size_t link_source_count;
 } MemTree;
 
 #define AUTO_MEMTREE AUTO(memtree_free) MemTree
@@ -86,7 +86,7 @@ typedef bool (*Chooser)(WalkEntry *visit, void *context);
  * says otherwise, it belongs to root. */
 bool memtree_add_outside(MemTree *memtree, const char *path, const char *as, Chooser choose,
                          void *context, Error *error);
-void memtree_add_donor(MemTree *memtree, const Digest *layer);
+void memtree_add_link_source(MemTree *memtree, const Digest *layer);
 /* A path in the staging folder that nothing has yet; the caller frees it. */
 char *memtree_scratch_path(MemTree *memtree, Error *error);
 /* Appends a file's contents. A missing file is an error unless `optional`. */
@@ -114,4 +114,4 @@ int node_open(const Node *file, Error *error);
 bool node_hash(const Node *node, Hasher *hasher, Error *error);
 
 /* seal.c: writes the layer and commits it, after which the sketch is only good for freeing. */
-bool memtree_finalize(MemTree *memtree, const Digest *recipe, Image *image, Error *error);
+bool memtree_finalize(MemTree *memtree, const Digest *cache_key, Image *image, Error *error);

@@ -55,8 +55,9 @@ static bool set_link(const Store *store, const char *path, const Digest *layer, 
            fail_errno(error, "can't write to your store %s", store->path);
 }
 
-bool image_remember(const Store *store, const Digest *recipe, const Digest *layer, Error *error) {
-    AUTO_FREE char *path = format_text("recipes/%s", recipe->hex);
+bool image_remember(const Store *store, const Digest *cache_key, const Digest *layer,
+                    Error *error) {
+    AUTO_FREE char *path = format_text("recipes/%s", cache_key->hex);
     return set_link(store, path, layer, error);
 }
 
@@ -65,8 +66,8 @@ bool image_name_set(const Store *store, const char *name, const Digest *layer, E
     return image_name_check(name, error) && set_link(store, path, layer, error);
 }
 
-bool image_find_hint(const Store *store, const Digest *recipe, Digest *layer) {
-    return store_read_link(store, "recipes", recipe->hex, layer) && layer_is_image(store, layer);
+bool image_find_hint(const Store *store, const Digest *cache_key, Digest *layer) {
+    return store_read_link(store, "recipes", cache_key->hex, layer) && layer_is_image(store, layer);
 }
 
 bool image_name_find(const Store *store, const char *name, Digest *layer) {

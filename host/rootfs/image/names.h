@@ -14,7 +14,7 @@ bool image_names(const Store *store, Strings *names, Error *error);
 bool image_layers(const Store *store, Strings *digests, Error *error);
 
 /* Lets a further recipe recall a layer that is committed. */
-bool image_remember(const Store *store, const Digest *recipe, const Digest *layer, Error *error);
+bool image_remember(const Store *store, const Digest *cache_key, const Digest *layer, Error *error);
 /* What a recipe was last remembered for. Unlike store_cache_lookup, it does not check the layer,
  * hold it or count it as something that a run uses. */
-bool image_find_hint(const Store *store, const Digest *recipe, Digest *layer);
+bool image_find_hint(const Store *store, const Digest *cache_key, Digest *layer);

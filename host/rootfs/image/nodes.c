@@ -126,18 +126,18 @@ Node *memtree_put(MemTree *memtree, Node *folder, const char *name, const Node *
         node = map_put(folder->children, made.name, strlen(made.name), &made, sizeof made);
     }
     for (Node *above = node; above; above = above->parent)
-        above->touched = memtree->round;
+        above->touched = memtree->layer_index;
     return node;
 }
 
 void memtree_hide(const MemTree *memtree, Node *node) {
-    if (node->parent && node->touched != memtree->round) {
+    if (node->parent && node->touched != memtree->layer_index) {
         node_remove(node);
-    } else if (node->cleared != memtree->round) {
+    } else if (node->cleared != memtree->layer_index) {
         AUTO_NODES children = node_children(node);
         for (size_t i = 0; i < children.count; i++)
             memtree_hide(memtree, children.items[i]);
-        node->cleared = memtree->round;
+        node->cleared = memtree->layer_index;
     }
 }
 

@@ -34,20 +34,21 @@ static bool apply_layer(MemTree *files, const char *path, const char *digest, Me
 /* Each run of lowest layers recalls the last image that had it. The one that has most in common
  * with this image is where its files are looked for. */
 static bool apply_layers(MemTree *files, const OciImage *chosen, const cJSON *digests,
-                         MemTree *memtree, Digest *runs, Error *error) {
+                         MemTree *memtree, Digest *stack_keys, Error *error) {
     const cJSON *digest = json_first(digests);
-    Digest run = {"layers"}, relative;
+    Digest stack_key = {"layers"}, similar;
     for (size_t i = 0; i < chosen->layers.count; i++, digest = digest->next) {
         if (!cJSON_IsString(digest))
             return fail(error, "its configuration has no digest for layer %zu", i + 1);
-        AUTO_FREE char *text = format_text("%s %s", run.hex, digest->valuestring);
-        runs[i] = run = digest_of(text, strlen(text));
+        AUTO_FREE char *text = format_text("%s %s", stack_key.hex, digest->valuestring);
+        stack_keys[i] = stack_key = digest_of(text, strlen(text));
         if (!apply_layer(files, chosen->layers.items[i], digest->valuestring, memtree, error))
             return false;
     }
-    for (size_t i = chosen->layers.count; i-- > 0 && memtree->donor_count < DONORS_MAX - 1;)
-        if (image_find_hint(memtree->store, &runs[i], &relative))
-            memtree_add_donor(memtree, &relative);
+    for (size_t i = chosen->layers.count;
+         i-- > 0 && memtree->link_source_count < LINK_SOURCES_MAX - 1;)
+        if (image_find_hint(memtree->store, &stack_keys[i], &similar))
+            memtree_add_link_source(memtree, &similar);
     return !digest || fail(error, "its configuration names more layers than it has");
 }
 
@@ -57,10 +58,10 @@ bool oci_import(MemTree *files, Import *import, Image *image, Error *error) {
     if (!oci_choose(files, import, &chosen, error))
         return false;
     AUTO_JSON *config = oci_read_json(files, chosen.config, error);
-    AUTO_FREE Digest *runs = allocate(chosen.layers.count + 1, sizeof *runs);
+    AUTO_FREE Digest *stack_keys = allocate(chosen.layers.count + 1, sizeof *stack_keys);
     const cJSON *digests = json_get(json_get(config, "rootfs"), "diff_ids");
     if (!config || !read_config(config, &memtree.config, error) ||
-        !apply_layers(files, &chosen, digests, &memtree, runs, error))
+        !apply_layers(files, &chosen, digests, &memtree, stack_keys, error))
         return false;
     staging_discard(&files->staging);
     const char *workdir = memtree.config.workdir;
@@ -68,6 +69,6 @@ bool oci_import(MemTree *files, Import *import, Image *image, Error *error) {
         return fail_within(error, "its working folder");
     bool ok = memtree_finalize(&memtree, import->recipe, image, error);
     for (size_t i = 0; ok && i < chosen.layers.count; i++)
-        ok = image_remember(memtree.store, &runs[i], &image->layer, error);
+        ok = image_remember(memtree.store, &stack_keys[i], &image->layer, error);
     return ok;
 }

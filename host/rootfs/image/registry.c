@@ -23,15 +23,15 @@ bool registry_check_reference(const char *reference, Error *error) {
     return ok || fail(error, "\"%.200s\" is not a reference to an image", reference);
 }
 
-static Digest recipe_of(const char *reference) {
+static Digest cache_key_of(const char *reference) {
     AUTO_FREE char *plain = image_name_plain(reference);
     AUTO_FREE char *text = format_text("pulled %s", plain);
     return digest_of(text, strlen(text));
 }
 
-bool registry_recall(const Store *store, const char *reference, Image *image) {
-    Digest recipe = recipe_of(reference);
-    return image_cache_lookup(store, &recipe, image);
+bool registry_cache_lookup(const Store *store, const char *reference, Image *image) {
+    Digest cache_key = cache_key_of(reference);
+    return image_cache_lookup(store, &cache_key, image);
 }
 
 static bool is_on_loopback(const char *reference) {
@@ -64,15 +64,16 @@ static bool download(const Pull *pull, const char *folder, Error *error) {
         return fail_within(error, "a registry is read with skopeo, which must be installed");
     if (result.status && clock_now() >= pull->deadline)
         return fail(error, "the download took too long");
-    const char *said = buffer_text(&result.errors), *last = strstr(said, "level=fatal msg=");
-    said = last ? last + strlen("level=fatal msg=") : said;
-    return !result.status || fail(error, "skopeo failed: %.*s", (int)strcspn(said, "\n"), said);
+    const char *message = buffer_text(&result.errors), *last = strstr(message, "level=fatal msg=");
+    message = last ? last + strlen("level=fatal msg=") : message;
+    return !result.status ||
+           fail(error, "skopeo failed: %.*s", (int)strcspn(message, "\n"), message);
 }
 
 bool registry_pull(Store *store, const Pull *pull, Image *image, Error *error) {
     AUTO_MEMTREE files = memtree_empty(store);
-    Digest recipe = recipe_of(pull->reference);
-    Import import = {.recipe = &recipe};
+    Digest cache_key = cache_key_of(pull->reference);
+    Import import = {.recipe = &cache_key};
     if (!registry_check_reference(pull->reference, error))
         return false;
     if (pull->log)

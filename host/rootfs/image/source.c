@@ -27,7 +27,7 @@ bool source_find(Store *store, const ImageSource *source, const char *reference,
         return image_open_layer(store, &layer, image, error);
     if (!registry_check_reference(reference, error))
         return false;
-    if (!source->fresh && registry_recall(store, reference, image))
+    if (!source->fresh && registry_cache_lookup(store, reference, image))
         return true;
     if (missing)
         return *missing = true;

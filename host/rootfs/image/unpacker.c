@@ -24,9 +24,9 @@ bool read_program(const Program *program, int input, StreamReader read, void *co
     bool taken = read(stream, context, error);
     close_file(&stream);
     int status = process_wait(pid, NEVER);
-    char said[1024] = "";
-    ssize_t length = pread(errors, said, sizeof said - 1, 0);
+    char message[1024] = "";
+    ssize_t length = pread(errors, message, sizeof message - 1, 0);
     if (status && status != 128 + SIGPIPE && length > 0)
-        return fail(error, "%.*s", (int)length - (said[length - 1] == '\n'), said);
+        return fail(error, "%.*s", (int)length - (message[length - 1] == '\n'), message);
     return taken && (!status || fail(error, "%s ended with status %d", program->argv[0], status));
 }

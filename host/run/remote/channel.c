@@ -11,8 +11,8 @@
 
 #define MESSAGE_SIZE_MAX (64 * MIB)
 #define TREE_ENTRIES_MAX 1000000
-#define CHATTER_LINES_MAX 1000
-#define COMPLAINT_SHOWN 600
+#define LOGIN_LINES_MAX 1000
+#define STDERR_SHOWN 600
 #define CLOSE_TIMEOUT (2 * SECOND)
 
 void shell_quote(Buffer *out, const char *word) {
@@ -42,12 +42,12 @@ static bool start_ssh(Channel *channel, const cJSON *target, Error *error) {
     AUTO_CLOSE int theirs = ends[1];
     *channel = (Channel){.in = fdopen(ends[0], "r"),
                          .out = fdopen(fcntl(ends[0], F_DUPFD_CLOEXEC, 0), "w"),
-                         .complaints = memfd_create("ssh", MFD_CLOEXEC)};
+                         .ssh_stderr = memfd_create("ssh", MFD_CLOEXEC)};
     Program ssh = {.argv = ARGV("ssh", "-T", "-x", "-oClearAllForwardings=yes",
                                 "-oRemoteCommand=none", "-oPermitLocalCommand=no",
                                 "-oServerAliveInterval=15", "--", host, command.data)};
     return channel->in && channel->out
-               ? process_start(&ssh, (int[]){theirs, theirs, channel->complaints}, &channel->ssh,
+               ? process_start(&ssh, (int[]){theirs, theirs, channel->ssh_stderr}, &channel->ssh,
                                error)
                : fail_errno(error, "can't run ssh");
 }
@@ -56,7 +56,7 @@ static bool start_ssh(Channel *channel, const cJSON *target, Error *error) {
 cJSON *channel_open(Channel *channel, const cJSON *target, Error *error) {
     if (!start_ssh(channel, target, error))
         return NULL;
-    for (int count = 0; count < CHATTER_LINES_MAX; count++) {
+    for (int count = 0; count < LOGIN_LINES_MAX; count++) {
         AUTO_BUFFER line = {0};
         if (!read_line(channel, &line, error))
             return NULL;
@@ -87,22 +87,22 @@ bool channel_was_lost(Channel *channel, Error *error) {
     if (!channel->ssh || channel->refused ||
         !(feof(channel->in) || ferror(channel->in) || ferror(channel->out)))
         return false;
-    AUTO_CLOSE int complaints = channel->complaints;
+    AUTO_CLOSE int ssh_stderr = channel->ssh_stderr;
     int status = hang_up(channel);
-    char said[COMPLAINT_SHOWN + 1] = "";
-    off_t size = lseek(complaints, 0, SEEK_END);
-    ssize_t length = pread(complaints, said, COMPLAINT_SHOWN,
-                           size > COMPLAINT_SHOWN ? size - COMPLAINT_SHOWN : 0);
-    while (length > 0 && strchr("\r\n", said[length - 1]))
-        said[--length] = '\0';
-    error_set(error, "%s%s", length > 0 ? said : "the connection was lost",
+    char message[STDERR_SHOWN + 1] = "";
+    off_t size = lseek(ssh_stderr, 0, SEEK_END);
+    ssize_t length =
+        pread(ssh_stderr, message, STDERR_SHOWN, size > STDERR_SHOWN ? size - STDERR_SHOWN : 0);
+    while (length > 0 && strchr("\r\n", message[length - 1]))
+        message[--length] = '\0';
+    error_set(error, "%s%s", length > 0 ? message : "the connection was lost",
               status == 127 || status == 2 ? "; is trialbox " VERSION " installed there?" : "");
     return true;
 }
 
 void channel_close(Channel *channel) {
     if (channel->in)
-        close(channel->complaints);
+        close(channel->ssh_stderr);
     hang_up(channel);
     *channel = (Channel){0};
 }

@@ -18,7 +18,7 @@
 typedef struct {
     FILE *in, *out; /* NULL while it is closed */
     pid_t ssh;
-    int complaints; /* ssh's standard error */
+    int ssh_stderr; /* ssh's standard error */
     bool refused;   /* the last failure was the far end's word, and not the connection's */
 } Channel;
 

@@ -9,7 +9,7 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
-#define LEFTOVERS_MAX 128
+#define DRAINING_MAX 128
 /* A pipe holds at most this many reads, so a writer that lives on can't hold up the answer. */
 #define FINAL_READS 32
 
@@ -28,8 +28,8 @@ static int child_signals;
 static char block[FRAME_DATA_MAX];
 
 /* Pipes that background processes still write to. Closing one would kill its writer. */
-static int leftovers[LEFTOVERS_MAX];
-static size_t leftover_count;
+static int draining[DRAINING_MAX];
+static size_t draining_count;
 
 void command_prepare(void) {
     sigset_t signals;
@@ -73,9 +73,9 @@ bool command_end_all(const Buffer *payload, Error *error) {
 /* Waits on `fds`, which has room for LEFTOVERS_MAX + 1 more. */
 static void wait_for(struct pollfd *fds, size_t count, Command *command) {
     struct pollfd *ours = fds + count;
-    size_t watched = leftover_count;
+    size_t watched = draining_count;
     for (size_t i = 0; i < watched; i++)
-        ours[i] = (struct pollfd){leftovers[i], POLLIN, 0};
+        ours[i] = (struct pollfd){draining[i], POLLIN, 0};
     ours[watched] = (struct pollfd){child_signals, POLLIN, 0};
     if (poll(fds, count + watched + 1,
              command && command->paused ? BATCHING_PAUSE_MILLISECONDS : -1) < 0)
@@ -85,17 +85,17 @@ static void wait_for(struct pollfd *fds, size_t count, Command *command) {
     for (size_t i = watched; i-- > 0;) {
         if (!ours[i].revents)
             continue;
-        ssize_t length = read(leftovers[i], block, sizeof block);
-        service_note_output(leftovers[i], block, length);
+        ssize_t length = read(draining[i], block, sizeof block);
+        service_note_output(draining[i], block, length);
         if (length <= 0) {
-            close(leftovers[i]);
-            leftovers[i] = leftovers[--leftover_count];
+            close(draining[i]);
+            draining[i] = draining[--draining_count];
         }
     }
 }
 
 void command_wait_for_host(void) {
-    struct pollfd fds[LEFTOVERS_MAX + 2] = {{HOST_FD, POLLIN, 0}};
+    struct pollfd fds[DRAINING_MAX + 2] = {{HOST_FD, POLLIN, 0}};
     while (!fds[0].revents)
         wait_for(fds, 1, NULL);
 }
@@ -122,7 +122,7 @@ static bool forward(Command *command, Stream stream) {
     return true;
 }
 
-static void feed(Command *command) {
+static void write_input(Command *command) {
     Buffer *input = &command->input;
     /* Whoever gives input may be waiting for the answer. */
     command->batching = (Batching){0};
@@ -135,7 +135,7 @@ static void feed(Command *command) {
         channel_send(FRAME_TAKEN, NULL, 0);
 }
 
-static void obey(Command *command) {
+static void handle_host_frame(Command *command) {
     AUTO_BUFFER payload = {0};
     FrameKind kind = channel_receive(&payload);
     if (kind == FRAME_INPUT && !payload.length)
@@ -152,9 +152,9 @@ static void obey(Command *command) {
     }
 }
 
-static void tend(Command *command) {
+static void serve_command(Command *command) {
     Child *child = &command->child;
-    struct pollfd fds[STREAM_COUNT + LEFTOVERS_MAX + 3];
+    struct pollfd fds[STREAM_COUNT + DRAINING_MAX + 3];
     for (Stream stream = 0; stream < STREAM_COUNT; stream++)
         fds[stream] = (struct pollfd){child->outputs[stream], POLLIN, 0};
     if (command->paused)
@@ -170,14 +170,14 @@ static void tend(Command *command) {
         if (fds[stream].revents)
             forward(command, stream);
     if (fds[STREAM_COUNT].revents)
-        feed(command);
+        write_input(command);
     if (fds[STREAM_COUNT + 1].revents)
-        obey(command);
+        handle_host_frame(command);
 }
 
-static void leave_over(int *fd) {
-    if (*fd >= 0 && leftover_count < LEFTOVERS_MAX)
-        leftovers[leftover_count++] = *fd;
+static void keep_draining(int *fd) {
+    if (*fd >= 0 && draining_count < DRAINING_MAX)
+        draining[draining_count++] = *fd;
     else
         close_descriptor(fd);
     *fd = -1;
@@ -192,7 +192,7 @@ static void finish_stream(Command *command, Stream stream) {
         channel_send(FRAME_STDOUT + stream, tail->data, tail->length);
     command->reply.dropped[stream] -= tail->length;
     buffer_free(tail);
-    leave_over(fd);
+    keep_draining(fd);
 }
 
 bool command_run(const Buffer *payload, Error *error) {
@@ -201,13 +201,13 @@ bool command_run(const Buffer *payload, Error *error) {
         return false;
     if (command.request.flags & RUN_SERVICE) {
         int *output = &command.child.outputs[STREAM_STDOUT];
-        service_adopt(command.request.service, command.child.pid, *output);
-        leave_over(output);
+        service_register(command.request.service, command.child.pid, *output);
+        keep_draining(output);
         close_descriptor(&command.child.outputs[STREAM_STDERR]);
         command.child.pid = 0;
     }
     while (command.child.pid)
-        tend(&command);
+        serve_command(&command);
     command.reply.disk_full = space_is_used_up();
     if (command.request.flags & RUN_ALONE)
         end_all();

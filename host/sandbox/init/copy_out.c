@@ -14,20 +14,20 @@ typedef struct {
     bool omitted;   /* whether the host has been told that a file did not fit */
 } CopyOut;
 
-static bool was_changed(const Side *folder, const char *path) {
+static bool was_changed(const DiffFile *folder, const char *path) {
     AUTO_CLOSE int upper = open_beneath(INIT_ROOT_UPPER_FD, path, O_PATH | O_DIRECTORY);
-    return upper >= 0 && !side_is_supplied(folder, path);
+    return upper >= 0 && !diff_file_is_supplied(folder, path);
 }
 
 /* Ends the walk once nothing more can be sent. */
 static bool send_if_matched(WalkEntry *visit, void *context, Error *unreadable) {
     CopyOut *copy = context;
     Entry *entry = &visit->entry;
-    Side side = {visit->folder, visit->name, visit->status};
+    DiffFile file = {visit->folder, visit->name, visit->status};
     if (entry->kind == ENTRY_FOLDER)
         visit->skip = glob_is_anchored(copy->pattern)
                           ? !glob_reaches_into(copy->pattern, entry->path)
-                          : !was_changed(&side, entry->path);
+                          : !was_changed(&file, entry->path);
     if (entry->kind != ENTRY_FILE || !glob_matches(copy->pattern, entry->path) ||
         !entry_path_is_valid(entry->path) || map_get(&copy->sent, entry->path))
         return true;
@@ -37,7 +37,7 @@ static bool send_if_matched(WalkEntry *visit, void *context, Error *unreadable) 
         if (!copy->omitted)
             tree_write_entry(copy->stream, entry);
         copy->omitted = true;
-    } else if (side_send(&side, entry, TREE_PLAIN, copy->stream, unreadable)) {
+    } else if (diff_file_send(&file, entry, TREE_PLAIN, copy->stream, unreadable)) {
         copy->room -= entry->size;
         map_set(&copy->sent, entry->path, "");
     }
@@ -55,20 +55,20 @@ static void send_matches(CopyOut *copy, const char *pattern) {
     if (!start)
         return;
     AUTO_FREE char *real = private_resolve(start);
-    bool is_file = S_ISREG(look_at(AT_FDCWD, real, false).status.st_mode);
+    bool is_file = S_ISREG(diff_file_stat(AT_FDCWD, real, false).status.st_mode);
     AUTO_FREE char *name = path_join(real, is_file ? "" : ".");
     Error unreadable;
     copy->pattern = pattern;
     tree_walk_in_mode(WALK_READABLE, AT_FDCWD, name, start + 1, send_if_matched, copy, &unreadable);
 }
 
-bool gather_send(const Buffer *payload, Error *error) {
+bool copy_out_send(const Buffer *payload, Error *error) {
     CopyOut copy = {0};
     if (payload->length < sizeof copy.room)
         return fail(error, "bad request");
     memcpy(&copy.room, payload->data, sizeof copy.room);
     copy.stream = channel_open_output();
-    act(ACT_AS_USER);
+    set_file_access(AS_USER);
     for (size_t at = sizeof copy.room; at < payload->length; at += strlen(payload->data + at) + 1)
         send_matches(&copy, payload->data + at);
     fclose(copy.stream);

@@ -47,27 +47,27 @@ typedef struct {
 bool launch(const Buffer *payload, RunRequest *request, Child *child, Error *error);
 
 /* transfer.c */
-bool transfer_plant(const Buffer *payload, Error *error);
+bool transfer_extract(const Buffer *payload, Error *error);
 bool transfer_write(const Buffer *payload, Error *error);
 bool transfer_read(const Buffer *payload, Error *error);
 
 /* changes.c */
-bool changes_send(const Buffer *payload, Error *error);
+bool diff_workspace_send(const Buffer *payload, Error *error);
 
 /* capture.c and gather.c */
-bool capture_send(const Buffer *payload, Error *error);
-bool gather_send(const Buffer *payload, Error *error);
+bool diff_rootfs_send(const Buffer *payload, Error *error);
+bool copy_out_send(const Buffer *payload, Error *error);
 
 /* acting.c. Where init is not root, it is the only user, and these change nothing. */
 typedef enum {
-    ACT_AS_INIT,
-    ACT_AS_USER,
-    ACT_FOR_USER, /* what it makes is the user's, and nothing bars it */
-} Acting;
+    AS_INIT,
+    AS_USER,
+    AS_USER_WITH_CAPABILITIES, /* what it makes is the user's, and nothing bars it */
+} FileAccess;
 
-bool acting_choose(const Buffer *payload, Error *error);
-void act(Acting acting);  /* on files */
-bool acting_become(void); /* for good, in a command's process */
+bool user_set(const Buffer *payload, Error *error);
+void set_file_access(FileAccess wanted); /* on files */
+bool user_become(void);                  /* for good, in a command's process */
 
 /* owners.c */
 bool owners_apply(const Buffer *payload, Error *error);
@@ -85,7 +85,7 @@ private_resolve(const char *path); /* the path by which init gets there; the cal
 /* service.c */
 /* Appends to `tail`, and keeps only its last `size_max` bytes. */
 void tail_add(Buffer *tail, const char *data, size_t length, size_t size_max);
-void service_adopt(uint32_t number, pid_t pid, int output);
+void service_register(uint32_t number, pid_t pid, int output);
 void service_note_exit(pid_t pid, int exit_code);
 void service_note_output(int fd, const char *data, ssize_t length); /* no length at the end */
 bool service_report(const Buffer *payload, Error *error);

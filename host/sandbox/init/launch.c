@@ -28,7 +28,7 @@ static bool close_others(int private) {
            close_range(3, PRIVATE_FD - 1, 0) == 0 && close_range(PRIVATE_FD + 1, ~0U, 0) == 0;
 }
 
-__attribute__((noreturn)) static void become_command(const RunRequest *request, char **words,
+__attribute__((noreturn)) static void become_command(const RunRequest *request, char **strings,
                                                      const int stdio[3]) {
     sigset_t none;
     sigemptyset(&none);
@@ -42,22 +42,22 @@ __attribute__((noreturn)) static void become_command(const RunRequest *request, 
     offer_to_oom_killer();
     if (sched_setaffinity(0, sizeof request->cpus, &request->cpus) < 0)
         give_up("can't use the trial's CPUs", HELPER_FAILED);
-    if (!acting_become())
+    if (!user_become())
         give_up("can't become the command's user", HELPER_FAILED);
-    if (chdir(words[0]) < 0)
-        give_up(words[0], HELPER_FAILED);
+    if (chdir(strings[0]) < 0)
+        give_up(strings[0], HELPER_FAILED);
     char **arguments = allocate(request->argument_count + 1, sizeof(char *));
-    memcpy(arguments, words + 1, request->argument_count * sizeof(char *));
-    environ = words + 1 + request->argument_count;
+    memcpy(arguments, strings + 1, request->argument_count * sizeof(char *));
+    environ = strings + 1 + request->argument_count;
     execvp(arguments[0], arguments);
     give_up(arguments[0], errno == ENOENT ? 127 : 126);
 }
 
 static bool open_terminal(const RunRequest *request, Child *child, int stdio[3]) {
     struct winsize size = {.ws_row = request->rows, .ws_col = request->columns};
-    act(ACT_FOR_USER);
+    set_file_access(AS_USER_WITH_CAPABILITIES);
     int opened = openpty(&child->input, &stdio[0], NULL, NULL, &size);
-    act(ACT_AS_INIT);
+    set_file_access(AS_INIT);
     if (opened < 0)
         return false;
     stdio[1] = dup(stdio[0]);
@@ -82,23 +82,23 @@ static bool open_pipes(Child *child, int stdio[3]) {
 
 /* Held open for writing too, so that it never reads as ended between two writers. */
 static bool open_steps(Child *child) {
-    act(ACT_FOR_USER);
+    set_file_access(AS_USER_WITH_CAPABILITIES);
     unlink(STEPS_PATH);
     bool made = mkfifo(STEPS_PATH, 0600) == 0;
-    act(ACT_AS_USER);
+    set_file_access(AS_USER);
     made = made && (child->outputs[STREAM_STEPS] = open(STEPS_PATH, O_RDWR | O_NOFOLLOW)) >= 0 &&
            fchmod(child->outputs[STREAM_STEPS], 0622) == 0;
-    act(ACT_AS_INIT);
+    set_file_access(AS_INIT);
     return made;
 }
 
 bool launch(const Buffer *payload, RunRequest *request, Child *child, Error *error) {
-    AUTO_STRINGS words = {0};
+    AUTO_STRINGS strings = {0};
     for (size_t at = sizeof *request; at < payload->length; at += strlen(payload->data + at) + 1)
-        strings_add(&words, payload->data + at);
-    if (words.count)
+        strings_add(&strings, payload->data + at);
+    if (strings.count)
         memcpy(request, payload->data, sizeof *request);
-    if (!words.count || !request->argument_count || request->argument_count >= words.count ||
+    if (!strings.count || !request->argument_count || request->argument_count >= strings.count ||
         request->service >= SERVICES_MAX)
         return fail(error, "bad request");
 
@@ -107,7 +107,7 @@ bool launch(const Buffer *payload, RunRequest *request, Child *child, Error *err
     if ((request->flags & RUN_TERMINAL ? open_terminal(request, child, stdio)
                                        : open_pipes(child, stdio)) &&
         (!(request->flags & RUN_STEPS) || open_steps(child)) && (child->pid = fork()) == 0)
-        become_command(request, words.items, stdio);
+        become_command(request, strings.items, stdio);
     for (int i = 0; i < 3; i++) {
         close_descriptor(&stdio[i]);
         if (child->pid < 0)

@@ -29,13 +29,20 @@ static bool enter_workspace(const Buffer *payload, Error *error) {
 }
 
 static const Handler handlers[] = {
-    [FRAME_ENTER] = enter_workspace,   [FRAME_RUN] = command_run,
-    [FRAME_END_ALL] = command_end_all, [FRAME_PLANT] = transfer_plant,
-    [FRAME_WRITE] = transfer_write,    [FRAME_READ] = transfer_read,
-    [FRAME_CHANGES] = changes_send,    [FRAME_LISTEN] = listen_on_loopback,
-    [FRAME_ACT] = acting_choose,       [FRAME_OWNERS] = owners_apply,
-    [FRAME_CAPTURE] = capture_send,    [FRAME_GATHER] = gather_send,
-    [FRAME_SERVICE] = service_report,  [FRAME_PRIVATE] = private_make,
+    [FRAME_ENTER] = enter_workspace,
+    [FRAME_RUN] = command_run,
+    [FRAME_END_ALL] = command_end_all,
+    [FRAME_PLANT] = transfer_extract,
+    [FRAME_WRITE] = transfer_write,
+    [FRAME_READ] = transfer_read,
+    [FRAME_CHANGES] = diff_workspace_send,
+    [FRAME_LISTEN] = listen_on_loopback,
+    [FRAME_ACT] = user_set,
+    [FRAME_OWNERS] = owners_apply,
+    [FRAME_CAPTURE] = diff_rootfs_send,
+    [FRAME_GATHER] = copy_out_send,
+    [FRAME_SERVICE] = service_report,
+    [FRAME_PRIVATE] = private_make,
 };
 
 int main(void) {
@@ -54,6 +61,6 @@ int main(void) {
         FrameKind kind = channel_receive(&payload);
         if (kind < LENGTH(handlers) && handlers[kind] && !handlers[kind](&payload, &error))
             channel_send(FRAME_FAILED, error.text, strlen(error.text));
-        act(ACT_AS_INIT);
+        set_file_access(AS_INIT);
     }
 }

@@ -61,8 +61,8 @@ static void listing_close(Listing *listing) {
     close_descriptor(&listing->fd);
 }
 
-bool differences_visit(const int parents[3], const char *name, const char *path, int depth,
-                       DifferenceVisitor visitor, void *context, Error *error) {
+bool overlay_diff_visit(const int parents[3], const char *name, const char *path, int depth,
+                        DiffVisitor visitor, void *context, Error *error) {
     AUTO(listing_close) Listing now = {.fd = -1};
     AUTO(listing_close) Listing old = {.fd = -1};
     AUTO(listing_close) Listing upper = {.fd = -1};
@@ -87,20 +87,20 @@ bool is_too_deep(const char *path, int depth) {
 }
 
 /* Root needs nothing opened, and a link swapped in could lead its chmod anywhere. */
-Side look_at(int folder, const char *name, bool open_up) {
-    Side side = {.folder = folder, .name = name};
-    mode_t *mode = &side.status.st_mode;
-    if (folder == -1 || fstatat(folder, name, &side.status, AT_SYMLINK_NOFOLLOW) < 0 ||
+DiffFile diff_file_stat(int folder, const char *name, bool make_readable) {
+    DiffFile file = {.folder = folder, .name = name};
+    mode_t *mode = &file.status.st_mode;
+    if (folder == -1 || fstatat(folder, name, &file.status, AT_SYMLINK_NOFOLLOW) < 0 ||
         !(S_ISDIR(*mode) || S_ISREG(*mode) || S_ISLNK(*mode)))
         *mode = 0;
     mode_t needed = S_ISDIR(*mode) ? 0500 : S_ISREG(*mode) ? 0400 : 0;
-    if (open_up && (*mode & needed) != needed && getuid() != 0 &&
+    if (make_readable && (*mode & needed) != needed && getuid() != 0 &&
         fchmodat(folder, name, (*mode & 07777) | needed, 0) < 0)
         *mode = 0;
-    return side;
+    return file;
 }
 
-bool same_contents(const Side *now, const Side *old) {
+bool same_contents(const DiffFile *now, const DiffFile *old) {
     static char a[PATH_MAX], b[PATH_MAX];
     if ((now->status.st_mode & ~SET_ID) != old->status.st_mode ||
         now->status.st_size != old->status.st_size)
@@ -114,7 +114,7 @@ bool same_contents(const Side *now, const Side *old) {
     return files_have_same_data(now_fd, old_fd, (uint64_t)now->status.st_size);
 }
 
-bool side_is_supplied(const Side *now, const char *path) {
+bool diff_file_is_supplied(const DiffFile *now, const char *path) {
     struct statx status;
     return same_text(path, "run/trialbox") ||
            (S_ISDIR(now->status.st_mode) &&
@@ -123,13 +123,13 @@ bool side_is_supplied(const Side *now, const char *path) {
 }
 
 /* A process that lives on may cut the file short meanwhile. The stream must stay whole. */
-bool side_send(const Side *side, const Entry *entry, TreeFormat format, FILE *stream,
-               Error *error) {
+bool diff_file_send(const DiffFile *file, const Entry *entry, TreeFormat format, FILE *stream,
+                    Error *error) {
     static char block[FRAME_DATA_MAX];
-    bool link = S_ISLNK(side->status.st_mode);
+    bool link = S_ISLNK(file->status.st_mode);
     AUTO_CLOSE int fd =
-        link ? -1 : openat(side->folder, side->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
-    if (link ? readlinkat(side->folder, side->name, block, PATH_MAX) < 0 : fd < 0)
+        link ? -1 : openat(file->folder, file->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+    if (link ? readlinkat(file->folder, file->name, block, PATH_MAX) < 0 : fd < 0)
         return errno == ENOENT || fail_errno(error, "%s", entry->path);
     entry_write(stream, format, entry);
     for (uint64_t left = entry->size, count; left; left -= count) {

@@ -14,12 +14,12 @@
 #define SET_ID ((mode_t)(S_ISUID | S_ISGID))
 
 /* `parents` are the folders that hold `name` in the workspace, the lower tree and the upper one. */
-typedef bool (*DifferenceVisitor)(void *context, const int parents[3], const char *name,
-                                  const char *path, int depth);
+typedef bool (*DiffVisitor)(void *context, const int parents[3], const char *name, const char *path,
+                            int depth);
 
 /* Visits each name in that folder that may have changed. */
-bool differences_visit(const int parents[3], const char *name, const char *path, int depth,
-                       DifferenceVisitor visitor, void *context, Error *error);
+bool overlay_diff_visit(const int parents[3], const char *name, const char *path, int depth,
+                        DiffVisitor visitor, void *context, Error *error);
 bool is_too_deep(const char *path, int depth);
 
 /* One name as it is now, or as it was. `status.st_mode` is 0 if it is absent. */
@@ -27,13 +27,14 @@ typedef struct {
     int folder;
     const char *name;
     struct stat status;
-} Side;
+} DiffFile;
 
 /* Sockets and pipes count as absent. What the trial closed to itself is opened; the entry keeps the
  * mode that it had. */
-Side look_at(int folder, const char *name, bool open_up);
-bool same_contents(const Side *now, const Side *old);
+DiffFile diff_file_stat(int folder, const char *name, bool make_readable);
+bool same_contents(const DiffFile *now, const DiffFile *old);
 /* Whether a path from / is a mount, or else something that the sandbox brings. */
-bool side_is_supplied(const Side *now, const char *path);
+bool diff_file_is_supplied(const DiffFile *now, const char *path);
 /* Writes the entry and its data, unless the file is gone. */
-bool side_send(const Side *side, const Entry *entry, TreeFormat format, FILE *stream, Error *error);
+bool diff_file_send(const DiffFile *file, const Entry *entry, TreeFormat format, FILE *stream,
+                    Error *error);

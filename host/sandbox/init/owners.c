@@ -6,7 +6,8 @@
 #include <linux/openat2.h>
 #include <sys/syscall.h>
 
-static Map barred; /* a path from / to the mode_t that it was given, where that bars its owner */
+static Map
+    barring_modes; /* a path from / to the mode_t that it was given, where that bars its owner */
 
 static bool bars_owner(mode_t mode) {
     mode_t needed = S_ISDIR(mode) ? 0700 : 0400;
@@ -14,10 +15,10 @@ static bool bars_owner(mode_t mode) {
 }
 
 void owners_restore_mode(const char *workdir, const char *path, struct stat *old, mode_t mode) {
-    if (!barred.count || !old->st_mode || !bars_owner(mode))
+    if (!barring_modes.count || !old->st_mode || !bars_owner(mode))
         return;
     AUTO_FREE char *whole = path_join(workdir, path);
-    const mode_t *given = map_lookup(&barred, whole, strlen(whole));
+    const mode_t *given = map_lookup(&barring_modes, whole, strlen(whole));
     if (given && *given == (mode & ~SET_ID))
         old->st_mode = mode & ~SET_ID;
 }
@@ -35,7 +36,7 @@ static bool apply(int parent, const Entry *entry) {
     if (S_ISLNK(mode) || (status.st_mode == mode && !entry->set_id))
         return true;
     if (bars_owner(mode))
-        map_put(&barred, entry->path, strlen(entry->path), &mode, sizeof mode);
+        map_put(&barring_modes, entry->path, strlen(entry->path), &mode, sizeof mode);
     return fchmodat(parent, name, entry->mode | entry->set_id, 0) == 0;
 }
 

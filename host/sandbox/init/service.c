@@ -16,7 +16,7 @@ void tail_add(Buffer *tail, const char *data, size_t length, size_t size_max) {
     buffer_drop_front(tail, tail->length - smaller(tail->length, size_max));
 }
 
-void service_adopt(uint32_t number, pid_t pid, int output) {
+void service_register(uint32_t number, pid_t pid, int output) {
     services[number].pid = pid;
     services[number].output = output;
     services[number].exit_code = 0;
@@ -43,8 +43,8 @@ void service_note_output(int fd, const char *data, ssize_t length) {
 
 static bool accepts(const void *address, socklen_t size) {
     AUTO_CLOSE int fd = socket(((const struct sockaddr *)address)->sa_family, SOCK_STREAM, 0);
-    struct timeval patience = {.tv_usec = 100000};
-    return fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) == 0 &&
+    struct timeval timeout = {.tv_usec = 100000};
+    return fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) == 0 &&
            connect(fd, address, size) == 0;
 }
 

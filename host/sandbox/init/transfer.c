@@ -24,7 +24,7 @@ static int open_regular(const char *path, int flags, Error *error) {
     return fd;
 }
 
-static bool plant(const Buffer *payload, Error *error) {
+static bool extract(const Buffer *payload, Error *error) {
     AUTO_FCLOSE FILE *stream = channel_open_input();
     PlantRequest request;
     if (payload->length <= sizeof request)
@@ -34,13 +34,13 @@ static bool plant(const Buffer *payload, Error *error) {
     AUTO_CLOSE int root = open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW);
     if (root < 0)
         return fail_errno(error, "%s", path);
-    act(ACT_FOR_USER);
+    set_file_access(AS_USER_WITH_CAPABILITIES);
     AUTO(extractor_finish) Extractor extractor = extractor_start(root, request.replace_folders);
     return extractor_add_all(&extractor, stream, error);
 }
 
-bool transfer_plant(const Buffer *payload, Error *error) {
-    return channel_answer(plant(payload, error));
+bool transfer_extract(const Buffer *payload, Error *error) {
+    return channel_answer(extract(payload, error));
 }
 
 static bool write_file(const char *path, Error *error) {
@@ -58,7 +58,7 @@ static bool write_file(const char *path, Error *error) {
 
 bool transfer_write(const Buffer *payload, Error *error) {
     AUTO_FREE char *path = private_resolve(buffer_text(payload));
-    act(ACT_AS_USER);
+    set_file_access(AS_USER);
     return channel_answer(write_file(path, error));
 }
 
@@ -69,7 +69,7 @@ bool transfer_read(const Buffer *payload, Error *error) {
         return fail(error, "bad request");
     memcpy(&left, payload->data, sizeof left);
     AUTO_FREE char *path = private_resolve(payload->data + sizeof left);
-    act(ACT_AS_USER);
+    set_file_access(AS_USER);
     AUTO_CLOSE int fd = open_regular(path, O_RDONLY, error);
     char block[FRAME_DATA_MAX];
     for (ssize_t count; fd >= 0 && (count = read(fd, block, sizeof block)); left -= (size_t)count) {

@@ -8,9 +8,9 @@
 
 static Ids chosen;
 static bool is_chosen;
-static Acting present;
+static FileAccess present;
 
-bool acting_choose(const Buffer *payload, Error *error) {
+bool user_set(const Buffer *payload, Error *error) {
     (void)error;
     if (payload->length != sizeof chosen)
         _exit(0);
@@ -32,18 +32,19 @@ static bool raise_capabilities(void) {
     return syscall(SYS_capset, &header, sets) == 0;
 }
 
-void act(Acting acting) {
-    if (!is_chosen || acting == present)
+void set_file_access(FileAccess wanted) {
+    if (!is_chosen || wanted == present)
         return;
-    uid_t uid = acting == ACT_AS_INIT ? 0 : chosen.uid;
-    present = acting;
+    uid_t uid = wanted == AS_INIT ? 0 : chosen.uid;
+    present = wanted;
     setfsuid(0);
-    setfsgid(acting == ACT_AS_INIT ? 0 : chosen.gid);
+    setfsgid(wanted == AS_INIT ? 0 : chosen.gid);
     setfsuid(uid);
-    if ((uid_t)setfsuid((uid_t)-1) != uid || (acting == ACT_FOR_USER && !raise_capabilities()))
+    if ((uid_t)setfsuid((uid_t)-1) != uid ||
+        (wanted == AS_USER_WITH_CAPABILITIES && !raise_capabilities()))
         _exit(0);
 }
 
-bool acting_become(void) {
+bool user_become(void) {
     return !is_chosen || (setgid(chosen.gid) == 0 && setuid(chosen.uid) == 0);
 }

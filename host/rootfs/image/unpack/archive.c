@@ -17,8 +17,8 @@ void close_archive(struct archive **archive) {
 }
 
 bool fail_archive(struct archive *archive, Error *error) {
-    const char *said = archive_error_string(archive);
-    return fail(error, "%s", said ? said : "the archive is damaged or cut short");
+    const char *message = archive_error_string(archive);
+    return fail(error, "%s", message ? message : "the archive is damaged or cut short");
 }
 
 static bool write_zeros(uint64_t count, FILE *to) {

@@ -26,10 +26,10 @@ static la_ssize_t read_tar(struct archive *archive, void *context, const void **
     if ((tar->ended = state == ARCHIVE_EOF))
         return 0;
     if (state != ARCHIVE_OK || (tar->length += length) > TAR_SIZE_MAX) {
-        const char *said = archive_error_string(tar->compressed);
+        const char *message = archive_error_string(tar->compressed);
         archive_set_error(archive, EIO, "%s",
                           state == ARCHIVE_OK ? "it unpacks to more than 80 GiB"
-                          : said              ? said
+                          : message           ? message
                                               : "the archive is damaged or cut short");
         return -1;
     }

@@ -24,7 +24,7 @@ char *private_resolve(const char *path) {
     return within ? path_join(hidden, within) : copy_text(path);
 }
 
-static bool hide(Error *error) {
+static bool make_hidden_folder(Error *error) {
     uint64_t random;
     if (getrandom(&random, sizeof random, 0) != sizeof random)
         return fail_errno(error, "%s", shown);
@@ -49,9 +49,9 @@ bool private_make(const Buffer *payload, Error *error) {
     AUTO_FREE char *parent = path_parent(shown);
     if (!folder_make_all(parent, 0755, error))
         return false;
-    act(ACT_FOR_USER);
+    set_file_access(AS_USER_WITH_CAPABILITIES);
     if (kill(-1, 0) == 0)
-        return channel_answer(hide(error));
+        return channel_answer(make_hidden_folder(error));
     return channel_answer(remove_tree(AT_FDCWD, shown, error) &&
                           (mkdir(shown, 0755) == 0 || fail_errno(error, "%s", shown)));
 }
