@@ -52,7 +52,7 @@ static uint64_t size_left(const Deletion *deletion) {
     return size - (deletion->sweep.dry_run ? smaller(size, deletion->sweep.bytes) : 0);
 }
 
-/* Over the cap, the mirrors of kept runs go too. Nothing else can. */
+/* If the store is still over its cap, the mirrors of kept runs go too. All else is needed. */
 static bool collect_store(Deletion *deletion, uint64_t cap, Error *error) {
     Gc *gc = &deletion->sweep;
     if (!gc_add_everything(gc, error) || !gc_finish(gc, error))
@@ -110,7 +110,8 @@ static int clean_own(const GcOptions *options, Error *error) {
     return 0;
 }
 
-/* For good, and out of reach of the user's debugger and of root's terminal. */
+/* Drops to the user's ids for good. The user can't then trace the process, nor reach root's
+ * terminal through it. */
 static bool become(uid_t uid, gid_t store_group, Error *error) {
     AUTO(identity_free) Identity user = identity_of_user(uid);
     gid_t gid = user.gid == (gid_t)-1 ? store_group : user.gid;
@@ -121,7 +122,8 @@ static bool become(uid_t uid, gid_t store_group, Error *error) {
            fail_errno(error, "can't take the user's ids");
 }
 
-/* A store and its notes are the user's to fill, so root reads and removes nothing there itself. */
+/* A user can put anything in their store and its gc roots, so root works there only as that user.
+ */
 static int clean_as(GcOptions *options, uid_t uid, Error *error) {
     AUTO_FREE char *store = store_path_of(options->policy, uid);
     struct stat status;
@@ -133,11 +135,11 @@ static int clean_as(GcOptions *options, uid_t uid, Error *error) {
     fflush(stdout);
     pid_t child = fork();
     if (child == 0) {
-        int outcome = become(uid, status.st_gid, error) ? clean_own(options, error) : -1;
+        int result = become(uid, status.st_gid, error) ? clean_own(options, error) : -1;
         fflush(stdout);
-        if (outcome < 0)
+        if (result < 0)
             text_print(stderr, "trialbox: %s\n", error->text);
-        _exit(outcome != 0);
+        _exit(result != 0);
     }
     if (child > 0 && process_wait(child, clock_now() + USER_TIMEOUT) != 0)
         return 1;
@@ -159,10 +161,10 @@ static int clean_all(GcOptions *options, Error *error) {
         if (!parse_count(names.items[i], &uid) || uid >= UINT32_MAX)
             continue;
         text_print(stdout, "%s:\n", user_name((uid_t)uid).text);
-        int outcome = clean_as(options, (uid_t)uid, error);
-        if (outcome < 0)
+        int result = clean_as(options, (uid_t)uid, error);
+        if (result < 0)
             text_print(stderr, "trialbox: %s\n", error->text);
-        status |= outcome != 0;
+        status |= result != 0;
     }
     return status;
 }

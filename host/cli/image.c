@@ -103,7 +103,7 @@ static bool remove_names(const Store *store, const char *given, const Digest *la
     return ok;
 }
 
-/* All are found first, so that a slip in one name removes nothing. */
+/* All are found first, so that a mistake in one name removes nothing. */
 static int run_remove(const Arguments *arguments, Error *error) {
     const Strings *given = &arguments->operands;
     AUTO(store_close) Store store = {0};

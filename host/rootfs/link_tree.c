@@ -1,4 +1,5 @@
-/* Layers made of hard links to another's files. */
+/* Layers that are derived from another by hard links to its files: without some paths, or split by
+ * owner. */
 #include "rootfs/internal.h"
 
 #include <errno.h>
@@ -13,7 +14,7 @@ static bool link_visit(Staging *staging, const WalkEntry *visit) {
     return linkat(visit->folder, visit->name, staging->root, visit->entry.path, 0) == 0;
 }
 
-/* A file that can take no more links, or whose parent is missing, goes the way of a copy. */
+/* A missing parent is made. A file that has as many links as the file system allows is copied. */
 static bool link_or_copy(WalkEntry *visit, void *context, Error *error) {
     const Linking *linking = context;
     Staging *staging = linking->staging;
@@ -127,7 +128,9 @@ typedef struct {
     Hasher hasher;
 } Split;
 
-/* Base layers lie over home layers, so a path can move only if no lower one would hide it. */
+/* Chooses the paths that move to a home layer, whose files are the user's, and returns whether the
+ * path must stay in the list of owners. Base layers lie over home layers, so a path can move only
+ * if no lower base layer would then hide it. */
 static bool choose_moving(const Owner *owner, void *context) {
     Split *split = context;
     const Rootfs *rootfs = split->rootfs;
@@ -141,7 +144,7 @@ static bool choose_moving(const Owner *owner, void *context) {
         return true;
     map_set(&split->moving, owner->path, "");
     hasher_add_text(&split->hasher, owner->path);
-    /* A later layer may cover a folder. */
+    /* A folder stays listed, since a later layer may have the same folder with another owner. */
     return S_ISDIR(status.st_mode) || !owner_has_mode(owner, &status);
 }
 

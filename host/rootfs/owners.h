@@ -1,4 +1,5 @@
-/* The paths of a sandbox that need another owner or mode than their layer gives them. */
+/* The paths of a sandbox that need another owner or mode than their layer gives them. A layer's
+ * files all belong to the store's owner, so init applies this list when the sandbox starts. */
 #pragma once
 
 #include "util/archive/archive.h"

@@ -1,5 +1,6 @@
-/* A setup's outcome: a base layer and a work layer that hold only what it changed. The base layer's
- * notes name the other, and list what was deleted and who owns what. */
+/* A setup's layers, which hold only what it changed: a base layer for outside the workspace, and a
+ * work layer for inside. The base layer's metadata names the work layer, and lists what was deleted
+ * and who owns what. */
 #include "rootfs/internal.h"
 
 typedef struct {
@@ -13,7 +14,9 @@ static void metadata_free(SetupMetadata *metadata) {
     buffer_free(&metadata->deleted);
 }
 
-/* In the workspace, what root made is the user's unless it is a secret. */
+/* Lists an entry whose owner or mode is not what its layer gives it anyway. A base layer's files
+ * are root's, and a work layer's are the user's. In the workspace, the user is also given what root
+ * made readable to all. */
 static void list_owner(SetupMetadata *metadata, const Entry *entry, const char *path,
                        bool in_workspace, mode_t stored) {
     const Ids *owner = &metadata->rootfs->owner;
@@ -107,7 +110,8 @@ typedef struct {
     Digest layers[2]; /* outside the workspace, and in it */
 } SetupLayers;
 
-/* A path that is gone needs no thought: rootfs_finish passes over it. */
+/* An earlier owner still holds unless the setup wrote that path. One for a deleted path can stay,
+ * since rootfs_finish passes over it. */
 static bool is_untouched(const Owner *owner, void *context) {
     const SetupLayers *setup = context;
     const char *inside = rootfs_within_workspace(setup->rootfs, owner->path);

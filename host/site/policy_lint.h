@@ -1,4 +1,5 @@
-/* What a valid policy says that its writer can hardly have meant. */
+/* Warnings about a policy that is valid but probably mistaken, such as a rule that can never apply.
+ */
 #pragma once
 
 #include "site/policy_file.h"

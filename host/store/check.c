@@ -1,5 +1,5 @@
-/* Holding an entry of the store against removal, and finding out whether a layer is what its name
- * says. */
+/* Leases, which keep gc from removing an entry, and the check that a layer has the digest that
+ * names it. */
 #include "store/gc_roots.h"
 #include "store/internal.h"
 #include "util/files.h"
@@ -72,7 +72,8 @@ bool store_has_layer(const Store *store, const Digest *layer) {
         text_print(stderr,
                    "trialbox: the layer %.12s in your store is damaged, and is not used: %s\n",
                    layer->hex, damage);
-    /* No inode tells of what only a thorough check finds, so the next may not go by inodes. */
+    /* A quick check trusts the manifest, and would miss this damage. So the manifest goes, and the
+     * next check reads every file too. */
     AUTO_FREE char *listing = format_text("manifests/%s", layer->hex);
     if (damage && store->thorough)
         unlinkat(store->folder, listing, 0);

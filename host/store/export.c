@@ -22,7 +22,8 @@ static void write_entry(FILE *out, EntryKind kind, const Item *item, const char 
     entry_write(out, TREE_LAYERS, &entry);
 }
 
-/* Returns where the receiver has the file already. If nowhere, it is there from now on. */
+/* Returns the LAYER/PATH at which the receiver has this inode already. If there is none, it records
+ * this one and returns NULL. */
 static const char *place_file(Export *export, const char *layer, const char *path,
                               const Item *item) {
     AUTO_FREE char *place = path_join(layer, path);
@@ -94,7 +95,8 @@ static bool write_layer(Export *export, const char *name) {
     return true;
 }
 
-/* One that we lack ourselves shares no file with those that we send. */
+/* Records the files of a layer that the receiver has. If this store lacks it, no file that is sent
+ * can be a link into it. */
 static void add_known_files(Export *export, const char *name) {
     AUTO_MANIFEST manifest = {0};
     Error ignored;

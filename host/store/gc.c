@@ -77,7 +77,7 @@ static bool is_needed(const Gc *gc, const StringMap *needed, const char *entry) 
     return map_get(needed, entry) && !(gc->remove_mirrors && starts_with(entry, "mirrors/"));
 }
 
-/* A note may have been written by hand, so only FOLDER/DIGEST is taken for an entry. */
+/* A root may have been edited by hand, so only FOLDER/DIGEST counts as an entry. */
 static bool parse_entry(const char *entry, Digest *name) {
     for (const char *const *folder = entry_folders; *folder; folder++)
         if (path_within(entry, *folder))
@@ -131,8 +131,8 @@ static bool remove_entry(Gc *gc, const char *entry, Error *error) {
     return store_discard(store, entry, error);
 }
 
-/* A run may have been noted, and have let go of its layers, since the needs were first read. So
- * they are read again once the entries are locked. */
+/* Since the roots were first read, a run may have added its root and then ended its leases. So they
+ * are read again once the candidates are locked. */
 static bool remove_candidates(Gc *gc, StringMap *needed, Error *error) {
     AUTO_STRINGS claimed = {0};
     AUTO_MAP kept_files = {0};
@@ -144,7 +144,8 @@ static bool remove_candidates(Gc *gc, StringMap *needed, Error *error) {
     return ok;
 }
 
-/* Recipes and manifests whose layer is gone. To take one too many costs only time. */
+/* Removes cache links and manifests whose layer is gone. This needs no lock, since losing one only
+ * costs time. */
 static bool remove_leftovers(const Store *store, Error *error) {
     for (const char *const *folder = ARGV("recipes", "manifests"); *folder; folder++) {
         AUTO_STRINGS names = {0};
@@ -170,7 +171,7 @@ static bool remove_roots(const Store *store, const char *kind, const Strings *id
     return true;
 }
 
-/* Suspects all that was made for the experiments that have no run left. */
+/* Makes candidates of all that was made for the experiments that have no run left. */
 static bool add_ended_experiments(Gc *gc, const StringMap *kept_files, Strings *ids, Error *error) {
     AUTO_JSON *gc_roots = store_read_roots(gc->store, EXPERIMENT_ROOTS, error);
     JSON_EACH (gc_root, gc_roots) {
@@ -183,7 +184,7 @@ static bool add_ended_experiments(Gc *gc, const StringMap *kept_files, Strings *
     return gc_roots;
 }
 
-/* The notes go last, so that a sweep that was cut short can be made again. */
+/* The roots go last, so that a pass that was interrupted can be repeated. */
 bool gc_finish(Gc *gc, Error *error) {
     Store *store = gc->store;
     AUTO_MAP needed = {0};

@@ -1,5 +1,6 @@
 /* Removing from the store what nothing needs. That is safe beside any other command: an entry stays
- * while a run's note lists it, an image's name leads to it, or another process holds it. */
+ * while a run's gc root (gc_roots.h) lists it, an image's name links to it, or another process
+ * leases it. The caller adds candidates to a Gc, and then calls gc_finish. */
 #pragma once
 
 #include "store/store.h"
@@ -8,10 +9,10 @@
 typedef struct {
     Store *store;
     bool dry_run;
-    StringMap forgotten;  /* the ids of runs whose notes no longer count */
+    StringMap forgotten;  /* the ids of runs whose roots no longer count */
     StringMap candidates; /* entries, as in "layers/DIGEST", that go unless something needs them */
-    StringMap files;      /* the experiments whose notes go with their last run */
-    bool remove_mirrors;  /* runs do not need their mirrors, which only make the next fetch quick */
+    StringMap files;      /* experiment files whose roots go with their last run */
+    bool remove_mirrors;  /* also those of kept runs, which only make a fetch quick */
     uint64_t bytes;
     size_t removed, in_use;
 } Gc;
@@ -20,11 +21,12 @@ typedef struct {
 
 /* Fails if a process is at work on the run. Else none can begin until the store is closed. */
 bool gc_claim_run(Gc *gc, const char *id, Error *error);
-/* `note` is the store's note of the run, or NULL. */
+/* Forgets a run, and makes candidates of its entries. `gc_root` is its root, or NULL. */
 void gc_add_run(Gc *gc, const char *id, const cJSON *gc_root);
 void gc_add_experiment(Gc *gc, const char *file);
 bool gc_add_everything(Gc *gc, Error *error);
-/* Removes the suspects, then the notes. What it counts adds up over several calls. */
+/* Removes the candidates that nothing needs, then the roots. The counts add up over several calls.
+ */
 bool gc_finish(Gc *gc, Error *error);
 void gc_free(Gc *gc);
 

@@ -9,7 +9,7 @@
 
 #define ROOT_SIZE_MAX GIB
 
-/* Makes the note's list the sorted union of itself and `more`. */
+/* Makes the root's list the sorted union of itself and `more`. */
 static void merge_list(cJSON *gc_root, const char *key, const StringMap *more) {
     AUTO_MAP members = {0};
     AUTO_STRINGS sorted = {0};
@@ -49,8 +49,8 @@ static bool write_root(Store *store, const char *kind, const char *id, const cha
     return file_replace(path, text.data, text.length, error);
 }
 
-/* The lock comes first: a note whose folder has no run.json yet must not be taken for a lost run's.
- */
+/* The lease comes before the root. Else gc could find a root whose folder has no run.json yet, and
+ * take the run for lost. */
 bool store_add_run_root(Store *store, const char *id, const char *folder, const char *file,
                         const char *name, Error *error) {
     Digest run;

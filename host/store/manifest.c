@@ -32,7 +32,8 @@ static bool has_path(const Manifest *manifest, const char *path) {
     return false;
 }
 
-/* A folder's time moves when a file comes or goes, and then the file is the one to name. */
+/* A folder's time changes when a file is added or deleted. So a changed time is named only if
+ * nothing else differs. */
 char *manifest_difference(const Manifest *was, const Manifest *is) {
     const char *touched = ".";
     size_t i = 0;
@@ -83,7 +84,7 @@ bool manifest_load(int store, const Digest *layer, Manifest *manifest) {
     return false;
 }
 
-/* A reader that meets half of it goes by the checksum, so there is no need to flush. */
+/* There is no need to flush: a reader finds a half-written file by its checksum. */
 void manifest_save(int store, const Digest *layer, const Manifest *manifest) {
     AUTO_FREE char *path = format_text("manifests/%s", layer->hex);
     mkdirat(store, "manifests", 0700);

@@ -1,6 +1,6 @@
-/* All that a layer holds, as a list. A layer's name is its manifest's digest, so the store's copy
- * of a manifest proves nothing by itself: it spares reading the files whose inodes have not
- * changed. */
+/* A manifest lists all that a layer holds, and its digest is the layer's name. The store keeps a
+ * copy with each file's inode and ctime, so that a later check reads only the files where those
+ * have changed. A Manifest owns its items and paths. */
 #pragma once
 
 #include "util/archive/archive.h"
@@ -9,8 +9,8 @@
 
 typedef struct {
     uint64_t size, time;     /* of a file's data or a link's target; nanoseconds since 1970 */
-    uint64_t inode, changed; /* where it lies, and the ctime: no part of the digest */
-    uint64_t path;           /* its place in `paths` */
+    uint64_t inode, changed; /* `changed` is the ctime; neither is in the digest */
+    uint64_t path;           /* its offset in `paths` */
     uint16_t kind, mode;     /* ENTRY_FOLDER, ENTRY_FILE, ENTRY_LINK or ENTRY_WHITEOUT */
     uint32_t links;
     unsigned char contents[32]; /* the digest of that data */
@@ -34,7 +34,7 @@ bool manifest_scan(int root, Map *cache, Manifest *manifest, Error *error);
 /* Whether each path still has its inode and ctime. It costs one stat for each but links, and
  * reads nothing. */
 bool manifest_is_current(const Manifest *manifest, int root);
-/* Notes the top folder's ctime again, after it was moved. */
+/* Reads the top folder's ctime again, since moving the folder changes it. */
 void manifest_update_root(Manifest *manifest, int root);
 Digest manifest_digest(const Manifest *manifest);
 /* Names the first path that is not as it was. The caller frees it. */

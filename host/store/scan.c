@@ -129,9 +129,9 @@ static bool item_is_current(const Item *item, int folder, const char *name) {
            (item->kind != ENTRY_FILE || (uint64_t)status.st_size == item->size);
 }
 
-/* A folder's ctime moves with its list of names, so no folder needs to be read. Nor does a link
- * need a look, as it can't be given another target in place. A file is reached from its own folder.
- */
+/* A folder's ctime changes whenever a name is added or removed, so no folder needs to be listed. A
+ * link can't be changed without being replaced, so links need no stat. Each file's folder is kept
+ * open, to spare the kernel the whole path. */
 static bool batch_is_current(size_t batch, void *context) {
     const Scan *scan = context;
     const Manifest *manifest = scan->manifest;

@@ -1,4 +1,5 @@
-/* Filling a draft, and giving it the same form whoever makes it. */
+/* Filling a staging folder, and normalizing it so that its digest does not depend on who made it.
+ */
 #include "store/staging.h"
 #include "util/files.h"
 

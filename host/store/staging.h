@@ -1,4 +1,5 @@
-/* A layer that is being written. */
+/* A staging folder: a layer that is being written. Fill it, normalize it and finalize it. The
+ * Staging owns the folder until then, and staging_discard removes one that was not finalized. */
 #pragma once
 
 #include "store/store.h"
@@ -20,14 +21,14 @@ bool staging_add_folder(Staging *staging, const char *path, mode_t mode, Error *
 bool staging_add_file(Staging *staging, const char *path, const char *data, size_t length,
                       mode_t mode, Error *error);
 bool staging_add_link(Staging *staging, const char *path, const char *target, Error *error);
-/* A visitor that copies into the draft in its context. */
+/* A Visitor that copies each entry into the Staging that is its context. */
 bool staging_add_visit(WalkEntry *visit, void *staging, Error *error);
-/* Gives each entry a plain mode, the store's group and this time. */
+/* Gives each entry the mode that git would, the store's group and this time. */
 bool staging_normalize(Staging *staging, time_t time, Error *error);
 /* For one whose files may be hard links into other layers, and so keep their modes and times. It
  * gives each entry the store's group, and folders and links FILE_TIME. */
 bool staging_normalize_shared(Staging *staging, Error *error);
-/* Makes a finished draft a layer, and gives its name: the digest of its paths, modes, times and
- * contents. `recipe`, which may be NULL, is for store_cache_lookup. */
+/* Makes it a pending layer (store.h), and gives its name: the digest of its paths, modes, times and
+ * contents. `cache_key`, which may be NULL, is for store_cache_lookup. */
 bool staging_finalize(Staging *staging, const Digest *cache_key, Digest *name, Error *error);
 void staging_discard(Staging *staging);

@@ -7,9 +7,11 @@
 #include "util/parallel.h"
 #include "util/process.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <sys/file.h>
 
+/* A layer that is finalized, and still lies at `path` in the staging folder. */
 typedef struct {
     Digest layer;
     char *path;
@@ -115,7 +117,8 @@ void store_list_used(const Store *store, Strings *layers) {
     }
 }
 
-/* What a killed process left is no longer locked. */
+/* A live process keeps its folder locked, so an unlocked one was left by a process that was killed.
+ */
 static void remove_abandoned_staging(int staging_folder) {
     AUTO_STRINGS names = {0};
     Error ignored;
@@ -164,6 +167,7 @@ static void drop_last_pending(Store *store) {
 }
 
 bool staging_finalize(Staging *staging, const Digest *cache_key, Digest *name, Error *error) {
+    assert(staging->path /* it is finalized only once */);
     Store *store = staging->store;
     AUTO_MANIFEST manifest = {0};
     if (!manifest_scan(staging->root, &store->use->digests, &manifest, error))
@@ -202,7 +206,8 @@ static bool make_movable(const Store *store, const char *entry) {
            fchmodat(store->folder, entry, 0700, 0) == 0;
 }
 
-/* It lies among this process's drafts. */
+/* The trash lies in this process's staging folder, so it is cleaned up even if the process is
+ * killed. */
 static char *make_trash(Store *store, Error *error) {
     if (!store->staging_folder && !make_staging_folder(store, error))
         return NULL;

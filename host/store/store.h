@@ -2,17 +2,20 @@
  *
  *   layers/DIGEST     a tree that never changes, named by all that it holds
  *   manifests/DIGEST  the list of that, with inodes, by which damage is found quickly
- *   recipes/DIGEST    a link to the layer that a recipe made
+ *   recipes/DIGEST    the cache: a link from a cache key, which digests all that went into a
+ *                     layer, to that layer
  *   images/NAME       a link to an image's layer
  *   mirrors/DIGEST    a bare copy of a remote repo
  *   proofs/DIGEST     says that a task was proved
- *   runs/ID           what a run needs; experiments/ has what was made for an experiment
+ *   runs/ID           a gc root: what a run needs; experiments/ has what an experiment made
  *   remote/ID         the copy of a run that this machine does over ssh
  *   damaged/          layers that were replaced, while a sandbox may still have them mounted
- *   drafts/           layers being written, a locked folder for each process
- *   holds             an empty file, of which a process locks a byte for each entry that it uses
+ *   drafts/           staging folders, within a locked folder for each process
+ *   holds             an empty file; a process leases an entry by locking a byte of it
  *
- * This is the one writer. */
+ * A new layer is written in a Staging (staging.h), waits in `pending` once it is finalized, and
+ * appears in layers/ at store_commit. A Store owns its leases and pending layers until store_close.
+ */
 #pragma once
 
 #include "request.h"
@@ -29,7 +32,7 @@ typedef struct {
     char *path;
     int folder;
     gid_t group;
-    char *staging_folder; /* made on first use */
+    char *staging_folder; /* this process's folder in drafts/, made on first use */
     int staging_lock;
     size_t staging_count;
     Map pending; /* the layers that wait for store_commit, by name */
@@ -40,16 +43,17 @@ typedef struct {
 #define AUTO_STORE AUTO(store_close) Store
 
 char *store_path_of(const Policy *policy, uid_t uid); /* the caller frees it */
-/* The caller's, whom the policy must admit. */
+/* Opens the caller's store. The policy must admit the caller. */
 bool store_open(Store *store, Error *error);
 /* For a store that exists, of a caller whom the policy may no longer admit. */
 bool store_open_path(const char *path, Store *store, Error *error);
-/* Makes what was sealed durable, and only then visible. Sandboxes can use it from here on. */
+/* Flushes the pending layers to disk, and only then moves them into layers/, where sandboxes can
+ * use them. */
 bool store_commit(Store *store, Error *error);
 void store_close(Store *store);
 
-/* Whether the layer is there and undamaged. It checks once, says so if it finds damage, and holds
- * the layer. */
+/* Whether the layer is there and undamaged. The first call leases and checks it, and prints a
+ * warning if it is damaged. */
 bool store_has_layer(const Store *store, const Digest *layer);
 bool store_has_layers(const Store *store, const Strings *layers);
 /* How that check found it damaged, or NULL. */
@@ -64,14 +68,14 @@ bool store_list(const Store *store, const char *folder, Strings *names, Error *e
 /* The layer that the link FOLDER/NAME names. It is neither checked nor leased. */
 bool store_read_link(const Store *store, const char *folder, const char *name, Digest *layer);
 
-/* Finds the layer that this recipe made before, as store_has_layer does. */
+/* Finds the layer that was made under this cache key, and checks it as store_has_layer does. */
 bool store_cache_lookup(const Store *store, const Digest *cache_key, Digest *layer);
-/* An object of each recipe that was recalled or sealed so far, to its layer. */
+/* An object from each cache key that this Store has found or made to its layer. */
 cJSON *store_recipes(const Store *store);
-/* Lets store_cache_lookup answer from such an object first. The store's own recipes do not change,
- * so what came from elsewhere never stands for a commit in another run. */
+/* Has store_cache_lookup try such an object first, as from a run's lock. The cache on disk does not
+ * change, so a pack can't choose which layer stands for a commit in another run. */
 void store_prefer_recipes(Store *store, const cJSON *cache);
-/* The layers that were found sound or sealed so far, sorted. */
+/* The layers that this Store has found undamaged or has made, sorted. */
 void store_list_used(const Store *store, Strings *layers);
 
 /* The layers of one sandbox, lowest first. */
@@ -79,8 +83,8 @@ typedef struct {
     struct Layer {
         LayerKind kind;
         Digest name;
-        /* What digests of a plan go by. It is the name, but for a repo: git's files differ from
-         * one fetch of a commit to the next. */
+        /* What a plan's digests use for the layer. It is the name, except for a repo, since git's
+         * files differ from one fetch of a commit to the next. */
         Digest identity;
     } * items;
     size_t count;

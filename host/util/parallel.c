@@ -70,8 +70,8 @@ static bool remove_branch(size_t index, void *branches) {
     return remove_tree(AT_FDCWD, ((Strings *)branches)->items[index], &ignored);
 }
 
-/* The threads share the first level that is wide enough. What they leave, and what lies above it,
- * goes in the last step, which also names any fault. */
+/* Goes down to the first level with enough entries to share among the threads. The final
+ * remove_tree takes what lies above that level, and reports any error that a thread met. */
 bool parallel_remove(const char *path, Error *error) {
     AUTO_STRINGS level = {0};
     strings_add(&level, path);

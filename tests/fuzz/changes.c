@@ -1,5 +1,5 @@
 /* A stream of changes, as a hostile init could send it. It is copied and compared as the host does,
- * and planted as a verifier's init does: nothing may land outside the folder, whatever links it
+ * and extracted as a verifier's init does: nothing may land outside the folder, whatever links it
  * makes. */
 #include "results/diff/changes.h"
 #include "jail.h"

@@ -1,5 +1,5 @@
 /* A pack, as anyone could send it, read as `rerun` does up to its Lua. Nothing may land outside the
- * store, and a layer that is taken in must be sound, and have no set-id bit. */
+ * store, and a layer that is taken in must be valid, and have no set-id bit. */
 #include "run/pack/pack.h"
 #include "jail.h"
 #include "plan/lock.h"

@@ -1,5 +1,5 @@
-/* Writing a sketch out as a layer. A file that lies in the store as it should is linked, and is
- * never changed afterwards, since other layers have it too. */
+/* Writing a MemTree out as a layer. A file that the store has already, with the right mode and
+ * time, is hard-linked. It is never changed afterwards, since other layers have it too. */
 #include "rootfs/image/layout.h"
 #include "rootfs/image/names.h"
 #include "rootfs/inputs/system_base.h"
@@ -15,11 +15,11 @@ typedef struct {
     Buffer owners;
     uint64_t size, entries, owned_size;
     Map copied; /* a source file with several names, by device and inode, to its copy's path */
-    uint64_t unshared; /* bytes on disk so far */
-    bool shares;       /* for the entry of / that is being written */
+    uint64_t unshared; /* bytes that were copied so far to keep them unshared */
+    bool shares;       /* whether the entry of / that is being written may link to other layers */
 } LayerWriter;
 
-/* One folder of the tree, opened in each donor that has it, or -1. */
+/* One folder of the tree, opened in each link source that has it, or -1. */
 typedef struct {
     int in[LINK_SOURCES_MAX];
 } SourceFolders;
@@ -98,7 +98,7 @@ static void count_and_list_owner(LayerWriter *writer, const Node *node, const ch
     }
 }
 
-/* proc/ is left to write_records, since what it holds is known only at the end. */
+/* proc/ is left to write_metadata, since what it holds is known only at the end. */
 static bool write_children(LayerWriter *writer, const Node *folder, const SourceFolders *folders,
                            Error *error) {
     AUTO_NODES children = node_children(folder);
@@ -212,7 +212,8 @@ static bool write_layer(MemTree *memtree, const Digest *cache_key, Digest *name,
     if (!staging_start_strict(memtree->store, &writer.staging, 0755, error) ||
         !write_tree(&writer, error))
         return false;
-    /* Now, so that what no layer has is neither counted nor written out. */
+    /* The files that the layer did not take go now, so that the commit neither counts nor flushes
+     * them. */
     staging_discard(&memtree->staging);
     return write_metadata(&writer, error) &&
            staging_finalize(&writer.staging, cache_key, name, error);

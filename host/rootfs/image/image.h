@@ -2,7 +2,8 @@
  *
  * Its files have their true modes and times. What the store can't hold is in a list of owners,
  * which init applies at start. The list and the configuration lie in the layer's proc/, which no
- * sandbox sees, so the layer is self-contained and its name is a digest of everything. */
+ * sandbox sees, so the layer is self-contained and its name is a digest of everything.
+ * An Image owns its copies of both, until image_free. */
 #pragma once
 
 #include "store/store.h"
@@ -18,9 +19,9 @@ typedef struct {
 typedef struct {
     Digest layer;
     ImageConfig config;
-    /* A full stream (util/archive/archive.h) of ENTRY_OWNER, each folder before what it holds: the
-     * paths that are not root:root, or whose mode the store can't hold. No path leads through a
-     * link. Ids are below 65536. A link's mode is 0777, and is not to be set. */
+    /* ENTRY_OWNER entries in the format TREE_OWNERS, each folder before what it holds: the paths
+     * that are not root:root, or whose mode the store can't hold. No path leads through a link. Ids
+     * are below 65536. A link's mode is 0777, and is not to be set. */
     Buffer owners;
     uint64_t size, entries; /* bytes in files, and how many paths */
     uint64_t owned_size;    /* bytes in the files of `owners`, which each start copies to scratch */
@@ -32,16 +33,16 @@ typedef struct {
 bool image_find(const Store *store, const char *name, Digest *layer, Error *error);
 bool image_open(const Store *store, const char *name, Image *image, Error *error);
 bool image_open_layer(const Store *store, const Digest *layer, Image *image, Error *error);
-/* For a listing: it neither checks the layer nor holds it. */
+/* For a listing: it neither checks the layer nor leases it. */
 bool image_peek(const Store *store, const Digest *layer, Image *image, Error *error);
-/* Opens the image that this recipe made before, if there is one. */
+/* Opens the image that was made under this cache key, if there is one. */
 bool image_cache_lookup(const Store *store, const Digest *cache_key, Image *image);
 void image_free(Image *image);
 bool layer_is_image(const Store *store, const Digest *layer);
 
-/* Makes and commits the image that is `parent` after `changes`, a full stream that may be hostile.
- * It shares the parent's unchanged files on disk, also those that the stream gives again.
- * `config` is NULL for the parent's; `recipe`, which may be NULL, is for image_cache_lookup. */
+/* Makes and commits the image that is `parent` after `changes`, which are TREE_OWNERS and may be
+ * hostile. It shares the parent's unchanged files on disk, also those that the stream gives again.
+ * `config` is NULL for the parent's; `cache_key`, which may be NULL, is for image_cache_lookup. */
 bool image_derive(Store *store, const Image *parent, FILE *changes, const ImageConfig *config,
                   const Digest *cache_key, Image *image, Error *error);
 

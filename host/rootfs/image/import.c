@@ -61,7 +61,8 @@ bool is_tar_archive(int fd) {
     return lseek(fd, 0, SEEK_SET) == 0 && is;
 }
 
-/* What a user unpacked is theirs, and was root's. */
+/* A root file system that a user has unpacked belongs to that user, so their files are taken to be
+ * root's. */
 static bool keep_other_owners(WalkEntry *visit, void *context) {
     (void)context;
     visit->entry.uid = visit->status.st_uid == getuid() ? 0 : visit->status.st_uid;

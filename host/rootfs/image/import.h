@@ -1,4 +1,4 @@
-/* Images that were made elsewhere. */
+/* Importing images that were made elsewhere: tar archives, folders and OCI layouts. */
 #pragma once
 
 #include "rootfs/image/memtree.h"

@@ -1,4 +1,4 @@
-/* How an image lies in its layer. For this folder's own files. */
+/* How an image is stored in its layer. Only the files of this folder include it. */
 #pragma once
 
 #include "rootfs/image/memtree.h"
@@ -11,7 +11,7 @@
 
 /* The mode that the store gives it: readable, removable, and with no set-id bit. */
 mode_t stored_mode(const Node *node);
-/* Whether this is how a file lies in the store, contents aside. */
+/* Whether a file on disk has the mode, size and time that the node would be stored with. */
 bool stored_as(const Node *file, const struct stat *status);
 Node node_of_entry(const Entry *entry);
 /* The entry by which the store gets the node at `path`. */

@@ -1,6 +1,7 @@
 /* A tree of files in memory, with their data on disk: an image that is being made, or what one is
- * made from. Paths are resolved here, as a sandbox would, and only the outcome is ever written. So
- * no link, however placed, can lead a write outside. */
+ * made from. Links are resolved in memory, as a sandbox would resolve them, and only the final tree
+ * is written. So no link, however placed, can lead a write outside. A MemTree owns its nodes, and
+ * the data that it has copied into its staging folder. */
 #pragma once
 
 #include "rootfs/image/image.h"
@@ -13,8 +14,8 @@
 #define LINK_SOURCES_MAX 3
 
 typedef enum {
-    DATA_IN_LAYER, /* may be linked */
-    DATA_STAGED,   /* may be linked, unless a donor has the same */
+    DATA_IN_LAYER, /* in a layer, so it can be hard-linked */
+    DATA_STAGED,   /* in the tree's staging folder; a link source's copy comes first */
     DATA_OUTSIDE,  /* a user's file, to be copied */
 } DataPlace;
 
@@ -29,7 +30,7 @@ typedef struct Node {
     struct Node *parent;
     Map *children; /* a name to its Node; NULL while there is none */
     uint32_t depth, path_length;
-    uint32_t touched, cleared; /* rounds */
+    uint32_t touched, cleared; /* layer_index when it was last written in, and emptied */
 } Node;
 
 typedef struct {
@@ -43,8 +44,8 @@ typedef struct {
     ImageConfig config;
     Staging staging;
     uint64_t entries, bytes; /* all that was ever added */
-    uint32_t layer_index;    /* see memtree_hide */
-    /* Images whose files, where they are the same, are shared on disk. */
+    uint32_t layer_index;    /* of the OCI layer that is being applied */
+    /* Images to which files are hard-linked where they are the same, to save space. */
     Digest link_sources[LINK_SOURCES_MAX];
     size_t link_source_count;
 } MemTree;
@@ -61,7 +62,7 @@ Node *memtree_find(MemTree *memtree, const char *path, bool follow);
 Node *memtree_make_folder(MemTree *memtree, const char *path, const Node *like, Error *error);
 /* A child like `like`, in place of any that has the name. A folder keeps a folder's contents. */
 Node *memtree_put(MemTree *memtree, Node *folder, const char *name, const Node *like, Error *error);
-/* Takes away what earlier rounds put at this node and beneath it, as an OCI whiteout does. */
+/* Removes what earlier OCI layers put at this node and beneath it, as a whiteout does. */
 void memtree_hide(const MemTree *memtree, Node *node);
 Node *node_child(const Node *folder, const char *name);
 Nodes node_children(const Node *folder); /* in the order of their names */
@@ -72,9 +73,9 @@ void node_remove(Node *node);
 void node_clear(Node *folder);
 void nodes_free(Nodes *nodes);
 
-/* sketch.c: filling it, and reading its files. */
+/* memtree.c: filling it, and reading its files. */
 bool memtree_load(Store *store, const Image *image, MemTree *memtree, Error *error);
-/* Applies an entry of a full stream, and reads its data. */
+/* Applies an entry of TREE_OWNERS, and reads its data. */
 bool memtree_add(MemTree *memtree, const Entry *entry, FILE *stream, Error *error);
 bool memtree_add_all(MemTree *memtree, FILE *stream, Error *error);
 /* A file that is root's. */
@@ -100,7 +101,7 @@ typedef struct {
 
 #define NO_OVERRIDES ((Overrides){-1, -1, -1})
 
-/* merge.c. These copy from another sketch, which must last until this one is sealed. A folder
+/* merge.c. These copy from another tree, which must last until this one is finalized. A folder
  * merges with a folder, also by way of a link, and nothing else takes a folder's place. */
 bool memtree_merge(MemTree *memtree, Node *folder, const char *name, const Node *from,
                    const Overrides *overrides, Error *error);
@@ -110,8 +111,8 @@ bool memtree_merge_children(MemTree *memtree, Node *folder, const Node *from,
 /* contents.c */
 /* It fails for a user's file that is no longer as it was found. */
 int node_open(const Node *file, Error *error);
-/* The modes and contents of it and of all beneath it, but no owner or time. */
+/* Hashes the modes and contents of it and of all beneath it, but no owner or time. */
 bool node_hash(const Node *node, Hasher *hasher, Error *error);
 
-/* seal.c: writes the layer and commits it, after which the sketch is only good for freeing. */
+/* finalize.c: writes the layer and commits it. After that the tree can only be freed. */
 bool memtree_finalize(MemTree *memtree, const Digest *cache_key, Image *image, Error *error);

@@ -13,8 +13,8 @@ bool image_names(const Store *store, Strings *names, Error *error);
 /* The layers of all images, with a name or without. */
 bool image_layers(const Store *store, Strings *digests, Error *error);
 
-/* Lets a further recipe recall a layer that is committed. */
+/* Caches a committed layer under one more key. */
 bool image_remember(const Store *store, const Digest *cache_key, const Digest *layer, Error *error);
-/* What a recipe was last remembered for. Unlike store_cache_lookup, it does not check the layer,
- * hold it or count it as something that a run uses. */
+/* The layer under a cache key, as a hint at where to find equal files. Unlike store_cache_lookup,
+ * it does not check the layer, lease it or count it as something that a run uses. */
 bool image_find_hint(const Store *store, const Digest *cache_key, Digest *layer);

@@ -1,6 +1,8 @@
 #include "rootfs/image/memtree.h"
 #include "util/files.h"
 
+#include <assert.h>
+
 #define LINKS_MAX 40
 #define NANOSECONDS UINT64_C(1000000000)
 
@@ -68,6 +70,7 @@ char *node_path(const Node *node) {
 }
 
 void node_remove(Node *node) {
+    assert(node->parent);
     AUTO_FREE char *name = copy_text(node->name);
     empty_node(node);
     Node *folder = node->parent;
@@ -99,6 +102,7 @@ static bool check_room(MemTree *memtree, const Node *node, Error *error) {
 
 Node *memtree_put(MemTree *memtree, Node *folder, const char *name, const Node *like,
                   Error *error) {
+    assert(folder->kind == ENTRY_FOLDER);
     Node made = *like;
     made.name = (char *)name;
     made.parent = folder;
@@ -108,7 +112,7 @@ Node *memtree_put(MemTree *memtree, Node *folder, const char *name, const Node *
     made.cleared = 0;
     if (!check_room(memtree, &made, error))
         return NULL;
-    /* Before the old node goes, which may be `like` or hold it. */
+    /* Copied before the old node is freed, since `like` may be that node or lie beneath it. */
     made.name = copy_text(name);
     made.data = like->data ? copy_text(like->data) : NULL;
     Node *node = node_child(folder, made.name);

@@ -31,8 +31,8 @@ static bool apply_layer(MemTree *files, const char *path, const char *digest, Me
            (memtree_unpack(memtree, fd, digest, error) || fail_within(error, "%.200s", path));
 }
 
-/* Each run of lowest layers recalls the last image that had it. The one that has most in common
- * with this image is where its files are looked for. */
+/* The first N layers of an image, for each N, make a cache key that leads to the last image that
+ * began with them. The images with the most layers in common become link sources. */
 static bool apply_layers(MemTree *files, const OciImage *chosen, const cJSON *digests,
                          MemTree *memtree, Digest *stack_keys, Error *error) {
     const cJSON *digest = json_first(digests);

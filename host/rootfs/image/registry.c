@@ -78,7 +78,8 @@ bool registry_pull(Store *store, const Pull *pull, Image *image, Error *error) {
         return false;
     if (pull->log)
         text_print(pull->log, "pulling %s\n", pull->reference);
-    /* As the sketch's own files, the download goes as soon as it has been read. */
+    /* The download lies in the tree's own staging folder, so it is deleted as soon as it has been
+     * read. */
     Staging *layout = &files.staging;
     bool pulled = staging_start_strict(store, layout, 0700, error) &&
                   download(pull, layout->path, error) &&

@@ -35,9 +35,9 @@ typedef struct {
     bool partial;   /* commands or a download will add more than can be told beforehand */
 } ImageEstimate;
 
-/* The image that a reference stands for: the one that it is swapped for, yours of that name, the
- * one that was pulled before, or else what is pulled now. "*" counts only for a base. With
- * `missing`, that is set in place of a pull. */
+/* Finds the image for a reference such as a FROM's. In this order: its swap, the user's image of
+ * that name, an earlier pull, a new pull. The swap "*" applies only if `is_base`. If `missing` is
+ * not NULL, it is set in place of a pull. */
 bool source_find(Store *store, const ImageSource *source, const char *reference, bool is_base,
                  uint64_t deadline, bool *missing, Image *image, Error *error);
 /* When all must be done, if it starts now. */

@@ -1,4 +1,5 @@
-/* Archives are parsed by a program of their own, so that no other command loads that library. */
+/* Running trialbox-unpack. Archives are parsed by that program so that no other has to load
+ * libarchive. */
 #pragma once
 
 #include "util/process.h"

@@ -29,7 +29,8 @@ static bool read_line(Channel *channel, Buffer *line, Error *error) {
     return true;
 }
 
-/* As scp does, it switches off what only a login wants. All else is the user's configuration. */
+/* Like scp, it switches off the options that suit only a login. All else is the user's
+ * configuration. */
 static bool start_ssh(Channel *channel, const cJSON *target, Error *error) {
     const char *on = json_text(target, "on", ""), *path = strchr(on + strlen("ssh://"), '/');
     AUTO_FREE char *host = format_text("%.*s", (int)(path ? (size_t)(path - on) : strlen(on)), on);

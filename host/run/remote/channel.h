@@ -19,7 +19,7 @@ typedef struct {
     FILE *in, *out; /* NULL while it is closed */
     pid_t ssh;
     int ssh_stderr; /* ssh's standard error */
-    bool refused;   /* the last failure was the far end's word, and not the connection's */
+    bool refused;   /* the last failure was an {error} from the far end */
 } Channel;
 
 /* Runs ssh, and returns the greeting. `target` is as in plan/target.h. */

@@ -1,4 +1,4 @@
-/* Tending one command: its input and output, its end, and the processes that it leaves. */
+/* Serving one command: its input and output, its end, and the processes that it leaves. */
 #include "sandbox/init/init.h"
 
 #include <errno.h>
@@ -21,7 +21,7 @@ typedef struct {
     uint64_t sent[STREAM_COUNT];
     Buffer tails[STREAM_COUNT];
     Batching batching;
-    bool paused; /* from standard output */
+    bool paused; /* standard output is not being read: see Batching */
 } Command;
 
 static int child_signals;
@@ -124,7 +124,7 @@ static bool forward(Command *command, Stream stream) {
 
 static void write_input(Command *command) {
     Buffer *input = &command->input;
-    /* Whoever gives input may be waiting for the answer. */
+    /* Whoever gives input may be waiting for the answer, so batching starts over. */
     command->batching = (Batching){0};
     command->paused = false;
     ssize_t count = write(command->child.input, input->data, input->length);
@@ -162,7 +162,7 @@ static void serve_command(Command *command) {
     fds[STREAM_COUNT] = (struct pollfd){command->input.length ? child->input : -1, POLLOUT, 0};
     fds[STREAM_COUNT + 1] = (struct pollfd){HOST_FD, POLLIN, 0};
     wait_for(fds, STREAM_COUNT + 2, command);
-    /* Whatever ends a rest, what was written during it comes first. */
+    /* Whatever ends a pause, the output that was written during it is sent first. */
     if (command->paused)
         fds[STREAM_STDOUT].revents = POLLIN;
     command->paused = false;

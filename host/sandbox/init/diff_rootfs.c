@@ -1,4 +1,5 @@
-/* Sends all that a build changed, with owners and hard links. Nothing is left out for its size. */
+/* Sends all that a build or a snapshot needs: every change, with owners and hard links. Going over
+ * the limit is an error, so nothing is left out. */
 #include "sandbox/init/overlay_diff.h"
 #include "util/map.h"
 

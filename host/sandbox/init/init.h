@@ -51,36 +51,36 @@ bool transfer_extract(const Buffer *payload, Error *error);
 bool transfer_write(const Buffer *payload, Error *error);
 bool transfer_read(const Buffer *payload, Error *error);
 
-/* changes.c */
+/* diff_workspace.c, diff_rootfs.c and copy_out.c */
 bool diff_workspace_send(const Buffer *payload, Error *error);
-
-/* capture.c and gather.c */
 bool diff_rootfs_send(const Buffer *payload, Error *error);
 bool copy_out_send(const Buffer *payload, Error *error);
 
-/* acting.c. Where init is not root, it is the only user, and these change nothing. */
+/* user.c. With whose rights init opens and makes files. If init is not root, it is the sandbox's
+ * only user, and these change nothing. Each request starts AS_INIT. */
 typedef enum {
     AS_INIT,
     AS_USER,
-    AS_USER_WITH_CAPABILITIES, /* what it makes is the user's, and nothing bars it */
+    AS_USER_WITH_CAPABILITIES, /* what it makes is the user's, but no mode bars it */
 } FileAccess;
 
 bool user_set(const Buffer *payload, Error *error);
-void set_file_access(FileAccess wanted); /* on files */
-bool user_become(void);                  /* for good, in a command's process */
+void set_file_access(FileAccess wanted);
+bool user_become(void); /* irreversibly, in a command's process */
 
 /* owners.c */
 bool owners_apply(const Buffer *payload, Error *error);
-/* A layer can't hold a mode that bars its owner. If the list gave `mode`, `old` gets it too. */
+/* A layer can't hold a mode that bars its owner, so owners_apply sets such modes at the start. If
+ * that is where `mode` came from, `old` gets it too, so that it does not count as a change. */
 void owners_restore_mode(const char *workdir, const char *path, struct stat *old, mode_t mode);
 
-/* private.c */
+/* verifier_folder.c */
 #define PRIVATE_FD 99
 
 bool private_make(const Buffer *payload, Error *error);
 int private_descriptor(void); /* for a command to have as PRIVATE_FD, or -1 */
-char *
-private_resolve(const char *path); /* the path by which init gets there; the caller frees it */
+/* The path by which init reaches `path`, which may lie in that folder. The caller frees it. */
+char *private_resolve(const char *path);
 
 /* service.c */
 /* Appends to `tail`, and keeps only its last `size_max` bytes. */

@@ -86,7 +86,8 @@ bool is_too_deep(const char *path, int depth) {
     return depth > TREE_DEPTH_MAX || strlen(path) + NAME_MAX + 2 > PATH_MAX;
 }
 
-/* Root needs nothing opened, and a link swapped in could lead its chmod anywhere. */
+/* Root never changes a mode: it can read anyway, and a link that was swapped in could lead its
+ * chmod anywhere. */
 DiffFile diff_file_stat(int folder, const char *name, bool make_readable) {
     DiffFile file = {.folder = folder, .name = name};
     mode_t *mode = &file.status.st_mode;
@@ -122,7 +123,8 @@ bool diff_file_is_supplied(const DiffFile *now, const char *path) {
             status.stx_attributes & STATX_ATTR_MOUNT_ROOT);
 }
 
-/* A process that lives on may cut the file short meanwhile. The stream must stay whole. */
+/* A process that is still running may truncate the file meanwhile. Zeros then fill the size that
+ * the header has promised. */
 bool diff_file_send(const DiffFile *file, const Entry *entry, TreeFormat format, FILE *stream,
                     Error *error) {
     static char block[FRAME_DATA_MAX];

@@ -22,18 +22,18 @@ bool overlay_diff_visit(const int parents[3], const char *name, const char *path
                         DiffVisitor visitor, void *context, Error *error);
 bool is_too_deep(const char *path, int depth);
 
-/* One name as it is now, or as it was. `status.st_mode` is 0 if it is absent. */
+/* The old or the new file at one name. `status.st_mode` is 0 if there is none. */
 typedef struct {
     int folder;
     const char *name;
     struct stat status;
 } DiffFile;
 
-/* Sockets and pipes count as absent. What the trial closed to itself is opened; the entry keeps the
- * mode that it had. */
+/* Sockets and pipes count as absent. With `make_readable`, it adds the permissions that init needs
+ * to read the file; `status` keeps the mode that it had. */
 DiffFile diff_file_stat(int folder, const char *name, bool make_readable);
 bool same_contents(const DiffFile *now, const DiffFile *old);
-/* Whether a path from / is a mount, or else something that the sandbox brings. */
+/* Whether a path from / is a mount point or /run/trialbox, and so no work of the trial's. */
 bool diff_file_is_supplied(const DiffFile *now, const char *path);
 /* Writes the entry and its data, unless the file is gone. */
 bool diff_file_send(const DiffFile *file, const Entry *entry, TreeFormat format, FILE *stream,

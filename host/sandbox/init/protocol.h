@@ -7,21 +7,27 @@
  *                  FRAME_INPUT (the next one after FRAME_TAKEN; empty for the end), FRAME_RESIZE
  *                  and FRAME_KILL, all of which init passes over if the command has ended.
  *   FRAME_END_ALL  ends every process but init.
- *   FRAME_PLANT    PlantRequest, then a tree (util/archive/archive.h) as FRAME_DATA up to an empty
- * one. FRAME_WRITE    a path, then the file's contents in the same way. FRAME_READ     a uint64_t
- * limit and a path. Init sends FRAME_DATA. FRAME_CHANGES  a uint64_t limit and the path of the
- * workspace. Init sends a tree as FRAME_DATA. FRAME_OWNERS   a full stream of ENTRY_OWNER for paths
- * from /, as FRAME_DATA. Init applies it. FRAME_CAPTURE  CaptureRequest. Init sends all changes as
- * a full stream in FRAME_DATA. FRAME_GATHER   a uint64_t limit and patterns. Init sends the files
- * as a tree in FRAME_DATA. FRAME_SERVICE  ServiceRequest. Init sends a ServiceReply and the end of
- * its output as data. FRAME_PRIVATE  a path. Init makes it a folder for commands with RUN_PRIVATE
- * (private.c). FRAME_LISTEN   a uint16_t port, before any command. The answer carries a listening
- * socket.
+ *
+ * These move a tree (util/archive/archive.h) or a file as FRAME_DATA. The host's data ends with an
+ * empty frame, and init's with its answer. A limit is a uint64_t.
+ *
+ *   FRAME_PLANT    PlantRequest, then a TREE_PLAIN, which init extracts.
+ *   FRAME_WRITE    a path, then the file's contents.
+ *   FRAME_OWNERS   then a TREE_OWNERS of ENTRY_OWNER for paths from /, which init applies.
+ *   FRAME_READ     a limit and a path. Init sends the file's contents.
+ *   FRAME_CHANGES  a limit and the workspace's path. Init sends its changes as TREE_PLAIN.
+ *   FRAME_CAPTURE  CaptureRequest. Init sends all changes as TREE_OWNERS.
+ *   FRAME_GATHER   a limit and patterns. Init sends the files that match as TREE_PLAIN.
+ *
+ * The others:
+ *
+ *   FRAME_SERVICE  ServiceRequest. Init sends a ServiceReply and the end of its output as data.
+ *   FRAME_PRIVATE  a path. Init makes it a folder that only commands with RUN_PRIVATE can reach.
+ *   FRAME_LISTEN   a uint16_t port, before any command. The answer carries a listening socket.
  *
  * FRAME_ENTER, the workspace's path, comes first and has no answer. From then on ENTERED_PATH leads
  * to the workspace, even if the trial renames a folder above it. FRAME_ACT, with Ids, has no answer
- * either: from then on a root init runs commands, and reads and makes files, as that user.
- */
+ * either: from then on a root init runs commands, and reads and makes files, as that user. */
 #pragma once
 
 #include <sched.h>
@@ -31,7 +37,8 @@
 #define FRAME_REQUEST_MAX (4 << 20) /* any other payload from the host */
 #define OUTPUT_TAIL 16384           /* what is kept from the end of output that is over its limit */
 
-/* Beside the changes themselves, their tree holds this much of what they replaced, and of names. */
+/* Beyond the limit, the answer to FRAME_CHANGES holds this much of old files, and of the names of
+ * files that were left out. */
 #define CHANGES_OLD_MAX (16 << 20)
 #define CHANGES_SLACK (1 << 20)
 
@@ -80,7 +87,7 @@ enum {
     RUN_STEPS = 2,    /* with a pipe at STEPS_PATH */
     RUN_ALONE = 4,    /* when it ends, so does every other process */
     RUN_SERVICE = 8,  /* in the background: the answer comes at once */
-    RUN_PRIVATE = 16, /* with the way to the private folder */
+    RUN_PRIVATE = 16, /* with the descriptor of the verifier-only folder */
 };
 
 /* Followed by strings that each end with a NUL: the folder, the arguments, the variables. */

@@ -6,7 +6,7 @@
 
 static struct {
     pid_t pid;
-    int output, exit_code; /* no descriptor is 0, which is the host's */
+    int output, exit_code; /* `output` is 0 for none, as 0 is the host's socket */
     Buffer tail;
 } services[SERVICES_MAX];
 

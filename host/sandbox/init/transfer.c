@@ -7,8 +7,7 @@
 #include <linux/openat2.h>
 #include <sys/syscall.h>
 
-/* A link that the trial planted must not lead to init's own descriptors, or to a pipe that blocks.
- */
+/* A link that the trial made must not lead to init's own descriptors, or to a pipe that blocks. */
 static int open_regular(const char *path, int flags, Error *error) {
     struct open_how how = {.flags = (uint64_t)(flags | O_NONBLOCK | O_NOCTTY),
                            .mode = flags & O_CREAT ? 0644 : 0,

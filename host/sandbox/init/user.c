@@ -1,4 +1,4 @@
-/* The user for whom a root init works. */
+/* The user as whom a root init runs commands, and opens and makes files. */
 #include "sandbox/init/init.h"
 
 #include <grp.h>
@@ -22,7 +22,7 @@ bool user_set(const Buffer *payload, Error *error) {
     return true;
 }
 
-/* A file system id other than 0 lowers the capabilities over files. */
+/* setfsuid to an id other than 0 drops the capabilities over files. This takes them back. */
 static bool raise_capabilities(void) {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct sets[2];

@@ -7,7 +7,7 @@
 
 #include <errno.h>
 
-/* Above what an image may hold, with its headers. It stops what yields no entry at all. */
+/* More than the largest image with its headers. It ends an endless input that yields no entry. */
 #define TAR_SIZE_MAX (80 * GIB)
 
 typedef struct {

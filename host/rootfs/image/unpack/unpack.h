@@ -1,4 +1,5 @@
-/* What the two ways of unpacking share. */
+/* trialbox-unpack turns an archive into a stream of util/archive/archive.h: a fixture's in main.c,
+ * and an image's in image.c. This is what the two share. */
 #pragma once
 
 #include "util/archive/archive.h"
@@ -8,14 +9,14 @@
 
 #define AUTO_ARCHIVE AUTO(close_archive) struct archive
 
-/* One that takes the usual compressions, and no format yet. */
+/* A reader for the usual compressions. The caller adds the formats. */
 struct archive *new_archive(void);
 void close_archive(struct archive **archive);
 bool fail_archive(struct archive *archive, Error *error);
 /* The data of the archive's present entry, which must be `size` bytes. */
 bool copy_data(struct archive *archive, uint64_t size, FILE *to, Error *error);
 
-/* Writes the tar archive on standard input as a full stream. `digest`, if not NULL, is the SHA-256
+/* Writes the tar archive on standard input as TREE_OWNERS. `digest`, if not NULL, is the SHA-256
  * that it must have once it is decompressed. */
 bool unpack_image(const char *digest, Error *error);
 /* Whether standard input is a tar archive with an entry. */
