@@ -55,6 +55,18 @@ test_expect_success 'so is a pattern that backtracks without end, or a program t
 	is "hangs:error later:ungraded pattern:error" "$(by pattern agent .status)" && has pattern.out "pattern took too long"
 '
 
+test_expect_success 'other trials go on while a pattern backtracks, in any function or coroutine' '
+	test_expect_code 1 try turns -j 5 <<-"EOF" &&
+		environment = { limits = { time = "3s" } }, tasks = { { id = "a", verify = "test -e done" } },
+		agents = { sh("calm", function(sandbox) sandbox:run("sleep 0.2"); sandbox:run("touch done") end),
+			sh("gsub", function() while true do pcall(string.gsub, ("a"):rep(5000), "a*a*a*a*a*b", "") end end),
+			sh("gmatch", function() for _ in ("("):rep(1e6):gmatch("%b()") do end end),
+			sh("match", function() coroutine.wrap(string.match)(("a"):rep(99), ("a?"):rep(99) .. "b") end) },
+	EOF
+	is "calm:passed gmatch:error gsub:error match:error" "$(by turns agent .status)" &&
+	is 3 "$(grep -c "^trials.*pattern took too long" turns.out)"
+'
+
 test_expect_success 'a plugin can not use a trial that is over' '
 	test_expect_code 1 try stale -j 1 <<-"EOF" &&
 		tasks = { { id = "a" } }, trials = 2,

@@ -27,6 +27,7 @@ struct Fiber {
     FiberBody body;
     void *argument, *local;
     CancelToken cancel;
+    uint64_t waited;
     bool ended;
 };
 
@@ -44,6 +45,10 @@ uint64_t clock_now(void) {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
     return (uint64_t)time.tv_sec * 1000 + (uint64_t)time.tv_nsec / 1000000;
+}
+
+uint64_t fiber_clock(void) {
+    return clock_now() - (loop.current ? loop.current->waited : 0);
 }
 
 static void resume(evutil_socket_t fd, short what, void *argument) {
@@ -183,6 +188,7 @@ bool fiber_poll(struct pollfd *fds, size_t count, uint64_t deadline) {
                                     : (int)smaller(deadline - now, INT_MAX);
     if (loop.current) {
         wait_in_loop(fds, count, timeout);
+        loop.current->waited += clock_now() - now;
         timeout = 0;
     }
     for (size_t i = 0; i < count; i++)

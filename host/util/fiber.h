@@ -14,7 +14,8 @@
 typedef struct Fiber Fiber;
 typedef void (*FiberBody)(void *argument);
 
-uint64_t clock_now(void); /* milliseconds on a clock that never steps */
+uint64_t clock_now(void);   /* milliseconds on a clock that never steps */
+uint64_t fiber_clock(void); /* the same, but it stands still while the current fiber waits */
 
 /* Runs `body` as the first fiber, and returns when every fiber has ended. */
 void fiber_run(FiberBody body, void *argument);

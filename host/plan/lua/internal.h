@@ -3,9 +3,11 @@
 
 #include "plan/lua/script.h"
 
-/* guard.c */
-void limits_start(lua_State *lua);
-void limits_stop(void);
+/* limits.c. For code that has computed for a while: gives other fibers a turn, and aborts the call
+ * if it is cancelled or has computed for too long. */
+void limits_check(lua_State *lua, const char *too_long);
+#define limits_start(lua) ((void)0)
+#define limits_stop() ((void)0)
 void limits_follow_lines(Call *call);
 void *limits_allocate(void *script, void *block, size_t old_size, size_t size);
 
@@ -29,8 +31,9 @@ int pin_text(lua_State *lua);
 /* dockerfile.c */
 int parse_dockerfile(lua_State *lua);
 
-/* system.c */
+/* system.c, which also installs the functions of patterns.c. */
 void system_install(lua_State *lua);
+void patterns_install(lua_State *lua);
 
 /* native.c */
 int open_native(lua_State *lua);

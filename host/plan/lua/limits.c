@@ -3,17 +3,9 @@
 #include "units.h"
 #include "util/fiber.h"
 
-#include <signal.h>
-#include <sys/time.h>
-
 #define HOOK_INSTRUCTIONS 10000
-#define SLICE 50
+#define SLICE 50 /* milliseconds of computing, after which other fibers get a turn */
 #define COMPUTE_MAX (10 * SECOND)
-#define PATTERN_SECONDS 4
-
-/* For the watchdog, which covers what the hook can't: time spent within one pattern match. */
-static volatile sig_atomic_t seconds_without_hook, allocating;
-static lua_CFunction matchers[4];
 
 void *limits_allocate(void *context, void *block, size_t old_size, size_t size) {
     Script *script = context;
@@ -21,12 +13,10 @@ void *limits_allocate(void *context, void *block, size_t old_size, size_t size) 
     old_size = block ? old_size : 0;
     if (size > old_size && size - old_size > SCRIPT_MEMORY_MAX - script->memory)
         return NULL;
-    allocating = true;
     if (size)
         block = realloc(block, size + (table ? sizeof(Origin) : 0));
     else
         free(block);
-    allocating = false;
     if (size && !block)
         return NULL;
     script->memory += size - old_size;
@@ -41,6 +31,7 @@ Call *call_current(void) {
 
 static void hook(lua_State *lua, lua_Debug *event);
 
+/* From here on the hook runs at every instruction and raises again, so a pcall gains nothing. */
 int call_abort(lua_State *lua, const char *why) {
     Call *call = call_current();
     if (!call)
@@ -56,67 +47,35 @@ int call_abort(lua_State *lua, const char *why) {
 
 void call_note_wait(void) {
     Call *call = call_current();
-    if (!call)
-        return;
-    call->computed = 0;
-    call->slice_start = clock_now();
-    seconds_without_hook = 0;
+    if (call)
+        call->last_wait = call->slice_start = fiber_clock();
 }
 
-static void hook(lua_State *lua, lua_Debug *event) {
+void limits_check(lua_State *lua, const char *too_long) {
     Call *call = call_current();
     if (!call)
         return;
-    if (event->event == LUA_HOOKLINE) {
-        origin_note_line(lua, event);
-        return;
-    }
-    seconds_without_hook = 0;
-    uint64_t now = clock_now();
-    if (now - call->slice_start >= SLICE && !call->abort_reason) {
-        call->computed += now - call->slice_start;
-        if (fiber_current())
-            fiber_wait(now);
-        now = call->slice_start = clock_now();
+    uint64_t now = fiber_clock();
+    if (now - call->slice_start >= SLICE && !call->abort_reason && fiber_current()) {
+        call->slice_start = now;
+        fiber_wait(0);
     }
     /* Past the deadline, a second of computing is a loop, and not an agent that ran out of time. */
-    uint64_t most = now >= call->deadline ? SECOND
-                    : call->compute_max   ? call->compute_max
-                                          : COMPUTE_MAX;
+    uint64_t most = clock_now() >= call->deadline ? SECOND
+                    : call->compute_max           ? call->compute_max
+                                                  : COMPUTE_MAX;
     if (call->abort_reason || fiber_cancelled())
         call_abort(lua, "cancelled");
-    if (call->computed >= most)
-        call_abort(lua, "the plugin computed for too long without waiting; does it loop for ever?");
+    if (now - call->last_wait >= most)
+        call_abort(lua, too_long);
 }
 
-/* A match holds no lock and leaves nothing half done, so an error may be raised from within it. */
-static void watch(int number) {
-    (void)number;
-    Call *call = fiber_local();
-    lua_Debug frame;
-    if (!call || ++seconds_without_hook < PATTERN_SECONDS || allocating ||
-        !lua_getstack(call->lua, 0, &frame) || !lua_getinfo(call->lua, "f", &frame))
-        return;
-    lua_CFunction function = lua_tocfunction(call->lua, -1);
-    lua_pop(call->lua, 1);
-    for (size_t i = 0; function && i < LENGTH(matchers); i++)
-        if (function == matchers[i])
-            call_abort(call->lua, "a Lua pattern took too long to match");
-}
-
-void limits_start(lua_State *lua) {
-    if (luaL_dostring(lua, "return string.find, string.match, string.gsub, ('').gmatch('', '')") ==
-        LUA_OK)
-        for (int i = 0; i < (int)LENGTH(matchers); i++)
-            matchers[i] = lua_tocfunction(lua, i + 1);
-    lua_settop(lua, 0);
-    sigaction(SIGVTALRM,
-              &(struct sigaction){.sa_handler = watch, .sa_flags = SA_NODEFER | SA_RESTART}, NULL);
-    setitimer(ITIMER_VIRTUAL, &(struct itimerval){{1, 0}, {1, 0}}, NULL);
-}
-
-void limits_stop(void) {
-    setitimer(ITIMER_VIRTUAL, &(struct itimerval){0}, NULL);
+static void hook(lua_State *lua, lua_Debug *event) {
+    if (event->event != LUA_HOOKLINE)
+        limits_check(lua,
+                     "the plugin computed for too long without waiting; does it loop for ever?");
+    else if (call_current())
+        origin_note_line(lua, event);
 }
 
 void limits_follow_lines(Call *call) {

@@ -42,7 +42,7 @@ typedef struct {
 
     /* The rest is limits.c's. */
     int thread;
-    uint64_t computed, slice_start;
+    uint64_t last_wait, slice_start; /* on fiber_clock */
     const char *abort_reason;
 } Call;
 

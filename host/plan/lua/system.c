@@ -94,7 +94,7 @@ static int set_metatable(lua_State *lua) {
 }
 
 /* Nor does it call one within the handler of an error that a hook raised. */
-static int handle_unless_doomed(lua_State *lua) {
+static int handle_unless_aborted(lua_State *lua) {
     const Call *call = call_current();
     if (call && call->abort_reason)
         return 1;
@@ -107,7 +107,7 @@ static int handle_unless_doomed(lua_State *lua) {
 static int call_with_handler(lua_State *lua) {
     luaL_checktype(lua, 2, LUA_TFUNCTION);
     lua_pushvalue(lua, 2);
-    lua_pushcclosure(lua, handle_unless_doomed, 1);
+    lua_pushcclosure(lua, handle_unless_aborted, 1);
     lua_replace(lua, 2);
     return lua_tocfunction(lua, lua_upvalueindex(2))(lua);
 }
@@ -134,6 +134,7 @@ void system_install(lua_State *lua) {
         {"debug", "debug", refuse},
         {"debug", "getregistry", refuse},
     };
+    patterns_install(lua);
     for (size_t i = 0; i < LENGTH(replacements); i++) {
         lua_getglobal(lua, replacements[i].library);
         lua_pushfstring(lua, "%s.%s", replacements[i].library, replacements[i].name);
