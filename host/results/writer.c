@@ -2,10 +2,9 @@
 
 #include "results/run_folder.h"
 #include "results/shards.h"
+#include "util/blocking.h"
 #include "util/files.h"
 
-#include <errno.h>
-#include <signal.h>
 #include <sys/file.h>
 #include <time.h>
 
@@ -55,12 +54,7 @@ static bool start(RunWriter *writer, const char *folder, int flags, bool *busy, 
     if (flock(writer->journal, LOCK_EX | LOCK_NB) < 0)
         return (*busy = errno == EWOULDBLOCK) ? fail(error, "%s is still running", folder)
                                               : fail_errno(error, "can't lock %s", path);
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    errno = pthread_create(&writer->flusher, NULL, flush_in_batches, writer);
-    writer->flushing = !errno;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    writer->flushing = thread_start(&writer->flusher, flush_in_batches, writer);
     return writer->flushing || fail_errno(error, "can't start a thread");
 }
 
@@ -127,23 +121,37 @@ bool writer_write_plan(const RunWriter *writer, const cJSON *plan, Error *error)
     return file_replace(path, text.data, text.length, error);
 }
 
+typedef struct {
+    RunWriter *writer;
+    const Strings *files;
+    char *folder; /* to make first, or NULL */
+    Buffer line;
+} Addition;
+
+static bool append_row(void *context, Error *error) {
+    const Addition *addition = context;
+    RunWriter *writer = addition->writer;
+    if (addition->folder && !folder_make_all(addition->folder, 0777, error))
+        return false;
+    pthread_mutex_lock(&writer->lock);
+    strings_add_all(&writer->unflushed, addition->files);
+    /* After a failed write, another row would join the piece of that one. */
+    if (!writer->flush_errno &&
+        !write_all(writer->journal, addition->line.data, addition->line.length))
+        writer->flush_errno = errno;
+    int failure = writer->flush_errno;
+    pthread_mutex_unlock(&writer->lock);
+    return !failure || fail(error, "can't write to %s: %s", writer->folder, strerror(failure));
+}
+
 bool writer_add_row(RunWriter *writer, const cJSON *row, const Strings *files, Error *error) {
     AUTO_BUFFER line = {0};
     AUTO_FREE char *own = writer->is_shard && !files->count
                               ? run_folder_trial_path(writer->folder, json_text(row, "id", ""), "")
                               : NULL;
-    if (own && !folder_make_all(own, 0777, error))
-        return false;
     json_print(&line, row);
     buffer_add_char(&line, '\n');
-    pthread_mutex_lock(&writer->lock);
-    strings_add_all(&writer->unflushed, files);
-    /* After a failed write, another row would join the piece of that one. */
-    if (!writer->flush_errno && !write_all(writer->journal, line.data, line.length))
-        writer->flush_errno = errno;
-    int failure = writer->flush_errno;
-    pthread_mutex_unlock(&writer->lock);
-    return !failure || fail(error, "can't write to %s: %s", writer->folder, strerror(failure));
+    return blocking_run(append_row, &(Addition){writer, files, own, line}, error);
 }
 
 bool writer_finish(RunWriter *writer, Error *error) {

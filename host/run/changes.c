@@ -1,6 +1,7 @@
 /* A trial's changes: from the agent's sandbox to the run's folder, and from there to the
  * verifier's. The host only checks and filters the stream. It never unpacks it. */
 #include "run/trial.h"
+#include "util/blocking.h"
 #include "util/files.h"
 
 #define IGNORED_SHOWN 20
@@ -16,8 +17,9 @@ static bool keep_piece(void *trial, const char *data, size_t length, Error *erro
 }
 
 typedef struct {
-    Trial *trial;
+    FILE *changes;
     uint64_t files;
+    bool omitted;
     Buffer last_old; /* a folder that is deleted has no old entry before it */
 } Count;
 
@@ -26,9 +28,8 @@ static bool count_entry(const Entry *entry, void *context) {
     if (entry_is_old(entry)) {
         buffer_resize(&count->last_old, 0);
         buffer_add_text(&count->last_old, entry->path);
-    } else if (entry->kind == ENTRY_OMITTED) {
-        row_note_limit(count->trial, "changes");
     }
+    count->omitted |= entry->kind == ENTRY_OMITTED;
     bool was_file = same_text(buffer_text(&count->last_old), entry->path);
     bool of_file = entry->kind == ENTRY_FOLDER || entry->kind == ENTRY_DELETED
                        ? was_file
@@ -37,14 +38,19 @@ static bool count_entry(const Entry *entry, void *context) {
     return false;
 }
 
+static bool count_entries(void *count, Error *error) {
+    return tree_copy(((Count *)count)->changes, NULL, count_entry, count, error);
+}
+
 bool changes_collect(Trial *trial, Error *error) {
     if (!sandbox_diff_workspace(trial->sandbox, trial->environment.changes_max, keep_piece, trial,
                                 error))
         return fail_within(error, "can't collect the changes");
-    AUTO_FCLOSE FILE *changes =
-        trial->files[FILE_CHANGES] ? files_open_to_read(trial, FILE_CHANGES) : NULL;
-    Count count = {.trial = trial};
-    bool ok = !changes || tree_copy(changes, NULL, count_entry, &count, error);
+    AUTO_FCLOSE FILE *changes = files_open_to_read(trial, FILE_CHANGES);
+    Count count = {.changes = changes};
+    bool ok = !changes || blocking_run(count_entries, &count, error);
+    if (count.omitted)
+        row_note_limit(trial, "changes");
     buffer_free(&count.last_old);
     if (ok)
         json_set_number(trial->row, "changed_files", (double)count.files);
@@ -63,8 +69,14 @@ static bool was_there_at_start(const Trial *trial, const char *path) {
     return false;
 }
 
+typedef struct {
+    const Trial *trial;
+    FILE *changes;
+    cJSON *ignored; /* not yet in the row, which other fibers may touch meanwhile */
+} Source;
+
 static bool carries_over(const Entry *entry, void *context) {
-    const Trial *trial = context;
+    const Trial *trial = ((Source *)context)->trial;
     const Verifier *verifier = trial->verifier;
     const char *path = entry->path;
     if (entry_is_old(entry) || entry->kind == ENTRY_OMITTED)
@@ -73,30 +85,26 @@ static bool carries_over(const Entry *entry, void *context) {
         !globs_match(&verifier->protect, path) &&
         !(globs_match(&verifier->restore, path) && was_there_at_start(trial, path)))
         return true;
-    cJSON *ignored = json_get(trial->row, "ignored_changes");
+    cJSON *ignored = ((Source *)context)->ignored;
     if (entry->kind != ENTRY_FOLDER && !in_git_folder(path) && !glob_matches("__pycache__", path) &&
         !glob_matches(".pytest_cache", path) && cJSON_GetArraySize(ignored) < IGNORED_SHOWN)
         cJSON_AddItemToArray(ignored, cJSON_CreateString(path));
     return false;
 }
 
-typedef struct {
-    Trial *trial;
-    FILE *changes;
-} Source;
-
 static bool send_changes(FILE *stream, void *context, Error *error) {
     const Source *source = context;
-    return tree_copy(source->changes, stream, carries_over, source->trial, error);
+    return tree_copy(source->changes, stream, carries_over, context, error);
 }
 
 bool changes_apply(Trial *trial, Error *error) {
     AUTO_FCLOSE FILE *changes = files_open_to_read(trial, FILE_CHANGES);
-    json_set(trial->row, "ignored_changes", cJSON_CreateArray());
-    if (!changes)
-        return json_number(trial->row, "changed_files", 0) == 0 ||
-               fail(error, "the trial's changes are missing");
-    return sandbox_extract(trial->sandbox, trial->setting->workspace, false, send_changes,
-                           &(Source){trial, changes}, error) ||
-           fail_within(error, "can't apply the changes");
+    Source source = {trial, changes, cJSON_CreateArray()};
+    bool applied = changes ? sandbox_extract(trial->sandbox, trial->setting->workspace, false,
+                                             send_changes, &source, error) ||
+                                 fail_within(error, "can't apply the changes")
+                           : json_number(trial->row, "changed_files", 0) == 0 ||
+                                 fail(error, "the trial's changes are missing");
+    json_set(trial->row, "ignored_changes", source.ignored);
+    return applied;
 }

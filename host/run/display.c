@@ -1,6 +1,7 @@
 #include "run/display.h"
 
 #include "units.h"
+#include "util/console.h"
 #include "util/fiber.h"
 #include "util/text.h"
 
@@ -80,7 +81,7 @@ static void add_screen_line(Buffer *screen, Buffer *text, size_t columns, size_t
 /* The cursor is left at the view's top, so that whatever is printed next takes its place. */
 void display_draw(const Display *display) {
     struct winsize window = {0};
-    if (!display->live)
+    if (!display->live || console_is_behind())
         return;
     if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) < 0 || window.ws_row < 5 || window.ws_col < 10)
         window = (struct winsize){.ws_row = 24, .ws_col = 80};

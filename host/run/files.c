@@ -1,10 +1,14 @@
-/* The files in a trial's folder. Each is made when it first gets something. */
+/* The files in a trial's folder. Each is made when it first gets something. What it gets collects
+ * in memory and is written on a thread, for most trials all at once at their end. */
 #include "util/files.h"
 #include "results/run_folder.h"
 #include "run/trial.h"
+#include "util/blocking.h"
 #include "util/redact.h"
 
-#include <errno.h>
+#include <assert.h>
+
+#define UNWRITTEN_MAX (256 * KIB)
 
 static const char *const names[FILE_COUNT] = {"stdout", "stderr",   "steps.jsonl", "changes",
                                               "answer", "verifier", "prompt"};
@@ -16,53 +20,74 @@ static char *path_of(const Trial *trial, TrialFile file) {
     return run_folder_trial_path(trial->run->writer.folder, trial->id, name);
 }
 
-static void break_run(Trial *trial, TrialFile file) {
+static void use_disk(Run *run, BlockingWork work, void *context) {
     Error error;
-    error_set_errno(&error, "can't write %s of %s in %s", names[file], trial->id,
-                    trial->run->writer.folder);
-    run_break(trial->run, &error);
+    if (!blocking_run(work, context, &error))
+        run_break(run, &error);
 }
 
-static FILE *open_to_write(Trial *trial, TrialFile file) {
-    Error ignored;
-    char *path = path_of(trial, file);
-    if (!trial->paths.count) {
-        strings_take(&trial->paths, path_parent(path));
-        folder_make_all(trial->paths.items[0], 0777, &ignored);
+typedef struct {
+    Trial *trial;
+    size_t lengths[FILE_COUNT]; /* how much to write of what each file has collected */
+    char *paths[FILE_COUNT];
+    const char *new_folder;
+} Writing;
+
+static bool write_files(void *context, Error *error) {
+    const Writing *writing = context;
+    Trial *trial = writing->trial;
+    if (writing->new_folder)
+        folder_make_all(writing->new_folder, 0777, error);
+    for (TrialFile file = 0; file < FILE_COUNT; file++) {
+        if (!writing->lengths[file])
+            continue;
+        int flags = O_WRONLY | O_CLOEXEC | (trial->created[file] ? O_APPEND : O_CREAT | O_TRUNC);
+        int fd = open(writing->paths[file], flags, 0666);
+        bool written =
+            fd >= 0 && write_all(fd, trial->unwritten[file].data, writing->lengths[file]);
+        if (fd < 0 || close(fd) < 0 || !written)
+            return fail_errno(error, "can't write %s of %s in %s", names[file], trial->id,
+                              trial->run->writer.folder);
     }
-    strings_take(&trial->paths, path);
-    return fopen(path, "we");
+    return true;
 }
 
-static void write_out(Trial *trial, TrialFile file, const char *data, size_t length) {
-    if (!length || trial->run->broken)
-        return;
-    if (!trial->files[file])
-        trial->files[file] = open_to_write(trial, file);
-    if (!trial->files[file] || fwrite(data, length, 1, trial->files[file]) != 1)
-        break_run(trial, file);
-}
-
-static void release_held(Trial *trial, TrialFile file, size_t keep) {
-    Buffer *held = &trial->held_back[file];
-    write_out(trial, file, held->data, held->length - keep);
-    if (keep)
-        buffer_drop_front(held, held->length - keep);
-    else
-        buffer_free(held);
+/* Writes out the files from `first` to `last`. With `more_to_come`, an end that may be the start of
+ * a secret stays in memory. */
+static void write_out(Trial *trial, TrialFile first, TrialFile last, bool more_to_come) {
+    assert(trial->fiber == fiber_current());
+    const Strings *redactions = &trial->run->redactions;
+    Writing writing = {.trial = trial};
+    bool any = false;
+    for (TrialFile file = first; file <= last; file++) {
+        Buffer *data = &trial->unwritten[file];
+        redact_bytes(redactions, data->data, data->length);
+        size_t held = more_to_come ? redact_open_end(redactions, data->data, data->length) : 0;
+        if (!(writing.lengths[file] = data->length - held))
+            continue;
+        any = true;
+        writing.paths[file] = path_of(trial, file);
+        if (!trial->paths.count) {
+            strings_take(&trial->paths, path_parent(writing.paths[file]));
+            writing.new_folder = trial->paths.items[0];
+        }
+        if (!trial->created[file])
+            strings_add(&trial->paths, writing.paths[file]);
+    }
+    if (any && !trial->run->broken)
+        use_disk(trial->run, write_files, &writing);
+    for (TrialFile file = first; file <= last; file++) {
+        trial->created[file] |= writing.lengths[file] > 0;
+        buffer_drop_front(&trial->unwritten[file], writing.lengths[file]);
+        free(writing.paths[file]);
+    }
 }
 
 void files_add(Trial *trial, TrialFile file, const char *data, size_t length) {
-    const Strings *redactions = &trial->run->redactions;
-    Buffer *held = &trial->held_back[file];
     trial->written[file] += length;
-    if (!redactions->count || !length) {
-        write_out(trial, file, data, length);
-        return;
-    }
-    buffer_add(held, data, length);
-    redact_bytes(redactions, held->data, held->length);
-    release_held(trial, file, redact_open_end(redactions, held->data, held->length));
+    buffer_add(&trial->unwritten[file], data, length);
+    if (trial->unwritten[file].length >= UNWRITTEN_MAX)
+        write_out(trial, file, file, true);
 }
 
 /* Init sends the start of a stream up to the limit, and then its last bytes. */
@@ -82,42 +107,49 @@ void files_add_output(Trial *trial, TrialFile file, const char *data, size_t len
 }
 
 void files_flush(Trial *trial, TrialFile file) {
-    release_held(trial, file, 0);
-    if (trial->files[file] && fflush(trial->files[file]) != 0)
-        break_run(trial, file);
+    write_out(trial, file, file, false);
+}
+
+typedef struct {
+    const char *path;
+    FILE *stream;
+} Opening;
+
+static bool open_to_read(void *context, Error *error) {
+    Opening *opening = context;
+    return (opening->stream = fopen(opening->path, "re")) || errno == ENOENT ||
+           fail_errno(error, "%s", opening->path);
 }
 
 FILE *files_open_to_read(Trial *trial, TrialFile file) {
+    /* Only a trial that is graded again has files that it did not write. */
+    if (trial->began && !trial->written[file])
+        return NULL;
     AUTO_FREE char *path = path_of(trial, file);
+    Opening opening = {path, NULL};
     files_flush(trial, file);
-    FILE *stream = fopen(path, "re");
-    if (!stream && errno != ENOENT) {
-        Error error;
-        error_set_errno(&error, "%s", path);
-        run_break(trial->run, &error);
-    }
-    return stream;
+    use_disk(trial->run, open_to_read, &opening);
+    return opening.stream;
+}
+
+static bool remove_path(void *path, Error *error) {
+    return remove_tree(AT_FDCWD, path, error);
 }
 
 void files_discard(Trial *trial, TrialFile file) {
     AUTO_FREE char *path = path_of(trial, file);
-    buffer_free(&trial->held_back[file]);
-    close_file(&trial->files[file]);
-    unlink(path);
+    buffer_free(&trial->unwritten[file]);
+    trial->created[file] = false;
+    use_disk(trial->run, remove_path, path);
 }
 
 void files_close(Trial *trial) {
-    for (TrialFile file = 0; file < FILE_COUNT; file++) {
-        release_held(trial, file, 0);
-        if (trial->files[file] && fclose(trial->files[file]) != 0)
-            break_run(trial, file);
-        trial->files[file] = NULL;
-    }
+    write_out(trial, 0, FILE_COUNT - 1, false);
+    for (TrialFile file = 0; file < FILE_COUNT; file++)
+        buffer_free(&trial->unwritten[file]);
 }
 
 void files_remove(const Trial *trial) {
     AUTO_FREE char *path = run_folder_trial_path(trial->run->writer.folder, trial->id, "");
-    Error error;
-    if (!remove_tree(AT_FDCWD, path, &error))
-        run_break(trial->run, &error);
+    use_disk(trial->run, remove_path, path);
 }

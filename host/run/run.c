@@ -1,5 +1,6 @@
 /* The scheduler: a fiber for each sandbox takes trials in the plan's order. */
 #include "run/trial.h"
+#include "util/console.h"
 
 #include <signal.h>
 #include <sys/resource.h>
@@ -63,7 +64,7 @@ void run_take_signal(Run *run) {
     cancel_request(&run->cancel);
 }
 
-/* Starts the workers, then draws the view and takes signals until they are done. */
+/* Starts the workers, then draws the display and takes signals until they are done. */
 static void supervise(void *context) {
     Run *run = context;
     AUTO_FREE Worker *workers = allocate(run->display.line_count, sizeof *workers);
@@ -132,14 +133,18 @@ bool run_trials(Run *run, Error *error) {
     sigset_t signals = ending_signals(), before;
     sigprocmask(SIG_BLOCK, &signals, &before);
     run->signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+    console_start();
     fiber_run(supervise, run);
     last_run_cancelled = run->cancel.cancelled;
     close_descriptor(&run->signals);
     sigprocmask(SIG_SETMASK, &before, NULL);
-    display_finish(&run->display);
     if (run->broken)
         *error = run->error;
-    return !run->broken && writer_finish(&run->writer, error);
+    /* The rows reach the disk first, since the output may never be read. */
+    bool finished = !run->broken && writer_finish(&run->writer, error);
+    console_finish();
+    display_finish(&run->display);
+    return finished;
 }
 
 void run_close(Run *run) {

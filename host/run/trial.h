@@ -54,10 +54,10 @@ struct Trial {
     bool has_message, skipping_line, warned_of_steps, in_hook;
     int object; /* its table in Lua's registry, once there is one */
 
-    FILE *files[FILE_COUNT];
-    uint64_t written[FILE_COUNT];
-    Buffer held_back[FILE_COUNT]; /* ends that may be the start of a secret */
-    Strings paths;
+    uint64_t written[FILE_COUNT]; /* bytes given to each file */
+    Buffer unwritten[FILE_COUNT]; /* the last of them, which are not in the file yet */
+    bool created[FILE_COUNT];
+    Strings paths; /* to flush to the disk: its folder, then its files */
 };
 
 /* trial.c */
@@ -101,7 +101,7 @@ void local_services_note_ended(Trial *trial);
 /* artifacts.c. Keeps the files that the present user can read, as this phase's. */
 bool artifacts_keep(Trial *trial, const Strings *patterns, Error *error);
 
-/* hidden.c. Adds the layers that lie outside the workspace. */
+/* copy_in.c. Adds the layers that lie outside the workspace. */
 void add_mountable_layers(Layers *mountable, const Layers *layers);
 /* Sends the files of the layers within the workspace, or of those outside it. */
 bool copy_in_layers(Trial *trial, const Layers *layers, bool workspace, Error *error);
@@ -122,12 +122,14 @@ void row_set_text(Trial *trial, const char *key, const char *text); /* cut to a 
  * `judged`. Unless `passed` is UNSET, it decides the status. */
 bool row_set_grade(Trial *trial, const cJSON *verdict, Switch passed, Error *error);
 
-/* files.c. A failed write breaks the run: the trial is not at fault, and must not be recorded. */
+/* files.c, on the trial's fiber. Each may wait for the disk. A failed write breaks the run: the
+ * trial is not at fault, and must not be recorded. */
 void files_add(Trial *trial, TrialFile file, const char *data, size_t length);
 /* Up to the trial's output limit, over all of its commands. */
 void files_add_output(Trial *trial, TrialFile file, const char *data, size_t length);
 void files_flush(Trial *trial, TrialFile file);
-FILE *files_open_to_read(Trial *trial, TrialFile file); /* NULL if it was never written */
+/* NULL if it was never written. Reading may block (util/blocking.h). */
+FILE *files_open_to_read(Trial *trial, TrialFile file);
 void files_discard(Trial *trial, TrialFile file);
 void files_close(Trial *trial);
 void files_remove(const Trial *trial);

@@ -16,7 +16,7 @@ void frame_queue(Sandbox *sandbox, FrameKind kind, const void *data, size_t leng
 
 /* Without room for them in the message, the kernel drops any descriptors that come. */
 static ssize_t receive(Sandbox *sandbox) {
-    static char block[FRAME_DATA_MAX + sizeof(FrameHeader)];
+    char block[FRAME_DATA_MAX + sizeof(FrameHeader)];
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
     struct msghdr message = {.msg_iov = &(struct iovec){block, sizeof block}, .msg_iovlen = 1};
     if (!sandbox->has_run && sandbox->passed < 0) {

@@ -88,7 +88,7 @@ bool sandbox_read(Sandbox *sandbox, const char *path, uint64_t size_max, Buffer 
 bool sandbox_write(Sandbox *sandbox, const char *path, const char *data, size_t length,
                    Error *error);
 
-/* Writes a tree (util/archive/archive.h) to the stream. */
+/* Writes an archive (util/archive/archive.h) to the stream. It runs as util/blocking.h says. */
 typedef bool (*TreeSource)(FILE *stream, void *context, Error *error);
 
 bool sandbox_extract(Sandbox *sandbox, const char *folder, bool replace_folders, TreeSource source,

@@ -1,5 +1,6 @@
 /* Requests to init that are not commands. */
 #include "sandbox/internal.h"
+#include "util/blocking.h"
 
 /* A renamed folder takes no scratch, but is sent whole. */
 #define RENAMED_MAX (64 * GIB)
@@ -83,17 +84,28 @@ static ssize_t write_to_sandbox(void *sandbox, const char *data, size_t length) 
     return send_data(sandbox, data, length, &ignored) ? (ssize_t)length : 0;
 }
 
+typedef struct {
+    Sandbox *sandbox;
+    TreeSource source;
+    void *context;
+} Upload;
+
+static bool upload(void *argument, Error *error) {
+    const Upload *job = argument;
+    FILE *stream =
+        fopencookie(job->sandbox, "w", (cookie_io_functions_t){.write = write_to_sandbox});
+    bool whole =
+        stream ? job->source(stream, job->context, error) : fail_errno(error, "can't send files");
+    close_file(&stream);
+    Error ignored;
+    return end_data(job->sandbox, whole || job->sandbox->lost ? error : &ignored) && whole;
+}
+
 bool sandbox_extract(Sandbox *sandbox, const char *folder, bool replace_folders, TreeSource source,
                      void *context, Error *error) {
-    FILE *stream = fopencookie(sandbox, "w", (cookie_io_functions_t){.write = write_to_sandbox});
-    if (!stream)
-        return fail_errno(error, "can't send files");
     queue_with_path(sandbox, FRAME_PLANT, &(PlantRequest){replace_folders}, sizeof(PlantRequest),
                     folder);
-    bool whole = source(stream, context, error);
-    fclose(stream);
-    Error ignored;
-    return end_data(sandbox, whole || sandbox->lost ? error : &ignored) && whole;
+    return blocking_run(upload, &(Upload){sandbox, source, context}, error);
 }
 
 bool sandbox_diff_workspace(Sandbox *sandbox, uint64_t size_max, DataSink sink, void *context,

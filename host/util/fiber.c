@@ -31,7 +31,8 @@ struct Fiber {
     bool ended;
 };
 
-static struct {
+/* Other threads have no loop, so there the waits simply block. */
+static _Thread_local struct {
     struct event_base *events;
     ucontext_t context;
     const void *stack;

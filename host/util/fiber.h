@@ -1,6 +1,6 @@
 /* Coroutines on one libevent loop. Each trial is a fiber, so the engine's C and a plugin's Lua both
- * read as straight lines. Only the calls here let another fiber run. Outside fiber_run they simply
- * block, so a command with one sandbox needs no loop. */
+ * read as straight lines. Only the waits here, and what is built on them, let another fiber run.
+ * Outside fiber_run they simply block, so a command with one sandbox needs no loop. */
 #pragma once
 
 #include "util/cancel.h"

@@ -6,6 +6,7 @@
 /* limits.c. For code that has computed for a while: gives other fibers a turn, and aborts the call
  * if it is cancelled or has computed for too long. */
 void limits_check(lua_State *lua, const char *too_long);
+void call_check_deadline(lua_State *lua); /* aborts a call that is past it, or cancelled */
 #define limits_start(lua) ((void)0)
 #define limits_stop() ((void)0)
 void limits_follow_lines(Call *call);
@@ -31,9 +32,10 @@ int pin_text(lua_State *lua);
 /* dockerfile.c */
 int parse_dockerfile(lua_State *lua);
 
-/* system.c, which also installs the functions of patterns.c. */
+/* system.c, which also installs the functions of patterns.c and files.c. */
 void system_install(lua_State *lua);
 void patterns_install(lua_State *lua);
+void files_install(lua_State *lua);
 
 /* native.c */
 int open_native(lua_State *lua);

@@ -45,6 +45,12 @@ int call_abort(lua_State *lua, const char *why) {
     return lua_error(lua);
 }
 
+void call_check_deadline(lua_State *lua) {
+    const Call *call = call_current();
+    if (fiber_cancelled() || (call && clock_now() >= call->deadline))
+        call_abort(lua, fiber_cancelled() ? "cancelled" : "the plugin ran out of time");
+}
+
 void call_note_wait(void) {
     Call *call = call_current();
     if (call)

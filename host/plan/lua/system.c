@@ -42,17 +42,9 @@ static int push_status(lua_State *lua, int status) {
     return luaL_execresult(lua, status < 0 ? -1 : status << 8);
 }
 
-static int check_deadline(lua_State *lua) {
-    const Call *call = call_current();
-    if (fiber_cancelled())
-        return call_abort(lua, "cancelled");
-    return call && clock_now() >= call->deadline ? call_abort(lua, "the plugin ran out of time")
-                                                 : 0;
-}
-
 static int execute(lua_State *lua) {
     int status = run_shell(luaL_optstring(lua, 1, "true"), STDOUT_FILENO);
-    check_deadline(lua);
+    call_check_deadline(lua);
     return push_status(lua, status);
 }
 
@@ -78,7 +70,7 @@ static int open_process(lua_State *lua) {
         (finished->status = run_shell(command, fileno(finished->stream.f))) < 0)
         return luaL_fileresult(lua, 0, command);
     rewind(finished->stream.f);
-    check_deadline(lua);
+    call_check_deadline(lua);
     return 1;
 }
 
@@ -135,6 +127,7 @@ void system_install(lua_State *lua) {
         {"debug", "getregistry", refuse},
     };
     patterns_install(lua);
+    files_install(lua);
     for (size_t i = 0; i < LENGTH(replacements); i++) {
         lua_getglobal(lua, replacements[i].library);
         lua_pushfstring(lua, "%s.%s", replacements[i].library, replacements[i].name);
