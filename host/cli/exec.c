@@ -176,6 +176,7 @@ static int execute(const Arguments *arguments, bool shell, Error *error) {
         !make_rootfs(arguments, &store, &rootfs, error))
         return -1;
     rootfs_fill_spec(&rootfs, &spec);
+    spec.name = arguments->command->name;
     spec.user = &rootfs.user.ids;
     bool on_pty = shell && isatty(STDIN_FILENO);
     rootfs_add_variables(&rootfs, &rootfs.user, &variables);

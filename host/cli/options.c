@@ -1,11 +1,31 @@
 /* Reading a subcommand's words by its table. */
 #include "cli/command.h"
 #include "units.h"
+#include "util/log.h"
 #include "util/text.h"
+
+static const Option verbose = {"verbose", NULL, "show each step on standard error", 0};
+
+/* The options of a command are those of its table and, if it starts sandboxes, --verbose. `option`
+ * is NULL for the first. Returns NULL after the last. */
+static const Option *next_option(const Command *command, const Option *option) {
+    static const char *const with_steps[] = {
+        "run",  "check", "resume",      "regrade",      "rerun",       "extend",
+        "exec", "shell", "image build", "image freeze", "image import"};
+    if (option == &verbose)
+        return NULL;
+    option = option ? option + 1 : command->options;
+    if (option && option->name)
+        return option;
+    for (size_t i = 0; i < LENGTH(with_steps); i++)
+        if (same_text(command->name, with_steps[i]))
+            return &verbose;
+    return NULL;
+}
 
 static const Option *find_option(const Command *command, const char *word) {
     size_t length = strcspn(word, "=");
-    for (const Option *option = command->options; option && option->name; option++)
+    for (const Option *option = NULL; (option = next_option(command, option));)
         if (word[1] == '-'
                 ? strlen(option->name) == length - 2 && starts_with(word + 2, option->name)
                 : word[1] == option->letter)
@@ -17,7 +37,7 @@ static bool fail_unknown(const Command *command, const char *word, Error *error)
     word += strspn(word, "-");
     AUTO_FREE char *name = format_text("%.*s", (int)strcspn(word, "="), word);
     Suggestion suggestion = {.word = name};
-    for (const Option *option = command->options; option && option->name; option++)
+    for (const Option *option = NULL; (option = next_option(command, option));)
         suggestion_consider(&suggestion, option->name);
     if (suggestion.best)
         return fail(error, "unknown option \"%s\"; did you mean --%s?", name, suggestion.best);
@@ -34,7 +54,10 @@ static bool read_option(Arguments *arguments, char ***words, Error *error) {
     const char *value = *rest ? rest + (*rest == '=') : option->value ? *++*words : "";
     if (!value || (*rest && !option->value))
         return fail(error, "--%s %s", option->name, value ? "takes no value" : "needs a value");
-    strings_add(&arguments->values[option - arguments->command->options], value);
+    if (option == &verbose)
+        log_enable();
+    else
+        strings_add(&arguments->values[option - arguments->command->options], value);
     return true;
 }
 
@@ -104,13 +127,13 @@ bool option_choice(const Arguments *arguments, const char *name, const char *con
 
 void command_print_help(const Command *command) {
     printf("usage: trialbox %s%s%s%s\n\n%s.\n", command->name,
-           command->options ? " [OPTION...]" : "", *command->operands ? " " : "", command->operands,
-           command->summary);
+           next_option(command, NULL) ? " [OPTION...]" : "", *command->operands ? " " : "",
+           command->operands, command->summary);
     if (command->details)
         printf("%s\n", command->details);
-    if (command->options)
+    if (next_option(command, NULL))
         putchar('\n');
-    for (const Option *option = command->options; option && option->name; option++) {
+    for (const Option *option = NULL; (option = next_option(command, option));) {
         char letter[] = {'-', option->letter, ',', '\0'};
         AUTO_FREE char *left =
             format_text("--%s %s", option->name, option->value ? option->value : "");

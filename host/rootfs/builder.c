@@ -169,6 +169,7 @@ static bool start(Job *job, Error *error) {
     if (allow && allow->count)
         json_set(network, "allow", json_new_strings(allow));
     SandboxSpec spec = job->spec;
+    spec.name = "build";
     spec.whole = true;
     spec.connections[CONNECTION_NETWORK] = network;
     return (job->sandbox = sandbox_start(&spec, error));

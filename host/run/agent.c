@@ -114,6 +114,7 @@ static const char *how_it_ended(const Trial *trial, const Usage *usage) {
 
 static void note_usage(Trial *trial, const Usage *usage) {
     json_set_text(trial->row, "ended", how_it_ended(trial, usage));
+    log_step("%s: the agent has ended (%s)", trial->id, how_it_ended(trial, usage));
     json_set_number(trial->row, "seconds", (double)(clock_now() - trial->began) / SECOND);
     json_set_number(trial->row, "cpu_seconds", (double)(uint64_t)(usage->cpu_seconds * 1e6) / 1e6);
     json_set_number(trial->row, "peak_memory", (double)usage->peak_memory);
@@ -137,6 +138,7 @@ static bool act(Trial *trial, Error *error) {
     trial->deadline = trial_deadline(trial, trial->environment.limits.of[TIME]);
     if (trial->failed || trial->stopped)
         return true;
+    log_step("%s: starting the agent", trial->id);
     return action->function ? call_function(trial, action->function, error)
                             : run_command(trial, &action->argv, error);
 }

@@ -3,6 +3,7 @@
 #include "units.h"
 #include "util/console.h"
 #include "util/fiber.h"
+#include "util/log.h"
 #include "util/text.h"
 
 #include <inttypes.h>
@@ -24,8 +25,8 @@ uint64_t counts_done(const Counts *counts) {
 
 void display_start(Display *display, size_t line_count, uint64_t total) {
     const char *terminal = getenv("TERM");
-    display->live =
-        !display->quiet && isatty(STDOUT_FILENO) && !(terminal && same_text(terminal, "dumb"));
+    display->live = !display->quiet && !log_is_enabled() && isatty(STDOUT_FILENO) &&
+                    !(terminal && same_text(terminal, "dumb"));
     display->lines = allocate(line_count, sizeof(DisplayLine));
     display->line_count = line_count;
     display->total = total;

@@ -20,6 +20,8 @@ void hooks_call(Trial *trial, HookEvent event, const cJSON *argument) {
             continue;
         AUTO_CALL call = {0};
         Error error;
+        if (event != ON_STEP)
+            log_step("%s: calling hooks[%zu].%s", trial->id, i + 1, event_names[event]);
         begin_call(trial, function, clock_now() + HOOK_TIME, &call);
         lua_trial_push(call.lua, trial);
         if (argument)

@@ -81,6 +81,7 @@ static bool ask(lua_State *lua, Trial *trial, Error *error) {
     GatewayConnection *connection = gateway_open(config, NULL, 0, error);
     if (!connection)
         return false;
+    log_step("%s: asking %s", trial->id, question.model);
     gateway_send(connection, "ask", question_to_json(&question));
     AUTO_JSON *event = await_outcome(connection);
     AUTO_JSON *totals = network_close_connection(trial, &connection, NULL);

@@ -40,6 +40,7 @@ static bool call_function(Trial *trial, const cJSON *service, const char *name, 
     AUTO_CALL call = {0};
     if (!function)
         return true;
+    log_step("%s: calling `%s` of the service \"%s\"", trial->id, name, service->string);
     call_begin(&trial->run->plan->script, function, clock_now() + FUNCTION_TIME, &call);
     lua_trial_push(call.lua, trial);
     Reader reader = {.lua = call.lua, .error = error};

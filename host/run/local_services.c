@@ -102,6 +102,7 @@ static bool start_one(Trial *trial, uint32_t number, Error *error) {
     trial_set_user(trial, ACTOR_SERVICES + number);
     uint64_t deadline = trial_deadline(trial, service->time);
     bool ready = false;
+    log_step("%s: starting the service \"%s\"", trial->id, service->id);
     if ((service->run.count &&
          !run(&starting, &service->run, RUN_SERVICE, deadline, &(CommandResult){0}, error)) ||
         !await_ready(&starting, deadline, &ready, error))

@@ -39,7 +39,8 @@ bool trial_start_sandbox(Trial *trial, const Layers *more, uint64_t time, Error 
     AUTO(layers_free) Layers layers = {0};
     layers_add_all(&layers, &trial->footing->start);
     layers_add_all(&layers, more);
-    SandboxSpec spec = {.limits = environment->limits,
+    SandboxSpec spec = {.name = trial->id,
+                        .limits = environment->limits,
                         .memory_scratch = environment->memory_scratch == YES,
                         .root = setting->root,
                         .workdir = setting->workspace,
@@ -173,6 +174,7 @@ static void record(Trial *trial) {
         run_break(run, &error);
         return;
     }
+    log_step("%s: recorded as %s", trial->id, json_text(trial->row, "status", ""));
     counts_add(&run->display.counts, trial->row);
     display_note_row(&run->display, trial->line, trial->row);
     if (run->on_row)
@@ -212,6 +214,7 @@ static bool attempt(Run *run, PlannedTrial planned, DisplayLine *line, cJSON *lo
     AUTO(end) Trial trial;
     Error error;
     begin(&trial, run, planned, line);
+    log_step("%s: beginning %s", trial.id, line->what);
     bool regrading = run->regraded;
     if (!(regrading ? recall_agent : run_agent)(&trial, &error) ||
         (trial.verifier && !trial.failed && !trial.abandoned && !verify(&trial, &error)))

@@ -4,6 +4,7 @@
 
 #include "run/network.h"
 #include "sandbox/sandbox.h"
+#include "util/log.h"
 
 #define STEP_SIZE_MAX (4 * MIB)
 #define ANSWER_SIZE_MAX MIB

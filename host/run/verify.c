@@ -130,6 +130,7 @@ static bool ran_out_of_memory(Trial *trial) {
 
 /* The artifacts of a verifier that went wrong tell why. */
 static bool judge(Trial *trial, Error *error) {
+    log_step("%s: starting the verifier", trial->id);
     bool judged = (trial->verifier->run.function ? call_function : run_command)(trial, error);
     Error second;
     return artifacts_keep(trial, &trial->verifier->artifacts, judged ? error : &second) && judged;
@@ -139,6 +140,7 @@ bool verify(Trial *trial, Error *error) {
     trial->phase = PHASE_VERIFIER;
     trial->line->state = "verifying";
     trial->timed_out = false;
+    log_step("%s: preparing the verifier", trial->id);
     if (!change_network(trial, error))
         return fail_within(error, "verifier");
     bool prepared = verify_prepare(trial, true, error);

@@ -152,10 +152,14 @@ bool sandbox_run(Sandbox *sandbox, const SandboxCommand *command, CommandResult 
         .sandbox = sandbox, .command = command, .result = result, .deadline = command->deadline};
     AUTO_CLOSE int window = command->flags & RUN_TERMINAL ? watch_window() : -1;
     *result = (CommandResult){0};
+    log_step("%s: running %s", sandbox->name, command->argv->count ? command->argv->items[0] : "");
     if (!queue_request(sandbox, command, error))
         return false;
     while (!exchange.done)
         if (!take_turn(&exchange, window, error))
             return false;
+    if (!(command->flags & RUN_SERVICE))
+        log_step("%s: it ended with status %d%s", sandbox->name, result->reply.exit_code,
+                 result->timed_out ? ", out of time" : "");
     return true;
 }

@@ -2,8 +2,10 @@
 #pragma once
 
 #include "sandbox/sandbox.h"
+#include "util/log.h"
 
 struct Sandbox {
+    const char *name;
     pid_t keeper; /* the helper, which stays behind without privilege to end the sandbox */
     int keeper_socket, init_socket;
     Buffer said;     /* by the keeper, and not yet read */

@@ -72,6 +72,7 @@ void sandbox_close(Sandbox **sandbox_pointer) {
     *sandbox_pointer = NULL;
     if (!sandbox)
         return;
+    log_step("%s: closing the sandbox", sandbox->name);
     cancel_set_parent(&sandbox->cancel, NULL);
     alive_count -= sandbox->keeper != 0;
     if (sandbox->keeper && fiber_current())
@@ -142,6 +143,7 @@ static void on_cancel(void *context) {
 }
 
 static bool prepare(Sandbox *sandbox, const SandboxSpec *spec, Error *error) {
+    log_step("%s: the sandbox is up, with its workspace at %s", sandbox->name, spec->workdir);
     frame_queue(sandbox, FRAME_ENTER, spec->workdir, strlen(spec->workdir));
     if (spec->owners && spec->owners->length && !transfer_owners(sandbox, spec->owners, error))
         return fail_within(error, "can't give the image's files their owners");
@@ -158,7 +160,8 @@ static bool prepare(Sandbox *sandbox, const SandboxSpec *spec, Error *error) {
 
 Sandbox *sandbox_start(const SandboxSpec *spec, Error *error) {
     Sandbox *sandbox = allocate(1, sizeof *sandbox);
-    *sandbox = (Sandbox){.keeper_socket = -1,
+    *sandbox = (Sandbox){.name = spec->name ? spec->name : "sandbox",
+                         .keeper_socket = -1,
                          .init_socket = -1,
                          .passed = -1,
                          .disk_limit = spec->limits.of[DISK],
@@ -166,6 +169,8 @@ Sandbox *sandbox_start(const SandboxSpec *spec, Error *error) {
                          .whole = spec->whole,
                          .cancel = {.on_cancel = on_cancel, .context = sandbox}};
     cancel_set_parent(&sandbox->cancel, spec->cancel);
+    log_step("%s: starting a sandbox on %zu layers%s", sandbox->name, spec->layers->count,
+             spec->root ? ", with root" : "");
     if (!start_in_turn(sandbox, spec, error) || !prepare(sandbox, spec, error))
         sandbox_close(&sandbox);
     return sandbox;

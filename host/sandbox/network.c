@@ -28,6 +28,8 @@ static int find_socket(Sandbox *sandbox, const cJSON *listener, Error *error) {
     for (size_t i = 0; i < sandbox->port_count; i++)
         if (sandbox->ports[i].number == port)
             return sandbox->ports[i].fd;
+    log_step("%s: opening port %u for the gateway's %s", sandbox->name, port,
+             json_text(listener, "kind", ""));
     int fd = transfer_listener(sandbox, port, error);
     if (fd >= 0)
         *APPEND(sandbox->ports, sandbox->port_count) = (struct Port){port, fd};

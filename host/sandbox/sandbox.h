@@ -12,8 +12,9 @@
 /* The agent's model has a connection of its own, which is closed before the verifier runs. */
 typedef enum { CONNECTION_MODEL, CONNECTION_NETWORK, CONNECTION_COUNT } ConnectionKind;
 
-/* Nothing that it points to need outlive sandbox_start, except `cancel`. */
+/* Nothing that it points to need outlive sandbox_start, except `name` and `cancel`. */
 typedef struct {
+    const char *name; /* for --verbose; it starts each line about this sandbox */
     Amounts limits;
     bool memory_scratch, root;
     const char *workdir;

@@ -103,6 +103,7 @@ static bool upload(void *argument, Error *error) {
 
 bool sandbox_extract(Sandbox *sandbox, const char *folder, bool replace_folders, TreeSource source,
                      void *context, Error *error) {
+    log_step("%s: copying files into %s", sandbox->name, folder);
     queue_with_path(sandbox, FRAME_PLANT, &(PlantRequest){replace_folders}, sizeof(PlantRequest),
                     folder);
     return blocking_run(upload, &(Upload){sandbox, source, context}, error);
@@ -110,6 +111,7 @@ bool sandbox_extract(Sandbox *sandbox, const char *folder, bool replace_folders,
 
 bool sandbox_diff_workspace(Sandbox *sandbox, uint64_t size_max, DataSink sink, void *context,
                             Error *error) {
+    log_step("%s: collecting the workspace's changes", sandbox->name);
     queue_with_path(sandbox, FRAME_CHANGES, &size_max, sizeof size_max, ENTERED_PATH);
     return await(sandbox, size_max + CHANGES_OLD_MAX + CHANGES_SLACK, sink, context, error);
 }
@@ -133,6 +135,7 @@ static bool diff_into(Sandbox *sandbox, bool of_workspace, FILE *file, Error *er
 bool sandbox_diff_rootfs(Sandbox *sandbox, FILE *root, FILE *workspace, Error *error) {
     if (!sandbox->whole)
         return fail(error, "the sandbox was not started to keep changes outside its workspace");
+    log_step("%s: collecting all changes", sandbox->name);
     return diff_into(sandbox, false, root, error) &&
            (!workspace || diff_into(sandbox, true, workspace, error));
 }
@@ -143,6 +146,7 @@ bool sandbox_copy_out(Sandbox *sandbox, const Strings *patterns, uint64_t size_m
     buffer_add(&payload, &size_max, sizeof size_max);
     for (size_t i = 0; i < patterns->count; i++)
         buffer_add(&payload, patterns->items[i], strlen(patterns->items[i]) + 1);
+    log_step("%s: copying files out", sandbox->name);
     frame_queue(sandbox, FRAME_GATHER, payload.data, payload.length);
     return await(sandbox, size_max + (GATHERED_MAX + 1) * sizeof(Entry), add_to_buffer, out, error);
 }

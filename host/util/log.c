@@ -13,6 +13,10 @@ void log_enable(void) {
     began = clock_now();
 }
 
+bool log_is_enabled(void) {
+    return enabled;
+}
+
 void log_step(const char *format, ...) {
     if (!enabled)
         return;

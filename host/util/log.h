@@ -4,5 +4,7 @@
 #include "util/memory.h"
 
 void log_enable(void);
-/* Prints the seconds since log_enable and then the text, escaped. Until then it does nothing. */
+bool log_is_enabled(void);
+/* Prints the seconds since log_enable and then the text, escaped. Until then it does nothing.
+ * Give it no secret, no variable's value and no argument of a command. */
 PRINTF(1) void log_step(const char *format, ...);
