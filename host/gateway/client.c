@@ -10,7 +10,8 @@
 struct GatewayConnection {
     Wire wire;
     Fiber *owner, *watcher;
-    bool failed, freed;
+    bool failed; /* the owner has had the "fault" for a gateway that died */
+    bool freed;  /* by the owner; the watcher then releases the memory */
 };
 
 static struct {
@@ -39,7 +40,7 @@ void gateway_stop(void) {
     process_wait(gateway.pid, clock_now() + STOP_TIMEOUT);
 }
 
-static bool hand_over(const int *fds, size_t count, Error *error) {
+static bool send_descriptors(const int *fds, size_t count, Error *error) {
     for (int deaths = 0;;) {
         if (gateway.socket < 0 && !start(error))
             return false;
@@ -89,7 +90,7 @@ GatewayConnection *gateway_open(const cJSON *config, const int *listeners, size_
     fds[0] = ends[1];
     for (size_t i = 0; i < count; i++)
         fds[i + 1] = listeners[i];
-    bool sent = hand_over(fds, count + 1, error);
+    bool sent = send_descriptors(fds, count + 1, error);
     close(ends[1]);
     if (sent) {
         send_message(connection, config);

@@ -15,7 +15,7 @@
  *   run                   the folder that keeps the run's spending
  *   steps                 "gateway", "reasoning" or "agent"
  *   record, replay        paths of files of calls
- *   allow, secrets        host patterns (util/hosts.h), and texts to mask
+ *   allow, secrets        host patterns (util/hosts.h), and texts to redact
  *
  * From the gateway, each with its name in "event", and most with a "text":
  *

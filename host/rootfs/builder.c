@@ -30,7 +30,8 @@ Ids ids_of(const ImageUser *user) {
     return ids;
 }
 
-/* The scratch is reserved, and what it holds must then fit into the store as well. */
+/* The default disk limit is a third of the free space: the scratch takes that much, and what the
+ * build writes there is then copied into the store. */
 static bool choose_limits(Job *job, Error *error) {
     Amounts usual = build_limits, *limits = &job->spec.limits;
     struct statvfs space;

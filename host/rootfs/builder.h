@@ -24,9 +24,8 @@ typedef struct {
 
 /* Commits the store, runs the commands in turn in a root sandbox on the image, and ends what they
  * left running. One that fails is an error, with the end of its output if there is no log.
- * `changes` gets a full stream (util/archive/archive.h), which may be hostile. Use it in a fiber or
- * outside.
- */
+ * `changes` gets an archive with owners (util/archive/archive.h), which may be hostile. It works in
+ * a fiber and outside one. */
 bool builder_build(Store *store, const Image *image, const Builder *builder, FILE *changes,
                    Error *error);
 

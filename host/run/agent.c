@@ -157,7 +157,8 @@ bool agent_work(Trial *trial, Error *error) {
     if (!sandbox_measure(trial->sandbox, &usage, acted ? error : &unmeasured))
         return false;
     note_usage(trial, &usage);
-    /* What still runs would keep a verifier in this sandbox from starting. */
+    /* At the limit of processes or memory, what still runs would keep a verifier in this sandbox
+     * from starting. */
     if (acted && (usage.refused_forks || usage.oom_kills))
         acted = sandbox_end_processes(trial->sandbox, error);
     if (acted)

@@ -18,7 +18,7 @@ static const char *verify_folder(const Trial *trial) {
     return trial->setting->root ? &VERIFY_PATH[1] : &(OWN_PATH VERIFY_PATH)[1];
 }
 
-static bool send_visit(WalkEntry *visit, void *context, Error *error) {
+static bool send_entry(WalkEntry *visit, void *context, Error *error) {
     const Sending *sending = context;
     Entry *entry = &visit->entry;
     const char *within = sending->workspace ? NULL : path_within(entry->path, &VERIFY_PATH[1]);
@@ -55,7 +55,7 @@ static bool send_layers(FILE *stream, void *context, Error *error) {
         const struct Layer *layer = &sending->layers->items[i];
         AUTO_FREE char *path = store_layer_path(&trial->run->plan->store, &layer->name);
         if ((layer->kind == LAYER_WORK) == sending->workspace &&
-            !tree_walk(AT_FDCWD, path, "", send_visit, sending, error))
+            !tree_walk(AT_FDCWD, path, "", send_entry, sending, error))
             return false;
     }
     return true;

@@ -79,7 +79,7 @@ static void add_screen_line(Buffer *screen, Buffer *text, size_t columns, size_t
     ++*rows;
 }
 
-/* The cursor is left at the view's top, so that whatever is printed next takes its place. */
+/* The cursor is left at the display's top, so that whatever is printed next takes its place. */
 void display_draw(const Display *display) {
     struct winsize window = {0};
     if (!display->live || console_is_behind())

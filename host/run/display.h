@@ -1,4 +1,5 @@
-/* What a run shows while it goes: a live view on a terminal, and plain lines anywhere else. */
+/* What a run shows while it goes: a display that is redrawn on a terminal, and plain lines anywhere
+ * else or with --verbose. The run owns it, and each trial writes to one of its lines. */
 #pragma once
 
 #include "results/results.h"

@@ -55,8 +55,8 @@ static bool ask(Starting *starting, uint64_t port, Error *error) {
                                &starting->output, error);
 }
 
-/* Words for a service that has ended or, if it has not, is out of time. */
-static char *describe_fault(const Starting *starting) {
+/* The message for a service that has ended or, if it has not, is out of time. */
+static char *describe_failure(const Starting *starting) {
     const LocalService *service = starting->service;
     Buffer text = {0};
     buffer_printf(&text, "the service \"%s\" ", service->id);
@@ -109,8 +109,8 @@ static bool start_one(Trial *trial, uint32_t number, Error *error) {
         return fail_within(error, "the service \"%s\"", service->id);
     if (ready)
         return true;
-    AUTO_FREE char *fault = describe_fault(&starting);
-    return fail_code(error, ERROR_SERVICE, "%s", fault);
+    AUTO_FREE char *text = describe_failure(&starting);
+    return fail_code(error, ERROR_SERVICE, "%s", text);
 }
 
 bool local_services_start(Trial *trial, Error *error) {
@@ -128,7 +128,7 @@ void local_services_note_ended(Trial *trial) {
         Error lost;
         if (!ask(&starting, 0, &lost) || !starting.reply.exit_code)
             continue;
-        AUTO_FREE char *fault = describe_fault(&starting);
-        row_add_friction(trial, fault);
+        AUTO_FREE char *text = describe_failure(&starting);
+        row_add_friction(trial, text);
     }
 }

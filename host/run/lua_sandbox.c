@@ -45,7 +45,8 @@ static Trial *check_sandbox(lua_State *lua) {
     return trial;
 }
 
-/* After each wait. A sandbox that is lost ends the call; any other error is the plugin's to catch.
+/* Ends a method that has waited. A lost sandbox aborts the plugin's call; it may catch any other
+ * error.
  */
 static int conclude(lua_State *lua, Trial *trial, bool done, const Error *error, int results) {
     call_note_wait();

@@ -94,7 +94,7 @@ bool network_reconnect(Trial *trial, Error *error) {
            note_refusal(trial, error);
 }
 
-static void take_fault(Trial *trial, const char *text) {
+static void note_outage(Trial *trial, const char *text) {
     Error error;
     error_set(&error, "%s", text);
     trial->network.outage |= !trial->failed;
@@ -125,7 +125,7 @@ static void take_event(Trial *trial, const cJSON *event) {
         const char *name;
         void (*take)(Trial *trial, const char *text);
     } takers[] = {{"friction", row_add_friction},
-                  {"fault", take_fault},
+                  {"fault", note_outage},
                   {"budget", take_spent_budget},
                   {"run_budget", network_note_spent_run},
                   {"diverged", take_divergence}};
@@ -166,11 +166,12 @@ cJSON *network_close_connection(Trial *trial, GatewayConnection **connection,
     }
     gateway_free(connection);
     if (!event)
-        take_fault(trial, "the gateway no longer answers");
+        note_outage(trial, "the gateway no longer answers");
     return event;
 }
 
-/* The time limit is there to measure the agent, and not the provider. */
+/* An agent that ran out of time largely by waiting for its provider has not failed: that is an
+ * outage. */
 static void check_time_lost(Trial *trial, const cJSON *totals) {
     double limit = (double)trial->environment.limits.of[TIME] / SECOND;
     double waited = json_number(totals, "waited", 0), silence = json_number(totals, "silence", 0);
@@ -179,7 +180,7 @@ static void check_time_lost(Trial *trial, const cJSON *totals) {
     AUTO_FREE char *text =
         format_text("the agent's time ran out, and the provider had kept it waiting for %.1f s",
                     waited + silence);
-    take_fault(trial, text);
+    note_outage(trial, text);
 }
 
 static void note_recording(Trial *trial) {

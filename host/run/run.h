@@ -1,4 +1,5 @@
-/* Carrying out a plan: its trials, so many at a time, each recorded as it ends. */
+/* Running a plan's trials, several at a time, and recording each as it ends. A command fills in the
+ * first part of a Run and keeps the plan; run_close frees the rest. */
 #pragma once
 
 #include "plan/plan.h"
@@ -30,7 +31,7 @@ struct Run {
     size_t workers;
     struct Fiber *supervisor;
     int signals, signal; /* where they come, and the one that cancelled it */
-    /* For reach.h. The last two go by a service's address. */
+    /* For network.h. The last two are keyed by a service's address. */
     Strings redactions;
     cJSON *secrets, *service_users, *dirty_services;
     char budget_spent[120]; /* which one, or "" */
@@ -50,11 +51,11 @@ void run_close(Run *run);
 /* Whether the last run_trials was cancelled, or broke down. */
 bool sandbox_cancelled(void);
 
-/* progress.c. Leaves out the trials that have a row for which `again` is false or NULL, and counts
+/* skip.c. Leaves out the trials that have a row for which `again` is false or NULL, and counts
  * them as done. */
 bool run_skip_recorded(Run *run, const Results *results,
                        bool (*again)(const Run *run, const Row *row), Error *error);
 
-/* solve.c. Proves each task: its solution passes, and doing nothing fails. A task that was proved
- * before is not run again. Prints a line for each fault, and returns an error if there is any. */
+/* prove.c. Proves each task: its solution passes, and doing nothing fails. A task that was proved
+ * before is not run again. Prints a line for each failure, and returns an error if there is any. */
 bool prove_tasks(Plan *plan, uint64_t jobs, bool only_with_solution, Error *error);

@@ -1,4 +1,4 @@
-/* An agent's steps, on their way to the record, the view and the hooks. */
+/* An agent's steps, on their way to the record, the display and the hooks. */
 #include "run/trial.h"
 #include "util/process.h"
 #include "util/redact.h"
@@ -56,7 +56,7 @@ bool steps_add(Trial *trial, cJSON *step, Error *error) {
     return true;
 }
 
-/* A line that is not a step is the agent's slip and not an error. Only the first is told. */
+/* A line that is not a step is friction and not an error. Only the first is noted. */
 static void warn(Trial *trial, const char *why) {
     AUTO_FREE char *text = format_text("a line in $TRIALBOX_STEPS is not a step: %s", why);
     if (!trial->warned_of_steps)

@@ -49,7 +49,8 @@ static void set_variables(Trial *trial) {
     network_add_variables(trial, false);
 }
 
-/* A service may run the agent's code, so whatever takes the verdict is made after they start. */
+/* A service may run the agent's code. So the private folder and the folder for the score are made
+ * after the services have started, which can then have put nothing there. */
 bool verify_prepare(Trial *trial, bool with_changes, Error *error) {
     const Layers *files = &trial->footing->verifier;
     uint64_t time = plan_verify_time(trial->run->plan, trial->verifier, &trial->environment);
@@ -128,7 +129,7 @@ static bool ran_out_of_memory(Trial *trial) {
            sandbox_measure(trial->sandbox, &usage, &ignored) && usage.oom_kills;
 }
 
-/* The artifacts of a verifier that went wrong tell why. */
+/* Artifacts are kept after a verifier that went wrong too, since they may show why. */
 static bool judge(Trial *trial, Error *error) {
     log_step("%s: starting the verifier", trial->id);
     bool judged = (trial->verifier->run.function ? call_function : run_command)(trial, error);
@@ -144,7 +145,7 @@ bool verify(Trial *trial, Error *error) {
     if (!change_network(trial, error))
         return fail_within(error, "verifier");
     bool prepared = verify_prepare(trial, true, error);
-    /* It did start in the agent's sandbox, before those changes. */
+    /* The service did start in the agent's sandbox, so the agent's changes are what broke it. */
     if (!prepared && error->code == ERROR_SERVICE && json_number(trial->row, "changed_files", 0)) {
         AUTO_FREE char *reason = format_text("with the agent's changes, %s", error->text);
         return set_failed(trial, reason, error);

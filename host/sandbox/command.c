@@ -17,9 +17,9 @@ typedef struct {
     bool input_pending, input_ended, killed, done;
 } Exchange;
 
-static void add_words(Buffer *payload, const Strings *words) {
-    for (size_t i = 0; i < words->count; i++)
-        buffer_add(payload, words->items[i], strlen(words->items[i]) + 1);
+static void add_strings(Buffer *payload, const Strings *strings) {
+    for (size_t i = 0; i < strings->count; i++)
+        buffer_add(payload, strings->items[i], strlen(strings->items[i]) + 1);
 }
 
 static bool queue_request(Sandbox *sandbox, const SandboxCommand *command, Error *error) {
@@ -38,8 +38,8 @@ static bool queue_request(Sandbox *sandbox, const SandboxCommand *command, Error
     AUTO_BUFFER payload = {0};
     buffer_add(&payload, &request, sizeof request);
     buffer_add(&payload, command->folder, strlen(command->folder) + 1);
-    add_words(&payload, command->argv);
-    add_words(&payload, command->variables);
+    add_strings(&payload, command->argv);
+    add_strings(&payload, command->variables);
     if (payload.length > FRAME_REQUEST_MAX)
         return fail(error, "the command and its variables are over 4 MiB");
     frame_queue(sandbox, FRAME_RUN, payload.data, payload.length);
@@ -121,7 +121,8 @@ static bool take_turn(Exchange *exchange, int window, Error *error) {
                     smaller(command->input_length - exchange->input_sent, FRAME_DATA_MAX));
     struct pollfd more[] = {{wants_input && command->forward_stdin ? STDIN_FILENO : -1, POLLIN, 0},
                             {window, POLLIN, 0}};
-    /* Read before the wait, so that an answer that came in time wins over a late look at it. */
+    /* The clock is read before the socket, so a command that ended in time is not called late just
+     * because we were busy. */
     bool late = clock_now() >= exchange->deadline;
     if (!frame_exchange(exchange->sandbox, more, LENGTH(more), exchange->deadline, error) ||
         !take_frames(exchange, error))

@@ -3,8 +3,8 @@
 
 static unsigned users[CPU_SETSIZE];
 
-/* Among CPUs that are used alike, the slot decides. Slots are the site's, so separate runs tend to
- * land on separate CPUs. */
+/* Takes the least used CPUs. Ties are broken by `slot`, the sandbox's number among all on this
+ * machine, so separate runs tend to land on separate CPUs. */
 void cpus_take(cpu_set_t *cpus, uint64_t count, uint64_t slot) {
     cpu_set_t allowed;
     size_t numbers[CPU_SETSIZE], total = 0;

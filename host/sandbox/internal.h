@@ -8,9 +8,9 @@ struct Sandbox {
     const char *name;
     pid_t keeper; /* the helper, which stays behind without privilege to end the sandbox */
     int keeper_socket, init_socket;
-    Buffer said;     /* by the keeper, and not yet read */
-    Buffer incoming; /* from init */
-    size_t consumed; /* how much of `incoming` has been handed out */
+    Buffer from_keeper; /* not yet read */
+    Buffer incoming;    /* from init */
+    size_t consumed;    /* how much of `incoming` has been handed out */
     Buffer outgoing;
     int passed; /* a descriptor from init */
     struct Port {

@@ -1,4 +1,5 @@
-/* Calls the helper, and reads what it says and then says as the keeper (helper/keeper.c). */
+/* Runs the helper and reads its lines. Once the sandbox is up, that process drops its privilege and
+ * stays as the keeper (helper/keeper.c), which reports usage and ends the sandbox. */
 #include "sandbox/internal.h"
 #include "util/process.h"
 
@@ -57,25 +58,25 @@ static bool spawn(Sandbox *sandbox, const SandboxSpec *spec, Error *error) {
 
 /* False at the end, or when the keeper stays silent. */
 static bool read_line(Sandbox *sandbox, Buffer *line) {
-    Buffer *said = &sandbox->said;
+    Buffer *unread = &sandbox->from_keeper;
     const char *end;
     for (uint64_t deadline = clock_now() + REQUEST_TIMEOUT;
-         !(end = strchr(buffer_text(said), '\n'));) {
+         !(end = strchr(buffer_text(unread), '\n'));) {
         fiber_poll(&(struct pollfd){sandbox->keeper_socket, POLLIN, 0}, 1, deadline);
         ssize_t count =
-            recv(sandbox->keeper_socket, buffer_reserve(said, 1024), 1024, MSG_DONTWAIT);
+            recv(sandbox->keeper_socket, buffer_reserve(unread, 1024), 1024, MSG_DONTWAIT);
         if (count > 0)
-            buffer_resize(said, said->length + (size_t)count);
+            buffer_resize(unread, unread->length + (size_t)count);
         else if (count == 0 || errno != EAGAIN || clock_now() >= deadline)
             return false;
     }
     buffer_resize(line, 0);
-    buffer_add(line, said->data, (size_t)(end - said->data));
-    buffer_drop_front(said, line->length + 1);
+    buffer_add(line, unread->data, (size_t)(end - unread->data));
+    buffer_drop_front(unread, line->length + 1);
     return true;
 }
 
-static void describe_shortage(const char *words, Error *error) {
+static void describe_shortage(const char *reason, Error *error) {
     static const char *const phrases[][2] = {
         {"site drain", "the site to end its maintenance"},
         {"site ids", "a free block of ids on this site"},
@@ -85,9 +86,9 @@ static void describe_shortage(const char *words, Error *error) {
         {"site ", "room within the site's total of "},
     };
     size_t i = 0;
-    while (i + 1 < LENGTH(phrases) && !starts_with(words, phrases[i][0]))
+    while (i + 1 < LENGTH(phrases) && !starts_with(reason, phrases[i][0]))
         i++;
-    error_set(error, "%s%s", phrases[i][1], words + strnlen(words, strlen(phrases[i][0])));
+    error_set(error, "%s%s", phrases[i][1], reason + strnlen(reason, strlen(phrases[i][0])));
 }
 
 CallOutcome keeper_call(Sandbox *sandbox, const SandboxSpec *spec, Error *error) {

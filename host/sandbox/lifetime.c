@@ -11,14 +11,14 @@
 
 typedef struct {
     pid_t keeper;
-    int socket; /* open if the keeper was told to leave its sweep to us */
+    int socket; /* open if the keeper was told to leave its cgroup for us to have removed */
 } Ending;
 
 /* The sandboxes that wait for room. Only the first asks the helper again. */
 static TAILQ_HEAD(, Sandbox) waiters = TAILQ_HEAD_INITIALIZER(waiters);
 static Error shortage;                   /* what the helper last said it has no room for */
 static size_t alive_count, ending_count; /* of keepers */
-static bool sweep_owed;                  /* a keeper has left its cgroup for the helper to remove */
+static bool clean_up_owed;               /* a keeper has left its cgroup for the helper to remove */
 
 static void wake_first_waiter(void) {
     const Sandbox *first = TAILQ_FIRST(&waiters);
@@ -28,7 +28,7 @@ static void wake_first_waiter(void) {
 
 /* The helper removes unused cgroups before it lists trials. One whose keeper was killed takes a
  * moment to empty. */
-static bool sweep(void) {
+static bool clean_up(void) {
     AUTO_RECORDS records = {0};
     bool clear = records_read(&records, &(Error){0});
     for (size_t i = 0; i < records.count; i++)
@@ -37,22 +37,22 @@ static bool sweep(void) {
     return clear;
 }
 
-/* Each start sweeps as well, so only the end of the last sandbox needs a call of the helper. */
-static void sweep_if_last(void) {
+/* Each start cleans up as well, so only the end of the last sandbox needs a call of the helper. */
+static void clean_up_if_last(void) {
     uint64_t deadline = clock_now() + CLEAN_UP_TIMEOUT;
-    while (sweep_owed && !ending_count && !alive_count && clock_now() < deadline)
-        if ((sweep_owed = !sweep()))
+    while (clean_up_owed && !ending_count && !alive_count && clock_now() < deadline)
+        if ((clean_up_owed = !clean_up()))
             fiber_wait(clock_now() + RETRY_PAUSE);
 }
 
 static void reap_keeper(void *argument) {
     AUTO_FREE Ending *ending = argument;
     if (process_wait(ending->keeper, NEVER) || ending->socket >= 0)
-        sweep_owed = true;
+        clean_up_owed = true;
     close_descriptor(&ending->socket);
     ending_count--;
     wake_first_waiter();
-    sweep_if_last();
+    clean_up_if_last();
 }
 
 static void reap_in_background(Sandbox *sandbox) {
@@ -85,7 +85,7 @@ void sandbox_close(Sandbox **sandbox_pointer) {
     ports_close(sandbox, 0);
     free(sandbox->ports);
     cpus_give_back(&sandbox->cpus);
-    buffer_free(&sandbox->said);
+    buffer_free(&sandbox->from_keeper);
     buffer_free(&sandbox->incoming);
     buffer_free(&sandbox->outgoing);
     /* The end of a batch job would kill the keeper before it has removed its cgroup. */
@@ -103,7 +103,7 @@ static CallOutcome try_start(Sandbox *sandbox, const SandboxSpec *spec, Error *e
         sandbox->keeper = 0;
         close_descriptor(&sandbox->keeper_socket);
         close_descriptor(&sandbox->init_socket);
-        buffer_free(&sandbox->said);
+        buffer_free(&sandbox->from_keeper);
     }
     alive_count -= !sandbox->keeper;
     return outcome;
@@ -128,7 +128,7 @@ static bool start_in_turn(Sandbox *sandbox, const SandboxSpec *spec, Error *erro
     TAILQ_REMOVE(&waiters, sandbox, in_line);
     sandbox->starter = NULL;
     wake_first_waiter();
-    sweep_if_last();
+    clean_up_if_last();
     return sandbox->cancel.cancelled ? fail_code(error, ECANCELED, "cancelled")
                                      : outcome == CALL_STARTED;
 }

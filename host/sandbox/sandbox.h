@@ -42,7 +42,7 @@ typedef struct Sandbox Sandbox;
 
 /* Waits, in turn with this program's other starts, until the policy's totals have room. */
 Sandbox *sandbox_start(const SandboxSpec *spec, Error *error);
-/* Ends it at once. Teardown goes on behind; fiber_run waits for that. */
+/* Ends it at once. Another fiber waits for its keeper, and fiber_run waits for that one. */
 void sandbox_close(Sandbox **sandbox_pointer);
 /* Ends its processes, from any fiber. Calls on it, present and future, fail with ECANCELED. */
 void sandbox_cancel(Sandbox *sandbox);
@@ -94,7 +94,7 @@ typedef bool (*TreeSource)(FILE *stream, void *context, Error *error);
 
 bool sandbox_extract(Sandbox *sandbox, const char *folder, bool replace_folders, TreeSource source,
                      void *context, Error *error);
-/* Passes on the workspace's changes as a tree, unchecked, piece by piece. */
+/* Passes on the workspace's changes as an archive, unchecked, piece by piece. */
 typedef bool (*DataSink)(void *context, const char *data, size_t length, Error *error);
 
 bool sandbox_diff_workspace(Sandbox *sandbox, uint64_t size_max, DataSink sink, void *context,
@@ -102,7 +102,8 @@ bool sandbox_diff_workspace(Sandbox *sandbox, uint64_t size_max, DataSink sink, 
 /* Writes all changes so far, unchecked, as archives with owners: those to / and, unless that file
  * is NULL, those to the workspace. The sandbox must be `whole`, and goes on. */
 bool sandbox_diff_rootfs(Sandbox *sandbox, FILE *root, FILE *workspace, Error *error);
-/* Adds a tree, unchecked, of the files at or below absolute paths, whose names may be patterns. */
+/* Adds an archive, unchecked, of the files at or below absolute paths, whose names may be patterns.
+ */
 bool sandbox_copy_out(Sandbox *sandbox, const Strings *patterns, uint64_t size_max, Buffer *out,
                       Error *error);
 /* `output` gets the end of the service's. */

@@ -96,11 +96,11 @@ bool process_run(const Program *program, const Buffer *input, Buffer *output, Er
     AUTO(process_result_free) ProcessResult result = {0};
     if (!process_capture(program, input, NEVER, &result, error))
         return false;
-    Buffer *said = &result.errors;
-    while (said->length && said->data[said->length - 1] == '\n')
-        buffer_resize(said, said->length - 1);
-    if (result.status && said->length)
-        return fail(error, "%s", said->data);
+    Buffer *errors = &result.errors;
+    while (errors->length && errors->data[errors->length - 1] == '\n')
+        buffer_resize(errors, errors->length - 1);
+    if (result.status && errors->length)
+        return fail(error, "%s", errors->data);
     if (result.status)
         return fail(error, "%s ended with status %d", program->argv[0], result.status);
     if (output)

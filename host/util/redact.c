@@ -43,13 +43,13 @@ bool redact_bytes(const Strings *redactions, char *data, size_t length) {
 bool redact_json(const Strings *redactions, cJSON *node) {
     if (!node || !redactions->count)
         return false;
-    bool masked = cJSON_IsString(node) &&
-                  redact_bytes(redactions, node->valuestring, strlen(node->valuestring));
+    bool redacted = cJSON_IsString(node) &&
+                    redact_bytes(redactions, node->valuestring, strlen(node->valuestring));
     if (node->string)
-        masked |= redact_bytes(redactions, node->string, strlen(node->string));
+        redacted |= redact_bytes(redactions, node->string, strlen(node->string));
     for (cJSON *child = node->child; child; child = child->next)
-        masked |= redact_json(redactions, child);
-    return masked;
+        redacted |= redact_json(redactions, child);
+    return redacted;
 }
 
 size_t redact_open_end(const Strings *redactions, const char *data, size_t length) {

@@ -9,7 +9,7 @@
 
 /* Adds the secret, and its forms within JSON and within a URL. */
 void redactions_add(Strings *redactions, const char *secret);
-/* These return whether there was anything to mask. */
+/* These return whether there was anything to redact. */
 bool redact_bytes(const Strings *redactions, char *data, size_t length);
 bool redact_json(const Strings *redactions, cJSON *node);
 /* How much of a stream's end has to be held back, as it may be the start of a secret. */

@@ -17,7 +17,7 @@ static int print(lua_State *lua) {
         luaL_addvalue(&line);
     }
     luaL_pushresult(&line);
-    /* The live view keeps the cursor at its own top, and is drawn again below this line. */
+    /* The live display keeps the cursor at its own top, and is drawn again below this line. */
     fputs(isatty(STDOUT_FILENO) ? "\033[J" : "", stdout);
     text_print(stdout, "%s\n", lua_tostring(lua, -1));
     fflush(stdout);
@@ -85,7 +85,8 @@ static int set_metatable(lua_State *lua) {
     return lua_tocfunction(lua, lua_upvalueindex(2))(lua);
 }
 
-/* Nor does it call one within the handler of an error that a hook raised. */
+/* Lua calls no hook within xpcall's handler for an error that a hook raised, either. So a call that
+ * is being aborted skips the handler. */
 static int handle_unless_aborted(lua_State *lua) {
     const Call *call = call_current();
     if (call && call->abort_reason)
