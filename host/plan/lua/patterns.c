@@ -203,8 +203,9 @@ static bool search(Matcher *m, size_t offset) {
 /* Number 0 is the whole match, and so is number 1 of a pattern without captures. */
 static void push_capture(const Matcher *m, int number) {
     require(m, number <= m->count || number == 1, "the replacement names a capture that it lacks");
-    struct Capture capture = number && m->count ? m->captures[number - 1]
-                                                : (struct Capture){m->start, m->end - m->start};
+    struct Capture capture = number && number <= m->count
+                                 ? m->captures[number - 1]
+                                 : (struct Capture){m->start, m->end - m->start};
     require(m, capture.length != STILL_OPEN, "a ( is not closed");
     if (capture.length == POSITION)
         lua_pushinteger(m->lua, capture.start - m->subject + 1);
