@@ -1,11 +1,10 @@
-/* SHA-1 (RFC 3174) and uncompressed zlib (RFC 1950 and 1951) are spelled out here, because a shared
- * library for them would slow down the start of every command. */
+/* SHA-1 (RFC 3174) is spelled out here, because a shared library for it would slow down the start
+ * of every command. */
 #include "results/diff/git_blob.h"
 
 #include <endian.h>
+#include <zlib.h>
 
-#define STORED_BLOCK_MAX 65535
-#define ADLER_MODULUS 65521
 #define LITERAL_LINE_MAX 52
 
 typedef struct {
@@ -59,22 +58,13 @@ BlobName git_blob_name(Bytes contents) {
     return name;
 }
 
+/* git wants zlib's framing, and does not mind that nothing is compressed. */
 static void add_zlib(Buffer *out, Bytes contents) {
-    buffer_add_text(out, "\x78\x01");
-    size_t done = 0;
-    do {
-        uint16_t count = (uint16_t)smaller(contents.length - done, STORED_BLOCK_MAX);
-        buffer_add_char(out, (char)(done + count == contents.length));
-        buffer_add(out, (uint16_t[]){htole16(count), htole16((uint16_t)~count)}, 4);
-        buffer_add(out, contents.data + done, count);
-        done += count;
-    } while (done < contents.length);
-    uint32_t low = 1, high = 0;
-    for (size_t i = 0; i < contents.length; i++) {
-        low = (low + (unsigned char)contents.data[i]) % ADLER_MODULUS;
-        high = (high + low) % ADLER_MODULUS;
-    }
-    buffer_add(out, &(uint32_t){htobe32(high << 16 | low)}, 4);
+    uLongf length = compressBound(contents.length);
+    if (compress2((Bytef *)buffer_reserve(out, length), &length, (const Bytef *)contents.data,
+                  contents.length, Z_NO_COMPRESSION) != Z_OK)
+        abort(); /* out of memory */
+    buffer_resize(out, out->length + length);
 }
 
 static void add_base85(Buffer *out, const char *data, size_t length) {
