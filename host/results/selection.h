@@ -1,4 +1,5 @@
-/* Choosing some of a run's rows. A row must match one value of each key that has any. */
+/* The filters --task, --agent and so on. A row is kept if, for each key that was given values, it
+ * matches one of them. */
 #pragma once
 
 #include "results/results.h"
@@ -24,7 +25,8 @@ typedef struct {
     bool narrows;       /* some key has a value */
 } Selection;
 
-/* Once `asked` is filled in. A value that the plan does not know is an error. */
+/* Call it once `asked` is filled in, and before the others. A value that the plan does not know is
+ * an error. */
 bool selection_prepare(Selection *selection, const cJSON *plan, Error *error);
 bool selection_keeps(const Selection *selection, const cJSON *row);
 bool selection_keeps_task(const Selection *selection, const char *id);

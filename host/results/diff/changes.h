@@ -23,8 +23,8 @@ typedef struct {
 typedef struct {
     Change *items; /* by path, with nothing from a `.git`; some have no version at all */
     size_t count;
-    Names paths;
-    Bytes mapping;
+    Names paths;   /* owns each version's path */
+    Bytes mapping; /* the file of changes, into which each version's contents point */
 } Changes;
 
 /* `changes` starts as {0}, and is to be freed after a failure too. */

@@ -9,4 +9,5 @@ typedef struct {
 
 /* `git apply` wants these names on a binary patch. Nothing of ours relies on SHA-1. */
 BlobName git_blob_name(Bytes contents);
+/* Adds the contents as a "literal" block of a binary patch. */
 void git_blob_add_literal(Buffer *out, Bytes contents);

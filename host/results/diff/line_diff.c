@@ -4,7 +4,8 @@
 #include "util/names.h"
 
 #define CONTEXT 3
-/* Steps of search. Once they are spent, what is left counts as all changed. */
+/* Bounds on the steps of the search. Once they are used up, all lines not yet matched are shown as
+ * changed: the diff is then longer than it need be, but still correct. */
 #define EFFORT_PER_LINE 1000
 #define EFFORT_MAX 50000000
 
@@ -17,18 +18,19 @@ typedef struct {
 typedef struct {
     Line *lines;
     size_t count;
-    Line **shared; /* the lines that the other side has too, somewhere */
+    Line **shared; /* the lines that the other file has too, somewhere */
     size_t shared_count;
-} Side;
+} FileLines;
 
+/* The part of both files that is still to be matched. */
 typedef struct {
     Line **old, **now;
     long old_count, now_count;
 } Span;
 
 typedef struct {
-    long *network[2]; /* how far each diagonal has come, from the start and from the end */
-    long effort;
+    long *furthest[2]; /* by diagonal: the furthest x that is reached, forward and backward */
+    long effort;       /* the steps that are left */
 } Search;
 
 Bytes bytes_take_line(Bytes *text) {
@@ -38,29 +40,29 @@ Bytes bytes_take_line(Bytes *text) {
     return line;
 }
 
-static Side split_lines(Bytes text, Names *numbers) {
-    Side side = {0};
+static FileLines split_lines(Bytes text, Names *numbers) {
+    FileLines file = {0};
     while (text.length) {
         Bytes line = bytes_take_line(&text);
-        *APPEND(side.lines, side.count) =
+        *APPEND(file.lines, file.count) =
             (Line){line, names_add_bytes(numbers, line.data, line.length), true};
     }
-    return side;
+    return file;
 }
 
-static void side_free(Side *side) {
-    free(side->lines);
-    free(side->shared);
+static void file_lines_free(FileLines *file) {
+    free(file->lines);
+    free(file->shared);
 }
 
-static void find_shared(Side *side, const Side *other, size_t numbers) {
+static void find_shared(FileLines *file, const FileLines *other, size_t numbers) {
     AUTO_FREE bool *present = allocate(numbers + 1, sizeof(bool));
-    side->shared = allocate(side->count + 1, sizeof(Line *));
+    file->shared = allocate(file->count + 1, sizeof(Line *));
     for (size_t i = 0; i < other->count; i++)
         present[other->lines[i].number] = true;
-    for (size_t i = 0; i < side->count; i++)
-        if (present[side->lines[i].number])
-            side->shared[side->shared_count++] = &side->lines[i];
+    for (size_t i = 0; i < file->count; i++)
+        if (present[file->lines[i].number])
+            file->shared[file->shared_count++] = &file->lines[i];
 }
 
 static bool lines_match(const Span *span, long x, long y, bool backward) {
@@ -73,17 +75,17 @@ static bool lines_match(const Span *span, long x, long y, bool backward) {
 /* Finds a point in the middle of a shortest path. The span's first and last lines differ. */
 static bool find_middle(Search *search, const Span *span, long *old_cut, long *now_cut) {
     long n = span->old_count, m = span->now_count;
-    search->network[0][1] = search->network[1][1] = 0;
+    search->furthest[0][1] = search->furthest[1][1] = 0;
     for (long round = 0; round <= n + m + 1 && search->effort > 0; round++) {
         long edits = round / 2, back = round % 2, other_edits = edits - !back;
-        long *network = search->network[back];
-        const long *other = search->network[!back];
+        long *furthest = search->furthest[back];
+        const long *other = search->furthest[!back];
         for (long k = -edits; k <= edits; k += 2, search->effort--) {
-            bool down = k == -edits || (k != edits && network[k - 1] < network[k + 1]);
-            long x = down ? network[k + 1] : network[k - 1] + 1, facing = n - m - k;
+            bool down = k == -edits || (k != edits && furthest[k - 1] < furthest[k + 1]);
+            long x = down ? furthest[k + 1] : furthest[k - 1] + 1, facing = n - m - k;
             for (; lines_match(span, x, x - k, back); search->effort--)
                 x++;
-            network[k] = x;
+            furthest[k] = x;
             if (labs(facing) <= other_edits && (facing + other_edits) % 2 == 0 && x <= n &&
                 x - k <= m && x + other[facing] >= n) {
                 *old_cut = back ? n - x : x;
@@ -107,23 +109,23 @@ static void match_lines(Search *search, Span span) {
     match_lines(search, (Span){span.old + x, span.now + y, span.old_count - x, span.now_count - y});
 }
 
-static void mark_changes(Side *old, Side *now, size_t numbers) {
+static void mark_changes(FileLines *old, FileLines *now, size_t numbers) {
     find_shared(old, now, numbers);
     find_shared(now, old, numbers);
     long size = (long)(old->shared_count + now->shared_count) + 4;
-    AUTO_FREE long *network = allocate(4 * size, sizeof(long));
-    Search search = {{network + size, network + 3 * size},
+    AUTO_FREE long *furthest = allocate(4 * size, sizeof(long));
+    Search search = {{furthest + size, furthest + 3 * size},
                      (long)smaller(size * EFFORT_PER_LINE, EFFORT_MAX)};
     match_lines(&search,
                 (Span){old->shared, now->shared, (long)old->shared_count, (long)now->shared_count});
 }
 
-static bool is_changed(const Side *side, size_t index) {
-    return index < side->count && side->lines[index].changed;
+static bool is_changed(const FileLines *file, size_t index) {
+    return index < file->count && file->lines[index].changed;
 }
 
 /* How many lines in a row are the same from here. */
-static size_t count_same(const Side *old, const Side *now, size_t x, size_t y) {
+static size_t count_same(const FileLines *old, const FileLines *now, size_t x, size_t y) {
     size_t count = 0;
     while (x + count < old->count && !is_changed(old, x + count) && !is_changed(now, y + count))
         count++;
@@ -141,7 +143,7 @@ static void add_line(Buffer *out, char sign, Bytes line) {
         buffer_add_text(out, "\n\\ No newline at end of file\n");
 }
 
-static void add_hunk(Buffer *out, const Side *old, const Side *now, size_t x, size_t y,
+static void add_hunk(Buffer *out, const FileLines *old, const FileLines *now, size_t x, size_t y,
                      size_t x_end, size_t y_end) {
     buffer_add_text(out, "@@");
     add_range(out, '-', x, x_end - x);
@@ -160,8 +162,8 @@ static void add_hunk(Buffer *out, const Side *old, const Side *now, size_t x, si
 
 void line_diff(Buffer *out, Bytes old_text, Bytes now_text) {
     AUTO_NAMES numbers = {0};
-    AUTO(side_free) Side old = split_lines(old_text, &numbers);
-    AUTO(side_free) Side now = split_lines(now_text, &numbers);
+    AUTO(file_lines_free) FileLines old = split_lines(old_text, &numbers);
+    AUTO(file_lines_free) FileLines now = split_lines(now_text, &numbers);
     mark_changes(&old, &now, numbers.count);
     size_t same = count_same(&old, &now, 0, 0), x = same, y = same;
     while (x < old.count || y < now.count) {

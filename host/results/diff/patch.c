@@ -33,7 +33,7 @@ static void add_label(Buffer *out, const char *before, const char *prefix, const
     add_path(out, version->mode ? prefix : "", version->mode ? version->path : "/dev/null");
 }
 
-/* The tab shows where a name with spaces ends. */
+/* As in git, a tab follows a name that has spaces, to show where it ends. */
 static void add_label_line(Buffer *out, const char *before, const char *prefix,
                            const Version *version) {
     add_label(out, before, prefix, version);

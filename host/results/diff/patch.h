@@ -1,4 +1,4 @@
-/* A trial's changes in the format of `git diff`. */
+/* A trial's changes in the format of `git diff`. A Patch owns its text and its list. */
 #pragma once
 
 #include "results/results.h"
@@ -13,5 +13,6 @@ typedef struct {
     Strings left_out;   /* paths for which a version was too large to keep */
 } Patch;
 
+/* `patch` starts as {0} but for its first two fields, and is to be freed after a failure too. */
 bool patch_make(const TrialFolder *folder, Patch *patch, Error *error);
 void patch_free(Patch *patch);

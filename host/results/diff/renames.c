@@ -1,3 +1,5 @@
+/* Finds renamed files among a trial's changes: first those with equal contents, then similar ones.
+ */
 #include "results/diff/changes.h"
 
 #include "util/digest.h"
@@ -5,7 +7,7 @@
 #define SIMILARITY_MIN 50
 /* Files with the same contents are always joined. The search for edited ones reads this much. */
 #define SEARCH_BYTES_MAX (64 << 20)
-#define PAIR_COST 256
+#define PAIR_COST 256 /* bytes charged for each comparison, so that tiny files are bounded too */
 
 static bool is_deleted(const Change *change) {
     return !change->left_out && !change->now.mode && change->old.contents.length;
@@ -27,7 +29,8 @@ static size_t number_contents(Names *numbers, const Version *version) {
     return names_add(numbers, digest.hex);
 }
 
-/* Deleted files with the same contents wait in a queue: `first` by contents, `next` by change. */
+/* Deleted files with the same contents form a linked list, and each added file with those contents
+ * takes its head. `first` is indexed by the number of the contents, and `next` by the change. */
 static void join_identical(Changes *changes) {
     AUTO_NAMES numbers = {0};
     AUTO_FREE Change **first = allocate(changes->count + 1, sizeof(Change *));

@@ -34,7 +34,9 @@ static void add_pass_at_k_lists(cJSON *json, const TaskTotals *totals) {
     json_set(json, "tasks_at_k", cJSON_CreateDoubleArray(tasks, length));
 }
 
-/* One unknown amount makes a sum unknown, unless it is the cost of no tokens or is an error's. */
+/* If a trial's amount is unknown (NaN), so is each sum that it is in. There are two exceptions,
+ * which count as 0: a trial that ended in an error, and the cost of a trial that used no tokens.
+ * `none` stays NaN if no trial has an amount at all. */
 static cJSON *describe_usage(const Dataset *dataset, const DatasetArm *arm, UsageKind kind) {
     double sums[STATUS_COUNT] = {0}, counts[STATUS_COUNT] = {0}, none = NAN;
     for (size_t i = 0; i < arm->count; i++) {

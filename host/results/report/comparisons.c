@@ -10,11 +10,13 @@ typedef struct {
     size_t before, after;
     cJSON *json;
     Contrast contrast;
-} Pair;
+} ArmPair;
 
+/* About how many tasks, clusters or repeats in all would show the difference. */
 static double needed_to_tell(const Dataset *dataset, const Contrast *contrast, size_t tests) {
     double difference = fmax(fabs(contrast->difference.mean), MARGIN);
-    /* Where units hardly differ so far, the difference would have to come from a few of them. */
+    /* If the units seen so far hardly vary, their variance is too low a guess. The least that is
+     * possible is that of a few units differing by one step and the rest not at all. */
     double least = difference * fmax(contrast->step - difference, 0);
     Design design = {difference, 0, fmax(contrast->spread, least), contrast->step, tests};
     if (dataset->task_count == 1) {
@@ -26,7 +28,9 @@ static double needed_to_tell(const Dataset *dataset, const Contrast *contrast, s
     return fmax(fmax(units_needed(design), fewest), (double)contrast->units + 1);
 }
 
-static char *word_evidence(const Dataset *dataset, const Pair *pair, size_t tests, bool local) {
+/* `only_these_tasks` says that the test shows a difference although the interval includes 0. */
+static char *word_evidence(const Dataset *dataset, const ArmPair *pair, size_t tests,
+                           bool only_these_tasks) {
     const cJSON *json = pair->json;
     Phrase p = number_member(number_p, json, "p_holm");
     AUTO_BUFFER text = {0};
@@ -41,19 +45,20 @@ static char *word_evidence(const Dataset *dataset, const Pair *pair, size_t test
     buffer_printf(&text, " (95%% interval %s; p %s%s%s).",
                   number_interval(number_points, json).text, *p.text == '<' ? "< " : "= ",
                   p.text + (*p.text == '<'), tests > 1 ? " after Holm's correction" : "");
-    if (local && dataset->task_count > 1)
+    if (only_these_tasks && dataset->task_count > 1)
         buffer_add_text(&text, " The interval includes 0, so this may not hold on other tasks.");
     return buffer_take(&text);
 }
 
-static void add_verdict(const Dataset *dataset, const Pair *pair, size_t tests) {
+static void add_verdict(const Dataset *dataset, const ArmPair *pair, size_t tests) {
     const Estimate *difference = &pair->contrast.difference;
     const char *after = dataset->arms[pair->after].label,
                *before = dataset->arms[pair->before].label;
     const char *outcome = "unclear",
                *unit = dataset->task_count == 1 ? "repeat" : dataset_unit(dataset);
     bool significant = json_number(pair->json, "p_holm", 1) < ALPHA;
-    bool local = significant && difference->interval.low <= 0 && difference->interval.high >= 0;
+    bool only_these_tasks =
+        significant && difference->interval.low <= 0 && difference->interval.high >= 0;
     double needed = NAN;
     AUTO_BUFFER verdict = {0};
     if (!pair->contrast.tasks) {
@@ -63,7 +68,7 @@ static void add_verdict(const Dataset *dataset, const Pair *pair, size_t tests) 
         outcome = difference->mean > 0 ? "better" : "worse";
         buffer_printf(&verdict, "%s is %s than %s%s.", after, outcome, before,
                       dataset->task_count == 1 ? " on this task"
-                      : local                  ? " on these tasks"
+                      : only_these_tasks       ? " on these tasks"
                                                : "");
     } else if (difference->interval.low > -MARGIN && difference->interval.high < MARGIN) {
         outcome = "same";
@@ -75,7 +80,7 @@ static void add_verdict(const Dataset *dataset, const Pair *pair, size_t tests) 
         buffer_printf(&verdict, fabs(difference->mean) < MARGIN ? " show a gap of %g points." : ".",
                       MARGIN * 100);
     }
-    AUTO_FREE char *evidence = word_evidence(dataset, pair, tests, local);
+    AUTO_FREE char *evidence = word_evidence(dataset, pair, tests, only_these_tasks);
     json_set_text(pair->json, "outcome", outcome);
     json_set_number(pair->json, "needed", needed);
     json_set_text(pair->json, "verdict", verdict.data);
@@ -100,8 +105,8 @@ static cJSON *place_of(const Dataset *dataset, cJSON *comparison, size_t metric)
     return place ? place : json_set(parent, dataset->metrics[metric].name, cJSON_CreateObject());
 }
 
-/* The comparisons on one metric are one family of tests. */
-static void compare_on(const Dataset *dataset, size_t metric, Pair *pairs, size_t count) {
+/* Holm's correction is over all the comparisons on one metric. */
+static void compare_on(const Dataset *dataset, size_t metric, ArmPair *pairs, size_t count) {
     AUTO_FREE double *p_values = allocate(count + 1, sizeof(double));
     size_t tests = 0;
     for (size_t i = 0; i < count; i++) {
@@ -121,17 +126,18 @@ static void compare_on(const Dataset *dataset, size_t metric, Pair *pairs, size_
     }
 }
 
-/* Of two runs, an arm of the second meets its namesake in the first, if there is one. */
+/* With two runs, an arm of the second is compared with the arm of the first that has the same
+ * agent, model and treatment, if there is one. */
 cJSON *summary_comparisons(const Dataset *dataset, size_t baseline) {
-    AUTO_FREE Pair *pairs = allocate(dataset->arm_count, sizeof(Pair));
+    AUTO_FREE ArmPair *pairs = allocate(dataset->arm_count, sizeof(ArmPair));
     cJSON *list = cJSON_CreateArray();
     size_t count = 0;
     for (size_t arm = 0; arm < dataset->arm_count; arm++) {
         if (arm == baseline || dataset->arms[arm].run + 1 < dataset->run_count)
             continue;
-        size_t namesake = dataset_find_arm(dataset, 0, dataset->arms[arm].plan);
-        Pair *pair = &pairs[count++];
-        pair->before = namesake == arm || namesake == NAME_ABSENT ? baseline : namesake;
+        size_t same_arm = dataset_find_arm(dataset, 0, dataset->arms[arm].plan);
+        ArmPair *pair = &pairs[count++];
+        pair->before = same_arm == arm || same_arm == NAME_ABSENT ? baseline : same_arm;
         pair->after = arm;
         pair->json = cJSON_CreateObject();
         json_set_number(pair->json, "arm", (double)arm);

@@ -2,11 +2,13 @@
 
 #include "results/report/friction.h"
 
+#include <assert.h>
 #include <math.h>
 
 static const char *const ARM_KEYS[] = {"agent", "model", "treatment"};
 
-/* The byte FF is in no UTF-8, so the parts can't run into each other. */
+/* Identifies an arm of a run. The bytes FF and FE never occur in UTF-8, so one can separate the
+ * names and the other stand for a name that is null. */
 static void add_arm_key(Buffer *key, size_t run, const cJSON *names) {
     buffer_add_char(key, (char)('A' + run));
     for (size_t i = 0; i < LENGTH(ARM_KEYS); i++) {
@@ -31,7 +33,8 @@ static void add_arms(Dataset *dataset, size_t run) {
     }
 }
 
-/* A label has only the names that tell arms apart, or all if there is nothing to tell apart. */
+/* An arm's label has those of its agent, model and treatment that differ between the arms. If none
+ * does, it has the agent and the model. */
 static void label_arms(Dataset *dataset) {
     bool varies[LENGTH(ARM_KEYS)] = {0}, any = false;
     for (size_t i = 0; i < dataset->arm_count; i++)
@@ -122,7 +125,7 @@ static Metric *add_metric(Dataset *dataset, const char *name) {
     return metric;
 }
 
-/* Adds it if it is new and there is room. */
+/* The metric of a named score, which is added if it is new. NULL if there are too many. */
 static Metric *find_named_score(Dataset *dataset, const char *name) {
     size_t number = names_find(&dataset->score_names, name);
     if (number != NAME_ABSENT)
@@ -179,6 +182,7 @@ static bool add_trial(Dataset *dataset, size_t run, const Row *row, Error *error
                fail(error, "%s: trial %s has a task or an arm that run.json does not list",
                     dataset->runs[run].folder, json_text(json, "id", ""));
     size_t number = dataset->trial_count;
+    assert(number < dataset->runs[0].finished + dataset->runs[1].finished); /* each metric's room */
     trial.friction = friction_add(dataset, number, json);
     *APPEND(dataset->trials, dataset->trial_count) = trial;
     *APPEND(dataset->arms[trial.arm].trials, dataset->arms[trial.arm].count) = number;

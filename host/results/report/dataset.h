@@ -1,4 +1,6 @@
-/* The trials of one run, or of two that are compared, reduced to what statistics need. */
+/* The trials of one run, or of two that are compared, reduced to what statistics need. Tasks, arms
+ * and trials refer to each other by their index in the Dataset's arrays. The Dataset owns all of
+ * it, and the open runs, into whose run.json each `plan` points. */
 #pragma once
 
 #include "results/selection.h"
@@ -16,28 +18,31 @@ typedef struct {
     double usage[USAGE_COUNT]; /* NaN if unknown */
 } DatasetTrial;
 
-/* Something that is averaged: whether a trial passed, its score, or a named score. */
+/* A metric is a value that trials have and a report averages: whether a trial passed, its score, or
+ * a named score. These are indexes into `metrics`; the named scores start at METRIC_NAMED. */
 enum { METRIC_PASS, METRIC_SCORE, METRIC_NAMED };
 
 typedef struct {
     char *name;
     double *values; /* by trial; NaN where there is none */
-    bool judged, unbounded;
+    bool judged;    /* a model gave some of the values */
+    bool unbounded; /* some value lies outside 0 to 1 */
 } Metric;
 
 typedef struct {
     const cJSON *plan; /* its entry in run.json */
     size_t run;
     char *label;
-    size_t *trials, count; /* by cluster, then by task */
+    size_t *trials, count; /* sorted by cluster, then by task, then by id */
 } DatasetArm;
 
 typedef struct {
     const cJSON *plan;
-    size_t cluster;
-    unsigned runs; /* a bit for each that has it */
+    size_t cluster; /* without --cluster, each task has its own */
+    unsigned runs;  /* bit N is set if run N has the task */
 } DatasetTask;
 
+/* A trial met friction of some group, first at that step. The step is 0 if unknown. */
 typedef struct {
     size_t group, trial, step;
 } FrictionEvent;
@@ -57,11 +62,12 @@ typedef struct {
     size_t task_count, arm_count, trial_count;
     Metric metrics[METRIC_NAMED + NAMED_SCORES_MAX];
     size_t metric_count;
-    bool scored, too_many_scores; /* `scored`: some score says more than passed or failed */
+    bool scored;          /* some score says more than whether its trial passed */
+    bool too_many_scores; /* there are more names than NAMED_SCORES_MAX */
 
-    Names friction_keys;
-    Strings friction_texts;         /* the first of each group */
-    FrictionEvent *friction_events; /* by trial */
+    Names friction_keys;            /* numbers the groups: see friction.h */
+    Strings friction_texts;         /* by group: the first text that was seen */
+    FrictionEvent *friction_events; /* sorted by trial */
     size_t friction_event_count;
 } Dataset;
 

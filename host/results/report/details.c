@@ -25,7 +25,8 @@ static void parts_close(TrialParts *parts) {
         close_file(&parts->files[i]);
 }
 
-/* The most that one part may take, if the smaller ones stay whole. */
+/* The most bytes that one part may take. Parts that are smaller than that stay whole, and the
+ * others divide the rest of the room equally. */
 static uint64_t share_of(const TrialParts *parts, uint64_t room) {
     uint64_t share = 0;
     for (size_t round = 0; round < PART_COUNT; round++) {
@@ -44,7 +45,7 @@ static void add_from(Buffer *out, FILE *file, uint64_t offset, size_t length) {
     buffer_resize(out, out->length + (count > 0 ? (size_t)count : 0));
 }
 
-/* Its start and its end, where a verifier says what failed. */
+/* Adds a file's start and end. The end is where a verifier says what failed. */
 static void add_ends(Buffer *out, FILE *file, uint64_t size, uint64_t room) {
     add_from(out, file, 0, room / 2);
     buffer_resize(out, utf8_whole_length(out->data, out->length));
@@ -93,8 +94,8 @@ static bool has_friction(const cJSON *row, uint64_t step) {
     return false;
 }
 
-/* Every step is cut short. If that is not enough, the first and last stay, and those with friction.
- */
+/* Shortens each step to an equal share of the room. If there are too many steps for that, it keeps
+ * those at the start, those at the end, and those with friction. */
 static void add_short_steps(Buffer *out, FILE *file, const cJSON *row, uint64_t room) {
     double count = json_number(row, "steps", 0);
     uint64_t steps = count >= 1 && count < 1e12 ? (uint64_t)count : 1;

@@ -1,4 +1,5 @@
-/* Friction in groups: texts that differ only in case, spacing or numbers belong together. */
+/* Counts the friction that trials met, in groups: texts that differ only in case, spacing or
+ * numbers belong together. The groups are kept in the Dataset. */
 #pragma once
 
 #include "results/report/dataset.h"
@@ -7,5 +8,6 @@
 
 /* Notes a row's friction, once for each group. Returns whether there was any. */
 bool friction_add(Dataset *dataset, size_t trial, const cJSON *row);
-/* The groups that most trials met, each with up to `examples_max` of them. */
+/* The groups that most trials met, each with up to `examples_max` of them. The caller frees the
+ * list. */
 cJSON *friction_rank(const Dataset *dataset, size_t examples_max);

@@ -1,5 +1,6 @@
 #include "results/report/metrics.h"
 
+/* Means that differ by less than this share are equal but for rounding. */
 #define TIE 1e-12
 
 TaskTotals metric_by_task(const Dataset *dataset, size_t metric, size_t arm) {
@@ -84,6 +85,7 @@ static bool comes_before(const Dataset *dataset, size_t a, size_t b) {
     return a_cluster != b_cluster ? a_cluster < b_cluster : a < b;
 }
 
+/* The difference of the means on each task that both have. It merges the two sorted lists. */
 static TaskTotals subtract_totals(const Dataset *dataset, const TaskTotals *before,
                                   const TaskTotals *after) {
     TaskTotals differences = {0};

@@ -1,10 +1,12 @@
-/* From trials to the units that statistics take: a task's repeats are averaged first. */
+/* Estimates and comparisons of a dataset's metrics. This turns trials into the independent units
+ * that stats.h wants: a task's repeats are averaged first, and then tasks are grouped by cluster.
+ */
 #pragma once
 
 #include "results/report/dataset.h"
 #include "results/stats/stats.h"
 
-/* One arm's values on one task. */
+/* The count and the sum of one arm's values on one task. */
 typedef struct {
     size_t task, count;
     double sum;
@@ -17,17 +19,20 @@ typedef struct {
 
 #define AUTO_TASK_TOTALS AUTO(task_totals_free) TaskTotals
 
+/* The caller frees the result. */
 TaskTotals metric_by_task(const Dataset *dataset, size_t metric, size_t arm);
 void task_totals_free(TaskTotals *totals);
 
 Estimate metric_estimate(const Dataset *dataset, size_t metric, size_t arm);
 
+/* How two arms differ on a metric. The last three fields are for estimating how many more units
+ * would settle it. */
 typedef struct {
     Estimate difference;
     PValue p;
     size_t tasks, units, wins, losses;
     double spread; /* the variance that one more unit brings */
-    double pooled; /* in a study of one task, the mean of the two arms */
+    double pooled; /* if there is only one task, the mean of the two arms */
     double step;   /* the least by which a unit can differ */
 } Contrast;
 

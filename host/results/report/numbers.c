@@ -19,7 +19,7 @@ Phrase number_count(double value) {
     return word(value, "%s,%03.0f", number_count(floor(value / 1000)).text, fmod(value, 1000));
 }
 
-/* Only none is 0%, and only all is 100%. */
+/* Rounds to a tenth of a percent, but never to 0 or 100 unless the share is exactly that. */
 static double tenths_of_percent(double share) {
     double size = fabs(share), rounded = round(size * 1000) / 10;
     return size < 1e-8 || size > 1 - 1e-8 ? rounded : fmin(fmax(rounded, 0.1), 99.9);

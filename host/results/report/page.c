@@ -15,8 +15,8 @@ EMBED(page_style, FILE_BYTES("page.css"));
 EMBED(page_script, FILE_BYTES("base.js") FILE_BYTES("charts.js") FILE_BYTES("overview.js")
                        FILE_BYTES("grid.js") FILE_BYTES("trial.js") FILE_BYTES("main.js"));
 
-/* In JSON a "<" can only be within a string, where an escape may stand for it. Without one, nothing
- * can end the element. */
+/* Prints JSON as a script element. Each "<" is escaped, so no text from a run can close the
+ * element. That is always valid, since JSON has a "<" only within a string. */
 static void print_data(FILE *out, const char *id, const char *text) {
     fprintf(out, "<script type=\"application/json\" id=\"data-%s\">", id);
     for (const char *angle; (angle = strchr(text, '<')); text = angle + 1) {
@@ -65,7 +65,7 @@ static void print_trials(FILE *out, const Dataset *dataset) {
     print_data(out, "friction", text.data);
 }
 
-/* What one trial does not use of its share goes to those after it. */
+/* Each trial gets an equal share of the room that is left. Those that did not pass come first. */
 static bool print_details(FILE *out, const Dataset *dataset, uint64_t room, Error *error) {
     size_t left = smaller(dataset->trial_count, PAGE_DETAILED_TRIALS_MAX);
     for (int passed = 0; passed < 2; passed++) {
@@ -84,7 +84,8 @@ static bool print_details(FILE *out, const Dataset *dataset, uint64_t room, Erro
     return true;
 }
 
-/* The page's policy lets only the style and the script with these digests act. */
+/* For the page's content security policy, which admits only the style and script with these
+ * digests. */
 static void print_digest(FILE *out, const char *text) {
     unsigned char digest[crypto_hash_sha256_BYTES];
     char encoded[2 * sizeof digest];

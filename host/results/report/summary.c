@@ -6,7 +6,7 @@
 
 #define FRICTION_EXAMPLES 20
 
-/* Comparisons that show a difference come first, and then those with a larger one. */
+/* The finding is the comparison of most weight: a significant one, and then the largest. */
 static double weight_of(const cJSON *comparison) {
     bool significant = json_number(comparison, "p_holm", 1) < ALPHA;
     return 2 * significant + fabs(json_number(comparison, "difference", 0));
@@ -52,7 +52,7 @@ cJSON *summary_make(const Dataset *dataset, size_t baseline) {
     cJSON *summary = cJSON_CreateObject();
     if (dataset->run_count > 1)
         json_set(summary, "differences", summary_differences(dataset));
-    /* These get their place at the top now, and their values below. */
+    /* Keys print in the order in which they were first set. These three get their values below. */
     json_set_text(summary, "finding", NULL);
     json_set_text(summary, "evidence", NULL);
     json_set_text(summary, "warnings", NULL);

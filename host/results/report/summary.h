@@ -1,5 +1,5 @@
-/* All that a report says, as the JSON that docs/results.md describes. Every other format is made
- * from it. */
+/* All that a report says, as the JSON that docs/results.md describes. The formats word their
+ * tables from it. The caller frees what each function returns. */
 #pragma once
 
 #include "results/report/dataset.h"

@@ -1,5 +1,7 @@
 #include "results/stats/stats.h"
 
+#include <assert.h>
+
 #define EXACT_UNITS_MAX 100
 #define BISECTIONS 30
 #define Z_95 1.959963984540054
@@ -118,6 +120,7 @@ double units_needed(Design design) {
 }
 
 void add_pass_at_k(size_t passed, size_t trials, size_t k_max, double *any, double *all) {
+    assert(passed <= trials && k_max <= trials);
     double none = 1, every = 1;
     for (size_t drawn = 0; drawn < k_max; drawn++) {
         double left = (double)(trials - drawn);

@@ -44,7 +44,9 @@ static double common_denominator(const Flips *flips) {
     return denominator;
 }
 
-/* Builds the lower tail of the sum of the sizes that get a plus. */
+/* The exact p-value when each size is a multiple of 1/denominator. Under random signs, it works out
+ * the distribution of the sum of the positive sizes, one size at a time and only for the lower
+ * tail. */
 static PValue flip_on_lattice(const Flips *flips, double denominator) {
     long tail = lround((flips->total - flips->observed) * denominator / 2);
     AUTO_FREE double *chances = allocate(tail + 1, sizeof(double));
@@ -58,7 +60,8 @@ static PValue flip_on_lattice(const Flips *flips, double denominator) {
     return (PValue){fmin(2 * sum, 1), "exact"};
 }
 
-/* A table for each eight sizes gives their sum for a byte of signs. */
+/* Tries every assignment of signs, or else a random sample of them. For speed, each eight sizes
+ * have a table of their sum under all 256 assignments. */
 static PValue flip_one_by_one(const Flips *flips) {
     bool all = flips->count <= ENUMERATED_MAX;
     size_t tables = (flips->count + 7) / 8, hits = 0;

@@ -8,13 +8,14 @@
 
 #define ALPHA 0.05
 
-/* What is independent of the others: `size` values that add up to `sum`. */
+/* A task, a cluster of tasks or a trial: whatever is taken to be independent of the other units. It
+ * has `size` values, which add up to `sum`. */
 typedef struct {
     double sum, size;
 } Unit;
 
 typedef struct {
-    Unit *units;
+    Unit *units; /* its own */
     size_t count;
 } Sample;
 
@@ -55,11 +56,12 @@ double test_proportions(size_t a, size_t a_total, size_t b, size_t b_total);
 /* Holm's correction, in place. A NaN is no test. */
 void correct_holm(double *p_values, size_t count);
 
+/* What the size of an experiment is worked out from. */
 typedef struct {
     double difference;
     double null_variance, variance; /* of one unit: without the difference, and with it */
     double step;                    /* the least by which one unit can differ */
-    size_t tests;
+    size_t tests;                   /* how many comparisons share ALPHA */
 } Design;
 
 /* How many units would show the difference four times in five. */

@@ -4,7 +4,7 @@ const BESIDE_CHOICES = 300;
 const viewer = byId('viewer');
 let opened = [];
 
-// Steps within the viewer leave no history, so that Back closes it.
+// Moves within the viewer add nothing to the browser's history, so that Back closes it.
 function go(...shown) {
   if (shown[0]) location.replace(`#${shown.filter(Boolean).map(trial => trial.id)}`);
 }
@@ -12,7 +12,7 @@ function go(...shown) {
 const neighbour = offset => matching[matching.indexOf(opened[0]) + offset];
 const siblings = trial => trial.task.trials.filter(other => other !== trial);
 
-// The most telling one went the other way, in another arm.
+// The best trial to compare with is one of another arm that had the other outcome.
 function toggleBeside() {
   const [first, second] = opened;
   const worth = other => 2 * (other.status !== first.status && other.status !== 'error') +
