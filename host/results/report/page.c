@@ -43,7 +43,7 @@ static void print_tasks(FILE *out, const Dataset *dataset) {
     print_data(out, "tasks", text.data);
 }
 
-/* Lists of numbers, which base.js gives names to. */
+/* A list for each trial, whose items base.js gives names to. */
 static void print_trials(FILE *out, const Dataset *dataset) {
     AUTO_BUFFER text = {0};
     const FrictionEvent *event = dataset->friction_events,
@@ -51,8 +51,9 @@ static void print_trials(FILE *out, const Dataset *dataset) {
     buffer_add_char(&text, '[');
     for (size_t i = 0; i < dataset->trial_count; i++) {
         const DatasetTrial *trial = &dataset->trials[i];
-        buffer_printf(&text, "%s[%zu,%zu,%zu,%zu,%d", i ? "," : "", (size_t)trial->index + 1,
-                      trial->task, trial->arm, trial->repeat, trial->status);
+        AUTO_FREE char *id = dataset_trial_id(dataset, trial);
+        buffer_printf(&text, "%s[\"%s\",%zu,%zu,%zu,%d", i ? "," : "", id, trial->task, trial->arm,
+                      trial->repeat, trial->status);
         for (; event != end && event->trial == i; event++)
             buffer_printf(&text, ",%zu", event->group);
         buffer_add_char(&text, ']');

@@ -10,8 +10,8 @@ const run = summary.runs[0];
 const arms = summary.arms;
 const frictionTexts = readData('friction');
 const tasks = readData('tasks').map(([id, ...tags]) => ({id, tags, trials: []}));
-const trials = readData('trials').map(([number, task, arm, repeat, status, ...friction]) => ({
-  id: `t${String(number).padStart(String(run.total).length, '0')}`,
+const trials = readData('trials').map(([id, task, arm, repeat, status, ...friction]) => ({
+  id,
   task: tasks[task],
   arm,
   repeat,
