@@ -61,6 +61,10 @@ test_expect_success 'a run ends with its verdict, and each format of the report 
 	is 7 "$(tb report first --format junit | xmllint --xpath "count(//failure)" -)"
 '
 
+test_expect_success 'a run that is too small to tell ends by saying how to extend it' '
+	sed "s/1, 7/1, 2/" arms.lua >few.lua && tb run few.lua --out few >out && has out "trialbox extend DIR"
+'
+
 test_expect_success 'compare names the source that changed, and what came of it' '
 	sed -i "s/HINT = \"1\"/HINT = \"\"/" arms.lua && tb run arms.lua --out second &&
 	tb compare first second >out && grep "^source:.*arms.lua " out && lacks out kernel &&

@@ -54,6 +54,15 @@ test_expect_success 'one task with repeats is an experiment' '
 	is "Too few repeats to tell docs from plain; about 4 would." "$(summary .finding)"
 '
 
+test_expect_success 'an unclear verdict on a finished run says how to extend it' '
+	make_run run plain=fff docs=ppp && tb report run >out && has out "trialbox extend DIR --trials 4" &&
+	make_run run plain=f,f docs=p,p && for format in text markdown html; do
+		tb report run --format $format >out && has out "in the experiment, then: trialbox extend DIR" || return
+	done &&
+	sed -i 1d run/journal.jsonl && tb report run >out && has out "Too few" && lacks out "trialbox extend" &&
+	make_run run plain=fffff docs=ppppp && tb report run >out && lacks out "trialbox extend"
+'
+
 test_expect_success 'errors are no failures, and uneven ones are warned of' '
 	make_run run plain=pp,pf,pp docs=pe,ee,pe &&
 	is "[1,4,0,2,2]" "$(summary "[(.arms[1] | .pass_rate, .errors, .failed, .tasks), .comparisons[0].tasks]")" &&

@@ -30,6 +30,18 @@ function brief.add_warnings(lines, summary)
   for _, warning in ipairs(summary.warnings) do lines[#lines + 1] = "Note: " .. warning end
 end
 
+--- Says how to add the tasks or repeats that an unclear verdict asks for. A run that is unfinished may yet have them.
+---@type fun(lines: string[], summary: trialbox.Summary)
+function brief.add_advice(lines, summary)
+  local needed = 0
+  for _, comparison in ipairs(summary.comparisons) do needed = math.max(needed, comparison.needed or 0) end
+  for _, run in ipairs(summary.runs) do
+    if needed == 0 or run.finished < run.total then return end
+  end
+  lines[#lines + 1] = summary.unit == "trial" and ("To add repeats: trialbox extend DIR --trials %.0f"):format(needed)
+    or "To add tasks, put them in the experiment, then: trialbox extend DIR"
+end
+
 ---@param run trialbox.Run
 function brief.print(_, _, run)
   local summary = run.summary()
@@ -37,6 +49,7 @@ function brief.print(_, _, run)
   for _, comparison in ipairs(brief.is_graded(summary) and summary.comparisons or {}) do
     brief.add_verdict(arms.lines, comparison.verdict, comparison.evidence)
   end
+  brief.add_advice(arms.lines, summary)
   brief.add_warnings(arms.lines, summary)
   section.print(arms)
 end

@@ -91,6 +91,7 @@ local function comparisons(summary)
   if not summary.comparisons[1] or not brief.is_graded(summary) then return nil end
   local new = section.new("comparisons", "Differences in pass rate", COMPARISON_COLUMNS, summary.comparisons)
   for i, comparison in ipairs(summary.comparisons) do new.lines[i] = comparison.verdict end
+  brief.add_advice(new.lines, summary)
   return new
 end
 
