@@ -206,6 +206,7 @@ static void push_capture(const Matcher *m, int number) {
     struct Capture capture = number && number <= m->count
                                  ? m->captures[number - 1]
                                  : (struct Capture){m->start, m->end - m->start};
+    /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): `count` of them are set */
     require(m, capture.length != STILL_OPEN, "a ( is not closed");
     if (capture.length == POSITION)
         lua_pushinteger(m->lua, capture.start - m->subject + 1);
