@@ -16,3 +16,11 @@ install::
 uninstall::
 	rm -f $(DESTDIR)$(MAN_DIR)/man1/trialbox.1 $(DESTDIR)$(MAN_DIR)/man5/trialbox-policy.5 \
 		$(DESTDIR)$(COMPLETION)
+
+# Writes the annotations from the schema, and the Lua reference from the annotations.
+.PHONY: reference
+reference:
+	@host/build/need lua5.4
+	@mkdir -p $(BUILD)
+	docs/make-lua-types plugins >$(BUILD)/types.lua && cp $(BUILD)/types.lua plugins/trialbox/types.lua
+	docs/make-lua-reference >docs/lua.md

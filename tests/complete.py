@@ -4,6 +4,7 @@ import json
 import pathlib
 import re
 import shlex
+import subprocess
 import sys
 
 ROOT = pathlib.Path(sys.argv[2])
@@ -37,9 +38,11 @@ def annotated():
 
 def read_together():
     """Each set of keys that the engine or a built-in plugin takes from one table, or gives to one."""
+    generator = pathlib.Path(__file__).parent / "../docs/make-lua-types"
+    schema = subprocess.check_output([generator, ROOT / "plugins"], text=True).split("-- From here on")[1]
+    for fields in schema.split("---@class"):
+        yield "plugins/trialbox/schema.lua", re.findall(r"@field (?:public )?(\w+)", fields)
     for path, text in texts("host/**/*.c").items():
-        for table in re.findall(r"\bField \w*\[\] = {(.*?)\{0\}|#define \w+_FIELDS((?:.*?\\\n)+.*?\n)", text, re.S):
-            yield path, re.findall(r'{[\s\\]*"(\w+)",', "".join(table))
         if path.name in ("lua_trial.c", "lua_sandbox.c"):
             for table in re.findall(r"luaL_Reg \w*\[\] = {(.*?){NULL", text, re.S):
                 yield path, re.findall(r'{"(\w+)",', table)

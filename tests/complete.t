@@ -24,6 +24,10 @@ test_expect_success 'it has what tb exports, and no more' '
 	is "" "$(gaps exports "$ROOT" <exported)"
 '
 
+test_expect_success 'types.lua is what docs/make-lua-types prints' '
+	"$ROOT/docs/make-lua-types" "$ROOT/plugins" >types.lua && diff "$ROOT/plugins/trialbox/types.lua" types.lua
+'
+
 test_expect_success 'docs/lua.md is what docs/make-lua-reference prints' '
 	"$ROOT/docs/make-lua-reference" >lua.md && diff "$ROOT/docs/lua.md" lua.md
 '

@@ -128,6 +128,9 @@ test_expect_success 'check estimates the space, and builds nothing' '
 	grep -E "images to make: 2, .* [45](\.[0-9]+)?M$" out && has out "setups to run: 3" && has out "scratch: up to 64M"
 '
 
+# An archive that was written within the last two seconds is read again by each command.
+sleep 2
+
 test_expect_success 'a base may be a Dockerfile, an archive or a swapped reference' '
 	tb run sources.lua --out sources.run && is "built service root" "$(printed sources)" &&
 	tb check sources.lua >out && cat out && lacks out "setups to run" && grep -E "in your store: [5-9](\.[0-9]+)?M" out

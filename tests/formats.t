@@ -24,7 +24,7 @@ test_expect_success 'the pack gives another user the same trials' '
 '
 
 test_expect_success 'a later format is refused by its number' '
-	cp -a run later && jq ".format = 2" run/run.json >later/run.json && refused "format 2" tb results later &&
+	cp -a run later && jq ".format = 3" run/run.json >later/run.json && refused "format 3" tb results later &&
 	jq ".lock.format = 2" run/run.json >later/run.json && refused "format 2" tb rerun later --out no &&
 	sed "1s/1/2/" shop.pack >later.pack && refused "format 2" tb rerun later.pack --out no
 '

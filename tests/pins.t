@@ -19,7 +19,7 @@ test_expect_success 'a run records its lock' '
 	is "$(b2sum -l 256 <$BUILT_IN/init.lua | cut -c-64)" "$(pin first.run plugin:trialbox/init.lua)" &&
 	is "$(uname -r) rack 4 2G" "$(pin first.run kernel) $(pin first.run location) $(pin first.run limit:memory)" &&
 	pin first.run system && pin first.run policy && pin first.run source:$PLUGINS/word.lua &&
-	is "1 1 true" "$(jq -r "\"\(.format) \(.lock.format) \(.label.reproducible)\"" first.run/run.json)" &&
+	is "2 1 true" "$(jq -r "\"\(.format) \(.lock.format) \(.label.reproducible)\"" first.run/run.json)" &&
 	jq -r ".lock.layers[]" first.run/run.json >layers &&
 	for file in code data/a agent/tool; do has layers "$(stored $file | cut -d/ -f6)" || return 1; done
 '
@@ -88,8 +88,8 @@ test_expect_success 'a shared folder that has changed is drift' '
 test_expect_success 'a later format is refused by name' '
 	cp -a first.run later.run && edit_json later.run/run.json ".lock.format = 2" &&
 	refused "lock has format 2, which needs a newer trialbox" tb rerun later.run --out no &&
-	refused "needs a newer trialbox" tb rm later.run && edit_json later.run/run.json ".format = 2" &&
-	refused "has format 2, which needs a newer trialbox" tb resume later.run
+	refused "needs a newer trialbox" tb rm later.run && edit_json later.run/run.json ".format = 3" &&
+	refused "has format 3, which needs a newer trialbox" tb resume later.run
 '
 
 test_expect_success 'set up a run whose inputs are still there' '

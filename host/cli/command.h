@@ -4,7 +4,7 @@
 #include "util/buffer.h"
 #include "util/error.h"
 
-#define OPTIONS_MAX 24
+#define OPTIONS_MAX 32
 
 #define EXIT_USAGE 2
 

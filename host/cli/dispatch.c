@@ -1,14 +1,13 @@
 /* From the options that `run`, `resume`, `rerun` and `regrade` share, to a run's last words. */
 #include "cli/run.h"
 #include "cli/summary.h"
-#include "plan/models.h"
 #include "run/remote/delete_copy.h"
 #include "util/process.h"
 
 #include <math.h>
 #include <signal.h>
 
-static bool read_budget(const Arguments *arguments, cJSON **budget, Error *error) {
+static bool read_budget(const Arguments *arguments, cJSON *budget, Error *error) {
     const Strings *given = option_values(arguments, "budget");
     for (size_t i = 0; i < given->count; i++) {
         AUTO_FREE char *key = copy_text(given->items[i]);
@@ -19,7 +18,7 @@ static bool read_budget(const Arguments *arguments, cJSON **budget, Error *error
             !(same_text(key, "calls") || same_text(key, "tokens") || same_text(key, "cost")))
             return fail(error, "--budget: \"%s\" is not calls=N, tokens=N or cost=DOLLARS",
                         given->items[i]);
-        json_set_number(access_object(budget), key, amount);
+        json_set_number(budget, key, amount);
     }
     return true;
 }
@@ -30,9 +29,8 @@ static bool keep_budget(const Arguments *arguments, const Run *run, const cJSON 
     if (!option_given(arguments, "budget"))
         return true;
     AUTO_JSON *changed = cJSON_Duplicate(recorded, true);
-    json_set(changed, "budget",
-             cJSON_Duplicate(json_get(run->plan->experiment.budgets, "run"), true));
-    return writer_write_plan(&run->writer, changed, error);
+    json_set_copy(changed, "budget", run->plan->budget);
+    return run_folder_write_plan(run->writer.folder, changed, error);
 }
 
 static bool add_slurm_options(const Arguments *arguments, cJSON *target, Error *error) {
@@ -64,10 +62,9 @@ static bool settle_target(const Arguments *arguments, const Run *run, cJSON **ta
     const cJSON *last = on ? NULL : json_get(history, "target");
     if (run->writer.folder && !history)
         return false;
-    access_merge(target,
-                 cJSON_IsObject(last) ? last : run->plan->experiment.gives.environment.target);
+    json_merge(target, cJSON_IsObject(last) ? last : json_get(run->plan->summary, "target"));
     if (on || run->replay || run->regraded)
-        json_set_text(access_object(target), "on", on ? on : "local");
+        json_set_text(*target, "on", on ? on : "local");
     bool here = same_text(json_text(*target, "on", "local"), "local");
     if (!here && run->replay)
         return fail(error, "a replay runs where its recording is; leave out --on");
@@ -77,20 +74,19 @@ static bool settle_target(const Arguments *arguments, const Run *run, cJSON **ta
         (option_given(arguments, "clean") || option_given(arguments, "fail-under")))
         return fail(error, "--detach does not wait for the end; give --clean or --fail-under to "
                            "`trialbox watch`");
-    return add_slurm_options(arguments, access_object(target), error);
+    return add_slurm_options(arguments, *target, error);
 }
 
 bool choose_target(const Arguments *arguments, Run *run, const cJSON *recorded, Remote *remote,
                    Error *error) {
-    AUTO_JSON *budget = NULL;
-    AUTO_JSON *target = NULL;
+    AUTO_JSON *budget = cJSON_CreateObject();
+    AUTO_JSON *target = cJSON_CreateObject();
     run->replay = run->regraded ? NULL : json_text(recorded, "replay", NULL);
-    if (cJSON_IsObject(json_get(recorded, "budget")))
-        access_merge(&budget, json_get(recorded, "budget"));
+    json_merge(&budget, json_get(recorded, "budget"));
     if (!option_count(arguments, "jobs", &run->jobs, error) ||
-        !read_budget(arguments, &budget, error) || !settle_target(arguments, run, &target, error))
+        !read_budget(arguments, budget, error) || !settle_target(arguments, run, &target, error))
         return false;
-    plan_change_budget(run->plan, budget);
+    json_merge(&run->plan->budget, budget);
     return remote_choose(remote, cJSON_Duplicate(target, true), run->plan, error);
 }
 

@@ -1,8 +1,6 @@
 /* `trialbox pack`: a run's or an experiment's starting state, as one file. */
 #include "run/pack/pack.h"
 #include "cli/run.h"
-#include "plan/lock.h"
-#include "plan/models.h"
 #include "results/run_folder.h"
 #include "store/staging.h"
 #include "util/files.h"
@@ -16,21 +14,19 @@ static cJSON *open_run(Plan *plan, const char *folder, Error *error) {
     AUTO_STRINGS layers = {0};
     bool ok = recorded && plan_reopen(plan, folder, recorded, NULL, error) &&
               lock_layers(recorded, &layers, error) && store_open(&plan->store, error);
-    if (ok && store_has_layers(&plan->store, &layers)) {
-        ok = plan_settle_access(plan, error);
-    } else if (ok && (ok = pin_and_tell(plan, error))) {
+    if (ok && !store_has_layers(&plan->store, &layers) && (ok = pin_and_tell(plan, error)))
         lock_write(plan, recorded);
-    }
     if (!ok)
         json_free(&recorded);
     return recorded;
 }
 
-static cJSON *open_experiment(Plan *plan, const char *file, Staging *sources, Error *error) {
-    return plan_open(plan, file, &(PlanFilter){0}, error) && pin_and_tell(plan, error) &&
-                   staging_start(&plan->store, sources, error) &&
-                   sources_save(&plan->sources, sources->path, error)
-               ? plan_to_json(plan)
+/* `folder` gets what a run's folder would have. */
+static cJSON *open_file(const Arguments *arguments, Plan *plan, Staging *folder, Error *error) {
+    return open_experiment(arguments, plan, error) && staging_start(&plan->store, folder, error) &&
+                   sources_save(&plan->sources, folder->path, error) &&
+                   run_save_tasks(plan, folder->path, error)
+               ? run_describe(plan, error)
                : NULL;
 }
 
@@ -49,10 +45,10 @@ static int pack_run(const Arguments *arguments, Error *error) {
     AUTO_PLAN plan = {0};
     AUTO_STAGING sources = {0};
     AUTO_JSON *recorded =
-        is_run ? open_run(&plan, from, error) : open_experiment(&plan, from, &sources, error);
+        is_run ? open_run(&plan, from, error) : open_file(arguments, &plan, &sources, error);
     if (!recorded)
         return -1;
-    AUTO_FREE char *fallback = default_path(plan.experiment.name);
+    AUTO_FREE char *fallback = default_path(plan.name);
     const char *path = option_text(arguments, "out", fallback);
     Packing packing = {&plan, recorded, is_run ? from : sources.path,
                        !option_given(arguments, "no-guess")};

@@ -2,7 +2,6 @@
  * replies. */
 #include "cli/drift.h"
 #include "cli/run.h"
-#include "plan/lock.h"
 #include "results/run_folder.h"
 #include "run/network.h"
 #include "run/pack/pack.h"
@@ -64,7 +63,7 @@ static bool open_pack(const Arguments *arguments, Plan *plan, Staging *folder, E
     return store_add_experiment_root(&plan->store, json_text(packed, "file", ""),
                                      json_text(packed, "name", ""), error) &&
            plan_reopen(plan, folder->path, packed, NULL, error) &&
-           pack_check_demands(plan, option_values(arguments, "pass"), error) &&
+           pack_check_required_secrets(plan, option_values(arguments, "pass"), error) &&
            pin_and_tell(plan, error);
 }
 
@@ -74,8 +73,8 @@ static bool open_run(Plan *plan, const char *folder, Error *error) {
     return earlier && plan_reopen(plan, folder, earlier, NULL, error) &&
            pin_and_tell(plan, error) &&
            (plan->drift.count || !store_knows_run(&plan->store, plan->id.hex) ||
-            store_add_run_root(&plan->store, plan->id.hex, folder, plan->script.file,
-                               plan->experiment.name, error));
+            store_add_run_root(&plan->store, plan->id.hex, folder, plan->script.file, plan->name,
+                               error));
 }
 
 static int rerun_run(const Arguments *arguments, Error *error) {
@@ -93,15 +92,21 @@ static int rerun_run(const Arguments *arguments, Error *error) {
     }
     if (!out)
         error_set(error, "say where the new run goes, with --out DIR");
-    if (!out ||
-        !(S_ISDIR(source.st_mode) ? open_run(&plan, folder, error)
-                                  : open_pack(arguments, &plan, &unpacked, error)) ||
-        !plan_draw_id(&plan, error) || !network_prepare(&run, error))
+    if (!out || !(S_ISDIR(source.st_mode) ? open_run(&plan, folder, error)
+                                          : open_pack(arguments, &plan, &unpacked, error)))
         return -1;
-    AUTO_JSON *recorded = plan_to_json(&plan);
+    Digest parent_id = plan.id;
+    if (!plan_draw_id(&plan, error) || !network_prepare(&run, error))
+        return -1;
+    AUTO_JSON *recorded = run_describe(&plan, error);
+    if (!recorded)
+        return -1;
     json_set_text(recorded, run.replay ? "replay" : "rerun", folder);
-    if (!writer_create(&run.writer, out, error) || !plan_keep(&plan, run.writer.folder, error) ||
-        !writer_write_plan(&run.writer, recorded, error))
+    cJSON *parent = cJSON_AddObjectToObject(recorded, "parent");
+    json_set_text(parent, "id", parent_id.hex);
+    json_set_text(parent, "path", folder);
+    if (!writer_create(&run.writer, out, error) ||
+        !run_save(&plan, run.writer.folder, recorded, error))
         return -1;
     int status = run_and_sum_up(arguments, &run, recorded, error);
     if (status >= 0 && run.replay)

@@ -1,10 +1,23 @@
-/* `trialbox resume` and `trialbox regrade`: more work on a run that exists. */
+/* `trialbox resume`, `extend` and `regrade`: more work on a run that exists. */
 #include "cli/drift.h"
 #include "cli/run.h"
-#include "plan/lock.h"
-#include "results/run_folder.h"
+#include "cli/summary.h"
+#include "run/extend.h"
+#include "run/network.h"
 
 #include <inttypes.h>
+
+#define FILE_OPTION                                                                                \
+    { "file", "FILE", "the experiment, if it has moved", 0 }
+
+/* Takes the journal's lock, and only then reads run.json, which nobody else can change now. */
+static cJSON *open_run(const Arguments *arguments, Run *run, Error *error) {
+    const char *folder = arguments->operands.items[0];
+    AUTO_JSON *is_run = run_folder_read_plan(folder, error);
+    return is_run && writer_reopen(&run->writer, folder, error)
+               ? run_folder_read_plan(folder, error)
+               : NULL;
+}
 
 static bool is_error(const Run *run, const Row *row) {
     (void)run;
@@ -12,82 +25,88 @@ static bool is_error(const Run *run, const Row *row) {
 }
 
 /* A repo's layer may have been made again, under another name. */
-static bool note_resume(const Run *run, cJSON *recorded, Error *error) {
-    return !lock_update(run->plan, recorded) || writer_write_plan(&run->writer, recorded, error);
+static bool save_if_changed(Plan *plan, const char *folder, cJSON *recorded, Error *error) {
+    if (lock_is_current(plan, recorded) && run_has_task_keys(folder, recorded))
+        return run_keep_inputs(plan, folder, error);
+    lock_write(plan, recorded);
+    return run_save(plan, folder, recorded, error);
 }
 
 static int resume_run(const Arguments *arguments, Error *error) {
     const char *folder = arguments->operands.items[0];
-    AUTO_JSON *recorded = run_folder_read_plan(folder, error);
     AUTO_PLAN plan = {.allow_drift = option_given(arguments, "allow-drift")};
-    AUTO_RUN run = {.plan = &plan, .has_leftovers = true};
+    AUTO_RUN run = {.plan = &plan};
     AUTO_RESULTS results = {0};
-    if (recorded && json_get(recorded, "regrades") && option_given(arguments, "retry-errors")) {
-        error_set(error, "%s was graded again, and new trials would get the old verifiers", folder);
-        return -1;
-    }
-    if (!recorded || !writer_reopen(&run.writer, folder, error) ||
-        !plan_reopen(&plan, folder, recorded, NULL, error) || !pin_and_tell(&plan, error) ||
-        !plan_keep(&plan, folder, error) || !note_resume(&run, recorded, error) ||
-        !results_open(folder, &results, error) ||
-        !run_skip_recorded(&run, &results,
-                           option_given(arguments, "retry-errors") ? is_error : NULL, error))
+    AUTO_JSON *recorded = open_run(arguments, &run, error);
+    const char *edited = run_find_edited_source(recorded);
+    if (edited)
+        text_print(stderr,
+                   "trialbox: %s has changed since, and this goes on with the run's own copy; "
+                   "`trialbox extend %s` reads it as it is now\n",
+                   edited, folder);
+    if (!recorded || !plan_reopen(&plan, folder, recorded, NULL, error) ||
+        !pin_and_tell(&plan, error) || !save_if_changed(&plan, folder, recorded, error) ||
+        !run_take_up(&run, &results, option_given(arguments, "retry-errors") ? is_error : NULL,
+                     error))
         return -1;
     return run_and_sum_up(arguments, &run, recorded, error);
 }
 
-/* Only a trial whose changes were collected has a count of them. */
-static bool can_regrade(const Run *run, const Row *row) {
-    PlannedTrial trial = plan_trial(run->plan, row->index);
-    const Task *task = run->plan->tasks[trial.task];
-    const Verifier *verifier = plan_verifier(run->plan, task);
-    AUTO_ENVIRONMENT environment = plan_environment(run->plan, task, trial.arm->treatment);
-    return cJSON_IsNumber(json_get(row->json, "changed_files")) && verifier &&
-           !verifier->same_sandbox && !json_first(json_get(environment.network, "services"));
+static bool open_edited(const Arguments *arguments, Plan *plan, cJSON *recorded, bool grows,
+                        Error *error) {
+    AUTO_FREE char *file =
+        copy_text(option_text(arguments, "file", json_text(recorded, "file", "")));
+    AUTO_JSON *filter = grows ? read_filter(arguments, error) : NULL;
+    if (grows && !filter)
+        return false;
+    if (json_get(filter, "trials") &&
+        json_count(filter, "trials") < json_count(recorded, "repeats"))
+        return fail(error, "--trials is the repeats in all, and the run has %" PRIu64 " already",
+                    json_count(recorded, "repeats"));
+    return run_record_task_keys(arguments->operands.items[0], recorded, !grows || plan->allow_drift,
+                                error) &&
+           plan_reopen_edited(plan, recorded, file, cJSON_Duplicate(filter, true), error) &&
+           plan_pin(plan, error);
 }
 
-/* The changes mean something only on the files that the agent began with. */
-static bool check_same_start(const Plan *plan, const cJSON *recorded, Error *error) {
-    const char *before = json_text(json_get(recorded, "pins"), "start", "");
-    return same_text(before, map_get(&plan->pins, "start")) ||
-           fail(error, "the experiment's repos or fixtures are not those that the run began with; "
-                       "only verifiers may change");
-}
-
-static bool note_regrade(const Run *run, cJSON *recorded, Error *error) {
-    cJSON *regrades = json_get(recorded, "regrades"), *entry = cJSON_CreateObject();
-    json_set_text(entry, "created", format_now().text);
-    json_set(entry, "pins", map_to_json(&run->plan->pins));
-    cJSON_AddItemToArray(regrades ? regrades : cJSON_AddArrayToObject(recorded, "regrades"), entry);
-    return plan_keep(run->plan, run->writer.folder, error) &&
-           writer_write_plan(&run->writer, recorded, error);
+static int extend_run(const Arguments *arguments, Error *error) {
+    const char *folder = arguments->operands.items[0];
+    AUTO_PLAN plan = {.allow_drift = option_given(arguments, "allow-drift")};
+    AUTO_RUN run = {.plan = &plan};
+    AUTO_REMOTE remote = {0};
+    AUTO_JSON *redone = NULL;
+    AUTO_JSON *recorded = open_run(arguments, &run, error);
+    bool prove;
+    if (json_get(recorded, "replay"))
+        error_set(error, "%s is a replay, and has no replies for other trials", folder);
+    if (!recorded || json_get(recorded, "replay") || !summary_check_rate(arguments, NULL, error) ||
+        !open_edited(arguments, &plan, recorded, true, error) ||
+        !extend_check(&plan, folder, option_given(arguments, "redo"), &redone, error))
+        return -1;
+    tell_notices(&plan);
+    if (!choose_target(arguments, &run, recorded, &remote, error) ||
+        !prepare_to_spend(arguments, &run, &remote, &prove, error) ||
+        !extend_save(&run, recorded, redone, error))
+        return -1;
+    return run_at_target(arguments, &run, recorded, &remote, prove, error);
 }
 
 static int regrade_run(const Arguments *arguments, Error *error) {
-    const char *folder = arguments->operands.items[0];
-    AUTO_JSON *recorded = run_folder_read_plan(folder, error);
-    const char *file = option_text(arguments, "file", json_text(recorded, "file", ""));
     AUTO_PLAN plan = {0};
     AUTO_RUN run = {.plan = &plan};
     AUTO_RESULTS results = {0};
-    if (!recorded || !writer_reopen(&run.writer, folder, error) ||
-        !plan_reopen(&plan, folder, recorded, file, error) || !pin_and_tell(&plan, error) ||
-        !check_same_start(&plan, recorded, error) || !results_open(folder, &results, error) ||
-        !run_skip_recorded(&run, &results, can_regrade, error))
+    AUTO_JSON *recorded = open_run(arguments, &run, error);
+    if (!recorded || !open_edited(arguments, &plan, recorded, false, error) ||
+        !regrade_prepare(&run, recorded, &results, error))
         return -1;
-    if (results.finished < results.total) {
-        error_set(error, "%s is not finished; `trialbox resume` it first", folder);
-        return -1;
-    }
-    run.regraded = &results;
+    tell_notices(&plan);
     if (counts_done(&run.display.counts))
         fprintf(stderr,
                 "trialbox: %" PRIu64
                 " trials keep their grade: their agent did not finish, or their "
                 "verifier is missing or needs the agent's own sandbox or a live service\n",
                 counts_done(&run.display.counts));
-    return note_regrade(&run, recorded, error) ? run_and_sum_up(arguments, &run, recorded, error)
-                                               : -1;
+    return run_and_sum_up(arguments, &run, recorded, error);
 }
 
 static const Command resume = {
@@ -107,6 +126,29 @@ static const Command resume = {
     .run = resume_run,
 };
 
+static const Command extend = {
+    .name = "extend",
+    .operands = "DIR",
+    .summary = "Add the tasks, arms and repeats that the experiment has now and a run lacks",
+    .details = "Earlier trials keep their ids. If one of them would be another trial now, it stops "
+               "and names the key. Filters choose among what is added.",
+    .group = GROUP_RUN,
+    .operands_min = 1,
+    .operands_max = 1,
+    .options =
+        (const Option[]){FILE_OPTION,
+                         {"redo", NULL, "run the trials that have changed again; both are kept", 0},
+                         JOBS_OPTION,
+                         SELECTION_OPTIONS,
+                         TARGET_OPTIONS,
+                         BUDGET_OPTION,
+                         DRIFT_OPTION,
+                         FAIL_UNDER_OPTION,
+                         NO_SOLVE_OPTION,
+                         {0}},
+    .run = extend_run,
+};
+
 static const Command regrade = {
     .name = "regrade",
     .operands = "DIR",
@@ -115,10 +157,10 @@ static const Command regrade = {
     .group = GROUP_RUN,
     .operands_min = 1,
     .operands_max = 1,
-    .options =
-        (const Option[]){JOBS_OPTION, {"file", "FILE", "the experiment, if it has moved", 0}, {0}},
+    .options = (const Option[]){JOBS_OPTION, FILE_OPTION, {0}},
     .run = regrade_run,
 };
 
 REGISTER(resume)
+REGISTER(extend)
 REGISTER(regrade)

@@ -4,37 +4,45 @@
 #include "cli/summary.h"
 #include "run/network.h"
 #include "util/files.h"
+#include "util/process.h"
 
 #include <ctype.h>
 #include <time.h>
 
-#define SELECTION_OPTIONS                                                                          \
-    {"task", "ID", "only these tasks; a pattern such as 'sort-*' works; may be repeated", 0},      \
-        {"tag", "TAG", "only tasks with this tag", 0},                                             \
-        {"agent", "ID", "only arms of this agent", 0},                                             \
-        {"model", "NAME", "only arms of this model", 0},                                           \
-        {"treatment", "ID", "only arms of this treatment", 0},                                     \
-        {"limit", "N", "only the first N tasks", 0}, {                                             \
-        "trials", "N", "repeat each task and arm N times", 0                                       \
-    }
-
-bool pin_and_tell(Plan *plan, Error *error) {
-    if (!plan_pin(plan, error))
-        return false;
+void tell_notices(const Plan *plan) {
     for (size_t i = 0; i < plan->notices.count; i++)
         text_print(stderr, "trialbox: %s\n", plan->notices.items[i]);
+}
+
+bool pin_and_tell(Plan *plan, Error *error) {
+    if (!plan_pin(plan, error) || !plan_check_drift(plan, error))
+        return false;
+    tell_notices(plan);
     return true;
 }
 
-static bool open_plan(const Arguments *arguments, Plan *plan, Error *error) {
-    PlanFilter selection = {.tasks = option_values(arguments, "task"),
-                            .tags = option_values(arguments, "tag"),
-                            .agents = option_values(arguments, "agent"),
-                            .models = option_values(arguments, "model"),
-                            .treatments = option_values(arguments, "treatment")};
-    return option_count(arguments, "limit", &selection.task_limit, error) &&
-           option_count(arguments, "trials", &selection.repeats, error) &&
-           plan_open(plan, arguments->operands.items[0], &selection, error) &&
+cJSON *read_filter(const Arguments *arguments, Error *error) {
+    cJSON *filter = cJSON_CreateObject();
+    for (const char *const *key = ARGV("task", "tag", "agent", "model", "treatment"); *key; key++)
+        if (option_given(arguments, *key))
+            json_set(filter, *key, json_new_strings(option_values(arguments, *key)));
+    for (const char *const *key = ARGV("limit", "trials"); filter && *key; key++) {
+        uint64_t count = 0;
+        if (!option_count(arguments, *key, &count, error))
+            json_free(&filter);
+        else if (count)
+            json_set_number(filter, *key, (double)count);
+    }
+    return filter;
+}
+
+bool open_experiment(const Arguments *arguments, Plan *plan, Error *error) {
+    cJSON *filter = read_filter(arguments, error);
+    if (!filter)
+        return false;
+    cJSON *options = cJSON_CreateObject();
+    json_set(options, "filter", filter);
+    return plan_open(plan, arguments->operands.items[0], options, error) &&
            pin_and_tell(plan, error);
 }
 
@@ -55,55 +63,46 @@ static char *default_folder(const char *name) {
     return folder;
 }
 
-static bool spends_money(const Plan *plan) {
-    for (size_t i = 0; i < plan->arm_count; i++)
-        if (plan->arms[i].agent->access.provider)
-            return true;
-    for (size_t i = 0; i < plan->task_count; i++) {
-        const Verifier *verifier = plan_verifier(plan, plan->tasks[i]);
-        if (verifier && verifier->judge)
-            return true;
-    }
-    return false;
-}
-
-static bool has_solutions(const Plan *plan) {
-    for (size_t i = 0; i < plan->task_count; i++)
-        if (action_is_set(&plan->tasks[i]->solution.run))
-            return true;
-    return false;
+bool prepare_to_spend(const Arguments *arguments, Run *run, const Remote *remote, bool *prove_there,
+                      Error *error) {
+    const cJSON *summary = run->plan->summary;
+    bool prove = json_first(json_get(summary, "models")) && !option_given(arguments, "no-solve");
+    *prove_there = prove && json_flag(summary, "has_solutions");
+    return network_prepare(run, error) &&
+           (!prove || remote->driver || prove_tasks(run->plan, run->jobs, true, error) ||
+            fail_within(error, "nothing was spent (--no-solve runs it anyway)"));
 }
 
 static int run_experiment(const Arguments *arguments, Error *error) {
     AUTO_PLAN plan = {0};
     AUTO_RUN run = {.plan = &plan};
     AUTO_REMOTE remote = {0};
+    bool prove;
     if (!option_count(arguments, "jobs", &run.jobs, error) ||
-        !summary_check_rate(arguments, NULL, error) || !open_plan(arguments, &plan, error) ||
-        !choose_target(arguments, &run, NULL, &remote, error) || !network_prepare(&run, error))
+        !summary_check_rate(arguments, NULL, error) || !open_experiment(arguments, &plan, error) ||
+        !choose_target(arguments, &run, NULL, &remote, error) ||
+        !prepare_to_spend(arguments, &run, &remote, &prove, error))
         return -1;
-    bool prove = spends_money(&plan) && !option_given(arguments, "no-solve");
-    if (prove && !remote.driver && !prove_tasks(&plan, run.jobs, true, error)) {
-        error_add_context(error, "nothing was spent (--no-solve runs it anyway)");
+    AUTO_FREE char *fallback = default_folder(plan.name);
+    AUTO_JSON *recorded = run_describe(&plan, error);
+    if (!recorded || !writer_create(&run.writer, option_text(arguments, "out", fallback), error) ||
+        !run_save(&plan, run.writer.folder, recorded, error))
         return -1;
-    }
-    AUTO_FREE char *fallback = default_folder(plan.experiment.name);
-    AUTO_JSON *recorded = plan_to_json(&plan);
-    if (!writer_create(&run.writer, option_text(arguments, "out", fallback), error) ||
-        !plan_keep(&plan, run.writer.folder, error) ||
-        !writer_write_plan(&run.writer, recorded, error))
-        return -1;
-    return run_at_target(arguments, &run, recorded, &remote, prove && has_solutions(&plan), error);
+    return run_at_target(arguments, &run, recorded, &remote, prove, error);
 }
 
 static int check_experiment(const Arguments *arguments, Error *error) {
     AUTO_PLAN plan = {.builds_nothing = !option_given(arguments, "solve")};
     uint64_t jobs = 0;
-    if (!option_count(arguments, "jobs", &jobs, error) || !open_plan(arguments, &plan, error))
+    if (!option_count(arguments, "jobs", &jobs, error) || !open_experiment(arguments, &plan, error))
         return -1;
-    AUTO_JSON *recorded = plan_to_json(&plan);
-    plan_print(&plan, stdout);
-    display_print_label(json_get(recorded, "label"));
+    AUTO_JSON *text = plan_call(&plan, "print", NULL, error);
+    AUTO_JSON *label = run_label(&plan, NULL);
+    if (!text)
+        return -1;
+    puts(text->valuestring);
+    disk_estimate_print(&plan, stdout);
+    display_print_label(label);
     return !option_given(arguments, "solve") || prove_tasks(&plan, jobs, false, error) ? 0 : -1;
 }
 
@@ -122,7 +121,7 @@ static const Command run = {
                          TARGET_OPTIONS,
                          BUDGET_OPTION,
                          FAIL_UNDER_OPTION,
-                         {"no-solve", NULL, "spend money without first proving the tasks", 0},
+                         NO_SOLVE_OPTION,
                          {0}},
     .run = run_experiment,
 };

@@ -3,6 +3,7 @@
 
 #include "cli/command.h"
 #include "run/remote/remote.h"
+#include "run/reopen.h"
 
 #define JOBS_OPTION                                                                                \
     { "jobs", "N", "trials at once (default: as many as there are CPUs for)", 'j' }
@@ -10,6 +11,17 @@
     { "budget", "KEY=N", "change the run's budget of calls, tokens or cost; may be repeated", 0 }
 #define CLEAN_OPTION                                                                               \
     { "clean", NULL, "afterwards remove what other machines hold of the run", 0 }
+#define NO_SOLVE_OPTION                                                                            \
+    { "no-solve", NULL, "spend money without first proving the tasks", 0 }
+#define SELECTION_OPTIONS                                                                          \
+    {"task", "ID", "only these tasks; a pattern such as 'sort-*' works; may be repeated", 0},      \
+        {"tag", "TAG", "only tasks with this tag", 0},                                             \
+        {"agent", "ID", "only arms of this agent", 0},                                             \
+        {"model", "NAME", "only arms of this model", 0},                                           \
+        {"treatment", "ID", "only arms of this treatment", 0},                                     \
+        {"limit", "N", "only the first N tasks", 0}, {                                             \
+        "trials", "N", "repeat each task and arm N times", 0                                       \
+    }
 /* For the commands whose trials can go elsewhere. */
 #define TARGET_OPTIONS                                                                             \
     {"on", "TARGET", "where the trials run: local, slurm or ssh://HOST", 0},                       \
@@ -18,8 +30,17 @@
         {"workers", "N", "at most N Slurm jobs, each with -j trials at once (default: 1000)", 0},  \
         {"detach", NULL, "return once the run has been sent off", 0}, CLEAN_OPTION
 
-/* StringMap the plan, and tells the user what they should know of its inputs. */
+/* run.c. The SELECTION_OPTIONS, as plan/choose.lua takes them; or NULL. */
+cJSON *read_filter(const Arguments *arguments, Error *error);
+/* Opens and pins the file that is the first operand. */
+bool open_experiment(const Arguments *arguments, Plan *plan, Error *error);
+/* Pins the plan, holds it to its run if it has one, and tells what the user should know of it. */
 bool pin_and_tell(Plan *plan, Error *error);
+void tell_notices(const Plan *plan);
+/* Reads the secrets and tries the keys. If trials will cost money, it proves their tasks, or else
+ * sets `*prove_there` for the remote target to do so. */
+bool prepare_to_spend(const Arguments *arguments, Run *run, const Remote *remote, bool *prove_there,
+                      Error *error);
 
 /* dispatch.c. Applies --budget and chooses the target, before anything is sent. `recorded` is
  * NULL for a run with no folder yet. */

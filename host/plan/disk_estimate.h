@@ -11,6 +11,6 @@ typedef struct {
     uint64_t bytes; /* roughly what the images will add */
     bool partial;   /* their commands and downloads will add more */
     StringMap seen; /* by their pins' names: "" for one that the store has */
-} Outlook;
+} DiskEstimate;
 
-void outlook_print(const Plan *plan, FILE *out);
+void disk_estimate_print(const Plan *plan, FILE *out);

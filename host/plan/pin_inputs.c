@@ -1,11 +1,23 @@
 #include "plan/pin_inputs.h"
 
 #include "rootfs/inputs/fixture.h"
+#include "rootfs/inputs/repo.h"
 #include "util/files.h"
 
 /* Neighbouring files up to this size share a layer, since a sandbox can have only so many. */
 #define SMALL_FILE MIB
 
+/* A repo or a fixture. Its texts point into `written`, but for `at`. */
+typedef struct {
+    const cJSON *written;
+    Repo repo;        /* if `repo.url` is set. Its filter serves a fixture too. */
+    const char *path; /* or this, as written */
+    Buffer text;      /* or this */
+    char *at;         /* NULL if left out */
+    bool at_folder;   /* `at` was "." or ended with a slash: a file goes into it */
+} Input;
+
+/* Fixtures that become one layer. */
 typedef struct {
     LayerKind kind;
     FixturePart *parts;
@@ -26,11 +38,11 @@ static const char *portable_path(const char *path) {
 }
 
 /* Where drift is allowed and the pinned commit can't be had, the ref is taken as it is now. */
-static bool find_commit(const Layering *layering, const Repo *repo, const char *name, RepoPin *pin,
+static bool find_commit(const InputPlace *place, const Repo *repo, const char *name, RepoPin *pin,
                         Error *error) {
-    Plan *plan = layering->plan;
+    Plan *plan = place->plan;
     Repo pinned = *repo;
-    if ((pinned.ref = (char *)map_get(&plan->pins, name))) {
+    if ((pinned.ref = (char *)plan_find_pin(plan, name))) {
         if (repo_resolve(&plan->store, &pinned, plan->script.folder, pin, error))
             return true;
         repo_pin_free(pin);
@@ -46,36 +58,35 @@ static bool find_commit(const Layering *layering, const Repo *repo, const char *
         strings_take(&plan->notices, format_text("%s has uncommitted work, which trials won't see: "
                                                  "they start from commit %.12s",
                                                  repo->url, pin->commit));
-    map_set(&plan->pins, name, pin->commit);
+    plan_set_pin(plan, name, pin->commit);
     return true;
 }
 
-static bool snapshot(const Layering *layering, const Repo *repo, struct Layer *layer,
-                     Error *error) {
-    Plan *plan = layering->plan;
+static bool snapshot(const InputPlace *place, const Repo *repo, struct Layer *layer, Error *error) {
+    Plan *plan = place->plan;
     AUTO_FREE char *url = url_without_secret(repo->url);
     AUTO_FREE char *name =
-        format_text("%srepo:%s@%s", layering->role, url, repo->ref ? repo->ref : "");
+        format_text("%srepo:%s@%s", place->role, url, repo->ref ? repo->ref : "");
     AUTO(repo_pin_free) RepoPin pin = {0};
-    const char *commit = map_get(&plan->pins, name);
+    const char *commit = plan_find_pin(plan, name);
     snprintf(pin.commit, sizeof pin.commit, "%s", commit ? commit : "");
     if (!(commit && repo_cache_lookup(&plan->store, repo, &pin, &layer->name)) &&
-        !(find_commit(layering, repo, name, &pin, error) &&
+        !(find_commit(place, repo, name, &pin, error) &&
           repo_snapshot(&plan->store, repo, &pin, &layer->name, error)))
         return false;
     layer->identity = repo_identity(repo, &pin);
     return true;
 }
 
-static bool add_repo(const Layering *layering, const Input *input, Error *error) {
-    AUTO_FREE char *path = path_join(layering->anchor, input->at ? input->at : "");
+static bool add_repo(const InputPlace *place, const Input *input, Error *error) {
+    AUTO_FREE char *path = path_join(place->anchor, input->at ? input->at : "");
     Repo repo = input->repo;
     struct Layer layer;
-    if (!(repo.at = (char *)rootfs_locate(layering->rootfs, path, &layer.kind, error)) ||
-        (!*layering->role && !rootfs_remove_image_git_dir(layering->rootfs, path, error)) ||
-        !snapshot(layering, &repo, &layer, error))
+    if (!(repo.at = (char *)rootfs_locate(place->rootfs, path, &layer.kind, error)) ||
+        (!*place->role && !rootfs_remove_image_git_dir(place->rootfs, path, error)) ||
+        !snapshot(place, &repo, &layer, error))
         return false;
-    layers_add_as(layering->layers, &layer);
+    layers_add_as(place->layers, &layer);
     return true;
 }
 
@@ -87,7 +98,7 @@ static void group_free(Group *group) {
 }
 
 static bool make_group(Plan *plan, const Group *group, Digest *layer, Error *error) {
-    const char *pinned = group->name.length ? map_get(&plan->pins, group->name.data) : NULL;
+    const char *pinned = group->name.length ? plan_find_pin(plan, group->name.data) : NULL;
     if (pinned && digest_parse(pinned, layer) && store_has_layer(&plan->store, layer))
         return true;
     if (!fixture_layer(&plan->store, group->parts, group->count, layer, error))
@@ -95,17 +106,17 @@ static bool make_group(Plan *plan, const Group *group, Digest *layer, Error *err
                                            "can't be made again")
                       : false;
     if (group->name.length)
-        map_set(&plan->pins, group->name.data, layer->hex);
+        plan_set_pin(plan, group->name.data, layer->hex);
     return true;
 }
 
-static bool end_group(const Layering *layering, Group *group, Error *error) {
+static bool end_group(const InputPlace *place, Group *group, Error *error) {
     Digest layer;
     if (!group->count)
         return true;
-    if (!make_group(layering->plan, group, &layer, error))
-        return fail_at(&layering->plan->script, &group->last->place, error);
-    layers_add(layering->layers, group->kind, &layer);
+    if (!make_group(place->plan, group, &layer, error))
+        return fail_at(place->plan, group->last->written, error);
+    layers_add(place->layers, group->kind, &layer);
     group_free(group);
     return true;
 }
@@ -124,26 +135,26 @@ static bool fail_missing(const char *written, const char *path, Error *error) {
 }
 
 /* What a path is decides how it is grouped, so that is pinned too: the path itself may be gone. */
-static bool classify(const Layering *layering, const Input *input, FixturePart *part, bool *small,
+static bool classify(const InputPlace *place, const Input *input, FixturePart *part, bool *small,
                      Error *error) {
-    StringMap *pins = &layering->plan->pins;
-    AUTO_FREE char *name =
-        format_text("%sfixture:%s is", layering->role, portable_path(input->path));
+    Plan *plan = place->plan;
+    AUTO_FREE char *name = format_text("%sfixture:%s is", place->role, portable_path(input->path));
     struct stat status;
-    if (!map_get(pins, name)) {
+    if (!plan_find_pin(plan, name)) {
         if (stat(part->path, &status) < 0)
             return fail_missing(input->path, part->path, error);
         if (!S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode))
             return fail(error, "%s is neither a file nor a folder", input->path);
-        map_set(pins, name,
-                S_ISDIR(status.st_mode)              ? "a folder"
-                : status.st_size > (off_t)SMALL_FILE ? "a large file"
-                                                     : "a file");
+        plan_set_pin(plan, name,
+                     S_ISDIR(status.st_mode)              ? "a folder"
+                     : status.st_size > (off_t)SMALL_FILE ? "a large file"
+                                                          : "a file");
     }
-    const char *what = map_get(pins, name);
+    const char *what = plan_find_pin(plan, name);
     bool named_as_archive = input->at && !input->at_folder && path_is_archive(input->at);
-    bool unpack =
-        input->unpack ? input->unpack == YES : path_is_archive(input->path) && !named_as_archive;
+    bool unpack = json_get(input->written, "unpack")
+                      ? json_flag(input->written, "unpack")
+                      : path_is_archive(input->path) && !named_as_archive;
     part->kind = same_text(what, "a folder") ? FIXTURE_FOLDER
                  : unpack                    ? FIXTURE_ARCHIVE
                                              : FIXTURE_FILE;
@@ -152,8 +163,8 @@ static bool classify(const Layering *layering, const Input *input, FixturePart *
 }
 
 /* The fixture's absolute path in the sandbox. */
-static char *destination(const Layering *layering, const Input *input, const FixturePart *part) {
-    AUTO_FREE char *at = path_join(layering->anchor, input->at ? input->at : "");
+static char *destination(const InputPlace *place, const Input *input, const FixturePart *part) {
+    AUTO_FREE char *at = path_join(place->anchor, input->at ? input->at : "");
     bool keeps_name =
         input->at ? part->kind == FIXTURE_FILE && input->at_folder : part->kind != FIXTURE_ARCHIVE;
     AUTO_FREE char *written = copy_text(keeps_name && input->path ? input->path : "");
@@ -163,8 +174,7 @@ static char *destination(const Layering *layering, const Input *input, const Fix
     return path_join(at, same_text(name, ".") || same_text(name, "..") ? "" : name);
 }
 
-static void name_part(const Layering *layering, Group *group, const Input *input,
-                      const char *path) {
+static void name_part(const InputPlace *place, Group *group, const Input *input, const char *path) {
     const Filter *filter = &input->repo.filter;
     Hasher hasher;
     hasher_start(&hasher);
@@ -178,28 +188,28 @@ static void name_part(const Layering *layering, Group *group, const Input *input
     hasher_add_strings(&hasher, &filter->include);
     hasher_add_strings(&hasher, &filter->exclude);
     buffer_resize(&group->name, 0);
-    buffer_printf(&group->name, "%sfixture:%s at %s #%.16s", layering->role,
+    buffer_printf(&group->name, "%sfixture:%s at %s #%.16s", place->role,
                   input->path ? portable_path(input->path) : "text", path,
                   hasher_finish(&hasher).hex);
 }
 
-static bool add_fixture(const Layering *layering, Group *group, const Input *input, Error *error) {
-    const Script *script = &layering->plan->script;
+static bool add_fixture(const InputPlace *place, Group *group, const Input *input, Error *error) {
+    const Script *script = &place->plan->script;
     AUTO_FREE char *source = input->path ? path_join(script->folder, input->path) : NULL;
     FixturePart part = {.path = source,
                         .text = &input->text,
                         .filter = &input->repo.filter,
-                        .executable = input->executable};
+                        .executable = json_flag(input->written, "executable")};
     bool small = true;
-    if (source && !classify(layering, input, &part, &small, error))
-        return fail_at(script, &input->place, error);
-    AUTO_FREE char *path = destination(layering, input, &part);
+    if (source && !classify(place, input, &part, &small, error))
+        return fail_at(place->plan, input->written, error);
+    AUTO_FREE char *path = destination(place, input, &part);
     LayerKind kind;
-    const char *at = rootfs_locate(layering->rootfs, path, &kind, error);
+    const char *at = rootfs_locate(place->rootfs, path, &kind, error);
     if (!at || (!*at && part.kind <= FIXTURE_FILE &&
                 !fail(error, "a file can't take the place of %s", path)))
-        return fail_at(script, &input->place, error);
-    if ((!small || kind != group->kind) && !end_group(layering, group, error))
+        return fail_at(place->plan, input->written, error);
+    if ((!small || kind != group->kind) && !end_group(place, group, error))
         return false;
     part.at = own(&group->owned, copy_text(at));
     part.path = source ? own(&group->owned, copy_text(source)) : NULL;
@@ -207,19 +217,48 @@ static bool add_fixture(const Layering *layering, Group *group, const Input *inp
     group->kind = kind;
     group->last = input;
     if (source || group->name.length)
-        name_part(layering, group, input, path);
-    return small || end_group(layering, group, error);
+        name_part(place, group, input, path);
+    return small || end_group(place, group, error);
 }
 
-bool layering_add(const Layering *layering, const Inputs *inputs, Error *error) {
+static Input read_input(const cJSON *written) {
+    const char *at = json_text(written, "at", NULL);
+    Input input = {.written = written,
+                   .repo = {.url = (char *)json_text(written, "url", NULL),
+                            .ref = (char *)json_text(written, "ref", NULL),
+                            .history = json_flag(written, "history"),
+                            .filter = {json_strings(json_get(written, "include")),
+                                       json_strings(json_get(written, "exclude"))}},
+                   .path = json_text(written, "path", NULL),
+                   .at = at ? path_clean(at) : NULL,
+                   .at_folder = at && (!*at || at[strlen(at) - 1] == '/')};
+    json_add_bytes(&input.text, json_text(written, "text", ""));
+    return input;
+}
+
+static bool add_input(const InputPlace *place, Group *group, const Input *input, Error *error) {
+    if (!input->repo.url)
+        return add_fixture(place, group, input, error);
+    return end_group(place, group, error) &&
+           (add_repo(place, input, error) || fail_at(place->plan, input->written, error));
+}
+
+/* A group points into the inputs before it, so all are kept until the end. */
+bool pin_inputs(const InputPlace *place, const cJSON *list, Error *error) {
     AUTO(group_free) Group group = {0};
-    for (size_t i = 0; i < inputs->count; i++) {
-        const Input *input = &inputs->items[i];
-        if (!input->repo.url ? !add_fixture(layering, &group, input, error)
-                             : !end_group(layering, &group, error))
-            return false;
-        if (input->repo.url && !add_repo(layering, input, error))
-            return fail_at(&layering->plan->script, &input->place, error);
+    AUTO_FREE Input *inputs = allocate((size_t)cJSON_GetArraySize(list) + 1, sizeof(Input));
+    size_t count = 0;
+    bool ok = true;
+    JSON_EACH (written, list) {
+        inputs[count] = read_input(written);
+        ok = ok && add_input(place, &group, &inputs[count], error);
+        count++;
     }
-    return end_group(layering, &group, error);
+    ok = ok && end_group(place, &group, error);
+    for (size_t i = 0; i < count; i++) {
+        filter_free(&inputs[i].repo.filter);
+        buffer_free(&inputs[i].text);
+        free(inputs[i].at);
+    }
+    return ok;
 }

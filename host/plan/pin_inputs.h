@@ -1,14 +1,15 @@
-/* Turns a list of inputs into layers, and notes in the plan's pins what each was. */
+/* Makes layers of repos and fixtures, and notes in the plan's pins what each was. */
 #pragma once
 
 #include "plan/plan.h"
 
+/* Where a list of inputs goes. */
 typedef struct {
     Plan *plan;
     Rootfs *rootfs;
     const char *anchor; /* where a relative `at` starts */
     const char *role;   /* "" for what a trial starts with; else a prefix for the pins' names */
-    Layers *layers;
-} Layering;
+    Layers *layers;     /* gets the new ones */
+} InputPlace;
 
-bool layering_add(const Layering *layering, const Inputs *inputs, Error *error);
+bool pin_inputs(const InputPlace *place, const cJSON *inputs, Error *error);

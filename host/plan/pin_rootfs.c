@@ -1,97 +1,118 @@
 #include "plan/pin_rootfs.h"
 
-#include "rootfs/inputs/repo.h"
 #include "rootfs/inputs/system_fingerprint.h"
+#include "rootfs/obtain_image.h"
 #include "util/files.h"
 
-/* By its paths as they are written, which are the same wherever the run is opened again. */
-static char *name_image(const ImageSource *source) {
-    if (source->kind == FROM_NAME)
-        return format_text("image:%s", source->what);
+/* The image that a `base` names. */
+typedef struct {
+    ImageSource source;   /* with absolute paths */
+    const char *written;  /* its name or path */
+    char *pin;            /* goes by the paths as they are written, which are the same anywhere */
+    char *path, *context; /* own the source's */
+} WantedImage;
+
+static WantedImage want_image(const Plan *plan, const cJSON *base) {
+    static const char *const keys[] = {[FROM_NAME] = "name",
+                                       [FROM_DOCKERFILE] = "dockerfile",
+                                       [FROM_REGISTRY] = "image",
+                                       [FROM_ARCHIVE] = "archive"};
+    ImageSource source = {.context = json_text(base, "context", NULL),
+                          .target = json_text(base, "target", NULL),
+                          .args = json_strings(json_get(base, "args")),
+                          .swaps = json_strings(json_get(base, "swap")),
+                          .allow = json_strings(json_get(json_get(base, "network"), "allow")),
+                          .limits = limits_of(json_get(base, "limits"))};
+    source.limits.of[TIME] = json_count(base, "time");
+    while (source.kind < FROM_ARCHIVE && !json_get(base, keys[source.kind]))
+        source.kind++;
+    WantedImage image = {.written = source.what = json_text(base, keys[source.kind], "")};
     Hasher hasher;
     hasher_start(&hasher);
-    hasher_add_number(&hasher, source->kind);
-    hasher_add_text(&hasher, source->context ? source->context : "");
-    hasher_add_text(&hasher, source->target ? source->target : "");
-    hasher_add_strings(&hasher, &source->args);
-    hasher_add_strings(&hasher, &source->swaps);
-    return format_text("image:%s #%.16s", source->what, hasher_finish(&hasher).hex);
+    hasher_add_number(&hasher, source.kind);
+    hasher_add_text(&hasher, source.context ? source.context : "");
+    hasher_add_text(&hasher, source.target ? source.target : "");
+    hasher_add_strings(&hasher, &source.args);
+    hasher_add_strings(&hasher, &source.swaps);
+    image.pin = source.kind == FROM_NAME
+                    ? format_text("image:%s", source.what)
+                    : format_text("image:%s #%.16s", source.what, hasher_finish(&hasher).hex);
+    if (source.kind == FROM_DOCKERFILE || source.kind == FROM_ARCHIVE)
+        source.what = image.path = path_join(plan->script.folder, source.what);
+    if (source.context)
+        source.context = image.context = path_join(plan->script.folder, source.context);
+    image.source = source;
+    return image;
 }
 
-/* `paths` comes to own the result's. */
-static ImageSource locate_source(const Plan *plan, const Base *base, Strings *paths) {
-    ImageSource source = base->source;
-    bool is_path = source.kind == FROM_DOCKERFILE || source.kind == FROM_ARCHIVE;
-    const char **const fields[] = {&source.what, &source.context};
-    for (size_t i = 0; is_path && i < LENGTH(fields) && *fields[i]; i++) {
-        strings_take(paths, path_join(plan->script.folder, *fields[i]));
-        *fields[i] = paths->items[i];
-    }
-    return source;
+static void wanted_image_free(WantedImage *image) {
+    strings_free(&image->source.args);
+    strings_free(&image->source.swaps);
+    strings_free(&image->source.allow);
+    free(image->pin);
+    free(image->path);
+    free(image->context);
 }
 
 static bool find_pinned(const Plan *plan, const char *name, Digest *layer) {
-    const char *pinned = map_get(&plan->pins, name);
+    const char *pinned = plan_find_pin(plan, name);
     return pinned && digest_parse(pinned, layer) && store_has_layer(&plan->store, layer);
 }
 
 static bool fail_lost(const Plan *plan, const char *name, const char *what, Error *error) {
-    return map_get(&plan->pins, name) &&
+    return plan_find_pin(plan, name) &&
            fail_within(error, "your store has no sound copy of %s, and it can't be made again",
                        what);
 }
 
-bool grounding_survey(Plan *plan, const Base *base, Error *error) {
-    if (!base || !base->source.what)
-        return true;
-    AUTO_FREE char *name = name_image(&base->source);
-    AUTO_STRINGS paths = {0};
-    ImageSource source = locate_source(plan, base, &paths);
-    Outlook *outlook = &plan->outlook;
+bool survey_image(Plan *plan, const cJSON *base, Error *error) {
+    AUTO(wanted_image_free) WantedImage wanted = want_image(plan, base);
+    const char *name = wanted.pin;
+    DiskEstimate *total = &plan->estimate;
     ImageEstimate estimate;
-    if (map_get(&outlook->seen, name) || find_pinned(plan, name, &(Digest){0}))
+    if (map_get(&total->seen, name) || find_pinned(plan, name, &(Digest){0}))
         return true;
-    if (!image_estimate(&plan->store, &source, &estimate, error)) {
+    if (!image_estimate(&plan->store, &wanted.source, &estimate, error)) {
         fail_lost(plan, name, "this image", error);
-        return fail_at(&plan->script, &base->place, error);
+        return fail_at(plan, base, error);
     }
-    map_set(&outlook->seen, name, estimate.ready ? "" : "to make");
-    outlook->images += !estimate.ready;
-    outlook->bytes += estimate.bytes;
-    outlook->partial |= estimate.partial;
+    map_set(&total->seen, name, estimate.ready ? "" : "to make");
+    total->images += !estimate.ready;
+    total->bytes += estimate.bytes;
+    total->partial |= estimate.partial;
     return true;
 }
 
 /* Leaves the image empty if it would have to be made, and may not be. */
-static bool pin_image(Plan *plan, const Base *base, Image *image, Error *error) {
-    AUTO_FREE char *name = name_image(&base->source);
-    AUTO_STRINGS paths = {0};
-    ImageSource source = locate_source(plan, base, &paths);
-    const char *to_make = map_get(&plan->outlook.seen, name);
+static bool pin_image(Plan *plan, const cJSON *base, Image *image, Error *error) {
+    AUTO(wanted_image_free) WantedImage wanted = want_image(plan, base);
+    const char *name = wanted.pin;
+    const char *to_make = map_get(&plan->estimate.seen, name);
     Digest layer;
     if (find_pinned(plan, name, &layer))
         return image_open_layer(&plan->store, &layer, image, error);
     if (to_make && *to_make && plan->builds_nothing)
         return true;
     if (to_make && *to_make)
-        text_print(stderr, "trialbox: making the image of %s\n", base->source.what);
-    if (!image_obtain(&plan->store, &source, image, error))
+        text_print(stderr, "trialbox: making the image of %s\n", wanted.written);
+    if (!image_obtain(&plan->store, &wanted.source, image, error))
         return fail_lost(plan, name, "this image", error);
-    map_set(&plan->pins, name, image->layer.hex);
+    plan_set_pin(plan, name, image->layer.hex);
     return true;
 }
 
 /* Where it is, is pinned too: another account has another home. */
-static bool pin_prefix(Plan *plan, const char *written, bool conda, Rootfs *rootfs, Error *error) {
+static bool pin_python_env(Plan *plan, const char *written, bool conda, Rootfs *rootfs,
+                           Error *error) {
     AUTO_FREE char *name = format_text("prefix:%s", written);
     AUTO_FREE char *where = format_text("prefix:%s is at", written);
-    if (!map_get(&plan->pins, where)) {
+    if (!plan_find_pin(plan, where)) {
         AUTO_FREE char *path = python_env_find(plan->script.folder, written, conda, error);
         if (!path)
             return false;
-        map_set(&plan->pins, where, path);
+        plan_set_pin(plan, where, path);
     }
-    const char *path = map_get(&plan->pins, where);
+    const char *path = plan_find_pin(plan, where);
     bool mounted = !rootfs->on_image && path_within(path, "/usr");
     Digest layer;
     if (!mounted && !find_pinned(plan, name, &layer)) {
@@ -100,53 +121,58 @@ static bool pin_prefix(Plan *plan, const char *written, bool conda, Rootfs *root
         if (!own || (!same_text(own, path) && !fail(error, "it was at %s", path)) ||
             !python_env_snapshot(&plan->store, own, &layer, error))
             return fail_lost(plan, name, "it", error);
-        map_set(&plan->pins, name, layer.hex);
+        plan_set_pin(plan, name, layer.hex);
     }
     return rootfs_add_python_env(rootfs, path, conda, mounted ? NULL : &layer, error);
 }
 
-static bool pin_prefixes(Plan *plan, const Environment *environment, Rootfs *rootfs, Error *error) {
-    if (environment->conda && !pin_prefix(plan, environment->conda, true, rootfs, error))
+static bool pin_python_envs(Plan *plan, const cJSON *sandbox, Rootfs *rootfs, Error *error) {
+    const char *conda = json_text(sandbox, "conda", NULL), *venv = json_text(sandbox, "venv", NULL);
+    if (conda && !pin_python_env(plan, conda, true, rootfs, error))
         return fail_within(error, "conda");
-    return !environment->venv || pin_prefix(plan, environment->venv, false, rootfs, error) ||
-           fail_within(error, "venv");
+    return !venv || pin_python_env(plan, venv, false, rootfs, error) || fail_within(error, "venv");
 }
 
-bool grounding_start(Plan *plan, const Environment *environment, const Layers *system,
-                     const Place *place, Rootfs *rootfs, Error *error) {
-    static const Base plain = {0};
-    const Base *base = environment->base ? environment->base : &plain;
+bool pin_rootfs(Plan *plan, const cJSON *start, const Strings *shared, const Layers *system,
+                Rootfs *rootfs, Error *error) {
+    const cJSON *sandbox = json_get(start, "sandbox"), *base = json_get(sandbox, "base");
     AUTO_IMAGE image = {0};
-    RootfsOptions options = {.user = environment->root == YES ? "root" : environment->user,
-                             .avoid_root = environment->root == NO,
-                             .default_user = base->default_user,
-                             .workdir = environment->workdir,
-                             .default_workdir = base->default_workdir,
-                             .shared = &environment->shared,
-                             .keeps_history = base->keeps_history};
-    if (base->source.what && !pin_image(plan, base, &image, error))
-        return fail_at(&plan->script, &base->place, error);
-    return (rootfs_start(rootfs, &plan->store, system, base->source.what ? &image : NULL, &options,
-                         error) &&
-            pin_prefixes(plan, environment, rootfs, error)) ||
-           fail_at(&plan->script, place, error);
+    RootfsOptions options = {.user = json_flag(sandbox, "root") ? "root"
+                                                                : json_text(sandbox, "user", NULL),
+                             .avoid_root = cJSON_IsFalse(json_get(sandbox, "root")),
+                             .default_user = json_text(base, "default_user", NULL),
+                             .workdir = json_text(sandbox, "workdir", NULL),
+                             .default_workdir = json_text(base, "default_workdir", NULL),
+                             .shared = shared,
+                             .keeps_history = json_flag(base, "keep_history")};
+    if (base && !pin_image(plan, base, &image, error))
+        return fail_at(plan, base, error);
+    return (rootfs_start(rootfs, &plan->store, system, base ? &image : NULL, &options, error) &&
+            pin_python_envs(plan, sandbox, rootfs, error)) ||
+           fail_at(plan, start, error);
 }
 
 /* A setup as it is about to run. */
 typedef struct {
-    const Setup *setup;
-    const Environment *environment;
+    const cJSON *setup, *base;
     Rootfs *rootfs;
     Account account;
-    Strings variables;
+    Strings variables, allow, shared;
+    Strings *commands;
+    size_t command_count;
 } Work;
 
 static void work_free(Work *work) {
     strings_free(&work->variables);
+    strings_free(&work->allow);
+    strings_free(&work->shared);
+    for (size_t i = 0; i < work->command_count; i++)
+        strings_free(&work->commands[i]);
+    free(work->commands);
 }
 
 /* Without the system base, which each machine makes for itself. */
-static Digest digest_work(const Work *work) {
+static Digest digest_work(const Plan *plan, const Work *work) {
     const Rootfs *rootfs = work->rootfs;
     Hasher hasher;
     hasher_start(&hasher);
@@ -154,24 +180,24 @@ static Digest digest_work(const Work *work) {
         hasher_add_number(&hasher, rootfs->layers.items[i].kind);
         hasher_add_text(&hasher, rootfs->layers.items[i].identity.hex);
     }
-    if (rootfs->unbuilt && work->environment->base && work->environment->base->source.what) {
-        AUTO_FREE char *image = name_image(&work->environment->base->source);
-        hasher_add_text(&hasher, image);
+    if (rootfs->unbuilt && work->base) {
+        AUTO(wanted_image_free) WantedImage image = want_image(plan, work->base);
+        hasher_add_text(&hasher, image.pin);
     }
     hasher_add_text(&hasher, rootfs->cwd);
     hasher_add(&hasher, &rootfs->user.ids, sizeof(Ids));
     hasher_add(&hasher, &work->account.ids, sizeof(Ids));
     hasher_add_strings(&hasher, &work->variables);
-    hasher_add_strings(&hasher, &work->setup->allow);
-    for (size_t i = 0; i < work->setup->command_count; i++)
-        hasher_add_strings(&hasher, &work->setup->commands[i]);
+    hasher_add_strings(&hasher, &work->allow);
+    for (size_t i = 0; i < work->command_count; i++)
+        hasher_add_strings(&hasher, &work->commands[i]);
     return hasher_finish(&hasher);
 }
 
 /* The store's copy serves a new run only while all that the commands could read is the same. */
 static Digest recipe_of(const Plan *plan, const Work *work, const Digest *digest) {
     static Digest software;
-    const Strings *shared = &work->environment->shared;
+    const Strings *shared = &work->shared;
     Hasher hasher;
     hasher_start(&hasher);
     hasher_add_text(&hasher, "setup " ROOTFS_VERSION);
@@ -183,13 +209,12 @@ static Digest recipe_of(const Plan *plan, const Work *work, const Digest *digest
     }
     for (size_t i = 0; i < shared->count; i++) {
         AUTO_FREE char *name = format_text("shared:%s", shared->items[i]);
-        hasher_add_text(&hasher, map_get(&plan->pins, name));
+        hasher_add_text(&hasher, plan_find_pin(plan, name));
     }
     return hasher_finish(&hasher);
 }
 
 static bool run_work(const Work *work, const Digest *recipe, Digest *outcome, Error *error) {
-    const Setup *setup = work->setup;
     const Ids *ids = &work->account.ids;
     Rootfs *rootfs = work->rootfs;
     if (!rootfs_finish(rootfs,
@@ -200,30 +225,31 @@ static bool run_work(const Work *work, const Digest *recipe, Digest *outcome, Er
         return false;
     ImageUser user = {.uid = ids->uid, .gid = ids->gid, .group_count = ids->group_count};
     memcpy(user.groups, ids->groups, sizeof user.groups);
-    AUTO_FREE BuildCommand *commands = allocate(setup->command_count, sizeof *commands);
-    for (size_t i = 0; i < setup->command_count; i++)
-        commands[i] = (BuildCommand){.argv = &setup->commands[i],
+    AUTO_FREE BuildCommand *commands = allocate(work->command_count, sizeof *commands);
+    for (size_t i = 0; i < work->command_count; i++)
+        commands[i] = (BuildCommand){.argv = &work->commands[i],
                                      .variables = &work->variables,
                                      .folder = rootfs->cwd,
                                      .user = &user};
-    Builder builder = {.allow = &setup->allow,
-                       .limits = setup->limits,
+    Builder builder = {.allow = &work->allow,
+                       .limits = limits_of(json_get(work->setup, "limits")),
                        .commands = commands,
-                       .command_count = setup->command_count};
-    SandboxSpec spec = {.shared = &work->environment->shared};
+                       .command_count = work->command_count};
+    builder.limits.of[TIME] = json_count(work->setup, "time");
+    SandboxSpec spec = {.shared = &work->shared};
     rootfs_fill_spec(rootfs, &spec);
     return setup_build(rootfs, &spec, &builder, recipe, outcome, error);
 }
 
 static void leave_unbuilt(Plan *plan, const char *name, Rootfs *rootfs) {
-    plan->outlook.setups += !map_get(&plan->outlook.seen, name);
-    map_set(&plan->outlook.seen, name, "to make");
+    plan->estimate.setups += !map_get(&plan->estimate.seen, name);
+    map_set(&plan->estimate.seen, name, "to make");
     rootfs->unbuilt = true;
 }
 
-static bool pin_setup(Plan *plan, const Work *work, Error *error) {
-    AUTO_FREE char *summary = command_summary(work->setup->commands);
-    Digest digest = digest_work(work), recipe = recipe_of(plan, work, &digest), outcome;
+static bool pin_work(Plan *plan, const Work *work, Error *error) {
+    const char *summary = json_text(work->setup, "name", "");
+    Digest digest = digest_work(plan, work), recipe = recipe_of(plan, work, &digest), outcome;
     AUTO_FREE char *name = format_text("setup:%s #%.16s", summary, digest.hex);
     Store *store = &plan->store;
     if (!(find_pinned(plan, name, &outcome) && setup_is_whole(store, &outcome)) &&
@@ -236,19 +262,26 @@ static bool pin_setup(Plan *plan, const Work *work, Error *error) {
         if (!run_work(work, &recipe, &outcome, error))
             return fail_lost(plan, name, "its outcome", error);
     }
-    map_set(&plan->pins, name, outcome.hex);
+    plan_set_pin(plan, name, outcome.hex);
     return rootfs_add_setup(work->rootfs, &outcome, error);
 }
 
-bool grounding_add_setup(Plan *plan, const Environment *environment, const Setup *setup,
-                         Rootfs *rootfs, Error *error) {
-    AUTO(work_free) Work work = {.setup = setup, .environment = environment, .rootfs = rootfs};
-    const char *user = setup->user ? setup->user : rootfs->on_image ? "root" : NULL;
+bool pin_setup(Plan *plan, const cJSON *base, const cJSON *setup, Rootfs *rootfs, Error *error) {
+    const cJSON *environment = json_get(setup, "sees");
+    AUTO(work_free)
+    Work work = {.setup = setup,
+                 .base = base,
+                 .rootfs = rootfs,
+                 .allow = json_strings(json_get(json_get(setup, "network"), "allow")),
+                 .shared = json_strings(json_get(environment, "shared"))};
+    JSON_EACH (command, json_get(setup, "run"))
+        *APPEND(work.commands, work.command_count) = json_strings(command);
+    const char *user = json_text(setup, "user", rootfs->on_image ? "root" : NULL);
     if (!rootfs_find_account(rootfs, user, &work.account, error))
-        return fail_at(&plan->script, &setup->place, error);
+        return fail_at(plan, setup, error);
     strings_set_variable(&work.variables, "DEBIAN_FRONTEND", "noninteractive");
     rootfs_add_variables(rootfs, &work.account, &work.variables);
     environment_add_variables(environment, rootfs->cwd, &work.variables);
-    strings_merge_variables(&work.variables, &setup->variables);
-    return pin_setup(plan, &work, error) || fail_at(&plan->script, &setup->place, error);
+    json_add_variables(json_get(setup, "env"), &work.variables);
+    return pin_work(plan, &work, error) || fail_at(plan, setup, error);
 }

@@ -1,15 +1,14 @@
-/* StringMap what an environment is made from: its image, its Python, and the outcome of its setups.
- * Each is made only if the store lacks it. A plan that `builds_nothing` counts it in its outlook
- * then, and goes on with a ground that is `unbuilt`. */
+/* Pins what a sandbox's root file system is made from: its image, its Python, and the layers that
+ * its setups make. Each is made only if the store lacks it. A plan that `builds_nothing` counts it
+ * in its disk estimate instead, and goes on with a Rootfs that is `unbuilt`. */
 #pragma once
 
 #include "plan/plan.h"
 
-/* Refuses what can't be built, before anything is. `base` may be NULL. */
-bool grounding_survey(Plan *plan, const Base *base, Error *error);
-/* `system` is the system base, and `place` takes the blame for all but the image. */
-bool grounding_start(Plan *plan, const Environment *environment, const Layers *system,
-                     const Place *place, Rootfs *rootfs, Error *error);
-/* Its commands see what the ground has so far, and the variables of `environment`. */
-bool grounding_add_setup(Plan *plan, const Environment *environment, const Setup *setup,
-                         Rootfs *rootfs, Error *error);
+/* Refuses an image that can't be built, before anything is. */
+bool survey_image(Plan *plan, const cJSON *base, Error *error);
+/* Starts the Rootfs of `start.sandbox`. `system` is the system base. */
+bool pin_rootfs(Plan *plan, const cJSON *start, const Strings *shared, const Layers *system,
+                Rootfs *rootfs, Error *error);
+/* Its commands see what the Rootfs has so far. `base` is the sandbox's, or NULL. */
+bool pin_setup(Plan *plan, const cJSON *base, const cJSON *setup, Rootfs *rootfs, Error *error);

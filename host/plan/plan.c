@@ -1,218 +1,150 @@
 #include "plan/plan.h"
 
-#include "plan/lock.h"
 #include "plan/pack_mark.h"
+#include "site/target.h"
+#include "util/fiber.h"
 #include "util/files.h"
-#include "util/process.h"
+#include "util/log.h"
 
-#include <fnmatch.h>
+#include <inttypes.h>
 
-#define DEFAULT_VERIFY_TIME (10 * MINUTE)
+/* The plan's Lua runs on the main thread of the state, which has no hook. So it is quick, never
+ * lets another fiber run, and finds that thread's stack empty. */
+static lua_State *push_function(const Plan *plan, const char *name) {
+    lua_State *lua = plan->script.lua;
+    lua_rawgeti(lua, LUA_REGISTRYINDEX, plan->calls);
+    lua_getfield(lua, -1, name);
+    lua_remove(lua, -2);
+    return lua;
+}
+
+static bool call_protected(lua_State *lua, int arguments, Error *error) {
+    void *plugin = fiber_local(); /* whose bounds are not the plan's */
+    fiber_set_local(NULL);
+    int status = lua_pcall(lua, arguments, 1, 0);
+    fiber_set_local(plugin);
+    if (status == LUA_OK)
+        return true;
+    error_set(error, "%s", lua_isstring(lua, -1) ? lua_tostring(lua, -1) : "the plan's Lua failed");
+    lua_pop(lua, 1);
+    return false;
+}
+
+static cJSON *finish_call(lua_State *lua, int arguments, Error *error) {
+    if (!call_protected(lua, arguments, error))
+        return NULL;
+    cJSON *result = value_to_plan_json(lua, -1, error);
+    lua_pop(lua, 1);
+    return result;
+}
+
+cJSON *plan_call(const Plan *plan, const char *name, cJSON *argument, Error *error) {
+    lua_State *lua = push_function(plan, name);
+    value_push(lua, argument);
+    cJSON_Delete(argument);
+    return finish_call(lua, 1, error);
+}
+
+cJSON *plan_check(const Plan *plan, const char *kind, lua_State *from, int index, Error *error) {
+    lua_State *lua = push_function(plan, "check");
+    lua_pushstring(lua, kind);
+    lua_pushvalue(from, index);
+    lua_xmove(from, lua, 1);
+    return finish_call(lua, 2, error);
+}
+
+void plan_push_meta(const Plan *plan, size_t task, lua_State *to) {
+    lua_State *lua = push_function(plan, "meta");
+    lua_pushinteger(lua, (lua_Integer)task);
+    lua_call(lua, 1, 1);
+    lua_xmove(lua, to, 1);
+}
+
+static bool take_summary(Plan *plan, cJSON *summary) {
+    if (!summary)
+        return false;
+    json_free(&plan->summary);
+    plan->summary = summary;
+    plan->name = json_text(summary, "name", "");
+    plan->size = (PlanSize){json_count(summary, "tasks"),
+                            (uint64_t)cJSON_GetArraySize(json_get(summary, "arms")),
+                            json_count(summary, "repeats")};
+    return true;
+}
+
+bool plan_use_proof_arms(Plan *plan, bool proving, Error *error) {
+    return take_summary(plan, plan_call(plan, "use_proof_arms", cJSON_CreateBool(proving), error));
+}
 
 /* A reopened plan keeps the defaults that it had, as far as this site allows them. */
-static bool load(Plan *plan, const char *file, const char *shown, Error *error) {
-    plan->sources.pins = &plan->pins;
-    if (!(plan->site = site_load(error)))
-        return false;
+static void add_site_options(Plan *plan, cJSON *options) {
+    cJSON *defaults = cJSON_AddObjectToObject(options, "defaults");
     site_fill_limits(plan->site, &plan->defaults);
-    for (Resource resource = 0; resource < RESOURCE_COUNT; resource++)
-        plan->defaults.of[resource] =
-            smaller(plan->defaults.of[resource], site_trial_cap(plan->site, resource));
-    return script_open(&plan->script, &plan->sources, file, shown, error) &&
-           experiment_read(&plan->script, plan->site, &plan->experiment, error);
+    for (Resource resource = MEMORY; resource < RESOURCE_COUNT; resource++) {
+        uint64_t *amount = &plan->defaults.of[resource];
+        *amount = smaller(*amount, site_trial_cap(plan->site, resource));
+        json_set_number(defaults, resource_names[resource], (double)*amount);
+    }
+    json_set_number(options, "time_cap",
+                    (double)smaller(site_trial_cap(plan->site, TIME), AMOUNT_MAX));
 }
 
-static bool load_file(Plan *plan, const char *file, Error *error) {
+bool plan_load(Plan *plan, const char *path, const char *shown, cJSON *options, Error *error) {
+    AUTO_JSON *owned = options;
+    const char *file = path_name(path), *dot = strrchr(file, '.');
+    AUTO_FREE char *name =
+        format_text("%.*s", dot && dot > file ? (int)(dot - file) : INT_MAX, file);
+    plan->sources.pins = &plan->pins;
+    log_step("running %s", path);
+    if (!(plan->site = site_load(error)) ||
+        !script_open(&plan->script, &plan->sources, path, shown, error))
+        return false;
+    lua_State *lua = plan->script.lua;
+    if (!lua_istable(lua, -1))
+        return fail(error, "%s: it must end with `return tb.experiment { ... }`", shown);
+    if (!script_require(&plan->script, "trialbox.plan", &plan->calls, error))
+        return false;
+    json_set_text(options, "name", name);
+    add_site_options(plan, options);
+    push_function(plan, "open");
+    value_push(lua, options);
+    lua_rotate(lua, -3, -1); /* what the file returned is the last argument */
+    if (!take_summary(plan, finish_call(lua, 2, error)))
+        return false;
+    json_merge(&plan->budget, json_get(plan->summary, "budget"));
+    log_step("checked it: tasks %" PRIu64 ", arms %" PRIu64 ", repeats %" PRIu64, plan->size.tasks,
+             plan->size.arms, plan->size.repeats);
+    return true;
+}
+
+bool plan_open(Plan *plan, const char *file, cJSON *options, Error *error) {
     AUTO_FREE char *path = realpath(file, NULL);
-    if (is_pack(file))
-        return fail(error, "%s is a pack; start it with `trialbox rerun %s --out DIR`", file, file);
-    return path ? load(plan, path, file, error) : fail_errno(error, "%s", file);
-}
-
-static bool is_chosen(const Strings *patterns, const char *name) {
-    for (size_t i = 0; patterns && name && i < patterns->count; i++)
-        if (same_text(patterns->items[i], name) || fnmatch(patterns->items[i], name, 0) == 0)
-            return true;
-    return !patterns || !patterns->count;
-}
-
-/* A pattern that matches nothing is a mistake, even beside others that do. */
-static bool check_patterns(const Strings *patterns, const Strings *names, const char *what,
-                           Error *error) {
-    for (size_t i = 0; patterns && i < patterns->count; i++) {
-        Suggestion suggestion = {.word = patterns->items[i]};
-        size_t n = 0;
-        while (n < names->count && !is_chosen(&(Strings){&patterns->items[i], 1}, names->items[n]))
-            suggestion_consider(&suggestion, names->items[n++]);
-        if (n == names->count)
-            return fail(error, "the experiment has no %s \"%s\"%s", what, suggestion.word,
-                        suggestion_phrase(&suggestion).text);
-    }
-    return true;
-}
-
-static bool select_tasks(Plan *plan, const PlanFilter *selection, Error *error) {
-    AUTO_STRINGS ids = {0};
-    AUTO_STRINGS tags = {0};
-    for (size_t i = 0; i < plan->experiment.task_count; i++) {
-        const Task *task = &plan->experiment.tasks[i];
-        bool tagged = is_chosen(selection->tags, NULL);
-        for (size_t t = 0; t < task->tags.count; t++)
-            tagged = tagged || is_chosen(selection->tags, task->tags.items[t]);
-        if (tagged && is_chosen(selection->tasks, task->id) &&
-            (!selection->task_limit || plan->task_count < selection->task_limit))
-            *APPEND(plan->tasks, plan->task_count) = task;
-        strings_add(&ids, task->id);
-        strings_add_all(&tags, &task->tags);
-    }
-    return check_patterns(selection->tasks, &ids, "task", error) &&
-           check_patterns(selection->tags, &tags, "tag", error);
-}
-
-static bool select_arms(Plan *plan, const PlanFilter *selection, Error *error) {
-    const Experiment *experiment = &plan->experiment;
-    AUTO_STRINGS agents = {0};
-    AUTO_STRINGS models = {0};
-    AUTO_STRINGS treatments = {0};
-    for (size_t t = 0; t < experiment->treatment_count; t++)
-        strings_add(&treatments, experiment->treatments[t].id);
-    for (size_t a = 0; a < experiment->agent_count; a++) {
-        const Agent *agent = &experiment->agents[a];
-        strings_add(&agents, agent->id);
-        strings_add_all(&models, &agent->models);
-        for (size_t m = 0; m < agent->models.count || !m; m++) {
-            for (size_t t = 0; t < experiment->treatment_count; t++) {
-                Arm arm = {agent, agent->models.count ? agent->models.items[m] : NULL,
-                           &experiment->treatments[t]};
-                if (is_chosen(selection->agents, agent->id) &&
-                    is_chosen(selection->models, arm.model) &&
-                    is_chosen(selection->treatments, arm.treatment->id))
-                    *APPEND(plan->arms, plan->arm_count) = arm;
-            }
-        }
-    }
-    return check_patterns(selection->agents, &agents, "agent", error) &&
-           check_patterns(selection->models, &models, "model", error) &&
-           check_patterns(selection->treatments, &treatments, "treatment", error);
-}
-
-static bool check_total(const Plan *plan, Error *error) {
-    if (!plan->task_count || !plan->arm_count || !plan->repeats)
-        return fail(error, "together the filters leave no trial");
-    return plan->repeats <= TRIALS_MAX / plan->task_count / plan->arm_count ||
-           fail(error, "that would be more than 100,000,000 trials");
-}
-
-bool plan_open(Plan *plan, const char *file, const PlanFilter *selection, Error *error) {
-    if (!load_file(plan, file, error))
-        return false;
-    plan->repeats = selection->repeats ? selection->repeats : plan->experiment.repeats;
-    return select_tasks(plan, selection, error) && select_arms(plan, selection, error) &&
-           check_total(plan, error);
-}
-
-static int compare_tasks(const void *left, const void *right) {
-    return strcmp((*(const Task *const *)left)->id, (*(const Task *const *)right)->id);
-}
-
-/* By id, since Lua may well list the same tasks in another order this time. */
-static bool find_tasks(Plan *plan, const cJSON *recorded, Error *error) {
-    size_t count = plan->experiment.task_count;
-    AUTO_FREE const Task **sorted = allocate(count, sizeof(Task *));
-    for (size_t i = 0; i < count; i++)
-        sorted[i] = &plan->experiment.tasks[i];
-    qsort(sorted, count, sizeof(Task *), compare_tasks);
-    JSON_EACH (item, recorded) {
-        const Task *wanted = &(Task){.id = (char *)json_text(item, "id", "")};
-        const Task **found = bsearch(&wanted, sorted, count, sizeof(Task *), compare_tasks);
-        if (!found)
-            return fail(error, "the experiment no longer has the task \"%s\"", wanted->id);
-        *APPEND(plan->tasks, plan->task_count) = *found;
-    }
-    return true;
-}
-
-static bool is_arm(const Arm *arm, const cJSON *recorded) {
-    return same_text(arm->agent->id, json_text(recorded, "agent", "")) &&
-           same_text(arm->model ? arm->model : "", json_text(recorded, "model", "")) &&
-           same_text(arm->treatment->id, json_text(recorded, "treatment", ""));
-}
-
-static bool find_arms(Plan *plan, const cJSON *recorded, Error *error) {
-    select_arms(plan, &(PlanFilter){0}, error);
-    AUTO_FREE Arm *all = plan->arms;
-    size_t count = plan->arm_count;
-    plan->arms = NULL;
-    plan->arm_count = 0;
-    JSON_EACH (item, recorded) {
-        size_t i = 0;
-        while (i < count && !is_arm(&all[i], item))
-            i++;
-        if (i == count)
-            return fail(error,
-                        "the experiment no longer has an arm of the agent \"%s\" under \"%s\"",
-                        json_text(item, "agent", ""), json_text(item, "treatment", ""));
-        *APPEND(plan->arms, plan->arm_count) = all[i];
-    }
-    return true;
-}
-
-static uint64_t recorded_count(const cJSON *object, const char *key) {
-    double number = json_number(object, key, 0);
-    return number > 0 && number < 0x1p63 ? (uint64_t)number : 0;
-}
-
-/* To be graded again, a run keeps only what its trials started from. */
-static bool load_lock(Plan *plan, const char *run_folder, const cJSON *recorded, bool whole,
-                      Error *error) {
-    const cJSON *lock = json_get(recorded, "lock");
-    if (!lock_check(recorded, error))
-        return false;
-    digest_parse(lock_id(recorded), &plan->id);
-    for (const char *const *prefix =
-             whole ? ARGV("") : ARGV("repo:", "fixture:", "image:", "setup:", "prefix:");
-         *prefix; prefix++)
-        map_load(&plan->pins, json_get(recorded, "pins"), *prefix);
-    if (whole && !sources_load_late_pins(run_folder, &plan->pins, error))
-        return false;
-    plan->recorded_pins = map_to_json(&plan->pins);
-    plan->recorded_recipes = cJSON_Duplicate(json_get(lock, "recipes"), true);
-    for (Resource resource = MEMORY; resource < RESOURCE_COUNT; resource++)
-        plan->defaults.of[resource] =
-            recorded_count(json_get(lock, "defaults"), resource_names[resource]);
-    return true;
-}
-
-bool plan_reopen(Plan *plan, const char *run_folder, const cJSON *recorded, const char *file,
-                 Error *error) {
-    const char *original = json_text(recorded, "file", "");
-    if (!load_lock(plan, run_folder, recorded, !file, error))
-        return false;
-    plan->sources.allow_drift = plan->allow_drift;
-    plan->sources.recorded = file ? NULL : copy_text(run_folder);
-    plan->repeats = recorded_count(recorded, "repeats");
-    return (file ? load_file(plan, file, error) : load(plan, original, original, error)) &&
-           find_tasks(plan, json_get(recorded, "tasks"), error) &&
-           find_arms(plan, json_get(recorded, "arms"), error) && check_total(plan, error);
+    if (!path)
+        error_set_errno(error, "%s", file);
+    else if (is_pack(file))
+        error_set(error, "%s is a pack; start it with `trialbox rerun %s --out DIR`", file, file);
+    else
+        return plan_load(plan, path, file, options, error);
+    cJSON_Delete(options);
+    return false;
 }
 
 void plan_close(Plan *plan) {
-    for (size_t i = 0; plan->footings && i < plan->task_count * plan->experiment.treatment_count;
-         i++)
-        footing_free(&plan->footings[i]);
-    for (size_t i = 0; plan->agent_layers && i < plan->experiment.agent_count; i++)
+    for (size_t i = 0; i < plan->start_count; i++)
+        trial_layers_free(&plan->starts[i]);
+    for (size_t i = 0; i < plan->agent_count; i++)
         layers_free(&plan->agent_layers[i]);
-    free(plan->footings);
-    settings_free(&plan->settings);
-    map_free(&plan->outlook.seen);
+    free(plan->starts);
     free(plan->agent_layers);
-    free(plan->tasks);
-    free(plan->arms);
+    free(plan->earlier_sizes);
+    settings_free(&plan->settings);
+    map_free(&plan->estimate.seen);
     strings_free(&plan->notices);
     strings_free(&plan->drift);
+    json_free(&plan->summary);
+    json_free(&plan->budget);
     json_free(&plan->recorded_pins);
     json_free(&plan->recorded_recipes);
-    experiment_free(&plan->experiment);
     script_close(&plan->script);
     sources_free(&plan->sources);
     map_free(&plan->pins);
@@ -220,68 +152,42 @@ void plan_close(Plan *plan) {
     *plan = (Plan){0};
 }
 
-uint64_t plan_total(const Plan *plan) {
-    return plan->task_count * plan->arm_count * plan->repeats;
+bool fail_at(const Plan *plan, const cJSON *table, Error *error) {
+    origin_add_context(&plan->script, json_text(table, "where", ""), error);
+    return false;
 }
 
-/* Repeat by repeat and task by task, all arms in a row. The arm that goes first moves on with each
- * task and each repeat, so drift in time favours none, and a run that is cut short is balanced. */
-PlannedTrial plan_trial(const Plan *plan, uint64_t index) {
-    uint64_t block = index / plan->arm_count;
-    uint64_t task = block % plan->task_count, repeat = block / plan->task_count;
-    return (PlannedTrial){index, task, &plan->arms[(index + task + repeat) % plan->arm_count],
-                          repeat + 1};
+Amounts limits_of(const cJSON *limits) {
+    Amounts amounts = {0};
+    for (Resource resource = MEMORY; resource < RESOURCE_COUNT; resource++)
+        amounts.of[resource] = json_count(limits, resource_names[resource]);
+    return amounts;
 }
 
-Environment plan_environment(const Plan *plan, const Task *task, const Treatment *treatment) {
-    Environment environment = {0};
-    environment_merge(&environment, &plan->experiment.gives.environment);
-    if (task)
-        environment_merge(&environment, &task->gives.environment);
-    if (treatment)
-        environment_merge(&environment, &treatment->gives.environment);
-    const Verifier *verifier = task ? plan_verifier(plan, task) : NULL;
-    bool timed = environment.limits.of[TIME];
-    for (Resource resource = 0; resource < RESOURCE_COUNT; resource++)
-        if (!environment.limits.of[resource])
-            environment.limits.of[resource] = plan->defaults.of[resource];
-    environment_fill_defaults(&environment, plan->site);
-    /* Agent and verifier then share one sandbox's time, and the defaults must leave room for both.
-     */
-    uint64_t cap = site_trial_cap(plan->site, TIME), *time = &environment.limits.of[TIME];
-    if (!timed && verifier && verifier->same_sandbox && verifier->time < cap)
-        *time = smaller(*time, cap - (verifier->time ? verifier->time : cap / 4));
-    return environment;
-}
-
-Amounts plan_largest_limits(const Plan *plan) {
-    Amounts largest = {0};
-    for (size_t i = 0; i < plan->task_count * plan->arm_count; i++) {
-        AUTO_ENVIRONMENT environment = plan_environment(plan, plan->tasks[i / plan->arm_count],
-                                                        plan->arms[i % plan->arm_count].treatment);
-        for (Resource resource = 0; resource < RESOURCE_COUNT; resource++)
-            if (environment.limits.of[resource] > largest.of[resource])
-                largest.of[resource] = environment.limits.of[resource];
+void environment_add_variables(const cJSON *environment, const char *cwd, Strings *variables) {
+    json_add_variables(json_get(environment, "env"), variables);
+    AUTO_BUFFER path = {0};
+    JSON_EACH (entry, json_get(environment, "path")) {
+        AUTO_FREE char *folder = path_join(cwd, entry->valuestring);
+        buffer_printf(&path, "%s:", folder);
     }
-    return largest;
+    buffer_add_text(&path, strings_get_variable(variables, "PATH"));
+    strings_set_variable(variables, "PATH", path.data);
 }
 
-const Verifier *plan_verifier(const Plan *plan, const Task *task) {
-    if (action_is_set(&task->verifier.run))
-        return &task->verifier;
-    return action_is_set(&plan->experiment.verifier.run) ? &plan->experiment.verifier : NULL;
+bool plan_check_location_here(const Plan *plan, Error *error) {
+    return location_check(json_get(plan->summary, "locations"), plan->site->policy->location,
+                          "this machine", error);
 }
 
-uint64_t plan_verify_time(const Plan *plan, const Verifier *verifier,
-                          const Environment *environment) {
-    uint64_t room = site_trial_cap(plan->site, TIME);
-    if (verifier->same_sandbox)
-        room -= environment->limits.of[TIME];
-    return verifier->time ? verifier->time : smaller(DEFAULT_VERIFY_TIME, room);
-}
-
-const TrialLayers *plan_footing(const Plan *plan, size_t task, const Treatment *treatment) {
-    const Experiment *experiment = &plan->experiment;
-    return &plan->footings[task * experiment->treatment_count +
-                           (size_t)(treatment - experiment->treatments)];
+bool plan_configure_models(const Plan *plan, const char *provider, const cJSON *models,
+                           cJSON *config, Error *error) {
+    cJSON *use = cJSON_CreateObject();
+    json_set_text(use, "provider", provider);
+    json_set_copy(use, "models", models);
+    json_set(use, "needs_price", cJSON_CreateBool(json_get(plan->budget, "cost") != NULL));
+    AUTO_JSON *configured = plan_call(plan, "configure_models", use, error);
+    json_merge(&config, configured);
+    json_set_copy(config, "run_budget", plan->budget);
+    return configured;
 }

@@ -1,21 +1,24 @@
-/* The trials that a run consists of, and what each starts from. */
+/* A plan: the trials that a run consists of, and the layers that each starts from.
+ *
+ * Lua says what a trial is. plugins/trialbox/schema.lua has an experiment's keys, and
+ * plugins/trialbox/plan/ checks them and merges them into one plain value for each task and arm. C
+ * gets that value as JSON, under the keys that the user wrote, pins its inputs as layers, and runs
+ * it. In that JSON
+ *
+ *   - sizes are bytes, and times are milliseconds;
+ *   - a command is a list of words, and variables are a list of NAME=VALUE;
+ *   - a function is the number of its reference in Lua's registry;
+ *   - `where` says where the user wrote a table, for fail_at. */
 #pragma once
 
 #include "plan/disk_estimate.h"
-#include "plan/experiment.h"
+#include "plan/lua/script.h"
 #include "plan/trial_layers.h"
 
+/* Tasks and arms are only ever added at the end, so these three numbers say which trials exist. */
 typedef struct {
-    const Agent *agent;
-    const char *model; /* or NULL */
-    const Treatment *treatment;
-} Arm;
-
-/* Patterns as in a shell. An empty list keeps everything. */
-typedef struct {
-    const Strings *tasks, *tags, *agents, *models, *treatments;
-    uint64_t task_limit, repeats; /* 0 for no change */
-} PlanFilter;
+    uint64_t tasks, arms, repeats;
+} PlanSize;
 
 struct Plan {
     const Site *site;
@@ -23,18 +26,23 @@ struct Plan {
     StringMap pins;
     Sources sources;
     Script script;
-    Experiment experiment;
+    int calls; /* the module trialbox.plan, in Lua's registry */
 
-    const Task **tasks;
-    Arm *arms;
-    size_t task_count, arm_count;
-    uint64_t repeats;
+    cJSON *summary; /* what plan/summary.lua says of the whole */
+    const char *name;
+    PlanSize size;
+    PlanSize *earlier_sizes; /* before each `extend`, oldest first */
+    size_t earlier_count;
+    cJSON *budget; /* the run's, or NULL */
 
-    TrialLayers *footings; /* for each of `tasks`, for each treatment of the experiment */
-    Layers *agent_layers;  /* for each agent of the experiment */
+    TrialLayers *starts; /* by the `start` of a trial's value */
+    size_t start_count;
+    Layers *agent_layers; /* by its `agent_number` */
+    size_t agent_count;
     Settings settings;
+    cJSON *noted_pins;   /* takes the pins that are used, while a start is being pinned */
     bool builds_nothing; /* no image is made and no setup run, so the plan can only be printed */
-    Outlook outlook;
+    DiskEstimate estimate;
     Strings notices; /* for the user, before the run */
 
     Digest id;           /* the run's; plan_pin draws one if it is empty */
@@ -42,49 +50,62 @@ struct Plan {
     Amounts defaults;    /* for the limits that the experiment leaves out */
     /* What a reopened plan is held to, and where it has left that. */
     cJSON *recorded_pins, *recorded_recipes;
+    bool has_old_plan_pin; /* it is a digest of format 1 */
     bool allow_drift;
     Strings drift;
 };
 
 #define AUTO_PLAN AUTO(plan_close) Plan
 
+/* plan.c. Runs the experiment's file, checks it, and chooses its tasks and arms. It takes over
+ * `options`, which are those of `open` in plan/init.lua. `shown` is the file's name in messages. */
+bool plan_load(Plan *plan, const char *path, const char *shown, cJSON *options, Error *error);
+/* The same for a file that a user has named. */
+bool plan_open(Plan *plan, const char *file, cJSON *options, Error *error);
+void plan_close(Plan *plan);
+
+/* Calls a function of plan/init.lua, and takes over `argument`, which may be NULL. The caller frees
+ * the result. NULL is an error. It never waits, so any fiber may call it. */
+cJSON *plan_call(const Plan *plan, const char *name, cJSON *argument, Error *error);
+/* Checks the value at `index` of a plugin's stack as that kind of the schema, and returns it. */
+cJSON *plan_check(const Plan *plan, const char *kind, lua_State *lua, int index, Error *error);
+/* Pushes a copy of a task's `meta` that no other trial has. */
+void plan_push_meta(const Plan *plan, size_t task, lua_State *lua);
+/* Swaps the arms for the two that prove tasks, or back. */
+bool plan_use_proof_arms(Plan *plan, bool proving, Error *error);
+
+/* Puts the place at which the user wrote this table before the error, and is false. */
+bool fail_at(const Plan *plan, const cJSON *table, Error *error);
+/* Those of a `limits` table; 0 where it has none. */
+Amounts limits_of(const cJSON *limits);
+/* The `env` and `path` of an environment, over `variables`. Commands start in `cwd`. */
+void environment_add_variables(const cJSON *environment, const char *cwd, Strings *variables);
+bool plan_check_location_here(const Plan *plan, Error *error);
+/* Adds what lets the gateway serve these models (gateway/protocol.h), and the run's budget. */
+bool plan_configure_models(const Plan *plan, const char *provider, const cJSON *models,
+                           cJSON *config, Error *error);
+
+/* order.c. A trial, by its number in the run and by its places among the plan's tasks and arms. */
 typedef struct {
     uint64_t index;
-    size_t task; /* among the plan's */
-    const Arm *arm;
+    size_t task, arm;
     uint64_t repeat; /* from 1 */
 } PlannedTrial;
 
-/* plan.c. Loads an experiment file, and chooses among its tasks and arms. */
-bool plan_open(Plan *plan, const char *file, const PlanFilter *selection, Error *error);
-/* Loads a run's experiment, with the tasks, arms and pins in its run.json. It reads the run's own
- * copies of the files, unless `file` names the experiment as it is now, for its verifiers. */
-bool plan_reopen(Plan *plan, const char *run_folder, const cJSON *recorded, const char *file,
-                 Error *error);
-void plan_close(Plan *plan);
-
+uint64_t size_total(const PlanSize *size);
 uint64_t plan_total(const Plan *plan);
+/* Before any `extend`. Ids are padded to its length. */
+uint64_t plan_first_total(const Plan *plan);
 PlannedTrial plan_trial(const Plan *plan, uint64_t index);
-/* Merged, and with the defaults filled in. `task` and `treatment` may be NULL. */
-Environment plan_environment(const Plan *plan, const Task *task, const Treatment *treatment);
-Amounts plan_largest_limits(const Plan *plan);                     /* each over all of its trials */
-const Verifier *plan_verifier(const Plan *plan, const Task *task); /* NULL if it has none */
-uint64_t plan_verify_time(const Plan *plan, const Verifier *verifier,
-                          const Environment *environment);
-const TrialLayers *plan_footing(const Plan *plan, size_t task, const Treatment *treatment);
+/* Calls a function of Lua's about that trial's task and arm. "trial" gives its value. */
+cJSON *plan_call_for(const Plan *plan, const char *name, PlannedTrial trial, Error *error);
 
 /* pin.c. Puts every input into the store, so that whatever is wrong with one shows now. */
 bool plan_pin(Plan *plan, Error *error);
+/* Sets the pins that digest every trial. No plugin may have run since the plan was loaded. */
+bool plan_pin_digests(Plan *plan, Error *error);
 /* Makes a reopened plan that of a new run. */
 bool plan_draw_id(Plan *plan, Error *error);
-bool plan_pin_shared(Plan *plan, const Strings *names, StringMap *seen, Error *error);
-/* Keeps what the run in that folder needs in order to be opened again: there, and in the store. */
-bool plan_keep(Plan *plan, const char *run_folder, Error *error);
-
-/* describe.c, print.c and digests.c */
-cJSON *plan_to_json(const Plan *plan); /* run.json */
-void plan_print(const Plan *plan, FILE *out);
-/* What the trials of a task depend on, but for the code of Lua functions and the system base. */
-void plan_hash_task(const Plan *plan, size_t task, Hasher *hasher);
-Digest plan_digest(const Plan *plan);
-Digest plan_start_digest(const Plan *plan); /* of the workspaces that its trials start with */
+/* An input's pin, or NULL. Both also note it as one of the start that is being pinned. */
+const char *plan_find_pin(const Plan *plan, const char *name);
+void plan_set_pin(Plan *plan, const char *name, const char *value);

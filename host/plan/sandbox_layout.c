@@ -24,26 +24,37 @@ static bool add_actor(Setting *setting, Rootfs *rootfs, const char *user, const 
     return true;
 }
 
-static bool add_actors(Setting *setting, Rootfs *rootfs, const Environment *environment,
-                       const Verifier *verifier, const char **reason, Error *error) {
+static bool add_actors(Setting *setting, Rootfs *rootfs, const cJSON *start, const char **reason,
+                       Error *error) {
+    const char *verifier = json_text(json_get(start, "verify"), "user", NULL);
     if (!add_actor(setting, rootfs, NULL, reason, error) ||
-        !add_actor(setting, rootfs, verifier ? verifier->user : NULL, reason, error))
+        !add_actor(setting, rootfs, verifier, reason, error))
         return fail_within(error, "verify.user");
-    for (size_t i = 0; i < environment->service_count; i++)
-        if (!add_actor(setting, rootfs, environment->services[i]->user, reason, error))
-            return fail_within(error, "the service \"%s\"", environment->services[i]->id);
+    JSON_EACH (service, json_get(json_get(start, "sandbox"), "services"))
+        if (!add_actor(setting, rootfs, json_text(service, "user", NULL), reason, error))
+            return fail_within(error, "the service \"%s\"", json_text(service, "name", ""));
     return true;
 }
 
-static Digest portable_digest(const Setting *setting) {
+/* Of the workdir and the users from `first` to before `end`, which are the same at any site. */
+static Digest digest_users(const Setting *setting, size_t first, size_t end) {
     Hasher hasher;
     hasher_start(&hasher);
     hasher_add_text(&hasher, setting->cwd);
-    for (size_t i = 0; i < setting->actor_count; i++) {
+    for (size_t i = first; i < end; i++) {
         hasher_add(&hasher, &setting->actors[i].ids, sizeof(Ids));
         hasher_add_strings(&hasher, &setting->actors[i].variables);
     }
     return hasher_finish(&hasher);
+}
+
+void setting_describe(const Setting *setting, cJSON *contents) {
+    size_t count = setting->actor_count;
+    json_set_text(contents, "user", digest_users(setting, ACTOR_AGENT, ACTOR_VERIFIER).hex);
+    json_set_text(contents, "verify.user",
+                  digest_users(setting, ACTOR_VERIFIER, ACTOR_SERVICES).hex);
+    if (count > ACTOR_SERVICES)
+        json_set_text(contents, "services.user", digest_users(setting, ACTOR_SERVICES, count).hex);
 }
 
 /* Takes the setting over, unless there is one like it. */
@@ -63,25 +74,27 @@ static const Setting *share(Settings *settings, Setting *setting) {
     return kept;
 }
 
-const Setting *setting_settle(Settings *settings, Rootfs *rootfs, const Environment *environment,
-                              const Verifier *verifier, Error *error) {
+const Setting *setting_settle(Settings *settings, Rootfs *rootfs, const cJSON *start,
+                              Error *error) {
+    const cJSON *verifier = json_get(start, "verify");
+    bool clears = json_first(json_get(verifier, "clear"));
     AUTO(setting_free)
     Setting setting = {.on_image = rootfs->on_image,
                        .workspace = copy_text(rootfs->workdir),
                        .cwd = copy_text(rootfs->cwd),
                        .owner = rootfs->owner};
     /* With / as the workspace, the agent's changes would cover files that were mounted. */
-    setting.copies_verifier =
-        verifier && (verifier->same_sandbox || verifier->clear.count || !rootfs->workdir[1]);
-    bool prefer_root = verifier && (verifier->clear.count || verifier->private ||
+    setting.copies_verifier = verifier && (same_text(json_text(verifier, "sandbox", ""), "same") ||
+                                           clears || !rootfs->workdir[1]);
+    bool prefer_root = verifier && (clears || json_get(verifier, "private") ||
                                     (setting.copies_verifier && rootfs->on_image));
     const char *reason = NULL;
-    if (!add_actors(&setting, rootfs, environment, verifier, &reason, error) ||
+    if (!add_actors(&setting, rootfs, start, &reason, error) ||
         !rootfs_finish(rootfs, reason, prefer_root, error))
         return NULL;
     if ((setting.root = rootfs->root))
         buffer_add(&setting.owners, rootfs->pending.data, rootfs->pending.length);
-    setting.digest = portable_digest(&setting);
+    setting.digest = digest_users(&setting, 0, setting.actor_count);
     return share(settings, &setting);
 }
 

@@ -2,7 +2,6 @@
  * it. The footings of a plan that agree in these share one. */
 #pragma once
 
-#include "plan/experiment.h"
 #include "rootfs/rootfs.h"
 
 typedef struct {
@@ -30,7 +29,8 @@ typedef struct {
     StringMap places; /* the index of each, by a digest of all of it */
 } Settings;
 
-/* Finishes the ground. `verifier` may be NULL. */
-const Setting *setting_settle(Settings *settings, Rootfs *rootfs, const Environment *environment,
-                              const Verifier *verifier, Error *error);
+/* Finishes the Rootfs for a start's `sandbox` and `verify`. */
+const Setting *setting_settle(Settings *settings, Rootfs *rootfs, const cJSON *start, Error *error);
+/* Adds to an object the digests of what the image has settled: the workdir and the users. */
+void setting_describe(const Setting *setting, cJSON *contents);
 void settings_free(Settings *settings);

@@ -45,14 +45,9 @@ bool sources_load_late_pins(const char *run_folder, StringMap *pins, Error *erro
     return late;
 }
 
-static bool save_late_pin(const char *run_folder, const char *name, const char *value,
-                          Error *error) {
-    AUTO(map_free) StringMap late = {0};
-    if (!sources_load_late_pins(run_folder, &late, error))
-        return false;
-    map_set(&late, name, value);
-    AUTO_JSON *object = map_to_json(&late);
-    AUTO_FREE char *path = path_join(run_folder, LATE_PINS);
+static bool save_late_pins(const Sources *sources, Error *error) {
+    AUTO_JSON *object = map_to_json(&sources->late);
+    AUTO_FREE char *path = path_join(sources->saved_in, LATE_PINS);
     AUTO_BUFFER text = {0};
     json_print_indented(&text, object);
     return file_replace(path, text.data, text.length, error);
@@ -62,8 +57,7 @@ static bool keep(Sources *sources, const char *name, const Digest *digest, const
                  Error *error) {
     map_set(sources->pins, name, digest->hex);
     if (sources->saved_in)
-        return save(sources->saved_in, digest->hex, text, error) &&
-               save_late_pin(sources->saved_in, name, digest->hex, error);
+        return save(sources->saved_in, digest->hex, text, error);
     struct Source *source = APPEND(sources->unsaved, sources->unsaved_count);
     source->digest = copy_text(digest->hex);
     buffer_add(&source->text, text->data, text->length);
@@ -86,8 +80,8 @@ static bool read_again(Sources *sources, const char *path, const char *name, Buf
     return keep(sources, name, &digest, text, error);
 }
 
-bool sources_read(Sources *sources, const char *path, Buffer *text, Error *error) {
-    AUTO_FREE char *name = pin_name(path);
+static bool read_and_pin(Sources *sources, const char *path, const char *name, Buffer *text,
+                         Error *error) {
     const char *pinned = map_get(sources->pins, name);
     if (pinned && sources->recorded && !built_in_name(path))
         return read_again(sources, path, name, text, error);
@@ -101,6 +95,14 @@ bool sources_read(Sources *sources, const char *path, Buffer *text, Error *error
     return pinned ? same_text(pinned, digest.hex) ||
                         fail(error, "%s changed while the experiment was using it", path)
                   : keep(sources, name, &digest, text, error);
+}
+
+bool sources_read(Sources *sources, const char *path, Buffer *text, Error *error) {
+    AUTO_FREE char *name = pin_name(path);
+    return read_and_pin(sources, path, name, text, error) &&
+           (!sources->saved_in || built_in_name(path) ||
+            map_set_once(&sources->late, name, strlen(name), map_get(sources->pins, name)) ||
+            save_late_pins(sources, error));
 }
 
 bool sources_have_pin(const Sources *sources, const char *path) {
@@ -144,13 +146,25 @@ bool sources_save(Sources *sources, const char *run_folder, Error *error) {
     forget_unsaved(sources);
     free(sources->saved_in);
     sources->saved_in = copy_text(run_folder);
-    return true;
+    /* An `extend` or a `regrade` has read the files anew, and pins the others when they are read.
+     */
+    AUTO_MAP earlier = {0};
+    if (!sources_load_late_pins(run_folder, &earlier, error))
+        return false;
+    bool same = true;
+    for (size_t i = 0; i < earlier.count; i++) {
+        const char *name = map_key(&earlier, i), *now = map_get(sources->pins, name);
+        map_set(&sources->late, name, now ? now : map_get(&earlier, name));
+        same = same && (!now || same_text(now, map_get(&earlier, name)));
+    }
+    return same || save_late_pins(sources, error);
 }
 
 void sources_free(Sources *sources) {
     forget_unsaved(sources);
     free(sources->recorded);
     free(sources->saved_in);
+    map_free(&sources->late);
 }
 
 bool gunzip(Buffer *bytes, Error *error) {

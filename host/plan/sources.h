@@ -11,6 +11,7 @@ typedef struct {
     char *recorded;   /* the run folder that pinned files come from, or NULL */
     bool allow_drift; /* a lost copy gives way to the file as it is now */
     char *saved_in;   /* once set, each file goes straight there */
+    StringMap late;   /* the pins of the files that have been read since then */
     struct Source {
         char *digest;
         Buffer text;
@@ -24,7 +25,7 @@ bool sources_have_pin(const Sources *sources, const char *path);
 /* Puts a copy of each pinned file into the folder. One that is read later is added, with its pin.
  */
 bool sources_save(Sources *sources, const char *run_folder, Error *error);
-/* Adds the pins of the files that the run first read after it had begun. */
+/* Adds the pins of the files that the run read after it had begun. */
 bool sources_load_late_pins(const char *run_folder, StringMap *pins, Error *error);
 /* Reads a run's copy of a file, and checks it. */
 bool sources_read_copy(const char *run_folder, const char *digest, Buffer *text, Error *error);

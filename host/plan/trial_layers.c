@@ -1,168 +1,191 @@
-/* The layers of every task under every treatment that it uses. */
 #include "plan/trial_layers.h"
 
 #include "plan/pin_inputs.h"
 #include "plan/pin_rootfs.h"
-#include "rootfs/inputs/fixture.h"
+#include "rootfs/inputs/shared.h"
 #include "rootfs/inputs/system_base.h"
+#include "util/log.h"
 
-/* Two repos in one folder would mix their histories. */
-static bool check_repo_places(const Plan *plan, const Contribution *const parts[3], Error *error) {
-    AUTO_STRINGS taken = {0};
-    for (size_t part = 0; part < 3; part++) {
-        for (size_t i = 0; i < parts[part]->repos.count; i++) {
-            const Input *input = &parts[part]->repos.items[i];
-            const char *at = input->at ? input->at : "";
-            if (strings_contain(&taken, at)) {
-                error_set(error, "another repo is at \"%s\" already; give this one its own `at`",
-                          *at ? at : ".");
-                return fail_at(&plan->script, &input->place, error);
-            }
-            strings_add(&taken, at);
-        }
-    }
-    return true;
+/* What lasts from one start to the next. */
+typedef struct {
+    Plan *plan;
+    const Layers *system;
+    StringMap shared; /* the folders that have been looked at */
+    size_t most_agent_layers;
+} Pinning;
+
+/* Adds the identities of the layers from `first` on to a text of the object. Lua digests these
+ * texts, so that a trial's digest covers the contents of its files. */
+static void add_contents(cJSON *object, const char *key, const Layers *layers, size_t first) {
+    AUTO_BUFFER text = {0};
+    json_add_bytes(&text, json_text(object, key, ""));
+    for (size_t i = first; i < layers->count; i++)
+        buffer_add(&text, layers->items[i].identity.hex, sizeof(Digest));
+    if (text.length)
+        json_set(object, key, json_new_text(text.data, text.length));
 }
 
-static bool check_task(const Plan *plan, const Task *task, const Environment *environment,
-                       const TrialLayers *footing, Error *error) {
-    const Verifier *verifier = plan_verifier(plan, task);
-    if (environment->service_count > SERVICES_MAX)
-        return fail(error, "it has more than %d services", SERVICES_MAX);
-    if (verifier && verifier->same_sandbox) {
-        uint64_t time = plan_verify_time(plan, verifier, environment);
-        if (!site_check_limit(plan->site, TIME,
-                              environment->limits.of[TIME] + (time ? time : SECOND), error))
-            return fail_within(error, "the agent's and the verifier's time in one sandbox");
-    }
-    size_t most = footing->verifier.count > footing->solution.count ? footing->verifier.count
-                                                                    : footing->solution.count;
-    for (size_t i = 0; i < plan->arm_count; i++) {
-        const Agent *agent = plan->arms[i].agent;
-        if (agent->solves && !action_is_set(&task->solution.run))
-            return fail(error, "it has no `solution` for the agent \"%s\" to run", agent->id);
-        if (footing->start.count + most +
-                plan->agent_layers[agent - plan->experiment.agents].count >
-            LAYERS_MAX)
-            return fail(error,
-                        "its repos, folders and archives are more than a sandbox's %d layers; "
-                        "put some into one folder",
-                        LAYERS_MAX);
-    }
-    return environment->shared.count <= SHARED_MAX ||
-           fail(error, "it has more than %d shared folders", SHARED_MAX);
+static bool note_pinned(const Plan *plan, cJSON *pinned, Error *error) {
+    AUTO_JSON *result = plan_call(plan, "note_pinned", cJSON_Duplicate(pinned, true), error);
+    return result;
 }
 
-/* `treatment` is NULL for the setups of the experiment and the task. They see nothing of the
- * treatment but its repos, so that arms share their outcome. */
-static bool add_setups(Plan *plan, const Task *task, const Treatment *treatment,
-                       const Setup *const *setups, size_t count, Rootfs *rootfs, Error *error) {
-    for (size_t i = 0; i < count; i++) {
-        if (!setups[i])
+static bool pin_shared(Pinning *pinning, const Strings *names, Error *error) {
+    for (size_t i = 0; i < names->count; i++) {
+        AUTO_FREE char *name = format_text("shared:%s", names->items[i]);
+        if (map_set_once(&pinning->shared, name, strlen(name), ""))
             continue;
-        AUTO_ENVIRONMENT environment = plan_environment(plan, task, treatment);
-        if (!grounding_add_setup(plan, &environment, setups[i], rootfs, error))
+        AUTO_FREE char *path = site_shared_path(pinning->plan->site, names->items[i], error);
+        Digest digest;
+        if (!path || !shared_fingerprint(path, &digest, error))
             return false;
+        plan_set_pin(pinning->plan, name, digest.hex);
     }
     return true;
 }
 
-static bool add_inputs(Plan *plan, const Inputs *inputs, Rootfs *rootfs, Error *error) {
-    return !inputs->count ||
-           (layering_add(&(Layering){plan, rootfs, rootfs->cwd, "", &rootfs->layers}, inputs,
-                         error) &&
-            (rootfs_preserve_modes(rootfs, error) ||
-             fail_at(&plan->script, &inputs->items->place, error)));
-}
-
-static bool lay_start(Plan *plan, const Task *task, const Treatment *treatment, Rootfs *rootfs,
-                      Error *error) {
-    const Contribution *const parts[] = {&plan->experiment.gives, &task->gives, &treatment->gives};
-    const Setup *setups[LENGTH(parts)] = {0};
-    if (!check_repo_places(plan, parts, error))
-        return false;
-    for (size_t i = 0; i < LENGTH(parts); i++) {
-        setups[i] = parts[i]->environment.given.setup;
-        if (setups[i] && !setups[i]->command_count)
-            memset(setups, 0, sizeof setups);
-        if (!add_inputs(plan, &parts[i]->repos, rootfs, error))
+/* Each of a sandbox's `layers` has one member: `repos`, `fixtures` or `setup`. */
+static bool add_layers(Plan *plan, const cJSON *sandbox, Rootfs *rootfs, cJSON *contents,
+                       Error *error) {
+    JSON_EACH (layer, json_get(sandbox, "layers")) {
+        const cJSON *what = layer->child;
+        InputPlace place = {plan, rootfs, rootfs->cwd, "", &rootfs->layers};
+        size_t before = rootfs->layers.count;
+        if (same_text(what->string, "setup")
+                ? !pin_setup(plan, json_get(sandbox, "base"), what, rootfs, error)
+                : !pin_inputs(&place, what, error) ||
+                      !(rootfs_preserve_modes(rootfs, error) || fail_at(plan, what->child, error)))
             return false;
+        add_contents(contents, what->string, &rootfs->layers, before);
     }
-    return add_inputs(plan, &parts[0]->fixtures, rootfs, error) &&
-           add_inputs(plan, &parts[1]->fixtures, rootfs, error) &&
-           add_setups(plan, task, NULL, setups, 2, rootfs, error) &&
-           add_inputs(plan, &parts[2]->fixtures, rootfs, error) &&
-           add_setups(plan, task, treatment, setups + 2, 1, rootfs, error);
+    return true;
 }
 
-static bool pin_footing(Plan *plan, const Task *task, const Treatment *treatment,
-                        const Layers *base, TrialLayers *footing, StringMap *seen, Error *error) {
-    AUTO_ENVIRONMENT environment = plan_environment(plan, task, treatment);
+static bool pin_sandbox(Pinning *pinning, const cJSON *start, Rootfs *rootfs, cJSON *contents,
+                        Error *error) {
+    const cJSON *sandbox = json_get(start, "sandbox");
+    AUTO_STRINGS shared = json_strings(json_get(sandbox, "shared"));
+    if (!pin_rootfs(pinning->plan, start, &shared, pinning->system, rootfs, error) ||
+        !pin_shared(pinning, &shared, error))
+        return false;
+    /* The lowest layer of the system base is each machine's own. */
+    add_contents(contents, "base", &rootfs->layers, !rootfs->on_image);
+    if (!add_layers(pinning->plan, sandbox, rootfs, contents, error))
+        return false;
+    add_contents(contents, "start", &rootfs->layers, !rootfs->on_image);
+    return true;
+}
+
+static bool pin_hidden_files(Pinning *pinning, const cJSON *start, Rootfs *rootfs,
+                             TrialLayers *layers, Error *error) {
+    Plan *plan = pinning->plan;
+    InputPlace verifier = {plan, rootfs, VERIFY_PATH, "verify-", &layers->verifier};
+    InputPlace solution = {plan, rootfs, "/solution", "solution-", &layers->solution};
+    if ((layers->setting->copies_verifier && !rootfs->root &&
+         !base_add_verify_link(&plan->store, &layers->start, error)) ||
+        !pin_inputs(&verifier, json_get(json_get(start, "verify"), "files"), error) ||
+        !pin_inputs(&solution, json_get(json_get(start, "solution"), "files"), error))
+        return false;
+    size_t most = layers->verifier.count > layers->solution.count ? layers->verifier.count
+                                                                  : layers->solution.count;
+    if (layers->start.count + most + pinning->most_agent_layers <= LAYERS_MAX)
+        return true;
+    error_set(error,
+              "its repos, folders and archives are more than a sandbox's %d layers; put some into "
+              "one folder",
+              LAYERS_MAX);
+    return fail_at(plan, start, error);
+}
+
+/* For plan/init.lua's `note_pinned`. `layers` and `layout` are what format 1 digested. */
+static void describe_layers(const TrialLayers *layers, cJSON *pinned) {
+    const Setting *setting = layers->setting;
+    cJSON *contents = json_get(pinned, "contents");
+    AUTO(layers_free) Layers workspace = {0};
+    for (size_t i = 0; i < layers->start.count; i++)
+        if (layers->start.items[i].kind == LAYER_WORK)
+            layers_add_as(&workspace, &layers->start.items[i]);
+    add_contents(pinned, "workspace", &workspace, 0);
+    add_contents(contents, "verify.files", &layers->verifier, 0);
+    add_contents(contents, "solution.files", &layers->solution, 0);
+    setting_describe(setting, contents);
+    add_contents(pinned, "layers", &layers->start, !setting->on_image);
+    add_contents(pinned, "layers", &layers->verifier, 0);
+    add_contents(pinned, "layers", &layers->solution, 0);
+    json_set_text(pinned, "layout", setting->digest.hex);
+}
+
+static bool pin_start(Pinning *pinning, const cJSON *start, cJSON *pinned, Error *error) {
+    Plan *plan = pinning->plan;
     AUTO_ROOTFS rootfs = {0};
-    const Verifier *verifier = plan_verifier(plan, task);
-    if (!grounding_start(plan, &environment, base, &task->place, &rootfs, error) ||
-        !plan_pin_shared(plan, &environment.shared, seen, error) ||
-        !lay_start(plan, task, treatment, &rootfs, error))
+    TrialLayers *layers = APPEND(plan->starts, plan->start_count);
+    log_step("pinning the task %s", json_text(start, "task", ""));
+    if (!pin_sandbox(pinning, start, &rootfs, cJSON_AddObjectToObject(pinned, "contents"), error))
         return false;
-    if (!(footing->setting =
-              setting_settle(&plan->settings, &rootfs, &environment, verifier, error)))
-        return fail_at(&plan->script, &task->place, error);
-    layers_add_all(&footing->start, &rootfs.layers);
-    if (footing->setting->copies_verifier && !rootfs.root &&
-        !base_add_verify_link(&plan->store, &footing->start, error))
+    if (!(layers->setting = setting_settle(&plan->settings, &rootfs, start, error)))
+        return fail_at(plan, start, error);
+    layers_add_all(&layers->start, &rootfs.layers);
+    if (!pin_hidden_files(pinning, start, &rootfs, layers, error))
         return false;
-    Layering hidden = {plan, &rootfs, VERIFY_PATH, "verify-", &footing->verifier};
-    Layering solution = {plan, &rootfs, "/solution", "solution-", &footing->solution};
-    return (!verifier || layering_add(&hidden, &verifier->files, error)) &&
-           layering_add(&solution, &task->solution.files, error) &&
-           (check_task(plan, task, &environment, footing, error) ||
-            fail_at(&plan->script, &task->place, error));
+    if (plan->builds_nothing)
+        return true;
+    describe_layers(layers, pinned);
+    json_set_number(pinned, "start", (double)plan->start_count - 1);
+    return note_pinned(plan, pinned, error);
 }
 
 /* An agent's files are the same for every task, so they lie outside any workspace. */
-static bool pin_agents(Plan *plan, Error *error) {
+static bool pin_agents(Pinning *pinning, Error *error) {
+    Plan *plan = pinning->plan;
     AUTO_ROOTFS nowhere = {.workdir = copy_text("/dev/null")};
-    plan->agent_layers = allocate(plan->experiment.agent_count, sizeof(Layers));
-    for (size_t i = 0; i < plan->arm_count; i++) {
-        const Agent *agent = plan->arms[i].agent;
-        Layering layering = {plan, &nowhere, AGENT_PATH, "agent-",
-                             &plan->agent_layers[agent - plan->experiment.agents]};
-        if (!layering_add(&layering, &agent->files, error))
+    AUTO_JSON *agents = plan_call(plan, "agent_files", NULL, error);
+    JSON_EACH (agent, agents) {
+        size_t number = json_count(agent, "number");
+        while (plan->agent_count <= number)
+            (void)APPEND(plan->agent_layers, plan->agent_count);
+        Layers *layers = &plan->agent_layers[number];
+        AUTO_JSON *pinned = cJSON_CreateObject();
+        if (!pin_inputs(&(InputPlace){plan, &nowhere, AGENT_PATH, "agent-", layers},
+                        json_get(agent, "files"), error))
+            return false;
+        if (layers->count > pinning->most_agent_layers)
+            pinning->most_agent_layers = layers->count;
+        json_set_number(pinned, "agent", (double)number);
+        add_contents(pinned, "layers", layers, 0);
+        if (!note_pinned(plan, pinned, error))
             return false;
     }
-    return true;
+    return agents;
 }
 
-static bool survey_images(Plan *plan, Error *error) {
-    for (size_t i = 0; i < plan->task_count * plan->arm_count; i++) {
-        const Base *base = plan->arms[i % plan->arm_count].treatment->gives.environment.given.base;
-        base = base ? base : plan->tasks[i / plan->arm_count]->gives.environment.given.base;
-        if (!grounding_survey(plan, base ? base : plan->experiment.gives.environment.given.base,
-                              error))
-            return false;
-    }
-    return true;
-}
-
-bool footings_make(Plan *plan, const Layers *base, Error *error) {
-    AUTO(map_free) StringMap seen = {0};
-    if (!pin_agents(plan, error) || !survey_images(plan, error))
+static bool pin_all(Pinning *pinning, Error *error) {
+    Plan *plan = pinning->plan;
+    if (!pin_agents(pinning, error))
         return false;
-    plan->footings =
-        allocate(plan->task_count * plan->experiment.treatment_count, sizeof(TrialLayers));
-    for (size_t task = 0; task < plan->task_count; task++) {
-        for (const Arm *arm = plan->arms; arm < plan->arms + plan->arm_count; arm++) {
-            TrialLayers *footing = (TrialLayers *)plan_footing(plan, task, arm->treatment);
-            if (!footing->setting &&
-                !pin_footing(plan, plan->tasks[task], arm->treatment, base, footing, &seen, error))
-                return false;
-        }
+    JSON_EACH (base, json_get(plan->summary, "images"))
+        if (!survey_image(plan, base, error))
+            return false;
+    for (uint64_t i = 0; i < json_count(plan->summary, "starts"); i++) {
+        AUTO_JSON *start = plan_call(plan, "start", cJSON_CreateNumber((double)i), error);
+        AUTO_JSON *pinned = cJSON_CreateObject();
+        plan->noted_pins = cJSON_AddObjectToObject(pinned, "pins");
+        bool done = start && pin_start(pinning, start, pinned, error);
+        plan->noted_pins = NULL;
+        if (!done)
+            return false;
     }
     return true;
 }
 
-void footing_free(TrialLayers *footing) {
-    layers_free(&footing->start);
-    layers_free(&footing->verifier);
-    layers_free(&footing->solution);
+bool trial_layers_make(Plan *plan, const Layers *system, Error *error) {
+    Pinning pinning = {.plan = plan, .system = system};
+    bool done = pin_all(&pinning, error);
+    map_free(&pinning.shared);
+    return done;
+}
+
+void trial_layers_free(TrialLayers *layers) {
+    layers_free(&layers->start);
+    layers_free(&layers->verifier);
+    layers_free(&layers->solution);
 }

@@ -1,16 +1,16 @@
-/* What each trial of a plan starts from. */
+/* The layers that a plan's trials start from. The plan owns them. */
 #pragma once
 
 #include "plan/sandbox_layout.h"
 
 typedef struct Plan Plan;
 
-/* The layers of one task under one treatment. */
+/* For all tasks and treatments that agree in their sandbox, their verifier and their solution. */
 typedef struct {
     Layers start, verifier, solution;
-    const Setting *setting; /* NULL if no arm has that treatment */
+    const Setting *setting;
 } TrialLayers;
 
-/* Fills in the plan's footings and its agents' layers. `base` is the system base. */
-bool footings_make(Plan *plan, const Layers *base, Error *error);
-void footing_free(TrialLayers *footing);
+/* Fills in the plan's `starts` and `agent_layers`. `system` is the system base. */
+bool trial_layers_make(Plan *plan, const Layers *system, Error *error);
+void trial_layers_free(TrialLayers *layers);

@@ -1,5 +1,6 @@
 #include "results/results.h"
 
+#include "results/attempts.h"
 #include "util/files.h"
 
 #include <errno.h>
@@ -25,9 +26,10 @@ static bool note_place(const char *line, size_t length, uint64_t offset, void *c
     uint64_t index;
     if (length > ROW_SIZE_MAX)
         return fail(error, "a row is larger than the limit of %d bytes", ROW_SIZE_MAX);
-    if (!read_leading_id(line, results->total, &index)) {
-        AUTO_JSON *row = json_parse(line, length, error);
-        if (!row)
+    AUTO_JSON *row = NULL;
+    if (!read_leading_id(line, results->total, &index) ||
+        (results->redone && results->redone[index])) {
+        if (!(row = json_parse(line, length, error)))
             return false;
         if (!trial_id_parse(json_text(row, "id", ""), results->total, &index))
             return fail(error, "\"%s\" is not the id of a trial of this run",
@@ -36,6 +38,8 @@ static bool note_place(const char *line, size_t length, uint64_t offset, void *c
     RowPlace *place = &results->places[index];
     results->line_count++;
     results->journal_size = offset + length + 1;
+    if (results->redone && json_count(row, "extension") < results->redone[index])
+        return true;
     results->finished += !place->length;
     if (!place->shard || (double)offset >= json_number(results->order, "journal", 0))
         *place = (RowPlace){offset, (uint32_t)length, results->line_count, 0};
@@ -75,6 +79,21 @@ bool results_predates_round(const Results *results, uint64_t index) {
     return !place->shard && (double)place->offset < json_number(results->order, "journal", 0);
 }
 
+static void find_redone(Results *results) {
+    uint32_t number = 0;
+    JSON_EACH (extension, json_get(results->plan, "extensions")) {
+        number++;
+        for (const cJSON *first = json_first(json_get(extension, "redo")); first && first->next;
+             first = first->next->next) {
+            if (!results->redone)
+                results->redone = allocate(results->total + 1, sizeof *results->redone);
+            uint64_t end = (uint64_t)(uint32_t)first->valueint + (uint32_t)first->next->valueint;
+            for (uint64_t i = (uint32_t)first->valueint; i < smaller(end, results->total); i++)
+                results->redone[i] = number;
+        }
+    }
+}
+
 bool results_open(const char *folder, Results *results, Error *error) {
     AUTO_FREE char *path = path_join(folder, "journal.jsonl");
     results->folder = folder;
@@ -86,6 +105,7 @@ bool results_open(const char *folder, Results *results, Error *error) {
                     RESULTS_TRIALS_MAX);
     results->total = (uint64_t)total;
     results->places = allocate(results->total + 1, sizeof(RowPlace));
+    find_redone(results);
     if (!(results->journal = fopen(path, "re")))
         return fail_errno(error, "%s", path);
     return read_shards(results, error) &&
@@ -95,6 +115,7 @@ bool results_open(const char *folder, Results *results, Error *error) {
 void results_close(Results *results) {
     json_free(&results->plan);
     free(results->places);
+    free(results->redone);
     close_file(&results->journal);
     json_free(&results->order);
     shards_free(&results->shards);
@@ -110,7 +131,7 @@ bool results_find(const Results *results, const char *id, uint64_t *index, Error
 }
 
 char *results_trial_id(const Results *results, uint64_t index) {
-    return trial_id_format(index, results->total);
+    return trial_id_format(index, run_first_total(results->plan));
 }
 
 uint64_t results_next(const Results *results, uint64_t index) {
@@ -157,9 +178,19 @@ static bool open_trial_folder(const char *run_folder, const char *relative, Tria
     return folder->fd >= 0 || errno == ENOENT || fail_errno(error, "%s", folder->path);
 }
 
+/* While a trial is run again, the attempt whose row still counts is among the earlier ones. */
+static char *find_moved(const Results *results, uint64_t index, const char *id) {
+    AUTO_FREE char *attempts = format_text("%s/attempts/%s", results->folder, id);
+    AUTO(row_free) Row row = {0};
+    return access(attempts, F_OK) == 0 && results_read(results, index, &row, &(Error){0})
+               ? attempt_find(results->folder, id, row.json)
+               : NULL;
+}
+
 bool trial_folder_open(const Results *results, uint64_t index, TrialFolder *folder, Error *error) {
-    AUTO_FREE char *id = trial_id_format(index, results->total);
-    AUTO_FREE char *settled = path_join("trials", id);
+    AUTO_FREE char *id = results_trial_id(results, index);
+    AUTO_FREE char *moved = find_moved(results, index, id);
+    AUTO_FREE char *settled = moved ? copy_text(moved) : path_join("trials", id);
     uint32_t shard = results->places[index].shard;
     AUTO_FREE char *unsettled =
         shard ? shard_path(".", results->order, results->shards.items[shard - 1], settled) : NULL;

@@ -24,6 +24,9 @@ typedef struct {
     cJSON *plan;
     uint64_t total, finished;
     RowPlace *places;
+    /* For each trial, the last `extend --redo` that named it, before which its rows no longer
+     * count. NULL if there was none. */
+    uint32_t *redone;
     uint32_t line_count;
     uint64_t journal_size;
     FILE *journal;

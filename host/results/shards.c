@@ -63,6 +63,11 @@ bool order_read(const char *run_folder, cJSON **order, Error *error) {
     return fail_within(error, "%s", path);
 }
 
+char *order_trial_id(const cJSON *order, uint64_t index) {
+    return trial_id_format(
+        index, json_count(order, json_get(order, "first_total") ? "first_total" : "total"));
+}
+
 char *round_path(const char *run_folder, const cJSON *order, const char *name) {
     return format_text("%s/work/%s%s%s", run_folder, json_text(order, "round", ""),
                        *name ? "/" : "", name);

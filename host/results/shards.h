@@ -33,6 +33,7 @@ typedef struct {
 bool shards_list(const char *run_folder, const cJSON *order, Shards *shards, Error *error);
 void shards_free(Shards *shards);
 /* The caller frees these. `name` may be "". */
+char *order_trial_id(const cJSON *order, uint64_t index);
 char *round_path(const char *run_folder, const cJSON *order, const char *name);
 char *shard_path(const char *run_folder, const cJSON *order, Shard shard, const char *name);
 

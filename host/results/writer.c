@@ -114,13 +114,6 @@ bool writer_is_open(const char *folder) {
     return fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
 }
 
-bool writer_write_plan(const RunWriter *writer, const cJSON *plan, Error *error) {
-    AUTO_BUFFER text = {0};
-    AUTO_FREE char *path = path_join(writer->folder, "run.json");
-    json_print_indented(&text, plan);
-    return file_replace(path, text.data, text.length, error);
-}
-
 typedef struct {
     RunWriter *writer;
     const Strings *files;

@@ -27,7 +27,6 @@ bool writer_reopen(RunWriter *writer, const char *folder, Error *error);
  * which is no error, and leaves the record closed. */
 bool writer_join(RunWriter *writer, const char *folder, bool *busy, Error *error);
 bool writer_is_open(const char *folder); /* in any process */
-bool writer_write_plan(const RunWriter *writer, const cJSON *plan, Error *error);
 /* `files` are those that the trial wrote. */
 bool writer_add_row(RunWriter *writer, const cJSON *row, const Strings *files, Error *error);
 /* Flushes what is left. */

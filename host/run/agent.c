@@ -31,7 +31,7 @@ void agent_note_end(Trial *trial, const CommandResult *result) {
 
 static bool run_command(Trial *trial, const Strings *argv, Error *error) {
     SandboxCommand command = trial_command(trial, argv);
-    command.flags = RUN_STEPS | (trial->verifier && trial->verifier->same_sandbox ? 0 : RUN_ALONE);
+    command.flags = RUN_STEPS | (trial->same_sandbox ? 0 : RUN_ALONE);
     command.input = trial->prompt.data;
     command.input_length = trial->prompt.length;
     CommandResult result;
@@ -50,7 +50,7 @@ static bool call_function(Trial *trial, int function, Error *error) {
     AUTO_CALL call = {0};
     hooks_begin_call(trial, function, &call);
     if (!call_run(&call, 1, error) && !call.overdue)
-        return fail_within(error, "agent %s", trial->arm->agent->id);
+        return fail_within(error, "agent %s", json_text(trial->agent, "id", ""));
     if (sandbox_is_lost(trial->sandbox))
         return fail(error, "the sandbox was ended from outside, or ran out of memory");
     if (!call.overdue && cJSON_IsNull(json_get(trial->row, "exit_code")))
@@ -62,43 +62,39 @@ static bool call_function(Trial *trial, int function, Error *error) {
         if (!steps_add(trial, step, error))
             return false;
     }
-    return (trial->verifier && trial->verifier->same_sandbox) ||
-           sandbox_end_processes(trial->sandbox, error);
+    return (trial->same_sandbox) || sandbox_end_processes(trial->sandbox, error);
 }
 
 static void set_variables(Trial *trial) {
-    const Agent *agent = trial->arm->agent;
     Strings *variables = &trial->variables;
     trial_add_variables(trial, ACTOR_AGENT, variables);
-    if (agent->files.count) {
+    if (json_first(json_get(trial->agent, "files"))) {
         AUTO_FREE char *path =
             format_text("%s:" AGENT_PATH, strings_get_variable(variables, "PATH"));
         strings_set_variable(variables, "PATH", path);
     }
-    strings_merge_variables(variables, &agent->variables);
-    strings_merge_variables(variables, &trial->arm->treatment->gives.environment.variables);
+    json_add_variables(json_get(trial->agent, "env"), variables);
     strings_set_variable(variables, "TRIALBOX_STEPS", STEPS_PATH);
-    if (trial->arm->model)
-        strings_set_variable(variables, "TRIALBOX_MODEL", trial->arm->model);
+    if (json_text(trial->agent, "model", NULL))
+        strings_set_variable(variables, "TRIALBOX_MODEL", json_text(trial->agent, "model", NULL));
     network_add_variables(trial, true);
 }
 
 static bool start(Trial *trial, Error *error) {
     const Plan *plan = trial->run->plan;
-    const Agent *agent = trial->arm->agent;
+    bool solves = json_flag(trial->agent, "solves");
     AUTO(layers_free) Layers more = {0};
-    if (agent->files.count)
-        layers_add_all(&more, &plan->agent_layers[agent - plan->experiment.agents]);
-    if (agent->solves)
-        add_mountable_layers(&more, &trial->footing->solution);
-    uint64_t time = trial->environment.limits.of[TIME];
-    if (trial->verifier && trial->verifier->same_sandbox)
-        time += plan_verify_time(plan, trial->verifier, &trial->environment);
+    layers_add_all(&more, &plan->agent_layers[json_count(trial->spec, "agent_number")]);
+    if (solves)
+        add_mountable_layers(&more, &trial->layers->solution);
+    uint64_t time = trial->limits.of[TIME];
+    if (trial->same_sandbox)
+        time += json_count(trial->verifier, "time");
     if (!trial_start_sandbox(trial, &more, time, error) || !local_services_start(trial, error))
         return false;
     set_variables(trial);
     trial_set_user(trial, ACTOR_AGENT);
-    return !agent->solves || copy_in_layers(trial, &trial->footing->solution, true, error);
+    return !solves || copy_in_layers(trial, &trial->layers->solution, true, error);
 }
 
 static const char *how_it_ended(const Trial *trial, const Usage *usage) {
@@ -127,20 +123,22 @@ static void note_usage(Trial *trial, const Usage *usage) {
 }
 
 static bool act(Trial *trial, Error *error) {
-    const Agent *agent = trial->arm->agent;
-    const Action *action = agent->solves ? &trial->task->solution.run : &agent->run;
+    const cJSON *run = json_get(
+        json_flag(trial->agent, "solves") ? json_get(trial->spec, "solution") : trial->agent,
+        "run");
     trial->phase = PHASE_AGENT;
     trial->line->state = "running";
     json_set_text(trial->row, "started", format_now().text);
     trial->began = clock_now();
     files_add(trial, FILE_PROMPT, trial->prompt.data, trial->prompt.length);
     hooks_call(trial, ON_START, NULL);
-    trial->deadline = trial_deadline(trial, trial->environment.limits.of[TIME]);
+    trial->deadline = trial_deadline(trial, trial->limits.of[TIME]);
     if (trial->failed || trial->stopped)
         return true;
     log_step("%s: starting the agent", trial->id);
-    return action->function ? call_function(trial, action->function, error)
-                            : run_command(trial, &action->argv, error);
+    AUTO_STRINGS argv = json_strings(run);
+    return cJSON_IsNumber(run) ? call_function(trial, run->valueint, error)
+                               : run_command(trial, &argv, error);
 }
 
 bool agent_work(Trial *trial, Error *error) {
@@ -164,7 +162,7 @@ bool agent_work(Trial *trial, Error *error) {
     if (acted)
         local_services_note_ended(trial);
     if (acted && !trial->failed)
-        acted = artifacts_keep(trial, &trial->environment.artifacts, error) &&
+        acted = artifacts_keep(trial, json_get(trial->environment, "artifacts"), error) &&
                 changes_collect(trial, error);
     /* An agent that used up its memory may take init with it. Its changes are gone, by its own
      * doing. */

@@ -106,19 +106,20 @@ static void root_patterns(const char *workspace, const Strings *patterns, String
                                               : copy_text(*pattern));
 }
 
-bool artifacts_keep(Trial *trial, const Strings *patterns, Error *error) {
-    if (!patterns->count || !trial->sandbox || sandbox_is_lost(trial->sandbox))
+bool artifacts_keep(Trial *trial, const cJSON *list, Error *error) {
+    AUTO_STRINGS patterns = json_strings(list);
+    if (!patterns.count || !trial->sandbox || sandbox_is_lost(trial->sandbox))
         return true;
     AUTO_STRINGS rooted = {0};
     AUTO_BUFFER tree = {0};
-    root_patterns(trial->setting->cwd, patterns, &rooted);
+    root_patterns(trial->setting->cwd, &patterns, &rooted);
     AUTO(artifacts_free)
     ArtifactFolder artifacts = {.trial = trial,
                                 .name = name_folder(trial),
                                 .folder = -1,
                                 .extractor = extractor_start(-1, true)};
     artifacts.path = run_folder_trial_path(trial->run->writer.folder, trial->id, artifacts.name);
-    return (sandbox_copy_out(trial->sandbox, &rooted, trial->environment.artifacts_max, &tree,
+    return (sandbox_copy_out(trial->sandbox, &rooted, trial_limit(trial, "artifacts"), &tree,
                              error) &&
             (!tree.length || keep_all(&artifacts, &tree, error))) ||
            fail_within(error, "can't keep the artifacts");

@@ -3,6 +3,7 @@
 #include "run/trial.h"
 #include "util/blocking.h"
 #include "util/files.h"
+#include "util/glob.h"
 
 #define IGNORED_SHOWN 20
 
@@ -43,7 +44,7 @@ static bool count_entries(void *count, Error *error) {
 }
 
 bool changes_collect(Trial *trial, Error *error) {
-    if (!sandbox_diff_workspace(trial->sandbox, trial->environment.changes_max, keep_piece, trial,
+    if (!sandbox_diff_workspace(trial->sandbox, trial_limit(trial, "changes"), keep_piece, trial,
                                 error))
         return fail_within(error, "can't collect the changes");
     AUTO_FCLOSE FILE *changes = files_open_to_read(trial, FILE_CHANGES);
@@ -58,7 +59,7 @@ bool changes_collect(Trial *trial, Error *error) {
 }
 
 static bool was_there_at_start(const Trial *trial, const char *path) {
-    const Layers *layers = &trial->footing->start;
+    const Layers *layers = &trial->layers->start;
     for (size_t i = 0; i < layers->count; i++) {
         AUTO_FREE char *layer = store_layer_path(&trial->run->plan->store, &layers->items[i].name);
         AUTO_FREE char *file = path_join(layer, path);
@@ -72,20 +73,21 @@ static bool was_there_at_start(const Trial *trial, const char *path) {
 typedef struct {
     const Trial *trial;
     FILE *changes;
-    cJSON *ignored; /* not yet in the row, which other fibers may touch meanwhile */
+    cJSON *ignored;                 /* not yet in the row, which other fibers may touch meanwhile */
+    Strings only, protect, restore; /* the verifier's `changes`, `protect` and `restore` */
 } Source;
 
 static bool carries_over(const Entry *entry, void *context) {
-    const Trial *trial = ((Source *)context)->trial;
-    const Verifier *verifier = trial->verifier;
+    const Source *source = context;
+    const Trial *trial = source->trial;
     const char *path = entry->path;
     if (entry_is_old(entry) || entry->kind == ENTRY_OMITTED)
         return false;
-    if ((!verifier->changes.count || globs_match(&verifier->changes, path)) &&
-        !globs_match(&verifier->protect, path) &&
-        !(globs_match(&verifier->restore, path) && was_there_at_start(trial, path)))
+    if ((!json_get(trial->verifier, "changes") || globs_match(&source->only, path)) &&
+        !globs_match(&source->protect, path) &&
+        !(globs_match(&source->restore, path) && was_there_at_start(trial, path)))
         return true;
-    cJSON *ignored = ((Source *)context)->ignored;
+    cJSON *ignored = source->ignored;
     if (entry->kind != ENTRY_FOLDER && !in_git_folder(path) && !glob_matches("__pycache__", path) &&
         !glob_matches(".pytest_cache", path) && cJSON_GetArraySize(ignored) < IGNORED_SHOWN)
         cJSON_AddItemToArray(ignored, cJSON_CreateString(path));
@@ -99,7 +101,10 @@ static bool send_changes(FILE *stream, void *context, Error *error) {
 
 bool changes_apply(Trial *trial, Error *error) {
     AUTO_FCLOSE FILE *changes = files_open_to_read(trial, FILE_CHANGES);
-    Source source = {trial, changes, cJSON_CreateArray()};
+    AUTO_STRINGS only = json_strings(json_get(trial->verifier, "changes"));
+    AUTO_STRINGS protect = json_strings(json_get(trial->verifier, "protect"));
+    AUTO_STRINGS restore = json_strings(json_get(trial->verifier, "restore"));
+    Source source = {trial, changes, cJSON_CreateArray(), only, protect, restore};
     bool applied = changes ? sandbox_extract(trial->sandbox, trial->setting->workspace, false,
                                              send_changes, &source, error) ||
                                  fail_within(error, "can't apply the changes")

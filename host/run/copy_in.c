@@ -46,8 +46,8 @@ static bool send_layers(FILE *stream, void *context, Error *error) {
     const Trial *trial = sending->trial;
     if (!sending->workspace) {
         send_removal(stream, verify_folder(trial));
-        for (size_t i = 0; i < trial->verifier->clear.count; i++) {
-            AUTO_FREE char *path = path_join(trial->setting->cwd, trial->verifier->clear.items[i]);
+        JSON_EACH (cleared, json_get(trial->verifier, "clear")) {
+            AUTO_FREE char *path = path_join(trial->setting->cwd, cleared->valuestring);
             send_removal(stream, path + 1);
         }
     }

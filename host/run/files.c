@@ -1,6 +1,7 @@
 /* The files in a trial's folder. Each is made when it first gets something. What it gets collects
  * in memory and is written on a thread, for most trials all at once at their end. */
 #include "util/files.h"
+#include "results/attempts.h"
 #include "results/run_folder.h"
 #include "run/trial.h"
 #include "util/blocking.h"
@@ -93,7 +94,7 @@ void files_add(Trial *trial, TrialFile file, const char *data, size_t length) {
 /* Init sends the start of a stream up to the limit, and then its last bytes. */
 void files_add_output(Trial *trial, TrialFile file, const char *data, size_t length) {
     static const char cut[] = "\n[trialbox: output reached its limit here; only its end follows]\n";
-    uint64_t limit = trial->environment.output_max, written = trial->written[file];
+    uint64_t limit = trial->output_max, written = trial->written[file];
     size_t head = written < limit ? smaller(length, limit - written) : 0;
     files_add(trial, file, data, head);
     if (head == length)
@@ -149,7 +150,28 @@ void files_close(Trial *trial) {
         buffer_free(&trial->unwritten[file]);
 }
 
-void files_remove(const Trial *trial) {
-    AUTO_FREE char *path = run_folder_trial_path(trial->run->writer.folder, trial->id, "");
-    use_disk(trial->run, remove_path, path);
+typedef struct {
+    const Trial *trial;
+    const cJSON *row;
+} Attempt;
+
+static bool keep_attempt(void *context, Error *error) {
+    const Attempt *attempt = context;
+    const char *folder = attempt->trial->run->writer.folder, *id = attempt->trial->id;
+    AUTO_FREE char *files = format_text("%s/trials/%s", folder, id);
+    return attempt_keep(folder, id, files, attempt->row, error);
+}
+
+void files_keep_attempt(const Trial *trial, const cJSON *row) {
+    use_disk(trial->run, keep_attempt, &(Attempt){trial, row});
+}
+
+static bool enclose_attempts(void *context, Error *error) {
+    const Trial *trial = context;
+    return attempts_enclose(trial->run->writer.folder, trial->id, error);
+}
+
+void files_enclose_attempts(const Trial *trial) {
+    if (trial->run->writer.is_shard)
+        use_disk(trial->run, enclose_attempts, (void *)trial);
 }

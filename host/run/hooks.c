@@ -9,26 +9,27 @@ static const char *const event_names[HOOK_EVENT_COUNT] = {"on_start", "on_step",
 /* A trial with a short time limit does not wait long for a plugin that loops. */
 static void begin_call(Trial *trial, int function, uint64_t deadline, Call *call) {
     call_begin(&trial->run->plan->script, function, deadline, call);
-    call->compute_max = smaller(COMPUTE_MAX, trial->environment.limits.of[TIME] + SECOND);
+    call->compute_max = smaller(COMPUTE_MAX, trial->limits.of[TIME] + SECOND);
 }
 
 void hooks_call(Trial *trial, HookEvent event, const cJSON *argument) {
-    const Experiment *experiment = &trial->run->plan->experiment;
-    for (size_t i = 0; i < experiment->hook_count && !trial->run->without_hooks; i++) {
-        int function = experiment->hooks[i].functions[event];
+    size_t number = 0;
+    JSON_EACH (hook, json_get(trial->spec, "hooks")) {
+        int function = (int)json_count(hook, event_names[event]);
+        number++;
         if (!function || (trial->failed && event != ON_FINISH))
             continue;
         AUTO_CALL call = {0};
         Error error;
         if (event != ON_STEP)
-            log_step("%s: calling hooks[%zu].%s", trial->id, i + 1, event_names[event]);
+            log_step("%s: calling hooks[%zu].%s", trial->id, number, event_names[event]);
         begin_call(trial, function, clock_now() + HOOK_TIME, &call);
         lua_trial_push(call.lua, trial);
         if (argument)
             value_push(call.lua, argument);
         trial->in_hook = true;
         if (!call_run(&call, 0, &error)) {
-            error_add_context(&error, "hooks[%zu].%s", i + 1, event_names[event]);
+            error_add_context(&error, "hooks[%zu].%s", number, event_names[event]);
             trial_fail(trial, &error);
         }
         trial->in_hook = false;

@@ -1,47 +1,21 @@
 /* trial:ask: a plugin's own question to a model, metered apart from the agent's calls. */
-#include "plan/models.h"
 #include "run/trial.h"
 
 #include <math.h>
 
 #define QUESTION_SIZE_MAX (16 * MIB)
 
-typedef struct {
-    char *provider, *model;
-    Buffer system, prompt;
-} Question;
-
-static void question_free(Question *question) {
-    free(question->provider);
-    free(question->model);
-    buffer_free(&question->system);
-    buffer_free(&question->prompt);
-}
-
-static bool read_question(lua_State *lua, Question *question, Error *error) {
-    static const Field fields[] = {
-        {"provider", read_name, offsetof(Question, provider), true},
-        {"model", read_name, offsetof(Question, model), true},
-        {"system", read_bytes, offsetof(Question, system), false},
-        {"prompt", read_bytes, offsetof(Question, prompt), true},
-        {0},
-    };
-    Reader reader = {.lua = lua, .error = error};
-    lua_settop(lua, 2);
-    bool ok = read_fields(&reader, fields, question);
-    buffer_free(&reader.path);
-    return ok && (question->system.length + question->prompt.length <= QUESTION_SIZE_MAX ||
-                  fail(error, "the question is over 16 MiB"));
-}
-
-static cJSON *question_to_json(const Question *question) {
-    cJSON *object = cJSON_CreateObject();
-    json_set_text(object, "model", question->model);
-    json_set(object, "prompt",
-             json_new_text(buffer_text(&question->prompt), question->prompt.length));
-    if (question->system.length)
-        json_set(object, "system", json_new_text(question->system.data, question->system.length));
-    return object;
+/* Takes the provider out of the question, and has the configuration name it instead. */
+static bool configure(const Plan *plan, cJSON *question, cJSON *config, Error *error) {
+    AUTO_JSON *provider = cJSON_DetachItemFromObject(question, "provider");
+    AUTO_JSON *models = cJSON_CreateArray();
+    cJSON_AddItemToArray(models, cJSON_Duplicate(json_get(question, "model"), true));
+    if (!*json_text(question, "system", ""))
+        cJSON_DeleteItemFromObject(question, "system");
+    if (strlen(json_text(question, "system", "")) + strlen(json_text(question, "prompt", "")) >
+        QUESTION_SIZE_MAX)
+        return fail(error, "the question is over 16 MiB");
+    return plan_configure_models(plan, provider->valuestring, models, config, error);
 }
 
 /* An unknown amount, which is null, makes the sum unknown. */
@@ -68,28 +42,26 @@ static cJSON *await_outcome(GatewayConnection *connection) {
 }
 
 static bool ask(lua_State *lua, Trial *trial, Error *error) {
-    AUTO(question_free) Question question = {0};
     AUTO_JSON *config = network_config(trial, JUDGE_FILE);
     if (trial->fiber != fiber_current())
         return fail(error, "only the trial's own plugins can ask for it");
-    if (!read_question(lua, &question, error) ||
-        !plan_add_model_terms(trial->run->plan, question.provider, &(Strings){&question.model, 1},
-                              config, error))
+    lua_settop(lua, 2);
+    AUTO_JSON *question = plan_check(trial->run->plan, "Question", lua, 2, error);
+    if (!question || !configure(trial->run->plan, question, config, error))
         return false;
     if (trial->run->replay)
         cJSON_DeleteItemFromObject(config, "run_budget");
     GatewayConnection *connection = gateway_open(config, NULL, 0, error);
     if (!connection)
         return false;
-    log_step("%s: asking %s", trial->id, question.model);
-    gateway_send(connection, "ask", question_to_json(&question));
+    log_step("%s: asking %s", trial->id, json_text(question, "model", ""));
+    gateway_send(connection, "ask", cJSON_Duplicate(question, true));
     AUTO_JSON *event = await_outcome(connection);
     AUTO_JSON *totals = network_close_connection(trial, &connection, NULL);
     const char *name = json_text(event, "event", "");
     const char *text = json_text(event, "text", "no answer came in time");
     add_to_row(trial, totals);
-    json_set(json_get(trial->row, "judge"), "provider_host",
-             plan_provider_host(trial->run->plan, question.provider));
+    json_set_copy(json_get(trial->row, "judge"), "provider_host", json_get(config, "host"));
     if (same_text(name, "run_budget"))
         network_note_spent_run(trial, text);
     if (!same_text(name, "answer"))

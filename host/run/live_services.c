@@ -5,7 +5,7 @@
 #define TURN_CHECK (SECOND / 20)
 
 static const cJSON *services_of(const Trial *trial) {
-    return json_get(trial->environment.network, "services");
+    return json_get(json_get(trial->environment, "network"), "services");
 }
 
 /* By address, since two names may stand for one service. */
@@ -15,8 +15,8 @@ static double users_of(const Trial *trial, const cJSON *service) {
 
 static void count_users(Trial *trial, int change) {
     JSON_EACH (service, services_of(trial))
-        json_set_number(access_object(&trial->run->service_users),
-                        json_text(service, "address", ""), users_of(trial, service) + change);
+        json_set_number(trial->run->service_users, json_text(service, "address", ""),
+                        users_of(trial, service) + change);
     trial->network.holds_services = change > 0;
 }
 
@@ -27,13 +27,15 @@ static bool has_turn(const Trial *trial) {
     return true;
 }
 
-static bool read_health(Reader *reader, void *trial) {
-    ((Trial *)trial)->network.outage |=
-        !lua_toboolean(reader->lua, -1) && !((Trial *)trial)->failed;
-    return lua_toboolean(reader->lua, -1) || fail(reader->error, "it is down");
+/* Takes what a function returned, which is at the bottom of its stack. */
+typedef bool (*Read)(Trial *trial, lua_State *lua, Error *error);
+
+static bool read_health(Trial *trial, lua_State *lua, Error *error) {
+    trial->network.outage |= !lua_toboolean(lua, 1) && !trial->failed;
+    return lua_toboolean(lua, 1) || fail(error, "it is down");
 }
 
-/* `read` is given what the function returned, and may be NULL. */
+/* `read` may be NULL. */
 static bool call_function(Trial *trial, const cJSON *service, const char *name, Read read,
                           Error *error) {
     int function = (int)json_number(service, name, 0);
@@ -43,21 +45,21 @@ static bool call_function(Trial *trial, const cJSON *service, const char *name, 
     log_step("%s: calling `%s` of the service \"%s\"", trial->id, name, service->string);
     call_begin(&trial->run->plan->script, function, clock_now() + FUNCTION_TIME, &call);
     lua_trial_push(call.lua, trial);
-    Reader reader = {.lua = call.lua, .error = error};
     bool done = call_run(&call, 2, error);
     /* As os.execute and io.open fail. */
     if (done && read != read_health && !lua_toboolean(call.lua, -2) &&
         (lua_isboolean(call.lua, -2) || !lua_isnil(call.lua, -1)))
         done = fail(error, "it returned a failure");
-    lua_settop(call.lua, 1);
-    done = done && (!read || read(&reader, trial));
-    buffer_free(&reader.path);
+    done = done && (!read || read(trial, call.lua, error));
     return done || fail_within(error, "the service \"%s\": %s", service->string, name);
 }
 
-static bool read_given_variables(Reader *reader, void *trial) {
-    return lua_isnil(reader->lua, -1) || lua_isboolean(reader->lua, -1) ||
-           read_variables(reader, &((Trial *)trial)->network.variables);
+static bool read_given_variables(Trial *trial, lua_State *lua, Error *error) {
+    if (lua_isnil(lua, 1) || lua_isboolean(lua, 1))
+        return true;
+    AUTO_JSON *variables = plan_check(trial->run->plan, "Variables", lua, 1, error);
+    json_add_variables(variables, &trial->network.variables);
+    return variables;
 }
 
 bool services_enter(Trial *trial, Error *error) {
@@ -101,8 +103,7 @@ void services_leave(Trial *trial) {
         fiber_set_token(token);
         if (!clean) {
             trial_fail(trial, &error);
-            json_set_text(access_object(&trial->run->dirty_services),
-                          json_text(service, "address", ""), trial->id);
+            json_set_text(trial->run->dirty_services, json_text(service, "address", ""), trial->id);
         }
     }
     if (trial->network.holds_services)

@@ -7,7 +7,7 @@
 
 typedef struct {
     Trial *trial;
-    const LocalService *service;
+    const cJSON *service;
     uint32_t number;
     Strings variables;
     Buffer output, check_output; /* their ends */
@@ -20,10 +20,18 @@ static void starting_free(Starting *starting) {
     buffer_free(&starting->check_output);
 }
 
+static const cJSON *services_of(const Trial *trial) {
+    return json_get(trial->environment, "services");
+}
+
+static const char *name_of(const cJSON *service) {
+    return json_text(service, "name", "");
+}
+
 uint64_t local_services_time(const Trial *trial) {
     uint64_t time = 0;
-    for (size_t i = 0; i < trial->environment.service_count; i++)
-        time += smaller(trial->environment.services[i]->time, UINT32_MAX);
+    JSON_EACH (service, services_of(trial))
+        time += smaller(json_count(service, "time"), UINT32_MAX);
     return time;
 }
 
@@ -35,9 +43,10 @@ static bool keep_end(void *context, Stream stream, const char *data, size_t leng
     return true;
 }
 
-static bool run(Starting *starting, const Strings *argv, uint32_t flags, uint64_t deadline,
+static bool run(Starting *starting, const cJSON *words, uint32_t flags, uint64_t deadline,
                 CommandResult *result, Error *error) {
-    SandboxCommand command = {.argv = argv,
+    AUTO_STRINGS argv = json_strings(words);
+    SandboxCommand command = {.argv = &argv,
                               .variables = &starting->variables,
                               .folder = starting->trial->setting->cwd,
                               .flags = flags,
@@ -57,13 +66,14 @@ static bool ask(Starting *starting, uint64_t port, Error *error) {
 
 /* The message for a service that has ended or, if it has not, is out of time. */
 static char *describe_failure(const Starting *starting) {
-    const LocalService *service = starting->service;
+    const cJSON *service = starting->service;
     Buffer text = {0};
-    buffer_printf(&text, "the service \"%s\" ", service->id);
+    buffer_printf(&text, "the service \"%s\" ", name_of(service));
     if (starting->reply.exit_code)
         buffer_printf(&text, "ended with status %d", starting->reply.exit_code);
     else
-        buffer_printf(&text, "was not ready within %s", format_duration(service->time).text);
+        buffer_printf(&text, "was not ready within %s",
+                      format_duration(json_count(service, "time")).text);
     output_add_end(&text, &starting->output);
     if (!starting->reply.exit_code && starting->check_output.length) {
         buffer_add_text(&text, "\nits `ready` command failed");
@@ -74,39 +84,40 @@ static char *describe_failure(const Starting *starting) {
 
 /* A service may well end with status 0, and leave a daemon behind. */
 static bool await_ready(Starting *starting, uint64_t deadline, bool *ready, Error *error) {
-    const LocalService *service = starting->service;
+    const cJSON *service = starting->service;
     for (uint64_t pause = FIRST_PAUSE;; pause = smaller(pause + pause / 2, LONGEST_PAUSE)) {
         CommandResult result = {0};
-        if (!ask(starting, service->port, error))
+        if (!ask(starting, json_count(service, "port"), error))
             return false;
         if (starting->reply.exit_code || clock_now() >= deadline)
             return true;
-        bool listens = !service->port || starting->reply.listening;
-        if (listens && service->ready.count &&
-            !run(starting, &service->ready, 0, deadline, &result, error))
+        bool listens = !json_count(service, "port") || starting->reply.listening;
+        if (listens && json_get(service, "ready") &&
+            !run(starting, json_get(service, "ready"), 0, deadline, &result, error))
             return false;
         if ((*ready = listens && !result.reply.exit_code && !result.timed_out))
             return true;
-        uint64_t next = clock_now() + (service->interval ? service->interval : pause);
+        uint64_t next =
+            clock_now() + (json_get(service, "interval") ? json_count(service, "interval") : pause);
         while (clock_now() < smaller(next, deadline) && !fiber_cancelled())
             fiber_wait(smaller(next, deadline));
     }
 }
 
 static bool start_one(Trial *trial, uint32_t number, Error *error) {
-    const LocalService *service = trial->environment.services[number];
+    const cJSON *service = cJSON_GetArrayItem(services_of(trial), (int)number);
     AUTO(starting_free) Starting starting = {.trial = trial, .service = service, .number = number};
     trial_add_variables(trial, ACTOR_SERVICES + number, &starting.variables);
     network_add_shared_variables(trial, &starting.variables);
-    strings_merge_variables(&starting.variables, &service->variables);
+    json_add_variables(json_get(service, "env"), &starting.variables);
     trial_set_user(trial, ACTOR_SERVICES + number);
-    uint64_t deadline = trial_deadline(trial, service->time);
+    uint64_t deadline = trial_deadline(trial, json_count(service, "time"));
     bool ready = false;
-    log_step("%s: starting the service \"%s\"", trial->id, service->id);
-    if ((service->run.count &&
-         !run(&starting, &service->run, RUN_SERVICE, deadline, &(CommandResult){0}, error)) ||
+    log_step("%s: starting the service \"%s\"", trial->id, name_of(service));
+    if ((json_get(service, "run") && !run(&starting, json_get(service, "run"), RUN_SERVICE,
+                                          deadline, &(CommandResult){0}, error)) ||
         !await_ready(&starting, deadline, &ready, error))
-        return fail_within(error, "the service \"%s\"", service->id);
+        return fail_within(error, "the service \"%s\"", name_of(service));
     if (ready)
         return true;
     AUTO_FREE char *text = describe_failure(&starting);
@@ -114,17 +125,17 @@ static bool start_one(Trial *trial, uint32_t number, Error *error) {
 }
 
 bool local_services_start(Trial *trial, Error *error) {
-    for (uint32_t i = 0; i < trial->environment.service_count; i++)
+    for (uint32_t i = 0; i < (uint32_t)cJSON_GetArraySize(services_of(trial)); i++)
         if (!start_one(trial, i, error))
             return false;
     return true;
 }
 
 void local_services_note_ended(Trial *trial) {
-    for (uint32_t i = 0; i < trial->environment.service_count; i++) {
+    for (uint32_t i = 0; i < (uint32_t)cJSON_GetArraySize(services_of(trial)); i++) {
         AUTO(starting_free)
         Starting starting = {
-            .trial = trial, .service = trial->environment.services[i], .number = i};
+            .trial = trial, .service = cJSON_GetArrayItem(services_of(trial), (int)i), .number = i};
         Error lost;
         if (!ask(&starting, 0, &lost) || !starting.reply.exit_code)
             continue;

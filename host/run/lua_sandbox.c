@@ -93,26 +93,30 @@ static bool take_output(void *context, Stream stream, const char *data, size_t l
 }
 
 static bool read_arguments(Running *running, Error *error) {
-    static const Field fields[] = {
-        {"stdin", read_bytes, offsetof(RunOptions, input), false},
-        {"env", read_variables, offsetof(RunOptions, variables), false},
-        {"cwd", read_name, offsetof(RunOptions, folder), false},
-        {"time", read_duration, offsetof(RunOptions, time), false},
-        {"on_line", read_function, offsetof(RunOptions, on_line), false},
-        {"quiet", read_flag, offsetof(RunOptions, quiet), false},
-        {"agent", read_flag, offsetof(RunOptions, is_agent), false},
-        {0},
-    };
     lua_State *lua = running->lua;
-    Reader reader = {.lua = lua, .error = error};
-    strings_add_all(&running->options.variables, &running->trial->variables);
+    const Trial *trial = running->trial;
+    RunOptions *options = &running->options;
     lua_settop(lua, 3);
-    bool ok = lua_isnil(lua, 3) || read_fields(&reader, fields, &running->options);
-    lua_settop(lua, 2);
-    ok = ok && read_command(&reader, &running->argv);
-    buffer_free(&reader.path);
-    running->options.is_agent = running->options.is_agent && running->trial->phase == PHASE_AGENT;
-    return ok || fail_within(error, "sandbox:run");
+    AUTO_JSON *given = lua_isnil(lua, 3)
+                           ? cJSON_CreateObject()
+                           : plan_check(trial->run->plan, "RunOptions", lua, 3, error);
+    AUTO_JSON *argv = given ? plan_check(trial->run->plan, "Command", lua, 2, error) : NULL;
+    if (!argv)
+        return fail_within(error, "sandbox:run");
+    running->argv = json_strings(argv);
+    *options = (RunOptions){.folder = copy_text(json_text(given, "cwd", "")),
+                            .time = json_count(given, "time"),
+                            .quiet = json_flag(given, "quiet"),
+                            .is_agent = json_flag(given, "agent") && trial->phase == PHASE_AGENT};
+    json_add_bytes(&options->input, json_text(given, "stdin", ""));
+    strings_add_all(&options->variables, &trial->variables);
+    json_add_variables(json_get(given, "env"), &options->variables);
+    if (json_flag(given, "on_line")) {
+        lua_pushliteral(lua, "on_line");
+        lua_rawget(lua, 3);
+        options->on_line = luaL_ref(lua, LUA_REGISTRYINDEX);
+    }
+    return true;
 }
 
 static void add_tool_step(Trial *trial, const char *tool, const Buffer *text,
@@ -159,7 +163,7 @@ static bool run_command(lua_State *lua, Trial *trial, Error *error) {
     if (as_tool)
         add_tool_step(trial, "run", &text, NULL);
 
-    AUTO_FREE char *folder = path_join(trial->setting->cwd, options->folder ? options->folder : "");
+    AUTO_FREE char *folder = path_join(trial->setting->cwd, options->folder);
     SandboxCommand command = running.plain = trial_command(trial, &running.argv);
     command.variables = &options->variables;
     command.folder = folder;
@@ -232,7 +236,7 @@ static int write_file(lua_State *lua) {
 static int reset(lua_State *lua) {
     Trial *trial = check_sandbox(lua);
     Error error = {"only a verifier with a sandbox of its own can reset it"};
-    bool done = trial->phase == PHASE_VERIFIER && !trial->verifier->same_sandbox &&
+    bool done = trial->phase == PHASE_VERIFIER && !trial->same_sandbox &&
                 verify_prepare(trial, false, &error);
     if (call_current())
         call_current()->deadline = trial->deadline;

@@ -1,5 +1,4 @@
 /* The `trial` that plugins get: a plain table, so that they can keep their own state in it. */
-#include "plan/models.h"
 #include "run/trial.h"
 
 /* A table in the registry, from each object to a box that points at its trial while that lasts. */
@@ -138,21 +137,19 @@ void lua_trial_push(lua_State *lua, Trial *trial) {
     *(Trial **)lua_newuserdatauv(lua, sizeof(Trial *), 0) = trial;
     wrap_box(lua, "trial", trial_methods);
     set_text(lua, "id", trial->id);
-    set_text(lua, "task", trial->task->id);
-    set_text(lua, "agent", trial->arm->agent->id);
-    set_text(lua, "model", trial->arm->model);
-    set_text(lua, "treatment", trial->arm->treatment->id);
+    set_text(lua, "task", json_text(trial->spec, "id", ""));
+    set_text(lua, "agent", json_text(trial->agent, "id", ""));
+    set_text(lua, "model", json_text(trial->agent, "model", NULL));
+    set_text(lua, "treatment", json_text(json_get(trial->spec, "treatment"), "id", ""));
     set_text(lua, "workdir", trial->setting->cwd);
     lua_pushlstring(lua, buffer_text(&trial->prompt), trial->prompt.length);
     lua_setfield(lua, -2, "prompt");
-    set_text(lua, "task_prompt", buffer_text(&trial->task->prompt));
-    set_text(lua, "api", plan_arm_api(trial->run->plan, trial->arm));
+    value_push_text(lua, json_text(trial->spec, "prompt", ""));
+    lua_setfield(lua, -2, "task_prompt");
+    set_text(lua, "api", json_text(json_get(trial->agent, "provider"), "api", NULL));
     lua_pushinteger(lua, (lua_Integer)trial->planned.repeat);
     lua_setfield(lua, -2, "trial");
-    if (trial->task->meta)
-        lua_rawgeti(lua, LUA_REGISTRYINDEX, trial->task->meta);
-    else
-        lua_newtable(lua);
+    plan_push_meta(trial->run->plan, trial->planned.task, lua);
     lua_setfield(lua, -2, "meta");
     lua_pushvalue(lua, -1);
     trial->object = luaL_ref(lua, LUA_REGISTRYINDEX);

@@ -1,5 +1,4 @@
 /* What a trial asks of the gateway, and what it makes of the gateway's events. */
-#include "plan/models.h"
 #include "results/run_folder.h"
 #include "run/trial.h"
 #include "util/files.h"
@@ -17,7 +16,7 @@ static const struct {
 };
 
 static void add_model_variables(Trial *trial) {
-    const char *api = plan_arm_api(trial->run->plan, trial->arm);
+    const char *api = json_text(json_get(trial->agent, "provider"), "api", NULL);
     AUTO_FREE char *endpoint = format_text("http://127.0.0.1:%d", MODEL_PORT);
     strings_set_variable(&trial->variables, "TRIALBOX_API", api);
     strings_set_variable(&trial->variables, "TRIALBOX_ENDPOINT", endpoint);
@@ -33,20 +32,20 @@ static void add_model_variables(Trial *trial) {
 void network_add_shared_variables(const Trial *trial, Strings *variables) {
     sandbox_add_variables(trial->sandbox, variables);
     strings_merge_variables(variables, &trial->network.variables);
-    secrets_add_variables(trial->run, trial->environment.secrets, variables);
+    secrets_add_variables(trial->run, json_get(trial->environment, "secrets"), variables);
 }
 
 void network_add_variables(Trial *trial, bool for_agent) {
     network_add_shared_variables(trial, &trial->variables);
     if (!for_agent)
-        secrets_add_variables(trial->run, trial->verifier->secrets, &trial->variables);
-    else if (trial->arm->agent->access.provider)
+        secrets_add_variables(trial->run, json_get(trial->verifier, "secrets"), &trial->variables);
+    else if (json_get(trial->agent, "provider"))
         add_model_variables(trial);
 }
 
 cJSON *network_config(const Trial *trial, const char *calls) {
     const Run *run = trial->run;
-    const cJSON *allow = json_get(trial->environment.network, "allow");
+    const cJSON *allow = json_get(json_get(trial->environment, "network"), "allow");
     cJSON *config = cJSON_CreateObject(), *secrets = cJSON_AddArrayToObject(config, "secrets");
     JSON_EACH (secret, run->secrets)
         cJSON_AddItemToArray(secrets, cJSON_CreateString(secret->valuestring));
@@ -64,7 +63,7 @@ cJSON *network_config(const Trial *trial, const char *calls) {
 
 static cJSON *config_with_services(const Trial *trial) {
     cJSON *config = network_config(trial, NULL);
-    const cJSON *services = json_get(trial->environment.network, "services");
+    const cJSON *services = json_get(json_get(trial->environment, "network"), "services");
     if (services)
         json_set(config, "services", cJSON_Duplicate(services, true));
     return config;
@@ -75,11 +74,21 @@ static bool note_refusal(Trial *trial, const Error *error) {
     return false;
 }
 
+static bool configure_model(const Trial *trial, cJSON *config, Error *error) {
+    const cJSON *calls = json_get(trial->agent, "calls");
+    json_set_copy(config, "budget", json_get(calls, "budget"));
+    json_set_copy(config, "steps", json_get(trial->agent, "steps"));
+    return plan_configure_models(trial->run->plan,
+                                 json_text(json_get(trial->agent, "provider"), "name", ""),
+                                 json_get(calls, "models"), config, error);
+}
+
 bool network_start_sandbox(Trial *trial, SandboxSpec spec, Error *error) {
-    bool has_model = trial->phase == PHASE_STARTING && trial->arm->agent->access.provider;
+    bool has_model = trial->phase == PHASE_STARTING && json_get(trial->agent, "provider");
     AUTO_JSON *model = has_model ? network_config(trial, CALLS_FILE) : NULL;
-    AUTO_JSON *network = trial->environment.network ? config_with_services(trial) : NULL;
-    if (model && !plan_add_arm_terms(trial->run->plan, trial->arm, model, error))
+    AUTO_JSON *network =
+        json_get(trial->environment, "network") ? config_with_services(trial) : NULL;
+    if (model && !configure_model(trial, model, error))
         return false;
     if (trial->run->replay)
         cJSON_DeleteItemFromObject(model, "run_budget");
@@ -173,7 +182,7 @@ cJSON *network_close_connection(Trial *trial, GatewayConnection **connection,
 /* An agent that ran out of time largely by waiting for its provider has not failed: that is an
  * outage. */
 static void check_time_lost(Trial *trial, const cJSON *totals) {
-    double limit = (double)trial->environment.limits.of[TIME] / SECOND;
+    double limit = (double)trial->limits.of[TIME] / SECOND;
     double waited = json_number(totals, "waited", 0), silence = json_number(totals, "silence", 0);
     if (!trial->timed_out || (waited < limit / 10 && silence < limit / 2))
         return;

@@ -3,46 +3,62 @@
 #include "store/gc_roots.h"
 #include "store/staging.h"
 #include "util/files.h"
+#include "util/process.h"
 
 #include <errno.h>
 
-typedef struct {
-    Plan *plan;
-    bool *faulty; /* for each task */
-} Proving;
+/* The arms that plan_use_proof_arms gives. */
+enum { ARM_SOLUTION, ARM_NOTHING };
 
-/* A proof holds for as long as the task, the experiment's Lua and the base stay the same. */
+typedef struct {
+    char *path; /* of the empty file in the store that says that it is proved */
+    bool solved, wanted, faulty;
+} Proof;
+
+/* What a trial's digest leaves to the run's pins: the machine, and the files that a plugin could
+ * read while it runs. The experiment's own file reaches a trial only through its value. */
 static Digest common_digest(const Plan *plan) {
     AUTO_JSON *pins = map_to_json(&plan->pins);
+    AUTO_FREE char *own = format_text("source:%s", plan->script.file);
     Hasher hasher;
     hasher_start(&hasher);
     hasher_add_text(&hasher, VERSION);
     JSON_EACH (pin, pins)
-        if (starts_with(pin->string, "source:") || same_text(pin->string, "system"))
-            hasher_add_text(&hasher, pin->valuestring);
+        for (const char *const *kind = ARGV("source:", "system", "shared:", "provider:"); *kind;
+             kind++)
+            if (starts_with(pin->string, *kind) && !same_text(pin->string, own))
+                hasher_add_text(&hasher, pin->valuestring);
     return hasher_finish(&hasher);
 }
 
-/* Also holds the proof, so that it goes with the experiment's last run. */
-static char *proof_path(const Plan *plan, const Digest *common, size_t task) {
-    Hasher hasher;
-    hasher_start(&hasher);
-    hasher_add_text(&hasher, common->hex);
-    plan_hash_task(plan, task, &hasher);
-    Digest name = hasher_finish(&hasher);
-    store_lease(&plan->store, "proofs", &name);
-    return format_text("%s/proofs/%s", plan->store.path, name.hex);
+/* A proof is named by the digest of the trial that runs the task's solution. It is leased, so that
+ * it goes with the experiment's last run. */
+static bool find_proofs(const Plan *plan, bool only_with_solution, Proof *proofs, Error *error) {
+    Digest common = common_digest(plan);
+    for (size_t i = 0; i < plan->size.tasks; i++) {
+        AUTO_JSON *task = plan_call(plan, "proof", cJSON_CreateNumber((double)i), error);
+        AUTO_FREE char *both = format_text("%s %s", common.hex, json_text(task, "digest", ""));
+        Digest name = digest_of(both, strlen(both));
+        if (!task)
+            return false;
+        store_lease(&plan->store, "proofs", &name);
+        Proof *proof = &proofs[i];
+        proof->path = format_text("%s/proofs/%s", plan->store.path, name.hex);
+        proof->solved = json_flag(task, "solved");
+        proof->wanted = json_flag(task, "graded") && (proof->solved || !only_with_solution) &&
+                        access(proof->path, F_OK) < 0;
+    }
+    return true;
 }
 
-static void judge(void *context, const PlannedTrial *trial, const cJSON *row) {
-    Proving *proving = context;
-    bool solves = trial->arm->agent->solves;
+static void judge(void *proofs, const PlannedTrial *trial, const cJSON *row) {
+    bool solves = trial->arm == ARM_SOLUTION;
     const char *status = json_text(row, "status", "");
     if (same_text(status, STATUS_NAMES[solves ? STATUS_PASSED : STATUS_FAILED]))
         return;
-    proving->faulty[trial->task] = true;
+    ((Proof *)proofs)[trial->task].faulty = true;
     const char *why = json_text(row, "error", json_text(row, "reason", NULL));
-    text_print(stdout, "task %s: %s %s", proving->plan->tasks[trial->task]->id,
+    text_print(stdout, "task %s: %s %s", json_text(row, "task", ""),
                solves ? "its solution" : "doing nothing",
                same_text(status, "error") ? "gave an error" : status);
     if (why)
@@ -52,73 +68,63 @@ static void judge(void *context, const PlannedTrial *trial, const cJSON *row) {
     putchar('\n');
 }
 
-static bool run_proofs(Plan *plan, Run *run, const bool *wanted, Error *error) {
+static bool run_proofs(Plan *plan, uint64_t jobs, Proof *proofs, Error *error) {
     AUTO_STAGING folder = {0};
-    run->skipped = allocate(plan_total(plan), 1);
-    for (uint64_t index = 0; index < plan_total(plan); index++) {
-        PlannedTrial trial = plan_trial(plan, index);
-        run->skipped[index] =
-            !wanted[trial.task] ||
-            (trial.arm->agent->solves && !action_is_set(&plan->tasks[trial.task]->solution.run));
-    }
-    return staging_start(&plan->store, &folder, error) &&
-           writer_create(&run->writer, folder.path, error) && run_trials(run, error) &&
-           (!run->signal || fail(error, "cancelled"));
-}
-
-static bool prove(Plan *plan, uint64_t jobs, bool only_with_solution, Error *error) {
-    Digest common = common_digest(plan);
-    AUTO_FREE bool *wanted = allocate(plan->task_count, sizeof(bool));
-    AUTO_FREE bool *faulty = allocate(plan->task_count, sizeof(bool));
-    size_t count = 0, faults = 0, solved = 0;
-    for (size_t i = 0; i < plan->task_count; i++) {
-        AUTO_FREE char *proof = proof_path(plan, &common, i);
-        bool graded = plan_verifier(plan, plan->tasks[i]);
-        bool solution = graded && action_is_set(&plan->tasks[i]->solution.run);
-        solved += solution;
-        count += wanted[i] = graded && (solution || !only_with_solution) && access(proof, F_OK) < 0;
-    }
     AUTO_RUN run = {.plan = plan,
                     .jobs = jobs,
+                    .skipped = allocate(plan_total(plan), 1),
                     .display.quiet = true,
-                    .without_hooks = true,
                     .on_row = judge,
-                    .context = &(Proving){plan, faulty}};
-    AUTO_FREE char *proofs = path_join(plan->store.path, "proofs");
-    if (count)
-        printf("proving %zu of %zu tasks\n", count, plan->task_count);
+                    .context = proofs};
+    AUTO_FREE char *kept = path_join(plan->store.path, "proofs");
+    for (uint64_t index = 0; index < plan_total(plan); index++) {
+        PlannedTrial trial = plan_trial(plan, index);
+        const Proof *proof = &proofs[trial.task];
+        run.skipped[index] = !proof->wanted || (trial.arm == ARM_SOLUTION && !proof->solved);
+    }
+    bool ran = staging_start(&plan->store, &folder, error) &&
+               writer_create(&run.writer, folder.path, error) && run_trials(&run, error) &&
+               (!run.signal || fail(error, "cancelled"));
+    if (!ran && run.cancel.cancelled)
+        error->code = ECANCELED;
+    return ran && folder_make_all(kept, 0700, error) &&
+           store_add_experiment_root(&plan->store, plan->script.file, plan->name, error);
+}
+
+static bool prove(Plan *plan, uint64_t jobs, Proof *proofs, Error *error) {
+    size_t total = plan->size.tasks, wanted = 0, faults = 0, solved = 0;
+    for (size_t i = 0; i < total; i++) {
+        wanted += proofs[i].wanted;
+        solved += proofs[i].solved;
+    }
+    if (wanted)
+        printf("proving %zu of %zu tasks\n", wanted, total);
     fflush(stdout);
-    if (count &&
-        !(run_proofs(plan, &run, wanted, error) && folder_make_all(proofs, 0700, error) &&
-          store_add_experiment_root(&plan->store, plan->script.file, plan->experiment.name, error)))
+    if (wanted && !run_proofs(plan, jobs, proofs, error))
         return false;
-    for (size_t i = 0; i < plan->task_count; i++) {
-        AUTO_FREE char *proof = proof_path(plan, &common, i);
-        faults += faulty[i];
-        if (wanted[i] && !faulty[i] && mknod(proof, S_IFREG | 0600, 0) < 0 && errno != EEXIST)
-            return fail_errno(error, "%s", proof);
+    for (const Proof *proof = proofs; proof < proofs + total; proof++) {
+        faults += proof->faulty;
+        if (proof->wanted && !proof->faulty && mknod(proof->path, S_IFREG | 0600, 0) < 0 &&
+            errno != EEXIST)
+            return fail_errno(error, "%s", proof->path);
     }
     if (faults)
         return fail(error, "%zu of %zu tasks can't tell a solution from doing nothing", faults,
-                    plan->task_count);
-    printf("%zu of %zu tasks are proved%s\n", solved, plan->task_count,
-           solved < plan->task_count ? "; the others lack a solution or a verifier" : "");
+                    total);
+    printf("%zu of %zu tasks are proved%s\n", solved, total,
+           solved < total ? "; the others lack a solution or a verifier" : "");
     return true;
 }
 
-/* For the while, the plan has two arms of its own under the baseline's treatment. */
 bool prove_tasks(Plan *plan, uint64_t jobs, bool only_with_solution, Error *error) {
-    const Agent solution = {.id = "solution", .solves = true};
-    const Agent nothing = {.id = "nothing", .run.argv = {(char *[]){"true", NULL}, 1}};
-    Arm arms[] = {{&solution, NULL, plan->arms->treatment},
-                  {&nothing, NULL, plan->arms->treatment}};
-    Plan before = *plan;
-    plan->arms = arms;
-    plan->arm_count = LENGTH(arms);
-    plan->repeats = 1;
-    bool proved = prove(plan, jobs, only_with_solution, error);
-    plan->arms = before.arms;
-    plan->arm_count = before.arm_count;
-    plan->repeats = before.repeats;
-    return proved;
+    size_t earlier_count = plan->earlier_count;
+    AUTO_FREE Proof *proofs = allocate(plan->size.tasks, sizeof(Proof));
+    plan->earlier_count = 0;
+    bool proved = plan_use_proof_arms(plan, true, error) &&
+                  find_proofs(plan, only_with_solution, proofs, error) &&
+                  prove(plan, jobs, proofs, error);
+    for (size_t i = 0; i < plan->size.tasks; i++)
+        free(proofs[i].path);
+    plan->earlier_count = earlier_count;
+    return plan_use_proof_arms(plan, false, proved ? error : &(Error){0}) && proved;
 }

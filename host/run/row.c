@@ -1,6 +1,6 @@
 /* A trial's result row (docs/run-folder.md). All that plugins and agents put in it is bounded. */
-#include "plan/models.h"
 #include "run/trial.h"
+#include "site/target.h"
 #include "util/process.h"
 
 #include <math.h>
@@ -27,8 +27,8 @@ static void add_provenance(const Trial *trial, cJSON *row) {
     const char *location = plan->site->policy->location, *system = NULL;
     Hasher hasher;
     hasher_start(&hasher);
-    for (size_t i = 0; i < trial->footing->start.count; i++) {
-        const char *name = trial->footing->start.items[i].name.hex;
+    for (size_t i = 0; i < trial->layers->start.count; i++) {
+        const char *name = trial->layers->start.items[i].name.hex;
         if (same_text(name, plan->system_layer.hex))
             system = map_get(&plan->pins, "system");
         else
@@ -36,19 +36,25 @@ static void add_provenance(const Trial *trial, cJSON *row) {
     }
     json_set_text(row, "node", node_name());
     json_set_text(row, "location", *location ? location : NULL);
-    json_set(row, "provider_host", plan_provider_host(plan, trial->arm->agent->access.provider));
+    json_set_text(row, "provider_host", json_text(json_get(trial->agent, "calls"), "host", NULL));
     json_set_text(row, "start", hasher_finish(&hasher).hex);
     json_set_text(row, "system", system);
 }
 
+void row_set_names(const Trial *trial, cJSON *row) {
+    json_set_text(row, "id", trial->id);
+    json_set_text(row, "task", json_text(trial->spec, "id", ""));
+    json_set_text(row, "agent", json_text(trial->agent, "id", ""));
+    json_set_text(row, "model", json_text(trial->agent, "model", NULL));
+    json_set_text(row, "treatment", json_text(json_get(trial->spec, "treatment"), "id", ""));
+    json_set_number(row, "trial", (double)trial->planned.repeat);
+}
+
 cJSON *row_start(const Trial *trial) {
     cJSON *row = cJSON_CreateObject();
-    json_set_text(row, "id", trial->id);
-    json_set_text(row, "task", trial->task->id);
-    json_set_text(row, "agent", trial->arm->agent->id);
-    json_set_text(row, "model", trial->arm->model);
-    json_set_text(row, "treatment", trial->arm->treatment->id);
-    json_set_number(row, "trial", (double)trial->planned.repeat);
+    row_set_names(trial, row);
+    if (trial->run->extension)
+        json_set_number(row, "extension", (double)trial->run->extension);
     clear_grade(row, 1);
     for (const char *const *key = ARGV("ended", "stop_reason", "exit_code", "cost", "started",
                                        "seconds", "cpu_seconds", "peak_memory", "changed_files");
@@ -147,7 +153,7 @@ static bool check_keys(const cJSON *verdict, Error *error) {
     return true;
 }
 
-bool row_set_grade(Trial *trial, const cJSON *verdict, Switch passed, Error *error) {
+bool row_set_grade(Trial *trial, const cJSON *verdict, Passing passing, Error *error) {
     bool whole = cJSON_IsObject(verdict);
     const cJSON *flag = whole                   ? json_get(verdict, "passed")
                         : cJSON_IsBool(verdict) ? verdict
@@ -156,14 +162,13 @@ bool row_set_grade(Trial *trial, const cJSON *verdict, Switch passed, Error *err
     if (whole && !check_keys(verdict, error))
         return false;
     if ((flag && !cJSON_IsBool(flag)) || (score && !is_score(score)) ||
-        (!flag && !score && !passed))
+        (!flag && !score && passing == BY_VERDICT))
         return fail(error, "must be true, false, a number, or a table with `passed` or `score`");
-    if (!passed)
-        passed =
-            (flag ? cJSON_IsTrue(flag) : score_of(score) >= trial->verifier->pass_score) ? YES : NO;
-    json_set_text(trial->row, "status",
-                  STATUS_NAMES[passed == YES ? STATUS_PASSED : STATUS_FAILED]);
-    json_set_number(trial->row, "score", score ? score_of(score) : passed == YES);
+    bool passed = passing != BY_VERDICT ? passing == EXIT_PASSED
+                  : flag                ? cJSON_IsTrue(flag)
+                         : score_of(score) >= json_number(trial->verifier, "pass_score", 1);
+    json_set_text(trial->row, "status", STATUS_NAMES[passed ? STATUS_PASSED : STATUS_FAILED]);
+    json_set_number(trial->row, "score", score ? score_of(score) : passed);
     if (json_text(verdict, "reason", NULL))
         row_set_text(trial, "reason", json_text(verdict, "reason", NULL));
     return set_named_scores(trial, verdict, error);

@@ -14,12 +14,6 @@ typedef struct {
     DisplayLine *line;
 } Worker;
 
-static bool last_run_cancelled;
-
-bool sandbox_cancelled(void) {
-    return last_run_cancelled;
-}
-
 void run_break(Run *run, const Error *error) {
     if (!run->broken)
         run->error = *error;
@@ -86,12 +80,12 @@ static void supervise(void *context) {
 }
 
 static uint64_t default_jobs(const Plan *plan) {
-    AUTO_ENVIRONMENT environment = plan_environment(plan, plan->tasks[0], plan->arms->treatment);
+    Amounts limits = limits_of(json_get(plan->summary, "first_limits"));
     cpu_set_t cpus;
     uint64_t jobs = sched_getaffinity(0, sizeof cpus, &cpus) < 0 ? 1 : (uint64_t)CPU_COUNT(&cpus);
-    jobs = smaller(jobs / environment.limits.of[CPUS], site_total_cap(plan->site, TRIALS));
-    jobs = smaller(jobs, site_total_cap(plan->site, CPUS) / environment.limits.of[CPUS]);
-    jobs = smaller(jobs, site_total_cap(plan->site, MEMORY) / environment.limits.of[MEMORY]);
+    jobs = smaller(jobs / limits.of[CPUS], site_total_cap(plan->site, TRIALS));
+    jobs = smaller(jobs, site_total_cap(plan->site, CPUS) / limits.of[CPUS]);
+    jobs = smaller(jobs, site_total_cap(plan->site, MEMORY) / limits.of[MEMORY]);
     return jobs ? jobs : 1;
 }
 
@@ -101,7 +95,9 @@ static uint64_t choose_jobs(const Run *run) {
     const Plan *plan = run->plan;
     uint64_t jobs = smaller(run->jobs ? run->jobs : default_jobs(plan), plan_total(plan));
     uint64_t memory = plan->site->job.of[MEMORY];
-    uint64_t room = memory == UNLIMITED ? jobs : memory / plan_largest_limits(plan).of[MEMORY];
+    uint64_t room = memory == UNLIMITED
+                        ? jobs
+                        : memory / json_count(json_get(plan->summary, "largest"), "memory");
     room = room ? room : 1;
     if (run->jobs && room < jobs)
         fprintf(stderr, "trialbox: this Slurm job has the memory for %u of %u trials at once\n",
@@ -135,7 +131,6 @@ bool run_trials(Run *run, Error *error) {
     run->signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
     console_start();
     fiber_run(supervise, run);
-    last_run_cancelled = run->cancel.cancelled;
     close_descriptor(&run->signals);
     sigprocmask(SIG_SETMASK, &before, NULL);
     if (run->broken)

@@ -18,9 +18,8 @@ struct Run {
     uint64_t jobs;           /* 0 for as many as there are CPUs for */
     uint8_t *skipped;        /* for each trial, whether to leave it out; may be NULL */
     const Results *regraded; /* the rows to grade again, or NULL */
-    bool has_leftovers;      /* of trials that a crash cut off */
-    bool without_hooks;
-    const char *replay; /* the run whose recorded replies stand in for the models */
+    size_t extension;        /* how often the run has been extended */
+    const char *replay;      /* the run whose recorded replies stand in for the models */
     void (*on_row)(void *context, const PlannedTrial *trial, const cJSON *row);
     void (*on_tick)(Run *run); /* several times a second */
     void *context;
@@ -48,14 +47,16 @@ void run_break(Run *run, const Error *error);
 /* Cancels the run if Ctrl-C or its like has come. */
 void run_take_signal(Run *run);
 void run_close(Run *run);
-/* Whether the last run_trials was cancelled, or broke down. */
-bool sandbox_cancelled(void);
 
-/* skip.c. Leaves out the trials that have a row for which `again` is false or NULL, and counts
- * them as done. */
-bool run_skip_recorded(Run *run, const Results *results,
-                       bool (*again)(const Run *run, const Row *row), Error *error);
+/* take_up.c. Opens the results of the run whose writer is open. It leaves out the trials that have
+ * a row for which `again` is false or NULL, and counts them as done. Unless they are only graded
+ * again, what the others have left becomes an earlier attempt. */
+bool run_take_up(Run *run, Results *results, bool (*again)(const Run *run, const Row *row),
+                 Error *error);
+/* `row` is NULL for an attempt that was cut off. */
+bool run_keep_attempt(const Results *results, uint64_t index, const cJSON *row, Error *error);
 
 /* prove.c. Proves each task: its solution passes, and doing nothing fails. A task that was proved
- * before is not run again. Prints a line for each failure, and returns an error if there is any. */
+ * before is not run again. Prints a line for each fault, and returns an error if there is any.
+ * Its code is ECANCELED if the proof was cut short. */
 bool prove_tasks(Plan *plan, uint64_t jobs, bool only_with_solution, Error *error);

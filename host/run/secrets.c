@@ -1,13 +1,14 @@
 /* What a run must have before its first trial: its secrets, and its providers' keys. */
 #include "gateway/secret_file.h"
-#include "plan/models.h"
 #include "run/network.h"
 #include "util/redact.h"
 
 #define SECRET_SIZE_MAX (64 * KIB)
 
+/* "env NAME" or "file PATH": the key of its value in the run's `secrets`. */
 static char *source_of(const cJSON *secret) {
-    return format_text("%s %s", secret->child->string, secret->child->valuestring);
+    const char *kind = json_get(secret, "env") ? "env" : "file";
+    return format_text("%s %s", kind, json_text(secret, kind, ""));
 }
 
 static bool read_secret(const cJSON *secret, Buffer *value, Error *error) {
@@ -28,13 +29,13 @@ static bool read_secret(const cJSON *secret, Buffer *value, Error *error) {
 
 static bool load_secrets(Run *run, const cJSON *secrets, Error *error) {
     JSON_EACH (secret, secrets) {
-        AUTO_FREE char *source = secret->child ? source_of(secret) : NULL;
+        AUTO_FREE char *source = source_of(secret);
         AUTO_BUFFER value = {0};
-        if (!source || json_get(run->secrets, source))
+        if (json_get(run->secrets, source))
             continue;
         if (!read_secret(secret, &value, error))
-            return fail_within(error, "the secret %s", secret->string);
-        json_set_text(access_object(&run->secrets), source, value.data);
+            return fail_within(error, "the secret %s", json_text(secret, "name", ""));
+        json_set_text(run->secrets, source, value.data);
         redactions_add(&run->redactions, value.data);
     }
     return true;
@@ -42,23 +43,10 @@ static bool load_secrets(Run *run, const cJSON *secrets, Error *error) {
 
 void secrets_add_variables(const Run *run, const cJSON *secrets, Strings *variables) {
     JSON_EACH (secret, secrets) {
-        AUTO_FREE char *source = secret->child ? source_of(secret) : NULL;
+        AUTO_FREE char *source = cJSON_IsObject(secret) ? source_of(secret) : NULL;
         if (source)
             strings_set_variable(variables, secret->string, json_text(run->secrets, source, ""));
     }
-}
-
-static bool load_all_secrets(Run *run, Error *error) {
-    const Plan *plan = run->plan;
-    bool loaded = load_secrets(run, plan->experiment.gives.environment.secrets, error);
-    for (size_t i = 0; loaded && i < plan->task_count; i++) {
-        const Verifier *verifier = plan_verifier(plan, plan->tasks[i]);
-        loaded = load_secrets(run, plan->tasks[i]->gives.environment.secrets, error) &&
-                 (!verifier || load_secrets(run, verifier->secrets, error));
-    }
-    for (size_t i = 0; loaded && i < plan->arm_count; i++)
-        loaded = load_secrets(run, plan->arms[i].treatment->gives.environment.secrets, error);
-    return loaded;
 }
 
 static bool try_key(const cJSON *config, Strings *tried, Error *error) {
@@ -74,20 +62,20 @@ static void try_keys(void *context) {
     Run *run = context;
     const Plan *plan = run->plan;
     AUTO_STRINGS tried = {0};
-    for (size_t i = 0; i < plan->arm_count && !run->regraded && !run->broken; i++) {
+    JSON_EACH (use, json_get(plan->summary, "models")) {
         AUTO_JSON *config = cJSON_CreateObject();
-        run->broken = !plan_add_arm_terms(plan, &plan->arms[i], config, &run->error) ||
-                      !try_key(config, &tried, &run->error);
-    }
-    for (size_t i = 0; i < plan->task_count && !run->broken; i++) {
-        AUTO_JSON *config = cJSON_CreateObject();
-        run->broken = !plan_add_judge_terms(plan, plan->tasks[i], config, &run->error) ||
-                      !try_key(config, &tried, &run->error);
+        if (!run->broken && (!run->regraded || json_flag(use, "judge")))
+            run->broken = !plan_configure_models(plan, json_text(use, "provider", ""),
+                                                 json_get(use, "models"), config, &run->error) ||
+                          !try_key(config, &tried, &run->error);
     }
 }
 
 bool network_prepare(Run *run, Error *error) {
-    if (!load_all_secrets(run, error))
+    cJSON **const objects[] = {&run->secrets, &run->service_users, &run->dirty_services};
+    for (size_t i = 0; i < LENGTH(objects); i++)
+        *objects[i] = *objects[i] ? *objects[i] : cJSON_CreateObject();
+    if (!load_secrets(run, json_get(run->plan->summary, "secrets"), error))
         return false;
     if (!run->replay)
         fiber_run(try_keys, run);

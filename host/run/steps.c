@@ -44,7 +44,7 @@ bool steps_add(Trial *trial, cJSON *step, Error *error) {
     AUTO_BUFFER line = {0};
     json_print(&line, step);
     buffer_add_char(&line, '\n');
-    if (trial->written[FILE_STEPS] + line.length > 2 * trial->environment.output_max) {
+    if (trial->written[FILE_STEPS] + line.length > 2 * trial->output_max) {
         row_note_limit(trial, "steps");
     } else {
         files_add(trial, FILE_STEPS, line.data, line.length);

@@ -34,23 +34,23 @@ static void note_waiting(const char *reason, void *context) {
 }
 
 bool trial_start_sandbox(Trial *trial, const Layers *more, uint64_t time, Error *error) {
-    const Environment *environment = &trial->environment;
+    AUTO_STRINGS shared = json_strings(json_get(trial->environment, "shared"));
     const Setting *setting = trial->setting;
     AUTO(layers_free) Layers layers = {0};
-    layers_add_all(&layers, &trial->footing->start);
+    layers_add_all(&layers, &trial->layers->start);
     layers_add_all(&layers, more);
     SandboxSpec spec = {.name = trial->id,
-                        .limits = environment->limits,
-                        .memory_scratch = environment->memory_scratch == YES,
+                        .limits = trial->limits,
+                        .memory_scratch =
+                            same_text(json_text(trial->environment, "scratch", ""), "memory"),
                         .root = setting->root,
                         .workdir = setting->workspace,
                         .on_image = setting->on_image,
                         .owner = &setting->owner,
                         .owners = &setting->owners,
                         .layers = &layers,
-                        .shared = &environment->shared,
-                        .reconnects = trial->verifier && trial->verifier->same_sandbox &&
-                                      trial->verifier->network,
+                        .shared = &shared,
+                        .reconnects = trial->same_sandbox && json_get(trial->verifier, "network"),
                         .cancel = &trial->run->cancel,
                         .on_wait = note_waiting,
                         .context = trial};
@@ -65,6 +65,10 @@ bool trial_start_sandbox(Trial *trial, const Layers *more, uint64_t time, Error 
     return started;
 }
 
+uint64_t trial_limit(const Trial *trial, const char *name) {
+    return json_count(json_get(trial->environment, "limits"), name);
+}
+
 uint64_t trial_deadline(const Trial *trial, uint64_t time) {
     return smaller(clock_now() + time, trial->sandbox_end);
 }
@@ -76,8 +80,8 @@ void trial_set_user(Trial *trial, size_t actor) {
 void trial_add_variables(const Trial *trial, size_t actor, Strings *variables) {
     AUTO_FREE char *repeat = format_text("%" PRIu64, trial->planned.repeat);
     strings_add_all(variables, &trial->setting->actors[actor].variables);
-    environment_add_variables(&trial->environment, trial->setting->cwd, variables);
-    strings_set_variable(variables, "TRIALBOX_TASK", trial->task->id);
+    environment_add_variables(trial->environment, trial->setting->cwd, variables);
+    strings_set_variable(variables, "TRIALBOX_TASK", json_text(trial->spec, "id", ""));
     strings_set_variable(variables, "TRIALBOX_TRIAL", repeat);
 }
 
@@ -98,16 +102,18 @@ static bool take_output(void *context, Stream stream, const char *data, size_t l
 }
 
 SandboxCommand trial_command(Trial *trial, const Strings *argv) {
-    return (SandboxCommand){
-        .argv = argv,
-        .variables = &trial->variables,
-        .folder = trial->setting->cwd,
-        .flags = trial->phase == PHASE_VERIFIER && trial->verifier->private ? RUN_PRIVATE : 0,
-        .output_max = trial->environment.output_max,
-        .deadline = trial->deadline,
-        .on_output = take_output,
-        .on_wake = goes_on,
-        .context = trial};
+    return (SandboxCommand){.argv = argv,
+                            .variables = &trial->variables,
+                            .folder = trial->setting->cwd,
+                            .flags = trial->phase == PHASE_VERIFIER &&
+                                             json_get(trial->verifier, "private")
+                                         ? RUN_PRIVATE
+                                         : 0,
+                            .output_max = trial->output_max,
+                            .deadline = trial->deadline,
+                            .on_output = take_output,
+                            .on_wake = goes_on,
+                            .context = trial};
 }
 
 bool trial_run_command(Trial *trial, const SandboxCommand *command, CommandResult *result,
@@ -120,34 +126,37 @@ bool trial_run_command(Trial *trial, const SandboxCommand *command, CommandResul
     return ran;
 }
 
-static void begin(Trial *trial, Run *run, PlannedTrial planned, DisplayLine *line) {
+static bool begin(Trial *trial, Run *run, PlannedTrial planned, DisplayLine *line, Error *error) {
     const Plan *plan = run->plan;
-    const Task *task = plan->tasks[planned.task];
-    const Arm *arm = planned.arm;
+    cJSON *spec = plan_call_for(plan, "trial", planned, error);
     *trial = (Trial){.run = run,
                      .fiber = fiber_current(),
                      .planned = planned,
-                     .task = task,
-                     .arm = arm,
-                     .footing = plan_footing(plan, planned.task, arm->treatment),
-                     .verifier = plan_verifier(plan, task),
-                     .environment = plan_environment(plan, task, arm->treatment),
-                     .id = trial_id_format(planned.index, plan_total(plan)),
+                     .spec = spec,
+                     .agent = json_get(spec, "agent"),
+                     .verifier = json_get(spec, "verify"),
+                     .environment = json_get(json_get(spec, "sandboxes"), "main"),
+                     .layers = &plan->starts[json_count(spec, "start")],
+                     .id = trial_id_format(planned.index, plan_first_total(plan)),
                      .line = line};
-    trial->setting = trial->footing->setting;
-    const Buffer *more = &arm->treatment->prompt;
-    buffer_add(&trial->prompt, task->prompt.data, task->prompt.length);
-    buffer_add_text(&trial->prompt, task->prompt.length && more->length ? "\n\n" : "");
-    buffer_add(&trial->prompt, more->data, more->length);
-    *line = (DisplayLine){.state = "starting", .repeat = planned.repeat};
-    snprintf(line->what, sizeof line->what, "%s · %s%s%s · %s", task->id, arm->agent->id,
-             arm->model ? " · " : "", arm->model ? arm->model : "", arm->treatment->id);
-    line->what[utf8_whole_length(line->what, strlen(line->what))] = '\0';
+    trial->setting = trial->layers->setting;
+    trial->limits = limits_of(json_get(trial->environment, "limits"));
+    trial->output_max = trial_limit(trial, "output");
+    trial->same_sandbox = same_text(json_text(trial->verifier, "sandbox", ""), "same");
+    const cJSON *treatment = json_get(spec, "treatment");
+    const char *more = json_text(treatment, "prompt", "");
+    json_add_bytes(&trial->prompt, json_text(spec, "prompt", ""));
+    buffer_add_text(&trial->prompt, trial->prompt.length && *more ? "\n\n" : "");
+    json_add_bytes(&trial->prompt, more);
+    AUTO_JSON *names = cJSON_CreateObject();
+    row_set_names(trial, names);
+    display_line_describe(line, names);
+    return spec;
 }
 
 static void end(Trial *trial) {
     lua_trial_release(trial);
-    environment_free(&trial->environment);
+    json_free(&trial->spec);
     free(trial->id);
     buffer_free(&trial->prompt);
     json_free(&trial->row);
@@ -194,26 +203,28 @@ static bool recall_agent(Trial *trial, Error *error) {
 
 static bool run_agent(Trial *trial, Error *error) {
     trial->row = row_start(trial);
-    if (trial->run->has_leftovers)
-        files_remove(trial);
     return services_enter(trial, error) && agent_work(trial, error);
 }
 
 static void note_lost_attempt(Trial *trial, cJSON *lost) {
     cJSON *attempt = cJSON_CreateObject();
     settle_status(trial);
+    redact_json(&trial->run->redactions, trial->row);
     for (const char *const *key = ARGV("error", "tokens", "cost"); *key; key++)
-        json_set(attempt, *key, cJSON_DetachItemFromObject(trial->row, *key));
+        json_set_copy(attempt, *key, json_get(trial->row, *key));
     cJSON_AddItemToArray(lost, attempt);
     files_close(trial);
-    files_remove(trial);
+    files_keep_attempt(trial, trial->row);
 }
 
 /* False if it is to be tried again. */
 static bool attempt(Run *run, PlannedTrial planned, DisplayLine *line, cJSON *lost) {
     AUTO(end) Trial trial;
     Error error;
-    begin(&trial, run, planned, line);
+    if (!begin(&trial, run, planned, line, &error)) {
+        run_break(run, &error);
+        return true;
+    }
     log_step("%s: beginning %s", trial.id, line->what);
     bool regrading = run->regraded;
     if (!(regrading ? recall_agent : run_agent)(&trial, &error) ||
@@ -240,9 +251,11 @@ static bool attempt(Run *run, PlannedTrial planned, DisplayLine *line, cJSON *lo
     files_close(&trial);
     if (!fiber_cancelled() && !trial.abandoned) {
         settle_status(&trial);
+        if (lost->child)
+            files_enclose_attempts(&trial);
         record(&trial);
     } else if (!regrading) {
-        files_remove(&trial);
+        files_keep_attempt(&trial, NULL);
     }
     return true;
 }

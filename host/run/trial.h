@@ -21,17 +21,22 @@ typedef enum {
     FILE_COUNT
 } TrialFile;
 typedef enum { PHASE_STARTING, PHASE_AGENT, PHASE_VERIFIER, PHASE_DONE } Phase;
+typedef enum { ON_START, ON_STEP, ON_FINISH, HOOK_EVENT_COUNT } HookEvent;
+/* Who says whether a trial has passed: its verdict, or the exit status of a command. */
+typedef enum { BY_VERDICT, EXIT_FAILED, EXIT_PASSED } Passing;
 
 struct Trial {
     Run *run;
     Fiber *fiber;
     PlannedTrial planned;
-    const Task *task;
-    const Arm *arm;
-    const TrialLayers *footing;
+    cJSON *spec; /* the value that describes it (plan/plan.h); the next three point into that */
+    const cJSON *agent, *verifier;
+    cJSON *environment; /* its sandbox */
+    Amounts limits;
+    uint64_t output_max;
+    bool same_sandbox; /* the verifier runs in the agent's */
+    const TrialLayers *layers;
     const Setting *setting;
-    const Verifier *verifier;
-    Environment environment;
     char *id;
     Buffer prompt;
     DisplayLine *line;
@@ -68,6 +73,7 @@ bool trial_fail(Trial *trial, const Error *error);
 /* Ends the agent, from any fiber. `ended` is "stopped" or "budget". */
 void trial_stop(Trial *trial, const char *ended, const char *reason);
 bool trial_start_sandbox(Trial *trial, const Layers *more, uint64_t time, Error *error);
+uint64_t trial_limit(const Trial *trial, const char *name);
 /* So long from now, or as long as the sandbox may still live. */
 uint64_t trial_deadline(const Trial *trial, uint64_t time);
 /* `actor` is one of the setting's. */
@@ -100,7 +106,7 @@ bool local_services_start(Trial *trial, Error *error);
 void local_services_note_ended(Trial *trial);
 
 /* artifacts.c. Keeps the files that the present user can read, as this phase's. */
-bool artifacts_keep(Trial *trial, const Strings *patterns, Error *error);
+bool artifacts_keep(Trial *trial, const cJSON *patterns, Error *error);
 
 /* copy_in.c. Adds the layers that lie outside the workspace. */
 void add_mountable_layers(Layers *mountable, const Layers *layers);
@@ -114,14 +120,15 @@ void steps_finish(Trial *trial);
 bool steps_add(Trial *trial, cJSON *step, Error *error);
 
 /* row.c */
+void row_set_names(const Trial *trial, cJSON *row); /* the keys that say which trial it is */
 cJSON *row_start(const Trial *trial);
 cJSON *row_read_earlier(const Trial *trial, Error *error); /* with its grade taken out */
 void row_add_friction(Trial *trial, const char *text);
 void row_note_limit(Trial *trial, const char *limit);
 void row_set_text(Trial *trial, const char *key, const char *text); /* cut to a row's measure */
 /* `verdict` is true or false, a score, or an object of `passed`, `score`, `scores`, `reason` and
- * `judged`. Unless `passed` is UNSET, it decides the status. */
-bool row_set_grade(Trial *trial, const cJSON *verdict, Switch passed, Error *error);
+ * `judged`.  */
+bool row_set_grade(Trial *trial, const cJSON *verdict, Passing passing, Error *error);
 
 /* files.c, on the trial's fiber. Each may wait for the disk. A failed write breaks the run: the
  * trial is not at fault, and must not be recorded. */
@@ -133,7 +140,10 @@ void files_flush(Trial *trial, TrialFile file);
 FILE *files_open_to_read(Trial *trial, TrialFile file);
 void files_discard(Trial *trial, TrialFile file);
 void files_close(Trial *trial);
-void files_remove(const Trial *trial);
+/* Makes the closed files an earlier attempt. `row` is NULL for one that was cut off. */
+void files_keep_attempt(const Trial *trial, const cJSON *row);
+/* In a worker, has the earlier attempts go home with these files. */
+void files_enclose_attempts(const Trial *trial);
 
 /* hooks.c. `argument` follows the trial, and may be NULL. A hook that fails makes it an error. */
 void hooks_call(Trial *trial, HookEvent event, const cJSON *argument);

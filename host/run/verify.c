@@ -25,7 +25,7 @@ static bool send_answer(FILE *stream, void *context, Error *error) {
 static bool start_fresh(Trial *trial, bool with_changes, uint64_t time, Error *error) {
     AUTO(layers_free) Layers mountable = {0};
     if (!trial->setting->copies_verifier)
-        add_mountable_layers(&mountable, &trial->footing->verifier);
+        add_mountable_layers(&mountable, &trial->layers->verifier);
     if (!trial_start_sandbox(trial, &mountable, time, error))
         return false;
     trial_set_user(trial, ACTOR_AGENT);
@@ -33,7 +33,7 @@ static bool start_fresh(Trial *trial, bool with_changes, uint64_t time, Error *e
 }
 
 static bool make_private(Trial *trial, Error *error) {
-    const char *wanted = trial->verifier->private;
+    const char *wanted = json_text(trial->verifier, "private", NULL);
     AUTO_FREE char *path = wanted ? path_join(trial->setting->cwd, wanted) : NULL;
     return !path || sandbox_make_private(trial->sandbox, path, error) ||
            fail_within(error, "private");
@@ -43,7 +43,7 @@ static void set_variables(Trial *trial) {
     Strings *variables = &trial->variables;
     strings_free(variables);
     trial_add_variables(trial, ACTOR_VERIFIER, variables);
-    strings_merge_variables(variables, &trial->verifier->variables);
+    json_add_variables(json_get(trial->verifier, "env"), variables);
     strings_set_variable(variables, "TRIALBOX_ANSWER", ANSWER_PATH);
     strings_set_variable(variables, "TRIALBOX_SCORE", SCORE_PATH);
     network_add_variables(trial, false);
@@ -52,9 +52,9 @@ static void set_variables(Trial *trial) {
 /* A service may run the agent's code. So the private folder and the folder for the score are made
  * after the services have started, which can then have put nothing there. */
 bool verify_prepare(Trial *trial, bool with_changes, Error *error) {
-    const Layers *files = &trial->footing->verifier;
-    uint64_t time = plan_verify_time(trial->run->plan, trial->verifier, &trial->environment);
-    bool fresh = !trial->verifier->same_sandbox;
+    const Layers *files = &trial->layers->verifier;
+    uint64_t time = json_count(trial->verifier, "time");
+    bool fresh = !trial->same_sandbox;
     if (fresh && !start_fresh(trial, with_changes, time, error))
         return false;
     trial_set_user(trial, ACTOR_VERIFIER);
@@ -72,23 +72,26 @@ bool verify_prepare(Trial *trial, bool with_changes, Error *error) {
 }
 
 static bool change_network(Trial *trial, Error *error) {
-    const cJSON *network = trial->verifier->network;
+    const cJSON *network = json_get(trial->verifier, "network");
     if (!network || cJSON_Compare(json_get(network, "allow"),
-                                  json_get(trial->environment.network, "allow"), true))
+                                  json_get(json_get(trial->environment, "network"), "allow"), true))
         return true;
-    access_merge(&trial->environment.network, network);
+    cJSON *own = json_get(trial->environment, "network");
+    own = own ? own : cJSON_AddObjectToObject(trial->environment, "network");
+    json_merge(&own, network);
     network_close(trial);
-    return !trial->verifier->same_sandbox || network_reconnect(trial, error);
+    return !trial->same_sandbox || network_reconnect(trial, error);
 }
 
 static bool set_failed(Trial *trial, const char *reason, Error *error) {
     AUTO_JSON *verdict = cJSON_CreateFalse();
     row_set_text(trial, "reason", reason);
-    return row_set_grade(trial, verdict, NO, error);
+    return row_set_grade(trial, verdict, EXIT_FAILED, error);
 }
 
 static bool run_command(Trial *trial, Error *error) {
-    SandboxCommand command = trial_command(trial, &trial->verifier->run.argv);
+    AUTO_STRINGS argv = json_strings(json_get(trial->verifier, "run"));
+    SandboxCommand command = trial_command(trial, &argv);
     command.flags |= RUN_ALONE;
     CommandResult result;
     if (!trial_run_command(trial, &command, &result, error))
@@ -106,19 +109,19 @@ static bool run_command(Trial *trial, Error *error) {
         scored ? json_parse(buffer_text(&text), text.length, error) : cJSON_CreateBool(!code);
     AUTO_FREE char *reason = code ? format_text("the verifier ended with status %d", code) : NULL;
     row_set_text(trial, "reason", reason);
-    return (verdict && row_set_grade(trial, verdict, code ? NO : YES, error)) ||
+    return (verdict && row_set_grade(trial, verdict, code ? EXIT_FAILED : EXIT_PASSED, error)) ||
            fail_within(error, "$TRIALBOX_SCORE");
 }
 
 static bool call_function(Trial *trial, Error *error) {
     AUTO_CALL call = {0};
-    hooks_begin_call(trial, trial->verifier->run.function, &call);
+    hooks_begin_call(trial, (int)json_count(trial->verifier, "run"), &call);
     if (!call_run(&call, 2, error))
         return trial->timed_out;
     if (lua_type(call.lua, -1) == LUA_TSTRING)
         row_set_text(trial, "reason", lua_tostring(call.lua, -1));
     AUTO_JSON *verdict = value_to_json(call.lua, -2, error);
-    return (verdict && row_set_grade(trial, verdict, UNSET, error)) ||
+    return (verdict && row_set_grade(trial, verdict, BY_VERDICT, error)) ||
            fail_within(error, "what it returned");
 }
 
@@ -132,9 +135,11 @@ static bool ran_out_of_memory(Trial *trial) {
 /* Artifacts are kept after a verifier that went wrong too, since they may show why. */
 static bool judge(Trial *trial, Error *error) {
     log_step("%s: starting the verifier", trial->id);
-    bool judged = (trial->verifier->run.function ? call_function : run_command)(trial, error);
+    bool judged = (json_count(trial->verifier, "run") ? call_function : run_command)(trial, error);
     Error second;
-    return artifacts_keep(trial, &trial->verifier->artifacts, judged ? error : &second) && judged;
+    return artifacts_keep(trial, json_get(trial->verifier, "artifacts"),
+                          judged ? error : &second) &&
+           judged;
 }
 
 bool verify(Trial *trial, Error *error) {
@@ -150,7 +155,7 @@ bool verify(Trial *trial, Error *error) {
         AUTO_FREE char *reason = format_text("with the agent's changes, %s", error->text);
         return set_failed(trial, reason, error);
     }
-    if (!prepared && trial->verifier->same_sandbox && trial->disk_full)
+    if (!prepared && trial->same_sandbox && trial->disk_full)
         return set_failed(trial, "the agent left no room for the verifier's files", error);
     if (prepared && judge(trial, error))
         return !trial->timed_out || set_failed(trial, "the verifier ran out of time", error);

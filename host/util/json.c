@@ -177,15 +177,57 @@ void json_set_number(cJSON *object, const char *key, double number) {
     json_set(object, key, isfinite(number) ? cJSON_CreateNumber(number) : cJSON_CreateNull());
 }
 
+uint64_t json_count(const cJSON *object, const char *key) {
+    double number = json_number(object, key, 0);
+    return number > 0 && number < 0x1p63 ? (uint64_t)number : 0;
+}
+
+bool json_flag(const cJSON *object, const char *key) {
+    return cJSON_IsTrue(json_get(object, key));
+}
+
+Strings json_strings(const cJSON *list) {
+    Strings strings = {0};
+    JSON_EACH (item, list) {
+        Buffer bytes = {0};
+        json_add_bytes(&bytes, cJSON_IsString(item) ? item->valuestring : "");
+        strings_take(&strings, buffer_take(&bytes));
+    }
+    return strings;
+}
+
+void json_add_variables(const cJSON *list, Strings *variables) {
+    AUTO_STRINGS more = json_strings(list);
+    strings_merge_variables(variables, &more);
+}
+
+void json_set_copy(cJSON *object, const char *key, const cJSON *value) {
+    if (value)
+        json_set(object, key, cJSON_Duplicate(value, true));
+}
+
+void json_merge(cJSON **object, const cJSON *over) {
+    JSON_EACH (member, cJSON_IsObject(over) ? over : NULL)
+        json_set_copy(*object ? *object : (*object = cJSON_CreateObject()), member->string, member);
+}
+
+/* Whether the two bytes are C0 80 or C0 81. */
+static bool is_held_pair(const char *bytes) {
+    return bytes[0] == '\xc0' && (bytes[1] & 0xfe) == 0x80;
+}
+
 cJSON *json_new_text(const char *bytes, size_t length) {
     AUTO_BUFFER held = {0};
-    for (const char *end = bytes + length; bytes < end; bytes++) {
-        size_t plain = strnlen(bytes, (size_t)(end - bytes));
-        buffer_add(&held, bytes, plain);
-        if ((bytes += plain) == end)
-            break;
-        buffer_add_text(&held, HELD_NUL);
+    const char *end = bytes + length, *plain = bytes;
+    bool is_plain_text = !length || (!memchr(bytes, 0, length) && !memchr(bytes, 0xc0, length));
+    for (const char *c = bytes; !is_plain_text && c < end; c++) {
+        if (*c && !(c + 1 < end && is_held_pair(c)))
+            continue;
+        buffer_add(&held, plain, (size_t)(c - plain));
+        buffer_add_text(&held, *c ? "\xc0\x81" : HELD_NUL);
+        plain = c + 1;
     }
+    buffer_add(&held, plain, (size_t)(end - plain));
     return cJSON_CreateString(buffer_text(&held));
 }
 
@@ -197,9 +239,9 @@ cJSON *json_new_strings(const Strings *strings) {
 }
 
 void json_add_bytes(Buffer *out, const char *held) {
-    for (const char *nul; (nul = strstr(held, HELD_NUL)); held = nul + 2) {
-        buffer_add(out, held, (size_t)(nul - held));
-        buffer_add_char(out, '\0');
+    for (const char *mark; (mark = strchr(held, '\xc0')); held = mark + 1 + is_held_pair(mark)) {
+        buffer_add(out, held, (size_t)(mark - held));
+        buffer_add_char(out, mark[1] == '\x80' ? '\0' : *mark);
     }
     buffer_add_text(out, held);
 }
@@ -281,6 +323,13 @@ static void print_node(Buffer *out, const cJSON *node, int depth) {
 
 void json_print(Buffer *out, const cJSON *node) {
     print_node(out, node, -1);
+}
+
+void json_write_line(FILE *out, const cJSON *node) {
+    AUTO_BUFFER line = {0};
+    json_print(&line, node);
+    buffer_add_char(&line, '\n');
+    fwrite(line.data, 1, line.length, out);
 }
 
 void json_print_indented(Buffer *out, const cJSON *node) {

@@ -2,7 +2,8 @@
  * write, and a printer that keeps numbers exact and always gives valid UTF-8.
  *
  * cJSON strings end at a NUL, so a NUL within one is held as the bytes C0 80. json_parse and
- * json_new_text put them in; json_print and json_add_bytes take them out. */
+ * json_new_text put them in; json_print and json_add_bytes take them out. In data that is not text,
+ * a C0 that would be taken for the start of such a pair is held as C0 81. */
 #pragma once
 
 #include "util/buffer.h"
@@ -28,17 +29,27 @@ const char *json_syntax_hint(const char *token);
 cJSON *json_get(const cJSON *object, const char *key);
 const char *json_text(const cJSON *object, const char *key, const char *fallback);
 double json_number(const cJSON *object, const char *key, double fallback);
+uint64_t json_count(const cJSON *object, const char *key); /* 0 unless a number above 0 */
+bool json_flag(const cJSON *object, const char *key);
+/* The true bytes of each string in a list. The caller frees them. */
+Strings json_strings(const cJSON *list);
+/* Sets the variables of a list of NAME=VALUE. */
+void json_add_variables(const cJSON *list, Strings *variables);
 const cJSON *json_first(const cJSON *parent);
 
 /* These replace a member of the same name. A NULL text, or a number that is not finite, is null. */
 cJSON *json_set(cJSON *object, const char *key, cJSON *value);
 void json_set_text(cJSON *object, const char *key, const char *text);
 void json_set_number(cJSON *object, const char *key, double number);
+void json_set_copy(cJSON *object, const char *key, const cJSON *value); /* unless that is NULL */
+/* Copies the members of `over` into an object, which is made if it is NULL and there are any. */
+void json_merge(cJSON **object, const cJSON *over);
 cJSON *json_new_text(const char *bytes, size_t length);
 cJSON *json_new_strings(const Strings *strings);
 void json_add_bytes(Buffer *out, const char *held); /* a cJSON string's true bytes */
 
-void json_print(Buffer *out, const cJSON *node); /* one line */
+void json_print(Buffer *out, const cJSON *node);    /* one line */
+void json_write_line(FILE *out, const cJSON *node); /* an error stays in the stream's flag */
 void json_print_indented(Buffer *out, const cJSON *node);
 void json_print_text(Buffer *out, const char *text);
 void json_print_number(Buffer *out, double number);

@@ -118,18 +118,16 @@ end
 
 ---@param experiment trialbox.Experiment
 function treatments.lower(experiment)
-  local lowered, additions = copy(experiment.treatments), {}
+  local lowered = copy(experiment.treatments)
   for i, treatment in ipairs(lowered) do
     if type(treatment) == "table" and (treatment.tools or treatment.skills or treatment.mcp) then
       check_tasks(experiment.tasks, treatment)
       local sound, result, added = pcall(lower, treatment)
       if not sound then error(("%s (in treatments[%d])"):format(result, i), 0) end
-      lowered[i], additions[tostring(treatment.id)] = result, added
+      result.hooks = tb.join(result.hooks, usage.hook { [tostring(treatment.id)] = added })
+      lowered[i], experiment.treatments = result, lowered
     end
   end
-  if not next(additions) then return end
-  experiment.treatments = lowered
-  experiment.hooks = tb.join(experiment.hooks, usage.hook(additions))
 end
 
 return treatments

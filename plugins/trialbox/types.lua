@@ -1,5 +1,5 @@
 ---@meta
--- The API, for editors. docs/make-lua-reference writes docs/lua.md from this file.
+-- The API, for editors. `make reference` brings it up to date, and writes docs/lua.md from it.
 -- luacheck: no max line length
 
 --- What `require "trialbox"` returns.
@@ -75,54 +75,6 @@
 ---@alias trialbox.Files string|(string|trialbox.Fixture|trialbox.Repo)[] # A path, or a list of fixtures and repos
 ---@alias trialbox.Secrets table<string, trialbox.Secret|false> # By the variable's name in the sandbox. `false` removes one.
 
---- See [Experiments](experiments.md).
----@class trialbox.Experiment: trialbox.Contribution
----@field tasks trialbox.Task[] # What is to be done
----@field agents trialbox.Agent[] # Who does it
----@field treatments? trialbox.Treatment[] # What is varied. Default: one named `baseline`.
----@field trials? integer # Repeats of each task and arm. Default 1.
----@field name? string # Default: the file's name
----@field verify? trialbox.Verifier|trialbox.Command|trialbox.Work # For the tasks that have none
----@field hooks? trialbox.Hook[] # They watch every trial
----@field providers? table<string, trialbox.Provider> # By name
----@field prices? table<string, trialbox.Price> # By model
----@field budget? { trial?: trialbox.Budget, run?: trialbox.Budget } # For each trial, and for all together
-
---- What an experiment, a task and a treatment may each add, in that order.
----@class trialbox.Contribution
----@field environment? trialbox.Environment # Merged over those before it
----@field env? trialbox.Variables # Short for `environment.env`
----@field secrets? trialbox.Secrets # Short for `environment.secrets`
----@field artifacts? trialbox.Strings # Short for `environment.artifacts`
----@field repos? (string|trialbox.Repo)[] # A string is a `url`
----@field fixtures? (string|trialbox.Fixture)[] # A string is a `path`
-
----@class trialbox.Task: trialbox.Contribution
----@field id string|integer # Its name in results
----@field prompt? string # What the agent is told
----@field verify? trialbox.Verifier|trialbox.Command|trialbox.Work # With none, a trial is `ungraded`
----@field solution? trialbox.Solution|trialbox.Command|trialbox.Work # For `check --solve` and `tb.agents.solution`
----@field tags? trialbox.Strings # For `--tag`
----@field meta? table # Your own data, for plugins and reports. It stays on the host.
-
----@class trialbox.Agent
----@field id? string # Its name in results
----@field run? trialbox.Command|trialbox.Work # The agent itself
----@field solves? boolean # Run the task's `solution` in place of `run`
----@field files? trialbox.Files # They appear at `/agent`, which is on `PATH`
----@field env? trialbox.Variables # For the agent alone
----@field provider? string # Whose models it may call
----@field models? trialbox.Strings # An arm is made for each
----@field extra_models? trialbox.Strings # Further models that it may call
----@field steps? "reasoning"|"gateway"|"agent" # What the gateway adds to the steps: reasoning (default), all, or nothing
-
----@class trialbox.Treatment: trialbox.Contribution
----@field id string # Its name in results
----@field prompt? string # Added after the task's
----@field tools? table<string|integer, string|{ text: string }> # Programs for `PATH`
----@field skills? trialbox.Strings # Folders that hold a `SKILL.md`
----@field mcp? table<string, trialbox.McpServer> # By name
-
 --- See [Agents](agents.md#tools-skills-and-mcp-servers).
 ---@class trialbox.McpServer
 ---@field run? trialbox.Command # A server on standard input and output, in the sandbox
@@ -130,185 +82,12 @@
 ---@field env? trialbox.Variables # For `run`
 ---@field url? string # In place of the others: a server that speaks streamable HTTP
 
---- See [Experiments](experiments.md#environments) and [Environments](environments.md).
----@class trialbox.Environment
----@field base? string|trialbox.Base # `"system"` (default), an image's name, or how to get one
----@field setup? trialbox.Setup|string|trialbox.Command[]|false # Runs once, and every trial starts from its outcome. `false` drops earlier ones.
----@field services? trialbox.Service[] # Started in the sandbox before the agent
----@field conda? string # A conda environment, pinned and mounted at its own path
----@field venv? string # A Python venv, likewise
----@field env? trialbox.Variables # For the agent and the verifier
----@field path? trialbox.Strings # Folders to put before `PATH`
----@field workdir? string # The workspace's path. Default: the image's, or `/workspace`.
----@field user? string|integer # Who runs the commands: a name, or `UID[:GID]`
----@field root? boolean # Run as the sandbox's root, if the policy allows
----@field limits? trialbox.Limits # For each sandbox
----@field scratch? "disk"|"memory" # Where writes go. Default `"disk"`.
----@field shared? trialbox.Strings # The site's shared folders, which appear under `/shared`
----@field network? trialbox.Network # Default: loopback alone
----@field secrets? trialbox.Secrets # Variables that are masked in the record
----@field artifacts? trialbox.Strings # Files and folders to keep from the agent's sandbox
----@field target? string|trialbox.Target # Where the run goes. A string is its `on`.
----@field location? trialbox.Strings # Patterns, one of which the policy's `location` must match
-
---- An image, from one of `image`, `dockerfile` and `archive`.
----@class trialbox.Base
----@field image? string # A registry reference
----@field dockerfile? string # A path
----@field archive? string # A root file system, OCI or `docker save` archive
----@field context? string # The folder that `COPY` reads
----@field target? string # The stage to build
----@field args? trialbox.Variables # Values for `ARG`
----@field swap? table<string, string> # Local images, by the references that they stand for. `"*"` is any.
----@field network? trialbox.Allow # What the build may reach
----@field time? trialbox.Time # The build's limit
----@field limits? trialbox.BuildLimits # For each `RUN`
----@field default_user? string # For an image with no `USER`
----@field default_workdir? string # For an image with no `WORKDIR`
----@field keep_history? boolean # Leave the git history in the image's workspace uncut
-
----@class trialbox.Setup
----@field run string|trialbox.Command[] # A command, or a list of them
----@field network? trialbox.Allow # What they may reach
----@field user? string|integer # Who runs them
----@field env? trialbox.Variables # For them alone
----@field time? trialbox.Time # Their limit
----@field limits? trialbox.BuildLimits # For their sandbox
-
---- See [Environments](environments.md#setup) for the defaults.
----@class trialbox.BuildLimits
----@field memory? trialbox.Size # Of all its processes
----@field disk? trialbox.Size # For all that it writes
----@field cpus? integer # How many it runs on
----@field pids? integer # Processes and threads at once
-
---- A program in the trial's own sandbox.
----@class trialbox.Service
----@field id? string # Its name in messages
----@field run? trialbox.Command # Starts it
----@field ready? trialbox.Command # Tried until it succeeds
----@field port? integer # It is ready once this accepts connections
----@field user? string|integer # Who runs it
----@field env? trialbox.Variables # For it alone
----@field time? trialbox.Time # How long it may take to be ready
----@field interval? trialbox.Time # Between tries
-
---- See [The sandbox](sandbox.md#limits) for the defaults.
----@class trialbox.Limits
----@field time? trialbox.Time # The agent's
----@field memory? trialbox.Size # Of all its processes
----@field disk? trialbox.Size # For all that it writes
----@field cpus? integer # How many it runs on
----@field pids? integer # Processes and threads at once
----@field output? trialbox.Size # What is kept of each of its streams
----@field changes? trialbox.Size # What is kept of its changes
----@field artifacts? trialbox.Size # What is kept of its artifacts
-
----@class trialbox.Allow
----@field allow? trialbox.Strings # [Hosts](connections.md#hosts) that may be reached. `"*"` is the public web.
-
----@class trialbox.Network: trialbox.Allow
----@field services? table<string, trialbox.LiveService|false> # By name. `false` removes one.
-
---- A server outside the sandbox. See [Connections](connections.md#live-services).
----@class trialbox.LiveService
----@field address string # `HOST:PORT`, or the path of a Unix socket
----@field port? integer # On the trial's loopback
----@field concurrency? integer # Trials that may use it at once. Default 1.
----@field before? fun(trial: trialbox.Trial): trialbox.Variables|boolean|nil # Runs on the host before the agent, and may return variables
----@field after? fun(trial: trialbox.Trial) # Runs on the host after the verifier
----@field health? fun(trial: trialbox.Trial): boolean? # Whether the service is well
-
---- Where a [secret](connections.md#secrets) is read: one of these.
----@class trialbox.Secret
----@field env? string # A variable of yours
----@field file? string # A file of yours
-
----@class trialbox.Target
----@field on? string # `"local"`, `"slurm"` or `"ssh://[USER@]HOST[:PORT]"`
----@field partition? string # Slurm's
----@field account? string # Slurm's
----@field options? trialbox.Strings # Further long options of `sbatch`
----@field workers? integer # How many Slurm jobs share the trials
----@field program? string # The path of `trialbox` there
----@field env? trialbox.Strings # Names of your variables that go along
-
---- See [Inputs](inputs.md).
----@class trialbox.Input
----@field at? string # Where it goes in the workspace, or an absolute path
----@field include? trialbox.Strings # Patterns as in `.gitignore`: only these files
----@field exclude? trialbox.Strings # Not these
-
----@class trialbox.Repo: trialbox.Input
----@field url string # A URL, a path, or a name in your library
----@field ref? string # A branch, tag or commit. Default `HEAD`.
----@field history? boolean # `false` gives the one commit alone
-
----@class trialbox.Fixture: trialbox.Input
----@field path? string # A file, folder or archive
----@field text? string # A file's contents, in place of `path`
----@field executable? boolean # Makes its files runnable
----@field unpack? boolean # Whether `path` is an archive. By default its name decides.
-
---- See [Grading](grading.md).
----@class trialbox.Verifier
----@field run trialbox.Command|trialbox.Work # A command passes with status 0. A function returns a boolean, a score or a [Verdict](#verdict).
----@field files? trialbox.Files # Hidden files, at `/verify` by default
----@field changes? trialbox.Strings # Patterns: only these changes of the agent's reach it
----@field protect? trialbox.Strings # Patterns: no change to these does
----@field restore? trialbox.Strings # Patterns: those of these that were there stay as they were
----@field sandbox? "fresh"|"same" # A new sandbox (default), or the agent's
----@field clear? trialbox.Strings # Paths that are removed before `files` arrive
----@field private private? string # A new, empty folder that the agent's processes can't write to by that path
----@field user? string|integer # Who runs it
----@field network? trialbox.Allow # In place of the agent's hosts
----@field env? trialbox.Variables # For the verifier alone
----@field secrets? trialbox.Secrets # For the verifier alone
----@field artifacts? trialbox.Strings # Files and folders to keep from its sandbox
----@field judge? { provider: string, model: string } # Whom it will ask, so that this is checked before the run
----@field time? trialbox.Time # Default 10 minutes. Running past it fails.
----@field pass_score? number # The least score that passes. Default 1.
-
 ---@class trialbox.Verdict
 ---@field passed? boolean # Default: whether `score` reaches `pass_score`
 ---@field score? number # Default: 1 or 0, by `passed`
 ---@field scores? table<string, number> # Up to 100 more
 ---@field reason? string # Kept in the result
 ---@field judged? string[] # The names of the scores that a model gave
-
----@class trialbox.Solution
----@field run trialbox.Command|trialbox.Work # Does the task
----@field files? trialbox.Files # They appear at `/solution`, for it alone
-
---- See [Models](models.md#providers).
----@class trialbox.Provider
----@field api? "anthropic"|"openai"|"openai-responses"|"openai-chat"|"gemini" # What it speaks
----@field url? string # The base URL
----@field key_env? string # The variable that holds your key
----@field key_file? string # Or the file
----@field concurrency? integer # The most calls at once. Default 256.
----@field retries? integer # Further tries of a failed call. Default 6.
-
---- US dollars for a million tokens.
----@class trialbox.Price
----@field input number # Sent to the model
----@field output number # Written by it
----@field cached? number # Input read from its cache
----@field cache_write? number # Input written to its cache
----@field cache_write_hour? number # Input cached for an hour
----@field long? trialbox.Price # For calls with more input than its `above`
----@field above? integer # Tokens; only within `long`
-
----@class trialbox.Budget
----@field calls? integer # To models
----@field tokens? number # Input and output
----@field cost? number # US dollars
-
---- See [Plugins](plugins.md#hooks).
----@class trialbox.Hook
----@field on_start? fun(trial: trialbox.Trial) # Before the agent starts
----@field on_step? fun(trial: trialbox.Trial, step: trialbox.Step) # At each step, as it comes
----@field on_finish? fun(trial: trialbox.Trial, result: table) # With the [result row](run-folder.md#result-rows), before it is recorded
 
 ---@class trialbox.Step
 ---@field kind "reasoning"|"message"|"tool_call"|"tool_result" # What it is
@@ -343,12 +122,6 @@
 ---@field stop fun(self, reason?: string) # Ends the agent. The trial is still verified.
 ---@field [any] any # A plugin's own state
 
----@class trialbox.Question
----@field provider string # One of the experiment's
----@field model string # One of the provider's
----@field system? string # The system prompt
----@field prompt string # The message
-
 --- What agents and verifiers are given. Relative paths are in the workspace.
 ---@class trialbox.Sandbox
 ---@field run fun(self, command: trialbox.Command, options?: trialbox.RunOptions): trialbox.RunResult # Runs a command. Its background processes live on.
@@ -356,15 +129,6 @@
 ---@field write fun(self, path: string, contents: string) # Writes a file, and makes its folders
 ---@field time_left fun(self): number # Seconds
 ---@field reset fun(self) # For a verifier: a fresh sandbox without the agent's changes, and its whole time again
-
----@class trialbox.RunOptions
----@field stdin? string # Its input
----@field env? trialbox.Variables # More variables
----@field cwd? string # Its folder
----@field time? trialbox.Time # A limit of its own
----@field on_line? fun(line: string) # Gets each line of standard output as it comes
----@field quiet? boolean # An agent's command makes no steps, and a verifier's output is not kept
----@field agent? boolean # It is the agent itself: it may write to `$TRIALBOX_STEPS`, and its output and status are the trial's
 
 ---@class trialbox.RunResult
 ---@field ok boolean # Whether `exit_code` is 0
@@ -432,3 +196,250 @@
 ---@field pass_score? number # The least score that passes. Default 1.
 ---@field except? trialbox.Strings # Ids of tasks to leave out
 ---@field skip_unsupported? boolean # Leave out the tasks that can't run, and name them
+
+-- From here on, docs/make-lua-types writes this file from schema.lua.
+
+--- See [Experiments](experiments.md).
+---@class trialbox.Experiment: trialbox.Contribution
+---@field name? string # Default: the file's name. *Left out of the digest: it names or chooses trials, and changes none.*
+---@field trials? integer # Repeats of each task and arm. Default 1. *Left out of the digest: it names or chooses trials, and changes none.*
+---@field verify? trialbox.Verifier|trialbox.Command|trialbox.Work # For the tasks that have none
+---@field tasks trialbox.Task[] # What is to be done
+---@field agents trialbox.Agent[] # Who does it
+---@field treatments? trialbox.Treatment[] # What is varied. Default: one named `baseline`.
+---@field hooks? trialbox.Hook[] # They watch every trial
+---@field providers? table<string, trialbox.Provider> # By name
+---@field prices? table<string, trialbox.Price> # By model. The digest covers those that a trial's budget in money depends on.
+---@field budget? trialbox.Budgets # What may be spent on models
+
+---@class trialbox.Budgets
+---@field trial? trialbox.Budget # For each trial
+---@field run? trialbox.Budget # For all together. *Left out of the digest: a trial that it stops has no result, and is run again.*
+
+---@class trialbox.Budget
+---@field calls? integer # To models
+---@field tokens? number # Input and output
+---@field cost? number # US dollars
+
+---@class trialbox.Price: trialbox.Rates
+---@field long? trialbox.LongPrice # For calls with more input than its `above`
+
+---@class trialbox.LongPrice: trialbox.Rates
+---@field above integer # Tokens of input
+
+--- US dollars for a million tokens.
+---@class trialbox.Rates
+---@field input number # Sent to the model
+---@field output number # Written by it
+---@field cached? number # Input read from its cache
+---@field cache_write? number # Input written to its cache
+---@field cache_write_hour? number # Input cached for an hour
+
+--- See [Models](models.md#providers).
+---@class trialbox.Provider
+---@field api? "anthropic"|"openai"|"openai-responses"|"openai-chat"|"gemini" # What it speaks
+---@field url? string # The base URL
+---@field key_env? string # The variable that holds your key. *Left out of the digest: it says only where a secret is kept.*
+---@field key_file? string # Or the file. *Left out of the digest: it says only where a secret is kept.*
+---@field concurrency? integer # The most calls at once. Default 256. *Left out of the digest: it says only where or how soon trials run.*
+---@field retries? integer # Further tries of a failed call. Default 6.
+
+---@class trialbox.Treatment: trialbox.Contribution
+---@field id string # Its name in results
+---@field prompt? string # Added after the task's
+---@field hooks? trialbox.Hook[] # They watch its trials, after the experiment's
+---@field tools? table<string|integer, string|{ text: string }> # Programs for `PATH`
+---@field skills? trialbox.Strings # Folders that hold a `SKILL.md`
+---@field mcp? table<string, trialbox.McpServer> # By name
+
+--- See [Plugins](plugins.md#hooks).
+---@class trialbox.Hook
+---@field on_start? fun(trial: trialbox.Trial) # Before the agent starts
+---@field on_step? fun(trial: trialbox.Trial, step: trialbox.Step) # At each step, as it comes
+---@field on_finish? fun(trial: trialbox.Trial, result: table) # With the [result row](run-folder.md#result-rows), before it is recorded
+
+---@class trialbox.Agent
+---@field id? string # Its name in results. `tb.agents` gives a default.
+---@field run? trialbox.Command|trialbox.Work # The agent itself
+---@field solves? boolean # Run the task's `solution` in place of `run`
+---@field files? trialbox.Files # They appear at `/agent`, which is on `PATH`
+---@field env? trialbox.Variables # For the agent alone
+---@field provider? string # Whose models it may call
+---@field models? trialbox.Strings # An arm is made for each
+---@field extra_models? trialbox.Strings # Further models that it may call
+---@field steps? "reasoning"|"gateway"|"agent" # What the gateway adds to the steps: reasoning (default), all, or nothing
+
+---@class trialbox.Task: trialbox.Contribution
+---@field id string|integer # Its name in results
+---@field prompt? string # What the agent is told
+---@field verify? trialbox.Verifier|trialbox.Command|trialbox.Work # With none, a trial is `ungraded`
+---@field solution? trialbox.Solution|trialbox.Command|trialbox.Work # For `check --solve` and `tb.agents.solution`
+---@field tags? trialbox.Strings # For `--tag`. *Left out of the digest: it names or chooses trials, and changes none.*
+---@field meta? table # Your own data, for plugins and reports. It stays on the host.
+
+---@class trialbox.Solution
+---@field run trialbox.Command|trialbox.Work # Does the task
+---@field files? trialbox.Files # They appear at `/solution`, for it alone
+
+--- See [Grading](grading.md).
+---@class trialbox.Verifier
+---@field run trialbox.Command|trialbox.Work # A command passes with status 0. A function returns a boolean, a score or a [Verdict](#verdict).
+---@field files? trialbox.Files # Hidden files, at `/verify` by default
+---@field changes? trialbox.Strings # Patterns: only these changes of the agent's reach it
+---@field protect? trialbox.Strings # Patterns: no change to these does
+---@field restore? trialbox.Strings # Patterns: those of these that were there stay as they were
+---@field sandbox? "fresh"|"same" # A new sandbox (default), or the agent's
+---@field clear? trialbox.Strings # Paths that are removed before `files` arrive
+---@field public private? string # A new, empty folder that the agent's processes can't write to by that path
+---@field user? string|integer # Who runs it
+---@field network? trialbox.Allow # In place of the agent's hosts
+---@field env? trialbox.Variables # For the verifier alone
+---@field secrets? trialbox.Secrets # For the verifier alone
+---@field artifacts? trialbox.Strings # Files and folders to keep from its sandbox
+---@field judge? { provider: string, model: string } # Whom it will ask, so that this is checked before the run
+---@field time? trialbox.Time # Default 10 minutes. Running past it fails.
+---@field pass_score? number # The least score that passes. Default 1.
+
+--- What an experiment, a task and a treatment may each add, in that order.
+---@class trialbox.Contribution
+---@field environment? trialbox.Environment # Merged over those before it
+---@field env? trialbox.Variables # Short for `environment.env`
+---@field secrets? trialbox.Secrets # Short for `environment.secrets`
+---@field artifacts? trialbox.Strings # Short for `environment.artifacts`
+---@field repos? (string|trialbox.Repo)[] # A string is a `url`
+---@field fixtures? (string|trialbox.Fixture)[] # A string is a `path`
+
+--- See [Experiments](experiments.md#environments) and [Environments](environments.md).
+---@class trialbox.Environment
+---@field base? string|trialbox.Base # `"system"` (default), an image's name, or how to get one
+---@field setup? trialbox.Setup|string|trialbox.Command[]|false # Runs once, and every trial starts from its outcome. `false` drops earlier ones.
+---@field services? trialbox.Service[] # Started in the sandbox before the agent
+---@field conda? string # A conda environment, pinned and mounted at its own path
+---@field venv? string # A Python venv, likewise
+---@field env? trialbox.Variables # For the agent and the verifier
+---@field path? trialbox.Strings # Folders to put before `PATH`
+---@field workdir? string # The workspace's path. Default: the image's, or `/workspace`.
+---@field user? string|integer # Who runs the commands: a name, or `UID[:GID]`
+---@field root? boolean # Run as the sandbox's root, if the policy allows
+---@field limits? trialbox.Limits # For each sandbox
+---@field scratch? "disk"|"memory" # Where writes go. Default `"disk"`.
+---@field shared? trialbox.Strings # The site's shared folders, which appear under `/shared`
+---@field network? trialbox.Network # Default: loopback alone
+---@field secrets? trialbox.Secrets # Variables that are masked in the record
+---@field artifacts? trialbox.Strings # Files and folders to keep from the agent's sandbox
+---@field target? string|trialbox.Target # Where the run goes. A string is its `on`. *Left out of the digest: it says only where or how soon trials run.*
+---@field location? trialbox.Strings # Patterns, one of which the policy's `location` must match. *Left out of the digest: it says only where or how soon trials run.*
+
+---@class trialbox.Target
+---@field on? string # `"local"`, `"slurm"` or `"ssh://[USER@]HOST[:PORT]"`
+---@field partition? string # Slurm's
+---@field account? string # Slurm's
+---@field options? trialbox.Strings # Further long options of `sbatch`
+---@field workers? integer # How many Slurm jobs share the trials
+---@field program? string # The path of `trialbox` there
+---@field env? trialbox.Strings # Names of your variables that go along
+
+--- Where a [secret](connections.md#secrets) is read: one of these.
+---@class trialbox.Secret
+---@field env? string # A variable of yours
+---@field file? string # A file of yours. *Left out of the digest: it says only where a secret is kept.*
+
+---@class trialbox.Network: trialbox.Allow
+---@field services? table<string, trialbox.LiveService|false> # By name. `false` removes one.
+
+--- A server outside the sandbox. See [Connections](connections.md#live-services).
+---@class trialbox.LiveService
+---@field address string # `HOST:PORT`, or the path of a Unix socket
+---@field port? integer # On the trial's loopback
+---@field concurrency? integer # Trials that may use it at once. Default 1.
+---@field before? fun(trial: trialbox.Trial): trialbox.Variables|boolean|nil # Runs on the host before the agent, and may return variables
+---@field after? fun(trial: trialbox.Trial) # Runs on the host after the verifier
+---@field health? fun(trial: trialbox.Trial): boolean? # Whether the service is well
+
+--- See [The sandbox](sandbox.md#limits) for the defaults.
+---@class trialbox.Limits
+---@field time? trialbox.Time # The agent's
+---@field memory? trialbox.Size # Of all its processes
+---@field disk? trialbox.Size # For all that it writes
+---@field cpus? integer # How many it runs on
+---@field pids? integer # Processes and threads at once
+---@field output? trialbox.Size # What is kept of each of its streams
+---@field changes? trialbox.Size # What is kept of its changes
+---@field artifacts? trialbox.Size # What is kept of its artifacts
+
+--- A program in the trial's own sandbox.
+---@class trialbox.Service
+---@field id? string # Its name in messages
+---@field run? trialbox.Command # Starts it
+---@field ready? trialbox.Command # Tried until it succeeds
+---@field port? integer # It is ready once this accepts connections
+---@field user? string|integer # Who runs it
+---@field env? trialbox.Variables # For it alone
+---@field time? trialbox.Time # How long it may take to be ready
+---@field interval? trialbox.Time # Between tries
+
+---@class trialbox.Setup
+---@field run string|trialbox.Command[] # A command, or a list of them
+---@field network? trialbox.Allow # What they may reach
+---@field user? string|integer # Who runs them
+---@field env? trialbox.Variables # For them alone
+---@field time? trialbox.Time # Their limit
+---@field limits? trialbox.BuildLimits # For their sandbox
+
+--- An image, from one of `image`, `dockerfile` and `archive`.
+---@class trialbox.Base
+---@field image? string # A registry reference
+---@field dockerfile? string # A path
+---@field archive? string # A root file system, OCI or `docker save` archive
+---@field context? string # The folder that `COPY` reads
+---@field target? string # The stage to build
+---@field args? trialbox.Variables # Values for `ARG`
+---@field swap? table<string, string> # Local images, by the references that they stand for. `"*"` is any.
+---@field network? trialbox.Allow # What the build may reach
+---@field time? trialbox.Time # The build's limit
+---@field limits? trialbox.BuildLimits # For each `RUN`
+---@field default_user? string # For an image with no `USER`
+---@field default_workdir? string # For an image with no `WORKDIR`
+---@field keep_history? boolean # Leave the git history in the image's workspace uncut
+
+--- See [Environments](environments.md#setup) for the defaults.
+---@class trialbox.BuildLimits
+---@field memory? trialbox.Size # Of all its processes
+---@field disk? trialbox.Size # For all that it writes
+---@field cpus? integer # How many it runs on
+---@field pids? integer # Processes and threads at once
+
+---@class trialbox.Allow
+---@field allow? trialbox.Strings # [Hosts](connections.md#hosts) that may be reached. `"*"` is the public web.
+
+---@class trialbox.Fixture: trialbox.Input
+---@field path? string # A file, folder or archive. *Left out of the digest: the files that it leads to are in it.*
+---@field text? string # A file's contents, in place of `path`
+---@field executable? boolean # Makes its files runnable
+---@field unpack? boolean # Whether `path` is an archive. By default its name decides.
+
+---@class trialbox.Repo: trialbox.Input
+---@field url string # A URL, a path, or a name in your library. *Left out of the digest: the files that it leads to are in it.*
+---@field ref? string # A branch, tag or commit. Default `HEAD`. *Left out of the digest: the files that it leads to are in it.*
+---@field history? boolean # `false` gives the one commit alone
+
+--- See [Inputs](inputs.md).
+---@class trialbox.Input
+---@field at? string # Where it goes in the workspace, or an absolute path
+---@field include? trialbox.Strings # Patterns as in `.gitignore`: only these files
+---@field exclude? trialbox.Strings # Not these
+
+---@class trialbox.Question
+---@field provider string # One of the experiment's
+---@field model string # One of the provider's
+---@field system? string # The system prompt
+---@field prompt string # The message
+
+---@class trialbox.RunOptions
+---@field stdin? string # Its input
+---@field env? trialbox.Variables # More variables
+---@field cwd? string # Its folder
+---@field time? trialbox.Time # A limit of its own
+---@field on_line? fun(line: string) # Gets each line of standard output as it comes
+---@field quiet? boolean # An agent's command makes no steps, and a verifier's output is not kept
+---@field agent? boolean # It is the agent itself: it may write to `$TRIALBOX_STEPS`, and its output and status are the trial's

@@ -12,16 +12,32 @@ void call_check_deadline(lua_State *lua); /* aborts a call that is past it, or c
 void limits_follow_lines(Call *call);
 void *limits_allocate(void *script, void *block, size_t old_size, size_t size);
 
+/* Where in the user's files a table was made, while the experiment was being evaluated. */
+typedef struct {
+    uint32_t file, line; /* 0 if unknown */
+} Origin;
+
 /* origin.c: each table has an Origin behind it, set from the line that runs as it is made. */
 extern Origin origin_now;
 extern size_t origin_offset;
 void origin_note_file(const char *chunk_name, const char *path);
 void origin_note_line(lua_State *lua, lua_Debug *event);
 void origin_forget_files(void);
+int push_origin(lua_State *lua);
+int push_line(lua_State *lua);
+int raise_at(lua_State *lua);
+
+/* value.c */
+int push_copy(lua_State *lua);
+
+/* engine.c */
+int open_engine(lua_State *lua);
 
 /* loading.c */
 bool load_source(lua_State *lua, const char *path, Error *error);
 void loading_install(lua_State *lua);
+/* From here on, what a user's file does to global variables does not reach the built-in plugins. */
+void loading_keep_globals(lua_State *lua);
 int list_modules(lua_State *lua);
 
 /* data.c */

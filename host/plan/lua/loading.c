@@ -4,6 +4,9 @@
 
 #include <lualib.h>
 
+/* A table in the registry: the global variables as they were before any user's file ran. */
+#define FIRST_GLOBALS "trialbox.globals"
+
 /* A user's file is "@" and its name in messages. A built-in one starts with "=". */
 static char *chunk_name_of(const Script *script, const char *path) {
     const char *built_in = path_within(path, DATA_DIR "/plugins");
@@ -27,10 +30,13 @@ bool load_source(lua_State *lua, const char *path, Error *error) {
         return fail(error, "%s is compiled Lua; plugins load only as text", name + 1);
     if (*name == '@')
         origin_note_file(name, path);
-    if (luaL_loadbufferx(lua, code, text.length - (size_t)(code - buffer_text(&text)), name, "t") ==
-        LUA_OK)
-        return true;
-    return fail(error, "%s", lua_tostring(lua, -1));
+    if (luaL_loadbufferx(lua, code, text.length - (size_t)(code - buffer_text(&text)), name, "t"))
+        return fail(error, "%s", lua_tostring(lua, -1));
+    if (built_in_name(path)) {
+        lua_getfield(lua, LUA_REGISTRYINDEX, FIRST_GLOBALS);
+        lua_setupvalue(lua, -2, 1);
+    }
+    return true;
 }
 
 static bool is_pinned(const Script *script, const char *path) {
@@ -167,5 +173,27 @@ void loading_install(lua_State *lua) {
     luaL_getsubtable(lua, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
     lua_pushcfunction(lua, open_native);
     lua_setfield(lua, -2, "trialbox.native");
+    lua_pushcfunction(lua, open_engine);
+    lua_setfield(lua, -2, "trialbox.engine");
     lua_pop(lua, 3);
+}
+
+void loading_keep_globals(lua_State *lua) {
+    luaL_getsubtable(lua, LUA_REGISTRYINDEX, FIRST_GLOBALS);
+    lua_pushglobaltable(lua);
+    for (lua_pushnil(lua); lua_next(lua, -2);)
+        lua_setfield(lua, -4, lua_tostring(lua, -2));
+    lua_pop(lua, 2);
+}
+
+bool script_require(Script *script, const char *name, int *module, Error *error) {
+    lua_State *lua = script->lua;
+    lua_getfield(lua, LUA_REGISTRYINDEX, FIRST_GLOBALS);
+    lua_getfield(lua, -1, "require");
+    lua_remove(lua, -2);
+    lua_pushstring(lua, name);
+    if (lua_pcall(lua, 1, 1, 0) != LUA_OK)
+        return fail(error, "%s", lua_isstring(lua, -1) ? lua_tostring(lua, -1) : name);
+    *module = luaL_ref(lua, LUA_REGISTRYINDEX);
+    return true;
 }

@@ -34,11 +34,14 @@ void origin_note_line(lua_State *lua, lua_Debug *event) {
             origin_now = (Origin){(uint32_t)i + 1, (uint32_t)event->currentline};
 }
 
-Origin origin_of(lua_State *lua, int index) {
-    Origin origin = {0};
-    if (lua_istable(lua, index))
-        memcpy(&origin, (const char *)lua_topointer(lua, index) + origin_offset, sizeof origin);
-    return origin;
+/* origin(table): its Origin as one number. */
+int push_origin(lua_State *lua) {
+    lua_Integer origin = 0;
+    _Static_assert(sizeof origin == sizeof(Origin), "an Origin fits a Lua integer");
+    if (lua_istable(lua, 1))
+        memcpy(&origin, (const char *)lua_topointer(lua, 1) + origin_offset, sizeof origin);
+    lua_pushinteger(lua, origin);
+    return 1;
 }
 
 static bool sets_key(const char *line, const char *key) {
@@ -77,14 +80,45 @@ static uint32_t refine(char *text, uint32_t start, const char *key, bool list_it
     return start + (uint32_t)first;
 }
 
-char *origin_describe(const Script *script, Origin origin, const char *key, bool list_item) {
-    if (!origin.file)
+/* "FILE:LINE". With `key`, the line at which that key of the table is set, if it can be found. */
+static char *describe(const Script *script, lua_Integer number, const char *key, bool list_item) {
+    Origin origin;
+    memcpy(&origin, &number, sizeof origin);
+    if (!origin.file || origin.file > paths.count)
         return copy_text(script->shown);
     AUTO_BUFFER text = {0};
     Error ignored;
     if (sources_read(script->sources, paths.items[origin.file - 1], &text, &ignored))
         origin.line = refine(text.data, origin.line, key, list_item);
     return format_text("%s:%u", chunk_names.items[origin.file - 1] + 1, origin.line);
+}
+
+/* line(origin, key, is_item) */
+int push_line(lua_State *lua) {
+    char *line = describe(script_of(lua), luaL_checkinteger(lua, 1), lua_tostring(lua, 2),
+                          lua_toboolean(lua, 3));
+    lua_pushstring(lua, line);
+    free(line);
+    return 1;
+}
+
+/* `where` is an origin, a space, and keys such as "tasks[2].fixtures[1]". */
+void origin_add_context(const Script *script, const char *where, Error *error) {
+    char *keys;
+    lua_Integer origin = strtoll(where, &keys, 10);
+    const char *dot = strrchr(keys, '.');
+    bool item = *keys && keys[strlen(keys) - 1] == ']';
+    AUTO_FREE char *line = describe(script, origin, item || !dot ? NULL : dot + 1, item);
+    error_add_context(error, "%s:%s", line, keys);
+}
+
+/* fail_at(where, message) */
+int raise_at(lua_State *lua) {
+    Error error;
+    error_set(&error, "%s", luaL_checkstring(lua, 2));
+    origin_add_context(script_of(lua), luaL_optstring(lua, 1, ""), &error);
+    lua_pushstring(lua, error.text);
+    return lua_error(lua);
 }
 
 static bool is_plugin(const char *source) {

@@ -41,6 +41,7 @@ static bool start(Script *script, Error *error) {
     limits_start(lua);
     loading_install(lua);
     system_install(lua);
+    loading_keep_globals(lua);
     /* A sample of tasks drawn at random must be the same when the run is resumed. */
     if (luaL_dostring(lua, "math.randomseed(0)") != LUA_OK)
         return fail(error, "out of memory");

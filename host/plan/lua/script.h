@@ -61,18 +61,19 @@ void call_note_wait(void); /* after waiting on the fiber */
 int call_abort(lua_State *lua, const char *why);
 int script_raise(lua_State *lua, const Error *error);
 
-/* Where in the user's files a table was made, while the experiment was being evaluated. */
-typedef struct {
-    uint32_t file, line; /* 0 if unknown */
-} Origin;
+/* Loads a module that the engine itself calls, and gives its reference in the registry. */
+bool script_require(Script *script, const char *name, int *module, Error *error);
 
-Origin origin_of(lua_State *lua, int index);
-/* "FILE:LINE". With `key`, the line at which that key of the table is set, if it can be found. */
-char *origin_describe(const Script *script, Origin origin, const char *key, bool list_item);
+/* Puts "FILE:LINE: KEYS" before the error. `where` is that of a checked table (plan/kinds.lua). */
+void origin_add_context(const Script *script, const char *where, Error *error);
 
 /* JSON null is absent from an object, and is `tb.null` elsewhere. */
 void value_push(lua_State *lua, const cJSON *node);
+void value_push_text(lua_State *lua, const char *held); /* a cJSON string's true bytes */
 /* Pushes the value of a JSON text. */
 bool value_parse(lua_State *lua, const char *text, size_t length, Error *error);
 /* NULL with an error for what JSON can't hold. */
 cJSON *value_to_json(lua_State *lua, int index, Error *error);
+/* For what the plan's own Lua returns: it may be of any size, and a function becomes the number of
+ * its reference in the registry. */
+cJSON *value_to_plan_json(lua_State *lua, int index, Error *error);

@@ -1,5 +1,5 @@
 /* Between Lua values and JSON. */
-#include "plan/lua/script.h"
+#include "plan/lua/internal.h"
 #include "strict.h"
 
 #include <errno.h>
@@ -7,11 +7,13 @@
 
 /* The metatable of an empty table that stands for [] and not {}. */
 #define EMPTY_LIST "trialbox.list"
+/* A table in the registry, from each function of the plan to its reference. */
+#define FUNCTIONS "trialbox.functions"
 #define EXACT_MAX 9007199254740992.0
 /* Tables that share tables can spell out to far more than they take. */
 #define VALUES_MAX 10000000
 
-static void push_text(lua_State *lua, const char *held) {
+void value_push_text(lua_State *lua, const char *held) {
     if (!strchr(held, '\xc0')) {
         lua_pushstring(lua, held);
         return;
@@ -39,7 +41,7 @@ static void push_number(lua_State *lua, const cJSON *node) {
 void value_push(lua_State *lua, const cJSON *node) {
     luaL_checkstack(lua, 3, NULL);
     if (cJSON_IsString(node)) {
-        push_text(lua, node->valuestring);
+        value_push_text(lua, node->valuestring);
     } else if (cJSON_IsNumber(node)) {
         push_number(lua, node);
     } else if (cJSON_IsBool(node)) {
@@ -49,7 +51,7 @@ void value_push(lua_State *lua, const cJSON *node) {
         JSON_EACH (member, node) {
             if (cJSON_IsNull(member))
                 continue;
-            push_text(lua, member->string);
+            value_push_text(lua, member->string);
             value_push(lua, member);
             lua_rawset(lua, -3);
         }
@@ -79,6 +81,7 @@ bool value_parse(lua_State *lua, const char *text, size_t length, Error *error) 
 typedef struct {
     lua_State *lua;
     size_t values;
+    bool of_plan;
     Error *error;
 } Conversion;
 
@@ -148,11 +151,32 @@ static cJSON *convert_number(lua_State *lua) {
     return node;
 }
 
+/* A function has one reference, however often it is converted. */
+static cJSON *convert_function(lua_State *lua) {
+    luaL_checkstack(lua, 4, NULL);
+    luaL_getsubtable(lua, LUA_REGISTRYINDEX, FUNCTIONS);
+    lua_pushvalue(lua, -2);
+    if (lua_rawget(lua, -2) == LUA_TNIL) {
+        lua_pushvalue(lua, -3);
+        lua_pushinteger(lua, luaL_ref(lua, LUA_REGISTRYINDEX));
+        lua_replace(lua, -2);
+        lua_pushvalue(lua, -3);
+        lua_pushvalue(lua, -2);
+        lua_rawset(lua, -4);
+    }
+    cJSON *reference = cJSON_CreateNumber((double)lua_tointeger(lua, -1));
+    lua_pop(lua, 2);
+    return reference;
+}
+
 /* Converts the value on top. */
 static cJSON *convert(Conversion *conversion, int depth) {
     lua_State *lua = conversion->lua;
     size_t length;
-    if (depth > JSON_DEPTH_MAX / 2 || ++conversion->values > VALUES_MAX ||
+    if (conversion->of_plan && lua_isfunction(lua, -1))
+        return convert_function(lua);
+    conversion->values += !conversion->of_plan;
+    if (depth > JSON_DEPTH_MAX / 2 + conversion->of_plan || conversion->values > VALUES_MAX ||
         !lua_checkstack(lua, 4)) {
         error_set(conversion->error, "a table is too large, is nested too deeply, or holds itself");
         return NULL;
@@ -177,9 +201,48 @@ static cJSON *convert(Conversion *conversion, int depth) {
     }
 }
 
-cJSON *value_to_json(lua_State *lua, int index, Error *error) {
+static cJSON *convert_at(lua_State *lua, int index, bool of_plan, Error *error) {
     lua_pushvalue(lua, index);
-    cJSON *node = convert(&(Conversion){.lua = lua, .error = error}, 0);
+    cJSON *node = convert(&(Conversion){.lua = lua, .of_plan = of_plan, .error = error}, 0);
     lua_pop(lua, 1);
     return node;
+}
+
+cJSON *value_to_json(lua_State *lua, int index, Error *error) {
+    return convert_at(lua, index, false, error);
+}
+
+cJSON *value_to_plan_json(lua_State *lua, int index, Error *error) {
+    return convert_at(lua, index, true, error);
+}
+
+/* Replaces the table on top with a deep copy. The copies have the metatables of the originals. */
+static void copy_table(lua_State *lua) {
+    luaL_checkstack(lua, 6, NULL);
+    lua_createtable(lua, (int)lua_rawlen(lua, -1), 0);
+    for (lua_pushnil(lua); lua_next(lua, -3); lua_rawset(lua, -4)) {
+        if (lua_istable(lua, -1))
+            copy_table(lua);
+        lua_pushvalue(lua, -2);
+        lua_insert(lua, -2);
+    }
+    if (lua_getmetatable(lua, -2))
+        lua_setmetatable(lua, -2);
+    lua_remove(lua, -2);
+}
+
+/* copy(table): a deep copy, or nil and why JSON can't hold it. That also bounds its depth. */
+int push_copy(lua_State *lua) {
+    Error error;
+    luaL_checktype(lua, 1, LUA_TTABLE);
+    lua_settop(lua, 1);
+    cJSON *as_json = value_to_json(lua, 1, &error);
+    if (!as_json) {
+        lua_pushnil(lua);
+        lua_pushstring(lua, error.text);
+        return 2;
+    }
+    cJSON_Delete(as_json);
+    copy_table(lua);
+    return 1;
 }

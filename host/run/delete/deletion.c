@@ -1,8 +1,8 @@
 #include "run/delete/deletion.h"
 
-#include "plan/lock.h"
 #include "run/delete/find_runs.h"
 #include "run/delete/folder.h"
+#include "run/lock.h"
 #include "run/remote/delete_copy.h"
 #include "run/remote/remote.h"
 #include "store/gc_roots.h"

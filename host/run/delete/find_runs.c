@@ -1,7 +1,7 @@
 #include "run/delete/find_runs.h"
 
-#include "plan/lock.h"
 #include "run/delete/folder.h"
+#include "run/lock.h"
 #include "util/files.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 #include "run/delete/folder.h"
 
-#include "plan/lock.h"
 #include "results/run_folder.h"
+#include "run/lock.h"
 #include "util/files.h"
 #include "util/parallel.h"
 

@@ -5,6 +5,8 @@
 #include "plan/plan.h"
 
 #define PACK_FORMAT 1
+#define PACKED_TASKS "task_keys" /* in its run.json: the digest of the source that is tasks.jsonl  \
+                                  */
 #define PACK_LAYERS_LINE "layers\n"
 
 typedef struct {
@@ -23,4 +25,4 @@ cJSON *pack_read_head(FILE *in, const char *folder, Error *error);
 
 /* Fails, and names them, if the experiment asks for variables or files of the caller's as keys or
  * secrets, other than those in `passed`. */
-bool pack_check_demands(const Plan *plan, const Strings *passed, Error *error);
+bool pack_check_required_secrets(const Plan *plan, const Strings *passed, Error *error);

@@ -1,6 +1,6 @@
-#include "plan/lock.h"
 #include "plan/pack_mark.h"
 #include "results/run_folder.h"
+#include "run/lock.h"
 #include "run/pack/pack.h"
 #include "util/files.h"
 
@@ -66,5 +66,11 @@ cJSON *pack_read_head(FILE *in, const char *folder, Error *error) {
     cJSON *recorded = run_folder_read_plan(folder, error);
     if (recorded && !lock_check(recorded, error))
         json_free(&recorded);
+    Digest keys;
+    if (digest_parse(json_text(recorded, PACKED_TASKS, ""), &keys)) {
+        AUTO_FREE char *from = path_join(sources, keys.hex), *to = path_join(folder, "tasks.jsonl");
+        if (link(from, to) < 0 && !fail_errno(error, "it is damaged: it lacks its tasks' keys"))
+            json_free(&recorded);
+    }
     return recorded;
 }

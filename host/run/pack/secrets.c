@@ -1,5 +1,6 @@
 #include "run/pack/secrets.h"
 
+#include "rootfs/inputs/repo.h"
 #include "util/files.h"
 #include "util/process.h"
 #include "util/redact.h"
@@ -23,49 +24,32 @@ static void add_value(Screen *screen, const char *value, char *name) {
     free(name);
 }
 
-static void add_demanded(Screen *screen, const Demand *demand) {
+/* `required` is an item of the plan's `credentials`. */
+static void add_required(Screen *screen, const cJSON *required) {
     AUTO_BUFFER value = {0};
-    Error ignored;
-    const char *variable = demand->variable ? getenv(demand->variable) : NULL;
-    if (variable)
-        buffer_add_text(&value, variable);
-    else if (!demand->file || !file_read(demand->file, SECRET_SIZE_MAX, &value, &ignored))
+    const char *variable = json_text(required, "env", NULL),
+               *name = json_text(required, "name", "");
+    if (variable && getenv(variable))
+        buffer_add_text(&value, getenv(variable));
+    else if (!file_read(json_text(required, "file", ""), SECRET_SIZE_MAX, &value, &(Error){0}))
         return;
     while (value.length && isspace((unsigned char)value.data[value.length - 1]))
         buffer_resize(&value, value.length - 1);
     add_value(screen, buffer_text(&value),
-              demand->secret ? format_text("the value of the secret %s", demand->secret)
-                             : format_text("the key of the provider %s", demand->provider->string));
+              json_get(required, "url") ? format_text("the key of the provider %s", name)
+                                        : format_text("the value of the secret %s", name));
 }
 
 /* A password; or a token in place of the user's name, or in the query. */
-static void add_repos(Screen *screen, const Inputs *inputs) {
-    for (size_t i = 0; i < inputs->count; i++) {
-        const char *url = inputs->items[i].repo.url;
-        AUTO_FREE char *public = url ? url_without_secret(url) : NULL;
-        if (!url || same_text(url, public) || strings_contain(&screen->urls, url))
-            continue;
-        strings_add(&screen->urls, url);
-        AUTO_STRINGS secrets = {0};
-        url_list_secrets(url, &secrets);
-        for (size_t n = 0; n < secrets.count; n++)
-            add_value(screen, secrets.items[n], format_text("a credential for %s", public));
-    }
-}
-
-static void add_all_repos(Screen *screen, const Experiment *experiment) {
-    add_repos(screen, &experiment->gives.repos);
-    add_repos(screen, &experiment->verifier.files);
-    for (const Task *task = experiment->tasks; task < experiment->tasks + experiment->task_count;
-         task++) {
-        add_repos(screen, &task->gives.repos);
-        add_repos(screen, &task->verifier.files);
-        add_repos(screen, &task->solution.files);
-    }
-    for (size_t i = 0; i < experiment->treatment_count; i++)
-        add_repos(screen, &experiment->treatments[i].gives.repos);
-    for (size_t i = 0; i < experiment->agent_count; i++)
-        add_repos(screen, &experiment->agents[i].files);
+static void add_repo(Screen *screen, const char *url) {
+    AUTO_FREE char *public = url_without_secret(url);
+    AUTO_STRINGS secrets = {0};
+    if (same_text(url, public) || strings_contain(&screen->urls, url))
+        return;
+    strings_add(&screen->urls, url);
+    url_list_secrets(url, &secrets);
+    for (size_t n = 0; n < secrets.count; n++)
+        add_value(screen, secrets.items[n], format_text("a credential for %s", public));
 }
 
 static void add_guessed_variables(Screen *screen) {
@@ -144,15 +128,16 @@ static bool inspect(Inspector *inspector, uint64_t offset, const char *data, siz
     return true;
 }
 
-void screen_start(Screen *screen, const Plan *plan, bool guess) {
+bool screen_start(Screen *screen, const Plan *plan, bool guess, Error *error) {
     *screen = (Screen){.inspector.inspect = inspect, .guess = guess};
-    Demands demands = plan_demands(plan);
-    for (size_t i = 0; i < demands.count; i++)
-        add_demanded(screen, &demands.items[i]);
-    free(demands.items);
-    add_all_repos(screen, &plan->experiment);
+    AUTO_JSON *credentials = plan_call(plan, "credentials", NULL, error);
+    JSON_EACH (required, json_get(credentials, "required"))
+        add_required(screen, required);
+    JSON_EACH (url, json_get(credentials, "urls"))
+        add_repo(screen, url->valuestring);
     if (guess)
         add_guessed_variables(screen);
+    return credentials;
 }
 
 static void replace_all(Buffer *text, const char *old, const char *new) {

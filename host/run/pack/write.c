@@ -1,5 +1,7 @@
-#include "plan/lock.h"
 #include "plan/pack_mark.h"
+#include "results/format_1.h"
+#include "results/run_folder.h"
+#include "run/lock.h"
 #include "run/pack/pack.h"
 #include "run/pack/secrets.h"
 #include "util/files.h"
@@ -36,15 +38,40 @@ static bool write_sources(const Packing *packing, const Screen *screen, FILE *ou
     return true;
 }
 
+static bool add_task_keys(const cJSON *task, void *text, Error *error) {
+    (void)error;
+    AUTO_JSON *line = cJSON_CreateObject();
+    json_set_copy(line, "id", json_get(task, "id"));
+    json_set_copy(line, "keys", json_get(task, "keys"));
+    json_print(text, line);
+    buffer_add_char(text, '\n');
+    return true;
+}
+
+/* With them, drift can name its key. Prompts and `meta` come from the sources again. */
+static bool write_task_keys(const Packing *packing, const Screen *screen, cJSON *plan, FILE *out,
+                            Error *error) {
+    AUTO_BUFFER text = {0};
+    if (!run_folder_read_tasks(packing->sources, add_task_keys, &text, error) ||
+        !screen_source(screen, "tasks.jsonl", &text, error))
+        return false;
+    if (text.length <= SOURCE_SIZE_MAX)
+        json_set_text(plan, PACKED_TASKS, write_part(out, "source", &text).hex);
+    return true;
+}
+
 /* Only what opens the run again: nothing of its grades, or of where it ran or came from. */
 static bool write_plan(const Packing *packing, const Screen *screen, FILE *out, Error *error) {
     AUTO_JSON *plan = cJSON_CreateObject();
     AUTO_BUFFER text = {0};
-    for (const char *const *key = ARGV("format", "name", "file", "created", "trialbox", "tasks",
-                                       "arms", "repeats", "total", "lock", "pins");
+    for (const char *const *key =
+             ARGV("format", "name", "file", "created", "trialbox", "tasks", "arms", "repeats",
+                  "total", "earlier_sizes", OLD_PLAN_PIN, "lock", "pins");
          *key; key++)
         if (json_get(packing->recorded, *key))
             json_set(plan, *key, cJSON_Duplicate(json_get(packing->recorded, *key), true));
+    if (!write_task_keys(packing, screen, plan, out, error))
+        return false;
     json_print_indented(&text, plan);
     if (!screen_source(screen, "run.json", &text, error))
         return false;
@@ -55,7 +82,8 @@ static bool write_plan(const Packing *packing, const Screen *screen, FILE *out, 
 static bool write_all_parts(const Packing *packing, FILE *out, Error *error) {
     AUTO_STRINGS layers = {0};
     AUTO_SCREEN screen;
-    screen_start(&screen, packing->plan, packing->guess);
+    if (!screen_start(&screen, packing->plan, packing->guess, error))
+        return false;
     fprintf(out, PACK_MARK "%d\n", PACK_FORMAT);
     if (!write_sources(packing, &screen, out, error) || !write_plan(packing, &screen, out, error))
         return false;

@@ -1,6 +1,6 @@
 #include "run/remote/delete_copy.h"
 
-#include "plan/lock.h"
+#include "run/lock.h"
 #include "run/remote/driver.h"
 #include "run/remote/worker.h"
 #include "store/gc.h"

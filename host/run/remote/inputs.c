@@ -1,9 +1,9 @@
 #include "run/remote/inputs.h"
 
-#include "plan/lock.h"
 #include "results/run_folder.h"
 #include "results/shards.h"
 #include "rootfs/image/image.h"
+#include "run/lock.h"
 #include "store/gc_roots.h"
 #include "store/transfer.h"
 #include "util/files.h"

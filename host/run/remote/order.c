@@ -11,7 +11,6 @@
  *   missing, left, shares    its trials, as pairs of a first and a count; their number; the parts
  *   idle, excluded, trouble  rounds in a row with no row; nodes that failed; the last such failure
  *   array, ender             the ids of the round's Slurm jobs */
-#include "plan/models.h"
 #include "run/remote/driver.h"
 #include "util/files.h"
 
@@ -30,28 +29,15 @@ static void set_random(cJSON *order, const char *key, const char *prefix) {
     json_set_text(order, key, text);
 }
 
-static void raise_to(cJSON *object, const char *key, uint64_t amount) {
-    if ((double)amount > json_number(object, key, 0))
-        json_set_number(object, key, (double)amount);
-}
-
 /* Turns at a live service are taken within one process, so such a run has one worker. */
 static void add_needs(cJSON *order, const Plan *plan) {
+    const cJSON *largest = json_get(plan->summary, "largest");
     cJSON *trial = json_set(order, "trial", cJSON_CreateObject());
-    Amounts largest = plan_largest_limits(plan);
-    json_set_number(trial, "cpus", (double)largest.of[CPUS]);
-    json_set_number(trial, "memory", (double)largest.of[MEMORY]);
-    for (size_t i = 0; i < plan->task_count; i++) {
-        const Verifier *verifier = plan_verifier(plan, plan->tasks[i]);
-        for (const Arm *arm = plan->arms; arm < plan->arms + plan->arm_count; arm++) {
-            AUTO_ENVIRONMENT environment = plan_environment(plan, plan->tasks[i], arm->treatment);
-            raise_to(trial, "time",
-                     environment.limits.of[TIME] + TRIAL_OVERHEAD +
-                         (verifier ? plan_verify_time(plan, verifier, &environment) : 0));
-            if (json_first(json_get(environment.network, "services")))
-                json_set(order, "alone", cJSON_CreateTrue());
-        }
-    }
+    json_set_copy(trial, "cpus", json_get(largest, "cpus"));
+    json_set_copy(trial, "memory", json_get(largest, "memory"));
+    json_set_number(trial, "time", (double)(json_count(largest, "time") + TRIAL_OVERHEAD));
+    if (json_flag(plan->summary, "has_live_services"))
+        json_set(order, "alone", cJSON_CreateTrue());
 }
 
 static void add_once(Strings *list, const char *text) {
@@ -61,20 +47,11 @@ static void add_once(Strings *list, const char *text) {
 
 /* Only the keys that an arm or a judge uses: the predefined providers name others. */
 static void add_key_places(cJSON *order, const Run *run) {
-    const Plan *plan = run->plan;
-    AUTO_STRINGS providers = {0};
     AUTO_STRINGS variables = {0};
     AUTO_STRINGS files = {0};
-    for (size_t i = 0; i < plan->arm_count; i++)
-        add_once(&providers, plan->arms[i].agent->access.provider);
-    for (size_t i = 0; i < plan->task_count; i++) {
-        const Verifier *verifier = plan_verifier(plan, plan->tasks[i]);
-        add_once(&providers, json_text(verifier ? verifier->judge : NULL, "provider", NULL));
-    }
-    for (size_t i = 0; i < providers.count; i++) {
-        const cJSON *provider = json_get(plan->experiment.providers, providers.items[i]);
-        add_once(&variables, json_text(provider, "key_env", NULL));
-        add_once(&files, json_text(provider, "key_file", NULL));
+    JSON_EACH (use, json_get(run->plan->summary, "models")) {
+        add_once(&variables, json_text(use, "key_env", NULL));
+        add_once(&files, json_text(use, "key_file", NULL));
     }
     JSON_EACH (secret, run->secrets)
         add_once(starts_with(secret->string, "env ") ? &variables : &files,
@@ -83,27 +60,24 @@ static void add_key_places(cJSON *order, const Run *run) {
     json_set(order, "files", json_new_strings(&files));
 }
 
-static void set_copy(cJSON *order, const char *key, const cJSON *value) {
-    if (value)
-        json_set(order, key, cJSON_Duplicate(value, true));
-}
-
 cJSON *order_make(const Remote *remote, const Run *run, bool prove) {
     const Plan *plan = run->plan;
     cJSON *order = cJSON_CreateObject();
     json_set_text(order, "trialbox", VERSION);
     json_set_text(order, "run", plan->id.hex);
-    set_copy(order, "target", remote->target);
+    json_set_copy(order, "target", remote->target);
     set_random(order, "name", "trialbox-");
     json_set_number(order, "total", (double)plan_total(plan));
-    json_set(order, "locations", plan_locations(plan));
+    json_set_copy(order, "locations", json_get(plan->summary, "locations"));
+    json_set_number(order, "first_total", (double)plan_first_total(plan));
     json_set_number(order, "jobs", (double)run->jobs);
     add_needs(order, plan);
     struct rusage own = {0};
     getrusage(RUSAGE_SELF, &own);
     json_set_number(order, "plan_memory", (double)own.ru_maxrss * KIB);
-    set_copy(order, "budget", json_get(plan->experiment.budgets, "run"));
-    set_copy(order, "prices", plan->experiment.prices);
+    json_set_copy(order, "budget", plan->budget);
+    AUTO_JSON *prices = plan_call(plan, "prices", NULL, &(Error){0});
+    json_set_copy(order, "prices", prices);
     json_set_text(order, "home", getenv("HOME"));
     add_key_places(order, run);
     json_set(order, "prove", cJSON_CreateBool(prove));

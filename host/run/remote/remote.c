@@ -24,7 +24,7 @@ bool remote_set_target(Remote *remote, cJSON *target, Error *error) {
 }
 
 bool remote_choose(Remote *remote, cJSON *target, const Plan *plan, Error *error) {
-    AUTO_JSON *locations = plan_locations(plan);
+    const cJSON *locations = json_get(plan->summary, "locations");
     if (!remote_set_target(remote, target, error))
         return false;
     return remote->driver ? remote->driver->check(remote, locations, error)

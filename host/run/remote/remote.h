@@ -12,6 +12,7 @@
 
 #include "run/remote/channel.h"
 #include "run/run.h"
+#include "site/target.h"
 
 typedef struct Driver Driver;
 

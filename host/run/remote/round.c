@@ -1,6 +1,7 @@
 /* Taking a round's rows into the journal, each once, and deciding what follows. Any step may be cut
  * off and done again: the journal past the order's mark says what has been taken. */
-#include "plan/lock.h"
+#include "results/attempts.h"
+#include "run/lock.h"
 #include "run/remote/driver.h"
 #include "run/remote/keys.h"
 #include "run/remote/status.h"
@@ -40,9 +41,9 @@ static bool move_files(const char *from, const char *to, Error *error) {
 bool round_take(Remote *remote, const cJSON *row, uint64_t index, const char *files, Error *error) {
     if (!remote->wanted[index])
         return true;
-    AUTO_FREE char *id = trial_id_format(index, total_of(remote));
+    AUTO_FREE char *id = order_trial_id(remote->order, index);
     AUTO_FREE char *place = format_text("%s/trials/%s", remote->folder, id);
-    if (!move_files(files, place, error) ||
+    if (!move_files(files, place, error) || !attempts_take_out(remote->folder, id, place, error) ||
         !writer_add_row(remote->writer, row, &(Strings){0}, error))
         return false;
     remote->wanted[index] = false;
@@ -61,7 +62,7 @@ bool round_gather(Remote *remote, Error *error) {
             shard_path(remote->folder, remote->order, shards.items[i], "trials");
         AUTO_CLOSE int refreshed = open_fresh(trials);
         while (tail_next(&tail)) {
-            AUTO_FREE char *id = trial_id_format(tail.index, tail.total);
+            AUTO_FREE char *id = order_trial_id(remote->order, tail.index);
             AUTO_FREE char *files = path_join(trials, id);
             if (!round_take(remote, tail.row, tail.index, files, error))
                 return false;
@@ -124,7 +125,7 @@ static bool note_drift(const Remote *remote, const Strings *drift, Error *error)
         add_to_set(lock, "drift", drift->items[i]);
     if (cJSON_IsTrue(json_get(label, "reproducible")))
         json_set_text(label, "reproducible", "trials ran on a machine that differs from the pins");
-    return writer_write_plan(remote->writer, recorded, error);
+    return run_folder_write_plan(remote->folder, recorded, error);
 }
 
 static bool read_statuses(Remote *remote, Findings *findings, Error *error) {

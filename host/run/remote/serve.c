@@ -115,7 +115,7 @@ static bool start(Server *server, Error *error) {
 }
 
 static bool send_row(Server *server, const cJSON *order, const Tail *tail, Error *error) {
-    AUTO_FREE char *id = trial_id_format(tail->index, tail->total);
+    AUTO_FREE char *id = order_trial_id(order, tail->index);
     AUTO_FREE char *name = path_join("trials", id);
     AUTO_FREE char *files = shard_path(server->folder, order, (Shard){0, 1}, name);
     fprintf(server->channel.out, "{\"row\":%.*s}\n", (int)tail->length - 1, tail->line);

@@ -1,7 +1,7 @@
 /* A run over ssh. One worker does each round, on a copy of the run's folder in the far machine's
  * store, and goes on without us. Whoever holds the journal's lock here fetches its rows. */
 #include "gateway/spending.h"
-#include "plan/lock.h"
+#include "run/lock.h"
 #include "run/remote/driver.h"
 #include "run/remote/keys.h"
 #include "run/remote/status.h"

@@ -1,13 +1,12 @@
 /* A worker: opens a run's plan on this machine, and carries out one share into a shard. */
 #include "run/remote/worker.h"
 
-#include "plan/lock.h"
-#include "plan/models.h"
 #include "run/remote/driver.h"
 #include "run/remote/inputs.h"
 #include "run/remote/keys.h"
 #include "run/remote/sbatch.h"
 #include "run/remote/status.h"
+#include "run/reopen.h"
 #include "sandbox/sandbox.h"
 #include "util/fiber.h"
 #include "util/files.h"
@@ -94,12 +93,10 @@ static bool open_plan(const Worker *worker, const cJSON *recorded, Plan *plan, E
     AUTO_FREE char *home = getenv("HOME") ? copy_text(getenv("HOME")) : NULL;
     setenv("HOME", json_text(worker->order, "home", "/"), true);
     plan->allow_drift = cJSON_IsTrue(json_get(worker->order, "allow_drift"));
-    bool open = plan_reopen(plan, worker->folder, recorded, NULL, error);
-    if (open) {
-        access_merge(&plan->experiment.prices, json_get(worker->order, "prices"));
-        plan_change_budget(plan, json_get(worker->order, "budget"));
-    }
-    open = open && plan_pin(plan, error);
+    bool open =
+        plan_reopen(plan, worker->folder, recorded, json_get(worker->order, "prices"), error) &&
+        plan_pin(plan, error) && plan_check_drift(plan, error);
+    json_merge(&plan->budget, json_get(worker->order, "budget"));
     if (home)
         setenv("HOME", home, true);
     return open;
@@ -154,8 +151,9 @@ static void heed_time_limit(Worker *worker) {
     worker->last_start = left == NEVER ? NEVER : clock_now() + left - smaller(longest, left / 2);
 }
 
-static bool carry_out(Worker *worker, Plan *plan, Error *error) {
+static bool carry_out(Worker *worker, Plan *plan, const cJSON *recorded, Error *error) {
     AUTO_RUN run = {.plan = plan,
+                    .extension = (size_t)cJSON_GetArraySize(json_get(recorded, "extensions")),
                     .jobs = (uint64_t)json_number(worker->order, "jobs", 0),
                     .display.quiet = true,
                     .on_tick = tick,
@@ -163,7 +161,7 @@ static bool carry_out(Worker *worker, Plan *plan, Error *error) {
                     .whole = worker->folder};
     if (cJSON_IsTrue(json_get(worker->order, "prove"))) {
         if (!prove_tasks(plan, run.jobs, true, error)) {
-            if (!sandbox_cancelled())
+            if (error->code != ECANCELED)
                 stop_for_proof(worker, error);
             return true;
         }
@@ -193,7 +191,7 @@ static bool work(Worker *worker, Error *error) {
         return false;
     /* What was made here, as on this machine's own base, must go with the run too. */
     return pin_plan(worker, recorded, &plan, error) && inputs_keep(&plan.store, recorded, error) &&
-           carry_out(worker, &plan, error);
+           carry_out(worker, &plan, recorded, error);
 }
 
 bool worker_do_share(const char *folder, const char *round, uint64_t share, Error *error) {

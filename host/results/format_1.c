@@ -1,0 +1,53 @@
+#include "results/format_1.h"
+
+#include "util/digest.h"
+#include "util/files.h"
+
+/* Built-in plugins that have been rewritten since format 1 and give the same trials as they did:
+ * the digest then, and the digest of the rewritten file. Any further change is drift again. */
+static const char *const rewritten_plugins[][2] = {
+    {"", ""},
+};
+
+/* `regrade --file` may have read the experiment from another folder. */
+static const char *find_experiment(const cJSON *pins, const char *file) {
+    const char *found = NULL;
+    JSON_EACH (pin, pins) {
+        const char *path = starts_with(pin->string, "source:") ? strchr(pin->string, ':') + 1 : "";
+        if (same_text(path, file) || (!found && same_text(path_name(path), path_name(file))))
+            found = path;
+    }
+    return found;
+}
+
+/* Format 1 kept the pins of the first grade as the run's, and its lock lacked the later verifiers'
+ * layers. */
+static void take_latest_grade(cJSON *plan) {
+    cJSON *regrades = json_get(plan, "regrades"),
+          *layers = json_get(json_get(plan, "lock"), "layers");
+    const cJSON *pins =
+        json_get(cJSON_GetArrayItem(regrades, cJSON_GetArraySize(regrades) - 1), "pins");
+    const char *file =
+        cJSON_IsObject(pins) ? find_experiment(pins, json_text(plan, "file", "")) : NULL;
+    if (!file || !cJSON_IsObject(regrades->child))
+        return;
+    json_set_text(plan, "file", file);
+    json_set_copy(regrades->child, "earlier_pins", json_get(plan, "pins"));
+    json_set_copy(plan, "pins", pins);
+    JSON_EACH (pin, cJSON_IsArray(layers) ? pins : NULL)
+        if (strstr(pin->string, "-fixture:") &&
+            digest_parse(json_text(pins, pin->string, ""), &(Digest){0}))
+            cJSON_AddItemToArray(layers, cJSON_CreateString(pin->valuestring));
+}
+
+void format_1_upgrade(cJSON *plan) {
+    json_set_number(plan, "format", 2);
+    json_set_number(plan, OLD_PLAN_PIN, 1);
+    JSON_EACH (task, json_get(plan, "tasks"))
+        cJSON_DeleteItemFromObjectCaseSensitive((cJSON *)task, "meta");
+    take_latest_grade(plan);
+    JSON_EACH (pin, json_get(plan, "pins"))
+        for (size_t i = 0; cJSON_IsString(pin) && i < LENGTH(rewritten_plugins); i++)
+            if (same_text(pin->valuestring, rewritten_plugins[i][0]))
+                cJSON_SetValuestring((cJSON *)pin, rewritten_plugins[i][1]);
+}

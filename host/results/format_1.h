@@ -1,0 +1,14 @@
+/* The one place that knows how a run of format 1 differs from today's (docs/run-folder.md).
+ *
+ * Such a run is changed in memory as it is read, so that a command which only reads it leaves its
+ * folder alone. The folder becomes format 2 when its run.json is next written. */
+#pragma once
+
+#include "util/json.h"
+
+/* Set in run.json for as long as its `plan` pin is a digest of format 1. */
+#define OLD_PLAN_PIN "plan_pin_format"
+
+/* Makes a run.json of format 1 one of format 2. Its tasks lose their `meta`, which
+ * run_folder_read_tasks still finds in the file. */
+void format_1_upgrade(cJSON *plan);

@@ -1,0 +1,137 @@
+#include "run/extend.h"
+
+#include "results/attempts.h"
+
+/* A plugin may read a file while a trial runs, and no digest of the trial covers that. Such a file
+ * must be as it was, or else be gone, in which case the run's copy goes on serving. */
+static bool hold_files_that_trials_read(Plan *plan, const char *folder, Error *error) {
+    AUTO_MAP late = {0};
+    bool ok = sources_load_late_pins(folder, &late, error);
+    for (size_t i = 0; ok && i < late.count; i++) {
+        const char *name = map_key(&late, i), *path = strchr(name, ':');
+        AUTO_BUFFER text = {0};
+        if (!path || access(++path, F_OK) < 0) {
+            map_set(&plan->pins, name, map_get(&late, name));
+        } else if ((ok = sources_read(&plan->sources, path, &text, error)) &&
+                   !same_text(digest_of(text.data, text.length).hex, map_get(&late, name))) {
+            strings_take(&plan->drift,
+                         format_text("%s, which trials have read, has changed", path));
+        }
+    }
+    return ok;
+}
+
+static size_t pair_of(const Plan *plan, uint64_t index) {
+    PlannedTrial trial = plan_trial(plan, index);
+    return trial.task * plan->size.arms + trial.arm;
+}
+
+static void add_to_ranges(cJSON *ranges, uint64_t index) {
+    cJSON *count =
+        ranges->child ? ranges->child->prev : NULL; /* cJSON links the first to the last */
+    if (count && count->prev->valuedouble + count->valuedouble == (double)index) {
+        cJSON_SetNumberValue(count, count->valuedouble + 1);
+        return;
+    }
+    cJSON_AddItemToArray(ranges, cJSON_CreateNumber((double)index));
+    cJSON_AddItemToArray(ranges, cJSON_CreateNumber(1));
+}
+
+bool extend_check(Plan *plan, const char *folder, bool redo, cJSON **ranges, Error *error) {
+    AUTO_RESULTS results = {0};
+    AUTO_STRINGS changes = {0};
+    AUTO_FREE uint8_t *changed = allocate(plan->size.tasks * plan->size.arms, 1);
+    if (!results_open(folder, &results, error) || !hold_files_that_trials_read(plan, folder, error))
+        return false;
+    if (results.total > plan_total(plan))
+        return fail(error, "%s/run.json is damaged: its total is not that of its plan", folder);
+    RESULTS_EACH(index, &results)
+    changed[pair_of(plan, index)] = true;
+    if (!drift_find_in_trials(plan, folder, false, changed, &changes, error))
+        return false;
+    if (changes.count && !redo)
+        return drift_fail("trials that have run would be others now (--redo runs them again, and "
+                          "keeps both)",
+                          &changes, error);
+    /* What has drifted may have touched any trial, so --redo then runs them all. */
+    drift_find_in_pins(plan, HELD_PLUGINS);
+    bool all = plan->drift.count && redo && !plan->allow_drift;
+    if (all || !results.finished)
+        strings_free(&plan->drift);
+    if (plan->drift.count && !plan->allow_drift)
+        return drift_fail("this has drifted since the run began (--redo runs all trials again; "
+                          "--allow-drift goes on, and drops the label)",
+                          &plan->drift, error);
+    *ranges = cJSON_CreateArray();
+    RESULTS_EACH(index, &results)
+    if (all || changed[pair_of(plan, index)])
+        add_to_ranges(*ranges, index);
+    return plan_accept_drift(plan, error);
+}
+
+static bool keep_redone(const Results *results, const cJSON *ranges, Error *error) {
+    AUTO(row_free) Row row = {0};
+    for (const cJSON *first = ranges->child; first; first = first->next->next)
+        for (int i = 0; i < first->next->valueint; i++)
+            if (!results_read(results, (uint64_t)first->valueint + (uint64_t)i, &row, error) ||
+                !run_keep_attempt(results, row.index, row.json, error))
+                return false;
+    return true;
+}
+
+/* Once run.json lists a trial under `redo`, its earlier row no longer counts. So a run that is cut
+ * short from there on never mixes the old trials with the new, and `resume` finishes it. */
+bool extend_save(Run *run, cJSON *recorded, const cJSON *ranges, Error *error) {
+    const char *folder = run->writer.folder;
+    AUTO_RESULTS results = {0};
+    if (!results_open(folder, &results, error) || !keep_redone(&results, ranges, error))
+        return false;
+    cJSON *entry = run_describe_again(run->plan, recorded, "extensions", error);
+    if (!entry)
+        return false;
+    json_set_number(entry, "finished", (double)results.finished);
+    json_set_number(entry, "added", (double)(plan_total(run->plan) - results.total));
+    json_set_copy(entry, "redo", ranges);
+    run_describe_limits(run->plan, recorded);
+    results_close(&results);
+    return run_save(run->plan, folder, recorded, error) && run_take_up(run, &results, NULL, error);
+}
+
+/* Only a trial whose changes were collected has a count of them. */
+static bool can_regrade(const Run *run, const Row *row) {
+    AUTO_JSON *answer = cJSON_IsNumber(json_get(row->json, "changed_files"))
+                            ? plan_call_for(run->plan, "can_regrade",
+                                            plan_trial(run->plan, row->index), &(Error){0})
+                            : NULL;
+    return cJSON_IsTrue(answer);
+}
+
+/* The run's pins become those of this grade. A change to anything but the grading did not reach the
+ * agents, so those keys stay as they were recorded, and a rerun stops at them. */
+bool regrade_prepare(Run *run, cJSON *recorded, Results *results, Error *error) {
+    Plan *plan = run->plan;
+    const char *folder = run->writer.folder;
+    AUTO_STRINGS changes = {0};
+    /* The changes mean something only on the files that the agent began with. */
+    if (!same_text(json_text(plan->recorded_pins, "start", ""), map_get(&plan->pins, "start")))
+        return fail(error, "the experiment's repos or fixtures are not those that the run began "
+                           "with; only verifiers may change");
+    run->regraded = results;
+    if (!run_take_up(run, results, can_regrade, error))
+        return false;
+    if (results->finished < results->total)
+        return fail(error, "%s is not finished; `trialbox resume` it first", folder);
+    if (!drift_find_in_trials(plan, folder, true, NULL, &changes, error) ||
+        !plan_pin_digests(plan, error))
+        return false;
+    drift_find_in_pins(plan, HELD_MACHINE);
+    for (size_t i = 0; i < changes.count; i++)
+        strings_take(&plan->drift, format_text("%s, and no agent runs again", changes.items[i]));
+    plan->allow_drift = true;
+    cJSON *entry = plan_accept_drift(plan, error)
+                       ? run_describe_again(plan, recorded, "regrades", error)
+                       : NULL;
+    if (entry)
+        json_set_copy(entry, "pins", json_get(recorded, "pins"));
+    return entry && run_save(plan, folder, recorded, error);
+}

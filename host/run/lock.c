@@ -1,0 +1,75 @@
+#include "run/lock.h"
+
+#include "results/format_1.h"
+
+bool lock_check(const cJSON *recorded, Error *error) {
+    double format = json_number(json_get(recorded, "lock"), "format", 0);
+    if (format > LOCK_FORMAT)
+        return fail(error, "the run's lock has format %g, which needs a newer trialbox", format);
+    return (format == LOCK_FORMAT && digest_parse(lock_id(recorded), &(Digest){0})) ||
+           fail(error, "the run's run.json has no sound lock");
+}
+
+bool lock_layers(const cJSON *recorded, Strings *layers, Error *error) {
+    if (!lock_check(recorded, error))
+        return false;
+    JSON_EACH (layer, json_get(json_get(recorded, "lock"), "layers")) {
+        if (!cJSON_IsString(layer) || !digest_parse(layer->valuestring, &(Digest){0}))
+            return fail(error, "the run's lock names a layer by something that is no digest");
+        strings_add(layers, layer->valuestring);
+    }
+    return true;
+}
+
+const char *lock_id(const cJSON *recorded) {
+    return json_text(json_get(recorded, "lock"), "id", "");
+}
+
+/* Each machine makes the layer of the system base from its own /etc. */
+static cJSON *list_layers(const Plan *plan) {
+    AUTO_STRINGS used = {0};
+    cJSON *layers = cJSON_CreateArray();
+    store_list_used(&plan->store, &used);
+    for (size_t i = 0; i < used.count; i++)
+        if (!same_text(used.items[i], plan->system_layer.hex))
+            cJSON_AddItemToArray(layers, cJSON_CreateString(used.items[i]));
+    return layers;
+}
+
+static cJSON *list_recipes(const Plan *plan) {
+    cJSON *recipes = store_recipes(&plan->store);
+    for (cJSON *recipe = recipes->child, *next; recipe; recipe = next) {
+        next = recipe->next;
+        if (same_text(recipe->valuestring, plan->system_layer.hex))
+            cJSON_Delete(cJSON_DetachItemViaPointer(recipes, recipe));
+    }
+    return recipes;
+}
+
+void lock_write(const Plan *plan, cJSON *recorded) {
+    cJSON *lock = json_get(recorded, "lock");
+    lock = lock ? lock : json_set(recorded, "lock", cJSON_CreateObject());
+    json_set_number(lock, "format", LOCK_FORMAT);
+    json_set_text(lock, "id", plan->id.hex);
+    json_set(lock, "layers", list_layers(plan));
+    json_set(lock, "recipes", list_recipes(plan));
+    cJSON *defaults = json_set(lock, "defaults", cJSON_CreateObject());
+    for (Resource resource = MEMORY; resource < RESOURCE_COUNT; resource++)
+        json_set_number(defaults, resource_names[resource], (double)plan->defaults.of[resource]);
+    json_set(recorded, "pins", map_to_json(&plan->pins));
+    cJSON_DeleteItemFromObjectCaseSensitive(recorded, OLD_PLAN_PIN);
+    if (!plan->drift.count)
+        return;
+    cJSON *drift = json_get(lock, "drift"), *label = json_get(recorded, "label");
+    drift = cJSON_IsArray(drift) ? drift : json_set(lock, "drift", cJSON_CreateArray());
+    for (size_t i = 0; i < plan->drift.count; i++)
+        cJSON_AddItemToArray(drift, cJSON_CreateString(plan->drift.items[i]));
+    if (label)
+        json_set_text(label, "reproducible", "it went on after drift");
+}
+
+bool lock_is_current(const Plan *plan, const cJSON *recorded) {
+    AUTO_JSON *layers = list_layers(plan);
+    return !plan->drift.count &&
+           cJSON_Compare(layers, json_get(json_get(recorded, "lock"), "layers"), true);
+}

@@ -1,0 +1,129 @@
+#include "run/reopen.h"
+
+#include "results/format_1.h"
+#include "results/run_folder.h"
+#include "util/files.h"
+#include "util/process.h"
+
+static PlanSize recorded_size(const cJSON *recorded) {
+    return (PlanSize){(uint64_t)cJSON_GetArraySize(json_get(recorded, "tasks")),
+                      (uint64_t)cJSON_GetArraySize(json_get(recorded, "arms")),
+                      json_count(recorded, "repeats")};
+}
+
+static bool is_within(const PlanSize *a, const PlanSize *b) {
+    return a->tasks && a->arms && a->repeats && a->tasks <= b->tasks && a->arms <= b->arms &&
+           a->repeats <= b->repeats;
+}
+
+static bool load_earlier_sizes(Plan *plan, const cJSON *recorded, Error *error) {
+    JSON_EACH (size, json_get(recorded, "earlier_sizes"))
+        *APPEND(plan->earlier_sizes, plan->earlier_count) = (PlanSize){
+            json_count(size, "tasks"), json_count(size, "arms"), json_count(size, "repeats")};
+    PlanSize later = recorded_size(recorded);
+    for (size_t i = plan->earlier_count; i--; later = plan->earlier_sizes[i])
+        if (!is_within(&plan->earlier_sizes[i], &later))
+            return fail(error, "the run's run.json is damaged: it was never of its earlier_sizes");
+    return true;
+}
+
+/* Takes from the lock the pins whose names start with one of `prefixes`. Returns the options for
+ * plan_load, or NULL. */
+static cJSON *load_lock(Plan *plan, const cJSON *recorded, const char *const *prefixes,
+                        Error *error) {
+    const cJSON *lock = json_get(recorded, "lock");
+    if (!lock_check(recorded, error) || !load_earlier_sizes(plan, recorded, error))
+        return NULL;
+    digest_parse(lock_id(recorded), &plan->id);
+    for (; *prefixes; prefixes++)
+        map_load(&plan->pins, json_get(recorded, "pins"), *prefixes);
+    plan->recorded_pins = cJSON_Duplicate(json_get(recorded, "pins"), true);
+    plan->recorded_recipes = cJSON_Duplicate(json_get(lock, "recipes"), true);
+    plan->has_old_plan_pin = json_get(recorded, OLD_PLAN_PIN);
+    plan->defaults = limits_of(json_get(lock, "defaults"));
+    cJSON *options = cJSON_CreateObject(), *trials = cJSON_AddObjectToObject(options, "recorded");
+    json_set_copy(trials, "tasks", json_get(recorded, "tasks"));
+    json_set_copy(trials, "arms", json_get(recorded, "arms"));
+    json_set_number(trials, "repeats", (double)json_count(recorded, "repeats"));
+    return options;
+}
+
+static bool load_task_pins(const cJSON *task, void *pins, Error *error) {
+    (void)error;
+    map_load(pins, json_get(task, "pins"), "");
+    return true;
+}
+
+/* run.json has the pins of all tasks once it has the `plan` pin. Until then, each task that has
+ * been pinned has its own in tasks.jsonl. */
+static bool load_other_pins(Plan *plan, const char *folder, Error *error) {
+    if (!map_get(&plan->pins, "plan") &&
+        !run_folder_read_tasks(folder, load_task_pins, &plan->pins, error))
+        return false;
+    if (!sources_load_late_pins(folder, &plan->pins, error))
+        return false;
+    json_free(&plan->recorded_pins);
+    plan->recorded_pins = map_to_json(&plan->pins);
+    return true;
+}
+
+bool plan_reopen(Plan *plan, const char *run_folder, const cJSON *recorded, const cJSON *prices,
+                 Error *error) {
+    const char *file = json_text(recorded, "file", "");
+    AUTO_JSON *options = load_lock(plan, recorded, ARGV(""), error);
+    if (!options || !load_other_pins(plan, run_folder, error))
+        return false;
+    json_set_copy(options, "prices", prices);
+    plan->sources.allow_drift = plan->allow_drift;
+    plan->sources.recorded = copy_text(run_folder);
+    return plan_load(plan, file, file, cJSON_Duplicate(options, true), error);
+}
+
+/* A regrade keeps all that the agents had. A run that grows reads its inputs anew, so that a change
+ * to one is found, and keeps only what could not be made a second time. */
+bool plan_reopen_edited(Plan *plan, const cJSON *recorded, const char *file, cJSON *filter,
+                        Error *error) {
+    cJSON *options = load_lock(plan, recorded,
+                               filter ? ARGV("value:", "setup:")
+                                      : ARGV("repo:", "fixture:", "image:", "setup:", "prefix:",
+                                             "agent-repo:", "agent-fixture:"),
+                               error);
+    if (!options) {
+        cJSON_Delete(filter);
+        return false;
+    }
+    if (filter)
+        json_set(options, "filter", filter);
+    PlanSize before = recorded_size(recorded);
+    if (!plan_open(plan, file, options, error))
+        return false;
+    if (plan_total(plan) > size_total(&before))
+        *APPEND(plan->earlier_sizes, plan->earlier_count) = before;
+    return true;
+}
+
+bool run_record_task_keys(const char *folder, cJSON *recorded, bool allow_drift, Error *error) {
+    AUTO_PLAN plan = {.allow_drift = allow_drift};
+    if (run_has_task_keys(folder, recorded))
+        return true;
+    if (!plan_reopen(&plan, folder, recorded, NULL, error) || !plan_pin(&plan, error) ||
+        !plan_check_drift(&plan, error))
+        return false;
+    lock_write(&plan, recorded);
+    return run_save(&plan, folder, recorded, error);
+}
+
+const char *run_find_edited_source(const cJSON *recorded) {
+    JSON_EACH (pin, json_get(recorded, "pins")) {
+        AUTO_BUFFER text = {0};
+        struct stat status;
+        const char *path = pin->string && starts_with(pin->string, "source:") && cJSON_IsString(pin)
+                               ? pin->string + strlen("source:")
+                               : "";
+        if (stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+            file_read(path, SOURCE_SIZE_MAX, &text, &(Error){0}) &&
+            !same_text(digest_of(text.data, text.length).hex, pin->valuestring))
+            return path;
+    }
+    return NULL;
+}

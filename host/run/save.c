@@ -1,0 +1,127 @@
+#include "run/save.h"
+
+#include "results/format_1.h"
+#include "results/run_folder.h"
+#include "store/gc_roots.h"
+#include "util/log.h"
+
+/* How much of the `plan` pin a line of tasks.jsonl has. */
+#define PLAN_DIGITS 16
+
+static void set_size(cJSON *object, const PlanSize *size) {
+    json_set_number(object, "tasks", (double)size->tasks);
+    json_set_number(object, "arms", (double)size->arms);
+    json_set_number(object, "repeats", (double)size->repeats);
+}
+
+/* Trials that have run stay as they were, so a word that the label has lost never comes back. */
+cJSON *run_label(const Plan *plan, const cJSON *recorded) {
+    static const char *const words[] = {"production-like", "isolated", "reproducible"};
+    cJSON *label = cJSON_CreateObject();
+    for (size_t i = 0; i < LENGTH(words); i++) {
+        const cJSON *earlier = json_get(json_get(recorded, "label"), words[i]);
+        json_set_copy(label, words[i],
+                      cJSON_IsString(earlier)
+                          ? earlier
+                          : json_get(json_get(plan->summary, "label"), words[i]));
+    }
+    return label;
+}
+
+static bool describe_trials(const Plan *plan, cJSON *recorded, Error *error) {
+    cJSON *tasks = plan_call(plan, "tasks", NULL, error);
+    if (!tasks)
+        return false;
+    json_set_text(recorded, "file", plan->script.file);
+    json_set(recorded, "tasks", tasks);
+    json_set_copy(recorded, "arms", json_get(plan->summary, "arms"));
+    json_set_number(recorded, "repeats", (double)plan->size.repeats);
+    json_set_number(recorded, "total", (double)plan_total(plan));
+    cJSON *sizes =
+        plan->earlier_count ? json_set(recorded, "earlier_sizes", cJSON_CreateArray()) : NULL;
+    for (size_t i = 0; i < plan->earlier_count; i++) {
+        cJSON *size = cJSON_CreateObject();
+        set_size(size, &plan->earlier_sizes[i]);
+        cJSON_AddItemToArray(sizes, size);
+    }
+    json_set(recorded, "label", run_label(plan, recorded));
+    lock_write(plan, recorded);
+    return true;
+}
+
+void run_describe_limits(const Plan *plan, cJSON *recorded) {
+    Amounts amounts = limits_of(json_get(plan->summary, "limits"));
+    cJSON *limits = json_set(recorded, "limits", cJSON_CreateObject());
+    for (Resource resource = MEMORY; resource < RESOURCE_COUNT; resource++)
+        json_set_number(limits, resource_names[resource],
+                        (double)amounts.of[resource] / (resource == TIME ? 1000 : 1));
+}
+
+cJSON *run_describe(const Plan *plan, Error *error) {
+    cJSON *recorded = cJSON_CreateObject();
+    json_set_number(recorded, "format", RUN_FORMAT);
+    json_set_text(recorded, "name", plan->name);
+    json_set_text(recorded, "created", format_now().text);
+    json_set_text(recorded, "trialbox", VERSION);
+    run_describe_limits(plan, recorded);
+    if (!describe_trials(plan, recorded, error))
+        json_free(&recorded);
+    return recorded;
+}
+
+cJSON *run_describe_again(const Plan *plan, cJSON *recorded, const char *history, Error *error) {
+    cJSON *entry = cJSON_CreateObject(), *list = json_get(recorded, history);
+    json_set_text(entry, "created", format_now().text);
+    json_set_copy(entry, "earlier_pins", json_get(recorded, "pins"));
+    cJSON_AddItemToArray(
+        cJSON_IsArray(list) ? list : json_set(recorded, history, cJSON_CreateArray()), entry);
+    return describe_trials(plan, recorded, error) ? entry : NULL;
+}
+
+bool run_keep_inputs(Plan *plan, const char *folder, Error *error) {
+    return store_add_run_root(&plan->store, plan->id.hex, folder, plan->script.file, plan->name,
+                              error) &&
+           sources_save(&plan->sources, folder, error);
+}
+
+static bool write_tasks(FILE *out, void *context, Error *error) {
+    const Plan *plan = context;
+    AUTO_FREE char *digest = format_text("%.*s", PLAN_DIGITS, map_get(&plan->pins, "plan"));
+    for (uint64_t i = 0; i < plan->size.tasks; i++) {
+        AUTO_JSON *task = plan_call(plan, "task", cJSON_CreateNumber((double)i), error);
+        if (!task)
+            return false;
+        json_set_text(task, "plan", digest);
+        json_write_line(out, task);
+    }
+    return true;
+}
+
+bool run_save_tasks(const Plan *plan, const char *folder, Error *error) {
+    return run_folder_write_tasks(folder, write_tasks, (void *)plan, error);
+}
+
+bool run_save(Plan *plan, const char *folder, const cJSON *recorded, Error *error) {
+    log_step("writing the plan to %s", folder);
+    return run_keep_inputs(plan, folder, error) && run_folder_write_plan(folder, recorded, error) &&
+           run_save_tasks(plan, folder, error);
+}
+
+typedef struct {
+    const char *plan;
+    int count;
+} Counting;
+
+static bool count_task(const cJSON *task, void *context, Error *error) {
+    (void)error;
+    Counting *counting = context;
+    counting->count += strncmp(json_text(task, "plan", "none"), counting->plan, PLAN_DIGITS) == 0;
+    return true;
+}
+
+bool run_has_task_keys(const char *folder, const cJSON *recorded) {
+    Counting counting = {json_text(json_get(recorded, "pins"), "plan", ""), 0};
+    return !json_get(recorded, OLD_PLAN_PIN) &&
+           run_folder_read_tasks(folder, count_task, &counting, &(Error){0}) &&
+           counting.count == cJSON_GetArraySize(json_get(recorded, "tasks"));
+}

@@ -1,0 +1,44 @@
+/* Taking up a run where its journal stands. */
+#include "results/attempts.h"
+#include "run/run.h"
+#include "util/files.h"
+
+bool run_keep_attempt(const Results *results, uint64_t index, const cJSON *row, Error *error) {
+    AUTO_FREE char *id = results_trial_id(results, index);
+    AUTO_FREE char *files = format_text("%s/trials/%s", results->folder, id);
+    return attempt_keep(results->folder, id, files, row, error);
+}
+
+/* A crash leaves the files of the trials that were under way, which have no row. */
+static bool keep_cut_off(const Results *results, Error *error) {
+    AUTO_FREE char *path = path_join(results->folder, "trials");
+    AUTO_CLOSE int folder = open(path, FOLDER_FLAGS);
+    AUTO_STRINGS ids = {0};
+    bool ok = folder < 0 || folder_list(folder, &ids, error);
+    uint64_t index;
+    for (size_t i = 0; ok && i < ids.count; i++)
+        if (trial_id_parse(ids.items[i], results->total, &index) && !results->places[index].length)
+            ok = run_keep_attempt(results, index, NULL, error);
+    return ok;
+}
+
+bool run_take_up(Run *run, Results *results, bool (*again)(const Run *run, const Row *row),
+                 Error *error) {
+    AUTO(row_free) Row row = {0};
+    if (!results_open(run->writer.folder, results, error))
+        return false;
+    if (results->total != plan_total(run->plan))
+        return fail(error, "%s/run.json is damaged: its total is not that of its plan",
+                    results->folder);
+    run->extension = (size_t)cJSON_GetArraySize(json_get(results->plan, "extensions"));
+    run->skipped = allocate(results->total, 1);
+    RESULTS_EACH(index, results) {
+        if (!results_read(results, index, &row, error))
+            return false;
+        if ((run->skipped[index] = !again || !again(run, &row)))
+            counts_add(&run->display.counts, row.json);
+        else if (!run->regraded && !run_keep_attempt(results, index, row.json, error))
+            return false;
+    }
+    return keep_cut_off(results, error);
+}

@@ -1,0 +1,173 @@
+-- From what an experiment's file returned to the plan that the engine pins and runs.
+--
+-- The engine (host/plan/plan.c) calls the functions of this module by name, each with one plain value,
+-- and takes one back. It counts tasks and arms from 0. A Lua state holds one plan.
+local choose = require "trialbox.plan.choose"
+local engine = require "trialbox.engine"
+local kinds = require "trialbox.plan.kinds"
+local models = require "trialbox.plan.models"
+local schema = require "trialbox.schema"
+local summarize = require "trialbox.plan.summary"
+local trial = require "trialbox.plan.trial"
+
+local TRIALS_MAX = 100000000
+
+---@class trialbox.Plan
+---@field experiment table as the schema has checked it
+---@field environment table the experiment's own
+---@field name string
+---@field tasks table[] the chosen ones
+---@field arms trialbox.Arm[]
+---@field repeats integer
+---@field defaults table<string, integer> for the limits that the experiment leaves out
+---@field time_cap integer the site's
+---@field providers table<string, table>
+---@field prices table<string, table>
+---@field budget { trial: table, run?: table }
+---@field starts trialbox.Start[]
+---@field start_of table<table, trialbox.Start[]>
+---@field pinned { contents: table<string, string>, workspace: string, pins: table<string, string> }[] for each start
+---@field agent_layers table<integer, string> by the agent's number
+---@field places? table<string, integer> of the tasks, by id
+---@field regraded? table[] for each task, its earlier keys and prompt
+local plan = { pinned = {}, agent_layers = {} }
+
+local calls = {}
+
+local function check_solutions()
+  for _, arm in ipairs(plan.arms) do
+    for _, start in ipairs(arm.agent.solves and plan.starts or {}) do
+      if not start.solution then
+        engine.fail_at(start.where, ('it has no `solution` for the agent "%s" to run'):format(arm.agent.id))
+      end
+    end
+  end
+end
+
+--- Checks the experiment, chooses its tasks and arms, and merges them. Returns the plan's summary.
+---
+--- A run that is opened again has its `recorded` tasks, arms and repeats, and with a `filter` also the
+--- further ones that this keeps.
+---@param options { name: string, defaults: table, time_cap: integer, recorded?: table, filter?: table, prices?: table }
+---@param written table
+---@return table
+function calls.open(options, written)
+  local experiment, recorded, filter = kinds.check(schema.Experiment, written, true), options.recorded or {}, options.filter
+  plan.experiment, plan.name = experiment, experiment.name or options.name
+  plan.defaults, plan.time_cap = options.defaults, options.time_cap
+  plan.environment = trial.add_part({}, experiment)
+  plan.tasks = choose.tasks(experiment, recorded.tasks or {}, filter)
+  plan.arms = choose.arms(plan, recorded.arms or {}, filter)
+  plan.repeats = math.max(recorded.repeats or 0, filter and (filter.trials or experiment.trials) or 0)
+  if #plan.tasks * #plan.arms == 0 or plan.repeats == 0 then error("together the filters leave no trial", 0) end
+  if plan.repeats > TRIALS_MAX // #plan.tasks // #plan.arms then error("that would be more than 100,000,000 trials", 0) end
+  models.complete(plan, options.prices)
+  for _, arm in ipairs(plan.arms) do models.connect(plan, arm.agent) end
+  trial.find_starts(plan)
+  for _, start in ipairs(plan.starts) do models.check_start(plan, start) end
+  check_solutions()
+  return summarize(plan)
+end
+
+---@param number integer
+---@return trialbox.Start
+function calls.start(number)
+  return plan.starts[number + 1]
+end
+
+--- The files of each agent that has an arm.
+---@return table[]
+function calls.agent_files()
+  local files, seen = {}, {}
+  for _, arm in ipairs(plan.arms) do
+    if not seen[arm.number] then table.insert(files, { number = arm.number, files = arm.agent.files }) end
+    seen[arm.number] = true
+  end
+  return files
+end
+
+--- Takes what the engine has pinned for a `start`, or for the files of an `agent`.
+---@param pinned table
+function calls.note_pinned(pinned)
+  if pinned.agent then plan.agent_layers[pinned.agent] = pinned.layers else plan.pinned[pinned.start + 1] = pinned end
+end
+
+--- A trial's value, with the numbers of its layers. Its `meta` stays in Lua.
+---@param given { task: integer, arm: integer }
+---@return table
+function calls.trial(given)
+  local arm = plan.arms[given.arm + 1]
+  local value, start = trial.describe(plan, given.task + 1, arm)
+  value.meta, value.start, value.agent_number = nil, start.number - 1, arm.number
+  return value
+end
+
+--- A copy for one trial's plugins.
+---@param task integer
+---@return table
+function calls.meta(task)
+  return assert(engine.copy(plan.tasks[task + 1].meta or {}))
+end
+
+local own_arms
+
+--- While tasks are proved, the plan has two arms under the baseline's treatment: the solution, and doing
+--- nothing. Returns the summary.
+---@param proving boolean
+---@return table
+function calls.use_proof_arms(proving)
+  own_arms = own_arms or { plan.arms, plan.repeats }
+  plan.arms, plan.repeats = own_arms[1], own_arms[2]
+  if proving then
+    local baseline = plan.arms[1].given
+    plan.arms, plan.repeats = { trial.make_arm(plan, { id = "solution", solves = true }, 0, nil, baseline),
+      trial.make_arm(plan, { id = "nothing", run = { "true" } }, 0, nil, baseline) }, 1
+    for _, arm in ipairs(plan.arms) do arm.hooks = kinds.EMPTY end
+  end
+  return summarize(plan)
+end
+
+--- All that the experiment reads from its user's variables and files, and the URLs of its repos.
+---@return table
+function calls.credentials()
+  local required = kinds.copy(schema.found.secrets)
+  for name, provider in next, plan.providers do
+    if provider.key_env or provider.key_file then
+      table.insert(required, { name = name, env = provider.key_env, file = provider.key_file, url = provider.url,
+        built_in = not (plan.experiment.providers or {})[name] })
+    end
+  end
+  return { required = required, urls = schema.found.urls }
+end
+
+---@return table<string, table>
+function calls.prices()
+  return plan.prices
+end
+
+---@param use { provider: string, models: string[], needs_price?: boolean }
+---@return table
+function calls.configure_models(use)
+  return models.configure(plan, use)
+end
+
+--- Checks what a plugin gave to the engine, by that name in the schema.
+---@param name string
+---@param written any
+---@return any
+function calls.check(name, written)
+  return kinds.check(schema[name], written)
+end
+
+-- The other calls are in modules that not every command needs.
+for module, names in pairs {
+  record = { "digests", "tasks", "task", "compare", "can_regrade", "proof" },
+  print = { "print" },
+  format_1 = { "digest_as_format_1" },
+} do
+  for _, name in ipairs(names) do
+    calls[name] = function(given) return require("trialbox.plan." .. module)[name](plan, given) end
+  end
+end
+
+return calls

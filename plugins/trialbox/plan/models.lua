@@ -1,0 +1,109 @@
+-- Providers, prices and budgets, as a plan's trials use them (docs/models.md).
+local engine = require "trialbox.engine"
+local kinds = require "trialbox.plan.kinds"
+local schema = require "trialbox.schema"
+local values = require "trialbox.plan.values"
+
+local TRIAL_BUDGET = { calls = 500, tokens = 50000000 }
+
+local models = {}
+
+local function load_prices(experiment, sent)
+  local prices, files, why = {}, engine.price_files()
+  for _, file in ipairs(files or error(why, 0)) do
+    local ok, checked = pcall(kinds.check, schema.prices, file.prices)
+    if not ok then error(file.path .. ": " .. checked, 0) end
+    prices = schema.prices.merge(prices, checked)
+  end
+  return schema.prices.merge(schema.prices.merge(prices, experiment.prices or {}), sent or {})
+end
+
+--- Completes the experiment's providers, prices and budgets from the built-in ones and the price files.
+---@param plan trialbox.Plan
+---@param sent_prices? table those of whoever sent the run to this machine
+function models.complete(plan, sent_prices)
+  local experiment, undeclared = plan.experiment, {}
+  for name in pairs(schema.BUILT_IN_PROVIDERS) do undeclared[name] = {} end
+  plan.providers = schema.providers.merge(kinds.check(schema.providers, undeclared), experiment.providers or {})
+  plan.prices = load_prices(experiment, sent_prices)
+  plan.budget = kinds.copy(experiment.budget or {})
+  plan.budget.trial = schema.prices.merge(TRIAL_BUDGET, plan.budget.trial or {})
+end
+
+--- A model that is named with the date of its snapshot, as NAME-20250929, costs what NAME does.
+---@param plan trialbox.Plan
+---@param model string
+---@return table?
+function models.price(plan, model)
+  return plan.prices[model] or plan.prices[model:match("^(.-)%-20%d%d[%d-][%d-][%d-][%d-]+$")]
+end
+
+--- What the gateway needs in order to serve these models: the provider, and each model's price or null.
+---@param plan trialbox.Plan
+---@param use { provider: string, models: string[], needs_price?: boolean }
+---@return { provider: table, models: table, host: string }
+function models.configure(plan, use)
+  local provider, priced = plan.providers[use.provider], {}
+  if not provider then
+    error(('there is no provider "%s"%s'):format(use.provider, values.suggest(use.provider, plan.providers)), 0)
+  end
+  local allowed, why = engine.check_provider(provider.url)
+  if not allowed then error(why, 0) end
+  for _, model in ipairs(use.models) do
+    priced[model] = models.price(plan, model) or engine.null
+    if use.needs_price and priced[model] == engine.null then
+      error(('a budget in money needs the price of "%s"; add, in US dollars for a million tokens: '
+        .. 'prices = { ["%s"] = { input = ..., output = ... } }'):format(model, model), 0)
+    end
+  end
+  return { provider = provider, models = priced, host = engine.url_host(provider.url) }
+end
+
+local function check_use(plan, use, where, context)
+  local ok, config = pcall(models.configure, plan, use)
+  if not ok then engine.fail_at(where, context .. tostring(config)) end
+  return config
+end
+
+--- Gives an arm's agent its provider, and in `calls` its models and its budget. With a budget in money, the
+--- prices decide when a trial is stopped, and so they are part of it.
+---@param plan trialbox.Plan
+---@param agent table
+function models.connect(plan, agent)
+  if not agent.provider then
+    if (agent.steps or "agent") == "agent" then return end
+    engine.fail_at(agent.where, "steps come from the gateway only with a `provider`")
+  end
+  if not agent.model then engine.fail_at(agent.where, "with a `provider` it needs `models`") end
+  local budget = plan.budget.trial
+  local names = values.join({ agent.model }, agent.extra_models)
+  local config = check_use(plan, { provider = agent.provider, models = names,
+    needs_price = budget.cost or (plan.budget.run or {}).cost }, agent.where, "")
+  agent.provider, agent.steps = config.provider, agent.steps or "reasoning"
+  agent.calls = { models = names, budget = budget, host = config.host, prices = budget.cost and config.models }
+end
+
+local function check_secrets(plan, secrets, where)
+  for name, secret in next, secrets or {} do
+    for _, provider in next, secret and plan.providers or {} do
+      if (secret.env and secret.env == provider.key_env) or (secret.file and secret.file == provider.key_file) then
+        engine.fail_at(where, ('the secret %s is the key of the provider "%s", which no sandbox may hold; '
+          .. "give the agent that `provider`"):format(name, provider.name))
+      end
+    end
+  end
+end
+
+---@param plan trialbox.Plan
+---@param start trialbox.Start
+function models.check_start(plan, start)
+  local verify = start.verify or {}
+  check_secrets(plan, start.sandbox.secrets, start.where)
+  check_secrets(plan, verify.secrets, start.where)
+  if not verify.judge then return end
+  local use = { provider = verify.judge.provider, models = { verify.judge.model },
+    needs_price = (plan.budget.run or {}).cost }
+  verify.judge = { provider = check_use(plan, use, start.where, "its judge: ").provider, model = verify.judge.model }
+end
+
+return models

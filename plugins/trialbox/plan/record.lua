@@ -1,0 +1,128 @@
+-- A plan as a run records it (docs/run-folder.md), and how it differs from what a run has recorded.
+local engine = require "trialbox.engine"
+local keys = require "trialbox.plan.keys"
+local kinds = require "trialbox.plan.kinds"
+
+local record = {}
+
+--- Whether a key decides only how recorded work is graded, so that `regrade` may change it.
+local function is_for_grading(name)
+  local top = name:match("^[^.]*")
+  return top == "verify" or top == "solution" or top == "meta"
+end
+
+--- A verifier that needs the agent's own sandbox or a live service can't be run again.
+local function can_regrade(start)
+  local services = (start.sandbox.network or {}).services
+  return start.verify ~= nil and start.verify.sandbox ~= "same" and not next(services or {})
+end
+
+--- The keys of a task's trials. After a regrade these are the earlier keys, but for those of the verifier
+--- that did run again.
+local function keys_by_arm(plan, t)
+  local by_arm = {}
+  for a, arm in ipairs(plan.arms) do
+    local now, earlier = keys.of(plan, t, arm), plan.regraded and plan.regraded[t][a]
+    for _, name in ipairs(earlier and keys.changed(earlier, now) or {}) do
+      if not (is_for_grading(name) and can_regrade(plan.start_of[arm.given][t])) then now[name] = earlier[name] end
+    end
+    by_arm[a] = now
+  end
+  return by_arm
+end
+
+--- The pins that stand for the whole plan: `plan`, `start`, and each declared provider, which any plugin
+--- may ask.
+---@param plan trialbox.Plan
+---@return table<string, string>
+function record.digests(plan)
+  local trials, workspaces, pins = {}, {}, {}
+  for t in ipairs(plan.tasks) do
+    for a, own in ipairs(keys_by_arm(plan, t)) do
+      trials[#trials + 1] = keys.digest(own)
+      workspaces[#trials] = plan.pinned[plan.start_of[plan.arms[a].given][t].number].workspace or ""
+    end
+  end
+  for name, provider in next, plan.experiment.providers or {} do
+    pins["provider:" .. name] = keys.digest(keys.of_value(provider))
+  end
+  pins.plan, pins.start = engine.digest(table.concat(trials)), engine.digest(table.concat(workspaces, "\0") .. "\0")
+  return pins
+end
+
+--- The `tasks` of run.json.
+---@param plan trialbox.Plan
+---@return table[]
+function record.tasks(plan)
+  local entries = {}
+  for t, task in ipairs(plan.tasks) do
+    local repo = (task.repos or kinds.EMPTY)[1] or (plan.experiment.repos or kinds.EMPTY)[1]
+    entries[t] = { id = task.id, tags = task.tags or kinds.EMPTY, repo = repo and engine.public_url(repo.url) or engine.null }
+  end
+  return entries
+end
+
+--- The line of tasks.jsonl for a task, which counts from 0.
+---@param plan trialbox.Plan
+---@param number integer
+---@return table
+function record.task(plan, number)
+  local t = number + 1
+  local task, pins = plan.tasks[t], {}
+  for _, starts in next, plan.start_of do
+    for name, value in next, plan.pinned[starts[t].number].pins do pins[name] = value end
+  end
+  local prompt = plan.regraded and plan.regraded[t].prompt or task.prompt or ""
+  return { id = task.id, prompt = prompt, meta = task.meta or {}, pins = pins, keys = keys.shorten(keys_by_arm(plan, t)) }
+end
+
+--- Compares a task with its line of tasks.jsonl. Returns its place from 0, and for each recorded arm the
+--- keys that have changed. With the `regraded_prompt` that the run has, this is for a regrade: the keys
+--- for grading are then not among them, and the earlier keys are kept for `keys_by_arm`.
+---@param plan trialbox.Plan
+---@param given { id: string, keys: any, regraded_prompt?: string }
+---@return { task: integer, arms: string[][] }
+function record.compare(plan, given)
+  if not plan.places then
+    plan.places = {}
+    for t, task in ipairs(plan.tasks) do plan.places[task.id] = t end
+  end
+  local t = plan.places[given.id] or error(('run.json does not list the task "%s"'):format(given.id), 0)
+  local earlier, arms = keys.expand(given.keys), {}
+  if given.regraded_prompt then
+    plan.regraded = plan.regraded or {}
+    plan.regraded[t], earlier.prompt = earlier, given.regraded_prompt
+  end
+  for a = 1, math.min(#earlier, #plan.arms) do
+    arms[a] = {}
+    for _, name in ipairs(keys.changed(earlier[a], keys.of(plan, t, plan.arms[a]))) do
+      if not (given.regraded_prompt and is_for_grading(name)) then table.insert(arms[a], name) end
+    end
+    -- `start` stands for all layers together, so it says nothing beside the key that changed them.
+    for i = #arms[a], 1, -1 do
+      if arms[a][i] == "start" and #arms[a] > 1 then table.remove(arms[a], i) end
+    end
+  end
+  return { task = t - 1, arms = arms }
+end
+
+--- For a task and an arm that count from 0.
+---@param plan trialbox.Plan
+---@param given { task: integer, arm: integer }
+---@return boolean
+function record.can_regrade(plan, given)
+  return can_regrade(plan.start_of[plan.arms[given.arm + 1].given][given.task + 1])
+end
+
+--- What a proof of the task, which counts from 0, is for.
+---@param plan trialbox.Plan
+---@param task integer
+---@return { digest: string, graded: boolean, solved: boolean }
+function record.proof(plan, task)
+  local arm = plan.arms[1]
+  local start = plan.start_of[arm.given][task + 1]
+  return { digest = keys.digest(keys.of(plan, task + 1, arm)),
+    graded = start.verify ~= nil, solved = start.verify ~= nil and start.solution ~= nil }
+end
+
+return record

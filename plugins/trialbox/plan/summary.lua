@@ -1,0 +1,131 @@
+-- What the engine needs to know of a plan as a whole, so that it need not look at every trial.
+local engine = require "trialbox.engine"
+local schema = require "trialbox.schema"
+local trial = require "trialbox.plan.trial"
+
+local RESOURCES = { "memory", "cpus", "pids", "disk", "time" }
+
+local function is_empty(map)
+  return not map or next(map) == nil
+end
+
+local function first_key(map)
+  local first
+  for key in next, map or {} do first = first and first < key and first or key end
+  return first
+end
+
+local function has_files(sandbox)
+  for _, layer in ipairs(sandbox.layers) do
+    if not layer.setup then return true end
+  end
+  return sandbox.base or not is_empty(sandbox.shared)
+end
+
+--- Each word is `true`, or the reason why not. A reason never holds the word that it denies, so a search
+--- for the word can be trusted.
+local function make_label(plan)
+  local bare, shared, unpinned
+  for _, start in ipairs(plan.starts) do
+    local sandbox, verify = start.sandbox, start.verify or {}
+    local network = sandbox.network or {}
+    local service = first_key(network.services)
+    bare = bare or not has_files(sandbox) and ("task %s has no repo or fixtures"):format(start.task)
+    shared = shared or service and "trials share the live service " .. service
+    unpinned = unpinned
+      or verify.network and verify.network.allow[1] and "what verifiers reach over the network can change"
+      or (service or not is_empty(network.allow)) and "what trials reach over the network can change"
+      or not is_empty(sandbox.shared) and ("the shared folder %s can change"):format(sandbox.shared[1])
+  end
+  return { ["production-like"] = bare or true, isolated = shared or true, reproducible = unpinned or true }
+end
+
+--- For each limit, the values that trials have, as the text of its pin.
+local function pin_limits(plan)
+  local pins = {}
+  for i = 1, #RESOURCES + 1 do
+    local resource, amounts, seen = RESOURCES[i], {}, {}
+    for _, start in ipairs(plan.starts) do
+      local amount = resource and start.sandbox.limits[resource] or start.verify and start.verify.time
+      if amount and not seen[amount] then amounts[#amounts + 1], seen[amount] = amount, true end
+    end
+    table.sort(amounts)
+    for n, amount in ipairs(amounts) do amounts[n] = engine.format_amount(resource or "time", amount) end
+    pins["limit:" .. (resource or "verifier's time")] = amounts[1] and table.concat(amounts, ", ")
+  end
+  return pins
+end
+
+--- The most that any one trial takes. `time` is the agent's and the verifier's together.
+local function find_largest(plan)
+  local largest = { memory = 0, cpus = 0, disk = 0, time = 0 }
+  for _, start in ipairs(plan.starts) do
+    local limits = start.sandbox.limits
+    largest.memory, largest.cpus = math.max(largest.memory, limits.memory), math.max(largest.cpus, limits.cpus)
+    largest.disk = math.max(largest.disk, start.sandbox.scratch == "disk" and limits.disk or 0)
+    largest.time = math.max(largest.time, limits.time + (start.verify and start.verify.time or 0))
+  end
+  return largest
+end
+
+local function add_once(list, seen, key, item)
+  if not seen[key] then list[#list + 1], seen[key] = item, true end
+end
+
+--- Adds the images, secrets and models that trials use, and whether any has a solution or a live service.
+local function add_uses(summary, plan)
+  local seen = {}
+  local function use(provider, models, judge)
+    return { provider = provider.name, key_env = provider.key_env, key_file = provider.key_file,
+      models = models, judge = judge }
+  end
+  for _, arm in ipairs(plan.arms) do
+    local agent = arm.agent
+    if agent.calls then table.insert(summary.models, use(agent.provider, agent.calls.models)) end
+  end
+  for _, start in ipairs(plan.starts) do
+    local sandbox, verify = start.sandbox, start.verify or {}
+    if sandbox.base then add_once(summary.images, seen, sandbox.base, sandbox.base) end
+    for _, secrets in ipairs { sandbox.secrets or {}, verify.secrets } do
+      for name, secret in next, secrets do
+        if secret then
+          add_once(summary.secrets, seen, secret, { name = name, env = secret.env, file = secret.file })
+        end
+      end
+    end
+    local judge = verify.judge
+    if judge then
+      add_once(summary.models, seen, judge.provider.name .. "\0" .. judge.model,
+        use(judge.provider, { judge.model }, true))
+    end
+    summary.has_solutions = summary.has_solutions or start.solution ~= nil
+    summary.has_live_services = summary.has_live_services or not is_empty((sandbox.network or {}).services)
+  end
+  table.sort(summary.secrets, function(a, b) return a.name < b.name end)
+end
+
+--- The whole experiment travels to other machines, so a task that was not chosen has its say too.
+local function list_locations()
+  local locations, seen = {}, {}
+  for _, patterns in ipairs(schema.found.locations) do
+    add_once(locations, seen, table.concat(patterns, "\0"), patterns)
+  end
+  return locations
+end
+
+---@param plan trialbox.Plan
+---@return table
+return function(plan)
+  local summary = {
+    name = plan.name, tasks = #plan.tasks, repeats = plan.repeats, starts = #plan.starts,
+    arms = {}, images = {}, secrets = {}, models = {},
+    limits = trial.limits(plan, plan.environment.limits), first_limits = plan.starts[1].sandbox.limits,
+    largest = find_largest(plan), limit_pins = pin_limits(plan), label = make_label(plan),
+    target = plan.environment.target, locations = list_locations(), budget = plan.budget.run,
+  }
+  for a, arm in ipairs(plan.arms) do
+    summary.arms[a] = { agent = arm.agent.id, model = arm.agent.model or engine.null, treatment = arm.treatment.id }
+  end
+  add_uses(summary, plan)
+  return summary
+end

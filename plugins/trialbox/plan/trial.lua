@@ -1,0 +1,230 @@
+-- Merges the checked experiment, a task and an arm into the one plain value that describes their trials.
+--
+-- The engine runs that value and keys.lua digests it, so nothing reaches a trial that the digest lacks.
+-- A key that no rule here takes up is passed on as it is: a task's or the experiment's at the top, an
+-- agent's in `agent`, a treatment's in `treatment`, and an environment's in the sandbox.
+local engine = require "trialbox.engine"
+local kinds = require "trialbox.plan.kinds"
+local schema = require "trialbox.schema"
+local values = require "trialbox.plan.values"
+
+local copy, merge = kinds.copy, schema.Environment.merge --[[@as fun(earlier: table?, later: table): table]]
+
+local VERIFY_TIME = 10 * 60 * 1000
+
+---@class trialbox.Arm
+---@field agent table as in a trial's value
+---@field treatment table likewise
+---@field hooks table[]
+---@field given table the checked treatment
+---@field number integer the agent's place in the experiment; 0 for one that proves tasks
+
+--- What the engine makes layers for. All tasks and treatments that agree in it share one.
+---@class trialbox.Start
+---@field sandbox table
+---@field verify? table
+---@field solution? table
+---@field where string the first task that has it
+---@field task string that task's id
+---@field number integer
+
+local trial = {}
+
+local CONTRIBUTED = {}
+for _, key in ipairs(schema.Contribution.keys) do CONTRIBUTED[key[1]:sub(1, -2)] = true end
+
+--- Copies into `value` the keys of `part` that are neither merged into the sandbox nor left out.
+local function pass_on(value, part)
+  local left_out = (getmetatable(part) or {}).left_out or {}
+  for key, member in next, part do
+    if not CONTRIBUTED[key] and not left_out[key] then value[key] = member end
+  end
+  return value
+end
+
+local function contributes(part)
+  for key in next, part do
+    if CONTRIBUTED[key] then return true end
+  end
+  return false
+end
+
+--- An environment with one more part over it.
+---@param environment table
+---@param part table an experiment, a task or a treatment
+---@return table
+function trial.add_part(environment, part)
+  local given = part.environment
+  if given then
+    environment = merge(environment, given)
+    if given.user or given.root ~= nil then environment.user, environment.root = given.user, given.root end
+  end
+  if not (part.env or part.secrets or part.artifacts) then return environment end
+  return merge(environment, { env = part.env, secrets = part.secrets, artifacts = part.artifacts })
+end
+
+--- Every limit: the given ones, or else the run's defaults.
+---@param plan trialbox.Plan
+---@param given? table<string, integer>
+---@return table<string, integer>
+function trial.limits(plan, given)
+  local limits = copy(schema.Limits.defaults)
+  for name, amount in next, plan.defaults do limits[name] = amount end
+  for name, amount in next, given or {} do limits[name] = amount end
+  return limits
+end
+
+--- The steps that make the sandbox's files, lowest first. The setups of the experiment and the task come
+--- before the treatment's fixtures, and see none of its variables, so that arms share their outcome.
+local function list_layers(parts, before_treatment, whole)
+  local layers, setups, repos = {}, {}, {}
+  for level, part in ipairs(parts) do
+    local setup = part.environment and part.environment.setup
+    if setup == false then setups = {} else setups[level] = setup end
+    for _, repo in ipairs(part.repos or {}) do
+      local at = (repo.at or ""):gsub("(.)/$", "%1")
+      if repos[at] then -- their histories would mix
+        engine.fail_at(repo.where,
+          ('another repo is at "%s" already; give this one its own `at`'):format(at == "" and "." or at))
+      end
+      repos[at] = true
+    end
+    if next(part.repos or {}) then layers[#layers + 1] = { repos = part.repos } end
+  end
+  local function add_fixtures(level)
+    if next(parts[level].fixtures or {}) then layers[#layers + 1] = { fixtures = parts[level].fixtures } end
+  end
+  local function add_setup(level, environment)
+    if not setups[level] then return end
+    local setup = setmetatable(copy(setups[level]), getmetatable(setups[level]))
+    setup.sees = { env = environment.env, path = environment.path, shared = environment.shared }
+    layers[#layers + 1] = { setup = setup }
+  end
+  add_fixtures(1)
+  add_fixtures(2)
+  add_setup(1, before_treatment)
+  add_setup(2, before_treatment)
+  add_fixtures(3)
+  add_setup(3, whole)
+  return layers
+end
+
+local function check_sandbox(sandbox, where)
+  local ports, live = {}, {}
+  for name in next, sandbox.network and sandbox.network.services or {} do live[#live + 1] = name end
+  table.sort(live)
+  for _, name in ipairs(live) do
+    local port = sandbox.network.services[name].port
+    if ports[port] then
+      engine.fail_at(where, ('the services "%s" and "%s" have the same `port`'):format(ports[port], name))
+    end
+    ports[port] = name
+  end
+  for _, bound in ipairs { { live, engine.LIVE_SERVICES_MAX, "services" },
+    { sandbox.services, schema.SERVICES_MAX, "services" }, { sandbox.shared, engine.SHARED_MAX, "shared folders" } } do
+    if #(bound[1] or "") > bound[2] then engine.fail_at(where, ("it has more than %d %s"):format(bound[2], bound[3])) end
+  end
+end
+
+local function make_sandbox(plan, task, treatment)
+  for _, part in ipairs { task, treatment } do
+    if part.environment and part.environment.target then
+      engine.fail_at(part.where, "a run has one target; give it in the experiment's own environment")
+    end
+  end
+  local before_treatment = trial.add_part(plan.environment, task)
+  local whole = trial.add_part(before_treatment, treatment)
+  local sandbox = copy(schema.Environment.defaults)
+  for key, member in next, whole do
+    if not schema.Environment.left_out[key] then sandbox[key] = member end
+  end
+  sandbox.base, sandbox.setup = whole.base or nil, nil
+  sandbox.layers = list_layers({ plan.experiment, task, treatment }, before_treatment, whole)
+  check_sandbox(sandbox, task.where)
+  return sandbox
+end
+
+--- Settles the agent's and the verifier's time. In one sandbox, the site's cap is for both together.
+local function make_start(plan, sandbox, task, verifier)
+  local given, room = sandbox.limits or {}, plan.time_cap
+  local limits, verify = trial.limits(plan, given), verifier and copy(verifier)
+  if verify and verify.sandbox == "same" then
+    if not given.time and (verify.time or 0) < room then
+      limits.time = math.min(limits.time, room - (verify.time or room // 4))
+    end
+    room = room - limits.time
+    local fits, why = engine.check_limit("time", limits.time + (verify.time or room > 0 and 0 or 1000))
+    if not fits then engine.fail_at(task.where, "the agent's and the verifier's time in one sandbox: " .. why) end
+  end
+  if verify then verify.time = verify.time or math.min(VERIFY_TIME, room) end
+  sandbox = copy(sandbox)
+  sandbox.limits = limits
+  return { sandbox = sandbox, verify = verify, solution = task.solution, where = task.where, task = task.id }
+end
+
+local function below(tree, key)
+  tree[key] = tree[key] or {}
+  return tree[key]
+end
+
+--- Fills in `plan.starts`, and `plan.start_of` by treatment and then by the task's place.
+---@param plan trialbox.Plan
+function trial.find_starts(plan)
+  local treatments, plain, shared = {}, {}, {}
+  plan.starts, plan.start_of = {}, {}
+  for _, arm in ipairs(plan.arms) do
+    if not plan.start_of[arm.given] then table.insert(treatments, arm.given) end
+    plan.start_of[arm.given] = {}
+  end
+  for t, task in ipairs(plan.tasks) do
+    local own, verifier = contributes(task), task.verify or plan.experiment.verify
+    for _, treatment in ipairs(treatments) do
+      local alike = not own and below(below(shared, treatment), verifier or false)
+      local start = alike and alike[task.solution or false]
+      if not start then
+        local sandbox = alike and plain[treatment] or make_sandbox(plan, task, treatment)
+        start = make_start(plan, sandbox, task, verifier)
+        start.number = #plan.starts + 1
+        plan.starts[start.number] = start
+        if alike then plain[treatment], alike[task.solution or false] = sandbox, start end
+      end
+      plan.start_of[treatment][t] = start
+    end
+  end
+end
+
+---@param plan trialbox.Plan
+---@param agent table
+---@param number integer the agent's
+---@param model? string
+---@param treatment table
+---@return trialbox.Arm
+function trial.make_arm(plan, agent, number, model, treatment)
+  local value = copy(agent)
+  -- A treatment's variables win over the agent's own.
+  local treated = trial.add_part({}, treatment).env
+  value.env = treated and values.variables.merge(agent.env, treated) or agent.env
+  value.model, value.models = model, nil
+  local arm = { agent = setmetatable(value, getmetatable(agent)), treatment = pass_on({}, treatment),
+    hooks = values.join(plan.experiment.hooks, treatment.hooks), given = treatment, number = number }
+  arm.treatment.hooks = nil
+  return arm
+end
+
+--- The value for the plan's task `t` under an arm.
+---@param plan trialbox.Plan
+---@param t integer
+---@param arm trialbox.Arm
+---@return table
+---@return trialbox.Start
+function trial.describe(plan, t, arm)
+  local start = plan.start_of[arm.given][t]
+  local value = pass_on(pass_on({}, plan.experiment), plan.tasks[t])
+  -- What the trial uses of these is in `agent` and `treatment`.
+  value.tasks, value.agents, value.treatments, value.providers, value.prices, value.budget = nil, nil, nil, nil, nil, nil
+  value.sandboxes, value.verify = { main = start.sandbox }, start.verify
+  value.agent, value.treatment, value.hooks = arm.agent, arm.treatment, arm.hooks
+  return value, start
+end
+
+return trial

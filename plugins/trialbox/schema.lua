@@ -1,0 +1,465 @@
+-- Every key of an experiment: its kind, its meaning, its default and how it merges.
+--
+-- This is the one place for them. The annotations in types.lua and the reference in docs/lua.md are
+-- written from it, and a trial's digest covers each key that has no `left_out`.
+local engine = require "trialbox.engine"
+local kinds = require "trialbox.plan.kinds"
+local values = require "trialbox.plan.values"
+
+local fail, must, record, refine, merged = kinds.fail, kinds.must, kinds.record, kinds.refine, kinds.merged
+local list, map, choice, callback = kinds.list, kinds.map, kinds.choice, kinds.callback
+local bytes, name, flag, count = kinds.bytes, kinds.name, kinds.flag, kinds.count
+local strings, variables, command, time = values.strings, values.variables, values.command, values.time
+local limit, size, amount, user = values.limit, values.size, values.amount, values.user
+
+local MIB = 1 << 20
+local SERVICES_MAX = 16
+
+-- Why a key is left out of the digest.
+local BY_CONTENTS = "the files that it leads to are in it"
+local SECRET = "it says only where a secret is kept"
+local CHOOSES = "it names or chooses trials, and changes none"
+local SCHEDULES = "it says only where or how soon trials run"
+
+local schema = {}
+
+--- What the whole experiment mentions, also in the tasks that a filter leaves out.
+---@type { secrets: { name: string, env?: string, file?: string }[], urls: string[], locations: string[][] }
+schema.found = { secrets = {}, urls = {}, locations = {} }
+
+-- What plugins give to the engine during a trial
+
+schema.Command, schema.Variables = command, variables
+
+schema.RunOptions = record("RunOptions", {
+  { "stdin?", bytes, "Its input" },
+  { "env?", variables, "More variables" },
+  { "cwd?", name, "Its folder" },
+  { "time?", time, "A limit of its own" },
+  { "on_line?", refine(callback "fun(line: string)", function() return true end),
+    "Gets each line of standard output as it comes" },
+  { "quiet?", flag, "An agent's command makes no steps, and a verifier's output is not kept" },
+  { "agent?", flag,
+    "It is the agent itself: it may write to `$TRIALBOX_STEPS`, and its output and status are the trial's" },
+})
+
+schema.Question = record("Question", {
+  { "provider", name, "One of the experiment's" },
+  { "model", name, "One of the provider's" },
+  { "system?", bytes, "The system prompt" },
+  { "prompt", bytes, "The message" },
+})
+
+-- Repos and fixtures
+
+local Input = record("Input", {
+  about = "See [Inputs](inputs.md).",
+  { "at?", refine(name, function(path)
+    local at = must(engine.clean_path(path), 'may not hold ".."; an absolute path leads outside the workspace')
+    return path:find("/$") and at:find("[^/]$") and at .. "/" or at
+  end), "Where it goes in the workspace, or an absolute path" },
+  { "include?", strings, "Patterns as in `.gitignore`: only these files" },
+  { "exclude?", strings, "Not these" },
+})
+
+local Repo = values.shorthand(record("Repo", {
+  parent = Input, located = true,
+  { "url", refine(name, function(url) table.insert(schema.found.urls, url) end),
+    "A URL, a path, or a name in your library", left_out = BY_CONTENTS },
+  { "ref?", name, "A branch, tag or commit. Default `HEAD`.", left_out = BY_CONTENTS },
+  { "history?", flag, "`false` gives the one commit alone", default = true },
+}), "url", "string|trialbox.Repo")
+
+local Fixture = refine(values.shorthand(record("Fixture", {
+  parent = Input, located = true,
+  { "path?", name, "A file, folder or archive", left_out = BY_CONTENTS },
+  { "text?", bytes, "A file's contents, in place of `path`" },
+  { "executable?", flag, "Makes its files runnable" },
+  { "unpack?", flag, "Whether `path` is an archive. By default its name decides." },
+}), "path", "string|trialbox.Fixture"), function(fixture)
+  if not fixture.path == not fixture.text then fail('needs either "path" or "text"') end
+  if fixture.text and not (fixture.at or ""):find("[^/]$") then fail('a text needs "at", the name of its file') end
+end)
+
+-- One path alone means that folder's contents.
+local files = refine(list({ check = function(written)
+  return (type(written) == "table" and rawget(written, "url") ~= nil and Repo or Fixture).check(written)
+end }, "trialbox.Files"), function(inputs, written)
+  if type(written) ~= "table" then inputs[1].at = "" end
+end)
+
+-- Environments
+
+local Allow = record("Allow", {
+  { "allow?", values.allowed_hosts, '[Hosts](connections.md#hosts) that may be reached. `"*"` is the public web.' },
+})
+local build_network = { name = Allow.name, check = record(nil, { { "allow?", values.hosts, "" } }).check }
+
+local BuildLimits = record("BuildLimits", {
+  about = "See [Environments](environments.md#setup) for the defaults.",
+  { "memory?", values.resource "memory", "Of all its processes" },
+  { "disk?", values.resource "disk", "For all that it writes" },
+  { "cpus?", values.resource "cpus", "How many it runs on" },
+  { "pids?", values.resource "pids", "Processes and threads at once" },
+})
+
+local Base = record("Base", {
+  about = "An image, from one of `image`, `dockerfile` and `archive`.", located = true,
+  { "image?", name, "A registry reference" },
+  { "dockerfile?", name, "A path" },
+  { "archive?", name, "A root file system, OCI or `docker save` archive" },
+  { "context?", name, "The folder that `COPY` reads" },
+  { "target?", name, "The stage to build" },
+  { "args?", variables, "Values for `ARG`" },
+  { "swap?", { name = "table<string, string>", check = variables.check },
+    'Local images, by the references that they stand for. `"*"` is any.' },
+  { "network?", build_network, "What the build may reach" },
+  { "time?", time, "The build's limit" },
+  { "limits?", BuildLimits, "For each `RUN`" },
+  { "default_user?", name, "For an image with no `USER`" },
+  { "default_workdir?", values.workdir, "For an image with no `WORKDIR`" },
+  { "keep_history?", flag, "Leave the git history in the image's workspace uncut" },
+})
+
+-- The system base is `false`, and one of the user's images has its `name`.
+local base = { name = "string|" .. Base.name, check = function(written)
+  if type(written) == "string" then
+    local image = { name = name.check(written), where = kinds.where(written) }
+    return written ~= "system" and setmetatable(image, { left_out = Base.left_out })
+  end
+  if type(written) ~= "table" then kinds.expected([["system", an image's name or a table]], written) end
+  local image = Base.check(written)
+  local sources = (image.image and 1 or 0) + (image.dockerfile and 1 or 0) + (image.archive and 1 or 0)
+  if sources ~= 1 then fail("%s one of `image`, `dockerfile` and `archive`", sources > 1 and "give only" or "needs") end
+  if not image.dockerfile and (image.context or image.target or next(image.args or {})) then
+    fail("`context`, `target` and `args` are only for a `dockerfile`")
+  end
+  return image
+end }
+
+local Setup = values.shorthand(record("Setup", {
+  located = true,
+  { "run", list(command, "string|trialbox.Command[]"), "A command, or a list of them" },
+  { "network?", build_network, "What they may reach" },
+  { "user?", user, "Who runs them" },
+  { "env?", variables, "For them alone" },
+  { "time?", time, "Their limit" },
+  { "limits?", BuildLimits, "For their sandbox" },
+}), "run", "trialbox.Setup|string|trialbox.Command[]")
+
+local setup = kinds.or_false { name = Setup.name, check = function(written)
+  if type(written) ~= "table" and type(written) ~= "string" then
+    kinds.expected("a command, a table or false", written)
+  end
+  local checked = Setup.check(written)
+  checked.name = values.summarize(must(checked.run[1], "`run` may not be empty"))
+  return checked
+end }
+
+local Service = refine(record("Service", {
+  about = "A program in the trial's own sandbox.",
+  { "id?", name, "Its name in messages" },
+  { "run?", command, "Starts it" },
+  { "ready?", command, "Tried until it succeeds" },
+  { "port?", values.port, "It is ready once this accepts connections" },
+  { "user?", user, "Who runs it" },
+  { "env?", variables, "For it alone" },
+  { "time?", time, "How long it may take to be ready", default = 60 * 1000 },
+  { "interval?", time, "Between tries" },
+}), function(service)
+  local argv = must(service.run or service.ready, "needs `run` or `ready`")
+  service.name = service.id or values.summarize(argv)
+end)
+
+-- A service takes the place of an earlier one with its id.
+local function merge_services(earlier, later)
+  local services, places = {}, {}
+  for _, service in ipairs(values.join(earlier, later)) do
+    local place = places[service.id] or #services + 1
+    services[place], places[service.id or service] = service, place
+  end
+  return services
+end
+
+local services = merged(refine(list(Service), function(given)
+  if #given > SERVICES_MAX then fail("may have at most %d services", SERVICES_MAX) end
+  for i, service in ipairs(merge_services(nil, given)) do
+    if service ~= given[i] then fail('has the id "%s" twice', service.id) end
+  end
+end), merge_services)
+
+local Limits = record("Limits", {
+  about = "See [The sandbox](sandbox.md#limits) for the defaults.", merged = true,
+  { "time?", limit "time", "The agent's" },
+  { "memory?", limit "memory", "Of all its processes" },
+  { "disk?", limit "disk", "For all that it writes" },
+  { "cpus?", limit "cpus", "How many it runs on" },
+  { "pids?", limit "pids", "Processes and threads at once" },
+  { "output?", size, "What is kept of each of its streams", default = 32 * MIB },
+  { "changes?", size, "What is kept of its changes", default = 256 * MIB },
+  -- They pass through the host's memory.
+  { "artifacts?", refine(size, function(most) must(most <= 1024 * MIB, "may be at most 1G") end),
+    "What is kept of its artifacts", default = 64 * MIB },
+})
+
+local LiveService = refine(record("LiveService", {
+  about = "A server outside the sandbox. See [Connections](connections.md#live-services).",
+  { "address", values.address, "`HOST:PORT`, or the path of a Unix socket" },
+  { "port?", count, "On the trial's loopback" },
+  { "concurrency?", count, "Trials that may use it at once. Default 1.", default = 1 },
+  { "before?", callback "fun(trial: trialbox.Trial): trialbox.Variables|boolean|nil",
+    "Runs on the host before the agent, and may return variables" },
+  { "after?", callback "fun(trial: trialbox.Trial)", "Runs on the host after the verifier" },
+  { "health?", callback "fun(trial: trialbox.Trial): boolean?", "Whether the service is well" },
+}), function(service)
+  local port, model, proxy = service.port or engine.port(service.address), engine.MODEL_PORT, engine.PROXY_PORT
+  if not port or port > 65535 or port == model or port == proxy then
+    fail("needs a `port` for the trial's loopback: 1 to 65535, but not %d or %d", model, proxy)
+  end
+  service.port = port
+end)
+
+local Network = record("Network", {
+  parent = Allow, merged = true,
+  { "services?", map(kinds.or_false(LiveService)), "By name. `false` removes one." },
+})
+
+local Secret = record("Secret", {
+  about = "Where a [secret](connections.md#secrets) is read: one of these.",
+  { "env?", name, "A variable of yours" },
+  { "file?", values.host_path, "A file of yours", left_out = SECRET },
+})
+
+local secrets = map({ name = "", check = function(written)
+  values.check_variable_name()
+  if written == false then return false end
+  local secret = type(written) == "table" and Secret.check(written) or {}
+  if not secret.env == not secret.file then
+    fail('must be { env = "NAME" } or { file = "PATH" }, since the experiment file is kept with the run')
+  end
+  table.insert(schema.found.secrets, { name = kinds.key(), env = secret.env, file = secret.file })
+  return secret
+end }, "trialbox.Secrets")
+
+local Target = values.shorthand(record("Target", {
+  { "on?", refine(name, function(on) must(engine.check_target(on)) end),
+    '`"local"`, `"slurm"` or `"ssh://[USER@]HOST[:PORT]"`' },
+  { "partition?", name, "Slurm's" },
+  { "account?", name, "Slurm's" },
+  { "options?", values.each(engine.check_sbatch_option), "Further long options of `sbatch`" },
+  { "workers?", count, "How many Slurm jobs share the trials" },
+  { "program?", name, "The path of `trialbox` there" },
+  { "env?", strings, "Names of your variables that go along" },
+}), "on", "string|trialbox.Target")
+
+local location = refine(values.each(function(pattern) return pattern ~= "", "must name a location, or list several" end),
+  function(patterns)
+    must(patterns[1], "must name a location, or list several")
+    table.insert(schema.found.locations, patterns)
+  end)
+
+local artifacts = merged(values.paths, values.union)
+
+local Environment = record("Environment", {
+  about = "See [Experiments](experiments.md#environments) and [Environments](environments.md).", merged = true,
+  { "base?", base, '`"system"` (default), an image\'s name, or how to get one' },
+  { "setup?", setup, "Runs once, and every trial starts from its outcome. `false` drops earlier ones." },
+  { "services?", services, "Started in the sandbox before the agent" },
+  { "conda?", name, "A conda environment, pinned and mounted at its own path" },
+  { "venv?", name, "A Python venv, likewise" },
+  { "env?", variables, "For the agent and the verifier" },
+  { "path?", merged(strings, function(earlier, later) return values.join(later, earlier) end),
+    "Folders to put before `PATH`" },
+  { "workdir?", values.workdir, "The workspace's path. Default: the image's, or `/workspace`." },
+  { "user?", user, "Who runs the commands: a name, or `UID[:GID]`" },
+  { "root?", refine(flag, function(root) return root and must(engine.check_root()) end),
+    "Run as the sandbox's root, if the policy allows" },
+  { "limits?", Limits, "For each sandbox" },
+  { "scratch?", choice { "disk", "memory" }, 'Where writes go. Default `"disk"`.', default = "disk" },
+  { "shared?", merged(values.each(engine.check_shared), values.union),
+    "The site's shared folders, which appear under `/shared`" },
+  { "network?", Network, "Default: loopback alone" },
+  { "secrets?", secrets, "Variables that are masked in the record" },
+  { "artifacts?", artifacts, "Files and folders to keep from the agent's sandbox" },
+  { "target?", Target, "Where the run goes. A string is its `on`.", left_out = SCHEDULES },
+  { "location?", location, "Patterns, one of which the policy's `location` must match", left_out = SCHEDULES },
+})
+
+local environment = refine(Environment, function(given)
+  if given.user and given.root ~= nil then fail("give `user` or `root`, not both") end
+end)
+
+local Contribution = record("Contribution", {
+  about = "What an experiment, a task and a treatment may each add, in that order.",
+  { "environment?", environment, "Merged over those before it" },
+  { "env?", variables, "Short for `environment.env`" },
+  { "secrets?", secrets, "Short for `environment.secrets`" },
+  { "artifacts?", artifacts, "Short for `environment.artifacts`" },
+  { "repos?", list(Repo), "A string is a `url`" },
+  { "fixtures?", list(Fixture), "A string is a `path`" },
+})
+
+-- Tasks
+
+local Verifier = values.shared(refine(values.shorthand(record("Verifier", {
+  about = "See [Grading](grading.md).",
+  { "run", values.action,
+    "A command passes with status 0. A function returns a boolean, a score or a [Verdict](#verdict)." },
+  { "files?", files, "Hidden files, at `/verify` by default" },
+  { "changes?", strings, "Patterns: only these changes of the agent's reach it" },
+  { "protect?", strings, "Patterns: no change to these does" },
+  { "restore?", strings, "Patterns: those of these that were there stay as they were" },
+  { "sandbox?", choice { "fresh", "same" }, "A new sandbox (default), or the agent's", default = "fresh" },
+  { "clear?", list(values.own_path, strings.name), "Paths that are removed before `files` arrive" },
+  { "private?", values.own_path, "A new, empty folder that the agent's processes can't write to by that path" },
+  { "user?", user, "Who runs it" },
+  { "network?", refine(Allow, function(network) must(network.allow, '"allow" is missing') end),
+    "In place of the agent's hosts" },
+  { "env?", variables, "For the verifier alone" },
+  { "secrets?", secrets, "For the verifier alone" },
+  { "artifacts?", values.paths, "Files and folders to keep from its sandbox" },
+  { "judge?", record(nil, { { "provider", name, "" }, { "model", name, "" } }),
+    "Whom it will ask, so that this is checked before the run" },
+  { "time?", limit "time", "Default 10 minutes. Running past it fails." },
+  { "pass_score?", kinds.number, "The least score that passes. Default 1.", default = 1 },
+}), "run", "trialbox.Verifier|" .. values.action.name), function(verifier)
+  if verifier.sandbox == "same" and (verifier.changes or values.join(verifier.protect, verifier.restore)[1]) then
+    fail("in the agent's own sandbox no change can be held back; drop "
+      .. '`sandbox = "same"`, or `changes`, `protect` and `restore`')
+  end
+end))
+
+local Solution = values.shared(values.shorthand(record("Solution", {
+  { "run", values.action, "Does the task" },
+  { "files?", files, "They appear at `/solution`, for it alone" },
+}), "run", "trialbox.Solution|" .. values.action.name))
+
+local Task = record("Task", {
+  parent = Contribution, located = true,
+  { "id", { name = "string|integer", check = values.id.check }, "Its name in results" },
+  { "prompt?", bytes, "What the agent is told" },
+  { "verify?", Verifier, "With none, a trial is `ungraded`" },
+  { "solution?", Solution, "For `check --solve` and `tb.agents.solution`" },
+  { "tags?", strings, "For `--tag`", left_out = CHOOSES },
+  { "meta?", values.meta, "Your own data, for plugins and reports. It stays on the host." },
+})
+
+-- Arms
+
+local Agent = refine(record("Agent", {
+  located = true,
+  { "id?", values.id, "Its name in results. `tb.agents` gives a default." },
+  { "run?", values.action, "The agent itself" },
+  { "solves?", flag, "Run the task's `solution` in place of `run`" },
+  { "files?", files, "They appear at `/agent`, which is on `PATH`" },
+  { "env?", variables, "For the agent alone" },
+  { "provider?", name, "Whose models it may call" },
+  { "models?", refine(strings, function(models)
+    for i, model in ipairs(models) do
+      if values.union(nil, models)[i] ~= model then fail('names "%s" twice', model) end
+    end
+  end), "An arm is made for each" },
+  { "extra_models?", strings, "Further models that it may call" },
+  { "steps?", choice { "reasoning", "gateway", "agent" },
+    "What the gateway adds to the steps: reasoning (default), all, or nothing" },
+}), function(agent)
+  must(agent.id, '"id" is missing')
+  must(agent.solves or agent.run, '"run" is missing')
+end)
+
+local hooks = list(record("Hook", {
+  about = "See [Plugins](plugins.md#hooks).",
+  { "on_start?", callback "fun(trial: trialbox.Trial)", "Before the agent starts" },
+  { "on_step?", callback "fun(trial: trialbox.Trial, step: trialbox.Step)", "At each step, as it comes" },
+  { "on_finish?", callback "fun(trial: trialbox.Trial, result: table)",
+    "With the [result row](run-folder.md#result-rows), before it is recorded" },
+}))
+
+-- tb.experiment turns such a key into fixtures and variables (treatments.lua), so it never gets here.
+local function spelled_out(kind)
+  return { name = kind, check = function() fail("works only within tb.experiment { ... }") end }
+end
+
+local Treatment = record("Treatment", {
+  parent = Contribution, located = true,
+  { "id", values.id, "Its name in results" },
+  { "prompt?", bytes, "Added after the task's" },
+  { "hooks?", hooks, "They watch its trials, after the experiment's" },
+  { "tools?", spelled_out "table<string|integer, string|{ text: string }>", "Programs for `PATH`" },
+  { "skills?", spelled_out "trialbox.Strings", "Folders that hold a `SKILL.md`" },
+  { "mcp?", spelled_out "table<string, trialbox.McpServer>", "By name" },
+})
+
+-- Models
+
+--- The providers that need no declaring: the address of each, and the variable that has its key.
+schema.BUILT_IN_PROVIDERS = {
+  anthropic = { "https://api.anthropic.com", "ANTHROPIC_API_KEY" },
+  openai = { "https://api.openai.com", "OPENAI_API_KEY" },
+  gemini = { "https://generativelanguage.googleapis.com", "GEMINI_API_KEY" },
+}
+
+schema.providers = map(refine(record("Provider", {
+  about = "See [Models](models.md#providers).",
+  { "api?", choice { "anthropic", "openai", "openai-responses", "openai-chat", "gemini" }, "What it speaks" },
+  { "url?", values.url, "The base URL" },
+  { "key_env?", values.key_variable, "The variable that holds your key", left_out = SECRET },
+  { "key_file?", values.host_path, "Or the file", left_out = SECRET },
+  { "concurrency?", count, "The most calls at once. Default 256.", default = 256, left_out = SCHEDULES },
+  { "retries?", { name = "integer", check = amount.check }, "Further tries of a failed call. Default 6.", default = 6 },
+}), function(provider)
+  provider.name = kinds.key()
+  local usual = schema.BUILT_IN_PROVIDERS[provider.name]
+  provider.api = provider.api or usual and provider.name
+  -- Another address does not get the usual key.
+  if usual and not provider.url then
+    provider.url, provider.key_env = usual[1], provider.key_env or not provider.key_file and usual[2] or nil
+  end
+  must(not (provider.key_env and provider.key_file), "give `key_env` or `key_file`, not both")
+  must(provider.api and provider.url, "needs `api` and `url`")
+end))
+
+local Rates = record("Rates", {
+  about = "US dollars for a million tokens.",
+  { "input", amount, "Sent to the model" },
+  { "output", amount, "Written by it" },
+  { "cached?", amount, "Input read from its cache" },
+  { "cache_write?", amount, "Input written to its cache" },
+  { "cache_write_hour?", amount, "Input cached for an hour" },
+})
+
+local LongPrice = record("LongPrice", { parent = Rates, { "above", count, "Tokens of input" } })
+
+schema.prices = map(record("Price", {
+  parent = Rates,
+  { "long?", LongPrice, "For calls with more input than its `above`" },
+}))
+
+local Budget = record("Budget", {
+  { "calls?", count, "To models" },
+  { "tokens?", { name = "number", check = count.check }, "Input and output" },
+  { "cost?", amount, "US dollars" },
+})
+
+schema.Experiment = record("Experiment", {
+  about = "See [Experiments](experiments.md).", parent = Contribution,
+  { "name?", values.id, "Default: the file's name", left_out = CHOOSES },
+  { "trials?", count, "Repeats of each task and arm. Default 1.", default = 1, left_out = CHOOSES },
+  { "verify?", Verifier, "For the tasks that have none" },
+  { "tasks", values.unique(Task), "What is to be done" },
+  { "agents", values.unique(Agent), "Who does it" },
+  { "treatments?", values.unique(Treatment), "What is varied. Default: one named `baseline`.",
+    default = { { id = "baseline" } } },
+  { "hooks?", hooks, "They watch every trial" },
+  { "providers?", schema.providers, "By name" },
+  { "prices?", schema.prices, "By model. The digest covers those that a trial's budget in money depends on." },
+  { "budget?", record("Budgets", {
+    { "trial?", Budget, "For each trial" },
+    { "run?", Budget, "For all together", left_out = "a trial that it stops has no result, and is run again" },
+  }), "What may be spent on models" },
+})
+
+schema.Contribution, schema.Environment, schema.Limits = Contribution, Environment, Limits
+schema.Task, schema.SERVICES_MAX = Task, SERVICES_MAX
+
+return schema
