@@ -15,7 +15,8 @@ static const Amounts build_limits = {{1, 4 * GIB, 8, 4096, 16 * GIB, 60 * MINUTE
 typedef struct {
     SandboxSpec spec;
     const Builder *builder;
-    FILE *outputs[2]; /* for / and for the workspace */
+    KeepChanges keep;
+    void *context;
     const Site *site;
     Sandbox *sandbox;
     uint64_t time, deadline;
@@ -185,7 +186,7 @@ static bool work(Job *job, Error *error) {
         if (!run_one(job, &builder->commands[i], error))
             return false;
     return sandbox_end_processes(job->sandbox, error) &&
-           (sandbox_diff_rootfs(job->sandbox, job->outputs[0], job->outputs[1], error) ||
+           (job->keep(job->sandbox, job->context, error) ||
             fail_within(error, "can't keep what the commands changed"));
 }
 
@@ -198,11 +199,9 @@ static void do_job(void *context) {
     buffer_free(&job->blocked);
 }
 
-bool builder_run(const SandboxSpec *spec, const Builder *builder, FILE *changes, FILE *workspace,
+bool builder_run(const SandboxSpec *spec, const Builder *builder, KeepChanges keep, void *context,
                  Error *error) {
-    if (builder->live)
-        return sandbox_diff_rootfs(builder->live, changes, workspace, error);
-    Job job = {.spec = *spec, .builder = builder, .outputs = {changes, workspace}, .error = error};
+    Job job = {.spec = *spec, .builder = builder, .keep = keep, .context = context, .error = error};
     if (fiber_current()) {
         do_job(&job);
     } else {
@@ -225,6 +224,10 @@ static bool add_mount_point(Store *store, Layers *layers, Error *error) {
     return true;
 }
 
+static bool write_changes(Sandbox *sandbox, void *file, Error *error) {
+    return sandbox_diff_rootfs(sandbox, file, NULL, error);
+}
+
 bool builder_build(Store *store, const Image *image, const Builder *builder, FILE *changes,
                    Error *error) {
     AUTO(layers_free) Layers layers = {0};
@@ -235,5 +238,5 @@ bool builder_build(Store *store, const Image *image, const Builder *builder, FIL
                         .on_image = true,
                         .owners = &image->owners};
     return add_mount_point(store, &layers, error) && store_commit(store, error) &&
-           builder_run(&spec, builder, changes, NULL, error);
+           builder_run(&spec, builder, write_changes, changes, error);
 }

@@ -19,7 +19,6 @@ typedef struct {
     FILE *log;            /* takes what the commands print, escaped; may be NULL */
     const BuildCommand *commands;
     size_t command_count;
-    Sandbox *live; /* if not NULL, nothing is started or run: the changes are this sandbox's */
 } Builder;
 
 /* Commits the store, runs the commands in turn in a root sandbox on the image, and ends what they
@@ -29,9 +28,9 @@ typedef struct {
 bool builder_build(Store *store, const Image *image, const Builder *builder, FILE *changes,
                    Error *error);
 
-/* The same in any sandbox, but for its limits. `workspace`, if not NULL, gets the changes to that.
- */
-bool builder_run(const SandboxSpec *spec, const Builder *builder, FILE *changes, FILE *workspace,
+/* The same in any sandbox, but for its limits. Then `keep` takes the changes from it. */
+typedef bool (*KeepChanges)(Sandbox *sandbox, void *context, Error *error);
+bool builder_run(const SandboxSpec *spec, const Builder *builder, KeepChanges keep, void *context,
                  Error *error);
 
 Ids ids_of(const ImageUser *user);

@@ -98,3 +98,9 @@ bool setup_build(const Rootfs *rootfs, const SandboxSpec *spec, const Builder *b
 /* Whether the store has all of that setup's layers. */
 bool setup_is_whole(const Store *store, const Digest *outcome);
 bool rootfs_add_setup(Rootfs *rootfs, const Digest *outcome, Error *error);
+/* Keeps all that a `whole` sandbox on `rootfs` has changed so far as a setup's layers, for
+ * rootfs_add_setup. `cache_key` may be NULL. The sandbox goes on, and so do its processes: a file
+ * that one of them is writing may be caught halfway. Other fibers wait while it writes to the
+ * store. */
+bool rootfs_snapshot(const Rootfs *rootfs, Sandbox *sandbox, const Digest *cache_key, Digest *setup,
+                     Error *error);

@@ -66,21 +66,21 @@ static FILE *open_spool(const Staging *folder, const char *name) {
     return fopen(path, "w+e");
 }
 
-bool setup_build(const Rootfs *rootfs, const SandboxSpec *spec, const Builder *builder,
-                 const Digest *cache_key, Digest *setup, Error *error) {
+bool rootfs_snapshot(const Rootfs *rootfs, Sandbox *sandbox, const Digest *cache_key, Digest *setup,
+                     Error *error) {
     AUTO(metadata_free) SetupMetadata metadata = {.rootfs = rootfs};
     AUTO_STAGING spools = {0};
     AUTO_STAGING base = {0};
     AUTO_STAGING work = {0};
     AUTO_BUFFER owners = {0};
     Digest workspace;
-    if (!store_commit(rootfs->store, error) || !staging_start(rootfs->store, &spools, error))
+    if (!staging_start(rootfs->store, &spools, error))
         return false;
     AUTO_FCLOSE FILE *outside = open_spool(&spools, "outside");
     AUTO_FCLOSE FILE *inside = rootfs->workdir[1] ? open_spool(&spools, "inside") : NULL;
     if (!outside || (rootfs->workdir[1] && !inside))
         return fail_errno(error, "%s", spools.path);
-    if (!builder_run(spec, builder, outside, inside, error) ||
+    if (!sandbox_diff_rootfs(sandbox, outside, inside, error) ||
         !stage_changes(&metadata, &base, outside, false, error) ||
         !stage_changes(&metadata, &work, inside, true, error) ||
         !link_tree_finalize(&work, NULL, &workspace, error))
@@ -91,6 +91,23 @@ bool setup_build(const Rootfs *rootfs, const SandboxSpec *spec, const Builder *b
            staging_add_metadata(&base, "workspace",
                                 &(Buffer){workspace.hex, strlen(workspace.hex), 0}, error) &&
            link_tree_finalize(&base, cache_key, setup, error) && store_commit(rootfs->store, error);
+}
+
+typedef struct {
+    const Rootfs *rootfs;
+    const Digest *cache_key;
+    Digest *setup;
+} Snapshot;
+
+static bool take_snapshot(Sandbox *sandbox, void *context, Error *error) {
+    const Snapshot *wanted = context;
+    return rootfs_snapshot(wanted->rootfs, sandbox, wanted->cache_key, wanted->setup, error);
+}
+
+bool setup_build(const Rootfs *rootfs, const SandboxSpec *spec, const Builder *builder,
+                 const Digest *cache_key, Digest *setup, Error *error) {
+    return store_commit(rootfs->store, error) &&
+           builder_run(spec, builder, take_snapshot, &(Snapshot){rootfs, cache_key, setup}, error);
 }
 
 static bool find_workspace(const Store *store, const Digest *setup, Digest *workspace) {

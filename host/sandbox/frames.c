@@ -62,15 +62,6 @@ bool frame_exchange(Sandbox *sandbox, struct pollfd *more, size_t count, uint64_
     return received > 0 || (received < 0 && errno == EAGAIN) || frame_lose(sandbox, gone, error);
 }
 
-/* Init's reason for a failed system call ends with ": " and what strerror says of the errno. */
-static int errno_of(const char *reason) {
-    const char *last = strrchr(reason, ':');
-    for (int code = 1; last && last[1] && code <= EHWPOISON; code++)
-        if (same_text(last + 2, strerror(code)))
-            return code;
-    return 0;
-}
-
 int frame_next(Sandbox *sandbox, Frame *frame, Error *error) {
     FrameHeader header;
     size_t available = sandbox->incoming.length - sandbox->consumed;
@@ -88,7 +79,7 @@ int frame_next(Sandbox *sandbox, Frame *frame, Error *error) {
     sandbox->consumed += sizeof header + header.length;
     if (frame->kind != FRAME_FAILED)
         return 1;
-    error_set(error, "%.*s", (int)frame->length, frame->data);
-    error->code = errno_of(error->text);
+    error_set_code(error, frame->length ? (uint8_t)*frame->data : 0, "%.*s",
+                   frame->length ? (int)frame->length - 1 : 0, frame->data + 1);
     return -1;
 }

@@ -45,6 +45,14 @@ static const char *find_number(const char *text) {
     return text;
 }
 
+/* Whether some number may have been written with more digits than a double keeps. */
+static bool has_large_number(const cJSON *node) {
+    for (; node; node = node->next)
+        if (fabs(node->valuedouble) >= 1e14 || has_large_number(node->child))
+            return true;
+    return false;
+}
+
 /* Walks the tree and the text together, since cJSON keeps neither digits nor places. */
 static void keep_long_numbers(cJSON *node, const char **text) {
     if (cJSON_IsNumber(node)) {
@@ -124,7 +132,8 @@ cJSON *json_parse(const char *text, size_t length, Error *error) {
         return NULL;
     }
     const char *cursor = repaired.data;
-    keep_long_numbers(document, &cursor);
+    if (has_large_number(document))
+        keep_long_numbers(document, &cursor);
     return document;
 }
 

@@ -94,7 +94,8 @@ void process_result_free(ProcessResult *result) {
 
 bool process_run(const Program *program, const Buffer *input, Buffer *output, Error *error) {
     AUTO(process_result_free) ProcessResult result = {0};
-    if (!process_capture(program, input, NEVER, &result, error))
+    uint64_t deadline = program->timeout ? clock_now() + program->timeout : NEVER;
+    if (!process_capture(program, input, deadline, &result, error))
         return false;
     Buffer *errors = &result.errors;
     while (errors->length && errors->data[errors->length - 1] == '\n')
@@ -104,6 +105,6 @@ bool process_run(const Program *program, const Buffer *input, Buffer *output, Er
     if (result.status)
         return fail(error, "%s ended with status %d", program->argv[0], result.status);
     if (output)
-        buffer_add(output, result.output.data, result.output.length);
+        buffer_add(output, buffer_text(&result.output), result.output.length);
     return true;
 }

@@ -12,6 +12,7 @@ typedef struct {
     char *const *environment; /* NULL for ours */
     const char *folder;       /* NULL for ours */
     bool own_group;
+    uint64_t timeout; /* milliseconds after which process_run kills it; 0 for none */
 } Program;
 
 /* `stdio` are its descriptors 0 to 2, with -1 for /dev/null. Signals are as by default. */

@@ -1,7 +1,7 @@
 /* Uses real sandboxes in ways that no command does. `driver cancel` and `driver snapshot` print
  * what they see, for tests/sandbox.t to compare. */
 #include "rootfs/inputs/system_base.h"
-#include "rootfs/snapshot.h"
+#include "rootfs/rootfs.h"
 
 static Store store;
 static Rootfs rootfs;
@@ -89,13 +89,13 @@ static void try_snapshots(void *unused) {
     run(original, "original",
         "echo one >kept; chmod 750 kept; touch gone; echo home >~/note; "
         "sleep 50 >/dev/null 2>&1 & echo $! >~/pid");
-    require(rootfs_snapshot(&rootfs, original, &layer, &error));
+    require(rootfs_snapshot(&rootfs, original, NULL, &layer, &error));
     run(original, "original goes on", "kill -0 $(cat ~/pid) && echo two >kept && touch later");
     require(rootfs_add_setup(&rootfs, &layer, &error));
     AUTO_SANDBOX *copy = start(NULL);
     run(copy, "copy", look);
     run(copy, "copy deletes", "rm gone");
-    require(rootfs_snapshot(&rootfs, copy, &layer, &error) &&
+    require(rootfs_snapshot(&rootfs, copy, NULL, &layer, &error) &&
             rootfs_add_setup(&rootfs, &layer, &error));
     AUTO_SANDBOX *second_copy = start(NULL);
     run(second_copy, "copy of the copy", look);

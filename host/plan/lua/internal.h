@@ -7,8 +7,6 @@
  * if it is cancelled or has computed for too long. */
 void limits_check(lua_State *lua, const char *too_long);
 void call_check_deadline(lua_State *lua); /* aborts a call that is past it, or cancelled */
-#define limits_start(lua) ((void)0)
-#define limits_stop() ((void)0)
 void limits_follow_lines(Call *call);
 void *limits_allocate(void *script, void *block, size_t old_size, size_t size);
 

@@ -38,7 +38,6 @@ static bool start(Script *script, Error *error) {
         return fail(error, "out of memory");
     lua_atpanic(lua, panic);
     luaL_openlibs(lua);
-    limits_start(lua);
     loading_install(lua);
     system_install(lua);
     loading_keep_globals(lua);
@@ -76,7 +75,6 @@ bool script_open(Script *script, Sources *sources, const char *file, const char 
 }
 
 void script_close(Script *script) {
-    limits_stop();
     if (script->lua)
         lua_close(script->lua);
     origin_forget_files();

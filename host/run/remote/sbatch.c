@@ -23,18 +23,11 @@ static bool run_command(const char *const *argv, const Buffer *input, Buffer *ou
             strings_set_variable(&environment, *name, getenv(*name));
     strings_set_variable(&environment, "LC_MESSAGES", "C");
     /* Its own session shields it from Ctrl-C, which could leave a job whose id we never saw. */
-    Program program = {.argv = argv, .environment = environment.items, .own_group = true};
-    AUTO(process_result_free) ProcessResult result = {0};
-    if (!process_capture(&program, input, clock_now() + COMMAND_TIMEOUT, &result, error))
-        return false;
-    Buffer *said = &result.errors;
-    while (said->length && said->data[said->length - 1] == '\n')
-        buffer_resize(said, said->length - 1);
-    if (result.status)
-        return said->length ? fail(error, "%s", said->data)
-                            : fail(error, "%s ended with status %d", argv[0], result.status);
-    buffer_add(output, buffer_text(&result.output), result.output.length);
-    return true;
+    Program program = {.argv = argv,
+                       .environment = environment.items,
+                       .own_group = true,
+                       .timeout = COMMAND_TIMEOUT};
+    return process_run(&program, input, output, error);
 }
 
 /* The value of the last of the user's options that begins with `start`, or NULL. */

@@ -45,6 +45,13 @@ static const Handler handlers[] = {
     [FRAME_PRIVATE] = private_make,
 };
 
+static void send_failure(const Error *error) {
+    AUTO_BUFFER payload = {0};
+    buffer_add(&payload, &(uint8_t){error->code > 0 ? (uint8_t)error->code : 0}, 1);
+    buffer_add_text(&payload, error->text);
+    channel_send(FRAME_FAILED, payload.data, payload.length);
+}
+
 int main(void) {
     /* Anywhere else, its kill(-1) would reach all of a user's processes. */
     if (getpid() != 1 || prctl(PR_SET_DUMPABLE, 0) < 0) {
@@ -60,7 +67,7 @@ int main(void) {
         command_wait_for_host();
         FrameKind kind = channel_receive(&payload);
         if (kind < LENGTH(handlers) && handlers[kind] && !handlers[kind](&payload, &error))
-            channel_send(FRAME_FAILED, error.text, strlen(error.text));
+            send_failure(&error);
         set_file_access(AS_INIT);
     }
 }

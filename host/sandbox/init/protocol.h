@@ -66,7 +66,7 @@ typedef enum {
     FRAME_STEPS,
     FRAME_TAKEN,
     FRAME_DONE,
-    FRAME_FAILED, /* the reason, as text */
+    FRAME_FAILED, /* a byte with the errno or 0, then the reason as text */
     FRAME_ENTER,
     FRAME_ACT,
     FRAME_OWNERS,
