@@ -21,7 +21,7 @@ static int remove_runs(const Arguments *arguments, Error *error) {
         deletion_add_folder(&deletion, arguments->operands.items[i]);
     for (size_t i = 0; i < experiments->count; i++)
         deletion_add_experiment(&deletion, experiments->items[i]);
-    if (deletion.faults && !deletion.sweep.files.tree)
+    if (deletion.faults && !deletion.sweep.files.count)
         return 1;
     return deletion_finish(&deletion, error) ? deletion.faults > 0 : -1;
 }

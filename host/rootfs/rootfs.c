@@ -248,7 +248,7 @@ static bool needs_chown(const Owner *owner, void *context) {
 
 bool rootfs_finish(Rootfs *rootfs, const char *reason, bool prefer_root, Error *error) {
     ChownCheck check = {.rootfs = rootfs};
-    if (rootfs->owners.tree && !store_commit(rootfs->store, error))
+    if (rootfs->owners.count && !store_commit(rootfs->store, error))
         return false;
     buffer_free(&rootfs->pending);
     owners_write(&rootfs->owners, needs_chown, &check, &rootfs->pending);

@@ -18,10 +18,7 @@ typedef struct {
 
 typedef struct {
     MapEntry *entries;
-    union {
-        size_t count;
-        size_t tree; /* another name for `count` */
-    };
+    size_t count;
     Buffer keys;       /* each with a NUL after it */
     uint32_t *buckets; /* the first entry of each chain */
     size_t bucket_count;
