@@ -58,9 +58,9 @@ static bool add_slurm_options(const Arguments *arguments, cJSON *target, Error *
 static bool settle_target(const Arguments *arguments, const Run *run, cJSON **target,
                           Error *error) {
     const char *on = option_text(arguments, "on", NULL);
-    AUTO_JSON *history = run->writer.folder ? remote_state_read(run->writer.folder, error) : NULL;
-    const cJSON *last = on ? NULL : json_get(history, "target");
-    if (run->writer.folder && !history)
+    AUTO_JSON *state = run->writer.folder ? remote_state_read(run->writer.folder, error) : NULL;
+    const cJSON *last = on ? NULL : json_get(state, "target");
+    if (run->writer.folder && !state)
         return false;
     json_merge(target, cJSON_IsObject(last) ? last : json_get(run->plan->summary, "target"));
     if (on || run->replay || run->regraded)
@@ -123,7 +123,7 @@ static void tell_how_to_go_on(const char *start, const char *folder, const Remot
 int watch_and_sum_up(const Arguments *arguments, const char *folder, Remote *remote, Error *error) {
     Display display = {0};
     int caught = 0;
-    if (remote->order)
+    if (remote->job_spec)
         tell_how_to_go_on(remote->sent ? "if you log out, " : "after Ctrl-C, ", folder, remote);
     if (!remote_watch(remote, &display, &caught, error))
         return -1;
@@ -134,17 +134,17 @@ int watch_and_sum_up(const Arguments *arguments, const char *folder, Remote *rem
                    ? sum_up(arguments, folder, &display, "resume", caught, error)
                    : -1;
     }
-    if (caught && remote->order)
+    if (caught && remote->job_spec)
         tell_how_to_go_on("", folder, remote);
     if (caught)
         return 128 + caught;
-    AUTO_JSON *history = remote_state_read(folder, error);
-    const char *stopped = json_text(history, "stopped", NULL);
+    AUTO_JSON *state = remote_state_read(folder, error);
+    const char *stopped = json_text(state, "stopped", NULL);
     fflush(stdout);
     if (stopped)
         text_print(stderr, "trialbox: the run stopped early: %s\n", stopped);
     bool finished = !stopped && counts_done(&display.counts) == display.total;
-    return history ? sum_up(arguments, folder, &display, finished ? NULL : "resume", 0, error) : -1;
+    return state ? sum_up(arguments, folder, &display, finished ? NULL : "resume", 0, error) : -1;
 }
 
 int run_at_target(const Arguments *arguments, Run *run, const cJSON *recorded, Remote *remote,
@@ -165,8 +165,8 @@ int run_at_target(const Arguments *arguments, Run *run, const cJSON *recorded, R
     }
     if (!remote_send(remote, run, prove, error))
         return -1;
-    remote->patient = true;
-    if (!option_given(arguments, "detach") || !remote->order)
+    remote->reconnects = true;
+    if (!option_given(arguments, "detach") || !remote->job_spec)
         return watch_and_sum_up(arguments, folder, remote, error);
     tell_how_to_go_on("", folder, remote);
     return 0;

@@ -49,12 +49,12 @@ static uint64_t size_cap(const GcOptions *options) {
 
 static uint64_t size_left(const Deletion *deletion) {
     uint64_t size = store_size_of(deletion->store.path);
-    return size - (deletion->sweep.dry_run ? smaller(size, deletion->sweep.bytes) : 0);
+    return size - (deletion->gc.dry_run ? smaller(size, deletion->gc.bytes) : 0);
 }
 
 /* If the store is still over its cap, the mirrors of kept runs go too. All else is needed. */
 static bool collect_store(Deletion *deletion, uint64_t cap, Error *error) {
-    Gc *gc = &deletion->sweep;
+    Gc *gc = &deletion->gc;
     if (!gc_add_everything(gc, error) || !gc_finish(gc, error))
         return false;
     if (cap == UNLIMITED || size_left(deletion) <= cap)
@@ -86,7 +86,7 @@ static int collect(const GcOptions *options, const char *store, Error *error) {
         return -1;
     uint64_t size = cap == UNLIMITED ? 0 : size_left(&deletion);
     if (size <= cap)
-        return deletion.faults > 0;
+        return deletion.error_count > 0;
     error_set(error,
               "the store takes %s, which is over the limit of %s, and kept runs, images or live "
               "commands need all of it; make room with `trialbox rm` or `trialbox image remove`",

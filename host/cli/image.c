@@ -31,7 +31,7 @@ int image_command_make(const Arguments *arguments, const char *name, ImageMaker 
     return 0;
 }
 
-static const Column columns[] = {
+static const ListingColumn columns[] = {
     {"name", "NAME", SHOW_PLAIN},
     {"id", "ID", SHOW_PLAIN},
     {"size", "SIZE", SHOW_SIZE},

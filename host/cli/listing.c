@@ -9,7 +9,7 @@
 #define COLUMNS_MAX 16
 #define CELL_WIDTH_MAX 60
 
-static char *cell_text(const cJSON *row, const Column *column) {
+static char *cell_text(const cJSON *row, const ListingColumn *column) {
     const cJSON *value = json_get(row, column->key);
     if (!cJSON_IsNumber(value))
         return copy_text(json_text(row, column->key, "-"));
@@ -21,7 +21,7 @@ static char *cell_text(const cJSON *row, const Column *column) {
     return format_text("%.0f", value->valuedouble);
 }
 
-static void add_table(Buffer *out, const Column *columns, const cJSON *rows) {
+static void add_table(Buffer *out, const ListingColumn *columns, const cJSON *rows) {
     AUTO_STRINGS cells = {0};
     size_t count = 0, widths[COLUMNS_MAX] = {0};
     for (; columns[count].key; count++)
@@ -42,7 +42,7 @@ static void add_table(Buffer *out, const Column *columns, const cJSON *rows) {
     }
 }
 
-bool listing_print(const Arguments *arguments, const Column *columns, const cJSON *rows,
+bool listing_print(const Arguments *arguments, const ListingColumn *columns, const cJSON *rows,
                    Error *error) {
     AUTO_BUFFER out = {0};
     int as_json = 0;

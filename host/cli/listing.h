@@ -10,8 +10,8 @@
 typedef struct {
     const char *key, *title;
     enum { SHOW_PLAIN, SHOW_SIZE, SHOW_SECONDS } show;
-} Column;
+} ListingColumn;
 
 /* The last of `columns` has no key. JSON lines hold all of a row, with or without a column. */
-bool listing_print(const Arguments *arguments, const Column *columns, const cJSON *rows,
+bool listing_print(const Arguments *arguments, const ListingColumn *columns, const cJSON *rows,
                    Error *error);

@@ -15,7 +15,7 @@ static int run_check(const Arguments *arguments, Error *error) {
     AUTO_STRINGS warnings = {0};
     if (!policy_file_read(path, &file, error) || !id_range_check(&file, error))
         return -1;
-    policy_review(&file, &warnings);
+    policy_lint(&file, &warnings);
     for (size_t i = 0; i < warnings.count; i++)
         text_print(stderr, "warning: %s\n", warnings.items[i]);
     size_t count = file.policy.rule_count;

@@ -6,7 +6,7 @@
 
 #define COMMAND_LENGTH_MAX 1024
 
-static const Column columns[] = {
+static const ListingColumn columns[] = {
     {"id", "ID", SHOW_PLAIN},
     {"user", "USER", SHOW_PLAIN},
     {"state", "STATE", SHOW_PLAIN},

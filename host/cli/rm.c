@@ -21,9 +21,9 @@ static int remove_runs(const Arguments *arguments, Error *error) {
         deletion_add_folder(&deletion, arguments->operands.items[i]);
     for (size_t i = 0; i < experiments->count; i++)
         deletion_add_experiment(&deletion, experiments->items[i]);
-    if (deletion.faults && !deletion.sweep.files.count)
+    if (deletion.error_count && !deletion.gc.files.count)
         return 1;
-    return deletion_finish(&deletion, error) ? deletion.faults > 0 : -1;
+    return deletion_finish(&deletion, error) ? deletion.error_count > 0 : -1;
 }
 
 static const Command rm = {

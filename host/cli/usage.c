@@ -10,7 +10,7 @@
 
 static const Resource summed[] = {TRIALS, MEMORY, CPUS, DISK};
 
-static const Column columns[] = {
+static const ListingColumn columns[] = {
     {"user", "USER", SHOW_PLAIN},
     {"rule", "RULE", SHOW_PLAIN},
     {"trials", "TRIALS", SHOW_PLAIN},

@@ -20,9 +20,9 @@ static bool cancel_and_report(const Arguments *arguments, const char *folder, Er
     AUTO_RESULTS results = {0};
     if (!recorded || !remote_attach(&remote, folder, error))
         return false;
-    if (!remote.order && writer_is_open(folder))
+    if (!remote.job_spec && writer_is_open(folder))
         return fail(error, "%s is open in another command, which Ctrl-C or `kill` ends", folder);
-    const char *what = remote.order ? "cancelled" : "it was not running";
+    const char *what = remote.job_spec ? "cancelled" : "it was not running";
     if (!remote_cancel(&remote, option_given(arguments, "abandon"), error) ||
         !results_open(folder, &results, error))
         return false;

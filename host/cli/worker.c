@@ -5,15 +5,15 @@
 
 static bool work(char **words, size_t count, Error *error) {
     const char *task = getenv("SLURM_ARRAY_TASK_ID");
-    uint64_t share = 0;
+    uint64_t shard_index = 0;
     if (count == 1 && same_text(words[0], "serve"))
         return worker_serve(error);
     if (count == 2 && same_text(words[0], "round"))
         return worker_end_round(words[1], error);
     if (count == 2 && same_text(words[0], "forget"))
         return worker_delete_copy(words[1], error);
-    if (count == 3 && same_text(words[0], "share") && (!task || parse_count(task, &share)))
-        return worker_do_share(words[1], words[2], share, error);
+    if (count == 3 && same_text(words[0], "share") && (!task || parse_count(task, &shard_index)))
+        return worker_run_shard(words[1], words[2], shard_index, error);
     return fail(error, "`trialbox worker` is not for people; see `trialbox run --help`");
 }
 

@@ -24,8 +24,8 @@ void plan_set_pin(Plan *plan, const char *name, const char *value) {
 }
 
 static bool uses_system(const Plan *plan) {
-    for (size_t i = 0; i < plan->settings.count; i++)
-        if (!plan->settings.items[i]->on_image)
+    for (size_t i = 0; i < plan->layouts.count; i++)
+        if (!plan->layouts.items[i]->on_image)
             return true;
     return false;
 }
@@ -56,7 +56,7 @@ static bool make_layers(Plan *plan, Error *error) {
     if (!base_add_system(&plan->store, &system, error))
         return false;
     plan->system_layer = system.items->name;
-    store_prefer_recipes(&plan->store, plan->recorded_recipes);
+    store_prefer_cache_entries(&plan->store, plan->recorded_cache_entries);
     return trial_layers_make(plan, &system, error);
 }
 

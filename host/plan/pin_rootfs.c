@@ -195,7 +195,7 @@ static Digest digest_work(const Plan *plan, const Work *work) {
 }
 
 /* The store's copy serves a new run only while all that the commands could read is the same. */
-static Digest recipe_of(const Plan *plan, const Work *work, const Digest *digest) {
+static Digest cache_key_of(const Plan *plan, const Work *work, const Digest *digest) {
     static Digest software;
     const Strings *shared = &work->shared;
     Hasher hasher;
@@ -214,7 +214,7 @@ static Digest recipe_of(const Plan *plan, const Work *work, const Digest *digest
     return hasher_finish(&hasher);
 }
 
-static bool run_work(const Work *work, const Digest *recipe, Digest *outcome, Error *error) {
+static bool run_work(const Work *work, const Digest *cache_key, Digest *layers, Error *error) {
     const Ids *ids = &work->account.ids;
     Rootfs *rootfs = work->rootfs;
     if (!rootfs_finish(rootfs,
@@ -238,7 +238,7 @@ static bool run_work(const Work *work, const Digest *recipe, Digest *outcome, Er
     builder.limits.of[TIME] = json_count(work->setup, "time");
     SandboxSpec spec = {.shared = &work->shared};
     rootfs_fill_spec(rootfs, &spec);
-    return setup_build(rootfs, &spec, &builder, recipe, outcome, error);
+    return setup_build(rootfs, &spec, &builder, cache_key, layers, error);
 }
 
 static void leave_unbuilt(Plan *plan, const char *name, Rootfs *rootfs) {
@@ -249,21 +249,21 @@ static void leave_unbuilt(Plan *plan, const char *name, Rootfs *rootfs) {
 
 static bool pin_work(Plan *plan, const Work *work, Error *error) {
     const char *summary = json_text(work->setup, "name", "");
-    Digest digest = digest_work(plan, work), recipe = recipe_of(plan, work, &digest), outcome;
+    Digest digest = digest_work(plan, work), cache_key = cache_key_of(plan, work, &digest), layers;
     AUTO_FREE char *name = format_text("setup:%s #%.16s", summary, digest.hex);
     Store *store = &plan->store;
-    if (!(find_pinned(plan, name, &outcome) && setup_is_whole(store, &outcome)) &&
-        !(store_cache_lookup(store, &recipe, &outcome) && setup_is_whole(store, &outcome))) {
+    if (!(find_pinned(plan, name, &layers) && setup_is_whole(store, &layers)) &&
+        !(store_cache_lookup(store, &cache_key, &layers) && setup_is_whole(store, &layers))) {
         if (plan->builds_nothing) {
             leave_unbuilt(plan, name, work->rootfs);
             return true;
         }
         fprintf(stderr, "trialbox: running the setup `%s`\n", summary);
-        if (!run_work(work, &recipe, &outcome, error))
+        if (!run_work(work, &cache_key, &layers, error))
             return fail_lost(plan, name, "its outcome", error);
     }
-    plan_set_pin(plan, name, outcome.hex);
-    return rootfs_add_setup(work->rootfs, &outcome, error);
+    plan_set_pin(plan, name, layers.hex);
+    return rootfs_add_setup(work->rootfs, &layers, error);
 }
 
 bool pin_setup(Plan *plan, const cJSON *base, const cJSON *setup, Rootfs *rootfs, Error *error) {

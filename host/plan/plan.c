@@ -137,14 +137,14 @@ void plan_close(Plan *plan) {
     free(plan->starts);
     free(plan->agent_layers);
     free(plan->earlier_sizes);
-    settings_free(&plan->settings);
+    sandbox_layouts_free(&plan->layouts);
     map_free(&plan->estimate.seen);
     strings_free(&plan->notices);
     strings_free(&plan->drift);
     json_free(&plan->summary);
     json_free(&plan->budget);
     json_free(&plan->recorded_pins);
-    json_free(&plan->recorded_recipes);
+    json_free(&plan->recorded_cache_entries);
     script_close(&plan->script);
     sources_free(&plan->sources);
     map_free(&plan->pins);

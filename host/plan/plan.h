@@ -39,7 +39,7 @@ struct Plan {
     size_t start_count;
     Layers *agent_layers; /* by its `agent_number` */
     size_t agent_count;
-    Settings settings;
+    SandboxLayouts layouts;
     cJSON *noted_pins;   /* takes the pins that are used, while a start is being pinned */
     bool builds_nothing; /* no image is made and no setup run, so the plan can only be printed */
     DiskEstimate estimate;
@@ -49,7 +49,7 @@ struct Plan {
     Digest system_layer; /* this machine's */
     Amounts defaults;    /* for the limits that the experiment leaves out */
     /* What a reopened plan is held to, and where it has left that. */
-    cJSON *recorded_pins, *recorded_recipes;
+    cJSON *recorded_pins, *recorded_cache_entries;
     bool has_old_plan_pin; /* it is a digest of format 1 */
     bool allow_drift;
     Strings drift;

@@ -1,16 +1,19 @@
-/* What a sandbox is like beside its layers and limits: its workspace, its owners, and who acts in
- * it. The footings of a plan that agree in these share one. */
+/* What a sandbox is like beside its layers and limits: its workspace, who owns its files, and who
+ * runs its commands. These depend on the image, so they are known only once that is pinned. A list
+ * of owners can be long, so all TrialLayers that agree in them share one layout, which the plan
+ * owns. */
 #pragma once
 
 #include "rootfs/rootfs.h"
 
+/* What a user's commands start with. */
 typedef struct {
     Ids ids;
     Strings variables; /* the base's and the image's */
-} Actor;
+} Credentials;
 
-/* The environment's services follow these. */
-enum { ACTOR_AGENT, ACTOR_VERIFIER, ACTOR_SERVICES };
+/* Places in a layout's `users`. Each of the environment's services has one, from the last on. */
+enum { USER_AGENT, USER_VERIFIER, USER_SERVICES };
 
 typedef struct {
     bool on_image, root;
@@ -18,19 +21,20 @@ typedef struct {
     char *workspace, *cwd;
     Ids owner;
     Buffer owners;
-    Actor *actors;
-    size_t actor_count;
+    Credentials *users;
+    size_t user_count;
     Digest digest; /* of what is the same at any site */
-} Setting;
+} SandboxLayout;
 
 typedef struct {
-    Setting **items;
+    SandboxLayout **items;
     size_t count;
     StringMap places; /* the index of each, by a digest of all of it */
-} Settings;
+} SandboxLayouts;
 
 /* Finishes the Rootfs for a start's `sandbox` and `verify`. */
-const Setting *setting_settle(Settings *settings, Rootfs *rootfs, const cJSON *start, Error *error);
+const SandboxLayout *sandbox_layout_make(SandboxLayouts *layouts, Rootfs *rootfs,
+                                         const cJSON *start, Error *error);
 /* Adds to an object the digests of what the image has settled: the workdir and the users. */
-void setting_describe(const Setting *setting, cJSON *contents);
-void settings_free(Settings *settings);
+void sandbox_layout_describe(const SandboxLayout *layout, cJSON *contents);
+void sandbox_layouts_free(SandboxLayouts *layouts);

@@ -81,7 +81,7 @@ static bool pin_hidden_files(Pinning *pinning, const cJSON *start, Rootfs *rootf
     Plan *plan = pinning->plan;
     InputPlace verifier = {plan, rootfs, VERIFY_PATH, "verify-", &layers->verifier};
     InputPlace solution = {plan, rootfs, "/solution", "solution-", &layers->solution};
-    if ((layers->setting->copies_verifier && !rootfs->root &&
+    if ((layers->layout->copies_verifier && !rootfs->root &&
          !base_add_verify_link(&plan->store, &layers->start, error)) ||
         !pin_inputs(&verifier, json_get(json_get(start, "verify"), "files"), error) ||
         !pin_inputs(&solution, json_get(json_get(start, "solution"), "files"), error))
@@ -99,7 +99,7 @@ static bool pin_hidden_files(Pinning *pinning, const cJSON *start, Rootfs *rootf
 
 /* For plan/init.lua's `note_pinned`. `layers` and `layout` are what format 1 digested. */
 static void describe_layers(const TrialLayers *layers, cJSON *pinned) {
-    const Setting *setting = layers->setting;
+    const SandboxLayout *layout = layers->layout;
     cJSON *contents = json_get(pinned, "contents");
     AUTO(layers_free) Layers workspace = {0};
     for (size_t i = 0; i < layers->start.count; i++)
@@ -108,11 +108,11 @@ static void describe_layers(const TrialLayers *layers, cJSON *pinned) {
     add_contents(pinned, "workspace", &workspace, 0);
     add_contents(contents, "verify.files", &layers->verifier, 0);
     add_contents(contents, "solution.files", &layers->solution, 0);
-    setting_describe(setting, contents);
-    add_contents(pinned, "layers", &layers->start, !setting->on_image);
+    sandbox_layout_describe(layout, contents);
+    add_contents(pinned, "layers", &layers->start, !layout->on_image);
     add_contents(pinned, "layers", &layers->verifier, 0);
     add_contents(pinned, "layers", &layers->solution, 0);
-    json_set_text(pinned, "layout", setting->digest.hex);
+    json_set_text(pinned, "layout", layout->digest.hex);
 }
 
 static bool pin_start(Pinning *pinning, const cJSON *start, cJSON *pinned, Error *error) {
@@ -122,7 +122,7 @@ static bool pin_start(Pinning *pinning, const cJSON *start, cJSON *pinned, Error
     log_step("pinning the task %s", json_text(start, "task", ""));
     if (!pin_sandbox(pinning, start, &rootfs, cJSON_AddObjectToObject(pinned, "contents"), error))
         return false;
-    if (!(layers->setting = setting_settle(&plan->settings, &rootfs, start, error)))
+    if (!(layers->layout = sandbox_layout_make(&plan->layouts, &rootfs, start, error)))
         return fail_at(plan, start, error);
     layers_add_all(&layers->start, &rootfs.layers);
     if (!pin_hidden_files(pinning, start, &rootfs, layers, error))

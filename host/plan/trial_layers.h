@@ -8,7 +8,7 @@ typedef struct Plan Plan;
 /* For all tasks and treatments that agree in their sandbox, their verifier and their solution. */
 typedef struct {
     Layers start, verifier, solution;
-    const Setting *setting;
+    const SandboxLayout *layout;
 } TrialLayers;
 
 /* Fills in the plan's `starts` and `agent_layers`. `system` is the system base. */

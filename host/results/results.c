@@ -41,7 +41,7 @@ static bool note_place(const char *line, size_t length, uint64_t offset, void *c
     if (results->redone && json_count(row, "extension") < results->redone[index])
         return true;
     results->finished += !place->length;
-    if (!place->shard || (double)offset >= json_number(results->order, "journal", 0))
+    if (!place->shard || (double)offset >= json_number(results->job_spec, "journal", 0))
         *place = (RowPlace){offset, (uint32_t)length, results->line_count, 0};
     return true;
 }
@@ -49,18 +49,19 @@ static bool note_place(const char *line, size_t length, uint64_t offset, void *c
 /* Before the run's own journal, so that a row which moves there meanwhile is seen in one of them.
  */
 static bool read_shards(Results *results, Error *error) {
-    if (!order_read(results->folder, &results->order, error) ||
-        (results->order && !shards_list(results->folder, results->order, &results->shards, error)))
+    if (!job_spec_read(results->folder, &results->job_spec, error) ||
+        (results->job_spec &&
+         !shards_list(results->folder, results->job_spec, &results->shards, error)))
         return false;
     if (!results->shards.count)
         return true;
-    if (json_number(results->order, "total", 0) != (double)results->total)
-        return fail(error, "%s/" ORDER_FILE " belongs to another run", results->folder);
+    if (json_number(results->job_spec, "total", 0) != (double)results->total)
+        return fail(error, "%s/" JOB_SPEC_FILE " belongs to another run", results->folder);
     FILE *copy = results->shard_rows = tmpfile();
     uint64_t offset = 0;
     for (uint32_t i = 0; copy && i < results->shards.count; i++) {
         AUTO_TAIL tail =
-            tail_open_shard(results->folder, results->order, results->shards.items[i], 0);
+            tail_open_shard(results->folder, results->job_spec, results->shards.items[i], 0);
         for (uint32_t line = 1; tail_next(&tail); line++, offset += tail.length) {
             results->finished += !results->places[tail.index].length;
             results->places[tail.index] =
@@ -76,7 +77,7 @@ static bool read_shards(Results *results, Error *error) {
 
 bool results_predates_round(const Results *results, uint64_t index) {
     const RowPlace *place = &results->places[index];
-    return !place->shard && (double)place->offset < json_number(results->order, "journal", 0);
+    return !place->shard && (double)place->offset < json_number(results->job_spec, "journal", 0);
 }
 
 static void find_redone(Results *results) {
@@ -117,7 +118,7 @@ void results_close(Results *results) {
     free(results->places);
     free(results->redone);
     close_file(&results->journal);
-    json_free(&results->order);
+    json_free(&results->job_spec);
     shards_free(&results->shards);
     close_file(&results->shard_rows);
     *results = (Results){0};
@@ -193,7 +194,8 @@ bool trial_folder_open(const Results *results, uint64_t index, TrialFolder *fold
     AUTO_FREE char *settled = moved ? copy_text(moved) : path_join("trials", id);
     uint32_t shard = results->places[index].shard;
     AUTO_FREE char *unsettled =
-        shard ? shard_path(".", results->order, results->shards.items[shard - 1], settled) : NULL;
+        shard ? shard_path(".", results->job_spec, results->shards.items[shard - 1], settled)
+              : NULL;
     return (!shard || open_trial_folder(results->folder, unsettled, folder, error)) &&
            (folder->fd >= 0 || open_trial_folder(results->folder, settled, folder, error));
 }

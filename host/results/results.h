@@ -30,7 +30,7 @@ typedef struct {
     uint32_t line_count;
     uint64_t journal_size;
     FILE *journal;
-    cJSON *order; /* NULL unless it is under way elsewhere */
+    cJSON *job_spec; /* NULL unless it is under way elsewhere */
     Shards shards;
     FILE *shard_rows; /* a copy, since shards go when their round ends */
 } Results;

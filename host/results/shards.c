@@ -43,50 +43,52 @@ bool json_read_fresh(const char *path, cJSON **json, Error *error) {
     return *json || fail_within(error, "%s", path);
 }
 
-bool order_is_valid(const cJSON *order, Error *error) {
-    const char *round = json_text(order, "round", "");
-    double shares = json_number(order, "shares", 0), total = json_number(order, "total", 0);
-    return (*round && !round[strspn(round, "0123456789abcdef")] && shares >= 1 &&
-            shares <= SHARES_MAX && total >= 1 && total <= RESULTS_TRIALS_MAX) ||
+bool job_spec_is_valid(const cJSON *job_spec, Error *error) {
+    const char *round = json_text(job_spec, "round", "");
+    double shard_count = json_number(job_spec, "shares", 0),
+           total = json_number(job_spec, "total", 0);
+    return (*round && !round[strspn(round, "0123456789abcdef")] && shard_count >= 1 &&
+            shard_count <= SHARDS_MAX && total >= 1 && total <= RESULTS_TRIALS_MAX) ||
            fail(error, "the order is damaged");
 }
 
-bool order_read(const char *run_folder, cJSON **order, Error *error) {
-    AUTO_FREE char *path = path_join(run_folder, ORDER_FILE);
+bool job_spec_read(const char *run_folder, cJSON **job_spec, Error *error) {
+    AUTO_FREE char *path = path_join(run_folder, JOB_SPEC_FILE);
     AUTO_FREE char *work = path_parent(path);
     AUTO_CLOSE int refreshed = open_fresh(work);
-    if (!json_read_fresh(path, order, error))
+    if (!json_read_fresh(path, job_spec, error))
         return false;
-    if (!*order || order_is_valid(*order, error))
+    if (!*job_spec || job_spec_is_valid(*job_spec, error))
         return true;
-    json_free(order);
+    json_free(job_spec);
     return fail_within(error, "%s", path);
 }
 
-char *order_trial_id(const cJSON *order, uint64_t index) {
+char *job_spec_trial_id(const cJSON *job_spec, uint64_t index) {
     return trial_id_format(
-        index, json_count(order, json_get(order, "first_total") ? "first_total" : "total"));
+        index, json_count(job_spec, json_get(job_spec, "first_total") ? "first_total" : "total"));
 }
 
-char *round_path(const char *run_folder, const cJSON *order, const char *name) {
-    return format_text("%s/work/%s%s%s", run_folder, json_text(order, "round", ""),
+char *round_path(const char *run_folder, const cJSON *job_spec, const char *name) {
+    return format_text("%s/work/%s%s%s", run_folder, json_text(job_spec, "round", ""),
                        *name ? "/" : "", name);
 }
 
-char *shard_path(const char *run_folder, const cJSON *order, Shard shard, const char *name) {
+char *shard_path(const char *run_folder, const cJSON *job_spec, Shard shard, const char *name) {
     AUTO_FREE char *own =
-        format_text("%u.%u%s%s", shard.share, shard.attempt, *name ? "/" : "", name);
-    return round_path(run_folder, order, own);
+        format_text("%u.%u%s%s", shard.shard_index, shard.attempt, *name ? "/" : "", name);
+    return round_path(run_folder, job_spec, own);
 }
 
 static int compare_shards(const void *left, const void *right) {
     const Shard *a = left, *b = right;
-    return a->share != b->share ? (a->share > b->share) - (a->share < b->share)
-                                : (a->attempt > b->attempt) - (a->attempt < b->attempt);
+    return a->shard_index != b->shard_index
+               ? (a->shard_index > b->shard_index) - (a->shard_index < b->shard_index)
+               : (a->attempt > b->attempt) - (a->attempt < b->attempt);
 }
 
-bool shards_list(const char *run_folder, const cJSON *order, Shards *shards, Error *error) {
-    AUTO_FREE char *path = round_path(run_folder, order, "");
+bool shards_list(const char *run_folder, const cJSON *job_spec, Shards *shards, Error *error) {
+    AUTO_FREE char *path = round_path(run_folder, job_spec, "");
     AUTO_CLOSE int folder = open_fresh(path);
     AUTO_STRINGS names = {0};
     if (folder < 0)
@@ -94,10 +96,10 @@ bool shards_list(const char *run_folder, const cJSON *order, Shards *shards, Err
     if (!folder_list(folder, &names, error))
         return is_gone(errno) || fail_within(error, "%s", path);
     for (size_t i = 0; i < names.count; i++) {
-        char *attempt = names.items[i], *share = strsep(&attempt, ".");
+        char *attempt = names.items[i], *shard_index = strsep(&attempt, ".");
         uint64_t numbers[2];
-        if (attempt && parse_count(share, &numbers[0]) && parse_count(attempt, &numbers[1]) &&
-            (double)numbers[0] < json_number(order, "shares", 0) && numbers[1] < UINT32_MAX)
+        if (attempt && parse_count(shard_index, &numbers[0]) && parse_count(attempt, &numbers[1]) &&
+            (double)numbers[0] < json_number(job_spec, "shares", 0) && numbers[1] < UINT32_MAX)
             *APPEND(shards->items, shards->count) =
                 (Shard){(uint32_t)numbers[0], (uint32_t)numbers[1]};
     }
@@ -128,9 +130,9 @@ Tail tail_open(const char *path, uint64_t offset, uint64_t total) {
     return tail;
 }
 
-Tail tail_open_shard(const char *run_folder, const cJSON *order, Shard shard, uint64_t offset) {
-    AUTO_FREE char *path = shard_path(run_folder, order, shard, "journal.jsonl");
-    return tail_open(path, offset, (uint64_t)json_number(order, "total", 0));
+Tail tail_open_shard(const char *run_folder, const cJSON *job_spec, Shard shard, uint64_t offset) {
+    AUTO_FREE char *path = shard_path(run_folder, job_spec, shard, "journal.jsonl");
+    return tail_open(path, offset, (uint64_t)json_number(job_spec, "total", 0));
 }
 
 bool tail_next(Tail *tail) {

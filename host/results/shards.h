@@ -10,18 +10,18 @@
 
 #include "util/json.h"
 
-#define ORDER_FILE "work/order.json"
-#define SHARES_MAX 100000
+#define JOB_SPEC_FILE "work/order.json"
+#define SHARDS_MAX 100000
 
 /* Opens a file to read as it is now, whatever an NFS client has cached. Sets errno. */
 int open_fresh(const char *path);
 /* These two leave NULL, which is no error, if the file is not there. */
 bool json_read_fresh(const char *path, cJSON **json, Error *error);
-bool order_read(const char *run_folder, cJSON **order, Error *error);
-bool order_is_valid(const cJSON *order, Error *error);
+bool job_spec_read(const char *run_folder, cJSON **job_spec, Error *error);
+bool job_spec_is_valid(const cJSON *job_spec, Error *error);
 
 typedef struct {
-    uint32_t share, attempt;
+    uint32_t shard_index, attempt;
 } Shard;
 
 typedef struct {
@@ -30,12 +30,12 @@ typedef struct {
 } Shards;
 
 /* Those of the order's round, by share and then by attempt. */
-bool shards_list(const char *run_folder, const cJSON *order, Shards *shards, Error *error);
+bool shards_list(const char *run_folder, const cJSON *job_spec, Shards *shards, Error *error);
 void shards_free(Shards *shards);
 /* The caller frees these. `name` may be "". */
-char *order_trial_id(const cJSON *order, uint64_t index);
-char *round_path(const char *run_folder, const cJSON *order, const char *name);
-char *shard_path(const char *run_folder, const cJSON *order, Shard shard, const char *name);
+char *job_spec_trial_id(const cJSON *job_spec, uint64_t index);
+char *round_path(const char *run_folder, const cJSON *job_spec, const char *name);
+char *shard_path(const char *run_folder, const cJSON *job_spec, Shard shard, const char *name);
 
 /* Whether it has a status, and the id of one of `total` trials. */
 bool row_is_valid(const cJSON *row, uint64_t total, uint64_t *index);
@@ -55,7 +55,7 @@ typedef struct {
 #define AUTO_TAIL AUTO(tail_close) Tail
 
 Tail tail_open(const char *path, uint64_t offset, uint64_t total);
-Tail tail_open_shard(const char *run_folder, const cJSON *order, Shard shard, uint64_t offset);
+Tail tail_open_shard(const char *run_folder, const cJSON *job_spec, Shard shard, uint64_t offset);
 bool tail_next(Tail *tail);
 /* Whether the rows ended by themselves, and not because they could not be read. */
 bool tail_check(const Tail *tail, Error *error);

@@ -98,13 +98,13 @@ bool writer_join(RunWriter *writer, const char *folder, bool *busy, Error *error
 }
 
 bool writer_reopen(RunWriter *writer, const char *folder, Error *error) {
-    AUTO_JSON *order = NULL;
+    AUTO_JSON *job_spec = NULL;
     bool busy;
-    if (!writer_join(writer, folder, &busy, error) || !order_read(folder, &order, error))
+    if (!writer_join(writer, folder, &busy, error) || !job_spec_read(folder, &job_spec, error))
         return false;
-    if (order)
+    if (job_spec)
         return fail(error, "%s is still running on %s; see `trialbox watch` and `trialbox cancel`",
-                    folder, json_text(json_get(order, "target"), "on", ""));
+                    folder, json_text(json_get(job_spec, "target"), "on", ""));
     return !busy || fail(error, "%s is still running", folder);
 }
 

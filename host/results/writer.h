@@ -21,7 +21,8 @@ typedef struct {
 bool writer_create(RunWriter *writer, const char *folder, Error *error);
 /* In a worker's own folder. There each row has a trial's folder, if only an empty one. */
 bool writer_create_shard(RunWriter *writer, const char *folder, Error *error);
-/* Opens a run that is at rest to add to it, and drops a last line that a crash cut off. */
+/* Opens a run that no machine is working on, to add to it, and drops a last line that a crash cut
+ * off. */
 bool writer_reopen(RunWriter *writer, const char *folder, Error *error);
 /* The same, also for a run that is under way elsewhere. If another process has it, it sets `*busy`,
  * which is no error, and leaves the record closed. */

@@ -28,7 +28,7 @@ typedef bool (*Keep)(WalkEntry *visit, void *context);
 
 /* Links what `keep` accepts below a folder into `staging`. Missing parents are made. */
 bool link_tree(Staging *staging, const char *folder, Keep keep, void *context, Error *error);
-bool link_tree_finalize(Staging *staging, const Digest *recipe, Digest *layer, Error *error);
+bool link_tree_finalize(Staging *staging, const Digest *cache_key, Digest *layer, Error *error);
 bool staging_add_metadata(Staging *staging, const char *name, const Buffer *text, Error *error);
 bool layer_read_metadata(const Store *store, const Digest *layer, const char *name, Buffer *text,
                          Error *error);
@@ -36,7 +36,7 @@ bool layer_read_metadata(const Store *store, const Digest *layer, const char *na
 bool layer_read_paths(const Store *store, const Digest *layer, const char *name, Strings *paths,
                       Error *error);
 /* The cache key of a layer that is derived from another by the named step. */
-Digest recipe_after(const Digest *recipe, const char *step);
+Digest cache_key_after(const Digest *cache_key, const char *step);
 /* Takes these paths from /, with all beneath them, out of each layer that has any. */
 bool rootfs_prune(Rootfs *rootfs, const Strings *paths, Error *error);
 /* Moves the owner's files out of a base layer into a home layer. */

@@ -60,7 +60,7 @@ bool layer_read_paths(const Store *store, const Digest *layer, const char *name,
     return true;
 }
 
-Digest recipe_after(const Digest *cache_key, const char *step) {
+Digest cache_key_after(const Digest *cache_key, const char *step) {
     AUTO_FREE char *text = format_text("ground " ROOTFS_VERSION " %s %s", cache_key->hex, step);
     return digest_of(text, strlen(text));
 }
@@ -84,7 +84,7 @@ static bool is_not_pruned(WalkEntry *visit, void *context) {
 /* Makes a layer of what `keep` accepts from another, unless the store has it. */
 static bool derive(Store *store, const struct Layer *from, const char *step, Keep keep,
                    void *context, struct Layer *layer, Error *error) {
-    Digest cache_key = recipe_after(&from->identity, step);
+    Digest cache_key = cache_key_after(&from->identity, step);
     AUTO_FREE char *folder = store_layer_path(store, &from->name);
     AUTO_STAGING staging = {0};
     layer->identity = cache_key;
@@ -167,9 +167,9 @@ bool rootfs_split_by_owner(Rootfs *rootfs, size_t index, Error *error) {
         return true;
     Digest chosen = hasher_finish(&split.hasher);
     struct Layer whole = rootfs->layers.items[index], home = {.kind = LAYER_HOME};
-    if (!derive(rootfs->store, &whole, recipe_after(&chosen, "stays").hex, stays, &moving,
+    if (!derive(rootfs->store, &whole, cache_key_after(&chosen, "stays").hex, stays, &moving,
                 &rootfs->layers.items[index], error) ||
-        !derive(rootfs->store, &whole, recipe_after(&chosen, "moves").hex, moves, &moving, &home,
+        !derive(rootfs->store, &whole, cache_key_after(&chosen, "moves").hex, moves, &moving, &home,
                 error))
         return false;
     layers_add_as(&rootfs->layers, &home);

@@ -32,7 +32,7 @@ static bool scan_entry(WalkEntry *visit, void *context, Error *error) {
     return true;
 }
 
-static bool scan_archive(const char *path, ArchiveScan *scan, Digest *recipe, Error *error) {
+static bool scan_archive(const char *path, ArchiveScan *scan, Digest *cache_key, Error *error) {
     AUTO_FREE char *real = realpath(path, NULL);
     *scan = (ArchiveScan){0};
     hasher_start(&scan->hasher);
@@ -40,18 +40,18 @@ static bool scan_archive(const char *path, ArchiveScan *scan, Digest *recipe, Er
     if (!real)
         return fail_errno(error, "%s", path);
     bool walked = tree_walk(AT_FDCWD, real, ".", scan_entry, scan, error);
-    *recipe = hasher_finish(&scan->hasher);
+    *cache_key = hasher_finish(&scan->hasher);
     return walked;
 }
 
 static bool obtain_archive(Store *store, const ImageSource *source, Image *image, Error *error) {
     ArchiveScan scan;
-    Digest recipe;
-    if (!scan_archive(source->what, &scan, &recipe, error))
+    Digest cache_key;
+    if (!scan_archive(source->what, &scan, &cache_key, error))
         return false;
-    if (!source->fresh && image_cache_lookup(store, &recipe, image))
+    if (!source->fresh && image_cache_lookup(store, &cache_key, image))
         return true;
-    Import import = {.recipe = scan.is_fresh ? NULL : &recipe};
+    Import import = {.cache_key = scan.is_fresh ? NULL : &cache_key};
     bool imported = image_import(store, source->what, &import, image, error);
     free(import.name);
     return imported;
@@ -73,12 +73,12 @@ static bool estimate_archive(Store *store, const char *path, ImageEstimate *esti
                              Error *error) {
     AUTO_IMAGE image = {0};
     ArchiveScan scan;
-    Digest recipe;
-    if (!scan_archive(path, &scan, &recipe, error))
+    Digest cache_key;
+    if (!scan_archive(path, &scan, &cache_key, error))
         return false;
     const char *suffix = strrchr(path_name(path), '.');
     bool is_compressed = suffix && strchr(suffix, 'z');
-    estimate->ready = image_cache_lookup(store, &recipe, &image);
+    estimate->ready = image_cache_lookup(store, &cache_key, &image);
     estimate->bytes = estimate->ready ? 0 : scan.bytes * (is_compressed ? COMPRESSION : 1);
     return true;
 }

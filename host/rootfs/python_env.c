@@ -104,13 +104,13 @@ bool python_env_snapshot(Store *store, const char *path, Digest *layer, Error *e
     Pass pass = {.hasher = &hasher};
     if (!pass_over(path, &pass, error) || (python && !pass_over(python, &pass, error)))
         return false;
-    Digest recipe = hasher_finish(&hasher);
+    Digest cache_key = hasher_finish(&hasher);
     AUTO_STAGING staging = {0};
     pass = (Pass){.staging = &staging};
-    return store_cache_lookup(store, &recipe, layer) ||
+    return store_cache_lookup(store, &cache_key, layer) ||
            (staging_start(store, &staging, error) && pass_over(path, &pass, error) &&
             (!python || pass_over(python, &pass, error)) &&
-            link_tree_finalize(&staging, &recipe, layer, error) && store_commit(store, error));
+            link_tree_finalize(&staging, &cache_key, layer, error) && store_commit(store, error));
 }
 
 /* Fails if the venv's bin/python is a link to a system Python that the image lacks. */
@@ -147,12 +147,12 @@ bool rootfs_add_python_env(Rootfs *rootfs, const char *path, bool conda, const D
         if (!at || (!rootfs->unbuilt && !check_python(rootfs, path, layer, error)))
             return false;
         if (kind == LAYER_WORK || !same_text(at, path + 1) ||
-            rootfs_lookup_in(rootfs, rootfs->on_image ? rootfs->adopted : 0, LAYER_BASE, at,
+            rootfs_lookup_in(rootfs, rootfs->on_image ? rootfs->checked_layers : 0, LAYER_BASE, at,
                              &(struct stat){0}))
             return fail(error, "%s lies in the workspace, or the image has something else there",
                         path);
         layers_add(&rootfs->layers, LAYER_HOME, layer);
-        rootfs->adopted = rootfs->layers.count;
+        rootfs->checked_layers = rootfs->layers.count;
     }
     AUTO_STRINGS variables = {0};
     rootfs_add_variables(rootfs, &rootfs->user, &variables);

@@ -116,7 +116,7 @@ bool rootfs_start(Rootfs *rootfs, Store *store, const Layers *system, const Imag
     if (!rootfs->site || !(image ? start_on_image(rootfs, image, options, error)
                                  : start_on_system(rootfs, system, options, error)))
         return false;
-    rootfs->adopted = rootfs->layers.count;
+    rootfs->checked_layers = rootfs->layers.count;
     return true;
 }
 
@@ -132,7 +132,7 @@ const char *rootfs_locate(Rootfs *rootfs, const char *path, LayerKind *kind, Err
     struct stat status;
     /* Base layers lie over home layers, so only a base layer can replace a base layer's file. */
     if (users && (rootfs->on_image || rootfs->has_setup) &&
-        rootfs_lookup_in(rootfs, rootfs->adopted, LAYER_BASE, path + 1, &status))
+        rootfs_lookup_in(rootfs, rootfs->checked_layers, LAYER_BASE, path + 1, &status))
         users = S_ISDIR(status.st_mode);
     *kind = inside ? LAYER_WORK : users ? LAYER_HOME : LAYER_BASE;
     if (inside)
@@ -160,7 +160,7 @@ static bool collect_covered(WalkEntry *visit, void *context, Error *error) {
     const char *path = visit->entry.path;
     struct stat below;
     visit->skip = visit->entry.kind != ENTRY_FOLDER ||
-                  !rootfs_lookup_in(rootfs, rootfs->adopted, LAYER_BASE, path, &below);
+                  !rootfs_lookup_in(rootfs, rootfs->checked_layers, LAYER_BASE, path, &below);
     if (visit->skip)
         return true;
     if (S_ISLNK(below.st_mode))
@@ -192,14 +192,14 @@ static bool add_mode(const Owner *folder, void *context) {
 static bool add_mode_layer(Rootfs *rootfs, Owners *modes, Error *error) {
     AUTO_BUFFER list = {0};
     owners_write(modes, NULL, NULL, &list);
-    Digest listed = digest_of(list.data, list.length), recipe = recipe_after(&listed, "modes"),
-           layer;
+    Digest listed = digest_of(list.data, list.length),
+           cache_key = cache_key_after(&listed, "modes"), layer;
     ModeLayer mode_layer = {.ok = true, .error = error};
-    if (!store_cache_lookup(rootfs->store, &recipe, &layer)) {
+    if (!store_cache_lookup(rootfs->store, &cache_key, &layer)) {
         mode_layer.ok = staging_start(rootfs->store, &mode_layer.staging, error);
         owners_filter(modes, add_mode, &mode_layer);
         mode_layer.ok =
-            mode_layer.ok && link_tree_finalize(&mode_layer.staging, &recipe, &layer, error);
+            mode_layer.ok && link_tree_finalize(&mode_layer.staging, &cache_key, &layer, error);
         staging_discard(&mode_layer.staging);
     }
     if (mode_layer.ok)
@@ -208,10 +208,10 @@ static bool add_mode_layer(Rootfs *rootfs, Owners *modes, Error *error) {
 }
 
 bool rootfs_preserve_modes(Rootfs *rootfs, Error *error) {
-    assert(rootfs->adopted <= rootfs->layers.count);
+    assert(rootfs->checked_layers <= rootfs->layers.count);
     CoveredFolders covered = {.rootfs = rootfs};
     bool ok = true;
-    for (size_t i = rootfs->adopted;
+    for (size_t i = rootfs->checked_layers;
          ok && (rootfs->on_image || rootfs->has_setup) && i < rootfs->layers.count; i++) {
         AUTO_FREE char *folder = store_layer_path(rootfs->store, &rootfs->layers.items[i].name);
         ok = rootfs->layers.items[i].kind != LAYER_BASE ||
@@ -220,7 +220,7 @@ bool rootfs_preserve_modes(Rootfs *rootfs, Error *error) {
     }
     ok = ok && (!covered.differ || add_mode_layer(rootfs, &covered.modes, error));
     owners_free(&covered.modes);
-    rootfs->adopted = rootfs->layers.count;
+    rootfs->checked_layers = rootfs->layers.count;
     return ok;
 }
 
@@ -250,8 +250,8 @@ bool rootfs_finish(Rootfs *rootfs, const char *reason, bool prefer_root, Error *
     ChownCheck check = {.rootfs = rootfs};
     if (rootfs->owners.count && !store_commit(rootfs->store, error))
         return false;
-    buffer_free(&rootfs->pending);
-    owners_write(&rootfs->owners, needs_chown, &check, &rootfs->pending);
+    buffer_free(&rootfs->chown_list);
+    owners_write(&rootfs->owners, needs_chown, &check, &rootfs->chown_list);
     if (!rootfs->user.ids.uid && !site_check_root(rootfs->site, error))
         return rootfs->on_image && fail_within(error, "its user is root");
     if (reason && !site_check_root(rootfs->site, error))
@@ -260,7 +260,7 @@ bool rootfs_finish(Rootfs *rootfs, const char *reason, bool prefer_root, Error *
         return fail_within(error, "to give /%s its owner", check.essential);
     rootfs->root = !rootfs->user.ids.uid || reason ||
                    (rootfs->site->rule->root &&
-                    (prefer_root || rootfs->pending.length || rootfs->user.ids.group_count));
+                    (prefer_root || rootfs->chown_list.length || rootfs->user.ids.group_count));
     return true;
 }
 
@@ -270,7 +270,7 @@ void rootfs_fill_spec(const Rootfs *rootfs, SandboxSpec *spec) {
     spec->layers = &rootfs->layers;
     spec->on_image = rootfs->on_image;
     spec->owner = &rootfs->owner;
-    spec->owners = rootfs->root ? &rootfs->pending : NULL;
+    spec->owners = rootfs->root ? &rootfs->chown_list : NULL;
 }
 
 void rootfs_free(Rootfs *rootfs) {
@@ -282,6 +282,6 @@ void rootfs_free(Rootfs *rootfs) {
     strings_free(&rootfs->resolved_paths);
     buffer_free(&rootfs->passwd);
     buffer_free(&rootfs->group);
-    buffer_free(&rootfs->pending);
+    buffer_free(&rootfs->chown_list);
     *rootfs = (Rootfs){0};
 }

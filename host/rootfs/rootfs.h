@@ -40,7 +40,7 @@ typedef struct {
     bool unbuilt; /* its image or a setup is not built yet; it only tells where inputs go */
     Digest image;
     Layers layers;
-    size_t adopted; /* how many of them rootfs_preserve_modes need not check */
+    size_t checked_layers; /* how many of them rootfs_preserve_modes need not check */
     Owners owners;
     char *workdir, *cwd; /* the workspace, and where commands start */
     Strings variables;   /* the image's, and those of a conda environment or venv */
@@ -51,8 +51,8 @@ typedef struct {
     Strings resolved_paths; /* owns what rootfs_locate returns */
 
     /* From rootfs_finish. */
-    bool root;      /* init is root */
-    Buffer pending; /* the paths whose owner or mode init must set, in owners_write's form */
+    bool root;         /* init is root */
+    Buffer chown_list; /* the paths whose owner or mode init must set, in owners_write's form */
 } Rootfs;
 
 #define AUTO_ROOTFS AUTO(rootfs_free) Rootfs
@@ -94,10 +94,10 @@ bool rootfs_add_python_env(Rootfs *rootfs, const char *path, bool conda, const D
 
 /* setup.c. Runs commands on a finished Rootfs, and stores what they changed as layers. */
 bool setup_build(const Rootfs *rootfs, const SandboxSpec *spec, const Builder *builder,
-                 const Digest *recipe, Digest *outcome, Error *error);
+                 const Digest *cache_key, Digest *setup, Error *error);
 /* Whether the store has all of that setup's layers. */
-bool setup_is_whole(const Store *store, const Digest *outcome);
-bool rootfs_add_setup(Rootfs *rootfs, const Digest *outcome, Error *error);
+bool setup_is_whole(const Store *store, const Digest *setup);
+bool rootfs_add_setup(Rootfs *rootfs, const Digest *setup, Error *error);
 /* Keeps all that a `whole` sandbox on `rootfs` has changed so far as a setup's layers, for
  * rootfs_add_setup. `cache_key` may be NULL. The sandbox goes on, and so do its processes: a file
  * that one of them is writing may be caught halfway. Other fibers wait while it writes to the

@@ -156,6 +156,6 @@ bool rootfs_add_setup(Rootfs *rootfs, const Digest *name, Error *error) {
         if (rootfs->layers.items[i].kind == LAYER_BASE && !rootfs_split_by_owner(rootfs, i, error))
             return false;
     rootfs->has_setup = true;
-    rootfs->adopted = rootfs->layers.count;
+    rootfs->checked_layers = rootfs->layers.count;
     return true;
 }

@@ -83,12 +83,12 @@ bool skeleton_add(Rootfs *rootfs, const Strings *shared, Error *error) {
     if (!rootfs->user.ids.uid && !rootfs_lookup(rootfs, &HOME_PATH[1], &(struct stat){0}))
         owners_put(&rootfs->owners, &HOME_PATH[1], SANDBOX_USER, SANDBOX_USER, 0755);
     for (size_t i = 0; i < LENGTH(parts); i++) {
-        Digest recipe = recipe_after(&common, layer_kind_names[parts[i].kind]);
+        Digest cache_key = cache_key_after(&common, layer_kind_names[parts[i].kind]);
         AUTO_STAGING staging = {0};
-        if (!store_cache_lookup(rootfs->store, &recipe, &layers[i]) &&
+        if (!store_cache_lookup(rootfs->store, &cache_key, &layers[i]) &&
             !(staging_start(rootfs->store, &staging, error) &&
               parts[i].fill(rootfs, &staging, shared, error) &&
-              link_tree_finalize(&staging, &recipe, &layers[i], error)))
+              link_tree_finalize(&staging, &cache_key, &layers[i], error)))
             return false;
     }
     for (size_t i = 0; i < LENGTH(parts); i++)

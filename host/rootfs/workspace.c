@@ -107,7 +107,7 @@ static bool copy_image_mode(WalkEntry *visit, void *context, Error *error) {
 
 /* Makes layers[0], the work layer, and layers[1], a base layer with the pruned repos outside the
  * workspace. Its metadata lists the workspace's owners, and the full histories to remove. */
-static bool make_layers(Rootfs *rootfs, bool keeps_history, const Digest recipes[2],
+static bool make_layers(Rootfs *rootfs, bool keeps_history, const Digest cache_keys[2],
                         Digest layers[2], Error *error) {
     const char *top = rootfs->workdir + 1;
     const Owner *own = owners_find(&rootfs->owners, top);
@@ -133,8 +133,8 @@ static bool make_layers(Rootfs *rootfs, bool keeps_history, const Digest recipes
     list_full_histories(&outer, &full_histories);
     return staging_add_metadata(&base, "owners", &owners, error) &&
            staging_add_metadata(&base, "uncut", &full_histories, error) &&
-           link_tree_finalize(&work, &recipes[0], &layers[0], error) &&
-           link_tree_finalize(&base, &recipes[1], &layers[1], error) &&
+           link_tree_finalize(&work, &cache_keys[0], &layers[0], error) &&
+           link_tree_finalize(&base, &cache_keys[1], &layers[1], error) &&
            store_commit(rootfs->store, error);
 }
 
@@ -160,19 +160,19 @@ bool workspace_from_image(Rootfs *rootfs, bool keeps_history, Error *error) {
     AUTO_FREE char *what =
         format_text("workspace %d %d %u:%u %s", keeps_history, !rootfs->user.ids.uid,
                     rootfs->owner.uid, rootfs->owner.gid, rootfs->workdir);
-    Digest work = recipe_after(&rootfs->image, what), layers[2];
-    const Digest recipes[] = {work, recipe_after(&work, "outside")};
+    Digest work = cache_key_after(&rootfs->image, what), layers[2];
+    const Digest cache_keys[] = {work, cache_key_after(&work, "outside")};
     AUTO_STRINGS full_histories = {0};
-    if ((!(store_cache_lookup(rootfs->store, &recipes[0], &layers[0]) &&
-           store_cache_lookup(rootfs->store, &recipes[1], &layers[1])) &&
-         !make_layers(rootfs, keeps_history, recipes, layers, error)) ||
+    if ((!(store_cache_lookup(rootfs->store, &cache_keys[0], &layers[0]) &&
+           store_cache_lookup(rootfs->store, &cache_keys[1], &layers[1])) &&
+         !make_layers(rootfs, keeps_history, cache_keys, layers, error)) ||
         !load_owners(rootfs, &layers[1], error) ||
         !layer_read_paths(rootfs->store, &layers[1], "uncut", &full_histories, error) ||
         !rootfs_prune(rootfs, &full_histories, error))
         return false;
     if (full_histories.count)
-        layers_add_as(&rootfs->layers, &(struct Layer){LAYER_BASE, layers[1], recipes[1]});
+        layers_add_as(&rootfs->layers, &(struct Layer){LAYER_BASE, layers[1], cache_keys[1]});
     if (rootfs->workdir[1])
-        layers_add_as(&rootfs->layers, &(struct Layer){LAYER_WORK, layers[0], recipes[0]});
+        layers_add_as(&rootfs->layers, &(struct Layer){LAYER_WORK, layers[0], cache_keys[0]});
     return true;
 }

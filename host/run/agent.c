@@ -67,7 +67,7 @@ static bool call_function(Trial *trial, int function, Error *error) {
 
 static void set_variables(Trial *trial) {
     Strings *variables = &trial->variables;
-    trial_add_variables(trial, ACTOR_AGENT, variables);
+    trial_add_variables(trial, USER_AGENT, variables);
     if (json_first(json_get(trial->agent, "files"))) {
         AUTO_FREE char *path =
             format_text("%s:" AGENT_PATH, strings_get_variable(variables, "PATH"));
@@ -93,7 +93,7 @@ static bool start(Trial *trial, Error *error) {
     if (!trial_start_sandbox(trial, &more, time, error) || !local_services_start(trial, error))
         return false;
     set_variables(trial);
-    trial_set_user(trial, ACTOR_AGENT);
+    trial_set_user(trial, USER_AGENT);
     return !solves || copy_in_layers(trial, &trial->layers->solution, true, error);
 }
 

@@ -112,7 +112,7 @@ bool artifacts_keep(Trial *trial, const cJSON *list, Error *error) {
         return true;
     AUTO_STRINGS rooted = {0};
     AUTO_BUFFER tree = {0};
-    root_patterns(trial->setting->cwd, &patterns, &rooted);
+    root_patterns(trial->layout->cwd, &patterns, &rooted);
     AUTO(artifacts_free)
     ArtifactFolder artifacts = {.trial = trial,
                                 .name = name_folder(trial),

@@ -63,7 +63,7 @@ static bool was_there_at_start(const Trial *trial, const char *path) {
     for (size_t i = 0; i < layers->count; i++) {
         AUTO_FREE char *layer = store_layer_path(&trial->run->plan->store, &layers->items[i].name);
         AUTO_FREE char *file = path_join(layer, path);
-        if ((layers->items[i].kind == LAYER_WORK || !trial->setting->workspace[1]) &&
+        if ((layers->items[i].kind == LAYER_WORK || !trial->layout->workspace[1]) &&
             faccessat(AT_FDCWD, file, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
             return true;
     }
@@ -105,7 +105,7 @@ bool changes_apply(Trial *trial, Error *error) {
     AUTO_STRINGS protect = json_strings(json_get(trial->verifier, "protect"));
     AUTO_STRINGS restore = json_strings(json_get(trial->verifier, "restore"));
     Source source = {trial, changes, cJSON_CreateArray(), only, protect, restore};
-    bool applied = changes ? sandbox_extract(trial->sandbox, trial->setting->workspace, false,
+    bool applied = changes ? sandbox_extract(trial->sandbox, trial->layout->workspace, false,
                                              send_changes, &source, error) ||
                                  fail_within(error, "can't apply the changes")
                            : json_number(trial->row, "changed_files", 0) == 0 ||

@@ -15,7 +15,7 @@ typedef struct {
 
 /* Where init is not root, /verify is a link to a folder that it can write. */
 static const char *verify_folder(const Trial *trial) {
-    return trial->setting->root ? &VERIFY_PATH[1] : &(OWN_PATH VERIFY_PATH)[1];
+    return trial->layout->root ? &VERIFY_PATH[1] : &(OWN_PATH VERIFY_PATH)[1];
 }
 
 static bool send_entry(WalkEntry *visit, void *context, Error *error) {
@@ -47,7 +47,7 @@ static bool send_layers(FILE *stream, void *context, Error *error) {
     if (!sending->workspace) {
         send_removal(stream, verify_folder(trial));
         JSON_EACH (cleared, json_get(trial->verifier, "clear")) {
-            AUTO_FREE char *path = path_join(trial->setting->cwd, cleared->valuestring);
+            AUTO_FREE char *path = path_join(trial->layout->cwd, cleared->valuestring);
             send_removal(stream, path + 1);
         }
     }
@@ -72,7 +72,7 @@ bool copy_in_layers(Trial *trial, const Layers *layers, bool workspace, Error *e
     while (i < layers->count && layers->items[i].kind != LAYER_WORK)
         i++;
     return (workspace && i == layers->count) ||
-           sandbox_extract(trial->sandbox, workspace ? trial->setting->workspace : "/", true,
+           sandbox_extract(trial->sandbox, workspace ? trial->layout->workspace : "/", true,
                            send_layers, &(Sending){trial, layers, workspace, NULL}, error) ||
            fail_within(error, "can't put the hidden files in place");
 }

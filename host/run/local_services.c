@@ -48,7 +48,7 @@ static bool run(Starting *starting, const cJSON *words, uint32_t flags, uint64_t
     AUTO_STRINGS argv = json_strings(words);
     SandboxCommand command = {.argv = &argv,
                               .variables = &starting->variables,
-                              .folder = starting->trial->setting->cwd,
+                              .folder = starting->trial->layout->cwd,
                               .flags = flags,
                               .service = starting->number,
                               .output_max = CHECK_TAIL,
@@ -107,10 +107,10 @@ static bool await_ready(Starting *starting, uint64_t deadline, bool *ready, Erro
 static bool start_one(Trial *trial, uint32_t number, Error *error) {
     const cJSON *service = cJSON_GetArrayItem(services_of(trial), (int)number);
     AUTO(starting_free) Starting starting = {.trial = trial, .service = service, .number = number};
-    trial_add_variables(trial, ACTOR_SERVICES + number, &starting.variables);
+    trial_add_variables(trial, USER_SERVICES + number, &starting.variables);
     network_add_shared_variables(trial, &starting.variables);
     json_add_variables(json_get(service, "env"), &starting.variables);
-    trial_set_user(trial, ACTOR_SERVICES + number);
+    trial_set_user(trial, USER_SERVICES + number);
     uint64_t deadline = trial_deadline(trial, json_count(service, "time"));
     bool ready = false;
     log_step("%s: starting the service \"%s\"", trial->id, name_of(service));

@@ -36,14 +36,14 @@ static cJSON *list_layers(const Plan *plan) {
     return layers;
 }
 
-static cJSON *list_recipes(const Plan *plan) {
-    cJSON *recipes = store_recipes(&plan->store);
-    for (cJSON *recipe = recipes->child, *next; recipe; recipe = next) {
-        next = recipe->next;
-        if (same_text(recipe->valuestring, plan->system_layer.hex))
-            cJSON_Delete(cJSON_DetachItemViaPointer(recipes, recipe));
+static cJSON *list_cache_entries(const Plan *plan) {
+    cJSON *cache_keys = store_cache_entries(&plan->store);
+    for (cJSON *cache_key = cache_keys->child, *next; cache_key; cache_key = next) {
+        next = cache_key->next;
+        if (same_text(cache_key->valuestring, plan->system_layer.hex))
+            cJSON_Delete(cJSON_DetachItemViaPointer(cache_keys, cache_key));
     }
-    return recipes;
+    return cache_keys;
 }
 
 void lock_write(const Plan *plan, cJSON *recorded) {
@@ -52,7 +52,7 @@ void lock_write(const Plan *plan, cJSON *recorded) {
     json_set_number(lock, "format", LOCK_FORMAT);
     json_set_text(lock, "id", plan->id.hex);
     json_set(lock, "layers", list_layers(plan));
-    json_set(lock, "recipes", list_recipes(plan));
+    json_set(lock, "recipes", list_cache_entries(plan));
     cJSON *defaults = json_set(lock, "defaults", cJSON_CreateObject());
     for (Resource resource = MEMORY; resource < RESOURCE_COUNT; resource++)
         json_set_number(defaults, resource_names[resource], (double)plan->defaults.of[resource]);

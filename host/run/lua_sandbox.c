@@ -163,7 +163,7 @@ static bool run_command(lua_State *lua, Trial *trial, Error *error) {
     if (as_tool)
         add_tool_step(trial, "run", &text, NULL);
 
-    AUTO_FREE char *folder = path_join(trial->setting->cwd, options->folder);
+    AUTO_FREE char *folder = path_join(trial->layout->cwd, options->folder);
     SandboxCommand command = running.plain = trial_command(trial, &running.argv);
     command.variables = &options->variables;
     command.folder = folder;
@@ -198,7 +198,7 @@ static int run(lua_State *lua) {
 }
 
 static bool push_file(lua_State *lua, Trial *trial, const char *name, Error *error) {
-    AUTO_FREE char *path = path_join(trial->setting->cwd, name);
+    AUTO_FREE char *path = path_join(trial->layout->cwd, name);
     AUTO_BUFFER contents = {0};
     if (!sandbox_read(trial->sandbox, path, READ_MAX, &contents, error))
         return false;
@@ -221,7 +221,7 @@ static int read_file(lua_State *lua) {
 
 static bool send_file(Trial *trial, const char *name, const char *data, size_t length,
                       Error *error) {
-    AUTO_FREE char *path = path_join(trial->setting->cwd, name);
+    AUTO_FREE char *path = path_join(trial->layout->cwd, name);
     return sandbox_write(trial->sandbox, path, data, length, error);
 }
 

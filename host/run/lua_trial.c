@@ -141,7 +141,7 @@ void lua_trial_push(lua_State *lua, Trial *trial) {
     set_text(lua, "agent", json_text(trial->agent, "id", ""));
     set_text(lua, "model", json_text(trial->agent, "model", NULL));
     set_text(lua, "treatment", json_text(json_get(trial->spec, "treatment"), "id", ""));
-    set_text(lua, "workdir", trial->setting->cwd);
+    set_text(lua, "workdir", trial->layout->cwd);
     lua_pushlstring(lua, buffer_text(&trial->prompt), trial->prompt.length);
     lua_setfield(lua, -2, "prompt");
     value_push_text(lua, json_text(trial->spec, "prompt", ""));

@@ -38,7 +38,7 @@ static cJSON *load_lock(Plan *plan, const cJSON *recorded, const char *const *pr
     for (; *prefixes; prefixes++)
         map_load(&plan->pins, json_get(recorded, "pins"), *prefixes);
     plan->recorded_pins = cJSON_Duplicate(json_get(recorded, "pins"), true);
-    plan->recorded_recipes = cJSON_Duplicate(json_get(lock, "recipes"), true);
+    plan->recorded_cache_entries = cJSON_Duplicate(json_get(lock, "recipes"), true);
     plan->has_old_plan_pin = json_get(recorded, OLD_PLAN_PIN);
     plan->defaults = limits_of(json_get(lock, "defaults"));
     cJSON *options = cJSON_CreateObject(), *trials = cJSON_AddObjectToObject(options, "recorded");

@@ -35,7 +35,7 @@ static void note_waiting(const char *reason, void *context) {
 
 bool trial_start_sandbox(Trial *trial, const Layers *more, uint64_t time, Error *error) {
     AUTO_STRINGS shared = json_strings(json_get(trial->environment, "shared"));
-    const Setting *setting = trial->setting;
+    const SandboxLayout *layout = trial->layout;
     AUTO(layers_free) Layers layers = {0};
     layers_add_all(&layers, &trial->layers->start);
     layers_add_all(&layers, more);
@@ -43,11 +43,11 @@ bool trial_start_sandbox(Trial *trial, const Layers *more, uint64_t time, Error 
                         .limits = trial->limits,
                         .memory_scratch =
                             same_text(json_text(trial->environment, "scratch", ""), "memory"),
-                        .root = setting->root,
-                        .workdir = setting->workspace,
-                        .on_image = setting->on_image,
-                        .owner = &setting->owner,
-                        .owners = &setting->owners,
+                        .root = layout->root,
+                        .workdir = layout->workspace,
+                        .on_image = layout->on_image,
+                        .owner = &layout->owner,
+                        .owners = &layout->owners,
                         .layers = &layers,
                         .shared = &shared,
                         .reconnects = trial->same_sandbox && json_get(trial->verifier, "network"),
@@ -73,14 +73,14 @@ uint64_t trial_deadline(const Trial *trial, uint64_t time) {
     return smaller(clock_now() + time, trial->sandbox_end);
 }
 
-void trial_set_user(Trial *trial, size_t actor) {
-    sandbox_set_user(trial->sandbox, &trial->setting->actors[actor].ids);
+void trial_set_user(Trial *trial, size_t user) {
+    sandbox_set_user(trial->sandbox, &trial->layout->users[user].ids);
 }
 
-void trial_add_variables(const Trial *trial, size_t actor, Strings *variables) {
+void trial_add_variables(const Trial *trial, size_t user, Strings *variables) {
     AUTO_FREE char *repeat = format_text("%" PRIu64, trial->planned.repeat);
-    strings_add_all(variables, &trial->setting->actors[actor].variables);
-    environment_add_variables(trial->environment, trial->setting->cwd, variables);
+    strings_add_all(variables, &trial->layout->users[user].variables);
+    environment_add_variables(trial->environment, trial->layout->cwd, variables);
     strings_set_variable(variables, "TRIALBOX_TASK", json_text(trial->spec, "id", ""));
     strings_set_variable(variables, "TRIALBOX_TRIAL", repeat);
 }
@@ -104,7 +104,7 @@ static bool take_output(void *context, Stream stream, const char *data, size_t l
 SandboxCommand trial_command(Trial *trial, const Strings *argv) {
     return (SandboxCommand){.argv = argv,
                             .variables = &trial->variables,
-                            .folder = trial->setting->cwd,
+                            .folder = trial->layout->cwd,
                             .flags = trial->phase == PHASE_VERIFIER &&
                                              json_get(trial->verifier, "private")
                                          ? RUN_PRIVATE
@@ -139,7 +139,7 @@ static bool begin(Trial *trial, Run *run, PlannedTrial planned, DisplayLine *lin
                      .layers = &plan->starts[json_count(spec, "start")],
                      .id = trial_id_format(planned.index, plan_first_total(plan)),
                      .line = line};
-    trial->setting = trial->layers->setting;
+    trial->layout = trial->layers->layout;
     trial->limits = limits_of(json_get(trial->environment, "limits"));
     trial->output_max = trial_limit(trial, "output");
     trial->same_sandbox = same_text(json_text(trial->verifier, "sandbox", ""), "same");

@@ -36,7 +36,7 @@ struct Trial {
     uint64_t output_max;
     bool same_sandbox; /* the verifier runs in the agent's */
     const TrialLayers *layers;
-    const Setting *setting;
+    const SandboxLayout *layout;
     char *id;
     Buffer prompt;
     DisplayLine *line;
@@ -76,9 +76,9 @@ bool trial_start_sandbox(Trial *trial, const Layers *more, uint64_t time, Error 
 uint64_t trial_limit(const Trial *trial, const char *name);
 /* So long from now, or as long as the sandbox may still live. */
 uint64_t trial_deadline(const Trial *trial, uint64_t time);
-/* `actor` is one of the setting's. */
-void trial_set_user(Trial *trial, size_t actor);
-void trial_add_variables(const Trial *trial, size_t actor, Strings *variables);
+/* `user` is a place in the layout's `users`. */
+void trial_set_user(Trial *trial, size_t user);
+void trial_add_variables(const Trial *trial, size_t user, Strings *variables);
 /* A command with this phase's variables, deadline and limits, which records its output. */
 SandboxCommand trial_command(Trial *trial, const Strings *argv);
 bool trial_run_command(Trial *trial, const SandboxCommand *command, CommandResult *result,

@@ -24,17 +24,17 @@ static bool send_answer(FILE *stream, void *context, Error *error) {
 
 static bool start_fresh(Trial *trial, bool with_changes, uint64_t time, Error *error) {
     AUTO(layers_free) Layers mountable = {0};
-    if (!trial->setting->copies_verifier)
+    if (!trial->layout->copies_verifier)
         add_mountable_layers(&mountable, &trial->layers->verifier);
     if (!trial_start_sandbox(trial, &mountable, time, error))
         return false;
-    trial_set_user(trial, ACTOR_AGENT);
+    trial_set_user(trial, USER_AGENT);
     return !with_changes || changes_apply(trial, error);
 }
 
 static bool make_private(Trial *trial, Error *error) {
     const char *wanted = json_text(trial->verifier, "private", NULL);
-    AUTO_FREE char *path = wanted ? path_join(trial->setting->cwd, wanted) : NULL;
+    AUTO_FREE char *path = wanted ? path_join(trial->layout->cwd, wanted) : NULL;
     return !path || sandbox_make_private(trial->sandbox, path, error) ||
            fail_within(error, "private");
 }
@@ -42,7 +42,7 @@ static bool make_private(Trial *trial, Error *error) {
 static void set_variables(Trial *trial) {
     Strings *variables = &trial->variables;
     strings_free(variables);
-    trial_add_variables(trial, ACTOR_VERIFIER, variables);
+    trial_add_variables(trial, USER_VERIFIER, variables);
     json_add_variables(json_get(trial->verifier, "env"), variables);
     strings_set_variable(variables, "TRIALBOX_ANSWER", ANSWER_PATH);
     strings_set_variable(variables, "TRIALBOX_SCORE", SCORE_PATH);
@@ -57,12 +57,12 @@ bool verify_prepare(Trial *trial, bool with_changes, Error *error) {
     bool fresh = !trial->same_sandbox;
     if (fresh && !start_fresh(trial, with_changes, time, error))
         return false;
-    trial_set_user(trial, ACTOR_VERIFIER);
-    if ((trial->setting->copies_verifier && !copy_in_layers(trial, files, false, error)) ||
+    trial_set_user(trial, USER_VERIFIER);
+    if ((trial->layout->copies_verifier && !copy_in_layers(trial, files, false, error)) ||
         !copy_in_layers(trial, files, true, error) ||
         (fresh && !local_services_start(trial, error)))
         return false;
-    trial_set_user(trial, ACTOR_VERIFIER);
+    trial_set_user(trial, USER_VERIFIER);
     set_variables(trial);
     bool ready = make_private(trial, error) &&
                  sandbox_extract(trial->sandbox, NOTES_PARENT, true, send_answer,

@@ -53,7 +53,7 @@ void probe_policy(Checkup *checkup) {
         checkup_error(checkup, "edit it until trialbox policy check passes", "%s", error.text);
         return;
     }
-    policy_review(&file, &warnings);
+    policy_lint(&file, &warnings);
     for (size_t i = 0; i < warnings.count; i++)
         checkup_warning(checkup, NULL, "%s", warnings.items[i]);
     if (site_is_drained())

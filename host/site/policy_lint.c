@@ -132,7 +132,7 @@ static void lint_folder(Lint *lint, const cJSON *folder) {
              path);
 }
 
-void policy_review(const PolicyFile *file, Strings *warnings) {
+void policy_lint(const PolicyFile *file, Strings *warnings) {
     const Policy *policy = &file->policy;
     Lint lint = {.file = file, .warnings = warnings};
     size_t number = 0;

@@ -7,4 +7,4 @@
 #define WARNINGS_MAX 100
 
 /* Adds lines of "FILE:LINE: KEY: TEXT"; past WARNINGS_MAX, one that counts the rest. */
-void policy_review(const PolicyFile *file, Strings *warnings);
+void policy_lint(const PolicyFile *file, Strings *warnings);

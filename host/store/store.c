@@ -98,11 +98,11 @@ bool store_cache_lookup(const Store *store, const Digest *cache_key, Digest *lay
     return true;
 }
 
-cJSON *store_recipes(const Store *store) {
+cJSON *store_cache_entries(const Store *store) {
     return map_to_json(&store->use->cache);
 }
 
-void store_prefer_recipes(Store *store, const cJSON *cache) {
+void store_prefer_cache_entries(Store *store, const cJSON *cache) {
     map_load(&store->use->preferred, cache, "");
 }
 

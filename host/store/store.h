@@ -71,10 +71,10 @@ bool store_read_link(const Store *store, const char *folder, const char *name, D
 /* Finds the layer that was made under this cache key, and checks it as store_has_layer does. */
 bool store_cache_lookup(const Store *store, const Digest *cache_key, Digest *layer);
 /* An object from each cache key that this Store has found or made to its layer. */
-cJSON *store_recipes(const Store *store);
+cJSON *store_cache_entries(const Store *store);
 /* Has store_cache_lookup try such an object first, as from a run's lock. The cache on disk does not
  * change, so a pack can't choose which layer stands for a commit in another run. */
-void store_prefer_recipes(Store *store, const cJSON *cache);
+void store_prefer_cache_entries(Store *store, const cJSON *cache);
 /* The layers that this Store has found undamaged or has made, sorted. */
 void store_list_used(const Store *store, Strings *layers);
 

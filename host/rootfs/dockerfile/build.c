@@ -36,13 +36,13 @@ static bool load_memtree(StageBuild *work, Error *error) {
 }
 
 /* Each image gets the stage's final configuration, so that the last one needs no copy. */
-static bool write_out(StageBuild *work, const Digest *recipe, Error *error) {
+static bool write_out(StageBuild *work, const Digest *cache_key, Error *error) {
     if (!load_memtree(work, error))
         return false;
     image_config_free(&work->memtree.config);
     image_config_copy(&work->memtree.config, &work->stage->config);
     image_free(&work->image);
-    bool finalized = memtree_finalize(&work->memtree, recipe, &work->image, error);
+    bool finalized = memtree_finalize(&work->memtree, cache_key, &work->image, error);
     memtree_free(&work->memtree);
     work->changed = false;
     return finalized;
@@ -91,8 +91,8 @@ static size_t count_cached(const Build *build, const Stage *stage, Image *image)
 }
 
 static bool stage_cache_lookup(const Build *build, const Stage *stage, Image *image) {
-    Digest recipe = stage_cache_key(stage);
-    return !build->source->fresh && image_cache_lookup(build->store, &recipe, image);
+    Digest cache_key = stage_cache_key(stage);
+    return !build->source->fresh && image_cache_lookup(build->store, &cache_key, image);
 }
 
 static bool execute_steps(StageBuild *work, Error *error) {
@@ -115,9 +115,9 @@ static bool execute_steps(StageBuild *work, Error *error) {
     bool is_final = !work->changed && *work->image.layer.hex &&
                     same_text(image_config_digest(&work->image.config).hex,
                               image_config_digest(&stage->config).hex);
-    Digest recipe = stage_cache_key(stage);
+    Digest cache_key = stage_cache_key(stage);
     return (is_final || write_out(work, &stage->key, error)) &&
-           image_remember(build->store, &recipe, &work->image.layer, error);
+           image_remember(build->store, &cache_key, &work->image.layer, error);
 }
 
 static bool build_stage(Build *build, Stage *stage, Error *error) {

@@ -1,7 +1,7 @@
 #include "rootfs/dockerfile/change.h"
 
-bool change_in_workshop(const Image *image, const Builder *builder, uint64_t deadline,
-                        MemTree *memtree, Error *error) {
+bool change_in_builder(const Image *image, const Builder *builder, uint64_t deadline,
+                       MemTree *memtree, Error *error) {
     const Site *site = site_load(error);
     AUTO_FREE char *path = site ? memtree_scratch_path(memtree, error) : NULL;
     if (!path)

@@ -6,5 +6,5 @@
 
 /* Applies what the commands changed in `image` to `memtree`, which has the same files. They get the
  * time that is left until `deadline`. The builder's time limit is that of the whole build. */
-bool change_in_workshop(const Image *image, const Builder *builder, uint64_t deadline,
-                        MemTree *memtree, Error *error);
+bool change_in_builder(const Image *image, const Builder *builder, uint64_t deadline,
+                       MemTree *memtree, Error *error);

@@ -137,7 +137,7 @@ static bool run_with_mounts(Build *build, const Step *step, const Builder *build
     if (!memtree_load(build->store, image, &cleared, error) ||
         !clear_mounts(step, &cleared, error) ||
         !memtree_finalize(&cleared, NULL, &mounted, error) || !clear_mounts(step, memtree, error) ||
-        !change_in_workshop(&mounted, builder, build->deadline, memtree, error) ||
+        !change_in_builder(&mounted, builder, build->deadline, memtree, error) ||
         !memtree_load(build->store, image, &before, error))
         return false;
     for (size_t i = step->discarded.count; i-- > 0;)
@@ -161,5 +161,5 @@ bool run_step(Build *build, const Step *step, const Image *image, MemTree *memtr
                        .command_count = 1};
     return step->discarded.count
                ? run_with_mounts(build, step, &builder, image, memtree, error)
-               : change_in_workshop(image, &builder, build->deadline, memtree, error);
+               : change_in_builder(image, &builder, build->deadline, memtree, error);
 }

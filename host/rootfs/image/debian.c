@@ -96,7 +96,7 @@ bool debian_build(Store *store, const ImageSource *source, Image *image, Error *
         return false;
     if (source->log)
         text_print(source->log, "installing\n");
-    return (change_in_workshop(&extracted, &builder, deadline, &memtree, error) ||
+    return (change_in_builder(&extracted, &builder, deadline, &memtree, error) ||
             fail_within(error, "can't install Debian %s", source->what)) &&
            memtree_finalize(&memtree, &cache_key, image, error);
 }

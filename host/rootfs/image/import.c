@@ -92,7 +92,7 @@ static bool import_files(MemTree *files, Import *import, Image *image, Error *er
         return oci_import(files, import, image, error);
     if (import->choice)
         return fail(error, "it is one root file system, so there is no image to choose");
-    return memtree_finalize(files, import->recipe, image, error);
+    return memtree_finalize(files, import->cache_key, image, error);
 }
 
 bool image_import(Store *store, const char *path, Import *import, Image *image, Error *error) {

@@ -6,7 +6,7 @@
 typedef struct {
     const char *choice; /* a name in an archive that holds several images; may be NULL */
     char *name; /* set to the name that the archive gives it, or NULL; the caller frees it */
-    const Digest *recipe; /* its cache key; may be NULL */
+    const Digest *cache_key; /* its cache key; may be NULL */
 } Import;
 
 /* `path` is a tar archive, "-" for one on standard input, or a folder. Each may hold a root file

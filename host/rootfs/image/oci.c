@@ -67,7 +67,7 @@ bool oci_import(MemTree *files, Import *import, Image *image, Error *error) {
     const char *workdir = memtree.config.workdir;
     if (workdir && !memtree_make_folder(&memtree, workdir, NULL, error))
         return fail_within(error, "its working folder");
-    bool ok = memtree_finalize(&memtree, import->recipe, image, error);
+    bool ok = memtree_finalize(&memtree, import->cache_key, image, error);
     for (size_t i = 0; ok && i < chosen.layers.count; i++)
         ok = image_remember(memtree.store, &stack_keys[i], &image->layer, error);
     return ok;

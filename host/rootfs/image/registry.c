@@ -73,7 +73,7 @@ static bool download(const Pull *pull, const char *folder, Error *error) {
 bool registry_pull(Store *store, const Pull *pull, Image *image, Error *error) {
     AUTO_MEMTREE files = memtree_empty(store);
     Digest cache_key = cache_key_of(pull->reference);
-    Import import = {.recipe = &cache_key};
+    Import import = {.cache_key = &cache_key};
     if (!registry_check_reference(pull->reference, error))
         return false;
     if (pull->log)

@@ -131,8 +131,8 @@ bool fixture_layer(Store *store, const FixturePart *parts, size_t count, Digest 
         if (!pass_over(&(Pass){.part = part, .hasher = &hasher}, error))
             return false;
     }
-    Digest recipe = hasher_finish(&hasher);
-    if (store_cache_lookup(store, &recipe, layer))
+    Digest cache_key = hasher_finish(&hasher);
+    if (store_cache_lookup(store, &cache_key, layer))
         return true;
     AUTO_STAGING staging = {0};
     if (!staging_start(store, &staging, error))
@@ -141,5 +141,5 @@ bool fixture_layer(Store *store, const FixturePart *parts, size_t count, Digest 
         if (!pass_over(&(Pass){.part = part, .staging = &staging}, error))
             return false;
     return staging_normalize(&staging, FIXTURE_TIME, error) &&
-           staging_finalize(&staging, &recipe, layer, error);
+           staging_finalize(&staging, &cache_key, layer, error);
 }

@@ -201,14 +201,14 @@ Digest repo_identity(const Repo *repo, const RepoPin *pin) {
 }
 
 bool repo_cache_lookup(const Store *store, const Repo *repo, const RepoPin *pin, Digest *layer) {
-    Digest recipe = repo_identity(repo, pin);
-    return store_cache_lookup(store, &recipe, layer);
+    Digest cache_key = repo_identity(repo, pin);
+    return store_cache_lookup(store, &cache_key, layer);
 }
 
 bool repo_snapshot(Store *store, const Repo *repo, const RepoPin *pin, Digest *layer,
                    Error *error) {
-    Digest recipe = repo_identity(repo, pin);
-    if (store_cache_lookup(store, &recipe, layer))
+    Digest cache_key = repo_identity(repo, pin);
+    if (store_cache_lookup(store, &cache_key, layer))
         return true;
     AUTO_STAGING staging = {0};
     if (!staging_start(store, &staging, error))
@@ -219,7 +219,7 @@ bool repo_snapshot(Store *store, const Repo *repo, const RepoPin *pin, Digest *l
     bool made = check_out_all(&checkout, pin, folder, 0, error) &&
                 (whole || filter_checkout(&checkout, &repo->filter, folder, error)) &&
                 normalize_checkout(&staging, &checkout.repos, error) &&
-                staging_finalize(&staging, &recipe, layer, error);
+                staging_finalize(&staging, &cache_key, layer, error);
     strings_free(&checkout.repos);
     return made;
 }

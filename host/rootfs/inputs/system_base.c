@@ -74,9 +74,9 @@ static void hash_status(Hasher *hasher, const char *path) {
     hasher_add(hasher, &status.st_ctim, sizeof status.st_ctim);
 }
 
-static bool finalize(Staging *staging, const Digest *recipe, Digest *layer, Error *error) {
+static bool finalize(Staging *staging, const Digest *cache_key, Digest *layer, Error *error) {
     return staging_normalize(staging, FILE_TIME, error) &&
-           staging_finalize(staging, recipe, layer, error);
+           staging_finalize(staging, cache_key, layer, error);
 }
 
 /* The cache key covers the status of each allowed path and of the package database, but not what
@@ -91,11 +91,11 @@ bool base_add_system(Store *store, Layers *layers, Error *error) {
         glob(allowed[i], found.gl_pathc ? GLOB_APPEND : 0, NULL, &found);
     for (size_t i = 0; i < found.gl_pathc; i++)
         hash_status(&hasher, found.gl_pathv[i]);
-    Digest recipe = hasher_finish(&hasher), layer;
+    Digest cache_key = hasher_finish(&hasher), layer;
     AUTO_STAGING staging = {0};
-    if (!store_cache_lookup(store, &recipe, &layer) &&
+    if (!store_cache_lookup(store, &cache_key, &layer) &&
         !(staging_start(store, &staging, error) && fill_system(&staging, &found, error) &&
-          finalize(&staging, &recipe, &layer, error)))
+          finalize(&staging, &cache_key, &layer, error)))
         return fail_within(error, "can't make the system base");
     layers_add(layers, LAYER_BASE, &layer);
     return true;
@@ -114,13 +114,13 @@ bool base_add_folders(Store *store, const char *workdir, const Strings *shared, 
     hasher_add_text(&hasher, "folders " CACHE_VERSION);
     for (size_t i = 0; i < paths.count; i++)
         hasher_add_text(&hasher, paths.items[i]);
-    Digest recipe = hasher_finish(&hasher), layer;
-    if (!store_cache_lookup(store, &recipe, &layer)) {
+    Digest cache_key = hasher_finish(&hasher), layer;
+    if (!store_cache_lookup(store, &cache_key, &layer)) {
         AUTO_STAGING staging = {0};
         bool ok = staging_start(store, &staging, error);
         for (size_t i = 0; ok && i < paths.count; i++)
             ok = staging_add_folder(&staging, paths.items[i] + 1, 0755, error);
-        if (!ok || !finalize(&staging, &recipe, &layer, error))
+        if (!ok || !finalize(&staging, &cache_key, &layer, error))
             return false;
     }
     layers_add(layers, LAYER_HOME, &layer);
@@ -129,12 +129,12 @@ bool base_add_folders(Store *store, const char *workdir, const Strings *shared, 
 
 bool base_add_verify_link(Store *store, Layers *layers, Error *error) {
     static const char name[] = "verify link " CACHE_VERSION;
-    Digest recipe = digest_of(name, sizeof name), layer;
+    Digest cache_key = digest_of(name, sizeof name), layer;
     AUTO_STAGING staging = {0};
-    if (!store_cache_lookup(store, &recipe, &layer) &&
+    if (!store_cache_lookup(store, &cache_key, &layer) &&
         !(staging_start(store, &staging, error) &&
           staging_add_link(&staging, "verify", OWN_PATH VERIFY_PATH, error) &&
-          finalize(&staging, &recipe, &layer, error)))
+          finalize(&staging, &cache_key, &layer, error)))
         return false;
     layers_add(layers, LAYER_BASE, &layer);
     return true;

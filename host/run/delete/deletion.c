@@ -14,7 +14,7 @@
 #define ANY_TIME ((double)UINT64_MAX)
 
 static void index_roots(Deletion *deletion) {
-    JSON_EACH (root, deletion->notes) {
+    JSON_EACH (root, deletion->roots) {
         *APPEND(deletion->by_id, deletion->count) = root;
         JSON_EACH (folder, json_get(root, "folders")) {
             AUTO_FREE char *path = copy_text(cJSON_IsString(folder) ? folder->valuestring : "");
@@ -38,11 +38,11 @@ static const cJSON *find_root(const Deletion *deletion, const char *id) {
 }
 
 bool deletion_open(Deletion *deletion, const char *store, bool dry_run, Error *error) {
-    deletion->sweep = (Gc){.store = &deletion->store, .dry_run = dry_run};
+    deletion->gc = (Gc){.store = &deletion->store, .dry_run = dry_run};
     if (access(store, F_OK) < 0 && errno == ENOENT)
         return true;
     if (!store_open_path(store, &deletion->store, error) ||
-        !(deletion->notes = store_read_roots(&deletion->store, RUN_ROOTS, error)))
+        !(deletion->roots = store_read_roots(&deletion->store, RUN_ROOTS, error)))
         return false;
     index_roots(deletion);
     return true;
@@ -50,11 +50,11 @@ bool deletion_open(Deletion *deletion, const char *store, bool dry_run, Error *e
 
 static void report_error(Deletion *deletion, const Error *error) {
     text_print(stderr, "trialbox: %s\n", error->text);
-    deletion->faults++;
+    deletion->error_count++;
 }
 
 static bool check_holds_no_other(const Deletion *deletion, const RunFolder *folder, Error *error) {
-    JSON_EACH (root, map_get(&deletion->ancestors, folder->path) ? deletion->notes : NULL) {
+    JSON_EACH (root, map_get(&deletion->ancestors, folder->path) ? deletion->roots : NULL) {
         JSON_EACH (other, json_get(root, "folders")) {
             const char *inner =
                 cJSON_IsString(other) ? path_within(other->valuestring, folder->path) : NULL;
@@ -67,12 +67,12 @@ static bool check_holds_no_other(const Deletion *deletion, const RunFolder *fold
 }
 
 static bool claim(Deletion *deletion, const char *id, const char *shown, Error *error) {
-    return !deletion->store.path || gc_claim_run(&deletion->sweep, id, error) ||
+    return !deletion->store.path || gc_claim_run(&deletion->gc, id, error) ||
            fail_within(error, "%s", shown);
 }
 
 static bool deletes_remote_copies(const Deletion *deletion) {
-    return !deletion->local_only && !deletion->sweep.dry_run;
+    return !deletion->local_only && !deletion->gc.dry_run;
 }
 
 /* Fails if the run is under way on other machines. One whose workers have died is first closed. */
@@ -92,7 +92,7 @@ static bool delete_remote_copies(const RunFolder *folder, Error *error) {
 
 /* A run may have been copied to several folders. Its remote copies are deleted with the last. */
 static bool delete_folder(Deletion *deletion, RunFolder *folder, bool is_last, Error *error) {
-    bool dry_run = deletion->sweep.dry_run;
+    bool dry_run = deletion->gc.dry_run;
     if (!run_folder_lock(folder, error) || !remote_check_idle(folder->path, error) ||
         !claim(deletion, lock_id(folder->recorded), folder->path, error) ||
         !check_holds_no_other(deletion, folder, error) ||
@@ -110,8 +110,8 @@ static bool drop_root(Deletion *deletion, const cJSON *root, Error *error) {
     AUTO_FREE char *shown = format_text("a run of %s", json_text(root, "name", ""));
     if (!claim(deletion, root->string, folder ? folder : shown, error))
         return false;
-    gc_add_run(&deletion->sweep, root->string, root);
-    text_print(stdout, "%s %s", deletion->sweep.dry_run ? "would forget" : "forgot", shown);
+    gc_add_run(&deletion->gc, root->string, root);
+    text_print(stdout, "%s %s", deletion->gc.dry_run ? "would forget" : "forgot", shown);
     if (folder)
         text_print(stdout, ", which is no longer at %s; if it was moved, `trialbox rm` it there",
                    folder);
@@ -122,7 +122,7 @@ static bool drop_root(Deletion *deletion, const cJSON *root, Error *error) {
 static bool drop_missing(Deletion *deletion, const char *path, Error *error) {
     AUTO_FREE char *absolute = path_resolve(path);
     bool known = false;
-    JSON_EACH (root, deletion->notes) {
+    JSON_EACH (root, deletion->roots) {
         AUTO_STRINGS folders = {0};
         if (!root_has_folder(root, absolute))
             continue;
@@ -155,7 +155,7 @@ static bool remove_named(Deletion *deletion, const char *path, Error *error) {
     if (copy)
         text_print(stdout, "its inputs stay in your store for its copy %s\n", copy);
     else
-        gc_add_run(&deletion->sweep, id, root);
+        gc_add_run(&deletion->gc, id, root);
     return true;
 }
 
@@ -195,7 +195,7 @@ static bool remove_recorded(Deletion *deletion, const cJSON *root, double before
         removed++;
     }
     if (removed && removed == folders.count)
-        gc_add_run(&deletion->sweep, root->string, root);
+        gc_add_run(&deletion->gc, root->string, root);
     return true;
 }
 
@@ -210,7 +210,7 @@ static int compare_places(const void *left, const void *right) {
 static void remove_each(Deletion *deletion, const char *file, double before) {
     AUTO_FREE const cJSON **chosen = NULL;
     size_t count = 0;
-    JSON_EACH (root, deletion->notes)
+    JSON_EACH (root, deletion->roots)
         if (!file || same_text(file, json_text(root, "file", "")))
             *APPEND(chosen, count) = root;
     if (count)
@@ -234,7 +234,7 @@ static bool find_experiment(const Deletion *deletion, const char *wanted, String
     AUTO_FREE char *path = path_resolve(wanted);
     Suggestion suggestion = {.word = wanted};
     for (int i = 0; i < 2; i++) {
-        JSON_EACH (root, i ? checked : deletion->notes) {
+        JSON_EACH (root, i ? checked : deletion->roots) {
             const char *file = json_text(root, "file", ""), *name = json_text(root, "name", "");
             suggestion_consider(&suggestion, name);
             if ((same_text(file, path) || same_text(name, wanted)) && !strings_contain(files, file))
@@ -257,7 +257,7 @@ void deletion_add_experiment(Deletion *deletion, const char *wanted) {
         return;
     }
     remove_each(deletion, files.items[0], ANY_TIME);
-    gc_add_experiment(&deletion->sweep, files.items[0]);
+    gc_add_experiment(&deletion->gc, files.items[0]);
 }
 
 void deletion_add_expired(Deletion *deletion, uint64_t age) {
@@ -268,22 +268,20 @@ void deletion_add_expired(Deletion *deletion, uint64_t age) {
 }
 
 bool deletion_finish(Deletion *deletion, Error *error) {
-    const Gc *sweep = &deletion->sweep;
-    if (deletion->store.path && !gc_finish(&deletion->sweep, error))
+    const Gc *gc = &deletion->gc;
+    if (deletion->store.path && !gc_finish(&deletion->gc, error))
         return false;
-    printf("%s %zu %s of the store, %s", sweep->dry_run ? "would remove" : "removed",
-           sweep->removed, sweep->removed == 1 ? "entry" : "entries",
-           format_size(sweep->bytes).text);
-    if (sweep->in_use)
-        printf("; %zu that other commands are using stay until the next `trialbox gc`",
-               sweep->in_use);
+    printf("%s %zu %s of the store, %s", gc->dry_run ? "would remove" : "removed", gc->removed,
+           gc->removed == 1 ? "entry" : "entries", format_size(gc->bytes).text);
+    if (gc->in_use)
+        printf("; %zu that other commands are using stay until the next `trialbox gc`", gc->in_use);
     putchar('\n');
     return true;
 }
 
 void deletion_close(Deletion *deletion) {
-    gc_free(&deletion->sweep);
-    json_free(&deletion->notes);
+    gc_free(&deletion->gc);
+    json_free(&deletion->roots);
     free(deletion->by_id);
     map_free(&deletion->ancestors);
     map_free(&deletion->siblings);

@@ -8,14 +8,14 @@
 
 typedef struct {
     Store store;
-    Gc sweep;
-    cJSON *notes;        /* the gc roots of all runs */
+    Gc gc;
+    cJSON *roots;        /* the gc roots of all runs */
     const cJSON **by_id; /* the same, sorted by id */
     size_t count;
     StringMap ancestors; /* as a set: every folder above a run's folder */
     StringMap siblings;  /* root_find_folders's cache */
     bool local_only;     /* copies on other machines are left */
-    size_t faults;       /* runs that could not be removed; each error was printed */
+    size_t error_count;  /* runs that could not be removed; each error was printed */
 } Deletion;
 
 #define AUTO_DELETION AUTO(deletion_close) Deletion

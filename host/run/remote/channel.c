@@ -69,7 +69,7 @@ cJSON *channel_open(Channel *channel, const cJSON *target, Error *error) {
     return NULL;
 }
 
-void channel_set_patience(const Channel *channel, uint64_t milliseconds) {
+void channel_set_timeout(const Channel *channel, uint64_t milliseconds) {
     struct timeval time = {(time_t)(milliseconds / SECOND), 0};
     setsockopt(fileno(channel->in), SOL_SOCKET, SO_RCVTIMEO, &time, sizeof time);
 }

@@ -25,7 +25,7 @@ typedef struct {
 /* Runs ssh, and returns the greeting. `target` is as in plan/target.h. */
 cJSON *channel_open(Channel *channel, const cJSON *target, Error *error);
 /* After this long with nothing to read, the connection counts as lost. */
-void channel_set_patience(const Channel *channel, uint64_t milliseconds);
+void channel_set_timeout(const Channel *channel, uint64_t milliseconds);
 /* Whether a failure came from the connection. If so it closes it, and the error is what ssh said.
  */
 bool channel_was_lost(Channel *channel, Error *error);

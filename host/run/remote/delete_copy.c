@@ -12,10 +12,10 @@ static bool delete_one_copy(const cJSON *copy, const char *id, Error *error) {
 }
 
 bool remote_check_idle(const char *folder, Error *error) {
-    AUTO_JSON *order = NULL;
-    return order_read(folder, &order, error) &&
-           (!order || fail(error, "%s is still running on %s; `trialbox cancel` it first", folder,
-                           json_text(json_get(order, "target"), "on", "")));
+    AUTO_JSON *job_spec = NULL;
+    return job_spec_read(folder, &job_spec, error) &&
+           (!job_spec || fail(error, "%s is still running on %s; `trialbox cancel` it first",
+                              folder, json_text(json_get(job_spec, "target"), "on", "")));
 }
 
 bool remote_delete_copies(const char *folder, const cJSON *recorded, Error *error) {

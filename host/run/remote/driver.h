@@ -28,15 +28,15 @@ bool remote_unlock(Remote *remote, Error *error);
 PRINTF(2) void remote_note_waiting(Remote *remote, const char *format, ...);
 
 /* The job spec. This makes the part of it that is the same in every round. */
-cJSON *order_make(const Remote *remote, const Run *run, bool prove);
-bool order_write(const Remote *remote, Error *error);
+cJSON *job_spec_make(const Remote *remote, const Run *run, bool prove);
+bool job_spec_write(const Remote *remote, Error *error);
 /* Writes the job spec of a new round: the trials that are still wanted, in that many shards. */
-bool order_new_round(Remote *remote, uint64_t shares, Error *error);
-/* For each trial, whether it is in that shard; or in any, for ALL_SHARES. The caller frees it. */
-#define ALL_SHARES UINT64_MAX
-uint8_t *order_trials(const cJSON *order, uint64_t share);
+bool job_spec_new_round(Remote *remote, uint64_t shard_count, Error *error);
+/* For each trial, whether it is in that shard; or in any, for ALL_SHARDS. The caller frees it. */
+#define ALL_SHARDS UINT64_MAX
+uint8_t *job_spec_trials(const cJSON *job_spec, uint64_t shard_index);
 /* Whether this machine's version and location let it take part. It reads none of the run's data. */
-bool order_check_machine(const cJSON *order, Error *error);
+bool job_spec_check_machine(const cJSON *job_spec, Error *error);
 
 /* round.c. Each of these needs the journal's lock. This one sets `wanted`, `left` and `taken`. */
 bool round_open(Remote *remote, Error *error);

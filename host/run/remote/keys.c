@@ -15,16 +15,16 @@ static const char *text_of(const cJSON *item) {
     return cJSON_IsString(item) ? item->valuestring : "";
 }
 
-static bool add_named(const cJSON *order, cJSON *variables, Error *error) {
-    JSON_EACH (name, json_get(json_get(order, "target"), "env"))
+static bool add_named(const cJSON *job_spec, cJSON *variables, Error *error) {
+    JSON_EACH (name, json_get(json_get(job_spec, "target"), "env"))
         if (getenv(text_of(name)))
             json_set_text(variables, text_of(name), getenv(text_of(name)));
-    JSON_EACH (name, json_get(order, "variables")) {
+    JSON_EACH (name, json_get(job_spec, "variables")) {
         if (!getenv(text_of(name)))
             return fail(error, "the variable %s is not set", text_of(name));
         json_set_text(variables, text_of(name), getenv(text_of(name)));
     }
-    JSON_EACH (path, json_get(order, "files")) {
+    JSON_EACH (path, json_get(job_spec, "files")) {
         AUTO_BUFFER text = {0};
         AUTO_FREE char *name = secret_file_variable(text_of(path));
         if (!file_read(text_of(path), KEY_FILE_SIZE_MAX, &text, error))
@@ -34,9 +34,9 @@ static bool add_named(const cJSON *order, cJSON *variables, Error *error) {
     return true;
 }
 
-cJSON *keys_collect(const cJSON *order, Error *error) {
+cJSON *keys_collect(const cJSON *job_spec, Error *error) {
     cJSON *variables = cJSON_CreateObject();
-    if (!add_named(order, variables, error))
+    if (!add_named(job_spec, variables, error))
         json_free(&variables);
     return variables;
 }
@@ -58,8 +58,8 @@ static void add_environment(cJSON *variables) {
 /* Each key encrypts one message, so the nonce can be all zeros. */
 static const unsigned char nonce[crypto_secretbox_NONCEBYTES];
 
-bool keys_encrypt(const char *run_folder, const cJSON *order, Error *error) {
-    AUTO_JSON *variables = keys_collect(order, error);
+bool keys_encrypt(const char *run_folder, const cJSON *job_spec, Error *error) {
+    AUTO_JSON *variables = keys_collect(job_spec, error);
     AUTO_FREE char *path = path_join(run_folder, KEYS_FILE);
     AUTO_BUFFER text = {0};
     unsigned char key[crypto_secretbox_KEYBYTES];
@@ -78,7 +78,7 @@ bool keys_encrypt(const char *run_folder, const cJSON *order, Error *error) {
     return file_replace(path, encrypted, size, error);
 }
 
-bool keys_unseal(const char *run_folder, Error *error) {
+bool keys_decrypt(const char *run_folder, Error *error) {
     AUTO_FREE char *path = path_join(run_folder, KEYS_FILE);
     AUTO_CLOSE int fd = open_fresh(path);
     AUTO_BUFFER text = {0};

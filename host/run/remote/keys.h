@@ -11,12 +11,12 @@
 #define JOB_KEY_VARIABLE "TRIALBOX_SEAL"
 
 /* An object of the variables and files that the job spec names. NULL if one is missing. */
-cJSON *keys_collect(const cJSON *order, Error *error);
+cJSON *keys_collect(const cJSON *job_spec, Error *error);
 /* Adds them to our environment. Those that it has stay as they are, unless `replace`. */
 void keys_set_environment(const cJSON *variables, bool replace);
 
 /* Writes work/keys, with those and the rest of our environment. Sets JOB_KEY_VARIABLE. */
-bool keys_encrypt(const char *run_folder, const cJSON *order, Error *error);
+bool keys_encrypt(const char *run_folder, const cJSON *job_spec, Error *error);
 /* Decrypts work/keys into our environment, and unsets JOB_KEY_VARIABLE. */
-bool keys_unseal(const char *run_folder, Error *error);
+bool keys_decrypt(const char *run_folder, Error *error);
 void keys_remove(const char *run_folder);

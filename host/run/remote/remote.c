@@ -50,18 +50,18 @@ bool remote_send(Remote *remote, Run *run, bool prove, Error *error) {
     if (!remote->left)
         return remote_unlock(remote, error);
     remote->sent = true;
-    remote->order = order_make(remote, run, prove);
+    remote->job_spec = job_spec_make(remote, run, prove);
     return remote->driver->start(remote, error);
 }
 
 bool remote_reload(Remote *remote, Error *error) {
-    json_free(&remote->order);
-    if (!order_read(remote->folder, &remote->order, error))
+    json_free(&remote->job_spec);
+    if (!job_spec_read(remote->folder, &remote->job_spec, error))
         return false;
-    const cJSON *target = json_get(remote->order, "target");
-    return !remote->order ||
+    const cJSON *target = json_get(remote->job_spec, "target");
+    return !remote->job_spec ||
            (remote_set_target(remote, cJSON_Duplicate(target, true), error) &&
-            (remote->driver || fail(error, "%s/" ORDER_FILE " is damaged", remote->folder)));
+            (remote->driver || fail(error, "%s/" JOB_SPEC_FILE " is damaged", remote->folder)));
 }
 
 bool remote_attach(Remote *remote, const char *folder, Error *error) {
@@ -74,7 +74,7 @@ bool remote_lock(Remote *remote, uint64_t deadline, Error *error) {
             return false;
         if (!busy) {
             remote->writer = &remote->own;
-            return remote_reload(remote, error) && (!remote->order || round_open(remote, error));
+            return remote_reload(remote, error) && (!remote->job_spec || round_open(remote, error));
         }
         if (clock_now() >= deadline)
             break;
@@ -100,13 +100,13 @@ void remote_note_waiting(Remote *remote, const char *format, ...) {
 bool remote_cancel(Remote *remote, bool abandon, Error *error) {
     remote->last_round = true;
     if (!abandon)
-        return !remote->order || remote->driver->cancel(remote, error);
+        return !remote->job_spec || remote->driver->cancel(remote, error);
     if (!remote_lock(remote, clock_now() + 5 * SECOND, error))
         return false;
     if (!remote->writer)
         return fail(error, "another process has %s open; end the one that watches it first",
                     remote->folder);
-    return !remote->order ||
+    return !remote->job_spec ||
            (round_gather(remote, error) && round_conclude(remote, "it was abandoned", error));
 }
 
@@ -114,7 +114,7 @@ bool remote_reconcile(const char *folder, Error *error) {
     AUTO_REMOTE remote = {.last_round = true};
     if (!remote_attach(&remote, folder, error))
         return false;
-    while (remote.order && !remote.seen_working)
+    while (remote.job_spec && !remote.seen_working)
         if (!remote.driver->advance(&remote, error))
             return false;
     return true;
@@ -124,7 +124,7 @@ void remote_close(Remote *remote) {
     channel_close(&remote->channel);
     writer_close(&remote->own);
     json_free(&remote->target);
-    json_free(&remote->order);
+    json_free(&remote->job_spec);
     free(remote->folder);
     free(remote->wanted);
     *remote = (Remote){0};

@@ -20,7 +20,7 @@ typedef struct {
     const Driver *driver;   /* NULL for this machine */
     cJSON *target;          /* as in plan/target.h */
     char *folder;           /* absolute */
-    cJSON *order;           /* the job spec; NULL if the run is idle */
+    cJSON *job_spec;        /* the job spec; NULL if the run is idle */
     RunWriter *writer, own; /* `writer` is set while we hold the journal's lock */
     uint8_t *wanted;      /* under the lock: for each trial, whether the round has yet to run it */
     uint64_t left, taken; /* how many are wanted, and how many rows the round has recorded */
@@ -28,7 +28,7 @@ typedef struct {
     bool sent;         /* by this process */
     bool last_round;   /* no further round may be started */
     bool seen_working; /* its workers were found alive */
-    bool patient;      /* a machine that does not answer is tried again */
+    bool reconnects;   /* a machine that does not answer is tried again */
     char waiting[240]; /* what holds it up, or "" */
     uint64_t attached, next_poll, failures;
     Channel channel;

@@ -12,15 +12,15 @@
 #define IDLE_ROUNDS_MAX 3
 
 static uint64_t total_of(const Remote *remote) {
-    return (uint64_t)json_number(remote->order, "total", 0);
+    return (uint64_t)json_number(remote->job_spec, "total", 0);
 }
 
 bool round_open(Remote *remote, Error *error) {
     AUTO_FREE char *path = path_join(remote->folder, "journal.jsonl");
     AUTO_TAIL tail =
-        tail_open(path, (uint64_t)json_number(remote->order, "journal", 0), total_of(remote));
+        tail_open(path, (uint64_t)json_number(remote->job_spec, "journal", 0), total_of(remote));
     free(remote->wanted);
-    remote->wanted = order_trials(remote->order, ALL_SHARES);
+    remote->wanted = job_spec_trials(remote->job_spec, ALL_SHARDS);
     remote->left = remote->taken = 0;
     for (; tail_next(&tail); remote->taken++)
         remote->wanted[tail.index] = false;
@@ -41,7 +41,7 @@ static bool move_files(const char *from, const char *to, Error *error) {
 bool round_take(Remote *remote, const cJSON *row, uint64_t index, const char *files, Error *error) {
     if (!remote->wanted[index])
         return true;
-    AUTO_FREE char *id = order_trial_id(remote->order, index);
+    AUTO_FREE char *id = job_spec_trial_id(remote->job_spec, index);
     AUTO_FREE char *place = format_text("%s/trials/%s", remote->folder, id);
     if (!move_files(files, place, error) || !attempts_take_out(remote->folder, id, place, error) ||
         !writer_add_row(remote->writer, row, &(Strings){0}, error))
@@ -54,15 +54,15 @@ bool round_take(Remote *remote, const cJSON *row, uint64_t index, const char *fi
 
 bool round_gather(Remote *remote, Error *error) {
     AUTO(shards_free) Shards shards = {0};
-    if (!shards_list(remote->folder, remote->order, &shards, error))
+    if (!shards_list(remote->folder, remote->job_spec, &shards, error))
         return false;
     for (size_t i = shards.count; i--;) {
-        AUTO_TAIL tail = tail_open_shard(remote->folder, remote->order, shards.items[i], 0);
+        AUTO_TAIL tail = tail_open_shard(remote->folder, remote->job_spec, shards.items[i], 0);
         AUTO_FREE char *trials =
-            shard_path(remote->folder, remote->order, shards.items[i], "trials");
+            shard_path(remote->folder, remote->job_spec, shards.items[i], "trials");
         AUTO_CLOSE int refreshed = open_fresh(trials);
         while (tail_next(&tail)) {
-            AUTO_FREE char *id = order_trial_id(remote->order, tail.index);
+            AUTO_FREE char *id = job_spec_trial_id(remote->job_spec, tail.index);
             AUTO_FREE char *files = path_join(trials, id);
             if (!round_take(remote, tail.row, tail.index, files, error))
                 return false;
@@ -83,20 +83,20 @@ static void add_to_set(cJSON *object, const char *key, const char *text) {
 }
 
 void round_exclude(Remote *remote, const char *node, const char *why) {
-    add_to_set(remote->order, "excluded", node);
-    json_set_text(remote->order, "trouble", why);
+    add_to_set(remote->job_spec, "excluded", node);
+    json_set_text(remote->job_spec, "trouble", why);
 }
 
 /* What the workers last said. */
 typedef struct {
-    cJSON *history;
+    cJSON *state;
     Strings drift;
     char *stop;
     bool proved;
 } Findings;
 
 static void findings_free(Findings *findings) {
-    json_free(&findings->history);
+    json_free(&findings->state);
     strings_free(&findings->drift);
     free(findings->stop);
 }
@@ -105,7 +105,7 @@ static void take_status(Remote *remote, const cJSON *status, Findings *findings)
     const char *node = json_text(status, "node", ""), *why = json_text(status, "error", NULL);
     const char *stop = json_text(status, "stop", NULL);
     if (cJSON_IsTrue(json_get(status, "admitted")))
-        add_to_set(remote_state_copy(findings->history, remote->target), "nodes", node);
+        add_to_set(remote_state_copy(findings->state, remote->target), "nodes", node);
     if (why)
         round_exclude(remote, node, why);
     if (stop && !findings->stop)
@@ -130,28 +130,28 @@ static bool note_drift(const Remote *remote, const Strings *drift, Error *error)
 
 static bool read_statuses(Remote *remote, Findings *findings, Error *error) {
     AUTO(shards_free) Shards shards = {0};
-    if (!(findings->history = remote_state_read(remote->folder, error)) ||
-        !shards_list(remote->folder, remote->order, &shards, error))
+    if (!(findings->state = remote_state_read(remote->folder, error)) ||
+        !shards_list(remote->folder, remote->job_spec, &shards, error))
         return false;
     for (size_t i = 0; i < shards.count; i++) {
-        AUTO_JSON *status = status_read(remote->folder, remote->order, shards.items[i]);
+        AUTO_JSON *status = status_read(remote->folder, remote->job_spec, shards.items[i]);
         take_status(remote, status, findings);
     }
-    return remote_state_write(remote->folder, findings->history, error) &&
+    return remote_state_write(remote->folder, findings->state, error) &&
            note_drift(remote, &findings->drift, error);
 }
 
 bool round_conclude(Remote *remote, const char *stop, Error *error) {
     AUTO(findings_free) Findings findings = {0};
-    cJSON *order = remote->order;
+    cJSON *job_spec = remote->job_spec;
     if (!read_statuses(remote, &findings, error))
         return false;
     if (findings.stop || stop || !remote->left)
         return round_close(remote, findings.stop ? findings.stop : stop, error);
     if (findings.proved)
-        json_set(order, "prove", cJSON_CreateFalse());
-    double idle = remote->taken || findings.proved ? 0 : json_number(order, "idle", 0) + 1;
-    json_set_number(order, "idle", idle);
+        json_set(job_spec, "prove", cJSON_CreateFalse());
+    double idle = remote->taken || findings.proved ? 0 : json_number(job_spec, "idle", 0) + 1;
+    json_set_number(job_spec, "idle", idle);
     if (idle < IDLE_ROUNDS_MAX)
         return true;
     AUTO_FREE char *why = format_text("%d rounds in a row finished no trial", IDLE_ROUNDS_MAX);
@@ -160,19 +160,20 @@ bool round_conclude(Remote *remote, const char *stop, Error *error) {
 
 /* A worker that was thought lost may still be writing under work/, so that is only tried. */
 bool round_close(Remote *remote, const char *why, Error *error) {
-    AUTO_JSON *history = remote_state_read(remote->folder, error);
-    AUTO_FREE char *order = path_join(remote->folder, ORDER_FILE);
-    AUTO_FREE char *work = path_parent(order);
-    const char *trouble = json_text(remote->order, "trouble", NULL);
+    AUTO_JSON *state = remote_state_read(remote->folder, error);
+    AUTO_FREE char *job_spec = path_join(remote->folder, JOB_SPEC_FILE);
+    AUTO_FREE char *work = path_parent(job_spec);
+    const char *trouble = json_text(remote->job_spec, "trouble", NULL);
     AUTO_FREE char *told =
         format_text("%s%s%s", why ? why : "", trouble ? "; " : "", trouble ? trouble : "");
-    if (!history || !writer_finish(remote->writer, error))
+    if (!state || !writer_finish(remote->writer, error))
         return false;
-    json_set_text(history, "stopped", remote->left ? told : NULL);
-    if (!remote_state_write(remote->folder, history, error) || !remove_tree(AT_FDCWD, order, error))
+    json_set_text(state, "stopped", remote->left ? told : NULL);
+    if (!remote_state_write(remote->folder, state, error) ||
+        !remove_tree(AT_FDCWD, job_spec, error))
         return false;
     keys_remove(remote->folder);
     remove_tree(AT_FDCWD, work, &(Error){0});
-    json_free(&remote->order);
+    json_free(&remote->job_spec);
     return remote_unlock(remote, error);
 }

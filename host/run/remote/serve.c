@@ -68,12 +68,12 @@ static bool send_missing_layers(Server *server, Store *store, Error *error) {
 }
 
 /* The worker inherits the lock as its standard input, so the lock is never free in between. */
-static bool start_worker(Server *server, cJSON *order, Error *error) {
-    AUTO_FREE char *round = round_path(server->folder, order, "");
+static bool start_worker(Server *server, cJSON *job_spec, Error *error) {
+    AUTO_FREE char *round = round_path(server->folder, job_spec, "");
     AUTO_FREE char *log = path_join(round, "0.log");
     AUTO_FREE char *program = realpath("/proc/self/exe", NULL);
     if (!folder_make_all(round, 0700, error) ||
-        !order_write(&(Remote){.folder = server->folder, .order = order}, error))
+        !job_spec_write(&(Remote){.folder = server->folder, .job_spec = job_spec}, error))
         return false;
     AUTO_CLOSE int output = open(log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     pid_t pid;
@@ -81,7 +81,7 @@ static bool start_worker(Server *server, cJSON *order, Error *error) {
         return fail_errno(error, "can't start a worker");
     keys_set_environment(json_get(server->request, "variables"), true);
     Program worker = {
-        .argv = ARGV(program, "worker", "share", server->folder, json_text(order, "round", "")),
+        .argv = ARGV(program, "worker", "share", server->folder, json_text(job_spec, "round", "")),
         .folder = server->folder,
         .own_group = true};
     return process_start(&worker, (int[]){server->lock, output, output}, &pid, error) &&
@@ -99,11 +99,11 @@ static bool lease_copy(const Server *server, Store *store, Error *error) {
 }
 
 static bool start(Server *server, Error *error) {
-    cJSON *order = json_get(server->request, "order");
+    cJSON *job_spec = json_get(server->request, "order");
     AUTO_FREE char *work = path_join(server->folder, "work");
     AUTO_STORE store = {0};
     AUTO_JSON *recorded = NULL;
-    return order_is_valid(order, error) && order_check_machine(order, error) &&
+    return job_spec_is_valid(job_spec, error) && job_spec_check_machine(job_spec, error) &&
            take_lock(server, error) && remove_tree(AT_FDCWD, work, error) &&
            lease_copy(server, &store, error) && send_missing_layers(server, &store, error) &&
            channel_receive_tree(&server->channel, server->folder, error) &&
@@ -111,13 +111,13 @@ static bool start(Server *server, Error *error) {
            (recorded = run_folder_read_plan(server->folder, error)) &&
            inputs_keep(&store, recorded, error) &&
            spending_adopt(server->folder, json_get(server->request, "spent"), error) &&
-           start_worker(server, order, error) && send_ack(server, error);
+           start_worker(server, job_spec, error) && send_ack(server, error);
 }
 
-static bool send_row(Server *server, const cJSON *order, const Tail *tail, Error *error) {
-    AUTO_FREE char *id = order_trial_id(order, tail->index);
+static bool send_row(Server *server, const cJSON *job_spec, const Tail *tail, Error *error) {
+    AUTO_FREE char *id = job_spec_trial_id(job_spec, tail->index);
     AUTO_FREE char *name = path_join("trials", id);
-    AUTO_FREE char *files = shard_path(server->folder, order, (Shard){0, 1}, name);
+    AUTO_FREE char *files = shard_path(server->folder, job_spec, (Shard){0, 1}, name);
     fprintf(server->channel.out, "{\"row\":%.*s}\n", (int)tail->length - 1, tail->line);
     return channel_send_tree(&server->channel, files, ARGV("."), error);
 }
@@ -130,14 +130,14 @@ static void add_if_new(cJSON *message, cJSON *last, const char *key, cJSON *valu
         cJSON_Delete(value);
 }
 
-static bool send_status(Server *server, const cJSON *order, cJSON *last, bool working,
+static bool send_status(Server *server, const cJSON *job_spec, cJSON *last, bool working,
                         Error *error) {
     AUTO_STRINGS spent = {0};
     if (!spending_read(server->folder, &spent, error))
         return false;
     cJSON *message = cJSON_CreateObject();
     json_set(message, "working", cJSON_CreateBool(working));
-    add_if_new(message, last, "status", status_read(server->folder, order, (Shard){0, 1}));
+    add_if_new(message, last, "status", status_read(server->folder, job_spec, (Shard){0, 1}));
     add_if_new(message, last, "spent", json_new_strings(&spent));
     return channel_send(&server->channel, message, error);
 }
@@ -153,24 +153,24 @@ static char *cancel_mark(const Server *server) {
 }
 
 static bool follow(Server *server, Error *error) {
-    AUTO_JSON *order = NULL;
+    AUTO_JSON *job_spec = NULL;
     AUTO_JSON *last = cJSON_CreateObject();
     AUTO_FREE char *mark = cancel_mark(server);
     double known = json_number(server->request, "from", 0);
-    if (!order_read(server->folder, &order, error))
+    if (!job_spec_read(server->folder, &job_spec, error))
         return false;
-    if (!order ||
-        !same_text(json_text(order, "round", ""), json_text(server->request, "round", "")))
+    if (!job_spec ||
+        !same_text(json_text(job_spec, "round", ""), json_text(server->request, "round", "")))
         return send_end(server, access(mark, F_OK) == 0 ? "cancelled" : "unknown", error);
     for (uint64_t offset = 0, number = 0;;) {
         bool working = is_worked_on(server);
-        AUTO_TAIL tail = tail_open_shard(server->folder, order, (Shard){0, 1}, offset);
+        AUTO_TAIL tail = tail_open_shard(server->folder, job_spec, (Shard){0, 1}, offset);
         size_t sent = 0;
         while (sent < ROWS_BETWEEN_STATUSES && tail_next(&tail))
-            if ((double)number++ >= known && ++sent && !send_row(server, order, &tail, error))
+            if ((double)number++ >= known && ++sent && !send_row(server, job_spec, &tail, error))
                 return false;
         offset = tail.offset;
-        if (!tail_check(&tail, error) || !send_status(server, order, last, working, error))
+        if (!tail_check(&tail, error) || !send_status(server, job_spec, last, working, error))
             return false;
         if (sent < ROWS_BETWEEN_STATUSES && !working)
             return send_end(server, access(mark, F_OK) == 0 ? "cancelled" : "done", error);

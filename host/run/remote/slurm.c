@@ -22,7 +22,7 @@
 #define IDLE_PAUSE (SECOND / 5)
 
 static const char *name_of(const Remote *remote) {
-    return json_text(remote->order, "name", "");
+    return json_text(remote->job_spec, "name", "");
 }
 
 static uint64_t amount(const cJSON *object, const char *key, uint64_t fallback) {
@@ -41,24 +41,25 @@ static bool check(Remote *remote, const cJSON *locations, Error *error) {
 
 static Submission submission_for(const Remote *remote) {
     return (Submission){.target = remote->target,
-                        .excluded = json_get(remote->order, "excluded"),
+                        .excluded = json_get(remote->job_spec, "excluded"),
                         .name = name_of(remote),
                         .folder = remote->folder};
 }
 
 static uint64_t plan_memory(const Remote *remote) {
-    return JOB_RESERVE + amount(remote->order, "plan_memory", 0);
+    return JOB_RESERVE + amount(remote->job_spec, "plan_memory", 0);
 }
 
 static char *submit_workers(const Remote *remote, const SlurmLimits *limits, Error *error) {
-    const cJSON *trial = json_get(remote->order, "trial");
-    uint64_t shares = amount(remote->order, "shares", 1), each = divide_up(remote->left, shares);
-    uint64_t jobs = amount(remote->order, "jobs", 1), longest = amount(trial, "time", HOUR);
+    const cJSON *trial = json_get(remote->job_spec, "trial");
+    uint64_t shard_count = amount(remote->job_spec, "shares", 1),
+             each = divide_up(remote->left, shard_count);
+    uint64_t jobs = amount(remote->job_spec, "jobs", 1), longest = amount(trial, "time", HOUR);
     uint64_t time = smaller(divide_up(each, jobs) * longest,
                             longest > JOB_TIME_USUAL ? longest : JOB_TIME_USUAL);
     jobs = smaller(jobs, each);
-    AUTO_FREE char *array = format_text("--array=0-%" PRIu64, shares - 1);
-    const char *round = json_text(remote->order, "round", "");
+    AUTO_FREE char *array = format_text("--array=0-%" PRIu64, shard_count - 1);
+    const char *round = json_text(remote->job_spec, "round", "");
     AUTO_FREE char *log = format_text("--output=work/%s/%s.log", round, limits->array ? "%a" : "0");
     Submission submission = submission_for(remote);
     submission.size = (JobSize){jobs * amount(trial, "cpus", 1),
@@ -75,22 +76,23 @@ static bool submit_collector(Remote *remote, const SlurmLimits *limits, const ch
     AUTO_FREE char *dependency = after ? format_text("--dependency=afterany:%s", after) : NULL;
     Submission submission = submission_for(remote);
     submission.exact = true;
-    submission.size = (JobSize){
-        1, plan_memory(remote),
-        smaller(WORKER_TIME + amount(remote->order, "left", 0) * GATHER_TIME_EACH, limits->time)};
+    submission.size =
+        (JobSize){1, plan_memory(remote),
+                  smaller(WORKER_TIME + amount(remote->job_spec, "left", 0) * GATHER_TIME_EACH,
+                          limits->time)};
     submission.own = ARGV("--output=/dev/null", "--requeue", dependency);
     submission.words = ARGV("round", remote->folder);
     AUTO_FREE char *id = slurm_submit(&submission, error);
     if (id)
-        json_set_text(remote->order, "ender", id);
-    return id && order_write(remote, error);
+        json_set_text(remote->job_spec, "ender", id);
+    return id && job_spec_write(remote, error);
 }
 
 static uint64_t count_shards(const Remote *remote, const SlurmLimits *limits) {
-    const cJSON *order = remote->order;
-    if (json_get(order, "alone") || cJSON_IsTrue(json_get(order, "prove")) || !limits->array)
+    const cJSON *job_spec = remote->job_spec;
+    if (json_get(job_spec, "alone") || cJSON_IsTrue(json_get(job_spec, "prove")) || !limits->array)
         return 1;
-    return smaller(smaller(divide_up(remote->left, amount(order, "jobs", 1)), SHARES_MAX),
+    return smaller(smaller(divide_up(remote->left, amount(job_spec, "jobs", 1)), SHARDS_MAX),
                    smaller(amount(remote->target, "workers", WORKERS_DEFAULT), limits->array));
 }
 
@@ -100,16 +102,16 @@ static bool submit_round(Remote *remote, Error *error) {
     SlurmLimits limits;
     if (!slurm_read_limits(remote->target, &limits, error))
         return false;
-    for (uint64_t shares = count_shards(remote, &limits);; shares /= 2) {
-        if (!order_new_round(remote, shares, error))
+    for (uint64_t shard_count = count_shards(remote, &limits);; shard_count /= 2) {
+        if (!job_spec_new_round(remote, shard_count, error))
             return false;
         AUTO_FREE char *array = submit_workers(remote, &limits, error);
-        json_set_text(remote->order, "array", array);
+        json_set_text(remote->job_spec, "array", array);
         if (array && submit_collector(remote, &limits, array, error))
             return true;
         if (array)
             slurm_cancel(array, &(Error){0});
-        if (shares == 1 || !slurm_is_over_count(error))
+        if (shard_count == 1 || !slurm_is_over_count(error))
             return false;
     }
 }
@@ -125,27 +127,27 @@ static bool start(Remote *remote, Error *error) {
     AUTO_FREE char *work = path_join(remote->folder, "work");
     remove_tree(AT_FDCWD, work, &(Error){0});
     if (!inputs_stage(remote->folder, error) ||
-        !keys_encrypt(remote->folder, remote->order, error)) {
+        !keys_encrypt(remote->folder, remote->job_spec, error)) {
         remove_tree(AT_FDCWD, work, &(Error){0});
         return false;
     }
     if (!submit_or_close(remote, error))
         return false;
     printf("submitted an array of %.0f to Slurm, named %s\n",
-           json_number(remote->order, "shares", 0), name_of(remote));
+           json_number(remote->job_spec, "shares", 0), name_of(remote));
     return true;
 }
 
 static bool end_round(Remote *remote, Error *error) {
     SlurmLimits limits;
-    bool cancelled = slurm_was_cancelled(name_of(remote), json_text(remote->order, "array", ""));
-    if (order_check_machine(remote->order, error))
+    bool cancelled = slurm_was_cancelled(name_of(remote), json_text(remote->job_spec, "array", ""));
+    if (job_spec_check_machine(remote->job_spec, error))
         return round_gather(remote, error) &&
                round_conclude(remote, cancelled ? "its jobs were cancelled" : NULL, error) &&
-               (!remote->order || submit_or_close(remote, error));
+               (!remote->job_spec || submit_or_close(remote, error));
     /* This node may not handle the run's data, which includes its rows. Another must collect. */
     round_exclude(remote, node_name(), error->text);
-    return order_write(remote, error) && slurm_read_limits(remote->target, &limits, error) &&
+    return job_spec_write(remote, error) && slurm_read_limits(remote->target, &limits, error) &&
            submit_collector(remote, &limits, NULL, error);
 }
 
@@ -156,21 +158,23 @@ bool worker_end_round(const char *folder, Error *error) {
     const char *job = getenv("SLURM_JOB_ID");
     if (!remote_attach(&remote, folder, error) || !remote_lock(&remote, NEVER, error))
         return false;
-    if (!job || !same_text(job, json_text(remote.order, "ender", "")) || end_round(&remote, error))
+    if (!job || !same_text(job, json_text(remote.job_spec, "ender", "")) ||
+        end_round(&remote, error))
         return true;
-    if (remote.order && !json_get(remote.order, "trouble")) {
-        json_set_text(remote.order, "trouble", error->text);
-        order_write(&remote, &(Error){0});
+    if (remote.job_spec && !json_get(remote.job_spec, "trouble")) {
+        json_set_text(remote.job_spec, "trouble", error->text);
+        job_spec_write(&remote, &(Error){0});
     }
     return false;
 }
 
 static bool close_without_jobs(Remote *remote, Error *error) {
     AUTO(shards_free) Shards shards = {0};
-    if (!shards_list(remote->folder, remote->order, &shards, error) || !round_gather(remote, error))
+    if (!shards_list(remote->folder, remote->job_spec, &shards, error) ||
+        !round_gather(remote, error))
         return false;
     return round_conclude(remote,
-                          shards.count || json_get(remote->order, "trouble")
+                          shards.count || json_get(remote->job_spec, "trouble")
                               ? "Slurm no longer has its jobs"
                               : "its jobs ended before any began to work; they were cancelled, or "
                                 "the nodes lack trialbox or can't write to this folder",
@@ -187,7 +191,7 @@ static bool poll_queue(Remote *remote, Error *error) {
     *remote->waiting = '\0';
     if (!slurm_read_queue(name_of(remote), &queue, error)) {
         remote_note_waiting(remote, "Slurm: %s", error->text);
-        return remote->patient;
+        return remote->reconnects;
     }
     if (!queue.running && *queue.reason && !same_text(queue.reason, "None"))
         remote_note_waiting(remote, "Slurm to start its jobs (%s)", queue.reason);
@@ -195,7 +199,7 @@ static bool poll_queue(Remote *remote, Error *error) {
         if (!remote_lock(remote, 0, error))
             return false;
         if (remote->writer)
-            return (!remote->order || poll_queue(remote, error)) && remote_unlock(remote, error);
+            return (!remote->job_spec || poll_queue(remote, error)) && remote_unlock(remote, error);
     }
     remote->seen_working = queue.count || !remote->writer;
     return remote->seen_working || close_without_jobs(remote, error);
@@ -213,7 +217,7 @@ static bool advance(Remote *remote, Error *error) {
 static bool cancel(Remote *remote, Error *error) {
     if (!remote_lock(remote, NEVER, error))
         return false;
-    if (!remote->order)
+    if (!remote->job_spec)
         return true;
     AUTO_FREE char *all = format_text("--name=%s", name_of(remote));
     Queue queue = {.count = 1};

@@ -25,7 +25,7 @@ static bool handle_failure(Remote *remote, Error *error) {
     channel_close(&remote->channel);
     remote->following = false;
     error_add_context(error, "%s", host_of(remote));
-    if (!lost || !remote->patient)
+    if (!lost || !remote->reconnects)
         return false;
     remote_note_waiting(remote, "%s", error->text);
     remote->next_poll =
@@ -74,7 +74,7 @@ static bool send_layers(Remote *remote, const Strings *layers, const cJSON *miss
     const cJSON *is_missing = json_first(missing);
     for (size_t i = 0; i < layers->count; i++, is_missing = is_missing ? is_missing->next : NULL)
         strings_add(cJSON_IsTrue(is_missing) ? &wanted : &had, layers->items[i]);
-    if (!json_get(remote->order, "idle"))
+    if (!json_get(remote->job_spec, "idle"))
         text_print(stdout, "sending %zu of %zu layers to %s\n", wanted.count, layers->count,
                    host_of(remote));
     fflush(stdout);
@@ -85,19 +85,19 @@ static bool send_layers(Remote *remote, const Strings *layers, const cJSON *miss
 
 static bool send_round(Remote *remote, Error *error) {
     AUTO_JSON *recorded = run_folder_read_plan(remote->folder, error);
-    AUTO_JSON *keys = recorded ? keys_collect(remote->order, error) : NULL;
+    AUTO_JSON *keys = recorded ? keys_collect(remote->job_spec, error) : NULL;
     AUTO_STRINGS layers = {0};
     AUTO_STRINGS spent = {0};
     if (!keys || !lock_layers(recorded, &layers, error) ||
-        !spending_read(remote->folder, &spent, error) || !order_new_round(remote, 1, error) ||
-        !ensure_connected(remote, json_get(remote->order, "locations"), error))
+        !spending_read(remote->folder, &spent, error) || !job_spec_new_round(remote, 1, error) ||
+        !ensure_connected(remote, json_get(remote->job_spec, "locations"), error))
         return false;
-    cJSON *request = new_request("start", json_text(remote->order, "run", ""));
-    json_set(request, "order", cJSON_Duplicate(remote->order, true));
+    cJSON *request = new_request("start", json_text(remote->job_spec, "run", ""));
+    json_set(request, "order", cJSON_Duplicate(remote->job_spec, true));
     json_set(request, "layers", json_new_strings(&layers));
     json_set(request, "variables", cJSON_Duplicate(keys, true));
     json_set(request, "spent", json_new_strings(&spent));
-    channel_set_patience(&remote->channel, 0);
+    channel_set_timeout(&remote->channel, 0);
     AUTO_JSON *reply = channel_send(&remote->channel, request, error)
                            ? channel_receive(&remote->channel, error)
                            : NULL;
@@ -122,11 +122,11 @@ static bool start(Remote *remote, Error *error) {
 }
 
 static bool take_row(Remote *remote, const cJSON *row, Error *error) {
-    AUTO_FREE char *files = round_path(remote->folder, remote->order, "incoming");
+    AUTO_FREE char *files = round_path(remote->folder, remote->job_spec, "incoming");
     AUTO_BUFFER line = {0};
     uint64_t index;
     json_print(&line, row);
-    if (!row_is_valid(row, (uint64_t)json_number(remote->order, "total", 0), &index) ||
+    if (!row_is_valid(row, (uint64_t)json_number(remote->job_spec, "total", 0), &index) ||
         line.length >= ROW_SIZE_MAX)
         return fail(error, "it sent a row that is not one of this run");
     return remove_tree(AT_FDCWD, files, error) &&
@@ -135,7 +135,7 @@ static bool take_row(Remote *remote, const cJSON *row, Error *error) {
 }
 
 static bool take_status(Remote *remote, const cJSON *message, Error *error) {
-    AUTO_FREE char *shard = shard_path(remote->folder, remote->order, (Shard){0, 1}, "");
+    AUTO_FREE char *shard = shard_path(remote->folder, remote->job_spec, (Shard){0, 1}, "");
     AUTO_BUFFER last = {0};
     const cJSON *status = json_get(message, "status"), *spent = json_get(message, "spent");
     remote->seen_working |= cJSON_IsTrue(json_get(message, "working"));
@@ -153,16 +153,16 @@ static bool end_round(Remote *remote, const char *how, Error *error) {
     remote->following = false;
     if ((stop || !same_text(how, "unknown")) && !round_conclude(remote, stop, error))
         return false;
-    return !remote->order || send_round(remote, error);
+    return !remote->job_spec || send_round(remote, error);
 }
 
 static bool ask_to_follow(Remote *remote, Error *error) {
     if (!ensure_connected(remote, NULL, error))
         return false;
-    cJSON *request = new_request("follow", json_text(remote->order, "run", ""));
-    json_set_text(request, "round", json_text(remote->order, "round", ""));
+    cJSON *request = new_request("follow", json_text(remote->job_spec, "run", ""));
+    json_set_text(request, "round", json_text(remote->job_spec, "round", ""));
     json_set_number(request, "from", (double)remote->taken);
-    channel_set_patience(&remote->channel, SILENCE_MAX);
+    channel_set_timeout(&remote->channel, SILENCE_MAX);
     remote->following = true;
     return channel_send(&remote->channel, request, error);
 }
@@ -190,7 +190,7 @@ static bool advance(Remote *remote, Error *error) {
     if (!remote_lock(remote, 0, error))
         return false;
     remote->seen_working |= !remote->writer;
-    if (!remote->order)
+    if (!remote->job_spec)
         return remote_unlock(remote, error);
     if (remote->writer && clock_now() >= remote->next_poll)
         return follow(remote, error) || handle_failure(remote, error);
@@ -209,11 +209,11 @@ static bool request_and_await_ack(Remote *remote, const char *what, const char *
  * process is watching, that one fetches the last rows. */
 static bool cancel(Remote *remote, Error *error) {
     channel_close(&remote->channel);
-    remote->following = remote->patient = false;
+    remote->following = remote->reconnects = false;
     remote->next_poll = 0;
-    if (!request_and_await_ack(remote, "cancel", json_text(remote->order, "run", ""), error))
+    if (!request_and_await_ack(remote, "cancel", json_text(remote->job_spec, "run", ""), error))
         return fail_within(error, "nothing was cancelled (--abandon gives the machine up)");
-    while (remote->order)
+    while (remote->job_spec)
         if (!advance(remote, error) || (!remote->writer && !remote_reload(remote, error)))
             return false;
     return true;

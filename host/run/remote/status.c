@@ -6,8 +6,8 @@
 #define LINES_MAX 4096
 #define DRIFT_MAX 100
 
-cJSON *status_read(const char *run_folder, const cJSON *order, Shard shard) {
-    AUTO_FREE char *path = shard_path(run_folder, order, shard, "status.json");
+cJSON *status_read(const char *run_folder, const cJSON *job_spec, Shard shard) {
+    AUTO_FREE char *path = shard_path(run_folder, job_spec, shard, "status.json");
     cJSON *status;
     json_read_fresh(path, &status, &(Error){0});
     return status;

@@ -55,9 +55,10 @@ static bool count_rows(Watch *watch, Error *error) {
     AUTO(row_free) Row row = {0};
     if (!results_open(watch->remote->folder, &results, error))
         return false;
-    if (results.order && json_number(results.order, "total", 0) != (double)results.total)
-        return fail(error, "%s/" ORDER_FILE " belongs to another run", results.folder);
-    AUTO_FREE uint8_t *ordered = results.order ? order_trials(results.order, ALL_SHARES) : NULL;
+    if (results.job_spec && json_number(results.job_spec, "total", 0) != (double)results.total)
+        return fail(error, "%s/" JOB_SPEC_FILE " belongs to another run", results.folder);
+    AUTO_FREE uint8_t *ordered =
+        results.job_spec ? job_spec_trials(results.job_spec, ALL_SHARDS) : NULL;
     free(watch->shown);
     watch->shown = allocate(results.total + 1, 1);
     watch->offset = results.journal_size;
@@ -92,15 +93,15 @@ static void show_rows(Watch *watch, const char *journal, uint64_t *offset) {
 /* The status is read before the journal: if it says "ended", no row can then be missed. */
 static void read_shard(Watch *watch, Shard shard) {
     const Remote *remote = watch->remote;
-    ShardProgress *progress = &watch->shards[shard.share];
+    ShardProgress *progress = &watch->shards[shard.shard_index];
     if (shard.attempt < progress->attempt ||
         (shard.attempt == progress->attempt && json_get(progress->status, "ended")))
         return;
     json_free(&progress->status);
     *progress =
         (ShardProgress){shard.attempt, shard.attempt == progress->attempt ? progress->offset : 0,
-                        status_read(remote->folder, remote->order, shard)};
-    AUTO_FREE char *journal = shard_path(remote->folder, remote->order, shard, "journal.jsonl");
+                        status_read(remote->folder, remote->job_spec, shard)};
+    AUTO_FREE char *journal = shard_path(remote->folder, remote->job_spec, shard, "journal.jsonl");
     show_rows(watch, journal, &progress->offset);
     size_t known = watch->drift.count;
     status_add_drift(progress->status, &watch->drift);
@@ -111,15 +112,15 @@ static void read_shard(Watch *watch, Shard shard) {
 
 static bool read_round(Watch *watch, Error *error) {
     const Remote *remote = watch->remote;
-    const char *round = json_text(remote->order, "round", "");
+    const char *round = json_text(remote->job_spec, "round", "");
     AUTO(shards_free) Shards shards = {0};
     if (!watch->round || !same_text(watch->round, round)) {
         clear_round(watch);
         watch->round = copy_text(round);
-        watch->shard_count = (size_t)json_number(remote->order, "shares", 0);
+        watch->shard_count = (size_t)json_number(remote->job_spec, "shares", 0);
         watch->shards = allocate(watch->shard_count + 1, sizeof(ShardProgress));
     }
-    if (remote->order && !shards_list(remote->folder, remote->order, &shards, error))
+    if (remote->job_spec && !shards_list(remote->folder, remote->job_spec, &shards, error))
         return false;
     for (size_t i = 0; i < shards.count; i++)
         read_shard(watch, shards.items[i]);
@@ -146,22 +147,22 @@ static bool keep_watching(Watch *watch, Error *error) {
     AUTO_FREE char *journal = path_join(remote->folder, "journal.jsonl");
     for (bool going = true; going && !caught_signal;) {
         uint64_t began = clock_now();
-        if (began >= watch->next_reading || !remote->order) {
+        if (began >= watch->next_reading || !remote->job_spec) {
             /* With no job spec, a locked journal may be a local run's, or that of a submitter who
              * has yet to write one. So the lock is checked first, and the job spec after. */
-            bool busy = !remote->order && writer_is_open(remote->folder);
+            bool busy = !remote->job_spec && writer_is_open(remote->folder);
             if ((!remote->writer && !remote_reload(remote, error)) || !read_round(watch, error))
                 return false;
-            going = busy || remote->order;
+            going = busy || remote->job_spec;
             show_rows(watch, journal, &watch->offset);
             watch->next_reading = began + (clock_now() - began) * READING_TIME_DIVISOR;
             draw(watch);
         }
-        if (!remote->order && going)
+        if (!remote->job_spec && going)
             fiber_wait(clock_now() + POLL_PAUSE);
-        if (remote->order && !remote->driver->advance(remote, error))
+        if (remote->job_spec && !remote->driver->advance(remote, error))
             return caught_signal;
-        remote->patient = true;
+        remote->reconnects = true;
     }
     return true;
 }

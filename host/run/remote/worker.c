@@ -20,7 +20,7 @@
 
 typedef struct {
     const char *folder;
-    cJSON *order, *status;
+    cJSON *job_spec, *status;
     Shard shard;
     char *path, *successor;
     Buffer written;
@@ -29,7 +29,7 @@ typedef struct {
 } Worker;
 
 static void worker_free(Worker *worker) {
-    json_free(&worker->order);
+    json_free(&worker->job_spec);
     json_free(&worker->status);
     free(worker->path);
     free(worker->successor);
@@ -39,11 +39,11 @@ static void worker_free(Worker *worker) {
 /* mkdir is decided by the file server, so two workers never get one attempt. */
 static bool claim_shard(Worker *worker, Error *error) {
     for (Shard *shard = &worker->shard; ++shard->attempt < ATTEMPTS_MAX;) {
-        AUTO_FREE char *path = shard_path(worker->folder, worker->order, *shard, "");
+        AUTO_FREE char *path = shard_path(worker->folder, worker->job_spec, *shard, "");
         if (mkdir(path, 0700) == 0) {
             worker->path = copy_text(path);
-            worker->successor = shard_path(worker->folder, worker->order,
-                                           (Shard){shard->share, shard->attempt + 1}, "");
+            worker->successor = shard_path(worker->folder, worker->job_spec,
+                                           (Shard){shard->shard_index, shard->attempt + 1}, "");
             return true;
         }
         if (errno != EEXIST)
@@ -52,7 +52,7 @@ static bool claim_shard(Worker *worker, Error *error) {
     return fail(error, "this share has been tried %d times", ATTEMPTS_MAX);
 }
 
-static bool tell(Worker *worker, const char *key, Error *error) {
+static bool set_status_flag(Worker *worker, const char *key, Error *error) {
     json_set(worker->status, key, cJSON_CreateTrue());
     return status_write(worker->path, worker->status, &worker->written, error);
 }
@@ -78,7 +78,7 @@ static void tick(Run *run) {
     if (now < worker->next_status)
         return;
     worker->next_status =
-        now + (uint64_t)json_number(worker->order, "shares", 1) * SECOND / STATUSES_PER_SECOND;
+        now + (uint64_t)json_number(worker->job_spec, "shares", 1) * SECOND / STATUSES_PER_SECOND;
     status_set_view(worker->status, &run->display);
     if (is_superseded(worker)) {
         error_set(&error, "another worker has taken over");
@@ -91,12 +91,12 @@ static void tick(Run *run) {
 /* A path that starts with "~/" must mean what it did to the submitter, since pins go by paths. */
 static bool open_plan(const Worker *worker, const cJSON *recorded, Plan *plan, Error *error) {
     AUTO_FREE char *home = getenv("HOME") ? copy_text(getenv("HOME")) : NULL;
-    setenv("HOME", json_text(worker->order, "home", "/"), true);
-    plan->allow_drift = cJSON_IsTrue(json_get(worker->order, "allow_drift"));
+    setenv("HOME", json_text(worker->job_spec, "home", "/"), true);
+    plan->allow_drift = cJSON_IsTrue(json_get(worker->job_spec, "allow_drift"));
     bool open =
-        plan_reopen(plan, worker->folder, recorded, json_get(worker->order, "prices"), error) &&
+        plan_reopen(plan, worker->folder, recorded, json_get(worker->job_spec, "prices"), error) &&
         plan_pin(plan, error) && plan_check_drift(plan, error);
-    json_merge(&plan->budget, json_get(worker->order, "budget"));
+    json_merge(&plan->budget, json_get(worker->job_spec, "budget"));
     if (home)
         setenv("HOME", home, true);
     return open;
@@ -120,13 +120,13 @@ static bool pin_plan(Worker *worker, cJSON *recorded, Plan *plan, Error *error) 
 
 static bool choose_trials(const Worker *worker, Run *run, Error *error) {
     uint64_t total = plan_total(run->plan);
-    if (json_number(worker->order, "total", 0) != (double)total)
+    if (json_number(worker->job_spec, "total", 0) != (double)total)
         return fail(error, "the order is not for this run");
-    run->skipped = order_trials(worker->order, worker->shard.share);
+    run->skipped = job_spec_trials(worker->job_spec, worker->shard.shard_index);
     for (uint64_t index = 0; index < total; index++)
         run->skipped[index] = !run->skipped[index];
     for (Shard earlier = worker->shard; --earlier.attempt;) {
-        AUTO_TAIL tail = tail_open_shard(worker->folder, worker->order, earlier, 0);
+        AUTO_TAIL tail = tail_open_shard(worker->folder, worker->job_spec, earlier, 0);
         while (tail_next(&tail))
             run->skipped[tail.index] = true;
     }
@@ -135,7 +135,7 @@ static bool choose_trials(const Worker *worker, Run *run, Error *error) {
 
 /* The faults of a proof are lines of our output. */
 static void stop_for_proof(Worker *worker, const Error *error) {
-    AUTO_FREE char *log = round_path(worker->folder, worker->order, "0.log");
+    AUTO_FREE char *log = round_path(worker->folder, worker->job_spec, "0.log");
     AUTO_BUFFER text = {0};
     fflush(stdout);
     file_read(log, LOG_SHOWN, &text, &(Error){0});
@@ -147,25 +147,25 @@ static void stop_for_proof(Worker *worker, const Error *error) {
 /* A trial that the end of the job would cut off is better left to the next round. */
 static void heed_time_limit(Worker *worker) {
     uint64_t left = worker->on_slurm ? slurm_time_left() : NEVER;
-    uint64_t longest = (uint64_t)json_number(json_get(worker->order, "trial"), "time", 0);
+    uint64_t longest = (uint64_t)json_number(json_get(worker->job_spec, "trial"), "time", 0);
     worker->last_start = left == NEVER ? NEVER : clock_now() + left - smaller(longest, left / 2);
 }
 
-static bool carry_out(Worker *worker, Plan *plan, const cJSON *recorded, Error *error) {
+static bool run_shard(Worker *worker, Plan *plan, const cJSON *recorded, Error *error) {
     AUTO_RUN run = {.plan = plan,
                     .extension = (size_t)cJSON_GetArraySize(json_get(recorded, "extensions")),
-                    .jobs = (uint64_t)json_number(worker->order, "jobs", 0),
+                    .jobs = (uint64_t)json_number(worker->job_spec, "jobs", 0),
                     .display.quiet = true,
                     .on_tick = tick,
                     .context = worker,
                     .whole = worker->folder};
-    if (cJSON_IsTrue(json_get(worker->order, "prove"))) {
+    if (cJSON_IsTrue(json_get(worker->job_spec, "prove"))) {
         if (!prove_tasks(plan, run.jobs, true, error)) {
             if (error->code != ECANCELED)
                 stop_for_proof(worker, error);
             return true;
         }
-        if (!tell(worker, "proved", error))
+        if (!set_status_flag(worker, "proved", error))
             return false;
         if (worker->on_slurm)
             return true;
@@ -184,29 +184,31 @@ static bool work(Worker *worker, Error *error) {
     AUTO_STORE store = {0};
     AUTO_PLAN plan = {0};
     AUTO_JSON *recorded = NULL;
-    if (!order_check_machine(worker->order, error) || !tell(worker, "admitted", error) ||
+    if (!job_spec_check_machine(worker->job_spec, error) ||
+        !set_status_flag(worker, "admitted", error) ||
         !(recorded = run_folder_read_plan(worker->folder, error)) || !store_open(&store, error) ||
-        (worker->on_slurm && !keys_unseal(worker->folder, error)) ||
+        (worker->on_slurm && !keys_decrypt(worker->folder, error)) ||
         !inputs_fill(&store, worker->folder, recorded, error))
         return false;
     /* What was made here, as on this machine's own base, must go with the run too. */
     return pin_plan(worker, recorded, &plan, error) && inputs_keep(&plan.store, recorded, error) &&
-           carry_out(worker, &plan, recorded, error);
+           run_shard(worker, &plan, recorded, error);
 }
 
-bool worker_do_share(const char *folder, const char *round, uint64_t share, Error *error) {
+bool worker_run_shard(const char *folder, const char *round, uint64_t shard_index, Error *error) {
     AUTO(worker_free)
-    Worker worker = {
-        .folder = folder, .status = cJSON_CreateObject(), .shard.share = (uint32_t)share};
+    Worker worker = {.folder = folder,
+                     .status = cJSON_CreateObject(),
+                     .shard.shard_index = (uint32_t)shard_index};
     /* Over ssh, standard input is our lock. No program that a plugin leaves running may hold it. */
     if (fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) < 0 || !freopen("/dev/null", "r", stdin))
         return fail_errno(error, "can't set standard input aside");
-    if (!order_read(folder, &worker.order, error))
+    if (!job_spec_read(folder, &worker.job_spec, error))
         return false;
-    if (!same_text(json_text(worker.order, "round", ""), round) ||
-        (double)share >= json_number(worker.order, "shares", 0))
+    if (!same_text(json_text(worker.job_spec, "round", ""), round) ||
+        (double)shard_index >= json_number(worker.job_spec, "shares", 0))
         return fail(error, "%s no longer needs this work", folder);
-    worker.on_slurm = same_text(json_text(json_get(worker.order, "target"), "on", ""), "slurm");
+    worker.on_slurm = same_text(json_text(json_get(worker.job_spec, "target"), "on", ""), "slurm");
     json_set_text(worker.status, "node", node_name());
     if (!claim_shard(&worker, error))
         return false;
@@ -216,6 +218,6 @@ bool worker_do_share(const char *folder, const char *round, uint64_t share, Erro
         json_set_text(worker.status, worker.on_slurm ? "error" : "stop", why);
     }
     status_set_view(worker.status, &(Display){0});
-    tell(&worker, "ended", &(Error){0});
+    set_status_flag(&worker, "ended", &(Error){0});
     return done;
 }

@@ -20,24 +20,24 @@
 /* Starting, collecting and tearing down. */
 #define TRIAL_OVERHEAD MINUTE
 
-static void set_random(cJSON *order, const char *key, const char *prefix) {
+static void set_random(cJSON *job_spec, const char *key, const char *prefix) {
     unsigned char bytes[6];
     char hex[2 * sizeof bytes + 1];
     randombytes_buf(bytes, sizeof bytes);
     AUTO_FREE char *text =
         format_text("%s%s", prefix, sodium_bin2hex(hex, sizeof hex, bytes, sizeof bytes));
-    json_set_text(order, key, text);
+    json_set_text(job_spec, key, text);
 }
 
 /* Turns at a live service are taken within one process, so such a run has one worker. */
-static void add_needs(cJSON *order, const Plan *plan) {
+static void add_needs(cJSON *job_spec, const Plan *plan) {
     const cJSON *largest = json_get(plan->summary, "largest");
-    cJSON *trial = json_set(order, "trial", cJSON_CreateObject());
+    cJSON *trial = json_set(job_spec, "trial", cJSON_CreateObject());
     json_set_copy(trial, "cpus", json_get(largest, "cpus"));
     json_set_copy(trial, "memory", json_get(largest, "memory"));
     json_set_number(trial, "time", (double)(json_count(largest, "time") + TRIAL_OVERHEAD));
     if (json_flag(plan->summary, "has_live_services"))
-        json_set(order, "alone", cJSON_CreateTrue());
+        json_set(job_spec, "alone", cJSON_CreateTrue());
 }
 
 static void add_once(Strings *list, const char *text) {
@@ -46,7 +46,7 @@ static void add_once(Strings *list, const char *text) {
 }
 
 /* Only the keys that an arm or a judge uses: the predefined providers name others. */
-static void add_key_places(cJSON *order, const Run *run) {
+static void add_key_places(cJSON *job_spec, const Run *run) {
     AUTO_STRINGS variables = {0};
     AUTO_STRINGS files = {0};
     JSON_EACH (use, json_get(run->plan->summary, "models")) {
@@ -56,44 +56,44 @@ static void add_key_places(cJSON *order, const Run *run) {
     JSON_EACH (secret, run->secrets)
         add_once(starts_with(secret->string, "env ") ? &variables : &files,
                  strchr(secret->string, ' ') + 1);
-    json_set(order, "variables", json_new_strings(&variables));
-    json_set(order, "files", json_new_strings(&files));
+    json_set(job_spec, "variables", json_new_strings(&variables));
+    json_set(job_spec, "files", json_new_strings(&files));
 }
 
-cJSON *order_make(const Remote *remote, const Run *run, bool prove) {
+cJSON *job_spec_make(const Remote *remote, const Run *run, bool prove) {
     const Plan *plan = run->plan;
-    cJSON *order = cJSON_CreateObject();
-    json_set_text(order, "trialbox", VERSION);
-    json_set_text(order, "run", plan->id.hex);
-    json_set_copy(order, "target", remote->target);
-    set_random(order, "name", "trialbox-");
-    json_set_number(order, "total", (double)plan_total(plan));
-    json_set_copy(order, "locations", json_get(plan->summary, "locations"));
-    json_set_number(order, "first_total", (double)plan_first_total(plan));
-    json_set_number(order, "jobs", (double)run->jobs);
-    add_needs(order, plan);
+    cJSON *job_spec = cJSON_CreateObject();
+    json_set_text(job_spec, "trialbox", VERSION);
+    json_set_text(job_spec, "run", plan->id.hex);
+    json_set_copy(job_spec, "target", remote->target);
+    set_random(job_spec, "name", "trialbox-");
+    json_set_number(job_spec, "total", (double)plan_total(plan));
+    json_set_copy(job_spec, "locations", json_get(plan->summary, "locations"));
+    json_set_number(job_spec, "first_total", (double)plan_first_total(plan));
+    json_set_number(job_spec, "jobs", (double)run->jobs);
+    add_needs(job_spec, plan);
     struct rusage own = {0};
     getrusage(RUSAGE_SELF, &own);
-    json_set_number(order, "plan_memory", (double)own.ru_maxrss * KIB);
-    json_set_copy(order, "budget", plan->budget);
+    json_set_number(job_spec, "plan_memory", (double)own.ru_maxrss * KIB);
+    json_set_copy(job_spec, "budget", plan->budget);
     AUTO_JSON *prices = plan_call(plan, "prices", NULL, &(Error){0});
-    json_set_copy(order, "prices", prices);
-    json_set_text(order, "home", getenv("HOME"));
-    add_key_places(order, run);
-    json_set(order, "prove", cJSON_CreateBool(prove));
-    json_set(order, "allow_drift", cJSON_CreateBool(plan->allow_drift));
-    return order;
+    json_set_copy(job_spec, "prices", prices);
+    json_set_text(job_spec, "home", getenv("HOME"));
+    add_key_places(job_spec, run);
+    json_set(job_spec, "prove", cJSON_CreateBool(prove));
+    json_set(job_spec, "allow_drift", cJSON_CreateBool(plan->allow_drift));
+    return job_spec;
 }
 
-bool order_write(const Remote *remote, Error *error) {
-    AUTO_FREE char *path = path_join(remote->folder, ORDER_FILE);
+bool job_spec_write(const Remote *remote, Error *error) {
+    AUTO_FREE char *path = path_join(remote->folder, JOB_SPEC_FILE);
     AUTO_BUFFER text = {0};
-    json_print(&text, remote->order);
+    json_print(&text, remote->job_spec);
     return file_replace(path, text.data, text.length, error);
 }
 
 static cJSON *wanted_ranges(const Remote *remote) {
-    uint64_t total = (uint64_t)json_number(remote->order, "total", 0);
+    uint64_t total = (uint64_t)json_number(remote->job_spec, "total", 0);
     cJSON *ranges = cJSON_CreateArray();
     for (uint64_t first = 0, end; first < total; first = end + 1) {
         for (end = first; end < total && remote->wanted[end];)
@@ -107,21 +107,21 @@ static cJSON *wanted_ranges(const Remote *remote) {
 }
 
 /* The earlier round's shards go only when the rows that were taken from them are on the disk. */
-bool order_new_round(Remote *remote, uint64_t shares, Error *error) {
-    cJSON *order = remote->order;
+bool job_spec_new_round(Remote *remote, uint64_t shard_count, Error *error) {
+    cJSON *job_spec = remote->job_spec;
     AUTO_FREE char *earlier =
-        json_get(order, "round") ? round_path(remote->folder, order, "") : NULL;
+        json_get(job_spec, "round") ? round_path(remote->folder, job_spec, "") : NULL;
     off_t size = lseek(remote->writer->journal, 0, SEEK_END);
     if (size < 0 || fdatasync(remote->writer->journal) < 0)
         return fail_errno(error, "can't write to %s", remote->folder);
-    set_random(order, "round", "");
-    json_set_number(order, "journal", (double)size);
-    json_set(order, "missing", wanted_ranges(remote));
-    json_set_number(order, "left", (double)remote->left);
-    json_set_number(order, "shares", (double)shares);
+    set_random(job_spec, "round", "");
+    json_set_number(job_spec, "journal", (double)size);
+    json_set(job_spec, "missing", wanted_ranges(remote));
+    json_set_number(job_spec, "left", (double)remote->left);
+    json_set_number(job_spec, "shares", (double)shard_count);
     remote->taken = 0;
-    AUTO_FREE char *folder = round_path(remote->folder, order, "");
-    if (!folder_make_all(folder, 0700, error) || !order_write(remote, error))
+    AUTO_FREE char *folder = round_path(remote->folder, job_spec, "");
+    if (!folder_make_all(folder, 0700, error) || !job_spec_write(remote, error))
         return false;
     if (earlier)
         remove_tree(AT_FDCWD, earlier, &(Error){0});
@@ -129,14 +129,14 @@ bool order_new_round(Remote *remote, uint64_t shares, Error *error) {
 }
 
 /* A share is a stretch of the plan, so the arms of one task mostly meet the same node. */
-uint8_t *order_trials(const cJSON *order, uint64_t share) {
-    uint64_t total = (uint64_t)json_number(order, "total", 0), place = 0;
-    uint64_t left = (uint64_t)json_number(order, "left", 0);
-    uint64_t shares = (uint64_t)json_number(order, "shares", 1);
-    uint64_t from = share == ALL_SHARES ? 0 : left * share / shares;
-    uint64_t to = share == ALL_SHARES ? left : left * (share + 1) / shares;
+uint8_t *job_spec_trials(const cJSON *job_spec, uint64_t shard_index) {
+    uint64_t total = (uint64_t)json_number(job_spec, "total", 0), place = 0;
+    uint64_t left = (uint64_t)json_number(job_spec, "left", 0);
+    uint64_t shard_count = (uint64_t)json_number(job_spec, "shares", 1);
+    uint64_t from = shard_index == ALL_SHARDS ? 0 : left * shard_index / shard_count;
+    uint64_t to = shard_index == ALL_SHARDS ? left : left * (shard_index + 1) / shard_count;
     uint8_t *chosen = allocate(total, 1);
-    for (const cJSON *pair = json_first(json_get(order, "missing")); pair && pair->next;
+    for (const cJSON *pair = json_first(json_get(job_spec, "missing")); pair && pair->next;
          pair = pair->next->next) {
         uint64_t first = (uint64_t)pair->valueint, count = (uint64_t)pair->next->valueint;
         for (uint64_t i = first; i < total && i - first < count && place < to; i++, place++)
@@ -145,12 +145,12 @@ uint8_t *order_trials(const cJSON *order, uint64_t share) {
     return chosen;
 }
 
-bool order_check_machine(const cJSON *order, Error *error) {
-    const char *version = json_text(order, "trialbox", "");
+bool job_spec_check_machine(const cJSON *job_spec, Error *error) {
+    const char *version = json_text(job_spec, "trialbox", "");
     if (!same_text(version, VERSION))
         return fail(error, "%s has trialbox " VERSION ", and the run was sent by %s", node_name(),
                     version);
     const Site *site = site_load(error);
-    return site &&
-           location_check(json_get(order, "locations"), site->policy->location, node_name(), error);
+    return site && location_check(json_get(job_spec, "locations"), site->policy->location,
+                                  node_name(), error);
 }
