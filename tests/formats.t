@@ -23,6 +23,42 @@ test_expect_success 'the pack gives another user the same trials' '
 	is "$(rows run "$VERDICTS")" "$(jq -sc "sort_by(.id) | $VERDICTS" /media/home/$BOB/run/journal.jsonl)"
 '
 
+# wide.tar.gz has a run with setups, services and treatments, and a copy that was graded again. The
+# system base is this machine's, so its pin is taken out.
+test_expect_success 'a run that is only read is left as it is' '
+	tar -xzf "$STORED/wide.tar.gz" && cp -a store/. $STORE/$ADA &&
+	for run in first regraded; do edit_json $run/run.json "del(.pins.system)" || return 1; done &&
+	cp -a first untouched && tb report first --cluster kind --format json && tb pack first && tb rerun first --out rerun &&
+	diff -r untouched first && is "true $(rows first "$VERDICTS")" "$(label rerun) $(rows rerun "$VERDICTS")"
+'
+
+test_expect_success 'it is still held to its plan, and so is its pack' '
+	refused "now gives other trials" as $ADA WORD=two trialbox resume first && diff -r untouched first &&
+	refused "now gives other trials" as $ADA WORD=two trialbox rerun wide.pack --out no
+'
+
+test_expect_success 'resume makes it format 2, with its label and its meta' '
+	sed -i "\$d" first/journal.jsonl && tb resume first && is "$(rows untouched "$VERDICTS")" "$(rows first "$VERDICTS")" &&
+	is "2 true v w" "$(jq .format first/run.json) $(label first) $(jq -r .meta.kind first/tasks.jsonl | xargs)" &&
+	refused "prompt has changed" as $ADA WORD=two trialbox resume first
+'
+
+test_expect_success 'it can be graded again' '
+	cp -a untouched graded && sed "s/return true/return false/" wide.lua >stricter.lua && tb regrade graded --file stricter.lua &&
+	is "a:8/8 b:0/8 true" "$(outcomes graded task) $(label graded)"
+'
+
+test_expect_success 'one that was graded again has the pins of that grade' '
+	tb rerun regraded --out regraded-again && is "a:0/8 b:8/8 true" "$(outcomes regraded-again task) $(label regraded-again)" &&
+	tb pack regraded --out regraded.pack && as $BOB trialbox rerun regraded.pack --out /media/home/$BOB/regraded &&
+	is 8 "$(grep -c "\"status\":\"failed\"" /media/home/$BOB/regraded/journal.jsonl)"
+'
+
+test_expect_success 'it can grow' '
+	cp -a untouched grown && tb extend grown --trials 3 &&
+	is "$(rows untouched "$VERDICTS") 24" "$(rows grown ".[:16] | $VERDICTS") $(rows grown length)"
+'
+
 test_expect_success 'a later format is refused by its number' '
 	cp -a run later && jq ".format = 3" run/run.json >later/run.json && refused "format 3" tb results later &&
 	jq ".lock.format = 2" run/run.json >later/run.json && refused "format 2" tb rerun later --out no &&

@@ -1,6 +1,8 @@
 #include "plan/sources.h"
 
+#include "util/blocking.h"
 #include "util/digest.h"
+#include "util/fiber.h"
 #include "util/files.h"
 
 #include <sys/mman.h>
@@ -18,20 +20,53 @@ static char *pin_name(const char *path) {
                                : format_text("source:%s", path);
 }
 
-static bool save(const char *run_folder, const char *digest, const Buffer *text, Error *error) {
-    AUTO_FREE char *folder = path_join(run_folder, "sources");
-    AUTO_FREE char *path = path_join(folder, digest);
+/* A plugin may read a file during a trial, so the disk is used off the event loop. */
+typedef struct {
+    const char *path;
+    Buffer *text;
+    Digest digest; /* of what was read */
+} Transfer;
+
+static bool read_and_digest(void *context, Error *error) {
+    Transfer *transfer = context;
+    bool ok = file_read(transfer->path, SOURCE_SIZE_MAX, transfer->text, error);
+    transfer->digest = digest_of(transfer->text->data, transfer->text->length);
+    return ok;
+}
+
+static bool read_source(const char *path, Buffer *text, Digest *digest, Error *error) {
+    Transfer transfer = {.path = path, .text = text};
+    bool ok = blocking_run_until(read_and_digest, &transfer, NEVER, error);
+    *digest = transfer.digest;
+    return ok;
+}
+
+static bool write_in_folder(void *context, Error *error) {
+    const Transfer *transfer = context;
+    AUTO_FREE char *folder = path_parent(transfer->path);
     return folder_make_all(folder, 0777, error) &&
-           file_replace(path, text->data, text->length, error);
+           file_replace(transfer->path, transfer->text->data, transfer->text->length, error);
+}
+
+static bool save(const char *run_folder, const char *name, const Buffer *text, Error *error) {
+    AUTO_FREE char *path = format_text("%s/sources/%s", run_folder, name);
+    /* Writes go in the order in which fibers ask, so that an older list never replaces a newer. */
+    static uint64_t asked, done;
+    for (uint64_t turn = asked++; done != turn;)
+        fiber_wait(clock_now() + 1);
+    bool ok =
+        blocking_run(write_in_folder, &(Transfer){.path = path, .text = (Buffer *)text}, error);
+    done++;
+    return ok;
 }
 
 bool sources_read_copy(const char *run_folder, const char *digest, Buffer *text, Error *error) {
     if (!digest_parse(digest, &(Digest){0}))
         return fail(error, "its pin is no digest");
     AUTO_FREE char *copy = format_text("%s/sources/%s", run_folder, digest);
-    return file_read(copy, SOURCE_SIZE_MAX, text, error) &&
-           (same_text(digest_of(text->data, text->length).hex, digest) ||
-            fail(error, "%s is damaged", copy));
+    Digest found;
+    return read_source(copy, text, &found, error) &&
+           (same_text(found.hex, digest) || fail(error, "%s is damaged", copy));
 }
 
 bool sources_load_late_pins(const char *run_folder, StringMap *pins, Error *error) {
@@ -47,17 +82,19 @@ bool sources_load_late_pins(const char *run_folder, StringMap *pins, Error *erro
 
 static bool save_late_pins(const Sources *sources, Error *error) {
     AUTO_JSON *object = map_to_json(&sources->late);
-    AUTO_FREE char *path = path_join(sources->saved_in, LATE_PINS);
     AUTO_BUFFER text = {0};
     json_print_indented(&text, object);
-    return file_replace(path, text.data, text.length, error);
+    return save(sources->saved_in, path_name(LATE_PINS), &text, error);
 }
 
+/* The copy is there before the pin is, since other trials go on while it is written. */
 static bool keep(Sources *sources, const char *name, const Digest *digest, const Buffer *text,
                  Error *error) {
+    if (sources->saved_in && !save(sources->saved_in, digest->hex, text, error))
+        return false;
     map_set(sources->pins, name, digest->hex);
     if (sources->saved_in)
-        return save(sources->saved_in, digest->hex, text, error);
+        return true;
     struct Source *source = APPEND(sources->unsaved, sources->unsaved_count);
     source->digest = copy_text(digest->hex);
     buffer_add(&source->text, text->data, text->length);
@@ -67,13 +104,12 @@ static bool keep(Sources *sources, const char *name, const Digest *digest, const
 /* The file itself serves in place of a lost copy, if it is still the same. */
 static bool read_again(Sources *sources, const char *path, const char *name, Buffer *text,
                        Error *error) {
-    const char *pinned = map_get(sources->pins, name);
-    Error ignored;
+    AUTO_FREE char *pinned = copy_text(map_get(sources->pins, name));
     if (sources_read_copy(sources->recorded, pinned, text, error))
         return true;
     buffer_resize(text, 0);
-    bool found = file_read(path, SOURCE_SIZE_MAX, text, &ignored);
-    Digest digest = digest_of(text->data, text->length);
+    Digest digest;
+    bool found = read_source(path, text, &digest, &(Error){0});
     if (!found || (!same_text(pinned, digest.hex) && (!sources->allow_drift || sources->saved_in)))
         return fail_within(error, "%s %s, and the run's copy is lost", path,
                            found ? "has changed" : "can't be read");
@@ -82,16 +118,16 @@ static bool read_again(Sources *sources, const char *path, const char *name, Buf
 
 static bool read_and_pin(Sources *sources, const char *path, const char *name, Buffer *text,
                          Error *error) {
-    const char *pinned = map_get(sources->pins, name);
-    if (pinned && sources->recorded && !built_in_name(path))
+    if (map_get(sources->pins, name) && sources->recorded && !built_in_name(path))
         return read_again(sources, path, name, text, error);
-    if (!file_read(path, SOURCE_SIZE_MAX, text, error))
+    Digest digest;
+    if (!read_source(path, text, &digest, error))
         return false;
-    Digest digest = digest_of(text->data, text->length);
     if (built_in_name(path)) {
         map_set(sources->pins, name, digest.hex);
         return true;
     }
+    const char *pinned = map_get(sources->pins, name);
     return pinned ? same_text(pinned, digest.hex) ||
                         fail(error, "%s changed while the experiment was using it", path)
                   : keep(sources, name, &digest, text, error);
@@ -99,10 +135,13 @@ static bool read_and_pin(Sources *sources, const char *path, const char *name, B
 
 bool sources_read(Sources *sources, const char *path, Buffer *text, Error *error) {
     AUTO_FREE char *name = pin_name(path);
-    return read_and_pin(sources, path, name, text, error) &&
-           (!sources->saved_in || built_in_name(path) ||
-            map_set_once(&sources->late, name, strlen(name), map_get(sources->pins, name)) ||
-            save_late_pins(sources, error));
+    if (!read_and_pin(sources, path, name, text, error))
+        return false;
+    const char *pinned = map_get(sources->pins, name), *noted = map_get(&sources->late, name);
+    if (!sources->saved_in || built_in_name(path) || (noted && same_text(noted, pinned)))
+        return true;
+    map_set(&sources->late, name, pinned);
+    return save_late_pins(sources, error);
 }
 
 bool sources_have_pin(const Sources *sources, const char *path) {

@@ -6,7 +6,8 @@
 /* Built-in plugins that have been rewritten since format 1 and give the same trials as they did:
  * the digest then, and the digest of the rewritten file. Any further change is drift again. */
 static const char *const rewritten_plugins[][2] = {
-    {"", ""},
+    {"c2b689685b5b9c7469b38b3f2425cff351cf71a2977de686e97383a228c82f80", /* treatments.lua */
+     "83962e4b29baed6fc8fbc12adc918a74c13a5873cab1269a2d5998953995bad8"},
 };
 
 /* `regrade --file` may have read the experiment from another folder. */

@@ -85,8 +85,7 @@ static bool compare_task(const cJSON *line, void *context, Error *error) {
     cJSON *given = cJSON_CreateObject();
     json_set_text(given, "id", json_text(line, "id", ""));
     json_set_copy(given, "keys", json_get(line, "keys"));
-    if (comparison->regrade)
-        json_set_text(given, "regraded_prompt", json_text(line, "prompt", ""));
+    json_set(given, "regrade", cJSON_CreateBool(comparison->regrade));
     AUTO_JSON *changes = plan_call(comparison->plan, "compare", given, error);
     size_t task = json_count(changes, "task"), pair = task * comparison->plan->size.arms;
     JSON_EACH (names, json_get(changes, "arms")) {

@@ -1,6 +1,6 @@
 #include "run/extend.h"
 
-#include "results/attempts.h"
+#include <inttypes.h>
 
 /* A plugin may read a file while a trial runs, and no digest of the trial covers that. Such a file
  * must be as it was, or else be gone, in which case the run's copy goes on serving. */
@@ -69,10 +69,11 @@ bool extend_check(Plan *plan, const char *folder, bool redo, cJSON **ranges, Err
     return plan_accept_drift(plan, error);
 }
 
-static bool keep_redone(const Results *results, const cJSON *ranges, Error *error) {
+static bool keep_redone(const Results *results, const cJSON *ranges, uint64_t *count,
+                        Error *error) {
     AUTO(row_free) Row row = {0};
     for (const cJSON *first = ranges->child; first; first = first->next->next)
-        for (int i = 0; i < first->next->valueint; i++)
+        for (int i = 0; i < first->next->valueint; i++, ++*count)
             if (!results_read(results, (uint64_t)first->valueint + (uint64_t)i, &row, error) ||
                 !run_keep_attempt(results, row.index, row.json, error))
                 return false;
@@ -84,7 +85,8 @@ static bool keep_redone(const Results *results, const cJSON *ranges, Error *erro
 bool extend_save(Run *run, cJSON *recorded, const cJSON *ranges, Error *error) {
     const char *folder = run->writer.folder;
     AUTO_RESULTS results = {0};
-    if (!results_open(folder, &results, error) || !keep_redone(&results, ranges, error))
+    uint64_t redone = 0;
+    if (!results_open(folder, &results, error) || !keep_redone(&results, ranges, &redone, error))
         return false;
     cJSON *entry = run_describe_again(run->plan, recorded, "extensions", error);
     if (!entry)
@@ -92,6 +94,8 @@ bool extend_save(Run *run, cJSON *recorded, const cJSON *ranges, Error *error) {
     json_set_number(entry, "finished", (double)results.finished);
     json_set_number(entry, "added", (double)(plan_total(run->plan) - results.total));
     json_set_copy(entry, "redo", ranges);
+    printf("%" PRIu64 " trials are added, and %" PRIu64 " of %" PRIu64 " finished ones run again\n",
+           plan_total(run->plan) - results.total, redone, results.finished);
     run_describe_limits(run->plan, recorded);
     results_close(&results);
     return run_save(run->plan, folder, recorded, error) && run_take_up(run, &results, NULL, error);

@@ -106,8 +106,11 @@ bool run_record_task_keys(const char *folder, cJSON *recorded, bool allow_drift,
     AUTO_PLAN plan = {.allow_drift = allow_drift};
     if (run_has_task_keys(folder, recorded))
         return true;
-    if (!plan_reopen(&plan, folder, recorded, NULL, error) || !plan_pin(&plan, error) ||
-        !plan_check_drift(&plan, error))
+    if (!plan_reopen(&plan, folder, recorded, NULL, error) || !plan_pin(&plan, error))
+        return false;
+    /* No trial runs here, so only the trials are held to the run. The caller looks at the rest. */
+    map_load(&plan.pins, plan.recorded_pins, "");
+    if (!plan_pin_digests(&plan, error) || !plan_check_drift(&plan, error))
         return false;
     lock_write(&plan, recorded);
     return run_save(&plan, folder, recorded, error);

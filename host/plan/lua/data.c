@@ -83,9 +83,10 @@ static bool push_file(lua_State *lua, const char *name, Decoder decode, const Ta
     Script *script = script_of(lua);
     AUTO_FREE char *path = path_join(script->folder, name);
     AUTO_BUFFER text = {0};
-    return sources_read(script->sources, path, &text, error) &&
-           ((gunzip(&text, error) && decode(lua, &text, options, error)) ||
-            fail_within(error, "%s", name));
+    bool read = sources_read(script->sources, path, &text, error);
+    call_note_wait();
+    return read && ((gunzip(&text, error) && decode(lua, &text, options, error)) ||
+                    fail_within(error, "%s", name));
 }
 
 /* read(path, format, delimiter, skip) */

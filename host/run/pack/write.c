@@ -48,7 +48,7 @@ static bool add_task_keys(const cJSON *task, void *text, Error *error) {
     return true;
 }
 
-/* With them, drift can name its key. Prompts and `meta` come from the sources again. */
+/* With them, drift can name its key. The `meta` comes from the sources again. */
 static bool write_task_keys(const Packing *packing, const Screen *screen, cJSON *plan, FILE *out,
                             Error *error) {
     AUTO_BUFFER text = {0};

@@ -29,7 +29,7 @@ local TRIALS_MAX = 100000000
 ---@field pinned { contents: table<string, string>, workspace: string, pins: table<string, string> }[] for each start
 ---@field agent_layers table<integer, string> by the agent's number
 ---@field places? table<string, integer> of the tasks, by id
----@field regraded? table[] for each task, its earlier keys and prompt
+---@field regraded? table[] for each task, its earlier keys by arm
 local plan = { pinned = {}, agent_layers = {} }
 
 local calls = {}

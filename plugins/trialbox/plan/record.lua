@@ -72,15 +72,14 @@ function record.task(plan, number)
   for _, starts in next, plan.start_of do
     for name, value in next, plan.pinned[starts[t].number].pins do pins[name] = value end
   end
-  local prompt = plan.regraded and plan.regraded[t].prompt or task.prompt or ""
-  return { id = task.id, prompt = prompt, meta = task.meta or {}, pins = pins, keys = keys.shorten(keys_by_arm(plan, t)) }
+  return { id = task.id, meta = task.meta or {}, pins = pins, keys = keys.shorten(keys_by_arm(plan, t)) }
 end
 
 --- Compares a task with its line of tasks.jsonl. Returns its place from 0, and for each recorded arm the
---- keys that have changed. With the `regraded_prompt` that the run has, this is for a regrade: the keys
---- for grading are then not among them, and the earlier keys are kept for `keys_by_arm`.
+--- keys that have changed. For a `regrade`, the keys for grading are not among them, and the
+--- earlier keys are kept for `keys_by_arm`.
 ---@param plan trialbox.Plan
----@param given { id: string, keys: any, regraded_prompt?: string }
+---@param given { id: string, keys: any, regrade?: boolean }
 ---@return { task: integer, arms: string[][] }
 function record.compare(plan, given)
   if not plan.places then
@@ -89,14 +88,14 @@ function record.compare(plan, given)
   end
   local t = plan.places[given.id] or error(('run.json does not list the task "%s"'):format(given.id), 0)
   local earlier, arms = keys.expand(given.keys), {}
-  if given.regraded_prompt then
+  if given.regrade then
     plan.regraded = plan.regraded or {}
-    plan.regraded[t], earlier.prompt = earlier, given.regraded_prompt
+    plan.regraded[t] = earlier
   end
   for a = 1, math.min(#earlier, #plan.arms) do
     arms[a] = {}
     for _, name in ipairs(keys.changed(earlier[a], keys.of(plan, t, plan.arms[a]))) do
-      if not (given.regraded_prompt and is_for_grading(name)) then table.insert(arms[a], name) end
+      if not (given.regrade and is_for_grading(name)) then table.insert(arms[a], name) end
     end
     -- `start` stands for all layers together, so it says nothing beside the key that changed them.
     for i = #arms[a], 1, -1 do
