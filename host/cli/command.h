@@ -26,19 +26,33 @@ typedef struct {
 typedef enum { GROUP_RUN, GROUP_RESULTS, GROUP_SANDBOX, GROUP_INPUTS, GROUP_SITE } CommandGroup;
 
 struct Command {
-    const char *name;     /* one word, or two as in "library add" */
-    const char *operands; /* for help */
+    const char *name; /* one word, or two as in "library add" */
+    /* As help shows them, which also says how many there may be: "[A]" is optional, and "A..." may
+     * be repeated. */
+    const char *operands;
     const char *summary, *details;
     CommandGroup group;
-    size_t operands_min, operands_max;
-    bool takes_program;    /* options end at the first operand */
-    int failure;           /* the exit status for an error, if not 1 or EXIT_USAGE */
-    const Option *options; /* up to one with no name */
-    /* Returns the exit status, or -1 with an error. */
+    size_t operands_min, operands_max; /* not read */
+    bool takes_program;                /* options end at the first operand */
+    int failure;                       /* the exit status for an error, if not 1 or EXIT_USAGE */
+    const Option *options;             /* up to one with no name */
+    /* It has one of these. `run` returns the exit status, or -1 with an error. */
     int (*run)(const Arguments *arguments, Error *error);
+    bool (*act)(const Arguments *arguments, Error *error);
 };
 
 void command_register(const Command *command);
+
+/* For `run`, as `fail` is for `act`. */
+#define fail_run(...) (error_set(__VA_ARGS__), -1)
+
+/* COMMAND(name) = {...}; defines a command and lists it. */
+#define COMMAND(name)                                                                              \
+    static const Command name;                                                                     \
+    __attribute__((constructor)) static void register_##name(void) {                               \
+        command_register(&(name));                                                                 \
+    }                                                                                              \
+    static const Command name
 
 #define REGISTER(command)                                                                          \
     __attribute__((constructor)) static void register_##command(void) {                            \

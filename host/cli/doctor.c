@@ -30,7 +30,7 @@ static int run_doctor(const Arguments *arguments, Error *error) {
     return has_error;
 }
 
-static const Command doctor = {
+COMMAND(doctor) = {
     .name = "doctor",
     .operands = "",
     .summary = "Check that this machine can run trials, and say how to mend it",
@@ -38,5 +38,3 @@ static const Command doctor = {
     .group = GROUP_SITE,
     .run = run_doctor,
 };
-
-REGISTER(doctor)

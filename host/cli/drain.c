@@ -4,8 +4,6 @@
 #include "util/fiber.h"
 #include "util/files.h"
 
-#include <errno.h>
-
 #define WAIT_PAUSE 200
 
 static bool set_switch(const char *position, Error *error) {
@@ -39,7 +37,9 @@ static bool wait_for_trials(Error *error) {
     return false;
 }
 
-static bool drain(const char *position, bool wait, Error *error) {
+static bool drain(const Arguments *arguments, Error *error) {
+    const char *position = arguments->operands.count ? arguments->operands.items[0] : NULL;
+    bool wait = option_given(arguments, "wait");
     if (wait && !(position && same_text(position, "on")))
         return fail(error, "--wait goes with \"on\"");
     if ((position && !set_switch(position, error)) || (wait && !wait_for_trials(error)))
@@ -50,20 +50,12 @@ static bool drain(const char *position, bool wait, Error *error) {
     return true;
 }
 
-static int run_drain(const Arguments *arguments, Error *error) {
-    const char *position = arguments->operands.count ? arguments->operands.items[0] : NULL;
-    return drain(position, option_given(arguments, "wait"), error) ? 0 : -1;
-}
-
-static const Command command = {
+COMMAND(command) = {
     .name = "drain",
     .operands = "[on|off]",
     .summary = "Hold new trials back for maintenance, or show whether they are",
     .details = "Only root may switch it. It stays as it is across a reboot.",
     .group = GROUP_SITE,
-    .operands_max = 1,
     .options = (const Option[]){{"wait", NULL, "return only when no trial is left", 0}, {0}},
-    .run = run_drain,
+    .act = drain,
 };
-
-REGISTER(command)

@@ -163,7 +163,8 @@ static int conclude(Sandbox *sandbox, const SandboxSpec *spec, bool ran,
     return ran ? result->reply.exit_code & 0xff : usage.oom_kills ? 128 + 9 : -1;
 }
 
-static int execute(const Arguments *arguments, bool shell, Error *error) {
+static int execute(const Arguments *arguments, Error *error) {
+    bool shell = same_text(arguments->command->name, "shell");
     const Site *site = site_load(error);
     AUTO_STORE store = {0}; /* holds the layers for as long as the sandbox lives */
     AUTO_ROOTFS rootfs = {0};
@@ -202,40 +203,26 @@ static int execute(const Arguments *arguments, bool shell, Error *error) {
     return conclude(sandbox, &spec, ran, &result);
 }
 
-static int run_exec(const Arguments *arguments, Error *error) {
-    return execute(arguments, false, error);
-}
-
-static int run_shell(const Arguments *arguments, Error *error) {
-    return execute(arguments, true, error);
-}
-
-static const Command exec = {
+COMMAND(exec) = {
     .name = "exec",
     .operands = "-- COMMAND...",
     .summary = "Run one command in a fresh sandbox",
     .details =
         "It exits with the command's status, 124 if time ran out, or 125 if trialbox failed.",
     .group = GROUP_SANDBOX,
-    .operands_min = 1,
-    .operands_max = SIZE_MAX,
     .takes_program = true,
     .failure = HELPER_FAILED,
     .options = options,
-    .run = run_exec,
+    .run = execute,
 };
 
-static const Command shell = {
+COMMAND(shell) = {
     .name = "shell",
     .operands = "[-- COMMAND...]",
     .summary = "Open a shell, or run a program, on a terminal in a fresh sandbox",
     .group = GROUP_SANDBOX,
-    .operands_max = SIZE_MAX,
     .takes_program = true,
     .failure = HELPER_FAILED,
     .options = options,
-    .run = run_shell,
+    .run = execute,
 };
-
-REGISTER(exec)
-REGISTER(shell)

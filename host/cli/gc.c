@@ -8,7 +8,6 @@
 #include "util/files.h"
 #include "util/process.h"
 
-#include <errno.h>
 #include <grp.h>
 #include <sys/prctl.h>
 
@@ -87,11 +86,11 @@ static int collect(const GcOptions *options, const char *store, Error *error) {
     uint64_t size = cap == UNLIMITED ? 0 : size_left(&deletion);
     if (size <= cap)
         return deletion.error_count > 0;
-    error_set(error,
-              "the store takes %s, which is over the limit of %s, and kept runs, images or live "
-              "commands need all of it; make room with `trialbox rm` or `trialbox image remove`",
-              format_size(size).text, format_size(cap).text);
-    return -1;
+    return fail_run(
+        error,
+        "the store takes %s, which is over the limit of %s, and kept runs, images or live "
+        "commands need all of it; make room with `trialbox rm` or `trialbox image remove`",
+        format_size(size).text, format_size(cap).text);
 }
 
 static int clean_own(const GcOptions *options, Error *error) {
@@ -127,10 +126,8 @@ static bool become(uid_t uid, gid_t store_group, Error *error) {
 static int clean_as(GcOptions *options, uid_t uid, Error *error) {
     AUTO_FREE char *store = store_path_of(options->policy, uid);
     struct stat status;
-    if (lstat(store, &status) < 0 || !S_ISDIR(status.st_mode) || status.st_uid != uid) {
-        error_set(error, "%s has no store at %s", user_name(uid).text, store);
-        return -1;
-    }
+    if (lstat(store, &status) < 0 || !S_ISDIR(status.st_mode) || status.st_uid != uid)
+        return fail_run(error, "%s has no store at %s", user_name(uid).text, store);
     options->for_another = true;
     fflush(stdout);
     pid_t child = fork();
@@ -178,17 +175,15 @@ static int run_gc(const Arguments *arguments, Error *error) {
     if (!policy_file_read(POLICY_PATH, &file, error) || !read_options(arguments, &options, error) ||
         (user && !user_parse(user, &uid, error)))
         return -1;
-    if ((all && user) || (getuid() && (all || uid != getuid()))) {
-        error_set(error, all && user ? "give --user or --all-users, not both"
-                                     : "only root can clean another user's store");
-        return -1;
-    }
+    if ((all && user) || (getuid() && (all || uid != getuid())))
+        return fail_run(error, all && user ? "give --user or --all-users, not both"
+                                           : "only root can clean another user's store");
     return all               ? clean_all(&options, error)
            : uid == getuid() ? clean_own(&options, error)
                              : clean_as(&options, uid, error);
 }
 
-static const Command command = {
+COMMAND(command) = {
     .name = "gc",
     .operands = "",
     .summary = "Delete runs past the site's retention, and all in your store that no run needs",
@@ -207,5 +202,3 @@ static const Command command = {
             {0}},
     .run = run_gc,
 };
-
-REGISTER(command)

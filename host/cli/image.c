@@ -8,27 +8,27 @@
 
 #include <time.h>
 
-int image_command_make(const Arguments *arguments, const char *name, ImageMaker make,
-                       Error *error) {
+bool image_command_make(const Arguments *arguments, const char *name, ImageMaker make,
+                        Error *error) {
     AUTO_STRINGS names = {0};
     if (name)
         strings_add(&names, name);
     strings_add_all(&names, option_values(arguments, "tag"));
     for (size_t i = 0; i < names.count; i++)
         if (!image_name_check(names.items[i], error))
-            return -1;
+            return false;
     AUTO(store_close) Store store = {0};
     AUTO_IMAGE image = {0};
     if (!store_open(&store, error) || !make(arguments, &store, &names, &image, error))
-        return -1;
+        return false;
     for (size_t i = 0; i < names.count; i++) {
         AUTO_FREE char *plain = image_name_plain(names.items[i]);
         if (!image_name_set(&store, plain, &image.layer, error))
-            return -1;
+            return false;
         text_print(stdout, "%s is %.12s: %s in %ju entries\n", plain, image.layer.hex,
                    format_size(image.size).text, (uintmax_t)image.entries);
     }
-    return 0;
+    return true;
 }
 
 static const ListingColumn columns[] = {
@@ -68,7 +68,7 @@ static cJSON *describe(const Store *store, const char *name, const Digest *layer
     return row;
 }
 
-static int run_list(const Arguments *arguments, Error *error) {
+static bool run_list(const Arguments *arguments, Error *error) {
     AUTO(store_close) Store store = {0};
     AUTO_STRINGS names = {0};
     AUTO_STRINGS named = {0};
@@ -77,7 +77,7 @@ static int run_list(const Arguments *arguments, Error *error) {
     Digest layer;
     if (!store_open(&store, error) || !image_names(&store, &names, error) ||
         (option_given(arguments, "all") && !image_layers(&store, &all, error)))
-        return -1;
+        return false;
     for (size_t i = 0; i < names.count; i++) {
         if (image_name_find(&store, names.items[i], &layer)) {
             cJSON_AddItemToArray(rows, describe(&store, names.items[i], &layer));
@@ -87,7 +87,7 @@ static int run_list(const Arguments *arguments, Error *error) {
     for (size_t i = 0; i < all.count; i++)
         if (!strings_contain(&named, all.items[i]) && digest_parse(all.items[i], &layer))
             cJSON_AddItemToArray(rows, describe(&store, NULL, &layer));
-    return listing_print(arguments, columns, rows, error) ? 0 : -1;
+    return listing_print(arguments, columns, rows, error);
 }
 
 /* By its digest, an image loses all its names. */
@@ -104,7 +104,7 @@ static bool remove_names(const Store *store, const char *given, const Digest *la
 }
 
 /* All are found first, so that a mistake in one name removes nothing. */
-static int run_remove(const Arguments *arguments, Error *error) {
+static bool run_remove(const Arguments *arguments, Error *error) {
     const Strings *given = &arguments->operands;
     AUTO(store_close) Store store = {0};
     AUTO_FREE Digest *layers = allocate(given->count, sizeof *layers);
@@ -119,7 +119,7 @@ static int run_remove(const Arguments *arguments, Error *error) {
                        layer_is_image(&store, &layers[i])
                            ? "; its files stay, since another name, a run or a command needs them"
                            : "");
-    return ok ? 0 : -1;
+    return ok;
 }
 
 static bool open_first(const Arguments *arguments, Store *store, Strings *names, Image *image,
@@ -128,11 +128,11 @@ static bool open_first(const Arguments *arguments, Store *store, Strings *names,
     return image_open(store, arguments->operands.items[0], image, error);
 }
 
-static int run_tag(const Arguments *arguments, Error *error) {
+static bool run_tag(const Arguments *arguments, Error *error) {
     return image_command_make(arguments, arguments->operands.items[1], open_first, error);
 }
 
-static const Command list = {
+COMMAND(list) = {
     .name = "image list",
     .operands = "",
     .summary = "List your images",
@@ -141,10 +141,10 @@ static const Command list = {
     .options = (const Option[]){{"all", NULL, "also those with no name, such as cached steps", 'a'},
                                 LISTING_FORMAT,
                                 {0}},
-    .run = run_list,
+    .act = run_list,
 };
 
-static const Command removal = {
+COMMAND(removal) = {
     .name = "image remove",
     .operands = "IMAGE...",
     .summary = "Remove images",
@@ -152,22 +152,14 @@ static const Command removal = {
         "IMAGE is a name or an id. One that a run or another name needs loses only this name.\n"
         "The cached steps of builds go with `trialbox gc`.",
     .group = GROUP_INPUTS,
-    .operands_min = 1,
-    .operands_max = SIZE_MAX,
-    .run = run_remove,
+    .act = run_remove,
 };
 
-static const Command tag = {
+COMMAND(tag) = {
     .name = "image tag",
     .operands = "IMAGE NAME",
     .summary = "Give an image a further name",
     .details = "FROM takes an image of yours, if you have one of that name, and pulls nothing.",
     .group = GROUP_INPUTS,
-    .operands_min = 2,
-    .operands_max = 2,
-    .run = run_tag,
+    .act = run_tag,
 };
-
-REGISTER(list)
-REGISTER(removal)
-REGISTER(tag)

@@ -12,5 +12,6 @@ typedef bool (*ImageMaker)(const Arguments *arguments, Store *store, Strings *na
                            Error *error);
 
 /* Checks the names, which are `name` unless that is NULL and those of --tag, makes the image, names
- * it and says so. Returns as a command does. */
-int image_command_make(const Arguments *arguments, const char *name, ImageMaker make, Error *error);
+ * it and says so. */
+bool image_command_make(const Arguments *arguments, const char *name, ImageMaker make,
+                        Error *error);

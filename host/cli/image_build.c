@@ -165,12 +165,10 @@ static bool build_file(const Arguments *arguments, Store *store, Strings *names,
     return image_obtain(store, &source, image, error);
 }
 
-static int run_build(const Arguments *arguments, Error *error) {
+static bool run_build(const Arguments *arguments, Error *error) {
     bool is_suite = option_given(arguments, "debian");
-    if (is_suite && arguments->operands.count > 1) {
-        error_set(error, "with --debian, give only a NAME");
-        return -1;
-    }
+    if (is_suite && arguments->operands.count > 1)
+        return fail(error, "with --debian, give only a NAME");
     return image_command_make(arguments, name_operand(arguments),
                               is_suite ? build_suite : build_file, error);
 }
@@ -182,13 +180,13 @@ static bool freeze_system(const Arguments *arguments, Store *store, Strings *nam
     return system_freeze(store, option_values(arguments, "exclude"), image, error);
 }
 
-static int run_freeze(const Arguments *arguments, Error *error) {
+static bool run_freeze(const Arguments *arguments, Error *error) {
     const Strings *operands = &arguments->operands;
     return image_command_make(arguments, operands->count ? operands->items[0] : NULL, freeze_system,
                               error);
 }
 
-static const Command build = {
+COMMAND(build) = {
     .name = "image build",
     .operands = "[NAME] [PATH]",
     .summary = "Make an image from a Dockerfile or a Debian suite",
@@ -197,24 +195,19 @@ static const Command build = {
                "  trialbox image build app .\n"
                "  trialbox image build base --debian bookworm --include python3,git",
     .group = GROUP_INPUTS,
-    .operands_max = 2,
     .options = options,
-    .run = run_build,
+    .act = run_build,
 };
 
-static const Command freeze = {
+COMMAND(freeze) = {
     .name = "image freeze",
     .operands = "[NAME]",
     .summary = "Make an image of the system base as it is now",
     .details = "It copies what everyone may read of /usr. The default name is system-DATE.",
     .group = GROUP_INPUTS,
-    .operands_max = 1,
     .options = (const Option[]){IMAGE_NAME_OPTION,
                                 {"exclude", "PATTERN",
                                  "leave out such paths as /usr/share/doc; may be repeated", 0},
                                 {0}},
-    .run = run_freeze,
+    .act = run_freeze,
 };
-
-REGISTER(build)
-REGISTER(freeze)

@@ -60,13 +60,13 @@ static bool import_source(const Arguments *arguments, Store *store, Strings *nam
            registry_pull(store, &pull, image, error);
 }
 
-static int run_import(const Arguments *arguments, Error *error) {
+static bool run_import(const Arguments *arguments, Error *error) {
     const Strings *operands = &arguments->operands;
     return image_command_make(arguments, operands->items[!source_index(operands)], import_source,
                               error);
 }
 
-static const Command import = {
+COMMAND(import) = {
     .name = "image import",
     .operands = "SOURCE [NAME]",
     .summary = "Make an image from an archive, a folder or a registry",
@@ -76,14 +76,10 @@ static const Command import = {
         "such as debian:12 or docker://registry.example.org/app:1, which skopeo pulls.\n"
         "With no NAME, the image is named after its source.",
     .group = GROUP_INPUTS,
-    .operands_min = 1,
-    .operands_max = 2,
     .options =
         (const Option[]){IMAGE_NAME_OPTION,
                          {"choose", "NAME", "which image, of an archive that holds several", 0},
                          {"insecure", NULL, "let a registry use HTTP, or any certificate", 0},
                          {0}},
-    .run = run_import,
+    .act = run_import,
 };
-
-REGISTER(import)

@@ -51,25 +51,22 @@ static bool copy_example(const Arguments *arguments, const char *folder, Error *
            (!strings_contain(&names, REPO_FOLDER) || make_repo(folder, error));
 }
 
-static int run_init(const Arguments *arguments, Error *error) {
+static bool run_init(const Arguments *arguments, Error *error) {
     const char *folder = arguments->operands.count ? arguments->operands.items[0] : "";
     if (!copy_example(arguments, *folder ? folder : ".", error))
-        return -1;
+        return false;
     AUTO_FREE char *file = path_join(folder, "experiment.lua");
     text_print(stdout, "Wrote %s. Next: trialbox run %s\n", file, file);
-    return 0;
+    return true;
 }
 
-static const Command init = {
+COMMAND(init) = {
     .name = "init",
     .operands = "[DIR]",
     .summary = "Write a starter experiment, which needs no key or network",
     .group = GROUP_RUN,
-    .operands_max = 1,
-    .options =
-        (const Option[]){
-            {"example", "NAME", "starter (default), shop, jsonl, commits, sdk or dataset", 0}, {0}},
-    .run = run_init,
+    .options = (const Option[]){{"example", "NAME",
+                                 "starter (default), shop, jsonl, commits, sdk or dataset", 0},
+                                {0}},
+    .act = run_init,
 };
-
-REGISTER(init)

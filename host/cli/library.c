@@ -3,70 +3,61 @@
 #include "cli/command.h"
 #include "rootfs/inputs/repo.h"
 
-static int run_add(const Arguments *arguments, Error *error) {
+static bool run_add(const Arguments *arguments, Error *error) {
     const char *name = arguments->operands.items[0], *url = arguments->operands.items[1];
-    if (!library_name_is_valid(name)) {
-        error_set(error, "a name starts with a letter or digit, and has no slash, colon or space");
-        return -1;
-    }
+    if (!library_name_is_valid(name))
+        return fail(error,
+                    "a name starts with a letter or digit, and has no slash, colon or space");
     AUTO(store_close) Store store = {0};
     AUTO(repo_pin_free) RepoPin pin = {0};
     AUTO_FREE char *written = format_text(library_name_is_valid(url) ? "./%s" : "%s", url);
     Repo repo = {.url = written, .ref = (char *)option_text(arguments, "ref", NULL)};
     if (!store_open(&store, error) || !repo_resolve(&store, &repo, ".", &pin, error))
-        return -1;
+        return false;
     cJSON *entry = cJSON_CreateObject();
     json_set_text(entry, "url", pin.origin);
     json_set_text(entry, "ref", repo.ref);
     if (!library_change(name, entry, error))
-        return -1;
+        return false;
     text_print(stdout, "added %s, now at %.12s\n", name, pin.commit);
-    return 0;
+    return true;
 }
 
-static int run_list(const Arguments *arguments, Error *error) {
+static bool run_list(const Arguments *arguments, Error *error) {
     (void)arguments;
     AUTO_JSON *library = library_load(error);
     JSON_EACH (entry, library) {
         AUTO_FREE char *url = url_without_secret(json_text(entry, "url", ""));
         text_print(stdout, "%s\t%s\t%s\n", entry->string, url, json_text(entry, "ref", "HEAD"));
     }
-    return library ? 0 : -1;
+    return library;
 }
 
-static int run_remove(const Arguments *arguments, Error *error) {
-    return library_change(arguments->operands.items[0], NULL, error) ? 0 : -1;
+static bool run_remove(const Arguments *arguments, Error *error) {
+    return library_change(arguments->operands.items[0], NULL, error);
 }
 
-static const Command add = {
+COMMAND(add) = {
     .name = "library add",
     .operands = "NAME REPO",
     .summary = "Give a repo's URL or path a name that experiments can use",
     .group = GROUP_INPUTS,
-    .operands_min = 2,
-    .operands_max = 2,
     .options = (const Option[]){{"ref", "REF", "the ref for those who name none", 0}, {0}},
-    .run = run_add,
+    .act = run_add,
 };
 
-static const Command list = {
+COMMAND(list) = {
     .name = "library list",
     .operands = "",
     .summary = "List your named repos",
     .group = GROUP_INPUTS,
-    .run = run_list,
+    .act = run_list,
 };
 
-static const Command forget = {
+COMMAND(forget) = {
     .name = "library remove",
     .operands = "NAME",
     .summary = "Forget a name",
     .group = GROUP_INPUTS,
-    .operands_min = 1,
-    .operands_max = 1,
-    .run = run_remove,
+    .act = run_remove,
 };
-
-REGISTER(add)
-REGISTER(list)
-REGISTER(forget)

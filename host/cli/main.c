@@ -41,13 +41,14 @@ static bool is_help(const char *word) {
 static int run_command(const Command *command, char **words, bool help) {
     AUTO(arguments_free) Arguments arguments = {0};
     Error error;
-    int status = -1, failure = EXIT_USAGE;
-    if (help || arguments_parse(command, words, &arguments, &help, &error)) {
-        failure = 1;
-        if (help)
-            command_print_help(command);
-        status = help ? 0 : command->run(&arguments, &error);
-    }
+    bool parsed = help || arguments_parse(command, words, &arguments, &help, &error);
+    int status = parsed ? 0 : -1;
+    if (help)
+        command_print_help(command);
+    else if (parsed && command->run)
+        status = command->run(&arguments, &error);
+    else if (parsed && !command->act(&arguments, &error))
+        status = -1;
     if (status >= 0 && (fflush(stdout) != 0 || ferror(stdout))) {
         error_set_errno(&error, "can't write the output");
         status = -1;
@@ -55,7 +56,7 @@ static int run_command(const Command *command, char **words, bool help) {
     if (status >= 0)
         return status;
     text_print(stderr, "trialbox: %s\n", error.text);
-    return command->failure ? command->failure : failure;
+    return command->failure ? command->failure : parsed ? 1 : EXIT_USAGE;
 }
 
 static int dispatch(char **words, bool help) {

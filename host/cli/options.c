@@ -61,6 +61,16 @@ static bool read_option(Arguments *arguments, char ***words, Error *error) {
     return true;
 }
 
+static bool takes_count(const char *operands, size_t count) {
+    size_t least = 0, most = 0;
+    for (const char *word = operands; *word; word += strspn(word, " ")) {
+        most++;
+        least += word < strchrnul(operands, '[') && !starts_with(word, "--");
+        word += strcspn(word, " ");
+    }
+    return count >= least && (count <= most || strstr(operands, "..."));
+}
+
 bool arguments_parse(const Command *command, char **words, Arguments *arguments, bool *help,
                      Error *error) {
     *arguments = (Arguments){.command = command};
@@ -76,8 +86,7 @@ bool arguments_parse(const Command *command, char **words, Arguments *arguments,
             return false;
         }
     }
-    size_t count = arguments->operands.count;
-    return (count >= command->operands_min && count <= command->operands_max) ||
+    return takes_count(command->operands, arguments->operands.count) ||
            fail(error, "usage: trialbox %s %s; see --help", command->name, command->operands);
 }
 

@@ -38,7 +38,7 @@ static char *default_path(const char *name) {
     return path;
 }
 
-static int pack_run(const Arguments *arguments, Error *error) {
+static bool pack_run(const Arguments *arguments, Error *error) {
     const char *from = arguments->operands.items[0];
     struct stat status;
     bool is_run = stat(from, &status) == 0 && S_ISDIR(status.st_mode);
@@ -47,13 +47,13 @@ static int pack_run(const Arguments *arguments, Error *error) {
     AUTO_JSON *recorded =
         is_run ? open_run(&plan, from, error) : open_file(arguments, &plan, &sources, error);
     if (!recorded)
-        return -1;
+        return false;
     AUTO_FREE char *fallback = default_path(plan.name);
     const char *path = option_text(arguments, "out", fallback);
     Packing packing = {&plan, recorded, is_run ? from : sources.path,
                        !option_given(arguments, "no-guess")};
     if (!pack_write(&packing, path, error))
-        return -1;
+        return false;
     const cJSON *pins = json_get(recorded, "pins");
     text_print(stdout, "wrote %s, %s; start %.12s\n", path,
                format_size(stat(path, &status) == 0 ? (uint64_t)status.st_size : 0).text,
@@ -62,10 +62,10 @@ static int pack_run(const Arguments *arguments, Error *error) {
     if (json_get(pins, "system"))
         puts("it uses the `system` base, so other servers will report drift; see `trialbox image "
              "freeze`");
-    return 0;
+    return true;
 }
 
-static const Command pack = {
+COMMAND(pack) = {
     .name = "pack",
     .operands = "DIR|FILE",
     .summary = "Write one file from which a teammate starts the same trials",
@@ -73,12 +73,8 @@ static const Command pack = {
                "and solutions, "
                "and no result or secret.",
     .group = GROUP_RUN,
-    .operands_min = 1,
-    .operands_max = 1,
     .options = (const Option[]){{"out", "FILE", "the pack (default: NAME.pack)", 'o'},
                                 {"no-guess", NULL, "let through what only looks like a secret", 0},
                                 {0}},
-    .run = pack_run,
+    .act = pack_run,
 };
-
-REGISTER(pack)

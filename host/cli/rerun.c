@@ -91,9 +91,9 @@ static int rerun_run(const Arguments *arguments, Error *error) {
         return -1;
     }
     if (!out)
-        error_set(error, "say where the new run goes, with --out DIR");
-    if (!out || !(S_ISDIR(source.st_mode) ? open_run(&plan, folder, error)
-                                          : open_pack(arguments, &plan, &unpacked, error)))
+        return fail_run(error, "say where the new run goes, with --out DIR");
+    if (!(S_ISDIR(source.st_mode) ? open_run(&plan, folder, error)
+                                  : open_pack(arguments, &plan, &unpacked, error)))
         return -1;
     Digest parent_id = plan.id;
     if (!plan_draw_id(&plan, error) || !network_prepare(&run, error))
@@ -116,15 +116,13 @@ static int rerun_run(const Arguments *arguments, Error *error) {
     return status;
 }
 
-static const Command rerun = {
+COMMAND(rerun) = {
     .name = "rerun",
     .operands = "DIR|PACK",
     .summary = "Repeat a run from its pins, or start a pack",
     .details = "It uses the experiment and its inputs as they were when that run began, or else "
                "stops and names what drifted. A pack's Lua runs with your rights.",
     .group = GROUP_RUN,
-    .operands_min = 1,
-    .operands_max = 1,
     .options =
         (const Option[]){
             {"out", "DIR", "the new run's folder", 'o'},
@@ -136,5 +134,3 @@ static const Command rerun = {
             {0}},
     .run = rerun_run,
 };
-
-REGISTER(rerun)

@@ -8,10 +8,8 @@ static int remove_runs(const Arguments *arguments, Error *error) {
     const Strings *experiments = option_values(arguments, "experiment");
     AUTO_POLICY_FILE file = {0};
     AUTO_DELETION deletion = {.local_only = option_given(arguments, "only-here")};
-    if (!arguments->operands.count && !experiments->count) {
-        error_set(error, "name a run's folder, or an experiment with --experiment");
-        return -1;
-    }
+    if (!arguments->operands.count && !experiments->count)
+        return fail_run(error, "name a run's folder, or an experiment with --experiment");
     if (!policy_file_read(POLICY_PATH, &file, error))
         return -1;
     AUTO_FREE char *store = store_path_of(&file.policy, getuid());
@@ -26,13 +24,12 @@ static int remove_runs(const Arguments *arguments, Error *error) {
     return deletion_finish(&deletion, error) ? deletion.error_count > 0 : -1;
 }
 
-static const Command rm = {
+COMMAND(rm) = {
     .name = "rm",
     .operands = "[DIR...]",
     .summary = "Delete runs, and all in your store that only they used",
     .details = "A run's whole folder goes. The experiment's own files are never touched.",
     .group = GROUP_RESULTS,
-    .operands_max = SIZE_MAX,
     .options = (const Option[]){{"experiment", "NAME",
                                  "all runs of the experiment with this name or file", 'e'},
                                 {"only-here", NULL, "leave what other machines hold of them", 0},
@@ -40,5 +37,3 @@ static const Command rm = {
                                 {0}},
     .run = remove_runs,
 };
-
-REGISTER(rm)

@@ -91,55 +91,48 @@ static int run_experiment(const Arguments *arguments, Error *error) {
     return run_at_target(arguments, &run, recorded, &remote, prove, error);
 }
 
-static int check_experiment(const Arguments *arguments, Error *error) {
+static bool check_experiment(const Arguments *arguments, Error *error) {
     AUTO_PLAN plan = {.builds_nothing = !option_given(arguments, "solve")};
     uint64_t jobs = 0;
     if (!option_count(arguments, "jobs", &jobs, error) || !open_experiment(arguments, &plan, error))
-        return -1;
+        return false;
     AUTO_JSON *text = plan_call(&plan, "print", NULL, error);
     AUTO_JSON *label = run_label(&plan, NULL);
     if (!text)
-        return -1;
+        return false;
     puts(text->valuestring);
     disk_estimate_print(&plan, stdout);
     display_print_label(label);
-    return !option_given(arguments, "solve") || prove_tasks(&plan, jobs, false, error) ? 0 : -1;
+    return !option_given(arguments, "solve") || prove_tasks(&plan, jobs, false, error);
 }
 
-static const Command run = {
+COMMAND(run) = {
     .name = "run",
     .operands = "FILE",
     .summary = "Run an experiment",
     .details = "It exits with 0 when every trial finished and none was an error.",
     .group = GROUP_RUN,
-    .operands_min = 1,
-    .operands_max = 1,
-    .options =
-        (const Option[]){{"out", "DIR", "the run's folder (default: runs/NAME-DATE-TIME)", 'o'},
-                         JOBS_OPTION,
-                         SELECTION_OPTIONS,
-                         TARGET_OPTIONS,
-                         BUDGET_OPTION,
-                         FAIL_UNDER_OPTION,
-                         NO_SOLVE_OPTION,
-                         {0}},
+    .options = (const Option[]){{"out", "DIR", "the run's folder (default: runs/NAME-DATE-TIME)",
+                                 'o'},
+                                JOBS_OPTION,
+                                SELECTION_OPTIONS,
+                                TARGET_OPTIONS,
+                                BUDGET_OPTION,
+                                FAIL_UNDER_OPTION,
+                                NO_SOLVE_OPTION,
+                                {0}},
     .run = run_experiment,
 };
 
-static const Command check = {
+COMMAND(check) = {
     .name = "check",
     .operands = "FILE",
     .summary = "Validate an experiment and print its plan",
     .group = GROUP_RUN,
-    .operands_min = 1,
-    .operands_max = 1,
-    .options =
-        (const Option[]){{"solve", NULL, "prove that solutions pass and doing nothing fails", 0},
-                         JOBS_OPTION,
-                         SELECTION_OPTIONS,
-                         {0}},
-    .run = check_experiment,
+    .options = (const Option[]){{"solve", NULL, "prove that solutions pass and doing nothing fails",
+                                 0},
+                                JOBS_OPTION,
+                                SELECTION_OPTIONS,
+                                {0}},
+    .act = check_experiment,
 };
-
-REGISTER(run)
-REGISTER(check)

@@ -14,7 +14,8 @@ static int watch_run(const Arguments *arguments, Error *error) {
                : -1;
 }
 
-static bool cancel_and_report(const Arguments *arguments, const char *folder, Error *error) {
+static bool cancel_run(const Arguments *arguments, Error *error) {
+    const char *folder = arguments->operands.items[0];
     AUTO_JSON *recorded = run_folder_read_plan(folder, error);
     AUTO_REMOTE remote = {0};
     AUTO_RESULTS results = {0};
@@ -31,35 +32,24 @@ static bool cancel_and_report(const Arguments *arguments, const char *folder, Er
     return clean_if_asked(arguments, folder, error);
 }
 
-static int cancel_run(const Arguments *arguments, Error *error) {
-    return cancel_and_report(arguments, arguments->operands.items[0], error) ? 0 : -1;
-}
-
-static const Command watch = {
+COMMAND(watch) = {
     .name = "watch",
     .operands = "DIR",
     .summary = "Show a run as it goes, and bring back its results",
     .details = "Ctrl-C ends only the view. Otherwise it exits as `run` would have.",
     .group = GROUP_RUN,
-    .operands_min = 1,
-    .operands_max = 1,
     .options = (const Option[]){CLEAN_OPTION, FAIL_UNDER_OPTION, {0}},
     .run = watch_run,
 };
 
-static const Command cancel = {
+COMMAND(cancel) = {
     .name = "cancel",
     .operands = "DIR",
     .summary = "End a run on Slurm or over ssh",
     .details = "Finished trials are kept, and `resume` runs the others.",
     .group = GROUP_RUN,
-    .operands_min = 1,
-    .operands_max = 1,
     .options = (const Option[]){CLEAN_OPTION,
                                 {"abandon", NULL, "give up on machines that can't be reached", 0},
                                 {0}},
-    .run = cancel_run,
+    .act = cancel_run,
 };
-
-REGISTER(watch)
-REGISTER(cancel)

@@ -3,7 +3,9 @@
 #include "cli/command.h"
 #include "units.h"
 
-static bool work(char **words, size_t count, Error *error) {
+static bool work(const Arguments *arguments, Error *error) {
+    char **words = arguments->operands.items;
+    size_t count = arguments->operands.count;
     const char *task = getenv("SLURM_ARRAY_TASK_ID");
     uint64_t shard_index = 0;
     if (count == 1 && same_text(words[0], "serve"))
@@ -17,18 +19,10 @@ static bool work(char **words, size_t count, Error *error) {
     return fail(error, "`trialbox worker` is not for people; see `trialbox run --help`");
 }
 
-static int run_worker(const Arguments *arguments, Error *error) {
-    return work(arguments->operands.items, arguments->operands.count, error) ? 0 : -1;
-}
-
-static const Command worker = {
+COMMAND(worker) = {
     .name = "worker",
     .operands = "WORD...",
     .summary = "Work for a run in a Slurm job or over ssh (not run by hand)",
     .group = GROUP_SITE,
-    .operands_min = 1,
-    .operands_max = 3,
-    .run = run_worker,
+    .act = work,
 };
-
-REGISTER(worker)

@@ -1,6 +1,5 @@
 #include "gateway/protocol.h"
 
-#include <errno.h>
 #include <poll.h>
 #include <sys/socket.h>
 

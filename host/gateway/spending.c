@@ -2,8 +2,6 @@
 
 #include "util/files.h"
 
-#include <errno.h>
-
 #define ID_LETTERS "0123456789abcdef"
 
 static bool parse(const char *entry, Spent *spent) {

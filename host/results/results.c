@@ -3,7 +3,6 @@
 #include "results/attempts.h"
 #include "util/files.h"
 
-#include <errno.h>
 #include <inttypes.h>
 
 const char *const STATUS_NAMES[] = {"passed", "failed", "ungraded", "error", NULL};

@@ -4,8 +4,6 @@
 #include "units.h"
 #include "util/files.h"
 
-#include <errno.h>
-
 #define JSON_SIZE_MAX (256 * MIB)
 
 /* Opening a folder has the client ask the server about it, and so drop names that it thought

@@ -2,8 +2,6 @@
  * owner. */
 #include "rootfs/internal.h"
 
-#include <errno.h>
-
 typedef struct {
     Staging *staging;
     Keep keep;

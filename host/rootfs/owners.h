@@ -14,7 +14,6 @@ typedef struct {
 typedef Map Owners; /* a path to its Owner */
 
 #define owners_free map_free
-#define AUTO_OWNERS AUTO_MAP
 
 void owners_put(Owners *owners, const char *path, uint32_t uid, uint32_t gid, mode_t mode);
 const Owner *owners_find(const Owners *owners, const char *path);

@@ -40,7 +40,9 @@ static Trial *check_sandbox(lua_State *lua) {
     if (trial->fiber != fiber_current() || trial->in_hook || trial->sandbox_busy ||
         trial->phase == PHASE_DONE)
         script_raise(
-            lua, &(Error){"a sandbox serves only its own agent or verifier, one call at a time"});
+            lua,
+            &(Error){.text =
+                         "a sandbox serves only its own agent or verifier, one call at a time"});
     lua_trial_check_going(lua, trial);
     return trial;
 }
@@ -235,7 +237,7 @@ static int write_file(lua_State *lua) {
 
 static int reset(lua_State *lua) {
     Trial *trial = check_sandbox(lua);
-    Error error = {"only a verifier with a sandbox of its own can reset it"};
+    Error error = {.text = "only a verifier with a sandbox of its own can reset it"};
     bool done = trial->phase == PHASE_VERIFIER && !trial->same_sandbox &&
                 verify_prepare(trial, false, &error);
     if (call_current())

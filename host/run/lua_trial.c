@@ -29,8 +29,9 @@ Trial *lua_trial_check(lua_State *lua) {
     Trial **box = push_box(lua, 1);
     lua_pop(lua, 1);
     if (!box || !*box)
-        script_raise(lua, box ? &(Error){"that trial is over"}
-                              : &(Error){"call it with a colon, as in trial:friction(...)"});
+        script_raise(lua,
+                     box ? &(Error){.text = "that trial is over"}
+                         : &(Error){.text = "call it with a colon, as in trial:friction(...)"});
     return box ? *box : NULL;
 }
 
@@ -85,7 +86,7 @@ static int annotate(lua_State *lua) {
 /* trial:step(kind, text), or trial:step { kind = ..., text = ..., ... } */
 static int step(lua_State *lua) {
     Trial *trial = lua_trial_check(lua);
-    Error error = {"only the agent and its hooks can add a step"};
+    Error error = {.text = "only the agent and its hooks can add a step"};
     lua_settop(lua, 3);
     if (!lua_istable(lua, 2)) {
         lua_newtable(lua);

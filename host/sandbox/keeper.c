@@ -3,7 +3,6 @@
 #include "sandbox/internal.h"
 #include "util/process.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <sys/socket.h>
 

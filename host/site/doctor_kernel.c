@@ -2,7 +2,6 @@
 #include "site/doctor.h"
 #include "util/files.h"
 
-#include <errno.h>
 #include <linux/magic.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>

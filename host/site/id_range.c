@@ -3,7 +3,6 @@
 #include "site/accounts.h"
 #include "util/json.h"
 
-#include <errno.h>
 #include <grp.h>
 #include <inttypes.h>
 #include <pwd.h>

@@ -4,7 +4,6 @@
 #include "site/policy_file.h"
 #include "util/files.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <syslog.h>
 

@@ -4,8 +4,6 @@
 #include "store/internal.h"
 #include "util/files.h"
 
-#include <errno.h>
-
 #define OFFSET_DIGITS 15
 
 static struct flock range_of(const Digest *name, short type) {

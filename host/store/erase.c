@@ -2,8 +2,6 @@
 #include "store/gc.h"
 #include "util/files.h"
 
-#include <errno.h>
-
 /* Deeper folders are moved to the top, so that no depth runs us out of descriptors or stack. */
 #define DEPTH_MAX 64
 

@@ -6,8 +6,6 @@
 #include "util/files.h"
 #include "util/process.h"
 
-#include <errno.h>
-
 static void add_entries(StringMap *entries, const cJSON *gc_root) {
     JSON_EACH (entry, json_get(gc_root, "entries"))
         if (cJSON_IsString(entry))

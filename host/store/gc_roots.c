@@ -3,7 +3,6 @@
 #include "store/internal.h"
 #include "util/files.h"
 
-#include <errno.h>
 #include <sys/file.h>
 #include <time.h>
 

@@ -3,7 +3,6 @@
 #include "util/files.h"
 #include "util/parallel.h"
 
-#include <errno.h>
 #include <sodium/core.h>
 
 #define BLOCK_SIZE (128 << 10)

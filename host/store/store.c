@@ -8,7 +8,6 @@
 #include "util/process.h"
 
 #include <assert.h>
-#include <errno.h>
 #include <sys/file.h>
 
 /* A layer that is finalized, and still lies at `path` in the staging folder. */

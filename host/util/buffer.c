@@ -80,6 +80,11 @@ void strings_add(Strings *strings, const char *text) {
     strings_take(strings, copy_text(text));
 }
 
+void strings_add_each(Strings *strings, const char *const *texts) {
+    for (; *texts; texts++)
+        strings_add(strings, *texts);
+}
+
 void strings_add_all(Strings *strings, const Strings *more) {
     for (size_t i = 0; i < more->count; i++)
         strings_add(strings, more->items[i]);

@@ -33,6 +33,7 @@ typedef struct {
 
 void strings_add(Strings *strings, const char *text);
 void strings_take(Strings *strings, char *text);
+void strings_add_each(Strings *strings, const char *const *texts); /* up to a NULL */
 void strings_add_all(Strings *strings, const Strings *more);
 bool strings_contain(const Strings *strings, const char *text);
 void strings_sort(Strings *strings);

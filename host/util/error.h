@@ -7,9 +7,6 @@
 
 #include <errno.h>
 
-/* `(Error){"text"}` leaves the code out, which makes it 0. */
-#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
-
 /* Causes that no errno names. */
 enum {
     ERROR_GATEWAY = -1, /* the gateway would not serve a sandbox */

@@ -37,10 +37,6 @@ bool process_start(const Program *program, const int stdio[3], pid_t *pid, Error
     return started;
 }
 
-int exit_code_of(int wait_status) {
-    return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
-}
-
 int process_wait(pid_t pid, uint64_t deadline) {
     AUTO_CLOSE int handle = pidfd_open(pid, 0);
     struct pollfd ended = {handle, POLLIN, 0};
@@ -59,7 +55,7 @@ int process_wait(pid_t pid, uint64_t deadline) {
     while (waitpid(pid, &status, 0) < 0)
         if (errno != EINTR)
             return 125;
-    return exit_code_of(status);
+    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
 static bool read_back(int fd, Buffer *out, Error *error) {

@@ -32,5 +32,3 @@ bool process_capture(const Program *program, const Buffer *input, uint64_t deadl
 void process_result_free(ProcessResult *result);
 /* A status other than 0 is an error too, with what the program said. `output` may be NULL. */
 bool process_run(const Program *program, const Buffer *input, Buffer *output, Error *error);
-
-int exit_code_of(int wait_status);

@@ -95,10 +95,6 @@ size_t text_escape_line(Buffer *out, const char *text, size_t columns) {
     return width;
 }
 
-void text_add_cell(Buffer *out, const char *text, size_t columns) {
-    buffer_printf(out, "%*s", (int)(columns - text_escape_line(out, text, columns)), "");
-}
-
 size_t text_width(const char *text) {
     AUTO_BUFFER unused = {0};
     return text_escape_line(&unused, text, SIZE_MAX);

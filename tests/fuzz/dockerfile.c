@@ -28,7 +28,7 @@ static void copy_files(Build *build, Stage *stage) {
 }
 
 static void plan(void) {
-    Error error = {""};
+    Error error = {.text = ""};
     AUTO_STORE store = {0};
     REQUIRE(store_open_path("/in", &store, &error));
     ImageSource source = {.kind = FROM_DOCKERFILE, .what = CONTEXT "/Dockerfile"};

@@ -2,7 +2,6 @@
 
 #include "units.h"
 
-#include <errno.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <pthread.h>

@@ -3,7 +3,6 @@
 #include "units.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <sys/socket.h>
 
 #define HEAD_SIZE_MAX (64 * KIB)

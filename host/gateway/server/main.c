@@ -6,7 +6,6 @@
 #include "units.h"
 #include "util/redact.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>

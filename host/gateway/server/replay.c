@@ -1,8 +1,6 @@
 /* Serving recorded replies in place of a provider's. */
 #include "gateway/server/call.h"
 
-#include <errno.h>
-
 bool replay_load(Endpoint *endpoint, const char *path, Error *error) {
     AUTO_FCLOSE FILE *file = fopen(path, "re");
     AUTO_FREE char *line = NULL;

@@ -20,8 +20,6 @@ typedef struct {
     Fiber *owner;
 } Transfer;
 
-#define AUTO_TRANSFER AUTO(transfer_free) Transfer
-
 void transfers_begin(void);
 void transfers_end(void);
 

@@ -72,7 +72,7 @@ static int seek_stream(void *file, off64_t *offset, int whence) {
 }
 
 static int close_stream(void *file) {
-    return (int)perform((Operation){CLOSE, file});
+    return (int)perform((Operation){CLOSE, .file = file});
 }
 
 static int close_handle(lua_State *lua) {
@@ -85,9 +85,9 @@ static bool push_file(lua_State *lua, const char *path, const char *mode) {
     *file = (File){.opened = path ? NULL : fdopen(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0), mode)};
     luaL_setmetatable(lua, LUA_FILEHANDLE);
     if (path)
-        perform(
-            (Operation){OPEN, file, path,
-                        mode[1] == '+' ? (char[]){*mode, '+', 'e', 0} : (char[]){*mode, 'e', 0}});
+        perform((Operation){OPEN, file, path,
+                            .mode = mode[1] == '+' ? (char[]){*mode, '+', 'e', 0}
+                                                   : (char[]){*mode, 'e', 0}});
     if (file->interrupted)
         call_check_deadline(lua);
     cookie_io_functions_t functions = {read_stream, write_stream, seek_stream, close_stream};

@@ -3,7 +3,6 @@
 #include "util/files.h"
 #include "util/glob.h"
 
-#include <errno.h>
 #include <fnmatch.h>
 
 #define IGNORE_SIZE_MAX (256 * KIB)

@@ -21,11 +21,9 @@ static bool check_word(const char *word, const char *what, Error *error) {
 
 static bool download(const ImageSource *source, const char *folder, Error *error) {
     AUTO_STRINGS argv = {0};
-    strings_add(&argv, SCRIPTS "/download");
-    const char *words[] = {folder, source->what, source->mirror ? source->mirror : "",
-                           source->keyring ? source->keyring : ""};
-    for (size_t i = 0; i < LENGTH(words); i++)
-        strings_add(&argv, words[i]);
+    strings_add_each(&argv, ARGV(SCRIPTS "/download", folder, source->what,
+                                 source->mirror ? source->mirror : "",
+                                 source->keyring ? source->keyring : ""));
     strings_add_all(&argv, &source->packages);
     if (source->log)
         text_print(source->log, "downloading Debian %s\n", source->what);

@@ -97,18 +97,6 @@ bool image_open(const Store *store, const char *name, Image *image, Error *error
     return image_find(store, name, &layer, error) && image_open_layer(store, &layer, image, error);
 }
 
-bool image_derive(Store *store, const Image *parent, FILE *changes, const ImageConfig *config,
-                  const Digest *cache_key, Image *image, Error *error) {
-    AUTO_MEMTREE memtree = {0};
-    if (!memtree_load(store, parent, &memtree, error) || !memtree_add_all(&memtree, changes, error))
-        return false;
-    if (config) {
-        image_config_free(&memtree.config);
-        image_config_copy(&memtree.config, config);
-    }
-    return memtree_finalize(&memtree, cache_key, image, error);
-}
-
 /* With no layer, there are no links. */
 char *image_resolve(const Store *store, const Digest *layer, const char *path) {
     AUTO_BUFFER done = {0};

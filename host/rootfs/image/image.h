@@ -40,12 +40,6 @@ bool image_cache_lookup(const Store *store, const Digest *cache_key, Image *imag
 void image_free(Image *image);
 bool layer_is_image(const Store *store, const Digest *layer);
 
-/* Makes and commits the image that is `parent` after `changes`, which are TREE_OWNERS and may be
- * hostile. It shares the parent's unchanged files on disk, also those that the stream gives again.
- * `config` is NULL for the parent's; `cache_key`, which may be NULL, is for image_cache_lookup. */
-bool image_derive(Store *store, const Image *parent, FILE *changes, const ImageConfig *config,
-                  const Digest *cache_key, Image *image, Error *error);
-
 /* Where a path from / leads by a layer's links, which stay within the layer as they do in a
  * sandbox. What does not exist is taken as written. The caller frees it. */
 char *image_resolve(const Store *store, const Digest *layer, const char *path);

@@ -3,7 +3,6 @@
 #include "util/files.h"
 
 #include <ctype.h>
-#include <errno.h>
 
 #define NAME_LENGTH_MAX 240
 

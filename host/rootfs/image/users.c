@@ -88,20 +88,3 @@ bool memtree_find_user(MemTree *memtree, const char *wanted, ImageUser *user, Er
            memtree_read(memtree, "etc/group", true, ACCOUNTS_SIZE_MAX, &group, error) &&
            user_find(buffer_text(&passwd), buffer_text(&group), wanted, user, error);
 }
-
-static bool read_if_there(const Store *store, const Image *image, const char *path, Buffer *text,
-                          Error *error) {
-    AUTO_FREE char *real = image_resolve(store, &image->layer, path);
-    AUTO_CLOSE int fd = layer_open(store, &image->layer, real + 1, O_RDONLY);
-    return fd < 0 || file_read_descriptor(fd, ACCOUNTS_SIZE_MAX, text, error) ||
-           fail_within(error, "the image's %s", path);
-}
-
-bool image_find_user(const Store *store, const Image *image, const char *wanted, ImageUser *user,
-                     Error *error) {
-    AUTO_BUFFER passwd = {0};
-    AUTO_BUFFER group = {0};
-    return read_if_there(store, image, "/etc/passwd", &passwd, error) &&
-           read_if_there(store, image, "/etc/group", &group, error) &&
-           user_find(buffer_text(&passwd), buffer_text(&group), wanted, user, error);
-}

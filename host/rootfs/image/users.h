@@ -18,5 +18,3 @@ typedef struct {
 bool user_find(const char *passwd, const char *group, const char *wanted, ImageUser *user,
                Error *error); /* in the texts of those files */
 bool memtree_find_user(MemTree *memtree, const char *wanted, ImageUser *user, Error *error);
-bool image_find_user(const Store *store, const Image *image, const char *wanted, ImageUser *user,
-                     Error *error);

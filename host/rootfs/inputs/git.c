@@ -25,15 +25,6 @@ static const char *const repo_variables[] = {
     "GIT_NAMESPACE=", "GIT_COMMON_DIR=", "GIT_SHALLOW_FILE=", "GIT_ALTERNATE_OBJECT_DIRECTORIES=",
     "LC_ALL="};
 
-typedef struct {
-    Strings argv, variables;
-} GitCommand;
-
-static void command_free(GitCommand *command) {
-    strings_free(&command->argv);
-    strings_free(&command->variables);
-}
-
 static bool is_passed_on(GitMode mode, const char *variable) {
     for (size_t i = 0; i < LENGTH(repo_variables); i++)
         if (starts_with(variable, repo_variables[i]))
@@ -41,29 +32,21 @@ static bool is_passed_on(GitMode mode, const char *variable) {
     return mode == GIT_AS_USER || starts_with(variable, "PATH=");
 }
 
-static Program prepare(GitCommand *command, GitMode mode, const char *folder,
-                       const char *const *arguments) {
-    for (const char *const *word =
-             ARGV("git", "-C", folder, "--no-replace-objects", "--no-optional-locks", "-c",
-                  "gc.auto=0", "-c", "maintenance.auto=false", "-c", "core.fsmonitor=false");
-         *word; word++)
-        strings_add(&command->argv, *word);
-    for (; *arguments; arguments++)
-        strings_add(&command->argv, *arguments);
-    for (char **variable = environ; *variable; variable++)
-        if (is_passed_on(mode, *variable))
-            strings_add(&command->variables, *variable);
-    for (size_t i = 0; mode == GIT_PLAIN && i < LENGTH(plain_variables); i++)
-        strings_add(&command->variables, plain_variables[i]);
-    strings_add(&command->variables, "LC_ALL=C");
-    return (Program){.argv = (const char *const *)command->argv.items,
-                     .environment = command->variables.items};
-}
-
 bool git_run(GitMode mode, const char *folder, const char *const *arguments, const Buffer *input,
              Buffer *output, Error *error) {
-    AUTO(command_free) GitCommand command = {0};
-    Program program = prepare(&command, mode, folder, arguments);
+    AUTO_STRINGS argv = {0};
+    AUTO_STRINGS variables = {0};
+    strings_add_each(&argv, ARGV("git", "-C", folder, "--no-replace-objects", "--no-optional-locks",
+                                 "-c", "gc.auto=0", "-c", "maintenance.auto=false", "-c",
+                                 "core.fsmonitor=false"));
+    strings_add_each(&argv, arguments);
+    for (char **variable = environ; *variable; variable++)
+        if (is_passed_on(mode, *variable))
+            strings_add(&variables, *variable);
+    for (size_t i = 0; mode == GIT_PLAIN && i < LENGTH(plain_variables); i++)
+        strings_add(&variables, plain_variables[i]);
+    strings_add(&variables, "LC_ALL=C");
+    Program program = {.argv = (const char *const *)argv.items, .environment = variables.items};
     if (!process_run(&program, input, output, error))
         return fail_within(error, "git");
     if (output && output->length && output->data[output->length - 1] == '\n')
@@ -86,11 +69,4 @@ bool git_init(const char *folder, const char *branch, bool sha256, const char *s
         return false;
     AUTO_CLOSE int config = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
     return dprintf(config, SANDBOX_SETTINGS "%s", settings) > 0 || fail_errno(error, "%s", path);
-}
-
-bool git_capture(GitMode mode, const char *folder, const char *const *arguments,
-                 ProcessResult *result, Error *error) {
-    AUTO(command_free) GitCommand command = {0};
-    Program program = prepare(&command, mode, folder, arguments);
-    return process_capture(&program, NULL, NEVER, result, error);
 }

@@ -16,6 +16,3 @@ bool git_plain(const char *folder, const char *const *arguments, Buffer *output,
 /* Makes an empty repo that is to go into a sandbox. `settings` is added to its configuration. */
 bool git_init(const char *folder, const char *branch, bool sha256, const char *settings,
               Error *error);
-/* As git_run, where a status other than 0 is an answer and not an error. */
-bool git_capture(GitMode mode, const char *folder, const char *const *arguments,
-                 ProcessResult *result, Error *error);

@@ -6,7 +6,6 @@
 #include "rootfs/inputs/library.h"
 #include "util/files.h"
 
-#include <errno.h>
 #include <strings.h>
 #include <sys/file.h>
 
@@ -193,11 +192,4 @@ void repo_pin_free(RepoPin *pin) {
     free(pin->origin);
     free(pin->folder);
     *pin = (RepoPin){0};
-}
-
-void repo_free(Repo *repo) {
-    free(repo->url);
-    free(repo->ref);
-    free(repo->at);
-    filter_free(&repo->filter);
 }

@@ -33,7 +33,6 @@ bool repo_cache_lookup(const Store *store, const Repo *repo, const RepoPin *pin,
 /* Makes the layer, with submodules, unless the store has it. */
 bool repo_snapshot(Store *store, const Repo *repo, const RepoPin *pin, Digest *layer, Error *error);
 
-void repo_free(Repo *repo);
 bool url_is_remote(const char *url);
 /* Without credentials, for messages and records. The caller frees it. */
 char *url_without_secret(const char *url);

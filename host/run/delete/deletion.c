@@ -8,7 +8,6 @@
 #include "store/gc_roots.h"
 #include "util/files.h"
 
-#include <errno.h>
 #include <time.h>
 
 #define ANY_TIME ((double)UINT64_MAX)

@@ -4,8 +4,6 @@
 #include "run/lock.h"
 #include "util/files.h"
 
-#include <errno.h>
-
 bool folder_holds_run(const char *path, const char *id) {
     AUTO_RUN_FOLDER folder = {0};
     Error ignored;

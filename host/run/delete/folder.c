@@ -5,7 +5,6 @@
 #include "util/files.h"
 #include "util/parallel.h"
 
-#include <errno.h>
 #include <sys/file.h>
 
 #define JOURNAL "journal.jsonl"

@@ -7,8 +7,6 @@
 #include "util/files.h"
 #include "util/process.h"
 
-#include <errno.h>
-
 #define STREAM_BUFFER_SIZE (256 << 10)
 
 static Digest write_part(FILE *out, const char *kind, const Buffer *text) {

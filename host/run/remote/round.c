@@ -7,8 +7,6 @@
 #include "run/remote/status.h"
 #include "util/files.h"
 
-#include <errno.h>
-
 #define IDLE_ROUNDS_MAX 3
 
 static uint64_t total_of(const Remote *remote) {

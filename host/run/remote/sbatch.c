@@ -83,21 +83,17 @@ char *slurm_submit(const Submission *submission, Error *error) {
     AUTO_STRINGS argv = {0};
     AUTO_BUFFER script = {0};
     AUTO_BUFFER output = {0};
-    strings_add(&argv, "sbatch");
-    strings_add(&argv, "--requeue");
+    strings_add_each(&argv, ARGV("sbatch", "--requeue"));
     if (!submission->exact)
         add_size(submission, &argv);
     add_users_options(submission, &argv);
     if (submission->exact)
         add_size(submission, &argv);
-    for (const char *const *option =
-             ARGV("--parsable", "--nodes=1", "--ntasks=1", "--export=ALL", "--open-mode=append");
-         *option; option++)
-        strings_add(&argv, *option);
+    strings_add_each(
+        &argv, ARGV("--parsable", "--nodes=1", "--ntasks=1", "--export=ALL", "--open-mode=append"));
     strings_take(&argv, format_text("--job-name=%s", submission->name));
     strings_take(&argv, format_text("--chdir=%s", submission->folder));
-    for (const char *const *option = submission->own; *option; option++)
-        strings_add(&argv, *option);
+    strings_add_each(&argv, submission->own);
     write_script(submission, &script);
     if (!run_command((const char *const *)argv.items, &script, &output, error))
         return NULL;
@@ -118,8 +114,7 @@ bool slurm_is_over_count(const Error *error) {
 
 bool slurm_cancel(const char *which, Error *error) {
     AUTO_FREE char *user = format_text("--user=%u", getuid());
-    AUTO_BUFFER output = {0};
-    return run_command(ARGV("scancel", "--quiet", user, which), NULL, &output, error);
+    return run_command(ARGV("scancel", "--quiet", user, which), NULL, NULL, error);
 }
 
 bool slurm_read_queue(const char *name, Queue *queue, Error *error) {

@@ -11,8 +11,6 @@
 #include "util/fiber.h"
 #include "util/files.h"
 
-#include <errno.h>
-
 #define ATTEMPTS_MAX 10000
 /* All of a round's workers together write this many statuses a second, at most. */
 #define STATUSES_PER_SECOND 100

@@ -4,7 +4,6 @@
 #include "request.h"
 #include "util/files.h"
 
-#include <errno.h>
 #include <pty.h>
 #include <signal.h>
 #include <sys/prctl.h>

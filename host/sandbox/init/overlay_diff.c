@@ -1,7 +1,6 @@
 #include "sandbox/init/overlay_diff.h"
 
 #include <dirent.h>
-#include <errno.h>
 
 /* Overlay puts the number of a file system into an inode number's top bits. */
 #define INODE_MASK (UINT64_MAX >> 8)

@@ -2,7 +2,6 @@
 #include "sandbox/init/overlay_diff.h"
 #include "util/map.h"
 
-#include <errno.h>
 #include <linux/openat2.h>
 #include <sys/syscall.h>
 

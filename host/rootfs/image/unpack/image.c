@@ -5,8 +5,6 @@
 #include "units.h"
 #include "util/files.h"
 
-#include <errno.h>
-
 /* More than the largest image with its headers. It ends an endless input that yields no entry. */
 #define TAR_SIZE_MAX (80 * GIB)
 

@@ -112,7 +112,7 @@ static bool unpack(Unpacking *unpacking, Error *error) {
 
 int main(int argc, char **argv) {
     static Unpacking unpacking;
-    Error error = {"trialbox-unpack: this program is run by trialbox; see trialbox(1)\n"};
+    Error error = {.text = "trialbox-unpack: this program is run by trialbox; see trialbox(1)\n"};
     setlocale(LC_CTYPE, "C.UTF-8");
     unpacking.path = argc == 2 ? argv[1] : NULL;
     if (argc == 2 && same_text(argv[1], "--is-tar"))
