@@ -42,10 +42,8 @@ static bool add_slurm_options(const Arguments *arguments, cJSON *target, Error *
     for (const char *const *name = ARGV("partition", "account"); *name; name++)
         if (option_given(arguments, *name))
             json_set_text(target, *name, option_text(arguments, *name, ""));
-    if (more->count && !cJSON_IsArray(json_get(target, "options")))
-        json_set(target, "options", cJSON_CreateArray());
     for (size_t i = 0; i < more->count; i++)
-        cJSON_AddItemToArray(json_get(target, "options"), cJSON_CreateString(more->items[i]));
+        cJSON_AddItemToArray(json_list_at(target, "options"), cJSON_CreateString(more->items[i]));
     if (!option_count(arguments, "workers", &workers, error))
         return false;
     if (workers)

@@ -17,7 +17,7 @@ bool image_command_make(const Arguments *arguments, const char *name, ImageMaker
     for (size_t i = 0; i < names.count; i++)
         if (!image_name_check(names.items[i], error))
             return false;
-    AUTO(store_close) Store store = {0};
+    AUTO_STORE store = {0};
     AUTO_IMAGE image = {0};
     if (!store_open(&store, error) || !make(arguments, &store, &names, &image, error))
         return false;
@@ -69,7 +69,7 @@ static cJSON *describe(const Store *store, const char *name, const Digest *layer
 }
 
 static bool run_list(const Arguments *arguments, Error *error) {
-    AUTO(store_close) Store store = {0};
+    AUTO_STORE store = {0};
     AUTO_STRINGS names = {0};
     AUTO_STRINGS named = {0};
     AUTO_STRINGS all = {0};
@@ -106,7 +106,7 @@ static bool remove_names(const Store *store, const char *given, const Digest *la
 /* All are found first, so that a mistake in one name removes nothing. */
 static bool run_remove(const Arguments *arguments, Error *error) {
     const Strings *given = &arguments->operands;
-    AUTO(store_close) Store store = {0};
+    AUTO_STORE store = {0};
     AUTO_FREE Digest *layers = allocate(given->count, sizeof *layers);
     bool ok = store_open(&store, error);
     for (size_t i = 0; ok && i < given->count; i++)

@@ -8,7 +8,7 @@ static bool run_add(const Arguments *arguments, Error *error) {
     if (!library_name_is_valid(name))
         return fail(error,
                     "a name starts with a letter or digit, and has no slash, colon or space");
-    AUTO(store_close) Store store = {0};
+    AUTO_STORE store = {0};
     AUTO(repo_pin_free) RepoPin pin = {0};
     AUTO_FREE char *written = format_text(library_name_is_valid(url) ? "./%s" : "%s", url);
     Repo repo = {.url = written, .ref = (char *)option_text(arguments, "ref", NULL)};

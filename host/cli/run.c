@@ -3,7 +3,6 @@
 
 #include "cli/summary.h"
 #include "run/network.h"
-#include "util/files.h"
 #include "util/process.h"
 
 #include <ctype.h>

@@ -20,8 +20,7 @@ static void flush(Wire *wire) {
 }
 
 void wire_send(Wire *wire, const cJSON *message) {
-    json_print(&wire->outgoing, message);
-    buffer_add_char(&wire->outgoing, '\n');
+    json_print_line(&wire->outgoing, message);
     flush(wire);
 }
 

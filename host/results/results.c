@@ -19,9 +19,8 @@ static bool read_leading_id(const char *line, uint64_t total, uint64_t *index) {
     return trial_id_parse(id, total, index);
 }
 
-static bool note_place(const char *line, size_t length, uint64_t offset, void *context,
-                       Error *error) {
-    Results *results = context;
+static bool note_place(Results *results, const char *line, size_t length, Error *error) {
+    uint64_t offset = results->journal_size;
     uint64_t index;
     if (length > ROW_SIZE_MAX)
         return fail(error, "a row is larger than the limit of %d bytes", ROW_SIZE_MAX);
@@ -108,8 +107,13 @@ bool results_open(const char *folder, Results *results, Error *error) {
     find_redone(results);
     if (!(results->journal = fopen(path, "re")))
         return fail_errno(error, "%s", path);
-    return read_shards(results, error) &&
-           run_folder_read_journal(folder, note_place, results, error);
+    if (!read_shards(results, error))
+        return false;
+    AUTO_TAIL tail = {.file = fopen(path, "re")};
+    while (tail_next_line(&tail))
+        if (!note_place(results, tail.line, tail.length - 1, error))
+            return fail_within(error, "%s:%" PRIu32, path, results->line_count + 1);
+    return (tail.file && !tail.failure) || fail_errno(error, "%s", path);
 }
 
 void results_close(Results *results) {

@@ -1,6 +1,7 @@
 #include "results/run_folder.h"
 
 #include "results/format_1.h"
+#include "results/shards.h"
 #include "units.h"
 #include "util/files.h"
 
@@ -33,47 +34,21 @@ cJSON *run_folder_read_plan(const char *folder, Error *error) {
     return plan;
 }
 
-/* A last line with no newline was cut off, or is still being written. */
-static bool read_lines(const char *path, JournalVisitor visit, void *context, Error *error) {
-    AUTO_FCLOSE FILE *file = fopen(path, "re");
-    AUTO_FREE char *line = NULL;
-    if (!file)
-        return fail_errno(error, "%s", path);
-    size_t capacity = 0, number = 1;
-    uint64_t offset = 0;
-    for (ssize_t length; (length = getline(&line, &capacity, file)) > 0 && line[length - 1] == '\n';
-         offset += (uint64_t)length, number++) {
-        line[length - 1] = '\0';
-        if (!visit(line, (size_t)length - 1, offset, context, error))
+static bool read_task_lines(const char *path, TaskVisitor visit, void *context, Error *error) {
+    AUTO_TAIL tail = {.file = fopen(path, "re")};
+    for (size_t number = 1; tail_next_line(&tail); number++) {
+        AUTO_JSON *task = json_parse(tail.line, tail.length - 1, error);
+        if (!task || !visit(task, context, error))
             return fail_within(error, "%s:%zu", path, number);
     }
-    return !ferror(file) || fail_errno(error, "%s", path);
-}
-
-bool run_folder_read_journal(const char *folder, JournalVisitor visit, void *context,
-                             Error *error) {
-    AUTO_FREE char *path = path_join(folder, "journal.jsonl");
-    return read_lines(path, visit, context, error);
-}
-
-typedef struct {
-    TaskVisitor visit;
-    void *context;
-} TaskReading;
-
-static bool visit_task(const char *line, size_t length, uint64_t offset, void *context,
-                       Error *error) {
-    (void)offset;
-    const TaskReading *reading = context;
-    AUTO_JSON *task = json_parse(line, length, error);
-    return task && reading->visit(task, reading->context, error);
+    return (tail.file && !tail.failure) || fail_errno(error, "%s", path);
 }
 
 /* Without that file, run.json says all that is known of the tasks. */
 bool run_folder_read_tasks(const char *folder, TaskVisitor visit, void *context, Error *error) {
     AUTO_FREE char *path = path_join(folder, TASKS_FILE);
     if (access(path, F_OK) == 0)
-        return read_lines(path, visit_task, &(TaskReading){visit, context}, error);
+        return read_task_lines(path, visit, context, error);
     AUTO_JSON *plan = read_plan_as_stored(folder, error);
     JSON_EACH (task, json_get(plan, "tasks"))
         if (!visit(task, context, error))
@@ -81,21 +56,9 @@ bool run_folder_read_tasks(const char *folder, TaskVisitor visit, void *context,
     return plan;
 }
 
-bool run_folder_write_tasks(const char *folder,
-                            bool (*write)(FILE *out, void *context, Error *error), void *context,
-                            Error *error) {
+bool run_folder_write_tasks(const char *folder, FileWriter write, void *context, Error *error) {
     AUTO_FREE char *path = path_join(folder, TASKS_FILE);
-    AUTO_FREE char *staging = format_text("%s.new", path);
-    AUTO_FCLOSE FILE *out = fopen(staging, "we");
-    if (!out)
-        return fail_errno(error, "can't write %s", path);
-    if (write(out, context, error) &&
-        ((fflush(out) == 0 && !ferror(out) && fdatasync(fileno(out)) == 0 &&
-          rename(staging, path) == 0) ||
-         fail_errno(error, "can't write %s", path)))
-        return true;
-    unlink(staging);
-    return false;
+    return file_replace_with(path, write, context, error);
 }
 
 static bool write_task(const cJSON *task, void *out, Error *error) {

@@ -2,6 +2,7 @@
  * the journal's lock writes them. A folder of an earlier format reads as one of this. */
 #pragma once
 
+#include "util/files.h"
 #include "util/json.h"
 
 #define RUN_FORMAT 2
@@ -17,16 +18,7 @@ bool run_folder_read_tasks(const char *folder, TaskVisitor visit, void *context,
 
 /* Readers see the old file or the new one, also after a crash. */
 bool run_folder_write_plan(const char *folder, const cJSON *plan, Error *error);
-bool run_folder_write_tasks(const char *folder,
-                            bool (*write)(FILE *out, void *context, Error *error), void *context,
-                            Error *error);
-
-/* `line` is a row's JSON without the newline, and `offset` its place in the journal. */
-typedef bool (*JournalVisitor)(const char *line, size_t length, uint64_t offset, void *context,
-                               Error *error);
-
-/* Visits each whole line in order, also rows that a later one replaces. */
-bool run_folder_read_journal(const char *folder, JournalVisitor visit, void *context, Error *error);
+bool run_folder_write_tasks(const char *folder, FileWriter write, void *context, Error *error);
 
 /* A trial's place in the plan, from 0, for "t007" or "7". False if it is not one of `total`. */
 bool trial_id_parse(const char *id, uint64_t total, uint64_t *index);

@@ -130,20 +130,24 @@ Tail tail_open(const char *path, uint64_t offset, uint64_t total) {
 
 Tail tail_open_shard(const char *run_folder, const cJSON *job_spec, Shard shard, uint64_t offset) {
     AUTO_FREE char *path = shard_path(run_folder, job_spec, shard, "journal.jsonl");
-    return tail_open(path, offset, (uint64_t)json_number(job_spec, "total", 0));
+    return tail_open(path, offset, json_count(job_spec, "total"));
+}
+
+bool tail_next_line(Tail *tail) {
+    ssize_t length = tail->file ? getline(&tail->line, &tail->capacity, tail->file) : -1;
+    if (tail->file && ferror(tail->file))
+        tail->failure = errno;
+    tail->length = length > 0 && tail->line[length - 1] == '\n' ? (size_t)length : 0;
+    return tail->length;
 }
 
 bool tail_next(Tail *tail) {
     Error ignored;
     json_free(&tail->row);
-    ssize_t length = tail->file ? getline(&tail->line, &tail->capacity, tail->file) : -1;
-    if (tail->file && ferror(tail->file))
-        tail->failure = errno;
-    if (length <= 0 || length > ROW_SIZE_MAX || tail->line[length - 1] != '\n' ||
-        !(tail->row = json_parse(tail->line, (size_t)length - 1, &ignored)) ||
+    if (!tail_next_line(tail) || tail->length > ROW_SIZE_MAX ||
+        !(tail->row = json_parse(tail->line, tail->length - 1, &ignored)) ||
         !row_is_valid(tail->row, tail->total, &tail->index))
         return false;
-    tail->length = (size_t)length;
     tail->offset += tail->length;
     return true;
 }

@@ -57,6 +57,9 @@ typedef struct {
 Tail tail_open(const char *path, uint64_t offset, uint64_t total);
 Tail tail_open_shard(const char *run_folder, const cJSON *job_spec, Shard shard, uint64_t offset);
 bool tail_next(Tail *tail);
+/* Only sets `line` and `length`, whatever the line holds. A last line with no newline was cut off,
+ * or is still being written, so the file ends before it. */
+bool tail_next_line(Tail *tail);
 /* Whether the rows ended by themselves, and not because they could not be read. */
 bool tail_check(const Tail *tail, Error *error);
 void tail_close(Tail *tail);

@@ -142,8 +142,7 @@ bool writer_add_row(RunWriter *writer, const cJSON *row, const Strings *files, E
     AUTO_FREE char *own = writer->is_shard && !files->count
                               ? run_folder_trial_path(writer->folder, json_text(row, "id", ""), "")
                               : NULL;
-    json_print(&line, row);
-    buffer_add_char(&line, '\n');
+    json_print_line(&line, row);
     return blocking_run(append_row, &(Addition){writer, files, own, line}, error);
 }
 

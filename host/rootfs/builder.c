@@ -4,6 +4,7 @@
 #include "site/allowed.h"
 #include "store/staging.h"
 #include "util/hosts.h"
+#include "util/parallel.h"
 
 #include <sys/statvfs.h>
 
@@ -36,11 +37,9 @@ Ids ids_of(const ImageUser *user) {
 static bool choose_limits(Job *job, Error *error) {
     Amounts usual = build_limits, *limits = &job->spec.limits;
     struct statvfs space;
-    cpu_set_t cpus;
     if (statvfs(job->site->policy->store, &space) == 0)
         usual.of[DISK] = smaller(usual.of[DISK], space.f_bavail * space.f_frsize / 3 + MIB);
-    if (sched_getaffinity(0, sizeof cpus, &cpus) == 0)
-        usual.of[CPUS] = smaller(usual.of[CPUS], (uint64_t)CPU_COUNT(&cpus));
+    usual.of[CPUS] = smaller(usual.of[CPUS], cpu_count());
     *limits = job->builder->limits;
     for (Resource resource = MEMORY; resource < RESOURCE_COUNT; resource++) {
         if (!limits->of[resource])

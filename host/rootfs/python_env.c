@@ -96,9 +96,7 @@ static char *find_python(const char *path) {
 
 bool python_env_snapshot(Store *store, const char *path, Digest *layer, Error *error) {
     AUTO_FREE char *python = find_python(path);
-    Hasher hasher;
-    hasher_start(&hasher);
-    hasher_add_text(&hasher, "prefix " ROOTFS_VERSION);
+    Hasher hasher = hasher_of("prefix " ROOTFS_VERSION);
     if (python && !python[1])
         return fail(error, "%s: the Python that it was made from lies in /bin", path);
     Pass pass = {.hasher = &hasher};

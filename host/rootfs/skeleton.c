@@ -73,9 +73,7 @@ bool skeleton_add(Rootfs *rootfs, const Strings *shared, Error *error) {
         LayerKind kind;
         bool (*fill)(const Rootfs *rootfs, Staging *staging, const Strings *shared, Error *error);
     } parts[] = {{LAYER_BASE, fill_base}, {LAYER_HOME, fill_home}};
-    Hasher hasher;
-    hasher_start(&hasher);
-    hasher_add_text(&hasher, rootfs->layers.items->identity.hex);
+    Hasher hasher = hasher_of(rootfs->layers.items->identity.hex);
     hasher_add_text(&hasher, rootfs->workdir);
     hasher_add_text(&hasher, rootfs->user.home);
     hasher_add_strings(&hasher, shared);

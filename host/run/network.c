@@ -49,8 +49,7 @@ cJSON *network_config(const Trial *trial, const char *calls) {
     cJSON *config = cJSON_CreateObject(), *secrets = cJSON_AddArrayToObject(config, "secrets");
     JSON_EACH (secret, run->secrets)
         cJSON_AddItemToArray(secrets, cJSON_CreateString(secret->valuestring));
-    if (allow)
-        json_set(config, "allow", cJSON_Duplicate(allow, true));
+    json_set_copy(config, "allow", allow);
     if (!run->replay)
         json_set_text(config, "run", run->whole ? run->whole : run->writer.folder);
     const char *const keys[] = {"record", "replay"}, *folders[] = {run->writer.folder, run->replay};
@@ -63,9 +62,8 @@ cJSON *network_config(const Trial *trial, const char *calls) {
 
 static cJSON *config_with_services(const Trial *trial) {
     cJSON *config = network_config(trial, NULL);
-    const cJSON *services = json_get(json_get(trial->environment, "network"), "services");
-    if (services)
-        json_set(config, "services", cJSON_Duplicate(services, true));
+    json_set_copy(config, "services",
+                  json_get(json_get(trial->environment, "network"), "services"));
     return config;
 }
 
@@ -215,7 +213,7 @@ void network_end_agent(Trial *trial) {
     check_time_lost(trial, totals);
     if (json_number(trial->row, "calls", 0) == 0)
         return;
-    if (!cJSON_IsTrue(json_get(totals, "reasoned")))
+    if (!json_flag(totals, "reasoned"))
         json_set_text(json_get(trial->row, "notes"), "reasoning", "the provider gave none");
     note_recording(trial);
 }

@@ -76,10 +76,9 @@ cJSON *row_read_earlier(const Trial *trial, Error *error) {
     if (!results_read(trial->run->regraded, trial->planned.index, &found, error))
         return NULL;
     cJSON *row = cJSON_Duplicate(found.json, true);
-    cJSON *earlier = cJSON_CreateObject(), *grades = json_get(row, "earlier_grades");
+    cJSON *earlier = json_append_object(json_list_at(row, "earlier_grades"));
     for (const char *const *key = ARGV("grade", "status", "score", "scores"); *key; key++)
-        cJSON_AddItemToObject(earlier, *key, cJSON_Duplicate(json_get(row, *key), true));
-    cJSON_AddItemToArray(grades ? grades : cJSON_AddArrayToObject(row, "earlier_grades"), earlier);
+        json_set_copy(earlier, *key, json_get(row, *key));
     clear_grade(row, json_number(row, "grade", 1) + 1);
     return row;
 }
@@ -105,11 +104,7 @@ void row_add_friction(Trial *trial, const char *text) {
 }
 
 void row_note_limit(Trial *trial, const char *limit) {
-    cJSON *limits = json_get(trial->row, "limits_hit");
-    JSON_EACH (noted, limits)
-        if (same_text(noted->valuestring, limit))
-            return;
-    cJSON_AddItemToArray(limits, cJSON_CreateString(limit));
+    json_append_once(json_get(trial->row, "limits_hit"), limit);
 }
 
 static bool is_score(const cJSON *node) {

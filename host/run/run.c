@@ -1,6 +1,7 @@
 /* The scheduler: a fiber for each sandbox takes trials in the plan's order. */
 #include "run/trial.h"
 #include "util/console.h"
+#include "util/parallel.h"
 
 #include <signal.h>
 #include <sys/resource.h>
@@ -81,9 +82,7 @@ static void supervise(void *context) {
 
 static uint64_t default_jobs(const Plan *plan) {
     Amounts limits = limits_of(json_get(plan->summary, "first_limits"));
-    cpu_set_t cpus;
-    uint64_t jobs = sched_getaffinity(0, sizeof cpus, &cpus) < 0 ? 1 : (uint64_t)CPU_COUNT(&cpus);
-    jobs = smaller(jobs / limits.of[CPUS], site_total_cap(plan->site, TRIALS));
+    uint64_t jobs = smaller(cpu_count() / limits.of[CPUS], site_total_cap(plan->site, TRIALS));
     jobs = smaller(jobs, site_total_cap(plan->site, CPUS) / limits.of[CPUS]);
     jobs = smaller(jobs, site_total_cap(plan->site, MEMORY) / limits.of[MEMORY]);
     return jobs ? jobs : 1;

@@ -42,8 +42,7 @@ bool steps_add(Trial *trial, cJSON *step, Error *error) {
     redact_json(&trial->run->redactions, step);
     note_step(trial, step);
     AUTO_BUFFER line = {0};
-    json_print(&line, step);
-    buffer_add_char(&line, '\n');
+    json_print_line(&line, step);
     if (trial->written[FILE_STEPS] + line.length > 2 * trial->output_max) {
         row_note_limit(trial, "steps");
     } else {

@@ -207,12 +207,11 @@ static bool run_agent(Trial *trial, Error *error) {
 }
 
 static void note_lost_attempt(Trial *trial, cJSON *lost) {
-    cJSON *attempt = cJSON_CreateObject();
+    cJSON *attempt = json_append_object(lost);
     settle_status(trial);
     redact_json(&trial->run->redactions, trial->row);
     for (const char *const *key = ARGV("error", "tokens", "cost"); *key; key++)
         json_set_copy(attempt, *key, json_get(trial->row, *key));
-    cJSON_AddItemToArray(lost, attempt);
     files_close(trial);
     files_keep_attempt(trial, trial->row);
 }

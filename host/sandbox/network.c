@@ -5,14 +5,13 @@
 #include <assert.h>
 
 static void add_listener(cJSON *listeners, const char *kind, double port, const cJSON *service) {
-    cJSON *listener = cJSON_CreateObject();
+    cJSON *listener = json_append_object(listeners);
     json_set_text(listener, "kind", kind);
     json_set_number(listener, "port", port);
     if (service) {
         json_set_text(listener, "name", service->string);
         json_set_text(listener, "address", json_text(service, "address", ""));
     }
-    cJSON_AddItemToArray(listeners, listener);
 }
 
 static void add_listeners(cJSON *listeners, const cJSON *network, bool proxy) {

@@ -1,6 +1,5 @@
 #include "site/id_range.h"
 
-#include "site/accounts.h"
 #include "util/json.h"
 
 #include <grp.h>

@@ -1,7 +1,6 @@
 #include "site/job.h"
 
 #include "util/files.h"
-#include "util/text.h"
 
 #include <sched.h>
 

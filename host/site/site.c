@@ -3,6 +3,7 @@
 #include "site/accounts.h"
 #include "site/policy_file.h"
 #include "util/files.h"
+#include "util/json.h"
 
 #include <inttypes.h>
 #include <syslog.h>
@@ -112,8 +113,7 @@ char *site_shared_path(const Site *site, const char *name, Error *error) {
         return open_as_caller(format_text("%s%s", path, name + strlen(top)), error);
     site_log_refusal(site->policy, "", "the policy does not grant that shared folder");
     Suggestion suggestion = {.word = top};
-    const cJSON *granted;
-    cJSON_ArrayForEach (granted, site->rule->shared)
+    JSON_EACH (granted, site->rule->shared)
         suggestion_consider(&suggestion, granted->valuestring);
     if (path)
         error_set(error, "\"%s\" must be a plain path, with no \"..\"", name);

@@ -49,7 +49,7 @@ bool location_check(const cJSON *required, const char *location, const char *mac
         AUTO_BUFFER wanted = {0};
         bool met = false;
         JSON_EACH (pattern, any) {
-            const char *text = cJSON_IsString(pattern) ? pattern->valuestring : "";
+            const char *text = json_as_text(pattern);
             met |= location_matches(text, location);
             buffer_printf(&wanted, "%s\"%s\"", wanted.length ? " or " : "", text);
         }

@@ -43,9 +43,7 @@ static bool write_root(Store *store, const char *kind, const char *id, const cha
     json_set_number(gc_root, "time", (double)time(NULL));
     merge_list(gc_root, "folders", &folders);
     merge_list(gc_root, "entries", &store->use->entries);
-    AUTO_BUFFER text = {0};
-    json_print_indented(&text, gc_root);
-    return file_replace(path, text.data, text.length, error);
+    return json_write_file(path, gc_root, error);
 }
 
 /* The lease comes before the root. Else gc could find a root whose folder has no run.json yet, and

@@ -12,9 +12,7 @@ typedef struct {
 } Header;
 
 Digest manifest_digest(const Manifest *manifest) {
-    Hasher hasher;
-    hasher_start(&hasher);
-    hasher_add_text(&hasher, "layer 1");
+    Hasher hasher = hasher_of("layer 1");
     for (const Item *item = manifest->items; item < manifest->items + manifest->count; item++) {
         hasher_add_text(&hasher, item_path(manifest, item));
         hasher_add_number(&hasher, (uint64_t)item->kind << 16 | item->mode);

@@ -10,6 +10,13 @@ void hasher_start(Hasher *hasher) {
     crypto_generichash_init(hasher, NULL, 0, DIGEST_BYTES);
 }
 
+Hasher hasher_of(const char *text) {
+    Hasher hasher;
+    hasher_start(&hasher);
+    hasher_add_text(&hasher, text);
+    return hasher;
+}
+
 void hasher_add(Hasher *hasher, const void *data, size_t length) {
     crypto_generichash_update(hasher, data, length);
 }

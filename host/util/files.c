@@ -54,14 +54,30 @@ bool file_read(const char *path, size_t size_max, Buffer *out, Error *error) {
     return file_read_descriptor(fd, size_max, out, error) || fail_within(error, "%s", path);
 }
 
-bool file_replace(const char *path, const void *data, size_t length, Error *error) {
+bool file_replace_with(const char *path, FileWriter write, void *context, Error *error) {
     AUTO_FREE char *staging = format_text("%s.%d.new", path, getpid());
-    AUTO_CLOSE int fd = open(staging, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666);
-    if (fd >= 0 && write_all(fd, data, length) && fdatasync(fd) == 0 && rename(staging, path) == 0)
-        return true;
-    error_set_errno(error, "can't write %s", path);
+    unlink(staging);
+    AUTO_FCLOSE FILE *out = fopen(staging, "wxe");
+    if (!out)
+        return fail_errno(error, "can't write %s", path);
+    if (write(out, context, error)) {
+        if (fflush(out) == 0 && !ferror(out) && fdatasync(fileno(out)) == 0 &&
+            rename(staging, path) == 0)
+            return true;
+        error_set_errno(error, "can't write %s", path);
+    }
     unlink(staging);
     return false;
+}
+
+static bool write_buffer(FILE *out, void *buffer, Error *error) {
+    (void)error;
+    fwrite(buffer_text(buffer), 1, ((Buffer *)buffer)->length, out);
+    return true;
+}
+
+bool file_replace(const char *path, const void *data, size_t length, Error *error) {
+    return file_replace_with(path, write_buffer, &(Buffer){(char *)data, length, 0}, error);
 }
 
 bool folder_make_all(const char *path, mode_t mode, Error *error) {

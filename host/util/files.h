@@ -21,6 +21,9 @@ bool file_read(const char *path, size_t size_max, Buffer *out, Error *error);
 bool file_read_descriptor(int fd, size_t size_max, Buffer *out, Error *error);
 /* Readers see the old contents or the new, also after a crash. */
 bool file_replace(const char *path, const void *data, size_t length, Error *error);
+/* The same, for contents that are written to a stream. */
+typedef bool (*FileWriter)(FILE *out, void *context, Error *error);
+bool file_replace_with(const char *path, FileWriter write, void *context, Error *error);
 
 bool folder_make_all(const char *path, mode_t mode, Error *error);
 /* The sorted names in a folder. */

@@ -147,6 +147,12 @@ cJSON *json_read_file(const char *path, size_t size_max, Error *error) {
     return document;
 }
 
+bool json_write_file(const char *path, const cJSON *node, Error *error) {
+    AUTO_BUFFER text = {0};
+    json_print_indented(&text, node);
+    return file_replace(path, text.data, text.length, error);
+}
+
 void json_free(cJSON **node) {
     cJSON_Delete(*node);
     *node = NULL;
@@ -168,6 +174,17 @@ double json_number(const cJSON *object, const char *key, double fallback) {
 
 const cJSON *json_first(const cJSON *parent) {
     return parent ? parent->child : NULL;
+}
+
+const char *json_as_text(const cJSON *item) {
+    return item && cJSON_IsString(item) ? item->valuestring : "";
+}
+
+bool json_has_text(const cJSON *list, const char *text) {
+    JSON_EACH (item, list)
+        if (cJSON_IsString(item) && same_text(item->valuestring, text))
+            return true;
+    return false;
 }
 
 cJSON *json_set(cJSON *object, const char *key, cJSON *value) {
@@ -199,7 +216,7 @@ Strings json_strings(const cJSON *list) {
     Strings strings = {0};
     JSON_EACH (item, list) {
         Buffer bytes = {0};
-        json_add_bytes(&bytes, cJSON_IsString(item) ? item->valuestring : "");
+        json_add_bytes(&bytes, json_as_text(item));
         strings_take(&strings, buffer_take(&bytes));
     }
     return strings;
@@ -218,6 +235,22 @@ void json_set_copy(cJSON *object, const char *key, const cJSON *value) {
 void json_merge(cJSON **object, const cJSON *over) {
     JSON_EACH (member, cJSON_IsObject(over) ? over : NULL)
         json_set_copy(*object ? *object : (*object = cJSON_CreateObject()), member->string, member);
+}
+
+cJSON *json_list_at(cJSON *object, const char *key) {
+    cJSON *list = json_get(object, key);
+    return cJSON_IsArray(list) ? list : json_set(object, key, cJSON_CreateArray());
+}
+
+cJSON *json_append_object(cJSON *list) {
+    cJSON *object = cJSON_CreateObject();
+    cJSON_AddItemToArray(list, object);
+    return object;
+}
+
+void json_append_once(cJSON *list, const char *text) {
+    if (!json_has_text(list, text))
+        cJSON_AddItemToArray(list, cJSON_CreateString(text));
 }
 
 /* Whether the two bytes are C0 80 or C0 81. */
@@ -334,10 +367,14 @@ void json_print(Buffer *out, const cJSON *node) {
     print_node(out, node, -1);
 }
 
+void json_print_line(Buffer *out, const cJSON *node) {
+    json_print(out, node);
+    buffer_add_char(out, '\n');
+}
+
 void json_write_line(FILE *out, const cJSON *node) {
     AUTO_BUFFER line = {0};
-    json_print(&line, node);
-    buffer_add_char(&line, '\n');
+    json_print_line(&line, node);
     fwrite(line.data, 1, line.length, out);
 }
 

@@ -20,6 +20,8 @@
  * Returns NULL, with an error that starts "line N: " if the text has several lines. */
 cJSON *json_parse(const char *text, size_t length, Error *error);
 cJSON *json_read_file(const char *path, size_t size_max, Error *error);
+/* Indented, and as file_replace does. */
+bool json_write_file(const char *path, const cJSON *node, Error *error);
 void json_free(cJSON **node);
 /* Names what people and programs write in place of JSON, if a token starts so. Else NULL. */
 const char *json_syntax_hint(const char *token);
@@ -36,6 +38,8 @@ Strings json_strings(const cJSON *list);
 /* Sets the variables of a list of NAME=VALUE. */
 void json_add_variables(const cJSON *list, Strings *variables);
 const cJSON *json_first(const cJSON *parent);
+const char *json_as_text(const cJSON *item); /* "" unless it is a string */
+bool json_has_text(const cJSON *list, const char *text);
 
 /* These replace a member of the same name. A NULL text, or a number that is not finite, is null. */
 cJSON *json_set(cJSON *object, const char *key, cJSON *value);
@@ -44,12 +48,17 @@ void json_set_number(cJSON *object, const char *key, double number);
 void json_set_copy(cJSON *object, const char *key, const cJSON *value); /* unless that is NULL */
 /* Copies the members of `over` into an object, which is made if it is NULL and there are any. */
 void json_merge(cJSON **object, const cJSON *over);
+/* The list at that key, which is made if there is none. */
+cJSON *json_list_at(cJSON *object, const char *key);
+cJSON *json_append_object(cJSON *list); /* returns the new, empty object */
+void json_append_once(cJSON *list, const char *text);
 cJSON *json_new_text(const char *bytes, size_t length);
 cJSON *json_new_strings(const Strings *strings);
 void json_add_bytes(Buffer *out, const char *held); /* a cJSON string's true bytes */
 
-void json_print(Buffer *out, const cJSON *node);    /* one line */
-void json_write_line(FILE *out, const cJSON *node); /* an error stays in the stream's flag */
+void json_print(Buffer *out, const cJSON *node);      /* one line */
+void json_print_line(Buffer *out, const cJSON *node); /* with its newline */
+void json_write_line(FILE *out, const cJSON *node);   /* an error stays in the stream's flag */
 void json_print_indented(Buffer *out, const cJSON *node);
 void json_print_text(Buffer *out, const char *text);
 void json_print_number(Buffer *out, double number);

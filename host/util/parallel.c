@@ -1,10 +1,9 @@
 #include "util/parallel.h"
 
+#include "util/blocking.h"
 #include "util/files.h"
 
-#include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
 
 #define THREADS_MAX 8
@@ -28,27 +27,18 @@ static void *take_batches(void *argument) {
     return NULL;
 }
 
-/* Signals stay with the main thread. */
-static size_t start_threads(Job *job, pthread_t *threads) {
+uint64_t cpu_count(void) {
     cpu_set_t cpus;
-    sigset_t all, before;
-    if (job->count < 2 * job->batch || sched_getaffinity(0, sizeof cpus, &cpus) < 0)
-        return 0;
-    size_t wanted = smaller(smaller(CPU_COUNT(&cpus), THREADS_MAX), job->count / job->batch) - 1;
-    size_t started = 0;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    while (started < wanted && pthread_create(&threads[started], NULL, take_batches, job) == 0)
-        started++;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return started;
+    return sched_getaffinity(0, sizeof cpus, &cpus) < 0 ? 1 : (uint64_t)CPU_COUNT(&cpus);
 }
 
 bool parallel_for(size_t count, size_t batch, bool (*work)(size_t index, void *context),
                   void *context) {
     Job job = {.count = count, .batch = batch, .work = work, .context = context};
     pthread_t threads[THREADS_MAX];
-    size_t started = start_threads(&job, threads);
+    size_t started = 0, wanted = smaller(smaller(cpu_count(), THREADS_MAX), count / batch);
+    while (started + 1 < wanted && thread_start(&threads[started], take_batches, &job))
+        started++;
     take_batches(&job);
     while (started)
         pthread_join(threads[--started], NULL);

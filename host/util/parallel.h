@@ -3,6 +3,8 @@
 
 #include "util/error.h"
 
+uint64_t cpu_count(void); /* that this process may use */
+
 /* Calls `work` for each index below `count`, `batch` at a time on each thread, and returns when all
  * are done. After one returns false no more batches start, and the result is false. */
 bool parallel_for(size_t count, size_t batch, bool (*work)(size_t index, void *context),

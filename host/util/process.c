@@ -88,18 +88,22 @@ void process_result_free(ProcessResult *result) {
     buffer_free(&result->errors);
 }
 
+bool process_check(const Program *program, int status, const char *errors, Error *error) {
+    size_t length = strlen(errors);
+    while (length && errors[length - 1] == '\n')
+        length--;
+    if (status && length)
+        return fail(error, "%.*s", (int)length, errors);
+    return !status || fail(error, "%s ended with status %d", program->argv[0], status);
+}
+
 bool process_run(const Program *program, const Buffer *input, Buffer *output, Error *error) {
     AUTO(process_result_free) ProcessResult result = {0};
     uint64_t deadline = program->timeout ? clock_now() + program->timeout : NEVER;
     if (!process_capture(program, input, deadline, &result, error))
         return false;
-    Buffer *errors = &result.errors;
-    while (errors->length && errors->data[errors->length - 1] == '\n')
-        buffer_resize(errors, errors->length - 1);
-    if (result.status && errors->length)
-        return fail(error, "%s", errors->data);
-    if (result.status)
-        return fail(error, "%s ended with status %d", program->argv[0], result.status);
+    if (!process_check(program, result.status, buffer_text(&result.errors), error))
+        return false;
     if (output)
         buffer_add(output, buffer_text(&result.output), result.output.length);
     return true;

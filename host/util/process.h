@@ -30,5 +30,7 @@ typedef struct {
 bool process_capture(const Program *program, const Buffer *input, uint64_t deadline,
                      ProcessResult *result, Error *error);
 void process_result_free(ProcessResult *result);
-/* A status other than 0 is an error too, with what the program said. `output` may be NULL. */
+/* A status other than 0 is an error, with what the program said on its standard error. */
+bool process_check(const Program *program, int status, const char *errors, Error *error);
+/* Runs it and checks it so. `input` and `output` may be NULL. */
 bool process_run(const Program *program, const Buffer *input, Buffer *output, Error *error);

@@ -3,6 +3,9 @@
 
 #include "util/buffer.h"
 
+/* For strspn. */
+#define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+
 /* Decodes one UTF-8 character. Returns its length, or 0 if the bytes are not one. */
 size_t utf8_decode(const char *text, size_t length, uint32_t *code);
 /* The length of `text` without a character that is cut off at its end. */

@@ -9,7 +9,6 @@
 #include "gateway/server/call.h"
 
 #include "gateway/server/dial.h"
-#include "gateway/server/spend_ledger.h"
 #include "units.h"
 
 #include <assert.h>
@@ -186,9 +185,7 @@ static bool attempt(ModelCall *call, int *variant, uint64_t not_before) {
 /* The model and the request's keys. Requests that agree in these need the same reasoning variant,
  * so only the first of them has to find it. */
 static Digest request_signature(const ModelCall *call) {
-    Hasher hasher;
-    hasher_start(&hasher);
-    hasher_add_text(&hasher, call->model);
+    Hasher hasher = hasher_of(call->model);
     JSON_EACH (member, call->request)
         hasher_add_text(&hasher, member->string);
     return hasher_finish(&hasher);

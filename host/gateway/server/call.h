@@ -79,6 +79,10 @@ void steps_emit_request(ModelCall *call);
 /* Emits the reply's complete parts, and holds back those that a stream may still add to. */
 void steps_emit_reply(ModelCall *call);
 
+/* What all of the run's gateways have spent, with all tokens counted in `tokens.input`. */
+bool ledger_total(const Connection *connection, Meter *total, Error *error);
+bool ledger_add(const Connection *connection, const Meter *more, Error *error);
+
 void record_call(ModelCall *call);
 
 bool replay_load(Endpoint *endpoint, const char *path, Error *error);

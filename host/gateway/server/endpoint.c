@@ -1,9 +1,7 @@
 #include "gateway/server/endpoint.h"
 
 #include "gateway/server/call.h"
-#include "gateway/server/spend_ledger.h"
 #include "units.h"
-#include "util/redact.h"
 
 #define REQUEST_SIZE_MAX (32 * MIB)
 /* Further calls wait with their bodies unread. This bounds the gateway's memory for one trial, and

@@ -99,8 +99,7 @@ void record_call(ModelCall *call) {
     AUTO_FREE char *folder = path_parent(path);
     AUTO_BUFFER line = {0};
     Error error;
-    json_print(&line, entry);
-    buffer_add_char(&line, '\n');
+    json_print_line(&line, entry);
     call->connection->endpoint->recorded_bytes += line.length;
     folder_make_all(folder, 0777, &error);
     AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);

@@ -51,7 +51,7 @@ bool replay_call(ModelCall *call) {
         return false;
     }
     call->transfer = (Transfer){.status = (long)json_number(entry, "status", 0),
-                                .streamed = cJSON_IsTrue(json_get(entry, "streamed")),
+                                .streamed = json_flag(entry, "streamed"),
                                 .done = true};
     json_add_bytes(&call->transfer.body, reply);
     return true;

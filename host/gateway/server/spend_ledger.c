@@ -1,5 +1,6 @@
-#include "gateway/server/spend_ledger.h"
-
+/* This gateway's part in the run's spending (gateway/spending.h). A connection whose configuration
+ * names no `run` folder, as in a replay, spends nothing. */
+#include "gateway/server/call.h"
 #include "gateway/spending.h"
 #include "units.h"
 

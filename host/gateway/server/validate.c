@@ -94,13 +94,6 @@ static const char *find_server_side_access(const Dialect *dialect, const cJSON *
     return NULL;
 }
 
-static bool allows_whole_web(const Connection *connection) {
-    JSON_EACH (entry, json_get(connection->config, "allow"))
-        if (same_text(entry->valuestring, "*") || same_text(entry->valuestring, "*:443"))
-            return true;
-    return false;
-}
-
 static bool check_model(ModelCall *call, Error *error) {
     bool in_path = call->model;
     if (!in_path)
@@ -132,7 +125,8 @@ long call_validate_request(ModelCall *call, const Buffer *body, Error *error) {
     }
     if (!check_model(call, error))
         return 403;
-    const char *server_side = allows_whole_web(call->connection)
+    const cJSON *allow = json_get(call->connection->config, "allow");
+    const char *server_side = json_has_text(allow, "*") || json_has_text(allow, "*:443")
                                   ? NULL
                                   : find_server_side_access(call->dialect, call->request);
     if (!server_side)

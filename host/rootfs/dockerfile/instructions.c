@@ -1,7 +1,6 @@
 /* Which instructions there are, and those that only set something. */
 #include "rootfs/dockerfile/plan.h"
 #include "rootfs/dockerfile/words.h"
-#include "util/process.h"
 
 #define VARIABLES_MAX 1000
 #define VARIABLES_SIZE_MAX (256 * KIB)

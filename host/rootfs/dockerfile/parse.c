@@ -106,7 +106,7 @@ static void read_list(Instruction *instruction) {
     instruction->is_list = list;
     JSON_EACH (item, list) {
         instruction->is_list = instruction->is_list && cJSON_IsString(item);
-        strings_add(&instruction->list, cJSON_IsString(item) ? item->valuestring : "");
+        strings_add(&instruction->list, json_as_text(item));
     }
 }
 

@@ -150,9 +150,7 @@ Stage *plan_source(Build *build, const Stage *user, const char *name, Error *err
 
 Digest stage_cache_key(const Stage *stage) {
     const ImageConfig *config = &stage->config;
-    Hasher hasher;
-    hasher_start(&hasher);
-    hasher_add_text(&hasher, stage->key.hex);
+    Hasher hasher = hasher_of(stage->key.hex);
     hasher_add_text(&hasher, image_config_digest(config).hex);
     return hasher_finish(&hasher);
 }

@@ -1,7 +1,6 @@
 /* Planning and executing RUN. */
 #include "rootfs/dockerfile/change.h"
 #include "rootfs/dockerfile/plan.h"
-#include "util/files.h"
 
 /* Runs a heredoc that starts with #!, from standard input. Under /dev it stays out of the image. */
 #define RUN_INPUT                                                                                  \

@@ -13,9 +13,7 @@
 #define CACHE_KEY_VERSION "1"
 
 static bool check_word(const char *word, const char *what, Error *error) {
-    bool ok = isalnum((unsigned char)*word);
-    for (const char *c = word; ok && *c; c++)
-        ok = isalnum((unsigned char)*c) || strchr(".+-:=~", *c);
+    bool ok = isalnum((unsigned char)*word) && !word[strspn(word, ALPHANUMERIC ".+-:=~")];
     return ok || fail(error, "\"%.100s\" is not the name of a %s", word, what);
 }
 
@@ -68,9 +66,7 @@ static bool check_source(const ImageSource *source, Error *error) {
 }
 
 static Digest cache_key_of(const ImageSource *source) {
-    Hasher hasher;
-    hasher_start(&hasher);
-    hasher_add_text(&hasher, "debian " CACHE_KEY_VERSION);
+    Hasher hasher = hasher_of("debian " CACHE_KEY_VERSION);
     hasher_add_text(&hasher, source->what);
     hasher_add_text(&hasher, source->mirror ? source->mirror : "");
     hasher_add_text(&hasher, source->keyring ? source->keyring : "");

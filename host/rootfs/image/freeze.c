@@ -2,7 +2,6 @@
 
 #include "rootfs/image/memtree.h"
 #include "rootfs/inputs/system_base.h"
-#include "util/files.h"
 #include "util/glob.h"
 
 static bool is_wanted(WalkEntry *visit, void *exclude) {

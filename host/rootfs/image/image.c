@@ -53,9 +53,9 @@ bool image_peek(const Store *store, const Digest *layer, Image *image, Error *er
         image_free(image);
         return false;
     }
-    image->size = (uint64_t)json_number(json, "size", 0);
-    image->entries = (uint64_t)json_number(json, "entries", 0);
-    image->owned_size = (uint64_t)json_number(json, "owned_size", 0);
+    image->size = json_count(json, "size");
+    image->entries = json_count(json, "entries");
+    image->owned_size = json_count(json, "owned_size");
     return true;
 }
 

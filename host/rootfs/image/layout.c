@@ -1,7 +1,6 @@
 #include "rootfs/image/layout.h"
 
 #include "rootfs/image/users.h"
-#include "util/files.h"
 
 #define NOBODY 65534
 #define TIME_MAX (UINT64_C(1000000000) * UINT32_MAX)
@@ -59,7 +58,7 @@ bool config_from_json(const cJSON *json, ImageConfig *config, Error *error) {
         return fail(error, "the image is not of format %d, which this version reads", IMAGE_FORMAT);
     ImageConfig read = {.workdir = (char *)json_text(json, "workdir", NULL),
                         .user = (char *)json_text(json, "user", NULL),
-                        .has_triggers = cJSON_IsTrue(json_get(json, "triggers"))};
+                        .has_triggers = json_flag(json, "triggers")};
     image_config_copy(config, &read);
     JSON_EACH (item, json_get(json, "variables"))
         if (cJSON_IsString(item) && strchr(item->valuestring, '='))

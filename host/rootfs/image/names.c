@@ -19,10 +19,8 @@ char *image_name_plain(const char *name) {
 bool image_name_check(const char *name, Error *error) {
     AUTO_FREE char *plain = image_name_plain(name);
     Digest digest;
-    bool ok = isalnum((unsigned char)*plain) && strlen(plain) <= NAME_LENGTH_MAX;
-    for (const char *c = plain; ok && *c; c++)
-        ok = isalnum((unsigned char)*c) || strchr("._-+:/@", *c);
-    if (!ok)
+    if (!isalnum((unsigned char)*plain) || strlen(plain) > NAME_LENGTH_MAX ||
+        plain[strspn(plain, ALPHANUMERIC "._-+:/@")])
         return fail(error,
                     "\"%.100s\" can't name an image: a name starts with a letter or digit, and has "
                     "up to %d of those and . _ - + : / @",

@@ -1,5 +1,4 @@
 #include "rootfs/image/memtree.h"
-#include "util/files.h"
 
 #include <assert.h>
 

@@ -2,7 +2,6 @@
 #include "rootfs/image/oci.h"
 
 #include "rootfs/image/names.h"
-#include "util/files.h"
 
 static bool read_config(const cJSON *json, ImageConfig *config, Error *error) {
     const char *system = json_text(json, "os", "linux");

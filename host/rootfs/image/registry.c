@@ -17,9 +17,8 @@ static const char *without_scheme(const char *reference) {
 
 bool registry_check_reference(const char *reference, Error *error) {
     const char *text = without_scheme(reference);
-    bool ok = (isalnum((unsigned char)*text) || *text == '[') && strlen(text) < 1000;
-    for (const char *c = text; ok && *c; c++)
-        ok = isalnum((unsigned char)*c) || strchr("._-:/@[]", *c);
+    bool ok = (isalnum((unsigned char)*text) || *text == '[') && strlen(text) < 1000 &&
+              !text[strspn(text, ALPHANUMERIC "._-:/@[]")];
     return ok || fail(error, "\"%.200s\" is not a reference to an image", reference);
 }
 

@@ -25,8 +25,9 @@ bool read_program(const Program *program, int input, StreamReader read, void *co
     close_file(&stream);
     int status = process_wait(pid, NEVER);
     char message[1024] = "";
-    ssize_t length = pread(errors, message, sizeof message - 1, 0);
-    if (status && status != 128 + SIGPIPE && length > 0)
-        return fail(error, "%.*s", (int)length - (message[length - 1] == '\n'), message);
-    return taken && (!status || fail(error, "%s ended with status %d", program->argv[0], status));
+    bool silent = pread(errors, message, sizeof message - 1, 0) <= 0;
+    /* A reader that gave up has closed the pipe, and its own error is then the cause. */
+    if (!taken && (silent || status == 128 + SIGPIPE))
+        return false;
+    return process_check(program, status, message, error) && taken;
 }

@@ -1,7 +1,6 @@
 #include "rootfs/image/users.h"
 
 #include "units.h"
-#include "util/files.h"
 
 enum { NAME, PASSWORD, ID, GROUP_ID, MEMBERS = GROUP_ID, COMMENT, HOME, FIELD_COUNT };
 

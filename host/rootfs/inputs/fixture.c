@@ -119,9 +119,7 @@ static bool pass_over(Pass *pass, Error *error) {
 
 bool fixture_layer(Store *store, const FixturePart *parts, size_t count, Digest *layer,
                    Error *error) {
-    Hasher hasher;
-    hasher_start(&hasher);
-    hasher_add_text(&hasher, "fixtures " CACHE_VERSION);
+    Hasher hasher = hasher_of("fixtures " CACHE_VERSION);
     for (const FixturePart *part = parts; part < parts + count; part++) {
         hasher_add_number(&hasher, part->kind * 2 + part->executable);
         hasher_add_text(&hasher, part->path ? part->path : "");

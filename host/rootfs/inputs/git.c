@@ -1,6 +1,5 @@
 #include "rootfs/inputs/git.h"
 
-#include "util/fiber.h"
 #include "util/files.h"
 
 /* Inode numbers and change times differ in each sandbox, so without the first two settings the

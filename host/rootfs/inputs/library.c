@@ -44,14 +44,11 @@ bool library_change(const char *name, cJSON *entry, Error *error) {
     if (entry && json_get(library, name))
         return fail(error, "\"%s\" is in your library already; remove it first", name);
     cJSON_DeleteItemFromObjectCaseSensitive(library, name);
-    if (entry)
-        json_set(library, name, cJSON_Duplicate(owned, true));
-    AUTO_BUFFER text = {0};
+    json_set_copy(library, name, owned);
     AUTO_FREE char *path = path_join(folder, "library.json");
-    json_print_indented(&text, library);
     /* A URL may hold a password. */
     mode_t mask = umask(077);
-    bool saved = file_replace(path, text.data, text.length, error);
+    bool saved = json_write_file(path, library, error);
     umask(mask);
     return saved;
 }

@@ -189,9 +189,7 @@ static bool normalize_checkout(Staging *staging, const Strings *repos, Error *er
 }
 
 Digest repo_identity(const Repo *repo, const RepoPin *pin) {
-    Hasher hasher;
-    hasher_start(&hasher);
-    hasher_add_text(&hasher, "repo " CACHE_VERSION);
+    Hasher hasher = hasher_of("repo " CACHE_VERSION);
     hasher_add_text(&hasher, pin->commit);
     hasher_add_text(&hasher, repo->at);
     hasher_add_number(&hasher, repo->history);

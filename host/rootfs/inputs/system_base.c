@@ -83,9 +83,7 @@ static bool finalize(Staging *staging, const Digest *cache_key, Digest *layer, E
  * the folders hold: walking them would take longer than all the rest of starting a run. */
 bool base_add_system(Store *store, Layers *layers, Error *error) {
     AUTO(globfree) glob_t found = {0};
-    Hasher hasher;
-    hasher_start(&hasher);
-    hasher_add_text(&hasher, "system " CACHE_VERSION);
+    Hasher hasher = hasher_of("system " CACHE_VERSION);
     hash_status(&hasher, "/var/lib/dpkg/status");
     for (size_t i = 0; i < LENGTH(allowed); i++)
         glob(allowed[i], found.gl_pathc ? GLOB_APPEND : 0, NULL, &found);
@@ -109,9 +107,7 @@ bool base_add_folders(Store *store, const char *workdir, const Strings *shared, 
     strings_add(&paths, workdir);
     for (size_t i = 0; i < shared->count; i++)
         strings_take(&paths, format_text("/shared/%s", shared->items[i]));
-    Hasher hasher;
-    hasher_start(&hasher);
-    hasher_add_text(&hasher, "folders " CACHE_VERSION);
+    Hasher hasher = hasher_of("folders " CACHE_VERSION);
     for (size_t i = 0; i < paths.count; i++)
         hasher_add_text(&hasher, paths.items[i]);
     Digest cache_key = hasher_finish(&hasher), layer;

@@ -61,9 +61,7 @@ static bool hash_part(size_t index, void *parts) {
     Part *part = (Part *)parts + index;
     AUTO_BUFFER database = {0};
     Error ignored;
-    Hasher hasher;
-    hasher_start(&hasher);
-    hasher_add_text(&hasher, part->path);
+    Hasher hasher = hasher_of(part->path);
     if (part->depth)
         hash_folder(&hasher, AT_FDCWD, part->path, part->depth);
     else if (file_read(part->path, SIZE_MAX, &database, &ignored))

@@ -14,26 +14,15 @@
 
 static void index_roots(Deletion *deletion) {
     JSON_EACH (root, deletion->roots) {
-        *APPEND(deletion->by_id, deletion->count) = root;
+        map_put(&deletion->by_id, root->string, strlen(root->string), &root, sizeof(cJSON *));
         JSON_EACH (folder, json_get(root, "folders")) {
-            AUTO_FREE char *path = copy_text(cJSON_IsString(folder) ? folder->valuestring : "");
+            AUTO_FREE char *path = copy_text(json_as_text(folder));
             for (char *slash; (slash = strrchr(path, '/')) && slash != path;) {
                 *slash = '\0';
                 map_set(&deletion->ancestors, path, "");
             }
         }
     }
-}
-
-static int compare_ids(const void *id, const void *root) {
-    return strcmp(id, (*(const cJSON *const *)root)->string);
-}
-
-static const cJSON *find_root(const Deletion *deletion, const char *id) {
-    const cJSON **found = deletion->count ? bsearch(id, deletion->by_id, deletion->count,
-                                                    sizeof(cJSON *), compare_ids)
-                                          : NULL;
-    return found ? *found : NULL;
 }
 
 bool deletion_open(Deletion *deletion, const char *store, bool dry_run, Error *error) {
@@ -123,7 +112,7 @@ static bool drop_missing(Deletion *deletion, const char *path, Error *error) {
     bool known = false;
     JSON_EACH (root, deletion->roots) {
         AUTO_STRINGS folders = {0};
-        if (!root_has_folder(root, absolute))
+        if (!json_has_text(json_get(root, "folders"), absolute))
             continue;
         if (!root_find_folders(&deletion->siblings, root, &folders, error))
             return false;
@@ -143,7 +132,8 @@ static bool remove_named(Deletion *deletion, const char *path, Error *error) {
     if (!run_folder_open(path, &folder, error))
         return false;
     const char *id = lock_id(folder.recorded);
-    const cJSON *root = find_root(deletion, id);
+    const cJSON **known = map_lookup(&deletion->by_id, id, strlen(id));
+    const cJSON *root = known ? *known : NULL;
     const char *copy = NULL;
     JSON_EACH (other, json_get(root, "folders"))
         if (cJSON_IsString(other) && !same_text(other->valuestring, folder.path) &&
@@ -281,7 +271,7 @@ bool deletion_finish(Deletion *deletion, Error *error) {
 void deletion_close(Deletion *deletion) {
     gc_free(&deletion->gc);
     json_free(&deletion->roots);
-    free(deletion->by_id);
+    map_free(&deletion->by_id);
     map_free(&deletion->ancestors);
     map_free(&deletion->siblings);
     store_close(&deletion->store);

@@ -10,8 +10,7 @@ typedef struct {
     Store store;
     Gc gc;
     cJSON *roots;        /* the gc roots of all runs */
-    const cJSON **by_id; /* the same, sorted by id */
-    size_t count;
+    Map by_id;           /* a pointer to each of those */
     StringMap ancestors; /* as a set: every folder above a run's folder */
     StringMap siblings;  /* root_find_folders's cache */
     bool local_only;     /* copies on other machines are left */

@@ -32,7 +32,7 @@ static const char *find_beside(StringMap *siblings, const char *missing, const c
 
 bool root_find_folders(StringMap *siblings, const cJSON *root, Strings *folders, Error *error) {
     JSON_EACH (folder, json_get(root, "folders")) {
-        const char *path = cJSON_IsString(folder) ? folder->valuestring : "";
+        const char *path = json_as_text(folder);
         AUTO_FREE char *plan = path_join(path, "run.json");
         if (access(plan, R_OK) < 0 && errno != ENOENT && errno != ENOTDIR)
             return fail_errno(error, "%s", path);
@@ -52,13 +52,6 @@ bool root_find_folders(StringMap *siblings, const cJSON *root, Strings *folders,
 const char *root_first_folder(const cJSON *root) {
     const cJSON *folder = json_first(json_get(root, "folders"));
     return cJSON_IsString(folder) ? folder->valuestring : NULL;
-}
-
-bool root_has_folder(const cJSON *root, const char *path) {
-    JSON_EACH (folder, json_get(root, "folders"))
-        if (cJSON_IsString(folder) && same_text(folder->valuestring, path))
-            return true;
-    return false;
 }
 
 char *path_resolve(const char *path) {

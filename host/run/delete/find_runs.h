@@ -12,6 +12,5 @@ bool folder_holds_run(const char *path, const char *id);
 bool root_find_folders(StringMap *siblings, const cJSON *root, Strings *folders, Error *error);
 /* The first that the root lists. NULL if this machine was only a worker for the run. */
 const char *root_first_folder(const cJSON *root);
-bool root_has_folder(const cJSON *root, const char *path);
 /* Resolves as much of a path as exists. The caller frees it. */
 char *path_resolve(const char *path);

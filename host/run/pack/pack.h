@@ -5,9 +5,8 @@
 #include "plan/plan.h"
 
 #define PACK_FORMAT 1
-#define PACKED_TASKS                                                                               \
-    "task_keys" /* in its run.json: the digest of the source that is tasks.jsonl                   \
-                 */
+/* In its run.json: the digest of the source that is tasks.jsonl. */
+#define PACKED_TASKS "task_keys"
 #define PACK_LAYERS_LINE "layers\n"
 
 typedef struct {

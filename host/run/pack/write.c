@@ -41,8 +41,7 @@ static bool add_task_keys(const cJSON *task, void *text, Error *error) {
     AUTO_JSON *line = cJSON_CreateObject();
     json_set_copy(line, "id", json_get(task, "id"));
     json_set_copy(line, "keys", json_get(task, "keys"));
-    json_print(text, line);
-    buffer_add_char(text, '\n');
+    json_print_line(text, line);
     return true;
 }
 
@@ -66,8 +65,7 @@ static bool write_plan(const Packing *packing, const Screen *screen, FILE *out, 
              ARGV("format", "name", "file", "created", "trialbox", "tasks", "arms", "repeats",
                   "total", "earlier_sizes", OLD_PLAN_PIN, "lock", "pins");
          *key; key++)
-        if (json_get(packing->recorded, *key))
-            json_set(plan, *key, cJSON_Duplicate(json_get(packing->recorded, *key), true));
+        json_set_copy(plan, *key, json_get(packing->recorded, *key));
     if (!write_task_keys(packing, screen, plan, out, error))
         return false;
     json_print_indented(&text, plan);
@@ -77,7 +75,10 @@ static bool write_plan(const Packing *packing, const Screen *screen, FILE *out, 
     return true;
 }
 
-static bool write_all_parts(const Packing *packing, FILE *out, Error *error) {
+static bool write_all_parts(FILE *out, void *context, Error *error) {
+    static char buffer[STREAM_BUFFER_SIZE];
+    const Packing *packing = context;
+    setvbuf(out, buffer, _IOFBF, sizeof buffer);
     AUTO_STRINGS layers = {0};
     AUTO_SCREEN screen;
     if (!screen_start(&screen, packing->plan, packing->guess, error))
@@ -94,16 +95,6 @@ static bool write_all_parts(const Packing *packing, FILE *out, Error *error) {
 bool pack_write(const Packing *packing, const char *path, Error *error) {
     if (access(path, F_OK) == 0 && !is_pack(path))
         return fail(error, "%s is there already, and is not a pack", path);
-    AUTO_FREE char *staging = format_text("%s.%d.new", path, getpid());
-    AUTO_FREE char *buffer = allocate(1, STREAM_BUFFER_SIZE);
-    AUTO_FCLOSE FILE *out = fopen(staging, "wxe");
-    if (!out)
-        return fail_errno(error, "can't write %s", path);
-    setvbuf(out, buffer, _IOFBF, STREAM_BUFFER_SIZE);
-    if (write_all_parts(packing, out, error) &&
-        ((fdatasync(fileno(out)) == 0 && rename(staging, path) == 0) ||
-         fail_errno(error, "%s", path)))
-        return true;
-    unlink(staging);
-    return fail_within(error, "can't pack");
+    return file_replace_with(path, write_all_parts, (void *)packing, error) ||
+           fail_within(error, "can't pack");
 }

@@ -109,11 +109,9 @@ void channel_close(Channel *channel) {
 }
 
 bool channel_send(Channel *channel, cJSON *message, Error *error) {
-    AUTO_BUFFER line = {0};
-    json_print(&line, message);
+    json_write_line(channel->out, message);
     cJSON_Delete(message);
-    return (fprintf(channel->out, "%s\n", line.data) > 0 && fflush(channel->out) == 0) ||
-           fail_errno(error, "can't send");
+    return (fflush(channel->out) == 0 && !ferror(channel->out)) || fail_errno(error, "can't send");
 }
 
 cJSON *channel_receive(Channel *channel, Error *error) {

@@ -40,24 +40,19 @@ static void add_needs(cJSON *job_spec, const Plan *plan) {
         json_set(job_spec, "alone", cJSON_CreateTrue());
 }
 
-static void add_once(Strings *list, const char *text) {
-    if (text && !strings_contain(list, text))
-        strings_add(list, text);
-}
-
 /* Only the keys that an arm or a judge uses: the predefined providers name others. */
 static void add_key_places(cJSON *job_spec, const Run *run) {
-    AUTO_STRINGS variables = {0};
-    AUTO_STRINGS files = {0};
+    cJSON *variables = json_list_at(job_spec, "variables"),
+          *files = json_list_at(job_spec, "files");
     JSON_EACH (use, json_get(run->plan->summary, "models")) {
-        add_once(&variables, json_text(use, "key_env", NULL));
-        add_once(&files, json_text(use, "key_file", NULL));
+        if (json_text(use, "key_env", NULL))
+            json_append_once(variables, json_text(use, "key_env", ""));
+        if (json_text(use, "key_file", NULL))
+            json_append_once(files, json_text(use, "key_file", ""));
     }
     JSON_EACH (secret, run->secrets)
-        add_once(starts_with(secret->string, "env ") ? &variables : &files,
-                 strchr(secret->string, ' ') + 1);
-    json_set(job_spec, "variables", json_new_strings(&variables));
-    json_set(job_spec, "files", json_new_strings(&files));
+        json_append_once(starts_with(secret->string, "env ") ? variables : files,
+                         strchr(secret->string, ' ') + 1);
 }
 
 cJSON *job_spec_make(const Remote *remote, const Run *run, bool prove) {
@@ -93,7 +88,7 @@ bool job_spec_write(const Remote *remote, Error *error) {
 }
 
 static cJSON *wanted_ranges(const Remote *remote) {
-    uint64_t total = (uint64_t)json_number(remote->job_spec, "total", 0);
+    uint64_t total = json_count(remote->job_spec, "total");
     cJSON *ranges = cJSON_CreateArray();
     for (uint64_t first = 0, end; first < total; first = end + 1) {
         for (end = first; end < total && remote->wanted[end];)
@@ -130,8 +125,8 @@ bool job_spec_new_round(Remote *remote, uint64_t shard_count, Error *error) {
 
 /* A share is a stretch of the plan, so the arms of one task mostly meet the same node. */
 uint8_t *job_spec_trials(const cJSON *job_spec, uint64_t shard_index) {
-    uint64_t total = (uint64_t)json_number(job_spec, "total", 0), place = 0;
-    uint64_t left = (uint64_t)json_number(job_spec, "left", 0);
+    uint64_t total = json_count(job_spec, "total"), place = 0;
+    uint64_t left = json_count(job_spec, "left");
     uint64_t shard_count = (uint64_t)json_number(job_spec, "shares", 1);
     uint64_t from = shard_index == ALL_SHARDS ? 0 : left * shard_index / shard_count;
     uint64_t to = shard_index == ALL_SHARDS ? left : left * (shard_index + 1) / shard_count;

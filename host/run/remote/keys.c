@@ -11,23 +11,19 @@
 #define KEY_FILE_SIZE_MAX (64 * KIB)
 #define ENCRYPTED_SIZE_MAX (64 * MIB)
 
-static const char *text_of(const cJSON *item) {
-    return cJSON_IsString(item) ? item->valuestring : "";
-}
-
 static bool add_named(const cJSON *job_spec, cJSON *variables, Error *error) {
     JSON_EACH (name, json_get(json_get(job_spec, "target"), "env"))
-        if (getenv(text_of(name)))
-            json_set_text(variables, text_of(name), getenv(text_of(name)));
+        if (getenv(json_as_text(name)))
+            json_set_text(variables, json_as_text(name), getenv(json_as_text(name)));
     JSON_EACH (name, json_get(job_spec, "variables")) {
-        if (!getenv(text_of(name)))
-            return fail(error, "the variable %s is not set", text_of(name));
-        json_set_text(variables, text_of(name), getenv(text_of(name)));
+        if (!getenv(json_as_text(name)))
+            return fail(error, "the variable %s is not set", json_as_text(name));
+        json_set_text(variables, json_as_text(name), getenv(json_as_text(name)));
     }
     JSON_EACH (path, json_get(job_spec, "files")) {
         AUTO_BUFFER text = {0};
-        AUTO_FREE char *name = secret_file_variable(text_of(path));
-        if (!file_read(text_of(path), KEY_FILE_SIZE_MAX, &text, error))
+        AUTO_FREE char *name = secret_file_variable(json_as_text(path));
+        if (!file_read(json_as_text(path), KEY_FILE_SIZE_MAX, &text, error))
             return false;
         json_set_text(variables, name, buffer_text(&text));
     }
@@ -43,7 +39,7 @@ cJSON *keys_collect(const cJSON *job_spec, Error *error) {
 
 void keys_set_environment(const cJSON *variables, bool replace) {
     JSON_EACH (variable, cJSON_IsObject(variables) ? variables : NULL)
-        setenv(variable->string, text_of(variable), replace);
+        setenv(variable->string, json_as_text(variable), replace);
 }
 
 /* Adds our environment, as sbatch normally would, less the variables of any job that we are in. */

@@ -16,7 +16,7 @@ bool remote_set_target(Remote *remote, cJSON *target, Error *error) {
                      : same_text(on, "local") ? NULL
                                               : &ssh_driver;
     JSON_EACH (option, json_get(target, "options"))
-        if (!target_check_option(cJSON_IsString(option) ? option->valuestring : "", error))
+        if (!target_check_option(json_as_text(option), error))
             return false;
     if (remote->driver)
         signal(SIGPIPE, SIG_IGN);

@@ -9,14 +9,10 @@
 
 #define IDLE_ROUNDS_MAX 3
 
-static uint64_t total_of(const Remote *remote) {
-    return (uint64_t)json_number(remote->job_spec, "total", 0);
-}
-
 bool round_open(Remote *remote, Error *error) {
     AUTO_FREE char *path = path_join(remote->folder, "journal.jsonl");
-    AUTO_TAIL tail =
-        tail_open(path, (uint64_t)json_number(remote->job_spec, "journal", 0), total_of(remote));
+    AUTO_TAIL tail = tail_open(path, json_count(remote->job_spec, "journal"),
+                               json_count(remote->job_spec, "total"));
     free(remote->wanted);
     remote->wanted = job_spec_trials(remote->job_spec, ALL_SHARDS);
     remote->left = remote->taken = 0;
@@ -71,17 +67,8 @@ bool round_gather(Remote *remote, Error *error) {
     return true;
 }
 
-static void add_to_set(cJSON *object, const char *key, const char *text) {
-    cJSON *list = json_get(object, key);
-    JSON_EACH (known, list)
-        if (cJSON_IsString(known) && same_text(known->valuestring, text))
-            return;
-    cJSON_AddItemToArray(list ? list : cJSON_AddArrayToObject(object, key),
-                         cJSON_CreateString(text));
-}
-
 void round_exclude(Remote *remote, const char *node, const char *why) {
-    add_to_set(remote->job_spec, "excluded", node);
+    json_append_once(json_list_at(remote->job_spec, "excluded"), node);
     json_set_text(remote->job_spec, "trouble", why);
 }
 
@@ -102,13 +89,14 @@ static void findings_free(Findings *findings) {
 static void take_status(Remote *remote, const cJSON *status, Findings *findings) {
     const char *node = json_text(status, "node", ""), *why = json_text(status, "error", NULL);
     const char *stop = json_text(status, "stop", NULL);
-    if (cJSON_IsTrue(json_get(status, "admitted")))
-        add_to_set(remote_state_copy(findings->state, remote->target), "nodes", node);
+    if (json_flag(status, "admitted"))
+        json_append_once(json_list_at(remote_state_copy(findings->state, remote->target), "nodes"),
+                         node);
     if (why)
         round_exclude(remote, node, why);
     if (stop && !findings->stop)
         findings->stop = copy_text(stop);
-    findings->proved |= cJSON_IsTrue(json_get(status, "proved"));
+    findings->proved |= json_flag(status, "proved");
     status_add_drift(status, &findings->drift);
 }
 
@@ -120,8 +108,8 @@ static bool note_drift(const Remote *remote, const Strings *drift, Error *error)
     if (!recorded || !lock_check(recorded, error))
         return false;
     for (size_t i = 0; i < drift->count; i++)
-        add_to_set(lock, "drift", drift->items[i]);
-    if (cJSON_IsTrue(json_get(label, "reproducible")))
+        json_append_once(json_list_at(lock, "drift"), drift->items[i]);
+    if (json_flag(label, "reproducible"))
         json_set_text(label, "reproducible", "trials ran on a machine that differs from the pins");
     return run_folder_write_plan(remote->folder, recorded, error);
 }

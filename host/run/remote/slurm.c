@@ -26,7 +26,7 @@ static const char *name_of(const Remote *remote) {
 }
 
 static uint64_t amount(const cJSON *object, const char *key, uint64_t fallback) {
-    uint64_t value = (uint64_t)json_number(object, key, 0);
+    uint64_t value = json_count(object, key);
     return value ? value : fallback;
 }
 
@@ -90,7 +90,7 @@ static bool submit_collector(Remote *remote, const SlurmLimits *limits, const ch
 
 static uint64_t count_shards(const Remote *remote, const SlurmLimits *limits) {
     const cJSON *job_spec = remote->job_spec;
-    if (json_get(job_spec, "alone") || cJSON_IsTrue(json_get(job_spec, "prove")) || !limits->array)
+    if (json_get(job_spec, "alone") || json_flag(job_spec, "prove") || !limits->array)
         return 1;
     return smaller(smaller(divide_up(remote->left, amount(job_spec, "jobs", 1)), SHARDS_MAX),
                    smaller(amount(remote->target, "workers", WORKERS_DEFAULT), limits->array));
@@ -250,8 +250,7 @@ static void drop_timing_options(cJSON *options) {
 static bool delete_copy(Remote *remote, const cJSON *copy, const char *id, Error *error) {
     drop_timing_options(json_get(remote->target, "options"));
     JSON_EACH (node, json_get(copy, "nodes")) {
-        AUTO_FREE char *there =
-            format_text("--nodelist=%s", cJSON_IsString(node) ? node->valuestring : "");
+        AUTO_FREE char *there = format_text("--nodelist=%s", json_as_text(node));
         Submission submission = {.target = remote->target,
                                  .name = "trialbox-forget",
                                  .folder = "/",

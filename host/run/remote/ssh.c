@@ -93,9 +93,9 @@ static bool send_round(Remote *remote, Error *error) {
         !ensure_connected(remote, json_get(remote->job_spec, "locations"), error))
         return false;
     cJSON *request = new_request("start", json_text(remote->job_spec, "run", ""));
-    json_set(request, "order", cJSON_Duplicate(remote->job_spec, true));
+    json_set_copy(request, "order", remote->job_spec);
     json_set(request, "layers", json_new_strings(&layers));
-    json_set(request, "variables", cJSON_Duplicate(keys, true));
+    json_set_copy(request, "variables", keys);
     json_set(request, "spent", json_new_strings(&spent));
     channel_set_timeout(&remote->channel, 0);
     AUTO_JSON *reply = channel_send(&remote->channel, request, error)
@@ -126,7 +126,7 @@ static bool take_row(Remote *remote, const cJSON *row, Error *error) {
     AUTO_BUFFER line = {0};
     uint64_t index;
     json_print(&line, row);
-    if (!row_is_valid(row, (uint64_t)json_number(remote->job_spec, "total", 0), &index) ||
+    if (!row_is_valid(row, json_count(remote->job_spec, "total"), &index) ||
         line.length >= ROW_SIZE_MAX)
         return fail(error, "it sent a row that is not one of this run");
     return remove_tree(AT_FDCWD, files, error) &&
@@ -138,7 +138,7 @@ static bool take_status(Remote *remote, const cJSON *message, Error *error) {
     AUTO_FREE char *shard = shard_path(remote->folder, remote->job_spec, (Shard){0, 1}, "");
     AUTO_BUFFER last = {0};
     const cJSON *status = json_get(message, "status"), *spent = json_get(message, "spent");
-    remote->seen_working |= cJSON_IsTrue(json_get(message, "working"));
+    remote->seen_working |= json_flag(message, "working");
     return (!spent || spending_adopt(remote->folder, spent, error)) &&
            (!status ||
             (folder_make_all(shard, 0700, error) && status_write(shard, status, &last, error)));

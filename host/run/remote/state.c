@@ -16,21 +16,16 @@ cJSON *remote_state_read(const char *folder, Error *error) {
 
 bool remote_state_write(const char *folder, const cJSON *state, Error *error) {
     AUTO_FREE char *path = path_join(folder, "remote.json");
-    AUTO_BUFFER text = {0};
-    json_print_indented(&text, state);
-    return file_replace(path, text.data, text.length, error);
+    return json_write_file(path, state, error);
 }
 
 cJSON *remote_state_copy(cJSON *state, const cJSON *target) {
-    cJSON *copies = json_get(state, "copies");
-    if (!cJSON_IsArray(copies))
-        copies = json_set(state, "copies", cJSON_CreateArray());
+    cJSON *copies = json_list_at(state, "copies");
     for (cJSON *copy = copies->child; copy; copy = copy->next)
         if (cJSON_Compare(json_get(copy, "target"), target, true))
             return copy;
-    cJSON *copy = cJSON_CreateObject();
-    json_set(copy, "target", cJSON_Duplicate(target, true));
-    cJSON_AddItemToArray(copies, copy);
+    cJSON *copy = json_append_object(copies);
+    json_set_copy(copy, "target", target);
     return copy;
 }
 
@@ -39,7 +34,7 @@ bool remote_state_begin(const char *folder, const cJSON *target, Error *error) {
     bool here = same_text(json_text(target, "on", "local"), "local");
     if (!state || (here && !state->child))
         return state;
-    json_set(state, "target", cJSON_Duplicate(target, true));
+    json_set_copy(state, "target", target);
     json_set_text(state, "stopped", NULL);
     if (!here)
         remote_state_copy(state, target);

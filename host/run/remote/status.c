@@ -41,12 +41,11 @@ void status_set_view(cJSON *status, const Display *display) {
         const DisplayLine *line = &display->lines[i];
         if (!line->state)
             continue;
-        cJSON *item = cJSON_CreateObject();
+        cJSON *item = json_append_object(lines);
         json_set_text(item, "state", line->state);
         json_set_number(item, "trial", (double)line->repeat);
         set_whole_text(item, "what", line->what);
         set_whole_text(item, "step", line->step);
-        cJSON_AddItemToArray(lines, item);
         if (same_text(line->state, "waiting"))
             set_whole_text(status, "waiting", display->waiting);
     }

@@ -117,7 +117,7 @@ static bool read_round(Watch *watch, Error *error) {
     if (!watch->round || !same_text(watch->round, round)) {
         clear_round(watch);
         watch->round = copy_text(round);
-        watch->shard_count = (size_t)json_number(remote->job_spec, "shares", 0);
+        watch->shard_count = json_count(remote->job_spec, "shares");
         watch->shards = allocate(watch->shard_count + 1, sizeof(ShardProgress));
     }
     if (remote->job_spec && !shards_list(remote->folder, remote->job_spec, &shards, error))

@@ -7,7 +7,6 @@
 #include "run/remote/sbatch.h"
 #include "run/remote/status.h"
 #include "run/reopen.h"
-#include "sandbox/sandbox.h"
 #include "util/fiber.h"
 #include "util/files.h"
 
@@ -90,7 +89,7 @@ static void tick(Run *run) {
 static bool open_plan(const Worker *worker, const cJSON *recorded, Plan *plan, Error *error) {
     AUTO_FREE char *home = getenv("HOME") ? copy_text(getenv("HOME")) : NULL;
     setenv("HOME", json_text(worker->job_spec, "home", "/"), true);
-    plan->allow_drift = cJSON_IsTrue(json_get(worker->job_spec, "allow_drift"));
+    plan->allow_drift = json_flag(worker->job_spec, "allow_drift");
     bool open =
         plan_reopen(plan, worker->folder, recorded, json_get(worker->job_spec, "prices"), error) &&
         plan_pin(plan, error) && plan_check_drift(plan, error);
@@ -145,19 +144,19 @@ static void stop_for_proof(Worker *worker, const Error *error) {
 /* A trial that the end of the job would cut off is better left to the next round. */
 static void heed_time_limit(Worker *worker) {
     uint64_t left = worker->on_slurm ? slurm_time_left() : NEVER;
-    uint64_t longest = (uint64_t)json_number(json_get(worker->job_spec, "trial"), "time", 0);
+    uint64_t longest = json_count(json_get(worker->job_spec, "trial"), "time");
     worker->last_start = left == NEVER ? NEVER : clock_now() + left - smaller(longest, left / 2);
 }
 
 static bool run_shard(Worker *worker, Plan *plan, const cJSON *recorded, Error *error) {
     AUTO_RUN run = {.plan = plan,
                     .extension = (size_t)cJSON_GetArraySize(json_get(recorded, "extensions")),
-                    .jobs = (uint64_t)json_number(worker->job_spec, "jobs", 0),
+                    .jobs = json_count(worker->job_spec, "jobs"),
                     .display.quiet = true,
                     .on_tick = tick,
                     .context = worker,
                     .whole = worker->folder};
-    if (cJSON_IsTrue(json_get(worker->job_spec, "prove"))) {
+    if (json_flag(worker->job_spec, "prove")) {
         if (!prove_tasks(plan, run.jobs, true, error)) {
             if (error->code != ECANCELED)
                 stop_for_proof(worker, error);

@@ -45,7 +45,7 @@ static bool read_input(const cJSON *item, Parts *parts) {
         Part *part =
             parts_add(parts, PART_TOOL_RESULT, NULL, json_text(block, "tool_use_id", NULL));
         add_content(&part->text, json_get(block, "content"));
-        part->is_error = cJSON_IsTrue(json_get(block, "is_error"));
+        part->is_error = json_flag(block, "is_error");
     }
     return true;
 }

@@ -6,7 +6,7 @@ static bool is_local_tool(const cJSON *tool) {
 }
 
 static void ask_for_usage(cJSON *request) {
-    if (cJSON_IsTrue(json_get(request, "stream")) && object_at(request, "stream_options"))
+    if (json_flag(request, "stream") && object_at(request, "stream_options"))
         json_set(json_get(request, "stream_options"), "include_usage", cJSON_CreateTrue());
 }
 

@@ -101,8 +101,7 @@ cJSON *object_at(cJSON *parent, const char *key) {
 }
 
 void add_message(cJSON *request, const char *role, const char *text) {
-    cJSON *message = cJSON_CreateObject(), *list = json_get(request, "messages");
+    cJSON *message = json_append_object(json_list_at(request, "messages"));
     json_set_text(message, "role", role);
     json_set_text(message, "content", text);
-    cJSON_AddItemToArray(list ? list : cJSON_AddArrayToObject(request, "messages"), message);
 }

@@ -19,7 +19,7 @@ static bool ask_for_reasoning(cJSON *request, int variant) {
     cJSON *config = object_at(request, spelling(request, "generationConfig", "generation_config"));
     cJSON *thinking = object_at(config, spelling(config, "thinkingConfig", "thinking_config"));
     const char *key = spelling(thinking, "includeThoughts", "include_thoughts");
-    if (!thinking || cJSON_IsTrue(json_get(thinking, key)) ||
+    if (!thinking || json_flag(thinking, key) ||
         json_number(thinking, spelling(thinking, "thinkingBudget", "thinking_budget"), 1) == 0)
         return false;
     json_set(thinking, key, cJSON_CreateTrue());
@@ -53,8 +53,7 @@ static void read_chunk(const cJSON *chunk, Reply *reply) {
     const cJSON *usage = json_get(chunk, "usageMetadata");
     JSON_EACH (piece, json_get(json_get(candidate, "content"), "parts")) {
         const cJSON *call = json_get(piece, "functionCall");
-        parts_add_text(&reply->parts,
-                       cJSON_IsTrue(json_get(piece, "thought")) ? PART_REASONING : PART_MESSAGE,
+        parts_add_text(&reply->parts, json_flag(piece, "thought") ? PART_REASONING : PART_MESSAGE,
                        json_text(piece, "text", ""));
         if (!call)
             continue;
@@ -88,10 +87,9 @@ static void read_whole(const cJSON *body, Reply *reply) {
 }
 
 static cJSON *new_content(const char *text) {
-    cJSON *content = cJSON_CreateObject(), *piece = cJSON_CreateObject();
-    json_set_text(piece, "text", text);
+    cJSON *content = cJSON_CreateObject();
     json_set_text(content, "role", "user");
-    cJSON_AddItemToArray(cJSON_AddArrayToObject(content, "parts"), piece);
+    json_set_text(json_append_object(json_list_at(content, "parts")), "text", text);
     return content;
 }
 
