@@ -116,4 +116,54 @@ test_expect_success 'a trial whose own file stalls holds up no other' '
 	mv disk.run/trials/t1/stdout stalled && touch disk.run/trials/t1/stdout && is said "$(cat stalled)" && wait $! && recorded disk 2
 '
 
+test_expect_success 'nor does an answer that a regrade has to wait for' '
+	try again <<-"EOF" &&
+		tasks = { { id = "a", verify = function(_, trial) return trial.answer == "said\n" end } },
+		agents = { sh("a", "echo said") }, trials = 2,
+	EOF
+	fifo again.run/trials/t1/answer && { tb regrade again.run -j 2 & } &&
+	{ eventually 20 recorded again 3 && echo said; } >again.run/trials/t1/answer && wait $! && recorded again 4
+'
+
+test_expect_success 'nor the status file of a worker' '
+	try status <<-EOF &&
+		$TASKS, agents = { $BRISK }, trials = 3,
+		hooks = { on_start = function() os.execute("cd status.run/work/abc/0.1 && until mkfifo status.new || test -p status.new; do :; done; true") end },
+	EOF
+	as "$ADA" mkdir -p status.run/work/abc &&
+	jq "{trialbox, total, round: \"abc\", shares: 1, left: .total, missing: [0, .total], jobs: 1}" status.run/run.json >status.run/work/order.json &&
+	{ tb worker share "$PWD/status.run" abc & } && shard=status.run/work/abc/0.1 &&
+	{ eventually 20 awk "/passed/ { n++ } END { exit n != 3 }" $shard/journal.jsonl; passed=$?; } &&
+	mv $shard/status.new held-up && touch $shard/status.new && chmod 666 $shard/status.new && cat held-up >seen && wait $! &&
+	is 0 $passed && has seen "\"lines\""
+'
+
+test_expect_success 'os.rename and os.remove answer as in Lua' '
+	try moves -j 2 <<-"EOF" &&
+		tasks = { { id = "a" } }, trials = 2,
+		agents = { sh("a", function(_, trial)
+			local name = "moved" .. trial.trial
+			io.open(name, "w"):close()
+			assert(os.rename(name, name .. "b") == true and os.remove(name .. "b") == true)
+			assert(table.concat({ select(2, os.remove(name)) }, " ") == name .. ": No such file or directory 2")
+			assert(table.concat({ select(2, os.rename(name, "x")) }, " ") == "No such file or directory 2")
+			assert(not pcall(os.rename, name) and not pcall(os.remove))
+		end) },
+	EOF
+	is "1:ungraded 2:ungraded" "$(by moves trial .status)"
+'
+
+test_expect_success 'a flood of steps is written in batches, and none is lost' '
+	try steps <<-"EOF" &&
+		tasks = { { id = "a" } },
+		agents = { sh("a", function(_, trial)
+			local function writes() return tonumber(io.open("/proc/self/io"):read("a"):match("syscw: (%d+)")) end
+			local before = writes()
+			for i = 1, 20000 do trial:step("reasoning", tostring(i)) end
+			trial:annotate("batched", writes() - before < 20000)
+		end) },
+	EOF
+	is a:true "$(by steps agent .notes.batched)" && is "$(seq 20000)" "$(jq -r .text steps.run/trials/t1/steps.jsonl)"
+'
+
 finish

@@ -5,8 +5,7 @@
  * sandbox's listening sockets. On the stream go lines of JSON.
  *
  * To the gateway: first the connection's configuration, then any of {"ask": {system, prompt}}, and
- * at last
- * {"close": true}. The configuration has
+ * at last {"close": true}. The configuration has
  *
  *   listeners             each socket's "kind": model, proxy, or service with name and address
  *   provider              name, api, url, key_env or key_file, concurrency, retries

@@ -1,9 +1,9 @@
 /* A run's work under way on other machines (docs/remote.md).
  *
- *   work/order.json             the trials of the present round, and how they are to be run
- *   work/ROUND/SHARE.ATTEMPT/   a shard: one worker's journal.jsonl, trials/ and status.json
+ *   work/order.json             the job spec: the present round's trials, and how to run them
+ *   work/ROUND/SHARD.ATTEMPT/   one worker's journal.jsonl, trials/ and status.json
  *
- * No two machines ever write to one file. A worker that takes over a share makes the next attempt,
+ * No two machines ever write to one file. A worker that takes over a shard makes the next attempt,
  * and where attempts both have a trial the later one counts. Whoever holds the lock on the run's
  * journal moves a round's rows there, and from then on those count. */
 #pragma once
@@ -29,7 +29,7 @@ typedef struct {
     size_t count;
 } Shards;
 
-/* Those of the order's round, by share and then by attempt. */
+/* Those of the job spec's round, by shard and then by attempt. */
 bool shards_list(const char *run_folder, const cJSON *job_spec, Shards *shards, Error *error);
 void shards_free(Shards *shards);
 /* The caller frees these. `name` may be "". */

@@ -2,6 +2,9 @@
  * work layer for inside. The base layer's metadata names the work layer, and lists what was deleted
  * and who owns what. */
 #include "rootfs/internal.h"
+#include "util/blocking.h"
+
+#define TURN_CHECK 10 /* milliseconds */
 
 typedef struct {
     const Rootfs *rootfs;
@@ -66,8 +69,16 @@ static FILE *open_spool(const Staging *folder, const char *name) {
     return fopen(path, "w+e");
 }
 
-bool rootfs_snapshot(const Rootfs *rootfs, Sandbox *sandbox, const Digest *cache_key, Digest *setup,
-                     Error *error) {
+typedef struct {
+    const Rootfs *rootfs;
+    const Digest *cache_key;
+    Digest *setup;
+    Sandbox *sandbox;
+} Snapshot;
+
+static bool store_snapshot(void *context, Error *error) {
+    const Snapshot *snapshot = context;
+    const Rootfs *rootfs = snapshot->rootfs;
     AUTO(metadata_free) SetupMetadata metadata = {.rootfs = rootfs};
     AUTO_STAGING spools = {0};
     AUTO_STAGING base = {0};
@@ -80,7 +91,7 @@ bool rootfs_snapshot(const Rootfs *rootfs, Sandbox *sandbox, const Digest *cache
     AUTO_FCLOSE FILE *inside = rootfs->workdir[1] ? open_spool(&spools, "inside") : NULL;
     if (!outside || (rootfs->workdir[1] && !inside))
         return fail_errno(error, "%s", spools.path);
-    if (!sandbox_diff_rootfs(sandbox, outside, inside, error) ||
+    if (!sandbox_diff_rootfs(snapshot->sandbox, outside, inside, error) ||
         !stage_changes(&metadata, &base, outside, false, error) ||
         !stage_changes(&metadata, &work, inside, true, error) ||
         !link_tree_finalize(&work, NULL, &workspace, error))
@@ -90,14 +101,21 @@ bool rootfs_snapshot(const Rootfs *rootfs, Sandbox *sandbox, const Digest *cache
            staging_add_metadata(&base, "deleted", &metadata.deleted, error) &&
            staging_add_metadata(&base, "workspace",
                                 &(Buffer){workspace.hex, strlen(workspace.hex), 0}, error) &&
-           link_tree_finalize(&base, cache_key, setup, error) && store_commit(rootfs->store, error);
+           link_tree_finalize(&base, snapshot->cache_key, snapshot->setup, error) &&
+           store_commit(rootfs->store, error);
 }
 
-typedef struct {
-    const Rootfs *rootfs;
-    const Digest *cache_key;
-    Digest *setup;
-} Snapshot;
+bool rootfs_snapshot(const Rootfs *rootfs, Sandbox *sandbox, const Digest *cache_key, Digest *setup,
+                     Error *error) {
+    static bool store_is_busy; /* with another fiber's snapshot */
+    while (store_is_busy)
+        fiber_wait(clock_now() + TURN_CHECK);
+    store_is_busy = true;
+    bool stored =
+        blocking_run(store_snapshot, &(Snapshot){rootfs, cache_key, setup, sandbox}, error);
+    store_is_busy = false;
+    return stored;
+}
 
 static bool take_snapshot(Sandbox *sandbox, void *context, Error *error) {
     const Snapshot *wanted = context;
@@ -107,7 +125,8 @@ static bool take_snapshot(Sandbox *sandbox, void *context, Error *error) {
 bool setup_build(const Rootfs *rootfs, const SandboxSpec *spec, const Builder *builder,
                  const Digest *cache_key, Digest *setup, Error *error) {
     return store_commit(rootfs->store, error) &&
-           builder_run(spec, builder, take_snapshot, &(Snapshot){rootfs, cache_key, setup}, error);
+           builder_run(spec, builder, take_snapshot, &(Snapshot){rootfs, cache_key, setup, NULL},
+                       error);
 }
 
 static bool find_workspace(const Store *store, const Digest *setup, Digest *workspace) {

@@ -2,6 +2,7 @@
  * plain files are made, with no link among them and none that can be run. */
 #include "results/run_folder.h"
 #include "run/trial.h"
+#include "util/blocking.h"
 #include "util/files.h"
 #include "util/glob.h"
 #include "util/redact.h"
@@ -11,75 +12,81 @@
 #define LISTED_MAX 100
 
 typedef struct {
-    Trial *trial;
-    char *name, *path; /* of the folder */
-    int folder;
-    Extractor extractor;
-    StringMap kept;
-} ArtifactFolder;
+    const Strings *redactions;
+    const char *folder;
+    Buffer *tree;   /* as init sent it */
+    StringMap kept; /* a set of the paths that were written, within the folder */
+    bool omitted, write_failed;
+} Artifacts;
 
-static void artifacts_free(ArtifactFolder *artifacts) {
-    extractor_finish(&artifacts->extractor);
-    close_descriptor(&artifacts->folder);
-    map_free(&artifacts->kept);
-    free(artifacts->name);
-    free(artifacts->path);
+static bool make_folder(const char *path, Extractor *extractor, Error *error) {
+    return remove_tree(AT_FDCWD, path, error) && folder_make_all(path, 0777, error) &&
+           ((extractor->root = open(path, FOLDER_FLAGS)) >= 0 ||
+            fail_errno(error, "can't open it"));
 }
 
-static bool open_folder(ArtifactFolder *artifacts, Error *error) {
-    Trial *trial = artifacts->trial;
-    if (artifacts->folder >= 0)
+static bool write_file(Artifacts *artifacts, Extractor *extractor, Entry *entry, char *data,
+                       Error *error) {
+    redact_bytes(artifacts->redactions, entry->path, strlen(entry->path));
+    if (map_set_once(&artifacts->kept, entry->path, strlen(entry->path), ""))
         return true;
-    if (!trial->paths.count)
-        strings_take(&trial->paths, path_parent(artifacts->path));
-    strings_add(&trial->paths, artifacts->path);
-    if (!remove_tree(AT_FDCWD, artifacts->path, error) ||
-        !folder_make_all(artifacts->path, 0777, error))
-        return false;
-    artifacts->extractor.root = artifacts->folder = open(artifacts->path, FOLDER_FLAGS);
-    return artifacts->folder >= 0 || fail_errno(error, "can't open it");
-}
-
-static bool keep_file(ArtifactFolder *artifacts, Entry *entry, char *data, Error *error) {
-    Trial *trial = artifacts->trial;
-    redact_bytes(&trial->run->redactions, entry->path, strlen(entry->path));
-    if (map_get(&artifacts->kept, entry->path))
-        return true;
-    map_set(&artifacts->kept, entry->path, "");
-    redact_bytes(&trial->run->redactions, data, entry->size);
+    redact_bytes(artifacts->redactions, data, entry->size);
     entry->mode = 0644;
     entry->time = (uint64_t)time(NULL) * 1000000000;
-    if (!open_folder(artifacts, error) ||
-        !extractor_add_bytes(&artifacts->extractor, entry, data, error))
-        return false;
-    strings_take(&trial->paths, path_join(artifacts->path, entry->path));
-    AUTO_FREE char *shown = path_join(artifacts->name, entry->path);
-    cJSON *list = json_get(trial->row, "artifacts");
-    list = list ? list : cJSON_AddArrayToObject(trial->row, "artifacts");
-    if (cJSON_GetArraySize(list) < LISTED_MAX)
-        cJSON_AddItemToArray(list, json_new_text(shown, strlen(shown)));
-    return true;
+    return (extractor->root >= 0 || make_folder(artifacts->folder, extractor, error)) &&
+           extractor_add_bytes(extractor, entry, data, error);
 }
 
-static bool keep_all(ArtifactFolder *artifacts, Buffer *tree, Error *error) {
-    AUTO_FCLOSE FILE *stream = fmemopen(tree->data, tree->length, "r");
+static void close_extractor(Extractor *extractor) {
+    extractor_finish(extractor);
+    close_descriptor(&extractor->root);
+}
+
+/* On a thread. The folder is made with its first file. */
+static bool write_files(void *context, Error *error) {
+    Artifacts *artifacts = context;
+    AUTO_FCLOSE FILE *stream = fmemopen(artifacts->tree->data, artifacts->tree->length, "r");
+    AUTO(close_extractor) Extractor extractor = extractor_start(-1, true);
     Entry entry;
     int state;
     if (!stream)
         return fail_errno(error, "can't read them");
     for (size_t count = 0; (state = tree_read_entry(stream, &entry, error)) > 0; count++) {
-        char *data = tree->data + ftell(stream);
+        char *data = artifacts->tree->data + ftell(stream);
         if (!tree_copy_data(stream, entry.size, NULL, error))
             return false;
         if (entry.kind != ENTRY_FILE || count > GATHERED_MAX) {
-            row_note_limit(artifacts->trial, "artifacts");
-        } else if (!keep_file(artifacts, &entry, data, error)) {
-            error_add_context(error, "can't write to %s", artifacts->path);
-            run_break(artifacts->trial->run, error);
-            return false;
+            artifacts->omitted = true;
+        } else if (!write_file(artifacts, &extractor, &entry, data, error)) {
+            artifacts->write_failed = true;
+            return fail_within(error, "can't write to %s", artifacts->folder);
         }
     }
     return state == 0;
+}
+
+static bool keep_tree(Trial *trial, const char *name, Buffer *tree, Error *error) {
+    AUTO_FREE char *folder = run_folder_trial_path(trial->run->writer.folder, trial->id, name);
+    Artifacts artifacts = {.redactions = &trial->run->redactions, .folder = folder, .tree = tree};
+    bool ok = blocking_run(write_files, &artifacts, error);
+    AUTO_MAP kept = artifacts.kept;
+    if (artifacts.write_failed)
+        run_break(trial->run, error);
+    if (artifacts.omitted)
+        row_note_limit(trial, "artifacts");
+    if (!kept.count)
+        return ok;
+    if (!trial->paths.count)
+        strings_take(&trial->paths, path_parent(folder));
+    strings_add(&trial->paths, folder);
+    cJSON *list = json_list_at(trial->row, "artifacts");
+    for (size_t i = 0; i < kept.count; i++) {
+        AUTO_FREE char *shown = path_join(name, map_key(&kept, i));
+        strings_take(&trial->paths, path_join(folder, map_key(&kept, i)));
+        if (cJSON_GetArraySize(list) < LISTED_MAX)
+            cJSON_AddItemToArray(list, json_new_text(shown, strlen(shown)));
+    }
+    return ok;
 }
 
 static char *name_folder(const Trial *trial) {
@@ -113,14 +120,9 @@ bool artifacts_keep(Trial *trial, const cJSON *list, Error *error) {
     AUTO_STRINGS rooted = {0};
     AUTO_BUFFER tree = {0};
     root_patterns(trial->layout->cwd, &patterns, &rooted);
-    AUTO(artifacts_free)
-    ArtifactFolder artifacts = {.trial = trial,
-                                .name = name_folder(trial),
-                                .folder = -1,
-                                .extractor = extractor_start(-1, true)};
-    artifacts.path = run_folder_trial_path(trial->run->writer.folder, trial->id, artifacts.name);
+    AUTO_FREE char *name = name_folder(trial);
     return (sandbox_copy_out(trial->sandbox, &rooted, trial_limit(trial, "artifacts"), &tree,
                              error) &&
-            (!tree.length || keep_all(&artifacts, &tree, error))) ||
+            (!tree.length || keep_tree(trial, name, &tree, error))) ||
            fail_within(error, "can't keep the artifacts");
 }

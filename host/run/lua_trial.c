@@ -99,7 +99,7 @@ static int step(lua_State *lua) {
                       : NULL;
     if (!node || !steps_add(trial, node, &error))
         return script_raise(lua, &error);
-    files_flush(trial, FILE_STEPS);
+    steps_flush(trial);
     lua_trial_check_going(lua, trial);
     return 0;
 }

@@ -54,8 +54,8 @@ static bool try_key(const cJSON *config, Strings *tried, Error *error) {
     if (!name || strings_contain(tried, name))
         return true;
     strings_add(tried, name);
-    AUTO(gateway_free) GatewayConnection *link = gateway_open(config, NULL, 0, error);
-    return link;
+    AUTO(gateway_free) GatewayConnection *connection = gateway_open(config, NULL, 0, error);
+    return connection;
 }
 
 static void try_keys(void *context) {

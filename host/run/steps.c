@@ -3,6 +3,8 @@
 #include "util/process.h"
 #include "util/redact.h"
 
+#define WRITES_IN_A_BURST 100
+
 static bool check_step(const cJSON *step, Error *error) {
     const char *kind = json_text(step, "kind", "");
     const cJSON *text = json_get(step, "text");
@@ -91,6 +93,13 @@ void steps_take_bytes(Trial *trial, const char *data, size_t length) {
         data += piece + 1;
         length -= piece + 1;
     }
+    files_flush(trial, FILE_STEPS);
+}
+
+void steps_flush(Trial *trial) {
+    if (trial->step_writes >= WRITES_IN_A_BURST + clock_now() - trial->began)
+        return;
+    trial->step_writes++;
     files_flush(trial, FILE_STEPS);
 }
 

@@ -1,6 +1,7 @@
 #include "run/trial.h"
 
 #include "results/run_folder.h"
+#include "util/blocking.h"
 #include "util/process.h"
 #include "util/redact.h"
 
@@ -190,15 +191,26 @@ static void record(Trial *trial) {
         run->on_row(run->context, &trial->planned, trial->row);
 }
 
-static bool recall_agent(Trial *trial, Error *error) {
-    if (!(trial->row = row_read_earlier(trial, error))) {
-        run_break(trial->run, error);
-        return false;
-    }
-    AUTO_FCLOSE FILE *answer = files_open_to_read(trial, FILE_ANSWER);
+typedef struct {
+    Trial *trial;
+    FILE *answer; /* NULL if there was none */
+} Recall;
+
+static bool read_earlier(void *context, Error *error) {
+    const Recall *recall = context;
+    Trial *trial = recall->trial;
     char *room = buffer_reserve(&trial->answer, ANSWER_SIZE_MAX);
-    buffer_resize(&trial->answer, answer ? fread(room, 1, ANSWER_SIZE_MAX, answer) : 0);
-    return true;
+    buffer_resize(&trial->answer,
+                  recall->answer ? fread(room, 1, ANSWER_SIZE_MAX, recall->answer) : 0);
+    return (trial->row = row_read_earlier(trial, error));
+}
+
+/* No plugin has the trial yet, so a thread may fill it in. */
+static bool recall_agent(Trial *trial, Error *error) {
+    AUTO_FCLOSE FILE *answer = files_open_to_read(trial, FILE_ANSWER);
+    if (!blocking_run(read_earlier, &(Recall){trial, answer}, error))
+        run_break(trial->run, error);
+    return trial->row;
 }
 
 static bool run_agent(Trial *trial, Error *error) {

@@ -55,7 +55,7 @@ struct Trial {
     bool failed;
     Error error;
 
-    uint64_t step_count;
+    uint64_t step_count, step_writes;
     Buffer step_line, answer;
     bool has_message, skipping_line, warned_of_steps, in_hook;
     int object; /* its table in Lua's registry, once there is one */
@@ -115,6 +115,9 @@ bool copy_in_layers(Trial *trial, const Layers *layers, bool workspace, Error *e
 
 /* steps.c */
 void steps_take_bytes(Trial *trial, const char *data, size_t length);
+/* Writes the steps out, but after a first burst only once a millisecond: a write costs several
+ * times what a step does. What is left goes with a later step, or when the trial ends. */
+void steps_flush(Trial *trial);
 void steps_finish(Trial *trial);
 /* Takes over the step, numbers and records it, and shows it to the hooks. On the trial's fiber. */
 bool steps_add(Trial *trial, cJSON *step, Error *error);

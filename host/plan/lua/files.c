@@ -1,6 +1,7 @@
-/* Lua's io library on files whose system calls run on a thread (util/blocking.h). So a plugin that
- * waits on a pipe, a terminal or a slow disk lets other trials go on, and can be ended. Lua's own
- * code still does the reading and writing, through a stdio stream that calls ours. */
+/* Lua's io library, os.rename and os.remove, whose system calls run on a thread (util/blocking.h).
+ * So a plugin that waits on a pipe, a terminal or a slow disk lets other trials go on, and can be
+ * ended. Lua's own code still does the reading and writing, through a stdio stream that calls ours.
+ */
 #include "plan/lua/internal.h"
 #include "util/blocking.h"
 #include "util/console.h"
@@ -220,8 +221,34 @@ static int lines(lua_State *lua) {
     return opened ? 4 : (lua_pop(lua, 1), 1);
 }
 
+static bool rename_or_remove(void *context, Error *error) {
+    const char *const *paths = context;
+    return (paths[1] ? rename(paths[0], paths[1]) : remove(paths[0])) == 0 ||
+           fail_errno(error, "%s", paths[0]);
+}
+
+/* os.rename or, with no `to`, os.remove. As in Lua, only the second names the path in its error. */
+static int move_path(lua_State *lua, const char *to) {
+    const char *paths[] = {luaL_checkstring(lua, 1), to};
+    const Call *call = call_current();
+    Error error;
+    bool done = blocking_run_until(rename_or_remove, paths, call ? call->deadline : 0, &error);
+    if (!done && error.code == EINTR)
+        call_check_deadline(lua);
+    errno = done ? 0 : error.code;
+    return luaL_fileresult(lua, done, to ? NULL : paths[0]);
+}
+
+static int rename_path(lua_State *lua) {
+    return move_path(lua, luaL_checkstring(lua, 2));
+}
+
+static int remove_path(lua_State *lua) {
+    return move_path(lua, NULL);
+}
+
 void files_install(lua_State *lua) {
-    enum { IO = 1, METATABLE, METHODS };
+    enum { IO = 1, METATABLE, METHODS, OS };
     /* Each is replaced only after those that need Lua's own form of it. */
     static const struct {
         int table;
@@ -237,6 +264,8 @@ void files_install(lua_State *lua) {
         {IO, "close", close_any, "close", "output"},
         {IO, "input", set_input, "", "input"},
         {IO, "output", set_output, "", "output"},
+        {OS, "rename", rename_path, "", ""},
+        {OS, "remove", remove_path, "", ""},
         {METHODS, "lines", lines, "read", "input"},
         {METHODS, "read", call_method, "read", ""},
         {METHODS, "write", call_method, "write", ""},
@@ -251,6 +280,7 @@ void files_install(lua_State *lua) {
     lua_getglobal(lua, "io");
     luaL_getmetatable(lua, LUA_FILEHANDLE);
     lua_getfield(lua, METATABLE, "__index");
+    lua_getglobal(lua, "os");
     lua_getfield(lua, METHODS, "write");
     write_method = lua_tocfunction(lua, -1);
     for (size_t i = 0; i < LENGTH(replacements); i++) {

@@ -8,7 +8,7 @@
  *                                                 and at last {ended: "done|cancelled|unknown"}
  *   cancel, forget                            ->  {}
  *
- * Neither end trusts what it reads. */
+ * `order` is the job spec. Neither end trusts what it reads. */
 #pragma once
 
 #include "util/json.h"
@@ -22,7 +22,7 @@ typedef struct {
     bool refused;   /* the last failure was an {error} from the far end */
 } Channel;
 
-/* Runs ssh, and returns the greeting. `target` is as in plan/target.h. */
+/* Runs ssh, and returns the greeting. `target` is as in site/target.h. */
 cJSON *channel_open(Channel *channel, const cJSON *target, Error *error);
 /* After this long with nothing to read, the connection counts as lost. */
 void channel_set_timeout(const Channel *channel, uint64_t milliseconds);

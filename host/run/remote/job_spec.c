@@ -1,4 +1,4 @@
-/* An order: all that a worker is told. It holds no key.
+/* A job spec: all that a worker is told. It holds no key.
  *
  *   trialbox, target, name   our version; where it goes; and what its jobs are called
  *   run, total, locations    the run's id, its trials, and where they may be
@@ -8,9 +8,9 @@
  *   variables, files         where the keys and secrets are, on the submitter's machine
  *   prove, allow_drift       whether tasks are still to be proved; whether pins may differ
  *   round, journal           this round's name, and the size of the journal when it began
- *   missing, left, shares    its trials, as pairs of a first and a count; their number; the parts
+ *   missing, left, shares    its trials, as pairs of a first and a count; their number; the shards
  *   idle, excluded, trouble  rounds in a row with no row; nodes that failed; the last such failure
- *   array, ender             the ids of the round's Slurm jobs */
+ *   array, ender             the ids of the round's job array, and of the job that collects it */
 #include "run/remote/driver.h"
 #include "util/files.h"
 
@@ -123,7 +123,7 @@ bool job_spec_new_round(Remote *remote, uint64_t shard_count, Error *error) {
     return true;
 }
 
-/* A share is a stretch of the plan, so the arms of one task mostly meet the same node. */
+/* A shard is a stretch of the plan, so the arms of one task mostly meet the same node. */
 uint8_t *job_spec_trials(const cJSON *job_spec, uint64_t shard_index) {
     uint64_t total = json_count(job_spec, "total"), place = 0;
     uint64_t left = json_count(job_spec, "left");

@@ -1,5 +1,5 @@
 /* Taking a round's rows into the journal, each once, and deciding what follows. Any step may be cut
- * off and done again: the journal past the order's mark says what has been taken. */
+ * off and done again: the journal's rows past the size in the job spec are the ones taken. */
 #include "results/attempts.h"
 #include "run/lock.h"
 #include "run/remote/driver.h"

@@ -13,7 +13,7 @@ cJSON *status_read(const char *run_folder, const cJSON *job_spec, Shard shard) {
     return status;
 }
 
-/* Not file_replace: the trials would all wait for its flush to the disk. */
+/* Not file_replace: a status is not worth a flush to the disk. */
 bool status_write(const char *shard_folder, const cJSON *status, Buffer *last, Error *error) {
     AUTO_BUFFER text = {0};
     json_print(&text, status);

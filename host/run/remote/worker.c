@@ -1,4 +1,4 @@
-/* A worker: opens a run's plan on this machine, and carries out one share into a shard. */
+/* A worker: opens a run's plan on this machine, and runs the trials of one shard. */
 #include "run/remote/worker.h"
 
 #include "run/remote/driver.h"
@@ -7,6 +7,7 @@
 #include "run/remote/sbatch.h"
 #include "run/remote/status.h"
 #include "run/reopen.h"
+#include "util/blocking.h"
 #include "util/fiber.h"
 #include "util/files.h"
 
@@ -21,7 +22,7 @@ typedef struct {
     Shard shard;
     char *path, *successor;
     Buffer written;
-    bool on_slurm;
+    bool on_slurm, reporting; /* `status` belongs to the fiber that reports, while there is one */
     uint64_t next_status, last_start;
 } Worker;
 
@@ -66,23 +67,35 @@ static bool is_superseded(const Worker *worker) {
     return exists(worker->successor) || !exists(journal);
 }
 
-static void tick(Run *run) {
+static bool write_status(void *context, Error *error) {
+    Worker *worker = context;
+    return is_superseded(worker)
+               ? fail(error, "another worker has taken over")
+               : status_write(worker->path, worker->status, &worker->written, error);
+}
+
+/* A fiber of its own, so that signals and the time limit are heeded while a file server stalls. */
+static void report(void *context) {
+    Run *run = context;
     Worker *worker = run->context;
     Error error;
+    status_set_view(worker->status, &run->display);
+    if (!blocking_run(write_status, worker, &error))
+        run_break(run, &error);
+    worker->reporting = false;
+}
+
+static void tick(Run *run) {
+    Worker *worker = run->context;
     uint64_t now = clock_now();
     if (now >= worker->last_start)
         run->next = plan_total(run->plan);
-    if (now < worker->next_status)
+    if (now < worker->next_status || worker->reporting)
         return;
     worker->next_status =
-        now + (uint64_t)json_number(worker->job_spec, "shares", 1) * SECOND / STATUSES_PER_SECOND;
-    status_set_view(worker->status, &run->display);
-    if (is_superseded(worker)) {
-        error_set(&error, "another worker has taken over");
-        run_break(run, &error);
-    } else if (!status_write(worker->path, worker->status, &worker->written, &error)) {
-        run_break(run, &error);
-    }
+        now + json_count(worker->job_spec, "shares") * SECOND / STATUSES_PER_SECOND;
+    worker->reporting = true;
+    fiber_start(report, run);
 }
 
 /* A path that starts with "~/" must mean what it did to the submitter, since pins go by paths. */
@@ -130,7 +143,7 @@ static bool choose_trials(const Worker *worker, Run *run, Error *error) {
     return true;
 }
 
-/* The faults of a proof are lines of our output. */
+/* What is wrong with the tasks was printed, so it is in our log. */
 static void stop_for_proof(Worker *worker, const Error *error) {
     AUTO_FREE char *log = round_path(worker->folder, worker->job_spec, "0.log");
     AUTO_BUFFER text = {0};
