@@ -20,7 +20,6 @@ uninstall::
 # Writes the annotations from the schema, and the Lua reference from the annotations.
 .PHONY: reference
 reference:
-	@host/build/need lua5.4
 	@mkdir -p $(BUILD)
 	docs/make-lua-types plugins >$(BUILD)/types.lua && cp $(BUILD)/types.lua plugins/trialbox/types.lua
 	docs/make-lua-reference >docs/lua.md

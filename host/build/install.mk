@@ -11,7 +11,8 @@ install:: all
 	install -D -m 4755 $(BUILD)/trialbox-helper $(DESTDIR)$(PROGRAM_DIR)/trialbox-helper
 	install -m 711 $(BUILD)/trialbox-init $(DESTDIR)$(PROGRAM_DIR)/trialbox-init
 	install -D -m 644 -t $(DESTDIR)$(PROGRAM_DIR)/scratch $(TEMPLATES)
-	rm -rf $(DESTDIR)$(DATA_DIR)/plugins
+	rm -rf $(DESTDIR)$(DATA_DIR)/plugins $(DESTDIR)$(PROGRAM_DIR)/bytecode
+	host/build/compile-plugins $(DESTDIR)$(PROGRAM_DIR)/bytecode
 	install -d -m 755 $(DESTDIR)$(DATA_DIR)
 	cp -R plugins $(DESTDIR)$(DATA_DIR)/plugins
 	chmod -R u=rwX,go=rX $(DESTDIR)$(DATA_DIR)/plugins

@@ -144,7 +144,7 @@ bool sources_read(Sources *sources, const char *path, Buffer *text, Error *error
     return save_late_pins(sources, error);
 }
 
-bool sources_have_pin(const Sources *sources, const char *path) {
+const char *sources_pin(const Sources *sources, const char *path) {
     AUTO_FREE char *name = pin_name(path);
     return map_get(sources->pins, name);
 }

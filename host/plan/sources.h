@@ -21,7 +21,7 @@ typedef struct {
 
 /* `path` is absolute. Built-in plugins come with the program: they are pinned, and not kept. */
 bool sources_read(Sources *sources, const char *path, Buffer *text, Error *error);
-bool sources_have_pin(const Sources *sources, const char *path);
+const char *sources_pin(const Sources *sources, const char *path); /* its digest, or NULL */
 /* Puts a copy of each pinned file into the folder. One that is read later is added, with its pin.
  */
 bool sources_save(Sources *sources, const char *run_folder, Error *error);

@@ -1,4 +1,5 @@
-/* Where Lua code comes from: text alone, found in the plugin folders, and pinned as it is read. */
+/* Where Lua code comes from: a user's is text alone. It is found in the plugin folders, and pinned
+ * as it is read. */
 #include "plan/lua/internal.h"
 #include "util/files.h"
 
@@ -16,6 +17,17 @@ static char *chunk_name_of(const Script *script, const char *path) {
     return built_in ? format_text("=%s", built_in) : format_text("@%s", beside ? beside : path);
 }
 
+/* `make install` has compiled each built-in plugin, under the digest of its text. So one that has
+ * been edited since is parsed, and no bytecode ever comes from a user. */
+static bool load_compiled(lua_State *lua, const char *path) {
+    AUTO_FREE char *compiled =
+        format_text(PROGRAM_DIR "/bytecode/%s", sources_pin(script_of(lua)->sources, path));
+    if (luaL_loadfilex(lua, compiled, "b") == LUA_OK)
+        return true;
+    lua_pop(lua, 1);
+    return false;
+}
+
 /* Pushes the file as a function. */
 bool load_source(lua_State *lua, const char *path, Error *error) {
     Script *script = script_of(lua);
@@ -30,7 +42,8 @@ bool load_source(lua_State *lua, const char *path, Error *error) {
         return fail(error, "%s is compiled Lua; plugins load only as text", name + 1);
     if (*name == '@')
         origin_note_file(name, path);
-    if (luaL_loadbufferx(lua, code, text.length - (size_t)(code - buffer_text(&text)), name, "t"))
+    if (!(built_in_name(path) && load_compiled(lua, path)) &&
+        luaL_loadbufferx(lua, code, text.length - (size_t)(code - buffer_text(&text)), name, "t"))
         return fail(error, "%s", lua_tostring(lua, -1));
     if (built_in_name(path)) {
         lua_getfield(lua, LUA_REGISTRYINDEX, FIRST_GLOBALS);
@@ -40,7 +53,7 @@ bool load_source(lua_State *lua, const char *path, Error *error) {
 }
 
 static bool is_pinned(const Script *script, const char *path) {
-    return sources_have_pin(script->sources, path);
+    return sources_pin(script->sources, path);
 }
 
 static bool is_file(const Script *script, const char *path) {
