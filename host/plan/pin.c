@@ -71,9 +71,10 @@ bool plan_pin(Plan *plan, Error *error) {
                                    made ? error : &ignored) ||
         !made)
         return false;
+    if (plan->builds_nothing) /* it becomes no run, so it needs no more pins */
+        return store_commit(&plan->store, error);
     pin_site(plan);
-    return (plan->builds_nothing || plan_pin_digests(plan, error)) &&
-           store_commit(&plan->store, error);
+    return plan_pin_digests(plan, error) && store_commit(&plan->store, error);
 }
 
 bool plan_pin_digests(Plan *plan, Error *error) {

@@ -7,6 +7,7 @@
 #include "util/log.h"
 
 #include <inttypes.h>
+#include <sodium/core.h>
 
 /* The plan's Lua runs on the main thread of the state, which has no hook. So it is quick, never
  * lets another fiber run, and finds that thread's stack empty. */
@@ -96,6 +97,9 @@ bool plan_load(Plan *plan, const char *path, const char *shown, cJSON *options, 
         format_text("%.*s", dot && dot > file ? (int)(dot - file) : INT_MAX, file);
     plan->sources.pins = &plan->pins;
     log_step("running %s", path);
+    /* A plan digests much, and until this call libsodium does so without vector instructions. */
+    if (sodium_init() < 0)
+        return fail(error, "can't start libsodium");
     if (!(plan->site = site_load(error)) ||
         !script_open(&plan->script, &plan->sources, path, shown, error))
         return false;

@@ -1,9 +1,9 @@
 /* A plan: the trials that a run consists of, and the layers that each starts from.
  *
  * Lua says what a trial is. plugins/trialbox/schema.lua has an experiment's keys, and
- * plugins/trialbox/plan/ checks them and merges them into one plain value for each task and arm. C
- * gets that value as JSON, under the keys that the user wrote, pins its inputs as layers, and runs
- * it. In that JSON
+ * plugins/trialbox/plan/ checks them and merges them into one plain value for each task and arm:
+ * the trial spec. C gets that value as JSON, under the keys that the user wrote, pins its inputs as
+ * layers, and runs it. In that JSON
  *
  *   - sizes are bytes, and times are milliseconds;
  *   - a command is a list of words, and variables are a list of NAME=VALUE;
@@ -35,7 +35,7 @@ struct Plan {
     size_t earlier_count;
     cJSON *budget; /* the run's, or NULL */
 
-    TrialLayers *starts; /* by the `start` of a trial's value */
+    TrialLayers *starts; /* by the `start` of a trial spec */
     size_t start_count;
     Layers *agent_layers; /* by its `agent_number` */
     size_t agent_count;
@@ -97,7 +97,7 @@ uint64_t plan_total(const Plan *plan);
 /* Before any `extend`. Ids are padded to its length. */
 uint64_t plan_first_total(const Plan *plan);
 PlannedTrial plan_trial(const Plan *plan, uint64_t index);
-/* Calls a function of Lua's about that trial's task and arm. "trial" gives its value. */
+/* Calls a function of Lua's about that trial's task and arm. "trial" gives its spec. */
 cJSON *plan_call_for(const Plan *plan, const char *name, PlannedTrial trial, Error *error);
 
 /* pin.c. Puts every input into the store, so that whatever is wrong with one shows now. */

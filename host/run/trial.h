@@ -29,7 +29,7 @@ struct Trial {
     Run *run;
     Fiber *fiber;
     PlannedTrial planned;
-    cJSON *spec; /* the value that describes it (plan/plan.h); the next three point into that */
+    cJSON *spec; /* see plan/plan.h; the next three point into that */
     const cJSON *agent, *verifier;
     cJSON *environment; /* its sandbox */
     Amounts limits;

@@ -125,7 +125,7 @@
 --- What agents and verifiers are given. Relative paths are in the workspace.
 ---@class trialbox.Sandbox
 ---@field run fun(self, command: trialbox.Command, options?: trialbox.RunOptions): trialbox.RunResult # Runs a command. Its background processes live on.
----@field read fun(self, path: string): string?, string? # A file of up to 256 MiB, or `nil` and why not
+---@field read fun(self, path: string): string?, string?, string? # A file of up to 256 MiB; or `nil`, why not, and the error's name, such as `"ENOENT"`
 ---@field write fun(self, path: string, contents: string) # Writes a file, and makes its folders
 ---@field time_left fun(self): number # Seconds
 ---@field reset fun(self) # For a verifier: a fresh sandbox without the agent's changes, and its whole time again

@@ -1,4 +1,5 @@
--- Merges the checked experiment, a task and an arm into the one plain value that describes their trials.
+-- Merges the checked experiment, a task and an arm into the trial spec: the one plain value that
+-- describes their trials.
 --
 -- The engine runs that value and keys.lua digests it, so nothing reaches a trial that the digest lacks.
 -- A key that no rule here takes up is passed on as it is: a task's or the experiment's at the top, an
