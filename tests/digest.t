@@ -24,7 +24,7 @@ test_expect_success 'set up two of each input, and list the keys' '
 '
 
 while read -r key outcome; do
-	test_expect_success "another $key: the digest $(echo "$outcome" | sed 's/same/is the same/')" '
+	test_expect_success "another $key: the digest ${outcome/same/is the same}" '
 		first=$(digest cases.lua CASE=$key SIDE=1) && second=$(digest cases.lua CASE=$key SIDE=2) &&
 		is "$first" "$(digest cases.lua CASE=$key SIDE=1)" &&
 		if test $outcome = same; then is "$first" "$second"; else test "$first" != "$second"; fi
@@ -113,7 +113,8 @@ test_expect_success 'no trial sees what a plugin did to meta in another, and num
 	try meta -j 1 <<-"END" && is "a:passed a:passed a:passed" "$(by meta task .status)"
 		trials = 3, agents = { sh("a", "true") }, tasks = (function(meta) return { { id = "a", meta = meta, verify = function(_, trial)
 		  meta.list[2] = 9
-		  return table.remove(trial.meta.list) == 2 and math.type(trial.meta.x) == "float" end } } end) { list = { 1, 2 }, x = 3.0 },
+		  return table.remove(trial.meta.list) == 2 and table.remove(trial.meta.usual) == 1 and math.type(trial.meta.x) == "float"
+		end } } end)(setmetatable({ list = { 1, 2 }, x = 3.0 }, { __index = { usual = { 1 } } })),
 	END
 '
 

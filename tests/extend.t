@@ -5,6 +5,7 @@ test_description='a run can grow, keeps every attempt, and follows its latest gr
 TRIALS='map("\(.id) \(.task) \(.agent) \(.treatment) \(.trial)")'
 
 # grown TASKS AGENTS [TREATMENTS] writes grown.lua, with those ids. An agent prints which trial it is.
+# shellcheck disable=SC2086 # lists of words
 grown() {
 	write grown <<-END
 		tasks = { $(printf '{ id = "%s", verify = function() return true end, meta = { n = 1 } }, ' $1) },

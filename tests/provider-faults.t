@@ -69,7 +69,8 @@ test_expect_success 'a trial that is lost to an outage is run again, from the st
 	script_provider "$(echo "$TURNS" | jq ".[1].faults = [503, 503]")" &&
 	model_experiment x.lua "agents = { client(\"chat\", \"whole\") }" && tb_keyed run x.lua --out outage &&
 	is "[\"passed\",200,100]" "$(rows outage ".[0] | [.status, .tokens.input, .lost_attempts[0].tokens.input]")" &&
-	is 2 "$(wc -l <outage/trials/t1/calls.jsonl)"
+	is 2 "$(wc -l <outage/trials/t1/calls.jsonl)" &&
+	test -s outage/attempts/t1/1/calls.jsonl && is error "$(jq -r .status outage/attempts/t1/1/row.json)"
 '
 
 test_expect_success 'a request that the provider refuses is friction, unless no call ever worked' '

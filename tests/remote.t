@@ -48,6 +48,18 @@ test_expect_success '--clean removes the far copy, and the inputs that only it u
 	test -e "$(far_copy there)"
 '
 
+test_expect_success 'a run grows there, and its earlier and lost attempts come home' '
+	cat >grown.lua <<-END && tb run grown.lua --out grown --on ssh://far --trials 9 -j 1 &&
+		local asked = 0
+		local db = { address = "127.0.0.1:$SSH_PORT", health = function() asked = asked + 1 return asked > 1 end }
+		return { environment = { network = { services = { db = db } } }, tasks = { id = "a" }, agents = { id = "a", run = "echo old" } }
+	END
+	is error "$(jq -r .status grown/attempts/t1/*/row.json)" && sed -i s/old/new/ grown.lua &&
+	tb extend grown --trials 10 --redo -j 1 && is "t1 t10 [1]" "$(rows grown "\"\(.[0].id) \(.[-1].id) \(map(.extension) | unique)\"")" &&
+	is "10 9" "$(cat grown/trials/*/stdout | grep -c new) $(cat grown/attempts/*/*/stdout | grep -c old)" &&
+	is "error ungraded error" "$(jq -r .status grown/attempts/t1/*/row.json | xargs)" && tb rm grown
+'
+
 test_expect_success 'a cut link loses nothing, and the trials go on meanwhile' '
 	experiment held "environment = { target = \"ssh://far\" }, $HELD" && in_background cut run held.lua --out cut &&
 	eventually 30 has_rows cut 2 && has cut/trials/t1/steps.jsonl message &&

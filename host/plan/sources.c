@@ -51,7 +51,7 @@ static bool write_in_folder(void *context, Error *error) {
 static bool save(const char *run_folder, const char *name, const Buffer *text, Error *error) {
     AUTO_FREE char *path = format_text("%s/sources/%s", run_folder, name);
     /* Writes go in the order in which fibers ask, so that an older list never replaces a newer. */
-    static uint64_t asked, done;
+    static volatile uint64_t asked, done; /* other fibers change them while this one waits */
     for (uint64_t turn = asked++; done != turn;)
         fiber_wait(clock_now() + 1);
     bool ok =

@@ -77,12 +77,12 @@ local Fixture = refine(values.shorthand(record("Fixture", {
   { "executable?", flag, "Makes its files runnable" },
   { "unpack?", flag, "Whether `path` is an archive. By default its name decides." },
 }), "path", "string|trialbox.Fixture"), function(fixture)
-  if not fixture.path == not fixture.text then fail('needs either "path" or "text"') end
+  if (fixture.path == nil) == (fixture.text == nil) then fail('needs either "path" or "text"') end
   if fixture.text and not (fixture.at or ""):find("[^/]$") then fail('a text needs "at", the name of its file') end
 end)
 
 -- One path alone means that folder's contents.
-local files = refine(list({ check = function(written)
+local files = refine(list({ name = "", check = function(written)
   return (type(written) == "table" and rawget(written, "url") ~= nil and Repo or Fixture).check(written)
 end }, "trialbox.Files"), function(inputs, written)
   if type(written) ~= "table" then inputs[1].at = "" end
@@ -234,7 +234,7 @@ local secrets = map({ name = "", check = function(written)
   values.check_variable_name()
   if written == false then return false end
   local secret = type(written) == "table" and Secret.check(written) or {}
-  if not secret.env == not secret.file then
+  if (secret.env == nil) == (secret.file == nil) then
     fail('must be { env = "NAME" } or { file = "PATH" }, since the experiment file is kept with the run')
   end
   table.insert(schema.found.secrets, { name = kinds.key(), env = secret.env, file = secret.file })
@@ -252,11 +252,10 @@ local Target = values.shorthand(record("Target", {
   { "env?", strings, "Names of your variables that go along" },
 }), "on", "string|trialbox.Target")
 
-local location = refine(values.each(function(pattern) return pattern ~= "", "must name a location, or list several" end),
-  function(patterns)
-    must(patterns[1], "must name a location, or list several")
-    table.insert(schema.found.locations, patterns)
-  end)
+local location = refine(list(name, strings.name), function(patterns)
+  must(patterns[1], "must name a location, or list several")
+  table.insert(schema.found.locations, patterns)
+end)
 
 local artifacts = merged(values.paths, values.union)
 
@@ -355,8 +354,9 @@ local Agent = refine(record("Agent", {
   { "env?", variables, "For the agent alone" },
   { "provider?", name, "Whose models it may call" },
   { "models?", refine(strings, function(models)
+    local once = values.union(nil, models)
     for i, model in ipairs(models) do
-      if values.union(nil, models)[i] ~= model then fail('names "%s" twice', model) end
+      if once[i] ~= model then fail('names "%s" twice', model) end
     end
   end), "An arm is made for each" },
   { "extra_models?", strings, "Further models that it may call" },

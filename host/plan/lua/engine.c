@@ -11,8 +11,8 @@
 
 #include <fnmatch.h>
 
-/* Each of these is given its first argument, and either pushes its result or fails. With no result
- * pushed, that is `true`. */
+/* Each of these is given its first argument as text, and either pushes its result or fails. With no
+ * result pushed, that is `true`. */
 typedef bool (*Answer)(lua_State *lua, const char *text, Error *error);
 
 /* Takes over the text. */
@@ -41,6 +41,12 @@ static bool size(lua_State *lua, const char *text, Error *error) {
     bool ok = parse_size(text, &bytes) && bytes;
     lua_pushinteger(lua, (lua_Integer)bytes);
     return ok || fail(error, "\"%s\" is not a size such as \"512M\" or \"2G\"", text);
+}
+
+static bool check_json(lua_State *lua, const char *text, Error *error) {
+    (void)text;
+    AUTO_JSON *value = value_to_json(lua, 1, error);
+    return value;
 }
 
 static bool check_limit(lua_State *lua, const char *resource, Error *error) {
@@ -110,7 +116,7 @@ static int answer(lua_State *lua) {
     const Answer *function = lua_touserdata(lua, lua_upvalueindex(1));
     int arguments = lua_gettop(lua);
     Error error;
-    if (!(*function)(lua, luaL_optstring(lua, 1, ""), &error)) {
+    if (!(*function)(lua, lua_isstring(lua, 1) ? lua_tostring(lua, 1) : "", &error)) {
         lua_pushnil(lua);
         lua_pushstring(lua, error.text);
         return 2;
@@ -192,7 +198,7 @@ int open_engine(lua_State *lua) {
                                          {"origin", push_origin},
                                          {"line", push_line},
                                          {"fail_at", raise_at},
-                                         {"copy", push_copy},
+
                                          {NULL, NULL}};
     static const struct {
         const char *name;
@@ -200,6 +206,7 @@ int open_engine(lua_State *lua) {
     } answers[] = {{"amount", amount},
                    {"size", size},
                    {"check_limit", check_limit},
+                   {"check_json", check_json},
                    {"check_root", check_root},
                    {"check_shared", check_shared},
                    {"check_network", check_network},

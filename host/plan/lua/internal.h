@@ -25,9 +25,6 @@ int push_origin(lua_State *lua);
 int push_line(lua_State *lua);
 int raise_at(lua_State *lua);
 
-/* value.c */
-int push_copy(lua_State *lua);
-
 /* engine.c */
 int open_engine(lua_State *lua);
 

@@ -1,5 +1,5 @@
 /* Between Lua values and JSON. */
-#include "plan/lua/internal.h"
+#include "plan/lua/script.h"
 #include "strict.h"
 
 #include <errno.h>
@@ -214,35 +214,4 @@ cJSON *value_to_json(lua_State *lua, int index, Error *error) {
 
 cJSON *value_to_plan_json(lua_State *lua, int index, Error *error) {
     return convert_at(lua, index, true, error);
-}
-
-/* Replaces the table on top with a deep copy. The copies have the metatables of the originals. */
-static void copy_table(lua_State *lua) {
-    luaL_checkstack(lua, 6, NULL);
-    lua_createtable(lua, (int)lua_rawlen(lua, -1), 0);
-    for (lua_pushnil(lua); lua_next(lua, -3); lua_rawset(lua, -4)) {
-        if (lua_istable(lua, -1))
-            copy_table(lua);
-        lua_pushvalue(lua, -2);
-        lua_insert(lua, -2);
-    }
-    if (lua_getmetatable(lua, -2))
-        lua_setmetatable(lua, -2);
-    lua_remove(lua, -2);
-}
-
-/* copy(table): a deep copy, or nil and why JSON can't hold it. That also bounds its depth. */
-int push_copy(lua_State *lua) {
-    Error error;
-    luaL_checktype(lua, 1, LUA_TTABLE);
-    lua_settop(lua, 1);
-    cJSON *as_json = value_to_json(lua, 1, &error);
-    if (!as_json) {
-        lua_pushnil(lua);
-        lua_pushstring(lua, error.text);
-        return 2;
-    }
-    cJSON_Delete(as_json);
-    copy_table(lua);
-    return 1;
 }

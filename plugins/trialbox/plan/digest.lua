@@ -21,13 +21,14 @@ local function read_count(dump, at)
   return count, at
 end
 
---- Adds one function's code to `code`, the names that it may look up as globals to `globals`, and its
---- texts to `texts`. Returns where it ends.
+--- Adds to `found` one function's `code`, the names that it may look up as `globals`, and its `texts`.
+--- Returns where it ends.
 local function read_function(dump, at, found)
-  local outermost, count = #found.code == 0, nil
-  for _ = 1, 3 do count, at = read_count(dump, at) end -- its file, its first line and its last
+  local outermost = #found.code == 0
+  for _ = 1, 3 do at = select(2, read_count(dump, at)) end -- its file, its first line and its last
   local first, constants = at, {}
   local length, instructions = read_count(dump, at + 3)
+  local count
   count, at = read_count(dump, instructions + 4 * length)
   for i = 0, count - 1 do
     local size = CONSTANT_SIZES[dump:byte(at)]
@@ -61,7 +62,8 @@ local function read_code(fn)
   if not read_dumps[dump] then
     local found = { code = {}, globals = {}, texts = {} }
     assert(read_function(dump, HEADER_SIZE + 1, found) == #dump + 1, "this Lua's functions can't be read")
-    read_dumps[dump] = { digest = engine.digest(table.concat(found.code)), globals = found.globals, texts = found.texts }
+    found.digest = engine.digest(table.concat(found.code))
+    read_dumps[dump] = found
   end
   return read_dumps[dump]
 end
@@ -95,7 +97,7 @@ local function take_apart(fn)
     end
   end
   for text in next, code.globals.require and code.texts or {} do
-    if package.loaded[text] and not known[package.loaded[text]] then parts["require " .. text] = package.loaded[text] end
+    parts["require " .. text] = package.loaded[text]
   end
   parts[""] = code.digest .. table.concat(order, " ")
   return parts

@@ -11,7 +11,6 @@
 ---@field origin fun(written: any): integer the file and line at which a table was made
 ---@field line fun(origin: integer, key?: string, is_item: boolean): string the same as FILE:LINE
 ---@field fail_at fun(where: string, message: string) raises a mistake at what `kinds.where` gave
----@field copy fun(value: table): table?, string? a deep copy of what JSON can hold
 ---@field digest fun(bytes: string): string
 ---@field escape fun(text: string, columns: integer): string as one line that is safe on a terminal
 ---@field matches fun(pattern: string, text: string): boolean as in a shell
@@ -26,6 +25,7 @@
 ---@field public_url fun(url: string): string without its credentials
 ---@field price_files fun(): { path: string, prices: any }[]?, string?
 ---@field check_limit fun(resource: string, amount: integer): true?, string?
+---@field check_json fun(value: any): true?, string?
 ---@field check_root fun(): true?, string?
 ---@field check_shared fun(name: string): true?, string?
 ---@field check_network fun(host: string): true?, string?

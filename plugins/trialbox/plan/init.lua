@@ -9,6 +9,7 @@ local models = require "trialbox.plan.models"
 local schema = require "trialbox.schema"
 local summarize = require "trialbox.plan.summary"
 local trial = require "trialbox.plan.trial"
+local values = require "trialbox.plan.values"
 
 local TRIALS_MAX = 100000000
 
@@ -52,7 +53,8 @@ end
 ---@param written table
 ---@return table
 function calls.open(options, written)
-  local experiment, recorded, filter = kinds.check(schema.Experiment, written, true), options.recorded or {}, options.filter
+  local experiment = kinds.check(schema.Experiment, written, true)
+  local recorded, filter = options.recorded or {}, options.filter
   plan.experiment, plan.name = experiment, experiment.name or options.name
   plan.defaults, plan.time_cap = options.defaults, options.time_cap
   plan.environment = trial.add_part({}, experiment)
@@ -60,7 +62,9 @@ function calls.open(options, written)
   plan.arms = choose.arms(plan, recorded.arms or {}, filter)
   plan.repeats = math.max(recorded.repeats or 0, filter and (filter.trials or experiment.trials) or 0)
   if #plan.tasks * #plan.arms == 0 or plan.repeats == 0 then error("together the filters leave no trial", 0) end
-  if plan.repeats > TRIALS_MAX // #plan.tasks // #plan.arms then error("that would be more than 100,000,000 trials", 0) end
+  if plan.repeats > TRIALS_MAX // #plan.tasks // #plan.arms then
+    error("that would be more than 100,000,000 trials", 0)
+  end
   models.complete(plan, options.prices)
   for _, arm in ipairs(plan.arms) do models.connect(plan, arm.agent) end
   trial.find_starts(plan)
@@ -106,7 +110,7 @@ end
 ---@param task integer
 ---@return table
 function calls.meta(task)
-  return assert(engine.copy(plan.tasks[task + 1].meta or {}))
+  return values.deep_copy(plan.tasks[task + 1].meta or {}, {})
 end
 
 local own_arms

@@ -31,7 +31,9 @@ end
 --- `place` is as `name`, but with the positions in lists.
 local function walk(sums, name, place, value)
   if type(value) == "function" or name == "meta" then return add_parts(sums, name, place, value) end
-  if type(value) ~= "table" then return add(sums, name, place, type(value) == "userdata" and "null" or ("%q"):format(value)) end
+  if type(value) ~= "table" then
+    return add(sums, name, place, value == engine.null and "null" or ("%q"):format(value))
+  end
   if type(value[1]) == "string" then return add(sums, name, place, #value .. "\0" .. table.concat(value, "\0")) end
   local left_out, empty = (getmetatable(value) or {}).left_out or {}, true
   for key, member in next, value do
@@ -77,8 +79,8 @@ function keys.of(plan, t, arm)
   return sums
 end
 
---- The digest of the keys of one trial, or of any value if `keys.of_value` gave them.
----@param given table<string, string>
+--- The digest of what `keys.of` or `keys.of_value` gave.
+---@param given table<string, string|integer>
 ---@return string
 function keys.digest(given)
   local lines = {}
@@ -87,6 +89,7 @@ function keys.digest(given)
   return engine.digest(table.concat(lines, "\0"))
 end
 
+--- The keys of any checked value.
 ---@param value table
 ---@return table<string, integer>
 function keys.of_value(value)

@@ -14,7 +14,8 @@ end
 
 local function add_limits(details, limits)
   for _, resource in ipairs { "memory", "cpus", "pids", "disk", "time" } do
-    if limits[resource] then table.insert(details, resource .. " " .. engine.format_amount(resource, limits[resource])) end
+    local amount = limits[resource]
+    if amount then table.insert(details, resource .. " " .. engine.format_amount(resource, amount)) end
   end
   return details
 end
@@ -55,7 +56,8 @@ local function add_contribution(details, part)
 end
 
 local function item(name, details)
-  return "  " .. engine.escape(name, 200) .. (details[1] and ":" .. engine.escape(" " .. table.concat(details, ", "), 400) or "")
+  local listed = details[1] and ":" .. engine.escape(" " .. table.concat(details, ", "), 400) or ""
+  return "  " .. engine.escape(name, 200) .. listed
 end
 
 local function describe_arm(plan, arm)

@@ -57,7 +57,8 @@ function record.tasks(plan)
   local entries = {}
   for t, task in ipairs(plan.tasks) do
     local repo = (task.repos or kinds.EMPTY)[1] or (plan.experiment.repos or kinds.EMPTY)[1]
-    entries[t] = { id = task.id, tags = task.tags or kinds.EMPTY, repo = repo and engine.public_url(repo.url) or engine.null }
+    local url = repo and engine.public_url(repo.url) or engine.null
+    entries[t] = { id = task.id, tags = task.tags or kinds.EMPTY, repo = url }
   end
   return entries
 end

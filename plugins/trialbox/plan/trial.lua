@@ -121,10 +121,12 @@ local function check_sandbox(sandbox, where)
     end
     ports[port] = name
   end
-  for _, bound in ipairs { { live, engine.LIVE_SERVICES_MAX, "services" },
-    { sandbox.services, schema.SERVICES_MAX, "services" }, { sandbox.shared, engine.SHARED_MAX, "shared folders" } } do
-    if #(bound[1] or "") > bound[2] then engine.fail_at(where, ("it has more than %d %s"):format(bound[2], bound[3])) end
+  local function check_count(list, most, what)
+    if list and #list > most then engine.fail_at(where, ("it has more than %d %s"):format(most, what)) end
   end
+  check_count(live, engine.LIVE_SERVICES_MAX, "services")
+  check_count(sandbox.services, schema.SERVICES_MAX, "services")
+  check_count(sandbox.shared, engine.SHARED_MAX, "shared folders")
 end
 
 local function make_sandbox(plan, task, treatment)
@@ -180,14 +182,15 @@ function trial.find_starts(plan)
   for t, task in ipairs(plan.tasks) do
     local own, verifier = contributes(task), task.verify or plan.experiment.verify
     for _, treatment in ipairs(treatments) do
-      local alike = not own and below(below(shared, treatment), verifier or false)
-      local start = alike and alike[task.solution or false]
+      -- Tasks that bring nothing of their own have one sandbox, and differ only in how they are graded.
+      local alike = own and {} or below(below(shared, treatment), verifier or false)
+      local start = alike[task.solution or false]
       if not start then
-        local sandbox = alike and plain[treatment] or make_sandbox(plan, task, treatment)
+        local sandbox = not own and plain[treatment] or make_sandbox(plan, task, treatment)
         start = make_start(plan, sandbox, task, verifier)
         start.number = #plan.starts + 1
         plan.starts[start.number] = start
-        if alike then plain[treatment], alike[task.solution or false] = sandbox, start end
+        if not own then plain[treatment], alike[task.solution or false] = sandbox, start end
       end
       plan.start_of[treatment][t] = start
     end
@@ -222,7 +225,8 @@ function trial.describe(plan, t, arm)
   local start = plan.start_of[arm.given][t]
   local value = pass_on(pass_on({}, plan.experiment), plan.tasks[t])
   -- What the trial uses of these is in `agent` and `treatment`.
-  value.tasks, value.agents, value.treatments, value.providers, value.prices, value.budget = nil, nil, nil, nil, nil, nil
+  value.tasks, value.agents, value.treatments = nil, nil, nil
+  value.providers, value.prices, value.budget = nil, nil, nil
   value.sandboxes, value.verify = { main = start.sandbox }, start.verify
   value.agent, value.treatment, value.hooks = arm.agent, arm.treatment, arm.hooks
   return value, start

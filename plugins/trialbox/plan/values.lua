@@ -50,10 +50,28 @@ values.amount = refine(kinds.number, function(number)
   if number < 0 then fail("may not be negative") end
 end)
 
+--- What a table inherits through `__index` is copied too.
+---@param original table
+---@param copies table<table, table> those that have been made
+---@return table
+function values.deep_copy(original, copies)
+  if copies[original] then return copies[original] end
+  local copy, metatable = {}, debug.getmetatable(original)
+  copies[original] = copy
+  for key, value in next, original do
+    copy[key] = type(value) == "table" and values.deep_copy(value, copies) or value
+  end
+  if metatable and type(rawget(metatable, "__index")) == "table" then
+    metatable = values.deep_copy(metatable, copies)
+  end
+  return metatable and setmetatable(copy, metatable) or copy
+end
+
 --- A private copy, so that nothing that a plugin does to the user's table reaches a trial.
 values.meta = { name = "table", check = function(written)
   if type(written) ~= "table" then kinds.expected("a table", written) end
-  return must(engine.copy(written))
+  must(engine.check_json(written))
+  return values.deep_copy(written, {})
 end }
 
 --- An argv.
