@@ -74,6 +74,25 @@ a global past 255 constants|G = K local t = {} for i = 1, 300 do t[i] = "_ = 'c"
 which function of Lua's it holds|local f = K == "1" and math.min or math.max verify = function() return f(0, 1) end
 END
 
+while IFS='|' read -r way code; do
+	test_expect_success "a verifier that may call $way as it runs costs the label: $code" '
+		verifier "$code" && tb check f.lua | tail -n 1 >out && has out "the verifier of task t gets from $way can change"
+	'
+done <<'END'
+io.open|verify = function(_, trial) return trial.answer == io.open("key"):read("a") end
+os.getenv|local get = os.getenv local function bar() return get "BAR" end verify = function() return bar() end
+io.popen|local m = { by_task = {} } function m.by_task.t() return io.popen("date"), m end verify = function(_, t) return m.by_task[t.task]() end
+END
+
+test_expect_success 'and its proof is made each time, while one that read its key beforehand keeps both' '
+	echo 1 >key && write keyed <<-"END" && tb check keyed.lua --solve --task before >out && has out " · reproducible" &&
+		agents = { sh("a", "true") }, tasks = { { id = "while", solution = "echo 1", verify = function(_, t) return t.answer == io.open("key"):read("a") end },
+		  { id = "before", solution = "echo 1", verify = (function(key) return function(_, t) return t.answer == key end end)(io.open("key"):read("a")) } },
+	END
+	tb check keyed.lua --solve >out && has out "proving 1 of 2" && tb check keyed.lua --solve >out && has out "proving 1 of 2" &&
+	echo 2 >key && refused "2 of 2 tasks can" tb check keyed.lua --solve
+'
+
 test_expect_success 'drift names the key, in a run and in its pack' '
 	write named <<-"END" && tb run named.lua --out named.run && tb pack named.run &&
 		environment = { path = os.getenv "FOLDER" or "bin" }, agents = { sh("a", "true") },

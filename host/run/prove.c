@@ -12,7 +12,7 @@ enum { ARM_SOLUTION, ARM_NOTHING };
 
 typedef struct {
     char *path; /* of the empty file in the store that says that it is proved */
-    bool solved, wanted, faulty;
+    bool lasts, solved, wanted, faulty;
 } Proof;
 
 /* What a trial's digest leaves to the run's pins: the machine, and the files that a plugin could
@@ -44,6 +44,7 @@ static bool find_proofs(const Plan *plan, bool only_with_solution, Proof *proofs
         store_lease(&plan->store, "proofs", &name);
         Proof *proof = &proofs[i];
         proof->path = format_text("%s/proofs/%s", plan->store.path, name.hex);
+        proof->lasts = json_flag(task, "lasts");
         proof->solved = json_flag(task, "solved");
         proof->wanted = json_flag(task, "graded") && (proof->solved || !only_with_solution) &&
                         access(proof->path, F_OK) < 0;
@@ -104,8 +105,8 @@ static bool prove(Plan *plan, uint64_t jobs, Proof *proofs, Error *error) {
         return false;
     for (const Proof *proof = proofs; proof < proofs + total; proof++) {
         faults += proof->faulty;
-        if (proof->wanted && !proof->faulty && mknod(proof->path, S_IFREG | 0600, 0) < 0 &&
-            errno != EEXIST)
+        if (proof->wanted && proof->lasts && !proof->faulty &&
+            mknod(proof->path, S_IFREG | 0600, 0) < 0 && errno != EEXIST)
             return fail_errno(error, "%s", proof->path);
     }
     if (faults)

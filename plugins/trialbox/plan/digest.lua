@@ -79,6 +79,19 @@ for library, members in next, _ENV do
   end
 end
 
+--- The ways in which a function can read this machine as it runs, past every pin.
+local UNPINNED = { { "io", "open" }, { "io", "lines" }, { "io", "input" }, { "io", "popen" },
+  { "os", "execute" }, { "os", "getenv" } }
+
+--- For each table or function that leads to one of those, its name.
+local unpinned = setmetatable({}, { __mode = "k" })
+for _, way in ipairs(UNPINNED) do unpinned[_ENV[way[1]][way[2]]] = table.concat(way, ".") end
+
+--- Keeps the first name in the alphabet, so that it does not matter which way was met first.
+local function note_unpinned(node, name)
+  if name and not (unpinned[node] and unpinned[node] < name) then unpinned[node] = name end
+end
+
 --- What a function is made of. This module's `_ENV` has the globals as they were before the experiment ran.
 local function take_apart(fn)
   if debug.getinfo(fn, "S").what == "C" then return {} end
@@ -98,6 +111,10 @@ local function take_apart(fn)
   end
   for text in next, code.globals.require and code.texts or {} do
     parts["require " .. text] = package.loaded[text]
+  end
+  for _, way in ipairs(UNPINNED) do
+    local library, name = way[1], way[2]
+    if code.texts[name] and (code.texts[library] or parts[library]) then note_unpinned(fn, library .. "." .. name) end
   end
   parts[""] = code.digest .. table.concat(order, " ")
   return parts
@@ -165,6 +182,11 @@ local function visit(node)
     cycle[stack[i]] = members_by_place[i]
     places[stack[i]], stack[i], members_by_place[i] = nil, nil, nil
   end
+  for member, its_members in next, cycle do
+    note_unpinned(node, unpinned[member])
+    for _, value in next, its_members do note_unpinned(node, unpinned[value]) end
+  end
+  for member in next, cycle do unpinned[member] = unpinned[node] end
   if lowest == place then digest_cycle(cycle) else known[node] = digest_members(node, members) end
   return math.huge
 end
@@ -186,6 +208,14 @@ function digest.parts(node)
     parts_of[node] = parts
   end
   return parts_of[node]
+end
+
+--- The name of a way in which a function may read this machine as it runs, such as "io.open", or nil.
+---@param fn function
+---@return string?
+function digest.find_unpinned_read(fn)
+  visit(fn)
+  return unpinned[fn]
 end
 
 return digest

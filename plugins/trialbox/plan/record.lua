@@ -114,14 +114,14 @@ function record.can_regrade(plan, given)
   return can_regrade(plan.start_of[plan.arms[given.arm + 1].given][given.task + 1])
 end
 
---- What a proof of the task, which counts from 0, is for.
+--- What a proof of the task, which counts from 0, is for. It `lasts` unless the verifier reads what no pin covers.
 ---@param plan trialbox.Plan
 ---@param task integer
----@return { digest: string, graded: boolean, solved: boolean }
+---@return { digest: string, lasts: boolean, graded: boolean, solved: boolean }
 function record.proof(plan, task)
   local arm = plan.arms[1]
   local start = plan.start_of[arm.given][task + 1]
-  return { digest = keys.digest(keys.of(plan, task + 1, arm)),
+  return { digest = keys.digest(keys.of(plan, task + 1, arm)), lasts = not start.unpinned,
     graded = start.verify ~= nil, solved = start.verify ~= nil and start.solution ~= nil }
 end
 

@@ -33,6 +33,7 @@ local function make_label(plan)
     bare = bare or not has_files(sandbox) and ("task %s has no repo or fixtures"):format(start.task)
     shared = shared or service and "trials share the live service " .. service
     unpinned = unpinned
+      or start.unpinned and ("what the verifier of task %s gets from %s can change"):format(start.task, start.unpinned)
       or verify.network and verify.network.allow[1] and "what verifiers reach over the network can change"
       or (service or not is_empty(network.allow)) and "what trials reach over the network can change"
       or not is_empty(sandbox.shared) and ("the shared folder %s can change"):format(sandbox.shared[1])

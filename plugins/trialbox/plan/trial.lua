@@ -25,6 +25,7 @@ local VERIFY_TIME = 10 * 60 * 1000
 ---@field sandbox table
 ---@field verify? table
 ---@field solution? table
+---@field unpinned? string how its verifier may read what no pin covers
 ---@field where string the first task that has it
 ---@field task string that task's id
 ---@field number integer
@@ -160,9 +161,12 @@ local function make_start(plan, sandbox, task, verifier)
     if not fits then engine.fail_at(task.where, "the agent's and the verifier's time in one sandbox: " .. why) end
   end
   if verify then verify.time = verify.time or math.min(VERIFY_TIME, room) end
+  local unpinned = verify and type(verify.run) == "function"
+    and require("trialbox.plan.digest").find_unpinned_read(verify.run) or nil
   sandbox = copy(sandbox)
   sandbox.limits = limits
-  return { sandbox = sandbox, verify = verify, solution = task.solution, where = task.where, task = task.id }
+  return { sandbox = sandbox, verify = verify, solution = task.solution, unpinned = unpinned,
+    where = task.where, task = task.id }
 end
 
 local function below(tree, key)
