@@ -67,6 +67,12 @@ a function that it calls|local function f() return K end verify = function() ret
 functions that call each other|local m = { K } function m.a() return m.b() end function m.b() return m.a(), m end verify = m.a
 which of them is which|local m = {} local a, b = function() return m, 1 end, function() return m, 2 end m[K] = a m[3 - K .. ""] = b verify = function() return m end
 a module that it requires as it runs|require "answers" verify = function() return require("answers").key end
+a global whose name it makes up|G = K verify = function() return _ENV["" .. "G"] end
+a global that it loads code for|G = K verify = function() return load("return G")() end
+a module whose name it makes up|require "answers" local name = "answers" verify = function() return require(name).key end
+a method that it added to Lua's strings|function string.good(s) return s == K end verify = function(_, trial) return trial.answer:good() end
+what it put into tb|local tb = require "trialbox" tb.want = K verify = function() return tb.want end
+an iterator|local words = K:gmatch "." verify = function() return words() end
 its code|verify = load("return " .. K)
 a long text in its code|verify = load("return '" .. K:rep(300) .. "'")
 the order of its variables|verify = load("local a, b = 1, 2 return function() return " .. (K == "1" and "a - b" or "b - a") .. " end")()
@@ -75,11 +81,12 @@ which function of Lua's it holds|local f = K == "1" and math.min or math.max ver
 END
 
 while IFS='|' read -r way code; do
-	test_expect_success "a verifier that may call $way as it runs costs the label: $code" '
+	test_expect_success "a verifier that reads from $way as it runs costs the label: $code" '
 		verifier "$code" && tb check f.lua | tail -n 1 >out && has out "the verifier of task t gets from $way can change"
 	'
 done <<'END'
 io.open|verify = function(_, trial) return trial.answer == io.open("key"):read("a") end
+an open file|local file = io.open("f.lua") verify = function() return file:read "a" end
 os.getenv|local get = os.getenv local function bar() return get "BAR" end verify = function() return bar() end
 io.popen|local m = { by_task = {} } function m.by_task.t() return io.popen("date"), m end verify = function(_, t) return m.by_task[t.task]() end
 END
@@ -126,6 +133,26 @@ test_expect_success 'a proof goes by the same digest' '
 	END
 	as $ADA AGENT=false trialbox check proved.lua --solve >out && lacks out proving &&
 	refused "1 of 2 tasks can" as $ADA BAR=2 trialbox check proved.lua --solve && has /media/refusal "proving 1 of 2"
+'
+
+test_expect_success 'what a verifier takes from tb.read, tb.glob and tb.pin as it runs is held' '
+	mkdir g && touch g/1 && echo 1 >late && write late <<-"END" && tb run late.lua --out late.run && tb check late.lua --solve &&
+		agents = { sh("a", "echo 1") }, tasks = { { id = "a", solution = "echo 1", verify = function(_, trial)
+		  return trial.answer == tb.read "late" and #tb.glob "g/*" == 1 end } },
+		hooks = { on_finish = function(trial) trial:annotate("w", tb.pin("w", function() return os.getenv "W" or "none" end)) end },
+	END
+	touch g/2 && as $ADA W=x trialbox rerun late.run --out later.run && as $ADA W=x trialbox extend late.run --trials 2 &&
+	is "a:passed,none a:passed,none a:passed,none" "$(for run in later late; do by $run task ".status + \",\" + .notes.w"; done | xargs)" &&
+	refused "its solution failed" tb check late.lua --solve && rm g/2 && echo 2 >late && refused "its solution failed" tb check late.lua --solve
+'
+
+test_expect_success 'a new key in the schema is no drift' '
+	SCHEMA=$PREFIX/share/trialbox/plugins/trialbox/schema.lua && cp $SCHEMA schema && test_when_finished "cp schema $SCHEMA" &&
+	sed -i "s/^  { \"venv?\"/  { \"timezone?\", name, \"\" },\n&/" $SCHEMA && tb rerun named.run --out newer.run &&
+	write zone <<-"END" && tb run zone.lua --out zone.run &&
+		environment = { timezone = os.getenv "ZONE" or "UTC" }, tasks = { { id = "a" } }, agents = { sh("a", "true") },
+	END
+	refused "timezone has changed" as $ADA ZONE=CET trialbox rerun zone.run --out no
 '
 
 test_expect_success 'no trial sees what a plugin did to meta in another, and numbers keep their kind' '

@@ -104,7 +104,55 @@ test_expect_success 'an error that is tried again is kept, and is shown until an
 	{ exec_as $ADA WORD=beta RUN="$WAIT" trialbox resume flaky.run --retry-errors & } && host=$! &&
 	eventually 30 is_waiting && kill -INT $host && ! wait $host && tb show flaky.run t1 >out && has out alpha && lacks out beta &&
 	as $ADA WORD=gamma trialbox resume flaky.run --retry-errors && tb show flaky.run t1 >out && has out gamma &&
-	is "alpha beta error" "$(jq -r .text flaky.run/attempts/t1/*/steps.jsonl | grep -x "alpha\|beta" | xargs) $(jq -r .status flaky.run/attempts/t1/*/row.json)"
+	is "alpha beta error" "$(jq -r .text flaky.run/attempts/t1/*/steps.jsonl | grep -x "alpha\|beta" | sort | xargs) $(jq -r .status flaky.run/attempts/t1/*/row.json)"
+'
+
+for signal in INT KILL; do
+	test_expect_success "a retry that SIG$signal cut short leaves a regrade the files of each row" '
+		test_expect_code 1 try retried <<-"END" &&
+			trials = 3, tasks = { { id = "a", verify = "exit 126" } },
+			agents = { sh("x", function(box) box:run(os.getenv "RUN" or "echo >made") return "42" end) },
+		END
+		{ exec_as $ADA RUN="$WAIT" trialbox resume retried.run --retry-errors -j 1 & } && host=$! &&
+		eventually 30 is_waiting && kill -$signal $host && ! wait $host &&
+		sed -i "s/exit 126/grep 42 \$TRIALBOX_ANSWER \&\& test -e made/" retried.lua && tb regrade retried.run &&
+		is "a:passed a:passed a:passed" "$(by retried task .status)" && tb show retried.run t3 --diff >out && has out made &&
+		is t1/1 "$(cd retried.run/attempts && echo */*)"
+	'
+done
+
+test_expect_success 'a regrade that is cut short must be finished first' '
+	try halfway <<-"END" &&
+		trials = 2, tasks = { { id = "a", fixtures = { text = "", at = "f" }, verify = function(box) return true end } }, agents = { sh("x", "true") },
+	END
+	sed -i "s/return true/box:run \"$WAIT\" return false/" halfway.lua && { exec_as $ADA trialbox regrade halfway.run -j 1 & } && host=$! &&
+	eventually 30 is_waiting && release && eventually 30 has halfway.run/journal.jsonl failed && kill -KILL $host && ! wait $host &&
+	is "its regrade is not finished" "$(label halfway.run)" &&
+	for command in resume extend pack "rerun --out no"; do refused "regrade was cut short" tb $command halfway.run || return 1; done &&
+	sed -i "s/$WAIT/true/" halfway.lua && tb regrade halfway.run >out && has out "isolated · reproducible" &&
+	tb extend halfway.run --trials 3 && is "a:failed a:failed a:failed true" "$(by halfway task .status) $(label halfway.run)"
+'
+
+test_expect_success 'a regrade may change the solution and meta, unless an agent had them' '
+	while IFS="|" read -r agent key; do
+		try had <<-END && sed -i s/one/two/g had.lua && tb regrade had.run || return 1
+			tasks = { { id = "a", solution = "echo one", meta = { word = "one" }, verify = function(_, t) return t.meta.word ~= nil end } }, agents = { $agent },
+		END
+		if test -n "$key"; then refused "$key has changed" tb extend had.run; else tb extend had.run && is true "$(label had.run)"; fi || return 1
+	done <<-"END"
+	sh("x", function() return "" end)|
+	tb.agents.solution()|solution.run
+	sh("x", function(_, trial) return trial.meta.word end)|meta.word
+	END
+'
+
+test_expect_success 'a built-in agent can be given another model' '
+	write models <<-"END" && test_might_fail as $ADA KEY=made-up trialbox run models.lua --out models.run &&
+		providers = { lab = { api = "anthropic", url = "http://127.0.0.1:9", key_env = "KEY", retries = 0 } },
+		tasks = { { id = "a" } }, agents = { tb.agents.shell { provider = "lab", models = { "m" } } },
+	END
+	sed -i "s/\"m\"/&, \"n\"/" models.lua && test_might_fail as $ADA KEY=made-up trialbox extend models.run &&
+	is "m n" "$(rows models.run "map(.model) | join(\" \")")"
 '
 
 test_expect_success 'run.json does not grow with the tasks meta, which tasks.jsonl has' '

@@ -59,6 +59,12 @@ test_expect_success 'it can grow' '
 	is "$(rows untouched "$VERDICTS") 24" "$(rows grown ".[:16] | $VERDICTS") $(rows grown length)"
 '
 
+test_expect_success 'the rewritten plugins that stand for those of format 1 are the ones that are installed' '
+	sed -n "s/^ *\"\([0-9a-f]\{64\}\)\"},$/\1/p" "$TESTS/../host/results/format_1.c" >rewritten && test -s rewritten &&
+	find $PREFIX/share/trialbox/plugins -name "*.lua" -exec b2sum -l 256 {} + | cut -c-64 >installed &&
+	is "" "$(grep -vxFf installed rewritten)"
+'
+
 test_expect_success 'a later format is refused by its number' '
 	cp -a run later && jq ".format = 3" run/run.json >later/run.json && refused "format 3" tb results later &&
 	jq ".lock.format = 2" run/run.json >later/run.json && refused "format 2" tb rerun later --out no &&

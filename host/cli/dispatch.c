@@ -1,6 +1,7 @@
 /* From the options that `run`, `resume`, `rerun` and `regrade` share, to a run's last words. */
 #include "cli/run.h"
 #include "cli/summary.h"
+#include "run/extend.h"
 #include "run/remote/delete_copy.h"
 #include "util/process.h"
 
@@ -155,6 +156,9 @@ int run_at_target(const Arguments *arguments, Run *run, const cJSON *recorded, R
         if (!run_trials(run, error))
             return -1;
         bool finished = counts_done(&run->display.counts) == plan_total(run->plan);
+        if (finished ? run->regraded && !regrade_finish(folder, error)
+                     : !run_restore_attempts(folder, error))
+            return -1;
         return sum_up(arguments, folder, &run->display,
                       finished        ? NULL
                       : run->regraded ? "regrade"

@@ -133,15 +133,18 @@ static bool read_and_pin(Sources *sources, const char *path, const char *name, B
                   : keep(sources, name, &digest, text, error);
 }
 
-bool sources_read(Sources *sources, const char *path, Buffer *text, Error *error) {
-    AUTO_FREE char *name = pin_name(path);
-    if (!read_and_pin(sources, path, name, text, error))
-        return false;
+bool sources_note_use(Sources *sources, const char *name, Error *error) {
     const char *pinned = map_get(sources->pins, name), *noted = map_get(&sources->late, name);
-    if (!sources->saved_in || built_in_name(path) || (noted && same_text(noted, pinned)))
+    if (!sources->saved_in || (noted && same_text(noted, pinned)))
         return true;
     map_set(&sources->late, name, pinned);
     return save_late_pins(sources, error);
+}
+
+bool sources_read(Sources *sources, const char *path, Buffer *text, Error *error) {
+    AUTO_FREE char *name = pin_name(path);
+    return read_and_pin(sources, path, name, text, error) &&
+           (built_in_name(path) || sources_note_use(sources, name, error));
 }
 
 const char *sources_pin(const Sources *sources, const char *path) {

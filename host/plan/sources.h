@@ -11,7 +11,7 @@ typedef struct {
     char *recorded;   /* the run folder that pinned files come from, or NULL */
     bool allow_drift; /* a lost copy gives way to the file as it is now */
     char *saved_in;   /* once set, each file goes straight there */
-    StringMap late;   /* the pins of the files that have been read since then */
+    StringMap late;   /* the pins that plugins have used since then */
     struct Source {
         char *digest;
         Buffer text;
@@ -21,11 +21,13 @@ typedef struct {
 
 /* `path` is absolute. Built-in plugins come with the program: they are pinned, and not kept. */
 bool sources_read(Sources *sources, const char *path, Buffer *text, Error *error);
+/* Call it for each pin that a plugin uses. During a run, it saves that pin in the run's folder. */
+bool sources_note_use(Sources *sources, const char *name, Error *error);
 const char *sources_pin(const Sources *sources, const char *path); /* its digest, or NULL */
 /* Puts a copy of each pinned file into the folder. One that is read later is added, with its pin.
  */
 bool sources_save(Sources *sources, const char *run_folder, Error *error);
-/* Adds the pins of the files that the run read after it had begun. */
+/* Adds the pins that the run's plugins used during its trials. */
 bool sources_load_late_pins(const char *run_folder, StringMap *pins, Error *error);
 /* Reads a run's copy of a file, and checks it. */
 bool sources_read_copy(const char *run_folder, const char *digest, Buffer *text, Error *error);

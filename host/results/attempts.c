@@ -47,6 +47,22 @@ bool attempt_keep(const char *run_folder, const char *id, const char *files, con
            (rename(files, place) == 0 || fail_errno(error, "can't move %s", files));
 }
 
+bool attempt_restore(const char *run_folder, const char *id, const cJSON *row, Error *error) {
+    AUTO_FREE char *relative = attempt_find(run_folder, id, row);
+    AUTO_FREE char *files = format_text("%s/trials/%s", run_folder, id);
+    if (!relative)
+        return true;
+    if (!attempt_keep(run_folder, id, files, NULL, error))
+        return false;
+    /* The later ones move down, so that the numbers have no gap. */
+    for (size_t number = strtoul(path_name(relative), NULL, 10);; number++) {
+        AUTO_FREE char *to = files;
+        files = format_text("%s/attempts/%s/%zu", run_folder, id, number);
+        if (rename(files, to) < 0)
+            return errno == ENOENT || fail_errno(error, "can't move %s", files);
+    }
+}
+
 bool attempts_enclose(const char *shard_folder, const char *id, Error *error) {
     AUTO_FREE char *from = format_text("%s/attempts/%s", shard_folder, id);
     AUTO_FREE char *files = run_folder_trial_path(shard_folder, id, "");

@@ -13,6 +13,10 @@ bool attempt_keep(const char *run_folder, const char *id, const char *files, con
  */
 char *attempt_find(const char *run_folder, const char *id, const cJSON *row);
 
+/* Moves the attempt that has this row back to trials/ID, if it is among the earlier ones. What is
+ * there instead becomes an earlier one. */
+bool attempt_restore(const char *run_folder, const char *id, const cJSON *row, Error *error);
+
 /* A worker sends a trial's folder home as one piece, so these put its earlier attempts into that
  * folder, and take them out again. */
 bool attempts_enclose(const char *shard_folder, const char *id, Error *error);

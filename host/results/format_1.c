@@ -6,8 +6,15 @@
 /* Built-in plugins that have been rewritten since format 1 and give the same trials as they did:
  * the digest then, and the digest of the rewritten file. Any further change is drift again. */
 static const char *const rewritten_plugins[][2] = {
-    {"c2b689685b5b9c7469b38b3f2425cff351cf71a2977de686e97383a228c82f80", /* treatments.lua */
-     "83962e4b29baed6fc8fbc12adc918a74c13a5873cab1269a2d5998953995bad8"},
+    /* treatments.lua */
+    {"c2b689685b5b9c7469b38b3f2425cff351cf71a2977de686e97383a228c82f80",
+     "da5a1be1b6d806005c7aac1ee3c8f4967df946d04cb5984db74ce532d0adfb61"},
+    /* agents/shell.lua */
+    {"c3ace593dee9fd8ee4ab760beef532880236349db7e51c42ed8a14cb2eb4fc6a",
+     "cf27f4c7ed0507c15d67b0c1b18321f295ae905de1c2fa4aa1044b3fa4dd70b8"},
+    /* programs/init.lua */
+    {"be87304bab3c000d3b5c72d0b7b096f8a12dfacadd7c716e92103dc5e5cdecfd",
+     "ff34d8bb7ffe63970ea6c25be864f75195560228b180a1e7051a1ded40cc24f4"},
 };
 
 /* `regrade --file` may have read the experiment from another folder. */

@@ -20,6 +20,9 @@ static const struct {
     {"system", "the server's own software, which is the `system` base, has changed%s",
      HELD_MACHINE},
     {"shared:", "the shared folder %s has changed", HELD_MACHINE},
+    /* All that these two do shows in the trials' digests. */
+    {"plugin:trialbox/schema.lua", NULL, HELD_ALL},
+    {"plugin:trialbox/plan/", NULL, HELD_ALL},
     {"plugin:", "the built-in plugin %s has changed", HELD_PLUGINS},
     {"provider:", "providers.%s has changed", HELD_PLUGINS},
     {"limit:", "the %s limit has changed", HELD_ALL},

@@ -2,21 +2,21 @@
 
 #include <inttypes.h>
 
-/* A plugin may read a file while a trial runs, and no digest of the trial covers that. Such a file
- * must be as it was, or else be gone, in which case the run's copy goes on serving. */
-static bool hold_files_that_trials_read(Plan *plan, const char *folder, Error *error) {
+/* No trial's digest covers what its plugins take from tb.read, tb.glob or tb.pin as they run. That
+ * must be as it was. Where nothing says otherwise, as for a file that is gone, the run's pin goes
+ * on serving. */
+static bool hold_what_trials_read(Plan *plan, const char *folder, Error *error) {
     AUTO_MAP late = {0};
     bool ok = sources_load_late_pins(folder, &late, error);
     for (size_t i = 0; ok && i < late.count; i++) {
-        const char *name = map_key(&late, i), *path = strchr(name, ':');
+        const char *name = map_key(&late, i), *what = strchrnul(name, ':');
         AUTO_BUFFER text = {0};
-        if (!path || access(++path, F_OK) < 0) {
-            map_set(&plan->pins, name, map_get(&late, name));
-        } else if ((ok = sources_read(&plan->sources, path, &text, error)) &&
-                   !same_text(digest_of(text.data, text.length).hex, map_get(&late, name))) {
-            strings_take(&plan->drift,
-                         format_text("%s, which trials have read, has changed", path));
-        }
+        if (starts_with(name, "source:") && access(what + 1, F_OK) == 0)
+            ok = sources_read(&plan->sources, what + 1, &text, error);
+        const char *now = map_set_once(&plan->pins, name, strlen(name), map_get(&late, name));
+        if (now && !same_text(now, map_get(&late, name)))
+            strings_take(&plan->drift, format_text("%s, which trials have read, has changed",
+                                                   *what ? what + 1 : name));
     }
     return ok;
 }
@@ -41,7 +41,7 @@ bool extend_check(Plan *plan, const char *folder, bool redo, cJSON **ranges, Err
     AUTO_RESULTS results = {0};
     AUTO_STRINGS changes = {0};
     AUTO_FREE uint8_t *changed = allocate(plan->size.tasks * plan->size.arms, 1);
-    if (!results_open(folder, &results, error) || !hold_files_that_trials_read(plan, folder, error))
+    if (!results_open(folder, &results, error) || !hold_what_trials_read(plan, folder, error))
         return false;
     if (results.total > plan_total(plan))
         return fail(error, "%s/run.json is damaged: its total is not that of its plan", folder);
@@ -110,6 +110,12 @@ static bool can_regrade(const Run *run, const Row *row) {
     return cJSON_IsTrue(answer);
 }
 
+static void take_back_label(cJSON *recorded) {
+    AUTO_JSON *word = cJSON_DetachItemFromObjectCaseSensitive(recorded, UNFINISHED_REGRADE);
+    if (cJSON_IsObject(json_get(recorded, "label")))
+        json_set_copy(json_get(recorded, "label"), "reproducible", word);
+}
+
 /* The run's pins become those of this grade. A change to anything but the grading did not reach the
  * agents, so those keys stay as they were recorded, and a rerun stops at them. */
 bool regrade_prepare(Run *run, cJSON *recorded, Results *results, Error *error) {
@@ -132,10 +138,22 @@ bool regrade_prepare(Run *run, cJSON *recorded, Results *results, Error *error) 
     for (size_t i = 0; i < changes.count; i++)
         strings_take(&plan->drift, format_text("%s, and no agent runs again", changes.items[i]));
     plan->allow_drift = true;
+    take_back_label(recorded);
     cJSON *entry = plan_accept_drift(plan, error)
                        ? run_describe_again(plan, recorded, "regrades", error)
                        : NULL;
-    if (entry)
-        json_set_copy(entry, "pins", json_get(recorded, "pins"));
-    return entry && run_save(plan, folder, recorded, error);
+    if (!entry)
+        return false;
+    cJSON *label = json_get(recorded, "label");
+    json_set_copy(entry, "pins", json_get(recorded, "pins"));
+    json_set_copy(recorded, UNFINISHED_REGRADE, json_get(label, "reproducible"));
+    json_set_text(label, "reproducible", "its regrade is not finished");
+    return run_save(plan, folder, recorded, error);
+}
+
+bool regrade_finish(const char *folder, Error *error) {
+    AUTO_JSON *recorded = run_folder_read_plan(folder, error);
+    if (recorded)
+        take_back_label(recorded);
+    return recorded && run_folder_write_plan(folder, recorded, error);
 }

@@ -15,3 +15,5 @@ bool extend_save(Run *run, cJSON *recorded, const cJSON *ranges, Error *error);
 
 /* `results` is opened, for the caller to close once the trials have run. */
 bool regrade_prepare(Run *run, cJSON *recorded, Results *results, Error *error);
+/* Once every trial has its new grade. */
+bool regrade_finish(const char *folder, Error *error);

@@ -16,17 +16,17 @@ typedef struct {
 } Proof;
 
 /* What a trial's digest leaves to the run's pins: the machine, and the files that a plugin could
- * read while it runs. The experiment's own file reaches a trial only through its value. */
+ * read while it runs. */
 static Digest common_digest(const Plan *plan) {
     AUTO_JSON *pins = map_to_json(&plan->pins);
-    AUTO_FREE char *own = format_text("source:%s", plan->script.file);
     Hasher hasher;
     hasher_start(&hasher);
     hasher_add_text(&hasher, VERSION);
     JSON_EACH (pin, pins)
-        for (const char *const *kind = ARGV("source:", "system", "shared:", "provider:"); *kind;
-             kind++)
-            if (starts_with(pin->string, *kind) && !same_text(pin->string, own))
+        for (const char *const *kind =
+                 ARGV("source:", "glob:", "value:", "system", "shared:", "provider:");
+             *kind; kind++)
+            if (starts_with(pin->string, *kind))
                 hasher_add_text(&hasher, pin->valuestring);
     return hasher_finish(&hasher);
 }
@@ -101,11 +101,14 @@ static bool prove(Plan *plan, uint64_t jobs, Proof *proofs, Error *error) {
     if (wanted)
         printf("proving %zu of %zu tasks\n", wanted, total);
     fflush(stdout);
+    Digest before = common_digest(plan);
     if (wanted && !run_proofs(plan, jobs, proofs, error))
         return false;
+    /* A proof's name can't cover a file that was first read as it was made. */
+    bool named_in_full = same_text(before.hex, common_digest(plan).hex);
     for (const Proof *proof = proofs; proof < proofs + total; proof++) {
         faults += proof->faulty;
-        if (proof->wanted && proof->lasts && !proof->faulty &&
+        if (proof->wanted && proof->lasts && named_in_full && !proof->faulty &&
             mknod(proof->path, S_IFREG | 0600, 0) < 0 && errno != EEXIST)
             return fail_errno(error, "%s", proof->path);
     }

@@ -48,6 +48,12 @@ static cJSON *load_lock(Plan *plan, const cJSON *recorded, const char *const *pr
     return options;
 }
 
+static bool check_graded(const cJSON *recorded, Error *error) {
+    return !json_get(recorded, UNFINISHED_REGRADE) ||
+           fail(error, "the run's regrade was cut short, so its rows are of two verifiers; run "
+                       "`trialbox regrade` again first");
+}
+
 static bool load_task_pins(const cJSON *task, void *pins, Error *error) {
     (void)error;
     map_load(pins, json_get(task, "pins"), "");
@@ -71,7 +77,7 @@ bool plan_reopen(Plan *plan, const char *run_folder, const cJSON *recorded, cons
                  Error *error) {
     const char *file = json_text(recorded, "file", "");
     AUTO_JSON *options = load_lock(plan, recorded, ARGV(""), error);
-    if (!options || !load_other_pins(plan, run_folder, error))
+    if (!options || !check_graded(recorded, error) || !load_other_pins(plan, run_folder, error))
         return false;
     json_set_copy(options, "prices", prices);
     plan->sources.allow_drift = plan->allow_drift;
@@ -88,7 +94,8 @@ bool plan_reopen_edited(Plan *plan, const cJSON *recorded, const char *file, cJS
                                       : ARGV("repo:", "fixture:", "image:", "setup:", "prefix:",
                                              "agent-repo:", "agent-fixture:"),
                                error);
-    if (!options) {
+    if (!options || (filter && !check_graded(recorded, error))) {
+        cJSON_Delete(options);
         cJSON_Delete(filter);
         return false;
     }

@@ -3,6 +3,10 @@
 
 #include "run/save.h"
 
+/* Set in run.json while some rows have a new grade and others an old one. It holds what the label
+ * will say of `reproducible` afterwards. Until then only `regrade` opens the run's plan. */
+#define UNFINISHED_REGRADE "unfinished_regrade"
+
 /* reopen.c. Loads the experiment from the run's own copies of its files, with the tasks, arms and
  * pins of `recorded`, which is its run.json. `prices` go over this machine's, and may be NULL. */
 bool plan_reopen(Plan *plan, const char *run_folder, const cJSON *recorded, const cJSON *prices,

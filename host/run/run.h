@@ -53,6 +53,8 @@ void run_close(Run *run);
  * again, what the others have left becomes an earlier attempt. */
 bool run_take_up(Run *run, Results *results, bool (*again)(const Run *run, const Row *row),
                  Error *error);
+/* After trials were to run again and did not: each row that still counts gets its files back. */
+bool run_restore_attempts(const char *folder, Error *error);
 /* `row` is NULL for an attempt that was cut off. */
 bool run_keep_attempt(const Results *results, uint64_t index, const cJSON *row, Error *error);
 

@@ -109,18 +109,20 @@ bool run_save(Plan *plan, const char *folder, const cJSON *recorded, Error *erro
 
 typedef struct {
     const char *plan;
-    int count;
+    int arms, count;
 } Counting;
 
 static bool count_task(const cJSON *task, void *context, Error *error) {
     (void)error;
     Counting *counting = context;
-    counting->count += strncmp(json_text(task, "plan", "none"), counting->plan, PLAN_DIGITS) == 0;
+    counting->count += strncmp(json_text(task, "plan", "none"), counting->plan, PLAN_DIGITS) == 0 &&
+                       cJSON_GetArraySize(json_get(task, "keys")) == counting->arms;
     return true;
 }
 
 bool run_has_task_keys(const char *folder, const cJSON *recorded) {
-    Counting counting = {json_text(json_get(recorded, "pins"), "plan", ""), 0};
+    Counting counting = {json_text(json_get(recorded, "pins"), "plan", ""),
+                         cJSON_GetArraySize(json_get(recorded, "arms")), 0};
     return !json_get(recorded, OLD_PLAN_PIN) &&
            run_folder_read_tasks(folder, count_task, &counting, &(Error){0}) &&
            counting.count == cJSON_GetArraySize(json_get(recorded, "tasks"));

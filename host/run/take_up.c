@@ -9,23 +9,43 @@ bool run_keep_attempt(const Results *results, uint64_t index, const cJSON *row, 
     return attempt_keep(results->folder, id, files, row, error);
 }
 
-/* A crash leaves the files of the trials that were under way, which have no row. */
-static bool keep_cut_off(const Results *results, Error *error) {
-    AUTO_FREE char *path = path_join(results->folder, "trials");
+/* Calls `visit` for each trial that has a folder in that folder of the run's. */
+static bool visit_folders(const Results *results, const char *name,
+                          bool (*visit)(const Results *, uint64_t, Error *), Error *error) {
+    AUTO_FREE char *path = path_join(results->folder, name);
     AUTO_CLOSE int folder = open(path, FOLDER_FLAGS);
     AUTO_STRINGS ids = {0};
     bool ok = folder < 0 || folder_list(folder, &ids, error);
     uint64_t index;
     for (size_t i = 0; ok && i < ids.count; i++)
-        if (trial_id_parse(ids.items[i], results->total, &index) && !results->places[index].length)
-            ok = run_keep_attempt(results, index, NULL, error);
+        ok = !trial_id_parse(ids.items[i], results->total, &index) || visit(results, index, error);
     return ok;
+}
+
+/* A crash leaves the files of the trials that were under way, which have no row. */
+static bool keep_if_cut_off(const Results *results, uint64_t index, Error *error) {
+    return results->places[index].length || run_keep_attempt(results, index, NULL, error);
+}
+
+static bool restore_if_moved(const Results *results, uint64_t index, Error *error) {
+    AUTO(row_free) Row row = {0};
+    AUTO_FREE char *id = results_trial_id(results, index);
+    return !results->places[index].length ||
+           (results_read(results, index, &row, error) &&
+            attempt_restore(results->folder, id, row.json, error));
+}
+
+bool run_restore_attempts(const char *folder, Error *error) {
+    AUTO_RESULTS results = {0};
+    return results_open(folder, &results, error) &&
+           visit_folders(&results, "attempts", restore_if_moved, error);
 }
 
 bool run_take_up(Run *run, Results *results, bool (*again)(const Run *run, const Row *row),
                  Error *error) {
     AUTO(row_free) Row row = {0};
-    if (!results_open(run->writer.folder, results, error))
+    if (!results_open(run->writer.folder, results, error) ||
+        !visit_folders(results, "attempts", restore_if_moved, error))
         return false;
     if (results->total != plan_total(run->plan))
         return fail(error, "%s/run.json is damaged: its total is not that of its plan",
@@ -40,5 +60,5 @@ bool run_take_up(Run *run, Results *results, bool (*again)(const Run *run, const
         else if (!run->regraded && !run_keep_attempt(results, index, row.json, error))
             return false;
     }
-    return keep_cut_off(results, error);
+    return visit_folders(results, "trials", keep_if_cut_off, error);
 }

@@ -118,7 +118,8 @@ end
 
 ---@param experiment trialbox.Experiment
 function treatments.lower(experiment)
-  local lowered = copy(experiment.treatments)
+  local given = experiment.treatments --[[@as table]]
+  local lowered = given.id and { given } or copy(given)
   for i, treatment in ipairs(lowered) do
     if type(treatment) == "table" and (treatment.tools or treatment.skills or treatment.mcp) then
       check_tasks(experiment.tasks, treatment)

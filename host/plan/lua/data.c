@@ -112,7 +112,7 @@ static bool list_matches(const Script *script, const char *pattern, Buffer *name
     const char *pinned = map_get(script->sources->pins, key);
     if (pinned) {
         buffer_add_text(names, pinned);
-        return true;
+        return sources_note_use(script->sources, key, error);
     }
     AUTO_BUFFER whole = {0};
     add_literal_folder(&whole, *pattern == '/' ? "" : script->folder);
@@ -126,7 +126,7 @@ static bool list_matches(const Script *script, const char *pattern, Buffer *name
         buffer_printf(names, "%s\n", found.gl_pathv[i] + skip);
     }
     map_set(script->sources->pins, key, buffer_text(names));
-    return true;
+    return sources_note_use(script->sources, key, error);
 }
 
 static bool push_matches(lua_State *lua, const char *pattern, const char *folder, Error *error) {
@@ -163,8 +163,11 @@ int pin_text(lua_State *lua) {
         size_t length;
         const char *text = lua_tolstring(lua, -1, &length);
         luaL_argcheck(lua, text && strlen(text) == length, 2, "it must return text with no NUL");
-        map_set(pins, name, text);
+        map_set_once(pins, name, strlen(name), text); /* another trial may have been quicker */
     }
+    Error error;
+    if (!sources_note_use(script_of(lua)->sources, name, &error))
+        return script_raise(lua, &error);
     lua_pushstring(lua, map_get(pins, name));
     return 1;
 }

@@ -69,17 +69,19 @@ return function(options)
   agent.provider = provider
   agent.files = tb.join(agent.files,
     { text = tb.read(tb.built_in .. "/trialbox/shell/post.sh"), at = "post.sh" })
+  -- A trial's digest covers what `run` holds, so that is not all of `options`, with its list of models.
+  local effort, own_system, command_time = options.effort, options.system, options.command_time
 
   function agent.run(sandbox, trial)
-    local variables = models.begin(sandbox, trial, VERSION, options.effort)
+    local variables = models.begin(sandbox, trial, VERSION, effort)
     local dialect = dialects[trial.api] or dialects[either]
-    local system = (options.system or SYSTEM)
+    local system = (own_system or SYSTEM)
       .. (variables.TRIALBOX_SKILLS and list_skills(sandbox) or "")
-    local path, request, history = dialect.start(trial.model, system, trial.prompt, options.effort)
+    local path, request, history = dialect.start(trial.model, system, trial.prompt, effort)
     while true do
       local reply, results = post(sandbox, path, request), {}
       for i, call in ipairs(reply and dialect.take(history, reply) or {}) do
-        results[i] = carry_out(sandbox, call, options.command_time or "5m")
+        results[i] = carry_out(sandbox, call, command_time or "5m")
       end
       if #results == 0 then return end
       dialect.give(history, results)

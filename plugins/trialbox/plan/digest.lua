@@ -4,77 +4,40 @@
 -- outside. So a verifier's digest changes with an answer key that it holds, and not with an edit
 -- elsewhere in its file. Each value is digested once, before any trial can change it.
 local engine = require "trialbox.engine"
+local read_code = require "trialbox.plan.code"
 
 local digest = {}
 
--- The layout of string.dump's result, which is Lua 5.4's ldump.c.
-local HEADER_SIZE = 32
-local OP_GETTABUP = 11
-local CONSTANT_SIZES = { [0] = 0, [1] = 0, [17] = 0, [3] = 8, [19] = 8 } -- nil, false, true, integer, float
-
-local function read_count(dump, at)
-  local count = 0
-  repeat
-    local byte = dump:byte(at)
-    count, at = count << 7 | byte & 0x7f, at + 1
-  until byte >= 0x80
-  return count, at
+local function is_c_function(value)
+  return type(value) == "function" and debug.getinfo(value, "S").what == "C"
 end
 
---- Adds to `found` one function's `code`, the names that it may look up as `globals`, and its `texts`.
---- Returns where it ends.
-local function read_function(dump, at, found)
-  local outermost = #found.code == 0
-  for _ = 1, 3 do at = select(2, read_count(dump, at)) end -- its file, its first line and its last
-  local first, constants = at, {}
-  local length, instructions = read_count(dump, at + 3)
-  local count
-  count, at = read_count(dump, instructions + 4 * length)
-  for i = 0, count - 1 do
-    local size = CONSTANT_SIZES[dump:byte(at)]
-    if size then
-      at = at + 1 + size
-    else
-      size, at = read_count(dump, at + 1)
-      constants[i], at = dump:sub(at, at + size - 2), at + size - 1
-      found.texts[constants[i]] = true
-      if i > 255 then found.globals[constants[i]] = true end -- past the reach of OP_GETTABUP
-    end
-  end
-  for place = instructions, instructions + 4 * length - 1, 4 do
-    local instruction = ("I4"):unpack(dump, place)
-    if instruction & 0x7f == OP_GETTABUP then found.globals[constants[instruction >> 24]] = true end
-  end
-  local constants_end = at
-  count, at = read_count(dump, at)
-  at = at + 3 * count
-  -- Where the outermost function finds its upvalues depends on the code around it.
-  table.insert(found.code, dump:sub(first, (outermost and constants_end or at) - 1))
-  count, at = read_count(dump, at)
-  for _ = 1, count do at = read_function(dump, at, found) end
-  return at + 4 -- four empty lists for debuggers
+local function is_built_in(value)
+  return type(value) == "function" and debug.getinfo(value, "S").source:find("^=") ~= nil
 end
 
-local read_dumps = {}
+--- The digest of each table and function so far. Lua's libraries and `tb` are known by name, as the run
+--- pins the plugins that they come from. This module's `_ENV` has the globals as they were before the
+--- experiment ran.
+local known = setmetatable({ [engine.null] = "null", [io.stdout] = "stdout", [io.stderr] = "stderr" }, { __mode = "k" })
 
-local function read_code(fn)
-  local dump = string.dump(fn, true)
-  if not read_dumps[dump] then
-    local found = { code = {}, globals = {}, texts = {} }
-    assert(read_function(dump, HEADER_SIZE + 1, found) == #dump + 1, "this Lua's functions can't be read")
-    found.digest = engine.digest(table.concat(found.code))
-    read_dumps[dump] = found
-  end
-  return read_dumps[dump]
+--- What the experiment has put into those libraries: by the member's name, and then by the library's.
+local added = {}
+
+local libraries = { tb = package.loaded.trialbox }
+for name, value in next, _ENV do
+  if type(value) == "function" then known[value] = name end
+  if type(value) == "table" and name ~= "_G" then libraries[name] = value end
 end
-
---- By value. Lua's library and `tb` are known by name: the run pins the plugins that they come from.
-local known = setmetatable({ [package.loaded.trialbox or {}] = "tb" }, { __mode = "k" })
-for library, members in next, _ENV do
-  if library ~= "_G" and (type(members) == "table" or type(members) == "function") then known[members] = library end
-  for name, member in next, library ~= "_G" and type(members) == "table" and members or {} do
-    if type(member) == "function" and debug.getinfo(member, "S").what == "C" then
-      known[member] = library .. "." .. name
+local THEIR_OWN = { built_in = true, null = true, json = true, agents = true, fixtures = true, graders = true,
+  hooks = true, stdin = true, stdout = true, stderr = true }
+for library, members in next, libraries do
+  known[members] = library
+  for name, member in next, library ~= "package" and members or {} do
+    if is_c_function(member) then known[member] = library .. "." .. name end
+    if not is_built_in(member) and not THEIR_OWN[name] then
+      added[name] = added[name] or {}
+      added[name][library] = member
     end
   end
 end
@@ -83,8 +46,8 @@ end
 local UNPINNED = { { "io", "open" }, { "io", "lines" }, { "io", "input" }, { "io", "popen" },
   { "os", "execute" }, { "os", "getenv" } }
 
---- For each table or function that leads to one of those, its name.
-local unpinned = setmetatable({}, { __mode = "k" })
+--- What each table and function leads to: the name of such a way, and whether the word `meta` is used.
+local unpinned, uses_meta = setmetatable({}, { __mode = "k" }), setmetatable({}, { __mode = "k" })
 for _, way in ipairs(UNPINNED) do unpinned[_ENV[way[1]][way[2]]] = table.concat(way, ".") end
 
 --- Keeps the first name in the alphabet, so that it does not matter which way was met first.
@@ -92,31 +55,42 @@ local function note_unpinned(node, name)
   if name and not (unpinned[node] and unpinned[node] < name) then unpinned[node] = name end
 end
 
---- What a function is made of. This module's `_ENV` has the globals as they were before the experiment ran.
+--- Adds the globals that the code reads. That is all of them if it makes their names up as it runs.
+local function add_globals(parts, code, number, globals)
+  local names = code.fields[number] or {}
+  for name in next, names do
+    if rawget(globals, name) ~= _ENV[name] then parts[name] = rawget(globals, name) end
+  end
+  if code.whole[number] or names._G or names.load or names.loadfile or names.dofile then parts._G = globals end
+  for name, module in next, (names.require or names.package) and package.loaded or {} do
+    if code.texts[name] or not (_ENV[name] or name:find("^trialbox%f[.%z]")) then parts["require " .. name] = module end
+  end
+end
+
+--- What a function is made of: its code, under "", and each variable that it uses.
 local function take_apart(fn)
-  if debug.getinfo(fn, "S").what == "C" then return {} end
-  local code, parts, order = read_code(fn), {}, {}
+  local code = not is_c_function(fn) and read_code(fn)
+  local parts, order = {}, {}
   for i = 1, math.huge do
     local name, value = debug.getupvalue(fn, i)
     if not name then break end
-    order[i] = name
-    if name ~= "_ENV" or type(value) ~= "table" then
-      parts[name] = value
+    order[i] = code and name or tostring(i)
+    if code and name == "_ENV" and type(value) == "table" then
+      add_globals(parts, code, i, value)
     else
-      for global in next, code.globals do
-        local used = rawget(value, global)
-        if used ~= _ENV[global] or global == "_G" then parts[global] = used end
-      end
+      parts[order[i]] = value
     end
   end
-  for text in next, code.globals.require and code.texts or {} do
-    parts["require " .. text] = package.loaded[text]
+  parts[""] = code and code.digest .. table.concat(order, " ") or known[fn] or "C"
+  if not code then return parts end
+  for text in next, code.texts do
+    for library, member in next, added[text] or {} do parts[library .. "." .. text] = member end
   end
   for _, way in ipairs(UNPINNED) do
     local library, name = way[1], way[2]
     if code.texts[name] and (code.texts[library] or parts[library]) then note_unpinned(fn, library .. "." .. name) end
   end
-  parts[""] = code.digest .. table.concat(order, " ")
+  uses_meta[fn] = code.texts.meta
   return parts
 end
 
@@ -166,6 +140,13 @@ local function digest_cycle(cycle)
   for node in next, cycle do known[node] = engine.digest(second[node] .. whole) end
 end
 
+local function pass_on_marks(from, to)
+  local kind = type(from)
+  note_unpinned(to, kind == "thread" and "a coroutine" or kind == "userdata" and io.type(from) and not known[from]
+    and "an open file" or unpinned[from])
+  uses_meta[to] = uses_meta[to] or uses_meta[from]
+end
+
 -- Tarjan's search for strongly connected components. `visit` returns the lowest place on the stack that
 -- the node leads to.
 local stack, places, members_by_place = {}, {}, {}
@@ -183,10 +164,10 @@ local function visit(node)
     places[stack[i]], stack[i], members_by_place[i] = nil, nil, nil
   end
   for member, its_members in next, cycle do
-    note_unpinned(node, unpinned[member])
-    for _, value in next, its_members do note_unpinned(node, unpinned[value]) end
+    pass_on_marks(member, node)
+    for _, value in next, its_members do pass_on_marks(value, node) end
   end
-  for member in next, cycle do unpinned[member] = unpinned[node] end
+  for member in next, cycle do pass_on_marks(node, member) end
   if lowest == place then digest_cycle(cycle) else known[node] = digest_members(node, members) end
   return math.huge
 end
@@ -199,8 +180,7 @@ local parts_of = setmetatable({}, { __mode = "k" })
 ---@return table<string, string>
 function digest.parts(node)
   if not parts_of[node] then
-    local parts = { [""] = known[node] and type(node) == "function" and debug.getinfo(node, "S").what == "C"
-      and known[node] or nil }
+    local parts = {}
     for key, value in next, members_of(node) do
       visit(value)
       parts[type(key) == "string" and key or spell(key)] = spell(value)
@@ -216,6 +196,14 @@ end
 function digest.find_unpinned_read(fn)
   visit(fn)
   return unpinned[fn]
+end
+
+--- Whether a function may read a trial's `meta`.
+---@param fn function
+---@return boolean
+function digest.uses_meta(fn)
+  visit(fn)
+  return uses_meta[fn] or false
 end
 
 return digest

@@ -2,13 +2,25 @@
 local engine = require "trialbox.engine"
 local keys = require "trialbox.plan.keys"
 local kinds = require "trialbox.plan.kinds"
+local trial = require "trialbox.plan.trial"
 
 local record = {}
 
---- Whether a key decides only how recorded work is graded, so that `regrade` may change it.
-local function is_for_grading(name)
+local function uses_meta(value)
+  if type(value) == "function" then return require("trialbox.plan.digest").uses_meta(value) end
+  for _, member in next, type(value) == "table" and value or {} do
+    if uses_meta(member) then return true end
+  end
+  return false
+end
+
+--- Whether a key decides only how the recorded work of the task `t` under an arm is graded, so that
+--- `regrade` may change it. The solution may be that work, and a Lua agent or a hook may have read `meta`.
+local function is_for_grading(plan, t, arm, name)
   local top = name:match("^[^.]*")
-  return top == "verify" or top == "solution" or top == "meta"
+  if top ~= "meta" then return top == "verify" or top == "solution" and not arm.agent.solves end
+  local spec = trial.describe(plan, t, arm)
+  return not uses_meta { spec.agent, spec.hooks, spec.sandboxes, spec.agent.solves and spec.solution }
 end
 
 --- A verifier that needs the agent's own sandbox or a live service can't be run again.
@@ -24,7 +36,8 @@ local function keys_by_arm(plan, t)
   for a, arm in ipairs(plan.arms) do
     local now, earlier = keys.of(plan, t, arm), plan.regraded and plan.regraded[t][a]
     for _, name in ipairs(earlier and keys.changed(earlier, now) or {}) do
-      if not (is_for_grading(name) and can_regrade(plan.start_of[arm.given][t])) then now[name] = earlier[name] end
+      local applied = is_for_grading(plan, t, arm, name) and can_regrade(plan.start_of[arm.given][t])
+      if not applied then now[name] = earlier[name] end
     end
     by_arm[a] = now
   end
@@ -96,7 +109,7 @@ function record.compare(plan, given)
   for a = 1, math.min(#earlier, #plan.arms) do
     arms[a] = {}
     for _, name in ipairs(keys.changed(earlier[a], keys.of(plan, t, plan.arms[a]))) do
-      if not (given.regrade and is_for_grading(name)) then table.insert(arms[a], name) end
+      if not (given.regrade and is_for_grading(plan, t, plan.arms[a], name)) then table.insert(arms[a], name) end
     end
     -- `start` stands for all layers together, so it says nothing beside the key that changed them.
     for i = #arms[a], 1, -1 do

@@ -104,11 +104,13 @@ return function(program)
     agent.files = tb.join(agent.files, { path = folder, at = "program/node_modules" },
       options.node and { path = options.node, at = "node" })
     local node = entry:find("%.js$") and (options.node and "/agent/node/bin/node" or "node") or nil
+    -- A trial's digest covers what `run` holds, so that is not all of `options`, with its list of models.
+    local effort, more_args = options.effort, options.args
     function agent.run(sandbox, trial)
-      local variables = models.begin(sandbox, trial, version, options.effort)
-      local launch = { trial = trial, effort = options.effort, variables = variables }
+      local variables = models.begin(sandbox, trial, version, effort)
+      local launch = { trial = trial, effort = effort, variables = variables }
       local args, env = set_up(program, sandbox, launch)
-      run(program, tb.join(node, entry, args, options.args), env, sandbox, trial)
+      run(program, tb.join(node, entry, args, more_args), env, sandbox, trial)
     end
     return agent
   end
