@@ -5,14 +5,14 @@
 const char *const SELECTION_KEYS[BY_COUNT] = {"task",      "agent",  "model",
                                               "treatment", "status", "tag"};
 
-static void add_known(Names *known, const cJSON *value) {
+static void add_known(StringMap *known, const cJSON *value) {
     if (value && cJSON_IsString(value))
-        names_add(known, value->valuestring);
+        map_set(known, value->valuestring, "");
 }
 
-static void list_known(Names *known, const cJSON *plan, SelectionKey key) {
+static void list_known(StringMap *known, const cJSON *plan, SelectionKey key) {
     for (Status status = 0; key == BY_STATUS && status < STATUS_COUNT; status++)
-        names_add(known, STATUS_NAMES[status]);
+        map_set(known, STATUS_NAMES[status], "");
     JSON_EACH (item, json_get(plan, key == BY_TASK || key == BY_TAG ? "tasks" : "arms")) {
         add_known(known, json_get(item, key == BY_TASK ? "id" : SELECTION_KEYS[key]));
         JSON_EACH (tag, key == BY_TAG ? json_get(item, "tags") : NULL)
@@ -23,27 +23,26 @@ static void list_known(Names *known, const cJSON *plan, SelectionKey key) {
 static void find_tagged_tasks(Selection *selection, const cJSON *plan) {
     JSON_EACH (task, json_get(plan, "tasks"))
         JSON_EACH (tag, json_get(task, "tags"))
-            if (cJSON_IsString(tag) &&
-                names_find(&selection->wanted[BY_TAG], tag->valuestring) != NAME_ABSENT)
+            if (cJSON_IsString(tag) && map_get(&selection->wanted[BY_TAG], tag->valuestring))
                 add_known(&selection->tagged_tasks, json_get(task, "id"));
 }
 
 static bool prepare_key(Selection *selection, const cJSON *plan, SelectionKey key, Error *error) {
     const Strings *values = &selection->asked[key];
-    AUTO_NAMES known = {0};
+    AUTO_MAP known = {0};
     if (!values->count)
         return true;
     selection->narrows = true;
     list_known(&known, plan, key);
     for (size_t i = 0; i < values->count; i++) {
         Suggestion suggestion = {.word = values->items[i]};
-        if (names_find(&known, suggestion.word) == NAME_ABSENT) {
+        if (!map_get(&known, suggestion.word)) {
             for (size_t j = 0; j < known.count; j++)
-                suggestion_consider(&suggestion, names_text(&known, j));
+                suggestion_consider(&suggestion, map_key(&known, j));
             return fail(error, "the run has no %s \"%s\"%s", SELECTION_KEYS[key], suggestion.word,
                         suggestion_phrase(&suggestion).text);
         }
-        names_add(&selection->wanted[key], suggestion.word);
+        map_set(&selection->wanted[key], suggestion.word, "");
     }
     if (key == BY_TAG)
         find_tagged_tasks(selection, plan);
@@ -58,8 +57,8 @@ bool selection_prepare(Selection *selection, const cJSON *plan, Error *error) {
 }
 
 static bool keeps_value(const Selection *selection, SelectionKey key, const char *value) {
-    const Names *wanted = key == BY_TAG ? &selection->tagged_tasks : &selection->wanted[key];
-    return !selection->wanted[key].count || (value && names_find(wanted, value) != NAME_ABSENT);
+    const StringMap *wanted = key == BY_TAG ? &selection->tagged_tasks : &selection->wanted[key];
+    return !selection->wanted[key].count || (value && map_get(wanted, value));
 }
 
 bool selection_keeps_task(const Selection *selection, const char *id) {
@@ -83,6 +82,6 @@ bool selection_keeps(const Selection *selection, const cJSON *row) {
 
 void selection_free(Selection *selection) {
     for (SelectionKey key = 0; key < BY_COUNT; key++)
-        names_free(&selection->wanted[key]);
-    names_free(&selection->tagged_tasks);
+        map_free(&selection->wanted[key]);
+    map_free(&selection->tagged_tasks);
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "results/results.h"
-#include "util/names.h"
+#include "util/map.h"
 
 typedef enum {
     BY_TASK,
@@ -19,10 +19,10 @@ extern const char *const SELECTION_KEYS[BY_COUNT];
 
 /* Starts as {0}, which keeps everything. */
 typedef struct {
-    Strings asked[BY_COUNT]; /* the caller's */
-    Names wanted[BY_COUNT];
-    Names tagged_tasks; /* the ids of the tasks that have a wanted tag */
-    bool narrows;       /* some key has a value */
+    Strings asked[BY_COUNT];    /* the caller's */
+    StringMap wanted[BY_COUNT]; /* the same as keys, each with an empty value */
+    StringMap tagged_tasks;     /* the ids of the tasks that have a wanted tag */
+    bool narrows;               /* some key has a value */
 } Selection;
 
 /* Call it once `asked` is filled in, and before the others. A value that the plan does not know is

@@ -14,7 +14,7 @@ static bool is_within_git(const char *path) {
 static void note_entry(Changes *changes, const Entry *entry, Bytes contents) {
     if (entry->kind == ENTRY_FOLDER || entry->kind == ENTRY_DELETED || is_within_git(entry->path))
         return;
-    size_t number = names_add(&changes->paths, entry->path);
+    size_t number = map_add(&changes->paths, entry->path, strlen(entry->path));
     Change *change =
         number < changes->count ? &changes->items[number] : APPEND(changes->items, changes->count);
     bool link = entry->kind == ENTRY_LINK || entry->kind == ENTRY_OLD_LINK;
@@ -44,7 +44,7 @@ bool changes_read(FILE *file, uint64_t size, Changes *changes, Error *error) {
         note_entry(changes, &entry, (Bytes){data + end - entry.size, entry.size});
     }
     for (size_t i = 0; i < changes->count; i++)
-        changes->items[i].old.path = changes->items[i].now.path = names_text(&changes->paths, i);
+        changes->items[i].old.path = changes->items[i].now.path = map_key(&changes->paths, i);
     if (changes->count)
         qsort(changes->items, changes->count, sizeof(Change), compare_paths);
     return state == 0;
@@ -53,6 +53,6 @@ bool changes_read(FILE *file, uint64_t size, Changes *changes, Error *error) {
 void changes_free(Changes *changes) {
     if (changes->mapping.data)
         munmap((void *)changes->mapping.data, changes->mapping.length);
-    names_free(&changes->paths);
+    map_free(&changes->paths);
     free(changes->items);
 }

@@ -4,7 +4,7 @@
 
 #include "results/diff/line_diff.h"
 #include "util/error.h"
-#include "util/names.h"
+#include "util/map.h"
 
 #define MODE_LINK 0120000
 
@@ -23,7 +23,7 @@ typedef struct {
 typedef struct {
     Change *items; /* by path, with nothing from a `.git`; some have no version at all */
     size_t count;
-    Names paths;   /* owns each version's path */
+    Map paths;     /* owns each version's path */
     Bytes mapping; /* the file of changes, into which each version's contents point */
 } Changes;
 

@@ -1,7 +1,7 @@
 /* Myers' search in linear space ("An O(ND) Difference Algorithm and Its Variations", 1986). */
 #include "results/diff/line_diff.h"
 
-#include "util/names.h"
+#include "util/map.h"
 
 #define CONTEXT 3
 /* Bounds on the steps of the search. Once they are used up, all lines not yet matched are shown as
@@ -40,12 +40,12 @@ Bytes bytes_take_line(Bytes *text) {
     return line;
 }
 
-static FileLines split_lines(Bytes text, Names *numbers) {
+static FileLines split_lines(Bytes text, Map *numbers) {
     FileLines file = {0};
     while (text.length) {
         Bytes line = bytes_take_line(&text);
         *APPEND(file.lines, file.count) =
-            (Line){line, names_add_bytes(numbers, line.data, line.length), true};
+            (Line){line, map_add(numbers, line.data, line.length), true};
     }
     return file;
 }
@@ -161,7 +161,7 @@ static void add_hunk(Buffer *out, const FileLines *old, const FileLines *now, si
 }
 
 void line_diff(Buffer *out, Bytes old_text, Bytes now_text) {
-    AUTO_NAMES numbers = {0};
+    AUTO_MAP numbers = {0};
     AUTO(file_lines_free) FileLines old = split_lines(old_text, &numbers);
     AUTO(file_lines_free) FileLines now = split_lines(now_text, &numbers);
     mark_changes(&old, &now, numbers.count);

@@ -23,16 +23,16 @@ static void join(Change *deleted, Change *added, unsigned similarity) {
     deleted->old = (Version){.path = deleted->old.path};
 }
 
-static size_t number_contents(Names *numbers, const Version *version) {
+static size_t number_contents(Map *numbers, const Version *version) {
     Digest digest = digest_of(version->contents.data, version->contents.length);
     digest.hex[0] = version->mode == MODE_LINK ? 'l' : 'f';
-    return names_add(numbers, digest.hex);
+    return map_add(numbers, digest.hex, sizeof digest.hex);
 }
 
 /* Deleted files with the same contents form a linked list, and each added file with those contents
  * takes its head. `first` is indexed by the number of the contents, and `next` by the change. */
 static void join_identical(Changes *changes) {
-    AUTO_NAMES numbers = {0};
+    AUTO_MAP numbers = {0};
     AUTO_FREE Change **first = allocate(changes->count + 1, sizeof(Change *));
     AUTO_FREE Change **next = allocate(changes->count + 1, sizeof(Change *));
     for (size_t i = changes->count; i-- > 0;) {
@@ -58,16 +58,16 @@ static unsigned similarity_of(Bytes old, Bytes now) {
     size_t larger = old.length > now.length ? old.length : now.length, shared = 0, count = 0;
     if (smaller(old.length, now.length) * 100 < larger * SIMILARITY_MIN)
         return 0;
-    AUTO_NAMES lines = {0};
+    AUTO_MAP lines = {0};
     AUTO_FREE size_t *unmatched = NULL;
     while (old.length) {
         Bytes line = bytes_take_line(&old);
-        size_t number = names_add_bytes(&lines, line.data, line.length);
+        size_t number = map_add(&lines, line.data, line.length);
         ++*(number < count ? &unmatched[number] : APPEND(unmatched, count));
     }
     while (now.length) {
         Bytes line = bytes_take_line(&now);
-        size_t number = names_add_bytes(&lines, line.data, line.length);
+        size_t number = map_add(&lines, line.data, line.length);
         if (number < count && unmatched[number]) {
             unmatched[number]--;
             shared += line.length;

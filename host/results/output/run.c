@@ -66,7 +66,7 @@ static int next_trial(lua_State *lua) {
     row_push(lua, &dataset->runs[cursor->arm->run], trial->index);
     lua_pushstring(lua, STATUS_NAMES[trial->status]);
     lua_pushnumber(lua, isfinite(trial->usage[USAGE_SECONDS]) ? trial->usage[USAGE_SECONDS] : 0);
-    const char *task = names_text(&dataset->task_ids, trial->task);
+    const char *task = map_key(&dataset->task_ids, trial->task);
     value_push(lua, &(cJSON){.type = cJSON_String, .valuestring = (char *)task});
     lua_pushinteger(lua, (lua_Integer)trial->repeat);
     return 5;

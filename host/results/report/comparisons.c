@@ -137,7 +137,7 @@ cJSON *summary_comparisons(const Dataset *dataset, size_t baseline) {
             continue;
         size_t same_arm = dataset_find_arm(dataset, 0, dataset->arms[arm].plan);
         ArmPair *pair = &pairs[count++];
-        pair->before = same_arm == arm || same_arm == NAME_ABSENT ? baseline : same_arm;
+        pair->before = same_arm == arm || same_arm == MAP_ABSENT ? baseline : same_arm;
         pair->after = arm;
         pair->json = cJSON_CreateObject();
         json_set_number(pair->json, "arm", (double)arm);

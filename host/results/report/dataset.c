@@ -20,7 +20,7 @@ static void add_arm_key(Buffer *key, size_t run, const cJSON *names) {
 size_t dataset_find_arm(const Dataset *dataset, size_t run, const cJSON *names) {
     AUTO_BUFFER key = {0};
     add_arm_key(&key, run, names);
-    return names_find(&dataset->arm_keys, key.data);
+    return map_find(&dataset->arm_keys, key.data, key.length);
 }
 
 static void add_arms(Dataset *dataset, size_t run) {
@@ -28,7 +28,7 @@ static void add_arms(Dataset *dataset, size_t run) {
         AUTO_BUFFER key = {0};
         add_arm_key(&key, run, arm);
         if (selection_keeps_arm(&dataset->selection, arm) &&
-            names_add(&dataset->arm_keys, key.data) == dataset->arm_count)
+            map_add(&dataset->arm_keys, key.data, key.length) == dataset->arm_count)
             *APPEND(dataset->arms, dataset->arm_count) = (DatasetArm){.plan = arm, .run = run};
     }
 }
@@ -74,11 +74,11 @@ static void set_cluster_value(ClusterValues *found, size_t task, const cJSON *va
 
 static bool note_cluster_value(const cJSON *record, void *context, Error *error) {
     ClusterValues *found = context;
-    const char *key = found->dataset->cluster_key;
-    size_t task = names_find(&found->dataset->task_ids, json_text(record, "id", ""));
+    const char *key = found->dataset->cluster_key, *id = json_text(record, "id", "");
+    size_t task = map_find(&found->dataset->task_ids, id, strlen(id));
     const cJSON *value = json_get(json_get(record, "meta"), key);
     (void)error;
-    if (task != NAME_ABSENT)
+    if (task != MAP_ABSENT)
         set_cluster_value(found, task,
                           value || !same_text(key, "repo")
                               ? value
@@ -96,7 +96,7 @@ static bool add_clusters(Dataset *dataset, size_t run, size_t first, Error *erro
         any |= values[i] != NULL;
         AUTO_FREE char *name = values[i] ? values[i] : format_text("task %zu", i);
         if (i >= first)
-            dataset->tasks[i].cluster = names_add(&dataset->clusters, name);
+            dataset->tasks[i].cluster = map_add(&dataset->clusters, name, strlen(name));
     }
     return ok && (any || fail(error, "no task has a \"%s\" to cluster by", dataset->cluster_key));
 }
@@ -107,7 +107,7 @@ static bool add_tasks(Dataset *dataset, size_t run, Error *error) {
         const char *id = json_text(plan, "id", "");
         if (!selection_keeps_task(&dataset->selection, id))
             continue;
-        size_t number = names_add(&dataset->task_ids, id);
+        size_t number = map_add(&dataset->task_ids, id, strlen(id));
         if (number == dataset->task_count)
             *APPEND(dataset->tasks, dataset->task_count) =
                 (DatasetTask){.plan = plan, .cluster = number};
@@ -127,14 +127,14 @@ static Metric *add_metric(Dataset *dataset, const char *name) {
 
 /* The metric of a named score, which is added if it is new. NULL if there are too many. */
 static Metric *find_named_score(Dataset *dataset, const char *name) {
-    size_t number = names_find(&dataset->score_names, name);
-    if (number != NAME_ABSENT)
+    size_t number = map_find(&dataset->score_names, name, strlen(name));
+    if (number != MAP_ABSENT)
         return &dataset->metrics[METRIC_NAMED + number];
     if (dataset->score_names.count == NAMED_SCORES_MAX) {
         dataset->too_many_scores = true;
         return NULL;
     }
-    names_add(&dataset->score_names, name);
+    map_add(&dataset->score_names, name, strlen(name));
     return add_metric(dataset, name);
 }
 
@@ -166,10 +166,11 @@ static size_t count_in(const cJSON *row, const char *key) {
 
 static bool add_trial(Dataset *dataset, size_t run, const Row *row, Error *error) {
     const cJSON *json = row->json, *tokens = json_get(json, "tokens");
+    const char *task = json_text(json, "task", "");
     DatasetTrial trial = {
         .index = row->index,
         .arm = dataset_find_arm(dataset, run, json),
-        .task = names_find(&dataset->task_ids, json_text(json, "task", "")),
+        .task = map_find(&dataset->task_ids, task, strlen(task)),
         .repeat = count_in(json, "trial"),
         .grade = count_in(json, "grade"),
         .status = row->status,
@@ -177,7 +178,7 @@ static bool add_trial(Dataset *dataset, size_t run, const Row *row, Error *error
                   json_number(tokens, "input", 0) + json_number(tokens, "output", 0),
                   json_number(json, "cost", NAN)},
     };
-    if (trial.arm == NAME_ABSENT || trial.task == NAME_ABSENT)
+    if (trial.arm == MAP_ABSENT || trial.task == MAP_ABSENT)
         return !selection_keeps(&dataset->selection, json) ||
                fail(error, "%s: trial %s has a task or an arm that run.json does not list",
                     dataset->runs[run].folder, json_text(json, "id", ""));
@@ -252,11 +253,11 @@ void dataset_free(Dataset *dataset) {
     for (size_t run = 0; run < LENGTH(dataset->runs); run++)
         results_close(&dataset->runs[run]);
     selection_free(&dataset->selection);
-    names_free(&dataset->task_ids);
-    names_free(&dataset->arm_keys);
-    names_free(&dataset->clusters);
-    names_free(&dataset->score_names);
-    names_free(&dataset->friction_keys);
+    map_free(&dataset->task_ids);
+    map_free(&dataset->arm_keys);
+    map_free(&dataset->clusters);
+    map_free(&dataset->score_names);
+    map_free(&dataset->friction_keys);
     strings_free(&dataset->friction_texts);
     free(dataset->tasks);
     free(dataset->arms);

@@ -55,7 +55,7 @@ typedef struct {
     Results runs[2];
     size_t run_count;
     bool loaded;
-    Names task_ids, arm_keys, clusters, score_names;
+    Map task_ids, arm_keys, clusters, score_names;
     DatasetTask *tasks;
     DatasetArm *arms;
     DatasetTrial *trials; /* by run, then by id */
@@ -65,7 +65,7 @@ typedef struct {
     bool scored;          /* some score says more than whether its trial passed */
     bool too_many_scores; /* there are more names than NAMED_SCORES_MAX */
 
-    Names friction_keys;            /* numbers the groups: see friction.h */
+    Map friction_keys;              /* numbers the groups: see friction.h */
     Strings friction_texts;         /* by group: the first text that was seen */
     FrictionEvent *friction_events; /* sorted by trial */
     size_t friction_event_count;
@@ -78,7 +78,7 @@ bool dataset_open(Dataset *dataset, const char *first, const char *second, Error
 bool dataset_load(Dataset *dataset, Error *error);
 void dataset_free(Dataset *dataset);
 
-/* The arm of a run with the agent, model and treatment that `names` has, or NAME_ABSENT. */
+/* The arm of a run with the agent, model and treatment that `names` has, or MAP_ABSENT. */
 size_t dataset_find_arm(const Dataset *dataset, size_t run, const cJSON *names);
 /* What counts as independent: "task", "trial" if there is only one task, or "cluster". */
 const char *dataset_unit(const Dataset *dataset);

@@ -15,7 +15,7 @@ static size_t find_group(Dataset *dataset, const char *text) {
         if (!length || key[length - 1] != c || (c != '0' && c != ' '))
             key[length++] = (char)c;
     }
-    size_t group = names_add_bytes(&dataset->friction_keys, key, length);
+    size_t group = map_add(&dataset->friction_keys, key, length);
     if (group == dataset->friction_texts.count)
         strings_take(&dataset->friction_texts,
                      format_text("%.*s%s", (int)kept, text, text[kept] ? "…" : ""));

@@ -32,7 +32,7 @@ static void print_tasks(FILE *out, const Dataset *dataset) {
     buffer_add_char(&text, '[');
     for (size_t i = 0; i < dataset->task_count; i++) {
         buffer_add_text(&text, i ? ",[" : "[");
-        json_print_text(&text, names_text(&dataset->task_ids, i));
+        json_print_text(&text, map_key(&dataset->task_ids, i));
         JSON_EACH (tag, json_get(dataset->tasks[i].plan, "tags")) {
             buffer_add_char(&text, ',');
             json_print(&text, tag);

@@ -19,7 +19,7 @@ typedef struct {
 } RunProperty;
 
 typedef struct {
-    Names names;
+    Map names;
     RunProperty *items;
     size_t count;
 } RunProperties;
@@ -29,7 +29,7 @@ static void add_property(RunProperties *properties, size_t run, const char *pref
     if (!value || !value->string)
         return;
     AUTO_FREE char *name = format_text("%s%s", prefix, value->string);
-    size_t number = names_add(&properties->names, name);
+    size_t number = map_add(&properties->names, name, strlen(name));
     RunProperty *property = number < properties->count
                                 ? &properties->items[number]
                                 : APPEND(properties->items, properties->count);
@@ -69,10 +69,10 @@ cJSON *summary_differences(const Dataset *dataset) {
     for (size_t i = 0; i < properties.count; i++) {
         const cJSON *const *values = properties.items[i].values;
         if (!cJSON_Compare(values[0], values[1], true))
-            add_difference(list, names_text(&properties.names, i), values[0], values[1]);
+            add_difference(list, map_key(&properties.names, i), values[0], values[1]);
     }
     add_unshared_tasks(list, dataset);
-    names_free(&properties.names);
+    map_free(&properties.names);
     free(properties.items);
     return list;
 }
