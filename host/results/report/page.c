@@ -5,7 +5,7 @@
 #include <sodium/crypto_hash_sha256.h>
 #include <sodium/utils.h>
 
-#define FILE_BYTES(name) ".incbin \"host/results/report/page/" name "\"\n"
+#define FILE_BYTES(name) ".incbin \"plugins/trialbox/formats/html/" name "\"\n"
 #define EMBED(symbol, files)                                                                       \
     extern const char symbol[] __attribute__((visibility("hidden"))); /* NOLINT: a name */         \
     __asm__(".pushsection .rodata\n" #symbol ":\n" files ".byte 0\n.popsection")
