@@ -5,32 +5,22 @@
 #include "results/report/page.h"
 #include "units.h"
 
-static bool find_baseline(const Dataset *dataset, const char *label, size_t *arm, Error *error) {
-    AUTO_BUFFER known = {0};
-    for (*arm = 0; label && *arm < dataset->arm_count; ++*arm) {
-        if (same_text(dataset->arms[*arm].label, label))
-            return true;
-        buffer_printf(&known, "%s\"%s\"", *arm ? ", " : "", dataset->arms[*arm].label);
-    }
-    return !label || fail(error, "--baseline: \"%s\" is not one of %s", label, buffer_text(&known));
-}
-
 static bool print_report(const Arguments *arguments, Error *error) {
     const Strings *folders = &arguments->operands;
     const char *size = option_text(arguments, "detail", NULL);
     AUTO_DATASET dataset = {.selection = filters_read(arguments),
                             .cluster_key = option_text(arguments, "cluster", NULL)};
+    const char *label = option_text(arguments, "baseline", NULL);
+    AUTO_JSON *baseline = label ? cJSON_CreateString(label) : NULL;
     OutputRequest request = {.command = arguments->command->name,
                              .format = option_text(arguments, "format", "text"),
+                             .input = baseline,
                              .detail_size = PAGE_DETAIL_SIZE};
     if (size && !parse_size(size, &request.detail_size))
         return fail(error, "--detail: \"%s\" is not a size such as 200M", size);
     if (!summary_check_rate(arguments, NULL, error) ||
         !dataset_open(&dataset, folders->items[0], folders->items[1], error) ||
-        !dataset_load(&dataset, error) ||
-        !find_baseline(&dataset, option_text(arguments, "baseline", NULL), &request.baseline,
-                       error) ||
-        !output_print(&dataset, &request, error))
+        !dataset_load(&dataset, error) || !output_print(&dataset, &request, error))
         return false;
     fflush(stdout); /* so that a log has the report before the failure */
     return summary_check_dataset(arguments, &dataset, error);

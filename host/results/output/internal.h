@@ -42,5 +42,11 @@ const cJSON *row_read(lua_State *lua, const Results *run, uint64_t index);
 /* Adds `read`, `open`, `diff` and `cells` to the table on top. */
 void rows_add_functions(lua_State *lua);
 
+/* statistics.c */
+int statistics_open(lua_State *lua);
+const Dataset *loaded_dataset(lua_State *lua);
+/* An argument from 1 to `count`, as an index from 0. */
+size_t check_index(lua_State *lua, int argument, size_t count);
+
 /* run.c */
 void run_object_push(lua_State *lua, const Results *run);

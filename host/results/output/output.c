@@ -1,9 +1,11 @@
 /* The Lua state of a format, and the module trialbox.formats.native. */
 #include "results/output/internal.h"
-#include "results/report/numbers.h"
 #include "util/fiber.h"
+#include "util/text.h"
 
 #include <math.h>
+#include <sodium/crypto_hash_sha256.h>
+#include <sodium/utils.h>
 
 #define DIGITS_TYPE "trialbox.digits"
 
@@ -92,23 +94,36 @@ static int escape_line(lua_State *lua) {
     return 2;
 }
 
-static const struct {
-    const char *name;
-    NumberFormat format;
-} NUMBER_FORMATS[] = {{"count", number_count},     {"percent", number_percent},
-                      {"points", number_points},   {"p_value", number_p},
-                      {"seconds", number_seconds}, {"size", number_size}};
+static int format_bytes(lua_State *lua) {
+    lua_pushstring(lua, format_size((uint64_t)luaL_checkinteger(lua, 1)).text);
+    return 1;
+}
 
-static int format_number(lua_State *lua) {
-    NumberFormat format = NUMBER_FORMATS[lua_tointeger(lua, lua_upvalueindex(1))].format;
-    lua_pushstring(lua, format(luaL_optnumber(lua, 1, NAN)).text);
+static int format_milliseconds(lua_State *lua) {
+    lua_pushstring(lua, format_duration((uint64_t)luaL_checkinteger(lua, 1)).text);
+    return 1;
+}
+
+static int sha256_base64(lua_State *lua) {
+    size_t length;
+    const char *text = luaL_checklstring(lua, 1, &length);
+    unsigned char digest[crypto_hash_sha256_BYTES];
+    char encoded[2 * sizeof digest];
+    crypto_hash_sha256(digest, (const unsigned char *)text, length);
+    lua_pushstring(lua, sodium_bin2base64(encoded, sizeof encoded, digest, sizeof digest,
+                                          sodium_base64_VARIANT_ORIGINAL));
     return 1;
 }
 
 /* Lua calls this, so that running out of memory within it is an error like any other. */
 static int call_module(lua_State *lua) {
-    static const luaL_Reg functions[] = {
-        {"decode", decode}, {"escape", escape}, {"line", escape_line}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"decode", decode},
+                                         {"escape", escape},
+                                         {"line", escape_line},
+                                         {"size", format_bytes},
+                                         {"duration", format_milliseconds},
+                                         {"sha256", sha256_base64},
+                                         {NULL, NULL}};
     const Output *output = output_of(lua);
     luaL_newmetatable(lua, DIGITS_TYPE);
     lua_pushcfunction(lua, digits_text);
@@ -116,12 +131,10 @@ static int call_module(lua_State *lua) {
     rows_install(lua);
     luaL_getsubtable(lua, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
     luaL_newlib(lua, functions);
-    for (size_t i = 0; i < LENGTH(NUMBER_FORMATS); i++) {
-        lua_pushinteger(lua, (lua_Integer)i);
-        lua_pushcclosure(lua, format_number, 1);
-        lua_setfield(lua, -2, NUMBER_FORMATS[i].name);
-    }
+    output_return_json(lua, json_new_strings(&output->script.plugin_folders));
+    lua_setfield(lua, -2, "plugin_folders");
     lua_setfield(lua, -2, "trialbox.formats.native");
+    luaL_requiref(lua, "trialbox.formats.statistics", statistics_open, false);
 
     const OutputRequest *request = output->request;
     lua_getglobal(lua, "require");
@@ -131,9 +144,13 @@ static int call_module(lua_State *lua) {
     lua_getfield(lua, -1, "print");
     lua_pushstring(lua, request->command);
     lua_pushstring(lua, request->format);
+    if (request->input)
+        output_push_json(lua, request->input);
+    else
+        lua_pushnil(lua);
     for (size_t run = 0; run < output->dataset->run_count; run++)
         run_object_push(lua, &output->dataset->runs[run]);
-    lua_call(lua, 2 + (int)output->dataset->run_count, 0);
+    lua_call(lua, 3 + (int)output->dataset->run_count, 0);
     return 0;
 }
 

@@ -10,10 +10,10 @@ typedef struct {
      * of formats/lib/, which no plugin can replace. */
     const char *built_in;
     const char *command, *format;
+    const cJSON *input; /* for the module, or NULL. A format takes the label of its baseline arm. */
 
     const char *trial;    /* the one trial to print, as the user named it; or NULL */
     uint64_t limit;       /* the most rows to print, or 0 for all */
-    size_t baseline;      /* the arm that the others are compared with */
     uint64_t detail_size; /* how much of the trials' files a page may hold */
 } OutputRequest;
 

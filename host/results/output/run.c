@@ -1,7 +1,6 @@
 /* The run that a format is given: a table of functions, each with the run as its first upvalue. */
 #include "results/output/internal.h"
 #include "results/report/page.h"
-#include "results/report/summary.h"
 
 #include <math.h>
 
@@ -9,19 +8,11 @@ static const Results *run_of(lua_State *lua) {
     return lua_touserdata(lua, lua_upvalueindex(1));
 }
 
-static const Dataset *loaded_dataset(lua_State *lua) {
-    Output *output = output_of(lua);
-    output_check(lua, dataset_load(output->dataset, &output->error));
-    return output->dataset;
-}
-
-static int get_about(lua_State *lua) {
-    return output_return_json(lua, summary_run(run_of(lua)));
-}
-
-static int get_summary(lua_State *lua) {
-    return output_return_json(lua,
-                              summary_make(loaded_dataset(lua), output_of(lua)->request->baseline));
+static int get_recorded(lua_State *lua) {
+    const cJSON *value = json_get(run_of(lua)->plan, luaL_checkstring(lua, 1));
+    if (value)
+        output_push_json(lua, value);
+    return value != NULL;
 }
 
 /* Where an iterator stands. It is the iterator's second upvalue. */
@@ -74,17 +65,8 @@ static int next_trial(lua_State *lua) {
 
 static int get_trials(lua_State *lua) {
     const Dataset *dataset = loaded_dataset(lua);
-    size_t arm = (size_t)luaL_checkinteger(lua, 1) - 1;
-    luaL_argcheck(lua, arm < dataset->arm_count, 1, "there is no such arm");
+    size_t arm = check_index(lua, 1, dataset->arm_count);
     return return_iterator(lua, next_trial, (Cursor){.arm = &dataset->arms[arm]});
-}
-
-static int get_arms(lua_State *lua) {
-    const Dataset *dataset = loaded_dataset(lua);
-    cJSON *labels = cJSON_CreateArray();
-    for (size_t i = 0; i < dataset->arm_count; i++)
-        cJSON_AddItemToArray(labels, cJSON_CreateString(dataset->arms[i].label));
-    return output_return_json(lua, labels);
 }
 
 static int call_with_task(lua_State *lua) {
@@ -116,25 +98,37 @@ static int get_tasks(lua_State *lua) {
     return 0;
 }
 
-static int print_page(lua_State *lua) {
+static int print_page_data(lua_State *lua) {
+    page_print_data(stdout, loaded_dataset(lua), luaL_checkstring(lua, 1),
+                    luaL_checkstring(lua, 2));
+    return 0;
+}
+
+static int print_page_details(lua_State *lua) {
     Output *output = output_of(lua);
-    const char *summary = luaL_checkstring(lua, 1), *document = luaL_checkstring(lua, 2);
-    uint64_t size = output->request->detail_size;
-    output_check(lua,
-                 page_print(loaded_dataset(lua), summary, document, size, stdout, &output->error));
+    uint64_t room = output->request->detail_size;
+    output_check(lua, page_print_details(stdout, loaded_dataset(lua), room, &output->error));
     return 0;
 }
 
 void run_object_push(lua_State *lua, const Results *run) {
-    static const luaL_Reg functions[] = {
-        {"about", get_about},   {"summary", get_summary}, {"rows", get_rows},   {"arms", get_arms},
-        {"trials", get_trials}, {"tasks", get_tasks},     {"page", print_page}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"recorded", get_recorded},
+                                         {"rows", get_rows},
+                                         {"trials", get_trials},
+                                         {"tasks", get_tasks},
+                                         {"page_data", print_page_data},
+                                         {"page_details", print_page_details},
+                                         {NULL, NULL}};
     lua_newtable(lua);
     lua_pushlightuserdata(lua, (void *)run);
     luaL_setfuncs(lua, functions, 1);
     rows_add_functions(lua);
     lua_pushstring(lua, run->folder);
     lua_setfield(lua, -2, "folder");
+    lua_pushinteger(lua, (lua_Integer)run->finished);
+    lua_setfield(lua, -2, "finished");
+    lua_pushinteger(lua, (lua_Integer)run->total);
+    lua_setfield(lua, -2, "total");
     lua_pushboolean(lua, isatty(STDOUT_FILENO));
     lua_setfield(lua, -2, "terminal");
     if (output_of(lua)->request->trial) {

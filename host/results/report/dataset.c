@@ -17,7 +17,7 @@ static void add_arm_key(Buffer *key, size_t run, const cJSON *names) {
     }
 }
 
-size_t dataset_find_arm(const Dataset *dataset, size_t run, const cJSON *names) {
+static size_t find_arm(const Dataset *dataset, size_t run, const cJSON *names) {
     AUTO_BUFFER key = {0};
     add_arm_key(&key, run, names);
     return map_find(&dataset->arm_keys, key.data, key.length);
@@ -30,31 +30,6 @@ static void add_arms(Dataset *dataset, size_t run) {
         if (selection_keeps_arm(&dataset->selection, arm) &&
             map_add(&dataset->arm_keys, key.data, key.length) == dataset->arm_count)
             *APPEND(dataset->arms, dataset->arm_count) = (DatasetArm){.plan = arm, .run = run};
-    }
-}
-
-/* An arm's label has those of its agent, model and treatment that differ between the arms. If none
- * does, it has the agent and the model. */
-static void label_arms(Dataset *dataset) {
-    bool varies[LENGTH(ARM_KEYS)] = {0}, any = false;
-    for (size_t i = 0; i < dataset->arm_count; i++)
-        for (size_t key = 0; key < LENGTH(ARM_KEYS); key++)
-            if (!same_text(json_text(dataset->arms[i].plan, ARM_KEYS[key], ""),
-                           json_text(dataset->arms[0].plan, ARM_KEYS[key], "")))
-                any = varies[key] = true;
-    for (size_t i = 0; i < dataset->arm_count; i++) {
-        DatasetArm *arm = &dataset->arms[i];
-        AUTO_BUFFER label = {0};
-        for (size_t key = 0; key < LENGTH(ARM_KEYS); key++) {
-            const char *name = json_text(arm->plan, ARM_KEYS[key], NULL);
-            if (name && (any ? varies[key] : key + 1 < LENGTH(ARM_KEYS)))
-                buffer_printf(&label, "%s%s", label.length ? " / " : "", name);
-        }
-        arm->label =
-            format_text("%s%s", label.length ? label.data : json_text(arm->plan, "agent", ""),
-                        dataset->run_count == 1 ? ""
-                        : arm->run              ? " in B"
-                                                : " in A");
     }
 }
 
@@ -169,10 +144,9 @@ static bool add_trial(Dataset *dataset, size_t run, const Row *row, Error *error
     const char *task = json_text(json, "task", "");
     DatasetTrial trial = {
         .index = row->index,
-        .arm = dataset_find_arm(dataset, run, json),
+        .arm = find_arm(dataset, run, json),
         .task = map_find(&dataset->task_ids, task, strlen(task)),
         .repeat = count_in(json, "trial"),
-        .grade = count_in(json, "grade"),
         .status = row->status,
         .usage = {json_number(json, "seconds", NAN),
                   json_number(tokens, "input", 0) + json_number(tokens, "output", 0),
@@ -184,9 +158,14 @@ static bool add_trial(Dataset *dataset, size_t run, const Row *row, Error *error
                     dataset->runs[run].folder, json_text(json, "id", ""));
     size_t number = dataset->trial_count;
     assert(number < dataset->runs[0].finished + dataset->runs[1].finished); /* each metric's room */
-    trial.friction = friction_add(dataset, number, json);
+    DatasetArm *arm = &dataset->arms[trial.arm];
+    arm->with_friction += friction_add(dataset, number, json);
+    arm->by_status[trial.status]++;
     *APPEND(dataset->trials, dataset->trial_count) = trial;
-    *APPEND(dataset->arms[trial.arm].trials, dataset->arms[trial.arm].count) = number;
+    *APPEND(arm->trials, arm->count) = number;
+    size_t grade = count_in(json, "grade");
+    dataset->regraded += trial.status <= STATUS_FAILED && grade > 1;
+    dataset->latest_grade = grade > dataset->latest_grade ? grade : dataset->latest_grade;
     add_metrics(dataset, number, row);
     return true;
 }
@@ -233,7 +212,6 @@ bool dataset_load(Dataset *dataset, Error *error) {
             return fail(error, "%s: there is no task or no arm to report on",
                         dataset->runs[run].folder);
     }
-    label_arms(dataset);
     for (size_t i = 0; i < dataset->arm_count; i++)
         if (dataset->arms[i].count)
             qsort_r(dataset->arms[i].trials, dataset->arms[i].count, sizeof(size_t), compare_trials,
@@ -242,10 +220,8 @@ bool dataset_load(Dataset *dataset, Error *error) {
 }
 
 void dataset_free(Dataset *dataset) {
-    for (size_t i = 0; i < dataset->arm_count; i++) {
-        free(dataset->arms[i].label);
+    for (size_t i = 0; i < dataset->arm_count; i++)
         free(dataset->arms[i].trials);
-    }
     for (size_t i = 0; i < dataset->metric_count; i++) {
         free(dataset->metrics[i].name);
         free(dataset->metrics[i].values);
@@ -263,10 +239,6 @@ void dataset_free(Dataset *dataset) {
     free(dataset->arms);
     free(dataset->trials);
     free(dataset->friction_events);
-}
-
-const char *dataset_unit(const Dataset *dataset) {
-    return dataset->task_count == 1 ? "trial" : dataset->cluster_key ? "cluster" : "task";
 }
 
 char *dataset_trial_id(const Dataset *dataset, const DatasetTrial *trial) {

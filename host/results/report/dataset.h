@@ -12,9 +12,8 @@ typedef enum { USAGE_SECONDS, USAGE_TOKENS, USAGE_COST, USAGE_COUNT } UsageKind;
 
 typedef struct {
     uint64_t index; /* in its run */
-    size_t arm, task, repeat, grade;
+    size_t arm, task, repeat;
     Status status;
-    bool friction;
     double usage[USAGE_COUNT]; /* NaN if unknown */
 } DatasetTrial;
 
@@ -32,8 +31,8 @@ typedef struct {
 typedef struct {
     const cJSON *plan; /* its entry in run.json */
     size_t run;
-    char *label;
-    size_t *trials, count; /* sorted by cluster, then by task, then by id */
+    size_t *trials, count;                         /* sorted by cluster, then by task, then by id */
+    size_t by_status[STATUS_COUNT], with_friction; /* counts of those trials */
 } DatasetArm;
 
 typedef struct {
@@ -60,6 +59,7 @@ typedef struct {
     DatasetArm *arms;
     DatasetTrial *trials; /* by run, then by id */
     size_t task_count, arm_count, trial_count;
+    size_t regraded, latest_grade; /* graded trials with a grade above 1; the highest of any */
     Metric metrics[METRIC_NAMED + NAMED_SCORES_MAX];
     size_t metric_count;
     bool scored;          /* some score says more than whether its trial passed */
@@ -78,9 +78,5 @@ bool dataset_open(Dataset *dataset, const char *first, const char *second, Error
 bool dataset_load(Dataset *dataset, Error *error);
 void dataset_free(Dataset *dataset);
 
-/* The arm of a run with the agent, model and treatment that `names` has, or MAP_ABSENT. */
-size_t dataset_find_arm(const Dataset *dataset, size_t run, const cJSON *names);
-/* What counts as independent: "task", "trial" if there is only one task, or "cluster". */
-const char *dataset_unit(const Dataset *dataset);
 /* The caller frees it. */
 char *dataset_trial_id(const Dataset *dataset, const DatasetTrial *trial);

@@ -5,6 +5,8 @@
 #include <ctype.h>
 
 #define TEXT_MAX 300
+#define GROUPS_LISTED 50
+#define EXAMPLES_LISTED 20
 
 static size_t find_group(Dataset *dataset, const char *text) {
     char key[TEXT_MAX + 1];
@@ -52,7 +54,7 @@ bool friction_add(Dataset *dataset, size_t trial, const cJSON *row) {
     return true;
 }
 
-static cJSON *describe_group(const Dataset *dataset, size_t group, size_t examples_max) {
+static cJSON *describe_group(const Dataset *dataset, size_t group) {
     AUTO_FREE int *by_arm = allocate(dataset->arm_count, sizeof(int));
     cJSON *json = cJSON_CreateObject(), *examples = cJSON_CreateArray();
     size_t trials = 0, statuses[STATUS_COUNT] = {0};
@@ -62,7 +64,7 @@ static cJSON *describe_group(const Dataset *dataset, size_t group, size_t exampl
         const DatasetTrial *trial = &dataset->trials[dataset->friction_events[i].trial];
         by_arm[trial->arm]++;
         statuses[trial->status]++;
-        if (trials++ >= examples_max)
+        if (trials++ >= EXAMPLES_LISTED)
             continue;
         AUTO_FREE char *id = dataset_trial_id(dataset, trial);
         cJSON *example = cJSON_CreateObject();
@@ -80,18 +82,18 @@ static cJSON *describe_group(const Dataset *dataset, size_t group, size_t exampl
     return json;
 }
 
-cJSON *friction_rank(const Dataset *dataset, size_t examples_max) {
+cJSON *friction_rank(const Dataset *dataset) {
     size_t groups = dataset->friction_texts.count;
     AUTO_FREE size_t *trials = allocate(groups + 1, sizeof(size_t));
     cJSON *list = cJSON_CreateArray();
     for (size_t i = 0; i < dataset->friction_event_count; i++)
         trials[dataset->friction_events[i].group]++;
-    for (size_t rank = 0; rank < smaller(groups, FRICTION_GROUPS_LISTED); rank++) {
+    for (size_t rank = 0; rank < smaller(groups, GROUPS_LISTED); rank++) {
         size_t best = 0;
         for (size_t group = 1; group < groups; group++)
             best = trials[group] > trials[best] ? group : best;
         trials[best] = 0;
-        cJSON_AddItemToArray(list, describe_group(dataset, best, examples_max));
+        cJSON_AddItemToArray(list, describe_group(dataset, best));
     }
     return list;
 }

@@ -4,10 +4,7 @@
 
 #include "results/report/dataset.h"
 
-#define FRICTION_GROUPS_LISTED 50
-
 /* Notes a row's friction, once for each group. Returns whether there was any. */
 bool friction_add(Dataset *dataset, size_t trial, const cJSON *row);
-/* The groups that most trials met, each with up to `examples_max` of them. The caller frees the
- * list. */
-cJSON *friction_rank(const Dataset *dataset, size_t examples_max);
+/* The groups that most trials met, each with some of those trials. The caller frees the list. */
+cJSON *friction_rank(const Dataset *dataset);

@@ -127,10 +127,17 @@ Contrast metric_contrast(const Dataset *dataset, size_t metric, size_t before, s
     return contrast;
 }
 
-void json_set_estimate(cJSON *object, const char *key, Estimate estimate) {
-    double ends[] = {estimate.interval.low, estimate.interval.high};
-    bool known = isfinite(ends[0]) && isfinite(ends[1]);
-    json_set_number(object, key, estimate.mean);
-    json_set(object, "interval", known ? cJSON_CreateDoubleArray(ends, 2) : cJSON_CreateNull());
-    json_set_number(object, "stderr", estimate.standard_error);
+double contrast_units_needed(const Dataset *dataset, const Contrast *contrast, size_t tests) {
+    double difference = fmax(fabs(contrast->difference.mean), MARGIN);
+    /* If the units seen so far hardly vary, their variance is too low a guess. The least that is
+     * possible is that of a few units differing by one step and the rest not at all. */
+    double least = difference * fmax(contrast->step - difference, 0);
+    Design design = {difference, 0, fmax(contrast->spread, least), contrast->step, tests};
+    if (dataset->task_count == 1) {
+        design.null_variance = fmax(2 * contrast->pooled * (1 - contrast->pooled), least);
+        return fmax(units_needed(design), (double)contrast->units + 1);
+    }
+    design.null_variance = design.variance + difference * difference;
+    double fewest = ceil(log2(2 * (double)tests / ALPHA));
+    return fmax(fmax(units_needed(design), fewest), (double)contrast->units + 1);
 }

@@ -6,6 +6,9 @@
 #include "results/report/dataset.h"
 #include "results/stats/stats.h"
 
+/* Pass rates that are surely closer than this count as the same. */
+#define MARGIN 0.05
+
 /* The count and the sum of one arm's values on one task. */
 typedef struct {
     size_t task, count;
@@ -38,6 +41,6 @@ typedef struct {
 
 /* `after` less `before`, on the tasks that both have values for. */
 Contrast metric_contrast(const Dataset *dataset, size_t metric, size_t before, size_t after);
-
-/* Sets `key`, `interval` and `stderr`. */
-void json_set_estimate(cJSON *object, const char *key, Estimate estimate);
+/* About how many tasks, clusters or repeats in all would show a difference in pass rate, or MARGIN
+ * if that is larger. `tests` is how many comparisons there are. */
+double contrast_units_needed(const Dataset *dataset, const Contrast *contrast, size_t tests);

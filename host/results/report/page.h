@@ -1,5 +1,5 @@
-/* A report as one HTML file. Its markup, style and code are the files in page/; all that comes from
- * a run goes in as JSON, which that code shows only as text. */
+/* The data in a report's HTML page, which formats/html.lua fills in. All that comes from a run goes
+ * in as JSON, which the page's code shows only as text. */
 #pragma once
 
 #include "results/report/dataset.h"
@@ -9,5 +9,5 @@
 #define PAGE_DETAILED_TRIALS_MAX 10000
 
 /* `summary` and `document` are JSON. The second has the tables of formats/lib/document.lua. */
-bool page_print(const Dataset *dataset, const char *summary, const char *document,
-                uint64_t detail_size, FILE *out, Error *error);
+void page_print_data(FILE *out, const Dataset *dataset, const char *summary, const char *document);
+bool page_print_details(FILE *out, const Dataset *dataset, uint64_t room, Error *error);

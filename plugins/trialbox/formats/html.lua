@@ -1,18 +1,58 @@
--- A report as one page. The page's own code shows the summary and the document's tables.
+-- A report as one page, made of the files in html/. Their code shows the summary and the document's tables.
 local document = require "trialbox.formats.lib.document"
 local json = require "trialbox.formats.lib.json"
+local native = require "trialbox.formats.native"
 
 local SECTION_KEYS = { "id", "title", "lines", "rows", "align" }
+local SCRIPTS = { "base.js", "charts.js", "overview.js", "grid.js", "trial.js", "main.js" }
+
+--- A file of html/, from the first plugin folder that has it.
+---@param name string
+---@return string
+local function read(name)
+  for _, folder in ipairs(native.plugin_folders) do
+    local path = folder .. "/trialbox/formats/html/" .. name
+    local file <close> = io.open(path)
+    if file then return file:read "a" or error(path .. " can't be read", 0) end
+  end
+  error("no plugin folder has trialbox/formats/html/" .. name, 0)
+end
+
+---@param run trialbox.Run
+local function write_summary(run)
+  local summary = run.summary()
+  local sections = document.make(summary)
+  for _, section in ipairs(sections) do
+    json.list(section.lines)
+    json.list(section.rows)
+  end
+  run.page_data(json.encode(summary), json.encode(sections, { order = SECTION_KEYS }))
+end
+
+---@param run trialbox.Run
+local function write(run)
+  local markup, style, script = read "page.html", read "page.css", ""
+  for _, name in ipairs(SCRIPTS) do script = script .. read(name) end
+  -- What writes each {{gap}}. The page's content security policy admits only the style and script with these digests.
+  local gaps = {
+    ["digest of the style"] = function() io.write("'sha256-", native.sha256(style), "'") end,
+    ["digest of the script"] = function() io.write("'sha256-", native.sha256(script), "'") end,
+    style = function() io.write(style) end,
+    script = function() io.write(script) end,
+    summary = function() write_summary(run) end,
+    details = run.page_details,
+  }
+  for name in markup:gmatch "{{(.-)}}" do
+    if not gaps[name] then error(("html/page.html: there is nothing to put in {{%s}}"):format(native.line(name)), 0) end
+  end
+  local at = 1
+  for start, name, after in markup:gmatch "(){{(.-)}}()" do
+    io.write(markup:sub(at, start - 1))
+    gaps[name]()
+    at = after
+  end
+  io.write(markup:sub(at))
+end
 
 ---@type trialbox.Format
-return {
-  report = function(run)
-    local summary = run.summary()
-    local sections = document.make(summary)
-    for _, section in ipairs(sections) do
-      json.list(section.lines)
-      json.list(section.rows)
-    end
-    run.page(json.encode(summary), json.encode(sections, { order = SECTION_KEYS }))
-  end,
-}
+return { report = write }

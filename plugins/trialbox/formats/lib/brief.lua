@@ -1,8 +1,9 @@
 -- The table and verdicts that a run prints as it ends, which the full report shares. It is kept small, to load quickly.
-local native = require "trialbox.formats.native"
+local numbers = require "trialbox.formats.lib.numbers"
+local pass_rates = require "trialbox.formats.lib.pass_rates"
 local section = require "trialbox.formats.lib.section"
 
-local count, percent = native.count, native.percent
+local count, percent = numbers.count, numbers.percent
 local brief = {}
 
 ---@type trialbox.Column[]
@@ -43,8 +44,8 @@ function brief.add_advice(lines, summary)
 end
 
 ---@param run trialbox.Run
-function brief.print(_, _, run)
-  local summary = run.summary()
+function brief.print(_, _, _, run)
+  local summary = pass_rates.sum_up({ run }, 1)
   local arms = section.new("arms", nil, brief.ARM_COLUMNS, summary.arms)
   for _, comparison in ipairs(brief.is_graded(summary) and summary.comparisons or {}) do
     brief.add_verdict(arms.lines, comparison.verdict, comparison.evidence)

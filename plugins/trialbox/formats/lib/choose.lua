@@ -41,10 +41,38 @@ local function add_location(problem)
   return message
 end
 
+---@param label string
+---@return integer
+local function find_arm(label)
+  local known = {}
+  for i, arm in ipairs(require(PREFIX .. "lib.dataset").read().arms) do
+    if arm.label == label then return i end
+    known[i] = '"' .. arm.label .. '"'
+  end
+  error(('--baseline: "%s" is not one of %s'):format(label, table.concat(known, ", ")), 0)
+end
+
+--- Adds the functions of a run that are written in Lua. Each loads its module only when it is called.
+---@param runs trialbox.Run[]
+---@param baseline integer
+local function complete_runs(runs, baseline)
+  for _, run in ipairs(runs) do
+    function run.summary() return require(PREFIX .. "lib.summary").make(runs, baseline) end
+    function run.about() return require(PREFIX .. "lib.provenance").of_run(run) end
+    function run.arms()
+      local labels = {}
+      for i, arm in ipairs(require(PREFIX .. "lib.dataset").read().arms) do labels[i] = arm.label end
+      return labels
+    end
+  end
+end
+
 ---@param command string
 ---@param name string
+---@param baseline? string an arm's label
 ---@param ... trialbox.Run
-local function call_format(command, name, ...)
+local function call_format(command, name, baseline, ...)
+  complete_runs({ ... }, baseline and find_arm(baseline) or 1)
   local load = name:find "^[%w_-]+$" and package.searchers[2](PREFIX .. name)
   if type(load) ~= "function" then return refuse(command, name) end
   local format = load(PREFIX .. name)
@@ -62,6 +90,6 @@ return {
   print = function(...)
     collectgarbage "generational" -- what a format makes for a row is garbage by the next
     local ok, problem = xpcall(call_format, add_location, ...)
-    if not ok then error(problem, 0) end
+    if not ok then error(problem:gsub("\0", "\xc0\x80"), 0) end -- the host would end it at a NUL
   end,
 }

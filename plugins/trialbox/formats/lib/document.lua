@@ -1,14 +1,14 @@
 -- A summary as sections of sentences and tables, the same for text, Markdown and the page.
 local brief = require "trialbox.formats.lib.brief"
 local json = require "trialbox.formats.lib.json"
-local native = require "trialbox.formats.native"
+local numbers = require "trialbox.formats.lib.numbers"
 local pins = require "trialbox.formats.lib.pins"
 local section = require "trialbox.formats.lib.section"
 
 local FRICTION_ROWS, FRICTION_EXAMPLES = 10, 3
 
-local count, percent, points, p_value, seconds = native.count, native.percent, native.points, native.p_value,
-  native.seconds
+local count, percent, points, p_value, seconds = numbers.count, numbers.percent, numbers.points, numbers.p_value,
+  numbers.seconds
 
 ---@param value? number
 ---@return string
@@ -147,7 +147,7 @@ local function friction(summary)
   end
   if not rows[1] then return nil end
   local new, more = section.new("friction", "Friction", FRICTION_COLUMNS, rows), summary.friction_groups - FRICTION_ROWS
-  if more > 0 then new.lines[1] = ("And %s rarer kind%s."):format(count(more), more == 1 and "" or "s") end
+  if more > 0 then new.lines[1] = "And " .. numbers.counted(more, "rarer kind") .. "." end
   return new
 end
 

@@ -16,6 +16,16 @@ function json.list(items)
   return setmetatable(items, LIST)
 end
 
+--- A new object with just these members of `source`, in this order. One that is nil prints as null.
+---@param source table
+---@param keys string[]
+---@return table
+function json.pick(source, keys)
+  local object = {}
+  for _, key in ipairs(keys) do object[key] = source[key] end
+  return setmetatable(object, keys)
+end
+
 ---@param value any
 ---@return boolean
 function json.is_object(value)

@@ -1,6 +1,6 @@
 -- The sections of a report that list pins and limits.
 local json = require "trialbox.formats.lib.json"
-local native = require "trialbox.formats.native"
+local numbers = require "trialbox.formats.lib.numbers"
 local section = require "trialbox.formats.lib.section"
 
 local DIGEST_SHOWN, INPUTS_SHOWN = 16, 40
@@ -13,8 +13,8 @@ local pins = {}
 ---@return string?
 local function describe(name, value)
   local amount = json.number(value, -1)
-  if amount >= 0 and amount < 1e18 and (name:find "memory" or name:find "disk") then return native.size(amount) end
-  if amount >= 0 and name:find "time" then return native.seconds(amount) end
+  if amount >= 0 and amount < 1e18 and (name:find "memory" or name:find "disk") then return numbers.size(amount) end
+  if amount >= 0 and name:find "time" then return numbers.seconds(amount) end
   if type(value) == "string" then
     return #value >= 40 and not value:find "[^0-9a-f]" and value:sub(1, DIGEST_SHOWN) or value
   end

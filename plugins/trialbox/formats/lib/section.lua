@@ -1,5 +1,6 @@
 -- One section of a report. Each run loads this file as it ends, so it is kept small.
 local native = require "trialbox.formats.native"
+local numbers = require "trialbox.formats.lib.numbers"
 
 local CELL_WIDTH_MAX = 72
 
@@ -20,7 +21,7 @@ end
 local function make_cell(column, value)
   local format = column[3]
   if not format then return value or "-" end
-  return type(value) == "table" and format(value[1]) .. " to " .. format(value[2]) or format(value)
+  return type(value) == "table" and numbers.interval(format, value) or format(value)
 end
 
 --- A section whose table, if it has `columns`, has a row for each of the objects.

@@ -99,5 +99,5 @@ end
 return {
   ---@param format "text"|"diff"
   ---@param run trialbox.Run
-  print = function(_, format, run) return (format == "diff" and write_diff or write_trial)(run) end,
+  print = function(_, format, _, run) return (format == "diff" and write_diff or write_trial)(run) end,
 }

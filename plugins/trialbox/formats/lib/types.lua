@@ -12,6 +12,8 @@
 --- A run, narrowed by the command's filters. Its functions are called with a dot.
 ---@class trialbox.Run
 ---@field folder string # As the user named it
+---@field finished integer # How many of its trials have finished, whatever the filters
+---@field total integer
 ---@field trial? trialbox.RowView # The trial that the command named
 ---@field terminal boolean # Whether standard output is a terminal
 ---@field about fun(): trialbox.About # Its name, limits and pins
@@ -24,7 +26,9 @@
 ---@field open fun(row: trialbox.RowView, name: string): file*? # One of the trial's files, or nil. "verifier" is that of the latest grade.
 ---@field diff fun(row: trialbox.RowView, binary?: boolean): string, string[] # The exact diff, with binary files if asked, and the paths that were too large to keep
 ---@field cells fun(row: trialbox.RowView, columns: table<string, integer>, nested: table<string, table<string, integer>>, separator: string, quote: fun(text: string): string): string, integer # The row's members joined in the order of `columns`, and the last column that it has. `nested` has columns for the members of some objects. `separator` is one byte. `quote` gets each cell that is more than a word or a number, with control characters spelled out, and may read no other row.
----@field page fun(summary: string, sections: string) # Prints the HTML page, from two JSON texts
+---@field recorded fun(key: string): any # A member of run.json: nil if it has none, and `json.null` for null
+---@field page_data fun(summary: string, sections: string) # Prints two JSON texts, and the lists of tasks and trials, as elements of the HTML page
+---@field page_details fun() # The same for each trial's row and files, within `--detail`
 
 --- A result row. Its keys are read when they are asked for, and `tostring` gives its JSON.
 ---@class trialbox.RowView
@@ -54,17 +58,15 @@
 ---@field within? string # The member is in this member of the object
 ---@field optional? boolean # It is left out if it is 0 or null in every row
 
---- `require "trialbox.formats.native"`. A number that is nil becomes "-".
+--- `require "trialbox.formats.native"`
 ---@class trialbox.FormatsNative
 ---@field escape fun(text: string): string # Spells out control characters, but for newlines and tabs, and invalid bytes
 ---@field line fun(text: string, width?: integer): string, integer # The same as one line of at most that width, and its width
 ---@field decode fun(text: string): any, string? # A JSON text's value, or nil and why not
----@field count fun(value?: number): string # "12,345"
----@field percent fun(share?: number): string # "62.5%"
----@field points fun(share?: number): string # "+12.5"
----@field p_value fun(value?: number): string # "0.031", "<0.001"
----@field seconds fun(value?: number): string # "1h30m"
----@field size fun(bytes?: number): string # "1.5M"
+---@field size fun(bytes: integer): string # "1.5M"
+---@field duration fun(milliseconds: integer): string # "1h30m"
+---@field sha256 fun(text: string): string # In Base64
+---@field plugin_folders string[] # In the order of the search
 local native = {}
 
 return native

@@ -1,0 +1,189 @@
+/* The module trialbox.formats.statistics: the numbers from which formats/lib/ makes a summary.
+ * Lua counts arms and metrics from 1. A number that is not known reaches it as nil. */
+#include "results/output/internal.h"
+#include "results/report/friction.h"
+#include "results/report/metrics.h"
+
+#define PASS_AT_K_MAX 1000
+
+const Dataset *loaded_dataset(lua_State *lua) {
+    Output *output = output_of(lua);
+    output_check(lua, dataset_load(output->dataset, &output->error));
+    return output->dataset;
+}
+
+size_t check_index(lua_State *lua, int argument, size_t count) {
+    size_t index = (size_t)luaL_checkinteger(lua, argument) - 1;
+    luaL_argcheck(lua, index < count, argument, "out of range");
+    return index;
+}
+
+static void add_estimate(cJSON *object, const char *key, Estimate estimate) {
+    double ends[] = {estimate.interval.low, estimate.interval.high};
+    json_set_number(object, key, estimate.mean);
+    json_set_number(object, "stderr", estimate.standard_error);
+    if (isfinite(ends[0]) && isfinite(ends[1]))
+        json_set(object, "interval", cJSON_CreateDoubleArray(ends, 2));
+}
+
+static cJSON *describe_arm(const DatasetArm *arm) {
+    static const char *const keys[STATUS_COUNT] = {"passed", "failed", "ungraded", "errors"};
+    cJSON *json = cJSON_CreateObject();
+    for (SelectionKey key = BY_AGENT; key <= BY_TREATMENT; key++)
+        json_set_text(json, SELECTION_KEYS[key], json_text(arm->plan, SELECTION_KEYS[key], NULL));
+    json_set_number(json, "run", (double)arm->run);
+    json_set_number(json, "trials", (double)arm->count);
+    for (Status status = 0; status < STATUS_COUNT; status++)
+        json_set_number(json, keys[status], (double)arm->by_status[status]);
+    json_set_number(json, "friction", (double)arm->with_friction);
+    return json;
+}
+
+static int get_dataset(lua_State *lua) {
+    const Dataset *dataset = loaded_dataset(lua);
+    cJSON *json = cJSON_CreateObject(), *arms = json_set(json, "arms", cJSON_CreateArray());
+    cJSON *judged = json_set(json, "scores", cJSON_CreateObject());
+    int tasks_by_runs[4] = {0};
+    for (size_t i = 0; i < dataset->arm_count; i++)
+        cJSON_AddItemToArray(arms, describe_arm(&dataset->arms[i]));
+    for (size_t i = METRIC_NAMED; i < dataset->metric_count; i++)
+        json_set(judged, dataset->metrics[i].name, cJSON_CreateBool(dataset->metrics[i].judged));
+    for (size_t i = 0; i < dataset->task_count; i++)
+        tasks_by_runs[dataset->tasks[i].runs]++;
+    json_set(json, "unshared_tasks", cJSON_CreateIntArray(tasks_by_runs + 1, 2));
+    json_set_text(json, "cluster", dataset->cluster_key);
+    json_set_number(json, "tasks", (double)dataset->task_count);
+    json_set_number(json, "regraded", (double)dataset->regraded);
+    json_set_number(json, "latest_grade", (double)dataset->latest_grade);
+    json_set(json, "scored", cJSON_CreateBool(dataset->scored));
+    json_set(json, "judged", cJSON_CreateBool(dataset->metrics[METRIC_SCORE].judged));
+    json_set(json, "too_many_scores", cJSON_CreateBool(dataset->too_many_scores));
+    return output_return_json(lua, json);
+}
+
+static int get_estimate(lua_State *lua) {
+    const Dataset *dataset = loaded_dataset(lua);
+    size_t metric = check_index(lua, 1, dataset->metric_count);
+    Estimate estimate = metric_estimate(dataset, metric, check_index(lua, 2, dataset->arm_count));
+    cJSON *json = cJSON_CreateObject();
+    add_estimate(json, "mean", estimate);
+    return output_return_json(lua, json);
+}
+
+/* Each k is averaged over the tasks that have k graded trials. */
+static int get_pass_at_k(lua_State *lua) {
+    const Dataset *dataset = loaded_dataset(lua);
+    TaskTotals totals =
+        metric_by_task(dataset, METRIC_PASS, check_index(lua, 1, dataset->arm_count));
+    double any[PASS_AT_K_MAX] = {0}, all[PASS_AT_K_MAX] = {0}, tasks[PASS_AT_K_MAX] = {0};
+    int length = 0;
+    for (size_t i = 0; i < totals.count; i++) {
+        size_t k_max = smaller(totals.items[i].count, PASS_AT_K_MAX);
+        add_pass_at_k((size_t)totals.items[i].sum, totals.items[i].count, k_max, any, all);
+        for (size_t k = 0; k < k_max; k++)
+            tasks[k]++;
+    }
+    task_totals_free(&totals);
+    for (; length < PASS_AT_K_MAX && tasks[length]; length++) {
+        any[length] /= tasks[length];
+        all[length] /= tasks[length];
+    }
+    output_return_json(lua, cJSON_CreateDoubleArray(any, length));
+    output_return_json(lua, cJSON_CreateDoubleArray(all, length));
+    output_return_json(lua, cJSON_CreateDoubleArray(tasks, length));
+    return 3;
+}
+
+/* If a trial's amount is unknown (NaN), so is each sum that it is in. There are two exceptions,
+ * which count as 0: a trial that ended in an error, and the cost of a trial that used no tokens.
+ * `none` stays NaN if no trial has an amount at all. */
+static int get_usage(lua_State *lua) {
+    static const char *const kinds[USAGE_COUNT + 1] = {"seconds", "tokens", "cost"};
+    const Dataset *dataset = loaded_dataset(lua);
+    const DatasetArm *arm = &dataset->arms[check_index(lua, 1, dataset->arm_count)];
+    UsageKind kind = (UsageKind)luaL_checkoption(lua, 2, NULL, kinds);
+    double sums[STATUS_COUNT] = {0}, none = NAN;
+    for (size_t i = 0; i < arm->count; i++) {
+        const DatasetTrial *trial = &dataset->trials[arm->trials[i]];
+        bool nothing =
+            trial->status == STATUS_ERROR || (kind == USAGE_COST && !trial->usage[USAGE_TOKENS]);
+        if (!isnan(trial->usage[kind]))
+            none = 0;
+        if (!isnan(trial->usage[kind]) || !nothing)
+            sums[trial->status] += trial->usage[kind];
+    }
+    double graded = none + sums[STATUS_PASSED] + sums[STATUS_FAILED];
+    double ok = graded + sums[STATUS_UNGRADED];
+    cJSON *json = cJSON_CreateObject();
+    json_set_number(json, "total", ok + sums[STATUS_ERROR]);
+    json_set_number(json, "per_trial", ok / (double)(arm->count - arm->by_status[STATUS_ERROR]));
+    json_set_number(json, "per_success", graded / (double)arm->by_status[STATUS_PASSED]);
+    return output_return_json(lua, json);
+}
+
+static cJSON *describe_contrast(const Contrast *contrast, double p_holm, double needed) {
+    cJSON *json = cJSON_CreateObject();
+    json_set_number(json, "tasks", (double)contrast->tasks);
+    json_set_number(json, "units", (double)contrast->units);
+    json_set_number(json, "wins", (double)contrast->wins);
+    json_set_number(json, "losses", (double)contrast->losses);
+    add_estimate(json, "difference", contrast->difference);
+    json_set_number(json, "p_value", contrast->p.value);
+    json_set_text(json, "p_method", contrast->p.method);
+    json_set_number(json, "p_holm", p_holm);
+    json_set_number(json, "needed", needed);
+    return json;
+}
+
+/* The arguments are a metric, and a table from each arm that is compared to its baseline. Holm's
+ * correction is over all those comparisons. */
+static int compare_arms(lua_State *lua) {
+    const Dataset *dataset = loaded_dataset(lua);
+    size_t metric = check_index(lua, 1, dataset->metric_count), count = 0, tests = 0;
+    lua_settop(lua, 2);
+    Contrast *contrasts = lua_newuserdatauv(lua, dataset->arm_count * sizeof(Contrast), 0);
+    double *p_values = lua_newuserdatauv(lua, dataset->arm_count * sizeof(double), 0);
+    for (size_t arm = 0; arm < dataset->arm_count; arm++, lua_pop(lua, 1)) {
+        if (lua_geti(lua, 2, (lua_Integer)arm + 1) == LUA_TNIL)
+            continue;
+        size_t baseline = check_index(lua, lua_gettop(lua), dataset->arm_count);
+        contrasts[count] = metric_contrast(dataset, metric, baseline, arm);
+        p_values[count] = contrasts[count].p.value;
+        tests += !isnan(p_values[count++]);
+    }
+    correct_holm(p_values, count);
+    cJSON *list = cJSON_CreateArray();
+    for (size_t i = 0; i < count; i++) {
+        double needed = contrast_units_needed(dataset, &contrasts[i], tests);
+        cJSON_AddItemToArray(list, describe_contrast(&contrasts[i], p_values[i], needed));
+    }
+    return output_return_json(lua, list);
+}
+
+static int test_errors(lua_State *lua) {
+    const Dataset *dataset = loaded_dataset(lua);
+    const DatasetArm *a = &dataset->arms[check_index(lua, 1, dataset->arm_count)];
+    const DatasetArm *b = &dataset->arms[check_index(lua, 2, dataset->arm_count)];
+    lua_pushnumber(lua, test_proportions(a->by_status[STATUS_ERROR], a->count,
+                                         b->by_status[STATUS_ERROR], b->count));
+    return 1;
+}
+
+static int get_friction(lua_State *lua) {
+    const Dataset *dataset = loaded_dataset(lua);
+    lua_pushinteger(lua, (lua_Integer)dataset->friction_texts.count);
+    return 1 + output_return_json(lua, friction_rank(dataset));
+}
+
+int statistics_open(lua_State *lua) {
+    static const luaL_Reg functions[] = {{"dataset", get_dataset},     {"estimate", get_estimate},
+                                         {"pass_at_k", get_pass_at_k}, {"usage", get_usage},
+                                         {"compare", compare_arms},    {"test_errors", test_errors},
+                                         {"friction", get_friction},   {NULL, NULL}};
+    luaL_newlib(lua, functions);
+    lua_pushnumber(lua, ALPHA);
+    lua_setfield(lua, -2, "ALPHA");
+    lua_pushnumber(lua, MARGIN);
+    lua_setfield(lua, -2, "MARGIN");
+    return 1;
+}

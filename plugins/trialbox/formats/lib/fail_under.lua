@@ -1,0 +1,41 @@
+-- `--fail-under`: an error unless the run has finished and each arm's pass rate is at least the given one.
+local dataset = require "trialbox.formats.lib.dataset"
+local numbers = require "trialbox.formats.lib.numbers"
+local statistics = require "trialbox.formats.statistics"
+
+local PASS = 1 -- the metric
+
+local function refuse(format, ...)
+  error(format:format(...):gsub("\0", "\xc0\x80"), 0) -- the host would end the message at a NUL
+end
+
+--- Reads "0.8" or "80%".
+---@param text string
+---@return number
+local function parse_rate(text)
+  local digits, percent = text:match "^%s*([^%s%%]+)(%%?)$"
+  local rate = (tonumber(digits or "") or -1) / (percent == "%" and 100 or 1)
+  if rate < 0 or rate > 1 then refuse('--fail-under: "%s" is not a rate such as 0.8 or 80%%', text) end
+  return rate
+end
+
+---@param text string
+---@param run? trialbox.Run without one, it checks only how the rate is written
+local function check(_, _, text, run)
+  local rate = parse_rate(text)
+  if not run then return end
+  local arms, under = dataset.read().arms, {}
+  if run.finished < run.total then
+    refuse("--fail-under: only %s of %s have finished", numbers.count(run.finished),
+      numbers.counted(run.total, "trial"))
+  end
+  for i, arm in ipairs(arms) do
+    local actual = statistics.estimate(PASS, i).mean
+    if not actual or actual < rate - 1e-12 then
+      under[#under + 1] = arm.label .. " has " .. (actual and numbers.percent(actual) or "no graded trial")
+    end
+  end
+  if under[1] then refuse("the pass rate is under %s: %s", numbers.percent(rate), table.concat(under, "; ")) end
+end
+
+return { print = check }

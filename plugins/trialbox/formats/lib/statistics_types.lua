@@ -1,0 +1,31 @@
+---@meta trialbox.formats.statistics
+-- The numbers that the host works out for a summary, for editors. docs/statistics.md explains the methods.
+-- luacheck: no max line length
+
+---@class trialbox.Dataset
+---@field arms table[] # Each with its agent, model, treatment, run (from 0) and counts of trials
+---@field scores table<string, boolean> # The named scores in order of first sight, and whether each is model-judged
+---@field tasks integer
+---@field unshared_tasks integer[] # How many tasks only the first run has, and only the second
+---@field cluster? string # The key of `--cluster`
+---@field regraded integer # How many graded trials have a grade above 1
+---@field latest_grade integer
+---@field scored boolean # Some score says more than whether its trial passed
+---@field judged boolean # The main score is model-judged
+---@field too_many_scores boolean # Some named scores were left out
+---@field unit "task"|"trial"|"cluster" # What counts as independent. dataset.lua adds this, and each arm's `label`.
+
+--- Metric 1 is whether a trial passed, 2 is its score, and the named scores follow. Arms count from 1. A number that is not known is nil.
+---@class trialbox.Statistics
+---@field dataset fun(): trialbox.Dataset
+---@field estimate fun(metric: integer, arm: integer): { mean: number?, interval: number[]?, stderr: number? }
+---@field pass_at_k fun(arm: integer): number[], number[], integer[] # For each k: the chance that any passes, that all do, and the tasks that have k graded trials
+---@field usage fun(arm: integer, kind: "seconds"|"tokens"|"cost"): { total: number?, per_trial: number?, per_success: number? }
+---@field compare fun(metric: integer, baselines: table<integer, integer>): table[] # For each arm that has a baseline, in order: a comparison's numbers, with its `units`, and `needed` whatever the outcome
+---@field test_errors fun(a: integer, b: integer): number # The p-value of two arms' shares of errors
+---@field friction fun(): integer, table[] # How many groups there are, and the commonest
+---@field ALPHA number # A p-value under this is significant
+---@field MARGIN number # Pass rates that are surely closer than this count as the same
+local statistics = {}
+
+return statistics
