@@ -6,20 +6,6 @@
 
 #define COMMAND_LENGTH_MAX 1024
 
-static const ListingColumn columns[] = {
-    {"id", "ID", SHOW_PLAIN},
-    {"user", "USER", SHOW_PLAIN},
-    {"state", "STATE", SHOW_PLAIN},
-    {"seconds", "AGE", SHOW_SECONDS},
-    {"memory", "MEMORY", SHOW_SIZE},
-    {"cpus", "CPUS", SHOW_PLAIN},
-    {"disk", "DISK", SHOW_SIZE},
-    {"ids", "HOST IDS", SHOW_PLAIN},
-    {"pid", "PID", SHOW_PLAIN},
-    {"command", "COMMAND", SHOW_PLAIN},
-    {0},
-};
-
 static void add_command(cJSON *row, pid_t pid) {
     char words[COMMAND_LENGTH_MAX];
     AUTO_FREE char *path = format_text("/proc/%d/cmdline", pid);
@@ -62,7 +48,7 @@ static int run_ps(const Arguments *arguments, Error *error) {
         cJSON_AddItemToArray(rows, describe(&records.items[i]));
     if (site_is_drained())
         fputs("trialbox: the site is drained, so new trials wait\n", stderr);
-    return listing_print(arguments, columns, rows, error) ? 0 : -1;
+    return listing_print_rows(arguments, rows, error) ? 0 : -1;
 }
 
 static bool choose_by_id(const Records *records, const char *id, Records *targets, Error *error) {

@@ -10,23 +10,6 @@
 
 static const Resource summed[] = {TRIALS, MEMORY, CPUS, DISK};
 
-static const ListingColumn columns[] = {
-    {"user", "USER", SHOW_PLAIN},
-    {"rule", "RULE", SHOW_PLAIN},
-    {"trials", "TRIALS", SHOW_PLAIN},
-    {"trials_cap", "OF", SHOW_PLAIN},
-    {"memory", "MEMORY", SHOW_SIZE},
-    {"memory_cap", "OF", SHOW_SIZE},
-    {"cpus", "CPUS", SHOW_PLAIN},
-    {"cpus_cap", "OF", SHOW_PLAIN},
-    {"disk", "DISK", SHOW_SIZE},
-    {"disk_cap", "OF", SHOW_SIZE},
-    {"store", "STORE", SHOW_SIZE},
-    {"store_cap", "OF", SHOW_SIZE},
-    {"waits_for", "WAITS FOR", SHOW_PLAIN},
-    {0},
-};
-
 static void set_amount(cJSON *row, const char *name, uint64_t amount, uint64_t cap) {
     AUTO_FREE char *key = format_text("%s_cap", name);
     json_set_number(row, name, (double)amount);
@@ -85,7 +68,7 @@ static int run_usage(const Arguments *arguments, Error *error) {
         if (parse_count(uids.items[i], &uid) && !(i && same_text(uids.items[i], uids.items[i - 1])))
             cJSON_AddItemToArray(rows, describe_user(&file.policy, &records, (uid_t)uid));
     }
-    return listing_print(arguments, columns, rows, error) ? 0 : -1;
+    return listing_print_rows(arguments, rows, error) ? 0 : -1;
 }
 
 static const Command usage = {

@@ -17,5 +17,6 @@ typedef struct {
     uint64_t detail_size; /* how much of the trials' files a page may hold */
 } OutputRequest;
 
-/* Writes to standard output. `dataset` is open, and gets loaded if the format needs that. */
+/* Writes to standard output. `dataset` is open, and gets loaded if the format needs that. For a
+ * module that is about no run, it is {0}. */
 bool output_print(Dataset *dataset, const OutputRequest *request, Error *error);

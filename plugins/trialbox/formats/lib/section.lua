@@ -41,12 +41,13 @@ end
 
 --- Prints it for a terminal.
 ---@param part trialbox.Section
-function section.print(part)
+---@param width_max? integer of a cell
+function section.print(part, width_max)
   if part.title then io.write("== ", (native.line(part.title)), "\n") end
   local widths = {}
   for _, row in ipairs(part.rows) do
     for i, cell in ipairs(row) do
-      widths[i] = math.min(math.max(widths[i] or 0, (select(2, native.line(cell)))), CELL_WIDTH_MAX)
+      widths[i] = math.min(math.max(widths[i] or 0, (select(2, native.line(cell)))), width_max or CELL_WIDTH_MAX)
     end
   end
   for _, row in ipairs(part.rows) do
