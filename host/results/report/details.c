@@ -113,12 +113,6 @@ static void add_short_steps(Buffer *out, FILE *file, const cJSON *row, uint64_t 
     }
 }
 
-static void add_member(Buffer *out, const char *name, const Buffer *text) {
-    AUTO_JSON *string = json_new_text(buffer_text(text), text->length);
-    buffer_printf(out, ",\"%s\":", name);
-    json_print(out, string);
-}
-
 static bool open_parts(TrialParts *parts, Patch *patch, const Results *results, const Row *row,
                        Error *error) {
     AUTO_FREE char *verifier = verifier_file_name(json_number(row->json, "grade", 1));
@@ -132,10 +126,10 @@ static bool open_parts(TrialParts *parts, Patch *patch, const Results *results, 
     return patch_make(&folder, patch, error);
 }
 
-static void add_parts(Buffer *out, const TrialParts *parts, const Row *row, Buffer *diff,
+static void add_parts(cJSON *json, const TrialParts *parts, const Row *row, Buffer *diff,
                       uint64_t room) {
     uint64_t share = share_of(parts, room);
-    AUTO_BUFFER shortened = {0};
+    cJSON *shortened = cJSON_CreateArray();
     for (size_t i = 0; i < PART_COUNT; i++) {
         AUTO_BUFFER text = {0};
         bool whole = parts->sizes[i] <= share;
@@ -150,11 +144,11 @@ static void add_parts(Buffer *out, const TrialParts *parts, const Row *row, Buff
             add_short_steps(&text, parts->files[i], row->json, share);
         else
             add_ends(&text, parts->files[i], parts->sizes[i], share);
-        add_member(out, PART_NAMES[i], &text);
+        json_set(json, PART_NAMES[i], json_new_text(buffer_text(&text), text.length));
         if (!whole)
-            buffer_printf(&shortened, "%s\"%s\"", shortened.length ? "," : "", PART_NAMES[i]);
+            cJSON_AddItemToArray(shortened, cJSON_CreateString(PART_NAMES[i]));
     }
-    buffer_printf(out, ",\"shortened\":[%s]", buffer_text(&shortened));
+    json_set(json, "shortened", shortened);
 }
 
 bool details_add(Buffer *out, const Results *results, uint64_t index, uint64_t room, Error *error) {
@@ -164,20 +158,17 @@ bool details_add(Buffer *out, const Results *results, uint64_t index, uint64_t r
     AUTO(patch_free) Patch patch = {.size_wanted = room + PART_ROOM_MIN};
     if (!results_read(results, index, &row, error))
         return false;
-    buffer_add_text(out, "{\"row\":");
-    json_print(out, row.json);
+    AUTO_JSON *json = cJSON_CreateObject();
+    cJSON_AddItemReferenceToObject(json, "row", row.json);
     Error problem;
-    if (!open_parts(&parts, &patch, results, &row, &problem)) {
-        buffer_add_text(out, ",\"problem\":");
-        json_print_text(out, problem.text);
-    }
+    if (!open_parts(&parts, &patch, results, &row, &problem))
+        json_set_text(json, "problem", problem.text);
     parts.sizes[PART_DIFF] = patch.text.length;
-    add_parts(out, &parts, &row, &patch.text, room - smaller(room, row.line.length));
-    buffer_printf(out, ",\"left_out_count\":%zu,\"left_out\":[", patch.left_out.count);
-    for (size_t i = 0; i < smaller(patch.left_out.count, LEFT_OUT_MAX); i++) {
-        buffer_add_text(out, i ? "," : "");
-        json_print_text(out, patch.left_out.items[i]);
-    }
-    buffer_add_text(out, "]}");
+    add_parts(json, &parts, &row, &patch.text, room - smaller(room, row.line.length));
+    Strings listed = {.items = patch.left_out.items,
+                      .count = smaller(patch.left_out.count, LEFT_OUT_MAX)};
+    json_set_number(json, "left_out_count", (double)patch.left_out.count);
+    json_set(json, "left_out", json_new_strings(&listed));
+    json_print(out, json);
     return true;
 }
