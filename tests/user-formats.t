@@ -80,6 +80,20 @@ test_expect_success 'a site'\''s format replaces a built-in one, and a user'\''s
 	echo "return { report = function() io.write [[mine]] end }" >"$MINE/text.lua" && is mine "$(tb report run)"
 '
 
+test_expect_success 'a user replaces one file of the page, and its policy admits that' '
+	test_when_finished "rm -r $MINE/html" && mkdir "$MINE/html" && printf "h1 { color: plum }" >"$MINE/html/page.css" &&
+	tb report run --format html >page && has page "<style>h1 { color: plum }</style>" && has page "const byId" &&
+	has page "sha256-$(sha256sum <"$MINE/html/page.css" | cut -c -64 | tr a-f A-F | basenc -d --base16 | base64)" &&
+	echo "<p>{{sumary}}" >"$MINE/html/page.html" && refused "nothing to put in {{sumary}}" tb report run --format html
+'
+
+test_expect_success 'the statistics refuse an arm or a metric that there is not' '
+	for call in "estimate(3, 1)" "estimate(1, 0)" "pass_at_k(3)" "usage(3, [[cost]])" "compare(1, { 3 })" "test_errors(1, 3)"; do
+		echo "require([[trialbox.formats.statistics]]).$call" | format bad &&
+		refused "bad.lua:2: bad argument" tb export run --format bad || return
+	done
+'
+
 test_expect_success 'an unknown name lists the formats of that command' '
 	refused "\"xml\" is not one of all, html, json, junit, markdown, text" tb report run --format xml &&
 	refused "\"html\" is not one of all, json, markdown, text" tb compare run run --format html &&
@@ -92,7 +106,7 @@ test_expect_success 'an unknown name lists the formats of that command' '
 test_expect_success 'no Lua comes from the run'\''s folder or the current one' '
 	for folder in {run,.}{,/plugins}/trialbox/formats; do
 		mkdir -p $folder/lib && echo "error [[loaded]]" |
-			tee $folder/{text,planted}.lua $folder/lib/{brief,section,choose,show}.lua || return
+			tee $folder/{text,planted}.lua $folder/lib/{brief,section,choose,show,listing,fail_under}.lua || return
 	done &&
 	tb report run && (cd run && tb report . && tb show . t1 && refused "is not one of" tb report . --format planted)
 '
@@ -102,7 +116,8 @@ test_expect_success 'no plugin changes the table that ends a run, and the run pi
 	try closing <<-\EOF &&
 		tasks = { { id = "a" } }, agents = { sh("a", "true") }, name = (function() io.write, string.rep = nil end)(),
 	EOF
-	grep "^Arm  *Trials" closing.out && lacks closing.run/run.json formats/
+	grep "^Arm  *Trials" closing.out && lacks closing.run/run.json formats/ &&
+	tb ps | grep "^ID  *USER"
 '
 
 test_expect_success 'a mistake gives its file and line' '

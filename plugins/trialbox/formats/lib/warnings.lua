@@ -1,0 +1,66 @@
+-- The words of each warning. pass_rates.lua decides which of them apply.
+local numbers = require "trialbox.formats.lib.numbers"
+local statistics = require "trialbox.formats.statistics"
+
+local UNEVEN_GAP = 0.1
+
+local count, counted, percent = numbers.count, numbers.counted, numbers.percent
+local warnings = {}
+
+---@type fun(run: trialbox.Run, one_of_two: boolean): string
+function warnings.unfinished(run, one_of_two)
+  return ("%s has finished %s of %s. Verdicts hold only at the end."):format(one_of_two and run.folder or "The run",
+    count(run.finished), counted(run.total, "trial"))
+end
+
+---@type fun(errors: integer): string
+function warnings.errors(errors)
+  return counted(errors, "trial") .. " ended in an error. Errors count in no rate or score."
+end
+
+--- Takes the arms with the most and the least errors. A smaller gap than UNEVEN_GAP counts if it is significant even
+--- as the widest among all pairs of arms.
+---@param arms table[] some of which have errors
+---@return string? warning nil if the errors fall evenly
+function warnings.uneven_errors(arms)
+  local shares, most, least, tried = {}, nil, nil, 0
+  for i, arm in ipairs(arms) do
+    if arm.trials > 0 then
+      shares[i], tried = arm.errors / arm.trials, tried + 1
+      if not most or shares[i] > shares[most] then most = i end
+      if not least or shares[i] < shares[least] then least = i end
+    end
+  end
+  local gap, p = shares[most] - shares[least], statistics.test_errors(most, least)
+  if gap > UNEVEN_GAP - 1e-9 or (gap > 0 and p * tried * (tried - 1) / 2 < statistics.ALPHA) then
+    return "Errors fall unevenly on the arms, which may bias the comparison: " ..
+      ("%s of the trials of %s, but %s of those of %s."):format(percent(shares[most]), arms[most].label,
+        percent(shares[least]), arms[least].label)
+  end
+end
+
+function warnings.unshared_tasks()
+  return "The arms were not all graded on the same tasks. " ..
+    "A difference counts only the tasks that both of its arms have."
+end
+
+---@type fun(dataset: trialbox.Dataset): string
+function warnings.regraded(dataset)
+  local graded = 0
+  for _, arm in ipairs(dataset.arms) do graded = graded + arm.passed + arm.failed end
+  return ("Graded again: %s of %s, up to grade %d. The latest grade counts."):format(count(dataset.regraded),
+    counted(graded, "trial"), dataset.latest_grade)
+end
+
+function warnings.judged()
+  return "The score is model-judged, as is any pass or failure that rests on it."
+end
+
+---@type fun(dataset: trialbox.Dataset): string
+function warnings.too_many_scores(dataset)
+  local kept = 0
+  for _ in pairs(dataset.scores) do kept = kept + 1 end
+  return ("Only the first %d named scores are summed up here."):format(kept)
+end
+
+return warnings
