@@ -90,6 +90,6 @@ return {
   print = function(...)
     collectgarbage "generational" -- what a format makes for a row is garbage by the next
     local ok, problem = xpcall(call_format, add_location, ...)
-    if not ok then error(problem:gsub("\0", "\xc0\x80"), 0) end -- the host would end it at a NUL
+    if not ok then error(tostring(problem):gsub("\0", "\xc0\x80"), 0) end -- the host would end it at a NUL
   end,
 }

@@ -23,12 +23,12 @@ end
 ---@param arms table[] some of which have errors
 ---@return string? warning nil if the errors fall evenly
 function warnings.uneven_errors(arms)
-  local shares, most, least, tried = {}, nil, nil, 0
+  local shares, most, least, tried = {}, 0, 0, 0
   for i, arm in ipairs(arms) do
     if arm.trials > 0 then
       shares[i], tried = arm.errors / arm.trials, tried + 1
-      if not most or shares[i] > shares[most] then most = i end
-      if not least or shares[i] < shares[least] then least = i end
+      if most == 0 or shares[i] > shares[most] then most = i end
+      if least == 0 or shares[i] < shares[least] then least = i end
     end
   end
   local gap, p = shares[most] - shares[least], statistics.test_errors(most, least)
