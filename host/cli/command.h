@@ -1,8 +1,7 @@
 /* The subcommands of `trialbox`. Each is a table in a file of its own, and lists itself. */
 #pragma once
 
-#include "util/buffer.h"
-#include "util/error.h"
+#include "site/site.h"
 
 #define OPTIONS_MAX 32
 
@@ -43,9 +42,6 @@ struct Command {
 
 void command_register(const Command *command);
 
-/* For `run`, as `fail` is for `act`. */
-#define fail_run(...) (error_set(__VA_ARGS__), -1)
-
 /* COMMAND(name) = {...}; defines a command and lists it. */
 #define COMMAND(name)                                                                              \
     static const Command name;                                                                     \
@@ -67,6 +63,9 @@ bool option_given(const Arguments *arguments, const char *name);
 bool option_count(const Arguments *arguments, const char *name, uint64_t *count, Error *error);
 bool option_choice(const Arguments *arguments, const char *name, const char *const *choices,
                    int *index, Error *error);
+
+/* --memory, --cpus and the like. With a `site`, each must be within its cap. */
+bool option_limits(const Arguments *arguments, const Site *site, Amounts *limits, Error *error);
 
 /* For main. Sets `*help` in place of reading on when --help is among the words. */
 bool arguments_parse(const Command *command, char **words, Arguments *arguments, bool *help,

@@ -2,8 +2,6 @@
 #include "cli/run.h"
 #include "cli/summary.h"
 #include "run/extend.h"
-#include "run/remote/delete_copy.h"
-#include "util/process.h"
 
 #include <math.h>
 #include <signal.h>

@@ -5,7 +5,6 @@
 #include "rootfs/inputs/system_base.h"
 #include "rootfs/rootfs.h"
 #include "util/files.h"
-#include "util/process.h"
 
 #define EXIT_TIMEOUT 124
 
@@ -34,13 +33,8 @@ typedef struct {
 
 static bool read_spec(const Arguments *arguments, const Site *site, SandboxSpec *spec,
                       Error *error) {
-    for (Resource resource = MEMORY; resource < RESOURCE_COUNT; resource++) {
-        const char *text = option_text(arguments, resource_names[resource], NULL);
-        uint64_t *limit = &spec->limits.of[resource];
-        if (text && !(amount_parse(resource, text, limit, error) &&
-                      site_check_limit(site, resource, *limit, error)))
-            return fail_within(error, "--%s", resource_names[resource]);
-    }
+    if (!option_limits(arguments, site, &spec->limits, error))
+        return false;
     site_fill_limits(site, &spec->limits);
     int scratch = 0;
     if (!option_choice(arguments, "scratch", ARGV("disk", "memory"), &scratch, error))
@@ -151,9 +145,8 @@ static void name_limit(const SandboxSpec *spec, Resource resource, bool reached)
 static int conclude(Sandbox *sandbox, const SandboxSpec *spec, bool ran,
                     const CommandResult *result) {
     Usage usage = {0};
-    Error ignored;
     if (!ran || result->reply.exit_code)
-        sandbox_measure(sandbox, &usage, &ignored);
+        sandbox_measure(sandbox, &usage, IGNORED);
     name_limit(spec, TIME, result->timed_out);
     name_limit(spec, MEMORY, usage.oom_kills);
     name_limit(spec, PIDS, usage.refused_forks);

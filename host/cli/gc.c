@@ -40,8 +40,7 @@ static bool read_options(const Arguments *arguments, GcOptions *options, Error *
 static uint64_t size_cap(const GcOptions *options) {
     AUTO(identity_free) Identity caller = identity_of_caller();
     Site site;
-    Error refused;
-    return site_for(options->policy, &caller, &site, &refused)
+    return site_for(options->policy, &caller, &site, IGNORED)
                ? smaller(options->size_max, site.rule->store_size)
                : options->size_max;
 }
@@ -86,8 +85,8 @@ static int collect(const GcOptions *options, const char *store, Error *error) {
     uint64_t size = cap == UNLIMITED ? 0 : size_left(&deletion);
     if (size <= cap)
         return deletion.error_count > 0;
-    return fail_run(
-        error,
+    return fail_as(
+        -1, error,
         "the store takes %s, which is over the limit of %s, and kept runs, images or live "
         "commands need all of it; make room with `trialbox rm` or `trialbox image remove`",
         format_size(size).text, format_size(cap).text);
@@ -127,7 +126,7 @@ static int clean_as(GcOptions *options, uid_t uid, Error *error) {
     AUTO_FREE char *store = store_path_of(options->policy, uid);
     struct stat status;
     if (lstat(store, &status) < 0 || !S_ISDIR(status.st_mode) || status.st_uid != uid)
-        return fail_run(error, "%s has no store at %s", user_name(uid).text, store);
+        return fail_as(-1, error, "%s has no store at %s", user_name(uid).text, store);
     options->for_another = true;
     fflush(stdout);
     pid_t child = fork();
@@ -142,8 +141,7 @@ static int clean_as(GcOptions *options, uid_t uid, Error *error) {
         return 1;
     if (child > 0 && (!options->clear || options->dry_run || rmdir(store) == 0))
         return 0;
-    error_set_errno(error, "%s", store);
-    return -1;
+    return fail_errno_as(-1, error, "%s", store);
 }
 
 static int clean_all(GcOptions *options, Error *error) {
@@ -176,8 +174,9 @@ static int run_gc(const Arguments *arguments, Error *error) {
         (user && !user_parse(user, &uid, error)))
         return -1;
     if ((all && user) || (getuid() && (all || uid != getuid())))
-        return fail_run(error, all && user ? "give --user or --all-users, not both"
-                                           : "only root can clean another user's store");
+        return fail_as(-1, error,
+                       all && user ? "give --user or --all-users, not both"
+                                   : "only root can clean another user's store");
     return all               ? clean_all(&options, error)
            : uid == getuid() ? clean_own(&options, error)
                              : clean_as(&options, uid, error);

@@ -4,7 +4,6 @@
 #include "cli/listing.h"
 #include "rootfs/image/names.h"
 #include "store/gc.h"
-#include "util/files.h"
 
 #include <time.h>
 

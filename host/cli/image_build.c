@@ -1,6 +1,5 @@
 /* `trialbox image build` and `trialbox image freeze`. */
 #include "cli/image.h"
-#include "rootfs/image/freeze.h"
 #include "rootfs/image/names.h"
 #include "rootfs/obtain_image.h"
 #include "util/files.h"
@@ -39,15 +38,6 @@ static bool refuse_options(const Arguments *arguments, size_t first, size_t end,
     return true;
 }
 
-static bool read_limits(const Arguments *arguments, Amounts *limits, Error *error) {
-    for (Resource resource = MEMORY; resource < RESOURCE_COUNT; resource++) {
-        const char *text = option_text(arguments, resource_names[resource], NULL);
-        if (text && !amount_parse(resource, text, &limits->of[resource], error))
-            return fail_within(error, "--%s", resource_names[resource]);
-    }
-    return true;
-}
-
 static void add_listed(const Arguments *arguments, const char *option, Strings *list) {
     const Strings *values = option_values(arguments, option);
     for (size_t i = 0; i < values->count; i++) {
@@ -73,7 +63,7 @@ static bool build_suite(const Arguments *arguments, Store *store, Strings *names
         strings_take(names, format_text("debian:%s", suite.what));
     return refuse_options(arguments, FIRST_FOR_FILE, FIRST_FOR_SUITE, "is for a Dockerfile",
                           error) &&
-           read_limits(arguments, &suite.limits, error) &&
+           option_limits(arguments, NULL, &suite.limits, error) &&
            image_obtain(store, &suite, image, error);
 }
 
@@ -150,7 +140,7 @@ static bool build_file(const Arguments *arguments, Store *store, Strings *names,
         !refuse_options(arguments, FIRST_FOR_SUITE, FIRST_FOR_BOTH, "needs --debian", error) ||
         !read_pairs(arguments, "build-arg", &args, error) ||
         !read_pairs(arguments, "swap", &swaps, error) || !read_network(arguments, &allow, error) ||
-        !read_limits(arguments, &limits, error))
+        !option_limits(arguments, NULL, &limits, error))
         return false;
     ImageSource source = {.kind = FROM_DOCKERFILE,
                           .what = dockerfile,

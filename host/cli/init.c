@@ -9,12 +9,6 @@
 /* An example's folder of this name becomes a git repo. */
 #define REPO_FOLDER "repo"
 
-static bool copy_visit(WalkEntry *visit, void *extractor, Error *error) {
-    AUTO_FCLOSE FILE *data = NULL;
-    return (visit->entry.kind == ENTRY_FOLDER || (data = walk_entry_open(visit, error))) &&
-           extractor_add(extractor, &visit->entry, data, error);
-}
-
 static bool make_repo(const char *folder, Error *error) {
     AUTO_FREE char *repo = path_join(folder, REPO_FOLDER);
     return git_plain(repo, ARGV("init", "--quiet", "--initial-branch=main"), NULL, error) &&
@@ -47,7 +41,7 @@ static bool copy_example(const Arguments *arguments, const char *folder, Error *
         if (faccessat(target, names.items[i], F_OK, AT_SYMLINK_NOFOLLOW) == 0)
             return fail(error, "%s/%s exists already; name another folder", folder, names.items[i]);
     AUTO(extractor_finish) Extractor extractor = extractor_start(target, false);
-    return tree_walk(example, ".", "", copy_visit, &extractor, error) &&
+    return tree_walk(example, ".", "", extractor_add_visit, &extractor, error) &&
            (!strings_contain(&names, REPO_FOLDER) || make_repo(folder, error));
 }
 

@@ -10,17 +10,14 @@ static const Option verbose = {"verbose", NULL, "show each step on standard erro
  * is NULL for the first. Returns NULL after the last. */
 static const Option *next_option(const Command *command, const Option *option) {
     static const char *const with_steps[] = {
-        "run",  "check", "resume",      "regrade",      "rerun",       "extend",
-        "exec", "shell", "image build", "image freeze", "image import"};
+        "run",  "check", "resume",      "regrade",      "rerun",        "extend",
+        "exec", "shell", "image build", "image freeze", "image import", NULL};
     if (option == &verbose)
         return NULL;
     option = option ? option + 1 : command->options;
     if (option && option->name)
         return option;
-    for (size_t i = 0; i < LENGTH(with_steps); i++)
-        if (same_text(command->name, with_steps[i]))
-            return &verbose;
-    return NULL;
+    return is_one_of(command->name, with_steps) ? &verbose : NULL;
 }
 
 static const Option *find_option(const Command *command, const char *word) {
@@ -132,6 +129,17 @@ bool option_choice(const Arguments *arguments, const char *name, const char *con
         buffer_printf(&known, "%s%s", i ? ", " : "", choices[i]);
     }
     return !text || fail(error, "--%s: \"%s\" is not one of %s", name, text, known.data);
+}
+
+bool option_limits(const Arguments *arguments, const Site *site, Amounts *limits, Error *error) {
+    for (Resource resource = MEMORY; resource < RESOURCE_COUNT; resource++) {
+        const char *text = option_text(arguments, resource_names[resource], NULL);
+        uint64_t *limit = &limits->of[resource];
+        if (text && (!amount_parse(resource, text, limit, error) ||
+                     (site && !site_check_limit(site, resource, *limit, error))))
+            return fail_within(error, "--%s", resource_names[resource]);
+    }
+    return true;
 }
 
 void command_print_help(const Command *command) {

@@ -3,7 +3,6 @@
 #include "cli/run.h"
 #include "results/run_folder.h"
 #include "store/staging.h"
-#include "util/files.h"
 
 #include <ctype.h>
 

@@ -86,12 +86,10 @@ static int rerun_run(const Arguments *arguments, Error *error) {
     AUTO_STAGING unpacked = {0};
     AUTO_RUN run = {.plan = &plan, .on_row = note_divergence, .context = &divergences};
     run.replay = option_given(arguments, "replay") ? folder : NULL;
-    if (!folder || stat(folder, &source) < 0) {
-        error_set_errno(error, "%s", from);
-        return -1;
-    }
+    if (!folder || stat(folder, &source) < 0)
+        return fail_errno_as(-1, error, "%s", from);
     if (!out)
-        return fail_run(error, "say where the new run goes, with --out DIR");
+        return fail_as(-1, error, "say where the new run goes, with --out DIR");
     if (!(S_ISDIR(source.st_mode) ? open_run(&plan, folder, error)
                                   : open_pack(arguments, &plan, &unpacked, error)))
         return -1;

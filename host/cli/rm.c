@@ -9,7 +9,7 @@ static int remove_runs(const Arguments *arguments, Error *error) {
     AUTO_POLICY_FILE file = {0};
     AUTO_DELETION deletion = {.local_only = option_given(arguments, "only-here")};
     if (!arguments->operands.count && !experiments->count)
-        return fail_run(error, "name a run's folder, or an experiment with --experiment");
+        return fail_as(-1, error, "name a run's folder, or an experiment with --experiment");
     if (!policy_file_read(POLICY_PATH, &file, error))
         return -1;
     AUTO_FREE char *store = store_path_of(&file.policy, getuid());

@@ -3,7 +3,6 @@
 
 #include "cli/summary.h"
 #include "run/network.h"
-#include "util/process.h"
 
 #include <ctype.h>
 #include <time.h>

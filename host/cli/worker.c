@@ -1,6 +1,6 @@
 /* `trialbox worker`: what trialbox itself runs on other machines. */
-#include "run/remote/worker.h"
 #include "cli/command.h"
+#include "run/remote/remote.h"
 #include "units.h"
 
 static bool work(const Arguments *arguments, Error *error) {

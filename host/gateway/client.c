@@ -80,10 +80,8 @@ static void send_message(GatewayConnection *connection, const cJSON *message) {
 GatewayConnection *gateway_open(const cJSON *config, const int *listeners, size_t count,
                                 Error *error) {
     int ends[2], fds[LISTENERS_MAX + 1];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
-        error_set_errno(error, "can't reach the gateway");
-        return NULL;
-    }
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno_as(NULL, error, "can't reach the gateway");
     GatewayConnection *connection = allocate(1, sizeof *connection);
     *connection = (GatewayConnection){.wire.fd = ends[0], .owner = fiber_current()};
     fiber_start(watch, connection);

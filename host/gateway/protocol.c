@@ -45,8 +45,7 @@ cJSON *wire_next(Wire *wire) {
     if (!end)
         return NULL;
     wire->consumed = wire->searched;
-    Error unused;
-    cJSON *message = json_parse(line, (size_t)(end - line), &unused);
+    cJSON *message = json_parse(line, (size_t)(end - line), IGNORED);
     wire->ended |= !message;
     return message;
 }

@@ -186,7 +186,7 @@ static bool open_trial_folder(const char *run_folder, const char *relative, Tria
 static char *find_moved(const Results *results, uint64_t index, const char *id) {
     AUTO_FREE char *attempts = format_text("%s/attempts/%s", results->folder, id);
     AUTO(row_free) Row row = {0};
-    return access(attempts, F_OK) == 0 && results_read(results, index, &row, &(Error){0})
+    return access(attempts, F_OK) == 0 && results_read(results, index, &row, IGNORED)
                ? attempt_find(results->folder, id, row.json)
                : NULL;
 }

@@ -3,7 +3,6 @@
 #include "results/format_1.h"
 #include "results/shards.h"
 #include "units.h"
-#include "util/files.h"
 
 #include <inttypes.h>
 

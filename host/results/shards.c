@@ -1,8 +1,8 @@
-#include "results/shards.h"
 
 #include "results/results.h"
 #include "units.h"
 #include "util/files.h"
+#include "util/text.h"
 
 #define JSON_SIZE_MAX (256 * MIB)
 
@@ -112,10 +112,8 @@ void shards_free(Shards *shards) {
 }
 
 bool row_is_valid(const cJSON *row, uint64_t total, uint64_t *index) {
-    for (const char *const *name = STATUS_NAMES; *name; name++)
-        if (same_text(*name, json_text(row, "status", "")))
-            return trial_id_parse(json_text(row, "id", ""), total, index);
-    return false;
+    return is_one_of(json_text(row, "status", ""), STATUS_NAMES) &&
+           trial_id_parse(json_text(row, "id", ""), total, index);
 }
 
 Tail tail_open(const char *path, uint64_t offset, uint64_t total) {
@@ -142,10 +140,9 @@ bool tail_next_line(Tail *tail) {
 }
 
 bool tail_next(Tail *tail) {
-    Error ignored;
     json_free(&tail->row);
     if (!tail_next_line(tail) || tail->length > ROW_SIZE_MAX ||
-        !(tail->row = json_parse(tail->line, tail->length - 1, &ignored)) ||
+        !(tail->row = json_parse(tail->line, tail->length - 1, IGNORED)) ||
         !row_is_valid(tail->row, tail->total, &tail->index))
         return false;
     tail->offset += tail->length;

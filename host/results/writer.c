@@ -3,7 +3,6 @@
 #include "results/run_folder.h"
 #include "results/shards.h"
 #include "util/blocking.h"
-#include "util/files.h"
 
 #include <sys/file.h>
 #include <time.h>
@@ -161,10 +160,9 @@ bool writer_finish(RunWriter *writer, Error *error) {
 }
 
 void writer_close(RunWriter *writer) {
-    Error ignored;
     if (!writer->folder)
         return;
-    writer_finish(writer, &ignored);
+    writer_finish(writer, IGNORED);
     close_descriptor(&writer->journal);
     free(writer->folder);
     *writer = (RunWriter){0};

@@ -227,8 +227,8 @@ static bool write_changes(Sandbox *sandbox, void *file, Error *error) {
     return sandbox_diff_rootfs(sandbox, file, NULL, error);
 }
 
-bool builder_build(Store *store, const Image *image, const Builder *builder, FILE *changes,
-                   Error *error) {
+static bool run_on_image(Store *store, const Image *image, const Builder *builder, FILE *changes,
+                         Error *error) {
     AUTO(layers_free) Layers layers = {0};
     layers_add(&layers, LAYER_BASE, &image->layer);
     SandboxSpec spec = {.root = true,
@@ -238,4 +238,26 @@ bool builder_build(Store *store, const Image *image, const Builder *builder, FIL
                         .owners = &image->owners};
     return add_mount_point(store, &layers, error) && store_commit(store, error) &&
            builder_run(&spec, builder, write_changes, changes, error);
+}
+
+bool change_in_builder(const Image *image, const Builder *builder, uint64_t deadline,
+                       MemTree *memtree, Error *error) {
+    const Site *site = site_load(error);
+    AUTO_FREE char *path = site ? memtree_scratch_path(memtree, error) : NULL;
+    if (!path)
+        return false;
+    AUTO_FCLOSE FILE *changes = fopen(path, "w+xe");
+    if (!changes || unlink(path) < 0)
+        return fail_errno(error, "can't write to your store");
+    Builder timed = *builder;
+    uint64_t now = clock_now();
+    if (deadline != NEVER)
+        timed.limits.of[TIME] =
+            smaller(deadline > now + SECOND ? deadline - now : SECOND, site_trial_cap(site, TIME));
+    if (now < deadline && run_on_image(memtree->store, image, &timed, changes, error)) {
+        rewind(changes);
+        return memtree_add_all(memtree, changes, error);
+    }
+    return clock_now() >= deadline && fail(error, "the build ran past its time limit of %s",
+                                           format_duration(builder->limits.of[TIME]).text);
 }

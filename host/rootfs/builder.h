@@ -23,10 +23,11 @@ typedef struct {
 
 /* Commits the store, runs the commands in turn in a root sandbox on the image, and ends what they
  * left running. One that fails is an error, with the end of its output if there is no log.
- * `changes` gets an archive with owners (util/archive/archive.h), which may be hostile. It works in
- * a fiber and outside one. */
-bool builder_build(Store *store, const Image *image, const Builder *builder, FILE *changes,
-                   Error *error);
+ * What they changed in `image` is applied to `memtree`, which has the same files. They get the time
+ * that is left until `deadline`; the builder's limit is that of the whole build. It works in a
+ * fiber and outside one. */
+bool change_in_builder(const Image *image, const Builder *builder, uint64_t deadline,
+                       MemTree *memtree, Error *error);
 
 /* The same in any sandbox, but for its limits. Then `keep` takes the changes from it. */
 typedef bool (*KeepChanges)(Sandbox *sandbox, void *context, Error *error);

@@ -14,8 +14,7 @@ static char *follow_gitfile(const Rootfs *rootfs, const char *folder, const char
     AUTO_FREE char *path = path_join(folder, name);
     AUTO_FREE char *real = rootfs_resolve(rootfs, path);
     AUTO_BUFFER text = {0};
-    Error absent;
-    if (!layer_read(rootfs->store, &rootfs->image, real + 1, &text, &absent) || !text.length)
+    if (!layer_read(rootfs->store, &rootfs->image, real + 1, &text, IGNORED) || !text.length)
         return fallback ? copy_text(fallback) : copy_text(real);
     text.data[strcspn(text.data, "\r\n")] = '\0';
     AUTO_FREE char *named = path_join(
@@ -67,8 +66,7 @@ static bool copy_text_file(const Rootfs *rootfs, const char *folder, const char 
 static bool uses_sha256(const Rootfs *rootfs, const char *common) {
     AUTO_FREE char *path = path_join(common, "config");
     AUTO_BUFFER text = {0};
-    Error absent;
-    layer_read(rootfs->store, &rootfs->image, path + 1, &text, &absent);
+    layer_read(rootfs->store, &rootfs->image, path + 1, &text, IGNORED);
     return strcasestr(buffer_text(&text), "objectformat = sha256");
 }
 
@@ -98,16 +96,15 @@ static bool fill_repo(const char *from, const char *to, const char *files, bool 
                       Error *error) {
     AUTO_BUFFER commit = {0};
     AUTO_BUFFER branch = {0};
-    Error none;
     bool on_branch =
-        git_plain(from, ARGV("--git-dir=.", "symbolic-ref", "--quiet", "HEAD"), &branch, &none) &&
+        git_plain(from, ARGV("--git-dir=.", "symbolic-ref", "--quiet", "HEAD"), &branch, IGNORED) &&
         starts_with(buffer_text(&branch), "refs/heads/");
     const char *name = on_branch ? branch.data + strlen("refs/heads/") : "main";
     AUTO_FREE char *work_tree = format_text("--work-tree=%s", files);
     if (!git_init(to, name, sha256, "", error))
         return false;
     if (!git_plain(from, ARGV("--git-dir=.", "rev-parse", "--verify", "--quiet", "HEAD"), &commit,
-                   &none))
+                   IGNORED))
         return on_branch || fail(error, "its HEAD can't be read");
     return fetch(from, to, commit.data, error) &&
            git_plain(to,

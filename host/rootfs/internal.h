@@ -28,7 +28,6 @@ typedef bool (*Keep)(WalkEntry *visit, void *context);
 
 /* Links what `keep` accepts below a folder into `staging`. Missing parents are made. */
 bool link_tree(Staging *staging, const char *folder, Keep keep, void *context, Error *error);
-bool link_tree_finalize(Staging *staging, const Digest *cache_key, Digest *layer, Error *error);
 bool staging_add_metadata(Staging *staging, const char *name, const Buffer *text, Error *error);
 bool layer_read_metadata(const Store *store, const Digest *layer, const char *name, Buffer *text,
                          Error *error);

@@ -32,11 +32,6 @@ bool link_tree(Staging *staging, const char *folder, Keep keep, void *context, E
     return tree_walk(AT_FDCWD, folder, "", link_or_copy, &(Linking){staging, keep, context}, error);
 }
 
-bool link_tree_finalize(Staging *staging, const Digest *cache_key, Digest *layer, Error *error) {
-    return staging_normalize_shared(staging, error) &&
-           staging_finalize(staging, cache_key, layer, error);
-}
-
 bool staging_add_metadata(Staging *staging, const char *name, const Buffer *text, Error *error) {
     AUTO_FREE char *path = path_join(METADATA_FOLDER, name);
     return staging_add_file(staging, path, text->data, text->length, 0644, error);
@@ -89,13 +84,12 @@ static bool derive(Store *store, const struct Layer *from, const char *step, Kee
     return store_cache_lookup(store, &cache_key, &layer->name) ||
            (staging_start(store, &staging, error) &&
             link_tree(&staging, folder, keep, context, error) &&
-            link_tree_finalize(&staging, &cache_key, &layer->name, error));
+            staging_finalize_shared(&staging, &cache_key, &layer->name, error));
 }
 
 static bool prune_layer(Rootfs *rootfs, struct Layer *layer, const Strings *paths, Error *error) {
     Pruning pruning = {.has_metadata = layer->kind != LAYER_WORK};
-    Hasher hasher;
-    hasher_start(&hasher);
+    Hasher hasher = hasher_new();
     for (size_t i = 0; i < paths->count; i++) {
         const char *inside = rootfs_within_workspace(rootfs, paths->items[i]);
         const char *path = inside ? inside : paths->items[i];
@@ -155,10 +149,9 @@ static bool stays(WalkEntry *visit, void *moving) {
 }
 
 bool rootfs_split_by_owner(Rootfs *rootfs, size_t index, Error *error) {
-    Split split = {.rootfs = rootfs, .index = index};
+    Split split = {.rootfs = rootfs, .index = index, .hasher = hasher_new()};
     if (!rootfs->owner.uid)
         return true;
-    hasher_start(&split.hasher);
     owners_filter(&rootfs->owners, choose_moving, &split);
     AUTO_MAP moving = split.moving;
     if (!moving.count)

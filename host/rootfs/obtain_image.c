@@ -1,7 +1,5 @@
 #include "rootfs/obtain_image.h"
 
-#include "rootfs/dockerfile/build.h"
-#include "rootfs/image/debian.h"
 #include "rootfs/image/import.h"
 #include "rootfs/inputs/fixture.h"
 #include "util/files.h"
@@ -34,9 +32,7 @@ static bool scan_entry(WalkEntry *visit, void *context, Error *error) {
 
 static bool scan_archive(const char *path, ArchiveScan *scan, Digest *cache_key, Error *error) {
     AUTO_FREE char *real = realpath(path, NULL);
-    *scan = (ArchiveScan){0};
-    hasher_start(&scan->hasher);
-    hasher_add_text(&scan->hasher, "archive");
+    *scan = (ArchiveScan){.hasher = hasher_of("archive")};
     if (!real)
         return fail_errno(error, "%s", path);
     bool walked = tree_walk(AT_FDCWD, real, ".", scan_entry, scan, error);

@@ -77,10 +77,9 @@ static char *find_python(const char *path) {
     AUTO_FREE char *program = path_join(path, "bin/python");
     AUTO_FREE char *real = access(config, F_OK) == 0 ? realpath(program, NULL) : NULL;
     AUTO_BUFFER text = {0};
-    Error ignored;
     buffer_add_char(&text, '\n');
     const char *home =
-        file_read(config, MIB, &text, &ignored) ? strstr(text.data, "\nhome = /") : NULL;
+        file_read(config, MIB, &text, IGNORED) ? strstr(text.data, "\nhome = /") : NULL;
     if (!home || !real || path_within(real, "/usr"))
         return NULL;
     home += strlen("\nhome = ");
@@ -108,7 +107,8 @@ bool python_env_snapshot(Store *store, const char *path, Digest *layer, Error *e
     return store_cache_lookup(store, &cache_key, layer) ||
            (staging_start(store, &staging, error) && pass_over(path, &pass, error) &&
             (!python || pass_over(python, &pass, error)) &&
-            link_tree_finalize(&staging, &cache_key, layer, error) && store_commit(store, error));
+            staging_finalize_shared(&staging, &cache_key, layer, error) &&
+            store_commit(store, error));
 }
 
 /* Fails if the venv's bin/python is a link to a system Python that the image lacks. */

@@ -1,21 +1,18 @@
 #include "rootfs/internal.h"
 
-#include "util/process.h"
-
 #include <assert.h>
 
 static const Account root = {.name = "root", .home = "/root"};
 static const Account agent = {{SANDBOX_USER, SANDBOX_USER, 0, {0}}, "agent", HOME_PATH};
 
-static bool is_among(const char *path, const char *const *folders, bool or_within) {
-    for (; *folders; folders++)
-        if (or_within ? path_within(path, *folders) != NULL : same_text(path, *folders))
-            return true;
-    return false;
+static bool is_within_any(const char *path, const char *const *folders) {
+    while (*folders && !path_within(path, *folders))
+        folders++;
+    return *folders;
 }
 
 static bool check_unmounted(const char *path, Error *error) {
-    return !is_among(path, ARGV("/proc", "/dev", "/shared", OWN_PATH), true) ||
+    return !is_within_any(path, ARGV("/proc", "/dev", "/shared", OWN_PATH)) ||
            fail(error, "%s is the sandbox's own; use a folder such as /opt", path);
 }
 
@@ -27,7 +24,7 @@ static bool start_on_system(Rootfs *rootfs, const Layers *system, const RootfsOp
                             Error *error) {
     const char *workdir = rootfs->workdir =
         copy_text(options->workdir ? options->workdir : DEFAULT_WORKDIR);
-    if (is_among(workdir, ARGV("/", "/etc", "/tmp", "/run", "/var", "/home", VERIFY_PATH), false))
+    if (is_one_of(workdir, ARGV("/", "/etc", "/tmp", "/run", "/var", "/home", VERIFY_PATH)))
         return fail(error, "workdir: the workspace would hide the sandbox's own %s", workdir);
     if (strlen(workdir) > WORD_MAX / 2)
         return fail(error, "workdir: %.100s… is too long", workdir);
@@ -53,7 +50,7 @@ static bool choose_workdir(Rootfs *rootfs, const Image *image, const RootfsOptio
         first_given(options->workdir, own && own[1] ? own : NULL, options->default_workdir);
     struct stat status;
     rootfs->cwd = rootfs_resolve(rootfs, workdir ? workdir : DEFAULT_WORKDIR);
-    bool hides = is_among(rootfs->cwd, ARGV("/etc", "/run", "/home"), false);
+    bool hides = is_one_of(rootfs->cwd, ARGV("/etc", "/run", "/home"));
     rootfs->workdir = copy_text(hides ? "/" : rootfs->cwd);
     if (layer_lookup(rootfs->store, &rootfs->image, rootfs->cwd + 1, &status) &&
         !S_ISDIR(status.st_mode))
@@ -128,7 +125,7 @@ const char *rootfs_locate(Rootfs *rootfs, const char *path, LayerKind *kind, Err
     }
     const char *inside = rootfs_within_workspace(rootfs, path + 1);
     const char *home = rootfs->user.ids.uid && rootfs->user.home[1] ? rootfs->user.home : HOME_PATH;
-    bool users = is_among(path, ARGV(HOME_PATH, home, "/tmp", "/var/tmp"), true);
+    bool users = is_within_any(path, ARGV(HOME_PATH, home, "/tmp", "/var/tmp"));
     struct stat status;
     /* Base layers lie over home layers, so only a base layer can replace a base layer's file. */
     if (users && (rootfs->on_image || rootfs->has_setup) &&
@@ -175,36 +172,25 @@ static bool collect_covered(WalkEntry *visit, void *context, Error *error) {
     return true;
 }
 
-typedef struct {
-    Staging staging;
-    bool ok;
-    Error *error;
-} ModeLayer;
-
-static bool add_mode(const Owner *folder, void *context) {
-    ModeLayer *mode_layer = context;
-    mode_layer->ok = mode_layer->ok && staging_add_folder(&mode_layer->staging, folder->path,
-                                                          folder->mode, mode_layer->error);
-    return true;
-}
-
 /* Adds a layer that holds only these folders, with these modes. */
 static bool add_mode_layer(Rootfs *rootfs, Owners *modes, Error *error) {
     AUTO_BUFFER list = {0};
     owners_write(modes, NULL, NULL, &list);
     Digest listed = digest_of(list.data, list.length),
            cache_key = cache_key_after(&listed, "modes"), layer;
-    ModeLayer mode_layer = {.ok = true, .error = error};
     if (!store_cache_lookup(rootfs->store, &cache_key, &layer)) {
-        mode_layer.ok = staging_start(rootfs->store, &mode_layer.staging, error);
-        owners_filter(modes, add_mode, &mode_layer);
-        mode_layer.ok =
-            mode_layer.ok && link_tree_finalize(&mode_layer.staging, &cache_key, &layer, error);
-        staging_discard(&mode_layer.staging);
+        AUTO_STAGING staging = {0};
+        AUTO_FREE size_t *sorted = map_sorted(modes);
+        bool ok = staging_start(rootfs->store, &staging, error);
+        for (size_t i = 0; ok && i < modes->count; i++) {
+            const Owner *folder = modes->entries[sorted[i]].value;
+            ok = staging_add_folder(&staging, folder->path, folder->mode, error);
+        }
+        if (!ok || !staging_finalize_shared(&staging, &cache_key, &layer, error))
+            return false;
     }
-    if (mode_layer.ok)
-        layers_add(&rootfs->layers, LAYER_BASE, &layer);
-    return mode_layer.ok;
+    layers_add(&rootfs->layers, LAYER_BASE, &layer);
+    return true;
 }
 
 bool rootfs_preserve_modes(Rootfs *rootfs, Error *error) {

@@ -94,14 +94,14 @@ static bool store_snapshot(void *context, Error *error) {
     if (!sandbox_diff_rootfs(snapshot->sandbox, outside, inside, error) ||
         !stage_changes(&metadata, &base, outside, false, error) ||
         !stage_changes(&metadata, &work, inside, true, error) ||
-        !link_tree_finalize(&work, NULL, &workspace, error))
+        !staging_finalize_shared(&work, NULL, &workspace, error))
         return false;
     owners_write(&metadata.owners, NULL, NULL, &owners);
     return staging_add_metadata(&base, "owners", &owners, error) &&
            staging_add_metadata(&base, "deleted", &metadata.deleted, error) &&
            staging_add_metadata(&base, "workspace",
                                 &(Buffer){workspace.hex, strlen(workspace.hex), 0}, error) &&
-           link_tree_finalize(&base, snapshot->cache_key, snapshot->setup, error) &&
+           staging_finalize_shared(&base, snapshot->cache_key, snapshot->setup, error) &&
            store_commit(rootfs->store, error);
 }
 
@@ -131,9 +131,8 @@ bool setup_build(const Rootfs *rootfs, const SandboxSpec *spec, const Builder *b
 
 static bool find_workspace(const Store *store, const Digest *setup, Digest *workspace) {
     AUTO_BUFFER name = {0};
-    Error ignored;
     return store_has_layer(store, setup) &&
-           layer_read_metadata(store, setup, "workspace", &name, &ignored) &&
+           layer_read_metadata(store, setup, "workspace", &name, IGNORED) &&
            digest_parse(buffer_text(&name), workspace) && store_has_layer(store, workspace);
 }
 

@@ -29,9 +29,8 @@ static bool add_text(const Rootfs *rootfs, Staging *staging, const char *path, c
                      Error *error) {
     AUTO_BUFFER text = {0};
     AUTO_FREE char *real = rootfs_resolve(rootfs, path);
-    Error absent;
     buffer_add_text(&text, before);
-    layer_read(rootfs->store, &rootfs->image, real + 1, &text, &absent);
+    layer_read(rootfs->store, &rootfs->image, real + 1, &text, IGNORED);
     return staging_add_file(staging, path, text.data, text.length, 0644, error);
 }
 
@@ -86,7 +85,7 @@ bool skeleton_add(Rootfs *rootfs, const Strings *shared, Error *error) {
         if (!store_cache_lookup(rootfs->store, &cache_key, &layers[i]) &&
             !(staging_start(rootfs->store, &staging, error) &&
               parts[i].fill(rootfs, &staging, shared, error) &&
-              link_tree_finalize(&staging, &cache_key, &layers[i], error)))
+              staging_finalize_shared(&staging, &cache_key, &layers[i], error)))
             return false;
     }
     for (size_t i = 0; i < LENGTH(parts); i++)

@@ -133,8 +133,8 @@ static bool make_layers(Rootfs *rootfs, bool keeps_history, const Digest cache_k
     list_full_histories(&outer, &full_histories);
     return staging_add_metadata(&base, "owners", &owners, error) &&
            staging_add_metadata(&base, "uncut", &full_histories, error) &&
-           link_tree_finalize(&work, &cache_keys[0], &layers[0], error) &&
-           link_tree_finalize(&base, &cache_keys[1], &layers[1], error) &&
+           staging_finalize_shared(&work, &cache_keys[0], &layers[0], error) &&
+           staging_finalize_shared(&base, &cache_keys[1], &layers[1], error) &&
            store_commit(rootfs->store, error);
 }
 

@@ -146,13 +146,12 @@ bool agent_work(Trial *trial, Error *error) {
         return false;
     bool acted = act(trial, error);
     network_end_agent(trial);
-    steps_finish(trial);
+    steps_end_line(trial);
     Buffer *answer = &trial->answer;
     buffer_drop_front(answer, answer->length - smaller(answer->length, ANSWER_SIZE_MAX));
     files_add(trial, FILE_ANSWER, answer->data, answer->length);
     Usage usage;
-    Error unmeasured;
-    if (!sandbox_measure(trial->sandbox, &usage, acted ? error : &unmeasured))
+    if (!sandbox_measure(trial->sandbox, &usage, acted ? error : IGNORED))
         return false;
     note_usage(trial, &usage);
     /* At the limit of processes or memory, what still runs would keep a verifier in this sandbox
@@ -167,7 +166,7 @@ bool agent_work(Trial *trial, Error *error) {
     /* An agent that used up its memory may take init with it. Its changes are gone, by its own
      * doing. */
     if (acted || !sandbox_is_lost(trial->sandbox) ||
-        !sandbox_measure(trial->sandbox, &usage, &unmeasured) || !usage.oom_kills)
+        !sandbox_measure(trial->sandbox, &usage, IGNORED) || !usage.oom_kills)
         return acted;
     note_usage(trial, &usage);
     files_discard(trial, FILE_CHANGES);

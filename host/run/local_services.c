@@ -136,8 +136,7 @@ void local_services_note_ended(Trial *trial) {
         AUTO(starting_free)
         Starting starting = {
             .trial = trial, .service = cJSON_GetArrayItem(services_of(trial), (int)i), .number = i};
-        Error lost;
-        if (!ask(&starting, 0, &lost) || !starting.reply.exit_code)
+        if (!ask(&starting, 0, IGNORED) || !starting.reply.exit_code)
             continue;
         AUTO_FREE char *text = describe_failure(&starting);
         row_add_friction(trial, text);

@@ -123,7 +123,6 @@ static bool read_arguments(Running *running, Error *error) {
 
 static void add_tool_step(Trial *trial, const char *tool, const Buffer *text,
                           const CommandResult *result) {
-    Error ignored;
     cJSON *step = cJSON_CreateObject();
     size_t skipped = text->length - smaller(text->length, RESULT_STEP_MAX);
     json_set_text(step, "kind", result ? "tool_result" : "tool_call");
@@ -133,7 +132,7 @@ static void add_tool_step(Trial *trial, const char *tool, const Buffer *text,
         json_set_number(step, "exit_code", result->reply.exit_code);
         json_set(step, "is_error", cJSON_CreateBool(result->reply.exit_code));
     }
-    steps_add(trial, step, &ignored);
+    steps_add(trial, step, IGNORED);
     files_flush(trial, FILE_STEPS);
 }
 

@@ -2,7 +2,6 @@
 #include "results/run_folder.h"
 #include "run/trial.h"
 #include "util/files.h"
-#include "util/process.h"
 
 #define PLACEHOLDER_KEY "trialbox-placeholder-not-a-key"
 #define CLOSE_TIMEOUT MINUTE
@@ -191,14 +190,12 @@ static void check_time_lost(Trial *trial, const cJSON *totals) {
 }
 
 static void note_recording(Trial *trial) {
-    char *path = run_folder_trial_path(trial->run->writer.folder, trial->id, CALLS_FILE);
-    if (access(path, F_OK) < 0) {
-        free(path);
+    AUTO_FREE char *path = run_folder_trial_path(trial->run->writer.folder, trial->id, CALLS_FILE);
+    if (access(path, F_OK) < 0)
         return;
-    }
     if (!trial->paths.count)
         strings_take(&trial->paths, path_parent(path));
-    strings_take(&trial->paths, path);
+    strings_add(&trial->paths, path);
 }
 
 void network_end_agent(Trial *trial) {

@@ -1,7 +1,6 @@
 /* A trial's result row (docs/run-folder.md). All that plugins and agents put in it is bounded. */
 #include "run/trial.h"
 #include "site/target.h"
-#include "util/process.h"
 
 #include <math.h>
 
@@ -25,8 +24,7 @@ static void clear_grade(cJSON *row, double grade) {
 static void add_provenance(const Trial *trial, cJSON *row) {
     const Plan *plan = trial->run->plan;
     const char *location = plan->site->policy->location, *system = NULL;
-    Hasher hasher;
-    hasher_start(&hasher);
+    Hasher hasher = hasher_new();
     for (size_t i = 0; i < trial->layers->start.count; i++) {
         const char *name = trial->layers->start.items[i].name.hex;
         if (same_text(name, plan->system_layer.hex))

@@ -1,6 +1,5 @@
 /* An agent's steps, on their way to the record, the display and the hooks. */
 #include "run/trial.h"
-#include "util/process.h"
 #include "util/redact.h"
 
 #define WRITES_IN_A_BURST 100
@@ -11,12 +10,11 @@ static bool check_step(const cJSON *step, Error *error) {
     Suggestion suggestion = {.word = kind};
     if (text && !cJSON_IsString(text) && !cJSON_IsNull(text))
         return fail(error, "a step's \"text\" must be text");
-    for (const char *const *known = ARGV("reasoning", "message", "tool_call", "tool_result");
-         *known; known++) {
-        if (same_text(kind, *known))
-            return true;
-        suggestion_consider(&suggestion, *known);
-    }
+    const char *const *kinds = ARGV("reasoning", "message", "tool_call", "tool_result");
+    if (is_one_of(kind, kinds))
+        return true;
+    while (*kinds)
+        suggestion_consider(&suggestion, *kinds++);
     return fail(error, "a step's \"kind\" must be reasoning, message, tool_call or tool_result%s",
                 suggestion_phrase(&suggestion).text);
 }
@@ -65,7 +63,7 @@ static void warn(Trial *trial, const char *why) {
     trial->warned_of_steps = true;
 }
 
-static void end_line(Trial *trial) {
+void steps_end_line(Trial *trial) {
     Buffer *line = &trial->step_line;
     Error error;
     if (trial->skipping_line) {
@@ -89,7 +87,7 @@ void steps_take_bytes(Trial *trial, const char *data, size_t length) {
             buffer_add(&trial->step_line, data, piece);
         if (!end)
             break;
-        end_line(trial);
+        steps_end_line(trial);
         data += piece + 1;
         length -= piece + 1;
     }
@@ -101,8 +99,4 @@ void steps_flush(Trial *trial) {
         return;
     trial->step_writes++;
     files_flush(trial, FILE_STEPS);
-}
-
-void steps_finish(Trial *trial) {
-    end_line(trial);
 }

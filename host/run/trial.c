@@ -2,7 +2,6 @@
 
 #include "results/run_folder.h"
 #include "util/blocking.h"
-#include "util/process.h"
 #include "util/redact.h"
 
 #include <inttypes.h>

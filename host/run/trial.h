@@ -118,7 +118,7 @@ void steps_take_bytes(Trial *trial, const char *data, size_t length);
 /* Writes the steps out, but after a first burst only once a millisecond: a write costs several
  * times what a step does. What is left goes with a later step, or when the trial ends. */
 void steps_flush(Trial *trial);
-void steps_finish(Trial *trial);
+void steps_end_line(Trial *trial); /* takes the bytes so far as a whole line */
 /* Takes over the step, numbers and records it, and shows it to the hooks. On the trial's fiber. */
 bool steps_add(Trial *trial, cJSON *step, Error *error);
 

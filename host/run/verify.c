@@ -127,18 +127,16 @@ static bool call_function(Trial *trial, Error *error) {
 
 static bool ran_out_of_memory(Trial *trial) {
     Usage usage;
-    Error ignored;
     return trial->sandbox && sandbox_is_lost(trial->sandbox) &&
-           sandbox_measure(trial->sandbox, &usage, &ignored) && usage.oom_kills;
+           sandbox_measure(trial->sandbox, &usage, IGNORED) && usage.oom_kills;
 }
 
 /* Artifacts are kept after a verifier that went wrong too, since they may show why. */
 static bool judge(Trial *trial, Error *error) {
     log_step("%s: starting the verifier", trial->id);
     bool judged = (json_count(trial->verifier, "run") ? call_function : run_command)(trial, error);
-    Error second;
     return artifacts_keep(trial, json_get(trial->verifier, "artifacts"),
-                          judged ? error : &second) &&
+                          judged ? error : IGNORED) &&
            judged;
 }
 

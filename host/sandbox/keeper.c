@@ -47,8 +47,7 @@ static bool spawn(Sandbox *sandbox, const SandboxSpec *spec, Error *error) {
     sandbox->keeper_socket = keeper[0];
     AUTO_CLOSE int keeper_end = keeper[1];
     AUTO_STRINGS argv = {0};
-    strings_add(&argv, HELPER_PATH);
-    strings_add(&argv, "start");
+    strings_add_each(&argv, ARGV(HELPER_PATH, "start"));
     add_request(&argv, spec);
     Program program = {.argv = (const char *const *)argv.items, .environment = (char *[]){NULL}};
     return process_start(&program, (int[]){init_end, keeper_end, keeper_end}, &sandbox->keeper,
@@ -95,19 +94,15 @@ CallOutcome keeper_call(Sandbox *sandbox, const SandboxSpec *spec, Error *error)
     uint64_t slot;
     if (!spawn(sandbox, spec, error))
         return CALL_FAILED;
-    if (!read_line(sandbox, &line) || same_text(line.data, "ended")) {
-        error_set(error,
-                  "the sandbox ended while it was being set up; is its memory limit too low?");
-        return CALL_FAILED;
-    }
+    if (!read_line(sandbox, &line) || same_text(line.data, "ended"))
+        return fail_as(CALL_FAILED, error,
+                       "the sandbox ended while it was being set up; is its memory limit too low?");
     if (starts_with(line.data, "busy ")) {
         describe_shortage(line.data + strlen("busy "), error);
         return CALL_BUSY;
     }
-    if (!starts_with(line.data, "slot ") || !parse_count(line.data + strlen("slot "), &slot)) {
-        error_set(error, "%s", line.data);
-        return CALL_FAILED;
-    }
+    if (!starts_with(line.data, "slot ") || !parse_count(line.data + strlen("slot "), &slot))
+        return fail_as(CALL_FAILED, error, "%s", line.data);
     cpus_take(&sandbox->cpus, spec->limits.of[CPUS], slot);
     return CALL_STARTED;
 }

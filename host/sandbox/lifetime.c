@@ -30,7 +30,7 @@ static void wake_first_waiter(void) {
  * moment to empty. */
 static bool clean_up(void) {
     AUTO_RECORDS records = {0};
-    bool clear = records_read(&records, &(Error){0});
+    bool clear = records_read(&records, IGNORED);
     for (size_t i = 0; i < records.count; i++)
         clear =
             clear && (records.items[i].host != getpid() || records.items[i].state != SLOT_TAKEN);

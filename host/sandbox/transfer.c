@@ -80,8 +80,7 @@ bool sandbox_write(Sandbox *sandbox, const char *path, const char *data, size_t 
 }
 
 static ssize_t write_to_sandbox(void *sandbox, const char *data, size_t length) {
-    Error ignored;
-    return send_data(sandbox, data, length, &ignored) ? (ssize_t)length : 0;
+    return send_data(sandbox, data, length, IGNORED) ? (ssize_t)length : 0;
 }
 
 typedef struct {
@@ -97,8 +96,7 @@ static bool upload(void *argument, Error *error) {
     bool whole =
         stream ? job->source(stream, job->context, error) : fail_errno(error, "can't send files");
     close_file(&stream);
-    Error ignored;
-    return end_data(job->sandbox, whole || job->sandbox->lost ? error : &ignored) && whole;
+    return end_data(job->sandbox, whole || job->sandbox->lost ? error : IGNORED) && whole;
 }
 
 bool sandbox_extract(Sandbox *sandbox, const char *folder, bool replace_folders, TreeSource source,

@@ -13,8 +13,7 @@
 /* What can't be read is empty. The caller frees it. */
 static char *read_text(const char *path) {
     AUTO_BUFFER text = {0};
-    Error ignored;
-    file_read(path, 16 * MIB, &text, &ignored);
+    file_read(path, 16 * MIB, &text, IGNORED);
     return copy_text(buffer_text(&text));
 }
 

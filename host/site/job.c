@@ -1,6 +1,8 @@
-#include "site/job.h"
+/* The Slurm job that this program runs in, if any. */
+#include "site/site.h"
 
 #include "util/files.h"
+#include "util/parallel.h"
 
 #include <sched.h>
 
@@ -21,8 +23,7 @@ static uint64_t cgroup_memory(char *line) {
         AUTO_FREE char *path = format_text("/sys/fs/cgroup/%s%s/memory.%s", controllers, line,
                                            *controllers ? "limit_in_bytes" : "max");
         AUTO_BUFFER limit = {0};
-        Error ignored;
-        if (file_read(path, KIB, &limit, &ignored) && limit.length)
+        if (file_read(path, KIB, &limit, IGNORED) && limit.length)
             least = smaller(least, count_in(strtok(limit.data, "\n"), 1));
     }
     return least;
@@ -33,8 +34,7 @@ static uint64_t cgroup_memory(char *line) {
 Amounts job_allocation(void) {
     Amounts job = no_caps;
     AUTO_BUFFER own = {0};
-    Error ignored;
-    file_read("/proc/self/cgroup", MIB, &own, &ignored);
+    file_read("/proc/self/cgroup", MIB, &own, IGNORED);
     if (!getenv("SLURMD_NODENAME") &&
         !(strstr(buffer_text(&own), "slurm") && strstr(own.data, "/job_")))
         return job;
@@ -44,10 +44,7 @@ Amounts job_allocation(void) {
         memory = count_in(getenv("SLURM_MEM_PER_CPU"), cpus * MIB);
     for (char *rest = own.data; rest;)
         memory = smaller(memory, cgroup_memory(strsep(&rest, "\n")));
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
-        cpus = smaller(cpus, (uint64_t)CPU_COUNT(&allowed));
-    job.of[CPUS] = cpus;
+    job.of[CPUS] = smaller(cpus, cpu_count());
     if (memory < AMOUNT_MAX)
         job.of[MEMORY] = memory - smaller(JOB_RESERVE, memory / 2);
     return job;

@@ -49,7 +49,7 @@ const Site *site_load(Error *error) {
 }
 
 bool site_is_in_job(void) {
-    const Site *site = site_load(&(Error){0});
+    const Site *site = site_load(IGNORED);
     return site && (site->job.of[CPUS] != UNLIMITED || cJSON_GetArraySize(site->policy->jobs));
 }
 
@@ -96,21 +96,16 @@ bool site_check_root(const Site *site, Error *error) {
                 site->rule_number);
 }
 
-/* Returns `path`, or frees it if the caller can't open it. So that error precedes any trial. */
-static char *open_as_caller(char *path, Error *error) {
-    AUTO_CLOSE int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder >= 0)
-        return path;
-    error_set_errno(error, "can't open the shared folder %s", path);
-    free(path);
-    return NULL;
-}
-
 char *site_shared_path(const Site *site, const char *name, Error *error) {
     AUTO_FREE char *top = format_text("%.*s", (int)strcspn(name, "/"), name);
     const char *path = policy_shared_folder(site->policy, site->rule, top);
-    if (path && is_plain_relative(name))
-        return open_as_caller(format_text("%s%s", path, name + strlen(top)), error);
+    if (path && is_plain_relative(name)) {
+        /* It is opened as the caller, so that this error precedes any trial. */
+        AUTO_FREE char *whole = format_text("%s%s", path, name + strlen(top));
+        AUTO_CLOSE int folder = open(whole, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        return folder >= 0 ? copy_text(whole)
+                           : fail_errno_as(NULL, error, "can't open the shared folder %s", whole);
+    }
     site_log_refusal(site->policy, "", "the policy does not grant that shared folder");
     Suggestion suggestion = {.word = top};
     JSON_EACH (granted, site->rule->shared)

@@ -2,7 +2,7 @@
  * give defaults and to refuse early in plain words. */
 #pragma once
 
-#include "site/job.h"
+#include "policy.h"
 #include "util/error.h"
 #include "util/text.h"
 
@@ -43,3 +43,9 @@ uint64_t site_total_cap(const Site *site, Resource resource);
 /* Reads a limit as users write it. */
 bool amount_parse(Resource resource, const char *text, uint64_t *amount, Error *error);
 Phrase amount_format(Resource resource, uint64_t amount);
+
+/* Of a Slurm job's memory, this much is left to the host, its keepers and the gateway. */
+#define JOB_RESERVE (64 * MIB)
+
+/* The job's memory and CPUs for trials. The rest, and everything outside a job, is UNLIMITED. */
+Amounts job_allocation(void);

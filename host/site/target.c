@@ -1,7 +1,5 @@
 #include "site/target.h"
 
-#include "util/process.h"
-
 #include <ctype.h>
 #include <fnmatch.h>
 #include <limits.h>

@@ -99,16 +99,15 @@ static bool write_layer(Export *export, const char *name) {
  * can be a link into it. */
 static void add_known_files(Export *export, const char *name) {
     AUTO_MANIFEST manifest = {0};
-    Error ignored;
-    if (!list_layer(export->store, name, &manifest, &ignored))
+    if (!list_layer(export->store, name, &manifest, IGNORED))
         return;
     for (const Item *item = manifest.items; item < manifest.items + manifest.count; item++)
         if (item->kind == ENTRY_FILE)
             place_file(export, name, item_path(&manifest, item), item);
 }
 
-bool layers_export_inspected(Store *store, const Strings *wanted, const Strings *had,
-                             Inspector *inspector, FILE *out, Error *error) {
+bool layers_export(Store *store, const Strings *wanted, const Strings *had, Inspector *inspector,
+                   FILE *out, Error *error) {
     Export export = {.store = store, .out = out, .inspector = inspector, .error = error};
     bool written = true;
     for (size_t i = 0; had && wanted->count && i < had->count; i++)
@@ -117,9 +116,4 @@ bool layers_export_inspected(Store *store, const Strings *wanted, const Strings 
         written = write_layer(&export, wanted->items[i]);
     map_free(&export.places);
     return written && (tree_write_end(out, TREE_LAYERS) || fail_errno(error, "can't write"));
-}
-
-bool layers_export(Store *store, const Strings *wanted, const Strings *had, FILE *out,
-                   Error *error) {
-    return layers_export_inspected(store, wanted, had, NULL, out, error);
 }

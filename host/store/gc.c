@@ -4,7 +4,6 @@
 #include "store/gc_roots.h"
 #include "store/internal.h"
 #include "util/files.h"
-#include "util/process.h"
 
 static void add_entries(StringMap *entries, const cJSON *gc_root) {
     JSON_EACH (entry, json_get(gc_root, "entries"))

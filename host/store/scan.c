@@ -32,11 +32,10 @@ bool contents_digest(int fd, uint64_t size,
                      bool (*see)(const char *data, size_t length, void *context), void *context,
                      unsigned char digest[32]) {
     AUTO_FREE char *block = reallocate(NULL, smaller(size, BLOCK_SIZE) + 1);
-    Hasher hasher;
     /* Picks the processor's fastest code. */
     if (sodium_init() < 0)
         return false;
-    hasher_start(&hasher);
+    Hasher hasher = hasher_new();
     for (size_t count; size; size -= count) {
         count = smaller(size, BLOCK_SIZE);
         if (!read_exactly(fd, block, count) || (see && !see(block, count, context)))

@@ -35,10 +35,7 @@ bool staging_add_link(Staging *staging, const char *path, const char *target, Er
 }
 
 bool staging_add_visit(WalkEntry *visit, void *staging, Error *error) {
-    AUTO_FCLOSE FILE *data = NULL;
-    if (visit->entry.kind != ENTRY_FOLDER && !(data = walk_entry_open(visit, error)))
-        return false;
-    return extractor_add(&((Staging *)staging)->extractor, &visit->entry, data, error);
+    return extractor_add_visit(visit, &((Staging *)staging)->extractor, error);
 }
 
 typedef struct {
@@ -79,6 +76,8 @@ bool staging_normalize(Staging *staging, time_t time, Error *error) {
     return normalize(staging, time, false, error);
 }
 
-bool staging_normalize_shared(Staging *staging, Error *error) {
-    return normalize(staging, FILE_TIME, true, error);
+bool staging_finalize_shared(Staging *staging, const Digest *cache_key, Digest *name,
+                             Error *error) {
+    return normalize(staging, FILE_TIME, true, error) &&
+           staging_finalize(staging, cache_key, name, error);
 }

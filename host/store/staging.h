@@ -25,10 +25,10 @@ bool staging_add_link(Staging *staging, const char *path, const char *target, Er
 bool staging_add_visit(WalkEntry *visit, void *staging, Error *error);
 /* Gives each entry the mode that git would, the store's group and this time. */
 bool staging_normalize(Staging *staging, time_t time, Error *error);
-/* For one whose files may be hard links into other layers, and so keep their modes and times. It
- * gives each entry the store's group, and folders and links FILE_TIME. */
-bool staging_normalize_shared(Staging *staging, Error *error);
 /* Makes it a pending layer (store.h), and gives its name: the digest of its paths, modes, times and
  * contents. `cache_key`, which may be NULL, is for store_cache_lookup. */
 bool staging_finalize(Staging *staging, const Digest *cache_key, Digest *name, Error *error);
+/* The same for one whose files may be hard links into other layers, and so keep their modes and
+ * times. It first gives each entry the store's group, and folders and links FILE_TIME. */
+bool staging_finalize_shared(Staging *staging, const Digest *cache_key, Digest *name, Error *error);
 void staging_discard(Staging *staging);

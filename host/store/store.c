@@ -1,4 +1,3 @@
-#include "store/store.h"
 
 #include "site/store_size.h"
 #include "store/internal.h"
@@ -120,12 +119,11 @@ void store_list_used(const Store *store, Strings *layers) {
  */
 static void remove_abandoned_staging(int staging_folder) {
     AUTO_STRINGS names = {0};
-    Error ignored;
-    folder_list(staging_folder, &names, &ignored);
+    folder_list(staging_folder, &names, IGNORED);
     for (size_t i = 0; i < names.count; i++) {
         AUTO_CLOSE int fd = openat(staging_folder, names.items[i], FOLDER_FLAGS);
         if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
-            remove_tree(staging_folder, names.items[i], &ignored);
+            remove_tree(staging_folder, names.items[i], IGNORED);
     }
 }
 
@@ -188,13 +186,12 @@ bool staging_finalize(Staging *staging, const Digest *cache_key, Digest *name, E
 }
 
 void staging_discard(Staging *staging) {
-    Error ignored;
     if (!staging->store)
         return;
     extractor_finish(&staging->extractor);
     close_descriptor(&staging->root);
     if (staging->path)
-        remove_tree(AT_FDCWD, staging->path, &ignored);
+        remove_tree(AT_FDCWD, staging->path, IGNORED);
     free(staging->path);
     *staging = (Staging){0};
 }
@@ -245,8 +242,7 @@ static bool move_into_place(const Store *store, PendingLayer *pending, const cha
             return true;
         AUTO_FREE char *aside = format_text("%s/damaged/%s", store->path, pending->layer.hex);
         AUTO_FREE char *own = format_text("%s/XXXXXX", aside);
-        Error ignored;
-        if (!make_movable(store, place) || !folder_make_all(aside, 0700, &ignored) ||
+        if (!make_movable(store, place) || !folder_make_all(aside, 0700, IGNORED) ||
             !mkdtemp(own) ||
             renameat2(AT_FDCWD, pending->path, store->folder, place, RENAME_EXCHANGE) < 0)
             return false;
@@ -283,13 +279,12 @@ bool store_commit(Store *store, Error *error) {
 }
 
 void store_close(Store *store) {
-    Error ignored;
     if (!store->path)
         return;
     while (store->pending.count)
         drop_last_pending(store);
     if (store->staging_folder)
-        remove_tree(AT_FDCWD, store->staging_folder, &ignored);
+        remove_tree(AT_FDCWD, store->staging_folder, IGNORED);
     close_descriptor(&store->staging_lock);
     close_descriptor(&store->folder);
     close_descriptor(&store->use->leases);

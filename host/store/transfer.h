@@ -7,19 +7,16 @@
 
 #include "store/store.h"
 
-/* `had`, which may be NULL, are layers that the receiver has. Each file is checked as it is read.
- */
-bool layers_export(Store *store, const Strings *wanted, const Strings *had, FILE *out,
-                   Error *error);
-
 /* Is shown each file's data in blocks, the first at offset 0, and fails to end the export. */
 typedef struct Inspector {
     bool (*inspect)(struct Inspector *self, uint64_t offset, const char *data, size_t length,
                     Error *error);
 } Inspector;
 
-bool layers_export_inspected(Store *store, const Strings *wanted, const Strings *had,
-                             Inspector *inspector, FILE *out, Error *error);
+/* `had` are layers that the receiver has. It and `inspector` may be NULL. Each file is checked as
+ * it is read. */
+bool layers_export(Store *store, const Strings *wanted, const Strings *had, Inspector *inspector,
+                   FILE *out, Error *error);
 
 /* The stream may be hostile. Commits its layers only if each has the digest that names it. */
 bool layers_import(Store *store, FILE *in, Error *error);

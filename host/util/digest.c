@@ -10,9 +10,14 @@ void hasher_start(Hasher *hasher) {
     crypto_generichash_init(hasher, NULL, 0, DIGEST_BYTES);
 }
 
-Hasher hasher_of(const char *text) {
+Hasher hasher_new(void) {
     Hasher hasher;
     hasher_start(&hasher);
+    return hasher;
+}
+
+Hasher hasher_of(const char *text) {
+    Hasher hasher = hasher_new();
     hasher_add_text(&hasher, text);
     return hasher;
 }
@@ -55,8 +60,7 @@ Digest hasher_finish(Hasher *hasher) {
 }
 
 Digest digest_of(const void *data, size_t length) {
-    Hasher hasher;
-    hasher_start(&hasher);
+    Hasher hasher = hasher_new();
     hasher_add(&hasher, data, length);
     return hasher_finish(&hasher);
 }

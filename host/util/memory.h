@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
+#define ARGV(...) ((const char *const[]){__VA_ARGS__, NULL}) /* a list that ends with NULL */
 #define PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
 #define AUTO(release) __attribute__((cleanup(release)))

@@ -48,16 +48,14 @@ bool parallel_for(size_t count, size_t batch, bool (*work)(size_t index, void *c
 static void add_children(const char *path, Strings *children) {
     AUTO_CLOSE int folder = open(path, FOLDER_FLAGS);
     AUTO_STRINGS names = {0};
-    Error ignored;
     if (folder >= 0)
-        folder_list(folder, &names, &ignored);
+        folder_list(folder, &names, IGNORED);
     for (size_t i = 0; i < names.count; i++)
         strings_take(children, path_join(path, names.items[i]));
 }
 
 static bool remove_branch(size_t index, void *branches) {
-    Error ignored;
-    return remove_tree(AT_FDCWD, ((Strings *)branches)->items[index], &ignored);
+    return remove_tree(AT_FDCWD, ((Strings *)branches)->items[index], IGNORED);
 }
 
 /* Goes down to the first level with enough entries to share among the threads. The final

@@ -63,15 +63,11 @@ static bool read_back(int fd, Buffer *out, Error *error) {
 }
 
 /* Files in memory stand in for pipes, so nothing can block. */
-static int make_stream(void) {
-    return memfd_create("trialbox", MFD_CLOEXEC);
-}
-
 bool process_capture(const Program *program, const Buffer *input, uint64_t deadline,
                      ProcessResult *result, Error *error) {
-    AUTO_CLOSE int in = make_stream();
-    AUTO_CLOSE int out = make_stream();
-    AUTO_CLOSE int errors = make_stream();
+    AUTO_CLOSE int in = memfd_create("trialbox", MFD_CLOEXEC);
+    AUTO_CLOSE int out = memfd_create("trialbox", MFD_CLOEXEC);
+    AUTO_CLOSE int errors = memfd_create("trialbox", MFD_CLOEXEC);
     pid_t pid;
     if (in < 0 || out < 0 || errors < 0 ||
         (input && (!write_all(in, input->data, input->length) || lseek(in, 0, SEEK_SET) < 0)))

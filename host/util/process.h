@@ -4,7 +4,6 @@
 #include "util/buffer.h"
 #include "util/error.h"
 
-#define ARGV(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define PROCESS_OUTPUT_MAX ((size_t)256 << 20)
 
 typedef struct {

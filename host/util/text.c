@@ -7,6 +7,18 @@
 
 #define SUGGESTION_LENGTH_MAX 64
 
+bool is_one_of(const char *text, const char *const *words) {
+    while (*words && !same_text(text, *words))
+        words++;
+    return *words;
+}
+
+bool starts_with_any(const char *text, const char *const *prefixes) {
+    while (*prefixes && !starts_with(text, *prefixes))
+        prefixes++;
+    return *prefixes;
+}
+
 size_t utf8_decode(const char *text, size_t length, uint32_t *code) {
     static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
     unsigned char first = (unsigned char)*text;

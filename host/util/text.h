@@ -6,6 +6,10 @@
 /* For strspn. */
 #define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
+/* Both lists end with NULL. */
+bool is_one_of(const char *text, const char *const *words);
+bool starts_with_any(const char *text, const char *const *prefixes);
+
 /* Decodes one UTF-8 character. Returns its length, or 0 if the bytes are not one. */
 size_t utf8_decode(const char *text, size_t length, uint32_t *code);
 /* The length of `text` without a character that is cut off at its end. */

@@ -32,3 +32,19 @@ void connection_send(Connection *connection, const char *name, cJSON *event);
 PRINTF(3) void connection_report(Connection *connection, const char *name, const char *format, ...);
 /* Reports each distinct text once, up to a cap for the connection. */
 void connection_report_friction(Connection *connection, const char *text);
+
+/* proxy.c and service.c: ConnectionJobs, each for one accepted socket. */
+void proxy_serve(Connection *connection, int fd, const cJSON *listener);
+void service_serve(Connection *connection, int fd, const cJSON *listener);
+/* Whether each of the connection's services can be reached. */
+bool services_probe(Connection *connection, Error *error);
+
+/* endpoint.c: the model API that a connection offers its sandbox or judge. It holds calls to their
+ * budgets. The connection owns its Endpoint from endpoint_open, even one that fails, to
+ * endpoint_close. */
+bool endpoint_open(Connection *connection, Error *error);
+void endpoint_serve(Connection *connection, int fd, const cJSON *listener);
+/* A question from the host, for a judge. `fd` is unused. */
+void endpoint_ask(Connection *connection, int fd, const cJSON *question);
+/* Returns the totals for the "closed" event. The connection need not have an endpoint. */
+cJSON *endpoint_close(Connection *connection);

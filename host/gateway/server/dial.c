@@ -100,10 +100,8 @@ int dial_host(Connection *connection, const Host *host, Error *error) {
 
 int dial_unix(Connection *connection, const char *path, Error *error) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    if (strlen(path) >= sizeof address.sun_path) {
-        error_set(error, "the path is too long for a socket");
-        return -1;
-    }
+    if (strlen(path) >= sizeof address.sun_path)
+        return fail_as(-1, error, "the path is too long for a socket");
     memcpy(address.sun_path, path, strlen(path));
     return connect_to(connection, (const struct sockaddr *)&address, sizeof address, error);
 }

@@ -1,4 +1,4 @@
-#include "gateway/server/endpoint.h"
+#include "gateway/server/connection.h"
 
 #include "gateway/server/call.h"
 #include "units.h"

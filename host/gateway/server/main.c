@@ -1,7 +1,6 @@
 /* trialbox-gateway: a trial's only way out, and the only holder of API keys. One process serves
  * all of a command's sandboxes, with a fiber for each connection (gateway/protocol.h). */
-#include "gateway/server/endpoint.h"
-#include "gateway/server/proxy.h"
+#include "gateway/server/connection.h"
 #include "gateway/server/transfer.h"
 #include "units.h"
 #include "util/redact.h"

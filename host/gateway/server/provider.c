@@ -39,10 +39,8 @@ Provider *provider_find(const cJSON *config, Error *error) {
         if (same_text(json_text(known->config, "name", ""), name))
             return known;
     char *key = NULL;
-    if (!read_key(config, &key, error)) {
-        error_add_context(error, "provider \"%s\"", name);
-        return NULL;
-    }
+    if (!read_key(config, &key, error))
+        return fail_within_as(NULL, error, "provider \"%s\"", name);
     Provider *provider = allocate(1, sizeof *provider);
     *provider = (Provider){.next = providers,
                            .config = cJSON_Duplicate(config, true),

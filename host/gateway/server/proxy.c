@@ -5,7 +5,7 @@
  * this machine's are dropped, unless the list names them. Only the remaining addresses are dialled,
  * never the name, so a second answer from DNS can't lead elsewhere. If the site has a proxy of its
  * own (the upstream proxy), a request that passes these checks is sent there by name. */
-#include "gateway/server/proxy.h"
+#include "gateway/server/connection.h"
 
 #include "gateway/server/dial.h"
 
@@ -100,10 +100,9 @@ static int dial_upstream_proxy(ProxyRequest *request, Error *error) {
     const char *text = request->upstream + (starts_with(request->upstream, "http://") ? 7 : 0);
     const char *at = strrchr(text, '@'), *name = at ? at + 1 : text;
     Host host;
-    if (strstr(text, "://") || !host_parse(name, strcspn(name, "/"), &host)) {
-        error_set(error, "the upstream proxy's URL must be http://[USER:PASSWORD@]HOST:PORT");
-        return -1;
-    }
+    if (strstr(text, "://") || !host_parse(name, strcspn(name, "/"), &host))
+        return fail_as(-1, error,
+                       "the upstream proxy's URL must be http://[USER:PASSWORD@]HOST:PORT");
     if (at && at > text)
         add_credentials(request, text, (size_t)(at - text));
     host.port = host.port ? host.port : 80;

@@ -115,8 +115,7 @@ static void read_whole(ModelCall *call) {
             steps_emit_reply(call);
         return;
     }
-    Error unused;
-    AUTO_JSON *message = call_parse_json(buffer_text(body), body->length, &unused);
+    AUTO_JSON *message = call_parse_json(buffer_text(body), body->length, IGNORED);
     AUTO_FREE char *status = format_text("HTTP %ld", call->transfer.status);
     quote(call, status, json_text(find_error(message), "message", buffer_text(body)));
 }

@@ -1,6 +1,6 @@
 /* Relays a port in the sandbox to a service outside it, at a TCP address or a Unix socket. */
+#include "gateway/server/connection.h"
 #include "gateway/server/dial.h"
-#include "gateway/server/proxy.h"
 
 static int dial_service(Connection *connection, const cJSON *service, Error *error) {
     const char *address = json_text(service, "address", "");

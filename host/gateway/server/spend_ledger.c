@@ -4,8 +4,6 @@
 #include "gateway/spending.h"
 #include "units.h"
 
-#include <sodium.h>
-
 /* Other gateways' entries are read again after 20 times as long as the last reading took, or after
  * five seconds if that is sooner. So a slow file system does not slow every call. */
 #define READING_TIME_DIVISOR 20
@@ -19,11 +17,8 @@ static struct {
 } ledger;
 
 static const char *own_id(void) {
-    unsigned char bytes[sizeof ledger.id / 2];
-    if (!*ledger.id) {
-        randombytes_buf(bytes, sizeof bytes);
-        sodium_bin2hex(ledger.id, sizeof ledger.id, bytes, sizeof bytes);
-    }
+    if (!*ledger.id)
+        snprintf(ledger.id, sizeof ledger.id, "%08x%08x", arc4random(), arc4random());
     return ledger.id;
 }
 

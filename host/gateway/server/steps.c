@@ -14,9 +14,8 @@ static const char *const kind_names[] = {"reasoning", "message", "tool_call", "t
 
 /* A tool call's text is its command, if it has one. */
 static void describe_call(cJSON *step, const Part *part) {
-    Error unused;
     const char *text = part->text.length ? part->text.data : "{}";
-    cJSON *input = part->text.length <= TEXT_MAX ? json_parse(text, strlen(text), &unused) : NULL;
+    cJSON *input = part->text.length <= TEXT_MAX ? json_parse(text, strlen(text), IGNORED) : NULL;
     if (!cJSON_IsObject(input)) {
         cJSON_Delete(input);
         return;

@@ -16,8 +16,7 @@ cJSON *call_parse_json(const char *text, size_t length, Error *error) {
     }
     if (values <= JSON_VALUES_MAX)
         return json_parse(text, length, error);
-    error_set(error, "it has over %d values", JSON_VALUES_MAX);
-    return NULL;
+    return fail_as(NULL, error, "it has over %d values", JSON_VALUES_MAX);
 }
 
 long call_validate_route(ModelCall *call, const char *method, const char *target, Error *error) {
@@ -32,8 +31,8 @@ long call_validate_route(ModelCall *call, const char *method, const char *target
         call->dialect = dialect_for_route(api, call->path, &call->route, &call->model);
     if (call->dialect)
         return 200;
-    error_set(error, "%.20s %.200s is not a model route of the %s API", method, call->path, api);
-    return 404;
+    return fail_as(404, error, "%.20s %.200s is not a model route of the %s API", method,
+                   call->path, api);
 }
 
 /* Some servers match keys without regard to case. */
@@ -120,8 +119,7 @@ long call_validate_request(ModelCall *call, const Buffer *body, Error *error) {
     if (!cJSON_IsObject(call->request)) {
         if (call->request)
             error_set(error, "it is not an object");
-        error_add_context(error, "the request to the model is not sound JSON");
-        return 400;
+        return fail_within_as(400, error, "the request to the model is not sound JSON");
     }
     if (!check_model(call, error))
         return 403;
@@ -131,9 +129,8 @@ long call_validate_request(ModelCall *call, const Buffer *body, Error *error) {
                                   : find_server_side_access(call->dialect, call->request);
     if (!server_side)
         return 200;
-    error_set(error,
-              "blocked network access through the provider (%.100s); to allow it: network = { "
-              "allow = { \"*\" } }",
-              server_side);
-    return 403;
+    return fail_as(403, error,
+                   "blocked network access through the provider (%.100s); to allow it: network = { "
+                   "allow = { \"*\" } }",
+                   server_side);
 }

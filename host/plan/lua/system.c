@@ -28,9 +28,8 @@ static int print(lua_State *lua) {
 static int run_shell(const char *command, int output) {
     const Call *call = call_current();
     Program program = {.argv = ARGV("/bin/sh", "-c", command), .own_group = fiber_current()};
-    Error ignored;
     pid_t pid;
-    if (!process_start(&program, (int[]){-1, output, STDERR_FILENO}, &pid, &ignored))
+    if (!process_start(&program, (int[]){-1, output, STDERR_FILENO}, &pid, IGNORED))
         return -1;
     int status = process_wait(pid, call ? call->deadline : 0);
     call_note_wait();

@@ -1,6 +1,6 @@
 /* Executing the planned steps. COPY, ADD and WORKDIR change only a tree in memory. That is written
  * to the store as an image, and so cached, before and after each RUN and at the stage's end. */
-#include "rootfs/dockerfile/build.h"
+#include "rootfs/obtain_image.h"
 
 #include "rootfs/dockerfile/plan.h"
 #include "rootfs/image/names.h"

@@ -90,8 +90,7 @@ bool copy_plan(const InstructionScope *scope, Error *error) {
     Step *step = scope_add_step(scope, STEP_COPY);
     step->unpacks = same_text(scope->instruction->keyword, "ADD");
     step->inline_files = memtree_empty(build->store);
-    Hasher hasher;
-    hasher_start(&hasher);
+    Hasher hasher = hasher_new();
     if (!scope_flag(scope, "from", &from, error) ||
         !scope_flag(scope, "chown", &step->user, error) || !plan_mode(scope, step, error) ||
         !plan_words(scope, step, error) ||

@@ -103,8 +103,7 @@ static bool plan_workdir(const InstructionScope *scope, Error *error) {
     step->user = config->user ? copy_text(config->user) : NULL;
     free(config->workdir);
     config->workdir = copy_text(step->folder);
-    Hasher hasher;
-    hasher_start(&hasher);
+    Hasher hasher = hasher_new();
     scope_finish_step(scope, step, &hasher);
     return strlen(step->folder) <= IMAGE_PATH_MAX || fail(error, "the path is too long");
 }

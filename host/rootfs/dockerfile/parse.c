@@ -100,9 +100,8 @@ static const char *read_flags(const char *text, Instruction *instruction) {
 
 /* As in Docker, what is not a JSON list of strings is text for a shell. */
 static void read_list(Instruction *instruction) {
-    Error ignored;
     const char *text = instruction->text;
-    AUTO_JSON *list = *text == '[' ? json_parse(text, strlen(text), &ignored) : NULL;
+    AUTO_JSON *list = *text == '[' ? json_parse(text, strlen(text), IGNORED) : NULL;
     instruction->is_list = list;
     JSON_EACH (item, list) {
         instruction->is_list = instruction->is_list && cJSON_IsString(item);

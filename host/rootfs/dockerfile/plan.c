@@ -16,8 +16,7 @@ static bool plan_stage(Build *build, Stage *stage, Error *error);
 static Stage *add_stage(Build *build, Error *error) {
     if (build->stage_count < STAGES_MAX)
         return build->stages[build->stage_count++] = allocate(1, sizeof(Stage));
-    error_set(error, "there are more than %d stages and images", STAGES_MAX);
-    return NULL;
+    return fail_as(NULL, error, "there are more than %d stages and images", STAGES_MAX);
 }
 
 /* Searches the stages before `user`, or all of them if that is NULL. */
@@ -135,10 +134,8 @@ Stage *plan_source(Build *build, const Stage *user, const char *name, Error *err
     bool is_number = !stage && parse_count(name, &number);
     if (is_number && number < build->stage_count && build->stages[number]->first)
         stage = build->stages[number];
-    if (stage ? stage->first >= user->first : is_number) {
-        error_set(error, "--from=%.100s is not an earlier stage", name);
-        return NULL;
-    }
+    if (stage ? stage->first >= user->first : is_number)
+        return fail_as(NULL, error, "--from=%.100s is not an earlier stage", name);
     if (stage)
         return plan_stage(build, stage, error) ? stage : NULL;
     if (!(stage = add_stage(build, error)) || !open_image(build, stage, name, error))
@@ -149,9 +146,8 @@ Stage *plan_source(Build *build, const Stage *user, const char *name, Error *err
 }
 
 Digest stage_cache_key(const Stage *stage) {
-    const ImageConfig *config = &stage->config;
     Hasher hasher = hasher_of(stage->key.hex);
-    hasher_add_text(&hasher, image_config_digest(config).hex);
+    hasher_add_text(&hasher, image_config_digest(&stage->config).hex);
     return hasher_finish(&hasher);
 }
 

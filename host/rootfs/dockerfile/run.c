@@ -1,5 +1,5 @@
 /* Planning and executing RUN. */
-#include "rootfs/dockerfile/change.h"
+#include "rootfs/builder.h"
 #include "rootfs/dockerfile/plan.h"
 
 /* Runs a heredoc that starts with #!, from standard input. Under /dev it stays out of the image. */
@@ -61,12 +61,10 @@ static void plan_command(const Instruction *instruction, const Strings *shell, S
         return;
     }
     bool is_program = is_script && starts_with(buffer_text(&heredocs->body), "#!");
-    if (shell->count && !is_program) {
+    if (shell->count && !is_program)
         strings_add_all(&step->words, shell);
-    } else {
-        strings_add(&step->words, "/bin/sh");
-        strings_add(&step->words, "-c");
-    }
+    else
+        strings_add_each(&step->words, ARGV("/bin/sh", "-c"));
     Buffer command = {0};
     buffer_add_text(is_program ? &step->input : &command,
                     is_script ? buffer_text(&heredocs->body) : instruction->text);
@@ -89,8 +87,7 @@ bool run_plan(const InstructionScope *scope, Error *error) {
         if (starts_with(flags->items[i], "mount=") &&
             !plan_mount(scope, flags->items[i] + strlen("mount="), step, error))
             return false;
-    Hasher hasher;
-    hasher_start(&hasher);
+    Hasher hasher = hasher_new();
     scope_finish_step(scope, step, &hasher);
     return true;
 }

@@ -3,8 +3,7 @@
 #include "util/files.h"
 
 bool contents_match(const Node *node, int folder, const char *name) {
-    Error ignored;
-    AUTO_CLOSE int own = node_open(node, &ignored);
+    AUTO_CLOSE int own = node_open(node, IGNORED);
     AUTO_CLOSE int other = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
     return own >= 0 && other >= 0 && files_have_same_data(own, other, node->size);
 }

@@ -1,6 +1,8 @@
-#include "rootfs/image/debian.h"
+/* An image of a Debian suite. The host's apt downloads the packages and checks their signatures;
+ * they are installed in a sandbox with no network. */
+#include "rootfs/obtain_image.h"
 
-#include "rootfs/dockerfile/change.h"
+#include "rootfs/builder.h"
 #include "rootfs/image/import.h"
 #include "util/files.h"
 #include "util/process.h"

@@ -33,10 +33,9 @@ static void close_folders(SourceFolders *folders) {
 static bool link_if_same(LayerWriter *writer, const Node *node, int from, const char *name,
                          bool compare) {
     struct stat status;
-    Error ignored;
     return fstatat(from, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && stored_as(node, &status) &&
            (!compare || contents_match(node, from, name)) &&
-           extractor_link(&writer->staging.extractor, writer->entry.path, from, name, &ignored);
+           extractor_link(&writer->staging.extractor, writer->entry.path, from, name, IGNORED);
 }
 
 /* Two names of a file that has to be copied become two names of one copy. */
@@ -78,11 +77,9 @@ static bool write_from_memory(LayerWriter *writer, const Node *node, const char 
 /* A sandbox sees how many links a file has, and gzip and its like refuse one that has several. So
  * the small folders of /, which is where a task keeps its own files, are not shared. */
 static void decide_sharing(LayerWriter *writer, const Node *top) {
-    const char *system[] = {"bin", "etc", "lib", "sbin", "usr"};
-    writer->shares = true;
-    for (size_t i = 0; i < LENGTH(system); i++)
-        if (same_text(top->name, system[i]))
-            return;
+    writer->shares = is_one_of(top->name, ARGV("bin", "etc", "lib", "sbin", "usr"));
+    if (writer->shares)
+        return;
     uint64_t total = writer->unshared + node_size(top, DISK_BLOCK);
     if (!(writer->shares = total > UNSHARED_MAX))
         writer->unshared = total;
@@ -151,14 +148,11 @@ static bool add_skeleton(MemTree *memtree, Error *error) {
 /* Images with the same shell most likely have the same base, whatever they were made from. */
 static bool shell_digest(MemTree *memtree, Digest *shell_key) {
     Node *shell = memtree_find(memtree, "bin/sh", true);
-    Error ignored;
-    Hasher hasher;
     if (!shell || shell->kind != ENTRY_FILE)
         return false;
-    hasher_start(&hasher);
-    hasher_add_text(&hasher, "family");
+    Hasher hasher = hasher_of("family");
     hasher_add_number(&hasher, shell->time);
-    bool read = node_hash(shell, &hasher, &ignored);
+    bool read = node_hash(shell, &hasher, IGNORED);
     *shell_key = hasher_finish(&hasher);
     return read;
 }

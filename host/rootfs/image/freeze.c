@@ -1,4 +1,4 @@
-#include "rootfs/image/freeze.h"
+#include "rootfs/obtain_image.h"
 
 #include "rootfs/image/memtree.h"
 #include "rootfs/inputs/system_base.h"

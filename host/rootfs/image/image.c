@@ -61,18 +61,16 @@ bool image_peek(const Store *store, const Digest *layer, Image *image, Error *er
 
 bool image_cache_lookup(const Store *store, const Digest *cache_key, Image *image) {
     Digest layer;
-    Error ignored;
     return store_cache_lookup(store, cache_key, &layer) &&
-           image_open_layer(store, &layer, image, &ignored);
+           image_open_layer(store, &layer, image, IGNORED);
 }
 
 static bool find_by_digits(const Store *store, const char *digits, Digest *layer) {
     AUTO_STRINGS all = {0};
-    Error ignored;
     size_t found = 0;
     if (digest_parse(digits, layer))
         return layer_is_image(store, layer);
-    if (strlen(digits) >= DIGITS_MIN && image_layers(store, &all, &ignored))
+    if (strlen(digits) >= DIGITS_MIN && image_layers(store, &all, IGNORED))
         for (size_t i = 0; i < all.count; i++)
             found += starts_with(all.items[i], digits) && digest_parse(all.items[i], layer);
     return found == 1;

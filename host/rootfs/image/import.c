@@ -53,11 +53,10 @@ bool memtree_unpack(MemTree *memtree, int fd, const char *digest, Error *error) 
 }
 
 bool is_tar_archive(int fd) {
-    Error ignored;
     pid_t pid;
     Program program = {.argv = ARGV(UNPACK_PATH, "--is-tar")};
     bool is =
-        process_start(&program, (int[]){fd, -1, -1}, &pid, &ignored) && !process_wait(pid, NEVER);
+        process_start(&program, (int[]){fd, -1, -1}, &pid, IGNORED) && !process_wait(pid, NEVER);
     return lseek(fd, 0, SEEK_SET) == 0 && is;
 }
 

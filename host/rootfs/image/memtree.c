@@ -154,13 +154,3 @@ bool memtree_load(Store *store, const Image *image, MemTree *memtree, Error *err
             (!list->length || memtree_add_all(memtree, owners, error))) ||
            fail_within(error, "the image %.12s", image->layer.hex);
 }
-
-bool memtree_read(MemTree *memtree, const char *path, bool optional, size_t size_max, Buffer *out,
-                  Error *error) {
-    const Node *node = memtree_find(memtree, path, true);
-    if (!node || node->kind != ENTRY_FILE)
-        return optional || fail(error, "it has no file %.200s", path);
-    AUTO_CLOSE int fd = node_open(node, error);
-    return fd >= 0 &&
-           (file_read_descriptor(fd, size_max, out, error) || fail_within(error, "%.200s", path));
-}

@@ -90,9 +90,6 @@ bool memtree_add_outside(MemTree *memtree, const char *path, const char *as, Cho
 void memtree_add_link_source(MemTree *memtree, const Digest *layer);
 /* A path in the staging folder that nothing has yet; the caller frees it. */
 char *memtree_scratch_path(MemTree *memtree, Error *error);
-/* Appends a file's contents. A missing file is an error unless `optional`. */
-bool memtree_read(MemTree *memtree, const char *path, bool optional, size_t size_max, Buffer *out,
-                  Error *error);
 
 /* What a copy changes. Each is -1 to keep what there is. */
 typedef struct {

@@ -157,10 +157,8 @@ static Node *resolve(Search *search, Node *node, const char *path, bool follow) 
     for (char *rest = copy; node && rest;) {
         const char *name = strsep(&rest, "/");
         Node *folder = node;
-        if (folder->kind != ENTRY_FOLDER) {
-            error_set(search->error, "\"%s\" is not a folder", folder->name);
-            return NULL;
-        }
+        if (folder->kind != ENTRY_FOLDER)
+            return fail_as(NULL, search->error, "\"%s\" is not a folder", folder->name);
         if (same_text(name, ".."))
             node = folder->parent ? folder->parent : folder;
         else if (*name && !same_text(name, "."))
@@ -169,18 +167,15 @@ static Node *resolve(Search *search, Node *node, const char *path, bool follow) 
             node = memtree_put(search->memtree, folder, name, search->make, search->error);
         if (!node || node->kind != ENTRY_LINK || !(rest || follow))
             continue;
-        if (++search->links > LINKS_MAX) {
-            error_set(search->error, "it leads through more than %d links", LINKS_MAX);
-            return NULL;
-        }
+        if (++search->links > LINKS_MAX)
+            return fail_as(NULL, search->error, "it leads through more than %d links", LINKS_MAX);
         node = resolve(search, folder, node->data, true);
     }
     return node;
 }
 
 Node *memtree_find(MemTree *memtree, const char *path, bool follow) {
-    Error ignored;
-    return resolve(&(Search){.memtree = memtree, .error = &ignored}, memtree->root, path, follow);
+    return resolve(&(Search){.memtree = memtree, .error = IGNORED}, memtree->root, path, follow);
 }
 
 Node *memtree_make_folder(MemTree *memtree, const char *path, const Node *like, Error *error) {

@@ -30,10 +30,8 @@ static char *digest_in_path(const char *path) {
 
 int oci_open(MemTree *files, const char *path, const char *unless, Error *error) {
     const Node *node = memtree_find(files, path, true);
-    if (!node || node->kind != ENTRY_FILE) {
-        error_set(error, "%.200s is missing", path);
-        return -1;
-    }
+    if (!node || node->kind != ENTRY_FILE)
+        return fail_as(-1, error, "%.200s is missing", path);
     AUTO_FREE char *digest = digest_in_path(path);
     int fd = node_open(node, error);
     if (fd >= 0 && digest && !(unless && same_text(digest, unless)) &&
@@ -62,8 +60,7 @@ static char *blob_path(const cJSON *descriptor, Error *error) {
     Digest digits;
     if (starts_with(digest, SHA256_PREFIX) && digest_parse(digest + strlen(SHA256_PREFIX), &digits))
         return format_text("blobs/sha256/%s", digits.hex);
-    error_set(error, "\"%.100s\" is not a SHA-256 digest", digest);
-    return NULL;
+    return fail_as(NULL, error, "\"%.100s\" is not a SHA-256 digest", digest);
 }
 
 static bool fits_machine(const cJSON *descriptor) {

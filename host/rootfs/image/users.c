@@ -1,6 +1,7 @@
 #include "rootfs/image/users.h"
 
 #include "units.h"
+#include "util/files.h"
 
 enum { NAME, PASSWORD, ID, GROUP_ID, MEMBERS = GROUP_ID, COMMENT, HOME, FIELD_COUNT };
 
@@ -80,10 +81,19 @@ bool user_find(const char *passwd, const char *group, const char *wanted, ImageU
                 IMAGE_ID_COUNT);
 }
 
+static bool read_if_there(MemTree *memtree, const char *path, Buffer *out, Error *error) {
+    const Node *node = memtree_find(memtree, path, true);
+    if (!node || node->kind != ENTRY_FILE)
+        return true;
+    AUTO_CLOSE int fd = node_open(node, error);
+    return fd >= 0 && (file_read_descriptor(fd, ACCOUNTS_SIZE_MAX, out, error) ||
+                       fail_within(error, "%s", path));
+}
+
 bool memtree_find_user(MemTree *memtree, const char *wanted, ImageUser *user, Error *error) {
     AUTO_BUFFER passwd = {0};
     AUTO_BUFFER group = {0};
-    return memtree_read(memtree, "etc/passwd", true, ACCOUNTS_SIZE_MAX, &passwd, error) &&
-           memtree_read(memtree, "etc/group", true, ACCOUNTS_SIZE_MAX, &group, error) &&
+    return read_if_there(memtree, "etc/passwd", &passwd, error) &&
+           read_if_there(memtree, "etc/group", &group, error) &&
            user_find(buffer_text(&passwd), buffer_text(&group), wanted, user, error);
 }

@@ -1,6 +1,7 @@
 #include "rootfs/inputs/git.h"
 
 #include "util/files.h"
+#include "util/text.h"
 
 /* Inode numbers and change times differ in each sandbox, so without the first two settings the
  * first `git status` there would read every file. */
@@ -20,16 +21,11 @@ static const char *const plain_variables[] = {
 
 /* Set when trialbox is called from a git hook, these would point git at another repo. */
 static const char *const repo_variables[] = {
-    "GIT_DIR=",       "GIT_WORK_TREE=",  "GIT_INDEX_FILE=",   "GIT_OBJECT_DIRECTORY=",
-    "GIT_NAMESPACE=", "GIT_COMMON_DIR=", "GIT_SHALLOW_FILE=", "GIT_ALTERNATE_OBJECT_DIRECTORIES=",
-    "LC_ALL="};
-
-static bool is_passed_on(GitMode mode, const char *variable) {
-    for (size_t i = 0; i < LENGTH(repo_variables); i++)
-        if (starts_with(variable, repo_variables[i]))
-            return false;
-    return mode == GIT_AS_USER || starts_with(variable, "PATH=");
-}
+    "GIT_DIR=",          "GIT_WORK_TREE=",
+    "GIT_INDEX_FILE=",   "GIT_OBJECT_DIRECTORY=",
+    "GIT_NAMESPACE=",    "GIT_COMMON_DIR=",
+    "GIT_SHALLOW_FILE=", "GIT_ALTERNATE_OBJECT_DIRECTORIES=",
+    "LC_ALL=",           NULL};
 
 bool git_run(GitMode mode, const char *folder, const char *const *arguments, const Buffer *input,
              Buffer *output, Error *error) {
@@ -40,7 +36,8 @@ bool git_run(GitMode mode, const char *folder, const char *const *arguments, con
                                  "core.fsmonitor=false"));
     strings_add_each(&argv, arguments);
     for (char **variable = environ; *variable; variable++)
-        if (is_passed_on(mode, *variable))
+        if (mode == GIT_AS_USER ? !starts_with_any(*variable, repo_variables)
+                                : starts_with(*variable, "PATH="))
             strings_add(&variables, *variable);
     for (size_t i = 0; mode == GIT_PLAIN && i < LENGTH(plain_variables); i++)
         strings_add(&variables, plain_variables[i]);

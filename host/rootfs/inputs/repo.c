@@ -56,10 +56,9 @@ static bool is_commit_id(const char *ref) {
 static bool find_commit(RepoPin *pin, const char *ref) {
     AUTO_FREE char *wanted = format_text("%s^{commit}", ref);
     AUTO_BUFFER found = {0};
-    Error ignored;
     if (!git_run(GIT_AS_USER, pin->folder,
                  ARGV("--git-dir=.", "rev-parse", "--verify", "--end-of-options", wanted), NULL,
-                 &found, &ignored) ||
+                 &found, IGNORED) ||
         !is_commit_id(buffer_text(&found)))
         return false;
     memcpy(pin->commit, found.data, found.length + 1);
@@ -82,12 +81,11 @@ static bool fail_no_ref(const RepoPin *pin, const char *ref, Error *error) {
 static bool has_uncommitted_work(const RepoPin *pin, const char *ref) {
     RepoPin head = *pin;
     AUTO_BUFFER changes = {0};
-    Error ignored;
     return !same_text(pin->folder, pin->origin) &&
            (same_text(ref, "HEAD") ||
             (find_commit(&head, "HEAD") && same_text(head.commit, pin->commit))) &&
            git_run(GIT_AS_USER, pin->origin, ARGV("status", "--porcelain", "--no-renames"), NULL,
-                   &changes, &ignored) &&
+                   &changes, IGNORED) &&
            changes.length;
 }
 
@@ -134,9 +132,10 @@ static bool resolve_remote(Store *store, RepoPin *pin, const char *ref, Error *e
         return fail_errno(error, "%s", pin->folder);
     if (is_commit_id(ref) && find_commit(pin, ref))
         return true;
-    if (!git_run(GIT_PLAIN, pin->folder,
-                 ARGV("init", "--quiet", "--bare", "--template=", "--initial-branch=trialbox/none"),
-                 NULL, NULL, error) ||
+    if (!git_plain(
+            pin->folder,
+            ARGV("init", "--quiet", "--bare", "--template=", "--initial-branch=trialbox/none"),
+            NULL, error) ||
         !fetch(pin, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", error))
         return false;
     bool of_head = starts_with(ref, "HEAD") && strchr("~^", ref[4]);

@@ -29,8 +29,7 @@ bool shared_fingerprint(const char *path, Digest *digest, Error *error) {
     AUTO_CLOSE int folder = open(path, FOLDER_FLAGS);
     if (folder < 0)
         return fail_errno(error, "can't open the shared folder %s", path);
-    Hasher hasher;
-    hasher_start(&hasher);
+    Hasher hasher = hasher_new();
     if (!tree_walk(folder, ".", "", hash_entry, &hasher, error))
         return fail_within(error, "the shared folder %s", path);
     *digest = hasher_finish(&hasher);

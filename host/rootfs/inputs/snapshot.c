@@ -72,12 +72,11 @@ static const char *find_module_url(const Buffer *modules, const char *path) {
 /* As in git, a relative URL starts from where a local repo was cloned from, if it was. */
 static char *resolve_module_url(const RepoPin *parent, const char *url) {
     AUTO_BUFFER upstream = {0};
-    Error ignored;
     if (*url != '.')
         return copy_text(url);
     if (parent->local)
         git_run(GIT_AS_USER, parent->folder, ARGV("--git-dir=.", "config", "remote.origin.url"),
-                NULL, &upstream, &ignored);
+                NULL, &upstream, IGNORED);
     return resolve_relative_url(upstream.length ? upstream.data : parent->origin, url);
 }
 
@@ -109,9 +108,9 @@ static bool check_out_all(Checkout *checkout, const RepoPin *pin, const char *fo
         return false;
     if (access(modules_path, F_OK) < 0)
         return true;
-    if (!git_run(GIT_PLAIN, folder, ARGV("config", "--blob=HEAD:.gitmodules", "--null", "--list"),
-                 NULL, &modules, error) ||
-        !git_run(GIT_PLAIN, folder, ARGV("ls-files", "--stage", "-z"), NULL, &files, error))
+    if (!git_plain(folder, ARGV("config", "--blob=HEAD:.gitmodules", "--null", "--list"), &modules,
+                   error) ||
+        !git_plain(folder, ARGV("ls-files", "--stage", "-z"), &files, error))
         return false;
     /* Each is MODE COMMIT STAGE\tPATH. */
     for (size_t at = 0; at < files.length; at += strlen(files.data + at) + 1) {

@@ -102,9 +102,7 @@ bool base_add_system(Store *store, Layers *layers, Error *error) {
 bool base_add_folders(Store *store, const char *workdir, const Strings *shared, Layers *layers,
                       Error *error) {
     AUTO_STRINGS paths = {0};
-    strings_add(&paths, HOME_PATH);
-    strings_add(&paths, OWN_PATH);
-    strings_add(&paths, workdir);
+    strings_add_each(&paths, ARGV(HOME_PATH, OWN_PATH, workdir));
     for (size_t i = 0; i < shared->count; i++)
         strings_take(&paths, format_text("/shared/%s", shared->items[i]));
     Hasher hasher = hasher_of("folders " CACHE_VERSION);

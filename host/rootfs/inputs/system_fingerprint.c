@@ -33,10 +33,9 @@ typedef struct {
 static void hash_folder(Hasher *hasher, int parent, const char *path, int depth) {
     AUTO_CLOSE int folder = openat(parent, path, FOLDER_FLAGS);
     AUTO_STRINGS names = {0};
-    Error ignored;
     struct stat status;
     if (folder < 0 || fstat(folder, &status) < 0 || (~status.st_mode & (S_IROTH | S_IXOTH)) ||
-        !folder_list(folder, &names, &ignored))
+        !folder_list(folder, &names, IGNORED))
         return;
     for (size_t i = 0; i < names.count; i++) {
         const char *name = names.items[i];
@@ -60,11 +59,10 @@ static void hash_folder(Hasher *hasher, int parent, const char *path, int depth)
 static bool hash_part(size_t index, void *parts) {
     Part *part = (Part *)parts + index;
     AUTO_BUFFER database = {0};
-    Error ignored;
     Hasher hasher = hasher_of(part->path);
     if (part->depth)
         hash_folder(&hasher, AT_FDCWD, part->path, part->depth);
-    else if (file_read(part->path, SIZE_MAX, &database, &ignored))
+    else if (file_read(part->path, SIZE_MAX, &database, IGNORED))
         hasher_add(&hasher, database.data, database.length);
     part->digest = hasher_finish(&hasher);
     return true;
@@ -81,8 +79,7 @@ Digest system_fingerprint(void) {
                 (Part){.path = copy_text(found.gl_pathv[n]), .depth = places[i].depth};
     }
     parallel_for(count, 1, hash_part, parts);
-    Hasher hasher;
-    hasher_start(&hasher);
+    Hasher hasher = hasher_new();
     for (size_t i = 0; i < count; i++) {
         hasher_add_text(&hasher, parts[i].digest.hex);
         free(parts[i].path);

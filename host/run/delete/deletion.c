@@ -3,7 +3,6 @@
 #include "run/delete/find_runs.h"
 #include "run/delete/folder.h"
 #include "run/lock.h"
-#include "run/remote/delete_copy.h"
 #include "run/remote/remote.h"
 #include "store/gc_roots.h"
 #include "util/files.h"
@@ -66,7 +65,7 @@ static bool deletes_remote_copies(const Deletion *deletion) {
 /* Fails if the run is under way on other machines. One whose workers have died is first closed. */
 static bool check_idle(const Deletion *deletion, const RunFolder *folder, Error *error) {
     if (deletes_remote_copies(deletion))
-        remote_reconcile(folder->path, &(Error){0});
+        remote_reconcile(folder->path, IGNORED);
     return remote_check_idle(folder->path, error);
 }
 

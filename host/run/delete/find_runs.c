@@ -6,24 +6,22 @@
 
 bool folder_holds_run(const char *path, const char *id) {
     AUTO_RUN_FOLDER folder = {0};
-    Error ignored;
-    return run_folder_open(path, &folder, &ignored) && same_text(lock_id(folder.recorded), id);
+    return run_folder_open(path, &folder, IGNORED) && same_text(lock_id(folder.recorded), id);
 }
 
 /* Finds a run that was renamed. Each parent is read once. */
 static const char *find_beside(StringMap *siblings, const char *missing, const char *id) {
     AUTO_FREE char *parent = path_parent(missing);
     AUTO_STRINGS names = {0};
-    Error ignored;
     if (!map_get(siblings, parent)) {
         AUTO_CLOSE int fd = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        folder_list(fd, &names, &ignored);
+        folder_list(fd, &names, IGNORED);
         map_set(siblings, parent, "");
     }
     for (size_t i = 0; i < names.count; i++) {
         AUTO_FREE char *path = path_join(parent, names.items[i]);
         AUTO_RUN_FOLDER folder = {0};
-        if (run_folder_open(path, &folder, &ignored))
+        if (run_folder_open(path, &folder, IGNORED))
             map_set(siblings, lock_id(folder.recorded), folder.path);
     }
     const char *found = map_get(siblings, id);

@@ -2,7 +2,6 @@
 
 #include "rootfs/inputs/repo.h"
 #include "util/files.h"
-#include "util/process.h"
 #include "util/redact.h"
 
 #include <ctype.h>
@@ -31,7 +30,7 @@ static void add_required(Screen *screen, const cJSON *required) {
                *name = json_text(required, "name", "");
     if (variable && getenv(variable))
         buffer_add_text(&value, getenv(variable));
-    else if (!file_read(json_text(required, "file", ""), SECRET_SIZE_MAX, &value, &(Error){0}))
+    else if (!file_read(json_text(required, "file", ""), SECRET_SIZE_MAX, &value, IGNORED))
         return;
     while (value.length && isspace((unsigned char)value.data[value.length - 1]))
         buffer_resize(&value, value.length - 1);
@@ -167,11 +166,10 @@ bool screen_source(const Screen *screen, const char *path, Buffer *text, Error *
     for (size_t i = 0; i < screen->urls.count; i++)
         strip_url(text, screen->urls.items[i]);
     AUTO_BUFFER unzipped = {0};
-    Error ignored;
     const Buffer *plain = text;
     if (starts_with(buffer_text(text), "\x1f\x8b")) {
         buffer_add(&unzipped, text->data, text->length);
-        gunzip(&unzipped, &ignored);
+        gunzip(&unzipped, IGNORED);
         plain = &unzipped;
     }
     bool is_code = fnmatch("*.lua", path, 0) == 0;

@@ -5,7 +5,6 @@
 #include "run/pack/pack.h"
 #include "run/pack/secrets.h"
 #include "util/files.h"
-#include "util/process.h"
 
 #define STREAM_BUFFER_SIZE (256 << 10)
 
@@ -88,8 +87,7 @@ static bool write_all_parts(FILE *out, void *context, Error *error) {
         return false;
     fputs(PACK_LAYERS_LINE, out);
     return lock_layers(packing->recorded, &layers, error) &&
-           layers_export_inspected(&packing->plan->store, &layers, NULL, &screen.inspector, out,
-                                   error);
+           layers_export(&packing->plan->store, &layers, NULL, &screen.inspector, out, error);
 }
 
 bool pack_write(const Packing *packing, const char *path, Error *error) {

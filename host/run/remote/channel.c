@@ -65,8 +65,7 @@ cJSON *channel_open(Channel *channel, const cJSON *target, Error *error) {
         if (greeting)
             return json_parse(greeting, strlen(greeting), error);
     }
-    error_set(error, "what answers there is not trialbox");
-    return NULL;
+    return fail_as(NULL, error, "what answers there is not trialbox");
 }
 
 void channel_set_timeout(const Channel *channel, uint64_t milliseconds) {

@@ -1,8 +1,7 @@
-#include "run/remote/delete_copy.h"
+/* Removing what other machines hold of a run. */
 
 #include "run/lock.h"
 #include "run/remote/driver.h"
-#include "run/remote/worker.h"
 #include "store/gc.h"
 
 static bool delete_one_copy(const cJSON *copy, const char *id, Error *error) {

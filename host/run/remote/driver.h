@@ -51,3 +51,11 @@ bool round_conclude(Remote *remote, const char *stop, Error *error);
 bool round_close(Remote *remote, const char *why, Error *error);
 /* Keeps that node out of later rounds. */
 void round_exclude(Remote *remote, const char *node, const char *why);
+
+/* inputs.c. Writes each of the run's layers to its work/layers/, for nodes that share the folder.
+ */
+bool inputs_stage(const char *run_folder, Error *error);
+/* Imports from there what this store lacks, and keeps it all for the run. */
+bool inputs_fill(Store *store, const char *run_folder, const cJSON *recorded, Error *error);
+/* Adds all that this Store has used or imported to the gc root of the run in `recorded`. */
+bool inputs_keep(Store *store, const cJSON *recorded, Error *error);

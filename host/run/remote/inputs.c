@@ -1,4 +1,5 @@
-#include "run/remote/inputs.h"
+/* How a run's layers get into another machine's store. */
+#include "run/remote/driver.h"
 
 #include "results/run_folder.h"
 #include "results/shards.h"
@@ -15,7 +16,7 @@ static bool stage_layer(Store *store, const char *folder, char *layer, char *had
     AUTO_FCLOSE FILE *file = fopen(path, "we");
     if (!file)
         return fail_errno(error, "%s", path);
-    return layers_export(store, &(Strings){&layer, 1}, &(Strings){&had, had != NULL}, file,
+    return layers_export(store, &(Strings){&layer, 1}, &(Strings){&had, had != NULL}, NULL, file,
                          error) &&
            ((fflush(file) == 0 && !ferror(file) && fdatasync(fileno(file)) == 0) ||
             fail_errno(error, "can't write %s", path));

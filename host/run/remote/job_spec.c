@@ -14,18 +14,13 @@
 #include "run/remote/driver.h"
 #include "util/files.h"
 
-#include <sodium.h>
 #include <sys/resource.h>
 
 /* Starting, collecting and tearing down. */
 #define TRIAL_OVERHEAD MINUTE
 
 static void set_random(cJSON *job_spec, const char *key, const char *prefix) {
-    unsigned char bytes[6];
-    char hex[2 * sizeof bytes + 1];
-    randombytes_buf(bytes, sizeof bytes);
-    AUTO_FREE char *text =
-        format_text("%s%s", prefix, sodium_bin2hex(hex, sizeof hex, bytes, sizeof bytes));
+    AUTO_FREE char *text = format_text("%s%08x%04x", prefix, arc4random(), arc4random() >> 16);
     json_set_text(job_spec, key, text);
 }
 
@@ -71,7 +66,7 @@ cJSON *job_spec_make(const Remote *remote, const Run *run, bool prove) {
     getrusage(RUSAGE_SELF, &own);
     json_set_number(job_spec, "plan_memory", (double)own.ru_maxrss * KIB);
     json_set_copy(job_spec, "budget", plan->budget);
-    AUTO_JSON *prices = plan_call(plan, "prices", NULL, &(Error){0});
+    AUTO_JSON *prices = plan_call(plan, "prices", NULL, IGNORED);
     json_set_copy(job_spec, "prices", prices);
     json_set_text(job_spec, "home", getenv("HOME"));
     add_key_places(job_spec, run);
@@ -119,7 +114,7 @@ bool job_spec_new_round(Remote *remote, uint64_t shard_count, Error *error) {
     if (!folder_make_all(folder, 0700, error) || !job_spec_write(remote, error))
         return false;
     if (earlier)
-        remove_tree(AT_FDCWD, earlier, &(Error){0});
+        remove_tree(AT_FDCWD, earlier, IGNORED);
     return true;
 }
 

@@ -60,3 +60,19 @@ bool remote_state_write(const char *folder, const cJSON *state, Error *error);
 bool remote_state_begin(const char *folder, const cJSON *target, Error *error);
 /* Finds or adds the target's entry in `copies`, with `target` and `nodes`. `state` owns it. */
 cJSON *remote_state_copy(cJSON *state, const cJSON *target);
+
+/* delete_copy.c. It fails for a run that is under way on other machines. */
+bool remote_check_idle(const char *folder, Error *error);
+/* Does nothing for a run that was only ever local, and fails for one that is under way. A copy that
+ * could not be removed stays listed in remote.json, for another try. */
+bool remote_delete_copies(const char *folder, const cJSON *recorded, Error *error);
+
+/* What `trialbox worker` does on the other machines.
+ * worker.c. Runs one shard of a round. An error is also written to its status. */
+bool worker_run_shard(const char *folder, const char *round, uint64_t shard_index, Error *error);
+/* slurm.c. The collector job: records a round's rows, and submits the next. */
+bool worker_end_round(const char *folder, Error *error);
+/* serve.c. The far end of an ssh connection. */
+bool worker_serve(Error *error);
+/* delete_copy.c. Removes a run from this machine's store. */
+bool worker_delete_copy(const char *id, Error *error);

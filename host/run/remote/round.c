@@ -159,7 +159,7 @@ bool round_close(Remote *remote, const char *why, Error *error) {
         !remove_tree(AT_FDCWD, job_spec, error))
         return false;
     keys_remove(remote->folder);
-    remove_tree(AT_FDCWD, work, &(Error){0});
+    remove_tree(AT_FDCWD, work, IGNORED);
     json_free(&remote->job_spec);
     return remote_unlock(remote, error);
 }

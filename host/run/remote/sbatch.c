@@ -138,7 +138,7 @@ bool slurm_was_cancelled(const char *name, const char *array) {
     buffer_add_char(&output, '\n');
     run_command(ARGV("squeue", "--noheader", "--all", "--states=all", "--name", name, "--sort=-e",
                      "--format=%F %T"),
-                NULL, &output, &(Error){0});
+                NULL, &output, IGNORED);
     const char *last = strstr(output.data, start);
     return last && starts_with(last + strlen(start), "CANCELLED");
 }
@@ -202,7 +202,7 @@ uint64_t slurm_time_left(void) {
         array && task ? format_text("%s_%s", array, task) : copy_text(alone ? alone : "");
     AUTO_BUFFER output = {0};
     return *job && run_command(ARGV("squeue", "--noheader", "--jobs", job, "--format=%L"), NULL,
-                               &output, &(Error){0})
+                               &output, IGNORED)
                ? parse_time(output.data)
                : NEVER;
 }

@@ -2,10 +2,8 @@
  * worker that it starts goes on. A run's copy is remote/ID in the user's store. */
 #include "gateway/spending.h"
 #include "run/remote/driver.h"
-#include "run/remote/inputs.h"
 #include "run/remote/keys.h"
 #include "run/remote/status.h"
-#include "run/remote/worker.h"
 #include "store/transfer.h"
 #include "util/fiber.h"
 #include "util/files.h"
@@ -213,14 +211,10 @@ static bool serve_request(Server *server, const char *store, Error *error) {
     return fail(error, "the request is unknown");
 }
 
-static char *find_store(Error *error) {
-    AUTO_STORE store = {0};
-    return store_open(&store, error) ? copy_text(store.path) : NULL;
-}
-
 bool worker_serve(Error *error) {
     Server server = {.channel = {.in = stdin, .out = stdout}};
-    AUTO_FREE char *store = find_store(error);
+    AUTO_STORE own = {0};
+    const char *store = store_open(&own, error) ? own.path : NULL;
     cJSON *greeting = cJSON_CreateObject();
     json_set_text(greeting, "trialbox", VERSION);
     json_set_text(greeting, store ? "location" : "error",
@@ -236,7 +230,7 @@ bool worker_serve(Error *error) {
     }
     cJSON *refusal = cJSON_CreateObject();
     json_set_text(refusal, "error", error->text);
-    channel_send(&server.channel, refusal, &(Error){0});
+    channel_send(&server.channel, refusal, IGNORED);
     /* The client reads our answer only after it has sent everything, so the rest is drained. */
     while (getc(stdin) != EOF)
         continue;

@@ -2,13 +2,10 @@
  * that Slurm starts when all of those have ended, however they did. The collector records their
  * rows and submits the next round. All of a run's jobs have one name, by which they are found. */
 #include "run/remote/driver.h"
-#include "run/remote/inputs.h"
 #include "run/remote/keys.h"
 #include "run/remote/sbatch.h"
-#include "run/remote/worker.h"
 #include "util/fiber.h"
 #include "util/files.h"
-#include "util/process.h"
 
 #include <inttypes.h>
 
@@ -110,7 +107,7 @@ static bool submit_round(Remote *remote, Error *error) {
         if (array && submit_collector(remote, &limits, array, error))
             return true;
         if (array)
-            slurm_cancel(array, &(Error){0});
+            slurm_cancel(array, IGNORED);
         if (shard_count == 1 || !slurm_is_over_count(error))
             return false;
     }
@@ -119,16 +116,16 @@ static bool submit_round(Remote *remote, Error *error) {
 static bool submit_or_close(Remote *remote, Error *error) {
     if (submit_round(remote, error))
         return remote_unlock(remote, error);
-    round_close(remote, error->text, &(Error){0});
+    round_close(remote, error->text, IGNORED);
     return false;
 }
 
 static bool start(Remote *remote, Error *error) {
     AUTO_FREE char *work = path_join(remote->folder, "work");
-    remove_tree(AT_FDCWD, work, &(Error){0});
+    remove_tree(AT_FDCWD, work, IGNORED);
     if (!inputs_stage(remote->folder, error) ||
         !keys_encrypt(remote->folder, remote->job_spec, error)) {
-        remove_tree(AT_FDCWD, work, &(Error){0});
+        remove_tree(AT_FDCWD, work, IGNORED);
         return false;
     }
     if (!submit_or_close(remote, error))
@@ -163,7 +160,7 @@ bool worker_end_round(const char *folder, Error *error) {
         return true;
     if (remote.job_spec && !json_get(remote.job_spec, "trouble")) {
         json_set_text(remote.job_spec, "trouble", error->text);
-        job_spec_write(&remote, &(Error){0});
+        job_spec_write(&remote, IGNORED);
     }
     return false;
 }
@@ -235,14 +232,9 @@ static bool cancel(Remote *remote, Error *error) {
 static void drop_timing_options(cJSON *options) {
     for (cJSON *option = options ? options->child : NULL, *next; option; option = next) {
         next = option->next;
-        for (const char *const *start =
-                 ARGV("--begin", "--deadline", "--dependency", "--hold", "--reservation");
-             *start; start++) {
-            if (starts_with(option->valuestring, *start)) {
-                cJSON_Delete(cJSON_DetachItemViaPointer(options, option));
-                break;
-            }
-        }
+        if (starts_with_any(option->valuestring, ARGV("--begin", "--deadline", "--dependency",
+                                                      "--hold", "--reservation")))
+            cJSON_Delete(cJSON_DetachItemViaPointer(options, option));
     }
 }
 

@@ -8,7 +8,6 @@
 #include "store/transfer.h"
 #include "util/fiber.h"
 #include "util/files.h"
-#include "util/process.h"
 
 /* The server sends a status several times a second, so this much silence is a lost connection. */
 #define SILENCE_MAX MINUTE
@@ -79,7 +78,7 @@ static bool send_layers(Remote *remote, const Strings *layers, const cJSON *miss
                    host_of(remote));
     fflush(stdout);
     return store_open(&store, error) &&
-           layers_export(&store, &wanted, &had, remote->channel.out, error) &&
+           layers_export(&store, &wanted, &had, NULL, remote->channel.out, error) &&
            (fflush(remote->channel.out) == 0 || fail_errno(error, "can't send"));
 }
 
@@ -117,7 +116,7 @@ static bool start(Remote *remote, Error *error) {
     if (handle_failure(remote, error))
         return true;
     if (refused)
-        round_close(remote, error->text, &(Error){0});
+        round_close(remote, error->text, IGNORED);
     return false;
 }
 

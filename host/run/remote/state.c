@@ -10,8 +10,7 @@ cJSON *remote_state_read(const char *folder, Error *error) {
     if (!state || cJSON_IsObject(state))
         return state ? state : cJSON_CreateObject();
     json_free(&state);
-    error_set(error, "%s is damaged", path);
-    return NULL;
+    return fail_as(NULL, error, "%s is damaged", path);
 }
 
 bool remote_state_write(const char *folder, const cJSON *state, Error *error) {

@@ -9,7 +9,7 @@
 cJSON *status_read(const char *run_folder, const cJSON *job_spec, Shard shard) {
     AUTO_FREE char *path = shard_path(run_folder, job_spec, shard, "status.json");
     cJSON *status;
-    json_read_fresh(path, &status, &(Error){0});
+    json_read_fresh(path, &status, IGNORED);
     return status;
 }
 

@@ -1,8 +1,6 @@
 /* A worker: opens a run's plan on this machine, and runs the trials of one shard. */
-#include "run/remote/worker.h"
 
 #include "run/remote/driver.h"
-#include "run/remote/inputs.h"
 #include "run/remote/keys.h"
 #include "run/remote/sbatch.h"
 #include "run/remote/status.h"
@@ -148,7 +146,7 @@ static void stop_for_proof(Worker *worker, const Error *error) {
     AUTO_FREE char *log = round_path(worker->folder, worker->job_spec, "0.log");
     AUTO_BUFFER text = {0};
     fflush(stdout);
-    file_read(log, LOG_SHOWN, &text, &(Error){0});
+    file_read(log, LOG_SHOWN, &text, IGNORED);
     AUTO_FREE char *why = format_text("nothing was spent (--no-solve runs it anyway): %s\n%.*s",
                                       error->text, LOG_SHOWN, buffer_text(&text));
     json_set_text(worker->status, "stop", why);
@@ -228,6 +226,6 @@ bool worker_run_shard(const char *folder, const char *round, uint64_t shard_inde
         json_set_text(worker.status, worker.on_slurm ? "error" : "stop", why);
     }
     status_set_view(worker.status, &(Display){0});
-    set_status_flag(&worker, "ended", &(Error){0});
+    set_status_flag(&worker, "ended", IGNORED);
     return done;
 }

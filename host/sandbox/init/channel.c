@@ -29,12 +29,6 @@ void channel_send(FrameKind kind, const void *payload, size_t length) {
     send_frame(kind, payload, length, &(struct msghdr){0});
 }
 
-bool channel_answer(bool done) {
-    if (done)
-        channel_send(FRAME_DONE, NULL, 0);
-    return done;
-}
-
 void channel_send_descriptor(int fd) {
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fd)] = {0};
     struct msghdr message = {.msg_control = control, .msg_controllen = sizeof control};

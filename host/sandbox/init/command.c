@@ -66,7 +66,7 @@ static void end_all(void) {
 bool command_end_all(const Buffer *payload, Error *error) {
     (void)payload, (void)error;
     end_all();
-    return channel_answer(true);
+    return true;
 }
 
 /* Waits on `fds`, which has room for LEFTOVERS_MAX + 1 more. */

@@ -57,9 +57,8 @@ static void send_matches(CopyOut *copy, const char *pattern) {
     AUTO_FREE char *real = private_resolve(start);
     bool is_file = S_ISREG(diff_file_stat(AT_FDCWD, real, false).status.st_mode);
     AUTO_FREE char *name = path_join(real, is_file ? "" : ".");
-    Error unreadable;
     copy->pattern = pattern;
-    tree_walk_in_mode(WALK_READABLE, AT_FDCWD, name, start + 1, send_if_matched, copy, &unreadable);
+    tree_walk_in_mode(WALK_READABLE, AT_FDCWD, name, start + 1, send_if_matched, copy, IGNORED);
 }
 
 bool copy_out_send(const Buffer *payload, Error *error) {
@@ -73,5 +72,5 @@ bool copy_out_send(const Buffer *payload, Error *error) {
         send_matches(&copy, payload->data + at);
     fclose(copy.stream);
     map_free(&copy.sent);
-    return channel_answer(true);
+    return true;
 }

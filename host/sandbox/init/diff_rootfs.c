@@ -74,5 +74,5 @@ bool diff_rootfs_send(const Buffer *payload, Error *error) {
     bool ok = overlay_diff_visit(parents, ".", "", 0, compare_name, &diff, error);
     fclose(diff.stream);
     map_free(&diff.linked);
-    return channel_answer(ok);
+    return ok;
 }

@@ -153,5 +153,5 @@ bool diff_workspace_send(const Buffer *payload, Error *error) {
     bool ok = compare_folders(&diff, parents, ".", "", 0);
     ok = send_large_files(&diff, workspace, ok);
     fclose(diff.stream);
-    return channel_answer(ok);
+    return ok;
 }

@@ -13,13 +13,9 @@
 /* channel.c. Each ends init, and so the trial, if the host is gone or breaks the protocol. */
 FrameKind channel_receive(Buffer *payload);
 void channel_send(FrameKind kind, const void *payload, size_t length);
-bool channel_answer(bool done); /* sends FRAME_DONE if so */
 void channel_send_descriptor(int fd);
 FILE *channel_open_output(void); /* sends FRAME_DATA */
 FILE *channel_open_input(void);  /* reads FRAME_DATA; closing it reads on to the empty one */
-
-/* A request's handler sends its own FRAME_DONE, and leaves FRAME_FAILED to its caller. */
-typedef bool (*Handler)(const Buffer *payload, Error *error);
 
 /* command.c */
 void command_prepare(void);

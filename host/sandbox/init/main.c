@@ -1,7 +1,6 @@
 #include "sandbox/init/init.h"
 
 #include "request.h"
-#include "util/files.h"
 
 #include <netinet/in.h>
 #include <sys/prctl.h>
@@ -28,21 +27,24 @@ static bool enter_workspace(const Buffer *payload, Error *error) {
     return true;
 }
 
-static const Handler handlers[] = {
-    [FRAME_ENTER] = enter_workspace,
-    [FRAME_RUN] = command_run,
-    [FRAME_END_ALL] = command_end_all,
-    [FRAME_PLANT] = transfer_extract,
-    [FRAME_WRITE] = transfer_write,
-    [FRAME_READ] = transfer_read,
-    [FRAME_CHANGES] = diff_workspace_send,
-    [FRAME_LISTEN] = listen_on_loopback,
-    [FRAME_ACT] = user_set,
-    [FRAME_OWNERS] = owners_apply,
-    [FRAME_CAPTURE] = diff_rootfs_send,
-    [FRAME_GATHER] = copy_out_send,
-    [FRAME_SERVICE] = service_report,
-    [FRAME_PRIVATE] = private_make,
+static const struct {
+    bool (*handle)(const Buffer *payload, Error *error);
+    bool answered; /* by an empty FRAME_DONE; the others send their own, or get none */
+} handlers[] = {
+    [FRAME_ENTER] = {enter_workspace, false},
+    [FRAME_RUN] = {command_run, false},
+    [FRAME_END_ALL] = {command_end_all, true},
+    [FRAME_PLANT] = {transfer_extract, true},
+    [FRAME_WRITE] = {transfer_write, true},
+    [FRAME_READ] = {transfer_read, true},
+    [FRAME_CHANGES] = {diff_workspace_send, true},
+    [FRAME_LISTEN] = {listen_on_loopback, false},
+    [FRAME_ACT] = {user_set, false},
+    [FRAME_OWNERS] = {owners_apply, true},
+    [FRAME_CAPTURE] = {diff_rootfs_send, true},
+    [FRAME_GATHER] = {copy_out_send, true},
+    [FRAME_SERVICE] = {service_report, true},
+    [FRAME_PRIVATE] = {private_make, true},
 };
 
 static void send_failure(const Error *error) {
@@ -66,8 +68,12 @@ int main(void) {
         Error error;
         command_wait_for_host();
         FrameKind kind = channel_receive(&payload);
-        if (kind < LENGTH(handlers) && handlers[kind] && !handlers[kind](&payload, &error))
+        if (kind >= LENGTH(handlers) || !handlers[kind].handle)
+            continue;
+        if (!handlers[kind].handle(&payload, &error))
             send_failure(&error);
+        else if (handlers[kind].answered)
+            channel_send(FRAME_DONE, NULL, 0);
         set_file_access(AS_INIT);
     }
 }

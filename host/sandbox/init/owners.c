@@ -5,8 +5,8 @@
 #include <linux/openat2.h>
 #include <sys/syscall.h>
 
-static Map
-    barring_modes; /* a path from / to the mode_t that it was given, where that bars its owner */
+/* A path from / to the mode_t that it was given, where that bars its owner. */
+static Map barring_modes;
 
 static bool bars_owner(mode_t mode) {
     mode_t needed = S_ISDIR(mode) ? 0700 : 0400;
@@ -70,5 +70,5 @@ bool owners_apply(const Buffer *payload, Error *error) {
     (void)payload;
     bool applied = apply_all(error);
     space_prepare();
-    return channel_answer(applied);
+    return applied;
 }

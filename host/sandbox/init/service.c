@@ -68,5 +68,5 @@ bool service_report(const Buffer *payload, Error *error) {
     channel_send(FRAME_DATA, &reply, sizeof reply);
     if (tail->length)
         channel_send(FRAME_DATA, tail->data, tail->length);
-    return channel_answer(true);
+    return true;
 }

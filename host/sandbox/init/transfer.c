@@ -23,7 +23,7 @@ static int open_regular(const char *path, int flags, Error *error) {
     return fd;
 }
 
-static bool extract(const Buffer *payload, Error *error) {
+bool transfer_extract(const Buffer *payload, Error *error) {
     AUTO_FCLOSE FILE *stream = channel_open_input();
     PlantRequest request;
     if (payload->length <= sizeof request)
@@ -38,11 +38,9 @@ static bool extract(const Buffer *payload, Error *error) {
     return extractor_add_all(&extractor, stream, error);
 }
 
-bool transfer_extract(const Buffer *payload, Error *error) {
-    return channel_answer(extract(payload, error));
-}
-
-static bool write_file(const char *path, Error *error) {
+bool transfer_write(const Buffer *payload, Error *error) {
+    AUTO_FREE char *path = private_resolve(buffer_text(payload));
+    set_file_access(AS_USER);
     AUTO_FCLOSE FILE *stream = channel_open_input();
     AUTO_FREE char *parent = path_parent(path);
     if (!folder_make_all(parent, 0755, error))
@@ -53,12 +51,6 @@ static bool write_file(const char *path, Error *error) {
         if (!write_all(fd, block, count))
             return fail_errno(error, "%s", path);
     return fd >= 0;
-}
-
-bool transfer_write(const Buffer *payload, Error *error) {
-    AUTO_FREE char *path = private_resolve(buffer_text(payload));
-    set_file_access(AS_USER);
-    return channel_answer(write_file(path, error));
 }
 
 /* The payload is a uint64_t limit and the path. */
@@ -78,5 +70,5 @@ bool transfer_read(const Buffer *payload, Error *error) {
             return fail(error, "%s: too large to read", path);
         channel_send(FRAME_DATA, block, (size_t)count);
     }
-    return channel_answer(fd >= 0);
+    return fd >= 0;
 }

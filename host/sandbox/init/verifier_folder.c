@@ -51,7 +51,7 @@ bool private_make(const Buffer *payload, Error *error) {
         return false;
     set_file_access(AS_USER_WITH_CAPABILITIES);
     if (kill(-1, 0) == 0)
-        return channel_answer(make_hidden_folder(error));
-    return channel_answer(remove_tree(AT_FDCWD, shown, error) &&
-                          (mkdir(shown, 0755) == 0 || fail_errno(error, "%s", shown)));
+        return make_hidden_folder(error);
+    return remove_tree(AT_FDCWD, shown, error) &&
+           (mkdir(shown, 0755) == 0 || fail_errno(error, "%s", shown));
 }

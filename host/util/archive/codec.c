@@ -147,8 +147,7 @@ int entry_read(FILE *stream, TreeFormat format, Entry *entry, Error *error) {
         read_header(stream, format, entry, error) && entry_path_is_valid(entry->path) &&
         size_fits_kind(entry, format))
         return 1;
-    error_set(error, "a stream of files is damaged");
-    return -1;
+    return fail_as(-1, error, "a stream of files is damaged");
 }
 
 bool tree_copy_data(FILE *from, uint64_t size, FILE *to, Error *error) {

@@ -77,11 +77,9 @@ static bool fail_to_make(const Extractor *extractor, Error *error) {
  * gains the name of a folder that it has just made, and an entry's folder must be a prefix of that.
  * The entry's own name is then made exclusively, which refuses "", "." and "..". */
 static int find_parent(Extractor *extractor, const char *path, Error *error) {
-    if (extractor->strict && strncmp(buffer_text(&extractor->parent_path), path,
-                                     (size_t)(path_name(path) - path)) != 0) {
-        error_set(error, "it is in no folder of its layer");
-        return -1;
-    }
+    if (extractor->strict &&
+        strncmp(buffer_text(&extractor->parent_path), path, (size_t)(path_name(path) - path)) != 0)
+        return fail_as(-1, error, "it is in no folder of its layer");
     if (open_parent(extractor, path, true) < 0)
         fail_to_make(extractor, error);
     return extractor->parent;
@@ -203,6 +201,12 @@ bool extractor_add(Extractor *extractor, const Entry *entry, FILE *stream, Error
 bool extractor_add_bytes(Extractor *extractor, const Entry *entry, const char *data, Error *error) {
     AUTO_FCLOSE FILE *stream = entry->size ? fmemopen((void *)data, entry->size, "r") : NULL;
     return extractor_add(extractor, entry, stream, error);
+}
+
+bool extractor_add_visit(WalkEntry *visit, void *extractor, Error *error) {
+    AUTO_FCLOSE FILE *data = NULL;
+    return (visit->entry.kind == ENTRY_FOLDER || (data = walk_entry_open(visit, error))) &&
+           extractor_add(extractor, &visit->entry, data, error);
 }
 
 bool extractor_add_all(Extractor *extractor, FILE *stream, Error *error) {

@@ -4,12 +4,9 @@
 #define THINKING_BUDGET_MIN 1024
 
 static bool is_local_tool(const cJSON *tool) {
-    static const char *const kinds[] = {"custom",    "bash_",   "text_editor_",
-                                        "computer_", "memory_", "tool_search_"};
-    for (size_t i = 0; i < LENGTH(kinds); i++)
-        if (starts_with(json_text(tool, "type", "custom"), kinds[i]))
-            return true;
-    return false;
+    return starts_with_any(
+        json_text(tool, "type", "custom"),
+        ARGV("custom", "bash_", "text_editor_", "computer_", "memory_", "tool_search_"));
 }
 
 /* Newer models think adaptively and hide it unless asked; older ones want a budget. */

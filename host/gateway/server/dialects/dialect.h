@@ -3,6 +3,7 @@
 #pragma once
 
 #include "util/json.h"
+#include "util/text.h"
 
 typedef enum { PART_REASONING, PART_MESSAGE, PART_TOOL_CALL, PART_TOOL_RESULT } PartKind;
 

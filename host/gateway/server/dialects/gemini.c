@@ -7,8 +7,8 @@ static const char *spelling(const cJSON *object, const char *camel, const char *
 
 static bool is_local_tool(const cJSON *tool) {
     JSON_EACH (member, tool)
-        if (!member->string || (!same_text(member->string, "functionDeclarations") &&
-                                !same_text(member->string, "function_declarations")))
+        if (!member->string ||
+            !is_one_of(member->string, ARGV("functionDeclarations", "function_declarations")))
             return false;
     return true;
 }

@@ -2,15 +2,13 @@
 #include "gateway/server/dialects/dialect.h"
 
 static bool is_local_tool(const cJSON *tool) {
-    static const char *const kinds[] = {"function",    "custom",   "local_shell",
-                                        "apply_patch", "computer", "computer_use_preview",
-                                        "tool_search", "namespace"};
     JSON_EACH (inner, json_get(tool, "tools"))
         if (!is_local_tool(inner))
             return false;
-    for (size_t i = 0; i < LENGTH(kinds); i++)
-        if (member_is(tool, "type", kinds[i]))
-            return true;
+    if (is_one_of(json_text(tool, "type", ""),
+                  ARGV("function", "custom", "local_shell", "apply_patch", "computer",
+                       "computer_use_preview", "tool_search", "namespace")))
+        return true;
     const cJSON *place = json_get(tool, "environment");
     return member_is(tool, "type", "shell") && (!place || member_is(place, "type", "local"));
 }
