@@ -49,7 +49,8 @@ bool changes_collect(Trial *trial, Error *error) {
         return fail_within(error, "can't collect the changes");
     AUTO_FCLOSE FILE *changes = files_open_to_read(trial, FILE_CHANGES);
     Count count = {.changes = changes};
-    bool ok = !changes || blocking_run(count_entries, &count, error);
+    bool ok = !changes || (trial->created[FILE_CHANGES] ? blocking_run(count_entries, &count, error)
+                                                        : count_entries(&count, error));
     if (count.omitted)
         row_note_limit(trial, "changes");
     buffer_free(&count.last_old);

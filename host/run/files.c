@@ -123,9 +123,12 @@ static bool open_to_read(void *context, Error *error) {
 }
 
 FILE *files_open_to_read(Trial *trial, TrialFile file) {
-    /* Only a trial that is graded again has files that it did not write. */
-    if (trial->began && !trial->written[file])
-        return NULL;
+    /* A small file is still in memory. Only a trial that is graded again has not begun. */
+    if (trial->began && !trial->created[file]) {
+        Buffer *data = &trial->unwritten[file];
+        redact_bytes(&trial->run->redactions, data->data, data->length);
+        return data->length ? fmemopen(data->data, data->length, "r") : NULL;
+    }
     AUTO_FREE char *path = path_of(trial, file);
     Opening opening = {path, NULL};
     files_flush(trial, file);

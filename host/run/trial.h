@@ -139,7 +139,8 @@ void files_add(Trial *trial, TrialFile file, const char *data, size_t length);
 /* Up to the trial's output limit, over all of its commands. */
 void files_add_output(Trial *trial, TrialFile file, const char *data, size_t length);
 void files_flush(Trial *trial, TrialFile file);
-/* NULL if it was never written. Reading may block (util/blocking.h). */
+/* NULL if it was never written. Add nothing while it is open. Reading may block (util/blocking.h)
+ * unless it is all in memory, as it is until it is `created`. */
 FILE *files_open_to_read(Trial *trial, TrialFile file);
 void files_discard(Trial *trial, TrialFile file);
 void files_close(Trial *trial);
