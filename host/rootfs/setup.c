@@ -105,9 +105,10 @@ static bool store_snapshot(void *context, Error *error) {
            store_commit(rootfs->store, error);
 }
 
+static bool store_is_busy; /* with another fiber's snapshot */
+
 bool rootfs_snapshot(const Rootfs *rootfs, Sandbox *sandbox, const Digest *cache_key, Digest *setup,
                      Error *error) {
-    static bool store_is_busy; /* with another fiber's snapshot */
     while (store_is_busy)
         fiber_wait(clock_now() + TURN_CHECK);
     store_is_busy = true;

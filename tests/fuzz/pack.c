@@ -2,8 +2,8 @@
  * store, and a layer that is taken in must be valid, and have no set-id bit. */
 #include "run/pack/pack.h"
 #include "jail.h"
-#include "plan/lock.h"
 #include "results/run_folder.h"
+#include "run/lock.h"
 #include "store/gc.h"
 #include "store/staging.h"
 #include "store/transfer.h"

@@ -21,8 +21,8 @@ static bool check_word(const char *word, const char *what, Error *error) {
 
 static bool download(const ImageSource *source, const char *folder, Error *error) {
     AUTO_STRINGS argv = {0};
-    strings_add_each(&argv, ARGV(SCRIPTS "/download", folder, source->what,
-                                 source->mirror ? source->mirror : "",
+    strings_add(&argv, SCRIPTS "/download");
+    strings_add_each(&argv, ARGV(folder, source->what, source->mirror ? source->mirror : "",
                                  source->keyring ? source->keyring : ""));
     strings_add_all(&argv, &source->packages);
     if (source->log)
