@@ -4,6 +4,7 @@
 #include "jail.h"
 #include "results/run_folder.h"
 #include "run/lock.h"
+#include "run/reopen.h"
 #include "store/gc.h"
 #include "store/staging.h"
 #include "store/transfer.h"
@@ -22,7 +23,7 @@ static bool check_mode(WalkEntry *visit, void *unused, Error *error) {
     return true;
 }
 
-/* Holds a plan whose pins have all moved to the lock, and writes its drift back. */
+/* Compares the lock's pins with themselves, and then with pins that have all moved. */
 static void use_lock(cJSON *recorded) {
     Error error;
     AUTO_STRINGS layers = {0};
@@ -33,11 +34,11 @@ static void use_lock(cJSON *recorded) {
         REQUIRE(strspn(layers.items[i], "0123456789abcdef") == 64 && !layers.items[i][64]);
     map_load(&plan.pins, json_get(recorded, "pins"), "");
     plan.recorded_pins = map_to_json(&plan.pins);
-    REQUIRE(plan_check_drift(&plan, &error));
+    drift_find_in_pins(&plan, HELD_ALL);
+    REQUIRE(!plan.drift.count);
     JSON_EACH (pin, plan.recorded_pins)
-        plan_hold(&plan, pin->string, same_text(pin->valuestring, "new") ? "newer" : "new");
-    REQUIRE(plan_check_drift(&plan, &error) == !plan.drift.count);
-    lock_note_drift(&plan, recorded);
+        map_set(&plan.pins, pin->string, same_text(pin->valuestring, "new") ? "newer" : "new");
+    drift_find_in_pins(&plan, HELD_ALL);
 }
 
 /* No change gets past a part's digest, so the first byte may say that the rest is only a plan, or
