@@ -10,13 +10,11 @@ char *python_env_find(const char *folder, const char *written, bool conda, Error
         home ? image_path_from(home, written + 2) : image_path_from(folder, written);
     AUTO_FREE char *marked = path_join(path, mark);
     if (access(path, R_OK) < 0)
-        error_set_errno(error, "%s", path);
-    else if (access(marked, F_OK) < 0)
-        error_set(error, "%s is no %s: it has no %s", path, conda ? "conda environment" : "venv",
-                  mark);
-    else
-        return copy_text(path);
-    return NULL;
+        return fail_errno_as(NULL, error, "%s", path);
+    if (access(marked, F_OK) < 0)
+        return fail_as(NULL, error, "%s is no %s: it has no %s", path,
+                       conda ? "conda environment" : "venv", mark);
+    return copy_text(path);
 }
 
 /* The files are walked once for the cache key and, on a miss, again to copy. One field is set. */

@@ -111,11 +111,9 @@ char *site_shared_path(const Site *site, const char *name, Error *error) {
     JSON_EACH (granted, site->rule->shared)
         suggestion_consider(&suggestion, granted->valuestring);
     if (path)
-        error_set(error, "\"%s\" must be a plain path, with no \"..\"", name);
-    else
-        error_set(error, "rule %zu of the policy grants no shared folder \"%s\"%s",
-                  site->rule_number, top, suggestion_phrase(&suggestion).text);
-    return NULL;
+        return fail_as(NULL, error, "\"%s\" must be a plain path, with no \"..\"", name);
+    return fail_as(NULL, error, "rule %zu of the policy grants no shared folder \"%s\"%s",
+                   site->rule_number, top, suggestion_phrase(&suggestion).text);
 }
 
 bool amount_parse(Resource resource, const char *text, uint64_t *amount, Error *error) {

@@ -1,7 +1,6 @@
 /* Serving one command: its input and output, its end, and the processes that it leaves. */
 #include "sandbox/init/init.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/ioctl.h>
