@@ -139,4 +139,10 @@ test_expect_success 'a verifier may have other hosts than the agent' '
 	END
 '
 
+test_expect_success 'an artifact that starts with ./ is at the top of the workspace' '
+	try top <<-"END" && is "artifacts/workspace/x" "$(rows top.run ".[0].artifacts | join(\" \")")"
+	artifacts = "./x", tasks = { { id = "t" } }, agents = sh("a", "mkdir d; touch x d/x"),
+	END
+'
+
 finish

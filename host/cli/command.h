@@ -31,10 +31,9 @@ struct Command {
     const char *operands;
     const char *summary, *details;
     CommandGroup group;
-    size_t operands_min, operands_max; /* not read */
-    bool takes_program;                /* options end at the first operand */
-    int failure;                       /* the exit status for an error, if not 1 or EXIT_USAGE */
-    const Option *options;             /* up to one with no name */
+    bool takes_program;    /* options end at the first operand */
+    int failure;           /* the exit status for an error, if not 1 or EXIT_USAGE */
+    const Option *options; /* up to one with no name */
     /* It has one of these. `run` returns the exit status, or -1 with an error. */
     int (*run)(const Arguments *arguments, Error *error);
     bool (*act)(const Arguments *arguments, Error *error);
@@ -49,11 +48,6 @@ void command_register(const Command *command);
         command_register(&(name));                                                                 \
     }                                                                                              \
     static const Command name
-
-#define REGISTER(command)                                                                          \
-    __attribute__((constructor)) static void register_##command(void) {                            \
-        command_register(&(command));                                                              \
-    }
 
 /* All values of an option in order; the last one or `fallback`; whether it was given. */
 const Strings *option_values(const Arguments *arguments, const char *name);

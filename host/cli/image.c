@@ -30,16 +30,6 @@ bool image_command_make(const Arguments *arguments, const char *name, ImageMaker
     return true;
 }
 
-static const ListingColumn columns[] = {
-    {"name", "NAME", SHOW_PLAIN},
-    {"id", "ID", SHOW_PLAIN},
-    {"size", "SIZE", SHOW_SIZE},
-    {"seconds", "AGE", SHOW_SECONDS},
-    {"user", "USER", SHOW_PLAIN},
-    {"workdir", "WORKDIR", SHOW_PLAIN},
-    {0},
-};
-
 /* One that can't be opened is listed all the same, so that it can be found and removed. */
 static cJSON *describe(const Store *store, const char *name, const Digest *layer) {
     cJSON *row = cJSON_CreateObject();
@@ -86,7 +76,7 @@ static bool run_list(const Arguments *arguments, Error *error) {
     for (size_t i = 0; i < all.count; i++)
         if (!strings_contain(&named, all.items[i]) && digest_parse(all.items[i], &layer))
             cJSON_AddItemToArray(rows, describe(&store, NULL, &layer));
-    return listing_print(arguments, columns, rows, error);
+    return listing_print(arguments, rows, error);
 }
 
 /* By its digest, an image loses all its names. */

@@ -3,7 +3,7 @@
 #include "results/output/output.h"
 #include "util/process.h"
 
-bool listing_print_rows(const Arguments *arguments, const cJSON *rows, Error *error) {
+bool listing_print(const Arguments *arguments, const cJSON *rows, Error *error) {
     int as_json = 0;
     if (!option_choice(arguments, "format", ARGV("text", "jsonl"), &as_json, error))
         return false;

@@ -8,12 +8,4 @@
     { "format", "FORMAT", "text (default) or jsonl", 0 }
 
 /* formats/lib/listing.lua has each command's columns. */
-bool listing_print_rows(const Arguments *arguments, const cJSON *rows, Error *error);
-
-/* For image.c, which still passes columns of its own. They are not used. */
-typedef struct {
-    const char *key, *title;
-    enum { SHOW_PLAIN, SHOW_SIZE, SHOW_SECONDS } show;
-} ListingColumn;
-#define listing_print(arguments, columns, ...)                                                     \
-    ((void)(columns), listing_print_rows(arguments, __VA_ARGS__))
+bool listing_print(const Arguments *arguments, const cJSON *rows, Error *error);

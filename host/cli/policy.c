@@ -107,28 +107,23 @@ static int run_explain(const Arguments *arguments, Error *error) {
     return 0;
 }
 
-static const Command check = {
+COMMAND(check) = {
     .name = "policy check",
     .operands = "[FILE]",
     .summary = "Check a site policy with the helper's own parser",
     .details = "With no FILE, it checks the installed one. It needs no privilege.",
     .group = GROUP_SITE,
-    .operands_max = 1,
     .options = (const Option[]){{"strict", NULL, "exit with 1 on a warning too", 0}, {0}},
     .run = run_check,
 };
 
-static const Command explain = {
+COMMAND(explain) = {
     .name = "policy explain",
     .operands = "[USER]",
     .summary = "Show what the policy grants you, or another user",
     .details = "It exits with 1 if the user would be refused.",
     .group = GROUP_SITE,
-    .operands_max = 1,
-    .options =
-        (const Option[]){{"policy", "FILE", "a policy other than the installed one", 0}, {0}},
+    .options = (const Option[]){{"policy", "FILE", "a policy other than the installed one", 0},
+                                {0}},
     .run = run_explain,
 };
-
-REGISTER(check)
-REGISTER(explain)

@@ -48,7 +48,7 @@ static int run_ps(const Arguments *arguments, Error *error) {
         cJSON_AddItemToArray(rows, describe(&records.items[i]));
     if (site_is_drained())
         fputs("trialbox: the site is drained, so new trials wait\n", stderr);
-    return listing_print_rows(arguments, rows, error) ? 0 : -1;
+    return listing_print(arguments, rows, error) ? 0 : -1;
 }
 
 static bool choose_by_id(const Records *records, const char *id, Records *targets, Error *error) {
@@ -93,7 +93,7 @@ static int run_kill(const Arguments *arguments, Error *error) {
     return 0;
 }
 
-static const Command ps = {
+COMMAND(ps) = {
     .name = "ps",
     .operands = "",
     .summary = "List your live trials; for root, everyone's",
@@ -103,18 +103,14 @@ static const Command ps = {
     .run = run_ps,
 };
 
-static const Command end = {
+COMMAND(end) = {
     .name = "kill",
     .operands = "[ID...]",
     .summary = "End live trials at once",
     .details = "A run goes on with its next trials. To end the run, signal the PID that ps shows.",
     .group = GROUP_SITE,
-    .operands_max = SIZE_MAX,
     .options = (const Option[]){{"all", NULL, "all that ps lists; for root, everyone's", 0},
                                 {"user", "USER", "all of one user's", 0},
                                 {0}},
     .run = run_kill,
 };
-
-REGISTER(ps)
-REGISTER(end)

@@ -33,14 +33,12 @@ static int run_report(const Arguments *arguments, Error *error) {
 #define CLUSTER_OPTION                                                                             \
     { "cluster", "KEY", "count tasks with the same repo, or other key, as one unit", 0 }
 
-static const Command report = {
+COMMAND(report) = {
     .name = "report",
     .operands = "DIR",
     .summary = "Compare a run's arms: pass rates, differences, cost and friction",
     .details = "For a page to open in a browser: trialbox report DIR --format html >report.html",
     .group = GROUP_RESULTS,
-    .operands_min = 1,
-    .operands_max = 1,
     .options =
         (const Option[]){
             {"format", "FORMAT", "text (the default), json, markdown, html, junit or your own", 0},
@@ -54,14 +52,12 @@ static const Command report = {
     .run = run_report,
 };
 
-static const Command compare = {
+COMMAND(compare) = {
     .name = "compare",
     .operands = "A B",
     .summary = "List what differs between two runs, and compare their arms",
     .details = "Each arm of B is compared with the same arm of A, or else with A's first.",
     .group = GROUP_RESULTS,
-    .operands_min = 2,
-    .operands_max = 2,
     .options =
         (const Option[]){
             {"format", "FORMAT", "text (the default), json, markdown or your own", 0},
@@ -71,6 +67,3 @@ static const Command compare = {
         },
     .run = run_report,
 };
-
-REGISTER(report)
-REGISTER(compare)

@@ -1,6 +1,5 @@
 /* `trialbox rerun`: a run or a pack once more from its pins, with live models or their recorded
  * replies. */
-#include "cli/drift.h"
 #include "cli/run.h"
 #include "results/run_folder.h"
 #include "run/network.h"

@@ -30,14 +30,12 @@ static int run_export(const Arguments *arguments, Error *error) {
     return print_rows(arguments, (OutputRequest){.format = format}, error);
 }
 
-static const Command list = {
+COMMAND(list) = {
     .name = "results",
     .operands = "DIR",
     .summary = "Print a row for each finished trial",
     .details = "A filter that is given several times keeps the rows that match any of its values.",
     .group = GROUP_RESULTS,
-    .operands_min = 1,
-    .operands_max = 1,
     .options =
         (const Option[]){
             {"format", "FORMAT", "jsonl (the default), csv or your own", 0},
@@ -49,26 +47,22 @@ static const Command list = {
     .run = run_results,
 };
 
-static const Command show = {
+COMMAND(show) = {
     .name = "show",
     .operands = "DIR TRIAL",
     .summary = "Print one trial's steps, output and diff",
     .details = "TRIAL is the id of a result row, such as t07, or its number.",
     .group = GROUP_RESULTS,
-    .operands_min = 2,
-    .operands_max = 2,
     .options = (const Option[]){{"diff", NULL, "only the diff, fit for `git apply`", 0}, {0}},
     .run = run_show,
 };
 
-static const Command export = {
+COMMAND(export) = {
     .name = "export",
     .operands = "DIR [TRIAL]",
     .summary = "Print a trial or a run for other tools",
     .details = "atif is the Agent Trajectory Interchange Format, version 1.8, and needs a TRIAL.",
     .group = GROUP_RESULTS,
-    .operands_min = 1,
-    .operands_max = 2,
     .options =
         (const Option[]){
             {"format", "FORMAT", "atif (the default) or your own", 0},
@@ -77,7 +71,3 @@ static const Command export = {
         },
     .run = run_export,
 };
-
-REGISTER(list)
-REGISTER(show)
-REGISTER(export)

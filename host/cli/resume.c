@@ -1,5 +1,4 @@
 /* `trialbox resume`, `extend` and `regrade`: more work on a run that exists. */
-#include "cli/drift.h"
 #include "cli/run.h"
 #include "cli/summary.h"
 #include "run/extend.h"
@@ -109,14 +108,12 @@ static int regrade_run(const Arguments *arguments, Error *error) {
     return run_and_sum_up(arguments, &run, recorded, error);
 }
 
-static const Command resume = {
+COMMAND(resume) = {
     .name = "resume",
     .operands = "DIR",
     .summary = "Run the trials that a run still lacks",
     .details = "It uses the experiment, commits and fixtures as they were when the run began.",
     .group = GROUP_RUN,
-    .operands_min = 1,
-    .operands_max = 1,
     .options = (const Option[]){JOBS_OPTION,
                                 TARGET_OPTIONS,
                                 BUDGET_OPTION,
@@ -126,41 +123,33 @@ static const Command resume = {
     .run = resume_run,
 };
 
-static const Command extend = {
+COMMAND(extend) = {
     .name = "extend",
     .operands = "DIR",
     .summary = "Add the tasks, arms and repeats that the experiment has now and a run lacks",
     .details = "Earlier trials keep their ids. If one of them would be another trial now, it stops "
                "and names the key. Filters choose among what is added.",
     .group = GROUP_RUN,
-    .operands_min = 1,
-    .operands_max = 1,
-    .options =
-        (const Option[]){FILE_OPTION,
-                         {"redo", NULL, "run the trials that have changed again; both are kept", 0},
-                         JOBS_OPTION,
-                         SELECTION_OPTIONS,
-                         TARGET_OPTIONS,
-                         BUDGET_OPTION,
-                         DRIFT_OPTION,
-                         FAIL_UNDER_OPTION,
-                         NO_SOLVE_OPTION,
-                         {0}},
+    .options = (const Option[]){FILE_OPTION,
+                                {"redo", NULL,
+                                 "run the trials that have changed again; both are kept", 0},
+                                JOBS_OPTION,
+                                SELECTION_OPTIONS,
+                                TARGET_OPTIONS,
+                                BUDGET_OPTION,
+                                DRIFT_OPTION,
+                                FAIL_UNDER_OPTION,
+                                NO_SOLVE_OPTION,
+                                {0}},
     .run = extend_run,
 };
 
-static const Command regrade = {
+COMMAND(regrade) = {
     .name = "regrade",
     .operands = "DIR",
     .summary = "Grade a run's recorded changes again, with the verifiers as they are now",
     .details = "No agent runs, and the earlier grades are kept.",
     .group = GROUP_RUN,
-    .operands_min = 1,
-    .operands_max = 1,
     .options = (const Option[]){JOBS_OPTION, FILE_OPTION, {0}},
     .run = regrade_run,
 };
-
-REGISTER(resume)
-REGISTER(extend)
-REGISTER(regrade)

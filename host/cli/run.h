@@ -5,6 +5,8 @@
 #include "run/remote/remote.h"
 #include "run/reopen.h"
 
+#define DRIFT_OPTION                                                                               \
+    { "allow-drift", NULL, "go on where the pins can't be held, and drop the label", 0 }
 #define JOBS_OPTION                                                                                \
     { "jobs", "N", "trials at once (default: as many as there are CPUs for)", 'j' }
 #define BUDGET_OPTION                                                                              \

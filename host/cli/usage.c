@@ -68,10 +68,10 @@ static int run_usage(const Arguments *arguments, Error *error) {
         if (parse_count(uids.items[i], &uid) && !(i && same_text(uids.items[i], uids.items[i - 1])))
             cJSON_AddItemToArray(rows, describe_user(&file.policy, &records, (uid_t)uid));
     }
-    return listing_print_rows(arguments, rows, error) ? 0 : -1;
+    return listing_print(arguments, rows, error) ? 0 : -1;
 }
 
-static const Command usage = {
+COMMAND(usage) = {
     .name = "usage",
     .operands = "",
     .summary = "Show what you hold now, beside your totals; for root, each user",
@@ -80,5 +80,3 @@ static const Command usage = {
     .options = (const Option[]){LISTING_FORMAT, {0}},
     .run = run_usage,
 };
-
-REGISTER(usage)

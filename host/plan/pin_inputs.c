@@ -176,8 +176,7 @@ static char *destination(const InputPlace *place, const Input *input, const Fixt
 
 static void name_part(const InputPlace *place, Group *group, const Input *input, const char *path) {
     const Filter *filter = &input->repo.filter;
-    Hasher hasher;
-    hasher_start(&hasher);
+    Hasher hasher = hasher_new();
     for (const FixturePart *part = group->parts; part < group->parts + group->count; part++) {
         hasher_add_text(&hasher, part->at);
         hasher_add_number(&hasher, part->kind * 2 + part->executable);

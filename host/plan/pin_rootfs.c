@@ -27,8 +27,7 @@ static WantedImage want_image(const Plan *plan, const cJSON *base) {
     while (source.kind < FROM_ARCHIVE && !json_get(base, keys[source.kind]))
         source.kind++;
     WantedImage image = {.written = source.what = json_text(base, keys[source.kind], "")};
-    Hasher hasher;
-    hasher_start(&hasher);
+    Hasher hasher = hasher_new();
     hasher_add_number(&hasher, source.kind);
     hasher_add_text(&hasher, source.context ? source.context : "");
     hasher_add_text(&hasher, source.target ? source.target : "");
@@ -174,8 +173,7 @@ static void work_free(Work *work) {
 /* Without the system base, which each machine makes for itself. */
 static Digest digest_work(const Plan *plan, const Work *work) {
     const Rootfs *rootfs = work->rootfs;
-    Hasher hasher;
-    hasher_start(&hasher);
+    Hasher hasher = hasher_new();
     for (size_t i = !rootfs->on_image; i < rootfs->layers.count; i++) {
         hasher_add_number(&hasher, rootfs->layers.items[i].kind);
         hasher_add_text(&hasher, rootfs->layers.items[i].identity.hex);
@@ -198,8 +196,7 @@ static Digest digest_work(const Plan *plan, const Work *work) {
 static Digest cache_key_of(const Plan *plan, const Work *work, const Digest *digest) {
     static Digest software;
     const Strings *shared = &work->shared;
-    Hasher hasher;
-    hasher_start(&hasher);
+    Hasher hasher = hasher_new();
     hasher_add_text(&hasher, "setup " ROOTFS_VERSION);
     hasher_add_text(&hasher, digest->hex);
     if (!work->rootfs->on_image) {

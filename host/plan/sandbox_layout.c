@@ -38,8 +38,7 @@ static bool add_users(SandboxLayout *layout, Rootfs *rootfs, const cJSON *start,
 
 /* Of the workdir and the users from `first` to before `end`, which are the same at any site. */
 static Digest digest_users(const SandboxLayout *layout, size_t first, size_t end) {
-    Hasher hasher;
-    hasher_start(&hasher);
+    Hasher hasher = hasher_new();
     hasher_add_text(&hasher, layout->cwd);
     for (size_t i = first; i < end; i++) {
         hasher_add(&hasher, &layout->users[i].ids, sizeof(Ids));

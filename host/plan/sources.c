@@ -109,7 +109,7 @@ static bool read_again(Sources *sources, const char *path, const char *name, Buf
         return true;
     buffer_resize(text, 0);
     Digest digest;
-    bool found = read_source(path, text, &digest, &(Error){0});
+    bool found = read_source(path, text, &digest, IGNORED);
     if (!found || (!same_text(pinned, digest.hex) && (!sources->allow_drift || sources->saved_in)))
         return fail_within(error, "%s %s, and the run's copy is lost", path,
                            found ? "has changed" : "can't be read");

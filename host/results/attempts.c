@@ -14,7 +14,7 @@ static char *search(const char *run_folder, const char *id, const cJSON *row, bo
         if (faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
             return relative;
         AUTO_FREE char *file = path_join(path, "row.json");
-        AUTO_JSON *kept = row ? json_read_file(file, ROW_SIZE_MAX + 1, &(Error){0}) : NULL;
+        AUTO_JSON *kept = row ? json_read_file(file, ROW_SIZE_MAX + 1, IGNORED) : NULL;
         if ((*found = kept && cJSON_Compare(kept, row, true)))
             return relative;
         free(relative);

@@ -57,7 +57,12 @@ bool run_folder_read_tasks(const char *folder, TaskVisitor visit, void *context,
 
 bool run_folder_write_tasks(const char *folder, FileWriter write, void *context, Error *error) {
     AUTO_FREE char *path = path_join(folder, TASKS_FILE);
-    return file_replace_with(path, write, context, error);
+    /* A new run does not wait for the disk here: `resume` writes again what a crash has lost. */
+    AUTO_FCLOSE FILE *first = fopen(path, "wxe");
+    if (!first)
+        return file_replace_with(path, write, context, error);
+    return write(first, context, error) &&
+           ((fflush(first) == 0 && !ferror(first)) || fail_errno(error, "can't write %s", path));
 }
 
 static bool write_task(const cJSON *task, void *out, Error *error) {
@@ -79,7 +84,7 @@ bool run_folder_write_plan(const char *folder, const cJSON *plan, Error *error) 
     if (text.length > PLAN_SIZE_MAX)
         return fail(error, "the run's ids, tags and pins would take more than 4 GiB");
     return (access(path, F_OK) < 0 || access(tasks, F_OK) == 0 ||
-            run_folder_write_tasks(folder, copy_tasks, (void *)folder, error)) &&
+            file_replace_with(tasks, copy_tasks, (void *)folder, error)) &&
            file_replace(path, text.data, text.length, error);
 }
 

@@ -103,10 +103,10 @@ bool extend_save(Run *run, cJSON *recorded, const cJSON *ranges, Error *error) {
 
 /* Only a trial whose changes were collected has a count of them. */
 static bool can_regrade(const Run *run, const Row *row) {
-    AUTO_JSON *answer = cJSON_IsNumber(json_get(row->json, "changed_files"))
-                            ? plan_call_for(run->plan, "can_regrade",
-                                            plan_trial(run->plan, row->index), &(Error){0})
-                            : NULL;
+    AUTO_JSON *answer =
+        cJSON_IsNumber(json_get(row->json, "changed_files"))
+            ? plan_call_for(run->plan, "can_regrade", plan_trial(run->plan, row->index), IGNORED)
+            : NULL;
     return cJSON_IsTrue(answer);
 }
 

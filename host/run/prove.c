@@ -19,8 +19,7 @@ typedef struct {
  * read while it runs. */
 static Digest common_digest(const Plan *plan) {
     AUTO_JSON *pins = map_to_json(&plan->pins);
-    Hasher hasher;
-    hasher_start(&hasher);
+    Hasher hasher = hasher_new();
     hasher_add_text(&hasher, VERSION);
     JSON_EACH (pin, pins)
         for (const char *const *kind =
@@ -130,5 +129,5 @@ bool prove_tasks(Plan *plan, uint64_t jobs, bool only_with_solution, Error *erro
     for (size_t i = 0; i < plan->size.tasks; i++)
         free(proofs[i].path);
     plan->earlier_count = earlier_count;
-    return plan_use_proof_arms(plan, false, proved ? error : &(Error){0}) && proved;
+    return plan_use_proof_arms(plan, false, proved ? error : IGNORED) && proved;
 }

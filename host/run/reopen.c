@@ -131,7 +131,7 @@ const char *run_find_edited_source(const cJSON *recorded) {
                                ? pin->string + strlen("source:")
                                : "";
         if (stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
-            file_read(path, SOURCE_SIZE_MAX, &text, &(Error){0}) &&
+            file_read(path, SOURCE_SIZE_MAX, &text, IGNORED) &&
             !same_text(digest_of(text.data, text.length).hex, pin->valuestring))
             return path;
     }

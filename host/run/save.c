@@ -124,6 +124,6 @@ bool run_has_task_keys(const char *folder, const cJSON *recorded) {
     Counting counting = {json_text(json_get(recorded, "pins"), "plan", ""),
                          cJSON_GetArraySize(json_get(recorded, "arms")), 0};
     return !json_get(recorded, OLD_PLAN_PIN) &&
-           run_folder_read_tasks(folder, count_task, &counting, &(Error){0}) &&
+           run_folder_read_tasks(folder, count_task, &counting, IGNORED) &&
            counting.count == cJSON_GetArraySize(json_get(recorded, "tasks"));
 }

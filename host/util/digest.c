@@ -6,13 +6,9 @@
 
 #define DIGEST_BYTES 32
 
-void hasher_start(Hasher *hasher) {
-    crypto_generichash_init(hasher, NULL, 0, DIGEST_BYTES);
-}
-
 Hasher hasher_new(void) {
     Hasher hasher;
-    hasher_start(&hasher);
+    crypto_generichash_init(&hasher, NULL, 0, DIGEST_BYTES);
     return hasher;
 }
 

@@ -13,7 +13,6 @@ typedef crypto_generichash_state Hasher;
 
 Hasher hasher_new(void);
 Hasher hasher_of(const char *text); /* a new one, given its first text */
-void hasher_start(Hasher *hasher);
 void hasher_add(Hasher *hasher, const void *data, size_t length);
 void hasher_add_text(Hasher *hasher, const char *text); /* with its NUL, so fields can't run on */
 void hasher_add_number(Hasher *hasher, uint64_t number);

@@ -176,7 +176,10 @@ values.path = refine(kinds.name, function(path)
   return must(engine.clean_path(path), 'may not hold ".."')
 end)
 
-values.paths = list(values.path, "trialbox.Strings")
+--- Patterns. One name alone matches at any depth, so the "./" before it stays.
+values.paths = list(refine(values.path, function(clean, written)
+  return tostring(written):sub(1, 2) == "./" and clean:find("^[^/]+$") and "./" .. clean
+end), "trialbox.Strings")
 
 values.workdir = refine(values.path, function(path)
   if path:sub(1, 1) ~= "/" then fail('must be an absolute path, such as "/app"') end
