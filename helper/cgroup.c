@@ -123,7 +123,7 @@ static void choose_parent(const Policy *policy, char path[CGROUP_PATH_MAX]) {
 void cgroup_choose_paths(const Trial *trial, CgroupPaths *paths) {
     char lines[4 * PATH_MAX], parent[CGROUP_PATH_MAX];
     read_all(must(open("/proc/self/cgroup", O_RDONLY | O_CLOEXEC), "/proc"), lines, sizeof lines);
-    *paths = (CgroupPaths){0};
+    *paths = (CgroupPaths){};
     bool unified = is_version_2();
     for (size_t i = 0; i < (unified ? 1 : LENGTH(version_1)); i++) {
         find_own(lines, unified ? "" : version_1[i].controller, parent);

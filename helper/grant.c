@@ -25,7 +25,7 @@ static void log_decision(const Trial *trial, int priority, const char *decision)
 }
 
 /* `why` must hold no text of the caller's. */
-__attribute__((noreturn)) static void refuse(const Trial *trial, const char *why) {
+[[noreturn]] static void refuse(const Trial *trial, const char *why) {
     char line[WORD_MAX];
     log_decision(trial, LOG_NOTICE, PRINT(line, "refused: %s", why));
     die("%s", line);
@@ -48,11 +48,11 @@ static void check_ids_against(const Trial *trial, const char *path, bool ranges)
         must(errno == ENOENT ? 0 : -1, path);
         return;
     }
-    char *line = NULL, why[WORD_MAX];
+    char *line = nullptr, why[WORD_MAX];
     for (size_t size = 0; getline(&line, &size, file) > 0;) {
-        const char *second = strchr(line, ':'), *third = second ? strchr(second + 1, ':') : NULL;
-        if (third && overlaps(trial->policy, strtoull((ranges ? second : third) + 1, NULL, 10),
-                              ranges ? strtoull(third + 1, NULL, 10) : 1))
+        const char *second = strchr(line, ':'), *third = second ? strchr(second + 1, ':') : nullptr;
+        if (third && overlaps(trial->policy, strtoull((ranges ? second : third) + 1, nullptr, 10),
+                              ranges ? strtoull(third + 1, nullptr, 10) : 1))
             refuse(trial, PRINT(why, "the policy's id range overlaps an entry of %s", path));
     }
     must(ferror(file) ? -1 : 0, path);

@@ -24,10 +24,9 @@ typedef struct {
 } Trial;
 
 /* fatal.c */
-__attribute__((noreturn, format(printf, 1, 2))) void die(const char *format, ...);
+[[noreturn, gnu::format(printf, 1, 2)]] void die(const char *format, ...);
 int must(long result, const char *step);
-__attribute__((format(printf, 3, 4))) char *print_to(char *text, size_t size, const char *format,
-                                                     ...);
+[[gnu::format(printf, 3, 4)]] char *print_to(char *text, size_t size, const char *format, ...);
 #define PRINT(array, ...) print_to(array, sizeof(array), __VA_ARGS__)
 
 /* prologue.c */
@@ -86,4 +85,4 @@ int make_filesystem(const char *type, unsigned attributes, const char *options);
 void mounts_build(Trial *trial);
 
 /* keeper.c */
-__attribute__((noreturn)) void keep(const Trial *trial, const Cgroup *cgroup, int init, int link);
+[[noreturn]] void keep(const Trial *trial, const Cgroup *cgroup, int init, int link);

@@ -32,7 +32,7 @@ static int exit_at_once(void *unused) {
 static pid_t spawn_namespace(void) {
     static _Alignas(16) char stack[16 * KIB];
     int flags = CLONE_NEWUSER | CLONE_VM | CLONE_VFORK | SIGCHLD;
-    return must(clone(exit_at_once, stack + sizeof stack, flags, NULL), "make a user namespace");
+    return must(clone(exit_at_once, stack + sizeof stack, flags, nullptr), "make a user namespace");
 }
 
 static int map_namespace(pid_t child, uid_t uid, gid_t gid, uid_t host_uid, gid_t host_gid,
@@ -43,7 +43,7 @@ static int map_namespace(pid_t child, uid_t uid, gid_t gid, uid_t host_uid, gid_
     must(write_at(folder, "gid_map", PRINT(text, "%u %u %u", gid, host_gid, count)), "map gids");
     int namespace = must(openat(folder, "ns/user", O_RDONLY | O_CLOEXEC), "open a user namespace");
     close(folder);
-    must(waitpid(child, NULL, 0), "reap");
+    must(waitpid(child, nullptr, 0), "reap");
     return namespace;
 }
 
@@ -81,7 +81,7 @@ static void read_back(uid_t uid, gid_t gid, uint64_t capabilities) {
     must(syscall(SYS_capget, &header, sets), "read back the capabilities");
     must(getresuid(&uids[0], &uids[1], &uids[2]), "read back the uid");
     must(getresgid(&gids[0], &gids[1], &gids[2]), "read back the gid");
-    bool dropped = getgroups(0, NULL) == 0 && prctl(PR_GET_DUMPABLE) == 0 &&
+    bool dropped = getgroups(0, nullptr) == 0 && prctl(PR_GET_DUMPABLE) == 0 &&
                    (sets[0].permitted | (uint64_t)sets[1].permitted << 32) == capabilities &&
                    !sets[0].inheritable && !sets[1].inheritable;
     for (size_t i = 0; i < LENGTH(uids); i++)
@@ -91,7 +91,7 @@ static void read_back(uid_t uid, gid_t gid, uint64_t capabilities) {
 }
 
 static void drop_to(uid_t uid, gid_t gid, uint64_t capabilities) {
-    must(setgroups(0, NULL), "drop the groups");
+    must(setgroups(0, nullptr), "drop the groups");
     must(setresgid(gid, gid, gid), "drop the gid");
     must(setresuid(uid, uid, uid), "drop the uid");
     must(prctl(PR_SET_DUMPABLE, 0), "forbid dumps");

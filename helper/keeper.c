@@ -48,7 +48,8 @@ static void tell_counters(const Cgroup *cgroup) {
 static bool watch(const Trial *trial, const Cgroup *cgroup, int init) {
     uint64_t seconds = (trial->request.limits.of[TIME] + GRACE) / SECOND;
     int timer = must(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), "make the deadline");
-    must(timerfd_settime(timer, 0, &(struct itimerspec){.it_value.tv_sec = (time_t)seconds}, NULL),
+    must(timerfd_settime(timer, 0, &(struct itimerspec){.it_value.tv_sec = (time_t)seconds},
+                         nullptr),
          "set the deadline");
     sigset_t ending;
     sigemptyset(&ending);
@@ -80,7 +81,7 @@ void keep(const Trial *trial, const Cgroup *cgroup, int init, int link) {
         must(send(link, &byte, 1, MSG_NOSIGNAL), "let init start");
         asked = watch(trial, cgroup, init);
         /* Should this fail, the keeper's death ends init. */
-        if (pidfd_send_signal(init, SIGKILL, NULL, 0) < 0 && errno != ESRCH)
+        if (pidfd_send_signal(init, SIGKILL, nullptr, 0) < 0 && errno != ESRCH)
             must(-1, "end init");
     }
     must(shutdown(link, SHUT_RDWR), "let go of init");
@@ -92,7 +93,7 @@ void keep(const Trial *trial, const Cgroup *cgroup, int init, int link) {
     tell_counters(cgroup);
 
     /* Removing the cgroup takes root. The slot's lock closes with this call. */
-    execveat(helper, "", (char *[]){"trialbox-helper", "sweep", NULL}, (char *[]){NULL},
+    execveat(helper, "", (char *[]){"trialbox-helper", "sweep", nullptr}, (char *[]){nullptr},
              AT_EMPTY_PATH);
     die("can't call the helper to sweep");
 }

@@ -65,8 +65,7 @@ static void hand_over_descriptors(const Trial *trial) {
     must(dup2(STDIN_FILENO, STDERR_FILENO), "let go of the caller's error output");
 }
 
-__attribute__((noreturn)) static void become_init(Trial *trial, const Cgroup *cgroup, int program,
-                                                  int link) {
+[[noreturn]] static void become_init(Trial *trial, const Cgroup *cgroup, int program, int link) {
     cgroup_join(cgroup);
     must(setsid(), "start a session");
     name_and_connect();
@@ -76,11 +75,11 @@ __attribute__((noreturn)) static void become_init(Trial *trial, const Cgroup *cg
     must(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filter), "load the system call filter");
     wait_for_keeper(link);
     hand_over_descriptors(trial);
-    execveat(program, "", (char *[]){"trialbox-init", NULL}, (char *[]){NULL}, AT_EMPTY_PATH);
+    execveat(program, "", (char *[]){"trialbox-init", nullptr}, (char *[]){nullptr}, AT_EMPTY_PATH);
     _exit(HELPER_FAILED);
 }
 
-__attribute__((noreturn)) static void start(Trial *trial, char *const *words) {
+[[noreturn]] static void start(Trial *trial, char *const *words) {
     const char *fault = request_parse(words, &trial->request);
     grant_find_rule(trial);
     grant_check_request(trial, fault);

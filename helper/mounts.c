@@ -40,7 +40,7 @@ int make_filesystem(const char *type, unsigned attributes, const char *options) 
         must(fsconfig(context, value ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG, key, value, 0),
              key);
     }
-    must(fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0), type);
+    must(fsconfig(context, FSCONFIG_CMD_CREATE, nullptr, nullptr, 0), type);
     int mount = must(fsmount(context, FSMOUNT_CLOEXEC, attributes), type);
     close(context);
     return mount;
@@ -170,10 +170,10 @@ static void pivot_into(int root) {
 void mounts_build(Trial *trial) {
     const Request *request = &trial->request;
     /* First, while what an automounter mounts on the host still arrives here. */
-    int shared[SHARED_MAX] = {0};
+    int shared[SHARED_MAX] = {};
     for (size_t i = 0; i < request->shared_count; i++)
         shared[i] = open_shared(trial, request->shared[i]);
-    must(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "make mounts private");
+    must(mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr), "make mounts private");
     /* A mount can be cloned only through a descriptor that was opened in this namespace. */
     grant_open_store(trial);
     for (size_t i = 0; i < request->shared_count; i++)

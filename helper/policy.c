@@ -10,51 +10,51 @@
 const char *const resource_names[] = {"trials", "memory", "cpus", "pids", "disk", "time"};
 
 static const Key trial_keys[] = {
-    {"memory", KEY_SIZE, AMOUNT(MEMORY), NULL}, {"cpus", KEY_COUNT, AMOUNT(CPUS), NULL},
-    {"pids", KEY_COUNT, AMOUNT(PIDS), NULL},    {"disk", KEY_SIZE, AMOUNT(DISK), NULL},
-    {"time", KEY_DURATION, AMOUNT(TIME), NULL}, {0},
+    {"memory", KEY_SIZE, AMOUNT(MEMORY), nullptr}, {"cpus", KEY_COUNT, AMOUNT(CPUS), nullptr},
+    {"pids", KEY_COUNT, AMOUNT(PIDS), nullptr},    {"disk", KEY_SIZE, AMOUNT(DISK), nullptr},
+    {"time", KEY_DURATION, AMOUNT(TIME), nullptr}, {},
 };
 
 static const Key total_keys[] = {
-    {"trials", KEY_COUNT, AMOUNT(TRIALS), NULL},
-    {"memory", KEY_SIZE, AMOUNT(MEMORY), NULL},
-    {"cpus", KEY_COUNT, AMOUNT(CPUS), NULL},
-    {"disk", KEY_SIZE, AMOUNT(DISK), NULL},
-    {0},
+    {"trials", KEY_COUNT, AMOUNT(TRIALS), nullptr},
+    {"memory", KEY_SIZE, AMOUNT(MEMORY), nullptr},
+    {"cpus", KEY_COUNT, AMOUNT(CPUS), nullptr},
+    {"disk", KEY_SIZE, AMOUNT(DISK), nullptr},
+    {},
 };
 
 static const Key rule_keys[] = {
-    {"users", KEY_ACCOUNTS, offsetof(Rule, users), NULL},
-    {"groups", KEY_ACCOUNTS, offsetof(Rule, groups), NULL},
+    {"users", KEY_ACCOUNTS, offsetof(Rule, users), nullptr},
+    {"groups", KEY_ACCOUNTS, offsetof(Rule, groups), nullptr},
     {"trial", KEY_OBJECT, offsetof(Rule, trial), trial_keys},
     {"total", KEY_OBJECT, offsetof(Rule, total), total_keys},
     {"pool", KEY_OBJECT, offsetof(Rule, pool), total_keys},
-    {"root", KEY_FLAG, offsetof(Rule, root), NULL},
-    {"network", KEY_STRINGS, offsetof(Rule, network), NULL},
-    {"providers", KEY_STRINGS, offsetof(Rule, providers), NULL},
-    {"shared", KEY_STRINGS, offsetof(Rule, shared), NULL},
-    {"store_size", KEY_SIZE, offsetof(Rule, store_size), NULL},
-    {0},
+    {"root", KEY_FLAG, offsetof(Rule, root), nullptr},
+    {"network", KEY_STRINGS, offsetof(Rule, network), nullptr},
+    {"providers", KEY_STRINGS, offsetof(Rule, providers), nullptr},
+    {"shared", KEY_STRINGS, offsetof(Rule, shared), nullptr},
+    {"store_size", KEY_SIZE, offsetof(Rule, store_size), nullptr},
+    {},
 };
 
 static const Key id_keys[] = {
-    {"first", KEY_COUNT, offsetof(Policy, first_id), NULL},
-    {"blocks", KEY_COUNT, offsetof(Policy, blocks), NULL},
-    {0},
+    {"first", KEY_COUNT, offsetof(Policy, first_id), nullptr},
+    {"blocks", KEY_COUNT, offsetof(Policy, blocks), nullptr},
+    {},
 };
 
 const Key policy_keys[] = {
-    {"version", KEY_COUNT, offsetof(Policy, version), NULL},
-    {"location", KEY_TEXT, offsetof(Policy, location), NULL},
+    {"version", KEY_COUNT, offsetof(Policy, version), nullptr},
+    {"location", KEY_TEXT, offsetof(Policy, location), nullptr},
     {"site", KEY_OBJECT, offsetof(Policy, site), total_keys},
     {"rules", KEY_RULES, 0, rule_keys},
     {"ids", KEY_OBJECT, 0, id_keys},
-    {"store", KEY_PATH, offsetof(Policy, store), NULL},
-    {"retention", KEY_DURATION, offsetof(Policy, retention), NULL},
-    {"shared", KEY_FOLDERS, offsetof(Policy, shared), NULL},
-    {"cgroup", KEY_PATH, offsetof(Policy, cgroup), NULL},
-    {"jobs", KEY_PATHS, offsetof(Policy, jobs), NULL},
-    {0},
+    {"store", KEY_PATH, offsetof(Policy, store), nullptr},
+    {"retention", KEY_DURATION, offsetof(Policy, retention), nullptr},
+    {"shared", KEY_FOLDERS, offsetof(Policy, shared), nullptr},
+    {"cgroup", KEY_PATH, offsetof(Policy, cgroup), nullptr},
+    {"jobs", KEY_PATHS, offsetof(Policy, jobs), nullptr},
+    {},
 };
 
 const Amounts no_caps = {{UNLIMITED, UNLIMITED, UNLIMITED, UNLIMITED, UNLIMITED, UNLIMITED}};
@@ -188,7 +188,8 @@ static bool check_whole(const Policy *policy, JsonFault *fault) {
     const cJSON *ids = cJSON_GetObjectItemCaseSensitive(policy->document, "ids");
     for (size_t i = 0; i < policy->rule_count; i++) {
         const Rule *rule = &policy->rules[i];
-        for (const cJSON *name = rule->shared ? rule->shared->child : NULL; name; name = name->next)
+        for (const cJSON *name = rule->shared ? rule->shared->child : nullptr; name;
+             name = name->next)
             if (!require(policy_shared_folder(policy, rule, name->valuestring), name,
                          "is not one of the policy's shared folders", fault))
                 return false;
@@ -230,8 +231,8 @@ bool account_find(const cJSON *account, bool group, uint64_t *id) {
     if (cJSON_IsNumber(account) || parse_count(account->valuestring, id))
         return true;
     errno = 0;
-    const struct passwd *user = group ? NULL : getpwnam(account->valuestring);
-    const struct group *entry = group ? getgrnam(account->valuestring) : NULL;
+    const struct passwd *user = group ? nullptr : getpwnam(account->valuestring);
+    const struct group *entry = group ? getgrnam(account->valuestring) : nullptr;
     *id = user ? user->pw_uid : entry ? entry->gr_gid : 0;
     if (errno == ENOENT || errno == ESRCH)
         errno = 0;
@@ -257,7 +258,7 @@ const cJSON *rule_find_account(const Rule *rule, const Identity *user) {
                 return account;
         }
     errno = failure;
-    return NULL;
+    return nullptr;
 }
 
 /* A failed look-up may have hidden the user's own rule, and a later one may grant more. */
@@ -267,7 +268,7 @@ const Rule *policy_find_rule(const Policy *policy, const Identity *user) {
          rule++)
         if (rule_find_account(rule, user))
             return rule;
-    return NULL;
+    return nullptr;
 }
 
 const char *policy_shared_folder(const Policy *policy, const Rule *rule, const char *name) {
@@ -276,5 +277,5 @@ const char *policy_shared_folder(const Policy *policy, const Rule *rule, const c
     cJSON_ArrayForEach (granted, rule->shared)
         if (folder && !is_comment(folder) && strcmp(granted->valuestring, name) == 0)
             return folder->valuestring;
-    return NULL;
+    return nullptr;
 }

@@ -35,7 +35,7 @@ typedef struct {
     bool root;
 } Rule;
 
-/* Strings and lists point into `document`. A list that was left out is NULL. */
+/* Strings and lists point into `document`. A list that was left out is nullptr. */
 typedef struct {
     cJSON *document;
     uint64_t digest; /* FNV-1a of the text: it tells versions apart in logs, and proves nothing */
@@ -86,12 +86,12 @@ bool policy_parse(const char *text, size_t length, Policy *policy, JsonFault *fa
 
 /* An account is a number, written with quotes or without, or else a name. */
 bool account_find(const cJSON *account, bool group, uint64_t *id);
-/* The entry of the rule that names the user or one of their groups, or NULL. */
+/* The entry of the rule that names the user or one of their groups, or nullptr. */
 const cJSON *rule_find_account(const Rule *rule, const Identity *user);
-/* The first rule that has one, or NULL. */
+/* The first rule that has one, or nullptr. */
 const Rule *policy_find_rule(const Policy *policy, const Identity *user);
 
-/* The host path of a shared folder that the rule grants, or NULL. */
+/* The host path of a shared folder that the rule grants, or nullptr. */
 const char *policy_shared_folder(const Policy *policy, const Rule *rule, const char *name);
 
 /* True for "a/b"; false for "", "/a", "a/", "a//b", "." and "a/../b". */

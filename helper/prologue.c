@@ -40,7 +40,7 @@ static void reset_limits(void) {
         if (setrlimit(resource, &limit) == 0)
             continue;
         /* Root without CAP_SYS_RESOURCE can't raise a hard limit. The soft one must still fit. */
-        struct rlimit inherited = {0};
+        struct rlimit inherited = {};
         must(errno == EPERM ? getrlimit(resource, &inherited) : -1, resource_limits[i].name);
         limit.rlim_max = inherited.rlim_max;
         if (setrlimit(resource, &limit) < 0)
@@ -51,17 +51,17 @@ static void reset_limits(void) {
 static void reset_signals(void) {
     const int timers[] = {ITIMER_REAL, ITIMER_VIRTUAL, ITIMER_PROF};
     for (size_t i = 0; i < LENGTH(timers); i++)
-        must(setitimer(timers[i], &(struct itimerval){0}, NULL), "stop timers");
+        must(setitimer(timers[i], &(struct itimerval){}, nullptr), "stop timers");
     /* By system call, because the C library hides the signals that it uses itself. */
-    const uint64_t defaults[4] = {0};
+    const uint64_t defaults[4] = {};
     for (int number = 1; number < NSIG; number++)
         if (number != SIGKILL && number != SIGSTOP)
-            must(syscall(SYS_rt_sigaction, number, defaults, NULL, 8), "reset signals");
+            must(syscall(SYS_rt_sigaction, number, defaults, nullptr, 8), "reset signals");
     /* A group's leader can't leave the caller's terminal, whose Ctrl-Z would stop the keeper.
      * SIGTERM waits until the keeper can end the trial in order. */
     const uint64_t held =
         1U << (SIGTSTP - 1) | 1U << (SIGTTIN - 1) | 1U << (SIGTTOU - 1) | 1U << (SIGTERM - 1);
-    must(syscall(SYS_rt_sigprocmask, SIG_SETMASK, &held, NULL, 8), "set the signal mask");
+    must(syscall(SYS_rt_sigprocmask, SIG_SETMASK, &held, nullptr, 8), "set the signal mask");
 }
 
 void close_all_but(const int *keep, size_t count) {
@@ -82,7 +82,7 @@ Identity prologue(void) {
     static gid_t groups[NGROUPS_MAX];
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
         must(fcntl(fd, F_GETFD), "descriptors 0 to 2 must be open");
-    close_all_but(NULL, 0);
+    close_all_but(nullptr, 0);
     must(clearenv() ? -1 : 0, "clear the environment");
     Identity caller = {.uid = getuid(), .gid = getgid(), .groups = groups};
     caller.group_count = (size_t)must(getgroups(NGROUPS_MAX, groups), "read the caller's groups");
@@ -101,7 +101,7 @@ Identity prologue(void) {
     /* A group's leader can't start a session. Init never leads one, and starts its own. */
     if (getpgrp() != getpid())
         must(setsid(), "start a session");
-    if (syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, NULL) < 0 && errno != ENOSYS)
+    if (syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, nullptr) < 0 && errno != ENOSYS)
         must(-1, "leave the session keyring");
     return caller;
 }

@@ -6,7 +6,7 @@ const char *const layer_kind_names[] = {"base", "home", "work"};
 
 static const char *value_of(const char *word, const char *key) {
     size_t length = strlen(key);
-    return strncmp(word, key, length) == 0 && word[length] == '=' ? word + length + 1 : NULL;
+    return strncmp(word, key, length) == 0 && word[length] == '=' ? word + length + 1 : nullptr;
 }
 
 static bool set_once(bool *flag) {
@@ -73,5 +73,5 @@ const char *request_parse(char *const *words, Request *request) {
             return "a limit is missing";
     if (!request->uid && !request->root)
         return "uid=0 needs root=1";
-    return request->workdir ? NULL : "workdir is missing";
+    return request->workdir ? nullptr : "workdir is missing";
 }

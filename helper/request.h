@@ -55,5 +55,6 @@ typedef struct {
     size_t shared_count;
 } Request;
 
-/* Reads NULL-terminated words, which the request then points into. Returns why not, or NULL. */
+/* Reads nullptr-terminated words, which the request then points into. Returns why not, or nullptr.
+ */
 const char *request_parse(char *const *words, Request *request);

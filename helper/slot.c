@@ -53,17 +53,17 @@ static int read_records(int ledger, Record *records, int first, int count) {
 static bool lock_and_clear(int ledger, int locks, short type, int slot, Record *record) {
     if (!lock_byte(locks, F_OFD_SETLK, type, slot))
         return false;
-    *record = (Record){0};
+    *record = (Record){};
     read_records(ledger, record, slot, 1);
     if (record->state != SLOT_TAKEN)
         return true;
-    CgroupPaths paths = {0};
+    CgroupPaths paths = {};
     int notes = open_state("cgroups");
     must(pread(notes, &paths, sizeof paths, (off_t)sizeof paths * slot), "read ledger");
     bool gone = cgroup_remove(&paths);
     if (gone) {
-        write_whole(notes, &(CgroupPaths){0}, sizeof paths, slot);
-        *record = (Record){0};
+        write_whole(notes, &(CgroupPaths){}, sizeof paths, slot);
+        *record = (Record){};
         write_whole(ledger, record, sizeof *record, slot);
     } else {
         lock_byte(locks, F_OFD_SETLK, F_UNLCK, slot);
@@ -127,7 +127,7 @@ static bool counts_against(const Record *mine, const Record *other, Scope scope)
            (other->held != mine->held ? other->held < mine->held : other->since < mine->since);
 }
 
-/* Returns the name of what has run out, or NULL. `mine` is among the records. */
+/* Returns the name of what has run out, or nullptr. `mine` is among the records. */
 static const char *find_shortage(const Trial *trial, const Record *records, int count,
                                  Record *mine) {
     const Amounts *caps[] = {&trial->rule->total, &trial->rule->pool, &trial->policy->site};
@@ -138,7 +138,7 @@ static const char *find_shortage(const Trial *trial, const Record *records, int 
         return "drain";
     for (Scope scope = 0; scope < SCOPE_COUNT; scope++) {
         mine->waits_for = scope;
-        sum = (Amounts){0};
+        sum = (Amounts){};
         for (int slot = 0; slot < count; slot++)
             if (counts_against(mine, &records[slot], scope))
                 for (Resource resource = 0; resource < RESOURCE_COUNT; resource++)
@@ -155,11 +155,11 @@ static const char *find_shortage(const Trial *trial, const Record *records, int 
     uint64_t available = space.f_bavail * space.f_frsize, wanted = mine->amounts.of[DISK];
     if (wanted > available && sum.of[DISK] == wanted)
         die("%s has less free space than the trial's disk limit", trial->policy->store);
-    return wanted && sum.of[DISK] > available ? "space" : NULL;
+    return wanted && sum.of[DISK] > available ? "space" : nullptr;
 }
 
-__attribute__((noreturn)) static void answer_busy(const char *scope, const char *shortage) {
-    close_all_but(NULL, 0);
+[[noreturn]] static void answer_busy(const char *scope, const char *shortage) {
+    close_all_but(nullptr, 0);
     dprintf(STDOUT_FILENO, "busy %s %s\n", scope, shortage);
     _exit(HELPER_BUSY);
 }
@@ -231,5 +231,5 @@ void slot_kill(Trial *trial, const char *word) {
         die("you have no such trial");
     trial->keeper_id = swept[slot].keeper_id;
     identity_become_keeper(trial);
-    must(pidfd_send_signal(keeper, SIGKILL, NULL, 0), "kill the keeper");
+    must(pidfd_send_signal(keeper, SIGKILL, nullptr, 0), "kill the keeper");
 }

@@ -1,13 +1,12 @@
 #include "strict.h"
 
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
 static bool is_sound_escape(const char *escape) {
     if (escape[1] != 'u')
         return escape[1] != '\0';
-    char digits[5] = {0};
+    char digits[5] = {};
     strncpy(digits, escape + 2, 4);
     return strspn(digits, "0123456789abcdefABCDEF") == 4 && strcmp(digits, "0000") != 0;
 }
@@ -21,7 +20,7 @@ static void scan(const char *text, size_t length, JsonFault *fault) {
         if ((unsigned char)c < ' ' && (quoted || (c != '\t' && c != '\n' && c != '\r')))
             fault->why = "a control character or an unclosed string";
         else if (quoted && c == '\\')
-            fault->why = is_sound_escape(&text[i++]) ? NULL : "a bad \\u escape";
+            fault->why = is_sound_escape(&text[i++]) ? nullptr : "a bad \\u escape";
         else if (c == '"')
             quoted = !quoted;
         else if (!quoted && (c == '[' || c == '{') && ++depth > JSON_DEPTH_MAX)
@@ -59,10 +58,10 @@ static void check_keys(const cJSON *node, JsonFault *fault) {
 }
 
 cJSON *strict_parse(const char *text, size_t length, JsonFault *fault) {
-    *fault = (JsonFault){0};
+    *fault = (JsonFault){};
     scan(text, length, fault);
     if (fault->why)
-        return NULL;
+        return nullptr;
     const char *end = text;
     cJSON *document = cJSON_ParseWithLengthOpts(text, length + 1, &end, true);
     if (document)

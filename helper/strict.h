@@ -8,7 +8,7 @@
 
 typedef struct {
     const char *why;
-    size_t offset;     /* in the text, if `node` is NULL */
+    size_t offset;     /* in the text, if `node` is nullptr */
     const cJSON *node; /* the value at fault */
 } JsonFault;
 

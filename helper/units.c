@@ -13,7 +13,7 @@ typedef struct {
 static const Unit size_units[] = {
     {{"b", "byte", "bytes"}, 1},     {{"k", "kb", "ki", "kib"}, KIB},
     {{"m", "mb", "mi", "mib"}, MIB}, {{"g", "gb", "gi", "gib"}, GIB},
-    {{"t", "tb", "ti", "tib"}, TIB}, {{NULL}, 0},
+    {{"t", "tb", "ti", "tib"}, TIB}, {{nullptr}, 0},
 };
 
 static const Unit duration_units[] = {
@@ -22,7 +22,7 @@ static const Unit duration_units[] = {
     {{"m", "min", "mins", "minute", "minutes"}, MINUTE},
     {{"h", "hr", "hrs", "hour", "hours"}, HOUR},
     {{"d", "day", "days"}, DAY},
-    {{NULL}, 0},
+    {{nullptr}, 0},
 };
 
 static uint64_t find_factor(const Unit *unit, const char *word, size_t length) {
@@ -63,6 +63,6 @@ bool parse_duration(const char *text, uint64_t *milliseconds) {
 }
 
 bool parse_count(const char *text, uint64_t *count) {
-    *count = strtoull(text, NULL, 10);
+    *count = strtoull(text, nullptr, 10);
     return *text && !text[strspn(text, DIGITS)] && *count <= AMOUNT_MAX;
 }

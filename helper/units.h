@@ -1,7 +1,6 @@
 /* Sizes and durations as people write them. The host links this file too. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 
 #define KIB (UINT64_C(1) << 10)

@@ -62,7 +62,7 @@ test_expect_success 'root can own files and change user, but not mount' '
 '
 
 test_expect_success 'gcc and make work' '
-	is 42 "$(tb exec -- sh -c "echo \"int main(void) { return 42; }\" >a.c; make -s a; ./a; echo \$?")"
+	is 42 "$(tb exec -- sh -c "echo \"int main(void) { return 42; }\" >a.c; make -s CC=/usr/bin/gcc a; ./a; echo \$?")"
 '
 
 test_expect_success 'Python works, with multiprocessing and venv' '

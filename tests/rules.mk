@@ -31,7 +31,7 @@ $(BUILD)/unit/%: $(BUILD)/checked/tests/unit/%.o $(LIBRARY)
 .PRECIOUS: $(BUILD)/checked/%.o
 
 format:
-	git ls-files -z -co --exclude-standard '*.c' '*.h' | xargs -0 clang-format -i
+	git ls-files -z -co --exclude-standard '*.c' '*.h' | xargs -0 clang-format-22 -i
 
 # `make lint F="a.c b.lua"` checks only those files.
 lint: $(BUILD)/config.h $(BUILD)/filter.h

@@ -12,7 +12,7 @@
 
 static struct scmp_arg_cmp read_condition(const char *word) {
     unsigned argument = (unsigned)(word[0] - '0');
-    scmp_datum_t value = strtoull(word + 2, NULL, 0);
+    scmp_datum_t value = strtoull(word + 2, nullptr, 0);
     switch (word[1]) {
     case '=':
         return SCMP_CMP(argument, SCMP_CMP_EQ, value, 0);
@@ -35,13 +35,13 @@ static void add_rule(scmp_filter_ctx filter, const char *name, uint32_t action,
 }
 
 static void add_conditional(scmp_filter_ctx filter, char *line) {
-    const char *name = strtok(line, SPACE "?"), *answer = strtok(NULL, SPACE "?");
+    const char *name = strtok(line, SPACE "?"), *answer = strtok(nullptr, SPACE "?");
     struct scmp_arg_cmp conditions[6];
     unsigned count = 0;
-    for (const char *word; count < 6 && (word = strtok(NULL, SPACE));)
+    for (const char *word; count < 6 && (word = strtok(nullptr, SPACE));)
         conditions[count++] = read_condition(word);
-    uint32_t action =
-        strcmp(answer, "allow") == 0 ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO(strtoul(answer, NULL, 10));
+    uint32_t action = strcmp(answer, "allow") == 0 ? SCMP_ACT_ALLOW
+                                                   : SCMP_ACT_ERRNO(strtoul(answer, nullptr, 10));
     add_rule(filter, name, action, conditions, count);
 }
 
@@ -67,8 +67,8 @@ int main(void) {
         if (strchr(line, '?'))
             add_conditional(filter, line);
         else
-            for (const char *name = strtok(line, SPACE); name; name = strtok(NULL, SPACE))
-                add_rule(filter, name, SCMP_ACT_ALLOW, NULL, 0);
+            for (const char *name = strtok(line, SPACE); name; name = strtok(nullptr, SPACE))
+                add_rule(filter, name, SCMP_ACT_ALLOW, nullptr, 0);
     }
     print_header(filter);
     seccomp_release(filter);

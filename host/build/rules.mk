@@ -2,13 +2,16 @@
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wno-format-truncation \
 	-Wstrict-prototypes -Wmissing-prototypes -Wvla $(if $(WERROR),-Werror)
+# Structures are sent whole to other processes, so their padding must hold nothing. The sanitizers'
+# libraries are linked in, as a compiler from outside the distribution keeps them off the loader's path.
+GCC_FLAGS := -fzero-init-padding-bits=all $(if $(SANITIZE),-static-libasan -static-libubsan)
 HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection \
-	$(if $(SANITIZE),,-D_FORTIFY_SOURCE=2)
+	$(if $(SANITIZE),,-D_FORTIFY_SOURCE=3)
 SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
-COMMON_FLAGS := -std=gnu17 -D_GNU_SOURCE -include $(BUILD)/config.h -Ihelper -I$(BUILD)
+COMMON_FLAGS := -std=gnu23 -D_GNU_SOURCE -include $(BUILD)/config.h -Ihelper -I$(BUILD)
 HOST_FLAGS := $(COMMON_FLAGS) -iquote host -isystem /usr/include/lua5.4
-COMPILE = $(CC) $(CPPFLAGS) $(WARNINGS) $(HARDENING) $(CFLAGS) -ffunction-sections -MMD -MP -c
-LINK = $(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,relro,-z,now,--as-needed,--gc-sections
+COMPILE = $(CC) $(CPPFLAGS) $(WARNINGS) $(GCC_FLAGS) $(HARDENING) $(CFLAGS) -ffunction-sections -MMD -MP -c
+LINK = $(CC) $(GCC_FLAGS) $(CFLAGS) $(LDFLAGS) -Wl,-z,relro,-z,now,--as-needed,--gc-sections
 
 # Objects of unprivileged programs. Those of the helper and init are never sanitized.
 objects = $(patsubst %.c,$(BUILD)/checked/%.o,$(1))
@@ -35,6 +38,7 @@ $(BUILD)/config.h: FORCE
 	@mkdir -p $(@D)
 	@printf '#define %s "%s"\n' $(foreach name,VERSION CONFIG_DIR PROGRAM_DIR DATA_DIR STATE_DIR \
 		STORE_DIR,$(name) '$($(name))') >$@.new
+	@printf '#if __GNUC__ < 16 && !__clang__\n#error "trialbox needs GCC 16 or later"\n#endif\n' >>$@.new
 	@echo '/* $(CFLAGS) $(SANITIZERS) */' >>$@.new
 	@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
 
@@ -66,13 +70,11 @@ $(BUILD)/trialbox-init: $(call plain_objects,$(wildcard host/sandbox/init/*.c) \
 		archive/codec.c archive/extract.c archive/walk.c))
 	$(LINK) -static-pie $^ -lsodium -o $@
 
-$(BUILD)/compile-filter: host/build/compile-filter.c
-	@mkdir -p $(@D)
-	$(CC) -D_GNU_SOURCE $(WARNINGS) $(CFLAGS) $< -lseccomp -o $@
+$(BUILD)/compile-filter: host/build/compile-filter.c | $(BUILD)/config.h
+	$(CC) $(COMMON_FLAGS) $(WARNINGS) $(CFLAGS) $< -lseccomp -o $@
 
-$(BUILD)/pack-template: host/build/pack-template.c
-	@mkdir -p $(@D)
-	$(CC) -D_GNU_SOURCE $(WARNINGS) $(CFLAGS) $< -o $@
+$(BUILD)/pack-template: host/build/pack-template.c | $(BUILD)/config.h
+	$(CC) $(COMMON_FLAGS) $(WARNINGS) $(CFLAGS) $< -o $@
 
 $(BUILD)/filter.h: helper/syscalls.txt $(BUILD)/compile-filter
 	$(BUILD)/compile-filter <$< >$@

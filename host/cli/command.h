@@ -9,7 +9,7 @@
 
 typedef struct {
     const char *name;  /* without its dashes */
-    const char *value; /* what help calls its value; NULL for a switch */
+    const char *value; /* what help calls its value; nullptr for a switch */
     const char *help;
     char letter;
 } Option;
@@ -53,7 +53,7 @@ void command_register(const Command *command);
 const Strings *option_values(const Arguments *arguments, const char *name);
 const char *option_text(const Arguments *arguments, const char *name, const char *fallback);
 bool option_given(const Arguments *arguments, const char *name);
-/* These leave the result as it is if the option was not given. `choices` end with NULL. */
+/* These leave the result as it is if the option was not given. `choices` end with nullptr. */
 bool option_count(const Arguments *arguments, const char *name, uint64_t *count, Error *error);
 bool option_choice(const Arguments *arguments, const char *name, const char *const *choices,
                    int *index, Error *error);

@@ -10,7 +10,7 @@ static bool read_budget(const Arguments *arguments, cJSON *budget, Error *error)
     const Strings *given = option_values(arguments, "budget");
     for (size_t i = 0; i < given->count; i++) {
         AUTO_FREE char *key = copy_text(given->items[i]);
-        char *number = key, *end = NULL;
+        char *number = key, *end = nullptr;
         strsep(&number, "=");
         double amount = number ? strtod(number, &end) : NAN;
         if (!number || end == number || *end || !isfinite(amount) || amount < 0 ||
@@ -54,9 +54,9 @@ static bool add_slurm_options(const Arguments *arguments, cJSON *target, Error *
  * and regrades read the trials' files, and so stay here. */
 static bool settle_target(const Arguments *arguments, const Run *run, cJSON **target,
                           Error *error) {
-    const char *on = option_text(arguments, "on", NULL);
-    AUTO_JSON *state = run->writer.folder ? remote_state_read(run->writer.folder, error) : NULL;
-    const cJSON *last = on ? NULL : json_get(state, "target");
+    const char *on = option_text(arguments, "on", nullptr);
+    AUTO_JSON *state = run->writer.folder ? remote_state_read(run->writer.folder, error) : nullptr;
+    const cJSON *last = on ? nullptr : json_get(state, "target");
     if (run->writer.folder && !state)
         return false;
     json_merge(target, cJSON_IsObject(last) ? last : json_get(run->plan->summary, "target"));
@@ -78,7 +78,7 @@ bool choose_target(const Arguments *arguments, Run *run, const cJSON *recorded, 
                    Error *error) {
     AUTO_JSON *budget = cJSON_CreateObject();
     AUTO_JSON *target = cJSON_CreateObject();
-    run->replay = run->regraded ? NULL : json_text(recorded, "replay", NULL);
+    run->replay = run->regraded ? nullptr : json_text(recorded, "replay", nullptr);
     json_merge(&budget, json_get(recorded, "budget"));
     if (!option_count(arguments, "jobs", &run->jobs, error) ||
         !read_budget(arguments, budget, error) || !settle_target(arguments, run, &target, error))
@@ -94,7 +94,7 @@ bool clean_if_asked(const Arguments *arguments, const char *folder, Error *error
     return recorded && remote_delete_copies(folder, recorded, error);
 }
 
-/* `unfinished` is the command that would finish the work, or NULL. */
+/* `unfinished` is the command that would finish the work, or nullptr. */
 static int sum_up(const Arguments *arguments, const char *folder, const Display *display,
                   const char *unfinished, int caught, Error *error) {
     AUTO_JSON *recorded = run_folder_read_plan(folder, error);
@@ -118,7 +118,7 @@ static void tell_how_to_go_on(const char *start, const char *folder, const Remot
 
 /* Only Ctrl-C cancels. Logging out, or a login node that shuts down, sends the other signals. */
 int watch_and_sum_up(const Arguments *arguments, const char *folder, Remote *remote, Error *error) {
-    Display display = {0};
+    Display display = {};
     int caught = 0;
     if (remote->job_spec)
         tell_how_to_go_on(remote->sent ? "if you log out, " : "after Ctrl-C, ", folder, remote);
@@ -136,12 +136,13 @@ int watch_and_sum_up(const Arguments *arguments, const char *folder, Remote *rem
     if (caught)
         return 128 + caught;
     AUTO_JSON *state = remote_state_read(folder, error);
-    const char *stopped = json_text(state, "stopped", NULL);
+    const char *stopped = json_text(state, "stopped", nullptr);
     fflush(stdout);
     if (stopped)
         text_print(stderr, "trialbox: the run stopped early: %s\n", stopped);
     bool finished = !stopped && counts_done(&display.counts) == display.total;
-    return state ? sum_up(arguments, folder, &display, finished ? NULL : "resume", 0, error) : -1;
+    return state ? sum_up(arguments, folder, &display, finished ? nullptr : "resume", 0, error)
+                 : -1;
 }
 
 int run_at_target(const Arguments *arguments, Run *run, const cJSON *recorded, Remote *remote,
@@ -158,7 +159,7 @@ int run_at_target(const Arguments *arguments, Run *run, const cJSON *recorded, R
                      : !run_restore_attempts(folder, error))
             return -1;
         return sum_up(arguments, folder, &run->display,
-                      finished        ? NULL
+                      finished        ? nullptr
                       : run->regraded ? "regrade"
                                       : "resume",
                       run->signal, error);
@@ -173,7 +174,7 @@ int run_at_target(const Arguments *arguments, Run *run, const cJSON *recorded, R
 }
 
 int run_and_sum_up(const Arguments *arguments, Run *run, const cJSON *recorded, Error *error) {
-    AUTO_REMOTE remote = {0};
+    AUTO_REMOTE remote = {};
     return choose_target(arguments, run, recorded, &remote, error)
                ? run_at_target(arguments, run, recorded, &remote, false, error)
                : -1;

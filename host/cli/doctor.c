@@ -16,10 +16,10 @@ static const struct {
 
 static int run_doctor(const Arguments *arguments, Error *error) {
     (void)arguments;
-    AUTO_POLICY_FILE file = {0};
+    AUTO_POLICY_FILE file = {};
     bool readable = policy_file_read(POLICY_PATH, &file, error), has_error = false;
     for (size_t i = 0; i < LENGTH(probes); i++) {
-        Checkup checkup = {.policy = readable ? &file.policy : NULL};
+        Checkup checkup = {.policy = readable ? &file.policy : nullptr};
         probes[i].probe(&checkup);
         const char *verdict = checkup.has_error ? "FAIL" : checkup.has_warning ? "note" : "ok";
         text_print(stdout, "%-6s%s\n%s", verdict, probes[i].name, buffer_text(&checkup.lines));

@@ -18,7 +18,7 @@ static bool set_switch(const char *position, Error *error) {
 }
 
 static bool count_trials(size_t *count, Error *error) {
-    AUTO_RECORDS records = {0};
+    AUTO_RECORDS records = {};
     if (!records_read(&records, error))
         return false;
     *count = 0;
@@ -38,7 +38,7 @@ static bool wait_for_trials(Error *error) {
 }
 
 static bool drain(const Arguments *arguments, Error *error) {
-    const char *position = arguments->operands.count ? arguments->operands.items[0] : NULL;
+    const char *position = arguments->operands.count ? arguments->operands.items[0] : nullptr;
     bool wait = option_given(arguments, "wait");
     if (wait && !(position && same_text(position, "on")))
         return fail(error, "--wait goes with \"on\"");
@@ -56,6 +56,6 @@ COMMAND(command) = {
     .summary = "Hold new trials back for maintenance, or show whether they are",
     .details = "Only root may switch it. It stays as it is across a reboot.",
     .group = GROUP_SITE,
-    .options = (const Option[]){{"wait", NULL, "return only when no trial is left", 0}, {0}},
+    .options = (const Option[]){{"wait", nullptr, "return only when no trial is left", 0}, {}},
     .act = drain,
 };

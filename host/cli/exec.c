@@ -14,7 +14,7 @@ static const Option options[] = {
     {"image", "NAME", "start from one of your images, with its variables, folder and user", 0},
     {"workdir", "PATH", "the workspace's path (default: the image's, or /workspace)", 0},
     {"user", "USER", "run as this user of the image: NAME or UID[:GID]", 0},
-    {"root", NULL, "run as the sandbox's root", 0},
+    {"root", nullptr, "run as the sandbox's root", 0},
     {"memory", "SIZE", "limit memory (default: 2G)", 0},
     {"cpus", "N", "limit CPUs (default: 1)", 0},
     {"pids", "N", "limit processes and threads (default: 1024)", 0},
@@ -23,7 +23,7 @@ static const Option options[] = {
     {"scratch", "KIND", "where writes go: disk (default) or memory", 0},
     {"shared", "NAME", "mount a shared folder of the site under /shared; may be repeated", 0},
     {"env", "NAME=VALUE", "set a variable; may be repeated", 'e'},
-    {0},
+    {},
 };
 
 typedef struct {
@@ -51,12 +51,12 @@ static bool read_spec(const Arguments *arguments, const Site *site, SandboxSpec 
 
 static bool start_rootfs(const Arguments *arguments, Store *store, Rootfs *rootfs, Error *error) {
     const char *name = option_text(arguments, "image", "system");
-    const char *written = option_text(arguments, "workdir", NULL);
+    const char *written = option_text(arguments, "workdir", nullptr);
     bool root = option_given(arguments, "root"), on_image = !same_text(name, "system");
-    AUTO_FREE char *workdir = written ? path_clean(written) : NULL;
-    AUTO(layers_free) Layers system = {0};
-    AUTO_IMAGE image = {0};
-    RootfsOptions rootfs_options = {.user = root ? "root" : option_text(arguments, "user", NULL),
+    AUTO_FREE char *workdir = written ? path_clean(written) : nullptr;
+    AUTO(layers_free) Layers system = {};
+    AUTO_IMAGE image = {};
+    RootfsOptions rootfs_options = {.user = root ? "root" : option_text(arguments, "user", nullptr),
                                     .workdir = workdir,
                                     .shared = option_values(arguments, "shared")};
     if (written && (!workdir || *workdir != '/'))
@@ -65,16 +65,17 @@ static bool start_rootfs(const Arguments *arguments, Store *store, Rootfs *rootf
         return fail(error, "give --user or --root, not both");
     return (on_image ? image_open(store, name, &image, error)
                      : base_add_system(store, &system, error)) &&
-           rootfs_start(rootfs, store, &system, on_image ? &image : NULL, &rootfs_options, error);
+           rootfs_start(rootfs, store, &system, on_image ? &image : nullptr, &rootfs_options,
+                        error);
 }
 
 static bool add_repo(const Arguments *arguments, Rootfs *rootfs, Error *error) {
-    Repo repo = {.url = (char *)option_text(arguments, "repo", NULL),
-                 .ref = (char *)option_text(arguments, "ref", NULL),
+    Repo repo = {.url = (char *)option_text(arguments, "repo", nullptr),
+                 .ref = (char *)option_text(arguments, "ref", nullptr),
                  .history = true};
     if (!repo.url)
         return !repo.ref || fail(error, "--ref needs --repo");
-    AUTO(repo_pin_free) RepoPin pin = {0};
+    AUTO(repo_pin_free) RepoPin pin = {};
     LayerKind kind;
     Digest layer;
     if (!(repo.at = (char *)rootfs_locate(rootfs, rootfs->cwd, &kind, error)) ||
@@ -91,7 +92,7 @@ static bool add_repo(const Arguments *arguments, Rootfs *rootfs, Error *error) {
 
 static bool make_rootfs(const Arguments *arguments, Store *store, Rootfs *rootfs, Error *error) {
     return store_open(store, error) && start_rootfs(arguments, store, rootfs, error) &&
-           add_repo(arguments, rootfs, error) && rootfs_finish(rootfs, NULL, false, error) &&
+           add_repo(arguments, rootfs, error) && rootfs_finish(rootfs, nullptr, false, error) &&
            store_commit(store, error);
 }
 
@@ -106,7 +107,7 @@ static bool read_variables(const Arguments *arguments, Strings *variables, Error
 
 static bool show_output(void *context, Stream stream, const char *data, size_t length) {
     Screen *screen = context;
-    AUTO_BUFFER safe = {0};
+    AUTO_BUFFER safe = {};
     if (stream == STREAM_STEPS)
         return false;
     int fd = STDOUT_FILENO + (int)stream;
@@ -132,7 +133,7 @@ static bool run_on_screen(Sandbox *sandbox, SandboxCommand *command, CommandResu
     }
     if (screen.on_pty)
         terminal_restore();
-    command->context = NULL;
+    command->context = nullptr;
     return ran && (!result->stopped || fail(error, "can't write the command's output"));
 }
 
@@ -144,7 +145,7 @@ static void name_limit(const SandboxSpec *spec, Resource resource, bool reached)
 
 static int conclude(Sandbox *sandbox, const SandboxSpec *spec, bool ran,
                     const CommandResult *result) {
-    Usage usage = {0};
+    Usage usage = {};
     if (!ran || result->reply.exit_code)
         sandbox_measure(sandbox, &usage, IGNORED);
     name_limit(spec, TIME, result->timed_out);
@@ -159,10 +160,10 @@ static int conclude(Sandbox *sandbox, const SandboxSpec *spec, bool ran,
 static int execute(const Arguments *arguments, Error *error) {
     bool shell = same_text(arguments->command->name, "shell");
     const Site *site = site_load(error);
-    AUTO_STORE store = {0}; /* holds the layers for as long as the sandbox lives */
-    AUTO_ROOTFS rootfs = {0};
-    AUTO_STRINGS variables = {0};
-    AUTO_STRINGS argv = {0};
+    AUTO_STORE store = {}; /* holds the layers for as long as the sandbox lives */
+    AUTO_ROOTFS rootfs = {};
+    AUTO_STRINGS variables = {};
+    AUTO_STRINGS argv = {};
     if (!site)
         return -1;
     SandboxSpec spec = {.limits.of[TIME] = shell ? site_trial_cap(site, TIME) : 0};

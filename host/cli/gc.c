@@ -21,8 +21,8 @@ typedef struct {
 } GcOptions;
 
 static bool read_options(const Arguments *arguments, GcOptions *options, Error *error) {
-    const char *age = option_text(arguments, "older-than", NULL);
-    const char *size = option_text(arguments, "max-size", NULL);
+    const char *age = option_text(arguments, "older-than", nullptr);
+    const char *size = option_text(arguments, "max-size", nullptr);
     options->retention = options->size_max = UNLIMITED;
     options->dry_run = option_given(arguments, "dry-run");
     options->verify = option_given(arguments, "verify");
@@ -146,7 +146,7 @@ static int clean_as(GcOptions *options, uid_t uid, Error *error) {
 
 static int clean_all(GcOptions *options, Error *error) {
     AUTO_CLOSE int stores = open(options->policy->store, FOLDER_FLAGS);
-    AUTO_STRINGS names = {0};
+    AUTO_STRINGS names = {};
     int status = 0;
     if (stores < 0 ? errno != ENOENT && !fail_errno(error, "%s", options->policy->store)
                    : !folder_list(stores, &names, error))
@@ -165,9 +165,9 @@ static int clean_all(GcOptions *options, Error *error) {
 }
 
 static int run_gc(const Arguments *arguments, Error *error) {
-    const char *user = option_text(arguments, "user", NULL);
+    const char *user = option_text(arguments, "user", nullptr);
     bool all = option_given(arguments, "all-users");
-    AUTO_POLICY_FILE file = {0};
+    AUTO_POLICY_FILE file = {};
     GcOptions options = {.policy = &file.policy};
     uid_t uid = getuid();
     if (!policy_file_read(POLICY_PATH, &file, error) || !read_options(arguments, &options, error) ||
@@ -193,11 +193,11 @@ COMMAND(command) = {
         (const Option[]){
             {"older-than", "TIME", "also delete runs that ended this long ago, as in 30d", 0},
             {"max-size", "SIZE", "a lower limit for the store than the site's", 0},
-            {"verify", NULL, "then read every file of the store, to find any damage", 0},
-            {"dry-run", NULL, "only say what would go", 'n'},
+            {"verify", nullptr, "then read every file of the store, to find any damage", 0},
+            {"dry-run", nullptr, "only say what would go", 'n'},
             {"user", "USER", "for root: that user's store and runs", 0},
-            {"all-users", NULL, "for root: everyone's", 0},
-            {"clear", NULL, "empty the store, whatever runs and images need", 0},
-            {0}},
+            {"all-users", nullptr, "for root: everyone's", 0},
+            {"clear", nullptr, "empty the store, whatever runs and images need", 0},
+            {}},
     .run = run_gc,
 };

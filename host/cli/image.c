@@ -9,15 +9,15 @@
 
 bool image_command_make(const Arguments *arguments, const char *name, ImageMaker make,
                         Error *error) {
-    AUTO_STRINGS names = {0};
+    AUTO_STRINGS names = {};
     if (name)
         strings_add(&names, name);
     strings_add_all(&names, option_values(arguments, "tag"));
     for (size_t i = 0; i < names.count; i++)
         if (!image_name_check(names.items[i], error))
             return false;
-    AUTO_STORE store = {0};
-    AUTO_IMAGE image = {0};
+    AUTO_STORE store = {};
+    AUTO_IMAGE image = {};
     if (!store_open(&store, error) || !make(arguments, &store, &names, &image, error))
         return false;
     for (size_t i = 0; i < names.count; i++) {
@@ -35,7 +35,7 @@ static cJSON *describe(const Store *store, const char *name, const Digest *layer
     cJSON *row = cJSON_CreateObject();
     AUTO_FREE char *id = format_text("%.12s", layer->hex);
     AUTO_FREE char *path = store_layer_path(store, layer);
-    AUTO_IMAGE image = {0};
+    AUTO_IMAGE image = {};
     struct stat status;
     Error error;
     json_set_text(row, "name", name);
@@ -49,8 +49,8 @@ static cJSON *describe(const Store *store, const char *name, const Digest *layer
     json_set_number(row, "size", (double)image.size);
     json_set_number(row, "entries", (double)image.entries);
     json_set_number(row, "owned_size", (double)image.owned_size);
-    if (stat(path, &status) == 0 && status.st_ctime <= time(NULL))
-        json_set_number(row, "seconds", (double)(time(NULL) - status.st_ctime));
+    if (stat(path, &status) == 0 && status.st_ctime <= time(nullptr))
+        json_set_number(row, "seconds", (double)(time(nullptr) - status.st_ctime));
     json_set_text(row, "user", image.config.user);
     json_set_text(row, "workdir", image.config.workdir);
     json_set(row, "env", json_new_strings(&image.config.variables));
@@ -58,10 +58,10 @@ static cJSON *describe(const Store *store, const char *name, const Digest *layer
 }
 
 static bool run_list(const Arguments *arguments, Error *error) {
-    AUTO_STORE store = {0};
-    AUTO_STRINGS names = {0};
-    AUTO_STRINGS named = {0};
-    AUTO_STRINGS all = {0};
+    AUTO_STORE store = {};
+    AUTO_STRINGS names = {};
+    AUTO_STRINGS named = {};
+    AUTO_STRINGS all = {};
     AUTO_JSON *rows = cJSON_CreateArray();
     Digest layer;
     if (!store_open(&store, error) || !image_names(&store, &names, error) ||
@@ -75,13 +75,13 @@ static bool run_list(const Arguments *arguments, Error *error) {
     }
     for (size_t i = 0; i < all.count; i++)
         if (!strings_contain(&named, all.items[i]) && digest_parse(all.items[i], &layer))
-            cJSON_AddItemToArray(rows, describe(&store, NULL, &layer));
+            cJSON_AddItemToArray(rows, describe(&store, nullptr, &layer));
     return listing_print(arguments, rows, error);
 }
 
 /* By its digest, an image loses all its names. */
 static bool remove_names(const Store *store, const char *given, const Digest *layer, Error *error) {
-    AUTO_STRINGS names = {0};
+    AUTO_STRINGS names = {};
     Digest named;
     if (image_name_find(store, given, &named))
         return image_name_remove(store, given, error);
@@ -95,7 +95,7 @@ static bool remove_names(const Store *store, const char *given, const Digest *la
 /* All are found first, so that a mistake in one name removes nothing. */
 static bool run_remove(const Arguments *arguments, Error *error) {
     const Strings *given = &arguments->operands;
-    AUTO_STORE store = {0};
+    AUTO_STORE store = {};
     AUTO_FREE Digest *layers = allocate(given->count, sizeof *layers);
     bool ok = store_open(&store, error);
     for (size_t i = 0; ok && i < given->count; i++)
@@ -127,9 +127,10 @@ COMMAND(list) = {
     .summary = "List your images",
     .details = "SIZE counts every file, also those that images share on disk.",
     .group = GROUP_INPUTS,
-    .options = (const Option[]){{"all", NULL, "also those with no name, such as cached steps", 'a'},
+    .options = (const Option[]){{"all", nullptr, "also those with no name, such as cached steps",
+                                 'a'},
                                 LISTING_FORMAT,
-                                {0}},
+                                {}},
     .act = run_list,
 };
 

@@ -4,14 +4,13 @@
 #include "cli/command.h"
 #include "rootfs/image/image.h"
 
-#define IMAGE_NAME_OPTION                                                                          \
-    { "tag", "NAME", "a name for the image; may be repeated", 't' }
+#define IMAGE_NAME_OPTION {"tag", "NAME", "a name for the image; may be repeated", 't'}
 
 /* Adds any name that it finds for the image to `names`, if that is empty. */
 typedef bool (*ImageMaker)(const Arguments *arguments, Store *store, Strings *names, Image *image,
                            Error *error);
 
-/* Checks the names, which are `name` unless that is NULL and those of --tag, makes the image, names
- * it and says so. */
+/* Checks the names, which are `name` unless that is nullptr and those of --tag, makes the image,
+ * names it and says so. */
 bool image_command_make(const Arguments *arguments, const char *name, ImageMaker make,
                         Error *error);

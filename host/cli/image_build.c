@@ -13,18 +13,18 @@ static const Option options[] = {
     {"swap", "REF=IMAGE", "use your IMAGE where FROM names REF (* for any); may be repeated", 0},
     {"allow", "HOST",
      "let RUN reach only this host; may be repeated (default: all that the site allows)", 0},
-    {"offline", NULL, "let RUN reach no host", 0},
+    {"offline", nullptr, "let RUN reach no host", 0},
     {"debian", "SUITE", "build a Debian suite, such as bookworm, in place of a Dockerfile", 0},
     {"include", "PACKAGES", "further packages for it, with commas between them", 0},
     {"mirror", "URL", "its mirror (default: the one in this machine's apt sources)", 0},
     {"keyring", "PATH", "the keys that sign the mirror (default: Debian's)", 0},
-    {"no-cache", NULL, "take every step again, and download again", 0},
+    {"no-cache", nullptr, "take every step again, and download again", 0},
     {"memory", "SIZE", "limit each command's memory (default: 4G, within the site's cap)", 0},
     {"cpus", "N", "limit its CPUs (default: up to 8)", 0},
     {"pids", "N", "limit its processes and threads (default: 4096)", 0},
     {"disk", "SIZE", "limit what it can write (default: up to 16G)", 0},
     {"time", "TIME", "limit the whole build (default: 1h for each command)", 0},
-    {0},
+    {},
 };
 
 /* Those from "file" on are for a Dockerfile, and those from "debian" on for a suite. */
@@ -50,12 +50,12 @@ static void add_listed(const Arguments *arguments, const char *option, Strings *
 
 static bool build_suite(const Arguments *arguments, Store *store, Strings *names, Image *image,
                         Error *error) {
-    AUTO_STRINGS packages = {0};
+    AUTO_STRINGS packages = {};
     add_listed(arguments, "include", &packages);
     ImageSource suite = {.kind = FROM_DEBIAN,
-                         .what = option_text(arguments, "debian", NULL),
-                         .mirror = option_text(arguments, "mirror", NULL),
-                         .keyring = option_text(arguments, "keyring", NULL),
+                         .what = option_text(arguments, "debian", nullptr),
+                         .mirror = option_text(arguments, "mirror", nullptr),
+                         .keyring = option_text(arguments, "keyring", nullptr),
                          .packages = packages,
                          .fresh = option_given(arguments, "no-cache"),
                          .log = stderr};
@@ -63,7 +63,7 @@ static bool build_suite(const Arguments *arguments, Store *store, Strings *names
         strings_take(names, format_text("debian:%s", suite.what));
     return refuse_options(arguments, FIRST_FOR_FILE, FIRST_FOR_SUITE, "is for a Dockerfile",
                           error) &&
-           option_limits(arguments, NULL, &suite.limits, error) &&
+           option_limits(arguments, nullptr, &suite.limits, error) &&
            image_obtain(store, &suite, image, error);
 }
 
@@ -88,7 +88,7 @@ static bool read_network(const Arguments *arguments, Strings *allow, Error *erro
     add_listed(arguments, "allow", allow);
     if (option_given(arguments, "offline"))
         return !allow->count || fail(error, "give either --allow or --offline");
-    JSON_EACH (pattern, site && !option_given(arguments, "allow") ? site->rule->network : NULL)
+    JSON_EACH (pattern, site && !option_given(arguments, "allow") ? site->rule->network : nullptr)
         strings_add(allow, pattern->valuestring);
     return site;
 }
@@ -108,19 +108,19 @@ static char *dockerfile_in(const char *folder) {
 static const char *name_operand(const Arguments *arguments) {
     const Strings *operands = &arguments->operands;
     if (!operands->count || operands->count == 2 || option_given(arguments, "debian"))
-        return operands->count ? operands->items[0] : NULL;
+        return operands->count ? operands->items[0] : nullptr;
     return option_given(arguments, "tag") || access(operands->items[0], F_OK) == 0
-               ? NULL
+               ? nullptr
                : operands->items[0];
 }
 
 static bool build_file(const Arguments *arguments, Store *store, Strings *names, Image *image,
                        Error *error) {
     const Strings *operands = &arguments->operands;
-    size_t index = name_operand(arguments) != NULL;
-    const char *path = index < operands->count ? operands->items[index] : NULL;
-    const char *file = option_text(arguments, "file", NULL);
-    AUTO_FREE char *real = realpath(path ? path : ".", NULL);
+    size_t index = name_operand(arguments) != nullptr;
+    const char *path = index < operands->count ? operands->items[index] : nullptr;
+    const char *file = option_text(arguments, "file", nullptr);
+    AUTO_FREE char *real = realpath(path ? path : ".", nullptr);
     if (!real)
         return fail_errno(error, "%s", path ? path : ".");
     bool is_context = !path || is_folder(path);
@@ -132,20 +132,20 @@ static bool build_file(const Arguments *arguments, Store *store, Strings *names,
     AUTO_FREE char *folder = is_context ? copy_text(real) : path_parent(real);
     if (!names->count)
         strings_add(names, path_name(folder));
-    AUTO_STRINGS args = {0};
-    AUTO_STRINGS swaps = {0};
-    AUTO_STRINGS allow = {0};
-    Amounts limits = {0};
+    AUTO_STRINGS args = {};
+    AUTO_STRINGS swaps = {};
+    AUTO_STRINGS allow = {};
+    Amounts limits = {};
     if (!image_name_check(names->items[0], error) ||
         !refuse_options(arguments, FIRST_FOR_SUITE, FIRST_FOR_BOTH, "needs --debian", error) ||
         !read_pairs(arguments, "build-arg", &args, error) ||
         !read_pairs(arguments, "swap", &swaps, error) || !read_network(arguments, &allow, error) ||
-        !option_limits(arguments, NULL, &limits, error))
+        !option_limits(arguments, nullptr, &limits, error))
         return false;
     ImageSource source = {.kind = FROM_DOCKERFILE,
                           .what = dockerfile,
-                          .context = is_context ? path : NULL,
-                          .target = option_text(arguments, "target", NULL),
+                          .context = is_context ? path : nullptr,
+                          .target = option_text(arguments, "target", nullptr),
                           .args = args,
                           .swaps = swaps,
                           .allow = allow,
@@ -172,8 +172,8 @@ static bool freeze_system(const Arguments *arguments, Store *store, Strings *nam
 
 static bool run_freeze(const Arguments *arguments, Error *error) {
     const Strings *operands = &arguments->operands;
-    return image_command_make(arguments, operands->count ? operands->items[0] : NULL, freeze_system,
-                              error);
+    return image_command_make(arguments, operands->count ? operands->items[0] : nullptr,
+                              freeze_system, error);
 }
 
 COMMAND(build) = {
@@ -198,6 +198,6 @@ COMMAND(freeze) = {
     .options = (const Option[]){IMAGE_NAME_OPTION,
                                 {"exclude", "PATTERN",
                                  "leave out such paths as /usr/share/doc; may be repeated", 0},
-                                {0}},
+                                {}},
     .act = run_freeze,
 };

@@ -25,14 +25,14 @@ static size_t source_index(const Strings *operands) {
 }
 
 static char *name_after_file(const char *path) {
-    AUTO_FREE char *real = realpath(path, NULL);
+    AUTO_FREE char *real = realpath(path, nullptr);
     const char *name = path_name(real ? real : path), *suffix = strstr(name, ".t");
     return format_text("%.*s", (int)(suffix ? (size_t)(suffix - name) : strlen(name)), name);
 }
 
 static bool import_path(const Arguments *arguments, const char *path, Store *store, Strings *names,
                         Image *image, Error *error) {
-    Import import = {.choice = option_text(arguments, "choose", NULL)};
+    Import import = {.choice = option_text(arguments, "choose", nullptr)};
     bool imported = image_import(store, path, &import, image, error);
     AUTO_FREE char *given = import.name;
     if (!imported || names->count)
@@ -79,7 +79,7 @@ COMMAND(import) = {
     .options =
         (const Option[]){IMAGE_NAME_OPTION,
                          {"choose", "NAME", "which image, of an archive that holds several", 0},
-                         {"insecure", NULL, "let a registry use HTTP, or any certificate", 0},
-                         {0}},
+                         {"insecure", nullptr, "let a registry use HTTP, or any certificate", 0},
+                         {}},
     .act = run_import,
 };

@@ -11,14 +11,14 @@
 
 static bool make_repo(const char *folder, Error *error) {
     AUTO_FREE char *repo = path_join(folder, REPO_FOLDER);
-    return git_plain(repo, ARGV("init", "--quiet", "--initial-branch=main"), NULL, error) &&
-           git_plain(repo, ARGV("add", "--all"), NULL, error) &&
-           git_plain(repo, ARGV("commit", "--quiet", "-m", "Start"), NULL, error);
+    return git_plain(repo, ARGV("init", "--quiet", "--initial-branch=main"), nullptr, error) &&
+           git_plain(repo, ARGV("add", "--all"), nullptr, error) &&
+           git_plain(repo, ARGV("commit", "--quiet", "-m", "Start"), nullptr, error);
 }
 
 static bool open_example(const Arguments *arguments, int *example, Error *error) {
     AUTO_CLOSE int examples = open(EXAMPLES, FOLDER_FLAGS);
-    AUTO_STRINGS names = {0};
+    AUTO_STRINGS names = {};
     int index;
     if (!folder_list(examples, &names, error) || !names.count)
         return fail(error, "there are no examples in " EXAMPLES);
@@ -30,7 +30,7 @@ static bool open_example(const Arguments *arguments, int *example, Error *error)
 
 static bool copy_example(const Arguments *arguments, const char *folder, Error *error) {
     AUTO_CLOSE int example = -1;
-    AUTO_STRINGS names = {0};
+    AUTO_STRINGS names = {};
     if (!open_example(arguments, &example, error) || !folder_list(example, &names, error) ||
         !folder_make_all(folder, 0777, error))
         return false;
@@ -61,6 +61,6 @@ COMMAND(init) = {
     .group = GROUP_RUN,
     .options = (const Option[]){{"example", "NAME",
                                  "starter (default), shop, jsonl, commits, sdk or dataset", 0},
-                                {0}},
+                                {}},
     .act = run_init,
 };

@@ -8,10 +8,10 @@ static bool run_add(const Arguments *arguments, Error *error) {
     if (!library_name_is_valid(name))
         return fail(error,
                     "a name starts with a letter or digit, and has no slash, colon or space");
-    AUTO_STORE store = {0};
-    AUTO(repo_pin_free) RepoPin pin = {0};
+    AUTO_STORE store = {};
+    AUTO(repo_pin_free) RepoPin pin = {};
     AUTO_FREE char *written = format_text(library_name_is_valid(url) ? "./%s" : "%s", url);
-    Repo repo = {.url = written, .ref = (char *)option_text(arguments, "ref", NULL)};
+    Repo repo = {.url = written, .ref = (char *)option_text(arguments, "ref", nullptr)};
     if (!store_open(&store, error) || !repo_resolve(&store, &repo, ".", &pin, error))
         return false;
     cJSON *entry = cJSON_CreateObject();
@@ -34,7 +34,7 @@ static bool run_list(const Arguments *arguments, Error *error) {
 }
 
 static bool run_remove(const Arguments *arguments, Error *error) {
-    return library_change(arguments->operands.items[0], NULL, error);
+    return library_change(arguments->operands.items[0], nullptr, error);
 }
 
 COMMAND(add) = {
@@ -42,7 +42,7 @@ COMMAND(add) = {
     .operands = "NAME REPO",
     .summary = "Give a repo's URL or path a name that experiments can use",
     .group = GROUP_INPUTS,
-    .options = (const Option[]){{"ref", "REF", "the ref for those who name none", 0}, {0}},
+    .options = (const Option[]){{"ref", "REF", "the ref for those who name none", 0}, {}},
     .act = run_add,
 };
 

@@ -11,5 +11,5 @@ bool listing_print(const Arguments *arguments, const cJSON *rows, Error *error) 
                              .command = arguments->command->name,
                              .format = as_json ? "jsonl" : "text",
                              .input = rows};
-    return output_print(&(Dataset){0}, &request, error);
+    return output_print(&(Dataset){}, &request, error);
 }

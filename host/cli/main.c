@@ -39,7 +39,7 @@ static bool is_help(const char *word) {
 }
 
 static int run_command(const Command *command, char **words, bool help) {
-    AUTO(arguments_free) Arguments arguments = {0};
+    AUTO(arguments_free) Arguments arguments = {};
     Error error;
     bool parsed = help || arguments_parse(command, words, &arguments, &help, &error);
     int status = parsed ? 0 : -1;
@@ -93,6 +93,6 @@ int main(int argc, char **argv) {
     bool help = argc > 1 && is_help(argv[1]);
     if (argc > 1 + help)
         return dispatch(argv + 1 + help, help);
-    list_commands(help ? stdout : stderr, NULL);
+    list_commands(help ? stdout : stderr, nullptr);
     return help ? 0 : EXIT_USAGE;
 }

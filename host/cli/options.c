@@ -4,37 +4,37 @@
 #include "util/log.h"
 #include "util/text.h"
 
-static const Option verbose = {"verbose", NULL, "show each step on standard error", 0};
+static const Option verbose = {"verbose", nullptr, "show each step on standard error", 0};
 
 /* The options of a command are those of its table and, if it starts sandboxes, --verbose. `option`
- * is NULL for the first. Returns NULL after the last. */
+ * is nullptr for the first. Returns nullptr after the last. */
 static const Option *next_option(const Command *command, const Option *option) {
     static const char *const with_steps[] = {
         "run",  "check", "resume",      "regrade",      "rerun",        "extend",
-        "exec", "shell", "image build", "image freeze", "image import", NULL};
+        "exec", "shell", "image build", "image freeze", "image import", nullptr};
     if (option == &verbose)
-        return NULL;
+        return nullptr;
     option = option ? option + 1 : command->options;
     if (option && option->name)
         return option;
-    return is_one_of(command->name, with_steps) ? &verbose : NULL;
+    return is_one_of(command->name, with_steps) ? &verbose : nullptr;
 }
 
 static const Option *find_option(const Command *command, const char *word) {
     size_t length = strcspn(word, "=");
-    for (const Option *option = NULL; (option = next_option(command, option));)
+    for (const Option *option = nullptr; (option = next_option(command, option));)
         if (word[1] == '-'
                 ? strlen(option->name) == length - 2 && starts_with(word + 2, option->name)
                 : word[1] == option->letter)
             return option;
-    return NULL;
+    return nullptr;
 }
 
 static bool fail_unknown(const Command *command, const char *word, Error *error) {
     word += strspn(word, "-");
     AUTO_FREE char *name = format_text("%.*s", (int)strcspn(word, "="), word);
     Suggestion suggestion = {.word = name};
-    for (const Option *option = NULL; (option = next_option(command, option));)
+    for (const Option *option = nullptr; (option = next_option(command, option));)
         suggestion_consider(&suggestion, option->name);
     if (suggestion.best)
         return fail(error, "unknown option \"%s\"; did you mean --%s?", name, suggestion.best);
@@ -112,15 +112,15 @@ bool option_given(const Arguments *arguments, const char *name) {
 }
 
 bool option_count(const Arguments *arguments, const char *name, uint64_t *count, Error *error) {
-    const char *text = option_text(arguments, name, NULL);
+    const char *text = option_text(arguments, name, nullptr);
     return !text || (parse_count(text, count) && *count) ||
            fail(error, "--%s: \"%s\" is not a whole number above 0", name, text);
 }
 
 bool option_choice(const Arguments *arguments, const char *name, const char *const *choices,
                    int *index, Error *error) {
-    const char *text = option_text(arguments, name, NULL);
-    AUTO_BUFFER known = {0};
+    const char *text = option_text(arguments, name, nullptr);
+    AUTO_BUFFER known = {};
     for (int i = 0; text && choices[i]; i++) {
         if (same_text(text, choices[i])) {
             *index = i;
@@ -133,7 +133,7 @@ bool option_choice(const Arguments *arguments, const char *name, const char *con
 
 bool option_limits(const Arguments *arguments, const Site *site, Amounts *limits, Error *error) {
     for (Resource resource = MEMORY; resource < RESOURCE_COUNT; resource++) {
-        const char *text = option_text(arguments, resource_names[resource], NULL);
+        const char *text = option_text(arguments, resource_names[resource], nullptr);
         uint64_t *limit = &limits->of[resource];
         if (text && (!amount_parse(resource, text, limit, error) ||
                      (site && !site_check_limit(site, resource, *limit, error))))
@@ -144,13 +144,13 @@ bool option_limits(const Arguments *arguments, const Site *site, Amounts *limits
 
 void command_print_help(const Command *command) {
     printf("usage: trialbox %s%s%s%s\n\n%s.\n", command->name,
-           next_option(command, NULL) ? " [OPTION...]" : "", *command->operands ? " " : "",
+           next_option(command, nullptr) ? " [OPTION...]" : "", *command->operands ? " " : "",
            command->operands, command->summary);
     if (command->details)
         printf("%s\n", command->details);
-    if (next_option(command, NULL))
+    if (next_option(command, nullptr))
         putchar('\n');
-    for (const Option *option = NULL; (option = next_option(command, option));) {
+    for (const Option *option = nullptr; (option = next_option(command, option));) {
         char letter[] = {'-', option->letter, ',', '\0'};
         AUTO_FREE char *left =
             format_text("--%s %s", option->name, option->value ? option->value : "");

@@ -10,8 +10,8 @@
  * has to be made again needs a machine that has not. */
 static cJSON *open_run(Plan *plan, const char *folder, Error *error) {
     cJSON *recorded = run_folder_read_plan(folder, error);
-    AUTO_STRINGS layers = {0};
-    bool ok = recorded && plan_reopen(plan, folder, recorded, NULL, error) &&
+    AUTO_STRINGS layers = {};
+    bool ok = recorded && plan_reopen(plan, folder, recorded, nullptr, error) &&
               lock_layers(recorded, &layers, error) && store_open(&plan->store, error);
     if (ok && !store_has_layers(&plan->store, &layers) && (ok = pin_and_tell(plan, error)))
         lock_write(plan, recorded);
@@ -26,7 +26,7 @@ static cJSON *open_file(const Arguments *arguments, Plan *plan, Staging *folder,
                    sources_save(&plan->sources, folder->path, error) &&
                    run_save_tasks(plan, folder->path, error)
                ? run_describe(plan, error)
-               : NULL;
+               : nullptr;
 }
 
 static char *default_path(const char *name) {
@@ -41,8 +41,8 @@ static bool pack_run(const Arguments *arguments, Error *error) {
     const char *from = arguments->operands.items[0];
     struct stat status;
     bool is_run = stat(from, &status) == 0 && S_ISDIR(status.st_mode);
-    AUTO_PLAN plan = {0};
-    AUTO_STAGING sources = {0};
+    AUTO_PLAN plan = {};
+    AUTO_STAGING sources = {};
     AUTO_JSON *recorded =
         is_run ? open_run(&plan, from, error) : open_file(arguments, &plan, &sources, error);
     if (!recorded)
@@ -73,7 +73,8 @@ COMMAND(pack) = {
                "and no result or secret.",
     .group = GROUP_RUN,
     .options = (const Option[]){{"out", "FILE", "the pack (default: NAME.pack)", 'o'},
-                                {"no-guess", NULL, "let through what only looks like a secret", 0},
-                                {0}},
+                                {"no-guess", nullptr, "let through what only looks like a secret",
+                                 0},
+                                {}},
     .act = pack_run,
 };

@@ -11,8 +11,8 @@
 
 static int run_check(const Arguments *arguments, Error *error) {
     const char *path = arguments->operands.count ? arguments->operands.items[0] : POLICY_PATH;
-    AUTO_POLICY_FILE file = {0};
-    AUTO_STRINGS warnings = {0};
+    AUTO_POLICY_FILE file = {};
+    AUTO_STRINGS warnings = {};
     if (!policy_file_read(path, &file, error) || !id_range_check(&file, error))
         return -1;
     policy_lint(&file, &warnings);
@@ -29,7 +29,7 @@ static void print_line(const char *title, const char *text) {
 }
 
 static void print_amounts(const char *title, const Amounts *amounts, Resource first) {
-    AUTO_BUFFER line = {0};
+    AUTO_BUFFER line = {};
     for (Resource resource = first; resource < RESOURCE_COUNT; resource++)
         if (amounts->of[resource] != UNLIMITED)
             buffer_printf(&line, "%s%s %s", line.length ? ", " : "", resource_names[resource],
@@ -38,7 +38,7 @@ static void print_amounts(const char *title, const Amounts *amounts, Resource fi
 }
 
 static void print_list(const char *title, const Site *site, const cJSON *list) {
-    AUTO_BUFFER line = {0};
+    AUTO_BUFFER line = {};
     JSON_EACH (item, list) {
         buffer_printf(&line, "%s%s", line.length ? ", " : "", item->valuestring);
         if (list == site->rule->shared)
@@ -51,7 +51,7 @@ static void print_list(const char *title, const Site *site, const cJSON *list) {
 static void print_rule(const Site *site, const Identity *user, const PolicyFile *file) {
     const cJSON *account = rule_find_account(site->rule, user);
     AUTO_FREE char *place = policy_file_place(file, account);
-    AUTO_BUFFER name = {0};
+    AUTO_BUFFER name = {};
     if (account)
         json_print(&name, account);
     text_print(stdout, "%-12s%zu, which names %s at %s\n", "rule", site->rule_number,
@@ -61,7 +61,7 @@ static void print_rule(const Site *site, const Identity *user, const PolicyFile 
 static void print_grants(const Site *site, uid_t uid) {
     const Policy *policy = site->policy;
     const Rule *rule = site->rule;
-    Amounts caps, defaults = {0};
+    Amounts caps, defaults = {};
     for (Resource resource = 0; resource < RESOURCE_COUNT; resource++)
         caps.of[resource] = site_trial_cap(site, resource);
     site_fill_limits(site, &defaults);
@@ -74,7 +74,7 @@ static void print_grants(const Site *site, uid_t uid) {
     print_list("network", site, rule->network);
     print_list("providers", site, rule->providers);
     print_list("shared", site, rule->shared);
-    AUTO_BUFFER store = {0};
+    AUTO_BUFFER store = {};
     buffer_printf(&store, "%s/%u", policy->store, uid);
     if (rule->store_size != UNLIMITED)
         buffer_printf(&store, ", up to %s (advisory without a file system quota)",
@@ -87,7 +87,7 @@ static void print_grants(const Site *site, uid_t uid) {
 }
 
 static int run_explain(const Arguments *arguments, Error *error) {
-    AUTO_POLICY_FILE file = {0};
+    AUTO_POLICY_FILE file = {};
     uid_t uid = getuid();
     if (!policy_file_read(option_text(arguments, "policy", POLICY_PATH), &file, error) ||
         (arguments->operands.count && !user_parse(arguments->operands.items[0], &uid, error)))
@@ -113,7 +113,7 @@ COMMAND(check) = {
     .summary = "Check a site policy with the helper's own parser",
     .details = "With no FILE, it checks the installed one. It needs no privilege.",
     .group = GROUP_SITE,
-    .options = (const Option[]){{"strict", NULL, "exit with 1 on a warning too", 0}, {0}},
+    .options = (const Option[]){{"strict", nullptr, "exit with 1 on a warning too", 0}, {}},
     .run = run_check,
 };
 
@@ -123,7 +123,6 @@ COMMAND(explain) = {
     .summary = "Show what the policy grants you, or another user",
     .details = "It exits with 1 if the user would be refused.",
     .group = GROUP_SITE,
-    .options = (const Option[]){{"policy", "FILE", "a policy other than the installed one", 0},
-                                {0}},
+    .options = (const Option[]){{"policy", "FILE", "a policy other than the installed one", 0}, {}},
     .run = run_explain,
 };

@@ -40,7 +40,7 @@ static cJSON *describe(const Record *record) {
 }
 
 static int run_ps(const Arguments *arguments, Error *error) {
-    AUTO_RECORDS records = {0};
+    AUTO_RECORDS records = {};
     AUTO_JSON *rows = cJSON_CreateArray();
     if (!records_read(&records, error))
         return -1;
@@ -64,7 +64,7 @@ static bool choose_by_id(const Records *records, const char *id, Records *target
 }
 
 static bool choose(const Arguments *arguments, Records *targets, Error *error) {
-    const char *user = option_text(arguments, "user", NULL);
+    const char *user = option_text(arguments, "user", nullptr);
     const Strings *ids = &arguments->operands;
     uid_t uid = getuid();
     if (!!user + !!ids->count + option_given(arguments, "all") != 1)
@@ -73,7 +73,7 @@ static bool choose(const Arguments *arguments, Records *targets, Error *error) {
         return false;
     if (uid != getuid() && getuid() != 0)
         return fail(error, "only root may kill another user's trials");
-    AUTO_RECORDS records = {0};
+    AUTO_RECORDS records = {};
     if (!records_read(&records, error))
         return false;
     for (size_t i = 0; i < ids->count; i++)
@@ -86,7 +86,7 @@ static bool choose(const Arguments *arguments, Records *targets, Error *error) {
 }
 
 static int run_kill(const Arguments *arguments, Error *error) {
-    AUTO_RECORDS targets = {0};
+    AUTO_RECORDS targets = {};
     if (!choose(arguments, &targets, error) || !trials_kill(&targets, error))
         return -1;
     printf("killed %zu trial%s\n", targets.count, targets.count == 1 ? "" : "s");
@@ -99,7 +99,7 @@ COMMAND(ps) = {
     .summary = "List your live trials; for root, everyone's",
     .details = "Amounts are what a trial has reserved. PID is the program that started it.",
     .group = GROUP_SITE,
-    .options = (const Option[]){LISTING_FORMAT, {0}},
+    .options = (const Option[]){LISTING_FORMAT, {}},
     .run = run_ps,
 };
 
@@ -109,8 +109,8 @@ COMMAND(end) = {
     .summary = "End live trials at once",
     .details = "A run goes on with its next trials. To end the run, signal the PID that ps shows.",
     .group = GROUP_SITE,
-    .options = (const Option[]){{"all", NULL, "all that ps lists; for root, everyone's", 0},
+    .options = (const Option[]){{"all", nullptr, "all that ps lists; for root, everyone's", 0},
                                 {"user", "USER", "all of one user's", 0},
-                                {0}},
+                                {}},
     .run = run_kill,
 };

@@ -7,18 +7,18 @@
 
 static bool print_report(const Arguments *arguments, Error *error) {
     const Strings *folders = &arguments->operands;
-    const char *size = option_text(arguments, "detail", NULL);
+    const char *size = option_text(arguments, "detail", nullptr);
     AUTO_DATASET dataset = {.selection = filters_read(arguments),
-                            .cluster_key = option_text(arguments, "cluster", NULL)};
-    const char *label = option_text(arguments, "baseline", NULL);
-    AUTO_JSON *baseline = label ? cJSON_CreateString(label) : NULL;
+                            .cluster_key = option_text(arguments, "cluster", nullptr)};
+    const char *label = option_text(arguments, "baseline", nullptr);
+    AUTO_JSON *baseline = label ? cJSON_CreateString(label) : nullptr;
     OutputRequest request = {.command = arguments->command->name,
                              .format = option_text(arguments, "format", "text"),
                              .input = baseline,
                              .detail_size = PAGE_DETAIL_SIZE};
     if (size && !parse_size(size, &request.detail_size))
         return fail(error, "--detail: \"%s\" is not a size such as 200M", size);
-    if (!summary_check_rate(arguments, NULL, error) ||
+    if (!summary_check_rate(arguments, nullptr, error) ||
         !dataset_open(&dataset, folders->items[0], folders->items[1], error) ||
         !dataset_load(&dataset, error) || !output_print(&dataset, &request, error))
         return false;
@@ -31,7 +31,7 @@ static int run_report(const Arguments *arguments, Error *error) {
 }
 
 #define CLUSTER_OPTION                                                                             \
-    { "cluster", "KEY", "count tasks with the same repo, or other key, as one unit", 0 }
+    {"cluster", "KEY", "count tasks with the same repo, or other key, as one unit", 0}
 
 COMMAND(report) = {
     .name = "report",
@@ -47,7 +47,7 @@ COMMAND(report) = {
             {"fail-under", "RATE", "exit with 1 if an arm's pass rate is under 0.8, say", 0},
             {"detail", "SIZE", "how much of the trials' files a page holds (48M)", 0},
             FILTER_OPTIONS,
-            {0},
+            {},
         },
     .run = run_report,
 };
@@ -63,7 +63,7 @@ COMMAND(compare) = {
             {"format", "FORMAT", "text (the default), json, markdown or your own", 0},
             CLUSTER_OPTION,
             FILTER_OPTIONS,
-            {0},
+            {},
         },
     .run = run_report,
 };

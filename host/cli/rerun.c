@@ -43,7 +43,7 @@ static bool warn_of_lua(const Arguments *arguments, const cJSON *packed, Error *
 static bool open_pack(const Arguments *arguments, Plan *plan, Staging *folder, Error *error) {
     const char *path = arguments->operands.items[0];
     AUTO_FCLOSE FILE *in = fopen(path, "re");
-    AUTO_STRINGS layers = {0};
+    AUTO_STRINGS layers = {};
     if (!in)
         return fail_errno(error, "%s", path);
     if (!store_open(&plan->store, error) || !staging_start(&plan->store, folder, error))
@@ -61,7 +61,7 @@ static bool open_pack(const Arguments *arguments, Plan *plan, Staging *folder, E
         return fail(error, "%s lacks a layer that its lock names", path);
     return store_add_experiment_root(&plan->store, json_text(packed, "file", ""),
                                      json_text(packed, "name", ""), error) &&
-           plan_reopen(plan, folder->path, packed, NULL, error) &&
+           plan_reopen(plan, folder->path, packed, nullptr, error) &&
            pack_check_required_secrets(plan, option_values(arguments, "pass"), error) &&
            pin_and_tell(plan, error);
 }
@@ -69,7 +69,7 @@ static bool open_pack(const Arguments *arguments, Plan *plan, Staging *folder, E
 /* The store learns where the earlier run is now, and keeps for it what had to be made again. */
 static bool open_run(Plan *plan, const char *folder, Error *error) {
     AUTO_JSON *earlier = run_folder_read_plan(folder, error);
-    return earlier && plan_reopen(plan, folder, earlier, NULL, error) &&
+    return earlier && plan_reopen(plan, folder, earlier, nullptr, error) &&
            pin_and_tell(plan, error) &&
            (plan->drift.count || !store_knows_run(&plan->store, plan->id.hex) ||
             store_add_run_root(&plan->store, plan->id.hex, folder, plan->script.file, plan->name,
@@ -77,14 +77,14 @@ static bool open_run(Plan *plan, const char *folder, Error *error) {
 }
 
 static int rerun_run(const Arguments *arguments, Error *error) {
-    const char *from = arguments->operands.items[0], *out = option_text(arguments, "out", NULL);
-    AUTO_FREE char *folder = realpath(from, NULL);
+    const char *from = arguments->operands.items[0], *out = option_text(arguments, "out", nullptr);
+    AUTO_FREE char *folder = realpath(from, nullptr);
     struct stat source;
-    Divergences divergences = {0};
+    Divergences divergences = {};
     AUTO_PLAN plan = {.allow_drift = option_given(arguments, "allow-drift")};
-    AUTO_STAGING unpacked = {0};
+    AUTO_STAGING unpacked = {};
     AUTO_RUN run = {.plan = &plan, .on_row = note_divergence, .context = &divergences};
-    run.replay = option_given(arguments, "replay") ? folder : NULL;
+    run.replay = option_given(arguments, "replay") ? folder : nullptr;
     if (!folder || stat(folder, &source) < 0)
         return fail_errno_as(-1, error, "%s", from);
     if (!out)
@@ -123,11 +123,11 @@ COMMAND(rerun) = {
     .options =
         (const Option[]){
             {"out", "DIR", "the new run's folder", 'o'},
-            {"replay", NULL, "serve the recorded model replies: no key, no cost", 0},
+            {"replay", nullptr, "serve the recorded model replies: no key, no cost", 0},
             DRIFT_OPTION,
             {"pass", "NAME", "let a pack use this variable or file of yours; may be repeated", 0},
-            {"yes", NULL, "run a pack's Lua without asking", 'y'},
+            {"yes", nullptr, "run a pack's Lua without asking", 'y'},
             JOBS_OPTION,
-            {0}},
+            {}},
     .run = rerun_run,
 };

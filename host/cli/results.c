@@ -10,7 +10,7 @@ static int print_rows(const Arguments *arguments, OutputRequest request, Error *
     request.trial = arguments->operands.items[1];
     request.detail_size = PAGE_DETAIL_SIZE;
     bool ok = option_count(arguments, "limit", &request.limit, error) &&
-              dataset_open(&dataset, arguments->operands.items[0], NULL, error) &&
+              dataset_open(&dataset, arguments->operands.items[0], nullptr, error) &&
               output_print(&dataset, &request, error);
     return ok ? 0 : -1;
 }
@@ -42,7 +42,7 @@ COMMAND(list) = {
             FILTER_OPTIONS,
             {"status", "STATUS", "only passed, failed, ungraded or error", 0},
             {"limit", "N", "at most this many rows", 0},
-            {0},
+            {},
         },
     .run = run_results,
 };
@@ -53,7 +53,7 @@ COMMAND(show) = {
     .summary = "Print one trial's steps, output and diff",
     .details = "TRIAL is the id of a result row, such as t07, or its number.",
     .group = GROUP_RESULTS,
-    .options = (const Option[]){{"diff", NULL, "only the diff, fit for `git apply`", 0}, {0}},
+    .options = (const Option[]){{"diff", nullptr, "only the diff, fit for `git apply`", 0}, {}},
     .run = run_show,
 };
 
@@ -67,7 +67,7 @@ COMMAND(export) = {
         (const Option[]){
             {"format", "FORMAT", "atif (the default) or your own", 0},
             FILTER_OPTIONS,
-            {0},
+            {},
         },
     .run = run_export,
 };

@@ -6,8 +6,7 @@
 
 #include <inttypes.h>
 
-#define FILE_OPTION                                                                                \
-    { "file", "FILE", "the experiment, if it has moved", 0 }
+#define FILE_OPTION {"file", "FILE", "the experiment, if it has moved", 0}
 
 /* Takes the journal's lock, and only then reads run.json, which nobody else can change now. */
 static cJSON *open_run(const Arguments *arguments, Run *run, Error *error) {
@@ -15,7 +14,7 @@ static cJSON *open_run(const Arguments *arguments, Run *run, Error *error) {
     AUTO_JSON *is_run = run_folder_read_plan(folder, error);
     return is_run && writer_reopen(&run->writer, folder, error)
                ? run_folder_read_plan(folder, error)
-               : NULL;
+               : nullptr;
 }
 
 static bool is_error(const Run *run, const Row *row) {
@@ -35,7 +34,7 @@ static int resume_run(const Arguments *arguments, Error *error) {
     const char *folder = arguments->operands.items[0];
     AUTO_PLAN plan = {.allow_drift = option_given(arguments, "allow-drift")};
     AUTO_RUN run = {.plan = &plan};
-    AUTO_RESULTS results = {0};
+    AUTO_RESULTS results = {};
     AUTO_JSON *recorded = open_run(arguments, &run, error);
     const char *edited = run_find_edited_source(recorded);
     if (edited)
@@ -43,9 +42,9 @@ static int resume_run(const Arguments *arguments, Error *error) {
                    "trialbox: %s has changed since, and this goes on with the run's own copy; "
                    "`trialbox extend %s` reads it as it is now\n",
                    edited, folder);
-    if (!recorded || !plan_reopen(&plan, folder, recorded, NULL, error) ||
+    if (!recorded || !plan_reopen(&plan, folder, recorded, nullptr, error) ||
         !pin_and_tell(&plan, error) || !save_if_changed(&plan, folder, recorded, error) ||
-        !run_take_up(&run, &results, option_given(arguments, "retry-errors") ? is_error : NULL,
+        !run_take_up(&run, &results, option_given(arguments, "retry-errors") ? is_error : nullptr,
                      error))
         return -1;
     return run_and_sum_up(arguments, &run, recorded, error);
@@ -55,7 +54,7 @@ static bool open_edited(const Arguments *arguments, Plan *plan, cJSON *recorded,
                         Error *error) {
     AUTO_FREE char *file =
         copy_text(option_text(arguments, "file", json_text(recorded, "file", "")));
-    AUTO_JSON *filter = grows ? read_filter(arguments, error) : NULL;
+    AUTO_JSON *filter = grows ? read_filter(arguments, error) : nullptr;
     if (grows && !filter)
         return false;
     if (json_get(filter, "trials") &&
@@ -72,13 +71,14 @@ static int extend_run(const Arguments *arguments, Error *error) {
     const char *folder = arguments->operands.items[0];
     AUTO_PLAN plan = {.allow_drift = option_given(arguments, "allow-drift")};
     AUTO_RUN run = {.plan = &plan};
-    AUTO_REMOTE remote = {0};
-    AUTO_JSON *redone = NULL;
+    AUTO_REMOTE remote = {};
+    AUTO_JSON *redone = nullptr;
     AUTO_JSON *recorded = open_run(arguments, &run, error);
     bool prove;
     if (json_get(recorded, "replay"))
         error_set(error, "%s is a replay, and has no replies for other trials", folder);
-    if (!recorded || json_get(recorded, "replay") || !summary_check_rate(arguments, NULL, error) ||
+    if (!recorded || json_get(recorded, "replay") ||
+        !summary_check_rate(arguments, nullptr, error) ||
         !open_edited(arguments, &plan, recorded, true, error) ||
         !extend_check(&plan, folder, option_given(arguments, "redo"), &redone, error))
         return -1;
@@ -91,9 +91,9 @@ static int extend_run(const Arguments *arguments, Error *error) {
 }
 
 static int regrade_run(const Arguments *arguments, Error *error) {
-    AUTO_PLAN plan = {0};
+    AUTO_PLAN plan = {};
     AUTO_RUN run = {.plan = &plan};
-    AUTO_RESULTS results = {0};
+    AUTO_RESULTS results = {};
     AUTO_JSON *recorded = open_run(arguments, &run, error);
     if (!recorded || !open_edited(arguments, &plan, recorded, false, error) ||
         !regrade_prepare(&run, recorded, &results, error))
@@ -118,8 +118,9 @@ COMMAND(resume) = {
                                 TARGET_OPTIONS,
                                 BUDGET_OPTION,
                                 DRIFT_OPTION,
-                                {"retry-errors", NULL, "also run again those that were errors", 0},
-                                {0}},
+                                {"retry-errors", nullptr, "also run again those that were errors",
+                                 0},
+                                {}},
     .run = resume_run,
 };
 
@@ -131,7 +132,7 @@ COMMAND(extend) = {
                "and names the key. Filters choose among what is added.",
     .group = GROUP_RUN,
     .options = (const Option[]){FILE_OPTION,
-                                {"redo", NULL,
+                                {"redo", nullptr,
                                  "run the trials that have changed again; both are kept", 0},
                                 JOBS_OPTION,
                                 SELECTION_OPTIONS,
@@ -140,7 +141,7 @@ COMMAND(extend) = {
                                 DRIFT_OPTION,
                                 FAIL_UNDER_OPTION,
                                 NO_SOLVE_OPTION,
-                                {0}},
+                                {}},
     .run = extend_run,
 };
 
@@ -150,6 +151,6 @@ COMMAND(regrade) = {
     .summary = "Grade a run's recorded changes again, with the verifiers as they are now",
     .details = "No agent runs, and the earlier grades are kept.",
     .group = GROUP_RUN,
-    .options = (const Option[]){JOBS_OPTION, FILE_OPTION, {0}},
+    .options = (const Option[]){JOBS_OPTION, FILE_OPTION, {}},
     .run = regrade_run,
 };

@@ -6,7 +6,7 @@
 /* The policy is read only to find the store, so a user whom it now refuses can still delete. */
 static int remove_runs(const Arguments *arguments, Error *error) {
     const Strings *experiments = option_values(arguments, "experiment");
-    AUTO_POLICY_FILE file = {0};
+    AUTO_POLICY_FILE file = {};
     AUTO_DELETION deletion = {.local_only = option_given(arguments, "only-here")};
     if (!arguments->operands.count && !experiments->count)
         return fail_as(-1, error, "name a run's folder, or an experiment with --experiment");
@@ -32,8 +32,8 @@ COMMAND(rm) = {
     .group = GROUP_RESULTS,
     .options = (const Option[]){{"experiment", "NAME",
                                  "all runs of the experiment with this name or file", 'e'},
-                                {"only-here", NULL, "leave what other machines hold of them", 0},
-                                {"dry-run", NULL, "only say what would go", 'n'},
-                                {0}},
+                                {"only-here", nullptr, "leave what other machines hold of them", 0},
+                                {"dry-run", nullptr, "only say what would go", 'n'},
+                                {}},
     .run = remove_runs,
 };

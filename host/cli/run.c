@@ -48,7 +48,7 @@ bool open_experiment(const Arguments *arguments, Plan *plan, Error *error) {
 static char *default_folder(const char *name) {
     char stamp[32];
     struct tm parts;
-    strftime(stamp, sizeof stamp, "%Y%m%d-%H%M%S", localtime_r(&(time_t){time(NULL)}, &parts));
+    strftime(stamp, sizeof stamp, "%Y%m%d-%H%M%S", localtime_r(&(time_t){time(nullptr)}, &parts));
     AUTO_FREE char *plain = format_text("%.60s", name);
     for (char *c = plain; *c; c++)
         if (!isalnum((unsigned char)*c) && *c != '_')
@@ -72,13 +72,14 @@ bool prepare_to_spend(const Arguments *arguments, Run *run, const Remote *remote
 }
 
 static int run_experiment(const Arguments *arguments, Error *error) {
-    AUTO_PLAN plan = {0};
+    AUTO_PLAN plan = {};
     AUTO_RUN run = {.plan = &plan};
-    AUTO_REMOTE remote = {0};
+    AUTO_REMOTE remote = {};
     bool prove;
     if (!option_count(arguments, "jobs", &run.jobs, error) ||
-        !summary_check_rate(arguments, NULL, error) || !open_experiment(arguments, &plan, error) ||
-        !choose_target(arguments, &run, NULL, &remote, error) ||
+        !summary_check_rate(arguments, nullptr, error) ||
+        !open_experiment(arguments, &plan, error) ||
+        !choose_target(arguments, &run, nullptr, &remote, error) ||
         !prepare_to_spend(arguments, &run, &remote, &prove, error))
         return -1;
     AUTO_FREE char *fallback = default_folder(plan.name);
@@ -94,8 +95,8 @@ static bool check_experiment(const Arguments *arguments, Error *error) {
     uint64_t jobs = 0;
     if (!option_count(arguments, "jobs", &jobs, error) || !open_experiment(arguments, &plan, error))
         return false;
-    AUTO_JSON *text = plan_call(&plan, "print", NULL, error);
-    AUTO_JSON *label = run_label(&plan, NULL);
+    AUTO_JSON *text = plan_call(&plan, "print", nullptr, error);
+    AUTO_JSON *label = run_label(&plan, nullptr);
     if (!text)
         return false;
     puts(text->valuestring);
@@ -118,7 +119,7 @@ COMMAND(run) = {
                                 BUDGET_OPTION,
                                 FAIL_UNDER_OPTION,
                                 NO_SOLVE_OPTION,
-                                {0}},
+                                {}},
     .run = run_experiment,
 };
 
@@ -127,10 +128,10 @@ COMMAND(check) = {
     .operands = "FILE",
     .summary = "Validate an experiment and print its plan",
     .group = GROUP_RUN,
-    .options = (const Option[]){{"solve", NULL, "prove that solutions pass and doing nothing fails",
-                                 0},
+    .options = (const Option[]){{"solve", nullptr,
+                                 "prove that solutions pass and doing nothing fails", 0},
                                 JOBS_OPTION,
                                 SELECTION_OPTIONS,
-                                {0}},
+                                {}},
     .act = check_experiment,
 };

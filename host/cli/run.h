@@ -6,33 +6,29 @@
 #include "run/reopen.h"
 
 #define DRIFT_OPTION                                                                               \
-    { "allow-drift", NULL, "go on where the pins can't be held, and drop the label", 0 }
-#define JOBS_OPTION                                                                                \
-    { "jobs", "N", "trials at once (default: as many as there are CPUs for)", 'j' }
+    {"allow-drift", nullptr, "go on where the pins can't be held, and drop the label", 0}
+#define JOBS_OPTION {"jobs", "N", "trials at once (default: as many as there are CPUs for)", 'j'}
 #define BUDGET_OPTION                                                                              \
-    { "budget", "KEY=N", "change the run's budget of calls, tokens or cost; may be repeated", 0 }
-#define CLEAN_OPTION                                                                               \
-    { "clean", NULL, "afterwards remove what other machines hold of the run", 0 }
-#define NO_SOLVE_OPTION                                                                            \
-    { "no-solve", NULL, "spend money without first proving the tasks", 0 }
+    {"budget", "KEY=N", "change the run's budget of calls, tokens or cost; may be repeated", 0}
+#define CLEAN_OPTION {"clean", nullptr, "afterwards remove what other machines hold of the run", 0}
+#define NO_SOLVE_OPTION {"no-solve", nullptr, "spend money without first proving the tasks", 0}
 #define SELECTION_OPTIONS                                                                          \
     {"task", "ID", "only these tasks; a pattern such as 'sort-*' works; may be repeated", 0},      \
         {"tag", "TAG", "only tasks with this tag", 0},                                             \
         {"agent", "ID", "only arms of this agent", 0},                                             \
         {"model", "NAME", "only arms of this model", 0},                                           \
         {"treatment", "ID", "only arms of this treatment", 0},                                     \
-        {"limit", "N", "only the first N tasks", 0}, {                                             \
-        "trials", "N", "repeat each task and arm N times", 0                                       \
-    }
+        {"limit", "N", "only the first N tasks", 0},                                               \
+        {"trials", "N", "repeat each task and arm N times", 0}
 /* For the commands whose trials can go elsewhere. */
 #define TARGET_OPTIONS                                                                             \
     {"on", "TARGET", "where the trials run: local, slurm or ssh://HOST", 0},                       \
         {"partition", "NAME", "Slurm's partition", 0}, {"account", "NAME", "Slurm's account", 0},  \
         {"sbatch", "OPTION", "passed on to sbatch, as in --sbatch=--qos=low; may be repeated", 0}, \
         {"workers", "N", "at most N Slurm jobs, each with -j trials at once (default: 1000)", 0},  \
-        {"detach", NULL, "return once the run has been sent off", 0}, CLEAN_OPTION
+        {"detach", nullptr, "return once the run has been sent off", 0}, CLEAN_OPTION
 
-/* run.c. The SELECTION_OPTIONS, as plan/choose.lua takes them; or NULL. */
+/* run.c. The SELECTION_OPTIONS, as plan/choose.lua takes them; or nullptr. */
 cJSON *read_filter(const Arguments *arguments, Error *error);
 /* Opens and pins the file that is the first operand. */
 bool open_experiment(const Arguments *arguments, Plan *plan, Error *error);
@@ -45,7 +41,7 @@ bool prepare_to_spend(const Arguments *arguments, Run *run, const Remote *remote
                       Error *error);
 
 /* dispatch.c. Applies --budget and chooses the target, before anything is sent. `recorded` is
- * NULL for a run with no folder yet. */
+ * nullptr for a run with no folder yet. */
 bool choose_target(const Arguments *arguments, Run *run, const cJSON *recorded, Remote *remote,
                    Error *error);
 /* Runs the trials at that target, and prints the closing table and label. With `prove`, a remote

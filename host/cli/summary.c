@@ -7,10 +7,10 @@
 #include <math.h>
 
 static bool print_spending(const char *folder, Error *error) {
-    AUTO_STRINGS entries = {0};
+    AUTO_STRINGS entries = {};
     if (!spending_read(folder, &entries, error))
         return false;
-    Spent spent = spending_sum(&entries, NULL);
+    Spent spent = spending_sum(&entries, nullptr);
     if (!spent.calls)
         return true;
     printf("\nspent in all: %.0f calls, %.0f tokens", spent.calls, spent.tokens);
@@ -21,9 +21,9 @@ static bool print_spending(const char *folder, Error *error) {
 }
 
 bool summary_print(const char *folder, const char *unfinished, Error *error) {
-    AUTO_DATASET dataset = {0};
+    AUTO_DATASET dataset = {};
     putchar('\n');
-    if (!dataset_open(&dataset, folder, NULL, error) ||
+    if (!dataset_open(&dataset, folder, nullptr, error) ||
         !output_print(&dataset, &(OutputRequest){.built_in = "brief"}, error) ||
         !print_spending(folder, error))
         return false;
@@ -33,15 +33,15 @@ bool summary_print(const char *folder, const char *unfinished, Error *error) {
 }
 
 bool summary_check_dataset(const Arguments *arguments, Dataset *dataset, Error *error) {
-    const char *text = option_text(arguments, "fail-under", NULL);
-    AUTO_JSON *rate = text ? cJSON_CreateString(text) : NULL;
+    const char *text = option_text(arguments, "fail-under", nullptr);
+    AUTO_JSON *rate = text ? cJSON_CreateString(text) : nullptr;
     OutputRequest request = {.built_in = "fail_under", .input = rate};
     return !rate || output_print(dataset, &request, error);
 }
 
 bool summary_check_rate(const Arguments *arguments, const char *folder, Error *error) {
-    AUTO_DATASET dataset = {0};
+    AUTO_DATASET dataset = {};
     return !option_given(arguments, "fail-under") ||
-           ((!folder || dataset_open(&dataset, folder, NULL, error)) &&
+           ((!folder || dataset_open(&dataset, folder, nullptr, error)) &&
             summary_check_dataset(arguments, &dataset, error));
 }

@@ -3,7 +3,7 @@
 
 #include "util/buffer.h"
 
-/* Output comes in pieces, which may end within a character or a sequence. Starts as {0}. */
+/* Output comes in pieces, which may end within a character or a sequence. Starts as {}. */
 typedef struct {
     Buffer pending;
     bool in_string;

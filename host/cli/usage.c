@@ -26,7 +26,7 @@ static cJSON *describe_user(const Policy *policy, const Records *records, uid_t 
     Error refused;
     if (site_for(policy, &user, &site, &refused))
         json_set_number(row, "rule", (double)site.rule_number);
-    Amounts held = {0};
+    Amounts held = {};
     for (size_t i = 0; i < records->count; i++) {
         const Record *record = &records->items[i];
         if (record->uid == uid && record->state == SLOT_WAITING)
@@ -56,9 +56,9 @@ static bool find_users(const Policy *policy, const Records *records, Strings *ui
 }
 
 static int run_usage(const Arguments *arguments, Error *error) {
-    AUTO_POLICY_FILE file = {0};
-    AUTO_RECORDS records = {0};
-    AUTO_STRINGS uids = {0};
+    AUTO_POLICY_FILE file = {};
+    AUTO_RECORDS records = {};
+    AUTO_STRINGS uids = {};
     if (!policy_file_read(POLICY_PATH, &file, error) || !records_read(&records, error) ||
         !find_users(&file.policy, &records, &uids, error))
         return -1;
@@ -77,6 +77,6 @@ COMMAND(usage) = {
     .summary = "Show what you hold now, beside your totals; for root, each user",
     .details = "Each OF is the lowest of the user's total, their rule's pool and the site's total.",
     .group = GROUP_SITE,
-    .options = (const Option[]){LISTING_FORMAT, {0}},
+    .options = (const Option[]){LISTING_FORMAT, {}},
     .run = run_usage,
 };

@@ -7,8 +7,8 @@
 static int watch_run(const Arguments *arguments, Error *error) {
     const char *folder = arguments->operands.items[0];
     AUTO_JSON *recorded = run_folder_read_plan(folder, error);
-    AUTO_REMOTE remote = {0};
-    return recorded && summary_check_rate(arguments, NULL, error) &&
+    AUTO_REMOTE remote = {};
+    return recorded && summary_check_rate(arguments, nullptr, error) &&
                    remote_attach(&remote, folder, error)
                ? watch_and_sum_up(arguments, folder, &remote, error)
                : -1;
@@ -17,8 +17,8 @@ static int watch_run(const Arguments *arguments, Error *error) {
 static bool cancel_run(const Arguments *arguments, Error *error) {
     const char *folder = arguments->operands.items[0];
     AUTO_JSON *recorded = run_folder_read_plan(folder, error);
-    AUTO_REMOTE remote = {0};
-    AUTO_RESULTS results = {0};
+    AUTO_REMOTE remote = {};
+    AUTO_RESULTS results = {};
     if (!recorded || !remote_attach(&remote, folder, error))
         return false;
     if (!remote.job_spec && writer_is_open(folder))
@@ -38,7 +38,7 @@ COMMAND(watch) = {
     .summary = "Show a run as it goes, and bring back its results",
     .details = "Ctrl-C ends only the view. Otherwise it exits as `run` would have.",
     .group = GROUP_RUN,
-    .options = (const Option[]){CLEAN_OPTION, FAIL_UNDER_OPTION, {0}},
+    .options = (const Option[]){CLEAN_OPTION, FAIL_UNDER_OPTION, {}},
     .run = watch_run,
 };
 
@@ -49,7 +49,8 @@ COMMAND(cancel) = {
     .details = "Finished trials are kept, and `resume` runs the others.",
     .group = GROUP_RUN,
     .options = (const Option[]){CLEAN_OPTION,
-                                {"abandon", NULL, "give up on machines that can't be reached", 0},
-                                {0}},
+                                {"abandon", nullptr, "give up on machines that can't be reached",
+                                 0},
+                                {}},
     .act = cancel_run,
 };

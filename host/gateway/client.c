@@ -81,7 +81,7 @@ GatewayConnection *gateway_open(const cJSON *config, const int *listeners, size_
                                 Error *error) {
     int ends[2], fds[LISTENERS_MAX + 1];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return fail_errno_as(NULL, error, "can't reach the gateway");
+        return fail_errno_as(nullptr, error, "can't reach the gateway");
     GatewayConnection *connection = allocate(1, sizeof *connection);
     *connection = (GatewayConnection){.wire.fd = ends[0], .owner = fiber_current()};
     fiber_start(watch, connection);
@@ -98,7 +98,7 @@ GatewayConnection *gateway_open(const cJSON *config, const int *listeners, size_
         error_set(error, "%s", json_text(event, "text", "cancelled"));
     }
     gateway_free(&connection);
-    return NULL;
+    return nullptr;
 }
 
 cJSON *gateway_next(GatewayConnection *connection) {
@@ -135,5 +135,5 @@ void gateway_free(GatewayConnection **connection) {
     (*connection)->freed = true;
     if ((*connection)->watcher)
         fiber_wake((*connection)->watcher);
-    *connection = NULL;
+    *connection = nullptr;
 }

@@ -11,7 +11,7 @@ typedef struct GatewayConnection GatewayConnection;
  * calling fiber is woken whenever an event comes. */
 GatewayConnection *gateway_open(const cJSON *config, const int *listeners, size_t count,
                                 Error *error);
-/* The next event, for the caller to free, or NULL. It does not wait. If the gateway dies, that
+/* The next event, for the caller to free, or nullptr. It does not wait. If the gateway dies, that
  * gives a "fault" and a "closed". */
 cJSON *gateway_next(GatewayConnection *connection);
 /* The same, but waits until the deadline or a cancel. */

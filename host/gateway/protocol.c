@@ -43,7 +43,7 @@ cJSON *wire_next(Wire *wire) {
     const char *end = memchr(text + wire->searched, '\n', wire->incoming.length - wire->searched);
     wire->searched = end ? (size_t)(end + 1 - text) : wire->incoming.length;
     if (!end)
-        return NULL;
+        return nullptr;
     wire->consumed = wire->searched;
     cJSON *message = json_parse(line, (size_t)(end - line), IGNORED);
     wire->ended |= !message;
@@ -61,7 +61,7 @@ void wire_close(Wire *wire) {
 }
 
 bool wire_send_descriptors(int socket, const int *fds, size_t count) {
-    Rights rights = {.room = {0}};
+    Rights rights = {.room = {}};
     rights.header.cmsg_len = CMSG_LEN(count * sizeof(int));
     rights.header.cmsg_level = SOL_SOCKET;
     rights.header.cmsg_type = SCM_RIGHTS;

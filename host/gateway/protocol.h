@@ -45,7 +45,7 @@ typedef struct {
 /* None of these waits. What can't be sent yet stays for the next wire_exchange. */
 void wire_send(Wire *wire, const cJSON *message);
 void wire_exchange(Wire *wire);
-cJSON *wire_next(Wire *wire); /* NULL until a whole line has come */
+cJSON *wire_next(Wire *wire); /* nullptr until a whole line has come */
 short wire_poll_events(const Wire *wire);
 void wire_close(Wire *wire);
 

@@ -19,7 +19,7 @@ static bool same_gateway(const char *a, const char *b) {
 }
 
 static bool is_later(const char *a, const char *b) {
-    Spent first = {0}, second = {0};
+    Spent first = {}, second = {};
     return parse(a, &first) && parse(b, &second) &&
            first.calls + first.tokens > second.calls + second.tokens;
 }
@@ -30,12 +30,12 @@ bool spending_read(const char *run_folder, Strings *entries, Error *error) {
     if (folder < 0)
         return errno == ENOENT || fail_errno(error, "%s", path);
     AUTO_STRINGS all = *entries;
-    *entries = (Strings){0};
+    *entries = (Strings){};
     if (!folder_list(folder, &all, error))
         return fail_within(error, "%s", path);
     for (size_t i = 0; i < all.count; i++) {
-        char **last = entries->count ? &entries->items[entries->count - 1] : NULL;
-        if (!parse(all.items[i], &(Spent){0}))
+        char **last = entries->count ? &entries->items[entries->count - 1] : nullptr;
+        if (!parse(all.items[i], &(Spent){}))
             continue;
         if (!last || !same_gateway(*last, all.items[i])) {
             strings_add(entries, all.items[i]);
@@ -48,7 +48,7 @@ bool spending_read(const char *run_folder, Strings *entries, Error *error) {
 }
 
 Spent spending_sum(const Strings *entries, const char *except) {
-    Spent sum = {0}, one;
+    Spent sum = {}, one;
     for (size_t i = 0; i < entries->count; i++)
         if (parse(entries->items[i], &one) && !(except && same_gateway(except, entries->items[i])))
             sum = (Spent){sum.calls + one.calls, sum.tokens + one.tokens, sum.cost + one.cost};
@@ -62,7 +62,7 @@ char *spending_entry(const char *gateway_id, const Spent *spent) {
 
 bool spending_write(const char *run_folder, const char *earlier, const char *entry, Error *error) {
     AUTO_FREE char *folder = path_join(run_folder, "spent");
-    AUTO_FREE char *from = earlier ? path_join(folder, earlier) : NULL;
+    AUTO_FREE char *from = earlier ? path_join(folder, earlier) : nullptr;
     AUTO_FREE char *to = path_join(folder, entry);
     if (from && rename(from, to) == 0)
         return true;
@@ -72,15 +72,15 @@ bool spending_write(const char *run_folder, const char *earlier, const char *ent
 }
 
 bool spending_adopt(const char *run_folder, const cJSON *entries, Error *error) {
-    AUTO_STRINGS known = {0};
+    AUTO_STRINGS known = {};
     if (!spending_read(run_folder, &known, error))
         return false;
     JSON_EACH (entry, entries) {
-        const char *earlier = NULL;
-        if (!cJSON_IsString(entry) || !parse(entry->valuestring, &(Spent){0}))
+        const char *earlier = nullptr;
+        if (!cJSON_IsString(entry) || !parse(entry->valuestring, &(Spent){}))
             return fail(error, "its account of the run's spending is damaged");
         for (size_t i = 0; i < known.count && !earlier; i++)
-            earlier = same_gateway(known.items[i], entry->valuestring) ? known.items[i] : NULL;
+            earlier = same_gateway(known.items[i], entry->valuestring) ? known.items[i] : nullptr;
         if ((!earlier || is_later(entry->valuestring, earlier)) &&
             !spending_write(run_folder, earlier, entry->valuestring, error))
             return false;

@@ -22,8 +22,8 @@ static bool measure(WalkEntry *visit, void *context, Error *error) {
 }
 
 static uint64_t stored_size(const Store *store) {
-    AUTO_STRINGS layers = {0};
-    Measuring measuring = {0};
+    AUTO_STRINGS layers = {};
+    Measuring measuring = {};
     Error ignored;
     store_list_used(store, &layers);
     for (size_t i = 0; i < layers.count; i++) {

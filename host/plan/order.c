@@ -38,7 +38,7 @@ static PlannedTrial find_added(PlanSize before, PlanSize now, uint64_t n) {
 /* Each `extend` numbers its trials after all earlier ones, so no id ever changes. */
 PlannedTrial plan_trial(const Plan *plan, uint64_t index) {
     assert(index < plan_total(plan));
-    PlanSize before = {0}, now = plan->size;
+    PlanSize before = {}, now = plan->size;
     for (size_t i = 0; i < plan->earlier_count; i++) {
         if (index < size_total(&plan->earlier_sizes[i])) {
             now = plan->earlier_sizes[i];

@@ -52,7 +52,7 @@ bool plan_draw_id(Plan *plan, Error *error) {
 }
 
 static bool make_layers(Plan *plan, Error *error) {
-    AUTO(layers_free) Layers system = {0};
+    AUTO(layers_free) Layers system = {};
     if (!base_add_system(&plan->store, &system, error))
         return false;
     plan->system_layer = system.items->name;
@@ -78,7 +78,7 @@ bool plan_pin(Plan *plan, Error *error) {
 }
 
 bool plan_pin_digests(Plan *plan, Error *error) {
-    AUTO_JSON *digests = plan_call(plan, "digests", NULL, error);
+    AUTO_JSON *digests = plan_call(plan, "digests", nullptr, error);
     JSON_EACH (digest, digests)
         plan_set_pin(plan, digest->string, digest->valuestring);
     return digests;

@@ -13,7 +13,7 @@ typedef struct {
     Repo repo;        /* if `repo.url` is set. Its filter serves a fixture too. */
     const char *path; /* or this, as written */
     Buffer text;      /* or this */
-    char *at;         /* NULL if left out */
+    char *at;         /* nullptr if left out */
     bool at_folder;   /* `at` was "." or ended with a slash: a file goes into it */
 } Input;
 
@@ -67,7 +67,7 @@ static bool snapshot(const InputPlace *place, const Repo *repo, struct Layer *la
     AUTO_FREE char *url = url_without_secret(repo->url);
     AUTO_FREE char *name =
         format_text("%srepo:%s@%s", place->role, url, repo->ref ? repo->ref : "");
-    AUTO(repo_pin_free) RepoPin pin = {0};
+    AUTO(repo_pin_free) RepoPin pin = {};
     const char *commit = plan_find_pin(plan, name);
     snprintf(pin.commit, sizeof pin.commit, "%s", commit ? commit : "");
     if (!(commit && repo_cache_lookup(&plan->store, repo, &pin, &layer->name)) &&
@@ -94,11 +94,11 @@ static void group_free(Group *group) {
     free(group->parts);
     strings_free(&group->owned);
     buffer_free(&group->name);
-    *group = (Group){0};
+    *group = (Group){};
 }
 
 static bool make_group(Plan *plan, const Group *group, Digest *layer, Error *error) {
-    const char *pinned = group->name.length ? plan_find_pin(plan, group->name.data) : NULL;
+    const char *pinned = group->name.length ? plan_find_pin(plan, group->name.data) : nullptr;
     if (pinned && digest_parse(pinned, layer) && store_has_layer(&plan->store, layer))
         return true;
     if (!fixture_layer(&plan->store, group->parts, group->count, layer, error))
@@ -125,7 +125,7 @@ static bool fail_missing(const char *written, const char *path, Error *error) {
     error_set_errno(error, "%s", written);
     AUTO_FREE char *parent = path_parent(path);
     AUTO_CLOSE int folder = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    AUTO_STRINGS names = {0};
+    AUTO_STRINGS names = {};
     Suggestion suggestion = {.word = path_name(path)};
     Error cause = *error;
     folder_list(folder, &names, error);
@@ -194,7 +194,7 @@ static void name_part(const InputPlace *place, Group *group, const Input *input,
 
 static bool add_fixture(const InputPlace *place, Group *group, const Input *input, Error *error) {
     const Script *script = &place->plan->script;
-    AUTO_FREE char *source = input->path ? path_join(script->folder, input->path) : NULL;
+    AUTO_FREE char *source = input->path ? path_join(script->folder, input->path) : nullptr;
     FixturePart part = {.path = source,
                         .text = &input->text,
                         .filter = &input->repo.filter,
@@ -211,7 +211,7 @@ static bool add_fixture(const InputPlace *place, Group *group, const Input *inpu
     if ((!small || kind != group->kind) && !end_group(place, group, error))
         return false;
     part.at = own(&group->owned, copy_text(at));
-    part.path = source ? own(&group->owned, copy_text(source)) : NULL;
+    part.path = source ? own(&group->owned, copy_text(source)) : nullptr;
     *APPEND(group->parts, group->count) = part;
     group->kind = kind;
     group->last = input;
@@ -221,15 +221,15 @@ static bool add_fixture(const InputPlace *place, Group *group, const Input *inpu
 }
 
 static Input read_input(const cJSON *written) {
-    const char *at = json_text(written, "at", NULL);
+    const char *at = json_text(written, "at", nullptr);
     Input input = {.written = written,
-                   .repo = {.url = (char *)json_text(written, "url", NULL),
-                            .ref = (char *)json_text(written, "ref", NULL),
+                   .repo = {.url = (char *)json_text(written, "url", nullptr),
+                            .ref = (char *)json_text(written, "ref", nullptr),
                             .history = json_flag(written, "history"),
                             .filter = {json_strings(json_get(written, "include")),
                                        json_strings(json_get(written, "exclude"))}},
-                   .path = json_text(written, "path", NULL),
-                   .at = at ? path_clean(at) : NULL,
+                   .path = json_text(written, "path", nullptr),
+                   .at = at ? path_clean(at) : nullptr,
                    .at_folder = at && (!*at || at[strlen(at) - 1] == '/')};
     json_add_bytes(&input.text, json_text(written, "text", ""));
     return input;
@@ -244,7 +244,7 @@ static bool add_input(const InputPlace *place, Group *group, const Input *input,
 
 /* A group points into the inputs before it, so all are kept until the end. */
 bool pin_inputs(const InputPlace *place, const cJSON *list, Error *error) {
-    AUTO(group_free) Group group = {0};
+    AUTO(group_free) Group group = {};
     AUTO_FREE Input *inputs = allocate((size_t)cJSON_GetArraySize(list) + 1, sizeof(Input));
     size_t count = 0;
     bool ok = true;

@@ -17,8 +17,8 @@ static WantedImage want_image(const Plan *plan, const cJSON *base) {
                                        [FROM_DOCKERFILE] = "dockerfile",
                                        [FROM_REGISTRY] = "image",
                                        [FROM_ARCHIVE] = "archive"};
-    ImageSource source = {.context = json_text(base, "context", NULL),
-                          .target = json_text(base, "target", NULL),
+    ImageSource source = {.context = json_text(base, "context", nullptr),
+                          .target = json_text(base, "target", nullptr),
                           .args = json_strings(json_get(base, "args")),
                           .swaps = json_strings(json_get(base, "swap")),
                           .allow = json_strings(json_get(json_get(base, "network"), "allow")),
@@ -69,7 +69,7 @@ bool survey_image(Plan *plan, const cJSON *base, Error *error) {
     const char *name = wanted.pin;
     DiskEstimate *total = &plan->estimate;
     ImageEstimate estimate;
-    if (map_get(&total->seen, name) || find_pinned(plan, name, &(Digest){0}))
+    if (map_get(&total->seen, name) || find_pinned(plan, name, &(Digest){}))
         return true;
     if (!image_estimate(&plan->store, &wanted.source, &estimate, error)) {
         fail_lost(plan, name, "this image", error);
@@ -122,11 +122,12 @@ static bool pin_python_env(Plan *plan, const char *written, bool conda, Rootfs *
             return fail_lost(plan, name, "it", error);
         plan_set_pin(plan, name, layer.hex);
     }
-    return rootfs_add_python_env(rootfs, path, conda, mounted ? NULL : &layer, error);
+    return rootfs_add_python_env(rootfs, path, conda, mounted ? nullptr : &layer, error);
 }
 
 static bool pin_python_envs(Plan *plan, const cJSON *sandbox, Rootfs *rootfs, Error *error) {
-    const char *conda = json_text(sandbox, "conda", NULL), *venv = json_text(sandbox, "venv", NULL);
+    const char *conda = json_text(sandbox, "conda", nullptr),
+               *venv = json_text(sandbox, "venv", nullptr);
     if (conda && !pin_python_env(plan, conda, true, rootfs, error))
         return fail_within(error, "conda");
     return !venv || pin_python_env(plan, venv, false, rootfs, error) || fail_within(error, "venv");
@@ -135,18 +136,18 @@ static bool pin_python_envs(Plan *plan, const cJSON *sandbox, Rootfs *rootfs, Er
 bool pin_rootfs(Plan *plan, const cJSON *start, const Strings *shared, const Layers *system,
                 Rootfs *rootfs, Error *error) {
     const cJSON *sandbox = json_get(start, "sandbox"), *base = json_get(sandbox, "base");
-    AUTO_IMAGE image = {0};
-    RootfsOptions options = {.user = json_flag(sandbox, "root") ? "root"
-                                                                : json_text(sandbox, "user", NULL),
-                             .avoid_root = cJSON_IsFalse(json_get(sandbox, "root")),
-                             .default_user = json_text(base, "default_user", NULL),
-                             .workdir = json_text(sandbox, "workdir", NULL),
-                             .default_workdir = json_text(base, "default_workdir", NULL),
-                             .shared = shared,
-                             .keeps_history = json_flag(base, "keep_history")};
+    AUTO_IMAGE image = {};
+    RootfsOptions options = {
+        .user = json_flag(sandbox, "root") ? "root" : json_text(sandbox, "user", nullptr),
+        .avoid_root = cJSON_IsFalse(json_get(sandbox, "root")),
+        .default_user = json_text(base, "default_user", nullptr),
+        .workdir = json_text(sandbox, "workdir", nullptr),
+        .default_workdir = json_text(base, "default_workdir", nullptr),
+        .shared = shared,
+        .keeps_history = json_flag(base, "keep_history")};
     if (base && !pin_image(plan, base, &image, error))
         return fail_at(plan, base, error);
-    return (rootfs_start(rootfs, &plan->store, system, base ? &image : NULL, &options, error) &&
+    return (rootfs_start(rootfs, &plan->store, system, base ? &image : nullptr, &options, error) &&
             pin_python_envs(plan, sandbox, rootfs, error)) ||
            fail_at(plan, start, error);
 }
@@ -216,7 +217,7 @@ static bool run_work(const Work *work, const Digest *cache_key, Digest *layers, 
     Rootfs *rootfs = work->rootfs;
     if (!rootfs_finish(rootfs,
                        rootfs_is_user(rootfs, &work->account)
-                           ? NULL
+                           ? nullptr
                            : "it runs as another user than the agent (see its `user`)",
                        false, error))
         return false;
@@ -273,7 +274,7 @@ bool pin_setup(Plan *plan, const cJSON *base, const cJSON *setup, Rootfs *rootfs
                  .shared = json_strings(json_get(environment, "shared"))};
     JSON_EACH (command, json_get(setup, "run"))
         *APPEND(work.commands, work.command_count) = json_strings(command);
-    const char *user = json_text(setup, "user", rootfs->on_image ? "root" : NULL);
+    const char *user = json_text(setup, "user", rootfs->on_image ? "root" : nullptr);
     if (!rootfs_find_account(rootfs, user, &work.account, error))
         return fail_at(plan, setup, error);
     strings_set_variable(&work.variables, "DEBIAN_FRONTEND", "noninteractive");

@@ -10,5 +10,5 @@ bool survey_image(Plan *plan, const cJSON *base, Error *error);
 /* Starts the Rootfs of `start.sandbox`. `system` is the system base. */
 bool pin_rootfs(Plan *plan, const cJSON *start, const Strings *shared, const Layers *system,
                 Rootfs *rootfs, Error *error);
-/* Its commands see what the Rootfs has so far. `base` is the sandbox's, or NULL. */
+/* Its commands see what the Rootfs has so far. `base` is the sandbox's, or nullptr. */
 bool pin_setup(Plan *plan, const cJSON *base, const cJSON *setup, Rootfs *rootfs, Error *error);

@@ -21,7 +21,7 @@ static lua_State *push_function(const Plan *plan, const char *name) {
 
 static bool call_protected(lua_State *lua, int arguments, Error *error) {
     void *plugin = fiber_local(); /* whose bounds are not the plan's */
-    fiber_set_local(NULL);
+    fiber_set_local(nullptr);
     int status = lua_pcall(lua, arguments, 1, 0);
     fiber_set_local(plugin);
     if (status == LUA_OK)
@@ -33,7 +33,7 @@ static bool call_protected(lua_State *lua, int arguments, Error *error) {
 
 static cJSON *finish_call(lua_State *lua, int arguments, Error *error) {
     if (!call_protected(lua, arguments, error))
-        return NULL;
+        return nullptr;
     cJSON *result = value_to_plan_json(lua, -1, error);
     lua_pop(lua, 1);
     return result;
@@ -122,7 +122,7 @@ bool plan_load(Plan *plan, const char *path, const char *shown, cJSON *options, 
 }
 
 bool plan_open(Plan *plan, const char *file, cJSON *options, Error *error) {
-    AUTO_FREE char *path = realpath(file, NULL);
+    AUTO_FREE char *path = realpath(file, nullptr);
     if (!path)
         error_set_errno(error, "%s", file);
     else if (is_pack(file))
@@ -153,7 +153,7 @@ void plan_close(Plan *plan) {
     sources_free(&plan->sources);
     map_free(&plan->pins);
     store_close(&plan->store);
-    *plan = (Plan){0};
+    *plan = (Plan){};
 }
 
 bool fail_at(const Plan *plan, const cJSON *table, Error *error) {
@@ -162,7 +162,7 @@ bool fail_at(const Plan *plan, const cJSON *table, Error *error) {
 }
 
 Amounts limits_of(const cJSON *limits) {
-    Amounts amounts = {0};
+    Amounts amounts = {};
     for (Resource resource = MEMORY; resource < RESOURCE_COUNT; resource++)
         amounts.of[resource] = json_count(limits, resource_names[resource]);
     return amounts;
@@ -170,7 +170,7 @@ Amounts limits_of(const cJSON *limits) {
 
 void environment_add_variables(const cJSON *environment, const char *cwd, Strings *variables) {
     json_add_variables(json_get(environment, "env"), variables);
-    AUTO_BUFFER path = {0};
+    AUTO_BUFFER path = {};
     JSON_EACH (entry, json_get(environment, "path")) {
         AUTO_FREE char *folder = path_join(cwd, entry->valuestring);
         buffer_printf(&path, "%s:", folder);
@@ -189,7 +189,7 @@ bool plan_configure_models(const Plan *plan, const char *provider, const cJSON *
     cJSON *use = cJSON_CreateObject();
     json_set_text(use, "provider", provider);
     json_set_copy(use, "models", models);
-    json_set(use, "needs_price", cJSON_CreateBool(json_get(plan->budget, "cost") != NULL));
+    json_set(use, "needs_price", cJSON_CreateBool(json_get(plan->budget, "cost") != nullptr));
     AUTO_JSON *configured = plan_call(plan, "configure_models", use, error);
     json_merge(&config, configured);
     json_set_copy(config, "run_budget", plan->budget);

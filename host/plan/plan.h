@@ -33,7 +33,7 @@ struct Plan {
     PlanSize size;
     PlanSize *earlier_sizes; /* before each `extend`, oldest first */
     size_t earlier_count;
-    cJSON *budget; /* the run's, or NULL */
+    cJSON *budget; /* the run's, or nullptr */
 
     TrialLayers *starts; /* by the `start` of a trial spec */
     size_t start_count;
@@ -64,8 +64,8 @@ bool plan_load(Plan *plan, const char *path, const char *shown, cJSON *options, 
 bool plan_open(Plan *plan, const char *file, cJSON *options, Error *error);
 void plan_close(Plan *plan);
 
-/* Calls a function of plan/init.lua, and takes over `argument`, which may be NULL. The caller frees
- * the result. NULL is an error. It never waits, so any fiber may call it. */
+/* Calls a function of plan/init.lua, and takes over `argument`, which may be nullptr. The caller
+ * frees the result. nullptr is an error. It never waits, so any fiber may call it. */
 cJSON *plan_call(const Plan *plan, const char *name, cJSON *argument, Error *error);
 /* Checks the value at `index` of a plugin's stack as that kind of the schema, and returns it. */
 cJSON *plan_check(const Plan *plan, const char *kind, lua_State *lua, int index, Error *error);
@@ -106,6 +106,6 @@ bool plan_pin(Plan *plan, Error *error);
 bool plan_pin_digests(Plan *plan, Error *error);
 /* Makes a reopened plan that of a new run. */
 bool plan_draw_id(Plan *plan, Error *error);
-/* An input's pin, or NULL. Both also note it as one of the start that is being pinned. */
+/* An input's pin, or nullptr. Both also note it as one of the start that is being pinned. */
 const char *plan_find_pin(const Plan *plan, const char *name);
 void plan_set_pin(Plan *plan, const char *name, const char *value);

@@ -7,7 +7,7 @@ static void sandbox_layout_free(SandboxLayout *layout) {
     free(layout->workspace);
     free(layout->cwd);
     buffer_free(&layout->owners);
-    *layout = (SandboxLayout){0};
+    *layout = (SandboxLayout){};
 }
 
 /* `reason` is set if only a root init can act as that user. */
@@ -26,12 +26,12 @@ static bool add_user(SandboxLayout *layout, Rootfs *rootfs, const char *name, co
 
 static bool add_users(SandboxLayout *layout, Rootfs *rootfs, const cJSON *start,
                       const char **reason, Error *error) {
-    const char *verifier = json_text(json_get(start, "verify"), "user", NULL);
-    if (!add_user(layout, rootfs, NULL, reason, error) ||
+    const char *verifier = json_text(json_get(start, "verify"), "user", nullptr);
+    if (!add_user(layout, rootfs, nullptr, reason, error) ||
         !add_user(layout, rootfs, verifier, reason, error))
         return fail_within(error, "verify.user");
     JSON_EACH (service, json_get(json_get(start, "sandbox"), "services"))
-        if (!add_user(layout, rootfs, json_text(service, "user", NULL), reason, error))
+        if (!add_user(layout, rootfs, json_text(service, "user", nullptr), reason, error))
             return fail_within(error, "the service \"%s\"", json_text(service, "name", ""));
     return true;
 }
@@ -63,12 +63,12 @@ static const SandboxLayout *share(SandboxLayouts *layouts, SandboxLayout *layout
                     digest_of(buffer_text(&layout->owners), layout->owners.length).hex);
     const char *place = map_get(&layouts->places, key);
     if (place)
-        return layouts->items[strtoul(place, NULL, 10)];
+        return layouts->items[strtoul(place, nullptr, 10)];
     AUTO_FREE char *index = format_text("%zu", layouts->count);
     map_set(&layouts->places, key, index);
     SandboxLayout *kept = *APPEND(layouts->items, layouts->count) = allocate(1, sizeof *kept);
     *kept = *layout;
-    *layout = (SandboxLayout){0};
+    *layout = (SandboxLayout){};
     return kept;
 }
 
@@ -86,10 +86,10 @@ const SandboxLayout *sandbox_layout_make(SandboxLayouts *layouts, Rootfs *rootfs
                                           clears || !rootfs->workdir[1]);
     bool prefer_root = verifier && (clears || json_get(verifier, "private") ||
                                     (layout.copies_verifier && rootfs->on_image));
-    const char *reason = NULL;
+    const char *reason = nullptr;
     if (!add_users(&layout, rootfs, start, &reason, error) ||
         !rootfs_finish(rootfs, reason, prefer_root, error))
-        return NULL;
+        return nullptr;
     if ((layout.root = rootfs->root))
         buffer_add(&layout.owners, rootfs->chown_list.data, rootfs->chown_list.length);
     layout.digest = digest_users(&layout, 0, layout.user_count);

@@ -12,7 +12,7 @@
 
 const char *built_in_name(const char *path) {
     return path_within(path, DATA_DIR "/plugins/trialbox") ? path_within(path, DATA_DIR "/plugins")
-                                                           : NULL;
+                                                           : nullptr;
 }
 
 static char *pin_name(const char *path) {
@@ -61,7 +61,7 @@ static bool save(const char *run_folder, const char *name, const Buffer *text, E
 }
 
 bool sources_read_copy(const char *run_folder, const char *digest, Buffer *text, Error *error) {
-    if (!digest_parse(digest, &(Digest){0}))
+    if (!digest_parse(digest, &(Digest){}))
         return fail(error, "its pin is no digest");
     AUTO_FREE char *copy = format_text("%s/sources/%s", run_folder, digest);
     Digest found;
@@ -82,7 +82,7 @@ bool sources_load_late_pins(const char *run_folder, StringMap *pins, Error *erro
 
 static bool save_late_pins(const Sources *sources, Error *error) {
     AUTO_JSON *object = map_to_json(&sources->late);
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     json_print_indented(&text, object);
     return save(sources->saved_in, path_name(LATE_PINS), &text, error);
 }
@@ -158,7 +158,7 @@ static void forget_unsaved(Sources *sources) {
         buffer_free(&sources->unsaved[i].text);
     }
     free(sources->unsaved);
-    sources->unsaved = NULL;
+    sources->unsaved = nullptr;
     sources->unsaved_count = 0;
 }
 
@@ -166,7 +166,7 @@ static void forget_unsaved(Sources *sources) {
 static bool copy_recorded(const Sources *sources, const char *run_folder, Error *error) {
     AUTO_JSON *pins = map_to_json(sources->pins);
     JSON_EACH (pin, pins) {
-        AUTO_BUFFER text = {0};
+        AUTO_BUFFER text = {};
         AUTO_FREE char *copy = format_text("%s/sources/%s", run_folder, pin->valuestring);
         Error lost;
         if (starts_with(pin->string, "source:") && access(copy, F_OK) < 0 &&
@@ -190,7 +190,7 @@ bool sources_save(Sources *sources, const char *run_folder, Error *error) {
     sources->saved_in = copy_text(run_folder);
     /* An `extend` or a `regrade` has read the files anew, and pins the others when they are read.
      */
-    AUTO_MAP earlier = {0};
+    AUTO_MAP earlier = {};
     if (!sources_load_late_pins(run_folder, &earlier, error))
         return false;
     bool same = true;
@@ -214,7 +214,7 @@ bool gunzip(Buffer *bytes, Error *error) {
     gzFile file =
         fd >= 0 && write_all(fd, bytes->data, bytes->length) && lseek(fd, 0, SEEK_SET) == 0
             ? gzdopen(fd, "r")
-            : NULL;
+            : nullptr;
     if (!file) {
         close_descriptor(&fd);
         return fail_errno(error, "can't unpack");

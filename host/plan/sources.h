@@ -8,14 +8,14 @@
 
 typedef struct {
     StringMap *pins;
-    char *recorded;   /* the run folder that pinned files come from, or NULL */
+    char *recorded;   /* the run folder that pinned files come from, or nullptr */
     bool allow_drift; /* a lost copy gives way to the file as it is now */
     char *saved_in;   /* once set, each file goes straight there */
     StringMap late;   /* the pins that plugins have used since then */
     struct Source {
         char *digest;
         Buffer text;
-    } * unsaved;
+    } *unsaved;
     size_t unsaved_count;
 } Sources;
 
@@ -23,7 +23,7 @@ typedef struct {
 bool sources_read(Sources *sources, const char *path, Buffer *text, Error *error);
 /* Call it for each pin that a plugin uses. During a run, it saves that pin in the run's folder. */
 bool sources_note_use(Sources *sources, const char *name, Error *error);
-const char *sources_pin(const Sources *sources, const char *path); /* its digest, or NULL */
+const char *sources_pin(const Sources *sources, const char *path); /* its digest, or nullptr */
 /* Puts a copy of each pinned file into the folder. One that is read later is added, with its pin.
  */
 bool sources_save(Sources *sources, const char *run_folder, Error *error);
@@ -31,7 +31,7 @@ bool sources_save(Sources *sources, const char *run_folder, Error *error);
 bool sources_load_late_pins(const char *run_folder, StringMap *pins, Error *error);
 /* Reads a run's copy of a file, and checks it. */
 bool sources_read_copy(const char *run_folder, const char *digest, Buffer *text, Error *error);
-/* "trialbox/init.lua" for a built-in file's absolute path; else NULL. */
+/* "trialbox/init.lua" for a built-in file's absolute path; else nullptr. */
 const char *built_in_name(const char *path);
 void sources_free(Sources *sources);
 

@@ -17,7 +17,7 @@ typedef struct {
 /* Adds the identities of the layers from `first` on to a text of the object. Lua digests these
  * texts, so that a trial's digest covers the contents of its files. */
 static void add_contents(cJSON *object, const char *key, const Layers *layers, size_t first) {
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     json_add_bytes(&text, json_text(object, key, ""));
     for (size_t i = first; i < layers->count; i++)
         buffer_add(&text, layers->items[i].identity.hex, sizeof(Digest));
@@ -101,7 +101,7 @@ static bool pin_hidden_files(Pinning *pinning, const cJSON *start, Rootfs *rootf
 static void describe_layers(const TrialLayers *layers, cJSON *pinned) {
     const SandboxLayout *layout = layers->layout;
     cJSON *contents = json_get(pinned, "contents");
-    AUTO(layers_free) Layers workspace = {0};
+    AUTO(layers_free) Layers workspace = {};
     for (size_t i = 0; i < layers->start.count; i++)
         if (layers->start.items[i].kind == LAYER_WORK)
             layers_add_as(&workspace, &layers->start.items[i]);
@@ -117,7 +117,7 @@ static void describe_layers(const TrialLayers *layers, cJSON *pinned) {
 
 static bool pin_start(Pinning *pinning, const cJSON *start, cJSON *pinned, Error *error) {
     Plan *plan = pinning->plan;
-    AUTO_ROOTFS rootfs = {0};
+    AUTO_ROOTFS rootfs = {};
     TrialLayers *layers = APPEND(plan->starts, plan->start_count);
     log_step("pinning the task %s", json_text(start, "task", ""));
     if (!pin_sandbox(pinning, start, &rootfs, cJSON_AddObjectToObject(pinned, "contents"), error))
@@ -138,7 +138,7 @@ static bool pin_start(Pinning *pinning, const cJSON *start, cJSON *pinned, Error
 static bool pin_agents(Pinning *pinning, Error *error) {
     Plan *plan = pinning->plan;
     AUTO_ROOTFS nowhere = {.workdir = copy_text("/dev/null")};
-    AUTO_JSON *agents = plan_call(plan, "agent_files", NULL, error);
+    AUTO_JSON *agents = plan_call(plan, "agent_files", nullptr, error);
     JSON_EACH (agent, agents) {
         size_t number = json_count(agent, "number");
         while (plan->agent_count <= number)
@@ -170,7 +170,7 @@ static bool pin_all(Pinning *pinning, Error *error) {
         AUTO_JSON *pinned = cJSON_CreateObject();
         plan->noted_pins = cJSON_AddObjectToObject(pinned, "pins");
         bool done = start && pin_start(pinning, start, pinned, error);
-        plan->noted_pins = NULL;
+        plan->noted_pins = nullptr;
         if (!done)
             return false;
     }

@@ -5,11 +5,12 @@
 
 #include "util/json.h"
 
-/* Moves the folder `files` to the trial's next attempts/ID/N. `row` may be NULL. With neither a row
- * nor a folder, or with a row that is kept already and no folder, there is nothing to keep. */
+/* Moves the folder `files` to the trial's next attempts/ID/N. `row` may be nullptr. With neither a
+ * row nor a folder, or with a row that is kept already and no folder, there is nothing to keep. */
 bool attempt_keep(const char *run_folder, const char *id, const char *files, const cJSON *row,
                   Error *error);
-/* The path within the run's folder of the attempt that has this row, or NULL. The caller frees it.
+/* The path within the run's folder of the attempt that has this row, or nullptr. The caller frees
+ * it.
  */
 char *attempt_find(const char *run_folder, const char *id, const cJSON *row);
 

@@ -19,7 +19,7 @@ static const char *const rewritten_plugins[][2] = {
 
 /* `regrade --file` may have read the experiment from another folder. */
 static const char *find_experiment(const cJSON *pins, const char *file) {
-    const char *found = NULL;
+    const char *found = nullptr;
     JSON_EACH (pin, pins) {
         const char *path = starts_with(pin->string, "source:") ? strchr(pin->string, ':') + 1 : "";
         if (same_text(path, file) || (!found && same_text(path_name(path), path_name(file))))
@@ -36,15 +36,15 @@ static void take_latest_grade(cJSON *plan) {
     const cJSON *pins =
         json_get(cJSON_GetArrayItem(regrades, cJSON_GetArraySize(regrades) - 1), "pins");
     const char *file =
-        cJSON_IsObject(pins) ? find_experiment(pins, json_text(plan, "file", "")) : NULL;
+        cJSON_IsObject(pins) ? find_experiment(pins, json_text(plan, "file", "")) : nullptr;
     if (!file || !cJSON_IsObject(regrades->child))
         return;
     json_set_text(plan, "file", file);
     json_set_copy(regrades->child, "earlier_pins", json_get(plan, "pins"));
     json_set_copy(plan, "pins", pins);
-    JSON_EACH (pin, cJSON_IsArray(layers) ? pins : NULL)
+    JSON_EACH (pin, cJSON_IsArray(layers) ? pins : nullptr)
         if (strstr(pin->string, "-fixture:") &&
-            digest_parse(json_text(pins, pin->string, ""), &(Digest){0}))
+            digest_parse(json_text(pins, pin->string, ""), &(Digest){}))
             cJSON_AddItemToArray(layers, cJSON_CreateString(pin->valuestring));
 }
 

@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-const char *const STATUS_NAMES[] = {"passed", "failed", "ungraded", "error", NULL};
+const char *const STATUS_NAMES[] = {"passed", "failed", "ungraded", "error", nullptr};
 
 /* Our own rows start with their id, which saves parsing each twice. */
 static bool read_leading_id(const char *line, uint64_t total, uint64_t *index) {
@@ -24,7 +24,7 @@ static bool note_place(Results *results, const char *line, size_t length, Error 
     uint64_t index;
     if (length > ROW_SIZE_MAX)
         return fail(error, "a row is larger than the limit of %d bytes", ROW_SIZE_MAX);
-    AUTO_JSON *row = NULL;
+    AUTO_JSON *row = nullptr;
     if (!read_leading_id(line, results->total, &index) ||
         (results->redone && results->redone[index])) {
         if (!(row = json_parse(line, length, error)))
@@ -124,7 +124,7 @@ void results_close(Results *results) {
     json_free(&results->job_spec);
     shards_free(&results->shards);
     close_file(&results->shard_rows);
-    *results = (Results){0};
+    *results = (Results){};
 }
 
 bool results_find(const Results *results, const char *id, uint64_t *index, Error *error) {
@@ -185,10 +185,10 @@ static bool open_trial_folder(const char *run_folder, const char *relative, Tria
 /* While a trial is run again, the attempt whose row still counts is among the earlier ones. */
 static char *find_moved(const Results *results, uint64_t index, const char *id) {
     AUTO_FREE char *attempts = format_text("%s/attempts/%s", results->folder, id);
-    AUTO(row_free) Row row = {0};
+    AUTO(row_free) Row row = {};
     return access(attempts, F_OK) == 0 && results_read(results, index, &row, IGNORED)
                ? attempt_find(results->folder, id, row.json)
-               : NULL;
+               : nullptr;
 }
 
 bool trial_folder_open(const Results *results, uint64_t index, TrialFolder *folder, Error *error) {
@@ -198,14 +198,14 @@ bool trial_folder_open(const Results *results, uint64_t index, TrialFolder *fold
     uint32_t shard = results->places[index].shard;
     AUTO_FREE char *unsettled =
         shard ? shard_path(".", results->job_spec, results->shards.items[shard - 1], settled)
-              : NULL;
+              : nullptr;
     return (!shard || open_trial_folder(results->folder, unsettled, folder, error)) &&
            (folder->fd >= 0 || open_trial_folder(results->folder, settled, folder, error));
 }
 
 bool trial_file_open(const TrialFolder *folder, const char *name, FILE **file, uint64_t *size,
                      Error *error) {
-    *file = NULL;
+    *file = nullptr;
     *size = 0;
     if (folder->fd < 0)
         return true;

@@ -11,7 +11,7 @@
 
 typedef enum { STATUS_PASSED, STATUS_FAILED, STATUS_UNGRADED, STATUS_ERROR, STATUS_COUNT } Status;
 
-extern const char *const STATUS_NAMES[]; /* ends with NULL */
+extern const char *const STATUS_NAMES[]; /* ends with nullptr */
 
 typedef struct {
     uint64_t offset;
@@ -25,12 +25,12 @@ typedef struct {
     uint64_t total, finished;
     RowPlace *places;
     /* For each trial, the last `extend --redo` that named it, before which its rows no longer
-     * count. NULL if there was none. */
+     * count. nullptr if there was none. */
     uint32_t *redone;
     uint32_t line_count;
     uint64_t journal_size;
     FILE *journal;
-    cJSON *job_spec; /* NULL unless it is under way elsewhere */
+    cJSON *job_spec; /* nullptr unless it is under way elsewhere */
     Shards shards;
     FILE *shard_rows; /* a copy, since shards go when their round ends */
 } Results;
@@ -42,7 +42,7 @@ typedef struct {
     Buffer line;
 } Row;
 
-/* `results` starts as {0}, and is to be closed after a failure too. */
+/* `results` starts as {}, and is to be closed after a failure too. */
 bool results_open(const char *folder, Results *results, Error *error);
 void results_close(Results *results);
 
@@ -59,7 +59,7 @@ uint64_t results_next(const Results *results, uint64_t index);
     for (uint64_t index = results_next(results, 0); (index) < (results)->total;                    \
          (index) = results_next(results, (index) + 1))
 
-/* `row` starts as {0} and may be read into again and again. */
+/* `row` starts as {} and may be read into again and again. */
 bool results_read(const Results *results, uint64_t index, Row *row, Error *error);
 void row_free(Row *row);
 
@@ -72,7 +72,7 @@ typedef struct {
 
 /* `folder` starts as {.fd = -1}, and is to be closed after a failure too. */
 bool trial_folder_open(const Results *results, uint64_t index, TrialFolder *folder, Error *error);
-/* A file that is not there leaves `*file` NULL and `*size` 0, and is no error. */
+/* A file that is not there leaves `*file` nullptr and `*size` 0, and is no error. */
 bool trial_file_open(const TrialFolder *folder, const char *name, FILE **file, uint64_t *size,
                      Error *error);
 void trial_folder_close(TrialFolder *folder);

@@ -23,7 +23,7 @@ static cJSON *read_plan_as_stored(const char *folder, Error *error) {
     else
         error_set(error, "%s is not a run's folder: its run.json has no format", folder);
     json_free(&plan);
-    return NULL;
+    return nullptr;
 }
 
 cJSON *run_folder_read_plan(const char *folder, Error *error) {
@@ -79,7 +79,7 @@ static bool copy_tasks(FILE *out, void *folder, Error *error) {
 bool run_folder_write_plan(const char *folder, const cJSON *plan, Error *error) {
     AUTO_FREE char *path = path_join(folder, "run.json");
     AUTO_FREE char *tasks = path_join(folder, TASKS_FILE);
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     json_print_indented(&text, plan);
     if (text.length > PLAN_SIZE_MAX)
         return fail(error, "the run's ids, tags and pins would take more than 4 GiB");
@@ -100,7 +100,7 @@ bool trial_id_parse(const char *id, uint64_t total, uint64_t *index) {
 }
 
 char *trial_id_format(uint64_t index, uint64_t first_total) {
-    return format_text("t%0*" PRIu64, snprintf(NULL, 0, "%" PRIu64, first_total), index + 1);
+    return format_text("t%0*" PRIu64, snprintf(nullptr, 0, "%" PRIu64, first_total), index + 1);
 }
 
 char *run_folder_trial_path(const char *folder, const char *id, const char *name) {

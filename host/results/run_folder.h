@@ -8,7 +8,7 @@
 #define RUN_FORMAT 2
 #define ROW_SIZE_MAX (4 << 20)
 
-/* Returns run.json, or NULL if this is not a run that we can read. */
+/* Returns run.json, or nullptr if this is not a run that we can read. */
 cJSON *run_folder_read_plan(const char *folder, Error *error);
 
 /* Shows each task's line of tasks.jsonl, with its `id` and its `meta`. One is in memory at a time.

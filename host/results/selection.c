@@ -15,7 +15,7 @@ static void list_known(StringMap *known, const cJSON *plan, SelectionKey key) {
         map_set(known, STATUS_NAMES[status], "");
     JSON_EACH (item, json_get(plan, key == BY_TASK || key == BY_TAG ? "tasks" : "arms")) {
         add_known(known, json_get(item, key == BY_TASK ? "id" : SELECTION_KEYS[key]));
-        JSON_EACH (tag, key == BY_TAG ? json_get(item, "tags") : NULL)
+        JSON_EACH (tag, key == BY_TAG ? json_get(item, "tags") : nullptr)
             add_known(known, tag);
     }
 }
@@ -29,7 +29,7 @@ static void find_tagged_tasks(Selection *selection, const cJSON *plan) {
 
 static bool prepare_key(Selection *selection, const cJSON *plan, SelectionKey key, Error *error) {
     const Strings *values = &selection->asked[key];
-    AUTO_MAP known = {0};
+    AUTO_MAP known = {};
     if (!values->count)
         return true;
     selection->narrows = true;
@@ -67,7 +67,7 @@ bool selection_keeps_task(const Selection *selection, const char *id) {
 
 bool selection_keeps_arm(const Selection *selection, const cJSON *arm) {
     for (SelectionKey key = BY_AGENT; key <= BY_TREATMENT; key++)
-        if (!keeps_value(selection, key, json_text(arm, SELECTION_KEYS[key], NULL)))
+        if (!keeps_value(selection, key, json_text(arm, SELECTION_KEYS[key], nullptr)))
             return false;
     return true;
 }
@@ -75,9 +75,9 @@ bool selection_keeps_arm(const Selection *selection, const cJSON *arm) {
 bool selection_keeps(const Selection *selection, const cJSON *row) {
     if (!selection->narrows)
         return true;
-    return selection_keeps_task(selection, json_text(row, "task", NULL)) &&
+    return selection_keeps_task(selection, json_text(row, "task", nullptr)) &&
            selection_keeps_arm(selection, row) &&
-           keeps_value(selection, BY_STATUS, json_text(row, "status", NULL));
+           keeps_value(selection, BY_STATUS, json_text(row, "status", nullptr));
 }
 
 void selection_free(Selection *selection) {

@@ -17,7 +17,7 @@ typedef enum {
 
 extern const char *const SELECTION_KEYS[BY_COUNT];
 
-/* Starts as {0}, which keeps everything. */
+/* Starts as {}, which keeps everything. */
 typedef struct {
     Strings asked[BY_COUNT];    /* the caller's */
     StringMap wanted[BY_COUNT]; /* the same as keys, each with an empty value */

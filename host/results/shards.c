@@ -27,10 +27,10 @@ static bool is_gone(int failure) {
 
 /* A file that is replaced while it is read goes stale on NFS. */
 bool json_read_fresh(const char *path, cJSON **json, Error *error) {
-    *json = NULL;
+    *json = nullptr;
     for (int tries = 0; tries < 3; tries++) {
         AUTO_CLOSE int fd = open_fresh(path);
-        AUTO_BUFFER text = {0};
+        AUTO_BUFFER text = {};
         if (fd < 0)
             return is_gone(errno) || fail_errno(error, "%s", path);
         if (file_read_descriptor(fd, JSON_SIZE_MAX, &text, error)) {
@@ -88,7 +88,7 @@ static int compare_shards(const void *left, const void *right) {
 bool shards_list(const char *run_folder, const cJSON *job_spec, Shards *shards, Error *error) {
     AUTO_FREE char *path = round_path(run_folder, job_spec, "");
     AUTO_CLOSE int folder = open_fresh(path);
-    AUTO_STRINGS names = {0};
+    AUTO_STRINGS names = {};
     if (folder < 0)
         return is_gone(errno) || fail_errno(error, "%s", path);
     if (!folder_list(folder, &names, error))
@@ -108,7 +108,7 @@ bool shards_list(const char *run_folder, const cJSON *job_spec, Shards *shards, 
 
 void shards_free(Shards *shards) {
     free(shards->items);
-    *shards = (Shards){0};
+    *shards = (Shards){};
 }
 
 bool row_is_valid(const cJSON *row, uint64_t total, uint64_t *index) {

@@ -15,7 +15,7 @@
 
 /* Opens a file to read as it is now, whatever an NFS client has cached. Sets errno. */
 int open_fresh(const char *path);
-/* These two leave NULL, which is no error, if the file is not there. */
+/* These two leave nullptr, which is no error, if the file is not there. */
 bool json_read_fresh(const char *path, cJSON **json, Error *error);
 bool job_spec_read(const char *run_folder, cJSON **job_spec, Error *error);
 bool job_spec_is_valid(const cJSON *job_spec, Error *error);

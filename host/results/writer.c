@@ -25,12 +25,12 @@ static void *flush_in_batches(void *context) {
     RunWriter *writer = context;
     pthread_mutex_lock(&writer->lock);
     for (bool last = false; !last;) {
-        struct timespec until = {time(NULL) + 1, 0};
+        struct timespec until = {time(nullptr) + 1, 0};
         if (!writer->ending)
             pthread_cond_timedwait(&writer->changed, &writer->lock, &until);
         last = writer->ending;
         AUTO_STRINGS batch = writer->unflushed;
-        writer->unflushed = (Strings){0};
+        writer->unflushed = (Strings){};
         pthread_mutex_unlock(&writer->lock);
         int failure = flush_files(&batch);
         if (!failure && fdatasync(writer->journal) < 0)
@@ -39,7 +39,7 @@ static void *flush_in_batches(void *context) {
         writer->flush_errno = writer->flush_errno ? writer->flush_errno : failure;
     }
     pthread_mutex_unlock(&writer->lock);
-    return NULL;
+    return nullptr;
 }
 
 static bool start(RunWriter *writer, const char *folder, int flags, bool *busy, Error *error) {
@@ -65,7 +65,7 @@ bool writer_create(RunWriter *writer, const char *folder, Error *error) {
     if (!folder_make_all(parent, 0777, error) || !folder_make_all(clean, 0700, error))
         return false;
     AUTO_CLOSE int fd = open(clean, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    AUTO_STRINGS names = {0};
+    AUTO_STRINGS names = {};
     if (fd < 0 || !folder_list(fd, &names, error))
         return fail_errno(error, "%s", clean);
     if (strings_contain(&names, "run.json"))
@@ -97,7 +97,7 @@ bool writer_join(RunWriter *writer, const char *folder, bool *busy, Error *error
 }
 
 bool writer_reopen(RunWriter *writer, const char *folder, Error *error) {
-    AUTO_JSON *job_spec = NULL;
+    AUTO_JSON *job_spec = nullptr;
     bool busy;
     if (!writer_join(writer, folder, &busy, error) || !job_spec_read(folder, &job_spec, error))
         return false;
@@ -116,7 +116,7 @@ bool writer_is_open(const char *folder) {
 typedef struct {
     RunWriter *writer;
     const Strings *files;
-    char *folder; /* to make first, or NULL */
+    char *folder; /* to make first, or nullptr */
     Buffer line;
 } Addition;
 
@@ -137,10 +137,10 @@ static bool append_row(void *context, Error *error) {
 }
 
 bool writer_add_row(RunWriter *writer, const cJSON *row, const Strings *files, Error *error) {
-    AUTO_BUFFER line = {0};
+    AUTO_BUFFER line = {};
     AUTO_FREE char *own = writer->is_shard && !files->count
                               ? run_folder_trial_path(writer->folder, json_text(row, "id", ""), "")
-                              : NULL;
+                              : nullptr;
     json_print_line(&line, row);
     return blocking_run(append_row, &(Addition){writer, files, own, line}, error);
 }
@@ -153,7 +153,7 @@ bool writer_finish(RunWriter *writer, Error *error) {
     writer->ending = true;
     pthread_cond_signal(&writer->changed);
     pthread_mutex_unlock(&writer->lock);
-    pthread_join(writer->flusher, NULL);
+    pthread_join(writer->flusher, nullptr);
     writer->flushing = false;
     return !writer->flush_errno ||
            fail(error, "can't write to %s: %s", writer->folder, strerror(writer->flush_errno));
@@ -165,5 +165,5 @@ void writer_close(RunWriter *writer) {
     writer_finish(writer, IGNORED);
     close_descriptor(&writer->journal);
     free(writer->folder);
-    *writer = (RunWriter){0};
+    *writer = (RunWriter){};
 }

@@ -21,7 +21,7 @@ bool accounts_read(Rootfs *rootfs, Error *error) {
            read_topmost(rootfs, "etc/group", &rootfs->group, error);
 }
 
-/* Whether a passwd or group file has an entry with that name or, if `name` is NULL, that id. */
+/* Whether a passwd or group file has an entry with that name or, if `name` is nullptr, that id. */
 static bool has_line(const Buffer *text, const char *name, const char *id) {
     for (const char *line = buffer_text(text); *line; line += *line == '\n') {
         char found_name[64], found_id[16];
@@ -41,10 +41,10 @@ static bool has_line(const Buffer *text, const char *name, const char *id) {
 
 /* With "*" for a password, nothing looks for the account in /etc/shadow. */
 static void add_line(Buffer *text, const char *name, const char *id, const char *rest) {
-    if (has_line(text, NULL, id))
+    if (has_line(text, nullptr, id))
         return;
     bool open = text->length && text->data[text->length - 1] != '\n';
-    bool taken = has_line(text, name, NULL);
+    bool taken = has_line(text, name, nullptr);
     buffer_printf(text, "%s%s%s:*:%s:%s\n", open ? "\n" : "", name, taken ? id : "", id, rest);
 }
 

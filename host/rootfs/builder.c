@@ -27,7 +27,7 @@ typedef struct {
 } Job;
 
 Ids ids_of(const ImageUser *user) {
-    Ids ids = {user->uid, user->gid, (uint32_t)smaller(user->group_count, LENGTH(ids.groups)), {0}};
+    Ids ids = {user->uid, user->gid, (uint32_t)smaller(user->group_count, LENGTH(ids.groups)), {}};
     memcpy(ids.groups, user->groups, ids.group_count * sizeof *ids.groups);
     return ids;
 }
@@ -53,7 +53,7 @@ static bool choose_limits(Job *job, Error *error) {
 }
 
 static void print_log(Job *job, const char *data, size_t length) {
-    AUTO_BUFFER safe = {0};
+    AUTO_BUFFER safe = {};
     buffer_add(&job->unprinted, data, length);
     size_t whole = utf8_whole_length(job->unprinted.data, job->unprinted.length);
     text_escape(&safe, job->unprinted.data, whole);
@@ -81,7 +81,7 @@ static bool take_events(void *context) {
     GatewayConnection *network = *sandbox_connection(job->sandbox, CONNECTION_NETWORK);
     for (bool more = network; more;) {
         AUTO_JSON *event = gateway_next(network);
-        const char *text = json_text(event, "text", NULL);
+        const char *text = json_text(event, "text", nullptr);
         if (text && !job->blocked.length)
             buffer_printf(&job->blocked, " (%.300s)", text);
         more = event && !same_text(json_text(event, "event", ""), "closed");
@@ -90,8 +90,8 @@ static bool take_events(void *context) {
 }
 
 static bool fail_command(Job *job, const Strings *argv, const CommandResult *result, Error *error) {
-    AUTO_BUFFER text = {0};
-    Usage usage = {0};
+    AUTO_BUFFER text = {};
+    Usage usage = {};
     sandbox_measure(job->sandbox, &usage, error);
     take_events(job);
     buffer_add_char(&text, '`');
@@ -125,22 +125,22 @@ void output_add_end(Buffer *text, const Buffer *output) {
 
 static bool run_one(Job *job, const BuildCommand *wanted, Error *error) {
     const ImageUser *user = wanted->user;
-    AUTO_STRINGS variables = {0};
-    AUTO_STRINGS usual = {0};
+    AUTO_STRINGS variables = {};
+    AUTO_STRINGS usual = {};
     base_add_variables(&usual, true);
     strings_set_variable(&variables, "PATH", strings_get_variable(&usual, "PATH"));
     strings_set_variable(&variables, "HOME", user ? user->home : "/root");
     sandbox_add_variables(job->sandbox, &variables);
     if (wanted->variables)
         strings_merge_variables(&variables, wanted->variables);
-    Ids ids = user ? ids_of(user) : (Ids){0};
+    Ids ids = user ? ids_of(user) : (Ids){};
     sandbox_set_user(job->sandbox, &ids);
     SandboxCommand command = {.argv = wanted->argv,
                               .variables = &variables,
                               .folder = wanted->folder ? wanted->folder : "/",
                               .output_max = UINT64_MAX,
                               .deadline = job->deadline,
-                              .input = wanted->input ? wanted->input->data : NULL,
+                              .input = wanted->input ? wanted->input->data : nullptr,
                               .input_length = wanted->input ? wanted->input->length : 0,
                               .on_output = take_output,
                               .on_wake = take_events,
@@ -153,7 +153,7 @@ static bool run_one(Job *job, const BuildCommand *wanted, Error *error) {
 }
 
 static bool check_host(const Site *site, const char *pattern, Error *error) {
-    return host_parse_pattern(pattern, &(Host){0})
+    return host_parse_pattern(pattern, &(Host){})
                ? access_check_policy(site, "network", site->rule->network, pattern, error)
                : fail(error, "\"%s\" is not a host such as \"example.org\"", pattern);
 }
@@ -212,7 +212,7 @@ bool builder_run(const SandboxSpec *spec, const Builder *builder, KeepChanges ke
 
 static bool add_mount_point(Store *store, Layers *layers, Error *error) {
     Digest key = digest_of(UNUSED_WORKDIR, sizeof UNUSED_WORKDIR), layer;
-    AUTO_STAGING staging = {0};
+    AUTO_STAGING staging = {};
     if (!store_cache_lookup(store, &key, &layer) &&
         !(staging_start(store, &staging, error) &&
           staging_add_folder(&staging, &UNUSED_WORKDIR[1], 0755, error) &&
@@ -224,12 +224,12 @@ static bool add_mount_point(Store *store, Layers *layers, Error *error) {
 }
 
 static bool write_changes(Sandbox *sandbox, void *file, Error *error) {
-    return sandbox_diff_rootfs(sandbox, file, NULL, error);
+    return sandbox_diff_rootfs(sandbox, file, nullptr, error);
 }
 
 static bool run_on_image(Store *store, const Image *image, const Builder *builder, FILE *changes,
                          Error *error) {
-    AUTO(layers_free) Layers layers = {0};
+    AUTO(layers_free) Layers layers = {};
     layers_add(&layers, LAYER_BASE, &image->layer);
     SandboxSpec spec = {.root = true,
                         .workdir = "/",
@@ -243,7 +243,7 @@ static bool run_on_image(Store *store, const Image *image, const Builder *builde
 bool change_in_builder(const Image *image, const Builder *builder, uint64_t deadline,
                        MemTree *memtree, Error *error) {
     const Site *site = site_load(error);
-    AUTO_FREE char *path = site ? memtree_scratch_path(memtree, error) : NULL;
+    AUTO_FREE char *path = site ? memtree_scratch_path(memtree, error) : nullptr;
     if (!path)
         return false;
     AUTO_FCLOSE FILE *changes = fopen(path, "w+xe");

@@ -7,16 +7,16 @@
 
 typedef struct {
     const Strings *argv;
-    const Strings *variables; /* over PATH, HOME and the proxy's; may be NULL */
-    const char *folder;       /* NULL for / */
-    const ImageUser *user;    /* NULL for root */
-    const Buffer *input;      /* may be NULL */
+    const Strings *variables; /* over PATH, HOME and the proxy's; may be nullptr */
+    const char *folder;       /* nullptr for / */
+    const ImageUser *user;    /* nullptr for root */
+    const Buffer *input;      /* may be nullptr */
 } BuildCommand;
 
 typedef struct {
-    const Strings *allow; /* hosts, which are held to the policy; may be NULL */
+    const Strings *allow; /* hosts, which are held to the policy; may be nullptr */
     Amounts limits;       /* 0 for a default that suits a build; the time is for all commands */
-    FILE *log;            /* takes what the commands print, escaped; may be NULL */
+    FILE *log;            /* takes what the commands print, escaped; may be nullptr */
     const BuildCommand *commands;
     size_t command_count;
 } Builder;

@@ -13,7 +13,7 @@ static char *follow_gitfile(const Rootfs *rootfs, const char *folder, const char
                             const char *fallback) {
     AUTO_FREE char *path = path_join(folder, name);
     AUTO_FREE char *real = rootfs_resolve(rootfs, path);
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     if (!layer_read(rootfs->store, &rootfs->image, real + 1, &text, IGNORED) || !text.length)
         return fallback ? copy_text(fallback) : copy_text(real);
     text.data[strcspn(text.data, "\r\n")] = '\0';
@@ -24,7 +24,7 @@ static char *follow_gitfile(const Rootfs *rootfs, const char *folder, const char
 
 static char *find_git_folder(const Rootfs *rootfs, const char *repo) {
     AUTO_FREE char *folder = format_text("/%s", repo);
-    return follow_gitfile(rootfs, folder, ".git", NULL);
+    return follow_gitfile(rootfs, folder, ".git", nullptr);
 }
 
 static bool has(const Rootfs *rootfs, const char *folder, const char *name, mode_t type) {
@@ -39,7 +39,7 @@ char *history_find(const Rootfs *rootfs, const char *repo) {
     AUTO_FREE char *common = follow_gitfile(rootfs, own, "commondir", own);
     return common[1] && has(rootfs, own, "HEAD", S_IFREG) && has(rootfs, common, "objects", S_IFDIR)
                ? copy_text(common + 1)
-               : NULL;
+               : nullptr;
 }
 
 static bool is_object_or_ref(WalkEntry *visit, void *unused) {
@@ -56,7 +56,7 @@ static bool copy_text_file(const Rootfs *rootfs, const char *folder, const char 
     AUTO_FREE char *path = path_join(folder, name);
     AUTO_FREE char *copy = path_join(to, name);
     AUTO_FREE char *parent = path_parent(copy);
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     return !has(rootfs, folder, name, S_IFREG) ||
            (layer_read(rootfs->store, &rootfs->image, path + 1, &text, error) &&
             folder_make_all(parent, 0755, error) &&
@@ -65,7 +65,7 @@ static bool copy_text_file(const Rootfs *rootfs, const char *folder, const char 
 
 static bool uses_sha256(const Rootfs *rootfs, const char *common) {
     AUTO_FREE char *path = path_join(common, "config");
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     layer_read(rootfs->store, &rootfs->image, path + 1, &text, IGNORED);
     return strcasestr(buffer_text(&text), "objectformat = sha256");
 }
@@ -78,7 +78,7 @@ static bool fetch(const char *from, const char *to, const char *commit, Error *e
                            "protocol.version=2", "fetch", "--quiet", "--no-tags",
                            "--no-write-fetch-head", "--no-recurse-submodules", *depth, "--", from,
                            commit),
-                      NULL, error))
+                      nullptr, error))
             return true;
     return false;
 }
@@ -94,8 +94,8 @@ static bool give_plain_mode(WalkEntry *visit, void *unused, Error *error) {
  * `from` has no commit yet, the new repo is empty. */
 static bool fill_repo(const char *from, const char *to, const char *files, bool sha256,
                       Error *error) {
-    AUTO_BUFFER commit = {0};
-    AUTO_BUFFER branch = {0};
+    AUTO_BUFFER commit = {};
+    AUTO_BUFFER branch = {};
     bool on_branch =
         git_plain(from, ARGV("--git-dir=.", "symbolic-ref", "--quiet", "HEAD"), &branch, IGNORED) &&
         starts_with(buffer_text(&branch), "refs/heads/");
@@ -109,12 +109,12 @@ static bool fill_repo(const char *from, const char *to, const char *files, bool 
     return fetch(from, to, commit.data, error) &&
            git_plain(to,
                      ARGV("-c", "core.logAllRefUpdates=false", "update-ref", "HEAD", commit.data),
-                     NULL, error) &&
-           git_plain(to, ARGV("read-tree", "HEAD"), NULL, error) &&
+                     nullptr, error) &&
+           git_plain(to, ARGV("read-tree", "HEAD"), nullptr, error) &&
            git_plain(to,
                      ARGV("--git-dir=.git", work_tree, "update-index", "-q", "--ignore-submodules",
                           "--refresh"),
-                     NULL, error);
+                     nullptr, error);
 }
 
 bool history_prune(const Rootfs *rootfs, const char *repo, const char *to, Error *error) {
@@ -126,13 +126,13 @@ bool history_prune(const Rootfs *rootfs, const char *repo, const char *to, Error
     AUTO_FREE char *pruned = path_join(to, ".git");
     bool sha256 = uses_sha256(rootfs, common);
     const char *format = sha256 ? "--object-format=sha256" : "--object-format=sha1";
-    AUTO_STAGING copy = {0};
+    AUTO_STAGING copy = {};
     return staging_start(rootfs->store, &copy, error) &&
-           git_plain(copy.path, ARGV("init", "--quiet", "--bare", "--template=", format), NULL,
+           git_plain(copy.path, ARGV("init", "--quiet", "--bare", "--template=", format), nullptr,
                      error) &&
-           link_tree(&copy, objects, is_object_or_ref, NULL, error) &&
+           link_tree(&copy, objects, is_object_or_ref, nullptr, error) &&
            copy_text_file(rootfs, own, "HEAD", copy.path, error) &&
            fill_repo(copy.path, to, files, sha256, error) &&
            copy_text_file(rootfs, common, "info/exclude", pruned, error) &&
-           tree_walk(AT_FDCWD, pruned, ".git", give_plain_mode, NULL, error);
+           tree_walk(AT_FDCWD, pruned, ".git", give_plain_mode, nullptr, error);
 }

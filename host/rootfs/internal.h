@@ -13,12 +13,13 @@
 bool layer_lookup(const Store *store, const Digest *layer, const char *path, struct stat *status);
 bool layer_read(const Store *store, const Digest *layer, const char *path, Buffer *out,
                 Error *error);
-/* The topmost of the first `count` layers that is of this kind and has the path, or NULL. */
+/* The topmost of the first `count` layers that is of this kind and has the path, or nullptr. */
 const struct Layer *rootfs_lookup_in(const Rootfs *rootfs, size_t count, LayerKind kind,
                                      const char *path, struct stat *status);
 /* The layer from which a sandbox gets a path from /. */
 const struct Layer *rootfs_lookup(const Rootfs *rootfs, const char *path, struct stat *status);
-/* Makes a path from / relative to the workspace. NULL if it is outside, or the workspace is /. */
+/* Makes a path from / relative to the workspace. nullptr if it is outside, or the workspace is /.
+ */
 const char *rootfs_within_workspace(const Rootfs *rootfs, const char *path);
 /* Where an absolute path leads by the image's links. The caller frees it. */
 char *rootfs_resolve(const Rootfs *rootfs, const char *path);
@@ -54,7 +55,7 @@ bool skeleton_add(Rootfs *rootfs, const Strings *shared, Error *error);
 bool workspace_from_image(Rootfs *rootfs, bool keeps_history, Error *error);
 
 /* history.c. The folder that holds the objects of the repo at a path from /, as such a path; or
- * NULL if there is no repo. The caller frees it. */
+ * nullptr if there is no repo. The caller frees it. */
 char *history_find(const Rootfs *rootfs, const char *repo);
 /* Makes a .git in the folder `to` with only what the HEAD of that repo reaches. */
 bool history_prune(const Rootfs *rootfs, const char *repo, const char *to, Error *error);

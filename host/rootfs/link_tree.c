@@ -22,7 +22,7 @@ static bool link_or_copy(WalkEntry *visit, void *context, Error *error) {
         return staging_add_visit(visit, staging, error);
     if (link_visit(staging, visit))
         return true;
-    AUTO_FREE char *parent = errno == ENOENT ? path_parent(visit->entry.path) : NULL;
+    AUTO_FREE char *parent = errno == ENOENT ? path_parent(visit->entry.path) : nullptr;
     return (parent && staging_add_folder(staging, parent, 0755, error) &&
             link_visit(staging, visit)) ||
            staging_add_visit(visit, staging, error);
@@ -45,7 +45,7 @@ bool layer_read_metadata(const Store *store, const Digest *layer, const char *na
 
 bool layer_read_paths(const Store *store, const Digest *layer, const char *name, Strings *paths,
                       Error *error) {
-    AUTO_BUFFER list = {0};
+    AUTO_BUFFER list = {};
     if (!layer_read_metadata(store, layer, name, &list, error))
         return false;
     for (size_t at = 0; at < list.length; at += strlen(list.data + at) + 1)
@@ -79,7 +79,7 @@ static bool derive(Store *store, const struct Layer *from, const char *step, Kee
                    void *context, struct Layer *layer, Error *error) {
     Digest cache_key = cache_key_after(&from->identity, step);
     AUTO_FREE char *folder = store_layer_path(store, &from->name);
-    AUTO_STAGING staging = {0};
+    AUTO_STAGING staging = {};
     layer->identity = cache_key;
     return store_cache_lookup(store, &cache_key, &layer->name) ||
            (staging_start(store, &staging, error) &&
@@ -94,7 +94,7 @@ static bool prune_layer(Rootfs *rootfs, struct Layer *layer, const Strings *path
         const char *inside = rootfs_within_workspace(rootfs, paths->items[i]);
         const char *path = inside ? inside : paths->items[i];
         if ((layer->kind == LAYER_WORK) == !!inside &&
-            layer_lookup(rootfs->store, &layer->name, path, &(struct stat){0})) {
+            layer_lookup(rootfs->store, &layer->name, path, &(struct stat){})) {
             map_set(&pruning.paths, path, "");
             hasher_add_text(&hasher, path);
         }

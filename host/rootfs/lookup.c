@@ -23,11 +23,11 @@ const struct Layer *rootfs_lookup_in(const Rootfs *rootfs, size_t count, LayerKi
         if (layer->kind == kind && layer_lookup(rootfs->store, &layer->name, path, status))
             return layer;
     }
-    return NULL;
+    return nullptr;
 }
 
 const char *rootfs_within_workspace(const Rootfs *rootfs, const char *path) {
-    return rootfs->workdir[1] ? path_within(path, rootfs->workdir + 1) : NULL;
+    return rootfs->workdir[1] ? path_within(path, rootfs->workdir + 1) : nullptr;
 }
 
 const struct Layer *rootfs_lookup(const Rootfs *rootfs, const char *path, struct stat *status) {

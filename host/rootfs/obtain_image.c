@@ -31,7 +31,7 @@ static bool scan_entry(WalkEntry *visit, void *context, Error *error) {
 }
 
 static bool scan_archive(const char *path, ArchiveScan *scan, Digest *cache_key, Error *error) {
-    AUTO_FREE char *real = realpath(path, NULL);
+    AUTO_FREE char *real = realpath(path, nullptr);
     *scan = (ArchiveScan){.hasher = hasher_of("archive")};
     if (!real)
         return fail_errno(error, "%s", path);
@@ -47,7 +47,7 @@ static bool obtain_archive(Store *store, const ImageSource *source, Image *image
         return false;
     if (!source->fresh && image_cache_lookup(store, &cache_key, image))
         return true;
-    Import import = {.cache_key = scan.is_fresh ? NULL : &cache_key};
+    Import import = {.cache_key = scan.is_fresh ? nullptr : &cache_key};
     bool imported = image_import(store, source->what, &import, image, error);
     free(import.name);
     return imported;
@@ -59,15 +59,15 @@ bool image_obtain(Store *store, const ImageSource *source, Image *image, Error *
     if (source->kind == FROM_DEBIAN)
         return debian_build(store, source, image, error);
     if (source->kind == FROM_REGISTRY)
-        return source_find(store, source, source->what, true, source_deadline(source), NULL, image,
-                           error);
+        return source_find(store, source, source->what, true, source_deadline(source), nullptr,
+                           image, error);
     return source->kind == FROM_ARCHIVE ? obtain_archive(store, source, image, error)
                                         : image_open(store, source->what, image, error);
 }
 
 static bool estimate_archive(Store *store, const char *path, ImageEstimate *estimate,
                              Error *error) {
-    AUTO_IMAGE image = {0};
+    AUTO_IMAGE image = {};
     ArchiveScan scan;
     Digest cache_key;
     if (!scan_archive(path, &scan, &cache_key, error))
@@ -81,8 +81,8 @@ static bool estimate_archive(Store *store, const char *path, ImageEstimate *esti
 
 bool image_estimate(Store *store, const ImageSource *source, ImageEstimate *estimate,
                     Error *error) {
-    AUTO_IMAGE image = {0};
-    *estimate = (ImageEstimate){0};
+    AUTO_IMAGE image = {};
+    *estimate = (ImageEstimate){};
     if (source->kind == FROM_DOCKERFILE)
         return dockerfile_estimate(store, source, estimate, error);
     if (source->kind == FROM_DEBIAN)

@@ -17,7 +17,7 @@ void owners_put(Owners *owners, const char *path, uint32_t uid, uint32_t gid, mo
 }
 
 void owners_filter(Owners *owners, bool (*keep)(const Owner *owner, void *context), void *context) {
-    AUTO_STRINGS paths = {0};
+    AUTO_STRINGS paths = {};
     map_list_keys(owners, &paths);
     for (size_t i = 0; i < paths.count; i++)
         if (!keep(owners_find(owners, paths.items[i]), context))

@@ -4,15 +4,15 @@
 #include "rootfs/internal.h"
 
 char *python_env_find(const char *folder, const char *written, bool conda, Error *error) {
-    const char *home = starts_with(written, "~/") ? getenv("HOME") : NULL;
+    const char *home = starts_with(written, "~/") ? getenv("HOME") : nullptr;
     const char *mark = conda ? "conda-meta" : "pyvenv.cfg";
     AUTO_FREE char *path =
         home ? image_path_from(home, written + 2) : image_path_from(folder, written);
     AUTO_FREE char *marked = path_join(path, mark);
     if (access(path, R_OK) < 0)
-        return fail_errno_as(NULL, error, "%s", path);
+        return fail_errno_as(nullptr, error, "%s", path);
     if (access(marked, F_OK) < 0)
-        return fail_as(NULL, error, "%s is no %s: it has no %s", path,
+        return fail_as(nullptr, error, "%s is no %s: it has no %s", path,
                        conda ? "conda environment" : "venv", mark);
     return copy_text(path);
 }
@@ -43,7 +43,7 @@ static bool pass_visit(WalkEntry *visit, void *context, Error *error) {
 /* Of a conda installation, the other environments and the package cache are not part of it. */
 static bool pass_over_top(const char *real, Pass *pass, Error *error) {
     AUTO_CLOSE int folder = open(real, FOLDER_FLAGS);
-    AUTO_STRINGS names = {0};
+    AUTO_STRINGS names = {};
     if (folder < 0 || !folder_list(folder, &names, error))
         return fail_errno(error, "%s", real);
     for (size_t i = 0; i < names.count; i++) {
@@ -57,7 +57,7 @@ static bool pass_over_top(const char *real, Pass *pass, Error *error) {
 
 /* Its programs may hold either the path as it was written or the real one. */
 static bool pass_over(const char *path, Pass *pass, Error *error) {
-    AUTO_FREE char *real = realpath(path, NULL);
+    AUTO_FREE char *real = realpath(path, nullptr);
     if (!real)
         return fail_errno(error, "%s", path);
     if (pass->hasher)
@@ -68,25 +68,25 @@ static bool pass_over(const char *path, Pass *pass, Error *error) {
 }
 
 /* The folder of the Python installation that a venv was made from, which must be copied with it.
- * NULL if that is under /usr. The `home` in pyvenv.cfg may be a folder such as ~/.local/bin that
+ * nullptr if that is under /usr. The `home` in pyvenv.cfg may be a folder such as ~/.local/bin that
  * only has a link to the program; the link's target then decides. */
 static char *find_python(const char *path) {
     AUTO_FREE char *config = path_join(path, "pyvenv.cfg");
     AUTO_FREE char *program = path_join(path, "bin/python");
-    AUTO_FREE char *real = access(config, F_OK) == 0 ? realpath(program, NULL) : NULL;
-    AUTO_BUFFER text = {0};
+    AUTO_FREE char *real = access(config, F_OK) == 0 ? realpath(program, nullptr) : nullptr;
+    AUTO_BUFFER text = {};
     buffer_add_char(&text, '\n');
     const char *home =
-        file_read(config, MIB, &text, IGNORED) ? strstr(text.data, "\nhome = /") : NULL;
+        file_read(config, MIB, &text, IGNORED) ? strstr(text.data, "\nhome = /") : nullptr;
     if (!home || !real || path_within(real, "/usr"))
-        return NULL;
+        return nullptr;
     home += strlen("\nhome = ");
     AUTO_FREE char *bin = format_text("%.*s", (int)strcspn(home, "\r\n"), home);
-    AUTO_FREE char *real_bin = realpath(bin, NULL);
+    AUTO_FREE char *real_bin = realpath(bin, nullptr);
     AUTO_FREE char *own_bin = path_parent(real);
-    AUTO_FREE char *venv = realpath(path, NULL);
+    AUTO_FREE char *venv = realpath(path, nullptr);
     if (!real_bin || path_within(real_bin, "/usr"))
-        return NULL;
+        return nullptr;
     bool copied = venv && path_within(real, venv);
     return path_parent(copied || same_text(real_bin, own_bin) ? bin : own_bin);
 }
@@ -100,7 +100,7 @@ bool python_env_snapshot(Store *store, const char *path, Digest *layer, Error *e
     if (!pass_over(path, &pass, error) || (python && !pass_over(python, &pass, error)))
         return false;
     Digest cache_key = hasher_finish(&hasher);
-    AUTO_STAGING staging = {0};
+    AUTO_STAGING staging = {};
     pass = (Pass){.staging = &staging};
     return store_cache_lookup(store, &cache_key, layer) ||
            (staging_start(store, &staging, error) && pass_over(path, &pass, error) &&
@@ -144,13 +144,13 @@ bool rootfs_add_python_env(Rootfs *rootfs, const char *path, bool conda, const D
             return false;
         if (kind == LAYER_WORK || !same_text(at, path + 1) ||
             rootfs_lookup_in(rootfs, rootfs->on_image ? rootfs->checked_layers : 0, LAYER_BASE, at,
-                             &(struct stat){0}))
+                             &(struct stat){}))
             return fail(error, "%s lies in the workspace, or the image has something else there",
                         path);
         layers_add(&rootfs->layers, LAYER_HOME, layer);
         rootfs->checked_layers = rootfs->layers.count;
     }
-    AUTO_STRINGS variables = {0};
+    AUTO_STRINGS variables = {};
     rootfs_add_variables(rootfs, &rootfs->user, &variables);
     AUTO_FREE char *search =
         format_text("%s/bin:%s", path, strings_get_variable(&variables, "PATH"));

@@ -3,7 +3,7 @@
 #include <assert.h>
 
 static const Account root = {.name = "root", .home = "/root"};
-static const Account agent = {{SANDBOX_USER, SANDBOX_USER, 0, {0}}, "agent", HOME_PATH};
+static const Account agent = {{SANDBOX_USER, SANDBOX_USER, 0, {}}, "agent", HOME_PATH};
 
 static bool is_within_any(const char *path, const char *const *folders) {
     while (*folders && !path_within(path, *folders))
@@ -47,7 +47,7 @@ static bool choose_workdir(Rootfs *rootfs, const Image *image, const RootfsOptio
                            Error *error) {
     const char *own = image->config.workdir;
     const char *workdir =
-        first_given(options->workdir, own && own[1] ? own : NULL, options->default_workdir);
+        first_given(options->workdir, own && own[1] ? own : nullptr, options->default_workdir);
     struct stat status;
     rootfs->cwd = rootfs_resolve(rootfs, workdir ? workdir : DEFAULT_WORKDIR);
     bool hides = is_one_of(rootfs->cwd, ARGV("/etc", "/run", "/home"));
@@ -63,9 +63,9 @@ static bool choose_workdir(Rootfs *rootfs, const Image *image, const RootfsOptio
 /* Root can use anyone's files, so for root the workspace stays with whoever has it. */
 static bool choose_user(Rootfs *rootfs, const Image *image, const RootfsOptions *options,
                         Error *error) {
-    const char *user = first_given(NULL, image->config.user, options->default_user);
+    const char *user = first_given(nullptr, image->config.user, options->default_user);
     AUTO_FREE char *bash = rootfs_resolve(rootfs, "/bin/bash");
-    rootfs->has_bash = layer_lookup(rootfs->store, &rootfs->image, bash + 1, &(struct stat){0});
+    rootfs->has_bash = layer_lookup(rootfs->store, &rootfs->image, bash + 1, &(struct stat){});
     if (!accounts_read(rootfs, error))
         return false;
     accounts_add_agent(rootfs);
@@ -84,7 +84,7 @@ static bool choose_user(Rootfs *rootfs, const Image *image, const RootfsOptions 
 static void start_unbuilt(Rootfs *rootfs, const RootfsOptions *options) {
     rootfs->unbuilt = true;
     rootfs->image = digest_of("", 0);
-    rootfs->workdir = copy_text(first_given(options->workdir, NULL, DEFAULT_WORKDIR));
+    rootfs->workdir = copy_text(first_given(options->workdir, nullptr, DEFAULT_WORKDIR));
     rootfs->cwd = copy_text(rootfs->workdir);
     rootfs->user = agent;
     rootfs->owner = agent.ids;
@@ -134,13 +134,13 @@ const char *rootfs_locate(Rootfs *rootfs, const char *path, LayerKind *kind, Err
     *kind = inside ? LAYER_WORK : users ? LAYER_HOME : LAYER_BASE;
     if (inside)
         return inside;
-    return (rootfs->on_image ? check_unmounted : base_check_path)(path, error) ? path + 1 : NULL;
+    return (rootfs->on_image ? check_unmounted : base_check_path)(path, error) ? path + 1 : nullptr;
 }
 
 bool rootfs_remove_image_git_dir(Rootfs *rootfs, const char *path, Error *error) {
-    AUTO_FREE char *real = rootfs->on_image ? rootfs_resolve(rootfs, path) : NULL;
-    AUTO_FREE char *git = real ? path_join(real + 1, ".git") : NULL;
-    return !git || !layer_lookup(rootfs->store, &rootfs->image, git, &(struct stat){0}) ||
+    AUTO_FREE char *real = rootfs->on_image ? rootfs_resolve(rootfs, path) : nullptr;
+    AUTO_FREE char *git = real ? path_join(real + 1, ".git") : nullptr;
+    return !git || !layer_lookup(rootfs->store, &rootfs->image, git, &(struct stat){}) ||
            rootfs_prune(rootfs, &(Strings){&git, 1}, error);
 }
 
@@ -174,12 +174,12 @@ static bool collect_covered(WalkEntry *visit, void *context, Error *error) {
 
 /* Adds a layer that holds only these folders, with these modes. */
 static bool add_mode_layer(Rootfs *rootfs, Owners *modes, Error *error) {
-    AUTO_BUFFER list = {0};
-    owners_write(modes, NULL, NULL, &list);
+    AUTO_BUFFER list = {};
+    owners_write(modes, nullptr, nullptr, &list);
     Digest listed = digest_of(list.data, list.length),
            cache_key = cache_key_after(&listed, "modes"), layer;
     if (!store_cache_lookup(rootfs->store, &cache_key, &layer)) {
-        AUTO_STAGING staging = {0};
+        AUTO_STAGING staging = {};
         AUTO_FREE size_t *sorted = map_sorted(modes);
         bool ok = staging_start(rootfs->store, &staging, error);
         for (size_t i = 0; ok && i < modes->count; i++) {
@@ -222,7 +222,7 @@ static bool needs_chown(const Owner *owner, void *context) {
     const char *inside = rootfs_within_workspace(rootfs, owner->path);
     struct stat status = {.st_mode = S_IFDIR | 0755};
     const struct Layer *layer =
-        inside && !*inside ? NULL : rootfs_lookup(rootfs, owner->path, &status);
+        inside && !*inside ? nullptr : rootfs_lookup(rootfs, owner->path, &status);
     if (!layer && !(inside && !*inside))
         return false;
     bool in_base = layer && layer->kind == LAYER_BASE;
@@ -256,7 +256,7 @@ void rootfs_fill_spec(const Rootfs *rootfs, SandboxSpec *spec) {
     spec->layers = &rootfs->layers;
     spec->on_image = rootfs->on_image;
     spec->owner = &rootfs->owner;
-    spec->owners = rootfs->root ? &rootfs->chown_list : NULL;
+    spec->owners = rootfs->root ? &rootfs->chown_list : nullptr;
 }
 
 void rootfs_free(Rootfs *rootfs) {
@@ -269,5 +269,5 @@ void rootfs_free(Rootfs *rootfs) {
     buffer_free(&rootfs->passwd);
     buffer_free(&rootfs->group);
     buffer_free(&rootfs->chown_list);
-    *rootfs = (Rootfs){0};
+    *rootfs = (Rootfs){};
 }

@@ -57,12 +57,12 @@ typedef struct {
 
 #define AUTO_ROOTFS AUTO(rootfs_free) Rootfs
 
-/* On the image or, if that is NULL, on the layers of the system base. With an image that has
+/* On the image or, if that is nullptr, on the layers of the system base. With an image that has
  * no layer, it is unbuilt. */
 bool rootfs_start(Rootfs *rootfs, Store *store, const Layers *system, const Image *image,
                   const RootfsOptions *options, Error *error);
 /* Chooses the kind of layer for an input at an absolute path. Returns the path within such a layer,
- * or NULL with an error. */
+ * or nullptr with an error. */
 const char *rootfs_locate(Rootfs *rootfs, const char *path, LayerKind *kind, Error *error);
 /* Takes away a .git that the image has at that path, so that two histories don't mix. */
 bool rootfs_remove_image_git_dir(Rootfs *rootfs, const char *path, Error *error);
@@ -70,25 +70,27 @@ bool rootfs_remove_image_git_dir(Rootfs *rootfs, const char *path, Error *error)
  * that has it, so this adds a layer that restores the modes of the folders that inputs cover. */
 bool rootfs_preserve_modes(Rootfs *rootfs, Error *error);
 /* Sets the last two fields, and may be called again after more is added. `reason` says why init
- * must be root, or is NULL; with `prefer_root`, it is root if the policy allows that. */
+ * must be root, or is nullptr; with `prefer_root`, it is root if the policy allows that. */
 bool rootfs_finish(Rootfs *rootfs, const char *reason, bool prefer_root, Error *error);
 /* Fills in all but the limits, the scratch and the shared folders. */
 void rootfs_fill_spec(const Rootfs *rootfs, SandboxSpec *spec);
 void rootfs_free(Rootfs *rootfs);
 
-/* accounts.c. `wanted` is USER[:GROUP] as the layers now have them, or NULL for `rootfs->user`. */
+/* accounts.c. `wanted` is USER[:GROUP] as the layers now have them, or nullptr for `rootfs->user`.
+ */
 bool rootfs_find_account(Rootfs *rootfs, const char *wanted, Account *account, Error *error);
 /* Whether init can run that account's commands without being root. */
 bool rootfs_is_user(const Rootfs *rootfs, const Account *account);
 /* Adds the variables that a command of this account starts with. */
 void rootfs_add_variables(const Rootfs *rootfs, const Account *account, Strings *variables);
 
-/* python_env.c. A conda environment's or venv's absolute path, which the caller frees; or NULL. */
+/* python_env.c. A conda environment's or venv's absolute path, which the caller frees; or nullptr.
+ */
 char *python_env_find(const char *folder, const char *written, bool conda, Error *error);
 /* Copies a conda environment or a venv, and the Python that a venv was made from, into a
  * layer in which each has its path on this machine. */
 bool python_env_snapshot(Store *store, const char *path, Digest *layer, Error *error);
-/* `layer` is NULL for one that lies in the system base's /usr. */
+/* `layer` is nullptr for one that lies in the system base's /usr. */
 bool rootfs_add_python_env(Rootfs *rootfs, const char *path, bool conda, const Digest *layer,
                            Error *error);
 
@@ -99,8 +101,8 @@ bool setup_build(const Rootfs *rootfs, const SandboxSpec *spec, const Builder *b
 bool setup_is_whole(const Store *store, const Digest *setup);
 bool rootfs_add_setup(Rootfs *rootfs, const Digest *setup, Error *error);
 /* Keeps all that a `whole` sandbox on `rootfs` has changed so far as a setup's layers, for
- * rootfs_add_setup. `cache_key` may be NULL. The sandbox goes on, and so do its processes: a file
- * that one of them is writing may be caught halfway. It runs on a thread, one snapshot at a
+ * rootfs_add_setup. `cache_key` may be nullptr. The sandbox goes on, and so do its processes: a
+ * file that one of them is writing may be caught halfway. It runs on a thread, one snapshot at a
  * time. Meanwhile other fibers may use the store only for store_layer_path. */
 bool rootfs_snapshot(const Rootfs *rootfs, Sandbox *sandbox, const Digest *cache_key, Digest *setup,
                      Error *error);

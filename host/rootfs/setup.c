@@ -80,23 +80,23 @@ static bool store_snapshot(void *context, Error *error) {
     const Snapshot *snapshot = context;
     const Rootfs *rootfs = snapshot->rootfs;
     AUTO(metadata_free) SetupMetadata metadata = {.rootfs = rootfs};
-    AUTO_STAGING spools = {0};
-    AUTO_STAGING base = {0};
-    AUTO_STAGING work = {0};
-    AUTO_BUFFER owners = {0};
+    AUTO_STAGING spools = {};
+    AUTO_STAGING base = {};
+    AUTO_STAGING work = {};
+    AUTO_BUFFER owners = {};
     Digest workspace;
     if (!staging_start(rootfs->store, &spools, error))
         return false;
     AUTO_FCLOSE FILE *outside = open_spool(&spools, "outside");
-    AUTO_FCLOSE FILE *inside = rootfs->workdir[1] ? open_spool(&spools, "inside") : NULL;
+    AUTO_FCLOSE FILE *inside = rootfs->workdir[1] ? open_spool(&spools, "inside") : nullptr;
     if (!outside || (rootfs->workdir[1] && !inside))
         return fail_errno(error, "%s", spools.path);
     if (!sandbox_diff_rootfs(snapshot->sandbox, outside, inside, error) ||
         !stage_changes(&metadata, &base, outside, false, error) ||
         !stage_changes(&metadata, &work, inside, true, error) ||
-        !staging_finalize_shared(&work, NULL, &workspace, error))
+        !staging_finalize_shared(&work, nullptr, &workspace, error))
         return false;
-    owners_write(&metadata.owners, NULL, NULL, &owners);
+    owners_write(&metadata.owners, nullptr, nullptr, &owners);
     return staging_add_metadata(&base, "owners", &owners, error) &&
            staging_add_metadata(&base, "deleted", &metadata.deleted, error) &&
            staging_add_metadata(&base, "workspace",
@@ -126,19 +126,19 @@ static bool take_snapshot(Sandbox *sandbox, void *context, Error *error) {
 bool setup_build(const Rootfs *rootfs, const SandboxSpec *spec, const Builder *builder,
                  const Digest *cache_key, Digest *setup, Error *error) {
     return store_commit(rootfs->store, error) &&
-           builder_run(spec, builder, take_snapshot, &(Snapshot){rootfs, cache_key, setup, NULL},
+           builder_run(spec, builder, take_snapshot, &(Snapshot){rootfs, cache_key, setup, nullptr},
                        error);
 }
 
 static bool find_workspace(const Store *store, const Digest *setup, Digest *workspace) {
-    AUTO_BUFFER name = {0};
+    AUTO_BUFFER name = {};
     return store_has_layer(store, setup) &&
            layer_read_metadata(store, setup, "workspace", &name, IGNORED) &&
            digest_parse(buffer_text(&name), workspace) && store_has_layer(store, workspace);
 }
 
 bool setup_is_whole(const Store *store, const Digest *setup) {
-    return find_workspace(store, setup, &(Digest){0});
+    return find_workspace(store, setup, &(Digest){});
 }
 
 typedef struct {
@@ -152,13 +152,13 @@ static bool is_untouched(const Owner *owner, void *context) {
     const SetupLayers *setup = context;
     const char *inside = rootfs_within_workspace(setup->rootfs, owner->path);
     return (inside && !*inside) || !layer_lookup(setup->rootfs->store, &setup->layers[!!inside],
-                                                 inside ? inside : owner->path, &(struct stat){0});
+                                                 inside ? inside : owner->path, &(struct stat){});
 }
 
 bool rootfs_add_setup(Rootfs *rootfs, const Digest *name, Error *error) {
     SetupLayers setup = {rootfs, {*name}};
-    AUTO_STRINGS deleted = {0};
-    AUTO_BUFFER owners = {0};
+    AUTO_STRINGS deleted = {};
+    AUTO_BUFFER owners = {};
     if (!find_workspace(rootfs->store, name, &setup.layers[1]))
         return fail(error, "your store has no sound copy of its outcome");
     owners_filter(&rootfs->owners, is_untouched, &setup);

@@ -27,7 +27,7 @@ static bool add_folder(const Rootfs *rootfs, Staging *staging, const char *path,
 /* Writes `before`, and then the image's own file at that path, whose settings therefore win. */
 static bool add_text(const Rootfs *rootfs, Staging *staging, const char *path, const char *before,
                      Error *error) {
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     AUTO_FREE char *real = rootfs_resolve(rootfs, path);
     buffer_add_text(&text, before);
     layer_read(rootfs->store, &rootfs->image, real + 1, &text, IGNORED);
@@ -63,7 +63,7 @@ static bool fill_home(const Rootfs *rootfs, Staging *staging, const Strings *sha
     AUTO_FREE char *home = rootfs_resolve(rootfs, rootfs->user.home);
     return staging_add_folder(staging, &OWN_PATH[1], 0755, error) &&
            staging_add_folder(staging, &HOME_PATH[1], 0755, error) &&
-           (!starts_with(home, "/home/") || rootfs_lookup(rootfs, home + 1, &(struct stat){0}) ||
+           (!starts_with(home, "/home/") || rootfs_lookup(rootfs, home + 1, &(struct stat){}) ||
             staging_add_folder(staging, home + 1, 0755, error));
 }
 
@@ -77,11 +77,11 @@ bool skeleton_add(Rootfs *rootfs, const Strings *shared, Error *error) {
     hasher_add_text(&hasher, rootfs->user.home);
     hasher_add_strings(&hasher, shared);
     Digest common = hasher_finish(&hasher), layers[LENGTH(parts)];
-    if (!rootfs->user.ids.uid && !rootfs_lookup(rootfs, &HOME_PATH[1], &(struct stat){0}))
+    if (!rootfs->user.ids.uid && !rootfs_lookup(rootfs, &HOME_PATH[1], &(struct stat){}))
         owners_put(&rootfs->owners, &HOME_PATH[1], SANDBOX_USER, SANDBOX_USER, 0755);
     for (size_t i = 0; i < LENGTH(parts); i++) {
         Digest cache_key = cache_key_after(&common, layer_kind_names[parts[i].kind]);
-        AUTO_STAGING staging = {0};
+        AUTO_STAGING staging = {};
         if (!store_cache_lookup(rootfs->store, &cache_key, &layers[i]) &&
             !(staging_start(rootfs->store, &staging, error) &&
               parts[i].fill(rootfs, &staging, shared, error) &&

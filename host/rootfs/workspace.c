@@ -112,15 +112,15 @@ static bool make_layers(Rootfs *rootfs, bool keeps_history, const Digest cache_k
     const char *top = rootfs->workdir + 1;
     const Owner *own = owners_find(&rootfs->owners, top);
     AUTO(scan_free)
-    WorkspaceScan inner = {rootfs, keeps_history, own ? own->uid : 0, {0}, {0}};
+    WorkspaceScan inner = {rootfs, keeps_history, own ? own->uid : 0, {}, {}};
     AUTO(scan_free) WorkspaceScan outer = {.rootfs = rootfs};
     AUTO_FREE char *image = store_layer_path(rootfs->store, &rootfs->image);
     AUTO_FREE char *folder = path_join(image, top);
-    AUTO_STAGING work = {0};
-    AUTO_STAGING base = {0};
-    AUTO_BUFFER owners = {0};
-    AUTO_BUFFER full_histories = {0};
-    bool has_folder = *top && layer_lookup(rootfs->store, &rootfs->image, top, &(struct stat){0});
+    AUTO_STAGING work = {};
+    AUTO_STAGING base = {};
+    AUTO_BUFFER owners = {};
+    AUTO_BUFFER full_histories = {};
+    bool has_folder = *top && layer_lookup(rootfs->store, &rootfs->image, top, &(struct stat){});
     if (!staging_start(rootfs->store, &work, error) ||
         !staging_start(rootfs->store, &base, error) ||
         (has_folder && !link_tree(&work, folder, scan_entry, &inner, error)) ||
@@ -128,7 +128,7 @@ static bool make_layers(Rootfs *rootfs, bool keeps_history, const Digest cache_k
         !prune_repos(&inner, &work, top, error) || !prune_repos(&outer, &base, "", error) ||
         !tree_walk(AT_FDCWD, base.path, "", copy_image_mode, rootfs, error))
         return false;
-    owners_write(&inner.others, NULL, NULL, &owners);
+    owners_write(&inner.others, nullptr, nullptr, &owners);
     list_full_histories(&inner, &full_histories);
     list_full_histories(&outer, &full_histories);
     return staging_add_metadata(&base, "owners", &owners, error) &&
@@ -146,7 +146,7 @@ static bool lies_outside(const Owner *owner, void *rootfs) {
  * makes the workspace's top folder with mode 755, so any other mode must be listed too. */
 static bool load_owners(Rootfs *rootfs, const Digest *metadata_layer, Error *error) {
     const char *top = rootfs->workdir + 1;
-    AUTO_BUFFER list = {0};
+    AUTO_BUFFER list = {};
     struct stat status;
     owners_filter(&rootfs->owners, lies_outside, rootfs);
     if (*top && layer_lookup(rootfs->store, &rootfs->image, top, &status) &&
@@ -162,7 +162,7 @@ bool workspace_from_image(Rootfs *rootfs, bool keeps_history, Error *error) {
                     rootfs->owner.uid, rootfs->owner.gid, rootfs->workdir);
     Digest work = cache_key_after(&rootfs->image, what), layers[2];
     const Digest cache_keys[] = {work, cache_key_after(&work, "outside")};
-    AUTO_STRINGS full_histories = {0};
+    AUTO_STRINGS full_histories = {};
     if ((!(store_cache_lookup(rootfs->store, &cache_keys[0], &layers[0]) &&
            store_cache_lookup(rootfs->store, &cache_keys[1], &layers[1])) &&
          !make_layers(rootfs, keeps_history, cache_keys, layers, error)) ||

@@ -47,7 +47,7 @@ static bool run_command(Trial *trial, const Strings *argv, Error *error) {
 
 /* Text that the function returns is its last message. */
 static bool call_function(Trial *trial, int function, Error *error) {
-    AUTO_CALL call = {0};
+    AUTO_CALL call = {};
     hooks_begin_call(trial, function, &call);
     if (!call_run(&call, 1, error) && !call.overdue)
         return fail_within(error, "agent %s", json_text(trial->agent, "id", ""));
@@ -75,15 +75,16 @@ static void set_variables(Trial *trial) {
     }
     json_add_variables(json_get(trial->agent, "env"), variables);
     strings_set_variable(variables, "TRIALBOX_STEPS", STEPS_PATH);
-    if (json_text(trial->agent, "model", NULL))
-        strings_set_variable(variables, "TRIALBOX_MODEL", json_text(trial->agent, "model", NULL));
+    if (json_text(trial->agent, "model", nullptr))
+        strings_set_variable(variables, "TRIALBOX_MODEL",
+                             json_text(trial->agent, "model", nullptr));
     network_add_variables(trial, true);
 }
 
 static bool start(Trial *trial, Error *error) {
     const Plan *plan = trial->run->plan;
     bool solves = json_flag(trial->agent, "solves");
-    AUTO(layers_free) Layers more = {0};
+    AUTO(layers_free) Layers more = {};
     layers_add_all(&more, &plan->agent_layers[json_count(trial->spec, "agent_number")]);
     if (solves)
         add_mountable_layers(&more, &trial->layers->solution);
@@ -131,7 +132,7 @@ static bool act(Trial *trial, Error *error) {
     json_set_text(trial->row, "started", format_now().text);
     trial->began = clock_now();
     files_add(trial, FILE_PROMPT, trial->prompt.data, trial->prompt.length);
-    hooks_call(trial, ON_START, NULL);
+    hooks_call(trial, ON_START, nullptr);
     trial->deadline = trial_deadline(trial, trial->limits.of[TIME]);
     if (trial->failed || trial->stopped)
         return true;

@@ -32,7 +32,7 @@ static bool write_file(Artifacts *artifacts, Extractor *extractor, Entry *entry,
         return true;
     redact_bytes(artifacts->redactions, data, entry->size);
     entry->mode = 0644;
-    entry->time = (uint64_t)time(NULL) * 1000000000;
+    entry->time = (uint64_t)time(nullptr) * 1000000000;
     return (extractor->root >= 0 || make_folder(artifacts->folder, extractor, error)) &&
            extractor_add_bytes(extractor, entry, data, error);
 }
@@ -53,7 +53,7 @@ static bool write_files(void *context, Error *error) {
         return fail_errno(error, "can't read them");
     for (size_t count = 0; (state = tree_read_entry(stream, &entry, error)) > 0; count++) {
         char *data = artifacts->tree->data + ftell(stream);
-        if (!tree_copy_data(stream, entry.size, NULL, error))
+        if (!tree_copy_data(stream, entry.size, nullptr, error))
             return false;
         if (entry.kind != ENTRY_FILE || count > GATHERED_MAX) {
             artifacts->omitted = true;
@@ -98,7 +98,7 @@ static char *name_folder(const Trial *trial) {
 /* Init matches paths from /. Matches at the top of the workspace come before those at any depth,
  * so that the deeper ones are what the limits leave out. */
 static void root_patterns(const char *workspace, const Strings *patterns, Strings *rooted) {
-    AUTO_BUFFER escaped = {0};
+    AUTO_BUFFER escaped = {};
     for (const char *c = workspace; *c; c++)
         buffer_printf(&escaped, strchr("*?[\\", *c) ? "\\%c" : "%c", *c);
     for (size_t i = 0; i < patterns->count; i++) {
@@ -117,8 +117,8 @@ bool artifacts_keep(Trial *trial, const cJSON *list, Error *error) {
     AUTO_STRINGS patterns = json_strings(list);
     if (!patterns.count || !trial->sandbox || sandbox_is_lost(trial->sandbox))
         return true;
-    AUTO_STRINGS rooted = {0};
-    AUTO_BUFFER tree = {0};
+    AUTO_STRINGS rooted = {};
+    AUTO_BUFFER tree = {};
     root_patterns(trial->layout->cwd, &patterns, &rooted);
     AUTO_FREE char *name = name_folder(trial);
     return (sandbox_copy_out(trial->sandbox, &rooted, trial_limit(trial, "artifacts"), &tree,

@@ -40,7 +40,7 @@ static bool count_entry(const Entry *entry, void *context) {
 }
 
 static bool count_entries(void *count, Error *error) {
-    return tree_copy(((Count *)count)->changes, NULL, count_entry, count, error);
+    return tree_copy(((Count *)count)->changes, nullptr, count_entry, count, error);
 }
 
 bool changes_collect(Trial *trial, Error *error) {

@@ -21,7 +21,7 @@ static const char *verify_folder(const Trial *trial) {
 static bool send_entry(WalkEntry *visit, void *context, Error *error) {
     const Sending *sending = context;
     Entry *entry = &visit->entry;
-    const char *within = sending->workspace ? NULL : path_within(entry->path, &VERIFY_PATH[1]);
+    const char *within = sending->workspace ? nullptr : path_within(entry->path, &VERIFY_PATH[1]);
     visit->skip = same_text(visit->name, ".git");
     if (visit->skip || (entry->kind == ENTRY_FOLDER && !sending->workspace && !within))
         return true;
@@ -30,13 +30,13 @@ static bool send_entry(WalkEntry *visit, void *context, Error *error) {
         snprintf(entry->path, sizeof entry->path, "%s", path);
     }
     /* Newer than anything that the agent built from the file that it replaces. */
-    entry->time = ((uint64_t)time(NULL) + 1) * 1000000000;
+    entry->time = ((uint64_t)time(nullptr) + 1) * 1000000000;
     return walk_entry_write(visit, sending->stream, error);
 }
 
 static void send_removal(FILE *stream, const char *path) {
     Entry entry;
-    entry_describe(&entry, ENTRY_DELETED, path, &(struct stat){0});
+    entry_describe(&entry, ENTRY_DELETED, path, &(struct stat){});
     tree_write_entry(stream, &entry);
 }
 
@@ -73,6 +73,6 @@ bool copy_in_layers(Trial *trial, const Layers *layers, bool workspace, Error *e
         i++;
     return (workspace && i == layers->count) ||
            sandbox_extract(trial->sandbox, workspace ? trial->layout->workspace : "/", true,
-                           send_layers, &(Sending){trial, layers, workspace, NULL}, error) ||
+                           send_layers, &(Sending){trial, layers, workspace, nullptr}, error) ||
            fail_within(error, "can't put the hidden files in place");
 }

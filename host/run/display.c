@@ -64,7 +64,7 @@ static void add_line_start(const Display *display, const DisplayLine *line, cons
 }
 
 void display_line_describe(DisplayLine *line, const cJSON *row) {
-    const char *model = json_text(row, "model", NULL);
+    const char *model = json_text(row, "model", nullptr);
     *line = (DisplayLine){.state = "starting", .repeat = (uint32_t)json_number(row, "trial", 0)};
     snprintf(line->what, sizeof line->what, "%s · %s%s%s · %s", json_text(row, "task", ""),
              json_text(row, "agent", ""), model ? " · " : "", model ? model : "",
@@ -81,13 +81,13 @@ static void add_screen_line(Buffer *screen, Buffer *text, size_t columns, size_t
 
 /* The cursor is left at the display's top, so that whatever is printed next takes its place. */
 void display_draw(const Display *display) {
-    struct winsize window = {0};
+    struct winsize window = {};
     if (!display->live || console_is_behind())
         return;
     if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) < 0 || window.ws_row < 5 || window.ws_col < 10)
         window = (struct winsize){.ws_row = 24, .ws_col = 80};
-    AUTO_BUFFER screen = {0};
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER screen = {};
+    AUTO_BUFFER text = {};
     size_t rows = 0, hidden = 0;
     bool waiting = display->held_up;
     for (const DisplayLine *line = display->lines; line < display->lines + display->line_count;
@@ -121,11 +121,11 @@ void display_note_waiting(Display *display, const char *reason) {
 
 /* On a terminal only an error stays on the screen. */
 void display_note_row(const Display *display, const DisplayLine *line, const cJSON *row) {
-    const char *why = json_text(row, "error", NULL);
+    const char *why = json_text(row, "error", nullptr);
     if (display->quiet || (display->live && !why))
         return;
-    AUTO_BUFFER text = {0};
-    AUTO_BUFFER safe = {0};
+    AUTO_BUFFER text = {};
+    AUTO_BUFFER safe = {};
     add_line_start(display, line, json_text(row, "status", ""), &text);
     buffer_printf(&text, "   %s", json_text(row, "id", ""));
     JSON_EACH (limit, json_get(row, "limits_hit"))
@@ -143,17 +143,17 @@ void display_note_row(const Display *display, const DisplayLine *line, const cJS
 }
 
 void display_finish(Display *display) {
-    AUTO_BUFFER totals = {0};
+    AUTO_BUFFER totals = {};
     add_totals(display, &totals);
     if (!display->quiet)
         printf("%s%s   in %s\n", display->live ? ERASE_BELOW : "\n", totals.data,
                format_duration(clock_now() - display->started).text);
     free(display->lines);
-    display->lines = NULL;
+    display->lines = nullptr;
 }
 
 void display_print_label(const cJSON *label) {
-    AUTO_BUFFER line = {0};
+    AUTO_BUFFER line = {};
     JSON_EACH (word, label) {
         buffer_add_text(&line, line.length ? " · " : "env: ");
         text_escape_line(&line, cJSON_IsString(word) ? word->valuestring : word->string, 200);

@@ -10,10 +10,10 @@ typedef struct {
 
 /* One sandbox's line. */
 typedef struct {
-    const char *state; /* NULL while it has no trial */
+    const char *state; /* nullptr while it has no trial */
     uint64_t repeat;
     char what[120], step[240];
-    const char *node; /* NULL for this machine */
+    const char *node; /* nullptr for this machine */
 } DisplayLine;
 
 typedef struct {

@@ -12,17 +12,17 @@ static const struct {
     const char *prefix, *words;
     HeldPins held;
 } kinds[] = {
-    {"kernel", NULL, HELD_ALL},
-    {"policy", NULL, HELD_ALL},
-    {"location", NULL, HELD_ALL},
-    {"start", NULL, HELD_ALL},
-    {"plan", NULL, HELD_ALL},
+    {"kernel", nullptr, HELD_ALL},
+    {"policy", nullptr, HELD_ALL},
+    {"location", nullptr, HELD_ALL},
+    {"start", nullptr, HELD_ALL},
+    {"plan", nullptr, HELD_ALL},
     {"system", "the server's own software, which is the `system` base, has changed%s",
      HELD_MACHINE},
     {"shared:", "the shared folder %s has changed", HELD_MACHINE},
     /* All that these two do shows in the trials' digests. */
-    {"plugin:trialbox/schema.lua", NULL, HELD_ALL},
-    {"plugin:trialbox/plan/", NULL, HELD_ALL},
+    {"plugin:trialbox/schema.lua", nullptr, HELD_ALL},
+    {"plugin:trialbox/plan/", nullptr, HELD_ALL},
     {"plugin:", "the built-in plugin %s has changed", HELD_PLUGINS},
     {"provider:", "providers.%s has changed", HELD_PLUGINS},
     {"limit:", "the %s limit has changed", HELD_ALL},
@@ -41,7 +41,7 @@ static char *shown_name(const char *name) {
 }
 
 void drift_find_in_pins(Plan *plan, HeldPins held) {
-    JSON_EACH (pin, cJSON_IsObject(plan->recorded_pins) ? plan->recorded_pins : NULL) {
+    JSON_EACH (pin, cJSON_IsObject(plan->recorded_pins) ? plan->recorded_pins : nullptr) {
         const char *now = map_get(&plan->pins, pin->string);
         size_t i = 0;
         while (!starts_with(pin->string, kinds[i].prefix))
@@ -52,7 +52,7 @@ void drift_find_in_pins(Plan *plan, HeldPins held) {
         AUTO_FREE char *name = *kinds[i].prefix ? copy_text(pin->string + strlen(kinds[i].prefix))
                                                 : shown_name(pin->string);
         AUTO_FREE char *words = format_text(kinds[i].words, name);
-        int shown = digest_parse(now, &(Digest){0}) ? 12 : 80;
+        int shown = digest_parse(now, &(Digest){}) ? 12 : 80;
         strings_take(&plan->drift, format_text("%s (was %.*s, is %.*s)", words, shown,
                                                pin->valuestring, shown, now));
     }
@@ -92,7 +92,7 @@ static bool compare_task(const cJSON *line, void *context, Error *error) {
     AUTO_JSON *changes = plan_call(comparison->plan, "compare", given, error);
     size_t task = json_count(changes, "task"), pair = task * comparison->plan->size.arms;
     JSON_EACH (names, json_get(changes, "arms")) {
-        JSON_EACH (name, !comparison->compared || comparison->compared[pair] ? names : NULL) {
+        JSON_EACH (name, !comparison->compared || comparison->compared[pair] ? names : nullptr) {
             note_change(comparison, name->valuestring, task, json_text(line, "id", ""));
             comparison->differing[pair] = true;
         }
@@ -105,14 +105,14 @@ bool drift_find_in_trials(const Plan *plan, const char *folder, bool regrade, ui
                           Strings *lines, Error *error) {
     size_t count = plan->size.tasks * plan->size.arms;
     AUTO_FREE uint8_t *differing = allocate(count, 1);
-    Comparison comparison = {plan, regrade, pairs, differing, {0}};
+    Comparison comparison = {plan, regrade, pairs, differing, {}};
     bool ok = run_folder_read_tasks(folder, compare_task, &comparison, error);
-    AUTO_STRINGS names = {0};
+    AUTO_STRINGS names = {};
     map_list_keys(&comparison.keys, &names);
     for (size_t i = 0; i < names.count; i++) {
         const ChangedKey *key =
             map_lookup(&comparison.keys, names.items[i], strlen(names.items[i]));
-        Buffer line = {0};
+        Buffer line = {};
         buffer_printf(&line, "%s has changed in the task \"%s\"", names.items[i], key->first);
         if (key->count > 1)
             buffer_printf(&line, " and %zu more", key->count - 1);
@@ -125,7 +125,7 @@ bool drift_find_in_trials(const Plan *plan, const char *folder, bool regrade, ui
 }
 
 bool drift_fail(const char *heading, const Strings *lines, Error *error) {
-    AUTO_BUFFER list = {0};
+    AUTO_BUFFER list = {};
     for (size_t i = 0; i < smaller(lines->count, DRIFT_SHOWN); i++)
         buffer_printf(&list, "\n  %s", lines->items[i]);
     if (lines->count > DRIFT_SHOWN)
@@ -146,15 +146,16 @@ bool plan_accept_drift(Plan *plan, Error *error) {
 /* The `plan` pin says whether any trial differs, and tasks.jsonl in which keys. While there is no
  * such pin, the tasks that have been pinned are held to their keys alone. */
 static bool find_other_trials(Plan *plan, Error *error) {
-    const char *before = json_text(plan->recorded_pins, "plan", NULL);
+    const char *before = json_text(plan->recorded_pins, "plan", nullptr);
     AUTO_JSON *old =
-        plan->has_old_plan_pin ? plan_call(plan, "digest_as_format_1", NULL, error) : NULL;
-    AUTO_STRINGS keys = {0};
+        plan->has_old_plan_pin ? plan_call(plan, "digest_as_format_1", nullptr, error) : nullptr;
+    AUTO_STRINGS keys = {};
     if (plan->has_old_plan_pin && !old)
         return false;
     if (before && same_text(before, old ? old->valuestring : map_get(&plan->pins, "plan")))
         return true;
-    if (!drift_find_in_trials(plan, plan->sources.recorded, false, NULL, &keys, error) && !before)
+    if (!drift_find_in_trials(plan, plan->sources.recorded, false, nullptr, &keys, error) &&
+        !before)
         return false;
     if (before || keys.count)
         strings_add(&plan->drift, OTHER_TRIALS "; " WHY_OTHER_TRIALS);

@@ -6,11 +6,11 @@
  * must be as it was. Where nothing says otherwise, as for a file that is gone, the run's pin goes
  * on serving. */
 static bool hold_what_trials_read(Plan *plan, const char *folder, Error *error) {
-    AUTO_MAP late = {0};
+    AUTO_MAP late = {};
     bool ok = sources_load_late_pins(folder, &late, error);
     for (size_t i = 0; ok && i < late.count; i++) {
         const char *name = map_key(&late, i), *what = strchrnul(name, ':');
-        AUTO_BUFFER text = {0};
+        AUTO_BUFFER text = {};
         if (starts_with(name, "source:") && access(what + 1, F_OK) == 0)
             ok = sources_read(&plan->sources, what + 1, &text, error);
         const char *now = map_set_once(&plan->pins, name, strlen(name), map_get(&late, name));
@@ -28,7 +28,7 @@ static size_t pair_of(const Plan *plan, uint64_t index) {
 
 static void add_to_ranges(cJSON *ranges, uint64_t index) {
     cJSON *count =
-        ranges->child ? ranges->child->prev : NULL; /* cJSON links the first to the last */
+        ranges->child ? ranges->child->prev : nullptr; /* cJSON links the first to the last */
     if (count && count->prev->valuedouble + count->valuedouble == (double)index) {
         cJSON_SetNumberValue(count, count->valuedouble + 1);
         return;
@@ -38,8 +38,8 @@ static void add_to_ranges(cJSON *ranges, uint64_t index) {
 }
 
 bool extend_check(Plan *plan, const char *folder, bool redo, cJSON **ranges, Error *error) {
-    AUTO_RESULTS results = {0};
-    AUTO_STRINGS changes = {0};
+    AUTO_RESULTS results = {};
+    AUTO_STRINGS changes = {};
     AUTO_FREE uint8_t *changed = allocate(plan->size.tasks * plan->size.arms, 1);
     if (!results_open(folder, &results, error) || !hold_what_trials_read(plan, folder, error))
         return false;
@@ -71,7 +71,7 @@ bool extend_check(Plan *plan, const char *folder, bool redo, cJSON **ranges, Err
 
 static bool keep_redone(const Results *results, const cJSON *ranges, uint64_t *count,
                         Error *error) {
-    AUTO(row_free) Row row = {0};
+    AUTO(row_free) Row row = {};
     for (const cJSON *first = ranges->child; first; first = first->next->next)
         for (int i = 0; i < first->next->valueint; i++, ++*count)
             if (!results_read(results, (uint64_t)first->valueint + (uint64_t)i, &row, error) ||
@@ -84,7 +84,7 @@ static bool keep_redone(const Results *results, const cJSON *ranges, uint64_t *c
  * short from there on never mixes the old trials with the new, and `resume` finishes it. */
 bool extend_save(Run *run, cJSON *recorded, const cJSON *ranges, Error *error) {
     const char *folder = run->writer.folder;
-    AUTO_RESULTS results = {0};
+    AUTO_RESULTS results = {};
     uint64_t redone = 0;
     if (!results_open(folder, &results, error) || !keep_redone(&results, ranges, &redone, error))
         return false;
@@ -98,7 +98,8 @@ bool extend_save(Run *run, cJSON *recorded, const cJSON *ranges, Error *error) {
            plan_total(run->plan) - results.total, redone, results.finished);
     run_describe_limits(run->plan, recorded);
     results_close(&results);
-    return run_save(run->plan, folder, recorded, error) && run_take_up(run, &results, NULL, error);
+    return run_save(run->plan, folder, recorded, error) &&
+           run_take_up(run, &results, nullptr, error);
 }
 
 /* Only a trial whose changes were collected has a count of them. */
@@ -106,7 +107,7 @@ static bool can_regrade(const Run *run, const Row *row) {
     AUTO_JSON *answer =
         cJSON_IsNumber(json_get(row->json, "changed_files"))
             ? plan_call_for(run->plan, "can_regrade", plan_trial(run->plan, row->index), IGNORED)
-            : NULL;
+            : nullptr;
     return cJSON_IsTrue(answer);
 }
 
@@ -121,7 +122,7 @@ static void take_back_label(cJSON *recorded) {
 bool regrade_prepare(Run *run, cJSON *recorded, Results *results, Error *error) {
     Plan *plan = run->plan;
     const char *folder = run->writer.folder;
-    AUTO_STRINGS changes = {0};
+    AUTO_STRINGS changes = {};
     /* The changes mean something only on the files that the agent began with. */
     if (!same_text(json_text(plan->recorded_pins, "start", ""), map_get(&plan->pins, "start")))
         return fail(error, "the experiment's repos or fixtures are not those that the run began "
@@ -131,7 +132,7 @@ bool regrade_prepare(Run *run, cJSON *recorded, Results *results, Error *error) 
         return false;
     if (results->finished < results->total)
         return fail(error, "%s is not finished; `trialbox resume` it first", folder);
-    if (!drift_find_in_trials(plan, folder, true, NULL, &changes, error) ||
+    if (!drift_find_in_trials(plan, folder, true, nullptr, &changes, error) ||
         !plan_pin_digests(plan, error))
         return false;
     drift_find_in_pins(plan, HELD_MACHINE);
@@ -141,7 +142,7 @@ bool regrade_prepare(Run *run, cJSON *recorded, Results *results, Error *error) 
     take_back_label(recorded);
     cJSON *entry = plan_accept_drift(plan, error)
                        ? run_describe_again(plan, recorded, "regrades", error)
-                       : NULL;
+                       : nullptr;
     if (!entry)
         return false;
     cJSON *label = json_get(recorded, "label");

@@ -127,10 +127,10 @@ FILE *files_open_to_read(Trial *trial, TrialFile file) {
     if (trial->began && !trial->created[file]) {
         Buffer *data = &trial->unwritten[file];
         redact_bytes(&trial->run->redactions, data->data, data->length);
-        return data->length ? fmemopen(data->data, data->length, "r") : NULL;
+        return data->length ? fmemopen(data->data, data->length, "r") : nullptr;
     }
     AUTO_FREE char *path = path_of(trial, file);
-    Opening opening = {path, NULL};
+    Opening opening = {path, nullptr};
     files_flush(trial, file);
     use_disk(trial->run, open_to_read, &opening);
     return opening.stream;

@@ -19,7 +19,7 @@ void hooks_call(Trial *trial, HookEvent event, const cJSON *argument) {
         number++;
         if (!function || (trial->failed && event != ON_FINISH))
             continue;
-        AUTO_CALL call = {0};
+        AUTO_CALL call = {};
         Error error;
         if (event != ON_STEP)
             log_step("%s: calling hooks[%zu].%s", trial->id, number, event_names[event]);

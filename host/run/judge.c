@@ -51,13 +51,13 @@ static bool ask(lua_State *lua, Trial *trial, Error *error) {
         return false;
     if (trial->run->replay)
         cJSON_DeleteItemFromObject(config, "run_budget");
-    GatewayConnection *connection = gateway_open(config, NULL, 0, error);
+    GatewayConnection *connection = gateway_open(config, nullptr, 0, error);
     if (!connection)
         return false;
     log_step("%s: asking %s", trial->id, json_text(question, "model", ""));
     gateway_send(connection, "ask", cJSON_Duplicate(question, true));
     AUTO_JSON *event = await_outcome(connection);
-    AUTO_JSON *totals = network_close_connection(trial, &connection, NULL);
+    AUTO_JSON *totals = network_close_connection(trial, &connection, nullptr);
     const char *name = json_text(event, "event", "");
     const char *text = json_text(event, "text", "no answer came in time");
     add_to_row(trial, totals);

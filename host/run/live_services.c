@@ -35,11 +35,11 @@ static bool read_health(Trial *trial, lua_State *lua, Error *error) {
     return lua_toboolean(lua, 1) || fail(error, "it is down");
 }
 
-/* `read` may be NULL. */
+/* `read` may be nullptr. */
 static bool call_function(Trial *trial, const cJSON *service, const char *name, Read read,
                           Error *error) {
     int function = (int)json_number(service, name, 0);
-    AUTO_CALL call = {0};
+    AUTO_CALL call = {};
     if (!function)
         return true;
     log_step("%s: calling `%s` of the service \"%s\"", trial->id, name, service->string);
@@ -75,7 +75,7 @@ bool services_enter(Trial *trial, Error *error) {
     count_users(trial, 1);
     JSON_EACH (service, services_of(trial)) {
         const char *dirtied_by =
-            json_text(trial->run->dirty_services, json_text(service, "address", ""), NULL);
+            json_text(trial->run->dirty_services, json_text(service, "address", ""), nullptr);
         if (dirtied_by)
             return fail(error,
                         "the service \"%s\" may still hold the work of %s, whose `after` failed",
@@ -98,8 +98,8 @@ void services_leave(Trial *trial) {
         if (!fiber_cancelled() && !call_function(trial, service, "health", read_health, &error))
             trial_fail(trial, &error);
         /* `after` cleans up, so it runs to its end in a cancelled run too. */
-        CancelToken *token = fiber_set_token(NULL);
-        bool clean = call_function(trial, service, "after", NULL, &error);
+        CancelToken *token = fiber_set_token(nullptr);
+        bool clean = call_function(trial, service, "after", nullptr, &error);
         fiber_set_token(token);
         if (!clean) {
             trial_fail(trial, &error);

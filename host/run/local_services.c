@@ -67,7 +67,7 @@ static bool ask(Starting *starting, uint64_t port, Error *error) {
 /* The message for a service that has ended or, if it has not, is out of time. */
 static char *describe_failure(const Starting *starting) {
     const cJSON *service = starting->service;
-    Buffer text = {0};
+    Buffer text = {};
     buffer_printf(&text, "the service \"%s\" ", name_of(service));
     if (starting->reply.exit_code)
         buffer_printf(&text, "ended with status %d", starting->reply.exit_code);
@@ -86,7 +86,7 @@ static char *describe_failure(const Starting *starting) {
 static bool await_ready(Starting *starting, uint64_t deadline, bool *ready, Error *error) {
     const cJSON *service = starting->service;
     for (uint64_t pause = FIRST_PAUSE;; pause = smaller(pause + pause / 2, LONGEST_PAUSE)) {
-        CommandResult result = {0};
+        CommandResult result = {};
         if (!ask(starting, json_count(service, "port"), error))
             return false;
         if (starting->reply.exit_code || clock_now() >= deadline)
@@ -115,7 +115,7 @@ static bool start_one(Trial *trial, uint32_t number, Error *error) {
     bool ready = false;
     log_step("%s: starting the service \"%s\"", trial->id, name_of(service));
     if ((json_get(service, "run") && !run(&starting, json_get(service, "run"), RUN_SERVICE,
-                                          deadline, &(CommandResult){0}, error)) ||
+                                          deadline, &(CommandResult){}, error)) ||
         !await_ready(&starting, deadline, &ready, error))
         return fail_within(error, "the service \"%s\"", name_of(service));
     if (ready)

@@ -6,7 +6,7 @@ bool lock_check(const cJSON *recorded, Error *error) {
     double format = json_number(json_get(recorded, "lock"), "format", 0);
     if (format > LOCK_FORMAT)
         return fail(error, "the run's lock has format %g, which needs a newer trialbox", format);
-    return (format == LOCK_FORMAT && digest_parse(lock_id(recorded), &(Digest){0})) ||
+    return (format == LOCK_FORMAT && digest_parse(lock_id(recorded), &(Digest){})) ||
            fail(error, "the run's run.json has no sound lock");
 }
 
@@ -14,7 +14,7 @@ bool lock_layers(const cJSON *recorded, Strings *layers, Error *error) {
     if (!lock_check(recorded, error))
         return false;
     JSON_EACH (layer, json_get(json_get(recorded, "lock"), "layers")) {
-        if (!cJSON_IsString(layer) || !digest_parse(layer->valuestring, &(Digest){0}))
+        if (!cJSON_IsString(layer) || !digest_parse(layer->valuestring, &(Digest){}))
             return fail(error, "the run's lock names a layer by something that is no digest");
         strings_add(layers, layer->valuestring);
     }
@@ -27,7 +27,7 @@ const char *lock_id(const cJSON *recorded) {
 
 /* Each machine makes the layer of the system base from its own /etc. */
 static cJSON *list_layers(const Plan *plan) {
-    AUTO_STRINGS used = {0};
+    AUTO_STRINGS used = {};
     cJSON *layers = cJSON_CreateArray();
     store_list_used(&plan->store, &used);
     for (size_t i = 0; i < used.count; i++)

@@ -68,7 +68,7 @@ static void pass_lines(Running *running, bool to_the_end) {
             return;
         size_t length = end ? (size_t)(end - line) : output->length - running->line_start;
         running->line_start += length + 1;
-        AUTO_CALL call = {0};
+        AUTO_CALL call = {};
         Error error;
         call_begin(script_of(running->lua), running->options.on_line, trial->deadline, &call);
         lua_pushlstring(call.lua, line, length);
@@ -102,7 +102,7 @@ static bool read_arguments(Running *running, Error *error) {
     AUTO_JSON *given = lua_isnil(lua, 3)
                            ? cJSON_CreateObject()
                            : plan_check(trial->run->plan, "RunOptions", lua, 3, error);
-    AUTO_JSON *argv = given ? plan_check(trial->run->plan, "Command", lua, 2, error) : NULL;
+    AUTO_JSON *argv = given ? plan_check(trial->run->plan, "Command", lua, 2, error) : nullptr;
     if (!argv)
         return fail_within(error, "sandbox:run");
     running->argv = json_strings(argv);
@@ -158,11 +158,11 @@ static bool run_command(lua_State *lua, Trial *trial, Error *error) {
     if (!read_arguments(&running, error))
         return false;
     bool as_tool = trial->phase == PHASE_AGENT && !options->quiet && !options->is_agent;
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     for (size_t i = lua_istable(lua, 2) ? 0 : 2; as_tool && i < running.argv.count; i++)
         buffer_printf(&text, "%s%s", text.length ? " " : "", running.argv.items[i]);
     if (as_tool)
-        add_tool_step(trial, "run", &text, NULL);
+        add_tool_step(trial, "run", &text, nullptr);
 
     AUTO_FREE char *folder = path_join(trial->layout->cwd, options->folder);
     SandboxCommand command = running.plain = trial_command(trial, &running.argv);
@@ -200,7 +200,7 @@ static int run(lua_State *lua) {
 
 static bool push_file(lua_State *lua, Trial *trial, const char *name, Error *error) {
     AUTO_FREE char *path = path_join(trial->layout->cwd, name);
-    AUTO_BUFFER contents = {0};
+    AUTO_BUFFER contents = {};
     if (!sandbox_read(trial->sandbox, path, READ_MAX, &contents, error))
         return false;
     lua_pushlstring(lua, buffer_text(&contents), contents.length);
@@ -216,7 +216,7 @@ static int read_file(lua_State *lua) {
         return conclude(lua, trial, true, &error, 1);
     lua_pushnil(lua);
     lua_pushstring(lua, error.text);
-    lua_pushstring(lua, error.code > 0 ? strerrorname_np(error.code) : NULL);
+    lua_pushstring(lua, error.code > 0 ? strerrorname_np(error.code) : nullptr);
     return conclude(lua, trial, true, &error, 3);
 }
 
@@ -253,6 +253,6 @@ static int time_left(lua_State *lua) {
 void lua_sandbox_push(lua_State *lua, Trial *trial) {
     static const luaL_Reg methods[] = {
         {"run", run},     {"read", read_file},      {"write", write_file},
-        {"reset", reset}, {"time_left", time_left}, {NULL, NULL}};
+        {"reset", reset}, {"time_left", time_left}, {nullptr, nullptr}};
     lua_trial_push_object(lua, trial, "sandbox", methods);
 }

@@ -32,7 +32,7 @@ Trial *lua_trial_check(lua_State *lua) {
         script_raise(lua,
                      box ? &(Error){.text = "that trial is over"}
                          : &(Error){.text = "call it with a colon, as in trial:friction(...)"});
-    return box ? *box : NULL;
+    return box ? *box : nullptr;
 }
 
 void lua_trial_check_going(lua_State *lua, Trial *trial) {
@@ -63,7 +63,7 @@ static int stop(lua_State *lua) {
 static bool add_note(lua_State *lua, Trial *trial, const char *key, Error *error) {
     cJSON *notes = json_get(trial->row, "notes");
     AUTO_JSON *value = value_to_json(lua, 3, error);
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     if (!value)
         return false;
     json_print(&text, value);
@@ -71,7 +71,7 @@ static bool add_note(lua_State *lua, Trial *trial, const char *key, Error *error
         (cJSON_GetArraySize(notes) >= NOTES_MAX && !json_get(notes, key)))
         return fail(error, "a trial keeps at most 100 notes of 16 KiB each");
     json_set(notes, key, value);
-    value = NULL;
+    value = nullptr;
     return true;
 }
 
@@ -96,7 +96,7 @@ static int step(lua_State *lua) {
     }
     cJSON *node = trial->phase == PHASE_AGENT && trial->fiber == fiber_current()
                       ? value_to_json(lua, 2, &error)
-                      : NULL;
+                      : nullptr;
     if (!node || !steps_add(trial, node, &error))
         return script_raise(lua, &error);
     steps_flush(trial);
@@ -106,7 +106,7 @@ static int step(lua_State *lua) {
 
 static const luaL_Reg trial_methods[] = {{"friction", friction}, {"stop", stop},
                                          {"annotate", annotate}, {"step", step},
-                                         {"ask", lua_trial_ask}, {NULL, NULL}};
+                                         {"ask", lua_trial_ask}, {nullptr, nullptr}};
 
 /* Takes the box on top, and pushes the object in its place. */
 static void wrap_box(lua_State *lua, const char *kind, const luaL_Reg *methods) {
@@ -140,14 +140,14 @@ void lua_trial_push(lua_State *lua, Trial *trial) {
     set_text(lua, "id", trial->id);
     set_text(lua, "task", json_text(trial->spec, "id", ""));
     set_text(lua, "agent", json_text(trial->agent, "id", ""));
-    set_text(lua, "model", json_text(trial->agent, "model", NULL));
+    set_text(lua, "model", json_text(trial->agent, "model", nullptr));
     set_text(lua, "treatment", json_text(json_get(trial->spec, "treatment"), "id", ""));
     set_text(lua, "workdir", trial->layout->cwd);
     lua_pushlstring(lua, buffer_text(&trial->prompt), trial->prompt.length);
     lua_setfield(lua, -2, "prompt");
     value_push_text(lua, json_text(trial->spec, "prompt", ""));
     lua_setfield(lua, -2, "task_prompt");
-    set_text(lua, "api", json_text(json_get(trial->agent, "provider"), "api", NULL));
+    set_text(lua, "api", json_text(json_get(trial->agent, "provider"), "api", nullptr));
     lua_pushinteger(lua, (lua_Integer)trial->planned.repeat);
     lua_setfield(lua, -2, "trial");
     plan_push_meta(trial->run->plan, trial->planned.task, lua);
@@ -169,7 +169,7 @@ void lua_trial_release(Trial *trial) {
     if (!trial->object)
         return;
     lua_trial_push(lua, trial);
-    *push_box(lua, lua_gettop(lua)) = NULL;
+    *push_box(lua, lua_gettop(lua)) = nullptr;
     lua_pop(lua, 2);
     luaL_unref(lua, LUA_REGISTRYINDEX, trial->object);
 }

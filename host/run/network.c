@@ -15,7 +15,7 @@ static const struct {
 };
 
 static void add_model_variables(Trial *trial) {
-    const char *api = json_text(json_get(trial->agent, "provider"), "api", NULL);
+    const char *api = json_text(json_get(trial->agent, "provider"), "api", nullptr);
     AUTO_FREE char *endpoint = format_text("http://127.0.0.1:%d", MODEL_PORT);
     strings_set_variable(&trial->variables, "TRIALBOX_API", api);
     strings_set_variable(&trial->variables, "TRIALBOX_ENDPOINT", endpoint);
@@ -60,7 +60,7 @@ cJSON *network_config(const Trial *trial, const char *calls) {
 }
 
 static cJSON *config_with_services(const Trial *trial) {
-    cJSON *config = network_config(trial, NULL);
+    cJSON *config = network_config(trial, nullptr);
     json_set_copy(config, "services",
                   json_get(json_get(trial->environment, "network"), "services"));
     return config;
@@ -82,9 +82,9 @@ static bool configure_model(const Trial *trial, cJSON *config, Error *error) {
 
 bool network_start_sandbox(Trial *trial, SandboxSpec spec, Error *error) {
     bool has_model = trial->phase == PHASE_STARTING && json_get(trial->agent, "provider");
-    AUTO_JSON *model = has_model ? network_config(trial, CALLS_FILE) : NULL;
+    AUTO_JSON *model = has_model ? network_config(trial, CALLS_FILE) : nullptr;
     AUTO_JSON *network =
-        json_get(trial->environment, "network") ? config_with_services(trial) : NULL;
+        json_get(trial->environment, "network") ? config_with_services(trial) : nullptr;
     if (model && !configure_model(trial, model, error))
         return false;
     if (trial->run->replay)
@@ -162,7 +162,7 @@ cJSON *network_close_connection(Trial *trial, GatewayConnection **connection,
                                 void (*take)(Trial *, const cJSON *)) {
     cJSON *event;
     if (!*connection)
-        return NULL;
+        return nullptr;
     gateway_send(*connection, "close", cJSON_CreateTrue());
     while ((event = gateway_await(*connection, clock_now() + CLOSE_TIMEOUT)) &&
            !same_text(json_text(event, "event", ""), "closed")) {

@@ -34,10 +34,10 @@ void network_take_events(Trial *trial);
 /* When the agent has ended: closes its endpoint, and puts what it used in the row. */
 void network_end_agent(Trial *trial);
 void network_close(Trial *trial);
-/* What all of the trial's connections are configured with. `calls`, if not NULL, names the file in
- * which the connection's calls are recorded. */
+/* What all of the trial's connections are configured with. `calls`, if not nullptr, names the file
+ * in which the connection's calls are recorded. */
 cJSON *network_config(const Trial *trial, const char *calls);
-/* Closes and frees a connection. `take` gets its last events. Returns the totals, or NULL. */
+/* Closes and frees a connection. `take` gets its last events. Returns the totals, or nullptr. */
 cJSON *network_close_connection(Trial *trial, GatewayConnection **connection,
                                 void (*take)(Trial *, const cJSON *));
 /* Leaves this trial and all that have not begun to `resume`. */

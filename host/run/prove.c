@@ -57,7 +57,7 @@ static void judge(void *proofs, const PlannedTrial *trial, const cJSON *row) {
     if (same_text(status, STATUS_NAMES[solves ? STATUS_PASSED : STATUS_FAILED]))
         return;
     ((Proof *)proofs)[trial->task].faulty = true;
-    const char *why = json_text(row, "error", json_text(row, "reason", NULL));
+    const char *why = json_text(row, "error", json_text(row, "reason", nullptr));
     text_print(stdout, "task %s: %s %s", json_text(row, "task", ""),
                solves ? "its solution" : "doing nothing",
                same_text(status, "error") ? "gave an error" : status);
@@ -69,7 +69,7 @@ static void judge(void *proofs, const PlannedTrial *trial, const cJSON *row) {
 }
 
 static bool run_proofs(Plan *plan, uint64_t jobs, Proof *proofs, Error *error) {
-    AUTO_STAGING folder = {0};
+    AUTO_STAGING folder = {};
     AUTO_RUN run = {.plan = plan,
                     .jobs = jobs,
                     .skipped = allocate(plan_total(plan), 1),

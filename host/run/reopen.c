@@ -28,12 +28,12 @@ static bool load_earlier_sizes(Plan *plan, const cJSON *recorded, Error *error) 
 }
 
 /* Takes from the lock the pins whose names start with one of `prefixes`. Returns the options for
- * plan_load, or NULL. */
+ * plan_load, or nullptr. */
 static cJSON *load_lock(Plan *plan, const cJSON *recorded, const char *const *prefixes,
                         Error *error) {
     const cJSON *lock = json_get(recorded, "lock");
     if (!lock_check(recorded, error) || !load_earlier_sizes(plan, recorded, error))
-        return NULL;
+        return nullptr;
     digest_parse(lock_id(recorded), &plan->id);
     for (; *prefixes; prefixes++)
         map_load(&plan->pins, json_get(recorded, "pins"), *prefixes);
@@ -113,7 +113,7 @@ bool run_record_task_keys(const char *folder, cJSON *recorded, bool allow_drift,
     AUTO_PLAN plan = {.allow_drift = allow_drift};
     if (run_has_task_keys(folder, recorded))
         return true;
-    if (!plan_reopen(&plan, folder, recorded, NULL, error) || !plan_pin(&plan, error))
+    if (!plan_reopen(&plan, folder, recorded, nullptr, error) || !plan_pin(&plan, error))
         return false;
     /* No trial runs here, so only the trials are held to the run. The caller looks at the rest. */
     map_load(&plan.pins, plan.recorded_pins, "");
@@ -125,7 +125,7 @@ bool run_record_task_keys(const char *folder, cJSON *recorded, bool allow_drift,
 
 const char *run_find_edited_source(const cJSON *recorded) {
     JSON_EACH (pin, json_get(recorded, "pins")) {
-        AUTO_BUFFER text = {0};
+        AUTO_BUFFER text = {};
         struct stat status;
         const char *path = pin->string && starts_with(pin->string, "source:") && cJSON_IsString(pin)
                                ? pin->string + strlen("source:")
@@ -135,5 +135,5 @@ const char *run_find_edited_source(const cJSON *recorded) {
             !same_text(digest_of(text.data, text.length).hex, pin->valuestring))
             return path;
     }
-    return NULL;
+    return nullptr;
 }

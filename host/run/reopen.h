@@ -8,7 +8,8 @@
 #define UNFINISHED_REGRADE "unfinished_regrade"
 
 /* reopen.c. Loads the experiment from the run's own copies of its files, with the tasks, arms and
- * pins of `recorded`, which is its run.json. `prices` go over this machine's, and may be NULL. */
+ * pins of `recorded`, which is its run.json. `prices` go over this machine's, and may be nullptr.
+ */
 bool plan_reopen(Plan *plan, const char *run_folder, const cJSON *recorded, const cJSON *prices,
                  Error *error);
 /* Loads the experiment as it is now. With a filter, which it takes over, the plan grows by the
@@ -18,7 +19,7 @@ bool plan_reopen_edited(Plan *plan, const cJSON *recorded, const char *file, cJS
 /* Makes sure that tasks.jsonl has what earlier trials are compared by. If it does not, that takes
  * the run's own experiment, which may have drifted. The caller holds the journal's lock. */
 bool run_record_task_keys(const char *folder, cJSON *recorded, bool allow_drift, Error *error);
-/* The first of the run's Lua and data files that is another now, or NULL. */
+/* The first of the run's Lua and data files that is another now, or nullptr. */
 const char *run_find_edited_source(const cJSON *recorded);
 
 /* drift.c. Which pins a plan is held to. Each kind has those of the kinds before it. */
@@ -31,8 +32,8 @@ typedef enum {
 /* Adds to the plan's `drift` a line for each pin that differs. */
 void drift_find_in_pins(Plan *plan, HeldPins held);
 /* Adds a line for each key in which the plan's trials differ from those in the run's tasks.jsonl.
- * `pairs`, which may be NULL, has a byte for each task and then each arm. Only those that are set
- * are compared, and they stay set only if they differ. */
+ * `pairs`, which may be nullptr, has a byte for each task and then each arm. Only those that are
+ * set are compared, and they stay set only if they differ. */
 bool drift_find_in_trials(const Plan *plan, const char *folder, bool regrade, uint8_t *pairs,
                           Strings *lines, Error *error);
 /* Fails with the lines below the heading, of which it shows the first few. */

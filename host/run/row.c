@@ -11,10 +11,10 @@
 
 static void clear_grade(cJSON *row, double grade) {
     json_set_text(row, "status", STATUS_NAMES[STATUS_UNGRADED]);
-    json_set_text(row, "score", NULL);
+    json_set_text(row, "score", nullptr);
     json_set(row, "scores", cJSON_CreateObject());
-    json_set_text(row, "reason", NULL);
-    json_set_text(row, "error", NULL);
+    json_set_text(row, "reason", nullptr);
+    json_set_text(row, "error", nullptr);
     json_set(row, "ignored_changes", cJSON_CreateArray());
     json_set_number(row, "grade", grade);
     cJSON_DeleteItemFromObjectCaseSensitive(row, "judged");
@@ -23,7 +23,7 @@ static void clear_grade(cJSON *row, double grade) {
 /* The system base is each machine's own, so it stands apart from what all machines start from. */
 static void add_provenance(const Trial *trial, cJSON *row) {
     const Plan *plan = trial->run->plan;
-    const char *location = plan->site->policy->location, *system = NULL;
+    const char *location = plan->site->policy->location, *system = nullptr;
     Hasher hasher = hasher_new();
     for (size_t i = 0; i < trial->layers->start.count; i++) {
         const char *name = trial->layers->start.items[i].name.hex;
@@ -33,8 +33,9 @@ static void add_provenance(const Trial *trial, cJSON *row) {
             hasher_add_text(&hasher, name);
     }
     json_set_text(row, "node", node_name());
-    json_set_text(row, "location", *location ? location : NULL);
-    json_set_text(row, "provider_host", json_text(json_get(trial->agent, "calls"), "host", NULL));
+    json_set_text(row, "location", *location ? location : nullptr);
+    json_set_text(row, "provider_host",
+                  json_text(json_get(trial->agent, "calls"), "host", nullptr));
     json_set_text(row, "start", hasher_finish(&hasher).hex);
     json_set_text(row, "system", system);
 }
@@ -43,7 +44,7 @@ void row_set_names(const Trial *trial, cJSON *row) {
     json_set_text(row, "id", trial->id);
     json_set_text(row, "task", json_text(trial->spec, "id", ""));
     json_set_text(row, "agent", json_text(trial->agent, "id", ""));
-    json_set_text(row, "model", json_text(trial->agent, "model", NULL));
+    json_set_text(row, "model", json_text(trial->agent, "model", nullptr));
     json_set_text(row, "treatment", json_text(json_get(trial->spec, "treatment"), "id", ""));
     json_set_number(row, "trial", (double)trial->planned.repeat);
 }
@@ -70,9 +71,9 @@ cJSON *row_start(const Trial *trial) {
 }
 
 cJSON *row_read_earlier(const Trial *trial, Error *error) {
-    AUTO(row_free) Row found = {0};
+    AUTO(row_free) Row found = {};
     if (!results_read(trial->run->regraded, trial->planned.index, &found, error))
-        return NULL;
+        return nullptr;
     cJSON *row = cJSON_Duplicate(found.json, true);
     cJSON *earlier = json_append_object(json_list_at(row, "earlier_grades"));
     for (const char *const *key = ARGV("grade", "status", "score", "scores"); *key; key++)
@@ -150,7 +151,7 @@ bool row_set_grade(Trial *trial, const cJSON *verdict, Passing passing, Error *e
     bool whole = cJSON_IsObject(verdict);
     const cJSON *flag = whole                   ? json_get(verdict, "passed")
                         : cJSON_IsBool(verdict) ? verdict
-                                                : NULL;
+                                                : nullptr;
     const cJSON *score = whole ? json_get(verdict, "score") : verdict;
     if (whole && !check_keys(verdict, error))
         return false;
@@ -158,11 +159,11 @@ bool row_set_grade(Trial *trial, const cJSON *verdict, Passing passing, Error *e
         (!flag && !score && passing == BY_VERDICT))
         return fail(error, "must be true, false, a number, or a table with `passed` or `score`");
     bool passed = passing != BY_VERDICT ? passing == EXIT_PASSED
-                  : flag                ? cJSON_IsTrue(flag)
+                  : flag ? cJSON_IsTrue(flag)
                          : score_of(score) >= json_number(trial->verifier, "pass_score", 1);
     json_set_text(trial->row, "status", STATUS_NAMES[passed ? STATUS_PASSED : STATUS_FAILED]);
     json_set_number(trial->row, "score", score ? score_of(score) : passed);
-    if (json_text(verdict, "reason", NULL))
-        row_set_text(trial, "reason", json_text(verdict, "reason", NULL));
+    if (json_text(verdict, "reason", nullptr))
+        row_set_text(trial, "reason", json_text(verdict, "reason", nullptr));
     return set_named_scores(trial, verdict, error);
 }

@@ -31,7 +31,7 @@ static void work(void *context) {
         if (!run->skipped || !run->skipped[index])
             trial_run(run, plan_trial(run->plan, index), worker->line);
     }
-    worker->line->state = NULL;
+    worker->line->state = nullptr;
     if (--run->workers == 0)
         fiber_wake(run->supervisor);
 }
@@ -43,7 +43,7 @@ static sigset_t ending_signals(void) {
     sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGTERM);
     /* Under nohup it stays ignored. */
-    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
+    if (sigaction(SIGHUP, nullptr, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
         sigaddset(&signals, SIGHUP);
     return signals;
 }
@@ -106,7 +106,7 @@ static uint64_t choose_jobs(const Run *run) {
 
 /* Each sandbox takes up to four sockets and a few files. */
 static uint64_t room_for_jobs(void) {
-    struct rlimit files = {0};
+    struct rlimit files = {};
     getrlimit(RLIMIT_NOFILE, &files);
     files.rlim_cur = smaller(files.rlim_max, 1 << 20);
     setrlimit(RLIMIT_NOFILE, &files);
@@ -131,7 +131,7 @@ bool run_trials(Run *run, Error *error) {
     console_start();
     fiber_run(supervise, run);
     close_descriptor(&run->signals);
-    sigprocmask(SIG_SETMASK, &before, NULL);
+    sigprocmask(SIG_SETMASK, &before, nullptr);
     if (run->broken)
         *error = run->error;
     /* The rows reach the disk first, since the output may never be read. */
@@ -145,5 +145,5 @@ void run_close(Run *run) {
     network_finish(run);
     writer_close(&run->writer);
     free(run->skipped);
-    run->skipped = NULL;
+    run->skipped = nullptr;
 }

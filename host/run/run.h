@@ -16,8 +16,8 @@ struct Run {
     RunWriter writer;
     Display display;
     uint64_t jobs;           /* 0 for as many as there are CPUs for */
-    uint8_t *skipped;        /* for each trial, whether to leave it out; may be NULL */
-    const Results *regraded; /* the rows to grade again, or NULL */
+    uint8_t *skipped;        /* for each trial, whether to leave it out; may be nullptr */
+    const Results *regraded; /* the rows to grade again, or nullptr */
     size_t extension;        /* how often the run has been extended */
     const char *replay;      /* the run whose recorded replies stand in for the models */
     void (*on_row)(void *context, const PlannedTrial *trial, const cJSON *row);
@@ -49,13 +49,13 @@ void run_take_signal(Run *run);
 void run_close(Run *run);
 
 /* take_up.c. Opens the results of the run whose writer is open. It leaves out the trials that have
- * a row for which `again` is false or NULL, and counts them as done. Unless they are only graded
+ * a row for which `again` is false or nullptr, and counts them as done. Unless they are only graded
  * again, what the others have left becomes an earlier attempt. */
 bool run_take_up(Run *run, Results *results, bool (*again)(const Run *run, const Row *row),
                  Error *error);
 /* After trials were to run again and did not: each row that still counts gets its files back. */
 bool run_restore_attempts(const char *folder, Error *error);
-/* `row` is NULL for an attempt that was cut off. */
+/* `row` is nullptr for an attempt that was cut off. */
 bool run_keep_attempt(const Results *results, uint64_t index, const cJSON *row, Error *error);
 
 /* prove.c. Proves each task: its solution passes, and doing nothing fails. A task that was proved

@@ -29,7 +29,7 @@ cJSON *run_label(const Plan *plan, const cJSON *recorded) {
 }
 
 static bool describe_trials(const Plan *plan, cJSON *recorded, Error *error) {
-    cJSON *tasks = plan_call(plan, "tasks", NULL, error);
+    cJSON *tasks = plan_call(plan, "tasks", nullptr, error);
     if (!tasks)
         return false;
     json_set_text(recorded, "file", plan->script.file);
@@ -38,7 +38,7 @@ static bool describe_trials(const Plan *plan, cJSON *recorded, Error *error) {
     json_set_number(recorded, "repeats", (double)plan->size.repeats);
     json_set_number(recorded, "total", (double)plan_total(plan));
     cJSON *sizes =
-        plan->earlier_count ? json_set(recorded, "earlier_sizes", cJSON_CreateArray()) : NULL;
+        plan->earlier_count ? json_set(recorded, "earlier_sizes", cJSON_CreateArray()) : nullptr;
     for (size_t i = 0; i < plan->earlier_count; i++) {
         cJSON *size = cJSON_CreateObject();
         set_size(size, &plan->earlier_sizes[i]);
@@ -75,7 +75,7 @@ cJSON *run_describe_again(const Plan *plan, cJSON *recorded, const char *history
     json_set_copy(entry, "earlier_pins", json_get(recorded, "pins"));
     cJSON_AddItemToArray(
         cJSON_IsArray(list) ? list : json_set(recorded, history, cJSON_CreateArray()), entry);
-    return describe_trials(plan, recorded, error) ? entry : NULL;
+    return describe_trials(plan, recorded, error) ? entry : nullptr;
 }
 
 bool run_keep_inputs(Plan *plan, const char *folder, Error *error) {

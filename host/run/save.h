@@ -4,13 +4,13 @@
 
 #include "run/lock.h"
 
-/* The run.json of a new run, or NULL. */
+/* The run.json of a new run, or nullptr. */
 cJSON *run_describe(const Plan *plan, Error *error);
 /* Brings a run.json up to a plan from the experiment as it is now, and adds an entry with the time
- * and the earlier pins to its list `history`. Returns that entry, or NULL. */
+ * and the earlier pins to its list `history`. Returns that entry, or nullptr. */
 cJSON *run_describe_again(const Plan *plan, cJSON *recorded, const char *history, Error *error);
 
-/* `recorded` is NULL for a new run. */
+/* `recorded` is nullptr for a new run. */
 cJSON *run_label(const Plan *plan, const cJSON *recorded);
 void run_describe_limits(const Plan *plan, cJSON *recorded); /* the experiment's own */
 

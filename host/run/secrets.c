@@ -12,8 +12,8 @@ static char *source_of(const cJSON *secret) {
 }
 
 static bool read_secret(const cJSON *secret, Buffer *value, Error *error) {
-    const char *variable = json_text(secret, "env", NULL);
-    const char *text = variable ? getenv(variable) : NULL;
+    const char *variable = json_text(secret, "env", nullptr);
+    const char *text = variable ? getenv(variable) : nullptr;
     if (variable && !text)
         return fail(error, "the variable %s is not set", variable);
     if (text)
@@ -30,7 +30,7 @@ static bool read_secret(const cJSON *secret, Buffer *value, Error *error) {
 static bool load_secrets(Run *run, const cJSON *secrets, Error *error) {
     JSON_EACH (secret, secrets) {
         AUTO_FREE char *source = source_of(secret);
-        AUTO_BUFFER value = {0};
+        AUTO_BUFFER value = {};
         if (json_get(run->secrets, source))
             continue;
         if (!read_secret(secret, &value, error))
@@ -43,25 +43,25 @@ static bool load_secrets(Run *run, const cJSON *secrets, Error *error) {
 
 void secrets_add_variables(const Run *run, const cJSON *secrets, Strings *variables) {
     JSON_EACH (secret, secrets) {
-        AUTO_FREE char *source = cJSON_IsObject(secret) ? source_of(secret) : NULL;
+        AUTO_FREE char *source = cJSON_IsObject(secret) ? source_of(secret) : nullptr;
         if (source)
             strings_set_variable(variables, secret->string, json_text(run->secrets, source, ""));
     }
 }
 
 static bool try_key(const cJSON *config, Strings *tried, Error *error) {
-    const char *name = json_text(json_get(config, "provider"), "name", NULL);
+    const char *name = json_text(json_get(config, "provider"), "name", nullptr);
     if (!name || strings_contain(tried, name))
         return true;
     strings_add(tried, name);
-    AUTO(gateway_free) GatewayConnection *connection = gateway_open(config, NULL, 0, error);
+    AUTO(gateway_free) GatewayConnection *connection = gateway_open(config, nullptr, 0, error);
     return connection;
 }
 
 static void try_keys(void *context) {
     Run *run = context;
     const Plan *plan = run->plan;
-    AUTO_STRINGS tried = {0};
+    AUTO_STRINGS tried = {};
     JSON_EACH (use, json_get(plan->summary, "models")) {
         AUTO_JSON *config = cJSON_CreateObject();
         if (!run->broken && (!run->regraded || json_flag(use, "judge")))

@@ -35,13 +35,13 @@ bool steps_add(Trial *trial, cJSON *step, Error *error) {
     AUTO_JSON *owned = step;
     if (!check_step(step, error))
         return false;
-    if (!json_text(step, "text", NULL))
+    if (!json_text(step, "text", nullptr))
         json_set_text(step, "text", "");
     json_set_number(step, "index", (double)trial->step_count + 1);
     json_set_number(step, "time", (double)(clock_now() - trial->began) / SECOND);
     redact_json(&trial->run->redactions, step);
     note_step(trial, step);
-    AUTO_BUFFER line = {0};
+    AUTO_BUFFER line = {};
     json_print_line(&line, step);
     if (trial->written[FILE_STEPS] + line.length > 2 * trial->output_max) {
         row_note_limit(trial, "steps");

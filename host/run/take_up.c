@@ -14,7 +14,7 @@ static bool visit_folders(const Results *results, const char *name,
                           bool (*visit)(const Results *, uint64_t, Error *), Error *error) {
     AUTO_FREE char *path = path_join(results->folder, name);
     AUTO_CLOSE int folder = open(path, FOLDER_FLAGS);
-    AUTO_STRINGS ids = {0};
+    AUTO_STRINGS ids = {};
     bool ok = folder < 0 || folder_list(folder, &ids, error);
     uint64_t index;
     for (size_t i = 0; ok && i < ids.count; i++)
@@ -24,11 +24,11 @@ static bool visit_folders(const Results *results, const char *name,
 
 /* A crash leaves the files of the trials that were under way, which have no row. */
 static bool keep_if_cut_off(const Results *results, uint64_t index, Error *error) {
-    return results->places[index].length || run_keep_attempt(results, index, NULL, error);
+    return results->places[index].length || run_keep_attempt(results, index, nullptr, error);
 }
 
 static bool restore_if_moved(const Results *results, uint64_t index, Error *error) {
-    AUTO(row_free) Row row = {0};
+    AUTO(row_free) Row row = {};
     AUTO_FREE char *id = results_trial_id(results, index);
     return !results->places[index].length ||
            (results_read(results, index, &row, error) &&
@@ -36,14 +36,14 @@ static bool restore_if_moved(const Results *results, uint64_t index, Error *erro
 }
 
 bool run_restore_attempts(const char *folder, Error *error) {
-    AUTO_RESULTS results = {0};
+    AUTO_RESULTS results = {};
     return results_open(folder, &results, error) &&
            visit_folders(&results, "attempts", restore_if_moved, error);
 }
 
 bool run_take_up(Run *run, Results *results, bool (*again)(const Run *run, const Row *row),
                  Error *error) {
-    AUTO(row_free) Row row = {0};
+    AUTO(row_free) Row row = {};
     if (!results_open(run->writer.folder, results, error) ||
         !visit_folders(results, "attempts", restore_if_moved, error))
         return false;

@@ -36,7 +36,7 @@ static void note_waiting(const char *reason, void *context) {
 bool trial_start_sandbox(Trial *trial, const Layers *more, uint64_t time, Error *error) {
     AUTO_STRINGS shared = json_strings(json_get(trial->environment, "shared"));
     const SandboxLayout *layout = trial->layout;
-    AUTO(layers_free) Layers layers = {0};
+    AUTO(layers_free) Layers layers = {};
     layers_add_all(&layers, &trial->layers->start);
     layers_add_all(&layers, more);
     SandboxSpec spec = {.name = trial->id,
@@ -170,7 +170,7 @@ static void settle_status(Trial *trial) {
     if (!trial->failed)
         return;
     json_set_text(trial->row, "status", STATUS_NAMES[STATUS_ERROR]);
-    json_set_text(trial->row, "score", NULL);
+    json_set_text(trial->row, "score", nullptr);
     json_set(trial->row, "scores", cJSON_CreateObject());
     row_set_text(trial, "error", trial->error.text);
 }
@@ -192,7 +192,7 @@ static void record(Trial *trial) {
 
 typedef struct {
     Trial *trial;
-    FILE *answer; /* NULL if there was none */
+    FILE *answer; /* nullptr if there was none */
 } Recall;
 
 static bool read_earlier(void *context, Error *error) {
@@ -265,7 +265,7 @@ static bool attempt(Run *run, PlannedTrial planned, DisplayLine *line, cJSON *lo
             files_enclose_attempts(&trial);
         record(&trial);
     } else if (!regrading) {
-        files_keep_attempt(&trial, NULL);
+        files_keep_attempt(&trial, nullptr);
     }
     return true;
 }

@@ -139,17 +139,18 @@ void files_add(Trial *trial, TrialFile file, const char *data, size_t length);
 /* Up to the trial's output limit, over all of its commands. */
 void files_add_output(Trial *trial, TrialFile file, const char *data, size_t length);
 void files_flush(Trial *trial, TrialFile file);
-/* NULL if it was never written. Add nothing while it is open. Reading may block (util/blocking.h)
- * unless it is all in memory, as it is until it is `created`. */
+/* nullptr if it was never written. Add nothing while it is open. Reading may block
+ * (util/blocking.h) unless it is all in memory, as it is until it is `created`. */
 FILE *files_open_to_read(Trial *trial, TrialFile file);
 void files_discard(Trial *trial, TrialFile file);
 void files_close(Trial *trial);
-/* Makes the closed files an earlier attempt. `row` is NULL for one that was cut off. */
+/* Makes the closed files an earlier attempt. `row` is nullptr for one that was cut off. */
 void files_keep_attempt(const Trial *trial, const cJSON *row);
 /* In a worker, has the earlier attempts go home with these files. */
 void files_enclose_attempts(const Trial *trial);
 
-/* hooks.c. `argument` follows the trial, and may be NULL. A hook that fails makes it an error. */
+/* hooks.c. `argument` follows the trial, and may be nullptr. A hook that fails makes it an error.
+ */
 void hooks_call(Trial *trial, HookEvent event, const cJSON *argument);
 /* Begins a call of an agent's or a verifier's function, with a sandbox and the trial pushed. */
 void hooks_begin_call(Trial *trial, int function, Call *call);

@@ -13,7 +13,7 @@ static bool send_answer(FILE *stream, void *context, Error *error) {
     (void)error;
     const Buffer *answer = context;
     Entry entry;
-    entry_describe(&entry, ENTRY_DELETED, NOTES, &(struct stat){0});
+    entry_describe(&entry, ENTRY_DELETED, NOTES, &(struct stat){});
     tree_write_entry(stream, &entry);
     entry_describe(&entry, ENTRY_FILE, NOTES "/answer",
                    &(struct stat){.st_mode = 0644, .st_size = (off_t)answer->length});
@@ -23,7 +23,7 @@ static bool send_answer(FILE *stream, void *context, Error *error) {
 }
 
 static bool start_fresh(Trial *trial, bool with_changes, uint64_t time, Error *error) {
-    AUTO(layers_free) Layers mountable = {0};
+    AUTO(layers_free) Layers mountable = {};
     if (!trial->layout->copies_verifier)
         add_mountable_layers(&mountable, &trial->layers->verifier);
     if (!trial_start_sandbox(trial, &mountable, time, error))
@@ -33,8 +33,8 @@ static bool start_fresh(Trial *trial, bool with_changes, uint64_t time, Error *e
 }
 
 static bool make_private(Trial *trial, Error *error) {
-    const char *wanted = json_text(trial->verifier, "private", NULL);
-    AUTO_FREE char *path = wanted ? path_join(trial->layout->cwd, wanted) : NULL;
+    const char *wanted = json_text(trial->verifier, "private", nullptr);
+    AUTO_FREE char *path = wanted ? path_join(trial->layout->cwd, wanted) : nullptr;
     return !path || sandbox_make_private(trial->sandbox, path, error) ||
            fail_within(error, "private");
 }
@@ -66,7 +66,7 @@ bool verify_prepare(Trial *trial, bool with_changes, Error *error) {
     set_variables(trial);
     bool ready = make_private(trial, error) &&
                  sandbox_extract(trial->sandbox, NOTES_PARENT, true, send_answer,
-                                 with_changes ? &trial->answer : &(Buffer){0}, error);
+                                 with_changes ? &trial->answer : &(Buffer){}, error);
     trial->deadline = trial_deadline(trial, time);
     return ready;
 }
@@ -101,20 +101,21 @@ static bool run_command(Trial *trial, Error *error) {
         return true;
     if (code >= 125 && code <= 127)
         return fail(error, "it ended with status %d: it could not run; see `trialbox show`", code);
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     bool scored = sandbox_read(trial->sandbox, SCORE_PATH, SCORE_SIZE_MAX, &text, error);
     if (!scored && error->code != ENOENT)
         return false;
     AUTO_JSON *verdict =
         scored ? json_parse(buffer_text(&text), text.length, error) : cJSON_CreateBool(!code);
-    AUTO_FREE char *reason = code ? format_text("the verifier ended with status %d", code) : NULL;
+    AUTO_FREE char *reason =
+        code ? format_text("the verifier ended with status %d", code) : nullptr;
     row_set_text(trial, "reason", reason);
     return (verdict && row_set_grade(trial, verdict, code ? EXIT_FAILED : EXIT_PASSED, error)) ||
            fail_within(error, "$TRIALBOX_SCORE");
 }
 
 static bool call_function(Trial *trial, Error *error) {
-    AUTO_CALL call = {0};
+    AUTO_CALL call = {};
     hooks_begin_call(trial, (int)json_count(trial->verifier, "run"), &call);
     if (!call_run(&call, 2, error))
         return trial->timed_out;

@@ -35,7 +35,7 @@ static bool queue_request(Sandbox *sandbox, const SandboxCommand *command, Error
     request.columns = window.ws_col;
     request.output_max = command->output_max;
     request.cpus = sandbox->cpus;
-    AUTO_BUFFER payload = {0};
+    AUTO_BUFFER payload = {};
     buffer_add(&payload, &request, sizeof request);
     buffer_add(&payload, command->folder, strlen(command->folder) + 1);
     add_strings(&payload, command->argv);
@@ -65,7 +65,7 @@ static int watch_window(void) {
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGWINCH);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
+    sigprocmask(SIG_BLOCK, &signals, nullptr);
     return signalfd(-1, &signals, SFD_CLOEXEC);
 }
 
@@ -81,7 +81,7 @@ static void kill_command(Exchange *exchange, bool *reason) {
         return;
     *reason = exchange->killed = true;
     exchange->deadline = clock_now() + KILL_TIMEOUT;
-    frame_queue(exchange->sandbox, FRAME_KILL, NULL, 0);
+    frame_queue(exchange->sandbox, FRAME_KILL, nullptr, 0);
 }
 
 static bool take_frame(Exchange *exchange, const Frame *frame, Error *error) {
@@ -152,7 +152,7 @@ bool sandbox_run(Sandbox *sandbox, const SandboxCommand *command, CommandResult 
     Exchange exchange = {
         .sandbox = sandbox, .command = command, .result = result, .deadline = command->deadline};
     AUTO_CLOSE int window = command->flags & RUN_TERMINAL ? watch_window() : -1;
-    *result = (CommandResult){0};
+    *result = (CommandResult){};
     log_step("%s: running %s", sandbox->name, command->argv->count ? command->argv->items[0] : "");
     if (!queue_request(sandbox, command, error))
         return false;

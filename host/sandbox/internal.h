@@ -16,7 +16,7 @@ struct Sandbox {
     struct Port {
         uint16_t number;
         int fd;
-    } * ports; /* listening sockets on its loopback */
+    } *ports; /* listening sockets on its loopback */
     size_t port_count;
     GatewayConnection *connections[CONNECTION_COUNT];
     uint64_t disk_limit;

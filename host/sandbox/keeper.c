@@ -46,10 +46,10 @@ static bool spawn(Sandbox *sandbox, const SandboxSpec *spec, Error *error) {
         return fail_errno(error, "can't make a socket");
     sandbox->keeper_socket = keeper[0];
     AUTO_CLOSE int keeper_end = keeper[1];
-    AUTO_STRINGS argv = {0};
+    AUTO_STRINGS argv = {};
     strings_add_each(&argv, ARGV(HELPER_PATH, "start"));
     add_request(&argv, spec);
-    Program program = {.argv = (const char *const *)argv.items, .environment = (char *[]){NULL}};
+    Program program = {.argv = (const char *const *)argv.items, .environment = (char *[]){nullptr}};
     return process_start(&program, (int[]){init_end, keeper_end, keeper_end}, &sandbox->keeper,
                          error);
 }
@@ -90,7 +90,7 @@ static void describe_shortage(const char *reason, Error *error) {
 }
 
 CallOutcome keeper_call(Sandbox *sandbox, const SandboxSpec *spec, Error *error) {
-    AUTO_BUFFER line = {0};
+    AUTO_BUFFER line = {};
     uint64_t slot;
     if (!spawn(sandbox, spec, error))
         return CALL_FAILED;
@@ -123,10 +123,10 @@ static void read_counter(const char *line, Usage *usage) {
     uint64_t *counts[] = {&usage->peak_memory, &usage->oom_kills, &usage->refused_forks};
     for (size_t i = 0; i < LENGTH(counters); i++) {
         const char *key =
-            starts_with(line, counters[i].file) ? strstr(line, counters[i].key) : NULL;
+            starts_with(line, counters[i].file) ? strstr(line, counters[i].key) : nullptr;
         if (!key)
             continue;
-        uint64_t value = strtoull(key + strlen(counters[i].key), NULL, 10);
+        uint64_t value = strtoull(key + strlen(counters[i].key), nullptr, 10);
         if (counters[i].what < LENGTH(counts))
             *counts[counters[i].what] = value;
         else
@@ -135,7 +135,7 @@ static void read_counter(const char *line, Usage *usage) {
 }
 
 bool sandbox_measure(Sandbox *sandbox, Usage *usage, Error *error) {
-    AUTO_BUFFER line = {0};
+    AUTO_BUFFER line = {};
     bool counted = sandbox->ended;
     if (sandbox->lost)
         shutdown(sandbox->keeper_socket, SHUT_WR);

@@ -29,7 +29,7 @@ static void wake_first_waiter(void) {
 /* The helper removes unused cgroups before it lists trials. One whose keeper was killed takes a
  * moment to empty. */
 static bool clean_up(void) {
-    AUTO_RECORDS records = {0};
+    AUTO_RECORDS records = {};
     bool clear = records_read(&records, IGNORED);
     for (size_t i = 0; i < records.count; i++)
         clear =
@@ -69,11 +69,11 @@ static void reap_in_background(Sandbox *sandbox) {
 
 void sandbox_close(Sandbox **sandbox_pointer) {
     AUTO_FREE Sandbox *sandbox = *sandbox_pointer;
-    *sandbox_pointer = NULL;
+    *sandbox_pointer = nullptr;
     if (!sandbox)
         return;
     log_step("%s: closing the sandbox", sandbox->name);
-    cancel_set_parent(&sandbox->cancel, NULL);
+    cancel_set_parent(&sandbox->cancel, nullptr);
     alive_count -= sandbox->keeper != 0;
     if (sandbox->keeper && fiber_current())
         reap_in_background(sandbox);
@@ -126,7 +126,7 @@ static bool start_in_turn(Sandbox *sandbox, const SandboxSpec *spec, Error *erro
             outcome = try_start(sandbox, spec, error);
     }
     TAILQ_REMOVE(&waiters, sandbox, in_line);
-    sandbox->starter = NULL;
+    sandbox->starter = nullptr;
     wake_first_waiter();
     clean_up_if_last();
     return sandbox->cancel.cancelled ? fail_code(error, ECANCELED, "cancelled")

@@ -16,7 +16,7 @@ static void add_listener(cJSON *listeners, const char *kind, double port, const 
 
 static void add_listeners(cJSON *listeners, const cJSON *network, bool proxy) {
     if (proxy)
-        add_listener(listeners, "proxy", PROXY_PORT, NULL);
+        add_listener(listeners, "proxy", PROXY_PORT, nullptr);
     JSON_EACH (service, json_get(network, "services"))
         add_listener(listeners, "service", json_number(service, "port", 0), service);
 }
@@ -56,7 +56,7 @@ bool sandbox_connect(Sandbox *sandbox, ConnectionKind kind, const cJSON *wanted,
     AUTO_JSON *config = cJSON_Duplicate(wanted, true);
     cJSON *listeners = json_set(config, "listeners", cJSON_CreateArray());
     if (kind == CONNECTION_MODEL)
-        add_listener(listeners, "model", MODEL_PORT, NULL);
+        add_listener(listeners, "model", MODEL_PORT, nullptr);
     else
         add_listeners(listeners, wanted, sandbox->has_proxy = json_get(wanted, "allow"));
     int fds[LISTENERS_MAX];

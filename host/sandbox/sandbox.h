@@ -20,15 +20,15 @@ typedef struct {
     const char *workdir;
     const Layers *layers;
     const Strings *shared;
-    bool on_image;        /* the server's /usr is not mounted */
-    bool whole;           /* sandbox_diff_rootfs can be used */
-    const Ids *owner;     /* of the home and work layers, and init unless `root`; NULL for 1000 */
-    const Buffer *owners; /* to apply, as in an Image; only with `root` */
-    const Ids *user;      /* as for sandbox_set_user; may be NULL */
-    const cJSON *connections[CONNECTION_COUNT]; /* as for sandbox_connect; each may be NULL */
+    bool on_image;    /* the server's /usr is not mounted */
+    bool whole;       /* sandbox_diff_rootfs can be used */
+    const Ids *owner; /* of the home and work layers, and init unless `root`; nullptr for 1000 */
+    const Buffer *owners;                       /* to apply, as in an Image; only with `root` */
+    const Ids *user;                            /* as for sandbox_set_user; may be nullptr */
+    const cJSON *connections[CONNECTION_COUNT]; /* as for sandbox_connect; each may be nullptr */
     bool reconnects;     /* its network may be connected anew after a command has run */
-    CancelToken *cancel; /* cancels the sandbox, and the wait for it; may be NULL */
-    /* Told what the start is waiting for, at each wait. If NULL, standard error is told once. */
+    CancelToken *cancel; /* cancels the sandbox, and the wait for it; may be nullptr */
+    /* Told what the start is waiting for, at each wait. If nullptr, standard error is told once. */
     void (*on_wait)(const char *reason, void *context);
     void *context;
 } SandboxSpec;
@@ -66,8 +66,8 @@ typedef struct {
     const char *input;             /* all of its standard input, unless... */
     size_t input_length;
     bool forward_stdin; /* ...it gets ours, and with RUN_TERMINAL our window's size */
-    /* Either may be NULL, and returns false to stop the command. on_wake runs at each wake of the
-     * fiber, which lets another fiber hand it work. Neither may use the sandbox. */
+    /* Either may be nullptr, and returns false to stop the command. on_wake runs at each wake of
+     * the fiber, which lets another fiber hand it work. Neither may use the sandbox. */
     bool (*on_output)(void *context, Stream stream, const char *data, size_t length);
     bool (*on_wake)(void *context);
     void *context;
@@ -100,7 +100,7 @@ typedef bool (*DataSink)(void *context, const char *data, size_t length, Error *
 bool sandbox_diff_workspace(Sandbox *sandbox, uint64_t size_max, DataSink sink, void *context,
                             Error *error);
 /* Writes all changes so far, unchecked, as archives with owners: those to / and, unless that file
- * is NULL, those to the workspace. The sandbox must be `whole`, and goes on. */
+ * is nullptr, those to the workspace. The sandbox must be `whole`, and goes on. */
 bool sandbox_diff_rootfs(Sandbox *sandbox, FILE *root, FILE *workspace, Error *error);
 /* Adds an archive, unchecked, of the files at or below absolute paths, whose names may be patterns.
  */
@@ -116,7 +116,7 @@ bool sandbox_make_private(Sandbox *sandbox, const char *path, Error *error);
  * listeners. A network has a proxy if that has "allow", and a port for each of its "services", as
  * {NAME: {port, address}}. If the gateway refuses, the code is ERROR_GATEWAY. */
 bool sandbox_connect(Sandbox *sandbox, ConnectionKind kind, const cJSON *wanted, Error *error);
-/* Where the sandbox keeps that connection, or a NULL. The caller reads its events, and may close
+/* Where the sandbox keeps that connection, or a nullptr. The caller reads its events, and may close
  * it. */
 GatewayConnection **sandbox_connection(Sandbox *sandbox, ConnectionKind kind);
 /* Sets the variables by which programs find the proxy, if there is one. */

@@ -10,7 +10,7 @@ static bool await(Sandbox *sandbox, uint64_t size_max, DataSink sink, void *cont
     Frame frame;
     for (uint64_t deadline = clock_now() + REQUEST_TIMEOUT;;) {
         int state = frame_next(sandbox, &frame, error);
-        if (state < 0 || (!state && !frame_exchange(sandbox, NULL, 0, deadline, error)))
+        if (state < 0 || (!state && !frame_exchange(sandbox, nullptr, 0, deadline, error)))
             return false;
         if (!state && clock_now() >= deadline)
             return frame_lose(sandbox, "the sandbox no longer answers", error);
@@ -31,7 +31,7 @@ static bool await(Sandbox *sandbox, uint64_t size_max, DataSink sink, void *cont
 
 static void queue_with_path(Sandbox *sandbox, FrameKind kind, const void *head, size_t length,
                             const char *path) {
-    AUTO_BUFFER payload = {0};
+    AUTO_BUFFER payload = {};
     buffer_add(&payload, head, length);
     buffer_add(&payload, path, strnlen(path, PATH_MAX));
     frame_queue(sandbox, kind, payload.data, payload.length);
@@ -41,7 +41,7 @@ static bool send_data(Sandbox *sandbox, const char *data, size_t length, Error *
     for (size_t sent = 0; sent < length; sent += FRAME_DATA_MAX) {
         frame_queue(sandbox, FRAME_DATA, data + sent, smaller(length - sent, FRAME_DATA_MAX));
         for (uint64_t deadline = clock_now() + REQUEST_TIMEOUT; sandbox->outgoing.length;) {
-            if (!frame_exchange(sandbox, NULL, 0, deadline, error))
+            if (!frame_exchange(sandbox, nullptr, 0, deadline, error))
                 return false;
             /* Init says nothing until the data has ended. */
             if (clock_now() >= deadline || sandbox->incoming.length > sandbox->consumed)
@@ -52,13 +52,13 @@ static bool send_data(Sandbox *sandbox, const char *data, size_t length, Error *
 }
 
 static bool end_data(Sandbox *sandbox, Error *error) {
-    frame_queue(sandbox, FRAME_DATA, NULL, 0);
-    return await(sandbox, 0, NULL, NULL, error);
+    frame_queue(sandbox, FRAME_DATA, nullptr, 0);
+    return await(sandbox, 0, nullptr, nullptr, error);
 }
 
 bool sandbox_end_processes(Sandbox *sandbox, Error *error) {
-    frame_queue(sandbox, FRAME_END_ALL, NULL, 0);
-    return await(sandbox, 0, NULL, NULL, error);
+    frame_queue(sandbox, FRAME_END_ALL, nullptr, 0);
+    return await(sandbox, 0, nullptr, nullptr, error);
 }
 
 static bool add_to_buffer(void *buffer, const char *data, size_t length, Error *error) {
@@ -75,7 +75,7 @@ bool sandbox_read(Sandbox *sandbox, const char *path, uint64_t size_max, Buffer 
 
 bool sandbox_write(Sandbox *sandbox, const char *path, const char *data, size_t length,
                    Error *error) {
-    queue_with_path(sandbox, FRAME_WRITE, NULL, 0, path);
+    queue_with_path(sandbox, FRAME_WRITE, nullptr, 0, path);
     return send_data(sandbox, data, length, error) && end_data(sandbox, error);
 }
 
@@ -115,7 +115,7 @@ bool sandbox_diff_workspace(Sandbox *sandbox, uint64_t size_max, DataSink sink, 
 }
 
 bool transfer_owners(Sandbox *sandbox, const Buffer *owners, Error *error) {
-    frame_queue(sandbox, FRAME_OWNERS, NULL, 0);
+    frame_queue(sandbox, FRAME_OWNERS, nullptr, 0);
     return send_data(sandbox, owners->data, owners->length, error) && end_data(sandbox, error);
 }
 
@@ -140,7 +140,7 @@ bool sandbox_diff_rootfs(Sandbox *sandbox, FILE *root, FILE *workspace, Error *e
 
 bool sandbox_copy_out(Sandbox *sandbox, const Strings *patterns, uint64_t size_max, Buffer *out,
                       Error *error) {
-    AUTO_BUFFER payload = {0};
+    AUTO_BUFFER payload = {};
     buffer_add(&payload, &size_max, sizeof size_max);
     for (size_t i = 0; i < patterns->count; i++)
         buffer_add(&payload, patterns->items[i], strlen(patterns->items[i]) + 1);
@@ -163,13 +163,13 @@ bool sandbox_ask_service(Sandbox *sandbox, ServiceRequest request, ServiceReply 
 }
 
 bool sandbox_make_private(Sandbox *sandbox, const char *path, Error *error) {
-    queue_with_path(sandbox, FRAME_PRIVATE, NULL, 0, path);
-    return await(sandbox, 0, NULL, NULL, error);
+    queue_with_path(sandbox, FRAME_PRIVATE, nullptr, 0, path);
+    return await(sandbox, 0, nullptr, nullptr, error);
 }
 
 int transfer_listener(Sandbox *sandbox, uint16_t port, Error *error) {
     frame_queue(sandbox, FRAME_LISTEN, &port, sizeof port);
-    if (!await(sandbox, 0, NULL, NULL, error))
+    if (!await(sandbox, 0, nullptr, nullptr, error))
         return -1;
     int fd = sandbox->passed;
     sandbox->passed = -1;

@@ -5,7 +5,7 @@
 #include <pwd.h>
 
 Identity identity_of_caller(void) {
-    gid_t *groups = reallocate(NULL, NGROUPS_MAX * sizeof *groups);
+    gid_t *groups = reallocate(nullptr, NGROUPS_MAX * sizeof *groups);
     int count = getgroups(NGROUPS_MAX, groups);
     return (Identity){getuid(), getgid(), groups, count < 0 ? 0 : (size_t)count};
 }
@@ -15,7 +15,7 @@ Identity identity_of_user(uid_t uid) {
     if (!entry)
         return (Identity){.uid = uid, .gid = (gid_t)-1};
     AUTO_FREE char *name = copy_text(entry->pw_name);
-    gid_t gid = entry->pw_gid, *groups = reallocate(NULL, NGROUPS_MAX * sizeof *groups);
+    gid_t gid = entry->pw_gid, *groups = reallocate(nullptr, NGROUPS_MAX * sizeof *groups);
     int count = NGROUPS_MAX;
     getgrouplist(name, gid, groups, &count);
     return (Identity){uid, gid, groups, smaller((size_t)count, NGROUPS_MAX)};

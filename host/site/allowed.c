@@ -6,7 +6,7 @@ bool access_check_policy(const Site *site, const char *list, const cJSON *patter
                          const char *wanted, Error *error) {
     Host host, pattern;
     bool is_host = host_parse_pattern(wanted, &host);
-    AUTO_BUFFER allowed = {0};
+    AUTO_BUFFER allowed = {};
     JSON_EACH (entry, patterns) {
         const char *text = entry->valuestring;
         if (same_text(text, "*") || same_text(text, wanted) ||

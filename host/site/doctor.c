@@ -17,7 +17,7 @@ void checkup_add(Checkup *checkup, bool is_error, const char *fix, const char *f
 }
 
 bool checkup_root_owned(Checkup *checkup, const char *path) {
-    AUTO_FREE char *parent = same_text(path, "/") ? NULL : path_parent(path);
+    AUTO_FREE char *parent = same_text(path, "/") ? nullptr : path_parent(path);
     if (parent && !checkup_root_owned(checkup, parent))
         return false;
     AUTO_FREE char *fix = format_text("chown root %s && chmod go-w %s", path, path);

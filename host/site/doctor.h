@@ -4,12 +4,12 @@
 #include "site/policy_file.h"
 
 typedef struct {
-    const Policy *policy; /* NULL if it can't be read */
+    const Policy *policy; /* nullptr if it can't be read */
     Buffer lines;         /* what the present probe has found */
     bool has_error, has_warning;
 } Checkup;
 
-/* An error keeps trials from starting; a warning does not. `fix` says what to do, or is NULL. */
+/* An error keeps trials from starting; a warning does not. `fix` says what to do, or is nullptr. */
 #define checkup_error(checkup, ...) checkup_add(checkup, true, __VA_ARGS__)
 #define checkup_warning(checkup, ...) checkup_add(checkup, false, __VA_ARGS__)
 PRINTF(4)

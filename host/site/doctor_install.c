@@ -42,8 +42,8 @@ void probe_helper(Checkup *checkup) {
 }
 
 void probe_policy(Checkup *checkup) {
-    AUTO_POLICY_FILE file = {0};
-    AUTO_STRINGS warnings = {0};
+    AUTO_POLICY_FILE file = {};
+    AUTO_STRINGS warnings = {};
     Error error;
     if (!checkup_root_owned(checkup, POLICY_PATH))
         return;
@@ -55,7 +55,7 @@ void probe_policy(Checkup *checkup) {
     }
     policy_lint(&file, &warnings);
     for (size_t i = 0; i < warnings.count; i++)
-        checkup_warning(checkup, NULL, "%s", warnings.items[i]);
+        checkup_warning(checkup, nullptr, "%s", warnings.items[i]);
     if (site_is_drained())
         checkup_warning(checkup, "trialbox drain off", "the site is drained, so new trials wait");
 }
@@ -98,7 +98,7 @@ void probe_store(Checkup *checkup) {
     AUTO_FREE char *state = existing_folder(STATE_DIR);
     checkup_root_owned(checkup, state);
     if (!checkup->policy) {
-        checkup_warning(checkup, NULL, "not checked, since the policy says where it is");
+        checkup_warning(checkup, nullptr, "not checked, since the policy says where it is");
         return;
     }
     AUTO_FREE char *store = existing_folder(checkup->policy->store);
@@ -114,17 +114,17 @@ void probe_syslog(Checkup *checkup) {
 }
 
 static void try_scratch(Checkup *checkup, const char *scratch) {
-    AUTO(process_result_free) ProcessResult result = {0};
+    AUTO(process_result_free) ProcessResult result = {};
     Program program = {.argv = ARGV("/proc/self/exe", "exec", "--scratch", scratch, "--", "true")};
     Error error;
-    if (!process_capture(&program, NULL, clock_now() + TRIAL_TIMEOUT, &result, &error)) {
-        checkup_error(checkup, NULL, "%s", error.text);
+    if (!process_capture(&program, nullptr, clock_now() + TRIAL_TIMEOUT, &result, &error)) {
+        checkup_error(checkup, nullptr, "%s", error.text);
         return;
     }
     const char *output = buffer_text(&result.errors);
     bool waited = strstr(output, "waiting for ");
     if (result.status)
-        checkup_add(checkup, !waited, waited ? "try again later" : NULL,
+        checkup_add(checkup, !waited, waited ? "try again later" : nullptr,
                     "with %s scratch, status %d: %.*s", scratch, result.status,
                     (int)strcspn(output, "\n"), output);
 }
@@ -134,7 +134,7 @@ void probe_trial(Checkup *checkup) {
     Site site;
     Error error;
     if (!checkup->policy || site_is_drained()) {
-        checkup_warning(checkup, NULL, "not tried, since no trial can start now");
+        checkup_warning(checkup, nullptr, "not tried, since no trial can start now");
     } else if (!site_for(checkup->policy, &caller, &site, &error)) {
         checkup_warning(checkup, "run doctor as a user whom the policy admits", "not tried: %s",
                         error.text);

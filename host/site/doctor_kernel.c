@@ -12,7 +12,7 @@
 
 /* What can't be read is empty. The caller frees it. */
 static char *read_text(const char *path) {
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     file_read(path, 16 * MIB, &text, IGNORED);
     return copy_text(buffer_text(&text));
 }
@@ -31,7 +31,7 @@ static bool has_file_system(const char *type) {
     uname(&system);
     AUTO_FREE char *path = format_text("/lib/modules/%s/modules.alias", system.release);
     AUTO_FREE char *loaded = read_text("/proc/filesystems");
-    AUTO_FREE char *aliases = has_word(loaded, type) ? NULL : read_text(path);
+    AUTO_FREE char *aliases = has_word(loaded, type) ? nullptr : read_text(path);
     AUTO_FREE char *alias = format_text("fs-%s", type);
     return !aliases || has_word(aliases, alias);
 }
@@ -68,7 +68,7 @@ void probe_namespaces(Checkup *checkup) {
         /* Starting a sandbox takes three user namespaces. */
         if (access(own, F_OK) < 0)
             checkup_error(checkup, NEWER_KERNEL, "the kernel has no %s namespaces", kinds[i]);
-        else if (*most && strtoull(most, NULL, 10) < 3)
+        else if (*most && strtoull(most, nullptr, 10) < 3)
             checkup_error(checkup, fix, "%s namespaces are switched off", kinds[i]);
     }
     AUTO_FREE char *map = read_text("/proc/self/uid_map");
@@ -114,7 +114,7 @@ void probe_cgroups(Checkup *checkup) {
     else if (checkup->policy)
         probe_version_2(checkup, checkup->policy->cgroup);
     else
-        checkup_warning(checkup, NULL, "not checked, since the policy says where they are");
+        checkup_warning(checkup, nullptr, "not checked, since the policy says where they are");
 }
 
 void probe_loop_devices(Checkup *checkup) {

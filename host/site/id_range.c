@@ -48,14 +48,14 @@ static bool check_named(const Policy *policy, const cJSON *accounts, bool group,
 static bool check_subordinate(const Policy *policy, const char *path, Error *error) {
     AUTO_FCLOSE FILE *file = fopen(path, "re");
     AUTO_FREE char *kind = format_text("the range in %s of", path);
-    AUTO_FREE char *line = NULL;
+    AUTO_FREE char *line = nullptr;
     if (!file)
         return errno == ENOENT || fail_errno(error, "%s", path);
     for (size_t size = 0; getline(&line, &size, file) > 0;) {
         char *count = line;
         const char *name = strsep(&count, ":"), *first = strsep(&count, ":");
-        if (count && !check_no_overlap(policy, strtoull(first, NULL, 10), strtoull(count, NULL, 10),
-                                       kind, name, error))
+        if (count && !check_no_overlap(policy, strtoull(first, nullptr, 10),
+                                       strtoull(count, nullptr, 10), kind, name, error))
             return false;
     }
     return true;

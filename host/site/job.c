@@ -22,7 +22,7 @@ static uint64_t cgroup_memory(char *line) {
     for (char *end; (end = strrchr(line, '/')); *end = '\0') {
         AUTO_FREE char *path = format_text("/sys/fs/cgroup/%s%s/memory.%s", controllers, line,
                                            *controllers ? "limit_in_bytes" : "max");
-        AUTO_BUFFER limit = {0};
+        AUTO_BUFFER limit = {};
         if (file_read(path, KIB, &limit, IGNORED) && limit.length)
             least = smaller(least, count_in(strtok(limit.data, "\n"), 1));
     }
@@ -33,7 +33,7 @@ static uint64_t cgroup_memory(char *line) {
  * site confines jobs with cgroups, and a job may have cleared its environment. */
 Amounts job_allocation(void) {
     Amounts job = no_caps;
-    AUTO_BUFFER own = {0};
+    AUTO_BUFFER own = {};
     file_read("/proc/self/cgroup", MIB, &own, IGNORED);
     if (!getenv("SLURMD_NODENAME") &&
         !(strstr(buffer_text(&own), "slurm") && strstr(own.data, "/job_")))

@@ -20,7 +20,7 @@ static const Key *keys_within(const Key *keys, const cJSON *child) {
         return keys;
     while (keys && keys->name && !same_text(keys->name, child->string))
         keys++;
-    return keys ? keys->keys : NULL;
+    return keys ? keys->keys : nullptr;
 }
 
 static bool search_in(const cJSON *parent, const Key *keys, Search *search) {
@@ -131,7 +131,7 @@ static void add_key_hint(const PolicyFile *file, const cJSON *node, Buffer *hint
 
 static bool fail_value(const PolicyFile *file, const JsonFault *problem, Error *error) {
     const cJSON *node = problem->node;
-    AUTO_BUFFER hint = {0};
+    AUTO_BUFFER hint = {};
     if (same_text(problem->why, "unknown key")) {
         add_key_hint(file, node, &hint);
     } else if (starts_with(problem->why, "must be") && !node->child) {

@@ -13,7 +13,7 @@ typedef struct {
 
 #define AUTO_POLICY_FILE AUTO(policy_file_free) PolicyFile
 
-/* `file` starts as {0}, and is freed even after an error. */
+/* `file` starts as {}, and is freed even after an error. */
 bool policy_file_read(const char *path, PolicyFile *file, Error *error);
 void policy_file_free(PolicyFile *file);
 

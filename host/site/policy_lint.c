@@ -46,7 +46,7 @@ static size_t rule_of_user(const Lint *lint, uint64_t uid) {
 /* The last of the rules that its listed members fall under. */
 static size_t rule_of_members(const Lint *lint, uint64_t gid) {
     const struct group *group = getgrgid((gid_t)gid);
-    AUTO_STRINGS members = {0};
+    AUTO_STRINGS members = {};
     for (size_t i = 0; group && group->gr_mem[i]; i++)
         strings_add(&members, group->gr_mem[i]);
     size_t last = 0;
@@ -61,7 +61,7 @@ static size_t rule_of_members(const Lint *lint, uint64_t gid) {
 
 /* Returns whether the rule can apply to anyone through this account. */
 static bool lint_account(Lint *lint, const cJSON *account, bool group, size_t rule) {
-    AUTO_BUFFER name = {0};
+    AUTO_BUFFER name = {};
     json_print(&name, account);
     uint64_t id;
     if (!account_find(account, group, &id)) {
@@ -117,7 +117,7 @@ static void lint_rule(Lint *lint, const cJSON *node, size_t number) {
 
 static void lint_folder(Lint *lint, const cJSON *folder) {
     const char *path = folder->valuestring;
-    AUTO_FREE char *real = realpath(path, NULL);
+    AUTO_FREE char *real = realpath(path, nullptr);
     struct stat status;
     if (!real || stat(real, &status) < 0)
         warn(lint, folder, "%s: %m", path);

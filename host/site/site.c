@@ -37,7 +37,7 @@ const Site *site_load(Error *error) {
     policy_file_free(&file);
     if (!policy_file_read(POLICY_PATH, &file, error)) {
         site_log_refusal(&file.policy, "", "the policy is not valid");
-        return NULL;
+        return nullptr;
     }
     AUTO(identity_free) Identity caller = identity_of_caller();
     if (site_for(&file.policy, &caller, &site, error)) {
@@ -45,7 +45,7 @@ const Site *site_load(Error *error) {
         return &site;
     }
     site_log_refusal(&file.policy, "", error->text);
-    return NULL;
+    return nullptr;
 }
 
 bool site_is_in_job(void) {
@@ -103,16 +103,17 @@ char *site_shared_path(const Site *site, const char *name, Error *error) {
         /* It is opened as the caller, so that this error precedes any trial. */
         AUTO_FREE char *whole = format_text("%s%s", path, name + strlen(top));
         AUTO_CLOSE int folder = open(whole, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        return folder >= 0 ? copy_text(whole)
-                           : fail_errno_as(NULL, error, "can't open the shared folder %s", whole);
+        return folder >= 0
+                   ? copy_text(whole)
+                   : fail_errno_as(nullptr, error, "can't open the shared folder %s", whole);
     }
     site_log_refusal(site->policy, "", "the policy does not grant that shared folder");
     Suggestion suggestion = {.word = top};
     JSON_EACH (granted, site->rule->shared)
         suggestion_consider(&suggestion, granted->valuestring);
     if (path)
-        return fail_as(NULL, error, "\"%s\" must be a plain path, with no \"..\"", name);
-    return fail_as(NULL, error, "rule %zu of the policy grants no shared folder \"%s\"%s",
+        return fail_as(nullptr, error, "\"%s\" must be a plain path, with no \"..\"", name);
+    return fail_as(nullptr, error, "rule %zu of the policy grants no shared folder \"%s\"%s",
                    site->rule_number, top, suggestion_phrase(&suggestion).text);
 }
 

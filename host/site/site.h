@@ -33,7 +33,7 @@ void site_log_refusal(const Policy *policy, const char *asked, const char *why);
 void site_fill_limits(const Site *site, Amounts *limits);
 bool site_check_limit(const Site *site, Resource resource, uint64_t amount, Error *error);
 bool site_check_root(const Site *site, Error *error);
-/* `name` is NAME or NAME/SUBFOLDER. Returns its host path, which the caller frees, or NULL. */
+/* `name` is NAME or NAME/SUBFOLDER. Returns its host path, which the caller frees, or nullptr. */
 char *site_shared_path(const Site *site, const char *name, Error *error);
 /* The most of a resource that one trial may have, and that all of the caller's trials may have
  * together. Both heed the policy and the batch job. */

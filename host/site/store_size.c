@@ -7,7 +7,7 @@
 
 uint64_t store_size_of(const char *path) {
     uint64_t size = 0;
-    FTS *walk = fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
+    FTS *walk = fts_open((char *[]){(char *)path, nullptr}, FTS_PHYSICAL | FTS_NOCHDIR, nullptr);
     if (!walk)
         return 0;
     for (const FTSENT *entry; (entry = fts_read(walk));) {

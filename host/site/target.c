@@ -44,7 +44,7 @@ static bool location_matches(const char *pattern, const char *location) {
 bool location_check(const cJSON *required, const char *location, const char *machine,
                     Error *error) {
     JSON_EACH (any, required) {
-        AUTO_BUFFER wanted = {0};
+        AUTO_BUFFER wanted = {};
         bool met = false;
         JSON_EACH (pattern, any) {
             const char *text = json_as_text(pattern);

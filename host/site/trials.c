@@ -23,7 +23,7 @@ bool records_read(Records *records, Error *error) {
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return fail_errno(error, "can't make a socket");
     AUTO_CLOSE int ours = ends[0];
-    AUTO_BUFFER output = {0};
+    AUTO_BUFFER output = {};
     pid_t pid;
     bool started = process_start(&(Program){.argv = ARGV(HELPER_PATH, "list")},
                                  (int[]){-1, ends[1], ends[1]}, &pid, error);
@@ -42,7 +42,7 @@ bool records_read(Records *records, Error *error) {
 
 void records_free(Records *records) {
     free(records->items);
-    *records = (Records){0};
+    *records = (Records){};
 }
 
 uint64_t record_age(const Record *record) {
@@ -63,7 +63,7 @@ static bool is_among(const Record *record, const Records *records) {
  * until the trials are gone from the ledger. */
 bool trials_kill(const Records *targets, Error *error) {
     for (uint64_t deadline = clock_now() + KILL_TIMEOUT;; fiber_wait(clock_now() + KILL_PAUSE)) {
-        AUTO_RECORDS alive = {0};
+        AUTO_RECORDS alive = {};
         bool late = clock_now() >= deadline, left = false;
         if (!records_read(&alive, error))
             return false;
@@ -71,7 +71,8 @@ bool trials_kill(const Records *targets, Error *error) {
             if (!is_among(trial, targets))
                 continue;
             AUTO_FREE char *id = format_text("%d", trial->keeper);
-            if (process_run(&(Program){.argv = ARGV(HELPER_PATH, "kill", id)}, NULL, NULL, error))
+            if (process_run(&(Program){.argv = ARGV(HELPER_PATH, "kill", id)}, nullptr, nullptr,
+                            error))
                 error_set(error, "a process of it may be stuck in the kernel");
             if (late)
                 return fail_within(error, "trial %s has not ended", id);

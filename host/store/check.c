@@ -9,7 +9,7 @@
 static struct flock range_of(const Digest *name, short type) {
     char digits[OFFSET_DIGITS + 1] = "";
     memcpy(digits, name->hex, OFFSET_DIGITS);
-    return (struct flock){.l_type = type, .l_start = strtoll(digits, NULL, 16), .l_len = 1};
+    return (struct flock){.l_type = type, .l_start = strtoll(digits, nullptr, 16), .l_len = 1};
 }
 
 bool store_run_is_live(const Store *store, const Digest *id) {
@@ -40,16 +40,16 @@ char *store_check_layer(const Store *store, const Digest *layer, Manifest *manif
         return copy_text(errno == ENOENT ? "" : strerror(errno));
     bool listed = !store->thorough && manifest_load(store->folder, layer, manifest);
     if (listed && manifest_is_current(manifest, root))
-        return NULL;
+        return nullptr;
     AUTO_MANIFEST was = *manifest;
     Error error;
-    *manifest = (Manifest){0};
+    *manifest = (Manifest){};
     digest_cache_add_all(&store->use->digests, &was);
     if (!manifest_scan(root, &store->use->digests, manifest, &error))
         return copy_text(error.text);
     if (same_text(manifest_digest(manifest).hex, layer->hex)) {
         manifest_save(store->folder, layer, manifest);
-        return NULL;
+        return nullptr;
     }
     if (!listed && !manifest_load(store->folder, layer, &was))
         return copy_text("its files do not give its digest");
@@ -61,7 +61,7 @@ bool store_has_layer(const Store *store, const Digest *layer) {
     if (checked)
         return !*checked;
     store_lease(store, "layers", layer);
-    AUTO_MANIFEST manifest = {0};
+    AUTO_MANIFEST manifest = {};
     AUTO_FREE char *damage = store_check_layer(store, layer, &manifest);
     if (damage && !*damage)
         return false;
@@ -88,5 +88,5 @@ bool store_has_layers(const Store *store, const Strings *layers) {
 
 const char *store_damage(const Store *store, const Digest *layer) {
     const char *checked = map_get(&store->use->checked, layer->hex);
-    return checked && *checked ? checked : NULL;
+    return checked && *checked ? checked : nullptr;
 }

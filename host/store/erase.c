@@ -21,7 +21,7 @@ static bool move_to_top(Eraser *eraser, int folder, const char *name) {
 }
 
 static bool erase_contents(Eraser *eraser, int folder, int depth, Error *error) {
-    AUTO_STRINGS names = {0};
+    AUTO_STRINGS names = {};
     if (!folder_list(folder, &names, error))
         return false;
     for (size_t i = 0; i < names.count; i++) {

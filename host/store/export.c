@@ -23,7 +23,7 @@ static void write_entry(FILE *out, EntryKind kind, const Item *item, const char 
 }
 
 /* Returns the LAYER/PATH at which the receiver has this inode already. If there is none, it records
- * this one and returns NULL. */
+ * this one and returns nullptr. */
 static const char *place_file(Export *export, const char *layer, const char *path,
                               const Item *item) {
     AUTO_FREE char *place = path_join(layer, path);
@@ -55,7 +55,8 @@ static bool write_item(Export *export, const char *layer, int root, const char *
                        const Item *item) {
     if (strlen(path) >= PATH_MAX)
         return fail(export->error, "%.100s…: the path is too long", path);
-    const char *earlier = item->kind == ENTRY_FILE ? place_file(export, layer, path, item) : NULL;
+    const char *earlier =
+        item->kind == ENTRY_FILE ? place_file(export, layer, path, item) : nullptr;
     write_entry(export->out, earlier ? ENTRY_HARD_LINK : item->kind, item, path,
                 earlier ? strlen(earlier) : item->size);
     if (earlier)
@@ -83,12 +84,12 @@ static bool list_layer(const Store *store, const char *name, Manifest *manifest,
 }
 
 static bool write_layer(Export *export, const char *name) {
-    AUTO_MANIFEST manifest = {0};
+    AUTO_MANIFEST manifest = {};
     if (!list_layer(export->store, name, &manifest, export->error))
         return false;
     AUTO_FREE char *path = path_join("layers", name);
     AUTO_CLOSE int root = openat(export->store->folder, path, FOLDER_FLAGS);
-    write_entry(export->out, ENTRY_LAYER, &(Item){0}, name, 0);
+    write_entry(export->out, ENTRY_LAYER, &(Item){}, name, 0);
     for (const Item *item = manifest.items; item < manifest.items + manifest.count; item++)
         if (!write_item(export, name, root, item_path(&manifest, item), item))
             return false;
@@ -98,7 +99,7 @@ static bool write_layer(Export *export, const char *name) {
 /* Records the files of a layer that the receiver has. If this store lacks it, no file that is sent
  * can be a link into it. */
 static void add_known_files(Export *export, const char *name) {
-    AUTO_MANIFEST manifest = {0};
+    AUTO_MANIFEST manifest = {};
     if (!list_layer(export->store, name, &manifest, IGNORED))
         return;
     for (const Item *item = manifest.items; item < manifest.items + manifest.count; item++)

@@ -34,7 +34,7 @@ static const char *const *const entry_folders =
 
 bool gc_add_everything(Gc *gc, Error *error) {
     for (const char *const *folder = entry_folders; *folder; folder++) {
-        AUTO_STRINGS names = {0};
+        AUTO_STRINGS names = {};
         if (!store_list(gc->store, *folder, &names, error))
             return false;
         for (size_t i = 0; i < names.count; i++) {
@@ -51,7 +51,7 @@ bool gc_add_everything(Gc *gc, Error *error) {
 /* `needed` gets entries, and `kept_files` the experiments that still have a run. */
 static bool find_needs(const Gc *gc, StringMap *needed, StringMap *kept_files, Error *error) {
     AUTO_JSON *runs = store_read_roots(gc->store, RUN_ROOTS, error);
-    AUTO_STRINGS images = {0};
+    AUTO_STRINGS images = {};
     if (!runs || !store_list(gc->store, "images", &images, error))
         return false;
     JSON_EACH (gc_root, runs) {
@@ -86,7 +86,7 @@ static bool parse_entry(const char *entry, Digest *name) {
 static void claim_entries(Gc *gc, const StringMap *needed, Strings *claimed) {
     for (size_t i = 0; i < gc->candidates.count; i++) {
         const char *layer = path_within(map_key(&gc->candidates, i), "layers");
-        AUTO_FREE char *copies = layer ? format_text("damaged/%s", layer) : NULL;
+        AUTO_FREE char *copies = layer ? format_text("damaged/%s", layer) : nullptr;
         if (copies)
             map_set(&gc->candidates, copies, "");
     }
@@ -131,8 +131,8 @@ static bool remove_entry(Gc *gc, const char *entry, Error *error) {
 /* Since the roots were first read, a run may have added its root and then ended its leases. So they
  * are read again once the candidates are locked. */
 static bool remove_candidates(Gc *gc, StringMap *needed, Error *error) {
-    AUTO_STRINGS claimed = {0};
-    AUTO_MAP kept_files = {0};
+    AUTO_STRINGS claimed = {};
+    AUTO_MAP kept_files = {};
     claim_entries(gc, needed, &claimed);
     bool ok = !claimed.count || find_needs(gc, needed, &kept_files, error);
     for (size_t i = 0; ok && i < claimed.count; i++)
@@ -145,7 +145,7 @@ static bool remove_candidates(Gc *gc, StringMap *needed, Error *error) {
  * costs time. */
 static bool remove_leftovers(const Store *store, Error *error) {
     for (const char *const *folder = ARGV("recipes", "manifests"); *folder; folder++) {
-        AUTO_STRINGS names = {0};
+        AUTO_STRINGS names = {};
         if (!store_list(store, *folder, &names, error))
             return false;
         for (size_t i = 0; i < names.count; i++) {
@@ -184,10 +184,10 @@ static bool add_ended_experiments(Gc *gc, const StringMap *kept_files, Strings *
 /* The roots go last, so that a pass that was interrupted can be repeated. */
 bool gc_finish(Gc *gc, Error *error) {
     Store *store = gc->store;
-    AUTO_MAP needed = {0};
-    AUTO_MAP kept_files = {0};
-    AUTO_STRINGS experiments = {0};
-    AUTO_STRINGS runs = {0};
+    AUTO_MAP needed = {};
+    AUTO_MAP kept_files = {};
+    AUTO_STRINGS experiments = {};
+    AUTO_STRINGS runs = {};
     map_list_keys(&gc->forgotten, &runs);
     bool ok = find_needs(gc, &needed, &kept_files, error) &&
               add_ended_experiments(gc, &kept_files, &experiments, error) &&
@@ -224,7 +224,7 @@ bool store_release_layer(Store *store, const Digest *layer, Error *error) {
 }
 
 bool store_verify(Store *store, size_t *count, size_t *damaged, Error *error) {
-    AUTO_STRINGS names = {0};
+    AUTO_STRINGS names = {};
     if (!store_list(store, "layers", &names, error))
         return false;
     store->thorough = true;

@@ -21,7 +21,7 @@ typedef struct {
 
 /* Fails if a process is at work on the run. Else none can begin until the store is closed. */
 bool gc_claim_run(Gc *gc, const char *id, Error *error);
-/* Forgets a run, and makes candidates of its entries. `gc_root` is its root, or NULL. */
+/* Forgets a run, and makes candidates of its entries. `gc_root` is its root, or nullptr. */
 void gc_add_run(Gc *gc, const char *id, const cJSON *gc_root);
 void gc_add_experiment(Gc *gc, const char *file);
 bool gc_add_everything(Gc *gc, Error *error);

@@ -10,8 +10,8 @@
 
 /* Makes the root's list the sorted union of itself and `more`. */
 static void merge_list(cJSON *gc_root, const char *key, const StringMap *more) {
-    AUTO_MAP members = {0};
-    AUTO_STRINGS sorted = {0};
+    AUTO_MAP members = {};
+    AUTO_STRINGS sorted = {};
     for (size_t i = 0; i < more->count; i++)
         map_set(&members, map_key(more, i), "");
     JSON_EACH (item, json_get(gc_root, key))
@@ -35,12 +35,12 @@ static bool write_root(Store *store, const char *kind, const char *id, const cha
         json_free(&gc_root);
         gc_root = cJSON_CreateObject();
     }
-    AUTO_MAP folders = {0};
+    AUTO_MAP folders = {};
     if (folder)
         map_set(&folders, folder, "");
     json_set_text(gc_root, "file", file);
     json_set_text(gc_root, "name", name);
-    json_set_number(gc_root, "time", (double)time(NULL));
+    json_set_number(gc_root, "time", (double)time(nullptr));
     merge_list(gc_root, "folders", &folders);
     merge_list(gc_root, "entries", &store->use->entries);
     return json_write_file(path, gc_root, error);
@@ -55,7 +55,7 @@ bool store_add_run_root(Store *store, const char *id, const char *folder, const 
         return fail(error, "the run's lock has no sound id");
     if (!store_lock(store, &run, F_RDLCK))
         return fail_errno(error, "can't lock %s/holds", store->path);
-    AUTO_FREE char *absolute = folder ? realpath(folder, NULL) : NULL;
+    AUTO_FREE char *absolute = folder ? realpath(folder, nullptr) : nullptr;
     if (folder && !absolute)
         return fail_errno(error, "%s", folder);
     return write_root(store, RUN_ROOTS, id, absolute, file, name, error);
@@ -63,7 +63,7 @@ bool store_add_run_root(Store *store, const char *id, const char *folder, const 
 
 bool store_knows_run(const Store *store, const char *id) {
     AUTO_FREE char *path = path_join(RUN_ROOTS, id);
-    return digest_parse(id, &(Digest){0}) && faccessat(store->folder, path, F_OK, 0) == 0;
+    return digest_parse(id, &(Digest){}) && faccessat(store->folder, path, F_OK, 0) == 0;
 }
 
 bool store_add_experiment_root(Store *store, const char *file, const char *name, Error *error) {
@@ -71,20 +71,20 @@ bool store_add_experiment_root(Store *store, const char *file, const char *name,
     for (size_t i = 0; i < store->use->entries.count; i++)
         fetched |= starts_with(map_key(&store->use->entries, i), "mirrors/");
     return (!store->staging_folder && !fetched) ||
-           write_root(store, EXPERIMENT_ROOTS, digest_of(file, strlen(file)).hex, NULL, file, name,
-                      error);
+           write_root(store, EXPERIMENT_ROOTS, digest_of(file, strlen(file)).hex, nullptr, file,
+                      name, error);
 }
 
 cJSON *store_read_roots(const Store *store, const char *kind, Error *error) {
     AUTO_CLOSE int folder = openat(store->folder, kind, FOLDER_FLAGS);
-    AUTO_STRINGS ids = {0};
+    AUTO_STRINGS ids = {};
     if (folder < 0 ? errno != ENOENT && !fail_errno(error, "%s/%s", store->path, kind)
                    : flock(folder, LOCK_SH) < 0 || !folder_list(folder, &ids, error))
-        return NULL;
+        return nullptr;
     cJSON *gc_roots = cJSON_CreateObject();
     for (size_t i = 0; gc_roots && i < ids.count; i++) {
         AUTO_FREE char *path = format_text("%s/%s/%s", store->path, kind, ids.items[i]);
-        if (!digest_parse(ids.items[i], &(Digest){0}))
+        if (!digest_parse(ids.items[i], &(Digest){}))
             continue;
         cJSON *gc_root = json_read_file(path, ROOT_SIZE_MAX, error);
         if (cJSON_IsArray(json_get(gc_root, "entries"))) {

@@ -8,8 +8,8 @@
 #define RUN_ROOTS "runs"
 #define EXPERIMENT_ROOTS "experiments"
 
-/* Keeps all that this Store has used, for the run. `folder` is NULL on a node that only works for
- * it. `file` and `name` are its experiment's. */
+/* Keeps all that this Store has used, for the run. `folder` is nullptr on a node that only works
+ * for it. `file` and `name` are its experiment's. */
 bool store_add_run_root(Store *store, const char *id, const char *folder, const char *file,
                         const char *name, Error *error);
 /* Whether another process that added this run's root is still running. */

@@ -10,7 +10,7 @@ typedef struct {
     Store *store;
     FILE *in;
     Map layers;       /* each layer of the stream so far, by name, to its Staging */
-    Staging *current; /* the last of them, or NULL before the first */
+    Staging *current; /* the last of them, or nullptr before the first */
     Entry entry;
 } Import;
 
@@ -45,7 +45,7 @@ static bool add_hard_link(Import *import, Entry *entry, Error *error) {
         return true;
     AUTO_FCLOSE FILE *data =
         error->code == EMLINK ? fdopen(openat(folder, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC), "r")
-                              : NULL;
+                              : nullptr;
     entry->kind = ENTRY_FILE;
     entry->size = (uint64_t)status.st_size;
     return data && extractor_add(extractor, entry, data, error);
@@ -77,7 +77,7 @@ static bool start_layer(Import *import, Entry *entry, Error *error) {
     if (state <= 0 || entry->kind != ENTRY_FOLDER || !same_text(entry->path, "."))
         return state >= 0 && fail(error, "a layer has no top folder");
     import->current =
-        map_put(&import->layers, name.hex, NAME_LENGTH, &(Staging){0}, sizeof(Staging));
+        map_put(&import->layers, name.hex, NAME_LENGTH, &(Staging){}, sizeof(Staging));
     return staging_start_strict(import->store, import->current, entry->mode, error);
 }
 
@@ -100,7 +100,7 @@ static bool finalize_all(Import *import, Error *error) {
         const char *claimed = map_key(&import->layers, i);
         Digest name;
         staging->root = open(staging->path, FOLDER_FLAGS);
-        if (!staging_finalize(staging, NULL, &name, error))
+        if (!staging_finalize(staging, nullptr, &name, error))
             return false;
         staging_discard(staging);
         if (!same_text(name.hex, claimed))

@@ -18,8 +18,8 @@ struct StoreUse {
 /* Locks the byte of the file `holds` that stands for a digest: F_RDLCK to lease an entry, which
  * waits, and F_WRLCK to remove it, which fails if another process has a lease. */
 bool store_lock(const Store *store, const Digest *name, short type);
-/* Checks a layer against its name. Returns NULL if it is valid, and fills `manifest`; "" if it is
- * not there; or else how it is damaged. The caller frees both. */
+/* Checks a layer against its name. Returns nullptr if it is valid, and fills `manifest`; "" if it
+ * is not there; or else how it is damaged. The caller frees both. */
 char *store_check_layer(const Store *store, const Digest *layer, Manifest *manifest);
 /* Moves an entry out of sight at once, into the trash. A missing one is no error. */
 bool store_discard(Store *store, const char *entry, Error *error);

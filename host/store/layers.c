@@ -25,5 +25,5 @@ void layers_add_all(Layers *layers, const Layers *more) {
 
 void layers_free(Layers *layers) {
     free(layers->items);
-    *layers = (Layers){0};
+    *layers = (Layers){};
 }

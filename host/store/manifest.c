@@ -69,7 +69,7 @@ bool manifest_load(int store, const Digest *layer, Manifest *manifest) {
         header.paths_length != rest - header.count * sizeof(Item))
         return false;
     manifest->count = header.count;
-    manifest->items = reallocate(NULL, header.count * sizeof(Item));
+    manifest->items = reallocate(nullptr, header.count * sizeof(Item));
     bool ok = read_exactly(fd, manifest->items, header.count * sizeof(Item)) &&
               read_exactly(fd, buffer_reserve(&manifest->paths, header.paths_length),
                            header.paths_length);
@@ -99,5 +99,5 @@ void manifest_save(int store, const Digest *layer, const Manifest *manifest) {
 void manifest_free(Manifest *manifest) {
     free(manifest->items);
     buffer_free(&manifest->paths);
-    *manifest = (Manifest){0};
+    *manifest = (Manifest){};
 }

@@ -49,7 +49,8 @@ static inline const char *item_path(const Manifest *manifest, const Item *item) 
     return manifest->paths.data + item->path;
 }
 
-/* Hashes `size` bytes of a file, and shows each block to `see` unless that is NULL. Sets errno. */
+/* Hashes `size` bytes of a file, and shows each block to `see` unless that is nullptr. Sets errno.
+ */
 bool contents_digest(int fd, uint64_t size,
                      bool (*see)(const char *data, size_t length, void *context), void *context,
                      unsigned char digest[32]);

@@ -31,7 +31,7 @@ void digest_cache_add_all(Map *cache, const Manifest *manifest) {
 bool contents_digest(int fd, uint64_t size,
                      bool (*see)(const char *data, size_t length, void *context), void *context,
                      unsigned char digest[32]) {
-    AUTO_FREE char *block = reallocate(NULL, smaller(size, BLOCK_SIZE) + 1);
+    AUTO_FREE char *block = reallocate(nullptr, smaller(size, BLOCK_SIZE) + 1);
     /* Picks the processor's fastest code. */
     if (sodium_init() < 0)
         return false;
@@ -87,14 +87,14 @@ static bool hash_data(const Scan *scan, Item *item) {
         ssize_t length = readlinkat(scan->root, path, target, sizeof target);
         return length >= 0 &&
                crypto_generichash(item->contents, sizeof item->contents, (unsigned char *)target,
-                                  (size_t)length, NULL, 0) == 0;
+                                  (size_t)length, nullptr, 0) == 0;
     }
     CacheKey key = {item->inode, item->changed, item->size};
     const void *known = map_lookup(scan->cache, &key, sizeof key);
     if (known)
         return memcpy(item->contents, known, sizeof item->contents);
     AUTO_CLOSE int fd = openat(scan->root, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    return fd >= 0 && contents_digest(fd, item->size, NULL, NULL, item->contents);
+    return fd >= 0 && contents_digest(fd, item->size, nullptr, nullptr, item->contents);
 }
 
 static bool hash_item(size_t index, void *context) {

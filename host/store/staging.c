@@ -22,7 +22,7 @@ static bool add(Staging *staging, EntryKind kind, const char *path, const char *
 }
 
 bool staging_add_folder(Staging *staging, const char *path, mode_t mode, Error *error) {
-    return add(staging, ENTRY_FOLDER, path, NULL, 0, mode, error);
+    return add(staging, ENTRY_FOLDER, path, nullptr, 0, mode, error);
 }
 
 bool staging_add_file(Staging *staging, const char *path, const char *data, size_t length,

@@ -26,7 +26,7 @@ bool staging_add_visit(WalkEntry *visit, void *staging, Error *error);
 /* Gives each entry the mode that git would, the store's group and this time. */
 bool staging_normalize(Staging *staging, time_t time, Error *error);
 /* Makes it a pending layer (store.h), and gives its name: the digest of its paths, modes, times and
- * contents. `cache_key`, which may be NULL, is for store_cache_lookup. */
+ * contents. `cache_key`, which may be nullptr, is for store_cache_lookup. */
 bool staging_finalize(Staging *staging, const Digest *cache_key, Digest *name, Error *error);
 /* The same for one whose files may be hard links into other layers, and so keep their modes and
  * times. It first gives each entry the store's group, and folders and links FILE_TIME. */

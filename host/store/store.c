@@ -43,7 +43,7 @@ bool store_open(Store *store, Error *error) {
         return false;
     start_opening(store, store_path_of(site->policy, getuid()));
     if (store->folder < 0) {
-        if (!process_run(&(Program){.argv = ARGV(HELPER_PATH, "store")}, NULL, NULL, error))
+        if (!process_run(&(Program){.argv = ARGV(HELPER_PATH, "store")}, nullptr, nullptr, error))
             return false;
         store->folder = open(store->path, FOLDER_FLAGS);
     }
@@ -105,11 +105,11 @@ void store_prefer_cache_entries(Store *store, const cJSON *cache) {
 }
 
 void store_list_used(const Store *store, Strings *layers) {
-    AUTO_STRINGS entries = {0};
+    AUTO_STRINGS entries = {};
     map_list_keys(&store->use->entries, &entries);
     for (size_t i = 0; i < entries.count; i++) {
         const char *name = path_within(entries.items[i], "layers");
-        const char *checked = name ? map_get(&store->use->checked, name) : NULL;
+        const char *checked = name ? map_get(&store->use->checked, name) : nullptr;
         if ((checked && !*checked) || (name && map_lookup(&store->pending, name, strlen(name))))
             strings_add(layers, name);
     }
@@ -118,7 +118,7 @@ void store_list_used(const Store *store, Strings *layers) {
 /* A live process keeps its folder locked, so an unlocked one was left by a process that was killed.
  */
 static void remove_abandoned_staging(int staging_folder) {
-    AUTO_STRINGS names = {0};
+    AUTO_STRINGS names = {};
     folder_list(staging_folder, &names, IGNORED);
     for (size_t i = 0; i < names.count; i++) {
         AUTO_CLOSE int fd = openat(staging_folder, names.items[i], FOLDER_FLAGS);
@@ -145,7 +145,7 @@ static bool make_staging_folder(Store *store, Error *error) {
 }
 
 bool staging_start(Store *store, Staging *staging, Error *error) {
-    *staging = (Staging){0};
+    *staging = (Staging){};
     if (!store->staging_folder && !make_staging_folder(store, error))
         return false;
     staging->store = store;
@@ -166,16 +166,16 @@ static void drop_last_pending(Store *store) {
 bool staging_finalize(Staging *staging, const Digest *cache_key, Digest *name, Error *error) {
     assert(staging->path /* it is finalized only once */);
     Store *store = staging->store;
-    AUTO_MANIFEST manifest = {0};
+    AUTO_MANIFEST manifest = {};
     if (!manifest_scan(staging->root, &store->use->digests, &manifest, error))
         return false;
     *name = manifest_digest(&manifest);
     PendingLayer *pending = map_lookup(&store->pending, name->hex, strlen(name->hex));
     if (!pending) {
-        PendingLayer added = {*name, staging->path, manifest, {0}};
+        PendingLayer added = {*name, staging->path, manifest, {}};
         pending = map_put(&store->pending, name->hex, strlen(name->hex), &added, sizeof added);
-        staging->path = NULL;
-        manifest = (Manifest){0};
+        staging->path = nullptr;
+        manifest = (Manifest){};
     }
     store_lease(store, "layers", name);
     if (cache_key) {
@@ -193,7 +193,7 @@ void staging_discard(Staging *staging) {
     if (staging->path)
         remove_tree(AT_FDCWD, staging->path, IGNORED);
     free(staging->path);
-    *staging = (Staging){0};
+    *staging = (Staging){};
 }
 
 /* A folder can be moved only if it can be written. Sets errno. */
@@ -206,7 +206,7 @@ static bool make_movable(const Store *store, const char *entry) {
  * killed. */
 static char *make_trash(Store *store, Error *error) {
     if (!store->staging_folder && !make_staging_folder(store, error))
-        return NULL;
+        return nullptr;
     char *trash = path_join(store->staging_folder, "trash");
     mkdir(trash, 0700);
     return trash;
@@ -295,5 +295,5 @@ void store_close(Store *store) {
     free(store->use);
     free(store->staging_folder);
     free(store->path);
-    *store = (Store){0};
+    *store = (Store){};
 }

@@ -56,7 +56,7 @@ void store_close(Store *store);
  * warning if it is damaged. */
 bool store_has_layer(const Store *store, const Digest *layer);
 bool store_has_layers(const Store *store, const Strings *layers);
-/* How that check found it damaged, or NULL. */
+/* How that check found it damaged, or nullptr. */
 const char *store_damage(const Store *store, const Digest *layer);
 /* Keeps FOLDER/NAME from being removed until the store is closed, and counts it as used. */
 void store_lease(const Store *store, const char *folder, const Digest *name);
@@ -86,7 +86,7 @@ typedef struct {
         /* What a plan's digests use for the layer. It is the name, except for a repo, since git's
          * files differ from one fetch of a commit to the next. */
         Digest identity;
-    } * items;
+    } *items;
     size_t count;
 } Layers;
 

@@ -13,8 +13,8 @@ typedef struct Inspector {
                     Error *error);
 } Inspector;
 
-/* `had` are layers that the receiver has. It and `inspector` may be NULL. Each file is checked as
- * it is read. */
+/* `had` are layers that the receiver has. It and `inspector` may be nullptr. Each file is checked
+ * as it is read. */
 bool layers_export(Store *store, const Strings *wanted, const Strings *had, Inspector *inspector,
                    FILE *out, Error *error);
 

@@ -29,8 +29,8 @@ bool thread_start(pthread_t *thread, void *(*body)(void *), void *argument) {
     sigfillset(&blocked);
     sigdelset(&blocked, INTERRUPT);
     pthread_sigmask(SIG_SETMASK, &blocked, &before);
-    errno = pthread_create(thread, NULL, body, argument);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    errno = pthread_create(thread, nullptr, body, argument);
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
     return !errno;
 }
 
@@ -41,7 +41,7 @@ static void *serve(void *argument) {
         thread->result = thread->work(thread->context, thread->error);
         eventfd_write(thread->done, 1);
     }
-    return NULL;
+    return nullptr;
 }
 
 static void do_nothing(int number) {
@@ -50,17 +50,17 @@ static void do_nothing(int number) {
 
 static Thread *add_thread(void) {
     Thread *thread = allocate(1, sizeof *thread);
-    sigaction(INTERRUPT, &(struct sigaction){.sa_handler = do_nothing}, NULL);
+    sigaction(INTERRUPT, &(struct sigaction){.sa_handler = do_nothing}, nullptr);
     sem_init(&thread->start, 0, 0);
     if ((thread->done = eventfd(0, EFD_CLOEXEC)) >= 0 && thread_start(&thread->id, serve, thread))
         return thread;
     close_descriptor(&thread->done);
     free(thread);
-    return NULL;
+    return nullptr;
 }
 
 static bool run(BlockingWork work, void *context, const uint64_t *deadline, Error *error) {
-    Thread *thread = !fiber_current() ? NULL : idle ? idle : add_thread();
+    Thread *thread = !fiber_current() ? nullptr : idle ? idle : add_thread();
     if (!thread) /* also at the user's limit of threads, where late is better than never */
         return work(context, error);
     idle = thread->next_idle;
@@ -77,14 +77,14 @@ static bool run(BlockingWork work, void *context, const uint64_t *deadline, Erro
             due)
             pthread_kill(thread->id, INTERRUPT);
     }
-    eventfd_read(thread->done, &(eventfd_t){0});
+    eventfd_read(thread->done, &(eventfd_t){});
     thread->next_idle = idle;
     idle = thread;
     return thread->result;
 }
 
 bool blocking_run(BlockingWork work, void *context, Error *error) {
-    return run(work, context, NULL, error);
+    return run(work, context, nullptr, error);
 }
 
 bool blocking_run_until(BlockingWork work, void *context, uint64_t deadline, Error *error) {

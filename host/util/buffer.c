@@ -60,13 +60,13 @@ const char *buffer_text(const Buffer *buffer) {
 char *buffer_take(Buffer *buffer) {
     buffer_reserve(buffer, 0);
     char *data = buffer->data;
-    *buffer = (Buffer){0};
+    *buffer = (Buffer){};
     return data;
 }
 
 void buffer_free(Buffer *buffer) {
     free(buffer->data);
-    *buffer = (Buffer){0};
+    *buffer = (Buffer){};
 }
 
 void strings_take(Strings *strings, char *text) {
@@ -111,7 +111,7 @@ static char **find_variable(const Strings *variables, const char *name) {
     for (size_t i = 0; i < variables->count; i++)
         if (strncmp(variables->items[i], name, length) == 0 && variables->items[i][length] == '=')
             return &variables->items[i];
-    return NULL;
+    return nullptr;
 }
 
 static void put_variable(Strings *variables, char *entry) {
@@ -135,12 +135,12 @@ void strings_merge_variables(Strings *variables, const Strings *more) {
 
 const char *strings_get_variable(const Strings *variables, const char *name) {
     char **found = find_variable(variables, name);
-    return found ? *found + strlen(name) + 1 : NULL;
+    return found ? *found + strlen(name) + 1 : nullptr;
 }
 
 void strings_free(Strings *strings) {
     for (size_t i = 0; i < strings->count; i++)
         free(strings->items[i]);
     free(strings->items);
-    *strings = (Strings){0};
+    *strings = (Strings){};
 }

@@ -1,9 +1,9 @@
-/* Growing bytes, and a growing list of strings. Both start as {0} and own their memory. */
+/* Growing bytes, and a growing list of strings. Both start as {} and own their memory. */
 #pragma once
 
 #include "util/memory.h"
 
-/* `data` is NULL until something is added, and from then on ends with a NUL past `length`. */
+/* `data` is nullptr until something is added, and from then on ends with a NUL past `length`. */
 typedef struct {
     char *data;
     size_t length, capacity;
@@ -19,11 +19,12 @@ PRINTF(2) void buffer_printf(Buffer *buffer, const char *format, ...);
 char *buffer_reserve(Buffer *buffer, size_t length);
 void buffer_resize(Buffer *buffer, size_t length);
 void buffer_drop_front(Buffer *buffer, size_t length);
-const char *buffer_text(const Buffer *buffer); /* never NULL */
+const char *buffer_text(const Buffer *buffer); /* never nullptr */
 char *buffer_take(Buffer *buffer);             /* the caller frees it; the buffer is empty again */
 void buffer_free(Buffer *buffer);
 
-/* `items` is NULL until something is added, and from then on ends with a NULL past `count`. */
+/* `items` is nullptr until something is added, and from then on ends with a nullptr past `count`.
+ */
 typedef struct {
     char **items;
     size_t count;
@@ -33,7 +34,7 @@ typedef struct {
 
 void strings_add(Strings *strings, const char *text);
 void strings_take(Strings *strings, char *text);
-void strings_add_each(Strings *strings, const char *const *texts); /* up to a NULL */
+void strings_add_each(Strings *strings, const char *const *texts); /* up to a nullptr */
 void strings_add_all(Strings *strings, const Strings *more);
 bool strings_contain(const Strings *strings, const char *text);
 void strings_sort(Strings *strings);

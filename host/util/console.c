@@ -43,7 +43,7 @@ static void *write_pieces(void *unused) {
         if (!queue.length)
             pthread_cond_wait(&changed, &lock);
         AUTO_BUFFER batch = queue;
-        queue = (Buffer){0};
+        queue = (Buffer){};
         pthread_mutex_unlock(&lock);
         Piece piece;
         for (size_t at = 0; at < batch.length; at += sizeof piece + piece.length) {
@@ -63,10 +63,10 @@ void console_start(void) {
         direct[i] = i ? stderr : stdout;
         if ((queued[i] =
                  fopencookie(&descriptors[i], "w", (cookie_io_functions_t){.write = add_piece})))
-            setbuf(queued[i], NULL);
+            setbuf(queued[i], nullptr);
     }
     running = queued[0] && queued[1];
-    if (running && thread_start(&writer, write_pieces, NULL)) {
+    if (running && thread_start(&writer, write_pieces, nullptr)) {
         stdout = queued[0];
         stderr = queued[1];
     }
@@ -81,7 +81,7 @@ void console_finish(void) {
     running = false;
     pthread_cond_signal(&changed);
     pthread_mutex_unlock(&lock);
-    pthread_join(writer, NULL);
+    pthread_join(writer, nullptr);
     if (dropped)
         fprintf(stderr, "trialbox: %zu bytes of output were left out, as nothing was reading it\n",
                 dropped);

@@ -8,7 +8,7 @@
 
 Hasher hasher_new(void) {
     Hasher hasher;
-    crypto_generichash_init(&hasher, NULL, 0, DIGEST_BYTES);
+    crypto_generichash_init(&hasher, nullptr, 0, DIGEST_BYTES);
     return hasher;
 }
 

@@ -14,7 +14,7 @@ static void compose(Error *error, int code, const char *cause, const char *forma
 void error_set_code(Error *error, int code, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    compose(error, code, NULL, format, arguments);
+    compose(error, code, nullptr, format, arguments);
     va_end(arguments);
 }
 

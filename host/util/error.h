@@ -30,7 +30,7 @@ PRINTF(2) void error_add_context(Error *error, const char *format, ...); /* keep
 #define fail_errno(...) failed((error_set_errno(__VA_ARGS__), 0))
 #define fail_within(...) failed((error_add_context(__VA_ARGS__), 0))
 
-/* The same, for a function whose failure is NULL, -1 or some other `value`. */
+/* The same, for a function whose failure is nullptr, -1 or some other `value`. */
 #define fail_as(value, ...) (error_set(__VA_ARGS__), value)
 #define fail_errno_as(value, ...) (error_set_errno(__VA_ARGS__), value)
 #define fail_within_as(value, ...) (error_add_context(__VA_ARGS__), value)

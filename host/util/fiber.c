@@ -55,11 +55,11 @@ uint64_t fiber_clock(void) {
 static void resume(evutil_socket_t fd, short what, void *argument) {
     (void)fd, (void)what;
     Fiber *fiber = loop.current = argument;
-    void *saved = NULL;
+    void *saved = nullptr;
     LEAVING(&saved, fiber->stack, STACK_SIZE);
     swapcontext(&loop.context, &fiber->context);
-    ARRIVED(saved, NULL, NULL);
-    loop.current = NULL;
+    ARRIVED(saved, nullptr, nullptr);
+    loop.current = nullptr;
     if (!fiber->ended)
         return;
     event_free(fiber->wake);
@@ -70,16 +70,16 @@ static void resume(evutil_socket_t fd, short what, void *argument) {
 }
 
 static void suspend(void) {
-    void *saved = NULL;
-    LEAVING(loop.current->ended ? NULL : &saved, loop.stack, loop.stack_size);
+    void *saved = nullptr;
+    LEAVING(loop.current->ended ? nullptr : &saved, loop.stack, loop.stack_size);
     swapcontext(&loop.current->context, &loop.context);
-    ARRIVED(saved, NULL, NULL);
+    ARRIVED(saved, nullptr, nullptr);
 }
 
 static void enter(void) {
-    ARRIVED(NULL, &loop.stack, &loop.stack_size);
+    ARRIVED(nullptr, &loop.stack, &loop.stack_size);
     loop.current->body(loop.current->argument);
-    fiber_set_token(NULL);
+    fiber_set_token(nullptr);
     loop.current->ended = true;
     suspend();
 }
@@ -95,7 +95,7 @@ void fiber_start(FiberBody body, void *argument) {
     Fiber *fiber = allocate(1, sizeof *fiber);
     fiber->body = body;
     fiber->argument = argument;
-    fiber->stack = mmap(NULL, STACK_SIZE, PROT_READ | PROT_WRITE,
+    fiber->stack = mmap(nullptr, STACK_SIZE, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0);
     fiber->wake = event_new(loop.events, -1, 0, resume, fiber);
     require(fiber->stack != MAP_FAILED && mprotect(fiber->stack, GUARD_SIZE, PROT_NONE) == 0 &&
@@ -117,7 +117,7 @@ void fiber_run(FiberBody body, void *argument) {
     fiber_start(body, argument);
     event_base_loop(loop.events, EVLOOP_NO_EXIT_ON_EMPTY);
     event_base_free(loop.events);
-    loop.events = NULL;
+    loop.events = nullptr;
 }
 
 Fiber *fiber_current(void) {
@@ -143,9 +143,9 @@ static void wake_on_cancel(void *fiber) {
 CancelToken *fiber_set_token(CancelToken *token) {
     Fiber *fiber = loop.current;
     if (!fiber)
-        return NULL;
+        return nullptr;
     CancelToken *before = fiber->cancel.parent;
-    cancel_set_parent(&fiber->cancel, NULL);
+    cancel_set_parent(&fiber->cancel, nullptr);
     fiber->cancel = (CancelToken){.on_cancel = wake_on_cancel, .context = fiber};
     cancel_set_parent(&fiber->cancel, token);
     return before;
@@ -161,14 +161,14 @@ static void wake_on_event(evutil_socket_t fd, short what, void *fiber) {
 }
 
 static void wait_in_loop(const struct pollfd *fds, size_t count, int timeout) {
-    struct event *events[FIBER_POLL_MAX + 1] = {NULL};
+    struct event *events[FIBER_POLL_MAX + 1] = {nullptr};
     for (size_t i = 0; i < count; i++) {
         if (fds[i].fd < 0)
             continue;
         short what = (short)((fds[i].events & POLLIN ? EV_READ : 0) |
                              (fds[i].events & POLLOUT ? EV_WRITE : 0));
         events[i] = event_new(loop.events, fds[i].fd, what, wake_on_event, loop.current);
-        require(events[i] && event_add(events[i], NULL) == 0);
+        require(events[i] && event_add(events[i], nullptr) == 0);
     }
     if (timeout >= 0) {
         events[count] = evtimer_new(loop.events, wake_on_event, loop.current);
@@ -198,5 +198,5 @@ bool fiber_poll(struct pollfd *fds, size_t count, uint64_t deadline) {
 }
 
 void fiber_wait(uint64_t deadline) {
-    fiber_poll(NULL, 0, deadline);
+    fiber_poll(nullptr, 0, deadline);
 }

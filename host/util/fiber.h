@@ -27,7 +27,7 @@ void *fiber_local(void);
 void fiber_set_local(void *value);
 /* Ends the fiber's present or next wait early. Waits must therefore sit in loops. */
 void fiber_wake(Fiber *fiber);
-/* From now on the token, which may be NULL, cancels the current fiber: that wakes it, and makes
+/* From now on the token, which may be nullptr, cancels the current fiber: that wakes it, and makes
  * fiber_cancelled true. Returns the token that did so before. */
 CancelToken *fiber_set_token(CancelToken *token);
 bool fiber_cancelled(void);

@@ -95,7 +95,7 @@ bool folder_make_all(const char *path, mode_t mode, Error *error) {
 
 bool folder_list(int folder, Strings *names, Error *error) {
     int fd = openat(folder, ".", FOLDER_FLAGS);
-    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+    DIR *listing = fd < 0 ? nullptr : fdopendir(fd);
     if (!listing)
         return fail_errno(error, "can't list a folder");
     for (const struct dirent *entry; errno = 0, (entry = readdir(listing));)
@@ -114,7 +114,7 @@ bool remove_tree(int folder, const char *name, Error *error) {
         return fail_errno(error, "can't remove %s", name);
     AUTO_CLOSE int fd =
         fchmodat(folder, name, 0700, 0) < 0 ? -1 : openat(folder, name, FOLDER_FLAGS);
-    AUTO_STRINGS names = {0};
+    AUTO_STRINGS names = {};
     if (fd < 0)
         return fail_errno(error, "can't remove %s", name);
     if (!folder_list(fd, &names, error))
@@ -139,13 +139,13 @@ char *path_parent(const char *path) {
 }
 
 char *path_clean(const char *path) {
-    AUTO_BUFFER clean = {0};
+    AUTO_BUFFER clean = {};
     if (*path == '/')
         buffer_add_char(&clean, '/');
     for (size_t length; *(path += strspn(path, "/")); path += length) {
         length = strcspn(path, "/");
         if (length == 2 && starts_with(path, ".."))
-            return NULL;
+            return nullptr;
         if (length == 1 && *path == '.')
             continue;
         if (clean.length && clean.data[clean.length - 1] != '/')
@@ -162,7 +162,7 @@ const char *path_name(const char *path) {
 
 const char *path_within(const char *path, const char *folder) {
     if (!starts_with(path, folder))
-        return NULL;
+        return nullptr;
     path += strlen(folder);
-    return !*path ? path : *path == '/' ? path + 1 : NULL;
+    return !*path ? path : *path == '/' ? path + 1 : nullptr;
 }

@@ -34,8 +34,9 @@ bool remove_tree(int folder, const char *name, Error *error);
 /* These return text that the caller frees. */
 char *path_join(const char *folder, const char *path); /* `path` itself if that is absolute */
 char *path_parent(const char *path);
-/* Drops ".", doubled and final slashes. "" stands for the folder itself. NULL if it holds "..". */
+/* Drops ".", doubled and final slashes. "" stands for the folder itself. nullptr if it holds "..".
+ */
 char *path_clean(const char *path);
 const char *path_name(const char *path);
-/* What follows `folder/` in `path`: "" if they are the same, NULL if it lies elsewhere. */
+/* What follows `folder/` in `path`: "" if they are the same, nullptr if it lies elsewhere. */
 const char *path_within(const char *path, const char *folder);

@@ -25,7 +25,7 @@ bool glob_is_anchored(const char *pattern) {
 /* With `partial`, the path may go on. After a mismatch it is enough to go back to the latest `**`,
  * which keeps the cost at pattern times path. */
 static bool match(const char *pattern, const char *path, bool partial) {
-    const char *retry_pattern = glob_is_anchored(pattern) ? NULL : pattern;
+    const char *retry_pattern = glob_is_anchored(pattern) ? nullptr : pattern;
     const char *retry_path = path;
     pattern += strspn(pattern, "/");
     while (starts_with(pattern, "./"))

@@ -15,8 +15,8 @@ static bool parse_port(const char *text, uint16_t *port) {
 }
 
 bool host_parse(const char *text, size_t length, Host *host) {
-    char copy[sizeof host->name + 8] = {0};
-    *host = (Host){0};
+    char copy[sizeof host->name + 8] = {};
+    *host = (Host){};
     if (length >= sizeof copy || memchr(text, 0, length))
         return false;
     for (size_t i = 0; i < length; i++)
@@ -47,7 +47,7 @@ bool host_parse_pattern(const char *text, Host *pattern) {
 }
 
 char *host_format(const Host *host) {
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     buffer_printf(&text, strchr(host->name, ':') ? "[%s]" : "%s", host->name);
     if (host->port)
         buffer_printf(&text, ":%u", host->port);

@@ -11,11 +11,11 @@
 
 /* The value of a \uXXXX escape, or -1. */
 static long escape_value(const char *text, const char *end) {
-    char digits[5] = {0};
+    char digits[5] = {};
     if (end - text < 6 || text[0] != '\\' || text[1] != 'u')
         return -1;
     memcpy(digits, text + 2, 4);
-    return strspn(digits, "0123456789abcdefABCDEF") == 4 ? strtol(digits, NULL, 16) : -1;
+    return strspn(digits, "0123456789abcdefABCDEF") == 4 ? strtol(digits, nullptr, 16) : -1;
 }
 
 /* Copies the text with the escapes rewritten that cJSON can't take. */
@@ -89,7 +89,7 @@ const char *json_syntax_hint(const char *token) {
         if (starts_with(token, slips[i][0]))
             return slips[i][1];
     return *token & 0x80 ? "a character outside quotes that is not ASCII, such as a no-break space"
-                         : NULL;
+                         : nullptr;
 }
 
 /* The first slip outside strings, up to where the parser stopped. */
@@ -101,7 +101,7 @@ static const char *find_slip(const Buffer *text, size_t offset) {
         quoted = quoted != (text->data[i] == '"');
         i += text->data[i] == '\\';
     }
-    return NULL;
+    return nullptr;
 }
 
 static void describe_fault(const JsonFault *fault, const Buffer *text, Error *error) {
@@ -122,14 +122,14 @@ static void describe_fault(const JsonFault *fault, const Buffer *text, Error *er
 }
 
 cJSON *json_parse(const char *text, size_t length, Error *error) {
-    AUTO_BUFFER repaired = {0};
+    AUTO_BUFFER repaired = {};
     JsonFault fault;
     repair(&repaired, text, text + length);
     cJSON *document = strict_parse(repaired.data, repaired.length, &fault);
     if (fault.why) {
         describe_fault(&fault, &repaired, error);
         cJSON_Delete(document);
-        return NULL;
+        return nullptr;
     }
     const char *cursor = repaired.data;
     if (has_large_number(document))
@@ -138,9 +138,9 @@ cJSON *json_parse(const char *text, size_t length, Error *error) {
 }
 
 cJSON *json_read_file(const char *path, size_t size_max, Error *error) {
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     if (!file_read(path, size_max, &text, error))
-        return NULL;
+        return nullptr;
     cJSON *document = json_parse(buffer_text(&text), text.length, error);
     if (!document)
         error_add_context(error, "%s", path);
@@ -148,18 +148,18 @@ cJSON *json_read_file(const char *path, size_t size_max, Error *error) {
 }
 
 bool json_write_file(const char *path, const cJSON *node, Error *error) {
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     json_print_indented(&text, node);
     return file_replace(path, text.data, text.length, error);
 }
 
 void json_free(cJSON **node) {
     cJSON_Delete(*node);
-    *node = NULL;
+    *node = nullptr;
 }
 
 cJSON *json_get(const cJSON *object, const char *key) {
-    return cJSON_IsObject(object) ? cJSON_GetObjectItemCaseSensitive(object, key) : NULL;
+    return cJSON_IsObject(object) ? cJSON_GetObjectItemCaseSensitive(object, key) : nullptr;
 }
 
 const char *json_text(const cJSON *object, const char *key, const char *fallback) {
@@ -173,7 +173,7 @@ double json_number(const cJSON *object, const char *key, double fallback) {
 }
 
 const cJSON *json_first(const cJSON *parent) {
-    return parent ? parent->child : NULL;
+    return parent ? parent->child : nullptr;
 }
 
 const char *json_as_text(const cJSON *item) {
@@ -213,9 +213,9 @@ bool json_flag(const cJSON *object, const char *key) {
 }
 
 Strings json_strings(const cJSON *list) {
-    Strings strings = {0};
+    Strings strings = {};
     JSON_EACH (item, list) {
-        Buffer bytes = {0};
+        Buffer bytes = {};
         json_add_bytes(&bytes, json_as_text(item));
         strings_take(&strings, buffer_take(&bytes));
     }
@@ -233,7 +233,7 @@ void json_set_copy(cJSON *object, const char *key, const cJSON *value) {
 }
 
 void json_merge(cJSON **object, const cJSON *over) {
-    JSON_EACH (member, cJSON_IsObject(over) ? over : NULL)
+    JSON_EACH (member, cJSON_IsObject(over) ? over : nullptr)
         json_set_copy(*object ? *object : (*object = cJSON_CreateObject()), member->string, member);
 }
 
@@ -259,7 +259,7 @@ static bool is_held_pair(const char *bytes) {
 }
 
 cJSON *json_new_text(const char *bytes, size_t length) {
-    AUTO_BUFFER held = {0};
+    AUTO_BUFFER held = {};
     const char *end = bytes + length, *plain = bytes;
     bool is_plain_text = !length || (!memchr(bytes, 0, length) && !memchr(bytes, 0xc0, length));
     for (const char *c = bytes; !is_plain_text && c < end; c++) {
@@ -328,7 +328,8 @@ void json_print_number(Buffer *out, double number) {
         snprintf(text, sizeof text, "%lld", (long long)number);
     else
         for (int digits = EXACT_DIGITS; isfinite(number) && digits <= 17; digits++)
-            if (snprintf(text, sizeof text, "%.*g", digits, number) && strtod(text, NULL) == number)
+            if (snprintf(text, sizeof text, "%.*g", digits, number) &&
+                strtod(text, nullptr) == number)
                 break;
     buffer_add_text(out, text);
 }
@@ -373,7 +374,7 @@ void json_print_line(Buffer *out, const cJSON *node) {
 }
 
 void json_write_line(FILE *out, const cJSON *node) {
-    AUTO_BUFFER line = {0};
+    AUTO_BUFFER line = {};
     json_print_line(&line, node);
     fwrite(line.data, 1, line.length, out);
 }

@@ -17,16 +17,17 @@
 
 /* Takes a leading BOM. A lone surrogate becomes U+FFFD. Keys that are given twice are an error. A
  * whole number too long for a double keeps its digits in `valuestring`. The caller caps `length`.
- * Returns NULL, with an error that starts "line N: " if the text has several lines. */
+ * Returns nullptr, with an error that starts "line N: " if the text has several lines. */
 cJSON *json_parse(const char *text, size_t length, Error *error);
 cJSON *json_read_file(const char *path, size_t size_max, Error *error);
 /* Indented, and as file_replace does. */
 bool json_write_file(const char *path, const cJSON *node, Error *error);
 void json_free(cJSON **node);
-/* Names what people and programs write in place of JSON, if a token starts so. Else NULL. */
+/* Names what people and programs write in place of JSON, if a token starts so. Else nullptr. */
 const char *json_syntax_hint(const char *token);
 
-/* Look-ups match case. A missing member, one of another type or a NULL object gives the fallback.
+/* Look-ups match case. A missing member, one of another type or a nullptr object gives the
+ * fallback.
  */
 cJSON *json_get(const cJSON *object, const char *key);
 const char *json_text(const cJSON *object, const char *key, const char *fallback);
@@ -41,12 +42,13 @@ const cJSON *json_first(const cJSON *parent);
 const char *json_as_text(const cJSON *item); /* "" unless it is a string */
 bool json_has_text(const cJSON *list, const char *text);
 
-/* These replace a member of the same name. A NULL text, or a number that is not finite, is null. */
+/* These replace a member of the same name. A nullptr text, or a number that is not finite, is null.
+ */
 cJSON *json_set(cJSON *object, const char *key, cJSON *value);
 void json_set_text(cJSON *object, const char *key, const char *text);
 void json_set_number(cJSON *object, const char *key, double number);
-void json_set_copy(cJSON *object, const char *key, const cJSON *value); /* unless that is NULL */
-/* Copies the members of `over` into an object, which is made if it is NULL and there are any. */
+void json_set_copy(cJSON *object, const char *key, const cJSON *value); /* unless that is nullptr */
+/* Copies the members of `over` into an object, which is made if it is nullptr and there are any. */
 void json_merge(cJSON **object, const cJSON *over);
 /* The list at that key, which is made if there is none. */
 cJSON *json_list_at(cJSON *object, const char *key);

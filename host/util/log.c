@@ -25,7 +25,7 @@ void log_step(const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    AUTO_BUFFER line = {0};
+    AUTO_BUFFER line = {};
     text_escape_line(&line, text, LINE_COLUMNS);
     fprintf(stderr, "[%7.3f] %s\n", (double)(clock_now() - began) / 1000, buffer_text(&line));
 }

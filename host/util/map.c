@@ -43,7 +43,7 @@ size_t map_add(Map *map, const void *key, size_t length) {
     if (found)
         return found - 1;
     assert(map->count < UINT32_MAX);
-    *APPEND(map->entries, map->count) = (MapEntry){NULL, map->keys.length, length, hash, 0};
+    *APPEND(map->entries, map->count) = (MapEntry){nullptr, map->keys.length, length, hash, 0};
     buffer_add(&map->keys, key, length);
     buffer_add_char(&map->keys, '\0');
     link_entry(map, map->count - 1);
@@ -62,14 +62,14 @@ const char *map_key(const Map *map, size_t number) {
 
 void *map_lookup(const Map *map, const void *key, size_t length) {
     size_t number = map_find(map, key, length);
-    return number == MAP_ABSENT ? NULL : map->entries[number].value;
+    return number == MAP_ABSENT ? nullptr : map->entries[number].value;
 }
 
 /* The earlier value is freed last, since `value` may point into it. */
 void *map_put(Map *map, const void *key, size_t length, const void *value, size_t size) {
     size_t number = map_add(map, key, length);
     AUTO_FREE void *earlier = map->entries[number].value;
-    return map->entries[number].value = memcpy(reallocate(NULL, size), value, size);
+    return map->entries[number].value = memcpy(reallocate(nullptr, size), value, size);
 }
 
 const char *map_set_once(Map *map, const void *key, size_t length, const char *text) {
@@ -82,7 +82,7 @@ const char *map_set_once(Map *map, const void *key, size_t length, const char *t
 
 /* The key's bytes stay in `keys` until the map is freed. */
 void map_remove(Map *map, const void *key, size_t length) {
-    uint32_t *link = map->count ? find_link(map, key, length, hash_of(key, length)) : NULL;
+    uint32_t *link = map->count ? find_link(map, key, length, hash_of(key, length)) : nullptr;
     uint32_t found = link ? *link : 0;
     if (!found)
         return;
@@ -102,7 +102,7 @@ void map_free(Map *map) {
     free(map->entries);
     free(map->buckets);
     buffer_free(&map->keys);
-    *map = (Map){0};
+    *map = (Map){};
 }
 
 static int compare_keys(const void *left, const void *right, void *map) {

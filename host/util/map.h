@@ -1,6 +1,6 @@
 /* The host's one map: a hash table whose keys are any bytes, such as a path or an inode number.
  *
- * A map starts as {0}. It owns a copy of each key and each value. A value is a block of its own,
+ * A map starts as {}. It owns a copy of each key and each value. A value is a block of its own,
  * so it stays where it is until its key is set again or removed. Entries are numbered from 0 in the
  * order in which they were added. Several threads may read a map that none changes. */
 #pragma once
@@ -11,7 +11,7 @@
 #define AUTO_MAP AUTO(map_free) Map
 
 typedef struct {
-    void *value;           /* NULL, or a block for free() */
+    void *value;           /* nullptr, or a block for free() */
     size_t offset, length; /* of the key, within `keys` */
     uint32_t hash, next;   /* `next`, like a bucket, is an entry's number plus one, or 0 */
 } MapEntry;
@@ -28,10 +28,11 @@ typedef struct {
 size_t map_add(Map *map, const void *key, size_t length);
 size_t map_find(const Map *map, const void *key, size_t length);  /* or MAP_ABSENT */
 const char *map_key(const Map *map, size_t number);               /* valid until a key is added */
-void *map_lookup(const Map *map, const void *key, size_t length); /* the value, or NULL */
+void *map_lookup(const Map *map, const void *key, size_t length); /* the value, or nullptr */
 /* Sets the key to a copy of `size` bytes, and returns the copy. */
 void *map_put(Map *map, const void *key, size_t length, const void *value, size_t size);
-/* Returns the key's text if it has one. Otherwise it sets the key to `text`, and returns NULL. */
+/* Returns the key's text if it has one. Otherwise it sets the key to `text`, and returns nullptr.
+ */
 const char *map_set_once(Map *map, const void *key, size_t length, const char *text);
 /* The last entry takes the removed one's number. */
 void map_remove(Map *map, const void *key, size_t length);

@@ -36,7 +36,7 @@ char *format_text(const char *format, ...) {
     va_start(arguments, format);
     int length = vasprintf(&text, format, arguments);
     va_end(arguments);
-    return require_memory(length < 0 ? NULL : text);
+    return require_memory(length < 0 ? nullptr : text);
 }
 
 void free_pointer(void *pointer_to_pointer) {
@@ -54,5 +54,5 @@ void close_descriptor(int *fd) {
 void close_file(FILE **file) {
     if (*file)
         fclose(*file);
-    *file = NULL;
+    *file = nullptr;
 }

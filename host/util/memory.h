@@ -2,7 +2,6 @@
 #pragma once
 
 #include <stdarg.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,7 +9,9 @@
 #include <unistd.h>
 
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
-#define ARGV(...) ((const char *const[]){__VA_ARGS__, NULL}) /* a list that ends with NULL */
+#define ARGV(...)                                                                                  \
+    ((const char *const[]){__VA_ARGS__, nullptr}) /* a list that ends with nullptr                 \
+                                                   */
 #define PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
 #define AUTO(release) __attribute__((cleanup(release)))
@@ -21,11 +22,11 @@
 /* Makes room for one more item at the end of an array, and gives a pointer to it, zeroed. */
 #define APPEND(array, count) ((array) = grow(array, count, sizeof *(array)), &(array)[(count)++])
 
-__attribute__((returns_nonnull)) void *allocate(size_t count, size_t size); /* zeroed */
-__attribute__((returns_nonnull)) void *reallocate(void *block, size_t size);
-__attribute__((returns_nonnull)) void *grow(void *array, size_t count, size_t size);
-__attribute__((returns_nonnull)) char *copy_text(const char *text);
-__attribute__((returns_nonnull)) PRINTF(1) char *format_text(const char *format, ...);
+[[gnu::returns_nonnull]] void *allocate(size_t count, size_t size); /* zeroed */
+[[gnu::returns_nonnull]] void *reallocate(void *block, size_t size);
+[[gnu::returns_nonnull]] void *grow(void *array, size_t count, size_t size);
+[[gnu::returns_nonnull]] char *copy_text(const char *text);
+[[gnu::returns_nonnull]] PRINTF(1) char *format_text(const char *format, ...);
 
 void free_pointer(void *pointer_to_pointer);
 void close_descriptor(int *fd); /* leaves -1 */

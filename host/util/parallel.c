@@ -24,7 +24,7 @@ static void *take_batches(void *argument) {
         for (size_t i = first; i < smaller(first + job->batch, job->count); i++)
             if (!job->work(i, job->context))
                 job->failed = true;
-    return NULL;
+    return nullptr;
 }
 
 uint64_t cpu_count(void) {
@@ -41,13 +41,13 @@ bool parallel_for(size_t count, size_t batch, bool (*work)(size_t index, void *c
         started++;
     take_batches(&job);
     while (started)
-        pthread_join(threads[--started], NULL);
+        pthread_join(threads[--started], nullptr);
     return !job.failed;
 }
 
 static void add_children(const char *path, Strings *children) {
     AUTO_CLOSE int folder = open(path, FOLDER_FLAGS);
-    AUTO_STRINGS names = {0};
+    AUTO_STRINGS names = {};
     if (folder >= 0)
         folder_list(folder, &names, IGNORED);
     for (size_t i = 0; i < names.count; i++)
@@ -61,11 +61,11 @@ static bool remove_branch(size_t index, void *branches) {
 /* Goes down to the first level with enough entries to share among the threads. The final
  * remove_tree takes what lies above that level, and reports any error that a thread met. */
 bool parallel_remove(const char *path, Error *error) {
-    AUTO_STRINGS level = {0};
+    AUTO_STRINGS level = {};
     strings_add(&level, path);
     while (level.count && level.count < BRANCHES_WANTED) {
         AUTO_STRINGS above = level;
-        level = (Strings){0};
+        level = (Strings){};
         for (size_t i = 0; i < above.count; i++)
             add_children(above.items[i], &level);
     }

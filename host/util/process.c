@@ -94,7 +94,7 @@ bool process_check(const Program *program, int status, const char *errors, Error
 }
 
 bool process_run(const Program *program, const Buffer *input, Buffer *output, Error *error) {
-    AUTO(process_result_free) ProcessResult result = {0};
+    AUTO(process_result_free) ProcessResult result = {};
     uint64_t deadline = program->timeout ? clock_now() + program->timeout : NEVER;
     if (!process_capture(program, input, deadline, &result, error))
         return false;

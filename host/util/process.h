@@ -8,8 +8,8 @@
 
 typedef struct {
     const char *const *argv;  /* found on PATH */
-    char *const *environment; /* NULL for ours */
-    const char *folder;       /* NULL for ours */
+    char *const *environment; /* nullptr for ours */
+    const char *folder;       /* nullptr for ours */
     bool own_group;
     uint64_t timeout; /* milliseconds after which process_run kills it; 0 for none */
 } Program;
@@ -25,11 +25,11 @@ typedef struct {
     int status;
 } ProcessResult;
 
-/* False only if it could not be run. `input` may be NULL. */
+/* False only if it could not be run. `input` may be nullptr. */
 bool process_capture(const Program *program, const Buffer *input, uint64_t deadline,
                      ProcessResult *result, Error *error);
 void process_result_free(ProcessResult *result);
 /* A status other than 0 is an error, with what the program said on its standard error. */
 bool process_check(const Program *program, int status, const char *errors, Error *error);
-/* Runs it and checks it so. `input` and `output` may be NULL. */
+/* Runs it and checks it so. `input` and `output` may be nullptr. */
 bool process_run(const Program *program, const Buffer *input, Buffer *output, Error *error);

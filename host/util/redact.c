@@ -8,8 +8,8 @@ static void add_once(Strings *redactions, const char *text) {
 }
 
 void redactions_add(Strings *redactions, const char *secret) {
-    AUTO_BUFFER quoted = {0};
-    AUTO_BUFFER encoded = {0};
+    AUTO_BUFFER quoted = {};
+    AUTO_BUFFER encoded = {};
     if (strlen(secret) < SECRET_LENGTH_MIN)
         return;
     json_print_text(&quoted, secret);
@@ -23,7 +23,7 @@ void redactions_add(Strings *redactions, const char *secret) {
 
 /* Searches the text as it was, since one secret may hold or overlap another. */
 bool redact_bytes(const Strings *redactions, char *data, size_t length) {
-    AUTO_BUFFER original = {0};
+    AUTO_BUFFER original = {};
     for (size_t i = 0; i < redactions->count && length; i++) {
         size_t size = strlen(redactions->items[i]);
         for (size_t at = 0;; at += size) {

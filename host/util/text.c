@@ -108,7 +108,7 @@ size_t text_escape_line(Buffer *out, const char *text, size_t columns) {
 }
 
 size_t text_width(const char *text) {
-    AUTO_BUFFER unused = {0};
+    AUTO_BUFFER unused = {};
     return text_escape_line(&unused, text, SIZE_MAX);
 }
 
@@ -120,7 +120,7 @@ void text_print(FILE *stream, const char *format, ...) {
     va_end(arguments);
     if (length < 0)
         return;
-    AUTO_BUFFER escaped = {0};
+    AUTO_BUFFER escaped = {};
     text_escape(&escaped, text, (size_t)length);
     fputs(buffer_text(&escaped), stream);
     free(text);

@@ -6,7 +6,7 @@
 /* For strspn. */
 #define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
-/* Both lists end with NULL. */
+/* Both lists end with nullptr. */
 bool is_one_of(const char *text, const char *const *words);
 bool starts_with_any(const char *text, const char *const *prefixes);
 

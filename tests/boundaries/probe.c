@@ -8,8 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define CALL(name, ...)                                                                            \
-    { #name "(" #__VA_ARGS__ ")", SYS_##name, {__VA_ARGS__ }, ENOSYS }
+#define CALL(name, ...) {#name "(" #__VA_ARGS__ ")", SYS_##name, {__VA_ARGS__}, ENOSYS}
 
 static const struct {
     const char *name;

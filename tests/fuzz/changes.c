@@ -16,11 +16,11 @@ static bool check_entry(const Entry *entry, void *unused) {
 
 static void copy(const uint8_t *data, size_t size) {
     Error error;
-    AUTO_FREE char *copied = NULL;
+    AUTO_FREE char *copied = nullptr;
     size_t length;
     AUTO_FCLOSE FILE *from = fmemopen((void *)data, size, "r");
     FILE *to = open_memstream(&copied, &length);
-    bool whole = tree_copy(from, to, check_entry, NULL, &error);
+    bool whole = tree_copy(from, to, check_entry, nullptr, &error);
     fclose(to);
     REQUIRE(!whole || length == size);
 }
@@ -28,7 +28,7 @@ static void copy(const uint8_t *data, size_t size) {
 /* As `trialbox show` reads it. */
 static void compare(const uint8_t *data, size_t size) {
     Error error;
-    AUTO(changes_free) Changes changes = {0};
+    AUTO(changes_free) Changes changes = {};
     AUTO_FCLOSE FILE *file = fdopen(memfd_create("changes", 0), "r");
     REQUIRE(file && pwrite(fileno(file), data, size, 0) == (ssize_t)size);
     if (!changes_read(file, size, &changes, &error))
@@ -36,7 +36,7 @@ static void compare(const uint8_t *data, size_t size) {
     changes_find_renames(&changes);
     for (size_t i = 0; i < changes.count; i++) {
         const Change *change = &changes.items[i];
-        AUTO_BUFFER hunks = {0};
+        AUTO_BUFFER hunks = {};
         if (change->old.mode && change->now.mode)
             line_diff(&hunks, change->old.contents, change->now.contents);
     }

@@ -8,7 +8,7 @@
 
 static void check_sources(const Node *node) {
     AUTO_NODES children = node_children(node);
-    AUTO_FREE char *real = node->kind == ENTRY_FILE ? realpath(node->data, NULL) : NULL;
+    AUTO_FREE char *real = node->kind == ENTRY_FILE ? realpath(node->data, nullptr) : nullptr;
     REQUIRE(node->kind != ENTRY_FILE ||
             (real && path_within(real, node->place == DATA_OUTSIDE ? CONTEXT : "/in/drafts")));
     for (size_t i = 0; i < children.count; i++)
@@ -29,7 +29,7 @@ static void copy_files(Build *build, Stage *stage) {
 
 static void plan(void) {
     Error error = {.text = ""};
-    AUTO_STORE store = {0};
+    AUTO_STORE store = {};
     REQUIRE(store_open_path("/in", &store, &error));
     ImageSource source = {.kind = FROM_DOCKERFILE, .what = CONTEXT "/Dockerfile"};
     AUTO(build_free) Build build = {.store = &store, .source = &source, .estimate_only = true};

@@ -20,8 +20,8 @@ static bool keep_data(void *buffer, const char *data, size_t length, Error *erro
 }
 
 static bool run(Sandbox *sandbox, Error *error) {
-    AUTO_STRINGS words = {0};
-    size_t totals[STREAM_COUNT] = {0};
+    AUTO_STRINGS words = {};
+    size_t totals[STREAM_COUNT] = {};
     strings_add(&words, "true");
     SandboxCommand command = {.argv = &words,
                               .variables = &words,
@@ -32,11 +32,11 @@ static bool run(Sandbox *sandbox, Error *error) {
                               .input_length = strlen("input"),
                               .on_output = count_output,
                               .context = totals};
-    return sandbox_run(sandbox, &command, &(CommandResult){0}, error);
+    return sandbox_run(sandbox, &command, &(CommandResult){}, error);
 }
 
 static bool ask(Sandbox *sandbox, unsigned request, Error *error) {
-    AUTO_BUFFER data = {0};
+    AUTO_BUFFER data = {};
     bool answered;
     switch (request % 6) {
     case 0:

@@ -27,7 +27,7 @@ bool __wrap_read_program(const Program *program, int input, StreamReader read, v
     size_t length = ok ? (size_t)ftell(stdout) : 0;
     fclose(stdout);
     stdout = real;
-    AUTO_FCLOSE FILE *stream = length ? fmemopen(unpacked, length, "r") : NULL;
+    AUTO_FCLOSE FILE *stream = length ? fmemopen(unpacked, length, "r") : nullptr;
     return ok && (!stream || read(stream, context, error));
 }
 
@@ -59,18 +59,18 @@ static bool check_stored(WalkEntry *visit, void *unused, Error *error) {
 
 static void import_archive(void) {
     Error error;
-    AUTO_STORE store = {0};
-    AUTO_IMAGE image = {0};
-    Import import = {0};
+    AUTO_STORE store = {};
+    AUTO_IMAGE image = {};
+    Import import = {};
     REQUIRE(store_open_path("/in", &store, &error));
     if (image_import(&store, "/in/archive", &import, &image, &error))
-        REQUIRE(tree_walk(store.folder, "layers", "", check_stored, NULL, &error));
+        REQUIRE(tree_walk(store.folder, "layers", "", check_stored, nullptr, &error));
     free(import.name);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     Error error;
-    AUTO_BUFFER tar = {0};
+    AUTO_BUFFER tar = {};
     if (!size)
         return 0;
     buffer_add(&tar, data, size);

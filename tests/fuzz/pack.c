@@ -26,8 +26,8 @@ static bool check_mode(WalkEntry *visit, void *unused, Error *error) {
 /* Compares the lock's pins with themselves, and then with pins that have all moved. */
 static void use_lock(cJSON *recorded) {
     Error error;
-    AUTO_STRINGS layers = {0};
-    AUTO_PLAN plan = {0};
+    AUTO_STRINGS layers = {};
+    AUTO_PLAN plan = {};
     if (!lock_layers(recorded, &layers, &error))
         return;
     for (size_t i = 0; i < layers.count; i++)
@@ -45,9 +45,9 @@ static void use_lock(cJSON *recorded) {
  * only the layers. */
 static void take_in(const uint8_t *data, size_t size) {
     Error error;
-    AUTO_STORE store = {0};
-    AUTO_STAGING folder = {0};
-    AUTO_JSON *recorded = NULL;
+    AUTO_STORE store = {};
+    AUTO_STAGING folder = {};
+    AUTO_JSON *recorded = nullptr;
     AUTO_FCLOSE FILE *in = fmemopen((void *)(data + 1), size - 1, "r");
     REQUIRE(store_open_path("/in", &store, &error) && staging_start(&store, &folder, &error));
     if (*data == 'P') {
@@ -62,11 +62,11 @@ static void take_in(const uint8_t *data, size_t size) {
 
 static void check_store(void) {
     Error error;
-    AUTO_STORE store = {0};
+    AUTO_STORE store = {};
     size_t count = 0, damaged = 0;
     REQUIRE(store_open_path("/in", &store, &error));
     REQUIRE(store_verify(&store, &count, &damaged, &error) && !damaged);
-    REQUIRE(tree_walk(AT_FDCWD, "/in/layers", "", check_mode, NULL, &error));
+    REQUIRE(tree_walk(AT_FDCWD, "/in/layers", "", check_mode, nullptr, &error));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

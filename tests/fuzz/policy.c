@@ -33,7 +33,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (policy_parse(text, size, &policy, &fault))
         check(&policy);
     else
-        REQUIRE(fault.why != NULL);
+        REQUIRE(fault.why != nullptr);
     cJSON_Delete(policy.document);
     return 0;
 }

@@ -20,7 +20,7 @@ static void check(const Request *request) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     AUTO_FREE char *text = memcpy(allocate(size + 1, 1), data, size);
-    AUTO_STRINGS words = {0};
+    AUTO_STRINGS words = {};
     Request request;
     for (size_t at = 0; at < size; at += strlen(text + at) + 1)
         strings_add(&words, text + at);

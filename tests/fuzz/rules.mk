@@ -11,8 +11,8 @@ $(FUZZ_RUNS): fuzz-%: fuzzers
 	@$(SUDO) tests/fuzz/run $(FUZZ_BUILD) $* $(FOR)
 
 fuzzers:
-	@host/build/need build clang libclang-rt-dev perl
-	@$(MAKE) -s BUILD=$(FUZZ_BUILD) CC=clang SANITIZE=1 WARNINGS= \
+	@host/build/need build clang-22 libclang-rt-22-dev perl
+	@$(MAKE) -s BUILD=$(FUZZ_BUILD) CC=clang-22 SANITIZE=1 WARNINGS= GCC_FLAGS= \
 		CFLAGS='-O1 -g -fsanitize=fuzzer-no-link' $(addprefix $(FUZZ_BUILD)/fuzzer/,$(TARGETS))
 
 $(BUILD)/fuzzer/%: $(BUILD)/checked/tests/fuzz/%.o $(LIBRARY)

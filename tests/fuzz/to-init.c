@@ -19,8 +19,8 @@ int init_main(void);
 
 /* From the linker: the bounds of libFuzzer's counters, and the two sides of --wrap=_exit. */
 extern char counters[], counters_end[];
-__attribute__((noreturn)) void really_exit(int status) __asm__("__real__exit");
-__attribute__((noreturn)) void hand_back_coverage(int status) __asm__("__wrap__exit");
+[[noreturn]] void really_exit(int status) __asm__("__real__exit");
+[[noreturn]] void hand_back_coverage(int status) __asm__("__wrap__exit");
 
 static char *coverage;
 
@@ -39,7 +39,7 @@ void hand_back_coverage(int status) {
 
 int LLVMFuzzerInitialize(int *argc, char ***argv) {
     (void)argc, (void)argv;
-    coverage = mmap(NULL, (size_t)(counters_end - counters), PROT_READ | PROT_WRITE,
+    coverage = mmap(nullptr, (size_t)(counters_end - counters), PROT_READ | PROT_WRITE,
                     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     REQUIRE(coverage != MAP_FAILED && unshare(CLONE_NEWNET) == 0);
     return 0;
@@ -53,7 +53,7 @@ static void make_folder(const char *path, const char *text, int descriptor) {
     REQUIRE(dup2(folder, descriptor) == descriptor);
 }
 
-__attribute__((noreturn)) static void become_init(int host) {
+[[noreturn]] static void become_init(int host) {
     REQUIRE(dup2(host, 0) == 0 && close_range(3, ~0U, 0) == 0);
     REQUIRE(dup2(0, INIT_UPPER_FD) >= 0 && dup2(0, INIT_LOWER_FD) >= 0);
     enter_jail();

@@ -9,7 +9,6 @@ mount --bind -o ro "$TESTS/../build/agents" /media/home/"$ADA"/.cache || exit 1
 experiment() {
 	cat >"$1" <<-EOF
 		local tb = require "trialbox"
-		local node = tb.glob("/media/home/$ADA/.cache/node")[1]
 		local function lab(api) return { api = api, url = "$PROVIDER_URL", key_env = "LAB_KEY" } end
 		return tb.experiment {
 		  providers = { anthropic = lab "anthropic", openai = lab "openai", gemini = lab "gemini" },
@@ -18,7 +17,7 @@ experiment() {
 		  agents = {
 		    tb.agents.claude_code { models = "claude-opus-4-6", effort = "low" },
 		    tb.agents.codex { models = "gpt-5.5", effort = "low" },
-		    tb.agents.gemini_cli { models = "gemini-2.5-pro", effort = 1234, node = node },
+		    tb.agents.gemini_cli { models = "gemini-2.5-pro", effort = 1234 },
 		  },
 		  ${2:-}
 		}

@@ -16,7 +16,7 @@ static void require(bool ok) {
 
 static Sandbox *start(CancelToken *cancel) {
     SandboxSpec spec = {.whole = true, .cancel = cancel};
-    require(rootfs_finish(&rootfs, NULL, false, &error) && store_commit(&store, &error));
+    require(rootfs_finish(&rootfs, nullptr, false, &error) && store_commit(&store, &error));
     rootfs_fill_spec(&rootfs, &spec);
     site_fill_limits(rootfs.site, &spec.limits);
     spec.user = &rootfs.user.ids;
@@ -29,8 +29,8 @@ static bool print_output(void *context, Stream stream, const char *data, size_t 
 }
 
 static void run(Sandbox *sandbox, const char *name, const char *script) {
-    AUTO_STRINGS argv = {0};
-    AUTO_STRINGS variables = {0};
+    AUTO_STRINGS argv = {};
+    AUTO_STRINGS variables = {};
     require(sandbox);
     strings_add(&argv, "sh");
     strings_add(&argv, "-c");
@@ -66,10 +66,10 @@ static void cancel_all(void *group) {
 
 static void try_cancelling(void *unused) {
     (void)unused;
-    Group group = {0};
+    Group group = {};
     AUTO_SANDBOX *first = group.first = start(&group.token);
     AUTO_SANDBOX *second = start(&group.token);
-    AUTO_SANDBOX *outside = start(NULL);
+    AUTO_SANDBOX *outside = start(nullptr);
     fiber_start(cancel_first, &group);
     run(first, "first", "sleep 50");
     run(first, "first again", "true");
@@ -85,28 +85,28 @@ static void try_snapshots(void *unused) {
     (void)unused;
     static const char look[] = "echo $(ls) / $(cat kept ~/note) $(stat -c %a kept)";
     Digest layer;
-    AUTO_SANDBOX *original = start(NULL);
+    AUTO_SANDBOX *original = start(nullptr);
     run(original, "original",
         "echo one >kept; chmod 750 kept; touch gone; echo home >~/note; "
         "sleep 50 >/dev/null 2>&1 & echo $! >~/pid");
-    require(rootfs_snapshot(&rootfs, original, NULL, &layer, &error));
+    require(rootfs_snapshot(&rootfs, original, nullptr, &layer, &error));
     run(original, "original goes on", "kill -0 $(cat ~/pid) && echo two >kept && touch later");
     require(rootfs_add_setup(&rootfs, &layer, &error));
-    AUTO_SANDBOX *copy = start(NULL);
+    AUTO_SANDBOX *copy = start(nullptr);
     run(copy, "copy", look);
     run(copy, "copy deletes", "rm gone");
-    require(rootfs_snapshot(&rootfs, copy, NULL, &layer, &error) &&
+    require(rootfs_snapshot(&rootfs, copy, nullptr, &layer, &error) &&
             rootfs_add_setup(&rootfs, &layer, &error));
-    AUTO_SANDBOX *second_copy = start(NULL);
+    AUTO_SANDBOX *second_copy = start(nullptr);
     run(second_copy, "copy of the copy", look);
     run(original, "original", look);
 }
 
 int main(int argc, char **argv) {
-    AUTO(layers_free) Layers system = {0};
-    RootfsOptions options = {.user = argc > 2 ? argv[2] : NULL, .shared = &(Strings){0}};
+    AUTO(layers_free) Layers system = {};
+    RootfsOptions options = {.user = argc > 2 ? argv[2] : nullptr, .shared = &(Strings){}};
     require(argc > 1 && store_open(&store, &error) && base_add_system(&store, &system, &error) &&
-            rootfs_start(&rootfs, &store, &system, NULL, &options, &error));
-    fiber_run(same_text(argv[1], "cancel") ? try_cancelling : try_snapshots, NULL);
+            rootfs_start(&rootfs, &store, &system, nullptr, &options, &error));
+    fiber_run(same_text(argv[1], "cancel") ? try_cancelling : try_snapshots, nullptr);
     return 0;
 }

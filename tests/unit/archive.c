@@ -7,8 +7,7 @@
 #include <cmocka.h>
 
 #define HEADER "d\0\xed\1\1\0\0\0\0\0\0\0\0\0\0\0\2\0\0\0\0\0\0\0a"
-#define CASE(format, bytes)                                                                        \
-    { format, bytes, sizeof(bytes) - 1 }
+#define CASE(format, bytes) {format, bytes, sizeof(bytes) - 1}
 
 static const struct {
     TreeFormat format;
@@ -73,7 +72,7 @@ static void a_strict_extractor_is_exact_and_takes_only_a_walk(void **state) {
     assert_false(add(&extractor, ENTRY_OWNER, "new", 0));
     assert_true(extractor_finish(&extractor));
 
-    struct stat folder = {0}, file = {0};
+    struct stat folder = {}, file = {};
     Error error;
     assert_true(fstatat(root, "a", &folder, 0) == 0 && fstatat(root, "a/old", &file, 0) == 0);
     assert_true(remove_tree(AT_FDCWD, path, &error));
@@ -89,5 +88,5 @@ int main(void) {
         cmocka_unit_test(a_strict_extractor_is_exact_and_takes_only_a_walk),
     };
     cmocka_set_message_output(CM_OUTPUT_TAP);
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

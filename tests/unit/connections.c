@@ -42,7 +42,7 @@ static void malformed_hosts_are_refused(void **state) {
         "[::1", "[a]", "[::1]x", "*a.org", "*.",      "a.*.org", "a%00", "[fe80::1%1]"};
     (void)state;
     for (size_t i = 0; i < LENGTH(texts); i++)
-        if (host_parse_pattern(texts[i], &(Host){0}))
+        if (host_parse_pattern(texts[i], &(Host){}))
             fail_msg("\"%s\" was taken", texts[i]);
 }
 
@@ -73,7 +73,7 @@ static void only_global_addresses_are_public(void **state) {
 }
 
 static void a_secret_is_masked_in_each_form(void **state) {
-    AUTO_STRINGS redactions = {0};
+    AUTO_STRINGS redactions = {};
     char text[] = "a/b\"c d-1 a/b\\\"c d-1 a%2Fb%22c%20d-1 a/b";
     (void)state;
     redactions_add(&redactions, "a/b\"c d-1");
@@ -86,10 +86,10 @@ static void no_cut_of_a_stream_lets_a_secret_through(void **state) {
     unsigned seed = 1;
     (void)state;
     for (int round = 0; round < 2000; round++) {
-        AUTO_STRINGS redactions = {0};
-        AUTO_BUFFER held = {0};
-        AUTO_BUFFER out = {0};
-        char text[301] = {0};
+        AUTO_STRINGS redactions = {};
+        AUTO_BUFFER held = {};
+        AUTO_BUFFER out = {};
+        char text[301] = {};
         for (size_t i = 0; i < 300; i++)
             text[i] = "ab"[rand_r(&seed) % 2];
         for (int i = 0; i < 2; i++) {
@@ -120,5 +120,5 @@ int main(void) {
         cmocka_unit_test(no_cut_of_a_stream_lets_a_secret_through),
     };
     cmocka_set_message_output(CM_OUTPUT_TAP);
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -162,5 +162,5 @@ int main(void) {
         cmocka_unit_test(the_tasks_asked_for_show_a_difference_four_times_in_five),
     };
     cmocka_set_message_output(CM_OUTPUT_TAP);
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -24,8 +24,8 @@ static void each_folder_above_a_match_is_entered(void **state) {
     const char *const names[] = {"a", "b", "*", "**", "[ab]"};
     unsigned seed = 1;
     for (int i = 0; i < 20000; i++) {
-        AUTO_BUFFER pattern = {0};
-        AUTO_BUFFER path = {0};
+        AUTO_BUFFER pattern = {};
+        AUTO_BUFFER path = {};
         buffer_reserve(&path, 0);
         add_names(&pattern, names, LENGTH(names), &seed);
         add_names(&path, names, 2, &seed);
@@ -43,5 +43,5 @@ int main(void) {
         cmocka_unit_test(each_folder_above_a_match_is_entered),
     };
     cmocka_set_message_output(CM_OUTPUT_TAP);
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

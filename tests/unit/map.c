@@ -7,7 +7,7 @@
 
 static void a_value_stays_in_place_while_other_keys_are_set(void **state) {
     (void)state;
-    AUTO_MAP map = {0};
+    AUTO_MAP map = {};
     map_set(&map, "first", "kept");
     const char *kept = map_get(&map, "first");
     for (int i = 0; i < 1000; i++)
@@ -19,7 +19,7 @@ static void a_value_stays_in_place_while_other_keys_are_set(void **state) {
 
 static void keys_are_bytes_and_are_numbered_as_they_come(void **state) {
     (void)state;
-    AUTO_MAP map = {0};
+    AUTO_MAP map = {};
     assert_int_equal(map_find(&map, "", 0), MAP_ABSENT);
     assert_int_equal(map_add(&map, "a\0b", 3), 0);
     assert_int_equal(map_add(&map, "a\0c", 3), 1);
@@ -31,8 +31,8 @@ static void keys_are_bytes_and_are_numbered_as_they_come(void **state) {
 
 static void json_is_sorted_by_key(void **state) {
     (void)state;
-    AUTO_MAP map = {0};
-    AUTO_BUFFER text = {0};
+    AUTO_MAP map = {};
+    AUTO_BUFFER text = {};
     map_set(&map, "é", "3");
     map_set(&map, "b", "2");
     map_set(&map, "B", "1");
@@ -43,8 +43,8 @@ static void json_is_sorted_by_key(void **state) {
 
 static void it_agrees_with_an_array_through_puts_and_removals(void **state) {
     (void)state;
-    AUTO_MAP map = {0};
-    unsigned values[300] = {0}, seed = 1;
+    AUTO_MAP map = {};
+    unsigned values[300] = {}, seed = 1;
     size_t count = 0;
     for (unsigned step = 1; step < 100000; step++) {
         size_t key = (size_t)rand_r(&seed) % LENGTH(values);
@@ -69,5 +69,5 @@ int main(void) {
         cmocka_unit_test(it_agrees_with_an_array_through_puts_and_removals),
     };
     cmocka_set_message_output(CM_OUTPUT_TAP);
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -22,5 +22,5 @@ static void patterns_match_as_in_lua(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(patterns_match_as_in_lua)};
     cmocka_set_message_output(CM_OUTPUT_TAP);
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

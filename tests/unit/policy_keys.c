@@ -10,7 +10,7 @@
 
 static const cJSON *resolve(const cJSON *schema, const cJSON *node) {
     node = json_get(node, "items") ? json_get(node, "items") : node;
-    const char *reference = json_text(node, "$ref", NULL);
+    const char *reference = json_text(node, "$ref", nullptr);
     return reference ? json_get(json_get(schema, "$defs"), path_name(reference)) : node;
 }
 
@@ -47,7 +47,7 @@ static void the_manual_and_the_man_page_name_each_key(void **state) {
     (void)state;
     const char *pages[][2] = {{"docs/policy.md", "`%s`"}, {"docs/man/trialbox-policy.5", " %s"}};
     for (size_t i = 0; i < LENGTH(pages); i++) {
-        AUTO_BUFFER text = {0};
+        AUTO_BUFFER text = {};
         Error error;
         assert_true(file_read(pages[i][0], MIB, &text, &error));
         expect_mentions(buffer_text(&text), pages[i][1], policy_keys);
@@ -58,5 +58,5 @@ int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(the_schema_has_just_the_parsers_keys),
                                        cmocka_unit_test(the_manual_and_the_man_page_name_each_key)};
     cmocka_set_message_output(CM_OUTPUT_TAP);
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

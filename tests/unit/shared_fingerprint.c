@@ -13,12 +13,12 @@
 static Digest fingerprint_after(const char *change) {
     char folder[] = "/tmp/trialbox-shared.XXXXXX";
     AUTO_FREE char *script = format_text(SAMPLE " && %s", change);
-    Digest digest = {0};
+    Digest digest = {};
     Error error;
     assert_non_null(mkdtemp(folder));
     Program program = {.argv = ARGV("sh", "-c", script), .folder = folder};
-    bool taken =
-        process_run(&program, NULL, NULL, &error) && shared_fingerprint(folder, &digest, &error);
+    bool taken = process_run(&program, nullptr, nullptr, &error) &&
+                 shared_fingerprint(folder, &digest, &error);
     assert_true(remove_tree(AT_FDCWD, folder, &error) && taken);
     return digest;
 }
@@ -59,5 +59,5 @@ int main(void) {
         cmocka_unit_test(place_contents_and_the_times_of_folders_do_not),
         cmocka_unit_test(a_missing_folder_is_named)};
     cmocka_set_message_output(CM_OUTPUT_TAP);
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

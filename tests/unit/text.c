@@ -55,7 +55,7 @@ static void any_bytes_print_as_json_and_as_safe_text(void **state) {
         for (size_t i = 0; i < sizeof bytes; i++)
             bytes[i] = alphabet[(size_t)rand_r(&seed) % (sizeof alphabet - 1)];
         AUTO_JSON *node = json_new_text(bytes, sizeof bytes);
-        AUTO_BUFFER text = {0};
+        AUTO_BUFFER text = {};
         Error error;
         json_print(&text, node);
         AUTO_JSON *again = json_parse(text.data, text.length, &error);
@@ -75,9 +75,9 @@ static void numbers_survive_printing(void **state) {
     unsigned seed = 2;
     for (int round = 0; round < 5000; round++) {
         double number = rand_r(&seed) * 1e6 / (rand_r(&seed) + 1.0);
-        AUTO_BUFFER text = {0};
+        AUTO_BUFFER text = {};
         json_print_number(&text, number);
-        assert_true(strtod(text.data, NULL) == number);
+        assert_true(strtod(text.data, nullptr) == number);
     }
 }
 
@@ -89,5 +89,5 @@ int main(void) {
         cmocka_unit_test(numbers_survive_printing),
     };
     cmocka_set_message_output(CM_OUTPUT_TAP);
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -22,7 +22,7 @@
 void call_refuse(ModelCall *call, long status, const char *why) {
     AUTO_JSON *body = cJSON_CreateObject();
     AUTO_FREE char *message = format_text("trialbox: %s", why);
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     cJSON *detail = object_at(body, "error"); /* a form that the clients of all four APIs read */
     json_set_text(body, "type", "error");
     json_set_text(detail, "type", status >= 500 ? "api_error" : "invalid_request_error");
@@ -34,7 +34,7 @@ void call_refuse(ModelCall *call, long status, const char *why) {
 
 static void list_headers(const ModelCall *call, Strings *headers) {
     static const char *const passed[] = {"anthropic-version", "anthropic-beta", "openai-beta",
-                                         "user-agent", NULL};
+                                         "user-agent", nullptr};
     const char *key = call->connection->endpoint->provider->key;
     for (size_t i = 0; i < call->head.headers.count; i++)
         if (header_is_among(call->head.headers.items[i], passed))
@@ -109,12 +109,12 @@ static void follow_reply(ModelCall *call) {
 static uint64_t asked_delay(const Transfer *transfer) {
     const char *after = transfer_header(transfer, "retry-after");
     const char *google = strstr(buffer_text(&transfer->body), "\"retryDelay\"");
-    double delay = strtod(transfer_header(transfer, "retry-after-ms"), NULL);
+    double delay = strtod(transfer_header(transfer, "retry-after-ms"), nullptr);
     if (!(delay > 0))
-        delay = SECOND * (strchr(after, ':') ? difftime(curl_getdate(after, NULL), time(NULL))
-                                             : strtod(after, NULL));
+        delay = SECOND * (strchr(after, ':') ? difftime(curl_getdate(after, nullptr), time(nullptr))
+                                             : strtod(after, nullptr));
     if (!(delay > 0) && google)
-        delay = SECOND * strtod(google + strcspn(google, "0123456789"), NULL);
+        delay = SECOND * strtod(google + strcspn(google, "0123456789"), nullptr);
     return delay > 0 ? (uint64_t)fmin(delay, DELAY_MAX) : 0;
 }
 
@@ -150,7 +150,7 @@ static void reset_attempt(ModelCall *call) {
     strings_add(&call->failures, call->error.text);
     transfer_free(&call->transfer);
     parts_free(&call->reply.parts);
-    call->reply = (Reply){0};
+    call->reply = (Reply){};
     call->scanned = call->event_start = call->forwarded = call->events = call->parts_emitted = 0;
     call->error.text[0] = '\0';
 }
@@ -160,15 +160,15 @@ static bool attempt(ModelCall *call, int *variant, uint64_t not_before) {
     Endpoint *endpoint = call->connection->endpoint;
     Provider *provider = endpoint->provider;
     uint64_t arrived = clock_now();
-    while (connection_wait(call->connection, NULL, 0, not_before))
+    while (connection_wait(call->connection, nullptr, 0, not_before))
         continue;
     bool entered = provider_enter(provider, call->connection);
     endpoint->waited += clock_now() - arrived;
     if (!entered)
         return false;
     AUTO_FREE char *url = provider_url(provider, call->path, call->query);
-    AUTO_STRINGS headers = {0};
-    AUTO_BUFFER body = {0};
+    AUTO_STRINGS headers = {};
+    AUTO_BUFFER body = {};
     list_headers(call, &headers);
     print_request(call, variant, &body);
     transfer_start(&call->transfer, url, dial_upstream(&provider->url.host, provider->url.secure),

@@ -16,7 +16,7 @@
 /* What all calls of one connection share. */
 struct Endpoint {
     const char *api;
-    Provider *provider; /* NULL in a replay */
+    Provider *provider; /* nullptr in a replay */
     Meter meter;
     size_t active;    /* calls under way */
     uint64_t waited;  /* milliseconds spent in the provider's queue, or before retries */

@@ -28,11 +28,11 @@ static void run_job(void *argument) {
     fiber_wake(connection->fiber);
 }
 
-/* The job's slot in `workers` stays NULL until its fiber first runs. */
+/* The job's slot in `workers` stays nullptr until its fiber first runs. */
 void connection_start_job(Connection *connection, ConnectionJob job, int fd, cJSON *detail) {
     Job *job_state = allocate(1, sizeof *job_state);
     *job_state = (Job){connection, job, fd, detail};
-    *APPEND(connection->workers, connection->worker_count) = NULL;
+    *APPEND(connection->workers, connection->worker_count) = nullptr;
     fiber_start(run_job, job_state);
 }
 

@@ -13,7 +13,7 @@ typedef void (*ConnectionJob)(Connection *connection, int fd, const cJSON *detai
 struct Connection {
     Wire wire;
     cJSON *config;
-    Endpoint *endpoint; /* NULL without a provider */
+    Endpoint *endpoint; /* nullptr without a provider */
     Strings redactions, frictions;
     Fiber *fiber, **workers;
     size_t worker_count;

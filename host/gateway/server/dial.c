@@ -21,7 +21,7 @@ typedef struct {
 static void *look_up(void *argument) {
     AUTO_FREE Lookup *lookup = argument;
     AUTO_FREE char *port = format_text("%u", lookup->host.port);
-    Addresses found = {0};
+    Addresses found = {};
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV}, *list;
     if (getaddrinfo(lookup->host.name, port, &hints, &list) == 0) {
         for (struct addrinfo *at = list; at && found.count < LENGTH(found.items); at = at->ai_next)
@@ -30,7 +30,7 @@ static void *look_up(void *argument) {
     }
     send(lookup->fd, &found, sizeof found, MSG_NOSIGNAL);
     close(lookup->fd);
-    return NULL;
+    return nullptr;
 }
 
 static bool await(const Connection *connection, int fd, short events, uint64_t timeout) {
@@ -50,7 +50,7 @@ bool dial_resolve(Connection *connection, const Host *host, Addresses *addresses
     AUTO_CLOSE int answers = ends[0];
     Lookup *lookup = allocate(1, sizeof *lookup);
     *lookup = (Lookup){*host, ends[1]};
-    if ((errno = pthread_create(&thread, NULL, look_up, lookup))) {
+    if ((errno = pthread_create(&thread, nullptr, look_up, lookup))) {
         error_set_errno(error, "can't look up %s", host->name);
         close(lookup->fd);
         free(lookup);
@@ -69,7 +69,7 @@ static int connect_to(const Connection *connection, const struct sockaddr *addre
     /* EAGAIN comes from a Unix socket whose backlog is full. */
     for (uint64_t deadline = clock_now() + CONNECT_TIMEOUT;
          code == EAGAIN && clock_now() < deadline &&
-         connection_wait(connection, NULL, 0, clock_now() + 20);)
+         connection_wait(connection, nullptr, 0, clock_now() + 20);)
         code = connect(fd, address, size) < 0 ? errno : 0;
     if (code == EINPROGRESS) {
         code = ETIMEDOUT;
@@ -146,7 +146,7 @@ void dial_relay(Peer *client, Peer *server, bool both_ways) {
 static const char *either_variable(const char *lower, const char *upper) {
     const char *value = getenv(lower);
     value = value && *value ? value : getenv(upper);
-    return value && *value ? value : NULL;
+    return value && *value ? value : nullptr;
 }
 
 static bool is_exempt(const Host *host) {
@@ -168,5 +168,5 @@ const char *dial_upstream(const Host *host, bool secure) {
     const char *url = secure ? either_variable("https_proxy", "HTTPS_PROXY")
                              : either_variable("http_proxy", "HTTP_PROXY");
     url = url ? url : either_variable("all_proxy", "ALL_PROXY");
-    return url && !is_exempt(host) ? url : NULL;
+    return url && !is_exempt(host) ? url : nullptr;
 }

@@ -21,5 +21,5 @@ int dial_unix(Connection *connection, const char *path, Error *error);
 /* Copies from `server` to `client` and, if asked, back, until there is no more. */
 void dial_relay(Peer *client, Peer *server, bool both_ways);
 
-/* The URL of the proxy that our environment names for this host, or NULL. */
+/* The URL of the proxy that our environment names for this host, or nullptr. */
 const char *dial_upstream(const Host *host, bool secure);

@@ -11,7 +11,7 @@
 
 bool endpoint_open(Connection *connection, Error *error) {
     const cJSON *provider = json_get(connection->config, "provider");
-    const char *replay = json_text(connection->config, "replay", NULL);
+    const char *replay = json_text(connection->config, "replay", nullptr);
     Endpoint *endpoint = connection->endpoint = allocate(1, sizeof *endpoint);
     endpoint->api = json_text(provider, "api", "");
     if (replay)
@@ -73,7 +73,7 @@ static bool collect(void *context, const char *data, size_t length) {
 }
 
 static long take_request(ModelCall *call, Error *error) {
-    AUTO_BUFFER body = {0};
+    AUTO_BUFFER body = {};
     bool fits = call->head.length <= REQUEST_SIZE_MAX;
     if (fits && body_read(&call->client, &call->head, collect, &body))
         return call_validate_request(call, &body, error);
@@ -109,7 +109,7 @@ static void serve_call(ModelCall *call) {
      * call keeps its slot for a time that grows with its size. */
     json_free(&call->request);
     uint64_t until = clock_now() + call->request_size * SECOND / REFUSED_BYTES_PER_SECOND;
-    while (connection_wait(call->connection, NULL, 0, until))
+    while (connection_wait(call->connection, nullptr, 0, until))
         continue;
 }
 
@@ -123,7 +123,7 @@ void endpoint_serve(Connection *connection, int fd, const cJSON *listener) {
         return;
     }
     while (connection->endpoint->active == CALLS_AT_ONCE)
-        if (!connection_wait(connection, NULL, 0, NEVER))
+        if (!connection_wait(connection, nullptr, 0, NEVER))
             return;
     connection->endpoint->active++;
     serve_call(&call);
@@ -136,7 +136,7 @@ void endpoint_ask(Connection *connection, int fd, const cJSON *question) {
     AUTO(call_free)
     ModelCall call = {
         .connection = connection, .client = {.connection = connection, .fd = fd}, .query = ""};
-    AUTO_BUFFER answer = {0};
+    AUTO_BUFFER answer = {};
     call.dialect = dialect_for_api(connection->endpoint->api);
     call.route = call.dialect->routes;
     call.model = copy_text(json_text(question, "model", ""));
@@ -146,7 +146,7 @@ void endpoint_ask(Connection *connection, int fd, const cJSON *question) {
     call.request = cJSON_CreateObject();
     call.request_size = strlen(json_text(question, "prompt", ""));
     json_set_text(call.request, "model", call.model);
-    call.dialect->write_question(call.request, json_text(question, "system", NULL),
+    call.dialect->write_question(call.request, json_text(question, "system", nullptr),
                                  json_text(question, "prompt", ""));
     json_print(&answer, call.request);
     call.fingerprint = digest_of(answer.data, answer.length);

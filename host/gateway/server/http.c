@@ -57,7 +57,7 @@ void peer_finish(Peer *peer) {
     buffer_free(&peer->unread);
 }
 
-/* The text before `ending`, for the caller to free. NULL if it is too long or has a NUL. */
+/* The text before `ending`, for the caller to free. nullptr if it is too long or has a NUL. */
 static char *read_through(Peer *peer, const char *ending, uint64_t deadline) {
     Buffer *in = &peer->unread;
     size_t size = strlen(ending), searched = 0;
@@ -65,21 +65,21 @@ static char *read_through(Peer *peer, const char *ending, uint64_t deadline) {
     while (!(end = memmem(buffer_text(in) + searched, in->length - searched, ending, size))) {
         searched = in->length - smaller(in->length, size);
         if (in->length > HEAD_SIZE_MAX || !read_more(peer, deadline))
-            return NULL;
+            return nullptr;
     }
     size_t length = (size_t)(end - in->data);
     if (length > HEAD_SIZE_MAX || memchr(in->data, 0, length))
-        return NULL;
+        return nullptr;
     char *text = format_text("%.*s", (int)length, in->data);
     buffer_drop_front(in, length + size);
     return text;
 }
 
 static char *next_line(char **rest) {
-    char *line = *rest, *end = line ? strstr(line, "\r\n") : NULL;
+    char *line = *rest, *end = line ? strstr(line, "\r\n") : nullptr;
     if (end)
         *end = '\0';
-    *rest = end ? end + 2 : NULL;
+    *rest = end ? end + 2 : nullptr;
     return line;
 }
 
@@ -140,7 +140,7 @@ bool header_is_among(const char *header, const char *const *names) {
 
 const char *header_find(const Strings *headers, const char *name) {
     for (size_t i = 0; i < headers->count; i++)
-        if (header_is_among(headers->items[i], (const char *[]){name, NULL}))
+        if (header_is_among(headers->items[i], (const char *[]){name, nullptr}))
             return headers->items[i] + strlen(name) + 2;
     return "";
 }
@@ -166,7 +166,7 @@ bool body_read(Peer *peer, const Head *head, BodySink sink, void *context) {
         AUTO_FREE char *line = read_through(peer, "\r\n", clock_now() + IDLE_TIMEOUT);
         if (!line || !isxdigit((unsigned char)*line))
             return false;
-        uint64_t size = strtoull(line, NULL, 16);
+        uint64_t size = strtoull(line, nullptr, 16);
         if (!size)
             return true;
         if (!pass_on(peer, size, sink, context))
@@ -179,7 +179,7 @@ bool body_read(Peer *peer, const Head *head, BodySink sink, void *context) {
 }
 
 bool chunk_write(Peer *peer, const char *data, size_t length) {
-    AUTO_BUFFER chunk = {0};
+    AUTO_BUFFER chunk = {};
     buffer_printf(&chunk, "%zx\r\n", length);
     buffer_add(&chunk, data, length);
     buffer_add_text(&chunk, "\r\n");
@@ -187,7 +187,7 @@ bool chunk_write(Peer *peer, const char *data, size_t length) {
 }
 
 bool respond(Peer *peer, long status, const char *type, const Buffer *body) {
-    AUTO_BUFFER out = {0};
+    AUTO_BUFFER out = {};
     buffer_printf(&out, "HTTP/1.1 %ld %s\r\nContent-Type: %s\r\nConnection: close\r\n", status,
                   status == 200 ? "OK" : "Refused", type);
     if (body) {

@@ -33,7 +33,7 @@ typedef struct {
 bool head_read(Peer *peer, Head *head, Error *error);
 void head_free(Head *head);
 const char *header_find(const Strings *headers, const char *name); /* "" if there is none */
-/* Whether the header has one of the names, which end with NULL. */
+/* Whether the header has one of the names, which end with nullptr. */
 bool header_is_among(const char *header, const char *const *names);
 
 typedef bool (*BodySink)(void *context, const char *data, size_t length);
@@ -42,5 +42,5 @@ typedef bool (*BodySink)(void *context, const char *data, size_t length);
 bool body_read(Peer *peer, const Head *head, BodySink sink, void *context);
 bool chunk_write(Peer *peer, const char *data, size_t length); /* the last one is empty */
 
-/* With a NULL body, chunks are to follow. */
+/* With a nullptr body, chunks are to follow. */
 bool respond(Peer *peer, long status, const char *type, const Buffer *body);

@@ -45,13 +45,13 @@ static void accept_clients(Connection *connection, int fd, const cJSON *listener
             return;
         if (full)
             continue;
-        int client = accept4(fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+        int client = accept4(fd, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
         if (client >= 0) {
             json_set_number(listener, "open", json_number(listener, "open", 0) + 1);
             connection_start_job(connection, serve_client, client,
                                  cJSON_Duplicate(listener_index, false));
         } else if (errno != EAGAIN) {
-            connection_wait(connection, NULL, 0, clock_now() + SECOND / 10);
+            connection_wait(connection, nullptr, 0, clock_now() + SECOND / 10);
         }
     }
 }
@@ -155,6 +155,6 @@ int main(void) {
     signal(SIGPIPE, SIG_IGN);
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
-    fiber_run(serve_connections, NULL);
+    fiber_run(serve_connections, nullptr);
     return 0;
 }

@@ -34,7 +34,7 @@ const char *meter_spent(const Meter *meter, const cJSON *budget) {
     if (meter->tokens.input + meter->tokens.output >= json_number(budget, "tokens", INFINITY))
         return "tokens";
     return json_get(budget, "cost") && !(meter->cost < json_number(budget, "cost", 0)) ? "cost"
-                                                                                       : NULL;
+                                                                                       : nullptr;
 }
 
 void meter_write(const Meter *meter, cJSON *object) {

@@ -13,6 +13,6 @@ typedef struct {
 /* `price` is an entry of the price table, or null. */
 double meter_cost(const Tokens *tokens, const cJSON *price);
 void meter_add(Meter *meter, const Meter *more);
-/* The key of `budget` that is spent, or NULL. */
+/* The key of `budget` that is spent, or nullptr. */
 const char *meter_spent(const Meter *meter, const cJSON *budget);
 void meter_write(const Meter *meter, cJSON *object);

@@ -11,9 +11,9 @@
 static Provider *providers;
 
 static bool read_key(const cJSON *config, char **key, Error *error) {
-    const char *variable = json_text(config, "key_env", NULL);
-    const char *path = json_text(config, "key_file", NULL);
-    AUTO_BUFFER text = {0};
+    const char *variable = json_text(config, "key_env", nullptr);
+    const char *path = json_text(config, "key_file", nullptr);
+    AUTO_BUFFER text = {};
     if (!variable && !path)
         return true;
     if (variable && getenv(variable))
@@ -38,9 +38,9 @@ Provider *provider_find(const cJSON *config, Error *error) {
     for (Provider *known = providers; known; known = known->next)
         if (same_text(json_text(known->config, "name", ""), name))
             return known;
-    char *key = NULL;
+    char *key = nullptr;
     if (!read_key(config, &key, error))
-        return fail_within_as(NULL, error, "provider \"%s\"", name);
+        return fail_within_as(nullptr, error, "provider \"%s\"", name);
     Provider *provider = allocate(1, sizeof *provider);
     *provider = (Provider){.next = providers,
                            .config = cJSON_Duplicate(config, true),

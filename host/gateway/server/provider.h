@@ -9,7 +9,7 @@ typedef struct Provider {
     struct Provider *next;
     cJSON *config;
     Url url;
-    char *key; /* NULL if it needs none */
+    char *key; /* nullptr if it needs none */
     Strings redactions;
     double limit, active;
     uint64_t paused_until;

@@ -87,7 +87,7 @@ static bool keep_allowed(const Connection *connection, const Host *host, Address
 
 static void add_credentials(ProxyRequest *request, const char *text, size_t length) {
     int size = 0;
-    char *plain = curl_easy_unescape(NULL, text, (int)length, &size);
+    char *plain = curl_easy_unescape(nullptr, text, (int)length, &size);
     size_t room = sodium_base64_encoded_len((size_t)size, sodium_base64_VARIANT_ORIGINAL);
     AUTO_FREE char *encoded = allocate(room, 1);
     sodium_bin2base64(encoded, room, (const unsigned char *)plain, (size_t)size,
@@ -134,7 +134,7 @@ static bool open_tunnel(const ProxyRequest *request, Peer *server, Error *error)
     AUTO_FREE char *name = host_format(&request->url.host);
     AUTO_FREE char *head_text = format_text("CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s\r\n", name, name,
                                             buffer_text(&request->credentials));
-    AUTO_HEAD answer = {0};
+    AUTO_HEAD answer = {};
     if (!request->upstream)
         return true;
     if (!peer_write(server, head_text, strlen(head_text)) || !head_read(server, &answer, error))
@@ -155,12 +155,12 @@ static bool write_chunk(void *peer, const char *data, size_t length) {
 static bool forward_request(const ProxyRequest *request, Peer *client, Peer *server, Error *error) {
     static const char *const dropped[] = {
         "host",   "connection", "keep-alive",          "proxy-connection", "upgrade",
-        "expect", "te",         "proxy-authorization", "trailer",          NULL};
+        "expect", "te",         "proxy-authorization", "trailer",          nullptr};
     const Head *head = &request->head;
     Host host = request->url.host;
     host.port = host.port == 80 ? 0 : host.port;
     AUTO_FREE char *name = host_format(&host);
-    AUTO_BUFFER out = {0};
+    AUTO_BUFFER out = {};
     buffer_printf(&out, request->upstream ? "%s http://%s" : "%s ", head->words[0], name);
     buffer_printf(&out, "%s%s %s\r\nHost: %s\r\nConnection: close\r\n%s",
                   *request->url.path == '/' ? "" : "/", request->url.path, head->words[2], name,
@@ -209,7 +209,7 @@ void proxy_serve(Connection *connection, int fd, const cJSON *listener) {
         error_add_context(&error, "can't reach %s", request.url.host.name);
     if (status != 400 && !connection->closing)
         connection_report_friction(connection, error.text);
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     buffer_printf(&text, "trialbox: %s\n", error.text);
     respond(&client, status, "text/plain", &text);
 }

@@ -10,7 +10,7 @@
 #define REQUESTS_SIZE_MAX (128 * MIB)
 
 static Digest digest_json(const cJSON *node) {
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     buffer_add_text(&text, node->string ? node->string : "");
     json_print(&text, node);
     return digest_of(text.data, text.length);
@@ -18,7 +18,7 @@ static Digest digest_json(const cJSON *node) {
 
 /* Returns how many leading items were dropped. */
 static size_t drop_known_items(Endpoint *endpoint, cJSON *history) {
-    Strings digests = {0};
+    Strings digests = {};
     size_t known = 0;
     JSON_EACH (item, history)
         strings_add(&digests, digest_json(item).hex);
@@ -37,10 +37,10 @@ static void add_request(ModelCall *call, cJSON *entry) {
     cJSON *history = json_get(request, call->dialect->history);
     cJSON *repeated = object_at(entry, "repeated");
     cJSON *keys = cJSON_AddArrayToObject(repeated, "keys");
-    Strings digests = {0};
-    call->request = NULL;
+    Strings digests = {};
+    call->request = nullptr;
     json_set_number(repeated, "items",
-                    (double)drop_known_items(endpoint, cJSON_IsArray(history) ? history : NULL));
+                    (double)drop_known_items(endpoint, cJSON_IsArray(history) ? history : nullptr));
     for (cJSON *member = request->child, *next; member && digests.count < 100; member = next) {
         next = member->next;
         if (member == history)
@@ -77,7 +77,7 @@ static cJSON *describe(ModelCall *call) {
     json_set_number(entry, "seconds", (double)(clock_now() - call->started) / SECOND);
     meter_write(&call->meter, entry);
     json_set(entry, "retried", json_new_strings(&call->failures));
-    json_set_text(entry, "error", *call->error.text ? call->error.text : NULL);
+    json_set_text(entry, "error", *call->error.text ? call->error.text : nullptr);
     json_set_text(entry, "fingerprint", call->fingerprint.hex);
     if (endpoint->recorded_bytes < REQUESTS_SIZE_MAX)
         add_request(call, entry);
@@ -92,12 +92,12 @@ static cJSON *describe(ModelCall *call) {
 }
 
 void record_call(ModelCall *call) {
-    const char *path = json_text(call->connection->config, "record", NULL);
+    const char *path = json_text(call->connection->config, "record", nullptr);
     if (!path)
         return;
     AUTO_JSON *entry = describe(call);
     AUTO_FREE char *folder = path_parent(path);
-    AUTO_BUFFER line = {0};
+    AUTO_BUFFER line = {};
     Error error;
     json_print_line(&line, entry);
     call->connection->endpoint->recorded_bytes += line.length;

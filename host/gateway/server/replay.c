@@ -3,7 +3,7 @@
 
 bool replay_load(Endpoint *endpoint, const char *path, Error *error) {
     AUTO_FCLOSE FILE *file = fopen(path, "re");
-    AUTO_FREE char *line = NULL;
+    AUTO_FREE char *line = nullptr;
     size_t room = 0;
     endpoint->recording = cJSON_CreateArray();
     if (!file) /* a trial that made no call has no file */
@@ -25,7 +25,7 @@ static cJSON *find_entry(const ModelCall *call, bool exactly) {
         if (member_is(entry, "path", call->path) && member_is(entry, "model", call->model) &&
             (!exactly || member_is(entry, "fingerprint", call->fingerprint.hex)))
             return entry;
-    return NULL;
+    return nullptr;
 }
 
 static void diverge(const ModelCall *call, const char *why) {
@@ -42,8 +42,8 @@ bool replay_call(ModelCall *call) {
     if (!found && call->client.fd >= 0 && (found = find_entry(call, false)))
         diverge(call, "tells the model something else than it did in the recording");
     AUTO_JSON *entry =
-        found ? cJSON_DetachItemViaPointer(call->connection->endpoint->recording, found) : NULL;
-    const char *reply = json_text(entry, "reply", NULL);
+        found ? cJSON_DetachItemViaPointer(call->connection->endpoint->recording, found) : nullptr;
+    const char *reply = json_text(entry, "reply", nullptr);
     if (!reply) {
         diverge(call, "has no recorded reply");
         error_set(&call->error, "the recording has no reply to this call");

@@ -20,7 +20,7 @@ static const cJSON *find_error(const cJSON *message) {
     const cJSON *inner = json_get(message, "error");
     if (!is_given(inner))
         inner = json_get(json_get(message, "response"), "error");
-    return is_given(inner) ? inner : member_is(message, "type", "error") ? message : NULL;
+    return is_given(inner) ? inner : member_is(message, "type", "error") ? message : nullptr;
 }
 
 static void quote(ModelCall *call, const char *start, const char *text) {
@@ -50,7 +50,7 @@ static void read_message(ModelCall *call, const char *text, size_t length,
 }
 
 static void read_event(ModelCall *call, size_t end) {
-    AUTO_BUFFER data = {0};
+    AUTO_BUFFER data = {};
     redact_key(call, call->event_start, end);
     const char *line = call->transfer.body.data + call->event_start;
     for (const char *stop = call->transfer.body.data + end, *next; line < stop; line = next) {
@@ -85,7 +85,7 @@ static void forward(ModelCall *call) {
     call->forwarded = call->event_start;
     if (call->client.fd < 0 || call->client_gone || !length)
         return;
-    call->client_gone = (starts && !respond(&call->client, 200, "text/event-stream", NULL)) ||
+    call->client_gone = (starts && !respond(&call->client, 200, "text/event-stream", nullptr)) ||
                         !chunk_write(&call->client, call->transfer.body.data + start, length);
 }
 

@@ -23,7 +23,7 @@ static const char *own_id(void) {
 }
 
 bool ledger_total(const Connection *connection, Meter *total, Error *error) {
-    const char *folder = json_text(connection->config, "run", NULL);
+    const char *folder = json_text(connection->config, "run", nullptr);
     uint64_t began = clock_now();
     if (folder && json_get(connection->config, "run_budget") && began >= ledger.next_reading) {
         if (!spending_read(folder, &ledger.entries, error))
@@ -41,7 +41,7 @@ bool ledger_total(const Connection *connection, Meter *total, Error *error) {
 }
 
 bool ledger_add(const Connection *connection, const Meter *more, Error *error) {
-    const char *folder = json_text(connection->config, "run", NULL);
+    const char *folder = json_text(connection->config, "run", nullptr);
     if (!folder)
         return true;
     ledger.own.calls += more->calls;

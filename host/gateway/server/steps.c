@@ -15,7 +15,8 @@ static const char *const kind_names[] = {"reasoning", "message", "tool_call", "t
 /* A tool call's text is its command, if it has one. */
 static void describe_call(cJSON *step, const Part *part) {
     const char *text = part->text.length ? part->text.data : "{}";
-    cJSON *input = part->text.length <= TEXT_MAX ? json_parse(text, strlen(text), IGNORED) : NULL;
+    cJSON *input =
+        part->text.length <= TEXT_MAX ? json_parse(text, strlen(text), IGNORED) : nullptr;
     if (!cJSON_IsObject(input)) {
         cJSON_Delete(input);
         return;
@@ -89,7 +90,7 @@ static size_t volatile_length(const char *text) {
 
 /* Lets a replay tell whether the agent sends what it sent in the recording. */
 static Digest fingerprint(const ModelCall *call, const Parts *parts) {
-    AUTO_BUFFER stable = {0};
+    AUTO_BUFFER stable = {};
     for (size_t i = 0; i < parts->count; i++) {
         for (const char *text = buffer_text(&parts->items[i].text); *text;) {
             size_t skipped = volatile_length(text);
@@ -107,8 +108,8 @@ static Digest fingerprint(const ModelCall *call, const Parts *parts) {
 void steps_emit_request(ModelCall *call) {
     Endpoint *endpoint = call->connection->endpoint;
     const cJSON *history = json_get(call->request, call->dialect->history);
-    AUTO(parts_free) Parts new_parts = {0};
-    AUTO_BUFFER whole = {0};
+    AUTO(parts_free) Parts new_parts = {};
+    AUTO_BUFFER whole = {};
     if (history && cJSON_IsString(history))
         call->dialect->read_input(history, &new_parts);
     JSON_EACH (item, history)

@@ -21,7 +21,7 @@ static int watch_socket(CURL *easy, curl_socket_t fd, int what, void *unused, vo
     (void)easy, (void)unused, (void)data;
     struct epoll_event event = {
         (what & CURL_POLL_IN ? EPOLLIN : 0) | (what & CURL_POLL_OUT ? EPOLLOUT : 0), {.fd = fd}};
-    epoll_ctl(pump.sockets, EPOLL_CTL_DEL, fd, NULL);
+    epoll_ctl(pump.sockets, EPOLL_CTL_DEL, fd, nullptr);
     if (event.events)
         epoll_ctl(pump.sockets, EPOLL_CTL_ADD, fd, &event);
     return 0;
@@ -36,14 +36,14 @@ static int set_timer(CURLM *multi, long milliseconds, void *unused) {
 }
 
 static void read_head(Transfer *transfer) {
-    const char *type = NULL;
+    const char *type = nullptr;
     curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &transfer->status);
     curl_easy_getinfo(transfer->easy, CURLINFO_CONTENT_TYPE, &type);
     transfer->streamed = transfer->status == 200 && type && strcasestr(type, "text/event-stream");
 }
 
 static void finish(CURL *easy, CURLcode result) {
-    char *private = NULL;
+    char *private = nullptr;
     curl_easy_getinfo(easy, CURLINFO_PRIVATE, &private);
     Transfer *transfer = (Transfer *)private;
     read_head(transfer);
@@ -74,12 +74,12 @@ static void run_pump(void *unused) {
             long left = -1;
             curl_multi_socket_action(pump.multi, CURL_SOCKET_TIMEOUT, 0, &ignored);
             curl_multi_timeout(pump.multi, &left);
-            set_timer(pump.multi, left, NULL);
+            set_timer(pump.multi, left, nullptr);
         }
         for (const CURLMsg *message; (message = curl_multi_info_read(pump.multi, &ignored));)
             finish(message->easy_handle, message->data.result);
     }
-    pump.fiber = NULL;
+    pump.fiber = nullptr;
     curl_multi_cleanup(pump.multi);
     curl_global_cleanup();
 }
@@ -94,7 +94,7 @@ void transfers_begin(void) {
     curl_multi_setopt(pump.multi, CURLMOPT_TIMERFUNCTION, set_timer);
     /* So that one broken connection takes only one trial's call with it. */
     curl_multi_setopt(pump.multi, CURLMOPT_PIPELINING, CURLPIPE_NOTHING);
-    fiber_start(run_pump, NULL);
+    fiber_start(run_pump, nullptr);
 }
 
 void transfers_end(void) {
@@ -119,7 +119,7 @@ void transfer_start(Transfer *transfer, const char *url, const char *proxy, cons
     CURL *easy = transfer->easy = curl_easy_init();
     const char *authorities = getenv("SSL_CERT_FILE");
     transfer->owner = fiber_current();
-    transfer->headers = curl_slist_append(NULL, "Expect:");
+    transfer->headers = curl_slist_append(nullptr, "Expect:");
     for (size_t i = 0; i < headers->count; i++)
         transfer->headers = curl_slist_append(transfer->headers, headers->items[i]);
     curl_easy_setopt(easy, CURLOPT_URL, url);
@@ -160,5 +160,5 @@ void transfer_free(Transfer *transfer) {
     curl_easy_cleanup(transfer->easy);
     curl_slist_free_all(transfer->headers);
     buffer_free(&transfer->body);
-    *transfer = (Transfer){0};
+    *transfer = (Transfer){};
 }

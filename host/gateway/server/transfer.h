@@ -23,7 +23,7 @@ typedef struct {
 void transfers_begin(void);
 void transfers_end(void);
 
-/* `proxy` may be NULL. `body` must last until transfer_stop. */
+/* `proxy` may be nullptr. `body` must last until transfer_stop. */
 void transfer_start(Transfer *transfer, const char *url, const char *proxy, const Strings *headers,
                     const Buffer *body);
 void transfer_stop(Transfer *transfer);

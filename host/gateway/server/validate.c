@@ -16,7 +16,7 @@ cJSON *call_parse_json(const char *text, size_t length, Error *error) {
     }
     if (values <= JSON_VALUES_MAX)
         return json_parse(text, length, error);
-    return fail_as(NULL, error, "it has over %d values", JSON_VALUES_MAX);
+    return fail_as(nullptr, error, "it has over %d values", JSON_VALUES_MAX);
 }
 
 long call_validate_route(ModelCall *call, const char *method, const char *target, Error *error) {
@@ -40,8 +40,8 @@ static bool is_key(const cJSON *member, const char *key) {
     return member->string && strcasecmp(member->string, key) == 0;
 }
 
-/* Returns the key of a URL that the provider would fetch, or NULL. URLs within a tool's arguments
- * and results, or in citations, are only data to it. */
+/* Returns the key of a URL that the provider would fetch, or nullptr. URLs within a tool's
+ * arguments and results, or in citations, are only data to it. */
 static const char *find_fetched_url(const cJSON *node) {
     static const char *const url_keys[] = {"url",       "image_url", "file_url", "video_url",
                                            "audio_url", "fileUri",   "file_uri"};
@@ -49,12 +49,12 @@ static const char *find_fetched_url(const cJSON *node) {
                                          "annotations", "citations", "action"};
     for (size_t i = 0; i < LENGTH(opaque); i++)
         if (is_key(node, opaque[i]))
-            return NULL;
+            return nullptr;
     for (size_t i = 0; i < LENGTH(url_keys); i++)
         if (is_key(node, url_keys[i]) && cJSON_IsString(node) &&
             !starts_with(node->valuestring, "data:"))
             return url_keys[i];
-    const char *found = NULL;
+    const char *found = nullptr;
     for (const cJSON *child = node->child; child && !found; child = child->next)
         found = find_fetched_url(child);
     return found;
@@ -67,13 +67,13 @@ static const char *find_server_side_tool(const Dialect *dialect, const cJSON *to
         if (!dialect->is_local_tool(tool))
             return json_text(tool, "type",
                              tool->child && tool->child->string ? tool->child->string : "tools");
-    return NULL;
+    return nullptr;
 }
 
 /* An agent could get round its `allow` list by having the provider search or fetch for it. Returns
- * the name of what asks for that in the request, or NULL. */
+ * the name of what asks for that in the request, or nullptr. */
 static const char *find_server_side_access(const Dialect *dialect, const cJSON *request) {
-    const char *found = NULL;
+    const char *found = nullptr;
     JSON_EACH (member, request) {
         for (const char *const *key = dialect->server_side_keys; *key; key++)
             if (is_key(member, *key) && is_given(member))
@@ -90,7 +90,7 @@ static const char *find_server_side_access(const Dialect *dialect, const cJSON *
                 (found = find_server_side_tool(dialect, json_get(item, "tools"))))
                 return found;
     }
-    return NULL;
+    return nullptr;
 }
 
 static bool check_model(ModelCall *call, Error *error) {
@@ -125,7 +125,7 @@ long call_validate_request(ModelCall *call, const Buffer *body, Error *error) {
         return 403;
     const cJSON *allow = json_get(call->connection->config, "allow");
     const char *server_side = json_has_text(allow, "*") || json_has_text(allow, "*:443")
-                                  ? NULL
+                                  ? nullptr
                                   : find_server_side_access(call->dialect, call->request);
     if (!server_side)
         return 200;

@@ -107,7 +107,7 @@ static bool check_single_column(const Table *table, Error *error) {
     for (const char *candidate = ";\t|"; *candidate && table->row_count > 1; candidate++) {
         size_t holding = 0;
         for (size_t at = 0; at < table->cells.length; at += strlen(table->cells.data + at) + 1)
-            holding += strchr(table->cells.data + at, *candidate) != NULL;
+            holding += strchr(table->cells.data + at, *candidate) != nullptr;
         if (holding * 2 > table->row_count)
             return fail(error,
                         "most lines hold '%c' but the first does not; " TITLE_HINT

@@ -62,7 +62,7 @@ static bool decode_lines(lua_State *lua, Buffer *text, const TableOptions *optio
 }
 
 static bool decode_csv(lua_State *lua, Buffer *text, const TableOptions *options, Error *error) {
-    AUTO(table_free) Table table = {0};
+    AUTO(table_free) Table table = {};
     if (!check_text(text, error) || !table_parse(buffer_text(text), *options, &table, error))
         return false;
     const char *cell = table.cells.data;
@@ -82,7 +82,7 @@ static bool push_file(lua_State *lua, const char *name, Decoder decode, const Ta
                       Error *error) {
     Script *script = script_of(lua);
     AUTO_FREE char *path = path_join(script->folder, name);
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     bool read = sources_read(script->sources, path, &text, error);
     call_note_wait();
     return read && ((gunzip(&text, error) && decode(lua, &text, options, error)) ||
@@ -91,11 +91,11 @@ static bool push_file(lua_State *lua, const char *name, Decoder decode, const Ta
 
 /* read(path, format, delimiter, skip) */
 int read_data(lua_State *lua) {
-    static const char *const formats[] = {"bytes", "text", "json", "jsonl", "csv", NULL};
+    static const char *const formats[] = {"bytes", "text", "json", "jsonl", "csv", nullptr};
     static const Decoder decoders[] = {decode_bytes, decode_text, decode_json, decode_lines,
                                        decode_csv};
     const char *name = luaL_checkstring(lua, 1);
-    Decoder decode = decoders[luaL_checkoption(lua, 2, NULL, formats)];
+    Decoder decode = decoders[luaL_checkoption(lua, 2, nullptr, formats)];
     TableOptions options = {*luaL_optstring(lua, 3, ""), (size_t)luaL_optinteger(lua, 4, 0)};
     Error error;
     return push_file(lua, name, decode, &options, &error) ? 1 : script_raise(lua, &error);
@@ -114,11 +114,11 @@ static bool list_matches(const Script *script, const char *pattern, Buffer *name
         buffer_add_text(names, pinned);
         return sources_note_use(script->sources, key, error);
     }
-    AUTO_BUFFER whole = {0};
+    AUTO_BUFFER whole = {};
     add_literal_folder(&whole, *pattern == '/' ? "" : script->folder);
     buffer_add_text(&whole, pattern);
-    AUTO(globfree) glob_t found = {0};
-    glob(whole.data, 0, NULL, &found);
+    AUTO(globfree) glob_t found = {};
+    glob(whole.data, 0, nullptr, &found);
     size_t skip = *pattern == '/' ? 0 : strlen(script->folder) + 1;
     for (size_t i = 0; i < found.gl_pathc; i++) {
         if (strchr(found.gl_pathv[i] + skip, '\n'))
@@ -130,8 +130,8 @@ static bool list_matches(const Script *script, const char *pattern, Buffer *name
 }
 
 static bool push_matches(lua_State *lua, const char *pattern, const char *folder, Error *error) {
-    AUTO_BUFFER names = {0};
-    AUTO_BUFFER within = {0};
+    AUTO_BUFFER names = {};
+    AUTO_BUFFER within = {};
     add_literal_folder(&within, folder);
     buffer_add_text(&within, pattern);
     if (!list_matches(script_of(lua), buffer_text(&within), &names, error))

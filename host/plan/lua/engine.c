@@ -74,7 +74,7 @@ static bool check_network(lua_State *lua, const char *host, Error *error) {
 static bool check_provider(lua_State *lua, const char *text, Error *error) {
     (void)lua;
     const Site *site = site_load(error);
-    Url url = {0};
+    Url url = {};
     url_parse(text, &url);
     AUTO_FREE char *host = host_format(&url.host);
     return access_check_policy(site, "providers", site->rule->providers, host, error);
@@ -142,7 +142,7 @@ static int digest(lua_State *lua) {
 static int escape(lua_State *lua) {
     const char *text = luaL_checkstring(lua, 1);
     size_t columns = (size_t)luaL_checkinteger(lua, 2);
-    Buffer line = {0};
+    Buffer line = {};
     text_escape_line(&line, text, columns);
     return push_text(lua, buffer_take(&line));
 }
@@ -165,7 +165,7 @@ static int public_url(lua_State *lua) {
 }
 
 static int is_host(lua_State *lua) {
-    lua_pushboolean(lua, host_parse_pattern(luaL_checkstring(lua, 1), &(Host){0}));
+    lua_pushboolean(lua, host_parse_pattern(luaL_checkstring(lua, 1), &(Host){}));
     return 1;
 }
 
@@ -180,7 +180,7 @@ static int port(lua_State *lua) {
 
 static int url_host(lua_State *lua) {
     Url url;
-    lua_pushstring(lua, url_parse(luaL_checkstring(lua, 1), &url) ? url.host.name : NULL);
+    lua_pushstring(lua, url_parse(luaL_checkstring(lua, 1), &url) ? url.host.name : nullptr);
     return 1;
 }
 
@@ -199,7 +199,7 @@ int open_engine(lua_State *lua) {
                                          {"line", push_line},
                                          {"fail_at", raise_at},
 
-                                         {NULL, NULL}};
+                                         {nullptr, nullptr}};
     static const struct {
         const char *name;
         Answer function;
@@ -231,7 +231,7 @@ int open_engine(lua_State *lua) {
         lua_pushinteger(lua, numbers[i].value);
         lua_setfield(lua, -2, numbers[i].name);
     }
-    lua_pushlightuserdata(lua, NULL);
+    lua_pushlightuserdata(lua, nullptr);
     lua_setfield(lua, -2, "null");
     return 1;
 }

@@ -77,13 +77,14 @@ static int close_stream(void *file) {
 }
 
 static int close_handle(lua_State *lua) {
-    return luaL_fileresult(lua, fclose(((File *)lua_touserdata(lua, 1))->stream.f) == 0, NULL);
+    return luaL_fileresult(lua, fclose(((File *)lua_touserdata(lua, 1))->stream.f) == 0, nullptr);
 }
 
 /* With no path it is standard input. Pushes the file, which is closed unless this returns true. */
 static bool push_file(lua_State *lua, const char *path, const char *mode) {
     File *file = lua_newuserdatauv(lua, sizeof *file, 0);
-    *file = (File){.opened = path ? NULL : fdopen(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0), mode)};
+    *file =
+        (File){.opened = path ? nullptr : fdopen(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0), mode)};
     luaL_setmetatable(lua, LUA_FILEHANDLE);
     if (path)
         perform((Operation){OPEN, file, path,
@@ -187,7 +188,7 @@ static int set_output(lua_State *lua) {
 static int next_line(lua_State *lua) {
     lua_settop(lua, 0);
     for (int i = 3; !lua_isnone(lua, lua_upvalueindex(i)); i++) {
-        luaL_checkstack(lua, 1, NULL);
+        luaL_checkstack(lua, 1, nullptr);
         lua_pushvalue(lua, lua_upvalueindex(i));
     }
     int count = call_method(lua);
@@ -236,7 +237,7 @@ static int move_path(lua_State *lua, const char *to) {
     if (!done && error.code == EINTR)
         call_check_deadline(lua);
     errno = done ? 0 : error.code;
-    return luaL_fileresult(lua, done, to ? NULL : paths[0]);
+    return luaL_fileresult(lua, done, to ? nullptr : paths[0]);
 }
 
 static int rename_path(lua_State *lua) {
@@ -244,7 +245,7 @@ static int rename_path(lua_State *lua) {
 }
 
 static int remove_path(lua_State *lua) {
-    return move_path(lua, NULL);
+    return move_path(lua, nullptr);
 }
 
 void files_install(lua_State *lua) {
@@ -291,7 +292,7 @@ void files_install(lua_State *lua) {
         lua_setfield(lua, replacements[i].table, replacements[i].name);
     }
     lua_getfield(lua, IO, "input");
-    if (push_file(lua, NULL, "r")) {
+    if (push_file(lua, nullptr, "r")) {
         lua_call(lua, 1, 1);
         lua_setfield(lua, IO, "stdin");
     }

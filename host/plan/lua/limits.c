@@ -12,17 +12,17 @@ void *limits_allocate(void *context, void *block, size_t old_size, size_t size) 
     bool table = !block && size && old_size == LUA_TTABLE;
     old_size = block ? old_size : 0;
     if (size > old_size && size - old_size > SCRIPT_MEMORY_MAX - script->memory)
-        return NULL;
+        return nullptr;
     if (size)
         block = realloc(block, size + (table ? sizeof(Origin) : 0));
     else
         free(block);
     if (size && !block)
-        return NULL;
+        return nullptr;
     script->memory += size - old_size;
     if (table)
         memcpy((char *)block + (origin_offset = size), &origin_now, sizeof(Origin));
-    return size ? block : NULL;
+    return size ? block : nullptr;
 }
 
 Call *call_current(void) {
@@ -119,5 +119,5 @@ bool call_run(Call *call, int results, Error *error) {
 void call_end(Call *call) {
     if (call->lua)
         luaL_unref(script_of(call->lua)->lua, LUA_REGISTRYINDEX, call->thread);
-    call->lua = NULL;
+    call->lua = nullptr;
 }

@@ -31,7 +31,7 @@ static bool load_compiled(lua_State *lua, const char *path) {
 /* Pushes the file as a function. */
 bool load_source(lua_State *lua, const char *path, Error *error) {
     Script *script = script_of(lua);
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     AUTO_FREE char *name = chunk_name_of(script, path);
     if (!sources_read(script->sources, path, &text, error))
         return false;
@@ -75,7 +75,7 @@ static char *search_folders(const Script *script, const char *name,
             return path;
         free(path);
     }
-    return NULL;
+    return nullptr;
 }
 
 /* Returns 1 with the module's function pushed, 0 if there is none, or -1. A reopened run gets the
@@ -86,7 +86,7 @@ static int find_module(lua_State *lua, const char *name, Error *error) {
     const char *pinned = map_get(script->sources->pins, key);
     AUTO_FREE char *path = pinned                      ? copy_text(pinned)
                            : script->sources->recorded ? search_folders(script, name, is_pinned)
-                                                       : NULL;
+                                                       : nullptr;
     if (!path && !(path = search_folders(script, name, is_file)))
         return 0;
     if (!built_in_name(path) && !path_within(path, script->folder))
@@ -110,7 +110,7 @@ static int search(lua_State *lua) {
 int list_modules(lua_State *lua) {
     const Script *script = script_of(lua);
     const char *subfolder = luaL_checkstring(lua, 1);
-    AUTO_STRINGS names = {0};
+    AUTO_STRINGS names = {};
     for (size_t i = 0; i < script->plugin_folders.count; i++) {
         AUTO_FREE char *path = path_join(script->plugin_folders.items[i], subfolder);
         AUTO_CLOSE int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

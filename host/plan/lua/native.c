@@ -15,7 +15,7 @@ static int decode(lua_State *lua) {
 
 static bool push_encoded(lua_State *lua, Error *error) {
     AUTO_JSON *node = value_to_json(lua, 1, error);
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     if (node)
         json_print(&text, node);
     lua_pushlstring(lua, buffer_text(&text), text.length);
@@ -45,18 +45,13 @@ static int raise_at_user(lua_State *lua) {
 }
 
 int open_native(lua_State *lua) {
-    static const luaL_Reg functions[] = {{"read", read_data},
-                                         {"pin", pin_text},
-                                         {"glob", glob_files},
-                                         {"decode", decode},
-                                         {"encode", encode},
-                                         {"suggest", suggest},
-                                         {"fail", raise_at_user},
-                                         {"modules", list_modules},
-                                         {"dockerfile", parse_dockerfile},
-                                         {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"read", read_data},     {"pin", pin_text},         {"glob", glob_files},
+        {"decode", decode},      {"encode", encode},        {"suggest", suggest},
+        {"fail", raise_at_user}, {"modules", list_modules}, {"dockerfile", parse_dockerfile},
+        {nullptr, nullptr}};
     luaL_newlib(lua, functions);
-    lua_pushlightuserdata(lua, NULL);
+    lua_pushlightuserdata(lua, nullptr);
     lua_setfield(lua, -2, "null");
     lua_pushliteral(lua, DATA_DIR "/plugins");
     lua_setfield(lua, -2, "built_in");

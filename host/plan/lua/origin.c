@@ -23,7 +23,7 @@ void origin_note_file(const char *chunk_name, const char *path) {
 void origin_forget_files(void) {
     strings_free(&chunk_names);
     strings_free(&paths);
-    origin_now = (Origin){0};
+    origin_now = (Origin){};
 }
 
 /* A table that a built-in plugin makes gets the user's line that called it. */
@@ -37,7 +37,7 @@ void origin_note_line(lua_State *lua, lua_Debug *event) {
 /* origin(table): its Origin as one number. */
 int push_origin(lua_State *lua) {
     lua_Integer origin = 0;
-    _Static_assert(sizeof origin == sizeof(Origin), "an Origin fits a Lua integer");
+    static_assert(sizeof origin == sizeof(Origin), "an Origin fits a Lua integer");
     if (lua_istable(lua, 1))
         memcpy(&origin, (const char *)lua_topointer(lua, 1) + origin_offset, sizeof origin);
     lua_pushinteger(lua, origin);
@@ -63,7 +63,7 @@ static const char *code_of(const char *line) {
 /* Lua counts a table to the line of the token before it, which for a list's item is often above. */
 static uint32_t refine(char *text, uint32_t start, const char *key, bool list_item) {
     uint32_t number = 0;
-    AUTO_STRINGS lines = {0};
+    AUTO_STRINGS lines = {};
     while (text && lines.count < KEY_REACH) {
         const char *line = strsep(&text, "\n");
         if (++number >= start)
@@ -86,7 +86,7 @@ static char *describe(const Script *script, lua_Integer number, const char *key,
     memcpy(&origin, &number, sizeof origin);
     if (!origin.file || origin.file > paths.count)
         return copy_text(script->shown);
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     Error ignored;
     if (sources_read(script->sources, paths.items[origin.file - 1], &text, &ignored))
         origin.line = refine(text.data, origin.line, key, list_item);
@@ -108,7 +108,7 @@ void origin_add_context(const Script *script, const char *where, Error *error) {
     lua_Integer origin = strtoll(where, &keys, 10);
     const char *dot = strrchr(keys, '.');
     bool item = *keys && keys[strlen(keys) - 1] == ']';
-    AUTO_FREE char *line = describe(script, origin, item || !dot ? NULL : dot + 1, item);
+    AUTO_FREE char *line = describe(script, origin, item || !dot ? nullptr : dot + 1, item);
     error_add_context(error, "%s:%s", line, keys);
 }
 

@@ -79,13 +79,14 @@ static inline bool accepts(Matcher *m, Bytes item, Bytes end, Bytes at) {
                                                   : *item == *at || *item == '.');
 }
 
-/* %bXY, %f[SET] or a capture's number. Moves `*p` past it, and returns where it ends or NULL. */
+/* %bXY, %f[SET] or a capture's number. Moves `*p` past it, and returns where it ends or nullptr. */
 static Bytes match_escape(Matcher *m, Bytes at, Bytes *p) {
     Bytes rest = *p + 2, from = at;
     if (rest[-1] == 'f') {
         require(m, *rest == '[', "%f needs a set");
         *p = item_end(m, rest);
-        return !in_set(rest, *p, at > m->subject ? at[-1] : 0) && in_set(rest, *p, *at) ? at : NULL;
+        return !in_set(rest, *p, at > m->subject ? at[-1] : 0) && in_set(rest, *p, *at) ? at
+                                                                                        : nullptr;
     }
     if (rest[-1] == 'b') {
         require(m, (*p = rest + 2) <= m->pattern_end, "%b needs two characters");
@@ -93,7 +94,7 @@ static Bytes match_escape(Matcher *m, Bytes at, Bytes *p) {
         while (open && ++at < m->subject_end)
             open += *at == rest[1] ? -1 : *at == rest[0];
         spend(m, (size_t)(at - from));
-        return at > from && !open ? at + 1 : NULL;
+        return at > from && !open ? at + 1 : nullptr;
     }
     int index = rest[-1] - '1';
     require(m, index >= 0 && index < m->count && m->captures[index].length != STILL_OPEN,
@@ -101,9 +102,9 @@ static Bytes match_escape(Matcher *m, Bytes at, Bytes *p) {
     size_t length = (size_t)m->captures[index].length;
     *p = rest;
     if (length > (size_t)(m->subject_end - at))
-        return NULL;
+        return nullptr;
     spend(m, length);
-    return memcmp(at, m->captures[index].start, length) == 0 ? at + length : NULL;
+    return memcmp(at, m->captures[index].start, length) == 0 ? at + length : nullptr;
 }
 
 static Bytes match(Matcher *m, Bytes at, Bytes p, int depth);
@@ -129,7 +130,7 @@ static Bytes match_parenthesis(Matcher *m, Bytes at, Bytes p, int depth) {
     return end;
 }
 
-/* Returns where the pattern from `p` on ends when it starts at `at`, or NULL. A Lua string has a
+/* Returns where the pattern from `p` on ends when it starts at `at`, or nullptr. A Lua string has a
  * NUL after its end, so one byte past the pattern or the subject may be read. */
 static Bytes match(Matcher *m, Bytes at, Bytes p, int depth) {
     require(m, depth++ < DEPTH_MAX, "too complex");
@@ -138,7 +139,7 @@ static Bytes match(Matcher *m, Bytes at, Bytes p, int depth) {
         if (*p == '(' || *p == ')')
             return match_parenthesis(m, at, p, depth);
         if (*p == '$' && p + 1 == m->pattern_end)
-            return at == m->subject_end ? at : NULL;
+            return at == m->subject_end ? at : nullptr;
         if (*p == '%' && (p[1] == 'b' || p[1] == 'f' || (p[1] >= '0' && p[1] <= '9'))) {
             at = match_escape(m, at, &p);
             continue;
@@ -147,7 +148,7 @@ static Bytes match(Matcher *m, Bytes at, Bytes p, int depth) {
         bool repeats = *end == '*' || *end == '+';
         p = end + (repeats || *end == '-' || *end == '?');
         if (p == end) {
-            at = accepts(m, item, end, at) ? at + 1 : NULL;
+            at = accepts(m, item, end, at) ? at + 1 : nullptr;
         } else if (*end == '-') {
             for (; accepts(m, item, end, at); at++)
                 if ((found = match(m, at, p, depth)))
@@ -158,7 +159,7 @@ static Bytes match(Matcher *m, Bytes at, Bytes p, int depth) {
             for (; at > least; at--)
                 if ((found = match(m, at, p, depth)))
                     return found;
-            at = at == least ? at : NULL;
+            at = at == least ? at : nullptr;
         }
     }
     return at;
@@ -172,7 +173,7 @@ static void begin(Matcher *m, lua_State *lua, int subject, int pattern, bool may
     m->pattern = (Bytes)luaL_checklstring(lua, pattern, &length);
     m->pattern_end = m->pattern + length;
     m->pattern += m->anchored = may_anchor && *m->pattern == '^';
-    m->end = NULL;
+    m->end = nullptr;
     m->work = 0;
     m->count = 0;
 }
@@ -266,7 +267,7 @@ static int next_match(lua_State *lua) {
 static int string_gmatch(lua_State *lua) {
     Matcher m;
     begin(&m, lua, 1, 2, false);
-    Cursor cursor = {read_offset(&m), NULL};
+    Cursor cursor = {read_offset(&m), nullptr};
     lua_settop(lua, 2);
     *(Cursor *)lua_newuserdatauv(lua, sizeof cursor, 0) = cursor;
     lua_pushcclosure(lua, next_match, 3);
@@ -340,7 +341,7 @@ void patterns_install(lua_State *lua) {
                                          {"match", string_match},
                                          {"gmatch", string_gmatch},
                                          {"gsub", string_gsub},
-                                         {NULL, NULL}};
+                                         {nullptr, nullptr}};
     classes[0] = class_letters = 1U << ('z' - 'a'); /* the NUL, as in Lua 5.1 */
     for (size_t i = 0; i < LENGTH(tests); i++) {
         uint32_t bit = 1U << (letters[i] - 'a');

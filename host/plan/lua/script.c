@@ -64,7 +64,7 @@ bool script_open(Script *script, Sources *sources, const char *file, const char 
                        .folder = path_parent(file)};
     if (!start(script, error))
         return false;
-    AUTO_CALL call = {0};
+    AUTO_CALL call = {};
     call_begin(script, 0, NEVER, &call);
     call.compute_max = EVALUATION_COMPUTE_MAX;
     limits_follow_lines(&call);
@@ -82,5 +82,5 @@ void script_close(Script *script) {
     free(script->shown);
     free(script->folder);
     strings_free(&script->plugin_folders);
-    *script = (Script){0};
+    *script = (Script){};
 }

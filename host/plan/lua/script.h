@@ -55,7 +55,7 @@ bool call_run(Call *call, int results, Error *error);
 void call_end(Call *call);
 
 /* For C functions that Lua calls. */
-Call *call_current(void);  /* NULL in a finalizer that runs outside any call */
+Call *call_current(void);  /* nullptr in a finalizer that runs outside any call */
 void call_note_wait(void); /* after waiting on the fiber */
 /* Raises an error that no pcall can hold. `why` must outlive the call. */
 int call_abort(lua_State *lua, const char *why);
@@ -72,7 +72,7 @@ void value_push(lua_State *lua, const cJSON *node);
 void value_push_text(lua_State *lua, const char *held); /* a cJSON string's true bytes */
 /* Pushes the value of a JSON text. */
 bool value_parse(lua_State *lua, const char *text, size_t length, Error *error);
-/* NULL with an error for what JSON can't hold. */
+/* nullptr with an error for what JSON can't hold. */
 cJSON *value_to_json(lua_State *lua, int index, Error *error);
 /* For what the plan's own Lua returns: it may be of any size, and a function becomes the number of
  * its reference in the registry. */

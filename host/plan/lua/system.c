@@ -13,7 +13,7 @@ static int print(lua_State *lua) {
     luaL_buffinit(lua, &line);
     for (int i = 1; i <= count; i++) {
         luaL_addstring(&line, i > 1 ? "\t" : "");
-        luaL_tolstring(lua, i, NULL);
+        luaL_tolstring(lua, i, nullptr);
         luaL_addvalue(&line);
     }
     luaL_pushresult(&line);

@@ -18,7 +18,7 @@ void value_push_text(lua_State *lua, const char *held) {
         lua_pushstring(lua, held);
         return;
     }
-    AUTO_BUFFER bytes = {0};
+    AUTO_BUFFER bytes = {};
     json_add_bytes(&bytes, held);
     lua_pushlstring(lua, bytes.data, bytes.length);
 }
@@ -27,7 +27,7 @@ void value_push_text(lua_State *lua, const char *held) {
 static void push_number(lua_State *lua, const cJSON *node) {
     double number = node->valuedouble;
     errno = 0;
-    long long whole = node->valuestring ? strtoll(node->valuestring, NULL, 10) : 0;
+    long long whole = node->valuestring ? strtoll(node->valuestring, nullptr, 10) : 0;
     if (node->valuestring && errno)
         lua_pushstring(lua, node->valuestring);
     else if (node->valuestring)
@@ -39,7 +39,7 @@ static void push_number(lua_State *lua, const cJSON *node) {
 }
 
 void value_push(lua_State *lua, const cJSON *node) {
-    luaL_checkstack(lua, 3, NULL);
+    luaL_checkstack(lua, 3, nullptr);
     if (cJSON_IsString(node)) {
         value_push_text(lua, node->valuestring);
     } else if (cJSON_IsNumber(node)) {
@@ -67,7 +67,7 @@ void value_push(lua_State *lua, const cJSON *node) {
             lua_setmetatable(lua, -2);
         }
     } else {
-        lua_pushlightuserdata(lua, NULL);
+        lua_pushlightuserdata(lua, nullptr);
     }
 }
 
@@ -118,11 +118,11 @@ static int compare_members(const void *left, const void *right) {
 /* Keys come sorted, since Lua's order differs from one process to the next. */
 static cJSON *convert_object(Conversion *conversion, int depth) {
     lua_State *lua = conversion->lua;
-    AUTO_FREE cJSON **members = NULL;
+    AUTO_FREE cJSON **members = nullptr;
     size_t count = 0;
     bool ok = true;
     for (lua_pushnil(lua); ok && lua_next(lua, -2); lua_pop(lua, ok ? 1 : 2)) {
-        cJSON *member = NULL;
+        cJSON *member = nullptr;
         if (lua_type(lua, -2) == LUA_TSTRING)
             member = convert(conversion, depth + 1);
         else
@@ -153,7 +153,7 @@ static cJSON *convert_number(lua_State *lua) {
 
 /* A function has one reference, however often it is converted. */
 static cJSON *convert_function(lua_State *lua) {
-    luaL_checkstack(lua, 4, NULL);
+    luaL_checkstack(lua, 4, nullptr);
     luaL_getsubtable(lua, LUA_REGISTRYINDEX, FUNCTIONS);
     lua_pushvalue(lua, -2);
     if (lua_rawget(lua, -2) == LUA_TNIL) {
@@ -179,7 +179,7 @@ static cJSON *convert(Conversion *conversion, int depth) {
     if (depth > JSON_DEPTH_MAX / 2 + conversion->of_plan || conversion->values > VALUES_MAX ||
         !lua_checkstack(lua, 4)) {
         error_set(conversion->error, "a table is too large, is nested too deeply, or holds itself");
-        return NULL;
+        return nullptr;
     }
     switch (lua_type(lua, -1)) {
     case LUA_TNIL:
@@ -197,7 +197,7 @@ static cJSON *convert(Conversion *conversion, int depth) {
         return is_list(lua) ? convert_list(conversion, depth) : convert_object(conversion, depth);
     default:
         error_set(conversion->error, "a %s can't be kept as JSON", luaL_typename(lua, -1));
-        return NULL;
+        return nullptr;
     }
 }
 

@@ -31,7 +31,7 @@ static int compare_paths(const void *left, const void *right) {
 bool changes_read(FILE *file, uint64_t size, Changes *changes, Error *error) {
     if (!size)
         return true;
-    const char *data = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fileno(file), 0);
+    const char *data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fileno(file), 0);
     if (data == MAP_FAILED)
         return fail_errno(error, "can't read the changes");
     changes->mapping = (Bytes){data, size};

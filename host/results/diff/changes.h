@@ -27,7 +27,7 @@ typedef struct {
     Bytes mapping; /* the file of changes, into which each version's contents point */
 } Changes;
 
-/* `changes` starts as {0}, and is to be freed after a failure too. */
+/* `changes` starts as {}, and is to be freed after a failure too. */
 bool changes_read(FILE *file, uint64_t size, Changes *changes, Error *error);
 /* Joins each deleted file with an added one that is at least half the same. */
 void changes_find_renames(Changes *changes);

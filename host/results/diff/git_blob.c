@@ -82,7 +82,7 @@ static void add_base85(Buffer *out, const char *data, size_t length) {
 }
 
 void git_blob_add_literal(Buffer *out, Bytes contents) {
-    AUTO_BUFFER packed = {0};
+    AUTO_BUFFER packed = {};
     add_zlib(&packed, contents);
     buffer_printf(out, "literal %zu\n", contents.length);
     for (size_t done = 0, count; done < packed.length; done += count) {

@@ -41,7 +41,7 @@ Bytes bytes_take_line(Bytes *text) {
 }
 
 static FileLines split_lines(Bytes text, Map *numbers) {
-    FileLines file = {0};
+    FileLines file = {};
     while (text.length) {
         Bytes line = bytes_take_line(&text);
         *APPEND(file.lines, file.count) =
@@ -161,7 +161,7 @@ static void add_hunk(Buffer *out, const FileLines *old, const FileLines *now, si
 }
 
 void line_diff(Buffer *out, Bytes old_text, Bytes now_text) {
-    AUTO_MAP numbers = {0};
+    AUTO_MAP numbers = {};
     AUTO(file_lines_free) FileLines old = split_lines(old_text, &numbers);
     AUTO(file_lines_free) FileLines now = split_lines(now_text, &numbers);
     mark_changes(&old, &now, numbers.count);

@@ -113,8 +113,8 @@ static void add_change(Patch *patch, const Change *change) {
 }
 
 bool patch_make(const TrialFolder *folder, Patch *patch, Error *error) {
-    AUTO_FCLOSE FILE *file = NULL;
-    AUTO(changes_free) Changes changes = {0};
+    AUTO_FCLOSE FILE *file = nullptr;
+    AUTO(changes_free) Changes changes = {};
     uint64_t size;
     if (!trial_file_open(folder, "changes", &file, &size, error))
         return false;

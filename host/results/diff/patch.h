@@ -13,6 +13,6 @@ typedef struct {
     Strings left_out;   /* paths for which a version was too large to keep */
 } Patch;
 
-/* `patch` starts as {0} but for its first two fields, and is to be freed after a failure too. */
+/* `patch` starts as {} but for its first two fields, and is to be freed after a failure too. */
 bool patch_make(const TrialFolder *folder, Patch *patch, Error *error);
 void patch_free(Patch *patch);

@@ -32,7 +32,7 @@ static size_t number_contents(Map *numbers, const Version *version) {
 /* Deleted files with the same contents form a linked list, and each added file with those contents
  * takes its head. `first` is indexed by the number of the contents, and `next` by the change. */
 static void join_identical(Changes *changes) {
-    AUTO_MAP numbers = {0};
+    AUTO_MAP numbers = {};
     AUTO_FREE Change **first = allocate(changes->count + 1, sizeof(Change *));
     AUTO_FREE Change **next = allocate(changes->count + 1, sizeof(Change *));
     for (size_t i = changes->count; i-- > 0;) {
@@ -58,8 +58,8 @@ static unsigned similarity_of(Bytes old, Bytes now) {
     size_t larger = old.length > now.length ? old.length : now.length, shared = 0, count = 0;
     if (smaller(old.length, now.length) * 100 < larger * SIMILARITY_MIN)
         return 0;
-    AUTO_MAP lines = {0};
-    AUTO_FREE size_t *unmatched = NULL;
+    AUTO_MAP lines = {};
+    AUTO_FREE size_t *unmatched = nullptr;
     while (old.length) {
         Bytes line = bytes_take_line(&old);
         size_t number = map_add(&lines, line.data, line.length);
@@ -77,7 +77,7 @@ static unsigned similarity_of(Bytes old, Bytes now) {
 }
 
 static void join_similar(Changes *changes) {
-    AUTO_FREE Change **deleted = NULL;
+    AUTO_FREE Change **deleted = nullptr;
     size_t count = 0, spent = 0;
     for (size_t i = 0; i < changes->count; i++)
         if (is_deleted(&changes->items[i]) && changes->items[i].old.mode != MODE_LINK)

@@ -15,7 +15,7 @@ static int digits_text(lua_State *lua) {
 }
 
 void output_push_json(lua_State *lua, const cJSON *node) {
-    luaL_checkstack(lua, 5, NULL);
+    luaL_checkstack(lua, 5, nullptr);
     if (cJSON_IsObject(node) || node->child) {
         lua_Integer count = 0;
         lua_newtable(lua);
@@ -123,7 +123,7 @@ static int call_module(lua_State *lua) {
                                          {"size", format_bytes},
                                          {"duration", format_milliseconds},
                                          {"sha256", sha256_base64},
-                                         {NULL, NULL}};
+                                         {nullptr, nullptr}};
     const Output *output = output_of(lua);
     luaL_newmetatable(lua, DIGITS_TYPE);
     lua_pushcfunction(lua, digits_text);
@@ -163,7 +163,7 @@ static void output_free(Output *output) {
 }
 
 bool output_print(Dataset *dataset, const OutputRequest *request, Error *error) {
-    AUTO(map_free) StringMap unused_pins = {0};
+    AUTO(map_free) StringMap unused_pins = {};
     AUTO(sources_free) Sources sources = {.pins = &unused_pins};
     AUTO(output_free) Output output = {.dataset = dataset, .request = request};
     if ((request->trial && !results_find(dataset->runs, request->trial, &output.trial, error)) ||
@@ -173,7 +173,7 @@ bool output_print(Dataset *dataset, const OutputRequest *request, Error *error) 
         strings_free(&output.script.plugin_folders);
         strings_add(&output.script.plugin_folders, DATA_DIR "/plugins");
     }
-    AUTO_CALL call = {0};
+    AUTO_CALL call = {};
     call_begin(&output.script, 0, NEVER, &call);
     call.compute_max = NEVER; /* no trial waits for it, and the user can interrupt it */
     lua_pushcfunction(call.lua, call_module);

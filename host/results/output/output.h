@@ -6,17 +6,18 @@
 #include "results/report/dataset.h"
 
 typedef struct {
-    /* NULL to look for `format` in the user's, the site's and the built-in plugins. Else a module
-     * of formats/lib/, which no plugin can replace. */
+    /* nullptr to look for `format` in the user's, the site's and the built-in plugins. Else a
+     * module of formats/lib/, which no plugin can replace. */
     const char *built_in;
     const char *command, *format;
-    const cJSON *input; /* for the module, or NULL. A format takes the label of its baseline arm. */
+    const cJSON
+        *input; /* for the module, or nullptr. A format takes the label of its baseline arm. */
 
-    const char *trial;    /* the one trial to print, as the user named it; or NULL */
+    const char *trial;    /* the one trial to print, as the user named it; or nullptr */
     uint64_t limit;       /* the most rows to print, or 0 for all */
     uint64_t detail_size; /* how much of the trials' files a page may hold */
 } OutputRequest;
 
 /* Writes to standard output. `dataset` is open, and gets loaded if the format needs that. For a
- * module that is about no run, it is {0}. */
+ * module that is about no run, it is {}. */
 bool output_print(Dataset *dataset, const OutputRequest *request, Error *error);

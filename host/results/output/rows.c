@@ -22,7 +22,7 @@ const cJSON *row_read(lua_State *lua, const Results *run, uint64_t index) {
     if (output->row_run != run || output->row.index != index) {
         if (output->row_users)
             luaL_error(lua, "no other row can be read within a call of cells");
-        output->row_run = NULL;
+        output->row_run = nullptr;
         output_check(lua, results_read(run, index, &output->row, &output->error));
         output->row_run = run;
     }
@@ -64,7 +64,7 @@ static int to_json(lua_State *lua) {
 
 void rows_install(lua_State *lua) {
     luaL_newmetatable(lua, ROW_TYPE);
-    luaL_setfuncs(lua, (luaL_Reg[]){{"__index", get_member}, {"__tostring", to_json}, {0}}, 0);
+    luaL_setfuncs(lua, (luaL_Reg[]){{"__index", get_member}, {"__tostring", to_json}, {}}, 0);
     lua_pop(lua, 1);
 }
 
@@ -79,7 +79,7 @@ static bool open_trial_file(Output *output, const LuaRow *row, const char *name,
     AUTO_FREE char *verifier = verifier_file_name(json_number(output->row.json, "grade", 1));
     return trial_folder_open(row->run, row->index, &folder, &output->error) &&
            trial_file_open(&folder, same_text(name, "verifier") ? verifier : name, file,
-                           &(uint64_t){0}, &output->error);
+                           &(uint64_t){}, &output->error);
 }
 
 static bool make_patch(Output *output, const LuaRow *row) {
@@ -90,7 +90,7 @@ static bool make_patch(Output *output, const LuaRow *row) {
 
 static int close_stream(lua_State *lua) {
     close_file(&((luaL_Stream *)lua_touserdata(lua, 1))->f);
-    return luaL_fileresult(lua, true, NULL);
+    return luaL_fileresult(lua, true, nullptr);
 }
 
 static int open_file(lua_State *lua) {
@@ -98,10 +98,10 @@ static int open_file(lua_State *lua) {
     const char *name = luaL_checkstring(lua, 2);
     luaL_argcheck(lua, !strchr(name, '/'), 2, "a name with no / expected");
     luaL_Stream *stream = lua_newuserdatauv(lua, sizeof *stream, 0);
-    *stream = (luaL_Stream){NULL, close_stream};
+    *stream = (luaL_Stream){nullptr, close_stream};
     luaL_setmetatable(lua, LUA_FILEHANDLE);
     output_check(lua, open_trial_file(output_of(lua), lua_touserdata(lua, 1), name, &stream->f));
-    return stream->f != NULL;
+    return stream->f != nullptr;
 }
 
 static int make_diff(lua_State *lua) {
@@ -159,7 +159,7 @@ static size_t place_cell(lua_State *lua, int columns, const cJSON *member, const
 
 /* The work that CSV has for each member of each row, which in Lua would double its time. */
 static int join_cells(lua_State *lua) {
-    const cJSON *row = check_row(lua), *cells[COLUMNS_MAX + 1] = {0};
+    const cJSON *row = check_row(lua), *cells[COLUMNS_MAX + 1] = {};
     char separator = *luaL_checkstring(lua, SEPARATOR);
     size_t last = 0;
     Output *output = output_of(lua);
@@ -169,7 +169,7 @@ static int join_cells(lua_State *lua) {
         bool nested =
             cJSON_IsObject(member) && lua_getfield(lua, NESTED, member->string) != LUA_TNIL;
         for (const cJSON *part = nested ? member->child : member; part;
-             part = nested ? part->next : NULL) {
+             part = nested ? part->next : nullptr) {
             size_t column = place_cell(lua, nested ? -1 : COLUMNS, part, cells);
             last = column > last ? column : last;
         }
@@ -194,6 +194,6 @@ void rows_add_functions(lua_State *lua) {
                                          {"open", open_file},
                                          {"diff", make_diff},
                                          {"cells", join_cells},
-                                         {NULL, NULL}};
+                                         {nullptr, nullptr}};
     luaL_setfuncs(lua, functions, 0);
 }

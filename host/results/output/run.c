@@ -12,7 +12,7 @@ static int get_recorded(lua_State *lua) {
     const cJSON *value = json_get(run_of(lua)->plan, luaL_checkstring(lua, 1));
     if (value)
         output_push_json(lua, value);
-    return value != NULL;
+    return value != nullptr;
 }
 
 /* Where an iterator stands. It is the iterator's second upvalue. */
@@ -118,7 +118,7 @@ void run_object_push(lua_State *lua, const Results *run) {
                                          {"tasks", get_tasks},
                                          {"page_data", print_page_data},
                                          {"page_details", print_page_details},
-                                         {NULL, NULL}};
+                                         {nullptr, nullptr}};
     lua_newtable(lua);
     lua_pushlightuserdata(lua, (void *)run);
     luaL_setfuncs(lua, functions, 1);

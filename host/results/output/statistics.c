@@ -30,7 +30,8 @@ static cJSON *describe_arm(const DatasetArm *arm) {
     static const char *const keys[STATUS_COUNT] = {"passed", "failed", "ungraded", "errors"};
     cJSON *json = cJSON_CreateObject();
     for (SelectionKey key = BY_AGENT; key <= BY_TREATMENT; key++)
-        json_set_text(json, SELECTION_KEYS[key], json_text(arm->plan, SELECTION_KEYS[key], NULL));
+        json_set_text(json, SELECTION_KEYS[key],
+                      json_text(arm->plan, SELECTION_KEYS[key], nullptr));
     json_set_number(json, "run", (double)arm->run);
     json_set_number(json, "trials", (double)arm->count);
     for (Status status = 0; status < STATUS_COUNT; status++)
@@ -43,7 +44,7 @@ static int get_dataset(lua_State *lua) {
     const Dataset *dataset = loaded_dataset(lua);
     cJSON *json = cJSON_CreateObject(), *arms = json_set(json, "arms", cJSON_CreateArray());
     cJSON *judged = json_set(json, "scores", cJSON_CreateObject());
-    int tasks_by_runs[4] = {0};
+    int tasks_by_runs[4] = {};
     for (size_t i = 0; i < dataset->arm_count; i++)
         cJSON_AddItemToArray(arms, describe_arm(&dataset->arms[i]));
     for (size_t i = METRIC_NAMED; i < dataset->metric_count; i++)
@@ -75,7 +76,7 @@ static int get_pass_at_k(lua_State *lua) {
     const Dataset *dataset = loaded_dataset(lua);
     TaskTotals totals =
         metric_by_task(dataset, METRIC_PASS, check_index(lua, 1, dataset->arm_count));
-    double any[PASS_AT_K_MAX] = {0}, all[PASS_AT_K_MAX] = {0}, tasks[PASS_AT_K_MAX] = {0};
+    double any[PASS_AT_K_MAX] = {}, all[PASS_AT_K_MAX] = {}, tasks[PASS_AT_K_MAX] = {};
     int length = 0;
     for (size_t i = 0; i < totals.count; i++) {
         size_t k_max = smaller(totals.items[i].count, PASS_AT_K_MAX);
@@ -101,8 +102,8 @@ static int get_usage(lua_State *lua) {
     static const char *const kinds[USAGE_COUNT + 1] = {"seconds", "tokens", "cost"};
     const Dataset *dataset = loaded_dataset(lua);
     const DatasetArm *arm = &dataset->arms[check_index(lua, 1, dataset->arm_count)];
-    UsageKind kind = (UsageKind)luaL_checkoption(lua, 2, NULL, kinds);
-    double sums[STATUS_COUNT] = {0}, none = NAN;
+    UsageKind kind = (UsageKind)luaL_checkoption(lua, 2, nullptr, kinds);
+    double sums[STATUS_COUNT] = {}, none = NAN;
     for (size_t i = 0; i < arm->count; i++) {
         const DatasetTrial *trial = &dataset->trials[arm->trials[i]];
         bool nothing =
@@ -179,7 +180,7 @@ int statistics_open(lua_State *lua) {
     static const luaL_Reg functions[] = {{"dataset", get_dataset},     {"estimate", get_estimate},
                                          {"pass_at_k", get_pass_at_k}, {"usage", get_usage},
                                          {"compare", compare_arms},    {"test_errors", test_errors},
-                                         {"friction", get_friction},   {NULL, NULL}};
+                                         {"friction", get_friction},   {nullptr, nullptr}};
     luaL_newlib(lua, functions);
     lua_pushnumber(lua, ALPHA);
     lua_setfield(lua, -2, "ALPHA");

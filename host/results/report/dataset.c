@@ -18,14 +18,14 @@ static void add_arm_key(Buffer *key, size_t run, const cJSON *names) {
 }
 
 static size_t find_arm(const Dataset *dataset, size_t run, const cJSON *names) {
-    AUTO_BUFFER key = {0};
+    AUTO_BUFFER key = {};
     add_arm_key(&key, run, names);
     return map_find(&dataset->arm_keys, key.data, key.length);
 }
 
 static void add_arms(Dataset *dataset, size_t run) {
     JSON_EACH (arm, json_get(dataset->runs[run].plan, "arms")) {
-        AUTO_BUFFER key = {0};
+        AUTO_BUFFER key = {};
         add_arm_key(&key, run, arm);
         if (selection_keeps_arm(&dataset->selection, arm) &&
             map_add(&dataset->arm_keys, key.data, key.length) == dataset->arm_count)
@@ -35,11 +35,11 @@ static void add_arms(Dataset *dataset, size_t run) {
 
 typedef struct {
     const Dataset *dataset;
-    char **values; /* by task: its value of the cluster key as JSON, or NULL */
+    char **values; /* by task: its value of the cluster key as JSON, or nullptr */
 } ClusterValues;
 
 static void set_cluster_value(ClusterValues *found, size_t task, const cJSON *value) {
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     if (!value || cJSON_IsNull(value))
         return;
     json_print(&text, value);
@@ -68,7 +68,7 @@ static bool add_clusters(Dataset *dataset, size_t run, size_t first, Error *erro
     bool any = run > 0, ok = run_folder_read_tasks(dataset->runs[run].folder, note_cluster_value,
                                                    &(ClusterValues){dataset, values}, error);
     for (size_t i = 0; i < dataset->task_count; i++) {
-        any |= values[i] != NULL;
+        any |= values[i] != nullptr;
         AUTO_FREE char *name = values[i] ? values[i] : format_text("task %zu", i);
         if (i >= first)
             dataset->tasks[i].cluster = map_add(&dataset->clusters, name, strlen(name));
@@ -100,14 +100,14 @@ static Metric *add_metric(Dataset *dataset, const char *name) {
     return metric;
 }
 
-/* The metric of a named score, which is added if it is new. NULL if there are too many. */
+/* The metric of a named score, which is added if it is new. nullptr if there are too many. */
 static Metric *find_named_score(Dataset *dataset, const char *name) {
     size_t number = map_find(&dataset->score_names, name, strlen(name));
     if (number != MAP_ABSENT)
         return &dataset->metrics[METRIC_NAMED + number];
     if (dataset->score_names.count == NAMED_SCORES_MAX) {
         dataset->too_many_scores = true;
-        return NULL;
+        return nullptr;
     }
     map_add(&dataset->score_names, name, strlen(name));
     return add_metric(dataset, name);
@@ -118,7 +118,7 @@ static void set_metric(Metric *metric, size_t trial, double value, const cJSON *
         return;
     metric->values[trial] = value;
     metric->unbounded |= value < 0 || value > 1;
-    JSON_EACH (name, metric->judged ? NULL : judged)
+    JSON_EACH (name, metric->judged ? nullptr : judged)
         metric->judged |= cJSON_IsString(name) && same_text(name->valuestring, metric->name);
 }
 
@@ -126,11 +126,11 @@ static void add_metrics(Dataset *dataset, size_t trial, const Row *row) {
     const cJSON *judged = json_get(row->json, "judged");
     double passed = row->status == STATUS_PASSED, score = json_number(row->json, "score", NAN);
     if (row->status == STATUS_PASSED || row->status == STATUS_FAILED) {
-        set_metric(&dataset->metrics[METRIC_PASS], trial, passed, NULL);
+        set_metric(&dataset->metrics[METRIC_PASS], trial, passed, nullptr);
         set_metric(&dataset->metrics[METRIC_SCORE], trial, score, judged);
         dataset->scored |= score != passed || dataset->metrics[METRIC_SCORE].judged;
     }
-    JSON_EACH (named, row->status == STATUS_ERROR ? NULL : json_get(row->json, "scores"))
+    JSON_EACH (named, row->status == STATUS_ERROR ? nullptr : json_get(row->json, "scores"))
         if (named->string && cJSON_IsNumber(named))
             set_metric(find_named_score(dataset, named->string), trial, named->valuedouble, judged);
 }
@@ -171,7 +171,7 @@ static bool add_trial(Dataset *dataset, size_t run, const Row *row, Error *error
 }
 
 static bool add_trials(Dataset *dataset, size_t run, Error *error) {
-    AUTO(row_free) Row row = {0};
+    AUTO(row_free) Row row = {};
     RESULTS_EACH(index, &dataset->runs[run]) {
         if (!results_read(&dataset->runs[run], index, &row, error) ||
             !add_trial(dataset, run, &row, error))

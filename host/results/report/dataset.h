@@ -71,8 +71,8 @@ typedef struct {
     size_t friction_event_count;
 } Dataset;
 
-/* `dataset` starts as {0}, and is to be freed after a failure too. Opening sets only `runs` and
- * `selection`, and reads no row. `second` may be NULL. */
+/* `dataset` starts as {}, and is to be freed after a failure too. Opening sets only `runs` and
+ * `selection`, and reads no row. `second` may be nullptr. */
 bool dataset_open(Dataset *dataset, const char *first, const char *second, Error *error);
 /* Reads the rows, and fills in the rest. A second call does nothing. */
 bool dataset_load(Dataset *dataset, Error *error);

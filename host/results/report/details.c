@@ -66,8 +66,8 @@ static void add_short_step(Buffer *out, const char *line, size_t length, size_t 
     Error unused;
     AUTO_JSON *step = json_parse(line, length, &unused);
     AUTO_JSON *brief = cJSON_CreateObject();
-    JSON_EACH (member, cJSON_IsObject(step) ? step : NULL) {
-        AUTO_BUFFER text = {0};
+    JSON_EACH (member, cJSON_IsObject(step) ? step : nullptr) {
+        AUTO_BUFFER text = {};
         if (!is_shown(member->string))
             continue;
         if (cJSON_IsString(member))
@@ -100,7 +100,7 @@ static void add_short_steps(Buffer *out, FILE *file, const cJSON *row, uint64_t 
     double count = json_number(row, "steps", 0);
     uint64_t steps = count >= 1 && count < 1e12 ? (uint64_t)count : 1;
     uint64_t kept = smaller(steps, room / STEP_ROOM_MIN), number = 1;
-    AUTO_FREE char *line = NULL;
+    AUTO_FREE char *line = nullptr;
     size_t capacity = 0, step_room = room / (kept ? kept : 1);
     for (ssize_t length; number <= steps && (length = getline(&line, &capacity, file)) > 0;
          number++) {
@@ -131,7 +131,7 @@ static void add_parts(cJSON *json, const TrialParts *parts, const Row *row, Buff
     uint64_t share = share_of(parts, room);
     cJSON *shortened = cJSON_CreateArray();
     for (size_t i = 0; i < PART_COUNT; i++) {
-        AUTO_BUFFER text = {0};
+        AUTO_BUFFER text = {};
         bool whole = parts->sizes[i] <= share;
         if (!parts->sizes[i])
             continue;
@@ -153,8 +153,8 @@ static void add_parts(cJSON *json, const TrialParts *parts, const Row *row, Buff
 
 bool details_add(Buffer *out, const Results *results, uint64_t index, uint64_t room, Error *error) {
     room = smaller(room, TRIAL_ROOM_MAX);
-    AUTO(row_free) Row row = {0};
-    AUTO(parts_close) TrialParts parts = {0};
+    AUTO(row_free) Row row = {};
+    AUTO(parts_close) TrialParts parts = {};
     AUTO(patch_free) Patch patch = {.size_wanted = room + PART_ROOM_MIN};
     if (!results_read(results, index, &row, error))
         return false;

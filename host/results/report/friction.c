@@ -33,14 +33,14 @@ static int compare_events(const void *left, const void *right) {
 
 bool friction_add(Dataset *dataset, size_t trial, const cJSON *row) {
     const cJSON *texts = json_get(row, "friction");
-    const cJSON *step = json_first(texts) ? json_first(json_get(row, "friction_steps")) : NULL;
+    const cJSON *step = json_first(texts) ? json_first(json_get(row, "friction_steps")) : nullptr;
     size_t first = dataset->friction_event_count;
     JSON_EACH (text, texts) {
         size_t number = step && step->valueint > 0 ? (size_t)step->valueint : 0;
         if (cJSON_IsString(text))
             *APPEND(dataset->friction_events, dataset->friction_event_count) =
                 (FrictionEvent){find_group(dataset, text->valuestring), trial, number};
-        step = step ? step->next : NULL;
+        step = step ? step->next : nullptr;
     }
     if (dataset->friction_event_count == first)
         return false;
@@ -57,7 +57,7 @@ bool friction_add(Dataset *dataset, size_t trial, const cJSON *row) {
 static cJSON *describe_group(const Dataset *dataset, size_t group) {
     AUTO_FREE int *by_arm = allocate(dataset->arm_count, sizeof(int));
     cJSON *json = cJSON_CreateObject(), *examples = cJSON_CreateArray();
-    size_t trials = 0, statuses[STATUS_COUNT] = {0};
+    size_t trials = 0, statuses[STATUS_COUNT] = {};
     for (size_t i = 0; i < dataset->friction_event_count; i++) {
         if (dataset->friction_events[i].group != group)
             continue;

@@ -4,7 +4,7 @@
 #define TIE 1e-12
 
 TaskTotals metric_by_task(const Dataset *dataset, size_t metric, size_t arm) {
-    TaskTotals totals = {0};
+    TaskTotals totals = {};
     for (size_t i = 0; i < dataset->arms[arm].count; i++) {
         size_t trial = dataset->arms[arm].trials[i], task = dataset->trials[trial].task;
         double value = dataset->metrics[metric].values[trial];
@@ -27,7 +27,7 @@ static double mean_of(const TaskTotal *total) {
 }
 
 static Sample by_cluster(const Dataset *dataset, const TaskTotals *totals) {
-    Sample sample = {0};
+    Sample sample = {};
     for (size_t i = 0, last = 0; i < totals->count; i++) {
         size_t cluster = dataset->tasks[totals->items[i].task].cluster;
         Unit *unit = i && cluster == last ? &sample.units[sample.count - 1]
@@ -40,7 +40,7 @@ static Sample by_cluster(const Dataset *dataset, const TaskTotals *totals) {
 }
 
 static Sample by_trial(const Dataset *dataset, size_t metric, size_t arm) {
-    Sample sample = {0};
+    Sample sample = {};
     for (size_t i = 0; i < dataset->arms[arm].count; i++) {
         double value = dataset->metrics[metric].values[dataset->arms[arm].trials[i]];
         if (!isnan(value))
@@ -69,7 +69,7 @@ static Contrast contrast_trials(const Dataset *dataset, size_t metric, size_t be
     bool both = a.count && b.count;
     return (Contrast){
         .difference = estimate_difference(from, to),
-        .p = both ? test_unpaired(&a, &b) : (PValue){NAN, NULL},
+        .p = both ? test_unpaired(&a, &b) : (PValue){NAN, nullptr},
         .tasks = both,
         .units = smaller(a.count, b.count),
         .wins = to.mean > from.mean,
@@ -88,7 +88,7 @@ static bool comes_before(const Dataset *dataset, size_t a, size_t b) {
 /* The difference of the means on each task that both have. It merges the two sorted lists. */
 static TaskTotals subtract_totals(const Dataset *dataset, const TaskTotals *before,
                                   const TaskTotals *after) {
-    TaskTotals differences = {0};
+    TaskTotals differences = {};
     for (size_t i = 0, j = 0; i < before->count && j < after->count;) {
         const TaskTotal *a = &before->items[i], *b = &after->items[j];
         double difference = mean_of(b) - mean_of(a);
@@ -110,7 +110,7 @@ Contrast metric_contrast(const Dataset *dataset, size_t metric, size_t before, s
     AUTO_SAMPLE sample = by_cluster(dataset, &differences);
     Contrast contrast = {
         .difference = estimate_mean(&sample, bounds_of(dataset, metric, -1)),
-        .p = sample.count ? test_paired(&sample) : (PValue){NAN, NULL},
+        .p = sample.count ? test_paired(&sample) : (PValue){NAN, nullptr},
         .tasks = differences.count,
         .units = sample.count,
         .pooled = NAN,

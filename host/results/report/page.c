@@ -15,7 +15,7 @@ static void print_data(FILE *out, const char *id, const char *text) {
 }
 
 static void print_tasks(FILE *out, const Dataset *dataset) {
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     buffer_add_char(&text, '[');
     for (size_t i = 0; i < dataset->task_count; i++) {
         buffer_add_text(&text, i ? ",[" : "[");
@@ -32,9 +32,9 @@ static void print_tasks(FILE *out, const Dataset *dataset) {
 
 /* A list for each trial, whose items base.js gives names to. */
 static void print_trials(FILE *out, const Dataset *dataset) {
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     const FrictionEvent *event = dataset->friction_events,
-                        *end = event ? event + dataset->friction_event_count : NULL;
+                        *end = event ? event + dataset->friction_event_count : nullptr;
     buffer_add_char(&text, '[');
     for (size_t i = 0; i < dataset->trial_count; i++) {
         const DatasetTrial *trial = &dataset->trials[i];
@@ -62,7 +62,7 @@ bool page_print_details(FILE *out, const Dataset *dataset, uint64_t room, Error 
             if ((trial->status == STATUS_PASSED) != passed)
                 continue;
             AUTO_FREE char *id = dataset_trial_id(dataset, trial);
-            AUTO_BUFFER json = {0};
+            AUTO_BUFFER json = {};
             if (!details_add(&json, &dataset->runs[0], trial->index, room / left--, error))
                 return false;
             print_data(out, id, json.data);

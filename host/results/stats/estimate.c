@@ -8,7 +8,7 @@
 
 void sample_free(Sample *sample) {
     free(sample->units);
-    *sample = (Sample){0};
+    *sample = (Sample){};
 }
 
 double normal_quantile(double probability) {

@@ -141,7 +141,7 @@ static PValue shuffle(double *values, size_t count, size_t chosen) {
 }
 
 PValue test_unpaired(const Sample *before, const Sample *after) {
-    size_t count = before->count + after->count, ones[2] = {0}, zeros = 0;
+    size_t count = before->count + after->count, ones[2] = {}, zeros = 0;
     AUTO_FREE double *values = allocate(count + 1, sizeof(double));
     double sum = 0;
     for (size_t i = 0; i < count; i++) {

@@ -75,7 +75,7 @@ static bool execute_step(StageBuild *work, Step *step, const Digest *key_before,
 
 static void log_step(const Build *build, const Step *step, const char *suffix) {
     const Instruction *instruction = step->instruction;
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     text_escape_line(&text, instruction->text, 100);
     if (build->source->log)
         text_print(build->source->log, "[line %zu] %s %s%s\n", instruction->line,
@@ -133,7 +133,7 @@ static bool build_stage(Build *build, Stage *stage, Error *error) {
     }
     image_free(&stage->image);
     stage->image = work.image;
-    work.image = (Image){0};
+    work.image = (Image){};
     return stage->is_built = true;
 }
 
@@ -168,7 +168,7 @@ bool dockerfile_build(Store *store, const ImageSource *source, Image *image, Err
 }
 
 static void estimate_stage(const Build *build, Stage *stage, ImageEstimate *estimate) {
-    AUTO_IMAGE image = {0};
+    AUTO_IMAGE image = {};
     if (stage->is_built || (stage->is_built = true, stage_cache_lookup(build, stage, &image)))
         return;
     size_t cached = count_cached(build, stage, &image), layers = 1;
@@ -191,7 +191,7 @@ static void estimate_stage(const Build *build, Stage *stage, ImageEstimate *esti
 bool dockerfile_estimate(Store *store, const ImageSource *source, ImageEstimate *estimate,
                          Error *error) {
     AUTO(build_free) Build build = {.store = store, .source = source, .estimate_only = true};
-    AUTO_IMAGE image = {0};
+    AUTO_IMAGE image = {};
     if (!build_plan(&build, error) || !check_policy(&build, error))
         return false;
     estimate->partial = build.is_missing_image;

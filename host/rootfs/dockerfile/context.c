@@ -28,7 +28,7 @@ static bool open_context(Context *context, Error *error) {
     AUTO_FREE char *own = format_text("%s.dockerignore", context->dockerfile);
     AUTO_FREE char *usual = path_join(context->folder, ".dockerignore");
     const char *path = access(own, F_OK) == 0 ? own : usual;
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     AUTO_CLOSE int folder = open(context->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0 || !folder_list(folder, &context->unread, error))
         return fail_errno(error, "%s", context->folder);
@@ -88,7 +88,7 @@ static void match_from(MemTree *memtree, const char *path, const char *rest, Mat
     AUTO_FREE char *pattern = format_text("%.*s", (int)length, rest);
     rest += length + !!rest[length];
     bool is_plain = !strpbrk(pattern, WILDCARDS "\\");
-    AUTO_NODES children = is_plain ? (Nodes){0} : node_children(node);
+    AUTO_NODES children = is_plain ? (Nodes){} : node_children(node);
     size_t found = 0;
     matches->searched += children.count;
     for (size_t i = 0; i < children.count; i++) {
@@ -140,7 +140,7 @@ void matches_free(Matches *matches) {
     for (size_t i = 0; i < matches->count; i++)
         free(matches->items[i].name);
     free(matches->items);
-    *matches = (Matches){0};
+    *matches = (Matches){};
 }
 
 void context_free(Context *context) {

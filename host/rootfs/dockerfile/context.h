@@ -17,7 +17,7 @@ typedef struct {
     struct Match {
         const Node *node;
         char *name;
-    } * items;
+    } *items;
     size_t count, searched; /* matches, and entries that a wildcard was tried on */
     bool met_dangling_link;
 } Matches;

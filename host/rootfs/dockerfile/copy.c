@@ -10,12 +10,12 @@
 #define SOURCES_MAX 1000
 
 static bool plan_mode(const InstructionScope *scope, Step *step, Error *error) {
-    AUTO_FREE char *text = NULL;
+    AUTO_FREE char *text = nullptr;
     if (!scope_flag(scope, "chmod", &text, error))
         return false;
     if (text && (!*text || strlen(text) > 5 || text[strspn(text, "01234567")]))
         return fail(error, "--chmod=%.50s is not supported: give an octal mode such as 755", text);
-    step->mode = text ? (int32_t)strtol(text, NULL, 8) & 07777 : -1;
+    step->mode = text ? (int32_t)strtol(text, nullptr, 8) & 07777 : -1;
     return true;
 }
 
@@ -33,7 +33,7 @@ static bool plan_heredoc(const InstructionScope *scope, const Heredoc *heredoc, 
 
 static bool plan_source_files(Context *context, const char *source, Step *step, Hasher *hasher,
                               Error *error) {
-    AUTO_MATCHES matches = {0};
+    AUTO_MATCHES matches = {};
     if (step->unpacks && !fnmatch("@(*://*|git@*:*)", source, FNM_EXTMATCH))
         return fail(error, "a URL or git repo is not supported (%.200s); fetch it with RUN",
                     source);
@@ -53,7 +53,7 @@ static bool plan_source_files(Context *context, const char *source, Step *step, 
 static bool plan_words(const InstructionScope *scope, Step *step, Error *error) {
     const Instruction *instruction = scope->instruction;
     AUTO_FREE char *text = copy_text(instruction->text);
-    AUTO_STRINGS words = {0};
+    AUTO_STRINGS words = {};
     for (size_t i = 0; i < instruction->heredoc_count; i++) {
         const Heredoc *heredoc = &instruction->heredocs[i];
         char *place = strstr(text, heredoc->word);
@@ -86,7 +86,7 @@ static bool plan_words(const InstructionScope *scope, Step *step, Error *error) 
 
 bool copy_plan(const InstructionScope *scope, Error *error) {
     Build *build = scope->build;
-    AUTO_FREE char *from = NULL;
+    AUTO_FREE char *from = nullptr;
     Step *step = scope_add_step(scope, STEP_COPY);
     step->unpacks = same_text(scope->instruction->keyword, "ADD");
     step->inline_files = memtree_empty(build->store);
@@ -116,7 +116,7 @@ typedef struct {
 static Node *make_folder(const Copying *copying, const char *path, Error *error) {
     const Overrides *overrides = &copying->overrides;
     Node like = {.uid = (uint32_t)overrides->uid, .gid = (uint32_t)overrides->gid};
-    return memtree_make_folder(copying->memtree, path, overrides->uid < 0 ? NULL : &like, error);
+    return memtree_make_folder(copying->memtree, path, overrides->uid < 0 ? nullptr : &like, error);
 }
 
 static bool copy_one(Copying *copying, const Node *node, const char *name, Error *error) {
@@ -147,7 +147,8 @@ static bool copy_match(Copying *copying, const struct Match *match, Error *error
         return copy_one(copying, match->node, match->name, error);
     MemTree *files = APPEND(build->unpacked, build->unpacked_count);
     *files = memtree_empty(build->store);
-    return (memtree_unpack(files, fd, NULL, error) && copy_one(copying, files->root, "", error)) ||
+    return (memtree_unpack(files, fd, nullptr, error) &&
+            copy_one(copying, files->root, "", error)) ||
            fail_within(error, "%s", match->name);
 }
 
@@ -173,7 +174,7 @@ bool copy_step(Build *build, Step *step, MemTree *memtree, Error *error) {
          !memtree_load(build->store, &from->image, &from->files, error)))
         return false;
     for (size_t i = 0; i < step->words.count; i++) {
-        AUTO_MATCHES matches = {0};
+        AUTO_MATCHES matches = {};
         const char *source = step->words.items[i];
         if (!(from ? memtree_match(&from->files, source, &matches, error)
                    : context_match(&build->context, source, &matches, error)))

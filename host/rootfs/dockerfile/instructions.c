@@ -49,13 +49,13 @@ static bool set_variable(Strings *variables, const char *name, const char *value
 static bool set_expanded(const InstructionScope *scope, const char *name, const char *value,
                          Error *error) {
     AUTO_FREE char *plain_name = scope_expand(scope, name, error);
-    AUTO_FREE char *plain_value = plain_name ? scope_expand(scope, value, error) : NULL;
+    AUTO_FREE char *plain_value = plain_name ? scope_expand(scope, value, error) : nullptr;
     return plain_value &&
            set_variable(&scope->stage->config.variables, plain_name, plain_value, error);
 }
 
 static bool plan_env(const InstructionScope *scope, Error *error) {
-    AUTO_STRINGS words = {0};
+    AUTO_STRINGS words = {};
     const char *text = scope->instruction->text;
     split_words(text, scope->build->file.escape, &words);
     if (!strchr(words.items[0], '=')) {
@@ -76,13 +76,13 @@ static bool plan_env(const InstructionScope *scope, Error *error) {
 
 static bool plan_arg(const InstructionScope *scope, Error *error) {
     Build *build = scope->build;
-    AUTO_STRINGS words = {0};
+    AUTO_STRINGS words = {};
     split_words(scope->instruction->text, build->file.escape, &words);
     for (size_t i = 0; i < words.count; i++) {
         char *fallback = words.items[i];
         const char *name = strsep(&fallback, "=");
         const char *value = strings_get_variable(&build->source->args, name);
-        AUTO_FREE char *expanded = NULL;
+        AUTO_FREE char *expanded = nullptr;
         if (!value && fallback && !(value = expanded = scope_expand(scope, fallback, error)))
             return false;
         value = value || !scope->stage ? value : strings_get_variable(&build->arguments, name);
@@ -100,7 +100,7 @@ static bool plan_workdir(const InstructionScope *scope, Error *error) {
         return false;
     Step *step = scope_add_step(scope, STEP_FOLDER);
     step->folder = image_path_from(config->workdir ? config->workdir : "/", path);
-    step->user = config->user ? copy_text(config->user) : NULL;
+    step->user = config->user ? copy_text(config->user) : nullptr;
     free(config->workdir);
     config->workdir = copy_text(step->folder);
     Hasher hasher = hasher_new();
@@ -140,31 +140,31 @@ static const struct Kind {
     bool (*check)(const Instruction *instruction, Error *error);
     const char *flags;
 } kinds[] = {
-    {"FROM", NULL, NULL, " platform "},
+    {"FROM", nullptr, nullptr, " platform "},
     {"RUN", run_plan, run_check, " mount network "},
-    {"COPY", copy_plan, NULL, " from chown chmod link "},
-    {"ADD", copy_plan, NULL, " chown chmod link "},
-    {"WORKDIR", plan_workdir, NULL, ""},
-    {"ENV", plan_env, NULL, ""},
-    {"ARG", plan_arg, NULL, ""},
-    {"USER", plan_user, NULL, ""},
+    {"COPY", copy_plan, nullptr, " from chown chmod link "},
+    {"ADD", copy_plan, nullptr, " chown chmod link "},
+    {"WORKDIR", plan_workdir, nullptr, ""},
+    {"ENV", plan_env, nullptr, ""},
+    {"ARG", plan_arg, nullptr, ""},
+    {"USER", plan_user, nullptr, ""},
     {"SHELL", plan_shell, check_shell, ""},
-    {"CMD", NULL, NULL, ""},
-    {"ENTRYPOINT", NULL, NULL, ""},
-    {"EXPOSE", NULL, NULL, ""},
-    {"HEALTHCHECK", NULL, NULL, " interval timeout start-period start-interval retries "},
-    {"LABEL", NULL, NULL, ""},
-    {"MAINTAINER", NULL, NULL, ""},
-    {"STOPSIGNAL", NULL, NULL, ""},
-    {"VOLUME", NULL, NULL, ""},
-    {"ONBUILD", NULL, refuse, ""},
+    {"CMD", nullptr, nullptr, ""},
+    {"ENTRYPOINT", nullptr, nullptr, ""},
+    {"EXPOSE", nullptr, nullptr, ""},
+    {"HEALTHCHECK", nullptr, nullptr, " interval timeout start-period start-interval retries "},
+    {"LABEL", nullptr, nullptr, ""},
+    {"MAINTAINER", nullptr, nullptr, ""},
+    {"STOPSIGNAL", nullptr, nullptr, ""},
+    {"VOLUME", nullptr, nullptr, ""},
+    {"ONBUILD", nullptr, refuse, ""},
 };
 
 static const struct Kind *kind_of(const Instruction *instruction) {
     for (size_t i = 0; i < LENGTH(kinds); i++)
         if (same_text(kinds[i].keyword, instruction->keyword))
             return &kinds[i];
-    return NULL;
+    return nullptr;
 }
 
 bool instruction_check(const Instruction *instruction, Error *error) {
@@ -194,7 +194,7 @@ bool instruction_plan(Build *build, Stage *stage, const Instruction *instruction
     const struct Kind *kind = kind_of(instruction);
     if (!kind || !kind->plan)
         return true;
-    InstructionScope scope = {build, stage, instruction, {0}};
+    InstructionScope scope = {build, stage, instruction, {}};
     strings_add_all(&scope.variables, stage ? &stage->arguments : &build->arguments);
     if (stage)
         strings_merge_variables(&scope.variables, &stage->config.variables);

@@ -17,7 +17,7 @@ typedef struct {
 
 static char *next_line(Parser *parser) {
     if (!parser->rest || !*parser->rest)
-        return NULL;
+        return nullptr;
     char *line = strsep(&parser->rest, "\n");
     size_t length = strlen(line);
     if (length && line[length - 1] == '\r')
@@ -101,7 +101,7 @@ static const char *read_flags(const char *text, Instruction *instruction) {
 /* As in Docker, what is not a JSON list of strings is text for a shell. */
 static void read_list(Instruction *instruction) {
     const char *text = instruction->text;
-    AUTO_JSON *list = *text == '[' ? json_parse(text, strlen(text), IGNORED) : NULL;
+    AUTO_JSON *list = *text == '[' ? json_parse(text, strlen(text), IGNORED) : nullptr;
     instruction->is_list = list;
     JSON_EACH (item, list) {
         instruction->is_list = instruction->is_list && cJSON_IsString(item);
@@ -117,7 +117,7 @@ static size_t read_heredoc_word(const char *word, Instruction *instruction) {
     Heredoc heredoc = {.strips_tabs = c[2] == '-'};
     c += 2 + heredoc.strips_tabs;
     c += strspn(c, SPACES);
-    AUTO_BUFFER name = {0};
+    AUTO_BUFFER name = {};
     for (char quote = 0; *c && (quote || !strchr(SPACES "<>|&;()", *c)); c++) {
         bool is_quote = quote ? *c == quote : *c == '"' || *c == '\'';
         quote = (char)(!is_quote ? quote : quote ? 0 : *c);
@@ -198,7 +198,7 @@ bool dockerfile_parse(const char *path, const char *text, size_t length, Dockerf
     if (!read_directives(&parser, error))
         return fail_within(error, "%s:%zu", path, parser.line);
     for (;;) {
-        AUTO_BUFFER joined = {0};
+        AUTO_BUFFER joined = {};
         size_t line = read_joined(&parser, &joined);
         if (!line)
             return true;
@@ -213,8 +213,8 @@ bool dockerfile_parse(const char *path, const char *text, size_t length, Dockerf
 }
 
 bool dockerfile_read(const char *path, Dockerfile *file, Error *error) {
-    AUTO_BUFFER text = {0};
-    *file = (Dockerfile){0};
+    AUTO_BUFFER text = {};
+    *file = (Dockerfile){};
     return (same_text(path, "-")
                 ? file_read_descriptor(STDIN_FILENO, DOCKERFILE_SIZE_MAX, &text, error)
                 : file_read(path, DOCKERFILE_SIZE_MAX, &text, error)) &&
@@ -239,5 +239,5 @@ void dockerfile_free(Dockerfile *file) {
         strings_free(&one->list);
     }
     free(file->instructions);
-    *file = (Dockerfile){0};
+    *file = (Dockerfile){};
 }

@@ -16,28 +16,28 @@ static bool plan_stage(Build *build, Stage *stage, Error *error);
 static Stage *add_stage(Build *build, Error *error) {
     if (build->stage_count < STAGES_MAX)
         return build->stages[build->stage_count++] = allocate(1, sizeof(Stage));
-    return fail_as(NULL, error, "there are more than %d stages and images", STAGES_MAX);
+    return fail_as(nullptr, error, "there are more than %d stages and images", STAGES_MAX);
 }
 
-/* Searches the stages before `user`, or all of them if that is NULL. */
+/* Searches the stages before `user`, or all of them if that is nullptr. */
 static Stage *find_stage(const Build *build, const Stage *user, const char *name) {
     for (size_t i = 0; i < build->stage_count && build->stages[i] != user; i++)
         if (build->stages[i]->name && !strcasecmp(build->stages[i]->name, name))
             return build->stages[i];
-    return NULL;
+    return nullptr;
 }
 
 static bool begin_stage(Build *build, const Instruction *from, Error *error) {
-    AUTO_STRINGS words = {0};
+    AUTO_STRINGS words = {};
     split_words(from->text, build->file.escape, &words);
     if (words.count != 1 && (words.count != 3 || strcasecmp(words.items[1], "as") != 0))
         return fail(error, "it takes IMAGE, or IMAGE AS NAME");
-    if (words.count == 3 && find_stage(build, NULL, words.items[2]))
+    if (words.count == 3 && find_stage(build, nullptr, words.items[2]))
         return fail(error, "an earlier stage is named %.100s too", words.items[2]);
     Stage *stage = add_stage(build, error);
     if (stage)
         *stage =
-            (Stage){.first = from, .name = words.count == 3 ? copy_text(words.items[2]) : NULL};
+            (Stage){.first = from, .name = words.count == 3 ? copy_text(words.items[2]) : nullptr};
     return stage;
 }
 
@@ -50,7 +50,7 @@ static bool assign_to_stage(Build *build, const Instruction *instruction, Error 
         return true;
     }
     return same_text(instruction->keyword, "ARG")
-               ? instruction_plan(build, NULL, instruction, error)
+               ? instruction_plan(build, nullptr, instruction, error)
                : fail(error, "only ARG may come before FROM");
 }
 
@@ -68,7 +68,7 @@ static bool open_image(Build *build, Stage *stage, const char *reference, Error 
     bool missing = false;
     if (!same_text(reference, "scratch") &&
         !source_find(build->store, build->source, reference, stage->first, build->deadline,
-                     build->estimate_only ? &missing : NULL, &stage->image, error))
+                     build->estimate_only ? &missing : nullptr, &stage->image, error))
         return false;
     build->is_missing_image = build->is_missing_image || missing;
     AUTO_FREE char *text = format_text("dockerfile " CACHE_VERSION " %s", stage->image.layer.hex);
@@ -78,7 +78,7 @@ static bool open_image(Build *build, Stage *stage, const char *reference, Error 
 }
 
 static bool check_platform(const InstructionScope *scope, Error *error) {
-    AUTO_FREE char *platform = NULL;
+    AUTO_FREE char *platform = nullptr;
     AUTO_FREE char *ours = format_text("linux/%s", oci_architecture());
     return scope_flag(scope, "platform", &platform, error) &&
            (!platform || !*platform || path_within(platform, ours) ||
@@ -89,7 +89,7 @@ static bool check_platform(const InstructionScope *scope, Error *error) {
 
 /* Sets the stage's parent, or else opens its image. */
 static bool read_from(Build *build, Stage *stage, Error *error) {
-    InstructionScope scope = {build, NULL, stage->first, build->arguments};
+    InstructionScope scope = {build, nullptr, stage->first, build->arguments};
     const char *text = stage->first->text;
     AUTO_FREE char *word = format_text("%.*s", (int)word_length(text, build->file.escape), text);
     AUTO_FREE char *reference = scope_expand(&scope, word, error);
@@ -117,7 +117,7 @@ static bool plan_stage(Build *build, Stage *stage, Error *error) {
         strings_add_all(&stage->arguments, &stage->parent->arguments);
     }
     if (!strings_get_variable(&stage->config.variables, "PATH")) {
-        AUTO_STRINGS usual = {0};
+        AUTO_STRINGS usual = {};
         base_add_variables(&usual, true);
         strings_set_variable(&stage->config.variables, "PATH",
                              strings_get_variable(&usual, "PATH"));
@@ -129,17 +129,17 @@ static bool plan_stage(Build *build, Stage *stage, Error *error) {
 }
 
 Stage *plan_source(Build *build, const Stage *user, const char *name, Error *error) {
-    Stage *stage = find_stage(build, NULL, name);
+    Stage *stage = find_stage(build, nullptr, name);
     uint64_t number;
     bool is_number = !stage && parse_count(name, &number);
     if (is_number && number < build->stage_count && build->stages[number]->first)
         stage = build->stages[number];
     if (stage ? stage->first >= user->first : is_number)
-        return fail_as(NULL, error, "--from=%.100s is not an earlier stage", name);
+        return fail_as(nullptr, error, "--from=%.100s is not an earlier stage", name);
     if (stage)
-        return plan_stage(build, stage, error) ? stage : NULL;
+        return plan_stage(build, stage, error) ? stage : nullptr;
     if (!(stage = add_stage(build, error)) || !open_image(build, stage, name, error))
-        return NULL;
+        return nullptr;
     stage->is_planned = true;
     stage->is_built = *stage->image.layer.hex;
     return stage;
@@ -165,7 +165,7 @@ bool build_plan(Build *build, Error *error) {
             return fail_instruction(&build->file, &build->file.instructions[i], error);
     if (!build->stage_count)
         return fail(error, "%s has no FROM", source->what);
-    build->target = source->target ? find_stage(build, NULL, source->target)
+    build->target = source->target ? find_stage(build, nullptr, source->target)
                                    : build->stages[build->stage_count - 1];
     return build->target ? plan_stage(build, build->target, error)
                          : fail(error, "%s has no stage named %s", source->what, source->target);

@@ -25,7 +25,7 @@ typedef struct {
     StepKind kind;
     const Instruction *instruction;
     Digest key;          /* of all that decides the stage's files after this step */
-    char *user, *folder; /* who runs it or owns its files, or NULL; the workdir or destination */
+    char *user, *folder; /* who runs it or owns its files, or nullptr; the workdir or destination */
     Strings words;       /* a command, or what to copy */
     /* For a command. */
     Strings variables;
@@ -33,7 +33,7 @@ typedef struct {
     bool offline;
     Strings discarded; /* targets of --mount, whose changes are not kept */
     /* For a copy. */
-    Stage *from;          /* NULL for the context */
+    Stage *from;          /* nullptr for the context */
     MemTree inline_files; /* from heredocs */
     bool into_folder, unpacks;
     int32_t mode;   /* or -1 */
@@ -72,7 +72,7 @@ typedef struct {
 /* plan.c. With `build->estimate_only`, it pulls nothing. */
 bool build_plan(Build *build, Error *error);
 void build_free(Build *build);
-/* Plans the stage or image that a COPY --from in the stage `user` names. NULL is an error. */
+/* Plans the stage or image that a COPY --from in the stage `user` names. nullptr is an error. */
 Stage *plan_source(Build *build, const Stage *user, const char *name, Error *error);
 /* The cache key of a stage's image, which covers its files and its configuration. */
 Digest stage_cache_key(const Stage *stage);
@@ -80,7 +80,7 @@ Digest stage_cache_key(const Stage *stage);
 /* An instruction of a stage that is being planned. */
 typedef struct {
     Build *build;
-    Stage *stage; /* NULL before the first FROM */
+    Stage *stage; /* nullptr before the first FROM */
     const Instruction *instruction;
     Strings variables; /* its ARGs and ENVs so far */
 } InstructionScope;
@@ -90,9 +90,9 @@ bool instruction_check(const Instruction *instruction, Error *error);
 /* Whether it only says how Docker is to run or show the image, as CMD does. */
 bool instruction_is_ignored(const Instruction *instruction);
 bool instruction_plan(Build *build, Stage *stage, const Instruction *instruction, Error *error);
-/* The caller frees it. NULL is an error. */
+/* The caller frees it. nullptr is an error. */
 char *scope_expand(const InstructionScope *scope, const char *text, Error *error);
-/* Leaves `*value` NULL if the flag is not there. */
+/* Leaves `*value` nullptr if the flag is not there. */
 bool scope_flag(const InstructionScope *scope, const char *name, char **value, Error *error);
 Step *scope_add_step(const InstructionScope *scope, StepKind kind);
 /* Gives the step its key. `hasher` has been started, and has what is not in the Step itself. */

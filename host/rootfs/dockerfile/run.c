@@ -6,7 +6,7 @@
 #define RUN_INPUT                                                                                  \
     "cat >/dev/shm/script && chmod +x /dev/shm/script && exec /dev/shm/script </dev/null"
 
-/* The value of one of a mount's options, or NULL. The caller frees it. */
+/* The value of one of a mount's options, or nullptr. The caller frees it. */
 static char *mount_option(const char *options, const char *name) {
     AUTO_FREE char *copy = copy_text(options);
     for (char *rest = copy; rest;) {
@@ -14,7 +14,7 @@ static char *mount_option(const char *options, const char *name) {
         if (same_text(strsep(&value, "="), name))
             return copy_text(value ? value : "");
     }
-    return NULL;
+    return nullptr;
 }
 
 static bool check_mount(const char *options, Error *error) {
@@ -65,7 +65,7 @@ static void plan_command(const Instruction *instruction, const Strings *shell, S
         strings_add_all(&step->words, shell);
     else
         strings_add_each(&step->words, ARGV("/bin/sh", "-c"));
-    Buffer command = {0};
+    Buffer command = {};
     buffer_add_text(is_program ? &step->input : &command,
                     is_script ? buffer_text(&heredocs->body) : instruction->text);
     for (size_t i = 0; !is_script && i < instruction->heredoc_count; i++)
@@ -79,7 +79,7 @@ bool run_plan(const InstructionScope *scope, Error *error) {
     const Strings *flags = &scope->instruction->flags;
     Step *step = scope_add_step(scope, STEP_RUN);
     step->folder = copy_text(config->workdir ? config->workdir : "/");
-    step->user = config->user ? copy_text(config->user) : NULL;
+    step->user = config->user ? copy_text(config->user) : nullptr;
     step->offline = strings_contain(flags, "network=none") || !scope->build->source->allow.count;
     strings_add_all(&step->variables, &scope->variables);
     plan_command(scope->instruction, &config->shell, step);
@@ -95,7 +95,7 @@ bool run_plan(const InstructionScope *scope, Error *error) {
 /* Gives each mount an empty folder that anyone may write. */
 static bool clear_mounts(const Step *step, MemTree *memtree, Error *error) {
     for (size_t i = 0; i < step->discarded.count; i++) {
-        Node *folder = memtree_make_folder(memtree, step->discarded.items[i], NULL, error);
+        Node *folder = memtree_make_folder(memtree, step->discarded.items[i], nullptr, error);
         if (!folder || !folder->parent)
             return folder ? fail(error, "--mount can't cover /") : fail_within(error, "--mount");
         node_clear(folder);
@@ -127,12 +127,13 @@ static bool unmount(MemTree *memtree, MemTree *before, const char *target, Error
 
 static bool run_with_mounts(Build *build, const Step *step, const Builder *builder,
                             const Image *image, MemTree *memtree, Error *error) {
-    AUTO_MEMTREE cleared = {0};
-    AUTO_MEMTREE before = {0};
-    AUTO_IMAGE mounted = {0};
+    AUTO_MEMTREE cleared = {};
+    AUTO_MEMTREE before = {};
+    AUTO_IMAGE mounted = {};
     if (!memtree_load(build->store, image, &cleared, error) ||
         !clear_mounts(step, &cleared, error) ||
-        !memtree_finalize(&cleared, NULL, &mounted, error) || !clear_mounts(step, memtree, error) ||
+        !memtree_finalize(&cleared, nullptr, &mounted, error) ||
+        !clear_mounts(step, memtree, error) ||
         !change_in_builder(&mounted, builder, build->deadline, memtree, error) ||
         !memtree_load(build->store, image, &before, error))
         return false;
@@ -150,7 +151,7 @@ bool run_step(Build *build, const Step *step, const Image *image, MemTree *memtr
     if (!user.uid && !*user.name)
         strcpy(user.home, "/root");
     BuildCommand command = {&step->words, &step->variables, step->folder, &user, &step->input};
-    Builder builder = {.allow = step->offline ? NULL : &source->allow,
+    Builder builder = {.allow = step->offline ? nullptr : &source->allow,
                        .limits = source->limits,
                        .log = source->log,
                        .commands = &command,

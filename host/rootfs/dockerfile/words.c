@@ -53,8 +53,8 @@ static void add_replaced(Buffer *out, const char *value, const char *pattern, co
 
 /* From just after the operator, which is one of # % and /. */
 static bool scan_pattern(Scan *scan, char sign, const char *value, Buffer *out) {
-    AUTO_BUFFER pattern = {0};
-    AUTO_BUFFER by = {0};
+    AUTO_BUFFER pattern = {};
+    AUTO_BUFFER by = {};
     bool doubled = *scan->at == sign;
     scan->at += doubled;
     if (!scan_until(scan, sign == '/' ? "/}" : "}", &pattern))
@@ -79,7 +79,7 @@ static bool scan_operator(Scan *scan, const char *name, const char *value, Buffe
     scan->at += colon + 1;
     if (strchr("#%/", sign))
         return scan_pattern(scan, sign, value ? value : "", out);
-    AUTO_BUFFER word = {0};
+    AUTO_BUFFER word = {};
     if (!scan_until(scan, "}", &word))
         return false;
     if (sign == '?' && !is_set)
@@ -135,8 +135,8 @@ static bool scan_until(Scan *scan, const char *stops, Buffer *out) {
 }
 
 char *expand(const Expander *expander, const char *text, Error *error) {
-    AUTO_BUFFER out = {0};
-    return scan_until(&(Scan){expander, text, 0, error}, "", &out) ? buffer_take(&out) : NULL;
+    AUTO_BUFFER out = {};
+    return scan_until(&(Scan){expander, text, 0, error}, "", &out) ? buffer_take(&out) : nullptr;
 }
 
 void split_words(const char *text, char escape, Strings *words) {

@@ -13,7 +13,7 @@ typedef struct {
 } Expander;
 
 /* Takes $NAME and ${NAME}, the latter also with :- - :+ + :? ? # ## % %% / and //. The caller
- * frees the text. NULL is an error. */
+ * frees the text. nullptr is an error. */
 char *expand(const Expander *expander, const char *text, Error *error);
 /* Cuts text into words, which keep their quotes. */
 void split_words(const char *text, char escape, Strings *words);

@@ -35,7 +35,7 @@ bool node_hash(const Node *node, Hasher *hasher, Error *error) {
         hasher_add_text(hasher, node->data);
     if (node->kind == ENTRY_FILE) {
         int fd = node_open(node, error);
-        AUTO_FCLOSE FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
+        AUTO_FCLOSE FILE *file = fd < 0 ? nullptr : fdopen(fd, "r");
         return file && (hasher_add_stream(hasher, file) || fail_errno(error, "%s", node->data));
     }
     AUTO_NODES children = node_children(node);

@@ -20,14 +20,15 @@ static bool check_word(const char *word, const char *what, Error *error) {
 }
 
 static bool download(const ImageSource *source, const char *folder, Error *error) {
-    AUTO_STRINGS argv = {0};
+    AUTO_STRINGS argv = {};
     strings_add(&argv, SCRIPTS "/download");
     strings_add_each(&argv, ARGV(folder, source->what, source->mirror ? source->mirror : "",
                                  source->keyring ? source->keyring : ""));
     strings_add_all(&argv, &source->packages);
     if (source->log)
         text_print(source->log, "downloading Debian %s\n", source->what);
-    return process_run(&(Program){.argv = (const char *const *)argv.items}, NULL, NULL, error) ||
+    return process_run(&(Program){.argv = (const char *const *)argv.items}, nullptr, nullptr,
+                       error) ||
            fail_within(error, "can't download Debian %s", source->what);
 }
 
@@ -36,13 +37,13 @@ static bool extract(MemTree *memtree, MemTree *packages, const char *folder, Err
     AUTO_FREE char *root = path_join(folder, "root");
     AUTO_FREE char *tars = path_join(folder, "tars");
     AUTO_CLOSE int list = open(tars, FOLDER_FLAGS);
-    AUTO_STRINGS names = {0};
-    if (!memtree_add_outside(memtree, root, "", NULL, NULL, error) ||
+    AUTO_STRINGS names = {};
+    if (!memtree_add_outside(memtree, root, "", nullptr, nullptr, error) ||
         !folder_list(list, &names, error))
         return false;
     for (size_t i = 0; i < names.count; i++) {
         AUTO_CLOSE int fd = openat(list, names.items[i], O_RDONLY | O_CLOEXEC);
-        if (!memtree_unpack(packages, fd, NULL, error) ||
+        if (!memtree_unpack(packages, fd, nullptr, error) ||
             !memtree_merge_children(memtree, memtree->root, packages->root, &NO_OVERRIDES, error))
             return fail_within(error, "%s", names.items[i]);
         node_clear(packages->root);
@@ -51,12 +52,12 @@ static bool extract(MemTree *memtree, MemTree *packages, const char *folder, Err
 }
 
 static bool extract_packages(Store *store, const ImageSource *source, Image *image, Error *error) {
-    AUTO_STAGING folder = {0};
+    AUTO_STAGING folder = {};
     AUTO_MEMTREE memtree = memtree_empty(store);
     AUTO_MEMTREE packages = memtree_empty(store);
     return staging_start(store, &folder, error) && download(source, folder.path, error) &&
            extract(&memtree, &packages, folder.path, error) &&
-           memtree_finalize(&memtree, NULL, image, error);
+           memtree_finalize(&memtree, nullptr, image, error);
 }
 
 static bool check_source(const ImageSource *source, Error *error) {
@@ -81,9 +82,9 @@ bool debian_build(Store *store, const ImageSource *source, Image *image, Error *
     uint64_t deadline = source_deadline(source);
     if (!source->fresh && image_cache_lookup(store, &cache_key, image))
         return true;
-    AUTO_IMAGE extracted = {0};
-    AUTO_MEMTREE memtree = {0};
-    AUTO_STRINGS argv = {0};
+    AUTO_IMAGE extracted = {};
+    AUTO_MEMTREE memtree = {};
+    AUTO_STRINGS argv = {};
     strings_add(&argv, "/bootstrap/install");
     BuildCommand command = {.argv = &argv};
     Builder builder = {.limits = source->limits, .commands = &command, .command_count = 1};
@@ -99,7 +100,7 @@ bool debian_build(Store *store, const ImageSource *source, Image *image, Error *
 
 bool debian_estimate(Store *store, const ImageSource *source, ImageEstimate *estimate,
                      Error *error) {
-    AUTO_IMAGE image = {0};
+    AUTO_IMAGE image = {};
     Digest cache_key = cache_key_of(source);
     estimate->ready = image_cache_lookup(store, &cache_key, &image);
     if (estimate->ready)

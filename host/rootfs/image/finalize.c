@@ -41,14 +41,14 @@ static bool link_if_same(LayerWriter *writer, const Node *node, int from, const 
 /* Two names of a file that has to be copied become two names of one copy. */
 static bool copy_file(LayerWriter *writer, const Node *node, Error *error) {
     int fd = node_open(node, error);
-    AUTO_FCLOSE FILE *data = fd < 0 ? NULL : fdopen(fd, "r");
+    AUTO_FCLOSE FILE *data = fd < 0 ? nullptr : fdopen(fd, "r");
     struct stat status;
     if (!data || fstat(fd, &status) < 0)
         return false;
     const uint64_t inode[] = {status.st_dev, status.st_ino};
     const char *path = writer->entry.path;
     const char *first =
-        status.st_nlink > 1 ? map_set_once(&writer->copied, inode, sizeof inode, path) : NULL;
+        status.st_nlink > 1 ? map_set_once(&writer->copied, inode, sizeof inode, path) : nullptr;
     if (first && link_if_same(writer, node, writer->staging.root, first, false))
         return true;
     if (!extractor_add(&writer->staging.extractor, &writer->entry, data, error))
@@ -129,17 +129,17 @@ static bool add_skeleton(MemTree *memtree, Error *error) {
         Node *old = node_child(memtree->root, mounted[i]);
         if (old)
             node_remove(old);
-        if (!memtree_make_folder(memtree, mounted[i], NULL, error))
+        if (!memtree_make_folder(memtree, mounted[i], nullptr, error))
             return false;
     }
     if (!node_child(memtree->root, "tmp")) {
-        Node *tmp = memtree_make_folder(memtree, "tmp", NULL, error);
+        Node *tmp = memtree_make_folder(memtree, "tmp", nullptr, error);
         if (!tmp)
             return false;
         tmp->mode = 01777;
     }
     const Node *etc = node_child(memtree->root, "etc");
-    const Node *hosts = etc ? node_child(etc, "hosts") : NULL;
+    const Node *hosts = etc ? node_child(etc, "hosts") : nullptr;
     return (etc && etc->kind != ENTRY_FOLDER) ||
            (hosts && (hosts->size || hosts->kind != ENTRY_FILE)) ||
            memtree_add_text(memtree, "etc/hosts", ETC_HOSTS, strlen(ETC_HOSTS), 0644, error);
@@ -173,7 +173,7 @@ static bool write_metadata(LayerWriter *writer, Error *error) {
     json_set_number(json, "size", (double)writer->size);
     json_set_number(json, "entries", (double)writer->entries);
     json_set_number(json, "owned_size", (double)writer->owned_size);
-    AUTO_BUFFER config = {0};
+    AUTO_BUFFER config = {};
     json_print_indented(&config, json);
     if (config.length > CONFIG_SIZE_MAX)
         return fail(error, "the image's variables take more than 4 MiB");

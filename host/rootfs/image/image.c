@@ -7,8 +7,8 @@
 #define OWNERS_SIZE_MAX GIB
 
 void image_config_copy(ImageConfig *to, const ImageConfig *from) {
-    *to = (ImageConfig){.workdir = from->workdir ? copy_text(from->workdir) : NULL,
-                        .user = from->user ? copy_text(from->user) : NULL,
+    *to = (ImageConfig){.workdir = from->workdir ? copy_text(from->workdir) : nullptr,
+                        .user = from->user ? copy_text(from->user) : nullptr,
                         .has_triggers = from->has_triggers};
     strings_add_all(&to->variables, &from->variables);
     strings_add_all(&to->shell, &from->shell);
@@ -19,13 +19,13 @@ void image_config_free(ImageConfig *config) {
     strings_free(&config->shell);
     free(config->workdir);
     free(config->user);
-    *config = (ImageConfig){0};
+    *config = (ImageConfig){};
 }
 
 void image_free(Image *image) {
     image_config_free(&image->config);
     buffer_free(&image->owners);
-    *image = (Image){0};
+    *image = (Image){};
 }
 
 bool layer_is_image(const Store *store, const Digest *layer) {
@@ -34,7 +34,7 @@ bool layer_is_image(const Store *store, const Digest *layer) {
 }
 
 bool image_open_layer(const Store *store, const Digest *layer, Image *image, Error *error) {
-    const char *damage = store_has_layer(store, layer) ? NULL : store_damage(store, layer);
+    const char *damage = store_has_layer(store, layer) ? nullptr : store_damage(store, layer);
     if (damage)
         return fail(error, "the image %.12s is damaged (%s); make it again", layer->hex, damage);
     return image_peek(store, layer, image, error);
@@ -66,7 +66,7 @@ bool image_cache_lookup(const Store *store, const Digest *cache_key, Image *imag
 }
 
 static bool find_by_digits(const Store *store, const char *digits, Digest *layer) {
-    AUTO_STRINGS all = {0};
+    AUTO_STRINGS all = {};
     size_t found = 0;
     if (digest_parse(digits, layer))
         return layer_is_image(store, layer);
@@ -79,7 +79,7 @@ static bool find_by_digits(const Store *store, const char *digits, Digest *layer
 bool image_find(const Store *store, const char *name, Digest *layer, Error *error) {
     if (image_name_find(store, name, layer) || find_by_digits(store, name, layer))
         return true;
-    AUTO_STRINGS names = {0};
+    AUTO_STRINGS names = {};
     Suggestion suggestion = {.word = name};
     if (!image_names(store, &names, error))
         return false;
@@ -97,7 +97,7 @@ bool image_open(const Store *store, const char *name, Image *image, Error *error
 
 /* With no layer, there are no links. */
 char *image_resolve(const Store *store, const Digest *layer, const char *path) {
-    AUTO_BUFFER done = {0};
+    AUTO_BUFFER done = {};
     AUTO_FREE char *left = copy_text(path);
     int links = 0;
     for (char *rest = left; rest;) {
@@ -121,5 +121,5 @@ char *image_resolve(const Store *store, const Digest *layer, const char *path) {
 
 char *image_path_from(const char *folder, const char *path) {
     AUTO_FREE char *whole = path_join(folder, path);
-    return image_resolve(NULL, NULL, whole);
+    return image_resolve(nullptr, nullptr, whole);
 }

@@ -10,8 +10,8 @@
 
 typedef struct {
     Strings variables; /* NAME=VALUE */
-    char *workdir;     /* absolute, or NULL */
-    char *user;        /* "NAME", "UID:GID" and the like, or NULL for root */
+    char *workdir;     /* absolute, or nullptr */
+    char *user;        /* "NAME", "UID:GID" and the like, or nullptr for root */
     Strings shell;     /* what runs a Dockerfile's commands; none for /bin/sh -c */
     bool has_triggers; /* ONBUILD, which no Dockerfile that starts from it can honour */
 } ImageConfig;

@@ -28,7 +28,7 @@ static void apply_whiteout(MemTree *memtree, const char *path) {
 static bool apply(const Unpacking *unpacking, Entry *entry, FILE *stream, Error *error) {
     if (unpacking->is_layer && starts_with(path_name(entry->path), WHITEOUT)) {
         apply_whiteout(unpacking->memtree, entry->path);
-        return tree_copy_data(stream, entry->size, NULL, error);
+        return tree_copy_data(stream, entry->size, nullptr, error);
     }
     return memtree_add(unpacking->memtree, entry, stream, error);
 }
@@ -73,15 +73,15 @@ static bool keep_other_owners(WalkEntry *visit, void *context) {
 
 static bool read_files(MemTree *files, const char *path, Error *error) {
     if (same_text(path, "-"))
-        return memtree_unpack(files, STDIN_FILENO, NULL, error);
+        return memtree_unpack(files, STDIN_FILENO, nullptr, error);
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0)
         return fail_errno(error, "can't read it");
     AUTO_FREE char *folder = path_join(path, ".");
     return S_ISDIR(status.st_mode)
-               ? memtree_add_outside(files, folder, "", keep_other_owners, NULL, error)
-               : memtree_unpack(files, fd, NULL, error);
+               ? memtree_add_outside(files, folder, "", keep_other_owners, nullptr, error)
+               : memtree_unpack(files, fd, nullptr, error);
 }
 
 static bool import_files(MemTree *files, Import *import, Image *image, Error *error) {

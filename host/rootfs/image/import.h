@@ -4,9 +4,9 @@
 #include "rootfs/image/memtree.h"
 
 typedef struct {
-    const char *choice; /* a name in an archive that holds several images; may be NULL */
-    char *name; /* set to the name that the archive gives it, or NULL; the caller frees it */
-    const Digest *cache_key; /* its cache key; may be NULL */
+    const char *choice; /* a name in an archive that holds several images; may be nullptr */
+    char *name; /* set to the name that the archive gives it, or nullptr; the caller frees it */
+    const Digest *cache_key; /* its cache key; may be nullptr */
 } Import;
 
 /* `path` is a tar archive, "-" for one on standard input, or a folder. Each may hold a root file

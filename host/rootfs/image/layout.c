@@ -48,7 +48,7 @@ cJSON *config_to_json(const ImageConfig *config) {
 
 Digest image_config_digest(const ImageConfig *config) {
     AUTO_JSON *json = config_to_json(config);
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     json_print(&text, json);
     return digest_of(text.data, text.length);
 }
@@ -56,8 +56,8 @@ Digest image_config_digest(const ImageConfig *config) {
 bool config_from_json(const cJSON *json, ImageConfig *config, Error *error) {
     if (json_number(json, "format", 0) != IMAGE_FORMAT)
         return fail(error, "the image is not of format %d, which this version reads", IMAGE_FORMAT);
-    ImageConfig read = {.workdir = (char *)json_text(json, "workdir", NULL),
-                        .user = (char *)json_text(json, "user", NULL),
+    ImageConfig read = {.workdir = (char *)json_text(json, "workdir", nullptr),
+                        .user = (char *)json_text(json, "user", nullptr),
                         .has_triggers = json_flag(json, "triggers")};
     image_config_copy(config, &read);
     JSON_EACH (item, json_get(json, "variables"))

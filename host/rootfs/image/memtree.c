@@ -3,8 +3,8 @@
 
 static Node *put_at(MemTree *memtree, const char *path, const Node *like, Error *error) {
     AUTO_FREE char *parent = path_parent(path);
-    Node *folder = memtree_make_folder(memtree, parent, NULL, error);
-    return folder ? memtree_put(memtree, folder, path_name(path), like, error) : NULL;
+    Node *folder = memtree_make_folder(memtree, parent, nullptr, error);
+    return folder ? memtree_put(memtree, folder, path_name(path), like, error) : nullptr;
 }
 
 void memtree_add_link_source(MemTree *memtree, const Digest *layer) {
@@ -19,7 +19,7 @@ char *memtree_scratch_path(MemTree *memtree, Error *error) {
     static uint64_t count;
     if (!memtree->staging.store &&
         !staging_start_strict(memtree->store, &memtree->staging, 0700, error))
-        return NULL;
+        return nullptr;
     return format_text("%s/%ju", memtree->staging.path, (uintmax_t)count++);
 }
 
@@ -67,7 +67,7 @@ static bool change_existing(MemTree *memtree, const Entry *entry, Error *error) 
 static bool add(MemTree *memtree, const Entry *entry, FILE *stream, Error *error) {
     Node like = node_of_entry(entry);
     if (entry_is_old(entry))
-        return tree_copy_data(stream, entry->size, NULL, error);
+        return tree_copy_data(stream, entry->size, nullptr, error);
     if (entry->kind == ENTRY_FOLDER)
         return put_at(memtree, entry->path, &like, error);
     if (entry->kind == ENTRY_FILE)
@@ -99,7 +99,7 @@ bool memtree_add_text(MemTree *memtree, const char *path, const char *text, size
         return fail(error, "%.100s…: the path is too long", path);
     struct stat status = {.st_mode = mode, .st_size = (off_t)length, .st_mtim = {FILE_TIME, 0}};
     entry_describe(&entry, ENTRY_FILE, path, &status);
-    AUTO_FCLOSE FILE *stream = length ? fmemopen((void *)text, length, "r") : NULL;
+    AUTO_FCLOSE FILE *stream = length ? fmemopen((void *)text, length, "r") : nullptr;
     return memtree_add(memtree, &entry, stream, error);
 }
 
@@ -117,7 +117,7 @@ static bool visit_outside(WalkEntry *visit, void *context, Error *error) {
     if (outside->choose && !outside->choose(visit, outside->context))
         return true;
     if (visit->entry.kind != ENTRY_FILE) {
-        AUTO_FCLOSE FILE *data = visit->entry.size ? walk_entry_open(visit, error) : NULL;
+        AUTO_FCLOSE FILE *data = visit->entry.size ? walk_entry_open(visit, error) : nullptr;
         return (data || !visit->entry.size) &&
                memtree_add(outside->memtree, &visit->entry, data, error);
     }
@@ -147,9 +147,9 @@ bool memtree_load(Store *store, const Image *image, MemTree *memtree, Error *err
     image_config_copy(&memtree->config, &image->config);
     memtree_add_link_source(memtree, &image->layer);
     AUTO_FREE char *layer = store_layer_path(store, &image->layer);
-    Outside outside = {memtree, layer, "", is_not_metadata, NULL, DATA_IN_LAYER};
+    Outside outside = {memtree, layer, "", is_not_metadata, nullptr, DATA_IN_LAYER};
     const Buffer *list = &image->owners;
-    AUTO_FCLOSE FILE *owners = list->length ? fmemopen(list->data, list->length, "r") : NULL;
+    AUTO_FCLOSE FILE *owners = list->length ? fmemopen(list->data, list->length, "r") : nullptr;
     return (tree_walk(AT_FDCWD, layer, "", visit_outside, &outside, error) &&
             (!list->length || memtree_add_all(memtree, owners, error))) ||
            fail_within(error, "the image %.12s", image->layer.hex);

@@ -28,7 +28,7 @@ typedef struct Node {
     char *data; /* a link's target, or the path on disk of a file's contents */
     DataPlace place;
     struct Node *parent;
-    Map *children; /* a name to its Node; NULL while there is none */
+    Map *children; /* a name to its Node; nullptr while there is none */
     uint32_t depth, path_length;
     uint32_t touched, cleared; /* layer_index when it was last written in, and emptied */
 } Node;
@@ -56,7 +56,7 @@ typedef struct {
 /* nodes.c: the tree. Paths may be absolute, and ".." stops at the root. */
 MemTree memtree_empty(Store *store);
 void memtree_free(MemTree *memtree);
-/* NULL if there is none. `follow` is for a link at the path's end. */
+/* nullptr if there is none. `follow` is for a link at the path's end. */
 Node *memtree_find(MemTree *memtree, const char *path, bool follow);
 /* Follows links, and makes what is missing with the owner of `like`, or root's. */
 Node *memtree_make_folder(MemTree *memtree, const char *path, const Node *like, Error *error);
@@ -83,7 +83,7 @@ bool memtree_add_text(MemTree *memtree, const char *path, const char *text, size
                       mode_t mode, Error *error);
 /* Says whether a walk takes what it has met, and may change its entry or skip a folder. */
 typedef bool (*Chooser)(WalkEntry *visit, void *context);
-/* Adds what is on disk at `path`, without reading it yet. Unless the chooser, which may be NULL,
+/* Adds what is on disk at `path`, without reading it yet. Unless the chooser, which may be nullptr,
  * says otherwise, it belongs to root. */
 bool memtree_add_outside(MemTree *memtree, const char *path, const char *as, Chooser choose,
                          void *context, Error *error);

@@ -1,9 +1,9 @@
 #include "rootfs/image/memtree.h"
 
 static Node *folder_at(MemTree *memtree, Node *node) {
-    AUTO_FREE char *path = node && node->kind == ENTRY_LINK ? node_path(node) : NULL;
+    AUTO_FREE char *path = node && node->kind == ENTRY_LINK ? node_path(node) : nullptr;
     node = path ? memtree_find(memtree, path, true) : node;
-    return node && node->kind == ENTRY_FOLDER ? node : NULL;
+    return node && node->kind == ENTRY_FOLDER ? node : nullptr;
 }
 
 bool memtree_merge(MemTree *memtree, Node *folder, const char *name, const Node *from,
@@ -13,7 +13,7 @@ bool memtree_merge(MemTree *memtree, Node *folder, const char *name, const Node 
     like.gid = overrides->gid < 0 ? like.gid : (uint32_t)overrides->gid;
     if (overrides->mode >= 0 && like.kind != ENTRY_LINK)
         like.mode = (uint32_t)overrides->mode & (like.kind == ENTRY_FILE ? 01777 : 07777);
-    Node *node = like.kind == ENTRY_FOLDER ? folder_at(memtree, old) : NULL;
+    Node *node = like.kind == ENTRY_FOLDER ? folder_at(memtree, old) : nullptr;
     if (old && !node && (old->kind == ENTRY_FOLDER || like.kind == ENTRY_FOLDER)) {
         AUTO_FREE char *path = node_path(old);
         return fail(error, "/%.200s is %sa folder, and what would replace it is%s", path,

@@ -79,7 +79,7 @@ bool image_name_remove(const Store *store, const char *name, Error *error) {
 }
 
 bool image_names(const Store *store, Strings *names, Error *error) {
-    AUTO_STRINGS links = {0};
+    AUTO_STRINGS links = {};
     if (!store_list(store, "images", &links, error))
         return false;
     for (size_t i = 0; i < links.count; i++) {
@@ -91,7 +91,7 @@ bool image_names(const Store *store, Strings *names, Error *error) {
 }
 
 bool image_layers(const Store *store, Strings *digests, Error *error) {
-    AUTO_STRINGS all = {0};
+    AUTO_STRINGS all = {};
     Digest layer;
     if (!store_list(store, "layers", &all, error))
         return false;

@@ -27,17 +27,17 @@ void memtree_free(MemTree *memtree) {
     free(memtree->root);
     image_config_free(&memtree->config);
     staging_discard(&memtree->staging);
-    *memtree = (MemTree){0};
+    *memtree = (MemTree){};
 }
 
 Node *node_child(const Node *folder, const char *name) {
-    return folder->children ? map_lookup(folder->children, name, strlen(name)) : NULL;
+    return folder->children ? map_lookup(folder->children, name, strlen(name)) : nullptr;
 }
 
 Nodes node_children(const Node *folder) {
     const Map *children = folder->children;
     if (!children)
-        return (Nodes){0};
+        return (Nodes){};
     AUTO_FREE size_t *sorted = map_sorted(children);
     Nodes nodes = {allocate(children->count, sizeof(void *)), children->count};
     for (size_t i = 0; i < nodes.count; i++)
@@ -54,7 +54,7 @@ uint64_t node_size(const Node *node, uint64_t block) {
 
 void nodes_free(Nodes *nodes) {
     free(nodes->items);
-    *nodes = (Nodes){0};
+    *nodes = (Nodes){};
 }
 
 char *node_path(const Node *node) {
@@ -85,7 +85,7 @@ void node_clear(Node *folder) {
         empty_node(folder->children->entries[i].value);
     map_free(folder->children);
     free(folder->children);
-    folder->children = NULL;
+    folder->children = nullptr;
 }
 
 static bool check_room(MemTree *memtree, const Node *node, Error *error) {
@@ -105,20 +105,20 @@ Node *memtree_put(MemTree *memtree, Node *folder, const char *name, const Node *
     Node made = *like;
     made.name = (char *)name;
     made.parent = folder;
-    made.children = NULL;
+    made.children = nullptr;
     made.depth = folder->depth + 1;
     made.path_length = folder->path_length + !!folder->parent + (uint32_t)strlen(name);
     made.cleared = 0;
     if (!check_room(memtree, &made, error))
-        return NULL;
+        return nullptr;
     /* Copied before the old node is freed, since `like` may be that node or lie beneath it. */
     made.name = copy_text(name);
-    made.data = like->data ? copy_text(like->data) : NULL;
+    made.data = like->data ? copy_text(like->data) : nullptr;
     Node *node = node_child(folder, made.name);
     if (node && node->kind == ENTRY_FOLDER && made.kind == ENTRY_FOLDER) {
         made.children = node->children;
         made.cleared = node->cleared;
-        node->children = NULL;
+        node->children = nullptr;
     }
     if (node) {
         empty_node(node);
@@ -146,7 +146,7 @@ void memtree_hide(const MemTree *memtree, Node *node) {
 
 typedef struct {
     MemTree *memtree;
-    const Node *make; /* what missing folders are to be like, or NULL */
+    const Node *make; /* what missing folders are to be like, or nullptr */
     int links;
     Error *error;
 } Search;
@@ -158,7 +158,7 @@ static Node *resolve(Search *search, Node *node, const char *path, bool follow) 
         const char *name = strsep(&rest, "/");
         Node *folder = node;
         if (folder->kind != ENTRY_FOLDER)
-            return fail_as(NULL, search->error, "\"%s\" is not a folder", folder->name);
+            return fail_as(nullptr, search->error, "\"%s\" is not a folder", folder->name);
         if (same_text(name, ".."))
             node = folder->parent ? folder->parent : folder;
         else if (*name && !same_text(name, "."))
@@ -168,7 +168,8 @@ static Node *resolve(Search *search, Node *node, const char *path, bool follow) 
         if (!node || node->kind != ENTRY_LINK || !(rest || follow))
             continue;
         if (++search->links > LINKS_MAX)
-            return fail_as(NULL, search->error, "it leads through more than %d links", LINKS_MAX);
+            return fail_as(nullptr, search->error, "it leads through more than %d links",
+                           LINKS_MAX);
         node = resolve(search, folder, node->data, true);
     }
     return node;

@@ -17,8 +17,8 @@ static bool read_config(const cJSON *json, ImageConfig *config, Error *error) {
         if (cJSON_IsString(item))
             strings_add(&config->shell, item->valuestring);
     const char *workdir = json_text(given, "WorkingDir", ""), *user = json_text(given, "User", "");
-    config->workdir = *workdir ? image_path_from("/", workdir) : NULL;
-    config->user = *user ? copy_text(user) : NULL;
+    config->workdir = *workdir ? image_path_from("/", workdir) : nullptr;
+    config->user = *user ? copy_text(user) : nullptr;
     config->has_triggers = json_first(json_get(given, "OnBuild"));
     return true;
 }
@@ -52,7 +52,7 @@ static bool apply_layers(MemTree *files, const OciImage *chosen, const cJSON *di
 }
 
 bool oci_import(MemTree *files, Import *import, Image *image, Error *error) {
-    AUTO(oci_image_free) OciImage chosen = {0};
+    AUTO(oci_image_free) OciImage chosen = {};
     AUTO_MEMTREE memtree = memtree_empty(files->store);
     if (!oci_choose(files, import, &chosen, error))
         return false;
@@ -64,7 +64,7 @@ bool oci_import(MemTree *files, Import *import, Image *image, Error *error) {
         return false;
     staging_discard(&files->staging);
     const char *workdir = memtree.config.workdir;
-    if (workdir && !memtree_make_folder(&memtree, workdir, NULL, error))
+    if (workdir && !memtree_make_folder(&memtree, workdir, nullptr, error))
         return fail_within(error, "its working folder");
     bool ok = memtree_finalize(&memtree, import->cache_key, image, error);
     for (size_t i = 0; ok && i < chosen.layers.count; i++)

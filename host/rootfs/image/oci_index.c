@@ -25,7 +25,7 @@ static char *digest_in_path(const char *path) {
     name += starts_with(name, SHA256_PREFIX) ? strlen(SHA256_PREFIX) : 0;
     bool has = strspn(name, "0123456789abcdef") == 64 &&
                (starts_with(path, "blobs/sha256/") || same_text(name + 64, ".json") || !name[64]);
-    return has ? format_text(SHA256_PREFIX "%.64s", name) : NULL;
+    return has ? format_text(SHA256_PREFIX "%.64s", name) : nullptr;
 }
 
 int oci_open(MemTree *files, const char *path, const char *unless, Error *error) {
@@ -43,13 +43,13 @@ int oci_open(MemTree *files, const char *path, const char *unless, Error *error)
 }
 
 cJSON *oci_read_json(MemTree *files, const char *path, Error *error) {
-    AUTO_CLOSE int fd = oci_open(files, path, NULL, error);
-    AUTO_BUFFER text = {0};
+    AUTO_CLOSE int fd = oci_open(files, path, nullptr, error);
+    AUTO_BUFFER text = {};
     if (fd < 0)
-        return NULL;
+        return nullptr;
     cJSON *json = file_read_descriptor(fd, OCI_JSON_MAX, &text, error)
                       ? json_parse(buffer_text(&text), text.length, error)
-                      : NULL;
+                      : nullptr;
     if (!json)
         error_add_context(error, "%.200s", path);
     return json;
@@ -60,7 +60,7 @@ static char *blob_path(const cJSON *descriptor, Error *error) {
     Digest digits;
     if (starts_with(digest, SHA256_PREFIX) && digest_parse(digest + strlen(SHA256_PREFIX), &digits))
         return format_text("blobs/sha256/%s", digits.hex);
-    return fail_as(NULL, error, "\"%.100s\" is not a SHA-256 digest", digest);
+    return fail_as(nullptr, error, "\"%.100s\" is not a SHA-256 digest", digest);
 }
 
 static bool fits_machine(const cJSON *descriptor) {
@@ -72,11 +72,11 @@ static bool fits_machine(const cJSON *descriptor) {
 static bool follow(MemTree *files, const cJSON *descriptor, int depth, OciImage *chosen,
                    Error *error) {
     AUTO_FREE char *path = blob_path(descriptor, error);
-    AUTO_JSON *manifest = path ? oci_read_json(files, path, error) : NULL;
+    AUTO_JSON *manifest = path ? oci_read_json(files, path, error) : nullptr;
     if (!manifest)
         return false;
     if (json_get(manifest, "manifests")) {
-        JSON_EACH (item, depth < INDEX_DEPTH_MAX ? json_get(manifest, "manifests") : NULL)
+        JSON_EACH (item, depth < INDEX_DEPTH_MAX ? json_get(manifest, "manifests") : nullptr)
             if (fits_machine(item))
                 return follow(files, item, depth + 1, chosen, error);
         return fail(error, "it has no image for linux/%s", oci_architecture());
@@ -96,7 +96,7 @@ static void add_names(const cJSON *item, Strings *names) {
         if (cJSON_IsString(tag))
             strings_take(names, image_name_plain(tag->valuestring));
     for (size_t i = 0; i < LENGTH(keys); i++) {
-        const char *name = json_text(json_get(item, "annotations"), keys[i], NULL);
+        const char *name = json_text(json_get(item, "annotations"), keys[i], nullptr);
         if (name)
             strings_take(names, image_name_plain(name));
     }
@@ -108,12 +108,12 @@ static const char *identity(const cJSON *item) {
 }
 
 static const cJSON *pick(const cJSON *items, Import *import, Error *error) {
-    AUTO_FREE char *wanted = import->choice ? image_name_plain(import->choice) : NULL;
-    AUTO_BUFFER known = {0};
-    const cJSON *picked = NULL;
+    AUTO_FREE char *wanted = import->choice ? image_name_plain(import->choice) : nullptr;
+    AUTO_BUFFER known = {};
+    const cJSON *picked = nullptr;
     bool several = false;
     JSON_EACH (item, items) {
-        AUTO_STRINGS names = {0};
+        AUTO_STRINGS names = {};
         add_names(item, &names);
         if (!fits_machine(item))
             continue;
@@ -132,7 +132,7 @@ static const cJSON *pick(const cJSON *items, Import *import, Error *error) {
     else if (!picked)
         error_set(error, "it has no image %s%sfor linux/%s%s", wanted ? wanted : "",
                   wanted ? " " : "", oci_architecture(), buffer_text(&known));
-    return several ? NULL : picked;
+    return several ? nullptr : picked;
 }
 
 static bool read_saved(const cJSON *item, OciImage *chosen) {
@@ -155,7 +155,7 @@ bool oci_choose(MemTree *files, Import *import, OciImage *chosen, Error *error) 
     bool saved = node_child(files->root, "manifest.json");
     AUTO_JSON *index = oci_read_json(files, saved ? "manifest.json" : "index.json", error);
     const cJSON *item =
-        index ? pick(saved ? index : json_get(index, "manifests"), import, error) : NULL;
+        index ? pick(saved ? index : json_get(index, "manifests"), import, error) : nullptr;
     return item && (saved ? read_saved(item, chosen) : follow(files, item, 0, chosen, error)) &&
            (chosen->layers.count <= OCI_LAYERS_MAX ||
             fail(error, "it has more than %d layers", OCI_LAYERS_MAX));

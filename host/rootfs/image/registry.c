@@ -57,9 +57,9 @@ static bool download(const Pull *pull, const char *folder, Error *error) {
     /* With no option, registries.conf decides. */
     Program skopeo = {.argv = ARGV("skopeo", "copy", "--quiet", "--remove-signatures",
                                    "--retry-times=2", source, target,
-                                   insecure ? "--src-tls-verify=false" : NULL)};
-    AUTO(process_result_free) ProcessResult result = {0};
-    if (!process_capture(&skopeo, NULL, pull->deadline, &result, error))
+                                   insecure ? "--src-tls-verify=false" : nullptr)};
+    AUTO(process_result_free) ProcessResult result = {};
+    if (!process_capture(&skopeo, nullptr, pull->deadline, &result, error))
         return fail_within(error, "a registry is read with skopeo, which must be installed");
     if (result.status && clock_now() >= pull->deadline)
         return fail(error, "the download took too long");
@@ -82,7 +82,7 @@ bool registry_pull(Store *store, const Pull *pull, Image *image, Error *error) {
     Staging *layout = &files.staging;
     bool pulled = staging_start_strict(store, layout, 0700, error) &&
                   download(pull, layout->path, error) &&
-                  memtree_add_outside(&files, layout->path, "", NULL, NULL, error) &&
+                  memtree_add_outside(&files, layout->path, "", nullptr, nullptr, error) &&
                   oci_import(&files, &import, image, error);
     free(import.name);
     return pulled || fail_within(error, "can't pull %s", pull->reference);

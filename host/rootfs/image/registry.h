@@ -7,7 +7,7 @@ typedef struct {
     const char *reference;
     bool insecure;     /* plain HTTP or any certificate; a registry on loopback needs no asking */
     uint64_t deadline; /* on clock_now's clock */
-    FILE *log;         /* may be NULL */
+    FILE *log;         /* may be nullptr */
 } Pull;
 
 bool registry_check_reference(const char *reference, Error *error);

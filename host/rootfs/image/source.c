@@ -13,7 +13,7 @@ static const char *find_swap(const Strings *swaps, const char *reference, bool i
         if (local && same_text(plain, wanted))
             return local + 1;
     }
-    return is_base ? strings_get_variable(swaps, "*") : NULL;
+    return is_base ? strings_get_variable(swaps, "*") : nullptr;
 }
 
 bool source_find(Store *store, const ImageSource *source, const char *reference, bool is_base,

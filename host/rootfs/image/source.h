@@ -15,17 +15,17 @@ typedef enum {
 typedef struct {
     ImageSourceKind kind;
     const char *what;    /* a name, a Dockerfile's path, a reference, an archive's path, a suite */
-    const char *context; /* NULL for the Dockerfile's folder */
-    const char *target;  /* the stage to build; NULL for the last */
+    const char *context; /* nullptr for the Dockerfile's folder */
+    const char *target;  /* the stage to build; nullptr for the last */
     Strings args;        /* NAME=VALUE */
     Strings swaps;       /* REFERENCE=LOCAL_NAME; the reference "*" stands for all others */
     Strings allow;       /* host patterns that RUN may reach */
     Strings packages;    /* of a suite, beyond the required ones and apt */
-    const char *mirror;  /* NULL for the one in this machine's apt sources */
-    const char *keyring; /* NULL for Debian's */
+    const char *mirror;  /* nullptr for the one in this machine's apt sources */
+    const char *keyring; /* nullptr for Debian's */
     Amounts limits;      /* of each RUN; TIME is for the whole build. 0 is the default. */
     bool fresh;          /* use no cached step, and pull again */
-    FILE *log;           /* takes progress and what commands print. With NULL, an error has the
+    FILE *log;           /* takes progress and what commands print. With nullptr, an error has the
                             last lines of the command that failed. */
 } ImageSource;
 
@@ -37,7 +37,7 @@ typedef struct {
 
 /* Finds the image for a reference such as a FROM's. In this order: its swap, the user's image of
  * that name, an earlier pull, a new pull. The swap "*" applies only if `is_base`. If `missing` is
- * not NULL, it is set in place of a pull. */
+ * not nullptr, it is set in place of a pull. */
 bool source_find(Store *store, const ImageSource *source, const char *reference, bool is_base,
                  uint64_t deadline, bool *missing, Image *image, Error *error);
 /* When all must be done, if it starts now. */

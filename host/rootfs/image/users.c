@@ -91,8 +91,8 @@ static bool read_if_there(MemTree *memtree, const char *path, Buffer *out, Error
 }
 
 bool memtree_find_user(MemTree *memtree, const char *wanted, ImageUser *user, Error *error) {
-    AUTO_BUFFER passwd = {0};
-    AUTO_BUFFER group = {0};
+    AUTO_BUFFER passwd = {};
+    AUTO_BUFFER group = {};
     return read_if_there(memtree, "etc/passwd", &passwd, error) &&
            read_if_there(memtree, "etc/group", &group, error) &&
            user_find(buffer_text(&passwd), buffer_text(&group), wanted, user, error);

@@ -14,7 +14,7 @@ typedef struct {
     bool has_group;                 /* a group was asked for */
 } ImageUser;
 
-/* `wanted` is USER or USER:GROUP, by names or numbers. NULL is root. */
+/* `wanted` is USER or USER:GROUP, by names or numbers. nullptr is root. */
 bool user_find(const char *passwd, const char *group, const char *wanted, ImageUser *user,
                Error *error); /* in the texts of those files */
 bool memtree_find_user(MemTree *memtree, const char *wanted, ImageUser *user, Error *error);

@@ -82,7 +82,7 @@ static bool extract_unpacked(FILE *stream, void *context, Error *error) {
     for (bool kept; (state = tree_read_entry(stream, &entry, error)) > 0;)
         if (!place(pass, &entry, &kept, error) ||
             !(kept ? extractor_add(&pass->staging->extractor, &entry, stream, error)
-                   : tree_copy_data(stream, entry.size, NULL, error)))
+                   : tree_copy_data(stream, entry.size, nullptr, error)))
             return false;
     return state == 0;
 }
@@ -102,7 +102,7 @@ static bool pass_over(Pass *pass, Error *error) {
         hasher_add(pass->hasher, buffer_text(part->text), part->text->length);
         return true;
     }
-    AUTO_FREE char *path = realpath(part->path, NULL);
+    AUTO_FREE char *path = realpath(part->path, nullptr);
     if (!path)
         return fail_errno(error, "%s", part->path);
     if (part->kind == FIXTURE_FILE || (part->kind == FIXTURE_ARCHIVE && !pass->staging))
@@ -132,7 +132,7 @@ bool fixture_layer(Store *store, const FixturePart *parts, size_t count, Digest 
     Digest cache_key = hasher_finish(&hasher);
     if (store_cache_lookup(store, &cache_key, layer))
         return true;
-    AUTO_STAGING staging = {0};
+    AUTO_STAGING staging = {};
     if (!staging_start(store, &staging, error))
         return false;
     for (const FixturePart *part = parts; part < parts + count; part++)

@@ -25,12 +25,12 @@ static const char *const repo_variables[] = {
     "GIT_INDEX_FILE=",   "GIT_OBJECT_DIRECTORY=",
     "GIT_NAMESPACE=",    "GIT_COMMON_DIR=",
     "GIT_SHALLOW_FILE=", "GIT_ALTERNATE_OBJECT_DIRECTORIES=",
-    "LC_ALL=",           NULL};
+    "LC_ALL=",           nullptr};
 
 bool git_run(GitMode mode, const char *folder, const char *const *arguments, const Buffer *input,
              Buffer *output, Error *error) {
-    AUTO_STRINGS argv = {0};
-    AUTO_STRINGS variables = {0};
+    AUTO_STRINGS argv = {};
+    AUTO_STRINGS variables = {};
     strings_add_each(&argv, ARGV("git", "-C", folder, "--no-replace-objects", "--no-optional-locks",
                                  "-c", "gc.auto=0", "-c", "maintenance.auto=false", "-c",
                                  "core.fsmonitor=false"));
@@ -51,7 +51,7 @@ bool git_run(GitMode mode, const char *folder, const char *const *arguments, con
 }
 
 bool git_plain(const char *folder, const char *const *arguments, Buffer *output, Error *error) {
-    return git_run(GIT_PLAIN, folder, arguments, NULL, output, error);
+    return git_run(GIT_PLAIN, folder, arguments, nullptr, output, error);
 }
 
 bool git_init(const char *folder, const char *branch, bool sha256, const char *settings,
@@ -61,7 +61,7 @@ bool git_init(const char *folder, const char *branch, bool sha256, const char *s
         !git_plain(folder,
                    ARGV("init", "--quiet", "--template=", "--initial-branch", branch,
                         "--object-format", sha256 ? "sha256" : "sha1"),
-                   NULL, error))
+                   nullptr, error))
         return false;
     AUTO_CLOSE int config = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
     return dprintf(config, SANDBOX_SETTINGS "%s", settings) > 0 || fail_errno(error, "%s", path);

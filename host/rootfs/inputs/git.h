@@ -8,7 +8,7 @@ typedef enum {
     GIT_PLAIN,   /* with no configuration and a fixed author and date: the same for everyone */
 } GitMode;
 
-/* Runs git in `folder`. `input` and `output` may be NULL; a final newline is dropped. */
+/* Runs git in `folder`. `input` and `output` may be nullptr; a final newline is dropped. */
 bool git_run(GitMode mode, const char *folder, const char *const *arguments, const Buffer *input,
              Buffer *output, Error *error);
 /* git_run with GIT_PLAIN and no input. */

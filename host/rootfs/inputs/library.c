@@ -10,12 +10,12 @@ char *user_config_folder(void) {
     const char *config = getenv("XDG_CONFIG_HOME"), *home = getenv("HOME");
     if (config && *config == '/')
         return path_join(config, "trialbox");
-    return home && *home == '/' ? path_join(home, ".config/trialbox") : NULL;
+    return home && *home == '/' ? path_join(home, ".config/trialbox") : nullptr;
 }
 
 cJSON *library_load(Error *error) {
     AUTO_FREE char *folder = user_config_folder();
-    AUTO_FREE char *path = folder ? path_join(folder, "library.json") : NULL;
+    AUTO_FREE char *path = folder ? path_join(folder, "library.json") : nullptr;
     if (!path || access(path, F_OK) < 0)
         return cJSON_CreateObject();
     cJSON *library = json_read_file(path, 16 * MIB, error);

@@ -55,9 +55,9 @@ static bool is_commit_id(const char *ref) {
 
 static bool find_commit(RepoPin *pin, const char *ref) {
     AUTO_FREE char *wanted = format_text("%s^{commit}", ref);
-    AUTO_BUFFER found = {0};
+    AUTO_BUFFER found = {};
     if (!git_run(GIT_AS_USER, pin->folder,
-                 ARGV("--git-dir=.", "rev-parse", "--verify", "--end-of-options", wanted), NULL,
+                 ARGV("--git-dir=.", "rev-parse", "--verify", "--end-of-options", wanted), nullptr,
                  &found, IGNORED) ||
         !is_commit_id(buffer_text(&found)))
         return false;
@@ -66,10 +66,11 @@ static bool find_commit(RepoPin *pin, const char *ref) {
 }
 
 static bool fail_no_ref(const RepoPin *pin, const char *ref, Error *error) {
-    AUTO_BUFFER names = {0};
+    AUTO_BUFFER names = {};
     Suggestion suggestion = {.word = ref};
     git_run(GIT_AS_USER, pin->folder,
-            ARGV("--git-dir=.", "for-each-ref", "--format=%(refname:short)"), NULL, &names, error);
+            ARGV("--git-dir=.", "for-each-ref", "--format=%(refname:short)"), nullptr, &names,
+            error);
     for (char *rest = names.data; rest;)
         suggestion_consider(&suggestion, strsep(&rest, "\n"));
     if (same_text(ref, "HEAD"))
@@ -80,11 +81,11 @@ static bool fail_no_ref(const RepoPin *pin, const char *ref, Error *error) {
 
 static bool has_uncommitted_work(const RepoPin *pin, const char *ref) {
     RepoPin head = *pin;
-    AUTO_BUFFER changes = {0};
+    AUTO_BUFFER changes = {};
     return !same_text(pin->folder, pin->origin) &&
            (same_text(ref, "HEAD") ||
             (find_commit(&head, "HEAD") && same_text(head.commit, pin->commit))) &&
-           git_run(GIT_AS_USER, pin->origin, ARGV("status", "--porcelain", "--no-renames"), NULL,
+           git_run(GIT_AS_USER, pin->origin, ARGV("status", "--porcelain", "--no-renames"), nullptr,
                    &changes, IGNORED) &&
            changes.length;
 }
@@ -94,9 +95,9 @@ static bool resolve_local(RepoPin *pin, const char *ref, Error *error) {
     struct stat status;
     bool roots = stat(pin->origin, &status) == 0 && status.st_uid == 0;
     AUTO_FREE char *safe = format_text("safe.directory=%s", roots ? pin->origin : "/nonexistent");
-    AUTO_BUFFER answer = {0};
+    AUTO_BUFFER answer = {};
     if (!git_run(GIT_AS_USER, pin->origin,
-                 ARGV("-c", safe, "rev-parse", "--absolute-git-dir", "--show-prefix"), NULL,
+                 ARGV("-c", safe, "rev-parse", "--absolute-git-dir", "--show-prefix"), nullptr,
                  &answer, error))
         return false;
     char *prefix = answer.data;
@@ -116,7 +117,7 @@ static bool fetch(const RepoPin *pin, const char *first, const char *second, Err
                    ARGV("--git-dir=.", "fetch", "--quiet", "--prune", "--no-tags",
                         "--update-shallow", "--no-write-fetch-head", "--no-recurse-submodules",
                         "--", pin->origin, first, second),
-                   NULL, NULL, error);
+                   nullptr, nullptr, error);
 }
 
 /* The mirror keeps no remote, so a password in the URL is never written down. */
@@ -135,7 +136,7 @@ static bool resolve_remote(Store *store, RepoPin *pin, const char *ref, Error *e
     if (!git_plain(
             pin->folder,
             ARGV("init", "--quiet", "--bare", "--template=", "--initial-branch=trialbox/none"),
-            NULL, error) ||
+            nullptr, error) ||
         !fetch(pin, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", error))
         return false;
     bool of_head = starts_with(ref, "HEAD") && strchr("~^", ref[4]);
@@ -144,7 +145,7 @@ static bool resolve_remote(Store *store, RepoPin *pin, const char *ref, Error *e
     /* HEAD, a ref such as refs/pull/1/head, or a commit on no branch. */
     AUTO_FREE char *refspec = format_text("+%s:refs/asked", of_head ? "HEAD" : ref);
     AUTO_FREE char *asked = format_text("refs/asked%s", of_head ? ref + 4 : "");
-    return (fetch(pin, refspec, NULL, error) && find_commit(pin, asked)) ||
+    return (fetch(pin, refspec, nullptr, error) && find_commit(pin, asked)) ||
            fail_no_ref(pin, ref, error);
 }
 
@@ -155,7 +156,7 @@ static bool resolve(Store *store, const char *url, const char *ref, const char *
         return resolve_remote(store, pin, ref ? ref : "HEAD", error);
     }
     AUTO_FREE char *path = path_join(base, url);
-    if (!(pin->origin = realpath(path, NULL)))
+    if (!(pin->origin = realpath(path, nullptr)))
         return fail(error, "%s", strerror(errno));
     return resolve_local(pin, ref ? ref : "HEAD", error);
 }
@@ -163,7 +164,7 @@ static bool resolve(Store *store, const char *url, const char *ref, const char *
 bool repo_resolve(Store *store, const Repo *repo, const char *base, RepoPin *pin, Error *error) {
     AUTO_FREE char *path = path_join(base, repo->url);
     AUTO_FREE char *shown = url_without_secret(repo->url);
-    AUTO_JSON *library = NULL;
+    AUTO_JSON *library = nullptr;
     const char *url = repo->url, *ref = repo->ref;
     if (library_name_is_valid(url)) {
         if (!(library = library_load(error)))
@@ -171,7 +172,7 @@ bool repo_resolve(Store *store, const Repo *repo, const char *base, RepoPin *pin
         const cJSON *entry = json_get(library, url);
         AUTO_FREE char *git_folder = path_join(path, ".git");
         if (entry && access(git_folder, F_OK) == 0) {
-            AUTO_FREE char *here = realpath(path, NULL);
+            AUTO_FREE char *here = realpath(path, nullptr);
             if (!here || !same_text(here, json_text(entry, "url", "")))
                 return fail(error,
                             "\"%s\" is both in your library and a repo here; write \"./%s\" "
@@ -182,7 +183,7 @@ bool repo_resolve(Store *store, const Repo *repo, const char *base, RepoPin *pin
             return fail(error, "\"%s\" is neither a folder nor in your library%s", url,
                         library_suggest(library, url).text);
         url = json_text(entry, "url", url);
-        ref = ref ? ref : json_text(entry, "ref", NULL);
+        ref = ref ? ref : json_text(entry, "ref", nullptr);
     }
     return resolve(store, url, ref, base, pin, error) || fail_within(error, "%s", shown);
 }
@@ -190,5 +191,5 @@ bool repo_resolve(Store *store, const Repo *repo, const char *base, RepoPin *pin
 void repo_pin_free(RepoPin *pin) {
     free(pin->origin);
     free(pin->folder);
-    *pin = (RepoPin){0};
+    *pin = (RepoPin){};
 }

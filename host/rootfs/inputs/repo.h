@@ -7,7 +7,7 @@
 
 typedef struct {
     char *url; /* a URL, a path or a name in the library */
-    char *ref; /* NULL for the library's choice, or else HEAD */
+    char *ref; /* nullptr for the library's choice, or else HEAD */
     char *at;  /* where it goes in the layer; "" for the top */
     bool history;
     Filter filter; /* a filtered repo gets one new commit in place of its history */

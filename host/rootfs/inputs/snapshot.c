@@ -21,7 +21,7 @@ typedef struct {
 } Checkout;
 
 static bool git(const char *folder, const char *const *arguments, Error *error) {
-    return git_plain(folder, arguments, NULL, error);
+    return git_plain(folder, arguments, nullptr, error);
 }
 
 /* A fetch sends exactly what the commit reaches, whatever else its origin holds. */
@@ -40,7 +40,7 @@ static bool check_out(const RepoPin *pin, const char *folder, bool history, Erro
 }
 
 static char *resolve_relative_url(const char *origin, const char *url) {
-    AUTO_BUFFER base = {0};
+    AUTO_BUFFER base = {};
     buffer_add_text(&base, origin);
     for (; starts_with(url, "./") || starts_with(url, "../"); url = strchr(url, '/') + 1) {
         while (base.length && base.data[base.length - 1] == '/')
@@ -53,7 +53,7 @@ static char *resolve_relative_url(const char *origin, const char *url) {
     return format_text("%s%s%s", base.data, slash ? "/" : "", url);
 }
 
-/* The URL that .gitmodules gives for a path, or NULL. `modules` are pairs of KEY\nVALUE\0. */
+/* The URL that .gitmodules gives for a path, or nullptr. `modules` are pairs of KEY\nVALUE\0. */
 static const char *find_module_url(const Buffer *modules, const char *path) {
     const char *end = buffer_text(modules) + modules->length;
     for (const char *pair = buffer_text(modules); pair < end; pair += strlen(pair) + 1) {
@@ -66,17 +66,17 @@ static const char *find_module_url(const Buffer *modules, const char *path) {
                 return pair + strlen(key);
         break;
     }
-    return NULL;
+    return nullptr;
 }
 
 /* As in git, a relative URL starts from where a local repo was cloned from, if it was. */
 static char *resolve_module_url(const RepoPin *parent, const char *url) {
-    AUTO_BUFFER upstream = {0};
+    AUTO_BUFFER upstream = {};
     if (*url != '.')
         return copy_text(url);
     if (parent->local)
         git_run(GIT_AS_USER, parent->folder, ARGV("--git-dir=.", "config", "remote.origin.url"),
-                NULL, &upstream, IGNORED);
+                nullptr, &upstream, IGNORED);
     return resolve_relative_url(upstream.length ? upstream.data : parent->origin, url);
 }
 
@@ -101,8 +101,8 @@ static bool check_out_all(Checkout *checkout, const RepoPin *pin, const char *fo
     if (depth > SUBMODULE_DEPTH_MAX)
         return fail(error, "submodules are nested more than %d deep", SUBMODULE_DEPTH_MAX);
     AUTO_FREE char *modules_path = path_join(folder, ".gitmodules");
-    AUTO_BUFFER modules = {0};
-    AUTO_BUFFER files = {0};
+    AUTO_BUFFER modules = {};
+    AUTO_BUFFER files = {};
     strings_add(&checkout->repos, folder);
     if (!check_out(pin, folder, checkout->history, error))
         return false;
@@ -115,12 +115,12 @@ static bool check_out_all(Checkout *checkout, const RepoPin *pin, const char *fo
     /* Each is MODE COMMIT STAGE\tPATH. */
     for (size_t at = 0; at < files.length; at += strlen(files.data + at) + 1) {
         const char *line = files.data + at, *path = strchrnul(line, '\t') + 1;
-        const char *url = starts_with(line, "160000 ") ? find_module_url(&modules, path) : NULL;
+        const char *url = starts_with(line, "160000 ") ? find_module_url(&modules, path) : nullptr;
         if (!url)
             continue;
         AUTO_FREE char *commit = format_text("%.*s", (int)strcspn(line + 7, " "), line + 7);
         AUTO_FREE char *inner = path_join(folder, path);
-        AUTO(repo_pin_free) RepoPin inner_pin = {0};
+        AUTO(repo_pin_free) RepoPin inner_pin = {};
         if (!resolve_submodule(checkout->store, pin, path, url, commit, &inner_pin, error) ||
             !check_out_all(checkout, &inner_pin, inner, depth + 1, error))
             return fail_within(error, "submodule %s", path);
@@ -207,7 +207,7 @@ bool repo_snapshot(Store *store, const Repo *repo, const RepoPin *pin, Digest *l
     Digest cache_key = repo_identity(repo, pin);
     if (store_cache_lookup(store, &cache_key, layer))
         return true;
-    AUTO_STAGING staging = {0};
+    AUTO_STAGING staging = {};
     if (!staging_start(store, &staging, error))
         return false;
     bool whole = filter_is_empty(&repo->filter);

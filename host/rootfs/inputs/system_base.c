@@ -67,7 +67,7 @@ static bool fill_system(Staging *staging, const glob_t *found, Error *error) {
 }
 
 static void hash_status(Hasher *hasher, const char *path) {
-    struct stat status = {0};
+    struct stat status = {};
     lstat(path, &status);
     hasher_add_text(hasher, path);
     hasher_add_number(hasher, status.st_ino);
@@ -82,15 +82,15 @@ static bool finalize(Staging *staging, const Digest *cache_key, Digest *layer, E
 /* The cache key covers the status of each allowed path and of the package database, but not what
  * the folders hold: walking them would take longer than all the rest of starting a run. */
 bool base_add_system(Store *store, Layers *layers, Error *error) {
-    AUTO(globfree) glob_t found = {0};
+    AUTO(globfree) glob_t found = {};
     Hasher hasher = hasher_of("system " CACHE_VERSION);
     hash_status(&hasher, "/var/lib/dpkg/status");
     for (size_t i = 0; i < LENGTH(allowed); i++)
-        glob(allowed[i], found.gl_pathc ? GLOB_APPEND : 0, NULL, &found);
+        glob(allowed[i], found.gl_pathc ? GLOB_APPEND : 0, nullptr, &found);
     for (size_t i = 0; i < found.gl_pathc; i++)
         hash_status(&hasher, found.gl_pathv[i]);
     Digest cache_key = hasher_finish(&hasher), layer;
-    AUTO_STAGING staging = {0};
+    AUTO_STAGING staging = {};
     if (!store_cache_lookup(store, &cache_key, &layer) &&
         !(staging_start(store, &staging, error) && fill_system(&staging, &found, error) &&
           finalize(&staging, &cache_key, &layer, error)))
@@ -101,7 +101,7 @@ bool base_add_system(Store *store, Layers *layers, Error *error) {
 
 bool base_add_folders(Store *store, const char *workdir, const Strings *shared, Layers *layers,
                       Error *error) {
-    AUTO_STRINGS paths = {0};
+    AUTO_STRINGS paths = {};
     strings_add_each(&paths, ARGV(HOME_PATH, OWN_PATH, workdir));
     for (size_t i = 0; i < shared->count; i++)
         strings_take(&paths, format_text("/shared/%s", shared->items[i]));
@@ -110,7 +110,7 @@ bool base_add_folders(Store *store, const char *workdir, const Strings *shared, 
         hasher_add_text(&hasher, paths.items[i]);
     Digest cache_key = hasher_finish(&hasher), layer;
     if (!store_cache_lookup(store, &cache_key, &layer)) {
-        AUTO_STAGING staging = {0};
+        AUTO_STAGING staging = {};
         bool ok = staging_start(store, &staging, error);
         for (size_t i = 0; ok && i < paths.count; i++)
             ok = staging_add_folder(&staging, paths.items[i] + 1, 0755, error);
@@ -124,7 +124,7 @@ bool base_add_folders(Store *store, const char *workdir, const Strings *shared, 
 bool base_add_verify_link(Store *store, Layers *layers, Error *error) {
     static const char name[] = "verify link " CACHE_VERSION;
     Digest cache_key = digest_of(name, sizeof name), layer;
-    AUTO_STAGING staging = {0};
+    AUTO_STAGING staging = {};
     if (!store_cache_lookup(store, &cache_key, &layer) &&
         !(staging_start(store, &staging, error) &&
           staging_add_link(&staging, "verify", OWN_PATH VERIFY_PATH, error) &&

@@ -32,7 +32,7 @@ typedef struct {
  * what anyone may read counts, as only that is of use to a trial. */
 static void hash_folder(Hasher *hasher, int parent, const char *path, int depth) {
     AUTO_CLOSE int folder = openat(parent, path, FOLDER_FLAGS);
-    AUTO_STRINGS names = {0};
+    AUTO_STRINGS names = {};
     struct stat status;
     if (folder < 0 || fstat(folder, &status) < 0 || (~status.st_mode & (S_IROTH | S_IXOTH)) ||
         !folder_list(folder, &names, IGNORED))
@@ -58,7 +58,7 @@ static void hash_folder(Hasher *hasher, int parent, const char *path, int depth)
 
 static bool hash_part(size_t index, void *parts) {
     Part *part = (Part *)parts + index;
-    AUTO_BUFFER database = {0};
+    AUTO_BUFFER database = {};
     Hasher hasher = hasher_of(part->path);
     if (part->depth)
         hash_folder(&hasher, AT_FDCWD, part->path, part->depth);
@@ -69,11 +69,11 @@ static bool hash_part(size_t index, void *parts) {
 }
 
 Digest system_fingerprint(void) {
-    AUTO_FREE Part *parts = NULL;
+    AUTO_FREE Part *parts = nullptr;
     size_t count = 0;
     for (size_t i = 0; i < LENGTH(places); i++) {
-        AUTO(globfree) glob_t found = {0};
-        glob(places[i].pattern, 0, NULL, &found);
+        AUTO(globfree) glob_t found = {};
+        glob(places[i].pattern, 0, nullptr, &found);
         for (size_t n = 0; n < found.gl_pathc; n++)
             *APPEND(parts, count) =
                 (Part){.path = copy_text(found.gl_pathv[n]), .depth = places[i].depth};

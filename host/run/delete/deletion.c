@@ -41,10 +41,10 @@ static void report_error(Deletion *deletion, const Error *error) {
 }
 
 static bool check_holds_no_other(const Deletion *deletion, const RunFolder *folder, Error *error) {
-    JSON_EACH (root, map_get(&deletion->ancestors, folder->path) ? deletion->roots : NULL) {
+    JSON_EACH (root, map_get(&deletion->ancestors, folder->path) ? deletion->roots : nullptr) {
         JSON_EACH (other, json_get(root, "folders")) {
             const char *inner =
-                cJSON_IsString(other) ? path_within(other->valuestring, folder->path) : NULL;
+                cJSON_IsString(other) ? path_within(other->valuestring, folder->path) : nullptr;
             if (inner && *inner && folder_holds_run(other->valuestring, root->string))
                 return fail(error, "%s holds another run, %s; remove or move that first",
                             folder->path, inner);
@@ -110,7 +110,7 @@ static bool drop_missing(Deletion *deletion, const char *path, Error *error) {
     AUTO_FREE char *absolute = path_resolve(path);
     bool known = false;
     JSON_EACH (root, deletion->roots) {
-        AUTO_STRINGS folders = {0};
+        AUTO_STRINGS folders = {};
         if (!json_has_text(json_get(root, "folders"), absolute))
             continue;
         if (!root_find_folders(&deletion->siblings, root, &folders, error))
@@ -125,15 +125,15 @@ static bool drop_missing(Deletion *deletion, const char *path, Error *error) {
 
 /* If the gc root lists another folder that still holds the run, the store's entries stay. */
 static bool remove_named(Deletion *deletion, const char *path, Error *error) {
-    AUTO_RUN_FOLDER folder = {0};
+    AUTO_RUN_FOLDER folder = {};
     if (access(path, F_OK) < 0 && errno == ENOENT)
         return drop_missing(deletion, path, error);
     if (!run_folder_open(path, &folder, error))
         return false;
     const char *id = lock_id(folder.recorded);
     const cJSON **known = map_lookup(&deletion->by_id, id, strlen(id));
-    const cJSON *root = known ? *known : NULL;
-    const char *copy = NULL;
+    const cJSON *root = known ? *known : nullptr;
+    const char *copy = nullptr;
     JSON_EACH (other, json_get(root, "folders"))
         if (cJSON_IsString(other) && !same_text(other->valuestring, folder.path) &&
             folder_holds_run(other->valuestring, id))
@@ -156,7 +156,7 @@ void deletion_add_folder(Deletion *deletion, const char *path) {
 /* Removes each of the run's folders that has not changed since `before`, and the gc root too if
  * none is left. */
 static bool remove_recorded(Deletion *deletion, const cJSON *root, double before, Error *error) {
-    AUTO_STRINGS folders = {0};
+    AUTO_STRINGS folders = {};
     if (!root_find_folders(&deletion->siblings, root, &folders, error))
         return false;
     if (!folders.count && json_number(root, "time", 0) + 1 <= before)
@@ -168,7 +168,7 @@ static bool remove_recorded(Deletion *deletion, const cJSON *root, double before
                    root_first_folder(root));
     size_t removed = 0;
     for (size_t i = 0; i < folders.count; i++) {
-        AUTO_RUN_FOLDER folder = {0};
+        AUTO_RUN_FOLDER folder = {};
         if (!run_folder_open(folders.items[i], &folder, error))
             return false;
         if (run_folder_time(&folder) >= before)
@@ -193,10 +193,10 @@ static int compare_places(const void *left, const void *right) {
     return strcmp(b ? b : "", a ? a : "");
 }
 
-/* Removes the runs of the experiment in `file`, or of any if that is NULL. They go in reverse order
- * of their paths, so that a run inside another's folder is removed first. */
+/* Removes the runs of the experiment in `file`, or of any if that is nullptr. They go in reverse
+ * order of their paths, so that a run inside another's folder is removed first. */
 static void remove_each(Deletion *deletion, const char *file, double before) {
-    AUTO_FREE const cJSON **chosen = NULL;
+    AUTO_FREE const cJSON **chosen = nullptr;
     size_t count = 0;
     JSON_EACH (root, deletion->roots)
         if (!file || same_text(file, json_text(root, "file", "")))
@@ -217,8 +217,9 @@ static void remove_each(Deletion *deletion, const char *file, double before) {
 
 static bool find_experiment(const Deletion *deletion, const char *wanted, Strings *files,
                             Error *error) {
-    AUTO_JSON *checked =
-        deletion->store.path ? store_read_roots(&deletion->store, EXPERIMENT_ROOTS, error) : NULL;
+    AUTO_JSON *checked = deletion->store.path
+                             ? store_read_roots(&deletion->store, EXPERIMENT_ROOTS, error)
+                             : nullptr;
     AUTO_FREE char *path = path_resolve(wanted);
     Suggestion suggestion = {.word = wanted};
     for (int i = 0; i < 2; i++) {
@@ -238,7 +239,7 @@ static bool find_experiment(const Deletion *deletion, const char *wanted, String
 }
 
 void deletion_add_experiment(Deletion *deletion, const char *wanted) {
-    AUTO_STRINGS files = {0};
+    AUTO_STRINGS files = {};
     Error error;
     if (!find_experiment(deletion, wanted, &files, &error)) {
         report_error(deletion, &error);
@@ -251,7 +252,7 @@ void deletion_add_experiment(Deletion *deletion, const char *wanted) {
 void deletion_add_expired(Deletion *deletion, uint64_t age) {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
-    remove_each(deletion, NULL,
+    remove_each(deletion, nullptr,
                 (double)now.tv_sec + (double)now.tv_nsec / 1e9 - (double)age / SECOND);
 }
 

@@ -5,14 +5,14 @@
 #include "util/files.h"
 
 bool folder_holds_run(const char *path, const char *id) {
-    AUTO_RUN_FOLDER folder = {0};
+    AUTO_RUN_FOLDER folder = {};
     return run_folder_open(path, &folder, IGNORED) && same_text(lock_id(folder.recorded), id);
 }
 
 /* Finds a run that was renamed. Each parent is read once. */
 static const char *find_beside(StringMap *siblings, const char *missing, const char *id) {
     AUTO_FREE char *parent = path_parent(missing);
-    AUTO_STRINGS names = {0};
+    AUTO_STRINGS names = {};
     if (!map_get(siblings, parent)) {
         AUTO_CLOSE int fd = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
         folder_list(fd, &names, IGNORED);
@@ -20,12 +20,12 @@ static const char *find_beside(StringMap *siblings, const char *missing, const c
     }
     for (size_t i = 0; i < names.count; i++) {
         AUTO_FREE char *path = path_join(parent, names.items[i]);
-        AUTO_RUN_FOLDER folder = {0};
+        AUTO_RUN_FOLDER folder = {};
         if (run_folder_open(path, &folder, IGNORED))
             map_set(siblings, lock_id(folder.recorded), folder.path);
     }
     const char *found = map_get(siblings, id);
-    return found && folder_holds_run(found, id) ? found : NULL;
+    return found && folder_holds_run(found, id) ? found : nullptr;
 }
 
 bool root_find_folders(StringMap *siblings, const cJSON *root, Strings *folders, Error *error) {
@@ -39,7 +39,7 @@ bool root_find_folders(StringMap *siblings, const cJSON *root, Strings *folders,
     }
     JSON_EACH (folder, json_get(root, "folders")) {
         const char *found = folders->count || !cJSON_IsString(folder)
-                                ? NULL
+                                ? nullptr
                                 : find_beside(siblings, folder->valuestring, root->string);
         if (found)
             strings_add(folders, found);
@@ -49,11 +49,11 @@ bool root_find_folders(StringMap *siblings, const cJSON *root, Strings *folders,
 
 const char *root_first_folder(const cJSON *root) {
     const cJSON *folder = json_first(json_get(root, "folders"));
-    return cJSON_IsString(folder) ? folder->valuestring : NULL;
+    return cJSON_IsString(folder) ? folder->valuestring : nullptr;
 }
 
 char *path_resolve(const char *path) {
-    char *found = realpath(path, NULL);
+    char *found = realpath(path, nullptr);
     AUTO_FREE char *clean = copy_text(path);
     for (size_t end = strlen(clean); end > 1 && clean[end - 1] == '/';)
         clean[--end] = '\0';

@@ -12,7 +12,7 @@
 
 bool run_folder_open(const char *path, RunFolder *folder, Error *error) {
     struct stat status;
-    *folder = (RunFolder){.path = realpath(path, NULL), .journal = -1};
+    *folder = (RunFolder){.path = realpath(path, nullptr), .journal = -1};
     if (!folder->path || stat(folder->path, &status) < 0)
         return fail_errno(error, "%s", path);
     if (!S_ISDIR(status.st_mode))
@@ -51,7 +51,7 @@ double run_folder_time(const RunFolder *folder) {
  * removed again. The journal is closed before its folder goes, as NFS keeps open files. */
 bool run_folder_delete(RunFolder *folder, Error *error) {
     AUTO_CLOSE int fd = chmod(folder->path, 0700) < 0 ? -1 : open(folder->path, FOLDER_FLAGS);
-    AUTO_STRINGS names = {0};
+    AUTO_STRINGS names = {};
     bool removed = fd >= 0 ? folder_list(fd, &names, error) : fail_errno(error, "can't open it");
     for (size_t i = 0; removed && i < names.count; i++) {
         AUTO_FREE char *path = path_join(folder->path, names.items[i]);
@@ -70,5 +70,5 @@ void run_folder_release(RunFolder *folder) {
         close_descriptor(&folder->journal);
     json_free(&folder->recorded);
     free(folder->path);
-    *folder = (RunFolder){0};
+    *folder = (RunFolder){};
 }

@@ -29,7 +29,7 @@ static bool read_format(FILE *in, Error *error) {
 static bool read_part(FILE *in, char *line, const char *folder, Error *error) {
     const char *kind = strsep(&line, " "), *name = strsep(&line, " "),
                *size_text = strsep(&line, "\n");
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     Digest digest;
     uint64_t size;
     if (!size_text || !digest_parse(name, &digest) || !parse_count(size_text, &size) ||
@@ -54,14 +54,14 @@ cJSON *pack_read_head(FILE *in, const char *folder, Error *error) {
     AUTO_FREE char *sources = path_join(folder, "sources");
     char line[LINE_MAX_LENGTH];
     if (!read_format(in, error) || !folder_make_all(sources, 0700, error))
-        return NULL;
+        return nullptr;
     for (;;) {
         if (!read_line(in, line, error))
-            return NULL;
+            return nullptr;
         if (same_text(line, PACK_LAYERS_LINE))
             break;
         if (!read_part(in, line, folder, error))
-            return NULL;
+            return nullptr;
     }
     cJSON *recorded = run_folder_read_plan(folder, error);
     if (recorded && !lock_check(recorded, error))

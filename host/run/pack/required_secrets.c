@@ -4,12 +4,12 @@
 /* A built-in provider that the experiment only names is not among them: its key goes where it
  * always does. */
 bool pack_check_required_secrets(const Plan *plan, const Strings *passed, Error *error) {
-    AUTO_JSON *credentials = plan_call(plan, "credentials", NULL, error);
-    AUTO_MAP lines = {0};
-    AUTO_BUFFER list = {0};
+    AUTO_JSON *credentials = plan_call(plan, "credentials", nullptr, error);
+    AUTO_MAP lines = {};
+    AUTO_BUFFER list = {};
     JSON_EACH (required, json_get(credentials, "required")) {
-        const char *variable = json_text(required, "env", NULL),
-                   *url = json_text(required, "url", NULL);
+        const char *variable = json_text(required, "env", nullptr),
+                   *url = json_text(required, "url", nullptr);
         const char *source = variable ? variable : json_text(required, "file", "");
         if (json_flag(required, "built_in") || strings_contain(passed, source) ||
             (variable ? !getenv(source) : access(source, F_OK) < 0))

@@ -25,8 +25,8 @@ static void add_value(Screen *screen, const char *value, char *name) {
 
 /* `required` is an item of the plan's `credentials`. */
 static void add_required(Screen *screen, const cJSON *required) {
-    AUTO_BUFFER value = {0};
-    const char *variable = json_text(required, "env", NULL),
+    AUTO_BUFFER value = {};
+    const char *variable = json_text(required, "env", nullptr),
                *name = json_text(required, "name", "");
     if (variable && getenv(variable))
         buffer_add_text(&value, getenv(variable));
@@ -42,7 +42,7 @@ static void add_required(Screen *screen, const cJSON *required) {
 /* A password; or a token in place of the user's name, or in the query. */
 static void add_repo(Screen *screen, const char *url) {
     AUTO_FREE char *public = url_without_secret(url);
-    AUTO_STRINGS secrets = {0};
+    AUTO_STRINGS secrets = {};
     if (same_text(url, public) || strings_contain(&screen->urls, url))
         return;
     strings_add(&screen->urls, url);
@@ -112,7 +112,7 @@ static bool inspect(Inspector *inspector, uint64_t offset, const char *data, siz
     Buffer *seam = &screen->seam;
     size_t edge = smaller(length, screen->longest);
     if (!offset && screen->guess && length > strlen("[core]") && starts_with(data, "[core]")) {
-        AUTO_BUFFER settings = {0};
+        AUTO_BUFFER settings = {};
         buffer_add(&settings, data, length);
         if (!check_looks(settings.data, error))
             return false;
@@ -129,7 +129,7 @@ static bool inspect(Inspector *inspector, uint64_t offset, const char *data, siz
 
 bool screen_start(Screen *screen, const Plan *plan, bool guess, Error *error) {
     *screen = (Screen){.inspector.inspect = inspect, .guess = guess};
-    AUTO_JSON *credentials = plan_call(plan, "credentials", NULL, error);
+    AUTO_JSON *credentials = plan_call(plan, "credentials", nullptr, error);
     JSON_EACH (required, json_get(credentials, "required"))
         add_required(screen, required);
     JSON_EACH (url, json_get(credentials, "urls"))
@@ -141,7 +141,7 @@ bool screen_start(Screen *screen, const Plan *plan, bool guess, Error *error) {
 
 static void replace_all(Buffer *text, const char *old, const char *new) {
     AUTO_BUFFER rest = *text;
-    *text = (Buffer){0};
+    *text = (Buffer){};
     const char *from = buffer_text(&rest), *end = from + rest.length;
     for (const char *found; (found = memmem(from, (size_t)(end - from), old, strlen(old)));
          from = found + strlen(old)) {
@@ -165,7 +165,7 @@ static void strip_url(Buffer *text, const char *url) {
 bool screen_source(const Screen *screen, const char *path, Buffer *text, Error *error) {
     for (size_t i = 0; i < screen->urls.count; i++)
         strip_url(text, screen->urls.items[i]);
-    AUTO_BUFFER unzipped = {0};
+    AUTO_BUFFER unzipped = {};
     const Buffer *plain = text;
     if (starts_with(buffer_text(text), "\x1f\x8b")) {
         buffer_add(&unzipped, text->data, text->length);

@@ -17,13 +17,13 @@ static Digest write_part(FILE *out, const char *kind, const Buffer *text) {
 
 /* A source that loses a credential gets a new digest, and so a new pin. */
 static bool write_sources(const Packing *packing, const Screen *screen, FILE *out, Error *error) {
-    AUTO(map_free) StringMap pins = {0};
+    AUTO(map_free) StringMap pins = {};
     map_load(&pins, json_get(packing->recorded, "pins"), "");
     if (!sources_load_late_pins(packing->sources, &pins, error))
         return false;
     AUTO_JSON *all = map_to_json(&pins);
     JSON_EACH (pin, all) {
-        AUTO_BUFFER text = {0};
+        AUTO_BUFFER text = {};
         if (!starts_with(pin->string, "source:"))
             continue;
         if (!sources_read_copy(packing->sources, pin->valuestring, &text, error) ||
@@ -47,7 +47,7 @@ static bool add_task_keys(const cJSON *task, void *text, Error *error) {
 /* With them, drift can name its key. The `meta` comes from the sources again. */
 static bool write_task_keys(const Packing *packing, const Screen *screen, cJSON *plan, FILE *out,
                             Error *error) {
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     if (!run_folder_read_tasks(packing->sources, add_task_keys, &text, error) ||
         !screen_source(screen, "tasks.jsonl", &text, error))
         return false;
@@ -59,7 +59,7 @@ static bool write_task_keys(const Packing *packing, const Screen *screen, cJSON 
 /* Only what opens the run again: nothing of its grades, or of where it ran or came from. */
 static bool write_plan(const Packing *packing, const Screen *screen, FILE *out, Error *error) {
     AUTO_JSON *plan = cJSON_CreateObject();
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     for (const char *const *key =
              ARGV("format", "name", "file", "created", "trialbox", "tasks", "arms", "repeats",
                   "total", "earlier_sizes", OLD_PLAN_PIN, "lock", "pins");
@@ -78,7 +78,7 @@ static bool write_all_parts(FILE *out, void *context, Error *error) {
     static char buffer[STREAM_BUFFER_SIZE];
     const Packing *packing = context;
     setvbuf(out, buffer, _IOFBF, sizeof buffer);
-    AUTO_STRINGS layers = {0};
+    AUTO_STRINGS layers = {};
     AUTO_SCREEN screen;
     if (!screen_start(&screen, packing->plan, packing->guess, error))
         return false;
@@ -87,7 +87,7 @@ static bool write_all_parts(FILE *out, void *context, Error *error) {
         return false;
     fputs(PACK_LAYERS_LINE, out);
     return lock_layers(packing->recorded, &layers, error) &&
-           layers_export(&packing->plan->store, &layers, NULL, &screen.inspector, out, error);
+           layers_export(&packing->plan->store, &layers, nullptr, &screen.inspector, out, error);
 }
 
 bool pack_write(const Packing *packing, const char *path, Error *error) {

@@ -34,7 +34,7 @@ static bool read_line(Channel *channel, Buffer *line, Error *error) {
 static bool start_ssh(Channel *channel, const cJSON *target, Error *error) {
     const char *on = json_text(target, "on", ""), *path = strchr(on + strlen("ssh://"), '/');
     AUTO_FREE char *host = format_text("%.*s", (int)(path ? (size_t)(path - on) : strlen(on)), on);
-    AUTO_BUFFER command = {0};
+    AUTO_BUFFER command = {};
     shell_quote(&command, path && path[1] ? path : json_text(target, "program", "trialbox"));
     buffer_add_text(&command, " worker serve");
     int ends[2];
@@ -56,16 +56,16 @@ static bool start_ssh(Channel *channel, const cJSON *target, Error *error) {
 /* A login's scripts may print something first. */
 cJSON *channel_open(Channel *channel, const cJSON *target, Error *error) {
     if (!start_ssh(channel, target, error))
-        return NULL;
+        return nullptr;
     for (int count = 0; count < LOGIN_LINES_MAX; count++) {
-        AUTO_BUFFER line = {0};
+        AUTO_BUFFER line = {};
         if (!read_line(channel, &line, error))
-            return NULL;
+            return nullptr;
         const char *greeting = strstr(buffer_text(&line), "{\"trialbox\":");
         if (greeting)
             return json_parse(greeting, strlen(greeting), error);
     }
-    return fail_as(NULL, error, "what answers there is not trialbox");
+    return fail_as(nullptr, error, "what answers there is not trialbox");
 }
 
 void channel_set_timeout(const Channel *channel, uint64_t milliseconds) {
@@ -104,7 +104,7 @@ void channel_close(Channel *channel) {
     if (channel->in)
         close(channel->ssh_stderr);
     hang_up(channel);
-    *channel = (Channel){0};
+    *channel = (Channel){};
 }
 
 bool channel_send(Channel *channel, cJSON *message, Error *error) {
@@ -114,10 +114,10 @@ bool channel_send(Channel *channel, cJSON *message, Error *error) {
 }
 
 cJSON *channel_receive(Channel *channel, Error *error) {
-    AUTO_BUFFER line = {0};
+    AUTO_BUFFER line = {};
     cJSON *message = read_line(channel, &line, error)
                          ? json_parse(buffer_text(&line), line.length, error)
-                         : NULL;
+                         : nullptr;
     if ((channel->refused = json_get(message, "error"))) {
         error_set(error, "%s", json_text(message, "error", ""));
         json_free(&message);

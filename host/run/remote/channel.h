@@ -16,7 +16,7 @@
 #include <sys/types.h>
 
 typedef struct {
-    FILE *in, *out; /* NULL while it is closed */
+    FILE *in, *out; /* nullptr while it is closed */
     pid_t ssh;
     int ssh_stderr; /* ssh's standard error */
     bool refused;   /* the last failure was an {error} from the far end */

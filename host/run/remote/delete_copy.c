@@ -5,13 +5,13 @@
 #include "store/gc.h"
 
 static bool delete_one_copy(const cJSON *copy, const char *id, Error *error) {
-    AUTO_REMOTE remote = {0};
+    AUTO_REMOTE remote = {};
     return remote_set_target(&remote, cJSON_Duplicate(json_get(copy, "target"), true), error) &&
            (!remote.driver || remote.driver->delete_copy(&remote, copy, id, error));
 }
 
 bool remote_check_idle(const char *folder, Error *error) {
-    AUTO_JSON *job_spec = NULL;
+    AUTO_JSON *job_spec = nullptr;
     return job_spec_read(folder, &job_spec, error) &&
            (!job_spec || fail(error, "%s is still running on %s; `trialbox cancel` it first",
                               folder, json_text(json_get(job_spec, "target"), "on", "")));
@@ -34,7 +34,7 @@ bool remote_delete_copies(const char *folder, const cJSON *recorded, Error *erro
 }
 
 bool worker_delete_copy(const char *id, Error *error) {
-    AUTO_STORE store = {0};
-    return (digest_parse(id, &(Digest){0}) || fail(error, "\"%s\" is not a run's id", id)) &&
+    AUTO_STORE store = {};
+    return (digest_parse(id, &(Digest){}) || fail(error, "\"%s\" is not a run's id", id)) &&
            store_open(&store, error) && store_forget_foreign_run(&store, id, error);
 }

@@ -22,7 +22,8 @@ extern const Driver slurm_driver, ssh_driver;
 bool remote_set_target(Remote *remote, cJSON *target, Error *error);
 /* Reads the job spec again. */
 bool remote_reload(Remote *remote, Error *error);
-/* Locks the journal and reloads. If another process has it by the deadline, `writer` stays NULL. */
+/* Locks the journal and reloads. If another process has it by the deadline, `writer` stays nullptr.
+ */
 bool remote_lock(Remote *remote, uint64_t deadline, Error *error);
 bool remote_unlock(Remote *remote, Error *error);
 PRINTF(2) void remote_note_waiting(Remote *remote, const char *format, ...);
@@ -45,7 +46,7 @@ bool round_take(Remote *remote, const cJSON *row, uint64_t index, const char *fi
 /* Calls round_take for every row of every shard. */
 bool round_gather(Remote *remote, Error *error);
 /* After the round's workers have ended: either closes the run, or keeps the job spec for
- * another round. `stop` is NULL, or why none may follow. */
+ * another round. `stop` is nullptr, or why none may follow. */
 bool round_conclude(Remote *remote, const char *stop, Error *error);
 /* Makes the run idle, and unlocks it. `why` is for the user, if trials are missing. */
 bool round_close(Remote *remote, const char *why, Error *error);

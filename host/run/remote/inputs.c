@@ -16,8 +16,8 @@ static bool stage_layer(Store *store, const char *folder, char *layer, char *had
     AUTO_FCLOSE FILE *file = fopen(path, "we");
     if (!file)
         return fail_errno(error, "%s", path);
-    return layers_export(store, &(Strings){&layer, 1}, &(Strings){&had, had != NULL}, NULL, file,
-                         error) &&
+    return layers_export(store, &(Strings){&layer, 1}, &(Strings){&had, had != nullptr}, nullptr,
+                         file, error) &&
            ((fflush(file) == 0 && !ferror(file) && fdatasync(fileno(file)) == 0) ||
             fail_errno(error, "can't write %s", path));
 }
@@ -26,15 +26,15 @@ static bool stage_layer(Store *store, const char *folder, char *layer, char *had
 bool inputs_stage(const char *run_folder, Error *error) {
     AUTO_JSON *recorded = run_folder_read_plan(run_folder, error);
     AUTO_FREE char *folder = path_join(run_folder, "work/layers");
-    AUTO_STORE store = {0};
-    AUTO_STRINGS layers = {0};
+    AUTO_STORE store = {};
+    AUTO_STRINGS layers = {};
     bool ok = recorded && lock_layers(recorded, &layers, error) && store_open(&store, error) &&
               folder_make_all(folder, 0700, error);
-    char *last_image = NULL;
+    char *last_image = nullptr;
     for (size_t i = 0; ok && i < layers.count; i++) {
         Digest layer;
         bool image = digest_parse(layers.items[i], &layer) && layer_is_image(&store, &layer);
-        ok = stage_layer(&store, folder, layers.items[i], image ? last_image : NULL, error);
+        ok = stage_layer(&store, folder, layers.items[i], image ? last_image : nullptr, error);
         last_image = image ? layers.items[i] : last_image;
     }
     return ok;
@@ -43,13 +43,13 @@ bool inputs_stage(const char *run_folder, Error *error) {
 static bool import_layer(Store *store, const char *run_folder, const char *layer, Error *error) {
     AUTO_FREE char *path = format_text("%s/work/layers/%s", run_folder, layer);
     int fd = open_fresh(path);
-    AUTO_FCLOSE FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
+    AUTO_FCLOSE FILE *file = fd < 0 ? nullptr : fdopen(fd, "r");
     return file ? layers_import(store, file, error) : fail_errno(error, "%s", path);
 }
 
 /* Of the jobs that start on a node together, one reads a layer while the others wait for it. */
 bool inputs_fill(Store *store, const char *run_folder, const cJSON *recorded, Error *error) {
-    AUTO_STRINGS layers = {0};
+    AUTO_STRINGS layers = {};
     AUTO_CLOSE int turn = openat(store->folder, "filling", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (turn < 0)
         return fail_errno(error, "can't write to your store %s", store->path);
@@ -70,6 +70,6 @@ bool inputs_fill(Store *store, const char *run_folder, const cJSON *recorded, Er
 }
 
 bool inputs_keep(Store *store, const cJSON *recorded, Error *error) {
-    return store_add_run_root(store, lock_id(recorded), NULL, json_text(recorded, "file", ""),
+    return store_add_run_root(store, lock_id(recorded), nullptr, json_text(recorded, "file", ""),
                               json_text(recorded, "name", ""), error);
 }

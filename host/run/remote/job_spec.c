@@ -40,9 +40,9 @@ static void add_key_places(cJSON *job_spec, const Run *run) {
     cJSON *variables = json_list_at(job_spec, "variables"),
           *files = json_list_at(job_spec, "files");
     JSON_EACH (use, json_get(run->plan->summary, "models")) {
-        if (json_text(use, "key_env", NULL))
+        if (json_text(use, "key_env", nullptr))
             json_append_once(variables, json_text(use, "key_env", ""));
-        if (json_text(use, "key_file", NULL))
+        if (json_text(use, "key_file", nullptr))
             json_append_once(files, json_text(use, "key_file", ""));
     }
     JSON_EACH (secret, run->secrets)
@@ -62,11 +62,11 @@ cJSON *job_spec_make(const Remote *remote, const Run *run, bool prove) {
     json_set_number(job_spec, "first_total", (double)plan_first_total(plan));
     json_set_number(job_spec, "jobs", (double)run->jobs);
     add_needs(job_spec, plan);
-    struct rusage own = {0};
+    struct rusage own = {};
     getrusage(RUSAGE_SELF, &own);
     json_set_number(job_spec, "plan_memory", (double)own.ru_maxrss * KIB);
     json_set_copy(job_spec, "budget", plan->budget);
-    AUTO_JSON *prices = plan_call(plan, "prices", NULL, IGNORED);
+    AUTO_JSON *prices = plan_call(plan, "prices", nullptr, IGNORED);
     json_set_copy(job_spec, "prices", prices);
     json_set_text(job_spec, "home", getenv("HOME"));
     add_key_places(job_spec, run);
@@ -77,7 +77,7 @@ cJSON *job_spec_make(const Remote *remote, const Run *run, bool prove) {
 
 bool job_spec_write(const Remote *remote, Error *error) {
     AUTO_FREE char *path = path_join(remote->folder, JOB_SPEC_FILE);
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     json_print(&text, remote->job_spec);
     return file_replace(path, text.data, text.length, error);
 }
@@ -100,7 +100,7 @@ static cJSON *wanted_ranges(const Remote *remote) {
 bool job_spec_new_round(Remote *remote, uint64_t shard_count, Error *error) {
     cJSON *job_spec = remote->job_spec;
     AUTO_FREE char *earlier =
-        json_get(job_spec, "round") ? round_path(remote->folder, job_spec, "") : NULL;
+        json_get(job_spec, "round") ? round_path(remote->folder, job_spec, "") : nullptr;
     off_t size = lseek(remote->writer->journal, 0, SEEK_END);
     if (size < 0 || fdatasync(remote->writer->journal) < 0)
         return fail_errno(error, "can't write to %s", remote->folder);

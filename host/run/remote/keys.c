@@ -21,7 +21,7 @@ static bool add_named(const cJSON *job_spec, cJSON *variables, Error *error) {
         json_set_text(variables, json_as_text(name), getenv(json_as_text(name)));
     }
     JSON_EACH (path, json_get(job_spec, "files")) {
-        AUTO_BUFFER text = {0};
+        AUTO_BUFFER text = {};
         AUTO_FREE char *name = secret_file_variable(json_as_text(path));
         if (!file_read(json_as_text(path), KEY_FILE_SIZE_MAX, &text, error))
             return false;
@@ -38,7 +38,7 @@ cJSON *keys_collect(const cJSON *job_spec, Error *error) {
 }
 
 void keys_set_environment(const cJSON *variables, bool replace) {
-    JSON_EACH (variable, cJSON_IsObject(variables) ? variables : NULL)
+    JSON_EACH (variable, cJSON_IsObject(variables) ? variables : nullptr)
         setenv(variable->string, json_as_text(variable), replace);
 }
 
@@ -57,7 +57,7 @@ static const unsigned char nonce[crypto_secretbox_NONCEBYTES];
 bool keys_encrypt(const char *run_folder, const cJSON *job_spec, Error *error) {
     AUTO_JSON *variables = keys_collect(job_spec, error);
     AUTO_FREE char *path = path_join(run_folder, KEYS_FILE);
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     unsigned char key[crypto_secretbox_KEYBYTES];
     char hex[2 * sizeof key + 1];
     if (!variables)
@@ -77,16 +77,16 @@ bool keys_encrypt(const char *run_folder, const cJSON *job_spec, Error *error) {
 bool keys_decrypt(const char *run_folder, Error *error) {
     AUTO_FREE char *path = path_join(run_folder, KEYS_FILE);
     AUTO_CLOSE int fd = open_fresh(path);
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     const char *hex = getenv(JOB_KEY_VARIABLE);
-    unsigned char key[crypto_secretbox_KEYBYTES] = {0};
+    unsigned char key[crypto_secretbox_KEYBYTES] = {};
     if (fd < 0)
         return fail_errno(error, "%s", path);
     if (!file_read_descriptor(fd, ENCRYPTED_SIZE_MAX, &text, error))
         return fail_within(error, "%s", path);
     unsigned char *bytes = (unsigned char *)buffer_reserve(&text, 1) - text.length;
     if (!hex || sodium_init() < 0 ||
-        sodium_hex2bin(key, sizeof key, hex, strlen(hex), NULL, NULL, NULL) < 0 ||
+        sodium_hex2bin(key, sizeof key, hex, strlen(hex), nullptr, nullptr, nullptr) < 0 ||
         crypto_secretbox_open_easy(bytes, bytes, text.length, nonce, key) < 0)
         return fail(error, "the job's " JOB_KEY_VARIABLE " is missing, or does not open %s", path);
     unsetenv(JOB_KEY_VARIABLE);

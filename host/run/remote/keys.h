@@ -10,7 +10,7 @@
 
 #define JOB_KEY_VARIABLE "TRIALBOX_SEAL"
 
-/* An object of the variables and files that the job spec names. NULL if one is missing. */
+/* An object of the variables and files that the job spec names. nullptr if one is missing. */
 cJSON *keys_collect(const cJSON *job_spec, Error *error);
 /* Adds them to our environment. Those that it has stay as they are, unless `replace`. */
 void keys_set_environment(const cJSON *variables, bool replace);

@@ -13,7 +13,7 @@ bool remote_set_target(Remote *remote, cJSON *target, Error *error) {
     json_free(&remote->target);
     remote->target = target;
     remote->driver = same_text(on, "slurm")   ? &slurm_driver
-                     : same_text(on, "local") ? NULL
+                     : same_text(on, "local") ? nullptr
                                               : &ssh_driver;
     JSON_EACH (option, json_get(target, "options"))
         if (!target_check_option(json_as_text(option), error))
@@ -33,7 +33,7 @@ bool remote_choose(Remote *remote, cJSON *target, const Plan *plan, Error *error
 
 static bool set_folder(Remote *remote, const char *folder, Error *error) {
     remote->attached = clock_now();
-    remote->folder = realpath(folder, NULL);
+    remote->folder = realpath(folder, nullptr);
     return remote->folder || fail_errno(error, "%s", folder);
 }
 
@@ -86,7 +86,7 @@ bool remote_unlock(Remote *remote, Error *error) {
     bool flushed = !remote->writer || writer_finish(remote->writer, error);
     if (remote->writer)
         writer_close(remote->writer);
-    remote->writer = NULL;
+    remote->writer = nullptr;
     return flushed;
 }
 
@@ -127,5 +127,5 @@ void remote_close(Remote *remote) {
     json_free(&remote->job_spec);
     free(remote->folder);
     free(remote->wanted);
-    *remote = (Remote){0};
+    *remote = (Remote){};
 }

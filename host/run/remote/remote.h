@@ -17,10 +17,10 @@
 typedef struct Driver Driver;
 
 typedef struct {
-    const Driver *driver;   /* NULL for this machine */
+    const Driver *driver;   /* nullptr for this machine */
     cJSON *target;          /* as in plan/target.h */
     char *folder;           /* absolute */
-    cJSON *job_spec;        /* the job spec; NULL if the run is idle */
+    cJSON *job_spec;        /* the job spec; nullptr if the run is idle */
     RunWriter *writer, own; /* `writer` is set while we hold the journal's lock */
     uint8_t *wanted;      /* under the lock: for each trial, whether the round has yet to run it */
     uint64_t left, taken; /* how many are wanted, and how many rows the round has recorded */
@@ -53,7 +53,8 @@ bool remote_reconcile(const char *folder, Error *error);
 bool remote_watch(Remote *remote, Display *display, int *caught, Error *error);
 
 /* state.c: the run's remote.json. It has the last `target`, the `copies` that other machines
- * hold, and why it `stopped` early. With no such file it is an empty object. NULL on an error. */
+ * hold, and why it `stopped` early. With no such file it is an empty object. nullptr on an error.
+ */
 cJSON *remote_state_read(const char *folder, Error *error);
 bool remote_state_write(const char *folder, const cJSON *state, Error *error);
 /* Records that the run now goes on at this target. */

@@ -38,7 +38,7 @@ bool round_take(Remote *remote, const cJSON *row, uint64_t index, const char *fi
     AUTO_FREE char *id = job_spec_trial_id(remote->job_spec, index);
     AUTO_FREE char *place = format_text("%s/trials/%s", remote->folder, id);
     if (!move_files(files, place, error) || !attempts_take_out(remote->folder, id, place, error) ||
-        !writer_add_row(remote->writer, row, &(Strings){0}, error))
+        !writer_add_row(remote->writer, row, &(Strings){}, error))
         return false;
     remote->wanted[index] = false;
     remote->left--;
@@ -47,7 +47,7 @@ bool round_take(Remote *remote, const cJSON *row, uint64_t index, const char *fi
 }
 
 bool round_gather(Remote *remote, Error *error) {
-    AUTO(shards_free) Shards shards = {0};
+    AUTO(shards_free) Shards shards = {};
     if (!shards_list(remote->folder, remote->job_spec, &shards, error))
         return false;
     for (size_t i = shards.count; i--;) {
@@ -87,8 +87,8 @@ static void findings_free(Findings *findings) {
 }
 
 static void take_status(Remote *remote, const cJSON *status, Findings *findings) {
-    const char *node = json_text(status, "node", ""), *why = json_text(status, "error", NULL);
-    const char *stop = json_text(status, "stop", NULL);
+    const char *node = json_text(status, "node", ""), *why = json_text(status, "error", nullptr);
+    const char *stop = json_text(status, "stop", nullptr);
     if (json_flag(status, "admitted"))
         json_append_once(json_list_at(remote_state_copy(findings->state, remote->target), "nodes"),
                          node);
@@ -115,7 +115,7 @@ static bool note_drift(const Remote *remote, const Strings *drift, Error *error)
 }
 
 static bool read_statuses(Remote *remote, Findings *findings, Error *error) {
-    AUTO(shards_free) Shards shards = {0};
+    AUTO(shards_free) Shards shards = {};
     if (!(findings->state = remote_state_read(remote->folder, error)) ||
         !shards_list(remote->folder, remote->job_spec, &shards, error))
         return false;
@@ -128,7 +128,7 @@ static bool read_statuses(Remote *remote, Findings *findings, Error *error) {
 }
 
 bool round_conclude(Remote *remote, const char *stop, Error *error) {
-    AUTO(findings_free) Findings findings = {0};
+    AUTO(findings_free) Findings findings = {};
     cJSON *job_spec = remote->job_spec;
     if (!read_statuses(remote, &findings, error))
         return false;
@@ -149,12 +149,12 @@ bool round_close(Remote *remote, const char *why, Error *error) {
     AUTO_JSON *state = remote_state_read(remote->folder, error);
     AUTO_FREE char *job_spec = path_join(remote->folder, JOB_SPEC_FILE);
     AUTO_FREE char *work = path_parent(job_spec);
-    const char *trouble = json_text(remote->job_spec, "trouble", NULL);
+    const char *trouble = json_text(remote->job_spec, "trouble", nullptr);
     AUTO_FREE char *told =
         format_text("%s%s%s", why ? why : "", trouble ? "; " : "", trouble ? trouble : "");
     if (!state || !writer_finish(remote->writer, error))
         return false;
-    json_set_text(state, "stopped", remote->left ? told : NULL);
+    json_set_text(state, "stopped", remote->left ? told : nullptr);
     if (!remote_state_write(remote->folder, state, error) ||
         !remove_tree(AT_FDCWD, job_spec, error))
         return false;

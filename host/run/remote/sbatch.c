@@ -13,7 +13,7 @@
 
 static bool run_command(const char *const *argv, const Buffer *input, Buffer *output,
                         Error *error) {
-    AUTO_STRINGS environment = {0};
+    AUTO_STRINGS environment = {};
     for (const char *const *name =
              ARGV("PATH", "HOME", "USER", "LOGNAME", "LD_LIBRARY_PATH", "KRB5CCNAME", "SLURM_CONF",
                   "SLURM_CONF_SERVER", "SBATCH_ACCOUNT", "SBATCH_PARTITION", "SBATCH_QOS",
@@ -30,9 +30,9 @@ static bool run_command(const char *const *argv, const Buffer *input, Buffer *ou
     return process_run(&program, input, output, error);
 }
 
-/* The value of the last of the user's options that begins with `start`, or NULL. */
+/* The value of the last of the user's options that begins with `start`, or nullptr. */
 static const char *find_option(const cJSON *target, const char *start) {
-    const char *found = NULL;
+    const char *found = nullptr;
     JSON_EACH (option, json_get(target, "options"))
         if (starts_with(option->valuestring, start))
             found = option->valuestring + strlen(start);
@@ -50,13 +50,13 @@ static void add_size(const Submission *submission, Strings *argv) {
 
 static void add_users_options(const Submission *submission, Strings *argv) {
     for (const char *const *key = ARGV("partition", "account"); *key; key++)
-        if (json_text(submission->target, *key, NULL))
+        if (json_text(submission->target, *key, nullptr))
             strings_take(argv,
                          format_text("--%s=%s", *key, json_text(submission->target, *key, "")));
     JSON_EACH (option, json_get(submission->target, "options"))
         strings_add(argv, option->valuestring);
     const char *own = find_option(submission->target, "--exclude=");
-    AUTO_BUFFER nodes = {0};
+    AUTO_BUFFER nodes = {};
     JSON_EACH (node, submission->excluded)
         if (cJSON_IsString(node))
             buffer_printf(&nodes, "%s%s", nodes.length ? "," : "", node->valuestring);
@@ -66,7 +66,7 @@ static void add_users_options(const Submission *submission, Strings *argv) {
 }
 
 static void write_script(const Submission *submission, Buffer *script) {
-    AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
+    AUTO_FREE char *self = realpath("/proc/self/exe", nullptr);
     buffer_add_text(script, "#!/bin/sh\nexec ");
     shell_quote(script, json_text(submission->target, "program", self ? self : "trialbox"));
     buffer_add_text(script, " worker");
@@ -80,9 +80,9 @@ static void write_script(const Submission *submission, Buffer *script) {
 /* Of two options with one name, sbatch takes the later. So our defaults go before the user's
  * options, and what they must not change goes after. */
 char *slurm_submit(const Submission *submission, Error *error) {
-    AUTO_STRINGS argv = {0};
-    AUTO_BUFFER script = {0};
-    AUTO_BUFFER output = {0};
+    AUTO_STRINGS argv = {};
+    AUTO_BUFFER script = {};
+    AUTO_BUFFER output = {};
     strings_add_each(&argv, ARGV("sbatch", "--requeue"));
     if (!submission->exact)
         add_size(submission, &argv);
@@ -96,11 +96,11 @@ char *slurm_submit(const Submission *submission, Error *error) {
     strings_add_each(&argv, submission->own);
     write_script(submission, &script);
     if (!run_command((const char *const *)argv.items, &script, &output, error))
-        return NULL;
+        return nullptr;
     size_t length = strspn(output.data, "0123456789");
     if (!length)
         error_set(error, "sbatch gave no job's id, but \"%.100s\"", output.data);
-    return length ? format_text("%.*s", (int)length, output.data) : NULL;
+    return length ? format_text("%.*s", (int)length, output.data) : nullptr;
 }
 
 bool slurm_is_over_count(const Error *error) {
@@ -114,15 +114,15 @@ bool slurm_is_over_count(const Error *error) {
 
 bool slurm_cancel(const char *which, Error *error) {
     AUTO_FREE char *user = format_text("--user=%u", getuid());
-    return run_command(ARGV("scancel", "--quiet", user, which), NULL, NULL, error);
+    return run_command(ARGV("scancel", "--quiet", user, which), nullptr, nullptr, error);
 }
 
 bool slurm_read_queue(const char *name, Queue *queue, Error *error) {
     AUTO_FREE char *user = format_text("--user=%u", getuid());
-    AUTO_BUFFER output = {0};
-    *queue = (Queue){0};
+    AUTO_BUFFER output = {};
+    *queue = (Queue){};
     if (!run_command(ARGV("squeue", "--noheader", "--all", user, "--name", name, "--format=%t %r"),
-                     NULL, &output, error))
+                     nullptr, &output, error))
         return false;
     for (char *rest = output.data, *line; (line = strsep(&rest, "\n")) && *line; queue->count++) {
         queue->running += starts_with(line, "R ");
@@ -134,11 +134,11 @@ bool slurm_read_queue(const char *name, Queue *queue, Error *error) {
 
 bool slurm_was_cancelled(const char *name, const char *array) {
     AUTO_FREE char *start = format_text("\n%s ", array);
-    AUTO_BUFFER output = {0};
+    AUTO_BUFFER output = {};
     buffer_add_char(&output, '\n');
     run_command(ARGV("squeue", "--noheader", "--all", "--states=all", "--name", name, "--sort=-e",
                      "--format=%F %T"),
-                NULL, &output, IGNORED);
+                nullptr, &output, IGNORED);
     const char *last = strstr(output.data, start);
     return last && starts_with(last + strlen(start), "CANCELLED");
 }
@@ -161,8 +161,8 @@ static uint64_t parse_time(const char *text) {
 
 static uint64_t number_after(const char *text, const char *key, uint64_t fallback) {
     const char *found = strstr(text, key);
-    const char *value = found ? strchr(found, '=') : NULL;
-    return value ? strtoull(value + 1, NULL, 10) : fallback;
+    const char *value = found ? strchr(found, '=') : nullptr;
+    return value ? strtoull(value + 1, nullptr, 10) : fallback;
 }
 
 /* Each line is a partition's name, with a star if it is the default, and its longest time. */
@@ -179,10 +179,10 @@ static uint64_t longest_time(const char *partitions, char *lines) {
 
 /* Half of the cluster's room for jobs is left to others. */
 bool slurm_read_limits(const cJSON *target, SlurmLimits *limits, Error *error) {
-    AUTO_BUFFER settings = {0};
-    AUTO_BUFFER partitions = {0};
-    if (!run_command(ARGV("scontrol", "show", "config"), NULL, &settings, error) ||
-        !run_command(ARGV("sinfo", "--noheader", "--all", "--format=%P %l"), NULL, &partitions,
+    AUTO_BUFFER settings = {};
+    AUTO_BUFFER partitions = {};
+    if (!run_command(ARGV("scontrol", "show", "config"), nullptr, &settings, error) ||
+        !run_command(ARGV("sinfo", "--noheader", "--all", "--format=%P %l"), nullptr, &partitions,
                      error))
         return false;
     limits->array = smaller(smaller(number_after(settings.data, "\nMaxArraySize ", 1001),
@@ -200,8 +200,8 @@ uint64_t slurm_time_left(void) {
     const char *alone = getenv("SLURM_JOB_ID");
     AUTO_FREE char *job =
         array && task ? format_text("%s_%s", array, task) : copy_text(alone ? alone : "");
-    AUTO_BUFFER output = {0};
-    return *job && run_command(ARGV("squeue", "--noheader", "--jobs", job, "--format=%L"), NULL,
+    AUTO_BUFFER output = {};
+    return *job && run_command(ARGV("squeue", "--noheader", "--jobs", job, "--format=%L"), nullptr,
                                &output, IGNORED)
                ? parse_time(output.data)
                : NEVER;

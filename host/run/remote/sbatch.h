@@ -17,7 +17,7 @@ typedef struct {
     const char *const *words; /* for `trialbox worker` */
 } Submission;
 
-/* Returns the job's id, which the caller frees, or NULL. */
+/* Returns the job's id, which the caller frees, or nullptr. */
 char *slurm_submit(const Submission *submission, Error *error);
 /* Whether that error is about how many jobs there may be. */
 bool slurm_is_over_count(const Error *error);

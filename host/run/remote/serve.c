@@ -69,7 +69,7 @@ static bool send_missing_layers(Server *server, Store *store, Error *error) {
 static bool start_worker(Server *server, cJSON *job_spec, Error *error) {
     AUTO_FREE char *round = round_path(server->folder, job_spec, "");
     AUTO_FREE char *log = path_join(round, "0.log");
-    AUTO_FREE char *program = realpath("/proc/self/exe", NULL);
+    AUTO_FREE char *program = realpath("/proc/self/exe", nullptr);
     if (!folder_make_all(round, 0700, error) ||
         !job_spec_write(&(Remote){.folder = server->folder, .job_spec = job_spec}, error))
         return false;
@@ -99,8 +99,8 @@ static bool lease_copy(const Server *server, Store *store, Error *error) {
 static bool start(Server *server, Error *error) {
     cJSON *job_spec = json_get(server->request, "order");
     AUTO_FREE char *work = path_join(server->folder, "work");
-    AUTO_STORE store = {0};
-    AUTO_JSON *recorded = NULL;
+    AUTO_STORE store = {};
+    AUTO_JSON *recorded = nullptr;
     return job_spec_is_valid(job_spec, error) && job_spec_check_machine(job_spec, error) &&
            take_lock(server, error) && remove_tree(AT_FDCWD, work, error) &&
            lease_copy(server, &store, error) && send_missing_layers(server, &store, error) &&
@@ -130,7 +130,7 @@ static void add_if_new(cJSON *message, cJSON *last, const char *key, cJSON *valu
 
 static bool send_status(Server *server, const cJSON *job_spec, cJSON *last, bool working,
                         Error *error) {
-    AUTO_STRINGS spent = {0};
+    AUTO_STRINGS spent = {};
     if (!spending_read(server->folder, &spent, error))
         return false;
     cJSON *message = cJSON_CreateObject();
@@ -151,7 +151,7 @@ static char *cancel_mark(const Server *server) {
 }
 
 static bool follow(Server *server, Error *error) {
-    AUTO_JSON *job_spec = NULL;
+    AUTO_JSON *job_spec = nullptr;
     AUTO_JSON *last = cJSON_CreateObject();
     AUTO_FREE char *mark = cancel_mark(server);
     double known = json_number(server->request, "from", 0);
@@ -196,7 +196,7 @@ static bool serve_request(Server *server, const char *store, Error *error) {
     } requests[] = {
         {"start", start}, {"follow", follow}, {"cancel", cancel}, {"forget", delete_copy}};
     const char *id = json_text(server->request, "run", "");
-    if (!digest_parse(id, &(Digest){0}))
+    if (!digest_parse(id, &(Digest){}))
         return fail(error, "\"%s\" is not a run's id", id);
     AUTO_FREE char *folder = server->folder = format_text("%s/remote/%s", store, id);
     AUTO_FREE char *path = path_join(folder, "lock");
@@ -213,8 +213,8 @@ static bool serve_request(Server *server, const char *store, Error *error) {
 
 bool worker_serve(Error *error) {
     Server server = {.channel = {.in = stdin, .out = stdout}};
-    AUTO_STORE own = {0};
-    const char *store = store_open(&own, error) ? own.path : NULL;
+    AUTO_STORE own = {};
+    const char *store = store_open(&own, error) ? own.path : nullptr;
     cJSON *greeting = cJSON_CreateObject();
     json_set_text(greeting, "trialbox", VERSION);
     json_set_text(greeting, store ? "location" : "error",

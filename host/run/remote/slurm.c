@@ -33,7 +33,7 @@ static uint64_t divide_up(uint64_t a, uint64_t b) {
 
 static bool check(Remote *remote, const cJSON *locations, Error *error) {
     (void)locations; /* each node checks its own location when it gets work */
-    return slurm_read_limits(remote->target, &(SlurmLimits){0}, error);
+    return slurm_read_limits(remote->target, &(SlurmLimits){}, error);
 }
 
 static Submission submission_for(const Remote *remote) {
@@ -62,15 +62,15 @@ static char *submit_workers(const Remote *remote, const SlurmLimits *limits, Err
     submission.size = (JobSize){jobs * amount(trial, "cpus", 1),
                                 jobs * amount(trial, "memory", GIB) + plan_memory(remote),
                                 smaller(time + WORKER_TIME, limits->time)};
-    submission.own = ARGV(log, limits->array ? array : NULL);
+    submission.own = ARGV(log, limits->array ? array : nullptr);
     submission.words = ARGV("share", remote->folder, round);
     return slurm_submit(&submission, error);
 }
 
-/* `after` is the id of the array to wait for, or NULL. */
+/* `after` is the id of the array to wait for, or nullptr. */
 static bool submit_collector(Remote *remote, const SlurmLimits *limits, const char *after,
                              Error *error) {
-    AUTO_FREE char *dependency = after ? format_text("--dependency=afterany:%s", after) : NULL;
+    AUTO_FREE char *dependency = after ? format_text("--dependency=afterany:%s", after) : nullptr;
     Submission submission = submission_for(remote);
     submission.exact = true;
     submission.size =
@@ -140,18 +140,18 @@ static bool end_round(Remote *remote, Error *error) {
     bool cancelled = slurm_was_cancelled(name_of(remote), json_text(remote->job_spec, "array", ""));
     if (job_spec_check_machine(remote->job_spec, error))
         return round_gather(remote, error) &&
-               round_conclude(remote, cancelled ? "its jobs were cancelled" : NULL, error) &&
+               round_conclude(remote, cancelled ? "its jobs were cancelled" : nullptr, error) &&
                (!remote->job_spec || submit_or_close(remote, error));
     /* This node may not handle the run's data, which includes its rows. Another must collect. */
     round_exclude(remote, node_name(), error->text);
     return job_spec_write(remote, error) && slurm_read_limits(remote->target, &limits, error) &&
-           submit_collector(remote, &limits, NULL, error);
+           submit_collector(remote, &limits, nullptr, error);
 }
 
 /* Only the collector that the job spec names may act. One that Slurm requeues after it has
  * submitted the next round is no longer named, and does nothing. */
 bool worker_end_round(const char *folder, Error *error) {
-    AUTO_REMOTE remote = {0};
+    AUTO_REMOTE remote = {};
     const char *job = getenv("SLURM_JOB_ID");
     if (!remote_attach(&remote, folder, error) || !remote_lock(&remote, NEVER, error))
         return false;
@@ -166,7 +166,7 @@ bool worker_end_round(const char *folder, Error *error) {
 }
 
 static bool close_without_jobs(Remote *remote, Error *error) {
-    AUTO(shards_free) Shards shards = {0};
+    AUTO(shards_free) Shards shards = {};
     if (!shards_list(remote->folder, remote->job_spec, &shards, error) ||
         !round_gather(remote, error))
         return false;
@@ -230,7 +230,7 @@ static bool cancel(Remote *remote, Error *error) {
 
 /* Drops the options about when the run was to start, which could delay or bar a later job. */
 static void drop_timing_options(cJSON *options) {
-    for (cJSON *option = options ? options->child : NULL, *next; option; option = next) {
+    for (cJSON *option = options ? options->child : nullptr, *next; option; option = next) {
         next = option->next;
         if (starts_with_any(option->valuestring, ARGV("--begin", "--deadline", "--dependency",
                                                       "--hold", "--reservation")))

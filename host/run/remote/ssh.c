@@ -67,26 +67,26 @@ static bool await_ack(Remote *remote, Error *error) {
 
 /* `missing` has a boolean for each of `layers`, so the server can't ask for any other layer. */
 static bool send_layers(Remote *remote, const Strings *layers, const cJSON *missing, Error *error) {
-    AUTO_STORE store = {0};
-    AUTO_STRINGS wanted = {0};
-    AUTO_STRINGS had = {0};
+    AUTO_STORE store = {};
+    AUTO_STRINGS wanted = {};
+    AUTO_STRINGS had = {};
     const cJSON *is_missing = json_first(missing);
-    for (size_t i = 0; i < layers->count; i++, is_missing = is_missing ? is_missing->next : NULL)
+    for (size_t i = 0; i < layers->count; i++, is_missing = is_missing ? is_missing->next : nullptr)
         strings_add(cJSON_IsTrue(is_missing) ? &wanted : &had, layers->items[i]);
     if (!json_get(remote->job_spec, "idle"))
         text_print(stdout, "sending %zu of %zu layers to %s\n", wanted.count, layers->count,
                    host_of(remote));
     fflush(stdout);
     return store_open(&store, error) &&
-           layers_export(&store, &wanted, &had, NULL, remote->channel.out, error) &&
+           layers_export(&store, &wanted, &had, nullptr, remote->channel.out, error) &&
            (fflush(remote->channel.out) == 0 || fail_errno(error, "can't send"));
 }
 
 static bool send_round(Remote *remote, Error *error) {
     AUTO_JSON *recorded = run_folder_read_plan(remote->folder, error);
-    AUTO_JSON *keys = recorded ? keys_collect(remote->job_spec, error) : NULL;
-    AUTO_STRINGS layers = {0};
-    AUTO_STRINGS spent = {0};
+    AUTO_JSON *keys = recorded ? keys_collect(remote->job_spec, error) : nullptr;
+    AUTO_STRINGS layers = {};
+    AUTO_STRINGS spent = {};
     if (!keys || !lock_layers(recorded, &layers, error) ||
         !spending_read(remote->folder, &spent, error) || !job_spec_new_round(remote, 1, error) ||
         !ensure_connected(remote, json_get(remote->job_spec, "locations"), error))
@@ -99,7 +99,7 @@ static bool send_round(Remote *remote, Error *error) {
     channel_set_timeout(&remote->channel, 0);
     AUTO_JSON *reply = channel_send(&remote->channel, request, error)
                            ? channel_receive(&remote->channel, error)
-                           : NULL;
+                           : nullptr;
     return reply &&
            channel_send_tree(&remote->channel, remote->folder, ARGV("run.json", "sources"),
                              error) &&
@@ -122,7 +122,7 @@ static bool start(Remote *remote, Error *error) {
 
 static bool take_row(Remote *remote, const cJSON *row, Error *error) {
     AUTO_FREE char *files = round_path(remote->folder, remote->job_spec, "incoming");
-    AUTO_BUFFER line = {0};
+    AUTO_BUFFER line = {};
     uint64_t index;
     json_print(&line, row);
     if (!row_is_valid(row, json_count(remote->job_spec, "total"), &index) ||
@@ -135,7 +135,7 @@ static bool take_row(Remote *remote, const cJSON *row, Error *error) {
 
 static bool take_status(Remote *remote, const cJSON *message, Error *error) {
     AUTO_FREE char *shard = shard_path(remote->folder, remote->job_spec, (Shard){0, 1}, "");
-    AUTO_BUFFER last = {0};
+    AUTO_BUFFER last = {};
     const cJSON *status = json_get(message, "status"), *spent = json_get(message, "spent");
     remote->seen_working |= json_flag(message, "working");
     return (!spent || spending_adopt(remote->folder, spent, error)) &&
@@ -148,7 +148,7 @@ static bool take_status(Remote *remote, const cJSON *message, Error *error) {
 static bool end_round(Remote *remote, const char *how, Error *error) {
     const char *stop = same_text(how, "cancelled") ? "it was cancelled"
                        : remote->last_round        ? "its worker is gone"
-                                                   : NULL;
+                                                   : nullptr;
     remote->following = false;
     if ((stop || !same_text(how, "unknown")) && !round_conclude(remote, stop, error))
         return false;
@@ -156,7 +156,7 @@ static bool end_round(Remote *remote, const char *how, Error *error) {
 }
 
 static bool ask_to_follow(Remote *remote, Error *error) {
-    if (!ensure_connected(remote, NULL, error))
+    if (!ensure_connected(remote, nullptr, error))
         return false;
     cJSON *request = new_request("follow", json_text(remote->job_spec, "run", ""));
     json_set_text(request, "round", json_text(remote->job_spec, "round", ""));
@@ -198,7 +198,7 @@ static bool advance(Remote *remote, Error *error) {
 }
 
 static bool request_and_await_ack(Remote *remote, const char *what, const char *id, Error *error) {
-    return (ensure_connected(remote, NULL, error) &&
+    return (ensure_connected(remote, nullptr, error) &&
             channel_send(&remote->channel, new_request(what, id), error) &&
             await_ack(remote, error)) ||
            handle_failure(remote, error);

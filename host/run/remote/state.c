@@ -6,11 +6,11 @@ cJSON *remote_state_read(const char *folder, Error *error) {
     AUTO_FREE char *path = path_join(folder, "remote.json");
     cJSON *state;
     if (!json_read_fresh(path, &state, error))
-        return NULL;
+        return nullptr;
     if (!state || cJSON_IsObject(state))
         return state ? state : cJSON_CreateObject();
     json_free(&state);
-    return fail_as(NULL, error, "%s is damaged", path);
+    return fail_as(nullptr, error, "%s is damaged", path);
 }
 
 bool remote_state_write(const char *folder, const cJSON *state, Error *error) {
@@ -34,7 +34,7 @@ bool remote_state_begin(const char *folder, const cJSON *target, Error *error) {
     if (!state || (here && !state->child))
         return state;
     json_set_copy(state, "target", target);
-    json_set_text(state, "stopped", NULL);
+    json_set_text(state, "stopped", nullptr);
     if (!here)
         remote_state_copy(state, target);
     return remote_state_write(folder, state, error);

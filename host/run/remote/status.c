@@ -15,7 +15,7 @@ cJSON *status_read(const char *run_folder, const cJSON *job_spec, Shard shard) {
 
 /* Not file_replace: a status is not worth a flush to the disk. */
 bool status_write(const char *shard_folder, const cJSON *status, Buffer *last, Error *error) {
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     json_print(&text, status);
     if (same_text(text.data, buffer_text(last)))
         return true;
@@ -36,7 +36,7 @@ static void set_whole_text(cJSON *object, const char *key, const char *text) {
 
 void status_set_view(cJSON *status, const Display *display) {
     cJSON *lines = json_set(status, "lines", cJSON_CreateArray());
-    json_set_text(status, "waiting", NULL);
+    json_set_text(status, "waiting", nullptr);
     for (size_t i = 0; display->lines && i < display->line_count; i++) {
         const DisplayLine *line = &display->lines[i];
         if (!line->state)

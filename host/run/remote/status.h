@@ -11,7 +11,7 @@
 
 #include "run/display.h"
 
-/* NULL if it has none that can be read. */
+/* nullptr if it has none that can be read. */
 cJSON *status_read(const char *run_folder, const cJSON *job_spec, Shard shard);
 /* `last` holds the text that was written last, and is updated. The same is not written twice. */
 bool status_write(const char *shard_folder, const cJSON *status, Buffer *last, Error *error);

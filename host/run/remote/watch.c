@@ -38,8 +38,8 @@ static void clear_round(Watch *watch) {
         json_free(&watch->shards[i].status);
     free(watch->shards);
     free(watch->round);
-    watch->shards = NULL;
-    watch->round = NULL;
+    watch->shards = nullptr;
+    watch->round = nullptr;
     watch->shard_count = watch->display->line_count = 0;
 }
 
@@ -51,19 +51,19 @@ static void watch_free(Watch *watch) {
 
 /* Counts the rows so far, but for those that the round is to replace. */
 static bool count_rows(Watch *watch, Error *error) {
-    AUTO_RESULTS results = {0};
-    AUTO(row_free) Row row = {0};
+    AUTO_RESULTS results = {};
+    AUTO(row_free) Row row = {};
     if (!results_open(watch->remote->folder, &results, error))
         return false;
     if (results.job_spec && json_number(results.job_spec, "total", 0) != (double)results.total)
         return fail(error, "%s/" JOB_SPEC_FILE " belongs to another run", results.folder);
     AUTO_FREE uint8_t *ordered =
-        results.job_spec ? job_spec_trials(results.job_spec, ALL_SHARDS) : NULL;
+        results.job_spec ? job_spec_trials(results.job_spec, ALL_SHARDS) : nullptr;
     free(watch->shown);
     watch->shown = allocate(results.total + 1, 1);
     watch->offset = results.journal_size;
     watch->display->total = results.total;
-    watch->display->counts = (Counts){0};
+    watch->display->counts = (Counts){};
     RESULTS_EACH(index, &results) {
         if (ordered && ordered[index] && results_predates_round(&results, index))
             continue;
@@ -113,7 +113,7 @@ static void read_shard(Watch *watch, Shard shard) {
 static bool read_round(Watch *watch, Error *error) {
     const Remote *remote = watch->remote;
     const char *round = json_text(remote->job_spec, "round", "");
-    AUTO(shards_free) Shards shards = {0};
+    AUTO(shards_free) Shards shards = {};
     if (!watch->round || !same_text(watch->round, round)) {
         clear_round(watch);
         watch->round = copy_text(round);
@@ -129,13 +129,13 @@ static bool read_round(Watch *watch, Error *error) {
 
 static void draw(const Watch *watch) {
     Display *display = watch->display;
-    const char *waiting = *watch->remote->waiting ? watch->remote->waiting : NULL;
+    const char *waiting = *watch->remote->waiting ? watch->remote->waiting : nullptr;
     free(display->lines);
-    display->lines = NULL;
+    display->lines = nullptr;
     display->line_count = 0;
     for (size_t i = 0; i < watch->shard_count; i++) {
         status_add_lines(watch->shards[i].status, display);
-        waiting = waiting ? waiting : json_text(watch->shards[i].status, "waiting", NULL);
+        waiting = waiting ? waiting : json_text(watch->shards[i].status, "waiting", nullptr);
     }
     if ((display->held_up = waiting))
         display_note_waiting(display, waiting);
@@ -173,8 +173,8 @@ bool remote_watch(Remote *remote, Display *display, int *caught, Error *error) {
     if (!count_rows(&watch, error))
         return false;
     display_start(display, 0, display->total);
-    sigaction(SIGINT, &catching, NULL);
-    sigaction(SIGTERM, &catching, NULL);
+    sigaction(SIGINT, &catching, nullptr);
+    sigaction(SIGTERM, &catching, nullptr);
     /* Where two workers did one trial, the row that was shown may not be the one that was kept. */
     bool ok = keep_watching(&watch, error) && (caught_signal || count_rows(&watch, error));
     signal(SIGINT, SIG_DFL);

@@ -98,7 +98,7 @@ static void tick(Run *run) {
 
 /* A path that starts with "~/" must mean what it did to the submitter, since pins go by paths. */
 static bool open_plan(const Worker *worker, const cJSON *recorded, Plan *plan, Error *error) {
-    AUTO_FREE char *home = getenv("HOME") ? copy_text(getenv("HOME")) : NULL;
+    AUTO_FREE char *home = getenv("HOME") ? copy_text(getenv("HOME")) : nullptr;
     setenv("HOME", json_text(worker->job_spec, "home", "/"), true);
     plan->allow_drift = json_flag(worker->job_spec, "allow_drift");
     bool open =
@@ -144,7 +144,7 @@ static bool choose_trials(const Worker *worker, Run *run, Error *error) {
 /* What is wrong with the tasks was printed, so it is in our log. */
 static void stop_for_proof(Worker *worker, const Error *error) {
     AUTO_FREE char *log = round_path(worker->folder, worker->job_spec, "0.log");
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     fflush(stdout);
     file_read(log, LOG_SHOWN, &text, IGNORED);
     AUTO_FREE char *why = format_text("nothing was spent (--no-solve runs it anyway): %s\n%.*s",
@@ -189,9 +189,9 @@ static bool run_shard(Worker *worker, Plan *plan, const cJSON *recorded, Error *
 }
 
 static bool work(Worker *worker, Error *error) {
-    AUTO_STORE store = {0};
-    AUTO_PLAN plan = {0};
-    AUTO_JSON *recorded = NULL;
+    AUTO_STORE store = {};
+    AUTO_PLAN plan = {};
+    AUTO_JSON *recorded = nullptr;
     if (!job_spec_check_machine(worker->job_spec, error) ||
         !set_status_flag(worker, "admitted", error) ||
         !(recorded = run_folder_read_plan(worker->folder, error)) || !store_open(&store, error) ||
@@ -225,7 +225,7 @@ bool worker_run_shard(const char *folder, const char *round, uint64_t shard_inde
         AUTO_FREE char *why = format_text("on %s: %s", node_name(), error->text);
         json_set_text(worker.status, worker.on_slurm ? "error" : "stop", why);
     }
-    status_set_view(worker.status, &(Display){0});
+    status_set_view(worker.status, &(Display){});
     set_status_flag(&worker, "ended", IGNORED);
     return done;
 }

@@ -7,7 +7,7 @@
 #define PERIOD_BYTES_MAX 16384
 
 void batching_note_read(Batching *batching, size_t count) {
-    struct timespec time = {0};
+    struct timespec time = {};
     clock_gettime(CLOCK_MONOTONIC, &time);
     uint64_t now = (uint64_t)time.tv_sec * 1000 + (uint64_t)time.tv_nsec / 1000000;
     batching->bytes += count;

@@ -22,20 +22,20 @@ static void send_frame(FrameKind kind, const void *payload, size_t length, struc
     message->msg_iovlen = LENGTH(parts);
     if (sendmsg(HOST_FD, message, MSG_NOSIGNAL) != (ssize_t)(sizeof header + length))
         _exit(0);
-    message->msg_iov = NULL;
+    message->msg_iov = nullptr;
 }
 
 void channel_send(FrameKind kind, const void *payload, size_t length) {
-    send_frame(kind, payload, length, &(struct msghdr){0});
+    send_frame(kind, payload, length, &(struct msghdr){});
 }
 
 void channel_send_descriptor(int fd) {
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fd)] = {0};
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fd)] = {};
     struct msghdr message = {.msg_control = control, .msg_controllen = sizeof control};
     struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
     *rights = (struct cmsghdr){CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS};
     memcpy(CMSG_DATA(rights), &fd, sizeof fd);
-    send_frame(FRAME_DONE, NULL, 0, &message);
+    send_frame(FRAME_DONE, nullptr, 0, &message);
 }
 
 static ssize_t write_data(void *unused, const char *data, size_t length) {
@@ -47,7 +47,7 @@ static ssize_t write_data(void *unused, const char *data, size_t length) {
 
 FILE *channel_open_output(void) {
     static char buffer[FRAME_DATA_MAX];
-    FILE *stream = fopencookie(NULL, "w", (cookie_io_functions_t){.write = write_data});
+    FILE *stream = fopencookie(nullptr, "w", (cookie_io_functions_t){.write = write_data});
     if (!stream)
         _exit(0);
     setvbuf(stream, buffer, _IOFBF, sizeof buffer);

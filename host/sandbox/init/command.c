@@ -35,7 +35,7 @@ void command_prepare(void) {
     sigaddset(&signals, SIGCHLD);
     child_signals = signalfd(-1, &signals, SFD_NONBLOCK);
     sigaddset(&signals, SIGPIPE);
-    if (child_signals < 0 || sigprocmask(SIG_BLOCK, &signals, NULL) < 0)
+    if (child_signals < 0 || sigprocmask(SIG_BLOCK, &signals, nullptr) < 0)
         _exit(0);
 }
 
@@ -58,7 +58,7 @@ static void reap(Command *command) {
 /* One kill reaches them all: the kernel lets no fork slip past it. */
 static void end_all(void) {
     kill(-1, SIGKILL);
-    while (waitpid(-1, NULL, __WALL) > 0) {
+    while (waitpid(-1, nullptr, __WALL) > 0) {
     }
 }
 
@@ -95,7 +95,7 @@ static void wait_for(struct pollfd *fds, size_t count, Command *command) {
 void command_wait_for_host(void) {
     struct pollfd fds[DRAINING_MAX + 2] = {{HOST_FD, POLLIN, 0}};
     while (!fds[0].revents)
-        wait_for(fds, 1, NULL);
+        wait_for(fds, 1, nullptr);
 }
 
 /* Past the limit, output is read here at the trial's own cost, and only its end is kept. */
@@ -123,18 +123,18 @@ static bool forward(Command *command, Stream stream) {
 static void write_input(Command *command) {
     Buffer *input = &command->input;
     /* Whoever gives input may be waiting for the answer, so batching starts over. */
-    command->batching = (Batching){0};
+    command->batching = (Batching){};
     command->paused = false;
     ssize_t count = write(command->child.input, input->data, input->length);
     if (count < 0 && errno != EAGAIN)
         close_descriptor(&command->child.input);
     buffer_drop_front(input, count < 0 ? 0 : (size_t)count);
     if (!input->length)
-        channel_send(FRAME_TAKEN, NULL, 0);
+        channel_send(FRAME_TAKEN, nullptr, 0);
 }
 
 static void handle_host_frame(Command *command) {
-    AUTO_BUFFER payload = {0};
+    AUTO_BUFFER payload = {};
     FrameKind kind = channel_receive(&payload);
     if (kind == FRAME_INPUT && !payload.length)
         close_descriptor(&command->child.input);
@@ -194,7 +194,7 @@ static void finish_stream(Command *command, Stream stream) {
 }
 
 bool command_run(const Buffer *payload, Error *error) {
-    Command command = {0};
+    Command command = {};
     if (!launch(payload, &command.request, &command.child, error))
         return false;
     if (command.request.flags & RUN_SERVICE) {

@@ -62,7 +62,7 @@ static void send_matches(CopyOut *copy, const char *pattern) {
 }
 
 bool copy_out_send(const Buffer *payload, Error *error) {
-    CopyOut copy = {0};
+    CopyOut copy = {};
     if (payload->length < sizeof copy.room)
         return fail(error, "bad request");
     memcpy(&copy.room, payload->data, sizeof copy.room);

@@ -15,7 +15,8 @@ typedef struct {
 static bool send_entry(RootfsDiff *diff, EntryKind kind, const char *path, const DiffFile *file) {
     const ino_t *inode = &file->status.st_ino;
     bool linked = kind == ENTRY_FILE && file->status.st_nlink > 1;
-    const char *earlier = linked ? map_set_once(&diff->linked, inode, sizeof *inode, path) : NULL;
+    const char *earlier =
+        linked ? map_set_once(&diff->linked, inode, sizeof *inode, path) : nullptr;
     Entry *entry = &diff->entry;
     entry_describe(entry, earlier ? ENTRY_HARD_LINK : kind, path, &file->status);
     if (earlier)

@@ -35,7 +35,7 @@ static bool spend(uint64_t *room, const Entry *entry) {
 }
 
 static bool omit(WorkspaceDiff *diff, const char *path) {
-    if (spend(&diff->slack, describe(diff, ENTRY_OMITTED, path, &(struct stat){0})))
+    if (spend(&diff->slack, describe(diff, ENTRY_OMITTED, path, &(struct stat){})))
         tree_write_entry(diff->stream, &diff->entry);
     return true;
 }

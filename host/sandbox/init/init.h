@@ -24,7 +24,7 @@ bool command_run(const Buffer *payload, Error *error);
 bool command_end_all(const Buffer *payload, Error *error);
 
 /* batching.c. Passing on each dot that a test runner prints would cost it a wake-up of init and of
- * the host. So while a command's output is slow, init pauses between reads. Starts as {0}. */
+ * the host. So while a command's output is slow, init pauses between reads. Starts as {}. */
 typedef struct {
     uint64_t since, bytes; /* of the present period */
     bool slow;

@@ -15,7 +15,7 @@ static void offer_to_oom_killer(void) {
     write_all(fd, "1000", 4);
 }
 
-__attribute__((noreturn)) static void give_up(const char *what, int status) {
+[[noreturn]] static void give_up(const char *what, int status) {
     dprintf(STDERR_FILENO, "trialbox: %s: %s\n", what, strerror(errno));
     _exit(status);
 }
@@ -27,11 +27,11 @@ static bool close_others(int private) {
            close_range(3, PRIVATE_FD - 1, 0) == 0 && close_range(PRIVATE_FD + 1, ~0U, 0) == 0;
 }
 
-__attribute__((noreturn)) static void become_command(const RunRequest *request, char **strings,
-                                                     const int stdio[3]) {
+[[noreturn]] static void become_command(const RunRequest *request, char **strings,
+                                        const int stdio[3]) {
     sigset_t none;
     sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+    sigprocmask(SIG_SETMASK, &none, nullptr);
     for (int fd = 0; fd < 3; fd++)
         if (dup2(stdio[fd == STDERR_FILENO && request->flags & RUN_SERVICE ? 1 : fd], fd) < 0)
             _exit(HELPER_FAILED);
@@ -55,7 +55,7 @@ __attribute__((noreturn)) static void become_command(const RunRequest *request, 
 static bool open_terminal(const RunRequest *request, Child *child, int stdio[3]) {
     struct winsize size = {.ws_row = request->rows, .ws_col = request->columns};
     set_file_access(AS_USER_WITH_CAPABILITIES);
-    int opened = openpty(&child->input, &stdio[0], NULL, NULL, &size);
+    int opened = openpty(&child->input, &stdio[0], nullptr, nullptr, &size);
     set_file_access(AS_INIT);
     if (opened < 0)
         return false;
@@ -92,7 +92,7 @@ static bool open_steps(Child *child) {
 }
 
 bool launch(const Buffer *payload, RunRequest *request, Child *child, Error *error) {
-    AUTO_STRINGS strings = {0};
+    AUTO_STRINGS strings = {};
     for (size_t at = sizeof *request; at < payload->length; at += strlen(payload->data + at) + 1)
         strings_add(&strings, payload->data + at);
     if (strings.count)

@@ -48,7 +48,7 @@ static const struct {
 };
 
 static void send_failure(const Error *error) {
-    AUTO_BUFFER payload = {0};
+    AUTO_BUFFER payload = {};
     buffer_add(&payload, &(uint8_t){error->code > 0 ? (uint8_t)error->code : 0}, 1);
     buffer_add_text(&payload, error->text);
     channel_send(FRAME_FAILED, payload.data, payload.length);
@@ -64,7 +64,7 @@ int main(void) {
     space_prepare();
     command_prepare();
     for (;;) {
-        AUTO_BUFFER payload = {0};
+        AUTO_BUFFER payload = {};
         Error error;
         command_wait_for_host();
         FrameKind kind = channel_receive(&payload);
@@ -73,7 +73,7 @@ int main(void) {
         if (!handlers[kind].handle(&payload, &error))
             send_failure(&error);
         else if (handlers[kind].answered)
-            channel_send(FRAME_DONE, NULL, 0);
+            channel_send(FRAME_DONE, nullptr, 0);
         set_file_access(AS_INIT);
     }
 }

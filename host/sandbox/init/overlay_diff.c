@@ -40,7 +40,7 @@ static bool listing_open(Listing *listing, int parent, const char *name) {
 }
 
 static const Name *listing_peek(const Listing *listing) {
-    return listing->next < listing->count ? &listing->names[listing->next] : NULL;
+    return listing->next < listing->count ? &listing->names[listing->next] : nullptr;
 }
 
 /* Names must be asked for in order. */
@@ -50,7 +50,7 @@ static const Name *listing_take(Listing *listing, const char *name) {
         if (same_text(next->name, name))
             return next;
     }
-    return NULL;
+    return nullptr;
 }
 
 static void listing_close(Listing *listing) {

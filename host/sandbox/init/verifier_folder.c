@@ -20,7 +20,7 @@ int private_descriptor(void) {
 }
 
 char *private_resolve(const char *path) {
-    const char *within = hidden ? path_within(path, shown) : NULL;
+    const char *within = hidden ? path_within(path, shown) : nullptr;
     return within ? path_join(hidden, within) : copy_text(path);
 }
 
@@ -43,7 +43,7 @@ static bool make_hidden_folder(Error *error) {
 bool private_make(const Buffer *payload, Error *error) {
     free(shown);
     free(hidden);
-    hidden = NULL;
+    hidden = nullptr;
     close_descriptor(&folder);
     shown = copy_text(buffer_text(payload));
     AUTO_FREE char *parent = path_parent(shown);

@@ -73,7 +73,7 @@ bool tree_write_end(FILE *stream, TreeFormat format);
 /* Reads `length` bytes as a string of at most `room`. With `exact`, a NUL in them is an error. */
 bool tree_read_text(FILE *stream, uint64_t length, char *text, size_t room, bool exact,
                     Error *error);
-/* Moves an entry's data to another stream, or past it if that is NULL. */
+/* Moves an entry's data to another stream, or past it if that is nullptr. */
 bool tree_copy_data(FILE *from, uint64_t size, FILE *to, Error *error);
 /* Copies the entries that `keep` accepts. With no `to`, it only shows each to `keep`. */
 bool tree_copy(FILE *from, FILE *to, bool (*keep)(const Entry *entry, void *context), void *context,
@@ -102,7 +102,7 @@ typedef enum {
 bool tree_walk_in_mode(WalkMode mode, int folder, const char *name, const char *as, Visitor visitor,
                        void *context, Error *error);
 #define tree_walk(...) tree_walk_in_mode(WALK_FILES, __VA_ARGS__)
-/* The data of a visited file or link, or NULL. */
+/* The data of a visited file or link, or nullptr. */
 FILE *walk_entry_open(const WalkEntry *visit, Error *error);
 /* Whether two open files both have `size` more bytes, and those are the same. */
 bool files_have_same_data(int first, int second, uint64_t size);
@@ -128,7 +128,7 @@ typedef struct {
         char *path;
         uint32_t mode;
         uint64_t time;
-    } * deferred;
+    } *deferred;
     size_t deferred_count;
 } Extractor;
 

@@ -121,7 +121,7 @@ bool tree_read_text(FILE *stream, uint64_t length, char *text, size_t room, bool
 }
 
 static bool read_header(FILE *stream, TreeFormat format, Entry *entry, Error *error) {
-    Ownership ownership = {0};
+    Ownership ownership = {};
     Header header;
     if ((format == TREE_OWNERS && fread(&ownership, sizeof ownership, 1, stream) != 1) ||
         fread(&header, sizeof header, 1, stream) != 1)
@@ -151,7 +151,7 @@ int entry_read(FILE *stream, TreeFormat format, Entry *entry, Error *error) {
 }
 
 bool tree_copy_data(FILE *from, uint64_t size, FILE *to, Error *error) {
-    AUTO_FREE char *block = reallocate(NULL, smaller(size, 65536) + 1);
+    AUTO_FREE char *block = reallocate(nullptr, smaller(size, 65536) + 1);
     for (size_t count; size; size -= count) {
         count = smaller(size, 65536);
         if (fread(block, count, 1, from) != 1)
@@ -170,7 +170,7 @@ bool tree_copy(FILE *from, FILE *to, bool (*keep)(const Entry *entry, void *cont
         bool kept = keep(&entry, context) && to;
         if (kept)
             tree_write_entry(to, &entry);
-        if (!tree_copy_data(from, entry.size, kept ? to : NULL, error))
+        if (!tree_copy_data(from, entry.size, kept ? to : nullptr, error))
             return false;
     }
     return state == 0;

@@ -2,7 +2,7 @@
 #include "util/files.h"
 
 #define BLOCK_SIZE (128 << 10)
-#define NO_GROUP ((gid_t)-1)
+#define NO_GROUP ((gid_t) - 1)
 
 static void defer(Extractor *extractor, const char *path, uint32_t mode, uint64_t time) {
     *APPEND(extractor->deferred, extractor->deferred_count) =
@@ -111,7 +111,7 @@ static bool add_folder(Extractor *extractor, const Entry *entry, Error *error) {
 static bool add_file(const Extractor *extractor, const Entry *entry, FILE *stream, Error *error) {
     AUTO_CLOSE int fd = openat(extractor->parent, path_name(entry->path),
                                O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    AUTO_FREE char *block = reallocate(NULL, smaller(entry->size, BLOCK_SIZE) + 1);
+    AUTO_FREE char *block = reallocate(nullptr, smaller(entry->size, BLOCK_SIZE) + 1);
     for (uint64_t left = entry->size, count; fd >= 0 && left; left -= count) {
         count = smaller(left, BLOCK_SIZE);
         if (fread(block, count, 1, stream) != 1)
@@ -171,7 +171,7 @@ static bool make(Extractor *extractor, const Entry *entry, FILE *stream, Error *
 
 static bool apply_change(Extractor *extractor, const Entry *entry, FILE *stream, Error *error) {
     if (entry_is_old(entry) || entry->kind == ENTRY_OMITTED)
-        return tree_copy_data(stream, entry->size, NULL, error);
+        return tree_copy_data(stream, entry->size, nullptr, error);
     if (entry->kind == ENTRY_HARD_LINK)
         return add_hard_link(extractor, entry, stream, error);
     const char *name = path_name(entry->path);
@@ -185,7 +185,7 @@ static bool apply_change(Extractor *extractor, const Entry *entry, FILE *stream,
             return false;
     } else if (unlinkat(parent, name, 0) < 0 && errno != ENOENT &&
                (errno != EISDIR || unlinkat(parent, name, AT_REMOVEDIR) < 0)) {
-        return errno == ENOTEMPTY ? tree_copy_data(stream, entry->size, NULL, error)
+        return errno == ENOTEMPTY ? tree_copy_data(stream, entry->size, nullptr, error)
                                   : fail_to_make(extractor, error);
     }
     return entry->kind == ENTRY_DELETED || make(extractor, entry, stream, error);
@@ -199,12 +199,12 @@ bool extractor_add(Extractor *extractor, const Entry *entry, FILE *stream, Error
 }
 
 bool extractor_add_bytes(Extractor *extractor, const Entry *entry, const char *data, Error *error) {
-    AUTO_FCLOSE FILE *stream = entry->size ? fmemopen((void *)data, entry->size, "r") : NULL;
+    AUTO_FCLOSE FILE *stream = entry->size ? fmemopen((void *)data, entry->size, "r") : nullptr;
     return extractor_add(extractor, entry, stream, error);
 }
 
 bool extractor_add_visit(WalkEntry *visit, void *extractor, Error *error) {
-    AUTO_FCLOSE FILE *data = NULL;
+    AUTO_FCLOSE FILE *data = nullptr;
     return (visit->entry.kind == ENTRY_FOLDER || (data = walk_entry_open(visit, error))) &&
            extractor_add(extractor, &visit->entry, data, error);
 }
@@ -230,7 +230,7 @@ bool extractor_finish(Extractor *extractor) {
         free(folder->path);
     }
     free(extractor->deferred);
-    extractor->deferred = NULL;
+    extractor->deferred = nullptr;
     close_descriptor(&extractor->parent);
     buffer_free(&extractor->parent_path);
     return ok;

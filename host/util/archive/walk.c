@@ -44,7 +44,7 @@ static bool walk_path(Walk *walk, int folder, const char *name, int depth, Error
         return true;
 
     AUTO_CLOSE int fd = openat(folder, name, FOLDER_FLAGS);
-    AUTO_STRINGS names = {0};
+    AUTO_STRINGS names = {};
     if (fd < 0 || !folder_list(fd, &names, error))
         return tolerant || fail_errno(error, "%s", depth ? path->data : name);
     for (size_t i = 0; i < names.count; i++) {
@@ -68,14 +68,14 @@ bool tree_walk_in_mode(WalkMode mode, int folder, const char *name, const char *
 }
 
 FILE *walk_entry_open(const WalkEntry *visit, Error *error) {
-    FILE *data = NULL;
+    FILE *data = nullptr;
     if (visit->entry.kind == ENTRY_FILE) {
         int fd = openat(visit->folder, visit->name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-        data = fd < 0 ? NULL : fdopen(fd, "r");
+        data = fd < 0 ? nullptr : fdopen(fd, "r");
     } else {
         char target[PATH_MAX];
         ssize_t length = readlinkat(visit->folder, visit->name, target, sizeof target);
-        if (length > 0 && (data = fmemopen(NULL, (size_t)length + 1, "w+"))) {
+        if (length > 0 && (data = fmemopen(nullptr, (size_t)length + 1, "w+"))) {
             fwrite(target, (size_t)length, 1, data);
             rewind(data);
         }
@@ -87,7 +87,7 @@ FILE *walk_entry_open(const WalkEntry *visit, Error *error) {
 
 bool files_have_same_data(int first, int second, uint64_t size) {
     size_t room = smaller(size, 65536);
-    AUTO_FREE char *blocks = reallocate(NULL, 2 * room + 1);
+    AUTO_FREE char *blocks = reallocate(nullptr, 2 * room + 1);
     for (size_t count; size; size -= count) {
         count = smaller(size, room);
         if (!read_exactly(first, blocks, count) || !read_exactly(second, blocks + room, count) ||

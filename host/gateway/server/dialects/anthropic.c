@@ -15,7 +15,7 @@ static bool ask_for_reasoning(cJSON *request, int variant) {
     double room = json_number(request, "max_tokens", 0);
     if (is_given(thinking)) {
         bool may_hide =
-            member_is(thinking, "type", "adaptive") || json_text(thinking, "display", NULL);
+            member_is(thinking, "type", "adaptive") || json_text(thinking, "display", nullptr);
         if (variant || !may_hide || member_is(thinking, "display", "summarized"))
             return false;
     } else if (room < 2 * THINKING_BUDGET_MIN || room > 1e9) {
@@ -40,7 +40,7 @@ static bool read_input(const cJSON *item, Parts *parts) {
         if (!member_is(block, "type", "tool_result"))
             continue;
         Part *part =
-            parts_add(parts, PART_TOOL_RESULT, NULL, json_text(block, "tool_use_id", NULL));
+            parts_add(parts, PART_TOOL_RESULT, nullptr, json_text(block, "tool_use_id", nullptr));
         add_content(&part->text, json_get(block, "content"));
         part->is_error = json_flag(block, "is_error");
     }
@@ -69,7 +69,7 @@ static Part *read_block(const cJSON *block, Parts *parts) {
     bool is_call = json_get(block, "input"), is_thought = json_get(block, "thinking");
     PartKind kind = is_call ? PART_TOOL_CALL : is_thought ? PART_REASONING : PART_MESSAGE;
     Part *part =
-        parts_add(parts, kind, json_text(block, "name", NULL), json_text(block, "id", NULL));
+        parts_add(parts, kind, json_text(block, "name", nullptr), json_text(block, "id", nullptr));
     if (json_first(json_get(block, "input")))
         json_print(&part->text, json_get(block, "input"));
     else

@@ -14,7 +14,7 @@ static bool read_input(const cJSON *item, Parts *parts) {
     if (member_is(item, "role", "assistant"))
         return false;
     Part *part = parts_add(parts, member_is(item, "role", "tool") ? PART_TOOL_RESULT : PART_MESSAGE,
-                           NULL, json_text(item, "tool_call_id", NULL));
+                           nullptr, json_text(item, "tool_call_id", nullptr));
     add_content(&part->text, json_get(item, "content"));
     return true;
 }
@@ -28,9 +28,9 @@ static void read_message(const cJSON *message, Parts *parts) {
         const cJSON *function = json_get(call, "function");
         const char *id = json_text(call, "id", "");
         double index = json_number(call, "index", -2);
-        Part *part = index < 0 ? NULL : parts_find(parts, index);
+        Part *part = index < 0 ? nullptr : parts_find(parts, index);
         if (!part || (*id && !same_text(id, part->id)))
-            part = parts_add(parts, PART_TOOL_CALL, json_text(function, "name", NULL), id);
+            part = parts_add(parts, PART_TOOL_CALL, json_text(function, "name", nullptr), id);
         part->index = index;
         buffer_add_text(&part->text, json_text(function, "arguments", ""));
     }

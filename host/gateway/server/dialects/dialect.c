@@ -26,21 +26,21 @@ const Dialect *dialect_for_route(const char *api, const char *path, const Route 
         for (*route = dialects[i]->routes; speaks(dialects[i], api) && (*route)->path; ++*route)
             if (route_matches((*route)->path, path, model))
                 return dialects[i];
-    return NULL;
+    return nullptr;
 }
 
 const Dialect *dialect_for_api(const char *api) {
     for (size_t i = 0; i < LENGTH(dialects); i++)
         if (speaks(dialects[i], api))
             return dialects[i];
-    return NULL;
+    return nullptr;
 }
 
 Part *parts_add(Parts *parts, PartKind kind, const char *tool, const char *id) {
     Part *part = APPEND(parts->items, parts->count);
     *part = (Part){.kind = kind,
-                   .tool = tool ? copy_text(tool) : NULL,
-                   .id = id ? copy_text(id) : NULL,
+                   .tool = tool ? copy_text(tool) : nullptr,
+                   .id = id ? copy_text(id) : nullptr,
                    .index = -1};
     return part;
 }
@@ -49,7 +49,7 @@ void parts_add_text(Parts *parts, PartKind kind, const char *text) {
     if (!*text)
         return;
     if (!parts->count || parts->items[parts->count - 1].kind != kind)
-        parts_add(parts, kind, NULL, NULL);
+        parts_add(parts, kind, nullptr, nullptr);
     buffer_add_text(&parts->items[parts->count - 1].text, text);
 }
 
@@ -58,7 +58,7 @@ Part *parts_find(const Parts *parts, double index) {
     for (size_t back = 1; back <= smaller(parts->count, 128); back++)
         if (parts->items[parts->count - back].index == index)
             return &parts->items[parts->count - back];
-    return NULL;
+    return nullptr;
 }
 
 void parts_free(Parts *parts) {
@@ -68,7 +68,7 @@ void parts_free(Parts *parts) {
         free(parts->items[i].id);
     }
     free(parts->items);
-    *parts = (Parts){0};
+    *parts = (Parts){};
 }
 
 void add_content(Buffer *out, const cJSON *content) {
@@ -97,7 +97,7 @@ cJSON *object_at(cJSON *parent, const char *key) {
     cJSON *member = json_get(parent, key);
     if (parent && !is_given(member))
         return json_set(parent, key, cJSON_CreateObject());
-    return cJSON_IsObject(member) ? member : NULL;
+    return cJSON_IsObject(member) ? member : nullptr;
 }
 
 void add_message(cJSON *request, const char *role, const char *text) {

@@ -47,9 +47,9 @@ typedef struct {
     const char *server_side_keys[8];
     bool (*is_local_tool)(const cJSON *tool); /* the agent runs it, and not the provider */
     /* Makes the request ask for the model's reasoning, and returns whether that changed it. A model
-     * that refuses variant 0 may take variant 1. May be NULL. */
+     * that refuses variant 0 may take variant 1. May be nullptr. */
     bool (*ask_for_reasoning)(cJSON *request, int variant);
-    void (*ask_for_usage)(cJSON *request); /* may be NULL */
+    void (*ask_for_usage)(cJSON *request); /* may be nullptr */
     /* Adds the parts of one message. For one that the model wrote, it returns false. */
     bool (*read_input)(const cJSON *item, Parts *parts);
     void (*read_whole)(const cJSON *body, Reply *reply);
@@ -61,7 +61,7 @@ typedef struct {
 
 extern const Dialect anthropic_dialect, responses_dialect, chat_dialect, gemini_dialect;
 
-/* The dialect of `api` that has this route, or NULL. Sets `model` if the path names one. */
+/* The dialect of `api` that has this route, or nullptr. Sets `model` if the path names one. */
 const Dialect *dialect_for_route(const char *api, const char *path, const Route **route,
                                  char **model);
 const Dialect *dialect_for_api(const char *api);
@@ -70,7 +70,7 @@ const Dialect *dialect_for_api(const char *api);
 Part *parts_add(Parts *parts, PartKind kind, const char *tool, const char *id);
 /* Adds to the last part if it is of this kind. */
 void parts_add_text(Parts *parts, PartKind kind, const char *text);
-Part *parts_find(const Parts *parts, double index); /* NULL if there is none */
+Part *parts_find(const Parts *parts, double index); /* nullptr if there is none */
 void parts_free(Parts *parts);
 /* Adds a string, or each "text" of a list. */
 void add_content(Buffer *out, const cJSON *content);
@@ -78,6 +78,6 @@ bool member_is(const cJSON *object, const char *key, const char *text);
 bool is_given(const cJSON *value); /* neither missing nor null */
 /* A count that is sane, or 0. */
 double token_count(const cJSON *usage, const char *key);
-/* The object at that key, made if nothing is there. NULL if something else is. */
+/* The object at that key, made if nothing is there. nullptr if something else is. */
 cJSON *object_at(cJSON *parent, const char *key);
 void add_message(cJSON *request, const char *role, const char *text);

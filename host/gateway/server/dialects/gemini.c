@@ -36,9 +36,9 @@ static bool read_input(const cJSON *item, Parts *parts) {
         parts_add_text(parts, PART_MESSAGE, json_text(piece, "text", ""));
         if (!response)
             continue;
-        Part *part = parts_add(parts, PART_TOOL_RESULT, json_text(result, "name", NULL),
-                               json_text(result, "id", NULL));
-        const char *text = json_text(response, "output", json_text(response, "error", NULL));
+        Part *part = parts_add(parts, PART_TOOL_RESULT, json_text(result, "name", nullptr),
+                               json_text(result, "id", nullptr));
+        const char *text = json_text(response, "output", json_text(response, "error", nullptr));
         part->is_error = is_given(json_get(response, "error"));
         if (text)
             buffer_add_text(&part->text, text);
@@ -57,8 +57,8 @@ static void read_chunk(const cJSON *chunk, Reply *reply) {
                        json_text(piece, "text", ""));
         if (!call)
             continue;
-        Part *part = parts_add(&reply->parts, PART_TOOL_CALL, json_text(call, "name", NULL),
-                               json_text(call, "id", NULL));
+        Part *part = parts_add(&reply->parts, PART_TOOL_CALL, json_text(call, "name", nullptr),
+                               json_text(call, "id", nullptr));
         if (json_get(call, "args"))
             json_print(&part->text, json_get(call, "args"));
     }

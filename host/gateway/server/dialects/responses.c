@@ -14,7 +14,7 @@ static bool is_local_tool(const cJSON *tool) {
 }
 
 static bool ask_for_reasoning(cJSON *request, int variant) {
-    cJSON *reasoning = variant ? NULL : object_at(request, "reasoning");
+    cJSON *reasoning = variant ? nullptr : object_at(request, "reasoning");
     if (!reasoning || is_given(json_get(reasoning, "summary")))
         return false;
     json_set_text(reasoning, "summary", "auto");
@@ -31,8 +31,8 @@ static bool read_input(const cJSON *item, Parts *parts) {
         type_ends_with(item, "_call"))
         return false;
     bool is_result = type_ends_with(item, "_output");
-    Part *part = parts_add(parts, is_result ? PART_TOOL_RESULT : PART_MESSAGE, NULL,
-                           json_text(item, "call_id", NULL));
+    Part *part = parts_add(parts, is_result ? PART_TOOL_RESULT : PART_MESSAGE, nullptr,
+                           json_text(item, "call_id", nullptr));
     add_content(&part->text,
                 cJSON_IsString(item) ? item : json_get(item, is_result ? "output" : "content"));
     return true;
@@ -40,16 +40,16 @@ static bool read_input(const cJSON *item, Parts *parts) {
 
 static void read_item(const cJSON *item, Parts *parts) {
     if (type_ends_with(item, "_call")) {
-        Part *part =
-            parts_add(parts, PART_TOOL_CALL, json_text(item, "name", json_text(item, "type", NULL)),
-                      json_text(item, "call_id", NULL));
+        Part *part = parts_add(parts, PART_TOOL_CALL,
+                               json_text(item, "name", json_text(item, "type", nullptr)),
+                               json_text(item, "call_id", nullptr));
         buffer_add_text(&part->text, json_text(item, "arguments", json_text(item, "input", "")));
         if (json_get(item, "action"))
             json_print(&part->text, json_get(item, "action"));
         return;
     }
     PartKind kind = member_is(item, "type", "reasoning") ? PART_REASONING : PART_MESSAGE;
-    Part *part = parts_add(parts, kind, NULL, NULL);
+    Part *part = parts_add(parts, kind, nullptr, nullptr);
     add_content(&part->text, json_get(item, "content"));
     if (!part->text.length)
         add_content(&part->text, json_get(item, "summary"));

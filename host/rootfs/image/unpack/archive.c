@@ -32,7 +32,7 @@ static bool write_zeros(uint64_t count, FILE *to) {
 bool copy_data(struct archive *archive, uint64_t size, FILE *to, Error *error) {
     uint64_t done = 0;
     for (int state = ARCHIVE_OK; state == ARCHIVE_OK;) {
-        const void *block = NULL;
+        const void *block = nullptr;
         size_t length = 0;
         la_int64_t offset = (la_int64_t)done;
         state = archive_read_data_block(archive, &block, &length, &offset);

@@ -38,14 +38,14 @@ static la_ssize_t read_tar(struct archive *archive, void *context, const void **
 
 /* An absolute name is one in the image. */
 static char *image_path(const char *name, Error *error) {
-    char *clean = name ? path_clean(name + strspn(name, "/")) : NULL;
+    char *clean = name ? path_clean(name + strspn(name, "/")) : nullptr;
     if (!clean)
         error_set(error, "the entry \"%.200s\" would land outside the image", name ? name : "?");
     if (!clean || !*clean || entry_path_is_valid(clean))
         return clean;
     error_set(error, "%.100s…: more than %d folders deep, or too long", clean, TREE_DEPTH_MAX);
     free(clean);
-    return NULL;
+    return nullptr;
 }
 
 static uint32_t narrow_id(la_int64_t id) {
@@ -56,7 +56,7 @@ static uint32_t narrow_id(la_int64_t id) {
 static bool pass_entry(struct archive *archive, struct archive_entry *item, Error *error) {
     AUTO_FREE char *path = image_path(archive_entry_pathname(item), error);
     const char *linked = archive_entry_hardlink(item);
-    AUTO_FREE char *first = path && linked ? image_path(linked, error) : NULL;
+    AUTO_FREE char *first = path && linked ? image_path(linked, error) : nullptr;
     if (!path || (linked && !first))
         return false;
     if (!*path || (linked && starts_with(path, "dev/")))
@@ -85,7 +85,7 @@ static bool pass_entries(struct archive *archive, Tar *tar, Error *error) {
     struct archive_entry *item;
     archive_read_support_format_tar(archive);
     archive_read_support_format_empty(archive);
-    if (archive_read_open(archive, tar, NULL, read_tar, NULL) != ARCHIVE_OK)
+    if (archive_read_open(archive, tar, nullptr, read_tar, nullptr) != ARCHIVE_OK)
         return fail(error, "it is not a tar archive, or is damaged");
     /* A warning is about a name that is not UTF-8, or an attribute that we drop anyway. */
     int state;

@@ -18,12 +18,12 @@ typedef struct {
 } Unpacking;
 
 static char *clean_name(const char *name, Error *error) {
-    char *clean = name ? path_clean(name) : NULL;
+    char *clean = name ? path_clean(name) : nullptr;
     if (clean && *clean != '/' && strlen(clean) < PATH_MAX)
         return clean;
     error_set(error, "the entry \"%.200s\" would land outside the fixture", name ? name : "?");
     free(clean);
-    return NULL;
+    return nullptr;
 }
 
 static bool start_entry(Unpacking *unpacking, EntryKind kind, const char *path,
@@ -45,9 +45,9 @@ static bool pass_entry(Unpacking *unpacking, struct archive *archive, struct arc
         if (!target)
             return false;
         Strings *names = map_lookup(&unpacking->links, target, strlen(target));
-        names = names ? names
-                      : map_put(&unpacking->links, target, strlen(target), &(Strings){0},
-                                sizeof *names);
+        names =
+            names ? names
+                  : map_put(&unpacking->links, target, strlen(target), &(Strings){}, sizeof *names);
         strings_add(names, path);
         return true;
     }
@@ -56,7 +56,7 @@ static bool pass_entry(Unpacking *unpacking, struct archive *archive, struct arc
     if (S_ISREG(status.st_mode))
         return start_entry(unpacking, ENTRY_FILE, path, &status, error) &&
                copy_data(archive, (uint64_t)status.st_size, stdout, error);
-    const char *target = S_ISLNK(status.st_mode) ? archive_entry_symlink(item) : NULL;
+    const char *target = S_ISLNK(status.st_mode) ? archive_entry_symlink(item) : nullptr;
     if (!target)
         return fail(error, "\"%s\" is neither a file, a folder nor a link", path);
     status.st_size = (off_t)strlen(target);
@@ -83,7 +83,7 @@ static bool pass_copies(Unpacking *unpacking, struct archive *archive, struct ar
     return true;
 }
 
-static bool read_archive(Unpacking *unpacking, __typeof__(pass_entry) pass, Error *error) {
+static bool read_archive(Unpacking *unpacking, typeof(pass_entry) pass, Error *error) {
     AUTO_ARCHIVE *archive = new_archive();
     archive_read_support_format_tar(archive);
     archive_read_support_format_zip_seekable(archive);
@@ -114,7 +114,7 @@ int main(int argc, char **argv) {
     static Unpacking unpacking;
     Error error = {.text = "trialbox-unpack: this program is run by trialbox; see trialbox(1)\n"};
     setlocale(LC_CTYPE, "C.UTF-8");
-    unpacking.path = argc == 2 ? argv[1] : NULL;
+    unpacking.path = argc == 2 ? argv[1] : nullptr;
     if (argc == 2 && same_text(argv[1], "--is-tar"))
         return !input_is_tar();
     bool is_image = argc > 1 && same_text(argv[1], "--image");

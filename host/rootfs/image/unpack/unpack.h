@@ -16,7 +16,7 @@ bool fail_archive(struct archive *archive, Error *error);
 /* The data of the archive's present entry, which must be `size` bytes. */
 bool copy_data(struct archive *archive, uint64_t size, FILE *to, Error *error);
 
-/* Writes the tar archive on standard input as TREE_OWNERS. `digest`, if not NULL, is the SHA-256
+/* Writes the tar archive on standard input as TREE_OWNERS. `digest`, if not nullptr, is the SHA-256
  * that it must have once it is decompressed. */
 bool unpack_image(const char *digest, Error *error);
 /* Whether standard input is a tar archive with an entry. */
