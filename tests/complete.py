@@ -44,7 +44,7 @@ def read_together():
         yield "plugins/trialbox/schema.lua", re.findall(r"@field (?:public )?(\w+)", fields)
     for path, text in texts("host/**/*.c").items():
         if path.name in ("lua_trial.c", "lua_sandbox.c"):
-            for table in re.findall(r"luaL_Reg \w*\[\] = {(.*?){NULL", text, re.S):
+            for table in re.findall(r"luaL_Reg \w*\[\] = {(.*?){nullptr", text, re.S):
                 yield path, re.findall(r'{"(\w+)",', table)
             yield path, re.findall(r'(?:set_text\(lua|lua_setfield\(lua, -2), "([a-z]\w*)"', text)
     for path, text in texts("plugins/trialbox/**/*.lua").items():

@@ -27,7 +27,7 @@ test_expect_success 'the pack gives another user the same trials' '
 # system base is this machine's, so its pin is taken out.
 test_expect_success 'a run that is only read is left as it is' '
 	tar -xzf "$STORED/wide.tar.gz" && cp -a store/. $STORE/$ADA &&
-	for run in first regraded; do edit_json $run/run.json "del(.pins.system)" || return 1; done &&
+	for run in first regraded; do edit_json $run/run.json "del(.pins.system, .regrades[]?.pins.system)" || return 1; done &&
 	cp -a first untouched && tb report first --cluster kind --format json && tb pack first && tb rerun first --out rerun &&
 	diff -r untouched first && is "true $(rows first "$VERDICTS")" "$(label rerun) $(rows rerun "$VERDICTS")"
 '

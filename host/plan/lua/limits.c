@@ -13,7 +13,7 @@ void *limits_allocate(void *context, void *block, size_t old_size, size_t size) 
     old_size = block ? old_size : 0;
     if (size > old_size && size - old_size > SCRIPT_MEMORY_MAX - script->memory)
         return nullptr;
-    if (size)
+    if (size) /* NOLINTNEXTLINE(bugprone-suspicious-realloc-usage): Lua keeps the old pointer */
         block = realloc(block, size + (table ? sizeof(Origin) : 0));
     else
         free(block);
