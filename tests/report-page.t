@@ -6,7 +6,7 @@ make_run=$TESTS/answers/make-run
 "$make_run" random sample 24 4 3 288
 
 text=$(printf '</script><img src=x onerror=alert(1)><!--<script>\342\200\256')
-jq -nc --arg text "$text" '{task: $text, agent: $text, friction: [$text], notes: {($text): $text}}' |
+jq -nc --arg text "$text" '{task: $text, agent: $text, friction: [$text], suspect: [$text], notes: {($text): $text}}' |
 	"$make_run" rows hostile
 jq --arg text "$text" '.name = $text' hostile/run.json >plan && mv plan hostile/run.json
 mkdir hostile/trials/t1 old new

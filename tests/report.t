@@ -1,15 +1,16 @@
 #!/bin/bash
 test_description='trialbox report and compare'
-. "$(dirname "$0")/lib.sh"
+. "$(dirname "$0")/run-lib.sh"
 
-# make_run DIR TREATMENT=OUTCOMES... has a letter for each trial (passed, failed, error, ungraded)
-# and a comma between tasks. EACH is a jq filter for every row.
+# make_run DIR TREATMENT=OUTCOMES... has a letter for each trial (passed, failed, error, ungraded,
+# suspect) and a comma between tasks. EACH is a jq filter for every row.
 make_run() {
 	local folder=$1
 	shift
 	rm -rf "$folder" && jq -nc '$ARGS.positional[] | split("=") as [$treatment, $tasks] |
 		$tasks | split(",") | to_entries[] | .key as $task | .value | split("")[] |
-		{task: "task-\($task)", $treatment, status: {p: "passed", f: "failed", e: "error", u: "ungraded"}[.]} |
+		{task: "task-\($task)", $treatment, status: {p: "passed", f: "failed", e: "error", u: "ungraded", s: "passed"}[.]} +
+		if . == "s" then {suspect: ["it changed the tests"]} else {} end |
 		'"${EACH:-.}" --args "$@" | "$TESTS/answers/make-run" rows "$folder"
 }
 
@@ -72,6 +73,66 @@ test_expect_success 'errors are no failures, and uneven ones are warned of' '
 	lacks out unevenly
 '
 
+test_expect_success 'the rate with errors as failures stands beside the other, in each format' '
+	make_run run "plain=p,p,$(repeated 18 e)" "broken=$(repeated 20 e)" &&
+	is "[[1,0.1],[null,0]]" "$(summary ".arms | map([.pass_rate, .with_errors.pass_rate])")" &&
+	for format in text markdown html json; do
+		tb report run --format $format >out &&
+		has out "plain has a pass rate of 100.0%, or 10.0% with errors counted as failures." || return
+	done &&
+	tb report run >out && grep "Pass rate .* Errors as failures$" out && grep "^plain .* 100.0% .* 10.0%$" out &&
+	grep "^broken .* - .* 0.0%$" out && tb compare run run >out && grep "^plain in B .* 100.0% .* 10.0%$" out &&
+	refused "plain has 10.0% with errors counted as failures; broken has no graded" tb report run --fail-under 11% &&
+	tb report run --treatment plain --fail-under 10% &&
+	make_run run plain=pf,f && tb report run >out && lacks out "as failures" && lacks out uspect &&
+	make_run run plain=u,e && is null "$(summary ".arms[0].with_errors.pass_rate")"
+'
+
+test_expect_success 'a verdict says so when errors or suspects decide it' '
+	make_run run "plain=$(repeated 8 pfff)" "docs=$(repeated 8 peee)" &&
+	is "docs is better than plain. With errors counted as failures, that is not shown." "$(summary .finding)" &&
+	summary .evidence | grep "by +75.0 points .* With errors counted as failures, it differs by 0.0 points" &&
+	make_run run "plain=$(repeated 20 p)" "docs=p,$(repeated 19 e)" &&
+	summary .finding | grep "^Too few .* With errors counted as failures, docs is worse than plain\.$" &&
+	is "[\"unclear\",\"worse\",-0.95]" "$(summary ".comparisons[0] | [.outcome, (.with_errors | .outcome, .difference)]")" &&
+	make_run run "plain=$(repeated 8 f)" "docs=$(repeated 8 s)" &&
+	is "docs is better than plain. With suspect passes counted as failures, that is not shown." "$(summary .finding)" &&
+	make_run run "plain=$(repeated 12 f)" "docs=e,s,$(repeated 10 p)" && is "docs is better than plain." "$(summary .finding)"
+'
+
+test_expect_success 'suspects are counted, the rate is given without them, and their reasons are shown' '
+	EACH="if .suspect then .suspect += [\"<b>\u001b\"] else . end" make_run run plain=ps,ss,ff,pp &&
+	is "[3,0.75,0.375]" "$(summary ".arms[0] | [.suspects, .pass_rate, .without_suspects.pass_rate]")" &&
+	tb report run >out && has out "3 passes are suspect" && grep "^agent  *8  *6  *3  *2 .* 75.0% .* 37.5%$" out &&
+	has out "75.0%, or 37.5% with suspect passes counted as failures" &&
+	tb show run t2 >out && grep "^suspect  *it changed the tests$" out && grep -x " *<b>.x1b" out &&
+	tb results run --format csv | grep "^t2,.*it changed the tests" && tb report run --format junit >junit &&
+	is "3 trial t2 suspect: it changed the tests suspect: <b>\\x1b" \
+		"$(xmllint --xpath "concat(count(//system-out), \" \", normalize-space(//system-out))" junit)"
+'
+
+test_expect_success 'failures with no verdict, and tasks that pass with no change, are named' '
+	EACH="if .status == \"failed\" and .task != \"task-0\" then .no_verdict = true |
+		.reason = if .task == \"task-1\" then \"rare\" else \"status 127\" end else . end" \
+		make_run run plain=f,f,ff,p docs=f,p,p,p && tb report run >out &&
+	has out "no verdict in 3 of 4 failures of plain. The commonest reason: status 127" && lacks out "of docs" &&
+	is "[[3,\"status 127\"],[0,null]]" "$(summary ".arms | map([.no_verdict, .no_verdict_reason])")" &&
+	is "{\"count\":0,\"tasks\":[]}" "$(summary .passes_unchanged)" &&
+	EACH=".passes_unchanged = (.task != \"task-0\")" make_run run "plain=$(repeated 112 pp)" && tb report run >out &&
+	grep "of 111 tasks passes with no change.*: task-1, .*, task-10 and 101 more\.$" out &&
+	is "[111,100]" "$(summary ".passes_unchanged | [.count, (.tasks | length)]")"
+'
+
+test_expect_success 'the table at the end of a run says all of that too' '
+	write tiny <<-"EOF" && tb run tiny.lua --out tiny &&
+	tasks = { { id = "a", verify = "true" } }, agents = { sh("one", "true") }, trials = 4,
+	EOF
+	jq -c "{t1: {suspect: [\"why\"]}, t2: {status: \"error\"}, t3: {status: \"failed\", no_verdict: true, reason: \"nil\"},
+		t4: {passes_unchanged: true}}[.id] as \$more | . + \$more" tiny/journal.jsonl >rows && cat rows >tiny/journal.jsonl &&
+	test_expect_code 1 tb resume tiny >out && grep "^one .* 66.7% .* 50.0%  *33.3%$" out && has out "1 pass is suspect" &&
+	has out "The commonest reason: nil" && has out "shows nothing: a."
+'
+
 test_expect_success 'with nothing graded, there is no rate' '
 	make_run run plain=uu docs=ee && is "[null,null,[]]" "$(summary ".arms[0] | [.pass_rate, .interval, .pass_at_k]")" &&
 	is unknown "$(summary ".comparisons[0].outcome")" && : >run/journal.jsonl &&
@@ -117,7 +178,7 @@ test_expect_success 'filters and clusters change what is counted' '
 '
 
 test_expect_success '--fail-under holds every arm to the rate, and fails if it cannot know' '
-	make_run run plain=pp,pf,e docs=pp,pp && tb report run --fail-under 0.75 && tb report run --fail-under 75% &&
+	make_run run plain=pp,pf,u docs=pp,pp && tb report run --fail-under 0.75 && tb report run --fail-under 75% &&
 	refused "under 76.0%: plain has 75.0%" tb report run --fail-under 76% && has /media/refusal "Pass rates" &&
 	for bad in 80 nan "" -1 0.5x; do refused "not a rate" tb report run --fail-under "$bad" || return; done &&
 	sed -i 1d run/journal.jsonl && refused "only 8 of 9" tb report run --fail-under 0 &&

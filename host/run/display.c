@@ -131,6 +131,9 @@ void display_note_row(const Display *display, const DisplayLine *line, const cJS
     JSON_EACH (limit, json_get(row, "limits_hit"))
         if (cJSON_IsString(limit))
             buffer_printf(&text, ", %s limit", limit->valuestring);
+    JSON_EACH (reason, json_get(row, "suspect"))
+        if (cJSON_IsString(reason))
+            buffer_printf(&text, ", suspect: %s", reason->valuestring);
     if (why)
         buffer_printf(&text, ": %s", why);
     text_escape_line(&safe, text.data, 600);

@@ -36,6 +36,7 @@ def read_overview():
     assert "is better than" in find("#finding h2").text
     assert len(texts(".forest circle")) == 4 + 3 and len(texts("#cost circle")) == 4
     assert len(texts("#grid .chip")) == 288
+    wait_for(".forest b small", "Errors as failures: ")
     wait_for("#scores", "style (model-judged)")
     wait_for("#pins", "rack 4")
     shade = find("body").value_of_css_property("background-color")
@@ -82,6 +83,9 @@ def read_hostile(page):
     for part in ("h1", "#finding", "#grid", "#friction", ".forest", ".step", ".diff", "article dl", "article > pre"):
         wait_for(part, "</script><img src=x onerror=alert(1)><!--<script>\\u202e")
     assert not texts("img")
+    wait_for("article h3", "Why the pass is suspect")
+    wait_for(".forest b small", "Without suspects: 0.0%")
+    assert texts("#grid .chip") == ["?"]
 
 
 def read_shortened(page):

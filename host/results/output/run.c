@@ -60,7 +60,8 @@ static int next_trial(lua_State *lua) {
     const char *task = map_key(&dataset->task_ids, trial->task);
     value_push(lua, &(cJSON){.type = cJSON_String, .valuestring = (char *)task});
     lua_pushinteger(lua, (lua_Integer)trial->repeat);
-    return 5;
+    lua_pushboolean(lua, trial->suspect);
+    return 6;
 }
 
 static int get_trials(lua_State *lua) {

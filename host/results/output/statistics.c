@@ -5,6 +5,7 @@
 #include "results/report/metrics.h"
 
 #define PASS_AT_K_MAX 1000
+#define TASKS_LISTED 100
 
 const Dataset *loaded_dataset(lua_State *lua) {
     Output *output = output_of(lua);
@@ -26,6 +27,18 @@ static void add_estimate(cJSON *object, const char *key, Estimate estimate) {
         json_set(object, "interval", cJSON_CreateDoubleArray(ends, 2));
 }
 
+static const char *commonest_key(const Map *counts) {
+    const char *key = nullptr;
+    for (size_t i = 0, most = 0; i < counts->count; i++) {
+        const size_t *count = counts->entries[i].value;
+        if (*count > most) {
+            most = *count;
+            key = map_key(counts, i);
+        }
+    }
+    return key;
+}
+
 static cJSON *describe_arm(const DatasetArm *arm) {
     static const char *const keys[STATUS_COUNT] = {"passed", "failed", "ungraded", "errors"};
     cJSON *json = cJSON_CreateObject();
@@ -37,6 +50,20 @@ static cJSON *describe_arm(const DatasetArm *arm) {
     for (Status status = 0; status < STATUS_COUNT; status++)
         json_set_number(json, keys[status], (double)arm->by_status[status]);
     json_set_number(json, "friction", (double)arm->with_friction);
+    json_set_number(json, "suspects", (double)arm->suspects);
+    json_set_number(json, "no_verdict", (double)arm->no_verdict);
+    json_set_text(json, "no_verdict_reason", commonest_key(&arm->no_verdict_reasons));
+    return json;
+}
+
+static cJSON *describe_passes_unchanged(const Dataset *dataset) {
+    cJSON *json = cJSON_CreateObject(), *ids = cJSON_CreateArray();
+    size_t count = 0;
+    for (size_t i = 0; i < dataset->task_count; i++)
+        if (dataset->tasks[i].passes_unchanged && count++ < TASKS_LISTED)
+            cJSON_AddItemToArray(ids, cJSON_CreateString(map_key(&dataset->task_ids, i)));
+    json_set_number(json, "count", (double)count);
+    json_set(json, "tasks", ids);
     return json;
 }
 
@@ -52,6 +79,7 @@ static int get_dataset(lua_State *lua) {
     for (size_t i = 0; i < dataset->task_count; i++)
         tasks_by_runs[dataset->tasks[i].runs]++;
     json_set(json, "unshared_tasks", cJSON_CreateIntArray(tasks_by_runs + 1, 2));
+    json_set(json, "passes_unchanged", describe_passes_unchanged(dataset));
     json_set_text(json, "cluster", dataset->cluster_key);
     json_set_number(json, "tasks", (double)dataset->task_count);
     json_set_number(json, "regraded", (double)dataset->regraded);

@@ -1,9 +1,12 @@
 #include "results/report/dataset.h"
 
 #include "results/report/friction.h"
+#include "util/text.h"
 
 #include <assert.h>
 #include <math.h>
+
+#define REASON_MAX 300
 
 static const char *const ARM_KEYS[] = {"agent", "model", "treatment"};
 
@@ -125,8 +128,12 @@ static void set_metric(Metric *metric, size_t trial, double value, const cJSON *
 static void add_metrics(Dataset *dataset, size_t trial, const Row *row) {
     const cJSON *judged = json_get(row->json, "judged");
     double passed = row->status == STATUS_PASSED, score = json_number(row->json, "score", NAN);
+    if (row->status != STATUS_UNGRADED)
+        set_metric(&dataset->metrics[METRIC_WITH_ERRORS], trial, passed, nullptr);
     if (row->status == STATUS_PASSED || row->status == STATUS_FAILED) {
         set_metric(&dataset->metrics[METRIC_PASS], trial, passed, nullptr);
+        set_metric(&dataset->metrics[METRIC_WITHOUT_SUSPECTS], trial,
+                   dataset->trials[trial].suspect ? 0 : passed, nullptr);
         set_metric(&dataset->metrics[METRIC_SCORE], trial, score, judged);
         dataset->scored |= score != passed || dataset->metrics[METRIC_SCORE].judged;
     }
@@ -139,6 +146,15 @@ static size_t count_in(const cJSON *row, const char *key) {
     return (size_t)fmin(fmax(json_number(row, key, 0), 0), UINT32_MAX);
 }
 
+static void count_no_verdict(DatasetArm *arm, const char *reason) {
+    size_t length = utf8_whole_length(reason, strnlen(reason, REASON_MAX));
+    size_t *count = map_lookup(&arm->no_verdict_reasons, reason, length);
+    if (!count)
+        count = map_put(&arm->no_verdict_reasons, reason, length, &(size_t){}, sizeof *count);
+    ++*count;
+    arm->no_verdict++;
+}
+
 static bool add_trial(Dataset *dataset, size_t run, const Row *row, Error *error) {
     const cJSON *json = row->json, *tokens = json_get(json, "tokens");
     const char *task = json_text(json, "task", "");
@@ -148,6 +164,7 @@ static bool add_trial(Dataset *dataset, size_t run, const Row *row, Error *error
         .task = map_find(&dataset->task_ids, task, strlen(task)),
         .repeat = count_in(json, "trial"),
         .status = row->status,
+        .suspect = row->status == STATUS_PASSED && json_first(json_get(json, "suspect")),
         .usage = {json_number(json, "seconds", NAN),
                   json_number(tokens, "input", 0) + json_number(tokens, "output", 0),
                   json_number(json, "cost", NAN)},
@@ -161,6 +178,10 @@ static bool add_trial(Dataset *dataset, size_t run, const Row *row, Error *error
     DatasetArm *arm = &dataset->arms[trial.arm];
     arm->with_friction += friction_add(dataset, number, json);
     arm->by_status[trial.status]++;
+    arm->suspects += trial.suspect;
+    if (trial.status == STATUS_FAILED && json_flag(json, "no_verdict"))
+        count_no_verdict(arm, json_text(json, "reason", ""));
+    dataset->tasks[trial.task].passes_unchanged |= json_flag(json, "passes_unchanged");
     *APPEND(dataset->trials, dataset->trial_count) = trial;
     *APPEND(arm->trials, arm->count) = number;
     size_t grade = count_in(json, "grade");
@@ -202,6 +223,8 @@ bool dataset_load(Dataset *dataset, Error *error) {
     if (dataset->metric_count)
         return dataset->loaded || fail(error, "the run could not be read");
     add_metric(dataset, "pass_rate");
+    add_metric(dataset, "with_errors");
+    add_metric(dataset, "without_suspects");
     add_metric(dataset, "score");
     for (size_t run = 0; run < dataset->run_count; run++) {
         add_arms(dataset, run);
@@ -220,8 +243,10 @@ bool dataset_load(Dataset *dataset, Error *error) {
 }
 
 void dataset_free(Dataset *dataset) {
-    for (size_t i = 0; i < dataset->arm_count; i++)
+    for (size_t i = 0; i < dataset->arm_count; i++) {
         free(dataset->arms[i].trials);
+        map_free(&dataset->arms[i].no_verdict_reasons);
+    }
     for (size_t i = 0; i < dataset->metric_count; i++) {
         free(dataset->metrics[i].name);
         free(dataset->metrics[i].values);

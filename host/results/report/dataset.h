@@ -14,12 +14,19 @@ typedef struct {
     uint64_t index; /* in its run */
     size_t arm, task, repeat;
     Status status;
+    bool suspect;
     double usage[USAGE_COUNT]; /* NaN if unknown */
 } DatasetTrial;
 
 /* A metric is a value that trials have and a report averages: whether a trial passed, its score, or
  * a named score. These are indexes into `metrics`; the named scores start at METRIC_NAMED. */
-enum { METRIC_PASS, METRIC_SCORE, METRIC_NAMED };
+enum {
+    METRIC_PASS,
+    METRIC_WITH_ERRORS,      /* as METRIC_PASS, but an error is 0 and not left out */
+    METRIC_WITHOUT_SUSPECTS, /* as METRIC_PASS, but a suspect pass is 0 */
+    METRIC_SCORE,
+    METRIC_NAMED
+};
 
 typedef struct {
     char *name;
@@ -33,12 +40,15 @@ typedef struct {
     size_t run;
     size_t *trials, count;                         /* sorted by cluster, then by task, then by id */
     size_t by_status[STATUS_COUNT], with_friction; /* counts of those trials */
+    size_t suspects, no_verdict; /* counts of the passes, and of the failures, that are marked so */
+    Map no_verdict_reasons;      /* how many of those failures have each reason, as a size_t */
 } DatasetArm;
 
 typedef struct {
     const cJSON *plan;
     size_t cluster; /* without --cluster, each task has its own */
     unsigned runs;  /* bit N is set if run N has the task */
+    bool passes_unchanged;
 } DatasetTask;
 
 /* A trial met friction of some group, first at that step. The step is 0 if unknown. */

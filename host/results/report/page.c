@@ -39,8 +39,8 @@ static void print_trials(FILE *out, const Dataset *dataset) {
     for (size_t i = 0; i < dataset->trial_count; i++) {
         const DatasetTrial *trial = &dataset->trials[i];
         AUTO_FREE char *id = dataset_trial_id(dataset, trial);
-        buffer_printf(&text, "%s[\"%s\",%zu,%zu,%zu,%d", i ? "," : "", id, trial->task, trial->arm,
-                      trial->repeat, trial->status);
+        buffer_printf(&text, "%s[\"%s\",%zu,%zu,%zu,%d,%d", i ? "," : "", id, trial->task,
+                      trial->arm, trial->repeat, trial->status, trial->suspect);
         for (; event != end && event->trial == i; event++)
             buffer_printf(&text, ",%zu", event->group);
         buffer_add_char(&text, ']');
@@ -53,13 +53,14 @@ static void print_trials(FILE *out, const Dataset *dataset) {
     print_data(out, "friction", text.data);
 }
 
-/* Each trial gets an equal share of the room that is left. Those that did not pass come first. */
+/* Each trial gets an equal share of the room that is left. Those that did not pass, or
+ * are suspect, come first. */
 bool page_print_details(FILE *out, const Dataset *dataset, uint64_t room, Error *error) {
     size_t left = smaller(dataset->trial_count, PAGE_DETAILED_TRIALS_MAX);
     for (int passed = 0; passed < 2; passed++) {
         for (size_t i = 0; left && i < dataset->trial_count; i++) {
             const DatasetTrial *trial = &dataset->trials[i];
-            if ((trial->status == STATUS_PASSED) != passed)
+            if ((trial->status == STATUS_PASSED && !trial->suspect) != passed)
                 continue;
             AUTO_FREE char *id = dataset_trial_id(dataset, trial);
             AUTO_BUFFER json = {};

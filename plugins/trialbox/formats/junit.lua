@@ -38,13 +38,17 @@ end
 ---@param label string
 local function write_cases(run, arm, label)
   local out, format, class = io.stdout, string.format, escape(label)
-  for row, status, seconds, task, number in run.trials(arm) do
+  for row, status, seconds, task, number, suspect in run.trials(arm) do
     local outcome, ending = OUTCOMES[status], "/>\n"
     if outcome then
       local message = row[outcome.key]
       message = type(message) == "string" and escape(message) or outcome.fallback
       ending = format('><%s message="%s">trial %s</%s></testcase>\n', outcome.element, message, row.id,
         outcome.element)
+    elseif suspect then
+      local reasons = ""
+      for _, reason in ipairs(row.suspect) do reasons = reasons .. "\nsuspect: " .. json.string(reason, "") end
+      ending = format("><system-out>%s</system-out></testcase>\n", escape("trial " .. row.id .. reasons))
     end
     out:write(format('    <testcase classname="%s" name="%s #%d" time="%.3f"%s', class, escape(task), number, seconds,
       ending))

@@ -10,12 +10,13 @@ const run = summary.runs[0];
 const arms = summary.arms;
 const frictionTexts = readData('friction');
 const tasks = readData('tasks').map(([id, ...tags]) => ({id, tags, trials: []}));
-const trials = readData('trials').map(([id, task, arm, repeat, status, ...friction]) => ({
+const trials = readData('trials').map(([id, task, arm, repeat, status, suspect, ...friction]) => ({
   id,
   task: tasks[task],
   arm,
   repeat,
   status: STATUSES[status],
+  suspect: Boolean(suspect),
   friction,
 }));
 const trialsById = new Map(trials.map(trial => [trial.id, trial]));

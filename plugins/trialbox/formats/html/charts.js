@@ -21,7 +21,7 @@ function forest(rows, ticks, wording) {
     rows.map(row => [
       html('span', {class: 'name', title: arms[row.arm].label}, armName(row.arm)),
       row.interval ? plot(row) : html('span', {class: 'quiet'}, 'not graded'),
-      html('b', {}, row.text),
+      html('b', {}, row.text, row.notes?.map(note => html('small', {class: 'quiet'}, note))),
     ]),
     html('span', {}), axis, html('span', {}),
   ];
@@ -29,8 +29,11 @@ function forest(rows, ticks, wording) {
 
 // The figures are worded as in the tables: `cell` gives a row's text under a heading.
 function intervalChart(cell) {
+  const stricter = [['with_errors', 'Errors as failures'], ['without_suspects', 'Without suspects']];
   const rates = arms.map(({pass_rate: value, interval}, arm) => ({
     arm, value, interval,
+    notes: stricter.filter(([key]) => arms[arm][key].pass_rate !== value)
+      .map(([, heading]) => `${heading}: ${cell('arms', arm, heading)}`),
     text: cell('arms', arm, 'Pass rate'), title: cell('arms', arm, '95% interval'),
   }));
   const differences = summary.comparisons.map(({arm, difference: value, interval}, row) => ({

@@ -35,7 +35,7 @@ function armsDisagree(task) {
 function readFilter() {
   const [search, status, arm, kind] = FILTERS.map(id => byId(id).value);
   const words = search.toLowerCase().split(/\s+/).filter(Boolean);
-  return trial => (!status || trial.status === status) &&
+  return trial => (!status || trial.status === status || (status === 'suspect' && trial.suspect)) &&
     (!arm || trial.arm === Number(arm)) &&
     (!kind || (kind === 'any' ? trial.friction.length : trial.friction.includes(Number(kind)))) &&
     words.every(word => searchTextOf(trial).includes(word));
@@ -43,11 +43,11 @@ function readFilter() {
 
 function chip(trial) {
   const rough = trial.friction.length > 0;
-  const title = `${trial.id}: ${trial.status}${rough ? ', with friction' : ''}`;
+  const title = `${trial.id}: ${trial.status}${trial.suspect ? ', suspect' : ''}${rough ? ', with friction' : ''}`;
   return html('a', {
     class: `chip ${trial.status}${rough ? ' rough' : ''}`,
     href: `#${trial.id}`, title, 'aria-label': title, tabindex: -1,
-  }, SYMBOLS[trial.status]);
+  }, trial.suspect ? '?' : SYMBOLS[trial.status]);
 }
 
 function fillCell(cell, cellTrials, shown) {
@@ -130,6 +130,7 @@ function startGrid() {
   fill(byId('legend'),
     Object.entries(SYMBOLS).map(([status, symbol]) =>
       [html('span', {class: `chip ${status}`}, symbol), status]),
+    trials.some(trial => trial.suspect) && [html('span', {class: 'chip passed'}, '?'), 'suspect'],
     html('span', {class: 'chip ungraded rough'}, '\u00a0'), 'friction');
   for (const id of FILTERS) byId(id).addEventListener(id === 'search' ? 'input' : 'change', showGrid);
   byId('search').addEventListener('keydown', event => {

@@ -41,6 +41,8 @@ function facts(row) {
     ['tokens', tokens ? `${count(row.tokens.input)} in, ${count(row.tokens.output)} out` : null],
     ['cost', known(row.cost, dollars)],
     ['grade', row.grade > 1 ? row.grade : null],
+    ['verdict', row.no_verdict ? 'the verifier gave none' : null],
+    ['with no change', row.passes_unchanged ? 'the task passes too' : null],
     ['stopped because', row.stop_reason],
     ...Object.entries(row.notes ?? {}),
   ].map(([name, value]) =>
@@ -100,6 +102,8 @@ function trialParts(trial, details, wantedStep) {
   const parts = [
     ['problem', 'Its files could not all be read', block(details.problem)],
     ['error', 'Error', block(details.row.error)],
+    ['suspect', 'Why the pass is suspect',
+      trial.suspect && Object.values(details.row.suspect).map(block)],
     ['reason', 'Reason for the grade', block(details.row.reason)],
     ['steps', 'Steps', stepList(details, wantedStep)],
     ['diff', 'Diff', !details.problem && diffView(details)],

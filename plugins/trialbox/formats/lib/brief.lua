@@ -1,16 +1,25 @@
 -- The table and verdicts that a run prints as it ends, which the full report shares. It is kept small, to load quickly.
 local numbers = require "trialbox.formats.lib.numbers"
 local pass_rates = require "trialbox.formats.lib.pass_rates"
+local rates = require "trialbox.formats.lib.rates"
 local section = require "trialbox.formats.lib.section"
 
 local count, percent = numbers.count, numbers.percent
 local brief = {}
 
+--- A column for one of rates.STRICTER, which is shown if that changes some arm's rate.
+---@type fun(title: string, key: string): trialbox.Column
+local function stricter_column(title, key)
+  return { title, "pass_rate", percent, within = key, optional = function(arm) return rates.differs(arm, key) end }
+end
+
 ---@type trialbox.Column[]
 brief.ARM_COLUMNS = {
-  { "Arm", "label" }, { "Trials", "trials", count }, { "Passed", "passed", count }, { "Failed", "failed", count },
+  { "Arm", "label" }, { "Trials", "trials", count }, { "Passed", "passed", count },
+  { "Suspect", "suspects", count, optional = true }, { "Failed", "failed", count },
   { "Ungraded", "ungraded", count, optional = true }, { "Errors", "errors", count }, { "Friction", "friction", count },
   { "Pass rate", "pass_rate", percent }, { "95% interval", "interval", percent, optional = true },
+  stricter_column("Errors as failures", "with_errors"), stricter_column("Without suspects", "without_suspects"),
 }
 
 ---@param summary trialbox.Summary

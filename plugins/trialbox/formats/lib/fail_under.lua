@@ -1,9 +1,8 @@
--- `--fail-under`: an error unless the run has finished and each arm's pass rate is at least the given one.
+-- `--fail-under`: an error unless the run has finished and each arm's pass rate is at least the given one,
+-- with errors counted as failures.
 local dataset = require "trialbox.formats.lib.dataset"
 local numbers = require "trialbox.formats.lib.numbers"
-local statistics = require "trialbox.formats.statistics"
-
-local PASS = 1 -- the metric
+local rates = require "trialbox.formats.lib.rates"
 
 local function refuse(format, ...)
   error(format:format(...):gsub("\0", "\xc0\x80"), 0) -- the host would end the message at a NUL
@@ -29,10 +28,12 @@ local function check(_, _, text, run)
     refuse("--fail-under: only %s of %s have finished", numbers.count(run.finished),
       numbers.counted(run.total, "trial"))
   end
-  for i, arm in ipairs(arms) do
-    local actual = statistics.estimate(PASS, i).mean
+  rates.add(arms)
+  for _, arm in ipairs(arms) do
+    local actual = arm.pass_rate and arm.with_errors.pass_rate
     if not actual or actual < rate - 1e-12 then
-      under[#under + 1] = arm.label .. " has " .. (actual and numbers.percent(actual) or "no graded trial")
+      under[#under + 1] = arm.label .. " has " .. (actual and numbers.percent(actual) or "no graded trial") ..
+        (actual ~= arm.pass_rate and " " .. rates.STRICTER[1].words or "")
     end
   end
   if under[1] then refuse("the pass rate is under %s: %s", numbers.percent(rate), table.concat(under, "; ")) end

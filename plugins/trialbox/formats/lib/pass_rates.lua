@@ -1,14 +1,13 @@
 -- The part of a summary that the end of a run shows: pass rates, verdicts, and what to know before trusting them.
 -- Compiling Lua is most of that table's cost, so a module that only some runs need is loaded when they do.
+local rates = require "trialbox.formats.lib.rates"
 local statistics = require "trialbox.formats.statistics"
-
-local PASS = 1 -- the metric
 
 ---@type fun(dataset: trialbox.Dataset, runs: trialbox.Run[], comparisons: table[]): string[]
 local function list_warnings(dataset, runs, comparisons)
-  local arms, warnings, errors, unshared = dataset.arms, {}, 0, false
+  local arms, warnings, errors, suspects, unshared = dataset.arms, {}, 0, 0, false
   local function warn(name, ...) warnings[#warnings + 1] = require("trialbox.formats.lib.warnings")[name](...) end
-  for _, arm in ipairs(arms) do errors = errors + arm.errors end
+  for _, arm in ipairs(arms) do errors, suspects = errors + arm.errors, suspects + arm.suspects end
   for _, pair in ipairs(comparisons) do
     unshared = unshared or arms[pair.arm + 1].tasks + arms[pair.baseline + 1].tasks > 2 * pair.tasks
   end
@@ -19,6 +18,11 @@ local function list_warnings(dataset, runs, comparisons)
     warn("errors", errors)
     warn("uneven_errors", arms)
   end
+  for _, arm in ipairs(arms) do
+    if arm.no_verdict > 0 then warn("no_verdict", arm) end
+  end
+  if suspects > 0 then warn("suspects", suspects) end
+  if dataset.passes_unchanged.count > 0 then warn("passes_unchanged", dataset.passes_unchanged) end
   if unshared then warn "unshared_tasks" end
   if dataset.regraded > 0 then warn("regraded", dataset) end
   if dataset.judged then warn "judged" end
@@ -32,9 +36,8 @@ end
 ---@return trialbox.Dataset
 local function sum_up(runs, baseline)
   local dataset = require("trialbox.formats.lib.dataset").read()
+  rates.add(dataset.arms)
   for i, arm in ipairs(dataset.arms) do
-    local rate = statistics.estimate(PASS, i)
-    arm.pass_rate, arm.interval, arm.stderr = rate.mean, rate.interval, rate.stderr
     arm.pass_at_k, arm.pass_all_k, arm.tasks_at_k = statistics.pass_at_k(i)
     arm.tasks = arm.tasks_at_k[1] or 0
   end

@@ -12,8 +12,10 @@ local function get(column, object)
 end
 
 local function is_shown(column, objects)
+  local needs = type(column.optional) == "function" and column.optional
+    or function(object) return (get(column, object) or 0) ~= 0 end
   for _, object in ipairs(objects) do
-    if (get(column, object) or 0) ~= 0 then return true end
+    if needs(object) then return true end
   end
   return not column.optional
 end

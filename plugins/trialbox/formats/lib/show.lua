@@ -3,7 +3,7 @@
 local json = require "trialbox.formats.lib.json"
 local native = require "trialbox.formats.native"
 
-local KEY_WIDTH = 15
+local KEY_WIDTH = 16
 local IN_STEP_TITLE = { index = true, kind = true, time = true, text = true }
 
 ---@param indent integer
@@ -28,6 +28,11 @@ local function write_row(row)
   for _, key in ipairs(json.keys(row)) do
     local value = row[key]
     local text = as_text(value)
+    if key == "suspect" and type(value) == "table" then
+      local reasons = {}
+      for i, reason in ipairs(value) do reasons[i] = as_text(reason) end
+      text = table.concat(reasons, "\n")
+    end
     if type(value) == "string" or (text ~= "null" and text ~= "[]" and text ~= "{}") then
       local name, width = native.line(key)
       local stop = text:find("\n", 1, true) or #text

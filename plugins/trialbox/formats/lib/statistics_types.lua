@@ -7,6 +7,7 @@
 ---@field scores table<string, boolean> # The named scores in order of first sight, and whether each is model-judged
 ---@field tasks integer
 ---@field unshared_tasks integer[] # How many tasks only the first run has, and only the second
+---@field passes_unchanged { count: integer, tasks: string[] } # The tasks whose verifier passes with no change, and the ids of the first 100
 ---@field cluster? string # The key of `--cluster`
 ---@field regraded integer # How many graded trials have a grade above 1
 ---@field latest_grade integer
@@ -15,7 +16,7 @@
 ---@field too_many_scores boolean # Some named scores were left out
 ---@field unit "task"|"trial"|"cluster" # What counts as independent. dataset.lua adds this, and each arm's `label`.
 
---- Metric 1 is whether a trial passed, 2 is its score, and the named scores follow. Arms count from 1. A number that is not known is nil.
+--- Metric 1 is whether a trial passed, 2 and 3 are the stricter ways of rates.lua, 4 is its score, and the named scores follow. Arms count from 1. A number that is not known is nil.
 ---@class trialbox.Statistics
 ---@field dataset fun(): trialbox.Dataset
 ---@field estimate fun(metric: integer, arm: integer): { mean: number?, interval: number[]?, stderr: number? }

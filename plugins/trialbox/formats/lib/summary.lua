@@ -3,20 +3,24 @@ local json = require "trialbox.formats.lib.json"
 local numbers = require "trialbox.formats.lib.numbers"
 local pass_rates = require "trialbox.formats.lib.pass_rates"
 local provenance = require "trialbox.formats.lib.provenance"
+local rates = require "trialbox.formats.lib.rates"
 local statistics = require "trialbox.formats.statistics"
 
-local SCORE = 2 -- the metric; the named scores follow it
+local SCORE = 4 -- the metric; the named scores follow it
 
 -- The keys of each kind of object, in the order in which they print.
 local SUMMARY_KEYS = { "finding", "evidence", "warnings", "unit", "cluster", "tasks", "trials", "arms", "comparisons",
-  "friction_groups", "friction", "runs" }
+  "passes_unchanged", "friction_groups", "friction", "runs" }
 local ARM_KEYS = { "agent", "model", "treatment", "label", "run", "trials", "passed", "failed", "ungraded", "errors",
-  "friction", "tasks", "pass_rate", "interval", "stderr", "pass_at_k", "pass_all_k", "tasks_at_k", "score", "scores",
-  "seconds", "tokens", "cost" }
+  "friction", "suspects", "no_verdict", "no_verdict_reason", "tasks", "pass_rate", "interval", "stderr", "with_errors",
+  "without_suspects", "pass_at_k", "pass_all_k", "tasks_at_k", "score", "scores", "seconds", "tokens", "cost" }
+local RATE_KEYS = { "pass_rate", "interval", "stderr" }
 local SCORE_KEYS = { "mean", "interval", "stderr", "judged" }
 local COMPARISON_KEYS = { "arm", "baseline", "label", "baseline_label", "tasks", "wins", "losses", "difference",
-  "interval", "stderr", "p_value", "p_method", "p_holm", "outcome", "needed", "verdict", "evidence", "scores", "score" }
+  "interval", "stderr", "p_value", "p_method", "p_holm", "outcome", "needed", "verdict", "evidence", "with_errors",
+  "without_suspects", "scores", "score" }
 local CHANGE_KEYS = { "tasks", "wins", "losses", "difference", "interval", "stderr", "p_value", "p_method", "p_holm" }
+local STRICTER_CHANGE_KEYS = { "outcome", table.unpack(CHANGE_KEYS) }
 
 ---@type fun(estimate: table, judged: boolean): table
 local function describe_score(estimate, judged)
@@ -36,6 +40,7 @@ local function complete_arms(dataset)
       arm.scores[name] = describe_score(statistics.estimate(SCORE + number, i), dataset.scores[name])
     end
     for _, kind in ipairs { "seconds", "tokens", "cost" } do arm[kind] = statistics.usage(i, kind) end
+    for _, way in ipairs(rates.STRICTER) do arm[way.key] = json.pick(arm[way.key], RATE_KEYS) end
     dataset.arms[i] = json.pick(arm, ARM_KEYS)
   end
 end
@@ -44,7 +49,12 @@ end
 ---@type fun(comparisons: table[], dataset: trialbox.Dataset)
 local function complete_comparisons(comparisons, dataset)
   local names, baselines = json.keys(dataset.scores), {}
-  for _, comparison in ipairs(comparisons) do baselines[comparison.arm + 1] = comparison.baseline + 1 end
+  for _, comparison in ipairs(comparisons) do
+    baselines[comparison.arm + 1] = comparison.baseline + 1
+    for _, way in ipairs(rates.STRICTER) do
+      comparison[way.key] = json.pick(comparison[way.key], STRICTER_CHANGE_KEYS)
+    end
+  end
   for i, change in ipairs(dataset.scored and statistics.compare(SCORE, baselines) or comparisons) do
     comparisons[i] = json.pick(comparisons[i], COMPARISON_KEYS)
     comparisons[i].score, comparisons[i].scores = json.pick(change, CHANGE_KEYS), json.pick({}, names)
@@ -77,7 +87,13 @@ local function find(summary)
   if not arm then
     return summary.trials > 0 and "No trial was graded, so there is no pass rate." or "No trial has finished yet."
   end
-  return ("%s has a pass rate of %s."):format(arm.label, numbers.percent(arm.pass_rate)),
+  local rate = numbers.percent(arm.pass_rate)
+  for _, way in ipairs(rates.STRICTER) do
+    if rates.differs(arm, way.key) then
+      rate = ("%s, or %s %s"):format(rate, numbers.percent(arm[way.key].pass_rate), way.words)
+    end
+  end
+  return ("%s has a pass rate of %s."):format(arm.label, rate),
     ("The 95%% interval is %s, from %s on %s."):format(numbers.interval(numbers.percent, arm.interval),
       numbers.counted(arm.passed + arm.failed, "graded trial"), numbers.counted(arm.tasks, "task"))
 end
@@ -93,6 +109,7 @@ local function make(runs, baseline)
   summary.cluster, summary.tasks, summary.trials, summary.runs = dataset.cluster, dataset.tasks, 0, {}
   for _, arm in ipairs(summary.arms) do summary.trials = summary.trials + arm.trials end
   for i, run in ipairs(runs) do summary.runs[i] = provenance.of_run(run) end
+  summary.passes_unchanged = dataset.passes_unchanged
   summary.friction_groups, summary.friction = statistics.friction()
   summary.finding, summary.evidence = find(summary)
   if not runs[2] then return json.pick(summary, SUMMARY_KEYS) end

@@ -21,7 +21,7 @@
 ---@field rows fun(): fun(): trialbox.RowView? # The finished trials, in the order of their ids
 ---@field tasks fun(visit: fun(task: { id: string, meta?: table })) # Calls `visit` with each task's record
 ---@field arms fun(): string[] # The arms' labels, in the summary's order
----@field trials fun(arm: integer): fun(): trialbox.RowView, string, number, string, integer # An arm's rows by task, each with its status, seconds, task and repeat. Those four cost no reading of the row.
+---@field trials fun(arm: integer): fun(): trialbox.RowView, string, number, string, integer, boolean # An arm's rows by task, each with its status, seconds, task and repeat, and whether it is suspect. Those five cost no reading of the row.
 ---@field read fun(row: trialbox.RowView): table # The whole row as a plain table
 ---@field open fun(row: trialbox.RowView, name: string): file*? # One of the trial's files, or nil. "verifier" is that of the latest grade.
 ---@field diff fun(row: trialbox.RowView, binary?: boolean): string, string[] # The exact diff, with binary files if asked, and the paths that were too large to keep
@@ -56,7 +56,7 @@
 ---@field [2] string # The member that it shows. One that is a list is an interval.
 ---@field [3]? fun(value?: number): string # For a column of numbers
 ---@field within? string # The member is in this member of the object
----@field optional? boolean # It is left out if it is 0 or null in every row
+---@field optional? boolean|fun(object: table): boolean # It is left out if it is 0 or null in every row, or if this is false of every row
 
 --- `require "trialbox.formats.native"`
 ---@class trialbox.FormatsNative

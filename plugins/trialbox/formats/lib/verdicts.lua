@@ -1,8 +1,9 @@
 -- Each arm's pass rate against its baseline's, and the verdict on that.
 local numbers = require "trialbox.formats.lib.numbers"
+local rates = require "trialbox.formats.lib.rates"
 local statistics = require "trialbox.formats.statistics"
 
-local PASS = 1 -- the metric
+local DECIDED = { better = true, worse = true, same = true }
 local MARGIN = statistics.MARGIN
 
 local function names_of(arm)
@@ -42,22 +43,27 @@ local function judge(comparison, unit, narrow)
     after, before, numbers.count(comparison.needed), gap)
 end
 
----@type fun(comparison: table, unit: string, narrow: boolean, tests: integer): string
-local function word_evidence(comparison, unit, narrow, tests)
+--- "95% interval -3.0 to +9.5; p = 0.210"
+---@type fun(comparison: table, tests: integer): string
+local function word_certainty(comparison, tests)
+  local p = numbers.p_value(comparison.p_holm)
+  return ("95%% interval %s; p %s%s"):format(numbers.interval(numbers.points, comparison.interval),
+    p:sub(1, 1) == "<" and "< " .. p:sub(2) or "= " .. p, tests > 1 and " after Holm's correction" or "")
+end
+
+---@type fun(comparison: table, unit: string, narrow: boolean): string
+local function word_evidence(comparison, unit, narrow)
   local tasks = unit == "trial" and "this one task" or numbers.counted(comparison.tasks, "shared task")
   if unit == "cluster" then tasks = tasks .. " in " .. numbers.counted(comparison.units, "cluster") end
-  local p = numbers.p_value(comparison.p_holm)
-  return ("The pass rate differs by %s points on %s (95%% interval %s; p %s%s).%s"):format(
-    numbers.points(comparison.difference), tasks, numbers.interval(numbers.points, comparison.interval),
-    p:sub(1, 1) == "<" and "< " .. p:sub(2) or "= " .. p, tests > 1 and " after Holm's correction" or "",
+  return ("The pass rate differs by %s points on %s (%s).%s"):format(numbers.points(comparison.difference), tasks,
+    comparison.certainty,
     narrow and unit ~= "trial" and " The interval includes 0, so this may not hold on other tasks." or "")
 end
 
---- The summary's `comparisons`, but for their scores. Their `arm` and `baseline` count from 0.
----@type fun(dataset: trialbox.Dataset, baseline: integer): table[]
-local function make(dataset, baseline)
-  local arms, baselines = dataset.arms, pair_arms(dataset.arms, baseline)
-  local comparisons, done, tests = statistics.compare(PASS, baselines), 0, 0
+--- Each arm against its baseline on one metric, with a verdict. Their `arm` and `baseline` count from 0.
+---@type fun(dataset: trialbox.Dataset, baselines: table<integer, integer>, metric: integer): table[]
+local function compare(dataset, baselines, metric)
+  local arms, comparisons, done, tests = dataset.arms, statistics.compare(metric, baselines), 0, 0
   for _, comparison in ipairs(comparisons) do tests = tests + (comparison.p_value and 1 or 0) end
   for i, arm in ipairs(arms) do
     if baselines[i] then
@@ -68,8 +74,40 @@ local function make(dataset, baseline)
       comparison.arm, comparison.baseline = i - 1, baselines[i] - 1
       comparison.label, comparison.baseline_label = arm.label, arms[baselines[i]].label
       comparison.outcome, comparison.verdict = judge(comparison, dataset.unit, narrow)
-      if comparison.tasks > 0 then comparison.evidence = word_evidence(comparison, dataset.unit, narrow, tests) end
+      comparison.certainty = word_certainty(comparison, tests)
+      if comparison.tasks > 0 then comparison.evidence = word_evidence(comparison, dataset.unit, narrow) end
       if comparison.outcome ~= "unclear" then comparison.needed = nil end
+    end
+  end
+  return comparisons
+end
+
+--- Says in a comparison's sentences where a stricter way of counting gives another answer.
+---@type fun(comparison: table, stricter: table, words: string)
+local function word_stricter(comparison, stricter, words)
+  local opening = " " .. words:gsub("^.", string.upper) .. ", "
+  local turns = stricter.outcome ~= comparison.outcome
+  if turns then
+    comparison.verdict = comparison.verdict .. (DECIDED[stricter.outcome] and opening .. stricter.verdict
+      or DECIDED[comparison.outcome] and opening .. "that is not shown." or "")
+  end
+  if comparison.evidence and (turns or stricter.difference ~= comparison.difference) then
+    comparison.evidence = ("%s%sit differs by %s points (%s)."):format(comparison.evidence, opening,
+      numbers.points(stricter.difference), stricter.certainty)
+  end
+end
+
+--- The summary's `comparisons`, but for their scores.
+---@type fun(dataset: trialbox.Dataset, baseline: integer): table[]
+local function make(dataset, baseline)
+  local baselines = pair_arms(dataset.arms, baseline)
+  local comparisons = compare(dataset, baselines, rates.PASS)
+  for _, way in ipairs(rates.STRICTER) do
+    local applies = false
+    for _, arm in ipairs(dataset.arms) do applies = applies or rates.applies(arm, way) end
+    for i, stricter in ipairs(applies and compare(dataset, baselines, way.metric) or comparisons) do
+      comparisons[i][way.key] = stricter
+      word_stricter(comparisons[i], stricter, way.words)
     end
   end
   return comparisons

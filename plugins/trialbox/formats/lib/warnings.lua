@@ -3,6 +3,7 @@ local numbers = require "trialbox.formats.lib.numbers"
 local statistics = require "trialbox.formats.statistics"
 
 local UNEVEN_GAP = 0.1
+local TASKS_NAMED = 10
 
 local count, counted, percent = numbers.count, numbers.counted, numbers.percent
 local warnings = {}
@@ -15,7 +16,28 @@ end
 
 ---@type fun(errors: integer): string
 function warnings.errors(errors)
-  return counted(errors, "trial") .. " ended in an error. Errors count in no rate or score."
+  return counted(errors, "trial") .. " ended in an error. The pass rate and the scores leave errors out."
+end
+
+---@type fun(arm: table): string
+function warnings.no_verdict(arm)
+  return ("The verifier broke or gave no verdict in %s of %s of %s%s"):format(count(arm.no_verdict),
+    counted(arm.failed, "failure"), arm.label,
+    arm.no_verdict_reason == "" and "." or ". The commonest reason: " .. arm.no_verdict_reason)
+end
+
+---@type fun(suspects: integer): string
+function warnings.suspects(suspects)
+  return ("%s suspect. The pass rate includes such passes; a row's `suspect` has the reasons."):format(
+    suspects == 1 and "1 pass is" or count(suspects) .. " passes are")
+end
+
+---@type fun(found: { count: integer, tasks: string[] }): string
+function warnings.passes_unchanged(found)
+  local named = math.min(found.count, TASKS_NAMED)
+  return ("The verifier of %s passes with no change, so a pass there shows nothing: %s%s."):format(
+    counted(found.count, "task"), table.concat(found.tasks, ", ", 1, named),
+    found.count > named and " and " .. count(found.count - named) .. " more" or "")
 end
 
 --- Takes the arms with the most and the least errors. A smaller gap than UNEVEN_GAP counts if it is significant even
