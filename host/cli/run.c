@@ -2,6 +2,7 @@
 #include "cli/run.h"
 
 #include "cli/summary.h"
+#include "plan/agent_programs.h"
 #include "run/network.h"
 
 #include <ctype.h>
@@ -66,7 +67,8 @@ bool prepare_to_spend(const Arguments *arguments, Run *run, const Remote *remote
     const cJSON *summary = run->plan->summary;
     bool prove = json_first(json_get(summary, "models")) && !option_given(arguments, "no-solve");
     *prove_there = prove && json_flag(summary, "has_solutions");
-    return network_prepare(run, error) &&
+    return plan_check_agent_programs(run->plan, remote->driver, error) &&
+           network_prepare(run, error) &&
            (!prove || remote->driver || prove_tasks(run->plan, run->jobs, true, error) ||
             fail_within(error, "nothing was spent (--no-solve runs it anyway)"));
 }
@@ -94,6 +96,9 @@ static bool check_experiment(const Arguments *arguments, Error *error) {
     AUTO_PLAN plan = {.builds_nothing = !option_given(arguments, "solve")};
     uint64_t jobs = 0;
     if (!option_count(arguments, "jobs", &jobs, error) || !open_experiment(arguments, &plan, error))
+        return false;
+    const char *target = json_text(json_get(plan.summary, "target"), "on", "local");
+    if (!plan_check_agent_programs(&plan, !same_text(target, "local"), error))
         return false;
     AUTO_JSON *text = plan_call(&plan, "print", nullptr, error);
     AUTO_JSON *label = run_label(&plan, nullptr);

@@ -167,6 +167,7 @@ end
 for module, names in pairs {
   record = { "digests", "tasks", "task", "compare", "can_regrade", "proof" },
   print = { "print" },
+  programs = { "agent_programs" },
   format_1 = { "digest_as_format_1" },
 } do
   for _, name in ipairs(names) do

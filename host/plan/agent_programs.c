@@ -1,0 +1,166 @@
+#include "plan/agent_programs.h"
+
+#include "plan/sandbox_view.h"
+#include "rootfs/inputs/system_base.h"
+#include "util/files.h"
+
+#define FIRST_LINE_MAX 256 /* as in the kernel */
+
+/* One agent in one start. */
+typedef struct {
+    const Plan *plan;
+    SandboxView view;
+    Strings variables;
+    StringMap digests; /* of files on this machine, by path */
+} Search;
+
+static void search_free(Search *search) {
+    sandbox_view_free(&search->view);
+    strings_free(&search->variables);
+    map_free(&search->digests);
+}
+
+static bool can_run(const ViewedFile *file) {
+    return file->unknown || (S_ISREG(file->mode) && file->mode & 0111);
+}
+
+/* As a shell does. If nothing on PATH can be run, it is the first file of that name. */
+static ViewedFile find_program(Search *search, const char *name) {
+    if (strchr(name, '/'))
+        return sandbox_view_find(&search->view, name);
+    AUTO_FREE char *folders =
+        format_text("%s:" AGENT_PATH, strings_get_variable(&search->variables, "PATH"));
+    ViewedFile best = {};
+    for (char *rest = folders; rest && !can_run(&best);) {
+        AUTO_FREE char *path = path_join(strsep(&rest, ":"), name);
+        ViewedFile file = sandbox_view_find(&search->view, path);
+        bool better = can_run(&file) || (S_ISREG(file.mode) && !best.mode);
+        viewed_file_free(better ? &best : &file);
+        best = better ? file : best;
+    }
+    return best;
+}
+
+/* The file of that name beside the experiment, or nullptr. The caller frees it. */
+static char *find_beside(const Search *search, const char *name) {
+    AUTO_FREE char *path = path_join(search->plan->script.folder, name);
+    struct stat status;
+    return *name != '/' && stat(path, &status) == 0 && S_ISREG(status.st_mode) ? copy_text(path)
+                                                                               : nullptr;
+}
+
+static bool fail_as_missing(const Search *search, const char *name, Error *error) {
+    AUTO_FREE char *beside = find_beside(search, name);
+    if (!beside)
+        return fail(error, "the sandbox has no \"%s\"", name);
+    return fail(error,
+                "\"%s\" lies beside the experiment, but not in the sandbox; list it in the agent's "
+                "`files`, and write " AGENT_PATH "/%s",
+                name, path_name(name));
+}
+
+/* "" for a file that can't be read. */
+static const char *digest_file(Search *search, const char *path) {
+    AUTO_BUFFER text = {};
+    if (!map_get(&search->digests, path))
+        map_set(&search->digests, path,
+                file_read(path, GIB, &text, IGNORED) ? digest_of(text.data, text.length).hex : "");
+    return map_get(&search->digests, path);
+}
+
+/* `file` is what the sandbox has under that name. */
+static bool check_only_one(Search *search, const char *name, const ViewedFile *file, Error *error) {
+    AUTO_FREE char *beside = S_ISREG(file->mode) ? find_beside(search, name) : nullptr;
+    if (!beside || same_text(digest_file(search, beside), digest_file(search, file->path)))
+        return true;
+    return fail(error,
+                "\"%s\" could be the file beside the experiment, or the other one in the "
+                "workspace. For the first, list it in the agent's `files` and write " AGENT_PATH
+                "/%s; for the second, write %s/%s",
+                name, path_name(name), search->view.layout->cwd,
+                name + (starts_with(name, "./") ? 2 : 0));
+}
+
+/* A script's first line names its interpreter: "#!/bin/bash", or "#!/usr/bin/env python3". */
+static bool check_interpreter(Search *search, const char *name, const char *path, Error *error) {
+    char line[FIRST_LINE_MAX + 1] = "", *rest;
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || read(fd, line, FIRST_LINE_MAX) < 2 || !starts_with(line, "#!"))
+        return true;
+    *strchrnul(line, '\n') = '\0';
+    for (const char *word = strtok_r(line + 2, " \t", &rest); word && !strchr(word, '=');) {
+        AUTO_VIEWED_FILE file = find_program(search, word);
+        if (*word != '-' && !can_run(&file))
+            return fail(error, "\"%s\" needs \"%s\", which the sandbox lacks", name, word);
+        word = same_text(path_name(word), "env") ? strtok_r(nullptr, " \t", &rest) : nullptr;
+    }
+    return true;
+}
+
+static bool check_program(Search *search, const char *name, bool brought, Error *error) {
+    AUTO_VIEWED_FILE file = find_program(search, name);
+    if (strchr(name, '/') && !check_only_one(search, name, &file, error))
+        return false;
+    if (brought && !file.mode) {
+        AUTO_FREE char *own = path_join(AGENT_PATH, name);
+        viewed_file_free(&file);
+        file = sandbox_view_find(&search->view, own);
+    }
+    if (file.unknown)
+        return true;
+    if (!file.mode)
+        return fail_as_missing(search, name, error);
+    return can_run(&file) ? check_interpreter(search, name, file.path, error)
+                          : fail(error, "\"%s\" is not an executable file", name);
+}
+
+/* Bash also looks for a script on PATH. */
+static bool check_script(Search *search, const char *program, const char *name, Error *error) {
+    AUTO_VIEWED_FILE file = sandbox_view_find(&search->view, name);
+    if (file.mode || file.unknown)
+        return check_only_one(search, name, &file, error);
+    AUTO_VIEWED_FILE on_path =
+        same_text(path_name(program), "bash") ? find_program(search, name) : (ViewedFile){};
+    return on_path.mode || on_path.unknown || fail_as_missing(search, name, error);
+}
+
+static bool check_agent(Search *search, const TrialLayers *layers, const cJSON *start,
+                        const cJSON *agent, Error *error) {
+    SandboxView *view = &search->view;
+    view->layout = layers->layout;
+    layers_free(&view->layers);
+    layers_add_all(&view->layers, &layers->start);
+    layers_add_all(&view->layers, &search->plan->agent_layers[json_count(agent, "number")]);
+    strings_free(&search->variables);
+    strings_add_all(&search->variables, &view->layout->users[USER_AGENT].variables);
+    environment_add_variables(start, view->layout->cwd, &search->variables);
+    json_add_variables(json_get(agent, "env"), &search->variables);
+    JSON_EACH (needs, json_get(agent, "needs")) {
+        const char *program = json_text(needs, "program", "");
+        const char *script = json_text(needs, "script", nullptr);
+        if (!check_program(search, program, json_flag(needs, "brought"), error) ||
+            (script && !check_script(search, program, script, error)))
+            return false;
+    }
+    return true;
+}
+
+bool plan_check_agent_programs(const Plan *plan, bool elsewhere, Error *error) {
+    AUTO(search_free)
+    Search search = {.plan = plan, .view = {.store = &plan->store, .elsewhere = elsewhere}};
+    for (size_t i = 0; i < plan->start_count; i++) {
+        AUTO_JSON *start = plan_call(plan, "agent_programs", cJSON_CreateNumber((double)i), error);
+        if (!start)
+            return false;
+        if (plan->builds_nothing && json_flag(start, "built"))
+            continue;
+        JSON_EACH (agent, json_get(start, "agents")) {
+            if (check_agent(&search, &plan->starts[i], start, agent, error))
+                continue;
+            error_add_context(error, "the agent \"%s\" can't start on the task \"%s\"",
+                              json_text(agent, "id", ""), json_text(start, "task", ""));
+            return fail_at(plan, agent, error);
+        }
+    }
+    return true;
+}

@@ -1,0 +1,93 @@
+#include "plan/sandbox_view.h"
+
+#include "util/files.h"
+
+#define LINKS_MAX 40
+
+/* The file at `path` beneath a folder of this machine. No link is followed. */
+static ViewedFile look_in(SandboxView *view, const char *top, const char *path) {
+    char *place = path_join(top, path);
+    const mode_t *mode = map_lookup(&view->known, place, strlen(place));
+    if (!mode) {
+        AUTO_CLOSE int folder = open(top, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        AUTO_CLOSE int fd = open_beneath(folder, path, O_PATH | O_NOFOLLOW);
+        struct stat status = {};
+        if (fd >= 0)
+            fstat(fd, &status);
+        mode = map_put(&view->known, place, strlen(place), &status.st_mode, sizeof *mode);
+    }
+    return (ViewedFile){.mode = *mode, .path = place};
+}
+
+/* The topmost layer that has the path decides. A device there marks a file that was deleted. */
+static bool look_in_layers(SandboxView *view, LayerKind kind, const char *path, ViewedFile *file) {
+    for (size_t i = view->layers.count; i-- > 0;) {
+        if (view->layers.items[i].kind != kind)
+            continue;
+        AUTO_FREE char *top = store_layer_path(view->store, &view->layers.items[i].name);
+        *file = look_in(view, top, path);
+        if (file->mode) {
+            file->mode = S_ISCHR(file->mode) ? 0 : file->mode;
+            return true;
+        }
+        viewed_file_free(file);
+    }
+    return false;
+}
+
+/* `path` is absolute, and has no link above its last name. The mounts are helper/mounts.c's. */
+static ViewedFile look_up(SandboxView *view, const char *path) {
+    const char *workspace = view->layout->workspace;
+    const char *inside = workspace[1] ? path_within(path, workspace) : nullptr;
+    bool in_usr = !view->layout->on_image && path_within(path, "/usr");
+    ViewedFile file = {};
+    if (path_within(workspace, path))
+        file.mode = S_IFDIR;
+    else if (inside)
+        look_in_layers(view, LAYER_WORK, inside, &file);
+    else if (path_within(path, "/shared") || path_within(path, "/proc") ||
+             path_within(path, "/dev") || (in_usr && view->elsewhere))
+        file.unknown = true;
+    else if (in_usr)
+        file = look_in(view, "/", path + 1);
+    else if (!look_in_layers(view, LAYER_BASE, path + 1, &file))
+        look_in_layers(view, LAYER_HOME, path + 1, &file);
+    return file;
+}
+
+ViewedFile sandbox_view_find(SandboxView *view, const char *path) {
+    AUTO_BUFFER done = {};
+    AUTO_FREE char *left = path_join(view->layout->cwd, path);
+    ViewedFile file = {.mode = S_IFDIR};
+    int links = 0;
+    for (char *rest = left; rest && file.mode;) {
+        const char *name = strsep(&rest, "/");
+        size_t parent = done.length;
+        if (same_text(name, "..") && done.length)
+            buffer_resize(&done, (size_t)(strrchr(done.data, '/') - done.data));
+        if (!*name || same_text(name, ".") || same_text(name, ".."))
+            continue;
+        buffer_printf(&done, "/%s", name);
+        viewed_file_free(&file);
+        file = look_up(view, done.data);
+        char target[PATH_MAX] = "";
+        if (!S_ISLNK(file.mode))
+            continue;
+        if (++links > LINKS_MAX || readlink(file.path, target, sizeof target - 1) <= 0)
+            file.mode = 0;
+        buffer_resize(&done, *target == '/' ? 0 : parent);
+        AUTO_FREE char *earlier = left;
+        rest = left = format_text("%s/%s", target, rest ? rest : "");
+    }
+    return file;
+}
+
+void viewed_file_free(ViewedFile *file) {
+    free(file->path);
+    *file = (ViewedFile){};
+}
+
+void sandbox_view_free(SandboxView *view) {
+    layers_free(&view->layers);
+    map_free(&view->known);
+}
