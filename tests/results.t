@@ -46,11 +46,13 @@ test_expect_success 'CSV has a column for every key, and no formula or control' 
 	is "$(printf "one, \"two\"\nthree \\\\x1b[2J")" "$(cell 2 error <csv)"
 '
 
-test_expect_success 'damage is named with its place' '
+test_expect_success 'damage is named with its place, and no row that it had replaced counts' '
 	cp -R run bad && echo "{\"id\":\"t2\",oops}" >>bad/journal.jsonl &&
-	refused bad/journal.jsonl:4 tb results bad &&
-	echo "{\"id\":\"../x\"}" >bad/journal.jsonl && refused "not the id of a trial" tb results bad &&
-	echo "{\"id\":\"t1\",\"status\":\"ok\"}" >bad/journal.jsonl && refused "not a status" tb results bad &&
+	is "t1 t3" "$(rows bad "map(.id) | join(\" \")" 2>err)" && grep "trial t2 .*bad/journal.jsonl:4 is damaged" err &&
+	refused bad/journal.jsonl:4 tb show bad t2 && refused bad/journal.jsonl:4 tb export bad t2 &&
+	echo "{\"id\":\"../x\"}" >bad/journal.jsonl && tb results bad 2>err && has err "not the id of a trial" &&
+	echo "{\"id\":\"t1\",\"status\":\"ok\"}" >bad/journal.jsonl && tb results bad 2>err && has err "not a status" &&
+	seq 1000 >bad/journal.jsonl && tb results bad 2>err && is 11 "$(wc -l <err)" &&
 	refused "is not a run" tb results . && refused "trials are t1 to t3" tb show run t4 &&
 	: >bad/journal.jsonl && refused "has not finished" tb show bad t1
 '

@@ -30,6 +30,23 @@ for signal in INT KILL; do
 	'
 done
 
+test_expect_success 'a damaged line of the journal costs one trial, however it is damaged' '
+	try whole -j 1 <<-"EOF" &&
+		tasks = { { id = "a", verify = "true" } }, agents = { sh("a", "echo $$") }, trials = 3,
+	EOF
+	for damage in "s/status.*//" "s/.*/\x00\x00\xff/" "s/passed/pazzed/" "s/^{/[/" "s/.*//"; do
+		rm -rf hurt && cp -a whole.run hurt && sed -i "2$damage" hurt/journal.jsonl &&
+		for format in text html junit; do
+			tb report hurt --format $format >out 2>err && is 1 "$(grep -c "journal.jsonl:2 is damaged" err)" || return
+		done &&
+		tb report hurt | grep "finished 2 of 3" && refused "only 2 of 3" tb report hurt --fail-under 0 &&
+		is 3 "$(tb results hurt --format csv | wc -l)" && tb show hurt t3 >out && tb compare hurt whole.run >out &&
+		tb resume hurt >out 2>err && is 1 "$(grep -c "is damaged" err)" && has out "passed 3" &&
+		is 4 "$(wc -l <hurt/journal.jsonl)" && test -s hurt/attempts/t2/1/stdout &&
+		is "t1 t2 t3" "$(rows hurt "map(.id) | join(\" \")")" || return
+	done
+'
+
 test_expect_success 'errors are run again only on request' '
 	test_expect_code 1 try flaky <<-"EOF" &&
 		tasks = { { id = "a" } }, agents = { sh("a", function() assert(io.open("/media/work/mended")):close() end) },

@@ -145,6 +145,15 @@ int watch_and_sum_up(const Arguments *arguments, const char *folder, Remote *rem
                  : -1;
 }
 
+/* The run's folder may be renamed meanwhile. The store is then told where it is. */
+static bool run_here(Run *run, Error *error) {
+    const char *folder = run->writer.folder;
+    writer_follow_folder(&run->writer);
+    bool ran = sources_save(&run->plan->sources, folder, error) && run_trials(run, error);
+    bool renamed = writer_name_folder(&run->writer, ran ? nullptr : error);
+    return ran && (!renamed || run_keep_inputs(run->plan, folder, error));
+}
+
 int run_at_target(const Arguments *arguments, Run *run, const cJSON *recorded, Remote *remote,
                   bool prove, Error *error) {
     AUTO_FREE char *folder = copy_text(run->writer.folder);
@@ -152,8 +161,10 @@ int run_at_target(const Arguments *arguments, Run *run, const cJSON *recorded, R
         (!run->regraded && !remote_state_begin(folder, remote->target, error)))
         return -1;
     if (!remote->driver) {
-        if (!run_trials(run, error))
+        if (!run_here(run, error))
             return -1;
+        free(folder);
+        folder = copy_text(run->writer.folder);
         bool finished = counts_done(&run->display.counts) == plan_total(run->plan);
         if (finished ? run->regraded && !regrade_finish(folder, error)
                      : !run_restore_attempts(folder, error))

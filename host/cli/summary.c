@@ -23,7 +23,7 @@ static bool print_spending(const char *folder, Error *error) {
 bool summary_print(const char *folder, const char *unfinished, Error *error) {
     AUTO_DATASET dataset = {};
     putchar('\n');
-    if (!dataset_open(&dataset, folder, nullptr, error) ||
+    if (!dataset_open(&dataset, folder, nullptr, error) || !dataset_load(&dataset, error) ||
         !output_print(&dataset, &(OutputRequest){.built_in = "brief"}, error) ||
         !print_spending(folder, error))
         return false;
@@ -42,6 +42,7 @@ bool summary_check_dataset(const Arguments *arguments, Dataset *dataset, Error *
 bool summary_check_rate(const Arguments *arguments, const char *folder, Error *error) {
     AUTO_DATASET dataset = {};
     return !option_given(arguments, "fail-under") ||
-           ((!folder || dataset_open(&dataset, folder, nullptr, error)) &&
+           ((!folder ||
+             (dataset_open(&dataset, folder, nullptr, error) && dataset_load(&dataset, error))) &&
             summary_check_dataset(arguments, &dataset, error));
 }

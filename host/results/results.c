@@ -2,8 +2,12 @@
 
 #include "results/attempts.h"
 #include "util/files.h"
+#include "util/map.h"
+#include "util/text.h"
 
 #include <inttypes.h>
+
+#define DAMAGED_LINES_NAMED 10
 
 const char *const STATUS_NAMES[] = {"passed", "failed", "ungraded", "error", nullptr};
 
@@ -19,29 +23,66 @@ static bool read_leading_id(const char *line, uint64_t total, uint64_t *index) {
     return trial_id_parse(id, total, index);
 }
 
-static bool note_place(Results *results, const char *line, size_t length, Error *error) {
-    uint64_t offset = results->journal_size;
-    uint64_t index;
-    if (length > ROW_SIZE_MAX)
-        return fail(error, "a row is larger than the limit of %d bytes", ROW_SIZE_MAX);
-    AUTO_JSON *row = nullptr;
-    if (!read_leading_id(line, results->total, &index) ||
-        (results->redone && results->redone[index])) {
-        if (!(row = json_parse(line, length, error)))
-            return false;
-        if (!trial_id_parse(json_text(row, "id", ""), results->total, &index))
-            return fail(error, "\"%s\" is not the id of a trial of this run",
-                        json_text(row, "id", ""));
-    }
-    RowPlace *place = &results->places[index];
+/* A command may open a run several times, and names each line once. */
+static void tell_damage(const Error *damage) {
+    static StringMap told;
+    if (told.count > DAMAGED_LINES_NAMED ||
+        map_set_once(&told, damage->text, strlen(damage->text), ""))
+        return;
+    text_print(stderr, "trialbox: %s\n",
+               told.count > DAMAGED_LINES_NAMED ? "more lines are damaged" : damage->text);
+}
+
+bool results_drop_if_damaged(Results *results, uint64_t index, const Error *cause) {
+    AUTO_FREE char *id = results_trial_id(results, index);
+    Error damage = *cause;
+    if (cause->code != EBADMSG)
+        return false;
+    error_add_context(&damage, "trial %s has no result until `trialbox resume` runs it again", id);
+    tell_damage(&damage);
+    results->places[index] = (RowPlace){};
+    results->finished--;
+    return true;
+}
+
+static bool fail_as_damaged(const Results *results, uint32_t line, Error *error) {
+    error->code = EBADMSG;
+    return fail_within(error, "%s/journal.jsonl:%" PRIu32 " is damaged", results->folder, line);
+}
+
+static cJSON *parse_line(const char *line, size_t length, Error *error) {
+    return length <= ROW_SIZE_MAX
+               ? json_parse(line, length, error)
+               : fail_as(nullptr, error, "it is larger than the limit of %d bytes", ROW_SIZE_MAX);
+}
+
+/* A damaged line that still names its trial counts as that trial's row until it is read. So an
+ * earlier row, which it had replaced, never counts in its place. */
+static void note_place(Results *results, const char *line, size_t length) {
+    uint64_t offset = results->journal_size, index;
+    Error error;
     results->line_count++;
     results->journal_size = offset + length + 1;
-    if (results->redone && json_count(row, "extension") < results->redone[index])
-        return true;
+    bool named = read_leading_id(line, results->total, &index);
+    AUTO_JSON *row = !named || (results->redone && results->redone[index])
+                         ? parse_line(line, length, &error)
+                         : nullptr;
+    if (!named && !trial_id_parse(json_text(row, "id", ""), results->total, &index)) {
+        if (row)
+            error_set(&error, "\"%s\" is not the id of a trial of this run",
+                      json_text(row, "id", ""));
+        fail_as_damaged(results, results->line_count, &error);
+        error_add_context(&error, "a line is left out");
+        tell_damage(&error);
+        return;
+    }
+    if (row && results->redone && json_count(row, "extension") < results->redone[index])
+        return;
+    RowPlace *place = &results->places[index];
     results->finished += !place->length;
     if (!place->shard || (double)offset >= json_number(results->job_spec, "journal", 0))
-        *place = (RowPlace){offset, (uint32_t)length, results->line_count, 0};
-    return true;
+        *place =
+            (RowPlace){offset, (uint32_t)smaller(length, ROW_SIZE_MAX + 1), results->line_count, 0};
 }
 
 /* Before the run's own journal, so that a row which moves there meanwhile is seen in one of them.
@@ -93,7 +134,7 @@ static void find_redone(Results *results) {
     }
 }
 
-bool results_open(const char *folder, Results *results, Error *error) {
+bool results_open_unchecked(const char *folder, Results *results, Error *error) {
     AUTO_FREE char *path = path_join(folder, "journal.jsonl");
     results->folder = folder;
     if (!(results->plan = run_folder_read_plan(folder, error)))
@@ -111,9 +152,20 @@ bool results_open(const char *folder, Results *results, Error *error) {
         return false;
     AUTO_TAIL tail = {.file = fopen(path, "re")};
     while (tail_next_line(&tail))
-        if (!note_place(results, tail.line, tail.length - 1, error))
-            return fail_within(error, "%s:%" PRIu32, path, results->line_count + 1);
+        note_place(results, tail.line, tail.length - 1);
     return (tail.file && !tail.failure) || fail_errno(error, "%s", path);
+}
+
+bool results_open(const char *folder, Results *results, Error *error) {
+    AUTO(row_free) Row row = {};
+    if (!results_open_unchecked(folder, results, error))
+        return false;
+    RESULTS_EACH(index, results) {
+        if (!results_read(results, index, &row, error) &&
+            !results_drop_if_damaged(results, index, error))
+            return false;
+    }
+    return true;
 }
 
 void results_close(Results *results) {
@@ -144,14 +196,8 @@ uint64_t results_next(const Results *results, uint64_t index) {
     return index;
 }
 
-static bool parse_row(const Results *results, const RowPlace *place, Row *row, Error *error) {
-    buffer_resize(&row->line, 0);
-    if (pread(fileno(place->shard ? results->shard_rows : results->journal),
-              buffer_reserve(&row->line, place->length), place->length,
-              (off_t)place->offset) != (ssize_t)place->length)
-        return fail(error, "the row can no longer be read");
-    buffer_resize(&row->line, place->length);
-    if (!(row->json = json_parse(row->line.data, row->line.length, error)))
+static bool parse_row(Row *row, Error *error) {
+    if (!(row->json = parse_line(row->line.data, row->line.length, error)))
         return false;
     const char *status = json_text(row->json, "status", "");
     for (row->status = 0; row->status < STATUS_COUNT; row->status++)
@@ -164,8 +210,14 @@ bool results_read(const Results *results, uint64_t index, Row *row, Error *error
     const RowPlace *place = &results->places[index];
     json_free(&row->json);
     row->index = index;
-    return parse_row(results, place, row, error) ||
-           fail_within(error, "%s/journal.jsonl:%" PRIu32, results->folder, place->line);
+    buffer_resize(&row->line, 0);
+    if (pread(fileno(place->shard ? results->shard_rows : results->journal),
+              buffer_reserve(&row->line, place->length), place->length,
+              (off_t)place->offset) != (ssize_t)place->length)
+        return fail(error, "%s/journal.jsonl:%" PRIu32 " can no longer be read", results->folder,
+                    place->line);
+    buffer_resize(&row->line, place->length);
+    return parse_row(row, error) || fail_as_damaged(results, place->line, error);
 }
 
 void row_free(Row *row) {

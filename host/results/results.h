@@ -42,8 +42,13 @@ typedef struct {
     Buffer line;
 } Row;
 
-/* `results` starts as {}, and is to be closed after a failure too. */
+/* `results` starts as {}, and is to be closed after a failure too. A damaged line of the journal is
+ * named on standard error, and its trial counts as not finished. */
 bool results_open(const char *folder, Results *results, Error *error);
+/* The same without reading each row, for a caller that will do so anyway. It passes each failure of
+ * results_read to results_drop_if_damaged, which is false if the cause is another. */
+bool results_open_unchecked(const char *folder, Results *results, Error *error);
+bool results_drop_if_damaged(Results *results, uint64_t index, const Error *cause);
 void results_close(Results *results);
 
 /* Whether its row is from before the present round, which may yet replace it. */

@@ -4,7 +4,9 @@
 #include "results/shards.h"
 #include "util/blocking.h"
 
+#include <limits.h>
 #include <sys/file.h>
+#include <sys/prctl.h>
 #include <time.h>
 
 /* Starting every write first lets the file system commit them together. */
@@ -43,9 +45,12 @@ static void *flush_in_batches(void *context) {
 }
 
 static bool start(RunWriter *writer, const char *folder, int flags, bool *busy, Error *error) {
-    *writer = (RunWriter){.folder = copy_text(folder),
+    *writer = (RunWriter){.folder = allocate(PATH_MAX, 1),
+                          .name = copy_text(folder),
+                          .held = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC),
                           .lock = PTHREAD_MUTEX_INITIALIZER,
                           .changed = PTHREAD_COND_INITIALIZER};
+    snprintf(writer->folder, PATH_MAX, "%s", folder);
     AUTO_FREE char *path = path_join(folder, "journal.jsonl");
     writer->journal = open(path, O_RDWR | O_APPEND | O_CLOEXEC | flags, 0666);
     if (writer->journal < 0)
@@ -107,6 +112,32 @@ bool writer_reopen(RunWriter *writer, const char *folder, Error *error) {
     return !busy || fail(error, "%s is still running", folder);
 }
 
+static bool leads_to_folder(const RunWriter *writer, const char *path) {
+    struct stat held, found;
+    return fstat(writer->held, &held) == 0 && stat(path, &found) == 0 &&
+           held.st_dev == found.st_dev && held.st_ino == found.st_ino;
+}
+
+/* Other programs can enter only a dumpable process's part of /proc. */
+void writer_follow_folder(RunWriter *writer) {
+    AUTO_FREE char *link = format_text("/proc/%d/fd/%d", getpid(), writer->held);
+    if (prctl(PR_GET_DUMPABLE) == 1 && leads_to_folder(writer, link))
+        snprintf(writer->folder, PATH_MAX, "%s", link);
+}
+
+bool writer_name_folder(RunWriter *writer, Error *error) {
+    AUTO_FREE char *link = copy_text(writer->folder);
+    AUTO_FREE char *now = leads_to_folder(writer, writer->name) ? nullptr : realpath(link, nullptr);
+    snprintf(writer->folder, PATH_MAX, "%s", now ? now : writer->name);
+    const char *at = error ? strstr(error->text, link) : nullptr;
+    if (at) {
+        AUTO_FREE char *text = format_text("%.*s%s%s", (int)(at - error->text), error->text,
+                                           writer->folder, at + strlen(link));
+        error_set_code(error, error->code, "%s", text);
+    }
+    return now;
+}
+
 bool writer_is_open(const char *folder) {
     AUTO_FREE char *path = path_join(folder, "journal.jsonl");
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -164,6 +195,8 @@ void writer_close(RunWriter *writer) {
         return;
     writer_finish(writer, IGNORED);
     close_descriptor(&writer->journal);
+    close_descriptor(&writer->held);
     free(writer->folder);
+    free(writer->name);
     *writer = (RunWriter){};
 }

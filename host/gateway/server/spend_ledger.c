@@ -3,6 +3,7 @@
 #include "gateway/server/call.h"
 #include "gateway/spending.h"
 #include "units.h"
+#include "util/files.h"
 
 /* Other gateways' entries are read again after 20 times as long as the last reading took, or after
  * five seconds if that is sooner. So a slow file system does not slow every call. */
@@ -11,6 +12,7 @@
 
 static struct {
     char id[17], *entry;
+    char *named, *folder; /* the run's folder as a configuration named it, and our own way to it */
     Spent own, others;
     Strings entries;
     uint64_t next_reading;
@@ -22,8 +24,20 @@ static const char *own_id(void) {
     return ledger.id;
 }
 
+/* The path that the host gives may end with the host (results/writer.h), and a call that is then
+ * under way still counts. So the gateway keeps the folder open itself. */
+static const char *run_folder(const Connection *connection) {
+    const char *named = json_text(connection->config, "run", nullptr);
+    int fd = named && !ledger.named ? open(named, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (fd >= 0) {
+        ledger.named = copy_text(named);
+        ledger.folder = format_text("/proc/self/fd/%d", fd);
+    }
+    return named && ledger.named && same_text(named, ledger.named) ? ledger.folder : named;
+}
+
 bool ledger_total(const Connection *connection, Meter *total, Error *error) {
-    const char *folder = json_text(connection->config, "run", nullptr);
+    const char *folder = run_folder(connection);
     uint64_t began = clock_now();
     if (folder && json_get(connection->config, "run_budget") && began >= ledger.next_reading) {
         if (!spending_read(folder, &ledger.entries, error))
@@ -41,7 +55,7 @@ bool ledger_total(const Connection *connection, Meter *total, Error *error) {
 }
 
 bool ledger_add(const Connection *connection, const Meter *more, Error *error) {
-    const char *folder = json_text(connection->config, "run", nullptr);
+    const char *folder = run_folder(connection);
     if (!folder)
         return true;
     ledger.own.calls += more->calls;

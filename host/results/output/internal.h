@@ -38,7 +38,8 @@ void output_check(lua_State *lua, bool ok);
 /* rows.c. A row in Lua holds only its place, and is read when one of its keys is asked for. */
 void rows_install(lua_State *lua);
 void row_push(lua_State *lua, const Results *run, uint64_t index);
-const cJSON *row_read(lua_State *lua, const Results *run, uint64_t index);
+/* nullptr leaves the cause in the Output's error. */
+const cJSON *row_try_read(lua_State *lua, const Results *run, uint64_t index);
 /* Adds `read`, `open`, `diff` and `cells` to the table on top. */
 void rows_add_functions(lua_State *lua);
 

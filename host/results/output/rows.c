@@ -17,13 +17,14 @@ void row_push(lua_State *lua, const Results *run, uint64_t index) {
     luaL_setmetatable(lua, ROW_TYPE);
 }
 
-const cJSON *row_read(lua_State *lua, const Results *run, uint64_t index) {
+const cJSON *row_try_read(lua_State *lua, const Results *run, uint64_t index) {
     Output *output = output_of(lua);
     if (output->row_run != run || output->row.index != index) {
         if (output->row_users)
             luaL_error(lua, "no other row can be read within a call of cells");
         output->row_run = nullptr;
-        output_check(lua, results_read(run, index, &output->row, &output->error));
+        if (!results_read(run, index, &output->row, &output->error))
+            return nullptr;
         output->row_run = run;
     }
     return output->row.json;
@@ -32,7 +33,9 @@ const cJSON *row_read(lua_State *lua, const Results *run, uint64_t index) {
 /* Reads the row that is the first argument. */
 static const cJSON *check_row(lua_State *lua) {
     const LuaRow *row = luaL_checkudata(lua, 1, ROW_TYPE);
-    return row_read(lua, row->run, row->index);
+    const cJSON *json = row_try_read(lua, row->run, row->index);
+    output_check(lua, json);
+    return json;
 }
 
 static int get_member(lua_State *lua) {

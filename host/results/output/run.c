@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-static const Results *run_of(lua_State *lua) {
+static Results *run_of(lua_State *lua) {
     return lua_touserdata(lua, lua_upvalueindex(1));
 }
 
@@ -29,11 +29,15 @@ static int return_iterator(lua_State *lua, lua_CFunction step, Cursor cursor) {
 }
 
 static int next_row(lua_State *lua) {
-    const Results *run = run_of(lua);
+    Results *run = run_of(lua);
+    Output *output = output_of(lua);
     Cursor *cursor = lua_touserdata(lua, lua_upvalueindex(2));
     while (cursor->left && (cursor->next = results_next(run, cursor->next)) < run->total) {
         uint64_t index = cursor->next++;
-        if (selection_keeps(&output_of(lua)->dataset->selection, row_read(lua, run, index))) {
+        const cJSON *row = row_try_read(lua, run, index);
+        output_check(lua, row || (!output->request->trial &&
+                                  results_drop_if_damaged(run, index, &output->error)));
+        if (row && selection_keeps(&output->dataset->selection, row)) {
             cursor->left--;
             row_push(lua, run, index);
             return 1;

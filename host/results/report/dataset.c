@@ -194,8 +194,9 @@ static bool add_trial(Dataset *dataset, size_t run, const Row *row, Error *error
 static bool add_trials(Dataset *dataset, size_t run, Error *error) {
     AUTO(row_free) Row row = {};
     RESULTS_EACH(index, &dataset->runs[run]) {
-        if (!results_read(&dataset->runs[run], index, &row, error) ||
-            !add_trial(dataset, run, &row, error))
+        if (results_read(&dataset->runs[run], index, &row, error)
+                ? !add_trial(dataset, run, &row, error)
+                : !results_drop_if_damaged(&dataset->runs[run], index, error))
             return false;
     }
     return true;
@@ -214,8 +215,8 @@ static int compare_trials(const void *left, const void *right, void *context) {
 
 bool dataset_open(Dataset *dataset, const char *first, const char *second, Error *error) {
     dataset->run_count = second ? 2 : 1;
-    return results_open(first, &dataset->runs[0], error) &&
-           (!second || results_open(second, &dataset->runs[1], error)) &&
+    return results_open_unchecked(first, &dataset->runs[0], error) &&
+           (!second || results_open_unchecked(second, &dataset->runs[1], error)) &&
            selection_prepare(&dataset->selection, dataset->runs[0].plan, error);
 }
 
