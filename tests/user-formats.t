@@ -138,7 +138,9 @@ test_expect_success 'a mistake gives its file and line' '
 test_expect_success 'a format cannot hide a damaged run' '
 	cp -R run damaged && echo "{\"id\":\"t2\",oops}" >>damaged/journal.jsonl &&
 	echo "pcall(run.summary); io.write [[fine]]" | format hiding &&
-	refused "trialbox: damaged/journal.jsonl:4" tb export damaged --format hiding && lacks /media/refusal fine
+	tb export damaged --format hiding 2>err && has err "damaged/journal.jsonl:4 is damaged" &&
+	echo "{\"id\":\"t2\",\"status\":\"passed\"}" >>damaged/journal.jsonl &&
+	refused "that run.json does not list" tb export damaged --format hiding && lacks /media/refusal fine
 '
 
 test_expect_success 'a format may take longer than an experiment'\''s plugin' '

@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <sys/socket.h>
+#include <sys/statvfs.h>
 
 static void add_request(Strings *argv, const SandboxSpec *spec) {
     Amounts limits = spec->limits;
@@ -89,7 +90,7 @@ static void describe_shortage(const char *reason, Error *error) {
     error_set(error, "%s%s", phrases[i][1], reason + strnlen(reason, strlen(phrases[i][0])));
 }
 
-CallOutcome keeper_call(Sandbox *sandbox, const SandboxSpec *spec, Error *error) {
+static CallOutcome call_helper(Sandbox *sandbox, const SandboxSpec *spec, Error *error) {
     AUTO_BUFFER line = {};
     uint64_t slot;
     if (!spawn(sandbox, spec, error))
@@ -105,6 +106,30 @@ CallOutcome keeper_call(Sandbox *sandbox, const SandboxSpec *spec, Error *error)
         return fail_as(CALL_FAILED, error, "%s", line.data);
     cpus_take(&sandbox->cpus, spec->limits.of[CPUS], slot);
     return CALL_STARTED;
+}
+
+/* Whether the store's disk lacks the room for this scratch, which it had earlier. */
+static bool has_filled_up(const SandboxSpec *spec) {
+    static uint64_t most_free;
+    const Site *site = site_load(IGNORED);
+    struct statvfs space;
+    if (spec->memory_scratch || !site || statvfs(site->policy->store, &space) < 0)
+        return false;
+    uint64_t free_now = space.f_bavail * space.f_frsize, wanted = spec->limits.of[DISK];
+    most_free = free_now > most_free ? free_now : most_free;
+    return free_now < wanted && wanted <= most_free;
+}
+
+/* The helper has a start wait for room that other trials hold, and refuses it if the disk is too
+ * full by itself. That is right for a limit that never fitted. A disk that has filled up since is
+ * waited for too. It may fill or empty during the call, so it is looked at before and after. */
+CallOutcome keeper_call(Sandbox *sandbox, const SandboxSpec *spec, Error *error) {
+    bool was_full = has_filled_up(spec);
+    CallOutcome outcome = call_helper(sandbox, spec, error);
+    if (outcome != CALL_FAILED || !sandbox->keeper || !(was_full || has_filled_up(spec)))
+        return outcome;
+    describe_shortage("site space", error);
+    return CALL_BUSY;
 }
 
 static void read_counter(const char *line, Usage *usage) {

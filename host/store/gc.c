@@ -125,7 +125,7 @@ static bool remove_entry(Gc *gc, const char *entry, Error *error) {
     }
     if (starts_with(entry, "layers/"))
         map_set(&store->use->checked, path_name(entry), "it was removed");
-    return store_discard(store, entry, error);
+    return store_discard(store, entry, &gc->bytes, error);
 }
 
 /* Since the roots were first read, a run may have added its root and then ended its leases. So they

@@ -21,7 +21,8 @@ bool store_lock(const Store *store, const Digest *name, short type);
 /* Checks a layer against its name. Returns nullptr if it is valid, and fills `manifest`; "" if it
  * is not there; or else how it is damaged. The caller frees both. */
 char *store_check_layer(const Store *store, const Digest *layer, Manifest *manifest);
-/* Moves an entry out of sight at once, into the trash. A missing one is no error. */
-bool store_discard(Store *store, const char *entry, Error *error);
+/* Moves an entry out of sight at once, into the trash. A missing one is no error. On a full disk it
+ * is deleted instead, and its size added to `bytes`. */
+bool store_discard(Store *store, const char *entry, uint64_t *bytes, Error *error);
 /* Deletes the trash and adds its size to `bytes`. What killed processes have left goes too. */
 bool store_empty_trash(Store *store, uint64_t *bytes, Error *error);

@@ -135,11 +135,12 @@ static bool make_staging_folder(Store *store, Error *error) {
     AUTO_CLOSE int staging_folder = openat(store->folder, "drafts", FOLDER_FLAGS);
     AUTO_FREE char *path = format_text("%s/drafts/XXXXXX", store->path);
     /* Under this lock no other process is between making its folder and locking it. */
-    if (staging_folder < 0 || flock(staging_folder, LOCK_EX) < 0 || !mkdtemp(path) ||
-        (store->staging_lock = open(path, FOLDER_FLAGS)) < 0 ||
+    if (staging_folder < 0 || flock(staging_folder, LOCK_EX) < 0)
+        return fail_errno(error, "can't write to your store %s", store->path);
+    remove_abandoned_staging(staging_folder); /* first, since that may be what fills the disk */
+    if (!mkdtemp(path) || (store->staging_lock = open(path, FOLDER_FLAGS)) < 0 ||
         flock(store->staging_lock, LOCK_EX) < 0)
         return fail_errno(error, "can't write to your store %s", store->path);
-    remove_abandoned_staging(staging_folder);
     store->staging_folder = copy_text(path);
     return true;
 }
@@ -207,28 +208,45 @@ static bool make_movable(const Store *store, const char *entry) {
 static char *make_trash(Store *store, Error *error) {
     if (!store->staging_folder && !make_staging_folder(store, error))
         return nullptr;
-    char *trash = path_join(store->staging_folder, "trash");
-    mkdir(trash, 0700);
-    return trash;
+    AUTO_FREE char *trash = path_join(store->staging_folder, "trash");
+    return folder_make_all(trash, 0700, error) ? copy_text(trash) : nullptr;
+}
+
+static bool is_out_of_room(const Error *error) {
+    return error->code == ENOSPC || error->code == EDQUOT;
 }
 
 bool store_empty_trash(Store *store, uint64_t *bytes, Error *error) {
     AUTO_FREE char *trash = make_trash(store, error);
     struct stat status;
-    if (!trash || stat(trash, &status) < 0)
-        return trash && fail_errno(error, "%s", trash);
+    if (!trash)
+        return is_out_of_room(error);
+    if (stat(trash, &status) < 0)
+        return fail_errno(error, "%s", trash);
     uint64_t size = store_size_of(trash);
     *bytes += size - smaller(size, (uint64_t)status.st_blocks * S_BLKSIZE);
     return parallel_remove(trash, error);
 }
 
-bool store_discard(Store *store, const char *entry, Error *error) {
+static bool move_to_trash(Store *store, const char *entry, Error *error) {
     AUTO_FREE char *trash = make_trash(store, error);
     if (!trash)
         return false;
     AUTO_FREE char *path = format_text("%s/%zu", trash, store->staging_count++);
     return (make_movable(store, entry) && renameat(store->folder, entry, AT_FDCWD, path) == 0) ||
            errno == ENOENT || fail_errno(error, "can't remove %s/%s", store->path, entry);
+}
+
+/* On a full disk there is no room even for the trash, so the entry is deleted where it lies. If
+ * that is cut short, the check of a layer finds the rest of it damaged. */
+bool store_discard(Store *store, const char *entry, uint64_t *bytes, Error *error) {
+    if (move_to_trash(store, entry, error))
+        return true;
+    if (!is_out_of_room(error))
+        return false;
+    AUTO_FREE char *path = path_join(store->path, entry);
+    *bytes += store_size_of(path);
+    return remove_tree(store->folder, entry, error);
 }
 
 /* Another process may have made the same layer meanwhile, and either serves. A damaged one is only

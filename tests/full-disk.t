@@ -1,0 +1,60 @@
+#!/bin/bash
+test_description='the disk of the store fills up'
+. "$(dirname "$0")/run-lib.sh"
+
+# The store is a small file system of this script's own.
+truncate -s 160M /media/small.img && mkfs.ext4 -q -b 4096 -m 0 /media/small.img &&
+	mkdir -p "$STORE" && mount -o loop /media/small.img "$STORE" || exit 1
+
+# Takes every block, so that not even a folder can be made.
+fill() {
+	local size
+	for size in 1M 4K; do
+		dd if=/dev/zero of="$STORE/filler" bs=$size oflag=append,direct conv=notrunc 2>/dev/null
+	done
+	mkdir "$STORE/filler.d" 2>/dev/null
+	while mkdir "$STORE/filler.d/$RANDOM$RANDOM" 2>/dev/null; do :; done
+	! mkdir "$STORE/$ADA/more" 2>/dev/null
+}
+
+make_room() {
+	rm -rf "$STORE"/filler*
+}
+
+# In an experiment, pause "NAME" makes the file NAME and waits until it is gone.
+PAUSE='(function(name) os.execute(("touch %s; while test -e %s; do sleep 0.05; done"):format(name, name)) end)'
+
+# start NAME runs the experiment on standard input in the background, one trial at a time.
+start() {
+	sed "s/pause \"/$PAUSE \"/g" | write "$1" &&
+		{ exec_as "$ADA" trialbox run "$1.lua" --out "$1.run" -j 1 >"$1.out" 2>&1 & }
+}
+
+test_expect_success 'a disk limit that never fitted is an error' '
+	test_expect_code 1 try large <<-"EOF" && has large.out "less free space than"
+		environment = { limits = { disk = "1G" } }, tasks = { { id = "a" } }, agents = { sh("a", "true") },
+	EOF
+'
+
+test_expect_success 'later trials wait for room' '
+	start later <<-"EOF" &&
+		environment = { limits = { disk = "32M" } }, tasks = { { id = "a", verify = "true" } }, trials = 3,
+		agents = { sh("a", "true") }, hooks = { on_finish = function(trial) if trial.trial == 1 then pause "first" end end },
+	EOF
+	eventually 30 test -e first && eventually 10 no_processes && test_when_finished make_room && fill && rm first &&
+	eventually 30 has later.out "waiting for free space" && make_room && wait $! &&
+	is "1:passed 2:passed 3:passed" "$(by later trial .status)"
+'
+
+test_expect_success 'gc and rm work, and make room' '
+	mkdir data && write kept <<-"EOF" &&
+		environment = { scratch = "memory" }, fixtures = "data", tasks = { { id = "a" } }, agents = { sh("a", "true") },
+	EOF
+	head -c 3M /dev/urandom >data/file && install -d -o $ADA $STORE/runs && tb run kept.lua --out $STORE/runs/kept &&
+	head -c 2M /dev/urandom >data/file && tb check kept.lua && test_when_finished make_room &&
+	fill && tb gc >out && has out "of the store, 2" && fill && tb gc && tb gc --verify &&
+	fill && tb rm $STORE/runs/kept >out && has out "of the store, 3" && test ! -e $STORE/runs/kept &&
+	fill && tb gc --clear && is "" "$(ls $STORE/$ADA)"
+'
+
+finish
