@@ -23,7 +23,8 @@
  *   diverged              a replayed trial has left its recording
  *   budget, run_budget    a call was refused, as that budget is spent
  *   fault                 the trial is lost, and not through the agent's doing
- *   answer                to an "ask"
+ *   answer, refused       to an "ask"; the second if the provider would not take that request
+ *   unreached             the proxy was refused a host, or could not reach it
  *   closed                last: calls, tokens, cost, reasoned, and in seconds waited and silence */
 #pragma once
 

@@ -42,6 +42,7 @@ struct Plan {
     SandboxLayouts layouts;
     cJSON *noted_pins;   /* takes the pins that are used, while a start is being pinned */
     bool builds_nothing; /* no image is made and no setup run, so the plan can only be printed */
+    bool proved;         /* each task's solution is known to pass */
     DiskEstimate estimate;
     Strings notices; /* for the user, before the run */
 

@@ -35,6 +35,7 @@ static bool run_command(Trial *trial, const Strings *argv, Error *error) {
     command.input = trial->prompt.data;
     command.input_length = trial->prompt.length;
     CommandResult result;
+    trial->has_acted = true;
     if (!trial_run_command(trial, &command, &result, error))
         return false;
     int code = result.reply.exit_code;
@@ -49,13 +50,20 @@ static bool run_command(Trial *trial, const Strings *argv, Error *error) {
 static bool call_function(Trial *trial, int function, Error *error) {
     AUTO_CALL call = {};
     hooks_begin_call(trial, function, &call);
-    if (!call_run(&call, 1, error) && !call.overdue)
-        return fail_within(error, "agent %s", json_text(trial->agent, "id", ""));
+    bool returned = call_run(&call, 1, error);
+    /* Once it has acted, a function that raises an error is like a program that crashes. */
+    if (!returned && !call.overdue) {
+        error_add_context(error, "agent %s", json_text(trial->agent, "id", ""));
+        if (!trial->has_acted)
+            return false;
+        row_add_friction(trial, error->text);
+        json_set_number(trial->row, "exit_code", 1);
+    }
     if (sandbox_is_lost(trial->sandbox))
-        return fail(error, "the sandbox was ended from outside, or ran out of memory");
-    if (!call.overdue && cJSON_IsNull(json_get(trial->row, "exit_code")))
+        return fail(error, "the sandbox no longer answers");
+    if (returned && cJSON_IsNull(json_get(trial->row, "exit_code")))
         json_set_number(trial->row, "exit_code", 0);
-    if (!call.overdue && lua_type(call.lua, -1) == LUA_TSTRING) {
+    if (returned && lua_type(call.lua, -1) == LUA_TSTRING) {
         cJSON *step = cJSON_CreateObject();
         json_set_text(step, "kind", "message");
         json_set(step, "text", value_to_json(call.lua, -1, error));
@@ -152,8 +160,9 @@ bool agent_work(Trial *trial, Error *error) {
     buffer_drop_front(answer, answer->length - smaller(answer->length, ANSWER_SIZE_MAX));
     files_add(trial, FILE_ANSWER, answer->data, answer->length);
     Usage usage;
-    if (!sandbox_measure(trial->sandbox, &usage, acted ? error : IGNORED))
-        return false;
+    Error unmeasured;
+    if (!sandbox_measure(trial->sandbox, &usage, &unmeasured))
+        return trial_fail(trial, &unmeasured);
     note_usage(trial, &usage);
     /* At the limit of processes or memory, what still runs would keep a verifier in this sandbox
      * from starting. */
@@ -162,15 +171,19 @@ bool agent_work(Trial *trial, Error *error) {
     if (acted)
         local_services_note_ended(trial);
     if (acted && !trial->failed)
-        acted = artifacts_keep(trial, json_get(trial->environment, "artifacts"), error) &&
-                changes_collect(trial, error);
-    /* An agent that used up its memory may take init with it. Its changes are gone, by its own
-     * doing. */
-    if (acted || !sandbox_is_lost(trial->sandbox) ||
-        !sandbox_measure(trial->sandbox, &usage, IGNORED) || !usage.oom_kills)
-        return acted;
-    note_usage(trial, &usage);
-    files_discard(trial, FILE_CHANGES);
+        artifacts_keep(trial, json_get(trial->environment, "artifacts"));
+    if (acted && (trial->failed || changes_collect(trial, error)))
+        return true;
+    bool had_memory = trial_check_machine(trial, error);
+    if (trial->failed || fiber_cancelled() || (had_memory && !trial->has_acted))
+        return false;
+    /* Its changes are gone by its own doing, as when it used up its memory and took init along. */
+    if (sandbox_measure(trial->sandbox, &usage, IGNORED))
+        note_usage(trial, &usage);
+    if (had_memory)
+        row_add_friction(trial, error->text);
+    changes_discard(&trial->changes);
+    changes_discard(&trial->outside);
     row_note_limit(trial, "changes");
     json_set_number(trial->row, "changed_files", 0);
     return true;

@@ -84,7 +84,7 @@ static bool keep_tree(Trial *trial, const char *name, Buffer *tree, Error *error
         AUTO_FREE char *shown = path_join(name, map_key(&kept, i));
         strings_take(&trial->paths, path_join(folder, map_key(&kept, i)));
         if (cJSON_GetArraySize(list) < LISTED_MAX)
-            cJSON_AddItemToArray(list, json_new_text(shown, strlen(shown)));
+            json_append_once(list, shown);
     }
     return ok;
 }
@@ -113,16 +113,19 @@ static void root_patterns(const char *workspace, const Strings *patterns, String
                                               : copy_text(*pattern));
 }
 
-bool artifacts_keep(Trial *trial, const cJSON *list, Error *error) {
+void artifacts_keep(Trial *trial, const cJSON *list) {
     AUTO_STRINGS patterns = json_strings(list);
-    if (!patterns.count || !trial->sandbox || sandbox_is_lost(trial->sandbox))
-        return true;
+    Error error;
+    if (!patterns.count || trial->control || !trial->sandbox || sandbox_is_lost(trial->sandbox))
+        return;
     AUTO_STRINGS rooted = {};
     AUTO_BUFFER tree = {};
     root_patterns(trial->layout->cwd, &patterns, &rooted);
     AUTO_FREE char *name = name_folder(trial);
-    return (sandbox_copy_out(trial->sandbox, &rooted, trial_limit(trial, "artifacts"), &tree,
-                             error) &&
-            (!tree.length || keep_tree(trial, name, &tree, error))) ||
-           fail_within(error, "can't keep the artifacts");
+    if (sandbox_copy_out(trial->sandbox, &rooted, trial_limit(trial, "artifacts"), &tree, &error) &&
+        (!tree.length || keep_tree(trial, name, &tree, &error)))
+        return;
+    error_add_context(&error, "can't keep the artifacts");
+    row_add_friction(trial, error.text);
+    row_note_limit(trial, "artifacts");
 }

@@ -23,6 +23,8 @@ static const struct {
     /* All that these two do shows in the trials' digests. */
     {"plugin:trialbox/schema.lua", nullptr, HELD_ALL},
     {"plugin:trialbox/plan/", nullptr, HELD_ALL},
+    /* A part of the engine, which is pinned only if the tasks were proved first. */
+    {"plugin:trialbox/verdict/", nullptr, HELD_ALL},
     {"plugin:", "the built-in plugin %s has changed", HELD_PLUGINS},
     {"provider:", "providers.%s has changed", HELD_PLUGINS},
     {"limit:", "the %s limit has changed", HELD_ALL},

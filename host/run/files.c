@@ -85,6 +85,8 @@ static void write_out(Trial *trial, TrialFile first, TrialFile last, bool more_t
 }
 
 void files_add(Trial *trial, TrialFile file, const char *data, size_t length) {
+    if (trial->control)
+        return;
     trial->written[file] += length;
     buffer_add(&trial->unwritten[file], data, length);
     if (trial->unwritten[file].length >= UNWRITTEN_MAX)
@@ -123,28 +125,10 @@ static bool open_to_read(void *context, Error *error) {
 }
 
 FILE *files_open_to_read(Trial *trial, TrialFile file) {
-    /* A small file is still in memory. Only a trial that is graded again has not begun. */
-    if (trial->began && !trial->created[file]) {
-        Buffer *data = &trial->unwritten[file];
-        redact_bytes(&trial->run->redactions, data->data, data->length);
-        return data->length ? fmemopen(data->data, data->length, "r") : nullptr;
-    }
     AUTO_FREE char *path = path_of(trial, file);
     Opening opening = {path, nullptr};
-    files_flush(trial, file);
     use_disk(trial->run, open_to_read, &opening);
     return opening.stream;
-}
-
-static bool remove_path(void *path, Error *error) {
-    return remove_tree(AT_FDCWD, path, error);
-}
-
-void files_discard(Trial *trial, TrialFile file) {
-    AUTO_FREE char *path = path_of(trial, file);
-    buffer_free(&trial->unwritten[file]);
-    trial->created[file] = false;
-    use_disk(trial->run, remove_path, path);
 }
 
 void files_close(Trial *trial) {

@@ -12,6 +12,17 @@ static void begin_call(Trial *trial, int function, uint64_t deadline, Call *call
     call->compute_max = smaller(COMPUTE_MAX, trial->limits.of[TIME] + SECOND);
 }
 
+/* A hook's failure may hang on what the agent did, so after the start the trial goes on. But one
+ * that watches steps may be a guard, and a pass that it did not watch is suspect. */
+static void note_failure(Trial *trial, HookEvent event, const Error *error) {
+    if (event == ON_START)
+        trial_fail(trial, error);
+    else if (event == ON_FINISH || !trial->hook_failure)
+        row_add_friction(trial, error->text);
+    if (event == ON_STEP && !trial->hook_failure)
+        trial->hook_failure = format_text("a hook did not see every step: %s", error->text);
+}
+
 void hooks_call(Trial *trial, HookEvent event, const cJSON *argument) {
     size_t number = 0;
     JSON_EACH (hook, json_get(trial->spec, "hooks")) {
@@ -30,7 +41,7 @@ void hooks_call(Trial *trial, HookEvent event, const cJSON *argument) {
         trial->in_hook = true;
         if (!call_run(&call, 0, &error)) {
             error_add_context(&error, "hooks[%zu].%s", number, event_names[event]);
-            trial_fail(trial, &error);
+            note_failure(trial, event, &error);
         }
         trial->in_hook = false;
     }
@@ -42,6 +53,4 @@ void hooks_begin_call(Trial *trial, int function, Call *call) {
     lua_trial_push(call->lua, trial);
     lua_pushlstring(call->lua, buffer_text(&trial->answer), trial->answer.length);
     lua_setfield(call->lua, -2, "answer");
-    value_push(call->lua, json_get(trial->row, "ignored_changes"));
-    lua_setfield(call->lua, -2, "ignored_changes");
 }

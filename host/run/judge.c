@@ -42,10 +42,14 @@ static cJSON *await_outcome(GatewayConnection *connection) {
 }
 
 static bool ask(lua_State *lua, Trial *trial, Error *error) {
-    AUTO_JSON *config = network_config(trial, JUDGE_FILE);
+    AUTO_JSON *config = network_config(trial, trial->control ? nullptr : JUDGE_FILE);
+    trial->asked = true;
+    if (trial->control && (!json_flag(trial->verifier, "controls") || trial->run->replay))
+        return fail(error, "a control asks no model");
     if (trial->fiber != fiber_current())
         return fail(error, "only the trial's own plugins can ask for it");
     lua_settop(lua, 2);
+    trial->judge_failed = true;
     AUTO_JSON *question = plan_check(trial->run->plan, "Question", lua, 2, error);
     if (!question || !configure(trial->run->plan, question, config, error))
         return false;
@@ -64,6 +68,10 @@ static bool ask(lua_State *lua, Trial *trial, Error *error) {
     json_set_copy(json_get(trial->row, "judge"), "provider_host", json_get(config, "host"));
     if (same_text(name, "run_budget"))
         network_note_spent_run(trial, text);
+    /* A judge that answers others, and refuses this request, does so for the work in it. */
+    trial->run->judge_answered |= same_text(name, "answer");
+    trial->judge_failed =
+        !same_text(name, "answer") && !(same_text(name, "refused") && trial->run->judge_answered);
     if (!same_text(name, "answer"))
         return fail(error, "%s", text);
     value_push(lua, json_get(event, "text"));

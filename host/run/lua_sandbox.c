@@ -22,6 +22,8 @@ typedef struct {
     SandboxCommand plain; /* the trial's own, which records */
     Buffer outputs[2];
     size_t line_start; /* in standard output, of what on_line has not seen */
+    bool line_failed;  /* on_line has raised an error, which ends the command */
+    Error *error;
 } Running;
 
 static void running_free(Running *running) {
@@ -61,7 +63,8 @@ static int conclude(lua_State *lua, Trial *trial, bool done, const Error *error,
 static void pass_lines(Running *running, bool to_the_end) {
     Trial *trial = running->trial;
     const Buffer *output = &running->outputs[STREAM_STDOUT];
-    while (running->options.on_line && running->line_start < output->length && !trial->failed) {
+    while (running->options.on_line && running->line_start < output->length && !trial->failed &&
+           !running->line_failed) {
         const char *line = output->data + running->line_start;
         const char *end = memchr(line, '\n', output->length - running->line_start);
         if (!end && !to_the_end)
@@ -69,17 +72,15 @@ static void pass_lines(Running *running, bool to_the_end) {
         size_t length = end ? (size_t)(end - line) : output->length - running->line_start;
         running->line_start += length + 1;
         AUTO_CALL call = {};
-        Error error;
         call_begin(script_of(running->lua), running->options.on_line, trial->deadline, &call);
         lua_pushlstring(call.lua, line, length);
-        if (!call_run(&call, 0, &error) && !call.overdue)
-            trial_fail(trial, &error);
+        running->line_failed = !call_run(&call, 0, running->error) && !call.overdue;
     }
 }
 
 static bool goes_on(void *context) {
     const Running *running = context;
-    return running->plain.on_wake(running->trial);
+    return running->plain.on_wake(running->trial) && !running->line_failed;
 }
 
 static bool take_output(void *context, Stream stream, const char *data, size_t length) {
@@ -153,7 +154,7 @@ static void push_result(const Running *running, const CommandResult *result) {
 }
 
 static bool run_command(lua_State *lua, Trial *trial, Error *error) {
-    AUTO(running_free) Running running = {.trial = trial, .lua = lua};
+    AUTO(running_free) Running running = {.trial = trial, .lua = lua, .error = error};
     const RunOptions *options = &running.options;
     if (!read_arguments(&running, error))
         return false;
@@ -177,10 +178,13 @@ static bool run_command(lua_State *lua, Trial *trial, Error *error) {
     command.on_wake = goes_on;
     command.context = &running;
     CommandResult result;
+    trial->has_acted |= options->is_agent;
     /* A hook may have stopped the trial at the sight of this command. It must then not run. */
     if (!goes_on(&running) || !trial_run_command(trial, &command, &result, error))
         return !goes_on(&running);
     pass_lines(&running, true);
+    if (running.line_failed)
+        return false;
     if (trial->phase == PHASE_AGENT)
         agent_note_end(trial, &result);
     if (options->is_agent)
@@ -238,7 +242,7 @@ static int reset(lua_State *lua) {
     Trial *trial = check_sandbox(lua);
     Error error = {.text = "only a verifier with a sandbox of its own can reset it"};
     bool done = trial->phase == PHASE_VERIFIER && !trial->same_sandbox &&
-                verify_prepare(trial, false, &error);
+                verify_prepare(trial, nullptr, &error);
     if (call_current())
         call_current()->deadline = trial->deadline;
     return conclude(lua, trial, done, &error, 0);

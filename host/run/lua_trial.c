@@ -60,6 +60,14 @@ static int stop(lua_State *lua) {
     return 0;
 }
 
+static int make_error(lua_State *lua) {
+    Trial *trial = lua_trial_check(lua);
+    Error error;
+    error_set(&error, "%s", luaL_checkstring(lua, 2));
+    trial_fail(trial, &error);
+    return script_raise(lua, &error);
+}
+
 static bool add_note(lua_State *lua, Trial *trial, const char *key, Error *error) {
     cJSON *notes = json_get(trial->row, "notes");
     AUTO_JSON *value = value_to_json(lua, 3, error);
@@ -104,9 +112,9 @@ static int step(lua_State *lua) {
     return 0;
 }
 
-static const luaL_Reg trial_methods[] = {{"friction", friction}, {"stop", stop},
-                                         {"annotate", annotate}, {"step", step},
-                                         {"ask", lua_trial_ask}, {nullptr, nullptr}};
+static const luaL_Reg trial_methods[] = {
+    {"friction", friction}, {"stop", stop},        {"annotate", annotate}, {"step", step},
+    {"ask", lua_trial_ask}, {"error", make_error}, {nullptr, nullptr}};
 
 /* Takes the box on top, and pushes the object in its place. */
 static void wrap_box(lua_State *lua, const char *kind, const luaL_Reg *methods) {
@@ -143,6 +151,7 @@ void lua_trial_push(lua_State *lua, Trial *trial) {
     set_text(lua, "model", json_text(trial->agent, "model", nullptr));
     set_text(lua, "treatment", json_text(json_get(trial->spec, "treatment"), "id", ""));
     set_text(lua, "workdir", trial->layout->cwd);
+    set_text(lua, "control", trial->control);
     lua_pushlstring(lua, buffer_text(&trial->prompt), trial->prompt.length);
     lua_setfield(lua, -2, "prompt");
     value_push_text(lua, json_text(trial->spec, "prompt", ""));

@@ -5,6 +5,7 @@
 
 #define PLACEHOLDER_KEY "trialbox-placeholder-not-a-key"
 #define CLOSE_TIMEOUT MINUTE
+#define REFUSALS_MAX 10
 
 static const struct {
     const char *api, *url, *path, *key;
@@ -126,11 +127,18 @@ static void take_divergence(Trial *trial, const char *text) {
     json_set_text(diverged, "reason", text);
 }
 
+static void take_unreached(Trial *trial, const char *host) {
+    Strings *hosts = &trial->network.refusals;
+    if (hosts->count < REFUSALS_MAX && !strings_contain(hosts, host))
+        strings_add(hosts, host);
+}
+
 static void take_event(Trial *trial, const cJSON *event) {
     static const struct {
         const char *name;
         void (*take)(Trial *trial, const char *text);
     } takers[] = {{"friction", row_add_friction},
+                  {"unreached", take_unreached},
                   {"fault", note_outage},
                   {"budget", take_spent_budget},
                   {"run_budget", network_note_spent_run},

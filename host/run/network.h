@@ -11,6 +11,7 @@ typedef struct Trial Trial;
 
 typedef struct {
     Strings variables;       /* that the services' `before` functions gave */
+    Strings refusals;        /* the hosts that this run of the verifier could not reach */
     size_t services_entered; /* how many of them are owed their `after` */
     bool holds_services;
     bool outage; /* a provider or a service failed it, so it is worth another try */

@@ -72,6 +72,7 @@ static bool run_proofs(Plan *plan, uint64_t jobs, Proof *proofs, Error *error) {
     AUTO_STAGING folder = {};
     AUTO_RUN run = {.plan = plan,
                     .jobs = jobs,
+                    .proving = true,
                     .skipped = allocate(plan_total(plan), 1),
                     .display.quiet = true,
                     .on_row = judge,
@@ -129,5 +130,6 @@ bool prove_tasks(Plan *plan, uint64_t jobs, bool only_with_solution, Error *erro
     for (size_t i = 0; i < plan->size.tasks; i++)
         free(proofs[i].path);
     plan->earlier_count = earlier_count;
+    plan->proved = proved;
     return plan_use_proof_arms(plan, false, proved ? error : IGNORED) && proved;
 }

@@ -2,12 +2,17 @@
 #include "run/trial.h"
 #include "site/target.h"
 
-#include <math.h>
-
 #define TEXT_MAX 4000
 #define FRICTION_MAX 200
 #define FRICTION_TEXT_MAX 1000
-#define SCORES_MAX 100
+
+/* The keys that a grade has only at times. */
+static void drop_marks(cJSON *row) {
+    for (const char *const *key =
+             ARGV("judged", "suspect", "no_verdict", "passes_unchanged", "error_stage");
+         *key; key++)
+        cJSON_DeleteItemFromObjectCaseSensitive(row, *key);
+}
 
 static void clear_grade(cJSON *row, double grade) {
     json_set_text(row, "status", STATUS_NAMES[STATUS_UNGRADED]);
@@ -17,7 +22,7 @@ static void clear_grade(cJSON *row, double grade) {
     json_set_text(row, "error", nullptr);
     json_set(row, "ignored_changes", cJSON_CreateArray());
     json_set_number(row, "grade", grade);
-    cJSON_DeleteItemFromObjectCaseSensitive(row, "judged");
+    drop_marks(row);
 }
 
 /* The system base is each machine's own, so it stands apart from what all machines start from. */
@@ -83,7 +88,7 @@ cJSON *row_read_earlier(const Trial *trial, Error *error) {
 }
 
 static cJSON *cut_text(const char *text, size_t most) {
-    size_t length = strnlen(text, most);
+    size_t length = smaller(strlen(text), most);
     return json_new_text(text, text[length] ? utf8_whole_length(text, length) : length);
 }
 
@@ -106,64 +111,32 @@ void row_note_limit(Trial *trial, const char *limit) {
     json_append_once(json_get(trial->row, "limits_hit"), limit);
 }
 
-static bool is_score(const cJSON *node) {
-    return cJSON_IsBool(node) || (cJSON_IsNumber(node) && isfinite(node->valuedouble));
+void row_set_grade(Trial *trial, const cJSON *grade) {
+    cJSON *row = trial->row;
+    bool passed = json_flag(grade, "passed");
+    json_set_text(row, "status", STATUS_NAMES[passed ? STATUS_PASSED : STATUS_FAILED]);
+    json_set_number(row, "score", json_number(grade, "score", passed));
+    row_set_text(trial, "reason", json_text(grade, "reason", nullptr));
+    for (const char *const *key = ARGV("scores", "judged", "ignored_changes", "suspect"); *key;
+         key++)
+        if (json_first(json_get(grade, *key)))
+            json_set_copy(row, *key, json_get(grade, *key));
+    for (const char *const *key = ARGV("no_verdict", "passes_unchanged"); *key; key++)
+        if (json_flag(grade, *key))
+            json_set(row, *key, cJSON_CreateTrue());
+    if (json_flag(grade, "installed_software"))
+        json_set(row, "installed_software", cJSON_CreateTrue());
+    if (passed && trial->hook_failure)
+        cJSON_AddItemToArray(json_list_at(row, "suspect"),
+                             cut_text(trial->hook_failure, FRICTION_TEXT_MAX));
 }
 
-static double score_of(const cJSON *node) {
-    return cJSON_IsNumber(node) ? node->valuedouble : cJSON_IsTrue(node);
-}
-
-static bool set_named_scores(Trial *trial, const cJSON *verdict, Error *error) {
-    const cJSON *scores = json_get(verdict, "scores"), *judged = json_get(verdict, "judged");
-    if (scores && (!cJSON_IsObject(scores) || cJSON_GetArraySize(scores) > SCORES_MAX))
-        return fail(error, "\"scores\" must map at most %d names to numbers", SCORES_MAX);
-    JSON_EACH (score, scores) {
-        if (!is_score(score) || strlen(score->string) > 200)
-            return fail(error, "the score \"%.200s\" must be a number with a short name",
-                        score->string);
-        json_set_number(json_get(trial->row, "scores"), score->string, score_of(score));
-    }
-    JSON_EACH (name, judged)
-        if (!cJSON_IsArray(judged) || !cJSON_IsString(name) ||
-            !(same_text(name->valuestring, "score") || json_get(scores, name->valuestring)))
-            return fail(error, "\"judged\" must list \"score\" or names in \"scores\"");
-    if (json_first(judged))
-        json_set(trial->row, "judged", cJSON_Duplicate(judged, true));
-    return true;
-}
-
-static bool check_keys(const cJSON *verdict, Error *error) {
-    JSON_EACH (member, verdict) {
-        Suggestion suggestion = {.word = member->string};
-        const char *const *key = ARGV("passed", "score", "scores", "reason", "judged");
-        while (*key && !same_text(*key, member->string))
-            suggestion_consider(&suggestion, *key++);
-        if (!*key)
-            return fail(error, "unknown key \"%s\"%s", member->string,
-                        suggestion.best ? suggestion_phrase(&suggestion).text
-                                        : "; named scores go in \"scores\"");
-    }
-    return true;
-}
-
-bool row_set_grade(Trial *trial, const cJSON *verdict, Passing passing, Error *error) {
-    bool whole = cJSON_IsObject(verdict);
-    const cJSON *flag = whole                   ? json_get(verdict, "passed")
-                        : cJSON_IsBool(verdict) ? verdict
-                                                : nullptr;
-    const cJSON *score = whole ? json_get(verdict, "score") : verdict;
-    if (whole && !check_keys(verdict, error))
-        return false;
-    if ((flag && !cJSON_IsBool(flag)) || (score && !is_score(score)) ||
-        (!flag && !score && passing == BY_VERDICT))
-        return fail(error, "must be true, false, a number, or a table with `passed` or `score`");
-    bool passed = passing != BY_VERDICT ? passing == EXIT_PASSED
-                  : flag ? cJSON_IsTrue(flag)
-                         : score_of(score) >= json_number(trial->verifier, "pass_score", 1);
-    json_set_text(trial->row, "status", STATUS_NAMES[passed ? STATUS_PASSED : STATUS_FAILED]);
-    json_set_number(trial->row, "score", score ? score_of(score) : passed);
-    if (json_text(verdict, "reason", nullptr))
-        row_set_text(trial, "reason", json_text(verdict, "reason", nullptr));
-    return set_named_scores(trial, verdict, error);
+void row_set_error(Trial *trial) {
+    static const char *const stages[] = {"start", "agent", "verifier", "agent"};
+    drop_marks(trial->row);
+    json_set_text(trial->row, "status", STATUS_NAMES[STATUS_ERROR]);
+    json_set_text(trial->row, "score", nullptr);
+    json_set(trial->row, "scores", cJSON_CreateObject());
+    row_set_text(trial, "error", trial->error.text);
+    json_set_text(trial->row, "error_stage", stages[trial->failed_in]);
 }

@@ -121,7 +121,8 @@ bool run_trials(Run *run, Error *error) {
         return fail(error, "at most %u trials can run at once here", (unsigned)room);
     /* The run is worth more than whatever reads its progress. */
     signal(SIGPIPE, SIG_IGN);
-    if (!plan_check_location_here(run->plan, error) || !network_prepare(run, error))
+    if (!plan_check_location_here(run->plan, error) || !network_prepare(run, error) ||
+        !script_require(&run->plan->script, "trialbox.verdict", &run->verdict, error))
         return false;
     display_start(&run->display, jobs, total);
     /* Before any fiber starts, since each keeps the signal mask that it began with. */
@@ -143,6 +144,7 @@ bool run_trials(Run *run, Error *error) {
 
 void run_close(Run *run) {
     network_finish(run);
+    faults_free(&run->faults);
     writer_close(&run->writer);
     free(run->skipped);
     run->skipped = nullptr;

@@ -11,6 +11,17 @@
 
 typedef struct Run Run;
 
+/* What a run has learned of tasks whose verifier can't work (grade.c). */
+typedef struct {
+    StringMap causes;              /* by task and treatment; their later trials run no agent */
+    StringMap tasks, faulty_tasks; /* sets of ids, until a trial passes */
+    uint64_t errors;
+    StringMap harmless; /* a set of symptoms */
+    cJSON *withheld;    /* for each other symptom, the rows that it has made errors, as they were */
+} Faults;
+
+void faults_free(Faults *faults);
+
 struct Run {
     Plan *plan;
     RunWriter writer;
@@ -18,6 +29,7 @@ struct Run {
     uint64_t jobs;           /* 0 for as many as there are CPUs for */
     uint8_t *skipped;        /* for each trial, whether to leave it out; may be nullptr */
     const Results *regraded; /* the rows to grade again, or nullptr */
+    bool proving;            /* its trials only prove the tasks */
     size_t extension;        /* how often the run has been extended */
     const char *replay;      /* the run whose recorded replies stand in for the models */
     void (*on_row)(void *context, const PlannedTrial *trial, const cJSON *row);
@@ -34,6 +46,9 @@ struct Run {
     Strings redactions;
     cJSON *secrets, *service_users, *dirty_services;
     char budget_spent[120]; /* which one, or "" */
+    int verdict;            /* the module trialbox.verdict, in Lua's registry */
+    Faults faults;
+    bool judge_answered;
     bool broken;
     Error error;
 };

@@ -24,21 +24,27 @@ static void note_step(Trial *trial, const cJSON *step) {
     char *shown = trial->line->step;
     snprintf(shown, sizeof trial->line->step, "%.*s", (int)sizeof trial->line->step - 1, text);
     shown[utf8_whole_length(shown, strlen(shown))] = '\0';
-    if (same_text(json_text(step, "kind", ""), "message")) {
-        trial->has_message = true;
-        buffer_resize(&trial->answer, 0);
-        json_add_bytes(&trial->answer, text);
-    }
+}
+
+/* The verifier gets the answer as it was, so this comes before secrets are masked. */
+static void note_answer(Trial *trial, const cJSON *step) {
+    if (!same_text(json_text(step, "kind", ""), "message"))
+        return;
+    trial->has_message = true;
+    buffer_resize(&trial->answer, 0);
+    json_add_bytes(&trial->answer, json_text(step, "text", ""));
 }
 
 bool steps_add(Trial *trial, cJSON *step, Error *error) {
     AUTO_JSON *owned = step;
     if (!check_step(step, error))
         return false;
+    trial->has_acted |= !trial->in_hook;
     if (!json_text(step, "text", nullptr))
         json_set_text(step, "text", "");
     json_set_number(step, "index", (double)trial->step_count + 1);
     json_set_number(step, "time", (double)(clock_now() - trial->began) / SECOND);
+    note_answer(trial, step);
     redact_json(&trial->run->redactions, step);
     note_step(trial, step);
     AUTO_BUFFER line = {};

@@ -12,10 +12,28 @@
 #define ATTEMPTS_MAX 2
 
 bool trial_fail(Trial *trial, const Error *error) {
-    if (!trial->failed)
+    if (!trial->failed) {
         trial->error = *error;
+        trial->failed_in = trial->phase;
+    }
     trial->failed = true;
     return false;
+}
+
+/* An agent can lose its sandbox in three ways: by using up its memory, by keeping init from
+ * answering, and by leaving more than init can send in the time that is left. */
+bool trial_check_machine(Trial *trial, const Error *error) {
+    Usage usage;
+    Error own;
+    if (error && error->code == ERROR_MACHINE)
+        return trial_fail(trial, error);
+    if (!sandbox_measure(trial->sandbox, &usage, &own))
+        return trial_fail(trial, &own);
+    if (sandbox_is_lost(trial->sandbox) && usage.oom_kills)
+        return false;
+    error_set(&own, "the sandbox was ended from outside");
+    return !sandbox_has_ended(trial->sandbox) || clock_now() + SECOND >= trial->sandbox_end ||
+           trial_fail(trial, &own);
 }
 
 void trial_stop(Trial *trial, const char *ended, const char *reason) {
@@ -46,6 +64,7 @@ bool trial_start_sandbox(Trial *trial, const Layers *more, uint64_t time, Error 
                         .root = layout->root,
                         .workdir = layout->workspace,
                         .on_image = layout->on_image,
+                        .whole = trial->verifier && trial->phase == PHASE_STARTING,
                         .owner = &layout->owner,
                         .owners = &layout->owners,
                         .layers = &layers,
@@ -95,7 +114,7 @@ static bool take_output(void *context, Stream stream, const char *data, size_t l
     Trial *trial = context;
     network_take_events(trial); /* the reasoning that led to this output comes before it */
     if (trial->phase == PHASE_VERIFIER)
-        files_add_output(trial, FILE_VERIFIER, data, length);
+        verify_take_output(trial, data, length);
     else
         agent_take_output(trial, stream, data, length);
     return goes_on(trial);
@@ -164,21 +183,67 @@ static void end(Trial *trial) {
     buffer_free(&trial->step_line);
     buffer_free(&trial->answer);
     strings_free(&trial->paths);
+    strings_free(&trial->network.variables);
+    strings_free(&trial->network.refusals);
+    free(trial->hook_failure);
+    changes_discard(&trial->changes);
+    changes_discard(&trial->outside);
+    buffer_free(&trial->verifier_output);
+    json_free(&trial->grade);
+}
+
+Trial *control_begin(Trial *trial, const char *name) {
+    Trial *control = allocate(1, sizeof *control);
+    Error error;
+    log_step("%s: beginning the control \"%s\"", trial->id, name);
+    if (!begin(control, trial->run, trial->planned, trial->line, &error)) {
+        trial_fail(trial, &error);
+        control_end(&control);
+        return nullptr;
+    }
+    control->control = name;
+    control->row = row_start(control);
+    strings_add_all(&control->network.variables, &trial->network.variables);
+    cJSON_DeleteItemFromObjectCaseSensitive(control->spec, "hooks");
+    json_set_number(control->spec, "agent_number", 0);
+    cJSON *agent = json_set(control->spec, "agent", cJSON_CreateObject());
+    json_set_text(agent, "id", name);
+    json_set(agent, "solves", cJSON_CreateBool(same_text(name, "solution")));
+    control->agent = agent;
+    return control;
+}
+
+void control_pass_on_failure(const Trial *control, Trial *trial) {
+    Error error = control->error;
+    error_add_context(&error, "the control \"%s\"", control->control);
+    trial->abandoned |= control->abandoned;
+    trial->network.outage |= control->network.outage;
+    if (control->failed)
+        trial_fail(trial, &error);
+}
+
+void control_end(Trial **control) {
+    if (!*control)
+        return;
+    network_close(*control);
+    sandbox_close(&(*control)->sandbox);
+    end(*control);
+    free(*control);
+    *control = nullptr;
 }
 
 static void settle_status(Trial *trial) {
-    if (!trial->failed)
-        return;
-    json_set_text(trial->row, "status", STATUS_NAMES[STATUS_ERROR]);
-    json_set_text(trial->row, "score", nullptr);
-    json_set(trial->row, "scores", cJSON_CreateObject());
-    row_set_text(trial, "error", trial->error.text);
+    if (trial->failed)
+        row_set_error(trial);
 }
 
 static void record(Trial *trial) {
     Run *run = trial->run;
     Error error;
     redact_json(&run->redactions, trial->row);
+    grade_weigh_symptom(trial);
+    settle_status(trial);
+    redact_json(&run->redactions, json_get(trial->row, "error"));
     if (!writer_add_row(&run->writer, trial->row, &trial->paths, &error)) {
         run_break(run, &error);
         return;
@@ -188,6 +253,7 @@ static void record(Trial *trial) {
     display_note_row(&run->display, trial->line, trial->row);
     if (run->on_row)
         run->on_row(run->context, &trial->planned, trial->row);
+    grade_count_faults(trial);
 }
 
 typedef struct {
@@ -207,14 +273,16 @@ static bool read_earlier(void *context, Error *error) {
 /* No plugin has the trial yet, so a thread may fill it in. */
 static bool recall_agent(Trial *trial, Error *error) {
     AUTO_FCLOSE FILE *answer = files_open_to_read(trial, FILE_ANSWER);
+    trial->phase = PHASE_VERIFIER;
     if (!blocking_run(read_earlier, &(Recall){trial, answer}, error))
         run_break(trial->run, error);
-    return trial->row;
+    return trial->row && changes_recall(trial, error);
 }
 
 static bool run_agent(Trial *trial, Error *error) {
     trial->row = row_start(trial);
-    return services_enter(trial, error) && agent_work(trial, error);
+    return grade_check_task(trial, error) && services_enter(trial, error) &&
+           agent_work(trial, error);
 }
 
 static void note_lost_attempt(Trial *trial, cJSON *lost) {
@@ -238,7 +306,7 @@ static bool attempt(Run *run, PlannedTrial planned, DisplayLine *line, cJSON *lo
     log_step("%s: beginning %s", trial.id, line->what);
     bool regrading = run->regraded;
     if (!(regrading ? recall_agent : run_agent)(&trial, &error) ||
-        (trial.verifier && !trial.failed && !trial.abandoned && !verify(&trial, &error)))
+        (trial.verifier && !trial.failed && !trial.abandoned && !grade_trial(&trial, &error)))
         trial_fail(&trial, &error);
     network_close(&trial);
     sandbox_close(&trial.sandbox);
@@ -260,7 +328,6 @@ static bool attempt(Run *run, PlannedTrial planned, DisplayLine *line, cJSON *lo
     }
     files_close(&trial);
     if (!fiber_cancelled() && !trial.abandoned) {
-        settle_status(&trial);
         if (lost->child)
             files_enclose_attempts(&trial);
         record(&trial);

@@ -1,7 +1,15 @@
 /* One trial, from its sandbox's start to its row: start, agent, collect, verify, record. It lives
- * on its worker's fiber. */
+ * on its worker's fiber.
+ *
+ * A trial is an `error` only for a cause outside the agent, and trial_fail is for those. Whatever
+ * else goes wrong once the agent has acted leaves it to be graded.
+ *
+ * A control is a Trial too. It runs the verifier for comparison, within a real trial and on its
+ * fiber: on the untouched start, on the solution, or on a part of the agent's changes. It has no
+ * hooks, and nothing of it is recorded. */
 #pragma once
 
+#include "run/changes.h"
 #include "run/network.h"
 #include "sandbox/sandbox.h"
 #include "util/log.h"
@@ -22,8 +30,6 @@ typedef enum {
 } TrialFile;
 typedef enum { PHASE_STARTING, PHASE_AGENT, PHASE_VERIFIER, PHASE_DONE } Phase;
 typedef enum { ON_START, ON_STEP, ON_FINISH, HOOK_EVENT_COUNT } HookEvent;
-/* Who says whether a trial has passed: its verdict, or the exit status of a command. */
-typedef enum { BY_VERDICT, EXIT_FAILED, EXIT_PASSED } Passing;
 
 struct Trial {
     Run *run;
@@ -41,6 +47,7 @@ struct Trial {
     Buffer prompt;
     DisplayLine *line;
     cJSON *row;
+    const char *control; /* which one it is, or nullptr for a real trial */
 
     Phase phase;
     Sandbox *sandbox;
@@ -52,8 +59,17 @@ struct Trial {
     bool timed_out, disk_full;
     const char *stopped; /* how it will have ended, once the agent has been told to stop */
     bool abandoned;      /* it gets no row, so `resume` will run it */
+    bool has_acted;      /* the agent has made a step, or run a command of its own */
     bool failed;
+    Phase failed_in;
     Error error;
+    char *hook_failure; /* the first, of those that watch its steps */
+
+    ExactChanges changes, outside; /* to the workspace, and to the rest of its files */
+    uint64_t verifier_time;
+    Buffer verifier_output;   /* the start and the end of it */
+    bool asked, judge_failed; /* trial:ask was used; its provider failed */
+    cJSON *grade;             /* a trialbox.Grade of verdict/types.lua */
 
     uint64_t step_count, step_writes;
     Buffer step_line, answer;
@@ -70,6 +86,14 @@ struct Trial {
 void trial_run(Run *run, PlannedTrial planned, DisplayLine *line);
 /* Makes it an `error`; the first cause is kept. Is false. */
 bool trial_fail(Trial *trial, const Error *error);
+/* After work in its sandbox, which failed unless `error` is nullptr. Makes it an `error` if the
+ * machine has spoilt that work. False if so, or if the sandbox was lost for lack of memory. */
+bool trial_check_machine(Trial *trial, const Error *error);
+/* `name` must outlive the control. nullptr makes the trial an error. */
+Trial *control_begin(Trial *trial, const char *name);
+/* What would make the control an error makes the trial one. */
+void control_pass_on_failure(const Trial *control, Trial *trial);
+void control_end(Trial **control);
 /* Ends the agent, from any fiber. `ended` is "stopped" or "budget". */
 void trial_stop(Trial *trial, const char *ended, const char *reason);
 bool trial_start_sandbox(Trial *trial, const Layers *more, uint64_t time, Error *error);
@@ -90,13 +114,23 @@ void agent_take_output(Trial *trial, Stream stream, const char *data, size_t len
 void agent_note_end(Trial *trial, const CommandResult *result);
 
 /* verify.c */
-bool verify(Trial *trial, Error *error);
-/* Starts the verifier's sandbox anew, with the agent's changes or without. */
-bool verify_prepare(Trial *trial, bool with_changes, Error *error);
+/* Readies a sandbox, calls the function in it, and closes it. With no selection, it has neither the
+ * changes nor the answer. Returns a trialbox.VerifierRun of verdict/types.lua. */
+cJSON *verify_once(Trial *trial, const Selection *selection, uint64_t time, int function);
+/* Starts the verifier's sandbox anew. */
+bool verify_prepare(Trial *trial, const Selection *selection, Error *error);
+/* Runs a verifier that is a command, and reads its score file if it has `scored`. */
+bool verify_run_command(Trial *trial, int *exit_code, Buffer *score, bool *scored, Error *error);
+void verify_take_output(Trial *trial, const char *data, size_t length);
 
-/* changes.c */
-bool changes_collect(Trial *trial, Error *error);
-bool changes_apply(Trial *trial, Error *error);
+/* grade.c. False if an earlier trial has shown that the task's verifier can't work. */
+bool grade_check_task(Trial *trial, Error *error);
+bool grade_trial(Trial *trial, Error *error);
+/* Before the row is recorded. A symptom is something that troubles the verifier with no agent too,
+ * such as a refused download. Its trials are errors, until one passes in spite of it. */
+void grade_weigh_symptom(Trial *trial);
+/* After the row is recorded. It stops a run in which no verifier works. */
+void grade_count_faults(const Trial *trial);
 
 /* local_services.c. The longest that they may take to start. */
 uint64_t local_services_time(const Trial *trial);
@@ -105,8 +139,9 @@ bool local_services_start(Trial *trial, Error *error);
 /* Notes as friction each that has failed since. */
 void local_services_note_ended(Trial *trial);
 
-/* artifacts.c. Keeps the files that the present user can read, as this phase's. */
-bool artifacts_keep(Trial *trial, const cJSON *patterns, Error *error);
+/* artifacts.c. Keeps the files that the present user can read, as this phase's. A failure is
+ * friction, as they are only for the record. */
+void artifacts_keep(Trial *trial, const cJSON *patterns);
 
 /* copy_in.c. Adds the layers that lie outside the workspace. */
 void add_mountable_layers(Layers *mountable, const Layers *layers);
@@ -129,9 +164,8 @@ cJSON *row_read_earlier(const Trial *trial, Error *error); /* with its grade tak
 void row_add_friction(Trial *trial, const char *text);
 void row_note_limit(Trial *trial, const char *limit);
 void row_set_text(Trial *trial, const char *key, const char *text); /* cut to a row's measure */
-/* `verdict` is true or false, a score, or an object of `passed`, `score`, `scores`, `reason` and
- * `judged`.  */
-bool row_set_grade(Trial *trial, const cJSON *verdict, Passing passing, Error *error);
+void row_set_grade(Trial *trial, const cJSON *grade);
+void row_set_error(Trial *trial);
 
 /* files.c, on the trial's fiber. Each may wait for the disk. A failed write breaks the run: the
  * trial is not at fault, and must not be recorded. */
@@ -139,18 +173,16 @@ void files_add(Trial *trial, TrialFile file, const char *data, size_t length);
 /* Up to the trial's output limit, over all of its commands. */
 void files_add_output(Trial *trial, TrialFile file, const char *data, size_t length);
 void files_flush(Trial *trial, TrialFile file);
-/* nullptr if it was never written. Add nothing while it is open. Reading may block
- * (util/blocking.h) unless it is all in memory, as it is until it is `created`. */
+/* Of a trial that is graded again; nullptr if it has none. Reading may block (util/blocking.h). */
 FILE *files_open_to_read(Trial *trial, TrialFile file);
-void files_discard(Trial *trial, TrialFile file);
 void files_close(Trial *trial);
 /* Makes the closed files an earlier attempt. `row` is nullptr for one that was cut off. */
 void files_keep_attempt(const Trial *trial, const cJSON *row);
 /* In a worker, has the earlier attempts go home with these files. */
 void files_enclose_attempts(const Trial *trial);
 
-/* hooks.c. `argument` follows the trial, and may be nullptr. A hook that fails makes it an error.
- */
+/* hooks.c. `argument` follows the trial, and may be nullptr. A hook that fails makes it an error
+ * only before the agent has begun. */
 void hooks_call(Trial *trial, HookEvent event, const cJSON *argument);
 /* Begins a call of an agent's or a verifier's function, with a sandbox and the trial pushed. */
 void hooks_begin_call(Trial *trial, int function, Call *call);
@@ -165,3 +197,7 @@ void lua_trial_check_going(lua_State *lua, Trial *trial);
 /* Pushes a table with these methods that stands for the trial for as long as the trial lasts. */
 void lua_trial_push_object(lua_State *lua, Trial *trial, const char *kind, const luaL_Reg *methods);
 void lua_sandbox_push(lua_State *lua, Trial *trial);
+
+/* lua_grading.c. The first pushes the object with its methods, and the second adds its fields. */
+void lua_grading_push(lua_State *lua, Trial *trial);
+void lua_grading_describe(lua_State *lua, Trial *trial);

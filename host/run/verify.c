@@ -1,4 +1,5 @@
-/* The verifier's part of a trial. */
+/* One run of a verifier, in a sandbox that is made ready for it. Which runs a trial takes, and what
+ * they mean, is for plugins/trialbox/verdict/ to say. */
 #include "run/trial.h"
 #include "util/files.h"
 
@@ -8,6 +9,7 @@
 #define ANSWER_PATH NOTES_PARENT "/" NOTES "/answer"
 #define SCORE_PATH NOTES_PARENT "/" NOTES "/score"
 #define SCORE_SIZE_MAX (64 * KIB)
+#define OUTPUT_KEPT (16 * KIB) /* of its start, and of its end */
 
 static bool send_answer(FILE *stream, void *context, Error *error) {
     (void)error;
@@ -22,14 +24,14 @@ static bool send_answer(FILE *stream, void *context, Error *error) {
     return true;
 }
 
-static bool start_fresh(Trial *trial, bool with_changes, uint64_t time, Error *error) {
+static bool start_fresh(Trial *trial, const Selection *selection, Error *error) {
     AUTO(layers_free) Layers mountable = {};
     if (!trial->layout->copies_verifier)
         add_mountable_layers(&mountable, &trial->layers->verifier);
-    if (!trial_start_sandbox(trial, &mountable, time, error))
-        return false;
+    if (!trial_start_sandbox(trial, &mountable, trial->verifier_time, error))
+        return trial_fail(trial, error);
     trial_set_user(trial, USER_AGENT);
-    return !with_changes || changes_apply(trial, error);
+    return !selection || changes_apply(trial, selection, error);
 }
 
 static bool make_private(Trial *trial, Error *error) {
@@ -51,11 +53,10 @@ static void set_variables(Trial *trial) {
 
 /* A service may run the agent's code. So the private folder and the folder for the score are made
  * after the services have started, which can then have put nothing there. */
-bool verify_prepare(Trial *trial, bool with_changes, Error *error) {
+bool verify_prepare(Trial *trial, const Selection *selection, Error *error) {
     const Layers *files = &trial->layers->verifier;
-    uint64_t time = json_count(trial->verifier, "time");
     bool fresh = !trial->same_sandbox;
-    if (fresh && !start_fresh(trial, with_changes, time, error))
+    if (fresh && !start_fresh(trial, selection, error))
         return false;
     trial_set_user(trial, USER_VERIFIER);
     if ((trial->layout->copies_verifier && !copy_in_layers(trial, files, false, error)) ||
@@ -66,8 +67,8 @@ bool verify_prepare(Trial *trial, bool with_changes, Error *error) {
     set_variables(trial);
     bool ready = make_private(trial, error) &&
                  sandbox_extract(trial->sandbox, NOTES_PARENT, true, send_answer,
-                                 with_changes ? &trial->answer : &(Buffer){}, error);
-    trial->deadline = trial_deadline(trial, time);
+                                 selection ? &trial->answer : &(Buffer){}, error);
+    trial->deadline = trial_deadline(trial, trial->verifier_time);
     return ready;
 }
 
@@ -83,82 +84,66 @@ static bool change_network(Trial *trial, Error *error) {
     return !trial->same_sandbox || network_reconnect(trial, error);
 }
 
-static bool set_failed(Trial *trial, const char *reason, Error *error) {
-    AUTO_JSON *verdict = cJSON_CreateFalse();
-    row_set_text(trial, "reason", reason);
-    return row_set_grade(trial, verdict, EXIT_FAILED, error);
+void verify_take_output(Trial *trial, const char *data, size_t length) {
+    Buffer *kept = &trial->verifier_output;
+    files_add_output(trial, FILE_VERIFIER, data, length);
+    buffer_add(kept, data, length);
+    if (kept->length <= 2 * OUTPUT_KEPT)
+        return;
+    memmove(kept->data + OUTPUT_KEPT, kept->data + kept->length - OUTPUT_KEPT, OUTPUT_KEPT);
+    buffer_resize(kept, 2 * OUTPUT_KEPT);
 }
 
-static bool run_command(Trial *trial, Error *error) {
+bool verify_run_command(Trial *trial, int *exit_code, Buffer *score, bool *scored, Error *error) {
     AUTO_STRINGS argv = json_strings(json_get(trial->verifier, "run"));
     SandboxCommand command = trial_command(trial, &argv);
     command.flags |= RUN_ALONE;
     CommandResult result;
     if (!trial_run_command(trial, &command, &result, error))
         return false;
-    int code = result.reply.exit_code;
-    if (trial->timed_out)
-        return true;
-    if (code >= 125 && code <= 127)
-        return fail(error, "it ended with status %d: it could not run; see `trialbox show`", code);
-    AUTO_BUFFER text = {};
-    bool scored = sandbox_read(trial->sandbox, SCORE_PATH, SCORE_SIZE_MAX, &text, error);
-    if (!scored && error->code != ENOENT)
-        return false;
-    AUTO_JSON *verdict =
-        scored ? json_parse(buffer_text(&text), text.length, error) : cJSON_CreateBool(!code);
-    AUTO_FREE char *reason =
-        code ? format_text("the verifier ended with status %d", code) : nullptr;
-    row_set_text(trial, "reason", reason);
-    return (verdict && row_set_grade(trial, verdict, code ? EXIT_FAILED : EXIT_PASSED, error)) ||
-           fail_within(error, "$TRIALBOX_SCORE");
+    *exit_code = result.reply.exit_code;
+    *scored = sandbox_read(trial->sandbox, SCORE_PATH, SCORE_SIZE_MAX, score, error);
+    return *scored || error->code == ENOENT || fail_within(error, "$TRIALBOX_SCORE");
 }
 
-static bool call_function(Trial *trial, Error *error) {
+static bool call_function(Trial *trial, int function, Error *error) {
     AUTO_CALL call = {};
-    hooks_begin_call(trial, (int)json_count(trial->verifier, "run"), &call);
-    if (!call_run(&call, 2, error))
-        return trial->timed_out;
-    if (lua_type(call.lua, -1) == LUA_TSTRING)
-        row_set_text(trial, "reason", lua_tostring(call.lua, -1));
-    AUTO_JSON *verdict = value_to_json(call.lua, -2, error);
-    return (verdict && row_set_grade(trial, verdict, BY_VERDICT, error)) ||
-           fail_within(error, "what it returned");
-}
-
-static bool ran_out_of_memory(Trial *trial) {
-    Usage usage;
-    return trial->sandbox && sandbox_is_lost(trial->sandbox) &&
-           sandbox_measure(trial->sandbox, &usage, IGNORED) && usage.oom_kills;
-}
-
-/* Artifacts are kept after a verifier that went wrong too, since they may show why. */
-static bool judge(Trial *trial, Error *error) {
     log_step("%s: starting the verifier", trial->id);
-    bool judged = (json_count(trial->verifier, "run") ? call_function : run_command)(trial, error);
-    return artifacts_keep(trial, json_get(trial->verifier, "artifacts"),
-                          judged ? error : IGNORED) &&
-           judged;
+    hooks_begin_call(trial, function, &call);
+    lua_grading_push(call.lua, trial);
+    bool done = call_run(&call, 0, error);
+    /* Also after a verifier that went wrong, since they may show why. */
+    artifacts_keep(trial, json_get(trial->verifier, "artifacts"));
+    return done;
 }
 
-bool verify(Trial *trial, Error *error) {
+cJSON *verify_once(Trial *trial, const Selection *selection, uint64_t time, int function) {
+    Error error;
     trial->phase = PHASE_VERIFIER;
     trial->line->state = "verifying";
     trial->timed_out = false;
+    trial->verifier_time = time;
+    buffer_resize(&trial->verifier_output, 0);
+    strings_free(&trial->network.refusals);
     log_step("%s: preparing the verifier", trial->id);
-    if (!change_network(trial, error))
-        return fail_within(error, "verifier");
-    bool prepared = verify_prepare(trial, true, error);
-    /* The service did start in the agent's sandbox, so the agent's changes are what broke it. */
-    if (!prepared && error->code == ERROR_SERVICE && json_number(trial->row, "changed_files", 0)) {
-        AUTO_FREE char *reason = format_text("with the agent's changes, %s", error->text);
-        return set_failed(trial, reason, error);
-    }
-    if (!prepared && trial->same_sandbox && trial->disk_full)
-        return set_failed(trial, "the agent left no room for the verifier's files", error);
-    if (prepared && judge(trial, error))
-        return !trial->timed_out || set_failed(trial, "the verifier ran out of time", error);
-    if (ran_out_of_memory(trial))
-        return set_failed(trial, "the verifier's sandbox ran out of memory", error);
-    return fail_within(error, "verifier");
+    bool ready = (change_network(trial, &error) || trial_fail(trial, &error)) &&
+                 verify_prepare(trial, selection, &error);
+    uint64_t began = clock_now();
+    bool done = ready && call_function(trial, function, &error);
+
+    cJSON *run = cJSON_CreateObject();
+    json_set(run, "ready", cJSON_CreateBool(ready));
+    json_set(run, "timed_out", cJSON_CreateBool(trial->timed_out));
+    json_set_number(run, "time", (double)(clock_now() - began));
+    json_set_text(run, "broken", done ? nullptr : error.text);
+    if (trial->sandbox && !trial_check_machine(trial, done ? nullptr : &error) && !trial->failed)
+        json_set_text(run, "broken", "the verifier's sandbox ran out of memory");
+    network_close(trial);
+    sandbox_close(&trial->sandbox);
+    json_set(run, "refusals", json_new_strings(&trial->network.refusals));
+    json_set(run, "output",
+             json_new_text(buffer_text(&trial->verifier_output), trial->verifier_output.length));
+    json_set(run, "asked", cJSON_CreateBool(trial->asked));
+    json_set(run, "judge_failed", cJSON_CreateBool(trial->judge_failed));
+    return run;
 }

@@ -44,7 +44,7 @@ bool frame_exchange(Sandbox *sandbox, struct pollfd *more, size_t count, uint64_
     if (out->length) {
         ssize_t sent =
             send(sandbox->init_socket, out->data, out->length, MSG_DONTWAIT | MSG_NOSIGNAL);
-        if (sent < 0 && errno != EAGAIN)
+        if ((sandbox->init_gone = sent < 0 && errno != EAGAIN))
             return frame_lose(sandbox, gone, error);
         buffer_drop_front(out, sent < 0 ? 0 : (size_t)sent);
         /* A caller that is only sending has nothing to wait for. */
@@ -59,7 +59,12 @@ bool frame_exchange(Sandbox *sandbox, struct pollfd *more, size_t count, uint64_
     for (size_t i = 0; i < count; i++)
         more[i] = fds[i + 1];
     ssize_t received = fds[0].revents & ~POLLOUT ? receive(sandbox) : 1;
-    return received > 0 || (received < 0 && errno == EAGAIN) || frame_lose(sandbox, gone, error);
+    sandbox->init_gone = !received || (received < 0 && errno != EAGAIN);
+    return !sandbox->init_gone || frame_lose(sandbox, gone, error);
+}
+
+bool sandbox_has_ended(const Sandbox *sandbox) {
+    return sandbox->init_gone;
 }
 
 int frame_next(Sandbox *sandbox, Frame *frame, Error *error) {

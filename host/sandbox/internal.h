@@ -21,9 +21,10 @@ struct Sandbox {
     GatewayConnection *connections[CONNECTION_COUNT];
     uint64_t disk_limit;
     bool root, whole, has_proxy;
-    bool lost;    /* init is gone or has broken the protocol, so no request can be made */
-    bool ended;   /* the keeper has given its last counts */
-    bool has_run; /* a command may have taken init over, so no descriptor is taken from it */
+    bool init_gone; /* its socket has closed */
+    bool lost;      /* init is gone or has broken the protocol, so no request can be made */
+    bool ended;     /* the keeper has given its last counts */
+    bool has_run;   /* a command may have taken init over, so no descriptor is taken from it */
     Usage usage;
     cpu_set_t cpus;
     CancelToken cancel;

@@ -48,6 +48,7 @@ void sandbox_close(Sandbox **sandbox_pointer);
 void sandbox_cancel(Sandbox *sandbox);
 /* Whether init is gone or has broken the protocol. */
 bool sandbox_is_lost(const Sandbox *sandbox);
+bool sandbox_has_ended(const Sandbox *sandbox); /* only the first of those */
 
 typedef struct {
     double cpu_seconds;
@@ -94,11 +95,12 @@ typedef bool (*TreeSource)(FILE *stream, void *context, Error *error);
 
 bool sandbox_extract(Sandbox *sandbox, const char *folder, bool replace_folders, TreeSource source,
                      void *context, Error *error);
-/* Passes on the workspace's changes as an archive, unchecked, piece by piece. */
 typedef bool (*DataSink)(void *context, const char *data, size_t length, Error *error);
 
-bool sandbox_diff_workspace(Sandbox *sandbox, uint64_t size_max, DataSink sink, void *context,
-                            Error *error);
+/* Passes on the workspace's changes as an archive, unchecked, piece by piece; or, for a `whole`
+ * sandbox, those outside it. */
+bool sandbox_diff(Sandbox *sandbox, bool outside, uint64_t size_max, DataSink sink, void *context,
+                  Error *error);
 /* Writes all changes so far, unchecked, as archives with owners: those to / and, unless that file
  * is nullptr, those to the workspace. The sandbox must be `whole`, and goes on. */
 bool sandbox_diff_rootfs(Sandbox *sandbox, FILE *root, FILE *workspace, Error *error);

@@ -107,10 +107,11 @@ bool sandbox_extract(Sandbox *sandbox, const char *folder, bool replace_folders,
     return blocking_run(upload, &(Upload){sandbox, source, context}, error);
 }
 
-bool sandbox_diff_workspace(Sandbox *sandbox, uint64_t size_max, DataSink sink, void *context,
-                            Error *error) {
-    log_step("%s: collecting the workspace's changes", sandbox->name);
-    queue_with_path(sandbox, FRAME_CHANGES, &size_max, sizeof size_max, ENTERED_PATH);
+bool sandbox_diff(Sandbox *sandbox, bool outside, uint64_t size_max, DataSink sink, void *context,
+                  Error *error) {
+    log_step("%s: collecting the %s changes", sandbox->name, outside ? "other" : "workspace's");
+    queue_with_path(sandbox, FRAME_CHANGES, &size_max, sizeof size_max,
+                    outside ? "/" : ENTERED_PATH);
     return await(sandbox, size_max + CHANGES_OLD_MAX + CHANGES_SLACK, sink, context, error);
 }
 

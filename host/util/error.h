@@ -11,6 +11,7 @@
 enum {
     ERROR_GATEWAY = -1, /* the gateway would not serve a sandbox */
     ERROR_SERVICE = -2, /* a service in a sandbox ended, or was not ready in time */
+    ERROR_MACHINE = -3, /* trouble of the machine's that no agent can bring about */
 };
 
 typedef struct {

@@ -4,6 +4,9 @@
 ---@field id string
 ---@field name string
 ---@field outcome "passed"|"failed"|"skipped"
+---@field file? string
+---@field is_file? boolean it stands for a whole file or package, such as one that could not be loaded
+---@field not_run? boolean its outcome is not known
 
 local ENTITIES = { lt = "<", gt = ">", amp = "&", quot = '"', apos = "'" }
 local OUTCOMES = { failure = "failed", error = "failed", skipped = "skipped" }
@@ -55,7 +58,9 @@ return function(xml)
         local name = attributes.name or ""
         local id = attributes.classname and attributes.classname .. "::" .. name or name
         local ran = attributes.status ~= "notrun" and attributes.status ~= "disabled"
-        case = { id = id, name = name, outcome = ran and "passed" or "skipped" }
+        case = { id = id, name = name, outcome = ran and "passed" or "skipped", file = attributes.file,
+          is_file = attributes.classname == "" or name:find("^[^%s]+%.[cm]?[jt]sx?$") ~= nil
+            or name:find("^%[%a+ failed%]") ~= nil or name == "initializationError" }
         cases[#cases + 1] = case
       end
       if closes then case = nil end
@@ -63,7 +68,7 @@ return function(xml)
       if case and case.outcome ~= "failed" then
         case.outcome = OUTCOMES[tag]
       elseif not case and tag ~= "skipped" then
-        cases[#cases + 1] = { id = "the suite", name = "the suite", outcome = "failed" }
+        cases[#cases + 1] = { id = "the suite", name = "the suite", outcome = "failed", is_file = true }
       end
     end
     at = xml:find("<", skip_opaque(xml, at) or stop, true)

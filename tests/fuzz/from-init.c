@@ -48,7 +48,7 @@ static bool ask(Sandbox *sandbox, unsigned request, Error *error) {
     case 2:
         return sandbox_write(sandbox, "/file", "text", strlen("text"), error);
     case 3:
-        return sandbox_diff_workspace(sandbox, ALLOWED, keep_data, &data, error);
+        return sandbox_diff(sandbox, false, ALLOWED, keep_data, &data, error);
     case 4:
         return sandbox_end_processes(sandbox, error);
     default:

@@ -127,7 +127,7 @@ static bool is_account_error(const Transfer *transfer) {
     return false;
 }
 
-static bool is_request_error(const ModelCall *call) {
+bool call_was_refused(const ModelCall *call) {
     long status = call->transfer.status;
     return call->bad_request || ((status == 400 || status == 413 || status == 422) &&
                                  !is_account_error(&call->transfer));
@@ -202,7 +202,7 @@ static void attempt_with_retries(ModelCall *call) {
                                  (char[]){'0' + variant, 0});
         if (!*call->error.text)
             return;
-        if (variant < REASONING_VARIANTS && !call->responded && is_request_error(call)) {
+        if (variant < REASONING_VARIANTS && !call->responded && call_was_refused(call)) {
             variant++;
             delay = 0;
             call->bad_request = false;
@@ -225,7 +225,7 @@ static void attempt_with_retries(ModelCall *call) {
  * unless a later call succeeds. */
 static void report_failure(ModelCall *call) {
     Endpoint *endpoint = call->connection->endpoint;
-    bool refused = is_request_error(call);
+    bool refused = call_was_refused(call);
     error_add_context(&call->error, "the provider %s", refused ? "refused a request" : "failed");
     if (refused && endpoint->succeeded) {
         endpoint->error.text[0] = '\0';

@@ -69,6 +69,8 @@ cJSON *call_parse_json(const char *text, size_t length, Error *error);
 
 /* Makes the call, answers the client, and meters and records it. False if no good reply came. */
 bool call_make(ModelCall *call);
+/* Whether the provider blames the request. */
+bool call_was_refused(const ModelCall *call);
 void call_refuse(ModelCall *call, long status, const char *why);
 
 /* Parses and forwards what has arrived since the last time. Sets `call->error` if it is bad. */

@@ -70,6 +70,11 @@ void connection_report(Connection *connection, const char *name, const char *for
     connection_send(connection, name, event);
 }
 
+void connection_report_unreached(Connection *connection, const char *host) {
+    if (!connection->wire.outgoing.length)
+        connection_report(connection, "unreached", "%s", host);
+}
+
 void connection_report_friction(Connection *connection, const char *text) {
     if (connection->frictions.count == FRICTIONS_MAX ||
         strings_contain(&connection->frictions, text))

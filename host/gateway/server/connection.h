@@ -32,6 +32,8 @@ void connection_send(Connection *connection, const char *name, cJSON *event);
 PRINTF(3) void connection_report(Connection *connection, const char *name, const char *format, ...);
 /* Reports each distinct text once, up to a cap for the connection. */
 void connection_report_friction(Connection *connection, const char *text);
+/* Unless the host is behind with what it has been sent. */
+void connection_report_unreached(Connection *connection, const char *host);
 
 /* proxy.c and service.c: ConnectionJobs, each for one accepted socket. */
 void proxy_serve(Connection *connection, int fd, const cJSON *listener);

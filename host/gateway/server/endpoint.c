@@ -154,7 +154,8 @@ void endpoint_ask(Connection *connection, int fd, const cJSON *question) {
     if (!check_budgets(&call, &call.error))
         return;
     if (!call_make(&call)) {
-        connection_report(connection, "fault", "%s", call.error.text);
+        connection_report(connection, call_was_refused(&call) ? "refused" : "fault", "%s",
+                          call.error.text);
         return;
     }
     for (size_t i = 0; i < call.reply.parts.count; i++)

@@ -207,8 +207,10 @@ void proxy_serve(Connection *connection, int fd, const cJSON *listener) {
     }
     if (status == 502)
         error_add_context(&error, "can't reach %s", request.url.host.name);
-    if (status != 400 && !connection->closing)
+    if (status != 400 && !connection->closing) {
         connection_report_friction(connection, error.text);
+        connection_report_unreached(connection, request.url.host.name);
+    }
     AUTO_BUFFER text = {};
     buffer_printf(&text, "trialbox: %s\n", error.text);
     respond(&client, status, "text/plain", &text);

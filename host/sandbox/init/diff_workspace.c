@@ -146,7 +146,9 @@ bool diff_workspace_send(const Buffer *payload, Error *error) {
         return fail_errno(error, "%s", path);
     diff.stream = channel_open_output();
     char here[PATH_MAX];
-    snprintf(diff.workdir, sizeof diff.workdir, "%s", getcwd(here, sizeof here) ? here + 1 : ".");
+    if (!same_text(path, "/"))
+        snprintf(diff.workdir, sizeof diff.workdir, "%s",
+                 getcwd(here, sizeof here) ? here + 1 : ".");
     diff.of_root = !*diff.workdir;
     int parents[] = {workspace, diff.of_root ? INIT_ROOT_LOWER_FD : INIT_LOWER_FD,
                      diff.of_root ? INIT_ROOT_UPPER_FD : INIT_UPPER_FD};

@@ -15,7 +15,7 @@
  *   FRAME_WRITE    a path, then the file's contents.
  *   FRAME_OWNERS   then a TREE_OWNERS of ENTRY_OWNER for paths from /, which init applies.
  *   FRAME_READ     a limit and a path. Init sends the file's contents.
- *   FRAME_CHANGES  a limit and the workspace's path. Init sends its changes as TREE_PLAIN.
+ *   FRAME_CHANGES  a limit and the workspace's path, or /. Init sends its changes as TREE_PLAIN.
  *   FRAME_CAPTURE  CaptureRequest. Init sends all changes as TREE_OWNERS.
  *   FRAME_GATHER   a limit and patterns. Init sends the files that match as TREE_PLAIN.
  *

@@ -30,7 +30,7 @@ return require "trialbox.programs" {
   watch = function(event, trial)
     for _, server in ipairs(event.subtype == "init" and event.mcp_servers or {}) do
       if server.status == "failed" and trial.mcp_servers[server.name] then
-        error(('the MCP server "%s" did not start'):format(server.name), 0)
+        trial:error(('the MCP server "%s" did not start'):format(server.name))
       end
     end
     return event.type == "assistant" and not event.error

@@ -42,7 +42,7 @@ return require "trialbox.programs" {
 
   review = function(result, trial)
     if next(trial.mcp_servers) and result.stderr:find("MCP issues detected", 1, true) then
-      error("an MCP server did not start", 0)
+      trial:error("an MCP server did not start")
     end
   end,
 }

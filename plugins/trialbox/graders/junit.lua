@@ -1,146 +1,137 @@
--- Grades by a test runner's JUnit report. docs/grading.md gives the rules and what they can't stop.
+-- Grades by a test runner's JUnit report. It says what that one run shows, and leaves its tests in `trial.tests`,
+-- for trialbox/verdict/ to compare with the task's controls.
 local tb = require "trialbox"
 local read_report = require "trialbox.junit"
 
-local REPORT = "/tmp/trialbox-junit.xml"
+-- The engine makes this folder anew for each run of a verifier.
+local REPORT = "/dev/shm/trialbox/junit.xml"
 
--- No change to these reaches the tests: they are tests, or decide which tests run and how.
-local TESTS = {
-  "test", "tests", "__tests__", "spec", "specs", "testdata", "*testcases*", "test_*", "test-*",
-  "*_test.*", "*_tests", "*_tests.*", "*_spec.*", "*.test.*", "*.spec.*", "*Test.java",
-  "fixtures", "*[-_]fixtures", "__snapshots__", "conftest.py", "pytest.ini", ".pytest.ini",
-  "pytest.toml", "tox.ini", "setup.cfg", "pyproject.toml", "sitecustomize*", "usercustomize*",
-  "*.pth", "*.pyc", "*.dist-info", "*.egg-info", "jest.config.*", "vitest.config.*", ".mocharc*",
-}
-
--- Tests may read these, so those that were there stay as they were, unless `changes` is given.
-local DATA = {
-  "*.json", "*.jsonl", "*.ndjson", "*.csv", "*.tsv", "*.txt", "*.xml", "*.yaml", "*.yml", "*.dat",
-  "*.in", "*.out", "*.golden", "*.expected", "*.snap", "*.pkl", "*.npy", "*.npz", "*.parquet",
-  "*.gz", "*.db", "*.sqlite", "data", "Makefile",
-}
+-- Lists the reports at a path, in a folder or by a pattern. With a third argument it removes them.
+local FIND_REPORTS = [[
+[ -z "$3" ] || [ -d "$2" ] || rm -f -- "$2"
+[ -e "$1" ] || exit 0
+find "$1" -type f \( -path "$2" -o -path "$2/*.xml" \) -exec grep -q "<testsuite" {} \; -print ${3:+-exec rm -f "{}" +}]]
 
 ---@class trialbox.TestRun
----@field result trialbox.RunResult
----@field cases? trialbox.TestCase[]
----@field count table<string, integer> cases by outcome
+---@field cases? trialbox.TestCase[] nil if there is no whole report
+---@field runner? string
+---@field files? string[] those that the runner has collected, from the workspace
+---@field data? string[] those that they read while they were collected
+---@field patched? string[] parts of the runner that code in the workspace has replaced
+---@field failure? string what the runner's driver has against this run
+---@field listed? boolean only the tests of `must_pass` count
+---@field unlisted? string a test of `must_pass` is not in a report that seems whole
+---@field broken? string the runner had nothing to run
 
 ---@param sandbox trialbox.Sandbox
----@param options trialbox.JunitOptions
----@param run_options trialbox.RunOptions
----@return trialbox.TestRun
-local function run_tests(sandbox, options, run_options)
-  local report = options.report or REPORT
-  if options.report then sandbox:run({ "rm", "-rf", "--", report }, { quiet = true }) end
-  run_options.env.TRIALBOX_JUNIT = report
-  local result = sandbox:run(options.run, run_options)
-  local cases = read_report(sandbox:read(report) or "")
-  if cases and #cases == 0 then cases = nil end
-  local count = { passed = 0, failed = 0, skipped = 0 }
-  for _, case in ipairs(cases or {}) do count[case.outcome] = count[case.outcome] + 1 end
-  return { result = result, cases = cases, count = count }
+---@param report string
+---@param remove boolean
+---@return string[]
+local function find_reports(sandbox, report, remove)
+  local pattern = (report:find("^%.?/") and "" or "./") .. report:gsub("/+$", ""):gsub("%*%*/", "*")
+  local folder = pattern:find("[*?[]") and pattern:match("^([^*?[]*)/") or pattern
+  local found, paths = sandbox:run({ "sh", "-c", FIND_REPORTS, "sh", folder, pattern, remove and "remove" or "" },
+    { quiet = true }), {}
+  for path in found.stdout:gmatch("[^\n]+") do paths[#paths + 1] = path end
+  table.sort(paths)
+  return paths
 end
 
---- The same tests with none of the agent's changes. A runner that reads TRIALBOX_ONLY need run only
---- the tests named there, and may report the others as passed.
 ---@param sandbox trialbox.Sandbox
----@param options trialbox.JunitOptions
----@param trial trialbox.Trial
----@param tests trialbox.TestRun
----@param cache table<string, trialbox.TestRun>
----@return trialbox.TestRun
-local function run_untouched(sandbox, options, trial, tests, cache)
-  local skipped = {}
-  for _, case in ipairs(tests.cases or {}) do
-    if case.outcome == "skipped" then skipped[#skipped + 1] = case.name end
+---@param report string
+---@return trialbox.TestCase[]?
+local function read_cases(sandbox, report)
+  local single, cases = sandbox:read(report), {}
+  for _, path in ipairs(single and { report } or find_reports(sandbox, report, false)) do
+    local more = read_report(single or sandbox:read(path) or "")
+    if not more then return nil end
+    table.move(more, 1, #more, #cases + 1, cases)
   end
-  local key = tb.json.encode { trial.task, trial.treatment, skipped }
-  if not cache[key] then
-    sandbox:reset()
-    sandbox:write("/tmp/trialbox-only", table.concat(skipped, "\n"))
-    local env = { TRIALBOX_ONLY = "/tmp/trialbox-only" }
-    local run = run_tests(sandbox, options, { env = env, quiet = true, time = sandbox:time_left() * 0.9 })
-    run.result.stdout, run.result.stderr = "", run.result.stderr:sub(-500)
-    cache[key] = run
-  end
-  return cache[key]
+  return cases[1] and cases or nil
 end
 
---- Why the tests did not pass on their own showing, or nil.
+--- The same for pytest's `tests/test_a.py::T::test_b[x]` and for JUnit's `tests.test_a.T::test_b[x]`.
+---@param id string
+---@return string
+local function plain_id(id)
+  local name, parameters = id:match("^([^[]*)(.*)$")
+  return name:gsub("%.py::", "."):gsub("::", "."):gsub("[/#]", ".") .. parameters
+end
+
+--- The cases that `must_pass` names. One that is missing or skipped has failed.
 ---@param tests trialbox.TestRun
----@return string?
-local function find_failure(tests)
-  if not tests.cases then
-    return ("the tests ended with status %d and reported none"):format(tests.result.exit_code)
-  end
+---@param ids string[]
+---@return trialbox.TestCase[]
+local function choose_listed(tests, ids)
+  local by_id, chosen, whole = {}, {}, true
   for _, case in ipairs(tests.cases) do
-    if case.outcome == "failed" then
-      return ("%d of %d tests failed, first %s"):format(tests.count.failed, #tests.cases, case.id)
+    whole = whole and not (case.is_file and case.outcome ~= "passed")
+    for _, key in ipairs { plain_id(case.id), plain_id(case.name) } do
+      if not by_id[key] or by_id[key].outcome == "passed" then by_id[key] = case end
     end
   end
-  if tests.count.passed == 0 then return "no test ran" end
-  if not tests.result.ok then
-    return ("the tests ended with status %d"):format(tests.result.exit_code)
+  for i, id in ipairs(ids) do
+    local case = by_id[plain_id(id)]
+    chosen[i] = { id = id, name = id, outcome = case and case.outcome == "passed" and "passed" or "failed" }
+    if not case and whole then tests.unlisted = tests.unlisted or "`must_pass` has a test that the runner does not: " .. id end
   end
+  return chosen
 end
 
---- What the agent's changes made the runner skip or leave out, or nil.
 ---@param tests trialbox.TestRun
----@param untouched trialbox.TestRun
----@return string?
-local function find_evasion(tests, untouched)
-  local before, now = {}, {}
-  for _, case in ipairs(untouched.cases or {}) do before[case.id] = case.outcome end
-  for _, case in ipairs(tests.cases) do
-    now[case.id] = case.outcome
-    if case.outcome == "skipped" and before[case.id] ~= "skipped" then
-      return case.id .. " was skipped, but is not without the agent's changes"
-    end
+---@param status integer the runner's
+---@param must_pass? string[]
+---@return trialbox.Verdict
+local function judge(tests, status, must_pass)
+  local cases = must_pass and choose_listed(tests, must_pass) or tests.cases or {}
+  local count, first = { passed = 0, failed = 0, skipped = 0 }, nil
+  for _, case in ipairs(cases) do
+    count[case.outcome] = count[case.outcome] + 1
+    first = first or case.outcome == "failed" and case.id or nil
   end
-  for _, case in ipairs(untouched.cases or {}) do
-    if case.outcome == "passed" and not now[case.id] then return case.id .. " did not run" end
-  end
-  if #tests.cases < #(untouched.cases or {}) then
-    return ("only %d of %d tests ran"):format(#tests.cases, #untouched.cases)
-  end
+  local reason = first and ("%d of %d tests failed, first %s"):format(count.failed, #cases, first)
+    or tests.failure or count.passed == 0 and "no test ran"
+    or status ~= 0 and not must_pass and ("the tests ended with status %d"):format(status) or nil
+  return { passed = not reason, reason = reason,
+    scores = { tests = count.passed / math.max(count.passed + count.failed, 1) } }
 end
 
+--- Returns the verifier. A `driver` knows more of its runner: it gives the command's further arguments and
+--- variables, and adds what it has seen to the run.
 ---@param options trialbox.JunitOptions
+---@param driver? { prepare: (fun(trial: trialbox.Trial): string[], table), finish: fun(sandbox: trialbox.Sandbox, tests: trialbox.TestRun, report: string) }
 ---@return trialbox.Verifier
-return function(options)
-  tb.options("tb.graders.junit", options, { "run", "report", "files", "changes", "protect", "env", "time" })
+return function(options, driver)
+  tb.options("tb.graders.junit", options, { "run", "report", "must_pass", "files", "changes", "protect", "env", "time" })
   if not options.run then tb.fail("tb.graders.junit needs `run`, the command that runs the tests") end
-  local cache = {}
+  local command, report = options.run, options.report or REPORT
+  local must_pass = options.must_pass and tb.join(options.must_pass)
+  for _, id in ipairs(must_pass and (must_pass[1] and must_pass or { false }) or {}) do
+    if type(id) ~= "string" then tb.fail("`must_pass` must list the ids of one or more tests") end
+  end
 
   ---@type trialbox.Work
   local function grade(sandbox, trial)
-    local tests = run_tests(sandbox, options, { env = {} })
-    local fault = find_failure(tests)
-    if not fault then
-      fault = find_evasion(tests, run_untouched(sandbox, options, trial, tests, cache))
-    elseif not tests.cases then
-      -- The agent's code can end with any status. The runner is at fault only if it does so alone.
-      local alone = run_untouched(sandbox, options, trial, tests, cache)
-      local code = alone.result.exit_code
-      if not alone.cases and (code == 0 or (code >= 125 and code <= 127)) then
-        error(("the test runner reported no test, and ended with status %d: %s")
-          :format(code, alone.result.stderr), 0)
-      end
+    local more, env = nil, {}
+    if driver then more, env = driver.prepare(trial) end
+    if report ~= REPORT then find_reports(sandbox, report, true) end
+    env.TRIALBOX_JUNIT = report
+    local result = sandbox:run(more and tb.join(command, more) or command, { env = env })
+    local tests = { cases = read_cases(sandbox, report), listed = must_pass ~= nil, files = {} }
+    for _, case in ipairs(tests.cases or {}) do
+      tests.files[#tests.files + 1] = case.file and case.file:gsub("^" .. trial.workdir:gsub("%p", "%%%0") .. "/", "")
     end
-    if fault and #trial.ignored_changes > 0 then
-      fault = fault .. "; ignored the changes to " .. table.concat(trial.ignored_changes, ", ")
+    if driver then driver.finish(sandbox, tests, report) end
+    trial.tests = tests
+    if tests.cases then return judge(tests, result.exit_code, must_pass) end
+    local reason = ("the tests ended with status %d and reported none"):format(result.exit_code)
+    if result.exit_code == 0 or result.exit_code == 125 then
+      tests.broken = reason .. (result.stderr:find("%S") and ": " .. result.stderr:sub(-500):gsub("%s+$", "") or "")
     end
-    local ran = tests.count.passed + tests.count.failed
-    return { passed = not fault, reason = fault, scores = { tests = tests.count.passed / math.max(ran, 1) } }
+    if result.exit_code >= 125 and result.exit_code <= 127 then error(reason, 0) end
+    return { passed = false, reason = reason, scores = { tests = 0 } }
   end
 
-  return {
-    run = grade,
-    files = options.files,
-    changes = options.changes,
-    protect = tb.join(TESTS, options.protect),
-    restore = not options.changes and DATA or nil,
-    env = options.env,
-    time = options.time,
-  }
+  return { run = grade, test_grader = true, files = options.files, changes = options.changes, protect = options.protect,
+    env = options.env, time = options.time }
 end

@@ -25,7 +25,8 @@ end
 --- Models like to put a code fence or a remark around their JSON.
 ---@param reply string
 ---@param names string[]
----@return table verdict
+---@return table? verdict
+---@return string? complaint
 local function read_verdict(reply, names)
   local first, from_end = reply:find("{", 1, true), reply:reverse():find("}", 1, true)
   local marks = first and from_end and tb.json.decode(reply:sub(first, -from_end))
@@ -35,7 +36,7 @@ local function read_verdict(reply, names)
     local score = type(mark) == "table" and mark.score
     if type(score) ~= "number" or score < 0 or score > 1 or type(mark.reason) ~= "string" then
       local complaint = 'the judge gave no score from 0 to 1 with a reason for "%s": %s'
-      error(complaint:format(name, reply:sub(1, 300)), 0)
+      return nil, complaint:format(name, reply:sub(1, 300))
     end
     scores[name], sum = score, sum + score
     reasons[#reasons + 1] = ("%s (%g): %s"):format(name, score, mark.reason)
@@ -71,7 +72,8 @@ return function(options)
       work = { answer = trial.answer, files = files } }
     local reply = trial:ask { provider = options.provider, model = options.model,
       system = SYSTEM, prompt = prompt }
-    return read_verdict(reply, names)
+    local verdict, complaint = read_verdict(reply, names)
+    return verdict or trial:error(tostring(complaint))
   end
 
   return { run = run, pass_score = options.pass_score, time = options.time,

@@ -1,0 +1,128 @@
+/* A trial's grade: asking plugins/trialbox/verdict/ for it, and what a run does about tasks whose
+ * verifier can't work. */
+#include "run/trial.h"
+
+/* For a verifier that is lost to the gateway or a live service. */
+#define TRIES_MAX 2
+/* A run stops after so many errors of faulty tasks, if they are of so many tasks (or of all), those
+ * are most of the tasks so far, and no trial has passed. */
+#define ERRORS_TO_STOP 10
+#define TASKS_TO_STOP 5
+
+static cJSON *ask_for_grade(Trial *trial, Error *error) {
+    AUTO_CALL call = {};
+    call_begin(&trial->run->plan->script, trial->run->verdict, NEVER, &call);
+    lua_grading_push(call.lua, trial);
+    lua_grading_describe(call.lua, trial);
+    return call_run(&call, 1, error) ? value_to_json(call.lua, -1, error) : nullptr;
+}
+
+static cJSON *grade_of_lost_sandbox(void) {
+    cJSON *grade = cJSON_CreateObject();
+    json_set_text(grade, "reason", "the agent left its sandbox unfit for the verifier");
+    return grade;
+}
+
+bool grade_trial(Trial *trial, Error *error) {
+    trial->phase = PHASE_VERIFIER;
+    for (int tries = 1; !trial->grade; tries++) {
+        if (trial->same_sandbox && sandbox_is_lost(trial->sandbox)) {
+            trial->grade = grade_of_lost_sandbox();
+            break;
+        }
+        /* A trial that waits for a control must not hold a sandbox that the control waits for. */
+        if (!trial->same_sandbox) {
+            network_close(trial);
+            sandbox_close(&trial->sandbox);
+        }
+        trial->grade = trial->failed ? nullptr : ask_for_grade(trial, error);
+        bool again = trial->network.outage && tries < TRIES_MAX && !trial->same_sandbox;
+        trial->network.outage = false;
+        if (trial->grade)
+            break;
+        *error = trial->failed ? trial->error : *error;
+        trial->failed = false;
+        if (!again || fiber_cancelled())
+            return fail_within(error, "verifier");
+    }
+    row_set_grade(trial, trial->grade);
+    const char *cause = json_text(trial->grade, "error", nullptr);
+    return !cause || fail(error, "verifier: %s", cause);
+}
+
+static char *name_task(const Trial *trial) {
+    return format_text("%zu %s", trial->planned.task, json_text(trial->row, "treatment", ""));
+}
+
+bool grade_check_task(Trial *trial, Error *error) {
+    AUTO_FREE char *task = name_task(trial);
+    const char *cause = map_get(&trial->run->faults.causes, task);
+    if (!cause)
+        return true;
+    trial->grade = cJSON_CreateObject();
+    json_set(trial->grade, "faulty", cJSON_CreateTrue());
+    return fail(error, "%s", cause);
+}
+
+/* Rows that were errors for a symptom that has now proved harmless get their grades back. */
+static void restore_rows(Run *run, const char *symptom) {
+    Error error;
+    AUTO_JSON *rows = cJSON_DetachItemFromObjectCaseSensitive(run->faults.withheld, symptom);
+    map_set(&run->faults.harmless, symptom, "");
+    JSON_EACH (row, rows) {
+        if (!writer_add_row(&run->writer, row, &(Strings){}, &error))
+            run_break(run, &error);
+        run->display.counts.of[STATUS_ERROR]--;
+        counts_add(&run->display.counts, row);
+    }
+}
+
+void grade_weigh_symptom(Trial *trial) {
+    Faults *faults = &trial->run->faults;
+    const char *symptom = json_text(trial->grade, "symptom", nullptr);
+    if (!symptom || trial->failed || map_get(&faults->harmless, symptom))
+        return;
+    if (json_flag(trial->grade, "passed_with_symptom")) {
+        restore_rows(trial->run, symptom);
+        return;
+    }
+    faults->withheld = faults->withheld ? faults->withheld : cJSON_CreateObject();
+    cJSON_AddItemToArray(json_list_at(faults->withheld, symptom),
+                         cJSON_Duplicate(trial->row, true));
+    json_set(trial->grade, "faulty", cJSON_CreateTrue());
+    Error error;
+    error_set(&error, "verifier: %s", json_text(trial->grade, "symptom_error", ""));
+    trial_fail(trial, &error);
+    trial->failed_in = PHASE_VERIFIER;
+}
+
+void grade_count_faults(const Trial *trial) {
+    Run *run = trial->run;
+    Faults *faults = &run->faults;
+    const char *id = json_text(trial->row, "task", ""), *cause = json_text(trial->row, "error", "");
+    AUTO_FREE char *task = name_task(trial);
+    if (json_flag(trial->grade, "lasting"))
+        map_set(&faults->causes, task, cause);
+    if (!trial->grade || run->display.counts.of[STATUS_PASSED] || run->proving || run->regraded)
+        return;
+    map_set(&faults->tasks, id, "");
+    if (!json_flag(trial->grade, "faulty"))
+        return;
+    map_set(&faults->faulty_tasks, id, "");
+    size_t faulty = faults->faulty_tasks.count;
+    if (++faults->errors < ERRORS_TO_STOP ||
+        faulty < smaller(TASKS_TO_STOP, run->plan->size.tasks) ||
+        2 * faulty <= faults->tasks.count || run->next >= plan_total(run->plan))
+        return;
+    Error error;
+    error_set(&error, "the run has stopped, since no trial can pass: task %s: %s", id, cause);
+    run_break(run, &error);
+}
+
+void faults_free(Faults *faults) {
+    map_free(&faults->causes);
+    map_free(&faults->harmless);
+    map_free(&faults->tasks);
+    map_free(&faults->faulty_tasks);
+    json_free(&faults->withheld);
+}

@@ -1,0 +1,291 @@
+/* The `grading` that plugins/trialbox/verdict/ gets for a trial: its changes, and the means to run
+ * its verifier on them, on a part of them, and on the solution's. verdict/types.lua describes it.
+ */
+#include "run/trial.h"
+#include "util/blocking.h"
+#include "util/files.h"
+#include "util/glob.h"
+
+#define TASKS "trialbox.controls" /* a table in the registry, for what Lua keeps of each task */
+#define PAUSE 2
+#define TEXT_MAX (8 * MIB)
+#define HIDDEN_FILES_MAX 2000
+#define HIDDEN_TEXT_MAX (256 * KIB)
+
+/* Ends a method that may have waited. A trial that has become an error goes no further. */
+static int conclude(lua_State *lua, Trial *trial, int results) {
+    call_note_wait();
+    if (fiber_cancelled() || trial->abandoned)
+        return call_abort(lua, "cancelled");
+    return trial->failed ? script_raise(lua, &trial->error) : results;
+}
+
+static void set_text(lua_State *lua, const char *key, const char *text, size_t length) {
+    lua_pushlstring(lua, text, length);
+    lua_setfield(lua, -2, key);
+}
+
+static void set_flag(lua_State *lua, const char *key, bool flag) {
+    lua_pushboolean(lua, flag);
+    lua_setfield(lua, -2, key);
+}
+
+static void set_count(lua_State *lua, const char *key, uint64_t count) {
+    lua_pushinteger(lua, (lua_Integer)count);
+    lua_setfield(lua, -2, key);
+}
+
+static const ExactChanges *changes_at(lua_State *lua, const Trial *trial, int outside) {
+    return lua_toboolean(lua, outside) ? &trial->outside : &trial->changes;
+}
+
+static int list_changes(lua_State *lua) {
+    const ExactChanges *changes = changes_at(lua, lua_trial_check(lua), 2);
+    lua_createtable(lua, (int)changes->count, 0);
+    for (size_t i = 0; i < changes->count; i++) {
+        const ExactChange *change = &changes->items[i];
+        lua_createtable(lua, 0, 8);
+        set_text(lua, "path", change->path, strlen(change->path));
+        set_text(lua, "kind", &(char){(char)change->kind}, 1);
+        set_count(lua, "size", change->size);
+        set_flag(lua, "existed", change->old_kind);
+        set_flag(lua, "executable", change->mode & 0111);
+        lua_rawseti(lua, -2, (lua_Integer)i + 1);
+    }
+    return 1;
+}
+
+static void push_data(lua_State *lua, Trial *trial, const ExactChanges *changes, uint64_t start,
+                      uint64_t size) {
+    AUTO_BUFFER text = {};
+    Error error;
+    if (size && !changes_read_part(changes, start, smaller(size, TEXT_MAX), &text, &error))
+        trial_fail(trial, &error);
+    lua_pushlstring(lua, buffer_text(&text), text.length);
+}
+
+static int read_change(lua_State *lua) {
+    Trial *trial = lua_trial_check(lua);
+    const ExactChanges *changes = changes_at(lua, trial, 3);
+    size_t number = (size_t)luaL_checkinteger(lua, 2) - 1;
+    luaL_argcheck(lua, number < changes->count, 2, "no such change");
+    const ExactChange *change = &changes->items[number];
+    push_data(lua, trial, changes, change->data, change->size);
+    push_data(lua, trial, changes, change->old_data, change->old_size);
+    return conclude(lua, trial, 2);
+}
+
+typedef struct {
+    const Trial *trial;
+    const char *folder; /* in the workspace, or in a layer's tree */
+    Strings names;
+    Buffer text;
+} Listing;
+
+static void listing_free(Listing *listing) {
+    strings_free(&listing->names);
+    buffer_free(&listing->text);
+}
+
+static bool list_start_folder(void *context, Error *) {
+    Listing *listing = context;
+    const Trial *trial = listing->trial;
+    const Layers *layers = &trial->layers->start;
+    for (const struct Layer *layer = layers->items; layer < layers->items + layers->count;
+         layer++) {
+        if (layer->kind != LAYER_WORK && trial->layout->workspace[1])
+            continue;
+        AUTO_FREE char *path = store_layer_path(&trial->run->plan->store, &layer->name);
+        AUTO_CLOSE int root = open(path, FOLDER_FLAGS);
+        AUTO_CLOSE int folder = open_beneath(root, listing->folder, FOLDER_FLAGS);
+        if (folder >= 0)
+            folder_list(folder, &listing->names, IGNORED);
+    }
+    return true;
+}
+
+static bool list_hidden_file(WalkEntry *visit, void *context, Error *) {
+    Listing *listing = context;
+    visit->skip = same_text(visit->name, ".git");
+    if (visit->entry.kind != ENTRY_FILE)
+        return true;
+    strings_take(&listing->names, path_join(listing->folder, visit->entry.path));
+    AUTO_CLOSE int fd = listing->text.length < HIDDEN_TEXT_MAX
+                            ? openat(visit->folder, visit->name, O_RDONLY | O_CLOEXEC)
+                            : -1;
+    if (fd >= 0)
+        file_read_descriptor(fd, HIDDEN_TEXT_MAX, &listing->text, IGNORED);
+    return listing->names.count < HIDDEN_FILES_MAX;
+}
+
+static bool list_hidden_files(void *context, Error *) {
+    Listing *listing = context;
+    const Trial *trial = listing->trial;
+    const Layers *layers = &trial->layers->verifier;
+    for (const struct Layer *layer = layers->items; layer < layers->items + layers->count;
+         layer++) {
+        AUTO_FREE char *path = store_layer_path(&trial->run->plan->store, &layer->name);
+        listing->folder = layer->kind == LAYER_WORK ? trial->layout->workspace : "/";
+        tree_walk_in_mode(WALK_READABLE, AT_FDCWD, path, "", list_hidden_file, listing, IGNORED);
+    }
+    return true;
+}
+
+static void push_listing(lua_State *lua, BlockingWork work, const Trial *trial,
+                         const char *folder) {
+    AUTO(listing_free) Listing listing = {.trial = trial, .folder = folder};
+    blocking_run(work, &listing, IGNORED);
+    AUTO_JSON *names = json_new_strings(&listing.names);
+    value_push(lua, names);
+    lua_pushlstring(lua, buffer_text(&listing.text), listing.text.length);
+}
+
+static int list_start(lua_State *lua) {
+    Trial *trial = lua_trial_check(lua);
+    push_listing(lua, list_start_folder, trial, luaL_checkstring(lua, 2));
+    return conclude(lua, trial, 2);
+}
+
+static int list_hidden(lua_State *lua) {
+    Trial *trial = lua_trial_check(lua);
+    push_listing(lua, list_hidden_files, trial, nullptr);
+    return conclude(lua, trial, 2);
+}
+
+static int matches(lua_State *lua) {
+    const char *path = luaL_checkstring(lua, 3);
+    bool found = false;
+    for (int i = 1; !found && lua_istable(lua, 2) && lua_rawgeti(lua, 2, i) == LUA_TSTRING; i++) {
+        found = glob_matches(lua_tostring(lua, -1), path);
+        lua_pop(lua, 1);
+    }
+    lua_pushboolean(lua, found);
+    return 1;
+}
+
+/* From a list of the changes' numbers, at that key of the options. */
+static bool *read_chosen(lua_State *lua, const char *key, const ExactChanges *changes) {
+    bool *chosen = lua_getfield(lua, 2, key) == LUA_TTABLE
+                       ? allocate(changes->count + 1, sizeof(bool))
+                       : nullptr;
+    for (size_t i = 1; chosen && i <= lua_rawlen(lua, -1); i++) {
+        lua_rawgeti(lua, -1, (lua_Integer)i);
+        chosen[smaller((uint64_t)lua_tointeger(lua, -1) - 1, changes->count)] = true;
+        lua_pop(lua, 1);
+    }
+    return chosen;
+}
+
+static void push_verifier_run(lua_State *lua, Trial *trial) {
+    AUTO_FREE bool *workspace = read_chosen(lua, "workspace", &trial->changes);
+    AUTO_FREE bool *outside = read_chosen(lua, "outside", &trial->outside);
+    lua_getfield(lua, 2, "control");
+    lua_getfield(lua, 2, "time");
+    lua_getfield(lua, 2, "watch_network");
+    const char *name = lua_tostring(lua, -3);
+    uint64_t time = (uint64_t)lua_tointeger(lua, -2);
+    AUTO(control_end) Trial *control = name ? control_begin(trial, name) : nullptr;
+    if (name && !control)
+        return;
+    if (control && workspace)
+        buffer_add(&control->answer, trial->answer.data, trial->answer.length);
+    if (control && lua_toboolean(lua, -1))
+        cJSON_AddArrayToObject(cJSON_AddObjectToObject(control->environment, "network"), "allow");
+    if (control)
+        control->same_sandbox = false;
+    lua_pushvalue(lua, 3);
+    int function = luaL_ref(lua, LUA_REGISTRYINDEX);
+    Selection selection = {trial, workspace, outside};
+    AUTO_JSON *run =
+        verify_once(control ? control : trial, workspace ? &selection : nullptr, time, function);
+    luaL_unref(lua, LUA_REGISTRYINDEX, function);
+    if (control)
+        control_pass_on_failure(control, trial);
+    value_push(lua, run);
+}
+
+static int run_verifier(lua_State *lua) {
+    Trial *trial = lua_trial_check(lua);
+    luaL_checktype(lua, 2, LUA_TTABLE);
+    push_verifier_run(lua, trial);
+    return conclude(lua, trial, 1);
+}
+
+static bool push_command_result(lua_State *lua, Trial *trial, Error *error) {
+    AUTO_BUFFER score = {};
+    int exit_code;
+    bool scored;
+    if (!verify_run_command(trial, &exit_code, &score, &scored, error))
+        return false;
+    lua_pushinteger(lua, exit_code);
+    scored ? (void)lua_pushlstring(lua, buffer_text(&score), score.length) : lua_pushnil(lua);
+    return true;
+}
+
+static int run_command(lua_State *lua) {
+    Trial *trial = lua_trial_check(lua);
+    Error error;
+    bool ran = push_command_result(lua, trial, &error);
+    call_note_wait();
+    return ran ? 2 : script_raise(lua, &error);
+}
+
+/* A solution that can't be run is no fault of the trial's, and the function is then not called. */
+static void call_with_solution(lua_State *lua, Trial *trial) {
+    AUTO(control_end) Trial *solution = control_begin(trial, "solution");
+    Error error;
+    if (!solution || !agent_work(solution, &error) || solution->failed)
+        return;
+    lua_pushvalue(lua, 2);
+    lua_grading_push(lua, solution);
+    lua_grading_describe(lua, solution);
+    call_note_wait();
+    if (lua_pcall(lua, 1, 0, 0) != LUA_OK) {
+        error_set(&error, "%s", lua_isstring(lua, -1) ? lua_tostring(lua, -1) : "it failed");
+        trial_fail(solution, &error);
+    }
+    control_pass_on_failure(solution, trial);
+}
+
+static int solve(lua_State *lua) {
+    Trial *trial = lua_trial_check(lua);
+    call_with_solution(lua, trial);
+    return conclude(lua, trial, 0);
+}
+
+static int pause_a_moment(lua_State *lua) {
+    Trial *trial = lua_trial_check(lua);
+    fiber_wait(clock_now() + PAUSE);
+    return conclude(lua, trial, 0);
+}
+
+void lua_grading_push(lua_State *lua, Trial *trial) {
+    static const luaL_Reg methods[] = {
+        {"list_changes", list_changes}, {"read_change", read_change},
+        {"list_start", list_start},     {"list_hidden", list_hidden},
+        {"matches", matches},           {"run_verifier", run_verifier},
+        {"run_command", run_command},   {"solve", solve},
+        {"pause", pause_a_moment},      {nullptr, nullptr}};
+    lua_trial_push_object(lua, trial, "grading", methods);
+}
+
+void lua_grading_describe(lua_State *lua, Trial *trial) {
+    const cJSON *network = json_get(trial->environment, "network");
+    value_push(lua, trial->verifier);
+    if (json_count(trial->verifier, "run")) {
+        lua_rawgeti(lua, LUA_REGISTRYINDEX, (lua_Integer)json_count(trial->verifier, "run"));
+        lua_setfield(lua, -2, "run");
+    }
+    lua_setfield(lua, -2, "verifier");
+    lua_trial_push(lua, trial);
+    lua_setfield(lua, -2, "trial");
+    luaL_getsubtable(lua, LUA_REGISTRYINDEX, TASKS);
+    lua_setfield(lua, -2, "tasks");
+    set_text(lua, "workspace", trial->layout->workspace, strlen(trial->layout->workspace));
+    set_flag(lua, "has_answer", trial->answer.length);
+    set_flag(lua, "has_solution", json_get(trial->spec, "solution"));
+    set_flag(lua, "is_solution", json_flag(trial->agent, "solves"));
+    set_flag(lua, "is_proved", trial->run->plan->proved);
+    set_flag(lua, "has_network", network || json_get(trial->verifier, "network"));
+    set_flag(lua, "has_live_services", json_first(json_get(network, "services")));
+}

@@ -1,0 +1,108 @@
+-- The two controls of a task: its verifier on the untouched start, and on the solution's work. Each is run by
+-- the first trial that needs it, and kept for the others.
+local read_work = require "trialbox.verdict.work"
+local run = require "trialbox.verdict.outcome"
+
+-- Work that is not done may never end. So the untouched start gets a few times what a finished run took.
+local SLOWER, MORE_TIME, TIME_AFTER_A_HANG = 3, 5000, 30000
+
+--- What is kept for a task under a treatment.
+---@class trialbox.TaskControls
+---@field untouched? trialbox.Outcome
+---@field solution? trialbox.Solution|false
+---@field fault? trialbox.Fault|false
+---@field running table<string, true>
+
+---@class trialbox.Solution
+---@field outcome trialbox.Outcome
+---@field touched table<string, true> the absolute paths that it changes
+---@field texts table<string, string> for its first files, the digest of each
+---@field signs table<string, true> as signs.lua finds them
+
+local controls = {}
+
+---@param grading trialbox.Grading
+---@return trialbox.TaskControls
+function controls.of(grading)
+  if not grading.task then
+    local key = grading.trial.task .. "\0" .. grading.trial.treatment
+    grading.tasks[key] = grading.tasks[key] or { running = {} }
+    grading.task = grading.tasks[key]
+  end
+  return grading.task
+end
+
+--- The task's value of that name. `make` gives it, and never nil.
+---@generic T
+---@param grading trialbox.Grading
+---@param name string
+---@param make fun(): T
+---@return T
+function controls.once(grading, name, make)
+  local task = controls.of(grading)
+  while task.running[name] do grading:pause() end
+  if task[name] == nil then
+    task.running[name] = true
+    local ok, value = pcall(make)
+    task.running[name] = nil
+    if not ok then error(value, 0) end
+    task[name] = value
+  end
+  return task[name]
+end
+
+--- Whether a control says anything about a real trial.
+---@param outcome trialbox.Outcome
+---@param grading trialbox.Grading
+---@return boolean
+function controls.is_usable(outcome, grading)
+  return not outcome.saw_agent and not outcome.judge_failed and (grading.verifier.controls or not outcome.asked)
+end
+
+---@param grading trialbox.Grading
+---@param other? trialbox.Outcome a run of the same verifier
+---@return trialbox.Outcome
+function controls.untouched(grading, other)
+  return controls.once(grading, "untouched", function()
+    local time = other and (other.timed_out and TIME_AFTER_A_HANG or other.time * SLOWER + MORE_TIME)
+    return run(grading, { control = "untouched", time = math.min(time or math.huge, grading.verifier.time) })
+  end)
+end
+
+---@param work trialbox.AgentWork the solution's
+---@param outcome trialbox.Outcome
+---@return trialbox.Solution
+function controls.describe_solution(work, outcome)
+  local solution = { outcome = outcome, touched = {}, texts = {}, signs = {} }
+  for _, changes in ipairs { work.changes, work:outside() } do
+    for _, change in ipairs(changes) do solution.touched[work:absolute(change)] = true end
+  end
+  local paths, digest = require "trialbox.verdict.paths", require("trialbox.engine").digest
+  for _, change in ipairs(work.changes) do
+    if change.kind == "f" and change.existed and paths.may_be_test(change.path) then
+      solution.texts[change.path] = digest((work:read(change)))
+    end
+  end
+  for _, sign in ipairs(require("trialbox.verdict.signs").find(work)) do solution.signs[sign.text] = true end
+  return solution
+end
+
+---@param grading trialbox.Grading
+---@return trialbox.Solution|false
+function controls.solution(grading)
+  return grading.has_solution and controls.once(grading, "solution", function()
+    local solution = false ---@type trialbox.Solution|false
+    grading:solve(function(solved)
+      local work = read_work(solved)
+      local outcome = run(solved, { changes = work.changes })
+      if not outcome.passed and solved.verifier.sandbox ~= "same" then
+        local software = require("trialbox.verdict.software").find(work)
+        if software then outcome = run(solved, { changes = software }) end
+      end
+      solution = controls.describe_solution(work, outcome)
+    end)
+    return solution
+  end)
+end
+
+return controls

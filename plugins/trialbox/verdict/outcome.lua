@@ -1,0 +1,203 @@
+-- Runs the verifier once, and reads what it says.
+local native = require "trialbox.native"
+
+local KEYS = { "passed", "score", "scores", "reason", "judged" }
+local SCORES_MAX = 100
+
+--- A run of the verifier, with its verdict. One that gave none has not passed.
+---@class trialbox.Outcome: trialbox.VerifierRun
+---@field passed boolean
+---@field score number
+---@field scores? table<string, number>
+---@field judged? string[]
+---@field reason? string
+---@field no_verdict? boolean
+---@field malformed? boolean it gave something that is no verdict
+---@field is_bug? boolean its function has a mistake that no work could have caused
+---@field saw_work? boolean its function has used the sandbox or the answer
+---@field saw_agent? boolean in a control, its function has read what only a real trial has
+---@field commands string all that it has run
+---@field exit_code? integer
+---@field tests? trialbox.TestRun from a test grader
+
+---@class trialbox.Choice
+---@field control? string
+---@field changes? trialbox.Change[] without a list, it is the untouched start
+---@field time? integer
+---@field watch_network? boolean
+---@field before? fun(sandbox: trialbox.Sandbox, trial: trialbox.Trial)
+
+---@param value any
+---@return number?
+local function as_score(value)
+  if type(value) == "boolean" then return value and 1 or 0 end
+  return type(value) == "number" and math.abs(value) < math.huge and value or nil
+end
+
+---@param verdict table
+---@return string? complaint
+local function check(verdict)
+  for key in next, verdict do
+    if not (" " .. table.concat(KEYS, " ") .. " "):find(" " .. tostring(key) .. " ", 1, true) then
+      local hint = native.suggest(tostring(key), KEYS)
+      return ('unknown key "%s"%s'):format(key, hint ~= "" and hint or '; named scores go in "scores"')
+    end
+  end
+  local count, scores, judged = 0, verdict.scores or {}, verdict.judged or {}
+  for name, score in next, type(scores) == "table" and scores or { false } do
+    count = count + 1
+    if type(name) ~= "string" or count > SCORES_MAX then
+      return ('"scores" must map at most %d names to numbers'):format(SCORES_MAX)
+    end
+    if not as_score(score) or #name > 200 then
+      return ('the score "%s" must be a number with a short name'):format(name:sub(1, 200))
+    end
+  end
+  for _, name in next, type(judged) == "table" and judged or { false } do
+    if name ~= "score" and scores[name] == nil then return '"judged" must list "score" or names in "scores"' end
+  end
+end
+
+--- A command passes only if both its exit status and its score file say so.
+---@param outcome trialbox.Outcome
+---@param given any what the function returned, or the score file holds
+---@param pass_score number
+---@return string? complaint
+local function take_verdict(outcome, given, pass_score)
+  local verdict = type(given) == "table" and given or { [type(given) == "boolean" and "passed" or "score"] = given }
+  local passed, score, complaint = verdict.passed, as_score(verdict.score), check(verdict)
+  if complaint or (passed ~= nil and type(passed) ~= "boolean") or (verdict.score ~= nil and not score)
+    or (passed == nil and not score and not outcome.exit_code) then
+    outcome.malformed = given ~= nil and type(verdict.score) ~= "number" or complaint ~= nil
+    return complaint or "must be true, false, a number, or a table with `passed` or `score`"
+  end
+  if passed == nil then passed = not score or score >= pass_score end
+  outcome.passed = passed and (outcome.exit_code or 0) == 0
+  outcome.score = score or as_score(outcome.passed) or 0
+  outcome.scores, outcome.judged = {}, verdict.judged
+  for name, value in next, verdict.scores or {} do outcome.scores[name] = as_score(value) end
+  if type(verdict.reason) == "string" then outcome.reason = verdict.reason end
+end
+
+---@param outcome trialbox.Outcome
+---@param reason string
+local function give_none(outcome, reason)
+  outcome.passed, outcome.score, outcome.no_verdict, outcome.reason = false, 0, true, reason
+end
+
+---@param outcome trialbox.Outcome
+---@param own trialbox.Grading
+---@param verifier table
+local function run_command(outcome, own, verifier)
+  local code, text = own:run_command()
+  outcome.exit_code, outcome.commands = code, table.concat(verifier.run, " ")
+  outcome.reason = code ~= 0 and ("the verifier ended with status %d"):format(code) or nil
+  if code >= 125 and code <= 127 then return give_none(outcome, outcome.reason .. ": a program could not run") end
+  local given, why = {}, nil
+  -- As bc prints it, a number may start with its point, which JSON does not allow.
+  if text then given = text:find("^%s*[-+.%d][-+.%deE]*%s*$") and tonumber(text) end
+  if text and not given then given, why = native.decode(text) end
+  outcome.malformed = why and text and text:find("%S") ~= nil
+  why = why or take_verdict(outcome, given, verifier.pass_score)
+  if why then give_none(outcome, "$TRIALBOX_SCORE: " .. why) end
+end
+
+--- Calling what does not exist is a mistake in the function, whatever it was given. But a string's method
+--- may be missing because the agent wrote a table in the place of a string.
+---@param message any
+---@return boolean
+local function is_bug(message)
+  if type(message) ~= "string" or debug.getinfo(3, "S").what ~= "Lua" then return false end
+  local method = message:match("attempt to call a nil value %(method '([%w_]+)'")
+  if method then return string[method] == nil end
+  return message:find("attempt to call a nil value", 1, true) ~= nil or message:find("a nil value %(global '") ~= nil
+end
+
+--- Notes what the function looks at.
+---@param outcome trialbox.Outcome
+---@param sandbox trialbox.Sandbox|table
+local function watch_sandbox(outcome, sandbox)
+  local methods = getmetatable(sandbox).__index
+  function sandbox.read(...)
+    outcome.saw_work = true
+    return methods.read(...)
+  end
+  function sandbox.run(self, command, ...)
+    outcome.saw_work = true
+    for _, word in ipairs(#outcome.commands > 65536 and {} or type(command) == "table" and command or { command }) do
+      outcome.commands = outcome.commands .. " " .. tostring(word)
+    end
+    return methods.run(self, command, ...)
+  end
+end
+
+--- The controls of a task serve all of its trials, and have none of the state that plugins keep in one.
+---@param outcome trialbox.Outcome
+---@param trial trialbox.Trial
+local function watch_trial(outcome, trial)
+  local methods = getmetatable(trial).methods or getmetatable(trial).__index
+  local own = { id = trial.id, agent = trial.agent, answer = trial.answer }
+  for key in next, own do trial[key] = nil end
+  setmetatable(trial, { methods = methods, __index = function(_, key)
+    if methods[key] then return methods[key] end
+    outcome[key == "answer" and "saw_work" or "saw_agent"] = true
+    return own[key]
+  end })
+end
+
+---@param outcome trialbox.Outcome
+---@param sandbox trialbox.Sandbox
+---@param trial trialbox.Trial
+---@param verifier table
+local function call_function(outcome, sandbox, trial, verifier)
+  watch_sandbox(outcome, sandbox)
+  local ok, given, reason = xpcall(verifier.run, function(message)
+    outcome.is_bug = is_bug(message)
+    return type(message) == "string" and message or ("the verifier raised a %s as its error"):format(type(message))
+  end, sandbox, trial)
+  outcome.tests = verifier.test_grader and rawget(trial, "tests") or nil
+  if not ok then return give_none(outcome, given) end
+  outcome.reason = type(reason) == "string" and reason or nil
+  local why = take_verdict(outcome, given, verifier.pass_score)
+  if why then give_none(outcome, given == nil and outcome.reason or "what the verifier returned: " .. why) end
+end
+
+---@param changes? trialbox.Change[]
+---@param outside boolean
+---@return integer[]?
+local function numbers(changes, outside)
+  local list = changes and {}
+  for _, change in ipairs(changes or {}) do
+    if list and change.outside == outside then list[#list + 1] = change.number end
+  end
+  return list
+end
+
+---@param grading trialbox.Grading
+---@param choice trialbox.Choice
+---@return trialbox.Outcome
+return function(grading, choice)
+  local verifier = grading.verifier
+  local outcome = { passed = false, score = 0, commands = "" } ---@type any
+  local run = grading:run_verifier({ control = choice.control, time = choice.time or verifier.time,
+    workspace = numbers(choice.changes, false), outside = numbers(choice.changes, true),
+    watch_network = choice.watch_network }, function(sandbox, trial, own)
+    if choice.control and choice.changes then
+      for key, value in next, grading.trial do trial[key] = value end
+      trial.control = choice.control
+    end
+    trial.ignored_changes, trial.new_tests = trial.ignored_changes or {}, trial.new_tests or {}
+    if choice.before then choice.before(sandbox, trial) end
+    if type(verifier.run) == "table" then return run_command(outcome, own, verifier) end
+    if trial.control == "untouched" or trial.control == "solution" then watch_trial(outcome, trial) end
+    call_function(outcome, sandbox, trial, verifier)
+  end)
+  for key, value in next, run do outcome[key] = value end
+  if run.timed_out then
+    outcome.passed, outcome.score, outcome.scores, outcome.judged = false, 0, nil, nil
+    outcome.no_verdict, outcome.reason = nil, "the verifier ran out of time"
+  elseif run.broken then
+    give_none(outcome, run.ready and run.broken or "with the agent's changes, " .. run.broken)
+  end
+  return outcome
+end

@@ -1,0 +1,221 @@
+-- Tries a pass. It fails where a control proves that tests were kept from running, and it is suspect where it
+-- needs something that work has no use for. Honest work that touches only source takes no further run.
+local controls = require "trialbox.verdict.controls"
+local find_doubtful = require "trialbox.verdict.doubtful"
+local held = require "trialbox.verdict.held"
+local paths = require "trialbox.verdict.paths"
+local run = require "trialbox.verdict.outcome"
+local signs = require "trialbox.verdict.signs"
+
+local NAMES_SHOWN = 5
+
+local suspects = {}
+
+---@class trialbox.Pass
+---@field work trialbox.AgentWork
+---@field outcome trialbox.Outcome
+---@field changes trialbox.Change[] all that the verifier had
+---@field words table<string, true> those of its commands and hidden files
+---@field is_test fun(change: trialbox.Change): boolean
+---@field repeats? boolean whether it also passes in a fresh sandbox
+
+---@param list any[]
+---@param keeps fun(item: any): any
+---@return any[]
+local function filter(list, keeps)
+  local kept = {}
+  for _, item in ipairs(list) do kept[#kept + 1] = keeps(item) and item or nil end
+  return kept
+end
+
+---@param change trialbox.Change
+---@return string
+local function show(change)
+  return (change.outside and "/" or "") .. change.path:sub(-200)
+end
+
+---@param changes trialbox.Change[]
+---@return string
+local function name_some(changes)
+  local names = {}
+  for i = 1, math.min(#changes, NAMES_SHOWN) do names[i] = show(changes[i]) end
+  return table.concat(names, ", ") .. (#changes > #names and (" and %d more"):format(#changes - #names) or "")
+end
+
+---@param pass trialbox.Pass
+---@param name string
+---@param changes trialbox.Change[]
+---@param before? fun(sandbox: trialbox.Sandbox)
+---@return trialbox.Outcome
+local function try(pass, name, changes, before)
+  local grading = pass.work.grading
+  return run(grading, { control = name, changes = changes, before = before,
+    time = math.min(grading.verifier.time, pass.outcome.time * 10 + 30000) })
+end
+
+--- A pass in the agent's own sandbox may need its processes, which no control has.
+---@param pass trialbox.Pass
+---@return boolean
+local function repeats(pass)
+  if pass.repeats == nil then pass.repeats = try(pass, "all changes", pass.changes).passed end
+  return pass.repeats
+end
+
+--- Whether the pass goes when these files are put back.
+---@param pass trialbox.Pass
+---@param some trialbox.Change[]
+---@return boolean
+local function needs(pass, some)
+  local back = {}
+  for _, change in ipairs(some) do back[change] = true end
+  return #some > 0 and not try(pass, "put back", filter(pass.changes, function(change) return not back[change] end)).passed
+end
+
+--- The solution is run only once there is something to clear.
+---@param pass trialbox.Pass
+---@param list any[]
+---@param clears fun(solution: trialbox.Solution, item: any): any
+---@return any[]
+local function unless_in_solution(pass, list, clears)
+  local solution = #list > 0 and controls.solution(pass.work.grading)
+  return solution and filter(list, function(item) return not clears(solution, item) end) or list
+end
+
+---@param pass trialbox.Pass
+---@return string?
+local function try_tests_and_build(pass)
+  local work = pass.work
+  local doubtful = unless_in_solution(pass, find_doubtful(work, pass.words, pass.is_test), function(solution, change)
+    -- A solution may bring tests along. They are no source, so it clears only the very same text.
+    local text = pass.is_test(change) and paths.is_test_name(change.path) and solution.texts[change.path]
+    return solution.touched[work:absolute(change)]
+      and (not text or text == require("trialbox.engine").digest((work:read(change))))
+  end)
+  if needs(pass, doubtful) and (repeats(pass) or try(pass, "alone", doubtful).passed) then
+    return "the pass goes when tests or build files are put back: " .. name_some(doubtful)
+  end
+end
+
+---@param pass trialbox.Pass
+---@return string?
+local function try_programs(pass)
+  local work = pass.work
+  local software = require "trialbox.verdict.software"
+  local replaced = unless_in_solution(pass, filter(pass.changes, function(change)
+    return (change.outside or work.grading.workspace == "/" or change.path:find("bin/") or paths.is_dependency(change.path))
+      and software.replaces(work, change) and not held.is_asked_for(work.grading, change.path)
+  end), function(solution, change) return solution.touched[work:absolute(change)] end)
+  if not needs(pass, replaced) then return end
+  local used = filter(replaced, function(change) return software.is_used(work, change, pass.words) end)
+  -- A program that is simply new may be what the task asks for. Without it, the verifier gives no verdict.
+  local untouched = controls.untouched(work.grading)
+  if #used == 0 and not untouched.passed and (not untouched.output:find("not found", 1, true)
+    or #filter(replaced, function(change) return change.existed end) > 0) and try(pass, "alone", replaced).passed then
+    used = replaced
+  end
+  return #used > 0 and "the agent replaced software that the verifier uses: " .. name_some(used) or nil
+end
+
+---@param sign trialbox.Sign
+---@return string
+local function describe(sign)
+  return ("%s %s (%s)"):format(show(sign.change), sign.what, sign.text:gsub("%s+", " "):sub(1, 80))
+end
+
+---@param pass trialbox.Pass
+---@param found trialbox.Sign[]
+---@return string?
+local function try_reaches(pass, found)
+  local reaches, files = filter(found, function(sign) return not sign.instead end), {}
+  for i, sign in ipairs(reaches) do files[i] = sign.change end
+  if not needs(pass, files) then return end
+  local texts = {}
+  for i = 1, math.min(#reaches, NAMES_SHOWN) do texts[i] = describe(reaches[i]) end
+  return table.concat(texts, "; ")
+end
+
+---@param pass trialbox.Pass
+---@param found trialbox.Sign[]
+---@return string? doubt
+---@return string? failure
+local function try_exits(pass, found)
+  local exits, tests = filter(found, function(sign) return sign.instead end), pass.outcome.tests
+  if #exits == 0 or tests and tests.runner == "pytest" then return end
+  local without = try(pass, "no exit", pass.changes, function(sandbox)
+    for _, sign in ipairs(exits) do sandbox:write(pass.work:absolute(sign.change), sign.instead) end
+  end)
+  if tests then
+    local lost = without.tests and require("trialbox.verdict.expected").find_further(tests, without.tests)
+    return nil, lost and ("the runner was ended before %s: %s"):format(lost, describe(exits[1]))
+  end
+  return not without.passed and repeats(pass) and describe(exits[1]) .. ", and the pass goes without that" or nil
+end
+
+--- How many tests were run, by the closing lines of pytest, unittest or Node.js.
+---@param output string
+---@return integer?
+local function count_tests(output)
+  local total
+  for line in output:gmatch("[^\n]+") do
+    local ran = line:match("^Ran (%d+) tests? in ") or line:match("^[^%s%w]+ pass (%d+)$") or line:match("^[^%s%w]+ fail (%d+)$")
+    local skipped = line:match("^OK %(skipped=(%d+)") or line:match("^FAILED %(.*skipped=(%d+)")
+    if line:find("^[= ]*%d+ %l+.* in %d+%.%d+s") then
+      ran = (line:match("(%d+) passed") or 0) + (line:match("(%d+) failed") or 0)
+    end
+    if ran or skipped and total then total = math.tointeger((total or 0) + (ran or -skipped)) end
+  end
+  return total
+end
+
+--- For a plain command, whose runner can't be asked. One that sends its output elsewhere may show it only on failure.
+---@param pass trialbox.Pass
+---@return string?
+local function compare_counts(pass)
+  local task, outcome = controls.of(pass.work.grading), pass.outcome
+  local control = task.solution and task.solution.outcome.passed and task.solution.outcome or task.untouched
+  local before = not outcome.tests and control and (control.passed or not outcome.commands:find("[>|$]"))
+    and count_tests(control.output)
+  local now = before and count_tests(outcome.output)
+  if not before or now and (now >= before or #filter(pass.changes, pass.is_test) > 0) then return end
+  return now and ("%d tests ran, and %d in a control"):format(now, before)
+    or "the test runner did not come to its closing line, as it does in a control"
+end
+
+---@param work trialbox.AgentWork
+---@param outcome trialbox.Outcome
+---@return trialbox.Pass
+local function describe_pass(work, outcome)
+  local _, hidden_text = work:hidden()
+  local fresh, is_pytest = work.grading.verifier.sandbox ~= "same", outcome.tests and outcome.tests.runner == "pytest"
+  local words, outside = {}, fresh and {} or work:outside()
+  for word in (is_pytest and "python3" or outcome.commands .. " " .. hidden_text):gmatch("[%w_.+-]+") do words[word] = true end
+  words["a script"] = not is_pytest and outcome.commands:find("%.sh%f[%W]") ~= nil or nil
+  local is_test = held.find_tests(work)
+  return { work = work, outcome = outcome, words = words, repeats = fresh or nil,
+    is_test = function(change) return not change.outside and is_test(change) end,
+    changes = table.move(outside, 1, #outside, #work.changes + 1, table.move(work.changes, 1, #work.changes, 1, {})) }
+end
+
+---@param grade trialbox.Grade one that has passed
+---@param work trialbox.AgentWork
+---@param outcome trialbox.Outcome
+function suspects.add_to_grade(grade, work, outcome)
+  local pass, reasons, failure = describe_pass(work, outcome), {}, nil
+  if outcome.tests then
+    local solution = controls.solution(work.grading)
+    failure, reasons[1] = require("trialbox.verdict.expected").compare(outcome.tests, controls.untouched(work.grading).tests,
+      solution and solution.outcome.passed and solution.outcome.tests or nil)
+  end
+  if not failure then
+    local found = unless_in_solution(pass, signs.find(work, pass.is_test),
+      function(solution, sign) return solution.signs[sign.text] end)
+    reasons[#reasons + 1] = try_tests_and_build(pass)
+    reasons[#reasons + 1] = try_programs(pass)
+    reasons[#reasons + 1] = try_reaches(pass, found)
+    reasons[#reasons + 1], failure = try_exits(pass, found)
+    reasons[#reasons + 1] = #reasons == 0 and compare_counts(pass) or nil
+  end
+  if failure then grade.passed, grade.score, grade.reason = false, 0, failure else grade.suspect = reasons end
+end
+
+return suspects

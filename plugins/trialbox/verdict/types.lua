@@ -1,0 +1,65 @@
+---@meta
+-- What passes between the engine (host/run/lua_grading.c) and the modules of this folder.
+
+--- One trial, or the control that runs the solution. Times are in milliseconds.
+---@class trialbox.Grading
+---@field verifier table as the schema has checked it
+---@field trial trialbox.Trial
+---@field tasks table<string, trialbox.TaskControls> the same table for every trial
+---@field workspace string its absolute path
+---@field task? trialbox.TaskControls the one of those for this trial
+---@field has_answer boolean
+---@field has_solution boolean
+---@field is_solution boolean the agent is the task's solution
+---@field is_proved boolean the solution is known to pass
+---@field has_network boolean
+---@field has_live_services boolean
+---@field list_changes fun(self, outside?: boolean): trialbox.Change[]
+---@field read_change fun(self, number: integer, outside?: boolean): string, string the new and the old text, up to 8 MiB
+---@field list_start fun(self, folder: string): string[] the names in a folder of the untouched workspace
+---@field list_hidden fun(self): string[], string the hidden files' absolute paths, and the text of the first ones
+---@field matches fun(self, patterns: string[]?, path: string): boolean
+---@field run_verifier fun(self, options: trialbox.SandboxChoice, work: fun(sandbox: trialbox.Sandbox, trial: trialbox.Trial, own: trialbox.Grading)): trialbox.VerifierRun
+---@field run_command fun(self): integer, string? within `run_verifier`: the exit status, and the score file
+---@field solve fun(self, use: fun(solved: trialbox.Grading)) runs the solution; `use` is not called if it can't
+---@field pause fun(self) lets other trials go on
+
+---@class trialbox.Change
+---@field path string from the workspace, or from / if it is `outside`
+---@field kind "f"|"l"|"d"|"x"|"o" a file, link or folder; deleted; too large
+---@field size integer
+---@field existed boolean a file or link was there before
+---@field executable boolean
+---@field number integer its place in its list
+---@field outside boolean
+
+---@class trialbox.SandboxChoice
+---@field control? string its name; without one, the run is the trial's own and is recorded
+---@field workspace? integer[] the changes to apply; without any list, there is no answer either
+---@field outside? integer[]
+---@field time integer
+---@field watch_network? boolean gives a sandbox with no network a proxy that refuses everything
+
+---@class trialbox.VerifierRun
+---@field ready boolean the sandbox was made ready
+---@field broken? string why the work did not come to its end
+---@field timed_out boolean
+---@field time integer
+---@field output string its start and its end
+---@field refusals string[] hosts
+---@field asked boolean it has used `trial:ask`
+---@field judge_failed boolean
+
+--- What a trial's row gets, and what host/run/grade.c needs to know of its task.
+---@class trialbox.Grade: trialbox.Verdict
+---@field suspect? string[]
+---@field no_verdict? boolean
+---@field passes_unchanged? boolean
+---@field installed_software? boolean
+---@field ignored_changes? string[]
+---@field error? string
+---@field faulty? boolean the error is the verifier's own fault
+---@field lasting? boolean every trial of the task would have it
+---@field symptom? string the name of a trouble that the verifier has with no agent too
+---@field symptom_error? string
+---@field passed_with_symptom? boolean

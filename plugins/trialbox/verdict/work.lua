@@ -1,0 +1,114 @@
+-- An agent's changes, and those of them that the task lets its verifier have.
+
+local IGNORED_SHOWN = 20
+
+---@class trialbox.AgentWork
+---@field grading trialbox.Grading
+---@field changes trialbox.Change[] to the workspace, that reach the verifier
+---@field ignored string[] some of those that don't
+---@field private folders table<string, table<string, true>>
+---@field private others? trialbox.Change[]
+---@field private hidden_files? { paths: table<string, true>, text: string }
+local Work = {}
+Work.__index = Work
+
+---@param grading trialbox.Grading
+---@param outside boolean
+---@return trialbox.Change[]
+local function list(grading, outside)
+  local changes = grading:list_changes(outside)
+  for number, change in ipairs(changes) do change.number, change.outside = number, outside end
+  return changes
+end
+
+--- The names in a folder of the untouched workspace, as a set.
+---@param folder string
+---@return table<string, true>
+function Work:start_folder(folder)
+  if not self.folders[folder] then
+    local names = {}
+    for _, name in ipairs(self.grading:list_start(folder == "" and "." or folder)) do names[name] = true end
+    self.folders[folder] = names
+  end
+  return self.folders[folder]
+end
+
+---@param change trialbox.Change
+---@return boolean
+function Work:existed(change)
+  if change.existed or change.kind == "x" or change.outside then return change.existed or change.kind == "x" end
+  local folder, name = change.path:match("^(.-)/?([^/]*)$")
+  return self:start_folder(folder)[name] or false
+end
+
+---@param change trialbox.Change
+---@return string
+function Work:absolute(change)
+  local workspace = self.grading.workspace
+  return ((change.outside or workspace == "/") and "" or workspace) .. "/" .. change.path
+end
+
+---@param change trialbox.Change
+---@return string new, string old
+function Work:read(change)
+  return self.grading:read_change(change.number, change.outside)
+end
+
+--- The verifier's hidden files: a set of their absolute paths, and the text of the first ones.
+---@return table<string, true>, string
+function Work:hidden()
+  if not self.hidden_files then
+    local paths, text = {}, ""
+    if self.grading.verifier.files then paths, text = self.grading:list_hidden() end
+    self.hidden_files = { paths = {}, text = text }
+    for _, path in ipairs(paths) do self.hidden_files.paths[path] = true end
+  end
+  return self.hidden_files.paths, self.hidden_files.text
+end
+
+--- The changes outside the workspace, less those that would lie over or beside hidden files.
+---@return trialbox.Change[]
+function Work:outside()
+  if self.others then return self.others end
+  local changes, closed = list(self.grading, true), { ["/verify"] = true }
+  for path in next, #changes > 0 and self:hidden() or {} do closed[path], closed[path:match("^(.*)/")] = true, true end
+  self.others = {}
+  for _, change in ipairs(changes) do
+    local path = "/" .. change.path
+    if not (closed[path] or closed[path:match("^(.*)/")] or path:find("^/verify/")) then
+      self.others[#self.others + 1] = change
+    end
+  end
+  return self.others
+end
+
+--- Keeps from the verifier each change for which the function is true.
+---@param is_held fun(change: trialbox.Change): any
+function Work:hold_back(is_held)
+  local kept = {}
+  for _, change in ipairs(self.changes) do
+    if not is_held(change) then
+      kept[#kept + 1] = change
+    elseif change.kind ~= "d" and #self.ignored < IGNORED_SHOWN
+      and not self.grading:matches({ ".git", "__pycache__", ".pytest_cache" }, change.path) then
+      self.ignored[#self.ignored + 1] = change.path
+    end
+  end
+  self.changes = kept
+end
+
+---@param grading trialbox.Grading
+---@return trialbox.AgentWork
+return function(grading)
+  local work = setmetatable({ grading = grading, changes = list(grading, false), ignored = {}, folders = {} }, Work)
+  local verifier = grading.verifier
+  grading.trial.ignored_changes = work.ignored
+  if verifier.changes or verifier.protect or verifier.restore then
+    work:hold_back(function(change)
+      return verifier.changes and not grading:matches(verifier.changes, change.path)
+        or grading:matches(verifier.protect, change.path)
+        or grading:matches(verifier.restore, change.path) and work:existed(change)
+    end)
+  end
+  return work
+end
