@@ -178,7 +178,8 @@ test_expect_success 'after a regrade, rerun, pack and compare go by the latest v
 	echo right >expected && tb regrade graded.run && rm expected && is "true a:passed" "$(label graded.run) $(by graded task .status)" &&
 	tb rerun graded.run --out regraded.run && is "true a:passed" "$(label regraded.run) $(by regraded task .status)" &&
 	tb compare graded.run regraded.run >out && has out "Nothing: their pins" && tb compare first-grade.run graded.run >out && has out verify-fixture &&
-	tb pack graded.run && as $BOB trialbox rerun graded.pack --out /media/home/$BOB/run && is passed "$(jq -r .status /media/home/$BOB/run/journal.jsonl)"
+	tb pack graded.run && chmod 644 graded.pack &&
+	as $BOB trialbox rerun graded.pack --out /media/home/$BOB/run && is passed "$(jq -r .status /media/home/$BOB/run/journal.jsonl)"
 '
 
 test_expect_success 'a regrade does not pass off a new prompt as the one that the agents had' '

@@ -50,7 +50,8 @@ test_expect_success 'it can be graded again' '
 
 test_expect_success 'one that was graded again has the pins of that grade' '
 	tb rerun regraded --out regraded-again && is "a:0/8 b:8/8 true" "$(outcomes regraded-again task) $(label regraded-again)" &&
-	tb pack regraded --out regraded.pack && as $BOB trialbox rerun regraded.pack --out /media/home/$BOB/regraded &&
+	tb pack regraded --out regraded.pack && chmod 644 regraded.pack &&
+	as $BOB trialbox rerun regraded.pack --out /media/home/$BOB/regraded &&
 	is 8 "$(grep -c "\"status\":\"failed\"" /media/home/$BOB/regraded/journal.jsonl)"
 '
 

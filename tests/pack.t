@@ -25,8 +25,8 @@ test_expect_success 'set up a run in a folder that only its author can read' '
 '
 
 test_expect_success 'a teammate gets the same start with one command, and is told of the Lua first' '
-	(cd own && example docs/pins.md "trialbox pack" | follow) && cp own/pricing.pack $HIS &&
-	cp own/pricing.pack . && lacks pricing.pack 42-result && is "trialbox pack 1" "$(head -1 pricing.pack)" &&
+	(cd own && example docs/pins.md "trialbox pack" | follow) && is 600 "$(stat -c %a own/pricing.pack)" &&
+	chmod 644 own/pricing.pack && cp own/pricing.pack $HIS && cp own/pricing.pack . && lacks pricing.pack 42-result && is "trialbox pack 1" "$(head -1 pricing.pack)" &&
 	(cd $HIS && as $BOB sh -ec "$(example docs/pins.md "rerun pricing.pack")") >out 2>&1 &&
 	head -1 out | grep "will run the Lua of the pack.s author" && has out "the Lua runs" &&
 	for name in start plan; do is "$(pin own/runs/pricing $name)" "$(pin $HIS/runs/mine $name)" || return 1; done &&
@@ -48,7 +48,7 @@ test_expect_success 'at a terminal it asks' '
 '
 
 test_expect_success 'an experiment can be packed without a run' '
-	write plain <<-"EOF" && tb pack plain.lua && bob rerun $WORK/plain.pack --out plain &&
+	write plain <<-"EOF" && tb pack plain.lua && chmod 644 plain.pack && bob rerun $WORK/plain.pack --out plain &&
 		tasks = { { id = "a", fixtures = { { text = "hello", at = "f" } } } }, agents = { sh("a", "cat f") },
 	EOF
 	is hello "$(cat $HIS/plain/trials/t1/stdout)" && refused "start it with \`trialbox rerun" tb run plain.pack &&
@@ -64,7 +64,8 @@ test_expect_success 'credentials leave the URLs of repos' '
 		                                { url = "ssh://ada:hunter3hunter3@git.example.org/" .. "private.git", at = "b" } } } },
 		agents = { sh("a", "cat code b/code") },
 	EOF
-	lacks cloned.run/run.json hunter && tb pack cloned.run && lacks cloned.pack hunter && bob rerun $WORK/cloned.pack --out cloned &&
+	lacks cloned.run/run.json hunter && tb pack cloned.run && lacks cloned.pack hunter &&
+	chmod 644 cloned.pack && bob rerun $WORK/cloned.pack --out cloned &&
 	is "$(pin cloned.run start)" "$(pin $HIS/cloned start)" && is "private private" "$(xargs <$HIS/cloned/trials/t1/stdout)"
 '
 
@@ -88,14 +89,44 @@ test_expect_success 'a secret in a source or a fixture stops the pack, and is na
 
 test_expect_success 'so does what looks like one, unless it is let through' '
 	refused "your variable MY_TOKEN" packing "prompt = \"t0ken-0123456789\"" &&
-	refused "line 4 has what looks like an API key" packing "prompt = \"sk-ant-$(printf %020d 1)\"" &&
+	refused "keyed.lua: it has what looks like an API key (sk-ant-…)" packing "prompt = \"sk-ant-$(printf %020d 1)\"" &&
 	commit clone f=1 && git -C clone remote add origin https://ada:pw@git.example.org/x.git &&
-	refused "clone/.git/config: line 7 has a URL with a password" packing "fixtures = \"clone\"" &&
-	packing "fixtures = \"clone\"" --no-guess && packing "prompt = \"postgres://app:app@localhost/app\"" &&
+	packing "fixtures = \"clone\"" && lacks keyed.pack ada:pw && cp clone/.git/config config &&
+	refused "config: line 7 has a URL with a password" packing "fixtures = \"config\"" &&
+	packing "fixtures = \"config\"" --no-guess && packing "prompt = \"postgres://app:app@localhost/app\"" &&
 	lacks keyed.pack $KEY && lacks keyed.pack passw0rd
 '
 
+MADE_UP=ghp_$(printf %036d 7)
+
+test_expect_success 'a key of a well-known form is found in any layer, and in a data file' '
+	{ head -c $((128 * 1024 - 20)) /dev/zero && echo "$MADE_UP"; } >astride && gzip -k astride && echo "[\"$MADE_UP\"]" >rows.json &&
+	refused "astride: it has what looks like an API key (ghp_…)" packing "fixtures = \"astride\"" && lacks /media/refusal $MADE_UP &&
+	refused "astride.gz: when gunzipped: it has what" packing "verify = { run = \"true\", files = \"astride.gz\" }" &&
+	refused "made: it has what" packing "environment = { setup = \"printf ghp_%036d 7 >/tmp/made\" }" &&
+	refused "rows.json: it has what" packing "tags = { #tb.fixtures.json \"rows.json\" .. \"\" }" &&
+	packing "fixtures = \"astride\"" --no-guess
+'
+
+test_expect_success 'a key or a secret that a later commit removed is found in the history' '
+	for n in $(seq 20); do commit leaky "f=$(seq 9000) $([ $n != 9 ] || echo "$MADE_UP") $n" "g=$(seq $n 9000)" || return 1; done &&
+	chown -R $ADA leaky && refused "history: it has what" packing "repos = \"leaky\"" &&
+	packing "repos = { { url = \"leaky\", history = false } }" &&
+	commit worse f=$KEY && commit worse f=gone && refused "history: it holds the key" packing "fixtures = \"worse\"" --no-guess
+'
+
+test_expect_success 'what only resembles a key is let through' '
+	echo "AKIAIOSFODNN7EXAMPLE x$MADE_UP ${MADE_UP}0 sk-ant-api03-... task-$(printf %048d 1)" >manual && packing "fixtures = \"manual\""
+'
+
+test_expect_success 'a run'\''s folder is private also if it was made beforehand, and under any umask' '
+	as $ADA mkdir -m 777 made remade && (umask 0 && tb run plain.lua --out made && tb rerun made --out remade && tb pack made --out made.pack) &&
+	is "700 700 600" "$(stat -c %a made remade made.pack | xargs)" &&
+	mkdir -m 777 roots && refused "to other users" tb run plain.lua --out roots && ! test -e roots/run.json
+'
+
 test_expect_success 'a pack gets only the variables and files that its runner passes' '
+	chmod 644 keyed.pack &&
 	echo his-own-passw0rd >$HIS/db && BOBS_VARIABLES=(LAB_KEY=his-own-key) && test_when_finished "BOBS_VARIABLES=()" &&
 	refused "your variable LAB_KEY, as the key that is sent to http://127.0.0.1:8900" bob rerun $WORK/keyed.pack --out keyed &&
 	has /media/refusal "your file $HIS/db, for its trials to see as DB" &&
@@ -152,7 +183,7 @@ odd_files() {
 test_expect_success 'modes, times, whiteouts and hard links survive two journeys, and a shared file travels once' '
 	bob gc --clear && forged honest && time=1500000000.1234567890 &&
 	is "again f 440 $time 2 big f 440 $time 2 link l 777 $time 1 odd d 500 $time 2 out c 0 $time 1 tmp d 1777 $time 2" "$(odd_files $BOB)" &&
-	bob pack forged-honest --out back.pack && test "$(wc -c <$HIS/back.pack)" -lt 400000 &&
+	bob pack forged-honest --out back.pack && chmod 644 $HIS/back.pack && test "$(wc -c <$HIS/back.pack)" -lt 400000 &&
 	tb rerun $HIS/back.pack --out back && is "$(odd_files $BOB)" "$(odd_files $ADA)"
 '
 

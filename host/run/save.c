@@ -3,6 +3,7 @@
 #include "results/format_1.h"
 #include "results/run_folder.h"
 #include "store/gc_roots.h"
+#include "util/files.h"
 #include "util/log.h"
 
 /* How much of the `plan` pin a line of tasks.jsonl has. */
@@ -101,10 +102,25 @@ bool run_save_tasks(const Plan *plan, const char *folder, Error *error) {
     return run_folder_write_tasks(folder, write_tasks, (void *)plan, error);
 }
 
+/* The user may have made a new run's folder beforehand. One that holds a run is left as it is,
+ * since its owner may have chosen to share it. Some file systems take a mode and ignore it. */
+static bool make_private(const char *folder, Error *error) {
+    AUTO_FREE char *plan = path_join(folder, "run.json");
+    struct stat status;
+    if (access(plan, F_OK) == 0)
+        return true;
+    if (stat(folder, &status) < 0 ||
+        (status.st_mode & 077 && chmod(folder, status.st_mode & 02700) < 0) ||
+        stat(folder, &status) < 0)
+        return fail_errno(error, "can't close %s to other users; name a new folder in it", folder);
+    return !(status.st_mode & 077) ||
+           fail(error, "can't close %s to other users: its file system keeps no modes", folder);
+}
+
 bool run_save(Plan *plan, const char *folder, const cJSON *recorded, Error *error) {
     log_step("writing the plan to %s", folder);
-    return run_keep_inputs(plan, folder, error) && run_folder_write_plan(folder, recorded, error) &&
-           run_save_tasks(plan, folder, error);
+    return make_private(folder, error) && run_keep_inputs(plan, folder, error) &&
+           run_folder_write_plan(folder, recorded, error) && run_save_tasks(plan, folder, error);
 }
 
 typedef struct {

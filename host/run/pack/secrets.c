@@ -9,7 +9,8 @@
 
 #define SECRET_SIZE_MAX (64 * KIB)
 #define GUESSED_LENGTH_MIN 12
-#define TOKEN_LENGTH_MIN 16
+#define KEY_LENGTH_MAX 512
+#define KEY_CHARACTERS ALPHANUMERIC "-_"
 #define GUESS_ADVICE "; if that is no secret, pack with --no-guess"
 
 /* Takes over `name`. */
@@ -78,57 +79,88 @@ static bool starts_with_password(const char *host) {
            !starts_with(at + 1, "localhost") && !starts_with(at + 1, "127.");
 }
 
-static bool starts_with_token(const char *text) {
-    for (const char *const *mark = ARGV("sk-ant-", "sk-proj-", "AIza", "AKIA", "ghp_", "gho_",
-                                        "github_pat_", "glpat-", "xoxb-");
-         *mark; mark++) {
-        if (!starts_with(text, *mark))
-            continue;
-        size_t length = 0;
-        for (const char *c = text + strlen(*mark);
-             length < TOKEN_LENGTH_MIN && (isalnum((unsigned char)*c) || *c == '-' || *c == '_');
-             c++)
-            length++;
-        return length == TOKEN_LENGTH_MIN;
-    }
-    return false;
+/* Keys of well-known forms: a mark, and then between `least` and `most` of these characters. */
+static const struct KeyForm {
+    const char *mark, *characters;
+    size_t least, most;
+} key_forms[] = {
+    {"sk-ant-", KEY_CHARACTERS, 20, KEY_LENGTH_MAX},
+    {"sk-proj-", KEY_CHARACTERS, 20, KEY_LENGTH_MAX},
+    {"sk-svcacct-", KEY_CHARACTERS, 20, KEY_LENGTH_MAX},
+    {"sk-or-v1-", ALPHANUMERIC, 64, 64},
+    {"sk-", ALPHANUMERIC, 48, 48},
+    {"AIza", KEY_CHARACTERS, 35, 35},
+    {"AKIA", "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567", 16, 16},
+    {"ghp_", ALPHANUMERIC, 36, 36},
+    {"gho_", ALPHANUMERIC, 36, 36},
+    {"github_pat_", KEY_CHARACTERS, 40, KEY_LENGTH_MAX},
+    {"glpat-", KEY_CHARACTERS, 20, KEY_LENGTH_MAX},
+    {"hf_", ALPHANUMERIC, 34, 34},
+    {"xoxb-", KEY_CHARACTERS, 20, KEY_LENGTH_MAX},
+};
+
+/* `start` is a mark in `text`. Amazon's manuals, and its libraries, are full of example keys. */
+static bool is_key(const struct KeyForm *form, const char *text, const char *start) {
+    const char *rest = start + strlen(form->mark);
+    if (start > text && isalnum((unsigned char)start[-1]))
+        return false;
+    size_t length = strspn(rest, form->characters);
+    return length >= form->least && length <= form->most && !isalnum((unsigned char)rest[length]) &&
+           !memmem(rest, length, "EXAMPLE", strlen("EXAMPLE"));
 }
 
-static bool check_looks(const char *text, Error *error) {
-    size_t line = 1;
-    for (const char *c = text; *c; line += *c++ == '\n') {
-        if (starts_with(c, "://") && starts_with_password(c + strlen("://")))
-            return fail(error, "line %zu has a URL with a password" GUESS_ADVICE, line);
-        if ((c == text || !isalnum((unsigned char)c[-1])) && starts_with_token(c))
-            return fail(error, "line %zu has what looks like an API key" GUESS_ADVICE, line);
-    }
+static bool check_keys(const Buffer *data, Error *error) {
+    const char *text = buffer_text(data), *end = text + data->length;
+    for (const struct KeyForm *form = key_forms; form < key_forms + LENGTH(key_forms); form++)
+        for (const char *at = text;
+             (at = memmem(at, (size_t)(end - at), form->mark, strlen(form->mark))); at++)
+            if (is_key(form, text, at))
+                return fail(error, "it has what looks like an API key (%s…)" GUESS_ADVICE,
+                            form->mark);
     return true;
 }
 
-/* A clone that is used as a fixture brings its .git/config, with the URL that it came from. */
+static bool check_urls(const char *text, Error *error) {
+    size_t line = 1;
+    for (const char *c = text; *c; line += *c++ == '\n')
+        if (starts_with(c, "://") && starts_with_password(c + strlen("://")))
+            return fail(error, "line %zu has a URL with a password" GUESS_ADVICE, line);
+    return true;
+}
+
+/* A block is searched together with the end of the one before it, which `window` keeps. */
+static bool check_block(const Screen *screen, Buffer *window, const char *data, size_t length,
+                        Error *error) {
+    buffer_drop_front(window, window->length - smaller(window->length, screen->longest));
+    buffer_add(window, data, length);
+    return check_values(screen, window->data, window->length, error) &&
+           (!screen->guess || check_keys(window, error));
+}
+
+static bool check_inflated(void *context, const char *data, size_t length, Error *error) {
+    Screen *screen = context;
+    return check_block(screen, &screen->inflated_window, data, length, error) ||
+           fail_within(error, "%s",
+                       screen->inflater.is_git ? "in git's history" : "when gunzipped");
+}
+
+/* A .git/config, as in an image, has the URL that its repo came from. */
 static bool inspect(Inspector *inspector, uint64_t offset, const char *data, size_t length,
                     Error *error) {
     Screen *screen = (Screen *)inspector;
-    Buffer *seam = &screen->seam;
-    size_t edge = smaller(length, screen->longest);
-    if (!offset && screen->guess && length > strlen("[core]") && starts_with(data, "[core]")) {
-        AUTO_BUFFER settings = {};
-        buffer_add(&settings, data, length);
-        if (!check_looks(settings.data, error))
-            return false;
+    if (!offset) {
+        buffer_resize(&screen->window, 0);
+        buffer_resize(&screen->inflated_window, 0);
+        inflater_start(&screen->inflater, data, length);
     }
-    if (offset)
-        buffer_add(seam, data, edge);
-    if ((offset && !check_values(screen, seam->data, seam->length, error)) ||
-        !check_values(screen, data, length, error))
-        return false;
-    buffer_resize(seam, 0);
-    buffer_add(seam, data + length - edge, edge);
-    return true;
+    return check_block(screen, &screen->window, data, length, error) &&
+           (offset || !screen->guess || !starts_with(screen->window.data, "[core]") ||
+            check_urls(screen->window.data, error)) &&
+           inflater_add(&screen->inflater, data, length, check_inflated, screen, error);
 }
 
 bool screen_start(Screen *screen, const Plan *plan, bool guess, Error *error) {
-    *screen = (Screen){.inspector.inspect = inspect, .guess = guess};
+    *screen = (Screen){.inspector.inspect = inspect, .guess = guess, .longest = KEY_LENGTH_MAX};
     AUTO_JSON *credentials = plan_call(plan, "credentials", nullptr, error);
     JSON_EACH (required, json_get(credentials, "required"))
         add_required(screen, required);
@@ -174,7 +206,8 @@ bool screen_source(const Screen *screen, const char *path, Buffer *text, Error *
     }
     bool is_code = fnmatch("*.lua", path, 0) == 0;
     return (check_values(screen, buffer_text(plain), plain->length, error) &&
-            (!screen->guess || !is_code || check_looks(buffer_text(plain), error))) ||
+            (!screen->guess ||
+             (check_keys(plain, error) && (!is_code || check_urls(buffer_text(plain), error))))) ||
            fail_within(error, "%s", path);
 }
 
@@ -182,5 +215,7 @@ void screen_free(Screen *screen) {
     strings_free(&screen->values);
     strings_free(&screen->names);
     strings_free(&screen->urls);
-    buffer_free(&screen->seam);
+    buffer_free(&screen->window);
+    buffer_free(&screen->inflated_window);
+    inflater_free(&screen->inflater);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plan/plan.h"
+#include "run/pack/inflater.h"
 #include "store/transfer.h"
 
 typedef struct {
@@ -9,8 +10,9 @@ typedef struct {
     Strings values, names; /* what may not be in the pack, and for each what it is */
     Strings urls;          /* of repos, with credentials */
     bool guess;
-    size_t longest;
-    Buffer seam; /* the end of the last block that was inspected */
+    size_t longest;                 /* of the values, and of a key */
+    Buffer window, inflated_window; /* the last block of the file, and of what it inflates to */
+    Inflater inflater;
 } Screen;
 
 #define AUTO_SCREEN AUTO(screen_free) Screen

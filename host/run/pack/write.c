@@ -77,6 +77,9 @@ static bool write_plan(const Packing *packing, const Screen *screen, FILE *out, 
 static bool write_all_parts(FILE *out, void *context, Error *error) {
     static char buffer[STREAM_BUFFER_SIZE];
     const Packing *packing = context;
+    /* In a folder with a default ACL, the umask counts for nothing. */
+    if (fchmod(fileno(out), 0600) < 0)
+        return fail_errno(error, "can't close it to other users");
     setvbuf(out, buffer, _IOFBF, sizeof buffer);
     AUTO_STRINGS layers = {};
     AUTO_SCREEN screen;
@@ -93,6 +96,8 @@ static bool write_all_parts(FILE *out, void *context, Error *error) {
 bool pack_write(const Packing *packing, const char *path, Error *error) {
     if (access(path, F_OK) == 0 && !is_pack(path))
         return fail(error, "%s is there already, and is not a pack", path);
-    return file_replace_with(path, write_all_parts, (void *)packing, error) ||
-           fail_within(error, "can't pack");
+    mode_t mask = umask(077);
+    bool written = file_replace_with(path, write_all_parts, (void *)packing, error);
+    umask(mask);
+    return written || fail_within(error, "can't pack");
 }
