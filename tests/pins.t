@@ -153,4 +153,14 @@ test_expect_success 'gc --verify reads every file' '
 	tb gc && refused "set/sub/f was changed" tb gc --verify && has /media/refusal "are damaged"
 '
 
+test_expect_success 'a run whose trials or verifiers may reach a host is not labelled isolated' '
+	try reach <<-"END" && has reach.out "trials can meet at the hosts" && lacks reach.out isolated &&
+		tasks = { { id = "a" } }, agents = { sh("a", "true") },
+		treatments = { { id = "none" }, { id = "web", environment = { network = { allow = "board.test" } } } },
+	END
+	try reach <<-"END" && has reach.out "verifiers can meet at the hosts" && lacks reach.out isolated
+		tasks = { { id = "a", verify = { run = "true", network = { allow = "board.test" } } } }, agents = { sh("a", "true") },
+	END
+'
+
 finish

@@ -31,7 +31,10 @@ local function make_label(plan)
     local network = sandbox.network or {}
     local service = first_key(network.services)
     bare = bare or not has_files(sandbox) and ("task %s has no repo or fixtures"):format(start.task)
-    shared = shared or service and "trials share the live service " .. service
+    shared = shared
+      or service and "trials share the live service " .. service
+      or not is_empty(network.allow) and "trials can meet at the hosts that they may reach"
+      or verify.network and verify.network.allow[1] and "verifiers can meet at the hosts that they may reach"
     unpinned = unpinned
       or start.unpinned and ("what the verifier of task %s gets from %s can change"):format(start.task, start.unpinned)
       or verify.network and verify.network.allow[1] and "what verifiers reach over the network can change"
