@@ -47,6 +47,97 @@ test_expect_success 'no entry of an archive lands outside' '
 	head -c 100 d.tar.gz >cut.tgz && ! holds "\"cut.tgz\"" true && has holds.out "fixtures[1]"
 '
 
+test_expect_success 'an archive'\''s files can be made runnable' '
+	is "755 755" "$(holds "{ path = \"d.zip\", executable = true }" "stat -c %a a.txt sub/b.log")"
+'
+
+# objects WORD is a command that counts the word in the objects of the repo here, and in all files.
+objects() {
+	echo "git cat-file --batch-all-objects --batch | cat - \$(find . -type f) | grep -ac $1"
+}
+
+LOG='git rev-list --count --all'
+
+test_expect_success 'set up a clone with a later commit, a stash and uncommitted work' '
+	commit shop code=first tests/t=HIDDEN && commit shop code=second && git -C shop branch start &&
+	commit shop code=SECRET && git -C shop checkout -q start && echo SECRET >shop/code &&
+	git -C shop -c user.name=a -c user.email=a@example.org stash -q && echo new >shop/untracked &&
+	git -C shop remote add origin https://ada:SECRET@example.org/shop.git &&
+	mkdir nest && cp -a shop nest/inner && tar -czf nest.tgz -C nest . && (cd shop && zip -qrD ../shop.zip .) &&
+	git -C shop worktree add -q --detach ../tree start && git clone -q --shared shop borrower &&
+	git clone -q --mirror shop bare.git && mkdir beside && cp -a bare.git beside/remote && chown -R $ADA .
+'
+
+while IFS='|' read -r what fixture; do
+	test_expect_success "$what is cut at its HEAD" 'is "2 0" "$(holds "{ $fixture }" "cd in* && $LOG; $(objects SECRET)")"'
+	test_expect_success "what is excluded from $what is in no object" '
+		is "1 second 0" "$(holds "{ $fixture, exclude = \"tests\" }" \
+			"cd in* && $LOG; git show HEAD:code; git status -suno; $(objects HIDDEN)")"
+	'
+done <<'END'
+a folder's repo|path = "shop", at = "in"
+a nested repo|path = "nest", at = "."
+a repo in a tar archive|path = "nest.tgz"
+a repo in a zip archive|path = "shop.zip", at = "in"
+a worktree|path = "tree", at = "in"
+a clone that borrows its objects|path = "borrower", at = "in"
+a bare repo|path = "bare.git", at = "in.git"
+END
+
+test_expect_success 'a cut repo keeps its branch and its uncommitted work' '
+	is "## start ?? untracked" "$(holds "{ path = \"shop\", at = \".\" }" "git status -sb")"
+'
+
+test_expect_success 'an exclusion from the top also holds in a bare repo further down, and .git can be left out' '
+	is "code 0" "$(holds "{ path = \"beside\", at = \".\", exclude = \"tests/t\" }" "cd remote; git ls-tree --name-only HEAD; $(objects HIDDEN)")" &&
+	is "code tests untracked" "$(holds "{ path = \"shop\", at = \".\", exclude = \".git\" }" "ls -A")" &&
+	is code "$(holds "{ path = \"shop\", at = \".\", include = \"code\" }" "ls -A")"
+'
+
+test_expect_success 'submodules are cut, with their parent or alone' '
+	commit outer o=1 && chown -R $ADA outer && her_git -C outer submodule -q add ../bare.git sub && her_git -C outer commit -qm sub &&
+	is "2 0" "$(holds "{ path = \"outer\", at = \".\" }" "git status -s; git -C sub rev-list --count --all; ls .git/modules; cd sub; $(objects SECRET)")" &&
+	is "2 0" "$(holds "{ path = \"outer/sub\", at = \".\" }" "$LOG; $(objects SECRET)")" &&
+	is "1 0" "$(holds "{ path = \"outer\", at = \".\", exclude = \"sub/tests\" }" "git status -s; cd sub; $LOG; $(objects HIDDEN)")"
+'
+
+test_expect_success 'so are the repos among an agent'\''s and a verifier'\''s files' '
+	try roles <<-END && is "2 0 passed" "$(printed roles) $(rows roles.run ".[0].status")"
+		agents = { { id = "a", files = "shop", run = [[cd /agent; $LOG; $(objects SECRET)]] } },
+		tasks = { { id = "a", verify = { files = "shop", run = [[test "\$(git -c safe.directory="*" -C /verify rev-list --count --all)" = 2]] } } },
+	END
+'
+
+test_expect_success 'the same repo gives the same layer when it is cut again, and a new commit gives another' '
+	layer() { holds "\"borrower\"" true && jq -r ".pins.start" holds.run/run.json; } &&
+	first=$(layer) && touch borrower/code && is "$first" "$(layer)" &&
+	her_git -C borrower commit -q --allow-empty -m more && test "$first" != "$(layer)"
+'
+
+test_expect_success 'a gitfile brings no other repo of the user'\''s, from a folder or an archive' '
+	mkdir lure && echo "gitdir: $WORK/shop/.git" >lure/.git && tar -cf lure.tar lure &&
+	! holds "\"lure\"" true && has holds.out "of which it is no worktree or submodule" &&
+	is ./lure/.git "$(holds "\"lure.tar\"" "$LIST")"
+'
+
+test_expect_success 'a repo that cannot be cut is refused, and a .git with no history is copied' '
+	cp -a shop headless && rm headless/.git/HEAD && ! holds "\"headless\"" true && has holds.out ".git is no sound repo" &&
+	cp -a bare.git lost.git && echo "ref: refs/heads/master" >lost.git/HEAD &&
+	! holds "\"lost.git\"" true && has holds.out "names the branch master, which it lacks" &&
+	mkdir -p hooked/.git/hooks && touch hooked/.git/hooks/pre-commit && is ./hooked/.git/hooks/pre-commit "$(holds "\"hooked\"" "$LIST")"
+'
+
+test_expect_success 'a shallow or partial clone keeps the history that it has' '
+	as $ADA sh -ec "git -C bare.git config uploadpack.allowFilter true; git clone -q --depth 2 -b main file://$WORK/bare.git shallow
+		git clone -q --filter=blob:none file://$WORK/bare.git partial" &&
+	is "2 1" "$(holds "\"shallow\", \"partial\"" "for d in shallow partial; do git -C \$d fsck && git -C \$d rev-list --count HEAD; done")"
+'
+
+test_expect_success 'an LFS pointer is named each time' '
+	mkdir lfs && git lfs pointer --file=d.zip >lfs/model.bin && tar -cf lfs.tar lfs && touch -d 2020-01-01 lfs.tar && sleep 2 &&
+	for fixture in lfs lfs.tar lfs.tar; do holds "\"$fixture\"" true && has holds.out "the contents of lfs/model.bin" || return 1; done
+'
+
 # loads FORMAT CONTENTS [OPTIONS] prints the rows as JSON, or the error.
 loads() {
 	[ "$2" = - ] || printf '%b' "$2" >table
@@ -79,6 +170,8 @@ csv|id,name\n1\n|line 2: it has 1 cells
 csv|id,id\n1,2\n|two columns are named "id"
 csv|a,b;c\n|holds both
 csv|id,name\n1,"a\n2,b\n|line 2: a quote is never closed
+csv|id,name\n1,"5" nail\n|line 2: a cell has text outside its quotes
+csv|id,name\n1, "a"\n|quote the whole cell
 csv|id\ncaf\xe9\n|line 2 is not UTF-8
 csv||it has no header
 json|{"a": 1,\n"a": 2}|the key "a" is given twice
@@ -91,6 +184,19 @@ EOF
 
 test_expect_success 'cells keep their spaces and newlines' '
 	is "[{\"a\":\"  x \",\"b\":\"1\\n2\"}]" "$(loads csv "a,b\n  x ,\"1\n2\"\n")"
+'
+
+test_expect_success 'a cell or a name may hold a bare quote' '
+	is "[{\"at\":\"37.8\\\"N 1\\\"W\",\"in\\\"\":\"5\\\"\",\"z\":\"a;\\\"b\\\"\"}]" \
+		"$(loads csv "in\";at;z\n5\";37.8\"N 1\"W;\"a;\"\"b\"\"\"\n")"
+'
+
+test_expect_success 'JSON'\''s 3.0 stays 3.0: in a prompt, in meta and in the record' '
+	is "[3.0,3,-0.0,1000.0,2.5]" "$(loads json "[3.0, 3, -0.0, 1e3, 2.5]")" && echo "{\"answer\": 3.0}" >row.json &&
+	try float <<-"EOF" && is "3.0 passed" "$(printed float) $(rows float.run ".[0].status")" && has float.run/tasks.jsonl "\"answer\":3.0"
+		tasks = { { id = "a", prompt = "" .. tb.fixtures.json("row.json").answer, meta = tb.fixtures.json "row.json" } },
+		agents = { sh("a", "cat") }, verify = function(_, trial) return tostring(trial.meta.answer) == "3.0" end,
+	EOF
 '
 
 test_expect_success 'JSON keeps its types, long numbers and empty lists' '

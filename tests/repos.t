@@ -78,4 +78,71 @@ test_expect_success 'a snapshot is the same under any umask and git configuratio
 	is "755 1000" "$(tb exec --repo plain -- stat -c "%a %u" bin/run)"
 '
 
+COUNT='git fsck && git rev-list --count HEAD'
+
+test_expect_success 'a shallow clone gives what it has, and never stands in for the whole repo' '
+	for n in 1 2 3; do commit deep f=$n || return 1; done && git -C deep config uploadpack.allowFilter true && chown -R $ADA deep &&
+	as $ADA git clone -q --depth 2 "file://$WORK/deep" shallow &&
+	is 2 "$(sees "\"shallow\"" "$COUNT")" && has sees.out "have the history before $(as $ADA git -C deep rev-parse --short=12 HEAD~)" &&
+	mv sees.run shallow.run && is 3 "$(sees "\"deep\"" "$COUNT")" && lacks sees.out "history before" &&
+	test "$(jq .pins.plan shallow.run/run.json)" != "$(jq .pins.plan sees.run/run.json)" &&
+	is 2 "$(tb exec --repo shallow -- sh -c "$COUNT")" && is 2 "$(sees "\"file://$WORK/shallow\"" "$COUNT")"
+'
+
+test_expect_success 'once it is whole, new runs have all of it, and a rerun what its run had' '
+	as $ADA git -C shallow fetch -q --unshallow && is 3 "$(sees "\"shallow\"" "$COUNT")" &&
+	is 3 "$(sees "\"file://$WORK/shallow\"" "$COUNT")" && tb rerun shallow.run --out again.run && is 2 "$(printed again)"
+'
+
+test_expect_success 'nor does a shallow submodule stand in for a whole one' '
+	commit parent p=1 && chown -R $ADA parent && her_git -C parent submodule -q add --depth 1 "file://$WORK/deep" sub &&
+	her_git -C parent commit -qm sub && is 1 "$(sees "\"parent\"" "cd sub; $COUNT")" &&
+	as $ADA git -C parent/sub fetch -q --unshallow && is 3 "$(sees "\"parent\"" "cd sub; $COUNT")"
+'
+
+# The key is that of trialbox 0.1, which took a shallow clone and a whole one for the same.
+test_expect_success 'what an earlier release left in the store under a commit'\''s key is not used' '
+	her_git -C deep commit -q --allow-empty -m fourth &&
+	key=$({ printf "repo 1\0%s\0\0\1" "$(as $ADA git -C deep rev-parse HEAD)" && head -c 23 /dev/zero; } | b2sum -l 256 | cut -c-64) &&
+	ln -s "../layers/$(cd $STORE/$ADA/layers && ls -d */.git/shallow | head -1 | cut -c-64)" $STORE/$ADA/recipes/$key &&
+	is 4 "$(sees "\"deep\"" "$COUNT")"
+'
+
+for filter in blob:none tree:0; do
+	test_expect_success "a partial clone ($filter) has one commit while its remote is away, and then all" '
+		rm -rf partial && as $ADA git clone -q -o up --filter=$filter "file://$WORK/deep" partial &&
+		her_git -C partial commit -q --allow-empty -m "only in $filter" &&
+		find partial/.git/objects -type f >before && mv deep away &&
+		is 1 "$(sees "\"partial\"" "$COUNT")" && has sees.out "a partial clone, whose remote" &&
+		! sees "{ url = \"partial\", ref = \"HEAD~3\" }" true && has sees.out "partial clone that lacks files" && mv away deep &&
+		is "5 1" "$(sees "\"partial\"" "$COUNT; git show HEAD~4:f")" && is "$(cat before)" "$(find partial/.git/objects -type f)"
+	'
+done
+
+test_expect_success 'set up a repo with LFS files' '
+	git init -q -b main large && git -C large lfs install --local && git -C large lfs track "*.bin" &&
+	commit large "a b.bin=weights" tests/t.bin=HIDDEN && git -C large show "HEAD:a b.bin" >pointer && has pointer sha256: &&
+	chown -R $ADA large && as $ADA GIT_LFS_SKIP_SMUDGE=1 git clone -q "$WORK/large" pointers && test_cmp pointer "pointers/a b.bin"
+'
+
+test_expect_success 'LFS files that cannot be had are named, but not those that are excluded' '
+	rm large/{,tests/}*.bin && mv large/.git/lfs away && is version "$(sees "\"large\"" "head -c 7 a*")" && has sees.out "the contents of a b.bin, tests/t.bin" &&
+	sees "{ url = \"large\", exclude = \"tests\" }" true && has sees.out "the contents of a b.bin (" && mv -T away large/.git/lfs
+'
+
+place=0
+for url in large pointers "file://$WORK/large"; do
+	place=$((place + 1))
+	test_expect_success "LFS files are real, git sees no change in them, and can bring them back ($url)" '
+		is "weights M a weights" "$(sees "{ url = \"$url\", at = \"$place\" }" "cd $place; cat a*; git status -s;
+			echo x >>a\ b.bin; git status -s | tr -d \\\" | cut -c2-4; git checkout -q .; cat a*")" && lacks sees.out "contents of"
+	'
+done
+
+test_expect_success 'an excluded LFS file is nowhere, a damaged one is not used, and the user'\''s clone is left alone' '
+	is "weights 0" "$(sees "{ url = \"large\", exclude = \"tests\" }" "cat a*; ${EVERYTHING/SECRET/HIDDEN}")" &&
+	is "" "$(find pointers/.git -path "*/lfs/objects/*" -type f)" &&
+	echo garbage | tee $(find large/.git/lfs/objects -type f) && sees "{ url = \"large\", at = \"x\" }" true && has sees.out "contents of a b.bin"
+'
+
 finish

@@ -26,6 +26,11 @@ by() {
 	rows "$1.run" "map(\"\\(.$2):\\($3)\") | sort | join(\" \")"
 }
 
+# her_git is git as $ADA, for a repo that is hers already.
+her_git() {
+	as "$ADA" git -c user.name=ada -c user.email=ada@example.org -c protocol.file.allow=always "$@"
+}
+
 # printed NAME is all that the trials wrote to standard output, on one line.
 printed() {
 	cat "$1".run/trials/*/stdout | tr '\n' ' ' | sed 's/ *$//'

@@ -113,4 +113,27 @@ test_expect_success 'so is a conda environment, without the other environments a
 	END
 '
 
+test_expect_success 'make sees a treatment'\''s file after a setup, and a rerun has the same times' '
+	mkdir project && printf "built: source\n\tcp source built\n" >project/Makefile && echo old >project/source && echo new >source &&
+	try made <<-"END" && is "new new old" "$(cat made.run/trials/*/stdout | sort | xargs)" && is "" "$(cat made.run/trials/*/stderr)" &&
+	environment = { setup = "make" }, tasks = { { id = "t", fixtures = { { path = "project", at = "." } } } },
+	treatments = { { id = "none" }, { id = "file", fixtures = "source" },
+		{ id = "built", fixtures = { { text = "new\n", at = "source" } }, environment = { setup = "make" } } },
+	agents = sh("a", "make -s && make -q && cat built"),
+	END
+	rm -r project source && tb rerun made.run --out remade.run && is "$(printed made)" "$(printed remade)"
+'
+
+test_expect_success 'each input is newer than the image and the inputs beneath it, and none is in the future' '
+	mkdir dated && printf "FROM tiny\nRUN mkdir /opt/d && touch /opt/d/image && touch -d 2099-01-01 /opt/d/future\n" >dated/Dockerfile &&
+	commit lower lower=1 && commit upper upper=1 && chown -R $ADA lower upper && tb image build dated dated &&
+	try dated <<-"END" && is "mine task experiment upper lower image passed" "$(printed dated) $(rows dated.run ".[0].status")" &&
+	environment = { base = "dated" }, repos = "lower", fixtures = { { text = "", at = "experiment" } },
+	tasks = { { id = "t", repos = { { url = "upper", at = "u" } }, fixtures = { { text = "", at = "task" } },
+		verify = { files = { { text = "", at = "/opt/d/hidden" } }, run = "test /opt/d/hidden -nt task" } } },
+	agents = sh("a", "touch mine; stat -c \"%Y %n\" /opt/d/image lower u/upper experiment task mine | sort -nru | sed \"s/.*[ /]//\""),
+	END
+	tb exec --image dated --repo lower -- test lower -nt /opt/d/image
+'
+
 finish

@@ -72,7 +72,8 @@ static bool start_rootfs(const Arguments *arguments, Store *store, Rootfs *rootf
 static bool add_repo(const Arguments *arguments, Rootfs *rootfs, Error *error) {
     Repo repo = {.url = (char *)option_text(arguments, "repo", nullptr),
                  .ref = (char *)option_text(arguments, "ref", nullptr),
-                 .history = true};
+                 .history = true,
+                 .time = REPO_TIME};
     if (!repo.url)
         return !repo.ref || fail(error, "--ref needs --repo");
     AUTO(repo_pin_free) RepoPin pin = {};
@@ -80,12 +81,17 @@ static bool add_repo(const Arguments *arguments, Rootfs *rootfs, Error *error) {
     Digest layer;
     if (!(repo.at = (char *)rootfs_locate(rootfs, rootfs->cwd, &kind, error)) ||
         !rootfs_remove_image_git_dir(rootfs, rootfs->cwd, error) ||
+        !rootfs_date_input(rootfs, &repo.time, error) ||
         !repo_resolve(rootfs->store, &repo, ".", &pin, error) ||
         !repo_snapshot(rootfs->store, &repo, &pin, &layer, error))
         return fail_within(error, "--repo");
     if (pin.uncommitted)
         text_print(stderr, "trialbox: %s has uncommitted work, which the sandbox won't see\n",
                    repo.url);
+    AUTO_FREE char *url = url_without_secret(repo.url);
+    if (pin.lacks.length)
+        text_print(stderr, "trialbox: of %s, the sandbox won't have %s\n", url, pin.lacks.data);
+    inputs_wait_until_past();
     layers_add(&rootfs->layers, kind, &layer);
     return rootfs_preserve_modes(rootfs, error);
 }

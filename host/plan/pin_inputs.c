@@ -1,7 +1,8 @@
 #include "plan/pin_inputs.h"
 
+#include "plan/inputs_version.h"
 #include "rootfs/inputs/fixture.h"
-#include "rootfs/inputs/repo.h"
+#include "rootfs/inputs/lfs.h"
 #include "util/files.h"
 
 /* Neighbouring files up to this size share a layer, since a sandbox can have only so many. */
@@ -25,6 +26,7 @@ typedef struct {
     Strings owned; /* the parts' paths */
     Buffer name;   /* in the pins; empty while all are texts, which the experiment itself pins */
     const Input *last;
+    bool needs_date;
 } Group;
 
 static const char *own(Strings *owned, char *text) {
@@ -62,6 +64,49 @@ static bool find_commit(const InputPlace *place, const Repo *repo, const char *n
     return true;
 }
 
+static void add_notice(Plan *plan, char *notice) {
+    if (strings_contain(&plan->notices, notice))
+        free(notice);
+    else
+        strings_take(&plan->notices, notice);
+}
+
+/* `date` starts as the time that such an input has where nothing lies beneath it. */
+static bool date_input(const InputPlace *place, time_t *date, Error *error) {
+    if (!map_get(&place->plan->pins, INPUTS_PIN))
+        return true;
+    if (!rootfs_date_input(place->rootfs, date, error))
+        return false;
+    if (!*place->role)
+        place->rootfs->input_time = *date;
+    return true;
+}
+
+/* Under the cache keys of trialbox 0.1, the store may have a shallow clone in place of the whole
+ * repo. So such a key is used only for the very layer that a run had. */
+static bool find_first_snapshot(Plan *plan, const Digest *cache_key, Digest *layer) {
+    return digest_parse(json_text(plan->recorded_cache_entries, cache_key->hex, ""), layer) &&
+           store_has_layer(&plan->store, layer) &&
+           store_cache_lookup(&plan->store, cache_key, layer);
+}
+
+/* What a snapshot lacks is pinned beside its commit, since it is found again by both. */
+static bool find_or_make(const InputPlace *place, const Repo *repo, const char *name, RepoPin *pin,
+                         Digest *layer, Error *error) {
+    Plan *plan = place->plan;
+    Digest choice = repo_first_identity(repo, &(RepoPin){});
+    AUTO_FREE char *lacks_name = format_text("%s lacks #%.16s", name, choice.hex);
+    const char *lacked = plan_find_pin(plan, lacks_name);
+    buffer_add_text(&pin->lacks, lacked ? lacked : "");
+    if (!(*pin->commit && repo_cache_lookup(&plan->store, repo, pin, layer)) &&
+        !(find_commit(place, repo, name, pin, error) &&
+          repo_snapshot(&plan->store, repo, pin, layer, error)))
+        return false;
+    if (lacked || pin->lacks.length)
+        plan_set_pin(plan, lacks_name, buffer_text(&pin->lacks));
+    return true;
+}
+
 static bool snapshot(const InputPlace *place, const Repo *repo, struct Layer *layer, Error *error) {
     Plan *plan = place->plan;
     AUTO_FREE char *url = url_without_secret(repo->url);
@@ -70,20 +115,32 @@ static bool snapshot(const InputPlace *place, const Repo *repo, struct Layer *la
     AUTO(repo_pin_free) RepoPin pin = {};
     const char *commit = plan_find_pin(plan, name);
     snprintf(pin.commit, sizeof pin.commit, "%s", commit ? commit : "");
-    if (!(commit && repo_cache_lookup(&plan->store, repo, &pin, &layer->name)) &&
-        !(find_commit(place, repo, name, &pin, error) &&
-          repo_snapshot(&plan->store, repo, &pin, &layer->name, error)))
+    bool is_first = !map_get(&plan->pins, INPUTS_PIN);
+    layer->identity = repo_first_identity(repo, &pin);
+    if (is_first && find_first_snapshot(plan, &layer->identity, &layer->name))
+        return true;
+    if (!find_or_make(place, repo, name, &pin, &layer->name, error))
         return false;
-    layer->identity = repo_identity(repo, &pin);
+    layer->identity = (is_first ? repo_first_identity : repo_identity)(repo, &pin);
+    if (pin.lacks.length)
+        add_notice(plan, format_text("of %s, trials won't have %s", url, pin.lacks.data));
     return true;
+}
+
+/* Hidden files keep one time, and so one layer for all tasks, unless they could lie over something.
+ * Those in the workspace get their time as they are copied in. */
+static bool needs_date(const InputPlace *place, const Input *input, LayerKind kind) {
+    return !*place->role || (kind != LAYER_WORK && input->at && *input->at == '/');
 }
 
 static bool add_repo(const InputPlace *place, const Input *input, Error *error) {
     AUTO_FREE char *path = path_join(place->anchor, input->at ? input->at : "");
     Repo repo = input->repo;
     struct Layer layer;
+    repo.time = REPO_TIME;
     if (!(repo.at = (char *)rootfs_locate(place->rootfs, path, &layer.kind, error)) ||
         (!*place->role && !rootfs_remove_image_git_dir(place->rootfs, path, error)) ||
+        (needs_date(place, input, layer.kind) && !date_input(place, &repo.time, error)) ||
         !snapshot(place, &repo, &layer, error))
         return false;
     layers_add_as(place->layers, &layer);
@@ -97,14 +154,28 @@ static void group_free(Group *group) {
     *group = (Group){};
 }
 
-static bool make_group(Plan *plan, const Group *group, Digest *layer, Error *error) {
+static bool make_group(const InputPlace *place, Group *group, Digest *layer, Error *error) {
+    Plan *plan = place->plan;
+    time_t date = FIXTURE_TIME;
+    if (group->needs_date && !date_input(place, &date, error))
+        return false;
+    if (group->name.length && date != FIXTURE_TIME)
+        buffer_printf(&group->name, " dated %jd", (intmax_t)date);
     const char *pinned = group->name.length ? plan_find_pin(plan, group->name.data) : nullptr;
     if (pinned && digest_parse(pinned, layer) && store_has_layer(&plan->store, layer))
         return true;
-    if (!fixture_layer(&plan->store, group->parts, group->count, layer, error))
+    AUTO_STRINGS pointers = {};
+    if (!fixture_layer(&plan->store, group->parts, group->count, date, layer, &pointers, error))
         return pinned ? fail_within(error, "your store has no sound copy of this fixture, and it "
                                            "can't be made again")
                       : false;
+    if (pointers.count) {
+        Buffer notice = {};
+        buffer_add_text(&notice, "trials won't have the contents of ");
+        lfs_name_files(&notice, &pointers);
+        buffer_add_text(&notice, " (the fixtures hold only their Git LFS pointers)");
+        add_notice(plan, buffer_take(&notice));
+    }
     if (group->name.length)
         plan_set_pin(plan, group->name.data, layer->hex);
     return true;
@@ -114,7 +185,7 @@ static bool end_group(const InputPlace *place, Group *group, Error *error) {
     Digest layer;
     if (!group->count)
         return true;
-    if (!make_group(place->plan, group, &layer, error))
+    if (!make_group(place, group, &layer, error))
         return fail_at(place->plan, group->last->written, error);
     layers_add(place->layers, group->kind, &layer);
     group_free(group);
@@ -179,7 +250,7 @@ static void name_part(const InputPlace *place, Group *group, const Input *input,
     Hasher hasher = hasher_new();
     for (const FixturePart *part = group->parts; part < group->parts + group->count; part++) {
         hasher_add_text(&hasher, part->at);
-        hasher_add_number(&hasher, part->kind * 2 + part->executable);
+        hasher_add_number(&hasher, fixture_part_options(part));
         hasher_add_text(&hasher, part->path
                                      ? portable_path(part->path)
                                      : digest_of(buffer_text(part->text), part->text->length).hex);
@@ -198,7 +269,8 @@ static bool add_fixture(const InputPlace *place, Group *group, const Input *inpu
     FixturePart part = {.path = source,
                         .text = &input->text,
                         .filter = &input->repo.filter,
-                        .executable = json_flag(input->written, "executable")};
+                        .executable = json_flag(input->written, "executable"),
+                        .keeps_history = json_flag(input->written, "keep_history")};
     bool small = true;
     if (source && !classify(place, input, &part, &small, error))
         return fail_at(place->plan, input->written, error);
@@ -215,6 +287,7 @@ static bool add_fixture(const InputPlace *place, Group *group, const Input *inpu
     *APPEND(group->parts, group->count) = part;
     group->kind = kind;
     group->last = input;
+    group->needs_date |= needs_date(place, input, kind);
     if (source || group->name.length)
         name_part(place, group, input, path);
     return small || end_group(place, group, error);

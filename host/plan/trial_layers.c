@@ -1,5 +1,6 @@
 #include "plan/trial_layers.h"
 
+#include "plan/inputs_version.h"
 #include "plan/pin_inputs.h"
 #include "plan/pin_rootfs.h"
 #include "rootfs/inputs/shared.h"
@@ -179,7 +180,11 @@ static bool pin_all(Pinning *pinning, Error *error) {
 
 bool trial_layers_make(Plan *plan, const Layers *system, Error *error) {
     Pinning pinning = {.plan = plan, .system = system};
+    if (!plan->recorded_pins || json_get(plan->recorded_pins, INPUTS_PIN))
+        map_set(&plan->pins, INPUTS_PIN, INPUTS_VERSION);
     bool done = pin_all(&pinning, error);
+    if (done && !plan->builds_nothing)
+        inputs_wait_until_past();
     map_free(&pinning.shared);
     return done;
 }

@@ -1,138 +1,188 @@
-/* Pruning a repo that came with an image to what its HEAD reaches, since later commits may hold the
- * task's solution.
- *
- * Its .git is untrusted, and its configuration could make git run programs, so git never opens it.
- * Its objects and refs are hard-linked into a bare repo of ours, with none of the image's symbolic
- * links, alternates, hooks or settings. A new repo then fetches HEAD from that one. */
+/* The repo is untrusted, and its configuration could make git run programs, so git never opens it.
+ * Its objects and refs go into a bare repo of ours, with none of its symbolic links, hooks or
+ * settings. A new repo then fetches HEAD from that one. */
+#include "rootfs/history.h"
+
 #include "rootfs/inputs/git.h"
 #include "rootfs/internal.h"
 
-/* Follows a file such as .git or commondir that names a folder. With no such file, it gives
- * `fallback`, or else the path itself. Paths are absolute. */
-static char *follow_gitfile(const Rootfs *rootfs, const char *folder, const char *name,
-                            const char *fallback) {
-    AUTO_FREE char *path = path_join(folder, name);
-    AUTO_FREE char *real = rootfs_resolve(rootfs, path);
+#define TEXT_SIZE_MAX (16 * MIB)
+#define SUBMODULE_MODE "160000 "
+
+/* `folder` is an absolute path within `root`. Only a plain file is read. */
+static bool read_text(const char *root, const char *folder, const char *name, Buffer *text) {
+    AUTO_FREE char *path = format_text(".%s%s%s", folder, *name ? "/" : "", name);
+    AUTO_CLOSE int top = open(root, O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int fd = open_beneath(top, path, O_RDONLY | O_NONBLOCK);
+    struct stat status;
+    return fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
+           file_read_descriptor(fd, TEXT_SIZE_MAX, text, IGNORED);
+}
+
+/* Where a file such as .git or commondir leads, or nullptr if `path` is no such file. */
+static char *follow_gitfile(const char *root, const char *path) {
+    AUTO_FREE char *real = path_resolve_in(root, path);
+    AUTO_FREE char *folder = path_parent(path);
     AUTO_BUFFER text = {};
-    if (!layer_read(rootfs->store, &rootfs->image, real + 1, &text, IGNORED) || !text.length)
-        return fallback ? copy_text(fallback) : copy_text(real);
+    if (!read_text(root, real, "", &text) || !text.length)
+        return nullptr;
     text.data[strcspn(text.data, "\r\n")] = '\0';
     AUTO_FREE char *named = path_join(
         folder, text.data + (starts_with(text.data, "gitdir: ") ? strlen("gitdir: ") : 0));
-    return rootfs_resolve(rootfs, named);
+    return path_resolve_in(root, named);
 }
 
-static char *find_git_folder(const Rootfs *rootfs, const char *repo) {
-    AUTO_FREE char *folder = format_text("/%s", repo);
-    return follow_gitfile(rootfs, folder, ".git", nullptr);
-}
-
-static bool has(const Rootfs *rootfs, const char *folder, const char *name, mode_t type) {
-    AUTO_FREE char *path = path_join(folder, name);
+bool history_find(const char *root, const char *path, History *history) {
+    char *own = follow_gitfile(root, path);
+    own = own ? own : path_resolve_in(root, path);
+    AUTO_FREE char *commondir = path_join(own, "commondir");
+    char *common = follow_gitfile(root, commondir);
+    *history = (History){root, own, common ? common : copy_text(own)};
+    AUTO_FREE char *objects = format_text("%s%s/objects", root, history->common);
+    AUTO_BUFFER head = {};
     struct stat status;
-    return layer_lookup(rootfs->store, &rootfs->image, path + 1, &status) &&
-           (status.st_mode & S_IFMT) == type;
+    return history->common[1] && read_text(root, own, "HEAD", &head) &&
+           lstat(objects, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
-char *history_find(const Rootfs *rootfs, const char *repo) {
-    AUTO_FREE char *own = find_git_folder(rootfs, repo);
-    AUTO_FREE char *common = follow_gitfile(rootfs, own, "commondir", own);
-    return common[1] && has(rootfs, own, "HEAD", S_IFREG) && has(rootfs, common, "objects", S_IFDIR)
-               ? copy_text(common + 1)
-               : nullptr;
+void history_free(History *history) {
+    free(history->own);
+    free(history->common);
+    *history = (History){};
 }
 
-static bool is_object_or_ref(WalkEntry *visit, void *unused) {
-    (void)unused;
+static bool is_ref(const WalkEntry *visit) {
     const char *path = visit->entry.path;
-    visit->skip = visit->entry.kind == ENTRY_LINK || path_within(path, "objects/info") ||
-                  !(path_within(path, "objects") || path_within(path, "refs") ||
-                    same_text(path, "packed-refs") || same_text(path, "shallow"));
+    return visit->entry.kind != ENTRY_LINK &&
+           (path_within(path, "refs") || is_one_of(path, ARGV("packed-refs", "shallow")));
+}
+
+static bool is_object_or_ref(WalkEntry *visit, void *) {
+    const char *path = visit->entry.path;
+    visit->skip =
+        !is_ref(visit) && (visit->entry.kind == ENTRY_LINK || !path_within(path, "objects") ||
+                           path_within(path, "objects/info"));
     return !visit->skip;
 }
 
-static bool copy_text_file(const Rootfs *rootfs, const char *folder, const char *name,
-                           const char *to, Error *error) {
-    AUTO_FREE char *path = path_join(folder, name);
+static bool copy_if_ref(WalkEntry *visit, void *staging, Error *error) {
+    visit->skip = !is_ref(visit);
+    return visit->skip || staging_add_visit(visit, staging, error);
+}
+
+static bool copy_text_file(const char *root, const char *folder, const char *name, const char *to,
+                           Error *error) {
     AUTO_FREE char *copy = path_join(to, name);
     AUTO_FREE char *parent = path_parent(copy);
     AUTO_BUFFER text = {};
-    return !has(rootfs, folder, name, S_IFREG) ||
-           (layer_read(rootfs->store, &rootfs->image, path + 1, &text, error) &&
-            folder_make_all(parent, 0755, error) &&
+    return !read_text(root, folder, name, &text) ||
+           (folder_make_all(parent, 0755, error) &&
             file_replace(copy, text.data, text.length, error));
 }
 
-static bool uses_sha256(const Rootfs *rootfs, const char *common) {
-    AUTO_FREE char *path = path_join(common, "config");
-    AUTO_BUFFER text = {};
-    layer_read(rootfs->store, &rootfs->image, path + 1, &text, IGNORED);
-    return strcasestr(buffer_text(&text), "objectformat = sha256");
+/* The user's own objects are read where they are. Those in the store are linked, which leaves
+ * behind any list of alternates: its paths would be taken for this machine's. */
+static bool fill_copy(Staging *copy, const History *history, bool sha256, Error *error) {
+    bool on_host = same_text(history->root, "/");
+    AUTO_FREE char *common = path_join(history->root, history->common + 1);
+    return git_init_bare(copy->path, "main", sha256, error) &&
+           (on_host ? git_borrow_objects(copy->path, common, error) &&
+                          tree_walk(AT_FDCWD, common, "", copy_if_ref, copy, error)
+                    : link_tree(copy, common, is_object_or_ref, nullptr, error)) &&
+           copy_text_file(history->root, history->own, "HEAD", copy->path, error);
 }
 
-/* Tries the whole history, then the last commit alone, which is all that a partial clone has. */
-static bool fetch(const char *from, const char *to, const char *commit, Error *error) {
-    for (const char *const *depth = ARGV("--update-shallow", "--depth=1"); *depth; depth++)
-        if (git_plain(to,
-                      ARGV("-c", "fetch.unpackLimit=1", "-c", "core.fsync=none", "-c",
-                           "protocol.version=2", "fetch", "--quiet", "--no-tags",
-                           "--no-write-fetch-head", "--no-recurse-submodules", *depth, "--", from,
-                           commit),
-                      nullptr, error))
-            return true;
-    return false;
+static bool is_bare(const CutRepo *cut) {
+    return !same_text(path_name(cut->to), ".git");
 }
 
-static bool give_plain_mode(WalkEntry *visit, void *unused, Error *error) {
-    (void)unused;
+/* `line` is MODE TYPE ID\tPATH. A submodule that has been cut has a new commit too. */
+static void list_if_kept(const CutRepo *cut, const char *line, Buffer *kept) {
+    const char *path = strchr(line, '\t') + 1;
+    AUTO_FREE char *whole = path_join(cut->within, path);
+    if (!filter_keeps(cut->filter, whole) ||
+        (is_bare(cut) && globs_match(&cut->filter->exclude, path)))
+        return;
+    AUTO_FREE char *inner = format_text("--git-dir=../%s/.git", path);
+    AUTO_BUFFER commit = {};
+    if (starts_with(line, SUBMODULE_MODE) && !is_bare(cut) && entry_path_is_valid(path) &&
+        git_plain(cut->to, ARGV(inner, "rev-parse", "--verify", "HEAD"), &commit, IGNORED))
+        buffer_printf(kept, SUBMODULE_MODE "%s\t%s", commit.data, path);
+    else
+        buffer_add_text(kept, line);
+    buffer_add_char(kept, '\0');
+}
+
+/* Replaces `commit` by one that has no parent, and only the files that the filter keeps. */
+static bool filter_commit(const char *copy, const CutRepo *cut, Buffer *commit, Error *error) {
+    AUTO_BUFFER files = {};
+    AUTO_BUFFER kept = {};
+    AUTO_BUFFER tree = {};
+    if (!git_plain(copy, ARGV("ls-tree", "-r", "-z", commit->data), &files, error))
+        return false;
+    for (size_t at = 0; at < files.length; at += strlen(files.data + at) + 1)
+        list_if_kept(cut, files.data + at, &kept);
+    buffer_free(commit);
+    return git_run(GIT_PLAIN, copy, ARGV("update-index", "-z", "--index-info"), &kept, nullptr,
+                   error) &&
+           git_plain(copy, ARGV("write-tree"), &tree, error) &&
+           git_plain(copy, ARGV("commit-tree", "-m", "Start", tree.data), commit, error);
+}
+
+/* A partial clone may have the files of its last commit alone. */
+static bool fill_repo(const char *copy, const CutRepo *cut, const char *commit, Error *error) {
+    AUTO_FREE char *work_tree = cut->files ? format_text("--work-tree=%s", cut->files) : nullptr;
+    return (git_fetch_commit(cut->to, copy, copy, commit, true, error) ||
+            git_fetch_commit(cut->to, copy, copy, commit, false, error)) &&
+           git_plain(cut->to,
+                     ARGV("-c", "core.logAllRefUpdates=false", "update-ref", "HEAD", commit),
+                     nullptr, error) &&
+           (is_bare(cut) || git_plain(cut->to, ARGV("read-tree", "HEAD"), nullptr, error)) &&
+           (!work_tree || git_plain(cut->to,
+                                    ARGV("--git-dir=.", work_tree, "update-index", "-q",
+                                         "--ignore-submodules", "--refresh"),
+                                    nullptr, error));
+}
+
+/* A repo with no commit yet becomes an empty one. But a bare one that has branches, and none by the
+ * name in its HEAD, would lose them all unnoticed. */
+static bool make_repo(const char *copy, const CutRepo *cut, bool sha256, Error *error) {
+    AUTO_BUFFER commit = {};
+    AUTO_BUFFER branch = {};
+    AUTO_BUFFER refs = {};
+    bool on_branch =
+        git_plain(copy, ARGV("--git-dir=.", "symbolic-ref", "--quiet", "HEAD"), &branch, IGNORED) &&
+        starts_with(buffer_text(&branch), "refs/heads/");
+    const char *name = on_branch ? branch.data + strlen("refs/heads/") : "main";
+    AUTO_FREE char *parent = path_parent(cut->to);
+    if (!(is_bare(cut) ? git_init_bare(cut->to, name, sha256, error)
+                       : git_init(parent, name, sha256, "", error)))
+        return false;
+    if (git_plain(copy, ARGV("--git-dir=.", "rev-parse", "--verify", "--quiet", "HEAD"), &commit,
+                  IGNORED))
+        return (!cut->filter || filter_is_empty(cut->filter) ||
+                filter_commit(copy, cut, &commit, error)) &&
+               fill_repo(copy, cut, commit.data, error);
+    if (!on_branch)
+        return fail(error, "its HEAD can't be read");
+    return !is_bare(cut) ||
+           (git_plain(copy, ARGV("for-each-ref", "--count=1"), &refs, error) &&
+            (!refs.length || fail(error, "its HEAD names the branch %s, which it lacks", name)));
+}
+
+static bool give_plain_mode(WalkEntry *visit, void *, Error *error) {
     return fchmodat(visit->folder, visit->name, visit->entry.kind == ENTRY_FOLDER ? 0755 : 0644,
                     0) == 0 ||
            fail_errno(error, "%s", visit->entry.path);
 }
 
-/* Makes a repo in `to` with the HEAD of `from`, and an index for the work tree at `files`. If
- * `from` has no commit yet, the new repo is empty. */
-static bool fill_repo(const char *from, const char *to, const char *files, bool sha256,
-                      Error *error) {
-    AUTO_BUFFER commit = {};
-    AUTO_BUFFER branch = {};
-    bool on_branch =
-        git_plain(from, ARGV("--git-dir=.", "symbolic-ref", "--quiet", "HEAD"), &branch, IGNORED) &&
-        starts_with(buffer_text(&branch), "refs/heads/");
-    const char *name = on_branch ? branch.data + strlen("refs/heads/") : "main";
-    AUTO_FREE char *work_tree = format_text("--work-tree=%s", files);
-    if (!git_init(to, name, sha256, "", error))
-        return false;
-    if (!git_plain(from, ARGV("--git-dir=.", "rev-parse", "--verify", "--quiet", "HEAD"), &commit,
-                   IGNORED))
-        return on_branch || fail(error, "its HEAD can't be read");
-    return fetch(from, to, commit.data, error) &&
-           git_plain(to,
-                     ARGV("-c", "core.logAllRefUpdates=false", "update-ref", "HEAD", commit.data),
-                     nullptr, error) &&
-           git_plain(to, ARGV("read-tree", "HEAD"), nullptr, error) &&
-           git_plain(to,
-                     ARGV("--git-dir=.git", work_tree, "update-index", "-q", "--ignore-submodules",
-                          "--refresh"),
-                     nullptr, error);
-}
-
-bool history_prune(const Rootfs *rootfs, const char *repo, const char *to, Error *error) {
-    AUTO_FREE char *own = find_git_folder(rootfs, repo);
-    AUTO_FREE char *common = follow_gitfile(rootfs, own, "commondir", own);
-    AUTO_FREE char *image = store_layer_path(rootfs->store, &rootfs->image);
-    AUTO_FREE char *objects = path_join(image, common + 1);
-    AUTO_FREE char *files = path_join(image, repo);
-    AUTO_FREE char *pruned = path_join(to, ".git");
-    bool sha256 = uses_sha256(rootfs, common);
-    const char *format = sha256 ? "--object-format=sha256" : "--object-format=sha1";
+bool history_cut(Store *store, const History *history, const CutRepo *cut, Error *error) {
+    AUTO_BUFFER settings = {};
     AUTO_STAGING copy = {};
-    return staging_start(rootfs->store, &copy, error) &&
-           git_plain(copy.path, ARGV("init", "--quiet", "--bare", "--template=", format), nullptr,
-                     error) &&
-           link_tree(&copy, objects, is_object_or_ref, nullptr, error) &&
-           copy_text_file(rootfs, own, "HEAD", copy.path, error) &&
-           fill_repo(copy.path, to, files, sha256, error) &&
-           copy_text_file(rootfs, common, "info/exclude", pruned, error) &&
-           tree_walk(AT_FDCWD, pruned, ".git", give_plain_mode, nullptr, error);
+    read_text(history->root, history->common, "config", &settings);
+    bool sha256 = strcasestr(buffer_text(&settings), "objectformat = sha256");
+    return staging_start(store, &copy, error) && fill_copy(&copy, history, sha256, error) &&
+           make_repo(copy.path, cut, sha256, error) &&
+           copy_text_file(history->root, history->common, "info/exclude", cut->to, error) &&
+           tree_walk(AT_FDCWD, cut->to, ".git", give_plain_mode, nullptr, error);
 }

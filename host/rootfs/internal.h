@@ -53,9 +53,3 @@ bool skeleton_add(Rootfs *rootfs, const Strings *shared, Error *error);
 
 /* workspace.c. Makes a work layer of what the image has at the workdir. */
 bool workspace_from_image(Rootfs *rootfs, bool keeps_history, Error *error);
-
-/* history.c. The folder that holds the objects of the repo at a path from /, as such a path; or
- * nullptr if there is no repo. The caller frees it. */
-char *history_find(const Rootfs *rootfs, const char *repo);
-/* Makes a .git in the folder `to` with only what the HEAD of that repo reaches. */
-bool history_prune(const Rootfs *rootfs, const char *repo, const char *to, Error *error);

@@ -40,5 +40,6 @@ const struct Layer *rootfs_lookup(const Rootfs *rootfs, const char *path, struct
 }
 
 char *rootfs_resolve(const Rootfs *rootfs, const char *path) {
-    return image_resolve(rootfs->store, &rootfs->image, path);
+    AUTO_FREE char *image = store_layer_path(rootfs->store, &rootfs->image);
+    return path_resolve_in(image, path);
 }

@@ -148,6 +148,7 @@ bool rootfs_add_python_env(Rootfs *rootfs, const char *path, bool conda, const D
             return fail(error, "%s lies in the workspace, or the image has something else there",
                         path);
         layers_add(&rootfs->layers, LAYER_HOME, layer);
+        strings_add(&rootfs->built_layers, layer->hex);
         rootfs->checked_layers = rootfs->layers.count;
     }
     AUTO_STRINGS variables = {};

@@ -98,6 +98,7 @@ static bool start_on_image(Rootfs *rootfs, const Image *image, const RootfsOptio
         return true;
     }
     rootfs->image = image->layer;
+    strings_add(&rootfs->built_layers, image->layer.hex);
     layers_add(&rootfs->layers, LAYER_BASE, &image->layer);
     strings_add_all(&rootfs->variables, &image->config.variables);
     return owners_read(&rootfs->owners, &image->owners, error) &&
@@ -261,6 +262,7 @@ void rootfs_fill_spec(const Rootfs *rootfs, SandboxSpec *spec) {
 
 void rootfs_free(Rootfs *rootfs) {
     layers_free(&rootfs->layers);
+    strings_free(&rootfs->built_layers);
     owners_free(&rootfs->owners);
     free(rootfs->workdir);
     free(rootfs->cwd);

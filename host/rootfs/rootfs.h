@@ -41,6 +41,8 @@ typedef struct {
     Digest image;
     Layers layers;
     size_t checked_layers; /* how many of them rootfs_preserve_modes need not check */
+    Strings built_layers;  /* the names of its image, Python environments and setups */
+    time_t input_time;     /* of its topmost repo or fixture; whoever adds one sets it */
     Owners owners;
     char *workdir, *cwd; /* the workspace, and where commands start */
     Strings variables;   /* the image's, and those of a conda environment or venv */
@@ -75,6 +77,12 @@ bool rootfs_finish(Rootfs *rootfs, const char *reason, bool prefer_root, Error *
 /* Fills in all but the limits, the scratch and the shared folders. */
 void rootfs_fill_spec(const Rootfs *rootfs, SandboxSpec *spec);
 void rootfs_free(Rootfs *rootfs);
+
+/* times.c. Moves `date`, the time of a new input's files, past that of every file beneath. */
+bool rootfs_date_input(const Rootfs *rootfs, time_t *date, Error *error);
+/* Over a layer that was just built, that time is a second or two ahead. Call this before a sandbox
+ * starts, so that whatever it writes is newer still. */
+void inputs_wait_until_past(void);
 
 /* accounts.c. `wanted` is USER[:GROUP] as the layers now have them, or nullptr for `rootfs->user`.
  */

@@ -125,6 +125,7 @@ static bool take_snapshot(Sandbox *sandbox, void *context, Error *error) {
 
 bool setup_build(const Rootfs *rootfs, const SandboxSpec *spec, const Builder *builder,
                  const Digest *cache_key, Digest *setup, Error *error) {
+    inputs_wait_until_past();
     return store_commit(rootfs->store, error) &&
            builder_run(spec, builder, take_snapshot, &(Snapshot){rootfs, cache_key, setup, nullptr},
                        error);
@@ -174,6 +175,7 @@ bool rootfs_add_setup(Rootfs *rootfs, const Digest *name, Error *error) {
     for (size_t i = rootfs->layers.count; i-- > !rootfs->on_image;)
         if (rootfs->layers.items[i].kind == LAYER_BASE && !rootfs_split_by_owner(rootfs, i, error))
             return false;
+    strings_add_each(&rootfs->built_layers, ARGV(name->hex, setup.layers[1].hex));
     rootfs->has_setup = true;
     rootfs->checked_layers = rootfs->layers.count;
     return true;

@@ -1,6 +1,7 @@
 /* A workspace that starts as a folder of the image. Its files are hard-linked into a work layer, so
  * that the sandbox's user owns them. Unless the history is to be kept, each git repo in or above
  * the folder gets a pruned .git (history.c), and the full one is removed from the layers. */
+#include "rootfs/history.h"
 #include "rootfs/internal.h"
 
 typedef struct {
@@ -8,6 +9,7 @@ typedef struct {
     bool keeps_history;
     uint32_t folder_uid; /* the image's owner of the folder */
     Owners others;       /* paths that need another owner or mode than the work layer gives them */
+    const char *image;   /* its layer's folder */
     Strings repos;       /* as paths from / */
 } WorkspaceScan;
 
@@ -16,11 +18,17 @@ static void scan_free(WorkspaceScan *scan) {
     strings_free(&scan->repos);
 }
 
+static bool find_history(const WorkspaceScan *scan, const char *repo, History *history) {
+    AUTO_FREE char *git = format_text("/%s/.git", repo);
+    return history_find(scan->image, git, history);
+}
+
 static bool add_if_repo(WorkspaceScan *scan, const char *folder) {
-    AUTO_FREE char *objects = history_find(scan->rootfs, folder);
-    if (objects)
+    AUTO(history_free) History history = {};
+    bool found = find_history(scan, folder, &history);
+    if (found)
         strings_add(&scan->repos, folder);
-    return objects;
+    return found;
 }
 
 /* Decides who owns an entry of the workspace. A user other than root is given the files of the
@@ -50,8 +58,12 @@ static bool prune_repos(const WorkspaceScan *scan, Staging *staging, const char 
                         Error *error) {
     for (size_t i = 0; i < scan->repos.count; i++) {
         const char *repo = scan->repos.items[i];
-        AUTO_FREE char *to = path_join(staging->path, *top ? path_within(repo, top) : repo);
-        if (!history_prune(scan->rootfs, repo, to, error))
+        AUTO_FREE char *to =
+            format_text("%s/%s/.git", staging->path, *top ? path_within(repo, top) : repo);
+        AUTO_FREE char *files = path_join(scan->image, repo);
+        AUTO(history_free) History history = {};
+        find_history(scan, repo, &history);
+        if (!history_cut(staging->store, &history, &(CutRepo){.to = to, .files = files}, error))
             return fail_within(
                 error, "can't cut the history of the image's /%s (`keep_history` leaves it whole)",
                 repo);
@@ -63,8 +75,9 @@ static bool prune_repos(const WorkspaceScan *scan, Staging *staging, const char 
 static void list_full_histories(const WorkspaceScan *scan, Buffer *list) {
     for (size_t i = 0; i < scan->repos.count; i++) {
         AUTO_FREE char *own = path_join(scan->repos.items[i], ".git");
-        AUTO_FREE char *objects = history_find(scan->rootfs, scan->repos.items[i]);
-        const char *const paths[] = {own, objects};
+        AUTO(history_free) History history = {};
+        find_history(scan, scan->repos.items[i], &history);
+        const char *const paths[] = {own, history.common + 1};
         for (size_t n = 0; n < LENGTH(paths); n++)
             if (!rootfs_within_workspace(scan->rootfs, paths[n]))
                 buffer_add(list, paths[n], strlen(paths[n]) + 1);
@@ -83,15 +96,13 @@ static bool find_near_root(WalkEntry *visit, void *scan, Error *error) {
 
 /* A repo that contains the workspace may hold later versions of its files too. */
 static bool find_outer_repos(WorkspaceScan *scan, Error *error) {
-    const Rootfs *rootfs = scan->rootfs;
-    const char *workdir = rootfs->workdir + 1;
-    AUTO_FREE char *image = store_layer_path(rootfs->store, &rootfs->image);
+    const char *workdir = scan->rootfs->workdir + 1;
     add_if_repo(scan, "");
     for (const char *slash = workdir; (slash = strchr(slash, '/')); slash++) {
         AUTO_FREE char *above = format_text("%.*s", (int)(slash - workdir), workdir);
         add_if_repo(scan, above);
     }
-    return *workdir || tree_walk(AT_FDCWD, image, "", find_near_root, scan, error);
+    return *workdir || tree_walk(AT_FDCWD, scan->image, "", find_near_root, scan, error);
 }
 
 /* The folders above a pruned .git must keep the image's modes. */
@@ -111,10 +122,10 @@ static bool make_layers(Rootfs *rootfs, bool keeps_history, const Digest cache_k
                         Digest layers[2], Error *error) {
     const char *top = rootfs->workdir + 1;
     const Owner *own = owners_find(&rootfs->owners, top);
-    AUTO(scan_free)
-    WorkspaceScan inner = {rootfs, keeps_history, own ? own->uid : 0, {}, {}};
-    AUTO(scan_free) WorkspaceScan outer = {.rootfs = rootfs};
     AUTO_FREE char *image = store_layer_path(rootfs->store, &rootfs->image);
+    AUTO(scan_free)
+    WorkspaceScan inner = {rootfs, keeps_history, own ? own->uid : 0, .image = image};
+    AUTO(scan_free) WorkspaceScan outer = {.rootfs = rootfs, .image = image};
     AUTO_FREE char *folder = path_join(image, top);
     AUTO_STAGING work = {};
     AUTO_STAGING base = {};

@@ -22,7 +22,8 @@ static bool send_entry(WalkEntry *visit, void *context, Error *error) {
     const Sending *sending = context;
     Entry *entry = &visit->entry;
     const char *within = sending->workspace ? nullptr : path_within(entry->path, &VERIFY_PATH[1]);
-    visit->skip = same_text(visit->name, ".git");
+    /* Anywhere else, a .git would mix with the one that the trial has. */
+    visit->skip = !within && same_text(visit->name, ".git");
     if (visit->skip || (entry->kind == ENTRY_FOLDER && !sending->workspace && !within))
         return true;
     if (within) {

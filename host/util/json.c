@@ -45,25 +45,25 @@ static const char *find_number(const char *text) {
     return text;
 }
 
-/* Whether some number may have been written with more digits than a double keeps. */
-static bool has_large_number(const cJSON *node) {
-    for (; node; node = node->next)
-        if (fabs(node->valuedouble) >= 1e14 || has_large_number(node->child))
-            return true;
-    return false;
+void json_mark_float(cJSON *number) {
+    double value = number->valuedouble;
+    if (fabs(value) < 1e16 && value == (double)(long long)value)
+        number->valuestring = format_text("%.1f", value);
 }
 
 /* Walks the tree and the text together, since cJSON keeps neither digits nor places. */
-static void keep_long_numbers(cJSON *node, const char **text) {
+static void keep_digits(cJSON *node, const char **text) {
     if (cJSON_IsNumber(node)) {
         const char *number = find_number(*text);
         size_t length = strspn(number, "-+.eE0123456789");
-        if (length > EXACT_DIGITS && length == strspn(number, "-0123456789"))
+        if (length != strspn(number, "-0123456789"))
+            json_mark_float(node);
+        else if (length > EXACT_DIGITS)
             node->valuestring = format_text("%.*s", (int)length, number);
         *text = number + length;
     }
     for (cJSON *child = node->child; child; child = child->next)
-        keep_long_numbers(child, text);
+        keep_digits(child, text);
 }
 
 const char *json_syntax_hint(const char *token) {
@@ -132,8 +132,7 @@ cJSON *json_parse(const char *text, size_t length, Error *error) {
         return nullptr;
     }
     const char *cursor = repaired.data;
-    if (has_large_number(document))
-        keep_long_numbers(document, &cursor);
+    keep_digits(document, &cursor);
     return document;
 }
 

@@ -16,7 +16,8 @@
     for (const cJSON *item = json_first(parent); item; item = item->next)
 
 /* Takes a leading BOM. A lone surrogate becomes U+FFFD. Keys that are given twice are an error. A
- * whole number too long for a double keeps its digits in `valuestring`. The caller caps `length`.
+ * whole number that is too long for a double, or is written as 3.0, keeps its digits in
+ * `valuestring`. The caller caps `length`.
  * Returns nullptr, with an error that starts "line N: " if the text has several lines. */
 cJSON *json_parse(const char *text, size_t length, Error *error);
 cJSON *json_read_file(const char *path, size_t size_max, Error *error);
@@ -55,6 +56,7 @@ cJSON *json_list_at(cJSON *object, const char *key);
 cJSON *json_append_object(cJSON *list); /* returns the new, empty object */
 void json_append_once(cJSON *list, const char *text);
 cJSON *json_new_text(const char *bytes, size_t length);
+void json_mark_float(cJSON *number); /* so that a whole one is printed as 3.0 */
 cJSON *json_new_strings(const Strings *strings);
 void json_add_bytes(Buffer *out, const char *held); /* a cJSON string's true bytes */
 

@@ -83,10 +83,12 @@ static void end_row(int terminator, void *context) {
 /* Looks at the first line outside quotes. With several kinds there, it can't be known. */
 static bool find_delimiter(const char *text, char *delimiter, bool *padded, Error *error) {
     const char *candidates = *delimiter ? (char[]){*delimiter, '\0'} : ",;\t|";
-    bool quoted = false, found = false;
+    bool quoted = false, found = false, may_open = true;
     *padded = true;
     for (text += strspn(text, "\r\n "); *text && (quoted || !strchr("\r\n", *text)); text++) {
-        quoted = quoted != (*text == '"');
+        bool toggles = *text == '"' && (quoted || may_open);
+        quoted = quoted != toggles;
+        may_open = toggles || strchr(candidates, *text) || (may_open && *text == ' ');
         if (quoted || !strchr(candidates, *text))
             continue;
         if (found && *delimiter != *text)
@@ -126,15 +128,34 @@ static int only_blank(unsigned char c) {
     return c == ' ';
 }
 
+/* A quote is plain text in a cell that begins with something else, as in 37.8"N. One after nothing
+ * but spaces may have been meant to open the cell. libcsv is strict about all quotes or none, so it
+ * gets one at a time. */
+static bool parse_line(Parser *parser, struct csv_parser *csv, const char *text, size_t length) {
+    for (size_t piece; length; text += piece, length -= piece) {
+        const char *next = memchr(text + 1, '"', length - 1);
+        size_t blanks = 0;
+        while (!csv->quoted && blanks < csv->entry_pos && csv->entry_buf[blanks] == ' ')
+            blanks++;
+        bool bare = !csv->quoted && blanks < csv->entry_pos;
+        csv_set_opts(csv, CSV_STRICT_FINI | (bare ? 0 : CSV_STRICT));
+        piece = next ? (size_t)(next - text) : length;
+        if (csv_parse(csv, text, piece, add_cell, end_row, parser) != piece)
+            return fail(parser->error, "a cell has text outside its quotes; quote the whole cell, "
+                                       "and double the quotes in it");
+    }
+    return true;
+}
+
 static bool parse_lines(Parser *parser, struct csv_parser *csv, const char *text) {
     for (size_t length; !parser->failed && (length = line_length(text)); text += length) {
         parser->line++;
         if (!parser->columns && csv->pstate == 0)
             parser->row_line = parser->line;
-        if (csv_parse(csv, text, length, add_cell, end_row, parser) != length)
-            return fail(parser->error, "a quote stands within a cell; quote the whole cell, and "
-                                       "double the quotes in it");
+        if (!parse_line(parser, csv, text, length))
+            return false;
     }
+    csv_set_opts(csv, CSV_STRICT | CSV_STRICT_FINI);
     if (!parser->failed && csv_fini(csv, add_cell, end_row, parser) != 0)
         return fail(parser->error, "a quote is never closed");
     return !parser->failed;

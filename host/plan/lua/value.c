@@ -1,4 +1,5 @@
 /* Between Lua values and JSON. */
+#include "plan/inputs_version.h"
 #include "plan/lua/script.h"
 #include "strict.h"
 
@@ -23,16 +24,24 @@ void value_push_text(lua_State *lua, const char *held) {
     lua_pushlstring(lua, bytes.data, bytes.length);
 }
 
+static bool keeps_floats(lua_State *lua) {
+    const Sources *sources = script_of(lua)->sources;
+    return !sources || !sources->recorded || map_get(sources->pins, INPUTS_PIN);
+}
+
 /* A whole number beyond 64 bits becomes its digits, so that none is lost. */
 static void push_number(lua_State *lua, const cJSON *node) {
     double number = node->valuedouble;
+    bool is_float = node->valuestring && strchr(node->valuestring, '.');
+    const char *digits = is_float ? nullptr : node->valuestring;
     errno = 0;
-    long long whole = node->valuestring ? strtoll(node->valuestring, nullptr, 10) : 0;
-    if (node->valuestring && errno)
-        lua_pushstring(lua, node->valuestring);
-    else if (node->valuestring)
+    long long whole = digits ? strtoll(digits, nullptr, 10) : 0;
+    if (digits && errno)
+        lua_pushstring(lua, digits);
+    else if (digits)
         lua_pushinteger(lua, whole);
-    else if (fabs(number) <= EXACT_MAX && number == floor(number))
+    else if (fabs(number) <= EXACT_MAX && number == floor(number) &&
+             !(is_float && keeps_floats(lua)))
         lua_pushinteger(lua, (lua_Integer)number);
     else
         lua_pushnumber(lua, number);
@@ -148,6 +157,8 @@ static cJSON *convert_number(lua_State *lua) {
     cJSON *node = isfinite(number) ? cJSON_CreateNumber(number) : cJSON_CreateNull();
     if (lua_isinteger(lua, -1) && fabs(number) >= 1e15)
         node->valuestring = format_text("%lld", lua_tointeger(lua, -1));
+    else if (!lua_isinteger(lua, -1) && isfinite(number) && keeps_floats(lua))
+        json_mark_float(node);
     return node;
 }
 

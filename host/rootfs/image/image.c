@@ -95,8 +95,8 @@ bool image_open(const Store *store, const char *name, Image *image, Error *error
     return image_find(store, name, &layer, error) && image_open_layer(store, &layer, image, error);
 }
 
-/* With no layer, there are no links. */
-char *image_resolve(const Store *store, const Digest *layer, const char *path) {
+char *path_resolve_in(const char *root, const char *path) {
+    AUTO_CLOSE int top = root ? open(root, O_PATH | O_CLOEXEC) : -1;
     AUTO_BUFFER done = {};
     AUTO_FREE char *left = copy_text(path);
     int links = 0;
@@ -108,7 +108,7 @@ char *image_resolve(const Store *store, const Digest *layer, const char *path) {
         if (!*name || same_text(name, ".") || same_text(name, ".."))
             continue;
         buffer_printf(&done, "/%s", name);
-        AUTO_CLOSE int fd = layer ? layer_open(store, layer, done.data + 1, O_PATH) : -1;
+        AUTO_CLOSE int fd = top < 0 ? -1 : open_beneath(top, done.data + 1, O_PATH | O_NOFOLLOW);
         char target[PATH_MAX] = "";
         if (fd < 0 || readlinkat(fd, "", target, sizeof target - 1) <= 0 || ++links > LINKS_MAX)
             continue;
@@ -121,5 +121,5 @@ char *image_resolve(const Store *store, const Digest *layer, const char *path) {
 
 char *image_path_from(const char *folder, const char *path) {
     AUTO_FREE char *whole = path_join(folder, path);
-    return image_resolve(nullptr, nullptr, whole);
+    return path_resolve_in(nullptr, whole);
 }

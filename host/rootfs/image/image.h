@@ -40,9 +40,10 @@ bool image_cache_lookup(const Store *store, const Digest *cache_key, Image *imag
 void image_free(Image *image);
 bool layer_is_image(const Store *store, const Digest *layer);
 
-/* Where a path from / leads by a layer's links, which stay within the layer as they do in a
- * sandbox. What does not exist is taken as written. The caller frees it. */
-char *image_resolve(const Store *store, const Digest *layer, const char *path);
+/* Where a path from / leads by the links in the folder `root`, which stay within it as they do in a
+ * sandbox. What does not exist is taken as written, and so is all if `root` is nullptr. The caller
+ * frees it. */
+char *path_resolve_in(const char *root, const char *path);
 /* The absolute path, with no "." or "..", that `path` is from `folder`. The caller frees it. */
 char *image_path_from(const char *folder, const char *path);
 

@@ -1,6 +1,8 @@
 #include "rootfs/inputs/fixture.h"
 
 #include "rootfs/image/unpacker.h"
+#include "rootfs/inputs/fixture_repos.h"
+#include "rootfs/inputs/lfs.h"
 #include "store/staging.h"
 #include "util/files.h"
 
@@ -8,13 +10,15 @@
 #include <time.h>
 
 /* Raise it when what this file makes changes. */
-#define CACHE_VERSION "1"
+#define CACHE_VERSION "2"
 
 /* A part is walked once with `hasher`, for the cache key, and on a miss again with `staging`. */
 typedef struct {
     const FixturePart *part;
     Hasher *hasher;
     Staging *staging;
+    Strings *pointers;
+    FixtureRepos *repos; /* those in the folder that is being walked */
     size_t files;
 } Pass;
 
@@ -45,51 +49,101 @@ static void hash_status(Hasher *hasher, const struct stat *status) {
     hasher_add(hasher, fields, sizeof fields);
 }
 
-/* Applies the filter to an entry's path in the fixture, then gives it its path in the layer. */
-static bool place(Pass *pass, Entry *entry, bool *kept, Error *error) {
-    *kept = filter_keeps(pass->part->filter, entry->path);
-    pass->files += *kept && entry->kind != ENTRY_FOLDER;
-    AUTO_FREE char *path = path_join(pass->part->at, entry->path);
+/* Changes an entry's path in the fixture to its path in the layer. */
+static bool place(const FixturePart *part, Entry *entry, Error *error) {
+    AUTO_FREE char *path = path_join(part->at, entry->path);
     if (strlen(path) >= sizeof entry->path)
         return fail(error, "%.100s…: the path is too long", path);
     memcpy(entry->path, path, strlen(path) + 1);
     return true;
 }
 
-static bool visit_file(WalkEntry *visit, void *context, Error *error) {
-    Pass *pass = context;
-    if (pass->part->executable)
-        visit->entry.mode |= 0100;
-    if (pass->staging)
-        return staging_add_visit(visit, pass->staging, error);
-    hasher_add_text(pass->hasher, visit->entry.path);
+static bool hash_visit(WalkEntry *visit, void *hasher, Error *) {
+    hasher_add_text(hasher, visit->entry.path);
     if (visit->entry.kind != ENTRY_FOLDER)
-        hash_status(pass->hasher, &visit->status);
+        hash_status(hasher, &visit->status);
     return true;
 }
 
+/* An archive's files are in the store already, and need no second copy. */
+static bool visit_file(WalkEntry *visit, void *context, Error *error) {
+    Pass *pass = context;
+    if (!pass->staging)
+        return hash_visit(visit, pass->hasher, error);
+    if (pass->part->executable)
+        visit->entry.mode |= 0100;
+    if (lfs_is_pointer(visit))
+        strings_add(pass->pointers, visit->entry.path);
+    if (pass->part->kind != FIXTURE_ARCHIVE || visit->entry.kind != ENTRY_FILE)
+        return staging_add_visit(visit, pass->staging, error);
+    return (fchmodat(visit->folder, visit->name, visit->entry.mode, 0) == 0 ||
+            fail_errno(error, "%s", visit->entry.path)) &&
+           extractor_link(&pass->staging->extractor, visit->entry.path, visit->folder, visit->name,
+                          error);
+}
+
+/* A repo's history is kept or left out as a whole. */
 static bool visit_in_folder(WalkEntry *visit, void *context, Error *error) {
     Pass *pass = context;
-    bool kept;
-    visit->skip = globs_match(&pass->part->filter->exclude, visit->entry.path);
-    return place(pass, &visit->entry, &kept, error) && (!kept || visit_file(visit, pass, error));
+    const FixturePart *part = pass->part;
+    const char *path = visit->entry.path;
+    bool kept = filter_keeps(part->filter, path), is_git = same_text(visit->name, ".git");
+    visit->skip = globs_match(&part->filter->exclude, path);
+    if (!visit->skip && !part->keeps_history && (is_git || visit->entry.kind == ENTRY_FOLDER) &&
+        !fixture_repos_look_at(pass->repos, visit->folder, visit->name, path, kept, &visit->skip,
+                               error))
+        return false;
+    pass->files += kept && visit->skip && !is_git;
+    if (!kept || visit->skip)
+        return true;
+    pass->files += visit->entry.kind != ENTRY_FOLDER;
+    return place(part, &visit->entry, error) && visit_file(visit, pass, error);
 }
 
-static bool extract_unpacked(FILE *stream, void *context, Error *error) {
-    Pass *pass = context;
-    Entry entry;
-    int state;
-    for (bool kept; (state = tree_read_entry(stream, &entry, error)) > 0;)
-        if (!place(pass, &entry, &kept, error) ||
-            !(kept ? extractor_add(&pass->staging->extractor, &entry, stream, error)
-                   : tree_copy_data(stream, entry.size, nullptr, error)))
+static bool pass_over_repos(Pass *pass, Error *error) {
+    if (pass->staging) {
+        AUTO_FREE char *to = path_join(pass->staging->path, pass->part->at);
+        return fixture_repos_cut(pass->staging->store, pass->repos, pass->part->filter, to, error);
+    }
+    for (size_t i = 0; i < pass->repos->count; i++) {
+        const struct FixtureRepo *repo = &pass->repos->items[i];
+        hasher_add_text(pass->hasher, repo->path);
+        if (!tree_walk(AT_FDCWD, repo->history.common, repo->history.own, hash_visit, pass->hasher,
+                       error))
             return false;
-    return state == 0;
+    }
+    return true;
 }
 
-static bool unpack(Pass *pass, Error *error) {
-    return read_program(&(Program){.argv = ARGV(UNPACK_PATH, pass->part->path)}, -1,
-                        extract_unpacked, pass, error);
+/* The folder is `top` within `root`. It may itself be a bare repo. */
+static bool pass_over_folder(Pass pass, const char *root, const char *top, Error *error) {
+    const FixturePart *part = pass.part;
+    AUTO(fixture_repos_free) FixtureRepos repos = {.root = root, .top = top};
+    AUTO_FREE char *folder = path_join(root, top + 1);
+    bool bare = false;
+    pass.repos = &repos;
+    return (!pass.staging || !*part->at ||
+            staging_add_folder(pass.staging, part->at, 0755, error)) &&
+           (part->keeps_history ||
+            fixture_repos_look_at(&repos, AT_FDCWD, folder, "", true, &bare, error)) &&
+           (bare || tree_walk(AT_FDCWD, folder, "", visit_in_folder, &pass, error)) &&
+           (pass.files || bare || filter_is_empty(part->filter) ||
+            fail(error, "`include` and `exclude` leave no file of it")) &&
+           pass_over_repos(&pass, error);
+}
+
+static bool extract_unpacked(FILE *stream, void *staging, Error *error) {
+    return extractor_add_all(&((Staging *)staging)->extractor, stream, error);
+}
+
+/* It is unpacked whole, since a repo in it is known only by all its files. */
+static bool pass_over_archive(const Pass *pass, Error *error) {
+    AUTO_STAGING unpacked = {};
+    return staging_start(pass->staging->store, &unpacked, error) &&
+           read_program(&(Program){.argv = ARGV(UNPACK_PATH, pass->part->path)}, -1,
+                        extract_unpacked, &unpacked, error) &&
+           staging_normalize(&unpacked, FILE_TIME, error) &&
+           pass_over_folder(*pass, unpacked.path, "/", error);
 }
 
 static bool pass_over(Pass *pass, Error *error) {
@@ -107,21 +161,17 @@ static bool pass_over(Pass *pass, Error *error) {
         return fail_errno(error, "%s", part->path);
     if (part->kind == FIXTURE_FILE || (part->kind == FIXTURE_ARCHIVE && !pass->staging))
         return tree_walk(AT_FDCWD, path, *part->at ? part->at : ".", visit_file, pass, error);
-    if (pass->staging && *part->at && !staging_add_folder(pass->staging, part->at, 0755, error))
-        return false;
-    if (!(part->kind == FIXTURE_ARCHIVE
-              ? unpack(pass, error)
-              : tree_walk(AT_FDCWD, path, "", visit_in_folder, pass, error)))
-        return fail_within(error, "%s", part->path);
-    return pass->files || filter_is_empty(part->filter) ||
-           fail(error, "`include` and `exclude` leave no file of %s", part->path);
+    return (part->kind == FIXTURE_ARCHIVE ? pass_over_archive(pass, error)
+                                          : pass_over_folder(*pass, "/", path, error)) ||
+           fail_within(error, "%s", part->path);
 }
 
-bool fixture_layer(Store *store, const FixturePart *parts, size_t count, Digest *layer,
-                   Error *error) {
+bool fixture_layer(Store *store, const FixturePart *parts, size_t count, time_t time, Digest *layer,
+                   Strings *pointers, Error *error) {
     Hasher hasher = hasher_of("fixtures " CACHE_VERSION);
+    hasher_add_number(&hasher, (uint64_t)time);
     for (const FixturePart *part = parts; part < parts + count; part++) {
-        hasher_add_number(&hasher, part->kind * 2 + part->executable);
+        hasher_add_number(&hasher, fixture_part_options(part));
         hasher_add_text(&hasher, part->path ? part->path : "");
         hasher_add_text(&hasher, part->at);
         hasher_add_strings(&hasher, &part->filter->include);
@@ -136,8 +186,8 @@ bool fixture_layer(Store *store, const FixturePart *parts, size_t count, Digest 
     if (!staging_start(store, &staging, error))
         return false;
     for (const FixturePart *part = parts; part < parts + count; part++)
-        if (!pass_over(&(Pass){.part = part, .staging = &staging}, error))
+        if (!pass_over(&(Pass){.part = part, .staging = &staging, .pointers = pointers}, error))
             return false;
-    return staging_normalize(&staging, FIXTURE_TIME, error) &&
-           staging_finalize(&staging, &cache_key, layer, error);
+    return staging_normalize(&staging, time, error) &&
+           staging_finalize(&staging, pointers->count ? nullptr : &cache_key, layer, error);
 }

@@ -15,7 +15,13 @@ typedef struct {
     const char *at; /* its place in the layer */
     const Filter *filter;
     bool executable;
+    bool keeps_history; /* else each git repo in it is cut */
 } FixturePart;
+
+/* Its kind and flags, for a digest. */
+static inline uint64_t fixture_part_options(const FixturePart *part) {
+    return part->keeps_history * 8 + part->kind * 2 + part->executable;
+}
 
 bool path_is_archive(const char *path);
 
@@ -26,6 +32,7 @@ bool just_changed(const struct stat *status);
 void hash_if_just_changed(Hasher *hasher, const struct stat *status);
 
 /* Makes one layer of the parts, later over earlier, unless the store has it. Files that have kept
- * their size, times and inode are not read again. */
-bool fixture_layer(Store *store, const FixturePart *parts, size_t count, Digest *layer,
-                   Error *error);
+ * their size, times and inode are not read again. `pointers` gets the paths of Git LFS pointers; a
+ * layer that has any is made anew each time, so that they are named each time. */
+bool fixture_layer(Store *store, const FixturePart *parts, size_t count, time_t time, Digest *layer,
+                   Strings *pointers, Error *error);

@@ -54,15 +54,55 @@ bool git_plain(const char *folder, const char *const *arguments, Buffer *output,
     return git_run(GIT_PLAIN, folder, arguments, nullptr, output, error);
 }
 
+static bool append(const char *folder, const char *name, const char *text, Error *error) {
+    AUTO_FREE char *path = path_join(folder, name);
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0644);
+    return (fd >= 0 && write_all(fd, text, strlen(text))) || fail_errno(error, "%s", path);
+}
+
+static bool init(const char *folder, const char *branch, bool sha256, bool bare, Error *error) {
+    return folder_make_all(folder, 0755, error) &&
+           git_plain(folder,
+                     ARGV("init", "--quiet", "--template=", "--initial-branch", branch,
+                          "--object-format", sha256 ? "sha256" : "sha1", bare ? "--bare" : nullptr),
+                     nullptr, error);
+}
+
 bool git_init(const char *folder, const char *branch, bool sha256, const char *settings,
               Error *error) {
-    AUTO_FREE char *path = path_join(folder, ".git/config");
-    if (!folder_make_all(folder, 0755, error) ||
-        !git_plain(folder,
-                   ARGV("init", "--quiet", "--template=", "--initial-branch", branch,
-                        "--object-format", sha256 ? "sha256" : "sha1"),
-                   nullptr, error))
-        return false;
-    AUTO_CLOSE int config = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
-    return dprintf(config, SANDBOX_SETTINGS "%s", settings) > 0 || fail_errno(error, "%s", path);
+    return init(folder, branch, sha256, false, error) &&
+           append(folder, ".git/config", SANDBOX_SETTINGS, error) &&
+           append(folder, ".git/config", settings, error);
+}
+
+/* With one thread, the same objects always give the same packfile. */
+bool git_init_bare(const char *folder, const char *branch, bool sha256, Error *error) {
+    return init(folder, branch, sha256, true, error) &&
+           append(folder, "config", "[pack]\n\tthreads = 1\n", error);
+}
+
+bool git_borrow_objects(const char *folder, const char *lender, Error *error) {
+    AUTO_FREE char *line = format_text("%s/objects\n", lender);
+    return append(folder, "objects/info/alternates", line, error);
+}
+
+/* Only a fetch that has a depth records where a shallow clone's history ends, so that one gets
+ * git's number for no limit. A failed fetch leaves a piece of a packfile behind. */
+bool git_fetch_commit(const char *to, const char *from, const char *common, const char *commit,
+                      bool history, Error *error) {
+    AUTO_FREE char *shallow = path_join(common, "shallow");
+    AUTO_FREE char *packs = path_join(to, "objects/pack");
+    const char *depth = !history                     ? "--depth=1"
+                        : access(shallow, F_OK) == 0 ? "--depth=2147483647"
+                                                     : "--update-shallow";
+    if (git_plain(to,
+                  ARGV("--git-dir=.", "-c", "fetch.unpackLimit=1", "-c", "core.fsync=none", "-c",
+                       "protocol.version=2", "fetch", "--quiet", "--no-tags",
+                       "--no-write-fetch-head", "--no-recurse-submodules",
+                       "--upload-pack=git -c 'safe.directory=*' upload-pack", depth, "--", from,
+                       commit),
+                  nullptr, error))
+        return true;
+    remove_tree(AT_FDCWD, packs, IGNORED);
+    return false;
 }

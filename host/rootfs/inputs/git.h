@@ -16,3 +16,10 @@ bool git_plain(const char *folder, const char *const *arguments, Buffer *output,
 /* Makes an empty repo that is to go into a sandbox. `settings` is added to its configuration. */
 bool git_init(const char *folder, const char *branch, bool sha256, const char *settings,
               Error *error);
+bool git_init_bare(const char *folder, const char *branch, bool sha256, Error *error);
+/* Lets a bare repo of ours read the objects that the folder `lender` has in objects/. */
+bool git_borrow_objects(const char *folder, const char *lender, Error *error);
+/* Gives the repo whose .git is `to` a commit of the one at `from`, and with `history` the ancestors
+ * that it has there. `common` is the folder with its objects. Nothing else comes along. */
+bool git_fetch_commit(const char *to, const char *from, const char *common, const char *commit,
+                      bool history, Error *error);

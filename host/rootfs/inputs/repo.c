@@ -97,11 +97,13 @@ static bool resolve_local(RepoPin *pin, const char *ref, Error *error) {
     AUTO_FREE char *safe = format_text("safe.directory=%s", roots ? pin->origin : "/nonexistent");
     AUTO_BUFFER answer = {};
     if (!git_run(GIT_AS_USER, pin->origin,
-                 ARGV("-c", safe, "rev-parse", "--absolute-git-dir", "--show-prefix"), nullptr,
-                 &answer, error))
+                 ARGV("-c", safe, "rev-parse", "--absolute-git-dir", "--path-format=absolute",
+                      "--git-common-dir", "--show-prefix"),
+                 nullptr, &answer, error))
         return false;
     char *prefix = answer.data;
     pin->folder = copy_text(strsep(&prefix, "\n"));
+    pin->common = copy_text(prefix ? strsep(&prefix, "\n") : pin->folder);
     if (prefix && *prefix)
         return fail(error, "it is a folder within a repo; name the repo's top and use `include`, "
                            "or make it a fixture");
@@ -112,11 +114,18 @@ static bool resolve_local(RepoPin *pin, const char *ref, Error *error) {
     return true;
 }
 
+static bool is_shallow(const RepoPin *pin) {
+    AUTO_FREE char *path = path_join(pin->common, "shallow");
+    return access(path, F_OK) == 0;
+}
+
+/* An origin that was shallow may have become whole. */
 static bool fetch(const RepoPin *pin, const char *first, const char *second, Error *error) {
     return git_run(GIT_AS_USER, pin->folder,
                    ARGV("--git-dir=.", "fetch", "--quiet", "--prune", "--no-tags",
-                        "--update-shallow", "--no-write-fetch-head", "--no-recurse-submodules",
-                        "--", pin->origin, first, second),
+                        is_shallow(pin) ? "--unshallow" : "--update-shallow",
+                        "--no-write-fetch-head", "--no-recurse-submodules", "--", pin->origin,
+                        first, second),
                    nullptr, nullptr, error);
 }
 
@@ -126,13 +135,17 @@ static bool resolve_remote(Store *store, RepoPin *pin, const char *ref, Error *e
     Digest mirror = digest_of(public, strlen(public));
     store_lease(store, "mirrors", &mirror);
     pin->folder = format_text("%s/mirrors/%s", store->path, mirror.hex);
+    pin->common = copy_text(pin->folder);
     if (!folder_make_all(pin->folder, 0700, error))
         return false;
     AUTO_CLOSE int lock = open(pin->folder, FOLDER_FLAGS);
     if (lock < 0 || flock(lock, LOCK_EX) < 0)
         return fail_errno(error, "%s", pin->folder);
-    if (is_commit_id(ref) && find_commit(pin, ref))
+    if (is_commit_id(ref) && find_commit(pin, ref)) {
+        if (is_shallow(pin))
+            fetch(pin, ref, nullptr, IGNORED);
         return true;
+    }
     if (!git_plain(
             pin->folder,
             ARGV("init", "--quiet", "--bare", "--template=", "--initial-branch=trialbox/none"),
@@ -188,7 +201,26 @@ bool repo_resolve(Store *store, const Repo *repo, const char *base, RepoPin *pin
     return resolve(store, url, ref, base, pin, error) || fail_within(error, "%s", shown);
 }
 
+char *repo_upstream(const RepoPin *pin) {
+    AUTO_BUFFER remote = {};
+    AUTO_BUFFER url = {};
+    if (!pin->local)
+        return copy_text(pin->origin);
+    /* A partial clone marks its remote, whatever that is called. */
+    git_run(GIT_AS_USER, pin->folder,
+            ARGV("--git-dir=.", "config", "--get-regexp", "^remote\\..*\\.promisor$"), nullptr,
+            &remote, IGNORED);
+    const char *end = strstr(buffer_text(&remote), ".promisor");
+    AUTO_FREE char *key = end ? format_text("%.*s.url", (int)(end - remote.data), remote.data)
+                              : copy_text("remote.origin.url");
+    git_run(GIT_AS_USER, pin->folder, ARGV("--git-dir=.", "config", key), nullptr, &url, IGNORED);
+    return url_is_remote(buffer_text(&url)) ? buffer_take(&url)
+                                            : path_join(pin->origin, buffer_text(&url));
+}
+
 void repo_pin_free(RepoPin *pin) {
+    buffer_free(&pin->lacks);
+    free(pin->common);
     free(pin->origin);
     free(pin->folder);
     *pin = (RepoPin){};

@@ -10,28 +10,36 @@ typedef struct {
     char *ref; /* nullptr for the library's choice, or else HEAD */
     char *at;  /* where it goes in the layer; "" for the top */
     bool history;
+    time_t time;   /* of its files */
     Filter filter; /* a filtered repo gets one new commit in place of its history */
 } Repo;
 
 typedef struct {
     char *origin; /* its URL or absolute path */
     char *folder; /* the repo on this machine that holds the commit: itself, or a mirror */
+    char *common; /* the folder with its objects: the same, but for a worktree */
     char commit[65];
     bool local;
     bool uncommitted; /* the commit is a work tree's HEAD, and that work tree has changes */
+    /* What its snapshot lacks of the whole repo, such as LFS files, in words. Mostly empty. */
+    Buffer lacks;
 } RepoPin;
 
 /* Finds the commit, fetching if need be. A relative path starts from `base`. */
 bool repo_resolve(Store *store, const Repo *repo, const char *base, RepoPin *pin, Error *error);
 void repo_pin_free(RepoPin *pin);
+/* The URL that a local repo was cloned from, if it was; else its origin. The caller frees it. */
+char *repo_upstream(const RepoPin *pin);
 
 /* A digest of what the snapshot holds, and its cache key. The layer's own digest can't serve as a
  * pin, since the bytes that git writes vary. */
 Digest repo_identity(const Repo *repo, const RepoPin *pin);
+/* As trialbox 0.1 had it, for the runs that it began. */
+Digest repo_first_identity(const Repo *repo, const RepoPin *pin);
 /* Finds the snapshot in the store, with no need of the repo itself. */
 bool repo_cache_lookup(const Store *store, const Repo *repo, const RepoPin *pin, Digest *layer);
-/* Makes the layer, with submodules, unless the store has it. */
-bool repo_snapshot(Store *store, const Repo *repo, const RepoPin *pin, Digest *layer, Error *error);
+/* Makes the layer, with submodules, unless the store has it. Sets `pin->lacks`. */
+bool repo_snapshot(Store *store, const Repo *repo, RepoPin *pin, Digest *layer, Error *error);
 
 bool url_is_remote(const char *url);
 /* Without credentials, for messages and records. The caller frees it. */

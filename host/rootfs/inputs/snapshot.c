@@ -5,38 +5,117 @@
  * made the same way. With `include` or `exclude`, files are then removed and the rest committed to
  * a new repo. At last all times are fixed, and git's index is refreshed to match. */
 #include "rootfs/inputs/git.h"
-#include "rootfs/inputs/repo.h"
+#include "rootfs/inputs/lfs.h"
 #include "store/staging.h"
 #include "util/files.h"
 
 /* Raise it when what this file makes changes. */
-#define CACHE_VERSION "1"
+#define CACHE_VERSION "2"
 #define SUBMODULE_DEPTH_MAX 8
 #define SETTINGS "[submodule]\n\tactive = .\n"
 
 typedef struct {
     Store *store;
+    const Filter *filter;
     bool history;
-    Strings repos; /* the folders of the repo and its submodules, outermost first */
+    Strings repos;    /* the folders of the repo and its submodules, outermost first */
+    Buffer lacks;     /* as in a RepoPin */
+    Strings pointers; /* the LFS files that could not be had */
 } Checkout;
+
+static void checkout_free(Checkout *checkout) {
+    strings_free(&checkout->repos);
+    strings_free(&checkout->pointers);
+    buffer_free(&checkout->lacks);
+}
 
 static bool git(const char *folder, const char *const *arguments, Error *error) {
     return git_plain(folder, arguments, nullptr, error);
 }
 
-/* A fetch sends exactly what the commit reaches, whatever else its origin holds. */
-static bool check_out(const RepoPin *pin, const char *folder, bool history, Error *error) {
+static Buffer *add_lack(Buffer *lacks) {
+    buffer_add_text(lacks, lacks->length ? "; " : "");
+    return lacks;
+}
+
+/* A shallow clone lists the commits whose parents it lacks. To git, those have none. */
+static bool note_if_shallow(const RepoPin *pin, Buffer *lacks, Error *error) {
+    AUTO_FREE char *path = path_join(pin->common, "shallow");
+    AUTO_BUFFER ends = {};
+    AUTO_BUFFER roots = {};
+    if (access(path, F_OK) < 0)
+        return true;
+    if (!file_read(path, GIB, &ends, error) ||
+        !git_run(GIT_AS_USER, pin->folder,
+                 ARGV("--git-dir=.", "rev-list", "--max-parents=0", pin->commit), nullptr, &roots,
+                 error))
+        return false;
+    for (char *rest = roots.data; rest;) {
+        const char *root = strsep(&rest, "\n");
+        if (strstr(buffer_text(&ends), root))
+            buffer_printf(add_lack(lacks), "the history before %.12s (a shallow clone)", root);
+    }
+    return true;
+}
+
+/* A partial clone leaves objects with its remote. They are taken from a mirror of that, so that
+ * the user's repo is not written to. */
+static bool fetch_with_upstream(const Checkout *checkout, const RepoPin *pin, const char *to,
+                                Error *error) {
+    AUTO_FREE char *url = repo_upstream(pin);
+    AUTO_FREE char *shallow = path_join(pin->common, "shallow");
+    AUTO(repo_pin_free) RepoPin upstream = {};
+    AUTO_STAGING both = {};
+    AUTO_BUFFER ends = {};
+    return repo_resolve(checkout->store, &(Repo){.url = url}, "/", &upstream, error) &&
+           staging_start(checkout->store, &both, error) &&
+           git_init_bare(both.path, "main", strlen(pin->commit) > 40, error) &&
+           git_borrow_objects(both.path, pin->common, error) &&
+           git_borrow_objects(both.path, upstream.common, error) &&
+           (!file_read(shallow, GIB, &ends, IGNORED) ||
+            staging_add_file(&both, "shallow", ends.data, ends.length, 0644, error)) &&
+           git_fetch_commit(to, both.path, both.path, pin->commit, checkout->history, error);
+}
+
+static bool is_partial(const RepoPin *pin) {
+    return git_run(GIT_AS_USER, pin->folder,
+                   ARGV("--git-dir=.", "config", "--get-regexp",
+                        "^(remote\\..*\\.promisor|extensions\\.partialclone)$"),
+                   nullptr, nullptr, IGNORED);
+}
+
+static bool fetch(Checkout *checkout, const RepoPin *pin, const char *to, Error *error) {
+    if (checkout->history && !note_if_shallow(pin, &checkout->lacks, error))
+        return false;
+    if (git_fetch_commit(to, pin->folder, pin->common, pin->commit, checkout->history, error))
+        return true;
+    if (!is_partial(pin))
+        return false;
+    if (fetch_with_upstream(checkout, pin, to, error))
+        return true;
+    if (!checkout->history ||
+        !git_fetch_commit(to, pin->folder, pin->common, pin->commit, false, IGNORED))
+        return fail_within(error,
+                           "it is a partial clone that lacks files of the commit %.12s, and "
+                           "its remote can't give them",
+                           pin->commit);
+    buffer_printf(add_lack(&checkout->lacks),
+                  "the history before %.12s (a partial clone, whose remote can't give it)",
+                  pin->commit);
+    return true;
+}
+
+static bool check_out(Checkout *checkout, const RepoPin *pin, const char *folder, Error *error) {
+    AUTO_FREE char *to = path_join(folder, ".git");
+    LfsCheckout lfs = {pin, folder, path_within(folder, checkout->repos.items[0]),
+                       checkout->filter};
     return git_init(folder, "main", strlen(pin->commit) > 40, SETTINGS, error) &&
-           git(folder,
-               ARGV("-c", "fetch.unpackLimit=1", "-c", "core.fsync=none", "-c",
-                    "protocol.version=2", "fetch", "--quiet", "--no-tags", "--no-write-fetch-head",
-                    "--upload-pack=git -c 'safe.directory=*' upload-pack",
-                    history ? "--update-shallow" : "--depth=1", "--", pin->folder, pin->commit),
-               error) &&
+           fetch(checkout, pin, to, error) &&
            git(folder,
                ARGV("-c", "core.logAllRefUpdates=false", "-c", "checkout.workers=0", "checkout",
                     "--quiet", "-B", "main", pin->commit),
-               error);
+               error) &&
+           lfs_fill(checkout->store, &lfs, &checkout->pointers, error);
 }
 
 static char *resolve_relative_url(const char *origin, const char *url) {
@@ -71,13 +150,10 @@ static const char *find_module_url(const Buffer *modules, const char *path) {
 
 /* As in git, a relative URL starts from where a local repo was cloned from, if it was. */
 static char *resolve_module_url(const RepoPin *parent, const char *url) {
-    AUTO_BUFFER upstream = {};
     if (*url != '.')
         return copy_text(url);
-    if (parent->local)
-        git_run(GIT_AS_USER, parent->folder, ARGV("--git-dir=.", "config", "remote.origin.url"),
-                nullptr, &upstream, IGNORED);
-    return resolve_relative_url(upstream.length ? upstream.data : parent->origin, url);
+    AUTO_FREE char *upstream = repo_upstream(parent);
+    return resolve_relative_url(upstream, url);
 }
 
 /* A local repo's own checkout of the submodule comes first: it needs no network. */
@@ -104,7 +180,7 @@ static bool check_out_all(Checkout *checkout, const RepoPin *pin, const char *fo
     AUTO_BUFFER modules = {};
     AUTO_BUFFER files = {};
     strings_add(&checkout->repos, folder);
-    if (!check_out(pin, folder, checkout->history, error))
+    if (!check_out(checkout, pin, folder, error))
         return false;
     if (access(modules_path, F_OK) < 0)
         return true;
@@ -169,15 +245,18 @@ static bool filter_checkout(Checkout *checkout, const Filter *filter, const char
 }
 
 /* Fixes the files' times, and records them in each index. An index must be newer than its files, or
- * git reads them all again at the first `git status`. */
-static bool normalize_checkout(Staging *staging, const Strings *repos, Error *error) {
-    if (!staging_normalize(staging, REPO_TIME, error))
+ * git reads them all again at the first `git status`. An LFS file is compared by its pointer, which
+ * the commit has. */
+static bool normalize_checkout(Staging *staging, const Strings *repos, time_t time, Error *error) {
+    if (!staging_normalize(staging, time, error))
         return false;
     for (size_t i = repos->count; i-- > 0;) {
         AUTO_FREE char *index = path_join(repos->items[i], ".git/index");
         AUTO_FREE char *folder = path_join(repos->items[i], ".git");
-        const struct timespec later[] = {{REPO_TIME + 1, 0}, {REPO_TIME + 1, 0}};
-        if (!git(repos->items[i], ARGV("update-index", "-q", "--refresh", "--force-write-index"),
+        const struct timespec later[] = {{time + 1, 0}, {time + 1, 0}};
+        if (!git(repos->items[i],
+                 ARGV("-c", "filter.lfs.clean=git cat-file blob HEAD:%f", "update-index", "-q",
+                      "--refresh", "--force-write-index"),
                  error))
             return false;
         if (chmod(index, 0644) < 0 || chown(index, (uid_t)-1, staging->store->group) < 0 ||
@@ -187,13 +266,25 @@ static bool normalize_checkout(Staging *staging, const Strings *repos, Error *er
     return true;
 }
 
-Digest repo_identity(const Repo *repo, const RepoPin *pin) {
-    Hasher hasher = hasher_of("repo " CACHE_VERSION);
+static Hasher hash_choice(const char *version, const Repo *repo, const RepoPin *pin) {
+    Hasher hasher = hasher_of(version);
     hasher_add_text(&hasher, pin->commit);
     hasher_add_text(&hasher, repo->at);
     hasher_add_number(&hasher, repo->history);
     hasher_add_strings(&hasher, &repo->filter.include);
     hasher_add_strings(&hasher, &repo->filter.exclude);
+    return hasher;
+}
+
+Digest repo_first_identity(const Repo *repo, const RepoPin *pin) {
+    Hasher hasher = hash_choice("repo 1", repo, pin);
+    return hasher_finish(&hasher);
+}
+
+Digest repo_identity(const Repo *repo, const RepoPin *pin) {
+    Hasher hasher = hash_choice("repo " CACHE_VERSION, repo, pin);
+    hasher_add_number(&hasher, (uint64_t)repo->time);
+    hasher_add_text(&hasher, buffer_text(&pin->lacks));
     return hasher_finish(&hasher);
 }
 
@@ -202,21 +293,40 @@ bool repo_cache_lookup(const Store *store, const Repo *repo, const RepoPin *pin,
     return store_cache_lookup(store, &cache_key, layer);
 }
 
-bool repo_snapshot(Store *store, const Repo *repo, const RepoPin *pin, Digest *layer,
-                   Error *error) {
-    Digest cache_key = repo_identity(repo, pin);
-    if (store_cache_lookup(store, &cache_key, layer))
+/* The words go into the snapshot's identity, so they must tell any two sets of files apart. */
+static void note_pointers(Checkout *checkout) {
+    Hasher hasher = hasher_new();
+    hasher_add_strings(&hasher, &checkout->pointers);
+    buffer_add_text(add_lack(&checkout->lacks), "the contents of ");
+    lfs_name_files(&checkout->lacks, &checkout->pointers);
+    buffer_printf(&checkout->lacks, " (LFS files that `git lfs fetch` does not get, #%.8s)",
+                  hasher_finish(&hasher).hex);
+}
+
+/* What a snapshot lacks is in its cache key, so it never stands in for a whole one. Only a shallow
+ * top repo shows beforehand; with any other lack, each new run tries again. */
+bool repo_snapshot(Store *store, const Repo *repo, RepoPin *pin, Digest *layer, Error *error) {
+    bool whole = filter_is_empty(&repo->filter);
+    AUTO(checkout_free)
+    Checkout checkout = {store, &repo->filter, .history = repo->history && whole};
+    buffer_free(&pin->lacks);
+    if (checkout.history && !note_if_shallow(pin, &pin->lacks, error))
+        return false;
+    if (repo_cache_lookup(store, repo, pin, layer))
         return true;
     AUTO_STAGING staging = {};
     if (!staging_start(store, &staging, error))
         return false;
-    bool whole = filter_is_empty(&repo->filter);
-    Checkout checkout = {.store = store, .history = repo->history && whole};
     AUTO_FREE char *folder = path_join(staging.path, repo->at);
-    bool made = check_out_all(&checkout, pin, folder, 0, error) &&
-                (whole || filter_checkout(&checkout, &repo->filter, folder, error)) &&
-                normalize_checkout(&staging, &checkout.repos, error) &&
-                staging_finalize(&staging, &cache_key, layer, error);
-    strings_free(&checkout.repos);
-    return made;
+    if (!check_out_all(&checkout, pin, folder, 0, error))
+        return false;
+    if (checkout.pointers.count)
+        note_pointers(&checkout);
+    buffer_free(&pin->lacks);
+    buffer_add_text(&pin->lacks, buffer_text(&checkout.lacks));
+    Digest cache_key = repo_identity(repo, pin);
+    return store_cache_lookup(store, &cache_key, layer) ||
+           ((whole || filter_checkout(&checkout, &repo->filter, folder, error)) &&
+            normalize_checkout(&staging, &checkout.repos, repo->time, error) &&
+            staging_finalize(&staging, &cache_key, layer, error));
 }

@@ -1,0 +1,21 @@
+/* Git LFS, which keeps a large file outside its repo and commits a short pointer in its place. */
+#pragma once
+
+#include "rootfs/inputs/repo.h"
+
+bool lfs_is_pointer(const WalkEntry *visit);
+
+/* A new checkout of the commit that `pin` names. */
+typedef struct {
+    const RepoPin *pin;
+    const char *folder;
+    const char *within;   /* its path in the outermost repo, to which `filter` applies */
+    const Filter *filter; /* what it leaves out is not needed */
+} LfsCheckout;
+
+/* Puts the real files in place of its pointers. They come from the repo itself, or else from its
+ * server by way of git-lfs. The paths of those that can't be had go into `missing`. */
+bool lfs_fill(Store *store, const LfsCheckout *checkout, Strings *missing, Error *error);
+
+/* Adds the first few paths, and how many more there are. */
+void lfs_name_files(Buffer *text, const Strings *paths);
