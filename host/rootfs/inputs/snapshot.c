@@ -38,6 +38,13 @@ static Buffer *add_lack(Buffer *lacks) {
     return lacks;
 }
 
+/* The words for a lack go into the snapshot's identity, so they must cover what they don't list. */
+static Digest digest_all(const Strings *names) {
+    Hasher hasher = hasher_new();
+    hasher_add_strings(&hasher, names);
+    return hasher_finish(&hasher);
+}
+
 /* A shallow clone lists the commits whose parents it lacks. To git, those have none. */
 static bool note_if_shallow(const RepoPin *pin, Buffer *lacks, Error *error) {
     AUTO_FREE char *path = path_join(pin->common, "shallow");
@@ -50,11 +57,16 @@ static bool note_if_shallow(const RepoPin *pin, Buffer *lacks, Error *error) {
                  ARGV("--git-dir=.", "rev-list", "--max-parents=0", pin->commit), nullptr, &roots,
                  error))
         return false;
+    AUTO_STRINGS cut = {};
     for (char *rest = roots.data; rest;) {
         const char *root = strsep(&rest, "\n");
         if (strstr(buffer_text(&ends), root))
-            buffer_printf(add_lack(lacks), "the history before %.12s (a shallow clone)", root);
+            strings_add(&cut, root);
     }
+    if (cut.count)
+        buffer_printf(add_lack(lacks), "the history before %.12s%s (a shallow clone, #%.8s)",
+                      cut.items[0], cut.count > 1 ? " and other commits" : "",
+                      digest_all(&cut).hex);
     return true;
 }
 
@@ -293,14 +305,11 @@ bool repo_cache_lookup(const Store *store, const Repo *repo, const RepoPin *pin,
     return store_cache_lookup(store, &cache_key, layer);
 }
 
-/* The words go into the snapshot's identity, so they must tell any two sets of files apart. */
 static void note_pointers(Checkout *checkout) {
-    Hasher hasher = hasher_new();
-    hasher_add_strings(&hasher, &checkout->pointers);
     buffer_add_text(add_lack(&checkout->lacks), "the contents of ");
     lfs_name_files(&checkout->lacks, &checkout->pointers);
     buffer_printf(&checkout->lacks, " (LFS files that `git lfs fetch` does not get, #%.8s)",
-                  hasher_finish(&hasher).hex);
+                  digest_all(&checkout->pointers).hex);
 }
 
 /* What a snapshot lacks is in its cache key, so it never stands in for a whole one. Only a shallow
