@@ -47,8 +47,11 @@ static const char *find_number(const char *text) {
 
 void json_mark_float(cJSON *number) {
     double value = number->valuedouble;
-    if (fabs(value) < 1e16 && value == (double)(long long)value)
-        number->valuestring = format_text("%.1f", value);
+    if (!(fabs(value) < 1e16 && value == (double)(long long)value))
+        return;
+    AUTO_BUFFER text = {};
+    json_print_number(&text, value);
+    number->valuestring = strchr(text.data, 'e') ? buffer_take(&text) : format_text("%.1f", value);
 }
 
 /* Walks the tree and the text together, since cJSON keeps neither digits nor places. */

@@ -32,7 +32,7 @@ static bool keeps_floats(lua_State *lua) {
 /* A whole number beyond 64 bits becomes its digits, so that none is lost. */
 static void push_number(lua_State *lua, const cJSON *node) {
     double number = node->valuedouble;
-    bool is_float = node->valuestring && strchr(node->valuestring, '.');
+    bool is_float = node->valuestring && strpbrk(node->valuestring, ".e");
     const char *digits = is_float ? nullptr : node->valuestring;
     errno = 0;
     long long whole = digits ? strtoll(digits, nullptr, 10) : 0;
