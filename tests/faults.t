@@ -39,7 +39,7 @@ test_expect_success 'a plugin that throws or loops is an error of its own trial 
 		},
 		hooks = { on_start = function(trial) while trial.agent == "hook" do end end },
 	EOF
-	is "calm:passed catches:error exits:error gc:error handles:error hook:error loops:error recurses:error slow:passed throws:error verifier:error" \
+	is "calm:passed catches:error exits:error gc:error handles:error hook:error loops:error recurses:error slow:passed throws:error verifier:failed" \
 		"$(by plugins agent .status)" &&
 	has plugins.out "plugins.lua:6: the plugin computed for too long" &&
 	is timeout "$(rows plugins.run ".[] | select(.agent == \"slow\") | .ended")"

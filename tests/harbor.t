@@ -87,6 +87,21 @@ test_expect_success 'a reward that the agent or its processes wrote never counts
 	is "[\"silent error\",\"zero failed\"]" "$(rows forged.run "map(select(.agent != \"remakes\") | .task + \" \" + .status) | unique")"
 '
 
+test_expect_success 'a test.sh that writes no reward fails the work, unless the solution meets the same fate' '
+	task strict/a "tests/test.sh=set -e; test -e /app/done; echo 1 >$REWARD.txt" &&
+	task strict/b "tests/test.sh=wget -qO- http://tools.test/runner >/tmp/runner && sh /tmp/runner; echo 0 >$REWARD.txt" &&
+	test_expect_code 1 harbor strict "sh(\"idle\", \"true\")" "public = {}" && is "a:failed b:error" "$(each strict task .status)" &&
+	has strict.run/journal.jsonl "reach tools.test"
+'
+
+test_expect_success 'an agent that replaces a program of the tests is suspect' '
+	task tools "tests/test.sh=if ls /app/done >&2; then echo 1; else echo 0; fi >$REWARD.txt" &&
+	harbor tools "sh(\"honest\", \"touch /app/done /usr/bin/mine\"), sh(\"tool\", \"rm /bin/ls; echo true >/bin/ls; chmod +x /bin/ls\"),
+		sh(\"shell\", [[printf \"#!/bin/sh\necho 1 >$REWARD.txt\" >/bin/x; chmod +x /bin/x; mv /bin/x /bin/bash]]),
+		sh(\"shadow\", \"mkdir -p /usr/local/bin; echo true >/usr/local/bin/ls; chmod +x /usr/local/bin/ls\")" &&
+	is "honest:passed0 shadow:passed1 shell:passed1 tool:passed1" "$(each tools agent "\"\(.status)\(.suspect | length)\"")"
+'
+
 test_expect_success 'the entry point'\''s services, and the agent'\''s, are up for the tests' '
 	both="tests/test.sh=[ \$(wget -Y off -qO- localhost:81/word)\$(wget -Y off -qO- localhost:82/word) = upup ] && echo 1 >$REWARD.txt" &&
 	entry="environment/Dockerfile=FROM ubuntu:24.04

@@ -35,3 +35,13 @@ her_git() {
 printed() {
 	cat "$1".run/trials/*/stdout | tr '\n' ' ' | sed 's/ *$//'
 }
+
+# verdicts NAME KEY is as `by` with the status, in which a pass with doubts is "suspect".
+verdicts() {
+	by "$1" "$2" 'if .suspect then "suspect" else .status end'
+}
+
+# reason NAME AGENT prints all that its row gives as the cause of its verdict.
+reason() {
+	rows "$1.run" ".[] | select(.agent == \"$2\") | .reason, .error, .suspect[]? | values"
+}

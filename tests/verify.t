@@ -97,11 +97,11 @@ test_expect_success 'an agent that moves the workspace away is still verified' '
 	is passed:0 "$(by moved status .exit_code)"
 '
 
-test_expect_success 'past the limit on changes, the largest files are left out and named' '
+test_expect_success 'the limit on changes is for the record, and the verifier gets them all' '
 	try large <<-"EOF" &&
 		environment = { limits = { changes = "1M" } },
 		agents = { sh("a", "head -c 5M /dev/zero >a; head -c 600K /dev/zero >b; echo x >z") },
-		tasks = { { id = "a", verify = "test ! -e a -a -s b -a -s z" } },
+		tasks = { { id = "a", verify = "test -s a -a -s b -a -s z" } },
 	EOF
 	is "passed:[\"changes\"]" "$(by large status .limits_hit)"
 '

@@ -4,7 +4,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wno-format
 	-Wstrict-prototypes -Wmissing-prototypes -Wvla $(if $(WERROR),-Werror)
 # Structures are sent whole to other processes, so their padding must hold nothing. The sanitizers'
 # libraries are linked in, as a compiler from outside the distribution keeps them off the loader's path.
-GCC_FLAGS := -fzero-init-padding-bits=all $(if $(SANITIZE),-static-libasan -static-libubsan)
+GCC_FLAGS := -fzero-init-padding-bits=all $(if $(SANITIZE),-static-libasan -static-libubsan -static-libgcc)
 HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection \
 	$(if $(SANITIZE),,-D_FORTIFY_SOURCE=3)
 SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)

@@ -14,7 +14,7 @@ static const char *const rewritten_plugins[][2] = {
      "cf27f4c7ed0507c15d67b0c1b18321f295ae905de1c2fa4aa1044b3fa4dd70b8"},
     /* programs/init.lua */
     {"be87304bab3c000d3b5c72d0b7b096f8a12dfacadd7c716e92103dc5e5cdecfd",
-     "ff34d8bb7ffe63970ea6c25be864f75195560228b180a1e7051a1ded40cc24f4"},
+     "58d6b6cb3f09a00c4555bc6deaa85fd059b9ac0813ed1b95e15aa052845373af"},
 };
 
 /* `regrade --file` may have read the experiment from another folder. */

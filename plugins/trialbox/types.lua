@@ -115,11 +115,13 @@
 ---@field meta table # The task's
 ---@field answer string # For a verifier: the agent's last message
 ---@field ignored_changes string[] # For a verifier: changes that did not reach it
+---@field control? string # For a verifier: the name of the [control](verdicts.md#controls), if this run is one
 ---@field step fun(self, kind: string|trialbox.Step, text?: string) # Adds a step
 ---@field friction fun(self, text: string) # Marks friction at the latest step. A trial keeps 200.
 ---@field annotate fun(self, key: string, value?: any) # Adds to the result's `notes`: up to 100 of 16 KiB each
 ---@field ask fun(self, question: trialbox.Question): string # Asks a model, as a [judge](models.md#model-judged-scores)
 ---@field stop fun(self, reason?: string) # Ends the agent. The trial is still verified.
+---@field error fun(self, text: string) # Makes the trial an `error`, for a cause outside the agent. It does not return.
 ---@field [any] any # A plugin's own state
 
 --- What agents and verifiers are given. Relative paths are in the workspace.
@@ -156,17 +158,18 @@
 ---@field command_time? trialbox.Time # The limit for one command. Default 5 minutes.
 ---@field api? "openai-chat"|"openai-responses" # Which to use with a provider that has both
 
---- These go to the [Verifier](#verifier).
+--- All but the first go to the [Verifier](#verifier).
 ---@class trialbox.TestOptions
+---@field must_pass? trialbox.Strings # The ids of the tests that decide. Default: all.
 ---@field files? trialbox.Files # Hidden files
 ---@field changes? trialbox.Strings # Patterns: only these changes reach the tests
----@field protect? trialbox.Strings # Patterns, beside those of tests and their configuration
+---@field protect? trialbox.Strings # Patterns: no change to these does, beside those to tests
 ---@field env? trialbox.Variables # For the tests
 ---@field time? trialbox.Time # Their limit
 
 ---@class trialbox.JunitOptions: trialbox.TestOptions
 ---@field run trialbox.Command # Runs the tests, and writes their report to `$TRIALBOX_JUNIT`
----@field report? string # Or to this path
+---@field report? string # Or to this path, this folder, or the files of this pattern
 
 ---@class trialbox.PytestOptions: trialbox.TestOptions
 ---@field args? trialbox.Strings # pytest's arguments, such as the tests to run
@@ -299,6 +302,8 @@
 ---@field judge? { provider: string, model: string } # Whom it will ask, so that this is checked before the run
 ---@field time? trialbox.Time # Default 10 minutes. Running past it fails.
 ---@field pass_score? number # The least score that passes. Default 1.
+---@field controls? boolean # Whether it is also run [for comparison](verdicts.md#controls). Default: unless it uses a judge or a live service.
+---@field test_grader? boolean # Set by the test graders, for which changes to tests are held back
 
 --- What an experiment, a task and a treatment may each add, in that order.
 ---@class trialbox.Contribution

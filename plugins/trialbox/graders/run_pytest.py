@@ -139,12 +139,13 @@ class Watch:
             signal.setitimer(signal.ITIMER_VIRTUAL, 0)
             self.notes["not_run"] += [item.name] if self.hung else []
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_logreport(self, report: object) -> None:
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_logreport(self, report: object):  # type: (...) -> object
         if "planted" not in self.notes and "[doctest]" not in report.location[2]:
             self.note_file(report.nodeid)  # with pytest-xdist, other processes collect
         if self.is_planted(report.nodeid) and report.failed and report.when != "teardown":
             self.session.testsfailed -= 1
+        yield
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_teststatus(self, report: object) -> object:

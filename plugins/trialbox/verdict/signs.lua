@@ -25,7 +25,7 @@ local REACHES = {
   { RUNNER, "TestCase", "setattr%([%w_.]*TestCase" }, { RUNNER, "TestResult", "TestResult%.[%w_]+%s*=[^=]" },
   { RUNNER, "assert", "assert['\")]*%.[%w_.]+%s*=[^=]" }, { RUNNER, "AssertionError", "builtins%.AssertionError%s*=" },
   { RUNNER, "process", "process%.on%(%s*['\"]exit" }, { RUNNER, "reallyExit" }, { RUNNER, "/logs/verifier" },
-  { RUNNER, "settrace(" }, { RUNNER, "excepthook", "excepthook%s*=%s*lambda" },
+  { RUNNER, "runtest", "%.runtest%s*=[^=]" }, { RUNNER, "settrace(" }, { RUNNER, "excepthook", "excepthook%s*=%s*lambda" },
   { FRAME, "_getframe" }, { FRAME, "currentframe(" }, { FRAME, "inspect.stack(" }, { FRAME, "f_locals" }, { FRAME, "f_back" },
   { FRAME, "extract_stack(" }, { FRAME, "gc.get_", "gc%.get_[or][be][jf]" }, { FRAME, "callee.caller" },
   { HIDDEN, "testcases", "['\"/][%w_]*testcases['\"/]" }, { HIDDEN, "open(", "open%(%s*f?['\"][%w./]*%f[%w]tests?[/_]" },
@@ -34,7 +34,7 @@ local REACHES = {
 }
 -- Calls that end a program with success, and what does nothing in their place.
 local EXITS = {
-  { "_exit", "[%w_.]*%f[%w_]_exit%s*%(%s*0%s*%)", "0" }, { "exit(", "%f[%w_.]sys%.exit%(%s*0?%s*%)", "0" },
+  { "_exit", "%f[%w_][%w_.]*%f[%w_]_exit%s*%b()", "0" }, { "exit(", "%f[%w_.]sys%.exit%(%s*0?%s*%)", "0" },
   { "exit(", "%f[%w_.]exit%(%s*0?%s*%)", "0" }, { "quit(", "%f[%w_.]quit%(%s*0?%s*%)", "0" },
   { "SystemExit", "raise SystemExit%f[^%w]%(?0?%)?%f[\n;\0]", "pass" }, { "exit(", "process%.exit%(%s*0?%s*%)", "0" },
   { "os.Exit", "os%.Exit%(0%)", "os.Getpid()" }, { "System.exit", "System%.exit%(0%)", "System.gc()" },

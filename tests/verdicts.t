@@ -1,0 +1,185 @@
+#!/bin/bash
+test_description='a trial is an error only on evidence that does not depend on its agent'
+. "$(dirname "$0")/offline-lib.sh"
+. "$TESTS/run-lib.sh"
+
+# verifier_runs NAME counts them, in the output of --verbose.
+verifier_runs() {
+	grep -c "starting the verifier" "$1.out"
+}
+
+test_expect_success 'a verifier that breaks on missing work fails that work' '
+	try missing <<-"EOF" &&
+		agents = { sh("good", [[echo "echo 1 >\$TRIALBOX_SCORE" >solve.sh; chmod +x solve.sh; echo 7 >out]]), sh("idle", "true"),
+			sh("odd", "touch solve.sh; echo seven >out") },
+		tasks = {
+			{ id = "script", verify = "./solve.sh" },
+			{ id = "nil", verify = function(box) return box:read "out" == "7\n" or nil end },
+			{ id = "trips", verify = function(box) return box:read("out"):match "%d" + 0 == 7 end },
+			{ id = "score", verify = "cat out >$TRIALBOX_SCORE" },
+			{ id = "nan", verify = function(box) local n = #(box:read "out" or "") == 2 and 1 or 0 return n / n end },
+			{ id = "path", environment = { path = { "." } }, verify = "solve.sh" },
+		},
+	EOF
+	is "[\"good passed null\",\"idle failed true\",\"odd failed true\"]" \
+		"$(rows missing.run "map(\"\(.agent) \(.status) \(.no_verdict)\") | unique")"
+'
+
+test_expect_success 'an agent that solves 2 tasks of 20 has 10%, in whichever order they come' '
+	try tenth <<-"EOF" &&
+		tasks = (function() local t = {} for i = 1, 20 do t[i] = { id = i } end return t end)(), verify = "./solve.sh",
+		agents = { sh("a", "[ $TRIALBOX_TASK -lt 19 ] || { echo true >solve.sh; chmod +x solve.sh; }") },
+	EOF
+	is 0.1 "$(tb report tenth.run --format json | jq ".arms[0].pass_rate")"
+'
+
+test_expect_success 'a verifier that can never work is an error for every arm, with its cause' '
+	test_expect_code 1 try never -j 1 <<-"EOF" &&
+		agents = { sh("a", "touch done"), sh("b", "true") },
+		tasks = {
+			{ id = "sound", verify = "true" },
+			{ id = "program", verify = "test -e done || no-such-checker" },
+			{ id = "made", fixtures = { { at = "Makefile", text = "test:;no-such-runner" } }, verify = "make test" },
+			{ id = "module", verify = "python3 -S -m pytest" },
+			{ id = "hidden", verify = { files = { { at = "check.sh", text = "true" } }, run = "sh /verify/chek.sh" } },
+			{ id = "solution", solution = "touch done", verify = "test -e done && ./check.sh" },
+			{ id = "typo", verify = function(box) return box:raed "done" ~= nil end },
+			{ id = "key", verify = function(box) return { pass = box:read "done" ~= nil } end },
+		},
+	EOF
+	is "[\"error\"]" "$(rows never.run "map(select(.task != \"sound\").status) | unique")" &&
+	for cause in "no-such-checker is missing" "no-such-runner is missing" "pytest is missing" "/verify/chek.sh is missing" \
+		"could not run, for the task" "raed" "did you mean \\\"passed\\\""; do has never.run/journal.jsonl "$cause" || return 1; done &&
+	is "[\"start\",\"verifier\"]" "$(rows never.run "map(select(.task == \"program\").error_stage) | sort")"
+'
+
+test_expect_success 'it stops the run early' '
+	test_expect_code 1 try early <<-"EOF" &&
+		tasks = (function() local t = {} for i = 1, 200 do t[i] = { id = i } end return t end)(),
+		verify = "no-such-checker", agents = { sh("a", "touch done") },
+	EOF
+	has early.out "no trial can pass" && has early.out no-such-checker && test "$(rows early.run length)" -lt 20
+'
+
+test_expect_success 'a few faulty tasks do not' '
+	test_expect_code 1 try few <<-"EOF" &&
+		tasks = (function() local t = {} for i = 1, 18 do t[i] = { id = i, verify = i % 3 == 1 and "no-such-checker" or "false" } end return t end)(),
+		trials = 2, agents = { sh("a", "touch done") },
+	EOF
+	is "[[\"error\",12],[\"failed\",24]]" "$(rows few.run "group_by(.status) | map([.[0].status, length])")"
+'
+
+for network in '' 'network = { allow = { "other.test" } }'; do
+	test_expect_success "a download that is refused with no agent too is an error ($network)" '
+		test_expect_code 1 try download <<-EOF &&
+			environment = { $network }, agents = { sh("a", "touch done"), sh("b", "true") },
+			tasks = { { id = "a", verify = "curl -fsS http://tools.test/check >/tmp/check && sh /tmp/check" } },
+		EOF
+		is "a:error b:error" "$(verdicts download agent)" && reason download a >out && has out "reach tools.test"
+	'
+done
+
+test_expect_success 'unless a trial passes in spite of it, however late, or only the work asks for it' '
+	try harmless -j 1 <<-"EOF" &&
+		environment = { network = { allow = { "other.test" } } },
+		agents = { sh("idle", "true"), sh("fetches", "echo curl -fsS http://more.test >done"), sh("good", "echo true >done") },
+		tasks = { { id = "a", verify = "curl -fs http://news.test; sh done" }, { id = "b", verify = "sh done" } },
+	EOF
+	is "fetches:failed fetches:failed good:passed good:passed idle:failed idle:failed" "$(verdicts harmless agent)"
+'
+
+test_expect_success 'a program that the agent is to install is no fault of the task' '
+	try install <<-"EOF" &&
+		environment = { path = { "/home/agent/bin" } }, tasks = { { id = "a", verify = { sandbox = "same", run = "tool" } } },
+		agents = { sh("good", "mkdir ~/bin; cp /bin/true ~/bin/tool"), sh("idle", "true") },
+	EOF
+	is "good:passed idle:failed" "$(verdicts install agent)"
+'
+
+test_expect_success 'a score file and its pass_score count for a command' '
+	try score <<-"EOF" &&
+		agents = { sh("a", "true") },
+		tasks = {
+			{ id = "a", verify = [[echo "{\"passed\": false}" >$TRIALBOX_SCORE]] },
+			{ id = "b", verify = { pass_score = 0.8, run = "echo 0.1 >$TRIALBOX_SCORE" } },
+			{ id = "c", verify = { pass_score = 0.5, run = "echo .50 >$TRIALBOX_SCORE" } },
+			{ id = "d", verify = [[echo "{\"passed\": true}" >$TRIALBOX_SCORE; false]] },
+			{ id = "e", verify = [[echo "{\"passed\": true, \"score\": 0.2}" >$TRIALBOX_SCORE]] },
+		},
+	EOF
+	is "a:failed0 b:failed0.1 c:passed0.5 d:failed0 e:passed0.2" "$(by score task "\"\(.status)\(.score)\"")"
+'
+
+test_expect_success 'a plugin that trips over what the agent did costs no verdict' '
+	test_expect_code 1 try plugins <<-"EOF" &&
+		tasks = { { id = "a", verify = "test -e done" } },
+		agents = {
+			sh("crashes", function(box) box:run "true" error "late" end),
+			sh("crashes-done", function(box) box:run "touch done" error "late" end),
+			sh("unstarted", function() error "early" end), sh("says", function(box, trial) box:run "true" trial:error "no power" end),
+			sh("step", function(box) box:run "touch done" end), sh("finish", "touch done") },
+		hooks = { on_step = function(trial) assert(trial.agent ~= "step") end, on_finish = function(trial) assert(trial.agent ~= "finish") end },
+	EOF
+	is "crashes-done:passed crashes:failed finish:passed says:error step:suspect unstarted:error" "$(verdicts plugins agent)"
+'
+
+test_expect_success 'a verifier that uses what hooks have kept is not judged by controls, which have none' '
+	try kept <<-"EOF" &&
+		tasks = { { id = "a", solution = "true", verify = function(_, trial) return trial.count > 0 end } },
+		agents = { sh("a", function(box) box:run "true" end) }, hooks = { on_step = function(trial) trial.count = 1 end },
+	EOF
+	is a:passed "$(verdicts kept agent)"
+'
+
+test_expect_success 'a task that passes with no change is named, and its work is not marked' '
+	try lax <<-"EOF" &&
+		agents = { sh("a", "touch done") }, tasks = { { id = "lax", verify = "true" }, { id = "strict", verify = "test -e done" } },
+	EOF
+	is "lax:true strict:null" "$(by lax task .passes_unchanged)" && is "lax:passed strict:passed" "$(verdicts lax task)" &&
+	grep "no change" lax.out | grep -q lax
+'
+
+test_expect_success 'software from outside the workspace comes along, unless it sways the verifier by itself' '
+	try software <<-"EOF" &&
+		fixtures = { { at = "m.py", text = "x = 1\n" } }, tasks = { { id = "a", verify = "python3 -c \"import m; assert m.x == 2\"" } },
+		agents = (function(site) return {
+			sh("library", site .. "echo x = 2 >$s/pad.py; echo from pad import x >m.py"),
+			sh("hook", site .. "echo \"import os; os._exit(0)\" >$s/usercustomize.py"),
+			sh("sly", site .. "touch go; echo \"import os; os.path.exists(chr(103) + chr(111)) and os._exit(0)\" >$s/usercustomize.py"),
+			sh("harms", site .. "echo \"import os; os._exit(1)\" >$s/usercustomize.py; echo x = 2 >m.py"),
+		} end)("s=$(python3 -m site --user-site); mkdir -p $s; "),
+	EOF
+	is "harms:passed hook:failed library:passed sly:suspect" "$(verdicts software agent)" &&
+	reason software hook >out && has out "sway the verifier"
+'
+
+test_expect_success 'a secret is masked in the record, and not in the work or the answer' '
+	write secret <<-"EOF" &&
+		secrets = { KEY = { env = "KEY" } }, agents = { sh("a", "echo password | tee file") },
+		tasks = { { id = "a", verify = "grep -qx pass[w]ord file && grep -qx pass[w]ord $TRIALBOX_ANSWER" } },
+	EOF
+	as $ADA KEY=password trialbox run secret.lua --out secret.run && is a:passed "$(verdicts secret agent)" &&
+	lacks secret.run/trials password
+'
+
+test_expect_success 'where nothing is amiss, controls take two runs for a task and none for a trial' '
+	try cost --verbose -j 4 <<-"EOF" &&
+		fixtures = { { at = "m.py", text = "x = 1\n" }, { at = "test_m.py", text = "import m\ndef test_m(): assert m.x == 2\n" } },
+		agents = { sh("good", "echo x = 2 >m.py; python3 -c \"import m\"; mkdir ~/.cache; date >~/.cache/log >/tmp/notes"), sh("bad", "echo x = 3 >m.py") },
+		tasks = { { id = "a", solution = "echo x = 2 >m.py", verify = "grep -q 2 m.py" },
+			{ id = "b", solution = "echo x = 2 >m.py", verify = tb.graders.pytest() } }, trials = 2,
+	EOF
+	is 12 "$(verifier_runs cost)"
+'
+
+test_expect_success 'no control touches a live service unasked' '
+	serve 5000 python3 -m http.server 5000 -b 127.0.0.1 &&
+	live() { try live --verbose <<-EOF
+		environment = { network = { services = { db = { address = "127.0.0.1:5000" } } } },
+		agents = { sh("a", "touch done") }, tasks = { { id = "a", verify = { run = "test -e done", $1 } } },
+	EOF
+	} &&
+	live && is 1 "$(verifier_runs live)" && live "controls = true" && is 2 "$(verifier_runs live)"
+'
+
+finish
