@@ -101,6 +101,13 @@ test_expect_success 'a repo covers the image'\''s folder, and replaces its histo
 	is 3 "$(git -C seen cat-file --batch-all-objects --batch-check | wc -l)"
 '
 
+test_expect_success 'so does the repo in a fixture' '
+	try covered <<-"END" && is 1 "$(printed covered)"
+	environment = { base = "frozen", workdir = "/testbed" }, agents = sh("a", "ls .git/objects/pack/*.pack | wc -l"),
+	tasks = { { id = "a", fixtures = { { path = "other", at = "." } } } },
+	END
+'
+
 test_expect_success 'with / as the workspace all changes carry over, but not onto the verifier'\''s files' '
 	try whole <<-"END" && is passed:2 "$(by whole status .changed_files)"
 	environment = { base = "boss", workdir = "/" }, agents = sh("a", "echo 1 >/etc/made; mkdir /verify; echo false >/verify/t.sh"),

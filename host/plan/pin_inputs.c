@@ -26,6 +26,7 @@ typedef struct {
     Strings owned; /* the parts' paths */
     Buffer name;   /* in the pins; empty while all are texts, which the experiment itself pins */
     const Input *last;
+    const char *path; /* of that one, in the sandbox */
     bool needs_date;
 } Group;
 
@@ -181,11 +182,26 @@ static bool make_group(const InputPlace *place, Group *group, Digest *layer, Err
     return true;
 }
 
+/* A folder's or archive's repo replaces the image's, whose commits may be later than its own. */
+static bool replace_image_repo(const InputPlace *place, const Group *group, const Digest *layer,
+                               Error *error) {
+    Store *store = &place->plan->store;
+    if (*place->role || !place->rootfs->on_image || group->parts->kind <= FIXTURE_FILE ||
+        !map_get(&place->plan->pins, INPUTS_PIN))
+        return true;
+    if (!store_commit(store, error))
+        return false;
+    AUTO_FREE char *objects = path_join(group->parts->at, ".git/objects");
+    AUTO_CLOSE int found = layer_open(store, layer, objects, O_PATH);
+    return found < 0 || rootfs_remove_image_git_dir(place->rootfs, group->path, error);
+}
+
 static bool end_group(const InputPlace *place, Group *group, Error *error) {
     Digest layer;
     if (!group->count)
         return true;
-    if (!make_group(place, group, &layer, error))
+    if (!make_group(place, group, &layer, error) ||
+        !replace_image_repo(place, group, &layer, error))
         return fail_at(place->plan, group->last->written, error);
     layers_add(place->layers, group->kind, &layer);
     group_free(group);
@@ -287,6 +303,7 @@ static bool add_fixture(const InputPlace *place, Group *group, const Input *inpu
     *APPEND(group->parts, group->count) = part;
     group->kind = kind;
     group->last = input;
+    group->path = own(&group->owned, copy_text(path));
     group->needs_date |= needs_date(place, input, kind);
     if (source || group->name.length)
         name_part(place, group, input, path);
