@@ -113,6 +113,17 @@ test_expect_success 'so is a conda environment, without the other environments a
 	END
 '
 
+test_expect_success 'it is activated, and a rerun has the same variables' '
+	mkdir -p conda/etc/conda/activate.d && echo "{\"env_vars\": {\"OWN\": \"a b\"}}" >conda/conda-meta/state &&
+	echo "export DATA=\$CONDA_PREFIX/data STAMP=\$(cat /proc/sys/kernel/random/uuid) KEPT=script; false" >conda/etc/conda/activate.d/a.sh &&
+	try active <<-"END" && is "$WORK/conda/data a b env" "$(cut -d, -f1 active.run/trials/*/stdout | uniq)" &&
+	environment = { conda = "conda", env = { KEPT = "env" } }, tasks = { { id = "t" }, { id = "u", environment = { base = "tiny" } } },
+	agents = sh("a", "echo $DATA $OWN $KEPT,$STAMP"),
+	END
+	tb rerun active.run --out reactive.run && is "$(printed active)" "$(printed reactive)" &&
+	echo "echo broken; exit 3" >conda/etc/conda/activate.d/b.sh && refused "activate it" tb run active.lua --out no && has /media/refusal broken
+'
+
 test_expect_success 'make sees a treatment'\''s file after a setup, and a rerun has the same times' '
 	mkdir project && printf "built: source\n\tcp source built\n" >project/Makefile && echo old >project/source && echo new >source &&
 	try made <<-"END" && is "new new old" "$(cat made.run/trials/*/stdout | sort | xargs)" && is "" "$(cat made.run/trials/*/stderr)" &&

@@ -1,5 +1,6 @@
 #include "plan/pin_rootfs.h"
 
+#include "plan/inputs_version.h"
 #include "rootfs/inputs/system_fingerprint.h"
 #include "rootfs/obtain_image.h"
 #include "util/files.h"
@@ -100,6 +101,31 @@ static bool pin_image(Plan *plan, const cJSON *base, Image *image, Error *error)
     return true;
 }
 
+/* What its scripts set depends on the image and the user too, as PATH and HOME do. */
+static bool pin_activation(Plan *plan, const char *written, const char *path, Rootfs *rootfs,
+                           Error *error) {
+    if (plan->builds_nothing || !map_get(&plan->pins, INPUTS_PIN))
+        return true;
+    AUTO_FREE char *start =
+        format_text("%s %u %s", rootfs->image.hex, rootfs->user.ids.uid, rootfs->cwd);
+    AUTO_FREE char *name =
+        format_text("prefix:%s sets #%.16s", written, digest_of(start, strlen(start)).hex);
+    if (!plan_find_pin(plan, name)) {
+        AUTO_STRINGS changed = {};
+        AUTO_BUFFER text = {};
+        if (!conda_activate(rootfs, path, &changed, error))
+            return false;
+        strings_sort(&changed);
+        AUTO_JSON *list = json_new_strings(&changed);
+        json_print(&text, list);
+        plan_set_pin(plan, name, text.data);
+    }
+    const char *pinned = plan_find_pin(plan, name);
+    AUTO_JSON *variables = json_parse(pinned, strlen(pinned), error);
+    json_add_variables(variables, &rootfs->variables);
+    return variables;
+}
+
 /* Where it is, is pinned too: another account has another home. */
 static bool pin_python_env(Plan *plan, const char *written, bool conda, Rootfs *rootfs,
                            Error *error) {
@@ -122,7 +148,8 @@ static bool pin_python_env(Plan *plan, const char *written, bool conda, Rootfs *
             return fail_lost(plan, name, "it", error);
         plan_set_pin(plan, name, layer.hex);
     }
-    return rootfs_add_python_env(rootfs, path, conda, mounted ? nullptr : &layer, error);
+    return rootfs_add_python_env(rootfs, path, conda, mounted ? nullptr : &layer, error) &&
+           (!conda || pin_activation(plan, written, path, rootfs, error));
 }
 
 static bool pin_python_envs(Plan *plan, const cJSON *sandbox, Rootfs *rootfs, Error *error) {

@@ -102,6 +102,9 @@ bool python_env_snapshot(Store *store, const char *path, Digest *layer, Error *e
 bool rootfs_add_python_env(Rootfs *rootfs, const char *path, bool conda, const Digest *layer,
                            Error *error);
 
+/* conda.c. Adds, as NAME=VALUE, what activating the rootfs's conda environment would set. */
+bool conda_activate(Rootfs *rootfs, const char *path, Strings *changed, Error *error);
+
 /* setup.c. Runs commands on a finished Rootfs, and stores what they changed as layers. */
 bool setup_build(const Rootfs *rootfs, const SandboxSpec *spec, const Builder *builder,
                  const Digest *cache_key, Digest *setup, Error *error);
