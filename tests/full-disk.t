@@ -9,12 +9,12 @@ truncate -s 160M /media/small.img && mkfs.ext4 -q -b 4096 -m 0 /media/small.img 
 # Takes every block, so that not even a folder can be made.
 fill() {
 	local size
-	for size in 1M 4K; do
+	for size in 1M 4K 4K; do
+		sync -f "$STORE" # blocks that were freed can be used only after this
 		dd if=/dev/zero of="$STORE/filler" bs=$size oflag=append,direct conv=notrunc 2>/dev/null
 	done
-	mkdir "$STORE/filler.d" 2>/dev/null
-	while mkdir "$STORE/filler.d/$RANDOM$RANDOM" 2>/dev/null; do :; done
-	! mkdir "$STORE/$ADA/more" 2>/dev/null
+	while mktemp -d "$STORE/filler.XXXXXX" >/dev/null 2>&1; do :; done
+	is 0 "$(stat -f -c %a "$STORE")"
 }
 
 make_room() {
@@ -27,7 +27,8 @@ PAUSE='(function(name) os.execute(("touch %s; while test -e %s; do sleep 0.05; d
 # start NAME runs the experiment on standard input in the background, one trial at a time.
 start() {
 	sed "s/pause \"/$PAUSE \"/g" | write "$1" &&
-		{ exec_as "$ADA" trialbox run "$1.lua" --out "$1.run" -j 1 >"$1.out" 2>&1 & }
+		{ exec_as "$ADA" trialbox run "$1.lua" --out "$1.run" -j 1 >"$1.out" 2>&1 & } &&
+		test_when_finished "kill $! 2>/dev/null; wait; make_room; rm -f first fill empty"
 }
 
 test_expect_success 'a disk limit that never fitted is an error' '
@@ -41,7 +42,7 @@ test_expect_success 'later trials wait for room' '
 		environment = { limits = { disk = "32M" } }, tasks = { { id = "a", verify = "true" } }, trials = 3,
 		agents = { sh("a", "true") }, hooks = { on_finish = function(trial) if trial.trial == 1 then pause "first" end end },
 	EOF
-	eventually 30 test -e first && eventually 10 no_processes && test_when_finished make_room && fill && rm first &&
+	eventually 30 test -e first && eventually 10 no_processes && fill && rm first &&
 	eventually 30 has later.out "waiting for free space" && make_room && wait $! &&
 	is "1:passed 2:passed 3:passed" "$(by later trial .status)"
 '
