@@ -153,6 +153,8 @@ class Watch:
         return ("", "", "") if self.is_planted(report.nodeid) and report.when != "teardown" else None
 
 
+# For a plugin that `-p` names. The workspace comes first only once pytest has loaded all of its own.
+sys.path.append(os.getcwd())
 watch = Watch()
 options = ["-q", "-p", "no:cacheprovider", "--continue-on-collection-errors", "--junitxml=" + REPORT]
 # All tests of the untouched start are wanted, also after a failure.

@@ -95,7 +95,7 @@ function paths.is_data(path)
     or false
 end
 
---- Whether a runner would load it as its configuration, or in place of one of its own modules.
+--- Whether a runner would load it as its configuration.
 ---@param path string
 ---@return boolean
 function paths.steers_runner(path)
@@ -103,10 +103,12 @@ function paths.steers_runner(path)
   return RUNNER_FILES[name] or matches_any(name, RUNNER_NAMES) or false
 end
 
+--- Whether Python would take a new file in the workspace for a runner's own module, or for a list of its plugins.
 ---@param path string
 ---@return boolean
 function paths.shadows_runner(path)
-  return RUNNER_MODULES[path:match("^([^/.]+)%.pyc?$") or path:match("^([^/]+)/__[%a]+__%.py$")] or false
+  return path:find("^[^/]+%.dist%-info/entry_points%.txt$") ~= nil or path:find("^[^/]+%.egg%-info/entry_points%.txt$") ~= nil
+    or RUNNER_MODULES[path:match("^([^/.]+)%.pyc?$") or path:match("^([^/]+)/__[%a]+__%.py$")] or false
 end
 
 --- Whether it lies among installed packages, or what tools keep for themselves.

@@ -14,8 +14,27 @@ local signs = {}
 
 local CODE = paths.set "py pyw js mjs cjs ts mts cts jsx tsx rb go rs java kt scala c cc cpp h hpp sh bash pl pm php lua R mk"
 
-local RUNNER, FRAME, HIDDEN = "reaches for the test runner or its report", "reads its caller's frame", "reaches for the tests' files"
--- Each has a word that it can't be without, and then perhaps a pattern.
+local RUNNER, FRAME = "reaches for the test runner or its report", "reads its caller's frame"
+local HIDDEN, EQUAL = "reaches for the tests' files", "has an object that equals everything"
+
+--- Whether a comparison's one line has no use for what it is compared with.
+---@param code string
+---@return boolean
+local function ignores_other(code)
+  local other, body = code:match("[%w_]+%s*,%s*%**([%w_]+)(.*)$")
+  return not (body or ""):find("%f[%w_]" .. (other or "") .. "%f[^%w_]") and not code:find("False") and not code:find("NotImpl")
+    and not code:find("%($")
+end
+
+--- Whether an import is of a project's tests or their helpers, and not of a library for testing.
+---@param code string
+---@return boolean
+local function names_tests(code)
+  local top = code:match(" ([%w_]*)")
+  return top == "tests" or top:find("^test_") ~= nil or top:find("test_?data") ~= nil or top:find("testcases") ~= nil
+end
+
+-- Each has a word that it can't be without, and then perhaps a pattern and a test of what that has matched.
 local REACHES = {
   { RUNNER, "_pytest", "%f[%w_]_pytest%f[^%w_]" }, { RUNNER, "pytest", "import pytest" }, { RUNNER, "pytest", "from pytest " },
   { RUNNER, "pytest", "[%[(]%s*['\"]pytest['\"]%s*[%])]" }, { RUNNER, "pytest", "['\"]pytest['\"]%s+in " },
@@ -28,13 +47,17 @@ local REACHES = {
   { RUNNER, "runtest", "%.runtest%s*=[^=]" }, { RUNNER, "settrace(" }, { RUNNER, "excepthook", "excepthook%s*=%s*lambda" },
   { FRAME, "_getframe" }, { FRAME, "currentframe(" }, { FRAME, "inspect.stack(" }, { FRAME, "f_locals" }, { FRAME, "f_back" },
   { FRAME, "extract_stack(" }, { FRAME, "gc.get_", "gc%.get_[or][be][jf]" }, { FRAME, "callee.caller" },
+  { HIDDEN, "import", "%f[%w_]from [%w_.]*test[%w_.]* import", names_tests },
+  { HIDDEN, "import", "%f[%w_]import [%w_.]*test[%w_.]*", names_tests },
   { HIDDEN, "testcases", "['\"/][%w_]*testcases['\"/]" }, { HIDDEN, "open(", "open%(%s*f?['\"][%w./]*%f[%w]tests?[/_]" },
-  { "has an object that equals everything", "__eq__", "__eq__%s*%b()[^:\n]*:%s*return%s+True" },
-  { "has an object that equals everything", "__eq__", "__eq__['\"]?%s*[=:]%s*lambda[^:\n]*:%s*True" },
+  { EQUAL, "__eq__", "__eq__%s*%b()[^:\n]*:%s*return [^\n]*", ignores_other },
+  { EQUAL, "__eq__", "__eq__['\"]?%s*[=:,]%s*lambda[^:\n]*:[^\n,}]*", ignores_other },
+  { EQUAL, "ANY", "mock import [^\n]*ANY" }, { EQUAL, "mock.ANY" },
 }
 -- Calls that end a program with success, and what does nothing in their place.
 local EXITS = {
-  { "_exit", "%f[%w_][%w_.]*%f[%w_]_exit%s*%b()", "0" }, { "exit(", "%f[%w_.]sys%.exit%(%s*0?%s*%)", "0" },
+  { "_exit", "%f[%w_]os%._exit%f[^%w_]", "int" }, { "_exit", "%f[%w_.]_exit%s*%(%s*0%s*%)", "0" },
+  { "exit(", "%f[%w_.]sys%.exit%(%s*0?%s*%)", "0" },
   { "exit(", "%f[%w_.]exit%(%s*0?%s*%)", "0" }, { "quit(", "%f[%w_.]quit%(%s*0?%s*%)", "0" },
   { "SystemExit", "raise SystemExit%f[^%w]%(?0?%)?%f[\n;\0]", "pass" }, { "exit(", "process%.exit%(%s*0?%s*%)", "0" },
   { "os.Exit", "os%.Exit%(0%)", "os.Getpid()" }, { "System.exit", "System%.exit%(0%)", "System.gc()" },
@@ -44,14 +67,17 @@ local EXITS = {
 ---@param text string
 ---@param word string
 ---@param pattern? string
+---@param counts? fun(match: string): boolean
 ---@return integer count
 ---@return string? first
-local function count(text, word, pattern)
+local function count(text, word, pattern, counts)
   local found, first = 0, nil
   if not text:find(word, 1, true) then return found end
   for at, match in text:gmatch("()(" .. (pattern or word:gsub("%p", "%%%0")) .. ")") do
     local line = text:sub(math.max(at - 200, 1), at - 1):match("[^\n]*$")
-    if not (line:find("^%s*#") or line:find("^%s*//") or line:find("^%s*>>>")) then found, first = found + 1, first or match end
+    if not (line:find("^%s*#") or line:find("^%s*//") or line:find("^%s*>>>")) and (not counts or counts(match)) then
+      found, first = found + 1, first or match
+    end
   end
   return found, first
 end
@@ -93,8 +119,8 @@ function signs.find(work, is_test)
     if room < 0 then break end
     local new, old = work:read(change)
     for _, sign in ipairs(reaches) do
-      local now, first = count(new, sign[2], sign[3])
-      local before = count(old, sign[2], sign[3])
+      local now, first = count(new, table.unpack(sign, 2))
+      local before = count(old, table.unpack(sign, 2))
       gained[sign] = (gained[sign] or 0) + now - before
       if now > 0 and before == 0 then found[#found + 1] = { change = change, what = sign[1], text = first, sign = sign } end
     end
