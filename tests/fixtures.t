@@ -84,6 +84,10 @@ a clone that borrows its objects|path = "borrower", at = "in"
 a bare repo|path = "bare.git", at = "in.git"
 END
 
+test_expect_success 'keep_history leaves a repo whole' '
+	is SECRET "$(holds "{ path = \"shop\", at = \".\", keep_history = true }" "git show main:code")"
+'
+
 test_expect_success 'a cut repo keeps its branch and its uncommitted work' '
 	is "## start ?? untracked" "$(holds "{ path = \"shop\", at = \".\" }" "git status -sb")"
 '

@@ -76,6 +76,7 @@ local Fixture = refine(values.shorthand(record("Fixture", {
   { "text?", bytes, "A file's contents, in place of `path`" },
   { "executable?", flag, "Makes its files runnable" },
   { "unpack?", flag, "Whether `path` is an archive. By default its name decides." },
+  { "keep_history?", flag, "Leave the git repos in it uncut" },
 }), "path", "string|trialbox.Fixture"), function(fixture)
   if (fixture.path == nil) == (fixture.text == nil) then fail('needs either "path" or "text"') end
   if fixture.text and not (fixture.at or ""):find("[^/]$") then fail('a text needs "at", the name of its file') end

@@ -422,6 +422,7 @@
 ---@field text? string # A file's contents, in place of `path`
 ---@field executable? boolean # Makes its files runnable
 ---@field unpack? boolean # Whether `path` is an archive. By default its name decides.
+---@field keep_history? boolean # Leave the git repos in it uncut
 
 ---@class trialbox.Repo: trialbox.Input
 ---@field url string # A URL, a path, or a name in your library. *Left out of the digest: the files that it leads to are in it.*

@@ -3,7 +3,7 @@
 #include "rootfs/inputs/git.h"
 #include "util/files.h"
 
-#define ADVICE "leave it out with `exclude`, or give it as one of `repos`"
+#define ADVICE "leave it out with `exclude`, or copy it as it is with `keep_history`"
 
 static bool has(int folder, const char *name, const char *inner) {
     AUTO_FREE char *path = path_join(name, inner);

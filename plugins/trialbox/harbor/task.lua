@@ -104,7 +104,7 @@ local function make_solution(folder, templates, options)
   end
   local run = { "env", "DEBIAN_FRONTEND=noninteractive" }
   for _, name in ipairs(tb.keys(env)) do run[#run + 1] = ("%s=%s"):format(name, env[name]) end
-  return { files = { { path = folder.path .. "/solution", at = ".", executable = true } },
+  return { files = { { path = folder.path .. "/solution", at = ".", executable = true, keep_history = true } },
     run = tb.join(run, { "bash", "-c", "/solution/solve.sh </dev/null" }) }
 end
 
@@ -160,7 +160,7 @@ return function(folder, options)
     },
     verify = add_variables({
       run = grade(options.reward),
-      files = { { path = folder.path .. "/tests", at = "/tests", executable = true } },
+      files = { { path = folder.path .. "/tests", at = "/tests", executable = true, keep_history = true } },
       clear = not stage.has_tests and "/tests" or nil,
       private = "/logs/verifier",
       artifacts = "/logs/verifier",
@@ -174,7 +174,7 @@ return function(folder, options)
   }, environment.env, options)
   -- Beside a ready-made image and no Dockerfile, the folder holds files for the workspace.
   if not folder:has(DOCKERFILE) and folder:has "environment/*" then
-    task.fixtures[1] = { path = folder.path .. "/environment", at = "." }
+    task.fixtures[1] = { path = folder.path .. "/environment", at = ".", keep_history = true }
   end
   task.env.TRIALBOX_SKILLS = environment.skills_dir
   if next(environment.mcp_servers or {}) then add_servers(task, environment.mcp_servers) end
