@@ -17,6 +17,13 @@ fill() {
 	is 0 "$(stat -f -c %a "$STORE")"
 }
 
+# Has the kernel write what it holds of the scratch's own records.
+flush_scratch() {
+	local device
+	device=$(losetup -nlO NAME,BACK-MAJ:MIN | awk -v store="$(mountpoint -d "$STORE")" '$2 == store { print $1 }')
+	sync "$device"
+}
+
 make_room() {
 	rm -rf "$STORE"/filler*
 }
@@ -45,6 +52,53 @@ test_expect_success 'later trials wait for room' '
 	eventually 30 test -e first && eventually 10 no_processes && fill && rm first &&
 	eventually 30 has later.out "waiting for free space" && make_room && wait $! &&
 	is "1:passed 2:passed 3:passed" "$(by later trial .status)"
+'
+
+cat >flush.py <<'EOF'
+# Has the kernel write a file to the disk and forget it, as it would by itself in time.
+import os, sys, time
+fd = os.open(sys.argv[1], os.O_RDONLY)
+for _ in range(3):
+    os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
+    time.sleep(0.1)
+EOF
+
+# while_full NAME [COMMAND] fills the disk from the pause "fill" to the pause "empty".
+while_full() {
+	local run=$!
+	eventually 30 test -e fill && fill && eval "${2:-}" && rm fill &&
+		eventually 30 test -e empty && make_room && rm empty && test_expect_code 1 wait $run &&
+		is "1:error 2:passed" "$(by "$1" trial .status)" && has "$1.out" "disk was full or failed"
+}
+
+test_expect_success 'a trial whose files are lost meanwhile is an error' '
+	start lost <<-"EOF" &&
+		environment = { limits = { disk = "32M" } }, fixtures = "flush.py", tasks = { { id = "a", verify = "true" } }, trials = 2,
+		agents = { sh("a", function(sandbox, trial)
+			sandbox:run "head -c 1M /dev/urandom >/tmp/file"
+			if trial.trial == 1 then pause "fill"; sandbox:run "python3 flush.py /tmp/file"; pause "empty" end
+		end) },
+	EOF
+	while_full lost
+'
+
+test_expect_success 'so is one that loses only the records of its file system' '
+	start records <<-"EOF" &&
+		environment = { limits = { disk = "32M" } }, tasks = { { id = "a", verify = "true" } }, trials = 2,
+		agents = { sh("a", function(sandbox, trial)
+			if trial.trial == 2 then return end
+			sandbox:run "touch one"; pause "first"; sandbox:run "touch $(seq 200)"; pause "fill"; pause "empty"; sandbox:run "touch more"
+		end) },
+	EOF
+	eventually 30 test -e first && flush_scratch && rm first && while_full records "! flush_scratch"
+'
+
+test_expect_success 'an agent that fills its own scratch only fails' '
+	try own <<-"EOF" && is a:failed "$(by own task .status)"
+		environment = { limits = { disk = "32M" } }, fixtures = "flush.py", tasks = { { id = "a", verify = "false" } },
+		agents = { sh("a", [[truncate -s 1G /tmp/holes; cat /dev/urandom >/tmp/file; python3 flush.py /tmp/file
+			mkdir $(seq -f /tmp/%g 20000); dd if=/dev/zero of=/tmp/holes conv=notrunc oflag=direct bs=4K]]) },
+	EOF
 '
 
 test_expect_success 'gc and rm work, and make room' '

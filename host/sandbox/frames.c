@@ -86,5 +86,7 @@ int frame_next(Sandbox *sandbox, Frame *frame, Error *error) {
         return 1;
     error_set_code(error, frame->length ? (uint8_t)*frame->data : 0, "%.*s",
                    frame->length ? (int)frame->length - 1 : 0, frame->data + 1);
+    if (error->code == WRITES_LOST)
+        error->code = ERROR_MACHINE;
     return -1;
 }

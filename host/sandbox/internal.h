@@ -45,6 +45,8 @@ CallOutcome keeper_call(Sandbox *sandbox, const SandboxSpec *spec, Error *error)
 bool transfer_owners(Sandbox *sandbox, const Buffer *owners, Error *error);
 /* A listening socket on the sandbox's loopback, or -1. Only before the first command. */
 int transfer_listener(Sandbox *sandbox, uint16_t port, Error *error);
+/* Adds the dev_t of the scratch. */
+bool transfer_scratch_device(Sandbox *sandbox, Buffer *device, Error *error);
 
 /* network.c. Takes the ports of the proxy and of these services now, for a later sandbox_connect.
  */

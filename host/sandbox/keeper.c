@@ -1,11 +1,13 @@
 /* Runs the helper and reads its lines. Once the sandbox is up, that process drops its privilege and
  * stays as the keeper (helper/keeper.c), which reports usage and ends the sandbox. */
 #include "sandbox/internal.h"
+#include "util/files.h"
 #include "util/process.h"
 
 #include <inttypes.h>
 #include <sys/socket.h>
 #include <sys/statvfs.h>
+#include <sys/sysmacros.h>
 
 static void add_request(Strings *argv, const SandboxSpec *spec) {
     Amounts limits = spec->limits;
@@ -159,9 +161,28 @@ static void read_counter(const char *line, Usage *usage) {
     }
 }
 
+/* Init finds lost writes of files' contents (init/space.c). Those of the file system's own records
+ * show only in its count of errors. A scratch in memory has no device, and so a major of 0. */
+static bool check_scratch(Sandbox *sandbox, Error *error) {
+    AUTO_BUFFER answer = {};
+    AUTO_BUFFER count = {};
+    Error failure;
+    dev_t device = 0;
+    if (!transfer_scratch_device(sandbox, &answer, &failure))
+        return failure.code != ERROR_MACHINE || fail_code(error, ERROR_MACHINE, WRITES_LOST_TEXT);
+    memcpy(&device, buffer_text(&answer), answer.length);
+    AUTO_FREE char *link = format_text("/sys/dev/block/%u:%u", major(device), minor(device));
+    AUTO_FREE char *loop = major(device) ? realpath(link, nullptr) : nullptr;
+    AUTO_FREE char *path =
+        loop ? format_text("/sys/fs/ext4/%s/errors_count", path_name(loop)) : nullptr;
+    return !path || !file_read(path, KIB, &count, IGNORED) ||
+           same_text(buffer_text(&count), "0\n") ||
+           fail_code(error, ERROR_MACHINE, WRITES_LOST_TEXT);
+}
+
 bool sandbox_measure(Sandbox *sandbox, Usage *usage, Error *error) {
     AUTO_BUFFER line = {};
-    bool counted = sandbox->ended;
+    bool counted = sandbox->ended, whole = sandbox->lost || check_scratch(sandbox, error);
     if (sandbox->lost)
         shutdown(sandbox->keeper_socket, SHUT_WR);
     else
@@ -172,5 +193,5 @@ bool sandbox_measure(Sandbox *sandbox, Usage *usage, Error *error) {
         read_counter(line.data, &sandbox->usage);
     }
     *usage = sandbox->usage;
-    return counted || fail(error, "the sandbox's keeper was killed");
+    return whole && (counted || fail(error, "the sandbox's keeper was killed"));
 }

@@ -55,7 +55,8 @@ typedef struct {
     uint64_t peak_memory, oom_kills, refused_forks;
 } Usage;
 
-/* Since the start. It also works on a sandbox that is lost. */
+/* Since the start. It also works on a sandbox that is lost. It fails with ERROR_MACHINE if the
+ * store's disk has lost some of the sandbox's files, as does each call that moves files. */
 bool sandbox_measure(Sandbox *sandbox, Usage *usage, Error *error);
 
 typedef struct {

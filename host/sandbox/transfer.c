@@ -163,6 +163,11 @@ bool sandbox_ask_service(Sandbox *sandbox, ServiceRequest request, ServiceReply 
     return true;
 }
 
+bool transfer_scratch_device(Sandbox *sandbox, Buffer *device, Error *error) {
+    frame_queue(sandbox, FRAME_SCRATCH, nullptr, 0);
+    return await(sandbox, sizeof(dev_t), add_to_buffer, device, error);
+}
+
 bool sandbox_make_private(Sandbox *sandbox, const char *path, Error *error) {
     queue_with_path(sandbox, FRAME_PRIVATE, nullptr, 0, path);
     return await(sandbox, 0, nullptr, nullptr, error);

@@ -90,3 +90,6 @@ bool service_report(const Buffer *payload, Error *error);
 void space_prepare(void);
 uint64_t space_at_start(void);
 bool space_is_used_up(void);
+/* Fails with the code WRITES_LOST. */
+bool space_check(Error *error);
+bool space_send_device(const Buffer *payload, Error *error);

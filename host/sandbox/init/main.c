@@ -45,6 +45,7 @@ static const struct {
     [FRAME_GATHER] = {copy_out_send, true},
     [FRAME_SERVICE] = {service_report, true},
     [FRAME_PRIVATE] = {private_make, true},
+    [FRAME_SCRATCH] = {space_send_device, true},
 };
 
 static void send_failure(const Error *error) {
@@ -70,7 +71,8 @@ int main(void) {
         FrameKind kind = channel_receive(&payload);
         if (kind >= LENGTH(handlers) || !handlers[kind].handle)
             continue;
-        if (!handlers[kind].handle(&payload, &error))
+        bool handled = handlers[kind].handle(&payload, &error);
+        if ((handlers[kind].answered && !space_check(&error)) || !handled)
             send_failure(&error);
         else if (handlers[kind].answered)
             channel_send(FRAME_DONE, nullptr, 0);

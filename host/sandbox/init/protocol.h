@@ -23,6 +23,7 @@
  *
  *   FRAME_SERVICE  ServiceRequest. Init sends a ServiceReply and the end of its output as data.
  *   FRAME_PRIVATE  a path. Init makes it a folder that only commands with RUN_PRIVATE can reach.
+ *   FRAME_SCRATCH  Init sends the scratch's device as data: a dev_t.
  *   FRAME_LISTEN   a uint16_t port, before any command. The answer carries a listening socket.
  *
  * FRAME_ENTER, the workspace's path, comes first and has no answer. From then on ENTERED_PATH leads
@@ -74,7 +75,12 @@ typedef enum {
     FRAME_GATHER,
     FRAME_SERVICE,
     FRAME_PRIVATE,
+    FRAME_SCRATCH,
 } FrameKind;
+
+/* In FRAME_FAILED in place of an errno: the machine's disk has lost writes to the scratch. */
+#define WRITES_LOST 255
+#define WRITES_LOST_TEXT "the store's disk was full or failed, and lost some of the sandbox's files"
 
 typedef struct {
     uint32_t kind, length;
