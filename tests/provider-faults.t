@@ -81,7 +81,7 @@ test_expect_success 'a request that the provider refuses is friction, unless no 
 '
 
 test_expect_success 'a provider that is not there, or never answers, is an error and not a timeout' '
-	script_provider "[{\"fault\": \"stall\"}]" && model_experiment x.lua "environment = { limits = { time = \"3s\" } },
+	script_provider "[{\"fault\": \"stall\"}]" && model_experiment x.lua "environment = { limits = { time = \"2s\" } },
 		providers = { openai = { url = \"$PROVIDER_URL\", key_env = \"LAB_KEY\" },
 			gone = { api = \"openai\", url = \"http://127.0.0.1:1\", retries = 0 } },
 		agents = (function()

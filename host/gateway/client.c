@@ -6,12 +6,15 @@
 #include <sys/socket.h>
 
 #define STOP_TIMEOUT (10 * SECOND)
+#define ANSWER_TIMEOUT HOUR
 
 struct GatewayConnection {
     Wire wire;
     Fiber *owner, *watcher;
-    bool failed; /* the owner has had the "fault" for a gateway that died */
-    bool freed;  /* by the owner; the watcher then releases the memory */
+    cJSON *kept;     /* a list of events that came before an answer to "waited" */
+    uint64_t waited; /* the last such answer */
+    bool failed;     /* the owner has had the "fault" for a gateway that died */
+    bool freed;      /* by the owner; the watcher then releases the memory */
 };
 
 static struct {
@@ -68,6 +71,7 @@ static void watch(void *argument) {
         }
     }
     wire_close(&connection->wire);
+    cJSON_Delete(connection->kept);
     free(connection);
 }
 
@@ -83,7 +87,8 @@ GatewayConnection *gateway_open(const cJSON *config, const int *listeners, size_
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return fail_errno_as(nullptr, error, "can't reach the gateway");
     GatewayConnection *connection = allocate(1, sizeof *connection);
-    *connection = (GatewayConnection){.wire.fd = ends[0], .owner = fiber_current()};
+    *connection = (GatewayConnection){
+        .wire.fd = ends[0], .owner = fiber_current(), .kept = cJSON_CreateArray()};
     fiber_start(watch, connection);
     fds[0] = ends[1];
     for (size_t i = 0; i < count; i++)
@@ -101,12 +106,17 @@ GatewayConnection *gateway_open(const cJSON *config, const int *listeners, size_
     return nullptr;
 }
 
-cJSON *gateway_next(GatewayConnection *connection) {
+static cJSON *receive(GatewayConnection *connection) {
     cJSON *event = wire_next(&connection->wire);
-    if (!event) {
-        wire_exchange(&connection->wire);
-        event = wire_next(&connection->wire);
-    }
+    if (event)
+        return event;
+    wire_exchange(&connection->wire);
+    return wire_next(&connection->wire);
+}
+
+cJSON *gateway_next(GatewayConnection *connection) {
+    cJSON *event = connection->kept->child ? cJSON_DetachItemFromArray(connection->kept, 0)
+                                           : receive(connection);
     if (event || !connection->wire.ended)
         return event;
     event = cJSON_CreateObject();
@@ -121,6 +131,24 @@ cJSON *gateway_await(GatewayConnection *connection, uint64_t deadline) {
     while (!(event = gateway_next(connection)) && clock_now() < deadline && !fiber_cancelled())
         fiber_wait(deadline);
     return event;
+}
+
+uint64_t gateway_take_waited(GatewayConnection *connection) {
+    uint64_t before = connection->waited, deadline = clock_now() + ANSWER_TIMEOUT;
+    gateway_send(connection, "waited", cJSON_CreateTrue());
+    while (!connection->wire.ended && clock_now() < deadline && !fiber_cancelled()) {
+        cJSON *event = receive(connection);
+        if (same_text(json_text(event, "event", ""), "waited")) {
+            connection->waited = json_count(event, "time");
+            cJSON_Delete(event);
+            break;
+        }
+        if (event)
+            cJSON_AddItemToArray(connection->kept, event);
+        else if (!connection->wire.ended)
+            fiber_wait(deadline);
+    }
+    return less_by(connection->waited, before);
 }
 
 void gateway_send(GatewayConnection *connection, const char *key, cJSON *value) {

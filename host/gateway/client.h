@@ -16,6 +16,9 @@ GatewayConnection *gateway_open(const cJSON *config, const int *listeners, size_
 cJSON *gateway_next(GatewayConnection *connection);
 /* The same, but waits until the deadline or a cancel. */
 cJSON *gateway_await(GatewayConnection *connection, uint64_t deadline);
+/* The milliseconds that its clients have lost to the provider or the gateway, since the last call.
+ * It waits for the gateway's answer, and keeps other events for gateway_next. */
+uint64_t gateway_take_waited(GatewayConnection *connection);
 void gateway_send(GatewayConnection *connection, const char *key, cJSON *value); /* frees `value` */
 void gateway_free(GatewayConnection **connection);
 

@@ -4,8 +4,9 @@
  * a connection, which stands for one sandbox or one judge. It carries a stream socket and then the
  * sandbox's listening sockets. On the stream go lines of JSON.
  *
- * To the gateway: first the connection's configuration, then any of {"ask": {system, prompt}}, and
- * at last {"close": true}. The configuration has
+ * To the gateway: first the connection's configuration, then any of {"ask": {system, prompt}} and
+ * {"waited": true}, and at last {"close": N}. N is 0, or the time limit of an agent that has run
+ * out of it. All times are in milliseconds. The configuration has
  *
  *   listeners             each socket's "kind": model, proxy, or service with name and address
  *   provider              name, api, url, key_env or key_file, concurrency, retries
@@ -23,9 +24,10 @@
  *   diverged              a replayed trial has left its recording
  *   budget, run_budget    a call was refused, as that budget is spent
  *   fault                 the trial is lost, and not through the agent's doing
- *   answer, refused       to an "ask"; the second if the provider would not take that request
+ *   answer, refused       to an "ask"; the second if a judge that works would not take it
  *   unreached             the proxy was refused a host, or could not reach it
- *   closed                last: calls, tokens, cost, reasoned, and in seconds waited and silence */
+ *   waited                when asked: the "time" lost so far to the provider or a stalled gateway
+ *   closed                last: calls, tokens, cost, reasoned */
 #pragma once
 
 #include "util/json.h"

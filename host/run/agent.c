@@ -50,7 +50,9 @@ static bool run_command(Trial *trial, const Strings *argv, Error *error) {
 static bool call_function(Trial *trial, int function, Error *error) {
     AUTO_CALL call = {};
     hooks_begin_call(trial, function, &call);
-    bool returned = call_run(&call, 1, error);
+    bool returned = trial_run_timed_call(trial, &call, 1, error);
+    if (!returned && trial->has_acted && !trial_time_left(trial))
+        trial_note_timeout(trial);
     /* Once it has acted, a function that raises an error is like a program that crashes. */
     if (!returned && !call.overdue) {
         error_add_context(error, "agent %s", json_text(trial->agent, "id", ""));
@@ -120,7 +122,6 @@ static const char *how_it_ended(const Trial *trial, const Usage *usage) {
 static void note_usage(Trial *trial, const Usage *usage) {
     json_set_text(trial->row, "ended", how_it_ended(trial, usage));
     log_step("%s: the agent has ended (%s)", trial->id, how_it_ended(trial, usage));
-    json_set_number(trial->row, "seconds", (double)(clock_now() - trial->began) / SECOND);
     json_set_number(trial->row, "cpu_seconds", (double)(uint64_t)(usage->cpu_seconds * 1e6) / 1e6);
     json_set_number(trial->row, "peak_memory", (double)usage->peak_memory);
     if (trial->timed_out)
@@ -141,7 +142,7 @@ static bool act(Trial *trial, Error *error) {
     trial->began = clock_now();
     files_add(trial, FILE_PROMPT, trial->prompt.data, trial->prompt.length);
     hooks_call(trial, ON_START, nullptr);
-    trial->deadline = trial_deadline(trial, trial->limits.of[TIME]);
+    trial_start_clock(trial, trial->limits.of[TIME]);
     if (trial->failed || trial->stopped)
         return true;
     log_step("%s: starting the agent", trial->id);
@@ -154,6 +155,9 @@ bool agent_work(Trial *trial, Error *error) {
     if (!start(trial, error))
         return false;
     bool acted = act(trial, error);
+    json_set_number(trial->row, "seconds", (double)trial_time_spent(trial) / SECOND);
+    json_set_number(trial->row, "seconds_given_back",
+                    (double)trial_time_given_back(trial) / SECOND);
     network_end_agent(trial);
     steps_end_line(trial);
     Buffer *answer = &trial->answer;

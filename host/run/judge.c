@@ -32,13 +32,19 @@ static void add_to_row(Trial *trial, const cJSON *totals) {
     add_amount(judge, "cost", trial->run->replay ? 0 : json_number(totals, "cost", NAN));
 }
 
+/* Time in the provider's queue is given back to the plugin that asks. */
 static cJSON *await_outcome(GatewayConnection *connection) {
-    const Call *call = call_current();
-    cJSON *event;
-    while ((event = gateway_await(connection, call ? call->deadline : 0)) &&
-           same_text(json_text(event, "event", ""), "diverged"))
+    Call *call = call_current();
+    while (call) {
+        cJSON *event = gateway_await(connection, call->deadline);
+        call->deadline += smaller(gateway_take_waited(connection), NEVER - call->deadline);
+        if (event && !same_text(json_text(event, "event", ""), "diverged"))
+            return event;
+        if (!event && (clock_now() >= call->deadline || fiber_cancelled()))
+            break;
         cJSON_Delete(event);
-    return event;
+    }
+    return nullptr;
 }
 
 static bool ask(lua_State *lua, Trial *trial, Error *error) {
@@ -68,10 +74,7 @@ static bool ask(lua_State *lua, Trial *trial, Error *error) {
     json_set_copy(json_get(trial->row, "judge"), "provider_host", json_get(config, "host"));
     if (same_text(name, "run_budget"))
         network_note_spent_run(trial, text);
-    /* A judge that answers others, and refuses this request, does so for the work in it. */
-    trial->run->judge_answered |= same_text(name, "answer");
-    trial->judge_failed =
-        !same_text(name, "answer") && !(same_text(name, "refused") && trial->run->judge_answered);
+    trial->judge_failed = !is_one_of(name, ARGV("answer", "refused"));
     if (!same_text(name, "answer"))
         return fail(error, "%s", text);
     value_push(lua, json_get(event, "text"));

@@ -12,6 +12,7 @@ typedef struct {
     Strings variables;
     Buffer output, check_output; /* their ends */
     ServiceReply reply;
+    uint64_t deadline; /* which moves by the time that the sandbox goes without a CPU */
 } Starting;
 
 static void starting_free(Starting *starting) {
@@ -43,8 +44,13 @@ static bool keep_end(void *context, Stream stream, const char *data, size_t leng
     return true;
 }
 
-static bool run(Starting *starting, const cJSON *words, uint32_t flags, uint64_t deadline,
-                CommandResult *result, Error *error) {
+static uint64_t time_left(const Starting *starting) {
+    return less_by(smaller(starting->deadline, trial_sandbox_deadline(starting->trial)),
+                   clock_now());
+}
+
+static bool run(Starting *starting, const cJSON *words, uint32_t flags, CommandResult *result,
+                Error *error) {
     AUTO_STRINGS argv = json_strings(words);
     SandboxCommand command = {.argv = &argv,
                               .variables = &starting->variables,
@@ -52,7 +58,8 @@ static bool run(Starting *starting, const cJSON *words, uint32_t flags, uint64_t
                               .flags = flags,
                               .service = starting->number,
                               .output_max = CHECK_TAIL,
-                              .deadline = deadline,
+                              .deadline = trial_sandbox_deadline(starting->trial),
+                              .time = larger(time_left(starting), 1),
                               .on_output = keep_end,
                               .context = starting};
     return sandbox_run(starting->trial->sandbox, &command, result, error);
@@ -83,24 +90,26 @@ static char *describe_failure(const Starting *starting) {
 }
 
 /* A service may well end with status 0, and leave a daemon behind. */
-static bool await_ready(Starting *starting, uint64_t deadline, bool *ready, Error *error) {
+static bool await_ready(Starting *starting, bool *ready, Error *error) {
     const cJSON *service = starting->service;
     for (uint64_t pause = FIRST_PAUSE;; pause = smaller(pause + pause / 2, LONGEST_PAUSE)) {
         CommandResult result = {};
+        uint64_t starved = starting->reply.starved;
         if (!ask(starting, json_count(service, "port"), error))
             return false;
-        if (starting->reply.exit_code || clock_now() >= deadline)
+        starting->deadline += starting->reply.starved - starved;
+        if (starting->reply.exit_code || !time_left(starting))
             return true;
         bool listens = !json_count(service, "port") || starting->reply.listening;
         if (listens && json_get(service, "ready") &&
-            !run(starting, json_get(service, "ready"), 0, deadline, &result, error))
+            !run(starting, json_get(service, "ready"), 0, &result, error))
             return false;
         if ((*ready = listens && !result.reply.exit_code && !result.timed_out))
             return true;
-        uint64_t next =
-            clock_now() + (json_get(service, "interval") ? json_count(service, "interval") : pause);
-        while (clock_now() < smaller(next, deadline) && !fiber_cancelled())
-            fiber_wait(smaller(next, deadline));
+        uint64_t wait = json_get(service, "interval") ? json_count(service, "interval") : pause;
+        uint64_t next = clock_now() + smaller(wait, time_left(starting));
+        while (clock_now() < next && !fiber_cancelled())
+            fiber_wait(next);
     }
 }
 
@@ -111,12 +120,14 @@ static bool start_one(Trial *trial, uint32_t number, Error *error) {
     network_add_shared_variables(trial, &starting.variables);
     json_add_variables(json_get(service, "env"), &starting.variables);
     trial_set_user(trial, USER_SERVICES + number);
-    uint64_t deadline = trial_deadline(trial, json_count(service, "time"));
+    if (number && !ask(&starting, 0, error)) /* for the time that earlier services lost */
+        return false;
+    starting.deadline = clock_now() + json_count(service, "time");
     bool ready = false;
     log_step("%s: starting the service \"%s\"", trial->id, name_of(service));
-    if ((json_get(service, "run") && !run(&starting, json_get(service, "run"), RUN_SERVICE,
-                                          deadline, &(CommandResult){}, error)) ||
-        !await_ready(&starting, deadline, &ready, error))
+    if ((json_get(service, "run") &&
+         !run(&starting, json_get(service, "run"), RUN_SERVICE, &(CommandResult){}, error)) ||
+        !await_ready(&starting, &ready, error))
         return fail_within(error, "the service \"%s\"", name_of(service));
     if (ready)
         return true;

@@ -21,8 +21,9 @@ typedef struct {
     RunOptions options;
     SandboxCommand plain; /* the trial's own, which records */
     Buffer outputs[2];
-    size_t line_start; /* in standard output, of what on_line has not seen */
-    bool line_failed;  /* on_line has raised an error, which ends the command */
+    size_t line_start;  /* in standard output, of what on_line has not seen */
+    uint64_t line_time; /* that on_line has taken */
+    bool line_failed;   /* on_line has raised an error, which ends the command */
     Error *error;
 } Running;
 
@@ -72,15 +73,23 @@ static void pass_lines(Running *running, bool to_the_end) {
         size_t length = end ? (size_t)(end - line) : output->length - running->line_start;
         running->line_start += length + 1;
         AUTO_CALL call = {};
-        call_begin(script_of(running->lua), running->options.on_line, trial->deadline, &call);
+        uint64_t began = clock_now(), hook_time = trial->step_hook_time;
+        if (running->line_time >= running->plain.time) {
+            trial_note_timeout(trial);
+            return;
+        }
+        call_begin(script_of(running->lua), running->options.on_line,
+                   began + running->plain.time - running->line_time, &call);
         lua_pushlstring(call.lua, line, length);
         running->line_failed = !call_run(&call, 0, running->error) && !call.overdue;
+        running->line_time += less_by(clock_now() - began, trial->step_hook_time - hook_time);
     }
 }
 
 static bool goes_on(void *context) {
     const Running *running = context;
-    return running->plain.on_wake(running->trial) && !running->line_failed;
+    return running->plain.on_wake(running->trial) && !running->line_failed &&
+           !running->trial->timed_out;
 }
 
 static bool take_output(void *context, Stream stream, const char *data, size_t length) {
@@ -172,16 +181,19 @@ static bool run_command(lua_State *lua, Trial *trial, Error *error) {
     command.flags |= options->is_agent ? RUN_STEPS : 0;
     command.input = options->input.data;
     command.input_length = options->input.length;
-    command.deadline =
-        smaller(trial->deadline, options->time ? clock_now() + options->time : NEVER);
+    command.time = smaller(command.time, options->time ? options->time : NEVER);
     command.on_output = take_output;
     command.on_wake = goes_on;
     command.context = &running;
     CommandResult result;
+    ClockMark mark = trial_mark_clock(trial);
     trial->has_acted |= options->is_agent;
     /* A hook may have stopped the trial at the sight of this command. It must then not run. */
     if (!goes_on(&running) || !trial_run_command(trial, &command, &result, error))
         return !goes_on(&running);
+    /* on_line is the function's own work, and may have gone on after the command. */
+    if (running.line_time > result.spent)
+        trial_charge(trial, mark, running.line_time);
     pass_lines(&running, true);
     if (running.line_failed)
         return false;
@@ -205,7 +217,10 @@ static int run(lua_State *lua) {
 static bool push_file(lua_State *lua, Trial *trial, const char *name, Error *error) {
     AUTO_FREE char *path = path_join(trial->layout->cwd, name);
     AUTO_BUFFER contents = {};
-    if (!sandbox_read(trial->sandbox, path, READ_MAX, &contents, error))
+    ClockMark mark = trial_mark_clock(trial);
+    bool found = sandbox_read(trial->sandbox, path, READ_MAX, &contents, error);
+    trial_charge(trial, mark, 0);
+    if (!found)
         return false;
     lua_pushlstring(lua, buffer_text(&contents), contents.length);
     return true;
@@ -227,7 +242,10 @@ static int read_file(lua_State *lua) {
 static bool send_file(Trial *trial, const char *name, const char *data, size_t length,
                       Error *error) {
     AUTO_FREE char *path = path_join(trial->layout->cwd, name);
-    return sandbox_write(trial->sandbox, path, data, length, error);
+    ClockMark mark = trial_mark_clock(trial);
+    bool written = sandbox_write(trial->sandbox, path, data, length, error);
+    trial_charge(trial, mark, 0);
+    return written;
 }
 
 static int write_file(lua_State *lua) {
@@ -243,14 +261,11 @@ static int reset(lua_State *lua) {
     Error error = {.text = "only a verifier with a sandbox of its own can reset it"};
     bool done = trial->phase == PHASE_VERIFIER && !trial->same_sandbox &&
                 verify_prepare(trial, nullptr, &error);
-    if (call_current())
-        call_current()->deadline = trial->deadline;
     return conclude(lua, trial, done, &error, 0);
 }
 
 static int time_left(lua_State *lua) {
-    const Trial *trial = check_sandbox(lua);
-    lua_pushnumber(lua, ((double)trial->deadline - (double)clock_now()) / SECOND);
+    lua_pushnumber(lua, (double)trial_time_left(check_sandbox(lua)) / SECOND);
     return 1;
 }
 

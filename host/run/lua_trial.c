@@ -39,7 +39,9 @@ void lua_trial_check_going(lua_State *lua, Trial *trial) {
     Call *call = call_current();
     if (!call || trial->in_hook || trial->fiber != fiber_current())
         return;
-    trial->timed_out = trial->timed_out || clock_now() >= trial->deadline;
+    /* While a command runs, only init knows. */
+    if (!trial->sandbox_busy && !trial_time_left(trial))
+        trial_note_timeout(trial);
     if (trial->timed_out || trial->failed || trial->abandoned ||
         (trial->stopped && trial->phase == PHASE_AGENT) || !trial->sandbox ||
         sandbox_is_lost(trial->sandbox)) {

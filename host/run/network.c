@@ -4,7 +4,8 @@
 #include "util/files.h"
 
 #define PLACEHOLDER_KEY "trialbox-placeholder-not-a-key"
-#define CLOSE_TIMEOUT MINUTE
+/* The gateway may first wait for a silent provider (gateway/server/waiting.c). */
+#define CLOSE_TIMEOUT (20 * MINUTE)
 #define REFUSALS_MAX 10
 
 static const struct {
@@ -171,7 +172,9 @@ cJSON *network_close_connection(Trial *trial, GatewayConnection **connection,
     cJSON *event;
     if (!*connection)
         return nullptr;
-    gateway_send(*connection, "close", cJSON_CreateTrue());
+    bool agent_was_late = trial->timed_out && trial->phase == PHASE_AGENT && take;
+    gateway_send(*connection, "close",
+                 cJSON_CreateNumber(agent_was_late ? (double)trial->limits.of[TIME] : 0));
     while ((event = gateway_await(*connection, clock_now() + CLOSE_TIMEOUT)) &&
            !same_text(json_text(event, "event", ""), "closed")) {
         if (take)
@@ -182,19 +185,6 @@ cJSON *network_close_connection(Trial *trial, GatewayConnection **connection,
     if (!event)
         note_outage(trial, "the gateway no longer answers");
     return event;
-}
-
-/* An agent that ran out of time largely by waiting for its provider has not failed: that is an
- * outage. */
-static void check_time_lost(Trial *trial, const cJSON *totals) {
-    double limit = (double)trial->limits.of[TIME] / SECOND;
-    double waited = json_number(totals, "waited", 0), silence = json_number(totals, "silence", 0);
-    if (!trial->timed_out || (waited < limit / 10 && silence < limit / 2))
-        return;
-    AUTO_FREE char *text =
-        format_text("the agent's time ran out, and the provider had kept it waiting for %.1f s",
-                    waited + silence);
-    note_outage(trial, text);
 }
 
 static void note_recording(Trial *trial) {
@@ -215,7 +205,6 @@ void network_end_agent(Trial *trial) {
         json_set(trial->row, *key, cJSON_DetachItemFromObject(totals, *key));
     if (trial->run->replay)
         json_set_number(trial->row, "cost", 0);
-    check_time_lost(trial, totals);
     if (json_number(trial->row, "calls", 0) == 0)
         return;
     if (!json_flag(totals, "reasoned"))

@@ -6,8 +6,6 @@
 
 #include <inttypes.h>
 
-/* The keeper's deadline is a backstop. Ours comes first, and leaves time to collect the changes. */
-#define COLLECTING_TIME (2 * MINUTE)
 /* For a trial that is lost to a provider or a service. */
 #define ATTEMPTS_MAX 2
 
@@ -29,10 +27,12 @@ bool trial_check_machine(Trial *trial, const Error *error) {
         return trial_fail(trial, error);
     if (!sandbox_measure(trial->sandbox, &usage, &own))
         return trial_fail(trial, &own);
+    if ((error || sandbox_is_lost(trial->sandbox)) && !trial_check_sandbox_end(trial))
+        return false;
     if (sandbox_is_lost(trial->sandbox) && usage.oom_kills)
         return false;
     error_set(&own, "the sandbox was ended from outside");
-    return !sandbox_has_ended(trial->sandbox) || clock_now() + SECOND >= trial->sandbox_end ||
+    return !sandbox_has_ended(trial->sandbox) || trial_has_outlived_sandbox(trial) ||
            trial_fail(trial, &own);
 }
 
@@ -73,23 +73,18 @@ bool trial_start_sandbox(Trial *trial, const Layers *more, uint64_t time, Error 
                         .cancel = &trial->run->cancel,
                         .on_wait = note_waiting,
                         .context = trial};
-    spec.limits.of[TIME] = smaller(time + local_services_time(trial) + COLLECTING_TIME,
-                                   site_trial_cap(trial->run->plan->site, TIME));
+    spec.limits.of[TIME] = trial_plan_sandbox_time(trial, time);
     const char *state = trial->line->state;
     network_close(trial);
     sandbox_close(&trial->sandbox);
     bool started = network_start_sandbox(trial, spec, error);
     trial->line->state = state;
-    trial->sandbox_end = clock_now() + spec.limits.of[TIME];
+    trial_note_sandbox_start(trial, spec.limits.of[TIME]);
     return started;
 }
 
 uint64_t trial_limit(const Trial *trial, const char *name) {
     return json_count(json_get(trial->environment, "limits"), name);
-}
-
-uint64_t trial_deadline(const Trial *trial, uint64_t time) {
-    return smaller(clock_now() + time, trial->sandbox_end);
 }
 
 void trial_set_user(Trial *trial, size_t user) {
@@ -129,19 +124,28 @@ SandboxCommand trial_command(Trial *trial, const Strings *argv) {
                                          ? RUN_PRIVATE
                                          : 0,
                             .output_max = trial->output_max,
-                            .deadline = trial->deadline,
+                            .deadline = trial_sandbox_deadline(trial),
+                            .time = larger(trial_mark_clock(trial).left, 1),
                             .on_output = take_output,
                             .on_wake = goes_on,
                             .context = trial};
 }
 
+void trial_note_timeout(Trial *trial) {
+    if (!trial->timed_out && trial_time_spent(trial) < trial->clock.limit && trial->sandbox)
+        trial_check_sandbox_end(trial);
+    trial->timed_out = true;
+}
+
 bool trial_run_command(Trial *trial, const SandboxCommand *command, CommandResult *result,
                        Error *error) {
+    ClockMark mark = trial_mark_clock(trial);
     trial->sandbox_busy = true;
     bool ran = sandbox_run(trial->sandbox, command, result, error);
     trial->sandbox_busy = false;
-    trial->timed_out =
-        trial->timed_out || (result->timed_out && command->deadline >= trial->deadline);
+    trial_charge(trial, mark, result->spent);
+    if (result->timed_out && (!result->reply.timed_out || command->time >= mark.left))
+        trial_note_timeout(trial);
     return ran;
 }
 

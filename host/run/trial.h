@@ -31,6 +31,20 @@ typedef enum {
 typedef enum { PHASE_STARTING, PHASE_AGENT, PHASE_VERIFIER, PHASE_DONE } Phase;
 typedef enum { ON_START, ON_STEP, ON_FINISH, HOOK_EVENT_COUNT } HookEvent;
 
+/* It is clock.c's. */
+typedef struct {
+    uint64_t limit, began, deadline;     /* of the agent, or of this run of the verifier */
+    uint64_t cpu_limit;                  /* the sandbox_time_had at which time is up, or 0 */
+    Call *call;                          /* of its function, while that runs */
+    uint64_t sandbox_began, sandbox_end; /* like `began`, on clock_real */
+    uint64_t sandbox_need;               /* how long it would have to live if no time were lost */
+    uint64_t stalled_before;
+} TrialClock;
+
+typedef struct {
+    uint64_t time, left;
+} ClockMark;
+
 struct Trial {
     Run *run;
     Fiber *fiber;
@@ -54,8 +68,8 @@ struct Trial {
     bool sandbox_busy;
     TrialNetwork network;
     Strings variables; /* of this phase's commands */
-    uint64_t began, deadline;
-    uint64_t sandbox_end; /* when the site's cap ends it */
+    uint64_t began, step_hook_time;
+    TrialClock clock;
     bool timed_out, disk_full;
     const char *stopped; /* how it will have ended, once the agent has been told to stop */
     bool abandoned;      /* it gets no row, so `resume` will run it */
@@ -98,15 +112,31 @@ void control_end(Trial **control);
 void trial_stop(Trial *trial, const char *ended, const char *reason);
 bool trial_start_sandbox(Trial *trial, const Layers *more, uint64_t time, Error *error);
 uint64_t trial_limit(const Trial *trial, const char *name);
-/* So long from now, or as long as the sandbox may still live. */
-uint64_t trial_deadline(const Trial *trial, uint64_t time);
 /* `user` is a place in the layout's `users`. */
 void trial_set_user(Trial *trial, size_t user);
 void trial_add_variables(const Trial *trial, size_t user, Strings *variables);
 /* A command with this phase's variables, deadline and limits, which records its output. */
 SandboxCommand trial_command(Trial *trial, const Strings *argv);
+void trial_note_timeout(Trial *trial);
 bool trial_run_command(Trial *trial, const SandboxCommand *command, CommandResult *result,
                        Error *error);
+
+/* clock.c. The first gives the time to ask of the helper, for work that has a limit of `time`. */
+uint64_t trial_plan_sandbox_time(Trial *trial, uint64_t time);
+void trial_note_sandbox_start(Trial *trial, uint64_t time);
+uint64_t trial_sandbox_deadline(const Trial *trial); /* when the site's cap ends it */
+bool trial_has_outlived_sandbox(const Trial *trial);
+/* Makes it an `error`, and is false, if time lost to others has made it run into that cap. */
+bool trial_check_sandbox_end(Trial *trial);
+void trial_start_clock(Trial *trial, uint64_t time);
+/* call_run, for the function of an agent or a verifier. */
+bool trial_run_timed_call(Trial *trial, Call *call, int results, Error *error);
+uint64_t trial_time_left(Trial *trial);
+uint64_t trial_time_spent(Trial *trial);
+uint64_t trial_time_given_back(Trial *trial);
+/* Of the time from the mark to the charge, only `spent` counts against the limit. */
+ClockMark trial_mark_clock(Trial *trial);
+void trial_charge(Trial *trial, ClockMark mark, uint64_t spent);
 
 /* agent.c */
 bool agent_work(Trial *trial, Error *error);

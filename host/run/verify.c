@@ -68,7 +68,7 @@ bool verify_prepare(Trial *trial, const Selection *selection, Error *error) {
     bool ready = make_private(trial, error) &&
                  sandbox_extract(trial->sandbox, NOTES_PARENT, true, send_answer,
                                  selection ? &trial->answer : &(Buffer){}, error);
-    trial->deadline = trial_deadline(trial, trial->verifier_time);
+    trial_start_clock(trial, trial->verifier_time);
     return ready;
 }
 
@@ -111,7 +111,7 @@ static bool call_function(Trial *trial, int function, Error *error) {
     log_step("%s: starting the verifier", trial->id);
     hooks_begin_call(trial, function, &call);
     lua_grading_push(call.lua, trial);
-    bool done = call_run(&call, 0, error);
+    bool done = trial_run_timed_call(trial, &call, 0, error);
     /* Also after a verifier that went wrong, since they may show why. */
     artifacts_keep(trial, json_get(trial->verifier, "artifacts"));
     return done;
@@ -128,13 +128,12 @@ cJSON *verify_once(Trial *trial, const Selection *selection, uint64_t time, int 
     log_step("%s: preparing the verifier", trial->id);
     bool ready = (change_network(trial, &error) || trial_fail(trial, &error)) &&
                  verify_prepare(trial, selection, &error);
-    uint64_t began = clock_now();
     bool done = ready && call_function(trial, function, &error);
 
     cJSON *run = cJSON_CreateObject();
     json_set(run, "ready", cJSON_CreateBool(ready));
     json_set(run, "timed_out", cJSON_CreateBool(trial->timed_out));
-    json_set_number(run, "time", (double)(clock_now() - began));
+    json_set_number(run, "time", ready ? (double)trial_time_spent(trial) : 0);
     json_set_text(run, "broken", done ? nullptr : error.text);
     if (trial->sandbox && !trial_check_machine(trial, done ? nullptr : &error) && !trial->failed)
         json_set_text(run, "broken", "the verifier's sandbox ran out of memory");

@@ -5,14 +5,24 @@
 #include <sys/ioctl.h>
 #include <sys/signalfd.h>
 
-/* How long init may take to end a command, under a fork bomb or with no memory left. */
-#define KILL_TIMEOUT (8 * SECOND)
+/* Between reports to init on a timed command. */
+#define LONGEST_PAUSE SECOND
+#define SHORTEST_PAUSE 10
+/* A command that ends sooner has not waited enough to ask the gateway about. */
+#define SHORT_COMMAND 50
+/* Of taking frames that have piled up, before the socket gets a turn. */
+#define TURN 10
 
 typedef struct {
     Sandbox *sandbox;
     const SandboxCommand *command;
     CommandResult *result;
-    uint64_t deadline, received[STREAM_COUNT];
+    uint64_t received[STREAM_COUNT];
+    uint64_t next_report, reports_owed; /* answers, that is */
+    uint64_t lost_before;
+    Patience patience;
+    ReadAhead ahead;
+    bool behind; /* frames may have come that are not taken yet */
     size_t input_sent;
     bool input_pending, input_ended, killed, done;
 } Exchange;
@@ -34,6 +44,7 @@ static bool queue_request(Sandbox *sandbox, const SandboxCommand *command, Error
     request.rows = window.ws_row;
     request.columns = window.ws_col;
     request.output_max = command->output_max;
+    request.time = command->time;
     request.cpus = sandbox->cpus;
     AUTO_BUFFER payload = {};
     buffer_add(&payload, &request, sizeof request);
@@ -80,8 +91,24 @@ static void kill_command(Exchange *exchange, bool *reason) {
     if (exchange->killed)
         return;
     *reason = exchange->killed = true;
-    exchange->deadline = clock_now() + KILL_TIMEOUT;
     frame_queue(exchange->sandbox, FRAME_KILL, nullptr, 0);
+}
+
+static void note_timing(Exchange *exchange, Timing timing) {
+    exchange->result->spent = timing_spent(timing);
+    exchange->sandbox->time_lost =
+        exchange->lost_before + less_by(timing.elapsed, exchange->result->spent);
+}
+
+/* Init's clock is never ahead of ours, so time is not up before the next report. */
+static void take_timing(Exchange *exchange, const Frame *frame) {
+    Timing timing;
+    memcpy(&timing, frame->data, sizeof timing);
+    note_timing(exchange, timing);
+    uint64_t left = less_by(exchange->command->time, exchange->result->spent);
+    exchange->next_report =
+        smaller(exchange->next_report, clock_now() + larger(left, SHORTEST_PAUSE));
+    exchange->reports_owed--;
 }
 
 static bool take_frame(Exchange *exchange, const Frame *frame, Error *error) {
@@ -90,14 +117,22 @@ static bool take_frame(Exchange *exchange, const Frame *frame, Error *error) {
         exchange->input_pending = exchange->input_ended;
         return true;
     }
+    exchange->patience = (Patience){};
+    if (frame->kind == FRAME_TIMING && frame->length == sizeof(Timing) && exchange->reports_owed) {
+        take_timing(exchange, frame);
+        return true;
+    }
     if (frame->kind == FRAME_DONE && frame->length == sizeof(RunReply)) {
         memcpy(&exchange->result->reply, frame->data, sizeof(RunReply));
         return exchange->done = true;
     }
     Stream stream = frame->kind - FRAME_STDOUT;
     uint64_t allowed = smaller(command->output_max, INT64_MAX) + OUTPUT_TAIL;
-    if (stream >= STREAM_COUNT || (exchange->received[stream] += frame->length) > allowed)
+    if (stream >= STREAM_COUNT || !frame->length ||
+        (exchange->received[stream] += frame->length) > allowed)
         return frame_lose(exchange->sandbox, "the sandbox's init broke the protocol", error);
+    if (command->time)
+        read_ahead_resume(&exchange->ahead);
     if (command->on_output &&
         !command->on_output(command->context, stream, frame->data, frame->length))
         kill_command(exchange, &exchange->result->stopped);
@@ -107,10 +142,36 @@ static bool take_frame(Exchange *exchange, const Frame *frame, Error *error) {
 static bool take_frames(Exchange *exchange, Error *error) {
     Frame frame;
     int state = 0;
-    while (!exchange->done && (state = frame_next(exchange->sandbox, &frame, error)) > 0)
+    for (uint64_t end = clock_now() + TURN;
+         !exchange->done && (!state || clock_now() < end) &&
+         (state = frame_next(exchange->sandbox, &frame, error)) > 0;)
         if (!take_frame(exchange, &frame, error))
             return false;
+    exchange->behind = state > 0;
     return state >= 0;
+}
+
+static uint64_t next_wake(const Exchange *exchange) {
+    uint64_t wake = exchange->patience.until ? exchange->patience.until : NEVER;
+    if (exchange->killed)
+        return wake;
+    return smaller(wake, smaller(exchange->command->deadline, exchange->next_report));
+}
+
+/* `now` is from before the socket was read, so a command or an answer that came in time is not
+ * called late just because we were busy. */
+static bool keep_time(Exchange *exchange, uint64_t now, Error *error) {
+    Patience *patience = &exchange->patience;
+    if (patience->until && now >= patience->until && !patience_lasts(exchange->sandbox, patience))
+        return frame_lose(exchange->sandbox, "the sandbox no longer answers", error);
+    if (now >= exchange->command->deadline && !exchange->behind)
+        kill_command(exchange, &exchange->result->timed_out);
+    if (now >= exchange->next_report && !exchange->killed) {
+        timing_report(exchange->sandbox);
+        exchange->next_report = clock_now() + LONGEST_PAUSE;
+        exchange->reports_owed++;
+    }
+    return true;
 }
 
 static bool take_turn(Exchange *exchange, int window, Error *error) {
@@ -121,10 +182,12 @@ static bool take_turn(Exchange *exchange, int window, Error *error) {
                     smaller(command->input_length - exchange->input_sent, FRAME_DATA_MAX));
     struct pollfd more[] = {{wants_input && command->forward_stdin ? STDIN_FILENO : -1, POLLIN, 0},
                             {window, POLLIN, 0}};
-    /* The clock is read before the socket, so a command that ended in time is not called late just
-     * because we were busy. */
-    bool late = clock_now() >= exchange->deadline;
-    if (!frame_exchange(exchange->sandbox, more, LENGTH(more), exchange->deadline, error) ||
+    if (!exchange->patience.until && (exchange->killed || exchange->reports_owed))
+        exchange->patience = patience_begin();
+    exchange->behind |= read_ahead_pause(&exchange->ahead, exchange->sandbox);
+    uint64_t now = clock_now();
+    if (!frame_exchange(exchange->sandbox, more, LENGTH(more),
+                        exchange->behind ? 0 : next_wake(exchange), error) ||
         !take_frames(exchange, error))
         return false;
     if (exchange->done)
@@ -133,13 +196,26 @@ static bool take_turn(Exchange *exchange, int window, Error *error) {
         forward_stdin(exchange);
     if (more[1].revents)
         forward_window(exchange->sandbox, window);
-    if (late && exchange->killed)
-        return frame_lose(exchange->sandbox, "the sandbox no longer answers", error);
-    if (late)
-        kill_command(exchange, &exchange->result->timed_out);
-    else if (command->on_wake && !command->on_wake(command->context))
+    if (!keep_time(exchange, now, error))
+        return false;
+    /* Steps from the gateway go to hooks too. */
+    if (command->time && exchange->sandbox->connections[CONNECTION_MODEL])
+        read_ahead_resume(&exchange->ahead);
+    if (command->on_wake && !command->on_wake(command->context))
         kill_command(exchange, &exchange->result->stopped);
     return true;
+}
+
+static void settle_time(Exchange *exchange) {
+    CommandResult *result = exchange->result;
+    Timing timing = result->reply.timing;
+    if (timing.elapsed > SHORT_COMMAND)
+        timing_add_wait(&timing, timing_ask_gateway(exchange->sandbox));
+    note_timing(exchange, timing);
+    if (result->reply.timed_out) {
+        result->timed_out = true;
+        result->spent = exchange->command->time;
+    }
 }
 
 void sandbox_set_user(Sandbox *sandbox, const Ids *ids) {
@@ -150,15 +226,25 @@ void sandbox_set_user(Sandbox *sandbox, const Ids *ids) {
 bool sandbox_run(Sandbox *sandbox, const SandboxCommand *command, CommandResult *result,
                  Error *error) {
     Exchange exchange = {
-        .sandbox = sandbox, .command = command, .result = result, .deadline = command->deadline};
+        .sandbox = sandbox,
+        .command = command,
+        .result = result,
+        .next_report = command->time ? clock_now() + smaller(command->time, LONGEST_PAUSE) : NEVER,
+        .lost_before = sandbox->time_lost,
+        .ahead = {.socket = sandbox->init_socket,
+                  .size_max = (smaller(command->output_max, GIB) + MIB) * STREAM_COUNT}};
     AUTO_CLOSE int window = command->flags & RUN_TERMINAL ? watch_window() : -1;
     *result = (CommandResult){};
     log_step("%s: running %s", sandbox->name, command->argv->count ? command->argv->items[0] : "");
     if (!queue_request(sandbox, command, error))
         return false;
-    while (!exchange.done)
-        if (!take_turn(&exchange, window, error))
-            return false;
+    while (!exchange.done && take_turn(&exchange, window, error))
+        continue;
+    read_ahead_end(&exchange.ahead);
+    if (!exchange.done)
+        return false;
+    if (command->time)
+        settle_time(&exchange);
     if (!(command->flags & RUN_SERVICE))
         log_step("%s: it ended with status %d%s", sandbox->name, result->reply.exit_code,
                  result->timed_out ? ", out of time" : "");

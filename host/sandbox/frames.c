@@ -14,6 +14,12 @@ void frame_queue(Sandbox *sandbox, FrameKind kind, const void *data, size_t leng
     buffer_add(&sandbox->outgoing, data, length);
 }
 
+void frame_add_bytes(Sandbox *sandbox, const char *data, size_t length) {
+    buffer_drop_front(&sandbox->incoming, sandbox->consumed);
+    sandbox->consumed = 0;
+    buffer_add(&sandbox->incoming, data, length);
+}
+
 /* Without room for them in the message, the kernel drops any descriptors that come. */
 static ssize_t receive(Sandbox *sandbox) {
     char block[FRAME_DATA_MAX + sizeof(FrameHeader)];
@@ -29,9 +35,7 @@ static ssize_t receive(Sandbox *sandbox) {
     const struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
     if (rights && rights->cmsg_type == SCM_RIGHTS)
         memcpy(&sandbox->passed, CMSG_DATA(rights), sizeof(int));
-    buffer_drop_front(&sandbox->incoming, sandbox->consumed);
-    sandbox->consumed = 0;
-    buffer_add(&sandbox->incoming, block, (size_t)count);
+    frame_add_bytes(sandbox, block, (size_t)count);
     return count;
 }
 

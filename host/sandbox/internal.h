@@ -26,6 +26,7 @@ struct Sandbox {
     bool ended;     /* the keeper has given its last counts */
     bool has_run;   /* a command may have taken init over, so no descriptor is taken from it */
     Usage usage;
+    uint64_t time_lost;
     cpu_set_t cpus;
     CancelToken cancel;
     Fiber *starter; /* while it waits for room */
@@ -57,6 +58,35 @@ void ports_close(Sandbox *sandbox, size_t kept); /* all but the first `kept` */
 void cpus_take(cpu_set_t *cpus, uint64_t count, uint64_t slot);
 void cpus_give_back(const cpu_set_t *cpus);
 
+/* timing.c */
+uint64_t sandbox_cpu_time(Sandbox *sandbox);
+/* How long the sandbox has waited for the gateway or a provider, since the last call. */
+uint64_t timing_ask_gateway(Sandbox *sandbox);
+void timing_report(Sandbox *sandbox); /* queues a FRAME_TIME */
+
+/* A wait for init's answer. */
+typedef struct {
+    uint64_t until; /* 0 while none is owed */
+    uint64_t extensions, first_cpu_time, last_cpu_time;
+} Patience;
+
+Patience patience_begin(void);
+bool patience_lasts(Sandbox *sandbox, Patience *patience); /* once `until` has come */
+
+/* read_ahead.c. Set the first two. */
+typedef struct {
+    int socket;
+    uint64_t size_max;
+    Buffer data;
+    Fiber *owner, *reader;
+    bool paused, ending;
+} ReadAhead;
+
+void read_ahead_resume(ReadAhead *ahead);
+/* Before the caller reads the socket. Hands what was read to frame_next, and tells if any was. */
+bool read_ahead_pause(ReadAhead *ahead, Sandbox *sandbox);
+void read_ahead_end(ReadAhead *ahead);
+
 /* frames.c */
 typedef struct {
     FrameKind kind;
@@ -66,6 +96,7 @@ typedef struct {
 
 bool frame_lose(Sandbox *sandbox, const char *why, Error *error);
 void frame_queue(Sandbox *sandbox, FrameKind kind, const void *data, size_t length);
+void frame_add_bytes(Sandbox *sandbox, const char *data, size_t length); /* that came from init */
 /* Sends and receives what it can, waiting once if need be, also on `count` more descriptors. */
 bool frame_exchange(Sandbox *sandbox, struct pollfd *more, size_t count, uint64_t deadline,
                     Error *error);

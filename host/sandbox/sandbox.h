@@ -59,13 +59,19 @@ typedef struct {
  * store's disk has lost some of the sandbox's files, as does each call that moves files. */
 bool sandbox_measure(Sandbox *sandbox, Usage *usage, Error *error);
 
+/* The same CPU time in milliseconds, for each of its CPUs. */
+uint64_t sandbox_time_had(Sandbox *sandbox);
+/* How much time its timed commands have lost to others. */
+uint64_t sandbox_time_lost(const Sandbox *sandbox);
+
 typedef struct {
     const Strings *argv, *variables;
     const char *folder;
     uint32_t flags;                /* RUN_... */
     uint32_t service;              /* with RUN_SERVICE, its number */
     uint64_t output_max, deadline; /* for each stream; on clock_now's clock */
-    const char *input;             /* all of its standard input, unless... */
+    uint64_t time;     /* 0, or a limit that holds inside, and leaves out time lost to others */
+    const char *input; /* all of its standard input, unless... */
     size_t input_length;
     bool forward_stdin; /* ...it gets ours, and with RUN_TERMINAL our window's size */
     /* Either may be nullptr, and returns false to stop the command. on_wake runs at each wake of
@@ -78,6 +84,7 @@ typedef struct {
 typedef struct {
     RunReply reply;
     bool timed_out, stopped;
+    uint64_t spent; /* of its `time` */
 } CommandResult;
 
 /* Who runs commands, and reads and makes files, from now on. Without `root` there is only one user,

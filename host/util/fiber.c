@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <event2/event.h>
 #include <limits.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <time.h>
 #include <ucontext.h>
@@ -20,6 +21,11 @@
 #define STACK_SIZE ((size_t)4 << 20)
 #define GUARD_SIZE ((size_t)64 << 10)
 
+/* The loop reads the clock at least once a beat. A gap of several, in which the program did not
+ * compute, is a stall. */
+#define BEAT 100
+#define LONGEST_GAP 300
+
 struct Fiber {
     ucontext_t context;
     char *stack;
@@ -27,7 +33,7 @@ struct Fiber {
     FiberBody body;
     void *argument, *local;
     CancelToken cancel;
-    uint64_t waited;
+    uint64_t cpu_time_of_others; /* in microseconds */
     bool ended;
 };
 
@@ -42,14 +48,63 @@ static _Thread_local struct {
     size_t fiber_count;
 } loop;
 
-uint64_t clock_now(void) {
+static struct {
+    pthread_mutex_t lock;
+    uint64_t last_read; /* 0 outside fiber_run */
+    uint64_t cpu_time;  /* as it was then */
+    uint64_t total;
+} stalls = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static uint64_t microseconds_on(clockid_t clock) {
     struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (uint64_t)time.tv_sec * 1000 + (uint64_t)time.tv_nsec / 1000000;
+    clock_gettime(clock, &time);
+    return (uint64_t)time.tv_sec * 1000000 + (uint64_t)time.tv_nsec / 1000;
+}
+
+uint64_t clock_real(void) {
+    return microseconds_on(CLOCK_MONOTONIC) / 1000;
+}
+
+static uint64_t read_clock(uint64_t *stalled) {
+    pthread_mutex_lock(&stalls.lock);
+    uint64_t now = clock_real(), gap = now - stalls.last_read;
+    if (stalls.last_read && gap >= BEAT / 2) {
+        uint64_t cpu_time = microseconds_on(CLOCK_PROCESS_CPUTIME_ID) / 1000;
+        uint64_t idle = less_by(gap, cpu_time - stalls.cpu_time);
+        /* A reading in the first half of a beat is not noted, and the clock must not go back. */
+        stalls.total += idle > LONGEST_GAP ? idle - BEAT / 2 : 0;
+        stalls.last_read = now;
+        stalls.cpu_time = cpu_time;
+    }
+    *stalled = stalls.total;
+    pthread_mutex_unlock(&stalls.lock);
+    return now - *stalled;
+}
+
+uint64_t clock_now(void) {
+    return read_clock(&(uint64_t){});
+}
+
+uint64_t clock_stalled(void) {
+    uint64_t stalled;
+    read_clock(&stalled);
+    return stalled;
+}
+
+static void watch_for_stalls(bool wanted) {
+    pthread_mutex_lock(&stalls.lock);
+    stalls.last_read = wanted ? clock_real() : 0;
+    pthread_mutex_unlock(&stalls.lock);
+}
+
+static void beat(evutil_socket_t fd, short what, void *unused) {
+    (void)fd, (void)what, (void)unused;
+    clock_now();
 }
 
 uint64_t fiber_clock(void) {
-    return clock_now() - (loop.current ? loop.current->waited : 0);
+    uint64_t others = loop.current ? loop.current->cpu_time_of_others : 0;
+    return (microseconds_on(CLOCK_THREAD_CPUTIME_ID) - others) / 1000;
 }
 
 static void resume(evutil_socket_t fd, short what, void *argument) {
@@ -115,7 +170,12 @@ void fiber_run(FiberBody body, void *argument) {
     event_config_free(config);
     require(loop.events);
     fiber_start(body, argument);
-    event_base_loop(loop.events, EVLOOP_NO_EXIT_ON_EMPTY);
+    struct event *beats = event_new(loop.events, -1, EV_PERSIST, beat, nullptr);
+    require(beats && event_add(beats, &(struct timeval){.tv_usec = BEAT * 1000L}) == 0);
+    watch_for_stalls(true);
+    event_base_loop(loop.events, 0);
+    watch_for_stalls(false);
+    event_free(beats);
     event_base_free(loop.events);
     loop.events = nullptr;
 }
@@ -188,8 +248,9 @@ bool fiber_poll(struct pollfd *fds, size_t count, uint64_t deadline) {
                   : deadline < now  ? 0
                                     : (int)smaller(deadline - now, INT_MAX);
     if (loop.current) {
+        uint64_t before = microseconds_on(CLOCK_THREAD_CPUTIME_ID);
         wait_in_loop(fds, count, timeout);
-        loop.current->waited += clock_now() - now;
+        loop.current->cpu_time_of_others += microseconds_on(CLOCK_THREAD_CPUTIME_ID) - before;
         timeout = 0;
     }
     for (size_t i = 0; i < count; i++)

@@ -3,6 +3,7 @@
  * Outside fiber_run they simply block, so a command with one sandbox needs no loop. */
 #pragma once
 
+#include "util/amounts.h"
 #include "util/cancel.h"
 #include "util/error.h"
 
@@ -14,8 +15,13 @@
 typedef struct Fiber Fiber;
 typedef void (*FiberBody)(void *argument);
 
-uint64_t clock_now(void);   /* milliseconds on a clock that never steps */
-uint64_t fiber_clock(void); /* the same, but it stands still while the current fiber waits */
+/* All in milliseconds. Within fiber_run, clock_now stands still while this program is stalled: when
+ * it is stopped, as by Ctrl-Z, or can't turn its loop for the machine's sake. So no deadline passes
+ * that it had no chance to meet. */
+uint64_t clock_now(void);
+uint64_t clock_real(void);    /* never stands still, and never steps */
+uint64_t clock_stalled(void); /* the difference */
+uint64_t fiber_clock(void);   /* the CPU time that the current fiber has had */
 
 /* Runs `body` as the first fiber, and returns when every fiber has ended. */
 void fiber_run(FiberBody body, void *argument);

@@ -87,7 +87,7 @@ static void meter_attempt(ModelCall *call) {
  * would hold one of the provider's slots, which other trials need. */
 static void follow_reply(ModelCall *call) {
     const Transfer *transfer = &call->transfer;
-    uint64_t last_heard = clock_now();
+    Endpoint *endpoint = call->connection->endpoint;
     Peer *client = &call->client;
     client->queues = true;
     for (reply_advance(call); !transfer->done && !*call->error.text; reply_advance(call)) {
@@ -97,11 +97,14 @@ static void follow_reply(ModelCall *call) {
             !connection_wait(call->connection, &room, 1, NEVER))
             break;
         call->client_gone |= !peer_flush(client);
-        if (transfer->body.length > length)
-            last_heard = clock_now();
+        if (transfer->body.length == length)
+            continue;
+        if (transfer->status == 200 || call_was_refused(call))
+            endpoint->last_heard = clock_now();
+        /* A reply that comes too late for the agent must not become its steps or its answer. */
+        if (endpoint->overtime)
+            break;
     }
-    if (call->connection->closing && !transfer->done)
-        call->connection->endpoint->silence = clock_now() - last_heard;
     meter_attempt(call);
 }
 
@@ -159,11 +162,11 @@ static void reset_attempt(ModelCall *call) {
 static bool attempt(ModelCall *call, int *variant, uint64_t not_before) {
     Endpoint *endpoint = call->connection->endpoint;
     Provider *provider = endpoint->provider;
-    uint64_t arrived = clock_now();
+    waiting_note_queued(endpoint);
     while (connection_wait(call->connection, nullptr, 0, not_before))
         continue;
-    bool entered = provider_enter(provider, call->connection);
-    endpoint->waited += clock_now() - arrived;
+    bool entered = !endpoint->overtime && provider_enter(provider, call->connection);
+    waiting_note_turn(endpoint, entered);
     if (!entered)
         return false;
     AUTO_FREE char *url = provider_url(provider, call->path, call->query);
@@ -175,6 +178,7 @@ static bool attempt(ModelCall *call, int *variant, uint64_t not_before) {
                    &headers, &body);
     follow_reply(call);
     transfer_stop(&call->transfer);
+    waiting_note_end(endpoint, *call->error.text && is_worth_retrying(call));
     long status = call->transfer.status;
     if (status == 429 || status == 503 || status == 529)
         provider_back_off(provider, asked_delay(&call->transfer));
@@ -213,6 +217,7 @@ static void attempt_with_retries(ModelCall *call) {
             return;
         /* This is reported if the trial ends before a later attempt succeeds. */
         error_set(&endpoint->error, "the provider failed: %s", call->error.text);
+        endpoint->retrying = true;
         uint64_t longest = smaller(FIRST_DELAY << smaller((uint64_t)retries++, 8), MINUTE);
         delay = asked_delay(&call->transfer);
         delay = delay ? delay : longest / 2 + arc4random_uniform((uint32_t)longest / 2);
@@ -232,6 +237,7 @@ static void report_failure(ModelCall *call) {
         connection_report_friction(call->connection, call->error.text);
     } else {
         endpoint->error = call->error;
+        endpoint->retrying = false;
         if (!refused && !call->responded) {
             endpoint->lost = true;
             connection_report(call->connection, "fault", "%s", call->error.text);

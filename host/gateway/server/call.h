@@ -18,11 +18,14 @@ struct Endpoint {
     const char *api;
     Provider *provider; /* nullptr in a replay */
     Meter meter;
-    size_t active;    /* calls under way */
-    uint64_t waited;  /* milliseconds spent in the provider's queue, or before retries */
-    uint64_t silence; /* how long an unfinished reply had been silent at the close */
-    Error error;      /* the provider's last failure; a good call clears it */
-    bool lost;        /* the host has been told to end the trial */
+    size_t active;       /* calls under way */
+    size_t queued, sent; /* of those, how many wait for a turn or a retry, and for the reply */
+    uint64_t waited, counted_to; /* see waiting.c */
+    uint64_t last_heard;         /* from the provider, or when it began to owe a reply */
+    bool overtime; /* the agent has ended, and only whether a reply comes still matters */
+    bool retrying; /* `error` is of an attempt that is being repeated */
+    Error error;   /* the provider's last failure; a good call clears it */
+    bool lost;     /* the host has been told to end the trial */
     bool succeeded, reasoned, diverged;
     Strings reasoning_variants; /* SIGNATURE=VARIANT, where the provider refused variant 0 */
     Strings open_tools;         /* ID=TOOL for calls that await their result */
@@ -72,6 +75,11 @@ bool call_make(ModelCall *call);
 /* Whether the provider blames the request. */
 bool call_was_refused(const ModelCall *call);
 void call_refuse(ModelCall *call, long status, const char *why);
+
+/* waiting.c. An attempt joins the queue, leaves it, and if it was sent, ends. */
+void waiting_note_queued(Endpoint *endpoint);
+void waiting_note_turn(Endpoint *endpoint, bool sent);
+void waiting_note_end(Endpoint *endpoint, bool in_vain);
 
 /* Parses and forwards what has arrived since the last time. Sets `call->error` if it is bad. */
 void reply_advance(ModelCall *call);

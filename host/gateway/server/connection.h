@@ -18,6 +18,8 @@ struct Connection {
     Fiber *fiber, **workers;
     size_t worker_count;
     bool closing;
+    uint64_t stalled, stalls_seen; /* what its clients lost to stalls; and clock_stalled then */
+    size_t client_count;
 };
 
 /* Runs the job in a fiber of its own, which then closes `fd` and frees `detail`. */
@@ -48,5 +50,9 @@ bool endpoint_open(Connection *connection, Error *error);
 void endpoint_serve(Connection *connection, int fd, const cJSON *listener);
 /* A question from the host, for a judge. `fd` is unused. */
 void endpoint_ask(Connection *connection, int fd, const cJSON *question);
+/* How long calls have waited in the provider's queue, or on attempts that had to be repeated. */
+uint64_t endpoint_waited(const Connection *connection);
+/* Before the close, for an agent that has run out of so much time. */
+void endpoint_judge_timeout(Connection *connection, uint64_t limit);
 /* Returns the totals for the "closed" event. The connection need not have an endpoint. */
 cJSON *endpoint_close(Connection *connection);

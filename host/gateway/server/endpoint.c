@@ -132,6 +132,10 @@ void endpoint_serve(Connection *connection, int fd, const cJSON *listener) {
     json_free(&call.request); /* now, as call_free may first wait for the client */
 }
 
+/* Providers and models that have answered a question. One that answers others, and refuses this
+ * request, does so for the work in it. */
+static Strings working_judges;
+
 void endpoint_ask(Connection *connection, int fd, const cJSON *question) {
     AUTO(call_free)
     ModelCall call = {
@@ -153,11 +157,16 @@ void endpoint_ask(Connection *connection, int fd, const cJSON *question) {
     buffer_resize(&answer, 0);
     if (!check_budgets(&call, &call.error))
         return;
-    if (!call_make(&call)) {
-        connection_report(connection, call_was_refused(&call) ? "refused" : "fault", "%s",
+    AUTO_FREE char *judge = format_text(
+        "%s %s", json_text(json_get(connection->config, "provider"), "name", ""), call.model);
+    bool answered = call_make(&call), works = strings_contain(&working_judges, judge);
+    if (!answered) {
+        connection_report(connection, works && call_was_refused(&call) ? "refused" : "fault", "%s",
                           call.error.text);
         return;
     }
+    if (!works)
+        strings_add(&working_judges, judge);
     for (size_t i = 0; i < call.reply.parts.count; i++)
         if (call.reply.parts.items[i].kind == PART_MESSAGE)
             buffer_add_text(&answer, buffer_text(&call.reply.parts.items[i].text));
@@ -178,8 +187,6 @@ cJSON *endpoint_close(Connection *connection) {
                           json_number(json_first(endpoint->recording), "call", 0));
     meter_write(&endpoint->meter, totals);
     json_set_number(totals, "calls", endpoint->meter.calls);
-    json_set_number(totals, "waited", (double)endpoint->waited / SECOND);
-    json_set_number(totals, "silence", (double)endpoint->silence / SECOND);
     json_set(totals, "reasoned", cJSON_CreateBool(endpoint->reasoned));
     strings_free(&endpoint->reasoning_variants);
     strings_free(&endpoint->open_tools);

@@ -5,6 +5,8 @@
 #include "units.h"
 #include "util/redact.h"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -27,6 +29,32 @@ typedef struct {
 static size_t connection_count;
 static Fiber *first_fiber;
 
+/* Counts the gateway's stalls since the last time, of which a client has sat through `most`. */
+static void count_stalls(Connection *connection, uint64_t most) {
+    uint64_t stalled = clock_stalled();
+    connection->stalled += smaller(stalled - connection->stalls_seen, most);
+    connection->stalls_seen = stalled;
+}
+
+/* The kernel takes a client's request while the gateway is stopped, and knows when that was. */
+static void note_client(Connection *connection, int fd) {
+    struct tcp_info info = {};
+    getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
+    count_stalls(connection, connection->client_count++ ? NEVER : info.tcpi_last_data_recv);
+}
+
+static void report_waited(Connection *connection) {
+    /* After a stall, a client that came during it must be accepted first. */
+    if (clock_stalled() > connection->stalls_seen) {
+        for (uint64_t until = clock_now() + 10; clock_now() < until;)
+            fiber_wait(until);
+        count_stalls(connection, connection->client_count ? NEVER : 0);
+    }
+    cJSON *event = cJSON_CreateObject();
+    json_set_number(event, "time", (double)(connection->stalled + endpoint_waited(connection)));
+    connection_send(connection, "waited", event);
+}
+
 static void serve_client(Connection *connection, int fd, const cJSON *listener_index) {
     cJSON *listener =
         cJSON_GetArrayItem(json_get(connection->config, "listeners"), listener_index->valueint);
@@ -34,6 +62,8 @@ static void serve_client(Connection *connection, int fd, const cJSON *listener_i
         if (same_text(listener_kinds[i].kind, json_text(listener, "kind", "")))
             listener_kinds[i].serve(connection, fd, listener);
     json_set_number(listener, "open", json_number(listener, "open", 0) - 1);
+    count_stalls(connection, NEVER);
+    connection->client_count--;
 }
 
 static void accept_clients(Connection *connection, int fd, const cJSON *listener_index) {
@@ -47,6 +77,7 @@ static void accept_clients(Connection *connection, int fd, const cJSON *listener
             continue;
         int client = accept4(fd, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
         if (client >= 0) {
+            note_client(connection, client);
             json_set_number(listener, "open", json_number(listener, "open", 0) + 1);
             connection_start_job(connection, serve_client, client,
                                  cJSON_Duplicate(listener_index, false));
@@ -97,7 +128,8 @@ static void close_connection(Connection *connection, bool was_open) {
 
 static void serve_connection(void *argument) {
     AUTO_FREE Packet *packet = argument;
-    Connection connection = {.wire.fd = packet->fds[0], .fiber = fiber_current()};
+    Connection connection = {
+        .wire.fd = packet->fds[0], .fiber = fiber_current(), .stalls_seen = clock_stalled()};
     Error error;
     connection.config = await_message(&connection);
     bool open = open_connection(&connection, packet->count - 1, &error);
@@ -111,6 +143,12 @@ static void serve_connection(void *argument) {
     }
     while (open) {
         AUTO_JSON *message = await_message(&connection);
+        if (json_get(message, "waited")) {
+            report_waited(&connection);
+            continue;
+        }
+        if (json_count(message, "close") && connection.endpoint)
+            endpoint_judge_timeout(&connection, json_count(message, "close"));
         if (!json_get(message, "ask"))
             break;
         connection_start_job(&connection, endpoint_ask, -1,

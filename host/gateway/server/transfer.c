@@ -6,7 +6,6 @@
 
 #define REPLY_SIZE_MAX (64 * MIB)
 #define CONNECT_SECONDS 30L
-#define SILENCE_SECONDS 900L
 
 /* libcurl's sockets are gathered in one epoll set, on which one fiber waits. */
 static struct {

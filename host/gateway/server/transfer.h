@@ -7,6 +7,8 @@
 
 #include <curl/curl.h>
 
+#define SILENCE_SECONDS 900L /* after which a request has failed */
+
 /* One request. The fiber that started it owns it, and is woken whenever more of the reply comes. */
 typedef struct {
     long status;

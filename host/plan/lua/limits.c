@@ -57,6 +57,13 @@ void call_note_wait(void) {
         call->last_wait = call->slice_start = fiber_clock();
 }
 
+/* Their turns are not taken out of the call's time. */
+static void let_others_run(Call *call) {
+    uint64_t before = clock_now();
+    fiber_wait(0);
+    call->deadline += smaller(clock_now() - before, NEVER - call->deadline);
+}
+
 void limits_check(lua_State *lua, const char *too_long) {
     Call *call = call_current();
     if (!call)
@@ -64,7 +71,7 @@ void limits_check(lua_State *lua, const char *too_long) {
     uint64_t now = fiber_clock();
     if (now - call->slice_start >= SLICE && !call->abort_reason && fiber_current()) {
         call->slice_start = now;
-        fiber_wait(0);
+        let_others_run(call);
     }
     /* Past the deadline, a second of computing is a loop, and not an agent that ran out of time. */
     uint64_t most = clock_now() >= call->deadline ? SECOND

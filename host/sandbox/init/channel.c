@@ -5,6 +5,8 @@
 
 #include <sys/socket.h>
 
+static Buffer queue;
+
 FrameKind channel_receive(Buffer *payload) {
     FrameHeader header;
     buffer_resize(payload, 0);
@@ -15,9 +17,34 @@ FrameKind channel_receive(Buffer *payload) {
     return header.kind;
 }
 
+void channel_queue(FrameKind kind, const void *payload, size_t length) {
+    buffer_add(&queue, &(FrameHeader){kind, (uint32_t)length}, sizeof(FrameHeader));
+    buffer_add(&queue, payload, length);
+}
+
+static bool send_queued(int flags) {
+    ssize_t count =
+        queue.length ? send(HOST_FD, queue.data, queue.length, flags | MSG_NOSIGNAL) : 0;
+    if (count < 0 && errno != EAGAIN)
+        _exit(0);
+    if (count > 0)
+        buffer_drop_front(&queue, (size_t)count);
+    return count > 0;
+}
+
+bool channel_flush(void) {
+    return send_queued(MSG_DONTWAIT);
+}
+
+size_t channel_queued(void) {
+    return queue.length;
+}
+
 static void send_frame(FrameKind kind, const void *payload, size_t length, struct msghdr *message) {
     FrameHeader header = {kind, (uint32_t)length};
     struct iovec parts[] = {{&header, sizeof header}, {(void *)payload, length}};
+    while (queue.length)
+        send_queued(0);
     message->msg_iov = parts;
     message->msg_iovlen = LENGTH(parts);
     if (sendmsg(HOST_FD, message, MSG_NOSIGNAL) != (ssize_t)(sizeof header + length))

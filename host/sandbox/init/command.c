@@ -1,6 +1,7 @@
 /* Serving one command: its input and output, its end, and the processes that it leaves. */
 #include "sandbox/init/init.h"
 
+#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/ioctl.h>
@@ -10,6 +11,8 @@
 #define DRAINING_MAX 128
 /* A pipe holds at most this many reads, so a writer that lives on can't hold up the answer. */
 #define FINAL_READS 32
+/* So much output of a timed command waits here for the host, before the command has to. */
+#define QUEUED_MAX (1 << 20)
 
 typedef struct {
     RunRequest request;
@@ -19,6 +22,7 @@ typedef struct {
     uint64_t sent[STREAM_COUNT];
     Buffer tails[STREAM_COUNT];
     Batching batching;
+    Deadline deadline;
     bool paused; /* standard output is not being read: see Batching */
 } Command;
 
@@ -75,9 +79,15 @@ static void wait_for(struct pollfd *fds, size_t count, Command *command) {
     for (size_t i = 0; i < watched; i++)
         ours[i] = (struct pollfd){draining[i], POLLIN, 0};
     ours[watched] = (struct pollfd){child_signals, POLLIN, 0};
-    if (poll(fds, count + watched + 1,
-             command && command->paused ? BATCHING_PAUSE_MILLISECONDS : -1) < 0)
+    uint64_t until = starvation_next_look(), now = milliseconds_now();
+    if (command)
+        until = smaller(until, deadline_hold(&command->deadline));
+    if (command && command->paused)
+        until = smaller(until, now + BATCHING_PAUSE_MILLISECONDS);
+    if (poll(fds, count + watched + 1, (int)smaller(less_by(until, now), INT_MAX)) < 0)
         return;
+    if (milliseconds_now() >= starvation_next_look())
+        starvation_look(0);
     if (ours[watched].revents)
         reap(command);
     for (size_t i = watched; i-- > 0;) {
@@ -113,7 +123,7 @@ static bool forward(Command *command, Stream stream) {
     }
     size_t allowed = smaller((size_t)count, command->request.output_max - command->sent[stream]);
     if (allowed)
-        channel_send(FRAME_STDOUT + stream, block, allowed);
+        channel_queue(FRAME_STDOUT + stream, block, allowed);
     command->sent[stream] += allowed;
     command->reply.dropped[stream] += (size_t)count - allowed;
     tail_add(&command->tails[stream], block + allowed, (size_t)count - allowed, OUTPUT_TAIL);
@@ -130,7 +140,23 @@ static void write_input(Command *command) {
         close_descriptor(&command->child.input);
     buffer_drop_front(input, count < 0 ? 0 : (size_t)count);
     if (!input->length)
-        channel_send(FRAME_TAKEN, nullptr, 0);
+        channel_queue(FRAME_TAKEN, nullptr, 0);
+}
+
+static void kill_command(Command *command) {
+    command->deadline.time = 0;
+    kill(command->request.flags & RUN_ALONE ? -1 : -command->child.pid, SIGKILL);
+    kill(command->child.pid, SIGKILL);
+}
+
+static void take_time_report(Command *command, const Buffer *payload) {
+    TimeReport report;
+    memcpy(&report, payload->data, sizeof report);
+    if (command->child.pid && deadline_is_up(&command->deadline, &report)) {
+        command->reply.timed_out = true;
+        kill_command(command);
+    }
+    deadline_resume(&command->deadline);
 }
 
 static void handle_host_frame(Command *command) {
@@ -142,23 +168,37 @@ static void handle_host_frame(Command *command) {
         buffer_add(&command->input, payload.data, payload.length);
     else if (kind == FRAME_RESIZE && payload.length == sizeof(struct winsize))
         ioctl(command->child.outputs[STREAM_STDOUT], TIOCSWINSZ, payload.data);
+    else if (kind == FRAME_TIME && payload.length == sizeof(TimeReport))
+        take_time_report(command, &payload);
     else if (kind != FRAME_KILL)
         _exit(0);
-    if (kind == FRAME_KILL && command->child.pid) {
-        kill(command->request.flags & RUN_ALONE ? -1 : -command->child.pid, SIGKILL);
-        kill(command->child.pid, SIGKILL);
-    }
+    else if (command->child.pid)
+        kill_command(command);
+}
+
+/* Sends what the host will take. False if no more output can be queued. */
+static bool keep_up_with_host(Command *command) {
+    if (channel_flush())
+        deadline_note_wait(&command->deadline, false);
+    bool has_room = channel_queued() <= (command->request.time ? QUEUED_MAX : 0);
+    int unread = 0;
+    bool lacks_input = command->child.input >= 0 && !command->input.length &&
+                       ioctl(command->child.input, FIONREAD, &unread) == 0 && !unread;
+    deadline_note_wait(&command->deadline, !has_room || lacks_input);
+    return has_room;
 }
 
 static void serve_command(Command *command) {
     Child *child = &command->child;
     struct pollfd fds[STREAM_COUNT + DRAINING_MAX + 3];
+    bool has_room = keep_up_with_host(command);
+    command->paused &= has_room;
     for (Stream stream = 0; stream < STREAM_COUNT; stream++)
-        fds[stream] = (struct pollfd){child->outputs[stream], POLLIN, 0};
+        fds[stream] = (struct pollfd){has_room ? child->outputs[stream] : -1, POLLIN, 0};
     if (command->paused)
         fds[STREAM_STDOUT].fd = -1;
     fds[STREAM_COUNT] = (struct pollfd){command->input.length ? child->input : -1, POLLOUT, 0};
-    fds[STREAM_COUNT + 1] = (struct pollfd){HOST_FD, POLLIN, 0};
+    fds[STREAM_COUNT + 1] = (struct pollfd){HOST_FD, POLLIN | (channel_queued() ? POLLOUT : 0), 0};
     wait_for(fds, STREAM_COUNT + 2, command);
     /* Whatever ends a pause, the output that was written during it is sent first. */
     if (command->paused)
@@ -169,7 +209,7 @@ static void serve_command(Command *command) {
             forward(command, stream);
     if (fds[STREAM_COUNT].revents)
         write_input(command);
-    if (fds[STREAM_COUNT + 1].revents)
+    if (fds[STREAM_COUNT + 1].revents & ~POLLOUT)
         handle_host_frame(command);
 }
 
@@ -197,6 +237,7 @@ bool command_run(const Buffer *payload, Error *error) {
     Command command = {};
     if (!launch(payload, &command.request, &command.child, error))
         return false;
+    deadline_begin(&command.deadline, &command.request);
     if (command.request.flags & RUN_SERVICE) {
         int *output = &command.child.outputs[STREAM_STDOUT];
         service_register(command.request.service, command.child.pid, *output);
@@ -206,9 +247,11 @@ bool command_run(const Buffer *payload, Error *error) {
     }
     while (command.child.pid)
         serve_command(&command);
+    command.reply.timing = deadline_read(&command.deadline);
     command.reply.disk_full = space_is_used_up();
     if (command.request.flags & RUN_ALONE)
         end_all();
+    deadline_resume(&command.deadline);
     close_descriptor(&command.child.input);
     buffer_free(&command.input);
     for (Stream stream = 0; stream < STREAM_COUNT; stream++)

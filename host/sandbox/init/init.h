@@ -14,6 +14,10 @@
 FrameKind channel_receive(Buffer *payload);
 void channel_send(FrameKind kind, const void *payload, size_t length);
 void channel_send_descriptor(int fd);
+/* For frames that must not make init wait. They go at a flush, or before the next that is sent. */
+void channel_queue(FrameKind kind, const void *payload, size_t length);
+bool channel_flush(void); /* whether the host took any */
+size_t channel_queued(void);
 FILE *channel_open_output(void); /* sends FRAME_DATA */
 FILE *channel_open_input(void);  /* reads FRAME_DATA; closing it reads on to the empty one */
 
@@ -33,6 +37,32 @@ typedef struct {
 #define BATCHING_PAUSE_MILLISECONDS 20
 
 void batching_note_read(Batching *batching, size_t count);
+
+/* starvation.c. All times are in milliseconds. */
+uint64_t milliseconds_now(void);
+void starvation_watch(const cpu_set_t *allowed); /* from the first call on */
+uint64_t starvation_next_look(void);
+void starvation_look(uint64_t true_cpu_time); /* 0 if that is not known */
+uint64_t starvation_total(void);
+uint64_t starvation_time_had(void); /* CPU time, for each of the sandbox's CPUs */
+
+/* deadline.c */
+typedef struct {
+    uint64_t time; /* 0 for none */
+    uint64_t began, starved_before, had_before;
+    uint64_t waited, waiting_since, lost_when_told;
+    bool paused;
+} Deadline;
+
+void deadline_begin(Deadline *deadline, const RunRequest *request);
+Timing deadline_read(const Deadline *deadline);
+/* Whether the command is now held up by the host. */
+void deadline_note_wait(Deadline *deadline, bool waiting);
+/* Pauses all processes if time is up. Returns when to call it again. */
+uint64_t deadline_hold(Deadline *deadline);
+void deadline_resume(Deadline *deadline);
+/* Takes in the host's report, and answers it. */
+bool deadline_is_up(Deadline *deadline, const TimeReport *report);
 
 /* launch.c */
 typedef struct {

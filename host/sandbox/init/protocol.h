@@ -6,6 +6,7 @@
  *                  FRAME_STDOUT, FRAME_STDERR, FRAME_STEPS and FRAME_TAKEN. The host may send
  *                  FRAME_INPUT (the next one after FRAME_TAKEN; empty for the end), FRAME_RESIZE
  *                  and FRAME_KILL, all of which init passes over if the command has ended.
+ *                  So it does with FRAME_TIME, which it otherwise answers with FRAME_TIMING.
  *   FRAME_END_ALL  ends every process but init.
  *
  * These move a tree (util/archive/archive.h) or a file as FRAME_DATA. The host's data ends with an
@@ -31,8 +32,9 @@
  * either: from then on a root init runs commands, and reads and makes files, as that user. */
 #pragma once
 
+#include "util/amounts.h"
+
 #include <sched.h>
-#include <stdint.h>
 
 #define FRAME_DATA_MAX 65536        /* any payload from init, and the host's data and input */
 #define FRAME_REQUEST_MAX (4 << 20) /* any other payload from the host */
@@ -66,6 +68,7 @@ typedef enum {
     FRAME_STDERR,
     FRAME_STEPS,
     FRAME_TAKEN,
+    FRAME_TIMING, /* Timing */
     FRAME_DONE,
     FRAME_FAILED, /* a byte with the errno or 0, then the reason as text */
     FRAME_ENTER,
@@ -76,6 +79,7 @@ typedef enum {
     FRAME_SERVICE,
     FRAME_PRIVATE,
     FRAME_SCRATCH,
+    FRAME_TIME, /* TimeReport */
 } FrameKind;
 
 /* In FRAME_FAILED in place of an errno: the machine's disk has lost writes to the scratch. */
@@ -102,12 +106,40 @@ typedef struct {
     uint32_t service; /* its number, with RUN_SERVICE */
     uint16_t rows, columns;
     uint64_t output_max; /* for each stream */
+    uint64_t time;       /* its limit, or 0 for none. All times are in milliseconds. */
     cpu_set_t cpus;
 } RunRequest;
 
+/* What only the host knows. */
+typedef struct {
+    uint64_t waited;   /* for the gateway or a provider, since the last report */
+    uint64_t cpu_time; /* of the whole sandbox, by its cgroup */
+} TimeReport;
+
+/* Since a command began. */
+typedef struct {
+    uint64_t elapsed;
+    uint64_t had;                  /* CPU time, for each of the sandbox's CPUs */
+    uint64_t lost, lost_when_told; /* to others; and so much at the last TimeReport */
+} Timing;
+
+/* A command that works while it waits has not lost that time. */
+static inline uint64_t timing_spent(Timing timing) {
+    return larger(less_by(timing.elapsed, timing.lost), timing.had);
+}
+
+/* Adds the `waited` of a TimeReport, but for what init may have counted already. Returns that. */
+static inline uint64_t timing_add_wait(Timing *timing, uint64_t waited) {
+    uint64_t more = smaller(less_by(waited, less_by(timing->lost, timing->lost_when_told)),
+                            less_by(timing->elapsed, timing->lost));
+    timing->lost += more;
+    return more;
+}
+
 typedef struct {
     int32_t exit_code;
-    uint32_t disk_full;
+    uint16_t disk_full, timed_out;
+    Timing timing;
     uint64_t dropped[STREAM_COUNT]; /* bytes left out after the first `output_max` */
 } RunReply;
 
@@ -132,4 +164,5 @@ typedef struct {
 typedef struct {
     int32_t exit_code; /* 0 while it runs */
     uint32_t listening;
+    uint64_t starved; /* how long the sandbox has gone without a CPU, since its first service */
 } ServiceReply;

@@ -64,7 +64,7 @@ bool service_report(const Buffer *payload, Error *error) {
         return fail(error, "bad request");
     const Buffer *tail = &services[request.service].tail;
     ServiceReply reply = {services[request.service].exit_code,
-                          request.port && is_listening((uint16_t)request.port)};
+                          request.port && is_listening((uint16_t)request.port), starvation_total()};
     channel_send(FRAME_DATA, &reply, sizeof reply);
     if (tail->length)
         channel_send(FRAME_DATA, tail->data, tail->length);

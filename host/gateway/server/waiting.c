@@ -1,0 +1,66 @@
+/* The time that an agent loses to its provider, which the host gives back to it.
+ *
+ * An agent waits while one of its calls is queued and none is being answered. So calls that queue
+ * behind its own gain it nothing. An attempt that fails and is repeated was all waiting. */
+#include "gateway/server/call.h"
+
+#include "units.h"
+
+/* No reply takes so many times the agent's limit to begin, unless the provider has failed. */
+#define SILENT_LIMITS 5
+#define SILENCE_CHECK 50
+
+static void count(Endpoint *endpoint, bool waiting) {
+    uint64_t now = clock_now();
+    endpoint->waited += waiting ? now - endpoint->counted_to : 0;
+    endpoint->counted_to = now;
+}
+
+static bool is_waiting(const Endpoint *endpoint) {
+    return endpoint->queued && !endpoint->sent;
+}
+
+void waiting_note_queued(Endpoint *endpoint) {
+    count(endpoint, is_waiting(endpoint));
+    endpoint->queued++;
+}
+
+void waiting_note_turn(Endpoint *endpoint, bool sent) {
+    count(endpoint, is_waiting(endpoint));
+    endpoint->queued--;
+    if (sent && !endpoint->sent++)
+        endpoint->last_heard = clock_now();
+}
+
+void waiting_note_end(Endpoint *endpoint, bool in_vain) {
+    count(endpoint, !--endpoint->sent && in_vain);
+}
+
+uint64_t endpoint_waited(const Connection *connection) {
+    Endpoint *endpoint = connection->endpoint;
+    if (endpoint && is_waiting(endpoint))
+        count(endpoint, true);
+    return endpoint ? endpoint->waited : 0;
+}
+
+/* The time of a retry was given back, so that does not excuse the timeout. A long silence may: but
+ * an agent can ask for a reply that takes long. So wait and see whether one comes. */
+void endpoint_judge_timeout(Connection *connection, uint64_t limit) {
+    Endpoint *endpoint = connection->endpoint;
+    uint64_t since = endpoint->last_heard;
+    uint64_t until = since + smaller(SILENT_LIMITS * limit, SILENCE_SECONDS * SECOND);
+    if (endpoint->retrying)
+        endpoint->error.text[0] = '\0';
+    if (!endpoint->sent || clock_now() - since < limit / 2)
+        return;
+    endpoint->overtime = true;
+    while (endpoint->sent && endpoint->last_heard == since && clock_now() < until &&
+           !connection->wire.ended) {
+        fiber_wait(clock_now() + SILENCE_CHECK);
+        wire_exchange(&connection->wire);
+    }
+    if (endpoint->last_heard == since)
+        error_set(&endpoint->error,
+                  "the agent's time ran out, and the provider had kept it waiting for %.1f s",
+                  (double)(clock_now() - since) / SECOND);
+}
