@@ -55,6 +55,28 @@ test_expect_success 'errors are run again only on request' '
 	is a:ungraded "$(by flaky task .status)"
 '
 
+for rows in "of today" "that name no stage"; do
+	test_expect_success "in rows $rows, an agent that has finished gets no second try, and its verifier does" '
+		rm -f mended && test_expect_code 1 try rolled <<-"EOF" &&
+			agents = { sh("a", "cat /proc/sys/kernel/random/uuid; sh") },
+			hooks = { on_start = function(trial) assert(trial.task ~= "early" or os.execute "test -e mended") end },
+			verify = function(box)
+				if not os.execute "test -e mended" then box:run "echo broken" out_of_order() end
+				return box:run("test -e done").exit_code == 0
+			end,
+			tasks = { { id = "right", prompt = "touch done" }, { id = "wrong" }, { id = "early", prompt = "touch done" },
+				{ id = "cut", prompt = "seq 1000 >done", environment = { limits = { changes = "1K" } } },
+				{ id = "same", verify = { sandbox = "same", run = function() error "out of order" end } } },
+		EOF
+		{ test "$rows" = "of today" || sed -i "s/,\"\(error_stage\|record_digest\)\":\"[^\"]*\"//g" rolled.run/journal.jsonl; } &&
+		cat rolled.run/trials/t[1245]/stdout >before && touch mended && test_expect_code 1 tb resume --retry-errors rolled.run 2>err &&
+		is "cut:error early:passed right:passed same:error wrong:failed" "$(by rolled task .status)" &&
+		cat rolled.run/trials/t[1245]/stdout | test_cmp before - && has err "what is recorded: t4" && has err "a live service: t5" &&
+		has rolled.run/trials/t1/verifier broken && rows rolled.run ".[0].earlier_grades[0].error" | grep out_of_order &&
+		is t3/1 "$(cd rolled.run/attempts && echo */*)"
+	'
+done
+
 test_expect_success 'an experiment that now gives other trials is not resumed' '
 	try drift <<-"EOF" &&
 		tasks = { { id = "a", prompt = os.getenv("WORD") or "" } }, agents = { sh("a", "true") },

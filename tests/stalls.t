@@ -116,13 +116,16 @@ test_expect_success 'a trial whose own file stalls holds up no other' '
 	mv disk.run/trials/t1/stdout stalled && touch disk.run/trials/t1/stdout && is said "$(cat stalled)" && wait $! && recorded disk 2
 '
 
+# The record is checked before any trial begins, so the first verifiers put the pipe in its place.
 test_expect_success 'nor does an answer that a regrade has to wait for' '
 	try again <<-"EOF" &&
-		tasks = { { id = "a", verify = function(_, trial) return trial.answer == "said\n" end } },
-		agents = { sh("a", "echo said") }, trials = 2,
+		tasks = { { id = "a", verify = function(_, trial)
+			os.execute "test ! -p pipe || mv pipe again.run/trials/t3/answer"
+			return trial.answer == "said\n" end } },
+		agents = { sh("a", "echo said") }, trials = 4,
 	EOF
-	fifo again.run/trials/t1/answer && { tb regrade again.run -j 2 & } &&
-	{ eventually 20 recorded again 3 && echo said; } >again.run/trials/t1/answer && wait $! && recorded again 4
+	fifo pipe && { tb regrade again.run -j 2 & } && eventually 20 recorded again 7 &&
+	echo said >again.run/trials/t3/answer && wait $! && recorded again 8
 '
 
 test_expect_success 'nor the status file of a worker' '

@@ -74,17 +74,23 @@ static bool settle_target(const Arguments *arguments, const Run *run, cJSON **ta
     return add_slurm_options(arguments, *target, error);
 }
 
-bool choose_target(const Arguments *arguments, Run *run, const cJSON *recorded, Remote *remote,
-                   Error *error) {
+bool apply_budget(const Arguments *arguments, Run *run, const cJSON *recorded, Error *error) {
     AUTO_JSON *budget = cJSON_CreateObject();
-    AUTO_JSON *target = cJSON_CreateObject();
-    run->replay = run->regraded ? nullptr : json_text(recorded, "replay", nullptr);
     json_merge(&budget, json_get(recorded, "budget"));
     if (!option_count(arguments, "jobs", &run->jobs, error) ||
-        !read_budget(arguments, budget, error) || !settle_target(arguments, run, &target, error))
+        !read_budget(arguments, budget, error))
         return false;
     json_merge(&run->plan->budget, budget);
-    return remote_choose(remote, cJSON_Duplicate(target, true), run->plan, error);
+    return true;
+}
+
+bool choose_target(const Arguments *arguments, Run *run, const cJSON *recorded, Remote *remote,
+                   Error *error) {
+    AUTO_JSON *target = cJSON_CreateObject();
+    run->replay = run->regraded ? nullptr : json_text(recorded, "replay", nullptr);
+    return apply_budget(arguments, run, recorded, error) &&
+           settle_target(arguments, run, &target, error) &&
+           remote_choose(remote, cJSON_Duplicate(target, true), run->plan, error);
 }
 
 bool clean_if_asked(const Arguments *arguments, const char *folder, Error *error) {
@@ -146,7 +152,7 @@ int watch_and_sum_up(const Arguments *arguments, const char *folder, Remote *rem
 }
 
 /* The run's folder may be renamed meanwhile. The store is then told where it is. */
-static bool run_here(Run *run, Error *error) {
+bool run_here(Run *run, Error *error) {
     const char *folder = run->writer.folder;
     writer_follow_folder(&run->writer);
     bool ran = sources_save(&run->plan->sources, folder, error) && run_trials(run, error);

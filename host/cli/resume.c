@@ -1,8 +1,10 @@
 /* `trialbox resume`, `extend` and `regrade`: more work on a run that exists. */
 #include "cli/run.h"
 #include "cli/summary.h"
+#include "results/format_1.h"
 #include "run/extend.h"
 #include "run/network.h"
+#include "run/regrade_choice.h"
 
 #include <inttypes.h>
 
@@ -17,9 +19,23 @@ static cJSON *open_run(const Arguments *arguments, Run *run, Error *error) {
                : nullptr;
 }
 
-static bool is_error(const Run *run, const Row *row) {
-    (void)run;
-    return row->status == STATUS_ERROR;
+static bool broke_before_verifier(void *, const Row *row) {
+    return row->status == STATUS_ERROR && !same_text(format_1_error_stage(row->json), "verifier");
+}
+
+/* An agent that has finished gets no second try, so only its verifier runs again. Like a regrade,
+ * that happens on this machine, which has the record. The run is then opened anew for the rest. */
+static bool retry_verifiers(const Arguments *arguments, Run *run, const cJSON *recorded,
+                            Error *error) {
+    AUTO_RESULTS results = {};
+    if (!regrade_take_up(run, &results, true, error) ||
+        (memchr(run->skipped, false, results.total) &&
+         !(apply_budget(arguments, run, recorded, error) && run_here(run, error))))
+        return false;
+    AUTO_FREE char *folder = copy_text(run->writer.folder);
+    run_close(run);
+    *run = (Run){.plan = run->plan, .signal = run->signal};
+    return writer_reopen(&run->writer, folder, error);
 }
 
 /* A repo's layer may have been made again, under another name. */
@@ -42,12 +58,16 @@ static int resume_run(const Arguments *arguments, Error *error) {
                    "trialbox: %s has changed since, and this goes on with the run's own copy; "
                    "`trialbox extend %s` reads it as it is now\n",
                    edited, folder);
+    bool retries = option_given(arguments, "retry-errors");
     if (!recorded || !plan_reopen(&plan, folder, recorded, nullptr, error) ||
         !pin_and_tell(&plan, error) || !save_if_changed(&plan, folder, recorded, error) ||
-        !run_take_up(&run, &results, option_given(arguments, "retry-errors") ? is_error : nullptr,
-                     error))
+        (retries && !retry_verifiers(arguments, &run, recorded, error)))
         return -1;
-    return run_and_sum_up(arguments, &run, recorded, error);
+    if (run.signal)
+        return 128 + run.signal;
+    return run_take_up(&run, &results, retries ? broke_before_verifier : nullptr, nullptr, error)
+               ? run_and_sum_up(arguments, &run, recorded, error)
+               : -1;
 }
 
 static bool open_edited(const Arguments *arguments, Plan *plan, cJSON *recorded, bool grows,
@@ -99,12 +119,6 @@ static int regrade_run(const Arguments *arguments, Error *error) {
         !regrade_prepare(&run, recorded, &results, error))
         return -1;
     tell_notices(&plan);
-    if (counts_done(&run.display.counts))
-        fprintf(stderr,
-                "trialbox: %" PRIu64
-                " trials keep their grade: their agent did not finish, or their "
-                "verifier is missing or needs the agent's own sandbox or a live service\n",
-                counts_done(&run.display.counts));
     return run_and_sum_up(arguments, &run, recorded, error);
 }
 
@@ -118,8 +132,8 @@ COMMAND(resume) = {
                                 TARGET_OPTIONS,
                                 BUDGET_OPTION,
                                 DRIFT_OPTION,
-                                {"retry-errors", nullptr, "also run again those that were errors",
-                                 0},
+                                {"retry-errors", nullptr,
+                                 "also run again the stage that broke in each error", 0},
                                 {}},
     .run = resume_run,
 };

@@ -40,7 +40,11 @@ void tell_notices(const Plan *plan);
 bool prepare_to_spend(const Arguments *arguments, Run *run, const Remote *remote, bool *prove_there,
                       Error *error);
 
-/* dispatch.c. Applies --budget and chooses the target, before anything is sent. `recorded` is
+/* dispatch.c. Applies --budget and --jobs. */
+bool apply_budget(const Arguments *arguments, Run *run, const cJSON *recorded, Error *error);
+/* Runs the trials on this machine, and sums nothing up. */
+bool run_here(Run *run, Error *error);
+/* Applies those options and chooses the target, before anything is sent. `recorded` is
  * nullptr for a run with no folder yet. */
 bool choose_target(const Arguments *arguments, Run *run, const cJSON *recorded, Remote *remote,
                    Error *error);

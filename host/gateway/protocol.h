@@ -21,6 +21,7 @@
  *
  *   ready                 the connection is being served
  *   step, friction        for the trial's record
+ *   exact_message         beside a message step: its text unmasked, for the verifier
  *   diverged              a replayed trial has left its recording
  *   budget, run_budget    a call was refused, as that budget is spent
  *   fault                 the trial is lost, and not through the agent's doing

@@ -59,3 +59,10 @@ void format_1_upgrade(cJSON *plan) {
             if (same_text(pin->valuestring, rewritten_plugins[i][0]))
                 cJSON_SetValuestring((cJSON *)pin, rewritten_plugins[i][1]);
 }
+
+const char *format_1_error_stage(const cJSON *row) {
+    return json_text(row, "error_stage",
+                     cJSON_IsNumber(json_get(row, "changed_files")) ? "verifier"
+                     : json_text(row, "started", nullptr)           ? "agent"
+                                                                    : "start");
+}

@@ -12,3 +12,6 @@
 /* Makes a run.json of format 1 one of format 2. Its tasks lose their `meta`, which
  * run_folder_read_tasks still finds in the file. */
 void format_1_upgrade(cJSON *plan);
+/* An error row's `error_stage`. For a row that has none: an agent whose changes were collected had
+ * finished, and one that has a time had begun. */
+const char *format_1_error_stage(const cJSON *row);

@@ -4,15 +4,21 @@
 #pragma once
 
 #include "util/archive/archive.h"
+#include "util/digest.h"
 
 typedef struct Trial Trial;
 
 typedef struct {
     char *path;
-    EntryKind kind, old_kind; /* the second is 0 if no file or link is known to have been there */
-    uint32_t mode;
+    char *origin;             /* the path at the start of what was renamed or moved */
+    EntryKind kind, old_kind; /* the second is 0 if no file or link was there */
+    EntryKind stored_as;      /* `kind` is a plain file or folder, however the archive has it */
+    uint32_t mode, old_mode;
+    bool ignored; /* by git */
+    uint64_t time, old_time;
     uint64_t size, old_size;
     uint64_t data, old_data; /* where each starts in the archive */
+    size_t first_name;       /* of a file's hard links, the change that has the data; else itself */
 } ExactChange;
 
 typedef struct {
@@ -21,6 +27,8 @@ typedef struct {
     uint64_t length;
     ExactChange *items; /* in the archive's order */
     size_t count;
+    ExactChange *touched; /* paths of which only the time has changed */
+    size_t touched_count;
 } ExactChanges;
 
 /* Which of a trial's changes a verifier gets. */
@@ -33,12 +41,23 @@ typedef struct {
 bool changes_collect(Trial *trial, Error *error);
 /* For a trial that is graded again: takes them from its record. */
 bool changes_recall(Trial *trial, Error *error);
+/* The disk that a verifier's sandbox needs to hold them, and still have room to work. */
+uint64_t changes_disk_needed(const Trial *owner);
 /* Sends them to the trial's sandbox. */
 bool changes_apply(Trial *trial, const Selection *selection, Error *error);
 /* Appends a part of the archive. It may wait for the disk. */
 bool changes_read_part(const ExactChanges *changes, uint64_t start, uint64_t length, Buffer *out,
                        Error *error);
 void changes_discard(ExactChanges *changes);
+/* Fills in `items` and `touched` from the archive. It blocks. */
+bool changes_list(ExactChanges *changes, Error *error);
+uint64_t changes_count_files(const ExactChanges *changes); /* a row's `changed_files` */
+/* Makes the entry for a change that is passed on with only some of the others. Returns its data if
+ * that is a path, or nullptr if it is in the archive. `passed` has a nullptr for each change at
+ * first, and keeps track of which of a file's hard links has had the data. */
+const char *changes_describe(const ExactChange *change, const char **passed, Entry *entry);
 
 /* changes_record.c. Writes the trial's `changes` file, and notes it in the row. */
-bool changes_record(Trial *trial, Error *error);
+void changes_record(Trial *trial);
+/* The row's `record_digest`, from the digests of the files `changes` and `answer`. */
+Digest record_digest(Hasher *changes, Hasher *answer);

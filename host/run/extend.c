@@ -1,5 +1,7 @@
 #include "run/extend.h"
 
+#include "run/regrade_choice.h"
+
 #include <inttypes.h>
 
 /* No trial's digest covers what its plugins take from tb.read, tb.glob or tb.pin as they run. That
@@ -99,16 +101,7 @@ bool extend_save(Run *run, cJSON *recorded, const cJSON *ranges, Error *error) {
     run_describe_limits(run->plan, recorded);
     results_close(&results);
     return run_save(run->plan, folder, recorded, error) &&
-           run_take_up(run, &results, nullptr, error);
-}
-
-/* Only a trial whose changes were collected has a count of them. */
-static bool can_regrade(const Run *run, const Row *row) {
-    AUTO_JSON *answer =
-        cJSON_IsNumber(json_get(row->json, "changed_files"))
-            ? plan_call_for(run->plan, "can_regrade", plan_trial(run->plan, row->index), IGNORED)
-            : nullptr;
-    return cJSON_IsTrue(answer);
+           run_take_up(run, &results, nullptr, nullptr, error);
 }
 
 static void take_back_label(cJSON *recorded) {
@@ -118,7 +111,8 @@ static void take_back_label(cJSON *recorded) {
 }
 
 /* The run's pins become those of this grade. A change to anything but the grading did not reach the
- * agents, so those keys stay as they were recorded, and a rerun stops at them. */
+ * agents, and no change reached a trial that keeps its grade. So those keys stay as they were
+ * recorded, and a rerun stops at them. */
 bool regrade_prepare(Run *run, cJSON *recorded, Results *results, Error *error) {
     Plan *plan = run->plan;
     const char *folder = run->writer.folder;
@@ -127,8 +121,7 @@ bool regrade_prepare(Run *run, cJSON *recorded, Results *results, Error *error) 
     if (!same_text(json_text(plan->recorded_pins, "start", ""), map_get(&plan->pins, "start")))
         return fail(error, "the experiment's repos or fixtures are not those that the run began "
                            "with; only verifiers may change");
-    run->regraded = results;
-    if (!run_take_up(run, results, can_regrade, error))
+    if (!regrade_take_up(run, results, false, error))
         return false;
     if (results->finished < results->total)
         return fail(error, "%s is not finished; `trialbox resume` it first", folder);
@@ -137,7 +130,8 @@ bool regrade_prepare(Run *run, cJSON *recorded, Results *results, Error *error) 
         return false;
     drift_find_in_pins(plan, HELD_MACHINE);
     for (size_t i = 0; i < changes.count; i++)
-        strings_take(&plan->drift, format_text("%s, and no agent runs again", changes.items[i]));
+        strings_take(&plan->drift,
+                     format_text("%s, and not all of its trials have had that", changes.items[i]));
     plan->allow_drift = true;
     take_back_label(recorded);
     cJSON *entry = plan_accept_drift(plan, error)

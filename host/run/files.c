@@ -53,8 +53,17 @@ static bool write_files(void *context, Error *error) {
     return true;
 }
 
+/* Notes a file that is about to be made. Returns its folder if that has to be made too. */
+static const char *note_new_file(Trial *trial, const char *path) {
+    bool is_first = !trial->paths.count;
+    if (is_first)
+        strings_take(&trial->paths, path_parent(path));
+    strings_add(&trial->paths, path);
+    return is_first ? trial->paths.items[0] : nullptr;
+}
+
 /* Writes out the files from `first` to `last`. With `more_to_come`, an end that may be the start of
- * a secret stays in memory. */
+ * a secret stays in memory. The changes come masked, as only parts of them may be. */
 static void write_out(Trial *trial, TrialFile first, TrialFile last, bool more_to_come) {
     assert(trial->fiber == fiber_current());
     const Strings *redactions = &trial->run->redactions;
@@ -62,18 +71,17 @@ static void write_out(Trial *trial, TrialFile first, TrialFile last, bool more_t
     bool any = false;
     for (TrialFile file = first; file <= last; file++) {
         Buffer *data = &trial->unwritten[file];
-        redact_bytes(redactions, data->data, data->length);
-        size_t held = more_to_come ? redact_open_end(redactions, data->data, data->length) : 0;
+        bool masks = file != FILE_CHANGES;
+        redact_bytes(redactions, data->data, masks ? data->length : 0);
+        size_t held =
+            masks && more_to_come ? redact_open_end(redactions, data->data, data->length) : 0;
         if (!(writing.lengths[file] = data->length - held))
             continue;
         any = true;
         writing.paths[file] = path_of(trial, file);
-        if (!trial->paths.count) {
-            strings_take(&trial->paths, path_parent(writing.paths[file]));
-            writing.new_folder = trial->paths.items[0];
-        }
-        if (!trial->created[file])
-            strings_add(&trial->paths, writing.paths[file]);
+        const char *folder =
+            trial->created[file] ? nullptr : note_new_file(trial, writing.paths[file]);
+        writing.new_folder = folder ? folder : writing.new_folder;
     }
     if (any && !trial->run->broken)
         use_disk(trial->run, write_files, &writing);
@@ -91,6 +99,31 @@ void files_add(Trial *trial, TrialFile file, const char *data, size_t length) {
     buffer_add(&trial->unwritten[file], data, length);
     if (trial->unwritten[file].length >= UNWRITTEN_MAX)
         write_out(trial, file, file, true);
+}
+
+typedef struct {
+    const char *path, *new_folder;
+    FileWriter write;
+    void *context;
+} Filling;
+
+static bool fill_file(void *context, Error *error) {
+    const Filling *filling = context;
+    if (filling->new_folder)
+        folder_make_all(filling->new_folder, 0777, error);
+    FILE *out = fopen(filling->path, "we");
+    if (out && !filling->write(out, filling->context, error)) {
+        fclose(out);
+        return false;
+    }
+    bool written = out && !ferror(out);
+    return (out && fclose(out) == 0 && written) ||
+           fail_errno(error, "can't write %s", filling->path);
+}
+
+void files_fill(Trial *trial, TrialFile file, FileWriter write, void *context) {
+    AUTO_FREE char *path = path_of(trial, file);
+    use_disk(trial->run, fill_file, &(Filling){path, note_new_file(trial, path), write, context});
 }
 
 /* Init sends the start of a stream up to the limit, and then its last bytes. */

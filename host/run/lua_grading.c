@@ -283,6 +283,7 @@ void lua_grading_describe(lua_State *lua, Trial *trial) {
     lua_setfield(lua, -2, "tasks");
     set_text(lua, "workspace", trial->layout->workspace, strlen(trial->layout->workspace));
     set_flag(lua, "has_answer", trial->answer.length);
+    set_flag(lua, "has_touched_files", trial->changes.touched_count);
     set_flag(lua, "has_solution", json_get(trial->spec, "solution"));
     set_flag(lua, "is_solution", json_flag(trial->agent, "solves"));
     set_flag(lua, "is_proved", trial->run->plan->proved);

@@ -152,6 +152,10 @@ static void take_event(Trial *trial, const cJSON *event) {
         return;
     if (!steps_add(trial, cJSON_Duplicate(json_get(event, "step"), true), &error))
         trial_fail(trial, &error);
+    if (json_get(event, "exact_message")) {
+        buffer_resize(&trial->answer, 0);
+        json_add_bytes(&trial->answer, json_text(event, "exact_message", ""));
+    }
     files_flush(trial, FILE_STEPS);
 }
 

@@ -83,6 +83,8 @@ cJSON *row_read_earlier(const Trial *trial, Error *error) {
     cJSON *earlier = json_append_object(json_list_at(row, "earlier_grades"));
     for (const char *const *key = ARGV("grade", "status", "score", "scores"); *key; key++)
         json_set_copy(earlier, *key, json_get(row, *key));
+    if (json_text(row, "error", nullptr))
+        json_set_copy(earlier, "error", json_get(row, "error"));
     clear_grade(row, json_number(row, "grade", 1) + 1);
     return row;
 }

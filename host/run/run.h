@@ -66,8 +66,8 @@ void run_close(Run *run);
 /* take_up.c. Opens the results of the run whose writer is open. It leaves out the trials that have
  * a row for which `again` is false or nullptr, and counts them as done. Unless they are only graded
  * again, what the others have left becomes an earlier attempt. */
-bool run_take_up(Run *run, Results *results, bool (*again)(const Run *run, const Row *row),
-                 Error *error);
+bool run_take_up(Run *run, Results *results, bool (*again)(void *context, const Row *row),
+                 void *context, Error *error);
 /* After trials were to run again and did not: each row that still counts gets its files back. */
 bool run_restore_attempts(const char *folder, Error *error);
 /* `row` is nullptr for an attempt that was cut off. */

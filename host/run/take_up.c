@@ -41,8 +41,8 @@ bool run_restore_attempts(const char *folder, Error *error) {
            visit_folders(&results, "attempts", restore_if_moved, error);
 }
 
-bool run_take_up(Run *run, Results *results, bool (*again)(const Run *run, const Row *row),
-                 Error *error) {
+bool run_take_up(Run *run, Results *results, bool (*again)(void *context, const Row *row),
+                 void *context, Error *error) {
     AUTO(row_free) Row row = {};
     if (!results_open(run->writer.folder, results, error) ||
         !visit_folders(results, "attempts", restore_if_moved, error))
@@ -55,7 +55,7 @@ bool run_take_up(Run *run, Results *results, bool (*again)(const Run *run, const
     RESULTS_EACH(index, results) {
         if (!results_read(results, index, &row, error))
             return false;
-        if ((run->skipped[index] = !again || !again(run, &row)))
+        if ((run->skipped[index] = !again || !again(context, &row)))
             counts_add(&run->display.counts, row.json);
         else if (!run->regraded && !run_keep_attempt(results, index, row.json, error))
             return false;

@@ -12,6 +12,7 @@
 #include "run/changes.h"
 #include "run/network.h"
 #include "sandbox/sandbox.h"
+#include "util/files.h"
 #include "util/log.h"
 
 #define STEP_SIZE_MAX (4 * MIB)
@@ -200,6 +201,8 @@ void row_set_error(Trial *trial);
 /* files.c, on the trial's fiber. Each may wait for the disk. A failed write breaks the run: the
  * trial is not at fault, and must not be recorded. */
 void files_add(Trial *trial, TrialFile file, const char *data, size_t length);
+/* Writes a whole file on a thread, with nothing masked. */
+void files_fill(Trial *trial, TrialFile file, FileWriter write, void *context);
 /* Up to the trial's output limit, over all of its commands. */
 void files_add_output(Trial *trial, TrialFile file, const char *data, size_t length);
 void files_flush(Trial *trial, TrialFile file);

@@ -28,6 +28,8 @@ static bool start_fresh(Trial *trial, const Selection *selection, Error *error) 
     AUTO(layers_free) Layers mountable = {};
     if (!trial->layout->copies_verifier)
         add_mountable_layers(&mountable, &trial->layers->verifier);
+    if (selection)
+        trial->limits.of[DISK] = changes_disk_needed(selection->owner);
     if (!trial_start_sandbox(trial, &mountable, trial->verifier_time, error))
         return trial_fail(trial, error);
     trial_set_user(trial, USER_AGENT);

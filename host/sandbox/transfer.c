@@ -112,7 +112,7 @@ bool sandbox_diff(Sandbox *sandbox, bool outside, uint64_t size_max, DataSink si
     log_step("%s: collecting the %s changes", sandbox->name, outside ? "other" : "workspace's");
     queue_with_path(sandbox, FRAME_CHANGES, &size_max, sizeof size_max,
                     outside ? "/" : ENTERED_PATH);
-    return await(sandbox, size_max + CHANGES_OLD_MAX + CHANGES_SLACK, sink, context, error);
+    return await(sandbox, size_max + CHANGES_OLD_MAX + CHANGES_NAMES_MAX, sink, context, error);
 }
 
 bool transfer_owners(Sandbox *sandbox, const Buffer *owners, Error *error) {

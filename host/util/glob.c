@@ -22,15 +22,18 @@ bool glob_is_anchored(const char *pattern) {
     return *pattern == '/' || *next_name(pattern);
 }
 
-/* With `partial`, the path may go on. After a mismatch it is enough to go back to the latest `**`,
+typedef enum { PATH_OR_ABOVE, PATH_ONLY, ANY_IN_FOLDER } Target;
+
+/* After a mismatch it is enough to go back to the latest `**`,
  * which keeps the cost at pattern times path. */
-static bool match(const char *pattern, const char *path, bool partial) {
+static bool match(const char *pattern, const char *path, Target target) {
     const char *retry_pattern = glob_is_anchored(pattern) ? nullptr : pattern;
     const char *retry_path = path;
     pattern += strspn(pattern, "/");
     while (starts_with(pattern, "./"))
         pattern = next_name(pattern);
-    while (*pattern && !(partial && (retry_pattern || !*path))) {
+    while ((*pattern || (target == PATH_ONLY && *path)) &&
+           !(target == ANY_IN_FOLDER && (retry_pattern || !*path))) {
         if (starts_with(pattern, "**") && strcspn(pattern, "/") == 2) {
             retry_pattern = pattern = next_name(pattern);
             retry_path = path;
@@ -48,11 +51,15 @@ static bool match(const char *pattern, const char *path, bool partial) {
 }
 
 bool glob_matches(const char *pattern, const char *path) {
-    return match(pattern, path, false);
+    return match(pattern, path, PATH_OR_ABOVE);
+}
+
+bool glob_matches_exactly(const char *pattern, const char *path) {
+    return match(pattern, path, PATH_ONLY);
 }
 
 bool glob_reaches_into(const char *pattern, const char *folder) {
-    return match(pattern, folder, true);
+    return match(pattern, folder, ANY_IN_FOLDER);
 }
 
 bool globs_match(const Strings *patterns, const char *path) {

@@ -11,6 +11,8 @@ typedef struct {
 } Filter;
 
 bool glob_matches(const char *pattern, const char *path);
+/* Whether it matches this very path, and not only a folder above it. */
+bool glob_matches_exactly(const char *pattern, const char *path);
 /* Whether it could match the folder or something in it, so that a walk can pass over the rest. */
 bool glob_reaches_into(const char *pattern, const char *folder);
 bool glob_is_anchored(const char *pattern); /* else it matches at any depth */

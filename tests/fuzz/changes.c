@@ -1,28 +1,24 @@
-/* A stream of changes, as a hostile init could send it. It is copied and compared as the host does,
+/* A stream of changes, as a hostile init could send it. It is listed and compared as the host does,
  * and extracted as a verifier's init does: nothing may land outside the folder, whatever links it
  * makes. */
 #include "results/diff/changes.h"
 #include "jail.h"
-#include "util/archive/archive.h"
+#include "run/changes.h"
 #include "util/files.h"
 
 #include <sys/mman.h>
 
-static bool check_entry(const Entry *entry, void *unused) {
-    (void)unused;
-    REQUIRE(stays_beneath(entry->path) && !(entry->mode & ~01777U));
-    return true;
-}
-
-static void copy(const uint8_t *data, size_t size) {
-    Error error;
-    AUTO_FREE char *copied = nullptr;
-    size_t length;
-    AUTO_FCLOSE FILE *from = fmemopen((void *)data, size, "r");
-    FILE *to = open_memstream(&copied, &length);
-    bool whole = tree_copy(from, to, check_entry, nullptr, &error);
-    fclose(to);
-    REQUIRE(!whole || length == size);
+static void list(const uint8_t *data, size_t size) {
+    AUTO(changes_discard) ExactChanges changes = {};
+    buffer_add(&changes.memory, data, size);
+    if (!changes_list(&changes, IGNORED))
+        return;
+    REQUIRE(changes.length == size);
+    for (size_t i = 0; i < changes.count; i++) {
+        const ExactChange *change = &changes.items[i];
+        REQUIRE(stays_beneath(change->path) && !(change->mode & ~01777U));
+        REQUIRE(change->data + change->size <= size && change->first_name <= i);
+    }
 }
 
 /* As `trialbox show` reads it. */
@@ -47,13 +43,16 @@ static void extract(const uint8_t *data, size_t size, bool replace_folders) {
     AUTO_FCLOSE FILE *stream = fmemopen((void *)data, size, "r");
     AUTO_CLOSE int root = open("/in", FOLDER_FLAGS);
     AUTO(extractor_finish) Extractor extractor = extractor_start(root, replace_folders);
-    extractor_add_all(&extractor, stream, &error);
+    Entry entry;
+    while (entry_read(stream, TREE_CHANGES, &entry, &error) > 0 &&
+           extractor_add(&extractor, &entry, stream, &error))
+        continue;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (!size)
         return 0;
-    copy(data, size);
+    list(data, size);
     compare(data, size);
     jail_visit();
     extract(data, size, false);

@@ -51,7 +51,10 @@ bool connection_wait(const Connection *connection, struct pollfd *fds, size_t co
 }
 
 void connection_send(Connection *connection, const char *name, cJSON *event) {
+    cJSON *exact = cJSON_DetachItemFromObjectCaseSensitive(event, "exact_message");
     redact_json(&connection->redactions, event);
+    if (exact)
+        json_set(event, "exact_message", exact);
     json_set_text(event, "event", name);
     wire_send(&connection->wire, event);
     cJSON_Delete(event);

@@ -29,7 +29,7 @@ void connection_wake_workers(const Connection *connection);
 bool connection_wait(const Connection *connection, struct pollfd *fds, size_t count,
                      uint64_t deadline);
 
-/* Redacts secrets in the event, sends it to the host and frees it. */
+/* Redacts secrets in the event but for its `exact_message`, sends it to the host and frees it. */
 void connection_send(Connection *connection, const char *name, cJSON *event);
 PRINTF(3) void connection_report(Connection *connection, const char *name, const char *format, ...);
 /* Reports each distinct text once, up to a cap for the connection. */

@@ -8,6 +8,7 @@
 #include <ctype.h>
 
 #define TEXT_MAX (256 * KIB)
+#define ANSWER_MAX MIB
 #define RESULTS_MAX 256 /* from one request */
 
 static const char *const kind_names[] = {"reasoning", "message", "tool_call", "tool_result"};
@@ -23,6 +24,15 @@ static void describe_call(cJSON *step, const Part *part) {
     }
     json_set(step, "input", input);
     json_set_text(step, "text", json_text(input, "command", json_text(input, "cmd", text)));
+}
+
+/* A step's text is masked and may be cut. The verifier must get a message as it was, so only the
+ * provider's key is masked here. */
+static void add_answer(const ModelCall *call, const Part *part, cJSON *event) {
+    AUTO_FREE char *text = copy_text(buffer_text(&part->text));
+    size_t length = strlen(text);
+    redact_bytes(&call->connection->endpoint->provider->redactions, text, length);
+    json_set_text(event, "exact_message", text + length - smaller(length, ANSWER_MAX));
 }
 
 static void emit_step(const ModelCall *call, const Part *part) {
@@ -52,6 +62,8 @@ static void emit_step(const ModelCall *call, const Part *part) {
         json_set(step, "is_error", cJSON_CreateTrue());
     if (part->kind == PART_TOOL_CALL)
         describe_call(step, part);
+    if (part->kind == PART_MESSAGE)
+        add_answer(call, part, event);
     connection_send(call->connection, "step", event);
 }
 

@@ -18,17 +18,22 @@ typedef struct {
     Version old, now;    /* their paths differ for a rename */
     unsigned similarity; /* of a rename, in percent */
     bool left_out;       /* a version was too large to keep */
+    bool ignored;        /* by git */
+    bool moved; /* untouched from the path that `now.contents` holds, until that is looked up */
 } Change;
 
 typedef struct {
-    Change *items; /* by path, with nothing from a `.git`; some have no version at all */
+    Change *items; /* with nothing from a `.git`; some have no version at all */
     size_t count;
-    Map paths;     /* owns each version's path */
-    Bytes mapping; /* the file of changes, into which each version's contents point */
+    size_t ignored_count; /* of further files, which git ignores */
+    Map paths;            /* owns each version's path */
+    Bytes mapping;        /* the file of changes, into which each version's contents point */
 } Changes;
 
 /* `changes` starts as {}, and is to be freed after a failure too. */
 bool changes_read(FILE *file, uint64_t size, Changes *changes, Error *error);
-/* Joins each deleted file with an added one that is at least half the same. */
+/* Joins each deleted file with an added one that is at least half the same, and sorts them anew. */
 void changes_find_renames(Changes *changes);
+/* Puts changes to files that were there before new files, and each of those by path. */
+void changes_sort(Changes *changes);
 void changes_free(Changes *changes);

@@ -121,6 +121,7 @@ bool patch_make(const TrialFolder *folder, Patch *patch, Error *error) {
     if (!changes_read(file, size, &changes, error))
         return fail_within(error, "%s/changes", folder->path);
     changes_find_renames(&changes);
+    patch->ignored_count = changes.ignored_count;
     for (size_t i = 0; i < changes.count; i++) {
         if (changes.items[i].left_out)
             strings_add(&patch->left_out, changes.items[i].now.path);

@@ -7,10 +7,11 @@
 #define PATCH_TEXT_MAX (8 << 20)
 
 typedef struct {
-    bool with_binaries; /* else a line says that they differ */
-    size_t size_wanted; /* if not 0, no further file is added once the text is this long */
-    Buffer text;        /* exact, and so not fit for a terminal */
-    Strings left_out;   /* paths for which a version was too large to keep */
+    bool with_binaries;   /* else a line says that they differ */
+    size_t size_wanted;   /* if not 0, no further file is added once the text is this long */
+    Buffer text;          /* exact, and so not fit for a terminal */
+    Strings left_out;     /* paths for which a version was too large to keep */
+    size_t ignored_count; /* of changed files that are not in it, since git ignores them */
 } Patch;
 
 /* `patch` starts as {} but for its first two fields, and is to be freed after a failure too. */

@@ -10,7 +10,8 @@
 #define PAIR_COST 256 /* bytes charged for each comparison, so that tiny files are bounded too */
 
 static bool is_deleted(const Change *change) {
-    return !change->left_out && !change->now.mode && change->old.contents.length;
+    return !change->left_out && !change->now.mode && change->old.mode &&
+           change->old.contents.length;
 }
 
 static bool is_added(const Change *change) {
@@ -105,4 +106,5 @@ static void join_similar(Changes *changes) {
 void changes_find_renames(Changes *changes) {
     join_identical(changes);
     join_similar(changes);
+    changes_sort(changes);
 }

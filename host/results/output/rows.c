@@ -114,7 +114,9 @@ static int make_diff(lua_State *lua) {
     output_check(lua, make_patch(output, luaL_checkudata(lua, 1, ROW_TYPE)));
     lua_pushlstring(lua, output->patch.text.data, output->patch.text.length);
     buffer_free(&output->patch.text);
-    return 1 + output_return_json(lua, json_new_strings(&output->patch.left_out));
+    output_return_json(lua, json_new_strings(&output->patch.left_out));
+    lua_pushinteger(lua, (lua_Integer)output->patch.ignored_count);
+    return 3;
 }
 
 /* The arguments of `cells`. */

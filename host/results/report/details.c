@@ -167,6 +167,7 @@ bool details_add(Buffer *out, const Results *results, uint64_t index, uint64_t r
     add_parts(json, &parts, &row, &patch.text, room - smaller(room, row.line.length));
     Strings listed = {.items = patch.left_out.items,
                       .count = smaller(patch.left_out.count, LEFT_OUT_MAX)};
+    json_set_number(json, "ignored_count", (double)patch.ignored_count);
     json_set_number(json, "left_out_count", (double)patch.left_out.count);
     json_set(json, "left_out", json_new_strings(&listed));
     json_print(out, json);

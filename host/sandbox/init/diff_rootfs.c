@@ -33,8 +33,7 @@ static bool send_entry(RootfsDiff *diff, EntryKind kind, const char *path, const
 }
 
 static bool is_as_before(const DiffFile *now, const DiffFile *old) {
-    return memcmp(&now->status.st_mtim, &old->status.st_mtim, sizeof(struct timespec)) == 0 &&
-           same_contents(now, old);
+    return same_time(now, old) && same_contents(now, old);
 }
 
 static bool compare_name(void *context, const int parents[3], const char *name, const char *path,

@@ -1,144 +1,272 @@
-/* Sends what a trial changed in its workspace, within a limit, and with what stood there before. */
+/* Sends what a trial changed in its workspace, with what stood there before.
+ *
+ * Data is sent once, however many names it has, and neither holes nor the files of a renamed folder
+ * are sent at all. So all that fitted the scratch fits a limit of that size. */
+#include "sandbox/init/git_ignore.h"
 #include "sandbox/init/overlay_diff.h"
 
-/* Larger files wait until the end, so that the limit takes the largest first. */
-#define LARGE_FILE (256 * KIB)
-#define OLD_FILE_MAX (2 * MIB)
+#include <endian.h>
 
-typedef struct {
-    char *path;
-    struct stat status;
-} LargeFile;
+#define OLD_FILE_MAX (2 * MIB)
+/* What one change may take of CHANGES_NAMES_MAX: two entries, each with a second path. */
+#define CHANGE_NAMES_MAX (4 * sizeof(Entry))
+#define SPARSE_SIZE_MIN (64 * KIB)
 
 typedef struct {
     FILE *stream;
-    uint64_t room, old_room, slack;
-    LargeFile *large;
-    size_t large_count;
+    uint64_t room, old_room, copy_room, names, count;
+    bool is_cut;
     Entry entry;
-    bool of_root;
+    bool ignored; /* the present path */
+    bool of_root, is_outside;
+    int lower;
+    Map linked;  /* the inode of a file with several names, to the first that was sent */
+    Map folders; /* each inode of a folder of the start, to its path; filled at the first rename */
     char workdir[PATH_MAX]; /* without its first slash */
     Error *error;
 } WorkspaceDiff;
 
+typedef struct {
+    WorkspaceDiff *diff;
+    GitFolder *git;
+    const char *origin; /* its path at the start, or nullptr for a new one */
+} Folder;
+
 static Entry *describe(WorkspaceDiff *diff, EntryKind kind, const char *path,
                        const struct stat *status) {
     entry_describe(&diff->entry, kind, path, status);
+    diff->entry.ignored = diff->ignored;
+    diff->names += entry_length(&diff->entry) - diff->entry.size;
     return &diff->entry;
 }
 
-static bool spend(uint64_t *room, const Entry *entry) {
-    bool fits = entry_length(entry) <= *room;
-    if (fits)
-        *room -= entry_length(entry);
+static bool spend(uint64_t *room, uint64_t size) {
+    bool fits = size <= *room;
+    *room -= fits ? size : 0;
     return fits;
 }
 
+/* `other` is the entry's data, for the kinds that have a path there. */
+static bool send_name(WorkspaceDiff *diff, EntryKind kind, const char *path,
+                      const struct stat *status, const char *other) {
+    describe(diff, kind, path, status)->size = strlen(other);
+    diff->names += strlen(other);
+    entry_write(diff->stream, TREE_CHANGES, &diff->entry);
+    fputs(other, diff->stream);
+    return true;
+}
+
 static bool omit(WorkspaceDiff *diff, const char *path) {
-    if (spend(&diff->slack, describe(diff, ENTRY_OMITTED, path, &(struct stat){})))
-        tree_write_entry(diff->stream, &diff->entry);
+    return send_name(diff, ENTRY_OMITTED, path, &(struct stat){}, "");
+}
+
+static bool send_whole(WorkspaceDiff *diff, EntryKind kind, const char *path,
+                       const DiffFile *file) {
+    return diff_file_send(file, describe(diff, kind, path, &file->status), TREE_CHANGES,
+                          diff->stream, diff->error);
+}
+
+/* The contents of a file that has any holes. */
+typedef struct {
+    int fd;
+    Extent *extents;
+    size_t count;
+    uint64_t size; /* of their data */
+} SparseFile;
+
+static void sparse_close(SparseFile *file) {
+    close_descriptor(&file->fd);
+    free(file->extents);
+}
+
+static bool sparse_open(SparseFile *sparse, const DiffFile *file) {
+    off_t size = file->status.st_size;
+    if (size < (off_t)SPARSE_SIZE_MIN ||
+        (sparse->fd = openat(file->folder, file->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK)) < 0)
+        return false;
+    for (off_t start, end = 0; end < size;) {
+        if ((start = lseek(sparse->fd, end, SEEK_DATA)) < 0)
+            return errno == ENXIO;
+        if ((end = lseek(sparse->fd, start, SEEK_HOLE)) <= start)
+            return false;
+        *APPEND(sparse->extents, sparse->count) =
+            (Extent){htole64((uint64_t)start), htole64((uint64_t)(end - start))};
+        sparse->size += (uint64_t)(end - start);
+    }
+    return sparse->size < (uint64_t)size;
+}
+
+static bool send_sparse(WorkspaceDiff *diff, const char *path, const DiffFile *file,
+                        const SparseFile *sparse) {
+    SparseHead head = {htole64((uint64_t)file->status.st_size), htole64(sparse->count)};
+    describe(diff, ENTRY_SPARSE_FILE, path, &file->status)->size =
+        sizeof head + sparse->count * sizeof(Extent) + sparse->size;
+    entry_write(diff->stream, TREE_CHANGES, &diff->entry);
+    fwrite(&head, sizeof head, 1, diff->stream);
+    for (size_t i = 0; i < sparse->count; i++)
+        fwrite(&sparse->extents[i], sizeof(Extent), 1, diff->stream);
+    for (size_t i = 0; i < sparse->count; i++) {
+        lseek(sparse->fd, (off_t)le64toh(sparse->extents[i].offset), SEEK_SET);
+        diff_send_data(sparse->fd, le64toh(sparse->extents[i].length), diff->stream);
+    }
     return true;
 }
 
-static bool send_plain(WorkspaceDiff *diff, EntryKind kind, const char *path,
-                       const struct stat *status) {
-    if (!spend(&diff->room, describe(diff, kind, path, status)))
+/* `room` is what its data is charged to. */
+static bool send_new(WorkspaceDiff *diff, const char *path, const DiffFile *now, uint64_t *room) {
+    const struct stat *status = &now->status;
+    if (S_ISLNK(status->st_mode)) {
+        diff->names += (uint64_t)status->st_size;
+        return send_whole(diff, ENTRY_LINK, path, now);
+    }
+    uint64_t inode[] = {status->st_dev, status->st_ino};
+    const char *first = map_lookup(&diff->linked, inode, sizeof inode);
+    if (first)
+        return send_name(diff, ENTRY_HARD_LINK, path, status, first);
+    AUTO(sparse_close) SparseFile sparse = {.fd = -1};
+    bool is_sparse = sparse_open(&sparse, now);
+    if (!spend(room, is_sparse ? sizeof(SparseHead) + sparse.count * sizeof(Extent) + sparse.size
+                               : (uint64_t)status->st_size))
         return omit(diff, path);
-    tree_write_entry(diff->stream, &diff->entry);
+    if (status->st_nlink > 1 && room == &diff->room)
+        map_set_once(&diff->linked, inode, sizeof inode, path);
+    return is_sparse ? send_sparse(diff, path, now, &sparse)
+                     : send_whole(diff, ENTRY_FILE, path, now);
+}
+
+/* The last quarter of the room is kept for edits to source, which a diff needs most. */
+static bool send_old(WorkspaceDiff *diff, const char *path, const DiffFile *old, bool is_edit) {
+    uint64_t size = (uint64_t)old->status.st_size;
+    uint64_t kept_free = is_edit && !diff->ignored ? 0 : CHANGES_OLD_MAX / 4;
+    if (size > OLD_FILE_MAX || size + kept_free > diff->old_room)
+        return send_name(diff, ENTRY_OLD_OMITTED, path, &old->status, "");
+    diff->old_room -= size;
+    return send_whole(diff, S_ISLNK(old->status.st_mode) ? ENTRY_OLD_LINK : ENTRY_OLD_FILE, path,
+                      old);
+}
+
+static bool note_folder(WalkEntry *visit, void *folders, Error *) {
+    uint64_t inode = visit->status.st_ino & INODE_MASK;
+    if (visit->entry.kind == ENTRY_FOLDER)
+        map_set_once(folders, &inode, sizeof inode, visit->entry.path);
     return true;
 }
 
-static bool send_data(WorkspaceDiff *diff, const DiffFile *file) {
-    return diff_file_send(file, &diff->entry, TREE_PLAIN, diff->stream, diff->error);
+/* A folder keeps its inode when it is renamed. The agent's own files are in no verifier's start,
+ * and nor is a verifier's init given the start of what lies outside the workspace. */
+static const char *find_origin(WorkspaceDiff *diff, const char *path, const DiffFile *now,
+                               const DiffFile *old) {
+    uint64_t inode = now->status.st_ino & INODE_MASK;
+    if (diff->is_outside || inode == now->status.st_ino)
+        return nullptr;
+    if (S_ISDIR(old->status.st_mode) && inode == (old->status.st_ino & INODE_MASK))
+        return path;
+    if (!diff->folders.count)
+        tree_walk_in_mode(WALK_READABLE, diff->lower, ".", "", note_folder, &diff->folders,
+                          IGNORED);
+    const char *origin = map_lookup(&diff->folders, &inode, sizeof inode);
+    return origin && diff->of_root &&
+                   (path_within(origin, "agent") || path_within(origin, "solution"))
+               ? nullptr
+               : origin;
 }
 
-static bool send_new(WorkspaceDiff *diff, const char *path, const DiffFile *now) {
-    EntryKind kind = S_ISLNK(now->status.st_mode) ? ENTRY_LINK : ENTRY_FILE;
-    if (!spend(&diff->room, describe(diff, kind, path, &now->status)))
+static bool compare_name(void *context, const int parents[3], const char *name, const char *path,
+                         int depth);
+
+static bool compare_folders(const Folder *above, const char *origin, const int parents[3],
+                            const char *name, const char *path, int depth) {
+    WorkspaceDiff *diff = above->diff;
+    if (is_too_deep(path, depth))
         return omit(diff, path);
-    return send_data(diff, now);
+    GitFolder git = {};
+    if (!diff->is_outside)
+        git_folder_enter(&git, above->git, parents, name, path);
+    bool ok = overlay_diff_visit(parents, name, path, depth, compare_name,
+                                 &(Folder){diff, &git, origin}, diff->error);
+    git_folder_leave(&git);
+    return ok;
 }
 
-static bool send_old(WorkspaceDiff *diff, const char *path, const DiffFile *old) {
-    EntryKind kind = S_ISLNK(old->status.st_mode) ? ENTRY_OLD_LINK : ENTRY_OLD_FILE;
-    const Entry *entry = describe(diff, kind, path, &old->status);
-    /* The last eighth of the room is kept for saying what was left out. */
-    if (entry->size <= OLD_FILE_MAX && diff->old_room > CHANGES_OLD_MAX / 8 + entry->size &&
-        spend(&diff->old_room, entry))
-        return send_data(diff, old);
-    if (spend(&diff->old_room, describe(diff, ENTRY_OLD_OMITTED, path, &old->status)))
-        tree_write_entry(diff->stream, entry);
-    return true;
+/* `make` goes by times, so a file that was only touched, or edited and put back, has an entry. */
+static bool send_time(WorkspaceDiff *diff, const char *path, const DiffFile *now,
+                      const DiffFile *old) {
+    return same_time(now, old) || S_ISLNK(now->status.st_mode) ||
+           send_name(diff, ENTRY_TIME, path, &now->status, "");
 }
 
-static bool compare_folders(WorkspaceDiff *diff, const int parents[3], const char *name,
-                            const char *path, int depth);
+static bool send_folder(const Folder *above, const int parents[3], const char *path, int depth,
+                        const DiffFile *now, const DiffFile *old) {
+    WorkspaceDiff *diff = above->diff;
+    const char *origin = find_origin(diff, path, now, old);
+    AUTO_FREE char *usual = above->origin ? path_join(above->origin, now->name) : nullptr;
+    if (origin && !(usual && same_text(origin, usual)))
+        send_name(diff, ENTRY_RENAMED_FOLDER, path, &now->status, origin);
+    else if ((now->status.st_mode & ~SET_ID) != old->status.st_mode ||
+             (!origin && !diff->is_outside))
+        send_name(diff, ENTRY_FOLDER, path, &now->status, "");
+    else
+        send_time(diff, path, now, old);
+    return compare_folders(above, origin, parents, now->name, path, depth + 1);
+}
+
+/* A file that is not in the upper folder is one of the start's, in a folder that was renamed. */
+static bool send_file(const Folder *folder, int upper, const char *path, const DiffFile *now) {
+    WorkspaceDiff *diff = folder->diff;
+    if (diff_file_stat(upper, now->name, false).status.st_mode)
+        return send_new(diff, path, now, &diff->room);
+    AUTO_FREE char *origin = folder->origin ? path_join(folder->origin, now->name) : nullptr;
+    return origin && S_ISREG(now->status.st_mode) && entry_path_is_valid(origin)
+               ? send_name(diff, ENTRY_MOVED_FILE, path, &now->status, origin)
+               : send_new(diff, path, now, &diff->copy_room);
+}
+
+/* Names cost an agent next to nothing, so there is a limit on them too. One entry marks the cut. */
+static bool is_cut(WorkspaceDiff *diff, const char *path, int depth) {
+    if (!diff->is_cut &&
+        (++diff->count > CHANGES_COUNT_MAX ||
+         diff->names + (uint64_t)(depth + 2) * CHANGE_NAMES_MAX > CHANGES_NAMES_MAX))
+        diff->is_cut = omit(diff, path);
+    return diff->is_cut;
+}
 
 static bool compare_name(void *context, const int parents[3], const char *name, const char *path,
                          int depth) {
-    WorkspaceDiff *diff = context;
+    const Folder *folder = context;
+    WorkspaceDiff *diff = folder->diff;
+    if (is_cut(diff, path, depth))
+        return true;
     DiffFile now = diff_file_stat(parents[0], name, true),
              old = diff_file_stat(parents[1], name, false);
     if (diff->of_root && diff_file_is_supplied(&now, path))
         return true;
     owners_restore_mode(diff->workdir, path, &old.status, now.status.st_mode);
-    mode_t now_mode = now.status.st_mode & ~SET_ID, old_mode = old.status.st_mode;
+    mode_t now_mode = now.status.st_mode, old_mode = old.status.st_mode;
+    bool was_file = old_mode && !S_ISDIR(old_mode);
     if (S_ISDIR(old_mode) && !S_ISDIR(now_mode) &&
-        !compare_folders(diff, (int[]){-1, parents[1], -1}, name, path, depth + 1))
+        !compare_folders(folder, nullptr, (int[]){-1, parents[1], -1}, name, path, depth + 1))
         return false;
-    if (old_mode && !S_ISDIR(old_mode)) {
-        if (same_contents(&now, &old))
-            return true;
-        if (!send_old(diff, path, &old))
-            return false;
-    }
+    diff->ignored = !diff->is_outside &&
+                    git_ignores(folder->git, path,
+                                !was_file && S_ISDIR(now_mode ? now_mode : old_mode), was_file);
+    if (was_file && same_contents(&now, &old))
+        return send_time(diff, path, &now, &old);
+    if (was_file && !send_old(diff, path, &old, now_mode))
+        return false;
     if (!now_mode)
-        return !old_mode || send_plain(diff, ENTRY_DELETED, path, &old.status);
-    if (S_ISDIR(now_mode)) {
-        if (now_mode != old_mode)
-            send_plain(diff, ENTRY_FOLDER, path, &now.status);
-        return compare_folders(diff, parents, name, path, depth + 1);
-    }
-    if (now.status.st_size <= (off_t)LARGE_FILE)
-        return send_new(diff, path, &now);
-    if ((uint64_t)now.status.st_size > diff->room)
-        return omit(diff, path);
-    *APPEND(diff->large, diff->large_count) = (LargeFile){copy_text(path), now.status};
-    return true;
-}
-
-static bool compare_folders(WorkspaceDiff *diff, const int parents[3], const char *name,
-                            const char *path, int depth) {
-    return is_too_deep(path, depth)
-               ? omit(diff, path)
-               : overlay_diff_visit(parents, name, path, depth, compare_name, diff, diff->error);
-}
-
-static int compare_sizes(const void *left, const void *right) {
-    off_t a = ((const LargeFile *)left)->status.st_size,
-          b = ((const LargeFile *)right)->status.st_size;
-    return (a > b) - (a < b);
-}
-
-static bool send_large_files(WorkspaceDiff *diff, int workspace, bool ok) {
-    if (diff->large_count)
-        qsort(diff->large, diff->large_count, sizeof(LargeFile), compare_sizes);
-    for (size_t i = 0; i < diff->large_count; i++) {
-        LargeFile *file = &diff->large[i];
-        ok = ok && send_new(diff, file->path, &(DiffFile){workspace, file->path, file->status});
-        free(file->path);
-    }
-    free(diff->large);
-    return ok;
+        return !old_mode || send_name(diff, ENTRY_DELETED, path, &old.status, "");
+    return S_ISDIR(now_mode) ? send_folder(folder, parents, path, depth, &now, &old)
+                             : send_file(folder, parents[2], path, &now);
 }
 
 bool diff_workspace_send(const Buffer *payload, Error *error) {
-    WorkspaceDiff diff = {.old_room = CHANGES_OLD_MAX, .slack = CHANGES_SLACK, .error = error};
+    WorkspaceDiff diff = {.old_room = CHANGES_OLD_MAX, .error = error};
     if (payload->length <= sizeof diff.room)
         return fail(error, "bad request");
     memcpy(&diff.room, payload->data, sizeof diff.room);
-    /* They must fit into a verifier's sandbox of the same size, and leave it room to work. */
-    diff.room = smaller(diff.room, space_at_start() / 8 * 7);
+    /* Copies must fit into a verifier's sandbox beside the rest, and may not crowd that out. */
+    diff.copy_room = smaller(space_left(), diff.room);
+    diff.room -= diff.copy_room;
     const char *path = payload->data + sizeof diff.room;
     diff_file_stat(AT_FDCWD, path, true);
     AUTO_CLOSE int workspace = open(path, FOLDER_FLAGS);
@@ -146,14 +274,16 @@ bool diff_workspace_send(const Buffer *payload, Error *error) {
         return fail_errno(error, "%s", path);
     diff.stream = channel_open_output();
     char here[PATH_MAX];
-    if (!same_text(path, "/"))
+    diff.is_outside = same_text(path, "/");
+    if (!diff.is_outside)
         snprintf(diff.workdir, sizeof diff.workdir, "%s",
                  getcwd(here, sizeof here) ? here + 1 : ".");
     diff.of_root = !*diff.workdir;
-    int parents[] = {workspace, diff.of_root ? INIT_ROOT_LOWER_FD : INIT_LOWER_FD,
-                     diff.of_root ? INIT_ROOT_UPPER_FD : INIT_UPPER_FD};
-    bool ok = compare_folders(&diff, parents, ".", "", 0);
-    ok = send_large_files(&diff, workspace, ok);
+    diff.lower = diff.of_root ? INIT_ROOT_LOWER_FD : INIT_LOWER_FD;
+    int parents[] = {workspace, diff.lower, diff.of_root ? INIT_ROOT_UPPER_FD : INIT_UPPER_FD};
+    bool ok = compare_folders(&(Folder){.diff = &diff}, "", parents, ".", "", 0);
     fclose(diff.stream);
+    map_free(&diff.linked);
+    map_free(&diff.folders);
     return ok;
 }

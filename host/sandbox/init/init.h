@@ -118,7 +118,7 @@ bool service_report(const Buffer *payload, Error *error);
 
 /* space.c */
 void space_prepare(void);
-uint64_t space_at_start(void);
+uint64_t space_left(void);
 bool space_is_used_up(void);
 /* Fails with the code WRITES_LOST. */
 bool space_check(Error *error);

@@ -2,9 +2,6 @@
 
 #include <dirent.h>
 
-/* Overlay puts the number of a file system into an inode number's top bits. */
-#define INODE_MASK (UINT64_MAX >> 8)
-
 typedef struct {
     char *name;
     uint64_t inode;
@@ -100,6 +97,10 @@ DiffFile diff_file_stat(int folder, const char *name, bool make_readable) {
     return file;
 }
 
+bool same_time(const DiffFile *now, const DiffFile *old) {
+    return memcmp(&now->status.st_mtim, &old->status.st_mtim, sizeof(struct timespec)) == 0;
+}
+
 bool same_contents(const DiffFile *now, const DiffFile *old) {
     static char a[PATH_MAX], b[PATH_MAX];
     if ((now->status.st_mode & ~SET_ID) != old->status.st_mode ||
@@ -124,20 +125,28 @@ bool diff_file_is_supplied(const DiffFile *now, const char *path) {
 
 /* A process that is still running may truncate the file meanwhile. Zeros then fill the size that
  * the header has promised. */
-bool diff_file_send(const DiffFile *file, const Entry *entry, TreeFormat format, FILE *stream,
-                    Error *error) {
+void diff_send_data(int fd, uint64_t size, FILE *stream) {
     static char block[FRAME_DATA_MAX];
-    bool link = S_ISLNK(file->status.st_mode);
-    AUTO_CLOSE int fd =
-        link ? -1 : openat(file->folder, file->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
-    if (link ? readlinkat(file->folder, file->name, block, PATH_MAX) < 0 : fd < 0)
-        return errno == ENOENT || fail_errno(error, "%s", entry->path);
-    entry_write(stream, format, entry);
-    for (uint64_t left = entry->size, count; left; left -= count) {
-        count = smaller(left, sizeof block);
-        if (!link && !read_exactly(fd, block, count))
+    for (uint64_t count; size; size -= count) {
+        count = smaller(size, sizeof block);
+        if (!read_exactly(fd, block, count))
             memset(block, 0, count);
         fwrite(block, count, 1, stream);
     }
+}
+
+bool diff_file_send(const DiffFile *file, const Entry *entry, TreeFormat format, FILE *stream,
+                    Error *error) {
+    static char target[PATH_MAX];
+    bool link = S_ISLNK(file->status.st_mode);
+    AUTO_CLOSE int fd =
+        link ? -1 : openat(file->folder, file->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+    if (link ? readlinkat(file->folder, file->name, target, PATH_MAX) < 0 : fd < 0)
+        return errno == ENOENT || fail_errno(error, "%s", entry->path);
+    entry_write(stream, format, entry);
+    if (link)
+        fwrite(target, smaller(entry->size, sizeof target), 1, stream);
+    else
+        diff_send_data(fd, entry->size, stream);
     return true;
 }

@@ -12,6 +12,8 @@
 #include "util/files.h"
 
 #define SET_ID ((mode_t)(S_ISUID | S_ISGID))
+/* Overlay puts the number of a file system into an inode number's top bits. The scratch's is 0. */
+#define INODE_MASK (UINT64_MAX >> 8)
 
 /* `parents` are the folders that hold `name` in the workspace, the lower tree and the upper one. */
 typedef bool (*DiffVisitor)(void *context, const int parents[3], const char *name, const char *path,
@@ -32,9 +34,12 @@ typedef struct {
 /* Sockets and pipes count as absent. With `make_readable`, it adds the permissions that init needs
  * to read the file; `status` keeps the mode that it had. */
 DiffFile diff_file_stat(int folder, const char *name, bool make_readable);
+bool same_time(const DiffFile *now, const DiffFile *old);
 bool same_contents(const DiffFile *now, const DiffFile *old);
 /* Whether a path from / is a mount point or /run/trialbox, and so no work of the trial's. */
 bool diff_file_is_supplied(const DiffFile *now, const char *path);
 /* Writes the entry and its data, unless the file is gone. */
 bool diff_file_send(const DiffFile *file, const Entry *entry, TreeFormat format, FILE *stream,
                     Error *error);
+/* Writes so many bytes of an open file, from where it stands. */
+void diff_send_data(int fd, uint64_t size, FILE *stream);

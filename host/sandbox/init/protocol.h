@@ -12,11 +12,11 @@
  * These move a tree (util/archive/archive.h) or a file as FRAME_DATA. The host's data ends with an
  * empty frame, and init's with its answer. A limit is a uint64_t.
  *
- *   FRAME_PLANT    PlantRequest, then a TREE_PLAIN, which init extracts.
+ *   FRAME_PLANT    PlantRequest, then a TREE_CHANGES, which init extracts.
  *   FRAME_WRITE    a path, then the file's contents.
  *   FRAME_OWNERS   then a TREE_OWNERS of ENTRY_OWNER for paths from /, which init applies.
  *   FRAME_READ     a limit and a path. Init sends the file's contents.
- *   FRAME_CHANGES  a limit and the workspace's path, or /. Init sends its changes as TREE_PLAIN.
+ *   FRAME_CHANGES  a limit and the workspace's path, or /. Init sends a TREE_CHANGES.
  *   FRAME_CAPTURE  CaptureRequest. Init sends all changes as TREE_OWNERS.
  *   FRAME_GATHER   a limit and patterns. Init sends the files that match as TREE_PLAIN.
  *
@@ -40,10 +40,11 @@
 #define FRAME_REQUEST_MAX (4 << 20) /* any other payload from the host */
 #define OUTPUT_TAIL 16384           /* what is kept from the end of output that is over its limit */
 
-/* Beyond the limit, the answer to FRAME_CHANGES holds this much of old files, and of the names of
- * files that were left out. */
+/* The limit of FRAME_CHANGES is on the contents of new files. Beyond it, the answer holds this much
+ * of old contents, and this much of headers and paths, for up to so many changes. */
 #define CHANGES_OLD_MAX (16 << 20)
-#define CHANGES_SLACK (1 << 20)
+#define CHANGES_NAMES_MAX (256 << 20)
+#define CHANGES_COUNT_MAX 2000000
 
 #define ENTERED_PATH "/proc/self/cwd/"
 #define SERVICES_MAX 16

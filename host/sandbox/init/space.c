@@ -9,7 +9,7 @@
 static uint64_t at_start;
 static int root = -1; /* an overlay on the scratch, as the workspace is */
 
-static uint64_t space_left(void) {
+uint64_t space_left(void) {
     struct statvfs space;
     if (fstatvfs(INIT_UPPER_FD, &space) < 0)
         return UINT64_MAX;
@@ -23,10 +23,6 @@ void space_prepare(void) {
     /* Above the numbers that the helper hands over, of which some may be unused. */
     AUTO_CLOSE int opened = open("/", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     root = fcntl(opened, F_DUPFD_CLOEXEC, INIT_ROOT_LOWER_FD + 1);
-}
-
-uint64_t space_at_start(void) {
-    return at_start;
 }
 
 /* A write that is refused can leave as much unused as the kernel's largest page. */

@@ -1,8 +1,6 @@
 /* Files into and out of the sandbox. */
-#include "sandbox/init/init.h"
-
-#include "util/archive/archive.h"
-#include "util/files.h"
+#include "sandbox/init/apply_changes.h"
+#include "sandbox/init/overlay_diff.h"
 
 #include <linux/openat2.h>
 #include <sys/syscall.h>
@@ -35,7 +33,8 @@ bool transfer_extract(const Buffer *payload, Error *error) {
         return fail_errno(error, "%s", path);
     set_file_access(AS_USER_WITH_CAPABILITIES);
     AUTO(extractor_finish) Extractor extractor = extractor_start(root, request.replace_folders);
-    return extractor_add_all(&extractor, stream, error);
+    return apply_changes(&extractor, same_text(path, "/") ? INIT_ROOT_LOWER_FD : INIT_LOWER_FD,
+                         stream, error);
 }
 
 bool transfer_write(const Buffer *payload, Error *error) {

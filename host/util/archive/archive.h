@@ -15,10 +15,11 @@
 
 /* In each format, an entry is the same header, then its path, then its data. */
 typedef enum {
-    TREE_PLAIN,  /* it ends where the stream does */
-    TREE_OWNERS, /* the same, with the owner and set-id bits before each entry */
-    TREE_MARKED, /* '+' before each entry and '.' after the last, so that more may follow */
-    TREE_LAYERS, /* whole layers, up to a header of kind 'E'; see docs/pins.md */
+    TREE_PLAIN,   /* it ends where the stream does */
+    TREE_CHANGES, /* the same, with the further kinds that a trial's changes need */
+    TREE_OWNERS,  /* as TREE_PLAIN, with the owner and set-id bits before each entry */
+    TREE_MARKED,  /* '+' before each entry and '.' after the last, so that more may follow */
+    TREE_LAYERS,  /* whole layers, up to a header of kind 'E'; see docs/pins.md */
 } TreeFormat;
 
 typedef enum {
@@ -31,9 +32,14 @@ typedef enum {
     ENTRY_OLD_FILE = 'F',
     ENTRY_OLD_LINK = 'L',
     ENTRY_OLD_OMITTED = 'O',
-    /* Its data names an earlier file: PATH in TREE_OWNERS, and LAYER/PATH in TREE_LAYERS. */
+    /* Its data names an earlier file: PATH, or in TREE_LAYERS, LAYER/PATH. */
     ENTRY_HARD_LINK = 'h',
-    ENTRY_OWNER = 'u', /* only in TREE_OWNERS: gives what is there this owner and mode */
+    /* Only in TREE_CHANGES. They let work take no more room than it took in the agent's sandbox. */
+    ENTRY_SPARSE_FILE = 's',    /* its data is a SparseHead, its Extents, and then their bytes */
+    ENTRY_RENAMED_FOLDER = 'r', /* its data is the path that it had at the start */
+    ENTRY_MOVED_FILE = 'm',     /* untouched, in such a folder; its data is likewise */
+    ENTRY_TIME = 't',           /* only the time of what is there has changed */
+    ENTRY_OWNER = 'u',          /* only in TREE_OWNERS: gives what is there this owner and mode */
     /* Only in TREE_LAYERS, which gives two of the letters above another meaning. */
     ENTRY_LAYER = 'L',    /* starts a layer, whose name is its path */
     ENTRY_WHITEOUT = 'x', /* an overlay's mark, which hides a path of the layers below */
@@ -47,13 +53,24 @@ typedef struct {
     uint64_t size;       /* of the data that follows */
     uint64_t time;       /* of the last change, in nanoseconds since 1970 */
     char path[PATH_MAX]; /* relative, with no "." or ".." */
+    bool ignored;        /* by git; only TREE_CHANGES carries it */
 } Entry;
+
+/* Little-endian, as in the stream. */
+typedef struct {
+    uint64_t size, extent_count;
+} SparseHead;
+
+typedef struct {
+    uint64_t offset, length;
+} Extent;
 
 /* `path` must fit. */
 void entry_describe(Entry *entry, EntryKind kind, const char *path, const struct stat *status);
 /* The bytes that an entry takes in TREE_PLAIN, data included. */
 uint64_t entry_length(const Entry *entry);
 bool entry_is_old(const Entry *entry);
+bool entry_data_is_path(EntryKind kind);   /* of another entry */
 size_t entry_path_depth(const char *path); /* how many slashes it has */
 /* Whether entry_read would take it: clean, relative, and within TREE_DEPTH_MAX. */
 bool entry_path_is_valid(const char *path);
@@ -75,9 +92,6 @@ bool tree_read_text(FILE *stream, uint64_t length, char *text, size_t room, bool
                     Error *error);
 /* Moves an entry's data to another stream, or past it if that is nullptr. */
 bool tree_copy_data(FILE *from, uint64_t size, FILE *to, Error *error);
-/* Copies the entries that `keep` accepts. With no `to`, it only shows each to `keep`. */
-bool tree_copy(FILE *from, FILE *to, bool (*keep)(const Entry *entry, void *context), void *context,
-               Error *error);
 
 /* What a walk has met: `name` in the open `folder`. It is valid only during the visit. */
 typedef struct {
@@ -135,7 +149,8 @@ typedef struct {
 Extractor extractor_start(int root, bool replace_folders);
 /* `root` must be empty. It gets `mode` and `time` at the finish. */
 Extractor extractor_start_strict(int root, gid_t group, uint32_t mode, uint64_t time);
-/* These take the entry's data from a stream, or from memory. */
+/* These take the entry's data from a stream, or from memory. Of the kinds of TREE_CHANGES, those
+ * that refer to the start are for init/apply_changes.c. */
 bool extractor_add(Extractor *extractor, const Entry *entry, FILE *stream, Error *error);
 bool extractor_add_bytes(Extractor *extractor, const Entry *entry, const char *data, Error *error);
 bool extractor_add_visit(WalkEntry *visit, void *extractor, Error *error); /* a Visitor */

@@ -8,6 +8,7 @@
 #define MARK_MORE '+'
 #define MARK_END '.'
 #define END_OF_LAYERS 'E'
+#define MODE_IGNORED 0x8000
 
 /* All numbers are little-endian. */
 typedef struct {
@@ -29,6 +30,7 @@ void entry_describe(Entry *entry, EntryKind kind, const char *path, const struct
     entry->set_id = status->st_mode & (S_ISUID | S_ISGID);
     entry->uid = status->st_uid;
     entry->gid = status->st_gid;
+    entry->ignored = false;
     entry->size = has_data ? (uint64_t)status->st_size : 0;
     entry->time = (uint64_t)status->st_mtim.tv_sec * 1000000000 + (uint64_t)status->st_mtim.tv_nsec;
     memcpy(entry->path, path, strlen(path) + 1);
@@ -41,6 +43,10 @@ uint64_t entry_length(const Entry *entry) {
 bool entry_is_old(const Entry *entry) {
     return entry->kind == ENTRY_OLD_FILE || entry->kind == ENTRY_OLD_LINK ||
            entry->kind == ENTRY_OLD_OMITTED;
+}
+
+bool entry_data_is_path(EntryKind kind) {
+    return kind == ENTRY_HARD_LINK || kind == ENTRY_RENAMED_FOLDER || kind == ENTRY_MOVED_FILE;
 }
 
 static Header header_of(EntryKind kind, uint32_t mode, const char *path, uint64_t size,
@@ -60,6 +66,8 @@ void tree_append_owner(Buffer *tree, const char *path, uid_t uid, gid_t gid, mod
 void entry_write(FILE *stream, TreeFormat format, const Entry *entry) {
     Ownership ownership = {htole32(entry->uid), htole32(entry->gid), htole32(entry->set_id)};
     Header header = header_of(entry->kind, entry->mode, entry->path, entry->size, entry->time);
+    if (format == TREE_CHANGES && entry->ignored)
+        header.mode |= htole16(MODE_IGNORED);
     if (format == TREE_MARKED)
         putc(MARK_MORE, stream);
     if (format == TREE_OWNERS)
@@ -103,7 +111,16 @@ static bool size_fits_kind(const Entry *entry, TreeFormat format) {
     case ENTRY_OLD_OMITTED:
         return !entry->size;
     case ENTRY_HARD_LINK:
-        return format == TREE_OWNERS && entry->size && entry->size < PATH_MAX;
+        return (format == TREE_OWNERS || format == TREE_CHANGES) && entry->size &&
+               entry->size < PATH_MAX;
+    case ENTRY_RENAMED_FOLDER:
+    case ENTRY_MOVED_FILE:
+        return format == TREE_CHANGES && entry->size && entry->size < PATH_MAX;
+    case ENTRY_SPARSE_FILE:
+        return format == TREE_CHANGES && entry->size >= sizeof(SparseHead) &&
+               entry->size <= INT64_MAX / 2;
+    case ENTRY_TIME:
+        return format == TREE_CHANGES && !entry->size;
     case ENTRY_OWNER:
         return format == TREE_OWNERS && !entry->size;
     }
@@ -128,6 +145,7 @@ static bool read_header(FILE *stream, TreeFormat format, Entry *entry, Error *er
         return fail(error, "it is cut short");
     entry->kind = le16toh(header.kind);
     entry->mode = le16toh(header.mode) & 01777;
+    entry->ignored = format == TREE_CHANGES && le16toh(header.mode) & MODE_IGNORED;
     entry->set_id = le32toh(ownership.set_id) & (S_ISUID | S_ISGID);
     entry->uid = le32toh(ownership.uid);
     entry->gid = le32toh(ownership.gid);
@@ -160,18 +178,4 @@ bool tree_copy_data(FILE *from, uint64_t size, FILE *to, Error *error) {
             return fail_errno(error, "can't write");
     }
     return true;
-}
-
-bool tree_copy(FILE *from, FILE *to, bool (*keep)(const Entry *entry, void *context), void *context,
-               Error *error) {
-    Entry entry;
-    int state;
-    while ((state = tree_read_entry(from, &entry, error)) > 0) {
-        bool kept = keep(&entry, context) && to;
-        if (kept)
-            tree_write_entry(to, &entry);
-        if (!tree_copy_data(from, entry.size, kept ? to : nullptr, error))
-            return false;
-    }
-    return state == 0;
 }

@@ -1,6 +1,8 @@
 #include "util/archive/archive.h"
 #include "util/files.h"
 
+#include <endian.h>
+
 #define BLOCK_SIZE (128 << 10)
 #define NO_GROUP ((gid_t) - 1)
 
@@ -108,17 +110,46 @@ static bool add_folder(Extractor *extractor, const Entry *entry, Error *error) {
            fail_to_make(extractor, error);
 }
 
-static bool add_file(const Extractor *extractor, const Entry *entry, FILE *stream, Error *error) {
-    AUTO_CLOSE int fd = openat(extractor->parent, path_name(entry->path),
-                               O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    AUTO_FREE char *block = reallocate(nullptr, smaller(entry->size, BLOCK_SIZE) + 1);
-    for (uint64_t left = entry->size, count; fd >= 0 && left; left -= count) {
-        count = smaller(left, BLOCK_SIZE);
+static bool write_data(int fd, uint64_t size, FILE *stream, Error *error) {
+    AUTO_FREE char *block = reallocate(nullptr, smaller(size, BLOCK_SIZE) + 1);
+    for (uint64_t count; size; size -= count) {
+        count = smaller(size, BLOCK_SIZE);
         if (fread(block, count, 1, stream) != 1)
             return fail(error, "it is cut short");
         if (!write_all(fd, block, count))
             return fail_errno(error, "can't write");
     }
+    return true;
+}
+
+static bool write_extents(int fd, uint64_t size, FILE *stream, Error *error) {
+    SparseHead head;
+    AUTO_FREE Extent *extents = nullptr;
+    if (fread(&head, sizeof head, 1, stream) != 1)
+        return fail(error, "it is cut short");
+    size -= sizeof head;
+    size_t count = 0;
+    for (; count < le64toh(head.extent_count); size -= sizeof(Extent))
+        if (size < sizeof(Extent) || fread(APPEND(extents, count), sizeof(Extent), 1, stream) != 1)
+            return fail(error, "it is cut short");
+    for (size_t i = 0; i < count; i++) {
+        uint64_t length = le64toh(extents[i].length);
+        if (length > size || lseek(fd, (off_t)le64toh(extents[i].offset), SEEK_SET) < 0)
+            return fail(error, "it is damaged");
+        if (!write_data(fd, length, stream, error))
+            return false;
+        size -= length;
+    }
+    return size ? fail(error, "it is damaged")
+                : ftruncate(fd, (off_t)le64toh(head.size)) == 0 || fail_errno(error, "can't write");
+}
+
+static bool add_file(const Extractor *extractor, const Entry *entry, FILE *stream, Error *error) {
+    AUTO_CLOSE int fd = openat(extractor->parent, path_name(entry->path),
+                               O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd >= 0 &&
+        !(entry->kind == ENTRY_FILE ? write_data : write_extents)(fd, entry->size, stream, error))
+        return false;
     uint32_t mode = entry->mode | (extractor->strict ? 0400 : 0);
     return (fd >= 0 && set_attributes(extractor, fd, mode, entry->time)) ||
            fail_to_make(extractor, error);
@@ -162,7 +193,9 @@ static bool add_hard_link(Extractor *extractor, const Entry *entry, FILE *stream
 static bool make(Extractor *extractor, const Entry *entry, FILE *stream, Error *error) {
     if (entry->kind == ENTRY_FOLDER)
         return add_folder(extractor, entry, error);
-    if (entry->kind == ENTRY_FILE)
+    if (entry->kind == ENTRY_HARD_LINK && !extractor->strict)
+        return add_hard_link(extractor, entry, stream, error);
+    if (entry->kind == ENTRY_FILE || (entry->kind == ENTRY_SPARSE_FILE && !extractor->strict))
         return add_file(extractor, entry, stream, error);
     if (entry->kind == ENTRY_LINK || (extractor->strict && entry->kind == ENTRY_WHITEOUT))
         return add_link_or_whiteout(extractor, entry, stream, error);
@@ -172,8 +205,6 @@ static bool make(Extractor *extractor, const Entry *entry, FILE *stream, Error *
 static bool apply_change(Extractor *extractor, const Entry *entry, FILE *stream, Error *error) {
     if (entry_is_old(entry) || entry->kind == ENTRY_OMITTED)
         return tree_copy_data(stream, entry->size, nullptr, error);
-    if (entry->kind == ENTRY_HARD_LINK)
-        return add_hard_link(extractor, entry, stream, error);
     const char *name = path_name(entry->path);
     int parent = open_parent(extractor, entry->path, entry->kind != ENTRY_DELETED);
     if (parent < 0)

@@ -30,6 +30,7 @@ local TRIALS_MAX = 100000000
 ---@field pinned { contents: table<string, string>, workspace: string, pins: table<string, string> }[] for each start
 ---@field agent_layers table<integer, string> by the agent's number
 ---@field places? table<string, integer> of the tasks, by id
+---@field kept_grades? table<string, true> the tasks and arms in which a regrade leaves a trial alone
 ---@field regraded? table[] for each task, its earlier keys by arm
 local plan = { pinned = {}, agent_layers = {} }
 
@@ -165,7 +166,7 @@ end
 
 -- The other calls are in modules that not every command needs.
 for module, names in pairs {
-  record = { "digests", "tasks", "task", "compare", "can_regrade", "proof" },
+  record = { "digests", "tasks", "task", "compare", "can_regrade", "keep_grade", "proof" },
   print = { "print" },
   programs = { "agent_programs" },
   format_1 = { "digest_as_format_1" },

@@ -23,10 +23,9 @@ local function is_for_grading(plan, t, arm, name)
   return not uses_meta { spec.agent, spec.hooks, spec.sandboxes, spec.agent.solves and spec.solution }
 end
 
---- A verifier that needs the agent's own sandbox or a live service can't be run again.
-local function can_regrade(start)
-  local services = (start.sandbox.network or {}).services
-  return start.verify ~= nil and start.verify.sandbox ~= "same" and not next(services or {})
+--- Whether a regrade gives a change of this key to all trials of the task `t` under the arm `a`.
+local function is_applied(plan, t, a, name)
+  return is_for_grading(plan, t, plan.arms[a], name) and not (plan.kept_grades or kinds.EMPTY)[("%d %d"):format(t, a)]
 end
 
 --- The keys of a task's trials. After a regrade these are the earlier keys, but for those of the verifier
@@ -36,8 +35,7 @@ local function keys_by_arm(plan, t)
   for a, arm in ipairs(plan.arms) do
     local now, earlier = keys.of(plan, t, arm), plan.regraded and plan.regraded[t][a]
     for _, name in ipairs(earlier and keys.changed(earlier, now) or {}) do
-      local applied = is_for_grading(plan, t, arm, name) and can_regrade(plan.start_of[arm.given][t])
-      if not applied then now[name] = earlier[name] end
+      if not is_applied(plan, t, a, name) then now[name] = earlier[name] end
     end
     by_arm[a] = now
   end
@@ -90,7 +88,7 @@ function record.task(plan, number)
 end
 
 --- Compares a task with its line of tasks.jsonl. Returns its place from 0, and for each recorded arm the
---- keys that have changed. For a `regrade`, the keys for grading are not among them, and the
+--- keys that have changed. For a `regrade`, the keys that it applies are not among them, and the
 --- earlier keys are kept for `keys_by_arm`.
 ---@param plan trialbox.Plan
 ---@param given { id: string, keys: any, regrade?: boolean }
@@ -109,7 +107,7 @@ function record.compare(plan, given)
   for a = 1, math.min(#earlier, #plan.arms) do
     arms[a] = {}
     for _, name in ipairs(keys.changed(earlier[a], keys.of(plan, t, plan.arms[a]))) do
-      if not (given.regrade and is_for_grading(plan, t, plan.arms[a], name)) then table.insert(arms[a], name) end
+      if not (given.regrade and is_applied(plan, t, a, name)) then table.insert(arms[a], name) end
     end
     -- `start` stands for all layers together, so it says nothing beside the key that changed them.
     for i = #arms[a], 1, -1 do
@@ -119,12 +117,25 @@ function record.compare(plan, given)
   return { task = t - 1, arms = arms }
 end
 
---- For a task and an arm that count from 0.
+--- For a task and an arm that count from 0. A verifier that needs the agent's own sandbox or a live service
+--- can't be run again.
 ---@param plan trialbox.Plan
 ---@param given { task: integer, arm: integer }
 ---@return boolean
 function record.can_regrade(plan, given)
-  return can_regrade(plan.start_of[plan.arms[given.arm + 1].given][given.task + 1])
+  local start = plan.start_of[plan.arms[given.arm + 1].given][given.task + 1]
+  local services = (start.sandbox.network or {}).services
+  return start.verify ~= nil and start.verify.sandbox ~= "same" and not next(services or {})
+end
+
+--- Notes that a regrade leaves a trial of this task and arm, which count from 0, with the grade that it has.
+---@param plan trialbox.Plan
+---@param given { task: integer, arm: integer }
+---@return boolean
+function record.keep_grade(plan, given)
+  plan.kept_grades = plan.kept_grades or {}
+  plan.kept_grades[("%d %d"):format(given.task + 1, given.arm + 1)] = true
+  return true
 end
 
 --- What a proof of the task, which counts from 0, is for. It `lasts` unless the verifier reads what no pin covers.

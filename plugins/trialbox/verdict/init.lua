@@ -29,8 +29,8 @@ local function serve_as_control(work, outcome)
   local task = controls.of(grading)
   if grading.is_solution and task.solution == nil then
     task.solution = controls.describe_solution(work, outcome)
-  elseif #work.changes == 0 and not grading.has_answer and type(grading.verifier.run) == "table"
-    and grading.verifier.sandbox ~= "same" and not grading.is_solution then
+  elseif #work.changes == 0 and not grading.has_answer and not grading.has_touched_files
+    and type(grading.verifier.run) == "table" and grading.verifier.sandbox ~= "same" and not grading.is_solution then
     task.untouched = task.untouched or outcome
   end
 end

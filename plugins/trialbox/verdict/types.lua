@@ -9,6 +9,7 @@
 ---@field workspace string its absolute path
 ---@field task? trialbox.TaskControls the one of those for this trial
 ---@field has_answer boolean
+---@field has_touched_files boolean only their times have changed, and they are not among the changes
 ---@field has_solution boolean
 ---@field is_solution boolean the agent is the task's solution
 ---@field is_proved boolean the solution is known to pass

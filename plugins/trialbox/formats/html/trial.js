@@ -81,7 +81,7 @@ function stepList({row, steps}, wanted) {
   ];
 }
 
-function diffView({diff, left_out: leftOut, left_out_count: leftOutCount}) {
+function diffView({diff, left_out: leftOut, left_out_count: leftOutCount, ignored_count: ignoredCount}) {
   let inHunk = false;
   const lines = (diff ?? '').replace(/\n$/, '').split('\n').map(line => {
     inHunk = line.startsWith('@@') || (inHunk && !line.startsWith('diff '));
@@ -91,9 +91,11 @@ function diffView({diff, left_out: leftOut, left_out_count: leftOutCount}) {
   });
   return [
     diff ? html('pre', {class: 'diff'}, lines) :
-      !leftOutCount && html('p', {class: 'quiet'}, 'No files changed.'),
+      !leftOutCount && !ignoredCount && html('p', {class: 'quiet'}, 'No files changed.'),
     leftOutCount > 0 && html('p', {class: 'note'},
       `${counted(leftOutCount, 'changed file')} left out for size: ${leftOut.join(', ')}`),
+    ignoredCount > 0 && html('p', {class: 'note'},
+      `${counted(ignoredCount, 'changed file')} left out, as git ignores them`),
   ];
 }
 

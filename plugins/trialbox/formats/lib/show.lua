@@ -71,9 +71,11 @@ local PARTS = {
 
 ---@param out file*
 ---@param paths string[]
-local function write_left_out(out, paths)
+---@param ignored integer
+local function write_left_out(out, paths, ignored)
   if paths[1] then out:write "Changed, but left out of the diff for their size\n" end
   for _, path in ipairs(paths) do out:write("  ", (native.line(path)), "\n") end
+  if ignored > 0 then out:write("Changed files that git ignores, left out of the diff: ", ignored, "\n") end
 end
 
 ---@param run trialbox.Run
@@ -86,19 +88,19 @@ local function write_trial(run)
       for line in file:lines "L" do part.write(line) end
     end
   end
-  local diff, left_out = run.diff(run.trial)
-  io.write(diff ~= "" and "\nDiff\n" or left_out[1] and "" or "\nNo files changed.\n")
+  local diff, left_out, ignored = run.diff(run.trial)
+  io.write(diff ~= "" and "\nDiff\n" or (left_out[1] or ignored > 0) and "" or "\nNo files changed.\n")
   write_indented(2, diff)
-  if left_out[1] then io.write "\n" end
-  write_left_out(io.stdout, left_out)
+  if left_out[1] or ignored > 0 then io.write "\n" end
+  write_left_out(io.stdout, left_out, ignored)
 end
 
 --- The diff alone: escaped on a terminal, and exact elsewhere.
 ---@param run trialbox.Run
 local function write_diff(run)
-  local diff, left_out = run.diff(run.trial, not run.terminal)
+  local diff, left_out, ignored = run.diff(run.trial, not run.terminal)
   if run.terminal then write_indented(0, diff) else io.write(diff) end
-  write_left_out(io.stderr, left_out)
+  write_left_out(io.stderr, left_out, ignored)
 end
 
 return {

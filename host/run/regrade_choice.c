@@ -1,0 +1,113 @@
+#include "run/regrade_choice.h"
+
+#include "results/format_1.h"
+#include "run/changes.h"
+#include "util/redact.h"
+#include "util/text.h"
+
+#define DAMAGED "their record is damaged, or has been edited"
+#define MASKED "a secret is masked in their changes or answer"
+
+typedef struct {
+    const Plan *plan;
+    const Results *results;
+    bool only_errors;
+    cJSON *left; /* for each reason, the ids */
+    bool failed;
+    Error *error;
+} Choice;
+
+static bool has_mask(FILE *file) {
+    size_t stars = 0;
+    if (file)
+        rewind(file);
+    for (int c; file && stars < SECRET_LENGTH_MIN && (c = getc_unlocked(file)) != EOF;)
+        stars = c == '*' ? stars + 1 : 0;
+    return stars == SECRET_LENGTH_MIN;
+}
+
+/* For a row with no digest. In a run with secrets, anything that looks like a mask may be one. */
+static const char *check_by_contents(const Plan *plan, const cJSON *row, ExactChanges *changes,
+                                     FILE *answer) {
+    if ((changes->file && !changes_list(changes, IGNORED)) ||
+        changes_count_files(changes) != json_count(row, "changed_files"))
+        return DAMAGED;
+    return json_first(json_get(plan->summary, "secrets")) &&
+                   (has_mask(changes->file) || has_mask(answer))
+               ? MASKED
+               : nullptr;
+}
+
+static const char *check_files(const Choice *choice, const Row *row) {
+    AUTO(trial_folder_close) TrialFolder folder = {.fd = -1};
+    AUTO(changes_discard) ExactChanges changes = {};
+    AUTO_FCLOSE FILE *answer = nullptr;
+    if (!trial_folder_open(choice->results, row->index, &folder, IGNORED) ||
+        !trial_file_open(&folder, "changes", &changes.file, &(uint64_t){}, IGNORED) ||
+        !trial_file_open(&folder, "answer", &answer, &(uint64_t){}, IGNORED))
+        return DAMAGED;
+    const char *digest = json_text(row->json, "record_digest", nullptr);
+    if (!digest)
+        return check_by_contents(choice->plan, row->json, &changes, answer);
+    Hasher of_changes = hasher_new(), of_answer = hasher_new();
+    bool read = (!changes.file || hasher_add_stream(&of_changes, changes.file)) &&
+                (!answer || hasher_add_stream(&of_answer, answer));
+    return read && same_text(digest, record_digest(&of_changes, &of_answer).hex) ? nullptr
+                                                                                 : DAMAGED;
+}
+
+/* Only a trial whose changes were collected has a count of them. */
+static const char *find_obstacle(const Choice *choice, const Row *row) {
+    const Plan *plan = choice->plan;
+    if (!cJSON_IsNumber(json_get(row->json, "changed_files")))
+        return "their agent did not finish";
+    AUTO_JSON *can = plan_call_for(plan, "can_regrade", plan_trial(plan, row->index), IGNORED);
+    if (!cJSON_IsTrue(can))
+        return "their verifier is missing, or needs the agent's own sandbox or a live service";
+    if (choice->only_errors && !plan_check_location_here(plan, IGNORED))
+        return "the experiment's `location` keeps their verifier off this machine";
+    if (json_has_text(json_get(row->json, "limits_hit"), "changes"))
+        return "their changes were over the limit of what is recorded";
+    if (json_flag(row->json, "record_masked"))
+        return MASKED;
+    if (json_flag(row->json, "installed_software"))
+        return "their agent installed software outside the workspace, which is not recorded";
+    return check_files(choice, row);
+}
+
+static bool is_chosen(void *context, const Row *row) {
+    Choice *choice = context;
+    bool is_error = row->status == STATUS_ERROR;
+    if (choice->only_errors &&
+        !(is_error && same_text(format_1_error_stage(row->json), "verifier")))
+        return false;
+    const char *obstacle = find_obstacle(choice, row);
+    if (!obstacle)
+        return true;
+    cJSON_AddItemToArray(json_list_at(choice->left, obstacle),
+                         cJSON_CreateString(json_text(row->json, "id", "")));
+    AUTO_JSON *noted = is_error
+                           ? cJSON_CreateTrue()
+                           : plan_call_for(choice->plan, "keep_grade",
+                                           plan_trial(choice->plan, row->index), choice->error);
+    choice->failed |= !noted;
+    return false;
+}
+
+bool regrade_take_up(Run *run, Results *results, bool only_errors, Error *error) {
+    AUTO_JSON *left = cJSON_CreateObject();
+    Choice choice = {run->plan, results, only_errors, left, .error = error};
+    run->regraded = results;
+    if (!run_take_up(run, results, is_chosen, &choice, error) || choice.failed)
+        return false;
+    for (uint64_t index = 0; index < results->total; index++)
+        run->skipped[index] |= !results->places[index].length;
+    JSON_EACH (ids, left) {
+        AUTO_BUFFER list = {};
+        JSON_EACH (id, ids)
+            buffer_printf(&list, " %s", id->valuestring);
+        text_print(stderr, "trialbox: %d trials %s, as %s:%s\n", cJSON_GetArraySize(ids),
+                   only_errors ? "stay errors" : "keep their grade", ids->string, list.data);
+    }
+    return true;
+}
