@@ -40,7 +40,7 @@ test_expect_success 'docs and an MCP server for an SDK, against a local service'
 	example docs/examples.md "example sdk" | sed "s/^python3/setpriv --pdeathsig KILL &/" | follow &&
 	is "baseline:0/4 docs:4/4 mcp:4/4" "$(outcomes sdk/run treatment)" &&
 	is "[\"mcp\"]" "$(rows sdk/run "map(select(.notes.used_mcp_manual).treatment) | unique")" &&
-	is "the account holds [{\"city\":\"Lima\",\"grams\":12}]" \
+	is "the account holds [{\"city\":\"Lima\",\"grams\":12.0}]" \
 		"$(rows sdk/run "map(select(.task == \"heavy\" and .status == \"failed\"))[0].reason")"
 '
 

@@ -99,7 +99,7 @@ test_expect_success 'a change to trials that have not run is no reason to refuse
 test_expect_success 'an error that is tried again is kept, and is shown until another row counts' '
 	test_expect_code 1 try flaky <<-"END" &&
 		tasks = { { id = "a" } }, agents = { sh("x", function(box, trial)
-		  trial:step("message", os.getenv "WORD" or "alpha") box:run(os.getenv "RUN" or "true") assert(os.getenv "WORD") end) },
+		  trial:step("message", os.getenv "WORD" or "alpha") box:run(os.getenv "RUN" or "true") if not os.getenv "WORD" then trial:error "no word" end end) },
 	END
 	{ exec_as $ADA WORD=beta RUN="$WAIT" trialbox resume flaky.run --retry-errors & } && host=$! &&
 	eventually 30 is_waiting && kill -INT $host && ! wait $host && tb show flaky.run t1 >out && has out alpha && lacks out beta &&
@@ -110,20 +110,21 @@ test_expect_success 'an error that is tried again is kept, and is shown until an
 for signal in INT KILL; do
 	test_expect_success "a retry that SIG$signal cut short leaves a regrade the files of each row" '
 		test_expect_code 1 try retried <<-"END" &&
-			trials = 3, tasks = { { id = "a", verify = "exit 126" } },
-			agents = { sh("x", function(box) box:run(os.getenv "RUN" or "echo >made") return "42" end) },
+			trials = 3, agents = { sh("x", "echo 42 | tee made") },
+			tasks = { { id = "a", verify = function(box, trial) box:run(os.getenv "RUN" or trial:error "no power") end } },
 		END
 		{ exec_as $ADA RUN="$WAIT" trialbox resume retried.run --retry-errors -j 1 & } && host=$! &&
 		eventually 30 is_waiting && kill -$signal $host && ! wait $host &&
-		sed -i "s/exit 126/grep 42 \$TRIALBOX_ANSWER \&\& test -e made/" retried.lua && tb regrade retried.run &&
+		sed -i "s/box:run.*power.)/return box:read \"made\" == trial.answer/" retried.lua && tb regrade retried.run &&
 		is "a:passed a:passed a:passed" "$(by retried task .status)" && tb show retried.run t3 --diff >out && has out made &&
-		is t1/1 "$(cd retried.run/attempts && echo */*)"
+		test ! -e retried.run/attempts
 	'
 done
 
 test_expect_success 'a regrade that is cut short must be finished first' '
 	try halfway <<-"END" &&
-		trials = 2, tasks = { { id = "a", fixtures = { text = "", at = "f" }, verify = function(box) return true end } }, agents = { sh("x", "true") },
+		trials = 2, tasks = { { id = "a", fixtures = { text = "", at = "f" }, verify = { controls = false, run = function(box) return true end } } },
+		agents = { sh("x", "true") },
 	END
 	sed -i "s/return true/box:run \"$WAIT\" return false/" halfway.lua && { exec_as $ADA trialbox regrade halfway.run -j 1 & } && host=$! &&
 	eventually 30 is_waiting && release && eventually 30 has halfway.run/journal.jsonl failed && kill -KILL $host && ! wait $host &&

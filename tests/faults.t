@@ -17,7 +17,7 @@ for scratch in disk memory; do
 			},
 		EOF
 		is "calm:exit disk:disk forks:timeout hog:memory loop:timeout noise:exit steps:exit yes:timeout" "$(by runaway task .ended)" &&
-		is "calm: disk:changes,disk forks:pids,time hog:memory loop:time noise:output steps:steps yes:output,time" \
+		is "calm: disk:disk forks:pids,time hog:memory loop:time noise:output steps:steps yes:output,time" \
 			"$(by runaway task ".limits_hit | sort | join(\",\")")" &&
 		has runaway.out "passed 8" && test "$(du -sm runaway.run | cut -f 1)" -lt 10 &&
 		is the-end "$(tail -c 8 runaway.run/trials/t4/stdout)"

@@ -14,7 +14,7 @@ test_expect_success 'a run shows the steps of its setup and its trial, on standa
 		environment = { setup = "touch made", env = { PLAIN = "plain-value" }, secrets = { TOKEN = { env = "TOKEN" } },
 			network = { allow = { "example.invalid" } }, services = { { id = "idle", run = "sleep 60" } } },
 		tasks = { { id = "a", verify = "test -e done" } }, hooks = { on_start = function() end },
-		agents = { sh("a", function(sandbox) sandbox:run { "touch", "done", os.getenv "TOKEN" } end) },
+		agents = { sh("a", function(sandbox) sandbox:run { "touch", "done", "/tmp/" .. os.getenv "TOKEN" } end) },
 	EOF
 	as "$ADA" TOKEN=secret-value trialbox run steps.lua --verbose --out steps.run >out 2>log &&
 	in_order log "build: starting a sandbox" "build: running" "build: collecting all changes" "build: closing" \

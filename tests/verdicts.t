@@ -53,6 +53,17 @@ test_expect_success 'a verifier that can never work is an error for every arm, w
 	is "[\"start\",\"verifier\"]" "$(rows never.run "map(select(.task == \"program\").error_stage) | sort")"
 '
 
+test_expect_success 'a mistake that only good work leads to costs it no pass, and no agent can feign one' '
+	test_expect_code 1 try late <<-"EOF" &&
+		agents = { sh("good", "echo 7 >out"), sh("idle", "true"), sh("feigns", "echo x.lua:1: attempt to call a nil value >out") },
+		tasks = { { id = "a", verify = function(box)
+			local text = box:read "out"
+			return text ~= nil and assert(#text < 3, text) and tonumbr(text) == 7
+		end } },
+	EOF
+	is "feigns:failed good:error idle:failed" "$(verdicts late agent)"
+'
+
 test_expect_success 'it stops the run early' '
 	test_expect_code 1 try early <<-"EOF" &&
 		tasks = (function() local t = {} for i = 1, 200 do t[i] = { id = i } end return t end)(),

@@ -164,9 +164,10 @@ bool agent_work(Trial *trial, Error *error) {
     buffer_drop_front(answer, answer->length - smaller(answer->length, ANSWER_SIZE_MAX));
     files_add(trial, FILE_ANSWER, answer->data, answer->length);
     Usage usage;
-    Error unmeasured;
-    if (!sandbox_measure(trial->sandbox, &usage, &unmeasured))
-        return trial_fail(trial, &unmeasured);
+    Error trouble;
+    if (!sandbox_measure(trial->sandbox, &usage, &trouble) ||
+        !sandbox_check_scratch(trial->sandbox, &trouble))
+        return trial_fail(trial, &trouble);
     note_usage(trial, &usage);
     /* At the limit of processes or memory, what still runs would keep a verifier in this sandbox
      * from starting. */

@@ -21,11 +21,12 @@ bool trial_fail(Trial *trial, const Error *error) {
 /* An agent can lose its sandbox in three ways: by using up its memory, by keeping init from
  * answering, and by leaving more than init can send in the time that is left. */
 bool trial_check_machine(Trial *trial, const Error *error) {
-    Usage usage;
+    Usage usage = {};
     Error own;
     if (error && error->code == ERROR_MACHINE)
         return trial_fail(trial, error);
-    if (!sandbox_measure(trial->sandbox, &usage, &own))
+    if (!sandbox_check_scratch(trial->sandbox, &own) ||
+        (sandbox_is_lost(trial->sandbox) && !sandbox_measure(trial->sandbox, &usage, &own)))
         return trial_fail(trial, &own);
     if ((error || sandbox_is_lost(trial->sandbox)) && !trial_check_sandbox_end(trial))
         return false;

@@ -163,7 +163,7 @@ static void read_counter(const char *line, Usage *usage) {
 
 /* Init finds lost writes of files' contents (init/space.c). Those of the file system's own records
  * show only in its count of errors. A scratch in memory has no device, and so a major of 0. */
-static bool check_scratch(Sandbox *sandbox, Error *error) {
+bool sandbox_check_scratch(Sandbox *sandbox, Error *error) {
     AUTO_BUFFER answer = {};
     AUTO_BUFFER count = {};
     Error failure;
@@ -182,7 +182,7 @@ static bool check_scratch(Sandbox *sandbox, Error *error) {
 
 bool sandbox_measure(Sandbox *sandbox, Usage *usage, Error *error) {
     AUTO_BUFFER line = {};
-    bool counted = sandbox->ended, whole = sandbox->lost || check_scratch(sandbox, error);
+    bool counted = sandbox->ended;
     if (sandbox->lost)
         shutdown(sandbox->keeper_socket, SHUT_WR);
     else
@@ -193,5 +193,5 @@ bool sandbox_measure(Sandbox *sandbox, Usage *usage, Error *error) {
         read_counter(line.data, &sandbox->usage);
     }
     *usage = sandbox->usage;
-    return whole && (counted || fail(error, "the sandbox's keeper was killed"));
+    return counted || fail(error, "the sandbox's keeper was killed");
 }

@@ -55,9 +55,11 @@ typedef struct {
     uint64_t peak_memory, oom_kills, refused_forks;
 } Usage;
 
-/* Since the start. It also works on a sandbox that is lost. It fails with ERROR_MACHINE if the
- * store's disk has lost some of the sandbox's files, as does each call that moves files. */
+/* Since the start. It also works on a sandbox that is lost, and while a command runs. */
 bool sandbox_measure(Sandbox *sandbox, Usage *usage, Error *error);
+/* Fails with ERROR_MACHINE if the store's disk has lost some of the sandbox's files, as does each
+ * call that moves files. */
+bool sandbox_check_scratch(Sandbox *sandbox, Error *error);
 
 /* The same CPU time in milliseconds, for each of its CPUs. */
 uint64_t sandbox_time_had(Sandbox *sandbox);

@@ -12,7 +12,7 @@ import struct
 import subprocess
 
 HELPER = os.environ["HELPER"]
-FRAME_RUN, FRAME_STDOUT, FRAME_STDERR, FRAME_DONE = 1, 12, 13, 16
+FRAME_RUN, FRAME_STDOUT, FRAME_STDERR, FRAME_DONE = 1, 12, 13, 17
 USUAL = {"memory": 128 << 20, "cpus": 1, "pids": 32, "disk": 16 << 20, "time": 600000,
          "workdir": "/workspace", "system": 1, "base": "a" * 64}
 libc = ctypes.CDLL(None, use_errno=True)
@@ -75,7 +75,7 @@ class Call:
 
     def send_command(self, command):
         words = ["/", "/bin/sh", "-c", command, "PATH=/usr/bin:/usr/sbin"]
-        payload = struct.pack("IIIHHQ128s", 0, 3, 0, 24, 80, 1 << 20, b"\xff" * 128)
+        payload = struct.pack("IIIHHQQ128s", 0, 3, 0, 24, 80, 1 << 20, 0, b"\xff" * 128)
         payload += b"".join(word.encode() + b"\0" for word in words)
         self.init.sendall(struct.pack("II", FRAME_RUN, len(payload)) + payload)
 

@@ -22,7 +22,7 @@ static const struct {
 
 static void each_format_has_its_bytes(void **state) {
     (void)state;
-    const Entry entry = {ENTRY_FOLDER, 0755, S_ISGID, 3, 4, 0, 2, "a"};
+    const Entry entry = {ENTRY_FOLDER, 0755, S_ISGID, 3, 4, 0, 2, "a", false};
     for (size_t i = 0; i < LENGTH(cases); i++) {
         char written[100];
         AUTO_FCLOSE FILE *stream = fmemopen(written, sizeof written, "w");

@@ -31,7 +31,9 @@ static void describe_call(cJSON *step, const Part *part) {
 static void add_answer(const ModelCall *call, const Part *part, cJSON *event) {
     AUTO_FREE char *text = copy_text(buffer_text(&part->text));
     size_t length = strlen(text);
-    redact_bytes(&call->connection->endpoint->provider->redactions, text, length);
+    const Provider *provider = call->connection->endpoint->provider;
+    if (provider)
+        redact_bytes(&provider->redactions, text, length);
     json_set_text(event, "exact_message", text + length - smaller(length, ANSWER_MAX));
 }
 

@@ -107,7 +107,8 @@ end
 ---@param message any
 ---@return boolean
 local function is_bug(message)
-  if type(message) ~= "string" or debug.getinfo(3, "S").what ~= "Lua" then return false end
+  -- Above this are the handler and the engine's wrapper of it. What `error` or `assert` raise may be the agent's text.
+  if type(message) ~= "string" or debug.getinfo(4, "S").what ~= "Lua" then return false end
   local method = message:match("attempt to call a nil value %(method '([%w_]+)'")
   if method then return string[method] == nil end
   return message:find("attempt to call a nil value", 1, true) ~= nil or message:find("a nil value %(global '") ~= nil
