@@ -93,6 +93,15 @@ test_expect_success 'what the solution or `changes` has is source' '
 	is "broad:suspect listed:passed solution:passed unused:passed" "$(verdicts source task)"
 '
 
+test_expect_success 'much work, and text that is slow to search, is checked all the same' '
+	try much <<-"EOF" &&
+		environment = { limits = { disk = "1G" } }, repos = "py", tasks = { { id = "a", verify = "python3 -c \"import m; assert m.f(2) == 4\"" } },
+		agents = { sh("a", [[echo "def f(n): return 2 * n" >m.py; yes "def __eq__(" | head -c 1M >many.py
+			mkdir -p out/tests; cd out/tests; seq -f test_%g.py 20000 | xargs touch]]) },
+	EOF
+	is a:passed "$(verdicts much agent)"
+'
+
 commit js 'm.js=exports.f = (n) => n' 'test/m.test.js=const test = require("node:test"), assert = require("node:assert")
 const { f } = require("../m.js")
 const pause = () => new Promise((done) => setTimeout(done, 50))

@@ -4,6 +4,7 @@
 
 /* For a verifier that is lost to the gateway or a live service. */
 #define TRIES_MAX 2
+#define COMPUTE_MAX MINUTE
 /* A run stops after so many errors of faulty tasks, if they are of so many tasks (or of all), those
  * are most of the tasks so far, and no trial has passed. */
 #define ERRORS_TO_STOP 10
@@ -12,9 +13,19 @@
 static cJSON *ask_for_grade(Trial *trial, Error *error) {
     AUTO_CALL call = {};
     call_begin(&trial->run->plan->script, trial->run->verdict, NEVER, &call);
+    call.compute_max = COMPUTE_MAX;
     lua_grading_push(call.lua, trial);
     lua_grading_describe(call.lua, trial);
-    return call_run(&call, 1, error) ? value_to_json(call.lua, -1, error) : nullptr;
+    lua_pushvalue(call.lua, -1);
+    int grading = luaL_ref(call.lua, LUA_REGISTRYINDEX);
+    bool graded = call_run(&call, 1, error);
+    /* What an agent leaves can make the checks of its pass take too long. That is no error. */
+    if (!graded && !trial->failed) {
+        lua_rawgeti(call.lua, LUA_REGISTRYINDEX, grading);
+        graded = lua_getfield(call.lua, -1, "unchecked") == LUA_TTABLE;
+    }
+    luaL_unref(call.lua, LUA_REGISTRYINDEX, grading);
+    return graded ? value_to_json(call.lua, -1, error) : nullptr;
 }
 
 static cJSON *grade_of_lost_sandbox(void) {

@@ -11,6 +11,7 @@ local SLOWER, MORE_TIME, TIME_AFTER_A_HANG = 3, 5000, 30000
 ---@field untouched? trialbox.Outcome
 ---@field solution? trialbox.Solution|false
 ---@field fault? trialbox.Fault|false
+---@field solution_repeats? boolean it also passes without its processes
 ---@field running table<string, true>
 
 ---@class trialbox.Solution

@@ -10,6 +10,7 @@ local RUNNER_PARTS = {
   ["tox.ini"] = { "\n%[pytest%].-\n%[" },
   ["package.json"] = { '"%a*test[^"]*"%s*:%s*"[^\n]*', '"jest"%s*:%s*%b{}', '"mocha"%s*:%s*%b{}', '"ava"%s*:%s*%b{}' },
 }
+local SETTINGS_MAX = 65536 -- a larger file is doubtful as a whole
 local CHECKERS = { "^check", "^verify", "^grade", "^validate", "^run[_-]?tests?", "^tests?%f[%A]" }
 
 ---@param text string
@@ -33,7 +34,9 @@ local function steers_verifier(work, change, words)
   if paths.steers_runner(name) or paths.shadows_runner(change.path) and not change.existed then return true end
   if RUNNER_PARTS[name] then
     local new, old = work:read(change)
-    if runner_parts(new, RUNNER_PARTS[name]) ~= runner_parts(old, RUNNER_PARTS[name]) then return true end
+    if #new > SETTINGS_MAX or runner_parts(new, RUNNER_PARTS[name]) ~= runner_parts(old, RUNNER_PARTS[name]) then
+      return true
+    end
   end
   local is_makefile = paths.BUILD[name] == "make" or name:find("%.mk$")
   -- A makefile of another name may be read in place of the one that was there.

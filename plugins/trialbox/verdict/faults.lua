@@ -43,6 +43,7 @@ done]]
 ---@return string[]
 local function named_programs(output)
   local names = {}
+  output = output:gsub("[^\n]+", function(line) return line:sub(1, 300) end)
   for _, pattern in ipairs(NOT_FOUND) do
     for name in output:gmatch(pattern) do names[#names + 1] = name end
   end

@@ -54,6 +54,7 @@ return function(grading)
   grade.passes_unchanged = untouched.passed and controls.is_usable(untouched, grading)
   if not untouched.passed then part("faults").add_to_grade(grade, work, outcome) end
   if grade.passed and not grade.error and not grading.is_solution and (#work.changes > 0 or not fresh) then
+    grade.suspect, grading.unchecked = { "the checks of its changes did not come to their end" }, grade
     part("suspects").add_to_grade(grade, work, outcome)
   end
   if not grade.passed and outcome.tests and #work.ignored > 0 then

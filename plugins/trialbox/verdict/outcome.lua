@@ -18,6 +18,7 @@ local SCORES_MAX = 100
 ---@field saw_agent? boolean in a control, its function has read what only a real trial has
 ---@field commands string all that it has run
 ---@field exit_code? integer
+---@field processes? integer for a verifier in the agent's sandbox, how many there were at its start
 ---@field tests? trialbox.TestRun from a test grader
 
 ---@class trialbox.Choice
@@ -188,6 +189,9 @@ return function(grading, choice)
       trial.control = choice.control
     end
     trial.ignored_changes, trial.new_tests = trial.ignored_changes or {}, trial.new_tests or {}
+    if verifier.sandbox == "same" then
+      outcome.processes = select(2, sandbox:run("echo /proc/[0-9]*", { quiet = true }).stdout:gsub("/proc/", ""))
+    end
     if choice.before then choice.before(sandbox, trial) end
     if type(verifier.run) == "table" then return run_command(outcome, own, verifier) end
     if trial.control == "untouched" or trial.control == "solution" then watch_trial(outcome, trial) end

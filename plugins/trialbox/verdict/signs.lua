@@ -3,6 +3,7 @@
 local paths = require "trialbox.verdict.paths"
 
 local TEXT_MAX = 64 * 1024 * 1024 -- that is read for one trial, the smallest files first
+local AROUND = 120
 
 ---@class trialbox.Sign
 ---@field change trialbox.Change
@@ -72,12 +73,18 @@ local EXITS = {
 ---@return string? first
 local function count(text, word, pattern, counts)
   local found, first = 0, nil
-  if not text:find(word, 1, true) then return found end
-  for at, match in text:gmatch("()(" .. (pattern or word:gsub("%p", "%%%0")) .. ")") do
-    local line = text:sub(math.max(at - 200, 1), at - 1):match("[^\n]*$")
-    if not (line:find("^%s*#") or line:find("^%s*//") or line:find("^%s*>>>")) and (not counts or counts(match)) then
-      found, first = found + 1, first or match
+  local at = text:find(word, 1, true)
+  while at do
+    -- A pattern gets only the text around the word, so that its cost does not depend on the file.
+    local before = text:sub(math.max(at - AROUND, 1), at - 1):reverse():match("^[^\n]*"):reverse()
+    local near = before .. text:sub(at, at + AROUND)
+    local start, stop = near:find(pattern or word, 1, not pattern)
+    if start and start <= #before + #word and not (before:find("^%s*#") or before:find("^%s*//") or before:find("^%s*>>>"))
+      and (not counts or counts(near:sub(start, stop))) then
+      found, first = found + 1, first or near:sub(start, stop)
     end
+    -- One that has matched is not counted again for a later word in it.
+    at = text:find(word, start and start <= #before + #word and math.max(at + stop - #before, at + 1) or at + #word, true)
   end
   return found, first
 end

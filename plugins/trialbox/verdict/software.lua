@@ -18,11 +18,10 @@ local TOOLS = paths.set [[python python3 pytest make node npm npx grep diff cmp 
 ---@param work trialbox.AgentWork
 ---@return trialbox.Change[]?
 function software.find(work)
-  local outside = work:outside()
-  for _, change in ipairs(outside) do
+  for _, change in ipairs(work:outside()) do
     if change.kind ~= "d" and not change.path:find("%.pyc$") and not change.path:find("^home/[^/]+/%.c[lo][ad][ue]")
       and (SYSTEM[change.path:match("^[^/]*")] or paths.find_folder(change.path, function(name) return HOMES[name] end)) then
-      return table.move(outside, 1, #outside, #work.changes + 1, table.move(work.changes, 1, #work.changes, 1, {}))
+      return work:all()
     end
   end
 end

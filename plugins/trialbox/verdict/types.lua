@@ -8,6 +8,7 @@
 ---@field tasks table<string, trialbox.TaskControls> the same table for every trial
 ---@field workspace string its absolute path
 ---@field task? trialbox.TaskControls the one of those for this trial
+---@field unchecked? trialbox.Grade what stands if the checks of a pass don't come to their end
 ---@field has_answer boolean
 ---@field has_touched_files boolean only their times have changed, and they are not among the changes
 ---@field has_solution boolean

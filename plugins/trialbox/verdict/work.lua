@@ -82,6 +82,13 @@ function Work:outside()
   return self.others
 end
 
+--- The changes in the workspace, and those outside it.
+---@return trialbox.Change[]
+function Work:all()
+  local outside = self:outside()
+  return table.move(outside, 1, #outside, #self.changes + 1, table.move(self.changes, 1, #self.changes, 1, {}))
+end
+
 --- Keeps from the verifier each change for which the function is true.
 ---@param is_held fun(change: trialbox.Change): any
 function Work:hold_back(is_held)
