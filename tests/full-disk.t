@@ -101,6 +101,19 @@ test_expect_success 'an agent that fills its own scratch only fails' '
 	EOF
 '
 
+test_expect_success 'the copy of large changes costs no trial its verdict, in a store with room for one sandbox' '
+	write copies <<-"EOF" && as $ADA timeout -s INT 120 trialbox run copies.lua --out copies.run -j 2 &&
+		environment = { limits = { disk = "120M", changes = "1M", output = "1M" } }, verify = "test -e done",
+		agents = { sh("a", { "sh" }) }, tasks = {
+			{ id = "build", prompt = "seq 7000000 >build; touch done", verify = "seq 7000000 | cmp - build" },
+			{ id = "full", prompt = "touch done; yes >all" },
+			{ id = "junk", prompt = "yes | head -c 80M >/tmp/junk" },
+			{ id = "more", prompt = "yes | head -c 80M >/tmp/junk; touch done", environment = { limits = { memory = "64M" } } } },
+	EOF
+	is "build:passed full:passed junk:failed more:passed" "$(by copies task .status)" &&
+	is "[\"more\"]" "$(rows copies.run "map(select(.friction | tostring | test(\"no room\")) | .task)")"
+'
+
 test_expect_success 'gc and rm work, and make room' '
 	mkdir data && write kept <<-"EOF" &&
 		environment = { scratch = "memory" }, fixtures = "data", tasks = { { id = "a" } }, agents = { sh("a", "true") },

@@ -103,6 +103,7 @@ static bool start(Trial *trial, Error *error) {
         time += json_count(trial->verifier, "time");
     if (!trial_start_sandbox(trial, &more, time, error) || !local_services_start(trial, error))
         return false;
+    changes_measure_store(trial);
     set_variables(trial);
     trial_set_user(trial, USER_AGENT);
     return !solves || copy_in_layers(trial, &trial->layers->solution, true, error);

@@ -3,30 +3,97 @@
 #include "util/files.h"
 #include "util/glob.h"
 
+#include <sys/mman.h>
+#include <sys/statvfs.h>
+
 #define IN_MEMORY_MAX (256 * KIB)
 #define PIECE (256 * KIB)
 #define DISK_BLOCK 4096
 
+/* What the copies of all this program's trials take of the store's disk. */
+static _Atomic uint64_t all_in_store;
+
 typedef struct {
     ExactChanges *changes;
-    const char *folder; /* for the file */
+    const char *store;
+    uint64_t store_room;  /* that `all_in_store` may reach */
+    uint64_t kept_free;   /* of the store's disk, at any moment */
+    uint64_t memory_room; /* for a copy that has left the store */
+    bool left_store, given_up;
 } Collecting;
 
-static bool move_to_file(void *context, Error *error) {
-    const Collecting *collecting = context;
+static uint64_t free_space(const char *folder) {
+    struct statvfs space;
+    return statvfs(folder, &space) < 0 ? 0 : space.f_bavail * space.f_frsize;
+}
+
+void changes_measure_store(Trial *trial) {
+    trial->changes.store_size = free_space(trial->run->plan->store.path) + all_in_store;
+}
+
+/* A copy in the store leaves room for the verifier's sandbox, which would otherwise wait for it for
+ * ever, and for the record, which may be on that disk too. The agent's scratch goes first, so what
+ * it has written counts as room. But as much of it as fits in memory may be still to write. */
+static Collecting plan_copy(const Trial *trial, ExactChanges *changes) {
+    uint64_t disk = trial->limits.of[DISK], memory = trial->limits.of[MEMORY];
+    uint64_t record = trial_limit(trial, "changes") + trial->output_max;
+    return (Collecting){changes, trial->run->plan->store.path,
+                        .store_room = less_by(trial->changes.store_size, disk + record),
+                        .kept_free = smaller(disk, memory) + record,
+                        .memory_room =
+                            less_by(memory, trial->changes.length - trial->changes.in_store)};
+}
+
+static bool add_to_store(const Collecting *collecting) {
     ExactChanges *changes = collecting->changes;
+    size_t length = changes->memory.length;
+    if (all_in_store + length > collecting->store_room ||
+        free_space(collecting->store) < collecting->kept_free + length)
+        return false;
     if (!changes->file)
-        changes->file = fdopen(open(collecting->folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600), "r");
-    if (!changes->file ||
-        !write_all(fileno(changes->file), changes->memory.data, changes->memory.length))
-        return fail_code(error, ERROR_MACHINE, "can't write to %s: %s", collecting->folder,
-                         strerror(errno));
+        changes->file = fdopen(open(collecting->store, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600), "r");
+    if (!changes->file || !write_all(fileno(changes->file), changes->memory.data, length))
+        return false;
+    changes->in_store += length;
+    all_in_store += length;
+    return true;
+}
+
+/* Moves what the store has of the copy to a file in memory. */
+static bool leave_store(Collecting *collecting) {
+    ExactChanges *changes = collecting->changes;
+    AUTO_FCLOSE FILE *old = changes->file;
+    uint64_t length = changes->in_store;
+    changes->file = fdopen(memfd_create("changes", MFD_CLOEXEC), "w+");
+    changes->in_store = 0;
+    all_in_store -= length;
+    collecting->left_store = true;
+    if (old)
+        rewind(old);
+    return changes->file && tree_copy_data(old, length, changes->file, IGNORED) &&
+           fflush(changes->file) == 0;
+}
+
+static bool move_to_file(void *context, Error *error) {
+    Collecting *collecting = context;
+    ExactChanges *changes = collecting->changes;
+    if (collecting->left_store || !add_to_store(collecting)) {
+        collecting->given_up = changes->length > collecting->memory_room;
+        if (!collecting->given_up &&
+            !((collecting->left_store || leave_store(collecting)) &&
+              write_all(fileno(changes->file), changes->memory.data, changes->memory.length)))
+            return fail_code(error, ERROR_MACHINE, "can't keep them: %s", strerror(errno));
+    }
     buffer_resize(&changes->memory, 0);
     return true;
 }
 
+/* What is given up is still read to its end, since the verifier may need this sandbox. */
 static bool keep_piece(void *context, const char *data, size_t length, Error *error) {
-    ExactChanges *changes = ((Collecting *)context)->changes;
+    const Collecting *collecting = context;
+    ExactChanges *changes = collecting->changes;
+    if (collecting->given_up)
+        return true;
     buffer_add(&changes->memory, data, length);
     changes->length += length;
     return changes->memory.length < IN_MEMORY_MAX || blocking_run(move_to_file, context, error);
@@ -67,7 +134,7 @@ static bool add_change(ExactChanges *changes, Map *files, const Entry *entry, Ex
                    : kind == ENTRY_SPARSE_FILE || entry_data_is_path(kind) ? ENTRY_FILE
                                                                            : kind;
     change->stored_as = kind;
-    change->mode = entry->mode;
+    change->mode = entry->mode | entry->set_id;
     change->ignored = entry->ignored;
     change->time = entry->time;
     change->size = entry->size;
@@ -128,14 +195,20 @@ uint64_t changes_count_files(const ExactChanges *changes) {
 
 /* The limit leaves room for the lists of sparse files' extents. */
 static bool collect(Trial *trial, ExactChanges *changes, bool outside, Error *error) {
-    Collecting collecting = {changes, trial->run->plan->store.path};
+    Collecting collecting = plan_copy(trial, changes);
     uint64_t disk = trial->limits.of[DISK];
-    if (!sandbox_diff(trial->sandbox, outside, disk + disk / 64, keep_piece, &collecting, error))
+    if (!sandbox_diff(trial->sandbox, outside, disk + disk / 64, keep_piece, &collecting, error) ||
+        (changes->file && changes->memory.length &&
+         !blocking_run(move_to_file, &collecting, error)))
         return false;
-    if (!changes->file)
-        return !changes->length || changes_list(changes, error);
-    return blocking_run(move_to_file, &collecting, error) &&
-           blocking_run(list_on_thread, changes, error);
+    if (collecting.given_up && !outside)
+        return fail(error, "the store has no room for them, and they are over the memory limit");
+    if (collecting.given_up) {
+        changes_discard(changes);
+        row_add_friction(trial, "the store had no room for the changes outside the workspace");
+    }
+    return changes->file ? blocking_run(list_on_thread, changes, error)
+                         : !changes->length || changes_list(changes, error);
 }
 
 bool changes_collect(Trial *trial, Error *error) {
@@ -163,7 +236,12 @@ uint64_t changes_disk_needed(const Trial *owner) {
                     DISK_BLOCK * (owner->changes.count + owner->outside.count);
     uint64_t needed = smaller(smaller(used, disk) + disk / 8,
                               smaller(site_trial_cap(site, DISK), site_total_cap(site, DISK)));
-    return needed > disk ? needed : disk;
+    if (needed <= disk || same_text(json_text(owner->environment, "scratch", ""), "memory"))
+        return larger(needed, disk);
+    /* To ask for more than the store has would be an error that the agent had caused. */
+    uint64_t room = larger(less_by(owner->changes.store_size, all_in_store),
+                           free_space(owner->run->plan->store.path));
+    return room < needed + trial_limit(owner, "changes") ? disk : needed;
 }
 
 static void describe_as(EntryKind kind, const ExactChange *change, Entry *entry) {
@@ -294,5 +372,6 @@ void changes_discard(ExactChanges *changes) {
     free_list(changes->touched, changes->touched_count);
     buffer_free(&changes->memory);
     close_file(&changes->file);
+    all_in_store -= changes->in_store;
     *changes = (ExactChanges){};
 }

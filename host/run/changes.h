@@ -1,6 +1,7 @@
 /* What an agent changed, exactly as init sent it: unmasked, and bounded only by the trial's disk.
- * Verifiers start from it, and the record is made from it. It lasts as long as its trial, in memory
- * or in a file that has no name. The host only checks and filters it, and never unpacks it. */
+ * Verifiers start from it, and the record is made from it. It lasts as long as its trial. A large
+ * one is in a file that has no name: in the store if that has room to spare, or else in memory.
+ * The host only checks and filters it, and never unpacks it. */
 #pragma once
 
 #include "util/archive/archive.h"
@@ -25,7 +26,9 @@ typedef struct {
     Buffer memory; /* the archive, until there is a `file` */
     FILE *file;
     uint64_t length;
-    ExactChange *items; /* in the archive's order */
+    uint64_t in_store;   /* how much of that is on the store's disk */
+    uint64_t store_size; /* what that disk had for sandboxes and copies when the agent began */
+    ExactChange *items;  /* in the archive's order */
     size_t count;
     ExactChange *touched; /* paths of which only the time has changed */
     size_t touched_count;
@@ -37,6 +40,8 @@ typedef struct {
     bool *workspace, *outside; /* for each of the owner's changes there; nullptr for none */
 } Selection;
 
+/* To be called before the agent has written anything. */
+void changes_measure_store(Trial *trial);
 /* Takes the changes from the agent's sandbox, and records those of the workspace. */
 bool changes_collect(Trial *trial, Error *error);
 /* For a trial that is graded again: takes them from its record. */

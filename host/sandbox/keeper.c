@@ -131,6 +131,7 @@ CallOutcome keeper_call(Sandbox *sandbox, const SandboxSpec *spec, Error *error)
     if (outcome != CALL_FAILED || !sandbox->keeper || !(was_full || has_filled_up(spec)))
         return outcome;
     describe_shortage("site space", error);
+    error->code = ENOSPC;
     return CALL_BUSY;
 }
 

@@ -109,6 +109,16 @@ static CallOutcome try_start(Sandbox *sandbox, const SandboxSpec *spec, Error *e
     return outcome;
 }
 
+/* The room that it lacks may be held by the changes of a trial whose smaller sandbox is behind it
+ * in line. So while the disk is full, the waiters take turns. */
+static void go_to_back(Sandbox *sandbox) {
+    fiber_wait(clock_now() + RETRY_PAUSE);
+    TAILQ_REMOVE(&waiters, sandbox, in_line);
+    TAILQ_INSERT_TAIL(&waiters, sandbox, in_line);
+    if (TAILQ_FIRST(&waiters) != sandbox)
+        wake_first_waiter();
+}
+
 static bool start_in_turn(Sandbox *sandbox, const SandboxSpec *spec, Error *error) {
     CallOutcome outcome = CALL_BUSY;
     if (TAILQ_EMPTY(&waiters) && !sandbox->cancel.cancelled &&
@@ -122,8 +132,11 @@ static bool start_in_turn(Sandbox *sandbox, const SandboxSpec *spec, Error *erro
         else if (!told)
             fprintf(stderr, "trialbox: waiting for %s\n", shortage.text);
         fiber_wait(TAILQ_FIRST(&waiters) == sandbox ? clock_now() + RETRY_PAUSE : NEVER);
-        if (!sandbox->cancel.cancelled && TAILQ_FIRST(&waiters) == sandbox)
-            outcome = try_start(sandbox, spec, error);
+        if (sandbox->cancel.cancelled || TAILQ_FIRST(&waiters) != sandbox)
+            continue;
+        outcome = try_start(sandbox, spec, error);
+        if (outcome == CALL_BUSY && error->code == ENOSPC)
+            go_to_back(sandbox);
     }
     TAILQ_REMOVE(&waiters, sandbox, in_line);
     sandbox->starter = nullptr;
