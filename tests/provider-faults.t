@@ -92,6 +92,22 @@ test_expect_success 'a provider that is not there, or never answers, is an error
 	is "[\"error\",\"error\"]" "$(rows silent "map(.status)")"
 '
 
+test_expect_success 'one fault in a call that the agent did without gives it no second try' '
+	script_provider "{\"<side>\": [{\"text\": \"Hi.\", \"faults\": [500], \"delay\": 30}],
+		\"<stall>\": [{\"text\": \"Hi.\", \"faults\": [\"stall\"]}], \"\": [{\"text\": \"Hi.\"}]}" &&
+	cat >without.sh <<-\END &&
+		ask() { curl -s "$OPENAI_BASE_URL/chat/completions" -d "{\"model\": \"m\", \"user\": \"<$1>\"}" $2; }
+		case $TRIALBOX_TASK in
+		side) ask first; ask side & sleep 1 ;;
+		stall) ask stall -m1; ask stall; sleep 99 ;;
+		esac
+	END
+	model_experiment x.lua "$(tasks_for side stall), environment = { limits = { time = \"4s\" } },
+		agents = { { id = 1, provider = \"openai\", models = \"m\", run = tb.read \"without.sh\" } }" &&
+	tb_keyed run x.lua --out without -j2 &&
+	is "[[\"failed\",\"exit\",null],[\"failed\",\"timeout\",null]]" "$(rows without "map([.status, .ended, .lost_attempts])")"
+'
+
 test_expect_success 'a trial that floods or stalls the gateway holds up no other' '
 	script_provider "$TURNS" && cat >abuse.py <<-\END &&
 		import os, socket, sys

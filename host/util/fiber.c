@@ -226,7 +226,8 @@ static void wait_in_loop(const struct pollfd *fds, size_t count, int timeout) {
         if (fds[i].fd < 0)
             continue;
         short what = (short)((fds[i].events & POLLIN ? EV_READ : 0) |
-                             (fds[i].events & POLLOUT ? EV_WRITE : 0));
+                             (fds[i].events & POLLOUT ? EV_WRITE : 0) |
+                             (fds[i].events & POLLRDHUP ? EV_CLOSED : 0));
         events[i] = event_new(loop.events, fds[i].fd, what, wake_on_event, loop.current);
         require(events[i] && event_add(events[i], nullptr) == 0);
     }

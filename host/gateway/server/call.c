@@ -90,12 +90,19 @@ static void follow_reply(ModelCall *call) {
     Endpoint *endpoint = call->connection->endpoint;
     Peer *client = &call->client;
     client->queues = true;
+    endpoint->awaited += !call->dropped;
     for (reply_advance(call); !transfer->done && !*call->error.text; reply_advance(call)) {
         size_t length = transfer->body.length;
-        struct pollfd room = {client->unsent.length ? client->fd : -1, POLLOUT, 0};
+        short events = (client->unsent.length ? POLLOUT : 0) | (call->dropped ? 0 : POLLRDHUP);
+        struct pollfd news = {events ? client->fd : -1, events, 0};
         if ((call->client_gone && !call->reply.finished) ||
-            !connection_wait(call->connection, &room, 1, NEVER))
+            !connection_wait(call->connection, &news, 1, NEVER))
             break;
+        if (!call->dropped && news.revents & ~POLLOUT) {
+            call->dropped = true;
+            endpoint->awaited--;
+            endpoint->last_dropped = clock_now();
+        }
         call->client_gone |= !peer_flush(client);
         if (transfer->body.length == length)
             continue;
@@ -105,6 +112,7 @@ static void follow_reply(ModelCall *call) {
         if (endpoint->overtime)
             break;
     }
+    endpoint->awaited -= !call->dropped;
     meter_attempt(call);
 }
 
@@ -136,12 +144,17 @@ bool call_was_refused(const ModelCall *call) {
                                  !is_account_error(&call->transfer));
 }
 
+/* Whether the agent has hung up on this call, and got on with another. */
+static bool is_replaced(const ModelCall *call) {
+    return call->dropped && call->connection->endpoint->last_good > call->started;
+}
+
 static bool is_worth_retrying(const ModelCall *call) {
     const Transfer *transfer = &call->transfer;
     const char *advice = transfer_header(transfer, "x-should-retry");
     long status = transfer->status;
     if (call->responded || call->bad_request || transfer->failed_for_good ||
-        is_account_error(transfer) || !call->route->generates)
+        is_account_error(transfer) || !call->route->generates || is_replaced(call))
         return false;
     if (*advice && status != 200)
         return same_text(advice, "true");
@@ -215,9 +228,12 @@ static void attempt_with_retries(ModelCall *call) {
         if (!is_worth_retrying(call) ||
             retries >= json_number(endpoint->provider->config, "retries", 0))
             return;
-        /* This is reported if the trial ends before a later attempt succeeds. */
-        error_set(&endpoint->error, "the provider failed: %s", call->error.text);
-        endpoint->retrying = true;
+        /* This is reported if the agent ends before a later attempt succeeds, as it may have given
+         * up waiting. But one fault of a provider that otherwise answers is no outage. */
+        if (!endpoint->succeeded || (retries && endpoint->last_good <= call->started)) {
+            error_set(&endpoint->error, "the provider failed: %s", call->error.text);
+            endpoint->retrying = true;
+        }
         uint64_t longest = smaller(FIRST_DELAY << smaller((uint64_t)retries++, 8), MINUTE);
         delay = asked_delay(&call->transfer);
         delay = delay ? delay : longest / 2 + arc4random_uniform((uint32_t)longest / 2);
@@ -235,7 +251,7 @@ static void report_failure(ModelCall *call) {
     if (refused && endpoint->succeeded) {
         endpoint->error.text[0] = '\0';
         connection_report_friction(call->connection, call->error.text);
-    } else {
+    } else if (!is_replaced(call)) {
         endpoint->error = call->error;
         endpoint->retrying = false;
         if (!refused && !call->responded) {
@@ -277,6 +293,7 @@ bool call_make(ModelCall *call) {
         report_failure(call);
     } else if (call->route->generates && good) {
         endpoint->succeeded = true;
+        endpoint->last_good = clock_now();
         endpoint->error.text[0] = '\0';
     }
     answer_client(call);

@@ -22,6 +22,9 @@ struct Endpoint {
     size_t queued, sent; /* of those, how many wait for a turn or a retry, and for the reply */
     uint64_t waited, counted_to; /* see waiting.c */
     uint64_t last_heard;         /* from the provider, or when it began to owe a reply */
+    uint64_t last_good;          /* when a call last succeeded */
+    size_t awaited;              /* of the calls that are sent, those whose client is still there */
+    uint64_t last_dropped;       /* when the client of such a call last hung up */
     bool overtime; /* the agent has ended, and only whether a reply comes still matters */
     bool retrying; /* `error` is of an attempt that is being repeated */
     Error error;   /* the provider's last failure; a good call clears it */
@@ -60,7 +63,8 @@ typedef struct {
     Error error;      /* empty while the attempt is going well */
     bool bad_request; /* the reply has status 200, but holds an error that blames the request */
     bool responded;   /* forwarding has begun, so the call can't be retried */
-    bool client_gone;
+    bool client_gone; /* a write to it has failed */
+    bool dropped;     /* the client has closed its side */
 } ModelCall;
 
 /* The first finds the route; the second parses the body and checks it against the connection's

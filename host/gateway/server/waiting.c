@@ -43,15 +43,17 @@ uint64_t endpoint_waited(const Connection *connection) {
     return endpoint ? endpoint->waited : 0;
 }
 
-/* The time of a retry was given back, so that does not excuse the timeout. A long silence may: but
- * an agent can ask for a reply that takes long. So wait and see whether one comes. */
+/* The time of a retry was given back, so that does not excuse the timeout. A long silence may, if
+ * the agent waited through it. But an agent can ask for a reply that takes long, so wait and see
+ * whether one comes. */
 void endpoint_judge_timeout(Connection *connection, uint64_t limit) {
     Endpoint *endpoint = connection->endpoint;
     uint64_t since = endpoint->last_heard;
     uint64_t until = since + smaller(SILENT_LIMITS * limit, SILENCE_SECONDS * SECOND);
     if (endpoint->retrying)
         endpoint->error.text[0] = '\0';
-    if (!endpoint->sent || clock_now() - since < limit / 2)
+    uint64_t waited = less_by(endpoint->awaited ? clock_now() : endpoint->last_dropped, since);
+    if (!endpoint->sent || waited < limit / 2)
         return;
     endpoint->overtime = true;
     while (endpoint->sent && endpoint->last_heard == since && clock_now() < until &&
