@@ -38,6 +38,12 @@ tb.agents.command { run = "python3 -u agent.py --fast" }~list it in the agent's 
 { id = "x", run = "A='b c' exec env D=e 'absent' \"$HOME\" | cat" }~the sandbox has no "absent"
 { id = "x", run = { "bash", "-c", "/opt/absent && true" } }~the sandbox has no "/opt/absent"
 { id = "x", run = "sh -e absent.sh" }~the sandbox has no "absent.sh"
+{ id = "x", run = "absent>log" }~the sandbox has no "absent"
+{ id = "x", run = "2>&1 python3 <plain -W ignore absent.py>log" }~the sandbox has no "absent.py"
+{ id = "x", run = "timeout -k 5 600 nice -n 5 absent" }~the sandbox has no "absent"
+{ id = "x", run = { "timeout", "9m", "bash", "-euo", "pipefail", "-c", "absent" } }~the sandbox has no "absent"
+{ id = "x", run = "set -e; export A=b; cd . && absent" }~the sandbox has no "absent"
+{ id = "x", run = "cd /usr && ./own.sh" }~the sandbox has no "./own.sh"
 { id = "x", run = "trialbox" }~the sandbox has no "trialbox"
 { id = "x", run = "./outside" }~the sandbox has no "./outside"
 { id = "x", run = "./loop" }~the sandbox has no "./loop"
@@ -59,6 +65,8 @@ test_expect_success 'what can start is not refused, and does start' '
 		sh("variable", "X=touch; $X ok"), sh("joined", "tou${NONE}ch ok"), sh("comment", "# absent\ntouch ok"),
 		sh("inline", { "python3", "-c", "open(\"ok\", \"w\")" }), sh("input", "python3 - <both.py; touch ok"),
 		sh("writes", "touch agent.py ok"), sh("redirects", "2>ok true"), sh("awk", "awk BEGIN{} >ok"),
+		sh("cd", "cd /usr && bin/touch /workspace/ok"), sh("no-cd", "cd absent; ./own.sh"), sh("export", "export PATH=.:/usr/bin; own.sh"),
+		sh("wrapped", "timeout -s INT 60 env PATH=.:/usr/bin own.sh"), sh("here", "sh <<E\ntouch ok\nE"), sh("from", "python3 2>ok<both.py"),
 	EOF
 	tb check good.lua && tb run good.lua --out good.run --fail-under 1
 '

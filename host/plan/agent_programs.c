@@ -11,7 +11,8 @@ typedef struct {
     const Plan *plan;
     SandboxView view;
     Strings variables;
-    StringMap digests; /* of files on this machine, by path */
+    const char *folder; /* where the command's `cd` has led, or "" */
+    StringMap digests;  /* of files on this machine, by path */
 } Search;
 
 static void search_free(Search *search) {
@@ -24,16 +25,21 @@ static bool can_run(const ViewedFile *file) {
     return file->unknown || (S_ISREG(file->mode) && file->mode & 0111);
 }
 
+static ViewedFile find_file(Search *search, const char *name) {
+    AUTO_FREE char *path = path_join(search->folder, name);
+    return sandbox_view_find(&search->view, path);
+}
+
 /* As a shell does. If nothing on PATH can be run, it is the first file of that name. */
 static ViewedFile find_program(Search *search, const char *name) {
     if (strchr(name, '/'))
-        return sandbox_view_find(&search->view, name);
+        return find_file(search, name);
     AUTO_FREE char *folders =
         format_text("%s:" AGENT_PATH, strings_get_variable(&search->variables, "PATH"));
     ViewedFile best = {};
     for (char *rest = folders; rest && !can_run(&best);) {
         AUTO_FREE char *path = path_join(strsep(&rest, ":"), name);
-        ViewedFile file = sandbox_view_find(&search->view, path);
+        ViewedFile file = find_file(search, path);
         bool better = can_run(&file) || (S_ISREG(file.mode) && !best.mode);
         viewed_file_free(better ? &best : &file);
         best = better ? file : best;
@@ -45,8 +51,9 @@ static ViewedFile find_program(Search *search, const char *name) {
 static char *find_beside(const Search *search, const char *name) {
     AUTO_FREE char *path = path_join(search->plan->script.folder, name);
     struct stat status;
-    return *name != '/' && stat(path, &status) == 0 && S_ISREG(status.st_mode) ? copy_text(path)
-                                                                               : nullptr;
+    return *name != '/' && !*search->folder && stat(path, &status) == 0 && S_ISREG(status.st_mode)
+               ? copy_text(path)
+               : nullptr;
 }
 
 static bool fail_as_missing(const Search *search, const char *name, Error *error) {
@@ -116,7 +123,7 @@ static bool check_program(Search *search, const char *name, bool brought, Error 
 
 /* Bash also looks for a script on PATH. */
 static bool check_script(Search *search, const char *program, const char *name, Error *error) {
-    AUTO_VIEWED_FILE file = sandbox_view_find(&search->view, name);
+    AUTO_VIEWED_FILE file = find_file(search, name);
     if (file.mode || file.unknown)
         return check_only_one(search, name, &file, error);
     AUTO_VIEWED_FILE on_path =
@@ -138,6 +145,10 @@ static bool check_agent(Search *search, const TrialLayers *layers, const cJSON *
     JSON_EACH (needs, json_get(agent, "needs")) {
         const char *program = json_text(needs, "program", "");
         const char *script = json_text(needs, "script", nullptr);
+        search->folder = json_text(needs, "folder", "");
+        AUTO_VIEWED_FILE folder = sandbox_view_find(view, search->folder);
+        if (*search->folder && !S_ISDIR(folder.mode))
+            continue;
         if (!check_program(search, program, json_flag(needs, "brought"), error) ||
             (script && !check_script(search, program, script, error)))
             return false;

@@ -1,11 +1,13 @@
 -- Which files an agent's command needs before it can do anything. host/plan/agent_programs.c looks for them.
 --
--- Only the start of a command says that for sure, since any later part may run what an earlier one has made. Whatever
--- takes a shell to work out, such as a variable or a compound command, needs nothing here.
+-- Only the start of a command says that for sure, since any later part may run what an earlier one has made; `cd`,
+-- `set` and `export` make nothing. Whatever takes a shell to work out, such as a variable or a compound command, needs
+-- nothing here.
 
 ---@class trialbox.Needs
 ---@field program string a path, or a name to look for on PATH
 ---@field script? string the file that the program, an interpreter, is to run
+---@field folder? string where `cd` has led
 ---@field brought? boolean tb.agents.command runs the program from /agent if the workspace has none
 
 local programs = {}
@@ -18,10 +20,18 @@ for word in ([=[! . : [ [[ alias bg bind break builtin caller case cd chdir comm
   SHELL_WORDS[word] = true
 end
 
---- Each interpreter, with a pattern for those of its options that take no value and leave it a script to run.
-local SHELL_OPTIONS = "^%-[euvx]+$"
-local INTERPRETERS = { python = "^%-[BEIOsSu]+$", sh = SHELL_OPTIONS, bash = SHELL_OPTIONS, dash = SHELL_OPTIONS,
-  node = "^%-%-no%-warnings$", ruby = "^%-w$", perl = "^%-w$", lua = "^%-W$", php = "^%-f$", Rscript = "^%-%-vanilla$" }
+--- Each interpreter, with patterns for the options that leave it a script to run. `pair` is for those of two words.
+local SHELL = { "^%-[euvx]+$", pair = "^%-[euvx]*o$" }
+local INTERPRETERS = { python = { "^%-[BEIOsSu]+$", "^%-[WX].", pair = "^%-[BEIOsSu]*[WX]$" },
+  sh = SHELL, bash = SHELL, dash = SHELL,
+  node = { "^%-%-no%-warnings$", "^%-%-max%-old%-space%-size=", pair = "^%-r$" },
+  ruby = { "^%-w$" }, perl = { "^%-w$" }, lua = { "^%-W$" }, php = { "^%-f$" }, Rscript = { "^%-%-vanilla$" } }
+
+--- Likewise for programs that run the command which follows their options.
+local ASSIGNMENT = "^[%a_][%w_]*="
+local WRAPPERS = { env = { ASSIGNMENT }, nohup = {}, setsid = { "^%-w$" }, nice = { "^%-n?%d+$", pair = "^%-n$" },
+  stdbuf = { "^%-[ioe].", pair = "^%-[ioe]$" },
+  timeout = { "^[%d.]+[smhd]?$", "^%-[sk].", "^%-%-[%l-]+=", "^%-%-foreground$", "^%-%-preserve", pair = "^%-[sk]$" } }
 
 --- How agents/command.lua writes the folder of a program that it has brought along.
 local EITHER_FOLDER = '"%$%(test %-e %./%S+ && echo %. || echo /agent%)"'
@@ -31,56 +41,93 @@ local function name_of(program)
   return (program:match "[^/]*$":gsub("[%d.]+$", ""))
 end
 
---- The words that a shell's text starts with, for as long as they mean just what they say.
----@param text string
----@return string[]
-local function leading_words(text)
-  local words, word, at = {}, nil, text:match "^%s*()"
+--- The word of a shell's text at a place, if it means just what it says, and the place after it.
+---@type fun(text: string, at: integer): string?, integer
+local function read_word(text, at)
+  local word
   while true do
     local piece, after = text:match("^([%w_./+=:,@%%\128-\255-]+)()", at)
     if not piece then piece, after = text:match("^'([^']*)'()", at) end
     if not piece then piece, after = text:match('^"([^"$`\\]*)"()', at) end
-    if piece then
-      word, at = (word or "") .. piece, after
-    elseif word and not text:find("^[ \t]*%(", at) and (at > #text or text:find("^[%s;&|]", at)) then
-      words[#words + 1], word, at = word, nil, text:match("^[ \t]*()", at)
-    else
-      return words
-    end
+    if not piece then break end
+    word, at = (word or "") .. piece, after
+  end
+  local ends = not text:find("^[ \t]*%(", at) and (at > #text or text:find("^[%s;&|<>]", at))
+  return ends and word or nil, at
+end
+
+--- Such words from the start of a text, less its redirections, and the text that follows them.
+---@type fun(text: string): string[], string
+local function leading_words(text)
+  local words, at = {}, text:match "^%s*()"
+  while true do
+    local target = text:match("^%d?>[>&]?[ \t]*()", at) or text:match("^%d?<[ \t]*()", at)
+    local word, after = read_word(text, target or at)
+    if not word then return words, text:sub(at) end
+    if not target then words[#words + 1] = word end
+    at = text:match("^[ \t]*()", after)
   end
 end
 
----@type fun(words: string[], first: integer): trialbox.Needs
-local function needs_of_words(words, first)
-  local name, at = name_of(words[first]), first + 1
-  if not INTERPRETERS[name] then return { program = words[first] } end
-  while words[at] and words[at]:find(INTERPRETERS[name]) do at = at + 1 end
-  -- Node.js adds an extension to a name that has none.
-  local script = words[at] and words[at]:match(name == "node" and "^[^-].*%.[cm]?[jt]s$" or "^[^-+].*")
-  return { program = words[first], script = script }
+--- The place of the first word from `at` on that is none of these options. A new PATH is never passed over.
+---@type fun(words: string[], at: integer, options: table): integer
+local function skip(words, at, options)
+  local word = words[at]
+  if not word or word:find "^PATH=" then return at end
+  if options.pair and word:find(options.pair) then return skip(words, at + 2, options) end
+  for _, pattern in ipairs(options) do
+    if word:find(pattern) then return skip(words, at + 1, options) end
+  end
+  return at
 end
 
----@param text string
----@return trialbox.Needs?
-local function needs_of_text(text)
+---@type fun(word: string?): boolean
+local function is_program(word)
+  return word ~= nil and not (SHELL_WORDS[word] or word:find "^%-" or word:find "=")
+end
+
+local add_text
+
+--- Adds to `list` what the command needs that starts at the word `first`.
+---@type fun(list: trialbox.Needs[], words: string[], first: integer, folder?: string)
+local function add_words(list, words, first, folder)
+  local needs, name = { program = words[first], folder = folder }, name_of(words[first])
+  local wrapper = WRAPPERS[words[first]:match "^/usr/bin/(.*)" or words[first]]
+  local at = skip(words, first + 1, wrapper or INTERPRETERS[name] or {})
+  list[#list + 1] = needs
+  if wrapper and is_program(words[at]) then
+    add_words(list, words, at, folder)
+  elseif INTERPRETERS[name] == SHELL and words[at] == "-c" and words[at + 1] then
+    add_text(list, words[at + 1], folder)
+  elseif INTERPRETERS[name] and words[at] then
+    -- Node.js adds an extension to a name that has none.
+    needs.script = words[at]:match(name == "node" and "^[^-].*%.[cm]?[jt]s$" or "^[^-+].*")
+  end
+end
+
+---@type fun(list: trialbox.Needs[], text: string, folder?: string)
+function add_text(list, text, folder)
   local plain, brought = text:gsub(EITHER_FOLDER, ".")
-  if plain:find("||", 1, true) then return nil end -- it may have another way
-  local words, first = leading_words(plain), 1
-  while words[first] and (words[first] == "exec" or words[first] == "env" or words[first]:find "^[%a_][%w_]*=") do
-    if words[first]:find "^PATH=" then return nil end
-    first = first + 1
+  if plain:find("||", 1, true) then return end -- it may have another way
+  local words, rest = leading_words(plain)
+  local later = rest:match "^&&(.*)" or rest:match "^[;\n](.*)"
+  local settings = words[1] == "set" and SHELL or words[1] == "export" and WRAPPERS.env
+  local first = skip(words, 1, { "^exec$", ASSIGNMENT })
+  if later and settings and skip(words, 2, settings) > #words then
+    add_text(list, later, folder)
+  elseif later and words[1] == "cd" and #words == 2 and not (folder or words[2]:find "^%-" or words[2]:find "%.%.") then
+    add_text(list, later, words[2] ~= "." and words[2] or nil)
+  elseif is_program(words[first]) then
+    add_words(list, words, first, folder)
   end
-  if not words[first] or SHELL_WORDS[words[first]] or words[first]:find "^%-" then return nil end
-  local needs = needs_of_words(words, first)
-  needs.brought = brought > 0
-  return needs
+  for _, needs in ipairs(brought > 0 and list or {}) do needs.brought = true end
 end
 
----@param argv string[]
----@return trialbox.Needs[]
+---@type fun(argv: string[]): trialbox.Needs[]
 local function list_needs(argv)
-  local is_shell = INTERPRETERS[name_of(argv[1])] == SHELL_OPTIONS
-  return { needs_of_words(argv, 1), is_shell and argv[2] == "-c" and argv[3] and needs_of_text(argv[3]) or nil }
+  local list = {}
+  add_words(list, argv, 1)
+  return list
 end
 
 --- For each start, the agents that run a command in it.
