@@ -125,6 +125,21 @@ test_expect_success 'set up a repo with LFS files' '
 	chown -R $ADA large && as $ADA GIT_LFS_SKIP_SMUDGE=1 git clone -q "$WORK/large" pointers && test_cmp pointer "pointers/a b.bin"
 '
 
+test_expect_success 'an LFS checkout is as clean as a fixture, and has no object of a later commit' '
+	cp -r large copy && commit copy "a b.bin=SECRET" && git -C copy reset -q --hard HEAD~ && chown -R $ADA copy &&
+	try lfs <<-EOF && is "weights 0" "$(printed lfs)"
+		tasks = { { id = "a", fixtures = { { path = "copy", at = "." } } } },
+		agents = { sh("a", [[rm a*; git checkout -q .; git status -s; cat a*; $EVERYTHING]]) },
+	EOF
+'
+
+test_expect_success 'a repo that lies over another replaces its history' '
+	commit over/in code=old && chown -R $ADA over && try over <<-EOF && is "1 0" "$(printed over)"
+		tasks = { { id = "a", repos = { { url = "shop", at = "in" } }, fixtures = { { path = "over", at = "." } } } },
+		agents = { sh("a", [[cd in; $COUNT; $EVERYTHING]]) },
+	EOF
+'
+
 test_expect_success 'LFS files that cannot be had are named, but not those that are excluded' '
 	rm large/{,tests/}*.bin && mv large/.git/lfs away && is version "$(sees "\"large\"" "head -c 7 a*")" && has sees.out "the contents of a b.bin, tests/t.bin" &&
 	sees "{ url = \"large\", exclude = \"tests\" }" true && has sees.out "the contents of a b.bin (" && mv -T away large/.git/lfs

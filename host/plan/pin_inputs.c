@@ -26,7 +26,6 @@ typedef struct {
     Strings owned; /* the parts' paths */
     Buffer name;   /* in the pins; empty while all are texts, which the experiment itself pins */
     const Input *last;
-    const char *path; /* of that one, in the sandbox */
     bool needs_date;
 } Group;
 
@@ -134,6 +133,13 @@ static bool needs_date(const InputPlace *place, const Input *input, LayerKind ki
     return !*place->role || (kind != LAYER_WORK && input->at && *input->at == '/');
 }
 
+/* An input's repo replaces one that lies beneath it, whose commits may be later than its own. */
+static bool replace_repos(const InputPlace *place, LayerKind kind, const Digest *layer,
+                          Error *error) {
+    return *place->role || !map_get(&place->plan->pins, INPUTS_PIN) ||
+           rootfs_remove_covered_repos(place->rootfs, kind, layer, error);
+}
+
 static bool add_repo(const InputPlace *place, const Input *input, Error *error) {
     AUTO_FREE char *path = path_join(place->anchor, input->at ? input->at : "");
     Repo repo = input->repo;
@@ -142,7 +148,8 @@ static bool add_repo(const InputPlace *place, const Input *input, Error *error) 
     if (!(repo.at = (char *)rootfs_locate(place->rootfs, path, &layer.kind, error)) ||
         (!*place->role && !rootfs_remove_image_git_dir(place->rootfs, path, error)) ||
         (needs_date(place, input, layer.kind) && !date_input(place, &repo.time, error)) ||
-        !snapshot(place, &repo, &layer, error))
+        !snapshot(place, &repo, &layer, error) ||
+        !replace_repos(place, layer.kind, &layer.name, error))
         return false;
     layers_add_as(place->layers, &layer);
     return true;
@@ -182,26 +189,12 @@ static bool make_group(const InputPlace *place, Group *group, Digest *layer, Err
     return true;
 }
 
-/* A folder's or archive's repo replaces the image's, whose commits may be later than its own. */
-static bool replace_image_repo(const InputPlace *place, const Group *group, const Digest *layer,
-                               Error *error) {
-    Store *store = &place->plan->store;
-    if (*place->role || !place->rootfs->on_image || group->parts->kind <= FIXTURE_FILE ||
-        !map_get(&place->plan->pins, INPUTS_PIN))
-        return true;
-    if (!store_commit(store, error))
-        return false;
-    AUTO_FREE char *objects = path_join(group->parts->at, ".git/objects");
-    AUTO_CLOSE int found = layer_open(store, layer, objects, O_PATH);
-    return found < 0 || rootfs_remove_image_git_dir(place->rootfs, group->path, error);
-}
-
 static bool end_group(const InputPlace *place, Group *group, Error *error) {
     Digest layer;
     if (!group->count)
         return true;
     if (!make_group(place, group, &layer, error) ||
-        !replace_image_repo(place, group, &layer, error))
+        (group->parts->kind > FIXTURE_FILE && !replace_repos(place, group->kind, &layer, error)))
         return fail_at(place->plan, group->last->written, error);
     layers_add(place->layers, group->kind, &layer);
     group_free(group);
@@ -303,7 +296,6 @@ static bool add_fixture(const InputPlace *place, Group *group, const Input *inpu
     *APPEND(group->parts, group->count) = part;
     group->kind = kind;
     group->last = input;
-    group->path = own(&group->owned, copy_text(path));
     group->needs_date |= needs_date(place, input, kind);
     if (source || group->name.length)
         name_part(place, group, input, path);

@@ -4,6 +4,7 @@
 #include "rootfs/history.h"
 
 #include "rootfs/inputs/git.h"
+#include "rootfs/inputs/lfs.h"
 #include "rootfs/internal.h"
 
 #define TEXT_SIZE_MAX (16 * MIB)
@@ -170,6 +171,13 @@ static bool make_repo(const char *copy, const CutRepo *cut, bool sha256, Error *
             (!refs.length || fail(error, "its HEAD names the branch %s, which it lacks", name)));
 }
 
+static bool keep_lfs(const History *history, const CutRepo *cut, Error *error) {
+    AUTO_CLOSE int top = open(history->root, O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int common = open_beneath(top, history->common + 1, O_PATH | O_DIRECTORY);
+    AUTO_FREE char *folder = path_parent(cut->to);
+    return is_bare(cut) || lfs_carry_over(common, folder, error);
+}
+
 static bool give_plain_mode(WalkEntry *visit, void *, Error *error) {
     return fchmodat(visit->folder, visit->name, visit->entry.kind == ENTRY_FOLDER ? 0755 : 0644,
                     0) == 0 ||
@@ -182,7 +190,7 @@ bool history_cut(Store *store, const History *history, const CutRepo *cut, Error
     read_text(history->root, history->common, "config", &settings);
     bool sha256 = strcasestr(buffer_text(&settings), "objectformat = sha256");
     return staging_start(store, &copy, error) && fill_copy(&copy, history, sha256, error) &&
-           make_repo(copy.path, cut, sha256, error) &&
+           make_repo(copy.path, cut, sha256, error) && keep_lfs(history, cut, error) &&
            copy_text_file(history->root, history->common, "info/exclude", cut->to, error) &&
            tree_walk(AT_FDCWD, cut->to, ".git", give_plain_mode, nullptr, error);
 }

@@ -68,6 +68,8 @@ bool rootfs_start(Rootfs *rootfs, Store *store, const Layers *system, const Imag
 const char *rootfs_locate(Rootfs *rootfs, const char *path, LayerKind *kind, Error *error);
 /* Takes away a .git that the image has at that path, so that two histories don't mix. */
 bool rootfs_remove_image_git_dir(Rootfs *rootfs, const char *path, Error *error);
+/* Likewise for each repo of any layer over which this layer, which is to be added, has one. */
+bool rootfs_remove_covered_repos(Rootfs *rootfs, LayerKind kind, const Digest *layer, Error *error);
 /* Call it after adding inputs to `layers`. An overlay takes a folder's mode from the topmost layer
  * that has it, so this adds a layer that restores the modes of the folders that inputs cover. */
 bool rootfs_preserve_modes(Rootfs *rootfs, Error *error);

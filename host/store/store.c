@@ -59,6 +59,11 @@ char *store_layer_path(const Store *store, const Digest *layer) {
     return format_text("%s/layers/%s", store->path, layer->hex);
 }
 
+char *store_layer_path_now(const Store *store, const Digest *layer) {
+    const PendingLayer *pending = map_lookup(&store->pending, layer->hex, strlen(layer->hex));
+    return pending ? copy_text(pending->path) : store_layer_path(store, layer);
+}
+
 int layer_open(const Store *store, const Digest *layer, const char *path, int flags) {
     AUTO_FREE char *whole = format_text("layers/%s/%s", layer->hex, path);
     return open_beneath(store->folder, whole, flags | O_NOFOLLOW);

@@ -61,6 +61,8 @@ const char *store_damage(const Store *store, const Digest *layer);
 /* Keeps FOLDER/NAME from being removed until the store is closed, and counts it as used. */
 void store_lease(const Store *store, const char *folder, const Digest *name);
 char *store_layer_path(const Store *store, const Digest *layer);
+/* The same, but for a pending layer it is where that lies until store_commit. */
+char *store_layer_path_now(const Store *store, const Digest *layer);
 /* Opens a path in a layer, through no link. Returns -1 with errno. */
 int layer_open(const Store *store, const Digest *layer, const char *path, int flags);
 /* The sorted names in one of the folders above. One that was never made is empty. */

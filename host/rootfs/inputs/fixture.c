@@ -10,7 +10,7 @@
 #include <time.h>
 
 /* Raise it when what this file makes changes. */
-#define CACHE_VERSION "2"
+#define CACHE_VERSION "3"
 
 /* A part is walked once with `hasher`, for the cache key, and on a miss again with `staging`. */
 typedef struct {

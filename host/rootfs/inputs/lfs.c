@@ -102,6 +102,31 @@ static bool tell_git(const char *folder, Error *error) {
            git_plain(folder, ARGV("read-tree", "HEAD"), nullptr, error);
 }
 
+/* The repo is untrusted, so an object must be a plain file with the digest that names it. */
+static bool carry_object(int from, const char *folder, const char *digest, Error *error) {
+    AUTO_FREE char *path = object_path(".", digest + strlen(SHA256_PREFIX));
+    AUTO_FREE char *kept = format_text("%s/.git/%s", folder, path);
+    AUTO_FCLOSE FILE *object = fdopen(open_beneath(from, path, O_RDONLY | O_NONBLOCK), "r");
+    struct stat status;
+    return !object || fstat(fileno(object), &status) < 0 || !S_ISREG(status.st_mode) ||
+           !sha256_check_file(fileno(object), digest, IGNORED) || copy_object(object, kept, error);
+}
+
+bool lfs_carry_over(int from, const char *folder, Error *error) {
+    AUTO_BUFFER lines = {};
+    /* Grep fails if it finds nothing. */
+    if (faccessat(from, "lfs", F_OK, AT_SYMLINK_NOFOLLOW) < 0 ||
+        !git_plain(folder,
+                   ARGV("grep", "--cached", "--text", "-hoE", "^oid sha256:[0-9a-f]{64}$", "--",
+                        ":(attr:filter=lfs)"),
+                   &lines, IGNORED))
+        return true;
+    for (char *rest = lines.data; rest;)
+        if (!carry_object(from, folder, strsep(&rest, "\n") + strlen("oid "), error))
+            return false;
+    return tell_git(folder, error);
+}
+
 bool lfs_fill(Store *store, const LfsCheckout *checkout, Strings *missing, Error *error) {
     const char *folder = checkout->folder;
     AUTO_CLOSE int top = open(folder, FOLDER_FLAGS);

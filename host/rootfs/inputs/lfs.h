@@ -17,5 +17,9 @@ typedef struct {
  * server by way of git-lfs. The paths of those that can't be had go into `missing`. */
 bool lfs_fill(Store *store, const LfsCheckout *checkout, Strings *missing, Error *error);
 
+/* For a repo that has been cut from the one whose .git is the open folder `from`. Gives it the
+ * objects that its index names, and the settings by which git finds them. */
+bool lfs_carry_over(int from, const char *folder, Error *error);
+
 /* Adds the first few paths, and how many more there are. */
 void lfs_name_files(Buffer *text, const Strings *paths);
