@@ -107,6 +107,14 @@ test_expect_success 'an agent that slows itself gets no more CPU time than its l
 	is "[[\"failed\",\"timeout\",true]]" "$(rows selfish.run "map([.status, .ended, .cpu_seconds < 1.6]) | unique")"
 '
 
+test_expect_success 'on a crowded CPU, a loop of low priority earns no time for an agent that sleeps' '
+	on_one_cpu lowly -j 4 <<-EOF && is "[\"timeout\"]" "$(rows lowly.run "map(.ended) | unique")"
+		$TASKS, $(limit 2s), trials = 2, agents = {
+			sh("nice", "nice -n 19 sh -c \"while :; do :; done\" & sleep 4"),
+			sh("idle", "chrt -i 0 sh -c \"while :; do :; done\" & sleep 4") },
+	EOF
+'
+
 test_expect_success 'slow hooks cost an agent nothing, and its flood of steps or output gains it nothing' '
 	try hooks -j 4 <<-EOF &&
 		$TASKS, $(limit 2s), agents = {

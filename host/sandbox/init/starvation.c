@@ -2,12 +2,13 @@
  *
  * At random moments init looks at how many CPUs the sandbox could use just then, and sets that
  * against the CPU time that it got since the last look. Processes that wait for each other add
- * nothing, as the sandbox then has its CPU. Nor does `nice`, which counts only within its cgroup.
+ * nothing, as the sandbox then has its CPU. Nor does a thread that has lowered its priority.
  * The kernel's own figure for this, cpu.pressure, is not there on cgroup v1, and is often off. */
 #include "sandbox/init/init.h"
 
 #include "util/files.h"
 
+#include <sys/resource.h>
 #include <time.h>
 
 #define MEAN_PAUSE 100
@@ -15,7 +16,15 @@
 #define PAUSE_PER_COST 100
 
 /* Fields of /proc/PID/stat, as proc_pid_stat(5) numbers them. */
-enum { STATE = 3, USER_TIME = 14, CHILDREN_SYSTEM_TIME = 17, THREAD_COUNT = 20, PROCESSOR = 39 };
+enum {
+    STATE = 3,
+    USER_TIME = 14,
+    CHILDREN_SYSTEM_TIME = 17,
+    NICENESS = 19,
+    THREAD_COUNT = 20,
+    PROCESSOR = 39,
+    POLICY = 41
+};
 
 typedef struct {
     uint64_t time;
@@ -68,6 +77,12 @@ static void note_wish(Look *look, pid_t thread, uint64_t processor) {
         CPU_SET(processor, &look->bound_to);
 }
 
+/* Init has the priority that the agent began with, which is a low one if the whole run has that. */
+static bool has_lowered_priority(const uint64_t *fields) {
+    return (int64_t)fields[NICENESS] > getpriority(PRIO_PROCESS, 0) ||
+           (fields[POLICY] == SCHED_IDLE && sched_getscheduler(0) != SCHED_IDLE);
+}
+
 /* `folder` is /proc, or the folder of one process's threads. */
 static void look_into(const char *folder, bool of_threads, Look *look) {
     AUTO_CLOSE int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -80,14 +95,14 @@ static void look_into(const char *folder, bool of_threads, Look *look) {
         char *rest = pid ? strrchr(read_text(own, "stat"), ')') : nullptr;
         if (!rest || strlen(rest) < strlen(") R "))
             continue;
-        uint64_t fields[PROCESSOR + 1] = {};
-        read_fields(rest + strlen(") R "), fields + STATE + 1, PROCESSOR - STATE);
+        uint64_t fields[POLICY + 1] = {};
+        read_fields(rest + strlen(") R "), fields + STATE + 1, POLICY - STATE);
         for (size_t field = USER_TIME; !of_threads && field <= CHILDREN_SYSTEM_TIME; field++)
             look->cpu_time += from_ticks(fields[field]);
         if (!of_threads && fields[THREAD_COUNT] > 1) {
             AUTO_FREE char *threads = path_join(own, "task");
             look_into(threads, true, look);
-        } else if (rest[2] == 'R' && pid != 1) {
+        } else if (rest[2] == 'R' && pid != 1 && !has_lowered_priority(fields)) {
             note_wish(look, pid, fields[PROCESSOR]);
         }
     }
