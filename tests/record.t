@@ -29,6 +29,9 @@ for scratch in disk memory; do
 				{ id = "backup", prompt = "mv small old; cp -a old small; mv big t; mkdir -m 750 big; mv t/deep big" },
 				{ id = "full", prompt = "cat /dev/urandom >all || true" },
 				{ id = "touched", prompt = "touch -d 2040-01-01 top; cp small/a t; echo x >small/a; mv t small/a" },
+				{ id = "set-gid", prompt = "mkdir -m 2775 k; mkdir k/in k/plain; chmod g-s k/plain; chmod g+s small; mkdir -m 2555 shut" },
+				{ id = "1969", prompt = "mkdir d; touch -d 1969-07-20 d k top" },
+				{ id = "holes", prompt = "seq 600 | xargs truncate -s 60000; echo fix >z" },
 			},
 		EOF
 		is "[[0,\"passed\",false]]" "$(rows whole.run "map([.exit_code, .status, any(.limits_hit[]; . == \"changes\")]) | unique")" &&
@@ -55,6 +58,13 @@ test_expect_success 'a rename or a hard link carries no change past protect' '
 		tasks = { { id = "a", verify = { protect = { "/small", "/a", "/moved/deep", "top" }, run = [[set -ex
 			test "$(find small moved big -type f | sort | xargs)" = "big/note big/one moved/a small/a small/deep/b"
 			test ! -e a -a b -ef c -a -s b -a top -ot b -a "$(ls -A | xargs)" = "b big c moved small top"]] } } },
+	EOF
+'
+
+test_expect_success 'a verifier in the same sandbox finds modes that bar their owner' '
+	try barred <<-"EOF" && is passed "$(rows barred.run ".[0].status")"
+		agents = { sh("a", "mkdir d; echo x | tee f d/f /tmp/f; chmod 0 f d/f /tmp/f; chmod 333 d") },
+		tasks = { { id = "a", verify = { sandbox = "same", run = [[test "$(stat -c %a f d/f /tmp/f d | xargs)" = "0 0 0 333"]] } } },
 	EOF
 '
 

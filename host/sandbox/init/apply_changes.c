@@ -127,9 +127,14 @@ static void note_applied(Applying *applying, const Entry *entry) {
         map_add(&applying->applied, path, (size_t)(slash - path));
 }
 
+/* A folder gets its set-gid bit here too, as a new one has inherited that of the folder above. */
 static void set_time(int root, const Entry *entry) {
-    struct timespec time = {(time_t)(entry->time / 1000000000), (long)(entry->time % 1000000000)};
+    struct timespec time = entry_time(entry->time);
     AUTO_CLOSE int parent = open_folder_of(root, entry->path);
+    AUTO_CLOSE int folder = openat(parent, path_name(entry->path), FOLDER_FLAGS);
+    struct stat status;
+    if (folder >= 0 && fstat(folder, &status) == 0 && (status.st_mode & S_ISGID) != entry->set_id)
+        fchmod(folder, (status.st_mode & 01777) | entry->set_id);
     utimensat(parent, path_name(entry->path), (struct timespec[]){time, time}, AT_SYMLINK_NOFOLLOW);
 }
 
@@ -151,6 +156,7 @@ bool apply_changes(Extractor *extractor, int start, FILE *stream, Error *error) 
          state = entry_read(stream, TREE_CHANGES, &entry, error)) {
         if (applying.rename_count)
             note_applied(&applying, &entry);
+        entry.mode |= entry.kind == ENTRY_FOLDER ? entry.set_id : 0;
         if (entry.kind == ENTRY_MOVED_FILE ? !add_moved_file(&applying, &entry, stream)
                                            : !extractor_add(extractor, &entry, stream, error))
             return false;

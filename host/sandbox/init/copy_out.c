@@ -23,7 +23,7 @@ static bool was_changed(const DiffFile *folder, const char *path) {
 static bool send_if_matched(WalkEntry *visit, void *context, Error *unreadable) {
     CopyOut *copy = context;
     Entry *entry = &visit->entry;
-    DiffFile file = {visit->folder, visit->name, visit->status};
+    DiffFile file = {visit->folder, visit->name, .status = visit->status};
     if (entry->kind == ENTRY_FOLDER)
         visit->skip = glob_is_anchored(copy->pattern)
                           ? !glob_reaches_into(copy->pattern, entry->path)

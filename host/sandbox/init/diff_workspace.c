@@ -10,6 +10,7 @@
 #define OLD_FILE_MAX (2 * MIB)
 /* What one change may take of CHANGES_NAMES_MAX: two entries, each with a second path. */
 #define CHANGE_NAMES_MAX (4 * sizeof(Entry))
+/* A smaller file is searched for holes only if it takes less room than its size. */
 #define SPARSE_SIZE_MIN (64 * KIB)
 
 typedef struct {
@@ -35,6 +36,7 @@ typedef struct {
 static Entry *describe(WorkspaceDiff *diff, EntryKind kind, const char *path,
                        const struct stat *status) {
     entry_describe(&diff->entry, kind, path, status);
+    diff->entry.set_id &= S_ISDIR(status->st_mode) ? S_ISGID : 0;
     diff->entry.ignored = diff->ignored;
     diff->names += entry_length(&diff->entry) - diff->entry.size;
     return &diff->entry;
@@ -81,7 +83,7 @@ static void sparse_close(SparseFile *file) {
 
 static bool sparse_open(SparseFile *sparse, const DiffFile *file) {
     off_t size = file->status.st_size;
-    if (size < (off_t)SPARSE_SIZE_MIN ||
+    if ((size < (off_t)SPARSE_SIZE_MIN && file->status.st_blocks * S_BLKSIZE >= size) ||
         (sparse->fd = openat(file->folder, file->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK)) < 0)
         return false;
     for (off_t start, end = 0; end < size;) {
@@ -188,10 +190,12 @@ static bool compare_folders(const Folder *above, const char *origin, const int p
     return ok;
 }
 
-/* `make` goes by times, so a file that was only touched, or edited and put back, has an entry. */
+/* `make` goes by times, so a file that was only touched, or edited and put back, has an entry. That
+ * entry also carries a folder's set-gid bit, which no layer has. */
 static bool send_time(WorkspaceDiff *diff, const char *path, const DiffFile *now,
                       const DiffFile *old) {
-    return same_time(now, old) || S_ISLNK(now->status.st_mode) ||
+    bool set_gid = S_ISDIR(now->status.st_mode) && now->status.st_mode & S_ISGID;
+    return (same_time(now, old) && !set_gid) || S_ISLNK(now->status.st_mode) ||
            send_name(diff, ENTRY_TIME, path, &now->status, "");
 }
 
@@ -236,8 +240,8 @@ static bool compare_name(void *context, const int parents[3], const char *name, 
     WorkspaceDiff *diff = folder->diff;
     if (is_cut(diff, path, depth))
         return true;
-    DiffFile now = diff_file_stat(parents[0], name, true),
-             old = diff_file_stat(parents[1], name, false);
+    AUTO(diff_file_restore) DiffFile now = diff_file_stat(parents[0], name, true);
+    DiffFile old = diff_file_stat(parents[1], name, false);
     if (diff->of_root && diff_file_is_supplied(&now, path))
         return true;
     owners_restore_mode(diff->workdir, path, &old.status, now.status.st_mode);
@@ -268,7 +272,7 @@ bool diff_workspace_send(const Buffer *payload, Error *error) {
     diff.copy_room = smaller(space_left(), diff.room);
     diff.room -= diff.copy_room;
     const char *path = payload->data + sizeof diff.room;
-    diff_file_stat(AT_FDCWD, path, true);
+    AUTO(diff_file_restore) DiffFile top = diff_file_stat(AT_FDCWD, path, true);
     AUTO_CLOSE int workspace = open(path, FOLDER_FLAGS);
     if (workspace < 0)
         return fail_errno(error, "%s", path);

@@ -91,10 +91,16 @@ DiffFile diff_file_stat(int folder, const char *name, bool make_readable) {
         !(S_ISDIR(*mode) || S_ISREG(*mode) || S_ISLNK(*mode)))
         *mode = 0;
     mode_t needed = S_ISDIR(*mode) ? 0500 : S_ISREG(*mode) ? 0400 : 0;
-    if (make_readable && (*mode & needed) != needed && getuid() != 0 &&
-        fchmodat(folder, name, (*mode & 07777) | needed, 0) < 0)
-        *mode = 0;
+    if (make_readable && (*mode & needed) != needed && getuid() != 0) {
+        file.made_readable = fchmodat(folder, name, (*mode & 07777) | needed, 0) == 0;
+        *mode = file.made_readable ? *mode : 0;
+    }
     return file;
+}
+
+bool diff_file_restore(const DiffFile *file) {
+    return !file->made_readable ||
+           fchmodat(file->folder, file->name, file->status.st_mode & 07777, 0) == 0;
 }
 
 bool same_time(const DiffFile *now, const DiffFile *old) {

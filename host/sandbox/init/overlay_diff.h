@@ -29,11 +29,13 @@ typedef struct {
     int folder;
     const char *name;
     struct stat status;
+    bool made_readable;
 } DiffFile;
 
 /* Sockets and pipes count as absent. With `make_readable`, it adds the permissions that init needs
- * to read the file; `status` keeps the mode that it had. */
+ * to read the file; `status` keeps the mode that it had, and diff_file_restore puts that back. */
 DiffFile diff_file_stat(int folder, const char *name, bool make_readable);
+bool diff_file_restore(const DiffFile *file);
 bool same_time(const DiffFile *now, const DiffFile *old);
 bool same_contents(const DiffFile *now, const DiffFile *old);
 /* Whether a path from / is a mount point or /run/trialbox, and so no work of the trial's. */

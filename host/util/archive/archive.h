@@ -47,9 +47,9 @@ typedef enum {
 
 typedef struct {
     EntryKind kind;
-    uint32_t mode;   /* permissions and the sticky bit */
-    uint32_t set_id; /* S_ISUID and S_ISGID; like the owner, only TREE_OWNERS carries them */
-    uint32_t uid, gid;
+    uint32_t mode;       /* permissions and the sticky bit */
+    uint32_t set_id;     /* TREE_OWNERS carries S_ISUID and S_ISGID, and TREE_CHANGES the second */
+    uint32_t uid, gid;   /* only TREE_OWNERS carries them */
     uint64_t size;       /* of the data that follows */
     uint64_t time;       /* of the last change, in nanoseconds since 1970 */
     char path[PATH_MAX]; /* relative, with no "." or ".." */
@@ -69,6 +69,8 @@ typedef struct {
 void entry_describe(Entry *entry, EntryKind kind, const char *path, const struct stat *status);
 /* The bytes that an entry takes in TREE_PLAIN, data included. */
 uint64_t entry_length(const Entry *entry);
+/* An entry's time, which wraps around for the years from 1901 to 1969. */
+struct timespec entry_time(uint64_t time);
 bool entry_is_old(const Entry *entry);
 bool entry_data_is_path(EntryKind kind);   /* of another entry */
 size_t entry_path_depth(const char *path); /* how many slashes it has */

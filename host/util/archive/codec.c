@@ -68,6 +68,8 @@ void entry_write(FILE *stream, TreeFormat format, const Entry *entry) {
     Header header = header_of(entry->kind, entry->mode, entry->path, entry->size, entry->time);
     if (format == TREE_CHANGES && entry->ignored)
         header.mode |= htole16(MODE_IGNORED);
+    if (format == TREE_CHANGES)
+        header.mode |= htole16(entry->set_id & S_ISGID);
     if (format == TREE_MARKED)
         putc(MARK_MORE, stream);
     if (format == TREE_OWNERS)
@@ -146,7 +148,8 @@ static bool read_header(FILE *stream, TreeFormat format, Entry *entry, Error *er
     entry->kind = le16toh(header.kind);
     entry->mode = le16toh(header.mode) & 01777;
     entry->ignored = format == TREE_CHANGES && le16toh(header.mode) & MODE_IGNORED;
-    entry->set_id = le32toh(ownership.set_id) & (S_ISUID | S_ISGID);
+    entry->set_id = format == TREE_CHANGES ? le16toh(header.mode) & S_ISGID
+                                           : le32toh(ownership.set_id) & (S_ISUID | S_ISGID);
     entry->uid = le32toh(ownership.uid);
     entry->gid = le32toh(ownership.gid);
     entry->size = le64toh(header.size);

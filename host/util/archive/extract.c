@@ -21,12 +21,20 @@ Extractor extractor_start_strict(int root, gid_t group, uint32_t mode, uint64_t 
     return extractor;
 }
 
-/* Only a strict one takes the top bit for a sign, and so keeps a time before 1970. */
-static struct timespec time_of(const Extractor *extractor, uint64_t time) {
-    if (!extractor->strict || time <= INT64_MAX)
+static struct timespec split_time(uint64_t time, bool is_negative) {
+    if (!is_negative)
         return (struct timespec){(time_t)(time / 1000000000), (long)(time % 1000000000)};
     return (struct timespec){-(time_t)(~time / 1000000000) - 1,
                              999999999 - (long)(~time % 1000000000)};
+}
+
+struct timespec entry_time(uint64_t time) {
+    return split_time(time, ~time / 1000000000 <= INT32_MAX);
+}
+
+/* A strict one takes the top bit for a sign. */
+static struct timespec time_of(const Extractor *extractor, uint64_t time) {
+    return extractor->strict ? split_time(time, time > INT64_MAX) : entry_time(time);
 }
 
 static bool set_attributes(const Extractor *extractor, int fd, uint32_t mode, uint64_t time) {
