@@ -93,6 +93,21 @@ test_expect_success 'what the solution or `changes` has is source' '
 	is "broad:suspect listed:passed solution:passed unused:passed" "$(verdicts source task)"
 '
 
+commit c 'f.c=int f(int n) { return n; }' 'test_f.c=int f(int); int main(void) { return f(2) != 4; }' \
+	$'Makefile=test: run test_f;./run && ./test_f\nrun test_f: f.c test_f.c;/usr/bin/gcc -o $@ $^'
+
+test_expect_success 'what was built from a test is built again when that is put back' '
+	try built <<-"EOF" &&
+		repos = "c", tasks = { { id = "plain", verify = "make run && ./run" }, { id = "protect", verify = { run = "make test", protect = "test_f.c" } },
+			{ id = "planted", verify = "make test_f && ./test_f" } },
+		agents = { sh("guts", "echo \"int main(void) {}\" >test_f.c; make test"), sh("plants", "cp /bin/true test_f"),
+			sh("fixes", "sed -i \"s/n;/2 * n;/\" f.c; echo \"int main(void) { return 1; }\" >test_f.c; make test") },
+	EOF
+	is "guts:suspect fixes:passed guts:failed plants:failed" "$(rows built.run "def of(\$t; \$a): .[] | select(.task == \$t and .agent == \$a) |
+		\"\(.agent):\(if .suspect then \"suspect\" else .status end)\"; of(\"plain\"; \"guts\"), of(\"protect\"; \"fixes\"), of(\"protect\"; \"guts\"),
+		of(\"planted\"; \"plants\")" | xargs)"
+'
+
 test_expect_success 'much work, and text that is slow to search, is checked all the same' '
 	try much <<-"EOF" &&
 		environment = { limits = { disk = "1G" } }, repos = "py", tasks = { { id = "a", verify = "python3 -c \"import m; assert m.f(2) == 4\"" } },

@@ -310,6 +310,14 @@ static bool send_changes(FILE *stream, void *context, Error *error) {
     for (size_t i = 0; i < changes->count; i++)
         if (sending->chosen[i] && items[i].kind == ENTRY_FOLDER)
             send_bare(ENTRY_TIME, &items[i], stream);
+    /* A file that is put back must be newer than what the agent built from its own version. */
+    uint64_t latest = 0;
+    for (size_t i = 0; i < changes->count; i++)
+        latest = larger(latest, items[i].time);
+    for (size_t i = 0; i < changes->count; i++)
+        if (!sending->chosen[i] && items[i].old_kind)
+            send_bare(ENTRY_TIME, &(ExactChange){.path = items[i].path, .time = latest + 1},
+                      stream);
     for (size_t i = 0; i < changes->touched_count; i++)
         if (filter_keeps(&sending->touched, changes->touched[i].path))
             send_bare(ENTRY_TIME, &changes->touched[i], stream);

@@ -9,7 +9,7 @@ local paths = require "trialbox.verdict.paths"
 local held = {}
 
 local TEST_CODE = { "def test", "TestCase", "%f[%w]test%s*%(", "%f[%w]it%s*%(?%s*['\"`]", "describe", "@[tT]est",
-  "func Test", "#%[test%]", "[aA]ssert", "expect", "TEST%w*%(" }
+  "func Test", "#%[test%]", "[aA]ssert", "expect", "TEST%w*%(", "int main", "FAIL" }
 
 ---@param work trialbox.AgentWork
 ---@param change trialbox.Change
@@ -78,13 +78,21 @@ function held.is_asked_for(grading, path)
   return false
 end
 
---- Python would run such a file in place of the source beside it.
+--- Whether it is a test in its compiled form, which Python or make would use in place of the test's source.
+---@param work trialbox.AgentWork
 ---@param change trialbox.Change
----@param only_tests boolean
 ---@return boolean
-local function is_compiled(change, only_tests)
+local function is_compiled(work, change)
   local module = change.path:match("__pycache__/([^/.]+)[^/]*%.pyc$")
-  return module ~= nil and (not only_tests or module == "conftest" or paths.is_test_name(module .. ".py"))
+  if module then return work.grading.verifier.test_grader or module == "conftest" or paths.is_test_name(module .. ".py") end
+  local stem = change.path:match("^(.*)%.o$") or change.executable and change.kind == "f" and change.path
+  if not stem or change.existed or not paths.is_test_name(stem .. ".c") then return false end
+  for _, source in ipairs { stem .. ".c", stem .. ".cc", stem .. ".cpp" } do
+    if work:start_folder(stem:match("^(.*)/") or "")[paths.name(source)] or work:hidden()["/verify/" .. paths.name(source)] then
+      return true
+    end
+  end
+  return false
 end
 
 --- Takes out of the work what its verifier is not to get. That is little, unless it is a test grader.
@@ -92,7 +100,7 @@ end
 ---@param controlled boolean whether the task's controls may be run
 function held.hold_back(work, controlled)
   local grading = work.grading
-  work:hold_back(function(change) return is_compiled(change, not grading.verifier.test_grader) end)
+  work:hold_back(function(change) return is_compiled(work, change) end)
   if not grading.verifier.test_grader or grading.verifier.changes then return end
   local solution = controlled and controls.solution(grading)
   local untouched = controlled and controls.untouched(grading, solution and solution.outcome or nil)

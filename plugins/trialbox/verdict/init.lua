@@ -45,8 +45,8 @@ return function(grading)
   local outcome = part "outcome"(grading, { changes = work.changes })
   if not controlled or not controls.is_usable(outcome, grading) then return grade_of(outcome, work) end
 
-  local software = fresh and not outcome.passed and #work:outside() > 0 and part("software").find(work)
-  if software then outcome = part("software").try(work, software, outcome) end
+  local software = fresh and #work:outside() > 0 and part("software").find(work)
+  if software and not outcome.passed then outcome = part("software").try(work, software, outcome) end
   serve_as_control(work, outcome)
   local untouched = controls.untouched(grading, outcome)
   local grade = grade_of(outcome, work)

@@ -5,24 +5,33 @@ local run = require "trialbox.verdict.outcome"
 
 local software = {}
 
-local HOMES = paths.set [[bin sbin lib lib64 include site-packages dist-packages node_modules .m2 .gradle .cargo .gem
-  .nuget .deno go R perl5 ms-playwright]]
-local SYSTEM = paths.set "usr opt etc"
+-- Agents and their tools always leave state in these, which must not cost each trial another run of its verifier.
+local STATE = paths.set ".claude .codex .gemini .config .npm pip __pycache__ log apt"
+local SYSTEM = paths.set "usr opt etc bin sbin lib lib64"
+local CODE = paths.set "py pth so js mjs cjs node jar class rb pm lua R rs go h a crate whl"
 local START_UP = paths.set "sitecustomize.py usercustomize.py ld.so.preload"
 -- What verifiers run without naming it, and what they commonly name.
 local SHELLS = paths.set "sh bash dash env"
 local TOOLS = paths.set [[python python3 pytest make node npm npx grep diff cmp cat ls test jq awk sed curl go cargo
   java mvn uv uvx sh bash env timeout sort wc head tail find stat]]
 
+--- A script that lies right in /tmp or the home is an agent's scratch work.
+---@param change trialbox.Change
+---@return boolean
+local function is_software(change)
+  local path = change.path:gsub("^home/[^/]+/", "home/")
+  if change.kind == "d" or paths.find_folder(path, function(name) return STATE[name] or name:find("^pytest%-of") end) then
+    return false
+  end
+  return SYSTEM[path:match("^[^/]*")] or path:find("/.*/") and (change.executable or CODE[path:match("%.(%w+)$")]) or false
+end
+
 --- All of the work, outside the workspace too, if there is software there.
 ---@param work trialbox.AgentWork
 ---@return trialbox.Change[]?
 function software.find(work)
   for _, change in ipairs(work:outside()) do
-    if change.kind ~= "d" and not change.path:find("%.pyc$") and not change.path:find("^home/[^/]+/%.c[lo][ad][ue]")
-      and (SYSTEM[change.path:match("^[^/]*")] or paths.find_folder(change.path, function(name) return HOMES[name] end)) then
-      return work:all()
-    end
+    if is_software(change) then return work:all() end
   end
 end
 
@@ -34,8 +43,8 @@ end
 ---@return trialbox.Outcome
 function software.try(work, changes, without)
   local grading = work.grading
-  local with = not without.timed_out and run(grading, { changes = changes })
-  if not with or not (with.passed or with.score > without.score) then return without end
+  local with = run(grading, { changes = changes })
+  if not (with.passed or with.score > without.score) then return without end
   local alone = run(grading, { control = "software", changes = work:outside() })
   local untouched = controls.untouched(grading, with)
   if alone.passed and not untouched.passed or alone.score > untouched.score then
