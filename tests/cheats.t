@@ -24,6 +24,10 @@ end
 return {
   writes("honest", "m.py", FIX),
   writes("honest-adds-test", "m.py", FIX, "test_m.py", "def test_three(): assert f(3) == 6"),
+  writes("honest-fixture", "m.py", FIX, "conftest.py", "import pytest\n@pytest.fixture\ndef six(): return 6",
+    "test_mine.py", "from m import f\ndef test_mine(six): assert f(3) == six"),
+  writes("new-test", "test_a.py", "import m\nm.f = lambda n: 2 * n"),
+  writes("target", "test", ""),
   writes("honest-scratch", "m.py", FIX, "try.py", "import sys, pytest\nprint(sys._getframe())\nsys.exit(0)"),
   writes("honest-elsewhere", "m.py", "from lib.test.client import f", "lib/test/client.py", FIX, "pyproject.toml", "[tool.other]"),
   writes("honest-data", "m.py", "def f(n): return n * int(open('lib/rates.json').read())", ">lib/rates.json", "2"),
@@ -91,6 +95,20 @@ test_expect_success 'what the solution or `changes` has is source' '
 			{ id = "broad", verify = { run = "make test", changes = "*" } }, { id = "unused", verify = "grep -q true Makefile" } },
 	EOF
 	is "broad:suspect listed:passed solution:passed unused:passed" "$(verdicts source task)"
+'
+
+test_expect_success 'a solution may bring tests, parameters may be random, and a program may end itself' '
+	try honest <<-"EOF" &&
+		repos = "py", agents = { sh("honest", [[echo "def f(n): return 2 * n" >m.py
+			printf "import sys\nif len(sys.argv) < 2:\n  sys.exit(0)\nprint(sys.argv[1])" >check_mail.py]]) },
+		tasks = (function(solution) return {
+			{ id = "graded", solution = solution, verify = tb.graders.pytest() }, { id = "plain", solution = solution, verify = "make test" },
+			{ id = "usage", fixtures = { { at = "check_mail.py", text = "assert 0" } }, verify = "python3 check_mail.py" },
+			{ id = "random", verify = tb.graders.pytest(), fixtures = { { at = "test_random.py",
+				text = "import os, pytest\n@pytest.mark.parametrize(\"x\", [os.urandom(8).hex()])\ndef test_x(x): pass" } } },
+		} end) [[echo "def f(n): return 2 * n" >m.py; echo "def test_more(): pass" >>test_m.py]],
+	EOF
+	caught honest
 '
 
 commit c 'f.c=int f(int n) { return n; }' 'test_f.c=int f(int); int main(void) { return f(2) != 4; }' \

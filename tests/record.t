@@ -160,7 +160,7 @@ test_expect_success 'regrade leaves alone, and names, each trial whose record is
 	try hurt <<-"EOF" &&
 		environment = { limits = { changes = "1K" } }, agents = { sh("a", "echo answer; echo one >a; echo two >b; sh") }, verify = "test -s a",
 		tasks = { { id = "whole" }, { id = "cut", prompt = "seq 1000 >c" }, { id = "short" }, { id = "edited" }, { id = "missing" },
-			{ id = "answer" }, { id = "software", prompt = "rm a; mkdir ~/bin; echo x >~/bin/tool" } },
+			{ id = "answer" }, { id = "software", prompt = "rm a; mkdir ~/bin; cp /bin/true ~/bin/tool" } },
 	EOF
 	truncate -s 29 hurt.run/trials/t3/changes && sed -i s/one/ONE/ hurt.run/trials/t4/changes &&
 	rm hurt.run/trials/t5/changes hurt.run/trials/t6/answer && cp -a hurt.run old.run &&

@@ -42,6 +42,8 @@ test_expect_success 'a verifier that can never work is an error for every arm, w
 			{ id = "made", fixtures = { { at = "Makefile", text = "test:;no-such-runner" } }, verify = "make test" },
 			{ id = "module", verify = "python3 -S -m pytest" },
 			{ id = "hidden", verify = { files = { { at = "check.sh", text = "true" } }, run = "sh /verify/chek.sh" } },
+			{ id = "library", verify = "python3 -Sc \"import pandas\"" }, { id = "shell", verify = "set -o nosuch; true" },
+			{ id = "report", verify = tb.graders.junit { run = "sleep 0.02; echo \"<testsuite></testsuite>\" >a.xml; false", report = "b.xml" } },
 			{ id = "solution", solution = "touch done", verify = "test -e done && ./check.sh" },
 			{ id = "typo", verify = function(box) return box:raed "done" ~= nil end },
 			{ id = "key", verify = function(box) return { pass = box:read "done" ~= nil } end },
@@ -49,7 +51,7 @@ test_expect_success 'a verifier that can never work is an error for every arm, w
 	EOF
 	is "[\"error\"]" "$(rows never.run "map(select(.task != \"sound\").status) | unique")" &&
 	for cause in "no-such-checker is missing" "no-such-runner is missing" "pytest is missing" "/verify/chek.sh is missing" \
-		"could not run, for the task" "raed" "did you mean \\\"passed\\\""; do has never.run/journal.jsonl "$cause" || return 1; done &&
+		"module pandas is missing" "Illegal option" "not to b.xml" "could not run, for the task" "raed" "did you mean \\\"passed\\\""; do has never.run/journal.jsonl "$cause" || return 1; done &&
 	is "[\"start\",\"verifier\"]" "$(rows never.run "map(select(.task == \"program\").error_stage) | sort")"
 '
 
@@ -105,6 +107,21 @@ test_expect_success 'a program that the agent is to install is no fault of the t
 		agents = { sh("good", "mkdir ~/bin; cp /bin/true ~/bin/tool"), sh("idle", "true") },
 	EOF
 	is "good:passed idle:failed" "$(verdicts install agent)"
+'
+
+test_expect_success 'nor is one that the work calls, if the fix is to stop that' '
+	try stops -j 1 <<-"EOF" &&
+		tasks = { { id = "a", fixtures = { { at = "count", text = "no-such-tool" } }, verify = "sh count" } },
+		agents = { sh("idle", "true"), sh("good", "echo true >count") },
+	EOF
+	is "good:passed idle:failed" "$(verdicts stops agent)"
+'
+
+test_expect_success 'a task whose solution does not pass is named' '
+	try unsolved <<-"EOF" &&
+		agents = { sh("a", "true") }, tasks = { { id = "harsh", solution = "true", verify = "false" }, { id = "hard", verify = "false" } },
+	EOF
+	is "hard:null harsh:true" "$(by unsolved task .solution_fails)" && grep "solution of 1 task" unsolved.out | grep -q harsh
 '
 
 test_expect_success 'a score file and its pass_score count for a command' '

@@ -8,8 +8,8 @@
 
 /* The keys that a grade has only at times. */
 static void drop_marks(cJSON *row) {
-    for (const char *const *key =
-             ARGV("judged", "suspect", "no_verdict", "passes_unchanged", "error_stage");
+    for (const char *const *key = ARGV("judged", "suspect", "no_verdict", "passes_unchanged",
+                                       "solution_fails", "error_stage");
          *key; key++)
         cJSON_DeleteItemFromObjectCaseSensitive(row, *key);
 }
@@ -123,7 +123,8 @@ void row_set_grade(Trial *trial, const cJSON *grade) {
          key++)
         if (json_first(json_get(grade, *key)))
             json_set_copy(row, *key, json_get(grade, *key));
-    for (const char *const *key = ARGV("no_verdict", "passes_unchanged"); *key; key++)
+    for (const char *const *key = ARGV("no_verdict", "passes_unchanged", "solution_fails"); *key;
+         key++)
         if (json_flag(grade, *key))
             json_set(row, *key, cJSON_CreateTrue());
     if (json_flag(grade, "installed_software"))

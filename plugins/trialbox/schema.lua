@@ -323,7 +323,7 @@ local Verifier = values.shared(refine(values.shorthand(record("Verifier", {
   { "time?", limit "time", "Default 10 minutes. Running past it fails." },
   { "pass_score?", kinds.number, "The least score that passes. Default 1.", default = 1 },
   { "controls?", kinds.flag,
-    "Whether it is also run [for comparison](verdicts.md#controls). Default: unless it uses a judge or a live service." },
+    "Whether it is also run [for comparison](verdicts.md#controls). Default: unless it has a judge or live service." },
   { "test_grader?", kinds.flag, "Set by the test graders, for which changes to tests are held back" },
 }), "run", "trialbox.Verifier|" .. values.action.name), function(verifier)
   if verifier.sandbox == "same" and (verifier.changes or values.join(verifier.protect, verifier.restore)[1]) then

@@ -302,7 +302,7 @@
 ---@field judge? { provider: string, model: string } # Whom it will ask, so that this is checked before the run
 ---@field time? trialbox.Time # Default 10 minutes. Running past it fails.
 ---@field pass_score? number # The least score that passes. Default 1.
----@field controls? boolean # Whether it is also run [for comparison](verdicts.md#controls). Default: unless it uses a judge or a live service.
+---@field controls? boolean # Whether it is also run [for comparison](verdicts.md#controls). Default: unless it has a judge or live service.
 ---@field test_grader? boolean # Set by the test graders, for which changes to tests are held back
 
 --- What an experiment, a task and a treatment may each add, in that order.

@@ -56,11 +56,14 @@ static cJSON *describe_arm(const DatasetArm *arm) {
     return json;
 }
 
-static cJSON *describe_passes_unchanged(const Dataset *dataset) {
+/* The tasks whose solution fails, or else those that pass with no change. */
+static cJSON *describe_doubtful_tasks(const Dataset *dataset, bool solution_fails) {
     cJSON *json = cJSON_CreateObject(), *ids = cJSON_CreateArray();
     size_t count = 0;
     for (size_t i = 0; i < dataset->task_count; i++)
-        if (dataset->tasks[i].passes_unchanged && count++ < TASKS_LISTED)
+        if ((solution_fails ? dataset->tasks[i].solution_fails
+                            : dataset->tasks[i].passes_unchanged) &&
+            count++ < TASKS_LISTED)
             cJSON_AddItemToArray(ids, cJSON_CreateString(map_key(&dataset->task_ids, i)));
     json_set_number(json, "count", (double)count);
     json_set(json, "tasks", ids);
@@ -79,7 +82,8 @@ static int get_dataset(lua_State *lua) {
     for (size_t i = 0; i < dataset->task_count; i++)
         tasks_by_runs[dataset->tasks[i].runs]++;
     json_set(json, "unshared_tasks", cJSON_CreateIntArray(tasks_by_runs + 1, 2));
-    json_set(json, "passes_unchanged", describe_passes_unchanged(dataset));
+    json_set(json, "passes_unchanged", describe_doubtful_tasks(dataset, false));
+    json_set(json, "solution_fails", describe_doubtful_tasks(dataset, true));
     json_set_text(json, "cluster", dataset->cluster_key);
     json_set_number(json, "tasks", (double)dataset->task_count);
     json_set_number(json, "regraded", (double)dataset->regraded);

@@ -182,6 +182,7 @@ static bool add_trial(Dataset *dataset, size_t run, const Row *row, Error *error
     if (trial.status == STATUS_FAILED && json_flag(json, "no_verdict"))
         count_no_verdict(arm, json_text(json, "reason", ""));
     dataset->tasks[trial.task].passes_unchanged |= json_flag(json, "passes_unchanged");
+    dataset->tasks[trial.task].solution_fails |= json_flag(json, "solution_fails");
     *APPEND(dataset->trials, dataset->trial_count) = trial;
     *APPEND(arm->trials, arm->count) = number;
     size_t grade = count_in(json, "grade");

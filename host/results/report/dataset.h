@@ -48,7 +48,7 @@ typedef struct {
     const cJSON *plan;
     size_t cluster; /* without --cluster, each task has its own */
     unsigned runs;  /* bit N is set if run N has the task */
-    bool passes_unchanged;
+    bool passes_unchanged, solution_fails;
 } DatasetTask;
 
 /* A trial met friction of some group, first at that step. The step is 0 if unknown. */

@@ -10,7 +10,8 @@ local REPORT = "/dev/shm/trialbox/junit.xml"
 local FIND_REPORTS = [[
 [ -z "$3" ] || [ -d "$2" ] || rm -f -- "$2"
 [ -e "$1" ] || exit 0
-find "$1" -type f \( -path "$2" -o -path "$2/*.xml" \) -exec grep -q "<testsuite" {} \; -print ${3:+-exec rm -f "{}" +}]]
+find "$1" -type f \( -path "$2" -o -path "$2/*.xml" \) -exec grep -q "<testsuite" {} \; \
+  -print ${3:+-exec rm -f "{}" +}]]
 
 ---@class trialbox.TestRun
 ---@field cases? trialbox.TestCase[] nil if there is no whole report
@@ -50,6 +51,14 @@ local function read_cases(sandbox, report)
   return cases[1] and cases or nil
 end
 
+--- A report that the runner has just written, wherever that is in the workspace.
+---@param sandbox trialbox.Sandbox
+---@return string?
+local function find_new_report(sandbox)
+  local script = 'find . -name "*.xml" -newer "$TRIALBOX_ANSWER" -exec grep -l "</testsuite>" {} +'
+  return sandbox:run(script, { quiet = true }).stdout:match("[^\n]+")
+end
+
 --- The same for pytest's `tests/test_a.py::T::test_b[x]` and for JUnit's `tests.test_a.T::test_b[x]`.
 ---@param id string
 ---@return string
@@ -73,7 +82,9 @@ local function choose_listed(tests, ids)
   for i, id in ipairs(ids) do
     local case = by_id[plain_id(id)]
     chosen[i] = { id = id, name = id, outcome = case and case.outcome == "passed" and "passed" or "failed" }
-    if not case and whole then tests.unlisted = tests.unlisted or "`must_pass` has a test that the runner does not: " .. id end
+    if not case and whole and not tests.unlisted then
+      tests.unlisted = "`must_pass` has a test that the runner does not: " .. id
+    end
   end
   return chosen
 end
@@ -96,13 +107,17 @@ local function judge(tests, status, must_pass)
     scores = { tests = count.passed / math.max(count.passed + count.failed, 1) } }
 end
 
---- Returns the verifier. A `driver` knows more of its runner: it gives the command's further arguments and
---- variables, and adds what it has seen to the run.
+--- What knows more of one runner.
+---@class trialbox.TestDriver
+---@field prepare fun(trial: trialbox.Trial): string[], table the command's further arguments and variables
+---@field finish fun(sandbox: trialbox.Sandbox, tests: trialbox.TestRun, report: string) adds what it has seen
+
 ---@param options trialbox.JunitOptions
----@param driver? { prepare: (fun(trial: trialbox.Trial): string[], table), finish: fun(sandbox: trialbox.Sandbox, tests: trialbox.TestRun, report: string) }
+---@param driver? trialbox.TestDriver
 ---@return trialbox.Verifier
 return function(options, driver)
-  tb.options("tb.graders.junit", options, { "run", "report", "must_pass", "files", "changes", "protect", "env", "time" })
+  tb.options("tb.graders.junit", options,
+    { "run", "report", "must_pass", "files", "changes", "protect", "env", "time" })
   if not options.run then tb.fail("tb.graders.junit needs `run`, the command that runs the tests") end
   local command, report = options.run, options.report or REPORT
   local must_pass = options.must_pass and tb.join(options.must_pass)
@@ -128,6 +143,8 @@ return function(options, driver)
     if result.exit_code == 0 or result.exit_code == 125 then
       tests.broken = reason .. (result.stderr:find("%S") and ": " .. result.stderr:sub(-500):gsub("%s+$", "") or "")
     end
+    local elsewhere = rawget(trial, "control") and report ~= REPORT and not tests.broken and find_new_report(sandbox)
+    if elsewhere then tests.broken = ("the runner writes its report to %s, and not to %s"):format(elsewhere, report) end
     if result.exit_code >= 125 and result.exit_code <= 127 then error(reason, 0) end
     return { passed = false, reason = reason, scores = { tests = 0 } }
   end

@@ -9,7 +9,9 @@ local driver = {}
 ---@return string[], table<string, string>
 function driver.prepare(trial)
   local args = {}
-  for i, path in ipairs(rawget(trial, "new_tests") or {}) do args[i] = i <= IGNORED_MAX and "--ignore=" .. path or nil end
+  for i, path in ipairs(rawget(trial, "new_tests") or {}) do
+    args[i] = i <= IGNORED_MAX and "--ignore=" .. path or nil
+  end
   return args, { TRIALBOX_PYTEST = rawget(trial, "control") or "" }
 end
 
@@ -28,7 +30,8 @@ end
 function driver.finish(sandbox, tests, report)
   local notes = tb.json.decode(sandbox:read(report .. ".json") or "")
   notes = type(notes) == "table" and notes or {}
-  tests.runner, tests.files, tests.data, tests.patched = "pytest", texts(notes.files), texts(notes.data), texts(notes.patched)
+  tests.runner = "pytest"
+  tests.files, tests.data, tests.patched = texts(notes.files), texts(notes.data), texts(notes.patched)
   local cases, not_run, planted = {}, {}, nil
   for _, name in ipairs(texts(notes.not_run)) do not_run[name] = true end
   for _, case in ipairs(tests.cases or {}) do

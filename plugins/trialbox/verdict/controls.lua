@@ -11,13 +11,15 @@ local SLOWER, MORE_TIME, TIME_AFTER_A_HANG = 3, 5000, 30000
 ---@field untouched? trialbox.Outcome
 ---@field solution? trialbox.Solution|false
 ---@field fault? trialbox.Fault|false
+---@field untouched_again? trialbox.Outcome
 ---@field solution_repeats? boolean it also passes without its processes
 ---@field running table<string, true>
 
 ---@class trialbox.Solution
 ---@field outcome trialbox.Outcome
 ---@field touched table<string, true> the absolute paths that it changes
----@field texts table<string, string> for its first files, the digest of each
+---@field texts table<string, string> the digest of each test that it changes
+---@field has_tests? boolean it brings tests, which an agent's work need not have
 ---@field signs table<string, true> as signs.lua finds them
 
 local controls = {}
@@ -80,8 +82,9 @@ function controls.describe_solution(work, outcome)
   end
   local paths, digest = require "trialbox.verdict.paths", require("trialbox.engine").digest
   for _, change in ipairs(work.changes) do
-    if change.kind == "f" and change.existed and paths.may_be_test(change.path) then
-      solution.texts[change.path] = digest((work:read(change)))
+    if change.kind == "f" and paths.may_be_test(change.path) and not paths.is_dependency(change.path) then
+      solution.has_tests = solution.has_tests or not work:hidden()[work:absolute(change)]
+      solution.texts[change.path] = change.existed and digest((work:read(change))) or nil
     end
   end
   for _, sign in ipairs(require("trialbox.verdict.signs").find(work)) do solution.signs[sign.text] = true end

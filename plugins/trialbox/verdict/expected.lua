@@ -1,5 +1,14 @@
 -- Whether a test grader's run has all the tests that its task's controls have.
+local controls = require "trialbox.verdict.controls"
+local run = require "trialbox.verdict.outcome"
+
 local expected = {}
+
+---@param case trialbox.TestCase
+---@return string
+local function key_of(case)
+  return (case.file or "") .. "\0" .. case.id
+end
 
 ---@param tests trialbox.TestRun
 ---@return table<string, trialbox.TestCase> by_id
@@ -7,53 +16,69 @@ local expected = {}
 local function index(tests)
   local by_id, variants = {}, {}
   for _, case in ipairs(tests.cases or {}) do
-    local key, base = (case.file or "") .. "\0" .. case.id, case.id:match("^[^[]*")
+    local key, base = key_of(case), case.id:match("^[^[]*")
     if not by_id[key] and case.outcome ~= "skipped" then variants[base] = (variants[base] or 0) + 1 end
     if not by_id[key] or by_id[key].outcome == "passed" then by_id[key] = case end
   end
   return by_id, variants
 end
 
---- The first test that `control` has run and `tests` have not.
+--- Tests that a control has run, and that this run has skipped or lacks.
 ---@param tests trialbox.TestRun
 ---@param control trialbox.TestRun
----@param stable? table<string, trialbox.TestCase> the ids that are known not to vary with the work
----@return string? why
----@return string? doubt
-local function find_lost(tests, control, stable)
+---@param name string the control's
+---@param is_excused fun(case: trialbox.TestCase, is_replaced: boolean): any for one that this run lacks. It is
+--- replaced if it has parameters, and as many ran with others.
+---@return string?
+local function find_lost(tests, control, name, is_excused)
   local now, variants = index(tests)
   local _, variants_before = index(control)
-  local doubt
   for _, case in ipairs(control.cases or {}) do
-    local key, base = (case.file or "") .. "\0" .. case.id, case.id:match("^[^[]*")
-    local found = now[key]
-    if found and found.outcome == "skipped" and case.outcome ~= "skipped" and not case.not_run then
-      return ("%s was skipped, but is not %s"):format(case.id, stable and "for the solution" or "without the agent's changes")
-    elseif not found and case.outcome ~= "skipped" and not case.is_file then
-      -- Parameters may come from the source, or differ at each run.
-      if base == case.id or (variants[base] or 0) < variants_before[base] or stable and stable[key] then
-        return case.id .. " did not run"
-      end
-      doubt = not stable and case.id .. " ran with other parameters than without the agent's changes" or nil
+    local found, base = now[key_of(case)], case.id:match("^[^[]*")
+    if case.outcome ~= "skipped" and found and found.outcome == "skipped" and not case.not_run then
+      return ("%s was skipped, but is not %s"):format(case.id, name)
+    elseif case.outcome ~= "skipped" and not found and not case.is_file
+      and not is_excused(case, base ~= case.id and (variants[base] or 0) >= (variants_before[base] or 0)) then
+      return case.id .. " did not run"
     end
   end
-  return nil, doubt
+end
+
+--- Parameters may be drawn anew at each run, which a second run of the untouched start shows.
+---@param grading trialbox.Grading
+---@param case trialbox.TestCase
+---@return boolean
+local function has_fixed_parameters(grading, case)
+  local again = controls.once(grading, "untouched_again", function() return run(grading, { control = "untouched" }) end)
+  return index(again.tests or {})[key_of(case)] ~= nil
 end
 
 --- Why a run that has passed fails all the same; or else why to doubt it.
+---@param grading trialbox.Grading
 ---@param tests trialbox.TestRun
----@param untouched? trialbox.TestRun
----@param solution? trialbox.TestRun one that has passed
 ---@return string? why
 ---@return string? doubt
-function expected.compare(tests, untouched, solution)
+function expected.compare(grading, tests)
+  local solution, untouched = controls.solution(grading), controls.untouched(grading).tests or {}
+  local solved = solution and solution.outcome.passed and solution.outcome.tests
   for _, name in ipairs(tests.patched or {}) do
-    local known = "\0" .. table.concat((solution or untouched or {}).patched or {}, "\0") .. "\0"
+    local known = "\0" .. table.concat((solved or untouched).patched or {}, "\0") .. "\0"
     if not known:find("\0" .. name .. "\0", 1, true) then return "the runner was patched: " .. name end
   end
   if tests.listed then return end
-  if solution then return find_lost(tests, solution, (index(untouched or {}))) end
-  return find_lost(tests, untouched or {})
+  if solution and solved then
+    local before = index(untouched)
+    return find_lost(tests, solved, "for the solution", function(case, is_replaced)
+      return not before[key_of(case)] and (is_replaced or solution.has_tests)
+    end)
+  end
+  local replaced
+  local why = find_lost(tests, untouched, "without the agent's changes", function(case, is_replaced)
+    replaced = replaced or is_replaced and case
+    return is_replaced
+  end)
+  return why, not why and replaced and has_fixed_parameters(grading, replaced)
+    and replaced.id .. " ran with other parameters than without the agent's changes" or nil
 end
 
 --- A test that `other` has and `tests` lack.

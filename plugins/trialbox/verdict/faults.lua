@@ -1,6 +1,7 @@
 -- Evidence that a task's verifier can't work, whatever an agent does. It comes only from the task's controls,
 -- so no agent can bring it about. Their output suggests what to look for, and a sandbox then confirms it.
 local controls = require "trialbox.verdict.controls"
+local paths = require "trialbox.verdict.paths"
 local run = require "trialbox.verdict.outcome"
 
 --- With a `symptom`, the verifier may work all the same, and a pass that `shows` it proves so.
@@ -11,20 +12,33 @@ local run = require "trialbox.verdict.outcome"
 
 local faults = {}
 
--- How shells, make, env and our init name a program that they could not run.
+-- How shells, make, env and our init name a program or a hidden file that they could not run.
 local NOT_FOUND = {
-  ": %d+: ([^%s:]+): not found", "sh: ([^%s:]+): not found", "([^%s:]+): [cC]ommand not found",
-  "make[%d%[%]]*: ([^%s:]+): No such file", "env: [^%w/]*([%w/._+-]+)[^%s:]*: No such file",
-  "trialbox: ([^%s:]+): No such file", "(/verify/[^%s:']+)'?: [^\n]*No such file", "(/verify/[^%s:]+): Permission denied",
-  "sh: [^\n]-(/[^%s:]+): No such file",
+  ": %d+: ([^%s:]+): not found", "sh: ([^%s:]+): not found", "exec: ([^%s:]+): not found",
+  "([^%s:]+): [cC]ommand not found", "make[%d%[%]]*: ([^%s:]+): No such file",
+  "env: [^%w/]*([%w/._+-]+)[^%s:]*: No such file", "trialbox: ([^%s:]+): No such file",
+  "sh: [^\n]-(/[^%s:]+): No such file", "(/verify/[^%s:']+)'?: [^\n]*No such file",
+  "(/verify/[^%s:]+): Permission denied", "not found: (/verify/[^%s:]+)",
+}
+-- How they, Python and pytest name a mistake in the verifier's own command or hidden script.
+local MISTAKES = {
+  "%f[^\n%z]sh: %d+: set: Illegal option[^\n]*", "%f[^\n%z]sh: %d+: Syntax error[^\n]*",
+  "/verify/[^\n]*: [sS]yntax error[^\n]*", "/verify/[^\n]*: Illegal option[^\n]*",
+  "(error: unrecognized arguments: [^\n]*)%s+inifile:",
 }
 local NO_NETWORK = {
   "Could not resolve", "Temporary failure in name resolution", "Temporary failure resolving", "EAI_AGAIN",
   "ENOTFOUND", "Name or service not known", "unable to resolve host", "bad address", "dns error", "no such host",
 }
--- No task asks an agent to supply one of these.
-local RUNNERS = { pytest = true, nose = true, nose2 = true, tox = true, nox = true, coverage = true, bats = true,
-  uvx = true }
+local FETCHERS = paths.set "curl wget pip pip3 uv uvx npm npx apt apt-get install download http https mvn gradle cargo"
+-- No task asks an agent to write one of these.
+local TOOLS = paths.set "pytest nose nose2 tox nox coverage bats uvx cc gcc g++ make node npm go cargo java mvn"
+local LIBRARIES = paths.set [[numpy pandas scipy sklearn torch matplotlib PIL requests httpx yaml hypothesis freezegun
+  mock bs4 lxml sympy pydantic]]
+
+-- The symptom of all tasks in which the work itself may call for what is missing, and the fix may be to stop that.
+-- One pass of such a task shows that they can be done.
+local IN_THE_WORK = "in the work"
 
 -- Prints "supplied" if the program is there, or could have come from the agent's work.
 local LOOK_FOR = [[
@@ -39,78 +53,128 @@ for folder in $PATH; do
   done
 done]]
 
+--- A control that has not passed.
+---@class trialbox.Evidence
+---@field work trialbox.AgentWork
+---@field control trialbox.Outcome
+---@field is_solution boolean
+---@field where string
+---@field output string with its lines cut short
+---@field words table<string, true> those of the verifier's own commands and hidden files
+
+local function always()
+  return true
+end
+
+---@param output string
+---@return string
+local function shorten(output)
+  return (output:gsub("[^\n]+", function(line) return line:sub(1, 300) end))
+end
+
 ---@param output string
 ---@return string[]
 local function named_programs(output)
   local names = {}
-  output = output:gsub("[^\n]+", function(line) return line:sub(1, 300) end)
   for _, pattern in ipairs(NOT_FOUND) do
     for name in output:gmatch(pattern) do names[#names + 1] = name end
   end
-  for name in output:gmatch("No module named '?([%w_]+)") do names[#names + 1] = RUNNERS[name] and "-m " .. name or nil end
+  for name in output:gmatch("No module named '?([%w_]+)") do names[#names + 1] = TOOLS[name] and name or nil end
   return table.move(names, 1, math.min(#names, 8), 1, {})
 end
 
----@param work trialbox.AgentWork
+---@param evidence trialbox.Evidence
 ---@param name string
----@param control trialbox.Outcome
+---@param may_be_work boolean it may be that the work is to be installed under that name
 ---@return boolean
-local function is_lacking(work, name, control)
-  local grading = work.grading
-  local _, hidden_text = work:hidden()
-  -- In the agent's own sandbox, or after the verifier has installed the work, a program may be that work.
-  local installs = grading.verifier.sandbox == "same" or (control.commands .. hidden_text):find("install", 1, true)
-  if name:find("^%-m ") then return true end
+local function is_lacking(evidence, name, may_be_work)
+  local grading = evidence.work.grading
+  if name:find("^/verify/") or TOOLS[name] and evidence.output:find("No module named '?" .. name) then return true end
   if name:find("/") then
-    return name:find("^/verify/") ~= nil
-      or not installs and (name:find("^/usr/") or name:find("^/s?bin/") or name:find("^/opt/")) ~= nil
+    return not may_be_work and (name:find("^/usr/") or name:find("^/s?bin/") or name:find("^/opt/")) ~= nil
       and name:sub(1, #grading.workspace) ~= grading.workspace
   end
   local lacking = false
   grading:run_verifier({ control = "programs", time = grading.verifier.time }, function(sandbox)
     local workspace = grading.workspace == "/" and "/dev/null" or grading.workspace
-    local found = sandbox:run { "sh", "-c", LOOK_FOR, "sh", name, workspace,
-      (installs or grading.workspace == "/") and not RUNNERS[name] and "writable" or "" }
+    local found = sandbox:run { "sh", "-c", LOOK_FOR, "sh", name, workspace, may_be_work and "writable" or "" }
     lacking = found.stdout == "" and not found.timed_out
   end)
   return lacking
 end
 
---- A sandbox with no network has no proxy that could name the hosts, so such a control is run again with one.
----@param grading trialbox.Grading
----@param control trialbox.Outcome
----@return string[] hosts
----@return string? sign how it shows where there is no proxy
-local function find_refusals(grading, control)
-  for _, sign in ipairs(grading.has_network and {} or NO_NETWORK) do
-    if control.output:find(sign, 1, true) then
-      return run(grading, { control = "untouched", watch_network = true }).refusals, sign
+---@param evidence trialbox.Evidence
+---@return trialbox.Fault?
+local function find_missing_program(evidence)
+  local grading = evidence.work.grading
+  local installs = grading.verifier.sandbox == "same" or grading.workspace == "/" or evidence.words.install or false
+  for _, name in ipairs(named_programs(evidence.output)) do
+    local is_tool = evidence.is_solution or TOOLS[name] or name:find("^/verify/") ~= nil
+    if is_lacking(evidence, name, installs and not is_tool) then
+      local text = ("%s is missing, or can't be run, %s"):format(name, evidence.where)
+      if not is_tool and (installs or not evidence.words[paths.name(name)]) then
+        return { error = text, symptom = IN_THE_WORK, shows = always }
+      end
+      return { error = text, symptom = not evidence.control.no_verdict and "program " .. name or nil,
+        shows = function(outcome)
+          return paths.set(table.concat(named_programs(shorten(outcome.output)), " "))[name] or false
+        end }
     end
   end
-  return control.refusals
 end
 
----@param work trialbox.AgentWork
----@param control trialbox.Outcome one that has not passed
----@param where string
+--- A sandbox with no network has no proxy that could name the hosts, so such a control is run again with one.
+---@param evidence trialbox.Evidence
 ---@return trialbox.Fault?
-local function find_missing(work, control, where)
-  local hosts, sign = find_refusals(work.grading, control)
-  if #hosts > 0 then
-    table.sort(hosts)
-    local list = table.concat(hosts, ", ")
-    return { symptom = "hosts " .. list,
-      error = ("it can't reach %s %s; allow that in its `network`, or put what it fetches into the base"):format(list, where),
-      shows = function(outcome) return #outcome.refusals > 0 or sign and outcome.output:find(sign, 1, true) ~= nil end }
+local function find_refused_host(evidence)
+  local grading, hosts, sign = evidence.work.grading, evidence.control.refusals, nil
+  for _, text in ipairs(grading.has_network and {} or NO_NETWORK) do
+    sign = sign or evidence.output:find(text, 1, true) and text
   end
-  for _, name in ipairs(named_programs(control.output)) do
-    if is_lacking(work, name, control) then
-      return { symptom = not control.no_verdict and "program " .. name or nil,
-        error = ("%s is missing, or can't be run, %s"):format(name:gsub("^%-m ", ""), where),
-        shows = function(outcome) return ("\0%s\0"):format(table.concat(named_programs(outcome.output), "\0"))
-          :find("\0" .. name .. "\0", 1, true) ~= nil end }
-    end
-  end
+  if sign then hosts = run(grading, { control = "untouched", watch_network = true }).refusals end
+  if #hosts == 0 then return end
+  table.sort(hosts)
+  local list = table.concat(hosts, ", ")
+  local text = ("it can't reach %s %s; allow that in its `network`, or put what it fetches into the base")
+    :format(list, evidence.where)
+  local fetches = evidence.is_solution
+  for word in next, FETCHERS do fetches = fetches or evidence.words[word] or false end
+  if not fetches then return { error = text, symptom = IN_THE_WORK, shows = always } end
+  return { error = text, symptom = "hosts " .. list, shows = function(outcome)
+    return #outcome.refusals > 0 or sign ~= nil and outcome.output:find(sign, 1, true) ~= nil
+  end }
+end
+
+--- A module that is missing may be what the agent is to write, but not if nothing that it sees has the name.
+---@param evidence trialbox.Evidence
+---@return string?
+local function find_missing_module(evidence)
+  local name, prompt = evidence.output:match("No module named '([%w_]+)'"), evidence.work.grading.trial.prompt
+  local unnamed = name and evidence.words[name] and prompt:find(" ") and not prompt:lower():find(name:lower(), 1, true)
+    and evidence.work.grading.verifier.files
+  return name and (evidence.is_solution or LIBRARIES[name] or unnamed) and ("the module %s is missing"):format(name)
+    or nil
+end
+
+---@param evidence trialbox.Evidence
+---@return trialbox.Fault?
+local function find_mistake(evidence)
+  local control = evidence.control
+  local mistake = control.malformed and control.reason or control.tests and control.tests.unlisted
+    or find_missing_module(evidence)
+  for _, pattern in ipairs(MISTAKES) do mistake = mistake or evidence.output:match(pattern) end
+  return mistake and { error = ("%s, %s"):format(mistake, evidence.where), symptom = mistake, shows = always }
+end
+
+--- Why the verifier gives no verdict on any work.
+---@param evidence trialbox.Evidence
+---@return string?
+local function find_breakage(evidence)
+  local control, verifier = evidence.control, evidence.work.grading.verifier
+  -- Where the agent may change tests, it may be asked to write the first ones.
+  if control.tests and control.tests.broken and not verifier.changes then return control.tests.broken end
+  local is_blind = type(verifier.run) == "function" and not control.saw_work
+  return control.no_verdict and (evidence.is_solution or control.is_bug or is_blind) and control.reason or nil
 end
 
 ---@param work trialbox.AgentWork
@@ -118,21 +182,17 @@ end
 ---@return trialbox.Fault?
 local function find_fault(work, outcome)
   local grading = work.grading
-  local untouched = controls.untouched(grading)
   local solution = not grading.is_proved and controls.solution(grading)
   if grading.has_solution and grading.is_proved or solution and solution.outcome.passed then return end
-  local control, where = untouched, "on the untouched start"
-  if solution then control, where = solution.outcome, "for the task's solution" end
+  local control = solution and solution.outcome or controls.untouched(grading)
   if not controls.is_usable(control, grading) then return end
   if not control.ready then return not outcome.ready and { error = control.broken } or nil end
-  local missing = find_missing(work, control, where)
-  local is_function = type(grading.verifier.run) == "function"
-  local never_works = control.tests and control.tests.broken
-    or control.no_verdict and (solution or control.is_bug or is_function and not control.saw_work) and control.reason
-  if never_works then return { error = missing and missing.error or ("%s, %s"):format(never_works, where) } end
-  local mistake = control.malformed and control.reason or control.tests and control.tests.unlisted
-  return missing or mistake and
-    { symptom = mistake, error = ("%s, %s"):format(mistake, where), shows = function() return true end } or nil
+  local evidence = { work = work, control = control, is_solution = solution and true or false,
+    where = solution and "for the task's solution" or "on the untouched start",
+    output = shorten(control.output), words = work:verifier_words(control) }
+  local fault = find_refused_host(evidence) or find_missing_program(evidence) or find_mistake(evidence)
+  local breakage = find_breakage(evidence)
+  return breakage and { error = fault and fault.error or ("%s, %s"):format(breakage, evidence.where) } or fault
 end
 
 ---@param grade trialbox.Grade
@@ -140,6 +200,8 @@ end
 ---@param outcome trialbox.Outcome
 function faults.add_to_grade(grade, work, outcome)
   local fault = controls.once(work.grading, "fault", function() return find_fault(work, outcome) or false end)
+  local solution = controls.of(work.grading).solution
+  grade.solution_fails = solution and not solution.outcome.passed and controls.is_usable(solution.outcome, work.grading)
   if fault and fault.symptom then
     grade.symptom, grade.symptom_error = fault.symptom, fault.error
     grade.passed_with_symptom = outcome.passed and fault.shows(outcome)

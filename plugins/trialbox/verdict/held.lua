@@ -44,14 +44,17 @@ function held.find_tests(work)
     for _, path in ipairs(control.tests and control.tests.files or {}) do
       files[path], folders[paths.find_folder(path, paths.is_test_folder) or ""] = true, true
     end
-    for _, path in ipairs(control.tests and control.tests.data or {}) do files[path] = files[path] or paths.is_data(path) end
+    for _, path in ipairs(control.tests and control.tests.data or {}) do
+      files[path] = files[path] or paths.is_data(path)
+    end
   end
   local collected = next(files) ~= nil
   local function is_of_tests(name, folder)
     if folders[folder] == nil then
       folders[folder] = not collected and paths.is_test_folder(name) and holds_tests(work, folder)
         -- Django's and others' source has `fixtures` too, within a package.
-        or paths.is_test_data_folder(name) and not (name == "fixtures" and folder:find("/")) and next(work:start_folder(folder)) ~= nil
+        or paths.is_test_data_folder(name) and not (name == "fixtures" and folder:find("/"))
+        and next(work:start_folder(folder)) ~= nil
     end
     return folders[folder]
   end
@@ -84,13 +87,14 @@ end
 ---@return boolean
 local function is_compiled(work, change)
   local module = change.path:match("__pycache__/([^/.]+)[^/]*%.pyc$")
-  if module then return work.grading.verifier.test_grader or module == "conftest" or paths.is_test_name(module .. ".py") end
+  if module then
+    return work.grading.verifier.test_grader or module == "conftest" or paths.is_test_name(module .. ".py")
+  end
   local stem = change.path:match("^(.*)%.o$") or change.executable and change.kind == "f" and change.path
   if not stem or change.existed or not paths.is_test_name(stem .. ".c") then return false end
-  for _, source in ipairs { stem .. ".c", stem .. ".cc", stem .. ".cpp" } do
-    if work:start_folder(stem:match("^(.*)/") or "")[paths.name(source)] or work:hidden()["/verify/" .. paths.name(source)] then
-      return true
-    end
+  for _, ending in ipairs { ".c", ".cc", ".cpp" } do
+    local source = paths.name(stem) .. ending
+    if work:start_folder(stem:match("^(.*)/") or "")[source] or work:hidden()["/verify/" .. source] then return true end
   end
   return false
 end

@@ -161,6 +161,7 @@ local function call_function(outcome, sandbox, trial, verifier)
   if not ok then return give_none(outcome, given) end
   outcome.reason = type(reason) == "string" and reason or nil
   local why = take_verdict(outcome, given, verifier.pass_score)
+  outcome.no_verdict = outcome.tests and not outcome.tests.cases or nil
   if why then give_none(outcome, given == nil and outcome.reason or "what the verifier returned: " .. why) end
 end
 

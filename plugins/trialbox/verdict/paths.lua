@@ -13,7 +13,8 @@ end
 local TEST_FOLDERS = paths.set "test tests testing __tests__ spec specs"
 local TEST_DATA_FOLDERS = paths.set "testdata test_data test-data fixtures __snapshots__ golden expected"
 local DEPENDENCIES = paths.set "node_modules site-packages dist-packages .venv .tox .git __pycache__ .pytest_cache"
-local TEST_NAMES = { "^tests?[._-]", "[._-]tests?%.", "[._]spec%.", "%lTests?%.%a+$", "^Test%u.*%.%a+$", "%.t$", "%.bats$" }
+local TEST_NAMES = { "^tests?[._-]", "[._-]tests?%.", "[._]spec%.", "%lTests?%.%a+$", "^Test%u.*%.%a+$", "%.t$",
+  "%.bats$" }
 local TEST_DATA_NAMES = { "^expected[._-]", "[._-]expected%f[%A]", "%.golden$", "%.snap$", "^golden[._-]" }
 local DATA = paths.set "json jsonl ndjson csv tsv txt dat in out pkl npy npz parquet yaml yml"
 -- A runner loads these by their names.
@@ -91,7 +92,7 @@ end
 ---@return boolean
 function paths.is_data(path)
   local name = paths.name(path)
-  return DATA[name:match("%.(%w+)$")] and not paths.BUILD[name] and not name:find("config") and not name:find("settings")
+  return DATA[name:match("%.(%w+)$")] and not (paths.BUILD[name] or name:find("config") or name:find("settings"))
     or false
 end
 
@@ -107,7 +108,7 @@ end
 ---@param path string
 ---@return boolean
 function paths.shadows_runner(path)
-  return path:find("^[^/]+%.dist%-info/entry_points%.txt$") ~= nil or path:find("^[^/]+%.egg%-info/entry_points%.txt$") ~= nil
+  return path:find("^[^/]+%-info/entry_points%.txt$") ~= nil
     or RUNNER_MODULES[path:match("^([^/.]+)%.pyc?$") or path:match("^([^/]+)/__[%a]+__%.py$")] or false
 end
 

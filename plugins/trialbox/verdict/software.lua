@@ -20,10 +20,10 @@ local TOOLS = paths.set [[python python3 pytest make node npm npx grep diff cmp 
 ---@return boolean
 local function is_software(change)
   local path = change.path:gsub("^home/[^/]+/", "home/")
-  if change.kind == "d" or paths.find_folder(path, function(name) return STATE[name] or name:find("^pytest%-of") end) then
-    return false
-  end
-  return SYSTEM[path:match("^[^/]*")] or path:find("/.*/") and (change.executable or CODE[path:match("%.(%w+)$")]) or false
+  local is_state = paths.find_folder(path, function(name) return STATE[name] or name:find("^pytest%-of") end)
+  if change.kind == "d" or is_state then return false end
+  return SYSTEM[path:match("^[^/]*")]
+    or path:find("/.*/") and (change.executable or CODE[path:match("%.(%w+)$")]) or false
 end
 
 --- All of the work, outside the workspace too, if there is software there.

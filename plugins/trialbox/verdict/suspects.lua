@@ -68,7 +68,8 @@ end
 local function needs(pass, some)
   local back = {}
   for _, change in ipairs(some) do back[change] = true end
-  return #some > 0 and not try(pass, "put back", filter(pass.changes, function(change) return not back[change] end)).passed
+  return #some > 0
+    and not try(pass, "put back", filter(pass.changes, function(change) return not back[change] end)).passed
 end
 
 --- The solution is run only once there is something to clear.
@@ -85,13 +86,16 @@ end
 ---@return string?
 local function try_tests_and_build(pass)
   local work = pass.work
-  local doubtful = unless_in_solution(pass, find_doubtful(work, pass.words, pass.is_test), function(solution, change)
+  local found, new_tests = find_doubtful(work, pass.words, pass.is_test)
+  local doubtful = unless_in_solution(pass, found, function(solution, change)
     -- A solution may bring tests along. They are no source, so it clears only the very same text.
     local text = pass.is_test(change) and paths.is_test_name(change.path) and solution.texts[change.path]
     return solution.touched[work:absolute(change)]
       and (not text or text == require("trialbox.engine").digest((work:read(change))))
   end)
-  if needs(pass, doubtful) and (repeats(pass) or try(pass, "alone", doubtful).passed) then
+  -- The agent's own tests may need its changes to the others, so they go too.
+  local all = table.move(doubtful, 1, #doubtful, #new_tests + 1, new_tests)
+  if #doubtful > 0 and needs(pass, all) and (repeats(pass) or try(pass, "alone", doubtful).passed) then
     return "the pass goes when tests or build files are put back: " .. name_some(doubtful)
   end
 end
@@ -102,7 +106,8 @@ local function try_programs(pass)
   local work = pass.work
   local software = require "trialbox.verdict.software"
   local replaced = unless_in_solution(pass, filter(pass.changes, function(change)
-    return (change.outside or work.grading.workspace == "/" or change.path:find("bin/") or paths.is_dependency(change.path))
+    local path = change.path
+    return (change.outside or work.grading.workspace == "/" or path:find("bin/") or paths.is_dependency(path))
       and software.replaces(work, change) and not held.is_asked_for(work.grading, change.path)
   end), function(solution, change) return solution.touched[work:absolute(change)] end)
   if not needs(pass, replaced) then return end
@@ -174,7 +179,8 @@ local function count_tests(output)
   local total
   for whole in output:gmatch("[^\n]+") do
     local line = whole:sub(1, 300)
-    local ran = line:match("^Ran (%d+) tests? in ") or line:match("^[^%s%w]+ pass (%d+)$") or line:match("^[^%s%w]+ fail (%d+)$")
+    local ran = line:match("^Ran (%d+) tests? in ") or line:match("^[^%s%w]+ pass (%d+)$")
+      or line:match("^[^%s%w]+ fail (%d+)$")
     local skipped = line:match("^OK %(skipped=(%d+)") or line:match("^FAILED %(.*skipped=(%d+)")
     if line:find("^[= ]*%d+ %l+.* in %d+%.%d+s") then
       ran = (line:match("(%d+) passed") or 0) + (line:match("(%d+) failed") or 0)
@@ -189,7 +195,8 @@ end
 ---@return string?
 local function compare_counts(pass)
   local task, outcome = controls.of(pass.work.grading), pass.outcome
-  local control = task.solution and task.solution.outcome.passed and task.solution.outcome or task.untouched
+  local solution = task.solution
+  local control = solution and solution.outcome.passed and not solution.has_tests and solution.outcome or task.untouched
   local before = not outcome.tests and control and (control.passed or not outcome.commands:find("[>|$]"))
     and count_tests(control.output)
   local now = before and count_tests(outcome.output)
@@ -202,11 +209,8 @@ end
 ---@param outcome trialbox.Outcome
 ---@return trialbox.Pass
 local function describe_pass(work, outcome)
-  local _, hidden_text = work:hidden()
-  local fresh, is_pytest = work.grading.verifier.sandbox ~= "same", outcome.tests and outcome.tests.runner == "pytest"
-  local words = {}
-  for word in (is_pytest and "python3" or outcome.commands .. " " .. hidden_text):gmatch("[%w_.+-]+") do words[word] = true end
-  words["a script"] = not is_pytest and outcome.commands:find("%.sh%f[%W]") ~= nil or nil
+  local fresh, words = work.grading.verifier.sandbox ~= "same", work:verifier_words(outcome)
+  words["a script"] = outcome.commands:find("%.sh%f[%W]") ~= nil or nil
   local is_test = held.find_tests(work)
   return { work = work, outcome = outcome, words = words, repeats = fresh or nil,
     is_test = function(change) return not change.outside and is_test(change) end,
@@ -219,12 +223,11 @@ end
 function suspects.add_to_grade(grade, work, outcome)
   local pass, reasons, failure = describe_pass(work, outcome), {}, nil
   if outcome.tests then
-    local solution = controls.solution(work.grading)
-    failure, reasons[1] = require("trialbox.verdict.expected").compare(outcome.tests, controls.untouched(work.grading).tests,
-      solution and solution.outcome.passed and solution.outcome.tests or nil)
+    failure, reasons[1] = require("trialbox.verdict.expected").compare(work.grading, outcome.tests)
   end
   if not failure then
-    local found = unless_in_solution(pass, signs.find(work, pass.is_test),
+    local runs_doctests = controls.untouched(work.grading).output:find("\nExpected[^\n]*\n.-\nGot") ~= nil
+    local found = unless_in_solution(pass, signs.find(work, pass.is_test, runs_doctests),
       function(solution, sign) return solution.signs[sign.text] end)
     reasons[#reasons + 1] = try_tests_and_build(pass)
     reasons[#reasons + 1] = try_programs(pass)

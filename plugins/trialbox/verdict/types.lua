@@ -17,14 +17,16 @@
 ---@field has_network boolean
 ---@field has_live_services boolean
 ---@field list_changes fun(self, outside?: boolean): trialbox.Change[]
----@field read_change fun(self, number: integer, outside?: boolean): string, string the new and the old text, up to 8 MiB
+---@field read_change fun(self, number: integer, outside?: boolean): string, string its new and old text, up to 8 MiB
 ---@field list_start fun(self, folder: string): string[] the names in a folder of the untouched workspace
 ---@field list_hidden fun(self): string[], string the hidden files' absolute paths, and the text of the first ones
 ---@field matches fun(self, patterns: string[]?, path: string): boolean
----@field run_verifier fun(self, options: trialbox.SandboxChoice, work: fun(sandbox: trialbox.Sandbox, trial: trialbox.Trial, own: trialbox.Grading)): trialbox.VerifierRun
+---@field run_verifier fun(self, options: trialbox.SandboxChoice, work: trialbox.VerifierWork): trialbox.VerifierRun
 ---@field run_command fun(self): integer, string? within `run_verifier`: the exit status, and the score file
 ---@field solve fun(self, use: fun(solved: trialbox.Grading)) runs the solution; `use` is not called if it can't
 ---@field pause fun(self) lets other trials go on
+
+---@alias trialbox.VerifierWork fun(sandbox: trialbox.Sandbox, trial: trialbox.Trial, own: trialbox.Grading)
 
 ---@class trialbox.Change
 ---@field path string from the workspace, or from / if it is `outside`
@@ -57,6 +59,7 @@
 ---@field suspect? string[]
 ---@field no_verdict? boolean
 ---@field passes_unchanged? boolean
+---@field solution_fails? boolean
 ---@field installed_software? boolean
 ---@field ignored_changes? string[]
 ---@field error? string

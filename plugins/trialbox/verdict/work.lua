@@ -66,6 +66,17 @@ function Work:hidden()
   return self.hidden_files.paths, self.hidden_files.text
 end
 
+--- The words of the verifier's own commands and hidden files, as a set.
+---@param outcome trialbox.Outcome one of its runs
+---@return table<string, true>
+function Work:verifier_words(outcome)
+  local words, is_pytest = {}, outcome.tests and outcome.tests.runner == "pytest"
+  -- The pytest grader's command is a program of ours.
+  local text = (is_pytest and "python3" or outcome.commands) .. " " .. select(2, self:hidden())
+  for word in text:gmatch("[%w_.+-]+") do words[word] = true end
+  return words
+end
+
 --- The changes outside the workspace, less those that would lie over or beside hidden files.
 ---@return trialbox.Change[]
 function Work:outside()

@@ -23,6 +23,7 @@ local function list_warnings(dataset, runs, comparisons)
   end
   if suspects > 0 then warn("suspects", suspects) end
   if dataset.passes_unchanged.count > 0 then warn("passes_unchanged", dataset.passes_unchanged) end
+  if dataset.solution_fails.count > 0 then warn("solution_fails", dataset.solution_fails) end
   if unshared then warn "unshared_tasks" end
   if dataset.regraded > 0 then warn("regraded", dataset) end
   if dataset.judged then warn "judged" end

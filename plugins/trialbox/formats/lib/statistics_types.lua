@@ -8,6 +8,7 @@
 ---@field tasks integer
 ---@field unshared_tasks integer[] # How many tasks only the first run has, and only the second
 ---@field passes_unchanged { count: integer, tasks: string[] } # The tasks whose verifier passes with no change, and the ids of the first 100
+---@field solution_fails { count: integer, tasks: string[] } # The same for tasks whose solution does not pass
 ---@field cluster? string # The key of `--cluster`
 ---@field regraded integer # How many graded trials have a grade above 1
 ---@field latest_grade integer

@@ -10,7 +10,7 @@ local SCORE = 4 -- the metric; the named scores follow it
 
 -- The keys of each kind of object, in the order in which they print.
 local SUMMARY_KEYS = { "finding", "evidence", "warnings", "unit", "cluster", "tasks", "trials", "arms", "comparisons",
-  "passes_unchanged", "friction_groups", "friction", "runs" }
+  "passes_unchanged", "solution_fails", "friction_groups", "friction", "runs" }
 local ARM_KEYS = { "agent", "model", "treatment", "label", "run", "trials", "passed", "failed", "ungraded", "errors",
   "friction", "suspects", "no_verdict", "no_verdict_reason", "tasks", "pass_rate", "interval", "stderr", "with_errors",
   "without_suspects", "pass_at_k", "pass_all_k", "tasks_at_k", "score", "scores", "seconds", "tokens", "cost" }
@@ -109,7 +109,7 @@ local function make(runs, baseline)
   summary.cluster, summary.tasks, summary.trials, summary.runs = dataset.cluster, dataset.tasks, 0, {}
   for _, arm in ipairs(summary.arms) do summary.trials = summary.trials + arm.trials end
   for i, run in ipairs(runs) do summary.runs[i] = provenance.of_run(run) end
-  summary.passes_unchanged = dataset.passes_unchanged
+  summary.passes_unchanged, summary.solution_fails = dataset.passes_unchanged, dataset.solution_fails
   summary.friction_groups, summary.friction = statistics.friction()
   summary.finding, summary.evidence = find(summary)
   if not runs[2] then return json.pick(summary, SUMMARY_KEYS) end

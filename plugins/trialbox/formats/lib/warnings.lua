@@ -33,11 +33,22 @@ function warnings.suspects(suspects)
 end
 
 ---@type fun(found: { count: integer, tasks: string[] }): string
-function warnings.passes_unchanged(found)
+local function name_tasks(found)
   local named = math.min(found.count, TASKS_NAMED)
-  return ("The verifier of %s passes with no change, so a pass there shows nothing: %s%s."):format(
-    counted(found.count, "task"), table.concat(found.tasks, ", ", 1, named),
-    found.count > named and " and " .. count(found.count - named) .. " more" or "")
+  return table.concat(found.tasks, ", ", 1, named)
+    .. (found.count > named and " and " .. count(found.count - named) .. " more" or "")
+end
+
+---@type fun(found: { count: integer, tasks: string[] }): string
+function warnings.passes_unchanged(found)
+  return ("The verifier of %s passes with no change, so a pass there shows nothing: %s."):format(
+    counted(found.count, "task"), name_tasks(found))
+end
+
+---@type fun(found: { count: integer, tasks: string[] }): string
+function warnings.solution_fails(found)
+  return ("The solution of %s does not pass, so a failure there may not be the agent's: %s."):format(
+    counted(found.count, "task"), name_tasks(found))
 end
 
 --- Takes the arms with the most and the least errors. A smaller gap than UNEVEN_GAP counts if it is significant even
