@@ -54,7 +54,7 @@ end
 return function(options)
   options = tb.options("tb.graders.pytest", options or {},
     { "args", "python", "must_pass", "files", "changes", "protect", "env", "time" })
-  return tb.graders.junit({
+  return require "trialbox.graders.junit"({
     run = tb.join({ options.python or "python3", "-c", DRIVER }, options.args),
     must_pass = options.must_pass,
     files = options.files,

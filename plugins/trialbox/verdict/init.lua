@@ -6,7 +6,7 @@
 ---@param name string
 ---@return any
 local function part(name)
-  return require("trialbox.verdict." .. name)
+  return (require("trialbox.verdict." .. name))
 end
 
 ---@param outcome trialbox.Outcome

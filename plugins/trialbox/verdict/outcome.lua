@@ -94,7 +94,7 @@ local function run_command(outcome, own, verifier)
   outcome.exit_code, outcome.commands = code, table.concat(verifier.run, " ")
   outcome.reason = code ~= 0 and ("the verifier ended with status %d"):format(code) or nil
   if code >= 125 and code <= 127 then return give_none(outcome, outcome.reason .. ": a program could not run") end
-  local given, why = {}, nil
+  local given, why = {}, nil ---@type any, string?
   -- As bc prints it, a number may start with its point, which JSON does not allow.
   if text then given = text:find("^%s*[-+.%d][-+.%deE]*%s*$") and tonumber(text) end
   if text and not given then given, why = native.decode(text) end

@@ -130,7 +130,7 @@ local function list_source(work, is_test)
   local files = {}
   for _, change in ipairs(work.changes) do
     if (change.kind == "f" or change.existed) and not change.outside and CODE[change.path:match("%.(%w+)$")]
-      and not paths.is_dependency(change.path) and not (is_test and is_test(change)) then
+      and not (paths.is_dependency(change.path) or paths.steers_runner(change.path) or is_test and is_test(change)) then
       files[#files + 1] = change
     end
   end
