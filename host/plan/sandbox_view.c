@@ -2,8 +2,6 @@
 
 #include "util/files.h"
 
-#define LINKS_MAX 40
-
 /* The file at `path` beneath a folder of this machine. No link is followed. */
 static ViewedFile look_in(SandboxView *view, const char *top, const char *path) {
     char *place = path_join(top, path);
@@ -55,30 +53,17 @@ static ViewedFile look_up(SandboxView *view, const char *path) {
     return file;
 }
 
+static bool read_link(void *view, const char *path, char target[PATH_MAX]) {
+    AUTO_VIEWED_FILE file = look_up(view, path);
+    return S_ISLNK(file.mode) && readlink(file.path, target, PATH_MAX - 1) > 0;
+}
+
 ViewedFile sandbox_view_find(SandboxView *view, const char *path) {
-    AUTO_BUFFER done = {};
-    AUTO_FREE char *left = path_join(view->layout->cwd, path);
-    ViewedFile file = {.mode = S_IFDIR};
-    int links = 0;
-    for (char *rest = left; rest && file.mode;) {
-        const char *name = strsep(&rest, "/");
-        size_t parent = done.length;
-        if (same_text(name, "..") && done.length)
-            buffer_resize(&done, (size_t)(strrchr(done.data, '/') - done.data));
-        if (!*name || same_text(name, ".") || same_text(name, ".."))
-            continue;
-        buffer_printf(&done, "/%s", name);
-        viewed_file_free(&file);
-        file = look_up(view, done.data);
-        char target[PATH_MAX] = "";
-        if (!S_ISLNK(file.mode))
-            continue;
-        if (++links > LINKS_MAX || readlink(file.path, target, sizeof target - 1) <= 0)
-            file.mode = 0;
-        buffer_resize(&done, *target == '/' ? 0 : parent);
-        AUTO_FREE char *earlier = left;
-        rest = left = format_text("%s/%s", target, rest ? rest : "");
-    }
+    AUTO_FREE char *whole = path_join(view->layout->cwd, path);
+    AUTO_FREE char *real = path_resolve_with(read_link, view, whole);
+    ViewedFile file = real[1] ? look_up(view, real) : (ViewedFile){.mode = S_IFDIR};
+    if (S_ISLNK(file.mode)) /* links that go round in a circle */
+        file.mode = 0;
     return file;
 }
 

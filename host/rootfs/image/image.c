@@ -95,8 +95,7 @@ bool image_open(const Store *store, const char *name, Image *image, Error *error
     return image_find(store, name, &layer, error) && image_open_layer(store, &layer, image, error);
 }
 
-char *path_resolve_in(const char *root, const char *path) {
-    AUTO_CLOSE int top = root ? open(root, O_PATH | O_CLOEXEC) : -1;
+char *path_resolve_with(LinkReader read_link, void *context, const char *path) {
     AUTO_BUFFER done = {};
     AUTO_FREE char *left = copy_text(path);
     int links = 0;
@@ -108,15 +107,25 @@ char *path_resolve_in(const char *root, const char *path) {
         if (!*name || same_text(name, ".") || same_text(name, ".."))
             continue;
         buffer_printf(&done, "/%s", name);
-        AUTO_CLOSE int fd = top < 0 ? -1 : open_beneath(top, done.data + 1, O_PATH | O_NOFOLLOW);
         char target[PATH_MAX] = "";
-        if (fd < 0 || readlinkat(fd, "", target, sizeof target - 1) <= 0 || ++links > LINKS_MAX)
+        if (!read_link(context, done.data, target) || ++links > LINKS_MAX)
             continue;
         buffer_resize(&done, *target == '/' ? 0 : parent);
         AUTO_FREE char *earlier = left;
         rest = left = format_text("%s/%s", target, rest ? rest : "");
     }
     return copy_text(done.length ? done.data : "/");
+}
+
+static bool read_link_beneath(void *top, const char *path, char target[PATH_MAX]) {
+    AUTO_CLOSE int fd =
+        *(int *)top < 0 ? -1 : open_beneath(*(int *)top, path + 1, O_PATH | O_NOFOLLOW);
+    return fd >= 0 && readlinkat(fd, "", target, PATH_MAX - 1) > 0;
+}
+
+char *path_resolve_in(const char *root, const char *path) {
+    AUTO_CLOSE int top = root ? open(root, O_PATH | O_CLOEXEC) : -1;
+    return path_resolve_with(read_link_beneath, &top, path);
 }
 
 char *image_path_from(const char *folder, const char *path) {

@@ -44,6 +44,10 @@ bool layer_is_image(const Store *store, const Digest *layer);
  * sandbox. What does not exist is taken as written, and so is all if `root` is nullptr. The caller
  * frees it. */
 char *path_resolve_in(const char *root, const char *path);
+/* The same in any tree. The reader is true if that absolute path is a link, whose target it gives.
+ */
+typedef bool (*LinkReader)(void *context, const char *path, char target[PATH_MAX]);
+char *path_resolve_with(LinkReader read_link, void *context, const char *path);
 /* The absolute path, with no "." or "..", that `path` is from `folder`. The caller frees it. */
 char *image_path_from(const char *folder, const char *path);
 
