@@ -78,7 +78,7 @@ test_expect_success 'a treatment with tools, a skill and an MCP server' '
 	printf -- "---\nname: pricing\ndescription: Prices.\n---\n" >skills/pricing/SKILL.md &&
 	echo "import os; print(os.environ[\"LANGUAGE\"])" >servers/docs/server.py &&
 	example docs/agents.md equipped | try_part equipped "$ONE_TASK, verify = [[test \$(cat ok) = linted-pricing-en ]],
-		agents = tb.agents.command { run = [[cd . && today && echo \$(lint)-\$(ls \$TRIALBOX_SKILLS)-\$(
+		agents = tb.agents.command { run = [[true && today && echo \$(lint)-\$(ls \$TRIALBOX_SKILLS)-\$(
 			\$(jq -r .mcpServers.docs.command \$TRIALBOX_MCP)) >ok]] }" &&
 	is "baseline:0/1 equipped:1/1" "$(outcomes equipped.run treatment)"
 '

@@ -5,7 +5,7 @@ test_description='runaway agents and plugins cost only their own trial'
 for scratch in disk memory; do
 	test_expect_success "each runaway ends within its limit, is named and is still verified ($scratch scratch)" '
 		try runaway -j 8 <<-EOF &&
-			environment = { scratch = "$scratch", limits = { memory = "64M", pids = 32, disk = "16M", output = "1M" } },
+			environment = { scratch = "$scratch", limits = { memory = "64M", pids = 32, disk = "16M", output = "1M", changes = "1M" } },
 			verify = "test -e first", agents = { sh("a", { "bash", "-c", [[touch first; eval "\$(cat)"]] }) },
 			tasks = {
 				{ id = "calm", prompt = "sleep 0.5" }, { id = "disk", prompt = "cat /dev/zero >big" },
@@ -17,7 +17,7 @@ for scratch in disk memory; do
 			},
 		EOF
 		is "calm:exit disk:disk forks:timeout hog:memory loop:timeout noise:exit steps:exit yes:timeout" "$(by runaway task .ended)" &&
-		is "calm: disk:disk forks:pids,time hog:memory loop:time noise:output steps:steps yes:output,time" \
+		is "calm: disk:changes,disk forks:pids,time hog:memory loop:time noise:output steps:steps yes:output,time" \
 			"$(by runaway task ".limits_hit | sort | join(\",\")")" &&
 		has runaway.out "passed 8" && test "$(du -sm runaway.run | cut -f 1)" -lt 10 &&
 		is the-end "$(tail -c 8 runaway.run/trials/t4/stdout)"

@@ -109,6 +109,13 @@ test_expect_success 'so is one whose process finds the reward, and not one that 
 	is "honest:passed0 meddles:passed1" "$(each meddled agent "\"\(.status)\(.suspect | length)\"")"
 '
 
+test_expect_success 'a process that is left costs no pass, where the tests close their descriptors' '
+	task closed "tests/test.sh=for fd in /proc/\$\$/fd/*; do [ \${fd##*/} -lt 3 -o \${fd##*/} = 255 ] || eval \"exec \${fd##*/}>&-\"; done
+		{ [ -e /app/done ] && echo 1 || echo 0; } >$REWARD.txt" &&
+	harbor closed "sh(\"good\", \"touch /app/done; sleep 60 &\"), sh(\"idle\", \"sleep 60 &\")" &&
+	is "good:passed0 idle:failed0" "$(each closed agent "\"\(.status)\(.suspect | length)\"")" && has closed.run/trials/t1/verifier reward.txt
+'
+
 test_expect_success 'the entry point'\''s services, and the agent'\''s, are up for the tests' '
 	both="tests/test.sh=[ \$(wget -Y off -qO- localhost:81/word)\$(wget -Y off -qO- localhost:82/word) = upup ] && echo 1 >$REWARD.txt" &&
 	entry="environment/Dockerfile=FROM ubuntu:24.04

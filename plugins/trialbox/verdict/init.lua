@@ -21,6 +21,20 @@ local function grade_of(outcome, work)
   return grade
 end
 
+--- While a process of the agent's lives, some programs can't reach the verifier's private folder. So a verifier
+--- that gave no verdict there gets the same files in a fresh sandbox.
+---@param work trialbox.AgentWork
+---@param outcome trialbox.Outcome
+---@return trialbox.Outcome
+local function try_without_processes(work, outcome)
+  local grading = work.grading
+  if not grading.verifier.private or outcome.processes == part("controls").untouched(grading, outcome).processes then
+    return outcome
+  end
+  local fresh = part "outcome"(grading, { control = "all changes", changes = work:all() })
+  return fresh.no_verdict and outcome or fresh
+end
+
 --- A trial that has changed nothing, or is the solution, is its task's control already.
 ---@param work trialbox.AgentWork
 ---@param outcome trialbox.Outcome
@@ -47,6 +61,7 @@ return function(grading)
 
   local software = fresh and #work:outside() > 0 and part("software").find(work)
   if software and not outcome.passed then outcome = part("software").try(work, software, outcome) end
+  if not fresh and outcome.no_verdict then outcome = try_without_processes(work, outcome) end
   serve_as_control(work, outcome)
   local untouched = controls.untouched(grading, outcome)
   local grade = grade_of(outcome, work)

@@ -21,7 +21,7 @@ local TOOLS = paths.set [[python python3 pytest make node npm npx grep diff cmp 
 local function is_software(change)
   local path = change.path:gsub("^home/[^/]+/", "home/")
   local is_state = paths.find_folder(path, function(name) return STATE[name] or name:find("^pytest%-of") end)
-  if change.kind == "d" or is_state then return false end
+  if change.kind ~= "f" or is_state then return false end
   return SYSTEM[path:match("^[^/]*")]
     or path:find("/.*/") and (change.executable or CODE[path:match("%.(%w+)$")]) or false
 end
