@@ -16,7 +16,8 @@ static void list(const uint8_t *data, size_t size) {
     REQUIRE(changes.length == size);
     for (size_t i = 0; i < changes.count; i++) {
         const ExactChange *change = &changes.items[i];
-        REQUIRE(stays_beneath(change->path) && !(change->mode & ~01777U));
+        REQUIRE(stays_beneath(change->path) &&
+                !(change->mode & ~(change->kind == ENTRY_FOLDER ? 03777U : 01777U)));
         REQUIRE(change->data + change->size <= size && change->first_name <= i);
     }
 }

@@ -148,7 +148,9 @@ static bool read_header(FILE *stream, TreeFormat format, Entry *entry, Error *er
     entry->kind = le16toh(header.kind);
     entry->mode = le16toh(header.mode) & 01777;
     entry->ignored = format == TREE_CHANGES && le16toh(header.mode) & MODE_IGNORED;
-    entry->set_id = format == TREE_CHANGES ? le16toh(header.mode) & S_ISGID
+    bool of_folder = entry->kind == ENTRY_FOLDER || entry->kind == ENTRY_RENAMED_FOLDER ||
+                     entry->kind == ENTRY_TIME;
+    entry->set_id = format == TREE_CHANGES ? le16toh(header.mode) & (of_folder ? S_ISGID : 0)
                                            : le32toh(ownership.set_id) & (S_ISUID | S_ISGID);
     entry->uid = le32toh(ownership.uid);
     entry->gid = le32toh(ownership.gid);
