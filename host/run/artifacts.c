@@ -76,9 +76,7 @@ static bool keep_tree(Trial *trial, const char *name, Buffer *tree, Error *error
         row_note_limit(trial, "artifacts");
     if (!kept.count)
         return ok;
-    if (!trial->paths.count)
-        strings_take(&trial->paths, path_parent(folder));
-    strings_add(&trial->paths, folder);
+    files_note_path(trial, folder);
     cJSON *list = json_list_at(trial->row, "artifacts");
     for (size_t i = 0; i < kept.count; i++) {
         AUTO_FREE char *shown = path_join(name, map_key(&kept, i));

@@ -53,8 +53,7 @@ static bool write_files(void *context, Error *error) {
     return true;
 }
 
-/* Notes a file that is about to be made. Returns its folder if that has to be made too. */
-static const char *note_new_file(Trial *trial, const char *path) {
+const char *files_note_path(Trial *trial, const char *path) {
     bool is_first = !trial->paths.count;
     if (is_first)
         strings_take(&trial->paths, path_parent(path));
@@ -80,7 +79,7 @@ static void write_out(Trial *trial, TrialFile first, TrialFile last, bool more_t
         any = true;
         writing.paths[file] = path_of(trial, file);
         const char *folder =
-            trial->created[file] ? nullptr : note_new_file(trial, writing.paths[file]);
+            trial->created[file] ? nullptr : files_note_path(trial, writing.paths[file]);
         writing.new_folder = folder ? folder : writing.new_folder;
     }
     if (any && !trial->run->broken)
@@ -123,7 +122,7 @@ static bool fill_file(void *context, Error *error) {
 
 void files_fill(Trial *trial, TrialFile file, FileWriter write, void *context) {
     AUTO_FREE char *path = path_of(trial, file);
-    use_disk(trial->run, fill_file, &(Filling){path, note_new_file(trial, path), write, context});
+    use_disk(trial->run, fill_file, &(Filling){path, files_note_path(trial, path), write, context});
 }
 
 /* Init sends the start of a stream up to the limit, and then its last bytes. */

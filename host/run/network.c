@@ -193,11 +193,8 @@ cJSON *network_close_connection(Trial *trial, GatewayConnection **connection,
 
 static void note_recording(Trial *trial) {
     AUTO_FREE char *path = run_folder_trial_path(trial->run->writer.folder, trial->id, CALLS_FILE);
-    if (access(path, F_OK) < 0)
-        return;
-    if (!trial->paths.count)
-        strings_take(&trial->paths, path_parent(path));
-    strings_add(&trial->paths, path);
+    if (access(path, F_OK) == 0)
+        files_note_path(trial, path);
 }
 
 void network_end_agent(Trial *trial) {

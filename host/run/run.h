@@ -48,7 +48,6 @@ struct Run {
     char budget_spent[120]; /* which one, or "" */
     int verdict;            /* the module trialbox.verdict, in Lua's registry */
     Faults faults;
-    bool judge_answered;
     bool broken;
     Error error;
 };

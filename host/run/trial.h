@@ -201,6 +201,9 @@ void row_set_error(Trial *trial);
 /* files.c, on the trial's fiber. Each may wait for the disk. A failed write breaks the run: the
  * trial is not at fault, and must not be recorded. */
 void files_add(Trial *trial, TrialFile file, const char *data, size_t length);
+/* Notes a path in the trial's folder, to be flushed to the disk with its row. Returns that folder
+ * if this is its first. */
+const char *files_note_path(Trial *trial, const char *path);
 /* Writes a whole file on a thread, with nothing masked. */
 void files_fill(Trial *trial, TrialFile file, FileWriter write, void *context);
 /* Up to the trial's output limit, over all of its commands. */
