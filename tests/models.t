@@ -220,6 +220,17 @@ test_expect_success 'a rubric is judged by a model, marked so, metered apart and
 	tb rerun judged --out judged-again --replay && is "[0.75,0.75,0.75]" "$(rows judged-again "map(.score)")"
 '
 
+test_expect_success 'no control pays a judge unasked' '
+	asked() {
+		script_provider "[{\"text\": \"Yes.\"}]" && rm -rf asked &&
+		model_experiment asked.lua "agents = { { id = \"a\", run = \"$1\" } }, tasks = { { id = \"a\", solution = \"touch done\",
+			verify = { $2 run = function(box, trial)
+				return box:read \"done\" ~= nil and trial:ask { provider = \"openai\", model = \"judge\", prompt = \"Well?\" } == \"Yes.\"
+			end } } }" && tb_keyed run asked.lua --out asked --no-solve >out && requests length
+	} &&
+	is 0 "$(asked true)" && is 1 "$(asked "touch done")" && is 1 "$(asked true "controls = true,")"
+'
+
 test_expect_success 'a judge that fails, or gives no verdict, is an error' '
 	script_provider "{\"/messages\": [{\"fault\": 500}], \"/chat\": [{\"text\": \"Looks fine!\"}], \"\": [{\"fault\": \"cut\"}]}" &&
 	test_expect_code 1 tb_keyed run x.lua --out unjudged >out && has out "HTTP 500" && has out "gave no score" &&
