@@ -3,8 +3,7 @@
 #include "units.h"
 #include "util/console.h"
 #include "util/fiber.h"
-#include "util/log.h"
-#include "util/text.h"
+#include "util/progress.h"
 
 #include <inttypes.h>
 #include <sys/ioctl.h>
@@ -24,9 +23,8 @@ uint64_t counts_done(const Counts *counts) {
 }
 
 void display_start(Display *display, size_t line_count, uint64_t total) {
-    const char *terminal = getenv("TERM");
-    display->live = !display->quiet && !log_is_enabled() && isatty(STDOUT_FILENO) &&
-                    !(terminal && same_text(terminal, "dumb"));
+    display->live = !display->quiet && terminal_redraws(STDOUT_FILENO);
+    progress_hide(display->live);
     display->lines = allocate(line_count, sizeof(DisplayLine));
     display->line_count = line_count;
     display->total = total;
@@ -47,11 +45,10 @@ static void add_totals(const Display *display, Buffer *out) {
 
 static void add_time_left(const Display *display, Buffer *out) {
     uint64_t done = counts_done(&display->counts);
-    if (done <= display->done_at_start)
-        return;
-    uint64_t left = (clock_now() - display->started) * (display->total - done) /
-                    (done - display->done_at_start);
-    buffer_printf(out, "   %s left", format_duration((left / SECOND + 1) * SECOND).text);
+    Phrase left = format_time_left(clock_now() - display->started,
+                                   less_by(done, display->done_at_start), display->total - done);
+    if (*left.text)
+        buffer_printf(out, "   %s", left.text);
 }
 
 static void add_line_start(const Display *display, const DisplayLine *line, const char *state,
@@ -151,6 +148,7 @@ void display_finish(Display *display) {
     if (!display->quiet)
         printf("%s%s   in %s\n", display->live ? ERASE_BELOW : "\n", totals.data,
                format_duration(clock_now() - display->started).text);
+    progress_hide(false);
     free(display->lines);
     display->lines = nullptr;
 }
