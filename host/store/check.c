@@ -1,37 +1,6 @@
-/* Leases, which keep gc from removing an entry, and the check that a layer has the digest that
- * names it. */
-#include "store/gc_roots.h"
+/* The check that a layer has the digest that names it. */
 #include "store/internal.h"
 #include "util/files.h"
-
-#define OFFSET_DIGITS 15
-
-static struct flock range_of(const Digest *name, short type) {
-    char digits[OFFSET_DIGITS + 1] = "";
-    memcpy(digits, name->hex, OFFSET_DIGITS);
-    return (struct flock){.l_type = type, .l_start = strtoll(digits, nullptr, 16), .l_len = 1};
-}
-
-bool store_run_is_live(const Store *store, const Digest *id) {
-    struct flock range = range_of(id, F_WRLCK);
-    return fcntl(store->use->leases, F_OFD_GETLK, &range) < 0 || range.l_type != F_UNLCK;
-}
-
-bool store_lock(const Store *store, const Digest *name, short type) {
-    struct flock range = range_of(name, type);
-    while (fcntl(store->use->leases, type == F_RDLCK ? F_OFD_SETLKW : F_OFD_SETLK, &range) < 0)
-        if (errno != EINTR)
-            return false;
-    return true;
-}
-
-void store_lease(const Store *store, const char *folder, const Digest *name) {
-    AUTO_FREE char *entry = format_text("%s/%s", folder, name->hex);
-    if (map_get(&store->use->entries, entry))
-        return;
-    store_lock(store, name, F_RDLCK);
-    map_set(&store->use->entries, entry, "");
-}
 
 char *store_check_layer(const Store *store, const Digest *layer, Manifest *manifest) {
     AUTO_CLOSE int root = layer_open_top(store, layer);
@@ -44,10 +13,11 @@ char *store_check_layer(const Store *store, const Digest *layer, Manifest *manif
     Error error;
     *manifest = (Manifest){};
     digest_cache_add_all(&store->use->digests, &was);
+    store_recall_sharers(store, &was);
     if (!manifest_scan(root, &store->use->digests, manifest, &error))
         return copy_text(error.text);
     if (same_text(manifest_digest(manifest).hex, layer->hex)) {
-        manifest_save(store->folder, layer, manifest);
+        store_save_manifest(store, layer, manifest);
         return nullptr;
     }
     if (!listed && !manifest_load(store->folder, layer, &was))

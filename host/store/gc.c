@@ -5,11 +5,7 @@
 #include "store/internal.h"
 #include "util/files.h"
 
-static void add_entries(StringMap *entries, const cJSON *gc_root) {
-    JSON_EACH (entry, json_get(gc_root, "entries"))
-        if (cJSON_IsString(entry))
-            map_set(entries, entry->valuestring, "");
-}
+#include <sys/file.h>
 
 bool gc_claim_run(Gc *gc, const char *id, Error *error) {
     Digest run;
@@ -21,7 +17,7 @@ void gc_add_run(Gc *gc, const char *id, const cJSON *gc_root) {
     if (!gc_root)
         return;
     map_set(&gc->forgotten, id, "");
-    add_entries(&gc->candidates, gc_root);
+    root_add_entries(gc_root, &gc->candidates);
     gc_add_experiment(gc, json_text(gc_root, "file", ""));
 }
 
@@ -48,30 +44,48 @@ bool gc_add_everything(Gc *gc, Error *error) {
     return gc_roots;
 }
 
-/* `needed` gets entries, and `kept_files` the experiments that still have a run. */
-static bool find_needs(const Gc *gc, StringMap *needed, StringMap *kept_files, Error *error) {
+/* What the roots, the images' names and other processes' lease lists keep. */
+typedef struct {
+    StringMap needed, leased; /* entries */
+    StringMap kept_files;     /* the experiments that still have a run */
+    int roots_lock;           /* while it is held, nobody can add a root or a lease list */
+} Needs;
+
+static void needs_free(Needs *needs) {
+    map_free(&needs->needed);
+    map_free(&needs->leased);
+    map_free(&needs->kept_files);
+    close_descriptor(&needs->roots_lock);
+}
+
+static bool read_roots(const Gc *gc, Needs *needs, Error *error) {
+    needs->roots_lock = store_lock_roots(gc->store, RUN_ROOTS, LOCK_SH);
     AUTO_JSON *runs = store_read_roots(gc->store, RUN_ROOTS, error);
-    AUTO_STRINGS images = {};
-    if (!runs || !store_list(gc->store, "images", &images, error))
-        return false;
     JSON_EACH (gc_root, runs) {
         if (map_get(&gc->forgotten, gc_root->string))
             continue;
-        add_entries(needed, gc_root);
-        map_set(kept_files, json_text(gc_root, "file", ""), "");
+        root_add_entries(gc_root, &needs->needed);
+        map_set(&needs->kept_files, json_text(gc_root, "file", ""), "");
     }
+    return runs && store_read_lease_lists(gc->store, &needs->leased, error);
+}
+
+static bool read_image_names(const Gc *gc, Needs *needs, Error *error) {
+    AUTO_STRINGS images = {};
+    if (!store_list(gc->store, "images", &images, error))
+        return false;
     for (size_t i = 0; i < images.count; i++) {
         Digest layer;
         if (!store_read_link(gc->store, "images", images.items[i], &layer))
             continue;
         AUTO_FREE char *entry = path_join("layers", layer.hex);
-        map_set(needed, entry, "");
+        map_set(&needs->needed, entry, "");
     }
     return true;
 }
 
-static bool is_needed(const Gc *gc, const StringMap *needed, const char *entry) {
-    return map_get(needed, entry) && !(gc->remove_mirrors && starts_with(entry, "mirrors/"));
+static bool is_needed(const Gc *gc, const Needs *needs, const char *entry) {
+    return map_get(&needs->needed, entry) && !(gc->remove_mirrors && starts_with(entry, "mirrors/"));
 }
 
 /* A root may have been edited by hand, so only FOLDER/DIGEST counts as an entry. */
@@ -82,21 +96,29 @@ static bool parse_entry(const char *entry, Digest *name) {
     return false;
 }
 
-/* Locks the candidates that nothing needs. A layer's damaged copies go with it. */
-static void claim_entries(Gc *gc, const StringMap *needed, Strings *claimed) {
-    for (size_t i = 0; i < gc->candidates.count; i++) {
-        const char *layer = path_within(map_key(&gc->candidates, i), "layers");
-        AUTO_FREE char *copies = layer ? format_text("damaged/%s", layer) : nullptr;
-        if (copies)
+/* A layer's damaged copies go with it. */
+static bool add_damaged_copies(Gc *gc, Error *error) {
+    AUTO_STRINGS names = {};
+    if (!store_list(gc->store, "damaged", &names, error))
+        return false;
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO_FREE char *layer = path_join("layers", names.items[i]);
+        AUTO_FREE char *copies = path_join("damaged", names.items[i]);
+        if (map_get(&gc->candidates, layer))
             map_set(&gc->candidates, copies, "");
     }
-    for (size_t i = 0; i < gc->candidates.count; i++) {
-        const char *entry = map_key(&gc->candidates, i);
+    return true;
+}
+
+/* Locks the next batch of candidates that nothing needs. */
+static void claim_entries(Gc *gc, const Needs *needs, size_t *next, Strings *claimed) {
+    while (*next < gc->candidates.count && claimed->count < LOCKS_MAX) {
+        const char *entry = map_key(&gc->candidates, (*next)++);
         Digest name;
-        if (!parse_entry(entry, &name) || is_needed(gc, needed, entry) ||
+        if (!parse_entry(entry, &name) || is_needed(gc, needs, entry) ||
             faccessat(gc->store->folder, entry, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
             continue;
-        if (store_lock(gc->store, &name, F_WRLCK))
+        if (!map_get(&needs->leased, entry) && store_lock(gc->store, &name, F_WRLCK))
             strings_add(claimed, entry);
         else
             gc->in_use++;
@@ -128,16 +150,23 @@ static bool remove_entry(Gc *gc, const char *entry, Error *error) {
     return store_discard(store, entry, &gc->bytes, error);
 }
 
-/* Since the roots were first read, a run may have added its root and then ended its leases. So they
- * are read again once the candidates are locked. */
-static bool remove_candidates(Gc *gc, StringMap *needed, Error *error) {
-    AUTO_STRINGS claimed = {};
-    AUTO_MAP kept_files = {};
-    claim_entries(gc, needed, &claimed);
-    bool ok = !claimed.count || find_needs(gc, needed, &kept_files, error);
-    for (size_t i = 0; ok && i < claimed.count; i++)
-        ok = is_needed(gc, needed, claimed.items[i]) || remove_entry(gc, claimed.items[i], error);
-    release_entries(gc, &claimed);
+/* Since the needs were read, a process may have named an image and then ended its lease. So names
+ * are read again once a batch is locked. So are the roots, if a full disk left no room for the
+ * folder that would have locked them. */
+static bool remove_candidates(Gc *gc, Needs *needs, Error *error) {
+    bool ok = add_damaged_copies(gc, error);
+    for (size_t next = 0; ok && next < gc->candidates.count;) {
+        AUTO_STRINGS claimed = {};
+        claim_entries(gc, needs, &next, &claimed);
+        ok = read_image_names(gc, needs, error) &&
+             (needs->roots_lock >= 0 || read_roots(gc, needs, error));
+        for (size_t i = 0; ok && i < claimed.count; i++) {
+            const char *entry = claimed.items[i];
+            ok = is_needed(gc, needs, entry) || map_get(&needs->leased, entry) ||
+                 remove_entry(gc, entry, error);
+        }
+        release_entries(gc, &claimed);
+    }
     return ok;
 }
 
@@ -175,7 +204,7 @@ static bool add_ended_experiments(Gc *gc, const StringMap *kept_files, Strings *
         const char *file = json_text(gc_root, "file", "");
         if (!map_get(&gc->files, file) || map_get(kept_files, file))
             continue;
-        add_entries(&gc->candidates, gc_root);
+        root_add_entries(gc_root, &gc->candidates);
         strings_add(ids, gc_root->string);
     }
     return gc_roots;
@@ -184,14 +213,14 @@ static bool add_ended_experiments(Gc *gc, const StringMap *kept_files, Strings *
 /* The roots go last, so that a pass that was interrupted can be repeated. */
 bool gc_finish(Gc *gc, Error *error) {
     Store *store = gc->store;
-    AUTO_MAP needed = {};
-    AUTO_MAP kept_files = {};
+    Needs needs = {.roots_lock = -1};
     AUTO_STRINGS experiments = {};
     AUTO_STRINGS runs = {};
     map_list_keys(&gc->forgotten, &runs);
-    bool ok = find_needs(gc, &needed, &kept_files, error) &&
-              add_ended_experiments(gc, &kept_files, &experiments, error) &&
-              remove_candidates(gc, &needed, error);
+    bool ok = read_roots(gc, &needs, error) && read_image_names(gc, &needs, error) &&
+              add_ended_experiments(gc, &needs.kept_files, &experiments, error) &&
+              remove_candidates(gc, &needs, error);
+    needs_free(&needs);
     map_free(&gc->candidates);
     map_free(&gc->files);
     return ok && (gc->dry_run ||

@@ -8,6 +8,12 @@
 
 #define ROOT_SIZE_MAX GIB
 
+void root_add_entries(const cJSON *gc_root, StringMap *entries) {
+    JSON_EACH (entry, json_get(gc_root, "entries"))
+        if (cJSON_IsString(entry))
+            map_set(entries, entry->valuestring, "");
+}
+
 /* Makes the root's list the sorted union of itself and `more`. */
 static void merge_list(cJSON *gc_root, const char *key, const StringMap *more) {
     AUTO_MAP members = {};
@@ -23,13 +29,10 @@ static void merge_list(cJSON *gc_root, const char *key, const StringMap *more) {
 
 static bool write_root(Store *store, const char *kind, const char *id, const char *folder,
                        const char *file, const char *name, Error *error) {
-    AUTO_FREE char *gc_roots = path_join(store->path, kind);
-    AUTO_FREE char *path = path_join(gc_roots, id);
-    if (!folder_make_all(gc_roots, 0700, error))
-        return false;
-    AUTO_CLOSE int lock = open(gc_roots, FOLDER_FLAGS);
-    if (lock < 0 || flock(lock, LOCK_EX) < 0)
-        return fail_errno(error, "%s", gc_roots);
+    AUTO_FREE char *path = format_text("%s/%s/%s", store->path, kind, id);
+    AUTO_CLOSE int lock = store_lock_roots(store, kind, LOCK_EX);
+    if (lock < 0)
+        return fail_errno(error, "can't write to %s/%s", store->path, kind);
     AUTO_JSON *gc_root = json_read_file(path, ROOT_SIZE_MAX, error);
     if (!cJSON_IsObject(gc_root)) {
         json_free(&gc_root);
@@ -84,7 +87,7 @@ cJSON *store_read_roots(const Store *store, const char *kind, Error *error) {
     cJSON *gc_roots = cJSON_CreateObject();
     for (size_t i = 0; gc_roots && i < ids.count; i++) {
         AUTO_FREE char *path = format_text("%s/%s/%s", store->path, kind, ids.items[i]);
-        if (!digest_parse(ids.items[i], &(Digest){}))
+        if (!digest_parse(ids.items[i], &(Digest){}) || is_lease_list(ids.items[i]))
             continue;
         cJSON *gc_root = json_read_file(path, ROOT_SIZE_MAX, error);
         if (cJSON_IsArray(json_get(gc_root, "entries"))) {

@@ -22,3 +22,4 @@ bool store_add_experiment_root(Store *store, const char *file, const char *name,
 /* An object from ids, in order, to roots, each with `file`, `name`, `folders`, `entries`, and
  * `time` in seconds since 1970. `kind` is RUN_ROOTS or EXPERIMENT_ROOTS. */
 cJSON *store_read_roots(const Store *store, const char *kind, Error *error);
+void root_add_entries(const cJSON *gc_root, StringMap *entries);

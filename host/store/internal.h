@@ -4,6 +4,9 @@
 #include "store/manifest.h"
 #include "store/store.h"
 
+/* How many locks on `holds` a process gathers at most. */
+#define LOCKS_MAX 500
+
 /* What one process has done with the store. It is behind a pointer so that functions that take a
  * const Store can add to it. */
 struct StoreUse {
@@ -13,11 +16,26 @@ struct StoreUse {
     StringMap cache;     /* each cache key that was found or made, to its layer */
     StringMap preferred; /* the same, from a lock */
     Map digests;         /* a digest cache, as in manifest.h */
+    StringMap recalled;  /* the layers whose manifests were loaded into that */
+    Strings locked;      /* the leased entries that wait for a lease list */
+    Strings lease_lists; /* the names of those that it has written */
 };
 
-/* Locks the byte of the file `holds` that stands for a digest: F_RDLCK to lease an entry, which
+/* leases.c. Locks the byte of the file `holds` that stands for a digest: F_RDLCK to lease an entry, which
  * waits, and F_WRLCK to remove it, which fails if another process has a lease. */
 bool store_lock(const Store *store, const Digest *name, short type);
+/* Opens a folder of gc roots, and takes that flock: LOCK_EX to write one. Returns -1 with errno. */
+int store_lock_roots(const Store *store, const char *kind, int operation);
+bool is_lease_list(const char *name);
+/* Adds what other live processes lease by lists, and deletes the lists of dead ones. */
+bool store_read_lease_lists(const Store *store, StringMap *leased, Error *error);
+void store_end_leases(Store *store);
+
+/* known_digests.c. As manifest_save, and leaves hints for the layers that share its files. */
+void store_save_manifest(const Store *store, const Digest *layer, const Manifest *manifest);
+/* Adds to the digest cache the newest manifests that have files of this one. */
+void store_recall_sharers(const Store *store, const Manifest *manifest);
+
 /* Moves a tree to LAYER_TREE in a new folder, `entry`. Both are paths from `folder`. Sets errno. */
 bool layer_wrap(int folder, const char *tree, const char *entry);
 /* Checks a layer against its name. Returns nullptr if it is valid, and fills `manifest`; "" if it

@@ -28,6 +28,19 @@ void digest_cache_add_all(Map *cache, const Manifest *manifest) {
             digest_cache_add(cache, &manifest->items[i]);
 }
 
+static CacheKey key_of(const struct stat *status) {
+    return (CacheKey){status->st_ino, nanoseconds(status->st_ctim), (uint64_t)status->st_size};
+}
+
+void digest_cache_carry(Map *cache, const struct stat *before, const struct stat *after) {
+    CacheKey old = key_of(before), new = key_of(after);
+    const void *known = map_lookup(cache, &old, sizeof old);
+    if (known && old.inode == new.inode && old.size == new.size &&
+        nanoseconds(before->st_mtim) == nanoseconds(after->st_mtim) &&
+        !map_lookup(cache, &new, sizeof new))
+        map_put(cache, &new, sizeof new, known, sizeof(Item){}.contents);
+}
+
 bool contents_digest(int fd, uint64_t size,
                      bool (*see)(const char *data, size_t length, void *context), void *context,
                      unsigned char digest[32]) {

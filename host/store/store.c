@@ -274,7 +274,7 @@ static bool move_into_place(const Store *store, PendingLayer *pending, const cha
         rename(entry, own);
     }
     manifest_update_root(&pending->manifest, root);
-    manifest_save(store->folder, &pending->layer, &pending->manifest);
+    store_save_manifest(store, &pending->layer, &pending->manifest);
     return true;
 }
 
@@ -311,10 +311,10 @@ void store_close(Store *store) {
     if (store->staging_folder)
         remove_tree(AT_FDCWD, store->staging_folder, IGNORED);
     close_descriptor(&store->staging_lock);
+    store_end_leases(store);
     close_descriptor(&store->folder);
-    close_descriptor(&store->use->leases);
     Map *const tables[] = {&store->use->entries,   &store->use->checked, &store->use->cache,
-                           &store->use->preferred, &store->use->digests, &store->pending};
+                           &store->use->preferred, &store->use->digests, &store->use->recalled, &store->pending};
     for (size_t i = 0; i < LENGTH(tables); i++)
         map_free(tables[i]);
     free(store->use);

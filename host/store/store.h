@@ -11,7 +11,7 @@
  *   remote/ID         the copy of a run that this machine does over ssh
  *   damaged/          layers that were replaced, while a sandbox may still have them mounted
  *   drafts/           staging folders, within a locked folder for each process
- *   holds             an empty file; a process leases an entry by locking a byte of it
+ *   holds             an empty file; a process leases an entry by locking a byte of it (leases.c)
  *
  * A new layer is written in a Staging (staging.h), waits in `pending` once it is finalized, and
  * appears in layers/ at store_commit. A Store owns its leases and pending layers until store_close.
@@ -60,6 +60,8 @@ bool store_has_layers(const Store *store, const Strings *layers);
 const char *store_damage(const Store *store, const Digest *layer);
 /* Keeps FOLDER/NAME from being removed until the store is closed, and counts it as used. */
 void store_lease(const Store *store, const char *folder, const Digest *name);
+/* Call it before staging_link takes files from the layer, so that they need not be read. */
+void store_recall_digests(const Store *store, const Digest *layer);
 char *store_layer_path(const Store *store, const Digest *layer);
 /* The same, but for a pending layer it is where that lies until store_commit. */
 char *store_layer_path_now(const Store *store, const Digest *layer);

@@ -33,7 +33,7 @@ static bool link_if_same(LayerWriter *writer, const Node *node, int from, const 
     struct stat status;
     return fstatat(from, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && stored_as(node, &status) &&
            (!compare || contents_match(node, from, name)) &&
-           extractor_link(&writer->staging.extractor, writer->entry.path, from, name, IGNORED);
+           staging_link(&writer->staging, writer->entry.path, from, name, IGNORED);
 }
 
 /* Two names of a file that has to be copied become two names of one copy. */

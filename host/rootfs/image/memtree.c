@@ -11,8 +11,10 @@ void memtree_add_link_source(MemTree *memtree, const Digest *layer) {
     for (size_t i = 0; i < memtree->link_source_count; i++)
         if (same_text(memtree->link_sources[i].hex, layer->hex))
             return;
-    if (memtree->link_source_count < LINK_SOURCES_MAX)
-        memtree->link_sources[memtree->link_source_count++] = *layer;
+    if (memtree->link_source_count == LINK_SOURCES_MAX)
+        return;
+    memtree->link_sources[memtree->link_source_count++] = *layer;
+    store_recall_digests(memtree->store, layer);
 }
 
 char *memtree_scratch_path(MemTree *memtree, Error *error) {
