@@ -109,6 +109,19 @@ test_expect_success 'a running run and a running exec keep all that they use' '
 	tb gc --older-than 1ms && is "" "$(store_files)"
 '
 
+test_expect_success 'a command with many layers keeps them all with few locks, and none once it is killed' '
+	write many <<-EOF &&
+		agents = { sh("a", "$WAIT") }, tasks = (function(tasks)
+		  for i = 1, 1100 do tasks[i] = { id = i, fixtures = { { text = "task " .. i, at = "many.txt" } } } end
+		  return tasks
+		end) {},
+	EOF
+	{ exec_as $ADA trialbox run many.lua --out many -j 1 >many.out 2>&1 & } && run=$! && eventually 60 is_waiting 1 &&
+	test "$(grep -c ":$(stat -c %i $STORE/$ADA/holds) " /proc/locks)" -lt 600 &&
+	rm $STORE/$ADA/runs/$(jq -r .lock.id many/run.json) && tb gc && is 1100 "$(stored many.txt | wc -l)" &&
+	kill -KILL $run && ! wait $run && eventually 30 site_is_clean && tb gc && is "" "$(store_files)"
+'
+
 churn() {
 	for round in 1 2 3 4; do
 		tb run racing.lua --out "race-$1" >/dev/null && tb rerun "race-$1" --out "race-$1-again" >/dev/null &&
