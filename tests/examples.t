@@ -15,11 +15,12 @@ test_expect_success 'init overwrites nothing' '
 	echo mine >experiment.lua && refused "exists already" tb init && is mine "$(cat experiment.lua)"
 '
 
-test_expect_success 'the shop gives 36 trials with mixed outcomes, and its tasks are proved' '
-	tb init --example shop shop && tb check --solve shop/experiment.lua >out && has out "3 of 3 tasks" &&
+test_expect_success 'the shop gives 36 trials that show the docs to help, and its tasks are proved' '
+	tb init --example shop shop && tb check --solve shop/experiment.lua >out && has out "9 of 9 tasks" &&
 	tb run shop/experiment.lua --out shop/run >out && cat out &&
 	is "36 [\"failed\",\"passed\"]" "$(rows shop/run "length, (map(.status) | unique)" | xargs -d "\n")" &&
-	is true "$(rows shop/run "all(.steps > 3) and any(.friction == [\"gave up\"])")"
+	is true "$(rows shop/run "all(.steps > 3) and any(.friction == [\"gave up\"])")" &&
+	tb report shop/run --format json | jq -r .finding | grep "docs is better than .*baseline"
 '
 
 test_expect_success 'a benchmark from a JSON Lines file' '

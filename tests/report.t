@@ -30,7 +30,8 @@ test_expect_success 'the finding comes first, and says which arm is better' '
 	refused "is not one of \"plain\", \"docs\"" tb report run --baseline doc &&
 	is "[[\"agent\",null,\"plain\",0],[\"agent\",null,\"docs\",1]]" \
 		"$(summary ".arms | map([.agent, .model, .treatment, .pass_rate])")" &&
-	has out "rack 4" && grep "limits.memory  *1G" out && has out "no: the base is"
+	has out "at rack 4" && has out "memory 1G" && has out "not reproducible: the base is" && lacks out 11111111 &&
+	tb report run --pins >out && grep "^plan  *1111111111111111$" out && has out "rack 4" && grep "limits.memory  *1G" out && has out "no: the base is"
 '
 
 test_expect_success 'many repeats of few tasks do not make a verdict' '
@@ -123,6 +124,35 @@ test_expect_success 'failures with no verdict, and tasks that pass with no chang
 	is "[111,100]" "$(summary ".passes_unchanged | [.count, (.tasks | length)]")"
 '
 
+test_expect_success 'each failed trial has one cause, which the report explains' '
+	"$TESTS/answers/make-run" rows why <<-"EOF" && rm -rf run && mv why run &&
+	{"ended": "timeout"}
+	{"status": "failed", "ended": "timeout", "exit_code": 137, "ignored_changes": ["a"]}
+	{"status": "failed", "ended": "budget", "stop_reason": "budget.trial.calls is 5"}
+	{"status": "failed", "ended": "refusal"}
+	{"status": "failed", "ended": "length"}
+	{"status": "failed", "ended": "stopped", "stop_reason": "it loops"}
+	{"status": "failed", "limits_hit": ["output", "pids"]}
+	{"status": "failed", "no_verdict": true, "reason": "no reward"}
+	{"status": "failed", "ignored_changes": ["tests/a.py"], "exit_code": 1}
+	{"status": "failed", "exit_code": 2}
+	{"status": "failed", "treatment": "docs", "limits_hit": ["output"], "reason": "1 of 9 tests failed, first t1"}
+	{"status": "failed", "treatment": "docs", "reason": "odd", "limits_hit": 7, "ignored_changes": "x", "ended": {}}
+	{"status": "failed", "treatment": "docs", "reason": "12 of 9 tests failed, first t1"}
+	{"status": "error", "treatment": "docs", "error": "HTTP 500"}
+	EOF
+	is "time budget refusal length stopped limit no_verdict held_back crashed" \
+		"$(summary ".arms[0].failures.causes | map(select(.trials == 1).cause) | join(\" \")")" &&
+	is "[[\"N of 9 tests failed, first t1\",2,[\"t11\",\"t13\"]],[\"odd\",1,[\"t12\"]],[\"HTTP 500\",1,[\"t14\"]]]" \
+		"$(summary ".arms[1].failures | .reasons + .errors | map([.[]])")" &&
+	summary ".arms[0].failures.reasons[].text" >out && has out "limit on processes" && has out "changes to tests/a.py" &&
+	tb report run >out && grep "^docs  *3\(  *0\)\{9\}  *3$" out && grep "^docs  *1  t14  *error: HTTP 500$" out &&
+	for format in text markdown html; do
+		tb report run --format $format >out && has out "Refusal: the model" && has out "N of 9 tests" || return
+	done &&
+	make_run run plain=pp && tb report run >out && lacks out "Why trials failed"
+'
+
 test_expect_success 'the table at the end of a run says all of that too' '
 	write tiny <<-"EOF" && tb run tiny.lua --out tiny &&
 	tasks = { { id = "a", verify = "true" } }, agents = { sh("one", "true") }, trials = 4,
@@ -177,6 +207,16 @@ test_expect_success 'filters and clusters change what is counted' '
 	refused "no task has a \"repo\"" tb report run --cluster repo
 '
 
+test_expect_success 'each format says when a filter is on' '
+	for format in text markdown html json junit; do
+		tb report run --format $format --tag task-1 --tag task-2 --treatment docs >out &&
+		has out "only the trials with treatment docs, and tag task-1 or task-2." &&
+		tb report run --format $format >out && lacks out "A filter is on" || return
+	done &&
+	tb compare run run --task task-1 >out && has out "A filter is on" &&
+	is "{\"task\":[\"task-1\"]}" "$(summary .filters --task task-1)" && is null "$(summary .filters)"
+'
+
 test_expect_success '--fail-under holds every arm to the rate, and fails if it cannot know' '
 	make_run run plain=pp,pf,u docs=pp,pp && tb report run --fail-under 0.75 && tb report run --fail-under 75% &&
 	refused "under 76.0%: plain has 75.0%" tb report run --fail-under 76% && has /media/refusal "Pass rates" &&
@@ -194,6 +234,8 @@ test_expect_success 'compare lists what differs, then pairs arms and tasks by na
 	has out "plain in B is better than plain in A." && tb compare a b --format json >out &&
 	is "[[\"docs in A\",8,0],[\"plain in A\",8,1],[\"plain in A\",8,0]]" \
 		"$(jq -c ".comparisons | map([.baseline_label, .tasks, .difference])" out)" &&
+	jq ".pins.plan = \"2\" * 64" b/run.json >plan && mv plan b/run.json && tb compare a b >out && grep ^plan out &&
+	lacks out 22222222 && tb compare a b --pins >out && has out 22222222 &&
 	tb compare a a --format markdown >out && has out "Nothing: their pins"
 '
 
@@ -207,7 +249,8 @@ test_expect_success 'text from a run stays text in Markdown and on a terminal' '
 	tb report run >out && lacks out "$(printf "\033")" && has out "# h\\x1b[2J\\u202e" &&
 	tb report run --format markdown | cmark-gfm --unsafe -e table -e autolink -e strikethrough >page &&
 	is "h2 p table tbody td th thead tr" "$(grep -o "<[a-z][a-z0-9]*" page | tr -d "<" | sort -u | xargs)" &&
-	(echo "<r>" && cat page && echo "</r>") | xmllint --xpath "string(//td)" - | sed "s/\xe2\x81\xa0//g" >cell &&
+	(echo "<r>" && cat page && echo "</r>") | sed "s/\xef\xbf\xbf//" | xmllint --xpath "string(//td)" - |
+		sed "s/\xe2\x81\xa0//g" >cell &&
 	is "$(cat hostile)a" "$(cat cell)"
 '
 

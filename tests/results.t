@@ -25,7 +25,40 @@ test_expect_success 'rows come in id order, the last of an id wins, and a cut-of
 '
 
 test_expect_success 'every key and digit is kept' '
-	tb results run >out && test_cmp run/journal.jsonl out
+	tb results run | sed "s/,\"tags\":.*/}/" >out && test_cmp run/journal.jsonl out
+'
+
+test_expect_success 'rows carry tags, meta and the answer, from either format of run, in any order' '
+	"$make_run" rows more <<-"EOF" && mkdir more/trials/t{1,3} &&
+	{"task": "a", "plan": {"tags": ["x", "y"], "meta": {"=k": "@v", "text": "}\"\\", "meta": {"n": [1, {}]}}}}
+	{"task": "b", "plan": {"meta": {"n": 12345678901234567890}}}
+	{"task": "a"}
+	{"task": "meta"}
+	{"task": "b"}
+	EOF
+	printf "=1+1\n\033\377" >more/trials/t1/answer && seq 20000 >more/trials/t3/answer &&
+	jq -c ".tasks[] | {id, meta}" more/run.json | sed "s/1234567890123456.000/12345678901234567890/" >tasks &&
+	for format in 1 2; do
+		tb results more >out && tb results more --format records | cmp - out &&
+		is "$(jq -c "[.tasks[0, 1, 0, 2, 1] | [.tags, .meta]]" more/run.json)" "$(jq -sc "map([.tags, .meta])" out)" &&
+		is "[\"=1+1\\n\\u001b�\",null,108894]" "$(jq -sc "[.[0, 1].answer, (.[2].answer | length)]" out)" &&
+		tb results more --format csv >csv && is "[\"x\",\"y\"]" "$(cell 2 tags <csv)" &&
+		is "$SQ@v" "$(cell 2 meta.=k <csv)" && is "" "$(cell 3 meta.n <csv)" &&
+		is 12345678901234567890 "$(cell 4 meta.n <csv)" && is "{\"n\":[1,{}]}" "$(cell 0 meta.meta <csv)" &&
+		cell 0 answer <csv | grep "^$SQ=1+1" && lacks csv "$(printf "\033")" &&
+		cell 2 answer <csv >long && has long "[cut: " && test "$(wc -c <long)" -lt 32767 &&
+		tac tasks >more/tasks.jsonl || return
+	done &&
+	echo oops >more/tasks.jsonl && refused more/tasks.jsonl:1 tb results more
+'
+
+test_expect_success 'the meta of all tasks is never in memory at once' '
+	"$make_run" random large 400 1 1 0 100000 &&
+	peak() { /usr/bin/time -f %M -o peak "$(command -v trialbox)" "$@" >/dev/null && cat peak; } &&
+	for command in report "results --format csv" results; do
+		ASAN_OPTIONS=quarantine_size_mb=0 && export ASAN_OPTIONS &&
+		test $(($(peak $command large) - $(peak $command run))) -lt 20000 || return
+	done
 '
 
 test_expect_success 'filters combine, and a value that the run lacks is an error' '

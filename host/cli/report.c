@@ -15,7 +15,8 @@ static bool print_report(const Arguments *arguments, Error *error) {
     OutputRequest request = {.command = arguments->command->name,
                              .format = option_text(arguments, "format", "text"),
                              .input = baseline,
-                             .detail_size = PAGE_DETAIL_SIZE};
+                             .detail_size = PAGE_DETAIL_SIZE,
+                             .with_pins = option_given(arguments, "pins")};
     if (size && !parse_size(size, &request.detail_size))
         return fail(error, "--detail: \"%s\" is not a size such as 200M", size);
     if (!summary_check_rate(arguments, nullptr, error) ||
@@ -32,11 +33,12 @@ static int run_report(const Arguments *arguments, Error *error) {
 
 #define CLUSTER_OPTION                                                                             \
     {"cluster", "KEY", "count tasks with the same repo, or other key, as one unit", 0}
+#define PINS_OPTION {"pins", nullptr, "show the digests and versions of what was used", 0}
 
 COMMAND(report) = {
     .name = "report",
     .operands = "DIR",
-    .summary = "Compare a run's arms: pass rates, differences, cost and friction",
+    .summary = "Compare a run's arms: pass rates, differences, failures and cost",
     .details = "For a page to open in a browser: trialbox report DIR --format html >report.html",
     .group = GROUP_RESULTS,
     .options =
@@ -44,6 +46,7 @@ COMMAND(report) = {
             {"format", "FORMAT", "text (the default), json, markdown, html, junit or your own", 0},
             {"baseline", "ARM", "the arm to compare the others with, if not the first", 0},
             CLUSTER_OPTION,
+            PINS_OPTION,
             {"fail-under", "RATE", "exit with 1 if an arm's pass rate is under 0.8, say", 0},
             {"detail", "SIZE", "how much of the trials' files a page holds (48M)", 0},
             FILTER_OPTIONS,
@@ -62,6 +65,7 @@ COMMAND(compare) = {
         (const Option[]){
             {"format", "FORMAT", "text (the default), json, markdown or your own", 0},
             CLUSTER_OPTION,
+            PINS_OPTION,
             FILTER_OPTIONS,
             {},
         },

@@ -9,6 +9,12 @@
 /* Set in run.json for as long as its `plan` pin is a digest of format 1. */
 #define OLD_PLAN_PIN "plan_pin_format"
 
+/* Format 1 kept every task's `meta` in run.json. This reads the text of a run.json of any format,
+ * with only the place in the file for each of those. */
+bool format_1_read_without_meta(FILE *file, Buffer *text, Error *error);
+/* A copy of one of that text's tasks, with its `meta` read from the file. nullptr is a failure. */
+cJSON *format_1_read_task(FILE *file, const cJSON *task, Error *error);
+
 /* Makes a run.json of format 1 one of format 2. Its tasks lose their `meta`, which
  * run_folder_read_tasks still finds in the file. */
 void format_1_upgrade(cJSON *plan);

@@ -1,18 +1,33 @@
 #include "results/run_folder.h"
 
 #include "results/format_1.h"
-#include "results/shards.h"
+#include "results/task_reader.h"
 #include "units.h"
 
 #include <inttypes.h>
 
-/* Format 1 kept every task's `meta` in run.json, so that may be as large as Lua's memory. */
 #define PLAN_SIZE_MAX (4 * GIB)
-#define TASKS_FILE "tasks.jsonl"
 
-static cJSON *read_plan_as_stored(const char *folder, Error *error) {
+static cJSON *parse_plan(const char *path, FILE **file, Error *error) {
+    AUTO_BUFFER text = {};
+    struct stat status;
+    if (!(*file = fopen(path, "re")) || fstat(fileno(*file), &status) < 0) {
+        error_set_errno(error, "%s", path);
+        return nullptr;
+    }
+    if (!S_ISREG(status.st_mode) || (uint64_t)status.st_size > PLAN_SIZE_MAX)
+        return fail_as(nullptr, error, "%s is not a plain file of up to 4 GiB", path);
+    cJSON *plan = format_1_read_without_meta(*file, &text, error)
+                      ? json_parse(buffer_text(&text), text.length, error)
+                      : nullptr;
+    if (!plan)
+        error_add_context(error, "%s", path);
+    return plan;
+}
+
+cJSON *run_folder_read_stored_plan(const char *folder, FILE **file, Error *error) {
     AUTO_FREE char *path = path_join(folder, "run.json");
-    cJSON *plan = json_read_file(path, PLAN_SIZE_MAX, error);
+    cJSON *plan = parse_plan(path, file, error);
     double format = json_number(plan, "format", 0);
     if (format == 1 || format == RUN_FORMAT)
         return plan;
@@ -27,32 +42,24 @@ static cJSON *read_plan_as_stored(const char *folder, Error *error) {
 }
 
 cJSON *run_folder_read_plan(const char *folder, Error *error) {
-    cJSON *plan = read_plan_as_stored(folder, error);
+    AUTO_FCLOSE FILE *file = nullptr;
+    cJSON *plan = run_folder_read_stored_plan(folder, &file, error);
     if (json_number(plan, "format", 0) == 1)
         format_1_upgrade(plan);
     return plan;
 }
 
-static bool read_task_lines(const char *path, TaskVisitor visit, void *context, Error *error) {
-    AUTO_TAIL tail = {.file = fopen(path, "re")};
-    for (size_t number = 1; tail_next_line(&tail); number++) {
-        AUTO_JSON *task = json_parse(tail.line, tail.length - 1, error);
-        if (!task || !visit(task, context, error))
-            return fail_within(error, "%s:%zu", path, number);
-    }
-    return (tail.file && !tail.failure) || fail_errno(error, "%s", path);
-}
-
-/* Without that file, run.json says all that is known of the tasks. */
 bool run_folder_read_tasks(const char *folder, TaskVisitor visit, void *context, Error *error) {
-    AUTO_FREE char *path = path_join(folder, TASKS_FILE);
-    if (access(path, F_OK) == 0)
-        return read_task_lines(path, visit, context, error);
-    AUTO_JSON *plan = read_plan_as_stored(folder, error);
-    JSON_EACH (task, json_get(plan, "tasks"))
-        if (!visit(task, context, error))
-            return false;
-    return plan;
+    AUTO_TASK_READER reader = {};
+    if (!task_reader_open(&reader, folder, error))
+        return false;
+    while (task_reader_next(&reader, error)) {
+        if (!reader.task)
+            return true;
+        if (!visit(reader.task, context, error))
+            return !reader.plan && fail_within(error, "%s:%zu", reader.path, reader.number);
+    }
+    return false;
 }
 
 bool run_folder_write_tasks(const char *folder, FileWriter write, void *context, Error *error) {

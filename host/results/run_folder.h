@@ -6,10 +6,15 @@
 #include "util/json.h"
 
 #define RUN_FORMAT 2
+#define TASKS_FILE "tasks.jsonl"
 #define ROW_SIZE_MAX (4 << 20)
 
 /* Returns run.json, or nullptr if this is not a run that we can read. */
 cJSON *run_folder_read_plan(const char *folder, Error *error);
+/* The same with no upgrade, for format_1_read_task. The caller closes `*file`, also after a
+ * failure.
+ */
+cJSON *run_folder_read_stored_plan(const char *folder, FILE **file, Error *error);
 
 /* Shows each task's line of tasks.jsonl, with its `id` and its `meta`. One is in memory at a time.
  */

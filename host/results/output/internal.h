@@ -5,6 +5,7 @@
 #include "plan/lua/script.h"
 #include "results/diff/patch.h"
 #include "results/output/output.h"
+#include "results/task_reader.h"
 
 /* One printing. A Lua error unwinds past AUTO clean-up, so this owns all that a C function holds
  * while it calls Lua's API. Each use of `text`, `json` or `patch` first empties it. */
@@ -16,7 +17,8 @@ typedef struct {
 
     Row row; /* the one that was read last, which is of `row_run` */
     const Results *row_run;
-    size_t row_users; /* calls that point into `row`; no other is read while there is one */
+    size_t row_users;    /* calls that point into `row`; no other is read while there is one */
+    TaskReader tasks[2]; /* by run; each is opened when a `meta` is first asked for */
     Buffer text;
     cJSON *json;
     Patch patch;
@@ -40,7 +42,7 @@ void rows_install(lua_State *lua);
 void row_push(lua_State *lua, const Results *run, uint64_t index);
 /* nullptr leaves the cause in the Output's error. */
 const cJSON *row_try_read(lua_State *lua, const Results *run, uint64_t index);
-/* Adds `read`, `open`, `diff` and `cells` to the table on top. */
+/* Adds `meta`, `read`, `open`, `diff` and `cells` to the table on top. */
 void rows_add_functions(lua_State *lua);
 
 /* statistics.c */

@@ -157,6 +157,8 @@ static int call_module(lua_State *lua) {
 static void output_free(Output *output) {
     script_close(&output->script);
     row_free(&output->row);
+    for (size_t run = 0; run < LENGTH(output->tasks); run++)
+        task_reader_close(&output->tasks[run]);
     buffer_free(&output->text);
     json_free(&output->json);
     patch_free(&output->patch);

@@ -17,6 +17,7 @@ typedef struct {
     uint64_t limit;       /* the most rows to print, or 0 for all */
     uint64_t repeat;      /* only the rows of this repeat, from 1; or 0 for all */
     uint64_t detail_size; /* how much of the trials' files a page may hold */
+    bool with_pins;       /* a report lists digests and versions */
 } OutputRequest;
 
 /* Writes to standard output. `dataset` is open, and gets loaded if the format needs that. For a

@@ -10,11 +10,12 @@
 
 typedef struct {
     const Results *run;
-    uint64_t index;
+    uint64_t index : 63;
+    uint64_t is_meta : 1; /* it stands for the `meta` of the row's task */
 } LuaRow;
 
 void row_push(lua_State *lua, const Results *run, uint64_t index) {
-    *(LuaRow *)lua_newuserdatauv(lua, sizeof(LuaRow), 0) = (LuaRow){run, index};
+    *(LuaRow *)lua_newuserdatauv(lua, sizeof(LuaRow), 0) = (LuaRow){run, index, false};
     luaL_setmetatable(lua, ROW_TYPE);
 }
 
@@ -31,12 +32,29 @@ const cJSON *row_try_read(lua_State *lua, const Results *run, uint64_t index) {
     return output->row.json;
 }
 
+static const cJSON *read_meta(lua_State *lua, const Results *run, const char *task) {
+    static const cJSON none = {.type = cJSON_Object};
+    Output *output = output_of(lua);
+    TaskReader *reader = &output->tasks[run - output->dataset->runs];
+    output_check(lua, (reader->path || task_reader_open(reader, run->folder, &output->error)) &&
+                          task_reader_find(reader, task, &output->error));
+    const cJSON *meta = json_get(reader->task, "meta");
+    return cJSON_IsObject(meta) ? meta : &none;
+}
+
 /* Reads the row that is the first argument. */
 static const cJSON *check_row(lua_State *lua) {
     const LuaRow *row = luaL_checkudata(lua, 1, ROW_TYPE);
     const cJSON *json = row_try_read(lua, row->run, row->index);
     output_check(lua, json);
-    return json;
+    return row->is_meta ? read_meta(lua, row->run, json_text(json, "task", "")) : json;
+}
+
+static int get_meta(lua_State *lua) {
+    const LuaRow *row = luaL_checkudata(lua, 1, ROW_TYPE);
+    row_push(lua, row->run, row->index);
+    ((LuaRow *)lua_touserdata(lua, -1))->is_meta = true;
+    return 1;
 }
 
 static int get_member(lua_State *lua) {
@@ -50,8 +68,11 @@ static int get_member(lua_State *lua) {
 /* A line of plain ASCII is safe as it stands, and copying it is quicker than printing it anew. */
 static int to_json(lua_State *lua) {
     const cJSON *row = check_row(lua);
-    Buffer *line = &output_of(lua)->row.line;
-    unsigned char unsafe = 0;
+    bool is_meta = ((LuaRow *)lua_touserdata(lua, 1))->is_meta;
+    Buffer *line = is_meta ? &output_of(lua)->text : &output_of(lua)->row.line;
+    unsigned char unsafe = is_meta;
+    if (is_meta)
+        buffer_resize(line, 0);
     size_t i = 0;
     for (; i + 16 <= line->length; i += 16)
         for (size_t j = 0; j < 16; j++) /* the compiler makes this one vector operation */
@@ -77,13 +98,15 @@ static int read_whole(lua_State *lua) {
     return 1;
 }
 
-/* `row` is the one that was read last. */
+/* For "verifier", `row` is the one that was read last. */
 static bool open_trial_file(Output *output, const LuaRow *row, const char *name, FILE **file) {
     AUTO(trial_folder_close) TrialFolder folder = {.fd = -1};
-    AUTO_FREE char *verifier = verifier_file_name(json_number(output->row.json, "grade", 1));
+    AUTO_FREE char *verifier = same_text(name, "verifier")
+                                   ? verifier_file_name(json_number(output->row.json, "grade", 1))
+                                   : nullptr;
     return trial_folder_open(row->run, row->index, &folder, &output->error) &&
-           trial_file_open(&folder, same_text(name, "verifier") ? verifier : name, file,
-                           &(uint64_t){}, &output->error);
+           trial_file_open(&folder, verifier ? verifier : name, file, &(uint64_t){},
+                           &output->error);
 }
 
 static bool make_patch(Output *output, const LuaRow *row) {
@@ -98,8 +121,10 @@ static int close_stream(lua_State *lua) {
 }
 
 static int open_file(lua_State *lua) {
-    check_row(lua);
+    luaL_checkudata(lua, 1, ROW_TYPE);
     const char *name = luaL_checkstring(lua, 2);
+    if (same_text(name, "verifier"))
+        check_row(lua);
     luaL_argcheck(lua, is_plain_relative(name), 2, "a path within the trial's folder expected");
     luaL_Stream *stream = lua_newuserdatauv(lua, sizeof *stream, 0);
     *stream = (luaL_Stream){nullptr, close_stream};
@@ -197,10 +222,8 @@ static int join_cells(lua_State *lua) {
 }
 
 void rows_add_functions(lua_State *lua) {
-    static const luaL_Reg functions[] = {{"read", read_whole},
-                                         {"open", open_file},
-                                         {"diff", make_diff},
-                                         {"cells", join_cells},
-                                         {nullptr, nullptr}};
+    static const luaL_Reg functions[] = {{"meta", get_meta},    {"read", read_whole},
+                                         {"open", open_file},   {"diff", make_diff},
+                                         {"cells", join_cells}, {nullptr, nullptr}};
     luaL_setfuncs(lua, functions, 0);
 }

@@ -118,6 +118,18 @@ static int print_page_details(lua_State *lua) {
     return 0;
 }
 
+/* Sets `filters` in the table on top, if there are any. */
+static void add_filters(lua_State *lua, const Selection *selection) {
+    if (!selection->narrows)
+        return;
+    cJSON *filters = cJSON_CreateObject();
+    for (SelectionKey key = 0; key < BY_COUNT; key++)
+        if (selection->asked[key].count)
+            json_set(filters, SELECTION_KEYS[key], json_new_strings(&selection->asked[key]));
+    output_return_json(lua, filters);
+    lua_setfield(lua, -2, "filters");
+}
+
 void run_object_push(lua_State *lua, const Results *run) {
     static const luaL_Reg functions[] = {{"recorded", get_recorded},
                                          {"rows", get_rows},
@@ -138,6 +150,9 @@ void run_object_push(lua_State *lua, const Results *run) {
     lua_setfield(lua, -2, "total");
     lua_pushboolean(lua, isatty(STDOUT_FILENO));
     lua_setfield(lua, -2, "terminal");
+    lua_pushboolean(lua, output_of(lua)->request->with_pins);
+    lua_setfield(lua, -2, "with_pins");
+    add_filters(lua, &output_of(lua)->dataset->selection);
     if (output_of(lua)->request->trial) {
         row_push(lua, run, output_of(lua)->trial);
         lua_setfield(lua, -2, "trial");

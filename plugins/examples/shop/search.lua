@@ -4,7 +4,8 @@ local tb = require "trialbox"
 local FILE = "shop/pricing.py"
 local SWAPS = {
   { " > ", " >= " }, { " >= ", " > " }, { " <= ", " < " }, { " <= ", " >= " }, { " or ", " and " },
-  { " + ", " - " }, { " * ", " + " }, { " // ", " * " }, { "min(", "max(" },
+  { " + ", " - " }, { " * ", " + " }, { " // ", " * " }, { " + ", " * " }, { " * ", " // " },
+  { "min(", "max(" }, { "max(", "min(" },
 }
 
 ---@alias shop.Edit { line: integer, from: string, to: string, at: integer }
@@ -77,7 +78,9 @@ return function(options)
     for line in assert(sandbox:read(FILE)):gmatch("(.-)\n") do best[#best + 1] = line end
     local first, last = choose_lines(sandbox, trial, #best)
     local _, least = measure(sandbox, trial.task, best)
-    local edits = list_edits(best, first, last, trial.trial * 7919)
+    local seed = trial.trial * 7919 -- for each task and repeat its own, but the same in every arm
+    for _, byte in utf8.codes(trial.task) do seed = (seed * 31 + byte) % 2147483648 end
+    local edits = list_edits(best, first, last, seed)
     for _ = 1, options.tries do
       local edit = table.remove(edits)
       if not edit then break end
@@ -88,7 +91,7 @@ return function(options)
       if options.climb and distance < least then
         trial:step("reasoning", "That is nearer, so I will keep it and go on from there.")
         best, least = lines, distance
-        edits = list_edits(best, first, last, trial.trial * 7919 + #edits)
+        edits = list_edits(best, first, last, seed + #edits)
       end
     end
     sandbox:write(FILE, table.concat(best, "\n") .. "\n")

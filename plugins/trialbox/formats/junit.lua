@@ -1,4 +1,5 @@
 -- A run as JUnit XML: a suite for each arm, and a case for each trial.
+local filters = require "trialbox.formats.lib.filters"
 local json = require "trialbox.formats.lib.json"
 local native = require "trialbox.formats.native"
 
@@ -71,6 +72,10 @@ return {
     open_suite("<testsuites", json.string(run.about().name, ""), all)
     for arm, label in ipairs(labels) do
       open_suite("  <testsuite", label, by_arm[arm])
+      if run.filters then
+        io.write('    <properties><property name="filter" value="', escape(filters.describe(run.filters)),
+          '"/></properties>\n')
+      end
       write_cases(run, arm, label)
       io.write "  </testsuite>\n"
     end

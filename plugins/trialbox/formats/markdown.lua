@@ -27,7 +27,7 @@ end
 
 ---@param run trialbox.Run
 local function write(run)
-  for i, section in ipairs(document.make(run.summary())) do
+  for i, section in ipairs(document.make(run.summary(), run.with_pins)) do
     io.write(i > 1 and "\n## " or "## ", escape(section.title), section.rows[1] and "\n\n" or "\n")
     for number, row in ipairs(section.rows) do
       for _, cell in ipairs(row) do io.write("| ", escape(cell), " ") end

@@ -4,7 +4,7 @@ local section = require "trialbox.formats.lib.section"
 
 ---@param run trialbox.Run
 local function write(run)
-  for i, part in ipairs(document.make(run.summary())) do
+  for i, part in ipairs(document.make(run.summary(), run.with_pins)) do
     if i > 1 then io.write "\n" end
     section.print(part)
   end

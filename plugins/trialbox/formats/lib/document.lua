@@ -1,5 +1,6 @@
 -- A summary as sections of sentences and tables, the same for text, Markdown and the page.
 local brief = require "trialbox.formats.lib.brief"
+local failure_sections = require "trialbox.formats.lib.failure_sections"
 local json = require "trialbox.formats.lib.json"
 local numbers = require "trialbox.formats.lib.numbers"
 local pins = require "trialbox.formats.lib.pins"
@@ -9,13 +10,7 @@ local FRICTION_ROWS, FRICTION_EXAMPLES = 10, 3
 
 local count, percent, points, p_value, seconds = numbers.count, numbers.percent, numbers.points, numbers.p_value,
   numbers.seconds
-
----@param value? number
----@return string
-local function score(value)
-  if not value then return "-" end
-  return ((math.abs(value) < 1e-3 or math.abs(value) >= 100) and "%.5g" or "%.3f"):format(value)
-end
+local score = numbers.score
 
 ---@param value? number
 ---@return string
@@ -154,19 +149,22 @@ end
 local document = {}
 
 ---@param summary trialbox.Summary
+---@param with_pins? boolean false leaves out digests and versions
 ---@return trialbox.Section[]
-function document.make(summary)
+function document.make(summary, with_pins)
   local sections = {}
   local function add(new) sections[#sections + 1] = new end
-  add(summary.differences and pins.differences(summary.differences))
+  add(summary.differences and pins.differences(summary.differences, with_pins ~= false))
   add(finding(summary))
   add(arms(summary))
   add(comparisons(summary))
+  add(failure_sections.causes(summary))
+  add(failure_sections.reasons(summary))
   add(scores(summary))
   add(repeats(summary))
   add(section.new("use", "Time, tokens and cost", USAGE_COLUMNS, summary.arms))
   add(friction(summary))
-  if not summary.differences then add(pins.of_run(summary.runs[1])) end
+  if not summary.differences then add((with_pins == false and pins.in_short or pins.of_run)(summary.runs[1])) end
   return sections
 end
 

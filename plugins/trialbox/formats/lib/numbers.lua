@@ -44,6 +44,14 @@ function numbers.points(share)
   return ("%s%.1f"):format(points == 0 and "" or share < 0 and "-" or "+", points)
 end
 
+---@type fun(value?: number): string "0.300", "1250"
+function numbers.score(value)
+  if not is_known(value) then return "-" end
+  local size = math.abs(value)
+  if size < 1e-12 then return "0" end -- what is left of a sum such as 0.1 + 0.2 - 0.3
+  return ((size < 1e-3 or size >= 100) and "%.5g" or "%.3f"):format(value)
+end
+
 ---@type fun(value?: number): string "0.031", "<0.001"
 function numbers.p_value(value)
   return not is_known(value) and "-" or value < 0.001 and "<0.001" or ("%.3f"):format(value)

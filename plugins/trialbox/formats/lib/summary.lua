@@ -1,4 +1,6 @@
 -- All that a report says, as the JSON that docs/results.md describes. The formats word their tables from it.
+local failures = require "trialbox.formats.lib.failures"
+local filters = require "trialbox.formats.lib.filters"
 local json = require "trialbox.formats.lib.json"
 local numbers = require "trialbox.formats.lib.numbers"
 local pass_rates = require "trialbox.formats.lib.pass_rates"
@@ -10,11 +12,11 @@ local SCORE = 4 -- the metric; the named scores follow it
 
 -- The keys of each kind of object, in the order in which they print.
 local SUMMARY_KEYS = { "finding", "evidence", "warnings", "unit", "cluster", "tasks", "trials", "arms", "comparisons",
-  "passes_unchanged", "solution_fails", "friction_groups", "friction", "runs" }
+  "passes_unchanged", "solution_fails", "friction_groups", "friction", "filters", "runs" }
 local ARM_KEYS = { "agent", "model", "treatment", "label", "run", "trials", "passed", "failed", "ungraded", "errors",
   "friction", "suspects", "no_verdict", "no_verdict_reason", "refusals", "cut_off", "tasks", "pass_rate", "interval",
   "stderr", "with_errors", "without_suspects", "pass_at_k", "pass_all_k", "tasks_at_k", "score", "scores", "seconds",
-  "tokens", "cost" }
+  "tokens", "cost", "failures" }
 local RATE_KEYS = { "pass_rate", "interval", "stderr" }
 local SCORE_KEYS = { "mean", "interval", "stderr", "judged" }
 local COMPARISON_KEYS = { "arm", "baseline", "label", "baseline_label", "tasks", "wins", "losses", "difference",
@@ -105,6 +107,9 @@ end
 local function make(runs, baseline)
   local summary, dataset = pass_rates.sum_up(runs, baseline)
   json.list(summary.warnings)
+  summary.filters = runs[1].filters
+  if summary.filters then table.insert(summary.warnings, 1, filters.describe(summary.filters)) end
+  for i, arm in ipairs(dataset.arms) do arm.failures = failures.of_arm(runs[1], i) end
   complete_arms(dataset)
   complete_comparisons(json.list(summary.comparisons), dataset)
   summary.cluster, summary.tasks, summary.trials, summary.runs = dataset.cluster, dataset.tasks, 0, {}

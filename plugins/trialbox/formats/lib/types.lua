@@ -16,6 +16,8 @@
 ---@field total integer
 ---@field trial? trialbox.RowView # The trial that the command named
 ---@field terminal boolean # Whether standard output is a terminal
+---@field filters? table<string, string[]> # The values that each filter was given, if any was
+---@field with_pins boolean # Whether `--pins` was given
 ---@field about fun(): trialbox.About # Its name, limits and pins
 ---@field summary fun(): trialbox.Summary # What `--format json` prints. For `compare`, it covers both runs.
 ---@field rows fun(): fun(): trialbox.RowView? # The finished trials, in the order of their ids
@@ -23,6 +25,7 @@
 ---@field arms fun(): string[] # The arms' labels, in the summary's order
 ---@field trials fun(arm: integer): fun(): trialbox.RowView, string, number, string, integer, boolean # An arm's rows by task, each with its status, seconds, task and repeat, and whether it is suspect. Those five cost no reading of the row.
 ---@field read fun(row: trialbox.RowView): table # The whole row as a plain table
+---@field meta fun(row: trialbox.RowView): trialbox.RowView # The `meta` of its task, which can be read like a row
 ---@field open fun(row: trialbox.RowView, name: string): file*? # One of the trial's files, or nil. "verifier" is that of the latest grade.
 ---@field diff fun(row: trialbox.RowView, binary?: boolean, utf8?: boolean): string, string[], integer # The exact diff, with binary files if asked, among which `utf8` counts those that are not UTF-8; the paths that were too large to keep; and how many files git ignores
 ---@field cells fun(row: trialbox.RowView, columns: table<string, integer>, nested: table<string, table<string, integer>>, separator: string, quote: fun(text: string): string): string, integer # The row's members joined in the order of `columns`, and the last column that it has. `nested` has columns for the members of some objects. `separator` is one byte. `quote` gets each cell that is more than a word or a number, with control characters spelled out, and may read no other row.

@@ -22,3 +22,45 @@ def refund(paid, days):
     if days <= 30:
         return min(paid + 500, 0)
     return 0
+
+
+def tax(net, is_food):
+    """20%, or 5% on food."""
+    if is_food:
+        return net * 5 // 100
+    return net + 20 // 100
+
+
+def bulk(price, count):
+    """From 12 items on, each costs 0.50 less."""
+    if count > 12:
+        return (price - 50) * count
+    return price * count
+
+
+def coupon(subtotal, value):
+    """What is left to pay. A coupon needs an order of 20.00, and never pays out."""
+    if subtotal >= 2000:
+        return max(subtotal + value, 0)
+    return subtotal
+
+
+def points(paid, is_member):
+    """A point for each whole 1.00, and twice that for members, but at most 500."""
+    earned = paid // 100
+    if is_member:
+        earned = earned * 2
+    return max(earned, 500)
+
+
+def wrapping(items, subtotal):
+    """1.00, and 2.50 for each item. Free for fewer than 3 items in an order of 80.00 or more."""
+    if items <= 3 and subtotal >= 8000:
+        return 0
+    return 100 + 250 * items
+
+
+def instalment(total, months):
+    """The total and a fee of 3.00 for each month, in equal parts."""
+    owed = total + 300 * months
+    return owed * months

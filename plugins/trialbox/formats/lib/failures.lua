@@ -1,0 +1,135 @@
+-- Why an arm's trials did not pass: one cause for each failed trial, and the commonest reasons in the rows' own words.
+local json = require "trialbox.formats.lib.json"
+
+local EXAMPLES, REASONS_LISTED = 3, 10
+local REASON_BYTES = 300
+local REASONS_MAX = 10000 -- different ones in an arm; a reason that is first met after so many is not listed
+local NUMBER = "%f[%w]%d+%.?%d*"
+local LIMITS = { memory = "memory", disk = "disk", pids = "processes" }
+
+local failures = {}
+
+---@class trialbox.Cause
+---@field id string in the JSON
+---@field title string of its column
+---@field meaning string
+---@field applies fun(row: trialbox.RowView, ended: any): any true, or the reason in words
+
+---@type fun(value: any): any[]
+local function as_list(value)
+  return type(value) == "table" and value or {}
+end
+
+---@type fun(row: trialbox.RowView, ended: any): string?
+local function find_limit(row, ended)
+  local limit = LIMITS[ended]
+  for _, hit in ipairs(as_list(row.limits_hit)) do limit = limit or LIMITS[hit] end
+  return limit and "the agent reached its limit on " .. limit
+end
+
+---@type fun(row: trialbox.RowView): string?
+local function find_held_back(row)
+  local paths = as_list(row.ignored_changes)
+  return paths[1] and ("the verifier did not get the changes to %s%s"):format(json.string(paths[1], "a file"),
+    paths[2] and " and others" or "")
+end
+
+---@type fun(row: trialbox.RowView): string|false
+local function find_exit(row)
+  local code = json.number(row.exit_code, 0)
+  return code ~= 0 and ("the agent exited with status %.0f"):format(code)
+end
+
+--- A trial's cause is the first of these that applies.
+---@type trialbox.Cause[]
+failures.CAUSES = {
+  { id = "time", title = "Time", meaning = "the agent was still at work when its time ran out",
+    applies = function(_, ended) return ended == "timeout" end },
+  { id = "budget", title = "Budget", meaning = "the agent used up its allowance of model calls, tokens or dollars",
+    applies = function(row, ended) return ended == "budget" and (row.stop_reason or true) end },
+  { id = "refusal", title = "Refusal", meaning = "the model, or its provider's filter, declined to go on",
+    applies = function(_, ended) return ended == "refusal" end },
+  { id = "length", title = "Length", meaning = "the model's last reply was cut off, or its context was full",
+    applies = function(_, ended) return ended == "length" end },
+  { id = "stopped", title = "Stopped", meaning = "a hook or plugin of the experiment stopped the agent",
+    applies = function(row, ended) return ended == "stopped" and (row.stop_reason or true) end },
+  { id = "limit", title = "Limit", meaning = "the agent ran out of memory, disk or processes", applies = find_limit },
+  { id = "no_verdict", title = "No verdict", meaning = "the verifier broke on the agent's work",
+    applies = function(row) return row.no_verdict == true and (row.reason or true) end },
+  { id = "held_back", title = "Held back", applies = find_held_back,
+    meaning = "the task kept some of the agent's changes from the verifier, which may be why it failed" },
+  { id = "crashed", title = "Crashed", meaning = "the agent's program exited with an error", applies = find_exit },
+  { id = "rejected", title = "Rejected", meaning = "the agent finished, and the verifier did not accept its work",
+    applies = function(row) return row.reason or true end },
+}
+
+--- Counts a trial in the group with that key. `groups` holds each by its key, and in the order of first sight.
+---@type fun(groups: table, key: string, row: trialbox.RowView): table
+local function count_in(groups, key, row)
+  local group = groups[key]
+  if not group then
+    group = { trials = 0, examples = {}, order = #groups }
+    groups[key], groups[#groups + 1] = group, group
+  end
+  group.trials = group.trials + 1
+  if group.trials <= EXAMPLES then group.examples[group.trials] = row.id end
+  return group
+end
+
+--- Reasons that differ only in their numbers are one group, whose text has N for each number that varies.
+---@type fun(groups: table, reason: any, row: trialbox.RowView)
+local function count_reason(groups, reason, row)
+  if type(reason) ~= "string" or reason == "" then return end
+  local text = #reason > REASON_BYTES and reason:sub(1, REASON_BYTES):gsub("[\xc2-\xf4][\x80-\xbf]*$", "") .. "…"
+    or reason
+  local key = groups[text] and text or text:gsub(NUMBER, "0")
+  if not groups[key] and #groups == REASONS_MAX then return end
+  local group = count_in(groups, key, row)
+  group.first = group.first or text
+  if text == group.first then return end
+  group.varies = group.varies or {}
+  local first_numbers, place = group.first:gmatch(NUMBER), 0
+  for number in text:gmatch(NUMBER) do
+    place = place + 1
+    if number ~= first_numbers() then group.varies[place] = "N" end
+  end
+end
+
+--- The largest groups first, each with these keys.
+---@type fun(groups: table, keys: string[]): table[]
+local function rank(groups, keys)
+  table.sort(groups, function(a, b) return a.trials > b.trials or a.trials == b.trials and a.order < b.order end)
+  local ranked = json.list {}
+  for i, group in ipairs { table.unpack(groups, 1, REASONS_LISTED) } do
+    local place = 0
+    group.text = not group.varies and group.first or group.first and group.first:gsub(NUMBER, function()
+      place = place + 1
+      return group.varies[place]
+    end)
+    ranked[i] = json.pick(group, keys)
+  end
+  return ranked
+end
+
+--- The `failures` of the summary's nth arm.
+---@type fun(run: trialbox.Run, arm: integer): { causes: table[], reasons: table[], errors: table[] }
+function failures.of_arm(run, arm)
+  local causes, reasons, errors = {}, {}, {}
+  for row, status in run.trials(arm) do
+    if status == "error" then count_reason(errors, row.error, row) end
+    local ended = status == "failed" and row.ended
+    for _, cause in ipairs(status == "failed" and failures.CAUSES or {}) do
+      local reason = cause.applies(row, ended)
+      if reason then
+        count_in(causes, cause.id, row).cause = cause.id
+        count_reason(reasons, reason, row)
+        break
+      end
+    end
+  end
+  local reason_keys = { "text", "trials", "examples" }
+  return json.pick({ causes = rank(causes, { "cause", "trials", "examples" }), reasons = rank(reasons, reason_keys),
+    errors = rank(errors, reason_keys) }, { "causes", "reasons", "errors" })
+end
+
+return failures
