@@ -17,6 +17,13 @@ cell() {
 	python3 -c 'import csv, sys; print(list(csv.DictReader(sys.stdin, strict=True))[int(sys.argv[1])][sys.argv[2]])' "$@"
 }
 
+# peak ARGUMENT... prints the most memory that trialbox takes, in KiB.
+peak() {
+	ASAN_OPTIONS=quarantine_size_mb=0 python3 -c 'import resource, subprocess, sys
+subprocess.run(["trialbox", *sys.argv[1:]], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)' "$@"
+}
+
 test_expect_success 'rows come in id order, the last of an id wins, and a cut-off line is none' '
 	cp -R run live && tac run/journal.jsonl >live/journal.jsonl &&
 	head -n 1 run/journal.jsonl | jq -cS ".status = \"failed\"" >>live/journal.jsonl &&
@@ -54,10 +61,8 @@ test_expect_success 'rows carry tags, meta and the answer, from either format of
 
 test_expect_success 'the meta of all tasks is never in memory at once' '
 	"$make_run" random large 400 1 1 0 100000 &&
-	peak() { /usr/bin/time -f %M -o peak "$(command -v trialbox)" "$@" >/dev/null && cat peak; } &&
 	for command in report "results --format csv" results; do
-		ASAN_OPTIONS=quarantine_size_mb=0 && export ASAN_OPTIONS &&
-		test $(($(peak $command large) - $(peak $command run))) -lt 20000 || return
+		large=$(peak $command large) && small=$(peak $command run) && test $((large - small)) -lt 20000 || return
 	done
 '
 

@@ -7,6 +7,7 @@
 #include "util/files.h"
 
 #include <inttypes.h>
+#include <stdio_ext.h>
 
 /* How many brackets are open at a member of the plan, and at a member of one of its tasks. */
 enum { PLAN_DEPTH = 1, TASK_DEPTH = 3 };
@@ -44,8 +45,11 @@ static void scan_structure(Scan *scan, const char *piece, size_t length) {
         scan->after_meta_key &= scan->depth == TASK_DEPTH;
         if (scan->meta_start && scan->depth == TASK_DEPTH) {
             copied = i + 1;
-            buffer_printf(scan->text, "{\"start\":%" PRIu64 ",\"end\":%" PRIu64 "}",
-                          scan->meta_start, scan->offset + copied);
+            if (scan->offset + i == scan->meta_start + 1)
+                buffer_add_text(scan->text, "{}");
+            else
+                buffer_printf(scan->text, "{\"start\":%" PRIu64 ",\"end\":%" PRIu64 "}",
+                              scan->meta_start, scan->offset + copied);
             scan->meta_start = 0;
         }
     }
@@ -58,6 +62,7 @@ bool format_1_read_without_meta(FILE *file, Buffer *text, Error *error) {
     AUTO_FREE char *piece = nullptr;
     Scan scan = {.text = text};
     size_t capacity = 0;
+    __fsetlocking(file, FSETLOCKING_BYCALLER); /* pieces are short, and a lock for each shows */
     for (ssize_t length; (length = getdelim(&piece, &capacity, '"', file)) > 0;) {
         (scan.in_string ? scan_string : scan_structure)(&scan, piece, (size_t)length);
         scan.offset += (uint64_t)length;

@@ -303,7 +303,7 @@ static size_t print_character(Buffer *out, const char *text) {
         size = starts_with(text, HELD_NUL) ? 2 : 1;
         buffer_add_text(out, size == 2 ? "\\u0000" : "\\ufffd");
     } else if (code == '"' || code == '\\' || code == '\n' || code == '\t') {
-        buffer_printf(out, "\\%c", code == '\n' ? 'n' : code == '\t' ? 't' : (char)code);
+        buffer_add(out, (char[]){'\\', code == '\n' ? 'n' : code == '\t' ? 't' : (char)code}, 2);
     } else if (is_control(code) || code == 0x2028 || code == 0x2029) {
         buffer_printf(out, "\\u%04x", code);
     } else {

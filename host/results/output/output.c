@@ -94,6 +94,14 @@ static int escape_line(lua_State *lua) {
     return 2;
 }
 
+/* Lua's gsub takes ten times as long. */
+static int replace_text(lua_State *lua) {
+    const char *from = luaL_checkstring(lua, 2);
+    luaL_argcheck(lua, *from, 2, "it is empty");
+    luaL_gsub(lua, luaL_checkstring(lua, 1), from, luaL_checkstring(lua, 3));
+    return 1;
+}
+
 static int format_bytes(lua_State *lua) {
     lua_pushstring(lua, format_size((uint64_t)luaL_checkinteger(lua, 1)).text);
     return 1;
@@ -117,13 +125,10 @@ static int sha256_base64(lua_State *lua) {
 
 /* Lua calls this, so that running out of memory within it is an error like any other. */
 static int call_module(lua_State *lua) {
-    static const luaL_Reg functions[] = {{"decode", decode},
-                                         {"escape", escape},
-                                         {"line", escape_line},
-                                         {"size", format_bytes},
-                                         {"duration", format_milliseconds},
-                                         {"sha256", sha256_base64},
-                                         {nullptr, nullptr}};
+    static const luaL_Reg functions[] = {
+        {"decode", decode},        {"escape", escape},     {"line", escape_line},
+        {"replace", replace_text}, {"size", format_bytes}, {"duration", format_milliseconds},
+        {"sha256", sha256_base64}, {nullptr, nullptr}};
     const Output *output = output_of(lua);
     luaL_newmetatable(lua, DIGITS_TYPE);
     lua_pushcfunction(lua, digits_text);

@@ -15,6 +15,22 @@ static int get_recorded(lua_State *lua) {
     return value != nullptr;
 }
 
+/* `recorded` would make tables for every task, which take more memory than all the rows' places. */
+static int get_tags(lua_State *lua) {
+    Buffer *text = &output_of(lua)->text;
+    lua_newtable(lua);
+    JSON_EACH (task, json_get(run_of(lua)->plan, "tasks")) {
+        if (!json_text(task, "id", nullptr) || !json_first(json_get(task, "tags")))
+            continue;
+        buffer_resize(text, 0);
+        json_print(text, json_get(task, "tags"));
+        value_push(lua, json_get(task, "id"));
+        lua_pushlstring(lua, text->data, text->length);
+        lua_rawset(lua, -3);
+    }
+    return 1;
+}
+
 /* Where an iterator stands. It is the iterator's second upvalue. */
 typedef struct {
     uint64_t next, left;
@@ -67,7 +83,9 @@ static int next_trial(lua_State *lua) {
     value_push(lua, &(cJSON){.type = cJSON_String, .valuestring = (char *)task});
     lua_pushinteger(lua, (lua_Integer)trial->repeat);
     lua_pushboolean(lua, trial->suspect);
-    return 6;
+    if (trial->ending)
+        lua_pushinteger(lua, trial->ending);
+    return trial->ending ? 7 : 6;
 }
 
 static int get_trials(lua_State *lua) {
@@ -132,6 +150,7 @@ static void add_filters(lua_State *lua, const Selection *selection) {
 
 void run_object_push(lua_State *lua, const Results *run) {
     static const luaL_Reg functions[] = {{"recorded", get_recorded},
+                                         {"tags", get_tags},
                                          {"rows", get_rows},
                                          {"trials", get_trials},
                                          {"tasks", get_tasks},

@@ -7,6 +7,8 @@
 #include <math.h>
 
 #define REASON_MAX 300
+#define ENDINGS_MAX 10000
+#define ENDING_SIZE_MAX 1000
 
 static const char *const ARM_KEYS[] = {"agent", "model", "treatment"};
 
@@ -154,6 +156,23 @@ static void count_reason(Map *counts, const char *reason) {
     ++*count;
 }
 
+/* Saves formats/lib/failures.lua from reading each failed row again, so it takes each key that
+ * the Lua looks at. */
+static uint16_t number_ending(Dataset *dataset, const cJSON *row) {
+    AUTO_BUFFER key = {};
+    for (const char *const *name = ARGV("status", "ended", "stop_reason", "exit_code", "limits_hit",
+                                        "no_verdict", "ignored_changes", "reason", "error");
+         *name; name++) {
+        const cJSON *value = json_get(row, *name);
+        if (value)
+            json_print(&key, value);
+        buffer_add_char(&key, '\n');
+    }
+    if (key.length > ENDING_SIZE_MAX || dataset->endings.count == ENDINGS_MAX)
+        return 0;
+    return (uint16_t)(map_add(&dataset->endings, key.data, key.length) + 1);
+}
+
 static bool add_trial(Dataset *dataset, size_t run, const Row *row, Error *error) {
     const cJSON *json = row->json, *tokens = json_get(json, "tokens");
     const char *task = json_text(json, "task", "");
@@ -163,6 +182,7 @@ static bool add_trial(Dataset *dataset, size_t run, const Row *row, Error *error
         .task = map_find(&dataset->task_ids, task, strlen(task)),
         .repeat = count_in(json, "trial"),
         .status = row->status,
+        .ending = row->status == STATUS_PASSED ? 0 : number_ending(dataset, json),
         .suspect = row->status == STATUS_PASSED && json_first(json_get(json, "suspect")),
         .usage = {json_number(json, "seconds", NAN),
                   json_number(tokens, "input", 0) + json_number(tokens, "output", 0),
@@ -265,6 +285,7 @@ void dataset_free(Dataset *dataset) {
     map_free(&dataset->task_ids);
     map_free(&dataset->arm_keys);
     map_free(&dataset->clusters);
+    map_free(&dataset->endings);
     map_free(&dataset->score_names);
     map_free(&dataset->friction_keys);
     strings_free(&dataset->friction_texts);

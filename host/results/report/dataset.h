@@ -15,6 +15,7 @@ typedef struct {
     size_t arm, task, repeat;
     Status status;
     bool suspect;
+    uint16_t ending; /* shared by trials that did not pass for the same reasons; 0 by none */
     double usage[USAGE_COUNT]; /* NaN if unknown */
 } DatasetTrial;
 
@@ -66,7 +67,7 @@ typedef struct {
     Results runs[2];
     size_t run_count;
     bool loaded;
-    Map task_ids, arm_keys, clusters, score_names;
+    Map task_ids, arm_keys, clusters, endings, score_names;
     DatasetTask *tasks;
     DatasetArm *arms;
     DatasetTrial *trials; /* by run, then by id */

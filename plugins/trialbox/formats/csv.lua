@@ -1,5 +1,4 @@
 -- Result rows as CSV in which a spreadsheet finds no formula and a terminal no control character.
-local extras = require "trialbox.formats.lib.row_extras"
 local native = require "trialbox.formats.native"
 
 local FIRST_COLUMNS = { "id", "task", "agent", "model", "treatment", "trial", "status", "score" }
@@ -19,7 +18,7 @@ local function quote(text)
   if text:find "^[ \t\n]*[=+@-]" or text:find "^[ \t\n]*\xef\xbc[\x9d\x8b\x8d\xa0]" or text:find "^\t" then
     text = "'" .. text
   end
-  if text:find('"', 1, true) then return '"' .. text:gsub('"', '""') .. '"' end
+  if text:find('"', 1, true) then return '"' .. native.replace(text, '"', '""') .. '"' end
   return (#text > SHORT_BYTES or text:find "[,;\n\t]") and '"' .. text .. '"' or text
 end
 
@@ -28,11 +27,12 @@ end
 local function remembering_quote()
   local known, count = {}, 0
   return function(text)
+    if #text > SHORT_BYTES then return quote(text) end
     local quoted = known[text]
     if quoted then return quoted end
     if count == 1000 then known, count = {}, 0 end
     quoted = quote(text)
-    if #text <= SHORT_BYTES then known[text], count = quoted, count + 1 end
+    known[text], count = quoted, count + 1
     return quoted
   end
 end
@@ -84,10 +84,11 @@ end
 --- A function that gives the nth row's cells for its tags, answer and `meta`; and their titles.
 ---@type fun(run: trialbox.Run, rows: trialbox.RowView[], tasks: any[], width: integer): function, string
 local function prepare_extras(run, rows, tasks, width)
-  local tags, quote_cell, meta = extras.tags(run), remembering_quote(), ""
+  local tags, quote_cell, meta = run.tags(), remembering_quote(), ""
   local columns, titles = find_meta_columns(run, rows, tasks, COLUMNS_MAX - width)
   return function(n)
-    local answer = extras.answer(run, rows[n])
+    local file <close> = run.open(rows[n], "answer")
+    local answer = file and assert(file:read "a")
     if titles[1] and tasks[n] ~= tasks[n - 1] then
       local line, cells = run.cells(run.meta(rows[n]), columns, {}, ",", quote_cell)
       meta = "," .. line .. (","):rep(#titles - math.max(cells, 1))

@@ -1,15 +1,14 @@
 -- Result rows as JSON, one to a line, each with its task's `tags` and `meta` and its `answer`.
-local extras = require "trialbox.formats.lib.row_extras"
 local json = require "trialbox.formats.lib.json"
 
 ---@param run trialbox.Run
 local function write(run)
-  local out, tags, task, meta = io.stdout, extras.tags(run), nil, nil
+  local out, tags, task, meta = io.stdout, run.tags(), nil, nil
   for row in run.rows() do
-    local answer = extras.answer(run, row)
+    local answer <close> = run.open(row, "answer")
     if not meta or row.task ~= task then task, meta = row.task, tostring(run.meta(row)) end
     out:write(tostring(row):match "^(.*)}", ',"tags":', tags[task] or "[]", ',"meta":', meta, ',"answer":',
-      answer and json.encode(answer) or "null", "}\n")
+      answer and json.encode((assert(answer:read "a"))) or "null", "}\n")
   end
 end
 

@@ -63,6 +63,16 @@ failures.CAUSES = {
     applies = function(row) return row.reason or true end },
 }
 
+--- Only the keys that `number_ending` of dataset.c lists may decide this.
+---@type fun(row: trialbox.RowView): { cause: string, reason: any }?
+local function explain(row)
+  local ended = row.ended
+  for _, cause in ipairs(failures.CAUSES) do
+    local reason = cause.applies(row, ended)
+    if reason then return { cause = cause.id, reason = reason } end
+  end
+end
+
 --- Counts a trial in the group with that key. `groups` holds each by its key, and in the order of first sight.
 ---@type fun(groups: table, key: string, row: trialbox.RowView): table
 local function count_in(groups, key, row)
@@ -114,17 +124,13 @@ end
 --- The `failures` of the summary's nth arm.
 ---@type fun(run: trialbox.Run, arm: integer): { causes: table[], reasons: table[], errors: table[] }
 function failures.of_arm(run, arm)
-  local causes, reasons, errors = {}, {}, {}
-  for row, status in run.trials(arm) do
-    if status == "error" then count_reason(errors, row.error, row) end
-    local ended = status == "failed" and row.ended
-    for _, cause in ipairs(status == "failed" and failures.CAUSES or {}) do
-      local reason = cause.applies(row, ended)
-      if reason then
-        count_in(causes, cause.id, row).cause = cause.id
-        count_reason(reasons, reason, row)
-        break
-      end
+  local causes, reasons, errors, known = {}, {}, {}, {}
+  for row, status, _, _, _, _, ending in run.trials(arm) do
+    local found = known[ending] or status == "failed" and explain(row) or status == "error" and { reason = row.error }
+    if found then
+      if ending then known[ending] = found end
+      if found.cause then count_in(causes, found.cause, row).cause = found.cause end
+      count_reason(found.cause and reasons or errors, found.reason, row)
     end
   end
   local reason_keys = { "text", "trials", "examples" }

@@ -23,9 +23,10 @@
 ---@field rows fun(): fun(): trialbox.RowView? # The finished trials, in the order of their ids
 ---@field tasks fun(visit: fun(task: { id: string, meta?: table })) # Calls `visit` with each task's record
 ---@field arms fun(): string[] # The arms' labels, in the summary's order
----@field trials fun(arm: integer): fun(): trialbox.RowView, string, number, string, integer, boolean # An arm's rows by task, each with its status, seconds, task and repeat, and whether it is suspect. Those five cost no reading of the row.
+---@field trials fun(arm: integer): fun(): trialbox.RowView, string, number, string, integer, boolean, integer? # An arm's rows by task, each with its status, seconds, task and repeat, and whether it is suspect. Last comes a number that it may share with others that did not pass and ended in the same way. These cost no reading of the row.
 ---@field read fun(row: trialbox.RowView): table # The whole row as a plain table
 ---@field meta fun(row: trialbox.RowView): trialbox.RowView # The `meta` of its task, which can be read like a row
+---@field tags fun(): table<string, string> # By id, the tags of each task that has any, as JSON
 ---@field open fun(row: trialbox.RowView, name: string): file*? # One of the trial's files, or nil. "verifier" is that of the latest grade.
 ---@field diff fun(row: trialbox.RowView, binary?: boolean, utf8?: boolean): string, string[], integer # The exact diff, with binary files if asked, among which `utf8` counts those that are not UTF-8; the paths that were too large to keep; and how many files git ignores
 ---@field cells fun(row: trialbox.RowView, columns: table<string, integer>, nested: table<string, table<string, integer>>, separator: string, quote: fun(text: string): string): string, integer # The row's members joined in the order of `columns`, and the last column that it has. `nested` has columns for the members of some objects. `separator` is one byte. `quote` gets each cell that is more than a word or a number, with control characters spelled out, and may read no other row.
@@ -66,6 +67,7 @@
 ---@field escape fun(text: string): string # Spells out control characters, but for newlines and tabs, and invalid bytes
 ---@field line fun(text: string, width?: integer): string, integer # The same as one line of at most that width, and its width
 ---@field decode fun(text: string): any, string? # A JSON text's value, or nil and why not
+---@field replace fun(text: string, from: string, to: string): string # Replaces each `from`, which is no pattern. A NUL ends the text.
 ---@field size fun(bytes: integer): string # "1.5M"
 ---@field duration fun(milliseconds: integer): string # "1h30m"
 ---@field sha256 fun(text: string): string # In Base64
