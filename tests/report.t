@@ -153,6 +153,14 @@ test_expect_success 'each failed trial has one cause, which the report explains'
 	make_run run plain=pp && tb report run >out && lacks out "Why trials failed"
 '
 
+test_expect_success 'terms are explained where they occur, long names are whole, and arms share a note' '
+	long=$(printf "%080d" 0) && EACH="if .status == \"failed\" then .ended = \"refusal\" else . end" \
+		make_run run "$long-a=pf,fs" "$long-b=pp,pf" && tb report run >out &&
+	grep -x "arm 2 is $long-b" out && grep "^arm 2  *4  *3 " out && lacks out … &&
+	has out "filter ended 3 of 8 trials of 2 arms." && has out "Suspect: passes" && lacks out "Errors: trials" &&
+	is 1 "$(grep -c "^Points: " out)"
+'
+
 test_expect_success 'the table at the end of a run says all of that too' '
 	write tiny <<-"EOF" && tb run tiny.lua --out tiny &&
 	tasks = { { id = "a", verify = "true" } }, agents = { sh("one", "true") }, trials = 4,

@@ -61,7 +61,7 @@ function brief.print(_, _, _, run)
   end
   brief.add_advice(arms.lines, summary)
   brief.add_warnings(arms.lines, summary)
-  section.print(arms)
+  section.print(arms, math.maxinteger) -- names differ at their ends, so none is cut
 end
 
 return brief

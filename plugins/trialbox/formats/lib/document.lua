@@ -5,6 +5,7 @@ local json = require "trialbox.formats.lib.json"
 local numbers = require "trialbox.formats.lib.numbers"
 local pins = require "trialbox.formats.lib.pins"
 local section = require "trialbox.formats.lib.section"
+local terms = require "trialbox.formats.lib.terms"
 
 local FRICTION_ROWS, FRICTION_EXAMPLES = 10, 3
 
@@ -165,6 +166,7 @@ function document.make(summary, with_pins)
   add(section.new("use", "Time, tokens and cost", USAGE_COLUMNS, summary.arms))
   add(friction(summary))
   if not summary.differences then add((with_pins == false and pins.in_short or pins.of_run)(summary.runs[1])) end
+  terms.explain(sections)
   return sections
 end
 

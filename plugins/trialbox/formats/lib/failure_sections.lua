@@ -46,7 +46,8 @@ function failure_sections.reasons(summary)
   if not rows[1] then return nil end
   local new = section.new("reasons", "The commonest reasons",
     { { "Arm", "label" }, { "Trials", "trials", count }, { "Such as", "example" }, { "Reason", "text" } }, rows)
-  new.lines[1] = "To read a trial: trialbox show DIR " .. rows[1].example
+  new.lines[1] = summary.differences and "To read a trial: trialbox show DIR TRIAL"
+    or "To read a trial: trialbox show DIR " .. rows[1].example
   return new
 end
 

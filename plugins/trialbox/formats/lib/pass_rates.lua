@@ -18,12 +18,19 @@ local function list_warnings(dataset, runs, comparisons)
     warn("errors", errors)
     warn("uneven_errors", arms)
   end
-  for _, arm in ipairs(arms) do
-    if arm.no_verdict > 0 then warn("no_verdict", arm) end
-    if arm.refusals > 0 then warn("refusals", arm) end
-    if arm.cut_off > 0 then warn("cut_off", arm) end
-    for _, stop in ipairs(arm.budget_stops) do warn("budget", arm, stop) end
+  for _, key in ipairs { "no_verdict", "refusals", "cut_off" } do
+    local affected = {}
+    for _, arm in ipairs(arms) do affected[#affected + 1] = arm[key] > 0 and arm or nil end
+    if affected[1] then warn(key, affected) end
   end
+  local budgets = {} -- by reason, and in order
+  for _, arm in ipairs(arms) do
+    for _, stop in ipairs(arm.budget_stops) do
+      if not budgets[stop.reason] then budgets[#budgets + 1], budgets[stop.reason] = stop.reason, {} end
+      table.insert(budgets[stop.reason], { label = arm.label, trials = arm.trials, stopped = stop.trials })
+    end
+  end
+  for _, reason in ipairs(budgets) do warn("budget", budgets[reason], reason) end
   if suspects > 0 then warn("suspects", suspects) end
   if dataset.passes_unchanged.count > 0 then warn("passes_unchanged", dataset.passes_unchanged) end
   if dataset.solution_fails.count > 0 then warn("solution_fails", dataset.solution_fails) end

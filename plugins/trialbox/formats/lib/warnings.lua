@@ -19,32 +19,40 @@ function warnings.errors(errors)
   return counted(errors, "trial") .. " ended in an error. The pass rate and the scores leave errors out."
 end
 
----@type fun(arm: table): string
-function warnings.no_verdict(arm)
-  return ("The verifier broke or gave no verdict in %s of %s of %s%s"):format(count(arm.no_verdict),
-    counted(arm.failed, "failure"), arm.label,
-    arm.no_verdict_reason == "" and "." or ". The commonest reason: " .. arm.no_verdict_reason)
+--- "3 of 7 trials of NAME". Several arms are taken together, and the report's table of failures has each.
+---@type fun(arms: table[], part: string, whole: string, noun: string): string
+local function share_of(arms, part, whole, noun)
+  local some, all = 0, 0
+  for _, arm in ipairs(arms) do some, all = some + arm[part], all + arm[whole] end
+  return ("%s of %s of %s"):format(count(some), counted(all, noun), arms[2] and counted(#arms, "arm") or arms[1].label)
 end
 
----@type fun(arm: table, stop: { reason: string, trials: integer }): string
-function warnings.budget(arm, stop)
-  local ended = ("ended %s of %s of %s"):format(count(stop.trials), counted(arm.trials, "trial"), arm.label)
-  local key, amount = stop.reason:match("budget%.trial%.(%l+) is (%S+)$")
+---@type fun(arms: table[]): string
+function warnings.no_verdict(arms)
+  local worst = arms[1]
+  for _, arm in ipairs(arms) do worst = arm.no_verdict > worst.no_verdict and arm or worst end
+  return "The verifier broke or gave no verdict in " .. share_of(arms, "no_verdict", "failed", "failure") ..
+    (worst.no_verdict_reason == "" and "." or (arms[2] and ". A common reason: " or ". The commonest reason: ") ..
+      worst.no_verdict_reason)
+end
+
+---@type fun(arms: table[], reason: string): string
+function warnings.budget(arms, reason)
+  local ended = "ended " .. share_of(arms, "stopped", "trials", "trial")
+  local key, amount = reason:match("budget%.trial%.(%l+) is (%S+)$")
   if not key then return ("A budget %s."):format(ended) end
   local is_default = tonumber(amount) == require("trialbox.plan.default_budget")[key]
   return ("The %s `budget.trial.%s` = %s %s."):format(is_default and "default" or "limit", key, amount, ended)
 end
 
----@type fun(arm: table): string
-function warnings.refusals(arm)
-  return ("A refusal by the model or its filter ended %s of %s of %s."):format(count(arm.refusals),
-    counted(arm.trials, "trial"), arm.label)
+---@type fun(arms: table[]): string
+function warnings.refusals(arms)
+  return ("A refusal by the model or its filter ended %s."):format(share_of(arms, "refusals", "trials", "trial"))
 end
 
----@type fun(arm: table): string
-function warnings.cut_off(arm)
-  return ("A cut-off reply or a full context ended %s of %s of %s."):format(count(arm.cut_off),
-    counted(arm.trials, "trial"), arm.label)
+---@type fun(arms: table[]): string
+function warnings.cut_off(arms)
+  return ("A cut-off reply or a full context ended %s."):format(share_of(arms, "cut_off", "trials", "trial"))
 end
 
 ---@type fun(suspects: integer): string
