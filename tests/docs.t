@@ -16,7 +16,7 @@ def test_it(): assert shop.discount(200) == 20" && git -C shop tag v1.2 &&
 '
 
 test_expect_success 'results, and a diff that applies' '
-	example docs/results.md "--format html" | sed s/DIR/readme.run/ | follow && has report.html discount &&
+	example docs/page.md "--format html" | sed s/DIR/readme.run/ | follow && has report.html discount &&
 	example docs/results.md "--status failed" | sed s/DIR/readme.run/ | follow >out &&
 	has out "t1	discount	1 of 1 tests failed" && is 3 "$(wc -l <results.csv)" &&
 	tb run readme/e.lua --treatment docs --trials 1 --out one.run && as $ADA cp -R shop copy &&

@@ -1,38 +1,37 @@
 #!/bin/bash
-test_description='the HTML report, in Chromium'
+test_description='the HTML report, in Chromium; tests/slow/report-page.t does the same in Firefox'
 . "$(dirname "$0")/lib.sh"
+. "$TESTS/page/lib.sh"
 
-make_run=$TESTS/answers/make-run
-"$make_run" random sample 24 4 3 288
+# record PAGE TRIAL prints what the page holds of a trial.
+record() {
+	sed -n "s/.*id=\"record-$2\">\([^<]*\)<.*/\1/p" "$1" | base64 -d |
+		python3 -c 'import sys, zlib; sys.stdout.buffer.write(zlib.decompressobj(-15).decompress(sys.stdin.buffer.read()))'
+}
 
-text=$(printf '</script><img src=x onerror=alert(1)><!--<script>\342\200\256')
-jq -nc --arg text "$text" '{task: $text, agent: $text, friction: [$text], suspect: [$text], notes: {($text): $text}}' |
-	"$make_run" rows hostile
-jq --arg text "$text" '.name = $text' hostile/run.json >plan && mv plan hostile/run.json
-mkdir hostile/trials/t1 old new
-jq -nc --arg text "$text" '{index: 1, kind: $text, $text, input: [$text]}, 7' >hostile/trials/t1/steps.jsonl
-printf '%s\0\377' "$text" | tee new/file.txt >hostile/trials/t1/verifier
-echo "$text" >new/file
-"$make_run" changes old new >hostile/trials/t1/changes
-
-echo '{"steps": 500, "friction": ["stuck"], "friction_steps": [250]}' | "$make_run" rows long
-mkdir long/trials/t1
-jq -nc 'range(1; 501) | {index: ., kind: "message", text: ("step \(.) " * 300)}' >long/trials/t1/steps.jsonl
-(echo first line && seq 100000 && echo last line) >long/trials/t1/verifier
+test_expect_success 'a reader can search, filter, open and compare; what agents wrote stays text' '
+	"$TESTS/page/make-pages" && in_browser chromium reader.mjs
+'
 
 test_expect_success 'a page keeps to the size asked for' '
-	tb report long --format html --detail 20K >long.html && test "$(wc -c <long.html)" -lt 80000 &&
+	size=$(grep "id=\"record-" long.html | wc -c) && test "$size" -gt 30000 && test "$size" -lt 42000 &&
 	refused "not a size" tb report long --format html --detail lots
+'
+
+test_expect_success 'a large trial stays whole if the small ones leave it room' '
+	cp long/trials/t1/steps.jsonl sample/trials/t001 && tb report sample --format html --detail 1M >out &&
+	record out t001 | jq -j ".parts[] | select(.name == \"steps.jsonl\").text" | cmp - long/trials/t1/steps.jsonl
 '
 
 test_expect_success 'a trial with a damaged file does not take the page with it' '
 	echo junk >sample/trials/t288/changes && tb report sample --format html >out &&
-	grep data-t288 out | grep "\"problem\":.*damaged" && tail -n 1 out | grep "</html>"
+	record out t288 | jq .problem | grep damaged && tail -n 1 out | grep "</html>"
 '
 
-test_expect_success 'a reader can search, filter, open and compare; what agents wrote stays text' '
-	tb report sample --format html >sample.html && tb report hostile --format html >hostile.html &&
-	mkdir home && HOME=$PWD/home python3 -B "$TESTS/answers/use_page.py" sample.html hostile.html long.html
+test_expect_success 'friction is told apart by a number that names it, and not by one that counts' '
+	printf "%s\n" "HTTP "{404,500}" after "{1,25}" s" "HTTP/1.1 "{502,503} "exit code: "{1,137} "no python"{2,3} \
+		"no file /tmp/tmp"{123456,987}" at line "{7,80} | jq -Rc "{friction: [.]}" | "$TESTS/answers/make-run" rows rough &&
+	is "[4,2,2,1,1,1,1,1,1]" "$(tb report rough --format json | jq -c "[.friction[].trials]")"
 '
 
 finish

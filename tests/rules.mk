@@ -9,11 +9,16 @@ UNIT_TESTS = $(patsubst tests/unit/%.c,$(1)/unit/%,$(wildcard tests/unit/*.c))
 T ?= $(call UNIT_TESTS,$(TEST_BUILD)) $(wildcard tests/*.t)
 JOBS ?= $(shell nproc)
 
-test:
+test: build/browser/node
 	@host/build/need build $$(sed 's/#.*//' tests/packages/*)
 	@$(MAKE) -s -j$(JOBS) test-stage unit-tests BUILD=$(TEST_BUILD) $(TEST_PATHS)
 	$(SUDO) env TRIALBOX_STAGE=$(abspath $(TEST_BUILD))/stage CI=$(CI) \
 		prove -j$(JOBS) --timer --exec 'timeout -v -k 10 900' $(T) $(if $(V),-v :: -v)
+
+# What drives the browsers in tests/page/. A test's PATH may lack this Node.js, so there is a link to it.
+build/browser/node:
+	npm install --silent --ignore-scripts --no-save --prefix $(@D) puppeteer-core@latest
+	ln -sf "$$(node -p process.execPath)" $@
 
 # Those that take long, or fetch Debian packages.
 test-slow:

@@ -48,7 +48,7 @@ COMMAND(report) = {
             CLUSTER_OPTION,
             PINS_OPTION,
             {"fail-under", "RATE", "exit with 1 if an arm's pass rate is under 0.8, say", 0},
-            {"detail", "SIZE", "how much of the trials' files a page holds (48M)", 0},
+            {"detail", "SIZE", "the room in a page for the trials' files, compressed (128M)", 0},
             FILTER_OPTIONS,
             {},
         },

@@ -4,7 +4,7 @@
 
 ONLY ?= $(filter-out %.mk %.sh %.py %.lua %.c,$(notdir $(wildcard tests/bench/*)))
 
-bench:
+bench: build/browser/node
 	@host/build/need build bubblewrap hyperfine runc time $$(sed 's/#.*//' tests/packages/*)
 	@$(MAKE) -s -j$(JOBS) test-stage BUILD=$(TEST_BUILD) $(TEST_PATHS)
 	@$(if $(filter python,$(ONLY)),$(MAKE) -s $(PARITY)/podman/bin/podman $(PARITY)/apptainer/bin/apptainer)

@@ -1,13 +1,18 @@
 /* The Lua state of a format, and the module trialbox.formats.native. */
 #include "results/output/internal.h"
+#include "util/encoding.h"
 #include "util/fiber.h"
 #include "util/text.h"
 
 #include <math.h>
 #include <sodium/crypto_hash_sha256.h>
 #include <sodium/utils.h>
+#include <zlib.h>
 
 #define DIGITS_TYPE "trialbox.digits"
+#define DEFLATE_LEVEL 4
+#define DEFLATE_MEMORY_LEVEL 8
+#define DEFLATE_FLUSH_SIZE 16
 
 static int digits_text(lua_State *lua) {
     lua_pushstring(lua, luaL_checkudata(lua, 1, DIGITS_TYPE));
@@ -123,12 +128,45 @@ static int sha256_base64(lua_State *lua) {
     return 1;
 }
 
+static int encode_base64(lua_State *lua) {
+    Buffer *out = &output_of(lua)->text;
+    size_t length;
+    const char *bytes = luaL_checklstring(lua, 1, &length);
+    buffer_resize(out, 0);
+    base64_encode(out, bytes, length, BASE64_PLAIN);
+    lua_pushlstring(lua, out->data, out->length);
+    return 1;
+}
+
+/* Raw deflate blocks that end on a whole byte, none marked as the last. So several results, one
+ * after another, are one stream. */
+static int deflate_blocks(lua_State *lua) {
+    Buffer *out = &output_of(lua)->text;
+    size_t length;
+    z_stream stream = {.next_in = (Bytef *)luaL_checklstring(lua, 1, &length)};
+    luaL_argcheck(lua, length <= INT32_MAX, 1, "under 2 GiB expected");
+    if (deflateInit2(&stream, DEFLATE_LEVEL, Z_DEFLATED, -MAX_WBITS, DEFLATE_MEMORY_LEVEL,
+                     Z_DEFAULT_STRATEGY) != Z_OK)
+        abort(); /* out of memory */
+    buffer_resize(out, 0);
+    stream.avail_in = (uInt)length;
+    stream.avail_out = (uInt)deflateBound(&stream, length) + DEFLATE_FLUSH_SIZE;
+    stream.next_out = (Bytef *)buffer_reserve(out, stream.avail_out);
+    deflate(&stream, Z_SYNC_FLUSH);
+    buffer_resize(out, stream.total_out);
+    deflateEnd(&stream);
+    call_note_wait();
+    lua_pushlstring(lua, out->data, out->length);
+    return 1;
+}
+
 /* Lua calls this, so that running out of memory within it is an error like any other. */
 static int call_module(lua_State *lua) {
     static const luaL_Reg functions[] = {
-        {"decode", decode},        {"escape", escape},     {"line", escape_line},
-        {"replace", replace_text}, {"size", format_bytes}, {"duration", format_milliseconds},
-        {"sha256", sha256_base64}, {nullptr, nullptr}};
+        {"decode", decode},        {"escape", escape},        {"line", escape_line},
+        {"replace", replace_text}, {"size", format_bytes},    {"duration", format_milliseconds},
+        {"sha256", sha256_base64}, {"base64", encode_base64}, {"deflate", deflate_blocks},
+        {nullptr, nullptr}};
     const Output *output = output_of(lua);
     luaL_newmetatable(lua, DIGITS_TYPE);
     lua_pushcfunction(lua, digits_text);

@@ -120,7 +120,20 @@ static int close_stream(lua_State *lua) {
     return luaL_fileresult(lua, true, nullptr);
 }
 
-static int open_file(lua_State *lua) {
+/* The `try_` functions give nil and the reason for a file that can't be read. */
+static int return_problem(lua_State *lua) {
+    lua_pushnil(lua);
+    lua_pushstring(lua, output_of(lua)->error.text);
+    return 2;
+}
+
+/* Ends the format if a `try_` function has returned a problem. */
+static int insist(lua_State *lua, int results) {
+    output_check(lua, results != 2);
+    return results;
+}
+
+static int try_open_file(lua_State *lua) {
     luaL_checkudata(lua, 1, ROW_TYPE);
     const char *name = luaL_checkstring(lua, 2);
     if (same_text(name, "verifier"))
@@ -129,21 +142,34 @@ static int open_file(lua_State *lua) {
     luaL_Stream *stream = lua_newuserdatauv(lua, sizeof *stream, 0);
     *stream = (luaL_Stream){nullptr, close_stream};
     luaL_setmetatable(lua, LUA_FILEHANDLE);
-    output_check(lua, open_trial_file(output_of(lua), lua_touserdata(lua, 1), name, &stream->f));
+    if (!open_trial_file(output_of(lua), lua_touserdata(lua, 1), name, &stream->f))
+        return return_problem(lua);
     return stream->f != nullptr;
 }
 
-static int make_diff(lua_State *lua) {
+static int open_file(lua_State *lua) {
+    return insist(lua, try_open_file(lua));
+}
+
+static int try_make_diff(lua_State *lua) {
     Output *output = output_of(lua);
     patch_free(&output->patch);
-    output->patch =
-        (Patch){.with_binaries = lua_toboolean(lua, 2), .only_utf8 = lua_toboolean(lua, 3)};
-    output_check(lua, make_patch(output, luaL_checkudata(lua, 1, ROW_TYPE)));
+    output->patch = (Patch){.with_binaries = lua_toboolean(lua, 2),
+                            .only_utf8 = lua_toboolean(lua, 3),
+                            .size_wanted = (size_t)luaL_optinteger(lua, 4, 0)};
+    bool ok = make_patch(output, luaL_checkudata(lua, 1, ROW_TYPE));
+    call_note_wait();
+    if (!ok)
+        return return_problem(lua);
     lua_pushlstring(lua, output->patch.text.data, output->patch.text.length);
     buffer_free(&output->patch.text);
     output_return_json(lua, json_new_strings(&output->patch.left_out));
     lua_pushinteger(lua, (lua_Integer)output->patch.ignored_count);
     return 3;
+}
+
+static int make_diff(lua_State *lua) {
+    return insist(lua, try_make_diff(lua));
 }
 
 /* The arguments of `cells`. */
@@ -222,8 +248,9 @@ static int join_cells(lua_State *lua) {
 }
 
 void rows_add_functions(lua_State *lua) {
-    static const luaL_Reg functions[] = {{"meta", get_meta},    {"read", read_whole},
-                                         {"open", open_file},   {"diff", make_diff},
-                                         {"cells", join_cells}, {nullptr, nullptr}};
+    static const luaL_Reg functions[] = {{"meta", get_meta},          {"read", read_whole},
+                                         {"open", open_file},         {"diff", make_diff},
+                                         {"try_open", try_open_file}, {"try_diff", try_make_diff},
+                                         {"cells", join_cells},       {nullptr, nullptr}};
     luaL_setfuncs(lua, functions, 0);
 }

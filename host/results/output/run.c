@@ -129,13 +129,6 @@ static int print_page_data(lua_State *lua) {
     return 0;
 }
 
-static int print_page_details(lua_State *lua) {
-    Output *output = output_of(lua);
-    uint64_t room = output->request->detail_size;
-    output_check(lua, page_print_details(stdout, loaded_dataset(lua), room, &output->error));
-    return 0;
-}
-
 /* Sets `filters` in the table on top, if there are any. */
 static void add_filters(lua_State *lua, const Selection *selection) {
     if (!selection->narrows)
@@ -149,13 +142,10 @@ static void add_filters(lua_State *lua, const Selection *selection) {
 }
 
 void run_object_push(lua_State *lua, const Results *run) {
-    static const luaL_Reg functions[] = {{"recorded", get_recorded},
-                                         {"tags", get_tags},
-                                         {"rows", get_rows},
-                                         {"trials", get_trials},
-                                         {"tasks", get_tasks},
-                                         {"page_data", print_page_data},
-                                         {"page_details", print_page_details},
+    static const luaL_Reg functions[] = {{"recorded", get_recorded}, {"tags", get_tags},
+                                         {"rows", get_rows},         {"trials", get_trials},
+                                         {"tasks", get_tasks},       {"page_data", print_page_data},
+
                                          {nullptr, nullptr}};
     lua_newtable(lua);
     lua_pushlightuserdata(lua, (void *)run);
@@ -167,6 +157,8 @@ void run_object_push(lua_State *lua, const Results *run) {
     lua_setfield(lua, -2, "finished");
     lua_pushinteger(lua, (lua_Integer)run->total);
     lua_setfield(lua, -2, "total");
+    lua_pushinteger(lua, (lua_Integer)smaller(output_of(lua)->request->detail_size, INT64_MAX));
+    lua_setfield(lua, -2, "detail_size");
     lua_pushboolean(lua, isatty(STDOUT_FILENO));
     lua_setfield(lua, -2, "terminal");
     lua_pushboolean(lua, output_of(lua)->request->with_pins);

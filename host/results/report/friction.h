@@ -1,5 +1,6 @@
 /* Counts the friction that trials met, in groups: texts that differ only in case, spacing or
- * numbers belong together. The groups are kept in the Dataset. */
+ * numbers belong together, unless a number is a name, as in "HTTP 500". The groups are kept in the
+ * Dataset. */
 #pragma once
 
 #include "results/report/dataset.h"

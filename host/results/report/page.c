@@ -1,7 +1,5 @@
 #include "results/report/page.h"
 
-#include "results/report/details.h"
-
 /* Prints JSON as a script element. Each "<" is escaped, so no text from a run can close the
  * element. That is always valid, since JSON has a "<" only within a string. */
 static void print_data(FILE *out, const char *id, const char *text) {
@@ -51,26 +49,6 @@ static void print_trials(FILE *out, const Dataset *dataset) {
     buffer_resize(&text, 0);
     json_print(&text, texts);
     print_data(out, "friction", text.data);
-}
-
-/* Each trial gets an equal share of the room that is left. Those that did not pass, or
- * are suspect, come first. */
-bool page_print_details(FILE *out, const Dataset *dataset, uint64_t room, Error *error) {
-    size_t left = smaller(dataset->trial_count, PAGE_DETAILED_TRIALS_MAX);
-    for (int passed = 0; passed < 2; passed++) {
-        for (size_t i = 0; left && i < dataset->trial_count; i++) {
-            const DatasetTrial *trial = &dataset->trials[i];
-            if ((trial->status == STATUS_PASSED && !trial->suspect) != passed)
-                continue;
-            AUTO_FREE char *id = dataset_trial_id(dataset, trial);
-            AUTO_BUFFER json = {};
-            if (!details_add(&json, &dataset->runs[0], trial->index, room / left--, error))
-                return false;
-            print_data(out, id, json.data);
-            room -= smaller(room, json.length);
-        }
-    }
-    return true;
 }
 
 void page_print_data(FILE *out, const Dataset *dataset, const char *summary, const char *document) {

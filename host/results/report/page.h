@@ -4,10 +4,7 @@
 
 #include "results/report/dataset.h"
 
-#define PAGE_DETAIL_SIZE (48 << 20)
-/* Of a larger run, those that did not pass get their details first. */
-#define PAGE_DETAILED_TRIALS_MAX 10000
+#define PAGE_DETAIL_SIZE (128 << 20)
 
 /* `summary` and `document` are JSON. The second has the tables of formats/lib/document.lua. */
 void page_print_data(FILE *out, const Dataset *dataset, const char *summary, const char *document);
-bool page_print_details(FILE *out, const Dataset *dataset, uint64_t room, Error *error);

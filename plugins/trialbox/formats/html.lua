@@ -1,10 +1,12 @@
 -- A report as one page, made of the files in html/. Their code shows the summary and the document's tables.
+local details = require "trialbox.formats.html.details"
 local document = require "trialbox.formats.lib.document"
 local json = require "trialbox.formats.lib.json"
 local native = require "trialbox.formats.native"
 
 local SECTION_KEYS = { "id", "title", "lines", "rows", "align" }
-local SCRIPTS = { "base.js", "charts.js", "overview.js", "grid.js", "trial.js", "main.js" }
+local SCRIPTS = { "base.js", "address.js", "details.js", "search.js", "charts.js", "overview.js", "filters.js",
+  "grid.js", "steps.js", "diff.js", "artifacts.js", "trial.js", "branch.js", "viewer.js", "main.js" }
 
 --- A file of html/, from the first plugin folder that has it.
 ---@param name string
@@ -40,7 +42,7 @@ local function write(run)
     style = function() io.write(style) end,
     script = function() io.write(script) end,
     summary = function() write_summary(run) end,
-    details = run.page_details,
+    details = function() details.write(run) end,
   }
   for name in markup:gmatch "{{(.-)}}" do
     if not gaps[name] then error(("html/page.html: there is nothing to put in {{%s}}"):format(native.line(name)), 0) end

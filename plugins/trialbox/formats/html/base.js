@@ -22,6 +22,9 @@ const trials = readData('trials').map(([id, task, arm, repeat, status, suspect, 
 const trialsById = new Map(trials.map(trial => [trial.id, trial]));
 for (const trial of trials) trial.task.trials.push(trial);
 
+// The trials' records come after this script, so that the overview need not wait for them.
+const pageLoaded = new Promise(resolve => document.addEventListener('DOMContentLoaded', resolve));
+
 // Controls and bidirectional overrides could hide or reorder text, so they are spelled out.
 function visible(text) {
   return String(text).replace(/[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g,
@@ -55,7 +58,10 @@ const svg = (name, attributes, ...children) =>
 
 const ARM_COLORS = 8;
 const armStyle = arm => ({color: `var(--arm-${arm % ARM_COLORS})`});
-const armName = arm => [html('span', {class: 'swatch', style: armStyle(arm)}), arms[arm].label];
+const swatch = arm => html('span', {class: 'swatch', style: armStyle(arm)});
+const armName = arm => [swatch(arm), arms[arm].label];
+const note = (...children) => html('p', {class: 'note'}, children);
+const aside = (...children) => html('p', {class: 'quiet'}, children);
 
 const count = value => Math.round(value).toLocaleString('en-US');
 const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? '' : 's'}`;
@@ -64,11 +70,34 @@ const short = value => value.toLocaleString('en-US', {
 });
 const dollars = value => `$${value >= 0.1 && value < 10 ? value.toFixed(2) : short(value)}`;
 const seconds = value => `${short(value)} s`;
+const percent = share => `${Math.round(share * 100)}%`;
+const points = share => `${share > 0 ? '+' : ''}${Math.round(share * 100)}`;
+const bytes = value => value < 1024 ? counted(value, 'byte') :
+  value < 2 ** 20 ? `${short(value / 1024)} KiB` : `${short(value / 2 ** 20)} MiB`;
+
+// A run may be someone else's, so a value in it may have any type.
+const asText = value => typeof value === 'string' ? value : JSON.stringify(value, null, 2);
+const asList = value => Array.isArray(value) ? value : [];
+const dotted = parts => parts.filter(part => part != null).map(asText).join(' · ');
+
+// Four decimal places, or four digits of a smaller number: 0.3 and not 0.30000000000000004.
+const DECIMAL = new Intl.NumberFormat('en-US', {
+  maximumFractionDigits: 4, maximumSignificantDigits: 4, roundingPriority: 'morePrecision', useGrouping: false,
+});
+const asFigure = value => typeof value === 'number' ? DECIMAL.format(value) : asText(value);
+
+// A short text stays on one line. A long one wraps, and has a least width so that a narrow screen can't crush it.
+const SHORT_CELL = 16;
+function tableCell(name, attributes, content) {
+  const cell = html(name, attributes, content);
+  cell.classList.toggle('long', cell.textContent.length > SHORT_CELL);
+  return cell;
+}
 
 // `rows` are lists of cells, the first being the header. `align` has an l or r for each column.
 function table(rows, align) {
   const cells = (name, row) => html('tr', {},
-    row.map((cell, column) => html(name, {class: align[column]}, cell)));
+    row.map((cell, column) => tableCell(name, {class: align[column]}, cell)));
   return html('div', {class: 'scroll'}, html('table', {},
     html('thead', {}, cells('th', rows[0])),
     html('tbody', {}, rows.slice(1).map(row => cells('td', row)))));

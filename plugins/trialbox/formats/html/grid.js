@@ -1,144 +1,123 @@
-// The grid of tasks and arms, with its search, filters and arrow keys.
+// The grid of tasks and arms, and the keyboard's place in it. Rows and chips are made only as they are needed.
 
 const CHIPS_A_PAGE = 1500;
 const CHIPS_A_CELL = 60;
 const SYMBOLS = {passed: '✓', failed: '✕', error: '!', ungraded: '–'};
-const FILTERS = ['search', 'status', 'arm', 'friction-kind', 'disagree'];
 
 let matching = []; // the trials that the filters keep, in the grid's order
-let hiddenRows = [];
+let rows = []; // the same, as a list for each task
+let gridShown; // a promise, kept when the grid shows the view
+let gridVersion = 0;
 
-function stringsIn(value) {
-  if (typeof value === 'string') return [value];
-  return value && typeof value === 'object' ? Object.values(value).flatMap(stringsIn) : [];
-}
+const hasRepeats = trials.some(trial => trial.repeat > 1);
+const shownArms = () => view.arm ? [Number(view.arm)] : [...arms.keys()];
+const shownRows = () => byId('grid').tBodies[0].rows;
+const cellOfRow = (row, arm) => row.filter(trial => trial.arm === arm);
 
-// Built at the first search, since it means parsing every trial's details.
-function searchTextOf(trial) {
-  trial.searchText ??= stringsIn([
-    trial.id, trial.task.id, trial.task.tags, arms[trial.arm].label,
-    trial.friction.map(kind => frictionTexts[kind]), detailsOf(trial),
-  ]).join('\n').toLowerCase();
-  return trial.searchText;
-}
-
-function armsDisagree(task) {
-  const tallies = new Map();
-  for (const {arm, status} of task.trials) {
-    if (status !== 'passed' && status !== 'failed') continue;
-    const [passed, graded] = tallies.get(arm) ?? [0, 0];
-    tallies.set(arm, [passed + (status === 'passed'), graded + 1]);
-  }
-  return new Set([...tallies.values()].map(([passed, graded]) => passed / graded)).size > 1;
-}
-
-function readFilter() {
-  const [search, status, arm, kind] = FILTERS.map(id => byId(id).value);
-  const words = search.toLowerCase().split(/\s+/).filter(Boolean);
-  return trial => (!status || trial.status === status || (status === 'suspect' && trial.suspect)) &&
-    (!arm || trial.arm === Number(arm)) &&
-    (!kind || (kind === 'any' ? trial.friction.length : trial.friction.includes(Number(kind)))) &&
-    words.every(word => searchTextOf(trial).includes(word));
-}
-
-function chip(trial) {
+function chip(trial, attributes) {
   const rough = trial.friction.length > 0;
   const title = `${trial.id}: ${trial.status}${trial.suspect ? ', suspect' : ''}${rough ? ', with friction' : ''}`;
-  return html('a', {
-    class: `chip ${trial.status}${rough ? ' rough' : ''}`,
-    href: `#${trial.id}`, title, 'aria-label': title, tabindex: -1,
+  return trialLink(trial.id, {
+    class: `chip ${trial.status}${rough ? ' rough' : ''}`, title, 'aria-label': title, ...attributes,
   }, trial.suspect ? '?' : SYMBOLS[trial.status]);
 }
 
 function fillCell(cell, cellTrials, shown) {
-  const rest = cellTrials.length - shown;
-  return fill(cell, cellTrials.slice(0, shown).map(chip), rest > 0 && html('button',
-    {type: 'button', click: () => fillCell(cell, cellTrials, shown * 10)}, `+${count(rest)}`));
+  const rest = cellTrials.length - shown, rate = cellTrials[0] && ratesOf(cellTrials[0].task).get(cellTrials[0].arm);
+  return fill(cell,
+    hasRepeats && cellTrials.length > 0 && html('span', {class: 'rate', title: 'Pass rate of all its repeats'},
+      Number.isFinite(rate) ? percent(rate) : '–'),
+    cellTrials.slice(0, shown).map(trial => chip(trial, {'data-trial': trial.id, tabindex: -1})),
+    rest > 0 && html('button',
+      {type: 'button', tabindex: -1, click: () => focusTrial(cellTrials[shown])}, `+${count(rest)}`));
 }
 
-function shownArms() {
-  return byId('arm').value ? [Number(byId('arm').value)] : [...arms.keys()];
-}
-
-function gridRow(rowTrials) {
-  const byArm = new Map(shownArms().map(arm => [arm, []]));
-  for (const trial of rowTrials) byArm.get(trial.arm).push(trial);
+function gridRow(row) {
+  const {task} = row[0], cells = Map.groupBy(row, trial => trial.arm);
   return html('tr', {},
-    html('th', {scope: 'row'}, rowTrials[0].task.id),
-    [...byArm.values()].map(cellTrials => fillCell(html('td', {}), cellTrials, CHIPS_A_CELL)));
+    tableCell('th', {scope: 'row'}, task.id),
+    view.disagree !== '' && html('td', {class: 'gap'}, count(100 * gapOf(task))),
+    shownArms().map(arm => fillCell(html('td', {}), cells.get(arm) ?? [], CHIPS_A_CELL)));
 }
 
 function showMoreRows() {
-  const pageRows = Math.ceil(CHIPS_A_PAGE / Math.max(hiddenRows[0]?.length ?? 0, arms.length, 15));
-  byId('grid').tBodies[0].append(...hiddenRows.splice(0, pageRows).map(gridRow));
-  byId('more').hidden = !hiddenRows.length;
+  const shown = shownRows().length;
+  const pageRows = Math.ceil(CHIPS_A_PAGE / Math.max(rows[shown]?.length ?? 0, arms.length, 15));
+  byId('grid').tBodies[0].append(...rows.slice(shown, shown + pageRows).map(gridRow));
+  byId('more').hidden = shown + pageRows >= rows.length;
 }
 
-function showGrid() {
-  const keeps = readFilter();
-  hiddenRows = (byId('disagree').checked ? tasks.filter(armsDisagree) : tasks)
-    .map(task => task.trials.filter(keeps).sort((a, b) => a.arm - b.arm))
-    .filter(row => row.length);
-  matching = hiddenRows.flat();
-  fill(byId('matches'), `${counted(matching.length, 'trial')} on ${counted(hiddenRows.length, 'task')}`);
+function fillGrid(kept) {
+  matching = kept;
+  rows = [...Map.groupBy(kept, trial => trial.task).values()];
+  fill(byId('matches'), `${counted(matching.length, 'trial')} on ${counted(rows.length, 'task')}`,
+    view.disagree && ', the largest gap first');
   fill(byId('grid'),
     html('thead', {}, html('tr', {},
-      html('th', {}, 'Task'), shownArms().map(arm => html('th', {scope: 'col'}, armName(arm))))),
+      html('th', {}, 'Task'),
+      view.disagree !== '' && html('th', {class: 'gap', title: 'Between the best arm and the worst, in points'}, 'Gap'),
+      shownArms().map(arm => html('th', {scope: 'col'}, armName(arm))))),
     html('tbody', {}));
   showMoreRows();
   byId('grid').querySelector('.chip')?.setAttribute('tabindex', 0);
+  if (opened.length) showChoices();
 }
 
-function showOnlyFriction(kind) {
-  for (const id of FILTERS) Object.assign(byId(id), {value: '', checked: false});
-  byId('friction-kind').value = kind;
-  showGrid();
+async function showGrid() {
+  const version = ++gridVersion, isCurrent = () => version === gridVersion;
+  try {
+    const kept = await keptTrials(isCurrent);
+    if (isCurrent()) fillGrid(kept);
+  } catch (problem) {
+    fillGrid([]);
+    fill(byId('matches'), `The search failed, and the page may be cut short: ${problem.message}`);
+  }
 }
 
-// The grid is one stop for the Tab key: the chip that had the focus last.
-function focusChip(target) {
-  if (!target) return;
+// The grid is one stop for the Tab key: the chip that had the focus last. Its row and chip are made if need be.
+function focusTrial(trial) {
+  const place = rows.findIndex(row => row[0].task === trial?.task);
+  if (!rows[place]?.includes(trial)) return;
+  while (shownRows().length <= place) showMoreRows();
+  const cellTrials = cellOfRow(rows[place], trial.arm), columns = shownArms();
+  const cell = [...shownRows()[place].cells].at(columns.indexOf(trial.arm) - columns.length);
+  const find = () => cell.querySelector(`[data-trial="${trial.id}"]`);
+  if (!find()) fillCell(cell, cellTrials, 10 * cellTrials.indexOf(trial));
   byId('grid').querySelector('[tabindex="0"]')?.setAttribute('tabindex', -1);
-  target.setAttribute('tabindex', 0);
-  target.focus();
+  find().setAttribute('tabindex', 0);
+  find().focus();
 }
 
-function chipAboveOrBelow(from, direction) {
-  const cell = from.parentElement, place = [...cell.children].indexOf(from);
-  for (let row = cell.parentElement[direction]; row; row = row[direction]) {
-    const chips = row.cells[cell.cellIndex].querySelectorAll('.chip');
-    if (chips.length) return chips[Math.min(place, chips.length - 1)];
+// The trial at the same place in the nearest row above or below that has any of its arm.
+function trialInColumn(trial, direction) {
+  const from = rows.findIndex(row => row[0].task === trial.task);
+  const place = cellOfRow(rows[from], trial.arm).indexOf(trial);
+  for (let row = from + direction; rows[row]; row += direction) {
+    const cell = cellOfRow(rows[row], trial.arm);
+    if (cell.length) return cell[Math.min(place, cell.length - 1)];
   }
   return null;
 }
 
 function moveInGrid(event) {
-  const chips = [...byId('grid').querySelectorAll('.chip')], place = chips.indexOf(event.target);
+  const trial = trialsById.get(event.target.dataset.trial);
   const move = {
-    ArrowLeft: () => chips[place - 1],
-    ArrowRight: () => chips[place + 1],
-    ArrowUp: () => chipAboveOrBelow(event.target, 'previousElementSibling'),
-    ArrowDown: () => chipAboveOrBelow(event.target, 'nextElementSibling'),
+    ArrowLeft: () => matching[matching.indexOf(trial) - 1],
+    ArrowRight: () => matching[matching.indexOf(trial) + 1],
+    ArrowUp: () => trialInColumn(trial, -1),
+    ArrowDown: () => trialInColumn(trial, 1),
   }[event.key];
-  if (!move || place < 0 || event.altKey || event.metaKey) return;
+  if (!move || !trial || event.altKey || event.metaKey) return;
   event.preventDefault();
-  focusChip(move());
+  focusTrial(move());
 }
 
 function startGrid() {
-  byId('arm').append(...arms.map(({label}, arm) => html('option', {value: arm}, label)));
+  const entry = (classes, symbol, name) => html('span', {}, html('span', {class: `chip ${classes}`}, symbol), name);
   fill(byId('legend'),
-    Object.entries(SYMBOLS).map(([status, symbol]) =>
-      [html('span', {class: `chip ${status}`}, symbol), status]),
-    trials.some(trial => trial.suspect) && [html('span', {class: 'chip passed'}, '?'), 'suspect'],
-    html('span', {class: 'chip ungraded rough'}, '\u00a0'), 'friction');
-  for (const id of FILTERS) byId(id).addEventListener(id === 'search' ? 'input' : 'change', showGrid);
-  byId('search').addEventListener('keydown', event => {
-    if (event.key !== 'Enter') return;
-    event.preventDefault();
-    focusChip(byId('grid').querySelector('.chip'));
-  });
-  byId('more').addEventListener('click', showMoreRows);
+    Object.entries(SYMBOLS).map(([status, symbol]) => entry(status, symbol, status)),
+    trials.some(trial => trial.suspect) && entry('passed', '?', 'suspect'),
+    entry('ungraded rough', '\u00a0', 'friction'));
+  byId('more').addEventListener('click', () => focusTrial(rows[shownRows().length][0]));
   byId('grid').addEventListener('keydown', moveInGrid);
-  showGrid();
 }

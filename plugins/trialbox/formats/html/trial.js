@@ -1,43 +1,21 @@
-// One trial: its row, steps, diff and output.
+// One trial: its name, its row, and its parts in the order in which a reader needs them.
 
-const STEP_KINDS = new Map([
-  ['prompt', 'User'], ['reasoning', 'Reasoning'], ['message', 'Message'],
-  ['tool_call', 'Tool call'], ['tool_result', 'Tool result'],
-]);
-
-function parseStep(line) {
-  try {
-    return JSON.parse(line) ?? {text: line};
-  } catch {
-    return {text: line};
-  }
-}
-
-function detailsOf(trial) {
-  const {steps, shortened, ...details} = readData(trial.id) ?? {};
-  if (!details.row) return null;
-  return {
-    ...details,
-    steps: (steps ?? '').split('\n').filter(Boolean).map(parseStep),
-    shortened: Object.fromEntries(shortened.map(part => [part, true])),
-  };
-}
-
-const asText = value => typeof value === 'string' ? value : JSON.stringify(value, null, 2);
 const commandFor = trial => html('code', {}, `trialbox show DIR ${trial.id}`);
 
-function facts(row) {
-  const named = (name, value) => [row.judged?.includes(name) ? `${name} (model-judged)` : name, value];
+// Names and values from the row.
+function factsOf(row) {
+  const named = (name, value) => [asList(row.judged).includes(name) ? `${name} (model-judged)` : name, value];
   const known = (value, wording) => typeof value === 'number' ? wording(value) : null;
   const tokens = row.tokens?.input || row.tokens?.output;
-  return html('dl', {}, [
+  return [
     named('score', row.score),
     ...Object.entries(row.scores ?? {}).map(score => named(...score)),
     ['ended', row.ended],
     ['exit code', row.exit_code],
-    ['limits hit', row.limits_hit?.join?.(', ') || null],
+    ['limits hit', asList(row.limits_hit).join(', ') || null],
+    ['branched at step', row.branched_at],
     ['time', known(row.seconds, seconds)],
-    ['memory', known(row.peak_memory, bytes => `${short(bytes / 2 ** 20)} MiB`)],
+    ['memory', known(row.peak_memory, bytes)],
     ['tokens', tokens ? `${count(row.tokens.input)} in, ${count(row.tokens.output)} out` : null],
     ['cost', known(row.cost, dollars)],
     ['grade', row.grade > 1 ? row.grade : null],
@@ -47,103 +25,88 @@ function facts(row) {
     ['cost of the user', known(row.simulated_user?.cost, dollars)],
     ['stopped because', row.stop_reason],
     ...Object.entries(row.notes ?? {}),
-  ].map(([name, value]) =>
-    value != null && html('div', {}, html('dt', {}, name), html('dd', {}, asText(value)))));
+  ].filter(([, value]) => value != null).map(([name, value]) => [name, asFigure(value)]);
 }
 
-const frictionNote = text => html('p', {class: 'note'}, html('b', {}, 'Friction: '), text);
+// All that `trialPane` shows as `said`, for the search.
+const nameTexts = trial => [trial.task.id, arms[trial.arm].label, trial.id, trial.task.tags.map(asText)];
 
-function stepItem(step, frictionByStep, wanted) {
-  const {index, kind, text, time, turn, tool, input, is_error: faulty, exit_code: code} = step;
-  const prose = ['prompt', 'reasoning', 'message'].includes(kind);
-  const classes = ['step', STEP_KINDS.has(kind) && kind, faulty && 'faulty', index === wanted && 'wanted'];
-  return html('li', {class: classes.filter(Boolean).join(' ')},
-    html('span', {class: 'quiet'}, [
-      index, STEP_KINDS.get(kind) ?? kind, turn != null ? `turn ${asText(turn)}` : null, tool,
-      code != null ? `exit code ${asText(code)}` : null, typeof time === 'number' ? seconds(time) : null,
-    ].filter(part => part != null).map(asText).join(' · ')),
-    text ? html(prose ? 'div' : 'pre', {}, asText(text)) : null,
-    input != null && input !== text && JSON.stringify(input) !== text && html('pre', {}, asText(input)),
-    frictionByStep.get(index)?.map(frictionNote));
-}
-
-function stepList({row, steps}, wanted) {
-  const frictionByStep = new Map(steps.map(step => [step.index, []])), elsewhere = [];
-  for (const [place, text] of Object.values(row.friction ?? {}).entries())
-    (frictionByStep.get(row.friction_steps?.[place] ?? 0) ?? elsewhere).push(asText(text));
-  return (steps.length > 0 || elsewhere.length > 0) && [
-    elsewhere.map(frictionNote),
-    html('ol', {}, steps.map((step, place) => {
-      const skipped = step.index - (steps[place - 1]?.index ?? 0) - 1;
-      return [
-        skipped > 0 && html('li', {class: 'step quiet'}, `${counted(skipped, 'step')} left out`),
-        stepItem(step, frictionByStep, wanted),
-      ];
-    })),
-  ];
-}
-
-function turnList(turns) {
-  return Array.isArray(turns) && html('ol', {}, turns.map(turn => html('li', {class: 'step'},
-    html('span', {class: 'quiet'}, [
-      turn?.id, turn?.status, turn?.score != null ? `score ${asText(turn.score)}` : null,
-      turn?.ended === 'exit' ? null : turn?.ended, typeof turn?.seconds === 'number' ? seconds(turn.seconds) : null,
-    ].filter(part => part != null).map(asText).join(' · ')),
-    turn?.reason ? html('div', {}, asText(turn.reason)) : null)));
-}
-
-function diffView({diff, left_out: leftOut, left_out_count: leftOutCount, ignored_count: ignoredCount}) {
-  let inHunk = false;
-  const lines = (diff ?? '').replace(/\n$/, '').split('\n').map(line => {
-    inHunk = line.startsWith('@@') || (inHunk && !line.startsWith('diff '));
-    if (!inHunk && /^(index|---|\+\+\+) /.test(line)) return null;
-    const kind = inHunk ? {'+': 'added', '-': 'removed', '@': 'place'}[line[0]] : 'file';
-    return html('span', {class: kind ?? ''}, line);
-  });
+function trialTexts(details) {
+  const {row, files, steps, problem} = details;
+  const sentences = [problem, row.error, asList(row.suspect), row.reason, asList(row.friction), row.diverged?.reason,
+    asList(row.turns).map(turn => turn?.reason)];
   return [
-    diff ? html('pre', {class: 'diff'}, lines) :
-      !leftOutCount && !ignoredCount && html('p', {class: 'quiet'}, 'No files changed.'),
-    leftOutCount > 0 && html('p', {class: 'note'},
-      `${counted(leftOutCount, 'changed file')} left out for size: ${leftOut.join(', ')}`),
-    ignoredCount > 0 && html('p', {class: 'note'},
-      `${counted(ignoredCount, 'changed file')} left out, as git ignores them`),
+    factsOf(row).map(([, value]) => value),
+    sentences.flat().filter(Boolean).map(asText),
+    [...files.values()].filter(({name}) => name !== 'steps.jsonl' && name !== 'diff').map(({text}) => text ?? ''),
+    steps.map(stepTexts), diffTexts(details), artifactTexts(details),
   ];
 }
 
-function trialParts(trial, details, wantedStep) {
-  const block = text => text ? html('pre', {}, asText(text)) : null;
-  const parts = [
-    ['problem', 'Its files could not all be read', block(details.problem)],
-    ['error', 'Error', block(details.row.error)],
-    ['suspect', 'Why the pass is suspect',
-      trial.suspect && Object.values(details.row.suspect).map(block)],
-    ['reason', 'Reason for the grade', block(details.row.reason)],
-    ['turns', 'Turns', turnList(details.row.turns)],
-    ['steps', 'Steps', stepList(details, wantedStep)],
-    ['diff', 'Diff', !details.problem && diffView(details)],
-    ['verifier', 'Verifier', block(details.verifier)],
-    ['answer', 'Answer', block(details.answer)],
-    ['stdout', 'Output', block(details.stdout)],
-    ['stderr', 'Error output', block(details.stderr)],
-  ].filter(([, , body]) => body).map(([part, title, body]) => [
+// Each part's title, its body, and the file that it shows.
+async function partsOf(trial, details, wantedStep) {
+  const {row, files} = details;
+  const block = text => text ? said('pre', asText(text)) : null;
+  const file = (title, name) => [title, block(files.get(name)?.text), name];
+  const logs = [...files.keys()].filter(name => name.startsWith('containers/'));
+  return [
+    ['Its files could not all be read', block(details.problem)],
+    ['Error', block(row.error)],
+    ['Why the pass is suspect', asList(row.suspect).length > 0 && row.suspect.map(block)],
+    ['Reason for the grade', block(row.reason)],
+    ['Held back', heldBackList(row)],
+    file('Prompt', 'prompt'),
+    ['Turns', turnList(asList(row.turns))],
+    ['Steps', stepList(details, wantedStep), 'steps.jsonl'],
+    file('Answer', 'answer'),
+    ['Diff', files.has('diff') && diffView(details), 'diff'],
+    file('Verifier', 'verifier'),
+    ['Artifacts', await artifactList(trial, details)],
+    file('Output', 'stdout'),
+    file('Error output', 'stderr'),
+    ...logs.map(name => file(`Container ${name.split('/')[1]}`, name)),
+    file('Meta', 'meta'),
+  ].filter(([, body]) => body);
+}
+
+// The buttons that lead to the parts, and all that scrolls.
+async function trialContents(trial, wantedStep) {
+  await pageLoaded;
+  if (!recordOf(trial)) {
+    return [[], [
+      trial.friction.map(kind => frictionNote(frictionTexts[kind])),
+      html('p', {}, 'The page had no room for this trial. See ', commandFor(trial),
+        ', or make a report on a part of the run with --task or --tag.'),
+    ]];
+  }
+  const [details] = await readDetails([trial]);
+  const parts = (await partsOf(trial, details, wantedStep)).map(([title, body, name]) => [
     html('h3', {}, title),
     body,
-    details.shortened[part] &&
-      html('p', {class: 'quiet'}, 'Shortened to fit the page. For all of it: ', commandFor(trial)),
+    details.files.get(name)?.shortened && aside('Shortened to fit the page. For all of it: ', commandFor(trial)),
   ]);
   const jumps = parts.map(([heading]) =>
-    html('button', {type: 'button', click: () => heading.scrollIntoView()}, heading.textContent));
-  return [html('nav', {'aria-label': 'Parts of the trial'}, jumps), parts];
+    html('button', {type: 'button', click: () => scrollInPane(heading)}, heading.textContent));
+  const facts = factsOf(details.row).map(([name, value]) => html('div', {}, html('dt', {}, name), said('dd', value)));
+  return [jumps, [html('dl', {}, facts), parts]];
 }
 
-function trialPane(trial, wantedStep) {
-  const details = detailsOf(trial);
-  return html('article', {tabindex: 0},
-    html('h2', {}, html('span', {class: `badge ${trial.status}`}, trial.status), trial.task.id),
-    html('p', {class: 'quiet'}, armName(trial.arm), ` · repeat ${trial.repeat} · ${trial.id}`),
-    details ? [facts(details.row), trialParts(trial, details, wantedStep)] : [
-      trial.friction.map(kind => frictionNote(frictionTexts[kind])),
-      html('p', {}, 'The run has too many trials for this page to hold them all. See ',
-        commandFor(trial), ', or make a report on a part of the run with --task or --tag.'),
-    ]);
+// Puts an element near the top of its pane, or with a `share`, that far down it. Nothing else scrolls.
+function scrollInPane(element, share = 0.02) {
+  const box = element.closest('.contents');
+  if (!box) return;
+  box.scrollTop += element.getBoundingClientRect().top - box.getBoundingClientRect().top - share * box.clientHeight;
+}
+
+// The header stays in view, so that the trial is named wherever a link lands.
+async function trialPane(trial, wantedStep) {
+  const [jumps, contents] = await trialContents(trial, wantedStep)
+    .catch(problem => [[], note(`This trial can't be shown (${problem.message}). See `, commandFor(trial), '.')]);
+  return html('article', {},
+    html('header', {},
+      html('h2', {}, html('span', {class: `badge ${trial.status}`}, trial.status), said('span', trial.task.id)),
+      aside(swatch(trial.arm), said('span', arms[trial.arm].label), ` · repeat ${trial.repeat} · `,
+        said('span', trial.id), trial.task.tags.map(tag => [' ', said('span', asText(tag), 'tag')])),
+      html('nav', {'aria-label': 'Parts of the trial'}, jumps)),
+    html('div', {class: 'contents', tabindex: 0}, contents));
 }

@@ -32,7 +32,9 @@
 ---@field cells fun(row: trialbox.RowView, columns: table<string, integer>, nested: table<string, table<string, integer>>, separator: string, quote: fun(text: string): string): string, integer # The row's members joined in the order of `columns`, and the last column that it has. `nested` has columns for the members of some objects. `separator` is one byte. `quote` gets each cell that is more than a word or a number, with control characters spelled out, and may read no other row.
 ---@field recorded fun(key: string): any # A member of run.json: nil if it has none, and `json.null` for null
 ---@field page_data fun(summary: string, sections: string) # Prints two JSON texts, and the lists of tasks and trials, as elements of the HTML page
----@field page_details fun() # The same for each trial's row and files, within `--detail`
+---@field try_open fun(row: trialbox.RowView, name: string): file*?, string? # As `open`, but a file that can't be read gives nil and the reason, and does not end the command
+---@field try_diff fun(row: trialbox.RowView, binary?: boolean, utf8?: boolean, size?: integer): string?, any, integer # The same for `diff`. It adds no further file once the diff is longer than `size`.
+---@field detail_size integer # The bytes of `--detail`
 
 --- A result row. Its keys are read when they are asked for, and `tostring` gives its JSON.
 ---@class trialbox.RowView
@@ -71,6 +73,8 @@
 ---@field size fun(bytes: integer): string # "1.5M"
 ---@field duration fun(milliseconds: integer): string # "1h30m"
 ---@field sha256 fun(text: string): string # In Base64
+---@field base64 fun(bytes: string): string
+---@field deflate fun(bytes: string): string # Raw deflate blocks, none marked as the last, so that several results can be joined
 ---@field plugin_folders string[] # In the order of the search
 local native = {}
 

@@ -1,0 +1,112 @@
+-- One trial's row and files as a line of JSON, which details.js reads. Nothing in a trial's folder can stop the page:
+-- a file that can't be read becomes the trial's `problem`.
+local json = require "trialbox.formats.lib.json"
+local shorten = require "trialbox.formats.html.shorten"
+
+local PART_SIZE_MIN = 200
+local LEFT_OUT_MAX = 20
+local BINARY_PROBE = 8000
+local FILES = { "prompt", "steps.jsonl", "stdout", "stderr", "answer", "verifier" }
+-- How PNG, JPEG, GIF and WebP files start. An SVG is text, and is shown as that.
+local PICTURE_STARTS = { "^\x89PNG\r\n", "^\xFF\xD8\xFF", "^GIF8[79]a", "^RIFF....WEBP" }
+
+---@class trialbox.PagePart
+---@field name string # A path in the trial's folder, "diff" or "meta"
+---@field size integer
+---@field artifact? "text"|"picture"|"binary"
+---@field text? string # Unless it is read from the file
+
+---@class trialbox.PageTrial
+---@field row trialbox.RowView
+---@field id string
+---@field weight integer # Of its claim to the page's room
+---@field parts trialbox.PagePart[]
+---@field size integer # About how much text it has
+---@field problem? string
+
+local record = {}
+
+--- A row may be someone else's, so a name in it may be no path at all.
+---@type fun(run: trialbox.Run, trial: trialbox.PageTrial, name: string): file*?
+function record.open(run, trial, name)
+  local is_path, file, problem = pcall(run.try_open, trial.row, name)
+  if is_path then
+    trial.problem = trial.problem or problem
+    return file
+  end
+  trial.problem = trial.problem or name .. " is not a path within the trial's folder"
+  return nil
+end
+
+---@type fun(start: string): "text"|"picture"|"binary"
+local function kind_of_artifact(start)
+  for _, pattern in ipairs(PICTURE_STARTS) do
+    if start:find(pattern) then return "picture" end
+  end
+  return start:find("\0", 1, true) and "binary" or "text"
+end
+
+---@type fun(part: trialbox.PagePart): boolean
+local function is_text(part)
+  return (part.artifact or "text") == "text"
+end
+
+--- Sets a trial's `parts` and `size`. The size of its recorded changes stands in for that of its diff.
+---@param run trialbox.Run
+---@param trial trialbox.PageTrial
+---@param meta? string its task's, as JSON
+function record.measure(run, trial, meta)
+  local function measure(name, is_artifact)
+    local file <close> = record.open(run, trial, name)
+    if not file then return nil end
+    local artifact = is_artifact and kind_of_artifact(file:read(BINARY_PROBE) or "") or nil
+    return { name = name, size = file:seek "end", artifact = artifact }
+  end
+  local parts, artifacts = { meta and { name = "meta", size = #meta, text = meta } }, trial.row.artifacts
+  for _, name in ipairs(FILES) do parts[#parts + 1] = measure(name) end
+  for _, name in ipairs(json.keys(json.object(trial.row.containers))) do
+    parts[#parts + 1] = measure(("containers/%s/log"):format(name))
+  end
+  for _, name in ipairs(type(artifacts) == "table" and artifacts or {}) do
+    parts[#parts + 1] = measure(json.string(name, ""), true)
+  end
+  trial.parts, trial.size = parts, (measure "changes" or { size = 0 }).size
+  for _, part in ipairs(parts) do trial.size = trial.size + (is_text(part) and part.size or 0) end
+end
+
+---@type fun(run: trialbox.Run, trial: trialbox.PageTrial, part: trialbox.PagePart, room: integer): string?
+local function read_part(run, trial, part, room)
+  if part.text then
+    return part.size <= room and part.text or (part.name == "diff" and shorten.diff or shorten.text)(part.text, room)
+  end
+  local file <close> = record.open(run, trial, part.name)
+  if not file then return nil end
+  if part.size <= room then return file:read(part.size) end
+  if part.name == "steps.jsonl" then return shorten.steps(file, trial.row.friction_steps, room) end
+  return shorten.file(file, part.size, room)
+end
+
+--- A measured trial as a line of about `room` bytes at most, and whether it was shortened for that.
+---@type fun(run: trialbox.Run, trial: trialbox.PageTrial, room: integer): string, boolean
+function record.make(run, trial, room)
+  local parts, sizes, shown, any_shortened = { table.unpack(trial.parts) }, {}, json.list {}, false
+  local diff, left_out, ignored_count = run.try_diff(trial.row, false, false, room + PART_SIZE_MIN)
+  if diff then
+    parts[#parts + 1] = { name = "diff", size = #diff, text = diff }
+  else
+    trial.problem, left_out = trial.problem or left_out, {}
+  end
+  for _, part in ipairs(parts) do sizes[#sizes + 1] = is_text(part) and part.size or nil end
+  local share = math.max(shorten.share(sizes, room), PART_SIZE_MIN)
+  for i, part in ipairs(parts) do
+    local shortened = is_text(part) and part.size > share
+    shown[i] = { name = part.name, size = part.size, artifact = part.artifact, shortened = shortened or nil,
+      text = is_text(part) and read_part(run, trial, part, share) or nil }
+    any_shortened = any_shortened or shortened
+  end
+  return json.encode { row = trial.row, parts = shown, problem = trial.problem, ignored_count = ignored_count,
+    left_out = json.list(table.move(left_out, 1, LEFT_OUT_MAX, 1, {})), left_out_count = #left_out } .. "\n",
+    any_shortened
+end
+
+return record
