@@ -14,27 +14,6 @@
 #define SMALLEST_TEMPLATE 24
 #define BLOCK 4096
 
-/* Template N is an empty ext4 with room for 2^N bytes. Its file lists the blocks that are not
- * zero, each after its offset, and ends with the image's last block. */
-static int copy_template(const Trial *trial) {
-    int order = SMALLEST_TEMPLATE;
-    while (UINT64_C(1) << order < trial->request.limits.of[DISK])
-        order++;
-    char path[PATH_MAX];
-    int template = open_roots(PRINT(path, PROGRAM_DIR "/scratch/%d", order), O_RDONLY);
-    int image = must(openat(trial->store_root, ".", O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600),
-                     "make the scratch image");
-    struct {
-        uint64_t offset;
-        char data[BLOCK];
-    } block;
-    for (int count; (count = must(read(template, &block, sizeof block), path));)
-        if (count != sizeof block || pwrite(image, block.data, BLOCK, (off_t)block.offset) != BLOCK)
-            die("can't copy %s to %s", path, trial->policy->store);
-    close(template);
-    return image;
-}
-
 /* Direct I/O, or the image's page cache would escape the trial's memory limit. */
 static int attach_loop(const Trial *trial, int image, char device[32]) {
     struct loop_config config = {.fd = (uint32_t)image, .block_size = BLOCK};
@@ -58,6 +37,30 @@ static int attach_loop(const Trial *trial, int image, char device[32]) {
     die("every loop device stayed busy");
 }
 
+/* Template N is an empty ext4 with room for 2^N bytes, in an image that is an eighth larger. Its
+ * file lists the blocks that are not zero, each after its offset. They are written to the device's
+ * cache, where the mount finds them without waiting for the disk. Returns the open device. */
+static int make_device(const Trial *trial, char device[32]) {
+    int order = SMALLEST_TEMPLATE;
+    while (UINT64_C(1) << order < trial->request.limits.of[DISK])
+        order++;
+    char path[PATH_MAX];
+    int template = open_roots(PRINT(path, PROGRAM_DIR "/scratch/%d", order), O_RDONLY);
+    int image = must(openat(trial->store_root, ".", O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600),
+                     "make the scratch image");
+    must(ftruncate(image, ((off_t)1 << order) / 8 * 9), "size the scratch image");
+    int loop = attach_loop(trial, image, device);
+    struct {
+        uint64_t offset;
+        char data[BLOCK];
+    } block;
+    for (int count; (count = must(read(template, &block, sizeof block), path));)
+        if (count != sizeof block || pwrite(loop, block.data, BLOCK, (off_t)block.offset) != BLOCK)
+            die("can't copy %s to %s", path, device);
+    close(template);
+    return loop;
+}
+
 /* Templates come in powers of two. A file that holds no data takes up the rest. */
 static void add_ballast(int scratch, uint64_t wanted) {
     struct statvfs space;
@@ -76,7 +79,7 @@ int scratch_make(const Trial *trial) {
     uint64_t size = trial->request.limits.of[DISK];
     if (trial->request.memory_scratch)
         return make_filesystem("tmpfs", ATTRIBUTES, PRINT(options, "mode=700,size=%" PRIu64, size));
-    int loop = attach_loop(trial, copy_template(trial), device);
+    int loop = make_device(trial, device);
     int scratch = make_filesystem("ext4", ATTRIBUTES, PRINT(options, EXT4_OPTIONS, device));
     close(loop);
     add_ballast(scratch, size);

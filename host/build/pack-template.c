@@ -10,7 +10,7 @@
 
 #define BLOCK 4096
 
-static void pack_block(int image, off_t offset, int even_if_zero) {
+static void pack_block(int image, off_t offset) {
     static const char zero[BLOCK];
     struct {
         uint64_t offset;
@@ -18,8 +18,7 @@ static void pack_block(int image, off_t offset, int even_if_zero) {
     } block = {.offset = (uint64_t)offset};
     if (pread(image, block.data, BLOCK, offset) != BLOCK)
         err(1, "read");
-    if ((even_if_zero || memcmp(block.data, zero, BLOCK) != 0) &&
-        fwrite(&block, sizeof block, 1, stdout) != 1)
+    if (memcmp(block.data, zero, BLOCK) != 0 && fwrite(&block, sizeof block, 1, stdout) != 1)
         err(1, "write");
 }
 
@@ -27,10 +26,7 @@ int main(int argc, char **argv) {
     int image = argc == 2 ? open(argv[1], O_RDONLY) : -1;
     if (image < 0)
         errx(1, "usage: pack-template IMAGE >TEMPLATE");
-    off_t last = lseek(image, 0, SEEK_END) - BLOCK;
-    for (off_t offset = 0; (offset = lseek(image, offset, SEEK_DATA)) >= 0 && offset < last;
-         offset += BLOCK)
-        pack_block(image, offset, 0);
-    pack_block(image, last, 1);
+    for (off_t offset = 0; (offset = lseek(image, offset, SEEK_DATA)) >= 0; offset += BLOCK)
+        pack_block(image, offset);
     return fflush(stdout) != 0;
 }

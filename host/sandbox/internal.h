@@ -40,7 +40,6 @@ struct Sandbox {
     bool measuring; /* a fiber is waiting for the keeper's counts */
     bool has_user;
     Ids user;
-    Buffer own_mounts; /* the paths of those that a fork copies, each with its NUL */
     struct Upload {
         bool is_tree, has_top, is_folder;
         uint64_t owed; /* of the last entry's data */

@@ -95,7 +95,6 @@ static void sandbox_free(Sandbox *owned) {
     buffer_free(&sandbox->incoming);
     buffer_free(&sandbox->outgoing);
     buffer_free(&sandbox->peer_names);
-    buffer_free(&sandbox->own_mounts);
     /* The end of a batch job would kill the keeper before it has removed its cgroup. */
     if (sandbox->keeper && !fiber_current() && site_is_in_job())
         process_wait(sandbox->keeper, NEVER);
@@ -228,12 +227,6 @@ static bool prepare(Sandbox *sandbox, const SandboxSpec *spec, Error *error) {
     frame_queue(sandbox, FRAME_ENTER, spec->workdir, strlen(spec->workdir));
     if (!channels_prepare(sandbox, error))
         return false;
-    buffer_add(&sandbox->own_mounts, "/dev/shm", sizeof "/dev/shm");
-    for (size_t i = 0; i < spec->volumes.count; i++) {
-        const Volume *volume = &spec->volumes.items[i];
-        if (!volume->read_only)
-            buffer_add(&sandbox->own_mounts, volume->path, strlen(volume->path) + 1);
-    }
     if (spec->owners && spec->owners->length && !volumes_apply_other_owners(sandbox, spec, error))
         return fail_within(error, "can't give the image's files their owners");
     if (spec->user)

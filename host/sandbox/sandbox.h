@@ -182,7 +182,7 @@ bool sandbox_write_entry(Sandbox *sandbox, const Entry *entry, const char *targe
 bool sandbox_write_data(Sandbox *sandbox, const char *data, size_t length, Error *error);
 bool sandbox_write_end(Sandbox *sandbox, Error *error);
 
-/* Gives `to` the files of `from`, with those of /dev/shm and of its volumes. `to` began from the
+/* Gives `to` the files of `from`, with those of /dev/shm but of no volume. `to` began from the
  * same spec, and runs no process yet. Either may be a channel, or in use by another fiber. */
 bool sandbox_copy_changes(Sandbox *from, Sandbox *to, Error *error);
 

@@ -2,10 +2,8 @@
 #include "sandbox/internal.h"
 #include "util/files.h"
 
+#include <sys/socket.h>
 #include <time.h>
-
-/* Beyond a sandbox's disk limit, for its volumes, /dev/shm and the names of untouched files. */
-#define FORK_EXTRA_MAX (64 * GIB)
 
 bool sandbox_read_to(Sandbox *sandbox, const char *path, DataSink sink, void *context,
                      Error *error) {
@@ -146,22 +144,33 @@ bool sandbox_write_end(Sandbox *sandbox, Error *error) {
                                                : written;
 }
 
-static bool pass_to_twin(void *twin, const char *data, size_t length, Error *error) {
-    return transfer_send(twin, data, length, error);
+static bool pass_over(void *, const char *, size_t, Error *) {
+    return true;
 }
 
-/* The host does not look into the stream. The twin's init does, within its own sandbox. */
+/* Gives the two requests the ends of one socket, and keeps neither. */
+static bool join(Sandbox *source, Sandbox *twin, Error *error) {
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno(error, "can't make a socket");
+    AUTO_CLOSE int sending = ends[0];
+    AUTO_CLOSE int receiving = ends[1];
+    shutdown(receiving, SHUT_WR);
+    frame_queue(source, FRAME_FORK_SEND, nullptr, 0);
+    frame_queue(twin, FRAME_FORK_APPLY, nullptr, 0);
+    return frame_send_descriptor(source, sending, error) &&
+           frame_send_descriptor(twin, receiving, error);
+}
+
+/* The files pass from one init to the other. The twin's reads them within its own sandbox. */
 bool sandbox_copy_changes(Sandbox *from, Sandbox *to, Error *error) {
     AUTO_SANDBOX *source = sandbox_open_channel(from, error);
     AUTO_SANDBOX *twin = source ? sandbox_open_channel(to, error) : nullptr;
     if (!twin)
         return false;
-    const Buffer *mounts = &source->whole->own_mounts;
     log_step("%s: copying all changes to %s", source->name, twin->name);
-    frame_queue(source, FRAME_FORK_SEND, mounts->data, mounts->length);
-    frame_queue(twin, FRAME_FORK_APPLY, nullptr, 0);
-    bool copied =
-        transfer_await(source, source->disk_limit + FORK_EXTRA_MAX, pass_to_twin, twin, error) &&
-        transfer_end(twin, error);
+    bool copied = join(source, twin, error) &&
+                  transfer_await(source, UINT64_MAX, pass_over, nullptr, error) &&
+                  transfer_await(twin, 0, nullptr, nullptr, error);
     return copied || fail_within(error, "can't copy the sandbox's files");
 }

@@ -26,6 +26,6 @@ $(BUILD)/fuzzer/pack: WRAP := -Wl,--wrap=store_size_check
 $(BUILD)/fuzzer/serve-lines: WRAP := -Wl,--wrap=plans_obtain
 $(BUILD)/fuzzer/packets: WRAP := -Wl,--wrap=ioctl,--wrap=question_ask
 $(BUILD)/fuzzer/to-init $(BUILD)/fuzzer/packets: $(call objects,$(call sources_in,host/sandbox/init))
-$(BUILD)/fuzzer/to-init: WRAP := -Wl,--wrap=_exit \
+$(BUILD)/fuzzer/to-init: WRAP := -Wl,--wrap=_exit,--wrap=channel_receive_descriptor \
 	-Wl,--defsym=counters=__start___sancov_cntrs,--defsym=counters_end=__stop___sancov_cntrs
 $(call objects,host/sandbox/init/main.c): CPPFLAGS += -Dmain=init_main

@@ -2,7 +2,7 @@
  * an empty root and with no privilege. It must end in order, and say nothing but frames. */
 #include "jail.h"
 #include "request.h"
-#include "sandbox/init/protocol.h"
+#include "sandbox/init/init.h"
 #include "util/files.h"
 
 #include <errno.h>
@@ -35,6 +35,17 @@ __attribute__((no_sanitize("address", "coverage"))) static void merge(volatile c
 void hand_back_coverage(int status) {
     merge(coverage, counters);
     really_exit(status);
+}
+
+/* An input can't carry a descriptor, so a file with its next frame's payload stands for one. */
+int receive_file(void) __asm__("__wrap_channel_receive_descriptor");
+
+int receive_file(void) {
+    AUTO_BUFFER payload = {};
+    channel_receive(&payload);
+    int file = memfd_create("payload", 0);
+    REQUIRE(write_all(file, payload.data, payload.length) && lseek(file, 0, SEEK_SET) == 0);
+    return file;
 }
 
 int LLVMFuzzerInitialize(int *argc, char ***argv) {

@@ -117,7 +117,7 @@ static bool move_away(Applying *applying, const Item *item) {
 }
 
 static bool write_file(Applying *applying, int folder, const Item *item) {
-    static char block[FRAME_DATA_MAX];
+    static char block[256 * KIB];
     AUTO_CLOSE int fd = openat(folder, item->name, O_WRONLY | O_CREAT | O_EXCL, 0600);
     uint64_t end = 0;
     for (Extent extent; fd >= 0;) {
@@ -179,7 +179,7 @@ static bool apply_folder(Applying *applying, int above, const Item *item, int de
     return fill_folder(applying, folder, item, depth);
 }
 
-static bool apply_item(Applying *applying, int folder, const Item *item, int depth) {
+static bool apply_item(Applying *applying, int folder, const Item *item, bool is_there, int depth) {
     RecordKind kind = item->record.kind;
     if (!*item->name || strchr(item->name, '/') || same_text(item->name, ".") ||
         same_text(item->name, ".."))
@@ -188,7 +188,7 @@ static bool apply_item(Applying *applying, int folder, const Item *item, int dep
         return true;
     if (kind == RECORD_FOLDER)
         return apply_folder(applying, folder, item, depth + 1);
-    if (kind != RECORD_SAME_DATA && !remove_tree(folder, item->name, applying->error))
+    if (is_there && kind != RECORD_SAME_DATA && !remove_tree(folder, item->name, applying->error))
         return false;
     return ((kind == RECORD_SAME_DATA || make_file(applying, folder, item)) &&
             (kind == RECORD_HARD_LINK || settle(folder, item->name, item, item->record.mode))) ||
@@ -211,7 +211,8 @@ static bool fill_folder(Applying *applying, int folder, const Item *own, int dep
                 return false;
         if (is_end)
             break;
-        if (!apply_item(applying, folder, &item, depth))
+        bool is_there = next && same_text(names.items[next - 1], item.name);
+        if (!apply_item(applying, folder, &item, is_there, depth))
             return fail_within(applying->error, "%s", item.name);
     }
     mode_t mode = own->record.mode;
@@ -224,9 +225,9 @@ static bool fill_folder(Applying *applying, int folder, const Item *own, int dep
 
 static bool apply_all(Applying *applying) {
     AUTO(item_free) Item item = {};
-    for (int first; (first = getc(applying->stream)) != EOF;) {
-        if (ungetc(first, applying->stream) == EOF || !read_item(applying, &item))
-            return false;
+    while (read_item(applying, &item)) {
+        if (item.record.kind == RECORD_END)
+            return true;
         if (item.record.kind == RECORD_MOVED) {
             if (!move_away(applying, &item))
                 return false;
@@ -239,11 +240,13 @@ static bool apply_all(Applying *applying) {
         if (!fill_folder(applying, top, &item, 0))
             return fail_within(applying->error, "%s", item.name);
     }
-    return true;
+    return false;
 }
 
 bool fork_apply(const Buffer *, Error *error) {
-    AUTO_FCLOSE FILE *stream = channel_open_input();
+    AUTO_FCLOSE FILE *stream = fdopen(channel_receive_descriptor(), "r");
+    if (!stream)
+        return fail_errno(error, "can't receive files");
     AUTO_CLOSE int root = open("/", O_PATH | O_DIRECTORY);
     Applying applying = {.stream = stream, .root = root, .waiting_room = -1, .error = error};
     bool ok = apply_all(&applying);

@@ -5,10 +5,18 @@
 
 #include <linux/limits.h>
 #include <sys/file.h>
+#include <sys/sendfile.h>
+#include <sys/socket.h>
 #include <sys/xattr.h>
+#include <time.h>
+
+/* Smaller parts of files are cheaper to copy than to send by themselves. */
+#define SENDFILE_MIN (16 * KIB)
 
 typedef struct {
-    FILE *stream;
+    int twin;         /* a socket */
+    FILE *stream;     /* to that */
+    time_t told_at;   /* when the host last heard that the copy goes on */
     bool seeks_moves; /* in the first pass */
     Map moves;        /* the path of a moved folder at the start, to its identity */
     Map origins;      /* the identity of each folder that may have moved, to that path */
@@ -23,6 +31,22 @@ typedef struct {
     const char *origin; /* its path at the start, without the first slash; or nullptr */
     int depth;
 } Folder;
+
+/* The host sees none of the stream, and would take a long copy for a sandbox that hangs. */
+static void tell_host(Sending *sending) {
+    if (sending->told_at != time(nullptr))
+        channel_send(FRAME_DATA, "", 1);
+    sending->told_at = time(nullptr);
+}
+
+/* After a failure the stream ends, and it is for the twin to say that it is not whole. */
+static ssize_t write_to_twin(void *cookie, const char *data, size_t length) {
+    Sending *sending = cookie;
+    if (!write_all(sending->twin, data, length))
+        shutdown(sending->twin, SHUT_WR);
+    tell_host(sending);
+    return (ssize_t)length;
+}
 
 static void read_attributes(int fd, Buffer *attributes) {
     static char names[XATTR_LIST_MAX], value[XATTR_SIZE_MAX];
@@ -107,13 +131,24 @@ static bool find_origin(Sending *sending, const char *path, uint64_t identity, c
     return true;
 }
 
+/* sendfile passes on the file's pages without copying them. */
+static void send_data(Sending *sending, int fd, uint64_t size) {
+    for (ssize_t count; size >= SENDFILE_MIN; size -= (uint64_t)count) {
+        fflush(sending->stream);
+        if ((count = sendfile(sending->twin, fd, nullptr, smaller(size, MIB))) <= 0)
+            break;
+        tell_host(sending);
+    }
+    diff_send_data(fd, size, sending->stream);
+}
+
 static void send_extents(Sending *sending, int fd, off_t size) {
     for (off_t start, end = 0; end < size && (start = lseek(fd, end, SEEK_DATA)) >= 0 &&
                                start < size && (end = lseek(fd, start, SEEK_HOLE)) > start;) {
         Extent extent = {(uint64_t)start, smaller((uint64_t)end, (uint64_t)size) - (uint64_t)start};
         fwrite(&extent, sizeof extent, 1, sending->stream);
         lseek(fd, start, SEEK_SET);
-        diff_send_data(fd, extent.length, sending->stream);
+        send_data(sending, fd, extent.length);
     }
     fwrite(&(Extent){}, sizeof(Extent), 1, sending->stream);
 }
@@ -242,14 +277,19 @@ static bool send_moves(Sending *sending) {
     return true;
 }
 
-bool fork_send(const Buffer *payload, Error *error) {
+bool fork_send(const Buffer *, Error *error) {
+    static char buffer[FRAME_DATA_MAX];
+    AUTO_CLOSE int twin = channel_receive_descriptor();
     AUTO_CLOSE int lock = openat(INIT_UPPER_FD, ".", FOLDER_FLAGS);
-    AUTO_FCLOSE FILE *stream = channel_open_output();
-    Sending sending = {.stream = stream, .lock = lock, .error = error};
+    Sending sending = {.twin = twin, .told_at = time(nullptr), .lock = lock, .error = error};
+    sending.stream = fopencookie(&sending, "w", (cookie_io_functions_t){.write = write_to_twin});
+    if (!sending.stream)
+        return fail_errno(error, "can't send files");
+    setvbuf(sending.stream, buffer, _IOFBF, sizeof buffer);
     flock(lock, LOCK_SH);
-    bool ok = send_moves(&sending) && send_tree(&sending, "/");
-    for (size_t at = 0; ok && at < payload->length; at += strlen(payload->data + at) + 1)
-        ok = send_tree(&sending, payload->data + at);
+    bool ok = send_moves(&sending) && send_tree(&sending, "/") && send_tree(&sending, "/dev/shm") &&
+              send_name(&sending, RECORD_END, "");
+    fclose(sending.stream);
     map_free(&sending.moves);
     map_free(&sending.origins);
     map_free(&sending.linked);

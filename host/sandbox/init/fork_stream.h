@@ -1,7 +1,7 @@
 /* How one sandbox's init tells its twin's which files it has. Both began from the same layers.
  *
  * First come the folders of the start that have been moved, innermost first, each as RECORD_MOVED.
- * Then come trees: a RECORD_FOLDER with an absolute path, for / and for each other file system. A
+ * Then come the trees / and /dev/shm, each a RECORD_FOLDER with that path, and last a RECORD_END. A
  * folder is followed by a record for every name in it, in order, and by RECORD_END. So a name with
  * no record has been deleted.
  *
