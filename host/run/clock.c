@@ -23,7 +23,7 @@ void trial_note_sandbox_start(Trial *trial, uint64_t time) {
     trial->clock.sandbox_began = clock_real();
     trial->clock.sandbox_end = trial->clock.sandbox_began + time;
     trial->clock.stalled_before = clock_stalled();
-    trial->clock.user_time = 0;
+    trial->clock.waited = 0;
 }
 
 uint64_t trial_sandbox_deadline(const Trial *trial) {
@@ -94,7 +94,7 @@ bool trial_check_sandbox_end(Trial *trial) {
         sandbox_measure(trial->containers.items[i].sandbox, &usage, IGNORED);
         lost = less_by(lost, (uint64_t)(usage.cpu_seconds * SECOND));
     }
-    lost = larger(lost, stalled) + clock->user_time;
+    lost = larger(lost, stalled) + clock->waited;
     bool matters = lost > larger(SECOND, clock->limit / 10) ||
                    (stalled > HARMLESS_STALL && sandbox_has_ended(trial->sandbox));
     if (now < clock->sandbox_end || !matters ||

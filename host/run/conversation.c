@@ -80,7 +80,7 @@ static cJSON *hear_user(Trial *trial, const cJSON *user, cJSON *noted) {
     trial->turns.user_speaks = trial->in_hook = true;
     cJSON *reply = call_run(&call, 1, &error) ? value_to_json(call.lua, -1, &error) : nullptr;
     trial->turns.user_speaks = trial->in_hook = false;
-    trial->clock.user_time += clock_now() - mark.time;
+    trial->clock.waited += clock_now() - mark.time;
     trial_charge(trial, mark, 0);
     if (cJSON_IsString(reply))
         return reply;

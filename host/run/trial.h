@@ -44,7 +44,7 @@ typedef struct {
     uint64_t sandbox_began, sandbox_end; /* like `began`, on clock_real */
     uint64_t sandbox_need;               /* how long it would have to live if no time were lost */
     uint64_t stalled_before;
-    uint64_t user_time; /* that a simulated user has taken */
+    uint64_t waited; /* off the clock, for a simulated user or for room for a fork */
 } TrialClock;
 
 typedef struct {

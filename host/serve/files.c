@@ -21,10 +21,7 @@ bool serve_read(ClientRequest *request, cJSON *result, Error *error) {
 }
 
 static bool is_utf8(const char *text) {
-    uint32_t code;
-    for (size_t size; *text && (size = utf8_decode(text, strnlen(text, 4), &code));)
-        text += size;
-    return !*text;
+    return !text[utf8_valid_length(text, strlen(text))];
 }
 
 static bool send_entry(void *request, const Entry *entry, const char *target, Error *error) {

@@ -80,7 +80,7 @@ static const struct Kind {
     bool (*holds)(const cJSON *value);
     const char *name;
 } kinds[] = {
-    {ARGV("id", "sandbox", "size"), is_count, "a whole number"},
+    {ARGV("id", "sandbox", "size", "credit"), is_count, "a whole number"},
     {ARGV("port"), is_port, "a number from 1 to 65535"},
     {ARGV("mode"), is_mode, "a number from 0 to 4095"},
     {ARGV("timeout"), is_seconds, "a number of seconds above 0"},
@@ -103,18 +103,20 @@ static const struct Form {
     const char *const *required, *const *optional;
 } forms[] = {
     {"exec", serve_exec, ARGV("sandbox", "argv"),
-     ARGV(PLACE, "cwd", "env", "timeout", "data", "more")},
+     ARGV(PLACE, "cwd", "env", "timeout", "data", "more", "credit")},
+    {"credit", nullptr, ARGV("credit"), ARGV(nullptr)},
     {"input", nullptr, ARGV(nullptr), ARGV("data", "entry", "end")},
     {"cancel", nullptr, ARGV(nullptr), ARGV(nullptr)},
     {"start", serve_start, ARGV(nullptr),
      ARGV("environment", "repos", "fixtures", "compose", "experiment", "task", "treatment",
           "any_user")},
     {"tasks", serve_tasks, ARGV("experiment"), ARGV(nullptr)},
-    {"read", serve_read, ARGV("sandbox", "path"), ARGV(PLACE)},
+    {"read", serve_read, ARGV("sandbox", "path"), ARGV(PLACE, "credit")},
     {"write", serve_write, ARGV("sandbox", "path"), ARGV(PLACE, "data", "more")},
-    {"copy_out", serve_copy_out, ARGV("sandbox", "path"), ARGV(PLACE)},
+    {"copy_out", serve_copy_out, ARGV("sandbox", "path"), ARGV(PLACE, "credit")},
     {"copy_in", serve_copy_in, ARGV("sandbox", "path"), ARGV(PLACE, "more")},
-    {"connect", serve_connect, ARGV("sandbox", "port"), ARGV("container", "data", "more")},
+    {"connect", serve_connect, ARGV("sandbox", "port"),
+     ARGV("container", "data", "more", "credit")},
     {"fork", serve_fork, ARGV("sandbox"), ARGV(nullptr)},
     {"verify", serve_verify, ARGV("sandbox"), ARGV("answer")},
     {"stop", serve_stop, ARGV("sandbox"), ARGV(nullptr)},

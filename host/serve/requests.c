@@ -8,6 +8,7 @@
 #define REQUESTS_MAX 8192
 #define HELD_MAX GIB /* of the lines and inputs of all requests under way */
 #define BUCKETS 1024
+#define CREDIT_MAX INT64_MAX
 
 static LIST_HEAD(, ClientRequest) buckets[BUCKETS];
 static size_t request_count, held;
@@ -63,8 +64,18 @@ void requests_refuse_line(const Error *error) {
     send_error(NEVER, ERROR_BAD_REQUEST, error->text);
 }
 
+static bool spend_credit(ClientRequest *request, Error *error) {
+    while (!request->credit && !fiber_cancelled())
+        fiber_wait(NEVER);
+    if (!request->credit)
+        return fail_code(error, ECANCELED, "cancelled");
+    request->credit--;
+    return true;
+}
+
 bool request_send(ClientRequest *request, const char *event, cJSON *members, Error *error) {
-    bool has_room = output_await_room(error);
+    bool has_room =
+        (!same_text(event, "entry") || spend_credit(request, error)) && output_await_room(error);
     if (has_room)
         send(request->id, event, members);
     else
@@ -75,7 +86,7 @@ bool request_send(ClientRequest *request, const char *event, cJSON *members, Err
 bool request_send_data(ClientRequest *request, const char *event, const char *data, size_t length,
                        Error *error) {
     AUTO_BUFFER line = {};
-    if (!output_await_room(error))
+    if (!spend_credit(request, error) || !output_await_room(error))
         return false;
     buffer_printf(&line, "{\"id\":%" PRIu64 ",\"event\":\"%s\",\"data\":\"", request->id, event);
     base64_encode(&line, data, length, BASE64_PLAIN);
@@ -174,6 +185,7 @@ static bool begin(uint64_t id, cJSON **line, size_t size, Operation *operation, 
         return false;
     ClientRequest *request = allocate(1, sizeof *request);
     *request = (ClientRequest){.id = id, .line = *line, .operation = operation, .size = size};
+    request->credit = json_get(*line, "credit") ? json_count(*line, "credit") : CREDIT_MAX;
     *line = nullptr;
     held += size;
     Input own = {.is_own = true, .is_end = !json_flag(request->line, "more")};
@@ -195,8 +207,6 @@ static bool take_input(ClientRequest *request, cJSON *line, size_t size, Error *
         return fail(error, "more than %d inputs are not taken yet", INPUTS_MAX);
     if (json_get(line, "entry") && request->operation != serve_copy_in)
         return fail(error, "only copy_in takes an `entry`");
-    if (request->fiber)
-        fiber_wake(request->fiber);
     return has_room(size, error) &&
            add_input(request, line, (Input){.is_end = json_flag(line, "end"), .size = size}, error);
 }
@@ -204,15 +214,19 @@ static bool take_input(ClientRequest *request, cJSON *line, size_t size, Error *
 /* A mistake in such a line ends its request, which has only one answer to give. */
 static void follow_up(ClientRequest *request, cJSON *line, size_t size) {
     Error error;
-    bool is_input = same_text(json_text(line, "op", ""), "input");
+    const char *op = json_text(line, "op", "");
     if (request->cancel.cancelled)
         return;
     if (!line_check(line, &(Operation *){}, &error) ||
-        (is_input && !take_input(request, line, size, &error)))
+        (same_text(op, "input") && !take_input(request, line, size, &error)))
         request->complaint = copy_text(error.text);
-    request->is_cancelled = !is_input || request->complaint;
+    else if (same_text(op, "credit"))
+        request->credit = smaller(request->credit + json_count(line, "credit"), CREDIT_MAX);
+    request->is_cancelled = same_text(op, "cancel") || request->complaint;
     if (request->is_cancelled)
         cancel_request(&request->cancel);
+    else if (request->fiber)
+        fiber_wake(request->fiber);
 }
 
 void requests_take_line(const char *text, size_t length) {
@@ -226,7 +240,7 @@ void requests_take_line(const char *text, size_t length) {
         return;
     }
     ClientRequest *request = find(id);
-    if (is_one_of(json_text(line, "op", ""), ARGV("input", "cancel"))) {
+    if (is_one_of(json_text(line, "op", ""), ARGV("input", "credit", "cancel"))) {
         if (request)
             follow_up(request, line, length);
     } else if (request) {

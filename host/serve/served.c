@@ -107,7 +107,7 @@ static uint64_t count_wait_for_forks(Served *served) {
     if (served->waiting_forks)
         served->waited += clock_now() - served->waited_through;
     served->waited_through = clock_now();
-    return served->trial->clock.user_time = served->waited;
+    return served->trial->clock.waited = served->waited;
 }
 
 static void set_waiting(Served *fork, bool waits) {

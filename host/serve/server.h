@@ -36,6 +36,7 @@ struct ClientRequest {
     CancelToken cancel;
     Input inputs[INPUTS_MAX + 1];
     size_t input_count, untaken, size;
+    uint64_t credit;                /* how many more events with data or an entry it may send */
     bool takes_input, is_cancelled; /* by the client */
     char *complaint;                /* of an `input` line, which has ended it */
     LIST_ENTRY(ClientRequest) in_bucket;
@@ -49,8 +50,8 @@ bool serve(int input, int output, const int endings[2]);
 /* The fibers of requests and sandboxes, for which the server's end waits. */
 void server_count_fiber(int change);
 
-/* lines.c. Checks a line's keys, and drops those that are null. For `input` and `cancel` the
- * operation is nullptr. */
+/* lines.c. Checks a line's keys, and drops those that are null. For `input`, `credit` and `cancel`
+ * the operation is nullptr. */
 bool line_check(cJSON *line, Operation **operation, Error *error);
 bool line_id(const cJSON *line, uint64_t *id);
 
@@ -61,7 +62,8 @@ void requests_refuse_line(const Error *error); /* with no id */
 Input *request_input(ClientRequest *request);
 Input *request_await_input(ClientRequest *request, Error *error);
 void request_drop_input(ClientRequest *request);
-/* These wait for room, and fail only if the fiber is cancelled. The first takes over `members`. */
+/* These wait for credit and room, and fail only if the fiber is cancelled. The first takes over
+ * `members`. */
 bool request_send(ClientRequest *request, const char *event, cJSON *members, Error *error);
 bool request_send_data(ClientRequest *request, const char *event, const char *data, size_t length,
                        Error *error);

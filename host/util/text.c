@@ -38,6 +38,15 @@ size_t utf8_decode(const char *text, size_t length, uint32_t *code) {
     return *code < smallest[size] || *code > 0x10ffff || surrogate ? 0 : size;
 }
 
+size_t utf8_valid_length(const char *text, size_t length) {
+    size_t valid = 0;
+    uint32_t code;
+    for (size_t size;
+         valid < length && (size = utf8_decode(text + valid, length - valid, &code)) && code;)
+        valid += size;
+    return valid;
+}
+
 size_t utf8_whole_length(const char *text, size_t length) {
     for (size_t back = 1; back <= 3 && back <= length; back++) {
         unsigned char c = (unsigned char)text[length - back];

@@ -12,6 +12,8 @@ bool starts_with_any(const char *text, const char *const *prefixes);
 
 /* Decodes one UTF-8 character. Returns its length, or 0 if the bytes are not one. */
 size_t utf8_decode(const char *text, size_t length, uint32_t *code);
+/* The length of the start of `text` that is UTF-8 with no NUL. */
+size_t utf8_valid_length(const char *text, size_t length);
 /* The length of `text` without a character that is cut off at its end. */
 size_t utf8_whole_length(const char *text, size_t length);
 

@@ -48,6 +48,19 @@ def test_much_input_and_output_pass_at_once(box):
     assert box.exec(["true"], input=data).returncode == 0
 
 
+def test_a_command_waits_for_a_caller_that_takes_no_more_of_its_output(box):
+    sizes = []
+
+    def take(piece):
+        if not sizes:
+            box.exec("head -c 30000000 /dev/zero", on_stdout=id)
+            assert box.exec("test -e done").returncode == 1
+        sizes.append(len(piece))
+
+    box.exec("head -c 10000000 /dev/zero; touch done", on_stdout=take)
+    assert sum(sizes) == 10000000
+
+
 def test_a_timeout_ends_the_children_of_that_command_alone(box):
     box.exec("tail -f /dev/null &")
     with pytest.raises(trialbox.Timeout) as caught:

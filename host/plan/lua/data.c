@@ -17,12 +17,12 @@ static bool decode_bytes(lua_State *lua, Buffer *text, const TableOptions *optio
 }
 
 static bool check_text(Buffer *text, Error *error) {
-    size_t line = 1;
-    uint32_t code;
-    for (size_t i = 0, size; i < text->length; i += size, line += code == '\n')
-        if (!(size = utf8_decode(text->data + i, text->length - i, &code)) || !code)
-            return fail(error, "line %zu is not UTF-8 text; save the file with that encoding",
-                        line);
+    size_t valid = utf8_valid_length(text->data, text->length), line = 1;
+    if (valid < text->length) {
+        for (size_t i = 0; i < valid; i++)
+            line += text->data[i] == '\n';
+        return fail(error, "line %zu is not UTF-8 text; save the file with that encoding", line);
+    }
     buffer_drop_front(text, starts_with(buffer_text(text), "\xef\xbb\xbf") ? 3 : 0);
     return true;
 }

@@ -64,11 +64,7 @@ static Bytes contents_of(const Version *version) {
 }
 
 static bool is_utf8_text(Bytes contents) {
-    uint32_t code;
-    for (size_t i = 0, size; i < contents.length; i += size)
-        if (!(size = utf8_decode(contents.data + i, contents.length - i, &code)) || !code)
-            return false;
-    return true;
+    return utf8_valid_length(contents.data, contents.length) == contents.length;
 }
 
 static bool is_binary(const Patch *patch, Bytes contents) {

@@ -46,7 +46,23 @@ bool is_worker(void);                /* or else this is pid 1 */
 void worker_note_command(pid_t pid); /* whose group is to end if the worker does; or 0 */
 void worker_leave_pipe(int fd);      /* to pid 1 */
 
-/* processes.c */
+/* processes.c. The fields of /proc/PID/stat, as proc_pid_stat(5) numbers them. The state is a
+ * letter. */
+enum {
+    STAT_STATE = 3,
+    STAT_PARENT = 4,
+    STAT_GROUP = 5,
+    STAT_USER_TIME = 14,
+    STAT_CHILDREN_SYSTEM_TIME = 17,
+    STAT_NICENESS = 19,
+    STAT_THREAD_COUNT = 20,
+    STAT_PROCESSOR = 39,
+    STAT_POLICY = 41,
+    STAT_COUNT
+};
+/* `name` is an entry of `folder`, which is /proc or a folder of threads. Returns its id, or 0 if it
+ * is no process or has gone. */
+pid_t process_read_stat(int folder, const char *name, uint64_t fields[static STAT_COUNT]);
 void processes_end_descendants(void); /* of a worker */
 
 /* drain.c. Call drain_serve when the descriptor, which may be -1, can be read. */

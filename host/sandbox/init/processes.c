@@ -15,25 +15,29 @@ static int compare_pids(const void *left, const void *right) {
     return ((const Process *)left)->pid - ((const Process *)right)->pid;
 }
 
-/* The fields are those of proc_pid_stat(5). A process chooses its name, which ends at the last
- * bracket. One whose first thread has ended shows as a zombie. */
-static bool read_process(int proc, const char *name, Process *process) {
-    enum { PARENT = 4, GROUP = 5, THREAD_COUNT = 20 };
+/* A process chooses its name, which ends at the last bracket. */
+pid_t process_read_stat(int folder, const char *name, uint64_t fields[static STAT_COUNT]) {
     char text[1024] = "";
-    long fields[THREAD_COUNT + 1];
     AUTO_FREE char *path = path_join(name, "stat");
     pid_t pid = (pid_t)strtol(name, nullptr, 10);
-    AUTO_CLOSE int fd = pid > 1 ? openat(proc, path, O_RDONLY | O_CLOEXEC) : -1;
+    AUTO_CLOSE int fd = pid > 0 ? openat(folder, path, O_RDONLY | O_CLOEXEC) : -1;
     char *rest = fd >= 0 && read(fd, text, sizeof text - 1) > 0 ? strrchr(text, ')') : nullptr;
     if (!rest || strlen(rest) < strlen(") R "))
-        return false;
-    bool is_zombie = rest[2] == 'Z';
+        return 0;
+    fields[STAT_STATE] = (uint64_t)rest[2];
     rest += strlen(") R ");
-    for (size_t i = PARENT; i < LENGTH(fields); i++)
-        fields[i] = strtol(rest, &rest, 10);
-    *process = (Process){pid, (pid_t)fields[PARENT], (pid_t)fields[GROUP],
-                         !is_zombie || fields[THREAD_COUNT] > 1};
-    return true;
+    for (size_t i = STAT_STATE + 1; i < STAT_COUNT; i++)
+        fields[i] = strtoull(rest, &rest, 10);
+    return pid;
+}
+
+/* One whose first thread has ended shows as a zombie. */
+static bool read_process(int proc, const char *name, Process *process) {
+    uint64_t fields[STAT_COUNT] = {};
+    pid_t pid = process_read_stat(proc, name, fields);
+    *process = (Process){pid, (pid_t)fields[STAT_PARENT], (pid_t)fields[STAT_GROUP],
+                         fields[STAT_STATE] != 'Z' || fields[STAT_THREAD_COUNT] > 1};
+    return pid > 1;
 }
 
 /* All but pid 1, in the order of their ids. The caller frees them. */

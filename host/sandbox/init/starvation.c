@@ -15,17 +15,6 @@
 /* With many processes, the pause grows so that looking takes a hundredth of a CPU. */
 #define PAUSE_PER_COST 100
 
-/* Fields of /proc/PID/stat, as proc_pid_stat(5) numbers them. */
-enum {
-    STATE = 3,
-    USER_TIME = 14,
-    CHILDREN_SYSTEM_TIME = 17,
-    NICENESS = 19,
-    THREAD_COUNT = 20,
-    PROCESSOR = 39,
-    POLICY = 41
-};
-
 typedef struct {
     uint64_t time;
     uint64_t cpu_time;   /* of the processes in /proc, and of those that they have waited for */
@@ -79,8 +68,8 @@ static void note_wish(Look *look, pid_t thread, uint64_t processor) {
 
 /* Init has the priority that the agent began with, which is a low one if the whole run has that. */
 static bool has_lowered_priority(const uint64_t *fields) {
-    return (int64_t)fields[NICENESS] > getpriority(PRIO_PROCESS, 0) ||
-           (fields[POLICY] == SCHED_IDLE && sched_getscheduler(0) != SCHED_IDLE);
+    return (int64_t)fields[STAT_NICENESS] > getpriority(PRIO_PROCESS, 0) ||
+           (fields[STAT_POLICY] == SCHED_IDLE && sched_getscheduler(0) != SCHED_IDLE);
 }
 
 /* `folder` is /proc, or the folder of one process's threads. */
@@ -89,21 +78,18 @@ static void look_into(const char *folder, bool of_threads, Look *look) {
     AUTO_STRINGS names = {};
     folder_list(fd, &names, IGNORED);
     for (size_t i = 0; i < names.count; i++) {
-        pid_t pid = (pid_t)strtol(names.items[i], nullptr, 10);
-        AUTO_FREE char *own = path_join(folder, names.items[i]);
-        /* A process chooses its name, which ends at the last bracket. */
-        char *rest = pid ? strrchr(read_text(own, "stat"), ')') : nullptr;
-        if (!rest || strlen(rest) < strlen(") R "))
+        uint64_t fields[STAT_COUNT];
+        pid_t pid = process_read_stat(fd, names.items[i], fields);
+        if (!pid)
             continue;
-        uint64_t fields[POLICY + 1] = {};
-        read_fields(rest + strlen(") R "), fields + STATE + 1, POLICY - STATE);
-        for (size_t field = USER_TIME; !of_threads && field <= CHILDREN_SYSTEM_TIME; field++)
+        for (size_t field = STAT_USER_TIME; !of_threads && field <= STAT_CHILDREN_SYSTEM_TIME;
+             field++)
             look->cpu_time += from_ticks(fields[field]);
-        if (!of_threads && fields[THREAD_COUNT] > 1) {
-            AUTO_FREE char *threads = path_join(own, "task");
+        if (!of_threads && fields[STAT_THREAD_COUNT] > 1) {
+            AUTO_FREE char *threads = format_text("/proc/%d/task", pid);
             look_into(threads, true, look);
-        } else if (rest[2] == 'R' && pid != 1 && !has_lowered_priority(fields)) {
-            note_wish(look, pid, fields[PROCESSOR]);
+        } else if (fields[STAT_STATE] == 'R' && pid != 1 && !has_lowered_priority(fields)) {
+            note_wish(look, pid, fields[STAT_PROCESSOR]);
         }
     }
 }

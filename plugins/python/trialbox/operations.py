@@ -17,6 +17,7 @@ from .values import Completed, Path, Verdict, without_none
 
 PIECE = 256 << 10
 UNTAKEN_MAX = 8
+CREDIT = 64  # events of up to 64 KiB that may wait for their caller
 OUTPUT_MAX = 256 << 20
 
 T = TypeVar("T")
@@ -62,7 +63,8 @@ def execute(place: Message, command: str | Sequence[Path], input: Data | None, c
             env: Mapping[str, str] | None, timeout: float | None, on_stdout: Sink | None, on_stderr: Sink | None,
             max_output: int) -> Operation[Completed]:
     argv = ["sh", "-c", command] if isinstance(command, str) else list(command)
-    request = without_none(**place, op="exec", argv=argv, cwd=cwd, env=env and dict(env), timeout=timeout)
+    request = without_none(**place, op="exec", argv=argv, cwd=cwd, env=env and dict(env), timeout=timeout,
+                           credit=CREDIT)
     stdout, stderr = bytearray(), bytearray()
     sinks = {"stdout": on_stdout or stdout.extend, "stderr": on_stderr or stderr.extend}
 
@@ -85,7 +87,7 @@ def read(place: Message, path: Path, max_size: int | None) -> Operation[bytes]:
         if max_size is not None and len(whole) > max_size:
             raise OutputTooLarge(f"{os.fspath(path)} has over {max_size} bytes")
 
-    yield from exchange({**place, "op": "read", "path": path}, on_event=take)
+    yield from exchange({**place, "op": "read", "path": path, "credit": CREDIT}, on_event=take)
     return bytes(whole)
 
 
@@ -140,7 +142,7 @@ def copy_out(place: Message, path: Path, destination: Path) -> Operation[None]:
             files.append(open(local, "xb", opener=lambda name, flags: os.open(name, flags, entry["mode"] & 0o777)))
 
     try:
-        yield from exchange({**place, "op": "copy_out", "path": path}, on_event=take)
+        yield from exchange({**place, "op": "copy_out", "path": path, "credit": CREDIT}, on_event=take)
     finally:
         while files:
             files.pop().close()
@@ -148,7 +150,7 @@ def copy_out(place: Message, path: Path, destination: Path) -> Operation[None]:
 
 def connect(place: Message, port: int) -> Operation[None]:
     """Ends once it is connected. The request goes on."""
-    yield {**place, "op": "connect", "port": port, "more": True}
+    yield {**place, "op": "connect", "port": port, "more": True, "credit": CREDIT}
     yield None
 
 

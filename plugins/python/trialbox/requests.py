@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from . import errors
-from .operations import PIECE, UNTAKEN_MAX, Operation, as_piece, data_of
+from .operations import CREDIT, PIECE, UNTAKEN_MAX, Operation, as_piece, data_of
 from .server import Message, Server
 
 T = TypeVar("T")
@@ -20,6 +20,7 @@ class Request:
         self.replies: queue.SimpleQueue[Message] = queue.SimpleQueue()
         self.wake: Callable[[], object] | None = None  # called on the reading thread, after each reply
         self.is_over = self.is_cancelled = False
+        self._spent = 0  # credit that the server has not got back yet
         self._lock = threading.Lock()
         self.id = server.open(self._take)
         if first:
@@ -28,13 +29,15 @@ class Request:
     def send(self, message: Message) -> None:
         self.server.send({"id": self.id, **message})
 
-    def check(self, reply: Message) -> Message:
+    def receive(self) -> Message:
+        reply = self.replies.get()
         if "error" in reply:
             raise errors.from_reply(reply["error"])
+        self._spent += "data" in reply or reply.get("event") == "entry"
+        if self._spent == CREDIT // 2:
+            self.send({"op": "credit", "credit": self._spent})
+            self._spent = 0
         return reply
-
-    def receive(self) -> Message:
-        return self.check(self.replies.get())
 
     def cancel(self) -> None:
         """For a caller that no longer waits. A sandbox that the request starts all the same is stopped."""
@@ -91,8 +94,8 @@ def relay(request: Request) -> socket.socket:
     def receive() -> None:
         sender = threading.Thread(target=send, daemon=True)
         sender.start()
-        with contextlib.suppress(OSError):
-            while "event" in (reply := request.replies.get()):
+        with contextlib.suppress(OSError, errors.Error):
+            while "event" in (reply := request.receive()):
                 if reply["event"] == "taken":
                     room.release()
                 else:
