@@ -9,7 +9,7 @@
 
 typedef struct {
     const char *name;  /* without its dashes */
-    const char *value; /* what help calls its value; nullptr for a switch */
+    const char *value; /* what help calls its value, or its two; nullptr for a switch */
     const char *help;
     char letter;
 } Option;

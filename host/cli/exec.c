@@ -28,6 +28,10 @@ static const Option options[] = {
     {"experiment", "FILE", "start as a task of this experiment does, in place of the above", 0},
     {"task", "ID", "that task", 0},
     {"treatment", "ID", "its treatment (default: the first)", 0},
+    {"trial", "DIR TRIAL", "open a run's trial as its agent left it, in place of the above", 0},
+    {"start", nullptr, "open that trial as it began", 0},
+    {"verifier", nullptr, "open that trial as its verifier saw it", 0},
+    {"allow-drift", nullptr, "open that trial even where its pins can't be held", 0},
     {"env", "NAME=VALUE", "set a variable; may be repeated", 'e'},
     {},
 };
@@ -177,7 +181,7 @@ static void run_in_new_sandbox(void *context) {
     rootfs_add_variables(rootfs, &rootfs->user, &variables);
     sandbox_add_variables(sandbox, &variables);
     ExecPlace place = {sandbox, &execution->spec->limits, &variables, rootfs->cwd,
-                       ARGV(rootfs->has_bash ? "bash" : "sh")};
+                       ARGV(rootfs->has_bash ? "bash" : "sh"), 0};
     execution->status = exec_command(execution->arguments, &place, execution->error);
 }
 
@@ -186,6 +190,11 @@ static int execute(const Arguments *arguments, Error *error) {
     const Site *site = site_load(error);
     if (!site || !check_variables(option_values(arguments, "env"), error))
         return -1;
+    if (option_given(arguments, "trial"))
+        return exec_in_stored_trial(arguments, error);
+    for (const char *const *name = ARGV("start", "verifier", "allow-drift"); *name; name++)
+        if (option_given(arguments, *name))
+            return fail_as(-1, error, "--%s needs --trial", *name);
     if (option_given(arguments, "experiment"))
         return exec_in_task(arguments, error);
     if (option_given(arguments, "task") || option_given(arguments, "treatment"))

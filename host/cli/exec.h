@@ -11,6 +11,7 @@ typedef struct {
     const Strings *variables;
     const char *folder;
     const char *const *shell; /* the command if none is given, up to a nullptr */
+    uint32_t flags;           /* further RUN_... */
 } ExecPlace;
 
 /* Runs the command on our standard input and output, and names the limits that it reached. Returns
@@ -19,3 +20,5 @@ int exec_command(const Arguments *arguments, const ExecPlace *place, Error *erro
 
 /* exec_task.c. The same in the sandbox that a task of --experiment starts with. */
 int exec_in_task(const Arguments *arguments, Error *error);
+/* The same in the sandbox of a stored trial, which --trial names. */
+int exec_in_stored_trial(const Arguments *arguments, Error *error);

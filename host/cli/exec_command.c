@@ -100,7 +100,7 @@ int exec_command(const Arguments *arguments, const ExecPlace *place, Error *erro
     SandboxCommand command = {.argv = &argv,
                               .variables = &variables,
                               .folder = place->folder,
-                              .flags = RUN_ALONE | (on_pty ? RUN_TERMINAL : 0),
+                              .flags = place->flags | RUN_ALONE | (on_pty ? RUN_TERMINAL : 0),
                               .output_max = UINT64_MAX,
                               .deadline = clock_now() + place->limits->of[TIME],
                               .forward_stdin = true};

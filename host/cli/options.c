@@ -55,6 +55,11 @@ static bool read_option(Arguments *arguments, char ***words, Error *error) {
         log_enable();
     else
         strings_add(&arguments->values[option - arguments->command->options], value);
+    if (!option->value || !strchr(option->value, ' '))
+        return true;
+    if (!*++*words || ***words == '-')
+        return fail(error, "--%s needs %s", option->name, option->value);
+    strings_add(&arguments->values[option - arguments->command->options], **words);
     return true;
 }
 

@@ -105,7 +105,7 @@ void agent_set_variables(Trial *trial) {
     network_add_variables(trial, true);
 }
 
-static bool start(Trial *trial, Error *error) {
+bool agent_start(Trial *trial, Error *error) {
     const Plan *plan = trial->run->plan;
     bool solves = json_flag(trial->agent, "solves") && !trial->turns.list;
     turns_enter(trial, 0);
@@ -191,7 +191,7 @@ static bool act(Trial *trial, Error *error) {
 }
 
 bool agent_work(Trial *trial, Error *error) {
-    if (!start(trial, error))
+    if (!agent_start(trial, error))
         return false;
     bool acted = act(trial, error);
     if (client_of(trial) && client_of(trial)->cancel.cancelled)
@@ -222,6 +222,8 @@ bool agent_work(Trial *trial, Error *error) {
         collect_for_verifier(trial);
     if (acted && !trial->failed)
         artifacts_keep(trial, json_get(trial->environment, "artifacts"));
+    if (trial->failed)
+        changes_collect_after_error(trial);
     if (acted && (trial->failed || changes_collect(trial, error)))
         return true;
     bool had_memory = trial_check_machine(trial, error);

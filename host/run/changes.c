@@ -211,16 +211,16 @@ uint64_t changes_count_files(const ExactChanges *changes) {
 }
 
 /* The limit leaves room for the lists of sparse files' extents. */
-static bool collect(Trial *trial, ExactChanges *changes, bool outside, Error *error) {
+static bool collect(Trial *trial, ExactChanges *changes, bool outside, uint64_t size, Error *error) {
     Collecting collecting = changes_plan_copy(trial, changes);
-    uint64_t disk = trial->limits.of[DISK];
-    if (!sandbox_diff(trial->sandbox, outside, disk + disk / 64, changes_keep_piece, &collecting,
+    if (!sandbox_diff(trial->sandbox, outside, size + size / 64, changes_keep_piece, &collecting,
                       error) ||
         !changes_finish_copy(&collecting, error) ||
         !turn_fixtures_correct(trial, &collecting, outside ? PART_OUTSIDE : PART_WORKSPACE, error))
         return false;
     if (collecting.given_up && !outside)
         return fail(error, "the store has no room for them, and they are over the memory limit");
+    changes->was_collected = true;
     if (collecting.given_up) {
         changes_discard(changes);
         row_add_friction(trial, "the store had no room for the changes outside the workspace");
@@ -228,16 +228,42 @@ static bool collect(Trial *trial, ExactChanges *changes, bool outside, Error *er
     return true;
 }
 
+/* Where no verifier gets the changes outside the workspace, only the record wants them. Whatever
+ * goes wrong with them then has no bearing on the trial. */
+static void record_all(Trial *trial, bool has_outside) {
+    if (!has_outside && trial->layout->workspace[1] &&
+        !collect(trial, &trial->outside, true, changes_outside_room(trial), IGNORED))
+        changes_discard(&trial->outside);
+    changes_record(trial);
+    if (!has_outside)
+        changes_discard(&trial->outside);
+}
+
+/* With no count of its changes, `regrade` knows that the agent did not finish. */
+void changes_collect_after_error(Trial *trial) {
+    if (!trial_is_recorded(trial) || !trial->has_acted || trial->abandoned || fiber_cancelled() ||
+        sandbox_is_lost(trial->sandbox) || !sandbox_end_processes(trial->sandbox, IGNORED))
+        return;
+    uint64_t store_size = trial->changes.store_size;
+    changes_discard(&trial->changes);
+    changes_discard(&trial->outside);
+    trial->changes.store_size = store_size;
+    if (collect(trial, &trial->changes, false, trial_limit(trial, "changes"), IGNORED))
+        record_all(trial, false);
+    json_set_text(trial->row, "changed_files", nullptr);
+}
+
 bool changes_collect(Trial *trial, Error *error) {
+    uint64_t disk = trial->limits.of[DISK];
     bool has_outside =
         trial->verifier && !trial->layers->own_verifier && trial->layout->workspace[1];
     if (trial->client && !trial->verifier)
         return true;
-    if (!collect(trial, &trial->changes, false, error) ||
-        (has_outside && !collect(trial, &trial->outside, true, error)))
+    if (!collect(trial, &trial->changes, false, disk, error) ||
+        (has_outside && !collect(trial, &trial->outside, true, disk, error)))
         return fail_within(error, "can't collect the changes");
     if (trial_is_recorded(trial) && !trial->turns.goes_on)
-        changes_record(trial);
+        record_all(trial, has_outside);
     else if (trial->client)
         json_set_number(trial->row, "changed_files", (double)changes_count_files(&trial->changes));
     return true;

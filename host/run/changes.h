@@ -33,6 +33,7 @@ typedef struct {
     size_t count;
     ExactChange *touched; /* paths of which only the time has changed */
     size_t touched_count;
+    bool was_collected; /* from a sandbox, even if there were none */
 } ExactChanges;
 
 /* Which of a trial's changes a verifier gets. */
@@ -60,8 +61,10 @@ bool changes_append(Collecting *collecting, const char *data, size_t length, Err
 
 /* To be called before the agent has written anything. */
 void changes_measure_store(Trial *trial);
-/* Takes the changes from the agent's sandbox, and records those of the workspace. */
+/* Takes the changes from the agent's sandbox, and records them. */
 bool changes_collect(Trial *trial, Error *error);
+/* For a trial that is an error: records them if it can, so that it can still be opened. */
+void changes_collect_after_error(Trial *trial);
 /* For a trial that is graded again: takes them from its record. */
 bool changes_recall(Trial *trial, Error *error);
 /* The disk that a verifier's sandbox needs to hold them, and still have room to work. */
@@ -85,8 +88,9 @@ bool changes_send(const ExactChanges *changes, const ExactChange *change, const 
                   FILE *stream, Error *error);
 void changes_send_bare(EntryKind kind, const ExactChange *change, FILE *stream);
 
-/* changes_record.c. Writes the trial's `changes` file, and notes it in the row. */
+/* changes_record.c. Writes the trial's files `changes` and `outside`, and notes them in the row. */
 void changes_record(Trial *trial);
 void changes_record_inputs(Trial *trial); /* likewise, its `inputs` */
+uint64_t changes_outside_room(const Trial *trial); /* in the record */
 /* The row's `record_digest`, from the digests of the files `changes` and `answer`. */
 Digest record_digest(Hasher *changes, Hasher *answer);

@@ -1,4 +1,4 @@
-/* The record of a trial's changes to its workspace: as many as its limit has room for, with secrets
+/* The record of a trial's changes: as many as its limit has room for, with secrets
  * masked. The row says whether that is all of them, and has a digest to show that it still is. */
 #include "run/trial.h"
 #include "util/redact.h"
@@ -18,6 +18,7 @@ typedef struct {
     uint64_t room;
     FILE *out;
     Hasher hasher;
+    bool keeps_old; /* contents, which only a diff and a control need */
     bool is_cut, is_masked;
 } Recording;
 
@@ -144,7 +145,7 @@ static bool write_entries(Recording *recording, Error *error) {
             .path = change->path, .stored_as = ENTRY_OMITTED, .ignored = change->ignored};
         if (fates[i] == DROPPED || (fates[i] == NAMED && change->kind == ENTRY_FOLDER))
             continue;
-        if ((change->old_kind && !write_old(recording, change, fates[i] == KEPT, error)) ||
+        if ((change->old_kind && !write_old(recording, change, fates[i] == KEPT && recording->keeps_old, error)) ||
             !write_new(recording, fates[i] == KEPT ? change : &name, passed, error))
             return false;
     }
@@ -190,10 +191,17 @@ Digest record_digest(Hasher *changes, Hasher *answer) {
     return hasher_finish(&both);
 }
 
+/* Most of what is large out there is a download or a cache. */
+uint64_t changes_outside_room(const Trial *trial) {
+    return trial_limit(trial, "changes") / 8;
+}
+
 /* Changes that are in memory need no thread, and are written with the trial's other files. */
 static Recording record(Trial *trial, const ExactChanges *changes, TrialFile file) {
-    Recording recording = {changes, &trial->run->redactions, trial_limit(trial, "changes"),
-                           .hasher = hasher_new()};
+    bool is_outside = file == FILE_OUTSIDE;
+    Recording recording = {changes, &trial->run->redactions,
+                           is_outside ? changes_outside_room(trial) : trial_limit(trial, "changes"),
+                           .hasher = hasher_new(), .keeps_old = !is_outside};
     AUTO_BUFFER bytes = {};
     if (changes->file)
         files_fill(trial, file, write_to_file, &recording);
@@ -211,7 +219,21 @@ void changes_record_inputs(Trial *trial) {
         row_note_limit(trial, "inputs");
 }
 
+static void record_outside(Trial *trial) {
+    cJSON *noted = json_set(trial->row, "outside_record", cJSON_CreateObject());
+    if (!trial->outside.length)
+        return;
+    Recording recording = record(trial, &trial->outside, FILE_OUTSIDE);
+    json_set_text(noted, "digest", hasher_finish(&recording.hasher).hex);
+    if (recording.is_masked)
+        json_set(noted, "masked", cJSON_CreateTrue());
+    if (recording.is_cut)
+        json_set(noted, "cut", cJSON_CreateTrue());
+}
+
 void changes_record(Trial *trial) {
+    if (trial->outside.was_collected)
+        record_outside(trial);
     Recording recording = record(trial, &trial->changes, FILE_CHANGES);
     AUTO_BUFFER bytes = {};
     Hasher answer = hasher_new();

@@ -12,7 +12,11 @@
 #define UNWRITTEN_MAX (256 * KIB)
 
 static const char *const names[FILE_COUNT] = {"stdout", "stderr",   "steps.jsonl", "changes",
-                                              "answer", "verifier", "prompt",      "inputs"};
+                                              "answer", "verifier", "prompt",      "inputs", "outside"};
+
+static bool holds_changes(TrialFile file) {
+    return file == FILE_CHANGES || file == FILE_INPUTS || file == FILE_OUTSIDE;
+}
 
 static char *path_of(const Trial *trial, TrialFile file) {
     AUTO_FREE char *name = file == FILE_VERIFIER
@@ -70,7 +74,7 @@ static void write_out(Trial *trial, TrialFile first, TrialFile last, bool more_t
     bool any = false;
     for (TrialFile file = first; file <= last; file++) {
         Buffer *data = &trial->unwritten[file];
-        bool masks = file != FILE_CHANGES && file != FILE_INPUTS;
+        bool masks = !holds_changes(file);
         redact_bytes(redactions, data->data, masks ? data->length : 0);
         size_t held =
             masks && more_to_come ? redact_open_end(redactions, data->data, data->length) : 0;
@@ -96,7 +100,7 @@ void files_add(Trial *trial, TrialFile file, const char *data, size_t length) {
         return;
     /* As shells and Go, and as Python, tell of a child that the signal has killed. */
     for (const char *const *sign = ARGV("ad system call", "Signals.SIGSYS: 31"); *sign; sign++)
-        if (file != FILE_PROMPT && file != FILE_CHANGES && file != FILE_INPUTS && length &&
+        if (file != FILE_PROMPT && !holds_changes(file) && length &&
             memmem(data, length, *sign, strlen(*sign)))
             row_note_foreign_abi(trial);
     trial->written[file] += length;
@@ -147,6 +151,8 @@ void files_add_output(Trial *trial, TrialFile file, const char *data, size_t len
 }
 
 void files_flush(Trial *trial, TrialFile file) {
+    if (trial->unwritten[FILE_PROMPT].length) /* so that `show --follow` has it before any step */
+        write_out(trial, FILE_PROMPT, FILE_PROMPT, false);
     write_out(trial, file, file, false);
 }
 

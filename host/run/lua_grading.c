@@ -35,6 +35,10 @@ static void set_count(lua_State *lua, const char *key, uint64_t count) {
     lua_setfield(lua, -2, key);
 }
 
+static bool is_opened(const Trial *trial) {
+    return trial->client && trial->client->stored && !trial->control;
+}
+
 static bool has_own_environment(const Trial *trial) {
     return json_get(trial->verifier, "environment");
 }
@@ -303,6 +307,28 @@ static int pause_a_moment(lua_State *lua) {
     return conclude(lua, trial, 0);
 }
 
+static bool let_client_act(lua_State *lua, Trial *trial, Error *error) {
+    lua_settop(lua, 3);
+    AUTO_JSON *variables = lua_isnil(lua, 3) ? cJSON_CreateArray()
+                                             : plan_check(trial->run->plan, "Variables", lua, 3, error);
+    AUTO_JSON *notices = variables ? value_to_json(lua, 2, error) : nullptr;
+    JSON_EACH (notice, notices)
+        text_print(stderr, "trialbox: %s\n", json_as_text(notice));
+    json_add_variables(variables, &trial->variables);
+    if (notices)
+        trial->client->act(trial, error);
+    return notices;
+}
+
+static int hand_over(lua_State *lua) {
+    Trial *trial = lua_trial_check(lua);
+    Error error;
+    luaL_argcheck(lua, is_opened(trial), 1, "no stored trial");
+    if (!(trial->abandoned = let_client_act(lua, trial, &error)))
+        trial_fail(trial, &error);
+    return conclude(lua, trial, 0);
+}
+
 void lua_grading_push(lua_State *lua, Trial *trial) {
     static const luaL_Reg methods[] = {{"list_changes", list_changes},
                                        {"read_change", read_change},
@@ -313,6 +339,7 @@ void lua_grading_push(lua_State *lua, Trial *trial) {
                                        {"run_command", run_command},
                                        {"solve", solve},
                                        {"pause", pause_a_moment},
+{"hand_over", hand_over},
                                        {"is_external_link", is_external_link},
                                        {nullptr, nullptr}};
     lua_trial_push_object(lua, trial, "grading", methods);
@@ -350,6 +377,7 @@ void lua_grading_describe(lua_State *lua, Trial *trial) {
     set_flag(lua, "has_touched_files", trial->changes.touched_count);
     set_flag(lua, "has_solution", json_get(trial->spec, "solution"));
     set_flag(lua, "is_solution", json_flag(trial->agent, "solves"));
+    set_flag(lua, "is_opened", is_opened(trial));
     set_flag(lua, "is_proved", trial->run->plan->proved);
     set_flag(lua, "has_network",
              json_get(verifier_environment(trial), "network") ||

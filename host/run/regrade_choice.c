@@ -56,17 +56,32 @@ static const char *check_files(const Choice *choice, const Row *row) {
                                                                                  : DAMAGED;
 }
 
-static const char *check_inputs(const Choice *choice, const Row *row) {
-    const char *digest = json_text(row->json, "inputs_digest", nullptr);
+/* With no digest, there is nothing to hold the file to. */
+static bool has_digest(const Results *results, const Row *row, const char *name, const char *digest) {
     AUTO(trial_folder_close) TrialFolder folder = {.fd = -1};
-    AUTO_FCLOSE FILE *inputs = nullptr;
+    AUTO_FCLOSE FILE *file = nullptr;
     Hasher hasher = hasher_new();
-    return !digest || (trial_folder_open(choice->results, row->index, &folder, IGNORED) &&
-                       trial_file_open(&folder, "inputs", &inputs, &(uint64_t){}, IGNORED) &&
-                       (!inputs || hasher_add_stream(&hasher, inputs)) &&
-                       same_text(digest, hasher_finish(&hasher).hex))
-               ? nullptr
+    return !digest || (trial_folder_open(results, row->index, &folder, IGNORED) &&
+                       trial_file_open(&folder, name, &file, &(uint64_t){}, IGNORED) &&
+                       (!file || hasher_add_stream(&hasher, file)) &&
+                       same_text(digest, hasher_finish(&hasher).hex));
+}
+
+static const char *check_record(const Choice *choice, const Row *row) {
+    return has_digest(choice->results, row, "inputs", json_text(row->json, "inputs_digest", nullptr))
+               ? check_files(choice, row)
                : DAMAGED;
+}
+
+bool record_check(const Plan *plan, const Results *results, const Row *row, bool *masked) {
+    const cJSON *json = row->json;
+    /* A row with no digest counts all of its changes, and so can't vouch for a part of them. */
+    bool can_tell = json_get(json, "record_digest") ||
+                    !json_has_text(json_get(json, "limits_hit"), "changes");
+    const char *fault = can_tell ? check_record(&(Choice){.plan = plan, .results = results}, row) : nullptr;
+    *masked = !can_tell || json_flag(json, "record_masked") || (fault && same_text(fault, MASKED));
+    return !(fault && same_text(fault, DAMAGED)) &&
+           has_digest(results, row, "outside", json_text(json_get(json, "outside_record"), "digest", nullptr));
 }
 
 /* Only a trial whose changes were collected has a count of them. */
@@ -89,9 +104,8 @@ static const char *find_obstacle(const Choice *choice, const Row *row) {
     if (json_flag(row->json, "record_masked"))
         return MASKED;
     if (json_flag(row->json, "installed_software"))
-        return "their agent installed software outside the workspace, which is not recorded";
-    const char *damage = check_inputs(choice, row);
-    return damage ? damage : check_files(choice, row);
+        return "their agent installed software outside the workspace";
+    return check_record(choice, row);
 }
 
 static bool is_chosen(void *context, const Row *row) {

@@ -27,6 +27,17 @@ static bool load_earlier_sizes(Plan *plan, const cJSON *recorded, Error *error) 
     return true;
 }
 
+bool run_find_planned(const cJSON *recorded, uint64_t index, PlannedTrial *planned, Error *error) {
+    Plan sizes = {.size = recorded_size(recorded)};
+    bool found = load_earlier_sizes(&sizes, recorded, error) &&
+                 (index < plan_total(&sizes) ||
+                  fail(error, "the run's run.json is damaged: its total is not that of its plan"));
+    if (found)
+        *planned = plan_trial(&sizes, index);
+    free(sizes.earlier_sizes);
+    return found;
+}
+
 /* Takes from the lock the pins whose names start with one of `prefixes`. Returns the options for
  * plan_load, or nullptr. */
 static cJSON *load_lock(Plan *plan, const cJSON *recorded, const char *const *prefixes,

@@ -9,7 +9,7 @@
 /* The keys that a grade has only at times. */
 static void drop_marks(cJSON *row) {
     for (const char *const *key = ARGV("judged", "suspect", "no_verdict", "passes_unchanged",
-                                       "solution_fails", "error_stage");
+                                       "solution_fails", "error_stage", "ignored_reasons");
          *key; key++)
         cJSON_DeleteItemFromObjectCaseSensitive(row, *key);
 }
@@ -126,7 +126,7 @@ void row_set_grade(Trial *trial, const cJSON *grade) {
     json_set_text(row, "status", STATUS_NAMES[passed ? STATUS_PASSED : STATUS_FAILED]);
     json_set_number(row, "score", json_number(grade, "score", passed));
     row_set_text(trial, "reason", json_text(grade, "reason", nullptr));
-    for (const char *const *key = ARGV("scores", "judged", "ignored_changes", "suspect"); *key;
+    for (const char *const *key = ARGV("scores", "judged", "ignored_changes", "ignored_reasons", "suspect"); *key;
          key++)
         if (json_first(json_get(grade, *key)))
             json_set_copy(row, *key, json_get(grade, *key));

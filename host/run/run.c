@@ -151,6 +151,10 @@ bool run_trials(Run *run, Error *error) {
 
 void run_close(Run *run) {
     gateway_stop();
+    run_free(run);
+}
+
+void run_free(Run *run) {
     network_finish(run);
     faults_free(&run->faults);
     writer_close(&run->writer);

@@ -30,6 +30,7 @@ struct Run {
     uint8_t *skipped;        /* for each trial, whether to leave it out; may be nullptr */
     const Results *regraded; /* the rows to grade again, or nullptr */
     bool proving;            /* its trials only prove the tasks */
+    bool only_opens;         /* a stored trial, which needs no key and can do without a secret */
     size_t extension;        /* how often the run has been extended */
     const char *replay;      /* the run whose recorded replies stand in for the models */
     void (*on_row)(void *context, const PlannedTrial *trial, const cJSON *row);
@@ -65,6 +66,7 @@ void run_break(Run *run, const Error *error);
 /* Cancels the run if Ctrl-C or its like has come. */
 void run_take_signal(Run *run);
 void run_close(Run *run);
+void run_free(Run *run); /* the same, but the gateway goes on for other runs */
 
 /* take_up.c. Opens the results of the run whose writer is open. It leaves out the trials that have
  * a row for which `again` is false or nullptr, and counts them as done. Unless they are only graded

@@ -33,8 +33,13 @@ static bool load_secrets(Run *run, const cJSON *secrets, Error *error) {
         AUTO_BUFFER value = {};
         if (json_get(run->secrets, source))
             continue;
-        if (!read_secret(secret, &value, error))
-            return fail_within(error, "the secret %s", json_text(secret, "name", ""));
+        if (!read_secret(secret, &value, error)) {
+            error_add_context(error, "the secret %s", json_text(secret, "name", ""));
+            if (!run->only_opens)
+                return false;
+            text_print(stderr, "trialbox: %s; here it is empty\n", error->text);
+            continue;
+        }
         json_set_text(run->secrets, source, value.data);
         redactions_add(&run->redactions, value.data);
     }
@@ -64,7 +69,7 @@ static void try_keys(void *context) {
     AUTO_STRINGS tried = {};
     JSON_EACH (use, json_get(plan->summary, "models")) {
         AUTO_JSON *config = cJSON_CreateObject();
-        if (!run->broken && (!run->regraded || json_flag(use, "judge")))
+        if (!run->broken && !run->only_opens && (!run->regraded || json_flag(use, "judge")))
             run->broken = !plan_configure_models(plan, json_text(use, "provider", ""),
                                                  json_get(use, "models"), config, &run->error) ||
                           !try_key(config, &tried, &run->error);

@@ -392,13 +392,21 @@ void trial_run(Run *run, PlannedTrial planned, DisplayLine *line) {
         continue;
 }
 
+static void enter_stored(Trial *trial) {
+    Error error;
+    if (!stored_trial_enter(trial, &error) && !trial->client->cancel.cancelled)
+        trial_fail(trial, &error);
+    trial_close_sandbox(trial);
+    trial->abandoned = true;
+}
+
 bool trial_serve(Run *run, PlannedTrial planned, TrialClient *client, Error *error) {
     DisplayLine line = {};
     AUTO(end) Trial trial;
     if (!begin(&trial, run, planned, &line, error))
         return false;
     trial.client = client;
-    work_and_grade(&trial);
+    (client->stored ? enter_stored : work_and_grade)(&trial);
     services_leave(&trial);
     if (!client->cancel.cancelled && !trial.abandoned) {
         settle_status(&trial);

@@ -13,6 +13,7 @@
 #include "run/copy_in.h"
 #include "run/inputs.h"
 #include "run/network.h"
+#include "run/stored.h"
 #include "run/turns.h"
 #include "sandbox/sandbox.h"
 #include "util/files.h"
@@ -31,6 +32,7 @@ typedef enum {
     FILE_VERIFIER,
     FILE_PROMPT,
     FILE_INPUTS,
+    FILE_OUTSIDE,
     FILE_COUNT
 } TrialFile;
 typedef enum { PHASE_STARTING, PHASE_AGENT, PHASE_VERIFIER, PHASE_DONE } Phase;
@@ -58,6 +60,7 @@ typedef struct {
     bool (*act)(Trial *trial, Error *error);     /* the agent's part, within the trial's clock */
     void (*on_wait)(Trial *trial, const char *reason);
     void (*on_end)(Trial *trial); /* its row is whole, unless it was cancelled or abandoned */
+    const StoredTrial *stored;    /* if set, `act` gets that trial's sandbox; see run/stored.h */
 } TrialClient;
 
 struct Trial {
@@ -168,6 +171,7 @@ void trial_charge(Trial *trial, ClockMark mark, uint64_t spent);
 
 /* agent.c */
 bool agent_work(Trial *trial, Error *error);
+bool agent_start(Trial *trial, Error *error); /* its sandbox, services, variables and user */
 bool agent_run(Trial *trial, Error *error); /* once, on the trial's prompt */
 void agent_set_variables(Trial *trial);
 const char *agent_how_it_ended(const Trial *trial, const Usage *usage);

@@ -125,6 +125,18 @@ static bool prepare(Trial *trial, const cJSON *turn, const Copying *copying, Err
     return run_setup(trial, turn, error);
 }
 
+bool turns_furnish(Trial *trial, size_t number, bool with_setups, Error *error) {
+    for (size_t i = 0; i < number; i++) {
+        turns_enter(trial, i + 1);
+        if (!copy_in_files(trial, turns_fixtures(trial, i), &(Copying){}, error) ||
+            (with_setups && !run_setup(trial, trial->turns.present, error)) ||
+            (json_flag(trial->agent, "solves") &&
+             !copy_in_files(trial, &trial->layers->solution, &(Copying){}, error)))
+            return fail_within(error, "turn %s", json_text(trial->turns.present, "id", ""));
+    }
+    return true;
+}
+
 /* A setup may well fail where no agent has done the earlier turns. */
 void turns_prepare_untouched(Trial *trial) {
     AUTO_COPYING copying = {};

@@ -63,8 +63,7 @@ static void plan_free(ServedPlan *served) {
     map_free(&served->starts);
     part_free(&served->loaded);
     served->run.service_users = served->run.dirty_services = nullptr;
-    network_finish(&served->run);
-    faults_free(&served->run.faults);
+    run_free(&served->run);
     plan_close(&served->plan);
     free(served);
 }

@@ -203,6 +203,7 @@ end
 for module, names in pairs {
   record = { "digests", "tasks", "task", "compare", "can_regrade", "keep_grade", "proof" },
   print = { "print" },
+  stored = { "describe_gaps" },
   live = { "live_calls", "describe_live_call" },
   programs = { "agent_programs" },
   format_1 = { "digest_as_format_1" },

@@ -96,12 +96,22 @@ local function add_fault(whole, counted)
   end
 end
 
+--- A path keeps the reason of the first turn that held it back.
+local function add_held_back(whole, grade)
+  for i, path in ipairs(grade.ignored_changes or {}) do
+    whole.ignored_changes = values.union(whole.ignored_changes, { path })
+    local last = #whole.ignored_changes
+    whole.ignored_reasons[last] = whole.ignored_reasons[last] or grade.ignored_reasons[i]
+  end
+end
+
 ---@param all trialbox.GradedTurns
 ---@return { grade: trialbox.Grade, results: table[] }
 function grades.combine(all)
   all.results = all.results or {}
   local counted = list_counted(all)
-  local whole = { passed = true, passes_unchanged = true, score = 0, scores = {}, suspect = {} }
+  local whole = { passed = true, passes_unchanged = true, score = 0, scores = {}, suspect = {},
+    ignored_changes = {}, ignored_reasons = {} }
   add_fault(whole, counted)
   if all.rule == "last" then counted = { counted[#counted] } end
   for _, grade in ipairs(counted) do
@@ -109,7 +119,7 @@ function grades.combine(all)
     for name, score in next, grade.scores or {} do whole.scores[name] = (whole.scores[name] or 0) + score end
     for _, doubt in ipairs(grade.suspect or {}) do table.insert(whole.suspect, about(grade, doubt)) end
     whole.judged = values.union(whole.judged, grade.judged or {})
-    whole.ignored_changes = values.union(whole.ignored_changes, grade.ignored_changes or {})
+    add_held_back(whole, grade)
     whole.passes_unchanged = whole.passes_unchanged and grade.passes_unchanged
     whole.solution_fails = whole.solution_fails or grade.solution_fails
     if whole.passed and not grade.passed then

@@ -117,7 +117,7 @@ end
 ---@param controlled boolean whether the task's controls may be run
 function held.hold_back(work, controlled)
   local grading = work.grading
-  work:hold_back(function(change) return is_compiled(work, change) end)
+  work:hold_back(function(change) return is_compiled(work, change) and "it is a compiled test" end)
   if not grading.verifier.test_grader or grading.verifier.changes then return end
   local solution = controlled and controls.solution(grading)
   local untouched = controlled and controls.untouched(grading, solution and solution.outcome or nil)
@@ -128,13 +128,13 @@ function held.hold_back(work, controlled)
     if change.outside or solution and solution.touched[work:absolute(change)] or paths.is_dependency(path) then
       return false
     end
-    if is_test(change) or paths.steers_runner(path) or paths.shadows_runner(path) and not work:existed(change) then
-      return true
-    end
+    if is_test(change) then return "it is among the task's tests or their data" end
+    if paths.steers_runner(path) then return "it would steer the test runner" end
+    if paths.shadows_runner(path) and not work:existed(change) then return "it would shadow the test runner" end
     -- A new file that is named as a test must not be run as one, but it may be source.
     if change.kind ~= "f" or not paths.is_test_name(path) or work:existed(change) then return false end
     if can_ignore and not work:hidden()[work:absolute(change)] then new_tests[#new_tests + 1] = path end
-    return not can_ignore
+    return not can_ignore and "it is new, and would be run as a test"
   end)
   grading.trial.new_tests = new_tests
 end

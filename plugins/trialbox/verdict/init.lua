@@ -14,7 +14,8 @@ end
 ---@return trialbox.Grade
 local function grade_of(outcome, work)
   local grade = { passed = outcome.passed, score = outcome.score, scores = outcome.scores, judged = outcome.judged,
-    reason = outcome.reason, no_verdict = outcome.no_verdict, ignored_changes = work.ignored }
+    reason = outcome.reason, no_verdict = outcome.no_verdict, ignored_changes = work.ignored,
+    ignored_reasons = work.ignored_reasons }
   if outcome.no_verdict and (outcome.judge_failed or outcome.is_bug) then
     grade.error, grade.faulty = outcome.reason, outcome.is_bug
   end
@@ -56,6 +57,7 @@ return function(grading)
   local work, fresh = part "work"(grading), verifier.sandbox ~= "same"
   local controlled = verifier.controls or verifier.controls == nil and not (verifier.judge or grading.has_live_services)
   if fresh and #work.changes > 0 and not grading.is_solution then part("held").hold_back(work, controlled) end
+  if grading.is_opened then return part "open"(work, controlled) end
   local watch = controlled and grading.volumes[1] and (not fresh or verifier.inputs) and not grading.is_solution
     and function(sandbox)
       work.volume_tests = {}

@@ -16,6 +16,7 @@
 ---@field has_touched_files boolean only their times have changed, and they are not among the changes
 ---@field has_solution boolean
 ---@field is_solution boolean the agent is the task's solution
+---@field is_opened boolean it is a stored trial, whose verifier's sandbox a user has asked for
 ---@field is_proved boolean the solution is known to pass
 ---@field has_network boolean
 ---@field has_live_services boolean
@@ -28,6 +29,7 @@
 ---@field run_verifier fun(self, options: trialbox.SandboxChoice, work: trialbox.VerifierWork): trialbox.VerifierRun
 ---@field run_command fun(self): integer, string? within `run_verifier`: the exit status, and the score file
 ---@field solve fun(self, use: fun(solved: trialbox.Grading)) runs the solution; `use` is not called if it can't
+---@field hand_over fun(self, notices: string[], env?: table) gives that user the sandbox, and does not return
 ---@field pause fun(self) lets other trials go on
 
 ---@alias trialbox.VerifierWork fun(sandbox: trialbox.Sandbox, trial: trialbox.Trial, own: trialbox.Grading)
@@ -68,6 +70,7 @@
 ---@field solution_fails? boolean
 ---@field installed_software? boolean
 ---@field ignored_changes? string[]
+---@field ignored_reasons? string[] for each of those, why
 ---@field error? string
 ---@field faulty? boolean the error is the verifier's own fault
 ---@field lasting? boolean every trial of the task would have it

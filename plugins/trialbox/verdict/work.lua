@@ -6,6 +6,7 @@ local IGNORED_SHOWN = 20
 ---@field grading trialbox.Grading
 ---@field changes trialbox.Change[] to the workspace or to its inputs, that reach the verifier
 ---@field ignored string[] some of those that don't
+---@field ignored_reasons string[] for each of those, why
 ---@field volume_tests? trialbox.VolumeTests as the verifier has found them
 ---@field private folders table<string, table<string, true>>
 ---@field package others? trialbox.Change[]
@@ -121,16 +122,18 @@ function Work:all()
   return table.move(outside, 1, #outside, #self.changes + 1, table.move(self.changes, 1, #self.changes, 1, {}))
 end
 
---- Keeps from the verifier each change for which the function is true.
----@param is_held fun(change: trialbox.Change): any
-function Work:hold_back(is_held)
+--- Keeps from the verifier each change for which the function gives a reason.
+---@param find_reason fun(change: trialbox.Change): string|false|nil
+function Work:hold_back(find_reason)
   local kept = {}
   for _, change in ipairs(self.changes) do
-    if not is_held(change) then
+    local reason = find_reason(change)
+    if not reason then
       kept[#kept + 1] = change
     elseif change.kind ~= "d" and #self.ignored < IGNORED_SHOWN
       and not self.grading:matches({ ".git", "__pycache__", ".pytest_cache" }, change.path) then
       self.ignored[#self.ignored + 1] = change.path
+      self.ignored_reasons[#self.ignored] = reason
     end
   end
   self.changes = kept
@@ -139,19 +142,24 @@ end
 ---@param grading trialbox.Grading
 ---@return trialbox.AgentWork
 return function(grading)
-  local work = setmetatable({ grading = grading, changes = {}, ignored = {}, folders = {} }, Work)
+  local work = setmetatable({ grading = grading, changes = {}, ignored = {}, ignored_reasons = {}, folders = {} }, Work)
   local verifier = grading.verifier
   if verifier.environment then read_inputs(work) else work.changes = list(grading, false) end
   grading.trial.ignored_changes = work.ignored
   if verifier.diff_only then
     work.others = {}
-    work:hold_back(function(change) return change.ignored or grading:matches({ ".git" }, change.path) end)
+    work:hold_back(function(change)
+      return (change.ignored or grading:matches({ ".git" }, change.path))
+        and "git ignores it, and the verifier gets only the diff"
+    end)
   end
   if verifier.changes or verifier.protect or verifier.restore then
     work:hold_back(function(change)
-      return not change.outside and (verifier.changes and not grading:matches(verifier.changes, change.path)
-        or grading:matches(verifier.protect, change.path)
-        or grading:matches(verifier.restore, change.path) and work:existed(change))
+      local path = change.path
+      return not change.outside
+        and (verifier.changes and not grading:matches(verifier.changes, path) and "it is not in `verify.changes`"
+          or grading:matches(verifier.protect, path) and "it is in `verify.protect`"
+          or grading:matches(verifier.restore, path) and work:existed(change) and "it is in `verify.restore`")
     end)
   end
   return work

@@ -1,0 +1,174 @@
+/* Putting a stored trial's sandbox back together: its start, then its turns' fixtures, then its
+ * recorded changes. The verifier's view goes on from there by way of verdict/open.lua. */
+#include "run/regrade_choice.h"
+#include "run/trial.h"
+#include "util/redact.h"
+
+#include <inttypes.h>
+
+#define PIECE (256 * KIB)
+
+static const StoredTrial *stored_of(const Trial *trial) {
+    return trial->client->stored;
+}
+
+static bool recall_changes(const TrialFolder *folder, const char *name, ExactChanges *changes,
+                           Error *error) {
+    return trial_file_open(folder, name, &changes->file, &(uint64_t){}, error) &&
+           (!changes->file || changes_list_on_thread(changes, error) ||
+            fail_within(error, "%s/%s", folder->path, name));
+}
+
+static bool recall_work(Trial *trial, bool *masked, Error *error) {
+    const StoredTrial *stored = stored_of(trial);
+    AUTO(trial_folder_close) TrialFolder folder = {.fd = -1};
+    AUTO_FCLOSE FILE *answer = nullptr;
+    if (!record_check(trial->run->plan, &stored->results, &stored->row, masked))
+        return fail(error,
+                    "the record of %s is damaged, or has been edited; --start opens it as it began",
+                    trial->id);
+    if (!trial_folder_open(&stored->results, stored->index, &folder, error) ||
+        !trial_file_open(&folder, "answer", &answer, &(uint64_t){}, error))
+        return false;
+    char *room = buffer_reserve(&trial->answer, ANSWER_SIZE_MAX);
+    buffer_resize(&trial->answer, answer ? fread(room, 1, ANSWER_SIZE_MAX, answer) : 0);
+    return recall_changes(&folder, "changes", &trial->changes, error) &&
+           recall_changes(&folder, "outside", &trial->outside, error) &&
+           recall_changes(&folder, "inputs", &trial->inputs, error);
+}
+
+static bool has_mask(const char *data, size_t length) {
+    static_assert(SECRET_LENGTH_MIN == 8);
+    return memmem(data, length, "********", SECRET_LENGTH_MIN);
+}
+
+static bool is_masked(const ExactChanges *changes, const ExactChange *change) {
+    bool found = has_mask(change->path, strlen(change->path));
+    for (uint64_t done = 0; !found && done < change->size; done += PIECE) {
+        AUTO_BUFFER piece = {};
+        found = changes_read_part(changes, change->data + done,
+                                  smaller(PIECE + SECRET_LENGTH_MIN, change->size - done), &piece,
+                                  IGNORED) &&
+                has_mask(piece.data, piece.length);
+    }
+    return found;
+}
+
+/* A trialbox.RecordGaps of plan/stored.lua. */
+static cJSON *list_gaps(const ExactChanges *changes, bool masked) {
+    cJSON *gaps = cJSON_CreateObject();
+    json_set_number(gaps, "count", (double)changes->count);
+    for (const ExactChange *item = changes->items; item < changes->items + changes->count; item++)
+        if (item->kind == ENTRY_OMITTED || (masked && is_masked(changes, item)))
+            cJSON_AddItemToArray(
+                json_list_at(gaps, item->kind == ENTRY_OMITTED ? "omitted" : "masked"),
+                json_new_text(item->path, strlen(item->path)));
+    return gaps;
+}
+
+static bool tell_gaps(const Trial *trial, bool masked, Error *error) {
+    static const char *const views[] = {"end", "start", "verifier"};
+    const cJSON *row = stored_of(trial)->row.json;
+    cJSON *given = cJSON_CreateObject();
+    json_set_text(given, "view", views[stored_of(trial)->view]);
+    json_set_copy(given, "row", row);
+    json_set_copy(given, "environment", trial->environment);
+    json_set_copy(given, "verifier", trial->verifier);
+    json_set_copy(given, "turn", json_get(trial->turns.present, "id"));
+    json_set_text(given, "workspace", trial->layout->workspace);
+    json_set(given, "root", cJSON_CreateBool(trial->layout->root));
+    json_set(given, "masked_answer",
+             cJSON_CreateBool(masked && has_mask(buffer_text(&trial->answer), trial->answer.length)));
+    json_set(given, "changes", list_gaps(&trial->changes, masked));
+    json_set(given, "inputs", list_gaps(&trial->inputs, masked));
+    json_set(given, "outside",
+             list_gaps(&trial->outside, json_flag(json_get(row, "outside_record"), "masked")));
+    AUTO_JSON *lines = plan_call(trial->run->plan, "describe_gaps", given, error);
+    AUTO_STRINGS texts = json_strings(lines);
+    for (size_t i = 0; i < texts.count; i++)
+        text_print(stderr, "trialbox: %s\n", texts.items[i]);
+    return lines;
+}
+
+/* From 1: the first for its start, and else the last that its agent began. */
+static size_t choose_turn(const Trial *trial) {
+    const StoredTrial *stored = stored_of(trial);
+    size_t begun = 0;
+    JSON_EACH (turn, stored->view == VIEW_START ? nullptr : json_get(stored->row.json, "turns"))
+        begun += json_text(turn, "ended", nullptr) != nullptr;
+    return smaller(larger(begun, 1), trial->turns.last);
+}
+
+static bool *choose_all(const ExactChanges *changes) {
+    return memset(allocate(changes->count + 1, sizeof(bool)), true, changes->count);
+}
+
+/* The verifier's patterns would keep some times back. */
+static bool apply_all_changes(Trial *trial, Error *error) {
+    AUTO_FREE bool *workspace = choose_all(&trial->changes);
+    AUTO_FREE bool *outside = choose_all(&trial->outside);
+    const cJSON *verifier = trial->verifier;
+    trial->verifier = nullptr;
+    bool applied = changes_apply(trial, &(Selection){trial, workspace, outside}, error);
+    trial->verifier = verifier;
+    return applied;
+}
+
+static void set_turn_variable(Trial *trial, size_t turn) {
+    const StoredTrial *stored = stored_of(trial);
+    const cJSON *user = stored->view == VIEW_END ? json_get(stored->row.json, "simulated_user") : nullptr;
+    AUTO_FREE char *number = format_text("%" PRIu64, larger(turn, 1) + json_count(user, "replies"));
+    strings_set_variable(&trial->variables, "TRIALBOX_TURN", number);
+}
+
+/* The services come first, as they did in the trial. So none can write over the agent's work. */
+static bool restore_agents_sandbox(Trial *trial, size_t turn, Error *error) {
+    bool has_changes = stored_of(trial)->view != VIEW_START &&
+                       json_text(stored_of(trial)->row.json, "started", nullptr);
+    json_set_number(json_get(trial->environment, "limits"), "disk",
+                    (double)(trial->limits.of[DISK] = changes_disk_needed(trial)));
+    /* A turn's setup has left its files among the changes. */
+    if (!agent_start(trial, error) || !turns_furnish(trial, turn, !has_changes, error) ||
+        !apply_all_changes(trial, error))
+        return false;
+    trial_start_clock(trial, trial->limits.of[TIME]);
+    if (conversation_is_wanted(trial))
+        set_turn_variable(trial, turn);
+    return true;
+}
+
+/* A live service's `before` would wipe the work of a trial that is using it now. */
+static bool enter_live_services(Trial *trial, Error *error) {
+    const Results *results = &stored_of(trial)->results;
+    cJSON *network = json_get(trial->environment, "network");
+    if (!json_first(json_get(network, "services")) ||
+        !(results->job_spec || writer_is_open(results->folder)))
+        return services_enter(trial, error);
+    fputs("trialbox: the live services are left out, since the run is still using them\n", stderr);
+    cJSON_DeleteItemFromObjectCaseSensitive(network, "services");
+    cJSON_DeleteItemFromObjectCaseSensitive(trial->turns.network, "services");
+    return true;
+}
+
+bool stored_trial_enter(Trial *trial, Error *error) {
+    const StoredTrial *stored = stored_of(trial);
+    size_t turn = choose_turn(trial);
+    bool masked = false;
+    free(trial->id);
+    trial->id = results_trial_id(&stored->results, stored->index);
+    trial->row = row_start(trial);
+    cJSON_DeleteItemFromObjectCaseSensitive(trial->spec, "hooks");
+    cJSON_DeleteItemFromObjectCaseSensitive(json_get(trial->spec, "agent"), "provider");
+    if (trial->layers->failure)
+        return fail(error, "%s never had a sandbox: %s", trial->id, trial->layers->failure);
+    turns_enter(trial, turn);
+    if (stored->view == VIEW_VERIFIER && !trial->verifier)
+        return fail(error, "%s has no verifier%s", trial->id, turn ? " for its last turn" : "");
+    if (!stored_trial_check_start(trial, error) ||
+        (stored->view != VIEW_START && !recall_work(trial, &masked, error)) ||
+        !tell_gaps(trial, masked, error) || !enter_live_services(trial, error) ||
+        ((stored->view != VIEW_VERIFIER || trial->same_sandbox) &&
+         !restore_agents_sandbox(trial, turn, error)))
+        return false;
+    return (stored->view == VIEW_VERIFIER ? grade_find : trial->client->act)(trial, error);
+}
