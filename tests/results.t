@@ -131,7 +131,7 @@ test_expect_success 'the diff is the one that git makes' '
 		chmod +x run.sh && rm gone becomes-link && ln -sf nowhere link && ln -s /etc/passwd becomes-link &&
 		printf more >>"a b" && : >empty && printf "\0new" >binary && echo hi >"$(printf "q\"\n\033é")") &&
 	round_trip && git init -q peer && git -C peer --work-tree=../old add -A && tree=$(git -C peer write-tree) &&
-	git -C peer --work-tree=../new add -A && git -C peer diff --cached -M "$tree" >expected &&
+	git -C peer --work-tree=../new add -A && git -C peer -c core.quotePath=false diff --cached -M "$tree" >expected &&
 	tb show run t1 | sed "1,/^Diff$/d; s/^  //" >actual && is "$(by_file <expected)" "$(by_file <actual)"
 '
 

@@ -1,5 +1,6 @@
 /* `trialbox results`, `show` and `export`: a run's trials, as they were recorded. */
 #include "cli/filters.h"
+#include "cli/follow.h"
 #include "results/output/output.h"
 #include "results/report/page.h"
 
@@ -22,7 +23,12 @@ static int run_results(const Arguments *arguments, Error *error) {
 }
 
 static int run_show(const Arguments *arguments, Error *error) {
-    const char *format = option_given(arguments, "diff") ? "diff" : "text";
+    bool follow = option_given(arguments, "follow"), diff = option_given(arguments, "diff");
+    const char *format = follow ? "verdict" : diff ? "diff" : "text";
+    if (follow && diff)
+        return fail_as(-1, error, "give --follow or --diff, not both");
+    if (follow && !follow_trial(arguments->operands.items[0], arguments->operands.items[1], error))
+        return -1;
     return print_rows(arguments, (OutputRequest){.built_in = "show", .format = format}, error);
 }
 
@@ -51,10 +57,11 @@ COMMAND(list) = {
 COMMAND(show) = {
     .name = "show",
     .operands = "DIR TRIAL",
-    .summary = "Print one trial's steps, output and diff",
+    .summary = "Print one trial's prompt, steps, output and diff",
     .details = "TRIAL is the id of a result row, such as t07, or its number.",
     .group = GROUP_RESULTS,
-    .options = (const Option[]){{"diff", nullptr, "only the diff, fit for `git apply`", 0}, {}},
+    .options = (const Option[]){{"diff", nullptr, "only the diff, fit for `git apply`", 0},
+{"follow", nullptr, "print its steps as they come, and then its verdict", 'f'}, {}},
     .run = run_show,
 };
 

@@ -255,6 +255,23 @@ bool trial_folder_open(const Results *results, uint64_t index, TrialFolder *fold
            (folder->fd >= 0 || open_trial_folder(results->folder, settled, folder, error));
 }
 
+bool results_runs_again(const Results *results, uint64_t index) {
+    AUTO_FREE char *id = results_trial_id(results, index);
+    AUTO_FREE char *moved = results->places[index].shard ? nullptr : find_moved(results, index, id);
+    return moved;
+}
+
+bool trial_folder_open_unfinished(const Results *results, uint64_t index, TrialFolder *folder, Error *error) {
+    AUTO_FREE char *id = results_trial_id(results, index);
+    AUTO_FREE char *own = path_join("trials", id);
+    for (size_t i = results->shards.count; i-- > 0 && folder->fd < 0;) {
+        AUTO_FREE char *path = shard_path(".", results->job_spec, results->shards.items[i], own);
+        if (!open_trial_folder(results->folder, path, folder, error))
+            return false;
+    }
+    return folder->fd >= 0 || open_trial_folder(results->folder, own, folder, error);
+}
+
 bool trial_file_open(const TrialFolder *folder, const char *name, FILE **file, uint64_t *size,
                      Error *error) {
     *file = nullptr;

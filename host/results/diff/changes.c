@@ -4,6 +4,9 @@
 
 #include <sys/mman.h>
 
+#define RESIDENT_MAX (16 * MIB)
+#define FAULT_AROUND (64 * KIB) /* the kernel maps this much for a read of one byte */
+
 static bool is_within_git(const char *path) {
     for (const char *name = path; *name; name = strchrnul(name, '/'), name += *name != 0)
         if (strncasecmp(name, ".git", 4) == 0 && (!name[4] || name[4] == '/'))
@@ -98,6 +101,14 @@ bool changes_read(FILE *file, uint64_t size, Changes *changes, Error *error) {
     drop_ignored(changes);
     changes_sort(changes);
     return state == 0;
+}
+
+void changes_note_read(Changes *changes, const Change *change) {
+    changes->resident += FAULT_AROUND + change->old.contents.length + change->now.contents.length;
+    if (changes->resident < RESIDENT_MAX)
+        return;
+    madvise((void *)changes->mapping.data, changes->mapping.length, MADV_DONTNEED);
+    changes->resident = 0;
 }
 
 void changes_free(Changes *changes) {

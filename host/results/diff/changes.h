@@ -28,6 +28,7 @@ typedef struct {
     size_t ignored_count; /* of further files, which git ignores */
     Map paths;            /* owns each version's path */
     Bytes mapping;        /* the file of changes, into which each version's contents point */
+    size_t resident;      /* roughly how much of that has been read since it was last let go */
 } Changes;
 
 /* `changes` starts as {}, and is to be freed after a failure too. */
@@ -36,4 +37,6 @@ bool changes_read(FILE *file, uint64_t size, Changes *changes, Error *error);
 void changes_find_renames(Changes *changes);
 /* Puts changes to files that were there before new files, and each of those by path. */
 void changes_sort(Changes *changes);
+/* To be called for each change whose contents are read, so that they don't all stay in memory. */
+void changes_note_read(Changes *changes, const Change *change);
 void changes_free(Changes *changes);

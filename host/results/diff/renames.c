@@ -40,6 +40,7 @@ static void join_identical(Changes *changes) {
         if (!is_deleted(&changes->items[i]))
             continue;
         size_t number = number_contents(&numbers, &changes->items[i].old);
+        changes_note_read(changes, &changes->items[i]);
         next[i] = first[number];
         first[number] = &changes->items[i];
     }
@@ -47,6 +48,7 @@ static void join_identical(Changes *changes) {
         if (!is_added(&changes->items[i]))
             continue;
         Change **deleted = &first[number_contents(&numbers, &changes->items[i].now)];
+        changes_note_read(changes, &changes->items[i]);
         if (*deleted) {
             join(*deleted, &changes->items[i], 100);
             *deleted = next[*deleted - changes->items];
@@ -91,6 +93,7 @@ static void join_similar(Changes *changes) {
             continue;
         for (size_t j = 0; j < count && spent < SEARCH_BYTES_MAX; j++) {
             unsigned similarity = similarity_of(deleted[j]->old.contents, added->now.contents);
+            changes_note_read(changes, deleted[j]);
             spent += PAIR_COST +
                      2 * smaller(deleted[j]->old.contents.length, added->now.contents.length);
             if (similarity > best_similarity)

@@ -4,6 +4,9 @@ local json = require "trialbox.formats.lib.json"
 local native = require "trialbox.formats.native"
 
 local KEY_WIDTH = 16
+local HELD_BACK_MAX = 20 -- that a row lists
+local SHOWN_ELSEWHERE = { ignored_changes = true, ignored_reasons = true, artifacts = true, outside_record = true }
+local VERDICT_KEYS = { "ended", "stop_reason", "status", "score", "scores", "reason", "error", "suspect" }
 local IN_STEP_TITLE = { index = true, kind = true, time = true, text = true }
 
 ---@param indent integer
@@ -23,17 +26,30 @@ local function as_text(value)
   return type(value) == "string" and value or json.encode(value)
 end
 
+--- A copy without the noise that sums leave in the last digits of a number.
+---@param value any
+---@return any
+local function rounded(value)
+  if math.type(value) == "float" and value % 1 ~= 0 then return tonumber(("%.12g"):format(value)) or value end
+  if type(value) ~= "table" then return value end
+  local copy = {}
+  for key, member in next, value do copy[key] = rounded(member) end
+  return setmetatable(copy, getmetatable(value))
+end
+
 ---@param row table
-local function write_row(row)
-  for _, key in ipairs(json.keys(row)) do
+---@param keys string[]
+local function write_row(row, keys)
+  for _, key in ipairs(keys) do
     local value = row[key]
-    local text = as_text(value)
+    local text = as_text(rounded(value))
     if key == "suspect" and type(value) == "table" then
       local reasons = {}
       for i, reason in ipairs(value) do reasons[i] = as_text(reason) end
       text = table.concat(reasons, "\n")
     end
-    if type(value) == "string" or (text ~= "null" and text ~= "[]" and text ~= "{}") then
+    local is_empty = type(value) ~= "string" and (text == "null" or text == "[]" or text == "{}")
+    if not (is_empty or SHOWN_ELSEWHERE[key]) then
       local name, width = native.line(key)
       local stop = text:find("\n", 1, true) or #text
       write_indented(0, name .. (" "):rep(KEY_WIDTH - width) .. " " .. text:sub(1, stop))
@@ -61,13 +77,41 @@ local function write_step(line)
   if json.has(step, "text") then write_indented(6, as_text(step.text)) end
 end
 
-local PARTS = {
-  { title = "Steps", file = "steps.jsonl", write = write_step },
-  { title = "Output", file = "stdout", write = write_line },
-  { title = "Error output", file = "stderr", write = write_line },
-  { title = "Answer", file = "answer", write = write_line },
-  { title = "Verifier", file = "verifier", write = write_line },
-}
+---@param run trialbox.Run
+---@param title string
+---@param name string of one of the trial's files
+---@param write? fun(line: string)
+local function write_file(run, title, name, write)
+  local file <close> = run.open(run.trial, name)
+  if not (file and file:read(0)) then return end
+  io.write("\n", title, "\n")
+  for line in file:lines "L" do (write or write_line)(line) end
+end
+
+---@param value any
+---@return any[]
+local function as_list(value)
+  return type(value) == "table" and value or {}
+end
+
+---@param row table
+local function write_held_back(row)
+  local paths, reasons = as_list(row.ignored_changes), as_list(row.ignored_reasons)
+  if not paths[1] then return end
+  io.write("\nChanges that were held back from the verifier", #paths >= HELD_BACK_MAX and " (the first ones)\n" or "\n")
+  for i, path in ipairs(paths) do
+    io.write("  ", (native.line(as_text(path) .. (reasons[i] and ": " .. as_text(reasons[i]) or ""))), "\n")
+  end
+end
+
+---@param run trialbox.Run
+---@param row table
+local function write_artifacts(run, row)
+  for i, path in ipairs(as_list(row.artifacts)) do
+    io.write(i == 1 and "\nArtifacts\n  " or "  ",
+      (native.line(("%s/trials/%s/%s"):format(run.folder:gsub("/+$", ""), as_text(row.id), as_text(path)))), "\n")
+  end
+end
 
 ---@param out file*
 ---@param paths string[]
@@ -80,36 +124,71 @@ end
 
 ---@param run trialbox.Run
 local function write_trial(run)
-  local row, parts = run.read(run.trial), { table.unpack(PARTS) }
-  write_row(row)
+  local row, has_diff = run.read(run.trial), false
+  write_row(row, json.keys(row))
+  write_file(run, "Prompt", "prompt")
+  write_file(run, "Steps", "steps.jsonl", write_step)
+  write_file(run, "Output", "stdout")
+  write_file(run, "Error output", "stderr")
+  write_file(run, "Answer", "answer")
+  write_file(run, "Verifier", "verifier")
   for _, name in ipairs(json.keys(json.object(row.containers))) do
-    parts[#parts + 1] = { title = "Container " .. native.line(name), file = ("containers/%s/log"):format(name),
-      write = write_line }
+    write_file(run, "Container " .. native.line(name), ("containers/%s/log"):format(name))
   end
-  for _, part in ipairs(parts) do
-    local file <close> = run.open(run.trial, part.file)
-    if file and file:read(0) then
-      io.write("\n", part.title, "\n")
-      for line in file:lines "L" do part.write(line) end
-    end
-  end
-  local diff, left_out, ignored = run.diff(run.trial)
-  io.write(diff ~= "" and "\nDiff\n" or (left_out[1] or ignored > 0) and "" or "\nNo files changed.\n")
-  write_indented(2, diff)
-  if left_out[1] or ignored > 0 then io.write "\n" end
+  write_artifacts(run, row)
+  write_held_back(row)
+  local _, left_out, ignored = run.diff(run.trial, false, false, function(piece)
+    if not has_diff then io.write "\nDiff\n" end
+    has_diff = true
+    write_indented(2, piece)
+  end)
+  io.write((left_out[1] or ignored > 0) and "\n" or has_diff and "" or "\nNo files changed.\n")
   write_left_out(io.stdout, left_out, ignored)
 end
 
 --- The diff alone: escaped on a terminal, and exact elsewhere.
 ---@param run trialbox.Run
 local function write_diff(run)
-  local diff, left_out, ignored = run.diff(run.trial, not run.terminal)
-  if run.terminal then write_indented(0, diff) else io.write(diff) end
+  local _, left_out, ignored = run.diff(run.trial, not run.terminal, false, function(piece)
+    if run.terminal then write_indented(0, piece) else io.write(piece) end
+  end)
   write_left_out(io.stderr, left_out, ignored)
 end
 
+--- What host/cli/follow.c has found since it last looked.
+---@class trialbox.TrialNews
+---@field prompt? string an attempt has begun
+---@field again? boolean and it is not the first
+---@field steps? string[] lines of steps.jsonl
+
+---@param news trialbox.TrialNews
+local function write_news(news)
+  if news.prompt then
+    io.write(news.again and "\nThe trial has begun again.\n\n" or "", "Prompt\n")
+    write_indented(2, news.prompt)
+    io.write "\nSteps\n"
+  end
+  for _, line in ipairs(news.steps or {}) do write_step(line) end
+end
+
+--- The end of `--follow`.
+---@param run trialbox.Run
+local function write_verdict(run)
+  local row = run.read(run.trial)
+  write_file(run, "Answer", "answer")
+  write_file(run, "Verifier", "verifier")
+  write_held_back(row)
+  io.write "\n"
+  write_row(row, VERDICT_KEYS)
+end
+
+local WRITERS = { text = write_trial, diff = write_diff, verdict = write_verdict }
+
 return {
-  ---@param format "text"|"diff"
+  ---@param format "text"|"diff"|"news"|"verdict"
+  ---@param news trialbox.TrialNews
   ---@param run trialbox.Run
-  print = function(_, format, _, run) return (format == "diff" and write_diff or write_trial)(run) end,
+  print = function(_, format, news, run)
+    if format == "news" then write_news(news) else WRITERS[format](run) end
+  end,
 }
