@@ -180,8 +180,12 @@ static void run_in_new_sandbox(void *context) {
         return;
     rootfs_add_variables(rootfs, &rootfs->user, &variables);
     sandbox_add_variables(sandbox, &variables);
-    ExecPlace place = {sandbox, &execution->spec->limits, &variables, rootfs->cwd,
-                       ARGV(rootfs->has_bash ? "bash" : "sh"), 0};
+    ExecPlace place = {sandbox,
+                       &execution->spec->limits,
+                       &variables,
+                       rootfs->cwd,
+                       ARGV(rootfs->has_bash ? "bash" : "sh"),
+                       0};
     execution->status = exec_command(execution->arguments, &place, execution->error);
 }
 

@@ -23,7 +23,10 @@ static bool act(Trial *trial, Error *error) {
     TaskExecution *execution = (TaskExecution *)trial->client;
     Amounts limits = trial->limits;
     limits.of[TIME] = execution->time ? execution->time : limits.of[TIME];
-    ExecPlace place = {trial->sandbox, &limits, &trial->variables, trial->layout->cwd,
+    ExecPlace place = {trial->sandbox,
+                       &limits,
+                       &trial->variables,
+                       trial->layout->cwd,
                        ARGV("sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"),
                        trial_command(trial, nullptr).flags};
     execution->status = exec_command(execution->arguments, &place, execution->error);
@@ -56,14 +59,17 @@ static int execute(const Arguments *arguments, Plan *plan, PlannedTrial planned,
                    const StoredTrial *stored, uint64_t time, Error *error) {
     for (size_t i = 0; i < plan->notices.count; i++)
         text_print(stderr, "trialbox: %s\n", plan->notices.items[i]);
-    TaskExecution execution = {
-        .client = {.prepare = prepare, .act = act, .on_wait = note_waiting, .on_end = note_end, .stored = stored},
-        .arguments = arguments,
-        .run = {.plan = plan, .only_opens = stored},
-        .planned = planned,
-        .time = time,
-        .status = -1,
-        .error = error};
+    TaskExecution execution = {.client = {.prepare = prepare,
+                                          .act = act,
+                                          .on_wait = note_waiting,
+                                          .on_end = note_end,
+                                          .stored = stored},
+                               .arguments = arguments,
+                               .run = {.plan = plan, .only_opens = stored},
+                               .planned = planned,
+                               .time = time,
+                               .status = -1,
+                               .error = error};
     fiber_run(run_trial, &execution);
     run_close(&execution.run);
     return execution.status;
@@ -109,9 +115,11 @@ int exec_in_stored_trial(const Arguments *arguments, Error *error) {
     StoredTrial stored = {.view = start ? VIEW_START : verifier ? VIEW_VERIFIER : VIEW_END};
     if (start && verifier)
         return fail_as(-1, error, "give --start or --verifier, not both");
-    if (!check_options(arguments, ARGV("trial", "start", "verifier", "allow-drift", "time", "env"), error) ||
+    if (!check_options(arguments, ARGV("trial", "start", "verifier", "allow-drift", "time", "env"),
+                       error) ||
         !option_limits(arguments, site, &limits, error) ||
-        !stored_trial_open(&stored, named->items[named->count - 2], named->items[named->count - 1], &plan, error))
+        !stored_trial_open(&stored, named->items[named->count - 2], named->items[named->count - 1],
+                           &plan, error))
         return -1;
     site_fill_limits(site, &limits);
     return execute(arguments, &plan, stored.planned, &stored, limits.of[TIME], error);

@@ -2,6 +2,7 @@
 
 #include "results/output/output.h"
 #include "results/writer.h"
+#include "units.h"
 #include "util/fiber.h"
 #include "util/text.h"
 
@@ -26,7 +27,8 @@ static void following_free(Following *following) {
 
 /* `news` is a trialbox.TrialNews of formats/lib/show.lua. */
 static bool print_news(const cJSON *news, Error *error) {
-    OutputRequest request = {.built_in = "show", .command = "show", .format = "news", .input = news};
+    OutputRequest request = {
+        .built_in = "show", .command = "show", .format = "news", .input = news};
     return output_print(&(Dataset){}, &request, error) &&
            (fflush(stdout) == 0 || fail_errno(error, "can't write"));
 }
@@ -94,7 +96,8 @@ static bool read_journal(Following *following, Error *error) {
 static void await_run(const char *folder) {
     AUTO_FREE char *path = path_join(folder, "run.json");
     uint64_t deadline = clock_now() + FOLDER_WAIT;
-    while (access(path, F_OK) < 0 && errno == ENOENT && (clock_now() < deadline || writer_is_open(folder)))
+    while (access(path, F_OK) < 0 && errno == ENOENT &&
+           (clock_now() < deadline || writer_is_open(folder)))
         fiber_wait(clock_now() + PAUSE);
 }
 
@@ -137,13 +140,16 @@ bool follow_trial(const char *folder, const char *id, Error *error) {
         if (has_ended(&following, is_running))
             return print_last_steps(&following, error);
         if (!told && following.results.job_spec)
-            text_print(stderr, "trialbox: %s runs on other machines; over ssh its trials come "
-                       "only as `trialbox run` or `watch` brings them back\n", folder);
+            text_print(stderr,
+                       "trialbox: %s runs on other machines; over ssh its trials come "
+                       "only as `trialbox run` or `watch` brings them back\n",
+                       folder);
         uint64_t pause = is_running ? larger(JOURNAL_PAUSE, 10 * (clock_now() - began)) : 0;
         if (!print_steps_until(&following, clock_now() + pause, error))
             return false;
         if (!is_running)
-            return fail(error, "the run has stopped before trial %s ended; `trialbox resume %s` runs it",
+            return fail(error,
+                        "the run has stopped before trial %s ended; `trialbox resume %s` runs it",
                         id, folder);
     }
 }

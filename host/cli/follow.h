@@ -1,5 +1,5 @@
-/* `show --follow`: a trial's steps as they are recorded. It only reads the run's folder, so it works
- * whichever command runs the trial. */
+/* `show --follow`: a trial's steps as they are recorded. It only reads the run's folder, so it
+ * works whichever command runs the trial. */
 #pragma once
 
 #include "util/error.h"

@@ -61,7 +61,9 @@ COMMAND(show) = {
     .details = "TRIAL is the id of a result row, such as t07, or its number.",
     .group = GROUP_RESULTS,
     .options = (const Option[]){{"diff", nullptr, "only the diff, fit for `git apply`", 0},
-{"follow", nullptr, "print its steps as they come, and then its verdict", 'f'}, {}},
+                                {"follow", nullptr,
+                                 "print its steps as they come, and then its verdict", 'f'},
+                                {}},
     .run = run_show,
 };
 

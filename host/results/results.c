@@ -261,7 +261,8 @@ bool results_runs_again(const Results *results, uint64_t index) {
     return moved;
 }
 
-bool trial_folder_open_unfinished(const Results *results, uint64_t index, TrialFolder *folder, Error *error) {
+bool trial_folder_open_unfinished(const Results *results, uint64_t index, TrialFolder *folder,
+                                  Error *error) {
     AUTO_FREE char *id = results_trial_id(results, index);
     AUTO_FREE char *own = path_join("trials", id);
     for (size_t i = results->shards.count; i-- > 0 && folder->fd < 0;) {

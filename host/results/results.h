@@ -78,7 +78,8 @@ typedef struct {
 /* `folder` starts as {.fd = -1}, and is to be closed after a failure too. */
 bool trial_folder_open(const Results *results, uint64_t index, TrialFolder *folder, Error *error);
 /* Where the files of an attempt that has no row yet are, here or in a worker's shard. */
-bool trial_folder_open_unfinished(const Results *results, uint64_t index, TrialFolder *folder, Error *error);
+bool trial_folder_open_unfinished(const Results *results, uint64_t index, TrialFolder *folder,
+                                  Error *error);
 /* Whether a finished trial's files have made way for a new attempt. */
 bool results_runs_again(const Results *results, uint64_t index);
 /* A file that is not there leaves `*file` nullptr and `*size` 0, and is no error. */

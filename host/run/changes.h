@@ -91,6 +91,5 @@ void changes_send_bare(EntryKind kind, const ExactChange *change, FILE *stream);
 /* changes_record.c. Writes the trial's files `changes` and `outside`, and notes them in the row. */
 void changes_record(Trial *trial);
 void changes_record_inputs(Trial *trial); /* likewise, its `inputs` */
-uint64_t changes_outside_room(const Trial *trial); /* in the record */
 /* The row's `record_digest`, from the digests of the files `changes` and `answer`. */
 Digest record_digest(Hasher *changes, Hasher *answer);

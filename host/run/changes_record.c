@@ -9,6 +9,8 @@
 /* Beyond the limit, for the names of what is left out. */
 #define NAMES_ROOM MIB
 #define HEADER_SIZE 24
+/* Outside the workspace, most of what is large is a download or a cache. */
+#define OUTSIDE_SHARE 8
 
 typedef enum { DROPPED, NAMED, KEPT } Fate;
 
@@ -145,7 +147,8 @@ static bool write_entries(Recording *recording, Error *error) {
             .path = change->path, .stored_as = ENTRY_OMITTED, .ignored = change->ignored};
         if (fates[i] == DROPPED || (fates[i] == NAMED && change->kind == ENTRY_FOLDER))
             continue;
-        if ((change->old_kind && !write_old(recording, change, fates[i] == KEPT && recording->keeps_old, error)) ||
+        if ((change->old_kind &&
+             !write_old(recording, change, fates[i] == KEPT && recording->keeps_old, error)) ||
             !write_new(recording, fates[i] == KEPT ? change : &name, passed, error))
             return false;
     }
@@ -191,16 +194,11 @@ Digest record_digest(Hasher *changes, Hasher *answer) {
     return hasher_finish(&both);
 }
 
-/* Most of what is large out there is a download or a cache. */
-uint64_t changes_outside_room(const Trial *trial) {
-    return trial_limit(trial, "changes") / 8;
-}
-
 /* Changes that are in memory need no thread, and are written with the trial's other files. */
 static Recording record(Trial *trial, const ExactChanges *changes, TrialFile file) {
     bool is_outside = file == FILE_OUTSIDE;
     Recording recording = {changes, &trial->run->redactions,
-                           is_outside ? changes_outside_room(trial) : trial_limit(trial, "changes"),
+                           trial_limit(trial, "changes") / (is_outside ? OUTSIDE_SHARE : 1),
                            .hasher = hasher_new(), .keeps_old = !is_outside};
     AUTO_BUFFER bytes = {};
     if (changes->file)

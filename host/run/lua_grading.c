@@ -309,8 +309,9 @@ static int pause_a_moment(lua_State *lua) {
 
 static bool let_client_act(lua_State *lua, Trial *trial, Error *error) {
     lua_settop(lua, 3);
-    AUTO_JSON *variables = lua_isnil(lua, 3) ? cJSON_CreateArray()
-                                             : plan_check(trial->run->plan, "Variables", lua, 3, error);
+    AUTO_JSON *variables = lua_isnil(lua, 3)
+                               ? cJSON_CreateArray()
+                               : plan_check(trial->run->plan, "Variables", lua, 3, error);
     AUTO_JSON *notices = variables ? value_to_json(lua, 2, error) : nullptr;
     JSON_EACH (notice, notices)
         text_print(stderr, "trialbox: %s\n", json_as_text(notice));
@@ -339,7 +340,7 @@ void lua_grading_push(lua_State *lua, Trial *trial) {
                                        {"run_command", run_command},
                                        {"solve", solve},
                                        {"pause", pause_a_moment},
-{"hand_over", hand_over},
+                                       {"hand_over", hand_over},
                                        {"is_external_link", is_external_link},
                                        {nullptr, nullptr}};
     lua_trial_push_object(lua, trial, "grading", methods);

@@ -57,7 +57,8 @@ static const char *check_files(const Choice *choice, const Row *row) {
 }
 
 /* With no digest, there is nothing to hold the file to. */
-static bool has_digest(const Results *results, const Row *row, const char *name, const char *digest) {
+static bool has_digest(const Results *results, const Row *row, const char *name,
+                       const char *digest) {
     AUTO(trial_folder_close) TrialFolder folder = {.fd = -1};
     AUTO_FCLOSE FILE *file = nullptr;
     Hasher hasher = hasher_new();
@@ -68,7 +69,8 @@ static bool has_digest(const Results *results, const Row *row, const char *name,
 }
 
 static const char *check_record(const Choice *choice, const Row *row) {
-    return has_digest(choice->results, row, "inputs", json_text(row->json, "inputs_digest", nullptr))
+    return has_digest(choice->results, row, "inputs",
+                      json_text(row->json, "inputs_digest", nullptr))
                ? check_files(choice, row)
                : DAMAGED;
 }
@@ -76,12 +78,14 @@ static const char *check_record(const Choice *choice, const Row *row) {
 bool record_check(const Plan *plan, const Results *results, const Row *row, bool *masked) {
     const cJSON *json = row->json;
     /* A row with no digest counts all of its changes, and so can't vouch for a part of them. */
-    bool can_tell = json_get(json, "record_digest") ||
-                    !json_has_text(json_get(json, "limits_hit"), "changes");
-    const char *fault = can_tell ? check_record(&(Choice){.plan = plan, .results = results}, row) : nullptr;
+    bool can_tell =
+        json_get(json, "record_digest") || !json_has_text(json_get(json, "limits_hit"), "changes");
+    const char *fault =
+        can_tell ? check_record(&(Choice){.plan = plan, .results = results}, row) : nullptr;
     *masked = !can_tell || json_flag(json, "record_masked") || (fault && same_text(fault, MASKED));
     return !(fault && same_text(fault, DAMAGED)) &&
-           has_digest(results, row, "outside", json_text(json_get(json, "outside_record"), "digest", nullptr));
+           has_digest(results, row, "outside",
+                      json_text(json_get(json, "outside_record"), "digest", nullptr));
 }
 
 /* Only a trial whose changes were collected has a count of them. */

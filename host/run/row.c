@@ -126,8 +126,9 @@ void row_set_grade(Trial *trial, const cJSON *grade) {
     json_set_text(row, "status", STATUS_NAMES[passed ? STATUS_PASSED : STATUS_FAILED]);
     json_set_number(row, "score", json_number(grade, "score", passed));
     row_set_text(trial, "reason", json_text(grade, "reason", nullptr));
-    for (const char *const *key = ARGV("scores", "judged", "ignored_changes", "ignored_reasons", "suspect"); *key;
-         key++)
+    for (const char *const *key =
+             ARGV("scores", "judged", "ignored_changes", "ignored_reasons", "suspect");
+         *key; key++)
         if (json_first(json_get(grade, *key)))
             json_set_copy(row, *key, json_get(grade, *key));
     for (const char *const *key = ARGV("no_verdict", "passes_unchanged", "solution_fails"); *key;

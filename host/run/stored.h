@@ -1,5 +1,5 @@
-/* A trial of an earlier run, whose sandbox is made again from that run's pins and record. Nothing is
- * written to the run's folder, and no model is called. What the record lacks is told on standard
+/* A trial of an earlier run, whose sandbox is made again from that run's pins and record. Nothing
+ * is written to the run's folder, and no model is called. What the record lacks is told on standard
  * error, in the words of plan/stored.lua. */
 #pragma once
 

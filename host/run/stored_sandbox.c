@@ -77,8 +77,9 @@ static bool tell_gaps(const Trial *trial, bool masked, Error *error) {
     json_set_copy(given, "turn", json_get(trial->turns.present, "id"));
     json_set_text(given, "workspace", trial->layout->workspace);
     json_set(given, "root", cJSON_CreateBool(trial->layout->root));
-    json_set(given, "masked_answer",
-             cJSON_CreateBool(masked && has_mask(buffer_text(&trial->answer), trial->answer.length)));
+    json_set(
+        given, "masked_answer",
+        cJSON_CreateBool(masked && has_mask(buffer_text(&trial->answer), trial->answer.length)));
     json_set(given, "changes", list_gaps(&trial->changes, masked));
     json_set(given, "inputs", list_gaps(&trial->inputs, masked));
     json_set(given, "outside",
@@ -116,7 +117,8 @@ static bool apply_all_changes(Trial *trial, Error *error) {
 
 static void set_turn_variable(Trial *trial, size_t turn) {
     const StoredTrial *stored = stored_of(trial);
-    const cJSON *user = stored->view == VIEW_END ? json_get(stored->row.json, "simulated_user") : nullptr;
+    const cJSON *user =
+        stored->view == VIEW_END ? json_get(stored->row.json, "simulated_user") : nullptr;
     AUTO_FREE char *number = format_text("%" PRIu64, larger(turn, 1) + json_count(user, "replies"));
     strings_set_variable(&trial->variables, "TRIALBOX_TURN", number);
 }

@@ -172,7 +172,7 @@ void trial_charge(Trial *trial, ClockMark mark, uint64_t spent);
 /* agent.c */
 bool agent_work(Trial *trial, Error *error);
 bool agent_start(Trial *trial, Error *error); /* its sandbox, services, variables and user */
-bool agent_run(Trial *trial, Error *error); /* once, on the trial's prompt */
+bool agent_run(Trial *trial, Error *error);   /* once, on the trial's prompt */
 void agent_set_variables(Trial *trial);
 const char *agent_how_it_ended(const Trial *trial, const Usage *usage);
 void agent_take_output(Trial *trial, Stream stream, const char *data, size_t length);

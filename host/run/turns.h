@@ -44,7 +44,8 @@ const Layers *turns_fixtures(const Trial *trial, size_t index); /* from 0 */
 bool turns_check(const Trial *trial, Error *error);
 /* Leaves the trial in the last turn that it reached. */
 bool turns_take(Trial *trial, Error *error);
-/* Enters that turn in the agent's sandbox, with the fixtures of all so far, and perhaps their setups. */
+/* Enters that turn in the agent's sandbox, with the fixtures of all so far, and perhaps their
+ * setups. */
 bool turns_furnish(Trial *trial, size_t number, bool with_setups, Error *error);
 /* Gives a sandbox what the turns so far bring, with no agent's work. */
 void turns_prepare_untouched(Trial *trial);

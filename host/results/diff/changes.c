@@ -1,5 +1,6 @@
 #include "results/diff/changes.h"
 
+#include "units.h"
 #include "util/archive/archive.h"
 
 #include <sys/mman.h>

@@ -23,7 +23,7 @@ static void add_path(Patch *patch, const char *prefix, const char *path) {
         c += length;
     const char *quote = *c ? "\"" : "";
     buffer_printf(out, "%s%s", quote, prefix);
-    for (size_t length; *path; path += larger(length, 1)) {
+    for (size_t length; *path; path += length ? length : 1) {
         const char *known = strchr(special, *path);
         if ((length = plain_length(patch, path)))
             buffer_add(out, path, length);
@@ -35,7 +35,8 @@ static void add_path(Patch *patch, const char *prefix, const char *path) {
     buffer_add_text(out, quote);
 }
 
-static void add_label(Patch *patch, const char *before, const char *prefix, const Version *version) {
+static void add_label(Patch *patch, const char *before, const char *prefix,
+                      const Version *version) {
     buffer_add_text(&patch->text, before);
     add_path(patch, version->mode ? prefix : "", version->mode ? version->path : "/dev/null");
 }
@@ -127,7 +128,8 @@ static void add_change(Patch *patch, const Change *change) {
 bool patch_advance(Patch *patch) {
     Changes *changes = &patch->changes;
     buffer_resize(&patch->text, 0);
-    while (patch->next < changes->count && (!patch->size_wanted || patch->text.length <= patch->size_wanted)) {
+    while (patch->next < changes->count &&
+           (!patch->size_wanted || patch->text.length <= patch->size_wanted)) {
         const Change *change = &changes->items[patch->next++];
         if (!change->left_out)
             add_change(patch, change);

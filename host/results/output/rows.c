@@ -7,6 +7,7 @@
 
 #define ROW_TYPE "trialbox.row"
 #define COLUMNS_MAX 1000
+#define DIFF_PIECE (256 * KIB)
 
 typedef struct {
     const Results *run;
@@ -153,14 +154,22 @@ static int open_file(lua_State *lua) {
 
 static int try_make_diff(lua_State *lua) {
     Output *output = output_of(lua);
+    bool in_pieces = lua_isfunction(lua, 4);
     patch_free(&output->patch);
-    output->patch = (Patch){.with_binaries = lua_toboolean(lua, 2),
-                            .only_utf8 = lua_toboolean(lua, 3),
-                            .size_wanted = (size_t)luaL_optinteger(lua, 4, 0)};
+    output->patch =
+        (Patch){.with_binaries = lua_toboolean(lua, 2),
+                .only_utf8 = lua_toboolean(lua, 3),
+                .size_wanted = in_pieces ? DIFF_PIECE : (size_t)luaL_optinteger(lua, 4, 0)};
     bool ok = make_patch(output, luaL_checkudata(lua, 1, ROW_TYPE));
     call_note_wait();
     if (!ok)
         return return_problem(lua);
+    for (; in_pieces && output->patch.text.length; patch_advance(&output->patch)) {
+        lua_pushvalue(lua, 4);
+        lua_pushlstring(lua, output->patch.text.data, output->patch.text.length);
+        call_note_wait();
+        lua_call(lua, 1, 0);
+    }
     lua_pushlstring(lua, output->patch.text.data, output->patch.text.length);
     buffer_free(&output->patch.text);
     output_return_json(lua, json_new_strings(&output->patch.left_out));

@@ -28,7 +28,7 @@
 ---@field meta fun(row: trialbox.RowView): trialbox.RowView # The `meta` of its task, which can be read like a row
 ---@field tags fun(): table<string, string> # By id, the tags of each task that has any, as JSON
 ---@field open fun(row: trialbox.RowView, name: string): file*? # One of the trial's files, or nil. "verifier" is that of the latest grade.
----@field diff fun(row: trialbox.RowView, binary?: boolean, utf8?: boolean): string, string[], integer # The exact diff, with binary files if asked, among which `utf8` counts those that are not UTF-8; the paths that were too large to keep; and how many files git ignores
+---@field diff fun(row: trialbox.RowView, binary?: boolean, utf8?: boolean, take?: fun(piece: string)): string, string[], integer # The exact diff, with binary files if asked, among which `utf8` counts those that are not UTF-8; the paths that were too large to keep; and how many files git ignores. `take` gets the diff a few files at a time, and the first result is then empty.
 ---@field cells fun(row: trialbox.RowView, columns: table<string, integer>, nested: table<string, table<string, integer>>, separator: string, quote: fun(text: string): string): string, integer # The row's members joined in the order of `columns`, and the last column that it has. `nested` has columns for the members of some objects. `separator` is one byte. `quote` gets each cell that is more than a word or a number, with control characters spelled out, and may read no other row.
 ---@field recorded fun(key: string): any # A member of run.json: nil if it has none, and `json.null` for null
 ---@field page_data fun(summary: string, sections: string) # Prints two JSON texts, and the lists of tasks and trials, as elements of the HTML page
