@@ -108,7 +108,8 @@ static const char *find_obstacle(const Choice *choice, const Row *row) {
     if (json_flag(row->json, "record_masked"))
         return MASKED;
     if (json_flag(row->json, "installed_software"))
-        return "their agent installed software outside the workspace";
+        return "their agent installed software outside the workspace, where large files are not "
+               "recorded";
     return check_record(choice, row);
 }
 
