@@ -36,12 +36,7 @@ test_expect_success 'the finding comes first, and says which arm is better' '
 
 test_expect_success 'many repeats of few tasks do not make a verdict' '
 	make_run run plain=ffffffffff,ffffffffff,ffffffffff docs=pppppppppp,pppppppppp,pppppppppp &&
-	is "Too few tasks to tell docs from plain; about 6 would." "$(summary .finding)"
-'
-
-test_expect_success 'a verdict that the interval does not carry is only about these tasks' '
-	make_run run "plain=$(repeated 7 pfff)" "docs=$(repeated 7 ppff)" &&
-	is "docs is better than plain on these tasks." "$(summary .finding)"
+	is "Too few tasks to tell docs from plain; about 10 would." "$(summary .finding)"
 '
 
 test_expect_success 'arms are called alike only when the interval is narrow' '
@@ -53,11 +48,11 @@ test_expect_success 'arms are called alike only when the interval is narrow' '
 test_expect_success 'one task with repeats is an experiment' '
 	make_run run plain=fffff docs=ppppp && is "docs is better than plain on this task." "$(summary .finding)" &&
 	make_run run plain=fff docs=ppp &&
-	is "Too few repeats to tell docs from plain; about 4 would." "$(summary .finding)"
+	is "Too few repeats to tell docs from plain; about 6 would." "$(summary .finding)"
 '
 
 test_expect_success 'an unclear verdict on a finished run says how to extend it' '
-	make_run run plain=fff docs=ppp && tb report run >out && has out "trialbox extend DIR --trials 4" &&
+	make_run run plain=fff docs=ppp && tb report run >out && has out "trialbox extend DIR --trials 6" &&
 	make_run run plain=f,f docs=p,p && for format in text markdown html; do
 		tb report run --format $format >out && has out "in the experiment, then: trialbox extend DIR" || return
 	done &&

@@ -7,8 +7,10 @@ while read -r name sentence; do
 done <<'CASES'
 single_trials with one trial a task, intervals are those of Clopper and Pearson
 repeats repeats are averaged first, in rates, intervals and the paired test
+small_steady_gain a small gain on most tasks has nearly Student's interval
+pooled effects and interactions are paired by task
 pass_at_k pass@k and pass^k are unbiased, also when tasks have unequal repeats
-mcnemar_and_holm with one trial a task the test is McNemar's, and Holm's correction follows
+mcnemar_and_holm with one trial a task the test is McNemar's, the interval Tango's or Student's, and Holm's correction follows
 one_task one task is compared by its trials
 unbounded_scores scores beyond 0 to 1 get Student's intervals and a permutation test
 clusters clusters are the units of errors and tests

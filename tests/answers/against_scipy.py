@@ -8,15 +8,16 @@ import tempfile
 
 import numpy as np
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import optimize, stats
 
 random = np.random.default_rng(7)
 
 
-def report(*arms, options=(), repos=None, named=False):
+def report(*arms, options=(), repos=None, named=False, agents=1):
     """Each arm is a list of tasks, and each task a list of its trials' values."""
     rows = [
-        {"task": f"task-{task}", "treatment": f"arm-{arm}", "plan": {"repo": repos and repos[task]},
+        {"task": f"task-{task}", "agent": f"agent-{arm * agents // len(arms)}",
+         "treatment": f"treatment-{arm % (len(arms) // agents)}", "plan": {"repo": repos and repos[task]},
          **({"scores": {"x": float(value)}} if named else {"status": "passed" if value else "failed"})}
         for arm, tasks in enumerate(arms) for task, values in enumerate(tasks) for value in values
     ]
@@ -45,6 +46,29 @@ def sign_flips(differences):
                                   n_resamples=40000, random_state=1).pvalue
 
 
+def tango(wins, losses, total, level):
+    """The score interval for paired proportions, from the closed form of its variance."""
+    def statistic(difference):
+        b = -wins - losses + (2 * total - wins + losses) * difference
+        lost = (math.sqrt(b * b + 8 * total * losses * difference * (1 - difference)) - b) / (4 * total)
+        return (wins - losses - total * difference) / math.sqrt(total * (2 * lost + difference * (1 - difference)))
+    z = stats.norm.isf(level / 2)
+    return [optimize.brentq(lambda difference: statistic(difference) - end, -0.999, 0.999) for end in (z, -z)]
+
+
+def student(values, level=0.05):
+    return stats.t.interval(1 - level, len(values) - 1, values.mean(), stats.sem(values))
+
+
+def assert_near_student(interval, values):
+    low, high = student(values)
+    assert interval[0] <= low + 1e-9 and high - 1e-9 <= interval[1] <= interval[0] + 1.2 * (high - low)
+
+
+def assert_agrees(change):
+    assert (change["p_holm"] < 0.05) == (np.prod(change["interval"]) > 0)
+
+
 def case_single_trials():
     for total, tolerance in ((2, 1e-8), (7, 1e-8), (100, 1e-8), (101, 3e-4), (400, 1e-4)):
         counts = (0, 1, total // 2, total)
@@ -60,9 +84,17 @@ def case_repeats():
     differences = after.mean(1) - before.mean(1)
     assert_allclose([arm["pass_rate"], arm["stderr"]], [before.mean(), stats.sem(before.mean(1))])
     assert_allclose(arm["interval"], gaffke(before.mean(1), 0, 1), atol=0.003)
-    assert_allclose(comparison["interval"], gaffke(differences, -1, 1), atol=0.005)
+    assert_near_student(comparison["interval"], differences)
     assert_allclose([comparison[key] for key in ("difference", "stderr", "p_value")],
                     [differences.mean(), stats.sem(differences), sign_flips(differences)])
+
+
+def case_small_steady_gain():
+    before = np.tile(np.arange(5) < 2, (20, 1))
+    after = np.arange(5) < 2 + (np.arange(20) < 15)[:, None]
+    comparison = report(before, after)["comparisons"][0]
+    assert comparison["outcome"] == "better"
+    assert_near_student(comparison["interval"], after.mean(1) - before.mean(1))
 
 
 def case_pass_at_k():
@@ -83,7 +115,10 @@ def case_mcnemar_and_holm():
         wins, losses = int((arm > arms[0]).sum()), int((arm < arms[0]).sum())
         assert (comparison["wins"], comparison["losses"]) == (wins, losses)
         assert_allclose(comparison["p_value"], stats.binomtest(wins, wins + losses).pvalue)
-        assert (comparison["p_value"] < 0.05) == (np.prod(comparison["interval"]) > 0)
+        assert_agrees(comparison)
+        level = 1 - comparison["confidence"]
+        ends = np.array([tango(wins, losses, 60, level), student(arm[:, 0] * 1.0 - arms[0][:, 0], level)])
+        assert_allclose(comparison["interval"], [ends.min(), ends.max()], atol=1e-7)
     ranked = sorted((comparison["p_value"], comparison["p_holm"]) for comparison in comparisons)
     raw, corrected = np.transpose(ranked)
     assert_allclose(corrected, np.minimum(np.maximum.accumulate(raw * [3, 2, 1]), 1))
@@ -93,27 +128,40 @@ def case_one_task():
     for a, a_total, b, b_total in ((2, 10, 9, 10), (0, 4, 4, 4), (3, 7, 11, 15), (5, 5, 5, 5)):
         summary = report([np.arange(a_total) < a], [np.arange(b_total) < b])
         assert_allclose(summary["arms"][0]["interval"], clopper_pearson(a, a_total), atol=1e-8)
-        assert_allclose(summary["comparisons"][0]["p_value"],
-                        stats.fisher_exact([[a, a_total - a], [b, b_total - b]])[1])
+        comparison, fisher = summary["comparisons"][0], stats.fisher_exact([[a, a_total - a], [b, b_total - b]])[1]
+        assert fisher - 1e-9 <= comparison["p_value"] <= max(fisher * 1.3, 0.02)
+        assert_agrees(comparison)
     for repeats in (6, 150):
         before, after = random.random((1, repeats)), random.random((1, repeats)) ** 0.8
         expected = stats.permutation_test((before[0], after[0]), lambda a, b, axis: b.mean(axis) - a.mean(axis),
                                           vectorized=True, n_resamples=20000, random_state=1).pvalue
         score = report(before, after, named=True)["comparisons"][0]["scores"]["x"]
-        assert_allclose(score["p_value"], expected, atol=0.02)
+        assert expected - 0.02 <= score["p_value"] <= expected + 0.1
 
 
 def case_unbounded_scores():
-    for tasks, method in ((2, "exact"), (8, "exact"), (14, "exact"), (40, "sampled"), (1100, "normal")):
+    for tasks in (2, 8, 14, 40, 1100):
         before, after = random.normal(50, 9, (tasks, 1)), random.normal(50.5, 9, (tasks, 1))
         summary = report(before, after, named=True)
         change, differences = summary["comparisons"][0]["scores"]["x"], (after - before)[:, 0]
-        for actual, values in ((summary["arms"][0]["scores"]["x"], before[:, 0]), (change, differences)):
-            assert_allclose(actual["interval"],
-                            stats.t.interval(0.95, tasks - 1, values.mean(), stats.sem(values)), atol=1e-3)
-        expected = stats.ttest_1samp(differences, 0).pvalue if method == "normal" else sign_flips(differences)
-        assert change["p_method"] == method
-        assert_allclose(change["p_value"], expected, atol=0.015 if method == "sampled" else 1e-3)
+        assert_allclose(summary["arms"][0]["scores"]["x"]["interval"], student(before[:, 0]))
+        assert_near_student(change["interval"], differences)
+        expected = max(stats.ttest_1samp(differences, 0).pvalue, sign_flips(differences) if tasks < 100 else 0)
+        assert_allclose(change["p_value"], expected, atol=0.015)
+
+
+def case_pooled():
+    cells = np.array([passes(40, 3, chance) for chance in (0.3, 0.3, 0.4, 0.8)])
+    summary = report(*cells, agents=2)
+    small, small_docs, large, large_docs = cells.mean(2)
+    treatment, agent = summary["effects"]
+    for change, differences in ((treatment, (small_docs - small + large_docs - large) / 2),
+                                (agent, (large - small + large_docs - small_docs) / 2),
+                                (treatment["interaction"], large_docs - large - small_docs + small)):
+        assert_allclose(change["difference"], differences.mean())
+        assert_near_student(change["interval"], differences)
+        assert change["p_value"] >= stats.ttest_1samp(differences, 0).pvalue * (1 - 1e-6)
+        assert_agrees(change)
 
 
 def case_clusters():
@@ -124,8 +172,9 @@ def case_clusters():
     residuals = np.bincount(repos, rates - rates.mean())
     assert_allclose(summary["arms"][0]["stderr"],
                     math.sqrt((residuals ** 2).sum() * len(clusters) / (len(clusters) - 1)) / 30)
-    assert_allclose(summary["comparisons"][0]["p_value"],
-                    sign_flips(np.bincount(repos, after.mean(1) - rates)[clusters]))
+    comparison = summary["comparisons"][0]
+    assert comparison["p_value"] >= sign_flips(np.bincount(repos, after.mean(1) - rates)[clusters]) - 1e-9
+    assert_agrees(comparison)
 
 
 globals()[f"case_{sys.argv[1]}"]()

@@ -55,6 +55,12 @@ static cJSON *describe_arm(const DatasetArm *arm) {
     json_set_text(json, "no_verdict_reason", commonest_key(&arm->no_verdict_reasons));
     json_set_number(json, "refusals", (double)arm->refusals);
     json_set_number(json, "cut_off", (double)arm->cut_off);
+    cJSON *extensions = cJSON_AddArrayToObject(json, "extensions");
+    for (size_t i = 0; i < arm->extensions.count; i++) {
+        size_t number = 0;
+        memcpy(&number, map_key(&arm->extensions, i), sizeof number);
+        cJSON_AddItemToArray(extensions, cJSON_CreateNumber((double)number));
+    }
     cJSON *stops = cJSON_AddArrayToObject(json, "budget_stops");
     for (size_t i = 0; i < arm->budget_stops.count; i++) {
         cJSON *stop = cJSON_CreateObject();
@@ -163,43 +169,107 @@ static int get_usage(lua_State *lua) {
     return output_return_json(lua, json);
 }
 
-static cJSON *describe_contrast(const Contrast *contrast, double p_holm, double needed) {
+/* What Lua asks about one contrast: see trialbox.Question in statistics_types.lua. */
+typedef struct {
+    const Pair *pairs;
+    size_t count;
+    double looks, selection;
+} Question;
+
+static double number_in(lua_State *lua, const char *key) {
+    lua_getfield(lua, -1, key);
+    double number = luaL_optnumber(lua, -1, 1);
+    lua_pop(lua, 1);
+    return number;
+}
+
+static size_t arm_in(lua_State *lua, const char *key, size_t arms) {
+    lua_getfield(lua, -1, key);
+    size_t arm = check_index(lua, lua_gettop(lua), arms);
+    lua_pop(lua, 1);
+    return arm;
+}
+
+/* Replaces the question on top of the stack with the userdata that holds its pairs. */
+static Question read_question(lua_State *lua, size_t arms) {
+    Question question = {.looks = number_in(lua, "looks"),
+                         .selection = number_in(lua, "selection")};
+    lua_getfield(lua, -1, "pairs");
+    question.count = lua_rawlen(lua, -1);
+    Pair *pairs = lua_newuserdatauv(lua, question.count * sizeof(Pair), 0);
+    lua_replace(lua, -3);
+    for (size_t i = 0; i < question.count; i++, lua_pop(lua, 2)) {
+        lua_geti(lua, -1, (lua_Integer)i + 1);
+        pairs[i] = (Pair){arm_in(lua, "before", arms), arm_in(lua, "after", arms), false};
+        lua_getfield(lua, -1, "against");
+        pairs[i].against = lua_toboolean(lua, -1);
+    }
+    lua_pop(lua, 1);
+    question.pairs = pairs;
+    return question;
+}
+
+static cJSON *describe_contrast(const Contrast *contrast, double factor, double p_holm) {
+    const Difference *difference = &contrast->difference;
+    Range interval = contrast->tasks ? difference_interval(difference, factor, p_holm) : UNBOUNDED;
     cJSON *json = cJSON_CreateObject();
     json_set_number(json, "tasks", (double)contrast->tasks);
     json_set_number(json, "units", (double)contrast->units);
     json_set_number(json, "wins", (double)contrast->wins);
     json_set_number(json, "losses", (double)contrast->losses);
-    add_estimate(json, "difference", contrast->difference);
-    json_set_number(json, "p_value", contrast->p.value);
-    json_set_text(json, "p_method", contrast->p.method);
+    add_estimate(json, "difference",
+                 (Estimate){difference->mean, difference->standard_error, interval});
+    json_set_number(json, "confidence", contrast->tasks ? 1 - ALPHA / factor : NAN);
+    json_set_number(json, "p_value", difference->p.value);
+    json_set_text(json, "p_method", difference->p.method);
     json_set_number(json, "p_holm", p_holm);
-    json_set_number(json, "needed", needed);
     return json;
 }
 
-/* The arguments are a metric, and a table from each arm that is compared to its baseline. Holm's
- * correction is over all those comparisons. */
+static double own_factor(const Question *question) {
+    return correct_looks(question->looks) * question->selection;
+}
+
+/* More tasks come by extending the run, so `needed` allows for one more look. */
+static cJSON *answer_family(const Dataset *dataset, size_t metric, const Question *questions,
+                            size_t count) {
+    AUTO_FREE Contrast *contrasts = allocate(count + 1, sizeof(Contrast));
+    AUTO_FREE double *p_values = allocate(count + 1, sizeof(double));
+    AUTO_FREE double *factors = allocate(count + 1, sizeof(double));
+    cJSON *list = cJSON_CreateArray();
+    double tests = 0;
+    for (size_t i = 0; i < count; i++) {
+        contrasts[i] = metric_contrast(dataset, metric, questions[i].pairs, questions[i].count);
+        p_values[i] = contrasts[i].difference.p.value * own_factor(&questions[i]);
+        tests += !isnan(p_values[i]);
+    }
+    correct_holm(p_values, factors, count);
+    for (size_t i = 0; i < count; i++) {
+        cJSON *json =
+            describe_contrast(&contrasts[i], factors[i] * own_factor(&questions[i]), p_values[i]);
+        double next_factor = fmax(tests, 1) * correct_looks(questions[i].looks + 1);
+        json_set_number(json, "tests", tests);
+        json_set_number(json, "holm_factor", factors[i]);
+        json_set_number(json, "needed", contrast_units_needed(dataset, &contrasts[i], next_factor));
+        cJSON_AddItemToArray(list, json);
+        difference_free(&contrasts[i].difference);
+    }
+    return list;
+}
+
+/* The arguments are a metric, and the list of questions that share one correction by Holm. */
 static int compare_arms(lua_State *lua) {
     const Dataset *dataset = loaded_dataset(lua);
-    size_t metric = check_index(lua, 1, dataset->metric_count), count = 0, tests = 0;
+    size_t metric = check_index(lua, 1, dataset->metric_count), count = lua_rawlen(lua, 2);
     lua_settop(lua, 2);
-    Contrast *contrasts = lua_newuserdatauv(lua, dataset->arm_count * sizeof(Contrast), 0);
-    double *p_values = lua_newuserdatauv(lua, dataset->arm_count * sizeof(double), 0);
-    for (size_t arm = 0; arm < dataset->arm_count; arm++, lua_pop(lua, 1)) {
-        if (lua_geti(lua, 2, (lua_Integer)arm + 1) == LUA_TNIL)
-            continue;
-        size_t baseline = check_index(lua, lua_gettop(lua), dataset->arm_count);
-        contrasts[count] = metric_contrast(dataset, metric, baseline, arm);
-        p_values[count] = contrasts[count].p.value;
-        tests += !isnan(p_values[count++]);
-    }
-    correct_holm(p_values, count);
-    cJSON *list = cJSON_CreateArray();
+    lua_newtable(lua); /* keeps the pairs from being collected */
+    Question *questions = lua_newuserdatauv(lua, count * sizeof(Question), 0);
     for (size_t i = 0; i < count; i++) {
-        double needed = contrast_units_needed(dataset, &contrasts[i], tests);
-        cJSON_AddItemToArray(list, describe_contrast(&contrasts[i], p_values[i], needed));
+        lua_geti(lua, 2, (lua_Integer)i + 1);
+        questions[i] = read_question(lua, dataset->arm_count);
+        lua_seti(lua, 3, (lua_Integer)i + 1);
     }
-    return output_return_json(lua, list);
+    return output_return_json(lua, answer_family(dataset, metric, questions, count));
 }
 
 static int test_errors(lua_State *lua) {

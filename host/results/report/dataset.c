@@ -198,6 +198,8 @@ static bool add_trial(Dataset *dataset, size_t run, const Row *row, Error *error
     arm->with_friction += friction_add(dataset, number, json);
     arm->by_status[trial.status]++;
     arm->suspects += trial.suspect;
+    size_t extension = count_in(json, "extension");
+    map_add(&arm->extensions, (const char *)&extension, sizeof extension);
     if (trial.status == STATUS_FAILED && json_flag(json, "no_verdict")) {
         arm->no_verdict++;
         count_reason(&arm->no_verdict_reasons, json_text(json, "reason", ""));
@@ -272,6 +274,7 @@ bool dataset_load(Dataset *dataset, Error *error) {
 void dataset_free(Dataset *dataset) {
     for (size_t i = 0; i < dataset->arm_count; i++) {
         free(dataset->arms[i].trials);
+        map_free(&dataset->arms[i].extensions);
         map_free(&dataset->arms[i].no_verdict_reasons);
         map_free(&dataset->arms[i].budget_stops);
     }

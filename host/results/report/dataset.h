@@ -45,6 +45,7 @@ typedef struct {
     Map no_verdict_reasons;      /* how many of those failures have each reason, as a size_t */
     Map budget_stops;            /* likewise the trials that their budget ended, by `stop_reason` */
     size_t refusals, cut_off;    /* the trials whose `ended` is refusal, and length */
+    Map extensions; /* its keys are the `extension` of each of its trials, as a size_t */
 } DatasetArm;
 
 typedef struct {

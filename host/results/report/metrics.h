@@ -28,19 +28,25 @@ void task_totals_free(TaskTotals *totals);
 
 Estimate metric_estimate(const Dataset *dataset, size_t metric, size_t arm);
 
-/* How two arms differ on a metric. The last three fields are for estimating how many more units
- * would settle it. */
+/* Two arms that are compared, `after` less `before`. */
 typedef struct {
-    Estimate difference;
-    PValue p;
+    size_t before, after;
+    bool against; /* see metric_contrast */
+} Pair;
+
+/* How arms differ on a metric. The last three fields are for estimating how many more units would
+ * settle it. */
+typedef struct {
+    Difference difference; /* its own; NaN if there is no task */
     size_t tasks, units, wins, losses;
-    double spread; /* the variance that one more unit brings */
-    double pooled; /* if there is only one task, the mean of the two arms */
-    double step;   /* the least by which a unit can differ */
+    double spread;      /* the variance that one more unit brings */
+    double null_spread; /* the same if the arms were equal */
+    double step;        /* the least by which a unit can differ */
 } Contrast;
 
-/* `after` less `before`, on the tasks that both have values for. */
-Contrast metric_contrast(const Dataset *dataset, size_t metric, size_t before, size_t after);
+/* A task's difference is the mean over the pairs that have values for it in both arms. If some
+ * pairs are marked `against`, their mean is subtracted from that of the rest: an interaction. */
+Contrast metric_contrast(const Dataset *dataset, size_t metric, const Pair *pairs, size_t count);
 /* About how many tasks, clusters or repeats in all would show a difference in pass rate, or MARGIN
- * if that is larger. `tests` is how many comparisons there are. */
-double contrast_units_needed(const Dataset *dataset, const Contrast *contrast, size_t tests);
+ * if that is larger, when corrections multiply the p-value by `factor`. */
+double contrast_units_needed(const Dataset *dataset, const Contrast *contrast, double factor);

@@ -4,6 +4,7 @@
 
 #define EXACT_UNITS_MAX 100
 #define BISECTIONS 30
+#define POWER 0.8
 #define Z_95 1.959963984540054
 
 void sample_free(Sample *sample) {
@@ -11,26 +12,16 @@ void sample_free(Sample *sample) {
     *sample = (Sample){};
 }
 
-double normal_quantile(double probability) {
-    double low = -40, high = 40;
-    while (high - low > 1e-12) {
-        double middle = (low + high) / 2;
-        *(erfc(-middle * M_SQRT1_2) / 2 < probability ? &low : &high) = middle;
-    }
-    return low;
+void stratum_free(Stratum *stratum) {
+    sample_free(&stratum->before);
+    sample_free(&stratum->after);
 }
 
-/* Past the table, Fisher's expansion (Abramowitz and Stegun, 26.7.5). */
-double student_quantile(size_t degrees) {
-    static const double table[] = {NAN,      12.706205, 4.302653, 3.182446,
-                                   2.776445, 2.570582,  2.446912};
-    if (degrees < LENGTH(table))
-        return table[degrees];
-    double n = (double)degrees, s = Z_95 * Z_95;
-    double first = (s + 1) / 4, second = ((5 * s + 16) * s + 3) / 96;
-    double third = (((3 * s + 19) * s + 17) * s - 15) / 384;
-    double fourth = ((((79 * s + 776) * s + 1482) * s - 1920) * s - 945) / 92160;
-    return Z_95 * (1 + (first + (second + (third + fourth / n) / n) / n) / n);
+bool sample_is_binary(const Sample *sample) {
+    for (size_t i = 0; i < sample->count; i++)
+        if (sample->units[i].sum != 0 && sample->units[i].sum != 1)
+            return false;
+    return true;
 }
 
 /* The two functions below ask whether a sum of terms, each times an exponential variable of its
@@ -81,7 +72,7 @@ static double bound_towards(const Sample *sample, double mean, double limit) {
     return outside;
 }
 
-Estimate estimate_mean(const Sample *sample, Range bounds) {
+Estimate sample_mean(const Sample *sample) {
     if (!sample->count)
         return (Estimate){NAN, NAN, {NAN, NAN}};
     double sum = 0, size = 0, squares = 0, count = (double)sample->count;
@@ -93,29 +84,28 @@ Estimate estimate_mean(const Sample *sample, Range bounds) {
     for (size_t i = 0; i < sample->count; i++)
         squares += pow(sample->units[i].sum - sample->units[i].size * mean, 2);
     double error = count > 1 ? sqrt(squares * count / (count - 1)) / size : NAN;
-    if (isinf(bounds.low)) {
-        double margin = student_quantile(sample->count - 1) * error;
-        return (Estimate){mean, error, {mean - margin, mean + margin}};
-    }
-    Range interval = {bound_towards(sample, mean, bounds.low),
-                      bound_towards(sample, mean, bounds.high)};
-    return (Estimate){mean, error, interval};
+    return (Estimate){mean, error, {NAN, NAN}};
 }
 
-/* Newcombe's way: square and add the distances to the ends of the two intervals. */
-Estimate estimate_difference(Estimate before, Estimate after) {
-    double mean = after.mean - before.mean;
-    double down = hypot(after.mean - after.interval.low, before.interval.high - before.mean);
-    double up = hypot(after.interval.high - after.mean, before.mean - before.interval.low);
-    return (Estimate){
-        mean, hypot(before.standard_error, after.standard_error), {mean - down, mean + up}};
+Estimate estimate_mean(const Sample *sample, Range bounds) {
+    Estimate estimate = sample_mean(sample);
+    double mean = estimate.mean;
+    if (sample->count && !isinf(bounds.low)) {
+        estimate.interval = (Range){bound_towards(sample, mean, bounds.low),
+                                    bound_towards(sample, mean, bounds.high)};
+    } else if (sample->count > 1) {
+        double t = student_critical(ALPHA, (double)sample->count - 1);
+        estimate.interval =
+            (Range){mean - t * estimate.standard_error, mean + t * estimate.standard_error};
+    }
+    return estimate;
 }
 
 /* Connor's formula, with a correction for continuity. */
 double units_needed(Design design) {
-    double level = ALPHA / (double)design.tests, difference = fabs(design.difference);
-    double spread = normal_quantile(1 - level / 2) * sqrt(design.null_variance) +
-                    normal_quantile(0.8) * sqrt(design.variance);
+    double level = ALPHA / design.factor, difference = fabs(design.difference);
+    double spread = normal_critical(level) * sqrt(design.null_variance) +
+                    normal_critical(2 * (1 - POWER)) * sqrt(design.variance);
     return ceil(pow(spread / difference, 2) + 2 * design.step / difference);
 }
 

@@ -6,7 +6,7 @@
 #define DENOMINATOR_MAX 1000
 #define LATTICE_WORK_MAX 4e6
 #define ENUMERATED_MAX 20
-#define SAMPLED_PAIRS_MAX 1000
+#define SAMPLED_PAIRS_MAX 200
 #define SAMPLED_TRIALS_MAX 200
 #define DRAWS 19999
 
@@ -23,7 +23,7 @@ static PValue sampled(size_t hits) {
 }
 
 static PValue normal(double distance, double variance) {
-    return (PValue){variance > 0 ? erfc(distance / sqrt(2 * variance)) : 1, "normal"};
+    return (PValue){variance > 0 ? normal_tails(distance / sqrt(variance)) : 1, "normal"};
 }
 
 /* The sizes of the differences that are not 0, and how far from 0 their signed sum is. */
@@ -80,7 +80,11 @@ static PValue flip_one_by_one(const Flips *flips) {
         }
         hits += fabs(sum) >= flips->observed - TINY * flips->total;
     }
-    return all ? (PValue){(double)hits / (double)draws, "exact"} : sampled(hits);
+    if (all)
+        return (PValue){(double)hits / (double)draws, "exact"};
+    /* Hoeffding's bound goes below the least p-value that so many draws can show. */
+    double bound = 2 * exp(-pow(flips->observed, 2) / flips->squares / 2);
+    return (PValue){fmin(sampled(hits).value, bound), "sampled"};
 }
 
 PValue test_paired(const Sample *differences) {
@@ -117,44 +121,61 @@ double test_proportions(size_t a, size_t a_total, size_t b, size_t b_total) {
     return fmin(sum, 1);
 }
 
-/* `values` have a mean of 0, and the first `chosen` are one of the samples. */
-static PValue shuffle(double *values, size_t count, size_t chosen) {
-    double observed = 0, squares = 0, n = (double)count;
+/* Writes the stratum's values, centred and scaled so that the sum of those of `before` is its part
+ * of the difference. Gives the variance of that sum under shuffling. */
+static double centre(const Stratum *stratum, double *values) {
+    size_t chosen = stratum->before.count, count = chosen + stratum->after.count;
+    double sum = 0, squares = 0, n = (double)count, product = (double)(chosen * (count - chosen));
+    for (size_t i = 0; i < count; i++)
+        sum += values[i] =
+            i < chosen ? stratum->before.units[i].sum : stratum->after.units[i - chosen].sum;
     for (size_t i = 0; i < count; i++) {
-        observed += i < chosen ? values[i] : 0;
+        values[i] = (sum / n - values[i]) * stratum->weight * n / product;
         squares += values[i] * values[i];
     }
-    if (count > SAMPLED_TRIALS_MAX)
-        return normal(fabs(observed), squares * (double)(chosen * (count - chosen)) / n / (n - 1));
-    size_t hits = 0;
-    for (uint64_t draw = 0, state = 0; draw < DRAWS; draw++) {
-        double sum = 0;
-        for (size_t i = 0; i < chosen && i < count; i++) {
-            size_t other = i + next_random(&state) % (count - i);
+    return squares * product / n / (n - 1);
+}
+
+/* The sum of the values that fall to `before` in each stratum: by chance, if there is a `state`. */
+static double deal(const Stratum *strata, size_t count, double *values, uint64_t *state) {
+    double sum = 0;
+    for (const Stratum *stratum = strata; stratum < strata + count; stratum++) {
+        size_t size = stratum->before.count + stratum->after.count;
+        for (size_t i = 0; i < stratum->before.count && i < size; i++) {
+            size_t other = state ? i + next_random(state) % (size - i) : i;
             double value = values[other];
             values[other] = values[i];
             sum += values[i] = value;
         }
-        hits += fabs(sum) >= fabs(observed) - TINY * sqrt(squares);
+        values += size;
     }
-    return sampled(hits);
+    return sum;
 }
 
-PValue test_unpaired(const Sample *before, const Sample *after) {
-    size_t count = before->count + after->count, ones[2] = {}, zeros = 0;
-    AUTO_FREE double *values = allocate(count + 1, sizeof(double));
-    double sum = 0;
+static size_t count_ones(const Sample *binary) {
+    return (size_t)lround(sample_mean(binary).mean * (double)binary->count);
+}
+
+PValue test_unpaired(const Stratum *strata, size_t count) {
+    const Sample *a = &strata->before, *b = &strata->after;
+    if (count == 1 && sample_is_binary(a) && sample_is_binary(b))
+        return (PValue){test_proportions(count_ones(a), a->count, count_ones(b), b->count),
+                        "exact"};
+    AUTO_FREE double *values = nullptr;
+    size_t trials = 0, hits = 0;
+    double variance = 0;
     for (size_t i = 0; i < count; i++) {
-        bool second = i >= before->count;
-        sum += values[i] = second ? after->units[i - before->count].sum : before->units[i].sum;
-        ones[second] += values[i] == 1;
-        zeros += values[i] == 0;
+        size_t size = strata[i].before.count + strata[i].after.count;
+        values = reallocate(values, (trials + size) * sizeof(double));
+        variance += centre(&strata[i], values + trials);
+        trials += size;
     }
-    if (ones[0] + ones[1] + zeros == count)
-        return (PValue){test_proportions(ones[0], before->count, ones[1], after->count), "exact"};
-    for (size_t i = 0; i < count; i++)
-        values[i] -= sum / (double)count;
-    return shuffle(values, count, before->count);
+    double observed = fabs(deal(strata, count, values, nullptr));
+    if (trials > SAMPLED_TRIALS_MAX)
+        return normal(observed, variance);
+    for (uint64_t draw = 0, state = 0; draw < DRAWS; draw++)
+        hits += fabs(deal(strata, count, values, &state)) >= observed - TINY * sqrt(variance);
+    return sampled(hits);
 }
 
 static int compare_targets(const void *left, const void *right) {
@@ -162,14 +183,23 @@ static int compare_targets(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-void correct_holm(double *p_values, size_t count) {
+void correct_holm(double *p_values, double *factors, size_t count) {
     AUTO_FREE double **order = allocate(count + 1, sizeof(double *));
     size_t tests = 0;
     for (size_t i = 0; i < count; i++)
         if (!isnan(p_values[i]))
             order[tests++] = &p_values[i];
     qsort(order, tests, sizeof *order, compare_targets);
-    double highest = 0;
-    for (size_t i = 0; i < tests; i++)
+    double highest = 0, factor = 0;
+    for (size_t i = 0; i < tests; i++) {
+        factor = highest < ALPHA ? (double)(tests - i) : factor;
+        factors[order[i] - p_values] = factor;
         *order[i] = highest = fmin(fmax(highest, *order[i] * (double)(tests - i)), 1);
+    }
+}
+
+/* The first look is tested at ALPHA. All later ones, however many there will be, share a fifth of
+ * that: 1/2 of it goes to the second, 1/6 to the third, 1/12 to the fourth, and so on. */
+double correct_looks(double looks) {
+    return looks > 1 ? 5 * looks * (looks - 1) : 1;
 }

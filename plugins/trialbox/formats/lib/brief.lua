@@ -56,9 +56,8 @@ end
 function brief.print(_, _, _, run)
   local summary = pass_rates.sum_up({ run }, 1)
   local arms = section.new("arms", nil, brief.ARM_COLUMNS, summary.arms)
-  for _, comparison in ipairs(brief.is_graded(summary) and summary.comparisons or {}) do
-    brief.add_verdict(arms.lines, comparison.verdict, comparison.evidence)
-  end
+  if summary.lead then brief.add_verdict(arms.lines, summary.lead.verdict, summary.lead.evidence) end
+  table.move(summary.findings, 1, #summary.findings, #arms.lines + 1, arms.lines)
   brief.add_advice(arms.lines, summary)
   brief.add_warnings(arms.lines, summary)
   section.print(arms, math.maxinteger) -- names differ at their ends, so none is cut

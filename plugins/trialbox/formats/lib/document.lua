@@ -1,5 +1,6 @@
 -- A summary as sections of sentences and tables, the same for text, Markdown and the page.
 local brief = require "trialbox.formats.lib.brief"
+local differences = require "trialbox.formats.lib.differences"
 local failure_sections = require "trialbox.formats.lib.failure_sections"
 local json = require "trialbox.formats.lib.json"
 local numbers = require "trialbox.formats.lib.numbers"
@@ -9,15 +10,8 @@ local terms = require "trialbox.formats.lib.terms"
 
 local FRICTION_ROWS, FRICTION_EXAMPLES = 10, 3
 
-local count, percent, points, p_value, seconds = numbers.count, numbers.percent, numbers.points, numbers.p_value,
-  numbers.seconds
+local count, percent, seconds = numbers.count, numbers.percent, numbers.seconds
 local score = numbers.score
-
----@param value? number
----@return string
-local function change(value)
-  return (value and value > 0 and "+" or "") .. score(value)
-end
 
 ---@param value? number
 ---@return string
@@ -25,19 +19,11 @@ local function dollars(value)
   return value and (value > 0 and value < 0.1 and "$%.4f" or "$%.2f"):format(value) or "-"
 end
 
-local COMPARISON_COLUMNS = {
-  { "Arm", "label" }, { "Against", "baseline_label" }, { "Tasks", "tasks", count }, { "Won", "wins", count },
-  { "Lost", "losses", count }, { "Points", "difference", points }, { "95% interval", "interval", points },
-  { "p", "p_value", p_value }, { "Holm's p", "p_holm", p_value },
-}
 local SCORE_COLUMNS = {
   { "Score", "name" },
   { "Arm", "label" },
   { "Mean", "mean", score, within = "own" },
   { "95% interval", "interval", score, within = "own" },
-  { "Difference", "difference", change, within = "change", optional = true },
-  { "95% interval", "interval", change, within = "change", optional = true },
-  { "Holm's p", "p_holm", p_value, within = "change", optional = true },
 }
 local REPEAT_COLUMNS = {
   { "Arm", "label" }, { "k", "k", count }, { "Tasks", "tasks", count }, { "pass@k", "any", percent },
@@ -64,6 +50,7 @@ local function finding(summary)
   local name = not summary.differences and summary.runs[1].name
   local new = section.new("finding", type(name) == "string" and name or "Finding")
   brief.add_verdict(new.lines, summary.finding, summary.evidence)
+  table.move(summary.findings, 1, #summary.findings, 2, new.lines)
   brief.add_warnings(new.lines, summary)
   return new
 end
@@ -83,26 +70,14 @@ end
 
 ---@param summary trialbox.Summary
 ---@return trialbox.Section?
-local function comparisons(summary)
-  if not summary.comparisons[1] or not brief.is_graded(summary) then return nil end
-  local new = section.new("comparisons", "Differences in pass rate", COMPARISON_COLUMNS, summary.comparisons)
-  for i, comparison in ipairs(summary.comparisons) do new.lines[i] = comparison.verdict end
-  brief.add_advice(new.lines, summary)
-  return new
-end
-
----@param summary trialbox.Summary
----@return trialbox.Section?
 local function scores(summary)
-  local rows, comparison_of, differs = {}, {}, false
-  for _, comparison in ipairs(summary.comparisons) do comparison_of[comparison.arm + 1] = comparison end
+  local rows, differs = {}, false
 
   local function add_rows(name) -- nil for the main score
-    local function score_in(holder) return holder and (name and holder.scores[name] or holder.score) end
-    for i, arm in ipairs(summary.arms) do
-      local own = score_in(arm)
+    for _, arm in ipairs(summary.arms) do
+      local own = name and arm.scores[name] or arm.score
       rows[#rows + 1] = { name = (name or "score") .. (own.judged and " (model-judged)" or ""), label = arm.label,
-        own = own, change = score_in(comparison_of[i]) }
+        own = own }
     end
   end
   for _, arm in ipairs(summary.arms) do differs = differs or (arm.score.mean or 0) ~= (arm.pass_rate or 0) end
@@ -158,10 +133,12 @@ function document.make(summary, with_pins)
   add(summary.differences and pins.differences(summary.differences, with_pins ~= false))
   add(finding(summary))
   add(arms(summary))
-  add(comparisons(summary))
+  add(differences.effects(summary))
+  add(differences.comparisons(summary))
   add(failure_sections.causes(summary))
   add(failure_sections.reasons(summary))
   add(scores(summary))
+  add(differences.scores(summary))
   add(repeats(summary))
   add(section.new("use", "Time, tokens and cost", USAGE_COLUMNS, summary.arms))
   add(friction(summary))

@@ -52,9 +52,16 @@ function numbers.score(value)
   return ((size < 1e-3 or size >= 100) and "%.5g" or "%.3f"):format(value)
 end
 
+---@type fun(value?: number): string "+0.300"
+function numbers.change(value)
+  return (value and value > 0 and "+" or "") .. numbers.score(value)
+end
+
+--- One that is significant is never rounded up to 0.050.
 ---@type fun(value?: number): string "0.031", "<0.001"
 function numbers.p_value(value)
-  return not is_known(value) and "-" or value < 0.001 and "<0.001" or ("%.3f"):format(value)
+  if not is_known(value) then return "-" end
+  return value < 0.001 and "<0.001" or ("%.3f"):format(value < 0.05 and math.min(value, 0.049) or value)
 end
 
 ---@type fun(value?: number): string "1h30m"

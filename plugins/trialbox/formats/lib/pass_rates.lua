@@ -14,6 +14,9 @@ local function list_warnings(dataset, runs, comparisons)
   for _, run in ipairs(runs) do
     if run.finished < run.total then warn("unfinished", run, #runs > 1) end
   end
+  for i, history in ipairs(dataset.histories) do
+    if history.extended > 0 then warn("extended", history.extended, runs[2] and runs[i], comparisons) end
+  end
   if errors > 0 then
     warn("errors", errors)
     warn("uneven_errors", arms)
@@ -52,9 +55,20 @@ local function sum_up(runs, baseline)
     arm.pass_at_k, arm.pass_all_k, arm.tasks_at_k = statistics.pass_at_k(i)
     arm.tasks = arm.tasks_at_k[1] or 0
   end
-  local comparisons = dataset.arms[2] and require("trialbox.formats.lib.verdicts").make(dataset, baseline) or {}
-  return { unit = dataset.unit, arms = dataset.arms, comparisons = comparisons, runs = runs,
-    warnings = list_warnings(dataset, runs, comparisons) }, dataset
+  dataset.histories = {}
+  for i, run in ipairs(runs) do
+    dataset.histories[i] = run.recorded "extensions" and require("trialbox.formats.lib.looks").history(run)
+      or { extended = 0, redone = 0 }
+  end
+  local summary = { unit = dataset.unit, arms = dataset.arms, runs = runs, comparisons = {}, effects = {},
+    findings = {} }
+  if dataset.arms[2] then
+    local verdicts = require "trialbox.formats.lib.verdicts"
+    summary.comparisons, summary.effects, summary.best = verdicts.make(dataset, baseline)
+    summary.lead, summary.findings = require("trialbox.formats.lib.findings").make(summary)
+  end
+  summary.warnings = list_warnings(dataset, runs, summary.comparisons)
+  return summary, dataset
 end
 
 return { sum_up = sum_up }

@@ -1,7 +1,7 @@
 -- An arm's pass rate, and the two stricter ways to count it that a report shows beside it.
 local statistics = require "trialbox.formats.statistics"
 
-local rates = { PASS = 1 } -- the metric
+local rates = { PASS = 1, SCORE = 4 } -- metrics; the named scores follow the score
 
 ---@class trialbox.StricterRate
 ---@field key string of its figures in an arm and in a comparison

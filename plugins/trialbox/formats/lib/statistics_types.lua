@@ -3,7 +3,7 @@
 -- luacheck: no max line length
 
 ---@class trialbox.Dataset
----@field arms table[] # Each with its agent, model, treatment, run (from 0) and counts of trials
+---@field arms table[] # Each with its agent, model, treatment, run (from 0), counts of trials, and the `extensions` that ran them
 ---@field scores table<string, boolean> # The named scores in order of first sight, and whether each is model-judged
 ---@field tasks integer
 ---@field unshared_tasks integer[] # How many tasks only the first run has, and only the second
@@ -16,6 +16,22 @@
 ---@field judged boolean # The main score is model-judged
 ---@field too_many_scores boolean # Some named scores were left out
 ---@field unit "task"|"trial"|"cluster" # What counts as independent. dataset.lua adds this, and each arm's `label`.
+---@field histories { extended: integer, redone: integer }[] # For each run, from looks.lua. pass_rates.lua adds this.
+
+--- `after` less `before`. The mean of the pairs that are `against` is subtracted from that of the others.
+---@alias trialbox.Pair { before: integer, after: integer, against: boolean? }
+
+--- A comparison of two arms, an effect that pools several, or an interaction. It gains the keys of docs/results.md.
+---@class trialbox.Contrast
+---@field pairs trialbox.Pair[]
+---@field family string # Contrasts of one family share Holm's correction
+---@field selection? integer # What its p-value is multiplied by, because its arms were picked for their results
+---@field [string] any
+
+---@class trialbox.Question
+---@field pairs trialbox.Pair[]
+---@field looks integer
+---@field selection? integer
 
 --- Metric 1 is whether a trial passed, 2 and 3 are the stricter ways of rates.lua, 4 is its score, and the named scores follow. Arms count from 1. A number that is not known is nil.
 ---@class trialbox.Statistics
@@ -23,7 +39,7 @@
 ---@field estimate fun(metric: integer, arm: integer): { mean: number?, interval: number[]?, stderr: number? }
 ---@field pass_at_k fun(arm: integer): number[], number[], integer[] # For each k: the chance that any passes, that all do, and the tasks that have k graded trials
 ---@field usage fun(arm: integer, kind: "seconds"|"tokens"|"cost"): { total: number?, per_trial: number?, per_success: number? }
----@field compare fun(metric: integer, baselines: table<integer, integer>): table[] # For each arm that has a baseline, in order: a comparison's numbers, with its `units`, and `needed` whatever the outcome
+---@field compare fun(metric: integer, family: trialbox.Question[]): table[] # For each: a comparison's numbers, with its `units`, its family's `tests`, the `holm_factor` of its interval, and `needed` whatever the outcome
 ---@field test_errors fun(a: integer, b: integer): number # The p-value of two arms' shares of errors
 ---@field friction fun(): integer, table[] # How many groups there are, and the commonest
 ---@field ALPHA number # A p-value under this is significant

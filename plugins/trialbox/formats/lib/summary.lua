@@ -1,4 +1,5 @@
 -- All that a report says, as the JSON that docs/results.md describes. The formats word their tables from it.
+local comparisons = require "trialbox.formats.lib.comparisons"
 local failures = require "trialbox.formats.lib.failures"
 local filters = require "trialbox.formats.lib.filters"
 local json = require "trialbox.formats.lib.json"
@@ -8,10 +9,11 @@ local provenance = require "trialbox.formats.lib.provenance"
 local rates = require "trialbox.formats.lib.rates"
 local statistics = require "trialbox.formats.statistics"
 
-local SCORE = 4 -- the metric; the named scores follow it
+local SCORE = rates.SCORE
 
 -- The keys of each kind of object, in the order in which they print.
-local SUMMARY_KEYS = { "finding", "evidence", "warnings", "unit", "cluster", "tasks", "trials", "arms", "comparisons",
+local SUMMARY_KEYS = { "finding", "evidence", "findings", "warnings", "unit", "cluster", "tasks", "trials", "arms",
+  "effects", "comparisons", "best",
   "passes_unchanged", "solution_fails", "friction_groups", "friction", "filters", "runs" }
 local ARM_KEYS = { "agent", "model", "treatment", "label", "run", "trials", "passed", "failed", "ungraded", "errors",
   "friction", "suspects", "no_verdict", "no_verdict_reason", "refusals", "cut_off", "tasks", "pass_rate", "interval",
@@ -19,11 +21,6 @@ local ARM_KEYS = { "agent", "model", "treatment", "label", "run", "trials", "pas
   "tokens", "cost", "failures" }
 local RATE_KEYS = { "pass_rate", "interval", "stderr" }
 local SCORE_KEYS = { "mean", "interval", "stderr", "judged" }
-local COMPARISON_KEYS = { "arm", "baseline", "label", "baseline_label", "tasks", "wins", "losses", "difference",
-  "interval", "stderr", "p_value", "p_method", "p_holm", "outcome", "needed", "verdict", "evidence", "with_errors",
-  "without_suspects", "scores", "score" }
-local CHANGE_KEYS = { "tasks", "wins", "losses", "difference", "interval", "stderr", "p_value", "p_method", "p_holm" }
-local STRICTER_CHANGE_KEYS = { "outcome", table.unpack(CHANGE_KEYS) }
 
 ---@type fun(estimate: table, judged: boolean): table
 local function describe_score(estimate, judged)
@@ -48,45 +45,14 @@ local function complete_arms(dataset)
   end
 end
 
---- Adds the changes in the scores to each comparison.
----@type fun(comparisons: table[], dataset: trialbox.Dataset)
-local function complete_comparisons(comparisons, dataset)
-  local names, baselines = json.keys(dataset.scores), {}
-  for _, comparison in ipairs(comparisons) do
-    baselines[comparison.arm + 1] = comparison.baseline + 1
-    for _, way in ipairs(rates.STRICTER) do
-      comparison[way.key] = json.pick(comparison[way.key], STRICTER_CHANGE_KEYS)
-    end
-  end
-  for i, change in ipairs(dataset.scored and statistics.compare(SCORE, baselines) or comparisons) do
-    comparisons[i] = json.pick(comparisons[i], COMPARISON_KEYS)
-    comparisons[i].score, comparisons[i].scores = json.pick(change, CHANGE_KEYS), json.pick({}, names)
-  end
-  for number, name in ipairs(names) do
-    for i, change in ipairs(statistics.compare(SCORE + number, baselines)) do
-      comparisons[i].scores[name] = json.pick(change, CHANGE_KEYS)
-    end
-  end
-end
-
---- The first of the items with the greatest weight. One whose weight is nil is passed over.
----@type fun(items: table[], weight_of: fun(item: table): number?): table?
-local function heaviest(items, weight_of)
-  local best
-  for _, item in ipairs(items) do
-    if weight_of(item) and (not best or weight_of(item) > weight_of(best)) then best = item end
-  end
-  return best
-end
-
---- The verdict of most weight: a significant one, and then the largest. Without any, the best pass rate.
+--- The verdict that leads. Without any, the best pass rate.
 ---@type fun(summary: trialbox.Summary): finding: string, evidence: string?
 local function find(summary)
-  local comparison = heaviest(summary.comparisons, function(each)
-    return each.difference and (each.p_holm < statistics.ALPHA and 2 or 0) + math.abs(each.difference)
-  end)
-  if comparison then return comparison.verdict, comparison.evidence end
-  local arm = heaviest(summary.arms, function(each) return each.pass_rate end)
+  if summary.lead then return summary.lead.verdict, summary.lead.evidence end
+  local arm
+  for _, each in ipairs(summary.arms) do
+    if each.pass_rate and (not arm or each.pass_rate > arm.pass_rate) then arm = each end
+  end
   if not arm then
     return summary.trials > 0 and "No trial was graded, so there is no pass rate." or "No trial has finished yet."
   end
@@ -111,7 +77,8 @@ local function make(runs, baseline)
   if summary.filters then table.insert(summary.warnings, 1, filters.describe(summary.filters)) end
   for i, arm in ipairs(dataset.arms) do arm.failures = failures.of_arm(runs[1], i) end
   complete_arms(dataset)
-  complete_comparisons(json.list(summary.comparisons), dataset)
+  comparisons.complete(summary, dataset)
+  json.list(summary.findings)
   summary.cluster, summary.tasks, summary.trials, summary.runs = dataset.cluster, dataset.tasks, 0, {}
   for _, arm in ipairs(summary.arms) do summary.trials = summary.trials + arm.trials end
   for i, run in ipairs(runs) do summary.runs[i] = provenance.of_run(run) end

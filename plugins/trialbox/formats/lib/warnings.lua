@@ -14,6 +14,13 @@ function warnings.unfinished(run, one_of_two)
     count(run.finished), counted(run.total, "trial"))
 end
 
+---@type fun(times: integer, run: trialbox.Run?, comparisons: table[]): string
+function warnings.extended(times, run, comparisons)
+  return ("%s was extended %s when results could already be seen.%s"):format(run and run.folder or "The run",
+    times == 1 and "once" or count(times) .. " times",
+    comparisons[1] and " A comparison that gained trials allows for those looks, in its verdict and its interval." or "")
+end
+
 ---@type fun(errors: integer): string
 function warnings.errors(errors)
   return counted(errors, "trial") .. " ended in an error. The pass rate and the scores leave errors out."
