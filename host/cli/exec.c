@@ -106,8 +106,13 @@ static bool add_repo(const Arguments *arguments, Rootfs *rootfs, Error *error) {
     Digest layer;
     if (!(repo.at = (char *)rootfs_locate(rootfs, rootfs->cwd, &kind, error)) ||
         !rootfs_remove_image_git_dir(rootfs, rootfs->cwd, error) ||
-        !rootfs_date_input(rootfs, &repo.time, error) ||
-        !repo_resolve(rootfs->store, &repo, ".", &pin, error) ||
+        !rootfs_date_input(rootfs, &repo.time, error))
+        return fail_within(error, "--repo");
+    /* Each fixture takes a layer, and a few more are the sandbox's own. */
+    size_t needed = rootfs->layers.count + option_values(arguments, "fixture")->count + 8;
+    rootfs->spare_layers = LAYERS_MAX - smaller(needed, LAYERS_MAX);
+    rootfs_offer_layers(rootfs, kind, &repo);
+    if (!repo_resolve(rootfs->store, &repo, ".", &pin, error) ||
         !repo_snapshot(rootfs->store, &repo, &pin, &layer, error))
         return fail_within(error, "--repo");
     if (pin.uncommitted)
@@ -118,6 +123,7 @@ static bool add_repo(const Arguments *arguments, Rootfs *rootfs, Error *error) {
         text_print(stderr, "trialbox: of %s, the sandbox won't have %s\n", url, pin.lacks.data);
     inputs_wait_until_past();
     rootfs->input_time = repo.time;
+    rootfs_add_shared_layers(rootfs, &pin);
     layers_add(&rootfs->layers, kind, &layer);
     return rootfs_preserve_modes(rootfs, error);
 }

@@ -122,23 +122,23 @@ static bool find_or_make(const InputPlace *place, const Repo *repo, const char *
     return true;
 }
 
-static bool snapshot(const InputPlace *place, const Repo *repo, struct Layer *layer, Error *error) {
+static bool snapshot(const InputPlace *place, const Repo *repo, RepoPin *pin, struct Layer *layer,
+                     Error *error) {
     Plan *plan = place->plan;
     AUTO_FREE char *url = url_without_secret(repo->url);
     AUTO_FREE char *name =
         format_text("%srepo:%s@%s", place->role, url, repo->ref ? repo->ref : "");
-    AUTO(repo_pin_free) RepoPin pin = {};
     const char *commit = plan_find_pin(plan, name);
-    snprintf(pin.commit, sizeof pin.commit, "%s", commit ? commit : "");
+    snprintf(pin->commit, sizeof pin->commit, "%s", commit ? commit : "");
     bool is_first = !map_get(&plan->pins, INPUTS_PIN);
-    layer->identity = repo_first_identity(repo, &pin);
+    layer->identity = repo_first_identity(repo, pin);
     if (is_first && find_first_snapshot(plan, &layer->identity, &layer->name))
         return true;
-    if (!find_or_make(place, repo, name, &pin, &layer->name, error))
+    if (!find_or_make(place, repo, name, pin, &layer->name, error))
         return false;
-    layer->identity = (is_first ? repo_first_identity : repo_identity)(repo, &pin);
-    if (pin.lacks.length)
-        add_notice(plan, format_text("of %s, trials won't have %s", url, pin.lacks.data));
+    layer->identity = (is_first ? repo_first_identity : repo_identity)(repo, pin);
+    if (pin->lacks.length)
+        add_notice(plan, format_text("of %s, trials won't have %s", url, pin->lacks.data));
     return true;
 }
 
@@ -163,10 +163,18 @@ static bool add_repo(const InputPlace *place, const Input *input, Error *error) 
     repo.drops_tags = inputs_are_earlier(&place->plan->pins);
     if (!(repo.at = (char *)rootfs_locate(place->rootfs, path, &layer.kind, error)) ||
         (!*place->role && !rootfs_remove_image_git_dir(place->rootfs, path, error)) ||
-        (needs_date(place, input, layer.kind) && !date_input(place, &repo.time, error)) ||
-        !snapshot(place, &repo, &layer, error) ||
+        (needs_date(place, input, layer.kind) && !date_input(place, &repo.time, error)))
+        return false;
+    if (!*place->role)
+        rootfs_offer_layers(place->rootfs, layer.kind, &repo);
+    AUTO(repo_pin_free) RepoPin pin = {};
+    if (!snapshot(place, &repo, &pin, &layer, error) ||
         !replace_repos(place, layer.kind, &layer.name, error))
         return false;
+    for (size_t i = 0; i < pin.shared.count; i++)
+        if (!replace_repos(place, layer.kind, &pin.shared.items[i].name, error))
+            return false;
+    rootfs_add_shared_layers(place->rootfs, &pin);
     layers_add_as(place->layers, &layer);
     return true;
 }

@@ -255,6 +255,8 @@ static Digest digest_work(const Plan *plan, const Work *work) {
     const Rootfs *rootfs = work->rootfs;
     Hasher hasher = hasher_new();
     for (size_t i = !rootfs->on_image; i < rootfs->layers.count; i++) {
+        if (layer_is_shared(&rootfs->layers.items[i]))
+            continue;
         hasher_add_number(&hasher, rootfs->layers.items[i].kind);
         hasher_add_text(&hasher, rootfs->layers.items[i].identity.hex);
     }

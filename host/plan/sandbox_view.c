@@ -2,8 +2,9 @@
 
 #include "util/files.h"
 
-/* The file at `path` beneath a folder of this machine. No link is followed. */
-static ViewedFile look_in(SandboxView *view, const char *top, const char *path) {
+/* The file at `path` beneath a folder of this machine. No link is followed. In a work layer,
+ * what is no folder hides all that lower layers have within it, as if each were marked deleted. */
+static ViewedFile look_in(SandboxView *view, const char *top, const char *path, bool is_work) {
     char *place = path_join(top, path);
     const mode_t *mode = map_lookup(&view->known, place, strlen(place));
     if (!mode) {
@@ -12,6 +13,8 @@ static ViewedFile look_in(SandboxView *view, const char *top, const char *path) 
         struct stat status = {};
         if (fd >= 0)
             fstat(fd, &status);
+        else if (is_work && (errno == ENOTDIR || errno == ELOOP))
+            status.st_mode = S_IFCHR;
         mode = map_put(&view->known, place, strlen(place), &status.st_mode, sizeof *mode);
     }
     return (ViewedFile){.mode = *mode, .path = place};
@@ -23,7 +26,7 @@ static bool look_in_layers(SandboxView *view, LayerKind kind, const char *path, 
         if (view->layers.items[i].kind != kind)
             continue;
         AUTO_FREE char *top = store_layer_path(view->store, &view->layers.items[i].name);
-        *file = look_in(view, top, path);
+        *file = look_in(view, top, path, kind == LAYER_WORK);
         if (file->mode) {
             file->mode = S_ISCHR(file->mode) ? 0 : file->mode;
             return true;
@@ -47,7 +50,7 @@ ViewedFile sandbox_view_look_up(SandboxView *view, const char *path) {
              path_within(path, "/dev") || (in_usr && view->elsewhere))
         file.unknown = true;
     else if (in_usr)
-        file = look_in(view, "/", path + 1);
+        file = look_in(view, "/", path + 1, false);
     else if (!look_in_layers(view, LAYER_BASE, path + 1, &file))
         look_in_layers(view, LAYER_HOME, path + 1, &file);
     return file;

@@ -22,7 +22,8 @@ static void add_contents(cJSON *object, const char *key, const Layers *layers, s
     AUTO_BUFFER text = {};
     json_add_bytes(&text, json_text(object, key, ""));
     for (size_t i = first; i < layers->count; i++)
-        buffer_add(&text, layers->items[i].identity.hex, sizeof(Digest));
+        if (!layer_is_shared(&layers->items[i]))
+            buffer_add(&text, layers->items[i].identity.hex, sizeof(Digest));
     if (text.length)
         json_set(object, key, json_new_text(text.data, text.length));
 }
@@ -128,6 +129,20 @@ static bool add_volumes(Plan *plan, const cJSON *sandbox, Rootfs *rootfs, Volume
     return true;
 }
 
+/* Counts the most that the sandbox could need besides. A list of inputs may bring a layer of modes,
+ * and a setup brings two and may split others by owner. */
+static size_t count_spare_layers(const Pinning *pinning, const Wanted *wanted,
+                                 const Rootfs *rootfs) {
+    enum { FOR_SETUP = 6, FOR_SANDBOX = 3 };
+    size_t needed = rootfs->layers.count + pinning->most_agent_layers + FOR_SANDBOX;
+    JSON_EACH (layer, json_get(wanted->sandbox, "layers"))
+        needed += json_get(layer, "setup") ? FOR_SETUP : (size_t)cJSON_GetArraySize(layer->child) + 1;
+    needed += (size_t)(cJSON_GetArraySize(json_get(wanted->sandbox, "volumes")) +
+                       cJSON_GetArraySize(json_get(wanted->verifier, "files")) +
+                       cJSON_GetArraySize(json_get(wanted->solution, "files")));
+    return LAYERS_MAX - smaller(needed, LAYERS_MAX);
+}
+
 static bool pin_sandbox(Pinning *pinning, const Wanted *wanted, TrialLayers *layers, Error *error) {
     Plan *plan = pinning->plan;
     const cJSON *sandbox = wanted->sandbox;
@@ -136,6 +151,7 @@ static bool pin_sandbox(Pinning *pinning, const Wanted *wanted, TrialLayers *lay
     if (!pin_rootfs(plan, sandbox, wanted->place, &shared, pinning->system, &rootfs, error) ||
         !pin_shared(pinning, &shared, error))
         return false;
+    rootfs.spare_layers = count_spare_layers(pinning, wanted, &rootfs);
     /* The lowest layer of the system base is each machine's own. */
     add_contents(wanted->contents, "base", &rootfs.layers, !rootfs.on_image);
     if (!add_layers(plan, sandbox, &rootfs, wanted->contents, error) ||

@@ -13,7 +13,10 @@
 bool layer_lookup(const Store *store, const Digest *layer, const char *path, struct stat *status);
 bool layer_read(const Store *store, const Digest *layer, const char *path, Buffer *out,
                 Error *error);
-/* The topmost of the first `count` layers that is of this kind and has the path, or nullptr. */
+/* The layer of this kind from which an overlay of these takes the path, or nullptr. */
+const struct Layer *layers_lookup(const Store *store, const Layers *layers, LayerKind kind,
+                                  const char *path, struct stat *status);
+/* The same for the first `count` layers. */
 const struct Layer *rootfs_lookup_in(const Rootfs *rootfs, size_t count, LayerKind kind,
                                      const char *path, struct stat *status);
 /* The layer from which a sandbox gets a path from /. */

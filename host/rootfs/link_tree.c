@@ -11,6 +11,7 @@ typedef struct {
     void *context;
     Unshared *unshared;      /* for a layer that starts at / */
     uint64_t workspace_room; /* for a work layer: the bytes that may still be copied */
+    bool copies_all;
     Map copies;              /* a source file, by its inode, to its copy's path */
 } Linking;
 
@@ -32,6 +33,8 @@ static uint64_t size_on_disk(const void *entry) {
 
 /* See unshared.h. Nobody compresses git's own files, so they stay links. */
 static bool wants_copy(Linking *linking, const WalkEntry *visit) {
+    if (linking->copies_all)
+        return true;
     if (linking->unshared)
         return unshared_takes(linking->unshared, visit->entry.path, size_on_disk, visit);
     uint64_t size = whole_blocks(&visit->entry);
@@ -63,6 +66,8 @@ static bool link_or_copy(WalkEntry *visit, void *context, Error *error) {
     bool copies = wants_copy(linking, visit);
     if (!linking->keep(visit, linking->context))
         return true;
+    if (visit->entry.kind == ENTRY_WHITEOUT)
+        return staging_add_whiteout(staging, visit->entry.path, error);
     if (visit->entry.kind != ENTRY_FILE)
         return staging_add_visit(visit, staging, error);
     if (copies)
@@ -80,14 +85,21 @@ bool link_tree(Staging *staging, const char *folder, Keep keep, void *context, E
     return tree_walk(AT_FDCWD, folder, "", link_or_copy, &linking, error);
 }
 
+static bool walk_layer(const char *folder, Linking *linking, Error *error) {
+    bool ok = tree_walk_in_mode(WALK_LAYER, AT_FDCWD, folder, "", link_or_copy, linking, error);
+    map_free(&linking->copies);
+    return ok;
+}
+
 bool link_layer(Staging *staging, const char *folder, LayerKind kind, Keep keep, void *context,
                 Error *error) {
     Unshared unshared = {};
-    Linking linking = {
-        staging, keep, context, kind == LAYER_WORK ? nullptr : &unshared, WORKSPACE_COPY_MAX, {}};
-    bool ok = tree_walk(AT_FDCWD, folder, "", link_or_copy, &linking, error);
-    map_free(&linking.copies);
-    return ok;
+    Linking linking = {.staging = staging,
+                       .keep = keep,
+                       .context = context,
+                       .unshared = kind == LAYER_WORK ? nullptr : &unshared,
+                       .workspace_room = WORKSPACE_COPY_MAX};
+    return walk_layer(folder, &linking, error);
 }
 
 bool staging_add_metadata(Staging *staging, const char *name, const Buffer *text, Error *error) {
@@ -145,29 +157,72 @@ static bool derive(Store *store, const struct Layer *from, const char *step, Kee
             staging_finalize_shared(&staging, &cache_key, &layer->name, error));
 }
 
-static bool prune_layer(Rootfs *rootfs, struct Layer *layer, const Strings *paths, Error *error) {
-    Pruning pruning = {.has_metadata = layer->kind != LAYER_WORK};
+/* Adds to `pruning` those of the paths that a sandbox on these layers would have. Returns their
+ * digest. */
+static Digest choose_pruned(const Rootfs *rootfs, const Layers *layers, const Strings *paths,
+                            Pruning *pruning) {
+    LayerKind kind = layers->items->kind;
     Hasher hasher = hasher_new();
+    pruning->has_metadata = kind != LAYER_WORK;
     for (size_t i = 0; i < paths->count; i++) {
         const char *inside = rootfs_within_workspace(rootfs, paths->items[i]);
         const char *path = inside ? inside : paths->items[i];
-        if ((layer->kind == LAYER_WORK) == !!inside &&
-            layer_lookup(rootfs->store, &layer->name, path, &(struct stat){})) {
-            map_set(&pruning.paths, path, "");
+        if ((kind == LAYER_WORK) == !!inside &&
+            layers_lookup(rootfs->store, layers, kind, path, &(struct stat){})) {
+            map_set(&pruning->paths, path, "");
             hasher_add_text(&hasher, path);
         }
     }
-    struct Layer whole = *layer;
-    bool pruned = !pruning.paths.count || derive(rootfs->store, &whole, hasher_finish(&hasher).hex,
-                                                 is_not_pruned, &pruning, layer, error);
+    return hasher_finish(&hasher);
+}
+
+/* For one of a repo's several layers. It is copied, since a link to a file would show in the
+ * sandboxes of other commits. Those that lose the same paths share the copy. */
+static bool prune_part(Store *store, Digest *name, const StringMap *paths, Error *error) {
+    Pruning pruning = {};
+    Hasher hasher = hasher_new();
+    for (size_t i = 0; i < paths->count; i++)
+        if (layer_lookup(store, name, map_key(paths, i), &(struct stat){})) {
+            map_set(&pruning.paths, map_key(paths, i), "");
+            hasher_add_text(&hasher, map_key(paths, i));
+        }
+    Digest cache_key = cache_key_after(name, hasher_finish(&hasher).hex);
+    AUTO_FREE char *folder = store_layer_path(store, name);
+    AUTO_STAGING staging = {};
+    Linking linking = {&staging, is_not_pruned, &pruning, .copies_all = true};
+    bool pruned = !pruning.paths.count || store_cache_lookup(store, &cache_key, name) ||
+                  (staging_start(store, &staging, error) && walk_layer(folder, &linking, error) &&
+                   staging_finalize_shared(&staging, &cache_key, name, error));
     map_free(&pruning.paths);
     return pruned;
 }
 
-bool rootfs_prune(Rootfs *rootfs, const Strings *paths, Error *error) {
-    for (size_t i = 0; paths->count && i < rootfs->layers.count; i++)
-        if (!prune_layer(rootfs, &rootfs->layers.items[i], paths, error))
+/* `layers` are one layer, or all of one repo. That gets the identity that it would as one layer. */
+static bool prune_layers(Rootfs *rootfs, const Layers *layers, const Strings *paths, Error *error) {
+    Pruning pruning = {};
+    Digest step = choose_pruned(rootfs, layers, paths, &pruning);
+    AUTO_MAP chosen = pruning.paths;
+    struct Layer *top = &layers->items[layers->count - 1], whole = *top;
+    if (!chosen.count)
+        return true;
+    if (layers->count == 1)
+        return derive(rootfs->store, &whole, step.hex, is_not_pruned, &pruning, top, error);
+    top->identity = cache_key_after(&whole.identity, step.hex);
+    for (size_t i = 0; i < layers->count; i++)
+        if (!prune_part(rootfs->store, &layers->items[i].name, &chosen, error))
             return false;
+    return true;
+}
+
+bool rootfs_prune(Rootfs *rootfs, const Strings *paths, Error *error) {
+    struct Layer *all = rootfs->layers.items;
+    for (size_t i = 0, first = 0; paths->count && i < rootfs->layers.count; i++) {
+        if (layer_is_shared(&all[i]))
+            continue;
+        if (!prune_layers(rootfs, &(Layers){all + first, i + 1 - first}, paths, error))
+            return false;
+        first = i + 1;
+    }
     return store_commit(rootfs->store, error);
 }
 

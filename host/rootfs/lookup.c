@@ -16,14 +16,25 @@ bool layer_read(const Store *store, const Digest *layer, const char *path, Buffe
     return file_read_descriptor(fd, TEXT_SIZE_MAX, out, error) || fail_within(error, "/%s", path);
 }
 
-const struct Layer *rootfs_lookup_in(const Rootfs *rootfs, size_t count, LayerKind kind,
-                                     const char *path, struct stat *status) {
-    for (size_t i = count; i-- > 0;) {
-        const struct Layer *layer = &rootfs->layers.items[i];
-        if (layer->kind == kind && layer_lookup(rootfs->store, &layer->name, path, status))
-            return layer;
+/* In the workspace, a whiteout or a file hides what lower layers have at its path and within it. */
+const struct Layer *layers_lookup(const Store *store, const Layers *layers, LayerKind kind,
+                                  const char *path, struct stat *status) {
+    for (size_t i = layers->count; i-- > 0;) {
+        const struct Layer *layer = &layers->items[i];
+        if (layer->kind != kind)
+            continue;
+        AUTO_CLOSE int fd = layer_open(store, &layer->name, path, O_PATH);
+        if (fd >= 0)
+            return fstat(fd, status) == 0 && !S_ISCHR(status->st_mode) ? layer : nullptr;
+        if (kind == LAYER_WORK && (errno == ENOTDIR || errno == ELOOP))
+            break;
     }
     return nullptr;
+}
+
+const struct Layer *rootfs_lookup_in(const Rootfs *rootfs, size_t count, LayerKind kind,
+                                     const char *path, struct stat *status) {
+    return layers_lookup(rootfs->store, &(Layers){rootfs->layers.items, count}, kind, path, status);
 }
 
 const char *rootfs_within_workspace(const Rootfs *rootfs, const char *path) {

@@ -164,6 +164,16 @@ bool rootfs_remove_image_git_dir(Rootfs *rootfs, const char *path, Error *error)
            rootfs_prune(rootfs, &(Strings){&git, 1}, error);
 }
 
+void rootfs_offer_layers(const Rootfs *rootfs, LayerKind kind, Repo *repo) {
+    repo->spare_layers = kind == LAYER_WORK ? rootfs->spare_layers : 0;
+    repo->lower = &rootfs->layers;
+}
+
+void rootfs_add_shared_layers(Rootfs *rootfs, const RepoPin *pin) {
+    rootfs->spare_layers -= pin->shared.count;
+    layers_add_all(&rootfs->layers, &pin->shared);
+}
+
 /* The folders that both a new layer and an earlier base layer have. */
 typedef struct {
     const Rootfs *rootfs;

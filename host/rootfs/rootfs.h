@@ -12,6 +12,7 @@
 #pragma once
 
 #include "rootfs/builder.h"
+#include "rootfs/inputs/repo.h"
 #include "rootfs/owners.h"
 
 /* Raise it when what this folder makes changes. */
@@ -54,6 +55,7 @@ typedef struct {
     size_t checked_layers; /* how many of them rootfs_preserve_modes need not check */
     Strings built_layers;  /* the names of its image, Python environments and setups */
     time_t input_time;     /* of its topmost repo or fixture; whoever adds one sets it */
+    size_t spare_layers;   /* how many more than one each its repos may take, in all */
     Owners owners;
     char *workdir, *cwd; /* the workspace, and where commands start */
     Strings variables;   /* the image's, and those of a conda environment or venv */
@@ -82,6 +84,10 @@ const char *rootfs_locate(Rootfs *rootfs, const char *path, LayerKind *kind, Err
 bool rootfs_remove_image_git_dir(Rootfs *rootfs, const char *path, Error *error);
 /* Likewise for each repo of any layer over which this layer, which is to be added, has one. */
 bool rootfs_remove_covered_repos(Rootfs *rootfs, LayerKind kind, const Digest *layer, Error *error);
+/* Lets a repo that is to be added share layers with other commits, if there is room. */
+void rootfs_offer_layers(const Rootfs *rootfs, LayerKind kind, Repo *repo);
+/* Adds those that its snapshot shares. The repo's own layer must be added next. */
+void rootfs_add_shared_layers(Rootfs *rootfs, const RepoPin *pin);
 /* Call it after adding inputs to `layers`. An overlay takes a folder's mode from the topmost layer
  * that has it, so this adds a layer that restores the modes of the folders that inputs cover. */
 bool rootfs_preserve_modes(Rootfs *rootfs, Error *error);

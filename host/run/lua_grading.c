@@ -116,6 +116,19 @@ static void listing_free(Listing *listing) {
     buffer_free(&listing->text);
 }
 
+/* Adds the names in a layer's folder to those of the layers beneath. A whiteout takes one away. */
+static void add_names(int folder, Strings *names) {
+    AUTO_STRINGS all = *names;
+    *names = (Strings){};
+    folder_list(folder, &all, IGNORED);
+    for (size_t i = 0; i < all.count; i++) {
+        struct stat status;
+        if (fstatat(folder, all.items[i], &status, AT_SYMLINK_NOFOLLOW) < 0 ||
+            !S_ISCHR(status.st_mode))
+            strings_add(names, all.items[i]);
+    }
+}
+
 static void list_folder_of(const Layers *layers, Listing *listing) {
     const Trial *trial = listing->trial;
     for (const struct Layer *layer = layers->items; layer < layers->items + layers->count;
@@ -126,7 +139,9 @@ static void list_folder_of(const Layers *layers, Listing *listing) {
         AUTO_CLOSE int root = open(path, FOLDER_FLAGS);
         AUTO_CLOSE int folder = open_beneath(root, listing->folder, FOLDER_FLAGS);
         if (folder >= 0)
-            folder_list(folder, &listing->names, IGNORED);
+            add_names(folder, &listing->names);
+        else if (layer->kind == LAYER_WORK && (errno == ENOTDIR || errno == ELOOP))
+            strings_free(&listing->names);
     }
 }
 

@@ -34,7 +34,9 @@ static void add_request(Strings *argv, const SandboxSpec *spec, const Digest *et
         const struct Layer *layer = &spec->layers->items[i];
         if (i == 0)
             strings_take(argv, format_text("base=%s", etc->hex));
-        strings_take(argv, format_text("%s=%s", layer_kind_names[layer->kind], layer->name.hex));
+        AUTO_FREE char *word = format_text("%s=%s", layer_kind_names[layer->kind], layer->name.hex);
+        if (!strings_contain(argv, word)) /* an overlay takes each layer only once */
+            strings_add(argv, word);
     }
     for (size_t i = 0; spec->shared && i < spec->shared->count; i++)
         strings_take(argv, format_text("shared=%s", spec->shared->items[i]));

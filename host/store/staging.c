@@ -34,6 +34,18 @@ bool staging_add_link(Staging *staging, const char *path, const char *target, Er
     return add(staging, ENTRY_LINK, path, target, strlen(target), 0777, error);
 }
 
+/* Normalizing passes over it, so it gets its group and time here. */
+bool staging_add_whiteout(Staging *staging, const char *path, Error *error) {
+    AUTO_FREE char *parent = path_parent(path);
+    if (strchr(path, '/') && !staging_add_folder(staging, parent, 0755, error))
+        return false;
+    const struct timespec times[] = {{FILE_TIME, 0}, {FILE_TIME, 0}};
+    return (mknodat(staging->root, path, S_IFCHR, 0) == 0 &&
+            fchownat(staging->root, path, (uid_t)-1, staging->store->group, 0) == 0 &&
+            utimensat(staging->root, path, times, 0) == 0) ||
+           fail_errno(error, "%s", path);
+}
+
 bool staging_add_visit(WalkEntry *visit, void *staging, Error *error) {
     return extractor_add_visit(visit, &((Staging *)staging)->extractor, error);
 }

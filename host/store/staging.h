@@ -23,6 +23,8 @@ bool staging_add_file(Staging *staging, const char *path, const char *data, size
 bool staging_add_link(Staging *staging, const char *path, const char *target, Error *error);
 /* Adds a hard link to a file of another layer, which must not be changed afterwards. */
 bool staging_link(Staging *staging, const char *path, int from, const char *name, Error *error);
+/* Hides that path of the layers beneath. Missing folders above it are made. */
+bool staging_add_whiteout(Staging *staging, const char *path, Error *error);
 /* A Visitor that copies each entry into the Staging that is its context. */
 bool staging_add_visit(WalkEntry *visit, void *staging, Error *error);
 /* Gives each entry the mode that git would, the store's group and this time. */

@@ -23,6 +23,7 @@
 #include "util/archive/archive.h"
 #include "util/digest.h"
 #include "util/map.h"
+#include "util/text.h"
 
 /* Fixtures are later than repos, so that git, make and Python notice one that covers a file. */
 #define REPO_TIME FILE_TIME
@@ -65,6 +66,9 @@ void store_recall_digests(const Store *store, const Digest *layer);
 char *store_layer_path(const Store *store, const Digest *layer);
 /* The same, but for a pending layer it is where that lies until store_commit. */
 char *store_layer_path_now(const Store *store, const Digest *layer);
+static inline bool store_is_pending(const Store *store, const Digest *layer) {
+    return map_lookup(&store->pending, layer->hex, strlen(layer->hex));
+}
 /* Opens the top folder of a layer, which it converts if it is of format 1. Returns -1 with errno.
  */
 int layer_open_top(const Store *store, const Digest *layer);
@@ -97,7 +101,16 @@ typedef struct {
     size_t count;
 } Layers;
 
-/* A layer that is there already moves to the top. */
+/* A repo may be several work layers. The topmost has the identity of all, and the others none. */
+static inline bool layer_is_shared(const struct Layer *layer) {
+    return !*layer->identity.hex;
+}
+
+static inline bool layer_is_same(const struct Layer *a, const struct Layer *b) {
+    return a->kind == b->kind && same_text(a->name.hex, b->name.hex);
+}
+
+/* A layer that is there already moves to the top, but those of one repo stay together. */
 void layers_add(Layers *layers, LayerKind kind, const Digest *name);
 void layers_add_as(Layers *layers, const struct Layer *layer);
 void layers_add_all(Layers *layers, const Layers *more);

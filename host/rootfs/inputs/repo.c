@@ -233,6 +233,7 @@ char *repo_upstream(const RepoPin *pin) {
 
 void repo_pin_free(RepoPin *pin) {
     buffer_free(&pin->lacks);
+    layers_free(&pin->shared);
     free(pin->common);
     free(pin->origin);
     free(pin->folder);

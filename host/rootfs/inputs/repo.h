@@ -13,6 +13,10 @@ typedef struct {
     bool drops_tags; /* for a run that began when repos kept none */
     time_t time;     /* of its files */
     Filter filter;   /* a filtered repo gets one new commit in place of its history */
+    /* It may take up to this many layers more than one, to share them with other commits. Only a
+     * repo in the workspace can, and `lower` are then the sandbox's layers so far. */
+    size_t spare_layers;
+    const Layers *lower;
 } Repo;
 
 typedef struct {
@@ -25,6 +29,7 @@ typedef struct {
     /* What its snapshot lacks of the whole repo, such as LFS files, in words. Mostly empty. */
     Buffer lacks;
     Digest tags; /* of those in its snapshot, with its submodules; empty unless it keeps tags */
+    Layers shared; /* those of its snapshot that lie beneath its own layer, if any */
 } RepoPin;
 
 static inline bool repo_keeps_tags(const Repo *repo) {
@@ -42,9 +47,10 @@ char *repo_upstream(const RepoPin *pin);
 Digest repo_identity(const Repo *repo, const RepoPin *pin);
 /* As trialbox 0.1 had it, for the runs that it began. */
 Digest repo_first_identity(const Repo *repo, const RepoPin *pin);
-/* Finds the snapshot in the store, with no need of the repo itself. */
-bool repo_cache_lookup(const Store *store, const Repo *repo, const RepoPin *pin, Digest *layer);
-/* Makes the layer, with submodules, unless the store has it. Sets `lacks` and `tags`. */
+/* Finds the snapshot in the store, with no need of the repo itself. Sets `shared`. */
+bool repo_cache_lookup(const Store *store, const Repo *repo, RepoPin *pin, Digest *layer);
+/* Makes the layer, with submodules, unless the store has it. Sets `lacks`, `tags` and
+ * `shared`. */
 bool repo_snapshot(Store *store, const Repo *repo, RepoPin *pin, Digest *layer, Error *error);
 
 bool url_is_remote(const char *url);

@@ -4,17 +4,23 @@
  * empty repo fetches the one commit and its past tags, which brings only what that commit reaches;
  * each submodule is made the same way. With `include` or `exclude`, files are then removed and the
  * rest committed to a new repo. At last all times are fixed, and git's index is refreshed to match.
+ *
+ * Where it can, the outermost repo leaves most of its files and history to layers that it shares
+ * with other commits (ancestor_layers.h). A sandbox shows the same either way.
  */
+#include "rootfs/inputs/ancestor_layers.h"
 #include "rootfs/inputs/git.h"
 #include "rootfs/inputs/lfs.h"
 #include "store/staging.h"
 #include "util/files.h"
+#include "util/log.h"
+#include "util/progress.h"
 
 /* Raise it when what this file makes changes. */
 #define CACHE_VERSION "2"
+#define LIST_FILE "layers"
 #define SUBMODULE_DEPTH_MAX 8
 #define SUBMODULE "160000 commit "
-#define SETTINGS "[submodule]\n\tactive = .\n"
 
 typedef struct {
     Store *store;
@@ -24,6 +30,10 @@ typedef struct {
     Strings tags;     /* for each of those, what git_list_tags gave */
     Buffer lacks;     /* as in a RepoPin */
     Strings pointers; /* the LFS files that could not be had */
+    /* If these are set, the outermost repo is made on them, and has the tags that were foreseen. */
+    const AncestorLayers *ancestors;
+    const char *foreseen_tags;
+    Staging *staging;
 } Checkout;
 
 static void checkout_free(Checkout *checkout) {
@@ -126,19 +136,28 @@ static bool fetch(Checkout *checkout, const RepoPin *pin, const char *to, Buffer
     return true;
 }
 
-static bool check_out(Checkout *checkout, const RepoPin *pin, const char *folder, Buffer *tags,
-                      Error *error) {
+static bool check_out_whole(Checkout *checkout, const RepoPin *pin, const char *folder,
+                            Buffer *tags, Error *error) {
     AUTO_FREE char *to = path_join(folder, ".git");
-    strings_add(&checkout->repos, folder);
-    LfsCheckout lfs = {pin, folder, path_within(folder, checkout->repos.items[0]),
-                       checkout->filter};
-    return git_init(folder, "main", strlen(pin->commit) > 40, SETTINGS, error) &&
-           fetch(checkout, pin, to, tags, error) &&
+    return checkout_init(folder, pin->commit, error) && fetch(checkout, pin, to, tags, error) &&
            git(folder,
                ARGV("-c", "core.logAllRefUpdates=false", "-c", "checkout.workers=0", "checkout",
                     "--quiet", "-B", "main", pin->commit),
-               error) &&
-           lfs_fill(checkout->store, &lfs, &checkout->pointers, error);
+               error);
+}
+
+static bool check_out(Checkout *checkout, const RepoPin *pin, const char *folder, Buffer *tags,
+                      Error *error) {
+    const AncestorLayers *ancestors = checkout->repos.count ? nullptr : checkout->ancestors;
+    strings_add(&checkout->repos, folder);
+    LfsCheckout lfs = {pin, folder, path_within(folder, checkout->repos.items[0]),
+                       checkout->filter};
+    if (!ancestors)
+        return check_out_whole(checkout, pin, folder, tags, error) &&
+               lfs_fill(checkout->store, &lfs, &checkout->pointers, error);
+    buffer_add_text(tags, checkout->foreseen_tags);
+    return ancestor_layers_complete(ancestors, checkout->staging, tags->data, error) &&
+           (ancestors->files_end || lfs_fill(checkout->store, &lfs, &checkout->pointers, error));
 }
 
 static char *resolve_relative_url(const char *origin, const char *url) {
@@ -306,33 +325,11 @@ static bool filter_checkout(Checkout *checkout, const Filter *filter, const char
     strings_free(&checkout->repos);
     strings_add(&checkout->repos, folder);
     return pruned && (pruning.kept || fail(error, "`include` and `exclude` leave no file")) &&
-           git_init(folder, "main", false, SETTINGS, error) &&
+           checkout_init(folder, "", error) &&
            git(folder, ARGV("-c", "core.fsync=none", "add", "--all", "--force"), error) &&
            git(folder,
                ARGV("-c", "core.logAllRefUpdates=false", "commit", "--quiet", "-m", "Start"),
                error);
-}
-
-/* Fixes the files' times, and records them in each index. An index must be newer than its files, or
- * git reads them all again at the first `git status`. An LFS file is compared by its pointer, which
- * the commit has. */
-static bool normalize_checkout(Staging *staging, const Strings *repos, time_t time, Error *error) {
-    if (!staging_normalize(staging, time, error))
-        return false;
-    for (size_t i = repos->count; i-- > 0;) {
-        AUTO_FREE char *index = path_join(repos->items[i], ".git/index");
-        AUTO_FREE char *folder = path_join(repos->items[i], ".git");
-        const struct timespec later[] = {{time + 1, 0}, {time + 1, 0}};
-        if (!git(repos->items[i],
-                 ARGV("-c", "filter.lfs.clean=git cat-file blob HEAD:%f", "update-index", "-q",
-                      "--refresh", "--force-write-index"),
-                 error))
-            return false;
-        if (chmod(index, 0644) < 0 || chown(index, (uid_t)-1, staging->store->group) < 0 ||
-            utimensat(AT_FDCWD, index, later, 0) < 0 || utimensat(AT_FDCWD, folder, later, 0) < 0)
-            return fail_errno(error, "%s", index);
-    }
-    return true;
 }
 
 static Hasher hash_choice(const char *version, const Repo *repo, const RepoPin *pin) {
@@ -358,9 +355,70 @@ Digest repo_identity(const Repo *repo, const RepoPin *pin) {
     return hasher_finish(&hasher);
 }
 
-bool repo_cache_lookup(const Store *store, const Repo *repo, const RepoPin *pin, Digest *layer) {
-    Digest cache_key = repo_identity(repo, pin);
-    return store_cache_lookup(store, &cache_key, layer);
+/* A snapshot that shares layers is found by way of one more, which only lists them all. */
+static Digest list_key(const Digest *identity) {
+    Hasher hasher = hasher_of("layers of a repo");
+    hasher_add_text(&hasher, identity->hex);
+    return hasher_finish(&hasher);
+}
+
+static bool save_list(Store *store, const Digest *identity, const Layers *layers, Error *error) {
+    Digest cache_key = list_key(identity);
+    AUTO_STAGING staging = {};
+    AUTO_BUFFER names = {};
+    for (size_t i = 0; i < layers->count; i++)
+        buffer_printf(&names, "%s\n", layers->items[i].name.hex);
+    return staging_start(store, &staging, error) &&
+           staging_add_file(&staging, LIST_FILE, names.data, names.length, 0644, error) &&
+           staging_finalize_shared(&staging, &cache_key, &(Digest){}, error);
+}
+
+static bool load_list(const Store *store, const Digest *identity, Layers *layers) {
+    Digest cache_key = list_key(identity), list;
+    if (!store_cache_lookup(store, &cache_key, &list))
+        return false;
+    AUTO_FREE char *top = store_layer_path_now(store, &list);
+    AUTO_CLOSE int folder = open(top, O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int file = open_beneath(folder, LIST_FILE, O_RDONLY);
+    AUTO_BUFFER names = {};
+    if (!file_read_descriptor(file, LAYERS_MAX * sizeof(Digest), &names, IGNORED))
+        return false;
+    for (char *rest = names.data, *name; (name = strsep(&rest, "\n")) && rest;) {
+        struct Layer layer = {.kind = LAYER_WORK};
+        if (!digest_parse(name, &layer.name) ||
+            !(store_is_pending(store, &layer.name) || store_has_layer(store, &layer.name)))
+            return false;
+        layers_add_as(layers, &layer);
+    }
+    return layers->count;
+}
+
+static bool layers_fit(const Store *store, const Repo *repo, const Layers *layers) {
+    return layers->count <= repo->spare_layers + 1 &&
+           !ancestor_layers_hide(store, layers, repo->lower);
+}
+
+/* Moves all but the topmost into the pin. */
+static void take_layers(Layers *layers, RepoPin *pin, Digest *own) {
+    *own = layers->items[--layers->count].name;
+    pin->shared = *layers;
+    *layers = (Layers){};
+}
+
+/* Without history, which files are in which layer would tell what the last commits changed. */
+static bool may_share(const Repo *repo) {
+    return repo->spare_layers && repo->history && repo_keeps_tags(repo);
+}
+
+bool repo_cache_lookup(const Store *store, const Repo *repo, RepoPin *pin, Digest *layer) {
+    Digest identity = repo_identity(repo, pin);
+    AUTO(layers_free) Layers layers = {};
+    layers_free(&pin->shared);
+    if (!may_share(repo) || !load_list(store, &identity, &layers) ||
+        !layers_fit(store, repo, &layers))
+        return store_cache_lookup(store, &identity, layer);
+    take_layers(&layers, pin, layer);
+    return true;
 }
 
 static void note_pointers(Checkout *checkout) {
@@ -377,41 +435,89 @@ static Checkout checkout_start(Store *store, const Repo *repo) {
 }
 
 /* Sets `pin->tags` with no checkout. That may fail for a partial clone. */
-static bool foresee_tags(Store *store, const Repo *repo, RepoPin *pin) {
-    AUTO(checkout_free) Checkout checkout = checkout_start(store, repo);
-    if (!checkout.keeps_tags)
+static bool foresee_tags(Checkout *checkout, RepoPin *pin) {
+    if (!checkout->keeps_tags)
         return true;
-    if (!visit_repos(&checkout, pin, nullptr, 0, IGNORED))
+    if (!visit_repos(checkout, pin, nullptr, 0, IGNORED))
         return false;
-    pin->tags = digest_all(&checkout.tags);
+    pin->tags = digest_all(&checkout->tags);
+    return true;
+}
+
+/* Fills the staging folder, and sets the pin's `lacks` and `tags`. */
+static bool check_out_all(Checkout *checkout, const Repo *repo, RepoPin *pin, Error *error) {
+    if (!staging_start(checkout->store, checkout->staging, error))
+        return false;
+    AUTO_FREE char *folder = path_join(checkout->staging->path, repo->at);
+    if (!visit_repos(checkout, pin, folder, 0, error))
+        return false;
+    if (checkout->keeps_tags)
+        pin->tags = digest_all(&checkout->tags);
+    if (checkout->pointers.count)
+        note_pointers(checkout);
+    buffer_free(&pin->lacks);
+    buffer_add_text(&pin->lacks, buffer_text(&checkout->lacks));
+    return true;
+}
+
+static bool make_whole(Store *store, const Repo *repo, RepoPin *pin, Digest *layer, Error *error) {
+    AUTO(checkout_free) Checkout checkout = checkout_start(store, repo);
+    AUTO_STAGING staging = {};
+    checkout.staging = &staging;
+    if (!check_out_all(&checkout, repo, pin, error))
+        return false;
+    AUTO_FREE char *folder = path_join(staging.path, repo->at);
+    Digest identity = repo_identity(repo, pin);
+    return repo_cache_lookup(store, repo, pin, layer) ||
+           ((filter_is_empty(&repo->filter) ||
+             filter_checkout(&checkout, &repo->filter, folder, error)) &&
+            checkout_normalize(&staging, &checkout.repos, repo->time, error) &&
+            staging_finalize(&staging, &identity, layer, error));
+}
+
+static bool make_on_ancestors(Store *store, const Repo *repo, RepoPin *pin, const char *tags,
+                              Digest *layer, Error *error) {
+    AUTO(ancestor_layers_free) AncestorLayers ancestors = {.repo = repo, .pin = pin};
+    AUTO(checkout_free) Checkout checkout = checkout_start(store, repo);
+    AUTO_STAGING staging = {};
+    checkout.ancestors = &ancestors;
+    checkout.foreseen_tags = tags;
+    checkout.staging = &staging;
+    if (!ancestor_layers_get(store, &ancestors, error) ||
+        !check_out_all(&checkout, repo, pin, error))
+        return false;
+    if (pin->lacks.length && repo_cache_lookup(store, repo, pin, layer))
+        return true;
+    if (!checkout_normalize(&staging, &checkout.repos, repo->time, error) ||
+        !staging_finalize(&staging, nullptr, layer, error))
+        return false;
+    Digest identity = repo_identity(repo, pin);
+    layers_add(&ancestors.layers, LAYER_WORK, layer);
+    if (!layers_fit(store, repo, &ancestors.layers))
+        return fail(error, "they are too many, or would hide a file beneath them");
+    if (!save_list(store, &identity, &ancestors.layers, error))
+        return false;
+    take_layers(&ancestors.layers, pin, layer);
     return true;
 }
 
 /* What a snapshot lacks is in its cache key, so it never stands in for a whole one. Only a shallow
  * top repo shows beforehand; with any other lack, each new run tries again. */
 bool repo_snapshot(Store *store, const Repo *repo, RepoPin *pin, Digest *layer, Error *error) {
-    bool whole = filter_is_empty(&repo->filter);
-    AUTO(checkout_free) Checkout checkout = checkout_start(store, repo);
+    AUTO(checkout_free) Checkout foreseen = checkout_start(store, repo);
     buffer_free(&pin->lacks);
-    if (checkout.history && !note_if_shallow(pin, &pin->lacks, error))
+    if (foreseen.history && !note_if_shallow(pin, &pin->lacks, error))
         return false;
-    if (foresee_tags(store, repo, pin) && repo_cache_lookup(store, repo, pin, layer))
+    bool has_tags = foresee_tags(&foreseen, pin);
+    if (has_tags && repo_cache_lookup(store, repo, pin, layer))
         return true;
-    AUTO_STAGING staging = {};
-    if (!staging_start(store, &staging, error))
-        return false;
-    AUTO_FREE char *folder = path_join(staging.path, repo->at);
-    if (!visit_repos(&checkout, pin, folder, 0, error))
-        return false;
-    if (checkout.keeps_tags)
-        pin->tags = digest_all(&checkout.tags);
-    if (checkout.pointers.count)
-        note_pointers(&checkout);
-    buffer_free(&pin->lacks);
-    buffer_add_text(&pin->lacks, buffer_text(&checkout.lacks));
-    Digest cache_key = repo_identity(repo, pin);
-    return store_cache_lookup(store, &cache_key, layer) ||
-           ((whole || filter_checkout(&checkout, &repo->filter, folder, error)) &&
-            normalize_checkout(&staging, &checkout.repos, repo->time, error) &&
-            staging_finalize(&staging, &cache_key, layer, error));
+    AUTO_FREE char *url = url_without_secret(repo->url);
+    AUTO_PROGRESS progress = {};
+    progress_start(&progress, PROGRESS_ITEMS, 0, "copying %s at %.12s", url, pin->commit);
+    if (has_tags && may_share(repo) && !pin->lacks.length) {
+        if (make_on_ancestors(store, repo, pin, foreseen.tags.items[0], layer, error))
+            return true;
+        log_step("%s at %.12s shares no layers: %s", url, pin->commit, error->text);
+    }
+    return make_whole(store, repo, pin, layer, error);
 }

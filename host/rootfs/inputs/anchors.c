@@ -1,0 +1,134 @@
+/* The first anchors are commits whose distance from the root is a round number. The commits after
+ * them are put into groups, as a log-structured merge tree does with writes: each starts a group,
+ * and a group joins the one before it unless that changed far more bytes. Each group ends at an
+ * anchor. So a large change is stored only a few times, and there are only a few groups. */
+#include "rootfs/inputs/anchors.h"
+
+#include "rootfs/inputs/git.h"
+#include "rootfs/image/unshared.h"
+#include "util/text.h"
+
+#define ROUND_DEPTH 2048 /* in commits */
+#define GROUPS_MAX 4
+#define GROUP_RATIO 4
+/* A smaller group is cheaper to copy for each commit than to give layers of its own. */
+#define GROUP_SIZE_MIN (256 * KIB)
+
+#define NEW_SUBMODULE ":000000 160000"
+
+typedef struct {
+    const char *end; /* its last commit */
+    uint64_t size;
+} Group;
+
+typedef struct {
+    const char *start; /* the commit before the first group */
+    Group *items;
+    size_t count;
+} Groups;
+
+static void groups_free(Groups *groups) {
+    free(groups->items);
+}
+
+static void merge_groups(Groups *groups) {
+    for (; groups->count > 1; groups->count--) {
+        const Group *last = &groups->items[groups->count - 1];
+        Group *before = &groups->items[groups->count - 2];
+        if (last->size * GROUP_RATIO < before->size)
+            return;
+        *before = (Group){last->end, before->size + last->size};
+    }
+}
+
+/* Attributes change how git writes files that are otherwise the same, and a submodule may take the
+ * place of a folder. After either, all files are checked out anew. */
+static bool needs_new_checkout(const char *change) {
+    return strstr(change, ".gitattributes") || starts_with(change, NEW_SUBMODULE);
+}
+
+/* Each line is "commit ID", or a change: ":MODE MODE ID ID KIND\tPATH". It asks git for the sizes,
+ * and gets a line "SIZE WHAT" for each, where WHAT is the commit's id, "file" or "anew". */
+static bool weigh_changes(const char *folder, Buffer *log, Buffer *sizes, Error *error) {
+    AUTO_BUFFER questions = {};
+    char commit[65] = "", id[65];
+    for (char *rest = log->data, *line; (line = strsep(&rest, "\n"));) {
+        if (sscanf(line, "commit %64s", commit) == 1)
+            buffer_printf(&questions, "%s %s\n", commit, commit);
+        else if (needs_new_checkout(line))
+            buffer_printf(&questions, "%s anew\n", commit);
+        else if (sscanf(line, ":%*s 10%*s %*s %64s", id) == 1)
+            buffer_printf(&questions, "%s file\n", id);
+    }
+    return git_run(GIT_PLAIN, folder,
+                   ARGV("cat-file", "--buffer", "--batch-check=%(objectsize) %(rest)"), &questions,
+                   sizes, error);
+}
+
+static bool group_changes(Buffer *sizes, Groups *groups, Error *error) {
+    for (char *rest = sizes->data, *line; (line = strsep(&rest, "\n"));) {
+        uint64_t size = strtoull(line, nullptr, 10) + DISK_BLOCK;
+        const char *what = strchr(line, ' ');
+        if (!what++ || same_text(what, "missing"))
+            return fail(error, "it lacks an object of its history");
+        if (same_text(what, "anew")) {
+            groups->start = groups->count ? groups->items[groups->count - 1].end : groups->start;
+            groups->count = 0;
+        } else if (!same_text(what, "file")) {
+            merge_groups(groups);
+            *APPEND(groups->items, groups->count) = (Group){what, size};
+        } else if (groups->count) {
+            groups->items[groups->count - 1].size += size;
+        }
+    }
+    merge_groups(groups);
+    return true;
+}
+
+/* `line` has the commits from the newest to the root, each on a line of the same length. */
+static char *commit_at_depth(const Buffer *line, size_t depth) {
+    size_t length = strcspn(line->data, "\n");
+    return format_text("%.*s", (int)length,
+                       line->data + line->length - length - depth * (length + 1));
+}
+
+/* One for each bit of `depth`, highest first: for 26,624 they are 16,384, 24,576 and 26,624. */
+static void add_round_anchors(const Buffer *line, size_t depth, Strings *anchors) {
+    size_t rounder = depth & (depth - 1);
+    if (rounder)
+        add_round_anchors(line, rounder, anchors);
+    strings_take(anchors, commit_at_depth(line, depth));
+}
+
+bool anchors_choose(const char *folder, const char *commit, Anchors *anchors, Error *error) {
+    AUTO_BUFFER line = {};
+    if (!git_plain(folder, ARGV("rev-list", "--first-parent", commit), &line, error))
+        return false;
+    size_t depth = line.length / (strlen(commit) + 1), since = depth % ROUND_DEPTH;
+    AUTO_FREE char *first = commit_at_depth(&line, depth - since);
+    AUTO_FREE char *count = format_text("--max-count=%zu", since);
+    AUTO(groups_free) Groups groups = {.start = first};
+    AUTO_BUFFER log = {};
+    AUTO_BUFFER sizes = {};
+    if (since && (!git_plain(folder,
+                             ARGV("log", "--first-parent", "-m", "--reverse", count, "--raw",
+                                  "--no-abbrev", "--no-renames", "--ignore-submodules=none",
+                                  "--format=commit %H", commit, "--"),
+                             &log, error) ||
+                  !weigh_changes(folder, &log, &sizes, error) ||
+                  !group_changes(&sizes, &groups, error)))
+        return false;
+    add_round_anchors(&line, depth - since, &anchors->of_history);
+    anchors->far_count = depth > since ? anchors->of_history.count : 0;
+    strings_add(&anchors->of_files, groups.start);
+    for (size_t i = 0; i < smaller(groups.count, GROUPS_MAX); i++)
+        if (groups.items[i].size >= GROUP_SIZE_MIN)
+            strings_add(&anchors->of_files, groups.items[i].end);
+    strings_add_all(&anchors->of_history, &anchors->of_files);
+    return true;
+}
+
+void anchors_free(Anchors *anchors) {
+    strings_free(&anchors->of_history);
+    strings_free(&anchors->of_files);
+}
