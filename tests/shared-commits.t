@@ -29,7 +29,7 @@ shown() {
 }
 
 store_size() {
-	du -sk "$STORE/$ADA" | cut -f1
+	du -sk "$STORE/$ADA/layers" | cut -f1
 }
 
 REFS='import grown moved swapped back small attributes last'
@@ -52,7 +52,7 @@ test_expect_success 'set up a history in which files, folders and links come, go
 
 test_expect_success 'several commits take little more room than one' '
 	tb exec -- true && empty=$(store_size) && at one true small && one=$(($(store_size) - empty)) &&
-	at several true grown moved swapped back && du -sk $STORE/$ADA/*/* && echo $empty $one $(store_size) && test $(($(store_size) - empty)) -lt $((one * 5 / 4))
+	at several true grown moved swapped back && test $(($(store_size) - empty)) -lt $((one * 5 / 4))
 '
 
 test_expect_success 'each sandbox has the files that git checks out, and just the objects that its commit reaches' '

@@ -67,6 +67,17 @@ static bool fill_from(const char *git_folder, const char *folder, Pointer *point
     return copy_object(object, file, error) && copy_object(object, kept, error);
 }
 
+/* The checkout may have borrowed its objects too, and git-lfs does not follow that. Were it given
+ * the origin's own path, it would take the LFS files there on trust. */
+static bool borrow_from_origin(const RepoPin *pin, const char *scratch, Error *error) {
+    AUTO_FREE char *objects = path_join(pin->common, "objects");
+    AUTO_FREE char *lender = path_join(scratch, "origin");
+    AUTO_FREE char *link = path_join(lender, "objects");
+    return folder_make_all(lender, 0700, error) &&
+           (symlink(objects, link) == 0 || fail_errno(error, "%s", link)) &&
+           git_borrow_objects(scratch, lender, error);
+}
+
 /* git-lfs writes hooks and settings into the repo that it runs in, so it gets one to throw away. It
  * puts the files below `git_folder`. A failed download only leaves some missing. */
 static bool download(const LfsCheckout *checkout, const char *scratch, const char *git_folder,
@@ -80,7 +91,7 @@ static bool download(const LfsCheckout *checkout, const char *scratch, const cha
     if (pin->local && same_text(upstream, pin->origin))
         return true;
     if (!git_init_bare(scratch, "main", strlen(pin->commit) > 40, error) ||
-        !git_borrow_objects(scratch, own, error) ||
+        !git_borrow_objects(scratch, own, error) || !borrow_from_origin(pin, scratch, error) ||
         !git_plain(scratch, ARGV("config", "lfs.storage", storage), nullptr, error) ||
         !git_plain(scratch, ARGV("update-ref", "HEAD", pin->commit), nullptr, error))
         return false;
