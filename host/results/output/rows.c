@@ -46,8 +46,11 @@ static const cJSON *read_meta(lua_State *lua, const Results *run, const char *ta
 /* Reads the row that is the first argument. */
 static const cJSON *check_row(lua_State *lua) {
     const LuaRow *row = luaL_checkudata(lua, 1, ROW_TYPE);
+    const Output *output = output_of(lua);
+    bool at_hand = output->row_run == row->run && output->row.index == row->index;
     const cJSON *json = row_try_read(lua, row->run, row->index);
-    output_check(lua, json);
+    if (!at_hand)
+        output_check(lua, json); /* which costs a system call */
     return row->is_meta ? read_meta(lua, row->run, json_text(json, "task", "")) : json;
 }
 

@@ -6,7 +6,8 @@ local function write(run)
   local out, tags, task, meta = io.stdout, run.tags(), nil, nil
   for row in run.rows() do
     local answer <close> = run.open(row, "answer")
-    if not meta or row.task ~= task then task, meta = row.task, tostring(run.meta(row)) end
+    local own_task = row.task
+    if not meta or own_task ~= task then task, meta = own_task, tostring(run.meta(row)) end
     out:write(tostring(row):match "^(.*)}", ',"tags":', tags[task] or "[]", ',"meta":', meta, ',"answer":',
       answer and json.encode((assert(answer:read "a"))) or "null", "}\n")
   end
