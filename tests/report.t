@@ -129,7 +129,7 @@ test_expect_success 'each failed trial has one cause, which the report explains'
 	{"status": "failed", "ended": "stopped", "stop_reason": "it loops"}
 	{"status": "failed", "limits_hit": ["output", "pids"]}
 	{"status": "failed", "no_verdict": true, "reason": "no reward"}
-	{"status": "failed", "ignored_changes": ["tests/a.py"], "exit_code": 1}
+	{"status": "failed", "ignored_changes": ["tests/a.py"], "ignored_reasons": ["it is a test"], "exit_code": 1}
 	{"status": "failed", "exit_code": 2}
 	{"status": "failed", "treatment": "docs", "limits_hit": ["output"], "reason": "1 of 9 tests failed, first t1"}
 	{"status": "failed", "treatment": "docs", "reason": "odd", "limits_hit": 7, "ignored_changes": "x", "ended": {}}
@@ -140,7 +140,7 @@ test_expect_success 'each failed trial has one cause, which the report explains'
 		"$(summary ".arms[0].failures.causes | map(select(.trials == 1).cause) | join(\" \")")" &&
 	is "[[\"N of 9 tests failed, first t1\",2,[\"t11\",\"t13\"]],[\"odd\",1,[\"t12\"]],[\"HTTP 500\",1,[\"t14\"]]]" \
 		"$(summary ".arms[1].failures | .reasons + .errors | map([.[]])")" &&
-	summary ".arms[0].failures.reasons[].text" >out && has out "limit on processes" && has out "changes to tests/a.py" &&
+	summary ".arms[0].failures.reasons[].text" >out && has out "limit on processes" && has out "tests/a.py (it is a test)" &&
 	tb report run >out && grep "^docs  *3\(  *0\)\{9\}  *3$" out && grep "^docs  *1  t14  *error: HTTP 500$" out &&
 	for format in text markdown html; do
 		tb report run --format $format >out && has out "Refusal: the model" && has out "N of 9 tests" || return

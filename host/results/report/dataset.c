@@ -160,8 +160,9 @@ static void count_reason(Map *counts, const char *reason) {
  * the Lua looks at. */
 static uint16_t number_ending(Dataset *dataset, const cJSON *row) {
     AUTO_BUFFER key = {};
-    for (const char *const *name = ARGV("status", "ended", "stop_reason", "exit_code", "limits_hit",
-                                        "no_verdict", "ignored_changes", "reason", "error");
+    for (const char *const *name =
+             ARGV("status", "ended", "stop_reason", "exit_code", "limits_hit", "no_verdict",
+                  "ignored_changes", "ignored_reasons", "reason", "error");
          *name; name++) {
         const cJSON *value = json_get(row, *name);
         if (value)

@@ -29,9 +29,9 @@ end
 
 ---@type fun(row: trialbox.RowView): string?
 local function find_held_back(row)
-  local paths = as_list(row.ignored_changes)
-  return paths[1] and ("the verifier did not get the changes to %s%s"):format(json.string(paths[1], "a file"),
-    paths[2] and " and others" or "")
+  local paths, why = as_list(row.ignored_changes), as_list(row.ignored_reasons)[1]
+  return paths[1] and ("the verifier did not get the changes to %s%s%s"):format(json.string(paths[1], "a file"),
+    type(why) == "string" and " (" .. why .. ")" or "", paths[2] and " and others" or "")
 end
 
 ---@type fun(row: trialbox.RowView): string|false
@@ -133,9 +133,9 @@ function failures.of_arm(run, arm)
       count_reason(found.cause and reasons or errors, found.reason, row)
     end
   end
-  local reason_keys = { "text", "trials", "examples" }
-  return json.pick({ causes = rank(causes, { "cause", "trials", "examples" }), reasons = rank(reasons, reason_keys),
-    errors = rank(errors, reason_keys) }, { "causes", "reasons", "errors" })
+  local members = { "text", "trials", "examples" }
+  return json.pick({ causes = rank(causes, { "cause", "trials", "examples" }), reasons = rank(reasons, members),
+    errors = rank(errors, members) }, { "causes", "reasons", "errors" })
 end
 
 return failures

@@ -3,6 +3,7 @@ local DIFFERENCES = {
   { "Won", "Won, Lost: on how many tasks the first did better, and worse, than the one that it is set against." },
   { "Points", "Points: its pass rate less the other's, in percentage points." },
   { "p", "p: how often chance alone would give so large a gap. Under 0.05 counts as a difference." },
+  { "Verdict", "Verdict: better or worse if the interval leaves out 0, same if it is close around 0, else unclear." },
 }
 
 --- By section, a column's title and its sentence.
@@ -17,7 +18,8 @@ local TERMS = {
     { "Friction", "Friction: trials in which the agent was seen to struggle, as with a blocked host." },
     { "95% interval", "95% interval: the range in which the true rate plausibly lies." },
   },
-  effects = DIFFERENCES,
+  effects = { { "Effect of", "Factor: what the arms differ in: the agent, the model or the treatment." },
+    table.unpack(DIFFERENCES) },
   comparisons = DIFFERENCES,
   scores = { { "Mean", "Mean: the average of a number that the verifier gave beside its pass or failure." } },
   use = { { "Time/success", "Per success: all that the graded trials took, failures too, over the number of passes." } },
