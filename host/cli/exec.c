@@ -41,6 +41,7 @@ typedef struct {
     const Rootfs *rootfs;
     const SandboxSpec *spec;
     int status;
+    bool ran; /* the command was started */
     Error *error;
 } Execution;
 
@@ -74,6 +75,16 @@ static bool read_network(const Arguments *arguments, const Site *site, cJSON **n
     return true;
 }
 
+/* Its check takes less time than the sandbox's start, beside which it runs. */
+static bool add_system(Store *store, Layers *system, Error *error) {
+    Deferral usual = store->defers;
+    store->defers = usual == DEFERS_NONE ? DEFERS_NONE : DEFERS_ALL;
+    bool added = base_add_system(store, system, error);
+    store->defers = usual;
+    store_start_checks(store);
+    return added;
+}
+
 static bool start_rootfs(const Arguments *arguments, Store *store, Rootfs *rootfs, Error *error) {
     const char *name = option_text(arguments, "image", "system");
     const char *written = option_text(arguments, "workdir", nullptr);
@@ -89,7 +100,7 @@ static bool start_rootfs(const Arguments *arguments, Store *store, Rootfs *rootf
     if (root && option_given(arguments, "user"))
         return fail(error, "give --user or --root, not both");
     return (on_image ? image_open(store, name, &image, error)
-                     : base_add_system(store, &system, error)) &&
+                     : add_system(store, &system, error)) &&
            rootfs_start(rootfs, store, &system, on_image ? &image : nullptr, &rootfs_options,
                         error);
 }
@@ -163,7 +174,7 @@ static bool add_fixtures(const Arguments *arguments, Plan *plan, Rootfs *rootfs,
 
 static bool make_rootfs(const Arguments *arguments, Plan *plan, Rootfs *rootfs, Error *error) {
     Store *store = &plan->store;
-    return store_open(store, error) && start_rootfs(arguments, store, rootfs, error) &&
+    return start_rootfs(arguments, store, rootfs, error) &&
            add_repo(arguments, rootfs, error) &&
            (add_fixtures(arguments, plan, rootfs, error) || fail_within(error, "--fixture")) &&
            rootfs_finish(rootfs, nullptr, false, error) && store_commit(store, error) &&
@@ -182,8 +193,10 @@ static void run_in_new_sandbox(void *context) {
     const Rootfs *rootfs = execution->rootfs;
     AUTO_SANDBOX *sandbox = sandbox_start(execution->spec, execution->error);
     AUTO_STRINGS variables = {};
-    if (!sandbox)
+    if (!sandbox || !store_await_checks(rootfs->store, execution->error))
         return;
+    store_start_checks(rootfs->store); /* of large layers, for as long as the command runs */
+    execution->ran = true;
     rootfs_add_variables(rootfs, &rootfs->user, &variables);
     sandbox_add_variables(sandbox, &variables);
     ExecPlace place = {sandbox,
@@ -193,10 +206,41 @@ static void run_in_new_sandbox(void *context) {
                        ARGV(rootfs->has_bash ? "bash" : "sh"),
                        0};
     execution->status = exec_command(execution->arguments, &place, execution->error);
+    if (!store_sound_so_far(rootfs->store, execution->error))
+        execution->status = -1;
+}
+
+/* Sets `again` if a deferred check has found damage before the command began. */
+static int try_once(const Arguments *arguments, const Site *site, Deferral defers, bool *again,
+                    Error *error) {
+    bool shell = same_text(arguments->command->name, "shell");
+    AUTO_JSON *network = nullptr;
+    AUTO_PLAN plan = {.site = site}; /* its store holds the layers while the sandbox lives */
+    AUTO_ROOTFS rootfs = {};
+    SandboxSpec spec = {.limits.of[TIME] = shell ? site_trial_cap(site, TIME) : 0};
+    Execution execution = {arguments, &rootfs, &spec, .status = -1, .error = error};
+    if (!read_spec(arguments, site, &spec, error) ||
+        !read_network(arguments, site, &network, error) || !store_open(&plan.store, error))
+        return -1;
+    plan.store.defers = defers;
+    if (make_rootfs(arguments, &plan, &rootfs, error)) {
+        rootfs_fill_spec(&rootfs, &spec);
+        spec.name = arguments->command->name;
+        spec.user = &rootfs.user.ids;
+        spec.connections[CONNECTION_NETWORK] = network;
+        /* Only the gateway needs the event loop. */
+        if (network) {
+            fiber_run(run_in_new_sandbox, &execution);
+            gateway_stop();
+        } else {
+            run_in_new_sandbox(&execution);
+        }
+    }
+    *again = !execution.ran && !store_finish_checks(&plan.store, error);
+    return execution.status;
 }
 
 static int execute(const Arguments *arguments, Error *error) {
-    bool shell = same_text(arguments->command->name, "shell");
     const Site *site = site_load(error);
     if (!site || !check_variables(option_values(arguments, "env"), error))
         return -1;
@@ -209,27 +253,9 @@ static int execute(const Arguments *arguments, Error *error) {
         return exec_in_task(arguments, error);
     if (option_given(arguments, "task") || option_given(arguments, "treatment"))
         return fail_as(-1, error, "--task and --treatment need --experiment");
-    AUTO_JSON *network = nullptr;
-    AUTO_PLAN plan = {.site = site}; /* its store holds the layers while the sandbox lives */
-    AUTO_ROOTFS rootfs = {};
-    SandboxSpec spec = {.limits.of[TIME] = shell ? site_trial_cap(site, TIME) : 0};
-    if (!read_spec(arguments, site, &spec, error) ||
-        !read_network(arguments, site, &network, error) ||
-        !make_rootfs(arguments, &plan, &rootfs, error))
-        return -1;
-    rootfs_fill_spec(&rootfs, &spec);
-    spec.name = arguments->command->name;
-    spec.user = &rootfs.user.ids;
-    spec.connections[CONNECTION_NETWORK] = network;
-    Execution execution = {arguments, &rootfs, &spec, -1, error};
-    /* Only the gateway needs the event loop. */
-    if (network) {
-        fiber_run(run_in_new_sandbox, &execution);
-        gateway_stop();
-    } else {
-        run_in_new_sandbox(&execution);
-    }
-    return execution.status;
+    bool again = false;
+    int status = try_once(arguments, site, DEFERS_LARGE, &again, error);
+    return again ? try_once(arguments, site, DEFERS_NONE, &again, error) : status;
 }
 
 COMMAND(exec) = {

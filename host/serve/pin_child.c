@@ -57,8 +57,13 @@ static bool pin(const cJSON *request, cJSON *answer, Error *error) {
     AUTO_JSON *key = plan_key_of(request);
     AUTO_JSON *found =
         plan_load_served(&plan, key, error) ? plan_find_served(&plan, request, error) : nullptr;
-    if (!found || !plan_pin_start(&plan, json_count(found, "start"), error))
+    if (!found || !store_open(&plan.store, error))
         return false;
+    plan.store.defers = DEFERS_LARGE; /* the server checks those */
+    if (!plan_pin_start(&plan, json_count(found, "start"), error)) {
+        store_finish_checks(&plan.store, error); /* if damage is the cause, it tries again */
+        return false;
+    }
     for (size_t i = 0; i < plan.notices.count; i++)
         text_print(stderr, "trialbox: %s\n", plan.notices.items[i]);
     AUTO_STRINGS layers = {};

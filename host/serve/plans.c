@@ -105,6 +105,12 @@ Run *plans_run(ServedPlan *served) {
     return &served->run;
 }
 
+bool plans_check_layers(ServedPlan *served, bool wait, Error *error) {
+    const Store *store = &served->plan.store;
+    return !store->path ||
+           (wait ? store_await_checks(store, error) : store_sound_so_far(store, error));
+}
+
 void plans_close(void) {
     keep_at_most(0);
     json_free(&service_users);
@@ -179,11 +185,11 @@ typedef struct {
     Strings layers;
 } Leasing;
 
-/* The first use of a layer looks at each of its files. */
-static bool lease_layers(void *context, Error *error) {
+/* The first use of a layer looks at each of its files. For a large one, that goes on beside the
+ * sandbox. */
+static bool lease_layers(void *context, Error *) {
     Leasing *leasing = context;
-    if (!leasing->store->path && !store_open(leasing->store, error))
-        return false;
+    leasing->store->defers = DEFERS_LARGE;
     store_has_layers(leasing->store, &leasing->layers);
     return true;
 }
@@ -205,13 +211,16 @@ static bool pin(const Wish *wish, Part *part, Error *error) {
         retire(served);
         return fail_code(error, ESTALE, "the experiment's files keep changing");
     }
-    if (!answer || !lock_take(&served->pinning, error))
+    if (!answer && error->code == ESTALE)
+        retire(served);
+    if (!answer || (!plan->store.path && !store_open(&plan->store, error)) || !lock_take(&served->pinning, error))
         return false;
     Leasing leasing = {&plan->store, json_strings(json_get(answer, "layers"))};
     map_load(&plan->pins, json_get(answer, "pins"), "");
     map_load(&part->stamps, json_get(answer, "stamps"), "");
     bool pinned =
         blocking_run(lease_layers, &leasing, error) && plan_pin_start(plan, wish->start, error);
+    store_start_checks(&plan->store);
     strings_free(&leasing.layers);
     lock_release(&served->pinning);
     return pinned;
@@ -254,6 +263,10 @@ static bool prepare(Wish *wish, PlannedTrial *trial, Error *error) {
     ServedPlan *served = wish->served;
     if (!settle(wish, &served->loaded, load, error))
         return false;
+    if (!plans_check_layers(served, false, error)) {
+        retire(served);
+        return false;
+    }
     AUTO_JSON *found =
         trial ? plan_find_served(&served->plan, wish->request->line, error) : nullptr;
     /* No stamp covers the tasks that a folder has gained. */

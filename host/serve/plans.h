@@ -16,6 +16,8 @@ ServedPlan *plans_obtain(ClientRequest *request, PlannedTrial *trial, Error *err
 ServedPlan *plans_hold(ServedPlan *plan);
 void plans_release(ServedPlan **plan);
 Run *plans_run(ServedPlan *plan);
+/* Fails if a layer of its starts has been found damaged. With `wait`, all checks end first. */
+bool plans_check_layers(ServedPlan *plan, bool wait, Error *error);
 void plans_close(void);
 
 /* pin_child.c. Takes from a request the keys that say which plan it is about. */

@@ -213,6 +213,11 @@ static void keep_grade(Trial *trial) {
         served->failure = copy_text(cause->valuestring);
         return;
     }
+    Error damage;
+    if (!plans_check_layers(served->plan, true, &damage)) {
+        served->failure = copy_text(damage.text);
+        return;
+    }
     cJSON *grade = served->grade = cJSON_CreateObject();
     cJSON_AddArrayToObject(grade, "suspect");
     for (const char *const *key = ARGV("status", "score", "scores", "reason", "suspect", "error",
@@ -319,6 +324,10 @@ Served *served_enter(ClientRequest *request, Error *error) {
     AUTO(release) Served *served = hold(request, error);
     if (!served || (served->ending && !fail_as_lost(served, error)))
         return nullptr;
+    if (served->plan && !plans_check_layers(served->plan, false, error)) {
+        error->code = ERROR_LOST;
+        return nullptr;
+    }
     served->visit_count++;
     cancel_set_parent(&request->cancel, &served->visits);
     return served;

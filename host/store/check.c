@@ -2,13 +2,55 @@
 #include "store/internal.h"
 #include "util/files.h"
 
+#include <time.h>
+
+/* The manifest of about 5,000 files, which take a few milliseconds to check. */
+#define LARGE_MANIFEST (512 * KIB)
+#define TRUSTED_SECONDS (24 * 60 * 60)
+
+/* A large manifest's time says when its layer last passed a check. */
+static void note_passed(const Store *store, const Digest *layer, const Manifest *manifest) {
+    AUTO_FREE char *listing = path_join("manifests", layer->hex);
+    if (manifest->count * sizeof(Item) + manifest->paths.length >= LARGE_MANIFEST)
+        utimensat(store->folder, listing, nullptr, 0);
+}
+
+static bool is_large_and_trusted(const Store *store, const Digest *layer) {
+    AUTO_FREE char *listing = path_join("manifests", layer->hex);
+    AUTO_FREE char *mark = path_join("damaged", layer->hex);
+    struct stat status;
+    return fstatat(store->folder, listing, &status, 0) == 0 &&
+           (uint64_t)status.st_size >= LARGE_MANIFEST &&
+           llabs(time(nullptr) - status.st_mtime) <= TRUSTED_SECONDS &&
+           faccessat(store->folder, mark, F_OK, 0) < 0;
+}
+
+static bool check_can_wait(const Store *store, const Digest *layer) {
+    if (store->defers == DEFERS_NONE ||
+        (store->defers == DEFERS_LARGE && !is_large_and_trusted(store, layer)))
+        return false;
+    AUTO_CLOSE int root = layer_open_top(store, layer);
+    return root >= 0;
+}
+
+/* So that no later check of it is deferred. A quick check trusts the manifest, and would miss what
+ * a thorough one has found. So then the manifest goes, and the next check reads every file too. */
+void store_mark_damaged(const Store *store, const Digest *layer) {
+    AUTO_FREE char *listing = path_join("manifests", layer->hex);
+    AUTO_FREE char *mark = format_text("%s/damaged/%s", store->path, layer->hex);
+    if (store->thorough || !folder_make_all(mark, 0700, IGNORED))
+        unlinkat(store->folder, listing, 0);
+}
+
 char *store_check_layer(const Store *store, const Digest *layer, Manifest *manifest) {
     AUTO_CLOSE int root = layer_open_top(store, layer);
     if (root < 0)
         return copy_text(errno == ENOENT ? "" : strerror(errno));
     bool listed = !store->thorough && manifest_load(store->folder, layer, manifest);
-    if (listed && manifest_is_current(manifest, root))
+    if (listed && manifest_is_current(manifest, root)) {
+        note_passed(store, layer, manifest);
         return nullptr;
+    }
     AUTO_MANIFEST was = *manifest;
     Error error;
     *manifest = (Manifest){};
@@ -30,21 +72,22 @@ bool store_has_layer(const Store *store, const Digest *layer) {
     if (checked)
         return !*checked;
     store_lease(store, "layers", layer);
+    if (check_can_wait(store, layer)) {
+        strings_add(&store->use->unchecked, layer->hex);
+        map_set(&store->use->checked, layer->hex, "");
+        return true;
+    }
     AUTO_MANIFEST manifest = {};
     AUTO_FREE char *damage = store_check_layer(store, layer, &manifest);
     if (damage && !*damage)
         return false;
     map_set(&store->use->checked, layer->hex, damage ? damage : "");
-    if (damage)
-        text_print(stderr,
-                   "trialbox: the layer %.12s in your store is damaged, and is not used: %s\n",
-                   layer->hex, damage);
-    /* A quick check trusts the manifest, and would miss this damage. So the manifest goes, and the
-     * next check reads every file too. */
-    AUTO_FREE char *listing = format_text("manifests/%s", layer->hex);
-    if (damage && store->thorough)
-        unlinkat(store->folder, listing, 0);
-    return !damage;
+    if (!damage)
+        return true;
+    store_mark_damaged(store, layer);
+    text_print(stderr, "trialbox: the layer %.12s in your store is damaged, and is not used: %s\n",
+               layer->hex, damage);
+    return false;
 }
 
 bool store_has_layers(const Store *store, const Strings *layers) {

@@ -19,6 +19,8 @@ struct StoreUse {
     StringMap recalled;  /* the layers whose manifests were loaded into that */
     Strings locked;      /* the leased entries that wait for a lease list */
     Strings lease_lists; /* the names of those that it has written */
+    Strings unchecked;   /* layers whose checks were deferred, and have not started */
+    struct Findings *findings; /* of those that have */
 };
 
 /* leases.c. Locks the byte of the file `holds` that stands for a digest: F_RDLCK to lease an entry, which
@@ -36,11 +38,16 @@ void store_save_manifest(const Store *store, const Digest *layer, const Manifest
 /* Adds to the digest cache the newest manifests that have files of this one. */
 void store_recall_sharers(const Store *store, const Manifest *manifest);
 
+/* deferred.c */
+struct Findings *findings_new(void);
+void findings_release(struct Findings *findings);
+
 /* Moves a tree to LAYER_TREE in a new folder, `entry`. Both are paths from `folder`. Sets errno. */
 bool layer_wrap(int folder, const char *tree, const char *entry);
 /* Checks a layer against its name. Returns nullptr if it is valid, and fills `manifest`; "" if it
  * is not there; or else how it is damaged. The caller frees both. */
 char *store_check_layer(const Store *store, const Digest *layer, Manifest *manifest);
+void store_mark_damaged(const Store *store, const Digest *layer);
 /* Moves an entry out of sight at once, into the trash. A missing one is no error. On a full disk it
  * is deleted instead, and its size added to `bytes`. */
 bool store_discard(Store *store, const char *entry, uint64_t *bytes, Error *error);

@@ -7,6 +7,7 @@
 
 #define BLOCK_SIZE (128 << 10)
 #define STATS_PER_BATCH 2048
+#define FILES_WORTH_OPENING 12
 
 static uint64_t nanoseconds(struct timespec time) {
     return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
@@ -140,9 +141,16 @@ static bool item_is_current(const Item *item, int folder, const char *name) {
            (item->kind != ENTRY_FILE || (uint64_t)status.st_size == item->size);
 }
 
+static bool starts_long_run(const Manifest *manifest, size_t index, size_t folder_length) {
+    size_t last = index + FILES_WORTH_OPENING - 1;
+    const char *path = item_path(manifest, &manifest->items[index]);
+    return last < manifest->count && manifest->items[last].kind == ENTRY_FILE &&
+           strncmp(path, item_path(manifest, &manifest->items[last]), folder_length) == 0;
+}
+
 /* A folder's ctime changes whenever a name is added or removed, so no folder needs to be listed. A
- * link can't be changed without being replaced, so links need no stat. Each file's folder is kept
- * open, to spare the kernel the whole path. */
+ * link can't be changed without being replaced, so links need no stat. A folder with many files is
+ * opened, to spare the kernel the whole path of each. */
 static bool batch_is_current(size_t batch, void *context) {
     const Scan *scan = context;
     const Manifest *manifest = scan->manifest;
@@ -154,15 +162,17 @@ static bool batch_is_current(size_t batch, void *context) {
         if (item->kind == ENTRY_LINK)
             continue;
         const char *path = item_path(manifest, item);
-        size_t length = item->kind == ENTRY_FILE ? (size_t)(path_name(path) - path) : 0;
-        if (length && (length != opened_length || memcmp(path, opened, length) != 0)) {
+        size_t length = (size_t)(path_name(path) - path);
+        if (strncmp(path, opened, opened_length) != 0)
+            opened_length = 0;
+        if (length > opened_length && starts_long_run(manifest, i, length)) {
             AUTO_FREE char *parent = path_parent(path);
             close_descriptor(&folder);
             folder = openat(scan->root, parent, O_PATH | O_DIRECTORY | O_CLOEXEC);
             opened = path;
             opened_length = length;
         }
-        if (!item_is_current(item, length ? folder : scan->root, path + length))
+        if (!item_is_current(item, opened_length ? folder : scan->root, path + opened_length))
             return false;
     }
     return true;

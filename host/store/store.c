@@ -30,6 +30,7 @@ static bool finish_opening(Store *store, Error *error) {
 static void start_opening(Store *store, char *path) {
     *store = (Store){.path = path, .staging_lock = -1, .use = allocate(1, sizeof *store->use)};
     store->use->leases = -1;
+    store->use->findings = findings_new();
     store->folder = open(path, FOLDER_FLAGS);
 }
 
@@ -152,7 +153,8 @@ static bool make_staging_folder(Store *store, Error *error) {
 
 bool staging_start(Store *store, Staging *staging, Error *error) {
     *staging = (Staging){};
-    if (!store->staging_folder && !make_staging_folder(store, error))
+    if (!store_finish_checks(store, error) ||
+        (!store->staging_folder && !make_staging_folder(store, error)))
         return false;
     staging->store = store;
     staging->path = format_text("%s/%zu", store->staging_folder, store->staging_count++);
@@ -173,7 +175,8 @@ bool staging_finalize(Staging *staging, const Digest *cache_key, Digest *name, E
     assert(staging->path /* it is finalized only once */);
     Store *store = staging->store;
     AUTO_MANIFEST manifest = {};
-    if (!manifest_scan(staging->root, &store->use->digests, &manifest, error))
+    if (!store_finish_checks(store, error) ||
+        !manifest_scan(staging->root, &store->use->digests, &manifest, error))
         return false;
     *name = manifest_digest(&manifest);
     PendingLayer *pending = map_lookup(&store->pending, name->hex, strlen(name->hex));
@@ -312,6 +315,8 @@ void store_close(Store *store) {
         remove_tree(AT_FDCWD, store->staging_folder, IGNORED);
     close_descriptor(&store->staging_lock);
     store_end_leases(store);
+    findings_release(store->use->findings);
+    strings_free(&store->use->unchecked);
     close_descriptor(&store->folder);
     Map *const tables[] = {&store->use->entries,   &store->use->checked, &store->use->cache,
                            &store->use->preferred, &store->use->digests, &store->use->recalled, &store->pending};

@@ -9,7 +9,8 @@
  *   proofs/DIGEST     says that a task was proved
  *   runs/ID           a gc root: what a run needs; experiments/ has what an experiment made
  *   remote/ID         the copy of a run that this machine does over ssh
- *   damaged/          layers that were replaced, while a sandbox may still have them mounted
+ *   damaged/          a folder for each layer that was found damaged, with the copies that were
+ *                     replaced, which a sandbox may still have mounted
  *   drafts/           staging folders, within a locked folder for each process
  *   holds             an empty file; a process leases an entry by locking a byte of it (leases.c)
  *
@@ -29,6 +30,13 @@
 #define REPO_TIME FILE_TIME
 #define FIXTURE_TIME (FILE_TIME + 60)
 
+/* Which layers store_has_layer takes on trust, until store_start_checks checks them. */
+typedef enum {
+    DEFERS_NONE,
+    DEFERS_LARGE, /* those of many files that have passed a check in the last day */
+    DEFERS_ALL,
+} Deferral;
+
 typedef struct {
     char *path;
     int folder;
@@ -39,6 +47,7 @@ typedef struct {
     Map pending; /* the layers that wait for store_commit, by name */
     struct StoreUse *use;
     bool thorough; /* while set, a check reads every file */
+    Deferral defers;
 } Store;
 
 #define AUTO_STORE AUTO(store_close) Store
@@ -57,7 +66,13 @@ void store_close(Store *store);
  * warning if it is damaged. */
 bool store_has_layer(const Store *store, const Digest *layer);
 bool store_has_layers(const Store *store, const Strings *layers);
-/* How that check found it damaged, or nullptr. */
+/* Starts the deferred checks on a thread. They must be awaited before a score is given, and no new
+ * layer is made until they have passed. Damage fails with ESTALE. */
+void store_start_checks(const Store *store);
+bool store_sound_so_far(const Store *store, Error *error);
+bool store_await_checks(const Store *store, Error *error);
+bool store_finish_checks(const Store *store, Error *error); /* starts and awaits them */
+/* How store_has_layer found it damaged, or nullptr. */
 const char *store_damage(const Store *store, const Digest *layer);
 /* Keeps FOLDER/NAME from being removed until the store is closed, and counts it as used. */
 void store_lease(const Store *store, const char *folder, const Digest *name);
