@@ -5,7 +5,7 @@ local numbers = require "trialbox.formats.lib.numbers"
 local rates = require "trialbox.formats.lib.rates"
 local section = require "trialbox.formats.lib.section"
 
-local WORDED_MAX = 6 -- a longer table, or one that follows the effects, has its verdicts only in a column
+local WORDED_MAX = 6 -- a longer table, or one that follows a report's effects, has its verdicts only in a column
 
 local count, points = numbers.count, numbers.points
 local differences = {}
@@ -52,8 +52,9 @@ function differences.comparisons(summary)
   local list, corrected = summary.comparisons, false
   if not list[1] or not brief.is_graded(summary) then return nil end
   local new = section.new("comparisons", "Differences in pass rate", columns "Arm", list)
+  local worded = #list <= WORDED_MAX and (summary.differences or not summary.effects[1])
   for i, comparison in ipairs(list) do
-    if #list <= WORDED_MAX and not summary.effects[1] then new.lines[i] = comparison.verdict end
+    if worded then new.lines[i] = comparison.verdict end
     corrected = corrected or comparison.p_holm ~= comparison.p_value
   end
   if corrected then
