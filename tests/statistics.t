@@ -14,6 +14,7 @@ mcnemar_and_holm with one trial a task the test is McNemar's, the interval Tango
 one_task one task is compared by its trials
 unbounded_scores scores beyond 0 to 1 get Student's intervals and a permutation test
 clusters clusters are the units of errors and tests
+false_findings effects, interactions and a best arm are seldom found where there are none
 CASES
 
 finish

@@ -1,6 +1,8 @@
 """against_scipy.py CASE makes seeded runs, and checks their reports against SciPy and NumPy."""
+import collections
 import json
 import math
+import os
 import pathlib
 import subprocess
 import sys
@@ -175,6 +177,27 @@ def case_clusters():
     comparison = summary["comparisons"][0]
     assert comparison["p_value"] >= sign_flips(np.bincount(repos, after.mean(1) - rates)[clusters]) - 1e-9
     assert_agrees(comparison)
+
+
+def case_false_findings():
+    """Three agents and two treatments, on 20 tasks with 5 repeats. EXPERIMENTS says how many to simulate."""
+    experiments, found = int(os.environ.get("EXPERIMENTS", 15)), collections.Counter()
+    for _ in range(experiments):
+        ease = 0.1 + 0.6 * random.beta(0.5, 0.5, (20, 1))
+        alike = report(*(passes(20, 5, ease) for _ in range(6)), agents=3)
+        helped = report(*(passes(20, 5, ease + 0.2 * (arm % 2)) for arm in range(6)), agents=3)
+        findings = {
+            "effect of the treatment": alike["effects"][0]["p_holm"] < 0.05,
+            "effect of some agent": any(effect["p_holm"] < 0.05 for effect in alike["effects"][1:]),
+            "some pair of treatments": any(pair["p_holm"] < 0.05 for pair in alike["comparisons"][:3]),
+            "interaction": helped["effects"][0]["interaction"]["differs"],
+            "best of six equal arms": alike["best"]["outcome"] == "better",
+            "best of three equal arms": helped["best"]["outcome"] == "better",
+        }
+        found.update({name: int(is_found) for name, is_found in findings.items()})
+    for name, count in found.items():
+        print(f"{name}: {count / experiments:.1%}")
+        assert count <= stats.binom.isf(0.001, experiments, 0.05)
 
 
 globals()[f"case_{sys.argv[1]}"]()
