@@ -109,6 +109,18 @@ test_expect_success 'scores are pooled too, and can differ where pass rates do n
 	tb report run >out && grep "^size  *docs  *plain  *+10.000 .* <0.001$" out
 '
 
+test_expect_success 'scores of any size, and arms with a single value, give figures or nulls' '
+	for task in .task "\"only\""; do
+		for tasks in 1 2 30; do
+			EACH=".task = $task | (.treatment == \"docs\") as \$docs | .scores = {huge: (if \$docs then 1e308 else -1e308 end),
+				tiny: (if \$docs then 1e-300 else 0 end), flat: 7, step: (if \$docs then 9 else 7 end)} +
+				if \$docs then {alone: 1} else {} end" make_run $tasks {a,b}//{plain,docs}=1 && tb report run >out &&
+			is "[1,null,$((tasks == 30))]" \
+				"$(summary ".effects[0].scores | [.flat.p_holm, .alone.p_holm, if .step.p_holm < 0.05 then 1 else 0 end]")" || return
+		done
+	done
+'
+
 test_expect_success 'an extended run says so, and the comparisons that gained trials pay for the look' '
 	EACH=".extension = if .number < 15 then 0 else 1 end" make_run 30 a//plain=10 a//docs=17 &&
 	extended "[{\"finished\": 30, \"added\": 30, \"redo\": []}]" && summary .warnings | grep "was extended once" &&

@@ -169,7 +169,7 @@ static int get_usage(lua_State *lua) {
     return output_return_json(lua, json);
 }
 
-/* What Lua asks about one contrast: see trialbox.Question in statistics_types.lua. */
+/* What Lua asks about one contrast: see trialbox.ContrastQuestion in statistics_types.lua. */
 typedef struct {
     const Pair *pairs;
     size_t count;

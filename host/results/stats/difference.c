@@ -131,7 +131,7 @@ static double margin(const Difference *difference, double z, bool above) {
 static double level_of_margin(const Difference *difference) {
     const Term *only = difference->count == 1 ? difference->terms : nullptr;
     double low = 0, high = Z_MAX, distance = fabs(difference->mean);
-    if (distance == 0 || difference->terms->degrees < TINY)
+    if (distance == 0 || (only && only->degrees < TINY))
         return 1;
     for (int round = 0; round < BISECTIONS; round++) {
         double z = (low + high) / 2;

@@ -28,7 +28,7 @@
 ---@field selection? integer # What its p-value is multiplied by, because its arms were picked for their results
 ---@field [string] any
 
----@class trialbox.Question
+---@class trialbox.ContrastQuestion
 ---@field pairs trialbox.Pair[]
 ---@field looks integer
 ---@field selection? integer
@@ -39,7 +39,7 @@
 ---@field estimate fun(metric: integer, arm: integer): { mean: number?, interval: number[]?, stderr: number? }
 ---@field pass_at_k fun(arm: integer): number[], number[], integer[] # For each k: the chance that any passes, that all do, and the tasks that have k graded trials
 ---@field usage fun(arm: integer, kind: "seconds"|"tokens"|"cost"): { total: number?, per_trial: number?, per_success: number? }
----@field compare fun(metric: integer, family: trialbox.Question[]): table[] # For each: a comparison's numbers, with its `units`, its family's `tests`, the `holm_factor` of its interval, and `needed` whatever the outcome
+---@field compare fun(metric: integer, family: trialbox.ContrastQuestion[]): table[] # For each: a comparison's numbers, with its `units`, its family's `tests`, the `holm_factor` of its interval, and `needed` whatever the outcome
 ---@field test_errors fun(a: integer, b: integer): number # The p-value of two arms' shares of errors
 ---@field friction fun(): integer, table[] # How many groups there are, and the commonest
 ---@field ALPHA number # A p-value under this is significant

@@ -18,7 +18,7 @@ end
 function warnings.extended(times, run, comparisons)
   return ("%s was extended %s when results could already be seen.%s"):format(run and run.folder or "The run",
     times == 1 and "once" or count(times) .. " times",
-    comparisons[1] and " A comparison that gained trials allows for those looks, in its verdict and its interval." or "")
+    comparisons[1] and " The verdict and interval of each comparison that gained trials allow for that." or "")
 end
 
 ---@type fun(errors: integer): string
