@@ -196,7 +196,7 @@ await runCases({
       await shows(part, HOSTILE);
     assert.equal((await texts('figure pre')).filter(text => text.startsWith('<svg')).length, 2);
     assert.equal(await countOf('img, image, iframe, object, canvas, article svg'), 0);
-    await shows('figure', 'This picture is damaged.');
+    await shows('figure', 'This picture is damaged');
     await shows('article h3', 'Why the pass is suspect');
     await shows('article + article', 'is not a path within');
     assert.ok(!(await texts('article + article'))[0].includes('rack 4'));

@@ -1,6 +1,7 @@
 #!/bin/bash
 test_description='Claude Code, Codex, Gemini CLI and OpenCode themselves; run by .ci/steps/40-agents'
 . "$(dirname "$0")/../provider/lib.sh"
+. "$TESTS/page/lib.sh"
 
 mkdir /media/home/"$ADA"/.cache
 mount --bind -o ro "$TESTS/../build/agents" /media/home/"$ADA"/.cache || exit 1
@@ -78,6 +79,10 @@ test_expect_success 'reasoning, tool calls and the answer are the same steps for
 	is "[[\"a command keeps failing: echo hello >greeting; nosuchtool\",\"missing tool: nosuchtool\"]]" \
 		"$(rows all "[.[0,2].friction] | unique")" &&
 	is "[[\"missing tool: nosuchtool\"]]" "$(rows all "[.[1,3].friction] | unique")"
+'
+
+test_expect_success 'the page shows and searches their transcripts, in each browser' '
+	tb report all --format html >all.html && in_browser chromium programs.mjs && in_browser firefox programs.mjs
 '
 
 test_expect_success 'tokens are counted' '

@@ -20,10 +20,23 @@ local function read(name)
   error("no plugin folder has trialbox/formats/html/" .. name, 0)
 end
 
+--- A branch with the original's steps, and at each point of its curve the `ids` of the trials that start there.
+---@type fun(run: trialbox.Run): table
+local function describe_branch(run)
+  local branch, ids = assert(require("trialbox.formats.lib.branch").describe(run)), {}
+  for _, point in ipairs(branch.curve) do
+    point.ids = json.list {}
+    ids[point.step] = point.ids
+  end
+  for row in run.rows() do table.insert(ids[row.branched_at] or {}, row.id) end
+  return branch
+end
+
 ---@param run trialbox.Run
 local function write_summary(run)
   local summary = run.summary()
   local sections = document.make(summary)
+  summary.branch = summary.branch and describe_branch(run)
   for _, section in ipairs(sections) do
     json.list(section.lines)
     json.list(section.rows)

@@ -1,25 +1,21 @@
 // A trial's artifacts. None is ever given to the browser as a document: SVG and HTML are shown as their text, and a
 // picture's pixels are drawn on a canvas. So the page's policy need not admit images.
 
+const ARTIFACTS_MAX = 100; // that a row lists
+
 const artifactTexts = ({artifacts}) => artifacts.map(({name, text}) => [name, text ?? '']);
 
-// The decoded picture, or the reason why there is none.
-async function readPicture(trial, {place}) {
+async function drawPicture(trial, {name, place}) {
   const element = byId(`picture-${trial.id}-${place}`);
-  if (!element) return 'The page had no room for this picture.';
+  if (!element) return aside('The page had no room for this picture.');
   try {
-    return await createImageBitmap(new Blob([Uint8Array.fromBase64(element.textContent)]));
+    const picture = await createImageBitmap(new Blob([Uint8Array.fromBase64(element.textContent)]));
+    const canvas = html('canvas', {width: picture.width, height: picture.height, role: 'img', 'aria-label': name});
+    canvas.getContext('bitmaprenderer').transferFromImageBitmap(picture);
+    return canvas;
   } catch {
-    return 'This picture is damaged.';
+    return aside('This picture is damaged, or too large to draw.');
   }
-}
-
-async function drawPicture(trial, artifact) {
-  const picture = await readPicture(trial, artifact);
-  if (typeof picture === 'string') return aside(picture);
-  const canvas = html('canvas', {width: picture.width, height: picture.height, role: 'img', 'aria-label': artifact.name});
-  canvas.getContext('bitmaprenderer').transferFromImageBitmap(picture);
-  return canvas;
 }
 
 async function artifactItem(trial, artifact) {
@@ -33,6 +29,7 @@ async function artifactItem(trial, artifact) {
 async function artifactList(trial, {artifacts}) {
   return artifacts.length > 0 && [
     await Promise.all(artifacts.map(artifact => artifactItem(trial, artifact))),
-    aside('The files are in ', html('code', {}, `DIR/trials/${trial.id}/`), '.'),
+    aside('The files are in ', html('code', {}, `DIR/trials/${trial.id}/`), '.',
+      artifacts.length >= ARTIFACTS_MAX && ` Only the first ${ARTIFACTS_MAX} are shown.`),
   ];
 }

@@ -53,11 +53,9 @@ function showBranch() {
   fill(byId('branch'),
     html('h2', {}, `Branches of trial ${asText(branch.trial)} of ${asText(branch.path)}`,
       html('small', {}, 'the chance of passing from a step, with its 95% interval')),
-    aside(dotted([`The original: ${asText(branch.status)}`, branch.model && `going on with ${asText(branch.model)}`,
-      branch.say && `told: ${asText(branch.say)}`])),
-    lost && note(`The chance falls most between steps ${lost.after} and ${lost.by}. Those steps are outlined.`),
+    sections.get('branch')?.lines.map(line => note(line)),
     hasCurve && curveChart(items),
-    html('h3', {}, 'The original\'s steps'),
+    html('h3', {}, 'The original\'s steps', lost && ', with an outline where the chance falls most'),
     html('ol', {class: 'scroll', tabindex: 0},
       transcript.map(step => [items.get(step?.index), stepItem(step ?? {}, [], isSuspected(step?.index))]),
       [...items].filter(([step]) => !inTranscript.has(step)).map(([, item]) => item)));

@@ -89,7 +89,8 @@ end
 --- A measured trial as a line of about `room` bytes at most, and whether it was shortened for that.
 ---@type fun(run: trialbox.Run, trial: trialbox.PageTrial, room: integer): string, boolean
 function record.make(run, trial, room)
-  local parts, sizes, shown, any_shortened = { table.unpack(trial.parts) }, {}, json.list {}, false
+  local parts = table.move(trial.parts, 1, #trial.parts, 1, {})
+  local sizes, shown, any_shortened = {}, json.list {}, false
   local diff, left_out, ignored_count = run.try_diff(trial.row, false, false, room + PART_SIZE_MIN)
   if diff then
     parts[#parts + 1] = { name = "diff", size = #diff, text = diff }

@@ -28,6 +28,18 @@ function factsOf(row) {
   ].filter(([, value]) => value != null).map(([name, value]) => [name, asFigure(value)]);
 }
 
+// An agent program's output is often JSON events, whose keys and types are labels that every trial has.
+// Gives the output in pieces, of which every second is such a label.
+function outputPieces({files, steps}) {
+  const text = files.get('stdout')?.text ?? '';
+  return steps.length && text.startsWith('{"') ? text.split(/("(?:sub)?type": ?"[\w.-]*"|"[\w-]+":)/) : [text];
+}
+
+function outputView(details) {
+  return details.files.get('stdout')?.text && html('pre', {class: 'output'},
+    outputPieces(details).map((piece, place) => place % 2 ? piece : said('span', piece)));
+}
+
 // All that `trialPane` shows as `said`, for the search.
 const nameTexts = trial => [trial.task.id, arms[trial.arm].label, trial.id, trial.task.tags.map(asText)];
 
@@ -38,7 +50,8 @@ function trialTexts(details) {
   return [
     factsOf(row).map(([, value]) => value),
     sentences.flat().filter(Boolean).map(asText),
-    [...files.values()].filter(({name}) => name !== 'steps.jsonl' && name !== 'diff').map(({text}) => text ?? ''),
+    [...files.values()].filter(({name}) => !['steps.jsonl', 'diff', 'stdout'].includes(name)).map(({text}) => text ?? ''),
+    outputPieces(details).filter((_, place) => place % 2 === 0),
     steps.map(stepTexts), diffTexts(details), artifactTexts(details),
   ];
 }
@@ -62,7 +75,7 @@ async function partsOf(trial, details, wantedStep) {
     ['Diff', files.has('diff') && diffView(details), 'diff'],
     file('Verifier', 'verifier'),
     ['Artifacts', await artifactList(trial, details)],
-    file('Output', 'stdout'),
+    ['Output', outputView(details), 'stdout'],
     file('Error output', 'stderr'),
     ...logs.map(name => file(`Container ${name.split('/')[1]}`, name)),
     file('Meta', 'meta'),
