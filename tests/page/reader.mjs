@@ -105,6 +105,7 @@ await runCases({
     assert.deepEqual((await texts('dd')).slice(0, 2), ['0.3', '0.00001235']);
     await shows('article li', 'conftest.py');
     await shows('.diff .held', 'conftest.py');
+    await shows('.diff .file', 'résumé.txt');
     const pictures = await page.$$eval('canvas', all => all.map(canvas => {
       const copy = new OffscreenCanvas(1, 1).getContext('2d');
       copy.drawImage(canvas, 0, 0);

@@ -74,7 +74,7 @@ local function pack(run, trial, room, ratio)
     local line, shortened = record.make(run, trial, size)
     packed = native.base64(native.deflate(line))
     if shortened and size < TRIAL_SIZE_MAX then ratio = FIT_MARGIN * #line / #packed end
-    if #packed <= room then break end
+    if #packed <= room or size < TRIAL_ROOM_MIN then break end
     size = math.floor(math.min(size, #line) * FIT_MARGIN * room / #packed)
   end
   return packed, ratio

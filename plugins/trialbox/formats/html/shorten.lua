@@ -1,6 +1,7 @@
 -- Cuts a trial's texts down to a given size, keeping what a reader most needs.
 local json = require "trialbox.formats.lib.json"
 local native = require "trialbox.formats.native"
+local plain = require "trialbox.native"
 
 local STEP_SIZE_MIN = 160
 local FRICTION_STEPS_MAX = 20
@@ -49,16 +50,17 @@ function shorten.diff(diff, room)
   return diff:sub(1, room):match "^.*\n" or ""
 end
 
+--- A large run has millions of steps, so this uses the plain and quick JSON functions.
 ---@type fun(line: string, room: integer): string
 local function shorten_step(line, room)
-  local step, short = json.object((json.decode(line))), {}
+  local step, short = json.object((plain.decode(line))), {}
+  local share = step.input and room // 2 or room
   for _, key in ipairs(STEP_KEYS) do
     local value = step[key]
-    local text = type(value) == "string" and value or json.encode(value)
-    local share = step.input and room // 2 or room
-    short[key] = #text > share and shorten.text(text, share) or value
+    local text = type(value) == "table" and plain.encode(value) or value
+    short[key] = type(text) == "string" and #text > share and shorten.text(text, share) or value
   end
-  return json.encode(short) .. "\n"
+  return plain.encode(short) .. "\n"
 end
 
 --- Shortens the longest steps. If there are too many for that, it keeps the first, the last and those with friction.
