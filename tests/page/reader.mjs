@@ -26,6 +26,12 @@ await runCases({
     await open('sample.html');
     await shows('#finding h2', 'is better than');
     assert.deepEqual([await countOf('#cost circle'), await countOf('#grid .chip')], [4, 288]);
+    assert.match((await texts('.forest h2'))[0], /^Effects/);
+    assert.equal(await countOf('.forest circle'), 2 + 4 + 4);
+    assert.equal((await texts('.forest b')).filter(text => !/^[-+]?\d.* to /.test(text)).length, 0);
+    await shows('.forest .name', 'model-1 / docs highest');
+    await shows('#finding .further', 'model-1');
+    await shows('#failures', 'Rejected');
     await shows('.forest b small', 'Errors as failures: ');
     await shows('#scores', 'style (model-judged)');
     await shows('#pins', 'rack 4');
