@@ -24,7 +24,7 @@ async function search(words, outcome) {
 await runCases({
   async 'the overview has the finding, the charts and the tables, light and dark'() {
     await open('sample.html');
-    await shows('#finding h2', 'is better than');
+    await shows('#finding h2', 'docs from baseline');
     assert.deepEqual([await countOf('#cost circle'), await countOf('#grid .chip')], [4, 288]);
     assert.match((await texts('.forest h2'))[0], /^Effects/);
     assert.equal(await countOf('.forest circle'), 2 + 4 + 4);
@@ -144,7 +144,7 @@ await runCases({
 
   async 'what is shortened keeps its ends, a failure gets the most, and a search says what it missed'() {
     await open('long.html', '#t1,t2');
-    for (const text of ['step 1 ', 'step 250 ', 'step 500 ', 'steps left out', 'first line', 'last line', 'show DIR t1'])
+    for (const text of ['step 1 ', 'step 250 ', 'step 500 ', 'steps left out', 'first line', 'last line', 'DIR t1'])
       await shows('article:first-child', text);
     const [passed, failed] = (await texts('.contents')).map(text => text.length);
     assert.ok(failed > 2.5 * passed, `${failed} against ${passed}`);

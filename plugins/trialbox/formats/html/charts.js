@@ -86,7 +86,8 @@ function differenceRows(id) {
 
 function intervalChart() {
   return html('section', {id: 'intervals'}, html('div', {class: 'forest'},
-    forest(['Effects', 'in points, each pooled over the other factors'], differenceRows('effects'), differenceTicks, points),
+    forest(['Effects', 'in points, each pooled over the other factors'], differenceRows('effects'),
+      differenceTicks, points),
     forest(['Pass rate', 'with its 95% interval'], arms.map(rateRow), rateTicks, percent),
     forest(['Differences', 'in points'], differenceRows('comparisons'), differenceTicks, points)));
 }

@@ -41,7 +41,7 @@ function showUnsearched(missed) {
   fill(byId('unsearched'), 'There may be more. To fit the page, ',
     [shortened && `${counted(shortened, 'other trial')} could be searched only in part`,
       absent && `${counted(absent, 'other trial')} only by name and friction`].filter(Boolean).join(', and '),
-    '. Make the report with a larger ', html('code', {}, '--detail'), ' or on fewer tasks, or search the run\'s folder.');
+    '. Make the report with a larger ', html('code', {}, '--detail'), ' or on fewer tasks.');
 }
 
 // The trials that the view keeps, in the grid's order. A search ends early once `isCurrent` is false.

@@ -35,9 +35,7 @@ function startSectionLinks() {
 
 function pressKey(event) {
   if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches('[type="search"], select')) return;
-  const action = (opened.length ?
-    {j: () => go(neighbour(1)), k: () => go(neighbour(-1)), c: toggleBeside, n: () => moveToHit(1), N: () => moveToHit(-1)} :
-    {'/': () => byId('search').focus()})[event.key];
+  const action = (opened.length ? VIEWER_KEYS : {'/': () => byId('search').focus()})[event.key];
   if (!action) return;
   event.preventDefault();
   action();

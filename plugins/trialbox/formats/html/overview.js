@@ -12,7 +12,8 @@ function cellOf(id, row, heading) {
 // An id in the list of examples opens its trial.
 function linkExamples(rows) {
   const column = rows[0].indexOf('Such as');
-  const linked = cell => cell.split(/\b(t\d+)\b/).map(piece => trialsById.has(piece) ? trialLink(piece, {}, piece) : piece);
+  const linked = cell => cell.split(/\b(t\d+)\b/)
+    .map(piece => trialsById.has(piece) ? trialLink(piece, {}, piece) : piece);
   return rows.map(row => column < 0 ? row : row.with(column, linked(row[column])));
 }
 

@@ -50,7 +50,7 @@ function trialTexts(details) {
   return [
     factsOf(row).map(([, value]) => value),
     sentences.flat().filter(Boolean).map(asText),
-    [...files.values()].filter(({name}) => !['steps.jsonl', 'diff', 'stdout'].includes(name)).map(({text}) => text ?? ''),
+    [...files.values()].filter(({name}) => !['steps.jsonl', 'diff', 'stdout'].includes(name)).map(({text}) => text),
     outputPieces(details).filter((_, place) => place % 2 === 0),
     steps.map(stepTexts), diffTexts(details), artifactTexts(details),
   ];

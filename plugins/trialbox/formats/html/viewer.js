@@ -76,11 +76,13 @@ async function showViewer() {
   if (opened === wanted) showPanes(panes);
 }
 
+const VIEWER_KEYS = {
+  j: () => go(neighbour(1)), k: () => go(neighbour(-1)), c: toggleBeside, n: () => moveToHit(1), N: () => moveToHit(-1),
+};
+
 function startViewer() {
-  const actions = {
-    previous: () => go(neighbour(-1)), next: () => go(neighbour(1)), close: leaveTrial,
-    'previous-hit': () => moveToHit(-1), 'next-hit': () => moveToHit(1),
-  };
+  const {j, k, n, N} = VIEWER_KEYS;
+  const actions = {next: j, previous: k, 'next-hit': n, 'previous-hit': N, close: leaveTrial};
   for (const [id, action] of Object.entries(actions)) byId(id).addEventListener('click', action);
   byId('beside').addEventListener('change', event => go(opened[0], trialsById.get(event.target.value)));
   viewer.addEventListener('cancel', leaveTrial);
