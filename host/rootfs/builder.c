@@ -211,7 +211,7 @@ static bool write_changes(Sandbox *sandbox, void *file, Error *error) {
 static bool run_on_image(Store *store, const Image *image, const Builder *builder, FILE *changes,
                          Error *error) {
     AUTO(layers_free) Layers layers = {};
-    layers_add(&layers, LAYER_BASE, &image->layer);
+    image_add_layers(image, &layers);
     SandboxSpec spec = {.root = true,
                         .workdir = "/",
                         .layers = &layers,

@@ -6,11 +6,13 @@
  * the byte of its own name is locked. */
 #include "store/gc_roots.h"
 #include "store/internal.h"
+#include "util/fiber.h"
 #include "util/files.h"
 
 #include <sys/file.h>
 
 #define OFFSET_DIGITS 15
+#define TURN_PAUSE 20 /* milliseconds */
 /* How a lease list's name ends. The rest is random, as all of a run's id is. */
 #define LIST_SUFFIX "00000000000000000000000000000000"
 
@@ -31,6 +33,17 @@ bool store_lock(const Store *store, const Digest *name, short type) {
         if (errno != EINTR)
             return false;
     return true;
+}
+
+Turn store_take_turn(const Store *store, const Digest *cache_key, uint64_t deadline) {
+    while (!store_lock(store, cache_key, F_WRLCK) && errno == EAGAIN && clock_now() < deadline &&
+           !fiber_cancelled())
+        fiber_wait(clock_now() + TURN_PAUSE);
+    return (Turn){store, *cache_key};
+}
+
+void turn_end(Turn *turn) {
+    store_lock(turn->store, &turn->cache_key, F_UNLCK);
 }
 
 int store_lock_roots(const Store *store, const char *kind, int operation) {

@@ -96,6 +96,18 @@ bool store_read_link(const Store *store, const char *folder, const char *name, D
 
 /* Finds the layer that was made under this cache key, and checks it as store_has_layer does. */
 bool store_cache_lookup(const Store *store, const Digest *cache_key, Digest *layer);
+/* A process's turn at making what a cache key stands for. */
+typedef struct {
+    const Store *store;
+    Digest cache_key;
+} Turn;
+
+#define AUTO_TURN AUTO(turn_end) Turn
+
+/* Waits while another process has the turn, after which a lookup may find its work. It only saves
+ * work, so past the deadline it goes on without. */
+Turn store_take_turn(const Store *store, const Digest *cache_key, uint64_t deadline);
+void turn_end(Turn *turn);
 /* An object from each cache key that this Store has found or made to its layer. */
 cJSON *store_cache_entries(const Store *store);
 /* Has store_cache_lookup try such an object first, as from a run's lock. The cache on disk does not

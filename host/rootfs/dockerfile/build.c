@@ -1,10 +1,12 @@
 /* Executing the planned steps. COPY, ADD and WORKDIR change only a tree in memory. That is written
- * to the store as an image, and so cached, before and after each RUN and at the stage's end. */
+ * to the store, and so cached, before and after each RUN and at the stage's end. Only the last is
+ * written whole, as an image; the others are stacks (image.h). */
 #include "rootfs/obtain_image.h"
 
 #include "rootfs/dockerfile/plan.h"
 #include "rootfs/image/names.h"
 #include "rootfs/image/users.h"
+#include "util/progress.h"
 
 #include <assert.h>
 
@@ -35,17 +37,30 @@ static bool load_memtree(StageBuild *work, Error *error) {
     return true;
 }
 
-/* Each image gets the stage's final configuration, so that the last one needs no copy. */
-static bool write_out(StageBuild *work, const Digest *cache_key, Error *error) {
+static void replace_image(StageBuild *work, Image *image) {
+    work_free(work);
+    work->image = *image;
+    work->changed = false;
+    *image = (Image){};
+}
+
+/* Each gets the stage's final configuration, so that the last one needs no copy. */
+static bool write_out(StageBuild *work, const Digest *cache_key, bool is_last, Error *error) {
     if (!load_memtree(work, error))
         return false;
     image_config_free(&work->memtree.config);
     image_config_copy(&work->memtree.config, &work->stage->config);
-    image_free(&work->image);
-    bool finalized = memtree_finalize(&work->memtree, cache_key, &work->image, error);
-    memtree_free(&work->memtree);
-    work->changed = false;
-    return finalized;
+    AUTO_IMAGE image = {};
+    if (is_last ? !memtree_finalize(&work->memtree, cache_key, &image, error)
+                : !memtree_finalize_stack(&work->memtree, &work->image, cache_key, &image, error))
+        return false;
+    replace_image(work, &image);
+    return true;
+}
+
+static bool step_cache_lookup(const Build *build, const Step *step, Image *image) {
+    return !build->source->fresh && (image_cache_lookup(build->store, &step->key, image) ||
+                                     stack_cache_lookup(build->store, &step->key, image));
 }
 
 static bool make_folder(StageBuild *work, const char *path, const char *owner, Error *error) {
@@ -59,18 +74,31 @@ static bool make_folder(StageBuild *work, const char *path, const char *owner, E
                                error);
 }
 
+/* Builds that run side by side may have a step in common, which only one of them needs to run. */
+static bool execute_command(StageBuild *work, Step *step, const Digest *key_before, Error *error) {
+    Build *build = work->build;
+    const Stage *stage = work->stage;
+    AUTO_TURN turn = store_take_turn(build->store, &step->key, build->deadline);
+    AUTO_IMAGE made = {};
+    if (step_cache_lookup(build, step, &made)) {
+        replace_image(work, &made);
+        return true;
+    }
+    if ((work->changed || !*work->image.layer.hex) && !write_out(work, key_before, false, error))
+        return false;
+    return load_memtree(work, error) && run_step(build, step, &work->image, &work->memtree, error) &&
+           write_out(work, &step->key, step + 1 == stage->steps + stage->step_count, error);
+}
+
 static bool execute_step(StageBuild *work, Step *step, const Digest *key_before, Error *error) {
+    if (step->kind == STEP_RUN)
+        return execute_command(work, step, key_before, error);
     if (!load_memtree(work, error))
         return false;
     if (step->kind == STEP_FOLDER)
         return make_folder(work, step->folder, step->user, error);
-    if (step->kind == STEP_COPY)
-        return (work->changed = true) && copy_step(work->build, step, &work->memtree, error);
-    if ((work->changed || !*work->image.layer.hex) && !write_out(work, key_before, error))
-        return false;
-    return load_memtree(work, error) &&
-           run_step(work->build, step, &work->image, &work->memtree, error) &&
-           write_out(work, &step->key, error);
+    work->changed = true;
+    return copy_step(work->build, step, &work->memtree, error);
 }
 
 static void log_step(const Build *build, const Step *step, const char *suffix) {
@@ -84,8 +112,8 @@ static void log_step(const Build *build, const Step *step, const char *suffix) {
 
 /* How many of the stage's first steps are cached. If any, `image` is set to their result. */
 static size_t count_cached(const Build *build, const Stage *stage, Image *image) {
-    size_t count = build->source->fresh ? 0 : stage->step_count;
-    while (count && !image_cache_lookup(build->store, &stage->steps[count - 1].key, image))
+    size_t count = stage->step_count;
+    while (count && !step_cache_lookup(build, &stage->steps[count - 1], image))
         count--;
     return count;
 }
@@ -111,6 +139,9 @@ static bool execute_steps(StageBuild *work, Error *error) {
     const Digest *start = stage->parent ? &stage->parent->image.layer : &stage->image.layer;
     if (!cached && *start->hex && !image_open_layer(build->store, start, &work->image, error))
         return false;
+    AUTO_PROGRESS progress = {};
+    if (!build->source->log) /* which shows each step, and what it prints */
+        progress_start(&progress, PROGRESS_ITEMS, stage->step_count - cached, "Dockerfile steps");
     for (size_t i = 0; i < stage->step_count; i++) {
         Step *step = &stage->steps[i];
         if (i >= cached && !build_sources(build, step, error))
@@ -118,12 +149,13 @@ static bool execute_steps(StageBuild *work, Error *error) {
         log_step(build, step, i < cached ? " (cached)" : "");
         if (i >= cached && !execute_step(work, step, i ? &step[-1].key : &stage->start, error))
             return fail_instruction(&build->file, step->instruction, error);
+        progress_add(&progress, i >= cached);
     }
-    bool is_final = !work->changed && *work->image.layer.hex &&
+    bool is_final = !work->changed && *work->image.layer.hex && !work->image.stack.count &&
                     same_text(image_config_digest(&work->image.config).hex,
                               image_config_digest(&stage->config).hex);
     Digest cache_key = stage_cache_key(stage);
-    return (is_final || write_out(work, &stage->key, error)) &&
+    return (is_final || write_out(work, &stage->key, true, error)) &&
            image_remember(build->store, &cache_key, &work->image.layer, error);
 }
 
@@ -178,7 +210,7 @@ static void estimate_stage(const Build *build, Stage *stage, ImageEstimate *esti
     AUTO_IMAGE image = {};
     if (stage->is_built || (stage->is_built = true, stage_cache_lookup(build, stage, &image)))
         return;
-    size_t cached = count_cached(build, stage, &image), layers = 1;
+    size_t cached = count_cached(build, stage, &image);
     if (!cached && stage->parent)
         estimate_stage(build, stage->parent, estimate);
     for (size_t i = cached; i < stage->step_count; i++) {
@@ -190,12 +222,11 @@ static void estimate_stage(const Build *build, Stage *stage, ImageEstimate *esti
                 estimate_stage(build, step->mounts[j].from, estimate);
         estimate->bytes += step->bytes;
         estimate->partial = estimate->partial || step->kind == STEP_RUN;
-        layers += (step->kind == STEP_RUN) + !!step->mount_count;
     }
     const Stage *first = stage;
     while (first->parent)
         first = first->parent;
-    estimate->bytes += layers * first->image.entries * SHARED_ENTRY_COST;
+    estimate->bytes += first->image.entries * SHARED_ENTRY_COST;
 }
 
 bool dockerfile_estimate(Store *store, const ImageSource *source, ImageEstimate *estimate,

@@ -61,7 +61,7 @@ static bool run_with_mounts(Build *build, Step *step, const Builder *builder, co
     AUTO_MEMTREE before = {};
     AUTO_IMAGE mounted = {};
     if (!mounts_attach(build, step, memtree, error) ||
-        !memtree_finalize(memtree, nullptr, &mounted, error))
+        !memtree_finalize_stack(memtree, image, nullptr, &mounted, error))
         return false;
     memtree_free(memtree);
     return memtree_load(build->store, &mounted, memtree, error) &&

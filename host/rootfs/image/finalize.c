@@ -6,8 +6,11 @@
 #include "rootfs/inputs/system_base.h"
 #include "util/files.h"
 
+#define STACK_HEIGHT_MAX 32
+
 typedef struct {
     MemTree *memtree;
+    const Image *beneath; /* nullptr unless it writes the top of a stack */
     Staging staging;
     Entry entry; /* the one that is being written */
     Buffer owners;
@@ -22,9 +25,18 @@ typedef struct {
     int in[LINK_SOURCES_MAX];
 } SourceFolders;
 
-static void close_folders(SourceFolders *folders) {
+/* A folder that is being gone through. In a stack it is written only once something in it is. */
+typedef struct Level {
+    const Node *folder;
+    const Node *old; /* the same folder in the layers beneath, or nullptr */
+    bool is_written;
+    struct Level *above;
+    SourceFolders sources;
+} Level;
+
+static void close_folders(Level *level) {
     for (size_t i = 0; i < LINK_SOURCES_MAX; i++)
-        close_descriptor(&folders->in[i]);
+        close_descriptor(&level->sources.in[i]);
 }
 
 /* Links to a file that has the node's size, mode and time; with `compare`, its bytes too. */
@@ -86,30 +98,72 @@ static void count_and_list_owner(LayerWriter *writer, const Node *node, const ch
     }
 }
 
-/* proc/ is left to write_metadata, since what it holds is known only at the end. */
-static bool write_children(LayerWriter *writer, const Node *folder, const SourceFolders *folders,
-                           Error *error) {
-    AUTO_NODES children = node_children(folder);
-    for (size_t i = 0; i < children.count; i++) {
-        const Node *node = children.items[i];
-        AUTO_FREE char *path = node_path(node);
-        writer->shares = !unshared_takes(&writer->unshared, path, size_on_disk, node);
-        count_and_list_owner(writer, node, path);
-        entry_of_node(&writer->entry, node, path);
-        if (node->kind == ENTRY_FILE
-                ? !write_file(writer, node, folders, error)
-                : !same_text(path, "proc") && !write_from_memory(writer, node, path, error))
-            return false;
-        if (!node->children)
+static bool write_folders(LayerWriter *writer, Level *level, Error *error) {
+    if (level->is_written)
+        return true;
+    level->is_written = true;
+    AUTO_FREE char *path = node_path(level->folder);
+    return write_folders(writer, level->above, error) &&
+           write_from_memory(writer, level->folder, path, error);
+}
+
+/* Owners do not count, since the top layer lists them all. */
+static bool is_unchanged(const LayerWriter *writer, const Node *node, const Node *old) {
+    if (!old || old->kind != node->kind || stored_mode(old) != stored_mode(node) ||
+        old->time != node->time)
+        return false;
+    if (node->kind == ENTRY_FILE && (node->place != DATA_IN_LAYER || (old->linked && !writer->shares)))
+        return false;
+    return node->kind == ENTRY_FOLDER || same_text(old->data, node->data);
+}
+
+static bool write_whiteouts(LayerWriter *writer, Level *level, Error *error) {
+    const Map *children = level->old ? level->old->children : nullptr;
+    for (size_t i = 0; children && i < children->count; i++) {
+        const Node *old = children->entries[i].value;
+        if (node_child(level->folder, old->name))
             continue;
-        AUTO(close_folders) SourceFolders inner;
-        for (size_t j = 0; j < LINK_SOURCES_MAX; j++)
-            inner.in[j] =
-                folders->in[j] < 0 ? -1 : openat(folders->in[j], node->name, FOLDER_FLAGS);
-        if (!write_children(writer, node, &inner, error))
+        AUTO_FREE char *path = node_path(old);
+        if (!write_folders(writer, level, error) ||
+            !write_from_memory(writer, &(Node){.kind = ENTRY_WHITEOUT}, path, error))
             return false;
     }
     return true;
+}
+
+/* proc/ is left to write_metadata, since what it holds is known only at the end. */
+static bool write_node(LayerWriter *writer, Level *level, const Node *node, const char *path,
+                       Error *error) {
+    if (!write_folders(writer, level, error))
+        return false;
+    if (node->kind != ENTRY_FILE)
+        return same_text(path, "proc") || write_from_memory(writer, node, path, error);
+    entry_of_node(&writer->entry, node, path);
+    return write_file(writer, node, &level->sources, error);
+}
+
+static bool write_children(LayerWriter *writer, Level *level, Error *error) {
+    AUTO_NODES children = node_children(level->folder);
+    for (size_t i = 0; i < children.count; i++) {
+        const Node *node = children.items[i];
+        const Node *old = level->old ? node_child(level->old, node->name) : nullptr;
+        AUTO_FREE char *path = node_path(node);
+        writer->shares = !unshared_takes(&writer->unshared, path, size_on_disk, node);
+        count_and_list_owner(writer, node, path);
+        bool has_changed = !is_unchanged(writer, node, old);
+        if (has_changed && !write_node(writer, level, node, path, error))
+            return false;
+        if (node->kind != ENTRY_FOLDER)
+            continue;
+        AUTO(close_folders) Level inner = {node, old, has_changed, level, {}};
+        for (size_t j = 0; j < LINK_SOURCES_MAX; j++) {
+            int source = level->sources.in[j];
+            inner.sources.in[j] = source < 0 ? -1 : openat(source, node->name, FOLDER_FLAGS);
+        }
+        if (!write_children(writer, &inner, error))
+            return false;
+    }
+    return write_whiteouts(writer, level, error);
 }
 
 /* Mount points, and what Docker would supply at each start. */
@@ -149,12 +203,24 @@ static bool shell_digest(MemTree *memtree, Digest *shell_key) {
 
 static bool write_tree(LayerWriter *writer, Error *error) {
     const MemTree *memtree = writer->memtree;
-    AUTO(close_folders) SourceFolders top;
+    AUTO_MEMTREE old = {};
+    if (writer->beneath && *writer->beneath->layer.hex &&
+        !memtree_load(memtree->store, writer->beneath, &old, error))
+        return false;
+    AUTO(close_folders) Level top = {memtree->root, old.root, .is_written = true};
     for (size_t i = 0; i < LINK_SOURCES_MAX; i++) {
         AUTO_FREE char *path = store_layer_path(memtree->store, &memtree->link_sources[i]);
-        top.in[i] = i < memtree->link_source_count ? open(path, FOLDER_FLAGS) : -1;
+        top.sources.in[i] = i < memtree->link_source_count ? open(path, FOLDER_FLAGS) : -1;
     }
-    return write_children(writer, memtree->root, &top, error);
+    return write_children(writer, &top, error);
+}
+
+static void list_layers(const Image *image, cJSON *names) {
+    AUTO(layers_free) Layers layers = {};
+    if (*image->layer.hex)
+        image_add_layers(image, &layers);
+    for (size_t i = 0; i < layers.count; i++)
+        cJSON_AddItemToArray(names, cJSON_CreateString(layers.items[i].name.hex));
 }
 
 static bool write_metadata(LayerWriter *writer, Error *error) {
@@ -163,6 +229,8 @@ static bool write_metadata(LayerWriter *writer, Error *error) {
     json_set_number(json, "size", (double)writer->size);
     json_set_number(json, "entries", (double)writer->entries);
     json_set_number(json, "owned_size", (double)writer->owned_size);
+    if (writer->beneath)
+        list_layers(writer->beneath, cJSON_AddArrayToObject(json, "beneath"));
     AUTO_BUFFER config = {};
     json_print_indented(&config, json);
     if (config.length > CONFIG_SIZE_MAX)
@@ -179,7 +247,7 @@ static bool write_metadata(LayerWriter *writer, Error *error) {
                      .size = writer->owners.length,
                      .data = writer->owners.data}};
     return write_from_memory(writer, proc, "proc", error) &&
-           write_from_memory(writer, &files[0], CONFIG_FILE, error) &&
+           write_from_memory(writer, &files[0], writer->beneath ? STACK_FILE : CONFIG_FILE, error) &&
            write_from_memory(writer, &files[1], OWNERS_FILE, error) &&
            (extractor_finish(&writer->staging.extractor) ||
             fail_errno(error, "can't write to your store"));
@@ -191,8 +259,8 @@ static void writer_free(LayerWriter *writer) {
     staging_discard(&writer->staging);
 }
 
-static bool write_layer(MemTree *memtree, const Digest *cache_key, Digest *name, Error *error) {
-    AUTO(writer_free) LayerWriter writer = {.memtree = memtree};
+static bool write_layer(MemTree *memtree, const Image *beneath, const Digest *cache_key, Digest *name, Error *error) {
+    AUTO(writer_free) LayerWriter writer = {.memtree = memtree, .beneath = beneath};
     if (!staging_start_strict(memtree->store, &writer.staging, 0755, error) ||
         !write_tree(&writer, error))
         return false;
@@ -200,18 +268,47 @@ static bool write_layer(MemTree *memtree, const Digest *cache_key, Digest *name,
      * them. */
     staging_discard(&memtree->staging);
     return write_metadata(&writer, error) &&
-           staging_finalize(&writer.staging, cache_key, name, error);
+           staging_finalize(&writer.staging, cache_key, name, error) &&
+           store_commit(memtree->store, error);
+}
+
+/* Returns whether the tree has a shell. */
+static bool link_to_similar(MemTree *memtree, Digest *shell_key) {
+    Digest similar;
+    if (!shell_digest(memtree, shell_key))
+        return false;
+    if (image_find_hint(memtree->store, shell_key, &similar))
+        memtree_add_link_source(memtree, &similar);
+    return true;
 }
 
 bool memtree_finalize(MemTree *memtree, const Digest *cache_key, Image *image, Error *error) {
     Store *store = memtree->store;
-    Digest shell_key, similar, name;
+    Digest shell_key, name;
     if (!add_skeleton(memtree, error))
         return false;
-    bool has_shell = shell_digest(memtree, &shell_key);
-    if (has_shell && image_find_hint(store, &shell_key, &similar))
-        memtree_add_link_source(memtree, &similar);
-    return write_layer(memtree, cache_key, &name, error) && store_commit(store, error) &&
+    bool has_shell = link_to_similar(memtree, &shell_key);
+    return write_layer(memtree, nullptr, cache_key, &name, error) &&
            (!has_shell || image_remember(store, &shell_key, &name, error)) &&
            image_open_layer(store, &name, image, error);
+}
+
+static bool write_stack(MemTree *memtree, const Image *beneath, const Digest *cache_key,
+                        Image *image, Error *error) {
+    Digest own_key = cache_key ? stack_cache_key(cache_key) : (Digest){}, name;
+    link_to_similar(memtree, &(Digest){});
+    return write_layer(memtree, beneath, cache_key ? &own_key : nullptr, &name, error) &&
+           stack_open(memtree->store, &name, image, error);
+}
+
+bool memtree_finalize_stack(MemTree *memtree, const Image *beneath, const Digest *cache_key,
+                            Image *image, Error *error) {
+    if (!*beneath->layer.hex || beneath->stack.count >= STACK_HEIGHT_MAX)
+        return memtree_finalize(memtree, cache_key, image, error);
+    return add_skeleton(memtree, error) && write_stack(memtree, beneath, cache_key, image, error);
+}
+
+bool memtree_finalize_bare(MemTree *memtree, const Digest *cache_key, Image *image, Error *error) {
+    return memtree_make_folder(memtree, "proc", nullptr, error) &&
+           write_stack(memtree, &(Image){}, cache_key, image, error);
 }

@@ -69,6 +69,7 @@ void image_config_set_healthcheck(ImageConfig *config, const Strings *words,
 void image_free(Image *image) {
     image_config_free(&image->config);
     buffer_free(&image->owners);
+    strings_free(&image->stack);
     *image = (Image){};
 }
 
@@ -84,12 +85,11 @@ bool image_open_layer(const Store *store, const Digest *layer, Image *image, Err
     return image_peek(store, layer, image, error);
 }
 
-bool image_peek(const Store *store, const Digest *layer, Image *image, Error *error) {
+static bool read_metadata(const Store *store, const Digest *layer, const char *file, Image *image,
+                          Error *error) {
     *image = (Image){.layer = *layer};
-    if (!layer_is_image(store, &image->layer))
-        return fail(error, "your store has no image %.12s", image->layer.hex);
     AUTO_FREE char *folder = store_layer_path(store, &image->layer);
-    AUTO_FREE char *config = path_join(folder, CONFIG_FILE);
+    AUTO_FREE char *config = path_join(folder, file);
     AUTO_FREE char *owners = path_join(folder, OWNERS_FILE);
     AUTO_JSON *json = json_read_file(config, CONFIG_SIZE_MAX, error);
     if (!json || !config_from_json(json, &image->config, error) ||
@@ -100,7 +100,48 @@ bool image_peek(const Store *store, const Digest *layer, Image *image, Error *er
     image->size = json_count(json, "size");
     image->entries = json_count(json, "entries");
     image->owned_size = json_count(json, "owned_size");
+    image->stack = json_strings(json_get(json, "beneath"));
     return true;
+}
+
+bool image_peek(const Store *store, const Digest *layer, Image *image, Error *error) {
+    Digest name = *layer; /* which may be the image's own */
+    *image = (Image){};
+    if (!layer_is_image(store, &name))
+        return fail(error, "your store has no image %.12s", name.hex);
+    bool read = read_metadata(store, &name, CONFIG_FILE, image, error);
+    strings_free(&image->stack); /* one from a pack may claim anything */
+    return read;
+}
+
+Digest stack_cache_key(const Digest *cache_key) {
+    Hasher hasher = hasher_of("stack");
+    hasher_add_text(&hasher, cache_key->hex);
+    return hasher_finish(&hasher);
+}
+
+bool stack_open(const Store *store, const Digest *top, Image *image, Error *error) {
+    if (!read_metadata(store, top, STACK_FILE, image, error))
+        return false;
+    strings_add(&image->stack, top->hex);
+    if (store_has_layers(store, &image->stack))
+        return true;
+    image_free(image);
+    return fail(error, "a layer beneath %.12s is gone or damaged", top->hex);
+}
+
+bool stack_cache_lookup(const Store *store, const Digest *cache_key, Image *image) {
+    Digest own_key = stack_cache_key(cache_key), top;
+    return store_cache_lookup(store, &own_key, &top) && stack_open(store, &top, image, IGNORED);
+}
+
+void image_add_layers(const Image *image, Layers *layers) {
+    Digest layer;
+    for (size_t i = 0; i < image->stack.count; i++)
+        if (digest_parse(image->stack.items[i], &layer))
+            layers_add(layers, LAYER_BASE, &layer);
+    if (!image->stack.count)
+        layers_add(layers, LAYER_BASE, &image->layer);
 }
 
 bool image_cache_lookup(const Store *store, const Digest *cache_key, Image *image) {

@@ -3,6 +3,9 @@
  * Its files have their true modes and times. What the store can't hold is in a list of owners,
  * which init applies at start. The list and the configuration lie in the layer's proc/, which no
  * sandbox sees, so the layer is self-contained and its name is a digest of everything.
+ *
+ * While one is being made it may be a stack: its files are then those of several layers, each with
+ * what changed since the one beneath. That spares a build the writing of all files at each step.
  * An Image owns its copies of both, until image_free. */
 #pragma once
 
@@ -22,6 +25,7 @@ typedef struct {
 
 typedef struct {
     Digest layer;
+    Strings stack; /* none, or the layers of a stack, lowest first; `layer` is the last */
     ImageConfig config;
     /* ENTRY_OWNER entries in the format TREE_OWNERS, each folder before what it holds: the paths
      * that are not root:root, or whose mode the store can't hold. No path leads through a link. Ids
@@ -41,6 +45,10 @@ bool image_open_layer(const Store *store, const Digest *layer, Image *image, Err
 bool image_peek(const Store *store, const Digest *layer, Image *image, Error *error);
 /* Opens the image that was made under this cache key, if there is one. */
 bool image_cache_lookup(const Store *store, const Digest *cache_key, Image *image);
+/* The same for a stack. */
+bool stack_cache_lookup(const Store *store, const Digest *cache_key, Image *image);
+/* Adds its layers, lowest first. */
+void image_add_layers(const Image *image, Layers *layers);
 void image_free(Image *image);
 bool layer_is_image(const Store *store, const Digest *layer);
 

@@ -6,6 +6,8 @@
 
 #define IMAGE_FORMAT 1
 #define CONFIG_FILE "proc/image.json"
+/* In its place in the top layer of a stack, which is no image. It also names the layers beneath. */
+#define STACK_FILE "proc/stack.json"
 #define OWNERS_FILE "proc/owners"
 #define CONFIG_SIZE_MAX (4 * MIB)
 
@@ -16,6 +18,10 @@ bool stored_as(const Node *file, const struct stat *status);
 Node node_of_entry(const Entry *entry);
 /* The entry by which the store gets the node at `path`. */
 void entry_of_node(Entry *entry, const Node *node, const char *path);
+
+/* image.c. A stack has a cache key of its own, so that it is never taken for an image. */
+Digest stack_cache_key(const Digest *cache_key);
+bool stack_open(const Store *store, const Digest *top, Image *image, Error *error);
 
 cJSON *config_to_json(const ImageConfig *config);
 bool config_from_json(const cJSON *json, ImageConfig *config, Error *error);

@@ -118,6 +118,10 @@ static bool visit_outside(WalkEntry *visit, void *context, Error *error) {
     visit->entry.uid = visit->entry.gid = 0;
     if (outside->choose && !outside->choose(visit, outside->context))
         return true;
+    if (visit->entry.kind == ENTRY_WHITEOUT) {
+        visit->entry.kind = ENTRY_DELETED;
+        return change_existing(outside->memtree, &visit->entry, error);
+    }
     if (visit->entry.kind != ENTRY_FILE) {
         AUTO_FCLOSE FILE *data = visit->entry.size ? walk_entry_open(visit, error) : nullptr;
         return (data || !visit->entry.size) &&
@@ -129,6 +133,7 @@ static bool visit_outside(WalkEntry *visit, void *context, Error *error) {
     Node like = node_of_entry(&visit->entry);
     like.data = data;
     like.place = outside->place;
+    like.linked = visit->status.st_nlink > 1;
     return put_at(outside->memtree, visit->entry.path, &like, error) ||
            fail_within(error, "%.200s", visit->entry.path);
 }
@@ -144,15 +149,26 @@ static bool is_not_metadata(WalkEntry *visit, void *context) {
     return !(visit->skip = same_text(visit->entry.path, "proc"));
 }
 
+static bool add_layer(MemTree *memtree, const Digest *layer, Error *error) {
+    AUTO_FREE char *folder = store_layer_path(memtree->store, layer);
+    Outside outside = {memtree, folder, "", is_not_metadata, nullptr, DATA_IN_LAYER};
+    store_recall_digests(memtree->store, layer);
+    return tree_walk_in_mode(WALK_LAYER, AT_FDCWD, folder, "", visit_outside, &outside, error);
+}
+
 bool memtree_load(Store *store, const Image *image, MemTree *memtree, Error *error) {
     *memtree = memtree_empty(store);
     image_config_copy(&memtree->config, &image->config);
-    memtree_add_link_source(memtree, &image->layer);
-    AUTO_FREE char *layer = store_layer_path(store, &image->layer);
-    Outside outside = {memtree, layer, "", is_not_metadata, nullptr, DATA_IN_LAYER};
+    AUTO(layers_free) Layers layers = {};
+    image_add_layers(image, &layers);
+    memtree_add_link_source(memtree, &layers.items->name);
+    bool ok = true;
+    for (size_t i = 0; ok && i < layers.count; i++)
+        ok = add_layer(memtree, &layers.items[i].name, error);
+    /* What upper layers have replaced or deleted does not count towards the limit. */
+    memtree->bytes = node_size(memtree->root, 1);
     const Buffer *list = &image->owners;
     AUTO_FCLOSE FILE *owners = list->length ? fmemopen(list->data, list->length, "r") : nullptr;
-    return (tree_walk(AT_FDCWD, layer, "", visit_outside, &outside, error) &&
-            (!list->length || memtree_add_all(memtree, owners, error))) ||
+    return (ok && (!list->length || memtree_add_all(memtree, owners, error))) ||
            fail_within(error, "the image %.12s", image->layer.hex);
 }

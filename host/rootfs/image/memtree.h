@@ -24,6 +24,7 @@ typedef struct Node {
     EntryKind kind;          /* folder, file or link */
     uint32_t mode, uid, gid; /* the mode has its set-id bits */
     bool implied;            /* a folder that was made only for what it holds */
+    bool linked;             /* a file in a layer, that has other names */
     uint64_t size, time;
     char *data; /* a link's target, or the path on disk of a file's contents */
     DataPlace place;
@@ -113,3 +114,9 @@ bool node_hash(const Node *node, Hasher *hasher, Error *error);
 
 /* finalize.c: writes the layer and commits it. After that the tree can only be freed. */
 bool memtree_finalize(MemTree *memtree, const Digest *cache_key, Image *image, Error *error);
+/* The same, but it writes only what differs from `beneath`, from which the tree was loaded, and
+ * gives a stack. Where there is nothing beneath, or the stack is too high, it gives an image. */
+bool memtree_finalize_stack(MemTree *memtree, const Image *beneath, const Digest *cache_key,
+                            Image *image, Error *error);
+/* Writes the tree as a stack of one layer, with none of the files that an image is given. */
+bool memtree_finalize_bare(MemTree *memtree, const Digest *cache_key, Image *image, Error *error);

@@ -61,24 +61,68 @@ static bool apply_layer(MemTree *files, const char *path, const char *digest, Me
 }
 
 /* The first N layers of an image, for each N, make a cache key that leads to the last image that
- * began with them. The images with the most layers in common become link sources. */
-static bool apply_layers(MemTree *files, const OciImage *chosen, const cJSON *digests,
-                         MemTree *memtree, Digest *stack_keys, Error *error) {
-    const cJSON *digest = json_first(digests);
-    Digest stack_key = {"layers"}, similar;
-    for (size_t i = 0; i < chosen->layers.count; i++, digest = digest->next) {
-        if (!cJSON_IsString(digest))
+ * began with them. */
+static bool make_prefix_keys(const OciImage *chosen, const Strings *digests, Digest *keys,
+                             Error *error) {
+    Digest key = {"layers"};
+    for (size_t i = 0; i < chosen->layers.count; i++) {
+        if (i == digests->count)
             return fail(error, "its configuration has no digest for layer %zu", i + 1);
-        AUTO_FREE char *text = format_text("%s %s", stack_key.hex, digest->valuestring);
-        stack_keys[i] = stack_key = digest_of(text, strlen(text));
-        if (!apply_layer(files, chosen->layers.items[i], digest->valuestring, memtree, error))
+        AUTO_FREE char *text = format_text("%s %s", key.hex, digests->items[i]);
+        keys[i] = key = digest_of(text, strlen(text));
+    }
+    return digests->count == chosen->layers.count ||
+           fail(error, "its configuration names more layers than it has");
+}
+
+/* The images with the most layers in common become link sources. */
+static void add_link_sources(MemTree *memtree, const Digest *keys, size_t count) {
+    Digest similar;
+    while (count-- > 0 && memtree->link_source_count < LINK_SOURCES_MAX - 1)
+        if (image_find_hint(memtree->store, &keys[count], &similar))
+            memtree_add_link_source(memtree, &similar);
+}
+
+static bool start_from(const Image *prefix, MemTree *memtree, Error *error) {
+    Store *store = memtree->store;
+    memtree_free(memtree);
+    return memtree_load(store, prefix, memtree, error);
+}
+
+/* A layer has its own use for proc/, so a tree with anything there can't be kept as it is. */
+static bool keep_prefix(MemTree *memtree, const Digest *key, Error *error) {
+    const Node *proc = node_child(memtree->root, "proc");
+    AUTO_IMAGE prefix = {};
+    return (proc && (proc->kind != ENTRY_FOLDER || proc->children)) ||
+           (memtree_finalize_bare(memtree, key, &prefix, error) &&
+            start_from(&prefix, memtree, error));
+}
+
+/* The layers that it has in common with an earlier image are likely a base that more will share. So
+ * their files are cached, and the next such image unpacks only the rest. */
+static bool apply_layers(MemTree *files, const OciImage *chosen, const Strings *digests,
+                         const Digest *keys, MemTree *memtree, Error *error) {
+    const Store *store = memtree->store;
+    size_t count = chosen->layers.count, common = count ? count - 1 : 0;
+    while (common && !image_find_hint(store, &keys[common - 1], &(Digest){}))
+        common--;
+    AUTO_IMAGE prefix = {};
+    size_t cached = common;
+    while (cached && !stack_cache_lookup(store, &keys[cached - 1], &prefix))
+        cached--;
+    if (cached && !start_from(&prefix, memtree, error))
+        return false;
+    for (size_t i = cached; i < count; i++) {
+        if (!apply_layer(files, chosen->layers.items[i], digests->items[i], memtree, error))
+            return false;
+        if (i + 1 != common)
+            continue;
+        add_link_sources(memtree, keys, common);
+        if (!keep_prefix(memtree, &keys[i], error))
             return false;
     }
-    for (size_t i = chosen->layers.count;
-         i-- > 0 && memtree->link_source_count < LINK_SOURCES_MAX - 1;)
-        if (image_find_hint(memtree->store, &stack_keys[i], &similar))
-            memtree_add_link_source(memtree, &similar);
-    return !digest || fail(error, "its configuration names more layers than it has");
+    add_link_sources(memtree, keys, count);
+    return true;
 }
 
 bool oci_import(MemTree *files, Import *import, Image *image, Error *error) {
@@ -87,17 +131,20 @@ bool oci_import(MemTree *files, Import *import, Image *image, Error *error) {
     if (!oci_choose(files, import, &chosen, error))
         return false;
     AUTO_JSON *config = oci_read_json(files, chosen.config, error);
-    AUTO_FREE Digest *stack_keys = allocate(chosen.layers.count + 1, sizeof *stack_keys);
-    const cJSON *digests = json_get(json_get(config, "rootfs"), "diff_ids");
-    if (!config || !read_config(config, &memtree.config, error) ||
-        !apply_layers(files, &chosen, digests, &memtree, stack_keys, error))
+    AUTO_FREE Digest *prefix_keys = allocate(chosen.layers.count + 1, sizeof *prefix_keys);
+    AUTO_STRINGS digests = json_strings(json_get(json_get(config, "rootfs"), "diff_ids"));
+    AUTO(image_config_free) ImageConfig settings = {};
+    if (!config || !read_config(config, &settings, error) ||
+        !make_prefix_keys(&chosen, &digests, prefix_keys, error) ||
+        !apply_layers(files, &chosen, &digests, prefix_keys, &memtree, error))
         return false;
+    image_config_copy(&memtree.config, &settings);
     staging_discard(&files->staging);
     const char *workdir = memtree.config.workdir;
     if (workdir && !memtree_make_folder(&memtree, workdir, nullptr, error))
         return fail_within(error, "its working folder");
     bool ok = memtree_finalize(&memtree, import->cache_key, image, error);
     for (size_t i = 0; ok && i < chosen.layers.count; i++)
-        ok = image_remember(memtree.store, &stack_keys[i], &image->layer, error);
+        ok = image_remember(memtree.store, &prefix_keys[i], &image->layer, error);
     return ok;
 }

@@ -6,6 +6,7 @@
 #include "util/files.h"
 #include "util/hosts.h"
 #include "util/process.h"
+#include "util/progress.h"
 
 #include <ctype.h>
 
@@ -22,14 +23,14 @@ bool registry_check_reference(const char *reference, Error *error) {
     return ok || fail(error, "\"%.200s\" is not a reference to an image", reference);
 }
 
-static Digest cache_key_of(const char *reference) {
+Digest registry_cache_key(const char *reference) {
     AUTO_FREE char *plain = image_name_plain(reference);
     AUTO_FREE char *text = format_text("pulled 2 %s", plain);
     return digest_of(text, strlen(text));
 }
 
 bool registry_cache_lookup(const Store *store, const char *reference, Image *image) {
-    Digest cache_key = cache_key_of(reference);
+    Digest cache_key = registry_cache_key(reference);
     return image_cache_lookup(store, &cache_key, image);
 }
 
@@ -71,12 +72,14 @@ static bool download(const Pull *pull, const char *folder, Error *error) {
 
 bool registry_pull(Store *store, const Pull *pull, Image *image, Error *error) {
     AUTO_MEMTREE files = memtree_empty(store);
-    Digest cache_key = cache_key_of(pull->reference);
+    Digest cache_key = registry_cache_key(pull->reference);
     Import import = {.cache_key = &cache_key};
     if (!registry_check_reference(pull->reference, error))
         return false;
     if (pull->log)
         text_print(pull->log, "pulling %s\n", pull->reference);
+    AUTO_PROGRESS progress = {};
+    progress_start(&progress, PROGRESS_ITEMS, 0, "pulling %s", pull->reference);
     /* The download lies in the tree's own staging folder, so it is deleted as soon as it has been
      * read. */
     Staging *layout = &files.staging;

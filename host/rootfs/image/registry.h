@@ -14,3 +14,4 @@ bool registry_check_reference(const char *reference, Error *error);
 /* The image that this reference gave when it was last pulled. */
 bool registry_cache_lookup(const Store *store, const char *reference, Image *image);
 bool registry_pull(Store *store, const Pull *pull, Image *image, Error *error);
+Digest registry_cache_key(const char *reference);

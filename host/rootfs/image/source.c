@@ -31,7 +31,10 @@ bool source_find(Store *store, const ImageSource *source, const char *reference,
         return true;
     if (missing)
         return *missing = true;
-    if (registry_pull(store, &(Pull){reference, false, deadline, source->log}, image, error))
+    Digest cache_key = registry_cache_key(reference);
+    AUTO_TURN turn = store_take_turn(store, &cache_key, deadline);
+    if ((!source->fresh && registry_cache_lookup(store, reference, image)) ||
+        registry_pull(store, &(Pull){reference, false, deadline, source->log}, image, error))
         return true;
     Error cause = *error;
     return fail(error, "%.1500s; you have no image of that name either, and no swap for it",
