@@ -36,6 +36,29 @@ test_expect_success 'gc takes cached steps, with what a later step deleted, and 
 	tb gc && is "steps tiny" "$(names --all)" && lacks $STORE/$ADA mark1er && tb image remove steps
 '
 
+test_expect_success 'each step sees what those before it replaced, and only the last is written whole' '
+	build stacked <<-"EOF" &&
+		FROM tiny
+		RUN mkdir -p /opt/d/e /opt/f && echo 1 >/opt/d/e/old && echo 1 >/opt/g && rm -r /var/service /usr/bin/yes
+		RUN rm -r /opt/d /opt/f /opt/g && mkdir /opt/g /var/service && echo 2 >/opt/f && chown 70 /opt/f
+		RUN mkdir -p /opt/d/e && chmod 700 /opt/g
+		RUN echo $(find /opt/* /var/service /usr/bin/ye* | sort) $(stat -c "%u %a" /opt/f /opt/g) >/seen
+	EOF
+	is "/opt/d /opt/d/e /opt/f /opt/g /var/service 70 644 0 700" "$(cat $layer/seen)" &&
+	is "d d/e f g" "$(tree opt)" && test ! -L $layer/usr/bin/yes && is "stacked tiny" "$(names --all)" &&
+	sed "\$s/>/>>/" stacked/Dockerfile >changed && build stacked <changed && is 3 "$(grep -c cached stacked.log)" &&
+	is "d d/e f g" "$(tree opt)" && tb image remove stacked && tb gc
+'
+
+test_expect_success 'images that share layers have the ids that they would have alone' '
+	archives tar opt/a=1 opt/b=1 >middle.tar && for n in 1 2 3; do
+		archives tar own=$n opt/.wh.a= >own.tar && archives saved shares$n a {} /media/tiny.tar middle.tar own.tar &&
+			import ./shares$n shares$n && echo $layer >>together || return
+	done && for n in 3 2 1; do tb image remove shares$n; done && for n in 1 2 3; do
+		tb gc && import ./shares$n shares$n && echo $layer >>alone && tb image remove shares$n || return
+	done && test_cmp together alone
+'
+
 test_expect_success 'a damaged image is not built on, and importing it again mends it' '
 	echo more >>$(layer_of tiny)/etc/group && echo "FROM tiny" | refused "etc/group was changed" build on &&
 	tiny_image && echo "FROM tiny" | build on && cmp {$layer,/media/tiny}/etc/group
