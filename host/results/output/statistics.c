@@ -261,11 +261,13 @@ static cJSON *answer_family(const Dataset *dataset, size_t metric, const Questio
 static int compare_arms(lua_State *lua) {
     const Dataset *dataset = loaded_dataset(lua);
     size_t metric = check_index(lua, 1, dataset->metric_count), count = lua_rawlen(lua, 2);
+    luaL_checktype(lua, 2, LUA_TTABLE);
     lua_settop(lua, 2);
     lua_newtable(lua); /* keeps the pairs from being collected */
     Question *questions = lua_newuserdatauv(lua, count * sizeof(Question), 0);
     for (size_t i = 0; i < count; i++) {
         lua_geti(lua, 2, (lua_Integer)i + 1);
+        luaL_argcheck(lua, lua_istable(lua, -1), 2, "not a list of tables");
         questions[i] = read_question(lua, dataset->arm_count);
         lua_seti(lua, 3, (lua_Integer)i + 1);
     }
