@@ -60,10 +60,11 @@ static bool settle_target(const Arguments *arguments, const Run *run, cJSON **ta
     if (run->writer.folder && !state)
         return false;
     json_merge(target, cJSON_IsObject(last) ? last : json_get(run->plan->summary, "target"));
-    if (on || run->replay || run->regraded)
+    bool replays = run->replay || json_get(run->plan->summary, "branch");
+    if (on || replays || run->regraded)
         json_set_text(*target, "on", on ? on : "local");
     bool here = same_text(json_text(*target, "on", "local"), "local");
-    if (!here && run->replay)
+    if (!here && replays)
         return fail(error, "a replay runs where its recording is; leave out --on");
     if (here && option_given(arguments, "detach"))
         return fail(error, "--detach goes with --on slurm or --on ssh://HOST");

@@ -25,19 +25,22 @@ static void note_divergence(void *context, const PlannedTrial *trial, const cJSO
                       json_text(diverged, "reason", ""));
 }
 
-/* Before any of the pack's Lua runs. Only someone at a terminal can be asked. */
-static bool warn_of_lua(const Arguments *arguments, const cJSON *packed, Error *error) {
+bool confirm(const Arguments *arguments, const char *question) {
     char answer[16] = "";
+    if (option_given(arguments, "yes") || !isatty(STDIN_FILENO))
+        return true;
+    fprintf(stderr, "%s [y/N] ", question);
+    return fgets(answer, sizeof answer, stdin) && (*answer == 'y' || *answer == 'Y');
+}
+
+/* Before any of the pack's Lua runs. */
+static bool warn_of_lua(const Arguments *arguments, const cJSON *packed, Error *error) {
     text_print(
         stderr,
         "trialbox: this will run the Lua of the pack's author (%.200s). It runs as you, outside "
         "any sandbox, and can do all that you can.\n",
         json_text(packed, "file", ""));
-    if (option_given(arguments, "yes") || !isatty(STDIN_FILENO))
-        return true;
-    fputs("Do you trust the author? [y/N] ", stderr);
-    return (fgets(answer, sizeof answer, stdin) && (*answer == 'y' || *answer == 'Y')) ||
-           fail(error, "nothing was run");
+    return confirm(arguments, "Do you trust the author?") || fail(error, "nothing was run");
 }
 
 static bool open_pack(const Arguments *arguments, Plan *plan, Staging *folder, Error *error) {
@@ -76,6 +79,23 @@ static bool open_run(Plan *plan, const char *folder, Error *error) {
                                error));
 }
 
+cJSON *start_from_parent(Run *run, const char *folder, const char *out, const char *key,
+                         Error *error) {
+    Digest parent_id = run->plan->id;
+    cJSON *recorded = plan_draw_id(run->plan, error) ? run_describe(run->plan, error) : nullptr;
+    if (!recorded)
+        return nullptr;
+    if (key)
+        json_set_text(recorded, key, folder);
+    cJSON *parent = cJSON_AddObjectToObject(recorded, "parent");
+    json_set_text(parent, "id", parent_id.hex);
+    json_set_text(parent, "path", folder);
+    if (!writer_create(&run->writer, out, error) ||
+        !run_save(run->plan, run->writer.folder, recorded, error))
+        json_free(&recorded);
+    return recorded;
+}
+
 static int rerun_run(const Arguments *arguments, Error *error) {
     const char *from = arguments->operands.items[0], *out = option_text(arguments, "out", nullptr);
     AUTO_FREE char *folder = realpath(from, nullptr);
@@ -92,18 +112,11 @@ static int rerun_run(const Arguments *arguments, Error *error) {
     if (!(S_ISDIR(source.st_mode) ? open_run(&plan, folder, error)
                                   : open_pack(arguments, &plan, &unpacked, error)))
         return -1;
-    Digest parent_id = plan.id;
-    if (!plan_draw_id(&plan, error) || !network_prepare(&run, error))
-        return -1;
-    AUTO_JSON *recorded = run_describe(&plan, error);
+    AUTO_JSON *recorded =
+        network_prepare(&run, error)
+            ? start_from_parent(&run, folder, out, run.replay ? "replay" : "rerun", error)
+            : nullptr;
     if (!recorded)
-        return -1;
-    json_set_text(recorded, run.replay ? "replay" : "rerun", folder);
-    cJSON *parent = cJSON_AddObjectToObject(recorded, "parent");
-    json_set_text(parent, "id", parent_id.hex);
-    json_set_text(parent, "path", folder);
-    if (!writer_create(&run.writer, out, error) ||
-        !run_save(&plan, run.writer.folder, recorded, error))
         return -1;
     int status = run_and_sum_up(arguments, &run, recorded, error);
     if (status >= 0 && run.replay)

@@ -79,6 +79,10 @@ static bool open_edited(const Arguments *arguments, Plan *plan, cJSON *recorded,
     AUTO_JSON *filter = grows ? read_filter(arguments, error) : nullptr;
     if (grows && !filter)
         return false;
+    const cJSON *points = json_get(json_get(recorded, "branch"), "points");
+    if (json_get(filter, "trials") && points) /* they count for each of a branch's steps */
+        json_set_number(filter, "trials",
+                        json_number(filter, "trials", 0) * cJSON_GetArraySize(points));
     if (json_get(filter, "trials") &&
         json_count(filter, "trials") < json_count(recorded, "repeats"))
         return fail(error, "--trials is the repeats in all, and the run has %" PRIu64 " already",

@@ -40,6 +40,13 @@ void tell_notices(const Plan *plan);
 bool prepare_to_spend(const Arguments *arguments, Run *run, const Remote *remote, bool *prove_there,
                       Error *error);
 
+/* rerun.c. Only someone at a terminal who has not given --yes is asked. */
+bool confirm(const Arguments *arguments, const char *question);
+/* Makes a plan that was reopened from `folder` a new run in `out`, and returns its run.json. That
+ * names the folder as its `parent`, and under `key` unless that is nullptr. */
+cJSON *start_from_parent(Run *run, const char *folder, const char *out, const char *key,
+                         Error *error);
+
 /* dispatch.c. Applies --budget and --jobs. */
 bool apply_budget(const Arguments *arguments, Run *run, const cJSON *recorded, Error *error);
 /* Runs the trials on this machine, and sums nothing up. */

@@ -8,6 +8,7 @@
  * {"download": {url, path, size_max}} and {"waited": true}, and at last {"close": N}. N is 0, or
  * the time limit of an agent that has run out of it. {"end_turn": N} says the same of an agent that
  * will be started again. If the agent has exited by itself, {"exited": its limit} precedes either.
+ * {"go_live": true} answers a branch's "reached".
  * An "ask" with "once" is not tried again. All times are in milliseconds.
  * The configuration has
  *
@@ -21,6 +22,9 @@
  *   run                   the folder that keeps the run's spending
  *   steps                 "gateway", "reasoning" or "agent"
  *   record, replay        paths of files of calls
+ *   record_streams, ...   for each of those two, the path of its long streams
+ *   branch                with `replay`: the "call" at which it goes live, the agent's "time" until
+ *                         then, whether replies are "paced" as they were, a "model", texts "said"
  *   allow, secrets        host patterns (util/hosts.h), and texts to redact
  *
  * From the gateway, each with its name in "event", and most with a "text":
@@ -29,6 +33,10 @@
  *   step, friction        for the trial's record
  *   exact_message         beside a message step: its text unmasked, for the verifier
  *   ending                how the arm's model last ended: normal, refusal, length, malformed_call
+ *   reply                 the next steps are of this "call", whose reply "took" so long to begin,
+ *                         at that "clock" in microseconds; "replayed" is its number in a recording
+ *   reached               a branch is at its step; "ids" as in gateway/alike.h
+ *   said                  a message has been added to the conversation
  *   diverged              a replayed trial has left its recording
  *   budget, run_budget    a call was refused, as that budget is spent
  *   fault                 the trial is lost, and not through the agent's doing

@@ -133,6 +133,11 @@ static bool read_and_pin(Sources *sources, const char *path, const char *name, B
                   : keep(sources, name, &digest, text, error);
 }
 
+bool sources_add(Sources *sources, const char *name, const Buffer *text, Error *error) {
+    Digest digest = digest_of(buffer_text(text), text->length);
+    return keep(sources, name, &digest, text, error);
+}
+
 bool sources_note_use(Sources *sources, const char *name, Error *error) {
     const char *pinned = map_get(sources->pins, name), *noted = map_get(&sources->late, name);
     if (!sources->saved_in || (noted && same_text(noted, pinned)))

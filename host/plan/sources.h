@@ -21,6 +21,8 @@ typedef struct {
 
 /* `path` is absolute. Built-in plugins come with the program: they are pinned, and not kept. */
 bool sources_read(Sources *sources, const char *path, Buffer *text, Error *error);
+/* Pins and keeps a text that is no file of the experiment's. `name` starts with "source:". */
+bool sources_add(Sources *sources, const char *name, const Buffer *text, Error *error);
 /* Call it for each pin that a plugin uses. During a run, it saves that pin in the run's folder. */
 bool sources_note_use(Sources *sources, const char *name, Error *error);
 const char *sources_pin(const Sources *sources, const char *path); /* its digest, or nullptr */

@@ -211,11 +211,11 @@ uint64_t changes_count_files(const ExactChanges *changes) {
 }
 
 /* The limit leaves room for the lists of sparse files' extents. */
-static bool collect(Trial *trial, ExactChanges *changes, bool outside, Error *error) {
+bool changes_collect_from(Trial *trial, Sandbox *sandbox, ExactChanges *changes, bool outside,
+                          Error *error) {
     Collecting collecting = changes_plan_copy(trial, changes);
     uint64_t disk = trial->limits.of[DISK];
-    if (!sandbox_diff(trial->sandbox, outside, disk + disk / 64, changes_keep_piece, &collecting,
-                      error) ||
+    if (!sandbox_diff(sandbox, outside, disk + disk / 64, changes_keep_piece, &collecting, error) ||
         !changes_finish_copy(&collecting, error) ||
         !turn_fixtures_correct(trial, &collecting, outside ? PART_OUTSIDE : PART_WORKSPACE, error))
         return false;
@@ -233,7 +233,7 @@ static bool collect(Trial *trial, ExactChanges *changes, bool outside, Error *er
  * goes wrong with them then has no bearing on the trial. */
 static void record_all(Trial *trial, bool has_outside) {
     if (!has_outside && trial->layout->workspace[1] &&
-        !collect(trial, &trial->outside, true, IGNORED))
+        !changes_collect_from(trial, trial->sandbox, &trial->outside, true, IGNORED))
         changes_discard(&trial->outside);
     changes_record(trial);
     if (!has_outside)
@@ -249,7 +249,7 @@ void changes_collect_after_error(Trial *trial) {
     changes_discard(&trial->changes);
     changes_discard(&trial->outside);
     trial->changes.store_size = store_size;
-    if (collect(trial, &trial->changes, false, IGNORED))
+    if (changes_collect_from(trial, trial->sandbox, &trial->changes, false, IGNORED))
         record_all(trial, false);
     json_set_text(trial->row, "changed_files", nullptr);
 }
@@ -259,8 +259,8 @@ bool changes_collect(Trial *trial, Error *error) {
         trial->verifier && !trial->layers->own_verifier && trial->layout->workspace[1];
     if (trial->client && !trial->verifier)
         return true;
-    if (!collect(trial, &trial->changes, false, error) ||
-        (has_outside && !collect(trial, &trial->outside, true, error)))
+    if (!changes_collect_from(trial, trial->sandbox, &trial->changes, false, error) ||
+        (has_outside && !changes_collect_from(trial, trial->sandbox, &trial->outside, true, error)))
         return fail_within(error, "can't collect the changes");
     if (trial_is_recorded(trial) && !trial->turns.goes_on)
         record_all(trial, has_outside);

@@ -7,6 +7,7 @@
 #include "util/archive/archive.h"
 #include "util/digest.h"
 
+typedef struct Sandbox Sandbox;
 typedef struct Trial Trial;
 
 typedef struct {
@@ -65,6 +66,9 @@ void changes_measure_store(Trial *trial);
 bool changes_collect(Trial *trial, Error *error);
 /* For a trial that is an error: records them if it can, so that it can still be opened. */
 void changes_collect_after_error(Trial *trial);
+/* Only takes those within the workspace or outside it, from that sandbox or a channel to it. */
+bool changes_collect_from(Trial *trial, Sandbox *sandbox, ExactChanges *changes, bool outside,
+                          Error *error);
 /* For a trial that is graded again: takes them from its record. */
 bool changes_recall(Trial *trial, Error *error);
 /* The disk that a verifier's sandbox needs to hold them, and still have room to work. */

@@ -8,6 +8,7 @@
 /* Our deadline comes before the keeper's, and leaves time to collect the changes. */
 #define COLLECTING_TIME (2 * MINUTE)
 #define GIVEN_BACK_MAX DAY
+#define REPLAY_LIMITS 2
 /* What it costs to ask something of a sandbox. That is not given back, so a flood gains nothing. */
 #define ORDINARY_COST 5
 /* Half of the time that the keeper lets a sandbox live past its end. */
@@ -39,7 +40,9 @@ void trial_start_clock(Trial *trial, uint64_t time) {
     trial->clock.limit = time;
     trial->clock.began = clock_real();
     trial->clock.cpu_limit = 0;
-    *deadline_of(trial) = clock_now() + time;
+    /* A replay may be slower than its original, and gets that one's time when it has caught up. */
+    bool replays = trial->branch.replaying && trial->phase == PHASE_AGENT;
+    *deadline_of(trial) = clock_now() + (replays ? REPLAY_LIMITS * time : time);
 }
 
 bool trial_run_timed_call(Trial *trial, Call *call, int results, Error *error) {
@@ -57,6 +60,26 @@ uint64_t trial_time_left(Trial *trial) {
 
 uint64_t trial_time_spent(Trial *trial) {
     return less_by(clock_now() + trial->clock.limit, *deadline_of(trial));
+}
+
+/* Since the running command began. */
+static uint64_t time_lost_to_command(const Trial *trial) {
+    return trial->sandbox_busy
+               ? less_by(sandbox_time_lost(trial->sandbox), trial->clock.lost_before_command)
+               : 0;
+}
+
+uint64_t trial_time_spent_so_far(Trial *trial) {
+    return less_by(trial_time_spent(trial), time_lost_to_command(trial));
+}
+
+void trial_set_time_spent(Trial *trial, uint64_t spent) {
+    TrialClock *clock = &trial->clock;
+    uint64_t left = less_by(clock->limit, spent);
+    clock->cpu_limit = 0;
+    clock->command.left =
+        less_by(clock_now() - clock->command.time, time_lost_to_command(trial)) + left;
+    *deadline_of(trial) = clock_now() + left;
 }
 
 uint64_t trial_time_given_back(Trial *trial) {

@@ -11,9 +11,9 @@
 
 #define UNWRITTEN_MAX (256 * KIB)
 
-static const char *const names[FILE_COUNT] = {"stdout",  "stderr", "steps.jsonl",
-                                              "changes", "answer", "verifier",
-                                              "prompt",  "inputs", "outside"};
+static const char *const names[FILE_COUNT] = {"stdout",  "stderr",       "steps.jsonl", "changes",
+                                              "answer",  "verifier",     "prompt",      "inputs",
+                                              "outside", "replies.jsonl"};
 
 static bool holds_changes(TrialFile file) {
     return file == FILE_CHANGES || file == FILE_INPUTS || file == FILE_OUTSIDE;

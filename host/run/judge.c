@@ -35,7 +35,7 @@ static void add_to_row(Trial *trial, const cJSON *totals, const cJSON *config) {
     add_amount(judge, "calls", json_number(totals, "calls", 0));
     add_amount(judge, "input", json_number(json_get(totals, "tokens"), "input", 0));
     add_amount(judge, "output", json_number(json_get(totals, "tokens"), "output", 0));
-    add_amount(judge, "cost", trial->run->replay ? 0 : json_number(totals, "cost", NAN));
+    add_amount(judge, "cost", network_replays(trial) ? 0 : json_number(totals, "cost", NAN));
 }
 
 /* What a call costs is known only after it. A cost that is unknown has spent a budget in money. */
@@ -100,7 +100,7 @@ static cJSON *ask_once(Trial *trial, const cJSON *config, const cJSON *question)
     gateway_send(connection, "ask", cJSON_Duplicate(question, true));
     cJSON *event = await_outcome(connection);
     AUTO_JSON *totals = network_close_connection(trial, &connection, nullptr);
-    add_to_row(trial, totals, config);
+    add_to_row(trial, trial->branch.replaying ? nullptr : totals, config);
     if (trial->turns.user_speaks)
         note_user_spending(trial, totals);
     return event;
@@ -147,10 +147,14 @@ static bool ask(lua_State *lua, Trial *trial, Error *error) {
     AUTO_JSON *question = plan_check(trial->run->plan, "Question", lua, 2, error);
     if (!question || !configure(trial->run->plan, question, config, error))
         return false;
-    if (trial->run->replay)
+    if (network_replays(trial)) {
         cJSON_DeleteItemFromObject(config, "run_budget");
+        cJSON_DeleteItemFromObject(config, "run");
+    }
     AUTO_JSON *event = ask_with_control(trial, config, question);
     const char *name = json_text(event, "event", ""), *text = json_text(event, "text", "");
+    if (trial->branch.replaying && same_text(name, "fault"))
+        branch_diverge(trial, "the recording has no reply to a question of trial:ask");
     if (for_user && !is_one_of(name, ARGV("answer", "refused", "run_budget")))
         note_user_outage(trial, text);
     if (same_text(name, "run_budget"))

@@ -172,7 +172,7 @@ void lua_trial_push(lua_State *lua, Trial *trial) {
     value_push_text(lua, json_text(trial->spec, "prompt", ""));
     lua_setfield(lua, -2, "task_prompt");
     set_text(lua, "api", json_text(json_get(trial->agent, "provider"), "api", nullptr));
-    lua_pushinteger(lua, (lua_Integer)trial->planned.repeat);
+    lua_pushinteger(lua, (lua_Integer)branch_repeat(trial));
     lua_setfield(lua, -2, "trial");
     plan_push_meta(trial->run->plan, trial->planned.task, lua);
     lua_setfield(lua, -2, "meta");

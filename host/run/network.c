@@ -9,6 +9,15 @@
 #define CLOSE_TIMEOUT (CALL_TIME_MAX + 5 * MINUTE)
 #define REFUSALS_MAX 10
 
+/* A record is a file of calls, and one of their long streams. */
+static const struct {
+    const char *ending, *record_key, *replay_key;
+} RECORD_FILES[] = {{".jsonl", "record", "replay"}, {".gz", "record_streams", "replay_streams"}};
+
+bool network_replays(const Trial *trial) {
+    return trial->run->replay || trial->branch.replaying;
+}
+
 void network_add_shared_variables(const Trial *trial, Strings *variables) {
     sandbox_add_variables(trial->sandbox, variables);
     strings_merge_variables(variables, &trial->network.variables);
@@ -33,10 +42,14 @@ cJSON *network_config(const Trial *trial, const char *calls) {
     json_set_copy(config, "allow", allow);
     if (!run->replay && !trial->client)
         json_set_text(config, "run", run->whole ? run->whole : run->writer.folder);
-    const char *const keys[] = {"record", "replay"}, *folders[] = {run->writer.folder, run->replay};
-    for (size_t i = 0; calls && i < LENGTH(keys) && folders[i]; i++) {
-        AUTO_FREE char *path = run_folder_trial_path(folders[i], trial->id, calls);
-        json_set_text(config, keys[i], path);
+    for (size_t i = 0; calls && run->writer.folder && i < LENGTH(RECORD_FILES); i++) {
+        AUTO_FREE char *name = format_text("%s%s", calls, RECORD_FILES[i].ending);
+        AUTO_FREE char *record = run_folder_trial_path(run->writer.folder, trial->id, name);
+        AUTO_FREE char *replay = run->replay ? run_folder_trial_path(run->replay, trial->id, name)
+                                             : branch_origin_path(trial, name);
+        json_set_text(config, RECORD_FILES[i].record_key, record);
+        if (network_replays(trial))
+            json_set_text(config, RECORD_FILES[i].replay_key, replay);
     }
     return config;
 }
@@ -58,9 +71,15 @@ static bool configure_model(const Trial *trial, cJSON *config, Error *error) {
     json_set_copy(config, "budget", json_get(calls, "budget"));
     json_set_copy(config, "model", json_get(trial->agent, "model"));
     json_set_copy(config, "steps", json_get(trial->agent, "steps"));
+    AUTO_JSON *models = cJSON_Duplicate(json_get(calls, "models"), true);
+    if (trial->branch.replaying) {
+        branch_configure(trial, config);
+        if (json_get(branch_of(trial), "model"))
+            json_append_once(models, json_text(branch_of(trial), "model", ""));
+    }
     return plan_configure_models(trial->run->plan,
-                                 json_text(json_get(trial->agent, "provider"), "name", ""),
-                                 json_get(calls, "models"), config, error);
+                                 json_text(json_get(trial->agent, "provider"), "name", ""), models,
+                                 config, error);
 }
 
 bool network_start_sandbox(Trial *trial, SandboxSpec spec, Error *error) {
@@ -113,10 +132,10 @@ void network_note_spent_run(Trial *trial, const char *text) {
     run->next = plan_total(run->plan);
 }
 
-static void take_divergence(Trial *trial, const char *text) {
-    cJSON *diverged = json_set(trial->row, "diverged", cJSON_CreateObject());
-    json_set_number(diverged, "step", (double)trial->step_count);
-    json_set_text(diverged, "reason", text);
+static void take_said(Trial *trial, const char *text) {
+    AUTO_BUFFER said = {};
+    json_add_bytes(&said, text);
+    steps_add_prompt(trial, &said);
 }
 
 static void take_ending(Trial *trial, const char *name) {
@@ -140,11 +159,16 @@ static void take_event(Trial *trial, const cJSON *event) {
     } takers[] = {{"friction", row_add_friction}, {"unreached", take_unreached},
                   {"ending", take_ending},        {"fault", note_outage},
                   {"budget", take_spent_budget},  {"run_budget", network_note_spent_run},
-                  {"diverged", take_divergence},  {"excuse", take_excuse}};
+                  {"diverged", branch_diverge},   {"said", take_said},
+                  {"excuse", take_excuse}};
     Error error;
     for (size_t i = 0; i < LENGTH(takers); i++)
         if (same_text(takers[i].name, json_text(event, "event", "")))
             takers[i].take(trial, json_text(event, "text", ""));
+    if (same_text(json_text(event, "event", ""), "reply"))
+        branch_take_reply(trial, event);
+    if (same_text(json_text(event, "event", ""), "reached"))
+        branch_take_reached(trial, event);
     if (!json_get(event, "step"))
         return;
     if (!steps_add(trial, cJSON_Duplicate(json_get(event, "step"), true), &error))
@@ -189,9 +213,12 @@ cJSON *network_close_connection(Trial *trial, GatewayConnection **connection,
 }
 
 static void note_recording(Trial *trial) {
-    AUTO_FREE char *path = run_folder_trial_path(trial->run->writer.folder, trial->id, CALLS_FILE);
-    if (access(path, F_OK) == 0)
-        files_note_path(trial, path);
+    for (size_t i = 0; i < LENGTH(RECORD_FILES); i++) {
+        AUTO_FREE char *name = format_text(CALLS_FILE "%s", RECORD_FILES[i].ending);
+        AUTO_FREE char *path = run_folder_trial_path(trial->run->writer.folder, trial->id, name);
+        if (access(path, F_OK) == 0)
+            files_note_path(trial, path);
+    }
 }
 
 static void tell_exit(Trial *trial) {
@@ -205,10 +232,13 @@ static void tell_exit(Trial *trial) {
 
 void network_end_agent(Trial *trial) {
     tell_exit(trial);
+    trial->network.closing = trial->phase != PHASE_STARTING;
     AUTO_JSON *totals = network_close_connection(
         trial, sandbox_connection(trial->sandbox, CONNECTION_MODEL), take_event);
     if (!json_get(totals, "tokens"))
         return;
+    if (trial->branch.replaying && trial->phase == PHASE_AGENT && !trial->failed)
+        branch_diverge(trial, "the agent ended before it came to the step");
     for (const char *const *key = ARGV("calls", "tokens", "cost"); *key; key++)
         json_set(trial->row, *key, cJSON_DetachItemFromObject(totals, *key));
     if (trial->run->replay)

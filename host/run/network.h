@@ -4,9 +4,10 @@
 #include "run/run.h"
 #include "sandbox/sandbox.h"
 
-#define CALLS_FILE "calls.jsonl"
-#define JUDGE_FILE "judge.jsonl"
-#define USER_FILE "user.jsonl"
+/* The records of a trial's calls, without their endings. */
+#define CALLS_FILE "calls"
+#define JUDGE_FILE "judge"
+#define USER_FILE "user"
 
 typedef struct Trial Trial;
 
@@ -17,6 +18,7 @@ typedef struct {
     const char *ending;      /* how the model's last reply to this prompt ended, unless normally */
     uint64_t endings;        /* how often the gateway has told of one */
     Error excuse;            /* makes the trial an error, unless it passes */
+    bool closing;            /* the agent has ended */
     bool holds_services;
     bool outage; /* a provider or a service failed it, so it is worth another try */
 } TrialNetwork;
@@ -47,6 +49,7 @@ void network_close(Trial *trial);
 /* What all of the trial's connections are configured with. `calls`, if not nullptr, names the file
  * in which the connection's calls are recorded. */
 cJSON *network_config(const Trial *trial, const char *calls);
+bool network_replays(const Trial *trial); /* its models' replies now come from a recording */
 /* Closes and frees a connection. `take` gets its last events. Returns the totals, or nullptr. */
 cJSON *network_close_connection(Trial *trial, GatewayConnection **connection,
                                 void (*take)(Trial *, const cJSON *));

@@ -2,6 +2,7 @@
 
 #include "results/format_1.h"
 #include "results/run_folder.h"
+#include "run/branch.h"
 #include "util/files.h"
 #include "util/process.h"
 
@@ -56,6 +57,7 @@ static cJSON *load_lock(Plan *plan, const cJSON *recorded, const char *const *pr
     json_set_copy(trials, "tasks", json_get(recorded, "tasks"));
     json_set_copy(trials, "arms", json_get(recorded, "arms"));
     json_set_copy(trials, "list_prices", json_get(recorded, "list_prices"));
+    json_set_copy(trials, "branch", json_get(recorded, "branch"));
     json_set_number(trials, "repeats", (double)json_count(recorded, "repeats"));
     return options;
 }
@@ -114,11 +116,12 @@ bool plan_reopen(Plan *plan, const char *run_folder, const cJSON *recorded, cons
  * to one is found, and keeps only what could not be made a second time. */
 bool plan_reopen_edited(Plan *plan, const cJSON *recorded, const char *file, cJSON *filter,
                         Error *error) {
-    cJSON *options = load_lock(plan, recorded,
-                               filter ? ARGV("value:", "setup:")
-                                      : ARGV("repo:", "fixture:", "image:", "setup:", "prefix:",
-                                             "agent-repo:", "agent-fixture:", FAILED_PIN),
-                               error);
+    cJSON *options =
+        load_lock(plan, recorded,
+                  filter ? ARGV("value:", "setup:", ORIGIN_PIN)
+                         : ARGV("repo:", "fixture:", "image:", "setup:", "prefix:", "agent-repo:",
+                                "agent-fixture:", FAILED_PIN, ORIGIN_PIN),
+                  error);
     if (!options || (filter && !check_graded(recorded, error))) {
         cJSON_Delete(options);
         cJSON_Delete(filter);

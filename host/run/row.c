@@ -49,7 +49,9 @@ void row_set_names(const Trial *trial, cJSON *row) {
     json_set_text(row, "id", trial->id);
     json_set_text(row, "task", json_text(trial->spec, "id", ""));
     json_set_text(row, "agent", json_text(trial->agent, "id", ""));
-    json_set_text(row, "model", json_text(trial->agent, "model", nullptr));
+    json_set_text(row, "model",
+                  json_text(trial->run->proving ? nullptr : branch_of(trial), "model",
+                            json_text(trial->agent, "model", nullptr)));
     json_set_text(row, "treatment", json_text(json_get(trial->spec, "treatment"), "id", ""));
     json_set_number(row, "trial", (double)trial->planned.repeat);
 }
@@ -59,6 +61,7 @@ cJSON *row_start(const Trial *trial) {
     row_set_names(trial, row);
     if (trial->run->extension)
         json_set_number(row, "extension", (double)trial->run->extension);
+    json_set_copy(row, "branched_at", json_get(trial->branch.point, "step"));
     clear_grade(row, 1);
     for (const char *const *key = ARGV("ended", "stop_reason", "exit_code", "cost", "started",
                                        "seconds", "cpu_seconds", "peak_memory", "changed_files");

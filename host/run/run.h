@@ -4,6 +4,7 @@
 
 #include "plan/plan.h"
 #include "results/writer.h"
+#include "run/branch.h"
 #include "run/display.h"
 #include "util/cancel.h"
 
@@ -49,6 +50,7 @@ struct Run {
     char budget_spent[120]; /* which one, or "" */
     int verdict, turns;     /* the modules trialbox.verdict and .turns, in Lua's registry */
     Faults faults;
+    BranchReplays replays;
     bool broken;
     Error error;
 };

@@ -37,6 +37,7 @@ static bool describe_trials(const Plan *plan, cJSON *recorded, Error *error) {
     json_set(recorded, "tasks", tasks);
     json_set_copy(recorded, "arms", json_get(plan->summary, "arms"));
     json_set_copy(recorded, "list_prices", json_get(plan->summary, "list_prices"));
+    json_set_copy(recorded, "branch", json_get(plan->summary, "branch"));
     json_set_number(recorded, "repeats", (double)plan->size.repeats);
     json_set_number(recorded, "total", (double)plan_total(plan));
     cJSON *sizes =

@@ -114,7 +114,7 @@ void trial_set_user(Trial *trial, size_t user) {
 }
 
 void trial_add_variables(const Trial *trial, size_t user, Strings *variables) {
-    AUTO_FREE char *repeat = format_text("%" PRIu64, trial->planned.repeat);
+    AUTO_FREE char *repeat = format_text("%" PRIu64, branch_repeat(trial));
     strings_add_all(variables, &trial->layout->users[user].variables);
     environment_add_variables(trial->environment, trial->layout->cwd, variables);
     strings_set_variable(variables, "TRIALBOX_TASK", json_text(trial->spec, "id", ""));
@@ -138,19 +138,20 @@ static bool take_output(void *context, Stream stream, const char *data, size_t l
 }
 
 SandboxCommand trial_command(Trial *trial, const Strings *argv) {
-    return (SandboxCommand){.argv = argv,
-                            .variables = &trial->variables,
-                            .folder = trial->layout->cwd,
-                            .flags = trial->phase == PHASE_VERIFIER &&
-                                             json_get(trial->verifier, "private")
-                                         ? RUN_PRIVATE
-                                         : 0,
-                            .output_max = trial->output_max,
-                            .deadline = trial_sandbox_deadline(trial),
-                            .time = larger(trial_mark_clock(trial).left, 1),
-                            .on_output = take_output,
-                            .on_wake = goes_on,
-                            .context = trial};
+    return (SandboxCommand){
+        .argv = argv,
+        .variables = &trial->variables,
+        .folder = trial->layout->cwd,
+        .flags = trial->phase == PHASE_VERIFIER && json_get(trial->verifier, "private")
+                     ? RUN_PRIVATE
+                     : 0,
+        .output_max = trial->output_max,
+        .deadline = trial_sandbox_deadline(trial),
+        .time = larger(trial_mark_clock(trial).left, 1),
+        .time_max = trial->branch.replaying ? &trial->clock.command.left : nullptr,
+        .on_output = take_output,
+        .on_wake = goes_on,
+        .context = trial};
 }
 
 void trial_note_timeout(Trial *trial) {
@@ -161,11 +162,12 @@ void trial_note_timeout(Trial *trial) {
 
 bool trial_run_command(Trial *trial, const SandboxCommand *command, CommandResult *result,
                        Error *error) {
-    ClockMark mark = trial_mark_clock(trial);
+    ClockMark mark = trial->clock.command = trial_mark_clock(trial);
+    trial->clock.lost_before_command = sandbox_time_lost(trial->sandbox);
     trial->sandbox_busy = true;
     bool ran = sandbox_run(trial->sandbox, command, result, error);
     trial->sandbox_busy = false;
-    trial_charge(trial, mark, result->spent);
+    trial_charge(trial, trial->clock.command, result->spent);
     if (ran && result->reply.exit_code == EXIT_FOREIGN_ABI)
         row_note_foreign_abi(trial);
     if (result->timed_out && (!result->reply.timed_out || command->time >= mark.left))
@@ -328,11 +330,12 @@ static bool run_agent(Trial *trial, Error *error) {
            agent_work(trial, error);
 }
 
+/* `lost` is nullptr for an attempt that has spent nothing. */
 static void note_lost_attempt(Trial *trial, cJSON *lost) {
-    cJSON *attempt = json_append_object(lost);
+    cJSON *attempt = lost ? json_append_object(lost) : nullptr;
     settle_status(trial);
     redact_json(&trial->run->redactions, trial->row);
-    for (const char *const *key = ARGV("error", "tokens", "cost"); *key; key++)
+    for (const char *const *key = ARGV("error", "tokens", "cost"); attempt && *key; key++)
         json_set_copy(attempt, *key, json_get(trial->row, *key));
     files_close(trial);
     files_keep_attempt(trial, trial->row);
@@ -359,11 +362,17 @@ static bool attempt(Run *run, PlannedTrial planned, DisplayLine *line, cJSON *lo
         return true;
     }
     bool regrading = run->regraded;
+    if (!regrading)
+        branch_begin(&trial);
     work_and_grade(&trial);
     /* Ctrl-C reaches a program that we have only just started too. That is no trial's error. */
     if (trial.failed)
         run_take_signal(run);
     services_leave(&trial);
+    if (branch_tries_again(&trial)) {
+        note_lost_attempt(&trial, nullptr);
+        return false;
+    }
     if (trial.network.outage && !trial.abandoned && !regrading && !run->replay &&
         !fiber_cancelled() && cJSON_GetArraySize(lost) + 1 < ATTEMPTS_MAX) {
         note_lost_attempt(&trial, lost);

@@ -33,10 +33,15 @@ typedef enum {
     FILE_PROMPT,
     FILE_INPUTS,
     FILE_OUTSIDE,
+    FILE_REPLIES,
     FILE_COUNT
 } TrialFile;
 typedef enum { PHASE_STARTING, PHASE_AGENT, PHASE_VERIFIER, PHASE_DONE } Phase;
 typedef enum { ON_START, ON_STEP, ON_FINISH, HOOK_EVENT_COUNT } HookEvent;
+
+typedef struct {
+    uint64_t time, left;
+} ClockMark;
 
 /* It is clock.c's. */
 typedef struct {
@@ -46,12 +51,10 @@ typedef struct {
     uint64_t sandbox_began, sandbox_end; /* like `began`, on clock_real */
     uint64_t sandbox_need;               /* how long it would have to live if no time were lost */
     uint64_t stalled_before;
-    uint64_t waited; /* off the clock, for a simulated user or for room for a fork */
+    uint64_t waited;   /* off the clock, for a simulated user or for room for a fork */
+    ClockMark command; /* at the start of the one that is running */
+    uint64_t lost_before_command;
 } TrialClock;
-
-typedef struct {
-    uint64_t time, left;
-} ClockMark;
 
 /* An agent that lies outside this program, as the client of `trialbox serve` does. */
 typedef struct {
@@ -87,6 +90,7 @@ struct Trial {
     bool sandbox_busy;
     Containers containers;
     TrialNetwork network;
+    TrialBranch branch;
     Strings variables; /* of this phase's commands */
     uint64_t began, step_hook_time;
     TrialClock clock;
@@ -164,6 +168,10 @@ void trial_start_clock(Trial *trial, uint64_t time);
 bool trial_run_timed_call(Trial *trial, Call *call, int results, Error *error);
 uint64_t trial_time_left(Trial *trial);
 uint64_t trial_time_spent(Trial *trial);
+/* These two also work while a command runs. The second is for a branch that has reached its step.
+ */
+uint64_t trial_time_spent_so_far(Trial *trial);
+void trial_set_time_spent(Trial *trial, uint64_t spent);
 uint64_t trial_time_given_back(Trial *trial);
 /* Of the time from the mark to the charge, only `spent` counts against the limit. */
 ClockMark trial_mark_clock(Trial *trial);

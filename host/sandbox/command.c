@@ -125,7 +125,11 @@ static void take_timing(Exchange *exchange, const Frame *frame) {
     Timing timing;
     memcpy(&timing, frame->data, sizeof timing);
     note_timing(exchange, timing);
-    uint64_t left = less_by(exchange->command->time, exchange->result->spent);
+    const SandboxCommand *command = exchange->command;
+    uint64_t limit = command->time_max ? smaller(*command->time_max, command->time) : command->time;
+    uint64_t left = less_by(limit, exchange->result->spent);
+    if (!left && limit < command->time)
+        kill_command(exchange, &exchange->result->timed_out);
     exchange->next_report =
         smaller(exchange->next_report, clock_now() + larger(left, SHORTEST_PAUSE));
     exchange->reports_owed--;

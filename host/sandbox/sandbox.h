@@ -112,8 +112,9 @@ typedef struct {
     uint32_t flags;                /* RUN_... */
     uint32_t service;              /* with RUN_SERVICE, its number */
     uint64_t output_max, deadline; /* for each stream; on clock_now's clock */
-    uint64_t time;     /* 0, or a limit that holds inside, and leaves out time lost to others */
-    const char *input; /* all of its standard input, unless... */
+    uint64_t time; /* 0, or a limit that holds inside, and leaves out time lost to others */
+    const uint64_t *time_max; /* nullptr, or such a limit that the callbacks may lower */
+    const char *input;        /* all of its standard input, unless... */
     size_t input_length;
     bool forward_stdin; /* ...it gets ours, and with RUN_TERMINAL our window's size; or... */
     /* ...this is set. It is asked whenever the last piece has been taken, and then at each wake of

@@ -4,6 +4,10 @@
 
 #include <ctype.h>
 #include <sodium/utils.h>
+#include <zlib.h>
+
+#define GZIP_ONLY (MAX_WBITS + 16)
+#define BLOCK_SIZE (64 << 10)
 
 void base64_encode(Buffer *out, const void *data, size_t length, Base64 kind) {
     int variant = kind == BASE64_URL ? sodium_base64_VARIANT_URLSAFE_NO_PADDING
@@ -37,4 +41,29 @@ void percent_decode(Buffer *out, const char *text, size_t length) {
         buffer_add_char(out, (char)(code ? code : text[i]));
         i += code ? 2 : 0;
     }
+}
+
+void gzip_encode(Buffer *out, const void *data, size_t length) {
+    z_stream stream = {.next_in = (Bytef *)data, .avail_in = (uInt)length};
+    if (deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_ONLY, MAX_MEM_LEVEL,
+                     Z_DEFAULT_STRATEGY) != Z_OK)
+        abort(); /* for lack of memory */
+    stream.avail_out = (uInt)deflateBound(&stream, length);
+    stream.next_out = (Bytef *)buffer_reserve(out, stream.avail_out);
+    deflate(&stream, Z_FINISH);
+    buffer_resize(out, out->length + stream.total_out);
+    deflateEnd(&stream);
+}
+
+bool gzip_decode(Buffer *out, const void *data, size_t length, size_t size_max) {
+    z_stream stream = {.next_in = (Bytef *)data, .avail_in = (uInt)length};
+    int state = inflateInit2(&stream, GZIP_ONLY);
+    while (state == Z_OK && out->length <= size_max) {
+        stream.next_out = (Bytef *)buffer_reserve(out, BLOCK_SIZE);
+        stream.avail_out = BLOCK_SIZE;
+        state = inflate(&stream, Z_NO_FLUSH);
+        buffer_resize(out, out->length + BLOCK_SIZE - stream.avail_out);
+    }
+    inflateEnd(&stream);
+    return state == Z_STREAM_END && !stream.avail_in;
 }

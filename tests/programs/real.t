@@ -111,6 +111,16 @@ test_expect_success 'a replay repeats them with no key and no call' '
 	is "[[\"passed\",7]]" "$(rows again "map([.status, .steps]) | unique")"
 '
 
+# BRANCHED="t1 t2 t3 t4" tries all four.
+test_expect_success 'a branch goes on from a step with a message, and its replay has not diverged' '
+	for id in ${BRANCHED:-t2}; do
+		script "[{}, {tool: sh(\"grep hello greeting\")}, {text: \"Branched.\"}]" &&
+		tb_keyed branch all $id --at 4 --say "Look again." --out branch-$id &&
+		is "[\"passed\",2]" "$(rows branch-$id ".[0] | [.status, .calls]")" && is Branched. "$(cat branch-$id/trials/t1/answer)" &&
+		is "[true,true]" "$(requests "map(.text | contains(\"Look again.\"))")" || return 1
+	done
+'
+
 test_expect_success 'OpenCode speaks to Gemini, and finds files with no ripgrep in the sandbox' '
 	OPENCODE="models = \"gemini-4-hydrogen\"" experiment glob.lua &&
 	script "[{tool: sh(\"echo hello >greeting\")}, {tool: {name: \"glob\", input: {pattern: \"gr*\"}}}, {text: \"Done.\"}]" &&

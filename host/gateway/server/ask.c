@@ -40,16 +40,12 @@ static bool is_fault_of_account(const ModelCall *call) {
 
 typedef enum { ASK_ANSWERED, ASK_REFUSED, ASK_FAILED, ASK_OVER_BUDGET } Outcome;
 
-static bool is_cut_off(const ModelCall *call) {
-    return call->reply.finished && call->reply.ending == ENDING_LENGTH;
-}
-
 /* Leaves the cause of a refusal or a failure in `call->error`. */
 static Outcome ask_once(ModelCall *call) {
     if (!endpoint_count_call(call, &call->error))
         return ASK_OVER_BUDGET;
     bool replied = call_make(call);
-    if (replied && is_cut_off(call))
+    if (replied && call->reply.ending == ENDING_LENGTH)
         return fail_as(ASK_FAILED, &call->error, "the reply was cut off at its limit of length");
     if (replied && call->reply.ending != ENDING_REFUSAL)
         return ASK_ANSWERED;
@@ -106,9 +102,6 @@ void endpoint_ask(Connection *connection, int fd, const cJSON *question) {
     write_call(&control, connection, question, CONTROL_PROMPT);
     first.tries_once = json_flag(question, "once");
     Outcome outcome = ask(&first, question, prompt);
-    /* A recording of format 1 took what there was of such a reply. */
-    if (is_cut_off(&first) && !connection->endpoint->provider && !replay_has(&control))
-        outcome = ASK_ANSWERED;
     if (outcome == ASK_ANSWERED || outcome == ASK_OVER_BUDGET || connection->closing ||
         first.tries_once || is_fault_of_account(&first) ||
         (!connection->endpoint->provider && !replay_has(&control))) {

@@ -6,6 +6,7 @@
 #include "gateway/server/call.h"
 
 #include "gateway/server/dial.h"
+#include "gateway/server/recording.h"
 #include "units.h"
 
 #include <assert.h>
@@ -17,6 +18,10 @@
 
 bool call_is_billed(const ModelCall *call) {
     return call->route->kind == ROUTE_GENERATES || call->route->kind == ROUTE_EMBEDS;
+}
+
+bool call_is_free(const ModelCall *call) {
+    return call->recorded && call->connection->endpoint->branch.state;
 }
 
 /* A request that got no status, as we or the provider broke off, is probably billed all the same.
@@ -45,11 +50,17 @@ static void meter_attempt(ModelCall *call) {
         used.tokens.output = fmax(used.tokens.output, ceil((double)written / BYTES_PER_TOKEN));
     }
     used.cost = reply->priced ? reply->cost : meter_cost(&used.tokens, price);
+    Endpoint *endpoint = call->connection->endpoint;
+    /* The model that a branch has used need not be among this connection's. */
+    if (call->recorded && (endpoint->branch.state || call->asked))
+        used.cost = json_number(call->recorded->entry, "cost", NAN);
     meter_add(&call->meter, &used);
-    if (!call->is_control)
-        meter_add(&call->connection->endpoint->meter, &used);
     if (!call->is_control && !call_has_provider_failed(call))
-        meter_add(&call->connection->endpoint->charged, &used);
+        meter_add(&endpoint->charged, &used);
+    if (call_is_free(call))
+        return;
+    if (!call->is_control)
+        meter_add(&endpoint->meter, &used);
     Error error;
     if (!ledger_add(call->connection, &used, &error))
         connection_report(call->connection, "fault", "%s", error.text);
@@ -172,14 +183,18 @@ static void attempt_with_retries(ModelCall *call) {
 }
 
 bool call_make(ModelCall *call) {
+    const Provider *provider = call->connection->endpoint->provider;
     call->started = clock_now();
     call->failure = FAILURE_OUTAGE;
     call->waited_before = endpoint_waited(call->connection);
+    if (!provider)
+        replay_choose(call);
     if (!call->is_control) {
+        edits_apply(call);
         outgoing_prepare_body(call);
         outgoing_prepare_headers(call);
     }
-    if (call->connection->endpoint->provider) {
+    if (provider && !call->recorded) {
         attempt_with_retries(call);
     } else if (replay_call(call)) {
         follow_reply(call);
@@ -188,7 +203,8 @@ bool call_make(ModelCall *call) {
         call_refuse(call, 400, call->error.text);
         return false;
     }
-    control_check(call);
+    if (!call_is_free(call))
+        control_check(call);
     blame_call(call);
     answer_finish(call);
     record_call(call);
@@ -205,6 +221,9 @@ void call_free(ModelCall *call) {
     buffer_free(&call->own_body);
     strings_free(&call->headers);
     strings_free(&call->added);
+    strings_free(&call->said);
+    cJSON_Delete(call->asked);
+    cJSON_Delete(call->own_history);
     strings_free(&call->failures);
     transfer_free(&call->transfer);
     parts_free(&call->reply.parts);

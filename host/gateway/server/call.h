@@ -9,6 +9,7 @@
  *   control.c    whether a refused request is at fault, or the account
  *   steps.c      sending the host the steps that the request and the reply hold
  *   record.c     appending it to calls.jsonl, from which replay.c can later serve the reply
+ *   branch.c     in a branch, whether it is replayed or live; edits.c changes its request
  *
  * A judge's call begins in ask.c. */
 #pragma once
@@ -18,6 +19,36 @@
 #include "gateway/server/provider.h"
 #include "gateway/server/transfer.h"
 #include "util/digest.h"
+#include "util/map.h"
+
+typedef struct Recording Recording;
+typedef struct RecordedCall RecordedCall;
+
+/* A request that is in the record, by the digests of its history's items and of its other keys. */
+typedef struct {
+    uint64_t call;
+    Strings items, keys;
+} EarlierRequest;
+
+/* A message that a branch has added, and the item of the history that it follows. */
+typedef struct {
+    char *text;
+    Digest after;
+    size_t place;
+} Saying;
+
+typedef struct {
+    char *own_model; /* the agent's, if its calls now go to the configuration's `model` */
+    Saying *sayings;
+    size_t count;
+    Map refused_reasoning; /* a set of digests */
+} Edits;
+
+typedef struct {
+    enum { BRANCH_NONE, BRANCH_REPLAYING, BRANCH_REACHED, BRANCH_LIVE } state;
+    size_t replaying; /* calls under way */
+    Strings ids;      /* as in gateway/alike.h */
+} Branch;
 
 /* A request that was answered, as it was sent. */
 typedef struct {
@@ -55,9 +86,12 @@ struct Endpoint {
     size_t listings;        /* requests for the list of models */
     Strings open_tools;     /* ID=TOOL for calls that await their result */
     Digest emitted_history; /* of the last request's messages, to recognise a repeat */
-    size_t recorded_bytes, recorded_calls;
-    Strings recorded_items, recorded_keys; /* digests of the last recorded request */
-    cJSON *recording;                      /* the calls still to replay */
+    size_t recorded_bytes;
+    uint64_t numbered, announced; /* the last call to get a number; the last told to the host */
+    EarlierRequest earlier[8];    /* the latest of each conversation */
+    Recording *recording;         /* in a replay or a branch */
+    Branch branch;
+    Edits edits;
 };
 
 typedef struct {
@@ -69,10 +103,15 @@ typedef struct {
     char *path, *model;
     const char *query;
     cJSON *request;
-    Buffer body;     /* what is sent; `request` is the same, parsed */
-    Buffer own_body; /* the agent's, if `body` differs */
-    Strings headers; /* that are sent, but for the provider's own */
-    Strings added;   /* what the gateway asked for: "reasoning", "usage" */
+    Buffer body;            /* what is sent; `request` is the same, parsed */
+    Buffer own_body;        /* the agent's, if `body` differs */
+    Strings headers;        /* that are sent, but for the provider's own */
+    Strings added;          /* what the gateway asked for: "reasoning", "usage" */
+    uint64_t number;        /* in the record; given when its reply begins */
+    RecordedCall *recorded; /* whose reply it gets, or nullptr if it is live */
+    cJSON *asked;           /* what the agent asked for, if edits.c may have changed that */
+    cJSON *own_history;     /* while its reasoning may yet be withdrawn */
+    Strings said;           /* the messages that are added from this call on */
     size_t request_size;
     Digest fingerprint; /* of what is new in the request */
     uint64_t started;
@@ -114,6 +153,8 @@ long call_validate_request(ModelCall *call, const Buffer *body, Error *error);
 bool call_make(ModelCall *call);
 void call_free(ModelCall *call);
 bool call_is_billed(const ModelCall *call);
+/* A branch's replayed call uses up its trial's budget as the original did, and is not spending. */
+bool call_is_free(const ModelCall *call);
 /* Counts the call, unless a budget is spent. */
 bool endpoint_count_call(ModelCall *call, Error *error);
 
@@ -191,11 +232,34 @@ void steps_emit_reply(ModelCall *call);
 bool ledger_total(const Connection *connection, Meter *total, Error *error);
 bool ledger_add(const Connection *connection, const Meter *more, Error *error);
 
-void record_call(ModelCall *call);
+/* Adds a tool's result that is not plain text. */
+void describe_content(Buffer *out, const cJSON *content);
 
-bool replay_load(Endpoint *endpoint, const char *path, Error *error);
+void record_call(ModelCall *call);
+void record_free(Endpoint *endpoint);
+
 bool replay_has(const ModelCall *call); /* this very call */
 /* Whether the recorded trial made a call to this path that is still to come. */
 bool replay_has_path(const ModelCall *call);
+void replay_choose(ModelCall *call); /* sets `recorded`, if it can */
 /* Fills in the transfer from the recording. */
 bool replay_call(ModelCall *call);
+/* Each of these tells the host, unless it has been told of a divergence. The second does so if the
+ * call stands in place of a recorded one, which it returns; the third if calls are left. */
+PRINTF(2) void replay_diverge(Connection *connection, const char *format, ...);
+RecordedCall *replay_tell_mismatch(const ModelCall *call);
+void replay_tell_rest(Connection *connection);
+
+void branch_open(Connection *connection);
+/* Sets `recorded`, or waits until the branch is live. False if it has diverged. */
+bool branch_admit(ModelCall *call);
+void branch_note_replayed(const ModelCall *call); /* after each call that had `recorded` set */
+
+/* edits.c. From this call on, makes the changes of a recorded call or of a branch's settings. */
+void edits_learn(ModelCall *call, const cJSON *source);
+void edits_set_model(Connection *connection, const char *model); /* which may be nullptr */
+void edits_apply(ModelCall *call);
+/* Reasoning is signed for the model that wrote it. If another model has refused the request, this
+ * takes the reasoning out for one more try, and keeps it out of later requests. */
+bool edits_withdraw_reasoning(ModelCall *call);
+void edits_free(Edits *edits);

@@ -60,5 +60,6 @@ void endpoint_judge_timeout(Connection *connection, uint64_t limit);
 /* Before the close or the end of a turn, for an agent with that limit that has exited. */
 void endpoint_judge_exit(Connection *connection, uint64_t limit);
 void endpoint_end_turn(Connection *connection, uint64_t limit);
+void endpoint_go_live(Connection *connection); /* a branch that has reached its step */
 /* Returns the totals for the "closed" event. The connection need not have an endpoint. */
 cJSON *endpoint_close(Connection *connection);

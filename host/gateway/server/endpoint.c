@@ -1,6 +1,6 @@
 #include "gateway/server/connection.h"
 
-#include "gateway/server/call.h"
+#include "gateway/server/recording.h"
 #include "units.h"
 
 /* Further calls wait with their bodies unread. This bounds the gateway's memory for one trial, and
@@ -17,8 +17,13 @@ bool endpoint_open(Connection *connection, Error *error) {
     const char *replay = json_text(connection->config, "replay", nullptr);
     Endpoint *endpoint = connection->endpoint = allocate(1, sizeof *endpoint);
     endpoint->api = json_text(provider, "api", "");
+    if (replay && !(endpoint->recording = recording_load(
+                        replay, json_text(connection->config, "replay_streams", ""), error)))
+        return false;
+    if (replay && !json_get(connection->config, "branch"))
+        return true;
     if (replay)
-        return replay_load(endpoint, replay, error);
+        branch_open(connection);
     if (!(endpoint->provider = provider_find(provider, error)))
         return false;
     strings_add_all(&connection->redactions, &endpoint->provider->redactions);
@@ -34,6 +39,10 @@ static bool report_fault(const ModelCall *call, const Error *error) {
  * whatever the run has left. */
 bool endpoint_count_call(ModelCall *call, Error *error) {
     Meter run_meter;
+    if (call_is_free(call)) {
+        call->connection->endpoint->charged.calls++;
+        return true;
+    }
     if (!ledger_total(call->connection, &run_meter, error))
         return report_fault(call, error);
     const struct {
@@ -106,11 +115,15 @@ static void serve_call(ModelCall *call) {
         connection_report_friction(call->connection, error.text);
     if (status == 200)
         steps_emit_request(call);
+    if (status == 200 && call->connection->endpoint->branch.state && !branch_admit(call))
+        status = fail_as(400, &error, "the replay has diverged, and this trial is ending");
     if (status == 200 && call->route->kind != ROUTE_LISTS_MODELS &&
         !endpoint_count_call(call, &error))
         status = 402;
     if (status == 200) {
         call_make(call);
+        if (call_is_free(call))
+            branch_note_replayed(call);
         call->client.queues = false;
         peer_flush(&call->client);
         return;
@@ -152,20 +165,16 @@ cJSON *endpoint_close(Connection *connection) {
         return totals;
     if (*endpoint->error.text)
         connection_report(connection, "fault", "%s", endpoint->error.text);
-    const cJSON *left = json_first(endpoint->recording);
-    /* Nothing waits for a list of models or a control. */
-    while (left && (member_is(left, "model", "") || json_flag(left, "control")))
-        left = left->next;
-    if (left && !endpoint->diverged)
-        connection_report(connection, "diverged", "the agent ended before recorded call %.0f",
-                          json_number(left, "call", 0));
+    if (endpoint->recording && !endpoint->branch.state)
+        replay_tell_rest(connection);
     meter_write(&endpoint->meter, totals);
     json_set_number(totals, "calls", endpoint->meter.calls);
     json_set(totals, "reasoned", cJSON_CreateBool(endpoint->reasoned));
     control_free(&endpoint->good);
     strings_free(&endpoint->open_tools);
-    strings_free(&endpoint->recorded_items);
-    strings_free(&endpoint->recorded_keys);
-    cJSON_Delete(endpoint->recording);
+    record_free(endpoint);
+    recording_free(endpoint->recording);
+    strings_free(&endpoint->branch.ids);
+    edits_free(&endpoint->edits);
     return totals;
 }

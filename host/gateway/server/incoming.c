@@ -2,13 +2,11 @@
 #include "gateway/server/call.h"
 
 #include "units.h"
+#include "util/encoding.h"
 
 #include <strings.h>
-#include <zlib.h>
 
 #define REQUEST_SIZE_MAX (32 * MIB) /* also once it is decompressed */
-#define BLOCK_SIZE (64 * KIB)
-#define GZIP_ONLY (MAX_WBITS + 16)
 
 static bool collect(void *context, const char *data, size_t length) {
     Buffer *body = context;
@@ -18,16 +16,8 @@ static bool collect(void *context, const char *data, size_t length) {
 
 static bool gunzip(Buffer *body) {
     AUTO_BUFFER packed = *body;
-    z_stream stream = {.next_in = (Bytef *)packed.data, .avail_in = (uInt)packed.length};
-    int state = inflateInit2(&stream, GZIP_ONLY);
-    for (*body = (Buffer){}; state == Z_OK && body->length <= REQUEST_SIZE_MAX;) {
-        stream.next_out = (Bytef *)buffer_reserve(body, BLOCK_SIZE);
-        stream.avail_out = BLOCK_SIZE;
-        state = inflate(&stream, Z_NO_FLUSH);
-        buffer_resize(body, stream.total_out);
-    }
-    inflateEnd(&stream);
-    return state == Z_STREAM_END && !stream.avail_in;
+    *body = (Buffer){};
+    return gzip_decode(body, packed.data, packed.length, REQUEST_SIZE_MAX);
 }
 
 long incoming_read_body(ModelCall *call, Error *error) {

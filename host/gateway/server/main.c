@@ -155,6 +155,10 @@ static void serve_connection(void *argument) {
             endpoint_end_turn(&connection, json_count(message, "end_turn"));
             continue;
         }
+        if (json_get(message, "go_live") && connection.endpoint) {
+            endpoint_go_live(&connection);
+            continue;
+        }
         if (json_get(message, "download")) {
             connection_start_job(&connection, download_serve, -1,
                                  cJSON_DetachItemFromObject(message, "download"));

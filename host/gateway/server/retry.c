@@ -66,7 +66,7 @@ static bool wait_out_rate_limit(ModelCall *call, Retries *retries, uint64_t *del
 bool retry_plan(ModelCall *call, Retries *retries, uint64_t *delay) {
     long status = call->transfer.status;
     *delay = 0;
-    if (outgoing_withdraw_usage(call))
+    if (outgoing_withdraw_usage(call) || edits_withdraw_reasoning(call))
         return true;
     /* AWS says 403 of a token that has expired. */
     if ((status == 401 || status == 403) && call_has_provider_failed(call) && !retries->renewed &&

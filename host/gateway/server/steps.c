@@ -1,11 +1,11 @@
 /* From the parts of requests and replies to steps (docs/run-folder.md). */
-#include "gateway/server/call.h"
+#include "gateway/server/recording.h"
 
 #include "units.h"
 #include "util/redact.h"
 #include "util/text.h"
 
-#include <ctype.h>
+#include <time.h>
 
 #define TEXT_MAX (256 * KIB)
 #define ANSWER_MAX MIB
@@ -37,8 +37,8 @@ static void add_answer(const ModelCall *call, const Part *part, cJSON *event) {
     json_set_text(event, "exact_message", text + length - smaller(length, ANSWER_MAX));
 }
 
-/* A tool's result that is not plain text: a shell's two streams, a picture, or else its JSON. */
-static void describe_content(Buffer *out, const cJSON *content) {
+/* A shell's two streams, a picture, or else its JSON. */
+void describe_content(Buffer *out, const cJSON *content) {
     const cJSON *first = json_first(content); /* Bedrock names a block by its only key */
     const char *type =
         json_text(content, "type", first && first->string && !first->next ? first->string : "");
@@ -74,6 +74,25 @@ static void close_call(Strings *open, const char *id) {
     }
 }
 
+/* Tells the host whose reply the next steps come from. Files get their times from the coarse clock,
+ * so none that the agent writes for this reply is older than `clock`. */
+static void announce(const ModelCall *call) {
+    Endpoint *endpoint = call->connection->endpoint;
+    struct timespec now;
+    if (!call->number || call->number == endpoint->announced || call->client.fd < 0)
+        return;
+    endpoint->announced = call->number;
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    uint64_t waited = endpoint_waited(call->connection) - call->waited_before;
+    cJSON *event = cJSON_CreateObject();
+    json_set_number(event, "call", (double)call->number);
+    json_set_number(event, "clock", (double)(now.tv_sec * 1000000 + now.tv_nsec / 1000));
+    json_set_number(event, "took", (double)less_by(clock_now() - call->started, waited));
+    if (call->recorded)
+        json_set_number(event, "replayed", (double)recorded_number(call->recorded));
+    connection_send(call->connection, "reply", event);
+}
+
 static void emit_step(const ModelCall *call, const Part *part) {
     Endpoint *endpoint = call->connection->endpoint;
     const char *wanted = json_text(call->connection->config, "steps", "agent"), *tool = part->tool;
@@ -81,6 +100,7 @@ static void emit_step(const ModelCall *call, const Part *part) {
     if ((part->kind < PART_TOOL_CALL && !part->text.length) ||
         !(same_text(wanted, "gateway") || same_text(wanted, kind_names[part->kind])))
         return;
+    announce(call);
     Digest id = id_digest(part);
     if (part->kind == PART_TOOL_CALL && endpoint->open_tools.count == RESULTS_MAX)
         close_call(&endpoint->open_tools, ""); /* the oldest */
@@ -115,6 +135,10 @@ static void emit_step(const ModelCall *call, const Part *part) {
 void steps_emit_reply(ModelCall *call) {
     const Parts *parts = &call->reply.parts;
     bool ended = call->reply.finished || call_was_refused(call);
+    if (!call->number && call->route->kind == ROUTE_GENERATES) {
+        call->number = ++call->connection->endpoint->numbered;
+        announce(call);
+    }
     for (size_t i = call->parts_emitted; ended && i < parts->count; i++)
         if (parts->items[i].choice)
             emit_step(call, &parts->items[i]);
@@ -128,42 +152,15 @@ void steps_emit_reply(ModelCall *call) {
     }
 }
 
-/* The length of a date, duration or id at `text`, or 0. These differ between otherwise equal runs,
- * so a fingerprint leaves them out. In a pattern, 9 stands for any digit. */
-static size_t volatile_length(const char *text) {
-    static const char *const labels[] = {"Chunk ID:", "Wall time:", "Process Group PGID:",
-                                         "Today's date is", "\"duration_seconds\":"};
-    static const char *const digit_patterns[] = {"9999-99-99", "99:99:99", "9.999s", "9.99s",
-                                                 "9.9s"};
-    for (size_t i = 0; i < LENGTH(labels); i++)
-        if (*text == *labels[i] && starts_with(text, labels[i]))
-            return strcspn(text, "\n}");
-    for (size_t i = 0; i < LENGTH(digit_patterns) && isdigit((unsigned char)*text); i++) {
-        size_t size = 0;
-        while (digit_patterns[i][size] &&
-               (digit_patterns[i][size] == '9' ? isdigit((unsigned char)text[size])
-                                               : digit_patterns[i][size] == text[size]))
-            size++;
-        if (!digit_patterns[i][size])
-            return size;
-    }
-    return 0;
-}
-
-/* Lets a replay tell whether the agent sends what it sent in the recording. */
+/* Lets a replay find a call whose request was left out of the record. */
 static Digest fingerprint(const ModelCall *call, const Parts *parts, size_t first) {
-    AUTO_BUFFER stable = {};
+    AUTO_BUFFER texts = {};
     for (size_t i = first; i < parts->count; i++) {
-        for (const char *text = buffer_text(&parts->items[i].text); *text;) {
-            size_t skipped = volatile_length(text);
-            if (!skipped)
-                buffer_add_char(&stable, *text);
-            text += skipped ? skipped : 1;
-        }
-        buffer_add_char(&stable, '\0');
+        buffer_add_text(&texts, buffer_text(&parts->items[i].text));
+        buffer_add_char(&texts, '\0');
     }
-    redact_bytes(&call->connection->redactions, stable.data, stable.length);
-    return digest_of(buffer_text(&stable), stable.length);
+    redact_bytes(&call->connection->redactions, texts.data, texts.length);
+    return digest_of(buffer_text(&texts), texts.length);
 }
 
 /* Emits the results from `first_new` on, and those before it that a call still awaits: some agents

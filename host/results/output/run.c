@@ -31,6 +31,18 @@ static int get_tags(lua_State *lua) {
     return 1;
 }
 
+static int get_source(lua_State *lua) {
+    const Results *run = run_of(lua);
+    const char *pin = lua_pushfstring(lua, "source:%s", luaL_checkstring(lua, 1));
+    Buffer *text = &output_of(lua)->text;
+    buffer_resize(text, 0);
+    if (!sources_read_copy(run->folder, json_text(json_get(run->plan, "pins"), pin, ""), text,
+                           IGNORED))
+        return 0;
+    lua_pushlstring(lua, buffer_text(text), text->length);
+    return 1;
+}
+
 /* Where an iterator stands. It is the iterator's second upvalue. */
 typedef struct {
     uint64_t next, left;
@@ -145,8 +157,7 @@ void run_object_push(lua_State *lua, const Results *run) {
     static const luaL_Reg functions[] = {{"recorded", get_recorded}, {"tags", get_tags},
                                          {"rows", get_rows},         {"trials", get_trials},
                                          {"tasks", get_tasks},       {"page_data", print_page_data},
-
-                                         {nullptr, nullptr}};
+                                         {"source", get_source},     {nullptr, nullptr}};
     lua_newtable(lua);
     lua_pushlightuserdata(lua, (void *)run);
     luaL_setfuncs(lua, functions, 1);

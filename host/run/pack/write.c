@@ -62,7 +62,7 @@ static bool write_plan(const Packing *packing, const Screen *screen, FILE *out, 
     AUTO_BUFFER text = {};
     for (const char *const *key =
              ARGV("format", "name", "file", "created", "trialbox", "tasks", "arms", "repeats",
-                  "total", "earlier_sizes", OLD_PLAN_PIN, "lock", "pins");
+                  "total", "earlier_sizes", "branch", OLD_PLAN_PIN, "lock", "pins");
          *key; key++)
         json_set_copy(plan, *key, json_get(packing->recorded, *key));
     if (!write_task_keys(packing, screen, plan, out, error))

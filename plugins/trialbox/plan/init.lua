@@ -34,6 +34,8 @@ local SAME_FAULTS_MAX = 20
 ---@field start_of table<table, trialbox.Start[]>
 ---@field pinned { contents: table<string, string>, workspace: string, pins: table<string, string> }[] for each start
 ---@field agent_layers table<integer, string> by the agent's number
+---@field branch? trialbox.Branch
+---@field origin_arm? integer while a branch is made, the place of its arm in the original's run
 ---@field places? table<string, integer> of the tasks, by id
 ---@field kept_grades? table<string, true> the tasks and arms in which a regrade leaves a trial alone
 ---@field regraded? table[] for each task, its earlier keys by arm
@@ -61,6 +63,8 @@ end
 function calls.open(options, written)
   local experiment = kinds.check(schema.Experiment, written, true)
   local recorded, filter = options.recorded or {}, options.filter
+  local branch = recorded.branch and require "trialbox.plan.branch"
+  if branch then recorded, filter = branch.open(plan, recorded, filter), nil end
   plan.experiment, plan.name = experiment, experiment.name or options.name
   plan.defaults, plan.time_cap, plan.totals = options.defaults, options.time_cap, options.totals
   plan.environment = trial.add_part({}, experiment)
@@ -74,6 +78,7 @@ function calls.open(options, written)
   models.complete(plan)
   prices.load(plan, options.prices, recorded.list_prices)
   for _, arm in ipairs(plan.arms) do models.connect(plan, arm.agent) end
+  if branch then branch.check_model(plan) end
   trial.find_starts(plan)
   faults.raise(#plan.tasks)
   for _, start in ipairs(plan.starts) do models.check_judge(plan, start) end
@@ -204,6 +209,7 @@ for module, names in pairs {
   record = { "digests", "tasks", "task", "compare", "can_regrade", "keep_grade", "proof" },
   print = { "print" },
   stored = { "describe_gaps" },
+  branch = { "describe_branch" },
   live = { "live_calls", "describe_live_call" },
   programs = { "agent_programs" },
   format_1 = { "digest_as_format_1" },

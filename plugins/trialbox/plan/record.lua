@@ -61,6 +61,7 @@ function record.digests(plan)
     pins["provider:" .. name] = keys.digest(keys.of_value(provider))
   end
   pins.plan, pins.start = engine.digest(table.concat(trials)), engine.digest(table.concat(workspaces, "\0") .. "\0")
+  pins.branch = plan.branch and require("trialbox.plan.branch").digest(plan)
   return pins
 end
 
@@ -104,8 +105,10 @@ function record.compare(plan, given)
     plan.places = {}
     for t, task in ipairs(plan.tasks) do plan.places[task.id] = t end
   end
+  if plan.origin_arm and not plan.places[given.id] then return { task = 0, arms = kinds.EMPTY } end
   local t = plan.places[given.id] or error(('run.json does not list the task "%s"'):format(given.id), 0)
   local earlier, arms = keys.expand(given.keys), {}
+  if plan.origin_arm then earlier = { earlier[plan.origin_arm] } end
   if given.regrade then
     plan.regraded = plan.regraded or {}
     plan.regraded[t] = earlier

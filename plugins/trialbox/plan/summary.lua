@@ -104,7 +104,8 @@ local function add_uses(summary, plan)
   end
   for _, arm in ipairs(plan.arms) do
     local agent = arm.agent
-    if agent.calls then table.insert(summary.models, use(agent.provider, agent.calls.models)) end
+    local other = plan.branch and plan.branch.model
+    if agent.calls then table.insert(summary.models, use(agent.provider, values.join(agent.calls.models, { other }))) end
   end
   for _, task in ipairs(plan.tasks) do
     local user = task.simulated_user
@@ -162,6 +163,7 @@ return function(plan)
   for a, arm in ipairs(plan.arms) do
     summary.arms[a] = { agent = arm.agent.id, model = arm.agent.model or engine.null, treatment = arm.treatment.id }
   end
+  if plan.branch then summary.branch, summary.arms[1].model = plan.branch, plan.branch.model or summary.arms[1].model end
   add_uses(summary, plan)
   return summary
 end

@@ -150,6 +150,7 @@ const Dialect anthropic_dialect = {
     .read_input = read_input,
     .read_whole = read_whole,
     .read_event = read_event,
+    .new_user_message = new_plain_user_message,
     .write_question = write_question,
     .limit_reply = limit_reply,
 };

@@ -139,5 +139,6 @@ const Dialect chat_dialect = {
     .read_input = read_chat_input,
     .read_whole = read_chunk,
     .read_event = read_chunk,
+    .new_user_message = new_plain_user_message,
     .write_question = write_question,
 };

@@ -40,5 +40,6 @@ const Dialect cohere_dialect = {
     .read_input = read_chat_input,
     .read_whole = read_whole,
     .read_event = read_event,
+    .new_user_message = new_plain_user_message,
     .write_question = write_question,
 };

@@ -108,11 +108,16 @@ static void limit_reply(cJSON *request, double tokens) {
     json_set_number(object_at(request, "inferenceConfig"), "maxTokens", tokens);
 }
 
-static void write_question(cJSON *request, const char *system, const char *prompt) {
-    cJSON *message = json_append_object(json_list_at(request, "messages"));
-    cJSON_DeleteItemFromObject(request, "model");
+static cJSON *new_user_message(const char *text) {
+    cJSON *message = cJSON_CreateObject();
     json_set_text(message, "role", "user");
-    add_text_block(message, "content", prompt);
+    add_text_block(message, "content", text);
+    return message;
+}
+
+static void write_question(cJSON *request, const char *system, const char *prompt) {
+    cJSON_DeleteItemFromObject(request, "model");
+    cJSON_AddItemToArray(json_list_at(request, "messages"), new_user_message(prompt));
     if (system)
         add_text_block(request, "system", system);
 }
@@ -127,6 +132,7 @@ const Dialect converse_dialect = {
     .read_input = read_input,
     .read_whole = read_whole,
     .read_event = read_event,
+    .new_user_message = new_user_message,
     .write_question = write_question,
     .limit_reply = limit_reply,
 };

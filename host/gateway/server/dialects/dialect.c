@@ -182,8 +182,17 @@ cJSON *object_at(cJSON *parent, const char *key) {
     return cJSON_IsObject(member) ? member : nullptr;
 }
 
-void add_message(cJSON *request, const char *role, const char *text) {
-    cJSON *message = json_append_object(json_list_at(request, "messages"));
+static cJSON *new_message(const char *role, const char *text) {
+    cJSON *message = cJSON_CreateObject();
     json_set_text(message, "role", role);
     json_set_text(message, "content", text);
+    return message;
+}
+
+cJSON *new_plain_user_message(const char *text) {
+    return new_message("user", text);
+}
+
+void add_message(cJSON *request, const char *role, const char *text) {
+    cJSON_AddItemToArray(json_list_at(request, "messages"), new_message(role, text));
 }

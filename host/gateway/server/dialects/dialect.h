@@ -90,6 +90,7 @@ typedef struct {
     bool (*read_input)(const cJSON *item, Parts *parts);
     void (*read_whole)(const cJSON *body, Reply *reply);
     void (*read_event)(const cJSON *event, Reply *reply);
+    cJSON *(*new_user_message)(const char *text); /* an item of the history */
     void (*write_question)(cJSON *request, const char *system, const char *prompt);
     /* Lets the reply to that question have so many tokens. nullptr where the API's default will do.
      */
@@ -149,4 +150,5 @@ bool is_given(const cJSON *value); /* neither missing nor null */
 double token_count(const cJSON *usage, const char *key);
 /* The object at that key, made if nothing is there. nullptr if something else is. */
 cJSON *object_at(cJSON *parent, const char *key);
+cJSON *new_plain_user_message(const char *text); /* with a `role` and a `content` */
 void add_message(cJSON *request, const char *role, const char *text);

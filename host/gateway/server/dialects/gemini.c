@@ -163,5 +163,6 @@ const Dialect gemini_dialect = {
     .read_input = read_input,
     .read_whole = read_whole,
     .read_event = read_chunk,
+    .new_user_message = new_content,
     .write_question = write_question,
 };

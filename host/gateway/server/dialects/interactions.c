@@ -80,6 +80,15 @@ static void read_event(const cJSON *event, Reply *reply) {
     }
 }
 
+static cJSON *new_user_message(const char *text) {
+    cJSON *step = cJSON_CreateObject();
+    json_set_text(step, "type", "user_input");
+    cJSON *block = json_append_object(json_list_at(step, "content"));
+    json_set_text(block, "type", "text");
+    json_set_text(block, "text", text);
+    return step;
+}
+
 const Dialect interactions_dialect = {
     .name = "interactions",
     .apis = {"gemini"},
@@ -92,4 +101,5 @@ const Dialect interactions_dialect = {
     .read_input = read_input,
     .read_whole = read_whole,
     .read_event = read_event,
+    .new_user_message = new_user_message,
 };

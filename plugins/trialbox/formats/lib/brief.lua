@@ -54,6 +54,7 @@ end
 
 ---@param run trialbox.Run
 function brief.print(_, _, _, run)
+  if run.recorded "branch" then return require("trialbox.formats.lib.branch").print_brief(run) end
   local summary = pass_rates.sum_up({ run }, 1)
   local arms = section.new("arms", nil, brief.ARM_COLUMNS, summary.arms)
   if summary.lead then brief.add_verdict(arms.lines, summary.lead.verdict, summary.lead.evidence) end

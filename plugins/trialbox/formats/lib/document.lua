@@ -1,4 +1,5 @@
 -- A summary as sections of sentences and tables, the same for text, Markdown and the page.
+local branch = require "trialbox.formats.lib.branch"
 local brief = require "trialbox.formats.lib.brief"
 local differences = require "trialbox.formats.lib.differences"
 local failure_sections = require "trialbox.formats.lib.failure_sections"
@@ -132,14 +133,14 @@ function document.make(summary, with_pins)
   local function add(new) sections[#sections + 1] = new end
   add(summary.differences and pins.differences(summary.differences, with_pins ~= false))
   add(finding(summary))
-  add(arms(summary))
+  add(summary.branch and branch.section(summary.branch) or arms(summary))
   add(differences.effects(summary))
   add(differences.comparisons(summary))
   add(failure_sections.causes(summary))
   add(failure_sections.reasons(summary))
   add(scores(summary))
   add(differences.scores(summary))
-  add(repeats(summary))
+  if not summary.branch then add(repeats(summary)) end
   add(section.new("use", "Time, tokens and cost", USAGE_COLUMNS, summary.arms))
   add(friction(summary))
   if not summary.differences then add((with_pins == false and pins.in_short or pins.of_run)(summary.runs[1])) end

@@ -1,4 +1,5 @@
 -- All that a report says, as the JSON that docs/results.md describes. The formats word their tables from it.
+local branch = require "trialbox.formats.lib.branch"
 local comparisons = require "trialbox.formats.lib.comparisons"
 local failures = require "trialbox.formats.lib.failures"
 local filters = require "trialbox.formats.lib.filters"
@@ -13,7 +14,7 @@ local SCORE = rates.SCORE
 
 -- The keys of each kind of object, in the order in which they print.
 local SUMMARY_KEYS = { "finding", "evidence", "findings", "warnings", "unit", "cluster", "tasks", "trials", "arms",
-  "effects", "comparisons", "best",
+  "effects", "comparisons", "best", "branch",
   "passes_unchanged", "solution_fails", "friction_groups", "friction", "filters", "runs" }
 local ARM_KEYS = { "agent", "model", "treatment", "label", "run", "trials", "passed", "failed", "ungraded", "errors",
   "friction", "suspects", "no_verdict", "no_verdict_reason", "refusals", "cut_off", "tasks", "pass_rate", "interval",
@@ -85,6 +86,7 @@ local function make(runs, baseline)
   summary.passes_unchanged, summary.solution_fails = dataset.passes_unchanged, dataset.solution_fails
   summary.friction_groups, summary.friction = statistics.friction()
   summary.finding, summary.evidence = find(summary)
+  branch.add_to_summary(summary, runs)
   if not runs[2] then return json.pick(summary, SUMMARY_KEYS) end
   summary.differences = provenance.differences(runs, dataset.unshared_tasks)
   return json.pick(summary, { "differences", table.unpack(SUMMARY_KEYS) })

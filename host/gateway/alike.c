@@ -1,0 +1,195 @@
+#include "gateway/alike.h"
+
+#include "util/amounts.h"
+#include "util/map.h"
+#include "util/text.h"
+
+#include <ctype.h>
+#include <pthread.h>
+#include <regex.h>
+#include <strings.h>
+
+#define QUOTE_MAX 120
+#define QUOTE_LEAD 40
+#define ID_LENGTH_MIN 6
+#define ID_CHANGES_MIN 4
+#define WORD_CHARACTERS ALPHANUMERIC "-_"
+
+#define MONTH "(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
+#define DATE                                                                                       \
+    "\\b((Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? +)?(" MONTH " +[0-9]{1,2}\\b|[0-9]{1,2} " MONTH     \
+    "|20[0-9]{2}[-/][01][0-9][-/][0-3][0-9]T?)"
+/* Not after a colon, where it is the line and the column in a compiler's message. */
+#define CLOCK "(^|[^:0-9])[0-2]?[0-9]:[0-5][0-9](:[0-6][0-9]([.,][0-9]+)?)?( [AP]M)?"
+#define UNIX_TIME "\\b(1[7-9]|2[01])[0-9]{8}([0-9]{3}){0,3}(\\.[0-9]+)?\\b"
+#define DURATION "\\b([0-9]+m ?)?[0-9]+(\\.[0-9]+)? ?(ns|us|µs|ms|s|secs?|seconds?)\\b"
+#define NAMED_NUMBER "([Dd]uration[A-Za-z_]*|[Ee]lapsed[A-Za-z_]*|\\b(pid|PID|PGID))[\"=: ]+[0-9.]+"
+
+static regex_t readings;
+
+static void compile_readings(void) {
+    regcomp(&readings, DATE "|" CLOCK "|" UNIX_TIME "|" DURATION "|" NAMED_NUMBER, REG_EXTENDED);
+}
+
+/* Columns and rules are padded to fit, so a run of blanks or of "=" counts as one. */
+static char *without_readings(const char *line) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, compile_readings);
+    Buffer out = {};
+    regoff_t length = (regoff_t)strlen(line);
+    for (regoff_t at = 0; at < length;) {
+        regmatch_t match = {at, length};
+        bool found = regexec(&readings, line, 1, &match, REG_STARTEND) == 0;
+        for (; at < (found ? match.rm_so : length); at++)
+            if (!at || line[at] != line[at - 1] || !strchr(" =", line[at]))
+                buffer_add_char(&out, line[at]);
+        if (found) {
+            buffer_add_text(&out, "<time>");
+            at = match.rm_eo;
+        }
+    }
+    return buffer_take(&out);
+}
+
+static bool looks_random(const char *word, size_t length) {
+    bool has_digit = false, has_letter = false, has_inner_capital = false;
+    for (size_t i = 0; i < length; i++) {
+        has_digit |= isdigit((unsigned char)word[i]) != 0;
+        has_letter |= isalpha((unsigned char)word[i]) != 0;
+        has_inner_capital |= i && isupper((unsigned char)word[i]);
+    }
+    return has_inner_capital || (has_digit && has_letter);
+}
+
+/* Two draws of an id have one length, and little else in common. */
+static bool are_draws(const char *a, size_t length, const char *b, size_t other_length) {
+    size_t changes = 0;
+    for (size_t i = 0; i < length && length == other_length; i++)
+        changes += a[i] != b[i];
+    return length >= ID_LENGTH_MIN && changes >= ID_CHANGES_MIN &&
+           (looks_random(a, length) || looks_random(b, length));
+}
+
+static bool ends_with_id(const char *word, size_t length) {
+    return length >= 2 && strncasecmp(word + length - 2, "id", 2) == 0 &&
+           (length == 2 || !islower((unsigned char)word[length - 3]) || word[length - 2] == 'I');
+}
+
+/* A line that has no word beside its random ones is there for their sake, so they are its
+ * substance. `*place` is where the lines part. */
+static bool differ_only_in_ids(const char *line, const char *b, Strings *ids, size_t *place) {
+    bool has_words = false, has_ids = false, follows_id = false;
+    for (const char *a = line; *a || *b;) {
+        size_t length = strspn(a, WORD_CHARACTERS), other = strspn(b, WORD_CHARACTERS);
+        *place = has_ids ? *place : (size_t)(a - line);
+        if (!length || !other) {
+            if (*a++ != *b++)
+                return false;
+            continue;
+        }
+        bool same = length == other && memcmp(a, b, length) == 0;
+        if (!same && !follows_id && !are_draws(a, length, b, other))
+            return false;
+        if (!same)
+            strings_take(ids, format_text("%.*s %.*s", (int)length, a, (int)other, b));
+        has_ids |= !same;
+        has_words |= same && isalpha((unsigned char)*a);
+        follows_id = same && ends_with_id(a, length);
+        a += length;
+        b += other;
+    }
+    return has_words || !has_ids;
+}
+
+static Strings split_lines(const char *text) {
+    Strings lines = {};
+    for (const char *end; *text; text = end + (*end != '\0')) {
+        end = strchrnul(text, '\n');
+        strings_take(&lines, format_text("%.*s", (int)(end - text), text));
+    }
+    return lines;
+}
+
+static void keep_unmarked(Strings *lines, const bool *marked) {
+    AUTO_STRINGS all = *lines;
+    *lines = (Strings){};
+    for (size_t i = 0; i < all.count; i++)
+        if (!marked[i])
+            strings_add(lines, all.items[i]);
+}
+
+/* Marks as many of each line as `others` has. */
+static void mark_shared(const Strings *lines, const Strings *others, bool *marked) {
+    AUTO_MAP counts = {};
+    for (size_t i = 0; i < others->count; i++) {
+        const char *line = others->items[i];
+        size_t *count = map_lookup(&counts, line, strlen(line));
+        count = count ? count : map_put(&counts, line, strlen(line), &(size_t){}, sizeof *count);
+        ++*count;
+    }
+    for (size_t i = 0; i < lines->count; i++) {
+        size_t *count = map_lookup(&counts, lines->items[i], strlen(lines->items[i]));
+        if ((marked[i] = count && *count))
+            --*count;
+    }
+}
+
+static void drop_shared(Strings *a, Strings *b, bool any_order) {
+    AUTO_FREE bool *in_a = allocate(a->count + 1, sizeof *in_a);
+    AUTO_FREE bool *in_b = allocate(b->count + 1, sizeof *in_b);
+    if (any_order) {
+        mark_shared(a, b, in_a);
+        mark_shared(b, a, in_b);
+    }
+    for (size_t i = 0; !any_order && i < smaller(a->count, b->count); i++)
+        in_a[i] = in_b[i] = same_text(a->items[i], b->items[i]);
+    keep_unmarked(a, in_a);
+    keep_unmarked(b, in_b);
+}
+
+static void drop_readings(Strings *lines) {
+    for (size_t i = 0; i < lines->count; i++) {
+        AUTO_FREE char *line = lines->items[i];
+        lines->items[i] = without_readings(line);
+    }
+}
+
+static void add_quote(Buffer *out, const Strings *lines, size_t number, size_t place) {
+    if (number >= lines->count) {
+        buffer_add_text(out, "nothing");
+        return;
+    }
+    const char *line = lines->items[number];
+    line += utf8_whole_length(line, strnlen(line, less_by(place, QUOTE_LEAD)));
+    buffer_printf(out, "\"%.*s\"", (int)utf8_whole_length(line, strnlen(line, QUOTE_MAX)), line);
+}
+
+bool texts_are_alike(const char *recorded, const char *now, bool any_order, Differences *found) {
+    if (same_text(recorded, now))
+        return true;
+    AUTO_STRINGS a = split_lines(recorded);
+    AUTO_STRINGS b = split_lines(now);
+    AUTO_STRINGS ids = {};
+    drop_shared(&a, &b, any_order);
+    drop_readings(&a);
+    drop_readings(&b);
+    drop_shared(&a, &b, any_order);
+    for (size_t i = 0; i < larger(a.count, b.count); i++) {
+        size_t place = 0;
+        if (i < smaller(a.count, b.count) &&
+            differ_only_in_ids(a.items[i], b.items[i], &ids, &place))
+            continue;
+        AUTO_BUFFER how = {};
+        add_quote(&how, &b, i, place);
+        buffer_add_text(&how, " in place of ");
+        add_quote(&how, &a, i, place);
+        snprintf(found->how, sizeof found->how, "%s", how.data);
+        return false;
+    }
+    strings_add_all(&found->ids, &ids);
+    return true;
+}
+
+void differences_free(Differences *found) {
+    strings_free(&found->ids);
+}

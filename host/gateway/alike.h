@@ -1,0 +1,17 @@
+/* Whether a replay has given the same text as its recording, but for what differs between any two
+ * runs: readings of a clock, durations, process ids and random ids (docs/branch.md#divergence). */
+#pragma once
+
+#include "util/buffer.h"
+
+typedef struct {
+    /* "RECORDED NOW" for each pair of words that were taken for a random id. Their look does not
+     * prove that, so a branch holds them to a control (run/branch.c). */
+    Strings ids;
+    char how[400]; /* quotes the first line that differs in substance */
+} Differences;
+
+/* With `any_order`, lines may have changed places, as those of a parallel search do. Only texts
+ * that are alike add to `ids`. */
+bool texts_are_alike(const char *recorded, const char *now, bool any_order, Differences *found);
+void differences_free(Differences *found);
