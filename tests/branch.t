@@ -35,7 +35,8 @@ test_expect_success 'a branch replays up to the step for free, with the files an
 test_expect_success 'its report names the origin' '
 	tb report second >out && has out "not fresh trials, but branches of trial t2 (failed) of $PWD/first" &&
 	tb report second --format json >json && is "[5,2,2]" "$(jq -c ".branch.curve[0] | [.step, .trials, .passed]" json)" &&
-	tb compare first second >out && has out "not fresh trials" && tb report second --format html >page && tb show second t1
+	tb compare first second >out && has out "not fresh trials" && tb report second --format html >page &&
+	has page "echo lost" && tb show second t1
 '
 
 test_expect_success 'mistakes are refused with their cause' '
