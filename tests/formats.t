@@ -15,12 +15,15 @@ test_expect_success 'the run is read' '
 test_expect_success 'the store is sound, and has all that the run needs' '
 	tb exec -- true && cp -a store/. $STORE/$ADA && tb gc --verify >out && has out "0 are damaged" &&
 	is small "$(tb image list --format jsonl | jq -r "select(.owned_size == 2).name")" &&
-	tb rerun run --out again --allow-drift && is "$(rows run "$VERDICTS")" "$(rows again "$VERDICTS")"
+	tb rerun run --out again --allow-drift && is "$(rows run "$VERDICTS")" "$(rows again "$VERDICTS")" &&
+	tb exec --trial run t1 --verifier -- sh /dev/shm/trialbox/verify.sh 2>err && has err "was not recorded" &&
+	test_expect_code 1 tb exec --trial run t2 --verifier -- sh /dev/shm/trialbox/verify.sh
 '
 
 test_expect_success 'the pack gives another user the same trials' '
 	cp "$STORED/shop.pack" . && as $BOB trialbox rerun shop.pack --out /media/home/$BOB/run --allow-drift &&
-	is "$(rows run "$VERDICTS")" "$(jq -sc "sort_by(.id) | $VERDICTS" /media/home/$BOB/run/journal.jsonl)"
+	is "$(rows run "$VERDICTS")" "$(jq -sc "sort_by(.id) | $VERDICTS" /media/home/$BOB/run/journal.jsonl)" &&
+	as $BOB trialbox exec --trial /media/home/$BOB/run t1 --verifier -- sh /dev/shm/trialbox/verify.sh
 '
 
 # wide.tar.gz has a run with setups, services and treatments, and a copy that was graded again. The

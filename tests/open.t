@@ -1,6 +1,7 @@
 #!/bin/bash
 test_description='opening a stored trial, and following one'
-. "$(dirname "$0")/run-lib.sh"
+. "$(dirname "$0")/offline-lib.sh"
+. "$TESTS/run-lib.sh"
 . "$TESTS/image-lib.sh"
 . "$TESTS/docs-lib.sh"
 
@@ -27,7 +28,7 @@ test_expect_success 'the end is as the agent left it, and the start as it began,
 		environment = { env = { WHO = "all" } },
 		agents = { { id = "idle", run = "sh state" }, { id = "busy", env = { WHO = "busy" }, run = [[echo 2 | tee made old/edited >check; rm old/gone
 		  mv moved there; ln made hard; ln -s made soft; mkdir -m 700 empty; chmod +x made; echo x >/tmp/note; : >café; sh state]] } },
-		fixtures = { { path = "start", at = "." } }, tasks = { { id = "other", verify = "true" }, { id = "t", prompt = "Make it.",
+		fixtures = { { path = "start", at = "." } }, tasks = { { id = "other", verify = { run = "true", time = 7 } }, { id = "t", prompt = "Make it.",
 		  verify = { run = "grep 1 check && grep 2 made && grep $WORD /verify/secret", protect = "check", env = { WORD = "hidden" }, files = "secret" } } },
 	END
 	is "t3:busy:passed t4:idle:failed" "$(rows work.run "map(select(.task == \"t\") | [.id, .agent, .status] | join(\":\")) | sort | join(\" \")")" &&
@@ -72,11 +73,15 @@ test_expect_success 'what the record lacks is named' '
 	jq -c "del(.outside_record)" work.run/journal.jsonl >bad.run/journal.jsonl && open bad t4 true && has err "outside /workspace was not recorded"
 '
 
-test_expect_success 'a trial that erred has its changes, and is still not graded again' '
+test_expect_success 'a trial that erred has its changes but is not graded again, and opens in spite of a broken service' '
 	test_expect_code 1 try erred <<-"END" &&
 		agents = { sh("a", function(box, trial) box:run "echo half >made" trial:error "the provider is down" end) }, tasks = { { id = "t", verify = "true" } },
 	END
-	is half "$(open erred t1 cat made)" && { tb regrade erred.run >out 2>&1; has out "did not finish"; }
+	is half "$(open erred t1 cat made)" && { tb regrade erred.run >out 2>&1; has out "did not finish"; } &&
+	test_expect_code 1 try unready <<-"END" &&
+		environment = { services = { { id = "db", run = "echo why >log; exit 3", ready = "false" } } }, agents = { sh("a", "true") }, tasks = { { id = "t" } },
+	END
+	is why "$(open unready t1 cat log)" && has err "never ran" && has err "\"db\""
 '
 
 test_expect_success 'a function stops at its command, and software comes along if the grade had it' '
@@ -141,6 +146,21 @@ test_expect_success 'following ends when the run is killed, and waits for a tria
 	{ exec_as $ADA WORD=again trialbox resume killed.run --retry-errors & } && host=$! && eventually 30 has killed.run/trials/t1/steps.jsonl again &&
 	{ tb show killed.run t1 --follow >out & } && first=$! && eventually 30 has out "one again" &&
 	touch go && wait $host && wait $first && lacks out "no luck" && has out ungraded
+'
+
+test_expect_success 'a trial that is lost to a live service is followed into its next attempt' '
+	rm go && write_policy ".rules[0].services = [\"127.0.0.1:8801\"]" && write lost <<-"END" &&
+		environment = { network = { services = { db = { address = "127.0.0.1:8801", port = 8801,
+		  health = function() return not os.remove "down" end } } } },
+		agents = { sh("a", function(box, trial)
+		  trial:step("message", io.open "go" and "second" or "first")
+		  while not io.open "go" do box:run("sleep 0.05", { quiet = true }) end
+		end) }, tasks = { { id = "t" } },
+	END
+	{ exec_as $ADA trialbox run lost.lua --out lost.run & } && host=$! && eventually 30 test -e lost.run/run.json &&
+	{ tb show lost.run t1 --follow >out & } && first=$! && eventually 30 has out first &&
+	open lost t1 --start true && has err "live services are left out" &&
+	touch down && touch go && wait $host && wait $first && is "first again second" "$(grep -Eo "first|again|second" out | xargs)"
 '
 
 test_done

@@ -25,6 +25,7 @@ test_expect_success 'it gives the verdicts, starting digests and files of a loca
 	tb run shop.lua --out there --on ssh://far >out 2>&1 && has out "passed 1   failed 1" &&
 	is "$(rows here "$VERDICTS")" "$(rows there "$VERDICTS")" && is_whole there &&
 	diff -r -x changes -x outside here/trials there/trials && is "$(tb show here t1 --diff)" "$(tb show there t1 --diff)" &&
+	is "$(tb exec --trial here t1 -- grep -r . --exclude-dir=.git)" "$(tb exec --trial there t1 -- grep -r . --exclude-dir=.git || echo no)" &&
 	is "$(ls here; echo remote.json)" "$(ls -I remote.json there; ls there | grep remote)" &&
 	is "[[\"$(hostname)\",\"eu-central, rack 4\",null]]" "$(rows there "map([.node, .location, .provider_host]) | unique")" &&
 	is "[null]" "$(rows here "map(.location) | unique")"

@@ -60,7 +60,8 @@ test_expect_success 'the manual goes from rows to a score and predictions' '
 	example docs/swebench.md tb.swebench |
 		sed "s|^  agents|  providers = { anthropic = { url = \"$PROVIDER_URL\", key_env = \"LAB_KEY\" } },\n&|" >swebench.lua &&
 	example docs/swebench.md "trialbox run" | follow LAB_KEY="$PROVIDER_KEY" &&
-	is pallets__flask-1:1/1 "$(outcomes verified task)" && is "$(cat gold.patch)" "$(jq -j .model_patch predictions.jsonl)"
+	is pallets__flask-1:1/1 "$(outcomes verified task)" && is "$(cat gold.patch)" "$(jq -j .model_patch predictions.jsonl)" &&
+	is 4 "$(tb exec --trial verified t1 -- cat sum)"
 '
 
 test_expect_success 'the listed tests decide, on what a prediction would hold' '
@@ -81,7 +82,9 @@ test_expect_success 'the listed tests decide, on what a prediction would hold' '
 	is "1 of 1 in PASS_TO_PASS did not pass, first tests/test_a.py::test_one (failed)" "$(reason main breaks)" &&
 	is "0.5 1" "$(rows main.run ".[] | select(.agent == \"wrong\").scores | \"\(.fail_to_pass) \(.pass_to_pass)\"")" &&
 	is "The sum is wrong.base tests: test_a.py /opt/miniconda3/envs/testbed/bin/pytest" "$(xargs <main.run/trials/t2/stdout)" &&
-	has main.run/trials/t1/verifier "+ pytest -rA tests/test_a.py tests/test_new.py" && lacks main.run/tasks.jsonl "It is 4"
+	has main.run/trials/t1/verifier "+ pytest -rA tests/test_a.py tests/test_new.py" && lacks main.run/tasks.jsonl "It is 4" &&
+	tb exec --trial main.run t5 --verifier -- sh -c "sh /dev/shm/trialbox/verify.sh; cat /dev/shm/trialbox/test_output.txt" >out &&
+	has out "PASSED tests/test_a.py::test_sum" && has out "FAILED tests/test_a.py::test_one"
 '
 
 test_expect_success 'a row'\''s own image, script and parser are used, whatever cap the output has' '

@@ -50,15 +50,16 @@ static bool note_changed_keys(const cJSON *line, void *context, Error *error) {
 static bool check_drift(Plan *plan, const StoredTrial *stored, const cJSON *recorded,
                         Error *error) {
     const cJSON *task = cJSON_GetArrayItem(json_get(recorded, "tasks"), (int)stored->planned.task);
-    AUTO_STRINGS unavoidable = {};
+    /* These sum up all of the run's tasks. The trial's own limits are among its keys. */
+    map_load(&plan->pins, plan->recorded_pins, "limit:");
     drift_find_in_pins(plan, HELD_PLUGINS);
-    strings_add_all(&unavoidable, &plan->drift);
+    size_t unavoidable = plan->drift.count;
     strings_free(&plan->drift);
     drift_find_in_pins(plan, HELD_ALL);
-    if (plan->drift.count > unavoidable.count)
-        return plan_accept_drift(plan, error);
-    strings_add_all(&plan->notices, &unavoidable);
-    strings_free(&plan->drift);
+    if (plan->drift.count > unavoidable && !plan->allow_drift)
+        return drift_fail("this has drifted since the run began (--allow-drift goes on)",
+                          &plan->drift, error);
+    strings_add_all(&plan->notices, &plan->drift);
     if (plan->has_old_plan_pin) {
         AUTO_JSON *digest = plan_call(plan, "digest_as_format_1", nullptr, error);
         if (digest && !same_text(digest->valuestring, json_text(plan->recorded_pins, "plan", "")))

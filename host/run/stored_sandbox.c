@@ -123,6 +123,18 @@ static void set_turn_variable(Trial *trial, size_t turn) {
     strings_set_variable(&trial->variables, "TRIALBOX_TURN", number);
 }
 
+/* A service, container or setup that fails may be the very thing that the user wants to look at. */
+static bool go_on_after(Trial *trial, const Error *error) {
+    if (!trial->sandbox || sandbox_is_lost(trial->sandbox))
+        return false;
+    text_print(stderr, "trialbox: %s\ntrialbox: so what comes after that has not been started\n",
+               error->text);
+    trial->failed = false;
+    agent_set_variables(trial);
+    trial_set_user(trial, USER_AGENT);
+    return true;
+}
+
 /* The services come first, as they did in the trial. So none can write over the agent's work. */
 static bool restore_agents_sandbox(Trial *trial, size_t turn, Error *error) {
     bool has_changes = stored_of(trial)->view != VIEW_START &&
@@ -130,7 +142,8 @@ static bool restore_agents_sandbox(Trial *trial, size_t turn, Error *error) {
     json_set_number(json_get(trial->environment, "limits"), "disk",
                     (double)(trial->limits.of[DISK] = changes_disk_needed(trial)));
     /* A turn's setup has left its files among the changes. */
-    if (!agent_start(trial, error) || !turns_furnish(trial, turn, !has_changes, error) ||
+    if ((!agent_start(trial, error) && !go_on_after(trial, error)) ||
+        (!turns_furnish(trial, turn, !has_changes, error) && !go_on_after(trial, error)) ||
         !apply_all_changes(trial, error))
         return false;
     trial_start_clock(trial, trial->limits.of[TIME]);
