@@ -149,7 +149,8 @@ test_expect_success 'following ends when the run is killed, and waits for a tria
 '
 
 test_expect_success 'a trial that is lost to a live service is followed into its next attempt' '
-	rm go && write_policy ".rules[0].services = [\"127.0.0.1:8801\"]" && write lost <<-"END" &&
+	rm go && write_policy ".rules[0].network += [\"127.0.0.1:8801\"]" &&
+	serve 8801 python3 "$TESTS/provider/web.py" 8801 /media/web.log && write lost <<-"END" &&
 		environment = { network = { services = { db = { address = "127.0.0.1:8801", port = 8801,
 		  health = function() return not os.remove "down" end } } } },
 		agents = { sh("a", function(box, trial)
