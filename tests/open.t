@@ -161,7 +161,7 @@ test_expect_success 'a trial that is lost to a live service is followed into its
 	{ exec_as $ADA trialbox run lost.lua --out lost.run & } && host=$! && eventually 30 test -e lost.run/run.json &&
 	{ tb show lost.run t1 --follow >out & } && first=$! && eventually 30 has out first &&
 	open lost t1 --start true && has err "live services are left out" &&
-	touch down && touch go && wait $host && wait $first && is "first again second" "$(grep -Eo "first|again|second" out | xargs)"
+	touch down && touch go && wait $host && wait $first && is "first again second" "$(grep -Eo "first|again|second" out | uniq | xargs)"
 '
 
 test_done

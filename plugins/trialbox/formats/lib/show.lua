@@ -175,6 +175,7 @@ end
 ---@param run trialbox.Run
 local function write_verdict(run)
   local row = run.read(run.trial)
+  write_file(run, "Error output", "stderr")
   write_file(run, "Answer", "answer")
   write_file(run, "Verifier", "verifier")
   write_held_back(row)
