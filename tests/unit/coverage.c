@@ -301,8 +301,9 @@ int main(int count, char **arguments) {
         cmocka_unit_test(intervals_cover_on_one_task),
         cmocka_unit_test(the_tasks_asked_for_show_a_difference_four_times_in_five),
     };
-    is_full = count > 1;
-    experiments = is_full ? (int)strtol(arguments[1], nullptr, 10) : experiments;
+    int asked = count > 1 ? (int)strtol(arguments[1], nullptr, 10) : 0; /* 0 for an option */
+    is_full = asked > 0;
+    experiments = is_full ? asked : experiments;
     cmocka_set_message_output(CM_OUTPUT_TAP);
     return cmocka_run_group_tests(tests, nullptr, nullptr);
 }
