@@ -61,7 +61,7 @@ test_expect_success 'rows carry tags, meta and the answer, from either format of
 
 test_expect_success 'the meta of all tasks is never in memory at once' '
 	"$make_run" random large 400 1 1 0 100000 &&
-	for command in report "results --format csv" results; do
+	for command in report "report --format junit" "results --format csv" results; do
 		large=$(peak $command large) && small=$(peak $command run) && test $((large - small)) -lt 20000 || return
 	done
 '

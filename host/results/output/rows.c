@@ -97,6 +97,15 @@ void rows_install(lua_State *lua) {
     lua_pop(lua, 1);
 }
 
+static int print_indented(lua_State *lua) {
+    const cJSON *json = check_row(lua);
+    Buffer *text = &output_of(lua)->text;
+    buffer_resize(text, 0);
+    json_print_indented(text, json);
+    lua_pushlstring(lua, text->data, text->length - 1);
+    return 1;
+}
+
 static int read_whole(lua_State *lua) {
     output_push_json(lua, check_row(lua));
     return 1;
@@ -260,9 +269,9 @@ static int join_cells(lua_State *lua) {
 }
 
 void rows_add_functions(lua_State *lua) {
-    static const luaL_Reg functions[] = {{"meta", get_meta},          {"read", read_whole},
-                                         {"open", open_file},         {"diff", make_diff},
-                                         {"try_open", try_open_file}, {"try_diff", try_make_diff},
-                                         {"cells", join_cells},       {nullptr, nullptr}};
+    static const luaL_Reg functions[] = {
+        {"meta", get_meta},          {"indented", print_indented}, {"read", read_whole},
+        {"open", open_file},         {"diff", make_diff},          {"try_open", try_open_file},
+        {"try_diff", try_make_diff}, {"cells", join_cells},        {nullptr, nullptr}};
     luaL_setfuncs(lua, functions, 0);
 }

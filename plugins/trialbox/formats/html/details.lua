@@ -1,12 +1,13 @@
 -- Shares out the room that `--detail` gives among the trials, and writes their records and pictures into the page.
 -- Each is an element of Base64, which has no character that could end the element.
-local json = require "trialbox.formats.lib.json"
 local native = require "trialbox.formats.native"
 local record = require "trialbox.formats.html.record"
+local shorten = require "trialbox.formats.html.shorten"
 
 local TRIALS_MAX = 20000
 local TRIAL_ROOM_MIN = 1000 -- in the page
 local TRIAL_SIZE_MAX = 16 << 20 -- before compression; a browser is slow to show more
+local META_SIZE_MAX = 16 << 20 -- of all tasks together, since it is held in memory
 local PICTURE_SIZE_MAX = 16 << 20
 local PICTURES_PART = 0.25 -- of the room: what text can't take from pictures
 local FAILURE_WEIGHT = 4 -- against 1 for a pass that is not suspect
@@ -24,11 +25,18 @@ local function write_element(id, base64)
   io.write('<script type="text/plain" id="', id, '">', base64, "</script>\n")
 end
 
+--- The `meta` of the row's task, or false if it has none.
+---@type fun(run: trialbox.Run, row: trialbox.RowView, room: integer): trialbox.PagePart|false
+local function read_meta(run, row, room)
+  local text = run.indented(run.meta(row))
+  return text ~= "{}" and { name = "meta", size = #text, text = #text > room and shorten.text(text, room) or text }
+end
+
 --- As many trials as the page can hold, measured. Those that did not pass or are suspect come first.
 ---@type fun(run: trialbox.Run): trialbox.PageTrial[]
 local function choose_trials(run)
   local most = math.min(math.max(run.detail_size // TRIAL_ROOM_MIN, 1), TRIALS_MAX)
-  local trials, tasks, metas = {}, {}, {}
+  local trials, tasks, metas, task_count = {}, {}, {}, 0
   for _, weight in ipairs { FAILURE_WEIGHT, 1 } do
     for arm = 1, #run.arms() do
       for row, status, _, task, _, suspect in run.trials(arm) do
@@ -38,14 +46,11 @@ local function choose_trials(run)
       end
     end
   end
-  run.tasks(function(task)
-    if tasks[task.id] and next(json.object(task.meta)) then
-      metas[task.id] = json.encode(task.meta, { indent = true })
-    end
-  end)
+  for _ in pairs(tasks) do task_count = task_count + 1 end
   for _, trial in ipairs(trials) do
     trial.id = trial.row.id:gsub("%W", "")
-    record.measure(run, trial, metas[trial.task])
+    if metas[trial.task] == nil then metas[trial.task] = read_meta(run, trial.row, META_SIZE_MAX // task_count) end
+    record.measure(run, trial, metas[trial.task] or nil)
   end
   return trials
 end

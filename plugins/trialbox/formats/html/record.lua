@@ -54,7 +54,7 @@ end
 --- Sets a trial's `parts` and `size`. The size of its recorded changes stands in for that of its diff.
 ---@param run trialbox.Run
 ---@param trial trialbox.PageTrial
----@param meta? string its task's, as JSON
+---@param meta? trialbox.PagePart its task's
 function record.measure(run, trial, meta)
   local function measure(name, is_artifact)
     local file <close> = record.open(run, trial, name)
@@ -62,7 +62,7 @@ function record.measure(run, trial, meta)
     local artifact = is_artifact and kind_of_artifact(file:read(BINARY_PROBE) or "") or nil
     return { name = name, size = file:seek "end", artifact = artifact }
   end
-  local parts, artifacts = { meta and { name = "meta", size = #meta, text = meta } }, trial.row.artifacts
+  local parts, artifacts = { meta }, trial.row.artifacts
   for _, name in ipairs(FILES) do parts[#parts + 1] = measure(name) end
   for _, name in ipairs(json.keys(json.object(trial.row.containers))) do
     parts[#parts + 1] = measure(("containers/%s/log"):format(name))
@@ -77,7 +77,7 @@ end
 ---@type fun(run: trialbox.Run, trial: trialbox.PageTrial, part: trialbox.PagePart, room: integer): string?
 local function read_part(run, trial, part, room)
   if part.text then
-    return part.size <= room and part.text or (part.name == "diff" and shorten.diff or shorten.text)(part.text, room)
+    return #part.text <= room and part.text or (part.name == "diff" and shorten.diff or shorten.text)(part.text, room)
   end
   local file <close> = record.open(run, trial, part.name)
   if not file then return nil end
@@ -101,7 +101,8 @@ function record.make(run, trial, room)
   local share = math.max(shorten.share(sizes, room), PART_SIZE_MIN)
   for i, part in ipairs(parts) do
     local shortened = is_text(part) and part.size > share
-    shown[i] = { name = part.name, size = part.size, artifact = part.artifact, shortened = shortened or nil,
+    shown[i] = { name = part.name, size = part.size, artifact = part.artifact,
+      shortened = shortened or part.text and #part.text ~= part.size or nil,
       text = is_text(part) and read_part(run, trial, part, share) or nil }
     any_shortened = any_shortened or shortened
   end

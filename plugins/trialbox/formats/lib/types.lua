@@ -26,6 +26,7 @@
 ---@field trials fun(arm: integer): fun(): trialbox.RowView, string, number, string, integer, boolean, integer? # An arm's rows by task, each with its status, seconds, task and repeat, and whether it is suspect. Last comes a number that it may share with others that did not pass and ended in the same way. These cost no reading of the row.
 ---@field read fun(row: trialbox.RowView): table # The whole row as a plain table
 ---@field meta fun(row: trialbox.RowView): trialbox.RowView # The `meta` of its task, which can be read like a row
+---@field indented fun(row: trialbox.RowView): string # Its JSON, with a line for each member
 ---@field tags fun(): table<string, string> # By id, the tags of each task that has any, as JSON
 ---@field open fun(row: trialbox.RowView, name: string): file*? # One of the trial's files, or nil. "verifier" is that of the latest grade.
 ---@field diff fun(row: trialbox.RowView, binary?: boolean, utf8?: boolean, take?: fun(piece: string)): string, string[], integer # The exact diff, with binary files if asked, among which `utf8` counts those that are not UTF-8; the paths that were too large to keep; and how many files git ignores. `take` gets the diff a few files at a time, and the first result is then empty.
