@@ -20,7 +20,8 @@ test_expect_success 'results, and a diff that applies' '
 	example docs/results.md "--status failed" | sed s/DIR/readme.run/ | follow >out &&
 	has out "t1	discount	1 of 1 tests failed" && is 3 "$(wc -l <results.csv)" &&
 	tb run readme/e.lua --treatment docs --trials 1 --out one.run && as $ADA cp -R shop copy &&
-	example docs/results.md --diff | sed "s|DIR t07|../one.run t1|" | (cd copy && follow) && has copy/shop.py "n / 10"
+	example docs/debugging.md "--diff >" | sed "s|runs/first t3|../one.run t1|" | (cd copy && follow && as $ADA git apply t3.diff) &&
+	has copy/shop.py "n / 10"
 '
 
 test_expect_success 'one command, and a shell' '

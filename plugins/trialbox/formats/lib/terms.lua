@@ -22,7 +22,7 @@ local TERMS = {
     table.unpack(DIFFERENCES) },
   comparisons = DIFFERENCES,
   scores = { { "Mean", "Mean: the average of a number that the verifier gave beside its pass or failure." } },
-  use = { { "Time/success", "Per success: all that the graded trials took, failures too, over the number of passes." } },
+  use = { { "Time/success", "Per success: what all graded trials took, failures too, over the number of passes." } },
 }
 
 --- Whether the section's table has that column, with more than zeros in it.
