@@ -52,6 +52,15 @@ test_expect_success 'uncommitted work is mentioned, and not seen' '
 	is SECRET "$(sees "\"shop\"" "cat code")" && has sees.out "shop has uncommitted work"
 '
 
+# In `wide`, git would wait for ever to read its ignore file, which is a pipe.
+test_expect_success 'exec mentions it too, and does not wait for git in a large work tree' '
+	tb exec --repo shop -- true 2>err && has err "shop has uncommitted work" &&
+	commit wide f=1 && blob=$(git -C wide rev-parse HEAD:f) &&
+	seq -f "100644 $blob	%0200g" 2500 | git -C wide update-index --index-info &&
+	mkfifo gate && git -C wide config core.excludesFile "$WORK/gate" && chown -R $ADA wide gate &&
+	tb exec --repo wide -- true 2>err && lacks err uncommitted
+'
+
 test_expect_success 'submodules come at their pinned commits, nested, by path and by URL' '
 	add() { git -C $1 -c protocol.file.allow=always submodule -q add ../$2 "$3"; } &&
 	commit inner i=inner && commit middle m=middle && add middle inner deep && commit middle &&

@@ -4,6 +4,7 @@
 #include "plan/pin_inputs.h"
 #include "rootfs/inputs/repo.h"
 #include "rootfs/inputs/system_base.h"
+#include "rootfs/inputs/uncommitted.h"
 #include "rootfs/rootfs.h"
 #include "sandbox/etc_layer.h"
 #include "site/allowed.h"
@@ -126,9 +127,7 @@ static bool add_repo(const Arguments *arguments, Rootfs *rootfs, Error *error) {
     if (!repo_resolve(rootfs->store, &repo, ".", &pin, error) ||
         !repo_snapshot(rootfs->store, &repo, &pin, &layer, error))
         return fail_within(error, "--repo");
-    if (pin.uncommitted)
-        text_print(stderr, "trialbox: %s has uncommitted work, which the sandbox won't see\n",
-                   repo.url);
+    uncommitted_work_warn(&pin, repo.url);
     AUTO_FREE char *url = url_without_secret(repo.url);
     if (pin.lacks.length)
         text_print(stderr, "trialbox: of %s, the sandbox won't have %s\n", url, pin.lacks.data);
@@ -174,8 +173,7 @@ static bool add_fixtures(const Arguments *arguments, Plan *plan, Rootfs *rootfs,
 
 static bool make_rootfs(const Arguments *arguments, Plan *plan, Rootfs *rootfs, Error *error) {
     Store *store = &plan->store;
-    return start_rootfs(arguments, store, rootfs, error) &&
-           add_repo(arguments, rootfs, error) &&
+    return start_rootfs(arguments, store, rootfs, error) && add_repo(arguments, rootfs, error) &&
            (add_fixtures(arguments, plan, rootfs, error) || fail_within(error, "--fixture")) &&
            rootfs_finish(rootfs, nullptr, false, error) && store_commit(store, error) &&
            etc_layer_lease(store, rootfs->on_image, error);

@@ -4,6 +4,7 @@
 #include "rootfs/inputs/fixture.h"
 #include "rootfs/inputs/lfs.h"
 #include "rootfs/inputs/library.h"
+#include "rootfs/inputs/uncommitted.h"
 #include "util/files.h"
 
 /* Neighbouring files up to this size share a layer, since a sandbox can have only so many. */
@@ -65,7 +66,7 @@ static bool find_commit(const InputPlace *place, const Repo *repo, const char *n
         plan_watch(plan, pin->folder, *file);
         plan_watch(plan, pin->common, *file);
     }
-    if (pin->uncommitted)
+    if (uncommitted_work_exists(pin))
         strings_take(&plan->notices, format_text("%s has uncommitted work, which trials won't see: "
                                                  "they start from commit %.12s",
                                                  repo->url, pin->commit));

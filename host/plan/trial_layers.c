@@ -136,7 +136,8 @@ static size_t count_spare_layers(const Pinning *pinning, const Wanted *wanted,
     enum { FOR_SETUP = 6, FOR_SANDBOX = 3 };
     size_t needed = rootfs->layers.count + pinning->most_agent_layers + FOR_SANDBOX;
     JSON_EACH (layer, json_get(wanted->sandbox, "layers"))
-        needed += json_get(layer, "setup") ? FOR_SETUP : (size_t)cJSON_GetArraySize(layer->child) + 1;
+        needed +=
+            json_get(layer, "setup") ? FOR_SETUP : (size_t)cJSON_GetArraySize(layer->child) + 1;
     needed += (size_t)(cJSON_GetArraySize(json_get(wanted->sandbox, "volumes")) +
                        cJSON_GetArraySize(json_get(wanted->verifier, "files")) +
                        cJSON_GetArraySize(json_get(wanted->solution, "files")));

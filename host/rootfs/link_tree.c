@@ -12,7 +12,7 @@ typedef struct {
     Unshared *unshared;      /* for a layer that starts at / */
     uint64_t workspace_room; /* for a work layer: the bytes that may still be copied */
     bool copies_all;
-    Map copies;              /* a source file, by its inode, to its copy's path */
+    Map copies; /* a source file, by its inode, to its copy's path */
 } Linking;
 
 static uint64_t whole_blocks(const Entry *entry) {

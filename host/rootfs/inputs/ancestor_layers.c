@@ -44,7 +44,8 @@ static bool write_packfile(const char *repo, Span span, const char *tags, const 
     return folder_make_all(folder, 0755, error) &&
            git_run(GIT_PLAIN, repo,
                    ARGV("-c", "core.fsync=none", "pack-objects", "--quiet", "--revs", "--non-empty",
-                        "--no-reuse-delta", "--no-use-bitmap-index", span.is_long ? "--threads=0" : "--threads=1",
+                        "--no-reuse-delta", "--no-use-bitmap-index",
+                        span.is_long ? "--threads=0" : "--threads=1", "--window=4",
                         "--delta-base-offset", name),
                    &wanted, nullptr, error);
 }
@@ -71,7 +72,8 @@ static bool add_history(AncestorLayers *ancestors, const Staging *reader, const 
         AUTO_FREE char *folder = path_join(staging.path, ancestors->repo->at);
         if (!write_packfile(reader->path, span, "", folder, error) ||
             !staging_normalize(&staging, FILE_TIME, error) ||
-            !staging_finalize(&staging, &cache_key, &layer, error))
+            !staging_finalize(&staging, &cache_key, &layer, error) ||
+            (is_far && !store_commit(reader->store, error))) /* so that Ctrl-C keeps it */
             return false;
     }
     add_layer(ancestors, &layer);
@@ -144,7 +146,8 @@ bool ancestor_layers_get(Store *store, AncestorLayers *ancestors, Error *error) 
         !anchors_choose(reader.path, pin->commit, &anchors, error))
         return false;
     for (size_t i = 0; i < anchors.of_history.count; i++)
-        if (!add_history(ancestors, &reader, anchors.of_history.items[i], i < anchors.far_count, error))
+        if (!add_history(ancestors, &reader, anchors.of_history.items[i], i < anchors.far_count,
+                         error))
             return false;
     return add_files(ancestors, &reader, &anchors.of_files, error) &&
            (store->pending.count == pending || store_commit(store, error));
@@ -170,8 +173,8 @@ bool ancestor_layers_complete(const AncestorLayers *ancestors, Staging *staging,
         buffer_printf(&refs, "%s %s\n", id, strsep(&rest, "\n"));
     }
     return check_out(ancestors, staging, commit, error) &&
-           write_packfile(folder, (Span){ancestors->history_end, commit, false}, buffer_text(&tag_ids),
-                          folder, error) &&
+           write_packfile(folder, (Span){ancestors->history_end, commit, false},
+                          buffer_text(&tag_ids), folder, error) &&
            add_git_file(staging, at, ".git/refs/heads/main", &branch, error) &&
            add_git_file(staging, at, ".git/packed-refs", &refs, error);
 }
@@ -196,7 +199,8 @@ static bool find_beneath(const Strings *folders, const char *path, struct stat *
 /* A repo that lies beneath loses its .git anyway. */
 static bool hides_nothing(WalkEntry *visit, void *lower, Error *) {
     struct stat status;
-    visit->skip = same_text(visit->name, ".git") || !find_beneath(lower, visit->entry.path, &status);
+    visit->skip =
+        same_text(visit->name, ".git") || !find_beneath(lower, visit->entry.path, &status);
     return visit->skip || (visit->entry.kind != ENTRY_WHITEOUT &&
                            (visit->entry.kind == ENTRY_FOLDER) == S_ISDIR(status.st_mode));
 }

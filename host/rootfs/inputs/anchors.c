@@ -4,8 +4,8 @@
  * anchor. So a large change is stored only a few times, and there are only a few groups. */
 #include "rootfs/inputs/anchors.h"
 
-#include "rootfs/inputs/git.h"
 #include "rootfs/image/unshared.h"
+#include "rootfs/inputs/git.h"
 #include "util/text.h"
 
 #define ROUND_DEPTH 2048 /* in commits */
@@ -110,13 +110,13 @@ bool anchors_choose(const char *folder, const char *commit, Anchors *anchors, Er
     AUTO(groups_free) Groups groups = {.start = first};
     AUTO_BUFFER log = {};
     AUTO_BUFFER sizes = {};
-    if (since && (!git_plain(folder,
-                             ARGV("log", "--first-parent", "-m", "--reverse", count, "--raw",
-                                  "--no-abbrev", "--no-renames", "--ignore-submodules=none",
-                                  "--format=commit %H", commit, "--"),
-                             &log, error) ||
-                  !weigh_changes(folder, &log, &sizes, error) ||
-                  !group_changes(&sizes, &groups, error)))
+    if (since &&
+        (!git_plain(folder,
+                    ARGV("log", "--first-parent", "-m", "--reverse", count, "--raw", "--no-abbrev",
+                         "--no-renames", "--ignore-submodules=none", "--format=commit %H", commit,
+                         "--"),
+                    &log, error) ||
+         !weigh_changes(folder, &log, &sizes, error) || !group_changes(&sizes, &groups, error)))
         return false;
     add_round_anchors(&line, depth - since, &anchors->of_history);
     anchors->far_count = depth > since ? anchors->of_history.count : 0;

@@ -64,8 +64,9 @@ static bool record_times(const char *folder, gid_t group, time_t time, Error *er
     AUTO_FREE char *path = path_join(folder, ".git");
     AUTO_CLOSE int git = open(path, FOLDER_FLAGS);
     if (!git_plain(folder,
-                   ARGV("-c", "filter.lfs.clean=git cat-file blob HEAD:%f", "update-index", "-q",
-                        "--ignore-missing", "--refresh", "--force-write-index"),
+                   ARGV("-c", "filter.lfs.clean=git cat-file blob HEAD:%f", "-c",
+                        "core.preloadIndex=false", "update-index", "-q", "--ignore-missing",
+                        "--refresh", "--force-write-index"),
                    nullptr, error))
         return false;
     return ((unlinkat(git, "objects/info/alternates", 0) == 0 || errno == ENOENT) &&

@@ -27,22 +27,36 @@ static const char *const repo_variables[] = {
     "GIT_SHALLOW_FILE=", "GIT_ALTERNATE_OBJECT_DIRECTORIES=",
     "LC_ALL=",           nullptr};
 
+/* The program points into `argv` and `variables`. */
+static Program prepare(GitMode mode, const char *folder, const char *const *arguments,
+                       Strings *argv, Strings *variables) {
+    strings_add_each(argv, ARGV("git", "-C", folder, "--no-replace-objects", "--no-optional-locks",
+                                "-c", "gc.auto=0", "-c", "maintenance.auto=false", "-c",
+                                "core.fsmonitor=false"));
+    strings_add_each(argv, arguments);
+    for (char **variable = environ; *variable; variable++)
+        if (mode == GIT_AS_USER ? !starts_with_any(*variable, repo_variables)
+                                : starts_with(*variable, "PATH="))
+            strings_add(variables, *variable);
+    for (size_t i = 0; mode == GIT_PLAIN && i < LENGTH(plain_variables); i++)
+        strings_add(variables, plain_variables[i]);
+    strings_add(variables, "LC_ALL=C");
+    return (Program){.argv = (const char *const *)argv->items, .environment = variables->items};
+}
+
+bool git_start(const char *folder, const char *const *arguments, int output, pid_t *pid,
+               Error *error) {
+    AUTO_STRINGS argv = {};
+    AUTO_STRINGS variables = {};
+    Program program = prepare(GIT_AS_USER, folder, arguments, &argv, &variables);
+    return process_start(&program, (int[]){-1, output, -1}, pid, error);
+}
+
 bool git_run(GitMode mode, const char *folder, const char *const *arguments, const Buffer *input,
              Buffer *output, Error *error) {
     AUTO_STRINGS argv = {};
     AUTO_STRINGS variables = {};
-    strings_add_each(&argv, ARGV("git", "-C", folder, "--no-replace-objects", "--no-optional-locks",
-                                 "-c", "gc.auto=0", "-c", "maintenance.auto=false", "-c",
-                                 "core.fsmonitor=false"));
-    strings_add_each(&argv, arguments);
-    for (char **variable = environ; *variable; variable++)
-        if (mode == GIT_AS_USER ? !starts_with_any(*variable, repo_variables)
-                                : starts_with(*variable, "PATH="))
-            strings_add(&variables, *variable);
-    for (size_t i = 0; mode == GIT_PLAIN && i < LENGTH(plain_variables); i++)
-        strings_add(&variables, plain_variables[i]);
-    strings_add(&variables, "LC_ALL=C");
-    Program program = {.argv = (const char *const *)argv.items, .environment = variables.items};
+    Program program = prepare(mode, folder, arguments, &argv, &variables);
     if (!process_run(&program, input, output, error))
         return fail_within(error, "git");
     if (output && output->length && output->data[output->length - 1] == '\n')

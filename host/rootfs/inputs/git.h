@@ -11,6 +11,9 @@ typedef enum {
 /* Runs git in `folder`. `input` and `output` may be nullptr; a final newline is dropped. */
 bool git_run(GitMode mode, const char *folder, const char *const *arguments, const Buffer *input,
              Buffer *output, Error *error);
+/* Starts it as GIT_AS_USER, with that descriptor for its output, and does not wait. */
+bool git_start(const char *folder, const char *const *arguments, int output, pid_t *pid,
+               Error *error);
 /* git_run with GIT_PLAIN and no input. */
 bool git_plain(const char *folder, const char *const *arguments, Buffer *output, Error *error);
 /* Makes an empty repo that is to go into a sandbox. `settings` is added to its configuration. */

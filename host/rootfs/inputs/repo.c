@@ -5,6 +5,7 @@
 #include "rootfs/inputs/git.h"
 #include "rootfs/inputs/library.h"
 #include "util/files.h"
+#include "util/progress.h"
 
 #include <strings.h>
 #include <sys/file.h>
@@ -81,15 +82,11 @@ static bool fail_no_ref(const RepoPin *pin, const char *ref, Error *error) {
                 suggestion_phrase(&suggestion).text);
 }
 
-static bool has_uncommitted_work(const RepoPin *pin, const char *ref) {
+static bool is_checked_out(const RepoPin *pin, const char *ref) {
     RepoPin head = *pin;
-    AUTO_BUFFER changes = {};
     return !same_text(pin->folder, pin->origin) &&
            (same_text(ref, "HEAD") ||
-            (find_commit(&head, "HEAD") && same_text(head.commit, pin->commit))) &&
-           git_run(GIT_AS_USER, pin->origin, ARGV("status", "--porcelain", "--no-renames"), nullptr,
-                   &changes, IGNORED) &&
-           changes.length;
+            (find_commit(&head, "HEAD") && same_text(head.commit, pin->commit)));
 }
 
 /* Git refuses a repo of another user's, whose configuration could run programs. Root's is safe. */
@@ -112,7 +109,7 @@ static bool resolve_local(RepoPin *pin, const char *ref, Error *error) {
     pin->local = true;
     if (!find_commit(pin, ref))
         return fail_no_ref(pin, ref, error);
-    pin->uncommitted = has_uncommitted_work(pin, ref);
+    pin->is_checked_out = is_checked_out(pin, ref);
     return true;
 }
 
@@ -123,6 +120,9 @@ static bool is_shallow(const RepoPin *pin) {
 
 /* An origin that was shallow may have become whole. A commit graph speeds up git_list_tags. */
 static bool fetch(const RepoPin *pin, const char *first, const char *second, Error *error) {
+    AUTO_FREE char *url = url_without_secret(pin->origin);
+    AUTO_PROGRESS progress = {};
+    progress_start(&progress, PROGRESS_ITEMS, 0, "fetching %s", url);
     return git_run(
         GIT_AS_USER, pin->folder,
         ARGV("--git-dir=.", "-c", "fetch.writeCommitGraph=true", "fetch", "--quiet", "--prune",

@@ -25,10 +25,10 @@ typedef struct {
     char *common; /* the folder with its objects: the same, but for a worktree */
     char commit[65];
     bool local;
-    bool uncommitted; /* the commit is a work tree's HEAD, and that work tree has changes */
+    bool is_checked_out; /* the commit is the HEAD of a work tree at `origin` */
     /* What its snapshot lacks of the whole repo, such as LFS files, in words. Mostly empty. */
     Buffer lacks;
-    Digest tags; /* of those in its snapshot, with its submodules; empty unless it keeps tags */
+    Digest tags;   /* of those in its snapshot, with its submodules; empty unless it keeps tags */
     Layers shared; /* those of its snapshot that lie beneath its own layer, if any */
 } RepoPin;
 
