@@ -90,7 +90,9 @@ end
 local function tell_surroundings(tell, trial)
   local environment, services = trial.environment, {}
   for _, service in ipairs(environment.services or {}) do services[#services + 1] = service.run and service.id end
-  if services[1] then tell("these services were started anew, before the agent's changes came: %s", listed(services)) end
+  if services[1] then
+    tell("these services were started anew, before the agent's changes came: %s", listed(services))
+  end
   local containers, volumes = pluck(environment.containers, "name"), pluck(environment.volumes, "at")
   if containers[1] then
     tell("what the agent did to containers is not recorded, so these are as they began: %s", listed(containers))
