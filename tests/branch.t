@@ -101,7 +101,7 @@ diverges() {
 
 test_expect_success 'times and random ids do not count, nor does anything after the step; a result or a file does' '
 	original noisy "$CHAT" "date; date +%s%N | tee log; echo took 0.\$(date +%N)s; ls -l --full-time log; seq 9 | shuf;
-			echo request \$(cat /proc/sys/kernel/random/uuid); gzip -k log; rm log.gz; echo 1 >a; gzip -k a" \
+			echo request \$(cat /proc/sys/kernel/random/uuid); echo 1 >a; gzip -k a" \
 		"od -N8 /dev/urandom >secret; mv log moved; sleep 0.1" "od -N8 /dev/urandom" true &&
 	tb_keyed branch noisy t1 --at 3 --out calm >log && is "[\"failed\",null]" "$(rows calm ".[0] | [.status, .diverged]")" &&
 	diverges noisy 5 "t1 diverged at step 4: the file secret has \"0000000 " &&

@@ -240,7 +240,9 @@ function branch.check_model(plan)
   local model, agent = plan.branch.model, plan.arms[1].agent
   if not model or model == agent.model then return end
   local provider, maker = agent.provider, providers.maker_of(model)
-  if not model:find "^%w[%w._:/@+-]*$" or model:find "%.%." then refuse('--model: "%s" is no name of a model', model) end
+  if not model:find "^%w[%w._:/@+-]*$" or model:find "%.%." then
+    refuse('--model: "%s" is no name of a model', model)
+  end
   if provider.url:find "/deployments/" then
     refuse('--model: the URL of the provider "%s" names a deployment, which decides the model', provider.name)
   end
@@ -280,7 +282,8 @@ function branch.describe_branch(plan, run_budget)
   local each, likely, most = plan.repeats // #made.points, { calls = 0, cost = 0 }, { calls = 0, cost = 0 }
   for _, point in ipairs(made.points) do
     local cost = estimate_cost(plan, point.after)
-    likely.calls, likely.cost = likely.calls + each * point.after.calls, cost and likely.cost and likely.cost + each * cost
+    likely.calls = likely.calls + each * point.after.calls
+    likely.cost = cost and likely.cost and likely.cost + each * cost
     for _, key in ipairs { "calls", "cost" } do
       most[key] = budget[key] and most[key] + each * math.max(budget[key] - (point.before[key] or 0), 0)
     end

@@ -104,8 +104,8 @@ local function add_uses(summary, plan)
   end
   for _, arm in ipairs(plan.arms) do
     local agent = arm.agent
-    local other = plan.branch and plan.branch.model
-    if agent.calls then table.insert(summary.models, use(agent.provider, values.join(agent.calls.models, { other }))) end
+    local models = agent.calls and values.join(agent.calls.models, { plan.branch and plan.branch.model })
+    if models then table.insert(summary.models, use(agent.provider, models)) end
   end
   for _, task in ipairs(plan.tasks) do
     local user = task.simulated_user
@@ -163,7 +163,8 @@ return function(plan)
   for a, arm in ipairs(plan.arms) do
     summary.arms[a] = { agent = arm.agent.id, model = arm.agent.model or engine.null, treatment = arm.treatment.id }
   end
-  if plan.branch then summary.branch, summary.arms[1].model = plan.branch, plan.branch.model or summary.arms[1].model end
+  summary.branch = plan.branch
+  if plan.branch and plan.branch.model then summary.arms[1].model = plan.branch.model end
   add_uses(summary, plan)
   return summary
 end

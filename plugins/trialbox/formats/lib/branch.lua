@@ -94,8 +94,9 @@ end
 ---@return string
 local function name_origin(summary)
   local curve = summary.curve
+  local place = curve[2] and ("one of %d steps"):format(#curve) or "step " .. curve[1].step
   return ("These are not fresh trials, but branches of trial %s (%s) of %s: each replays it up to %s%s%s."):format(
-    summary.trial, summary.status, summary.path, curve[2] and "one of " .. #curve .. " steps" or "step " .. curve[1].step,
+    summary.trial, summary.status, summary.path, place,
     summary.model and ", and goes on with the model " .. summary.model or "",
     summary.say and (', where it is told "%s"'):format((native.line(summary.say, 200))) or "")
 end
@@ -104,8 +105,8 @@ end
 ---@return string finding
 ---@return string evidence
 local function find(summary)
-  local point, lost, finding = summary.curve[1], summary.lost, "The chance of passing does not clearly fall at any step."
-  local counted = 0
+  local point, lost, counted = summary.curve[1], summary.lost, 0
+  local finding = "The chance of passing does not clearly fall at any step."
   for _, each in ipairs(summary.curve) do counted = counted + each.trials end
   if counted == 0 then
     finding = "No branch is counted, so there is no chance of passing."
