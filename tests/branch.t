@@ -149,6 +149,16 @@ test_expect_success 'a long stream is masked before it is gzipped, and pack look
 		trialbox pack wordier --out no.pack
 '
 
+test_expect_success 'what a simulated user said before the step is replayed too' '
+	script_provider "{\"user-model\": [{\"text\": \"Make it.\"}], \"\": [{\"text\": \"Which?\"}]}" &&
+	model_experiment x.lua "agents = { tb.agents.shell { provider = \"anthropic\", models = \"m\" } },
+		tasks = { { id = \"talk\", prompt = \"Hello.\", verify = \"test -e done\", simulated_user = {
+			provider = \"anthropic\", model = \"user-model\", prompt = \"You want a file.\", replies = 1 } } }" &&
+	tb_keyed run x.lua --out talk >log && script_provider "$(TOOL=shell turns false "touch done")" &&
+	tb_keyed branch talk t1 --at 4 --out talked >log && is passed "$(rows talked ".[0].status")" &&
+	is "[\"m\",\"m\"]" "$(requests "map(.body.model)")"
+'
+
 test_expect_success '--at all shows where a failed trial was lost' '
 	original lost-at "$CHAT" "echo a" "touch broken" "echo c" &&
 	script_provider "$(turns "echo a" "echo b" "test -e broken || touch done")" &&

@@ -22,7 +22,7 @@ static Digest digest_json(const cJSON *node) {
 
 static size_t count_shared(const Strings *a, const Strings *b) {
     size_t count = 0;
-    while (count < smaller(a->count, b->count) && same_text(a->items[count], b->items[count]))
+    while (count < a->count && count < b->count && same_text(a->items[count], b->items[count]))
         count++;
     return count;
 }

@@ -81,7 +81,9 @@ static size_t repeated_items(const RecordedCall *recorded) {
 static const cJSON *find_item(const RecordedCall *recorded, const Dialect *dialect, size_t place) {
     while (recorded && place < repeated_items(recorded))
         recorded = recorded->base;
-    const cJSON *history = recorded ? own_history(recorded, dialect) : nullptr;
+    if (!recorded)
+        return nullptr;
+    const cJSON *history = own_history(recorded, dialect);
     return cJSON_IsArray(history)
                ? cJSON_GetArrayItem(history, (int)(place - repeated_items(recorded)))
                : history;

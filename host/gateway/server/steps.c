@@ -83,10 +83,11 @@ static void announce(const ModelCall *call) {
         return;
     endpoint->announced = call->number;
     clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    int64_t microseconds = now.tv_sec * 1000000 + now.tv_nsec / 1000;
     uint64_t waited = endpoint_waited(call->connection) - call->waited_before;
     cJSON *event = cJSON_CreateObject();
     json_set_number(event, "call", (double)call->number);
-    json_set_number(event, "clock", (double)(now.tv_sec * 1000000 + now.tv_nsec / 1000));
+    json_set_number(event, "clock", (double)microseconds);
     json_set_number(event, "took", (double)less_by(clock_now() - call->started, waited));
     if (call->recorded)
         json_set_number(event, "replayed", (double)recorded_number(call->recorded));

@@ -260,7 +260,7 @@ end
 ---@param plan trialbox.Plan
 ---@return string
 function branch.digest(plan)
-  local made = plan.branch
+  local made = assert(plan.branch)
   return engine.digest(("%s\0%s\0%s\0%s"):format(table.concat(made.steps, " "), made["repeat"], made.model, made.say))
 end
 
@@ -278,7 +278,7 @@ end
 ---@param run_budget? table
 ---@return string
 function branch.describe_branch(plan, run_budget)
-  local made, budget = plan.branch, plan.budget.trial
+  local made, budget = assert(plan.branch), plan.budget.trial
   local each, likely, most = plan.repeats // #made.points, { calls = 0, cost = 0 }, { calls = 0, cost = 0 }
   for _, point in ipairs(made.points) do
     local cost = estimate_cost(plan, point.after)
