@@ -2,6 +2,7 @@
 #include "store/internal.h"
 #include "store/transfer.h"
 #include "util/files.h"
+#include "util/progress.h"
 
 typedef struct {
     Store *store;
@@ -113,7 +114,9 @@ bool layers_export(Store *store, const Strings *wanted, const Strings *had, Insp
     bool written = true;
     for (size_t i = 0; had && wanted->count && i < had->count; i++)
         add_known_files(&export, had->items[i]);
-    for (size_t i = 0; written && i < wanted->count; i++)
+    AUTO_PROGRESS progress = {};
+    progress_start(&progress, PROGRESS_ITEMS, wanted->count, "writing layers");
+    for (size_t i = 0; written && i < wanted->count; progress.done = ++i)
         written = write_layer(&export, wanted->items[i]);
     map_free(&export.places);
     return written && (tree_write_end(out, TREE_LAYERS) || fail_errno(error, "can't write"));

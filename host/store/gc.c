@@ -4,6 +4,7 @@
 #include "store/gc_roots.h"
 #include "store/internal.h"
 #include "util/files.h"
+#include "util/progress.h"
 
 #include <sys/file.h>
 
@@ -155,7 +156,9 @@ static bool remove_entry(Gc *gc, const char *entry, Error *error) {
  * folder that would have locked them. */
 static bool remove_candidates(Gc *gc, Needs *needs, Error *error) {
     bool ok = add_damaged_copies(gc, error);
-    for (size_t next = 0; ok && next < gc->candidates.count;) {
+    AUTO_PROGRESS progress = {};
+    progress_start(&progress, PROGRESS_ITEMS, gc->candidates.count, "collecting the store");
+    for (size_t next = 0; ok && next < gc->candidates.count; progress.done = next) {
         AUTO_STRINGS claimed = {};
         claim_entries(gc, needs, &next, &claimed);
         ok = read_image_names(gc, needs, error) &&
@@ -170,9 +173,9 @@ static bool remove_candidates(Gc *gc, Needs *needs, Error *error) {
     return ok;
 }
 
-/* Removes cache links and manifests whose layer is gone. This needs no lock, since losing one only
+/* Discards cache links and manifests whose layer is gone. This needs no lock, since losing one only
  * costs time. */
-static bool remove_leftovers(const Store *store, Error *error) {
+static bool discard_leftovers(Store *store, Error *error) {
     for (const char *const *folder = ARGV("recipes", "manifests"); *folder; folder++) {
         AUTO_STRINGS names = {};
         if (!store_list(store, *folder, &names, error))
@@ -181,7 +184,7 @@ static bool remove_leftovers(const Store *store, Error *error) {
             AUTO_FREE char *path = path_join(*folder, names.items[i]);
             AUTO_FREE char *layer = path_join(**folder == 'r' ? *folder : "layers", names.items[i]);
             if (faccessat(store->folder, layer, F_OK, 0) < 0 && errno == ENOENT &&
-                !remove_tree(store->folder, path, error))
+                !store_discard(store, path, &(uint64_t){}, error))
                 return false;
         }
     }
@@ -224,7 +227,7 @@ bool gc_finish(Gc *gc, Error *error) {
     map_free(&gc->candidates);
     map_free(&gc->files);
     return ok && (gc->dry_run ||
-                  (store_empty_trash(store, &gc->bytes, error) && remove_leftovers(store, error) &&
+                  (discard_leftovers(store, error) && store_empty_trash(store, &gc->bytes, error) &&
                    remove_roots(store, EXPERIMENT_ROOTS, &experiments, error) &&
                    remove_roots(store, RUN_ROOTS, &runs, error)));
 }
@@ -257,7 +260,9 @@ bool store_verify(Store *store, size_t *count, size_t *damaged, Error *error) {
     if (!store_list(store, "layers", &names, error))
         return false;
     store->thorough = true;
-    for (size_t i = 0; i < names.count; i++) {
+    AUTO_PROGRESS progress = {};
+    progress_start(&progress, PROGRESS_ITEMS, names.count, "reading layers");
+    for (size_t i = 0; i < names.count; progress.done = ++i) {
         Digest layer;
         if (!digest_parse(names.items[i], &layer))
             continue;

@@ -2,6 +2,7 @@
 
 #include "util/blocking.h"
 #include "util/files.h"
+#include "util/progress.h"
 
 #include <sched.h>
 #include <stdatomic.h>
@@ -32,17 +33,21 @@ uint64_t cpu_count(void) {
     return sched_getaffinity(0, sizeof cpus, &cpus) < 0 ? 1 : (uint64_t)CPU_COUNT(&cpus);
 }
 
+static bool run_job(Job *job, size_t thread_count) {
+    pthread_t threads[THREADS_MAX];
+    size_t started = 0, wanted = smaller(thread_count, job->count / job->batch);
+    while (started + 1 < wanted && thread_start(&threads[started], take_batches, job))
+        started++;
+    take_batches(job);
+    while (started)
+        pthread_join(threads[--started], nullptr);
+    return !job->failed;
+}
+
 bool parallel_for(size_t count, size_t batch, bool (*work)(size_t index, void *context),
                   void *context) {
     Job job = {.count = count, .batch = batch, .work = work, .context = context};
-    pthread_t threads[THREADS_MAX];
-    size_t started = 0, wanted = smaller(smaller(cpu_count(), THREADS_MAX), count / batch);
-    while (started + 1 < wanted && thread_start(&threads[started], take_batches, &job))
-        started++;
-    take_batches(&job);
-    while (started)
-        pthread_join(threads[--started], nullptr);
-    return !job.failed;
+    return run_job(&job, count < 2 * batch ? 1 : smaller(cpu_count(), THREADS_MAX));
 }
 
 static void add_children(const char *path, Strings *children) {
@@ -54,8 +59,15 @@ static void add_children(const char *path, Strings *children) {
         strings_take(children, path_join(path, names.items[i]));
 }
 
-static bool remove_branch(size_t index, void *branches) {
-    return remove_tree(AT_FDCWD, ((Strings *)branches)->items[index], IGNORED);
+typedef struct {
+    const Strings *branches;
+    Progress *progress;
+} Removal;
+
+static bool remove_branch(size_t index, void *context) {
+    const Removal *removal = context;
+    progress_add(removal->progress, 1);
+    return remove_tree(AT_FDCWD, removal->branches->items[index], IGNORED);
 }
 
 /* Goes down to the first level with enough entries to share among the threads. The final
@@ -69,6 +81,12 @@ bool parallel_remove(const char *path, Error *error) {
         for (size_t i = 0; i < above.count; i++)
             add_children(above.items[i], &level);
     }
-    parallel_for(level.count, 4, remove_branch, &level);
+    AUTO_PROGRESS progress = {};
+    if (level.count)
+        progress_start(&progress, PROGRESS_ITEMS, level.count, "deleting");
+    /* The threads mostly wait for the disk, so there may be more of them than CPUs. */
+    Removal removal = {&level, &progress};
+    run_job(&(Job){.count = level.count, .batch = 4, .work = remove_branch, .context = &removal},
+            THREADS_MAX);
     return remove_tree(AT_FDCWD, path, error);
 }

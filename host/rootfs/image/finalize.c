@@ -5,6 +5,7 @@
 #include "rootfs/image/unshared.h"
 #include "rootfs/inputs/system_base.h"
 #include "util/files.h"
+#include "util/progress.h"
 
 #define STACK_HEIGHT_MAX 32
 
@@ -17,6 +18,7 @@ typedef struct {
     uint64_t size, entries, owned_size;
     Map copied; /* a source file with several names, by device and inode, to its copy's path */
     Unshared unshared;
+    Progress progress;
     bool shares; /* whether the entry may link to other layers */
 } LayerWriter;
 
@@ -90,7 +92,7 @@ static uint64_t size_on_disk(const void *node) {
 
 static void count_and_list_owner(LayerWriter *writer, const Node *node, const char *path) {
     uint64_t size = node->kind == ENTRY_FILE ? node->size : 0;
-    writer->entries++;
+    writer->progress.done = ++writer->entries;
     writer->size += size;
     if (node->uid || node->gid || node->mode != stored_mode(node)) {
         tree_append_owner(&writer->owners, path, node->uid, node->gid, node->mode);
@@ -254,6 +256,7 @@ static bool write_metadata(LayerWriter *writer, Error *error) {
 }
 
 static void writer_free(LayerWriter *writer) {
+    progress_end(&writer->progress);
     buffer_free(&writer->owners);
     map_free(&writer->copied);
     staging_discard(&writer->staging);
@@ -261,6 +264,7 @@ static void writer_free(LayerWriter *writer) {
 
 static bool write_layer(MemTree *memtree, const Image *beneath, const Digest *cache_key, Digest *name, Error *error) {
     AUTO(writer_free) LayerWriter writer = {.memtree = memtree, .beneath = beneath};
+    progress_start(&writer.progress, PROGRESS_ITEMS, memtree->entries, "writing the image");
     if (!staging_start_strict(memtree->store, &writer.staging, 0755, error) ||
         !write_tree(&writer, error))
         return false;

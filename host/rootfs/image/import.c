@@ -3,6 +3,7 @@
 #include "rootfs/image/unpacker.h"
 #include "util/fiber.h"
 #include "util/files.h"
+#include "util/progress.h"
 
 #define WHITEOUT ".wh."
 #define OPAQUE ".wh..wh..opq"
@@ -10,6 +11,8 @@
 typedef struct {
     MemTree *memtree;
     bool is_layer;
+    int input;
+    Progress *progress;
 } Unpacking;
 
 static void apply_whiteout(MemTree *memtree, const char *path) {
@@ -26,6 +29,9 @@ static void apply_whiteout(MemTree *memtree, const char *path) {
 }
 
 static bool apply(const Unpacking *unpacking, Entry *entry, FILE *stream, Error *error) {
+    /* The unpacker's input shares its offset with ours. */
+    if (unpacking->progress->total && !(unpacking->memtree->entries % 64))
+        unpacking->progress->done = (uint64_t)lseek(unpacking->input, 0, SEEK_CUR);
     if (unpacking->is_layer && starts_with(path_name(entry->path), WHITEOUT)) {
         apply_whiteout(unpacking->memtree, entry->path);
         return tree_copy_data(stream, entry->size, nullptr, error);
@@ -46,7 +52,12 @@ static bool apply_all(FILE *stream, void *unpacking, Error *error) {
 }
 
 bool memtree_unpack(MemTree *memtree, int fd, const char *digest, Error *error) {
-    Unpacking unpacking = {memtree, digest};
+    struct stat status;
+    bool has_size = fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
+    AUTO_PROGRESS progress = {};
+    progress_start(&progress, PROGRESS_BYTES, has_size ? (uint64_t)status.st_size : 0,
+                   "unpacking %s", digest ? "a layer" : "the archive");
+    Unpacking unpacking = {memtree, digest, fd, &progress};
     memtree->layer_index++;
     return read_program(&(Program){.argv = ARGV(UNPACK_PATH, "--image", digest)}, fd, apply_all,
                         &unpacking, error);
