@@ -1,37 +1,35 @@
 #include "plan/plan.h"
 
-#include "util/files.h"
+#include "store/manifest.h"
 
 #include <sys/statvfs.h>
 
-typedef struct {
-    Map linked; /* the inodes with several names that were counted */
-    uint64_t bytes;
-} Measuring;
+#define BLOCK (4 * KIB)
 
-/* Images share files with their bases. */
-static bool measure(WalkEntry *visit, void *context, Error *error) {
-    (void)error;
-    Measuring *measuring = context;
-    const struct stat *status = &visit->status;
-    bool linked = visit->entry.kind != ENTRY_FOLDER && status->st_nlink > 1;
-    if (linked && map_set_once(&measuring->linked, &status->st_ino, sizeof status->st_ino, ""))
-        return true;
-    measuring->bytes += (uint64_t)status->st_blocks * S_BLKSIZE;
-    return true;
+/* Layers share files, so `linked` has the inodes that were counted. */
+static uint64_t size_of_layer(const Manifest *manifest, Map *linked) {
+    uint64_t bytes = 0;
+    for (const Item *item = manifest->items; item < manifest->items + manifest->count; item++)
+        if (item->kind == ENTRY_FOLDER)
+            bytes += BLOCK;
+        else if (item->kind == ENTRY_FILE &&
+                 !map_set_once(linked, &item->inode, sizeof item->inode, ""))
+            bytes += (item->size + BLOCK - 1) / BLOCK * BLOCK;
+    return bytes;
 }
 
 static uint64_t stored_size(const Store *store) {
     AUTO_STRINGS layers = {};
-    Measuring measuring = {};
-    Error ignored;
+    AUTO_MAP linked = {};
+    uint64_t bytes = 0;
     store_list_used(store, &layers);
     for (size_t i = 0; i < layers.count; i++) {
-        AUTO_FREE char *path = path_join("layers", layers.items[i]);
-        tree_walk(store->folder, path, ".", measure, &measuring, &ignored);
+        AUTO_MANIFEST manifest = {};
+        Digest layer;
+        if (digest_parse(layers.items[i], &layer) && manifest_load(store->folder, &layer, &manifest))
+            bytes += size_of_layer(&manifest, &linked);
     }
-    map_free(&measuring.linked);
-    return measuring.bytes;
+    return bytes;
 }
 
 void disk_estimate_print(const Plan *plan, FILE *out) {

@@ -5,7 +5,7 @@
 #include "store/store.h"
 
 /* How many locks on `holds` a process gathers at most. */
-#define LOCKS_MAX 500
+#define LOCKS_MAX 250
 
 /* What one process has done with the store. It is behind a pointer so that functions that take a
  * const Store can add to it. */
