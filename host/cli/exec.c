@@ -68,9 +68,8 @@ static bool read_spec(const Arguments *arguments, const Site *site, SandboxSpec 
 static bool read_network(const Arguments *arguments, const Site *site, cJSON **network,
                          Error *error) {
     const Strings *hosts = option_values(arguments, "allow");
-    for (size_t i = 0; i < hosts->count; i++)
-        if (!access_check_host(site, hosts->items[i], error))
-            return fail_within(error, "--allow");
+    if (!access_check_hosts(site, hosts, error))
+        return fail_within(error, "--allow");
     if (hosts->count)
         json_set(*network = cJSON_CreateObject(), "allow", json_new_strings(hosts));
     return true;
@@ -227,12 +226,10 @@ static int try_once(const Arguments *arguments, const Site *site, Deferral defer
         spec.user = &rootfs.user.ids;
         spec.connections[CONNECTION_NETWORK] = network;
         /* Only the gateway needs the event loop. */
-        if (network) {
-            fiber_run(run_in_new_sandbox, &execution);
-            gateway_stop();
-        } else {
+        if (network)
+            gateway_run(run_in_new_sandbox, &execution);
+        else
             run_in_new_sandbox(&execution);
-        }
     }
     *again = !execution.ran && !store_finish_checks(&plan.store, error);
     return execution.status;

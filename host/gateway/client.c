@@ -175,3 +175,12 @@ void gateway_free(GatewayConnection **connection) {
         fiber_wake((*connection)->watcher);
     *connection = nullptr;
 }
+
+void gateway_run(FiberBody body, void *argument) {
+    if (fiber_current()) {
+        body(argument);
+        return;
+    }
+    fiber_run(body, argument);
+    gateway_stop();
+}

@@ -26,3 +26,5 @@ void gateway_free(GatewayConnection **connection);
 
 /* Ends the gateway, once every connection has been freed. */
 void gateway_stop(void);
+/* Runs work that may use the gateway. Outside a fiber it gets a loop, and a gateway, of its own. */
+void gateway_run(FiberBody body, void *argument);

@@ -158,9 +158,8 @@ static bool start(Job *job, Error *error) {
     if (!(job->site = site_load(error)) || !choose_limits(job, error) ||
         (job->spec.root && !site_check_root(job->site, error)))
         return false;
-    for (size_t i = 0; allow && i < allow->count; i++)
-        if (!access_check_host(job->site, allow->items[i], error))
-            return false;
+    if (allow && !access_check_hosts(job->site, allow, error))
+        return false;
     AUTO_JSON *network = cJSON_CreateObject();
     if (allow && allow->count)
         json_set(network, "allow", json_new_strings(allow));
@@ -195,12 +194,7 @@ static void do_job(void *context) {
 bool builder_run(const SandboxSpec *spec, const Builder *builder, KeepChanges keep, void *context,
                  Error *error) {
     Job job = {.spec = *spec, .builder = builder, .keep = keep, .context = context, .error = error};
-    if (fiber_current()) {
-        do_job(&job);
-    } else {
-        fiber_run(do_job, &job);
-        gateway_stop();
-    }
+    gateway_run(do_job, &job);
     return job.done;
 }
 

@@ -24,3 +24,10 @@ bool access_check_host(const Site *site, const char *pattern, Error *error) {
                ? access_check_policy(site, "network", site->rule->network, pattern, error)
                : fail(error, "\"%s\" is not a host such as \"example.org\"", pattern);
 }
+
+bool access_check_hosts(const Site *site, const Strings *patterns, Error *error) {
+    for (size_t i = 0; i < patterns->count; i++)
+        if (!access_check_host(site, patterns->items[i], error))
+            return false;
+    return true;
+}

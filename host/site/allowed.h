@@ -10,3 +10,4 @@ bool access_check_policy(const Site *site, const char *list, const cJSON *patter
                          const char *wanted, Error *error);
 /* The same for the policy's "network". Text that is no host pattern fails too. */
 bool access_check_host(const Site *site, const char *pattern, Error *error);
+bool access_check_hosts(const Site *site, const Strings *patterns, Error *error);

@@ -44,7 +44,7 @@ test_expect_success 'a change that keeps size and time is found and mended' '
 
 test_expect_success 'an image is built with whiteouts and hard links' '
 	on ada "mkdir -p tiny/{bin,opt} steps && cp /bin/busybox tiny/bin && ln -s busybox tiny/bin/sh && touch tiny/opt/old &&
-		cat >steps/Dockerfile && trialbox image import ./tiny tiny && trialbox image build steps built" <Dockerfile &&
+		cat >steps/Dockerfile && trialbox image import ./tiny tiny && trialbox image build built steps" <Dockerfile &&
 	is "1 2" "$(box ada --image built -- busybox cat /opt/new | xargs)"
 '
 

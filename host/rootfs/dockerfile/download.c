@@ -102,18 +102,12 @@ static void ask_gateway(void *context) {
 static bool fetch_to(const Build *build, const char *url, const char *path, Error *error) {
     const Strings *allow = &build->source->allow;
     const Site *site = site_load(error);
-    for (size_t i = 0; site && i < allow->count; i++)
-        if (!access_check_host(site, allow->items[i], error))
-            return false;
-    if (!site || !allow->count)
-        return site && fail(error, "the build may reach no host");
+    if (!site || !access_check_hosts(site, allow, error))
+        return false;
+    if (!allow->count)
+        return fail(error, "the build may reach no host");
     Fetch fetch = {build, url, path, false, error};
-    if (fiber_current()) {
-        ask_gateway(&fetch);
-    } else {
-        fiber_run(ask_gateway, &fetch);
-        gateway_stop();
-    }
+    gateway_run(ask_gateway, &fetch);
     return fetch.done;
 }
 
