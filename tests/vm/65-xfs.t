@@ -25,7 +25,7 @@ passes() {
 }
 
 test_expect_success 'the store is put on XFS' '
-	on root "truncate -s 4G /srv/xfs.image && mkfs.xfs -q /srv/xfs.image && mkdir /srv/xfs &&
+	on root "truncate -s 12G /srv/xfs.image && mkfs.xfs -q /srv/xfs.image && mkdir /srv/xfs &&
 		mount -o loop /srv/xfs.image /srv/xfs && mkdir $STORE" &&
 	write_policy ".store = \"$STORE\"" && box ada -- true && is xfs "$(on ada "stat -fc %T $STORE/\$(id -u)/layers")"
 '
