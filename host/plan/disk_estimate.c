@@ -26,7 +26,8 @@ static uint64_t stored_size(const Store *store) {
     for (size_t i = 0; i < layers.count; i++) {
         AUTO_MANIFEST manifest = {};
         Digest layer;
-        if (digest_parse(layers.items[i], &layer) && manifest_load(store->folder, &layer, &manifest))
+        if (digest_parse(layers.items[i], &layer) &&
+            manifest_load(store->folder, &layer, &manifest))
             bytes += size_of_layer(&manifest, &linked);
     }
     return bytes;

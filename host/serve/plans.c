@@ -213,7 +213,8 @@ static bool pin(const Wish *wish, Part *part, Error *error) {
     }
     if (!answer && error->code == ESTALE)
         retire(served);
-    if (!answer || (!plan->store.path && !store_open(&plan->store, error)) || !lock_take(&served->pinning, error))
+    if (!answer || (!plan->store.path && !store_open(&plan->store, error)) ||
+        !lock_take(&served->pinning, error))
         return false;
     Leasing leasing = {&plan->store, json_strings(json_get(answer, "layers"))};
     map_load(&plan->pins, json_get(answer, "pins"), "");

@@ -86,7 +86,8 @@ static bool read_image_names(const Gc *gc, Needs *needs, Error *error) {
 }
 
 static bool is_needed(const Gc *gc, const Needs *needs, const char *entry) {
-    return map_get(&needs->needed, entry) && !(gc->remove_mirrors && starts_with(entry, "mirrors/"));
+    return map_get(&needs->needed, entry) &&
+           !(gc->remove_mirrors && starts_with(entry, "mirrors/"));
 }
 
 /* A root may have been edited by hand, so only FOLDER/DIGEST counts as an entry. */

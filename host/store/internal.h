@@ -11,20 +11,20 @@
  * const Store can add to it. */
 struct StoreUse {
     int leases;
-    StringMap entries;   /* "layers/DIGEST" and the like, for each that is leased */
-    StringMap checked;   /* a layer to "", or to how it is damaged */
-    StringMap cache;     /* each cache key that was found or made, to its layer */
-    StringMap preferred; /* the same, from a lock */
-    Map digests;         /* a digest cache, as in manifest.h */
-    StringMap recalled;  /* the layers whose manifests were loaded into that */
-    Strings locked;      /* the leased entries that wait for a lease list */
-    Strings lease_lists; /* the names of those that it has written */
-    Strings unchecked;   /* layers whose checks were deferred, and have not started */
+    StringMap entries;         /* "layers/DIGEST" and the like, for each that is leased */
+    StringMap checked;         /* a layer to "", or to how it is damaged */
+    StringMap cache;           /* each cache key that was found or made, to its layer */
+    StringMap preferred;       /* the same, from a lock */
+    Map digests;               /* a digest cache, as in manifest.h */
+    StringMap recalled;        /* the layers whose manifests were loaded into that */
+    Strings locked;            /* the leased entries that wait for a lease list */
+    Strings lease_lists;       /* the names of those that it has written */
+    Strings unchecked;         /* layers whose checks were deferred, and have not started */
     struct Findings *findings; /* of those that have */
 };
 
-/* leases.c. Locks the byte of the file `holds` that stands for a digest: F_RDLCK to lease an entry, which
- * waits, and F_WRLCK to remove it, which fails if another process has a lease. */
+/* leases.c. Locks the byte of the file `holds` that stands for a digest: F_RDLCK to lease an entry,
+ * which waits, and F_WRLCK to remove it, which fails if another process has a lease. */
 bool store_lock(const Store *store, const Digest *name, short type);
 /* Opens a folder of gc roots, and takes that flock: LOCK_EX to write one. Returns -1 with errno. */
 int store_lock_roots(const Store *store, const char *kind, int operation);

@@ -319,7 +319,8 @@ void store_close(Store *store) {
     strings_free(&store->use->unchecked);
     close_descriptor(&store->folder);
     Map *const tables[] = {&store->use->entries,   &store->use->checked, &store->use->cache,
-                           &store->use->preferred, &store->use->digests, &store->use->recalled, &store->pending};
+                           &store->use->preferred, &store->use->digests, &store->use->recalled,
+                           &store->pending};
     for (size_t i = 0; i < LENGTH(tables); i++)
         map_free(tables[i]);
     free(store->use);

@@ -86,7 +86,8 @@ static bool execute_command(StageBuild *work, Step *step, const Digest *key_befo
     }
     if ((work->changed || !*work->image.layer.hex) && !write_out(work, key_before, false, error))
         return false;
-    return load_memtree(work, error) && run_step(build, step, &work->image, &work->memtree, error) &&
+    return load_memtree(work, error) &&
+           run_step(build, step, &work->image, &work->memtree, error) &&
            write_out(work, &step->key, step + 1 == stage->steps + stage->step_count, error);
 }
 

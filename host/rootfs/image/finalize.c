@@ -114,7 +114,8 @@ static bool is_unchanged(const LayerWriter *writer, const Node *node, const Node
     if (!old || old->kind != node->kind || stored_mode(old) != stored_mode(node) ||
         old->time != node->time)
         return false;
-    if (node->kind == ENTRY_FILE && (node->place != DATA_IN_LAYER || (old->linked && !writer->shares)))
+    if (node->kind == ENTRY_FILE &&
+        (node->place != DATA_IN_LAYER || (old->linked && !writer->shares)))
         return false;
     return node->kind == ENTRY_FOLDER || same_text(old->data, node->data);
 }
@@ -249,7 +250,8 @@ static bool write_metadata(LayerWriter *writer, Error *error) {
                      .size = writer->owners.length,
                      .data = writer->owners.data}};
     return write_from_memory(writer, proc, "proc", error) &&
-           write_from_memory(writer, &files[0], writer->beneath ? STACK_FILE : CONFIG_FILE, error) &&
+           write_from_memory(writer, &files[0], writer->beneath ? STACK_FILE : CONFIG_FILE,
+                             error) &&
            write_from_memory(writer, &files[1], OWNERS_FILE, error) &&
            (extractor_finish(&writer->staging.extractor) ||
             fail_errno(error, "can't write to your store"));
@@ -262,7 +264,8 @@ static void writer_free(LayerWriter *writer) {
     staging_discard(&writer->staging);
 }
 
-static bool write_layer(MemTree *memtree, const Image *beneath, const Digest *cache_key, Digest *name, Error *error) {
+static bool write_layer(MemTree *memtree, const Image *beneath, const Digest *cache_key,
+                        Digest *name, Error *error) {
     AUTO(writer_free) LayerWriter writer = {.memtree = memtree, .beneath = beneath};
     progress_start(&writer.progress, PROGRESS_ITEMS, memtree->entries, "writing the image");
     if (!staging_start_strict(memtree->store, &writer.staging, 0755, error) ||
