@@ -1,6 +1,7 @@
 #!/bin/bash
 test_description='trialbox branch: replaying a trial up to a step, and going on live'
 . "$(dirname "$0")/provider/lib.sh"
+. "$TESTS/page/lib.sh"
 
 # turns COMMAND... prints a script in which the model runs each command in turn, and then ends.
 turns() {
@@ -166,6 +167,10 @@ test_expect_success '--at all shows where a failed trial was lost' '
 	has out "about 32 calls" && has out "falls most between step 3 and step 7" && tb report curve --format json >json &&
 	is "[[1,4,51],[3,4,51],[7,0,0]]" "$(jq -c ".branch.curve | map([.step, .passed, (.low * 100 | round)])" json)" &&
 	is "[]" "$(jq -c .comparisons json)"
+'
+
+test_expect_success 'the page draws that along the transcript' '
+	tb report curve --format html >curve.html && in_browser chromium branch.mjs
 '
 
 test_expect_success 'a trial with no replies.jsonl is branched by its steps' '

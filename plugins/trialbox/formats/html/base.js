@@ -8,6 +8,7 @@ const STATUSES = ['passed', 'failed', 'ungraded', 'error'];
 const summary = readData('summary');
 const run = summary.runs[0];
 const arms = summary.arms;
+const hasCurve = summary.branch?.curve.length > 1;
 const frictionTexts = readData('friction');
 const tasks = readData('tasks').map(([id, ...tags]) => ({id, tags, trials: []}));
 const trials = readData('trials').map(([id, task, arm, repeat, status, suspect, ...friction]) => ({

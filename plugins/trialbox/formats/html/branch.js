@@ -4,7 +4,6 @@ const CURVE_HEIGHT = 160;
 const CURVE_LABELS_MAX = 12;
 const WHOLE_RANGE = [0, 0.25, 0.5, 0.75, 1];
 const branch = summary.branch;
-const hasCurve = branch?.curve.length > 1;
 
 const isLoss = point => point.step === branch.lost?.by;
 

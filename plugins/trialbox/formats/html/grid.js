@@ -9,7 +9,8 @@ let rows = []; // the same, as a list for each task
 let gridShown; // a promise, kept when the grid shows the view
 let gridVersion = 0;
 
-const hasRepeats = trials.some(trial => trial.repeat > 1);
+// A branch's repeats start from different steps, so their pooled rate would mean nothing.
+const showsRates = trials.some(trial => trial.repeat > 1) && !hasCurve;
 const shownArms = () => view.arm ? [Number(view.arm)] : [...arms.keys()];
 const shownRows = () => byId('grid').tBodies[0].rows;
 const cellOfRow = (row, arm) => row.filter(trial => trial.arm === arm);
@@ -25,7 +26,7 @@ function chip(trial, attributes) {
 function fillCell(cell, cellTrials, shown) {
   const rest = cellTrials.length - shown, rate = cellTrials[0] && ratesOf(cellTrials[0].task).get(cellTrials[0].arm);
   return fill(cell,
-    hasRepeats && cellTrials.length > 0 && html('span', {class: 'rate', title: 'Pass rate of all its repeats'},
+    showsRates && cellTrials.length > 0 && html('span', {class: 'rate', title: 'Pass rate of all its repeats'},
       Number.isFinite(rate) ? percent(rate) : '–'),
     cellTrials.slice(0, shown).map(trial => chip(trial, {'data-trial': trial.id, tabindex: -1})),
     rest > 0 && html('button',
