@@ -8,7 +8,8 @@ test_expect_success 'a reader can search, filter, open and compare; what agents 
 '
 
 test_expect_success 'a search of 9,000 trials is complete' '
-	"$TESTS/answers/make-run" random large 450 4 5 9000 && sed -i "6s/.}$/ xyzzysed -i "6s/ rounding / xyzzy /; 7s/ the / xyzzy /"/" large/trials/t4321/steps.jsonl &&
+	"$TESTS/answers/make-run" random large 450 4 5 9000 &&
+	sed -i "6s/\"}/ xyzzy&/" large/trials/t4321/steps.jsonl &&
 	tb report large --format html >large.html && in_browser chromium large.mjs && in_browser firefox large.mjs
 '
 
