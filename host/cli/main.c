@@ -1,5 +1,6 @@
 /* trialbox: finds the subcommand, runs it, and is the one place that prints errors. */
 #include "cli/command.h"
+#include "util/interrupt.h"
 #include "util/text.h"
 
 #include <fcntl.h>
@@ -86,6 +87,7 @@ int main(int argc, char **argv) {
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
             return 1;
+    interrupt_enable();
     if (argc == 2 && same_text(argv[1], "--version")) {
         puts("trialbox " VERSION);
         return 0;

@@ -3,6 +3,7 @@
 #include "cli/run.h"
 #include "results/run_folder.h"
 #include "store/staging.h"
+#include "util/interrupt.h"
 
 #include <ctype.h>
 
@@ -48,6 +49,7 @@ static bool pack_run(const Arguments *arguments, Error *error) {
         is_run ? open_run(&plan, from, error) : open_file(arguments, &plan, &sources, error);
     if (!recorded)
         return false;
+    interrupt_expect_drafts();
     AUTO_FREE char *fallback = default_path(plan.name);
     const char *path = option_text(arguments, "out", fallback);
     Packing packing = {&plan, recorded, is_run ? from : sources.path,

@@ -61,8 +61,9 @@ static int resume_run(const Arguments *arguments, Error *error) {
                    edited, folder);
     bool retries = option_given(arguments, "retry-errors");
     plan.retries_builds = retries;
-    if (!recorded || !plan_reopen(&plan, folder, recorded, nullptr, error) ||
-        !pin_and_tell(&plan, error) || !save_if_changed(&plan, folder, recorded, error) ||
+    if (!recorded || !option_count(arguments, "jobs", &plan.jobs, error) ||
+        !plan_reopen(&plan, folder, recorded, nullptr, error) || !pin_and_tell(&plan, error) ||
+        !save_if_changed(&plan, folder, recorded, error) ||
         (retries && !retry_verifiers(arguments, &run, recorded, error)))
         return -1;
     if (run.signal)
@@ -77,7 +78,7 @@ static bool open_edited(const Arguments *arguments, Plan *plan, cJSON *recorded,
     AUTO_FREE char *file =
         copy_text(option_text(arguments, "file", json_text(recorded, "file", "")));
     AUTO_JSON *filter = grows ? read_filter(arguments, error) : nullptr;
-    if (grows && !filter)
+    if ((grows && !filter) || !option_count(arguments, "jobs", &plan->jobs, error))
         return false;
     const cJSON *points = json_get(json_get(recorded, "branch"), "points");
     if (json_get(filter, "trials") && points) /* they count for each of a branch's steps */
@@ -108,7 +109,7 @@ static int extend_run(const Arguments *arguments, Error *error) {
         !open_edited(arguments, &plan, recorded, true, error) ||
         !extend_check(&plan, folder, option_given(arguments, "redo"), &redone, error))
         return -1;
-    tell_notices(&plan);
+    plan_tell_notices(&plan);
     if (!choose_target(arguments, &run, recorded, &remote, error) ||
         !prepare_to_spend(arguments, &run, &remote, &prove, error) ||
         !extend_save(&run, recorded, redone, error))
@@ -124,7 +125,7 @@ static int regrade_run(const Arguments *arguments, Error *error) {
     if (!recorded || !open_edited(arguments, &plan, recorded, false, error) ||
         !regrade_prepare(&run, recorded, &results, error))
         return -1;
-    tell_notices(&plan);
+    plan_tell_notices(&plan);
     return run_and_sum_up(arguments, &run, recorded, error);
 }
 

@@ -9,15 +9,10 @@
 #include <ctype.h>
 #include <time.h>
 
-void tell_notices(const Plan *plan) {
-    for (size_t i = 0; i < plan->notices.count; i++)
-        text_print(stderr, "trialbox: %s\n", plan->notices.items[i]);
-}
-
 bool pin_and_tell(Plan *plan, Error *error) {
     if (!plan_pin(plan, error) || !plan_check_drift(plan, error))
         return false;
-    tell_notices(plan);
+    plan_tell_notices(plan);
     return true;
 }
 
@@ -36,14 +31,28 @@ cJSON *read_filter(const Arguments *arguments, Error *error) {
     return filter;
 }
 
-bool open_experiment(const Arguments *arguments, Plan *plan, Error *error) {
+/* Some mistakes show only in a task that is built. So a run that may spend money waits for all. */
+static bool may_start_early(const Arguments *arguments, const Plan *plan) {
+    const cJSON *summary = plan->summary;
+    const char *target = json_text(json_get(summary, "target"), "on", "local");
+    bool may_spend =
+        json_first(json_get(summary, "models")) || json_first(json_get(summary, "secrets"));
+    return same_text(option_text(arguments, "on", target), "local") &&
+           (!may_spend || option_given(arguments, "no-solve")) &&
+           plan->site->job.of[MEMORY] == UNLIMITED; /* builds and trials would share that */
+}
+
+static bool load_experiment(const Arguments *arguments, Plan *plan, Error *error) {
     cJSON *filter = read_filter(arguments, error);
     if (!filter)
         return false;
     cJSON *options = cJSON_CreateObject();
     json_set(options, "filter", filter);
-    return plan_open(plan, arguments->operands.items[0], options, error) &&
-           pin_and_tell(plan, error);
+    return plan_open(plan, arguments->operands.items[0], options, error);
+}
+
+bool open_experiment(const Arguments *arguments, Plan *plan, Error *error) {
+    return load_experiment(arguments, plan, error) && pin_and_tell(plan, error);
 }
 
 /* runs/NAME-DATE-TIME, and a number after that if it is taken. */
@@ -79,10 +88,11 @@ static int run_experiment(const Arguments *arguments, Error *error) {
     AUTO_RUN run = {.plan = &plan};
     AUTO_REMOTE remote = {};
     bool prove;
-    if (!option_count(arguments, "jobs", &run.jobs, error) ||
-        !summary_check_rate(arguments, nullptr, error) ||
-        !open_experiment(arguments, &plan, error) ||
-        !choose_target(arguments, &run, nullptr, &remote, error) ||
+    if (!option_count(arguments, "jobs", &plan.jobs, error) ||
+        !summary_check_rate(arguments, nullptr, error) || !load_experiment(arguments, &plan, error))
+        return -1;
+    plan.starts_early = may_start_early(arguments, &plan);
+    if (!pin_and_tell(&plan, error) || !choose_target(arguments, &run, nullptr, &remote, error) ||
         !prepare_to_spend(arguments, &run, &remote, &prove, error))
         return -1;
     AUTO_FREE char *fallback = default_folder(plan.name);
@@ -95,8 +105,8 @@ static int run_experiment(const Arguments *arguments, Error *error) {
 
 static bool check_experiment(const Arguments *arguments, Error *error) {
     AUTO_PLAN plan = {.builds_nothing = !option_given(arguments, "solve")};
-    uint64_t jobs = 0;
-    if (!option_count(arguments, "jobs", &jobs, error) || !open_experiment(arguments, &plan, error))
+    if (!option_count(arguments, "jobs", &plan.jobs, error) ||
+        !open_experiment(arguments, &plan, error))
         return false;
     const char *target = json_text(json_get(plan.summary, "target"), "on", "local");
     if (!plan_check_agent_programs(&plan, !same_text(target, "local"), error) ||
@@ -111,7 +121,7 @@ static bool check_experiment(const Arguments *arguments, Error *error) {
     display_print_label(label);
     if (option_given(arguments, "live") && !live_check(&plan, error))
         return false;
-    return plan.builds_nothing || (prove_tasks(&plan, jobs, false, error) &&
+    return plan.builds_nothing || (prove_tasks(&plan, plan.jobs, false, error) &&
                                    (!plan.faults || fail(error, "not every task can start")));
 }
 

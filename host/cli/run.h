@@ -7,7 +7,7 @@
 
 #define DRIFT_OPTION                                                                               \
     {"allow-drift", nullptr, "go on where the pins can't be held, and drop the label", 0}
-#define JOBS_OPTION {"jobs", "N", "trials at once (default: as many as there are CPUs for)", 'j'}
+#define JOBS_OPTION {"jobs", "N", "trials at once (default: as many as fit)", 'j'}
 #define BUDGET_OPTION                                                                              \
     {"budget", "KEY=N", "change the run's budget of calls, tokens or cost; may be repeated", 0}
 #define CLEAN_OPTION {"clean", nullptr, "afterwards remove what other machines hold of the run", 0}
@@ -34,7 +34,6 @@ cJSON *read_filter(const Arguments *arguments, Error *error);
 bool open_experiment(const Arguments *arguments, Plan *plan, Error *error);
 /* Pins the plan, holds it to its run if it has one, and tells what the user should know of it. */
 bool pin_and_tell(Plan *plan, Error *error);
-void tell_notices(const Plan *plan);
 /* Reads the secrets and tries the keys. If trials will cost money, it proves their tasks, or else
  * sets `*prove_there` for the remote target to do so. */
 bool prepare_to_spend(const Arguments *arguments, Run *run, const Remote *remote, bool *prove_there,

@@ -1,18 +1,31 @@
-/* `trialbox worker`: what trialbox itself runs on other machines, and for `trialbox serve`. */
+/* `trialbox worker`: what trialbox itself runs on other machines, for `trialbox serve`, and after
+ * Ctrl-C. */
 #include "cli/command.h"
 #include "run/remote/remote.h"
 #include "serve/plans.h"
+#include "store/staging.h"
 #include "units.h"
+#include "util/interrupt.h"
+
+/* The first draft of a process removes those that dead ones have left. */
+static void sweep_store(void) {
+    AUTO_STORE store = {};
+    AUTO_STAGING draft = {};
+    if (store_open(&store, IGNORED))
+        staging_start(&store, &draft, IGNORED);
+}
 
 static bool work(const Arguments *arguments, Error *error) {
     char **words = arguments->operands.items;
     size_t count = arguments->operands.count;
     const char *task = getenv("SLURM_ARRAY_TASK_ID");
-    uint64_t shard_index = 0;
+    uint64_t shard_index = 0, number;
     if (count == 1 && same_text(words[0], "serve"))
         return worker_serve(error);
     if (count == 1 && same_text(words[0], "pin"))
         return pin_for_server(error);
+    if (count == 2 && same_text(words[0], "sweep") && parse_count(words[1], &number))
+        interrupt_finish((int)number, sweep_store);
     if (count == 2 && same_text(words[0], "round"))
         return worker_end_round(words[1], error);
     if (count == 2 && same_text(words[0], "forget"))

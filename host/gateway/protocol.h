@@ -40,6 +40,7 @@
  *   diverged              a replayed trial has left its recording
  *   budget, run_budget    a call was refused, as that budget is spent
  *   fault                 the trial is lost, and not through the agent's doing
+ *   rate_limit            the provider has asked for fewer calls; the call is tried again
  *   excuse                to an "exited": the same, unless the trial passes
  *   answer, refused       to an "ask"; the second if it failed and a control did not
  *   downloaded            to a "download": the file is whole. One that fails gives a fault.

@@ -160,6 +160,9 @@ bool plan_check_agent_programs(Plan *plan, bool elsewhere, Error *error) {
     AUTO(search_free)
     Search search = {.plan = plan, .view = {.store = &plan->store, .elsewhere = elsewhere}};
     for (size_t i = 0; i < plan->start_count; i++) {
+        if (!plan->starts[i].layout || plan->starts[i].has_checked_agents)
+            continue;
+        plan->starts[i].has_checked_agents = true;
         AUTO_JSON *start = plan_call(plan, "agent_programs", cJSON_CreateNumber((double)i), error);
         if (!start)
             return false;
@@ -171,7 +174,7 @@ bool plan_check_agent_programs(Plan *plan, bool elsewhere, Error *error) {
             error_add_context(error, "the agent \"%s\" can't start on the task \"%s\"",
                               json_text(agent, "id", ""), json_text(start, "task", ""));
             fail_at(plan, agent, error);
-            if (!plan->builds_nothing || !plan_note_fault(plan, i, error))
+            if (!plan->builds_nothing || !plan_note_fault(plan, i, error->text))
                 return false;
             break;
         }

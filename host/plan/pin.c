@@ -1,6 +1,6 @@
 /* Pinning a plan: its layers, and what it takes from this machine. */
 #include "plan/inputs_version.h"
-#include "plan/plan.h"
+#include "plan/prepare.h"
 #include "rootfs/inputs/system_base.h"
 #include "rootfs/inputs/system_fingerprint.h"
 #include "store/gc_roots.h"
@@ -24,13 +24,18 @@ void plan_set_pin(Plan *plan, const char *name, const char *value) {
         json_set_text(plan->noted_pins, name, value);
 }
 
-bool plan_note_fault(Plan *plan, size_t start, const Error *error) {
+bool plan_note_fault(Plan *plan, size_t start, const char *message) {
     cJSON *fault = cJSON_CreateObject();
     json_set_number(fault, "start", (double)start);
-    json_set_text(fault, "message", error->text);
+    json_set_text(fault, "message", message);
     plan->faults++;
     AUTO_JSON *goes_on = plan_call(plan, "note_fault", fault, IGNORED);
     return cJSON_IsTrue(goes_on);
+}
+
+void plan_tell_notices(Plan *plan) {
+    while (plan->notices_told < plan->notices.count)
+        text_print(stderr, "trialbox: %s\n", plan->notices.items[plan->notices_told++]);
 }
 
 bool plan_tell_faults(const Plan *plan, bool fatal, Error *error) {
@@ -46,6 +51,13 @@ static bool uses_system(const Plan *plan) {
     return false;
 }
 
+void plan_pin_system(Plan *plan) {
+    if (!uses_system(plan))
+        return;
+    Digest parts[] = {plan->system_layer, system_fingerprint()};
+    plan_set_pin(plan, "system", digest_of(parts, sizeof parts).hex);
+}
+
 static void pin_site(Plan *plan) {
     struct utsname system;
     AUTO_FREE char *policy = format_text("%016" PRIx64, plan->site->policy->digest);
@@ -53,10 +65,7 @@ static void pin_site(Plan *plan) {
     map_set(&plan->pins, "kernel", uname(&system) == 0 ? system.release : "");
     map_set(&plan->pins, "location", plan->site->policy->location);
     map_load(&plan->pins, json_get(plan->summary, "limit_pins"), "");
-    if (!uses_system(plan))
-        return;
-    Digest parts[] = {plan->system_layer, system_fingerprint()};
-    plan_set_pin(plan, "system", digest_of(parts, sizeof parts).hex);
+    plan_pin_system(plan);
 }
 
 bool plan_draw_id(Plan *plan, Error *error) {
@@ -77,7 +86,7 @@ static bool make_layers(Plan *plan, Error *error) {
         return false;
     plan->system_layer = system.items->name;
     store_prefer_cache_entries(&plan->store, plan->recorded_cache_entries);
-    return trial_layers_make(plan, &system, error);
+    return plan_prepare(plan, &system, error);
 }
 
 bool plan_pin(Plan *plan, Error *error) {

@@ -1,6 +1,7 @@
 #include "plan/pin_inputs.h"
 
 #include "plan/inputs_version.h"
+#include "plan/makers.h"
 #include "rootfs/inputs/fixture.h"
 #include "rootfs/inputs/lfs.h"
 #include "rootfs/inputs/library.h"
@@ -102,6 +103,43 @@ static bool find_first_snapshot(Plan *plan, const Digest *cache_key, Digest *lay
 
 /* A snapshot's tags and what it lacks are pinned beside its commit, since it is found again by all
  * three. */
+typedef struct {
+    Repo repo;
+    const char *lacks_name, *tags_name;
+    RepoPin *pin;
+    Digest *layer;
+} SnapshotOrder;
+
+static void pin_snapshot(Plan *plan, const SnapshotOrder *order) {
+    if (order->pin->lacks.length || plan_find_pin(plan, order->lacks_name))
+        plan_set_pin(plan, order->lacks_name, buffer_text(&order->pin->lacks));
+    if (repo_keeps_tags(&order->repo))
+        plan_set_pin(plan, order->tags_name, order->pin->tags.hex);
+}
+
+static bool make_snapshot(Plan *plan, void *context, Error *error) {
+    const SnapshotOrder *order = context;
+    if (!repo_snapshot(&plan->store, &order->repo, order->pin, order->layer, error))
+        return false;
+    pin_snapshot(plan, order);
+    return true;
+}
+
+/* Commits of one repo share layers, so they are made in turn. For the repo that most tasks have, a
+ * child for each would only add its cost. */
+static bool order_snapshot(Plan *plan, SnapshotOrder *order, Error *error) {
+    AUTO_FREE char *url = url_without_secret(order->repo.url);
+    order->repo.only_finds =
+        plan->makers && !(makers_have_started(plan->makers) &&
+                          same_text(url, json_text(plan->summary, "main_repo", "")));
+    if (make_snapshot(plan, order, error))
+        return true;
+    if (!order->repo.only_finds || error->code != EAGAIN)
+        return false;
+    order->repo.only_finds = false;
+    return plan_make(plan, &(Piece){order->lacks_name, url, make_snapshot, order}, error);
+}
+
 static bool find_or_make(const InputPlace *place, const Repo *repo, const char *name, RepoPin *pin,
                          Digest *layer, Error *error) {
     Plan *plan = place->plan;
@@ -112,14 +150,10 @@ static bool find_or_make(const InputPlace *place, const Repo *repo, const char *
     AUTO_FREE char *tags_name = format_text("%s tags #%.16s", name, choice.hex);
     const char *tags = plan_find_pin(plan, tags_name);
     bool has_tags = !repo_keeps_tags(repo) || (tags && digest_parse(tags, &pin->tags));
-    if (!(*pin->commit && has_tags && repo_cache_lookup(&plan->store, repo, pin, layer)) &&
-        !(find_commit(place, repo, name, pin, error) &&
-          repo_snapshot(&plan->store, repo, pin, layer, error)))
-        return false;
-    if (lacked || pin->lacks.length)
-        plan_set_pin(plan, lacks_name, buffer_text(&pin->lacks));
-    if (repo_keeps_tags(repo))
-        plan_set_pin(plan, tags_name, pin->tags.hex);
+    SnapshotOrder order = {*repo, lacks_name, tags_name, pin, layer};
+    if (!(*pin->commit && has_tags && repo_cache_lookup(&plan->store, repo, pin, layer)))
+        return find_commit(place, repo, name, pin, error) && order_snapshot(plan, &order, error);
+    pin_snapshot(plan, &order);
     return true;
 }
 
@@ -370,4 +404,25 @@ bool pin_inputs(const InputPlace *place, const cJSON *list, Error *error) {
         free(inputs[i].at);
     }
     return ok;
+}
+
+static bool survey_input(Plan *plan, const cJSON *written, StringMap *seen, Error *error) {
+    Repo repo = {.url = (char *)json_text(written, "url", nullptr),
+                 .ref = (char *)json_text(written, "ref", nullptr)};
+    const char *path = json_text(written, "path", "");
+    if (!repo.url) {
+        AUTO_FREE char *source = path_join(plan->script.folder, path);
+        return !*path || access(source, F_OK) == 0 || fail_missing(path, source, error);
+    }
+    AUTO(repo_pin_free) RepoPin pin = {};
+    AUTO_FREE char *name = format_text("%s@%s", repo.url, repo.ref ? repo.ref : "");
+    return map_set_once(seen, name, strlen(name), "") ||
+           repo_resolve(&plan->store, &repo, plan->script.folder, &pin, error);
+}
+
+bool survey_inputs(Plan *plan, const cJSON *inputs, StringMap *seen, Error *error) {
+    JSON_EACH (written, inputs)
+        if (!survey_input(plan, written, seen, error))
+            return fail_at(plan, written, error);
+    return true;
 }

@@ -13,3 +13,6 @@ typedef struct {
 } InputPlace;
 
 bool pin_inputs(const InputPlace *place, const cJSON *inputs, Error *error);
+/* Only looks whether each fixture and each repo's commit can be found, and pins nothing. `seen`
+ * lasts from one call to the next. */
+bool survey_inputs(Plan *plan, const cJSON *inputs, StringMap *seen, Error *error);

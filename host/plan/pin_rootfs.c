@@ -1,9 +1,11 @@
 #include "plan/pin_rootfs.h"
 
 #include "plan/inputs_version.h"
+#include "plan/makers.h"
 #include "rootfs/inputs/system_fingerprint.h"
 #include "rootfs/obtain_image.h"
 #include "util/files.h"
+#include "util/progress.h"
 
 /* The image that a `base` names. */
 typedef struct {
@@ -118,6 +120,25 @@ static void watch_image(const Plan *plan, const WantedImage *image) {
         plan_watch(plan, "/", image->context ? image->context : beside);
 }
 
+typedef struct {
+    const WantedImage *wanted;
+    bool is_new;
+    Image *image;
+} ImageOrder;
+
+static bool make_image(Plan *plan, void *context, Error *error) {
+    const ImageOrder *order = context;
+    const WantedImage *wanted = order->wanted;
+    if (order->is_new) {
+        progress_erase();
+        text_print(stderr, "trialbox: making the image of %s\n", wanted->written);
+    }
+    if (!image_obtain(&plan->store, &wanted->source, order->image, error))
+        return fail_to_make(plan, wanted->pin, "this image", error);
+    plan_set_pin(plan, wanted->pin, order->image->layer.hex);
+    return true;
+}
+
 /* Leaves the image empty if it would have to be made, and may not be. */
 static bool pin_image(Plan *plan, const cJSON *base, Image *image, Error *error) {
     AUTO(wanted_image_free) WantedImage wanted = want_image(plan, base);
@@ -129,14 +150,10 @@ static bool pin_image(Plan *plan, const cJSON *base, Image *image, Error *error)
         return image_open_layer(&plan->store, &layer, image, error);
     if (has_failed(plan, name, error))
         return false;
-    if (to_make && *to_make && plan->builds_nothing)
-        return true;
-    if (to_make && *to_make)
-        text_print(stderr, "trialbox: making the image of %s\n", wanted.written);
-    if (!image_obtain(&plan->store, &wanted.source, image, error))
-        return fail_to_make(plan, name, "this image", error);
-    plan_set_pin(plan, name, image->layer.hex);
-    return true;
+    ImageOrder order = {&wanted, to_make && *to_make, image};
+    if (!order.is_new)
+        return make_image(plan, &order, error);
+    return plan->builds_nothing || plan_make(plan, &(Piece){name, name, make_image, &order}, error);
 }
 
 /* What its scripts set depends on the image and the user too, as PATH and HOME do. */
@@ -326,6 +343,23 @@ static void leave_unbuilt(Plan *plan, const char *name, Rootfs *rootfs) {
     rootfs->unbuilt = true;
 }
 
+typedef struct {
+    const Work *work;
+    const char *name;
+    Digest cache_key, layers;
+} SetupOrder;
+
+static bool make_setup(Plan *plan, void *context, Error *error) {
+    SetupOrder *order = context;
+    progress_erase();
+    fprintf(stderr, "trialbox: running the setup `%s`\n",
+            json_text(order->work->setup, "name", ""));
+    if (!run_work(order->work, &order->cache_key, &order->layers, error))
+        return fail_to_make(plan, order->name, "its outcome", error);
+    plan_set_pin(plan, order->name, order->layers.hex);
+    return true;
+}
+
 static bool pin_work(Plan *plan, const Work *work, Error *error) {
     const char *summary = json_text(work->setup, "name", "");
     Digest digest = digest_work(plan, work), cache_key = cache_key_of(plan, work, &digest), layers;
@@ -339,9 +373,10 @@ static bool pin_work(Plan *plan, const Work *work, Error *error) {
             leave_unbuilt(plan, name, work->rootfs);
             return true;
         }
-        fprintf(stderr, "trialbox: running the setup `%s`\n", summary);
-        if (!run_work(work, &cache_key, &layers, error))
-            return fail_to_make(plan, name, "its outcome", error);
+        SetupOrder order = {work, name, cache_key, {}};
+        if (!plan_make(plan, &(Piece){name, cache_key.hex, make_setup, &order}, error))
+            return false;
+        layers = order.layers;
     }
     plan_set_pin(plan, name, layers.hex);
     return rootfs_add_setup(work->rootfs, &layers, error);

@@ -1,6 +1,7 @@
 #include "plan/plan.h"
 
 #include "plan/pack_mark.h"
+#include "plan/prepare.h"
 #include "site/target.h"
 #include "util/fiber.h"
 #include "util/files.h"
@@ -152,6 +153,7 @@ bool plan_open(Plan *plan, const char *file, cJSON *options, Error *error) {
 }
 
 void plan_close(Plan *plan) {
+    plan_stop_preparing(plan);
     for (size_t i = 0; i < plan->start_count; i++)
         trial_layers_free(&plan->starts[i]);
     for (size_t i = 0; i < plan->agent_count; i++)

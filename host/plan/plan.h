@@ -23,6 +23,8 @@ typedef struct {
     uint64_t tasks, arms, repeats;
 } PlanSize;
 
+typedef struct Preparation Preparation;
+
 struct Plan {
     const Site *site;
     Store store;
@@ -39,8 +41,13 @@ struct Plan {
     cJSON *budget; /* the run's, or nullptr */
 
     TrialLayers *starts; /* by the `start` of a trial spec */
-    size_t start_count;
-    Layers *agent_layers; /* by its `agent_number` */
+    size_t start_count, pinned_count;
+    uint64_t jobs;            /* the most pieces to make at once, or 0 for as many as fit */
+    bool starts_early;        /* trials may start before all tasks are pinned */
+    Preparation *preparation; /* while some are not (prepare.h) */
+    struct Makers *makers;    /* while pieces are made side by side (makers.h) */
+    uint64_t build_memory;    /* the most that they may take together */
+    Layers *agent_layers;     /* by its `agent_number` */
     size_t agent_count;
     SandboxLayouts layouts;
     cJSON *noted_pins;   /* takes the pins that are used, while a start is being pinned */
@@ -51,7 +58,8 @@ struct Plan {
     size_t faults;       /* of its starts; plan_tell_faults names their tasks */
     bool proved;         /* each task's solution is known to pass */
     DiskEstimate estimate;
-    Strings notices; /* for the user, before the run */
+    Strings notices; /* for the user, before the trials that they concern */
+    size_t notices_told;
 
     Digest id;           /* the run's; plan_pin draws one if it is empty */
     Digest system_layer; /* this machine's */
@@ -113,13 +121,17 @@ cJSON *plan_call_for(const Plan *plan, const char *name, PlannedTrial trial, Err
 bool plan_pin(Plan *plan, Error *error);
 /* In place of that, for a plan whose starts are pinned one by one, as they are asked for. */
 bool plan_pin_start(Plan *plan, size_t number, Error *error);
-/* Notes the error as a fault of the tasks with that start. False if it is no use to look for more.
+/* Notes a fault of the tasks with that start. False if it is no use to look for more.
  */
-bool plan_note_fault(Plan *plan, size_t start, const Error *error);
+bool plan_note_fault(Plan *plan, size_t start, const char *message);
+void plan_tell_notices(Plan *plan); /* those that are new */
 /* Names all faulty tasks. It fails if there is one and that is `fatal`, or if there is no other. */
 bool plan_tell_faults(const Plan *plan, bool fatal, Error *error);
-/* Sets the pins that digest every trial. No plugin may have run since the plan was loaded. */
+/* Sets the pins that digest every trial, or while some tasks are not pinned, those that it can. The
+ * first call must come before any plugin has run. */
 bool plan_pin_digests(Plan *plan, Error *error);
+/* Pins the system base's software, once a pinned start uses it. */
+void plan_pin_system(Plan *plan);
 /* Makes a reopened plan that of a new run. */
 bool plan_draw_id(Plan *plan, Error *error);
 /* An input's pin, or nullptr. Both also note it as one of the start that is being pinned. */

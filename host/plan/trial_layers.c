@@ -8,14 +8,6 @@
 #include "util/files.h"
 #include "util/log.h"
 
-/* What lasts from one start to the next. */
-typedef struct {
-    Plan *plan;
-    const Layers *system;
-    StringMap shared; /* the folders that have been looked at */
-    size_t most_agent_layers;
-} Pinning;
-
 /* Adds the identities of the layers from `first` on to a text of the object. Lua digests these
  * texts, so that a trial's digest covers the contents of its files. */
 static void add_contents(cJSON *object, const char *key, const Layers *layers, size_t first) {
@@ -36,7 +28,8 @@ static bool note_pinned(const Plan *plan, cJSON *pinned, Error *error) {
 static bool pin_shared(Pinning *pinning, const Strings *names, Error *error) {
     for (size_t i = 0; i < names->count; i++) {
         AUTO_FREE char *name = format_text("shared:%s", names->items[i]);
-        if (map_set_once(&pinning->shared, name, strlen(name), ""))
+        if (map_set_once(&pinning->shared, name, strlen(name), "") &&
+            plan_find_pin(pinning->plan, name))
             continue;
         AUTO_FREE char *path = site_shared_path(pinning->plan->site, names->items[i], error);
         Digest digest;
@@ -283,69 +276,39 @@ static bool pin_agents(Pinning *pinning, Error *error) {
     return agents;
 }
 
-/* Its trials start no sandbox. */
-static bool give_up_start(Plan *plan, cJSON *pinned, Error *error) {
-    static const SandboxLayout nowhere = {.workspace = "/", .cwd = "/"};
-    TrialLayers *layers = &plan->starts[plan->start_count - 1];
-    trial_layers_free(layers);
-    *layers = (TrialLayers){.layout = &nowhere, .failure = copy_text(error->text)};
-    cJSON_DeleteItemFromObjectCaseSensitive(pinned, "contents");
-    json_set_number(pinned, "start", (double)plan->start_count - 1);
-    return note_pinned(plan, pinned, error);
-}
-
-/* A plan that is only checked goes on after any fault, and leaves it to its caller to tell them. */
-static bool go_on_after(Plan *plan, cJSON *pinned, Error *error) {
-    bool is_build = error->code == ERROR_BUILD;
-    if (!is_build && !plan->builds_nothing)
-        return false;
-    return (plan_note_fault(plan, plan->start_count - 1, error) || is_build) &&
-           give_up_start(plan, pinned, error);
-}
-
-static bool pin_all(Pinning *pinning, Error *error) {
+bool trial_layers_begin(Pinning *pinning, Error *error) {
     Plan *plan = pinning->plan;
     if (!pin_agents(pinning, error))
         return false;
-    JSON_EACH (base, json_get(plan->summary, "images"))
-        if (!survey_image(plan, base, error))
-            return false;
-    for (uint64_t i = 0; i < json_count(plan->summary, "starts"); i++) {
-        AUTO_JSON *start = plan_call(plan, "start", cJSON_CreateNumber((double)i), error);
-        AUTO_JSON *pinned = cJSON_CreateObject();
-        plan->noted_pins = cJSON_AddObjectToObject(pinned, "pins");
-        bool done = start && pin_start(pinning, start, APPEND(plan->starts, plan->start_count),
-                                       pinned, error);
-        plan->noted_pins = nullptr;
-        if (!done && !(start && go_on_after(plan, pinned, error)))
-            return false;
-    }
-    return plan->builds_nothing || plan_tell_faults(plan, false, error);
+    plan->start_count = json_count(plan->summary, "starts");
+    plan->starts = allocate(plan->start_count, sizeof *plan->starts);
+    return true;
 }
 
-bool trial_layers_make(Plan *plan, const Layers *system, Error *error) {
-    Pinning pinning = {.plan = plan, .system = system};
-    const char *version =
-        plan->recorded_pins ? json_text(plan->recorded_pins, INPUTS_PIN, nullptr) : INPUTS_VERSION;
-    if (version)
-        map_set(&plan->pins, INPUTS_PIN,
-                same_text(version, INPUTS_VERSION_WITHOUT_TAGS) ? version : INPUTS_VERSION);
-    bool done = pin_all(&pinning, error);
-    if (done && !plan->builds_nothing)
-        inputs_wait_until_past();
-    map_free(&pinning.shared);
+bool trial_layers_pin(Pinning *pinning, size_t number, cJSON *pinned, Error *error) {
+    Plan *plan = pinning->plan;
+    AUTO_JSON *start = plan_call(plan, "start", cJSON_CreateNumber((double)number), error);
+    plan->noted_pins = cJSON_AddObjectToObject(pinned, "pins");
+    bool done = start && pin_start(pinning, start, &plan->starts[number], pinned, error);
+    plan->noted_pins = nullptr;
+    if (!done)
+        trial_layers_free(&plan->starts[number]);
     return done;
+}
+
+bool trial_layers_give_up(Plan *plan, size_t number, cJSON *pinned, Error *error) {
+    static const SandboxLayout nowhere = {.workspace = "/", .cwd = "/"};
+    plan->starts[number] = (TrialLayers){.layout = &nowhere, .failure = copy_text(error->text)};
+    cJSON_DeleteItemFromObjectCaseSensitive(pinned, "contents");
+    json_set_number(pinned, "start", (double)number);
+    return note_pinned(plan, pinned, error);
 }
 
 bool trial_layers_make_one(Plan *plan, const Layers *system, size_t number, Error *error) {
     Pinning pinning = {.plan = plan, .system = system};
     map_set(&plan->pins, INPUTS_PIN, INPUTS_VERSION);
-    if (!plan->starts) {
-        if (!pin_agents(&pinning, error))
-            return false;
-        plan->start_count = json_count(plan->summary, "starts");
-        plan->starts = allocate(plan->start_count, sizeof *plan->starts);
-    }
+    if (!plan->starts && !trial_layers_begin(&pinning, error))
+        return false;
     for (size_t i = 0; i < plan->pins.count; i++)
         if (starts_with(map_key(&plan->pins, i), "shared:"))
             map_set(&pinning.shared, map_key(&plan->pins, i), "");
@@ -353,11 +316,9 @@ bool trial_layers_make_one(Plan *plan, const Layers *system, size_t number, Erro
     AUTO_JSON *pinned = cJSON_CreateObject();
     const cJSON *base = json_get(json_get(start, "sandbox"), "base");
     bool done = start && (!base || survey_image(plan, base, error)) &&
-                pin_start(&pinning, start, &plan->starts[number], pinned, error);
+                trial_layers_pin(&pinning, number, pinned, error);
     if (done)
         inputs_wait_until_past();
-    else
-        trial_layers_free(&plan->starts[number]);
     map_free(&pinning.shared);
     return done;
 }

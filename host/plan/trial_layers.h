@@ -10,17 +10,30 @@ typedef struct Plan Plan;
 typedef struct TrialLayers {
     Layers start, verifier, solution;
     Layers turn; /* of a start that stands for a turn, the fixtures that arrive with that */
-    const SandboxLayout *layout;
+    const SandboxLayout *layout; /* nullptr until it is pinned */
     Volumes volumes;
     struct TrialLayers *containers; /* in the order of the sandbox's `containers` */
     size_t container_count;
     struct TrialLayers *own_verifier; /* for `verify.environment`, or nullptr */
-    char *failure;  /* why its image or a setup could not be made; it then has no layers */
-    Strings inputs; /* the absolute path of each of `verify.inputs` */
+    char *failure;           /* why its image or a setup could not be made; it then has no layers */
+    bool has_checked_agents; /* for agent_programs.c */
+    Strings inputs;          /* the absolute path of each of `verify.inputs` */
 } TrialLayers;
 
-/* Fills in the plan's `starts` and `agent_layers`. `system` is the system base. */
-bool trial_layers_make(Plan *plan, const Layers *system, Error *error);
-/* The same for one start. The others stay as they are, and where they are. */
+/* What lasts from one start to the next. */
+typedef struct {
+    Plan *plan;
+    const Layers *system; /* the system base */
+    StringMap shared;     /* the folders that have been looked at */
+    size_t most_agent_layers;
+} Pinning;
+
+/* Pins the agents' files, and gives the plan its `starts`, none of them pinned. */
+bool trial_layers_begin(Pinning *pinning, Error *error);
+/* Pins one start, or leaves it empty. `pinned` gets what plan/init.lua's `note_pinned` takes. */
+bool trial_layers_pin(Pinning *pinning, size_t number, cJSON *pinned, Error *error);
+/* After that has failed: the start's trials will be errors, with this one's text. */
+bool trial_layers_give_up(Plan *plan, size_t number, cJSON *pinned, Error *error);
+/* All that it takes to pin one start. The others stay as they are, and where they are. */
 bool trial_layers_make_one(Plan *plan, const Layers *system, size_t number, Error *error);
 void trial_layers_free(TrialLayers *layers);

@@ -10,7 +10,7 @@
 #define TAIL_KEPT 1024
 #define CAPTURE_TIME (10 * MINUTE)
 
-static const Amounts build_limits = {{1, 4 * GIB, 8, 4096, 16 * GIB, 60 * MINUTE}};
+static const Amounts build_limits = {{1, BUILD_MEMORY, 8, 4096, 16 * GIB, 60 * MINUTE}};
 
 typedef struct {
     SandboxSpec spec;

@@ -5,6 +5,8 @@
 #include "rootfs/image/users.h"
 #include "sandbox/sandbox.h"
 
+#define BUILD_MEMORY (4 * GIB) /* unless its limits say otherwise */
+
 typedef struct {
     const Strings *argv;
     const Strings *variables; /* over PATH, HOME and the proxy's; may be nullptr */

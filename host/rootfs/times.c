@@ -3,6 +3,7 @@
  * are all that git and Python compare. */
 #include "rootfs/internal.h"
 #include "store/manifest.h"
+#include "util/fiber.h"
 
 #include <time.h>
 
@@ -55,5 +56,5 @@ bool rootfs_date_input(const Rootfs *rootfs, time_t *date, Error *error) {
 void inputs_wait_until_past(void) {
     struct timespec now;
     while (clock_gettime(CLOCK_REALTIME_COARSE, &now) == 0 && now.tv_sec <= latest_given)
-        nanosleep(&(struct timespec){.tv_nsec = NANOSECONDS / 100}, nullptr);
+        fiber_wait(clock_now() + 10);
 }

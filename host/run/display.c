@@ -30,6 +30,8 @@ void display_start(Display *display, size_t line_count, uint64_t total) {
     display->total = total;
     display->done_at_start = counts_done(&display->counts);
     display->started = clock_now();
+    progress_start(&display->progress, PROGRESS_ITEMS, less_by(total, display->done_at_start),
+                   "running trials");
 }
 
 static void add_totals(const Display *display, Buffer *out) {
@@ -98,6 +100,8 @@ void display_draw(const Display *display) {
     }
     if (hidden)
         buffer_printf(&text, "and %zu more sandboxes   ", hidden);
+    if (display->unprepared)
+        buffer_printf(&text, "tasks to prepare: %" PRIu64 "   ", display->unprepared);
     if (waiting)
         buffer_printf(&text, "waiting for %s", display->waiting);
     add_screen_line(&screen, &text, window.ws_col, &rows);
@@ -117,7 +121,8 @@ void display_note_waiting(Display *display, const char *reason) {
 }
 
 /* On a terminal only an error stays on the screen. */
-void display_note_row(const Display *display, const DisplayLine *line, const cJSON *row) {
+void display_note_row(Display *display, const DisplayLine *line, const cJSON *row) {
+    progress_add(&display->progress, 1);
     const char *why = json_text(row, "error", nullptr);
     if (display->quiet || (display->live && !why))
         return;
@@ -134,6 +139,7 @@ void display_note_row(const Display *display, const DisplayLine *line, const cJS
     if (why)
         buffer_printf(&text, ": %s", why);
     text_escape_line(&safe, text.data, 600);
+    progress_erase();
     if (display->live)
         printf(ERASE_BELOW "%s\n", safe.data);
     else
@@ -144,6 +150,7 @@ void display_note_row(const Display *display, const DisplayLine *line, const cJS
 
 void display_finish(Display *display) {
     AUTO_BUFFER totals = {};
+    progress_end(&display->progress);
     add_totals(display, &totals);
     if (!display->quiet)
         printf("%s%s   in %s\n", display->live ? ERASE_BELOW : "\n", totals.data,

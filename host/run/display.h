@@ -3,6 +3,7 @@
 #pragma once
 
 #include "results/results.h"
+#include "util/progress.h"
 
 typedef struct {
     uint64_t of[STATUS_COUNT], friction;
@@ -22,6 +23,8 @@ typedef struct {
     size_t line_count;
     Counts counts;
     uint64_t total, done_at_start, started;
+    uint64_t unprepared; /* tasks */
+    Progress progress;   /* shown where the display is not live */
     char waiting[240];
     bool held_up; /* something other than a sandbox is waiting */
 } Display;
@@ -31,7 +34,7 @@ void display_start(Display *display, size_t line_count, uint64_t total);
 void display_line_describe(DisplayLine *line, const cJSON *row);
 void display_draw(const Display *display);
 void display_note_waiting(Display *display, const char *reason);
-void display_note_row(const Display *display, const DisplayLine *line, const cJSON *row);
+void display_note_row(Display *display, const DisplayLine *line, const cJSON *row);
 void display_finish(Display *display);
 
 void counts_add(Counts *counts, const cJSON *row);

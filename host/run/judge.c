@@ -74,7 +74,7 @@ static cJSON *await_outcome(GatewayConnection *connection) {
     while (call) {
         cJSON *event = gateway_await(connection, call->deadline);
         call->deadline += smaller(gateway_take_waited(connection), NEVER - call->deadline);
-        if (event && !same_text(json_text(event, "event", ""), "diverged"))
+        if (event && !is_one_of(json_text(event, "event", ""), ARGV("diverged", "rate_limit")))
             return event;
         if (!event && (clock_now() >= call->deadline || fiber_cancelled()))
             break;

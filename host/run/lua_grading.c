@@ -318,7 +318,7 @@ static int solve(lua_State *lua) {
 
 static int pause_a_moment(lua_State *lua) {
     Trial *trial = lua_trial_check(lua);
-    fiber_wait(clock_now() + PAUSE);
+    admission_pause(trial, clock_now() + PAUSE);
     return conclude(lua, trial, 0);
 }
 

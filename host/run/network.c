@@ -138,6 +138,10 @@ static void take_said(Trial *trial, const char *text) {
     steps_add_prompt(trial, &said);
 }
 
+static void take_rate_limit(Trial *trial, const char *) {
+    admission_note_rate_limit(trial->run);
+}
+
 static void take_ending(Trial *trial, const char *name) {
     trial->network.ending = nullptr;
     trial->network.endings++;
@@ -160,7 +164,7 @@ static void take_event(Trial *trial, const cJSON *event) {
                   {"ending", take_ending},        {"fault", note_outage},
                   {"budget", take_spent_budget},  {"run_budget", network_note_spent_run},
                   {"diverged", branch_diverge},   {"said", take_said},
-                  {"excuse", take_excuse}};
+                  {"excuse", take_excuse},        {"rate_limit", take_rate_limit}};
     Error error;
     for (size_t i = 0; i < LENGTH(takers); i++)
         if (same_text(takers[i].name, json_text(event, "event", "")))

@@ -1,7 +1,9 @@
 /* The scheduler: a fiber for each sandbox takes trials in the plan's order. */
+#include "plan/agent_programs.h"
+#include "plan/prepare.h"
+#include "run/save.h"
 #include "run/trial.h"
 #include "util/console.h"
-#include "util/parallel.h"
 
 #include <signal.h>
 #include <sys/resource.h>
@@ -9,10 +11,13 @@
 
 #define REDRAW_PAUSE 100
 #define TICK_PAUSE 250
+/* Saving newly pinned tasks writes all of them, so each pause is this many times what that took. */
+#define PAUSE_PER_SAVE 5
 
 typedef struct {
     Run *run;
     DisplayLine *line;
+    Seat *seat; /* free unless the worker has a fiber */
 } Worker;
 
 void run_break(Run *run, const Error *error) {
@@ -22,18 +27,111 @@ void run_break(Run *run, const Error *error) {
     cancel_request(&run->cancel);
 }
 
+/* Moves `next` to a trial that can run. One whose task is not ready is passed over, and has its
+ * turn once the arms of the present task have all begun. */
+static bool find_next(Run *run) {
+    const Plan *plan = run->plan;
+    for (; !run->cancel.cancelled && !*run->budget_spent; run->next++) {
+        if (run->looks_again && run->next % plan->size.arms == 0) {
+            run->next = smaller(run->next, run->passed_over);
+            run->passed_over = NO_TRIAL;
+            run->looks_again = false;
+        }
+        if (run->next >= plan_total(plan))
+            return false;
+        if (run->skipped && run->skipped[run->next])
+            continue;
+        if (!run->ready || run->ready[plan_trial(plan, run->next).task])
+            return true;
+        run->passed_over = smaller(run->passed_over, run->next);
+    }
+    return false;
+}
+
+static bool take_trial(Worker *worker) {
+    Run *run = worker->run;
+    if (!find_next(run) || !admission_enter(run, plan_trial(run->plan, run->next), worker->seat))
+        return false;
+    if (run->ready)
+        run->skipped[run->next] = true;
+    run->next++;
+    return true;
+}
+
 static void work(void *context) {
-    const Worker *worker = context;
+    Worker *worker = context;
     Run *run = worker->run;
     fiber_set_token(&run->cancel);
-    while (!fiber_cancelled() && run->next < plan_total(run->plan)) {
-        uint64_t index = run->next++;
-        if (!run->skipped || !run->skipped[index])
-            trial_run(run, plan_trial(run->plan, index), worker->line);
-    }
+    do {
+        trial_run(run, worker->seat->trial, worker->line);
+        admission_leave(run, worker->seat);
+    } while (take_trial(worker));
     worker->line->state = nullptr;
-    if (--run->workers == 0)
-        fiber_wake(run->supervisor);
+    run->workers--;
+    fiber_wake(run->supervisor);
+}
+
+static void start_workers(Run *run, Worker *workers) {
+    for (size_t i = 0; i < run->admission.most; i++) {
+        if (run->admission.seats[i].state != SEAT_FREE)
+            continue;
+        workers[i] = (Worker){run, &run->display.lines[i], &run->admission.seats[i]};
+        if (!take_trial(&workers[i]))
+            return;
+        run->workers++;
+        fiber_start(work, &workers[i]);
+    }
+}
+
+/* A task's pins are on the disk before its first trial begins, so `resume` can hold it to them. */
+static bool release_tasks(Run *run, Error *error) {
+    Plan *plan = run->plan;
+    inputs_wait_until_past();
+    plan_tell_notices(plan);
+    if (!plan_check_agent_programs(plan, false, error) ||
+        !run_save_pinned(plan, run->writer.folder, error))
+        return false;
+    AUTO_JSON *pinned = plan_call(plan, "pinned_tasks", nullptr, error);
+    JSON_EACH (task, pinned)
+        run->ready[(size_t)task->valuedouble] = true;
+    run->display.unprepared = plan->size.tasks - (uint64_t)cJSON_GetArraySize(pinned);
+    run->looks_again = true;
+    fiber_wake(run->supervisor);
+    return pinned;
+}
+
+static bool follow_preparation(Run *run, Error *error) {
+    Plan *plan = run->plan;
+    size_t released = 0;
+    for (uint64_t due = 0; !fiber_cancelled() && !*run->budget_spent;) {
+        if (plan->pinned_count > released && (clock_now() >= due || !plan->preparation)) {
+            uint64_t before = fiber_clock();
+            released = plan->pinned_count;
+            if (!release_tasks(run, error))
+                return false;
+            due = clock_now() + PAUSE_PER_SAVE * (fiber_clock() - before);
+        }
+        if (!plan->preparation)
+            break;
+        if (!plan_prepare_more(plan, plan->pinned_count > released ? due : clock_now() + SECOND,
+                               error))
+            return false;
+    }
+    return true;
+}
+
+static void prepare_the_rest(void *context) {
+    Run *run = context;
+    Error error;
+    fiber_set_token(&run->cancel);
+    bool done = follow_preparation(run, &error);
+    if (!done && !run->signal)
+        run_take_signal(run); /* Ctrl-C also ends the processes that prepare */
+    if (!done && !run->signal)
+        run_break(run, &error);
+    plan_stop_preparing(run->plan);
+    run->is_preparing = false;
+    fiber_wake(run->supervisor);
 }
 
 static sigset_t ending_signals(void) {
@@ -59,51 +157,30 @@ void run_take_signal(Run *run) {
     cancel_request(&run->cancel);
 }
 
-/* Starts the workers, then draws the display and takes signals until they are done. */
+/* Starts workers as there is room for them, draws the display and takes signals, until all is done.
+ */
 static void supervise(void *context) {
     Run *run = context;
     AUTO_FREE Worker *workers = allocate(run->display.line_count, sizeof *workers);
     run->supervisor = fiber_current();
-    for (; run->workers < run->display.line_count; run->workers++) {
-        workers[run->workers] = (Worker){run, &run->display.lines[run->workers]};
-        fiber_start(work, &workers[run->workers]);
+    if ((run->is_preparing = run->plan->preparation)) {
+        run->ready = allocate(run->plan->size.tasks, 1);
+        run->skipped = allocate(plan_total(run->plan), 1);
+        fiber_start(prepare_the_rest, run);
     }
-    while (run->workers) {
+    for (start_workers(run, workers); run->workers || run->is_preparing;
+         start_workers(run, workers)) {
         fiber_poll(&(struct pollfd){run->signals, POLLIN, 0}, 1,
-                   run->display.live ? clock_now() + REDRAW_PAUSE
-                   : run->on_tick    ? clock_now() + TICK_PAUSE
-                                     : NEVER);
+                   admission_adapts(&run->admission) ? clock_now() + LOAD_PAUSE
+                   : run->display.live               ? clock_now() + REDRAW_PAUSE
+                   : run->on_tick                    ? clock_now() + TICK_PAUSE
+                                                     : NEVER);
         if (run->on_tick)
             run->on_tick(run);
+        admission_look(run);
         display_draw(&run->display);
         run_take_signal(run);
     }
-}
-
-static uint64_t default_jobs(const Plan *plan) {
-    const cJSON *first = json_get(plan->summary, "first_limits");
-    Amounts limits = limits_of(first);
-    uint64_t jobs = smaller(cpu_count() / limits.of[CPUS],
-                            site_total_cap(plan->site, TRIALS) / json_count(first, "trials"));
-    jobs = smaller(jobs, site_total_cap(plan->site, CPUS) / limits.of[CPUS]);
-    jobs = smaller(jobs, site_total_cap(plan->site, MEMORY) / limits.of[MEMORY]);
-    return jobs ? jobs : 1;
-}
-
-/* Over a policy's total a trial waits. Over a job's memory it would be killed for the others' sake,
- * so here the largest trial counts. */
-static uint64_t choose_jobs(const Run *run) {
-    const Plan *plan = run->plan;
-    uint64_t jobs = smaller(run->jobs ? run->jobs : default_jobs(plan), plan_total(plan));
-    uint64_t memory = plan->site->job.of[MEMORY];
-    uint64_t room = memory == UNLIMITED
-                        ? jobs
-                        : memory / json_count(json_get(plan->summary, "largest"), "memory");
-    room = room ? room : 1;
-    if (run->jobs && room < jobs)
-        fprintf(stderr, "trialbox: this Slurm job has the memory for %u of %u trials at once\n",
-                (unsigned)room, (unsigned)jobs);
-    return smaller(jobs, room);
 }
 
 /* Each sandbox takes up to five sockets and a few files. */
@@ -123,8 +200,9 @@ bool run_prepare(Run *run, Error *error) {
 
 bool run_trials(Run *run, Error *error) {
     uint64_t total = plan_total(run->plan);
-    uint64_t jobs = choose_jobs(run);
+    run->passed_over = NO_TRIAL;
     uint64_t room = smaller(JOBS_MAX, room_for_jobs());
+    uint64_t jobs = admission_start(run, room);
     if (jobs > room)
         return fail(error, "at most %u trials can run at once here", (unsigned)room);
     /* The run is worth more than whatever reads its progress. */
@@ -158,6 +236,8 @@ void run_free(Run *run) {
     network_finish(run);
     faults_free(&run->faults);
     writer_close(&run->writer);
+    admission_free(&run->admission);
+    free(run->ready);
     free(run->skipped);
-    run->skipped = nullptr;
+    run->skipped = run->ready = nullptr;
 }

@@ -4,11 +4,13 @@
 
 #include "plan/plan.h"
 #include "results/writer.h"
+#include "run/admission.h"
 #include "run/branch.h"
 #include "run/display.h"
 #include "util/cancel.h"
 
 #define JOBS_MAX 4096
+#define NO_TRIAL UINT64_MAX
 
 typedef struct Run Run;
 
@@ -27,7 +29,7 @@ struct Run {
     Plan *plan;
     RunWriter writer;
     Display display;
-    uint64_t jobs;           /* 0 for as many as there are CPUs for */
+    uint64_t jobs;           /* 0 for as many as fit (admission.h) */
     uint8_t *skipped;        /* for each trial, whether to leave it out; may be nullptr */
     const Results *regraded; /* the rows to grade again, or nullptr */
     bool proving;            /* its trials only prove the tasks */
@@ -39,9 +41,14 @@ struct Run {
     void *context;
     const char *whole; /* the run's folder, if `writer` is only a worker's part of it */
 
-    CancelToken cancel; /* over the fibers and sandboxes of all its trials */
-    uint64_t next;
-    size_t workers;
+    CancelToken cancel;   /* over the fibers and sandboxes of all its trials */
+    uint64_t next;        /* the trial to look at next */
+    uint8_t *ready;       /* for each task of a plan that has started early, whether it is pinned */
+    uint64_t passed_over; /* the first trial before `next` whose task was not, or NO_TRIAL */
+    bool looks_again;     /* more tasks have become ready since */
+    Admission admission;
+    size_t workers; /* the fibers that run trials */
+    bool is_preparing;
     struct Fiber *supervisor;
     int signals, signal; /* where they come, and the one that cancelled it */
     /* For network.h. The last two are keyed by a service's address. */

@@ -81,20 +81,27 @@ cJSON *run_describe_again(const Plan *plan, cJSON *recorded, const char *history
     return describe_trials(plan, recorded, error) ? entry : nullptr;
 }
 
-bool run_keep_inputs(Plan *plan, const char *folder, Error *error) {
+static bool add_run_root(Plan *plan, const char *folder, Error *error) {
     return store_add_run_root(&plan->store, plan->id.hex, folder, plan->script.file, plan->name,
-                              error) &&
-           sources_save(&plan->sources, folder, error);
+                              error);
+}
+
+bool run_keep_inputs(Plan *plan, const char *folder, Error *error) {
+    return add_run_root(plan, folder, error) && sources_save(&plan->sources, folder, error);
 }
 
 static bool write_tasks(FILE *out, void *context, Error *error) {
     const Plan *plan = context;
-    AUTO_FREE char *digest = format_text("%.*s", PLAN_DIGITS, map_get(&plan->pins, "plan"));
+    const char *pin = map_get(&plan->pins, "plan");
+    AUTO_FREE char *digest = pin ? format_text("%.*s", PLAN_DIGITS, pin) : nullptr;
     for (uint64_t i = 0; i < plan->size.tasks; i++) {
         AUTO_JSON *task = plan_call(plan, "task", cJSON_CreateNumber((double)i), error);
         if (!task)
             return false;
-        json_set_text(task, "plan", digest);
+        if (cJSON_IsFalse(task))
+            continue;
+        if (digest)
+            json_set_text(task, "plan", digest);
         json_write_line(out, task);
     }
     return true;
@@ -123,6 +130,30 @@ bool run_save(Plan *plan, const char *folder, const cJSON *recorded, Error *erro
     log_step("writing the plan to %s", folder);
     return make_private(folder, error) && run_keep_inputs(plan, folder, error) &&
            run_folder_write_plan(folder, recorded, error) && run_save_tasks(plan, folder, error);
+}
+
+/* What has been read since the run began is pinned in a file of its own, or is the engine's. */
+static void drop_late_pins(const Plan *plan, const cJSON *earlier, cJSON *pins) {
+    for (cJSON *pin = pins->child, *next; pin; pin = next) {
+        next = pin->next;
+        if ((map_get(&plan->sources.late, pin->string) || starts_with(pin->string, "plugin:")) &&
+            !json_get(earlier, pin->string))
+            cJSON_Delete(cJSON_DetachItemViaPointer(pins, pin));
+    }
+}
+
+bool run_save_pinned(Plan *plan, const char *folder, Error *error) {
+    AUTO_JSON *recorded = run_folder_read_plan(folder, error);
+    AUTO_JSON *earlier = cJSON_Duplicate(json_get(recorded, "pins"), true);
+    if (!map_get(&plan->pins, "system"))
+        plan_pin_system(plan);
+    if (!recorded || !store_commit(&plan->store, error) ||
+        (!plan->preparation && !plan_pin_digests(plan, error)))
+        return false;
+    lock_write(plan, recorded);
+    drop_late_pins(plan, earlier, json_get(recorded, "pins"));
+    return add_run_root(plan, folder, error) && run_save_tasks(plan, folder, error) &&
+           run_folder_write_plan(folder, recorded, error);
 }
 
 typedef struct {

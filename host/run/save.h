@@ -22,3 +22,5 @@ bool run_save_tasks(const Plan *plan, const char *folder, Error *error);
 /* Whether tasks.jsonl has the keys of every task, for these pins. It lacks some in a run of format
  * 1, and after a crash between the two files. */
 bool run_has_task_keys(const char *folder, const cJSON *recorded);
+/* Adds the tasks that have been pinned since, to a run that has started early. */
+bool run_save_pinned(Plan *plan, const char *folder, Error *error);

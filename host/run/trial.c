@@ -101,6 +101,8 @@ bool trial_start_sandbox(Trial *trial, const Layers *more, uint64_t time, Error 
     trial_close_sandbox(trial);
     bool started = network_start_sandbox(trial, spec, error);
     trial->line->state = state;
+    if (started)
+        admission_note_sandbox(trial);
     trial_note_sandbox_start(trial, spec.limits.of[TIME]);
     return started;
 }
@@ -294,6 +296,7 @@ static void record(Trial *trial) {
     }
     log_step("%s: recorded as %s", trial->id, json_text(trial->row, "status", ""));
     counts_add(&run->display.counts, trial->row);
+    admission_note_row(run, trial->row);
     display_note_row(&run->display, trial->line, trial->row);
     if (run->on_row)
         run->on_row(run->context, &trial->planned, trial->row);

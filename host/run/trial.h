@@ -109,6 +109,7 @@ struct Trial {
     char *inputs_failure;          /* why they could not be had */
     uint64_t verifier_time;
     Buffer verifier_output;   /* the start and the end of it */
+    bool was_crowded;         /* a run of its verifier was, so the next ones wait for quiet */
     bool asked, judge_failed; /* trial:ask was used; its provider failed */
     cJSON *grade;             /* a trialbox.Grade of verdict/types.lua */
 

@@ -157,9 +157,11 @@ static cJSON *run_once(Trial *trial, const Selection *selection, uint64_t time, 
     log_step("%s: preparing the verifier", trial->id);
     bool ready = (change_network(trial, &error) || trial_fail(trial, &error)) &&
                  verify_prepare(trial, selection, &error);
+    VerifierTurn turn = ready ? admission_await_verifier(trial) : (VerifierTurn){};
     bool done = ready && call_function(trial, function, &error);
 
     cJSON *run = cJSON_CreateObject();
+    json_set(run, "crowded", cJSON_CreateBool(ready && admission_end_verifier(trial, &turn)));
     json_set(run, "ready", cJSON_CreateBool(ready));
     json_set(run, "timed_out", cJSON_CreateBool(trial->timed_out));
     json_set_number(run, "time", ready ? (double)trial_time_spent(trial) : 0);

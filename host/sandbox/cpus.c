@@ -64,3 +64,7 @@ void cpus_give_back(const cpu_set_t *cpus) {
         if (CPU_ISSET(cpu, cpus))
             close_descriptor(&held[cpu].sockets[--held[cpu].count]);
 }
+
+const cpu_set_t *sandbox_cpus(const Sandbox *sandbox) {
+    return &sandbox->cpus;
+}

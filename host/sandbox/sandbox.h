@@ -10,6 +10,7 @@
 #include "util/archive/archive.h"
 #include "util/fiber.h"
 
+#include <sched.h>
 #include <signal.h>
 
 /* The agent's model has a connection of its own, which is closed before the verifier runs. */
@@ -97,6 +98,7 @@ bool sandbox_measure(Sandbox *sandbox, Usage *usage, Error *error);
  * call that moves files. */
 bool sandbox_check_scratch(Sandbox *sandbox, Error *error);
 
+const cpu_set_t *sandbox_cpus(const Sandbox *sandbox); /* to which its commands are bound */
 /* The same CPU time in milliseconds, for each of its CPUs. */
 uint64_t sandbox_time_had(Sandbox *sandbox);
 /* How much time its timed commands have lost to others. */

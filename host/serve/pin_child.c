@@ -90,10 +90,8 @@ bool pin_for_server(Error *error) {
     if (!request || json_count(request, "server") != (uint64_t)getppid())
         return fail(error, "only `trialbox serve` runs this");
     dup2(STDERR_FILENO, STDOUT_FILENO);
-    if (!pin(request, answer, error)) {
-        json_set_text(answer, "error", error->text);
-        json_set_number(answer, "code", error->code);
-    }
+    if (!pin(request, answer, error))
+        json_set_error(answer, error);
     return write_json(output, answer, error);
 }
 
@@ -133,10 +131,7 @@ cJSON *pin_in_child(ClientRequest *request, Error *error) {
     cJSON *answer = started && !status ? read_json(out, error) : nullptr;
     if (!answer)
         error->code = ERROR_MACHINE;
-    if (json_get(answer, "error")) {
-        error_set_code(error, (int)json_number(answer, "code", 0), "%s",
-                       json_text(answer, "error", ""));
+    if (json_get_error(answer, error))
         json_free(&answer);
-    }
     return answer;
 }

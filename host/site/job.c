@@ -1,6 +1,7 @@
 /* The Slurm job that this program runs in, if any. */
 #include "site/site.h"
 
+#include "site/load.h"
 #include "util/files.h"
 #include "util/parallel.h"
 
@@ -10,23 +11,6 @@ static uint64_t count_in(const char *text, uint64_t unit) {
     uint64_t count;
     return text && parse_count(text, &count) && count && count < UNLIMITED / unit ? count * unit
                                                                                   : UNLIMITED;
-}
-
-/* The least memory limit from a cgroup up. A line of /proc/self/cgroup is ID:CONTROLLERS:PATH. */
-static uint64_t cgroup_memory(char *line) {
-    strsep(&line, ":");
-    const char *controllers = strsep(&line, ":");
-    uint64_t least = UNLIMITED;
-    if (!line || (*controllers && !same_text(controllers, "memory")))
-        return least;
-    for (char *end; (end = strrchr(line, '/')); *end = '\0') {
-        AUTO_FREE char *path = format_text("/sys/fs/cgroup/%s%s/memory.%s", controllers, line,
-                                           *controllers ? "limit_in_bytes" : "max");
-        AUTO_BUFFER limit = {};
-        if (file_read(path, KIB, &limit, IGNORED) && limit.length)
-            least = smaller(least, count_in(strtok(limit.data, "\n"), 1));
-    }
-    return least;
 }
 
 /* On cgroup v2, all jobs lie in the scope of slurmstepd, and since Slurm 26.05 their names need not
@@ -48,8 +32,7 @@ Amounts job_allocation(void) {
     uint64_t memory = count_in(getenv("SLURM_MEM_PER_NODE"), MIB);
     if (memory == UNLIMITED && cpus <= CPU_SETSIZE)
         memory = count_in(getenv("SLURM_MEM_PER_CPU"), cpus * MIB);
-    for (char *rest = own.data; rest;)
-        memory = smaller(memory, cgroup_memory(strsep(&rest, "\n")));
+    memory = smaller(memory, cgroup_memory_limit());
     job.of[CPUS] = smaller(cpus, cpu_count());
     if (memory < AMOUNT_MAX)
         job.of[MEMORY] = memory - smaller(JOB_RESERVE, memory / 2);

@@ -102,3 +102,8 @@ const char *store_damage(const Store *store, const Digest *layer) {
     const char *checked = map_get(&store->use->checked, layer->hex);
     return checked && *checked ? checked : nullptr;
 }
+
+void store_forget_damage(const Store *store, const Digest *layer) {
+    if (store_damage(store, layer))
+        map_remove(&store->use->checked, layer->hex, strlen(layer->hex));
+}

@@ -3,6 +3,7 @@
 #include "store/internal.h"
 #include "store/staging.h"
 #include "util/files.h"
+#include "util/interrupt.h"
 #include "util/parallel.h"
 #include "util/process.h"
 
@@ -134,6 +135,7 @@ static void remove_abandoned_staging(int staging_folder) {
 }
 
 static bool make_staging_folder(Store *store, Error *error) {
+    interrupt_expect_drafts();
     const char *folders[] = {"layers", "recipes", "drafts", "mirrors"};
     for (size_t i = 0; i < LENGTH(folders); i++)
         if (mkdirat(store->folder, folders[i], 0700) < 0 && errno != EEXIST)

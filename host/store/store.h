@@ -72,6 +72,8 @@ void store_start_checks(const Store *store);
 bool store_sound_so_far(const Store *store, Error *error);
 bool store_await_checks(const Store *store, Error *error);
 bool store_finish_checks(const Store *store, Error *error); /* starts and awaits them */
+/* Has a damaged layer checked again, since another process may have replaced it. */
+void store_forget_damage(const Store *store, const Digest *layer);
 /* How store_has_layer found it damaged, or nullptr. */
 const char *store_damage(const Store *store, const Digest *layer);
 /* Keeps FOLDER/NAME from being removed until the store is closed, and counts it as used. */

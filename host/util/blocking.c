@@ -48,6 +48,15 @@ static void do_nothing(int number) {
     (void)number;
 }
 
+/* A forked child has none of the threads. */
+static void forget_threads(void) {
+    idle = nullptr;
+}
+
+[[gnu::constructor]] static void prepare_for_forks(void) {
+    pthread_atfork(nullptr, nullptr, forget_threads);
+}
+
 static Thread *add_thread(void) {
     Thread *thread = allocate(1, sizeof *thread);
     sigaction(INTERRUPT, &(struct sigaction){.sa_handler = do_nothing}, nullptr);

@@ -54,8 +54,10 @@ bool file_read(const char *path, size_t size_max, Buffer *out, Error *error) {
     return file_read_descriptor(fd, size_max, out, error) || fail_within(error, "%s", path);
 }
 
-bool file_replace_with(const char *path, FileWriter write, void *context, Error *error) {
-    AUTO_FREE char *staging = format_text("%s.%d.new", path, getpid());
+_Thread_local const char *_Atomic file_draft;
+
+static bool replace_by_way_of(const char *staging, const char *path, FileWriter write,
+                              void *context, Error *error) {
     unlink(staging);
     AUTO_FCLOSE FILE *out = fopen(staging, "wxe");
     if (!out)
@@ -68,6 +70,14 @@ bool file_replace_with(const char *path, FileWriter write, void *context, Error 
     }
     unlink(staging);
     return false;
+}
+
+bool file_replace_with(const char *path, FileWriter write, void *context, Error *error) {
+    AUTO_FREE char *staging = format_text("%s.%d.new", path, getpid());
+    file_draft = staging;
+    bool replaced = replace_by_way_of(staging, path, write, context, error);
+    file_draft = nullptr;
+    return replaced;
 }
 
 static bool write_buffer(FILE *out, void *buffer, Error *error) {

@@ -24,6 +24,8 @@ bool file_replace(const char *path, const void *data, size_t length, Error *erro
 /* The same, for contents that are written to a stream. */
 typedef bool (*FileWriter)(FILE *out, void *context, Error *error);
 bool file_replace_with(const char *path, FileWriter write, void *context, Error *error);
+/* The new file that this thread is writing for that, or nullptr. It is for interrupt.h. */
+extern _Thread_local const char *_Atomic file_draft;
 
 bool folder_make_all(const char *path, mode_t mode, Error *error);
 /* The sorted names in a folder. */

@@ -385,3 +385,15 @@ void json_print_indented(Buffer *out, const cJSON *node) {
     print_node(out, node, 0);
     buffer_add_char(out, '\n');
 }
+
+void json_set_error(cJSON *object, const Error *error) {
+    json_set_text(object, "error", error->text);
+    json_set_number(object, "code", error->code);
+}
+
+bool json_get_error(const cJSON *object, Error *error) {
+    const char *text = json_text(object, "error", nullptr);
+    if (text)
+        error_set_code(error, (int)json_number(object, "code", 0), "%s", text);
+    return text;
+}

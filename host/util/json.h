@@ -57,6 +57,9 @@ cJSON *json_append_object(cJSON *list); /* returns the new, empty object */
 void json_append_once(cJSON *list, const char *text);
 cJSON *json_new_text(const char *bytes, size_t length);
 void json_mark_float(cJSON *number); /* so that a whole one is printed as 3.0 */
+/* An Error as the members `error` and `code`. The second is false if the object has none. */
+void json_set_error(cJSON *object, const Error *error);
+bool json_get_error(const cJSON *object, Error *error);
 cJSON *json_new_strings(const Strings *strings);
 void json_add_bytes(Buffer *out, const char *held); /* a cJSON string's true bytes */
 

@@ -178,6 +178,8 @@ static void attempt_with_retries(ModelCall *call) {
     uint64_t delay = 0;
     while (attempt(call, clock_now() + delay) && retry_plan(call, &retries, &delay)) {
         blame_note_retry(call);
+        if (call->transfer.status == 429 || call->transfer.status == 529)
+            connection_report(call->connection, "rate_limit", "%ld", call->transfer.status);
         reset_attempt(call);
     }
 }

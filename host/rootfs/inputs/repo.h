@@ -11,6 +11,7 @@ typedef struct {
     char *at;  /* where it goes in the layer; "" for the top */
     bool history;
     bool drops_tags; /* for a run that began when repos kept none */
+    bool only_finds; /* repo_snapshot fails with EAGAIN where it would have to make one */
     time_t time;     /* of its files */
     Filter filter;   /* a filtered repo gets one new commit in place of its history */
     /* It may take up to this many layers more than one, to share them with other commits. Only a

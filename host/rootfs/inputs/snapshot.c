@@ -511,6 +511,8 @@ bool repo_snapshot(Store *store, const Repo *repo, RepoPin *pin, Digest *layer, 
     bool has_tags = foresee_tags(&foreseen, pin);
     if (has_tags && repo_cache_lookup(store, repo, pin, layer))
         return true;
+    if (repo->only_finds)
+        return fail_code(error, EAGAIN, "your store has no snapshot of it");
     AUTO_FREE char *url = url_without_secret(repo->url);
     AUTO_PROGRESS progress = {};
     progress_start(&progress, PROGRESS_ITEMS, 0, "copying %s at %.12s", url, pin->commit);

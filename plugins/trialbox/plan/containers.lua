@@ -118,6 +118,14 @@ function containers.with(sandbox)
   return values.join({ sandbox }, sandbox.containers)
 end
 
+--- The agent's sandbox, the verifier's own, and the containers of each.
+---@param start trialbox.Start
+---@return table[]
+function containers.of_start(start)
+  local own = start.verify and start.verify.environment
+  return values.join(containers.with(start.sandbox), own and containers.with(own))
+end
+
 --- What they take together. The policy counts each as one of its `trials`.
 ---@param sandbox table
 ---@return table<string, integer>

@@ -204,6 +204,11 @@ function calls.check(name, written)
   return kinds.check(schema[name], written)
 end
 
+-- A module is pinned as it is loaded, and a run's pins must not depend on what it had to build.
+for name, call in pairs(require "trialbox.plan.schedule") do
+  calls[name] = function(given) return call(plan, given) end
+end
+
 -- The other calls are in modules that not every command needs.
 for module, names in pairs {
   record = { "digests", "tasks", "task", "compare", "can_regrade", "keep_grade", "proof" },

@@ -45,21 +45,28 @@ local function keys_by_arm(plan, t)
   return by_arm
 end
 
---- The pins that stand for the whole plan: `plan`, `start`, and each declared provider, which any plugin
---- may ask.
+--- The pins that stand for the whole plan: each declared provider, which any plugin may ask, and once all
+--- tasks are pinned, `plan` and `start`.
 ---@param plan trialbox.Plan
 ---@return table<string, string>
 function record.digests(plan)
-  local trials, workspaces, pins = {}, {}, {}
+  local trials, workspaces, pins, is_whole = {}, {}, {}, true
   for t in ipairs(plan.tasks) do
-    for a, own in ipairs(keys_by_arm(plan, t)) do
-      trials[#trials + 1] = keys.digest(own)
-      workspaces[#trials] = plan.pinned[plan.start_of[plan.arms[a].given][t].number].workspace or ""
+    if trial.is_pinned(plan, t) then
+      for a, own in ipairs(keys_by_arm(plan, t)) do
+        trials[#trials + 1] = keys.digest(own)
+        workspaces[#trials] = plan.pinned[plan.start_of[plan.arms[a].given][t].number].workspace or ""
+      end
+    else
+      -- A function's digest is kept from the first time, so other trials can't change it by running.
+      for _, arm in ipairs(plan.arms) do keys.of(plan, t, arm, true) end
+      is_whole = false
     end
   end
   for name, provider in next, plan.experiment.providers or {} do
     pins["provider:" .. name] = keys.digest(keys.of_value(provider))
   end
+  if not is_whole then return pins end
   pins.plan, pins.start = engine.digest(table.concat(trials)), engine.digest(table.concat(workspaces, "\0") .. "\0")
   pins.branch = plan.branch and require("trialbox.plan.branch").digest(plan)
   return pins
@@ -78,12 +85,13 @@ function record.tasks(plan)
   return entries
 end
 
---- The line of tasks.jsonl for a task, which counts from 0.
+--- The line of tasks.jsonl for a task, which counts from 0; or false until it is pinned.
 ---@param plan trialbox.Plan
 ---@param number integer
----@return table
+---@return table|false
 function record.task(plan, number)
   local t = number + 1
+  if not trial.is_pinned(plan, t) then return false end
   local task, pins = plan.tasks[t], {}
   for _, starts in next, plan.start_of do
     for name, value in next, plan.pinned[starts[t].number].pins do pins[name] = value end

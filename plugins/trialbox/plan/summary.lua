@@ -26,12 +26,6 @@ local function has_files(sandbox)
   return sandbox.base or not is_empty(sandbox.shared)
 end
 
---- The agent's, the verifier's own, and the containers of each.
-local function list_sandboxes(start)
-  local own = start.verify and start.verify.environment
-  return values.join(containers.with(start.sandbox), own and containers.with(own))
-end
-
 --- Each word is `true`, or the reason why not. A reason never holds the word that it denies, so a search
 --- for the word can be trusted.
 local function make_label(plan)
@@ -40,7 +34,7 @@ local function make_label(plan)
     local sandbox, verify = start.sandbox, start.verify or {}
     local network = sandbox.network or {}
     local service, reaches, folder = first_key(network.services), false, nil
-    for _, one in ipairs(list_sandboxes(start)) do
+    for _, one in ipairs(containers.of_start(start)) do
       reaches, folder = reaches or not is_empty((one.network or {}).allow), folder or (one.shared or {})[1]
     end
     bare = bare or not has_files(sandbox) and ("task %s has no repo or fixtures"):format(start.task)
@@ -106,6 +100,8 @@ local function add_uses(summary, plan)
     local agent = arm.agent
     local models = agent.calls and values.join(agent.calls.models, { plan.branch and plan.branch.model })
     if models then table.insert(summary.models, use(agent.provider, models)) end
+    local most = models and agent.provider.concurrency
+    if most then summary.concurrency = math.min(summary.concurrency or most, most) end
   end
   for _, task in ipairs(plan.tasks) do
     local user = task.simulated_user
@@ -117,7 +113,7 @@ local function add_uses(summary, plan)
   for _, start in ipairs(plan.starts) do
     local sandbox, verify = start.sandbox, start.verify or {}
     local all_secrets = {}
-    for _, one in ipairs(list_sandboxes(start)) do
+    for _, one in ipairs(containers.of_start(start)) do
       if one.base then add_once(summary.images, seen, one.base, one.base) end
       all_secrets[#all_secrets + 1] = one.secrets
     end
@@ -138,6 +134,24 @@ local function add_uses(summary, plan)
     summary.has_live_services = summary.has_live_services or not is_empty((sandbox.network or {}).services)
   end
   table.sort(summary.secrets, function(a, b) return a.name < b.name end)
+end
+
+--- Adds the repo that most starts have, and the highest memory limit that a build or a setup asks for.
+local function add_builds(summary, plan)
+  local counts, most, memory = {}, 0, 0
+  for _, start in ipairs(plan.starts) do
+    for _, sandbox in ipairs(containers.of_start(start)) do
+      memory = math.max(memory, ((sandbox.base or {}).limits or {}).memory or 0)
+      for _, layer in ipairs(sandbox.layers) do
+        memory = math.max(memory, ((layer.setup or {}).limits or {}).memory or 0)
+        for _, repo in ipairs(layer.repos or {}) do
+          counts[repo.url] = (counts[repo.url] or 0) + 1
+          if counts[repo.url] > most then summary.main_repo, most = engine.public_url(repo.url), counts[repo.url] end
+        end
+      end
+    end
+  end
+  summary.build_memory = memory
 end
 
 --- The whole experiment travels to other machines, so a task that was not chosen has its say too.
@@ -166,5 +180,6 @@ return function(plan)
   summary.branch = plan.branch
   if plan.branch and plan.branch.model then summary.arms[1].model = plan.branch.model end
   add_uses(summary, plan)
+  add_builds(summary, plan)
   return summary
 end

@@ -298,6 +298,20 @@ function trial.make_arm(plan, agent, number, model, treatment)
   return arm
 end
 
+--- Whether the engine is done with the starts of the task `t`, under every treatment and for every turn.
+---@param plan trialbox.Plan
+---@param t integer
+---@return boolean
+function trial.is_pinned(plan, t)
+  for _, starts in next, plan.start_of do
+    if not plan.pinned[starts[t].number] then return false end
+    for _, turn in ipairs(starts[t].turns or {}) do
+      if not plan.pinned[turn.start + 1] then return false end
+    end
+  end
+  return true
+end
+
 --- Whether the images and setups of a start, and of its turns, could be made.
 ---@param plan trialbox.Plan
 ---@param start trialbox.Start

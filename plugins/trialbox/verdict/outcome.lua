@@ -183,7 +183,7 @@ end
 ---@param grading trialbox.Grading
 ---@param choice trialbox.Choice
 ---@return trialbox.Outcome
-return function(grading, choice)
+local function run_once(grading, choice)
   local verifier = grading.verifier
   local outcome = { passed = false, score = 0, commands = "" } ---@type any
   local workdir = grading.trial.workdir
@@ -213,4 +213,14 @@ return function(grading, choice)
     give_none(outcome, run.ready and run.broken or "with the agent's changes, " .. run.broken)
   end
   return outcome
+end
+
+--- A verifier may have time limits of its own, to which no time is given back. So one that was crowded
+--- runs again, whatever it said, and the engine then lets it wait for its CPUs.
+---@param grading trialbox.Grading
+---@param choice trialbox.Choice
+---@return trialbox.Outcome
+return function(grading, choice)
+  local outcome = run_once(grading, choice)
+  return outcome.crowded and run_once(grading, choice) or outcome
 end

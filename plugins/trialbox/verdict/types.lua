@@ -55,6 +55,7 @@
 ---@class trialbox.VerifierRun
 ---@field ready boolean the sandbox was made ready
 ---@field broken? string why the work did not come to its end
+---@field crowded boolean other trials of the run kept it from its CPUs, so it says nothing
 ---@field timed_out boolean
 ---@field time integer
 ---@field output string its start and its end

@@ -1,0 +1,92 @@
+#!/bin/bash
+test_description='tasks are prepared side by side, and trials start as their tasks are ready'
+. "$(dirname "$0")/run-lib.sh"
+
+# A setup that ends with GATE waits until `open_gates` ends its sleep.
+GATE='sleep 987 || true'
+gated() {
+	local pid
+	for pid in $(site_processes | awk '{ print $2 }'); do
+		[ "$(tr '\0' ' ' <"/proc/$pid/cmdline")" != 'sleep 987 ' ] || echo "$pid"
+	done 2>/dev/null
+}
+at_gate() {
+	is "$1" "$(gated | wc -l)"
+}
+open_gates() {
+	gated | xargs kill
+}
+has_rows() {
+	is "$2" "$(wc -l <"$1.run/journal.jsonl")"
+}
+drafts() {
+	find "$STORE/$ADA/drafts" -mindepth 1
+}
+# begin NAME [OPTION...] runs it in the background, and sets $host.
+begin() {
+	exec_as "$ADA" env --default-signal trialbox run "$1.lua" --out "$1.run" "${@:2}" >"$1.out" 2>&1 &
+	host=$!
+}
+record_of() {
+	jq -S '.pins, (.lock | del(.id))' "$1.run/run.json" && jq -S . "$1.run/tasks.jsonl"
+}
+
+test_expect_success 'setups run side by side, a shared one once, and a ready task does not wait for them' '
+	write side <<-END && begin side -j 3 &&
+		trials = 2, verify = (function(count) return function() count = count + 1 return true end end)(0),
+		agents = { sh("a", "cat x"), sh("b", "cat x") },
+		tasks = { { id = "slow", environment = { setup = "echo 1 >x; $GATE" } },
+		  { id = "same", environment = { setup = "echo 1 >x; $GATE" } },
+		  { id = "other", environment = { setup = "echo 2 >x; $GATE" }, fixtures = { { at = "y", text = "y" } } },
+		  { id = "quick", environment = { setup = "echo 3 >x" } } },
+	END
+	eventually 30 has_rows side 4 && eventually 30 at_gate 2 && is "quick null" "$(jq -r .id side.run/tasks.jsonl) $(jq .pins.plan side.run/run.json)" &&
+	open_gates && wait $host && is 3 "$(grep -c "running the setup" side.out)" && is "1 1 1 1 2 2 3 3 1 1 1 1 2 2 3 3" "$(printed side)"
+'
+
+test_expect_success 'its record is that of a run which had all tasks before it began' '
+	tb run side.lua --out whole.run && is "$(record_of whole)" "$(record_of side)"
+'
+
+test_expect_success 'a run that is killed as it prepares goes on, and holds its finished tasks to their pins' '
+	echo one >data && write killed <<-END && begin killed -j 2 &&
+		agents = { sh("a", "cat x") },
+		tasks = { { id = "slow", environment = { setup = "echo late >x; $GATE" } },
+		  { id = "quick", fixtures = "data", environment = { setup = "echo early >x" } } },
+	END
+	eventually 30 has_rows killed 1 && eventually 30 at_gate 1 && kill -9 $host && eventually 30 at_gate 0 && echo two >data &&
+	{ tb resume killed.run >out 2>&1 & } && eventually 30 at_gate 1 && open_gates && wait $! &&
+	is "late early" "$(printed killed)" && lacks out "echo early" && has out "reproducible" && jq -e .pins.plan killed.run/run.json
+'
+
+test_expect_success 'Ctrl-C keeps the finished pieces and leaves no drafts, before the first trial and after it' '
+	write stopped <<-END &&
+		agents = { sh("a", "true") },
+		tasks = { { id = "a", fixtures = { { at = "a", text = "a" } }, environment = { setup = "echo a; $GATE" } },
+		  { id = "b", environment = { setup = "echo b; $GATE" } } },
+	END
+	begin stopped -j 2 && eventually 30 at_gate 2 && kill -INT $host && test_expect_code 130 wait $host &&
+	is "" "$(drafts)" && test ! -e stopped.run && eventually 30 at_gate 0 &&
+	begin stopped -j 2 && eventually 30 at_gate 2 && kill "$(gated | head -1)" && eventually 30 has_rows stopped 1 &&
+	kill -INT $host && test_expect_code 130 wait $host && is "" "$(drafts)" &&
+	tb check stopped.lua >out && has out "setups to run: 1"
+'
+
+test_expect_success 'a missing input of a late task is found before anything is built' '
+	write late <<-END && refused "late.lua:4" tb run late.lua --out late.run && lacks /media/refusal "running the setup" && test ! -e late.run
+		agents = { sh("a", "true") },
+		tasks = { { id = "a", environment = { setup = "echo first" } },
+		  { id = "b", environment = { setup = "echo second" }, verify = { run = "true", files = "gone" } } },
+	END
+'
+
+test_expect_success 'a run that may spend money begins only when every task is sound' '
+	write paid <<-END &&
+		agents = { sh("a", { "./tool" }) }, environment = { secrets = { KEY = { file = "data" } } },
+		tasks = { { id = "a", environment = { setup = "cp /bin/true tool" } }, { id = "b", environment = { setup = "echo none; $GATE" } } },
+	END
+	chown "$ADA" data && chmod 600 data && begin paid -j 2 && eventually 30 at_gate 1 && sleep 1 && open_gates && test_expect_code 1 wait $host &&
+	has paid.out "on the task \"b\"" && test ! -e paid.run
+'
+
+finish
