@@ -89,4 +89,21 @@ test_expect_success 'a run that may spend money begins only when every task is s
 	has paid.out "on the task \"b\"" && test ! -e paid.run
 '
 
+# Keeps the file `stat` as /proc/stat would be on an idle machine.
+seem_idle() {
+	exec perl -e 'for my $tick (1 .. 6000) {
+		open my $file, "+<", "stat" or die; print $file "cpu 0\n", map "cpu$_ 0 0 0 $tick 0 0 0 0\n", 0 .. 1023;
+		close $file; select undef, undef, undef, 0.02 }'
+}
+
+test_expect_success 'with idle CPUs there are more trials than CPUs, as far as the policy allows' '
+	write many <<-END && : >stat && { seem_idle & } && test_when_finished "kill $!; umount /proc/stat; write_policy" &&
+		environment = { scratch = "memory", limits = { memory = "32M" } }, trials = $(nproc) + 2,
+		agents = { sh("a", "touch x; $GATE") }, tasks = { { id = "a", verify = { run = "test -e x", sandbox = "same" } } },
+	END
+	mount --bind stat /proc/stat && write_policy ".site.trials = $(nproc) + 1" && begin many &&
+	eventually 30 at_gate $(($(nproc) + 1)) && open_gates && eventually 30 grep -q passed many.out &&
+	eventually 30 at_gate 1 && open_gates && wait $host && has many.out "failed 0   errors 0" && lacks many.out waiting
+'
+
 finish
