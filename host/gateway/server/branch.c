@@ -48,14 +48,18 @@ void branch_open(Connection *connection) {
     endpoint->branch.state = BRANCH_REPLAYING;
 }
 
+static bool was_answered(const cJSON *entry) {
+    return json_text(entry, "ending", nullptr) ||
+           (!json_text(entry, "error", nullptr) && json_count(json_get(entry, "tokens"), "output"));
+}
+
 /* The first earlier call that the agent has yet to make. One that gave the agent no reply, or only
  * a count or a list, leaves nothing to miss. */
 static const RecordedCall *find_missing(const Connection *connection) {
     const Recording *recording = connection->endpoint->recording;
     for (size_t i = 0; i < recording->count; i++) {
         const RecordedCall *recorded = &recording->calls[i];
-        if (!recorded->used && is_before(connection, recorded) &&
-            json_text(recorded->entry, "ending", nullptr))
+        if (!recorded->used && is_before(connection, recorded) && was_answered(recorded->entry))
             return recorded;
     }
     return nullptr;

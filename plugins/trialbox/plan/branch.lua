@@ -82,12 +82,19 @@ local function is_by_model(step)
   return step ~= nil and step.kind ~= "tool_result" and step.kind ~= "prompt"
 end
 
+--- Whether the model wrote a whole reply to it.
+---@type fun(call: table): boolean
+local function was_answered(call)
+  local is_sound = not unless_null(call.error) and call.tokens.output > 0
+  return not call.control and (is_sound or unless_null(call.ending) ~= nil)
+end
+
 --- For a trial that has no replies.jsonl. Its steps tell where each reply begins only if they come to one for each.
 ---@type fun(steps: table[], calls: table[], began: number): table[]
 local function infer_replies(steps, calls, began)
   local answered, replies = {}, {}
   for _, call in ipairs(calls) do
-    if unless_null(call.ending) and not call.control then answered[#answered + 1] = call end
+    if was_answered(call) then answered[#answered + 1] = call end
   end
   for i, step in ipairs(steps) do
     if is_by_model(step) and not is_by_model(steps[i - 1]) then
@@ -179,7 +186,7 @@ end
 ---@type fun(calls: table[], point: trialbox.BranchPoint)
 local function check_replies(calls, point)
   for _, call in ipairs(calls) do
-    if call.call < point.call and unless_null(call.ending) and not unless_null(call.reply) then
+    if call.call < point.call and was_answered(call) and not unless_null(call.reply) then
       refuse("the reply to call %d was not recorded, as it held a secret or was too large, so no replay comes to "
         .. "step %d", call.call, point.step)
     end
