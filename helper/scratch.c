@@ -38,9 +38,9 @@ static int attach_loop(const Trial *trial, int image, char device[32]) {
 }
 
 /* Template N is an empty ext4 with room for 2^N bytes, in an image that is an eighth larger. Its
- * file lists the blocks that are not zero, each after its offset. They are written through the
- * device, since attaching an image syncs it, which is quickest while it is empty. Returns it open.
- */
+ * file lists the blocks that are not zero, each after its offset, and the superblock last. They are
+ * written through the device, since attaching an image syncs it, which is quickest while it is
+ * empty. Returns the open device. */
 static int make_device(const Trial *trial, char device[32]) {
     int order = SMALLEST_TEMPLATE;
     while (UINT64_C(1) << order < trial->request.limits.of[DISK])

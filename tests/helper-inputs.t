@@ -221,6 +221,12 @@ test_expect_success 'scratch: it mounts no image that a user could write' '
 	cat out && has out "(deleted)" && is "$ADA $BOB" "$(grep -v deleted out | xargs)"
 '
 
+test_expect_success 'scratch: a device has no superblock until it is filled' '
+	for template in $PREFIX/libexec/trialbox/scratch/*; do
+		is 0 $(($(tail -c 4104 "$template" | od -An -N8 -td8))) || return 1
+	done
+'
+
 test_expect_success 'scratch: it has the size that was asked for' '
 	for word in system=1 scratch=memory; do
 		call $ADA disk=$((20 << 20)) $word >sized &&

@@ -26,7 +26,9 @@ int main(int argc, char **argv) {
     int image = argc == 2 ? open(argv[1], O_RDONLY) : -1;
     if (image < 0)
         errx(1, "usage: pack-template IMAGE >TEMPLATE");
-    for (off_t offset = 0; (offset = lseek(image, offset, SEEK_DATA)) >= 0; offset += BLOCK)
+    for (off_t offset = BLOCK; (offset = lseek(image, offset, SEEK_DATA)) >= 0; offset += BLOCK)
         pack_block(image, offset);
+    /* The superblock comes last, so that a device which is only partly filled can't be mounted. */
+    pack_block(image, 0);
     return fflush(stdout) != 0;
 }
