@@ -84,6 +84,16 @@ test_expect_success 'a treatment with tools, a skill and an MCP server' '
 	is "baseline:0/1 equipped:1/1" "$(outcomes equipped.run treatment)"
 '
 
+test_expect_success 'a verifier with hidden files, and the verdicts of three agents' '
+	mkdir checks && echo hello >checks/expected.txt &&
+	example docs/grading.md greet.sh | try_part greet "agents = { tb.agents.solution(), { id = \"idle\", run = \"true\" } }" &&
+	is "idle:0/1 solution:1/1" "$(outcomes greet.run agent)" &&
+	echo "def add(a, b): return a - b" >calc.py && echo "import calc; assert calc.add(1, 2) == 3" >test_calc.py &&
+	example docs/verdicts.md cheats | try_part verdicts "" &&
+	is "breaks:failed:0 cheats:passed:1 fixes:passed:0" \
+		"$(rows verdicts.run "map(\"\\(.agent):\\(.status):\\(.suspect | length)\") | sort | join(\" \")")"
+'
+
 test_expect_success 'test graders' '
 	example docs/grading.md tb.graders.junit >lines && is 2 "$(wc -l <lines)" &&
 	sed -n 1p lines | try_part pytest "$ONE_TASK, agents = tb.agents.command { run = \"true\" },
