@@ -31,6 +31,18 @@ test_expect_success 'one command, and a shell' '
 	has out "tested in /workspace" && has out "agent has Makefile"
 '
 
+test_expect_success 'a first experiment, and its folder' '
+	example docs/experiments.md "Say hello" >hint.lua && tb run hint.lua --out hint.run &&
+	is "baseline:0/3 hint:3/3" "$(outcomes hint.run treatment)" &&
+	example docs/run-folder.md journal.jsonl | sed s,runs/first,hint.run, | follow >out &&
+	has out "t1	greet	baseline	failed" && has out "Write a greeting"
+'
+
+test_expect_success 'a repo and a fixture' '
+	example docs/inputs.md NOTES.md | try_part inputs "$ONE_TASK, agents = tb.agents.command { run = \"true\" },
+		verify = [[test -f shop.py && grep -q cents NOTES.md]]" && is t:1/1 "$(outcomes inputs.run task)"
+'
+
 test_expect_success 'tasks from a data file' '
 	printf "%s\n" "{\"id\": 1, \"question\": \"6 * 7\\n\", \"answer\": 42}" \
 		"{\"id\": 2, \"question\": \"1 / 2\\n\", \"answer\": 0.5}" >questions.jsonl &&
