@@ -46,12 +46,20 @@ test_expect_success 'a treatment that harms both agents is the finding, although
 
 test_expect_success 'an effect that differs between agents is said to, once' '
 	make_run 40 a//plain=10 a//docs=30 b//plain=30 b//docs=10 && tb report run >out &&
-	sed -n 3p out | grep "^The effect of docs depends on the agent: for b it differs by -100.0 points from that for a" &&
+	sed -n 3p out | grep "^The effect of docs depends on the agent: for b it is -50.0 points, which differs by -100.0 from the +50.0 for a" &&
 	is 1 "$(summary "[.findings[] | select(test(\"depends\"))] | length")" &&
 	make_run 40 a//plain=10 a//docs=10 b//plain=10 b//docs=35 c//plain=20 c//docs=20 &&
 	is "[true,1]" "$(summary ".effects[0].interaction | [.differs, .comparison]")" &&
 	make_run 40 a//plain=10 a//docs=20 b//plain=20 b//docs=30 &&
 	is "[false,null]" "$(summary ".effects[0].interaction | [.differs, .verdict]")"
+'
+
+test_expect_success 'an average does not hide effects in opposite directions' '
+	make_run 40 a//plain=10 a//docs=30 b//plain=30 b//docs=10 &&
+	is "docs is better than plain for a, but worse than plain for b. No difference is shown, on average over 2 agents." \
+		"$(summary .finding)" &&
+	make_run 40 {a,b}//plain=0 {a,b}//docs=40 c//plain=30 c//docs=10 &&
+	summary .finding | grep "for a, b, but worse than plain for c. docs is better than plain, on average over 3 agents.$"
 '
 
 test_expect_success 'an effect pools only what is paired, so a missing arm or task does not tilt it' '
@@ -85,6 +93,16 @@ test_expect_success 'the best arm pays for having been picked, but no planned ve
 	is "[\"better\",[]]" "$(summary ".best | [.outcome, .contenders]" --baseline b)" &&
 	make_run 30 a//t=5 b//t=9 c//t=9 && summary .best.verdict | grep "^b shares the highest pass rate" &&
 	make_run 30 a//t=5 b//t=error && is null "$(summary .best)"
+'
+
+test_expect_success 'the sentence on the best arm claims no more than was shown' '
+	make_run 30 a//t=20 b//t=26 c//t=0 d//t=3 e//t=1 && summary ".findings[-1]" --baseline b >out &&
+	has out "It beats the runner-up, a." && has out "allow for 4 comparisons" && lacks out picking &&
+	make_run 30 a//plain=19 a//docs=26 b//plain=19 b//docs=0 {c,d}//{plain,docs}=0 &&
+	is "[\"b / plain\",\"unclear\"]" "$(summary ".best | [.baseline_label, .outcome]")" &&
+	EACH="if .number >= 20 and .agent == \"a\" then .status = \"error\" elif .agent == \"b\" then
+		.status = if .number % 2 == 0 then \"passed\" else \"failed\" end else . end" make_run 40 a//t=11 b//t=0 c//t=19 &&
+	summary ".findings[-1]" >out && has out "It does worse than c on the tasks" && has out "The best could also be c."
 '
 
 test_expect_success 'a few tasks that differ make no verdict, and tasks that all agree no empty interval' '

@@ -148,6 +148,17 @@ test_expect_success 'each failed trial has one cause, which the report explains'
 	make_run run plain=pp && tb report run >out && lacks out "Why trials failed"
 '
 
+test_expect_success 'a verifier that gives only its exit status is quoted by its last line' '
+	EACH=".reason = \"the verifier ended with status 1\"" make_run run plain=ffffff && mkdir -p run/trials/t{1..5} &&
+	printf "x\n\033[31m==== 1 failed in 0.1s ====\033[0m\n\n-----\n" >run/trials/t1/verifier &&
+	{ seq 5000 && printf "= 12 failed in 0.1s =\r\n"; } >run/trials/t2/verifier &&
+	printf "no \033[2J\377" >run/trials/t3/verifier && ln -s ../t1/verifier run/trials/t4/verifier &&
+	printf "%05000d" 0 >run/trials/t5/verifier &&
+	is "[[\"\",3],[\": N failed in 0.1s\",2]]" \
+		"$(summary ".arms[0].failures.reasons[:2] | map([(.text | ltrimstr(\"the verifier ended with status 1\")), .trials])")" &&
+	tb report run >out && has out "status 1: no \\x1b[2J" && lacks out "$(printf "\033")"
+'
+
 test_expect_success 'terms are explained where they occur, long names are whole, and arms share a note' '
 	long=$(printf "%080d" 0) && EACH="if .status == \"failed\" then .ended = \"refusal\" else . end" \
 		make_run run "$long-a=pf,fs" "$long-b=pp,pf" && tb report run >out &&

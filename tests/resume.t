@@ -40,7 +40,7 @@ test_expect_success 'a damaged line of the journal costs one trial, however it i
 			tb report hurt --format $format >out 2>err && is 1 "$(grep -c "journal.jsonl:2 is damaged" err)" || return
 		done &&
 		tb report hurt | grep "finished 2 of 3" && refused "only 2 of 3" tb report hurt --fail-under 0 &&
-		is 3 "$(tb results hurt --format csv | wc -l)" && tb show hurt t3 >out && tb compare hurt whole.run >out &&
+		is 2 "$(tb results hurt --format csv | grep -c "^t[0-9],")" && tb show hurt t3 >out && tb compare hurt whole.run >out &&
 		tb resume hurt >out 2>err && is 1 "$(grep -c "is damaged" err)" && has out "passed 3" &&
 		is 4 "$(wc -l <hurt/journal.jsonl)" && test -s hurt/attempts/t2/1/stdout &&
 		is "t1 t2 t3" "$(rows hurt "map(.id) | join(\" \")")" || return

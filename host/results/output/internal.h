@@ -7,6 +7,8 @@
 #include "results/output/output.h"
 #include "results/task_reader.h"
 
+#include <dirent.h>
+
 /* One printing. A Lua error unwinds past AUTO clean-up, so this owns all that a C function holds
  * while it calls Lua's API. Each use of `text`, `json` or `patch` first empties it. */
 typedef struct {
@@ -19,6 +21,8 @@ typedef struct {
     const Results *row_run;
     size_t row_users;    /* calls that point into `row`; no other is read while there is one */
     TaskReader tasks[2]; /* by run; each is opened when a `meta` is first asked for */
+    DIR *folders[2];     /* by run; each is opened when an answer is first asked for */
+    uint64_t last_noted; /* when output_check last told the engine that the format is at work */
     Buffer text;
     cJSON *json;
     Patch patch;
@@ -42,7 +46,7 @@ void rows_install(lua_State *lua);
 void row_push(lua_State *lua, const Results *run, uint64_t index);
 /* nullptr leaves the cause in the Output's error. */
 const cJSON *row_try_read(lua_State *lua, const Results *run, uint64_t index);
-/* Adds `meta`, `read`, `open`, `diff` and `cells` to the table on top. */
+/* Adds `meta`, `answer`, `read`, `open`, `diff` and `cells` to the table on top. */
 void rows_add_functions(lua_State *lua);
 
 /* statistics.c */

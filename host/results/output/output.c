@@ -59,9 +59,15 @@ int output_return_json(lua_State *lua, cJSON *node) {
 }
 
 void output_check(lua_State *lua, bool ok) {
-    call_note_wait(); /* or the time spent in C could be taken for a pattern match that is stuck */
+    Output *output = output_of(lua);
+    uint64_t now = clock_now();
+    /* Or the time spent in C could be taken for a pattern match that is stuck. It costs a system
+     * call, so it is done at most once in a millisecond. */
+    if (now != output->last_noted)
+        call_note_wait();
+    output->last_noted = now;
     if (!ok)
-        call_abort(lua, output_of(lua)->error.text);
+        call_abort(lua, output->error.text);
 }
 
 static int decode(lua_State *lua) {
@@ -200,8 +206,11 @@ static int call_module(lua_State *lua) {
 static void output_free(Output *output) {
     script_close(&output->script);
     row_free(&output->row);
-    for (size_t run = 0; run < LENGTH(output->tasks); run++)
+    for (size_t run = 0; run < LENGTH(output->tasks); run++) {
         task_reader_close(&output->tasks[run]);
+        if (output->folders[run])
+            closedir(output->folders[run]);
+    }
     buffer_free(&output->text);
     json_free(&output->json);
     patch_free(&output->patch);

@@ -6,6 +6,7 @@
 #include <ctype.h>
 
 #define ROW_TYPE "trialbox.row"
+#define ANSWER_MAX (1024 * MIB)
 #define COLUMNS_MAX 1000
 #define DIFF_PIECE (256 * KIB)
 
@@ -46,18 +47,28 @@ static const cJSON *read_meta(lua_State *lua, const Results *run, const char *ta
 /* Reads the row that is the first argument. */
 static const cJSON *check_row(lua_State *lua) {
     const LuaRow *row = luaL_checkudata(lua, 1, ROW_TYPE);
+    if (row->is_meta) {
+        lua_getiuservalue(lua, 1, 1);
+        const cJSON *meta = read_meta(lua, row->run, lua_tostring(lua, -1));
+        lua_pop(lua, 1);
+        return meta;
+    }
     const Output *output = output_of(lua);
     bool at_hand = output->row_run == row->run && output->row.index == row->index;
     const cJSON *json = row_try_read(lua, row->run, row->index);
     if (!at_hand)
-        output_check(lua, json); /* which costs a system call */
-    return row->is_meta ? read_meta(lua, row->run, json_text(json, "task", "")) : json;
+        output_check(lua, json);
+    return json;
 }
 
+/* The view keeps its task's id, so that it never needs the row again. */
 static int get_meta(lua_State *lua) {
-    const LuaRow *row = luaL_checkudata(lua, 1, ROW_TYPE);
-    row_push(lua, row->run, row->index);
-    ((LuaRow *)lua_touserdata(lua, -1))->is_meta = true;
+    const char *task = json_text(check_row(lua), "task", "");
+    const LuaRow *row = lua_touserdata(lua, 1);
+    *(LuaRow *)lua_newuserdatauv(lua, sizeof *row, 1) = (LuaRow){row->run, row->index, true};
+    luaL_setmetatable(lua, ROW_TYPE);
+    lua_pushstring(lua, task);
+    lua_setiuservalue(lua, -2, 1);
     return 1;
 }
 
@@ -120,6 +131,30 @@ static bool open_trial_file(Output *output, const LuaRow *row, const char *name,
     return trial_folder_open(row->run, row->index, &folder, &output->error) &&
            trial_file_open(&folder, verifier ? verifier : name, file, &(uint64_t){},
                            &output->error);
+}
+
+/* Into the Output's `text`. */
+static bool read_answer(Output *output, const LuaRow *row, bool *found) {
+    DIR **top = &output->folders[row->run - output->dataset->runs];
+    if (!*top && !(*top = opendir(row->run->folder)))
+        return fail_errno(&output->error, "%s", row->run->folder);
+    AUTO_FCLOSE FILE *file = nullptr;
+    buffer_resize(&output->text, 0);
+    if (!results_open_trial_file(row->run, dirfd(*top), row->index, "answer", &file,
+                                 &output->error))
+        return false;
+    *found = file;
+    return !file || file_read_descriptor(fileno(file), ANSWER_MAX, &output->text, &output->error) ||
+           fail_within(&output->error, "%s: an answer", row->run->folder);
+}
+
+static int get_answer(lua_State *lua) {
+    Output *output = output_of(lua);
+    bool found = false;
+    output_check(lua, read_answer(output, luaL_checkudata(lua, 1, ROW_TYPE), &found));
+    if (found)
+        lua_pushlstring(lua, output->text.data, output->text.length);
+    return found;
 }
 
 static bool make_patch(Output *output, const LuaRow *row) {
@@ -269,9 +304,10 @@ static int join_cells(lua_State *lua) {
 }
 
 void rows_add_functions(lua_State *lua) {
-    static const luaL_Reg functions[] = {
-        {"meta", get_meta},          {"indented", print_indented}, {"read", read_whole},
-        {"open", open_file},         {"diff", make_diff},          {"try_open", try_open_file},
-        {"try_diff", try_make_diff}, {"cells", join_cells},        {nullptr, nullptr}};
+    static const luaL_Reg functions[] = {{"meta", get_meta},          {"indented", print_indented},
+                                         {"read", read_whole},        {"open", open_file},
+                                         {"diff", make_diff},         {"try_open", try_open_file},
+                                         {"try_diff", try_make_diff}, {"cells", join_cells},
+                                         {"answer", get_answer},      {nullptr, nullptr}};
     luaL_setfuncs(lua, functions, 0);
 }

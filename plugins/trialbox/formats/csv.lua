@@ -58,84 +58,92 @@ local function growing_columns(header, places, prefix)
   end })
 end
 
---- The columns for the members of the tasks' `meta`, which follow all others.
+---@class trialbox.CsvBatch
+---@field text string its rows' cells but for the extras. A NUL ends each row, since no cell has one.
+---@field width integer
+---@field rows trialbox.RowView[]
+---@field tags string[] each row's, as a cell
+---@field metas table<integer, trialbox.RowView|false> at each row whose task is not the last one's; false if empty
+
+--- Gathers the columns for the members of the tasks' `meta`, which follow all others.
 ---@param run trialbox.Run
----@param rows trialbox.RowView[]
----@param tasks any[] each row's
----@param room integer
+---@return fun(row: trialbox.RowView): trialbox.RowView|false note gives the row's `meta`, unless that is empty
 ---@return table<string, integer> columns from 1
 ---@return string[] titles
-local function find_meta_columns(run, rows, tasks, room)
-  local columns, titles, seen = {}, {}, {}
+local function meta_columns(run)
+  local columns, titles, has_members, none = {}, {}, false, {}
   local noting = setmetatable({}, { __index = function(_, member)
     if not columns[member] then
+      if #titles == COLUMNS_MAX then refuse_width() end
       titles[#titles + 1], columns[member] = quote(native.escape("meta." .. member)), #titles + 1
     end
+    has_members = true
     return 0 -- which leaves the member out
   end })
-  for i, row in ipairs(rows) do
-    if not seen[tasks[i]] then run.cells(run.meta(row), noting, {}, ",", quote) end
-    seen[tasks[i]] = true
-    if #titles > room then refuse_width() end
-  end
-  return columns, titles
+  return function(row)
+    local meta = run.meta(row)
+    has_members = false
+    run.cells(meta, noting, none, ",", quote)
+    return has_members and meta
+  end, columns, titles
 end
 
---- A function that gives the nth row's cells for its tags, answer and `meta`; and their titles.
----@type fun(run: trialbox.Run, rows: trialbox.RowView[], tasks: any[], width: integer): function, string
-local function prepare_extras(run, rows, tasks, width)
-  local tags, quote_cell, meta = run.tags(), remembering_quote(), ""
-  local columns, titles = find_meta_columns(run, rows, tasks, COLUMNS_MAX - width)
-  return function(n)
-    local file <close> = run.open(rows[n], "answer")
-    local answer = file and assert(file:read "a")
-    if titles[1] and tasks[n] ~= tasks[n - 1] then
-      local line, cells = run.cells(run.meta(rows[n]), columns, {}, ",", quote_cell)
-      meta = "," .. line .. (","):rep(#titles - math.max(cells, 1))
+--- Prints the rows, each with its tags, answer and `meta`.
+---@type fun(run: trialbox.Run, batches: trialbox.CsvBatch[], width: integer, columns: table, meta_width: integer)
+local function print_rows(run, batches, width, columns, meta_width)
+  local out, quote_cell, meta_cells, none = io.stdout, remembering_quote(), "", {}
+  for place, batch in ipairs(batches) do
+    local text, padding, at = batch.text, (","):rep(width - batch.width + 1), 1
+    for i, row in ipairs(batch.rows) do
+      local stop, answer, meta = text:find("\0", at, true), run.answer(row), batch.metas[i]
+      if meta then
+        local line, cells = run.cells(meta, columns, none, ",", quote_cell)
+        meta_cells = "," .. line .. (","):rep(meta_width - math.max(cells, 1))
+      elseif meta == false then
+        meta_cells = (","):rep(meta_width)
+      end
+      out:write(text:sub(at, stop - 1), padding, batch.tags[i], ",", answer and quote(native.escape(answer)) or "",
+        meta_cells, "\n")
+      at = stop + 1
     end
-    return ",", quote_cell(tags[tasks[n]] or "[]"), ",", answer and quote(native.escape(answer)) or "", meta, "\n"
-  end, table.concat({ "tags", "answer", table.unpack(titles) }, ",")
+    batches[place] = none
+    collectgarbage "step"
+  end
 end
 
 --- Any row may add a column, so the rows wait in memory for their header. They are joined in batches, which takes
---- less memory than a string for each. A NUL ends each, since no cell has one. Answers and `meta` may be far larger,
---- and are read only as they are printed.
+--- less memory than a string for each. Answers and `meta` may be far larger, and are read only as they are printed.
 ---@param run trialbox.Run
 local function write(run)
-  local header, places, batches, lines, rows, tasks = {}, {}, {}, {}, {}, {}
+  local header, places, batches, lines, batch = {}, {}, {}, {}, { rows = {}, tags = {}, metas = {} }
   local columns, quote_cell = growing_columns(header, places, ""), remembering_quote()
   local nested = { tokens = growing_columns(header, places, "tokens."),
     scores = growing_columns(header, places, "scores.") }
   for _, name in ipairs(FIRST_COLUMNS) do _ = columns[name] end
+  local note_meta, columns_of_meta, meta_titles = meta_columns(run)
 
-  local width = #header
+  local width, tags, last_task = #header, run.tags(), nil
   local function end_batch()
     lines[#lines + 1] = ""
-    batches[#batches + 1], lines = { text = table.concat(lines, "\0"), width = width }, {}
+    batch.text, batch.width = table.concat(lines, "\0"), width
+    batches[#batches + 1], batch, lines = batch, { rows = {}, tags = {}, metas = {} }, {}
     collectgarbage "step"
   end
   for row in run.rows() do
     local line, cells = run.cells(row, columns, nested, ",", quote_cell)
     if #header > width or #lines == BATCH_ROWS then end_batch() end
     width = #header
-    lines[#lines + 1] = cells == width and line or line .. (","):rep(width - cells)
-    rows[#rows + 1], tasks[#tasks + 1] = row, tostring(row.task)
+    local i, task = #lines + 1, tostring(row.task)
+    lines[i] = cells == width and line or line .. (","):rep(width - cells)
+    batch.rows[i], batch.tags[i] = row, quote_cell(tags[task] or "[]")
+    if task ~= last_task then batch.metas[i], last_task = note_meta(row), task end
   end
   end_batch()
 
-  local out, number = io.stdout, 0
-  local extra_cells, extra_titles = prepare_extras(run, rows, tasks, width)
-  out:write(table.concat(header, ","), ",", extra_titles, "\n")
-  for _, batch in ipairs(batches) do
-    local text, padding, at = batch.text, (","):rep(#header - batch.width), 1
-    while at <= #text do
-      local stop = text:find("\0", at, true)
-      number = number + 1
-      out:write(text:sub(at, stop - 1), padding, extra_cells(number))
-      at = stop + 1
-    end
-    collectgarbage "step"
-  end
+  if width + #meta_titles > COLUMNS_MAX then refuse_width() end
+  io.stdout:write(table.concat(header, ","), ",", table.concat({ "tags", "answer", table.unpack(meta_titles) }, ","),
+    "\n")
+  print_rows(run, batches, width, columns_of_meta, #meta_titles)
 end
 
 ---@type trialbox.Format

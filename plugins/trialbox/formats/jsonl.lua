@@ -5,11 +5,10 @@ local json = require "trialbox.formats.lib.json"
 local function write(run)
   local out, tags, task, meta = io.stdout, run.tags(), nil, nil
   for row in run.rows() do
-    local answer <close> = run.open(row, "answer")
-    local own_task = row.task
+    local line, answer, own_task = tostring(row), run.answer(row), row.task
     if not meta or own_task ~= task then task, meta = own_task, tostring(run.meta(row)) end
-    out:write(tostring(row):match "^(.*)}", ',"tags":', tags[task] or "[]", ',"meta":', meta, ',"answer":',
-      answer and json.encode((assert(answer:read "a"))) or "null", "}\n")
+    out:write(line:sub(-1) == "}" and line:sub(1, -2) or line:match "^(.*)}", ',"tags":', tags[task] or "[]",
+      ',"meta":', meta, ',"answer":', answer and json.encode(answer) or "null", "}\n")
   end
 end
 

@@ -5,6 +5,8 @@ local EXAMPLES, REASONS_LISTED = 3, 10
 local REASON_BYTES = 300
 local REASONS_MAX = 10000 -- different ones in an arm; a reason that is first met after so many is not listed
 local NUMBER = "%f[%w]%d+%.?%d*"
+local BARE_REASON = "^the verifier ended with status %d+$" -- as verdict/outcome.lua words it
+local TAIL_BYTES = 4096
 local LIMITS = { memory = "memory", disk = "disk", pids = "processes" }
 
 local failures = {}
@@ -73,6 +75,20 @@ local function explain(row)
   end
 end
 
+--- The last line of the verifier's output that has a letter or digit, without colours and the rules drawn around it.
+---@type fun(run: trialbox.Run, row: trialbox.RowView): string?
+local function read_last_line(run, row)
+  local file <close> = run.try_open(row, "verifier")
+  if not file then return nil end
+  local start = math.max((file:seek "end" or 0) - TAIL_BYTES, 0)
+  local tail = file:seek("set", start) and file:read(TAIL_BYTES) or ""
+  local backwards = tail:gsub("\x1b%[[%d;]*m", ""):reverse()
+  for line, after in backwards:gmatch "([^\r\n]+)()" do
+    if start > 0 and after > #backwards then return nil end -- the line starts further back
+    if line:find "[%w\x80-\xff]" then return (line:gsub("^[%s=]+", ""):reverse():gsub("^[%s=]+", "")) end
+  end
+end
+
 --- Counts a trial in the group with that key. `groups` holds each by its key, and in the order of first sight.
 ---@type fun(groups: table, key: string, row: trialbox.RowView): table
 local function count_in(groups, key, row)
@@ -130,7 +146,9 @@ function failures.of_arm(run, arm)
     if found then
       if ending then known[ending] = found end
       if found.cause then count_in(causes, found.cause, row).cause = found.cause end
-      count_reason(found.cause and reasons or errors, found.reason, row)
+      local is_bare = found.cause == "rejected" and json.string(found.reason, ""):find(BARE_REASON)
+      local line = is_bare and read_last_line(run, row)
+      count_reason(found.cause and reasons or errors, line and found.reason .. ": " .. line or found.reason, row)
     end
   end
   local members = { "text", "trials", "examples" }

@@ -35,11 +35,14 @@ local function word_rest(list, family)
     table.concat(parts, ", "))
 end
 
----@type fun(best: trialbox.Contrast): string
-local function word_best(best)
-  local others = #best.contenders - (best.outcome == "better" and 0 or 1)
+---@type fun(best: trialbox.Contrast, arms: table[]): string
+local function word_best(best, arms)
+  local others = {}
+  for _, place in ipairs(best.contenders) do
+    if place ~= best.baseline then others[#others + 1] = arms[place + 1].label end
+  end
   return best.verdict .. (best.short_evidence and " " .. best.short_evidence or "") ..
-    (others > 0 and (" %s could also be the best."):format(numbers.counted(others, "further arm")) or "")
+    (others[1] and (" The best could also be %s."):format(numbers.some(others, LISTED)) or "")
 end
 
 --- The contrast that leads, if any has figures, and the sentences that follow it.
@@ -59,7 +62,7 @@ local function make(summary)
     end
     if list[LISTED + 1] then lines[#lines + 1] = word_rest(list, family) end
   end
-  if summary.best and summary.best.field > 2 then lines[#lines + 1] = word_best(summary.best) end
+  if summary.best and summary.best.field > 2 then lines[#lines + 1] = word_best(summary.best, summary.arms) end
   return lead, lines
 end
 

@@ -79,4 +79,12 @@ function numbers.interval(format, ends)
   return ends and format(ends[1]) .. " to " .. format(ends[2]) or "-"
 end
 
+--- "a, b, c and 4 more"
+---@type fun(names: string[], most: integer, total?: integer): string
+function numbers.some(names, most, total)
+  local named = math.min(#names, most)
+  local rest = (total or #names) - named
+  return table.concat(names, ", ", 1, named) .. (rest > 0 and " and " .. numbers.count(rest) .. " more" or "")
+end
+
 return numbers

@@ -26,6 +26,7 @@
 ---@field pairs trialbox.Pair[]
 ---@field family string # Contrasts of one family share Holm's correction
 ---@field selection? integer # What its p-value is multiplied by, because its arms were picked for their results
+---@field planned_tests? integer # If a comparison has reached this lead's verdict, how many that one allows for
 ---@field [string] any
 
 ---@class trialbox.ContrastQuestion

@@ -34,6 +34,7 @@
 ---@field recorded fun(key: string): any # A member of run.json: nil if it has none, and `json.null` for null
 ---@field source fun(name: string): string? # The run's copy of the file that is pinned as "source:NAME", or nil
 ---@field page_data fun(summary: string, sections: string) # Prints two JSON texts, and the lists of tasks and trials, as elements of the HTML page
+---@field answer fun(row: trialbox.RowView): string? # The agent's last message, or nil
 ---@field try_open fun(row: trialbox.RowView, name: string): file*?, string? # As `open`, but a file that can't be read gives nil and the reason, and does not end the command
 ---@field try_diff fun(row: trialbox.RowView, binary?: boolean, utf8?: boolean, size?: integer): string?, any, integer # The same for `diff`. It adds no further file once the diff is longer than `size`.
 ---@field detail_size integer # The bytes of `--detail`

@@ -7,6 +7,7 @@ local statistics = require "trialbox.formats.statistics"
 
 local DECIDED = { better = true, worse = true, same = true }
 local MARGIN = statistics.MARGIN
+local NAMED = 3 -- levels in one clause
 
 local verdicts = {}
 
@@ -45,8 +46,10 @@ end
 ---@type fun(contrast: trialbox.Contrast, change: table, format?: (fun(value?: number): string)): string
 function verdicts.certainty(contrast, change, format)
   local p, allowed = numbers.p_value(change.p_holm), {}
-  if change.tests > 1 then allowed[1] = numbers.counted(change.tests, "comparison") end
-  if (contrast.selection or 1) > 1 then allowed[#allowed + 1] = "picking the best of " .. contrast.field .. " arms" end
+  local picked = (contrast.selection or 1) > 1 and contrast.selection >= contrast.field - 1
+  local tests = not picked and contrast.planned_tests or change.tests
+  if tests > 1 then allowed[1] = numbers.counted(tests, "comparison") end
+  if picked then allowed[#allowed + 1] = "picking the best of " .. contrast.field .. " arms" end
   if contrast.looks > 1 then allowed[#allowed + 1] = numbers.counted(contrast.looks, "look") end
   return ("95%% interval %s; p %s%s"):format(numbers.interval(format or numbers.points, change.interval),
     p:sub(1, 1) == "<" and "< " .. p:sub(2) or "= " .. p,
@@ -115,11 +118,34 @@ end
 ---@type fun(effect: trialbox.Contrast, arms: table[]): string
 local function word_interaction(effect, arms)
   local function name(comparison) return factors.level(arms[comparison.arm + 1], effect.others) end
-  local interaction = effect.interaction
-  return ("The effect of %s depends on the %s: for %s it differs by %s points from that for %s (%s)."):format(
+  local interaction, other = effect.interaction, not effect.graded[3] and effect.graded[1]
+  return ("The effect of %s depends on the %s: for %s it is %s points, which differs by %s from %s (%s)."):format(
     effect.label, table.concat(effect.others, " and "), name(interaction.chosen),
-    numbers.points(interaction.difference), effect.graded[3] and "the others" or name(effect.graded[1]),
+    numbers.points(interaction.chosen.difference), numbers.points(interaction.difference),
+    other and ("the %s for %s"):format(numbers.points(other.difference), name(other)) or "the mean of the others",
     verdicts.certainty(effect, interaction))
+end
+
+--- An average would mislead if some of its pairs are shown to go against it, or against each other. Then the verdict
+--- opens with those, and does not ask for more tasks to settle the average.
+---@type fun(effect: trialbox.Contrast, arms: table[])
+local function word_opposites(effect, arms)
+  local names = { better = {}, worse = {} }
+  for _, each in ipairs(effect.graded) do
+    local list = names[each.outcome]
+    if list then list[#list + 1] = factors.level(arms[each.arm + 1], effect.others) end
+  end
+  local clauses = {}
+  for _, outcome in ipairs { "better", "worse" } do
+    local list = names[outcome]
+    if list[1] then
+      clauses[#clauses + 1] = ("%s than %s for %s"):format(outcome, effect.baseline_label, numbers.some(list, NAMED))
+    end
+  end
+  local undecided = effect.outcome == "unclear"
+  if not (clauses[2] or clauses[1] and not undecided and not (names[effect.outcome] or {})[1]) then return end
+  effect.verdict = ("%s is %s. %s"):format(effect.label, table.concat(clauses, ", but "),
+    undecided and ("No difference is shown%s."):format(effect.scope) or effect.verdict)
 end
 
 --- The arms that have a pass rate, from the highest down.
@@ -141,13 +167,14 @@ local function plan_leads(dataset, order, comparisons)
   local arms, best, leads, planned = dataset.arms, order[1], {}, {}
   for _, each in ipairs(comparisons) do
     local rival = each.arm + 1 == best and each.baseline + 1 or each.baseline + 1 == best and each.arm + 1
-    if rival and (each.outcome == "better" or each.outcome == "worse") then planned[rival] = each.holm_factor end
+    if rival and (each.outcome == "better" or each.outcome == "worse") then planned[rival] = each end
   end
   for place = 2, #order do
     local rival = order[place]
+    local plan = planned[rival] or {}
     leads[place - 1] = { family = tostring(rival), pairs = { { before = rival, after = best } },
-      selection = planned[rival] or #order - 1, field = #order, arm = best - 1, baseline = rival - 1,
-      label = arms[best].label, baseline_label = arms[rival].label }
+      selection = plan.holm_factor or #order - 1, planned_tests = plan.tests, field = #order,
+      arm = best - 1, baseline = rival - 1, label = arms[best].label, baseline_label = arms[rival].label }
   end
   return leads
 end
@@ -157,11 +184,21 @@ local function find_best(dataset, comparisons)
   local arms, order = dataset.arms, rank(dataset.arms)
   if not order[2] or arms[#arms].run > 0 then return nil end
   local leads = plan_leads(dataset, order, comparisons)
-  local best = leads[1]
-  judge(dataset, { best }, word_lead)
-  best.contenders, best.needed = {}, nil
+  local unbeaten, contenders, superior = nil, {}, nil
   for i, change in ipairs(contrasts.measure(dataset, leads, rates.PASS)) do
-    if change.outcome ~= "better" then table.insert(best.contenders, leads[i].baseline) end
+    if change.outcome ~= "better" then
+      unbeaten, contenders[#contenders + 1] = unbeaten or leads[i], leads[i].baseline
+    end
+    superior = superior or change.outcome == "worse" and leads[i]
+  end
+  -- Of arms that tie for second place, the runner-up is one that is not beaten, if there is one.
+  local is_second = unbeaten and arms[order[2]].pass_rate - arms[unbeaten.baseline + 1].pass_rate < 1e-9
+  local best = is_second and unbeaten or leads[1]
+  judge(dataset, { best }, word_lead)
+  best.contenders, best.needed = contenders, nil
+  if superior and superior ~= best then
+    best.verdict = ("%s It does worse than %s on the tasks that both have."):format(best.verdict,
+      superior.baseline_label)
   end
   local rate = arms[order[1]].pass_rate
   best.verdict = ("%s %s the highest pass rate, %s. It %s"):format(best.label,
@@ -179,6 +216,7 @@ function verdicts.make(dataset, baseline)
   judge(dataset, effects, word_verdict)
   contrasts.add_interactions(dataset, effects, rates.PASS)
   for _, effect in ipairs(effects) do
+    word_opposites(effect, dataset.arms)
     if effect.interaction and effect.interaction.differs then
       effect.interaction.verdict = word_interaction(effect, dataset.arms)
     end

@@ -70,9 +70,7 @@ end
 
 ---@type fun(found: { count: integer, tasks: string[] }): string
 local function name_tasks(found)
-  local named = math.min(found.count, TASKS_NAMED)
-  return table.concat(found.tasks, ", ", 1, named)
-    .. (found.count > named and " and " .. count(found.count - named) .. " more" or "")
+  return numbers.some(found.tasks, TASKS_NAMED, found.count)
 end
 
 ---@type fun(found: { count: integer, tasks: string[] }): string
