@@ -28,8 +28,9 @@ shown() {
 	cat "$1.run/trials/$(rows "$1.run" ".[] | select(.task == \"$2\").id")/stdout"
 }
 
-store_size() {
-	du -sk "$STORE/$ADA/layers" | cut -f1
+# The bytes in the layers of repos. Not in all layers: the system base is made anew when the machine's software changes.
+repos_size() {
+	du -cb "$STORE/$ADA"/layers/*/"$TREE"/.git/.. | tail -1 | cut -f1
 }
 
 REFS='import grown moved swapped back small attributes last'
@@ -51,8 +52,8 @@ test_expect_success 'set up a history in which files, folders and links come, go
 '
 
 test_expect_success 'several commits take little more room than one' '
-	tb exec -- true && empty=$(store_size) && at one true small && one=$(($(store_size) - empty)) &&
-	at several true grown moved swapped back && test $(($(store_size) - empty)) -lt $((one * 5 / 4))
+	at one true small && one=$(repos_size) && test $one -gt 7000000 &&
+	at several true grown moved swapped back && test $(repos_size) -lt $((one * 5 / 4))
 '
 
 test_expect_success 'each sandbox has the files that git checks out, and just the objects that its commit reaches' '
@@ -93,6 +94,22 @@ test_expect_success 'what a setup deletes goes from every layer, and what the re
 	MORE="environment = { setup = { \"rm -r .git kept/ac third\" } }" at setup "ls -A . dir; ls kept | head -2; find . -type f -links +1" moved &&
 	is ".: README dir file kept link second text.txt" "$(printed setup | cut -d" " -f-8)" && is "aa ab" "$(shown setup moved | tail -2 | xargs)" &&
 	is 0 "$(shown setup moved | grep -cx ac)"
+'
+
+# A folder that is in several layers has one link, and a layer's files are made after those beneath it.
+test_expect_success 'once history is taken away, nothing shows which files the last commits changed' '
+	probe="$FILES; find . -mindepth 1 -name .git -prune -o -type d -links 1 -print; find dir kept -type f -newercc text.txt" &&
+	commit other text.txt=text.txt && chown -R $ADA other && (cd small && eval "$FILES") >expected &&
+	for more in "environment = { setup = { \"rm -r .git\" } }" \
+		"environment = { setup = { \"rm -r .git && git init -q\" } }" "fixtures = { { path = \"other\", at = \".\" } }"; do
+		MORE=$more at hidden "$probe" small && shown hidden small >actual && test_cmp expected actual || return 1
+	done
+'
+
+test_expect_success 'a small repo is one layer' '
+	commit tiny a=1 && commit tiny a=2 && chown -R $ADA tiny &&
+	is 2 "$(tb exec --repo tiny -- git rev-list --count HEAD)" && is 2 "$(cat $STORE/$ADA/layers/*/$TREE/a)" &&
+	is 2 "$(tb exec --repo tiny -- ls .git/objects/pack | wc -l)"
 '
 
 test_expect_success 'a sandbox with no layers to spare has the same repo in one' '

@@ -197,7 +197,47 @@ static bool prune_part(Store *store, Digest *name, const StringMap *paths, Error
     return pruned;
 }
 
-/* `layers` are one layer, or all of one repo. That gets the identity that it would as one layer. */
+typedef struct {
+    const Store *store;
+    const Layers *layers;
+    const struct Layer *walked;
+    Pruning *pruning;
+} Merging;
+
+static bool is_shown(WalkEntry *visit, void *context) {
+    const Merging *merging = context;
+    return is_not_pruned(visit, merging->pruning) &&
+           layers_lookup(merging->store, merging->layers, LAYER_WORK, visit->entry.path,
+                         &(struct stat){}) == merging->walked;
+}
+
+/* It is copied once more at the end, so that inode numbers and ctimes follow the paths alone. */
+static bool merge_parts(Store *store, const Layers *layers, Pruning *pruning,
+                        const Digest *cache_key, Digest *name, Error *error) {
+    AUTO_STAGING merged = {};
+    AUTO_STAGING copy = {};
+    if (!staging_start(store, &merged, error) || !staging_start(store, &copy, error))
+        return false;
+    for (size_t i = layers->count; i-- > 0;) {
+        Merging merging = {store, layers, &layers->items[i], pruning};
+        AUTO_FREE char *folder = store_layer_path(store, &merging.walked->name);
+        if (!walk_layer(folder, &(Linking){&merged, is_shown, &merging, .copies_all = true}, error))
+            return false;
+    }
+    return tree_walk(AT_FDCWD, merged.path, "", staging_add_visit, &copy, error) &&
+           staging_finalize_shared(&copy, cache_key, name, error);
+}
+
+static bool removes_history(const StringMap *paths) {
+    for (size_t i = 0; i < paths->count; i++)
+        if (same_text(path_name(map_key(paths, i)), ".git") ||
+            strstr(map_key(paths, i), ".git/objects"))
+            return true;
+    return false;
+}
+
+/* `layers` are one layer, or all of one repo. That gets the identity that it would as one layer.
+ * Its layers tell which files its last commits changed, so they become one if it loses history. */
 static bool prune_layers(Rootfs *rootfs, const Layers *layers, const Strings *paths, Error *error) {
     Pruning pruning = {};
     Digest step = choose_pruned(rootfs, layers, paths, &pruning);
@@ -208,8 +248,15 @@ static bool prune_layers(Rootfs *rootfs, const Layers *layers, const Strings *pa
     if (layers->count == 1)
         return derive(rootfs->store, &whole, step.hex, is_not_pruned, &pruning, top, error);
     top->identity = cache_key_after(&whole.identity, step.hex);
+    Digest merged = {};
+    if (removes_history(&chosen) && !store_cache_lookup(rootfs->store, &top->identity, &merged) &&
+        !merge_parts(rootfs->store, layers, &pruning, &top->identity, &merged, error))
+        return false;
+    /* Callers count on the layers' places. A sandbox mounts a repeated one only once. */
     for (size_t i = 0; i < layers->count; i++)
-        if (!prune_part(rootfs->store, &layers->items[i].name, &chosen, error))
+        if (*merged.hex)
+            layers->items[i].name = merged;
+        else if (!prune_part(rootfs->store, &layers->items[i].name, &chosen, error))
             return false;
     return true;
 }

@@ -85,12 +85,13 @@ static bool check_out(const AncestorLayers *ancestors, Staging *staging, const c
                       Error *error) {
     const Layers *layers = &ancestors->layers;
     const char *at = ancestors->repo->at;
+    if (!ancestors->files_end)
+        return checkout_files(staging, at, ancestors->pin->common, commit, nullptr, error);
     AUTO_FREE char *top =
         store_layer_path_now(staging->store, &layers->items[layers->count - 1].name);
     AUTO_FREE char *folder = path_join(top, at);
-    LowerCheckout lower = {ancestors->files_end, folder};
     return checkout_files(staging, at, ancestors->pin->common, commit,
-                          lower.commit ? &lower : nullptr, error);
+                          &(LowerCheckout){ancestors->files_end, folder}, error);
 }
 
 static bool make_files(const AncestorLayers *ancestors, Store *store, const char *anchor,

@@ -13,6 +13,9 @@
 #define GROUP_RATIO 4
 /* A smaller group is cheaper to copy for each commit than to give layers of its own. */
 #define GROUP_SIZE_MIN (256 * KIB)
+/* The same goes for a whole repo with all its history, since each layer costs every start a mount.
+ */
+#define REPO_SIZE_MIN MIB
 
 #define NEW_SUBMODULE ":000000 160000"
 
@@ -25,6 +28,7 @@ typedef struct {
     const char *start; /* the commit before the first group */
     Group *items;
     size_t count;
+    uint64_t size; /* of all changes, with those of `start` */
 } Groups;
 
 static void groups_free(Groups *groups) {
@@ -71,6 +75,9 @@ static bool group_changes(Buffer *sizes, Groups *groups, Error *error) {
         const char *what = strchr(line, ' ');
         if (!what++ || same_text(what, "missing"))
             return fail(error, "it lacks an object of its history");
+        groups->size += size;
+        if (same_text(what, groups->start))
+            continue;
         if (same_text(what, "anew")) {
             groups->start = groups->count ? groups->items[groups->count - 1].end : groups->start;
             groups->count = 0;
@@ -106,18 +113,19 @@ bool anchors_choose(const char *folder, const char *commit, Anchors *anchors, Er
         return false;
     size_t depth = line.length / (strlen(commit) + 1), since = depth % ROUND_DEPTH;
     AUTO_FREE char *first = commit_at_depth(&line, depth - since);
-    AUTO_FREE char *count = format_text("--max-count=%zu", since);
+    AUTO_FREE char *count = format_text("--max-count=%zu", since + 1);
     AUTO(groups_free) Groups groups = {.start = first};
     AUTO_BUFFER log = {};
     AUTO_BUFFER sizes = {};
-    if (since &&
-        (!git_plain(folder,
-                    ARGV("log", "--first-parent", "-m", "--reverse", count, "--raw", "--no-abbrev",
-                         "--no-renames", "--ignore-submodules=none", "--format=commit %H", commit,
-                         "--"),
-                    &log, error) ||
-         !weigh_changes(folder, &log, &sizes, error) || !group_changes(&sizes, &groups, error)))
+    if (!git_plain(folder,
+                   ARGV("log", "--first-parent", "-m", "--reverse", count, "--raw", "--no-abbrev",
+                        "--no-renames", "--ignore-submodules=none", "--format=commit %H", commit,
+                        "--"),
+                   &log, error) ||
+        !weigh_changes(folder, &log, &sizes, error) || !group_changes(&sizes, &groups, error))
         return false;
+    if (depth == since && groups.size < REPO_SIZE_MIN)
+        return true;
     add_round_anchors(&line, depth - since, &anchors->of_history);
     anchors->far_count = depth > since ? anchors->of_history.count : 0;
     strings_add(&anchors->of_files, groups.start);

@@ -7,7 +7,8 @@
 #include "util/buffer.h"
 #include "util/error.h"
 
-/* Commits on the line of first parents, oldest first. The last may be the commit itself. */
+/* Commits on the line of first parents, oldest first. The last may be the commit itself. A small
+ * repo has none. */
 typedef struct {
     Strings of_history;
     Strings of_files; /* the last few of those */

@@ -488,10 +488,13 @@ static bool make_on_ancestors(Store *store, const Repo *repo, RepoPin *pin, cons
         return false;
     if (pin->lacks.length && repo_cache_lookup(store, repo, pin, layer))
         return true;
-    if (!checkout_normalize(&staging, &checkout.repos, repo->time, error) ||
-        !staging_finalize(&staging, nullptr, layer, error))
-        return false;
     Digest identity = repo_identity(repo, pin);
+    bool is_whole = !ancestors.layers.count;
+    if (!checkout_normalize(&staging, &checkout.repos, repo->time, error) ||
+        !staging_finalize(&staging, is_whole ? &identity : nullptr, layer, error))
+        return false;
+    if (is_whole)
+        return true;
     layers_add(&ancestors.layers, LAYER_WORK, layer);
     if (!layers_fit(store, repo, &ancestors.layers))
         return fail(error, "they are too many, or would hide a file beneath them");
