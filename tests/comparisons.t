@@ -105,6 +105,12 @@ test_expect_success 'the sentence on the best arm claims no more than was shown'
 	summary ".findings[-1]" >out && has out "It does worse than c on the tasks" && has out "The best could also be c."
 '
 
+test_expect_success 'compare leads with the arms that both runs have' '
+	make_run 20 a//plain=5 && rm -rf before && mv run before && make_run 20 a//plain=5 a//docs=20 &&
+	tb compare before run --format json | jq -r ".finding, .findings[0]" >out &&
+	head -n 1 out | grep "plain in B from .*plain in A" && tail -n 1 out | grep "docs in B is better"
+'
+
 test_expect_success 'a few tasks that differ make no verdict, and tasks that all agree no empty interval' '
 	make_run 200 a//plain=50 a//docs=55 && is unclear "$(summary ".comparisons[0].outcome")" &&
 	make_run 20 a//plain=5 a//docs=5 && is true "$(summary ".comparisons[0].interval | .[0] < -0.15 and .[1] > 0.15")" &&

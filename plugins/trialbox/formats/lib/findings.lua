@@ -6,7 +6,8 @@ local numbers = require "trialbox.formats.lib.numbers"
 local FAMILIES = { "treatment", "model", "agent", "run" }
 local LISTED = 3 -- for each factor
 
---- The family's effects, and its comparisons that are in none: the significant first, and then the largest.
+--- The family's effects, and its comparisons that are in none: the significant first, and then the largest. But
+--- arms that only one of two runs has come last, since they don't show whether the runs differ.
 ---@type fun(summary: trialbox.Summary, family: string): trialbox.Contrast[]
 local function list_by_weight(summary, family)
   local list, weights, places = {}, {}, {}
@@ -19,6 +20,7 @@ local function list_by_weight(summary, family)
     end
   end
   table.sort(list, function(a, b)
+    if (a.factor == "run") ~= (b.factor == "run") then return a.factor == "run" end
     return weights[a] > weights[b] or weights[a] == weights[b] and places[a] < places[b]
   end)
   return list
