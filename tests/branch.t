@@ -115,6 +115,38 @@ test_expect_success 'a word that only looks random is found by a control, and an
 	diverges digest 3 "every replay has \"b026324c" && diverges digest 5 "the reply to call 2 uses \"0123456789"
 '
 
+test_expect_success 'a duration that is a setting is found by controls, and one that was measured does not count' '
+	original setting "$CHAT" "echo timeout = \$((30 * 2))s" true &&
+	sed -i "s/timeout = 60s/timeout = 30s/" setting/trials/t1/calls.jsonl &&
+	diverges setting 3 "every replay has \"60s\" in place of \"30s\"" &&
+	original measured "$CHAT" "echo built in \$((1 + 1))s, ok \$((2 + 2))ms; echo test 1\$(date +%N)ms" true &&
+	sed -i "s/built in 2s, ok 4ms/built in 15s, ok 3ms/" measured/trials/t1/calls.jsonl &&
+	tb_keyed branch measured t1 --at 3 --out timed >log && is "[\"failed\",null]" "$(rows timed ".[0] | [.status, .diverged]")"
+'
+
+test_expect_success 'a file that the original made executable or packed after the step has not diverged' '
+	original later "$CHAT" "echo true >script; echo 1 >data" "chmod +x script; gzip data" &&
+	tb_keyed branch later t1 --at 3 --out earlier >log && is "[\"failed\",null]" "$(rows earlier ".[0] | [.status, .diverged]")"
+'
+
+test_expect_success 'a message stays out of another conversation that has the same ids' '
+	script_provider "$(jq -nc "[{raw: {body: {choices: [{finish_reason: \"tool_calls\", message: {tool_calls: [{id: \"call_0a\",
+		function: {name: \"sh\", arguments: ({command: \"echo \$NAME\"} | tojson)}}]}}]}}}, {text: \"Done.\"}]")" &&
+	model_experiment x.lua "agents = { client(\"chat\", \"whole\", { run = [[
+		for name in a b; do echo \$name | NAME=\$name python3 -S /agent/client.py chat; done]] }) }" &&
+	tb_keyed run x.lua --out two >log && : >/media/provider.log && tb_keyed branch two t1 --at 3 --say Hint --out one >log &&
+	is "[true,false,false]" "$(requests "map(.text | contains(\"Hint\"))")"
+'
+
+test_expect_success 'an agent that reports its steps only at its end is branched at the right reply' '
+	script_provider "$(turns true true)" && model_experiment x.lua "agents = { client(\"chat\", \"whole\", { steps = \"agent\",
+		run = function(sandbox, trial)
+			sandbox:run \"echo Go. | python3 -S /agent/client.py chat\"
+			for _, kind in ipairs { \"tool_call\", \"tool_result\", \"tool_call\", \"tool_result\", \"message\" } do trial:step(kind, \"x\") end
+		end }) }" && tb_keyed run x.lua --out own >log &&
+	script_provider "$(turns true true)" && tb_keyed branch own t1 --at 5 --out own-5 >log && is "[1,2]" "$(requests "map(.turn)")"
+'
+
 test_expect_success 'a branch has the time and the budget that the original had left' '
 	original slow "agents = { client(\"chat\", \"whole\") }, environment = { limits = { time = \"60s\" } },
 		budget = { trial = { calls = 4 } }" true true true &&
@@ -150,6 +182,14 @@ test_expect_success 'a long stream is masked before it is gzipped, and pack look
 		trialbox pack wordier --out no.pack
 '
 
+test_expect_success 'no branch replays a reply whose secret was masked, or keeps one that it is to say' '
+	script_provider "$(turns true "echo chat.complet >key" true | jq -c "map(.text = \"Hm.\")")" &&
+	model_experiment x.lua "agents = { client(\"chat\", \"whole\") }, environment = { secrets = { S = { env = \"S\" } } }" &&
+	with_secret run x.lua --out masked >log && refused "held a secret" with_secret branch masked t1 --at 7 --out no &&
+	refused "holds a secret" with_secret branch masked t1 --at 1 --say "Use chat.complet" --out no &&
+	with_secret branch masked t1 --at all --trials 1 --out unmasked >out && has out "at steps 1, 4, with"
+'
+
 test_expect_success 'what a simulated user said before the step is replayed too' '
 	script_provider "{\"user-model\": [{\"text\": \"Make it.\"}], \"\": [{\"text\": \"Which?\"}]}" &&
 	model_experiment x.lua "agents = { tb.agents.shell { provider = \"anthropic\", models = \"m\" } },
@@ -169,6 +209,14 @@ test_expect_success '--at all shows where a failed trial was lost' '
 	is "[]" "$(jq -c .comparisons json)"
 '
 
+test_expect_success 'no report pools those steps, and each names the origin' '
+	is "[null,null,null,[]]" "$(jq -c ".arms[0] | [.pass_rate, .with_errors.pass_rate, .score.mean, .pass_at_k]" json)" &&
+	refused "under 50.0%: step 7 has 0.0%" tb report curve --fail-under 50% &&
+	tb compare lost-at curve >out && has out "Chance of passing in B" && lacks out 66.7 &&
+	is "[[],null,3]" "$(tb compare lost-at curve --format json | jq -c "[.comparisons, .branches[0], .branches[1].lost.after]")" &&
+	tb report curve --format junit >out && has out "branches of trial t1 (failed)" && has out "make #3 from step 7"
+'
+
 test_expect_success 'the page draws that along the transcript' '
 	tb report curve --format html >curve.html && in_browser chromium branch.mjs
 '
@@ -176,6 +224,16 @@ test_expect_success 'the page draws that along the transcript' '
 test_expect_success 'a trial with no replies.jsonl is branched by its steps' '
 	rm lost-at/trials/t1/replies.jsonl && tb_keyed branch lost-at t1 --at 3 --out inferred >log &&
 	is passed "$(rows inferred ".[0].status")"
+'
+
+# calls.tar.gz has a run of format 1 with two agents. The drift is that of the system base, and of built-in plugins.
+test_expect_success 'calls that were recorded in format 1 are replayed and branched' '
+	tar -xzf "$TESTS/pins/format-1/calls.tar.gz" && cp -a store/. $STORE/$ADA &&
+	tb rerun recorded --replay --allow-drift --out recorded-again >out && has out "0 trials diverged" &&
+	is "$(rows recorded "map([.status, .steps, .tokens.input])")" "$(rows recorded-again "map([.status, .steps, .tokens.input])")" &&
+	refused "resume" tb_keyed branch recorded t1 --at 4 --out no && tb_keyed resume recorded --allow-drift >log &&
+	script_provider "$(turns false true)" && tb_keyed branch recorded t1 --at 4 --allow-drift --out recorded-4 >log &&
+	is "[1,2] failed" "$(requests "map(.turn)") $(rows recorded-4 ".[0].status")"
 '
 
 finish

@@ -2,6 +2,7 @@
  * steps those are, and what they may cost, is worked out in plugins/trialbox/plan/branch.lua. */
 #include "cli/run.h"
 #include "run/network.h"
+#include "util/redact.h"
 
 #define SAY_SIZE_MAX (64 * KIB)
 
@@ -100,6 +101,13 @@ static bool open_plan(const Arguments *arguments, const Origin *origin, Plan *pl
     return true;
 }
 
+/* run.json has the message as it is. */
+static bool check_say(const Arguments *arguments, const Run *run, Error *error) {
+    AUTO_FREE char *say = copy_text(option_text(arguments, "say", ""));
+    return !redact_bytes(&run->redactions, say, strlen(say)) ||
+           fail(error, "--say holds a secret, which the run's record must not keep");
+}
+
 static bool agree_to_spend(const Arguments *arguments, const Plan *plan, Error *error) {
     AUTO_JSON *text =
         plan_call(plan, "describe_branch", cJSON_Duplicate(plan->budget, true), error);
@@ -127,7 +135,7 @@ static int branch_trial(const Arguments *arguments, Error *error) {
     if (!read_origin(folder, arguments->operands.items[1], &origin, error) ||
         !open_plan(arguments, &origin, &plan, error) ||
         !choose_target(arguments, &run, nullptr, &remote, error) || !network_prepare(&run, error) ||
-        !agree_to_spend(arguments, &plan, error))
+        !check_say(arguments, &run, error) || !agree_to_spend(arguments, &plan, error))
         return -1;
     AUTO_JSON *recorded = start_from_parent(&run, folder, out, nullptr, error);
     return recorded ? run_at_target(arguments, &run, recorded, &remote, false, error) : -1;

@@ -5,6 +5,7 @@
 #include "util/text.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <pthread.h>
 #include <regex.h>
 #include <strings.h>
@@ -25,16 +26,20 @@
 #define DURATION "\\b([0-9]+m ?)?[0-9]+(\\.[0-9]+)? ?(ns|us|µs|ms|s|secs?|seconds?)\\b"
 #define NAMED_NUMBER "([Dd]uration[A-Za-z_]*|[Ee]lapsed[A-Za-z_]*|\\b(pid|PID|PGID))[\"=: ]+[0-9.]+"
 
-static regex_t readings;
+/* Measured times that lie closer than this, in seconds, often come out the same in every replay. */
+#define NOISE_OF_WHOLE_NUMBERS 0.05
+#define NOISE_OF_FRACTIONS 1.0
+#define LABEL_MAX 40
+
+static regex_t readings, durations;
 
 static void compile_readings(void) {
     regcomp(&readings, DATE "|" CLOCK "|" UNIX_TIME "|" DURATION "|" NAMED_NUMBER, REG_EXTENDED);
+    regcomp(&durations, DURATION, REG_EXTENDED);
 }
 
 /* Columns and rules are padded to fit, so a run of blanks or of "=" counts as one. */
 static char *without_readings(const char *line) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, compile_readings);
     Buffer out = {};
     regoff_t length = (regoff_t)strlen(line);
     for (regoff_t at = 0; at < length;) {
@@ -49,6 +54,71 @@ static char *without_readings(const char *line) {
         }
     }
     return buffer_take(&out);
+}
+
+static size_t *count_of(Map *counts, const char *key) {
+    size_t *count = map_lookup(counts, key, strlen(key));
+    return count ? count : map_put(counts, key, strlen(key), &(size_t){}, sizeof *count);
+}
+
+/* Adds the last word before that place, in small letters. */
+static void add_label(Buffer *label, const char *line, size_t place) {
+    size_t limit = less_by(place, LABEL_MAX), end = place;
+    while (end > limit && !isalpha((unsigned char)line[end - 1]))
+        end--;
+    for (place = end; place > limit && isalpha((unsigned char)line[place - 1]);)
+        place--;
+    for (; place < end; place++)
+        buffer_add_char(label, (char)tolower((unsigned char)line[place]));
+}
+
+static bool is_said_to_be_measured(const char *label) {
+    return is_one_of(label, ARGV("in", "took", "taken", "time", "elapsed", "duration", "real",
+                                 "user", "sys", "done", "eta"));
+}
+
+/* Each duration that may be a setting, by the word before it and how often that has come up. */
+static void list_durations(const Strings *lines, StringMap *found) {
+    AUTO_MAP counts = {};
+    for (size_t i = 0; i < lines->count; i++) {
+        const char *line = lines->items[i];
+        regoff_t length = (regoff_t)strlen(line);
+        for (regmatch_t match = {0, length}; !regexec(&durations, line, 1, &match, REG_STARTEND);
+             match = (regmatch_t){match.rm_eo, length}) {
+            AUTO_BUFFER key = {};
+            AUTO_BUFFER duration = {};
+            add_label(&key, line, (size_t)match.rm_so);
+            if (is_said_to_be_measured(buffer_text(&key)))
+                continue;
+            size_t *count = count_of(&counts, buffer_text(&key));
+            buffer_printf(&key, " %zu", ++*count);
+            for (regoff_t at = match.rm_so; at < match.rm_eo; at++)
+                if (line[at] != ' ')
+                    buffer_add_char(&duration, line[at]);
+            map_set(found, key.data, duration.data);
+        }
+    }
+}
+
+static double seconds_of(const char *duration) {
+    char *unit;
+    double number = strtod(duration, &unit);
+    if (*unit == 'm' && isdigit((unsigned char)unit[1]))
+        return 60 * number + seconds_of(unit + 1);
+    return number * (*unit == 's' ? 1 : *unit == 'm' ? 1e-3 : *unit == 'n' ? 1e-9 : 1e-6);
+}
+
+static void pair_durations(const Strings *recorded, const Strings *now, Strings *pairs) {
+    AUTO_MAP a = {};
+    AUTO_MAP b = {};
+    list_durations(recorded, &a);
+    list_durations(now, &b);
+    for (size_t i = 0; i < a.count; i++) {
+        const char *was = map_get(&a, map_key(&a, i)), *is = map_get(&b, map_key(&a, i));
+        double noise = strchr(was, '.') ? NOISE_OF_FRACTIONS : NOISE_OF_WHOLE_NUMBERS;
+        if (is && fabs(seconds_of(was) - seconds_of(is)) >= noise)
+            strings_take(pairs, format_text(DURATION_MARK "%s %s", was, is));
+    }
 }
 
 static bool looks_random(const char *word, size_t length) {
@@ -121,12 +191,8 @@ static void keep_unmarked(Strings *lines, const bool *marked) {
 /* Marks as many of each line as `others` has. */
 static void mark_shared(const Strings *lines, const Strings *others, bool *marked) {
     AUTO_MAP counts = {};
-    for (size_t i = 0; i < others->count; i++) {
-        const char *line = others->items[i];
-        size_t *count = map_lookup(&counts, line, strlen(line));
-        count = count ? count : map_put(&counts, line, strlen(line), &(size_t){}, sizeof *count);
-        ++*count;
-    }
+    for (size_t i = 0; i < others->count; i++)
+        ++*count_of(&counts, others->items[i]);
     for (size_t i = 0; i < lines->count; i++) {
         size_t *count = map_lookup(&counts, lines->items[i], strlen(lines->items[i]));
         if ((marked[i] = count && *count))
@@ -167,10 +233,13 @@ static void add_quote(Buffer *out, const Strings *lines, size_t number, size_t p
 bool texts_are_alike(const char *recorded, const char *now, bool any_order, Differences *found) {
     if (same_text(recorded, now))
         return true;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, compile_readings);
     AUTO_STRINGS a = split_lines(recorded);
     AUTO_STRINGS b = split_lines(now);
     AUTO_STRINGS ids = {};
     drop_shared(&a, &b, any_order);
+    pair_durations(&a, &b, &ids);
     drop_readings(&a);
     drop_readings(&b);
     drop_shared(&a, &b, any_order);

@@ -4,9 +4,12 @@
 
 #include "util/buffer.h"
 
+#define DURATION_MARK "~"
+
 typedef struct {
-    /* "RECORDED NOW" for each pair of words that were taken for a random id. Their look does not
-     * prove that, so a branch holds them to a control (run/branch.c). */
+    /* "RECORDED NOW" for each pair of words that were taken for a random id; and the same after
+     * DURATION_MARK for durations that may be settings. Their look does not prove that they are
+     * random, so a branch holds them to a control (run/branch.c). */
     Strings ids;
     char how[400]; /* quotes the first line that differs in substance */
 } Differences;

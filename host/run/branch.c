@@ -3,6 +3,8 @@
 /* An id may be made from the time, as a commit's is. So two replays show that it is not random only
  * if they lie this far apart. */
 #define REPLAYS_APART (SECOND + 100)
+/* A measured time has few digits, so it may well be the same in two replays. */
+#define REPLAYS_FOR_A_SETTING 4
 
 const cJSON *branch_of(const Trial *trial) {
     return json_get(trial->run->plan->summary, "branch");
@@ -80,24 +82,52 @@ static bool was_seen_before(const Trial *trial, const char *key) {
     return first && *first + REPLAYS_APART <= trial->branch.began;
 }
 
+static void diverge_by_control(Trial *trial, const char *pair) {
+    const char *now = strchrnul(pair, ' ');
+    AUTO_FREE char *reason = format_text("every replay has \"%.100s\" in place of \"%.*s\"",
+                                         now + (*now != '\0'), (int)(now - pair), pair);
+    branch_diverge(trial, reason);
+}
+
 /* A word that only looks random, such as the digest of a file that has changed, comes out the same
  * in every replay. So the first replay of a step that meets such words is a control for the rest.
  */
-static void check_ids(Trial *trial, const Strings *ids) {
-    if (!ids->count)
+static void check_id(Trial *trial, const char *step, const char *pair) {
+    trial->branch.is_control |= !was_seen_before(trial, step);
+    if (was_seen_before(trial, pair))
+        diverge_by_control(trial, pair);
+}
+
+static uint64_t *count_replays(const Trial *trial, const char *step, const char *pair) {
+    AUTO_FREE char *key = format_text("%s %s", step, pair);
+    Map *counts = &trial->run->replays.counts;
+    uint64_t *count = map_lookup(counts, key, strlen(key));
+    return count ? count : map_put(counts, key, strlen(key), &(uint64_t){}, sizeof *count);
+}
+
+/* So does a duration that is a setting, such as a timeout. Replays are controls until one of them
+ * has another duration there, or enough of them agree. */
+static void check_duration(Trial *trial, const char *step, const char *pair, uint64_t replays) {
+    uint64_t *agreeing = count_replays(trial, step, pair);
+    if (*agreeing + 1 != replays)
         return;
+    if (++*agreeing < REPLAYS_FOR_A_SETTING)
+        trial->branch.is_control = true;
+    else
+        diverge_by_control(trial, pair);
+}
+
+static void hold_to_controls(Trial *trial, const Strings *pairs) {
     AUTO_FREE char *step = format_text("%.0f", json_number(trial->branch.point, "step", 0));
-    trial->branch.is_control = !was_seen_before(trial, step);
-    for (size_t i = 0; i < ids->count; i++) {
-        const char *pair = ids->items[i], *now = strchrnul(pair, ' ');
-        if (!was_seen_before(trial, pair))
-            continue;
-        AUTO_FREE char *reason = format_text("every replay has \"%.100s\" in place of \"%.*s\"",
-                                             now + (*now != '\0'), (int)(now - pair), pair);
-        branch_diverge(trial, reason);
+    uint64_t replays = ++*count_replays(trial, step, "");
+    for (size_t i = 0; i < pairs->count; i++) {
+        if (starts_with(pairs->items[i], DURATION_MARK))
+            check_duration(trial, step, pairs->items[i] + strlen(DURATION_MARK), replays);
+        else
+            check_id(trial, step, pairs->items[i]);
     }
     Error error;
-    error_set(&error, "this replay is a control, to tell which ids are random");
+    error_set(&error, "this replay is a control, to tell which ids and durations are random");
     if (trial->branch.is_control)
         trial_fail(trial, &error);
 }
@@ -109,7 +139,7 @@ void branch_take_reached(Trial *trial, const cJSON *event) {
     if (trial->network.closing || trial->stopped || trial->timed_out)
         return;
     if (branch_compare_files(trial, &found, &error))
-        check_ids(trial, &found.ids);
+        hold_to_controls(trial, &found.ids);
     else if (*found.how)
         branch_diverge(trial, found.how);
     else

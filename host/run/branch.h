@@ -19,13 +19,14 @@ typedef struct Trial Trial;
 typedef struct {
     bool paced; /* one has diverged at full speed, so replies now take as long as they did */
     Map times;  /* when each step was first reached, and when each random id was first seen */
+    Map counts; /* of the replays that have reached each step, and that agree on each duration */
 } BranchReplays;
 
 typedef struct {
     const cJSON *point; /* one of the plan's `branch.points`; nullptr for other trials */
     bool replaying;     /* it has yet to reach that */
     bool paced;
-    bool is_control; /* this attempt only shows which ids are random */
+    bool is_control; /* this attempt only shows which ids and durations are random */
     uint64_t began;
 } TrialBranch;
 

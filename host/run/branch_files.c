@@ -48,7 +48,8 @@ static bool are_alike(const Comparison *comparison, const ExactChange *original,
                       const ExactChange *now, Differences *found) {
     AUTO_BUFFER a = {};
     AUTO_BUFFER b = {};
-    if (original->kind != now->kind || (original->mode ^ now->mode) & S_IXUSR)
+    /* A change of mode leaves a file's time as it was, so it may have come after the step. */
+    if (original->kind != now->kind)
         return false;
     if (original->origin || now->origin)
         return original->origin && now->origin && same_text(original->origin, now->origin);
@@ -63,12 +64,20 @@ static bool are_alike(const Comparison *comparison, const ExactChange *original,
                : differ_only_in_times(comparison, &a, &b);
 }
 
-/* A file keeps its time when it is moved, so the original may have done that after the step. */
-static bool has_other_name(const Comparison *comparison, const ExactChange *original) {
+static bool is_packed_from(const char *packed, const char *path) {
+    return starts_with(packed, path) &&
+           is_one_of(packed + strlen(path), ARGV(".gz", ".bz2", ".xz", ".zst", ".lz4"));
+}
+
+/* A file keeps its time when it is moved, packed or unpacked, so the original may have done that
+ * after the step. */
+static bool has_other_name(const Comparison *comparison, const ExactChange *original, bool exists) {
     for (size_t i = 0; i < comparison->now.count; i++) {
         AUTO(differences_free) Differences unused = {};
         const ExactChange *now = &comparison->now.items[i];
-        if (now->size == original->size && are_alike(comparison, original, now, &unused))
+        if ((!exists && (is_packed_from(original->path, now->path) ||
+                         is_packed_from(now->path, original->path))) ||
+            (now->size == original->size && are_alike(comparison, original, now, &unused)))
             return true;
     }
     return false;
@@ -98,7 +107,7 @@ static bool compare(void *context, Error *error) {
             continue;
         if (place && are_alike(comparison, original, &comparison->now.items[*place], &own)) {
             strings_add_all(&comparison->found->ids, &own.ids);
-        } else if (!has_other_name(comparison, original)) {
+        } else if (!has_other_name(comparison, original, place)) {
             snprintf(comparison->found->how, sizeof comparison->found->how,
                      "the file %.100s %s%.280s", original->path,
                      !place     ? "was not written"

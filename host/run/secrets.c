@@ -97,4 +97,5 @@ void network_finish(Run *run) {
     json_free(&run->dirty_services);
     strings_free(&run->redactions);
     map_free(&run->replays.times);
+    map_free(&run->replays.counts);
 }

@@ -15,6 +15,7 @@ A bearer token or API key is good if it starts with "good-". The secret of the A
 import base64
 import http.client
 import http.server
+import itertools
 import json
 import pathlib
 import re
@@ -92,6 +93,8 @@ def bedrock(model: str, action: str, body: Json) -> Reply:
     require("model" not in body and "stream" not in body, 400, "Extra inputs are not permitted")
     converse, streams = action.startswith("converse"), action.endswith("stream")
     require(converse or body.get("anthropic_version"), 400, "anthropic_version: Field required")
+    roles = [message.get("role") for message in body.get("messages", [])]
+    require(not converse or all(a != b for a, b in itertools.pairwise(roles)), 400, "A conversation must alternate")
     status, _, data = ask_model("/v1/messages", body | dict(model=model, stream=streams))
     if status != 200:
         raise Refused(status, json.loads(data)["error"]["message"])

@@ -30,10 +30,16 @@ typedef struct {
     Strings items, keys;
 } EarlierRequest;
 
+/* What an item of a history is known by: its tool result's id, its text, and the first item's. */
+typedef struct {
+    Digest id, text, first;
+    bool has_id;
+} ItemMarks;
+
 /* A message that a branch has added, and the item of the history that it follows. */
 typedef struct {
     char *text;
-    Digest after;
+    ItemMarks after;
     size_t place;
 } Saying;
 

@@ -12,29 +12,48 @@ void edits_set_model(Connection *connection, const char *model) {
     json_set_text(connection->config, "model", model);
 }
 
-static void add_texts(const Dialect *dialect, const cJSON *item, Buffer *key) {
+/* Sets all but `first`. False for an item of the model's. */
+static bool mark_item(const Dialect *dialect, const cJSON *item, ItemMarks *marks) {
     AUTO(parts_free) Parts parts = {};
-    dialect->read_input(item, &parts);
-    for (size_t i = 0; i < parts.count; i++)
-        buffer_add_text(key, buffer_text(&parts.items[i].text));
+    AUTO_BUFFER text = {};
+    bool is_input = dialect->read_input(item, &parts);
+    marks->has_id = false;
+    for (size_t i = 0; i < parts.count; i++) {
+        const Part *part = &parts.items[i];
+        buffer_add_text(&text, buffer_text(&part->text));
+        if (!marks->has_id && part->kind == PART_TOOL_RESULT && part->id && *part->id) {
+            marks->id = digest_of(part->id, strlen(part->id));
+            marks->has_id = true;
+        }
+    }
+    marks->text = digest_of(buffer_text(&text), text.length);
+    return is_input;
 }
 
-/* Agents move their marks for caching, clear old results and drop the start of their history. So an
- * item is known by the id of its tool result; or else by its text and the history's first. False
- * for an item of the model's. */
-static bool describe_item(const Dialect *dialect, const cJSON *history, const cJSON *item,
-                          Buffer *key) {
-    AUTO(parts_free) Parts parts = {};
-    if (!dialect->read_input(item, &parts))
-        return false;
-    for (size_t i = 0; i < parts.count && !key->length; i++)
-        if (parts.items[i].kind == PART_TOOL_RESULT && parts.items[i].id)
-            buffer_add_text(key, parts.items[i].id);
-    if (!key->length) {
-        add_texts(dialect, history->child, key);
-        add_texts(dialect, item, key);
-    }
-    return true;
+static bool is_instruction(const cJSON *item) {
+    return is_one_of(json_text(item, "role", ""), ARGV("system", "developer"));
+}
+
+/* Sets only `first`. Conversations often share their system prompt, so that does not count. */
+static ItemMarks mark_history(const Dialect *dialect, const cJSON *history) {
+    const cJSON *item = json_first(history);
+    ItemMarks marks = {};
+    while (item && is_instruction(item))
+        item = item->next;
+    if (item)
+        mark_item(dialect, item, &marks);
+    return (ItemMarks){.first = marks.text};
+}
+
+/* Agents move their marks for caching, clear old results and drop the start of their history, and
+ * some servers use an id again in each conversation. So an item with an id is known by that and by
+ * one of its texts, and any other by both. */
+static bool is_same_item(const ItemMarks *a, const ItemMarks *b) {
+    bool has_text = same_text(a->text.hex, b->text.hex);
+    bool has_first = same_text(a->first.hex, b->first.hex);
+    return a->has_id == b->has_id &&
+           (a->has_id ? same_text(a->id.hex, b->id.hex) && (has_text || has_first)
+                      : has_text && has_first);
 }
 
 static cJSON *history_of(const ModelCall *call) {
@@ -59,11 +78,10 @@ static void add_saying(ModelCall *call, const char *text) {
     Saying saying = {.text = copy_text(text)};
     size_t place = 0;
     make_history_a_list(call);
+    ItemMarks marks = mark_history(call->dialect, history_of(call));
     JSON_EACH (item, history_of(call)) {
-        AUTO_BUFFER key = {};
-        if (!is_one_of(json_text(item, "role", ""), ARGV("system", "developer")) &&
-            describe_item(call->dialect, history_of(call), item, &key)) {
-            saying.after = digest_of(key.data, key.length);
+        if (!is_instruction(item) && mark_item(call->dialect, item, &marks)) {
+            saying.after = marks;
             saying.place = place;
         }
         place++;
@@ -89,15 +107,28 @@ static size_t distance(size_t a, size_t b) {
 /* How many items precede the message, or 0 if this is another conversation. */
 static size_t find_place(const ModelCall *call, const Saying *saying) {
     size_t place = 0, found = 0;
+    ItemMarks marks = mark_history(call->dialect, history_of(call));
     JSON_EACH (item, history_of(call)) {
-        AUTO_BUFFER key = {};
         place++;
-        if (describe_item(call->dialect, history_of(call), item, &key) &&
-            same_text(digest_of(key.data, key.length).hex, saying->after.hex) &&
+        if (mark_item(call->dialect, item, &marks) && is_same_item(&marks, &saying->after) &&
             (!found || distance(place, saying->place + 1) < distance(found, saying->place + 1)))
             found = place;
     }
     return found;
+}
+
+/* Where two messages of the user's may not follow each other, it becomes the last block of the one
+ * before. `asked` lists the places of both kinds. */
+static void append_saying(ModelCall *call, cJSON *history, const char *text) {
+    AUTO_JSON *message = call->dialect->new_user_message(text);
+    int length = cJSON_GetArraySize(history);
+    cJSON *blocks = json_get(cJSON_GetArrayItem(history, length - 1), "content");
+    bool joins = call->dialect->alternates && cJSON_IsArray(blocks);
+    cJSON_AddItemToArray(json_list_at(call->asked, joins ? "joined" : "inserted"),
+                         cJSON_CreateNumber(length - joins));
+    cJSON_AddItemToArray(
+        joins ? blocks : history,
+        cJSON_Duplicate(joins ? json_first(json_get(message, "content")) : message, true));
 }
 
 static void insert_sayings(ModelCall *call) {
@@ -112,13 +143,9 @@ static void insert_sayings(ModelCall *call) {
     history = json_set(call->request, call->dialect->history, cJSON_CreateArray());
     for (size_t place = 1; own->child; place++) {
         cJSON_AddItemToArray(history, cJSON_DetachItemFromArray(own, 0));
-        for (size_t i = 0; i < edits->count; i++) {
-            if (places[i] != place)
-                continue;
-            cJSON_AddItemToArray(json_list_at(call->asked, "inserted"),
-                                 cJSON_CreateNumber(cJSON_GetArraySize(history)));
-            cJSON_AddItemToArray(history, call->dialect->new_user_message(edits->sayings[i].text));
-        }
+        for (size_t i = 0; i < edits->count; i++)
+            if (places[i] == place)
+                append_saying(call, history, edits->sayings[i].text);
     }
 }
 
@@ -217,6 +244,7 @@ bool edits_withdraw_reasoning(ModelCall *call) {
     json_set(call->request, call->dialect->history, call->own_history);
     call->own_history = nullptr;
     cJSON_DeleteItemFromObjectCaseSensitive(call->asked, "inserted");
+    cJSON_DeleteItemFromObjectCaseSensitive(call->asked, "joined");
     edit_history(call, true);
     if (edits->refused_reasoning.count == before)
         return false;

@@ -90,10 +90,9 @@ static void add_request(ModelCall *call, cJSON *entry) {
     remember(endpoint, base, own);
 }
 
-/* A stream splits text at any place, so redacting its bytes would leave a secret in pieces. */
-static bool streams_a_secret(ModelCall *call) {
+static bool holds_a_secret(ModelCall *call) {
     bool found = false;
-    for (size_t i = 0; i < call->reply.parts.count && call->transfer.streamed; i++) {
+    for (size_t i = 0; i < call->reply.parts.count; i++) {
         Buffer *text = &call->reply.parts.items[i].text;
         found |= redact_bytes(&call->connection->redactions, text->data, text->length);
     }
@@ -134,8 +133,12 @@ static cJSON *describe(ModelCall *call) {
     json_set(entry, "reply_headers", json_new_strings(&headers));
     json_set(entry, "streamed", cJSON_CreateBool(transfer->streamed));
     size_t length = transfer->streamed ? call->event_start : transfer->body.length;
+    bool is_masked = holds_a_secret(call);
+    if (is_masked)
+        json_set(entry, "masked", cJSON_CreateTrue());
+    /* A stream splits text at any place, so redacting its bytes would leave a secret in pieces. */
     json_set(entry, "reply",
-             transfer->failed_for_good || streams_a_secret(call)
+             transfer->failed_for_good || (is_masked && transfer->streamed)
                  ? cJSON_CreateNull()
                  : json_new_text(buffer_text(&transfer->body), length));
     redact_json(&call->connection->redactions, entry);

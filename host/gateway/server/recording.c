@@ -99,6 +99,19 @@ static void add_texts(const ModelCall *call, Parts *parts, News *news) {
     }
 }
 
+/* A copy of the item without the blocks that a branch has joined to it; nullptr if it has none. */
+static cJSON *without_joined(const cJSON *item, const cJSON *asked, size_t place) {
+    cJSON *copy = nullptr;
+    JSON_EACH (joined, json_get(asked, "joined")) {
+        if ((size_t)joined->valueint != place)
+            continue;
+        copy = copy ? copy : cJSON_Duplicate(item, true);
+        cJSON *blocks = json_get(copy, "content");
+        cJSON_DeleteItemFromArray(blocks, cJSON_GetArraySize(blocks) - 1);
+    }
+    return copy;
+}
+
 /* Reads the history from its end, and leaves out what a branch has put there. */
 static News read_news(const ModelCall *call, const RecordedCall *recorded) {
     const cJSON *asked = json_get(recorded->entry, "asked");
@@ -114,7 +127,8 @@ static News read_news(const ModelCall *call, const RecordedCall *recorded) {
             break;
         if (map_find(&skipped, &place, sizeof place) != MAP_ABSENT)
             continue;
-        if (call->dialect->read_input(item, &parts))
+        AUTO_JSON *own = without_joined(item, asked, place);
+        if (call->dialect->read_input(own ? own : item, &parts))
             add_texts(call, &parts, &news);
         else
             json_print(&news.turn, item);

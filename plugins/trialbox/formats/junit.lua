@@ -1,4 +1,5 @@
 -- A run as JUnit XML: a suite for each arm, and a case for each trial.
+local branch = require "trialbox.formats.lib.branch"
 local filters = require "trialbox.formats.lib.filters"
 local json = require "trialbox.formats.lib.json"
 local native = require "trialbox.formats.native"
@@ -20,6 +21,11 @@ local function escape(text)
   return (text:gsub("\xef\xbf[\xbe\xbf]", "\u{fffd}"):gsub('[<>&"\n\t]', ENTITIES))
 end
 
+---@type fun(name: string, value?: string): string
+local function property(name, value)
+  return value and ('<property name="%s" value="%s"/>'):format(name, escape(value)) or ""
+end
+
 ---@return table<string, number>
 local function new_totals()
   return { passed = 0, failed = 0, ungraded = 0, error = 0, seconds = 0 }
@@ -37,10 +43,12 @@ end
 ---@param run trialbox.Run
 ---@param arm integer
 ---@param label string
-local function write_cases(run, arm, label)
+---@param is_branch boolean
+local function write_cases(run, arm, label, is_branch)
   local out, format, class = io.stdout, string.format, escape(label)
   for row, status, seconds, task, number, suspect in run.trials(arm) do
     local outcome, ending = OUTCOMES[status], "/>\n"
+    local step = is_branch and " from step " .. format("%.0f", json.number(row.branched_at, 0)) or ""
     if outcome then
       local message = row[outcome.key]
       message = type(message) == "string" and escape(message) or outcome.fallback
@@ -51,8 +59,8 @@ local function write_cases(run, arm, label)
       for _, reason in ipairs(row.suspect) do reasons = reasons .. "\nsuspect: " .. json.string(reason, "") end
       ending = format("><system-out>%s</system-out></testcase>\n", escape("trial " .. row.id .. reasons))
     end
-    out:write(format('    <testcase classname="%s" name="%s #%d" time="%.3f"%s', class, escape(task), number, seconds,
-      ending))
+    out:write(format('    <testcase classname="%s" name="%s #%d%s" time="%.3f"%s', class, escape(task), number, step,
+      seconds, ending))
   end
 end
 
@@ -68,15 +76,15 @@ return {
       for key, amount in pairs(totals) do all[key] = all[key] + amount end
       by_arm[arm] = totals
     end
+    local branched = branch.summarize(run)
+    local properties = property("filter", run.filters and filters.describe(run.filters))
+      .. property("branch", branched and branch.name_origin(branched))
     io.write '<?xml version="1.0" encoding="UTF-8"?>\n'
     open_suite("<testsuites", json.string(run.about().name, ""), all)
     for arm, label in ipairs(labels) do
       open_suite("  <testsuite", label, by_arm[arm])
-      if run.filters then
-        io.write('    <properties><property name="filter" value="', escape(filters.describe(run.filters)),
-          '"/></properties>\n')
-      end
-      write_cases(run, arm, label)
+      if properties ~= "" then io.write("    <properties>", properties, "</properties>\n") end
+      write_cases(run, arm, label, branched ~= nil)
       io.write "  </testsuite>\n"
     end
     io.write "</testsuites>\n"

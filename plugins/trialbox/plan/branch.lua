@@ -10,6 +10,7 @@ local TEXT_COLUMNS = 100
 local MICROSECONDS = 1000000
 --- A file's time may lag behind the clock by so many seconds.
 local CLOCK_LAG = 0.02
+local UNMATCHED = "the trial's record does not say which reply made which step"
 
 --- What `trialbox branch` was given. It also has the text of the original's files, by their names.
 ---@class trialbox.BranchRequest
@@ -89,23 +90,53 @@ local function was_answered(call)
   return not call.control and (is_sound or unless_null(call.ending) ~= nil)
 end
 
---- For a trial that has no replies.jsonl. Its steps tell where each reply begins only if they come to one for each.
----@type fun(steps: table[], calls: table[], began: number): table[]
-local function infer_replies(steps, calls, began)
-  local answered, replies = {}, {}
+--- The answered calls, and the steps from `first` on at which the model takes over. If there are as many of each,
+--- they go together.
+---@type fun(steps: table[], calls: table[], first: integer): table[], integer[]
+local function list_answers(steps, calls, first)
+  local answered, starts = {}, {}
   for _, call in ipairs(calls) do
     if was_answered(call) then answered[#answered + 1] = call end
   end
   for i, step in ipairs(steps) do
-    if is_by_model(step) and not is_by_model(steps[i - 1]) then
-      local call = answered[#replies + 1] or { seconds = 0 }
-      local seconds = math.max(step.time - call.seconds, 0)
-      replies[#replies + 1] = { call = call.call, step = i, seconds = seconds,
-        clock = math.floor((began + math.min(seconds, i > 1 and steps[i - 1].time or 0) - CLOCK_LAG) * MICROSECONDS) }
-    end
+    if i >= first and is_by_model(step) and not is_by_model(steps[i - 1]) then starts[#starts + 1] = i end
   end
-  if #replies ~= #answered then refuse "the trial's record does not say which reply made which step" end
+  return answered, starts
+end
+
+--- For a trial that has no replies.jsonl.
+---@type fun(steps: table[], calls: table[], began: number): table[]
+local function infer_replies(steps, calls, began)
+  local replies, answered, starts = {}, list_answers(steps, calls, 1)
+  if #starts ~= #answered then refuse(UNMATCHED) end
+  for place, i in ipairs(starts) do
+    local seconds = math.max(steps[i].time - answered[place].seconds, 0)
+    replies[place] = { call = answered[place].call, step = i, seconds = seconds,
+      clock = math.floor((began + math.min(seconds, i > 1 and steps[i - 1].time or 0) - CLOCK_LAG) * MICROSECONDS) }
+  end
   return replies
+end
+
+--- An agent that reports its own steps may do so late, even all at its end. A reply then seems to have made none.
+---@type fun(steps: table[], replies: table[], calls: table[]): table[]
+local function correct_for_late_steps(steps, replies, calls)
+  local of_call, is_late, answered, starts = {}, false, list_answers(steps, calls, (replies[1] or {}).step or 1)
+  for i, reply in ipairs(replies) do
+    if of_call[reply.call] then return replies end -- the gateway has made steps of parallel replies
+    of_call[reply.call], is_late = reply, is_late or i > 1 and reply.step == replies[i - 1].step
+  end
+  if not is_late then return replies end
+  if #starts ~= #answered then
+    if answered[2] and starts[2] and replies[1].step == replies[#replies].step then refuse(UNMATCHED) end
+    return replies
+  end
+  local corrected = {}
+  for place, call in ipairs(answered) do
+    local reply = of_call[call.call]
+    if not reply then return replies end
+    corrected[place] = { call = reply.call, step = starts[place], seconds = reply.seconds, clock = reply.clock }
+  end
+  return corrected
 end
 
 --- For each step that a reply made, the first line of that reply. A tool's result goes with its call.
@@ -167,13 +198,27 @@ local function sample(points, count)
   return chosen
 end
 
+--- The number of the first call whose reply was not kept as it was. No replay gets past that.
+---@type fun(calls: table[]): number
+local function find_last_call(calls)
+  local first = math.huge
+  for _, call in ipairs(calls) do
+    if was_answered(call) and (call.masked or not unless_null(call.reply)) then first = math.min(first, call.call) end
+  end
+  return first
+end
+
 ---@type fun(request: trialbox.BranchRequest, steps: table[], replies: table[], calls: table[]): trialbox.BranchPoint[]
 local function choose_points(request, steps, replies, calls)
   local points, of_step = list_points(steps, replies, calls)
   if not points[1] then
     refuse('no step of %s came from a reply; run its agent with steps = "gateway"', request.row.id)
   end
-  if request.at == "all" then return sample(points, request.points or POINTS) end
+  if request.at == "all" then
+    local reachable, last = {}, find_last_call(calls)
+    for _, point in ipairs(points) do reachable[#reachable + 1] = point.call <= last and point or nil end
+    return sample(reachable[1] and reachable or points, request.points or POINTS)
+  end
   if request.points then refuse "--points goes with --at all" end
   local step = request.at:find "^%d+$" and math.tointeger(tonumber(request.at))
   if not steps[step] then
@@ -182,24 +227,14 @@ local function choose_points(request, steps, replies, calls)
   return { of_step[step] or refuse("step %d was not made by a recorded reply of the model's", step) }
 end
 
---- A replay can't get past a call whose reply was not kept.
----@type fun(calls: table[], point: trialbox.BranchPoint)
-local function check_replies(calls, point)
-  for _, call in ipairs(calls) do
-    if call.call < point.call and was_answered(call) and not unless_null(call.reply) then
-      refuse("the reply to call %d was not recorded, as it held a secret or was too large, so no replay comes to "
-        .. "step %d", call.call, point.step)
-    end
-  end
-end
-
 ---@type fun(request: trialbox.BranchRequest): trialbox.Branch
 local function describe_origin(request)
   local row, earlier = request.row, request.earlier or {}
   local steps, calls = read_lines(request, "steps.jsonl"), read_lines(request, "calls.jsonl")
   if not calls[1] then refuse("%s made no call through the gateway, so it has no reply to branch at", row.id) end
   local began = parse_time(row.started)
-  local replies = request["replies.jsonl"] ~= "" and read_lines(request, "replies.jsonl")
+  local replies = request["replies.jsonl"] ~= ""
+    and correct_for_late_steps(steps, read_lines(request, "replies.jsonl"), calls)
     or infer_replies(steps, calls, began)
   local made = { path = request.path, trial = row.id, status = row.status, say = request.say,
     arm = earlier.arm or { agent = row.agent, model = unless_null(row.model), treatment = row.treatment },
@@ -209,8 +244,12 @@ local function describe_origin(request)
   for _, reply in ipairs(replies) do
     for number = #made.call_seconds + 1, reply.call do made.call_seconds[number] = reply.seconds end
   end
+  local last = find_last_call(calls)
   for i, point in ipairs(made.points) do
-    check_replies(calls, point)
+    if point.call > last then
+      refuse("the reply to call %d was not recorded whole, as it held a secret or was too large, so no replay comes "
+        .. "to step %d", last, point.step)
+    end
     made.steps[i] = point.step
     point.before = sum_calls(calls, function(number) return number < point.call end)
     point.after = sum_calls(calls, function(number) return number >= point.call end)

@@ -126,6 +126,7 @@ const Dialect converse_dialect = {
     .name = "converse",
     .routes = {{"POST", "/model/*/converse", ROUTE_GENERATES}}, /* clouds.c has the rest */
     .history = "messages",
+    .alternates = true,
     .is_local_tool = is_local_tool,
     .find_server_side = find_server_side,
     .ask_for_reasoning = ask_for_reasoning,

@@ -77,6 +77,7 @@ typedef struct {
     Route routes[16];    /* a judge's questions go to the first */
     const char *version_header;
     const char *history; /* the key of the request's list of messages */
+    bool alternates;     /* in which the user and the model must take turns */
     /* Keys of a request that make the provider itself use the web, or content stored with it. */
     const char *server_side_keys[12];
     bool (*is_local_tool)(const cJSON *tool); /* the agent runs it, and not the provider */

@@ -47,7 +47,7 @@ end
 --- The `branch` of a report's JSON, or nil for a run that is none.
 ---@param run trialbox.Run
 ---@return table?
-local function summarize(run)
+function branch.summarize(run)
   local recorded = run.recorded "branch"
   if not recorded then return nil end
   local curve, at_step, divergences = json.list {}, {}, json.list {}
@@ -80,7 +80,7 @@ end
 ---@param run trialbox.Run
 ---@return table?
 function branch.describe(run)
-  local summary = summarize(run)
+  local summary = branch.summarize(run)
   if not summary then return nil end
   summary.transcript = json.list {}
   for line in (run.source "origin/steps.jsonl" or ""):gmatch "[^\n]+" do
@@ -92,7 +92,7 @@ end
 --- Says that these are no fresh trials.
 ---@param summary table from `summarize`
 ---@return string
-local function name_origin(summary)
+function branch.name_origin(summary)
   local curve = summary.curve
   local place = curve[2] and ("one of %d steps"):format(#curve) or "step " .. curve[1].step
   return ("These are not fresh trials, but branches of trial %s (%s) of %s: each replays it up to %s%s%s."):format(
@@ -116,13 +116,14 @@ local function find(summary)
     finding = ("From step %d, the chance of passing is %s (95%% interval %s)."):format(point.step, percent(point.rate),
       numbers.interval(percent, { point.low, point.high }))
   end
-  return finding, name_origin(summary)
+  return finding, branch.name_origin(summary)
 end
 
 --- It takes the place of the pass rates, which would pool the steps.
 ---@param summary table from `summarize`
+---@param name? string of the run, in a comparison
 ---@return trialbox.Section
-function branch.section(summary)
+function branch.section(summary, name)
   local rows, diverged = {}, 0
   for i, point in ipairs(summary.curve) do
     local filled = math.floor((point.rate or 0) * BAR_WIDTH + 0.5)
@@ -130,7 +131,8 @@ function branch.section(summary)
       bar = point.rate and ("#"):rep(filled) .. ("."):rep(BAR_WIDTH - filled) }, { __index = point })
     diverged = diverged + point.diverged
   end
-  local new = section.new("branch", "Chance of passing, by the step branched at", COLUMNS, rows)
+  local title = ("Chance of passing%s, by the step branched at"):format(name and " in " .. name or "")
+  local new = section.new("branch", title, COLUMNS, rows)
   if diverged > 0 then
     new.lines[1] = ("%s diverged before the step, and %s not counted."):format(numbers.counted(diverged, "replay"),
       diverged == 1 and "is" or "are")
@@ -141,13 +143,33 @@ function branch.section(summary)
   return new
 end
 
+--- Takes out the figures of a run's arms that pool its steps. They say only which steps were sampled.
+---@type fun(summary: trialbox.Summary, place: integer)
+local function drop_pooled(summary, place)
+  local function clear(estimate)
+    estimate.pass_rate, estimate.mean, estimate.interval, estimate.stderr = nil, nil, nil, nil
+  end
+  for _, arm in ipairs(summary.arms) do
+    if arm.run == place - 1 then
+      for _, estimate in ipairs { arm, arm.with_errors, arm.without_suspects, arm.score } do clear(estimate) end
+      for _, estimate in pairs(arm.scores) do clear(estimate) end
+      arm.pass_at_k, arm.pass_all_k, arm.tasks_at_k = json.list {}, json.list {}, json.list {}
+    end
+  end
+  summary.comparisons, summary.effects, summary.findings, summary.best = json.list {}, json.list {}, json.list {}, nil
+  summary.finding, summary.evidence = "A branch from several steps has no one pass rate, so none is compared.", nil
+end
+
 --- A branch's own finding takes the place of a pass rate. A comparison of two runs gets a note for each branch.
 ---@type fun(summary: trialbox.Summary, runs: trialbox.Run[])
 function branch.add_to_summary(summary, runs)
-  for _, run in ipairs(runs) do
-    local own = summarize(run)
+  for place, run in ipairs(runs) do
+    local own = branch.summarize(run)
+    if own and own.curve[2] then drop_pooled(summary, place) end
     if own and runs[2] then
-      table.insert(summary.warnings, ("%s: %s"):format(run.folder, name_origin(own)))
+      table.insert(summary.warnings, ("%s: %s"):format(run.folder, branch.name_origin(own)))
+      summary.branches = summary.branches or json.list { json.null, json.null }
+      summary.branches[place] = own
     elseif own then
       summary.branch, summary.finding, summary.evidence = own, find(own)
     end
@@ -157,7 +179,7 @@ end
 --- What a branch prints as it ends.
 ---@param run trialbox.Run
 function branch.print_brief(run)
-  local summary = summarize(run) --[[@as table]]
+  local summary = branch.summarize(run) --[[@as table]]
   local part = branch.section(summary)
   part.title = nil
   for _, line in ipairs { find(summary) } do table.insert(part.lines, line) end

@@ -134,6 +134,9 @@ function document.make(summary, with_pins)
   add(summary.differences and pins.differences(summary.differences, with_pins ~= false))
   add(finding(summary))
   add(summary.branch and branch.section(summary.branch) or arms(summary))
+  for place, each in ipairs(summary.branches or {}) do
+    if each ~= json.null then add(branch.section(each, place == 1 and "A" or "B")) end
+  end
   add(differences.effects(summary))
   add(differences.comparisons(summary))
   add(failure_sections.causes(summary))

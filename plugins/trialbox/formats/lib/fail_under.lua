@@ -1,5 +1,6 @@
 -- `--fail-under`: an error unless the run has finished and each arm's pass rate is at least the given one,
--- with errors counted as failures.
+-- with errors counted as failures. Of a branch, each step's rate must be.
+local branch = require "trialbox.formats.lib.branch"
 local dataset = require "trialbox.formats.lib.dataset"
 local numbers = require "trialbox.formats.lib.numbers"
 local rates = require "trialbox.formats.lib.rates"
@@ -18,6 +19,17 @@ local function parse_rate(text)
   return rate
 end
 
+--- The steps of a branch, in the form of arms. A replay that diverged is no trial.
+---@type fun(curve: table[]): table[]
+local function as_arms(curve)
+  local arms = {}
+  for i, point in ipairs(curve) do
+    arms[i] = { label = "step " .. point.step, pass_rate = point.rate,
+      with_errors = { pass_rate = point.rate and point.passed / (point.trials + point.errors) } }
+  end
+  return arms
+end
+
 ---@param text string
 ---@param run? trialbox.Run without one, it checks only how the rate is written
 local function check(_, _, text, run)
@@ -29,7 +41,8 @@ local function check(_, _, text, run)
       numbers.counted(run.total, "trial"))
   end
   rates.add(arms)
-  for _, arm in ipairs(arms) do
+  local branched = branch.summarize(run)
+  for _, arm in ipairs(branched and as_arms(branched.curve) or arms) do
     local actual = arm.pass_rate and arm.with_errors.pass_rate
     if not actual or actual < rate - 1e-12 then
       under[#under + 1] = arm.label .. " has " .. (actual and numbers.percent(actual) or "no graded trial") ..

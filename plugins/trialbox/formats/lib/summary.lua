@@ -89,7 +89,7 @@ local function make(runs, baseline)
   branch.add_to_summary(summary, runs)
   if not runs[2] then return json.pick(summary, SUMMARY_KEYS) end
   summary.differences = provenance.differences(runs, dataset.unshared_tasks)
-  return json.pick(summary, { "differences", table.unpack(SUMMARY_KEYS) })
+  return json.pick(summary, { "differences", "branches", table.unpack(SUMMARY_KEYS) })
 end
 
 return { make = make }
