@@ -106,7 +106,10 @@ test_expect_success 'times and random ids do not count, nor does anything after 
 		"od -N8 /dev/urandom >secret; mv log moved; sleep 0.1" "od -N8 /dev/urandom" true &&
 	tb_keyed branch noisy t1 --at 3 --out calm >log && is "[\"failed\",null]" "$(rows calm ".[0] | [.status, .diverged]")" &&
 	diverges noisy 5 "t1 diverged at step 4: the file secret has \"0000000 " &&
-	diverges noisy 7 "t1 diverged at step 6: call 4 tells the model something else"
+	diverges noisy 7 "t1 diverged at step 6: call 4 tells the model something else" &&
+	script_provider "$(turns true)" &&
+	test_expect_code 1 tb_keyed branch noisy t1 --at all --points 2 --trials 1 --out partly >out &&
+	has out "where it is known. No branch counts from step 9."
 '
 
 test_expect_success 'a word that only looks random is found by a control, and an id counts once the model uses it' '

@@ -105,16 +105,20 @@ end
 ---@return string finding
 ---@return string evidence
 local function find(summary)
-  local point, lost, counted = summary.curve[1], summary.lost, 0
+  local point, lost, unknown = summary.curve[1], summary.lost, {}
   local finding = "The chance of passing does not clearly fall at any step."
-  for _, each in ipairs(summary.curve) do counted = counted + each.trials end
-  if counted == 0 then
-    finding = "No branch is counted, so there is no chance of passing."
+  for _, each in ipairs(summary.curve) do unknown[#unknown + 1] = each.trials == 0 and each.step or nil end
+  if #unknown == #summary.curve then
+    return "No branch is counted, so the chance of passing is not known.", branch.name_origin(summary)
   elseif lost then
     finding = ("The chance of passing falls most between step %d and step %d."):format(lost.after, lost.by)
   elseif not summary.curve[2] then
     finding = ("From step %d, the chance of passing is %s (95%% interval %s)."):format(point.step, percent(point.rate),
       numbers.interval(percent, { point.low, point.high }))
+  end
+  if unknown[1] then
+    finding = (lost and finding or "The chance of passing does not clearly fall where it is known.") ..
+      (" No branch counts from step%s %s."):format(unknown[2] and "s" or "", table.concat(unknown, ", "))
   end
   return finding, branch.name_origin(summary)
 end
