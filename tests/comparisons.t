@@ -133,6 +133,13 @@ test_expect_success 'scores are pooled too, and can differ where pass rates do n
 	tb report run >out && grep "^size  *docs  *plain  *+10.000 .* <0.001$" out
 '
 
+test_expect_success 'a score that differs by a factor that does not lead is told, and a named score is not taken for it' '
+	EACH=".score = 0.3 + .number / 100 + if .agent == \"b\" then 0.2 else 0 end | .scores = {score: 5}" make_run 20 {a,b}//{plain,docs}=0 &&
+	summary ".findings[]" | grep "^The score" >out && is 2 "$(wc -l <out)" && has out "docs is not shown to differ" &&
+	has out "The score of b is higher than that of a, on average over 2 treatments: +0.200" &&
+	tb report run >out && is "6 6" "$(grep -c "^score " out) $(grep -c "^scores.score " out)"
+'
+
 test_expect_success 'scores of any size, and arms with a single value, give figures or nulls' '
 	for task in .task "\"only\""; do
 		for tasks in 1 2 30; do

@@ -6,7 +6,7 @@ test_description='opening a stored trial, and following one'
 . "$TESTS/docs-lib.sh"
 
 # Prints all that can be seen of the workspace and of /tmp.
-export STATE='find . /tmp -mindepth 1 ! -type d -printf "%p %y %m %n %s %l\n" -o -printf "%p %m\n" | sort; cat made old/* 2>&1; id -un; pwd; echo $WHO $TRIALBOX_TASK'
+export STATE='find . /tmp -mindepth 1 ! -type d -printf "%p %y %m %n %s %l\n" -o -printf "%p %m\n" | sort; cat made old/* 2>&1; id -un; pwd; echo $WHO $TRIALBOX_TASK; : >>$TRIALBOX_STEPS'
 
 # open NAME TRIAL [OPTION...] -- COMMAND... has its standard error in `err`.
 open() {
@@ -162,6 +162,18 @@ test_expect_success 'a trial that is lost to a live service is followed into its
 	{ tb show lost.run t1 --follow >out & } && first=$! && eventually 30 has out first &&
 	open lost t1 --start true && has err "live services are left out" &&
 	touch down && touch go && wait $host && wait $first && is "first again second" "$(grep -Eo "first|again|second" out | uniq | xargs)"
+'
+
+test_expect_success 'a verifier that had a live service gets no software while that is left out' '
+	rm go && write live <<-"END" &&
+		environment = { network = { services = { db = { address = "127.0.0.1:8801", port = 8801 } } } },
+		agents = { sh("a", function(box, trial)
+		  box:run "mkdir -p ~/.local/bin; echo cat made >~/.local/bin/tool; chmod +x ~/.local/bin/tool; echo 1 >made"
+		  while trial.task == "waits" and not io.open "go" do box:run("sleep 0.05", { quiet = true }) end
+		end) }, tasks = { { id = "t", verify = "sh ~/.local/bin/tool" }, { id = "waits" } },
+	END
+	{ exec_as $ADA trialbox run live.lua --out live.run -j 1 & } && host=$! && test_when_finished "touch go; wait $host" &&
+	eventually 30 has live.run/journal.jsonl \"failed\" && test_expect_code 2 verify_by_hand live t1 && has err "left out"
 '
 
 test_done

@@ -159,6 +159,12 @@ test_expect_success 'a verifier that gives only its exit status is quoted by its
 	tb report run >out && has out "status 1: no \\x1b[2J" && lacks out "$(printf "\033")"
 '
 
+test_expect_success 'a crash has the reason of the verifier too' '
+	EACH=".exit_code = 2 | .reason = if .task == \"task-0\" then \"the verifier ended with status 1\" else \"wrong sum\" end" make_run run plain=f,f &&
+	mkdir -p run/trials/t1 && echo "no such file" >run/trials/t1/verifier && tb report run >out &&
+	has out "exited with status 2; wrong sum" && has out "status 2; the verifier ended with status 1: no such file"
+'
+
 test_expect_success 'terms are explained where they occur, long names are whole, and arms share a note' '
 	long=$(printf "%080d" 0) && EACH="if .status == \"failed\" then .ended = \"refusal\" else . end" \
 		make_run run "$long-a=pf,fs" "$long-b=pp,pf" && tb report run >out &&

@@ -33,7 +33,7 @@ test_expect_success 'so do regrade and exec, and nothing does without the option
 '
 
 test_expect_success 'each command that starts sandboxes has it, and others refuse it' '
-	for command in run check resume regrade rerun exec shell "image build" "image freeze" "image import"; do
+	for command in run check resume regrade rerun extend branch exec shell "image build" "image freeze" "image import"; do
 		tb $command --help >help && has help --verbose || return 1
 	done &&
 	refused "unknown option" tb results steps.run --verbose && refused "did you mean --verbose" tb run --verbos steps.lua

@@ -10,7 +10,7 @@ static const Option verbose = {"verbose", nullptr, "show each step on standard e
  * is nullptr for the first. Returns nullptr after the last. */
 static const Option *next_option(const Command *command, const Option *option) {
     static const char *const with_steps[] = {
-        "run",  "check", "resume",      "regrade",      "rerun",        "extend",
+        "run",  "check", "resume",      "regrade",      "rerun",        "extend", "branch",
         "exec", "shell", "image build", "image freeze", "image import", nullptr};
     if (option == &verbose)
         return nullptr;

@@ -99,6 +99,8 @@ void agent_set_variables(Trial *trial) {
     json_add_variables(json_get(trial->agent, "env"), variables);
     if (!client_of(trial))
         strings_set_variable(variables, "TRIALBOX_STEPS", STEPS_PATH);
+    else if (trial->client->stored) /* so that the agent's own scripts run, with no record */
+        strings_set_variable(variables, "TRIALBOX_STEPS", "/dev/null");
     if (json_text(trial->agent, "model", nullptr))
         strings_set_variable(variables, "TRIALBOX_MODEL",
                              json_text(trial->agent, "model", nullptr));

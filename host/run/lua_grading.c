@@ -398,5 +398,6 @@ void lua_grading_describe(lua_State *lua, Trial *trial) {
     set_flag(lua, "has_network",
              json_get(verifier_environment(trial), "network") ||
                  json_get(trial->verifier, "network"));
-    set_flag(lua, "has_live_services", json_first(json_get(network, "services")));
+    set_flag(lua, "has_live_services",
+             trial->lacks_live_services || json_first(json_get(network, "services")));
 }

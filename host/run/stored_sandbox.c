@@ -160,6 +160,7 @@ static bool enter_live_services(Trial *trial, Error *error) {
         !(results->job_spec || writer_is_open(results->folder)))
         return services_enter(trial, error);
     fputs("trialbox: the live services are left out, since the run is still using them\n", stderr);
+    trial->lacks_live_services = true;
     cJSON_DeleteItemFromObjectCaseSensitive(network, "services");
     cJSON_DeleteItemFromObjectCaseSensitive(trial->turns.network, "services");
     return true;

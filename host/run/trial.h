@@ -76,7 +76,8 @@ struct Trial {
     cJSON *environment; /* its sandbox */
     Amounts limits;
     uint64_t output_max;
-    bool same_sandbox; /* the verifier runs in the agent's */
+    bool same_sandbox;        /* the verifier runs in the agent's */
+    bool lacks_live_services; /* it is opened without those that it had */
     const TrialLayers *layers;
     const SandboxLayout *layout;
     char *id;

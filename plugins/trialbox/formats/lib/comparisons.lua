@@ -6,7 +6,9 @@ local numbers = require "trialbox.formats.lib.numbers"
 local rates = require "trialbox.formats.lib.rates"
 local verdicts = require "trialbox.formats.lib.verdicts"
 
----@type fun(...: string[]): string[]
+local SCORES_WORDED = 4
+
+---@type fun(...: any[]): any[]
 local function join(...)
   local all = {}
   for _, list in ipairs { ... } do table.move(list, 1, #list, #all + 1, all) end
@@ -48,6 +50,20 @@ local function word_score(contrast, change)
     verdicts.certainty(contrast, change, numbers.change))
 end
 
+--- The lead's score, and then the first others that differ, among the effects and the comparisons that are in none.
+---@type fun(summary: trialbox.Summary): string[]
+local function word_scores(summary)
+  local lead, lines = summary.lead, {}
+  if lead and lead.score.difference then lines[1] = word_score(lead, lead.score_change) end
+  for _, each in ipairs(join(summary.effects, summary.comparisons)) do
+    local outcome = each.score_change.outcome
+    if each ~= lead and not each.pooled and (outcome == "better" or outcome == "worse") and #lines < SCORES_WORDED then
+      lines[#lines + 1] = word_score(each, each.score_change)
+    end
+  end
+  return lines
+end
+
 ---@type fun(contrast: trialbox.Contrast, keys: string[]): table
 local function describe(contrast, keys)
   local object = json.pick(contrast, keys)
@@ -59,15 +75,13 @@ end
 
 ---@type fun(summary: trialbox.Summary, dataset: trialbox.Dataset)
 local function complete(summary, dataset)
+  add_scores(dataset, summary.comparisons)
+  add_scores(dataset, summary.effects)
+  for _, line in ipairs(dataset.scored and word_scores(summary) or {}) do table.insert(summary.findings, line) end
   for key, keys in pairs { comparisons = COMPARISON_KEYS, effects = EFFECT_KEYS } do
-    add_scores(dataset, summary[key])
     for i, contrast in ipairs(json.list(summary[key])) do summary[key][i] = describe(contrast, keys) end
   end
   summary.best = summary.best and describe(summary.best, BEST_KEYS)
-  local lead = summary.lead
-  if lead and dataset.scored and lead.score.difference then
-    table.insert(summary.findings, word_score(lead, lead.score_change))
-  end
 end
 
 return { complete = complete }

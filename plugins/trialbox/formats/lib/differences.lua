@@ -79,7 +79,7 @@ function differences.scores(summary)
   end
   local function add_rows(name) -- nil for the main score
     for _, each in ipairs(list) do
-      rows[#rows + 1] = { name = name or "score", label = each.label, baseline_label = each.baseline_label,
+      rows[#rows + 1] = { name = numbers.score_name(name), label = each.label, baseline_label = each.baseline_label,
         change = name and each.scores[name] or each.score }
     end
   end

@@ -77,8 +77,8 @@ local function scores(summary)
   local function add_rows(name) -- nil for the main score
     for _, arm in ipairs(summary.arms) do
       local own = name and arm.scores[name] or arm.score
-      rows[#rows + 1] = { name = (name or "score") .. (own.judged and " (model-judged)" or ""), label = arm.label,
-        own = own }
+      rows[#rows + 1] = { name = numbers.score_name(name) .. (own.judged and " (model-judged)" or ""),
+        label = arm.label, own = own }
     end
   end
   for _, arm in ipairs(summary.arms) do differs = differs or (arm.score.mean or 0) ~= (arm.pass_rate or 0) end

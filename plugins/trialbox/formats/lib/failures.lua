@@ -16,6 +16,7 @@ local failures = {}
 ---@field title string of its column
 ---@field meaning string
 ---@field applies fun(row: trialbox.RowView, ended: any): any true, or the reason in words
+---@field quotes_verifier? boolean that reason ends with the verifier's
 
 ---@type fun(value: any): any[]
 local function as_list(value)
@@ -36,10 +37,11 @@ local function find_held_back(row)
     type(why) == "string" and " (" .. why .. ")" or "", paths[2] and " and others" or "")
 end
 
+--- The verifier has still judged what the agent left, so its reason follows.
 ---@type fun(row: trialbox.RowView): string|false
 local function find_exit(row)
-  local code = json.number(row.exit_code, 0)
-  return code ~= 0 and ("the agent exited with status %.0f"):format(code)
+  local code, reason = json.number(row.exit_code, 0), json.string(row.reason, "")
+  return code ~= 0 and ("the agent exited with status %.0f%s"):format(code, reason ~= "" and "; " .. reason or "")
 end
 
 --- A trial's cause is the first of these that applies.
@@ -60,18 +62,22 @@ failures.CAUSES = {
     applies = function(row) return row.no_verdict == true and (row.reason or true) end },
   { id = "held_back", title = "Held back", applies = find_held_back,
     meaning = "the task kept some of the agent's changes from the verifier, which may be why it failed" },
-  { id = "crashed", title = "Crashed", meaning = "the agent's program exited with an error", applies = find_exit },
+  { id = "crashed", title = "Crashed", meaning = "the agent's program exited with an error", applies = find_exit,
+    quotes_verifier = true },
   { id = "rejected", title = "Rejected", meaning = "the agent finished, and the verifier did not accept its work",
-    applies = function(row) return row.reason or true end },
+    applies = function(row) return row.reason or true end, quotes_verifier = true },
 }
 
 --- Only the keys that `number_ending` of dataset.c lists may decide this.
----@type fun(row: trialbox.RowView): { cause: string, reason: any }?
+---@type fun(row: trialbox.RowView): { cause: string, reason: any, is_bare: boolean }?
 local function explain(row)
   local ended = row.ended
   for _, cause in ipairs(failures.CAUSES) do
     local reason = cause.applies(row, ended)
-    if reason then return { cause = cause.id, reason = reason } end
+    if reason then
+      local is_bare = cause.quotes_verifier and json.string(row.reason, ""):find(BARE_REASON) ~= nil
+      return { cause = cause.id, reason = reason, is_bare = is_bare or false }
+    end
   end
 end
 
@@ -146,8 +152,7 @@ function failures.of_arm(run, arm)
     if found then
       if ending then known[ending] = found end
       if found.cause then count_in(causes, found.cause, row).cause = found.cause end
-      local is_bare = found.cause == "rejected" and json.string(found.reason, ""):find(BARE_REASON)
-      local line = is_bare and read_last_line(run, row)
+      local line = found.is_bare and read_last_line(run, row)
       count_reason(found.cause and reasons or errors, line and found.reason .. ": " .. line or found.reason, row)
     end
   end

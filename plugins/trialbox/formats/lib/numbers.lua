@@ -87,4 +87,10 @@ function numbers.some(names, most, total)
   return table.concat(names, ", ", 1, named) .. (rest > 0 and " and " .. numbers.count(rest) .. " more" or "")
 end
 
+--- What a table calls a named score, or without a name the main one.
+---@type fun(name: string?): string
+function numbers.score_name(name)
+  return name == "score" and "scores.score" or name or "score"
+end
+
 return numbers

@@ -64,7 +64,7 @@ end
 
 ---@type fun(suspects: integer): string
 function warnings.suspects(suspects)
-  return ("%s suspect. The pass rate includes such passes; a row's `suspect` has the reasons."):format(
+  return ("%s suspect. The pass rate and the scores include such passes; a row's `suspect` has the reasons."):format(
     suspects == 1 and "1 pass is" or count(suspects) .. " passes are")
 end
 
