@@ -1,6 +1,7 @@
 #!/bin/bash
 test_description='tasks are prepared side by side, and trials start as their tasks are ready'
-. "$(dirname "$0")/run-lib.sh"
+. "$(dirname "$0")/provider/lib.sh"
+. "$TESTS/run-lib.sh"
 
 # A setup that ends with GATE waits until `open_gates` ends its sleep.
 GATE='sleep 987 || true'
@@ -59,6 +60,18 @@ test_expect_success 'a run that is killed as it prepares goes on, and holds its 
 	is "late early" "$(printed killed)" && lacks out "echo early" && has out "reproducible" && jq -e .pins.plan killed.run/run.json
 '
 
+test_expect_success 'until then it gives no pack, and a branch that moves meanwhile is no drift' '
+	commit moving a=1 && git -C moving tag v1 && commit still a=0 && chown -R $ADA moving still && write moved <<-END && begin moved -j 3 &&
+		agents = { sh("a", "cat a") },
+		tasks = { { id = "a", repos = "still" }, { id = "b", repos = "still", environment = { setup = "true" } },
+		  { id = "c", repos = "moving", environment = { setup = "$GATE" } } },
+	END
+	eventually 30 at_gate 1 && eventually 30 has_rows moved 2 && kill -9 $host && eventually 30 at_gate 0 &&
+	refused "trialbox resume moved.run" tb pack moved.run -o moved.pack && test ! -e moved.pack &&
+	her_git -C moving commit -q --allow-empty -m later && her_git -C moving tag v2 &&
+	{ tb resume moved.run >out 2>&1 & } && eventually 30 at_gate 1 && open_gates && wait $! && tb pack moved.run -o moved.pack
+'
+
 test_expect_success 'Ctrl-C keeps the finished pieces and leaves no drafts, before the first trial and after it' '
 	write stopped <<-END &&
 		agents = { sh("a", "true") },
@@ -102,8 +115,19 @@ test_expect_success 'with idle CPUs there are more trials than CPUs, as far as t
 		agents = { sh("a", "touch x; $GATE") }, tasks = { { id = "a", verify = { run = "test -e x", sandbox = "same" } } },
 	END
 	mount --bind stat /proc/stat && write_policy ".site.trials = $(nproc) + 1" && begin many &&
-	eventually 30 at_gate $(($(nproc) + 1)) && open_gates && eventually 30 grep -q passed many.out &&
-	eventually 30 at_gate 1 && open_gates && wait $host && has many.out "failed 0   errors 0" && lacks many.out waiting
+	eventually 30 at_gate $(($(nproc) + 1)) && lacks many.out waiting && open_gates && eventually 30 grep -q passed many.out &&
+	eventually 30 at_gate 1 && open_gates && wait $host && has many.out "failed 0   errors 0"
+'
+
+# The first trial ends after one call. All others wait after theirs, and might go on to cost far more.
+test_expect_success "a cheap trial that ends first does not let more of them spend the run's budget" '
+	script_provider "[{\"text\": \"Hi.\"}]" && : >stat && { seem_idle & } && test_when_finished "kill $!; umount /proc/stat" &&
+	model_experiment dear.lua "trials = $(nproc) + 2, budget = { run = { calls = 100000 } }, tasks = { { id = 1, prompt = \"Hi.\" } },
+		environment = { scratch = \"memory\", limits = { memory = \"64M\" } }, agents = { client(\"chat\", \"whole\",
+		{ run = [[python3 -S /agent/client.py chat whole; test \$TRIALBOX_TRIAL != 1 || exec sleep 1; $GATE]] }) }" &&
+	mount --bind stat /proc/stat && { tb_keyed run dear.lua --out dear.run >dear.out 2>&1 & } && host=$! &&
+	eventually 30 has_rows dear 1 && eventually 30 at_gate $(nproc) && sleep 2 && is $(($(nproc) + 1)) "$(requests length)" &&
+	open_gates && eventually 30 has_rows dear $(($(nproc) + 1)) && eventually 30 at_gate 1 && open_gates && wait $host
 '
 
 finish

@@ -12,6 +12,11 @@
 static cJSON *open_run(Plan *plan, const char *folder, Error *error) {
     cJSON *recorded = run_folder_read_plan(folder, error);
     AUTO_STRINGS layers = {};
+    if (recorded && !json_get(json_get(recorded, "pins"), "plan")) {
+        error_set(error, "not all tasks of %s are prepared; first finish it: trialbox resume %s",
+                  folder, folder);
+        json_free(&recorded);
+    }
     bool ok = recorded && plan_reopen(plan, folder, recorded, nullptr, error) &&
               lock_layers(recorded, &layers, error) && store_open(&plan->store, error);
     if (ok && !store_has_layers(&plan->store, &layers) && (ok = pin_and_tell(plan, error)))

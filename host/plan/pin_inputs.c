@@ -105,12 +105,13 @@ static bool find_first_snapshot(Plan *plan, const Digest *cache_key, Digest *lay
  * three. */
 typedef struct {
     Repo repo;
-    const char *lacks_name, *tags_name;
+    const char *name, *lacks_name, *tags_name;
     RepoPin *pin;
     Digest *layer;
 } SnapshotOrder;
 
 static void pin_snapshot(Plan *plan, const SnapshotOrder *order) {
+    plan_find_pin(plan, order->name); /* so that a child reports the commit with its tags */
     if (order->pin->lacks.length || plan_find_pin(plan, order->lacks_name))
         plan_set_pin(plan, order->lacks_name, buffer_text(&order->pin->lacks));
     if (repo_keeps_tags(&order->repo))
@@ -150,7 +151,7 @@ static bool find_or_make(const InputPlace *place, const Repo *repo, const char *
     AUTO_FREE char *tags_name = format_text("%s tags #%.16s", name, choice.hex);
     const char *tags = plan_find_pin(plan, tags_name);
     bool has_tags = !repo_keeps_tags(repo) || (tags && digest_parse(tags, &pin->tags));
-    SnapshotOrder order = {*repo, lacks_name, tags_name, pin, layer};
+    SnapshotOrder order = {*repo, name, lacks_name, tags_name, pin, layer};
     if (!(*pin->commit && has_tags && repo_cache_lookup(&plan->store, repo, pin, layer)))
         return find_commit(place, repo, name, pin, error) && order_snapshot(plan, &order, error);
     pin_snapshot(plan, &order);

@@ -78,13 +78,14 @@ bool admission_adapts(const Admission *admission) {
     return admission->least < admission->most;
 }
 
-/* Trials that are under way when the run's budget ends get no row, and their cost is wasted. */
+/* Trials that are under way when the run's budget ends get no row, and their cost is wasted. Cheap
+ * trials end soonest, so what one may cost shows only once all of the first have ended. */
 static uint64_t count_affordable(Run *run) {
     Admission *admission = &run->admission;
     const cJSON *budget = run->replay ? nullptr : run->plan->budget;
     if (!json_first(budget) || !json_first(json_get(run->plan->summary, "models")))
         return admission->most;
-    if (!admission->dearest.calls ||
+    if (admission->first_ended < admission->least || !admission->dearest.calls ||
         !spending_read(run->writer.folder, &admission->spending, IGNORED))
         return 0;
     Spent spent = spending_sum(&admission->spending, nullptr), *each = &admission->dearest;
@@ -165,6 +166,7 @@ bool admission_enter(Run *run, PlannedTrial trial, Seat *seat) {
         admission->promised.of[resource] += seat->needs.of[resource];
     admission->starts_left -= is_extra;
     admission->running++;
+    seat->is_first = admission->entered++ < admission->least;
     seat->state = SEAT_WORKING;
     return true;
 }
@@ -180,6 +182,7 @@ void admission_leave(Run *run, Seat *seat) {
     for (Resource resource = TRIALS; resource < TIME; resource++)
         admission->promised.of[resource] -= seat->needs.of[resource];
     admission->running--;
+    admission->first_ended += seat->is_first;
     seat->state = SEAT_FREE;
     wake_queued(admission);
 }

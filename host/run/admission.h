@@ -24,6 +24,7 @@ typedef struct {
     enum { SEAT_FREE, SEAT_WORKING, SEAT_PAUSED, SEAT_QUEUED, SEAT_VERIFYING } state;
     PlannedTrial trial;
     Amounts needs;
+    bool is_first;       /* among the run's first `least` trials */
     cpu_set_t cpus;      /* to which its latest sandbox is bound */
     struct Fiber *fiber; /* while its verifier is queued */
 } Seat;
@@ -39,6 +40,7 @@ typedef struct {
     double cpu_seconds, seconds; /* of recent agents */
     uint64_t provider_most, limited_at, raised_at; /* see admission_note_rate_limit */
     Spent dearest;                                 /* the most that one trial has spent */
+    uint64_t entered, first_ended;                 /* trials */
     Strings spending;
     uint64_t affordable; /* trials at once */
     uint64_t crowded_at; /* when more than `least` trials last were under way, or 0 */
