@@ -156,6 +156,8 @@ static bool join(Sandbox *source, Sandbox *twin, Error *error) {
     AUTO_CLOSE int sending = ends[0];
     AUTO_CLOSE int receiving = ends[1];
     shutdown(receiving, SHUT_WR);
+    /* With room to run ahead, the two work side by side. */
+    setsockopt(sending, SOL_SOCKET, SO_SNDBUF, &(int){MIB}, sizeof(int));
     frame_queue(source, FRAME_FORK_SEND, nullptr, 0);
     frame_queue(twin, FRAME_FORK_APPLY, nullptr, 0);
     return frame_send_descriptor(source, sending, error) &&
