@@ -1,8 +1,8 @@
 /* `exec --experiment`: a trial as `trialbox serve` has them, whose agent is the one command. It is
  * neither graded nor recorded. With `exec --trial`, it gets the sandbox of a stored trial. */
 #include "cli/exec.h"
+#include "run/serve/plans.h"
 #include "run/trial.h"
-#include "serve/plans.h"
 
 typedef struct {
     TrialClient client; /* first, so that a trial leads to this */

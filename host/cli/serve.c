@@ -1,7 +1,7 @@
 /* `trialbox serve`: readies this process to be its client's child. */
 #include "cli/command.h"
 #include "run/run.h"
-#include "serve/server.h"
+#include "run/serve/server.h"
 #include "util/console.h"
 
 #include <fcntl.h>

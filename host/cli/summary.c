@@ -13,7 +13,8 @@ static bool print_spending(const char *folder, Error *error) {
     Spent spent = spending_sum(&entries, nullptr);
     if (!spent.calls)
         return true;
-    printf("\nspent in all: %.0f calls, %.0f tokens", spent.calls, spent.tokens);
+    printf("\nspent in all: %.0f call%s, %.0f tokens", spent.calls, spent.calls == 1 ? "" : "s",
+           spent.tokens);
     if (isfinite(spent.cost))
         printf(", $%.*f", spent.cost < 1 ? 4 : 2, spent.cost);
     putchar('\n');

@@ -2,7 +2,7 @@
  * Ctrl-C. */
 #include "cli/command.h"
 #include "run/remote/remote.h"
-#include "serve/plans.h"
+#include "run/serve/plans.h"
 #include "store/staging.h"
 #include "units.h"
 #include "util/interrupt.h"

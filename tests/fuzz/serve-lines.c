@@ -2,8 +2,8 @@
  * and no line may keep the server from answering the next. No plan is ever made, so no sandbox is.
  */
 #include "fuzz.h"
-#include "serve/plans.h"
-#include "serve/server.h"
+#include "run/serve/plans.h"
+#include "run/serve/server.h"
 #include "util/files.h"
 
 #include <sys/mman.h>

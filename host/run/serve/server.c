@@ -1,5 +1,5 @@
 /* Reading the client's lines, and ending with the client. */
-#include "serve/served.h"
+#include "run/serve/served.h"
 
 #define PIECE (64 * KIB)
 /* For a client that has closed our input, to read the last answers. */

@@ -5,7 +5,7 @@
  * has much to say waits for the client to read, and its sandbox then waits too. */
 #pragma once
 
-#include "serve/queue.h"
+#include "run/serve/queue.h"
 #include "units.h"
 #include "util/json.h"
 

@@ -1,4 +1,4 @@
-#include "serve/queue.h"
+#include "run/serve/queue.h"
 
 typedef struct Waiter {
     Fiber *fiber;

@@ -1,6 +1,6 @@
 /* Where a request acts, and as whom. */
 #include "rootfs/builder.h"
-#include "serve/served.h"
+#include "run/serve/served.h"
 
 #include <inttypes.h>
 

@@ -1,5 +1,5 @@
 /* The requests of the protocol, and what each may hold. */
-#include "serve/server.h"
+#include "run/serve/server.h"
 #include "util/text.h"
 
 #include <limits.h>

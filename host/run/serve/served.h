@@ -3,9 +3,9 @@
  * its sandbox is lost. The trial then goes on as any other. */
 #pragma once
 
+#include "run/serve/plans.h"
+#include "run/serve/server.h"
 #include "run/trial.h"
-#include "serve/plans.h"
-#include "serve/server.h"
 
 typedef struct Served Served;
 

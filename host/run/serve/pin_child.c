@@ -1,6 +1,6 @@
 /* Loading a served plan, and the child process that pins one of its starts. The child reads the
  * request on its standard input, and writes its answer to its standard output. */
-#include "serve/plans.h"
+#include "run/serve/plans.h"
 #include "util/fiber.h"
 #include "util/files.h"
 #include "util/process.h"

@@ -1,6 +1,6 @@
 /* A request's life: its line, its fiber, its inputs, its events and its one answer. */
 #include "plan/pin_rootfs.h"
-#include "serve/server.h"
+#include "run/serve/server.h"
 #include "util/encoding.h"
 
 #include <inttypes.h>

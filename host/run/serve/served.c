@@ -1,4 +1,4 @@
-#include "serve/served.h"
+#include "run/serve/served.h"
 
 #include "util/redact.h"
 

@@ -1,8 +1,8 @@
-#include "serve/plans.h"
+#include "run/serve/plans.h"
 
 #include "plan/pin_rootfs.h"
 #include "run/network.h"
-#include "serve/server.h"
+#include "run/serve/server.h"
 #include "util/blocking.h"
 
 #define IDLE_PLANS_MAX 16

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "run/run.h"
-#include "serve/server.h"
+#include "run/serve/server.h"
 
 typedef struct ServedPlan ServedPlan;
 

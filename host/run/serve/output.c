@@ -1,5 +1,5 @@
 /* The lines on their way to the client. */
-#include "serve/server.h"
+#include "run/serve/server.h"
 
 /* With this much unread, events wait. Results do not, so with far more no request is read. */
 #define EVENTS_WAIT_AT (256 * KIB)

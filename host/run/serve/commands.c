@@ -1,5 +1,5 @@
 /* `exec` and `connect`: requests that pass bytes both ways. */
-#include "serve/served.h"
+#include "run/serve/served.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
 /* `read`, `write`, `copy_out` and `copy_in`. No file is ever held whole. */
-#include "serve/served.h"
+#include "run/serve/served.h"
 
 static const struct {
     const char *name;
