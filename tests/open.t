@@ -95,6 +95,16 @@ test_expect_success 'a function stops at its command, and software comes along i
 	verify_by_hand function t3 && tb show function.run t2 >out && grep "^score  *0.3$" out && has out "{\"x\":0.3}"
 '
 
+test_expect_success 'no judge is called to find out whether the verifier had that software, and the user is told' '
+	try judged <<-"END" &&
+		providers = { lab = { api = "openai-chat", url = "http://127.0.0.1:9/v1" } },
+		agents = { sh("a", "mkdir -p ~/.local/bin; echo true >~/.local/bin/tool; chmod +x ~/.local/bin/tool; touch made") },
+		tasks = { { id = "t", verify = { controls = true, judge = { provider = "lab", model = "m" },
+		  run = function(box) return box:run("test -e made && ~/.local/bin/tool").ok end } } },
+	END
+	open judged t1 --verifier true && has err "software that the agent installed is left out"
+'
+
 test_expect_success 'turns have their fixtures, and the last one its verifier' '
 	echo one >first && echo two >second && try turns <<-"END" &&
 		agents = { sh("a", "echo $TRIALBOX_TURN >>first") }, tasks = { { id = "t", turns = {

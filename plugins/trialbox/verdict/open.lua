@@ -61,11 +61,16 @@ local function stop_within(grading, verify)
   end
 end
 
---- Only the verifier can tell whether the work got the software that came with it.
+--- Only the verifier can tell whether the work got the software that came with it. Opening a trial calls no judge.
 ---@param work trialbox.AgentWork
 local function settle_software(work)
   local grading = work.grading
   local changes = #work:outside() > 0 and software.find(work)
+  if changes and grading.verifier.judge then
+    io.stderr:write("trialbox: the software that the agent installed is left out; if the work failed without it, "
+      .. "the verifier ran again with it\n")
+    return
+  end
   local outcome = changes and run(grading, { changes = work.changes })
   if changes and outcome and controls.is_usable(outcome, grading) and not outcome.passed then
     software.try(work, changes, outcome)
@@ -78,7 +83,7 @@ end
 return function(work, controlled)
   local grading = work.grading
   local verifier, verify = grading.verifier, grading.verifier.run
-  if controlled and verifier.sandbox ~= "same" and not verifier.judge then settle_software(work) end
+  if controlled and verifier.sandbox ~= "same" then settle_software(work) end
   verifier.run = type(verify) == "function" and stop_within(grading, verify) or function(sandbox)
     grading:hand_over { offer(sandbox, grading, verify, {}) }
   end
