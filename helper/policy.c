@@ -186,14 +186,6 @@ static bool read_object(const cJSON *node, const Key *keys, void *target, JsonFa
 
 static bool check_whole(const Policy *policy, JsonFault *fault) {
     const cJSON *ids = cJSON_GetObjectItemCaseSensitive(policy->document, "ids");
-    for (size_t i = 0; i < policy->rule_count; i++) {
-        const Rule *rule = &policy->rules[i];
-        for (const cJSON *name = rule->shared ? rule->shared->child : nullptr; name;
-             name = name->next)
-            if (!require(policy_shared_folder(policy, rule, name->valuestring), name,
-                         "is not one of the policy's shared folders", fault))
-                return false;
-    }
     return require(policy->version == 1, policy->document, "\"version\" must be 1", fault) &&
            require(policy->blocks >= 2 && policy->blocks <= BLOCKS_MAX, ids,
                    "\"blocks\" must be from 2 to 4096", fault) &&

@@ -51,6 +51,8 @@ static int make_device(const Trial *trial, char device[32]) {
                      "make the scratch image");
     must(ftruncate(image, ((off_t)1 << order) / 8 * 9), "size the scratch image");
     int loop = attach_loop(trial, image, device);
+    /* Until it is filled, no other call can mount it for a volume. */
+    int claim = must(open(device, O_RDONLY | O_EXCL | O_CLOEXEC), device);
     struct {
         uint64_t offset;
         char data[BLOCK];
@@ -58,6 +60,8 @@ static int make_device(const Trial *trial, char device[32]) {
     for (int count; (count = must(read(template, &block, sizeof block), path));)
         if (count != sizeof block || pwrite(loop, block.data, BLOCK, (off_t)block.offset) != BLOCK)
             die("can't copy %s to %s", path, device);
+    must(sync_file_range(loop, 0, 0, SYNC_FILE_RANGE_WRITE_AND_WAIT), "fill the scratch image");
+    close(claim);
     close(template);
     return loop;
 }

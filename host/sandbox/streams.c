@@ -2,8 +2,10 @@
 #include "sandbox/internal.h"
 #include "util/files.h"
 
-#include <sys/socket.h>
 #include <time.h>
+
+/* Room for a fork's sender to run ahead. It counts towards the user's limit on all pipes. */
+#define FORK_PIPE_SIZE (512 * KIB)
 
 bool sandbox_read_to(Sandbox *sandbox, const char *path, DataSink sink, void *context,
                      Error *error) {
@@ -148,16 +150,14 @@ static bool pass_over(void *, const char *, size_t, Error *) {
     return true;
 }
 
-/* Gives the two requests the ends of one socket, and keeps neither. */
+/* Gives the two requests the ends of one pipe, and keeps neither. */
 static bool join(Sandbox *source, Sandbox *twin, Error *error) {
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return fail_errno(error, "can't make a socket");
-    AUTO_CLOSE int sending = ends[0];
-    AUTO_CLOSE int receiving = ends[1];
-    shutdown(receiving, SHUT_WR);
-    /* With room to run ahead, the two work side by side. */
-    setsockopt(sending, SOL_SOCKET, SO_SNDBUF, &(int){MIB}, sizeof(int));
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return fail_errno(error, "can't make a pipe");
+    AUTO_CLOSE int receiving = ends[0];
+    AUTO_CLOSE int sending = ends[1];
+    fcntl(sending, F_SETPIPE_SZ, FORK_PIPE_SIZE);
     frame_queue(source, FRAME_FORK_SEND, nullptr, 0);
     frame_queue(twin, FRAME_FORK_APPLY, nullptr, 0);
     return frame_send_descriptor(source, sending, error) &&

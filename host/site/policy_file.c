@@ -147,12 +147,25 @@ static bool fail_value(const PolicyFile *file, const JsonFault *problem, Error *
     return fail(error, "%s: %s%.200s", place, problem->why, buffer_text(&hint));
 }
 
+/* The helper need not check this, as it grants no folder for such a name. */
+static bool check_shared_names(const Policy *policy, JsonFault *problem) {
+    for (const Rule *rule = policy->rules; rule < policy->rules + policy->rule_count; rule++)
+        JSON_EACH (name, rule->shared)
+            if (!policy_shared_folder(policy, rule, name->valuestring)) {
+                *problem =
+                    (JsonFault){.why = "is not one of the policy's shared folders", .node = name};
+                return false;
+            }
+    return true;
+}
+
 bool policy_file_read(const char *path, PolicyFile *file, Error *error) {
     JsonFault problem;
     file->path = path;
     if (!file_read(path, POLICY_SIZE_MAX, &file->text, error))
         return fail_within(error, "can't read the policy");
-    if (policy_parse(buffer_text(&file->text), file->text.length, &file->policy, &problem))
+    if (policy_parse(buffer_text(&file->text), file->text.length, &file->policy, &problem) &&
+        check_shared_names(&file->policy, &problem))
         return true;
     return problem.node ? fail_value(file, &problem, error) : fail_syntax(file, &problem, error);
 }

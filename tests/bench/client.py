@@ -8,7 +8,7 @@ import trialbox
 
 
 def rounds(count, work):
-    """What `work` returns is stopped off the clock, and the machine then comes to rest, as it does between a peer's runs."""
+    """What `work` returns is stopped off the clock, and the machine then comes to rest. The peers get the same pause."""
     for _ in range(count):
         began = time.perf_counter()
         box = work()

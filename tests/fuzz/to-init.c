@@ -37,15 +37,17 @@ void hand_back_coverage(int status) {
     really_exit(status);
 }
 
-/* An input can't carry a descriptor, so a file with its next frame's payload stands for one. */
+/* An input can't carry a descriptor, so a pipe with its next frame's payload stands for one. */
 int receive_file(void) __asm__("__wrap_channel_receive_descriptor");
 
 int receive_file(void) {
     AUTO_BUFFER payload = {};
     channel_receive(&payload);
-    int file = memfd_create("payload", 0);
-    REQUIRE(write_all(file, payload.data, payload.length) && lseek(file, 0, SEEK_SET) == 0);
-    return file;
+    int ends[2];
+    REQUIRE(pipe2(ends, O_NONBLOCK) == 0);
+    write_all(ends[1], payload.data, payload.length);
+    close(ends[1]);
+    return ends[0];
 }
 
 int LLVMFuzzerInitialize(int *argc, char ***argv) {

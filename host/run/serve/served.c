@@ -134,6 +134,7 @@ static bool prepare(Trial *trial, Error *error) {
     Trial *original = served->original->trial;
     AUTO_SANDBOX *from = sandbox_open_channel(original->sandbox, error);
     set_waiting(served, false);
+    trial_set_user(trial, USER_AGENT);
     return from && sandbox_copy_changes(from, trial->sandbox, error);
 }
 

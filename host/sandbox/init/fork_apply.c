@@ -90,11 +90,13 @@ static bool settle(int folder, const char *name, const Item *item, mode_t mode) 
     if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return false;
     bool has_owner = status.st_uid == record->uid && status.st_gid == record->gid;
+    bool has_mode = has_owner && !item->attributes.length && status.st_mode == mode;
     return (has_owner || done_or_not_ours(fchownat(folder, name, record->uid, record->gid,
                                                    AT_SYMLINK_NOFOLLOW))) &&
            (!item->attributes.length || set_attributes(folder, name, &item->attributes)) &&
            done_or_not_ours(utimensat(folder, name, record->times, AT_SYMLINK_NOFOLLOW)) &&
-           (S_ISLNK(status.st_mode) || done_or_not_ours(fchmodat(folder, name, mode & 07777, 0)));
+           (has_mode || S_ISLNK(status.st_mode) ||
+            done_or_not_ours(fchmodat(folder, name, mode & 07777, 0)));
 }
 
 static char *waiting_name(uint64_t identity) {
@@ -116,9 +118,17 @@ static bool move_away(Applying *applying, const Item *item) {
            fail_errno(applying->error, "can't move /%s", item->name);
 }
 
+/* The stream has no buffer, so its pipe can be read directly. Sets errno. */
+static bool take_data(Applying *applying, int fd, uint64_t length) {
+    for (ssize_t count; length; length -= (uint64_t)count)
+        if ((count = splice(fileno(applying->stream), nullptr, fd, nullptr, length, 0)) <= 0)
+            return false;
+    return true;
+}
+
 static bool write_file(Applying *applying, int folder, const Item *item) {
-    static char block[256 * KIB];
-    AUTO_CLOSE int fd = openat(folder, item->name, O_WRONLY | O_CREAT | O_EXCL, 0600);
+    AUTO_CLOSE int fd =
+        openat(folder, item->name, O_WRONLY | O_CREAT | O_EXCL, item->record.mode & 0777);
     uint64_t end = 0;
     for (Extent extent; fd >= 0;) {
         errno = EINVAL;
@@ -129,11 +139,8 @@ static bool write_file(Applying *applying, int folder, const Item *item) {
         if (extent.offset != end && lseek(fd, (off_t)extent.offset, SEEK_SET) < 0)
             return false;
         end = extent.offset + extent.length;
-        for (size_t count; extent.length; extent.length -= count) {
-            count = smaller(extent.length, sizeof block);
-            if (fread(block, count, 1, applying->stream) != 1 || !write_all(fd, block, count))
-                return false;
-        }
+        if (!take_data(applying, fd, extent.length))
+            return false;
     }
     return false;
 }
@@ -247,6 +254,9 @@ bool fork_apply(const Buffer *, Error *error) {
     AUTO_FCLOSE FILE *stream = fdopen(channel_receive_descriptor(), "r");
     if (!stream)
         return fail_errno(error, "can't receive files");
+    setvbuf(stream, nullptr, _IONBF, 0);
+    /* Most files are the user's, and so get their owner as they are made. */
+    set_file_access(AS_USER_WITH_CAPABILITIES);
     AUTO_CLOSE int root = open("/", O_PATH | O_DIRECTORY);
     Applying applying = {.stream = stream, .root = root, .waiting_room = -1, .error = error};
     bool ok = apply_all(&applying);

@@ -5,16 +5,14 @@
 
 #include <linux/limits.h>
 #include <sys/file.h>
-#include <sys/sendfile.h>
-#include <sys/socket.h>
 #include <sys/xattr.h>
 #include <time.h>
 
-/* Smaller parts of files are cheaper to copy than to send by themselves. */
-#define SENDFILE_MIN (16 * KIB)
+/* Smaller parts of files are cheaper to copy than to splice. */
+#define SPLICE_MIN (16 * KIB)
 
 typedef struct {
-    int twin;         /* a socket */
+    int twin;         /* a pipe, or -1 once a write to it has failed */
     FILE *stream;     /* to that */
     time_t told_at;   /* when the host last heard that the copy goes on */
     bool seeks_moves; /* in the first pass */
@@ -26,7 +24,7 @@ typedef struct {
 } Sending;
 
 typedef struct {
-    int now, upper;
+    int now, upper, start; /* the last is -1 for a new folder */
     const char *path;
     const char *origin; /* its path at the start, without the first slash; or nullptr */
     int depth;
@@ -43,7 +41,7 @@ static void tell_host(Sending *sending) {
 static ssize_t write_to_twin(void *cookie, const char *data, size_t length) {
     Sending *sending = cookie;
     if (!write_all(sending->twin, data, length))
-        shutdown(sending->twin, SHUT_WR);
+        close_descriptor(&sending->twin);
     tell_host(sending);
     return (ssize_t)length;
 }
@@ -131,20 +129,26 @@ static bool find_origin(Sending *sending, const char *path, uint64_t identity, c
     return true;
 }
 
-/* sendfile passes on the file's pages without copying them. */
+/* splice passes on the file's pages without copying them. */
 static void send_data(Sending *sending, int fd, uint64_t size) {
-    for (ssize_t count; size >= SENDFILE_MIN; size -= (uint64_t)count) {
+    for (ssize_t count; size >= SPLICE_MIN; size -= (uint64_t)count) {
         fflush(sending->stream);
-        if ((count = sendfile(sending->twin, fd, nullptr, smaller(size, MIB))) <= 0)
+        if ((count = splice(fd, nullptr, sending->twin, nullptr, size, 0)) <= 0)
             break;
         tell_host(sending);
     }
     diff_send_data(fd, size, sending->stream);
 }
 
-static void send_extents(Sending *sending, int fd, off_t size) {
-    for (off_t start, end = 0; end < size && (start = lseek(fd, end, SEEK_DATA)) >= 0 &&
-                               start < size && (end = lseek(fd, start, SEEK_HOLE)) > start;) {
+static void send_extents(Sending *sending, int fd, const struct stat *status) {
+    off_t size = status->st_size, end = 0;
+    /* A small file that takes all of its room is not worth a search for holes. */
+    if (size && size <= (off_t)MIB && status->st_blocks * S_BLKSIZE >= size) {
+        fwrite(&(Extent){0, (uint64_t)size}, sizeof(Extent), 1, sending->stream);
+        send_data(sending, fd, (uint64_t)(end = size));
+    }
+    for (off_t start; end < size && (start = lseek(fd, end, SEEK_DATA)) >= 0 && start < size &&
+                      (end = lseek(fd, start, SEEK_HOLE)) > start;) {
         Extent extent = {(uint64_t)start, smaller((uint64_t)end, (uint64_t)size) - (uint64_t)start};
         fwrite(&extent, sizeof extent, 1, sending->stream);
         lseek(fd, start, SEEK_SET);
@@ -155,8 +159,7 @@ static void send_extents(Sending *sending, int fd, off_t size) {
 
 /* The files of an image that have other owners are in the upper folder from the start. */
 static bool has_data_of_start(const Folder *folder, const DiffFile *now) {
-    AUTO_CLOSE int start = folder->origin ? start_open_folder(folder->origin) : -1;
-    DiffFile old = diff_file_stat(start, now->name, false);
+    DiffFile old = diff_file_stat(folder->start, now->name, false);
     return old.status.st_mode && same_time(now, &old) && same_contents(now, &old);
 }
 
@@ -187,7 +190,7 @@ static bool send_file(Sending *sending, const Folder *folder, const char *path,
     if (upper.st_nlink == 1 && has_data_of_start(folder, now))
         return send_record(sending, RECORD_SAME_DATA, now->name, status, fd, nullptr);
     send_record(sending, RECORD_FILE, now->name, status, fd, nullptr);
-    send_extents(sending, fd, status->st_size);
+    send_extents(sending, fd, status);
     return true;
 }
 
@@ -204,9 +207,11 @@ static bool send_subfolder(Sending *sending, const Folder *above, const char *pa
         return false;
     AUTO_CLOSE int fd = openat(above->now, now->name, FOLDER_FLAGS);
     AUTO_CLOSE int upper = fd < 0 ? -1 : openat(above->upper, now->name, FOLDER_FLAGS);
-    return upper < 0 ? pass_over_if_gone(sending, path)
-                     : send_folder(sending, &(Folder){fd, upper, path, origin, above->depth + 1},
-                                   now->name, &now->status);
+    if (upper < 0)
+        return pass_over_if_gone(sending, path);
+    AUTO_CLOSE int start = origin && !sending->seeks_moves ? start_open_folder(origin) : -1;
+    Folder folder = {fd, upper, start, path, origin, above->depth + 1};
+    return send_folder(sending, &folder, now->name, &now->status);
 }
 
 /* Sockets are left out, as nothing would listen on them. */
@@ -258,7 +263,8 @@ static bool send_tree(Sending *sending, const char *path) {
     struct stat status;
     if (now < 0 || fstat(now, &status) < 0)
         return fail_errno(sending->error, "%s", path);
-    Folder top = {now, is_root ? INIT_UPPER_FD : now, path, is_root ? "" : nullptr, 0};
+    AUTO_CLOSE int start = is_root ? start_open_folder("") : -1;
+    Folder top = {now, is_root ? INIT_UPPER_FD : now, start, path, is_root ? "" : nullptr, 0};
     return send_folder(sending, &top, path, &status);
 }
 
@@ -279,17 +285,18 @@ static bool send_moves(Sending *sending) {
 
 bool fork_send(const Buffer *, Error *error) {
     static char buffer[FRAME_DATA_MAX];
-    AUTO_CLOSE int twin = channel_receive_descriptor();
+    int twin = channel_receive_descriptor();
     AUTO_CLOSE int lock = openat(INIT_UPPER_FD, ".", FOLDER_FLAGS);
     Sending sending = {.twin = twin, .told_at = time(nullptr), .lock = lock, .error = error};
     sending.stream = fopencookie(&sending, "w", (cookie_io_functions_t){.write = write_to_twin});
     if (!sending.stream)
-        return fail_errno(error, "can't send files");
+        channel_give_up();
     setvbuf(sending.stream, buffer, _IOFBF, sizeof buffer);
     flock(lock, LOCK_SH);
     bool ok = send_moves(&sending) && send_tree(&sending, "/") && send_tree(&sending, "/dev/shm") &&
               send_name(&sending, RECORD_END, "");
     fclose(sending.stream);
+    close_descriptor(&sending.twin);
     map_free(&sending.moves);
     map_free(&sending.origins);
     map_free(&sending.linked);
