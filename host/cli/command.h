@@ -14,6 +14,8 @@ typedef struct {
     char letter;
 } Option;
 
+#define LISTING_FORMAT {"format", "FORMAT", "text (default) or jsonl", 0}
+
 typedef struct Command Command;
 
 typedef struct {

@@ -1,7 +1,7 @@
 /* `trialbox image`: naming, listing and removing images. */
 #include "cli/image.h"
 
-#include "cli/listing.h"
+#include "results/output/output.h"
 #include "rootfs/image/names.h"
 #include "store/gc.h"
 
@@ -76,7 +76,11 @@ static bool run_list(const Arguments *arguments, Error *error) {
     for (size_t i = 0; i < all.count; i++)
         if (!strings_contain(&named, all.items[i]) && digest_parse(all.items[i], &layer))
             cJSON_AddItemToArray(rows, describe(&store, nullptr, &layer));
-    return listing_print(arguments, rows, error);
+    OutputRequest request = {.built_in = "listing",
+                             .command = arguments->command->name,
+                             .format = option_text(arguments, "format", "text"),
+                             .input = rows};
+    return output_print(&(Dataset){}, &request, error);
 }
 
 /* By its digest, an image loses all its names. */

@@ -161,7 +161,7 @@ static bool check_shared_names(const Policy *policy, JsonFault *problem) {
 
 bool policy_file_read(const char *path, PolicyFile *file, Error *error) {
     JsonFault problem;
-    file->path = path;
+    file->path = copy_text(path);
     if (!file_read(path, POLICY_SIZE_MAX, &file->text, error))
         return fail_within(error, "can't read the policy");
     if (policy_parse(buffer_text(&file->text), file->text.length, &file->policy, &problem) &&
@@ -171,6 +171,8 @@ bool policy_file_read(const char *path, PolicyFile *file, Error *error) {
 }
 
 void policy_file_free(PolicyFile *file) {
+    free(file->path);
     buffer_free(&file->text);
     json_free(&file->policy.document);
+    *file = (PolicyFile){};
 }

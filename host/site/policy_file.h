@@ -6,7 +6,7 @@
 #include "util/error.h"
 
 typedef struct {
-    const char *path;
+    char *path;
     Buffer text;
     Policy policy;
 } PolicyFile;

@@ -6,10 +6,6 @@
 #include "util/process.h"
 
 #include <sys/socket.h>
-#include <time.h>
-
-#define KILL_TIMEOUT (30 * SECOND)
-#define KILL_PAUSE 20
 
 static int compare_records(const void *left, const void *right) {
     const Record *a = left, *b = right;
@@ -43,46 +39,4 @@ bool records_read(Records *records, Error *error) {
 void records_free(Records *records) {
     free(records->items);
     *records = (Records){};
-}
-
-uint64_t record_age(const Record *record) {
-    struct timespec time;
-    clock_gettime(CLOCK_BOOTTIME, &time);
-    uint64_t now = (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec / 1000000;
-    return now - smaller(now, record->state == SLOT_WAITING ? record->since : record->asked);
-}
-
-static bool is_among(const Record *record, const Records *records) {
-    for (size_t i = 0; i < records->count; i++)
-        if (records->items[i].keeper == record->keeper && records->items[i].asked == record->asked)
-            return true;
-    return false;
-}
-
-/* The helper refuses to kill a trial that is just starting or ending. So this asks again and again,
- * until the trials are gone from the ledger. */
-bool trials_kill(const Records *targets, Error *error) {
-    for (uint64_t deadline = clock_now() + KILL_TIMEOUT;; fiber_wait(clock_now() + KILL_PAUSE)) {
-        AUTO_RECORDS alive = {};
-        bool late = clock_now() >= deadline, left = false;
-        if (!records_read(&alive, error))
-            return false;
-        for (const Record *trial = alive.items; trial != alive.items + alive.count; trial++) {
-            if (!is_among(trial, targets))
-                continue;
-            AUTO_FREE char *id = format_text("%d", trial->keeper);
-            if (process_run(&(Program){.argv = ARGV(HELPER_PATH, "kill", id)}, nullptr, nullptr,
-                            error))
-                error_set(error, "a process of it may be stuck in the kernel");
-            if (late)
-                return fail_within(error, "trial %s has not ended", id);
-            left = true;
-        }
-        if (!left)
-            return true;
-    }
-}
-
-bool site_is_drained(void) {
-    return access(DRAIN_PATH, F_OK) == 0;
 }

@@ -16,11 +16,3 @@ typedef struct {
 
 bool records_read(Records *records, Error *error);
 void records_free(Records *records);
-/* Milliseconds since the trial started, or since the user began to wait. */
-uint64_t record_age(const Record *record);
-
-/* Returns once the trials are gone and what they held is free. */
-bool trials_kill(const Records *targets, Error *error);
-
-/* Whether the site holds new trials back. */
-bool site_is_drained(void);

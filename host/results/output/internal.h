@@ -33,7 +33,12 @@ static inline Output *output_of(lua_State *lua) {
     return (Output *)script_of(lua);
 }
 
-/* output.c. Pushes JSON as value_push does, but so that formats/lib/json.lua can print it again
+/* output.c. Makes the Lua state, calls `body` in it, and frees all that the Output holds. Lua calls
+ * `body`, so that running out of memory within it is an error like any other. */
+bool output_run(Output *output, bool only_built_in, lua_CFunction body, Error *error);
+/* For `body` to begin with: adds the modules that formats have from C. */
+void output_install(lua_State *lua);
+/* Pushes JSON as value_push does, but so that formats/lib/json.lua can print it again
  * with its order, its nulls and all its digits. */
 void output_push_json(lua_State *lua, const cJSON *node);
 /* The same for a node that it takes over. Returns 1. */

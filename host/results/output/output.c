@@ -166,8 +166,7 @@ static int deflate_blocks(lua_State *lua) {
     return 1;
 }
 
-/* Lua calls this, so that running out of memory within it is an error like any other. */
-static int call_module(lua_State *lua) {
+void output_install(lua_State *lua) {
     static const luaL_Reg functions[] = {
         {"decode", decode},        {"escape", escape},        {"line", escape_line},
         {"replace", replace_text}, {"size", format_bytes},    {"duration", format_milliseconds},
@@ -184,7 +183,11 @@ static int call_module(lua_State *lua) {
     lua_setfield(lua, -2, "plugin_folders");
     lua_setfield(lua, -2, "trialbox.formats.native");
     luaL_requiref(lua, "trialbox.formats.statistics", statistics_open, false);
+}
 
+static int call_module(lua_State *lua) {
+    const Output *output = output_of(lua);
+    output_install(lua);
     const OutputRequest *request = output->request;
     lua_getglobal(lua, "require");
     lua_pushfstring(lua, "trialbox.formats.lib.%s",
@@ -216,24 +219,30 @@ static void output_free(Output *output) {
     patch_free(&output->patch);
 }
 
-bool output_print(Dataset *dataset, const OutputRequest *request, Error *error) {
+bool output_run(Output *output, bool only_built_in, lua_CFunction body, Error *error) {
     AUTO(map_free) StringMap unused_pins = {};
     AUTO(sources_free) Sources sources = {.pins = &unused_pins};
-    AUTO(output_free) Output output = {.dataset = dataset, .request = request};
-    if ((request->trial && !results_find(dataset->runs, request->trial, &output.trial, error)) ||
-        !script_open_plain(&output.script, &sources, error))
-        return false;
-    if (request->built_in) {
-        strings_free(&output.script.plugin_folders);
-        strings_add(&output.script.plugin_folders, DATA_DIR "/plugins");
+    bool ok = script_open_plain(&output->script, &sources, error);
+    if (only_built_in) {
+        strings_free(&output->script.plugin_folders);
+        strings_add(&output->script.plugin_folders, DATA_DIR "/plugins");
     }
-    AUTO_CALL call = {};
-    call_begin(&output.script, 0, NEVER, &call);
-    call.compute_max = NEVER; /* no trial waits for it, and the user can interrupt it */
-    lua_pushcfunction(call.lua, call_module);
-    /* An error in reading the run is given without the line of Lua that met it. */
-    bool ok = call_run(&call, 0, error);
-    if (call.abort_reason == output.error.text)
-        *error = output.error;
+    if (ok) {
+        AUTO_CALL call = {};
+        call_begin(&output->script, 0, NEVER, &call);
+        call.compute_max = NEVER; /* no trial waits for it, and the user can interrupt it */
+        lua_pushcfunction(call.lua, body);
+        /* An error in reading the run is given without the line of Lua that met it. */
+        ok = call_run(&call, 0, error);
+        if (call.abort_reason == output->error.text)
+            *error = output->error;
+    }
+    output_free(output);
     return ok;
+}
+
+bool output_print(Dataset *dataset, const OutputRequest *request, Error *error) {
+    Output output = {.dataset = dataset, .request = request};
+    return (!request->trial || results_find(dataset->runs, request->trial, &output.trial, error)) &&
+           output_run(&output, request->built_in, call_module, error);
 }

@@ -32,13 +32,14 @@ local COLUMNS = {
 }
 
 ---@param command string
----@param format "text"|"jsonl" JSON lines hold all of a row, with or without a column
+---@param format string "text" or "jsonl". JSON lines hold all of a row, with or without a column
 ---@param rows table[]
 local function print_listing(command, format, rows)
   if format == "jsonl" then
     for _, row in ipairs(rows) do io.write(json.encode(row), "\n") end
     return
   end
+  if format ~= "text" then error(('--format: "%s" is not one of text, jsonl'):format(format), 0) end
   local part = section.new(command, nil, COLUMNS[command], rows)
   part.align = ("l"):rep(#part.align)
   section.print(part, CELL_WIDTH_MAX)
