@@ -18,6 +18,9 @@ struct Driver {
 
 extern const Driver slurm_driver, ssh_driver;
 
+/* slurm.c. Milliseconds until the time limit of the job that we run in, or NEVER. */
+uint64_t slurm_time_left(void);
+
 /* remote.c. Takes ownership of `target`. */
 bool remote_set_target(Remote *remote, cJSON *target, Error *error);
 /* Reads the job spec again. */

@@ -2,7 +2,6 @@
 
 #include "run/remote/driver.h"
 #include "run/remote/keys.h"
-#include "run/remote/sbatch.h"
 #include "run/remote/status.h"
 #include "run/reopen.h"
 #include "util/blocking.h"
