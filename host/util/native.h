@@ -1,5 +1,5 @@
-/* C functions for a built-in Lua module (results/output/call.h). They know nothing of Lua's API: each
- * takes one plain value and returns one. */
+/* C functions for a built-in Lua module (results/output/call.h). They know nothing of Lua's API:
+ * each takes one plain value and returns one. */
 #pragma once
 
 #include "util/json.h"

@@ -1,5 +1,5 @@
-/* Leaving a job to built-in Lua, apart from any experiment. As with a built-in format, each call has
- * a Lua state of its own, which loads only what was installed. */
+/* Leaving a job to built-in Lua, apart from any experiment. As with a built-in format, each call
+ * has a Lua state of its own, which loads only what was installed. */
 #pragma once
 
 #include "util/native.h"

@@ -164,7 +164,8 @@ static bool poll_queue(Remote *remote, Error *error) {
     }
     bool has_jobs = json_flag(queue, "has_jobs");
     if (json_get(queue, "waits_for"))
-        remote_note_waiting(remote, "Slurm to start its jobs (%s)", json_text(queue, "waits_for", ""));
+        remote_note_waiting(remote, "Slurm to start its jobs (%s)",
+                            json_text(queue, "waits_for", ""));
     if (!has_jobs && !remote->writer) {
         if (!remote_lock(remote, 0, error))
             return false;
