@@ -88,4 +88,17 @@ test_expect_success 'a drained site is noted, and no trial waits' '
 	tb doctor >out && has out "to mend: trialbox drain off"
 '
 
+test_expect_success 'built-in plugins that are missing' '
+	cover "$PREFIX/share/trialbox/plugins" -t tmpfs none &&
+	finds plugins "trialbox.site" "install trialbox again" tb doctor
+'
+
+test_expect_success 'no plugin of the user'\''s or the site'\''s takes the place of a check' '
+	test_when_finished "rm -r /media/etc/trialbox/plugins" &&
+	for folder in config/trialbox/plugins /media/etc/trialbox/plugins; do
+		mkdir -p $folder/trialbox && echo "error \"replaced\"" >$folder/trialbox/site.lua || return 1
+	done &&
+	as $EVE XDG_CONFIG_HOME="$PWD/config" trialbox doctor >out && has out "ok    kernel"
+'
+
 finish

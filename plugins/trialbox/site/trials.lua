@@ -17,7 +17,7 @@ local commands = {}
 local function make_row(members)
   local values, keys = {}, {}
   for _, member in ipairs(members) do
-    values[member[1]] = member[2]
+    if member[2] ~= json.null then values[member[1]] = member[2] end
     if member[2] ~= nil then table.insert(keys, member[1]) end
   end
   return json.pick(values, keys)
