@@ -72,7 +72,8 @@ test_expect_success 'log, blame, describe, checkout and gc work across the layer
 
 test_expect_success 'nothing that a sandbox shows depends on later commits, or on what else was pinned' '
 	probe="find . -printf \"%p %n %s %T@\n\" | sort; cksum .git/objects/pack/*" &&
-	tb exec --repo shop --ref back -- sh -c "$probe" >expected && chown -R $BOB back &&
+	tb exec --repo shop --ref back -- sh -c "$probe" >expected &&
+	git -C back -c pack.compression=0 repack -qadF && chown -R $BOB back &&
 	as $BOB trialbox exec --repo back -- sh -c "$probe" >actual && test_cmp expected actual
 '
 

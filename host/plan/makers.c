@@ -39,10 +39,6 @@ void makers_let_start(Makers *makers, uint64_t most, bool heeds_load) {
     load_start(&makers->load);
 }
 
-bool makers_have_started(const Makers *makers) {
-    return makers->most;
-}
-
 static void release(Makers *makers, Maker *maker) {
     child_end(&maker->child);
     map_remove(&makers->lanes, maker->lane, strlen(maker->lane));
@@ -124,6 +120,11 @@ static bool give_up(Makers *makers, const char *lane, Error *error) {
     return fail_code(error, ERROR_LATER, "it is not made yet");
 }
 
+bool plan_lane_is_free(Plan *plan, const char *lane, Error *error) {
+    return !plan->makers || !map_get(&plan->makers->lanes, lane) ||
+           give_up(plan->makers, lane, error);
+}
+
 bool plan_make(Plan *plan, const Piece *piece, Error *error) {
     Makers *makers = plan->makers;
     if (!makers)
@@ -133,8 +134,8 @@ bool plan_make(Plan *plan, const Piece *piece, Error *error) {
         *error = *failure;
         return false;
     }
-    if (map_get(&makers->lanes, piece->lane))
-        return give_up(makers, piece->lane, error);
+    if (!plan_lane_is_free(plan, piece->lane, error))
+        return false;
     /* Such as the same commit at a second path. This also ends what might go round in circles. */
     AUTO_FREE char *attempt = format_text("%zu %s", makers->start, piece->name);
     if (map_get(&makers->tried, attempt))

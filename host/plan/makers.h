@@ -20,7 +20,8 @@ typedef struct {
 
 /* Makes the piece at once if the plan has no `makers`. */
 bool plan_make(Plan *plan, const Piece *piece, Error *error);
-bool makers_have_started(const struct Makers *makers);
+/* Gives up as plan_make would if the lane is in use, which saves looking for the piece. */
+bool plan_lane_is_free(Plan *plan, const char *lane, Error *error);
 
 typedef struct Makers Makers;
 

@@ -5,6 +5,7 @@
 #include "rootfs/inputs/fixture.h"
 #include "rootfs/inputs/lfs.h"
 #include "rootfs/inputs/library.h"
+#include "rootfs/inputs/snapshot.h"
 #include "rootfs/inputs/uncommitted.h"
 #include "util/files.h"
 
@@ -104,41 +105,25 @@ static bool find_first_snapshot(Plan *plan, const Digest *cache_key, Digest *lay
 /* A snapshot's tags and what it lacks are pinned beside its commit, since it is found again by all
  * three. */
 typedef struct {
-    Repo repo;
+    Snapshot *snapshot;
     const char *name, *lacks_name, *tags_name;
-    RepoPin *pin;
-    Digest *layer;
 } SnapshotOrder;
 
 static void pin_snapshot(Plan *plan, const SnapshotOrder *order) {
+    const RepoPin *pin = order->snapshot->pin;
     plan_find_pin(plan, order->name); /* so that a child reports the commit with its tags */
-    if (order->pin->lacks.length || plan_find_pin(plan, order->lacks_name))
-        plan_set_pin(plan, order->lacks_name, buffer_text(&order->pin->lacks));
-    if (repo_keeps_tags(&order->repo))
-        plan_set_pin(plan, order->tags_name, order->pin->tags.hex);
+    if (pin->lacks.length || plan_find_pin(plan, order->lacks_name))
+        plan_set_pin(plan, order->lacks_name, buffer_text(&pin->lacks));
+    if (repo_keeps_tags(order->snapshot->repo))
+        plan_set_pin(plan, order->tags_name, pin->tags.hex);
 }
 
 static bool make_snapshot(Plan *plan, void *context, Error *error) {
     const SnapshotOrder *order = context;
-    if (!repo_snapshot(&plan->store, &order->repo, order->pin, order->layer, error))
+    if (!snapshot_make(&plan->store, order->snapshot, error))
         return false;
     pin_snapshot(plan, order);
     return true;
-}
-
-/* Commits of one repo share layers, so they are made in turn. For the repo that most tasks have, a
- * child for each would only add its cost. */
-static bool order_snapshot(Plan *plan, SnapshotOrder *order, Error *error) {
-    AUTO_FREE char *url = url_without_secret(order->repo.url);
-    order->repo.only_finds =
-        plan->makers && !(makers_have_started(plan->makers) &&
-                          same_text(url, json_text(plan->summary, "main_repo", "")));
-    if (make_snapshot(plan, order, error))
-        return true;
-    if (!order->repo.only_finds || error->code != EAGAIN)
-        return false;
-    order->repo.only_finds = false;
-    return plan_make(plan, &(Piece){order->lacks_name, url, make_snapshot, order}, error);
 }
 
 static bool find_or_make(const InputPlace *place, const Repo *repo, const char *name, RepoPin *pin,
@@ -151,9 +136,15 @@ static bool find_or_make(const InputPlace *place, const Repo *repo, const char *
     AUTO_FREE char *tags_name = format_text("%s tags #%.16s", name, choice.hex);
     const char *tags = plan_find_pin(plan, tags_name);
     bool has_tags = !repo_keeps_tags(repo) || (tags && digest_parse(tags, &pin->tags));
-    SnapshotOrder order = {*repo, name, lacks_name, tags_name, pin, layer};
-    if (!(*pin->commit && has_tags && repo_cache_lookup(&plan->store, repo, pin, layer)))
-        return find_commit(place, repo, name, pin, error) && order_snapshot(plan, &order, error);
+    AUTO(snapshot_free) Snapshot wanted = {.repo = repo, .pin = pin, .layer = layer};
+    SnapshotOrder order = {&wanted, name, lacks_name, tags_name};
+    if (!(*pin->commit && has_tags && repo_cache_lookup(&plan->store, repo, pin, layer))) {
+        if (!plan_lane_is_free(plan, lacks_name, error) ||
+            !find_commit(place, repo, name, pin, error))
+            return false;
+        if (!snapshot_find(&plan->store, &wanted))
+            return plan_make(plan, &(Piece){lacks_name, lacks_name, make_snapshot, &order}, error);
+    }
     pin_snapshot(plan, &order);
     return true;
 }

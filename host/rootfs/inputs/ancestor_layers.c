@@ -1,11 +1,13 @@
 #include "rootfs/inputs/ancestor_layers.h"
 
-#include "rootfs/inputs/anchors.h"
 #include "rootfs/inputs/git.h"
+#include "util/fiber.h"
 #include "util/files.h"
 
 /* Raise it when what this file makes changes. */
-#define CACHE_VERSION "1"
+#define CACHE_VERSION "2"
+/* The process that has the turn may have been stopped. */
+#define TURN_TIMEOUT (600 * SECOND)
 
 /* From one anchor to the next. */
 typedef struct {
@@ -30,9 +32,10 @@ static bool find_layer(const Store *store, const Digest *cache_key, Digest *laye
            store_has_layer(store, layer);
 }
 
-/* The origin keeps old files as differences from later ones. Git would reuse what it can of that,
- * and the packfile would then show which files are going to change. With one thread the same
- * objects always give the same bytes, but a long history would take too long. */
+/* The origin keeps old files as differences from later ones, and the last version whole, compressed
+ * in its own way. Git would reuse what it can of both, and the packfile would then show which files
+ * are going to change. With one thread the same objects always give the same bytes, but a long
+ * history would take too long. */
 static bool write_packfile(const char *repo, Span span, const char *tags, const char *into,
                            Error *error) {
     AUTO_FREE char *folder = path_join(into, ".git/objects/pack");
@@ -44,41 +47,17 @@ static bool write_packfile(const char *repo, Span span, const char *tags, const 
     return folder_make_all(folder, 0755, error) &&
            git_run(GIT_PLAIN, repo,
                    ARGV("-c", "core.fsync=none", "pack-objects", "--quiet", "--revs", "--non-empty",
-                        "--no-reuse-delta", "--no-use-bitmap-index",
+                        "--no-reuse-object", "--no-use-bitmap-index",
                         span.is_long ? "--threads=0" : "--threads=1", "--window=4",
                         "--delta-base-offset", name),
                    &wanted, nullptr, error);
 }
 
-static void add_layer(AncestorLayers *ancestors, const Digest *name) {
-    layers_add_as(&ancestors->layers, &(struct Layer){LAYER_WORK, *name, {}});
-}
-
-static void replace_text(char **text, char *by) {
-    free(*text);
-    *text = by;
-}
-
-static bool add_history(AncestorLayers *ancestors, const Staging *reader, const char *anchor,
-                        bool is_far, Error *error) {
-    Span span = {ancestors->history_end, anchor, is_far};
-    if (span.from && same_text(span.from, span.to))
-        return true;
-    Digest cache_key = cache_key_of("history", ancestors->repo, FILE_TIME, span), layer;
-    if (!find_layer(reader->store, &cache_key, &layer)) {
-        AUTO_STAGING staging = {};
-        if (!staging_start(reader->store, &staging, error))
-            return false;
-        AUTO_FREE char *folder = path_join(staging.path, ancestors->repo->at);
-        if (!write_packfile(reader->path, span, "", folder, error) ||
-            !staging_normalize(&staging, FILE_TIME, error) ||
-            !staging_finalize(&staging, &cache_key, &layer, error) ||
-            (is_far && !store_commit(reader->store, error))) /* so that Ctrl-C keeps it */
-            return false;
-    }
-    add_layer(ancestors, &layer);
-    replace_text(&ancestors->history_end, copy_text(anchor));
-    return true;
+static bool make_history(const AncestorLayers *ancestors, const Staging *reader, Span span,
+                         Staging *staging, Error *error) {
+    AUTO_FREE char *folder = path_join(staging->path, ancestors->repo->at);
+    return write_packfile(reader->path, span, "", folder, error) &&
+           staging_normalize(staging, FILE_TIME, error);
 }
 
 static bool check_out(const AncestorLayers *ancestors, Staging *staging, const char *commit,
@@ -94,16 +73,45 @@ static bool check_out(const AncestorLayers *ancestors, Staging *staging, const c
                           &(LowerCheckout){ancestors->files_end, folder}, error);
 }
 
-static bool make_files(const AncestorLayers *ancestors, Store *store, const char *anchor,
-                       const Digest *cache_key, Digest *layer, Error *error) {
-    AUTO_STAGING staging = {};
+static bool make_files(const AncestorLayers *ancestors, const Staging *, Span span,
+                       Staging *staging, Error *error) {
     AUTO_STRINGS repos = {};
-    if (!staging_start(store, &staging, error))
-        return false;
-    strings_take(&repos, path_join(staging.path, ancestors->repo->at));
-    return check_out(ancestors, &staging, anchor, error) &&
-           checkout_normalize(&staging, &repos, ancestors->repo->time, error) &&
-           staging_finalize(&staging, cache_key, layer, error);
+    strings_take(&repos, path_join(staging->path, ancestors->repo->at));
+    return check_out(ancestors, staging, span.to, error) &&
+           checkout_normalize(staging, &repos, ancestors->repo->time, error);
+}
+
+/* Neighbouring commits are made side by side. The first to need a layer makes it for all. */
+static bool find_or_make(AncestorLayers *ancestors, const Staging *reader, const Digest *cache_key,
+                         Span span, typeof(make_files) *make, Error *error) {
+    Store *store = reader->store;
+    struct Layer layer = {.kind = LAYER_WORK};
+    if (!find_layer(store, cache_key, &layer.name)) {
+        AUTO_TURN turn = store_take_turn(store, cache_key, clock_now() + TURN_TIMEOUT);
+        AUTO_STAGING staging = {};
+        if (!find_layer(store, cache_key, &layer.name) &&
+            !(staging_start(store, &staging, error) &&
+              make(ancestors, reader, span, &staging, error) &&
+              staging_finalize(&staging, cache_key, &layer.name, error) &&
+              store_commit(store, error)))
+            return false;
+    }
+    layers_add_as(&ancestors->layers, &layer);
+    return true;
+}
+
+static bool add_history(AncestorLayers *ancestors, const Staging *reader, const Anchors *anchors,
+                        Error *error) {
+    for (size_t i = 0; i < anchors->of_history.count; i++) {
+        Span span = {ancestors->history_end, anchors->of_history.items[i], i < anchors->far_count};
+        if (span.from && same_text(span.from, span.to))
+            continue;
+        Digest cache_key = cache_key_of("history", ancestors->repo, FILE_TIME, span);
+        if (!find_or_make(ancestors, reader, &cache_key, span, make_history, error))
+            return false;
+        ancestors->history_end = span.to;
+    }
+    return true;
 }
 
 /* Grep fails if it finds nothing. */
@@ -118,40 +126,26 @@ static bool uses_lfs(const char *repo, const char *commit) {
  * from the first anchor on. */
 static bool add_files(AncestorLayers *ancestors, const Staging *reader, const Strings *anchors,
                       Error *error) {
-    Store *store = reader->store;
     const Repo *repo = ancestors->repo;
     for (size_t i = 0; i < anchors->count; i++) {
         Span span = {.from = ancestors->files_end, .to = anchors->items[i]};
-        Digest cache_key = cache_key_of("files", repo, repo->time, span), layer;
-        if (!find_layer(store, &cache_key, &layer)) {
-            if (i == 0 && uses_lfs(reader->path, span.to))
-                return true;
-            if (!make_files(ancestors, store, span.to, &cache_key, &layer, error))
-                return false;
-        }
-        add_layer(ancestors, &layer);
-        replace_text(&ancestors->files_end, copy_text(span.to));
+        Digest cache_key = cache_key_of("files", repo, repo->time, span);
+        if (i == 0 && !find_layer(reader->store, &cache_key, &(Digest){}) &&
+            uses_lfs(reader->path, span.to))
+            return true;
+        if (!find_or_make(ancestors, reader, &cache_key, span, make_files, error))
+            return false;
+        ancestors->files_end = span.to;
     }
     return true;
 }
 
-bool ancestor_layers_get(Store *store, AncestorLayers *ancestors, Error *error) {
-    const RepoPin *pin = ancestors->pin;
-    size_t pending = store->pending.count;
-    AUTO(anchors_free) Anchors anchors = {};
-    /* It has none of the origin's refs, settings and replacements. */
+bool ancestor_layers_get(Store *store, AncestorLayers *ancestors, const Anchors *anchors,
+                         Error *error) {
     AUTO_STAGING reader = {};
-    if (!staging_start(store, &reader, error) ||
-        !git_init_bare(reader.path, "main", strlen(pin->commit) > 40, error) ||
-        !git_borrow_objects(reader.path, pin->common, error) ||
-        !anchors_choose(reader.path, pin->commit, &anchors, error))
-        return false;
-    for (size_t i = 0; i < anchors.of_history.count; i++)
-        if (!add_history(ancestors, &reader, anchors.of_history.items[i], i < anchors.far_count,
-                         error))
-            return false;
-    return add_files(ancestors, &reader, &anchors.of_files, error) &&
-           (store->pending.count == pending || store_commit(store, error));
+    return checkout_start_reader(store, ancestors->pin, &reader, error) &&
+           add_history(ancestors, &reader, anchors, error) &&
+           add_files(ancestors, &reader, &anchors->of_files, error);
 }
 
 static bool add_git_file(Staging *staging, const char *at, const char *name, const Buffer *text,
@@ -182,8 +176,6 @@ bool ancestor_layers_complete(const AncestorLayers *ancestors, Staging *staging,
 
 void ancestor_layers_free(AncestorLayers *ancestors) {
     layers_free(&ancestors->layers);
-    free(ancestors->history_end);
-    free(ancestors->files_end);
 }
 
 /* Finds the path in the topmost of these folders that has it. */

@@ -6,19 +6,20 @@
  * Only the files have the input's date, so history is also shared between images and setups. */
 #pragma once
 
+#include "rootfs/inputs/anchors.h"
 #include "rootfs/inputs/checkout.h"
-#include "rootfs/inputs/repo.h"
 
 typedef struct {
     const Repo *repo;
     const RepoPin *pin;
-    Layers layers;     /* with no identity (layer_is_shared) */
-    char *history_end; /* the commit whose history they have */
-    char *files_end;   /* the one whose files they have, as the last layer does; or nullptr */
+    Layers layers;           /* with no identity (layer_is_shared) */
+    const char *history_end; /* the anchor whose history they have */
+    const char *files_end;   /* the one whose files they have, as the last layer does; or nullptr */
 } AncestorLayers;
 
 /* Starts with `repo` and `pin` set. Finds the layers in the store, or makes and commits them. */
-bool ancestor_layers_get(Store *store, AncestorLayers *ancestors, Error *error);
+bool ancestor_layers_get(Store *store, AncestorLayers *ancestors, const Anchors *anchors,
+                         Error *error);
 /* Writes what they lack of the commit's repo. `tags` are from git_list_tags. */
 bool ancestor_layers_complete(const AncestorLayers *ancestors, Staging *staging, const char *tags,
                               Error *error);

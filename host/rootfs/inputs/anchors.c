@@ -5,6 +5,7 @@
 #include "rootfs/inputs/anchors.h"
 
 #include "rootfs/image/unshared.h"
+#include "rootfs/inputs/checkout.h"
 #include "rootfs/inputs/git.h"
 #include "util/text.h"
 
@@ -18,6 +19,15 @@
 #define REPO_SIZE_MIN MIB
 
 #define NEW_SUBMODULE ":000000 160000"
+
+/* What a commit changes of its first parent. */
+typedef struct {
+    uint64_t size;
+    bool needs_new_checkout;
+} Change;
+
+/* For each commit that has been weighed. Its id settles that, so all repos can share them. */
+static Map changes;
 
 typedef struct {
     const char *end; /* its last commit */
@@ -51,12 +61,20 @@ static bool needs_new_checkout(const char *change) {
     return strstr(change, ".gitattributes") || starts_with(change, NEW_SUBMODULE);
 }
 
-/* Each line is "commit ID", or a change: ":MODE MODE ID ID KIND\tPATH". It asks git for the sizes,
- * and gets a line "SIZE WHAT" for each, where WHAT is the commit's id, "file" or "anew". */
-static bool weigh_changes(const char *folder, Buffer *log, Buffer *sizes, Error *error) {
+/* Each line of the log is "commit ID", or a change: ":MODE MODE ID ID KIND\tPATH". It asks git for
+ * the sizes, and gets a line "SIZE WHAT" for each, where WHAT is the commit's id, "file" or "anew".
+ */
+static bool ask_for_sizes(const char *folder, const Buffer *commits, Buffer *sizes, Error *error) {
+    AUTO_BUFFER log = {};
     AUTO_BUFFER questions = {};
     char commit[65] = "", id[65];
-    for (char *rest = log->data, *line; (line = strsep(&rest, "\n"));) {
+    if (!git_run(GIT_PLAIN, folder,
+                 ARGV("log", "--no-walk", "--stdin", "--diff-merges=first-parent", "--raw",
+                      "--no-abbrev", "--no-renames", "--ignore-submodules=none",
+                      "--format=commit %H"),
+                 commits, &log, error))
+        return false;
+    for (char *rest = log.data, *line; (line = strsep(&rest, "\n"));) {
         if (sscanf(line, "commit %64s", commit) == 1)
             buffer_printf(&questions, "%s %s\n", commit, commit);
         else if (needs_new_checkout(line))
@@ -69,26 +87,44 @@ static bool weigh_changes(const char *folder, Buffer *log, Buffer *sizes, Error 
                    sizes, error);
 }
 
-static bool group_changes(Buffer *sizes, Groups *groups, Error *error) {
-    for (char *rest = sizes->data, *line; (line = strsep(&rest, "\n"));) {
-        uint64_t size = strtoull(line, nullptr, 10) + DISK_BLOCK;
-        const char *what = strchr(line, ' ');
-        if (!what++ || same_text(what, "missing"))
-            return fail(error, "it lacks an object of its history");
-        groups->size += size;
-        if (same_text(what, groups->start))
-            continue;
-        if (same_text(what, "anew")) {
-            groups->start = groups->count ? groups->items[groups->count - 1].end : groups->start;
+/* Adds those of the commits to `changes` that it lacks. */
+static bool weigh_changes(const char *folder, const Strings *commits, Error *error) {
+    AUTO_BUFFER unknown = {};
+    AUTO_BUFFER sizes = {};
+    for (size_t i = 0; i < commits->count; i++)
+        if (!map_lookup(&changes, commits->items[i], strlen(commits->items[i])))
+            buffer_printf(&unknown, "%s\n", commits->items[i]);
+    if (unknown.length && !ask_for_sizes(folder, &unknown, &sizes, error))
+        return false;
+    if (strstr(buffer_text(&sizes), " missing"))
+        return fail(error, "it lacks an object of its history");
+    Change *change = nullptr;
+    for (char *rest = sizes.data, *what; (what = strsep(&rest, "\n"));) {
+        uint64_t size = strtoull(strsep(&what, " "), nullptr, 10) + DISK_BLOCK;
+        if (!change || !is_one_of(what, ARGV("file", "anew")))
+            change = map_put(&changes, what, strlen(what), &(Change){}, sizeof(Change));
+        change->size += size;
+        change->needs_new_checkout |= same_text(what, "anew");
+    }
+    return true;
+}
+
+/* The first of the commits is before any group. */
+static bool group_changes(const Strings *commits, Groups *groups, Error *error) {
+    for (size_t i = 0; i < commits->count; i++) {
+        const char *commit = commits->items[i];
+        const Change *change = map_lookup(&changes, commit, strlen(commit));
+        if (!change)
+            return fail(error, "git does not show the commit %.12s", commit);
+        groups->size += change->size;
+        if (i == 0 || change->needs_new_checkout) {
+            groups->start = commit;
             groups->count = 0;
-        } else if (!same_text(what, "file")) {
+        } else {
+            *APPEND(groups->items, groups->count) = (Group){commit, change->size};
             merge_groups(groups);
-            *APPEND(groups->items, groups->count) = (Group){what, size};
-        } else if (groups->count) {
-            groups->items[groups->count - 1].size += size;
         }
     }
-    merge_groups(groups);
     return true;
 }
 
@@ -107,22 +143,18 @@ static void add_round_anchors(const Buffer *line, size_t depth, Strings *anchors
     strings_take(anchors, commit_at_depth(line, depth));
 }
 
-bool anchors_choose(const char *folder, const char *commit, Anchors *anchors, Error *error) {
+bool anchors_choose(Store *store, const RepoPin *pin, Anchors *anchors, Error *error) {
+    AUTO_STAGING reader = {};
     AUTO_BUFFER line = {};
-    if (!git_plain(folder, ARGV("rev-list", "--first-parent", commit), &line, error))
+    if (!checkout_start_reader(store, pin, &reader, error) ||
+        !git_plain(reader.path, ARGV("rev-list", "--first-parent", pin->commit), &line, error))
         return false;
-    size_t depth = line.length / (strlen(commit) + 1), since = depth % ROUND_DEPTH;
-    AUTO_FREE char *first = commit_at_depth(&line, depth - since);
-    AUTO_FREE char *count = format_text("--max-count=%zu", since + 1);
-    AUTO(groups_free) Groups groups = {.start = first};
-    AUTO_BUFFER log = {};
-    AUTO_BUFFER sizes = {};
-    if (!git_plain(folder,
-                   ARGV("log", "--first-parent", "-m", "--reverse", count, "--raw", "--no-abbrev",
-                        "--no-renames", "--ignore-submodules=none", "--format=commit %H", commit,
-                        "--"),
-                   &log, error) ||
-        !weigh_changes(folder, &log, &sizes, error) || !group_changes(&sizes, &groups, error))
+    size_t depth = line.length / (strlen(pin->commit) + 1), since = depth % ROUND_DEPTH;
+    AUTO_STRINGS recent = {};
+    AUTO(groups_free) Groups groups = {};
+    for (size_t i = depth - since; i <= depth; i++)
+        strings_take(&recent, commit_at_depth(&line, i));
+    if (!weigh_changes(reader.path, &recent, error) || !group_changes(&recent, &groups, error))
         return false;
     if (depth == since && groups.size < REPO_SIZE_MIN)
         return true;

@@ -4,8 +4,7 @@
  * same ones, in any order and on any machine, and no choice tells of a later commit. */
 #pragma once
 
-#include "util/buffer.h"
-#include "util/error.h"
+#include "rootfs/inputs/repo.h"
 
 /* Commits on the line of first parents, oldest first. The last may be the commit itself. A small
  * repo has none. */
@@ -15,6 +14,6 @@ typedef struct {
     size_t far_count; /* how many of the first are each thousands of commits from the one before */
 } Anchors;
 
-/* `folder` is a repo of ours that can read the commit's whole history. */
-bool anchors_choose(const char *folder, const char *commit, Anchors *anchors, Error *error);
+/* It remembers what it has read of the history, which makes it fast for the next commit. */
+bool anchors_choose(Store *store, const RepoPin *pin, Anchors *anchors, Error *error);
 void anchors_free(Anchors *anchors);

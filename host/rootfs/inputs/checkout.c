@@ -9,6 +9,12 @@ bool checkout_init(const char *folder, const char *commit, Error *error) {
     return git_init(folder, "main", strlen(commit) > 40, SETTINGS, error);
 }
 
+bool checkout_start_reader(Store *store, const RepoPin *pin, Staging *reader, Error *error) {
+    return staging_start(store, reader, error) &&
+           git_init_bare(reader->path, "main", strlen(pin->commit) > 40, error) &&
+           git_borrow_objects(reader->path, pin->common, error);
+}
+
 /* Git lists a folder just before what it held, which needs no whiteout of its own. Nor does a file
  * or folder whose place one of the other kind has taken. */
 static bool hide_deleted(Staging *staging, const char *at, const char *from, const char *to,
@@ -52,6 +58,43 @@ bool checkout_files(Staging *staging, const char *at, const char *lender, const 
            staging_add_file(staging, index, entries.data, entries.length, 0644, error) &&
            git_plain(folder, ARGV("read-tree", "-mu", lower->commit, commit), nullptr, error) &&
            hide_deleted(staging, at, lower->commit, commit, error);
+}
+
+typedef struct {
+    const Filter *filter;
+    Strings folders;
+    size_t kept;
+} Pruning;
+
+static bool prune_one(WalkEntry *visit, void *context, Error *error) {
+    Pruning *pruning = context;
+    const char *path = visit->entry.path;
+    bool history = same_text(visit->name, ".git");
+    if (!history && visit->entry.kind == ENTRY_FOLDER) {
+        strings_add(&pruning->folders, path);
+        return true;
+    }
+    visit->skip = true;
+    if (history || !filter_keeps(pruning->filter, path))
+        return remove_tree(visit->folder, visit->name, error);
+    pruning->kept++;
+    return true;
+}
+
+bool checkout_filter(const char *folder, const Filter *filter, Error *error) {
+    Pruning pruning = {.filter = filter};
+    AUTO_CLOSE int top = open(folder, FOLDER_FLAGS);
+    bool pruned = tree_walk(AT_FDCWD, folder, "", prune_one, &pruning, error);
+    for (size_t i = pruning.folders.count; i-- > 0;)
+        unlinkat(top, pruning.folders.items[i], AT_REMOVEDIR);
+    strings_free(&pruning.folders);
+    return pruned && (pruning.kept || fail(error, "`include` and `exclude` leave no file")) &&
+           checkout_init(folder, "", error) &&
+           git_plain(folder, ARGV("-c", "core.fsync=none", "add", "--all", "--force"), nullptr,
+                     error) &&
+           git_plain(folder,
+                     ARGV("-c", "core.logAllRefUpdates=false", "commit", "--quiet", "-m", "Start"),
+                     nullptr, error);
 }
 
 static bool set_time(int folder, const char *path, time_t time) {

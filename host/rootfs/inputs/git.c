@@ -74,19 +74,27 @@ static bool append(const char *folder, const char *name, const char *text, Error
     return (fd >= 0 && write_all(fd, text, strlen(text))) || fail_errno(error, "%s", path);
 }
 
+/* It writes what `git init` does, with no template. */
 static bool init(const char *folder, const char *branch, bool sha256, bool bare, Error *error) {
-    return folder_make_all(folder, 0755, error) &&
-           git_plain(folder,
-                     ARGV("init", "--quiet", "--template=", "--initial-branch", branch,
-                          "--object-format", sha256 ? "sha256" : "sha1", bare ? "--bare" : nullptr),
-                     nullptr, error);
+    for (const char *const *name = ARGV("objects/info", "objects/pack", "refs/heads", "refs/tags");
+         *name; name++) {
+        AUTO_FREE char *path = path_join(folder, *name);
+        if (!folder_make_all(path, 0755, error))
+            return false;
+    }
+    AUTO_FREE char *head = format_text("ref: refs/heads/%s\n", branch);
+    AUTO_FREE char *settings =
+        format_text("[core]\n\trepositoryformatversion = %d\n\tfilemode = true\n\tbare = %s\n%s",
+                    sha256, bare ? "true" : "false\n\tlogallrefupdates = true",
+                    sha256 ? "[extensions]\n\tobjectformat = sha256\n" : "");
+    return append(folder, "HEAD", head, error) && append(folder, "config", settings, error);
 }
 
 bool git_init(const char *folder, const char *branch, bool sha256, const char *settings,
               Error *error) {
-    return init(folder, branch, sha256, false, error) &&
-           append(folder, ".git/config", SANDBOX_SETTINGS, error) &&
-           append(folder, ".git/config", settings, error);
+    AUTO_FREE char *git = path_join(folder, ".git");
+    return init(git, branch, sha256, false, error) &&
+           append(git, "config", SANDBOX_SETTINGS, error) && append(git, "config", settings, error);
 }
 
 /* With one thread, the same objects always give the same packfile. */

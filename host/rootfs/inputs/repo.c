@@ -82,13 +82,6 @@ static bool fail_no_ref(const RepoPin *pin, const char *ref, Error *error) {
                 suggestion_phrase(&suggestion).text);
 }
 
-static bool is_checked_out(const RepoPin *pin, const char *ref) {
-    RepoPin head = *pin;
-    return !same_text(pin->folder, pin->origin) &&
-           (same_text(ref, "HEAD") ||
-            (find_commit(&head, "HEAD") && same_text(head.commit, pin->commit)));
-}
-
 /* Git refuses a repo of another user's, whose configuration could run programs. Root's is safe. */
 static bool resolve_local(RepoPin *pin, const char *ref, Error *error) {
     struct stat status;
@@ -97,19 +90,23 @@ static bool resolve_local(RepoPin *pin, const char *ref, Error *error) {
     AUTO_BUFFER answer = {};
     if (!git_run(GIT_AS_USER, pin->origin,
                  ARGV("-c", safe, "rev-parse", "--absolute-git-dir", "--path-format=absolute",
-                      "--git-common-dir", "--show-prefix"),
+                      "--git-common-dir", "--show-prefix", "--revs-only", "HEAD^{commit}"),
                  nullptr, &answer, error))
         return false;
-    char *prefix = answer.data;
-    pin->folder = copy_text(strsep(&prefix, "\n"));
-    pin->common = copy_text(prefix ? strsep(&prefix, "\n") : pin->folder);
+    char *head = answer.data;
+    pin->folder = copy_text(strsep(&head, "\n"));
+    pin->common = copy_text(head ? strsep(&head, "\n") : pin->folder);
+    const char *prefix = strsep(&head, "\n");
     if (prefix && *prefix)
         return fail(error, "it is a folder within a repo; name the repo's top and use `include`, "
                            "or make it a fixture");
     pin->local = true;
-    if (!find_commit(pin, ref))
+    if (same_text(ref, "HEAD") && head && is_commit_id(head))
+        memcpy(pin->commit, head, strlen(head) + 1);
+    else if (!find_commit(pin, ref))
         return fail_no_ref(pin, ref, error);
-    pin->is_checked_out = is_checked_out(pin, ref);
+    pin->is_checked_out =
+        head && same_text(head, pin->commit) && !same_text(pin->folder, pin->origin);
     return true;
 }
 

@@ -11,7 +11,6 @@ typedef struct {
     char *at;  /* where it goes in the layer; "" for the top */
     bool history;
     bool drops_tags; /* for a run that began when repos kept none */
-    bool only_finds; /* repo_snapshot fails with EAGAIN where it would have to make one */
     time_t time;     /* of its files */
     Filter filter;   /* a filtered repo gets one new commit in place of its history */
     /* It may take up to this many layers more than one, to share them with other commits. Only a
@@ -37,6 +36,11 @@ static inline bool repo_keeps_tags(const Repo *repo) {
     return !repo->drops_tags && filter_is_empty(&repo->filter);
 }
 
+/* Without history, which files are in which layer would tell what the last commits changed. */
+static inline bool repo_may_share(const Repo *repo) {
+    return repo->spare_layers && repo->history && repo_keeps_tags(repo);
+}
+
 /* Finds the commit, fetching if need be. A relative path starts from `base`. */
 bool repo_resolve(Store *store, const Repo *repo, const char *base, RepoPin *pin, Error *error);
 void repo_pin_free(RepoPin *pin);
@@ -50,8 +54,9 @@ Digest repo_identity(const Repo *repo, const RepoPin *pin);
 Digest repo_first_identity(const Repo *repo, const RepoPin *pin);
 /* Finds the snapshot in the store, with no need of the repo itself. Sets `shared`. */
 bool repo_cache_lookup(const Store *store, const Repo *repo, RepoPin *pin, Digest *layer);
-/* Makes the layer, with submodules, unless the store has it. Sets `lacks`, `tags` and
- * `shared`. */
+/* Lets that find a snapshot of several layers. Moves all but the topmost into `shared`. */
+bool repo_cache_save(Store *store, const Repo *repo, RepoPin *pin, Layers *layers, Error *error);
+/* Finds or else makes the snapshot (snapshot.h). */
 bool repo_snapshot(Store *store, const Repo *repo, RepoPin *pin, Digest *layer, Error *error);
 
 bool url_is_remote(const char *url);

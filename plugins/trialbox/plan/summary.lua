@@ -136,18 +136,14 @@ local function add_uses(summary, plan)
   table.sort(summary.secrets, function(a, b) return a.name < b.name end)
 end
 
---- Adds the repo that most starts have, and the highest memory limit that a build or a setup asks for.
+--- Adds the highest memory limit that a build or a setup asks for.
 local function add_builds(summary, plan)
-  local counts, most, memory = {}, 0, 0
+  local memory = 0
   for _, start in ipairs(plan.starts) do
     for _, sandbox in ipairs(containers.of_start(start)) do
       memory = math.max(memory, ((sandbox.base or {}).limits or {}).memory or 0)
       for _, layer in ipairs(sandbox.layers) do
         memory = math.max(memory, ((layer.setup or {}).limits or {}).memory or 0)
-        for _, repo in ipairs(layer.repos or {}) do
-          counts[repo.url] = (counts[repo.url] or 0) + 1
-          if counts[repo.url] > most then summary.main_repo, most = engine.public_url(repo.url), counts[repo.url] end
-        end
       end
     end
   end
