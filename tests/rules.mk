@@ -40,5 +40,5 @@ format:
 	git ls-files -z -co --exclude-standard '*.c' '*.h' | xargs -0 clang-format-22 -i
 
 # `make lint F="a.c b.lua"` checks only those files.
-lint: $(BUILD)/config.h $(BUILD)/filter.h
+lint: $(BUILD)/config.h $(BUILD)/filter.h $(BUILD)/commands.h
 	tests/lint '$(HOST_FLAGS)' $(F)

@@ -79,6 +79,10 @@ $(BUILD)/pack-template: host/build/pack-template.c | $(BUILD)/config.h
 $(BUILD)/filter.h: helper/syscalls.txt $(BUILD)/compile-filter
 	$(BUILD)/compile-filter <$< >$@
 
+$(BUILD)/commands.h: plugins/trialbox/commands.lua host/build/make-commands | $(BUILD)/config.h
+	host/build/make-commands $< >$@
+$(call objects,host/cli/main.c): $(BUILD)/commands.h
+
 $(BUILD)/scratch/%: host/build/make-template $(BUILD)/pack-template
 	@mkdir -p $(@D)
 	$< $(BUILD)/pack-template $* $@

@@ -119,7 +119,7 @@ static bool agree_to_spend(const Arguments *arguments, const Plan *plan, Error *
            fail(error, "nothing was run");
 }
 
-static int branch_trial(const Arguments *arguments, Error *error) {
+int cli_branch(const Arguments *arguments, Error *error) {
     const char *from = arguments->operands.items[0], *out = option_text(arguments, "out", nullptr);
     AUTO_FREE char *folder = realpath(from, nullptr);
     AUTO(origin_free) Origin origin = {};
@@ -140,26 +140,3 @@ static int branch_trial(const Arguments *arguments, Error *error) {
     AUTO_JSON *recorded = start_from_parent(&run, folder, out, nullptr, error);
     return recorded ? run_at_target(arguments, &run, recorded, &remote, false, error) : -1;
 }
-
-COMMAND(branch) = {
-    .name = "branch",
-    .operands = "DIR TRIAL",
-    .summary = "Replay a trial up to a step at no cost, and go on live from there",
-    .details = "The model's reply that made the step is the first to be asked for anew. A replay "
-               "that has diverged before then is not counted. The result is a run of its own.",
-    .group = GROUP_RUN,
-    .options =
-        (const Option[]){
-            {"at", "STEP", "a step's number; or all, for the chance of passing along the trial", 0},
-            {"out", "DIR", "the new run's folder", 'o'},
-            {"model", "NAME", "send the live calls to this model of the same provider", 0},
-            {"say", "TEXT", "add this message from the user at the step", 0},
-            {"trials", "N", "trials from each step (default: 1, or 5 with --at all)", 0},
-            {"points", "N", "with --at all, sample at most N steps (default: 8)", 0},
-            {"yes", nullptr, "with --at all, spend without asking", 'y'},
-            BUDGET_OPTION,
-            DRIFT_OPTION,
-            JOBS_OPTION,
-            {}},
-    .run = branch_trial,
-};

@@ -1,4 +1,5 @@
-/* The subcommands of `trialbox`. Each is a table in a file of its own, and lists itself. */
+/* The subcommands of `trialbox`. plugins/trialbox/commands.lua has their options and help, and the
+ * build makes main's table from that. */
 #pragma once
 
 #include "site/site.h"
@@ -10,11 +11,8 @@
 typedef struct {
     const char *name;  /* without its dashes */
     const char *value; /* what help calls its value, or its two; nullptr for a switch */
-    const char *help;
     char letter;
 } Option;
-
-#define LISTING_FORMAT {"format", "FORMAT", "text (default) or jsonl", 0}
 
 typedef struct Command Command;
 
@@ -24,32 +22,25 @@ typedef struct {
     Strings values[OPTIONS_MAX];
 } Arguments;
 
-typedef enum { GROUP_RUN, GROUP_RESULTS, GROUP_SANDBOX, GROUP_INPUTS, GROUP_SITE } CommandGroup;
+/* A command has one of these. The first returns the exit status, or -1 with an error. */
+typedef int CommandRun(const Arguments *arguments, Error *error);
+typedef bool CommandAct(const Arguments *arguments, Error *error);
 
 struct Command {
-    const char *name; /* one word, or two as in "library add" */
-    /* As help shows them, which also says how many there may be: "[A]" is optional, and "A..." may
-     * be repeated. */
-    const char *operands;
-    const char *summary, *details;
-    CommandGroup group;
+    const char *name, *operands, *help;
+    size_t operands_min, operands_max;
     bool takes_program;    /* options end at the first operand */
     int failure;           /* the exit status for an error, if not 1 or EXIT_USAGE */
     const Option *options; /* up to one with no name */
-    /* It has one of these. `run` returns the exit status, or -1 with an error. */
-    int (*run)(const Arguments *arguments, Error *error);
-    bool (*act)(const Arguments *arguments, Error *error);
+    CommandRun *run;
+    CommandAct *act;
 };
 
-void command_register(const Command *command);
-
-/* COMMAND(name) = {...}; defines a command and lists it. */
-#define COMMAND(name)                                                                              \
-    static const Command name;                                                                     \
-    __attribute__((constructor)) static void register_##name(void) {                               \
-        command_register(&(name));                                                                 \
-    }                                                                                              \
-    static const Command name
+CommandRun cli_branch, cli_doctor, cli_exec, cli_export, cli_extend, cli_gc, cli_in_lua,
+    cli_regrade, cli_rerun, cli_results, cli_resume, cli_rm, cli_run, cli_show, cli_watch;
+CommandAct cli_cancel, cli_check, cli_image_build, cli_image_freeze, cli_image_import,
+    cli_image_list, cli_image_remove, cli_image_tag, cli_init, cli_library_add, cli_library_list,
+    cli_library_remove, cli_pack, cli_report, cli_serve, cli_worker;
 
 /* All values of an option in order; the last one or `fallback`; whether it was given. */
 const Strings *option_values(const Arguments *arguments, const char *name);
@@ -67,4 +58,3 @@ bool option_limits(const Arguments *arguments, const Site *site, Amounts *limits
 bool arguments_parse(const Command *command, char **words, Arguments *arguments, bool *help,
                      Error *error);
 void arguments_free(Arguments *arguments);
-void command_print_help(const Command *command);

@@ -10,33 +10,6 @@
 #include "site/allowed.h"
 #include "util/files.h"
 
-static const Option options[] = {
-    {"repo", "REPO", "start from a repo: a path, URL or library name", 0},
-    {"ref", "REF", "the repo's branch, tag or commit (default: its HEAD)", 0},
-    {"fixture", "PATH[:AT]", "add a file, folder or archive, at AT if given; may be repeated", 0},
-    {"image", "NAME", "start from one of your images, with its variables, folder and user", 0},
-    {"workdir", "PATH", "the workspace's path (default: the image's, or /workspace)", 0},
-    {"user", "USER", "run as this user of the image: NAME or UID[:GID]", 0},
-    {"root", nullptr, "run as the sandbox's root", 0},
-    {"memory", "SIZE", "limit memory (default: 2G)", 0},
-    {"cpus", "N", "limit CPUs (default: 1)", 0},
-    {"pids", "N", "limit processes and threads (default: 1024)", 0},
-    {"disk", "SIZE", "limit what can be written (default: 2G)", 0},
-    {"time", "TIME", "limit the time (default: 30m; for shell, the site's cap)", 0},
-    {"scratch", "KIND", "where writes go: disk (default) or memory", 0},
-    {"shared", "NAME", "mount a shared folder of the site under /shared; may be repeated", 0},
-    {"allow", "HOST", "let it reach this host (default: none); may be repeated", 0},
-    {"experiment", "FILE", "start as a task of this experiment does, in place of the above", 0},
-    {"task", "ID", "that task", 0},
-    {"treatment", "ID", "its treatment (default: the first)", 0},
-    {"trial", "DIR TRIAL", "open a run's trial as its agent left it, in place of the above", 0},
-    {"start", nullptr, "open that trial as it began", 0},
-    {"verifier", nullptr, "open that trial as its verifier saw it", 0},
-    {"allow-drift", nullptr, "open that trial even where its pins can't be held", 0},
-    {"env", "NAME=VALUE", "set a variable; may be repeated", 'e'},
-    {},
-};
-
 typedef struct {
     const Arguments *arguments;
     const Rootfs *rootfs;
@@ -235,7 +208,7 @@ static int try_once(const Arguments *arguments, const Site *site, Deferral defer
     return execution.status;
 }
 
-static int execute(const Arguments *arguments, Error *error) {
+int cli_exec(const Arguments *arguments, Error *error) {
     const Site *site = site_load(error);
     if (!site || !check_variables(option_values(arguments, "env"), error))
         return -1;
@@ -252,27 +225,3 @@ static int execute(const Arguments *arguments, Error *error) {
     int status = try_once(arguments, site, DEFERS_LARGE, &again, error);
     return again ? try_once(arguments, site, DEFERS_NONE, &again, error) : status;
 }
-
-COMMAND(exec) = {
-    .name = "exec",
-    .operands = "-- COMMAND...",
-    .summary = "Run one command in a fresh sandbox",
-    .details =
-        "It exits with the command's status, 124 if time ran out, or 125 if trialbox failed.",
-    .group = GROUP_SANDBOX,
-    .takes_program = true,
-    .failure = HELPER_FAILED,
-    .options = options,
-    .run = execute,
-};
-
-COMMAND(shell) = {
-    .name = "shell",
-    .operands = "[-- COMMAND...]",
-    .summary = "Open a shell, or run a program, on a terminal in a fresh sandbox",
-    .group = GROUP_SANDBOX,
-    .takes_program = true,
-    .failure = HELPER_FAILED,
-    .options = options,
-    .run = execute,
-};

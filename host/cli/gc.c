@@ -164,7 +164,7 @@ static int clean_all(GcOptions *options, Error *error) {
     return status;
 }
 
-static int run_gc(const Arguments *arguments, Error *error) {
+int cli_gc(const Arguments *arguments, Error *error) {
     const char *user = option_text(arguments, "user", nullptr);
     bool all = option_given(arguments, "all-users");
     AUTO_POLICY_FILE file = {};
@@ -181,23 +181,3 @@ static int run_gc(const Arguments *arguments, Error *error) {
            : uid == getuid() ? clean_own(&options, error)
                              : clean_as(&options, uid, error);
 }
-
-COMMAND(command) = {
-    .name = "gc",
-    .operands = "",
-    .summary = "Delete runs past the site's retention, and all in your store that no run needs",
-    .details =
-        "It is safe beside other commands, and exits with 1 if the store stays over its limit.",
-    .group = GROUP_RESULTS,
-    .options =
-        (const Option[]){
-            {"older-than", "TIME", "also delete runs that ended this long ago, as in 30d", 0},
-            {"max-size", "SIZE", "a lower limit for the store than the site's", 0},
-            {"verify", nullptr, "then read every file of the store, to find any damage", 0},
-            {"dry-run", nullptr, "only say what would go", 'n'},
-            {"user", "USER", "for root: that user's store and runs", 0},
-            {"all-users", nullptr, "for root: everyone's", 0},
-            {"clear", nullptr, "empty the store, whatever runs and images need", 0},
-            {}},
-    .run = run_gc,
-};

@@ -57,7 +57,7 @@ static cJSON *describe(const Store *store, const char *name, const Digest *layer
     return row;
 }
 
-static bool run_list(const Arguments *arguments, Error *error) {
+bool cli_image_list(const Arguments *arguments, Error *error) {
     AUTO_STORE store = {};
     AUTO_STRINGS names = {};
     AUTO_STRINGS named = {};
@@ -97,7 +97,7 @@ static bool remove_names(const Store *store, const char *given, const Digest *la
 }
 
 /* All are found first, so that a mistake in one name removes nothing. */
-static bool run_remove(const Arguments *arguments, Error *error) {
+bool cli_image_remove(const Arguments *arguments, Error *error) {
     const Strings *given = &arguments->operands;
     AUTO_STORE store = {};
     AUTO_FREE Digest *layers = allocate(given->count, sizeof *layers);
@@ -121,39 +121,6 @@ static bool open_first(const Arguments *arguments, Store *store, Strings *names,
     return image_open(store, arguments->operands.items[0], image, error);
 }
 
-static bool run_tag(const Arguments *arguments, Error *error) {
+bool cli_image_tag(const Arguments *arguments, Error *error) {
     return image_command_make(arguments, arguments->operands.items[1], open_first, error);
 }
-
-COMMAND(list) = {
-    .name = "image list",
-    .operands = "",
-    .summary = "List your images",
-    .details = "SIZE counts every file, also those that images share on disk.",
-    .group = GROUP_INPUTS,
-    .options = (const Option[]){{"all", nullptr, "also those with no name, such as cached steps",
-                                 'a'},
-                                LISTING_FORMAT,
-                                {}},
-    .act = run_list,
-};
-
-COMMAND(removal) = {
-    .name = "image remove",
-    .operands = "IMAGE...",
-    .summary = "Remove images",
-    .details =
-        "IMAGE is a name or an id. One that a run or another name needs loses only this name.\n"
-        "The cached steps of builds go with `trialbox gc`.",
-    .group = GROUP_INPUTS,
-    .act = run_remove,
-};
-
-COMMAND(tag) = {
-    .name = "image tag",
-    .operands = "IMAGE NAME",
-    .summary = "Give an image a further name",
-    .details = "FROM takes an image of yours, if you have one of that name, and pulls nothing.",
-    .group = GROUP_INPUTS,
-    .act = run_tag,
-};

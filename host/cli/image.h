@@ -4,8 +4,6 @@
 #include "cli/command.h"
 #include "rootfs/image/image.h"
 
-#define IMAGE_NAME_OPTION {"tag", "NAME", "a name for the image; may be repeated", 't'}
-
 /* Adds any name that it finds for the image to `names`, if that is empty. */
 typedef bool (*ImageMaker)(const Arguments *arguments, Store *store, Strings *names, Image *image,
                            Error *error);

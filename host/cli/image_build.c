@@ -5,37 +5,11 @@
 #include "util/files.h"
 #include "util/json.h"
 
-static const Option options[] = {
-    IMAGE_NAME_OPTION,
-    {"file", "PATH", "the Dockerfile (default: Dockerfile in the context; - for input)", 'f'},
-    {"build-arg", "NAME=VALUE", "set an ARG; may be repeated", 0},
-    {"target", "STAGE", "build this stage, not the last", 0},
-    {"swap", "REF=IMAGE", "use your IMAGE where FROM names REF (* for any); may be repeated", 0},
-    {"allow", "HOST",
-     "let RUN and ADD reach only this host; may be repeated (default: all that the site allows)",
-     0},
-    {"offline", nullptr, "let RUN and ADD reach no host", 0},
-    {"debian", "SUITE", "build a Debian suite, such as bookworm, in place of a Dockerfile", 0},
-    {"include", "PACKAGES", "further packages for it, with commas between them", 0},
-    {"mirror", "URL", "its mirror (default: the one in this machine's apt sources)", 0},
-    {"keyring", "PATH", "the keys that sign the mirror (default: Debian's)", 0},
-    {"no-cache", nullptr, "take every step again, and download again", 0},
-    {"memory", "SIZE", "limit each command's memory (default: 4G, within the site's cap)", 0},
-    {"cpus", "N", "limit its CPUs (default: up to 8)", 0},
-    {"pids", "N", "limit its processes and threads (default: 4096)", 0},
-    {"disk", "SIZE", "limit what it can write (default: up to 16G)", 0},
-    {"time", "TIME", "limit the whole build (default: 1h for each command)", 0},
-    {},
-};
-
-/* Those from "file" on are for a Dockerfile, and those from "debian" on for a suite. */
-enum { FIRST_FOR_FILE = 1, FIRST_FOR_SUITE = 7, FIRST_FOR_BOTH = 11 };
-
-static bool refuse_options(const Arguments *arguments, size_t first, size_t end, const char *why,
+static bool refuse_options(const Arguments *arguments, const char *const *names, const char *why,
                            Error *error) {
-    for (size_t i = first; i < end; i++)
-        if (arguments->values[i].count)
-            return fail(error, "--%s %s", options[i].name, why);
+    for (; *names; names++)
+        if (option_given(arguments, *names))
+            return fail(error, "--%s %s", *names, why);
     return true;
 }
 
@@ -62,8 +36,9 @@ static bool build_suite(const Arguments *arguments, Store *store, Strings *names
                          .log = stderr};
     if (!names->count)
         strings_take(names, format_text("debian:%s", suite.what));
-    return refuse_options(arguments, FIRST_FOR_FILE, FIRST_FOR_SUITE, "is for a Dockerfile",
-                          error) &&
+    return refuse_options(arguments,
+                          ARGV("file", "build-arg", "target", "swap", "allow", "offline"),
+                          "is for a Dockerfile", error) &&
            option_limits(arguments, nullptr, &suite.limits, error) &&
            image_obtain(store, &suite, image, error);
 }
@@ -138,7 +113,7 @@ static bool build_file(const Arguments *arguments, Store *store, Strings *names,
     AUTO_STRINGS allow = {};
     Amounts limits = {};
     if (!image_name_check(names->items[0], error) ||
-        !refuse_options(arguments, FIRST_FOR_SUITE, FIRST_FOR_BOTH, "needs --debian", error) ||
+        !refuse_options(arguments, ARGV("include", "mirror", "keyring"), "needs --debian", error) ||
         !read_pairs(arguments, "build-arg", &args, error) ||
         !read_pairs(arguments, "swap", &swaps, error) || !read_network(arguments, &allow, error) ||
         !option_limits(arguments, nullptr, &limits, error))
@@ -157,7 +132,7 @@ static bool build_file(const Arguments *arguments, Store *store, Strings *names,
     return image_obtain(store, &source, image, error);
 }
 
-static bool run_build(const Arguments *arguments, Error *error) {
+bool cli_image_build(const Arguments *arguments, Error *error) {
     bool is_suite = option_given(arguments, "debian");
     if (is_suite && arguments->operands.count > 1)
         return fail(error, "with --debian, give only a NAME");
@@ -172,34 +147,8 @@ static bool freeze_system(const Arguments *arguments, Store *store, Strings *nam
     return system_freeze(store, option_values(arguments, "exclude"), image, error);
 }
 
-static bool run_freeze(const Arguments *arguments, Error *error) {
+bool cli_image_freeze(const Arguments *arguments, Error *error) {
     const Strings *operands = &arguments->operands;
     return image_command_make(arguments, operands->count ? operands->items[0] : nullptr,
                               freeze_system, error);
 }
-
-COMMAND(build) = {
-    .name = "image build",
-    .operands = "[NAME] [PATH]",
-    .summary = "Make an image from a Dockerfile or a Debian suite",
-    .details = "PATH is a Dockerfile, or the context: the folder that COPY sees (default: here).\n"
-               "With no name, the image is named after that folder, or debian:SUITE.\n"
-               "  trialbox image build app .\n"
-               "  trialbox image build base --debian bookworm --include python3,git",
-    .group = GROUP_INPUTS,
-    .options = options,
-    .act = run_build,
-};
-
-COMMAND(freeze) = {
-    .name = "image freeze",
-    .operands = "[NAME]",
-    .summary = "Make an image of the system base as it is now",
-    .details = "It copies what everyone may read of /usr. The default name is system-DATE.",
-    .group = GROUP_INPUTS,
-    .options = (const Option[]){IMAGE_NAME_OPTION,
-                                {"exclude", "PATTERN",
-                                 "leave out such paths as /usr/share/doc; may be repeated", 0},
-                                {}},
-    .act = run_freeze,
-};

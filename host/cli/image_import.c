@@ -60,26 +60,8 @@ static bool import_source(const Arguments *arguments, Store *store, Strings *nam
            registry_pull(store, &pull, image, error);
 }
 
-static bool run_import(const Arguments *arguments, Error *error) {
+bool cli_image_import(const Arguments *arguments, Error *error) {
     const Strings *operands = &arguments->operands;
     return image_command_make(arguments, operands->items[!source_index(operands)], import_source,
                               error);
 }
-
-COMMAND(import) = {
-    .name = "image import",
-    .operands = "SOURCE [NAME]",
-    .summary = "Make an image from an archive, a folder or a registry",
-    .details =
-        "SOURCE is a tar archive (- for standard input) or a folder, which holds a root file\n"
-        "system, an OCI layout or what `docker save` wrote. Anything else is a reference\n"
-        "such as debian:12 or docker://registry.example.org/app:1, which skopeo pulls.\n"
-        "With no NAME, the image is named after its source.",
-    .group = GROUP_INPUTS,
-    .options =
-        (const Option[]){IMAGE_NAME_OPTION,
-                         {"choose", "NAME", "which image, of an archive that holds several", 0},
-                         {"insecure", nullptr, "let a registry use HTTP, or any certificate", 0},
-                         {}},
-    .act = run_import,
-};

@@ -45,7 +45,7 @@ static bool copy_example(const Arguments *arguments, const char *folder, Error *
            (!strings_contain(&names, REPO_FOLDER) || make_repo(folder, error));
 }
 
-static bool run_init(const Arguments *arguments, Error *error) {
+bool cli_init(const Arguments *arguments, Error *error) {
     const char *folder = arguments->operands.count ? arguments->operands.items[0] : "";
     if (!copy_example(arguments, *folder ? folder : ".", error))
         return false;
@@ -53,14 +53,3 @@ static bool run_init(const Arguments *arguments, Error *error) {
     text_print(stdout, "Wrote %s. Next: trialbox run %s\n", file, file);
     return true;
 }
-
-COMMAND(init) = {
-    .name = "init",
-    .operands = "[DIR]",
-    .summary = "Write a starter experiment, which needs no key or network",
-    .group = GROUP_RUN,
-    .options = (const Option[]){{"example", "NAME",
-                                 "starter (default), shop, jsonl, commits, sdk or dataset", 0},
-                                {}},
-    .act = run_init,
-};

@@ -3,7 +3,7 @@
 #include "cli/command.h"
 #include "rootfs/inputs/repo.h"
 
-static bool run_add(const Arguments *arguments, Error *error) {
+bool cli_library_add(const Arguments *arguments, Error *error) {
     const char *name = arguments->operands.items[0], *url = arguments->operands.items[1];
     if (!library_name_is_valid(name))
         return fail(error,
@@ -23,7 +23,7 @@ static bool run_add(const Arguments *arguments, Error *error) {
     return true;
 }
 
-static bool run_list(const Arguments *arguments, Error *error) {
+bool cli_library_list(const Arguments *arguments, Error *error) {
     (void)arguments;
     AUTO_JSON *library = library_load(error);
     JSON_EACH (entry, library) {
@@ -33,31 +33,6 @@ static bool run_list(const Arguments *arguments, Error *error) {
     return library;
 }
 
-static bool run_remove(const Arguments *arguments, Error *error) {
+bool cli_library_remove(const Arguments *arguments, Error *error) {
     return library_change(arguments->operands.items[0], nullptr, error);
 }
-
-COMMAND(add) = {
-    .name = "library add",
-    .operands = "NAME REPO",
-    .summary = "Give a repo's URL or path a name that experiments can use",
-    .group = GROUP_INPUTS,
-    .options = (const Option[]){{"ref", "REF", "the ref for those who name none", 0}, {}},
-    .act = run_add,
-};
-
-COMMAND(list) = {
-    .name = "library list",
-    .operands = "",
-    .summary = "List your named repos",
-    .group = GROUP_INPUTS,
-    .act = run_list,
-};
-
-COMMAND(forget) = {
-    .name = "library remove",
-    .operands = "NAME",
-    .summary = "Forget a name",
-    .group = GROUP_INPUTS,
-    .act = run_remove,
-};

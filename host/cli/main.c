@@ -5,35 +5,13 @@
 
 #include <fcntl.h>
 
-#define COMMANDS_MAX 64
+/* Commands whose names have the same first word, such as "image". */
+typedef struct {
+    const char *name, *help;
+} Family;
 
-static const Command *commands[COMMANDS_MAX];
-static size_t command_count;
-
-void command_register(const Command *command) {
-    size_t i = command_count++;
-    for (; i && strcmp(commands[i - 1]->name, command->name) > 0; i--)
-        commands[i] = commands[i - 1];
-    commands[i] = command;
-}
-
-/* Lists the commands whose first word is `family`, or all. */
-static void list_commands(FILE *out, const char *family) {
-    static const char *const titles[] = {"Experiments", "Results", "Sandboxes", "Inputs", "Site"};
-    fputs("usage: trialbox COMMAND [ARGUMENT...]\n", out);
-    for (CommandGroup group = 0; group < LENGTH(titles); group++) {
-        bool titled = false;
-        for (size_t i = 0; i < command_count; i++) {
-            if (commands[i]->group != group || (family && !starts_with(commands[i]->name, family)))
-                continue;
-            if (!titled)
-                fprintf(out, "\n%s\n", titles[group]);
-            titled = true;
-            fprintf(out, "  %-16s %s\n", commands[i]->name, commands[i]->summary);
-        }
-    }
-    fputs("\nEach command takes --help.\n", out);
-}
+/* `commands`, by name; `families`; and `overview`, which lists all commands. */
+#include "commands.h"
 
 static bool is_help(const char *word) {
     return same_text(word, "--help") || same_text(word, "-h") || same_text(word, "help");
@@ -45,7 +23,7 @@ static int run_command(const Command *command, char **words, bool help) {
     bool parsed = help || arguments_parse(command, words, &arguments, &help, &error);
     int status = parsed ? 0 : -1;
     if (help)
-        command_print_help(command);
+        fputs(command->help, stdout);
     else if (parsed && command->run)
         status = command->run(&arguments, &error);
     else if (parsed && !command->act(&arguments, &error))
@@ -60,26 +38,27 @@ static int run_command(const Command *command, char **words, bool help) {
     return command->failure ? command->failure : parsed ? 1 : EXIT_USAGE;
 }
 
+static int list_commands(const char *list, bool was_asked_for) {
+    fputs(list, was_asked_for ? stdout : stderr);
+    return was_asked_for ? 0 : EXIT_USAGE;
+}
+
 static int dispatch(char **words, bool help) {
-    AUTO_FREE char *family = format_text("%s ", words[0]);
+    AUTO_FREE char *two_words = format_text("%s %s", words[0], words[1] ? words[1] : "");
     Suggestion suggestion = {.word = words[0]};
-    bool has_family = false;
-    for (size_t i = 0; i < command_count; i++) {
-        const char *name = commands[i]->name;
-        if (same_text(name, words[0]))
-            return run_command(commands[i], words + 1, help);
-        if (starts_with(name, family) && words[1] && same_text(name + strlen(family), words[1]))
-            return run_command(commands[i], words + 2, help);
-        has_family = has_family || starts_with(name, family);
-        suggestion_consider(&suggestion, name);
+    for (const Command *command = commands; command < commands + LENGTH(commands); command++) {
+        if (same_text(command->name, words[0]))
+            return run_command(command, words + 1, help);
+        if (same_text(command->name, two_words))
+            return run_command(command, words + 2, help);
+        suggestion_consider(&suggestion, command->name);
     }
-    help = has_family && (help || (words[1] && is_help(words[1])));
-    if (has_family)
-        list_commands(help ? stdout : stderr, family);
-    else
-        text_print(stderr, "trialbox: unknown command \"%s\"%s\n", words[0],
-                   suggestion.best ? suggestion_phrase(&suggestion).text : "; see trialbox --help");
-    return help ? 0 : EXIT_USAGE;
+    for (size_t i = 0; i < LENGTH(families); i++)
+        if (same_text(families[i].name, words[0]))
+            return list_commands(families[i].help, help || (words[1] && is_help(words[1])));
+    text_print(stderr, "trialbox: unknown command \"%s\"%s\n", words[0],
+               suggestion.best ? suggestion_phrase(&suggestion).text : "; see trialbox --help");
+    return EXIT_USAGE;
 }
 
 int main(int argc, char **argv) {
@@ -95,6 +74,5 @@ int main(int argc, char **argv) {
     bool help = argc > 1 && is_help(argv[1]);
     if (argc > 1 + help)
         return dispatch(argv + 1 + help, help);
-    list_commands(help ? stdout : stderr, nullptr);
-    return help ? 0 : EXIT_USAGE;
+    return list_commands(overview, help);
 }

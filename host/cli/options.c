@@ -4,25 +4,9 @@
 #include "util/log.h"
 #include "util/text.h"
 
-static const Option verbose = {"verbose", nullptr, "show each step on standard error", 0};
-
-/* The options of a command are those of its table and, if it starts sandboxes, --verbose. `option`
- * is nullptr for the first. Returns nullptr after the last. */
-static const Option *next_option(const Command *command, const Option *option) {
-    static const char *const with_steps[] = {
-        "run",  "check", "resume",      "regrade",      "rerun",        "extend", "branch",
-        "exec", "shell", "image build", "image freeze", "image import", nullptr};
-    if (option == &verbose)
-        return nullptr;
-    option = option ? option + 1 : command->options;
-    if (option && option->name)
-        return option;
-    return is_one_of(command->name, with_steps) ? &verbose : nullptr;
-}
-
 static const Option *find_option(const Command *command, const char *word) {
     size_t length = strcspn(word, "=");
-    for (const Option *option = nullptr; (option = next_option(command, option));)
+    for (const Option *option = command->options; option->name; option++)
         if (word[1] == '-'
                 ? strlen(option->name) == length - 2 && starts_with(word + 2, option->name)
                 : word[1] == option->letter)
@@ -34,7 +18,7 @@ static bool fail_unknown(const Command *command, const char *word, Error *error)
     word += strspn(word, "-");
     AUTO_FREE char *name = format_text("%.*s", (int)strcspn(word, "="), word);
     Suggestion suggestion = {.word = name};
-    for (const Option *option = nullptr; (option = next_option(command, option));)
+    for (const Option *option = command->options; option->name; option++)
         suggestion_consider(&suggestion, option->name);
     if (suggestion.best)
         return fail(error, "unknown option \"%s\"; did you mean --%s?", name, suggestion.best);
@@ -51,7 +35,7 @@ static bool read_option(Arguments *arguments, char ***words, Error *error) {
     const char *value = *rest ? rest + (*rest == '=') : option->value ? *++*words : "";
     if (!value || (*rest && !option->value))
         return fail(error, "--%s %s", option->name, value ? "takes no value" : "needs a value");
-    if (option == &verbose)
+    if (same_text(option->name, "verbose"))
         log_enable();
     else
         strings_add(&arguments->values[option - arguments->command->options], value);
@@ -61,16 +45,6 @@ static bool read_option(Arguments *arguments, char ***words, Error *error) {
         return fail(error, "--%s needs %s", option->name, option->value);
     strings_add(&arguments->values[option - arguments->command->options], **words);
     return true;
-}
-
-static bool takes_count(const char *operands, size_t count) {
-    size_t least = 0, most = 0;
-    for (const char *word = operands; *word; word += strspn(word, " ")) {
-        most++;
-        least += word < strchrnul(operands, '[') && !starts_with(word, "--");
-        word += strcspn(word, " ");
-    }
-    return count >= least && (count <= most || strstr(operands, "..."));
 }
 
 bool arguments_parse(const Command *command, char **words, Arguments *arguments, bool *help,
@@ -88,7 +62,8 @@ bool arguments_parse(const Command *command, char **words, Arguments *arguments,
             return false;
         }
     }
-    return takes_count(command->operands, arguments->operands.count) ||
+    size_t count = arguments->operands.count;
+    return (count >= command->operands_min && count <= command->operands_max) ||
            fail(error, "usage: trialbox %s %s; see --help", command->name, command->operands);
 }
 
@@ -101,7 +76,7 @@ void arguments_free(Arguments *arguments) {
 const Strings *option_values(const Arguments *arguments, const char *name) {
     static const Strings none;
     const Option *options = arguments->command->options;
-    for (size_t i = 0; options && options[i].name; i++)
+    for (size_t i = 0; options[i].name; i++)
         if (same_text(options[i].name, name))
             return &arguments->values[i];
     return &none;
@@ -145,20 +120,4 @@ bool option_limits(const Arguments *arguments, const Site *site, Amounts *limits
             return fail_within(error, "--%s", resource_names[resource]);
     }
     return true;
-}
-
-void command_print_help(const Command *command) {
-    printf("usage: trialbox %s%s%s%s\n\n%s.\n", command->name,
-           next_option(command, nullptr) ? " [OPTION...]" : "", *command->operands ? " " : "",
-           command->operands, command->summary);
-    if (command->details)
-        printf("%s\n", command->details);
-    if (next_option(command, nullptr))
-        putchar('\n');
-    for (const Option *option = nullptr; (option = next_option(command, option));) {
-        char letter[] = {'-', option->letter, ',', '\0'};
-        AUTO_FREE char *left =
-            format_text("--%s %s", option->name, option->value ? option->value : "");
-        printf("  %3s %-22s %s\n", option->letter ? letter : "", left, option->help);
-    }
 }

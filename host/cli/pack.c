@@ -44,7 +44,7 @@ static char *default_path(const char *name) {
     return path;
 }
 
-static bool pack_run(const Arguments *arguments, Error *error) {
+bool cli_pack(const Arguments *arguments, Error *error) {
     const char *from = arguments->operands.items[0];
     struct stat status;
     bool is_run = stat(from, &status) == 0 && S_ISDIR(status.st_mode);
@@ -71,18 +71,3 @@ static bool pack_run(const Arguments *arguments, Error *error) {
              "freeze`");
     return true;
 }
-
-COMMAND(pack) = {
-    .name = "pack",
-    .operands = "DIR|FILE",
-    .summary = "Write one file from which a teammate starts the same trials",
-    .details = "It takes a run's folder or an experiment. The pack holds all inputs, hidden tests "
-               "and solutions, "
-               "and no result or secret.",
-    .group = GROUP_RUN,
-    .options = (const Option[]){{"out", "FILE", "the pack (default: NAME.pack)", 'o'},
-                                {"no-guess", nullptr, "let through what only looks like a secret",
-                                 0},
-                                {}},
-    .act = pack_run,
-};

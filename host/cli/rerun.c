@@ -96,7 +96,7 @@ cJSON *start_from_parent(Run *run, const char *folder, const char *out, const ch
     return recorded;
 }
 
-static int rerun_run(const Arguments *arguments, Error *error) {
+int cli_rerun(const Arguments *arguments, Error *error) {
     const char *from = arguments->operands.items[0], *out = option_text(arguments, "out", nullptr);
     AUTO_FREE char *folder = realpath(from, nullptr);
     struct stat source;
@@ -125,22 +125,3 @@ static int rerun_run(const Arguments *arguments, Error *error) {
     buffer_free(&divergences.lines);
     return status;
 }
-
-COMMAND(rerun) = {
-    .name = "rerun",
-    .operands = "DIR|PACK",
-    .summary = "Repeat a run from its pins, or start a pack",
-    .details = "It uses the experiment and its inputs as they were when that run began, or else "
-               "stops and names what drifted. A pack's Lua runs with your rights.",
-    .group = GROUP_RUN,
-    .options =
-        (const Option[]){
-            {"out", "DIR", "the new run's folder", 'o'},
-            {"replay", nullptr, "serve the recorded model replies: no key, no cost", 0},
-            DRIFT_OPTION,
-            {"pass", "NAME", "let a pack use this variable or file of yours; may be repeated", 0},
-            {"yes", nullptr, "run a pack's Lua without asking", 'y'},
-            JOBS_OPTION,
-            {}},
-    .run = rerun_run,
-};

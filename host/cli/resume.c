@@ -8,8 +8,6 @@
 
 #include <inttypes.h>
 
-#define FILE_OPTION {"file", "FILE", "the experiment, if it has moved", 0}
-
 /* Takes the journal's lock, and only then reads run.json, which nobody else can change now. */
 static cJSON *open_run(const Arguments *arguments, Run *run, Error *error) {
     const char *folder = arguments->operands.items[0];
@@ -47,7 +45,7 @@ static bool save_if_changed(Plan *plan, const char *folder, cJSON *recorded, Err
     return run_save(plan, folder, recorded, error);
 }
 
-static int resume_run(const Arguments *arguments, Error *error) {
+int cli_resume(const Arguments *arguments, Error *error) {
     const char *folder = arguments->operands.items[0];
     AUTO_PLAN plan = {.allow_drift = option_given(arguments, "allow-drift")};
     AUTO_RUN run = {.plan = &plan};
@@ -94,7 +92,7 @@ static bool open_edited(const Arguments *arguments, Plan *plan, cJSON *recorded,
            plan_pin(plan, error);
 }
 
-static int extend_run(const Arguments *arguments, Error *error) {
+int cli_extend(const Arguments *arguments, Error *error) {
     const char *folder = arguments->operands.items[0];
     AUTO_PLAN plan = {.allow_drift = option_given(arguments, "allow-drift")};
     AUTO_RUN run = {.plan = &plan};
@@ -117,7 +115,7 @@ static int extend_run(const Arguments *arguments, Error *error) {
     return run_at_target(arguments, &run, recorded, &remote, prove, error);
 }
 
-static int regrade_run(const Arguments *arguments, Error *error) {
+int cli_regrade(const Arguments *arguments, Error *error) {
     AUTO_PLAN plan = {};
     AUTO_RUN run = {.plan = &plan};
     AUTO_RESULTS results = {};
@@ -128,50 +126,3 @@ static int regrade_run(const Arguments *arguments, Error *error) {
     plan_tell_notices(&plan);
     return run_and_sum_up(arguments, &run, recorded, error);
 }
-
-COMMAND(resume) = {
-    .name = "resume",
-    .operands = "DIR",
-    .summary = "Run the trials that a run still lacks",
-    .details = "It uses the experiment, commits and fixtures as they were when the run began.",
-    .group = GROUP_RUN,
-    .options = (const Option[]){JOBS_OPTION,
-                                TARGET_OPTIONS,
-                                BUDGET_OPTION,
-                                DRIFT_OPTION,
-                                {"retry-errors", nullptr,
-                                 "also run again the stage that broke in each error", 0},
-                                {}},
-    .run = resume_run,
-};
-
-COMMAND(extend) = {
-    .name = "extend",
-    .operands = "DIR",
-    .summary = "Add the tasks, arms and repeats that the experiment has now and a run lacks",
-    .details = "Earlier trials keep their ids. If one of them would be another trial now, it stops "
-               "and names the key. Filters choose among what is added.",
-    .group = GROUP_RUN,
-    .options = (const Option[]){FILE_OPTION,
-                                {"redo", nullptr,
-                                 "run the trials that have changed again; both are kept", 0},
-                                JOBS_OPTION,
-                                SELECTION_OPTIONS,
-                                TARGET_OPTIONS,
-                                BUDGET_OPTION,
-                                DRIFT_OPTION,
-                                FAIL_UNDER_OPTION,
-                                NO_SOLVE_OPTION,
-                                {}},
-    .run = extend_run,
-};
-
-COMMAND(regrade) = {
-    .name = "regrade",
-    .operands = "DIR",
-    .summary = "Grade a run's recorded changes again, with the verifiers as they are now",
-    .details = "No agent runs, and the earlier grades are kept.",
-    .group = GROUP_RUN,
-    .options = (const Option[]){JOBS_OPTION, FILE_OPTION, {}},
-    .run = regrade_run,
-};

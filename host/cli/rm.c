@@ -4,7 +4,7 @@
 #include "site/policy_file.h"
 
 /* The policy is read only to find the store, so a user whom it now refuses can still delete. */
-static int remove_runs(const Arguments *arguments, Error *error) {
+int cli_rm(const Arguments *arguments, Error *error) {
     const Strings *experiments = option_values(arguments, "experiment");
     AUTO_POLICY_FILE file = {};
     AUTO_DELETION deletion = {.local_only = option_given(arguments, "only-here")};
@@ -23,17 +23,3 @@ static int remove_runs(const Arguments *arguments, Error *error) {
         return 1;
     return deletion_finish(&deletion, error) ? deletion.error_count > 0 : -1;
 }
-
-COMMAND(rm) = {
-    .name = "rm",
-    .operands = "[DIR...]",
-    .summary = "Delete runs, and all in your store that only they used",
-    .details = "A run's whole folder goes. The experiment's own files are never touched.",
-    .group = GROUP_RESULTS,
-    .options = (const Option[]){{"experiment", "NAME",
-                                 "all runs of the experiment with this name or file", 'e'},
-                                {"only-here", nullptr, "leave what other machines hold of them", 0},
-                                {"dry-run", nullptr, "only say what would go", 'n'},
-                                {}},
-    .run = remove_runs,
-};

@@ -83,7 +83,7 @@ bool prepare_to_spend(const Arguments *arguments, Run *run, const Remote *remote
             fail_within(error, "nothing was spent (--no-solve runs it anyway)"));
 }
 
-static int run_experiment(const Arguments *arguments, Error *error) {
+int cli_run(const Arguments *arguments, Error *error) {
     AUTO_PLAN plan = {};
     AUTO_RUN run = {.plan = &plan};
     AUTO_REMOTE remote = {};
@@ -103,7 +103,7 @@ static int run_experiment(const Arguments *arguments, Error *error) {
     return run_at_target(arguments, &run, recorded, &remote, prove, error);
 }
 
-static bool check_experiment(const Arguments *arguments, Error *error) {
+bool cli_check(const Arguments *arguments, Error *error) {
     AUTO_PLAN plan = {.builds_nothing = !option_given(arguments, "solve")};
     if (!option_count(arguments, "jobs", &plan.jobs, error) ||
         !open_experiment(arguments, &plan, error))
@@ -124,36 +124,3 @@ static bool check_experiment(const Arguments *arguments, Error *error) {
     return plan.builds_nothing || (prove_tasks(&plan, plan.jobs, false, error) &&
                                    (!plan.faults || fail(error, "not every task can start")));
 }
-
-COMMAND(run) = {
-    .name = "run",
-    .operands = "FILE",
-    .summary = "Run an experiment",
-    .details = "It exits with 0 when every trial finished and none was an error.",
-    .group = GROUP_RUN,
-    .options = (const Option[]){{"out", "DIR", "the run's folder (default: runs/NAME-DATE-TIME)",
-                                 'o'},
-                                JOBS_OPTION,
-                                SELECTION_OPTIONS,
-                                TARGET_OPTIONS,
-                                BUDGET_OPTION,
-                                FAIL_UNDER_OPTION,
-                                NO_SOLVE_OPTION,
-                                {}},
-    .run = run_experiment,
-};
-
-COMMAND(check) = {
-    .name = "check",
-    .operands = "FILE",
-    .summary = "Validate an experiment and print its plan",
-    .group = GROUP_RUN,
-    .options = (const Option[]){{"solve", nullptr,
-                                 "prove that solutions pass and doing nothing fails", 0},
-                                {"live", nullptr,
-                                 "make a small paid call to each model, and say how it went", 0},
-                                JOBS_OPTION,
-                                SELECTION_OPTIONS,
-                                {}},
-    .act = check_experiment,
-};

@@ -5,30 +5,7 @@
 #include "run/remote/remote.h"
 #include "run/reopen.h"
 
-#define DRIFT_OPTION                                                                               \
-    {"allow-drift", nullptr, "go on where the pins can't be held, and drop the label", 0}
-#define JOBS_OPTION {"jobs", "N", "trials at once (default: as many as fit)", 'j'}
-#define BUDGET_OPTION                                                                              \
-    {"budget", "KEY=N", "change the run's budget of calls, tokens or cost; may be repeated", 0}
-#define CLEAN_OPTION {"clean", nullptr, "afterwards remove what other machines hold of the run", 0}
-#define NO_SOLVE_OPTION {"no-solve", nullptr, "spend money without first proving the tasks", 0}
-#define SELECTION_OPTIONS                                                                          \
-    {"task", "ID", "only these tasks; a pattern such as 'sort-*' works; may be repeated", 0},      \
-        {"tag", "TAG", "only tasks with this tag", 0},                                             \
-        {"agent", "ID", "only arms of this agent", 0},                                             \
-        {"model", "NAME", "only arms of this model", 0},                                           \
-        {"treatment", "ID", "only arms of this treatment", 0},                                     \
-        {"limit", "N", "only the first N tasks", 0},                                               \
-        {"trials", "N", "repeat each task and arm N times", 0}
-/* For the commands whose trials can go elsewhere. */
-#define TARGET_OPTIONS                                                                             \
-    {"on", "TARGET", "where the trials run: local, slurm or ssh://HOST", 0},                       \
-        {"partition", "NAME", "Slurm's partition", 0}, {"account", "NAME", "Slurm's account", 0},  \
-        {"sbatch", "OPTION", "passed on to sbatch, as in --sbatch=--qos=low; may be repeated", 0}, \
-        {"workers", "N", "at most N Slurm jobs, each with -j trials at once (default: 1000)", 0},  \
-        {"detach", nullptr, "return once the run has been sent off", 0}, CLEAN_OPTION
-
-/* run.c. The SELECTION_OPTIONS, as plan/choose.lua takes them; or nullptr. */
+/* run.c. The options that choose tasks and arms, as plan/choose.lua takes them; or nullptr. */
 cJSON *read_filter(const Arguments *arguments, Error *error);
 /* Opens and pins the file that is the first operand. */
 bool open_experiment(const Arguments *arguments, Plan *plan, Error *error);

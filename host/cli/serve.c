@@ -25,7 +25,7 @@ static int take_signals(int input) {
     return signalfd(-1, isatty(input) ? &blocked : &endings, SFD_CLOEXEC);
 }
 
-static bool serve_client(const Arguments *, Error *error) {
+bool cli_serve(const Arguments *, Error *error) {
     /* The end of the input does not tell of the client's, if a child of its has the pipe too. */
     pid_t parent = getppid();
     AUTO_CLOSE int client = pidfd_open(parent, 0);
@@ -52,12 +52,3 @@ static bool serve_client(const Arguments *, Error *error) {
     console_finish();
     return true;
 }
-
-COMMAND(serve_command) = {
-    .name = "serve",
-    .operands = "",
-    .summary = "Serve sandboxes to a program, in JSON lines on standard input and output",
-    .details = "Every sandbox ends when its input does, or the program that started it.",
-    .group = GROUP_SANDBOX,
-    .act = serve_client,
-};

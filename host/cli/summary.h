@@ -4,9 +4,6 @@
 #include "cli/command.h"
 #include "results/report/dataset.h"
 
-#define FAIL_UNDER_OPTION                                                                          \
-    {"fail-under", "RATE", "exit with 1 if an arm's pass rate is lower, as in 80%", 0}
-
 /* `unfinished` is the command that would finish the work, or nullptr. */
 bool summary_print(const char *folder, const char *unfinished, Error *error);
 /* If --fail-under was given, these fail unless the run has finished and each arm's pass rate is at

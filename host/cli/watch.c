@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-static int watch_run(const Arguments *arguments, Error *error) {
+int cli_watch(const Arguments *arguments, Error *error) {
     const char *folder = arguments->operands.items[0];
     AUTO_JSON *recorded = run_folder_read_plan(folder, error);
     AUTO_REMOTE remote = {};
@@ -14,7 +14,7 @@ static int watch_run(const Arguments *arguments, Error *error) {
                : -1;
 }
 
-static bool cancel_run(const Arguments *arguments, Error *error) {
+bool cli_cancel(const Arguments *arguments, Error *error) {
     const char *folder = arguments->operands.items[0];
     AUTO_JSON *recorded = run_folder_read_plan(folder, error);
     AUTO_REMOTE remote = {};
@@ -31,26 +31,3 @@ static bool cancel_run(const Arguments *arguments, Error *error) {
            results.total);
     return clean_if_asked(arguments, folder, error);
 }
-
-COMMAND(watch) = {
-    .name = "watch",
-    .operands = "DIR",
-    .summary = "Show a run as it goes, and bring back its results",
-    .details = "Ctrl-C ends only the view. Otherwise it exits as `run` would have.",
-    .group = GROUP_RUN,
-    .options = (const Option[]){CLEAN_OPTION, FAIL_UNDER_OPTION, {}},
-    .run = watch_run,
-};
-
-COMMAND(cancel) = {
-    .name = "cancel",
-    .operands = "DIR",
-    .summary = "End a run on Slurm or over ssh",
-    .details = "Finished trials are kept, and `resume` runs the others.",
-    .group = GROUP_RUN,
-    .options = (const Option[]){CLEAN_OPTION,
-                                {"abandon", nullptr, "give up on machines that can't be reached",
-                                 0},
-                                {}},
-    .act = cancel_run,
-};

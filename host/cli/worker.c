@@ -15,7 +15,7 @@ static void sweep_store(void) {
         staging_start(&store, &draft, IGNORED);
 }
 
-static bool work(const Arguments *arguments, Error *error) {
+bool cli_worker(const Arguments *arguments, Error *error) {
     char **words = arguments->operands.items;
     size_t count = arguments->operands.count;
     const char *task = getenv("SLURM_ARRAY_TASK_ID");
@@ -34,11 +34,3 @@ static bool work(const Arguments *arguments, Error *error) {
         return worker_run_shard(words[1], words[2], shard_index, error);
     return fail(error, "`trialbox worker` is not for people; see `trialbox run --help`");
 }
-
-COMMAND(worker) = {
-    .name = "worker",
-    .operands = "WORD...",
-    .summary = "Work for a run in a Slurm job or over ssh (not run by hand)",
-    .group = GROUP_SITE,
-    .act = work,
-};

@@ -116,11 +116,6 @@ size_t text_escape_line(Buffer *out, const char *text, size_t columns) {
     return width;
 }
 
-size_t text_width(const char *text) {
-    AUTO_BUFFER unused = {};
-    return text_escape_line(&unused, text, SIZE_MAX);
-}
-
 void text_print(FILE *stream, const char *format, ...) {
     char *text;
     va_list arguments;

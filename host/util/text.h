@@ -25,7 +25,6 @@ bool is_control(uint32_t code);
 void text_escape(Buffer *out, const char *text, size_t length);
 /* The same as one line of at most `columns`, with spaces for newlines. Returns its width. */
 size_t text_escape_line(Buffer *out, const char *text, size_t columns);
-size_t text_width(const char *text);
 /* Prints escaped text. */
 PRINTF(2) void text_print(FILE *stream, const char *format, ...);
 

@@ -1,5 +1,5 @@
--- The commands that look after a site, by name. host/cli/site.c has their help, and calls them. Each returns its exit
--- status, or raises an error. Root runs them, so no plugin can replace these modules.
+-- The commands that look after a site, by name. host/cli/site.c calls them. Each returns its exit status, or raises an
+-- error. Root runs them, so no plugin can replace these modules.
 local policy = require "trialbox.site.policy"
 local trials = require "trialbox.site.trials"
 
