@@ -115,9 +115,8 @@ bool cli_image_remove(const Arguments *arguments, Error *error) {
     return ok;
 }
 
-static bool open_first(const Arguments *arguments, Store *store, Strings *names, Image *image,
+static bool open_first(const Arguments *arguments, Store *store, Strings *, Image *image,
                        Error *error) {
-    (void)names;
     return image_open(store, arguments->operands.items[0], image, error);
 }
 

@@ -23,8 +23,7 @@ bool cli_library_add(const Arguments *arguments, Error *error) {
     return true;
 }
 
-bool cli_library_list(const Arguments *arguments, Error *error) {
-    (void)arguments;
+bool cli_library_list(const Arguments *, Error *error) {
     AUTO_JSON *library = library_load(error);
     JSON_EACH (entry, library) {
         AUTO_FREE char *url = url_without_secret(json_text(entry, "url", ""));

@@ -15,8 +15,7 @@ typedef struct {
     Buffer lines;
 } Divergences;
 
-static void note_divergence(void *context, const PlannedTrial *trial, const cJSON *row) {
-    (void)trial;
+static void note_divergence(void *context, const PlannedTrial *, const cJSON *row) {
     Divergences *divergences = context;
     const cJSON *diverged = json_get(row, "diverged");
     if (diverged && ++divergences->count <= DIVERGENCES_SHOWN)

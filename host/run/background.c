@@ -28,8 +28,7 @@ static const char *name_of(const Background *program) {
     return json_text(program->spec, "name", "");
 }
 
-static bool goes_on(void *context) {
-    (void)context;
+static bool goes_on(void *) {
     return !fiber_cancelled();
 }
 

@@ -3,7 +3,6 @@
 #include "store/gc_roots.h"
 #include "store/staging.h"
 #include "util/files.h"
-#include "util/process.h"
 
 #include <errno.h>
 

@@ -4,7 +4,6 @@
 #include "results/run_folder.h"
 #include "run/branch.h"
 #include "util/files.h"
-#include "util/process.h"
 
 static PlanSize recorded_size(const cJSON *recorded) {
     return (PlanSize){(uint64_t)cJSON_GetArraySize(json_get(recorded, "tasks")),
@@ -68,8 +67,7 @@ static bool check_graded(const cJSON *recorded, Error *error) {
                        "`trialbox regrade` again first");
 }
 
-static bool load_task_pins(const cJSON *task, void *pins, Error *error) {
-    (void)error;
+static bool load_task_pins(const cJSON *task, void *pins, Error *) {
     map_load(pins, json_get(task, "pins"), "");
     return true;
 }

@@ -12,8 +12,7 @@
 #define SCORE_SIZE_MAX (64 * KIB)
 #define OUTPUT_KEPT (16 * KIB) /* of its start, and of its end */
 
-static bool send_answer(FILE *stream, void *context, Error *error) {
-    (void)error;
+static bool send_answer(FILE *stream, void *context, Error *) {
     const Buffer *answer = context;
     Entry entry;
     entry_describe(&entry, ENTRY_DELETED, NOTES, &(struct stat){});

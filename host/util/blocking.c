@@ -44,8 +44,7 @@ static void *serve(void *argument) {
     return nullptr;
 }
 
-static void do_nothing(int number) {
-    (void)number;
+static void do_nothing(int) {
 }
 
 /* A forked child has none of the threads. */

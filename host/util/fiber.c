@@ -97,8 +97,7 @@ static void watch_for_stalls(bool wanted) {
     pthread_mutex_unlock(&stalls.lock);
 }
 
-static void beat(evutil_socket_t fd, short what, void *unused) {
-    (void)fd, (void)what, (void)unused;
+static void beat(evutil_socket_t, short, void *) {
     clock_now();
 }
 
@@ -107,8 +106,7 @@ uint64_t fiber_clock(void) {
     return (microseconds_on(CLOCK_THREAD_CPUTIME_ID) - others) / 1000;
 }
 
-static void resume(evutil_socket_t fd, short what, void *argument) {
-    (void)fd, (void)what;
+static void resume(evutil_socket_t, short, void *argument) {
     Fiber *fiber = loop.current = argument;
     void *saved = nullptr;
     LEAVING(&saved, fiber->stack, STACK_SIZE);
@@ -215,8 +213,7 @@ bool fiber_cancelled(void) {
     return loop.current && loop.current->cancel.cancelled;
 }
 
-static void wake_on_event(evutil_socket_t fd, short what, void *fiber) {
-    (void)fd, (void)what;
+static void wake_on_event(evutil_socket_t, short, void *fiber) {
     fiber_wake(fiber);
 }
 

@@ -80,8 +80,7 @@ bool file_replace_with(const char *path, FileWriter write, void *context, Error 
     return replaced;
 }
 
-static bool write_buffer(FILE *out, void *buffer, Error *error) {
-    (void)error;
+static bool write_buffer(FILE *out, void *buffer, Error *) {
     fwrite(buffer_text(buffer), 1, ((Buffer *)buffer)->length, out);
     return true;
 }

@@ -93,8 +93,7 @@ static void report(const ModelCall *call, Outcome outcome) {
     connection_send(call->connection, "answer", event);
 }
 
-void endpoint_ask(Connection *connection, int fd, const cJSON *question) {
-    (void)fd;
+void endpoint_ask(Connection *connection, int, const cJSON *question) {
     const char *prompt = json_text(question, "prompt", "");
     AUTO(call_free) ModelCall first;
     AUTO(call_free) ModelCall control;

@@ -20,8 +20,7 @@ typedef struct {
 } Download;
 
 /* Anyone on this machine can connect to an abstract socket, so only our own process is served. */
-static void serve_libcurl(Connection *connection, int listener, const cJSON *unused) {
-    (void)unused;
+static void serve_libcurl(Connection *connection, int listener, const cJSON *) {
     while (connection_wait(connection, &(struct pollfd){listener, POLLIN, 0}, 1, NEVER)) {
         AUTO_CLOSE int fd = accept4(listener, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
         struct ucred peer;
@@ -36,9 +35,7 @@ static void serve_libcurl(Connection *connection, int listener, const cJSON *unu
 
 /* Puts a new listener's address in place of the proxy's. One end of a socketpair would not do,
  * since libcurl 7.88 calls connect even on a socket that is said to be connected. */
-static curl_socket_t open_to_proxy(void *connection, curlsocktype purpose,
-                                   struct curl_sockaddr *address) {
-    (void)purpose;
+static curl_socket_t open_to_proxy(void *connection, curlsocktype, struct curl_sockaddr *address) {
     int type = SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, listener = socket(AF_UNIX, type, 0);
     *address = (struct curl_sockaddr){
         AF_UNIX, SOCK_STREAM, 0, sizeof address->addr, {.sa_family = AF_UNIX}};
@@ -103,8 +100,7 @@ static bool fetch(Connection *connection, const cJSON *request, Error *error) {
            fail_errno(error, "can't write to your store");
 }
 
-void download_serve(Connection *connection, int fd, const cJSON *request) {
-    (void)fd;
+void download_serve(Connection *connection, int, const cJSON *request) {
     Error error;
     if (fetch(connection, request, &error))
         connection_send(connection, "downloaded", cJSON_CreateObject());

@@ -138,8 +138,7 @@ static void serve_call(ModelCall *call) {
         continue;
 }
 
-void endpoint_serve(Connection *connection, int fd, const cJSON *listener) {
-    (void)listener;
+void endpoint_serve(Connection *connection, int fd, const cJSON *) {
     AUTO(call_free)
     ModelCall call = {.connection = connection, .client = {.connection = connection, .fd = fd}};
     Error error;

@@ -176,8 +176,7 @@ static void serve_connection(void *argument) {
     fiber_wake(first_fiber);
 }
 
-static void serve_connections(void *unused) {
-    (void)unused;
+static void serve_connections(void *) {
     first_fiber = fiber_current();
     transfers_begin();
     for (Packet packet = {.count = -1}; packet.count != 0;) {

@@ -264,8 +264,7 @@ static long serve(ProxyRequest *request, Peer *client, Error *error) {
     return 0;
 }
 
-void proxy_serve(Connection *connection, int fd, const cJSON *listener) {
-    (void)listener;
+void proxy_serve(Connection *connection, int fd, const cJSON *) {
     AUTO(request_free) ProxyRequest request = {.connection = connection};
     AUTO_PEER client = {.connection = connection, .fd = fd};
     AUTO_BUFFER text = {};

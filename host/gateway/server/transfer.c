@@ -19,8 +19,7 @@ static struct {
     bool ending;
 } pump = {.deadline = NEVER};
 
-static int watch_socket(CURL *easy, curl_socket_t fd, int what, void *unused, void *data) {
-    (void)easy, (void)unused, (void)data;
+static int watch_socket(CURL *, curl_socket_t fd, int what, void *, void *) {
     struct epoll_event event = {
         (what & CURL_POLL_IN ? EPOLLIN : 0) | (what & CURL_POLL_OUT ? EPOLLOUT : 0), {.fd = fd}};
     epoll_ctl(pump.sockets, EPOLL_CTL_DEL, fd, nullptr);
@@ -29,8 +28,7 @@ static int watch_socket(CURL *easy, curl_socket_t fd, int what, void *unused, vo
     return 0;
 }
 
-static int set_timer(CURLM *multi, long milliseconds, void *unused) {
-    (void)multi, (void)unused;
+static int set_timer(CURLM *, long milliseconds, void *) {
     pump.deadline = milliseconds < 0 ? NEVER : clock_now() + (uint64_t)milliseconds;
     if (pump.fiber && pump.fiber != fiber_current())
         fiber_wake(pump.fiber);
@@ -67,8 +65,7 @@ static void finish(CURL *easy, CURLcode result) {
     fiber_wake(transfer->owner);
 }
 
-static void run_pump(void *unused) {
-    (void)unused;
+static void run_pump(void *) {
     pump.fiber = fiber_current();
     while (!pump.ending) {
         struct epoll_event events[64];

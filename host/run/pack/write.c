@@ -35,8 +35,7 @@ static bool write_sources(const Packing *packing, const Screen *screen, FILE *ou
     return true;
 }
 
-static bool add_task_keys(const cJSON *task, void *text, Error *error) {
-    (void)error;
+static bool add_task_keys(const cJSON *task, void *text, Error *) {
     AUTO_JSON *line = cJSON_CreateObject();
     json_set_copy(line, "id", json_get(task, "id"));
     json_set_copy(line, "keys", json_get(task, "keys"));

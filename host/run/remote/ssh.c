@@ -218,8 +218,7 @@ static bool cancel(Remote *remote, Error *error) {
     return true;
 }
 
-static bool delete_copy(Remote *remote, const cJSON *copy, const char *id, Error *error) {
-    (void)copy;
+static bool delete_copy(Remote *remote, const cJSON *, const char *id, Error *error) {
     return request_and_await_ack(remote, "forget", id, error);
 }
 
