@@ -6,7 +6,7 @@
 --- How it is written, such as "-j, --jobs N", and its help. With no word after its name it is a switch.
 ---@alias trialbox.Option [string, string]
 
----@class trialbox.Command
+---@class trialbox.Subcommand
 ---@field name string one word, or two as in "library add"
 ---@field operands? string which also says how many there may be: "[A]" is optional, and "A..." may be repeated
 ---@field summary string
@@ -91,7 +91,7 @@ local SANDBOX = {
   VERBOSE,
 }
 
----@type trialbox.Command[]
+---@type trialbox.Subcommand[]
 local experiments = {
   {
     name = "branch", operands = "DIR TRIAL", run = "cli_branch",
@@ -200,7 +200,7 @@ local experiments = {
   },
 }
 
----@type trialbox.Command[]
+---@type trialbox.Subcommand[]
 local results = {
   {
     name = "compare", operands = "A B", act = "cli_report",
@@ -282,7 +282,7 @@ swebench is a predictions.jsonl for SWE-bench's harness, of one arm and repeat.]
   },
 }
 
----@type trialbox.Command[]
+---@type trialbox.Subcommand[]
 local sandboxes = {
   {
     name = "exec", operands = "-- COMMAND...", run = "cli_exec", takes_program = true, failure = 125,
@@ -302,7 +302,7 @@ local sandboxes = {
   },
 }
 
----@type trialbox.Command[]
+---@type trialbox.Subcommand[]
 local inputs = {
   {
     name = "image build", operands = "[NAME] [PATH]", act = "cli_image_build",
@@ -394,7 +394,7 @@ The cached steps of builds go with `trialbox gc`.]],
   },
 }
 
----@type trialbox.Command[]
+---@type trialbox.Subcommand[]
 local site = {
   {
     name = "doctor", run = "cli_doctor",
@@ -446,7 +446,7 @@ local site = {
   },
 }
 
----@type { title: string, commands: trialbox.Command[] }[]
+---@type { title: string, commands: trialbox.Subcommand[] }[]
 return {
   { title = "Experiments", commands = experiments },
   { title = "Results", commands = results },
