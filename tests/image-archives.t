@@ -32,6 +32,11 @@ test_expect_success 'a sparse file keeps its holes'\'' zeros, also at its end' '
 	done
 '
 
+test_expect_success 'a large file and its hard link stay one file' '
+	mkdir -p linked/usr && head -c 1100000 /dev/urandom >linked/usr/a && ln linked/usr/{a,b} &&
+	tar -C linked -cf linked.tar . && import linked.tar linked && cmp {linked,$layer}/usr/a && test $layer/usr/a -ef $layer/usr/b
+'
+
 # What an entry could reach, if it got out: all of it is the importing user's.
 install -d -o "$ADA" /media/outside
 as "$ADA" sh -c 'echo mine >/media/outside/file'
@@ -116,7 +121,9 @@ test_expect_success 'an image for another machine, or with a layer that is not a
 	archives saved changed a {} 1.tar && sed -i s/marker-1/marker-9/ changed/*/layer.tar &&
 	refused "sha256:" tb image import ./changed &&
 	archives oci edited a "$CONFIG" 1.tar && sed -i s/service/someone/ $(grep -l service edited/blobs/*/*) &&
-	refused "sha256:" tb image import ./edited
+	refused "sha256:" tb image import ./edited &&
+	archives oci repacked a {} /media/tiny.tar && gzip </media/tiny.tar >$(find repacked -size +100k) &&
+	tar -C repacked -cf repacked.tar . && refused "sha256:" tb image import repacked.tar
 '
 
 finish

@@ -51,8 +51,8 @@ test_expect_success 'each step sees what those before it replaced, and only the 
 '
 
 test_expect_success 'images that share layers have the ids that they would have alone' '
-	archives tar opt/a=1 opt/b=1 >middle.tar && for n in 1 2 3; do
-		archives tar own=$n opt/.wh.a= >own.tar && archives saved shares$n a {} /media/tiny.tar middle.tar own.tar &&
+	archives tar opt/a=1 opt/b=1 opt/c=0 >middle.tar && for n in 1 2 3; do
+		archives tar own=$n opt/.wh.a= $([ $n != 1 ] || echo opt/c=1) >own.tar && archives saved shares$n a {} /media/tiny.tar middle.tar own.tar &&
 			import ./shares$n shares$n && echo $layer >>together || return
 	done && for n in 3 2 1; do tb image remove shares$n; done && for n in 1 2 3; do
 		tb gc && import ./shares$n shares$n && echo $layer >>alone && tb image remove shares$n || return

@@ -59,13 +59,12 @@ void store_recall_digests(const Store *store, const Digest *layer) {
         store_recall_sharers(store, &manifest);
 }
 
-bool staging_link(Staging *staging, const char *path, int from, const char *name, Error *error) {
-    struct stat before, after;
-    if (fstatat(from, name, &before, AT_SYMLINK_NOFOLLOW) < 0)
-        return fail_errno(error, "%s", name);
+bool staging_link(Staging *staging, const char *path, int from, const char *name,
+                  const struct stat *before, Error *error) {
+    struct stat after;
     if (!extractor_link(&staging->extractor, path, from, name, error))
         return false;
     if (fstatat(staging->extractor.parent, path_name(path), &after, AT_SYMLINK_NOFOLLOW) == 0)
-        digest_cache_carry(&staging->store->use->digests, &before, &after);
+        digest_cache_carry(&staging->store->use->digests, before, &after);
     return true;
 }

@@ -30,6 +30,8 @@ void digest_cache_add_all(Map *cache, const Manifest *manifest);
 /* Keeps a file's digest, if it has one, over the making of a hard link. */
 void digest_cache_carry(Map *cache, const struct stat *before, const struct stat *after);
 
+/* Lists the tree at `root`, with no digests. */
+bool manifest_list(int root, Manifest *manifest, Error *error);
 /* Lists the tree at `root`, and reads the files that are not in the digest cache. It adds those
  * that have other links, so that trees which share files cost no more than one. */
 bool manifest_scan(int root, Map *cache, Manifest *manifest, Error *error);

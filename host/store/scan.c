@@ -77,7 +77,7 @@ static bool list_entry(WalkEntry *visit, void *context, Error *error) {
 }
 
 /* The top folder is listed with no time, which is no part of a layer's digest. */
-static bool list_tree(Manifest *manifest, int root, Error *error) {
+bool manifest_list(int root, Manifest *manifest, Error *error) {
     WalkEntry top;
     if (fstat(root, &top.status) < 0)
         return fail_errno(error, ".");
@@ -121,7 +121,7 @@ static bool hash_item(size_t index, void *context) {
 }
 
 bool manifest_scan(int root, Map *cache, Manifest *manifest, Error *error) {
-    if (!list_tree(manifest, root, error))
+    if (!manifest_list(root, manifest, error))
         return false;
     AUTO_FREE int *failures = allocate(manifest->count, sizeof(int));
     parallel_for(manifest->count, 8, hash_item, &(Scan){manifest, root, cache, failures});

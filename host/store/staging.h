@@ -21,8 +21,10 @@ bool staging_add_folder(Staging *staging, const char *path, mode_t mode, Error *
 bool staging_add_file(Staging *staging, const char *path, const char *data, size_t length,
                       mode_t mode, Error *error);
 bool staging_add_link(Staging *staging, const char *path, const char *target, Error *error);
-/* Adds a hard link to a file of another layer, which must not be changed afterwards. */
-bool staging_link(Staging *staging, const char *path, int from, const char *name, Error *error);
+/* Adds a hard link to a file of another layer, which must not be changed afterwards. `before` is
+ * its status, just read. */
+bool staging_link(Staging *staging, const char *path, int from, const char *name,
+                  const struct stat *before, Error *error);
 /* Hides that path of the layers beneath. Missing folders above it are made. */
 bool staging_add_whiteout(Staging *staging, const char *path, Error *error);
 /* A Visitor that copies each entry into the Staging that is its context. */

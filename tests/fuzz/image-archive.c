@@ -23,7 +23,7 @@ bool __wrap_read_program(const Program *program, int input, StreamReader read, v
     FILE *real = stdout;
     REQUIRE(dup2(input, STDIN_FILENO) == STDIN_FILENO);
     stdout = fmemopen(unpacked, sizeof unpacked, "w");
-    bool ok = unpack_image(program->argv[2], error) && fflush(stdout) == 0;
+    bool ok = unpack_image(program->argv + 2, error) && fflush(stdout) == 0;
     size_t length = ok ? (size_t)ftell(stdout) : 0;
     fclose(stdout);
     stdout = real;

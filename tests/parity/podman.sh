@@ -19,6 +19,7 @@ start_podman() {
 			cgroup_manager = "cgroupfs"
 			conmon_path = ["$PARITY/podman/bin/conmon"]
 			events_logger = "none"
+			helper_binaries_dir = ["$PARITY/podman/lib/podman"]
 			image_copy_tmp_dir = "/media/podman"
 			runtime = "$PARITY/podman/bin/crun"
 			[network]
@@ -31,12 +32,18 @@ start_podman() {
 			for folder in /run /dev/shm /var/lib /var/cache; do mount -t tmpfs tmpfs $folder; done
 			echo ready && exec cat'
 	}
-	PODMAN=(nsenter --target "$NAMESPACES_PID" --mount --net prlimit --stack=$((8 << 20)):
+	BESIDE_PODMAN=(nsenter --target "$NAMESPACES_PID" --mount --net prlimit --stack=$((8 << 20)):
 		env -i -C "$PWD" PATH="$PARITY/podman/bin:$PATH" HOME=/media/podman CONTAINERS_CONF=/media/podman/containers.conf
-		PODMAN_IGNORE_CGROUPSV1_WARNING=1 podman --root /media/podman/root --runroot /media/podman/run --storage-driver overlay)
+		PODMAN_IGNORE_CGROUPSV1_WARNING=1)
+	STORAGE=(--root /media/podman/root --runroot /media/podman/run --storage-driver overlay)
+	PODMAN=("${BESIDE_PODMAN[@]}" podman "${STORAGE[@]}")
 	read -r <&"${NAMESPACES[0]}"
 }
 
 podman() {
 	"${PODMAN[@]}" "$@"
+}
+
+buildah() {
+	"${BESIDE_PODMAN[@]}" buildah "${STORAGE[@]}" "$@"
 }

@@ -223,8 +223,7 @@ static bool copy_match(Copying *copying, const struct Match *match, bool unpacks
         return copy_one(copying, match->node, match->name, error);
     MemTree *files = APPEND(build->unpacked, build->unpacked_count);
     *files = memtree_empty(build->store);
-    return (memtree_unpack(files, fd, nullptr, error) &&
-            copy_one(copying, files->root, "", error)) ||
+    return (memtree_unpack(files, fd, error) && copy_one(copying, files->root, "", error)) ||
            fail_within(error, "%s", match->name);
 }
 

@@ -2,10 +2,12 @@
 #include "rootfs/image/layout.h"
 #include "util/files.h"
 
-bool contents_match(const Node *node, int folder, const char *name) {
-    AUTO_CLOSE int own = node_open(node, IGNORED);
-    AUTO_CLOSE int other = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-    return own >= 0 && other >= 0 && files_have_same_data(own, other, node->size);
+int open_lookalike(const Node *file, int folder, const char *path) {
+    int fd = open_beneath(folder, path, O_RDONLY | O_NONBLOCK);
+    struct stat status;
+    if (fd >= 0 && (fstat(fd, &status) < 0 || !stored_as(file, &status)))
+        close_descriptor(&fd);
+    return fd;
 }
 
 static bool is_as_found(const Node *file, int fd) {
@@ -18,9 +20,12 @@ static bool is_as_found(const Node *file, int fd) {
 }
 
 int node_open(const Node *file, Error *error) {
-    int fd = open(file->data, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    if (fd < 0) {
+    int fd = file->place == DATA_IN_ARCHIVE
+                 ? fcntl(file->archive, F_DUPFD_CLOEXEC, 0)
+                 : open(file->data, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0 || (file->offset && lseek(fd, (off_t)file->offset, SEEK_SET) < 0)) {
         error_set_errno(error, "%s", file->data);
+        close_descriptor(&fd);
     } else if (file->place == DATA_OUTSIDE && !is_as_found(file, fd)) {
         error_set(error, "%s changed while the image was made", file->data);
         close_descriptor(&fd);

@@ -43,7 +43,7 @@ static bool extract(MemTree *memtree, MemTree *packages, const char *folder, Err
         return false;
     for (size_t i = 0; i < names.count; i++) {
         AUTO_CLOSE int fd = openat(list, names.items[i], O_RDONLY | O_CLOEXEC);
-        if (!memtree_unpack(packages, fd, nullptr, error) ||
+        if (!memtree_unpack(packages, fd, error) ||
             !memtree_merge_children(memtree, memtree->root, packages->root, &NO_OVERRIDES, error))
             return fail_within(error, "%s", names.items[i]);
         node_clear(packages->root);

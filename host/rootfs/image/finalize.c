@@ -15,17 +15,16 @@ typedef struct {
     Staging staging;
     Entry entry; /* the one that is being written */
     Buffer owners;
+    int last_folder; /* of the file that was last linked by its path, or -1 */
+    Buffer last_folder_path;
+    int sources[LINK_SOURCES_MAX]; /* the top folder of each link source, or -1 */
     uint64_t size, entries, owned_size;
-    Map copied; /* a source file with several names, by device and inode, to its copy's path */
+    Map copied; /* a source file with several names, by device, inode and offset, to its copy's path
+                 */
     Unshared unshared;
     Progress progress;
     bool shares; /* whether the entry may link to other layers */
 } LayerWriter;
-
-/* One folder of the tree, opened in each link source that has it, or -1. */
-typedef struct {
-    int in[LINK_SOURCES_MAX];
-} SourceFolders;
 
 /* A folder that is being gone through. In a stack it is written only once something in it is. */
 typedef struct Level {
@@ -33,21 +32,13 @@ typedef struct Level {
     const Node *old; /* the same folder in the layers beneath, or nullptr */
     bool is_written;
     struct Level *above;
-    SourceFolders sources;
 } Level;
 
-static void close_folders(Level *level) {
-    for (size_t i = 0; i < LINK_SOURCES_MAX; i++)
-        close_descriptor(&level->sources.in[i]);
-}
-
-/* Links to a file that has the node's size, mode and time; with `compare`, its bytes too. */
-static bool link_if_same(LayerWriter *writer, const Node *node, int from, const char *name,
-                         bool compare) {
+/* Links to a file that has the node's size, mode and time. */
+static bool link_if_same(LayerWriter *writer, const Node *node, int from, const char *name) {
     struct stat status;
     return fstatat(from, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && stored_as(node, &status) &&
-           (!compare || contents_match(node, from, name)) &&
-           staging_link(&writer->staging, writer->entry.path, from, name, IGNORED);
+           staging_link(&writer->staging, writer->entry.path, from, name, &status, IGNORED);
 }
 
 /* Two names of a file that has to be copied become two names of one copy. */
@@ -57,25 +48,50 @@ static bool copy_file(LayerWriter *writer, const Node *node, Error *error) {
     struct stat status;
     if (!data || fstat(fd, &status) < 0)
         return false;
-    const uint64_t inode[] = {status.st_dev, status.st_ino};
+    const uint64_t inode[] = {status.st_dev, status.st_ino, node->offset};
     const char *path = writer->entry.path;
-    const char *first =
-        status.st_nlink > 1 ? map_set_once(&writer->copied, inode, sizeof inode, path) : nullptr;
-    if (first && link_if_same(writer, node, writer->staging.root, first, false))
+    bool is_part = node->place == DATA_IN_ARCHIVE;
+    const char *first = status.st_nlink > 1 || is_part
+                            ? map_set_once(&writer->copied, inode, sizeof inode, path)
+                            : nullptr;
+    if (first && link_if_same(writer, node, writer->staging.root, first))
         return true;
     if (!extractor_add(&writer->staging.extractor, &writer->entry, data, error))
         return fail_within(error, "%s", node->data);
-    return fgetc(data) == EOF || fail(error, "%s changed while it was read", node->data);
+    return is_part || fgetc(data) == EOF || fail(error, "%s changed while it was read", node->data);
 }
 
-static bool write_file(LayerWriter *writer, const Node *node, const SourceFolders *folders,
-                       Error *error) {
+static bool link_to_source(LayerWriter *writer, const Node *node, size_t source) {
+    AUTO_FREE char *parent = path_parent(writer->entry.path);
+    AUTO_CLOSE int folder = open_beneath(writer->sources[source], parent, O_PATH | O_DIRECTORY);
+    AUTO_CLOSE int twin = open_lookalike(node, folder, node->name);
+    AUTO_CLOSE int own = twin < 0 ? -1 : node_open(node, IGNORED);
+    if (own < 0 || !files_have_same_data(own, twin, node->size))
+        return false;
+    store_recall_digests(writer->memtree->store, &writer->memtree->link_sources[source]);
+    return link_if_same(writer, node, folder, node->name);
+}
+
+/* Neighbours mostly come from one folder, which spares the kernel the whole path of each. */
+static bool link_to_data(LayerWriter *writer, const Node *node) {
+    const char *name = path_name(node->data);
+    size_t length = (size_t)(name - node->data);
+    Buffer *last = &writer->last_folder_path;
+    if (last->length != length || memcmp(buffer_text(last), node->data, length) != 0) {
+        buffer_resize(last, 0);
+        buffer_add(last, node->data, length);
+        close_descriptor(&writer->last_folder);
+        writer->last_folder = open(last->data, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    }
+    return link_if_same(writer, node, writer->last_folder, name);
+}
+
+static bool write_file(LayerWriter *writer, const Node *node, Error *error) {
     for (size_t i = 0; writer->shares && node->place != DATA_IN_LAYER && i < LINK_SOURCES_MAX; i++)
-        if (folders->in[i] >= 0 && link_if_same(writer, node, folders->in[i], node->name, true))
+        if (writer->sources[i] >= 0 && link_to_source(writer, node, i))
             return true;
     bool may_link = node->place == DATA_STAGED || (node->place == DATA_IN_LAYER && writer->shares);
-    return (may_link && link_if_same(writer, node, AT_FDCWD, node->data, false)) ||
-           copy_file(writer, node, error);
+    return (may_link && link_to_data(writer, node)) || copy_file(writer, node, error);
 }
 
 /* For anything but a file whose data is on disk. */
@@ -109,13 +125,18 @@ static bool write_folders(LayerWriter *writer, Level *level, Error *error) {
            write_from_memory(writer, level->folder, path, error);
 }
 
+static bool has_other_names(const Node *file) {
+    struct stat status;
+    return lstat(file->data, &status) < 0 || status.st_nlink > 1;
+}
+
 /* Owners do not count, since the top layer lists them all. */
 static bool is_unchanged(const LayerWriter *writer, const Node *node, const Node *old) {
     if (!old || old->kind != node->kind || stored_mode(old) != stored_mode(node) ||
         old->time != node->time)
         return false;
     if (node->kind == ENTRY_FILE &&
-        (node->place != DATA_IN_LAYER || (old->linked && !writer->shares)))
+        (node->place != DATA_IN_LAYER || (!writer->shares && has_other_names(old))))
         return false;
     return node->kind == ENTRY_FOLDER || same_text(old->data, node->data);
 }
@@ -142,7 +163,7 @@ static bool write_node(LayerWriter *writer, Level *level, const Node *node, cons
     if (node->kind != ENTRY_FILE)
         return same_text(path, "proc") || write_from_memory(writer, node, path, error);
     entry_of_node(&writer->entry, node, path);
-    return write_file(writer, node, &level->sources, error);
+    return write_file(writer, node, error);
 }
 
 static bool write_children(LayerWriter *writer, Level *level, Error *error) {
@@ -156,14 +177,8 @@ static bool write_children(LayerWriter *writer, Level *level, Error *error) {
         bool has_changed = !is_unchanged(writer, node, old);
         if (has_changed && !write_node(writer, level, node, path, error))
             return false;
-        if (node->kind != ENTRY_FOLDER)
-            continue;
-        AUTO(close_folders) Level inner = {node, old, has_changed, level, {}};
-        for (size_t j = 0; j < LINK_SOURCES_MAX; j++) {
-            int source = level->sources.in[j];
-            inner.sources.in[j] = source < 0 ? -1 : openat(source, node->name, FOLDER_FLAGS);
-        }
-        if (!write_children(writer, &inner, error))
+        if (node->kind == ENTRY_FOLDER &&
+            !write_children(writer, &(Level){node, old, has_changed, level}, error))
             return false;
     }
     return write_whiteouts(writer, level, error);
@@ -199,9 +214,9 @@ static bool shell_digest(MemTree *memtree, Digest *shell_key) {
         return false;
     Hasher hasher = hasher_of("family");
     hasher_add_number(&hasher, shell->time);
-    bool read = node_hash(shell, &hasher, IGNORED);
+    hasher_add_number(&hasher, shell->size);
     *shell_key = hasher_finish(&hasher);
-    return read;
+    return true;
 }
 
 static bool write_tree(LayerWriter *writer, Error *error) {
@@ -210,12 +225,14 @@ static bool write_tree(LayerWriter *writer, Error *error) {
     if (writer->beneath && *writer->beneath->layer.hex &&
         !memtree_load(memtree->store, writer->beneath, &old, error))
         return false;
-    AUTO(close_folders) Level top = {memtree->root, old.root, .is_written = true};
     for (size_t i = 0; i < LINK_SOURCES_MAX; i++) {
         AUTO_FREE char *path = store_layer_path(memtree->store, &memtree->link_sources[i]);
-        top.sources.in[i] = i < memtree->link_source_count ? open(path, FOLDER_FLAGS) : -1;
+        writer->sources[i] = i < memtree->link_source_count ? open(path, FOLDER_FLAGS) : -1;
     }
-    return write_children(writer, &top, error);
+    bool ok = write_children(writer, &(Level){memtree->root, old.root, .is_written = true}, error);
+    for (size_t i = 0; i < LINK_SOURCES_MAX; i++)
+        close_descriptor(&writer->sources[i]);
+    return ok;
 }
 
 static void list_layers(const Image *image, cJSON *names) {
@@ -260,13 +277,16 @@ static bool write_metadata(LayerWriter *writer, Error *error) {
 static void writer_free(LayerWriter *writer) {
     progress_end(&writer->progress);
     buffer_free(&writer->owners);
+    buffer_free(&writer->last_folder_path);
+    close_descriptor(&writer->last_folder);
     map_free(&writer->copied);
     staging_discard(&writer->staging);
 }
 
 static bool write_layer(MemTree *memtree, const Image *beneath, const Digest *cache_key,
                         Digest *name, Error *error) {
-    AUTO(writer_free) LayerWriter writer = {.memtree = memtree, .beneath = beneath};
+    AUTO(writer_free)
+    LayerWriter writer = {.memtree = memtree, .beneath = beneath, .last_folder = -1};
     progress_start(&writer.progress, PROGRESS_ITEMS, memtree->entries, "writing the image");
     if (!staging_start_strict(memtree->store, &writer.staging, 0755, error) ||
         !write_tree(&writer, error))

@@ -12,7 +12,8 @@ typedef struct {
     MemTree *memtree;
     bool is_layer;
     int input;
-    Progress *progress;
+    uint64_t start, length; /* of the archive within the input; a stream has no length */
+    Progress progress;
 } Unpacking;
 
 static void apply_whiteout(MemTree *memtree, const char *path) {
@@ -28,10 +29,16 @@ static void apply_whiteout(MemTree *memtree, const char *path) {
         memtree_hide(memtree, hidden);
 }
 
-static bool apply(const Unpacking *unpacking, Entry *entry, FILE *stream, Error *error) {
+static bool apply(Unpacking *unpacking, Entry *entry, FILE *stream, Error *error) {
     /* The unpacker's input shares its offset with ours. */
-    if (unpacking->progress->total && !(unpacking->memtree->entries % 64))
-        unpacking->progress->done = (uint64_t)lseek(unpacking->input, 0, SEEK_CUR);
+    if (unpacking->length && !(unpacking->memtree->entries % 64))
+        unpacking->progress.done =
+            (uint64_t)lseek(unpacking->input, 0, SEEK_CUR) - unpacking->start;
+    uint64_t offset = 0;
+    if (entry->kind == ENTRY_FILE && fread(&offset, sizeof offset, 1, stream) != 1)
+        return fail(error, "it is cut short");
+    if (offset)
+        return memtree_add_in_archive(unpacking->memtree, entry, unpacking->input, offset, error);
     if (unpacking->is_layer && starts_with(path_name(entry->path), WHITEOUT)) {
         apply_whiteout(unpacking->memtree, entry->path);
         return tree_copy_data(stream, entry->size, nullptr, error);
@@ -51,16 +58,40 @@ static bool apply_all(FILE *stream, void *unpacking, Error *error) {
     return state == 0;
 }
 
-bool memtree_unpack(MemTree *memtree, int fd, const char *digest, Error *error) {
+/* `argv` is the unpacker's. */
+static bool unpack(Unpacking *unpacking, const char *const *argv, Error *error) {
+    progress_start(&unpacking->progress, PROGRESS_BYTES, unpacking->length, "unpacking %s",
+                   unpacking->is_layer ? "a layer" : "the archive");
+    unpacking->memtree->layer_index++;
+    bool ok = read_program(&(Program){.argv = argv}, unpacking->input, apply_all, unpacking, error);
+    progress_end(&unpacking->progress);
+    return ok;
+}
+
+static uint64_t length_of(int fd) {
     struct stat status;
-    bool has_size = fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
-    AUTO_PROGRESS progress = {};
-    progress_start(&progress, PROGRESS_BYTES, has_size ? (uint64_t)status.st_size : 0,
-                   "unpacking %s", digest ? "a layer" : "the archive");
-    Unpacking unpacking = {memtree, digest, fd, &progress};
-    memtree->layer_index++;
-    return read_program(&(Program){.argv = ARGV(UNPACK_PATH, "--image", digest)}, fd, apply_all,
-                        &unpacking, error);
+    return fstat(fd, &status) == 0 && S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0;
+}
+
+bool memtree_unpack(MemTree *memtree, int fd, Error *error) {
+    return unpack(&(Unpacking){.memtree = memtree, .input = fd, .length = length_of(fd)},
+                  ARGV(UNPACK_PATH, "--image"), error);
+}
+
+/* Large files stay in the archive, so a layer that the store has already is never read. */
+static bool unpack_in_place(MemTree *memtree, int fd, Error *error) {
+    Unpacking unpacking = {.memtree = memtree, .input = fd, .length = length_of(fd)};
+    AUTO_FREE char *length = format_text("%ju", (uintmax_t)unpacking.length);
+    return unpack(&unpacking, ARGV(UNPACK_PATH, "--image", unpacking.length ? length : nullptr),
+                  error);
+}
+
+bool memtree_unpack_layer(MemTree *memtree, const Node *file, const char *digest,
+                          const char *packed_digest, Error *error) {
+    AUTO_CLOSE int fd = node_open(file, error);
+    AUTO_FREE char *length = format_text("%ju", (uintmax_t)file->size);
+    return fd >= 0 && unpack(&(Unpacking){memtree, true, fd, file->offset, file->size, {}},
+                             ARGV(UNPACK_PATH, "--image", length, digest, packed_digest), error);
 }
 
 bool is_tar_archive(int fd) {
@@ -82,19 +113,6 @@ static bool keep_other_owners(WalkEntry *visit, void *context) {
     return true;
 }
 
-static bool read_files(MemTree *files, const char *path, Error *error) {
-    if (same_text(path, "-"))
-        return memtree_unpack(files, STDIN_FILENO, nullptr, error);
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-    struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0)
-        return fail_errno(error, "can't read it");
-    AUTO_FREE char *folder = path_join(path, ".");
-    return S_ISDIR(status.st_mode)
-               ? memtree_add_outside(files, folder, "", keep_other_owners, nullptr, error)
-               : memtree_unpack(files, fd, nullptr, error);
-}
-
 static bool import_files(MemTree *files, Import *import, Image *image, Error *error) {
     if (!files->root->children)
         return fail(error, "it is empty");
@@ -105,8 +123,29 @@ static bool import_files(MemTree *files, Import *import, Image *image, Error *er
     return memtree_finalize(files, import->cache_key, image, error);
 }
 
+static bool import_path(MemTree *files, const char *path, Import *import, Image *image,
+                        Error *error) {
+    if (same_text(path, "-"))
+        return memtree_unpack(files, STDIN_FILENO, error) &&
+               import_files(files, import, image, error);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    struct stat before, after;
+    if (fd < 0 || fstat(fd, &before) < 0)
+        return fail_errno(error, "can't read it");
+    AUTO_FREE char *folder = path_join(path, ".");
+    bool read = S_ISDIR(before.st_mode)
+                    ? memtree_add_outside(files, folder, "", keep_other_owners, nullptr, error)
+                    : unpack_in_place(files, fd, error);
+    if (!read || !import_files(files, import, image, error))
+        return false;
+    return !S_ISREG(before.st_mode) ||
+           (fstat(fd, &after) == 0 && after.st_mtim.tv_sec == before.st_mtim.tv_sec &&
+            after.st_mtim.tv_nsec == before.st_mtim.tv_nsec) ||
+           fail(error, "it changed while the image was made");
+}
+
 bool image_import(Store *store, const char *path, Import *import, Image *image, Error *error) {
     AUTO_MEMTREE files = memtree_empty(store);
-    return (read_files(&files, path, error) && import_files(&files, import, image, error)) ||
+    return import_path(&files, path, import, image, error) ||
            fail_within(error, "%s", same_text(path, "-") ? "standard input" : path);
 }

@@ -13,9 +13,12 @@ typedef struct {
  * system, an OCI layout, or what `docker save` writes. */
 bool image_import(Store *store, const char *path, Import *import, Image *image, Error *error);
 
-/* Applies the tar archive that `fd` reads. With `digest`, it is a layer of an OCI image, which may
- * have whiteouts and must have that digest once it is decompressed. */
-bool memtree_unpack(MemTree *memtree, int fd, const char *digest, Error *error);
+/* Applies the tar archive that `fd` reads. */
+bool memtree_unpack(MemTree *memtree, int fd, Error *error);
+/* Applies a layer of an OCI image, which may have whiteouts. It must have `digest` once it is
+ * decompressed, and `packed_digest` as it is, unless that is nullptr. */
+bool memtree_unpack_layer(MemTree *memtree, const Node *file, const char *digest,
+                          const char *packed_digest, Error *error);
 /* By its contents. It leaves `fd` at the start. */
 bool is_tar_archive(int fd);
 

@@ -26,6 +26,14 @@ Node node_of_entry(const Entry *entry) {
                   .time = entry->time <= TIME_MAX ? entry->time : 0};
 }
 
+Node node_of_item(const Item *item) {
+    return (Node){.kind = item->kind,
+                  .mode = item->mode,
+                  .size = item->size,
+                  .time = item->time <= TIME_MAX ? item->time : 0,
+                  .place = DATA_IN_LAYER};
+}
+
 void entry_of_node(Entry *entry, const Node *node, const char *path) {
     off_t size = (off_t)(node->kind == ENTRY_LINK ? strlen(node->data) : node->size);
     entry_describe(entry, node->kind, path,

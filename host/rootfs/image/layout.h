@@ -2,6 +2,7 @@
 #pragma once
 
 #include "rootfs/image/memtree.h"
+#include "store/manifest.h"
 #include "util/json.h"
 
 #define IMAGE_FORMAT 1
@@ -16,6 +17,7 @@ mode_t stored_mode(const Node *node);
 /* Whether a file on disk has the mode, size and time that the node would be stored with. */
 bool stored_as(const Node *file, const struct stat *status);
 Node node_of_entry(const Entry *entry);
+Node node_of_item(const Item *item); /* it is root's */
 /* The entry by which the store gets the node at `path`. */
 void entry_of_node(Entry *entry, const Node *node, const char *path);
 
@@ -26,5 +28,5 @@ bool stack_open(const Store *store, const Digest *top, Image *image, Error *erro
 cJSON *config_to_json(const ImageConfig *config);
 bool config_from_json(const cJSON *json, ImageConfig *config, Error *error);
 
-/* contents.c. Whether the file at `name` has the node's bytes. */
-bool contents_match(const Node *node, int folder, const char *name);
+/* contents.c. Opens a path beneath `folder` if it is stored as the file would be, or returns -1. */
+int open_lookalike(const Node *file, int folder, const char *path);

@@ -1,6 +1,9 @@
 #include "rootfs/image/layout.h"
 #include "util/files.h"
 
+#define SCRATCH_FOLDER_SIZE 64 /* files; ext4 is slower to add to a larger folder */
+#define COMPARED_SIZE_MAX (32 * MIB)
+
 static Node *put_at(MemTree *memtree, const char *path, const Node *like, Error *error) {
     AUTO_FREE char *parent = path_parent(path);
     Node *folder = memtree_make_folder(memtree, parent, nullptr, error);
@@ -11,28 +14,58 @@ void memtree_add_link_source(MemTree *memtree, const Digest *layer) {
     for (size_t i = 0; i < memtree->link_source_count; i++)
         if (same_text(memtree->link_sources[i].hex, layer->hex))
             return;
-    if (memtree->link_source_count == LINK_SOURCES_MAX)
-        return;
-    memtree->link_sources[memtree->link_source_count++] = *layer;
-    store_recall_digests(memtree->store, layer);
+    if (memtree->link_source_count < LINK_SOURCES_MAX)
+        memtree->link_sources[memtree->link_source_count++] = *layer;
 }
 
 char *memtree_scratch_path(MemTree *memtree, Error *error) {
-    static uint64_t count;
-    if (!memtree->staging.store &&
-        !staging_start_strict(memtree->store, &memtree->staging, 0700, error))
+    Staging *staging = &memtree->staging;
+    uintmax_t count = memtree->scratch_count++;
+    AUTO_FREE char *folder = format_text("%ju", count / SCRATCH_FOLDER_SIZE);
+    if ((!staging->store && !staging_start_strict(memtree->store, staging, 0700, error)) ||
+        (!(count % SCRATCH_FOLDER_SIZE) && !staging_add_folder(staging, folder, 0700, error)))
         return nullptr;
-    return format_text("%s/%ju", memtree->staging.path, (uintmax_t)count++);
+    return format_text("%s/%s/%ju", staging->path, folder, count);
+}
+
+static bool stage_file(MemTree *memtree, Node *file, FILE *stream, Error *error) {
+    if (!(file->data = memtree_scratch_path(memtree, error)))
+        return false;
+    file->place = DATA_STAGED;
+    Entry staged;
+    entry_of_node(&staged, file, path_within(file->data, memtree->staging.path));
+    return extractor_add(&memtree->staging.extractor, &staged, stream, error);
+}
+
+static bool has_data(int fd, const char *data, size_t length) {
+    char block[32768];
+    for (size_t count; length; data += count, length -= count) {
+        count = smaller(length, sizeof block);
+        if (!read_exactly(fd, block, count) || memcmp(block, data, count) != 0)
+            return false;
+    }
+    return true;
 }
 
 static bool add_file(MemTree *memtree, const Entry *entry, FILE *stream, Error *error) {
-    Node like = node_of_entry(entry), *node = put_at(memtree, entry->path, &like, error);
-    if (!node || !(node->data = memtree_scratch_path(memtree, error)))
+    Node like = node_of_entry(entry), *file = put_at(memtree, entry->path, &like, error);
+    if (!file)
         return false;
-    node->place = DATA_STAGED;
-    Entry staged;
-    entry_of_node(&staged, node, path_name(node->data));
-    return extractor_add(&memtree->staging.extractor, &staged, stream, error);
+    bool compares = memtree->similar && file->size <= COMPARED_SIZE_MAX;
+    AUTO_FREE char *path = compares ? node_path(file) : nullptr;
+    AUTO_CLOSE int other = compares ? open_lookalike(file, memtree->similar->top, path) : -1;
+    if (other < 0)
+        return stage_file(memtree, file, stream, error);
+    AUTO_FREE char *own = reallocate(nullptr, file->size + 1);
+    if (fread(own, 1, file->size, stream) != file->size)
+        return fail(error, "it is cut short");
+    if (!has_data(other, own, file->size)) {
+        AUTO_FCLOSE FILE *data = fmemopen(own, file->size, "r");
+        return stage_file(memtree, file, data, error);
+    }
+    file->data = path_join(memtree->similar->path, path);
+    file->place = DATA_IN_LAYER;
+    return true;
 }
 
 static bool add_link(MemTree *memtree, const Entry *entry, FILE *stream, Error *error) {
@@ -94,6 +127,16 @@ bool memtree_add_all(MemTree *memtree, FILE *stream, Error *error) {
     return state == 0;
 }
 
+bool memtree_add_in_archive(MemTree *memtree, const Entry *entry, int archive, uint64_t offset,
+                            Error *error) {
+    Node like = node_of_entry(entry);
+    like.data = (char *)entry->path;
+    like.place = DATA_IN_ARCHIVE;
+    like.archive = archive;
+    like.offset = offset;
+    return put_at(memtree, entry->path, &like, error) || fail_within(error, "%.200s", entry->path);
+}
+
 bool memtree_add_text(MemTree *memtree, const char *path, const char *text, size_t length,
                       mode_t mode, Error *error) {
     Entry entry;
@@ -110,7 +153,6 @@ typedef struct {
     const char *path, *as;
     Chooser choose;
     void *context;
-    DataPlace place;
 } Outside;
 
 static bool visit_outside(WalkEntry *visit, void *context, Error *error) {
@@ -118,10 +160,6 @@ static bool visit_outside(WalkEntry *visit, void *context, Error *error) {
     visit->entry.uid = visit->entry.gid = 0;
     if (outside->choose && !outside->choose(visit, outside->context))
         return true;
-    if (visit->entry.kind == ENTRY_WHITEOUT) {
-        visit->entry.kind = ENTRY_DELETED;
-        return change_existing(outside->memtree, &visit->entry, error);
-    }
     if (visit->entry.kind != ENTRY_FILE) {
         AUTO_FCLOSE FILE *data = visit->entry.size ? walk_entry_open(visit, error) : nullptr;
         return (data || !visit->entry.size) &&
@@ -132,28 +170,62 @@ static bool visit_outside(WalkEntry *visit, void *context, Error *error) {
     AUTO_FREE char *data = path_join(outside->path, rest);
     Node like = node_of_entry(&visit->entry);
     like.data = data;
-    like.place = outside->place;
-    like.linked = visit->status.st_nlink > 1;
+    like.place = DATA_OUTSIDE;
     return put_at(outside->memtree, visit->entry.path, &like, error) ||
            fail_within(error, "%.200s", visit->entry.path);
 }
 
 bool memtree_add_outside(MemTree *memtree, const char *path, const char *as, Chooser choose,
                          void *context, Error *error) {
-    Outside outside = {memtree, path, as, choose, context, DATA_OUTSIDE};
+    Outside outside = {memtree, path, as, choose, context};
     return tree_walk(AT_FDCWD, path, as, visit_outside, &outside, error);
 }
 
-static bool is_not_metadata(WalkEntry *visit, void *context) {
-    (void)context;
-    return !(visit->skip = same_text(visit->entry.path, "proc"));
+/* `top` and `root` are the layer's folder, and `folder` the node that the item lies in. */
+static bool add_item(MemTree *memtree, const Item *item, const char *path, const char *top,
+                     int root, Node *folder, Error *error) {
+    if (item->kind == ENTRY_WHITEOUT) {
+        Node *hidden = node_child(folder, path_name(path));
+        if (hidden)
+            node_remove(hidden);
+        return true;
+    }
+    AUTO_FREE char *file = path_join(top, path);
+    char target[PATH_MAX];
+    ssize_t length =
+        item->kind == ENTRY_LINK ? readlinkat(root, path, target, sizeof target - 1) : 0;
+    if (length < 0)
+        return fail_errno(error, "can't read it");
+    target[length] = '\0';
+    Node like = node_of_item(item);
+    like.data = item->kind == ENTRY_LINK ? target : item->kind == ENTRY_FILE ? file : nullptr;
+    return memtree_put(memtree, folder, path_name(path), &like, error);
 }
 
+/* The layer has been checked, so its manifest spares a stat of each file. */
 static bool add_layer(MemTree *memtree, const Digest *layer, Error *error) {
-    AUTO_FREE char *folder = store_layer_path(memtree->store, layer);
-    Outside outside = {memtree, folder, "", is_not_metadata, nullptr, DATA_IN_LAYER};
+    AUTO_FREE char *top = store_layer_path(memtree->store, layer);
+    AUTO_CLOSE int root = layer_open_top(memtree->store, layer);
+    AUTO_MANIFEST manifest = {};
+    if (root < 0)
+        return fail_errno(error, "%s", top);
+    if (!manifest_load(memtree->store->folder, layer, &manifest) &&
+        !manifest_list(root, &manifest, error))
+        return false;
     store_recall_digests(memtree->store, layer);
-    return tree_walk_in_mode(WALK_LAYER, AT_FDCWD, folder, "", visit_outside, &outside, error);
+    Node *folder = memtree->root;
+    for (const Item *item = manifest.items + 1; item < manifest.items + manifest.count; item++) {
+        const char *path = item_path(&manifest, item);
+        if (path_within(path, "proc"))
+            continue;
+        for (size_t depth = entry_path_depth(path); folder->depth > depth;)
+            folder = folder->parent;
+        if (!add_item(memtree, item, path, top, root, folder, error))
+            return fail_within(error, "%.200s", path);
+        if (item->kind == ENTRY_FOLDER)
+            folder = node_child(folder, path_name(path));
+    }
+    return true;
 }
 
 bool memtree_load(Store *store, const Image *image, MemTree *memtree, Error *error) {

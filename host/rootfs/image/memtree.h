@@ -14,9 +14,10 @@
 #define LINK_SOURCES_MAX 3
 
 typedef enum {
-    DATA_IN_LAYER, /* in a layer, so it can be hard-linked */
-    DATA_STAGED,   /* in the tree's staging folder; a link source's copy comes first */
-    DATA_OUTSIDE,  /* a user's file, to be copied */
+    DATA_IN_LAYER,   /* in a layer, so it can be hard-linked */
+    DATA_STAGED,     /* in the tree's staging folder; a link source's copy comes first */
+    DATA_OUTSIDE,    /* a user's file, to be copied */
+    DATA_IN_ARCHIVE, /* a part of a user's file, to be copied */
 } DataPlace;
 
 typedef struct Node {
@@ -24,10 +25,11 @@ typedef struct Node {
     EntryKind kind;          /* folder, file or link */
     uint32_t mode, uid, gid; /* the mode has its set-id bits */
     bool implied;            /* a folder that was made only for what it holds */
-    bool linked;             /* a file in a layer, that has other names */
     uint64_t size, time;
     char *data; /* a link's target, or the path on disk of a file's contents */
     DataPlace place;
+    int archive;     /* for DATA_IN_ARCHIVE, in place of a path: it is borrowed */
+    uint64_t offset; /* where the contents start */
     struct Node *parent;
     Map *children; /* a name to its Node; nullptr while there is none */
     uint32_t depth, path_length;
@@ -39,16 +41,24 @@ typedef struct {
     size_t count;
 } Nodes;
 
+/* A leased layer that likely has the files that are being added. Those are not written again. */
+typedef struct {
+    const char *path;
+    int top;
+} SimilarLayer;
+
 typedef struct {
     Store *store;
     Node *root;
     ImageConfig config;
     Staging staging;
+    uint64_t scratch_count;
     uint64_t entries, bytes; /* all that was ever added */
     uint32_t layer_index;    /* of the OCI layer that is being applied */
     /* Images to which files are hard-linked where they are the same, to save space. */
     Digest link_sources[LINK_SOURCES_MAX];
     size_t link_source_count;
+    const SimilarLayer *similar; /* may be nullptr */
 } MemTree;
 
 #define AUTO_MEMTREE AUTO(memtree_free) MemTree
@@ -79,6 +89,9 @@ bool memtree_load(Store *store, const Image *image, MemTree *memtree, Error *err
 /* Applies an entry of TREE_OWNERS, and reads its data. */
 bool memtree_add(MemTree *memtree, const Entry *entry, FILE *stream, Error *error);
 bool memtree_add_all(MemTree *memtree, FILE *stream, Error *error);
+/* A file whose data lies in `archive`, which must stay open until the tree is finalized. */
+bool memtree_add_in_archive(MemTree *memtree, const Entry *entry, int archive, uint64_t offset,
+                            Error *error);
 /* A file that is root's. */
 bool memtree_add_text(MemTree *memtree, const char *path, const char *text, size_t length,
                       mode_t mode, Error *error);
@@ -107,7 +120,8 @@ bool memtree_merge_children(MemTree *memtree, Node *folder, const Node *from,
                             const Overrides *overrides, Error *error);
 
 /* contents.c */
-/* It fails for a user's file that is no longer as it was found. */
+/* At the start of its contents, after which more may follow. It fails for DATA_OUTSIDE that is no
+ * longer as it was found. */
 int node_open(const Node *file, Error *error);
 /* Hashes the modes and contents of it and of all beneath it, but no owner or time. */
 bool node_hash(const Node *node, Hasher *hasher, Error *error);

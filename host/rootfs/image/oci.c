@@ -55,9 +55,11 @@ static bool read_config(const cJSON *json, ImageConfig *config, Error *error) {
 
 static bool apply_layer(MemTree *files, const char *path, const char *digest, MemTree *memtree,
                         Error *error) {
-    AUTO_CLOSE int fd = oci_open(files, path, digest, error);
-    return fd >= 0 &&
-           (memtree_unpack(memtree, fd, digest, error) || fail_within(error, "%.200s", path));
+    AUTO_FREE char *named = nullptr;
+    const Node *file = oci_find(files, path, &named, error);
+    const char *packed_digest = named && !same_text(named, digest) ? named : nullptr;
+    return file && (memtree_unpack_layer(memtree, file, digest, packed_digest, error) ||
+                    fail_within(error, "%.200s", path));
 }
 
 /* The first N layers of an image, for each N, make a cache key that leads to the last image that
@@ -104,7 +106,8 @@ static bool apply_layers(MemTree *files, const OciImage *chosen, const Strings *
                          const Digest *keys, MemTree *memtree, Error *error) {
     const Store *store = memtree->store;
     size_t count = chosen->layers.count, common = count ? count - 1 : 0;
-    while (common && !image_find_hint(store, &keys[common - 1], &(Digest){}))
+    Digest earlier = {};
+    while (common && !image_find_hint(store, &keys[common - 1], &earlier))
         common--;
     AUTO_IMAGE prefix = {};
     size_t cached = common;
@@ -112,8 +115,18 @@ static bool apply_layers(MemTree *files, const OciImage *chosen, const Strings *
         cached--;
     if (cached && !start_from(&prefix, memtree, error))
         return false;
+    if (cached < common) {
+        store_lease(store, "layers", &earlier);
+        store_recall_digests(store, &earlier);
+    }
+    AUTO_FREE char *path = store_layer_path(store, &earlier);
+    AUTO_CLOSE int top = cached < common ? layer_open_top(store, &earlier) : -1;
+    const SimilarLayer similar = {path, top};
     for (size_t i = cached; i < count; i++) {
-        if (!apply_layer(files, chosen->layers.items[i], digests->items[i], memtree, error))
+        memtree->similar = i < common ? &similar : nullptr;
+        bool ok = apply_layer(files, chosen->layers.items[i], digests->items[i], memtree, error);
+        memtree->similar = nullptr;
+        if (!ok)
             return false;
         if (i + 1 != common)
             continue;

@@ -16,9 +16,8 @@ typedef struct {
 bool oci_choose(MemTree *files, Import *import, OciImage *chosen, Error *error);
 void oci_image_free(OciImage *image);
 
-/* Opens a file, after checking the digest that its path gives, if it gives one and that is not
- * `unless`. Returns -1 for an error. */
-int oci_open(MemTree *files, const char *path, const char *unless, Error *error);
+/* Also gives the digest that the path names, which the caller frees, or nullptr. */
+const Node *oci_find(MemTree *files, const char *path, char **digest, Error *error);
 cJSON *oci_read_json(MemTree *files, const char *path, Error *error);
 /* What OCI calls this machine's processor. */
 const char *oci_architecture(void);

@@ -28,29 +28,30 @@ static char *digest_in_path(const char *path) {
     return has ? format_text(SHA256_PREFIX "%.64s", name) : nullptr;
 }
 
-int oci_open(MemTree *files, const char *path, const char *unless, Error *error) {
+const Node *oci_find(MemTree *files, const char *path, char **digest, Error *error) {
     const Node *node = memtree_find(files, path, true);
-    if (!node || node->kind != ENTRY_FILE)
-        return fail_as(-1, error, "%.200s is missing", path);
-    AUTO_FREE char *digest = digest_in_path(path);
-    int fd = node_open(node, error);
-    if (fd >= 0 && digest && !(unless && same_text(digest, unless)) &&
-        !sha256_check_file(fd, digest, error)) {
-        error_add_context(error, "%.200s", path);
-        close_descriptor(&fd);
-    }
-    return fd;
+    *digest = digest_in_path(path);
+    return node && node->kind == ENTRY_FILE ? node
+                                            : fail_as(nullptr, error, "%.200s is missing", path);
+}
+
+static cJSON *parse_file(const Node *file, const char *digest, Error *error) {
+    if (file->size > OCI_JSON_MAX)
+        return fail_as(nullptr, error, "it is larger than %s", format_size(OCI_JSON_MAX).text);
+    AUTO_CLOSE int fd = node_open(file, error);
+    AUTO_FREE char *text = allocate(file->size + 1, 1);
+    bool read =
+        fd >= 0 && (read_exactly(fd, text, file->size) || fail_errno(error, "can't read it"));
+    return read && (!digest || sha256_check_text(text, file->size, digest, error))
+               ? json_parse(text, file->size, error)
+               : nullptr;
 }
 
 cJSON *oci_read_json(MemTree *files, const char *path, Error *error) {
-    AUTO_CLOSE int fd = oci_open(files, path, nullptr, error);
-    AUTO_BUFFER text = {};
-    if (fd < 0)
-        return nullptr;
-    cJSON *json = file_read_descriptor(fd, OCI_JSON_MAX, &text, error)
-                      ? json_parse(buffer_text(&text), text.length, error)
-                      : nullptr;
-    if (!json)
+    AUTO_FREE char *digest = nullptr;
+    const Node *file = oci_find(files, path, &digest, error);
+    cJSON *json = file ? parse_file(file, digest, error) : nullptr;
+    if (file && !json)
         error_add_context(error, "%.200s", path);
     return json;
 }

@@ -1,14 +1,20 @@
 #include "rootfs/image/sha256.h"
 
+#include <sodium/crypto_hash_sha256.h>
 #include <sodium/utils.h>
 
-bool sha256_check(crypto_hash_sha256_state *hash, const char *expected, Error *error) {
-    unsigned char bytes[crypto_hash_sha256_BYTES];
-    char found[sizeof SHA256_PREFIX + 2 * sizeof bytes] = SHA256_PREFIX;
-    crypto_hash_sha256_final(hash, bytes);
-    sodium_bin2hex(found + strlen(SHA256_PREFIX), 2 * sizeof bytes + 1, bytes, sizeof bytes);
+bool sha256_check(const unsigned char bytes[SHA256_BYTES], const char *expected, Error *error) {
+    char found[sizeof SHA256_PREFIX + 2 * (size_t)SHA256_BYTES] = SHA256_PREFIX;
+    sodium_bin2hex(found + strlen(SHA256_PREFIX), sizeof found - strlen(SHA256_PREFIX), bytes,
+                   SHA256_BYTES);
     return same_text(found, expected) ||
            fail(error, "it is damaged: its digest is %s, and should be %.100s", found, expected);
+}
+
+bool sha256_check_text(const char *text, size_t length, const char *expected, Error *error) {
+    unsigned char bytes[SHA256_BYTES];
+    crypto_hash_sha256(bytes, (const unsigned char *)text, length);
+    return sha256_check(bytes, expected, error);
 }
 
 bool sha256_check_file(int fd, const char *expected, Error *error) {
@@ -18,5 +24,7 @@ bool sha256_check_file(int fd, const char *expected, Error *error) {
     ssize_t count;
     for (off_t at = 0; (count = pread(fd, block, sizeof block, at)) > 0; at += count)
         crypto_hash_sha256_update(&hash, block, (size_t)count);
-    return count < 0 ? fail_errno(error, "can't read it") : sha256_check(&hash, expected, error);
+    unsigned char bytes[SHA256_BYTES];
+    crypto_hash_sha256_final(&hash, bytes);
+    return count < 0 ? fail_errno(error, "can't read it") : sha256_check(bytes, expected, error);
 }

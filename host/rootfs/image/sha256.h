@@ -3,10 +3,10 @@
 
 #include "util/error.h"
 
-#include <sodium/crypto_hash_sha256.h>
-
 #define SHA256_PREFIX "sha256:"
+#define SHA256_BYTES 32
 
-/* Finishes it. Any digest but `expected` is an error. */
-bool sha256_check(crypto_hash_sha256_state *hash, const char *expected, Error *error);
+/* Any digest but `expected` is an error. */
+bool sha256_check(const unsigned char bytes[SHA256_BYTES], const char *expected, Error *error);
+bool sha256_check_text(const char *text, size_t length, const char *expected, Error *error);
 bool sha256_check_file(int fd, const char *expected, Error *error);

@@ -5,15 +5,73 @@
 #include "units.h"
 #include "util/files.h"
 
+#include <openssl/evp.h>
+
 /* More than the largest image with its headers. It ends an endless input that yields no entry. */
 #define TAR_SIZE_MAX (80 * GIB)
+#define TAR_BLOCK 512
+/* Smaller files are passed on at once, so that the input is still read mostly in order. */
+#define LEFT_IN_PLACE_MIN MIB
 
 typedef struct {
+    uint64_t unread; /* of the input */
     struct archive *compressed;
-    crypto_hash_sha256_state hash;
-    bool hashing, ended;
+    EVP_MD_CTX *hash; /* nullptr if there is no digest to check */
+    bool ended;
+    bool is_plain_file; /* then there is only the second reader */
     uint64_t length;
 } Tar;
+
+static la_ssize_t read_input(struct archive *archive, void *context, const void **data) {
+    static char block[65536];
+    Tar *tar = context;
+    ssize_t count = read(STDIN_FILENO, block, smaller(tar->unread, sizeof block));
+    if (count < 0)
+        archive_set_error(archive, errno, "can't read it: %s", strerror(errno));
+    else
+        tar->unread -= (uint64_t)count;
+    *data = block;
+    return count;
+}
+
+/* libarchive reads what could not be skipped, and so finds an archive that is cut short. */
+static la_int64_t skip_input(struct archive *, void *context, la_int64_t count) {
+    Tar *tar = context;
+    if ((uint64_t)count > tar->unread || lseek(STDIN_FILENO, count, SEEK_CUR) < 0)
+        return 0;
+    tar->unread -= (uint64_t)count;
+    return count;
+}
+
+/* OpenSSL uses the processor's instructions for SHA-256, which libsodium does not. */
+static EVP_MD_CTX *hash_start(void) {
+    EVP_MD_CTX *hash = EVP_MD_CTX_new();
+    if (!hash || !EVP_DigestInit(hash, EVP_sha256()))
+        abort();
+    return hash;
+}
+
+static void hash_free(EVP_MD_CTX **hash) {
+    EVP_MD_CTX_free(*hash);
+}
+
+static bool hash_check(EVP_MD_CTX *hash, const char *expected, Error *error) {
+    unsigned char bytes[SHA256_BYTES] = {};
+    EVP_DigestFinal(hash, bytes, nullptr);
+    return sha256_check(bytes, expected, error);
+}
+
+/* It leaves the input where it was. */
+static bool check_input(Tar tar, const char *expected, Error *error) {
+    AUTO(hash_free) EVP_MD_CTX *hash = hash_start();
+    off_t start = lseek(STDIN_FILENO, 0, SEEK_CUR);
+    const void *data;
+    la_ssize_t count;
+    while ((count = read_input(tar.compressed, &tar, &data)) > 0)
+        EVP_DigestUpdate(hash, data, (size_t)count);
+    lseek(STDIN_FILENO, start, SEEK_SET);
+    return count < 0 ? fail_archive(tar.compressed, error) : hash_check(hash, expected, error);
+}
 
 static la_ssize_t read_tar(struct archive *archive, void *context, const void **data) {
     Tar *tar = context;
@@ -31,8 +89,8 @@ static la_ssize_t read_tar(struct archive *archive, void *context, const void **
                                               : "the archive is damaged or cut short");
         return -1;
     }
-    if (tar->hashing)
-        crypto_hash_sha256_update(&tar->hash, *data, length);
+    if (tar->hash)
+        EVP_DigestUpdate(tar->hash, *data, length);
     return (la_ssize_t)length;
 }
 
@@ -52,8 +110,21 @@ static uint32_t narrow_id(la_int64_t id) {
     return (uint32_t)smaller((uint64_t)id, UINT32_MAX);
 }
 
+static bool pass_data(struct archive *archive, uint64_t size, bool may_stay, Error *error) {
+    uint64_t start =
+        may_stay && size >= LEFT_IN_PLACE_MIN ? (uint64_t)archive_filter_bytes(archive, 0) : 0;
+    fwrite(&start, sizeof start, 1, stdout);
+    if (!start)
+        return copy_data(archive, size, stdout, error);
+    uint64_t end = start + (size + TAR_BLOCK - 1) / TAR_BLOCK * TAR_BLOCK;
+    return (archive_read_data_skip(archive) == ARCHIVE_OK &&
+            (uint64_t)archive_filter_bytes(archive, 0) == end) ||
+           fail_archive(archive, error);
+}
+
 /* A device or pipe is left out, but still takes the place of what was there. */
-static bool pass_entry(struct archive *archive, struct archive_entry *item, Error *error) {
+static bool pass_entry(struct archive *archive, struct archive_entry *item, const Tar *tar,
+                       Error *error) {
     AUTO_FREE char *path = image_path(archive_entry_pathname(item), error);
     const char *linked = archive_entry_hardlink(item);
     AUTO_FREE char *first = path && linked ? image_path(linked, error) : nullptr;
@@ -78,44 +149,53 @@ static bool pass_entry(struct archive *archive, struct archive_entry *item, Erro
     entry_write(stdout, TREE_OWNERS, &entry);
     if (target)
         fputs(target, stdout);
-    return kind != ENTRY_FILE || copy_data(archive, entry.size, stdout, error);
+    bool may_stay = tar->is_plain_file && !archive_entry_sparse_count(item);
+    return kind != ENTRY_FILE || pass_data(archive, entry.size, may_stay, error);
 }
 
 static bool pass_entries(struct archive *archive, Tar *tar, Error *error) {
     struct archive_entry *item;
     archive_read_support_format_tar(archive);
     archive_read_support_format_empty(archive);
-    if (archive_read_open(archive, tar, nullptr, read_tar, nullptr) != ARCHIVE_OK)
+    int state = tar->is_plain_file
+                    ? archive_read_open2(archive, tar, nullptr, read_input, skip_input, nullptr)
+                    : archive_read_open(archive, tar, nullptr, read_tar, nullptr);
+    if (state != ARCHIVE_OK)
         return fail(error, "it is not a tar archive, or is damaged");
     /* A warning is about a name that is not UTF-8, or an attribute that we drop anyway. */
-    int state;
     while ((state = archive_read_next_header(archive, &item)) == ARCHIVE_OK ||
            state == ARCHIVE_WARN)
-        if (!pass_entry(archive, item, error))
+        if (!pass_entry(archive, item, tar, error))
             return false;
     /* To the very end, where a compression has its checksum. */
-    for (const void *padding; state == ARCHIVE_EOF && !tar->ended;)
+    for (const void *padding; state == ARCHIVE_EOF && !tar->ended && !tar->is_plain_file;)
         state = read_tar(archive, tar, &padding) < 0 ? ARCHIVE_FATAL : state;
     return state == ARCHIVE_EOF || fail_archive(archive, error);
 }
 
-bool unpack_image(const char *digest, Error *error) {
+bool unpack_image(const char *const *arguments, Error *error) {
     static char buffer[65536];
     setvbuf(stdout, buffer, _IOFBF, sizeof buffer);
+    uint64_t length = arguments[0] ? strtoull(arguments[0], nullptr, 10) : UINT64_MAX;
+    const char *digest = arguments[0] ? arguments[1] : nullptr;
     AUTO_ARCHIVE *compressed = new_archive();
-    Tar tar = {.compressed = compressed, .hashing = digest};
+    AUTO(hash_free) EVP_MD_CTX *hash = digest ? hash_start() : nullptr;
+    Tar tar = {.unread = length, .compressed = compressed, .hash = hash};
+    if (digest && arguments[2] && !check_input(tar, arguments[2], error))
+        return false;
     AUTO_ARCHIVE *archive = archive_read_new();
     struct archive_entry *whole;
-    crypto_hash_sha256_init(&tar.hash);
     archive_read_support_format_raw(compressed);
     archive_read_support_format_empty(compressed);
-    int state = archive_read_open_fd(compressed, STDIN_FILENO, sizeof buffer);
+    int state = archive_read_open(compressed, &tar, nullptr, read_input, nullptr);
     if (state == ARCHIVE_OK)
         state = archive_read_next_header(compressed, &whole);
     if (!(tar.ended = state == ARCHIVE_EOF) && state != ARCHIVE_OK)
         return fail_archive(compressed, error);
-    return pass_entries(archive, &tar, error) &&
-           (!digest || sha256_check(&tar.hash, digest, error));
+    if (arguments[0] && !digest && archive_filter_code(compressed, 0) == ARCHIVE_FILTER_NONE &&
+        lseek(STDIN_FILENO, 0, SEEK_SET) == 0)
+        tar = (Tar){.unread = length, .is_plain_file = true};
+    return pass_entries(archive, &tar, error) && (!digest || hash_check(hash, digest, error));
 }
 
 bool input_is_tar(void) {

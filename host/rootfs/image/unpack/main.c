@@ -1,6 +1,6 @@
 /* trialbox-unpack ARCHIVE: writes an archive's entries to standard output as a tree
  * (util/archive/archive.h). It makes no file itself. What it can't pass on faithfully is an error.
- * trialbox-unpack --image [DIGEST], and --is-tar: see unpack.h. */
+ * trialbox-unpack --image ..., and --is-tar: see unpack.h. */
 #include "rootfs/image/unpack/unpack.h"
 #include "units.h"
 #include "util/files.h"
@@ -118,7 +118,8 @@ int main(int argc, char **argv) {
     if (argc == 2 && same_text(argv[1], "--is-tar"))
         return !input_is_tar();
     bool is_image = argc > 1 && same_text(argv[1], "--image");
-    if (is_image ? unpack_image(argv[2], &error) : unpacking.path && unpack(&unpacking, &error))
+    if (is_image ? unpack_image((const char *const *)argv + 2, &error)
+                 : unpacking.path && unpack(&unpacking, &error))
         return fflush(stdout) != 0;
     fputs(error.text, stderr);
     return 1;

@@ -16,8 +16,13 @@ bool fail_archive(struct archive *archive, Error *error);
 /* The data of the archive's present entry, which must be `size` bytes. */
 bool copy_data(struct archive *archive, uint64_t size, FILE *to, Error *error);
 
-/* Writes the tar archive on standard input as TREE_OWNERS. `digest`, if not nullptr, is the SHA-256
- * that it must have once it is decompressed. */
-bool unpack_image(const char *digest, Error *error);
+/* Writes the tar archive on standard input as TREE_OWNERS, but with a uint64_t after each file's
+ * entry. That is 0 if the data follows, or else where in the input it lies. The arguments are:
+ *
+ *   (none)                   the input is a stream
+ *   LENGTH                   it is a whole file, in which large files' data may stay
+ *   LENGTH DIGEST [PACKED]   it is an OCI layer, with these SHA-256s after and before decompressing
+ */
+bool unpack_image(const char *const *arguments, Error *error);
 /* Whether standard input is a tar archive with an entry. */
 bool input_is_tar(void);
