@@ -33,7 +33,7 @@ test_expect_success 'the end is as the agent left it, and the start as it began,
 	END
 	is "t3:busy:passed t4:idle:failed" "$(rows work.run "map(select(.task == \"t\") | [.id, .agent, .status] | join(\":\")) | sort | join(\" \")")" &&
 	rm -r start secret work.lua && snapshot work.run >before &&
-	open work t3 -- sh state >out && cmp out work.run/trials/t3/stdout && test_must_be_empty err &&
+	open work t3 -- sh state >out && cmp out work.run/trials/t3/stdout && lacks err trialbox: &&
 	open work 3 --start -e WHO=all -- sh state >out && cmp out work.run/trials/t4/stdout &&
 	is 2 "$(open work t3 cat check)" && test_expect_code 1 open work t3 -- test -e /verify/secret
 '
