@@ -7,12 +7,26 @@
 
 #include <time.h>
 
-#define NANOSECONDS 1000000000
 /* A file that is dated further ahead than this can't be outdone, and is passed over. */
 #define SECONDS_AHEAD_MAX 60
 
 static Map newest_times;    /* of the layers that have been looked at, by name */
 static time_t latest_given; /* to any input */
+
+static bool read_newest(const Store *store, const Digest *layer, time_t *newest, Error *error) {
+    time_t limit = time(nullptr) + SECONDS_AHEAD_MAX;
+    *newest = manifest_peek_newest_time(store->folder, layer);
+    if (*newest && *newest <= limit)
+        return true;
+    AUTO_MANIFEST manifest = {};
+    AUTO_MAP digests = {};
+    AUTO_CLOSE int root = layer_open(store, layer, ".", FOLDER_FLAGS);
+    if (!manifest_load(store->folder, layer, &manifest) &&
+        !manifest_scan(root, &digests, &manifest, error))
+        return fail_within(error, "the layer %.12s", layer->hex);
+    *newest = manifest_newest_time(&manifest, limit);
+    return true;
+}
 
 static bool find_newest(const Store *store, const char *name, time_t *newest, Error *error) {
     const time_t *known = map_lookup(&newest_times, name, strlen(name));
@@ -20,21 +34,10 @@ static bool find_newest(const Store *store, const char *name, time_t *newest, Er
         *newest = *known;
         return true;
     }
-    AUTO_MANIFEST manifest = {};
-    AUTO_MAP digests = {};
     Digest layer;
     digest_parse(name, &layer);
-    AUTO_CLOSE int root = layer_open(store, &layer, ".", FOLDER_FLAGS);
-    if (!manifest_load(store->folder, &layer, &manifest) &&
-        !manifest_scan(root, &digests, &manifest, error))
-        return fail_within(error, "the layer %.12s", name);
-    time_t limit = time(nullptr) + SECONDS_AHEAD_MAX;
-    *newest = 0;
-    for (size_t i = 0; i < manifest.count; i++) {
-        time_t changed = (time_t)(manifest.items[i].time / NANOSECONDS);
-        if (changed > *newest && changed <= limit)
-            *newest = changed;
-    }
+    if (!read_newest(store, &layer, newest, error))
+        return false;
     map_put(&newest_times, name, strlen(name), newest, sizeof *newest);
     return true;
 }

@@ -5,10 +5,14 @@
 
 #include <zlib.h>
 
+#define NANOSECONDS 1000000000
+
 /* The items and then the paths follow, as they lie in memory. */
 typedef struct {
     char layer[64];
-    uint64_t item_size, count, paths_length, checksum;
+    uint32_t item_size;
+    uint32_t newest; /* the latest time of an item, in seconds; 0 in a file of trialbox 0.1 */
+    uint64_t count, paths_length, checksum;
 } Header;
 
 Digest manifest_digest(const Manifest *manifest) {
@@ -56,16 +60,37 @@ static uint64_t checksum_of(const Manifest *manifest) {
                    (const Bytef *)manifest->paths.data, manifest->paths.length);
 }
 
-bool manifest_load(int store, const Digest *layer, Manifest *manifest) {
+time_t manifest_newest_time(const Manifest *manifest, time_t limit) {
+    time_t newest = 0;
+    for (size_t i = 0; i < manifest->count; i++) {
+        time_t changed = (time_t)(manifest->items[i].time / NANOSECONDS);
+        if (changed > newest && changed <= limit)
+            newest = changed;
+    }
+    return newest;
+}
+
+static bool read_header(int store, const Digest *layer, int *fd, Header *header) {
     AUTO_FREE char *path = format_text("manifests/%s", layer->hex);
-    AUTO_CLOSE int fd = openat(store, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    *fd = openat(store, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    return *fd >= 0 && read_exactly(*fd, header, sizeof *header) &&
+           memcmp(header->layer, layer->hex, sizeof header->layer) == 0;
+}
+
+time_t manifest_peek_newest_time(int store, const Digest *layer) {
+    AUTO_CLOSE int fd = -1;
+    Header header;
+    return read_header(store, layer, &fd, &header) ? header.newest : 0;
+}
+
+bool manifest_load(int store, const Digest *layer, Manifest *manifest) {
+    AUTO_CLOSE int fd = -1;
     Header header;
     struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0 || !read_exactly(fd, &header, sizeof header))
+    if (!read_header(store, layer, &fd, &header) || fstat(fd, &status) < 0)
         return false;
     uint64_t rest = (uint64_t)status.st_size - sizeof header;
-    if (memcmp(header.layer, layer->hex, sizeof header.layer) != 0 ||
-        header.item_size != sizeof(Item) || !header.count || header.count > rest / sizeof(Item) ||
+    if (header.item_size != sizeof(Item) || !header.count || header.count > rest / sizeof(Item) ||
         header.paths_length != rest - header.count * sizeof(Item))
         return false;
     manifest->count = header.count;
@@ -88,7 +113,11 @@ void manifest_save(int store, const Digest *layer, const Manifest *manifest) {
     mkdirat(store, "manifests", 0700);
     unlinkat(store, path, 0);
     AUTO_CLOSE int fd = openat(store, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    Header header = {"", sizeof(Item), manifest->count, manifest->paths.length,
+    Header header = {"",
+                     sizeof(Item),
+                     (uint32_t)manifest_newest_time(manifest, UINT32_MAX),
+                     manifest->count,
+                     manifest->paths.length,
                      checksum_of(manifest)};
     memcpy(header.layer, layer->hex, sizeof header.layer);
     if (fd >= 0 && write_all(fd, &header, sizeof header) &&

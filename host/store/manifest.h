@@ -44,8 +44,13 @@ Digest manifest_digest(const Manifest *manifest);
 /* Names the first path that is not as it was. The caller frees it. */
 char *manifest_difference(const Manifest *was, const Manifest *is);
 
+/* The latest time of an item that is not past the limit, in seconds. */
+time_t manifest_newest_time(const Manifest *manifest, time_t limit);
+
 /* A file that is missing, torn or another layer's is simply not loaded. */
 bool manifest_load(int store, const Digest *layer, Manifest *manifest);
+/* Its manifest_newest_time with no limit, from the start of the file alone; or 0 if not known. */
+time_t manifest_peek_newest_time(int store, const Digest *layer);
 void manifest_save(int store, const Digest *layer, const Manifest *manifest);
 void manifest_free(Manifest *manifest);
 
