@@ -40,10 +40,10 @@ OBJECTS='git cat-file --batch-all-objects --batch-check="%(objectname)" | sort'
 # The sizes fall, so that several commits become anchors and each kind of change crosses layers.
 test_expect_success 'set up a history in which files, folders and links come, go and change places' '
 	git init -q -b main shop && echo hello >shop/README && save root &&
-	mkdir -p shop/{dir/deep,gone,kept} && noise 6000000 1 | split -b 100000 - shop/kept/ &&
+	mkdir -p shop/{dir/deep,gone,kept} && noise 5000000 1 | split -b 100000 - shop/kept/ &&
 	for file in dir/deep/a dir/b gone/c file old text.txt; do echo $file >shop/$file || return 1; done && ln -s kept shop/link && save import &&
-	noise 1300000 2 >shop/second && rm -r shop/{gone,old} && save grown && git -C shop -c user.name=a -c user.email=a@example.org tag -m one v1 &&
-	noise 270000 3 >shop/third && rm -r shop/{dir,file,link} && ln -s kept shop/dir && mkdir shop/{file,link} &&
+	noise 2400000 2 >shop/second && rm -r shop/{gone,old} && save grown && git -C shop -c user.name=a -c user.email=a@example.org tag -m one v1 &&
+	noise 1100000 3 >shop/third && rm -r shop/{dir,file,link} && ln -s kept shop/dir && mkdir shop/{file,link} &&
 	echo in | tee shop/file/in >shop/link/in && save moved &&
 	rm shop/dir && mkdir shop/{dir,gone} && echo new | tee shop/dir/new >shop/gone/new && chmod +x shop/README && save swapped &&
 	echo again >shop/old && rm shop/kept/aa && save back && printf "\nmore" >>shop/file/in && save small &&

@@ -1,7 +1,7 @@
 /* The first anchors are commits whose distance from the root is a round number. The commits after
  * them are put into groups, as a log-structured merge tree does with writes: each starts a group,
- * and a group joins the one before it unless that changed far more bytes. Each group ends at an
- * anchor. So a large change is stored only a few times, and there are only a few groups. */
+ * and a group joins the one before it unless that changed over twice as many bytes. Each group ends
+ * at an anchor. So a large change is stored only a few times, and there are only a few groups. */
 #include "rootfs/inputs/anchors.h"
 
 #include "rootfs/image/unshared.h"
@@ -11,16 +11,14 @@
 
 #define ROUND_DEPTH 2048 /* in commits */
 #define GROUPS_MAX 4
-#define GROUP_RATIO 4
-/* A smaller group is cheaper to copy for each commit than to give layers of its own. */
-#define GROUP_SIZE_MIN (256 * KIB)
-/* The same goes for a whole repo with all its history, since each layer costs every start a mount.
- */
-#define REPO_SIZE_MIN MIB
+#define GROUP_RATIO 2
+/* A smaller group, or repo with all its history, is cheaper to copy for each commit than to give
+ * layers of its own. Each of those has a copy of git's index, and costs every start a mount. */
+#define SHARED_SIZE_MIN MIB
 
 #define NEW_SUBMODULE ":000000 160000"
 
-/* What a commit changes of its first parent. */
+/* What a commit changes of its first parent. The size is that of its new files and trees. */
 typedef struct {
     uint64_t size;
     bool needs_new_checkout;
@@ -61,26 +59,28 @@ static bool needs_new_checkout(const char *change) {
     return strstr(change, ".gitattributes") || starts_with(change, NEW_SUBMODULE);
 }
 
-/* Each line of the log is "commit ID", or a change: ":MODE MODE ID ID KIND\tPATH". It asks git for
- * the sizes, and gets a line "SIZE WHAT" for each, where WHAT is the commit's id, "file" or "anew".
+/* Each line of the log is "commit ID TREE", or a change: ":MODE MODE ID ID KIND\tPATH". It asks git
+ * for the sizes, and gets a line "SIZE WHAT" for each, where WHAT is the commit's id, "part" or
+ * "anew".
  */
 static bool ask_for_sizes(const char *folder, const Buffer *commits, Buffer *sizes, Error *error) {
     AUTO_BUFFER log = {};
     AUTO_BUFFER questions = {};
-    char commit[65] = "", id[65];
+    char commit[65] = "", id[65], mode[7];
     if (!git_run(GIT_PLAIN, folder,
-                 ARGV("log", "--no-walk", "--stdin", "--diff-merges=first-parent", "--raw",
+                 ARGV("log", "--no-walk", "--stdin", "--diff-merges=first-parent", "--raw", "-t",
                       "--no-abbrev", "--no-renames", "--ignore-submodules=none",
-                      "--format=commit %H"),
+                      "--format=commit %H %T"),
                  commits, &log, error))
         return false;
     for (char *rest = log.data, *line; (line = strsep(&rest, "\n"));) {
-        if (sscanf(line, "commit %64s", commit) == 1)
-            buffer_printf(&questions, "%s %s\n", commit, commit);
+        if (sscanf(line, "commit %64s %64s", commit, id) == 2)
+            buffer_printf(&questions, "%s %s\n%s part\n", commit, commit, id);
         else if (needs_new_checkout(line))
             buffer_printf(&questions, "%s anew\n", commit);
-        else if (sscanf(line, ":%*s 10%*s %*s %64s", id) == 1)
-            buffer_printf(&questions, "%s file\n", id);
+        else if (sscanf(line, ":%*s %6s %*s %64s", mode, id) == 2 &&
+                 is_one_of(mode, ARGV("040000", "100644", "100755")))
+            buffer_printf(&questions, "%s part\n", id);
     }
     return git_run(GIT_PLAIN, folder,
                    ARGV("cat-file", "--buffer", "--batch-check=%(objectsize) %(rest)"), &questions,
@@ -101,7 +101,7 @@ static bool weigh_changes(const char *folder, const Strings *commits, Error *err
     Change *change = nullptr;
     for (char *rest = sizes.data, *what; (what = strsep(&rest, "\n"));) {
         uint64_t size = strtoull(strsep(&what, " "), nullptr, 10) + DISK_BLOCK;
-        if (!change || !is_one_of(what, ARGV("file", "anew")))
+        if (!change || !is_one_of(what, ARGV("part", "anew")))
             change = map_put(&changes, what, strlen(what), &(Change){}, sizeof(Change));
         change->size += size;
         change->needs_new_checkout |= same_text(what, "anew");
@@ -156,13 +156,13 @@ bool anchors_choose(Store *store, const RepoPin *pin, Anchors *anchors, Error *e
         strings_take(&recent, commit_at_depth(&line, i));
     if (!weigh_changes(reader.path, &recent, error) || !group_changes(&recent, &groups, error))
         return false;
-    if (depth == since && groups.size < REPO_SIZE_MIN)
+    if (depth == since && groups.size < SHARED_SIZE_MIN)
         return true;
     add_round_anchors(&line, depth - since, &anchors->of_history);
     anchors->far_count = depth > since ? anchors->of_history.count : 0;
     strings_add(&anchors->of_files, groups.start);
     for (size_t i = 0; i < smaller(groups.count, GROUPS_MAX); i++)
-        if (groups.items[i].size >= GROUP_SIZE_MIN)
+        if (groups.items[i].size >= SHARED_SIZE_MIN)
             strings_add(&anchors->of_files, groups.items[i].end);
     strings_add_all(&anchors->of_history, &anchors->of_files);
     return true;
