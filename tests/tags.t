@@ -53,6 +53,13 @@ test_expect_success 'a replacement does not make a later commit an ancestor' '
 	is "$PAST" "$(tb exec --repo replaced --workdir /replaced -- sh -c "$LOOK" | xargs)"
 '
 
+# From a repo's second input on, git walks a commit graph of ours.
+test_expect_success 'nor does it in a repo that several inputs name, which is left as it was' '
+	find replaced -printf "%p %s\n" >expected &&
+	is "$PAST" "$(sees "repos = { { url = \"replaced\", at = \"x\", ref = \"v1\" }, { url = \"replaced\", at = \"y\" } }" "cd y; $LOOK")" &&
+	find replaced -printf "%p %s\n" >actual && test_cmp expected actual
+'
+
 # Each repo is given by its commit's id, which a mirror knows without asking.
 test_expect_success 'a new run sees a tag that was added to a repo or its submodule' '
 	commit outer o=1 && chown -R $ADA outer && her_git -C outer submodule -q add ../shop sub && her_git -C outer commit -qm sub &&

@@ -132,7 +132,7 @@ static bool filter_commit(const char *copy, const CutRepo *cut, Buffer *commit, 
 
 static bool fetch(const char *copy, const CutRepo *cut, const char *commit, bool history,
                   Error *error) {
-    GitPart part = {commit, history, !cut->drops_tags};
+    GitPart part = {commit, history, !cut->drops_tags, nullptr};
     AUTO_BUFFER tags = {};
     return git_list_tags(copy, &part, &tags, error) &&
            git_fetch_part(cut->to, copy, copy, &part, &tags, error);

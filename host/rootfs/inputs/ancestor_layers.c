@@ -65,11 +65,11 @@ static bool check_out(const AncestorLayers *ancestors, Staging *staging, const c
     const Layers *layers = &ancestors->layers;
     const char *at = ancestors->repo->at;
     if (!ancestors->files_end)
-        return checkout_files(staging, at, ancestors->pin->common, commit, nullptr, error);
+        return checkout_files(staging, at, ancestors->pin, commit, nullptr, error);
     AUTO_FREE char *top =
         store_layer_path_now(staging->store, &layers->items[layers->count - 1].name);
     AUTO_FREE char *folder = path_join(top, at);
-    return checkout_files(staging, at, ancestors->pin->common, commit,
+    return checkout_files(staging, at, ancestors->pin, commit,
                           &(LowerCheckout){ancestors->files_end, folder}, error);
 }
 

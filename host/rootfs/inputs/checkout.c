@@ -9,10 +9,15 @@ bool checkout_init(const char *folder, const char *commit, Error *error) {
     return git_init(folder, "main", strlen(commit) > 40, SETTINGS, error);
 }
 
+static bool borrow(const char *git, const RepoPin *pin, Error *error) {
+    return git_borrow_objects(git, pin->common, error) &&
+           (!pin->graph || git_borrow_objects(git, pin->graph, error));
+}
+
 bool checkout_start_reader(Store *store, const RepoPin *pin, Staging *reader, Error *error) {
     return staging_start(store, reader, error) &&
            git_init_bare(reader->path, "main", strlen(pin->commit) > 40, error) &&
-           git_borrow_objects(reader->path, pin->common, error);
+           borrow(reader->path, pin, error);
 }
 
 /* Git lists a folder just before what it held, which needs no whiteout of its own. Nor does a file
@@ -42,12 +47,12 @@ static bool hide_deleted(Staging *staging, const char *at, const char *from, con
 }
 
 /* Given two commits, git writes only what differs, and the index keeps what it has of the rest. */
-bool checkout_files(Staging *staging, const char *at, const char *lender, const char *commit,
+bool checkout_files(Staging *staging, const char *at, const RepoPin *pin, const char *commit,
                     const LowerCheckout *lower, Error *error) {
     AUTO_FREE char *folder = path_join(staging->path, at);
     AUTO_FREE char *git = path_join(folder, ".git");
     AUTO_FREE char *index = path_join(at, ".git/index");
-    if (!checkout_init(folder, commit, error) || !git_borrow_objects(git, lender, error))
+    if (!checkout_init(folder, commit, error) || !borrow(git, pin, error))
         return false;
     if (!lower)
         return git_plain(folder, ARGV("-c", "checkout.workers=0", "read-tree", "-mu", commit),

@@ -15,9 +15,9 @@ bool checkout_init(const char *folder, const char *commit, Error *error);
  * replacements. */
 bool checkout_start_reader(Store *store, const RepoPin *pin, Staging *reader, Error *error);
 /* Makes a repo at `at` with the commit's index and files, and no ref. Until checkout_normalize, it
- * reads objects from the folder `lender`. With `lower`, only the files that differ from that one's
+ * reads the objects of the pin's origin. With `lower`, only the files that differ from that one's
  * are written, and those that are gone get whiteouts. */
-bool checkout_files(Staging *staging, const char *at, const char *lender, const char *commit,
+bool checkout_files(Staging *staging, const char *at, const RepoPin *pin, const char *commit,
                     const LowerCheckout *lower, Error *error);
 /* Removes the files that the filter does not keep. They must not be left in git's objects either,
  * so every .git is replaced by one new repo. */

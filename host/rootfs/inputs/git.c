@@ -52,16 +52,25 @@ bool git_start(const char *folder, const char *const *arguments, int output, pid
     return process_start(&program, (int[]){-1, output, -1}, pid, error);
 }
 
-bool git_run(GitMode mode, const char *folder, const char *const *arguments, const Buffer *input,
-             Buffer *output, Error *error) {
+/* Unless `lender` is nullptr, git also looks in that folder's objects/. */
+static bool run(GitMode mode, const char *folder, const char *lender, const char *const *arguments,
+                const Buffer *input, Buffer *output, Error *error) {
     AUTO_STRINGS argv = {};
     AUTO_STRINGS variables = {};
+    if (lender)
+        strings_take(&variables,
+                     format_text("GIT_ALTERNATE_OBJECT_DIRECTORIES=%s/objects", lender));
     Program program = prepare(mode, folder, arguments, &argv, &variables);
     if (!process_run(&program, input, output, error))
         return fail_within(error, "git");
     if (output && output->length && output->data[output->length - 1] == '\n')
         buffer_resize(output, output->length - 1);
     return true;
+}
+
+bool git_run(GitMode mode, const char *folder, const char *const *arguments, const Buffer *input,
+             Buffer *output, Error *error) {
+    return run(mode, folder, nullptr, arguments, input, output, error);
 }
 
 bool git_plain(const char *folder, const char *const *arguments, Buffer *output, Error *error) {
@@ -108,16 +117,27 @@ bool git_borrow_objects(const char *folder, const char *lender, Error *error) {
     return append(folder, "objects/info/alternates", line, error);
 }
 
-/* `--merged` follows tags of tags, and passes over those that end at anything but a commit. A
- * replacement could make a later commit pass for an ancestor, and a repo's own setting overrides
+/* A replacement could make a later commit pass for an ancestor, and a repo's own setting overrides
  * --no-replace-objects before git 2.42. */
+#define NO_REPLACEMENTS "--git-dir=.", "-c", "core.useReplaceRefs=false"
+
+bool git_write_commit_graph(const char *from, const char *to, Error *error) {
+    AUTO_FREE char *objects = path_join(to, "objects");
+    return folder_make_all(objects, 0700, error) &&
+           run(GIT_PLAIN, from, to,
+               ARGV(NO_REPLACEMENTS, "-c", "protocol.allow=never", "-c", "core.fsync=none",
+                    "commit-graph", "write", "--reachable", "--object-dir", objects),
+               nullptr, nullptr, error);
+}
+
+/* `--merged` follows tags of tags, and passes over those that end at anything but a commit. */
 bool git_list_tags(const char *from, const GitPart *part, Buffer *tags, Error *error) {
     return !part->tags ||
-           git_plain(from,
-                     ARGV("--git-dir=.", "-c", "core.useReplaceRefs=false", "for-each-ref",
-                          "--format=%(objectname):%(refname)", "--merged", part->commit,
-                          "refs/tags/", part->history ? nullptr : "--contains", part->commit),
-                     tags, error);
+           run(GIT_PLAIN, from, part->graph,
+               ARGV(NO_REPLACEMENTS, "for-each-ref", "--format=%(objectname):%(refname)",
+                    "--merged", part->commit, "refs/tags/", part->history ? nullptr : "--contains",
+                    part->commit),
+               nullptr, tags, error);
 }
 
 /* Only a fetch that has a depth records where a shallow clone's history ends, so that one gets

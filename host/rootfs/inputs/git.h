@@ -22,12 +22,16 @@ bool git_init(const char *folder, const char *branch, bool sha256, const char *s
 bool git_init_bare(const char *folder, const char *branch, bool sha256, Error *error);
 /* Lets a bare repo of ours read the objects that the folder `lender` has in objects/. */
 bool git_borrow_objects(const char *folder, const char *lender, Error *error);
+/* Writes the commit graph of the repo whose .git is `from` into the folder `to`. A repo that
+ * borrows from that folder walks its history many times as fast. */
+bool git_write_commit_graph(const char *from, const char *to, Error *error);
 
 /* The part of a repo that a sandbox may see. */
 typedef struct {
     const char *commit;
-    bool history; /* the ancestors that the repo has of it */
-    bool tags;    /* those that lead to any of these commits */
+    bool history;      /* the ancestors that the repo has of it */
+    bool tags;         /* those that lead to any of these commits */
+    const char *graph; /* a folder from git_write_commit_graph, or nullptr */
 } GitPart;
 
 /* Adds a line ID:REF for each tag of that part of the repo whose .git is `from`. */

@@ -4,6 +4,7 @@
 
 #include "rootfs/inputs/git.h"
 #include "rootfs/inputs/library.h"
+#include "store/staging.h"
 #include "util/files.h"
 #include "util/progress.h"
 
@@ -211,6 +212,31 @@ bool repo_resolve(Store *store, const Repo *repo, const char *base, RepoPin *pin
            fail_within(error, "%s", shown);
 }
 
+static bool has_commit_graph(const char *folder) {
+    AUTO_FREE char *whole = path_join(folder, "objects/info/commit-graph");
+    AUTO_FREE char *split = path_join(folder, "objects/info/commit-graphs/commit-graph-chain");
+    return access(whole, F_OK) == 0 || access(split, F_OK) == 0;
+}
+
+/* A snapshot walks the whole history three times, and a new clone has no graph. Writing one takes
+ * about one walk, so that is done when a repo comes up for the second time. */
+void repo_add_commit_graph(Store *store, RepoPin *pin) {
+    static StringMap graphs; /* for each repo, its folder or "" */
+    const char *known = map_set_once(&graphs, pin->common, strlen(pin->common), "");
+    AUTO_STAGING staging = {};
+    if (!known || has_commit_graph(pin->common))
+        return;
+    if (access(known, F_OK) < 0) {
+        if (!staging_start(store, &staging, IGNORED))
+            return;
+        git_write_commit_graph(pin->folder, staging.path, IGNORED);
+        map_set(&graphs, pin->common, staging.path);
+        free(staging.path);
+        staging.path = nullptr; /* so that it is kept */
+    }
+    pin->graph = copy_text(map_get(&graphs, pin->common));
+}
+
 char *repo_upstream(const RepoPin *pin) {
     AUTO_BUFFER remote = {};
     AUTO_BUFFER url = {};
@@ -232,6 +258,7 @@ void repo_pin_free(RepoPin *pin) {
     buffer_free(&pin->lacks);
     layers_free(&pin->shared);
     free(pin->common);
+    free(pin->graph);
     free(pin->origin);
     free(pin->folder);
     *pin = (RepoPin){};

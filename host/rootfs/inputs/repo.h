@@ -23,6 +23,7 @@ typedef struct {
     char *origin; /* its URL or absolute path */
     char *folder; /* the repo on this machine that holds the commit: itself, or a mirror */
     char *common; /* the folder with its objects: the same, but for a worktree */
+    char *graph;  /* a folder from git_write_commit_graph, or nullptr */
     char commit[65];
     bool local;
     bool is_checked_out; /* the commit is the HEAD of a work tree at `origin` */
@@ -44,6 +45,8 @@ static inline bool repo_may_share(const Repo *repo) {
 /* Finds the commit, fetching if need be. A relative path starts from `base`. */
 bool repo_resolve(Store *store, const Repo *repo, const char *base, RepoPin *pin, Error *error);
 void repo_pin_free(RepoPin *pin);
+/* Sets `graph` if that is likely to save time. It lasts until the store is closed. */
+void repo_add_commit_graph(Store *store, RepoPin *pin);
 /* The URL that a local repo was cloned from, if it was; else its origin. The caller frees it. */
 char *repo_upstream(const RepoPin *pin);
 

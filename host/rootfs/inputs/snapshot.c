@@ -42,7 +42,7 @@ static void checkout_free(Checkout *checkout) {
 static bool check_out_whole(Checkout *checkout, const RepoPin *pin, const char *folder,
                             Buffer *tags, Error *error) {
     AUTO_FREE char *to = path_join(folder, ".git");
-    GitPart part = {pin->commit, checkout->history, checkout->keeps_tags};
+    GitPart part = {pin->commit, checkout->history, checkout->keeps_tags, pin->graph};
     return checkout_init(folder, pin->commit, error) &&
            fetch_what_there_is(checkout->store, pin, to, part, tags, &checkout->lacks, error) &&
            git_plain(folder,
@@ -76,9 +76,10 @@ static bool visit_repos(Checkout *checkout, const RepoPin *pin, const char *fold
     AUTO_BUFFER tags = {};
     bool is_alone = checkout->ancestors && checkout->foreseen_tags->count == 1;
     if (!(folder ? check_out(checkout, pin, folder, &tags, error)
-                 : git_list_tags(from,
-                                 &(GitPart){pin->commit, checkout->history, checkout->keeps_tags},
-                                 &tags, error)) ||
+                 : git_list_tags(
+                       from,
+                       &(GitPart){pin->commit, checkout->history, checkout->keeps_tags, pin->graph},
+                       &tags, error)) ||
         (!is_alone && !submodules_list(from, pin->commit, &submodules, error)))
         return false;
     strings_add(&checkout->tags, buffer_text(&tags));
@@ -168,6 +169,7 @@ static bool foresee(Store *store, Snapshot *snapshot) {
         return false;
     if (!checkout.keeps_tags)
         return true;
+    repo_add_commit_graph(store, pin);
     if (!visit_repos(&checkout, pin, nullptr, 0, IGNORED))
         return false;
     strings_add_all(&snapshot->tags, &checkout.tags);
