@@ -132,6 +132,13 @@ test_expect_success 'a file that the original made executable or packed after th
 	tb_keyed branch later t1 --at 3 --out earlier >log && is "[\"failed\",null]" "$(rows earlier ".[0] | [.status, .diverged]")"
 '
 
+test_expect_success 'files may have been moved or copied after the step, but no empty file stands in for another' '
+	original moves "$CHAT" "mkdir a; touch a/empty a/kept mark; for i in \$(seq 300); do echo \$i >a/n\$i; echo \$i \$(date +%s%N) >a/t\$i; done" \
+		"mv mark moved; cp -a a copy; mkdir b; mv a/[nt]* b" &&
+	tb_keyed branch moves t1 --at 3 --out unmoved >log && is "[\"failed\",null]" "$(rows unmoved ".[0] | [.status, .diverged]")" &&
+	sed -i "s|a/empty|a/kept|g" moves/trials/t1/calls.jsonl && diverges moves 3 "was not written"
+'
+
 test_expect_success 'a message stays out of another conversation that has the same ids' '
 	script_provider "$(jq -nc "[{raw: {body: {choices: [{finish_reason: \"tool_calls\", message: {tool_calls: [{id: \"call_0a\",
 		function: {name: \"sh\", arguments: ({command: \"echo \$NAME\"} | tojson)}}]}}]}}}, {text: \"Done.\"}]")" &&
