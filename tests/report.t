@@ -206,6 +206,11 @@ test_expect_success 'named scores, judges and later grades are shown' '
 	has out "Graded again: 3 of 3 trials"
 '
 
+test_expect_success 'fractional scores are shown even if their mean is the pass rate' '
+	EACH=".score = 0.5" make_run run plain=pf,pf docs=fp,pf && tb report run >out && grep "^score  *plain  *0.500" out &&
+	make_run run plain=pf,pf docs=fp,pf && tb report run >out && lacks out "== Scores"
+'
+
 test_expect_success 'past the limit of named scores, the report says so' '
 	EACH=".scores = ([range(60) as \$i | {(\"\(.task) \(\$i)\"): 1}] | add)" make_run run plain=p,p &&
 	is 100 "$(summary ".arms[0].scores | length")" && summary .warnings | grep "first 100 named"

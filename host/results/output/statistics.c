@@ -103,7 +103,7 @@ static int get_dataset(lua_State *lua) {
     json_set_number(json, "tasks", (double)dataset->task_count);
     json_set_number(json, "regraded", (double)dataset->regraded);
     json_set_number(json, "latest_grade", (double)dataset->latest_grade);
-    json_set(json, "scored", cJSON_CreateBool(dataset->scored));
+    json_set(json, "scores_differ", cJSON_CreateBool(dataset->scores_differ));
     json_set(json, "judged", cJSON_CreateBool(dataset->metrics[METRIC_SCORE].judged));
     json_set(json, "too_many_scores", cJSON_CreateBool(dataset->too_many_scores));
     return output_return_json(lua, json);

@@ -137,7 +137,7 @@ static void add_metrics(Dataset *dataset, size_t trial, const Row *row) {
         set_metric(&dataset->metrics[METRIC_WITHOUT_SUSPECTS], trial,
                    dataset->trials[trial].suspect ? 0 : passed, nullptr);
         set_metric(&dataset->metrics[METRIC_SCORE], trial, score, judged);
-        dataset->scored |= score != passed || dataset->metrics[METRIC_SCORE].judged;
+        dataset->scores_differ |= score != passed;
     }
     JSON_EACH (named, row->status == STATUS_ERROR ? nullptr : json_get(row->json, "scores"))
         if (named->string && cJSON_IsNumber(named))

@@ -76,7 +76,7 @@ typedef struct {
     size_t regraded, latest_grade; /* graded trials with a grade above 1; the highest of any */
     Metric metrics[METRIC_NAMED + NAMED_SCORES_MAX];
     size_t metric_count;
-    bool scored;          /* some score says more than whether its trial passed */
+    bool scores_differ;   /* some score is other than 1 for a pass and 0 for a failure */
     bool too_many_scores; /* there are more names than NAMED_SCORES_MAX */
 
     Map friction_keys;              /* numbers the groups: see friction.h */

@@ -28,6 +28,7 @@ local function read()
     if label == "" then label = arm.agent or "" end
     arm.label = two_runs and label .. (arm.run == 0 and " in A" or " in B") or label
   end
+  dataset.scored = dataset.scores_differ or dataset.judged
   dataset.unit = dataset.tasks == 1 and "trial" or dataset.cluster and "cluster" or "task"
   return dataset
 end

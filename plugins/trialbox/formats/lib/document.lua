@@ -72,7 +72,7 @@ end
 ---@param summary trialbox.Summary
 ---@return trialbox.Section?
 local function scores(summary)
-  local rows, differs = {}, false
+  local rows = {}
 
   local function add_rows(name) -- nil for the main score
     for _, arm in ipairs(summary.arms) do
@@ -81,8 +81,7 @@ local function scores(summary)
         label = arm.label, own = own }
     end
   end
-  for _, arm in ipairs(summary.arms) do differs = differs or (arm.score.mean or 0) ~= (arm.pass_rate or 0) end
-  if differs then add_rows(nil) end
+  if summary.scores_differ then add_rows(nil) end
   for _, name in ipairs(json.keys(summary.arms[1].scores)) do add_rows(name) end
   return rows[1] and section.new("scores", "Scores", SCORE_COLUMNS, rows)
 end

@@ -12,7 +12,8 @@
 ---@field cluster? string # The key of `--cluster`
 ---@field regraded integer # How many graded trials have a grade above 1
 ---@field latest_grade integer
----@field scored boolean # Some score says more than whether its trial passed
+---@field scores_differ boolean # Some score is other than 1 for a pass and 0 for a failure
+---@field scored boolean # That is so, or a model gave some score
 ---@field judged boolean # The main score is model-judged
 ---@field too_many_scores boolean # Some named scores were left out
 ---@field unit "task"|"trial"|"cluster" # What counts as independent. dataset.lua adds this, and each arm's `label`.

@@ -13,8 +13,8 @@ local statistics = require "trialbox.formats.statistics"
 local SCORE = rates.SCORE
 
 -- The keys of each kind of object, in the order in which they print.
-local SUMMARY_KEYS = { "finding", "evidence", "findings", "warnings", "unit", "cluster", "tasks", "trials", "arms",
-  "effects", "comparisons", "best", "branch",
+local SUMMARY_KEYS = { "finding", "evidence", "findings", "warnings", "unit", "cluster", "tasks", "trials",
+  "scores_differ", "arms", "effects", "comparisons", "best", "branch",
   "passes_unchanged", "solution_fails", "friction_groups", "friction", "filters", "runs" }
 local ARM_KEYS = { "agent", "model", "treatment", "label", "run", "trials", "passed", "failed", "ungraded", "errors",
   "friction", "suspects", "no_verdict", "no_verdict_reason", "refusals", "cut_off", "tasks", "pass_rate", "interval",
@@ -84,6 +84,7 @@ local function make(runs, baseline)
   for _, arm in ipairs(summary.arms) do summary.trials = summary.trials + arm.trials end
   for i, run in ipairs(runs) do summary.runs[i] = provenance.of_run(run) end
   summary.passes_unchanged, summary.solution_fails = dataset.passes_unchanged, dataset.solution_fails
+  summary.scores_differ = dataset.scores_differ
   summary.friction_groups, summary.friction = statistics.friction()
   summary.finding, summary.evidence = find(summary)
   branch.add_to_summary(summary, runs)
