@@ -64,11 +64,13 @@ const armName = arm => [swatch(arm), arms[arm].label];
 const note = (...children) => html('p', {class: 'note'}, children);
 const aside = (...children) => html('p', {class: 'quiet'}, children);
 
-const count = value => Math.round(value).toLocaleString('en-US');
+// A search words the figures of every trial, and `toLocaleString` would make a new formatter for each.
+const WHOLE = new Intl.NumberFormat('en-US');
+const SHORT = new Intl.NumberFormat('en-US', {maximumSignificantDigits: 3});
+const COMPACT = new Intl.NumberFormat('en-US', {maximumSignificantDigits: 3, notation: 'compact'});
+const count = value => WHOLE.format(Math.round(value));
 const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? '' : 's'}`;
-const short = value => value.toLocaleString('en-US', {
-  notation: value < 1000 ? 'standard' : 'compact', maximumSignificantDigits: 3,
-});
+const short = value => (value < 1000 ? SHORT : COMPACT).format(value);
 const dollars = value => `$${value >= 0.1 && value < 10 ? value.toFixed(2) : short(value)}`;
 const seconds = value => `${short(value)} s`;
 const percent = share => `${Math.round(share * 100)}%`;

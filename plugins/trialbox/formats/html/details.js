@@ -25,9 +25,21 @@ function parseRecord(line) {
   };
 }
 
+// A Blob would join them too, but by way of another of the browser's processes.
+function joinBytes(pieces) {
+  const joined = new Uint8Array(pieces.reduce((sum, piece) => sum + piece.length, 0));
+  let place = 0;
+  for (const piece of pieces) {
+    joined.set(piece, place);
+    place += piece.length;
+  }
+  return joined;
+}
+
 // The details of trials that have a record.
 async function readDetails(someTrials) {
   const blocks = someTrials.map(trial => Uint8Array.fromBase64(recordOf(trial).textContent));
-  const stream = new Blob([...blocks, LAST_BLOCK]).stream().pipeThrough(new DecompressionStream('deflate-raw'));
+  const packed = new Response(joinBytes([...blocks, LAST_BLOCK]));
+  const stream = packed.body.pipeThrough(new DecompressionStream('deflate-raw'));
   return (await new Response(stream).text()).split('\n').slice(0, -1).map(parseRecord);
 }

@@ -1,6 +1,7 @@
 // The controls above the grid, and which trials they keep.
 
 const TYPING_PAUSE = 150; // milliseconds
+const PROGRESS_PAUSE = 200; // between changes of a search's progress, for each of which the page is drawn
 const form = byId('filters');
 let typing;
 
@@ -50,9 +51,12 @@ async function keptTrials(isCurrent) {
     .flatMap(task => task.trials.filter(passesFilters).sort((a, b) => a.arm - b.arm));
   showUnsearched([]);
   if (!view.search.trim()) return kept;
+  let shownAt = -Infinity;
   const found = await findTrials(kept, view.search, done => {
-    const progress = `Searching… ${percent(done)}`;
-    if (isCurrent() && byId('matches').textContent !== progress) fill(byId('matches'), progress);
+    if (isCurrent() && performance.now() - shownAt > PROGRESS_PAUSE) {
+      shownAt = performance.now();
+      fill(byId('matches'), `Searching… ${percent(done)}`);
+    }
     return isCurrent();
   });
   if (isCurrent()) showUnsearched(kept.filter(trial => !found.has(trial)));

@@ -16,9 +16,17 @@ function patternsOf(search) {
     (phrase ?? word).replace(/[\\^$.*+?()[\]{}|]/g, '\\$&'));
 }
 
-const searchable = (trial, details) =>
-  visible([nameTexts(trial), details ? trialTexts(details) : trial.friction.map(kind => frictionTexts[kind])]
-    .flat(Infinity).join('\n'));
+// As `flat(Infinity)`, which takes several times as long.
+function flatten(items, flat = []) {
+  for (const item of items) {
+    if (Array.isArray(item)) flatten(item, flat);
+    else flat.push(item);
+  }
+  return flat;
+}
+
+const searchable = (trial, details) => visible(flatten(
+  [nameTexts(trial), details ? trialTexts(details) : trial.friction.map(kind => frictionTexts[kind])]).join('\n'));
 
 function* batchesOf(someTrials) {
   let batch = [], size = 0;

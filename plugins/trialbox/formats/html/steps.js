@@ -7,6 +7,7 @@ const STEP_KINDS = new Map([
 
 // A step's text, then those of a tool's arguments that the text is not, each with its name.
 function stepFields({text, input}) {
+  if (input == null) return text ? [[null, asText(text)]] : [];
   const named = input?.constructor === Object ? Object.entries(input) : [[null, input]];
   const repeatsInput = named[0]?.[0] != null && text === JSON.stringify(input);
   const others = named.filter(([, value]) => value != null && value !== text && JSON.stringify(value) !== text);
