@@ -70,20 +70,50 @@ bool format_1_read_without_meta(FILE *file, Buffer *text, Error *error) {
     return feof(file) || fail_errno(error, "can't read it");
 }
 
-cJSON *format_1_read_task(FILE *file, const cJSON *task, Error *error) {
-    const cJSON *place = json_get(task, "meta");
-    uint64_t start = json_count(place, "start"), end = json_count(place, "end");
-    if (end <= start)
-        return cJSON_Duplicate(task, true);
+typedef struct {
+    uint64_t start, end;
+} MetaPlace;
+
+static MetaPlace place_of(const cJSON *task) {
+    const cJSON *meta = json_get(task, "meta");
+    return (MetaPlace){json_count(meta, "start"), json_count(meta, "end")};
+}
+
+/* Takes over `task`, and returns it with the `meta` that is at the place, if that is not empty. */
+static cJSON *add_meta(cJSON *task, FILE *file, MetaPlace place, Error *error) {
+    if (place.end <= place.start)
+        return task;
     struct stat status;
     AUTO_BUFFER text = {};
-    size_t length = end - start;
-    if (fstat(fileno(file), &status) < 0 || end > (uint64_t)status.st_size ||
-        pread(fileno(file), buffer_reserve(&text, length), length, (off_t)start) != (ssize_t)length)
-        return fail_as(nullptr, error, "its meta can't be read");
-    cJSON *meta = json_parse(text.data, length, error);
-    cJSON *whole = meta ? cJSON_Duplicate(task, true) : nullptr;
-    if (whole)
-        json_set(whole, "meta", meta);
-    return whole;
+    size_t length = place.end - place.start;
+    bool is_read = fstat(fileno(file), &status) == 0 && place.end <= (uint64_t)status.st_size &&
+                   pread(fileno(file), buffer_reserve(&text, length), length, (off_t)place.start) ==
+                       (ssize_t)length;
+    cJSON *meta = is_read ? json_parse(text.data, length, error)
+                          : fail_as(nullptr, error, "its meta can't be read");
+    if (meta)
+        json_set(task, "meta", meta);
+    else
+        json_free(&task);
+    return task;
+}
+
+cJSON *format_1_read_task(FILE *file, const cJSON *task, Error *error) {
+    return add_meta(cJSON_Duplicate(task, true), file, place_of(task), error);
+}
+
+void format_1_note_metas(OldMetas *metas, const cJSON *plan) {
+    JSON_EACH (task, json_get(plan, "tasks")) {
+        const char *id = json_text(task, "id", "");
+        MetaPlace place = place_of(task);
+        if (place.end)
+            map_put(&metas->places, id, strlen(id), &place, sizeof place);
+    }
+}
+
+cJSON *format_1_find_task(const OldMetas *metas, const char *id, Error *error) {
+    const MetaPlace *place = map_lookup(&metas->places, id, strlen(id));
+    cJSON *task = cJSON_CreateObject();
+    json_set_text(task, "id", id);
+    return place ? add_meta(task, metas->file, *place, error) : task;
 }

@@ -50,9 +50,9 @@ static bool fail_as_damaged(const Results *results, uint32_t line, Error *error)
     return fail_within(error, "%s/journal.jsonl:%" PRIu32 " is damaged", results->folder, line);
 }
 
-static cJSON *parse_line(const char *line, size_t length, Error *error) {
+static const cJSON *parse_line(JsonArena *arena, const char *line, size_t length, Error *error) {
     return length <= ROW_SIZE_MAX
-               ? json_parse(line, length, error)
+               ? json_arena_parse(arena, line, length, error)
                : fail_as(nullptr, error, "it is larger than the limit of %d bytes", ROW_SIZE_MAX);
 }
 
@@ -64,9 +64,10 @@ static void note_place(Results *results, const char *line, size_t length) {
     results->line_count++;
     results->journal_size = offset + length + 1;
     bool named = read_leading_id(line, results->total, &index);
-    AUTO_JSON *row = !named || (results->redone && results->redone[index])
-                         ? parse_line(line, length, &error)
-                         : nullptr;
+    AUTO(json_arena_free) JsonArena arena = {};
+    const cJSON *row = !named || (results->redone && results->redone[index])
+                           ? parse_line(&arena, line, length, &error)
+                           : nullptr;
     if (!named && !trial_id_parse(json_text(row, "id", ""), results->total, &index)) {
         if (row)
             error_set(&error, "\"%s\" is not the id of a trial of this run",
@@ -137,8 +138,15 @@ static void find_redone(Results *results) {
 bool results_open_unchecked(const char *folder, Results *results, Error *error) {
     AUTO_FREE char *path = path_join(folder, "journal.jsonl");
     results->folder = folder;
-    if (!(results->plan = run_folder_read_plan(folder, error)))
+    if (!(results->plan = run_folder_read_stored_plan(folder, &results->old_metas.file, error)))
         return false;
+    AUTO_FREE char *tasks = path_join(folder, TASKS_FILE);
+    if (access(tasks, F_OK) < 0 && errno == ENOENT)
+        format_1_note_metas(&results->old_metas, results->plan);
+    else
+        close_file(&results->old_metas.file);
+    if (json_number(results->plan, "format", 0) == 1)
+        format_1_upgrade(results->plan);
     double total = json_number(results->plan, "total", -1);
     if (total < 0 || total > RESULTS_TRIALS_MAX)
         return fail(error, "%s: run.json must have a total of up to %d trials", folder,
@@ -146,6 +154,8 @@ bool results_open_unchecked(const char *folder, Results *results, Error *error) 
     results->total = (uint64_t)total;
     results->places = allocate(results->total + 1, sizeof(RowPlace));
     find_redone(results);
+    if (!(results->top = opendir(folder)))
+        return fail_errno(error, "%s", folder);
     if (!(results->journal = fopen(path, "re")))
         return fail_errno(error, "%s", path);
     if (!read_shards(results, error))
@@ -170,6 +180,10 @@ bool results_open(const char *folder, Results *results, Error *error) {
 
 void results_close(Results *results) {
     json_free(&results->plan);
+    close_file(&results->old_metas.file);
+    map_free(&results->old_metas.places);
+    if (results->top)
+        closedir(results->top);
     free(results->places);
     free(results->redone);
     close_file(&results->journal);
@@ -197,7 +211,7 @@ uint64_t results_next(const Results *results, uint64_t index) {
 }
 
 static bool parse_row(Row *row, Error *error) {
-    if (!(row->json = parse_line(row->line.data, row->line.length, error)))
+    if (!(row->json = parse_line(&row->arena, row->line.data, row->line.length, error)))
         return false;
     const char *status = json_text(row->json, "status", "");
     for (row->status = 0; row->status < STATUS_COUNT; row->status++)
@@ -208,7 +222,7 @@ static bool parse_row(Row *row, Error *error) {
 
 bool results_read(const Results *results, uint64_t index, Row *row, Error *error) {
     const RowPlace *place = &results->places[index];
-    json_free(&row->json);
+    row->json = nullptr;
     row->index = index;
     buffer_resize(&row->line, 0);
     if (pread(fileno(place->shard ? results->shard_rows : results->journal),
@@ -221,24 +235,25 @@ bool results_read(const Results *results, uint64_t index, Row *row, Error *error
 }
 
 void row_free(Row *row) {
-    json_free(&row->json);
+    row->json = nullptr;
+    json_arena_free(&row->arena);
     buffer_free(&row->line);
 }
 
-static bool open_trial_folder(const char *run_folder, const char *relative, TrialFolder *folder,
+static bool open_trial_folder(const Results *results, const char *relative, TrialFolder *folder,
                               Error *error) {
     free(folder->path);
-    folder->path = path_join(run_folder, relative);
-    AUTO_CLOSE int top = open(run_folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    folder->fd = top < 0 ? -1 : open_beneath(top, relative, FOLDER_FLAGS);
+    folder->path = path_join(results->folder, relative);
+    folder->fd = open_beneath(dirfd(results->top), relative, FOLDER_FLAGS);
     return folder->fd >= 0 || errno == ENOENT || fail_errno(error, "%s", folder->path);
 }
 
 /* While a trial is run again, the attempt whose row still counts is among the earlier ones. */
 static char *find_moved(const Results *results, uint64_t index, const char *id) {
-    AUTO_FREE char *attempts = format_text("%s/attempts/%s", results->folder, id);
+    AUTO_FREE char *attempts = path_join("attempts", id);
     AUTO(row_free) Row row = {};
-    return access(attempts, F_OK) == 0 && results_read(results, index, &row, IGNORED)
+    return faccessat(dirfd(results->top), attempts, F_OK, 0) == 0 &&
+                   results_read(results, index, &row, IGNORED)
                ? attempt_find(results->folder, id, row.json)
                : nullptr;
 }
@@ -251,8 +266,8 @@ bool trial_folder_open(const Results *results, uint64_t index, TrialFolder *fold
     AUTO_FREE char *unsettled =
         shard ? shard_path(".", results->job_spec, results->shards.items[shard - 1], settled)
               : nullptr;
-    return (!shard || open_trial_folder(results->folder, unsettled, folder, error)) &&
-           (folder->fd >= 0 || open_trial_folder(results->folder, settled, folder, error));
+    return (!shard || open_trial_folder(results, unsettled, folder, error)) &&
+           (folder->fd >= 0 || open_trial_folder(results, settled, folder, error));
 }
 
 bool results_runs_again(const Results *results, uint64_t index) {
@@ -267,10 +282,10 @@ bool trial_folder_open_unfinished(const Results *results, uint64_t index, TrialF
     AUTO_FREE char *own = path_join("trials", id);
     for (size_t i = results->shards.count; i-- > 0 && folder->fd < 0;) {
         AUTO_FREE char *path = shard_path(".", results->job_spec, results->shards.items[i], own);
-        if (!open_trial_folder(results->folder, path, folder, error))
+        if (!open_trial_folder(results, path, folder, error))
             return false;
     }
-    return folder->fd >= 0 || open_trial_folder(results->folder, own, folder, error);
+    return folder->fd >= 0 || open_trial_folder(results, own, folder, error);
 }
 
 bool trial_file_open(const TrialFolder *folder, const char *name, FILE **file, uint64_t *size,
@@ -287,21 +302,6 @@ bool trial_file_open(const TrialFolder *folder, const char *name, FILE **file, u
         return fail(error, "%s/%s is not a plain file", folder->path, name);
     *size = (uint64_t)status.st_size;
     return true;
-}
-
-bool results_open_trial_file(const Results *results, int top, uint64_t index, const char *name,
-                             FILE **file, Error *error) {
-    AUTO_FREE char *id = results_trial_id(results, index);
-    AUTO_FREE char *attempts = path_join("attempts", id);
-    if (results->places[index].shard || faccessat(top, attempts, F_OK, 0) == 0) {
-        AUTO(trial_folder_close) TrialFolder folder = {.fd = -1};
-        return trial_folder_open(results, index, &folder, error) &&
-               trial_file_open(&folder, name, file, &(uint64_t){}, error);
-    }
-    AUTO_FREE char *own = path_join("trials", id);
-    AUTO_FREE char *path = path_join(own, name);
-    TrialFolder whole_run = {.path = (char *)results->folder, .fd = top};
-    return trial_file_open(&whole_run, path, file, &(uint64_t){}, error);
 }
 
 void trial_folder_close(TrialFolder *folder) {

@@ -3,8 +3,12 @@
  * workers' shards count too. */
 #pragma once
 
+#include "results/format_1.h"
 #include "results/run_folder.h"
 #include "results/shards.h"
+#include "util/json_arena.h"
+
+#include <dirent.h>
 
 #define RESULTS_TRIALS_MAX 100000000
 #define AUTO_RESULTS AUTO(results_close) Results
@@ -21,7 +25,9 @@ typedef struct {
 
 typedef struct {
     const char *folder; /* the caller's */
+    DIR *top;           /* that folder */
     cJSON *plan;
+    OldMetas old_metas;
     uint64_t total, finished;
     RowPlace *places;
     /* For each trial, the last `extend --redo` that named it, before which its rows no longer
@@ -38,8 +44,9 @@ typedef struct {
 typedef struct {
     uint64_t index; /* in the plan */
     Status status;
-    cJSON *json;
+    const cJSON *json;
     Buffer line;
+    JsonArena arena; /* holds `json` */
 } Row;
 
 /* `results` starts as {}, and is to be closed after a failure too. A damaged line of the journal is
@@ -85,10 +92,6 @@ bool results_runs_again(const Results *results, uint64_t index);
 /* A file that is not there leaves `*file` nullptr and `*size` 0, and is no error. */
 bool trial_file_open(const TrialFolder *folder, const char *name, FILE **file, uint64_t *size,
                      Error *error);
-/* trial_folder_open and trial_file_open in one, with few system calls, for a caller that wants a
- * file of every trial. `top` is the run's folder. */
-bool results_open_trial_file(const Results *results, int top, uint64_t index, const char *name,
-                             FILE **file, Error *error);
 void trial_folder_close(TrialFolder *folder);
 /* "verifier" or "verifier.N", which the caller frees. */
 char *verifier_file_name(double grade);

@@ -107,7 +107,10 @@ bool trial_id_parse(const char *id, uint64_t total, uint64_t *index) {
 }
 
 char *trial_id_format(uint64_t index, uint64_t first_total) {
-    return format_text("t%0*" PRIu64, snprintf(nullptr, 0, "%" PRIu64, first_total), index + 1);
+    int width = 1;
+    while (first_total /= 10)
+        width++;
+    return format_text("t%0*" PRIu64, width, index + 1);
 }
 
 char *run_folder_trial_path(const char *folder, const char *id, const char *name) {

@@ -6,7 +6,6 @@
 typedef struct {
     size_t number;
     off_t offset;
-    const cJSON *in_plan;
 } Place;
 
 bool task_reader_open(TaskReader *reader, const char *folder, Error *error) {
@@ -27,6 +26,7 @@ void task_reader_close(TaskReader *reader) {
     tail_close(&reader->lines);
     json_free(&reader->plan);
     json_free(&reader->record);
+    json_arena_free(&reader->arena);
     map_free(&reader->places);
     *reader = (TaskReader){};
 }
@@ -40,8 +40,8 @@ bool task_reader_next(TaskReader *reader, Error *error) {
                fail_code(error, lines->failure, "%s: %s", reader->path, strerror(lines->failure));
     reader->number++;
     if (!reader->plan)
-        return (reader->task = reader->record =
-                    json_parse(lines->line, lines->length - 1, error)) ||
+        return (reader->task =
+                    json_arena_parse(&reader->arena, lines->line, lines->length - 1, error)) ||
                fail_within(error, "%s:%zu", reader->path, reader->number);
     reader->task = reader->record = format_1_read_task(lines->file, reader->next, error);
     reader->next = reader->next->next;
@@ -53,18 +53,26 @@ static bool is_at(const TaskReader *reader, const char *id) {
 }
 
 static void go_to(TaskReader *reader, const Place *place) {
-    reader->next = place->in_plan;
-    if (!reader->plan && reader->number != place->number)
+    if (reader->number != place->number)
         fseeko(reader->lines.file, place->offset, SEEK_SET);
     reader->number = place->number;
 }
 
 /* Rows come mostly in the order of their tasks, so most records are parsed once. The place of the
  * first that has not been met is kept under a key that is no text. */
-bool task_reader_find(TaskReader *reader, const char *id, Error *error) {
+bool task_reader_find(TaskReader *reader, const Results *run, const char *id, Error *error) {
     static const char unmet[] = "\xff";
     if (is_at(reader, id))
         return true;
+    if (run->old_metas.file) {
+        json_free(&reader->record);
+        return (reader->task = reader->record = format_1_find_task(&run->old_metas, id, error)) ||
+               fail_within(error, "%s/run.json: task %s", run->folder, id);
+    }
+    if (!reader->path && !task_reader_open(reader, run->folder, error))
+        return false;
+    if (reader->plan)
+        return fail(error, "%s/" TASKS_FILE " is gone", run->folder);
     const Place *place = map_lookup(&reader->places, id, strlen(id));
     if (place) {
         go_to(reader, place);
@@ -73,7 +81,7 @@ bool task_reader_find(TaskReader *reader, const char *id, Error *error) {
     if ((place = map_lookup(&reader->places, unmet, sizeof unmet)))
         go_to(reader, place);
     for (;;) {
-        Place here = {reader->number, reader->plan ? 0 : ftello(reader->lines.file), reader->next};
+        Place here = {reader->number, ftello(reader->lines.file)};
         map_put(&reader->places, unmet, sizeof unmet, &here, sizeof here);
         if (is_at(reader, id))
             return true;

@@ -137,8 +137,12 @@ bool remove_tree(int folder, const char *name, Error *error) {
 char *path_join(const char *folder, const char *path) {
     if (*path == '/' || !*folder)
         return copy_text(path);
-    bool slash = *path && folder[strlen(folder) - 1] != '/';
-    return format_text("%s%s%s", folder, slash ? "/" : "", path);
+    Buffer joined = {};
+    buffer_add_text(&joined, folder);
+    if (*path && joined.data[joined.length - 1] != '/')
+        buffer_add_char(&joined, '/');
+    buffer_add_text(&joined, path);
+    return buffer_take(&joined);
 }
 
 char *path_parent(const char *path) {

@@ -8,6 +8,7 @@
 
 #define HELD_NUL "\xc0\x80"
 #define EXACT_DIGITS 15
+#define PIECE_SIZE 256
 
 /* The value of a \uXXXX escape, or -1. */
 static long escape_value(const char *text, const char *end) {
@@ -161,7 +162,10 @@ void json_free(cJSON **node) {
 }
 
 cJSON *json_get(const cJSON *object, const char *key) {
-    return cJSON_IsObject(object) ? cJSON_GetObjectItemCaseSensitive(object, key) : nullptr;
+    cJSON *member = cJSON_IsObject(object) ? object->child : nullptr;
+    while (member && !(member->string && *member->string == *key && same_text(member->string, key)))
+        member = member->next;
+    return member;
 }
 
 const char *json_text(const cJSON *object, const char *key, const char *fallback) {
@@ -290,9 +294,8 @@ void json_add_bytes(Buffer *out, const char *held) {
     buffer_add_text(out, held);
 }
 
-static bool is_plain(char c) {
-    return c >= ' ' && c < 0x7f && c != '"' && c != '\\';
-}
+/* Those that have an escape of one letter, with that letter. */
+static const char SHORT_ESCAPES[256] = {['"'] = '"', ['\\'] = '\\', ['\n'] = 'n', ['\t'] = 't'};
 
 /* Controls are escaped beyond what JSON asks, so that the text is safe on a terminal too. Returns
  * how many bytes it took. */
@@ -302,8 +305,6 @@ static size_t print_character(Buffer *out, const char *text) {
     if (!size) {
         size = starts_with(text, HELD_NUL) ? 2 : 1;
         buffer_add_text(out, size == 2 ? "\\u0000" : "\\ufffd");
-    } else if (code == '"' || code == '\\' || code == '\n' || code == '\t') {
-        buffer_add(out, (char[]){'\\', code == '\n' ? 'n' : code == '\t' ? 't' : (char)code}, 2);
     } else if (is_control(code) || code == 0x2028 || code == 0x2029) {
         buffer_printf(out, "\\u%04x", code);
     } else {
@@ -312,20 +313,56 @@ static size_t print_character(Buffer *out, const char *text) {
     return size;
 }
 
+/* Adds the printable ASCII at the start, and returns where that ends. */
+static const char *print_ascii(Buffer *out, const char *text) {
+    const char *limit = text + strnlen(text, PIECE_SIZE);
+    char *end = buffer_reserve(out, 2 * (size_t)(limit - text));
+    for (; text < limit; text++) {
+        char letter = SHORT_ESCAPES[(unsigned char)*text];
+        if (letter) {
+            *end++ = '\\';
+            *end++ = letter;
+        } else if (*text >= ' ' && *text < 0x7f) {
+            *end++ = *text;
+        } else {
+            break;
+        }
+    }
+    buffer_resize(out, (size_t)(end - out->data));
+    return text;
+}
+
 void json_print_text(Buffer *out, const char *text) {
     buffer_add_char(out, '"');
     while (*text) {
-        size_t size = 0;
-        while (is_plain(text[size]))
-            size++;
-        buffer_add(out, text, size);
-        text += size ? size : print_character(out, text);
+        const char *rest = print_ascii(out, text);
+        text = rest > text ? rest : text + print_character(out, text);
     }
     buffer_add_char(out, '"');
 }
 
+/* Most numbers have at most six decimals, and for those this is ten times as quick as printf. */
+static bool print_short_number(Buffer *out, double number) {
+    uint64_t millionths = fabs(number) < 1e9 ? (uint64_t)(fabs(number) * 1e6 + 0.5) : 0;
+    if ((double)millionths / 1e6 != fabs(number) || (number && millionths < 100))
+        return false;
+    char text[24], *end = text + sizeof text, *start = end;
+    for (uint64_t rest = millionths, place = 0; rest || place <= 6; rest /= 10, place++) {
+        if (place == 6 && start < end)
+            *--start = '.';
+        if (rest % 10 || start < end || place >= 6)
+            *--start = (char)('0' + rest % 10);
+    }
+    if (number < 0)
+        *--start = '-';
+    buffer_add(out, start, (size_t)(end - start));
+    return true;
+}
+
 void json_print_number(Buffer *out, double number) {
     char text[32] = "null";
+    if (print_short_number(out, number))
+        return;
     if (fabs(number) < 1e15 && number == (double)(long long)number)
         snprintf(text, sizeof text, "%lld", (long long)number);
     else
@@ -334,6 +371,12 @@ void json_print_number(Buffer *out, double number) {
                 strtod(text, nullptr) == number)
                 break;
     buffer_add_text(out, text);
+}
+
+static void start_line(Buffer *out, int depth) {
+    buffer_add_char(out, '\n');
+    while (depth--)
+        buffer_add_text(out, "  ");
 }
 
 /* `depth` is negative for one line. */
@@ -349,7 +392,7 @@ static void print_node(Buffer *out, const cJSON *node, int depth) {
         buffer_add_char(out, object ? '{' : '[');
         JSON_EACH (child, node) {
             if (depth >= 0)
-                buffer_printf(out, "\n%*s", 2 * depth + 2, "");
+                start_line(out, depth + 1);
             if (object) {
                 json_print_text(out, child->string);
                 buffer_add_text(out, depth < 0 ? ":" : ": ");
@@ -358,7 +401,7 @@ static void print_node(Buffer *out, const cJSON *node, int depth) {
             if (child->next)
                 buffer_add_char(out, ',');
             else if (depth >= 0)
-                buffer_printf(out, "\n%*s", 2 * depth, "");
+                start_line(out, depth);
         }
         buffer_add_char(out, object ? '}' : ']');
     } else {

@@ -78,6 +78,11 @@ static void numbers_survive_printing(void **state) {
         AUTO_BUFFER text = {};
         json_print_number(&text, number);
         assert_true(strtod(text.data, nullptr) == number);
+        AUTO_FREE char *brief = format_text("%de%d", rand_r(&seed) % 2001 - 1000, round % 20 - 9);
+        AUTO_FREE char *expected = format_text("%.15g", strtod(brief, nullptr));
+        buffer_resize(&text, 0);
+        json_print_number(&text, strtod(brief, nullptr));
+        assert_string_equal(text.data, expected);
     }
 }
 

@@ -18,16 +18,21 @@ static uint32_t rotate(uint32_t word, int bits) {
 }
 
 static void sha1_compress(Sha1 *sha) {
-    uint32_t words[80], *state = sha->state;
+    uint32_t words[16], *state = sha->state; /* only the last 16 of the 80 words are needed */
     uint32_t a = state[0], b = state[1], c = state[2], d = state[3], e = state[4];
+#pragma GCC unroll 80
     for (int i = 0; i < 80; i++) {
-        words[i] = i < 16 ? be32toh(sha->block[i])
-                          : rotate(words[i - 3] ^ words[i - 8] ^ words[i - 14] ^ words[i - 16], 1);
+        uint32_t *word = &words[i % 16];
+        *word =
+            i < 16
+                ? be32toh(sha->block[i])
+                : rotate(words[(i - 3) % 16] ^ words[(i - 8) % 16] ^ words[(i - 14) % 16] ^ *word,
+                         1);
         uint32_t mix = i < 20   ? ((b & c) | (~b & d)) + 0x5a827999
                        : i < 40 ? (b ^ c ^ d) + 0x6ed9eba1
                        : i < 60 ? ((b & c) | (b & d) | (c & d)) + 0x8f1bbcdc
                                 : (b ^ c ^ d) + 0xca62c1d6;
-        uint32_t next = rotate(a, 5) + mix + e + words[i];
+        uint32_t next = rotate(a, 5) + mix + e + *word;
         e = d, d = c, c = rotate(b, 30), b = a, a = next;
     }
     state[0] += a, state[1] += b, state[2] += c, state[3] += d, state[4] += e;

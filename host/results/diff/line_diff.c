@@ -40,14 +40,16 @@ Bytes bytes_take_line(Bytes *text) {
     return line;
 }
 
-static FileLines split_lines(Bytes text, Map *numbers) {
+static FileLines split_lines(Bytes text) {
     FileLines file = {};
-    while (text.length) {
-        Bytes line = bytes_take_line(&text);
-        *APPEND(file.lines, file.count) =
-            (Line){line, map_add(numbers, line.data, line.length), true};
-    }
+    while (text.length)
+        *APPEND(file.lines, file.count) = (Line){.text = bytes_take_line(&text), .changed = true};
     return file;
+}
+
+static void number_lines(FileLines *file, Map *numbers) {
+    for (Line *line = file->lines; line < file->lines + file->count; line++)
+        line->number = map_add(numbers, line->text.data, line->text.length);
 }
 
 static void file_lines_free(FileLines *file) {
@@ -109,9 +111,12 @@ static void match_lines(Search *search, Span span) {
     match_lines(search, (Span){span.old + x, span.now + y, span.old_count - x, span.now_count - y});
 }
 
-static void mark_changes(FileLines *old, FileLines *now, size_t numbers) {
-    find_shared(old, now, numbers);
-    find_shared(now, old, numbers);
+static void mark_changes(FileLines *old, FileLines *now) {
+    AUTO_MAP numbers = {};
+    number_lines(old, &numbers);
+    number_lines(now, &numbers);
+    find_shared(old, now, numbers.count);
+    find_shared(now, old, numbers.count);
     long size = (long)(old->shared_count + now->shared_count) + 4;
     AUTO_FREE long *furthest = allocate(4 * size, sizeof(long));
     Search search = {{furthest + size, furthest + 3 * size},
@@ -161,10 +166,10 @@ static void add_hunk(Buffer *out, const FileLines *old, const FileLines *now, si
 }
 
 void line_diff(Buffer *out, Bytes old_text, Bytes now_text) {
-    AUTO_MAP numbers = {};
-    AUTO(file_lines_free) FileLines old = split_lines(old_text, &numbers);
-    AUTO(file_lines_free) FileLines now = split_lines(now_text, &numbers);
-    mark_changes(&old, &now, numbers.count);
+    AUTO(file_lines_free) FileLines old = split_lines(old_text);
+    AUTO(file_lines_free) FileLines now = split_lines(now_text);
+    if (old.count && now.count)
+        mark_changes(&old, &now);
     size_t same = count_same(&old, &now, 0, 0), x = same, y = same;
     while (x < old.count || y < now.count) {
         size_t before = smaller(same, CONTEXT), x_start = x - before, y_start = y - before;

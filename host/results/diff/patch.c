@@ -9,8 +9,8 @@
 /* The length of the character at `c` if it may stand as it is, or else 0. Like git, an exact patch
  * keeps to ASCII. */
 static size_t plain_length(const Patch *patch, const char *c) {
-    uint32_t code;
-    size_t length = utf8_decode(c, strnlen(c, 4), &code);
+    uint32_t code = (unsigned char)*c;
+    size_t length = code < 0x80 ? 1 : utf8_decode(c, strnlen(c, 4), &code);
     bool is_plain = length && code >= ' ' && !is_control(code) && code != '"' && code != '\\';
     return is_plain && (length == 1 || !patch->with_binaries) ? length : 0;
 }

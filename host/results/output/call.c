@@ -20,7 +20,6 @@ static int call_native(lua_State *lua) {
     Error error;
     lua_settop(lua, 1);
     cJSON *result = run_native(lua, &error);
-    call_note_wait();
     if (result)
         return output_return_json(lua, result);
     lua_pushnil(lua);

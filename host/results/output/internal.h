@@ -7,7 +7,7 @@
 #include "results/output/output.h"
 #include "results/task_reader.h"
 
-#include <dirent.h>
+#include <zlib.h>
 
 /* One printing. A Lua error unwinds past AUTO clean-up, so this owns all that a C function holds
  * while it calls Lua's API. Each use of `text`, `json` or `patch` first empties it. */
@@ -21,8 +21,10 @@ typedef struct {
     const Results *row_run;
     size_t row_users;    /* calls that point into `row`; no other is read while there is one */
     TaskReader tasks[2]; /* by run; each is opened when a `meta` is first asked for */
-    DIR *folders[2];     /* by run; each is opened when an answer is first asked for */
-    uint64_t last_noted; /* when output_check last told the engine that the format is at work */
+    TrialFolder folder;  /* the one that was opened last: that of `folder_index` in `folder_run` */
+    const Results *folder_run;
+    uint64_t folder_index;
+    z_stream deflater;
     Buffer text;
     cJSON *json;
     Patch patch;

@@ -7,7 +7,6 @@
 #include <math.h>
 #include <sodium/crypto_hash_sha256.h>
 #include <sodium/utils.h>
-#include <zlib.h>
 
 #define DIGITS_TYPE "trialbox.digits"
 #define DEFLATE_LEVEL 4
@@ -59,15 +58,8 @@ int output_return_json(lua_State *lua, cJSON *node) {
 }
 
 void output_check(lua_State *lua, bool ok) {
-    Output *output = output_of(lua);
-    uint64_t now = clock_now();
-    /* Or the time spent in C could be taken for a pattern match that is stuck. It costs a system
-     * call, so it is done at most once in a millisecond. */
-    if (now != output->last_noted)
-        call_note_wait();
-    output->last_noted = now;
     if (!ok)
-        call_abort(lua, output->error.text);
+        call_abort(lua, output_of(lua)->error.text);
 }
 
 static int decode(lua_State *lua) {
@@ -84,10 +76,17 @@ static int decode(lua_State *lua) {
 
 static int escape(lua_State *lua) {
     Buffer *out = &output_of(lua)->text;
-    size_t length;
-    const char *text = luaL_checklstring(lua, 1, &length);
+    Bytes text;
+    text.data = luaL_checklstring(lua, 1, &text.length);
+    size_t margin_length;
+    const char *margin = luaL_optlstring(lua, 2, "", &margin_length);
     buffer_resize(out, 0);
-    text_escape(out, text, length);
+    while (text.length) {
+        Bytes line = bytes_take_line(&text);
+        if (*line.data != '\n')
+            buffer_add(out, margin, margin_length);
+        text_escape(out, line.data, line.length);
+    }
     lua_pushlstring(lua, out->data, out->length);
     return 1;
 }
@@ -149,19 +148,20 @@ static int encode_base64(lua_State *lua) {
 static int deflate_blocks(lua_State *lua) {
     Buffer *out = &output_of(lua)->text;
     size_t length;
-    z_stream stream = {.next_in = (Bytef *)luaL_checklstring(lua, 1, &length)};
+    const char *bytes = luaL_checklstring(lua, 1, &length);
+    z_stream *stream = &output_of(lua)->deflater;
     luaL_argcheck(lua, length <= INT32_MAX, 1, "under 2 GiB expected");
-    if (deflateInit2(&stream, DEFLATE_LEVEL, Z_DEFLATED, -MAX_WBITS, DEFLATE_MEMORY_LEVEL,
+    if (deflateReset(stream) != Z_OK &&
+        deflateInit2(stream, DEFLATE_LEVEL, Z_DEFLATED, -MAX_WBITS, DEFLATE_MEMORY_LEVEL,
                      Z_DEFAULT_STRATEGY) != Z_OK)
         abort(); /* out of memory */
     buffer_resize(out, 0);
-    stream.avail_in = (uInt)length;
-    stream.avail_out = (uInt)deflateBound(&stream, length) + DEFLATE_FLUSH_SIZE;
-    stream.next_out = (Bytef *)buffer_reserve(out, stream.avail_out);
-    deflate(&stream, Z_SYNC_FLUSH);
-    buffer_resize(out, stream.total_out);
-    deflateEnd(&stream);
-    call_note_wait();
+    stream->next_in = (Bytef *)bytes;
+    stream->avail_in = (uInt)length;
+    stream->avail_out = (uInt)deflateBound(stream, length) + DEFLATE_FLUSH_SIZE;
+    stream->next_out = (Bytef *)buffer_reserve(out, stream->avail_out);
+    deflate(stream, Z_SYNC_FLUSH);
+    buffer_resize(out, stream->total_out);
     lua_pushlstring(lua, out->data, out->length);
     return 1;
 }
@@ -209,11 +209,10 @@ static int call_module(lua_State *lua) {
 static void output_free(Output *output) {
     script_close(&output->script);
     row_free(&output->row);
-    for (size_t run = 0; run < LENGTH(output->tasks); run++) {
+    for (size_t run = 0; run < LENGTH(output->tasks); run++)
         task_reader_close(&output->tasks[run]);
-        if (output->folders[run])
-            closedir(output->folders[run]);
-    }
+    trial_folder_close(&output->folder);
+    deflateEnd(&output->deflater);
     buffer_free(&output->text);
     json_free(&output->json);
     patch_free(&output->patch);
@@ -222,6 +221,7 @@ static void output_free(Output *output) {
 bool output_run(Output *output, bool only_built_in, lua_CFunction body, Error *error) {
     AUTO(map_free) StringMap unused_pins = {};
     AUTO(sources_free) Sources sources = {.pins = &unused_pins};
+    output->folder.fd = -1;
     bool ok = script_open_plain(&output->script, &sources, error);
     if (only_built_in) {
         strings_free(&output->script.plugin_folders);
@@ -231,6 +231,8 @@ bool output_run(Output *output, bool only_built_in, lua_CFunction body, Error *e
         AUTO_CALL call = {};
         call_begin(&output->script, 0, NEVER, &call);
         call.compute_max = NEVER; /* no trial waits for it, and the user can interrupt it */
+        if (!fiber_current()) /* then the hook has nothing to do, and it slows each instruction */
+            lua_sethook(call.lua, nullptr, 0, 0);
         lua_pushcfunction(call.lua, body);
         /* An error in reading the run is given without the line of Lua that met it. */
         ok = call_run(&call, 0, error);

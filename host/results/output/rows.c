@@ -38,8 +38,7 @@ static const cJSON *read_meta(lua_State *lua, const Results *run, const char *ta
     static const cJSON none = {.type = cJSON_Object};
     Output *output = output_of(lua);
     TaskReader *reader = &output->tasks[run - output->dataset->runs];
-    output_check(lua, (reader->path || task_reader_open(reader, run->folder, &output->error)) &&
-                          task_reader_find(reader, task, &output->error));
+    output_check(lua, task_reader_find(reader, run, task, &output->error));
     const cJSON *meta = json_get(reader->task, "meta");
     return cJSON_IsObject(meta) ? meta : &none;
 }
@@ -53,11 +52,8 @@ static const cJSON *check_row(lua_State *lua) {
         lua_pop(lua, 1);
         return meta;
     }
-    const Output *output = output_of(lua);
-    bool at_hand = output->row_run == row->run && output->row.index == row->index;
     const cJSON *json = row_try_read(lua, row->run, row->index);
-    if (!at_hand)
-        output_check(lua, json);
+    output_check(lua, json);
     return json;
 }
 
@@ -122,26 +118,31 @@ static int read_whole(lua_State *lua) {
     return 1;
 }
 
+static bool open_folder(Output *output, const LuaRow *row) {
+    if (output->folder_run == row->run && output->folder_index == row->index)
+        return true;
+    close_descriptor(&output->folder.fd);
+    bool ok = trial_folder_open(row->run, row->index, &output->folder, &output->error);
+    output->folder_run = ok ? row->run : nullptr;
+    output->folder_index = row->index;
+    return ok;
+}
+
 /* For "verifier", `row` is the one that was read last. */
-static bool open_trial_file(Output *output, const LuaRow *row, const char *name, FILE **file) {
-    AUTO(trial_folder_close) TrialFolder folder = {.fd = -1};
+static bool open_trial_file(Output *output, const LuaRow *row, const char *name, FILE **file,
+                            uint64_t *size) {
     AUTO_FREE char *verifier = same_text(name, "verifier")
                                    ? verifier_file_name(json_number(output->row.json, "grade", 1))
                                    : nullptr;
-    return trial_folder_open(row->run, row->index, &folder, &output->error) &&
-           trial_file_open(&folder, verifier ? verifier : name, file, &(uint64_t){},
-                           &output->error);
+    return open_folder(output, row) &&
+           trial_file_open(&output->folder, verifier ? verifier : name, file, size, &output->error);
 }
 
 /* Into the Output's `text`. */
 static bool read_answer(Output *output, const LuaRow *row, bool *found) {
-    DIR **top = &output->folders[row->run - output->dataset->runs];
-    if (!*top && !(*top = opendir(row->run->folder)))
-        return fail_errno(&output->error, "%s", row->run->folder);
     AUTO_FCLOSE FILE *file = nullptr;
     buffer_resize(&output->text, 0);
-    if (!results_open_trial_file(row->run, dirfd(*top), row->index, "answer", &file,
-                                 &output->error))
+    if (!open_trial_file(output, row, "answer", &file, &(uint64_t){}))
         return false;
     *found = file;
     return !file || file_read_descriptor(fileno(file), ANSWER_MAX, &output->text, &output->error) ||
@@ -155,12 +156,6 @@ static int get_answer(lua_State *lua) {
     if (found)
         lua_pushlstring(lua, output->text.data, output->text.length);
     return found;
-}
-
-static bool make_patch(Output *output, const LuaRow *row) {
-    AUTO(trial_folder_close) TrialFolder folder = {.fd = -1};
-    return trial_folder_open(row->run, row->index, &folder, &output->error) &&
-           patch_make(&folder, &output->patch, &output->error);
 }
 
 static int close_stream(lua_State *lua) {
@@ -190,13 +185,19 @@ static int try_open_file(lua_State *lua) {
     luaL_Stream *stream = lua_newuserdatauv(lua, sizeof *stream, 0);
     *stream = (luaL_Stream){nullptr, close_stream};
     luaL_setmetatable(lua, LUA_FILEHANDLE);
-    if (!open_trial_file(output_of(lua), lua_touserdata(lua, 1), name, &stream->f))
+    uint64_t size;
+    if (!open_trial_file(output_of(lua), lua_touserdata(lua, 1), name, &stream->f, &size))
         return return_problem(lua);
-    return stream->f != nullptr;
+    lua_pushnil(lua);
+    lua_pushinteger(lua, (lua_Integer)size);
+    return stream->f ? 3 : 0;
 }
 
 static int open_file(lua_State *lua) {
-    return insist(lua, try_open_file(lua));
+    if (!insist(lua, try_open_file(lua)))
+        return 0;
+    lua_pop(lua, 2);
+    return 1;
 }
 
 static int try_make_diff(lua_State *lua) {
@@ -207,14 +208,13 @@ static int try_make_diff(lua_State *lua) {
         (Patch){.with_binaries = lua_toboolean(lua, 2),
                 .only_utf8 = lua_toboolean(lua, 3),
                 .size_wanted = in_pieces ? DIFF_PIECE : (size_t)luaL_optinteger(lua, 4, 0)};
-    bool ok = make_patch(output, luaL_checkudata(lua, 1, ROW_TYPE));
-    call_note_wait();
+    bool ok = open_folder(output, luaL_checkudata(lua, 1, ROW_TYPE)) &&
+              patch_make(&output->folder, &output->patch, &output->error);
     if (!ok)
         return return_problem(lua);
     for (; in_pieces && output->patch.text.length; patch_advance(&output->patch)) {
         lua_pushvalue(lua, 4);
         lua_pushlstring(lua, output->patch.text.data, output->patch.text.length);
-        call_note_wait();
         lua_call(lua, 1, 0);
     }
     lua_pushlstring(lua, output->patch.text.data, output->patch.text.length);

@@ -6,7 +6,7 @@ local REASON_BYTES = 300
 local REASONS_MAX = 10000 -- different ones in an arm; a reason that is first met after so many is not listed
 local NUMBER = "%f[%w]%d+%.?%d*"
 local BARE_REASON = "^the verifier ended with status %d+$" -- as verdict/outcome.lua words it
-local TAIL_BYTES = 4096
+local SHORT_TAIL, LONG_TAIL = 160, 4096 -- bytes at the end of a verifier's output
 local LIMITS = { memory = "memory", disk = "disk", pids = "processes" }
 
 local failures = {}
@@ -81,18 +81,23 @@ local function explain(row)
   end
 end
 
---- The last line of the verifier's output that has a letter or digit, without colours and the rules drawn around it.
----@type fun(run: trialbox.Run, row: trialbox.RowView): string?
-local function read_last_line(run, row)
-  local file <close> = run.try_open(row, "verifier")
-  if not file then return nil end
-  local start = math.max((file:seek "end" or 0) - TAIL_BYTES, 0)
-  local tail = file:seek("set", start) and file:read(TAIL_BYTES) or ""
-  local backwards = tail:gsub("\x1b%[[%d;]*m", ""):reverse()
+--- The last line from `start` on that has a letter or digit, without colours and the rules drawn around it.
+---@type fun(file: file*, start: integer): string?
+local function find_last_line(file, start)
+  local tail = file:seek("set", start) and file:read(LONG_TAIL) or ""
+  local backwards = (tail:find("\x1b", 1, true) and tail:gsub("\x1b%[[%d;]*m", "") or tail):reverse()
   for line, after in backwards:gmatch "([^\r\n]+)()" do
     if start > 0 and after > #backwards then return nil end -- the line starts further back
-    if line:find "[%w\x80-\xff]" then return (line:gsub("^[%s=]+", ""):reverse():gsub("^[%s=]+", "")) end
+    if line:find "[%w\x80-\xff]" then return line:match "^[%s=]*(.*)":reverse():match "^[%s=]*(.*)" end
   end
+end
+
+--- That of the verifier's output. Most are found in the short tail, which is far quicker.
+---@type fun(run: trialbox.Run, row: trialbox.RowView): string?
+local function read_last_line(run, row)
+  local file <close>, _, size = run.try_open(row, "verifier")
+  if not file then return nil end
+  return find_last_line(file, math.max(size - SHORT_TAIL, 0)) or find_last_line(file, math.max(size - LONG_TAIL, 0))
 end
 
 --- Counts a trial in the group with that key. `groups` holds each by its key, and in the order of first sight.
@@ -119,11 +124,14 @@ local function count_reason(groups, reason, row)
   local group = count_in(groups, key, row)
   group.first = group.first or text
   if text == group.first then return end
-  group.varies = group.varies or {}
-  local first_numbers, place = group.first:gmatch(NUMBER), 0
+  if not group.varies then
+    group.varies, group.numbers = {}, {}
+    for number in group.first:gmatch(NUMBER) do group.numbers[#group.numbers + 1] = number end
+  end
+  local place = 0
   for number in text:gmatch(NUMBER) do
     place = place + 1
-    if number ~= first_numbers() then group.varies[place] = "N" end
+    if number ~= group.numbers[place] then group.varies[place] = "N" end
   end
 end
 

@@ -12,12 +12,7 @@ local IN_STEP_TITLE = { index = true, kind = true, time = true, text = true }
 ---@param indent integer
 ---@param text string
 local function write_indented(indent, text)
-  local margin, at = (" "):rep(indent), 1
-  while at <= #text do
-    local stop = text:find("\n", at, true) or #text + 1
-    io.write(stop > at and margin or "", native.escape(text:sub(at, stop - 1)), "\n")
-    at = stop + 1
-  end
+  if text ~= "" then io.write(native.escape(text, (" "):rep(indent)), text:sub(-1) == "\n" and "" or "\n") end
 end
 
 ---@param value any

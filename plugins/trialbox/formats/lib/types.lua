@@ -35,7 +35,7 @@
 ---@field source fun(name: string): string? # The run's copy of the file that is pinned as "source:NAME", or nil
 ---@field page_data fun(summary: string, sections: string) # Prints two JSON texts, and the lists of tasks and trials, as elements of the HTML page
 ---@field answer fun(row: trialbox.RowView): string? # The agent's last message, or nil
----@field try_open fun(row: trialbox.RowView, name: string): file*?, string? # As `open`, but a file that can't be read gives nil and the reason, and does not end the command
+---@field try_open fun(row: trialbox.RowView, name: string): file*?, string?, integer? # As `open`, but a file that can't be read gives nil and the reason, and does not end the command. The third result is an open file's size.
 ---@field try_diff fun(row: trialbox.RowView, binary?: boolean, utf8?: boolean, size?: integer): string?, any, integer # The same for `diff`. It adds no further file once the diff is longer than `size`.
 ---@field detail_size integer # The bytes of `--detail`
 
@@ -69,7 +69,7 @@
 
 --- `require "trialbox.formats.native"`
 ---@class trialbox.FormatsNative
----@field escape fun(text: string): string # Spells out control characters, but for newlines and tabs, and invalid bytes
+---@field escape fun(text: string, margin?: string): string # Spells out control characters, but for newlines and tabs, and invalid bytes. `margin` goes before each line that is not empty.
 ---@field line fun(text: string, width?: integer): string, integer # The same as one line of at most that width, and its width
 ---@field decode fun(text: string): any, string? # A JSON text's value, or nil and why not
 ---@field replace fun(text: string, from: string, to: string): string # Replaces each `from`, which is no pattern. A NUL ends the text.
