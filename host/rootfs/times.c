@@ -22,7 +22,7 @@ static bool read_newest(const Store *store, const Digest *layer, time_t *newest,
     AUTO_MAP digests = {};
     AUTO_CLOSE int root = layer_open(store, layer, ".", FOLDER_FLAGS);
     if (!manifest_load(store->folder, layer, &manifest) &&
-        !manifest_scan(root, &digests, &manifest, error))
+        !manifest_scan(root, &digests, nullptr, &manifest, error))
         return fail_within(error, "the layer %.12s", layer->hex);
     *newest = manifest_newest_time(&manifest, limit);
     return true;

@@ -56,7 +56,7 @@ char *store_check_layer(const Store *store, const Digest *layer, Manifest *manif
     *manifest = (Manifest){};
     digest_cache_add_all(&store->use->digests, &was);
     store_recall_sharers(store, &was);
-    if (!manifest_scan(root, &store->use->digests, manifest, &error))
+    if (!manifest_scan(root, &store->use->digests, nullptr, manifest, &error))
         return copy_text(error.text);
     if (same_text(manifest_digest(manifest).hex, layer->hex)) {
         store_save_manifest(store, layer, manifest);

@@ -10,6 +10,7 @@ typedef struct {
     Inspector *inspector;
     Map places; /* an inode to LAYER/PATH, where the receiver has it */
     uint64_t offset;
+    Progress *progress;
     bool refused;
     Error *error;
 } Export;
@@ -37,6 +38,7 @@ static bool pass_on(const char *data, size_t length, void *context) {
     export->refused =
         inspector && !inspector->inspect(inspector, export->offset, data, length, export->error);
     export->offset += length;
+    progress_add(export->progress, length);
     return !export->refused && fwrite(data, length, 1, export->out) == 1;
 }
 
@@ -108,15 +110,33 @@ static void add_known_files(Export *export, const char *name) {
             place_file(export, name, item_path(&manifest, item), item);
 }
 
+/* The bytes of files that will be sent, as far as the saved manifests tell. */
+static uint64_t measure(const Export *export, const Strings *wanted) {
+    AUTO_MAP seen = {};
+    uint64_t total = 0;
+    for (size_t i = 0; i < wanted->count; i++) {
+        AUTO_MANIFEST manifest = {};
+        Digest layer;
+        if (!digest_parse(wanted->items[i], &layer) ||
+            !manifest_load(export->store->folder, &layer, &manifest))
+            continue;
+        for (const Item *item = manifest.items; item < manifest.items + manifest.count; item++)
+            if (!map_lookup(&export->places, &item->inode, sizeof item->inode) &&
+                !map_set_once(&seen, &item->inode, sizeof item->inode, ""))
+                total += item->size;
+    }
+    return total;
+}
+
 bool layers_export(Store *store, const Strings *wanted, const Strings *had, Inspector *inspector,
                    FILE *out, Error *error) {
-    Export export = {.store = store, .out = out, .inspector = inspector, .error = error};
+    AUTO_PROGRESS progress = {};
+    Export export = {store, out, inspector, .progress = &progress, .error = error};
     bool written = true;
     for (size_t i = 0; had && wanted->count && i < had->count; i++)
         add_known_files(&export, had->items[i]);
-    AUTO_PROGRESS progress = {};
-    progress_start(&progress, PROGRESS_ITEMS, wanted->count, "writing layers");
-    for (size_t i = 0; written && i < wanted->count; progress.done = ++i)
+    progress_start(&progress, PROGRESS_BYTES, measure(&export, wanted), "writing layers");
+    for (size_t i = 0; written && i < wanted->count; i++)
         written = write_layer(&export, wanted->items[i]);
     map_free(&export.places);
     return written && (tree_write_end(out, TREE_LAYERS) || fail_errno(error, "can't write"));

@@ -3,6 +3,7 @@
 #include "store/staging.h"
 #include "store/transfer.h"
 #include "util/files.h"
+#include "util/progress.h"
 
 #define NAME_LENGTH (sizeof(Digest) - 1)
 
@@ -12,6 +13,7 @@ typedef struct {
     Map layers;       /* each layer of the stream so far, by name, to its Staging */
     Staging *current; /* the last of them, or nullptr before the first */
     Entry entry;
+    Progress *progress;
 } Import;
 
 /* Opens the folder that holds LAYER/PATH, in this stream or in the store, through no link. */
@@ -78,11 +80,17 @@ static bool start_layer(Import *import, Entry *entry, Error *error) {
         return state >= 0 && fail(error, "a layer has no top folder");
     import->current =
         map_put(&import->layers, name.hex, NAME_LENGTH, &(Staging){}, sizeof(Staging));
-    return staging_start_strict(import->store, import->current, entry->mode, error);
+    bool started = staging_start_strict(import->store, import->current, entry->mode, error);
+    import->current->extractor.written = &import->progress->done;
+    return started;
 }
 
 static bool extract_all(Import *import, Error *error) {
     Entry *entry = &import->entry;
+    struct stat status;
+    bool has_size = fstat(fileno(import->in), &status) == 0 && S_ISREG(status.st_mode);
+    progress_start(import->progress, PROGRESS_BYTES, has_size ? (uint64_t)status.st_size : 0,
+                   "unpacking layers");
     int state;
     while ((state = entry_read(import->in, TREE_LAYERS, entry, error)) > 0)
         if (entry->kind == ENTRY_LAYER
@@ -95,7 +103,8 @@ static bool extract_all(Import *import, Error *error) {
 /* Hashing waits until all links are made. Each link moves a file's ctime, after which the digest
  * cache would miss, and a shared file would be read once for each layer. */
 static bool finalize_all(Import *import, Error *error) {
-    for (size_t i = 0; i < import->layers.count; i++) {
+    progress_start(import->progress, PROGRESS_ITEMS, import->layers.count, "checking layers");
+    for (size_t i = 0; i < import->layers.count; import->progress->done = ++i) {
         Staging *staging = import->layers.entries[i].value;
         const char *claimed = map_key(&import->layers, i);
         Digest name;
@@ -110,7 +119,8 @@ static bool finalize_all(Import *import, Error *error) {
 }
 
 bool layers_import(Store *store, FILE *in, Error *error) {
-    Import import = {.store = store, .in = in};
+    AUTO_PROGRESS progress = {};
+    Import import = {.store = store, .in = in, .progress = &progress};
     bool ok = extract_all(&import, error) && finalize_all(&import, error);
     for (size_t i = 0; i < import.layers.count; i++)
         staging_discard(import.layers.entries[i].value);

@@ -6,6 +6,7 @@
 #include "util/archive/archive.h"
 #include "util/digest.h"
 #include "util/map.h"
+#include "util/progress.h"
 
 typedef struct {
     uint64_t size, time;     /* of a file's data or a link's target; nanoseconds since 1970 */
@@ -33,8 +34,9 @@ void digest_cache_carry(Map *cache, const struct stat *before, const struct stat
 /* Lists the tree at `root`, with no digests. */
 bool manifest_list(int root, Manifest *manifest, Error *error);
 /* Lists the tree at `root`, and reads the files that are not in the digest cache. It adds those
- * that have other links, so that trees which share files cost no more than one. */
-bool manifest_scan(int root, Map *cache, Manifest *manifest, Error *error);
+ * that have other links, so that trees which share files cost no more than one. `progress` counts
+ * bytes, and may be nullptr. */
+bool manifest_scan(int root, Map *cache, Progress *progress, Manifest *manifest, Error *error);
 /* Whether each path still has its inode and ctime. It costs one stat for each but links, and
  * reads nothing. */
 bool manifest_is_current(const Manifest *manifest, int root);

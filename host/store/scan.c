@@ -92,7 +92,13 @@ typedef struct {
     int root;
     const Map *cache;
     int *failures; /* an errno for each item */
+    Progress *progress;
 } Scan;
+
+static bool count_block(const char *, size_t length, void *progress) {
+    progress_add(progress, length);
+    return true;
+}
 
 static bool hash_data(const Scan *scan, Item *item) {
     const char *path = item_path(scan->manifest, item);
@@ -105,10 +111,12 @@ static bool hash_data(const Scan *scan, Item *item) {
     }
     CacheKey key = {item->inode, item->changed, item->size};
     const void *known = map_lookup(scan->cache, &key, sizeof key);
-    if (known)
+    if (known) {
+        progress_add(scan->progress, item->size);
         return memcpy(item->contents, known, sizeof item->contents);
+    }
     AUTO_CLOSE int fd = openat(scan->root, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    return fd >= 0 && contents_digest(fd, item->size, nullptr, nullptr, item->contents);
+    return fd >= 0 && contents_digest(fd, item->size, count_block, scan->progress, item->contents);
 }
 
 static bool hash_item(size_t index, void *context) {
@@ -120,11 +128,13 @@ static bool hash_item(size_t index, void *context) {
     return false;
 }
 
-bool manifest_scan(int root, Map *cache, Manifest *manifest, Error *error) {
+bool manifest_scan(int root, Map *cache, Progress *progress, Manifest *manifest, Error *error) {
     if (!manifest_list(root, manifest, error))
         return false;
+    for (size_t i = 0; progress && i < manifest->count; i++)
+        progress->total += manifest->items[i].size;
     AUTO_FREE int *failures = allocate(manifest->count, sizeof(int));
-    parallel_for(manifest->count, 8, hash_item, &(Scan){manifest, root, cache, failures});
+    parallel_for(manifest->count, 8, hash_item, &(Scan){manifest, root, cache, failures, progress});
     for (size_t i = 0; i < manifest->count; i++)
         if ((errno = failures[i]))
             return fail_errno(error, "%s", item_path(manifest, &manifest->items[i]));

@@ -177,8 +177,10 @@ bool staging_finalize(Staging *staging, const Digest *cache_key, Digest *name, E
     assert(staging->path /* it is finalized only once */);
     Store *store = staging->store;
     AUTO_MANIFEST manifest = {};
+    AUTO_PROGRESS progress = {};
+    progress_start(&progress, PROGRESS_BYTES, 0, "hashing files");
     if (!store_finish_checks(store, error) ||
-        !manifest_scan(staging->root, &store->use->digests, &manifest, error))
+        !manifest_scan(staging->root, &store->use->digests, &progress, &manifest, error))
         return false;
     *name = manifest_digest(&manifest);
     PendingLayer *pending = map_lookup(&store->pending, name->hex, strlen(name->hex));

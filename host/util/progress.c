@@ -7,6 +7,7 @@
 
 #include <inttypes.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 
 #define TICK 200
 #define TERMINAL_DELAY SECOND
@@ -19,8 +20,15 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 /* These change only under the lock. */
 static Progress *innermost;
-static bool has_thread, is_hidden, is_drawn;
+static bool has_thread, is_hidden, is_drawn, is_child;
 static uint64_t last_logged;
+
+/* Memory that is shared with forked children, for the work that has taken one of them longest. Two
+ * that write at once spoil no more than a line. */
+static struct ChildNews {
+    _Atomic uint64_t began, written_at;
+    char text[LOG_COLUMNS];
+} *news;
 
 bool terminal_redraws(int fd) {
     const char *terminal = getenv("TERM");
@@ -58,6 +66,18 @@ static void describe(const Progress *progress, uint64_t now, Buffer *line) {
         buffer_printf(line, ", %s so far", format_duration(elapsed / SECOND * SECOND).text);
 }
 
+static void tell_parent(void) {
+    uint64_t now = clock_real();
+    if (!news || now < innermost->began + TERMINAL_DELAY ||
+        (now < news->written_at + SECOND && news->began < innermost->began))
+        return;
+    AUTO_BUFFER line = {};
+    describe(innermost, now, &line);
+    snprintf(news->text, sizeof news->text, "%s", line.data);
+    news->began = innermost->began;
+    news->written_at = now;
+}
+
 static void show(void) {
     const Progress *outermost = innermost;
     while (outermost->outer)
@@ -74,6 +94,8 @@ static void show(void) {
     if (innermost != outermost && now - innermost->began >= TERMINAL_DELAY) {
         buffer_add_text(&line, " · ");
         describe(innermost, now, &line);
+    } else if (news && now < news->written_at + SECOND) {
+        buffer_printf(&line, " · %.*s", LOG_COLUMNS, news->text);
     }
     struct winsize window = {};
     if (redraws && (ioctl(STDERR_FILENO, TIOCGWINSZ, &window) < 0 || window.ws_col < 10))
@@ -97,7 +119,9 @@ static void *tick(void *unused) {
     for (bool goes_on = true; goes_on;) {
         poll(nullptr, 0, TICK);
         take_lock();
-        if (innermost && !is_hidden)
+        if (innermost && is_child)
+            tell_parent();
+        else if (innermost && !is_hidden)
             show();
         goes_on = has_thread = innermost;
         release_lock();
@@ -111,15 +135,25 @@ static void erase(void) {
     is_drawn = false;
 }
 
-/* The parent speaks for a forked child. */
-static void fall_silent(void) {
-    is_hidden = has_thread = true;
-    is_drawn = false;
+static void before_fork(void) {
+    take_lock();
+    if (!news && innermost) {
+        news = mmap(nullptr, sizeof *news, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+        news = news == MAP_FAILED ? nullptr : news;
+    }
+}
+
+/* The parent speaks for a forked child, whose own work starts with none under way. */
+static void become_child(void) {
+    for (; innermost; innermost = innermost->outer)
+        innermost->began = 0;
+    is_child = true;
+    has_thread = is_drawn = false;
     release_lock();
 }
 
 [[gnu::constructor]] static void prepare_for_forks(void) {
-    pthread_atfork(take_lock, release_lock, fall_silent);
+    pthread_atfork(before_fork, release_lock, become_child);
 }
 
 void progress_start(Progress *progress, ProgressUnit unit, uint64_t total, const char *format,

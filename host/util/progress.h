@@ -7,7 +7,8 @@
  *         progress_add(&progress, 1);
  *
  * A thread prints it, so it also shows while the work waits for a disk or another program. Work may
- * nest, and the line then has the outermost and the innermost. Any thread may call these. */
+ * nest, and the line then has the outermost and the innermost, which may be a forked child's. Any
+ * thread may call these. */
 #pragma once
 
 #include "util/text.h"

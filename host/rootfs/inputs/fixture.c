@@ -5,6 +5,7 @@
 #include "rootfs/inputs/lfs.h"
 #include "store/staging.h"
 #include "util/files.h"
+#include "util/progress.h"
 
 #include <fnmatch.h>
 #include <time.h>
@@ -16,6 +17,7 @@
 typedef struct {
     const FixturePart *part;
     Hasher *hasher;
+    uint64_t *size; /* of the files that the first walk has met */
     Staging *staging;
     Strings *pointers;
     FixtureRepos *repos; /* those in the folder that is being walked */
@@ -68,8 +70,10 @@ static bool hash_visit(WalkEntry *visit, void *hasher, Error *) {
 /* An archive's files are in the store already, and need no second copy. */
 static bool visit_file(WalkEntry *visit, void *context, Error *error) {
     Pass *pass = context;
-    if (!pass->staging)
+    if (!pass->staging) {
+        *pass->size += pass->part->kind == FIXTURE_ARCHIVE ? 0 : visit->entry.size;
         return hash_visit(visit, pass->hasher, error);
+    }
     if (pass->part->executable)
         visit->entry.mode |= 0100;
     if (lfs_is_pointer(visit))
@@ -170,6 +174,7 @@ static bool pass_over(Pass *pass, Error *error) {
 bool fixture_layer(Store *store, const FixturePart *parts, size_t count, time_t time, Digest *layer,
                    Strings *pointers, Error *error) {
     Hasher hasher = hasher_of("fixtures " CACHE_VERSION);
+    uint64_t size = 0;
     hasher_add_number(&hasher, (uint64_t)time);
     for (const FixturePart *part = parts; part < parts + count; part++) {
         hasher_add_number(&hasher, fixture_part_options(part));
@@ -178,15 +183,18 @@ bool fixture_layer(Store *store, const FixturePart *parts, size_t count, time_t 
         hasher_add_text(&hasher, part->at);
         hasher_add_strings(&hasher, &part->filter->include);
         hasher_add_strings(&hasher, &part->filter->exclude);
-        if (!pass_over(&(Pass){.part = part, .hasher = &hasher}, error))
+        if (!pass_over(&(Pass){.part = part, .hasher = &hasher, .size = &size}, error))
             return false;
     }
     Digest cache_key = hasher_finish(&hasher);
     if (store_cache_lookup(store, &cache_key, layer))
         return true;
+    AUTO_PROGRESS progress = {};
+    progress_start(&progress, PROGRESS_BYTES, size, "copying fixtures");
     AUTO_STAGING staging = {};
     if (!staging_start(store, &staging, error))
         return false;
+    staging.extractor.written = &progress.done;
     for (const FixturePart *part = parts; part < parts + count; part++)
         if (!pass_over(&(Pass){.part = part, .staging = &staging, .pointers = pointers}, error))
             return false;

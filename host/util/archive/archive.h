@@ -146,6 +146,7 @@ typedef struct {
         uint64_t time;
     } *deferred;
     size_t deferred_count;
+    _Atomic uint64_t *written; /* counts the bytes of files, for a Progress; may be nullptr */
 } Extractor;
 
 Extractor extractor_start(int root, bool replace_folders);

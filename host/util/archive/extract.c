@@ -118,7 +118,8 @@ static bool add_folder(Extractor *extractor, const Entry *entry, Error *error) {
            fail_to_make(extractor, error);
 }
 
-static bool write_data(int fd, uint64_t size, FILE *stream, Error *error) {
+static bool write_data(const Extractor *extractor, int fd, uint64_t size, FILE *stream,
+                       Error *error) {
     AUTO_FREE char *block = reallocate(nullptr, smaller(size, BLOCK_SIZE) + 1);
     for (uint64_t count; size; size -= count) {
         count = smaller(size, BLOCK_SIZE);
@@ -126,11 +127,14 @@ static bool write_data(int fd, uint64_t size, FILE *stream, Error *error) {
             return fail(error, "it is cut short");
         if (!write_all(fd, block, count))
             return fail_errno(error, "can't write");
+        if (extractor->written)
+            *extractor->written += count;
     }
     return true;
 }
 
-static bool write_extents(int fd, uint64_t size, FILE *stream, Error *error) {
+static bool write_extents(const Extractor *extractor, int fd, uint64_t size, FILE *stream,
+                          Error *error) {
     SparseHead head;
     AUTO_FREE Extent *extents = nullptr;
     if (fread(&head, sizeof head, 1, stream) != 1)
@@ -144,7 +148,7 @@ static bool write_extents(int fd, uint64_t size, FILE *stream, Error *error) {
         uint64_t length = le64toh(extents[i].length);
         if (length > size || lseek(fd, (off_t)le64toh(extents[i].offset), SEEK_SET) < 0)
             return fail(error, "it is damaged");
-        if (!write_data(fd, length, stream, error))
+        if (!write_data(extractor, fd, length, stream, error))
             return false;
         size -= length;
     }
@@ -156,7 +160,7 @@ static bool add_file(const Extractor *extractor, const Entry *entry, FILE *strea
     AUTO_CLOSE int fd = openat(extractor->parent, path_name(entry->path),
                                O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd >= 0 &&
-        !(entry->kind == ENTRY_FILE ? write_data : write_extents)(fd, entry->size, stream, error))
+        !(entry->kind == ENTRY_FILE ? write_data : write_extents)(extractor, fd, entry->size, stream, error))
         return false;
     uint32_t mode = entry->mode | (extractor->strict ? 0400 : 0);
     return (fd >= 0 && set_attributes(extractor, fd, mode, entry->time)) ||
