@@ -196,11 +196,9 @@ void admission_note_sandbox(const Trial *trial) {
         seat_of(trial)->cpus = *sandbox_cpus(trial->sandbox);
 }
 
-void admission_pause(const Trial *trial, uint64_t deadline) {
-    Seat unused = {}, *seat = admission_adapts(&trial->run->admission) ? seat_of(trial) : &unused;
-    seat->state = SEAT_PAUSED;
-    fiber_wait(deadline);
-    seat->state = SEAT_WORKING;
+void admission_set_paused(const Trial *trial, bool paused) {
+    if (admission_adapts(&trial->run->admission))
+        seat_of(trial)->state = paused ? SEAT_PAUSED : SEAT_WORKING;
 }
 
 void admission_note_row(Run *run, const cJSON *row) {

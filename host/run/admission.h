@@ -56,8 +56,8 @@ void admission_free(Admission *admission);
 bool admission_enter(Run *run, PlannedTrial trial, Seat *seat);
 void admission_leave(Run *run, Seat *seat);
 void admission_note_sandbox(const Trial *trial); /* once that has started */
-/* Waits for the work of another trial, whose verifier must then not wait for this one. */
-void admission_pause(const Trial *trial, uint64_t deadline);
+/* While it waits for the work of another trial, whose verifier must then not wait for this one. */
+void admission_set_paused(const Trial *trial, bool paused);
 void admission_note_row(Run *run, const cJSON *row);
 void admission_note_rate_limit(Run *run);
 

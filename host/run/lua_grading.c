@@ -5,9 +5,9 @@
 #include "util/blocking.h"
 #include "util/files.h"
 #include "util/glob.h"
+#include "util/queue.h"
 
 #define TASKS "trialbox.controls" /* a table in the registry, for what Lua keeps of each task */
-#define PAUSE 2
 #define TEXT_MAX (8 * MIB)
 #define HIDDEN_FILES_MAX 2000
 #define HIDDEN_TEXT_MAX (256 * KIB)
@@ -316,10 +316,28 @@ static int solve(lua_State *lua) {
     return conclude(lua, trial, 0);
 }
 
-static int pause_a_moment(lua_State *lua) {
+/* The lock is released here, as a call that is aborted runs no more Lua. */
+static int call_alone(lua_State *lua) {
     Trial *trial = lua_trial_check(lua);
-    admission_pause(trial, clock_now() + PAUSE);
-    return conclude(lua, trial, 0);
+    const char *name = luaL_checkstring(lua, 3);
+    if (lua_getfield(lua, 2, name) == LUA_TNIL) {
+        *(Lock *)lua_newuserdatauv(lua, sizeof(Lock), 0) = (Lock){};
+        lua_pushvalue(lua, -1);
+        lua_setfield(lua, 2, name);
+    }
+    Lock *lock = lua_touserdata(lua, -1);
+    bool waits = lock->held || lock->queue.first;
+    if (waits)
+        admission_set_paused(trial, true);
+    bool taken = lock_take(lock, IGNORED);
+    if (waits)
+        admission_set_paused(trial, false);
+    call_note_wait();
+    lua_pushvalue(lua, 4);
+    bool raised = taken && lua_pcall(lua, 0, 0, 0) != LUA_OK;
+    if (taken)
+        lock_release(lock);
+    return raised ? lua_error(lua) : conclude(lua, trial, 0);
 }
 
 static bool let_client_act(lua_State *lua, Trial *trial, Error *error) {
@@ -354,7 +372,7 @@ void lua_grading_push(lua_State *lua, Trial *trial) {
                                        {"run_verifier", run_verifier},
                                        {"run_command", run_command},
                                        {"solve", solve},
-                                       {"pause", pause_a_moment},
+                                       {"call_alone", call_alone},
                                        {"hand_over", hand_over},
                                        {"is_external_link", is_external_link},
                                        {nullptr, nullptr}};

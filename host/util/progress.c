@@ -138,7 +138,8 @@ static void erase(void) {
 static void before_fork(void) {
     take_lock();
     if (!news && innermost) {
-        news = mmap(nullptr, sizeof *news, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+        news =
+            mmap(nullptr, sizeof *news, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
         news = news == MAP_FAILED ? nullptr : news;
     }
 }

@@ -248,6 +248,26 @@ def test_a_task_has_its_treatments_prompt_and_loses_no_time_to_a_full_total(tmp_
             assert box.verify().ended == "exit"
 
 
+def test_a_sandbox_that_is_stopped_during_a_control_holds_up_no_other(tmp_path):
+    (tmp_path / "x.lua").write_text("""return require "trialbox".experiment { tasks = { { id = "a", verify = function(sandbox)
+      if sandbox:read "done" then return true end
+      if os.execute "mkdir '%s/control' 2>/dev/null" then sandbox:run "sleep 99" end
+      return false
+    end } } }""" % tmp_path)
+    [task] = trialbox.tasks(tmp_path / "x.lua")
+    with task.start() as first, task.start() as second, ThreadPoolExecutor() as threads:
+        first.write("done", "")
+        second.write("done", "")
+        threads.submit(first.verify)
+        eventually((tmp_path / "control").exists)
+        verdict = threads.submit(second.verify)
+        first.stop()
+        try:
+            assert verdict.result(30).passed
+        finally:
+            second.stop()
+
+
 def test_asyncio_has_the_same():
     async def main():
         async with trialbox.aio.Pool(size=1, **SMALL) as pool, pool.take() as box:

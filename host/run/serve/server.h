@@ -5,9 +5,9 @@
  * has much to say waits for the client to read, and its sandbox then waits too. */
 #pragma once
 
-#include "run/serve/queue.h"
 #include "units.h"
 #include "util/json.h"
+#include "util/queue.h"
 
 #define LINE_SIZE_MAX (4 * MIB)
 #define INPUTS_MAX 8 /* of one request, that it has not taken */

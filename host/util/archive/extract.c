@@ -159,8 +159,8 @@ static bool write_extents(const Extractor *extractor, int fd, uint64_t size, FIL
 static bool add_file(const Extractor *extractor, const Entry *entry, FILE *stream, Error *error) {
     AUTO_CLOSE int fd = openat(extractor->parent, path_name(entry->path),
                                O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (fd >= 0 &&
-        !(entry->kind == ENTRY_FILE ? write_data : write_extents)(extractor, fd, entry->size, stream, error))
+    if (fd >= 0 && !(entry->kind == ENTRY_FILE ? write_data : write_extents)(
+                       extractor, fd, entry->size, stream, error))
         return false;
     uint32_t mode = entry->mode | (extractor->strict ? 0400 : 0);
     return (fd >= 0 && set_attributes(extractor, fd, mode, entry->time)) ||

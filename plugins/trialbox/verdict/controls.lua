@@ -21,7 +21,7 @@ local NO_NETWORK = {
 ---@field solution_repeats? boolean it also passes without its processes
 ---@field volume_tests? trialbox.VolumeTests
 ---@field solution_volume_tests? trialbox.VolumeTests|false
----@field running table<string, true>
+---@field locks table
 
 ---@class trialbox.Solution
 ---@field outcome trialbox.Outcome
@@ -37,7 +37,7 @@ local controls = {}
 function controls.of(grading)
   if not grading.task then
     local key = grading.trial.task .. "\0" .. grading.trial.treatment .. "\0" .. (grading.turn or "")
-    grading.tasks[key] = grading.tasks[key] or { running = {} }
+    grading.tasks[key] = grading.tasks[key] or { locks = {} }
     grading.task = grading.tasks[key]
   end
   return grading.task
@@ -51,14 +51,9 @@ end
 ---@return T
 function controls.once(grading, name, make)
   local task = controls.of(grading)
-  while task.running[name] do grading:pause() end
-  if task[name] == nil then
-    task.running[name] = true
-    local ok, value = pcall(make)
-    task.running[name] = nil
-    if not ok then error(value, 0) end
-    task[name] = value
-  end
+  grading:call_alone(task.locks, name, function()
+    if task[name] == nil then task[name] = make() end
+  end)
   return task[name]
 end
 

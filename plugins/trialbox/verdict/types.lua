@@ -30,7 +30,7 @@
 ---@field run_command fun(self): integer, string? within `run_verifier`: the exit status, and the score file
 ---@field solve fun(self, use: fun(solved: trialbox.Grading)) runs the solution; `use` is not called if it can't
 ---@field hand_over fun(self, notices: string[], env?: table) gives that user the sandbox, and does not return
----@field pause fun(self) lets other trials go on
+---@field call_alone fun(self, locks: table, name: string, work: fun()) waits while another trial has that lock
 
 ---@alias trialbox.VerifierWork fun(sandbox: trialbox.Sandbox, trial: trialbox.Trial, own: trialbox.Grading)
 

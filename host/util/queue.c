@@ -1,4 +1,4 @@
-#include "run/serve/queue.h"
+#include "util/queue.h"
 
 typedef struct Waiter {
     Fiber *fiber;
