@@ -1,7 +1,13 @@
 #include "rootfs/inputs/git.h"
 
+#include "units.h"
+#include "util/fiber.h"
 #include "util/files.h"
 #include "util/text.h"
+
+#include <inttypes.h>
+#include <sys/mman.h>
+#include <sys/pidfd.h>
 
 /* Inode numbers and change times differ in each sandbox, so without the first two settings the
  * first `git status` there would read every file. */
@@ -71,6 +77,51 @@ static bool run(GitMode mode, const char *folder, const char *lender, const char
 bool git_run(GitMode mode, const char *folder, const char *const *arguments, const Buffer *input,
              Buffer *output, Error *error) {
     return run(mode, folder, nullptr, arguments, input, output, error);
+}
+
+/* Reads the counts from the last line such as "Receiving objects:  45% (450/1000)". */
+static void read_progress(int errors, Progress *progress) {
+    char tail[256] = "";
+    uint64_t size = (uint64_t)lseek(errors, 0, SEEK_CUR), done, total;
+    if (pread(errors, tail, sizeof tail - 1, (off_t)less_by(size, sizeof tail - 1)) < 0)
+        return;
+    for (const char *line = tail; (line = strstr(line, "Receiving objects:")); line++)
+        if (sscanf(line, "%*[^(](%" SCNu64 "/%" SCNu64 ")", &done, &total) == 2) {
+            progress->total = total;
+            progress->done = done;
+        }
+}
+
+/* What git has printed, less its progress and its list of refs. */
+static void read_complaints(int errors, Buffer *complaints) {
+    AUTO_BUFFER all = {};
+    lseek(errors, 0, SEEK_SET);
+    file_read_descriptor(errors, PROCESS_OUTPUT_MAX, &all, IGNORED);
+    for (char *rest = all.data, *line; (line = strsep(&rest, "\r\n"));)
+        if (*line && !strstr(line, "% (") &&
+            !starts_with_any(line, ARGV("remote: Enumerating objects", "remote: Total ", "From ",
+                                        " * ", " + ", " - ", "   ")))
+            buffer_printf(complaints, "%s\n", line);
+}
+
+bool git_run_with_progress(const char *folder, const char *const *arguments, Progress *progress,
+                           Error *error) {
+    AUTO_STRINGS argv = {};
+    AUTO_STRINGS variables = {};
+    AUTO_BUFFER complaints = {};
+    Program program = prepare(GIT_AS_USER, folder, arguments, &argv, &variables);
+    AUTO_CLOSE int errors = memfd_create("trialbox", MFD_CLOEXEC);
+    pid_t pid;
+    if (!process_start(&program, (int[]){-1, -1, errors}, &pid, error))
+        return fail_within(error, "git");
+    AUTO_CLOSE int handle = pidfd_open(pid, 0);
+    while (handle >= 0 && !fiber_cancelled() &&
+           !fiber_poll(&(struct pollfd){handle, POLLIN, 0}, 1, clock_now() + SECOND / 2))
+        read_progress(errors, progress);
+    int status = process_wait(pid, NEVER);
+    read_complaints(errors, &complaints);
+    return process_check(&program, status, buffer_text(&complaints), error) ||
+           fail_within(error, "git");
 }
 
 bool git_plain(const char *folder, const char *const *arguments, Buffer *output, Error *error) {

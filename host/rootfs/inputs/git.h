@@ -2,6 +2,7 @@
 #pragma once
 
 #include "util/process.h"
+#include "util/progress.h"
 
 typedef enum {
     GIT_AS_USER, /* with the user's configuration, for credentials and URL rewrites */
@@ -14,6 +15,9 @@ bool git_run(GitMode mode, const char *folder, const char *const *arguments, con
 /* Starts it as GIT_AS_USER, with that descriptor for its output, and does not wait. */
 bool git_start(const char *folder, const char *const *arguments, int output, pid_t *pid,
                Error *error);
+/* Runs a `fetch --progress` as GIT_AS_USER, and counts the objects that come. */
+bool git_run_with_progress(const char *folder, const char *const *arguments, Progress *progress,
+                           Error *error);
 /* git_run with GIT_PLAIN and no input. */
 bool git_plain(const char *folder, const char *const *arguments, Buffer *output, Error *error);
 /* Makes an empty repo that is to go into a sandbox. `settings` is added to its configuration. */

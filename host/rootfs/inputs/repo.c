@@ -121,12 +121,12 @@ static bool fetch(const RepoPin *pin, const char *first, const char *second, Err
     AUTO_FREE char *url = url_without_secret(pin->origin);
     AUTO_PROGRESS progress = {};
     progress_start(&progress, PROGRESS_ITEMS, 0, "fetching %s", url);
-    return git_run(
-        GIT_AS_USER, pin->folder,
-        ARGV("--git-dir=.", "-c", "fetch.writeCommitGraph=true", "fetch", "--quiet", "--prune",
+    return git_run_with_progress(
+        pin->folder,
+        ARGV("--git-dir=.", "-c", "fetch.writeCommitGraph=true", "fetch", "--progress", "--prune",
              "--no-tags", is_shallow(pin) ? "--unshallow" : "--update-shallow",
              "--no-write-fetch-head", "--no-recurse-submodules", "--", pin->origin, first, second),
-        nullptr, nullptr, error);
+        &progress, error);
 }
 
 /* True once for each mirror, as a plan may have hundreds of commits of one repo. */
