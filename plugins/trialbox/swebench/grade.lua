@@ -66,21 +66,31 @@ local function read_log(log, parser)
 end
 
 --- The data sets have ids that were cut at a space within their parameters, such as "test_a[log(photon". Such an id
---- stands for the tests that start with it, if they all pass or none does.
----@param id string
+--- stands for the tests that start with it, if they all pass or none does. Returns the status of each such id.
+---@param tests trialbox.SwebenchTests
 ---@param statuses table<string, string>
 ---@param ids string[]
----@return string?
-local function find_status(id, statuses, ids)
-  if statuses[id] or select(2, id:gsub("%[", "")) <= select(2, id:gsub("%]", "")) then return statuses[id] end
-  local first
-  for _, other in ipairs(ids) do
-    if other:sub(1, #id) == id then
-      first = first or statuses[other]
-      if PASSING[first] ~= PASSING[statuses[other]] then return nil end
+---@return table<string, string|false>
+local function resolve_cut_ids(tests, statuses, ids)
+  local is_cut, lengths, found = {}, {}, {}
+  for _, list in ipairs { tests.FAIL_TO_PASS, tests.PASS_TO_PASS } do
+    for _, id in ipairs(list) do
+      if not statuses[id] and select(2, id:gsub("%[", "")) > select(2, id:gsub("%]", "")) then
+        is_cut[id], lengths[#id] = true, true
+      end
     end
   end
-  return first
+  for length in next, lengths do
+    for _, other in ipairs(ids) do
+      local id, status = other:sub(1, length), statuses[other]
+      if is_cut[id] and found[id] == nil then
+        found[id] = status
+      elseif found[id] and PASSING[found[id]] ~= PASSING[status] then
+        found[id] = false
+      end
+    end
+  end
+  return found
 end
 
 --- The listed tests whose failure a later line of the log has replaced.
@@ -93,8 +103,9 @@ local function list_overruled(tests, statuses, failed)
   for id in next, failed do
     if not FAILING[statuses[id]] then replaced[id], ids[#ids + 1] = "FAILED", id end
   end
+  local cut = resolve_cut_ids(tests, replaced, ids)
   for _, list in ipairs { tests.FAIL_TO_PASS, tests.PASS_TO_PASS } do
-    for _, id in ipairs(list) do overruled[#overruled + 1] = find_status(id, replaced, ids) and id or nil end
+    for _, id in ipairs(list) do overruled[#overruled + 1] = (replaced[id] or cut[id]) and id or nil end
   end
   return overruled
 end
@@ -108,11 +119,11 @@ return function(log, tests)
   if not (statuses and ids and failed) then
     return { passed = false, reason = why, scores = { fail_to_pass = 0, pass_to_pass = 0 } }
   end
-  local reasons, scores = {}, {}
+  local reasons, scores, cut = {}, {}, resolve_cut_ids(tests, statuses, ids)
   for _, list in ipairs { "FAIL_TO_PASS", "PASS_TO_PASS" } do
     local good, bad, first = 0, 0, nil
     for _, id in ipairs(tests[list]) do
-      local status = find_status(id, statuses, ids)
+      local status = statuses[id] or cut[id]
       if tests.fail_only then status = statuses[id] == "FAILED" and "FAILED" or "PASSED" end
       -- A skip fixes nothing, and breaks nothing. A word that only starts like a status counts neither way.
       if PASSING[status] or status == "SKIPPED" and list == "PASS_TO_PASS" then
