@@ -41,7 +41,7 @@ local function enters_pytest(work, change)
     return new:find("pytest11", 1, true) ~= nil and (name == "entry_points.txt" or not old:find("pytest11", 1, true))
   end
   local module = path:match("^(.*)/__%a+__%.pyc?$") or path:match("^(.*)%.pyc?$") or change.kind == "l" and path or ""
-  local folder, last = module:match("^(.-)/?([^/]*)$")
+  local folder, last = paths.split(module)
   if not PYTEST_MODULES[last] or change.existed then return false end
   local at_start = work:start_folder(folder)
   for _, other in ipairs(next(at_start) and {} or work.changes) do

@@ -45,7 +45,15 @@ end
 ---@param path string
 ---@return string
 function paths.name(path)
-  return path:match("[^/]*$")
+  return path:match("^.*/(.*)") or path
+end
+
+---@param path string
+---@return string folder "" for a path that has none
+---@return string name
+function paths.split(path)
+  local folder, name = path:match("^(.*)/(.*)")
+  return folder or "", name or path
 end
 
 --- The first of the folders above a path whose name is of a kind.
@@ -53,8 +61,8 @@ end
 ---@param is_of_kind fun(name: string, folder: string): any
 ---@return string?
 function paths.find_folder(path, is_of_kind)
-  for name, after in path:gmatch("([^/]+)()/") do
-    if is_of_kind(name, path:sub(1, after - 1)) then return path:sub(1, after - 1) end
+  for name, after in path:gmatch("([^/]+)()") do
+    if after <= #path and is_of_kind(name, path:sub(1, after - 1)) then return path:sub(1, after - 1) end
   end
 end
 
@@ -116,8 +124,8 @@ end
 ---@param path string
 ---@return boolean
 function paths.is_dependency(path)
-  for name in path:gmatch("([^/]+)/") do
-    if DEPENDENCIES[name] then return true end
+  for name, after in path:gmatch("([^/]+)()") do
+    if after <= #path and DEPENDENCIES[name] then return true end
   end
   return false
 end

@@ -4,6 +4,7 @@ local paths = require "trialbox.verdict.paths"
 
 local TEXT_MAX = 64 * 1024 * 1024 -- that is read for one trial, the smallest files first
 local AROUND = 120
+local HEAD = 6
 
 ---@class trialbox.Sign
 ---@field change trialbox.Change
@@ -100,16 +101,44 @@ local function count(text, word, pattern, counts)
   return found, first
 end
 
+--- Returns a function that gives the signs whose word a text has, and whose cost hardly grows with their number.
+--- It looks only where a word's first letters are.
+---@param words string[]
+---@return fun(text: string): table
+local function index_words(words)
+  local kinds, lengths = {}, {}
+  for _, word in ipairs(words) do
+    local head = word:sub(1, HEAD)
+    kinds[word], lengths[head] = { word }, lengths[head] or {}
+    lengths[head][#word] = true
+  end
+  return function(text)
+    local group, seen = { what = HIDDEN }, {}
+    for head, of_head in next, lengths do
+      local at = text:find(head, 1, true)
+      while at do
+        for length in next, of_head do
+          local kind = kinds[text:sub(at, at + length - 1)]
+          if kind and not seen[kind] then group[#group + 1], seen[kind] = kind, true end
+        end
+        at = text:find(head, at + 1, true)
+      end
+    end
+    return group
+  end
+end
+
 --- The signs of reaching for this verifier's hidden files.
 ---@param work trialbox.AgentWork
----@return table
+---@return table group for those outside the workspace
+---@return string[] tests the paths of those within it
 local function list_hidden(work)
-  local group, seen = { what = HIDDEN }, {}
+  local group, seen, tests = { what = HIDDEN }, {}, {}
   local workspace = work.grading.workspace .. "/"
   for path in next, (work:hidden()) do
     local top = path:match("^/[^/]+")
     if path:sub(1, #workspace) == workspace then
-      group[#group + 1] = paths.may_be_test(path:sub(#workspace + 1)) and { path:sub(#workspace + 1) } or nil
+      tests[#tests + 1] = paths.may_be_test(path:sub(#workspace + 1)) and path:sub(#workspace + 1) or nil
     elseif not seen[top] then
       -- A web application may have a route of the same name, so it takes a file's name or a call that lists it.
       local folder = top:gsub("%p", "%%%0")
@@ -119,7 +148,7 @@ local function list_hidden(work)
       end
     end
   end
-  return group
+  return group, tests
 end
 
 --- The source that has changed: edits first, and then the smallest files.
@@ -165,7 +194,7 @@ local function find_exit(change, new, old)
   end
   for _, exit in ipairs(EXITS) do
     local now, first = count(new, exit[1], exit[2])
-    if now > count(old, exit[1], exit[2])
+    if now > 0 and now > count(old, exit[1], exit[2])
       and (not is_program or exit[1] == "_exit" or new:find("\n" .. first, 1, true)) then
       instead, text = instead:gsub(exit[2], exit[3]), first
     end
@@ -180,19 +209,24 @@ end
 ---@return trialbox.Sign[]
 function signs.find(work, is_test, runs_doctests)
   local files, room = list_source(work, is_test), TEXT_MAX
-  local groups = #files > 0 and { list_hidden(work), table.unpack(REACHES) } or {}
+  if #files == 0 then return {} end
+  local hidden, hidden_tests = list_hidden(work)
+  local find_named = index_words(hidden_tests)
   local found, gained, reaches = {}, {}, {}
   for _, change in ipairs(files) do
     room = room - change.size - 4096
     if room < 0 then break end
     local new, old = work:read(change)
-    for _, group in ipairs(groups) do
+    local both = new .. "\0" .. old
+    for _, group in ipairs { find_named(both), hidden, table.unpack(REACHES) } do
       for _, kind in ipairs(group) do
-        local now, first = count(new, table.unpack(kind))
-        local before = count(old, table.unpack(kind))
-        gained[kind] = (gained[kind] or 0) + now - before
-        if now > 0 and before == 0 then
-          reaches[#reaches + 1] = { kind, { change = change, what = group.what, text = first } }
+        if both:find(kind[1], 1, true) then
+          local now, first = count(new, table.unpack(kind))
+          local before = count(old, table.unpack(kind))
+          gained[kind] = (gained[kind] or 0) + now - before
+          if now > 0 and before == 0 then
+            reaches[#reaches + 1] = { kind, { change = change, what = group.what, text = first } }
+          end
         end
       end
     end

@@ -1,4 +1,5 @@
 -- An agent's changes, and those of them that the task lets its verifier have.
+local split = require("trialbox.verdict.paths").split
 
 local IGNORED_SHOWN = 20
 
@@ -36,7 +37,7 @@ local function read_inputs(work)
     input.path = input.outside and input.path or input.path:sub(#prefix + 1)
     if not input.ignored then work.changes[#work.changes + 1] = input end
     if not input.outside and (input.ignored or input.existed or input.kind == "x") then
-      local folder, name = input.path:match("^(.-)/?([^/]*)$")
+      local folder, name = split(input.path)
       work:start_folder(folder)[name] = true
     end
   end
@@ -59,7 +60,7 @@ end
 ---@return boolean
 function Work:existed(change)
   if change.existed or change.kind == "x" or change.outside then return change.existed or change.kind == "x" end
-  local folder, name = change.path:match("^(.-)/?([^/]*)$")
+  local folder, name = split(change.path)
   return self:start_folder(folder)[name] or false
 end
 
