@@ -3,27 +3,45 @@
 #include "util/text.h"
 
 #include <ctype.h>
-#include <sodium/utils.h>
 #include <zlib.h>
 
 #define GZIP_ONLY (MAX_WBITS + 16)
 #define BLOCK_SIZE (64 << 10)
 
+/* libsodium's takes constant time, and so several times as long. Whole files pass through here. */
+static const char base64_digits[][65] = {
+    [BASE64_PLAIN] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/",
+    [BASE64_URL] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"};
+
 void base64_encode(Buffer *out, const void *data, size_t length, Base64 kind) {
-    int variant = kind == BASE64_URL ? sodium_base64_VARIANT_URLSAFE_NO_PADDING
-                                     : sodium_base64_VARIANT_ORIGINAL;
-    size_t room = sodium_base64_encoded_len(length, variant);
-    sodium_bin2base64(buffer_reserve(out, room), room, data, length, variant);
-    buffer_resize(out, out->length + room - 1);
+    const unsigned char *bytes = data;
+    size_t size = (length + 2) / 3 * 4, padding = (3 - length % 3) % 3;
+    char *text = buffer_reserve(out, size);
+    for (size_t i = 0; i < length; i += 3) {
+        uint32_t group = (uint32_t)(bytes[i] << 16 | (i + 1 < length ? bytes[i + 1] << 8 : 0) |
+                                    (i + 2 < length ? bytes[i + 2] : 0));
+        for (int shift = 18; shift >= 0; shift -= 6)
+            *text++ = base64_digits[kind][group >> shift & 63];
+    }
+    memset(text - padding, '=', padding);
+    buffer_resize(out, out->length + size - (kind == BASE64_URL ? padding : 0));
 }
 
 bool base64_decode(Buffer *out, const char *text) {
-    size_t length = strlen(text), size = 0;
-    bool ok =
-        sodium_base642bin((unsigned char *)buffer_reserve(out, length + 1), length + 1, text,
-                          length, nullptr, &size, nullptr, sodium_base64_VARIANT_ORIGINAL) == 0;
-    buffer_resize(out, out->length + (ok ? size : 0));
-    return ok;
+    size_t count = strspn(text, base64_digits[BASE64_PLAIN]), padding = -count % 4;
+    if (padding > 2 || !same_text(text + count, &"=="[2 - padding]))
+        return false;
+    unsigned char values[256] = {};
+    for (unsigned char value = 0; value < 64; value++)
+        values[(unsigned char)base64_digits[BASE64_PLAIN][value]] = value;
+    char *bytes = buffer_reserve(out, (count + padding) / 4 * 3);
+    for (const unsigned char *at = (const void *)text; *at; at += 4) {
+        int group = values[at[0]] << 18 | values[at[1]] << 12 | values[at[2]] << 6 | values[at[3]];
+        for (int shift = 16; shift >= 0; shift -= 8)
+            *bytes++ = (char)(group >> shift);
+    }
+    buffer_resize(out, out->length + count * 3 / 4);
+    return true;
 }
 
 void percent_encode(Buffer *out, const char *text, size_t length, const char *kept) {

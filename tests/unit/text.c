@@ -1,10 +1,12 @@
 /* Sizes, times, globs and JSON: by example, and by seeded property. */
 #include "util/text.h"
 #include "units.h"
+#include "util/encoding.h"
 #include "util/glob.h"
 #include "util/json.h"
 
 #include <setjmp.h>
+#include <sodium/utils.h>
 
 #include <cmocka.h>
 
@@ -86,12 +88,37 @@ static void numbers_survive_printing(void **state) {
     }
 }
 
+static void base64_agrees_with_libsodium(void **state) {
+    (void)state;
+    unsigned char bytes[300];
+    char expected[2 * sizeof bytes];
+    for (size_t length = 0; length < sizeof bytes; length++) {
+        AUTO_BUFFER plain = {};
+        AUTO_BUFFER url = {};
+        AUTO_BUFFER back = {};
+        arc4random_buf(bytes, length);
+        base64_encode(&plain, bytes, length, BASE64_PLAIN);
+        base64_encode(&url, bytes, length, BASE64_URL);
+        assert_string_equal(plain.data, sodium_bin2base64(expected, sizeof expected, bytes, length,
+                                                          sodium_base64_VARIANT_ORIGINAL));
+        assert_string_equal(url.data, sodium_bin2base64(expected, sizeof expected, bytes, length,
+                                                        sodium_base64_VARIANT_URLSAFE_NO_PADDING));
+        assert_true(base64_decode(&back, plain.data));
+        assert_int_equal(back.length, length);
+        assert_memory_equal(back.data, bytes, length);
+    }
+    for (const char *const *bad = ARGV("A", "AA", "AA=", "A===", "AAAA=", "AA==AAAA", "AA-A", "=");
+         *bad; bad++)
+        assert_false(base64_decode(&(Buffer){}, *bad));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sizes_and_times_read_as_people_write_them),
         cmocka_unit_test(globs_match_as_in_gitignore),
         cmocka_unit_test(any_bytes_print_as_json_and_as_safe_text),
         cmocka_unit_test(numbers_survive_printing),
+        cmocka_unit_test(base64_agrees_with_libsodium),
     };
     cmocka_set_message_output(CM_OUTPUT_TAP);
     return cmocka_run_group_tests(tests, nullptr, nullptr);

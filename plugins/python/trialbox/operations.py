@@ -31,7 +31,7 @@ def data_of(message: Message) -> bytes:
 
 
 def as_piece(data: bytes) -> Message:
-    return {"data": base64.b64encode(data).decode()}
+    return {"data": base64.b64encode(data)}
 
 
 def pieces(data: Data) -> Iterator[Message]:

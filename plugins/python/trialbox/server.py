@@ -41,9 +41,12 @@ def command_line(on: str | None, *words: str) -> list[str]:
 
 
 def encode(message: Message) -> bytes:
+    """Its `data` is base64 as bytes. That needs no escapes, which `json` would take long to look for."""
+    rest = dict(message)
+    end = b',"data":"%s"}\n' % rest.pop("data") if "data" in rest else b"}\n"
     try:
-        line = json.dumps(message, separators=(",", ":"), allow_nan=False, ensure_ascii=False,
-                          default=os.fsdecode).encode() + b"\n"
+        line = json.dumps(rest, separators=(",", ":"), allow_nan=False, ensure_ascii=False,
+                          default=os.fsdecode).encode()[:-1] + end
     except UnicodeEncodeError as error:
         near = error.object[max(error.start - 40, 0):error.end + 10]
         raise ValueError(f"a name or a word is not UTF-8, near {near!a}") from None
