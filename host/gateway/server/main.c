@@ -8,6 +8,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <signal.h>
+#include <sodium/core.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -207,6 +208,8 @@ int main(void) {
     prctl(PR_SET_DUMPABLE, 0); /* a core file would hold the keys */
 #endif
     signal(SIGPIPE, SIG_IGN);
+    if (sodium_init() < 0) /* picks the processor's fastest code for digests */
+        return 1;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     fiber_run(serve_connections, nullptr);

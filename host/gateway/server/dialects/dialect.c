@@ -19,7 +19,7 @@ static const Dialect *const dialects[] = {&anthropic_dialect,    &chat_dialect,
 cJSON *call_parse_json(const char *text, size_t length, Error *error) {
     size_t values = 0;
     bool quoted = false;
-    for (size_t i = 0; i < length; i++) {
+    for (size_t i = 0; length > JSON_VALUES_MAX && i < length; i++) {
         values += !quoted && (text[i] == ',' || text[i] == '[' || text[i] == '{');
         quoted ^= text[i] == '"';
         i += text[i] == '\\';
