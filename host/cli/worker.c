@@ -1,6 +1,7 @@
 /* `trialbox worker`: what trialbox itself runs on other machines, for `trialbox serve`, and after
  * Ctrl-C. */
 #include "cli/command.h"
+#include "rootfs/inputs/repo.h"
 #include "run/remote/remote.h"
 #include "run/serve/plans.h"
 #include "store/staging.h"
@@ -11,8 +12,8 @@
 static void sweep_store(void) {
     AUTO_STORE store = {};
     AUTO_STAGING draft = {};
-    if (store_open(&store, IGNORED))
-        staging_start(&store, &draft, IGNORED);
+    if (store_open(&store, IGNORED) && staging_start(&store, &draft, IGNORED))
+        mirrors_remove_drafts(&store);
 }
 
 bool cli_worker(const Arguments *arguments, Error *error) {

@@ -6,6 +6,7 @@
 #include "rootfs/inputs/library.h"
 #include "store/staging.h"
 #include "util/files.h"
+#include "util/interrupt.h"
 #include "util/progress.h"
 
 #include <strings.h>
@@ -116,11 +117,28 @@ static bool is_shallow(const RepoPin *pin) {
     return access(path, F_OK) == 0;
 }
 
+void mirrors_remove_drafts(const Store *store) {
+    AUTO_STRINGS mirrors = {};
+    store_list(store, "mirrors", &mirrors, IGNORED);
+    for (size_t i = 0; i < mirrors.count; i++) {
+        AUTO_FREE char *path = path_join("mirrors", mirrors.items[i]);
+        AUTO_CLOSE int mirror = openat(store->folder, path, FOLDER_FLAGS);
+        AUTO_CLOSE int packs = openat(mirror, "objects/pack", FOLDER_FLAGS);
+        AUTO_STRINGS names = {};
+        if (packs >= 0 && flock(mirror, LOCK_EX | LOCK_NB) == 0)
+            folder_list(packs, &names, IGNORED);
+        for (size_t n = 0; n < names.count; n++)
+            if (starts_with(names.items[n], "tmp_"))
+                unlinkat(packs, names.items[n], 0);
+    }
+}
+
 /* An origin that was shallow may have become whole. A commit graph speeds up git_list_tags. */
 static bool fetch(const RepoPin *pin, const char *first, const char *second, Error *error) {
     AUTO_FREE char *url = url_without_secret(pin->origin);
     AUTO_PROGRESS progress = {};
     progress_start(&progress, PROGRESS_ITEMS, 0, "fetching %s", url);
+    interrupt_expect_drafts();
     return git_run_with_progress(
         pin->folder,
         ARGV("--git-dir=.", "-c", "fetch.writeCommitGraph=true", "fetch", "--progress", "--prune",

@@ -67,3 +67,6 @@ bool url_is_remote(const char *url);
 char *url_without_secret(const char *url);
 /* Adds the password or tokens that url_without_secret leaves out. */
 void url_list_secrets(const char *url, Strings *secrets);
+
+/* Removes the pieces of packfiles that interrupted fetches have left, in mirrors that are idle. */
+void mirrors_remove_drafts(const Store *store);
