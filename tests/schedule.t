@@ -78,8 +78,10 @@ test_expect_success 'Ctrl-C keeps the finished pieces and leaves no drafts, befo
 		tasks = { { id = "a", fixtures = { { at = "a", text = "a" } }, environment = { setup = "echo a; $GATE" } },
 		  { id = "b", environment = { setup = "echo b; $GATE" } } },
 	END
+	packs=$STORE/$ADA/mirrors/fetched/objects/pack && test_when_finished "rm -r ${packs%/*/*}" &&
+	as "$ADA" sh -c "mkdir -p $packs && touch $packs/tmp_pack_half $packs/whole.pack" &&
 	begin stopped -j 2 && eventually 30 at_gate 2 && kill -INT $host && test_expect_code 130 wait $host &&
-	is "" "$(drafts)" && test ! -e stopped.run && eventually 30 at_gate 0 &&
+	is whole.pack "$(ls "$packs")" && is "" "$(drafts)" && test ! -e stopped.run && eventually 30 at_gate 0 &&
 	begin stopped -j 2 && eventually 30 at_gate 2 && kill "$(gated | head -1)" && eventually 30 has_rows stopped 1 &&
 	kill -INT $host && test_expect_code 130 wait $host && is "" "$(drafts)" &&
 	tb check stopped.lua >out && has out "setups to run: 1"

@@ -103,8 +103,9 @@ static bool extract_all(Import *import, Error *error) {
 /* Hashing waits until all links are made. Each link moves a file's ctime, after which the digest
  * cache would miss, and a shared file would be read once for each layer. */
 static bool finalize_all(Import *import, Error *error) {
-    progress_start(import->progress, PROGRESS_ITEMS, import->layers.count, "checking layers");
-    for (size_t i = 0; i < import->layers.count; import->progress->done = ++i) {
+    AUTO_PROGRESS progress = {};
+    progress_start(&progress, PROGRESS_ITEMS, import->layers.count, "checking layers");
+    for (size_t i = 0; i < import->layers.count; progress.done = ++i) {
         Staging *staging = import->layers.entries[i].value;
         const char *claimed = map_key(&import->layers, i);
         Digest name;

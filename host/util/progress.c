@@ -66,15 +66,23 @@ static void describe(const Progress *progress, uint64_t now, Buffer *line) {
         buffer_printf(line, ", %s so far", format_duration(elapsed / SECOND * SECOND).text);
 }
 
+/* The innermost work that has lasted long enough to be shown, or nullptr. */
+static const Progress *find_lasting(uint64_t now) {
+    const Progress *progress = innermost;
+    while (progress && now < progress->began + TERMINAL_DELAY)
+        progress = progress->outer;
+    return progress;
+}
+
 static void tell_parent(void) {
     uint64_t now = clock_real();
-    if (!news || now < innermost->began + TERMINAL_DELAY ||
-        (now < news->written_at + SECOND && news->began < innermost->began))
+    const Progress *own = find_lasting(now);
+    if (!news || !own || (now < news->written_at + SECOND && news->began < own->began))
         return;
     AUTO_BUFFER line = {};
-    describe(innermost, now, &line);
+    describe(own, now, &line);
     snprintf(news->text, sizeof news->text, "%s", line.data);
-    news->began = innermost->began;
+    news->began = own->began;
     news->written_at = now;
 }
 
@@ -91,9 +99,10 @@ static void show(void) {
     AUTO_BUFFER safe = {};
     buffer_add_text(&line, "trialbox: ");
     describe(outermost, now, &line);
-    if (innermost != outermost && now - innermost->began >= TERMINAL_DELAY) {
+    const Progress *inner = find_lasting(now);
+    if (inner && inner != outermost) {
         buffer_add_text(&line, " · ");
-        describe(innermost, now, &line);
+        describe(inner, now, &line);
     } else if (news && now < news->written_at + SECOND) {
         buffer_printf(&line, " · %.*s", LOG_COLUMNS, news->text);
     }

@@ -8,6 +8,7 @@
 #include "store/transfer.h"
 #include "util/fiber.h"
 #include "util/files.h"
+#include "util/progress.h"
 
 /* The server sends a status several times a second, so this much silence is a lost connection. */
 #define SILENCE_MAX MINUTE
@@ -100,6 +101,8 @@ static bool send_round(Remote *remote, Error *error) {
     AUTO_JSON *reply = channel_send(&remote->channel, request, error)
                            ? channel_receive(&remote->channel, error)
                            : nullptr;
+    AUTO_PROGRESS progress = {};
+    progress_start(&progress, PROGRESS_ITEMS, 0, "sending the run to %s", host_of(remote));
     return reply &&
            channel_send_tree(&remote->channel, remote->folder, ARGV("run.json", "sources"),
                              error) &&
