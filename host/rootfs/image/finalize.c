@@ -4,10 +4,12 @@
 #include "rootfs/image/names.h"
 #include "rootfs/image/unshared.h"
 #include "rootfs/inputs/system_base.h"
+#include "util/fiber.h"
 #include "util/files.h"
 #include "util/progress.h"
 
 #define STACK_HEIGHT_MAX 32
+#define TURN_WAIT_MAX (30 * SECOND)
 
 typedef struct {
     MemTree *memtree;
@@ -207,15 +209,16 @@ static bool add_skeleton(MemTree *memtree, Error *error) {
            memtree_add_text(memtree, "etc/hosts", ETC_HOSTS, strlen(ETC_HOSTS), 0644, error);
 }
 
-/* Images with the same shell most likely have the same base, whatever they were made from. */
-static bool shell_digest(MemTree *memtree, Digest *shell_key) {
-    Node *shell = memtree_find(memtree, "bin/sh", true);
+/* Images with the same shell most likely have the same base, whatever they were made from. This
+ * cache key leads to the latest of them. */
+static bool find_family(MemTree *memtree, Digest *family) {
+    const Node *shell = memtree_find(memtree, "bin/sh", true);
     if (!shell || shell->kind != ENTRY_FILE)
         return false;
     Hasher hasher = hasher_of("family");
     hasher_add_number(&hasher, shell->time);
     hasher_add_number(&hasher, shell->size);
-    *shell_key = hasher_finish(&hasher);
+    *family = hasher_finish(&hasher);
     return true;
 }
 
@@ -299,31 +302,36 @@ static bool write_layer(MemTree *memtree, const Image *beneath, const Digest *ca
            store_commit(memtree->store, error);
 }
 
-/* Returns whether the tree has a shell. */
-static bool link_to_similar(MemTree *memtree, Digest *shell_key) {
-    Digest similar;
-    if (!shell_digest(memtree, shell_key))
-        return false;
-    if (image_find_hint(memtree->store, shell_key, &similar))
-        memtree_add_link_source(memtree, &similar);
-    return true;
+/* A new link to a file moves its ctime, after which a process that is linking it too would have to
+ * read it. So a family's images are written in turn, each with the digests of the one before. */
+static bool write_in_family(MemTree *memtree, const Digest *family, const Digest *cache_key,
+                            Digest *name, Error *error) {
+    Store *store = memtree->store;
+    AUTO_TURN turn = store_take_turn(store, family, clock_now() + TURN_WAIT_MAX);
+    Digest latest;
+    if (image_find_hint(store, family, &latest)) {
+        memtree_add_link_source(memtree, &latest);
+        store_recall_digests(store, &latest);
+    }
+    return write_layer(memtree, nullptr, cache_key, name, error) &&
+           image_remember(store, family, name, error);
 }
 
 bool memtree_finalize(MemTree *memtree, const Digest *cache_key, Image *image, Error *error) {
-    Store *store = memtree->store;
-    Digest shell_key, name;
-    if (!add_skeleton(memtree, error))
-        return false;
-    bool has_shell = link_to_similar(memtree, &shell_key);
-    return write_layer(memtree, nullptr, cache_key, &name, error) &&
-           (!has_shell || image_remember(store, &shell_key, &name, error)) &&
-           image_open_layer(store, &name, image, error);
+    Digest family, name;
+    return add_skeleton(memtree, error) &&
+           (find_family(memtree, &family)
+                ? write_in_family(memtree, &family, cache_key, &name, error)
+                : write_layer(memtree, nullptr, cache_key, &name, error)) &&
+           image_open_layer(memtree->store, &name, image, error);
 }
 
 static bool write_stack(MemTree *memtree, const Image *beneath, const Digest *cache_key,
                         Image *image, Error *error) {
     Digest own_key = cache_key ? stack_cache_key(cache_key) : (Digest){}, name;
-    link_to_similar(memtree, &(Digest){});
+    Digest family, latest;
+    if (find_family(memtree, &family) && image_find_hint(memtree->store, &family, &latest))
+        memtree_add_link_source(memtree, &latest);
     return write_layer(memtree, beneath, cache_key ? &own_key : nullptr, &name, error) &&
            stack_open(memtree->store, &name, image, error);
 }
