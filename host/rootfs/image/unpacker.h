@@ -4,7 +4,7 @@
 
 #include "util/process.h"
 
-#define UNPACK_PATH PROGRAM_DIR "/trialbox-unpack"
+#define UNPACK_PATH (PROGRAM_DIR "/trialbox-unpack")
 
 typedef bool (*StreamReader)(FILE *stream, void *context, Error *error);
 
