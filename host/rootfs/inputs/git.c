@@ -5,7 +5,6 @@
 #include "util/files.h"
 #include "util/text.h"
 
-#include <inttypes.h>
 #include <sys/mman.h>
 #include <sys/pidfd.h>
 
@@ -82,14 +81,16 @@ bool git_run(GitMode mode, const char *folder, const char *const *arguments, con
 /* Reads the counts from the last line such as "Receiving objects:  45% (450/1000)". */
 static void read_progress(int errors, Progress *progress) {
     char tail[256] = "";
-    uint64_t size = (uint64_t)lseek(errors, 0, SEEK_CUR), done, total;
+    uint64_t size = (uint64_t)lseek(errors, 0, SEEK_CUR);
     if (pread(errors, tail, sizeof tail - 1, (off_t)less_by(size, sizeof tail - 1)) < 0)
         return;
-    for (const char *line = tail; (line = strstr(line, "Receiving objects:")); line++)
-        if (sscanf(line, "%*[^(](%" SCNu64 "/%" SCNu64 ")", &done, &total) == 2) {
+    for (char *at = tail; (at = strstr(at, "Receiving objects:")) && (at = strchr(at, '('));) {
+        uint64_t done = strtoull(at + 1, &at, 10), total = *at ? strtoull(at + 1, &at, 10) : 0;
+        if (*at == ')') {
             progress->total = total;
             progress->done = done;
         }
+    }
 }
 
 /* What git has printed, less its progress and its list of refs. */
