@@ -112,13 +112,13 @@ test_expect_success 'a running run and a running exec keep all that they use' '
 test_expect_success 'a command with many layers keeps them all with few locks, and none once it is killed' '
 	write many <<-EOF &&
 		agents = { sh("a", "$WAIT") }, tasks = (function(tasks)
-		  for i = 1, 600 do tasks[i] = { id = i, fixtures = { { text = "task " .. i, at = "many.txt" } } } end
+		  for i = 1, 600 do tasks[i] = { id = i, fixtures = { { text = "task " .. i, at = "/opt/many.txt" } } } end
 		  return tasks
 		end) {},
 	EOF
 	{ exec_as $ADA trialbox run many.lua --out many -j 1 >many.out 2>&1 & } && run=$! && eventually 60 is_waiting 1 &&
 	test "$(grep -c ":$(stat -c %i $STORE/$ADA/holds) " /proc/locks)" -lt 300 &&
-	rm $STORE/$ADA/runs/$(jq -r .lock.id many/run.json) && tb gc && is 600 "$(stored many.txt | wc -l)" &&
+	rm $STORE/$ADA/runs/$(jq -r .lock.id many/run.json) && tb gc && is 600 "$(stored opt/many.txt | wc -l)" &&
 	kill -KILL $run && ! wait $run && eventually 30 site_is_clean && tb gc && is "" "$(store_files)"
 '
 

@@ -27,6 +27,28 @@ test_expect_success 'hundreds of small fixtures fit' '
 	is 300 "$(holds "(function() local t = {} for i = 1, 300 do t[i] = { text = \"x\", at = \"f\" .. i } end return table.unpack(t) end)()" "ls | wc -l")"
 '
 
+inline_files() {
+	find "$STORE/$ADA/layers" -name "inline*" -type f
+}
+
+test_expect_success 'inline text reaches the store only with its trial, under the name that it would have had' '
+	write texts <<-"EOF" && tb check texts.lua >out && has out "inline fixtures: " && is "" "$(inline_files)" &&
+		agents = { sh("a", "cat a/inline; a/b/run") }, tasks = { { id = "a", fixtures = {
+		  { text = "", at = "a.b" }, { text = "sound\n", at = "a/inline" }, { text = "\0\xff", at = "a-/é" },
+		  { text = "echo ran", at = "a/b/run", executable = true }, { text = "x", at = "ab" } },
+		  verify = { run = "test -s /verify/inline", files = { { text = "hidden", at = "inline" } } } } },
+	EOF
+	tb run texts.lua --out texts.run && is "sound ran passed" "$(printed texts) $(rows texts.run ".[0].status")" &&
+	is 2 "$(inline_files | wc -l)" && tb rm texts.run && is "" "$(inline_files)" && tb run texts.lua --out texts.run &&
+	test_when_finished write_policy && write_policy ".rules[0].store_size = \"10G\"" && tb run texts.lua --out capped.run &&
+	is "$(jq .pins.plan texts.run/run.json)" "$(jq .pins.plan capped.run/run.json)"
+'
+
+test_expect_success 'damage to inline text is found and mended' '
+	file=$(inline_files | grep a/inline) && touch -r "$file" time && echo rotte >"$file" && touch -r time "$file" &&
+	tb rerun texts.run --out mended.run 2>said && has said "is damaged" && is "sound ran" "$(printed mended)"
+'
+
 test_expect_success 'archives are unpacked, hard links and all' '
 	ln data/a.txt data/hard && tar -czf d.tar.gz -C data . && (cd data && zip -qry ../d.zip .) &&
 	is "./d.zip ./t/a.txt ./t/hard ./t/link ./t/sub/b.log ./z/sub/b.log 3 3" "$(holds "{ path = \"d.tar.gz\", at = \"t\" },

@@ -13,12 +13,14 @@ typedef struct {
     Strings variables;
     const char *folder; /* where the command's `cd` has led, or "" */
     StringMap digests;  /* of files on this machine, by path */
+    Map passed;         /* the set of `check_program_once` */
 } Search;
 
 static void search_free(Search *search) {
     sandbox_view_free(&search->view);
     strings_free(&search->variables);
     map_free(&search->digests);
+    map_free(&search->passed);
 }
 
 static bool can_run(const ViewedFile *file) {
@@ -78,6 +80,8 @@ static const char *digest_file(Search *search, const char *path) {
 /* `file` is what the sandbox has under that name. */
 static bool check_only_one(Search *search, const char *name, const ViewedFile *file, Error *error) {
     AUTO_FREE char *beside = S_ISREG(file->mode) ? find_beside(search, name) : nullptr;
+    if (beside && !sandbox_view_make_readable(&search->view, file, error))
+        return false;
     if (!beside || same_text(digest_file(search, beside), digest_file(search, file->path)))
         return true;
     return fail(error,
@@ -117,8 +121,31 @@ static bool check_program(Search *search, const char *name, bool brought, Error 
         return true;
     if (!file.mode)
         return fail_as_missing(search, name, error);
-    return can_run(&file) ? check_interpreter(search, name, file.path, error)
-                          : fail(error, "\"%s\" is not an executable file", name);
+    if (!can_run(&file))
+        return fail(error, "\"%s\" is not an executable file", name);
+    return sandbox_view_make_readable(&search->view, &file, error) &&
+           check_interpreter(search, name, file.path, error);
+}
+
+/* Most starts differ only in their workspaces, and most programs are found without a look there. */
+static bool check_program_once(Search *search, const char *name, bool brought, Error *error) {
+    SandboxView *view = &search->view;
+    AUTO_BUFFER key = {};
+    buffer_printf(&key, "%p %d %s%c%s%c%s%c", (const void *)view->layout, brought, name, '\0',
+                  search->folder, '\0', strings_get_variable(&search->variables, "PATH"), '\0');
+    for (size_t i = 0; i < view->layers.count; i++)
+        if (view->layers.items[i].kind != LAYER_WORK) {
+            buffer_add_char(&key, (char)view->layers.items[i].kind);
+            buffer_add_text(&key, view->layers.items[i].name.hex);
+        }
+    if (map_lookup(&search->passed, key.data, key.length))
+        return true;
+    view->saw_workspace = false;
+    if (!check_program(search, name, brought, error))
+        return false;
+    if (!view->saw_workspace)
+        map_set_once(&search->passed, key.data, key.length, "");
+    return true;
 }
 
 /* Bash also looks for a script on PATH. */
@@ -149,7 +176,7 @@ static bool check_agent(Search *search, const TrialLayers *layers, const cJSON *
         AUTO_VIEWED_FILE folder = sandbox_view_find(view, search->folder);
         if (*search->folder && !S_ISDIR(folder.mode))
             continue;
-        if (!check_program(search, program, json_flag(needs, "brought"), error) ||
+        if (!check_program_once(search, program, json_flag(needs, "brought"), error) ||
             (script && !check_script(search, program, script, error)))
             return false;
     }
@@ -158,7 +185,8 @@ static bool check_agent(Search *search, const TrialLayers *layers, const cJSON *
 
 bool plan_check_agent_programs(Plan *plan, bool elsewhere, Error *error) {
     AUTO(search_free)
-    Search search = {.plan = plan, .view = {.store = &plan->store, .elsewhere = elsewhere}};
+    Search search = {.plan = plan,
+                     .view = {.store = &plan->store, .elsewhere = elsewhere, .is_early = true}};
     for (size_t i = 0; i < plan->start_count; i++) {
         if (!plan->starts[i].layout || plan->starts[i].has_checked_agents)
             continue;

@@ -1,6 +1,7 @@
 #include "plan/plan.h"
 
 #include "store/manifest.h"
+#include "store/text_layers.h"
 
 #include <sys/statvfs.h>
 
@@ -36,8 +37,12 @@ static uint64_t stored_size(const Store *store) {
 void disk_estimate_print(const Plan *plan, FILE *out) {
     const DiskEstimate *estimate = &plan->estimate;
     uint64_t scratch = json_count(json_get(plan->summary, "largest"), "disk");
+    uint64_t texts = text_layers_size(&plan->store);
     struct statvfs space;
     fprintf(out, "Disk\n  in your store: %s\n", format_size(stored_size(&plan->store)).text);
+    if (texts)
+        fprintf(out, "  inline fixtures: about %s once their trials start\n",
+                format_size(texts).text);
     if (estimate->images)
         fprintf(out, "  images to make: %zu, %s %s\n", estimate->images,
                 estimate->partial ? "whose downloads and commands will add to" : "about",
@@ -51,5 +56,5 @@ void disk_estimate_print(const Plan *plan, FILE *out) {
         return;
     uint64_t room = space.f_bavail * space.f_frsize;
     fprintf(out, "  free: %s%s\n", format_size(room).text,
-            room < estimate->bytes + scratch ? ", which is too little" : "");
+            room < estimate->bytes + texts + scratch ? ", which is too little" : "");
 }

@@ -95,6 +95,8 @@ bool plan_pin(Plan *plan, Error *error) {
         return false;
     /* Also a plan that fails may have left a mirror or an image, which `rm` must find. */
     Error ignored;
+    /* A cap on the store's size must refuse a run before it starts. */
+    plan->delays_texts = plan->site->rule->store_size == UNLIMITED;
     bool made = make_layers(plan, error);
     if (!store_add_experiment_root(&plan->store, plan->script.file, plan->name,
                                    made ? error : &ignored) ||

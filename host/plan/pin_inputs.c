@@ -7,6 +7,7 @@
 #include "rootfs/inputs/library.h"
 #include "rootfs/inputs/snapshot.h"
 #include "rootfs/inputs/uncommitted.h"
+#include "store/text_layers.h"
 #include "util/files.h"
 
 /* Neighbouring files up to this size share a layer, since a sandbox can have only so many. */
@@ -179,7 +180,8 @@ static bool needs_date(const InputPlace *place, const Input *input, LayerKind ki
 static bool replace_repos(const InputPlace *place, LayerKind kind, const Digest *layer,
                           Error *error) {
     return *place->role || !map_get(&place->plan->pins, INPUTS_PIN) ||
-           rootfs_remove_covered_repos(place->rootfs, kind, layer, error);
+           (text_layers_write(&place->plan->store, &place->rootfs->layers, error) &&
+            rootfs_remove_covered_repos(place->rootfs, kind, layer, error));
 }
 
 static bool add_repo(const InputPlace *place, const Input *input, Error *error) {
@@ -189,6 +191,7 @@ static bool add_repo(const InputPlace *place, const Input *input, Error *error) 
     repo.time = REPO_TIME;
     repo.drops_tags = inputs_are_earlier(&place->plan->pins);
     if (!(repo.at = (char *)rootfs_locate(place->rootfs, path, &layer.kind, error)) ||
+        (!*place->role && !text_layers_write(&place->plan->store, &place->rootfs->layers, error)) ||
         (!*place->role && !rootfs_remove_image_git_dir(place->rootfs, path, error)) ||
         (needs_date(place, input, layer.kind) && !date_input(place, &repo.time, error)))
         return false;
@@ -222,6 +225,10 @@ static bool make_group(const InputPlace *place, Group *group, Digest *layer, Err
         buffer_printf(&group->name, " dated %jd", (intmax_t)date);
     const char *pinned = group->name.length ? plan_find_pin(plan, group->name.data) : nullptr;
     if (pinned && digest_parse(pinned, layer) && store_has_layer(&plan->store, layer))
+        return true;
+    /* Pinning reads the files that a sandbox starts with outside its workspace. */
+    if (plan->delays_texts && (*place->role || group->kind == LAYER_WORK) &&
+        fixture_text_layer(&plan->store, group->parts, group->count, date, layer))
         return true;
     AUTO_STRINGS pointers = {};
     if (!fixture_layer(&plan->store, group->parts, group->count, date, layer, &pointers, error))

@@ -4,6 +4,7 @@
 #include "plan/makers.h"
 #include "rootfs/inputs/system_fingerprint.h"
 #include "rootfs/obtain_image.h"
+#include "store/text_layers.h"
 #include "util/files.h"
 #include "util/progress.h"
 
@@ -139,15 +140,18 @@ static bool make_image(Plan *plan, void *context, Error *error) {
     return true;
 }
 
-/* Leaves the image empty if it would have to be made, and may not be. */
+/* Of the image, only `layer` is sure to be set. That is empty if it would have to be made, and may
+ * not be. */
 static bool pin_image(Plan *plan, const cJSON *base, Image *image, Error *error) {
     AUTO(wanted_image_free) WantedImage wanted = want_image(plan, base);
     const char *name = wanted.pin;
     const char *to_make = map_get(&plan->estimate.seen, name);
     Digest layer;
     watch_image(plan, &wanted);
-    if (find_pinned(plan, name, &layer))
-        return image_open_layer(&plan->store, &layer, image, error);
+    if (find_pinned(plan, name, &layer)) {
+        image->layer = layer;
+        return true;
+    }
     if (has_failed(plan, name, error))
         return false;
     ImageOrder order = {&wanted, to_make && *to_make, image};
@@ -224,8 +228,42 @@ static bool names_agent(const cJSON *value) {
     return found;
 }
 
-bool pin_rootfs(Plan *plan, const cJSON *sandbox, const cJSON *place, const Strings *shared,
-                const Layers *system, Rootfs *rootfs, Error *error) {
+static Digest digest_start(const Digest *image, const RootfsOptions *options) {
+    Hasher hasher = hasher_of(image->hex);
+    const char *const texts[] = {options->user, options->default_user, options->workdir,
+                                 options->default_workdir};
+    for (size_t i = 0; i < LENGTH(texts); i++)
+        hasher_add_text(&hasher, texts[i] ? texts[i] : ""); /* none of them may be empty */
+    hasher_add_strings(&hasher, options->shared);
+    char flags[] = {options->avoid_root, options->needs_agent, options->sets_locale,
+                    (char)options->keeps_history};
+    hasher_add(&hasher, flags, sizeof flags);
+    return hasher_finish(&hasher);
+}
+
+/* Neighbouring tasks mostly have the same images, and so start from copies. */
+static bool start_on_image(Pinning *pinning, const Digest *layer, const RootfsOptions *options,
+                           Rootfs *rootfs, Error *error) {
+    Store *store = &pinning->plan->store;
+    Digest digest = digest_start(layer, options);
+    for (size_t i = 0; i < LENGTH(pinning->started); i++)
+        if (same_text(pinning->started[i].digest.hex, digest.hex)) {
+            *rootfs = rootfs_copy(&pinning->started[i].rootfs);
+            return true;
+        }
+    AUTO_IMAGE image = {};
+    if ((*layer->hex && !image_open_layer(store, layer, &image, error)) ||
+        !rootfs_start(rootfs, store, pinning->system, &image, options, error))
+        return false;
+    struct Started *oldest = &pinning->started[pinning->start_count++ % LENGTH(pinning->started)];
+    rootfs_free(&oldest->rootfs);
+    *oldest = (struct Started){digest, rootfs_copy(rootfs)};
+    return true;
+}
+
+bool pin_rootfs(Pinning *pinning, const cJSON *sandbox, const cJSON *place, const Strings *shared,
+                Rootfs *rootfs, Error *error) {
+    Plan *plan = pinning->plan;
     const cJSON *base = json_get(sandbox, "base");
     AUTO_IMAGE image = {};
     bool as_in_docker = base && json_get(sandbox, "name"); /* a container on an image */
@@ -243,8 +281,10 @@ bool pin_rootfs(Plan *plan, const cJSON *sandbox, const cJSON *place, const Stri
                                                            : KEEPS_PAST};
     if (base && !pin_image(plan, base, &image, error))
         return fail_at(plan, base, error);
-    return (rootfs_start(rootfs, &plan->store, system, base ? &image : nullptr, &options, error) &&
-            pin_python_envs(plan, sandbox, rootfs, error)) ||
+    bool started =
+        base ? start_on_image(pinning, &image.layer, &options, rootfs, error)
+             : rootfs_start(rootfs, &plan->store, pinning->system, nullptr, &options, error);
+    return (started && pin_python_envs(plan, sandbox, rootfs, error)) ||
            fail_at(plan, place, error);
 }
 
@@ -374,12 +414,14 @@ static bool pin_work(Plan *plan, const Work *work, Error *error) {
             return true;
         }
         SetupOrder order = {work, name, cache_key, {}};
-        if (!plan_make(plan, &(Piece){name, cache_key.hex, make_setup, &order}, error))
+        if (!text_layers_write(store, &work->rootfs->layers, error) ||
+            !plan_make(plan, &(Piece){name, cache_key.hex, make_setup, &order}, error))
             return false;
         layers = order.layers;
     }
     plan_set_pin(plan, name, layers.hex);
-    return rootfs_add_setup(work->rootfs, &layers, error);
+    return text_layers_write(store, &work->rootfs->layers, error) &&
+           rootfs_add_setup(work->rootfs, &layers, error);
 }
 
 bool pin_setup(Plan *plan, const cJSON *base, const cJSON *setup, Rootfs *rootfs, Error *error) {

@@ -11,9 +11,8 @@ enum { ERROR_BUILD = -100 };
 
 /* Finds out whether an image can't be built, before anything is. */
 bool survey_image(Plan *plan, const cJSON *base, Error *error);
-/* Starts the Rootfs of a sandbox. `place` is the table that a mistake is reported at, and `system`
- * is the system base. */
-bool pin_rootfs(Plan *plan, const cJSON *sandbox, const cJSON *place, const Strings *shared,
-                const Layers *system, Rootfs *rootfs, Error *error);
+/* Starts the Rootfs of a sandbox. `place` is the table that a mistake is reported at. */
+bool pin_rootfs(Pinning *pinning, const cJSON *sandbox, const cJSON *place, const Strings *shared,
+                Rootfs *rootfs, Error *error);
 /* Its commands see what the Rootfs has so far. `base` is the sandbox's, or nullptr. */
 bool pin_setup(Plan *plan, const cJSON *base, const cJSON *setup, Rootfs *rootfs, Error *error);

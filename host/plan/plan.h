@@ -52,6 +52,7 @@ struct Plan {
     SandboxLayouts layouts;
     cJSON *noted_pins;   /* takes the pins that are used, while a start is being pinned */
     bool builds_nothing; /* no image is made and no setup run, so the plan can only be printed */
+    bool delays_texts;   /* inline fixtures may become text layers (store/text_layers.h) */
     bool must_build;     /* an image or a setup that fails is an error of the whole plan's */
     bool retries_builds; /* those that failed when the run began are tried again */
     StringMap *watched;  /* if set, takes the stamp of each path that an input is read from */

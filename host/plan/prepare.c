@@ -15,6 +15,8 @@
 #define MAKERS_MAX 64
 /* If the rest is ready this soon after the first task, the run starts with all. */
 #define PATIENCE 500
+/* With this many new layers made, the others are left to be made beside the trials. */
+#define MANY_LAYERS 1000
 /* Layers that are not committed are lost at Ctrl-C, but each commit waits for the disk. */
 #define COMMIT_PAUSE (3 * SECOND)
 
@@ -202,9 +204,12 @@ static bool pin_starts(Preparation *work, Error *error) {
     /* Up to the first start that lacks a piece, which for most runs is none. */
     if (plan->start_count > 1)
         plan->makers = makers_new(plan->start_count);
-    for (size_t i = 0; i < plan->start_count && i == work->first; i++)
+    for (size_t i = 0; i < plan->start_count && i == work->first; i++) {
+        if (plan->starts_early && plan->makers && plan->store.staging_count >= MANY_LAYERS)
+            break;
         if ((!plan->makers || makers_take_turn(plan->makers, i)) && !try_start(work, i, error))
             return false;
+    }
     if (work->first == plan->start_count)
         return finish(plan, error);
     if (!survey(work, error))
@@ -256,6 +261,6 @@ void plan_stop_preparing(Plan *plan) {
     child_end(&work->child);
     plan->build_memory = 0;
     progress_end(&work->progress);
-    map_free(&work->pinning.shared);
+    pinning_free(&work->pinning);
     layers_free(&work->system);
 }

@@ -1,5 +1,6 @@
 #include "plan/sandbox_view.h"
 
+#include "store/text_layers.h"
 #include "util/files.h"
 
 /* The file at `path` beneath a folder of this machine. No link is followed. In a work layer,
@@ -20,13 +21,22 @@ static ViewedFile look_in(SandboxView *view, const char *top, const char *path, 
     return (ViewedFile){.mode = *mode, .path = place};
 }
 
+static ViewedFile look_in_layer(SandboxView *view, const struct Layer *layer, const char *path) {
+    AUTO_FREE char *top = store_layer_path(view->store, &layer->name);
+    if (!view->is_early || !text_layer_is_unwritten(view->store, &layer->name))
+        return look_in(view, top, path, layer->kind == LAYER_WORK);
+    mode_t mode = text_layer_mode(view->store, &layer->name, path);
+    if (!mode && errno == ENOTDIR)
+        mode = S_IFCHR;
+    return (ViewedFile){.mode = mode, .is_unwritten = true, .path = path_join(top, path)};
+}
+
 /* The topmost layer that has the path decides. A device there marks a file that was deleted. */
 static bool look_in_layers(SandboxView *view, LayerKind kind, const char *path, ViewedFile *file) {
     for (size_t i = view->layers.count; i-- > 0;) {
         if (view->layers.items[i].kind != kind)
             continue;
-        AUTO_FREE char *top = store_layer_path(view->store, &view->layers.items[i].name);
-        *file = look_in(view, top, path, kind == LAYER_WORK);
+        *file = look_in_layer(view, &view->layers.items[i], path);
         if (file->mode) {
             file->mode = S_ISCHR(file->mode) ? 0 : file->mode;
             return true;
@@ -42,6 +52,7 @@ ViewedFile sandbox_view_look_up(SandboxView *view, const char *path) {
     const char *inside = workspace[1] ? path_within(path, workspace) : nullptr;
     bool in_usr = !view->layout->on_image && path_within(path, "/usr");
     ViewedFile file = {};
+    view->saw_workspace |= inside && *inside;
     if (path_within(workspace, path))
         file.mode = S_IFDIR;
     else if (inside)
@@ -72,6 +83,10 @@ ViewedFile sandbox_view_find(SandboxView *view, const char *path) {
     if (S_ISLNK(file.mode)) /* links that go round in a circle */
         file.mode = 0;
     return file;
+}
+
+bool sandbox_view_make_readable(SandboxView *view, const ViewedFile *file, Error *error) {
+    return !file->is_unwritten || text_layers_write(view->store, &view->layers, error);
 }
 
 void viewed_file_free(ViewedFile *file) {

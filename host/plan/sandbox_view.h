@@ -8,14 +8,17 @@ typedef struct {
     const Store *store;
     const SandboxLayout *layout;
     Layers layers;
-    bool elsewhere; /* the trials run on another machine, with its own /usr */
-    Map known;      /* the mode of each path on this machine that has been asked for, or 0 */
+    bool elsewhere;     /* the trials run on another machine, with its own /usr */
+    bool is_early;      /* text layers may be unwritten. Such a view is for no other thread. */
+    bool saw_workspace; /* set by each look into it */
+    Map known;          /* the mode of each path on this machine that has been asked for, or 0 */
 } SandboxView;
 
 typedef struct {
     bool unknown; /* only the sandbox itself could tell */
-    mode_t mode;  /* 0 if there is no such file */
-    char *path;   /* where it lies on this machine */
+    bool is_unwritten;
+    mode_t mode; /* 0 if there is no such file */
+    char *path;  /* where it lies on this machine */
 } ViewedFile;
 
 #define AUTO_VIEWED_FILE AUTO(viewed_file_free) ViewedFile
@@ -27,5 +30,7 @@ ViewedFile sandbox_view_find(SandboxView *view, const char *path);
 ViewedFile sandbox_view_look_up(SandboxView *view, const char *path);
 /* The absolute path with its links followed. The caller frees it. */
 char *sandbox_view_resolve(SandboxView *view, const char *path);
+/* In an early view, call this before opening the file's `path`. */
+bool sandbox_view_make_readable(SandboxView *view, const ViewedFile *file, Error *error);
 void viewed_file_free(ViewedFile *file);
 void sandbox_view_free(SandboxView *view);

@@ -5,6 +5,7 @@
 #include "plan/pin_rootfs.h"
 #include "rootfs/inputs/shared.h"
 #include "rootfs/inputs/system_base.h"
+#include "store/text_layers.h"
 #include "util/files.h"
 #include "util/log.h"
 
@@ -142,7 +143,7 @@ static bool pin_sandbox(Pinning *pinning, const Wanted *wanted, TrialLayers *lay
     const cJSON *sandbox = wanted->sandbox;
     AUTO_ROOTFS rootfs = {};
     AUTO_STRINGS shared = json_strings(json_get(sandbox, "shared"));
-    if (!pin_rootfs(plan, sandbox, wanted->place, &shared, pinning->system, &rootfs, error) ||
+    if (!pin_rootfs(pinning, sandbox, wanted->place, &shared, &rootfs, error) ||
         !pin_shared(pinning, &shared, error))
         return false;
     rootfs.spare_layers = count_spare_layers(pinning, wanted, &rootfs);
@@ -264,7 +265,8 @@ static bool pin_agents(Pinning *pinning, Error *error) {
         Layers *layers = &plan->agent_layers[number];
         AUTO_JSON *pinned = cJSON_CreateObject();
         if (!pin_inputs(&(InputPlace){plan, &nowhere, AGENT_PATH, "agent-", layers},
-                        json_get(agent, "files"), error))
+                        json_get(agent, "files"), error) ||
+            !text_layers_write(&plan->store, layers, error))
             return false;
         if (layers->count > pinning->most_agent_layers)
             pinning->most_agent_layers = layers->count;
@@ -274,6 +276,12 @@ static bool pin_agents(Pinning *pinning, Error *error) {
             return false;
     }
     return agents;
+}
+
+void pinning_free(Pinning *pinning) {
+    map_free(&pinning->shared);
+    for (size_t i = 0; i < LENGTH(pinning->started); i++)
+        rootfs_free(&pinning->started[i].rootfs);
 }
 
 bool trial_layers_begin(Pinning *pinning, Error *error) {
@@ -319,8 +327,25 @@ bool trial_layers_make_one(Plan *plan, const Layers *system, size_t number, Erro
                 trial_layers_pin(&pinning, number, pinned, error);
     if (done)
         inputs_wait_until_past();
-    map_free(&pinning.shared);
+    pinning_free(&pinning);
     return done;
+}
+
+static bool write_texts(const Store *store, const TrialLayers *layers, Error *error) {
+    bool ok = text_layers_write(store, &layers->start, error) &&
+              text_layers_write(store, &layers->verifier, error) &&
+              text_layers_write(store, &layers->solution, error) &&
+              text_layers_write(store, &layers->turn, error);
+    for (size_t i = 0; ok && i < layers->container_count; i++)
+        ok = write_texts(store, &layers->containers[i], error);
+    return ok && (!layers->own_verifier || write_texts(store, layers->own_verifier, error));
+}
+
+bool trial_layers_write(const Plan *plan, const cJSON *spec, Error *error) {
+    JSON_EACH (turn, json_get(spec, "turns"))
+        if (!write_texts(&plan->store, &plan->starts[json_count(turn, "start")], error))
+            return false;
+    return write_texts(&plan->store, &plan->starts[json_count(spec, "start")], error);
 }
 
 void trial_layers_free(TrialLayers *layers) {

@@ -26,7 +26,14 @@ typedef struct {
     const Layers *system; /* the system base */
     StringMap shared;     /* the folders that have been looked at */
     size_t most_agent_layers;
+    struct Started {
+        Digest digest; /* of its image and options */
+        Rootfs rootfs;
+    } started[4]; /* the latest on images, as rootfs_start left them */
+    size_t start_count;
 } Pinning;
+
+void pinning_free(Pinning *pinning);
 
 /* Pins the agents' files, and gives the plan its `starts`, none of them pinned. */
 bool trial_layers_begin(Pinning *pinning, Error *error);
@@ -36,4 +43,7 @@ bool trial_layers_pin(Pinning *pinning, size_t number, cJSON *pinned, Error *err
 bool trial_layers_give_up(Plan *plan, size_t number, cJSON *pinned, Error *error);
 /* All that it takes to pin one start. The others stay as they are, and where they are. */
 bool trial_layers_make_one(Plan *plan, const Layers *system, size_t number, Error *error);
+/* Puts on the disk each text layer that the trial with this spec could need. That comes before its
+ * agent, which could fill the disk. */
+bool trial_layers_write(const Plan *plan, const cJSON *spec, Error *error);
 void trial_layers_free(TrialLayers *layers);

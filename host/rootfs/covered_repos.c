@@ -46,8 +46,7 @@ bool rootfs_remove_covered_repos(Rootfs *rootfs, LayerKind kind, const Digest *l
     AUTO_FREE char *folder = store_layer_path_now(rootfs->store, layer);
     bool done = !covering.lower.count ||
                 (tree_walk(AT_FDCWD, folder, "", note_if_covered, &covering, error) &&
-                 (!covering.covered.count || (store_commit(rootfs->store, error) &&
-                                              rootfs_prune(rootfs, &covering.covered, error))));
+                 (!covering.covered.count || rootfs_prune(rootfs, &covering.covered, error)));
     strings_free(&covering.lower);
     strings_free(&covering.covered);
     return done;

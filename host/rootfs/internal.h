@@ -13,7 +13,8 @@
 bool layer_lookup(const Store *store, const Digest *layer, const char *path, struct stat *status);
 bool layer_read(const Store *store, const Digest *layer, const char *path, Buffer *out,
                 Error *error);
-/* The layer of this kind from which an overlay of these takes the path, or nullptr. */
+/* The layer of this kind from which an overlay of these takes the path, or nullptr. Of
+ * `status`, it fills in only the mode. */
 const struct Layer *layers_lookup(const Store *store, const Layers *layers, LayerKind kind,
                                   const char *path, struct stat *status);
 /* The same for the first `count` layers. */

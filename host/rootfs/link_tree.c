@@ -263,6 +263,8 @@ static bool prune_layers(Rootfs *rootfs, const Layers *layers, const Strings *pa
 
 bool rootfs_prune(Rootfs *rootfs, const Strings *paths, Error *error) {
     struct Layer *all = rootfs->layers.items;
+    if (!store_commit(rootfs->store, error))
+        return false;
     for (size_t i = 0, first = 0; paths->count && i < rootfs->layers.count; i++) {
         if (layer_is_shared(&all[i]))
             continue;

@@ -23,9 +23,11 @@ const struct Layer *layers_lookup(const Store *store, const Layers *layers, Laye
         const struct Layer *layer = &layers->items[i];
         if (layer->kind != kind)
             continue;
-        AUTO_CLOSE int fd = layer_open(store, &layer->name, path, O_PATH);
-        if (fd >= 0)
-            return fstat(fd, status) == 0 && !S_ISCHR(status->st_mode) ? layer : nullptr;
+        mode_t mode = layer_mode_now(store, &layer->name, path);
+        if (mode) {
+            *status = (struct stat){.st_mode = mode};
+            return S_ISCHR(mode) ? nullptr : layer;
+        }
         if (kind == LAYER_WORK && (errno == ENOTDIR || errno == ELOOP))
             break;
     }

@@ -135,6 +135,29 @@ bool rootfs_start(Rootfs *rootfs, Store *store, const Layers *system, const Imag
     return true;
 }
 
+Rootfs rootfs_copy(const Rootfs *rootfs) {
+    assert(!rootfs->resolved_paths.count && !rootfs->chown_list.data);
+    Rootfs copy = *rootfs;
+    copy.layers = (Layers){};
+    for (size_t i = 0; i < rootfs->layers.count; i++)
+        *APPEND(copy.layers.items, copy.layers.count) = rootfs->layers.items[i];
+    copy.built_layers = copy.variables = (Strings){};
+    strings_add_all(&copy.built_layers, &rootfs->built_layers);
+    strings_add_all(&copy.variables, &rootfs->variables);
+    copy.owners = (Owners){};
+    for (size_t i = 0; i < rootfs->owners.count; i++) {
+        const Owner *owner = rootfs->owners.entries[i].value;
+        owners_put(&copy.owners, owner->path, owner->uid, owner->gid, owner->mode);
+    }
+    copy.workdir = copy_text(rootfs->workdir);
+    copy.cwd = copy_text(rootfs->cwd);
+    copy.startup = cJSON_Duplicate(rootfs->startup, true);
+    copy.passwd = copy.group = (Buffer){};
+    buffer_add(&copy.passwd, rootfs->passwd.data, rootfs->passwd.length);
+    buffer_add(&copy.group, rootfs->group.data, rootfs->group.length);
+    return copy;
+}
+
 const char *rootfs_locate(Rootfs *rootfs, const char *path, LayerKind *kind, Error *error) {
     if (rootfs->on_image) {
         AUTO_FREE char *real = rootfs_resolve(rootfs, path);
@@ -226,7 +249,7 @@ static bool add_mode_layer(Rootfs *rootfs, LayerKind kind, Owners *modes, Error 
 char *rootfs_add_mount_point(Rootfs *rootfs, const char *wanted, Error *error) {
     LayerKind kind;
     const char *inside = rootfs_locate(rootfs, wanted, &kind, error);
-    if (!inside || !store_commit(rootfs->store, error))
+    if (!inside)
         return nullptr;
     /* The system base has no image to give its user a folder. */
     if (kind == LAYER_BASE && !rootfs->on_image)
@@ -290,8 +313,6 @@ static bool needs_chown(const Owner *owner, void *context) {
 
 bool rootfs_finish(Rootfs *rootfs, const char *reason, bool prefer_root, Error *error) {
     ChownCheck check = {.rootfs = rootfs};
-    if (rootfs->owners.count && !store_commit(rootfs->store, error))
-        return false;
     buffer_free(&rootfs->chown_list);
     owners_write(&rootfs->owners, needs_chown, &check, &rootfs->chown_list);
     if (!rootfs->user.ids.uid && !site_check_root(rootfs->site, error))

@@ -77,6 +77,8 @@ typedef struct {
  * no layer, it is unbuilt. */
 bool rootfs_start(Rootfs *rootfs, Store *store, const Layers *system, const Image *image,
                   const RootfsOptions *options, Error *error);
+/* Of one that has only been started. */
+Rootfs rootfs_copy(const Rootfs *rootfs);
 /* Chooses the kind of layer for an input at an absolute path. Returns the path within such a layer,
  * or nullptr with an error. */
 const char *rootfs_locate(Rootfs *rootfs, const char *path, LayerKind *kind, Error *error);

@@ -207,7 +207,7 @@ static bool begin(Trial *trial, Run *run, PlannedTrial planned, DisplayLine *lin
     AUTO_JSON *names = cJSON_CreateObject();
     row_set_names(trial, names);
     display_line_describe(line, names);
-    return spec;
+    return spec && trial_layers_write(plan, spec, error);
 }
 
 static void end(Trial *trial) {

@@ -14,17 +14,24 @@ void root_add_entries(const cJSON *gc_root, StringMap *entries) {
             map_set(entries, entry->valuestring, "");
 }
 
-/* Makes the root's list the sorted union of itself and `more`. */
-static void merge_list(cJSON *gc_root, const char *key, const StringMap *more) {
-    AUTO_MAP members = {};
+/* Makes the root's list the sorted union of itself and `members`, to which it adds. */
+static void merge_list(cJSON *gc_root, const char *key, StringMap *members) {
     AUTO_STRINGS sorted = {};
-    for (size_t i = 0; i < more->count; i++)
-        map_set(&members, map_key(more, i), "");
     JSON_EACH (item, json_get(gc_root, key))
         if (cJSON_IsString(item))
-            map_set(&members, item->valuestring, "");
-    map_list_keys(&members, &sorted);
+            map_set(members, item->valuestring, "");
+    map_list_keys(members, &sorted);
     json_set(gc_root, key, json_new_strings(&sorted));
+}
+
+/* Also the text layers, which trials will write. */
+static void list_entries(const Store *store, StringMap *entries) {
+    for (size_t i = 0; i < store->use->entries.count; i++)
+        map_set(entries, map_key(&store->use->entries, i), "");
+    for (size_t i = 0; i < store->use->texts.count; i++) {
+        AUTO_FREE char *entry = path_join("layers", map_key(&store->use->texts, i));
+        map_set(entries, entry, "");
+    }
 }
 
 static bool write_root(Store *store, const char *kind, const char *id, const char *folder,
@@ -45,7 +52,9 @@ static bool write_root(Store *store, const char *kind, const char *id, const cha
     json_set_text(gc_root, "name", name);
     json_set_number(gc_root, "time", (double)time(nullptr));
     merge_list(gc_root, "folders", &folders);
-    merge_list(gc_root, "entries", &store->use->entries);
+    AUTO_MAP entries = {};
+    list_entries(store, &entries);
+    merge_list(gc_root, "entries", &entries);
     return json_write_file(path, gc_root, error);
 }
 
@@ -73,7 +82,7 @@ bool store_add_experiment_root(Store *store, const char *file, const char *name,
     bool fetched = false;
     for (size_t i = 0; i < store->use->entries.count; i++)
         fetched |= starts_with(map_key(&store->use->entries, i), "mirrors/");
-    return (!store->staging_folder && !fetched) ||
+    return (!store->staging_folder && !fetched && !store->use->texts.count) ||
            write_root(store, EXPERIMENT_ROOTS, digest_of(file, strlen(file)).hex, nullptr, file,
                       name, error);
 }

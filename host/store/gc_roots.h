@@ -15,8 +15,8 @@ bool store_add_run_root(Store *store, const char *id, const char *folder, const 
 /* Whether another process that added this run's root is still running. */
 bool store_run_is_live(const Store *store, const Digest *id);
 bool store_knows_run(const Store *store, const char *id);
-/* Lists all that this Store has used in the experiment's root, if it has made or fetched anything.
- */
+/* Lists all that this Store has used in the experiment's root, if it has made or fetched anything,
+ * or has a text layer. */
 bool store_add_experiment_root(Store *store, const char *file, const char *name, Error *error);
 
 /* An object from ids, in order, to roots, each with `file`, `name`, `folders`, `entries`, and

@@ -21,6 +21,8 @@ struct StoreUse {
     Strings lease_lists;       /* the names of those that it has written */
     Strings unchecked;         /* layers whose checks were deferred, and have not started */
     struct Findings *findings; /* of those that have */
+    Map texts;                 /* the text layers, by name */
+    struct TextWriter *text_writer;
 };
 
 /* leases.c. Locks the byte of the file `holds` that stands for a digest: F_RDLCK to lease an entry,
@@ -37,6 +39,9 @@ void store_end_leases(Store *store);
 void store_save_manifest(const Store *store, const Digest *layer, const Manifest *manifest);
 /* Adds to the digest cache the newest manifests that have files of this one. */
 void store_recall_sharers(const Store *store, const Manifest *manifest);
+
+/* text_layers.c */
+void text_layers_free(Store *store);
 
 /* deferred.c */
 struct Findings *findings_new(void);

@@ -2,6 +2,7 @@
 #include "site/store_size.h"
 #include "store/internal.h"
 #include "store/staging.h"
+#include "store/text_layers.h"
 #include "util/files.h"
 #include "util/interrupt.h"
 #include "util/parallel.h"
@@ -69,6 +70,17 @@ char *store_layer_path_now(const Store *store, const Digest *layer) {
 int layer_open(const Store *store, const Digest *layer, const char *path, int flags) {
     AUTO_FREE char *whole = format_text("layers/%s/" LAYER_TREE "/%s", layer->hex, path);
     return open_beneath(store->folder, whole, flags | O_NOFOLLOW);
+}
+
+mode_t layer_mode_now(const Store *store, const Digest *layer, const char *path) {
+    if (text_layer_is_unwritten(store, layer))
+        return text_layer_mode(store, layer, path);
+    const PendingLayer *pending = map_lookup(&store->pending, layer->hex, strlen(layer->hex));
+    AUTO_CLOSE int top = pending ? open(pending->path, FOLDER_FLAGS) : -1;
+    AUTO_CLOSE int fd = pending ? open_beneath(top, path, O_PATH | O_NOFOLLOW)
+                                : layer_open(store, layer, path, O_PATH);
+    struct stat status;
+    return fd >= 0 && fstat(fd, &status) == 0 ? status.st_mode : 0;
 }
 
 bool store_list(const Store *store, const char *folder, Strings *names, Error *error) {
@@ -281,7 +293,8 @@ static bool move_into_place(const Store *store, PendingLayer *pending, const cha
         rename(entry, own);
     }
     manifest_update_root(&pending->manifest, root);
-    store_save_manifest(store, &pending->layer, &pending->manifest);
+    if (!store->thorough)
+        store_save_manifest(store, &pending->layer, &pending->manifest);
     return true;
 }
 
@@ -291,8 +304,9 @@ static bool publish(const Store *store, PendingLayer *pending, Error *error) {
     bool written = move_into_place(store, pending, target + strlen("../"));
     for (size_t i = 0; written && i < pending->cache_keys.count; i++) {
         AUTO_FREE char *cache_key = format_text("recipes/%s", pending->cache_keys.items[i]);
-        written =
-            symlink(target, link) == 0 && renameat(AT_FDCWD, link, store->folder, cache_key) == 0;
+        written = symlinkat(target, store->folder, cache_key) == 0 ||
+                  (symlink(target, link) == 0 &&
+                   renameat(AT_FDCWD, link, store->folder, cache_key) == 0);
     }
     if (written)
         map_set(&store->use->checked, pending->layer.hex, "");
@@ -302,7 +316,7 @@ static bool publish(const Store *store, PendingLayer *pending, Error *error) {
 bool store_commit(Store *store, Error *error) {
     if (store->pending.count && !store_size_check(store->path, error))
         return false;
-    if (store->pending.count && syncfs(store->folder) < 0)
+    if (store->pending.count && !store->thorough && syncfs(store->folder) < 0)
         return fail_errno(error, "can't write to your store %s", store->path);
     for (; store->pending.count; drop_last_pending(store))
         if (!publish(store, store->pending.entries[store->pending.count - 1].value, error))
@@ -318,6 +332,7 @@ void store_close(Store *store) {
     if (store->staging_folder)
         remove_tree(AT_FDCWD, store->staging_folder, IGNORED);
     close_descriptor(&store->staging_lock);
+    text_layers_free(store);
     store_end_leases(store);
     findings_release(store->use->findings);
     strings_free(&store->use->unchecked);

@@ -46,7 +46,9 @@ typedef struct {
     size_t staging_count;
     Map pending; /* the layers that wait for store_commit, by name */
     struct StoreUse *use;
-    bool thorough; /* while set, a check reads every file */
+    /* While set, a check reads every file. A new layer is then neither flushed nor given a
+     * manifest. */
+    bool thorough;
     Deferral defers;
 } Store;
 
@@ -91,6 +93,9 @@ static inline bool store_is_pending(const Store *store, const Digest *layer) {
 int layer_open_top(const Store *store, const Digest *layer);
 /* Opens a path in a layer that has been checked, through no link. Returns -1 with errno. */
 int layer_open(const Store *store, const Digest *layer, const char *path, int flags);
+/* The type and mode of a path, through no link, also in a layer that is pending or is an unwritten
+ * text layer (text_layers.h). Returns 0 with errno. */
+mode_t layer_mode_now(const Store *store, const Digest *layer, const char *path);
 /* The sorted names in one of the folders above. One that was never made is empty. */
 bool store_list(const Store *store, const char *folder, Strings *names, Error *error);
 /* The layer that the link FOLDER/NAME names. It is neither checked nor leased. */

@@ -13,16 +13,14 @@ void *limits_allocate(void *context, void *block, size_t old_size, size_t size) 
     old_size = block ? old_size : 0;
     if (size > old_size && size - old_size > SCRIPT_MEMORY_MAX - script->memory)
         return nullptr;
-    if (size) /* NOLINTNEXTLINE(bugprone-suspicious-realloc-usage): Lua keeps the old pointer */
-        block = realloc(block, size + (table ? sizeof(Origin) : 0));
-    else
-        free(block);
+    block = pool_resize(&script->pool, block, old_size, size);
     if (size && !block)
         return nullptr;
     script->memory += size - old_size;
+    static_assert(sizeof(Origin) <= POOL_SPARE_BYTES, "an Origin fits behind a table");
     if (table)
         memcpy((char *)block + (origin_offset = size), &origin_now, sizeof(Origin));
-    return size ? block : nullptr;
+    return block;
 }
 
 Call *call_current(void) {

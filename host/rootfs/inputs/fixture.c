@@ -4,6 +4,7 @@
 #include "rootfs/inputs/fixture_repos.h"
 #include "rootfs/inputs/lfs.h"
 #include "store/staging.h"
+#include "store/text_layers.h"
 #include "util/files.h"
 #include "util/progress.h"
 
@@ -169,6 +170,17 @@ static bool pass_over(Pass *pass, Error *error) {
     return (part->kind == FIXTURE_ARCHIVE ? pass_over_archive(pass, error)
                                           : pass_over_folder(*pass, "/", path, error)) ||
            fail_within(error, "%s", part->path);
+}
+
+bool fixture_text_layer(Store *store, const FixturePart *parts, size_t count, time_t time,
+                        Digest *layer) {
+    AUTO_FREE TextFile *files = allocate(count, sizeof *files);
+    for (size_t i = 0; i < count; i++) {
+        if (parts[i].kind != FIXTURE_TEXT)
+            return false;
+        files[i] = (TextFile){parts[i].at, parts[i].text, parts[i].executable ? 0755 : 0644};
+    }
+    return text_layer_add(store, files, count, time, layer);
 }
 
 bool fixture_layer(Store *store, const FixturePart *parts, size_t count, time_t time, Digest *layer,

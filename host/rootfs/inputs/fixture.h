@@ -32,6 +32,9 @@ bool path_is_archive(const char *path);
 bool just_changed(const struct stat *status);
 void hash_if_just_changed(Hasher *hasher, const struct stat *status);
 
+/* As fixture_layer, but as a text layer (store/text_layers.h). False if the parts can't be one. */
+bool fixture_text_layer(Store *store, const FixturePart *parts, size_t count, time_t time,
+                        Digest *layer);
 /* Makes one layer of the parts, later over earlier, unless the store has it. Files that have kept
  * their size, times and inode are not read again. `pointers` gets the paths of Git LFS pointers; a
  * layer that has any is made anew each time, so that they are named each time. */

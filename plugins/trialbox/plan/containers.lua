@@ -115,7 +115,7 @@ end
 ---@param sandbox table
 ---@return table[]
 function containers.with(sandbox)
-  return values.join({ sandbox }, sandbox.containers)
+  return sandbox.containers and values.join({ sandbox }, sandbox.containers) or { sandbox }
 end
 
 --- The agent's sandbox, the verifier's own, and the containers of each.

@@ -32,6 +32,10 @@ local SAME_FAULTS_MAX = 20
 ---@field budget { trial: table, run?: table }
 ---@field starts trialbox.Start[]
 ---@field start_of table<table, trialbox.Start[]>
+---@field usual table<table, { whole: table, sandbox: table }> by treatment, of the tasks that change no environment
+---@field limits_of table<table, table<string, integer>> every limit, by the given ones. Starts share these.
+---@field is_new boolean it is no run's yet
+---@field unsaved_keys? table[] for each task, the `keys` of its line in tasks.jsonl, until that is written
 ---@field pinned { contents: table<string, string>, workspace: string, pins: table<string, string> }[] for each start
 ---@field agent_layers table<integer, string> by the agent's number
 ---@field branch? trialbox.Branch
@@ -65,6 +69,7 @@ function calls.open(options, written)
   local recorded, filter = options.recorded or {}, options.filter
   local branch = recorded.branch and require "trialbox.plan.branch"
   if branch then recorded, filter = branch.open(plan, recorded, filter), nil end
+  plan.is_new = not options.recorded
   plan.experiment, plan.name = experiment, experiment.name or options.name
   plan.defaults, plan.time_cap, plan.totals = options.defaults, options.time_cap, options.totals
   plan.environment = trial.add_part({}, experiment)

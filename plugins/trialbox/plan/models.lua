@@ -98,7 +98,7 @@ function models.connect(plan, agent)
 end
 
 local function check_secrets(plan, secrets, where)
-  for name, secret in next, secrets or {} do
+  for name, secret in next, secrets or kinds.EMPTY do
     for _, provider in next, secret and plan.providers or {} do
       if (secret.env and secret.env == provider.key_env) or (secret.file and secret.file == provider.key_file)
         or providers.is_cloud_secret(provider, secret.env) then
@@ -112,18 +112,20 @@ end
 ---@param plan trialbox.Plan
 ---@param start trialbox.Start
 function models.check_secrets(plan, start)
-  local verify = start.verify or {}
+  local verify = start.verify or kinds.EMPTY
   check_secrets(plan, start.sandbox.secrets, start.where)
   check_secrets(plan, verify.secrets, start.where)
   for _, sandbox in ipairs { start.sandbox, verify.environment } do
-    for _, container in ipairs(sandbox.containers or {}) do check_secrets(plan, container.secrets, container.where) end
+    for _, container in ipairs(sandbox.containers or kinds.EMPTY) do
+      check_secrets(plan, container.secrets, container.where)
+    end
   end
 end
 
 ---@param plan trialbox.Plan
 ---@param start trialbox.Start
 function models.check_judge(plan, start)
-  local verify = start.verify or {}
+  local verify = start.verify or kinds.EMPTY
   if not verify.judge then return end
   local use = { provider = verify.judge.provider, models = { verify.judge.model },
     needs_price = (plan.budget.run or {}).cost }

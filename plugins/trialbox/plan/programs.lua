@@ -133,18 +133,18 @@ end
 --- For each start, the agents that run a command in it.
 ---@type fun(plan: trialbox.Plan): table<trialbox.Start, table[]>
 local function list_agents(plan)
-  local by_treatment, by_start = {}, {}
+  local by_starts, by_start = {}, {}
   for _, arm in ipairs(plan.arms) do
-    local agent, agents = arm.agent, by_treatment[arm.given] or { seen = {}, list = {} }
-    by_treatment[arm.given] = agents
+    local agent, agents = arm.agent, by_starts[plan.start_of[arm.given]] or { seen = {}, list = {} }
+    by_starts[plan.start_of[arm.given]] = agents
     if type(agent.run) == "table" and not agent.solves and not agents.seen[arm.number] then
       table.insert(agents.list,
         { id = agent.id, where = agent.where, number = arm.number, env = agent.env, needs = list_needs(agent.run) })
     end
     agents.seen[arm.number] = true
   end
-  for treatment, agents in next, by_treatment do
-    for _, start in ipairs(plan.start_of[treatment]) do by_start[start] = agents.list end
+  for starts, agents in next, by_starts do
+    for _, start in ipairs(starts) do by_start[start] = agents.list end
   end
   return by_start
 end

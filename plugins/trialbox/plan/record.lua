@@ -51,9 +51,12 @@ end
 ---@return table<string, string>
 function record.digests(plan)
   local trials, workspaces, pins, is_whole = {}, {}, {}, true
+  plan.unsaved_keys = plan.is_new and {} or nil
   for t in ipairs(plan.tasks) do
     if trial.is_pinned(plan, t) then
-      for a, own in ipairs(keys_by_arm(plan, t)) do
+      local by_arm = keys_by_arm(plan, t)
+      if plan.unsaved_keys then plan.unsaved_keys[t] = keys.shorten(by_arm) end
+      for a, own in ipairs(by_arm) do
         trials[#trials + 1] = keys.digest(own)
         workspaces[#trials] = plan.pinned[plan.start_of[plan.arms[a].given][t].number].workspace or ""
       end
@@ -95,11 +98,13 @@ function record.task(plan, number)
   local task, pins = plan.tasks[t], {}
   for _, starts in next, plan.start_of do
     for name, value in next, plan.pinned[starts[t].number].pins do pins[name] = value end
-    for _, turn in ipairs(starts[t].turns or {}) do
+    for _, turn in ipairs(starts[t].turns or kinds.EMPTY) do
       for name, value in next, plan.pinned[turn.start + 1].pins do pins[name] = value end
     end
   end
-  return { id = task.id, meta = task.meta or {}, pins = pins, keys = keys.shorten(keys_by_arm(plan, t)) }
+  local short = plan.unsaved_keys and plan.unsaved_keys[t]
+  if short then plan.unsaved_keys[t] = nil end
+  return { id = task.id, meta = task.meta or {}, pins = pins, keys = short or keys.shorten(keys_by_arm(plan, t)) }
 end
 
 --- Compares a task with its line of tasks.jsonl. Returns its place from 0, and for each recorded arm the

@@ -6,8 +6,10 @@ local schema = require "trialbox.schema"
 local trial = require "trialbox.plan.trial"
 local values = require "trialbox.plan.values"
 
+local NONE = {}
 local MINUTE = 60 * 1000
 local RESOURCES = { "memory", "cpus", "pids", "disk", "time" }
+local SUMMED = { "memory", "cpus", "disk" }
 
 local function is_empty(map)
   return not map or next(map) == nil
@@ -15,7 +17,7 @@ end
 
 local function first_key(map)
   local first
-  for key in next, map or {} do first = first and first < key and first or key end
+  for key in next, map or NONE do first = first and first < key and first or key end
   return first
 end
 
@@ -31,11 +33,11 @@ end
 local function make_label(plan)
   local bare, shared, unpinned
   for _, start in ipairs(plan.starts) do
-    local sandbox, verify = start.sandbox, start.verify or {}
-    local network = sandbox.network or {}
+    local sandbox, verify = start.sandbox, start.verify or NONE
+    local network = sandbox.network or NONE
     local service, reaches, folder = first_key(network.services), false, nil
     for _, one in ipairs(containers.of_start(start)) do
-      reaches, folder = reaches or not is_empty((one.network or {}).allow), folder or (one.shared or {})[1]
+      reaches, folder = reaches or not is_empty((one.network or NONE).allow), folder or (one.shared or NONE)[1]
     end
     bare = bare or not has_files(sandbox) and ("task %s has no repo or fixtures"):format(start.task)
     shared = shared
@@ -71,14 +73,14 @@ end
 local function find_largest(plan)
   local largest = { memory = 0, cpus = 0, disk = 0, time = 0 }
   for _, start in ipairs(plan.starts) do
-    local verify, starting = start.verify or {}, 0
+    local verify, starting = start.verify or NONE, 0
     for _, sandbox in ipairs { start.sandbox, verify.environment } do
       local sum = containers.sum_limits(sandbox)
-      for _, name in ipairs { "memory", "cpus", "disk" } do largest[name] = math.max(largest[name], sum[name]) end
-      for _, container in ipairs(sandbox.containers or {}) do starting = starting + (container.time or MINUTE) end
+      for _, name in ipairs(SUMMED) do largest[name] = math.max(largest[name], sum[name]) end
+      for _, container in ipairs(sandbox.containers or NONE) do starting = starting + (container.time or MINUTE) end
     end
     local time = starting + start.sandbox.limits.time + (verify.time or 0)
-    for _, command in ipairs(verify.collect or {}) do time = time + command.time end
+    for _, command in ipairs(verify.collect or NONE) do time = time + command.time end
     largest.time = math.max(largest.time, start.whole_time or time)
   end
   return largest
@@ -93,7 +95,7 @@ local function add_uses(summary, plan)
   local seen = {}
   local function use(provider, models, judge)
     return { provider = provider.name, key_env = provider.key_env, key_file = provider.key_file,
-      key_folder_env = (providers.KNOWN[provider.name] or {}).key_folder_env,
+      key_folder_env = (providers.KNOWN[provider.name] or NONE).key_folder_env,
       cloud_variables = providers.CLOUD_VARIABLES[provider.credentials], models = models, judge = judge }
   end
   for _, arm in ipairs(plan.arms) do
@@ -110,28 +112,25 @@ local function add_uses(summary, plan)
         use(user.calls.provider, { user.model }))
     end
   end
+  local function add_secrets(secrets)
+    for name, secret in next, secrets or NONE do
+      if secret then add_once(summary.secrets, seen, secret, { name = name, env = secret.env, file = secret.file }) end
+    end
+  end
   for _, start in ipairs(plan.starts) do
-    local sandbox, verify = start.sandbox, start.verify or {}
-    local all_secrets = {}
+    local sandbox, verify = start.sandbox, start.verify or NONE
     for _, one in ipairs(containers.of_start(start)) do
       if one.base then add_once(summary.images, seen, one.base, one.base) end
-      all_secrets[#all_secrets + 1] = one.secrets
+      add_secrets(one.secrets)
     end
-    all_secrets[#all_secrets + 1] = verify.secrets
-    for _, secrets in ipairs(all_secrets) do
-      for name, secret in next, secrets do
-        if secret then
-          add_once(summary.secrets, seen, secret, { name = name, env = secret.env, file = secret.file })
-        end
-      end
-    end
+    add_secrets(verify.secrets)
     local judge = verify.judge
     if judge then
       add_once(summary.models, seen, judge.provider.name .. "\0" .. judge.model,
         use(judge.provider, { judge.model }, true))
     end
     summary.has_solutions = summary.has_solutions or start.solution ~= nil
-    summary.has_live_services = summary.has_live_services or not is_empty((sandbox.network or {}).services)
+    summary.has_live_services = summary.has_live_services or not is_empty((sandbox.network or NONE).services)
   end
   table.sort(summary.secrets, function(a, b) return a.name < b.name end)
 end
@@ -141,9 +140,9 @@ local function add_builds(summary, plan)
   local memory = 0
   for _, start in ipairs(plan.starts) do
     for _, sandbox in ipairs(containers.of_start(start)) do
-      memory = math.max(memory, ((sandbox.base or {}).limits or {}).memory or 0)
+      memory = math.max(memory, ((sandbox.base or NONE).limits or NONE).memory or 0)
       for _, layer in ipairs(sandbox.layers) do
-        memory = math.max(memory, ((layer.setup or {}).limits or {}).memory or 0)
+        memory = math.max(memory, ((layer.setup or NONE).limits or NONE).memory or 0)
       end
     end
   end

@@ -15,6 +15,7 @@ local volumes = require "trialbox.plan.volumes"
 local copy, merge = kinds.copy, schema.Environment.merge --[[@as fun(earlier: table?, later: table): table]]
 
 local VERIFY_TIME = 10 * 60 * 1000
+local NONE = kinds.EMPTY
 
 ---@class trialbox.Arm
 ---@field agent table as in a trial's value
@@ -47,7 +48,7 @@ for _, key in ipairs(schema.Contribution.keys) do CONTRIBUTED[key[1]:sub(1, -2)]
 
 --- Copies into `value` the keys of `part` that are neither merged into the sandbox nor left out.
 local function pass_on(value, part)
-  local left_out = (getmetatable(part) or {}).left_out or {}
+  local left_out = (getmetatable(part) or NONE).left_out or NONE
   for key, member in next, part do
     if not CONTRIBUTED[key] and not left_out[key] then value[key] = member end
   end
@@ -59,6 +60,10 @@ local function contributes(part)
     if CONTRIBUTED[key] then return true end
   end
   return false
+end
+
+local function changes_environment(part)
+  return part.environment or part.env or part.secrets or part.artifacts
 end
 
 --- An environment with one more part over it.
@@ -86,6 +91,18 @@ function trial.limits(plan, given)
   return limits
 end
 
+local function add_fixtures(layers, part)
+  local fixtures = values.join((part.environment or NONE).fixtures, part.fixtures)
+  if next(fixtures) then layers[#layers + 1] = { fixtures = fixtures } end
+end
+
+local function add_setup(layers, given, environment)
+  if not given then return end
+  local setup = setmetatable(copy(given), getmetatable(given))
+  setup.sees = { env = environment.env, path = environment.path, shared = environment.shared }
+  layers[#layers + 1] = { setup = setup }
+end
+
 --- The steps that make the sandbox's files, lowest first. The setups of the experiment and the task come
 --- before the treatment's fixtures, and see none of its variables, so that arms share their outcome.
 local function list_layers(parts, before_treatment, whole)
@@ -93,7 +110,7 @@ local function list_layers(parts, before_treatment, whole)
   for level, part in ipairs(parts) do
     local setup = part.environment and part.environment.setup
     if setup == false then setups = {} else setups[level] = setup end
-    for _, repo in ipairs(part.repos or {}) do
+    for _, repo in ipairs(part.repos or NONE) do
       local at = (repo.at or ""):gsub("(.)/$", "%1")
       if repos[at] then -- their histories would mix
         engine.fail_at(repo.where,
@@ -101,24 +118,14 @@ local function list_layers(parts, before_treatment, whole)
       end
       repos[at] = true
     end
-    if next(part.repos or {}) then layers[#layers + 1] = { repos = part.repos } end
+    if next(part.repos or NONE) then layers[#layers + 1] = { repos = part.repos } end
   end
-  local function add_fixtures(level)
-    local fixtures = values.join((parts[level].environment or {}).fixtures, parts[level].fixtures)
-    if next(fixtures) then layers[#layers + 1] = { fixtures = fixtures } end
-  end
-  local function add_setup(level, environment)
-    if not setups[level] then return end
-    local setup = setmetatable(copy(setups[level]), getmetatable(setups[level]))
-    setup.sees = { env = environment.env, path = environment.path, shared = environment.shared }
-    layers[#layers + 1] = { setup = setup }
-  end
-  add_fixtures(1)
-  add_fixtures(2)
-  add_setup(1, before_treatment)
-  add_setup(2, before_treatment)
-  add_fixtures(3)
-  add_setup(3, whole)
+  add_fixtures(layers, parts[1])
+  add_fixtures(layers, parts[2])
+  add_setup(layers, setups[1], before_treatment)
+  add_setup(layers, setups[2], before_treatment)
+  add_fixtures(layers, parts[3])
+  add_setup(layers, setups[3], whole)
   return layers
 end
 
@@ -156,6 +163,12 @@ local function describe_sandbox(plan, whole, parts, before_treatment, where)
 end
 
 local function make_sandbox(plan, task, treatment)
+  local parts, known = { plan.experiment, task, treatment }, not changes_environment(task) and plan.usual[treatment]
+  if known then
+    local sandbox = copy(known.sandbox)
+    sandbox.layers = list_layers(parts, plan.environment, known.whole)
+    return sandbox
+  end
   for _, part in ipairs { task, treatment } do
     if part.environment and part.environment.target then
       engine.fail_at(part.where, "a run has one target; give it in the experiment's own environment")
@@ -163,7 +176,9 @@ local function make_sandbox(plan, task, treatment)
   end
   local before_treatment = trial.add_part(plan.environment, task)
   local whole = trial.add_part(before_treatment, treatment)
-  return describe_sandbox(plan, whole, { plan.experiment, task, treatment }, before_treatment, task.where)
+  local sandbox = describe_sandbox(plan, whole, parts, before_treatment, task.where)
+  if not changes_environment(task) then plan.usual[treatment] = { whole = whole, sandbox = sandbox } end
+  return sandbox
 end
 
 local function make_verifier_sandbox(plan, given, where)
@@ -193,19 +208,18 @@ end
 local function complete_verifier(plan, verify, sandbox, where)
   volumes.check_verifier(sandbox, verify)
   verify.environment = verify.environment and make_verifier_sandbox(plan, verify.environment, where)
-  for _, own in ipairs(verify.environment and containers.with(verify.environment) or {}) do
+  for _, own in ipairs(verify.environment and containers.with(verify.environment) or NONE) do
     own.base = own.base and setmetatable(copy(own.base), getmetatable(own.base))
     if own.base then own.base.role = "verify-" end -- a regrade pins it anew
   end
-  for _, key in ipairs { "inputs", "collect" } do
-    verify[key] = verify[key] and name_sandboxes(verify[key], key, sandbox, where)
-  end
+  verify.inputs = verify.inputs and name_sandboxes(verify.inputs, "inputs", sandbox, where)
+  verify.collect = verify.collect and name_sandboxes(verify.collect, "collect", sandbox, where)
 end
 
 --- Takes the time of the `collect` commands from the site's cap, as they run in the agent's sandbox.
 local function leave_time_to_collect(plan, limits, given, verify, where)
   local time = 0
-  for _, command in ipairs(verify and verify.collect or {}) do time = time + command.time end
+  for _, command in ipairs(verify and verify.collect or NONE) do time = time + command.time end
   if time == 0 then return plan.time_cap end
   if not given.time and time < plan.time_cap then limits.time = math.min(limits.time, plan.time_cap - time) end
   local fits, why = engine.check_limit("time", limits.time + time)
@@ -215,8 +229,10 @@ end
 
 --- Settles the agent's and the verifier's time. In one sandbox, the site's cap is for both together.
 local function make_start(plan, sandbox, task, verifier)
-  local given, room = sandbox.limits or {}, plan.time_cap
-  local limits, verify = trial.limits(plan, given), verifier and copy(verifier)
+  local given, room = sandbox.limits or NONE, plan.time_cap
+  plan.limits_of[given] = plan.limits_of[given] or trial.limits(plan, given)
+  local limits, verify = plan.limits_of[given], verifier and copy(verifier)
+  if verify and (verify.collect or verify.sandbox == "same") then limits = copy(limits) end
   local shared_room = leave_time_to_collect(plan, limits, given, verify, task.where)
   if verify and verify.sandbox == "same" then
     room = shared_room
@@ -249,18 +265,22 @@ end
 --- Fills in `plan.starts`, and `plan.start_of` by treatment and then by the task's place. A mistake goes to faults.lua.
 ---@param plan trialbox.Plan
 function trial.find_starts(plan)
-  local treatments, plain, shared = {}, {}, {}
-  plan.starts, plan.start_of = {}, {}
+  local treatments, plain, shared, untreated = {}, {}, {}, nil
+  plan.starts, plan.start_of, plan.usual, plan.limits_of = {}, {}, {}, {}
   for _, arm in ipairs(plan.arms) do
-    if not plan.start_of[arm.given] then table.insert(treatments, arm.given) end
-    plan.start_of[arm.given] = {}
+    -- Treatments that bring nothing to the sandbox have the same starts.
+    local brings = contributes(arm.given)
+    local starts = plan.start_of[arm.given] or not brings and untreated
+    if not starts then table.insert(treatments, arm.given) end
+    plan.start_of[arm.given] = starts or {}
+    if not brings then untreated = plan.start_of[arm.given] end
   end
   for t, task in ipairs(plan.tasks) do
     if task.turn_score and not task.turns then engine.fail_at(task.where, "`turn_score` needs `turns`") end
     local own, verifier = contributes(task), task.verify or plan.experiment.verify
     for _, treatment in ipairs(treatments) do
       -- Tasks that bring nothing of their own have one sandbox, and differ only in how they are graded.
-      local alike = own and {} or below(below(shared, treatment), verifier or false)
+      local alike = own and NONE or below(below(shared, treatment), verifier or false)
       local start = alike[task.solution or false]
       if task.turns then
         local sandbox, turns = faults.try(task.id, make_sandbox, plan, task, treatment), require "trialbox.plan.turns"
@@ -305,7 +325,7 @@ end
 function trial.is_pinned(plan, t)
   for _, starts in next, plan.start_of do
     if not plan.pinned[starts[t].number] then return false end
-    for _, turn in ipairs(starts[t].turns or {}) do
+    for _, turn in ipairs(starts[t].turns or NONE) do
       if not plan.pinned[turn.start + 1] then return false end
     end
   end
@@ -317,7 +337,7 @@ end
 ---@param start trialbox.Start
 ---@return boolean
 function trial.is_built(plan, start)
-  for _, turn in ipairs(start.turns or {}) do
+  for _, turn in ipairs(start.turns or NONE) do
     if not plan.pinned[turn.start + 1].contents then return false end
   end
   return plan.pinned[start.number].contents ~= nil
