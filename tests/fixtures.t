@@ -46,7 +46,7 @@ test_expect_success 'inline text reaches the store only with its trial, under th
 
 test_expect_success 'damage to inline text is found and mended' '
 	file=$(inline_files | grep a/inline) && touch -r "$file" time && echo rotte >"$file" && touch -r time "$file" &&
-	tb rerun texts.run --out mended.run 2>said && has said "is damaged" && is "sound ran" "$(printed mended)"
+	tb rerun texts.run --out mended.run 2>said && has said "a/inline was changed" && is "sound ran" "$(printed mended)"
 '
 
 test_expect_success 'archives are unpacked, hard links and all' '

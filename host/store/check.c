@@ -62,6 +62,8 @@ char *store_check_layer(const Store *store, const Digest *layer, Manifest *manif
         store_save_manifest(store, layer, manifest);
         return nullptr;
     }
+    if (store->use->expected)
+        return manifest_difference(store->use->expected, manifest);
     if (!listed && !manifest_load(store->folder, layer, &was))
         return copy_text("its files do not give its digest");
     return manifest_difference(&was, manifest);

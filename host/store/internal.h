@@ -23,6 +23,7 @@ struct StoreUse {
     struct Findings *findings; /* of those that have */
     Map texts;                 /* the text layers, by name */
     struct TextWriter *text_writer;
+    const Manifest *expected; /* of the text layer that is being checked, to name its damage */
 };
 
 /* leases.c. Locks the byte of the file `holds` that stands for a digest: F_RDLCK to lease an entry,

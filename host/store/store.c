@@ -304,9 +304,9 @@ static bool publish(const Store *store, PendingLayer *pending, Error *error) {
     bool written = move_into_place(store, pending, target + strlen("../"));
     for (size_t i = 0; written && i < pending->cache_keys.count; i++) {
         AUTO_FREE char *cache_key = format_text("recipes/%s", pending->cache_keys.items[i]);
-        written = symlinkat(target, store->folder, cache_key) == 0 ||
-                  (symlink(target, link) == 0 &&
-                   renameat(AT_FDCWD, link, store->folder, cache_key) == 0);
+        written =
+            symlinkat(target, store->folder, cache_key) == 0 ||
+            (symlink(target, link) == 0 && renameat(AT_FDCWD, link, store->folder, cache_key) == 0);
     }
     if (written)
         map_set(&store->use->checked, pending->layer.hex, "");

@@ -146,6 +146,7 @@ static bool check_or_write(void *context, Error *error) {
     pthread_mutex_lock(&writer->lock);
     bool ok = own->path || store_open_path(order->store->path, own, error);
     own->thorough = true;
+    own->use->expected = &order->text->manifest;
     ok = ok &&
          (store_has_layer(own, order->name) || write_layer(own, order->text, order->name, error));
     pthread_mutex_unlock(&writer->lock);

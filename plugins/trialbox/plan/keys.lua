@@ -181,6 +181,7 @@ end
 ---@param by_arm table<string, string>[]
 ---@return table<string, string|false>[]
 function keys.shorten(by_arm)
+  ---@type table<string, string|false>[]
   local short = { by_arm[1] }
   for a = 2, #by_arm do
     local own, before = by_arm[a], by_arm[a - 1]
