@@ -244,7 +244,10 @@ bool output_run(Output *output, bool only_built_in, lua_CFunction body, Error *e
 }
 
 bool output_print(Dataset *dataset, const OutputRequest *request, Error *error) {
+    static char buffer[64 << 10];
     Output output = {.dataset = dataset, .request = request};
+    if (!request->built_in && !isatty(STDOUT_FILENO)) /* a format is the first to print */
+        setvbuf(stdout, buffer, _IOFBF, sizeof buffer);
     return (!request->trial || results_find(dataset->runs, request->trial, &output.trial, error)) &&
            output_run(&output, request->built_in, call_module, error);
 }
