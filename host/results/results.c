@@ -304,6 +304,21 @@ bool trial_file_open(const TrialFolder *folder, const char *name, FILE **file, u
     return true;
 }
 
+bool results_open_trial_file(const Results *results, uint64_t index, const char *name, FILE **file,
+                             Error *error) {
+    AUTO_FREE char *id = results_trial_id(results, index);
+    AUTO_FREE char *moved = find_moved(results, index, id);
+    if (moved || results->places[index].shard) {
+        AUTO(trial_folder_close) TrialFolder folder = {.fd = -1};
+        return trial_folder_open(results, index, &folder, error) &&
+               trial_file_open(&folder, name, file, &(uint64_t){}, error);
+    }
+    AUTO_FREE char *own = path_join("trials", id);
+    AUTO_FREE char *path = path_join(own, name);
+    TrialFolder whole_run = {.path = (char *)results->folder, .fd = dirfd(results->top)};
+    return trial_file_open(&whole_run, path, file, &(uint64_t){}, error);
+}
+
 void trial_folder_close(TrialFolder *folder) {
     free(folder->path);
     close_descriptor(&folder->fd);

@@ -92,6 +92,10 @@ bool results_runs_again(const Results *results, uint64_t index);
 /* A file that is not there leaves `*file` nullptr and `*size` 0, and is no error. */
 bool trial_file_open(const TrialFolder *folder, const char *name, FILE **file, uint64_t *size,
                      Error *error);
+/* trial_folder_open and trial_file_open in one, with fewer system calls, for a caller that wants
+ * one file of every trial. */
+bool results_open_trial_file(const Results *results, uint64_t index, const char *name, FILE **file,
+                             Error *error);
 void trial_folder_close(TrialFolder *folder);
 /* "verifier" or "verifier.N", which the caller frees. */
 char *verifier_file_name(double grade);

@@ -142,7 +142,7 @@ static bool open_trial_file(Output *output, const LuaRow *row, const char *name,
 static bool read_answer(Output *output, const LuaRow *row, bool *found) {
     AUTO_FCLOSE FILE *file = nullptr;
     buffer_resize(&output->text, 0);
-    if (!open_trial_file(output, row, "answer", &file, &(uint64_t){}))
+    if (!results_open_trial_file(row->run, row->index, "answer", &file, &output->error))
         return false;
     *found = file;
     return !file || file_read_descriptor(fileno(file), ANSWER_MAX, &output->text, &output->error) ||
