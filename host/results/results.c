@@ -50,9 +50,9 @@ static bool fail_as_damaged(const Results *results, uint32_t line, Error *error)
     return fail_within(error, "%s/journal.jsonl:%" PRIu32 " is damaged", results->folder, line);
 }
 
-static const cJSON *parse_line(JsonArena *arena, const char *line, size_t length, Error *error) {
+static cJSON *parse_line(const char *line, size_t length, Error *error) {
     return length <= ROW_SIZE_MAX
-               ? json_arena_parse(arena, line, length, error)
+               ? json_parse(line, length, error)
                : fail_as(nullptr, error, "it is larger than the limit of %d bytes", ROW_SIZE_MAX);
 }
 
@@ -64,10 +64,9 @@ static void note_place(Results *results, const char *line, size_t length) {
     results->line_count++;
     results->journal_size = offset + length + 1;
     bool named = read_leading_id(line, results->total, &index);
-    AUTO(json_arena_free) JsonArena arena = {};
-    const cJSON *row = !named || (results->redone && results->redone[index])
-                           ? parse_line(&arena, line, length, &error)
-                           : nullptr;
+    AUTO_JSON *row = !named || (results->redone && results->redone[index])
+                         ? parse_line(line, length, &error)
+                         : nullptr;
     if (!named && !trial_id_parse(json_text(row, "id", ""), results->total, &index)) {
         if (row)
             error_set(&error, "\"%s\" is not the id of a trial of this run",
@@ -211,7 +210,7 @@ uint64_t results_next(const Results *results, uint64_t index) {
 }
 
 static bool parse_row(Row *row, Error *error) {
-    if (!(row->json = parse_line(&row->arena, row->line.data, row->line.length, error)))
+    if (!(row->json = parse_line(row->line.data, row->line.length, error)))
         return false;
     const char *status = json_text(row->json, "status", "");
     for (row->status = 0; row->status < STATUS_COUNT; row->status++)
@@ -222,7 +221,7 @@ static bool parse_row(Row *row, Error *error) {
 
 bool results_read(const Results *results, uint64_t index, Row *row, Error *error) {
     const RowPlace *place = &results->places[index];
-    row->json = nullptr;
+    json_free(&row->json);
     row->index = index;
     buffer_resize(&row->line, 0);
     if (pread(fileno(place->shard ? results->shard_rows : results->journal),
@@ -235,8 +234,7 @@ bool results_read(const Results *results, uint64_t index, Row *row, Error *error
 }
 
 void row_free(Row *row) {
-    row->json = nullptr;
-    json_arena_free(&row->arena);
+    json_free(&row->json);
     buffer_free(&row->line);
 }
 

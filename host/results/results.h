@@ -6,7 +6,6 @@
 #include "results/format_1.h"
 #include "results/run_folder.h"
 #include "results/shards.h"
-#include "util/json_arena.h"
 
 #include <dirent.h>
 
@@ -44,9 +43,8 @@ typedef struct {
 typedef struct {
     uint64_t index; /* in the plan */
     Status status;
-    const cJSON *json;
+    cJSON *json;
     Buffer line;
-    JsonArena arena; /* holds `json` */
 } Row;
 
 /* `results` starts as {}, and is to be closed after a failure too. A damaged line of the journal is

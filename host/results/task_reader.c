@@ -26,7 +26,6 @@ void task_reader_close(TaskReader *reader) {
     tail_close(&reader->lines);
     json_free(&reader->plan);
     json_free(&reader->record);
-    json_arena_free(&reader->arena);
     map_free(&reader->places);
     *reader = (TaskReader){};
 }
@@ -40,8 +39,8 @@ bool task_reader_next(TaskReader *reader, Error *error) {
                fail_code(error, lines->failure, "%s: %s", reader->path, strerror(lines->failure));
     reader->number++;
     if (!reader->plan)
-        return (reader->task =
-                    json_arena_parse(&reader->arena, lines->line, lines->length - 1, error)) ||
+        return (reader->task = reader->record =
+                    json_parse(lines->line, lines->length - 1, error)) ||
                fail_within(error, "%s:%zu", reader->path, reader->number);
     reader->task = reader->record = format_1_read_task(lines->file, reader->next, error);
     reader->next = reader->next->next;

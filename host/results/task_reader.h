@@ -13,8 +13,7 @@ typedef struct {
     Tail lines;        /* of tasks.jsonl. A run without that file has only run.json, */
     cJSON *plan;       /* which is here, without its `meta`, */
     const cJSON *next; /* and this is the next of its tasks */
-    cJSON *record;     /* holds `task` if that is from run.json, */
-    JsonArena arena;   /* and this if it is from tasks.jsonl */
+    cJSON *record;     /* holds `task` */
     size_t number;     /* of the next task, from 0 */
     Map places;        /* for task_reader_find: where each task that it has met is */
 } TaskReader;
