@@ -37,6 +37,15 @@ test_expect_success 'a large file and its hard link stay one file' '
 	tar -C linked -cf linked.tar . && import linked.tar linked && cmp {linked,$layer}/usr/a && test $layer/usr/a -ef $layer/usr/b
 '
 
+# An import waits for the lock on `drafts` before it writes its first file.
+test_expect_success 'an archive that is rewritten while it is read is refused, even if it keeps its size and time' '
+	touch -d @1 linked.tar && exec 8<$STORE/$ADA/drafts && flock 8 &&
+	{ tb image import linked.tar rewritten >said 2>&1 & } && importer=$! &&
+	eventually 60 grep -e "-> FLOCK.*:$(stat -c %i $STORE/$ADA/drafts) " /proc/locks &&
+	echo other | dd of=linked.tar bs=1k seek=500 conv=notrunc && touch -d @1 linked.tar && flock -u 8 && exec 8<&- &&
+	! wait $importer && has said "changed while the image was made" && ! layer_of rewritten
+'
+
 # What an entry could reach, if it got out: all of it is the importing user's.
 install -d -o "$ADA" /media/outside
 as "$ADA" sh -c 'echo mine >/media/outside/file'

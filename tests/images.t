@@ -59,6 +59,13 @@ test_expect_success 'images that share layers have the ids that they would have 
 	done && test_cmp together alone
 '
 
+test_expect_success 'the hard links among small files are the archive'\''s, whatever an earlier image made of them' '
+	archives tar app/a=same app/b=same app/c=one "app/d=>app/c" >lower.tar && archives tar own=1 >plain.tar &&
+	archives tar app/a=same "app/b=>app/a" app/d=two >relinks.tar && for top in relinks plain; do
+		archives saved $top a {} /media/tiny.tar lower.tar $top.tar && import ./$top $top || return
+	done && is "1 1 2 2" "$(stat -c %h $layer/app/{a,b,c,d} | xargs)" && tb image remove relinks plain
+'
+
 test_expect_success 'a damaged image is not built on, and importing it again mends it' '
 	echo more >>$(layer_of tiny)/etc/group && echo "FROM tiny" | refused "etc/group was changed" build on &&
 	tiny_image && echo "FROM tiny" | build on && cmp {$layer,/media/tiny}/etc/group

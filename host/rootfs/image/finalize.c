@@ -21,8 +21,7 @@ typedef struct {
     Buffer last_folder_path;
     int sources[LINK_SOURCES_MAX]; /* the top folder of each link source, or -1 */
     uint64_t size, entries, owned_size;
-    Map copied; /* a source file with several names, by device, inode and offset, to its copy's path
-                 */
+    Map copied; /* for `find_copy` */
     Unshared unshared;
     Progress progress;
     bool shares; /* whether the entry may link to other layers */
@@ -43,6 +42,16 @@ static bool link_if_same(LayerWriter *writer, const Node *node, int from, const 
            staging_link(&writer->staging, writer->entry.path, from, name, &status, IGNORED);
 }
 
+/* The path of the copy that was made for another name of the file, or nullptr. */
+static const char *find_copy(LayerWriter *writer, const Node *node, const struct stat *status) {
+    const uint64_t inode[] = {status->st_dev, status->st_ino, node->offset};
+    if (node->is_stand_in)
+        return map_set_once(&writer->copied, node->data, strlen(node->data), writer->entry.path);
+    return status->st_nlink > 1 || node->place == DATA_IN_ARCHIVE
+               ? map_set_once(&writer->copied, inode, sizeof inode, writer->entry.path)
+               : nullptr;
+}
+
 /* Two names of a file that has to be copied become two names of one copy. */
 static bool copy_file(LayerWriter *writer, const Node *node, Error *error) {
     int fd = node_open(node, error);
@@ -50,17 +59,13 @@ static bool copy_file(LayerWriter *writer, const Node *node, Error *error) {
     struct stat status;
     if (!data || fstat(fd, &status) < 0)
         return false;
-    const uint64_t inode[] = {status.st_dev, status.st_ino, node->offset};
-    const char *path = writer->entry.path;
-    bool is_part = node->place == DATA_IN_ARCHIVE;
-    const char *first = status.st_nlink > 1 || is_part
-                            ? map_set_once(&writer->copied, inode, sizeof inode, path)
-                            : nullptr;
+    const char *first = find_copy(writer, node, &status);
     if (first && link_if_same(writer, node, writer->staging.root, first))
         return true;
     if (!extractor_add(&writer->staging.extractor, &writer->entry, data, error))
         return fail_within(error, "%s", node->data);
-    return is_part || fgetc(data) == EOF || fail(error, "%s changed while it was read", node->data);
+    return node->place == DATA_IN_ARCHIVE || fgetc(data) == EOF ||
+           fail(error, "%s changed while it was read", node->data);
 }
 
 static bool link_to_source(LayerWriter *writer, const Node *node, size_t source) {

@@ -123,13 +123,23 @@ static bool import_files(MemTree *files, Import *import, Image *image, Error *er
     return memtree_finalize(files, import->cache_key, image, error);
 }
 
+/* A writer may put the file's time back, but not its ctime. That also moves when the file gains or
+ * loses a name, as when a new archive is moved over it, which does no harm. */
+static bool is_unwritten_since(int fd, const struct stat *before) {
+    struct stat now;
+    return fstat(fd, &now) == 0 &&
+           memcmp(&now.st_mtim, &before->st_mtim, sizeof now.st_mtim) == 0 &&
+           (now.st_nlink != before->st_nlink ||
+            memcmp(&now.st_ctim, &before->st_ctim, sizeof now.st_ctim) == 0);
+}
+
 static bool import_path(MemTree *files, const char *path, Import *import, Image *image,
                         Error *error) {
     if (same_text(path, "-"))
         return memtree_unpack(files, STDIN_FILENO, error) &&
                import_files(files, import, image, error);
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-    struct stat before, after;
+    struct stat before;
     if (fd < 0 || fstat(fd, &before) < 0)
         return fail_errno(error, "can't read it");
     AUTO_FREE char *folder = path_join(path, ".");
@@ -138,9 +148,7 @@ static bool import_path(MemTree *files, const char *path, Import *import, Image 
                     : unpack_in_place(files, fd, error);
     if (!read || !import_files(files, import, image, error))
         return false;
-    return !S_ISREG(before.st_mode) ||
-           (fstat(fd, &after) == 0 && after.st_mtim.tv_sec == before.st_mtim.tv_sec &&
-            after.st_mtim.tv_nsec == before.st_mtim.tv_nsec) ||
+    return !S_ISREG(before.st_mode) || is_unwritten_since(fd, &before) ||
            fail(error, "it changed while the image was made");
 }
 

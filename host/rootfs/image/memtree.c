@@ -65,6 +65,7 @@ static bool add_file(MemTree *memtree, const Entry *entry, FILE *stream, Error *
     }
     file->data = path_join(memtree->similar->path, path);
     file->place = DATA_IN_LAYER;
+    file->is_stand_in = true;
     return true;
 }
 

@@ -28,8 +28,9 @@ typedef struct Node {
     uint64_t size, time;
     char *data; /* a link's target, or the path on disk of a file's contents */
     DataPlace place;
-    int archive;     /* for DATA_IN_ARCHIVE, in place of a path: it is borrowed */
-    uint64_t offset; /* where the contents start */
+    bool is_stand_in; /* `data` is another image's file, whose hard links are not this one's */
+    int archive;      /* for DATA_IN_ARCHIVE, in place of a path: it is borrowed */
+    uint64_t offset;  /* where the contents start */
     struct Node *parent;
     Map *children; /* a name to its Node; nullptr while there is none */
     uint32_t depth, path_length;
