@@ -145,6 +145,13 @@ test_expect_success 'rm and the retention leave no trace on the far machine' '
 	touch -d "2 days ago" two/journal.jsonl && tb gc --older-than 1d && test ! -e two && ! far_has mark-two
 '
 
+test_expect_success 'inline text is written on the far machine, and goes with its run' '
+	for word in one two; do
+		experiment inline "${MARKED/\"marked\"/"{ { text = \"in\" .. \"line-$word\", at = \"marked\" } }"}" &&
+			tb run inline.lua --out inline-$word --on ssh://far && is inline-$word "$(cat inline-$word/trials/*/stdout)" || return
+	done && tb rm inline-one && ! far_has "^inline-one$" && far_has "^inline-two$" && tb rm inline-two
+'
+
 test_expect_success 'a run that is at work there is neither removed nor old' '
 	close_gate && tb run held.lua --out busy --detach && touch -d "2 days ago" busy/journal.jsonl &&
 	refused "still running on ssh://far" tb rm busy && refused "still running on ssh://far" tb rm --only-here busy &&
