@@ -25,9 +25,9 @@ LIBRARY_SOURCES := $(addprefix helper/,policy.c request.c strict.c units.c) \
 LIBRARY := $(BUILD)/libtrialbox.a
 # Each shared object adds a tenth of a millisecond to every command, so where the system has these
 # as archives they are linked in. STATIC= links them as shared objects.
-STATIC ?= lua5.4 event_core sodium csv yaml z
+STATIC ?= lua5.4 event_core sodium nettle csv yaml z
 library = $(or $(if $(filter $(1),$(STATIC)),$(wildcard $(filter /%,$(shell $(CC) -print-file-name=lib$(1).a)))),-l$(1))
-HOST_LIBS := $(foreach name,lua5.4 event_core cjson sodium csv yaml z m,$(call library,$(name)))
+HOST_LIBS := $(foreach name,lua5.4 event_core cjson sodium nettle csv yaml z m,$(call library,$(name)))
 TEMPLATES := $(addprefix $(BUILD)/scratch/,$(shell seq 24 40))
 
 all: $(addprefix $(BUILD)/,trialbox trialbox-helper trialbox-init) $(TEMPLATES)

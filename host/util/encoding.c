@@ -3,45 +3,35 @@
 #include "util/text.h"
 
 #include <ctype.h>
+#include <nettle/base64.h>
 #include <zlib.h>
 
 #define GZIP_ONLY (MAX_WBITS + 16)
 #define BLOCK_SIZE (64 << 10)
 
-/* libsodium's takes constant time, and so several times as long. Whole files pass through here. */
-static const char base64_digits[][65] = {
-    [BASE64_PLAIN] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/",
-    [BASE64_URL] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"};
-
+/* Whole files pass through here. libsodium's base64 takes constant time, and so several times as
+ * long as Nettle's. */
 void base64_encode(Buffer *out, const void *data, size_t length, Base64 kind) {
-    const unsigned char *bytes = data;
-    size_t size = (length + 2) / 3 * 4, padding = (3 - length % 3) % 3;
-    char *text = buffer_reserve(out, size);
-    for (size_t i = 0; i < length; i += 3) {
-        uint32_t group = (uint32_t)(bytes[i] << 16 | (i + 1 < length ? bytes[i + 1] << 8 : 0) |
-                                    (i + 2 < length ? bytes[i + 2] : 0));
-        for (int shift = 18; shift >= 0; shift -= 6)
-            *text++ = base64_digits[kind][group >> shift & 63];
-    }
-    memset(text - padding, '=', padding);
-    buffer_resize(out, out->length + size - (kind == BASE64_URL ? padding : 0));
+    struct base64_encode_ctx state;
+    (kind == BASE64_URL ? base64url_encode_init : base64_encode_init)(&state);
+    char *text = buffer_reserve(out, BASE64_ENCODE_LENGTH(length) + BASE64_ENCODE_FINAL_LENGTH);
+    size_t size = base64_encode_update(&state, text, length, data);
+    size += base64_encode_final(&state, text + size);
+    while (kind == BASE64_URL && size && text[size - 1] == '=')
+        size--;
+    buffer_resize(out, out->length + size);
 }
 
+/* The check of the length refuses white space, which Nettle passes over. */
 bool base64_decode(Buffer *out, const char *text) {
-    size_t count = strspn(text, base64_digits[BASE64_PLAIN]), padding = -count % 4;
-    if (padding > 2 || !same_text(text + count, &"=="[2 - padding]))
-        return false;
-    unsigned char values[256] = {};
-    for (unsigned char value = 0; value < 64; value++)
-        values[(unsigned char)base64_digits[BASE64_PLAIN][value]] = value;
-    char *bytes = buffer_reserve(out, (count + padding) / 4 * 3);
-    for (const unsigned char *at = (const void *)text; *at; at += 4) {
-        int group = values[at[0]] << 18 | values[at[1]] << 12 | values[at[2]] << 6 | values[at[3]];
-        for (int shift = 16; shift >= 0; shift -= 8)
-            *bytes++ = (char)(group >> shift);
-    }
-    buffer_resize(out, out->length + count * 3 / 4);
-    return true;
+    struct base64_decode_ctx state;
+    base64_decode_init(&state);
+    size_t length = strlen(text), size = BASE64_DECODE_LENGTH(length);
+    bool ok =
+        base64_decode_update(&state, &size, (uint8_t *)buffer_reserve(out, size), length, text) &&
+        base64_decode_final(&state) && BASE64_ENCODE_RAW_LENGTH(size) == length;
+    buffer_resize(out, out->length + (ok ? size : 0));
+    return ok;
 }
 
 void percent_encode(Buffer *out, const char *text, size_t length, const char *kept) {
