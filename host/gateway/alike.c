@@ -5,6 +5,7 @@
 #include "util/text.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <math.h>
 #include <pthread.h>
 #include <regex.h>
@@ -56,11 +57,6 @@ static char *without_readings(const char *line) {
     return buffer_take(&out);
 }
 
-static size_t *count_of(Map *counts, const char *key) {
-    size_t *count = map_lookup(counts, key, strlen(key));
-    return count ? count : map_put(counts, key, strlen(key), &(size_t){}, sizeof *count);
-}
-
 /* Adds the last word before that place, in small letters. */
 static void add_label(Buffer *label, const char *line, size_t place) {
     size_t limit = less_by(place, LABEL_MAX), end = place;
@@ -90,8 +86,8 @@ static void list_durations(const Strings *lines, StringMap *found) {
             add_label(&key, line, (size_t)match.rm_so);
             if (is_said_to_be_measured(buffer_text(&key)))
                 continue;
-            size_t *count = count_of(&counts, buffer_text(&key));
-            buffer_printf(&key, " %zu", ++*count);
+            uint64_t *count = map_counter(&counts, buffer_text(&key));
+            buffer_printf(&key, " %" PRIu64, ++*count);
             for (regoff_t at = match.rm_so; at < match.rm_eo; at++)
                 if (line[at] != ' ')
                     buffer_add_char(&duration, line[at]);
@@ -192,9 +188,9 @@ static void keep_unmarked(Strings *lines, const bool *marked) {
 static void mark_shared(const Strings *lines, const Strings *others, bool *marked) {
     AUTO_MAP counts = {};
     for (size_t i = 0; i < others->count; i++)
-        ++*count_of(&counts, others->items[i]);
+        ++*map_counter(&counts, others->items[i]);
     for (size_t i = 0; i < lines->count; i++) {
-        size_t *count = map_lookup(&counts, lines->items[i], strlen(lines->items[i]));
+        uint64_t *count = map_lookup(&counts, lines->items[i], strlen(lines->items[i]));
         if ((marked[i] = count && *count))
             --*count;
     }

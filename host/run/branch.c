@@ -100,9 +100,7 @@ static void check_id(Trial *trial, const char *step, const char *pair) {
 
 static uint64_t *count_replays(const Trial *trial, const char *step, const char *pair) {
     AUTO_FREE char *key = format_text("%s %s", step, pair);
-    Map *counts = &trial->run->replays.counts;
-    uint64_t *count = map_lookup(counts, key, strlen(key));
-    return count ? count : map_put(counts, key, strlen(key), &(uint64_t){}, sizeof *count);
+    return map_counter(&trial->run->replays.counts, key);
 }
 
 /* So does a duration that is a setting, such as a timeout. Replays are controls until one of them

@@ -72,6 +72,11 @@ void *map_put(Map *map, const void *key, size_t length, const void *value, size_
     return map->entries[number].value = memcpy(reallocate(nullptr, size), value, size);
 }
 
+uint64_t *map_counter(Map *map, const char *key) {
+    uint64_t *count = map_lookup(map, key, strlen(key));
+    return count ? count : map_put(map, key, strlen(key), &(uint64_t){}, sizeof *count);
+}
+
 const char *map_set_once(Map *map, const void *key, size_t length, const char *text) {
     size_t number = map_add(map, key, length);
     const char *earlier = map->entries[number].value;

@@ -31,6 +31,7 @@ const char *map_key(const Map *map, size_t number);               /* valid until
 void *map_lookup(const Map *map, const void *key, size_t length); /* the value, or nullptr */
 /* Sets the key to a copy of `size` bytes, and returns the copy. */
 void *map_put(Map *map, const void *key, size_t length, const void *value, size_t size);
+uint64_t *map_counter(Map *map, const char *key); /* its value, which starts as 0 */
 /* Returns the key's text if it has one. Otherwise it sets the key to `text`, and returns nullptr.
  */
 const char *map_set_once(Map *map, const void *key, size_t length, const char *text);
