@@ -92,11 +92,13 @@ static void base64_agrees_with_libsodium(void **state) {
     (void)state;
     unsigned char bytes[300];
     char expected[2 * sizeof bytes];
+    unsigned seed = 3;
     for (size_t length = 0; length < sizeof bytes; length++) {
         AUTO_BUFFER plain = {};
         AUTO_BUFFER url = {};
         AUTO_BUFFER back = {};
-        arc4random_buf(bytes, length);
+        for (size_t i = 0; i < length; i++)
+            bytes[i] = (unsigned char)rand_r(&seed);
         base64_encode(&plain, bytes, length, BASE64_PLAIN);
         base64_encode(&url, bytes, length, BASE64_URL);
         assert_string_equal(plain.data, sodium_bin2base64(expected, sizeof expected, bytes, length,
@@ -107,9 +109,11 @@ static void base64_agrees_with_libsodium(void **state) {
         assert_int_equal(back.length, length);
         assert_memory_equal(back.data, bytes, length);
     }
+    AUTO_BUFFER refused = {};
     for (const char *const *bad = ARGV("A", "AA", "AA=", "A===", "AAAA=", "AA==AAAA", "AA-A", "=");
          *bad; bad++)
-        assert_false(base64_decode(&(Buffer){}, *bad));
+        assert_false(base64_decode(&refused, *bad));
+    assert_int_equal(refused.length, 0);
 }
 
 int main(void) {
