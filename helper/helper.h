@@ -25,6 +25,7 @@ typedef struct {
     int slot, slot_lock;
     uid_t keeper_id, first_id;
     int user_namespace, root_idmap, user_idmap;
+    int scratch;           /* from fsopen */
     int upper, lower, tun; /* for init */
 } Trial;
 
@@ -89,7 +90,8 @@ void identity_become_init(const Trial *trial); /* in the trial's user namespace 
 void network_make(Trial *trial);
 
 /* scratch.c */
-int scratch_make(const Trial *trial);
+void scratch_create(const Trial *trial, int link);
+int scratch_mount(const Trial *trial, int link);
 int scratch_mount_other(const Trial *trial);
 
 /* mounts.c */
@@ -97,15 +99,16 @@ int scratch_mount_other(const Trial *trial);
 #define READ_ONLY (SAFE | MOUNT_ATTR_RDONLY)
 #define FOLDER (O_PATH | O_DIRECTORY)
 
+void create_filesystem(int context, const char *type, const char *options);
 int make_filesystem(const char *type, unsigned attributes, const char *options);
 int clone_read_only(int folder, unsigned recursive, int idmap);
 int attach(int mount, int parent, const char *path);
 int stage(int mount, const char *name); /* attaches it under that name on the stage */
 void make_folder(int parent, const char *name, uid_t owner, gid_t group);
-void mounts_build(Trial *trial, const Cgroup *cgroup);
+void mounts_build(Trial *trial, const Cgroup *cgroup, int link);
 
 /* kernel_files.c */
-void kernel_files_mount(const Trial *trial, const Cgroup *cgroup, int root);
+void kernel_files_stage(const Trial *trial, const Cgroup *cgroup); /* as dev, proc and sys */
 
 /* keeper.c */
 [[noreturn]] void keep(const Trial *trial, const Cgroup *cgroup, int init, int link);

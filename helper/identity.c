@@ -1,7 +1,6 @@
 /* Who the keeper and the trial are: user namespaces, and the two drops of privilege. */
 #include "helper.h"
 
-#include <cap-ng.h>
 #include <grp.h>
 #include <linux/capability.h>
 #include <linux/securebits.h>
@@ -72,8 +71,9 @@ void identity_make_namespaces(Trial *trial) {
                                       first + trial->request.uid, first + trial->request.gid, 1);
 }
 
-static void read_back(uid_t uid, gid_t gid, uint64_t capabilities) {
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+static struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+
+static void read_back(uid_t uid, gid_t gid, uint32_t capabilities) {
     struct __user_cap_data_struct sets[2];
     uid_t uids[3];
     gid_t gids[3];
@@ -89,18 +89,14 @@ static void read_back(uid_t uid, gid_t gid, uint64_t capabilities) {
         die("privileges were not dropped");
 }
 
-static void drop_to(uid_t uid, gid_t gid, uint64_t capabilities) {
+static void drop_to(uid_t uid, gid_t gid, uint32_t granted) {
     must(setgroups(0, nullptr), "drop the groups");
     must(setresgid(gid, gid, gid), "drop the gid");
     must(setresuid(uid, uid, uid), "drop the uid");
     must(prctl(PR_SET_DUMPABLE, 0), "forbid dumps");
-    capng_clear(CAPNG_SELECT_CAPS);
-    for (unsigned capability = 0; capability < 64; capability++)
-        if (capabilities & BIT(capability))
-            must(capng_update(CAPNG_ADD, CAPNG_EFFECTIVE | CAPNG_PERMITTED, capability),
-                 "choose capabilities");
-    must(capng_apply(CAPNG_SELECT_CAPS), "drop the capabilities");
-    read_back(uid, gid, capabilities);
+    struct __user_cap_data_struct sets[2] = {{.effective = granted, .permitted = granted}};
+    must(syscall(SYS_capset, &header, sets), "drop the capabilities");
+    read_back(uid, gid, granted);
 }
 
 /* The bounding set stays, because the keeper ends by calling the helper to sweep. */
@@ -109,8 +105,8 @@ void identity_become_keeper(const Trial *trial) {
 }
 
 void identity_become_init(const Trial *trial) {
-    uint64_t capabilities = trial->request.root ? ROOT_CAPABILITIES : 0;
-    /* Not through libcap-ng, which would open a path to read this set. EINVAL ends the list. */
+    uint32_t capabilities = trial->request.root ? ROOT_CAPABILITIES : 0;
+    /* EINVAL ends the list. */
     for (unsigned capability = 0; capability < 64; capability++)
         if (!(capabilities & BIT(capability)) && prctl(PR_CAPBSET_DROP, capability) < 0)
             must(errno == EINVAL && capability > CAP_CHECKPOINT_RESTORE ? 0 : -1,

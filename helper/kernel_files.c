@@ -27,7 +27,7 @@ static const char *const hidden_folders[] = {"proc/acpi",
 static const char *const hidden_files[] = {"proc/interrupts", "proc/keys", "proc/latency_stats"};
 
 /* It belongs to the trial's root, who may add a socket such as /dev/log, but can make no device. */
-static int make_dev(const Trial *trial) {
+static void make_dev(const Trial *trial) {
     char options[WORD_MAX];
     uid_t first = trial->first_id;
     PRINT(options, "mode=755,size=64m,uid=%u,gid=%u", first, first);
@@ -48,7 +48,6 @@ static int make_dev(const Trial *trial) {
     attach(make_filesystem("tmpfs", SAFE, options), dev, "shm");
     make_folder(dev, "mqueue", 0, 0);
     attach(make_filesystem("mqueue", SAFE | MOUNT_ATTR_NOEXEC, "source=mqueue"), dev, "mqueue");
-    return dev;
 }
 
 /* Both paths are on the stage, so no user has a say in where they lead. */
@@ -67,9 +66,9 @@ static void hide_all(void) {
         hide(PRINT(path, "sys/devices/system/cpu/cpu%d/thermal_throttle", cpu), "empty");
 }
 
-void kernel_files_mount(const Trial *trial, const Cgroup *cgroup, int root) {
+void kernel_files_stage(const Trial *trial, const Cgroup *cgroup) {
     char groups[32];
-    int dev = make_dev(trial);
+    make_dev(trial);
     int proc = stage(make_filesystem("proc", SAFE | MOUNT_ATTR_NOEXEC, "source=proc"), "proc");
     must(write_at(proc, "sys/net/ipv4/ip_unprivileged_port_start", "0"), "open the low ports");
     PRINT(groups, "%u %u", trial->first_id, trial->first_id + BLOCK_SIZE_IDS - 1);
@@ -80,7 +79,4 @@ void kernel_files_mount(const Trial *trial, const Cgroup *cgroup, int root) {
     struct mount_attr locked = {.attr_set = READ_ONLY | MOUNT_ATTR_NOEXEC};
     must(mount_setattr(sys, "", AT_EMPTY_PATH | AT_RECURSIVE, &locked, sizeof locked),
          "make /sys read-only");
-    attach(dev, root, "dev");
-    attach(proc, root, "proc");
-    attach(sys, root, "sys");
 }

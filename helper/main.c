@@ -35,8 +35,7 @@ static int open_init(void) {
 static void wait_for_keeper(int link) {
     /* After the drop, which would clear it; before the answer, which shows the keeper alive. */
     must(prctl(PR_SET_PDEATHSIG, SIGKILL), "tie init to its keeper");
-    char byte = 0;
-    if (send(link, &byte, 1, MSG_NOSIGNAL) != 1 || read(link, &byte, 1) != 1)
+    if (send(link, "", 1, MSG_NOSIGNAL) != 1 || read(link, &(char){}, 1) != 1)
         die("the keeper is gone");
 }
 
@@ -55,7 +54,7 @@ static void hand_over_descriptors(const Trial *trial) {
     cgroup_join(cgroup);
     must(setsid(), "start a session");
     network_make(trial);
-    mounts_build(trial, cgroup);
+    mounts_build(trial, cgroup, link);
     must(setns(trial->user_namespace, CLONE_NEWUSER), "enter the user namespace");
     /* Before the drop: without no_new_privs, loading a filter takes CAP_SYS_ADMIN. */
     struct sock_fprog filter = {LENGTH(filter_code), filter_code};
@@ -84,16 +83,20 @@ static void hand_over_descriptors(const Trial *trial) {
 
     int link[2], init = -1;
     must(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, link), "link keeper and init");
+    const char *type = trial->request.memory_scratch ? "tmpfs" : "ext4";
+    trial->scratch = must(fsopen(type, FSOPEN_CLOEXEC), type); /* both processes use it */
     struct clone_args arguments = {
         .flags = NAMESPACES | CLONE_PIDFD, .pidfd = (uintptr_t)&init, .exit_signal = SIGCHLD};
     if (cgroup.clone_into >= 0) {
         arguments.flags |= CLONE_INTO_CGROUP;
         arguments.cgroup = (uint64_t)cgroup.clone_into;
     }
-    if (must(syscall(SYS_clone3, &arguments, sizeof arguments), "make the namespaces") > 0)
-        keep(trial, &cgroup, init, link[0]);
-    close(link[0]);
-    become_init(trial, &cgroup, program, link[1]);
+    if (must(syscall(SYS_clone3, &arguments, sizeof arguments), "make the namespaces") == 0) {
+        close(link[0]);
+        become_init(trial, &cgroup, program, link[1]);
+    }
+    scratch_create(trial, link[0]);
+    keep(trial, &cgroup, init, link[0]);
 }
 
 int main(int argc, char **argv) {

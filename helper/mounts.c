@@ -12,10 +12,9 @@
 
 static const struct timespec file_times[] = {{FILE_TIME, 0}, {FILE_TIME, 0}};
 
-/* Returns a mount that is not attached yet. `options` are separated by commas. */
-int make_filesystem(const char *type, unsigned attributes, const char *options) {
+/* `context` is from fsopen. `options` are separated by commas. */
+void create_filesystem(int context, const char *type, const char *options) {
     char copy[WORD_MAX];
-    int context = must(fsopen(type, FSOPEN_CLOEXEC), type);
     for (char *rest = PRINT(copy, "%s", options); rest;) {
         char *value = strsep(&rest, ",");
         const char *key = strsep(&value, "=");
@@ -23,6 +22,12 @@ int make_filesystem(const char *type, unsigned attributes, const char *options) 
              key);
     }
     must(fsconfig(context, FSCONFIG_CMD_CREATE, nullptr, nullptr, 0), type);
+}
+
+/* Returns a mount that is not attached yet. */
+int make_filesystem(const char *type, unsigned attributes, const char *options) {
+    int context = must(fsopen(type, FSOPEN_CLOEXEC), type);
+    create_filesystem(context, type, options);
     int mount = must(fsmount(context, FSMOUNT_CLOEXEC, attributes), type);
     close(context);
     return mount;
@@ -162,7 +167,7 @@ static void pivot_into(int root) {
     must(umount2(".", MNT_DETACH), "detach the host's mounts");
 }
 
-void mounts_build(Trial *trial, const Cgroup *cgroup) {
+void mounts_build(Trial *trial, const Cgroup *cgroup, int link) {
     const Request *request = &trial->request;
     /* First, while what an automounter mounts on the host still arrives here. */
     int shared[SHARED_MAX] = {};
@@ -174,11 +179,9 @@ void mounts_build(Trial *trial, const Cgroup *cgroup) {
     for (size_t i = 0; i < request->shared_count; i++)
         shared[i] = clone_read_only(shared[i], 0, -1);
     int usr = request->system ? clone_read_only(open_roots("/usr", FOLDER), AT_RECURSIVE, -1) : -1;
-    int scratch = scratch_make(trial);
 
     int state = open_roots(STATE_DIR, FOLDER);
     must(fchdir(attach(make_filesystem("tmpfs", SAFE, "mode=700"), state, ".")), "enter the stage");
-    stage(scratch, "scratch");
     const char *const folders[] = {"empty", "mount-points", "mount-points/proc", "mount-points/dev",
                                    "mount-points/sys"};
     for (size_t i = 0; i < LENGTH(folders); i++)
@@ -186,19 +189,21 @@ void mounts_build(Trial *trial, const Cgroup *cgroup) {
     char layers[WORD_MAX] = "", text[WORD_MAX + 8];
     for (LayerKind kind = 0; kind < LAYER_KIND_COUNT; kind++)
         stage_layers(trial, kind, layers);
+    kernel_files_stage(trial, cgroup);
+    PRINT(text, OVERLAY ",redirect_dir=nofollow,lowerdir=%smount-points", layers);
+    trial->lower = make_filesystem("overlay", READ_ONLY, text);
 
+    int scratch = stage(scratch_mount(trial, link), "scratch");
     int root = stage(make_root(trial, scratch, layers), "root");
     if (request->workdir)
         place_workspace(root, request->workdir);
     if (request->system)
         attach(usr, root, "usr");
-    kernel_files_mount(trial, cgroup, root);
+    for (const char *const *name = (const char *[]){"dev", "proc", "sys", nullptr}; *name; name++)
+        attach(must(open(*name, FOLDER | O_CLOEXEC), *name), root, *name);
     for (size_t i = 0; i < request->shared_count; i++)
         attach(shared[i], root, PRINT(text, "shared/%s", request->shared[i]));
     attach_volumes(trial, scratch, root);
-
-    PRINT(text, OVERLAY ",redirect_dir=nofollow,lowerdir=%smount-points", layers);
-    trial->lower = make_filesystem("overlay", READ_ONLY, text);
     trial->upper = clone_read_only(must(open_beneath(scratch, "upper", FOLDER, 0), "upper"), 0, -1);
     pivot_into(root);
 }

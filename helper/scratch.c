@@ -40,8 +40,8 @@ static int attach_loop(const Trial *trial, int image, char device[32]) {
 /* Template N is an empty ext4 with room for 2^N bytes, in an image that is an eighth larger. Its
  * file lists the blocks that are not zero, each after its offset, and the superblock last. They are
  * written through the device, since attaching an image syncs it, which is quickest while it is
- * empty. Returns the open device. */
-static int make_device(const Trial *trial, char device[32]) {
+ * empty. The device stays open until the keeper closes all that it does not need. */
+static void fill_device(const Trial *trial, char device[32]) {
     int order = SMALLEST_TEMPLATE;
     while (UINT64_C(1) << order < trial->request.limits.of[DISK])
         order++;
@@ -62,8 +62,6 @@ static int make_device(const Trial *trial, char device[32]) {
             die("can't copy %s to %s", path, device);
     must(sync_file_range(loop, 0, 0, SYNC_FILE_RANGE_WRITE_AND_WAIT), "fill the scratch image");
     close(claim);
-    close(template);
-    return loop;
 }
 
 /* Templates come in powers of two. A file that holds no data takes up the rest. */
@@ -78,16 +76,26 @@ static void add_ballast(int scratch, uint64_t wanted) {
     close(ballast);
 }
 
-/* Returns a mount that is not attached yet. */
-int scratch_make(const Trial *trial) {
+/* This mostly waits for the disk, so the keeper does it while its child makes the other mounts. */
+void scratch_create(const Trial *trial, int link) {
     char options[WORD_MAX], device[32];
-    uint64_t size = trial->request.limits.of[DISK];
-    if (trial->request.memory_scratch)
-        return make_filesystem("tmpfs", ATTRIBUTES, PRINT(options, "mode=700,size=%" PRIu64, size));
-    int loop = make_device(trial, device);
-    int scratch = make_filesystem("ext4", ATTRIBUTES, PRINT(options, EXT4_OPTIONS, device));
-    close(loop);
-    add_ballast(scratch, size);
+    if (trial->request.memory_scratch) {
+        PRINT(options, "mode=700,size=%" PRIu64, trial->request.limits.of[DISK]);
+    } else {
+        fill_device(trial, device);
+        PRINT(options, EXT4_OPTIONS, device);
+    }
+    create_filesystem(trial->scratch, "make the scratch", options);
+    must(write(link, "", 1), "hand over the scratch");
+}
+
+/* Waits for scratch_create. Returns a mount that is not attached yet. */
+int scratch_mount(const Trial *trial, int link) {
+    if (read(link, &(char){}, 1) != 1)
+        die("the keeper is gone");
+    int scratch = must(fsmount(trial->scratch, FSMOUNT_CLOEXEC, ATTRIBUTES), "mount the scratch");
+    if (!trial->request.memory_scratch)
+        add_ballast(scratch, trial->request.limits.of[DISK]);
     return scratch;
 }
 

@@ -62,7 +62,7 @@ $(BUILD)/trialbox: $(call objects,$(wildcard host/cli/*.c)) $(LIBRARY)
 	$(LINK) $(SANITIZERS) -pie $^ $(HOST_LIBS) -o $@
 
 $(BUILD)/trialbox-helper: $(call plain_objects,$(wildcard helper/*.c))
-	$(LINK) -pie $^ -lcap-ng -lcjson -o $@
+	$(LINK) -pie $^ -lcjson -o $@
 
 # Of libsodium it gets only the map's hash. The linker drops the map's functions for JSON.
 $(BUILD)/trialbox-init: $(call plain_objects,$(call sources_in,host/sandbox/init) \
