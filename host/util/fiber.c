@@ -12,7 +12,9 @@
 #include <sanitizer/asan_interface.h>
 #define LEAVING(saved, stack, size) __sanitizer_start_switch_fiber(saved, stack, size)
 #define ARRIVED(saved, stack, size) __sanitizer_finish_switch_fiber(saved, stack, size)
+#define FORGET_FRAMES(stack) __asan_unpoison_memory_region(stack, STACK_SIZE)
 #else
+#define FORGET_FRAMES(stack) ((void)(stack))
 #define LEAVING(saved, stack, size) ((void)(saved), (void)(stack), (void)(size))
 #define ARRIVED(saved, stack, size) ((void)(saved), (void)(stack), (void)(size))
 #endif
@@ -20,6 +22,9 @@
 /* Address space only: a page costs memory once it is touched. Lua's 200 nested C calls fit. */
 #define STACK_SIZE ((size_t)4 << 20)
 #define GUARD_SIZE ((size_t)64 << 10)
+/* A new stack costs more than most requests to `serve` do, so a few are kept for the next fibers.
+ */
+#define SPARE_STACKS_MAX 4
 
 /* The loop reads the clock at least once a beat. A gap of several, in which the program did not
  * compute, is a stall. */
@@ -46,6 +51,8 @@ static _Thread_local struct {
     Fiber *current;
     void *local;
     size_t fiber_count;
+    char *spare_stacks[SPARE_STACKS_MAX];
+    size_t spare_count;
 } loop;
 
 static struct {
@@ -116,7 +123,11 @@ static void resume(evutil_socket_t, short, void *argument) {
     if (!fiber->ended)
         return;
     event_free(fiber->wake);
-    munmap(fiber->stack, STACK_SIZE);
+    FORGET_FRAMES(fiber->stack);
+    if (loop.spare_count < SPARE_STACKS_MAX)
+        loop.spare_stacks[loop.spare_count++] = fiber->stack;
+    else
+        munmap(fiber->stack, STACK_SIZE);
     free(fiber);
     if (--loop.fiber_count == 0)
         event_base_loopbreak(loop.events);
@@ -144,16 +155,21 @@ static void require(bool ok) {
     }
 }
 
+static char *make_stack(void) {
+    char *stack = mmap(nullptr, STACK_SIZE, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0);
+    require(stack != MAP_FAILED && mprotect(stack, GUARD_SIZE, PROT_NONE) == 0);
+    madvise(stack, STACK_SIZE, MADV_NOHUGEPAGE);
+    return stack;
+}
+
 void fiber_start(FiberBody body, void *argument) {
     Fiber *fiber = allocate(1, sizeof *fiber);
     fiber->body = body;
     fiber->argument = argument;
-    fiber->stack = mmap(nullptr, STACK_SIZE, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0);
+    fiber->stack = loop.spare_count ? loop.spare_stacks[--loop.spare_count] : make_stack();
     fiber->wake = event_new(loop.events, -1, 0, resume, fiber);
-    require(fiber->stack != MAP_FAILED && mprotect(fiber->stack, GUARD_SIZE, PROT_NONE) == 0 &&
-            fiber->wake && getcontext(&fiber->context) == 0);
-    madvise(fiber->stack, STACK_SIZE, MADV_NOHUGEPAGE);
+    require(fiber->wake && getcontext(&fiber->context) == 0);
     fiber->context.uc_stack = (stack_t){.ss_sp = fiber->stack, .ss_size = STACK_SIZE};
     makecontext(&fiber->context, enter, 0);
     loop.fiber_count++;
