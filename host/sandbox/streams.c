@@ -2,10 +2,8 @@
 #include "sandbox/internal.h"
 #include "util/files.h"
 
+#include <sys/socket.h>
 #include <time.h>
-
-/* Room for a fork's sender to run ahead. It counts towards the user's limit on all pipes. */
-#define FORK_PIPE_SIZE (512 * KIB)
 
 bool sandbox_read_to(Sandbox *sandbox, const char *path, DataSink sink, void *context,
                      Error *error) {
@@ -150,18 +148,23 @@ static bool pass_over(void *, const char *, size_t, Error *) {
     return true;
 }
 
-/* Gives the two requests the ends of one pipe, and keeps neither. */
+/* Gives the two requests the ends of one socket, and keeps neither. */
 static bool join(Sandbox *source, Sandbox *twin, Error *error) {
     int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return fail_errno(error, "can't make a pipe");
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno(error, "can't make a socket");
     AUTO_CLOSE int receiving = ends[0];
     AUTO_CLOSE int sending = ends[1];
-    fcntl(sending, F_SETPIPE_SZ, FORK_PIPE_SIZE);
     frame_queue(source, FRAME_FORK_SEND, nullptr, 0);
     frame_queue(twin, FRAME_FORK_APPLY, nullptr, 0);
     return frame_send_descriptor(source, sending, error) &&
            frame_send_descriptor(twin, receiving, error);
+}
+
+/* Why the source has failed explains why the twin has. It ends once the twin no longer reads. */
+static bool await_both(Sandbox *source, Sandbox *twin, Error *error) {
+    bool applied = transfer_await(twin, UINT64_MAX, pass_over, nullptr, error);
+    return !sandbox_is_lost(twin) && transfer_await(source, 0, nullptr, nullptr, error) && applied;
 }
 
 /* The files pass from one init to the other. The twin's reads them within its own sandbox. */
@@ -171,8 +174,6 @@ bool sandbox_copy_changes(Sandbox *from, Sandbox *to, Error *error) {
     if (!twin)
         return false;
     log_step("%s: copying all changes to %s", source->name, twin->name);
-    bool copied = join(source, twin, error) &&
-                  transfer_await(source, UINT64_MAX, pass_over, nullptr, error) &&
-                  transfer_await(twin, 0, nullptr, nullptr, error);
-    return copied || fail_within(error, "can't copy the sandbox's files");
+    return (join(source, twin, error) && await_both(source, twin, error)) ||
+           fail_within(error, "can't copy the sandbox's files");
 }

@@ -2,6 +2,7 @@
 import errno
 import pathlib
 import subprocess
+import time
 
 import pytest
 import trialbox
@@ -14,7 +15,7 @@ mv a swap; mv b a; mv swap b; mv b/inner inner; echo more >>inner/file
 mv gone/saved /tmp/saved; rm -r gone anew; mkdir anew; rm kept/deep/file
 echo one >one; ln one ~/two; ln a/file a/same; ln -s nowhere link; mkfifo pipe
 truncate -s 50G sparse; echo middle | dd of=sparse bs=1M seek=7 conv=notrunc status=none
-head -c 100001 /dev/urandom >middling; head -c 3000001 /dev/urandom | tee /dev/shm/large >large; chmod 444 large
+for i in $(seq 40); do head -c $((i * 2501)) /dev/urandom >middling$i; done; head -c 9000001 /dev/urandom | tee /dev/shm/large >large; chmod 444 large
 echo shared >/dev/shm/memory; chmod 2750 anew; chmod 4711 one; touch -d 2001-02-03 kept/file kept
 python3 -c 'import os; os.setxattr("one", "user.note", b"x")'
 mkdir shut; echo secret >shut/file; ln shut/file z; chmod 0 z shut
@@ -28,7 +29,7 @@ LIST = r"""
 find / /dev/shm -xdev \( -path /usr -o -path /proc -o -path /sys -o -path /dev -o -path /tmp -o -path /dev/shm \) \
     -o -type d -printf '%p %M %U:%G %T@\n' -o -printf '%p %M %U:%G %T@ %s %n %l\n' 2>/dev/null | sort
 stat -c %a shut; chmod 700 shut z; cat a/* b/file inner/file /tmp/saved/file one shut/file /dev/shm/memory
-dd if=sparse bs=1M skip=7 count=1 status=none | cksum; stat -c %b sparse; cksum middling large /dev/shm/large
+dd if=sparse bs=1M skip=7 count=1 status=none | cksum; stat -c %b sparse; cksum middling* large /dev/shm/large
 python3 -c 'import os; print(os.getxattr("one", "user.note"))'
 stat -c %i a b inner /tmp/saved kept b/file /tmp/saved/file
 """
@@ -45,6 +46,16 @@ def test_a_fork_has_the_same_files(root: bool) -> None:
     assert lists[0].stderr == b"" and b"/workspace/inner/file" in lists[0].stdout
     for other in lists[1:]:
         assert other.stdout.decode().splitlines() == lists[0].stdout.decode().splitlines()
+
+
+def test_a_fork_needs_no_second_thread() -> None:
+    """This limit allows init and one worker, so each request waits until the last one's worker is gone."""
+    with trialbox.Sandbox(pids=2) as box:
+        box.write("file", b"data")
+        time.sleep(0.5)
+        with box.fork() as twin:
+            time.sleep(0.5)
+            assert twin.read("file") == b"data"
 
 
 def test_a_fork_is_graded_like_its_parent(tmp_path: pathlib.Path) -> None:

@@ -38,6 +38,7 @@ static bool fail_as_damaged(Applying *applying) {
 
 static bool read_item(Applying *applying, Item *item) {
     Record *record = &item->record;
+    fork_tell_host();
     if (fread(record, sizeof *record, 1, applying->stream) != 1 ||
         !tree_read_text(applying->stream, record->name_length, item->name, sizeof item->name, true,
                         applying->error) ||
@@ -84,7 +85,7 @@ static bool set_attributes(int folder, const char *name, const Buffer *attribute
 }
 
 /* In this order, since a new owner clears set-id bits and capabilities. Sets errno. */
-static bool settle(int folder, const char *name, const Item *item, mode_t mode) {
+static bool set_owner_and_mode(int folder, const char *name, const Item *item, mode_t mode) {
     const Record *record = &item->record;
     struct stat status;
     if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
@@ -94,9 +95,13 @@ static bool settle(int folder, const char *name, const Item *item, mode_t mode) 
     return (has_owner || done_or_not_ours(fchownat(folder, name, record->uid, record->gid,
                                                    AT_SYMLINK_NOFOLLOW))) &&
            (!item->attributes.length || set_attributes(folder, name, &item->attributes)) &&
-           done_or_not_ours(utimensat(folder, name, record->times, AT_SYMLINK_NOFOLLOW)) &&
            (has_mode || S_ISLNK(status.st_mode) ||
             done_or_not_ours(fchmodat(folder, name, mode & 07777, 0)));
+}
+
+static bool settle(int folder, const char *name, const Item *item, mode_t mode) {
+    return set_owner_and_mode(folder, name, item, mode) &&
+           done_or_not_ours(utimensat(folder, name, item->record.times, AT_SYMLINK_NOFOLLOW));
 }
 
 static char *waiting_name(uint64_t identity) {
@@ -118,39 +123,25 @@ static bool move_away(Applying *applying, const Item *item) {
            fail_errno(applying->error, "can't move /%s", item->name);
 }
 
-/* The stream has no buffer, so its pipe can be read directly. Sets errno. */
-static bool take_data(Applying *applying, int fd, uint64_t length) {
-    for (ssize_t count; length; length -= (uint64_t)count)
-        if ((count = splice(fileno(applying->stream), nullptr, fd, nullptr, length, 0)) <= 0)
-            return false;
-    return true;
-}
-
+/* A write takes away set-id bits and capabilities, so a file with those is filled first. The stream
+ * has no buffer, so its socket can be read directly. Sets errno. */
 static bool write_file(Applying *applying, int folder, const Item *item) {
-    AUTO_CLOSE int fd =
-        openat(folder, item->name, O_WRONLY | O_CREAT | O_EXCL, item->record.mode & 0777);
-    uint64_t end = 0;
-    for (Extent extent; fd >= 0;) {
-        errno = EINVAL;
-        if (fread(&extent, sizeof extent, 1, applying->stream) != 1)
-            return false;
-        if (!extent.length)
-            return end == item->record.size || ftruncate(fd, (off_t)item->record.size) == 0;
-        if (extent.offset != end && lseek(fd, (off_t)extent.offset, SEEK_SET) < 0)
-            return false;
-        end = extent.offset + extent.length;
-        if (!take_data(applying, fd, extent.length))
-            return false;
-    }
-    return false;
+    const Record *record = &item->record;
+    FileCopy copy = {.size = record->size, .times = {record->times[0], record->times[1]}};
+    errno = EINVAL;
+    if (!descriptor_receive(fileno(applying->stream), &copy.from) || copy.from < 0 ||
+        (copy.to = openat(folder, item->name, O_WRONLY | O_CREAT | O_EXCL, record->mode & 0777)) <
+            0)
+        return false;
+    if (record->mode & SET_ID || item->attributes.length)
+        return fork_data_copy(copy) && settle(folder, item->name, item, record->mode);
+    return set_owner_and_mode(folder, item->name, item, record->mode) && fork_data_copy_soon(copy);
 }
 
 /* Sets errno. */
 static bool make_file(Applying *applying, int folder, const Item *item) {
     static char target[PATH_MAX];
     RecordKind kind = item->record.kind;
-    if (kind == RECORD_FILE)
-        return write_file(applying, folder, item);
     if (kind == RECORD_PIPE)
         return mkfifoat(folder, item->name, 0600) == 0;
     errno = EINVAL;
@@ -197,6 +188,8 @@ static bool apply_item(Applying *applying, int folder, const Item *item, bool is
         return apply_folder(applying, folder, item, depth + 1);
     if (is_there && kind != RECORD_SAME_DATA && !remove_tree(folder, item->name, applying->error))
         return false;
+    if (kind == RECORD_FILE)
+        return write_file(applying, folder, item) || fail_errno(applying->error, "can't make it");
     return ((kind == RECORD_SAME_DATA || make_file(applying, folder, item)) &&
             (kind == RECORD_HARD_LINK || settle(folder, item->name, item, item->record.mode))) ||
            fail_errno(applying->error, "can't make it");
@@ -259,7 +252,10 @@ bool fork_apply(const Buffer *, Error *error) {
     set_file_access(AS_USER_WITH_CAPABILITIES);
     AUTO_CLOSE int root = open("/", O_PATH | O_DIRECTORY);
     Applying applying = {.stream = stream, .root = root, .waiting_room = -1, .error = error};
+    fork_data_begin();
     bool ok = apply_all(&applying);
+    if (!fork_data_end() && ok)
+        ok = fail_errno(error, "can't write a file");
     for (size_t i = 0; i < applying.barred_count; i++) {
         ok = ok &&
              (done_or_not_ours(fchmod(applying.barred[i].fd, applying.barred[i].mode & 07777)) ||

@@ -6,15 +6,13 @@
 #include <linux/limits.h>
 #include <sys/file.h>
 #include <sys/xattr.h>
-#include <time.h>
 
-/* Smaller parts of files are cheaper to copy than to splice. */
-#define SPLICE_MIN (16 * KIB)
+/* The kernel limits a user's descriptors in flight, and tells nobody when there is room again. */
+#define RETRY_PAUSE 10
 
 typedef struct {
-    int twin;         /* a pipe, or -1 once a write to it has failed */
+    int twin;         /* a socket, or -1 once a write to it has failed */
     FILE *stream;     /* to that */
-    time_t told_at;   /* when the host last heard that the copy goes on */
     bool seeks_moves; /* in the first pass */
     Map moves;        /* the path of a moved folder at the start, to its identity */
     Map origins;      /* the identity of each folder that may have moved, to that path */
@@ -30,19 +28,11 @@ typedef struct {
     int depth;
 } Folder;
 
-/* The host sees none of the stream, and would take a long copy for a sandbox that hangs. */
-static void tell_host(Sending *sending) {
-    if (sending->told_at != time(nullptr))
-        channel_send(FRAME_DATA, "", 1);
-    sending->told_at = time(nullptr);
-}
-
 /* After a failure the stream ends, and it is for the twin to say that it is not whole. */
 static ssize_t write_to_twin(void *cookie, const char *data, size_t length) {
     Sending *sending = cookie;
     if (!write_all(sending->twin, data, length))
         close_descriptor(&sending->twin);
-    tell_host(sending);
     return (ssize_t)length;
 }
 
@@ -129,32 +119,11 @@ static bool find_origin(Sending *sending, const char *path, uint64_t identity, c
     return true;
 }
 
-/* splice passes on the file's pages without copying them. */
-static void send_data(Sending *sending, int fd, uint64_t size) {
-    for (ssize_t count; size >= SPLICE_MIN; size -= (uint64_t)count) {
-        fflush(sending->stream);
-        if ((count = splice(fd, nullptr, sending->twin, nullptr, size, 0)) <= 0)
-            break;
-        tell_host(sending);
-    }
-    diff_send_data(fd, size, sending->stream);
-}
-
-static void send_extents(Sending *sending, int fd, const struct stat *status) {
-    off_t size = status->st_size, end = 0;
-    /* A small file that takes all of its room is not worth a search for holes. */
-    if (size && size <= (off_t)MIB && status->st_blocks * S_BLKSIZE >= size) {
-        fwrite(&(Extent){0, (uint64_t)size}, sizeof(Extent), 1, sending->stream);
-        send_data(sending, fd, (uint64_t)(end = size));
-    }
-    for (off_t start; end < size && (start = lseek(fd, end, SEEK_DATA)) >= 0 && start < size &&
-                      (end = lseek(fd, start, SEEK_HOLE)) > start;) {
-        Extent extent = {(uint64_t)start, smaller((uint64_t)end, (uint64_t)size) - (uint64_t)start};
-        fwrite(&extent, sizeof extent, 1, sending->stream);
-        lseek(fd, start, SEEK_SET);
-        send_data(sending, fd, extent.length);
-    }
-    fwrite(&(Extent){}, sizeof(Extent), 1, sending->stream);
+static void pass_file(Sending *sending, int fd) {
+    fflush(sending->stream);
+    while (sending->twin >= 0 && !descriptor_send(sending->twin, "", 1, fd))
+        if (errno != ETOOMANYREFS || poll(&(struct pollfd){sending->twin, 0, 0}, 1, RETRY_PAUSE))
+            close_descriptor(&sending->twin);
 }
 
 /* The files of an image that have other owners are in the upper folder from the start. */
@@ -190,7 +159,7 @@ static bool send_file(Sending *sending, const Folder *folder, const char *path,
     if (upper.st_nlink == 1 && has_data_of_start(folder, now))
         return send_record(sending, RECORD_SAME_DATA, now->name, status, fd, nullptr);
     send_record(sending, RECORD_FILE, now->name, status, fd, nullptr);
-    send_extents(sending, fd, status);
+    pass_file(sending, fd);
     return true;
 }
 
@@ -236,10 +205,18 @@ static bool send_changed(Sending *sending, const Folder *folder, const char *nam
                                        : send_file(sending, folder, path, &now);
 }
 
+/* On ext4 and tmpfs, each subfolder's ".." is one more link to its parent. */
+static bool has_no_subfolder(int upper) {
+    struct stat status;
+    return fstat(upper, &status) == 0 && status.st_nlink == 2;
+}
+
 static bool send_folder(Sending *sending, const Folder *folder, const char *name,
                         const struct stat *status) {
     AUTO_STRINGS names = {};
     AUTO_STRINGS changed = {};
+    if (sending->seeks_moves && has_no_subfolder(folder->upper))
+        return true;
     if (!folder_list(folder->upper, &changed, sending->error) ||
         !folder_list(sending->seeks_moves ? folder->upper : folder->now, &names, sending->error))
         return sending->error->code == ENOENT || fail_within(sending->error, "%s", folder->path);
@@ -287,7 +264,7 @@ bool fork_send(const Buffer *, Error *error) {
     static char buffer[FRAME_DATA_MAX];
     int twin = channel_receive_descriptor();
     AUTO_CLOSE int lock = openat(INIT_UPPER_FD, ".", FOLDER_FLAGS);
-    Sending sending = {.twin = twin, .told_at = time(nullptr), .lock = lock, .error = error};
+    Sending sending = {.twin = twin, .lock = lock, .error = error};
     sending.stream = fopencookie(&sending, "w", (cookie_io_functions_t){.write = write_to_twin});
     if (!sending.stream)
         channel_give_up();

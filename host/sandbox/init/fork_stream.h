@@ -18,7 +18,7 @@ typedef enum : uint32_t {
     RECORD_END,       /* of a folder */
     RECORD_UNTOUCHED, /* with all that is beneath it */
     RECORD_SAME_DATA, /* a file that has only another owner or the like */
-    RECORD_FILE,      /* an Extent and its bytes for each part that is no hole, then an empty one */
+    RECORD_FILE,      /* a byte that brings the file, open for reading */
     RECORD_LINK,      /* `size` bytes of its target */
     RECORD_HARD_LINK, /* `size` bytes of an earlier record's absolute path */
     RECORD_PIPE,
@@ -32,6 +32,20 @@ typedef struct {
     uint64_t size, identity;
     struct timespec times[2];
 } Record;
+
+/* fork_data.c. Each copy closes both files, and each function that can fail sets errno. */
+typedef struct {
+    int from, to;
+    uint64_t size;
+    struct timespec times[2];
+} FileCopy;
+
+/* The host sees none of the stream, and would take a long copy for a sandbox that hangs. */
+void fork_tell_host(void);
+void fork_data_begin(void);
+bool fork_data_copy(FileCopy copy);
+bool fork_data_copy_soon(FileCopy copy); /* at the latest by fork_data_end */
+bool fork_data_end(void);
 
 /* A folder of the layers has the same identity in each sandbox, wherever it is moved. A new one has
  * none, which is 0. */

@@ -27,9 +27,10 @@
  *                  one name.
  *   FRAME_READ_TREE   a path. Init sends what is there as TREE_PLAIN, under the name TREE_TOP.
  *   FRAME_WRITE_TREE  a path, then such a tree.
- *   FRAME_FORK_SEND   then a byte with a pipe, to which init writes its files as fork_stream.h
- *                     says. The host gets a byte each second in which that has gone on.
- *   FRAME_FORK_APPLY  then a byte with the other end of that pipe.
+ *   FRAME_FORK_SEND   then a byte with a socket, on which init sends its files as fork_stream.h
+ *                     says.
+ *   FRAME_FORK_APPLY  then a byte with the other end of that socket. The host gets a byte each
+ *                     second in which the copy has gone on.
  *
  * The others:
  *
