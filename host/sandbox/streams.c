@@ -151,7 +151,7 @@ static bool pass_over(void *, const char *, size_t, Error *) {
 /* Gives the two requests the ends of one socket, and keeps neither. */
 static bool join(Sandbox *source, Sandbox *twin, Error *error) {
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return fail_errno(error, "can't make a socket");
     AUTO_CLOSE int receiving = ends[0];
     AUTO_CLOSE int sending = ends[1];

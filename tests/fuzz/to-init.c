@@ -38,20 +38,19 @@ void hand_back_coverage(int status) {
 }
 
 /* An input can't carry a descriptor, so a socket with its next frame's payload stands for one. Each
- * "@" in that brings an open file. */
+ * "@" in that ends a message that brings an open file. */
 int receive_file(void) __asm__("__wrap_channel_receive_descriptor");
 
 int receive_file(void) {
     AUTO_BUFFER payload = {};
     channel_receive(&payload);
     int ends[2];
-    REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
+    REQUIRE(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends) == 0);
     AUTO_CLOSE int file = open("/w/d/f", O_RDONLY | O_NONBLOCK);
     for (size_t at = 0, length; at < payload.length; at += length) {
         const char *part = payload.data + at, *mark = memchr(part, '@', payload.length - at);
-        length = !mark ? payload.length - at : larger((size_t)(mark - part), 1);
-        if (mark != part || !descriptor_send(ends[1], part, 1, file))
-            write_all(ends[1], part, length);
+        length = mark ? (size_t)(mark + 1 - part) : payload.length - at;
+        descriptor_send(ends[1], part, length, mark ? file : -1);
     }
     close(ends[1]);
     return ends[0];

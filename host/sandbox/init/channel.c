@@ -101,21 +101,26 @@ bool descriptor_send(int socket, const void *data, size_t length, int fd) {
     struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
     *rights = (struct cmsghdr){CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS};
     memcpy(CMSG_DATA(rights), &fd, sizeof fd);
+    if (fd < 0)
+        message.msg_controllen = 0;
     return sendmsg(socket, &message, MSG_NOSIGNAL) == (ssize_t)length;
 }
 
-bool descriptor_receive(int socket, int *fd) {
+ssize_t descriptor_receive_with(int socket, void *data, size_t room, int *fd) {
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof *fd)];
-    struct msghdr message = {.msg_iov = &(struct iovec){&(char){}, 1},
+    struct msghdr message = {.msg_iov = &(struct iovec){data, room},
                              .msg_iovlen = 1,
                              .msg_control = control,
                              .msg_controllen = sizeof control};
     *fd = -1;
-    if (recvmsg(socket, &message, MSG_CMSG_CLOEXEC) != 1)
-        return false;
-    if (CMSG_FIRSTHDR(&message))
+    ssize_t count = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
+    if (count > 0 && CMSG_FIRSTHDR(&message))
         memcpy(fd, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof *fd);
-    return true;
+    return count;
+}
+
+bool descriptor_receive(int socket, int *fd) {
+    return descriptor_receive_with(socket, &(char){}, 1, fd) == 1;
 }
 
 void channel_send_descriptor(int fd) {

@@ -10,7 +10,9 @@
 #define WAITING_PREFIX ".trialbox-moved-"
 
 typedef struct {
-    FILE *stream;
+    int twin;     /* a socket */
+    FILE *stream; /* from that */
+    int file;     /* what came with the last message, or -1 */
     int root, waiting_room;
     Strings waiting;
     /* Folders whose modes would bar a later hard link. */
@@ -32,13 +34,19 @@ static void item_free(Item *item) {
     buffer_free(&item->attributes);
 }
 
+static ssize_t read_from_twin(void *cookie, char *data, size_t room) {
+    Applying *applying = cookie;
+    fork_tell_host();
+    close_descriptor(&applying->file);
+    return descriptor_receive_with(applying->twin, data, room, &applying->file);
+}
+
 static bool fail_as_damaged(Applying *applying) {
     return fail(applying->error, "a stream of files is damaged");
 }
 
 static bool read_item(Applying *applying, Item *item) {
     Record *record = &item->record;
-    fork_tell_host();
     if (fread(record, sizeof *record, 1, applying->stream) != 1 ||
         !tree_read_text(applying->stream, record->name_length, item->name, sizeof item->name, true,
                         applying->error) ||
@@ -123,16 +131,22 @@ static bool move_away(Applying *applying, const Item *item) {
            fail_errno(applying->error, "can't move /%s", item->name);
 }
 
-/* A write takes away set-id bits and capabilities, so a file with those is filled first. The stream
- * has no buffer, so its socket can be read directly. Sets errno. */
+/* A write takes away set-id bits and capabilities, so a file with those is filled first. Sets
+ * errno.
+ */
 static bool write_file(Applying *applying, int folder, const Item *item) {
     const Record *record = &item->record;
-    FileCopy copy = {.size = record->size, .times = {record->times[0], record->times[1]}};
     errno = EINVAL;
-    if (!descriptor_receive(fileno(applying->stream), &copy.from) || copy.from < 0 ||
-        (copy.to = openat(folder, item->name, O_WRONLY | O_CREAT | O_EXCL, record->mode & 0777)) <
-            0)
+    if (fgetc(applying->stream) == EOF || applying->file < 0)
         return false;
+    FileCopy copy = {
+        .from = applying->file,
+        .to = openat(folder, item->name, O_WRONLY | O_CREAT | O_EXCL, record->mode & 0777),
+        .size = record->size,
+        .times = {record->times[0], record->times[1]}};
+    if (copy.to < 0)
+        return false;
+    applying->file = -1;
     if (record->mode & SET_ID || item->attributes.length)
         return fork_data_copy(copy) && settle(folder, item->name, item, record->mode);
     return set_owner_and_mode(folder, item->name, item, record->mode) && fork_data_copy_soon(copy);
@@ -244,14 +258,17 @@ static bool apply_all(Applying *applying) {
 }
 
 bool fork_apply(const Buffer *, Error *error) {
-    AUTO_FCLOSE FILE *stream = fdopen(channel_receive_descriptor(), "r");
+    static char buffer[MESSAGE_MAX];
+    AUTO_CLOSE int twin = channel_receive_descriptor();
+    Applying applying = {.twin = twin, .file = -1, .waiting_room = -1, .error = error};
+    AUTO_FCLOSE FILE *stream = applying.stream =
+        fopencookie(&applying, "r", (cookie_io_functions_t){.read = read_from_twin});
     if (!stream)
         return fail_errno(error, "can't receive files");
-    setvbuf(stream, nullptr, _IONBF, 0);
+    setvbuf(stream, buffer, _IOFBF, sizeof buffer);
     /* Most files are the user's, and so get their owner as they are made. */
     set_file_access(AS_USER_WITH_CAPABILITIES);
-    AUTO_CLOSE int root = open("/", O_PATH | O_DIRECTORY);
-    Applying applying = {.stream = stream, .root = root, .waiting_room = -1, .error = error};
+    AUTO_CLOSE int root = applying.root = open("/", O_PATH | O_DIRECTORY);
     fork_data_begin();
     bool ok = apply_all(&applying);
     if (!fork_data_end() && ok)
@@ -268,5 +285,6 @@ bool fork_apply(const Buffer *, Error *error) {
     free(applying.barred);
     strings_free(&applying.waiting);
     close_descriptor(&applying.waiting_room);
+    close_descriptor(&applying.file);
     return ok;
 }

@@ -13,6 +13,7 @@
 typedef struct {
     int twin;         /* a socket, or -1 once a write to it has failed */
     FILE *stream;     /* to that */
+    int file;         /* what goes with the next message, or -1 */
     bool seeks_moves; /* in the first pass */
     Map moves;        /* the path of a moved folder at the start, to its identity */
     Map origins;      /* the identity of each folder that may have moved, to that path */
@@ -31,8 +32,14 @@ typedef struct {
 /* After a failure the stream ends, and it is for the twin to say that it is not whole. */
 static ssize_t write_to_twin(void *cookie, const char *data, size_t length) {
     Sending *sending = cookie;
-    if (!write_all(sending->twin, data, length))
-        close_descriptor(&sending->twin);
+    for (size_t sent = 0, count; sent < length && sending->twin >= 0;) {
+        count = smaller(length - sent, MESSAGE_MAX);
+        if (descriptor_send(sending->twin, data + sent, count, sending->file))
+            sent += count;
+        else if (errno != ETOOMANYREFS ||
+                 poll(&(struct pollfd){sending->twin, 0, 0}, 1, RETRY_PAUSE))
+            close_descriptor(&sending->twin);
+    }
     return (ssize_t)length;
 }
 
@@ -120,10 +127,10 @@ static bool find_origin(Sending *sending, const char *path, uint64_t identity, c
 }
 
 static void pass_file(Sending *sending, int fd) {
+    fputc(0, sending->stream);
+    sending->file = fd;
     fflush(sending->stream);
-    while (sending->twin >= 0 && !descriptor_send(sending->twin, "", 1, fd))
-        if (errno != ETOOMANYREFS || poll(&(struct pollfd){sending->twin, 0, 0}, 1, RETRY_PAUSE))
-            close_descriptor(&sending->twin);
+    sending->file = -1;
 }
 
 /* The files of an image that have other owners are in the upper folder from the start. */
@@ -261,10 +268,10 @@ static bool send_moves(Sending *sending) {
 }
 
 bool fork_send(const Buffer *, Error *error) {
-    static char buffer[FRAME_DATA_MAX];
+    static char buffer[MESSAGE_MAX];
     int twin = channel_receive_descriptor();
     AUTO_CLOSE int lock = openat(INIT_UPPER_FD, ".", FOLDER_FLAGS);
-    Sending sending = {.twin = twin, .lock = lock, .error = error};
+    Sending sending = {.twin = twin, .file = -1, .lock = lock, .error = error};
     sending.stream = fopencookie(&sending, "w", (cookie_io_functions_t){.write = write_to_twin});
     if (!sending.stream)
         channel_give_up();

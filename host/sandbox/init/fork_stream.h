@@ -11,6 +11,7 @@
 #include "sandbox/init/overlay_diff.h"
 
 #define ATTRIBUTES_MAX (1 << 20)
+#define MESSAGE_MAX (32 << 10) /* the stream is cut into messages, and a file ends one */
 
 typedef enum : uint32_t {
     RECORD_MOVED,     /* its name is the path that it had at the start */
@@ -18,7 +19,7 @@ typedef enum : uint32_t {
     RECORD_END,       /* of a folder */
     RECORD_UNTOUCHED, /* with all that is beneath it */
     RECORD_SAME_DATA, /* a file that has only another owner or the like */
-    RECORD_FILE,      /* a byte that brings the file, open for reading */
+    RECORD_FILE,      /* a byte, whose message brings the file, open for reading */
     RECORD_LINK,      /* `size` bytes of its target */
     RECORD_HARD_LINK, /* `size` bytes of an earlier record's absolute path */
     RECORD_PIPE,

@@ -34,6 +34,7 @@ FILE *channel_open_input(void);  /* reads FRAME_DATA; closing it reads on to the
 void channel_refuse(int socket, const Error *error);
 bool descriptor_send(int socket, const void *data, size_t length, int fd);
 bool descriptor_receive(int socket, int *fd); /* reads one byte; -1 if it carries none */
+ssize_t descriptor_receive_with(int socket, void *data, size_t room, int *fd); /* as recv */
 
 /* workers.c. Poll what workers_watch fills in, and give that to workers_serve. */
 bool workers_prepare(const Buffer *payload, Error *error);
