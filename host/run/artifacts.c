@@ -55,7 +55,7 @@ static bool write_files(void *context, Error *error) {
         char *data = artifacts->tree->data + ftell(stream);
         if (!tree_copy_data(stream, entry.size, nullptr, error))
             return false;
-        if (entry.kind != ENTRY_FILE || count > GATHERED_MAX) {
+        if (entry.kind != ENTRY_FILE || count > COPY_OUT_FILES_MAX) {
             artifacts->omitted = true;
         } else if (!write_file(artifacts, &extractor, &entry, data, error)) {
             artifacts->write_failed = true;

@@ -65,7 +65,7 @@ void channel_begin_request(Sandbox *channel) {
     channel->lost = channel->init_gone;
     channel->worker_killed = false;
     if (channel->has_user)
-        frame_queue(channel, FRAME_ACT, &channel->user, sizeof channel->user);
+        frame_queue(channel, FRAME_SET_USER, &channel->user, sizeof channel->user);
 }
 
 bool channel_hand_over(Sandbox *channel, Error *error) {

@@ -22,7 +22,7 @@ typedef struct {
     uint64_t lost_before;
     uint64_t deadline;
     bool is_timed; /* by reports to init */
-    Patience patience;
+    AnswerWait answer;
     ReadAhead ahead;
     bool behind; /* frames may have come that are not taken yet */
     size_t input_sent;
@@ -144,7 +144,7 @@ static bool take_frame(Exchange *exchange, const Frame *frame, Error *error) {
         exchange->on_connected = nullptr;
         return true;
     }
-    exchange->patience = (Patience){};
+    exchange->answer = (AnswerWait){};
     if (frame->kind == FRAME_TIMING && frame->length == sizeof(Timing) && exchange->reports_owed) {
         take_timing(exchange, frame);
         return true;
@@ -179,7 +179,7 @@ static bool take_frames(Exchange *exchange, Error *error) {
 }
 
 static uint64_t next_wake(const Exchange *exchange) {
-    uint64_t wake = exchange->patience.until ? exchange->patience.until : NEVER;
+    uint64_t wake = exchange->answer.until ? exchange->answer.until : NEVER;
     if (exchange->killed)
         return wake;
     return smaller(wake, smaller(exchange->deadline, exchange->next_report));
@@ -188,8 +188,8 @@ static uint64_t next_wake(const Exchange *exchange) {
 /* `now` is from before the socket was read, so a command or an answer that came in time is not
  * called late just because we were busy. */
 static bool keep_time(Exchange *exchange, uint64_t now, Error *error) {
-    Patience *patience = &exchange->patience;
-    if (patience->until && now >= patience->until && !patience_lasts(exchange->sandbox, patience))
+    AnswerWait *answer = &exchange->answer;
+    if (answer->until && now >= answer->until && !answer_wait_goes_on(exchange->sandbox, answer))
         return frame_lose(exchange->sandbox, "the sandbox no longer answers", error);
     /* A channel's worker keeps the time itself, and says if the command had ended before. */
     if (now >= exchange->deadline && !exchange->behind)
@@ -208,8 +208,8 @@ static bool take_turn(Exchange *exchange, int window, Error *error) {
         offer_input(exchange);
     bool awaits_stdin = !exchange->input_pending && command->forward_stdin;
     struct pollfd more[] = {{awaits_stdin ? STDIN_FILENO : -1, POLLIN, 0}, {window, POLLIN, 0}};
-    if (!exchange->patience.until && (exchange->killed || exchange->reports_owed))
-        exchange->patience = patience_begin();
+    if (!exchange->answer.until && (exchange->killed || exchange->reports_owed))
+        exchange->answer = answer_wait_begin();
     exchange->behind |= read_ahead_pause(&exchange->ahead, exchange->sandbox);
     uint64_t now = clock_now();
     if (!frame_exchange(exchange->sandbox, more, LENGTH(more),
@@ -246,7 +246,7 @@ void sandbox_set_user(Sandbox *sandbox, const Ids *ids) {
     sandbox->user = *ids;
     sandbox->has_user = sandbox->root;
     if (sandbox->root && !sandbox->whole)
-        frame_queue(sandbox, FRAME_ACT, ids, sizeof *ids);
+        frame_queue(sandbox, FRAME_SET_USER, ids, sizeof *ids);
 }
 
 /* The nearer of a command's two limits, as a time from now; or 0 for none. */

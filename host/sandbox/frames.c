@@ -11,8 +11,8 @@ bool frame_lose(Sandbox *sandbox, const char *why, Error *error) {
 }
 
 static bool begins_request(FrameKind kind) {
-    return kind != FRAME_ACT && kind != FRAME_DATA && kind != FRAME_INPUT && kind != FRAME_RESIZE &&
-           kind != FRAME_KILL;
+    return kind != FRAME_SET_USER && kind != FRAME_DATA && kind != FRAME_INPUT &&
+           kind != FRAME_RESIZE && kind != FRAME_KILL;
 }
 
 void frame_queue(Sandbox *sandbox, FrameKind kind, const void *data, size_t length) {

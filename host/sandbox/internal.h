@@ -129,10 +129,10 @@ void timing_report(Sandbox *sandbox); /* queues a FRAME_TIME */
 typedef struct {
     uint64_t until; /* 0 while none is owed */
     uint64_t extensions, first_cpu_time, last_cpu_time;
-} Patience;
+} AnswerWait;
 
-Patience patience_begin(void);
-bool patience_lasts(Sandbox *sandbox, Patience *patience); /* once `until` has come */
+AnswerWait answer_wait_begin(void);
+bool answer_wait_goes_on(Sandbox *sandbox, AnswerWait *answer); /* once `until` has come */
 
 /* read_ahead.c. Set the first two. */
 typedef struct {

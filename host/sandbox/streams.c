@@ -1,4 +1,4 @@
-/* Files and trees of any size, piece by piece: into a sandbox, out of it, and to its twin. */
+/* Files and trees of any size, piece by piece: into a sandbox, out of it, and to its fork. */
 #include "sandbox/internal.h"
 #include "util/files.h"
 
@@ -149,31 +149,31 @@ static bool pass_over(void *, const char *, size_t, Error *) {
 }
 
 /* Gives the two requests the ends of one socket, and keeps neither. */
-static bool join(Sandbox *source, Sandbox *twin, Error *error) {
+static bool join(Sandbox *source, Sandbox *copy, Error *error) {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return fail_errno(error, "can't make a socket");
     AUTO_CLOSE int receiving = ends[0];
     AUTO_CLOSE int sending = ends[1];
     frame_queue(source, FRAME_FORK_SEND, nullptr, 0);
-    frame_queue(twin, FRAME_FORK_APPLY, nullptr, 0);
+    frame_queue(copy, FRAME_FORK_APPLY, nullptr, 0);
     return frame_send_descriptor(source, sending, error) &&
-           frame_send_descriptor(twin, receiving, error);
+           frame_send_descriptor(copy, receiving, error);
 }
 
-/* Why the source has failed explains why the twin has. It ends once the twin no longer reads. */
-static bool await_both(Sandbox *source, Sandbox *twin, Error *error) {
-    bool applied = transfer_await(twin, UINT64_MAX, pass_over, nullptr, error);
-    return !sandbox_is_lost(twin) && transfer_await(source, 0, nullptr, nullptr, error) && applied;
+/* Why the source has failed explains why the fork has. It ends once the fork no longer reads. */
+static bool await_both(Sandbox *source, Sandbox *copy, Error *error) {
+    bool applied = transfer_await(copy, UINT64_MAX, pass_over, nullptr, error);
+    return !sandbox_is_lost(copy) && transfer_await(source, 0, nullptr, nullptr, error) && applied;
 }
 
-/* The files pass from one init to the other. The twin's reads them within its own sandbox. */
+/* The files pass from one init to the other. The fork's reads them within its own sandbox. */
 bool sandbox_copy_changes(Sandbox *from, Sandbox *to, Error *error) {
     AUTO_SANDBOX *source = sandbox_open_channel(from, error);
-    AUTO_SANDBOX *twin = source ? sandbox_open_channel(to, error) : nullptr;
-    if (!twin)
+    AUTO_SANDBOX *copy = source ? sandbox_open_channel(to, error) : nullptr;
+    if (!copy)
         return false;
-    log_step("%s: copying all changes to %s", source->name, twin->name);
-    return (join(source, twin, error) && await_both(source, twin, error)) ||
+    log_step("%s: copying all changes to %s", source->name, copy->name);
+    return (join(source, copy, error) && await_both(source, copy, error)) ||
            fail_within(error, "can't copy the sandbox's files");
 }

@@ -1,4 +1,4 @@
-/* The host's part in timing a command (sandbox/init/deadline.c), and its patience with init. */
+/* The host's part in timing a command (sandbox/init/deadline.c), and in waiting for its answers. */
 #include "sandbox/internal.h"
 
 /* How long init may take to answer, under a fork bomb or with no memory left. */
@@ -44,20 +44,20 @@ void timing_report(Sandbox *sandbox) {
     frame_queue(sandbox, FRAME_TIME, &report, sizeof report);
 }
 
-Patience patience_begin(void) {
-    return (Patience){.until = clock_now() + ANSWER_TIMEOUT};
+AnswerWait answer_wait_begin(void) {
+    return (AnswerWait){.until = clock_now() + ANSWER_TIMEOUT};
 }
 
 /* On a crowded machine init may be slow through no fault of the sandbox's. So the wait goes on for
  * as long as the sandbox gets some CPU time, and has not had that of a whole wait. */
-bool patience_lasts(Sandbox *sandbox, Patience *patience) {
+bool answer_wait_goes_on(Sandbox *sandbox, AnswerWait *answer) {
     uint64_t cpu_time = sandbox_cpu_time(sandbox);
-    if (!patience->extensions++)
-        patience->first_cpu_time = cpu_time;
-    else if (cpu_time == patience->last_cpu_time || patience->extensions > EXTENSIONS_MAX ||
-             cpu_time - patience->first_cpu_time >= ANSWER_TIMEOUT / 2)
+    if (!answer->extensions++)
+        answer->first_cpu_time = cpu_time;
+    else if (cpu_time == answer->last_cpu_time || answer->extensions > EXTENSIONS_MAX ||
+             cpu_time - answer->first_cpu_time >= ANSWER_TIMEOUT / 2)
         return false;
-    patience->last_cpu_time = cpu_time;
-    patience->until = clock_now() + ANSWER_TIMEOUT;
+    answer->last_cpu_time = cpu_time;
+    answer->until = clock_now() + ANSWER_TIMEOUT;
     return true;
 }

@@ -70,8 +70,7 @@ bool sandbox_end_processes(Sandbox *sandbox, Error *error) {
     return transfer_await(sandbox, 0, nullptr, nullptr, error);
 }
 
-static bool add_to_buffer(void *buffer, const char *data, size_t length, Error *error) {
-    (void)error;
+static bool add_to_buffer(void *buffer, const char *data, size_t length, Error *) {
     buffer_add(buffer, data, length);
     return true;
 }
@@ -111,8 +110,8 @@ static bool upload(void *argument, Error *error) {
 bool sandbox_extract(Sandbox *sandbox, const char *folder, bool replace_folders, TreeSource source,
                      void *context, Error *error) {
     log_step("%s: copying files into %s", sandbox->name, folder);
-    transfer_queue(sandbox, FRAME_PLANT, &(PlantRequest){replace_folders}, sizeof(PlantRequest),
-                   folder);
+    transfer_queue(sandbox, FRAME_EXTRACT, &(ExtractRequest){replace_folders},
+                   sizeof(ExtractRequest), folder);
     return blocking_run(upload, &(Upload){sandbox, source, context}, error);
 }
 
@@ -141,7 +140,7 @@ static bool add_to_file(void *file, const char *data, size_t length, Error *erro
 
 static bool diff_into(Sandbox *sandbox, bool of_workspace, FILE *file, Error *error) {
     DiffRequest request = {sandbox->disk_limit + RENAMED_MAX, of_workspace};
-    frame_queue(sandbox, FRAME_CAPTURE, &request, sizeof request);
+    frame_queue(sandbox, FRAME_DIFF_ROOTFS, &request, sizeof request);
     return transfer_await(sandbox, request.size_max, add_to_file, file, error) &&
            (fflush(file) == 0 || fail_errno(error, "can't write"));
 }
@@ -159,9 +158,9 @@ bool sandbox_copy_out(Sandbox *sandbox, const Strings *patterns, uint64_t size_m
     for (size_t i = 0; i < patterns->count; i++)
         buffer_add(&payload, patterns->items[i], strlen(patterns->items[i]) + 1);
     log_step("%s: copying files out", sandbox->name);
-    frame_queue(sandbox, FRAME_GATHER, payload.data, payload.length);
-    return transfer_await(sandbox, size_max + (GATHERED_MAX + 1) * sizeof(Entry), add_to_buffer,
-                          out, error);
+    frame_queue(sandbox, FRAME_COPY_OUT, payload.data, payload.length);
+    return transfer_await(sandbox, size_max + (COPY_OUT_FILES_MAX + 1) * sizeof(Entry),
+                          add_to_buffer, out, error);
 }
 
 bool sandbox_copy_tree(Sandbox *sandbox, const char *path, const Strings *exclude,

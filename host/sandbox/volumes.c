@@ -98,7 +98,7 @@ static bool write_files(FILE *stream, void *context, Error *error) {
     return state == 0;
 }
 
-static bool plant(Seed *seed, Error *error) {
+static bool copy_seed(Seed *seed, Error *error) {
     const Mount *from = &seed->from, *to = &seed->to;
     if (!transfer_seed(from->sandbox, from->volume->path, &seed->tree, error) ||
         !sandbox_extract(to->sandbox, to->volume->path, false, write_files, seed, error))
@@ -121,7 +121,7 @@ static bool seed_volume(const Mount *mounts, size_t count, Error *error) {
     assert(writer); /* the plan has made sure */
     for (const Mount *mount = mounts; mount < mounts + count; mount++) {
         AUTO(seed_free) Seed seed = {*mount, *writer, .is_first_try = mount == mounts};
-        if (same_text(mount->volume->name, name) && !plant(&seed, error))
+        if (same_text(mount->volume->name, name) && !copy_seed(&seed, error))
             return fail_within(error, "can't fill the volume \"%s\"", name);
         if (seed.has_any_files)
             break;

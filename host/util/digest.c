@@ -5,6 +5,7 @@
 #include <sodium/utils.h>
 
 #define DIGEST_BYTES 32
+#define BLOCK_SIZE (64 << 10)
 
 Hasher hasher_new(void) {
     Hasher hasher;
@@ -38,11 +39,11 @@ void hasher_add_strings(Hasher *hasher, const Strings *strings) {
 }
 
 bool hasher_add_stream(Hasher *hasher, FILE *stream) {
-    static char block[65536];
+    AUTO_FREE char *block = reallocate(nullptr, BLOCK_SIZE);
     /* Picks the processor's fastest code, which only files are large enough to need. */
     if (sodium_init() < 0)
         return false;
-    for (size_t count; (count = fread(block, 1, sizeof block, stream));)
+    for (size_t count; (count = fread(block, 1, BLOCK_SIZE, stream));)
         hasher_add(hasher, block, count);
     return !ferror(stream);
 }

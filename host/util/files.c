@@ -1,15 +1,17 @@
 #include "util/files.h"
 
 #include <dirent.h>
-#include <linux/openat2.h>
 #include <sys/syscall.h>
 
 #define READ_SIZE 65536
 
-int open_beneath(int folder, const char *path, int flags) {
-    struct open_how how = {.flags = (uint64_t)(flags | O_CLOEXEC),
-                           .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
+int open_resolving(int folder, const char *path, int flags, uint64_t resolve) {
+    struct open_how how = {(uint64_t)(flags | O_CLOEXEC), flags & O_CREAT ? 0644 : 0, resolve};
     return (int)syscall(SYS_openat2, folder, path, &how, sizeof how);
+}
+
+int open_beneath(int folder, const char *path, int flags) {
+    return open_resolving(folder, path, flags, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
 }
 
 bool write_all(int fd, const void *data, size_t length) {

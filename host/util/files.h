@@ -5,6 +5,7 @@
 #include "util/error.h"
 
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <sys/stat.h>
 
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
@@ -13,6 +14,8 @@
 bool write_all(int fd, const void *data, size_t length);
 bool read_exactly(int fd, void *data, size_t length);
 
+/* openat2(2), with its RESOLVE_ flags. A new file gets the mode 644. Sets errno. */
+int open_resolving(int folder, const char *path, int flags, uint64_t resolve);
 /* Opens a path that stays beneath `folder` and leads through no link. Sets errno. */
 int open_beneath(int folder, const char *path, int flags);
 

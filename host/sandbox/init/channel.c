@@ -136,8 +136,7 @@ int channel_receive_descriptor(void) {
     return fd;
 }
 
-static ssize_t write_data(void *unused, const char *data, size_t length) {
-    (void)unused;
+static ssize_t write_data(void *, const char *data, size_t length) {
     for (size_t sent = 0; sent < length; sent += FRAME_DATA_MAX)
         channel_send(FRAME_DATA, data + sent, smaller(length - sent, FRAME_DATA_MAX));
     return (ssize_t)length;

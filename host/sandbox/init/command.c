@@ -15,7 +15,7 @@
 #define FINAL_READS 32
 /* So much output of a timed command waits here for the host, before the command has to. */
 #define QUEUED_MAX (1 << 20)
-/* For a server that is behind with accepting connections; within the host's patience. */
+/* For a server that is behind with accepting connections; less than the host waits. */
 #define CONNECT_TIMEOUT 5000
 
 /* What init watches beside a command and the host. The workers take two places. */
@@ -83,8 +83,7 @@ static void end_all(void) {
         workers_note_exit(pid);
 }
 
-bool command_end_all(const Buffer *payload, Error *error) {
-    (void)payload, (void)error;
+bool command_end_all(const Buffer *, Error *) {
     end_all();
     return true;
 }

@@ -31,7 +31,7 @@ static bool send_if_matched(WalkEntry *visit, void *context, Error *unreadable) 
     if (entry->kind != ENTRY_FILE || !glob_matches(copy->pattern, entry->path) ||
         !entry_path_is_valid(entry->path) || map_get(&copy->sent, entry->path))
         return true;
-    if (entry->size > copy->room || copy->sent.count == GATHERED_MAX) {
+    if (entry->size > copy->room || copy->sent.count == COPY_OUT_FILES_MAX) {
         entry->kind = ENTRY_OMITTED;
         entry->size = 0;
         if (!copy->omitted)
@@ -41,7 +41,7 @@ static bool send_if_matched(WalkEntry *visit, void *context, Error *unreadable) 
         copy->room -= entry->size;
         map_set(&copy->sent, entry->path, "");
     }
-    return !copy->omitted || copy->sent.count < GATHERED_MAX;
+    return !copy->omitted || copy->sent.count < COPY_OUT_FILES_MAX;
 }
 
 /* The walk starts at the names before the first wildcard. Only there are links followed, and only

@@ -39,8 +39,8 @@ static bool is_as_before(const DiffFile *now, const DiffFile *old) {
 static bool compare_name(void *context, const int parents[3], const char *name, const char *path,
                          int depth) {
     RootfsDiff *diff = context;
-    DiffFile now = diff_file_stat(parents[0], name, true),
-             old = diff_file_stat(parents[1], name, false);
+    AUTO(diff_file_restore) DiffFile now = diff_file_stat(parents[0], name, true);
+    DiffFile old = diff_file_stat(parents[1], name, false);
     mode_t mode = now.status.st_mode;
     if (diff->of_root && diff_file_is_supplied(&now, path))
         return true;

@@ -8,8 +8,6 @@
 #include "util/glob.h"
 
 #include <endian.h>
-#include <linux/openat2.h>
-#include <sys/syscall.h>
 
 #define OLD_FILE_MAX (2 * MIB)
 /* What one change may take of CHANGES_NAMES_MAX: two entries, each with a second path. */
@@ -340,8 +338,7 @@ static bool copy_name(void *context, const int parents[3], const char *name, con
 }
 
 static int open_folder(const char *path, uint64_t resolve) {
-    struct open_how how = {.flags = O_PATH | O_DIRECTORY, .resolve = resolve};
-    return (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
+    return open_resolving(AT_FDCWD, path, O_PATH | O_DIRECTORY, resolve);
 }
 
 /* A link on the way to an input, or from it to a folder, is followed. But the trial may have made

@@ -1,6 +1,6 @@
-/* Gives a sandbox its twin's files (fork_stream.h). The stream may be hostile, but no process runs
- * here yet. A folder of the layers that the twin has moved is moved here too, so that it takes no
- * room and shows in a diff as it does there. */
+/* Gives a fork its original's files (fork_stream.h). The stream may be hostile, but no process runs
+ * here yet. A folder of the layers that the original has moved is moved here too, so that it takes
+ * no room and shows in a diff as it does there. */
 #include "sandbox/init/fork_stream.h"
 
 #include <inttypes.h>
@@ -10,7 +10,7 @@
 #define WAITING_PREFIX ".trialbox-moved-"
 
 typedef struct {
-    int twin;     /* a socket */
+    int socket;   /* a socket */
     FILE *stream; /* from that */
     int file;     /* what came with the last message, or -1 */
     int root, waiting_room;
@@ -34,11 +34,11 @@ static void item_free(Item *item) {
     buffer_free(&item->attributes);
 }
 
-static ssize_t read_from_twin(void *cookie, char *data, size_t room) {
+static ssize_t read_message(void *cookie, char *data, size_t room) {
     Applying *applying = cookie;
     fork_tell_host();
     close_descriptor(&applying->file);
-    return descriptor_receive_with(applying->twin, data, room, &applying->file);
+    return descriptor_receive_with(applying->socket, data, room, &applying->file);
 }
 
 static bool fail_as_damaged(Applying *applying) {
@@ -60,8 +60,8 @@ static bool read_item(Applying *applying, Item *item) {
     return true;
 }
 
-/* Without root, init can change only its own files. Nor can the twin have changed others, but for
- * the time of a folder such as /tmp. */
+/* Without root, init can change only its own files. Nor can the original have changed others, but
+ * for the time of a folder such as /tmp. */
 static bool done_or_not_ours(int result) {
     return result == 0 || (errno == EPERM && getuid() != 0);
 }
@@ -259,10 +259,10 @@ static bool apply_all(Applying *applying) {
 
 bool fork_apply(const Buffer *, Error *error) {
     static char buffer[MESSAGE_MAX];
-    AUTO_CLOSE int twin = channel_receive_descriptor();
-    Applying applying = {.twin = twin, .file = -1, .waiting_room = -1, .error = error};
+    AUTO_CLOSE int socket = channel_receive_descriptor();
+    Applying applying = {.socket = socket, .file = -1, .waiting_room = -1, .error = error};
     AUTO_FCLOSE FILE *stream = applying.stream =
-        fopencookie(&applying, "r", (cookie_io_functions_t){.read = read_from_twin});
+        fopencookie(&applying, "r", (cookie_io_functions_t){.read = read_message});
     if (!stream)
         return fail_errno(error, "can't receive files");
     setvbuf(stream, buffer, _IOFBF, sizeof buffer);
@@ -279,7 +279,7 @@ bool fork_apply(const Buffer *, Error *error) {
               fail_errno(error, "can't set a folder's mode"));
         close_descriptor(&applying.barred[i].fd);
     }
-    /* The twin has deleted these since it began to send. */
+    /* The original has deleted these since it began to send. */
     for (size_t i = 0; ok && i < applying.waiting.count; i++)
         ok = remove_tree(applying.waiting_room, applying.waiting.items[i], error);
     free(applying.barred);

@@ -1,4 +1,4 @@
-/* Sends a sandbox's files for its twin (fork_stream.h). Only what the overlay's upper folder has
+/* Sends a sandbox's files for its fork (fork_stream.h). Only what the overlay's upper folder has
  * can have changed, so only that is looked at: once for moved folders, and once more for all. */
 #include "sandbox/init/fork_stream.h"
 #include "util/map.h"
@@ -11,7 +11,7 @@
 #define RETRY_PAUSE 10
 
 typedef struct {
-    int twin;         /* a socket, or -1 once a write to it has failed */
+    int socket;       /* a socket, or -1 once a write to it has failed */
     FILE *stream;     /* to that */
     int file;         /* what goes with the next message, or -1 */
     bool seeks_moves; /* in the first pass */
@@ -29,16 +29,16 @@ typedef struct {
     int depth;
 } Folder;
 
-/* After a failure the stream ends, and it is for the twin to say that it is not whole. */
-static ssize_t write_to_twin(void *cookie, const char *data, size_t length) {
+/* After a failure the stream ends, and it is for the fork to say that it is not whole. */
+static ssize_t send_messages(void *cookie, const char *data, size_t length) {
     Sending *sending = cookie;
-    for (size_t sent = 0, count; sent < length && sending->twin >= 0;) {
+    for (size_t sent = 0, count; sent < length && sending->socket >= 0;) {
         count = smaller(length - sent, MESSAGE_MAX);
-        if (descriptor_send(sending->twin, data + sent, count, sending->file))
+        if (descriptor_send(sending->socket, data + sent, count, sending->file))
             sent += count;
         else if (errno != ETOOMANYREFS ||
-                 poll(&(struct pollfd){sending->twin, 0, 0}, 1, RETRY_PAUSE))
-            close_descriptor(&sending->twin);
+                 poll(&(struct pollfd){sending->socket, 0, 0}, 1, RETRY_PAUSE))
+            close_descriptor(&sending->socket);
     }
     return (ssize_t)length;
 }
@@ -269,10 +269,10 @@ static bool send_moves(Sending *sending) {
 
 bool fork_send(const Buffer *, Error *error) {
     static char buffer[MESSAGE_MAX];
-    int twin = channel_receive_descriptor();
+    int socket = channel_receive_descriptor();
     AUTO_CLOSE int lock = openat(INIT_UPPER_FD, ".", FOLDER_FLAGS);
-    Sending sending = {.twin = twin, .file = -1, .lock = lock, .error = error};
-    sending.stream = fopencookie(&sending, "w", (cookie_io_functions_t){.write = write_to_twin});
+    Sending sending = {.socket = socket, .file = -1, .lock = lock, .error = error};
+    sending.stream = fopencookie(&sending, "w", (cookie_io_functions_t){.write = send_messages});
     if (!sending.stream)
         channel_give_up();
     setvbuf(sending.stream, buffer, _IOFBF, sizeof buffer);
@@ -280,7 +280,7 @@ bool fork_send(const Buffer *, Error *error) {
     bool ok = send_moves(&sending) && send_tree(&sending, "/") && send_tree(&sending, "/dev/shm") &&
               send_name(&sending, RECORD_END, "");
     fclose(sending.stream);
-    close_descriptor(&sending.twin);
+    close_descriptor(&sending.socket);
     map_free(&sending.moves);
     map_free(&sending.origins);
     map_free(&sending.linked);

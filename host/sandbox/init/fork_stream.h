@@ -1,4 +1,4 @@
-/* How one sandbox's init tells its twin's which files it has. Both began from the same layers.
+/* How one sandbox's init tells its fork's which files it has. Both began from the same layers.
  *
  * First come the folders of the start that have been moved, innermost first, each as RECORD_MOVED.
  * Then come the trees / and /dev/shm, each a RECORD_FOLDER with that path, and last a RECORD_END. A

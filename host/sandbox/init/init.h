@@ -215,7 +215,7 @@ void service_register(const RunRequest *request, pid_t pid, int output);
 void service_note_exit(pid_t pid, int exit_code);
 void service_note_output(int fd, const char *data, ssize_t length); /* no length at the end */
 /* A socket, or -1 with errno. It waits that many milliseconds for a server that is behind. */
-int loopback_connect(uint16_t port, unsigned patience);
+int loopback_connect(uint16_t port, unsigned milliseconds);
 bool service_report(const Buffer *payload, Error *error);
 
 /* space.c */

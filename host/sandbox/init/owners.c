@@ -2,9 +2,6 @@
 #include "sandbox/init/overlay_diff.h"
 #include "util/map.h"
 
-#include <linux/openat2.h>
-#include <sys/syscall.h>
-
 /* A path from / to the mode_t that it was given, where that bars its owner. */
 static Map barring_modes;
 
@@ -49,9 +46,8 @@ static bool apply_all(Error *error) {
         AUTO_FREE char *folder =
             format_text("/%.*s", (int)(path_name(entry.path) - entry.path), entry.path);
         if (!same_text(folder, known)) {
-            struct open_how how = {.flags = O_PATH | O_DIRECTORY, .resolve = RESOLVE_NO_SYMLINKS};
             close_descriptor(&parent);
-            parent = (int)syscall(SYS_openat2, AT_FDCWD, folder, &how, sizeof how);
+            parent = open_resolving(AT_FDCWD, folder, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
             free(known);
             known = copy_text(folder);
         }
@@ -66,8 +62,7 @@ static bool apply_all(Error *error) {
     return state == 0;
 }
 
-bool owners_apply(const Buffer *payload, Error *error) {
-    (void)payload;
+bool owners_apply(const Buffer *, Error *error) {
     bool applied = apply_all(error);
     space_prepare();
     return applied;

@@ -2,57 +2,60 @@
  *
  * The host makes one request at a time, and init answers each with FRAME_DONE or FRAME_FAILED:
  *
- *   FRAME_RUN      RunRequest. Until the answer, whose payload is a RunReply, init sends
- *                  FRAME_STDOUT, FRAME_STDERR, FRAME_STEPS and FRAME_TAKEN. The host may send
- *                  FRAME_INPUT (the next one after FRAME_TAKEN; empty for the end), FRAME_RESIZE
- *                  and FRAME_KILL, all of which init passes over if the command has ended.
- *                  So it does with FRAME_TIME, which it otherwise answers with FRAME_TIMING.
- *   FRAME_CONNECT  a uint16_t port of the loopback. Init connects and sends FRAME_TAKEN. The rest
- *                  is as for a command with that connection as its input and standard output.
- *   FRAME_END_ALL  ends every process but init.
+ *   FRAME_RUN          RunRequest. Until the answer, whose payload is a RunReply, init sends
+ *                      FRAME_STDOUT, FRAME_STDERR, FRAME_STEPS and FRAME_TAKEN. The host may send
+ *                      FRAME_INPUT (the next one after FRAME_TAKEN; empty for the end),
+ *                      FRAME_RESIZE and FRAME_KILL, all of which init passes over if the command
+ *                      has ended. So it does with FRAME_TIME, which it otherwise answers with
+ *                      FRAME_TIMING.
+ *   FRAME_CONNECT      a uint16_t port of the loopback. Init connects and sends FRAME_TAKEN. The
+ *                      rest is as for a command with that connection as its input and standard
+ *                      output.
+ *   FRAME_END_ALL      ends every process but init.
  *
  * These move a tree (util/archive/archive.h) or a file as FRAME_DATA. The host's data ends with an
  * empty frame, and init's with its answer. A limit is a uint64_t.
  *
- *   FRAME_PLANT    PlantRequest, then a TREE_CHANGES, which init extracts.
- *   FRAME_WRITE    a path, then the file's contents.
- *   FRAME_OWNERS   then a TREE_OWNERS of ENTRY_OWNER for paths from /, which init applies.
- *   FRAME_READ     a limit and a path. Init sends the file's contents.
- *   FRAME_CHANGES  DiffRequest. Init sends a TREE_CHANGES.
- *   FRAME_CAPTURE  DiffRequest. Init sends all changes as TREE_OWNERS.
- *   FRAME_COPY     a limit, a path and patterns to leave out. Init sends all that is there as
- *                  TREE_CHANGES, with what is unchanged marked as ignored.
- *   FRAME_GATHER   a limit and patterns. Init sends the files that match as TREE_PLAIN.
- *   FRAME_SEED     a folder's path. Init sends what the layers have there as TREE_OWNERS, all under
- *                  one name.
- *   FRAME_READ_TREE   a path. Init sends what is there as TREE_PLAIN, under the name TREE_TOP.
- *   FRAME_WRITE_TREE  a path, then such a tree.
- *   FRAME_FORK_SEND   then a byte with a socket, on which init sends its files as fork_stream.h
- *                     says.
- *   FRAME_FORK_APPLY  then a byte with the other end of that socket. The host gets a byte each
- *                     second in which the copy has gone on.
+ *   FRAME_EXTRACT      ExtractRequest, then a TREE_CHANGES, which init extracts.
+ *   FRAME_WRITE        a path, then the file's contents.
+ *   FRAME_OWNERS       then a TREE_OWNERS of ENTRY_OWNER for paths from /, which init applies.
+ *   FRAME_READ         a limit and a path. Init sends the file's contents.
+ *   FRAME_CHANGES      DiffRequest. Init sends a TREE_CHANGES.
+ *   FRAME_DIFF_ROOTFS  DiffRequest. Init sends all changes as TREE_OWNERS.
+ *   FRAME_COPY         a limit, a path and patterns to leave out. Init sends all that is there as
+ *                      TREE_CHANGES, with what is unchanged marked as ignored.
+ *   FRAME_COPY_OUT     a limit and patterns. Init sends the files that match as TREE_PLAIN.
+ *   FRAME_SEED         a folder's path. Init sends what the layers have there as TREE_OWNERS, all
+ *                      under one name.
+ *   FRAME_READ_TREE    a path. Init sends what is there as TREE_PLAIN, under the name TREE_TOP.
+ *   FRAME_WRITE_TREE   a path, then such a tree.
+ *   FRAME_FORK_SEND    then a byte with a socket, on which init sends its files as fork_stream.h
+ *                      says.
+ *   FRAME_FORK_APPLY   then a byte with the other end of that socket. The host gets a byte each
+ *                      second in which the copy has gone on.
  *
  * The others:
  *
- *   FRAME_SERVICE  ServiceRequest. Init sends a ServiceReply and the end of its output as data.
- *   FRAME_PRIVATE  a path. Init makes it a folder that only commands with RUN_PRIVATE can reach.
- *                  It breaks off the requests of channels.
- *   FRAME_SET_ASIDE  a path from /, without that slash. Init moves away what is there.
- *   FRAME_PUT_BACK   Init makes each such path what it was.
- *   FRAME_SCRATCH  Init sends the scratch's device as data: a dev_t.
- *   FRAME_LISTEN   a uint16_t port, before any command. The answer carries a listening socket.
- *   FRAME_PEER     before any command: the last byte of an address, then its names, each with a
- * NUL. Unless that is the sandbox's own address, the frame is followed by one byte that carries a
- * packet socket, which leads to the init of that sandbox.
- *   FRAME_FORWARD  before any command: a uint16_t port of the loopback, and the peer it leads to.
+ *   FRAME_SERVICE      ServiceRequest. Init sends a ServiceReply and the end of its output as data.
+ *   FRAME_PRIVATE      a path. Init makes it a folder that only commands with RUN_PRIVATE can
+ *                      reach. It breaks off the requests of channels.
+ *   FRAME_SET_ASIDE    a path from /, without that slash. Init moves away what is there.
+ *   FRAME_PUT_BACK     Init makes each such path what it was.
+ *   FRAME_SCRATCH      Init sends the scratch's device as data: a dev_t.
+ *   FRAME_LISTEN       a uint16_t port, before any command. The answer carries a listening socket.
+ *   FRAME_PEER         before any command: the last byte of an address, then its names, each with a
+ *                      NUL. Unless that is the sandbox's own address, the frame is followed by one
+ *                      byte that carries a packet socket, which leads to the init of that sandbox.
+ *   FRAME_FORWARD      before any command: a uint16_t port of the loopback, and the peer it leads
+ *                      to.
  *
  * FRAME_ENTER, the workspace's path, comes first and has no answer. Relative paths start there.
- * FRAME_ACT, with Ids, has no answer either: from then on a root init runs commands, and reads and
- * makes files, as that user.
+ * FRAME_SET_USER, with Ids, has no answer either: from then on a root init runs commands, and
+ * reads and makes files, as that user.
  *
  * FRAME_CHANNELS has no answer, and is followed by one byte that carries a packet socket. On that
  * the host may at any time send a byte that carries a stream socket. Init serves one request there,
- * after any FRAME_ACT, beside all others. Then it shuts that socket for writing. */
+ * after any FRAME_SET_USER, beside all others. Then it shuts that socket for writing. */
 #pragma once
 
 #include "util/amounts.h"
@@ -72,7 +75,7 @@
 #define SERVICES_MAX 16
 #define SERVICE_TAIL 1024
 #define SERVICE_TAIL_MAX (256 << 10)
-#define GATHERED_MAX 1000
+#define COPY_OUT_FILES_MAX 1000
 #define SEED_MAX (256 << 20)
 
 #define CHANNELS_MAX 256 /* requests that are served at once */
@@ -90,7 +93,7 @@ typedef enum {
     FRAME_RESIZE, /* struct winsize */
     FRAME_KILL,
     FRAME_END_ALL,
-    FRAME_PLANT,
+    FRAME_EXTRACT,
     FRAME_WRITE,
     FRAME_READ,
     FRAME_CHANGES,
@@ -104,10 +107,10 @@ typedef enum {
     FRAME_DONE,
     FRAME_FAILED, /* a byte with the errno or 0, then the reason as text */
     FRAME_ENTER,
-    FRAME_ACT,
+    FRAME_SET_USER,
     FRAME_OWNERS,
-    FRAME_CAPTURE,
-    FRAME_GATHER,
+    FRAME_DIFF_ROOTFS,
+    FRAME_COPY_OUT,
     FRAME_COPY,
     FRAME_SERVICE,
     FRAME_PRIVATE,
@@ -192,7 +195,7 @@ typedef struct {
 /* Followed by the folder's path. */
 typedef struct {
     uint32_t replace_folders;
-} PlantRequest;
+} ExtractRequest;
 
 typedef struct {
     uint32_t uid, gid, group_count, groups[32];

@@ -50,9 +50,9 @@ void service_note_output(int fd, const char *data, ssize_t length) {
     }
 }
 
-static int connect_to(const void *address, socklen_t size, unsigned patience) {
+static int connect_to(const void *address, socklen_t size, unsigned milliseconds) {
     int fd = socket(((const struct sockaddr *)address)->sa_family, SOCK_STREAM, 0);
-    struct timeval timeout = {patience / 1000, patience % 1000 * 1000L};
+    struct timeval timeout = {milliseconds / 1000, milliseconds % 1000 * 1000L};
     if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) == 0 &&
         connect(fd, address, size) == 0)
         return fd;
@@ -62,13 +62,13 @@ static int connect_to(const void *address, socklen_t size, unsigned patience) {
     return -1;
 }
 
-int loopback_connect(uint16_t port, unsigned patience) {
+int loopback_connect(uint16_t port, unsigned milliseconds) {
     struct sockaddr_in old = {
         .sin_family = AF_INET, .sin_port = htons(port), .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     struct sockaddr_in6 new = {
         .sin6_family = AF_INET6, .sin6_port = htons(port), .sin6_addr = IN6ADDR_LOOPBACK_INIT};
-    int fd = connect_to(&old, sizeof old, patience), cause = errno;
-    if (fd < 0 && (fd = connect_to(&new, sizeof new, patience)) < 0)
+    int fd = connect_to(&old, sizeof old, milliseconds), cause = errno;
+    if (fd < 0 && (fd = connect_to(&new, sizeof new, milliseconds)) < 0)
         errno = cause;
     return fd;
 }

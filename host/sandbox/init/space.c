@@ -44,8 +44,7 @@ bool space_check(Error *error) {
     return fsync(root) == 0 || fail_code(error, WRITES_LOST, WRITES_LOST_TEXT);
 }
 
-bool space_send_device(const Buffer *payload, Error *error) {
-    (void)payload;
+bool space_send_device(const Buffer *, Error *error) {
     struct stat status;
     if (fstat(INIT_UPPER_FD, &status) < 0)
         return fail_errno(error, "can't find the scratch");

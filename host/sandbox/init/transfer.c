@@ -2,15 +2,9 @@
 #include "sandbox/init/apply_changes.h"
 #include "sandbox/init/overlay_diff.h"
 
-#include <linux/openat2.h>
-#include <sys/syscall.h>
-
 /* A link that the trial made must not lead to init's own descriptors, or to a pipe that blocks. */
 static int open_regular(const char *path, int flags, Error *error) {
-    struct open_how how = {.flags = (uint64_t)(flags | O_NONBLOCK | O_NOCTTY),
-                           .mode = flags & O_CREAT ? 0644 : 0,
-                           .resolve = RESOLVE_NO_MAGICLINKS};
-    int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
+    int fd = open_resolving(AT_FDCWD, path, flags | O_NONBLOCK | O_NOCTTY, RESOLVE_NO_MAGICLINKS);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0) {
         error_set_errno(error, "%s", path);
@@ -24,7 +18,7 @@ static int open_regular(const char *path, int flags, Error *error) {
 
 bool transfer_extract(const Buffer *payload, Error *error) {
     AUTO_FCLOSE FILE *stream = channel_open_input();
-    PlantRequest request;
+    ExtractRequest request;
     if (payload->length <= sizeof request)
         return fail(error, "bad request");
     memcpy(&request, payload->data, sizeof request);

@@ -1,13 +1,9 @@
 /* A whole tree into or out of the sandbox, with the present user's rights. */
 #include "sandbox/init/overlay_diff.h"
 
-#include <linux/openat2.h>
-#include <sys/syscall.h>
-
 /* A link that the trial made must not lead to init's own descriptors. */
 static int open_folder(const char *path) {
-    struct open_how how = {.flags = O_PATH | O_DIRECTORY, .resolve = RESOLVE_NO_MAGICLINKS};
-    return (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
+    return open_resolving(AT_FDCWD, path, O_PATH | O_DIRECTORY, RESOLVE_NO_MAGICLINKS);
 }
 
 static bool send_visit(WalkEntry *visit, void *stream, Error *error) {

@@ -10,8 +10,7 @@ static Ids chosen;
 static bool is_chosen;
 static FileAccess present;
 
-bool user_set(const Buffer *payload, Error *error) {
-    (void)error;
+bool user_set(const Buffer *payload, Error *) {
     if (payload->length != sizeof chosen)
         _exit(0);
     memcpy(&chosen, payload->data, sizeof chosen);

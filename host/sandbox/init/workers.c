@@ -88,7 +88,7 @@ static void close_what_is_not_ours(void) {
     close_what_is_not_ours();
     channel_drop_queue();
     command_prepare();
-    while (serve_request() == FRAME_ACT) {
+    while (serve_request() == FRAME_SET_USER) {
     }
     _exit(0);
 }

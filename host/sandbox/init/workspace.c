@@ -1,9 +1,6 @@
 /* Finding the workspace, which is a folder like any other. */
 #include "sandbox/init/overlay_diff.h"
 
-#include <linux/openat2.h>
-#include <sys/syscall.h>
-
 static char *workspace = "";
 static int first_folder = -1; /* the one that had that path at the start */
 
@@ -39,11 +36,10 @@ static char *follow_links(int root) {
     strrchr(parent, '/')[1] = '\0';
     /* The workspace goes along with a folder above it that is renamed. */
     AUTO_FREE char *real = realpath(access(parent, F_OK) == 0 ? path : first, nullptr);
-    struct open_how how = {.flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
-                           .resolve = RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV};
     if (!real)
         return copy_text(workspace);
-    AUTO_CLOSE int folder = (int)syscall(SYS_openat2, root, real + 1, &how, sizeof how);
+    AUTO_CLOSE int folder =
+        open_resolving(root, real + 1, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV);
     struct stat status;
     bool is_usable = fstat(folder, &status) == 0 && user_may_have(status.st_uid);
     return copy_text(is_usable ? real + 1 : workspace);

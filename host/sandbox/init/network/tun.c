@@ -19,7 +19,7 @@ static int events = -1;
 static uint32_t own_address;
 static bool has_proxy;
 
-static void read_packets(Watcher *unused);
+static void read_packets(Watcher *);
 
 static bool read_own_address(void) {
     struct ifreq device = {.ifr_name = "eth0"};
@@ -180,8 +180,7 @@ static void take(Packet *packet) {
         refuse(packet);
 }
 
-static void read_packets(Watcher *unused) {
-    (void)unused;
+static void read_packets(Watcher *) {
     static Packet packet;
     struct iovec parts[] = {{&packet.offload, sizeof packet.offload},
                             {packet.bytes, sizeof packet.bytes}};
