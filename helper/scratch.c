@@ -89,10 +89,10 @@ void scratch_create(const Trial *trial, int link) {
     must(write(link, "", 1), "hand over the scratch");
 }
 
-/* Waits for scratch_create. Returns a mount that is not attached yet. */
+/* Waits for scratch_create, which has said why if it fails. The mount is not attached yet. */
 int scratch_mount(const Trial *trial, int link) {
     if (read(link, &(char){}, 1) != 1)
-        die("the keeper is gone");
+        _exit(HELPER_FAILED);
     int scratch = must(fsmount(trial->scratch, FSMOUNT_CLOEXEC, ATTRIBUTES), "mount the scratch");
     if (!trial->request.memory_scratch)
         add_ballast(scratch, trial->request.limits.of[DISK]);

@@ -227,6 +227,14 @@ test_expect_success 'scratch: a device has no superblock until it is filled' '
 	done
 '
 
+test_expect_success 'scratch: the one line of a failure says why' '
+	template=$PREFIX/libexec/trialbox/scratch/24 && cp $template whole && test_when_finished "cp whole $template" &&
+	truncate -s -1 $template &&
+	for round in $(seq 10); do
+		refused "can'\''t copy $template" call $ADA disk=$((16 << 20)) && lacks /media/refusal keeper || return 1
+	done
+'
+
 test_expect_success 'scratch: it has the size that was asked for' '
 	for word in system=1 scratch=memory; do
 		call $ADA disk=$((20 << 20)) $word >sized &&

@@ -22,8 +22,7 @@
 /* Address space only: a page costs memory once it is touched. Lua's 200 nested C calls fit. */
 #define STACK_SIZE ((size_t)4 << 20)
 #define GUARD_SIZE ((size_t)64 << 10)
-/* A new stack costs more than most requests to `serve` do, so a few are kept for the next fibers.
- */
+/* A new stack costs more than most requests to `serve` do, so a few are kept for later fibers. */
 #define SPARE_STACKS_MAX 4
 
 /* The loop reads the clock at least once a beat. A gap of several, in which the program did not

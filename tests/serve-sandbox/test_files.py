@@ -48,6 +48,14 @@ def test_a_fork_has_the_same_files(root: bool) -> None:
         assert other.stdout.decode().splitlines() == lists[0].stdout.decode().splitlines()
 
 
+def test_a_fork_is_not_charged_for_the_originals_files() -> None:
+    cached = "cat /sys/fs/cgroup/memory.stat /sys/fs/cgroup/memory/memory.stat | awk '/^(file|cache) / { print $2 }'"
+    with trialbox.Sandbox(disk="64M") as box:
+        assert box.exec("dd if=/dev/zero of=uncached bs=1M count=40 oflag=direct").returncode == 0
+        with box.fork() as twin:
+            assert int(twin.exec(f"rm uncached; {cached}").stdout) < 20 << 20
+
+
 def test_a_fork_needs_no_second_thread() -> None:
     """This limit allows init and one worker, so each request waits until the last one's worker is gone."""
     with trialbox.Sandbox(pids=2) as box:

@@ -131,9 +131,7 @@ static bool move_away(Applying *applying, const Item *item) {
            fail_errno(applying->error, "can't move /%s", item->name);
 }
 
-/* A write takes away set-id bits and capabilities, so a file with those is filled first. Sets
- * errno.
- */
+/* A write clears set-id bits and capabilities, so such a file is filled first. Sets errno. */
 static bool write_file(Applying *applying, int folder, const Item *item) {
     const Record *record = &item->record;
     errno = EINVAL;

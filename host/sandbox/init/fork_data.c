@@ -3,6 +3,7 @@
 #include "sandbox/init/fork_stream.h"
 
 #include <pthread.h>
+#include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <time.h>
 
@@ -47,6 +48,12 @@ static bool copy_around_holes(const FileCopy *copy) {
     return ftruncate(copy->to, size) == 0;
 }
 
+static long blocks_read(void) {
+    struct rusage usage = {};
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_inblock;
+}
+
 bool fork_data_copy(FileCopy copy) {
     AUTO_CLOSE int from = copy.from;
     AUTO_CLOSE int to = copy.to;
@@ -56,8 +63,13 @@ bool fork_data_copy(FileCopy copy) {
         return false;
     /* A small file that takes all of its room is not worth a search for holes. */
     bool is_whole = copy.size <= MIB && (uint64_t)status.st_blocks * S_BLKSIZE >= copy.size;
-    return (is_whole ? copy_range(&copy, 0, (off_t)copy.size) : copy_around_holes(&copy)) &&
-           futimens(to, copy.times) == 0;
+    long before = blocks_read();
+    if (!(is_whole ? copy_range(&copy, 0, (off_t)copy.size) : copy_around_holes(&copy)))
+        return false;
+    /* Pages that came from the disk count as this sandbox's, and the original could hold them. */
+    if (blocks_read() != before)
+        posix_fadvise(from, 0, 0, POSIX_FADV_DONTNEED);
+    return futimens(to, copy.times) == 0;
 }
 
 static void *take_copies(void *) {
