@@ -213,9 +213,9 @@ test_expect_success 'what a simulated user said before the step is replayed too'
 test_expect_success '--at all shows where a failed trial was lost' '
 	original lost-at "$CHAT" "echo a" "touch broken" "echo c" &&
 	script_provider "$(turns "echo a" "echo b" "test -e broken || touch done")" &&
-	tb_keyed branch lost-at t1 --at all --points 3 --trials 4 --out curve >out && has out "at steps 1, 3, 7, with 4 trials" &&
-	has out "about 32 calls" && has out "falls most between step 3 and step 7" && tb report curve --format json >json &&
-	is "[[1,4,51],[3,4,51],[7,0,0]]" "$(jq -c ".branch.curve | map([.step, .passed, (.low * 100 | round)])" json)" &&
+	tb_keyed branch lost-at t1 --at all --points 3 --out curve >out && has out "at steps 1, 3, 7, with 5 trials" &&
+	has out "about 40 calls" && has out "falls most between step 3 and step 7" && tb report curve --format json >json &&
+	is "[[1,5,48],[3,5,48],[7,0,0]]" "$(jq -c ".branch.curve | map([.step, .passed, (.low * 100 | round)])" json)" &&
 	is "[]" "$(jq -c .comparisons json)"
 '
 

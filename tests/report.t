@@ -264,6 +264,17 @@ test_expect_success 'compare lists what differs, then pairs arms and tasks by na
 	tb compare a a --format markdown >out && has out "Nothing: their pins"
 '
 
+test_expect_success 'a filter of compare knows the tags and arms of both runs' '
+	export EACH=".plan.tags = [\"easy\"]" && make_run a plain=p,p && make_run b plain=p,p,f,f && make_run c docs=p,f &&
+	unset EACH && is "[1,0.5]" "$(tb compare a b --tag easy --format json | jq -c ".arms | map(.pass_rate)")" &&
+	tb compare a c --treatment plain --treatment docs >out && has out "docs in B" &&
+	refused "no tag \"hard\"" tb compare a b --tag hard
+'
+
+test_expect_success 'a filter that leaves out the named trial does not export the next in its place' '
+	make_run run plain=p docs=p && refused "no trial that was chosen" tb export run t1 --treatment docs --format swebench
+'
+
 cat >hostile <<'TEXT'
 1. <img src=x> | **b** [l](http://a.example) www.b.example c@d.example `e` ~~f~~ &amp; "\ ]]>
 TEXT

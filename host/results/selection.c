@@ -27,13 +27,15 @@ static void find_tagged_tasks(Selection *selection, const cJSON *plan) {
                 add_known(&selection->tagged_tasks, json_get(task, "id"));
 }
 
-static bool prepare_key(Selection *selection, const cJSON *plan, SelectionKey key, Error *error) {
+static bool prepare_key(Selection *selection, const cJSON *const plans[2], SelectionKey key,
+                        Error *error) {
     const Strings *values = &selection->asked[key];
     AUTO_MAP known = {};
     if (!values->count)
         return true;
     selection->narrows = true;
-    list_known(&known, plan, key);
+    list_known(&known, plans[0], key);
+    list_known(&known, plans[1], key);
     for (size_t i = 0; i < values->count; i++) {
         Suggestion suggestion = {.word = values->items[i]};
         if (!map_get(&known, suggestion.word)) {
@@ -44,14 +46,14 @@ static bool prepare_key(Selection *selection, const cJSON *plan, SelectionKey ke
         }
         map_set(&selection->wanted[key], suggestion.word, "");
     }
-    if (key == BY_TAG)
-        find_tagged_tasks(selection, plan);
+    for (size_t i = 0; key == BY_TAG && i < 2; i++)
+        find_tagged_tasks(selection, plans[i]);
     return true;
 }
 
-bool selection_prepare(Selection *selection, const cJSON *plan, Error *error) {
+bool selection_prepare(Selection *selection, const cJSON *const plans[2], Error *error) {
     for (SelectionKey key = 0; key < BY_COUNT; key++)
-        if (!prepare_key(selection, plan, key, error))
+        if (!prepare_key(selection, plans, key, error))
             return false;
     return true;
 }

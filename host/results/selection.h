@@ -25,9 +25,9 @@ typedef struct {
     bool narrows;               /* some key has a value */
 } Selection;
 
-/* Call it once `asked` is filled in, and before the others. A value that the plan does not know is
- * an error. */
-bool selection_prepare(Selection *selection, const cJSON *plan, Error *error);
+/* Call it once `asked` is filled in, and before the others. The second plan may be nullptr. A
+ * value that neither knows is an error. */
+bool selection_prepare(Selection *selection, const cJSON *const plans[2], Error *error);
 bool selection_keeps(const Selection *selection, const cJSON *row);
 bool selection_keeps_task(const Selection *selection, const char *id);
 bool selection_keeps_arm(const Selection *selection, const cJSON *arm); /* or a row's arm */

@@ -6,7 +6,7 @@ await runCases({
   async 'the chances stand along the transcript, and a trial shows where its replay ended'() {
     await open('curve.html');
     assert.deepEqual([(await texts('#curve circle')).length, (await texts('#charts *, .rate')).length], [3, 0]);
-    await shows('.point.loss', 'From step 7: 0% (0% to 49%) · 0 of 4 passed');
+    await shows('.point.loss', 'From step 7: 0% (0% to 52%) · 0 of 5 passed');
     assert.deepEqual((await texts('.point + .step > span')).map(parseFloat), [1, 3, 7]);
     assert.deepEqual((await texts('#branch .wanted > span')).map(parseFloat), [3, 4, 5, 6]);
     await shows('#branch .wanted', 'touch broken');

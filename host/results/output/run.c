@@ -45,7 +45,7 @@ static int get_source(lua_State *lua) {
 
 /* Where an iterator stands. It is the iterator's second upvalue. */
 typedef struct {
-    uint64_t next, left;
+    uint64_t next, end, left;
     const DatasetArm *arm;
 } Cursor;
 
@@ -60,7 +60,7 @@ static int next_row(lua_State *lua) {
     Results *run = run_of(lua);
     Output *output = output_of(lua);
     Cursor *cursor = lua_touserdata(lua, lua_upvalueindex(2));
-    while (cursor->left && (cursor->next = results_next(run, cursor->next)) < run->total) {
+    while (cursor->left && (cursor->next = results_next(run, cursor->next)) < cursor->end) {
         uint64_t index = cursor->next++;
         const cJSON *row = row_try_read(lua, run, index);
         output_check(lua, row || (!output->request->trial &&
@@ -77,9 +77,11 @@ static int next_row(lua_State *lua) {
 }
 
 static int get_rows(lua_State *lua) {
-    const OutputRequest *request = output_of(lua)->request;
-    uint64_t left = request->trial ? 1 : request->limit ? request->limit : UINT64_MAX;
-    return return_iterator(lua, next_row, (Cursor){.next = output_of(lua)->trial, .left = left});
+    const Output *output = output_of(lua);
+    Cursor cursor = {.next = output->trial,
+                     .end = output->request->trial ? output->trial + 1 : run_of(lua)->total,
+                     .left = output->request->limit ? output->request->limit : UINT64_MAX};
+    return return_iterator(lua, next_row, cursor);
 }
 
 static int next_trial(lua_State *lua) {

@@ -274,12 +274,29 @@ static int compare_arms(lua_State *lua) {
     return output_return_json(lua, answer_family(dataset, metric, questions, count));
 }
 
-static int test_errors(lua_State *lua) {
-    const Dataset *dataset = loaded_dataset(lua);
-    const DatasetArm *a = &dataset->arms[check_index(lua, 1, dataset->arm_count)];
-    const DatasetArm *b = &dataset->arms[check_index(lua, 2, dataset->arm_count)];
-    lua_pushnumber(lua, test_proportions(a->by_status[STATUS_ERROR], a->count,
-                                         b->by_status[STATUS_ERROR], b->count));
+/* A count of trials and the total that it is a part of, from two arguments. */
+static Unit check_proportion(lua_State *lua, int argument) {
+    size_t total = check_index(lua, argument + 1, RESULTS_TRIALS_MAX) + 1;
+    size_t part = (size_t)luaL_checkinteger(lua, argument);
+    luaL_argcheck(lua, part <= total, argument, "out of range");
+    return (Unit){(double)part, (double)total};
+}
+
+static int get_interval(lua_State *lua) {
+    Unit passes = check_proportion(lua, 1);
+    AUTO_SAMPLE trials = {};
+    for (size_t i = 0; i < (size_t)passes.size; i++)
+        *APPEND(trials.units, trials.count) = (Unit){(double)i < passes.sum, 1};
+    Range interval = estimate_mean(&trials, (Range){0, 1}).interval;
+    lua_pushnumber(lua, interval.low);
+    lua_pushnumber(lua, interval.high);
+    return 2;
+}
+
+static int compare_proportions(lua_State *lua) {
+    Unit a = check_proportion(lua, 1), b = check_proportion(lua, 3);
+    lua_pushnumber(lua,
+                   test_proportions((size_t)a.sum, (size_t)a.size, (size_t)b.sum, (size_t)b.size));
     return 1;
 }
 
@@ -290,10 +307,15 @@ static int get_friction(lua_State *lua) {
 }
 
 int statistics_open(lua_State *lua) {
-    static const luaL_Reg functions[] = {{"dataset", get_dataset},     {"estimate", get_estimate},
-                                         {"pass_at_k", get_pass_at_k}, {"usage", get_usage},
-                                         {"compare", compare_arms},    {"test_errors", test_errors},
-                                         {"friction", get_friction},   {nullptr, nullptr}};
+    static const luaL_Reg functions[] = {{"dataset", get_dataset},
+                                         {"estimate", get_estimate},
+                                         {"pass_at_k", get_pass_at_k},
+                                         {"usage", get_usage},
+                                         {"compare", compare_arms},
+                                         {"test_proportions", compare_proportions},
+                                         {"interval", get_interval},
+                                         {"friction", get_friction},
+                                         {nullptr, nullptr}};
     luaL_newlib(lua, functions);
     lua_pushnumber(lua, ALPHA);
     lua_setfield(lua, -2, "ALPHA");

@@ -246,7 +246,9 @@ bool dataset_open(Dataset *dataset, const char *first, const char *second, Error
     dataset->run_count = second ? 2 : 1;
     return results_open_unchecked(first, &dataset->runs[0], error) &&
            (!second || results_open_unchecked(second, &dataset->runs[1], error)) &&
-           selection_prepare(&dataset->selection, dataset->runs[0].plan, error);
+           selection_prepare(&dataset->selection,
+                             (const cJSON *[]){dataset->runs[0].plan, dataset->runs[1].plan},
+                             error);
 }
 
 bool dataset_load(Dataset *dataset, Error *error) {

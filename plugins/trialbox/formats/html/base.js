@@ -72,11 +72,14 @@ const count = value => WHOLE.format(Math.round(value));
 const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? '' : 's'}`;
 const short = value => (value < 1000 ? SHORT : COMPACT).format(value);
 const dollars = value => `$${value >= 0.1 && value < 10 ? value.toFixed(2) : short(value)}`;
-const seconds = value => `${short(value)} s`;
-const percent = share => `${Math.round(share * 100)}%`;
+const unabridged = value => value < 1000 ? SHORT.format(value) : count(value);
+const seconds = value => `${unabridged(value)} s`;
+// Only a share of exactly 0 or 1 is shown as that.
+const percent = share =>
+  share > 1e-8 && share < 0.005 ? '<1%' : share >= 0.995 && share < 1 - 1e-8 ? '>99%' : `${Math.round(share * 100)}%`;
 const points = share => `${share > 0 ? '+' : ''}${Math.round(share * 100)}`;
 const bytes = value => value < 1024 ? counted(value, 'byte') :
-  value < 2 ** 20 ? `${short(value / 1024)} KiB` : `${short(value / 2 ** 20)} MiB`;
+  value < 2 ** 20 ? `${unabridged(value / 1024)} KiB` : `${unabridged(value / 2 ** 20)} MiB`;
 
 // A run may be someone else's, so a value in it may have any type.
 const asText = value => typeof value === 'string' ? value : JSON.stringify(value, null, 2);

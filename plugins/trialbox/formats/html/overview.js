@@ -67,7 +67,7 @@ function showOverview() {
     summary.evidence && html('p', {}, summary.evidence),
     asList(summary.findings).map(finding => html('p', {class: 'further'}, finding)),
     summary.warnings.map(warning => note(warning)));
-  if (arms.some(arm => arm.interval) && !hasCurve) fill(byId('charts'), intervalChart(), costChart());
+  if (arms.some(arm => arm.interval) && !summary.branch) fill(byId('charts'), intervalChart(), costChart());
   fill(byId('tables'), [...sections.values()].filter(({id}) => !DRAWN_SECTIONS.includes(id)).map(tableSection));
   showFriction();
 }

@@ -3,8 +3,9 @@ local json = require "trialbox.formats.lib.json"
 local native = require "trialbox.formats.native"
 local numbers = require "trialbox.formats.lib.numbers"
 local section = require "trialbox.formats.lib.section"
+local statistics = require "trialbox.formats.statistics"
 
-local Z = 1.959964 -- for 95%
+local FALL_LEVEL = 0.01 -- stricter than a verdict's, since every pair of steps is tried
 local BAR_WIDTH = 10
 local DIVERGENCES_SHOWN = 5
 
@@ -21,22 +22,15 @@ local COLUMNS = {
 
 local branch = {}
 
---- Wilson's interval.
----@type fun(passed: integer, trials: integer): number, number
-local function find_interval(passed, trials)
-  local middle = (passed + Z * Z / 2) / (trials + Z * Z)
-  local half = Z * math.sqrt(passed * (trials - passed) / trials + Z * Z / 4) / (trials + Z * Z)
-  return passed == 0 and 0 or middle - half, passed == trials and 1 or middle + half
-end
-
---- Of the pairs of steps whose intervals lie apart, the one with the largest fall; and of those, the nearest.
+--- Of the pairs of steps that clearly differ, the one with the largest fall; and of those, the nearest.
 ---@type fun(curve: table[]): { after: integer, by: integer }?
 local function find_loss(curve)
   local lost, largest = nil, 0
   for gap = 1, #curve - 1 do
     for i = 1, #curve - gap do
       local early, late = curve[i], curve[i + gap]
-      if early.rate and late.rate and early.low > late.high and early.rate - late.rate > largest then
+      if early.rate and late.rate and early.rate - late.rate > largest
+        and statistics.test_proportions(early.passed, early.trials, late.passed, late.trials) < FALL_LEVEL then
         lost, largest = json.pick({ after = early.step, by = late.step }, { "after", "by" }), early.rate - late.rate
       end
     end
@@ -68,7 +62,7 @@ function branch.summarize(run)
   end
   for i, point in ipairs(curve) do
     if point.trials > 0 then
-      point.rate, point.low, point.high = point.passed / point.trials, find_interval(point.passed, point.trials)
+      point.rate, point.low, point.high = point.passed / point.trials, statistics.interval(point.passed, point.trials)
     end
     curve[i] = json.pick(point, POINT_KEYS)
   end

@@ -54,7 +54,7 @@ end
 
 ---@type fun(value?: number): string "+0.300"
 function numbers.change(value)
-  return (value and value > 0 and "+" or "") .. numbers.score(value)
+  return (value and value >= 1e-12 and "+" or "") .. numbers.score(value)
 end
 
 --- One that is significant is never rounded up to 0.050.

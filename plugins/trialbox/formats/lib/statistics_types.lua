@@ -42,7 +42,8 @@
 ---@field pass_at_k fun(arm: integer): number[], number[], integer[] # For each k: the chance that any passes, that all do, and the tasks that have k graded trials
 ---@field usage fun(arm: integer, kind: "seconds"|"tokens"|"cost"): { total: number?, per_trial: number?, per_success: number? }
 ---@field compare fun(metric: integer, family: trialbox.ContrastQuestion[]): table[] # For each: a comparison's numbers, with its `units`, its family's `tests`, the `holm_factor` of its interval, and `needed` whatever the outcome
----@field test_errors fun(a: integer, b: integer): number # The p-value of two arms' shares of errors
+---@field interval fun(passed: integer, trials: integer): number, number # That of so many passes on one task
+---@field test_proportions fun(a: integer, a_total: integer, b: integer, b_total: integer): number # The p-value of Fisher's exact test
 ---@field friction fun(): integer, table[] # How many groups there are, and the commonest
 ---@field ALPHA number # A p-value under this is significant
 ---@field MARGIN number # Pass rates that are surely closer than this count as the same

@@ -98,7 +98,8 @@ function warnings.uneven_errors(arms)
       if least == 0 or shares[i] < shares[least] then least = i end
     end
   end
-  local gap, p = shares[most] - shares[least], statistics.test_errors(most, least)
+  local gap = shares[most] - shares[least]
+  local p = statistics.test_proportions(arms[most].errors, arms[most].trials, arms[least].errors, arms[least].trials)
   if gap > UNEVEN_GAP - 1e-9 or (gap > 0 and p * tried * (tried - 1) / 2 < statistics.ALPHA) then
     return "Errors fall unevenly on the arms, which may bias the comparison: " ..
       ("%s of the trials of %s, but %s of those of %s."):format(percent(shares[most]), arms[most].label,
