@@ -90,7 +90,7 @@ test_expect_success 'a user replaces one file of the page, and its policy admits
 '
 
 test_expect_success 'the statistics refuse an arm or a metric that there is not' '
-	for call in "estimate(5, 1)" "estimate(1, 0)" "pass_at_k(3)" "usage(3, [[cost]])" "compare(1, { 3 })" "interval(2, 1)" \
+	for call in "estimate(5, 1)" "estimate(1, 0)" "estimate(1, 3)" "test_proportions(1, 1, 0, 0)" "compare(1, { 3 })" "interval(2, 1)" \
 		"compare(1, { { pairs = { { before = 1, after = 3 } } } })"; do
 		echo "require([[trialbox.formats.statistics]]).$call" | format bad &&
 		refused "bad.lua:2: bad argument" tb export run --format bad || return

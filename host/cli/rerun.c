@@ -8,22 +8,6 @@
 #include "store/staging.h"
 #include "store/transfer.h"
 
-#define DIVERGENCES_SHOWN 20
-
-typedef struct {
-    size_t count;
-    Buffer lines;
-} Divergences;
-
-static void note_divergence(void *context, const PlannedTrial *, const cJSON *row) {
-    Divergences *divergences = context;
-    const cJSON *diverged = json_get(row, "diverged");
-    if (diverged && ++divergences->count <= DIVERGENCES_SHOWN)
-        buffer_printf(&divergences->lines, "  %s diverged at step %.0f: %s\n",
-                      json_text(row, "id", ""), json_number(diverged, "step", 0),
-                      json_text(diverged, "reason", ""));
-}
-
 bool confirm(const Arguments *arguments, const char *question) {
     char answer[16] = "";
     if (option_given(arguments, "yes") || !isatty(STDIN_FILENO))
@@ -99,10 +83,9 @@ int cli_rerun(const Arguments *arguments, Error *error) {
     const char *from = arguments->operands.items[0], *out = option_text(arguments, "out", nullptr);
     AUTO_FREE char *folder = realpath(from, nullptr);
     struct stat source;
-    Divergences divergences = {};
     AUTO_PLAN plan = {.allow_drift = option_given(arguments, "allow-drift")};
     AUTO_STAGING unpacked = {};
-    AUTO_RUN run = {.plan = &plan, .on_row = note_divergence, .context = &divergences};
+    AUTO_RUN run = {.plan = &plan};
     run.replay = option_given(arguments, "replay") ? folder : nullptr;
     if (!folder || stat(folder, &source) < 0)
         return fail_errno_as(-1, error, "%s", from);
@@ -115,12 +98,5 @@ int cli_rerun(const Arguments *arguments, Error *error) {
         network_prepare(&run, error)
             ? start_from_parent(&run, folder, out, run.replay ? "replay" : "rerun", error)
             : nullptr;
-    if (!recorded)
-        return -1;
-    int status = run_and_sum_up(arguments, &run, recorded, error);
-    if (status >= 0 && run.replay)
-        text_print(stdout, "replay: %zu trials diverged\n%s", divergences.count,
-                   buffer_text(&divergences.lines));
-    buffer_free(&divergences.lines);
-    return status;
+    return recorded ? run_and_sum_up(arguments, &run, recorded, error) : -1;
 }

@@ -4,29 +4,18 @@
 #include "results/output/output.h"
 #include "util/text.h"
 
-#include <math.h>
-
-static bool print_spending(const char *folder, Error *error) {
-    AUTO_STRINGS entries = {};
-    if (!spending_read(folder, &entries, error))
-        return false;
-    Spent spent = spending_sum(&entries, nullptr);
-    if (!spent.calls)
-        return true;
-    printf("\nspent in all: %.0f call%s, %.0f tokens", spent.calls, spent.calls == 1 ? "" : "s",
-           spent.tokens);
-    if (isfinite(spent.cost))
-        printf(", $%.*f", spent.cost < 1 ? 4 : 2, spent.cost);
-    putchar('\n');
-    return true;
-}
-
 bool summary_print(const char *folder, const char *unfinished, Error *error) {
     AUTO_DATASET dataset = {};
-    putchar('\n');
+    AUTO_STRINGS entries = {};
     if (!dataset_open(&dataset, folder, nullptr, error) || !dataset_load(&dataset, error) ||
-        !output_print(&dataset, &(OutputRequest){.built_in = "brief"}, error) ||
-        !print_spending(folder, error))
+        !spending_read(folder, &entries, error))
+        return false;
+    Spent sum = spending_sum(&entries, nullptr);
+    AUTO_JSON *spent = cJSON_CreateObject();
+    json_set_number(spent, "calls", sum.calls);
+    json_set_number(spent, "tokens", sum.tokens);
+    json_set_number(spent, "cost", sum.cost);
+    if (!output_print(&dataset, &(OutputRequest){.built_in = "brief", .input = spent}, error))
         return false;
     text_print(stdout, "\n%s: trialbox %s %s\n", unfinished ? "unfinished" : "results",
                unfinished ? unfinished : "report", folder);

@@ -99,7 +99,11 @@ static int next_trial(lua_State *lua) {
     lua_pushboolean(lua, trial->suspect);
     if (trial->ending)
         lua_pushinteger(lua, trial->ending);
-    return trial->ending ? 7 : 6;
+    else
+        lua_pushnil(lua);
+    for (size_t kind = 0; kind < USAGE_COUNT; kind++)
+        lua_pushnumber(lua, trial->usage[kind]);
+    return 7 + USAGE_COUNT;
 }
 
 static int get_trials(lua_State *lua) {

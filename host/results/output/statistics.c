@@ -4,7 +4,6 @@
 #include "results/report/friction.h"
 #include "results/report/metrics.h"
 
-#define PASS_AT_K_MAX 1000
 #define TASKS_LISTED 100
 
 const Dataset *loaded_dataset(lua_State *lua) {
@@ -27,18 +26,6 @@ static void add_estimate(cJSON *object, const char *key, Estimate estimate) {
         json_set(object, "interval", cJSON_CreateDoubleArray(ends, 2));
 }
 
-static const char *commonest_key(const Map *counts) {
-    const char *key = nullptr;
-    for (size_t i = 0, most = 0; i < counts->count; i++) {
-        const size_t *count = counts->entries[i].value;
-        if (*count > most) {
-            most = *count;
-            key = map_key(counts, i);
-        }
-    }
-    return key;
-}
-
 static cJSON *describe_arm(const DatasetArm *arm) {
     static const char *const keys[STATUS_COUNT] = {"passed", "failed", "ungraded", "errors"};
     cJSON *json = cJSON_CreateObject();
@@ -51,23 +38,6 @@ static cJSON *describe_arm(const DatasetArm *arm) {
         json_set_number(json, keys[status], (double)arm->by_status[status]);
     json_set_number(json, "friction", (double)arm->with_friction);
     json_set_number(json, "suspects", (double)arm->suspects);
-    json_set_number(json, "no_verdict", (double)arm->no_verdict);
-    json_set_text(json, "no_verdict_reason", commonest_key(&arm->no_verdict_reasons));
-    json_set_number(json, "refusals", (double)arm->refusals);
-    json_set_number(json, "cut_off", (double)arm->cut_off);
-    cJSON *extensions = cJSON_AddArrayToObject(json, "extensions");
-    for (size_t i = 0; i < arm->extensions.count; i++) {
-        size_t number = 0;
-        memcpy(&number, map_key(&arm->extensions, i), sizeof number);
-        cJSON_AddItemToArray(extensions, cJSON_CreateNumber((double)number));
-    }
-    cJSON *stops = cJSON_AddArrayToObject(json, "budget_stops");
-    for (size_t i = 0; i < arm->budget_stops.count; i++) {
-        cJSON *stop = cJSON_CreateObject();
-        json_set_text(stop, "reason", map_key(&arm->budget_stops, i));
-        json_set_number(stop, "trials", (double)*(size_t *)arm->budget_stops.entries[i].value);
-        cJSON_AddItemToArray(stops, stop);
-    }
     return json;
 }
 
@@ -101,8 +71,6 @@ static int get_dataset(lua_State *lua) {
     json_set(json, "solution_fails", describe_doubtful_tasks(dataset, true));
     json_set_text(json, "cluster", dataset->cluster_key);
     json_set_number(json, "tasks", (double)dataset->task_count);
-    json_set_number(json, "regraded", (double)dataset->regraded);
-    json_set_number(json, "latest_grade", (double)dataset->latest_grade);
     json_set(json, "scores_differ", cJSON_CreateBool(dataset->scores_differ));
     json_set(json, "judged", cJSON_CreateBool(dataset->metrics[METRIC_SCORE].judged));
     json_set(json, "too_many_scores", cJSON_CreateBool(dataset->too_many_scores));
@@ -115,57 +83,6 @@ static int get_estimate(lua_State *lua) {
     Estimate estimate = metric_estimate(dataset, metric, check_index(lua, 2, dataset->arm_count));
     cJSON *json = cJSON_CreateObject();
     add_estimate(json, "mean", estimate);
-    return output_return_json(lua, json);
-}
-
-/* Each k is averaged over the tasks that have k graded trials. */
-static int get_pass_at_k(lua_State *lua) {
-    const Dataset *dataset = loaded_dataset(lua);
-    TaskTotals totals =
-        metric_by_task(dataset, METRIC_PASS, check_index(lua, 1, dataset->arm_count));
-    double any[PASS_AT_K_MAX] = {}, all[PASS_AT_K_MAX] = {}, tasks[PASS_AT_K_MAX] = {};
-    int length = 0;
-    for (size_t i = 0; i < totals.count; i++) {
-        size_t k_max = smaller(totals.items[i].count, PASS_AT_K_MAX);
-        add_pass_at_k((size_t)totals.items[i].sum, totals.items[i].count, k_max, any, all);
-        for (size_t k = 0; k < k_max; k++)
-            tasks[k]++;
-    }
-    task_totals_free(&totals);
-    for (; length < PASS_AT_K_MAX && tasks[length]; length++) {
-        any[length] /= tasks[length];
-        all[length] /= tasks[length];
-    }
-    output_return_json(lua, cJSON_CreateDoubleArray(any, length));
-    output_return_json(lua, cJSON_CreateDoubleArray(all, length));
-    output_return_json(lua, cJSON_CreateDoubleArray(tasks, length));
-    return 3;
-}
-
-/* If a trial's amount is unknown (NaN), so is each sum that it is in. There are two exceptions,
- * which count as 0: a trial that ended in an error, and the cost of a trial that used no tokens.
- * `none` stays NaN if no trial has an amount at all. */
-static int get_usage(lua_State *lua) {
-    static const char *const kinds[USAGE_COUNT + 1] = {"seconds", "tokens", "cost"};
-    const Dataset *dataset = loaded_dataset(lua);
-    const DatasetArm *arm = &dataset->arms[check_index(lua, 1, dataset->arm_count)];
-    UsageKind kind = (UsageKind)luaL_checkoption(lua, 2, nullptr, kinds);
-    double sums[STATUS_COUNT] = {}, none = NAN;
-    for (size_t i = 0; i < arm->count; i++) {
-        const DatasetTrial *trial = &dataset->trials[arm->trials[i]];
-        bool nothing =
-            trial->status == STATUS_ERROR || (kind == USAGE_COST && !trial->usage[USAGE_TOKENS]);
-        if (!isnan(trial->usage[kind]))
-            none = 0;
-        if (!isnan(trial->usage[kind]) || !nothing)
-            sums[trial->status] += trial->usage[kind];
-    }
-    double graded = none + sums[STATUS_PASSED] + sums[STATUS_FAILED];
-    double ok = graded + sums[STATUS_UNGRADED];
-    cJSON *json = cJSON_CreateObject();
-    json_set_number(json, "total", ok + sums[STATUS_ERROR]);
-    json_set_number(json, "per_trial", ok / (double)(arm->count - arm->by_status[STATUS_ERROR]));
-    json_set_number(json, "per_success", graded / (double)arm->by_status[STATUS_PASSED]);
     return output_return_json(lua, json);
 }
 
@@ -307,15 +224,12 @@ static int get_friction(lua_State *lua) {
 }
 
 int statistics_open(lua_State *lua) {
-    static const luaL_Reg functions[] = {{"dataset", get_dataset},
-                                         {"estimate", get_estimate},
-                                         {"pass_at_k", get_pass_at_k},
-                                         {"usage", get_usage},
-                                         {"compare", compare_arms},
-                                         {"test_proportions", compare_proportions},
-                                         {"interval", get_interval},
-                                         {"friction", get_friction},
-                                         {nullptr, nullptr}};
+    static const luaL_Reg functions[] = {
+        {"dataset", get_dataset},   {"estimate", get_estimate},
+
+        {"compare", compare_arms},  {"test_proportions", compare_proportions},
+        {"interval", get_interval}, {"friction", get_friction},
+        {nullptr, nullptr}};
     luaL_newlib(lua, functions);
     lua_pushnumber(lua, ALPHA);
     lua_setfield(lua, -2, "ALPHA");

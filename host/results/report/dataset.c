@@ -1,12 +1,10 @@
 #include "results/report/dataset.h"
 
 #include "results/report/friction.h"
-#include "util/text.h"
 
 #include <assert.h>
 #include <math.h>
 
-#define REASON_MAX 300
 #define ENDINGS_MAX 10000
 #define ENDING_SIZE_MAX 1000
 
@@ -144,34 +142,23 @@ static void add_metrics(Dataset *dataset, size_t trial, const Row *row) {
             set_metric(find_named_score(dataset, named->string), trial, named->valuedouble, judged);
 }
 
-static size_t count_in(const cJSON *row, const char *key) {
-    return (size_t)fmin(fmax(json_number(row, key, 0), 0), UINT32_MAX);
-}
-
-static void count_reason(Map *counts, const char *reason) {
-    size_t length = utf8_whole_length(reason, strnlen(reason, REASON_MAX));
-    size_t *count = map_lookup(counts, reason, length);
-    if (!count)
-        count = map_put(counts, reason, length, &(size_t){}, sizeof *count);
-    ++*count;
-}
-
-/* Saves formats/lib/failures.lua from reading each failed row again, so it takes each key that
- * the Lua looks at. */
+/* Saves tally.lua and failures.lua of formats/lib/ from reading each row again, so it takes each
+ * key that they look at. */
 static uint16_t number_ending(Dataset *dataset, const cJSON *row) {
     AUTO_BUFFER key = {};
     for (const char *const *name =
              ARGV("status", "ended", "stop_reason", "exit_code", "limits_hit", "no_verdict",
-                  "ignored_changes", "ignored_reasons", "reason", "error");
+                  "ignored_changes", "ignored_reasons", "reason", "error", "extension", "grade");
          *name; name++) {
         const cJSON *value = json_get(row, *name);
         if (value)
             json_print(&key, value);
         buffer_add_char(&key, '\n');
     }
-    if (key.length > ENDING_SIZE_MAX || dataset->endings.count == ENDINGS_MAX)
-        return 0;
-    return (uint16_t)(map_add(&dataset->endings, key.data, key.length) + 1);
+    bool has_room = key.length <= ENDING_SIZE_MAX && dataset->endings.count < ENDINGS_MAX;
+    size_t number = has_room ? map_add(&dataset->endings, key.data, key.length)
+                             : map_find(&dataset->endings, key.data, key.length);
+    return number == MAP_ABSENT ? 0 : (uint16_t)(number + 1);
 }
 
 static bool add_trial(Dataset *dataset, size_t run, const Row *row, Error *error) {
@@ -181,9 +168,9 @@ static bool add_trial(Dataset *dataset, size_t run, const Row *row, Error *error
         .index = row->index,
         .arm = find_arm(dataset, run, json),
         .task = map_find(&dataset->task_ids, task, strlen(task)),
-        .repeat = count_in(json, "trial"),
+        .repeat = json_count(json, "trial"),
         .status = row->status,
-        .ending = row->status == STATUS_PASSED ? 0 : number_ending(dataset, json),
+        .ending = number_ending(dataset, json),
         .suspect = row->status == STATUS_PASSED && json_first(json_get(json, "suspect")),
         .usage = {json_number(json, "seconds", NAN),
                   json_number(tokens, "input", 0) + json_number(tokens, "output", 0),
@@ -199,23 +186,10 @@ static bool add_trial(Dataset *dataset, size_t run, const Row *row, Error *error
     arm->with_friction += friction_add(dataset, number, json);
     arm->by_status[trial.status]++;
     arm->suspects += trial.suspect;
-    size_t extension = count_in(json, "extension");
-    map_add(&arm->extensions, (const char *)&extension, sizeof extension);
-    if (trial.status == STATUS_FAILED && json_flag(json, "no_verdict")) {
-        arm->no_verdict++;
-        count_reason(&arm->no_verdict_reasons, json_text(json, "reason", ""));
-    }
-    arm->refusals += same_text(json_text(json, "ended", ""), "refusal");
-    arm->cut_off += same_text(json_text(json, "ended", ""), "length");
-    if (same_text(json_text(json, "ended", ""), "budget"))
-        count_reason(&arm->budget_stops, json_text(json, "stop_reason", ""));
     dataset->tasks[trial.task].passes_unchanged |= json_flag(json, "passes_unchanged");
     dataset->tasks[trial.task].solution_fails |= json_flag(json, "solution_fails");
     *APPEND(dataset->trials, dataset->trial_count) = trial;
     *APPEND(arm->trials, arm->count) = number;
-    size_t grade = count_in(json, "grade");
-    dataset->regraded += trial.status <= STATUS_FAILED && grade > 1;
-    dataset->latest_grade = grade > dataset->latest_grade ? grade : dataset->latest_grade;
     add_metrics(dataset, number, row);
     return true;
 }
@@ -275,12 +249,8 @@ bool dataset_load(Dataset *dataset, Error *error) {
 }
 
 void dataset_free(Dataset *dataset) {
-    for (size_t i = 0; i < dataset->arm_count; i++) {
+    for (size_t i = 0; i < dataset->arm_count; i++)
         free(dataset->arms[i].trials);
-        map_free(&dataset->arms[i].extensions);
-        map_free(&dataset->arms[i].no_verdict_reasons);
-        map_free(&dataset->arms[i].budget_stops);
-    }
     for (size_t i = 0; i < dataset->metric_count; i++) {
         free(dataset->metrics[i].name);
         free(dataset->metrics[i].values);

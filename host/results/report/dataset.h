@@ -8,14 +8,14 @@
 #define NAMED_SCORES_MAX 100
 #define AUTO_DATASET AUTO(dataset_free) Dataset
 
-typedef enum { USAGE_SECONDS, USAGE_TOKENS, USAGE_COST, USAGE_COUNT } UsageKind;
+enum { USAGE_SECONDS, USAGE_TOKENS, USAGE_COST, USAGE_COUNT };
 
 typedef struct {
     uint64_t index; /* in its run */
     size_t arm, task, repeat;
     Status status;
     bool suspect;
-    uint16_t ending; /* shared by trials that did not pass for the same reasons; 0 by none */
+    uint16_t ending;           /* shared by trials that ended in the same way; 0 by none */
     double usage[USAGE_COUNT]; /* NaN if unknown */
 } DatasetTrial;
 
@@ -39,13 +39,8 @@ typedef struct {
 typedef struct {
     const cJSON *plan; /* its entry in run.json */
     size_t run;
-    size_t *trials, count;                         /* sorted by cluster, then by task, then by id */
-    size_t by_status[STATUS_COUNT], with_friction; /* counts of those trials */
-    size_t suspects, no_verdict; /* counts of the passes, and of the failures, that are marked so */
-    Map no_verdict_reasons;      /* how many of those failures have each reason, as a size_t */
-    Map budget_stops;            /* likewise the trials that their budget ended, by `stop_reason` */
-    size_t refusals, cut_off;    /* the trials whose `ended` is refusal, and length */
-    Map extensions; /* its keys are the `extension` of each of its trials, as a size_t */
+    size_t *trials, count; /* sorted by cluster, then by task, then by id */
+    size_t by_status[STATUS_COUNT], with_friction, suspects; /* counts of those trials */
 } DatasetArm;
 
 typedef struct {
@@ -73,7 +68,6 @@ typedef struct {
     DatasetArm *arms;
     DatasetTrial *trials; /* by run, then by id */
     size_t task_count, arm_count, trial_count;
-    size_t regraded, latest_grade; /* graded trials with a grade above 1; the highest of any */
     Metric metrics[METRIC_NAMED + NAMED_SCORES_MAX];
     size_t metric_count;
     bool scores_differ;   /* some score is other than 1 for a pass and 0 for a failure */

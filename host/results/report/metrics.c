@@ -5,7 +5,20 @@
 #define RATES ((Range){0, 1})
 #define UNKNOWN ((Difference){.mean = NAN, .standard_error = NAN, .p = {NAN, nullptr}})
 
-TaskTotals metric_by_task(const Dataset *dataset, size_t metric, size_t arm) {
+/* The count and the sum of one arm's values on one task. */
+typedef struct {
+    size_t task, count;
+    double sum;
+} TaskTotal;
+
+typedef struct {
+    TaskTotal *items; /* by cluster, then by task; none is empty */
+    size_t count;
+} TaskTotals;
+
+#define AUTO_TASK_TOTALS AUTO(task_totals_free) TaskTotals
+
+static TaskTotals metric_by_task(const Dataset *dataset, size_t metric, size_t arm) {
     TaskTotals totals = {};
     for (size_t i = 0; i < dataset->arms[arm].count; i++) {
         size_t trial = dataset->arms[arm].trials[i], task = dataset->trials[trial].task;
@@ -20,7 +33,7 @@ TaskTotals metric_by_task(const Dataset *dataset, size_t metric, size_t arm) {
     return totals;
 }
 
-void task_totals_free(TaskTotals *totals) {
+static void task_totals_free(TaskTotals *totals) {
     free(totals->items);
 }
 

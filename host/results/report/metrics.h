@@ -9,23 +9,6 @@
 /* Pass rates that are surely closer than this count as the same. */
 #define MARGIN 0.05
 
-/* The count and the sum of one arm's values on one task. */
-typedef struct {
-    size_t task, count;
-    double sum;
-} TaskTotal;
-
-typedef struct {
-    TaskTotal *items; /* by cluster, then by task; none is empty */
-    size_t count;
-} TaskTotals;
-
-#define AUTO_TASK_TOTALS AUTO(task_totals_free) TaskTotals
-
-/* The caller frees the result. */
-TaskTotals metric_by_task(const Dataset *dataset, size_t metric, size_t arm);
-void task_totals_free(TaskTotals *totals);
-
 Estimate metric_estimate(const Dataset *dataset, size_t metric, size_t arm);
 
 /* Two arms that are compared, `after` less `before`. */

@@ -1,7 +1,5 @@
 #include "results/stats/stats.h"
 
-#include <assert.h>
-
 #define EXACT_UNITS_MAX 100
 #define BISECTIONS 30
 #define POWER 0.8
@@ -107,16 +105,4 @@ double units_needed(Design design) {
     double spread = normal_critical(level) * sqrt(design.null_variance) +
                     normal_critical(2 * (1 - POWER)) * sqrt(design.variance);
     return ceil(pow(spread / difference, 2) + 2 * design.step / difference);
-}
-
-void add_pass_at_k(size_t passed, size_t trials, size_t k_max, double *any, double *all) {
-    assert(passed <= trials && k_max <= trials);
-    double none = 1, every = 1;
-    for (size_t drawn = 0; drawn < k_max; drawn++) {
-        double left = (double)(trials - drawn);
-        none *= fmax(left - (double)passed, 0) / left;
-        every *= fmax((double)passed - (double)drawn, 0) / left;
-        any[drawn] += 1 - none;
-        all[drawn] += every;
-    }
 }

@@ -103,7 +103,3 @@ typedef struct {
 
 /* How many units would show the difference four times in five. */
 double units_needed(Design design);
-
-/* Adds a task's chances that any, and that all, of k trials pass to `any[k - 1]` and `all[k - 1]`,
- * for each k up to `k_max`, which is at most `trials`. */
-void add_pass_at_k(size_t passed, size_t trials, size_t k_max, double *any, double *all);

@@ -53,8 +53,7 @@ function brief.add_advice(lines, summary)
 end
 
 ---@param run trialbox.Run
-function brief.print(_, _, _, run)
-  if run.recorded "branch" then return require("trialbox.formats.lib.branch").print_brief(run) end
+local function print_arms(run)
   local summary = pass_rates.sum_up({ run }, 1)
   local arms = section.new("arms", nil, brief.ARM_COLUMNS, summary.arms)
   if summary.lead then brief.add_verdict(arms.lines, summary.lead.verdict, summary.lead.evidence) end
@@ -62,6 +61,18 @@ function brief.print(_, _, _, run)
   brief.add_advice(arms.lines, summary)
   brief.add_warnings(arms.lines, summary)
   section.print(arms, math.maxinteger) -- names differ at their ends, so none is cut
+end
+
+--- `spent` is what the run has spent on models. Its `cost` is nil if a price was unknown.
+---@param spent { calls: number, tokens: number, cost: number? }
+---@param run trialbox.Run
+function brief.print(_, _, spent, run)
+  io.write "\n"
+  if run.recorded "branch" then require("trialbox.formats.lib.branch").print_brief(run) else print_arms(run) end
+  if run.recorded "replay" then require("trialbox.formats.lib.replay").print_divergences(run) end
+  if spent.calls == 0 then return end
+  io.write(("\nspent in all: %.0f call%s, %.0f tokens%s\n"):format(spent.calls, spent.calls == 1 and "" or "s",
+    spent.tokens, spent.cost and (spent.cost < 1 and ", $%.4f" or ", $%.2f"):format(spent.cost) or ""))
 end
 
 return brief

@@ -17,8 +17,8 @@ end
 
 ---@type fun(arm: table): integer
 local function first_extension(arm)
-  local first = arm.extensions[1] or 0
-  for _, number in ipairs(arm.extensions) do first = math.min(first, number) end
+  local first = next(arm.extensions) or 0
+  for number in pairs(arm.extensions) do first = math.min(first, number) end
   return first
 end
 
@@ -36,7 +36,7 @@ function looks.count(dataset, arm_pairs)
     local both = { dataset.arms[pair.before], dataset.arms[pair.after] }
     for i, arm in ipairs(both[1].trials > 0 and both[2].trials > 0 and both or {}) do
       local start = both[3 - i].run == arm.run and first_extension(both[3 - i]) or 0
-      for _, extension in ipairs(arm.extensions) do see(arm.run, math.max(extension, start)) end
+      for extension in pairs(arm.extensions) do see(arm.run, math.max(extension, start)) end
       local redone = dataset.histories[arm.run + 1].redone
       for extension = 0, redone > 0 and redone or -1 do see(arm.run, extension) end
     end

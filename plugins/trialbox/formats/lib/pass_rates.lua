@@ -1,13 +1,15 @@
 -- The part of a summary that the end of a run shows: pass rates, verdicts, and what to know before trusting them.
 -- Compiling Lua is most of that table's cost, so a module that only some runs need is loaded when they do.
 local rates = require "trialbox.formats.lib.rates"
-local statistics = require "trialbox.formats.statistics"
+local tally = require "trialbox.formats.lib.tally"
 
 ---@type fun(dataset: trialbox.Dataset, runs: trialbox.Run[], comparisons: table[]): string[]
 local function list_warnings(dataset, runs, comparisons)
-  local arms, warnings, errors, suspects, unshared = dataset.arms, {}, 0, 0, false
+  local arms, warnings, errors, suspects, regraded, unshared = dataset.arms, {}, 0, 0, 0, false
   local function warn(name, ...) warnings[#warnings + 1] = require("trialbox.formats.lib.warnings")[name](...) end
-  for _, arm in ipairs(arms) do errors, suspects = errors + arm.errors, suspects + arm.suspects end
+  for _, arm in ipairs(arms) do
+    errors, suspects, regraded = errors + arm.errors, suspects + arm.suspects, regraded + arm.regraded
+  end
   for _, pair in ipairs(comparisons) do
     unshared = unshared or arms[pair.arm + 1].tasks + arms[pair.baseline + 1].tasks > 2 * pair.tasks
   end
@@ -38,7 +40,7 @@ local function list_warnings(dataset, runs, comparisons)
   if dataset.passes_unchanged.count > 0 then warn("passes_unchanged", dataset.passes_unchanged) end
   if dataset.solution_fails.count > 0 then warn("solution_fails", dataset.solution_fails) end
   if unshared then warn "unshared_tasks" end
-  if dataset.regraded > 0 then warn("regraded", dataset) end
+  if regraded > 0 then warn("regraded", regraded, arms) end
   if dataset.judged then warn "judged" end
   if dataset.too_many_scores then warn("too_many_scores", dataset) end
   return warnings
@@ -51,10 +53,7 @@ end
 local function sum_up(runs, baseline)
   local dataset = require("trialbox.formats.lib.dataset").read()
   rates.add(dataset.arms)
-  for i, arm in ipairs(dataset.arms) do
-    arm.pass_at_k, arm.pass_all_k, arm.tasks_at_k = statistics.pass_at_k(i)
-    arm.tasks = arm.tasks_at_k[1] or 0
-  end
+  for i, arm in ipairs(dataset.arms) do tally.add(arm, runs[1].trials(i)) end
   dataset.histories = {}
   for i, run in ipairs(runs) do
     dataset.histories[i] = run.recorded "extensions" and require("trialbox.formats.lib.looks").history(run)

@@ -3,15 +3,13 @@
 -- luacheck: no max line length
 
 ---@class trialbox.Dataset
----@field arms table[] # Each with its agent, model, treatment, run (from 0), counts of trials, and the `extensions` that ran them
+---@field arms table[] # Each with its agent, model, treatment, run (from 0) and counts of trials. tally.lua adds more.
 ---@field scores table<string, boolean> # The named scores in order of first sight, and whether each is model-judged
 ---@field tasks integer
 ---@field unshared_tasks integer[] # How many tasks only the first run has, and only the second
 ---@field passes_unchanged { count: integer, tasks: string[] } # The tasks whose verifier passes with no change, and the ids of the first 100
 ---@field solution_fails { count: integer, tasks: string[] } # The same for tasks whose solution does not pass
 ---@field cluster? string # The key of `--cluster`
----@field regraded integer # How many graded trials have a grade above 1
----@field latest_grade integer
 ---@field scores_differ boolean # Some score is other than 1 for a pass and 0 for a failure
 ---@field scored boolean # That is so, or a model gave some score
 ---@field judged boolean # The main score is model-judged
@@ -39,8 +37,6 @@
 ---@class trialbox.Statistics
 ---@field dataset fun(): trialbox.Dataset
 ---@field estimate fun(metric: integer, arm: integer): { mean: number?, interval: number[]?, stderr: number? }
----@field pass_at_k fun(arm: integer): number[], number[], integer[] # For each k: the chance that any passes, that all do, and the tasks that have k graded trials
----@field usage fun(arm: integer, kind: "seconds"|"tokens"|"cost"): { total: number?, per_trial: number?, per_success: number? }
 ---@field compare fun(metric: integer, family: trialbox.ContrastQuestion[]): table[] # For each: a comparison's numbers, with its `units`, its family's `tests`, the `holm_factor` of its interval, and `needed` whatever the outcome
 ---@field interval fun(passed: integer, trials: integer): number, number # That of so many passes on one task
 ---@field test_proportions fun(a: integer, a_total: integer, b: integer, b_total: integer): number # The p-value of Fisher's exact test

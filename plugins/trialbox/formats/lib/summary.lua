@@ -21,6 +21,7 @@ local ARM_KEYS = { "agent", "model", "treatment", "label", "run", "trials", "pas
   "stderr", "with_errors", "without_suspects", "pass_at_k", "pass_all_k", "tasks_at_k", "score", "scores", "seconds",
   "tokens", "cost", "failures" }
 local RATE_KEYS = { "pass_rate", "interval", "stderr" }
+local USAGE_KEYS = { "total", "per_trial", "per_success" }
 local SCORE_KEYS = { "mean", "interval", "stderr", "judged" }
 
 ---@type fun(estimate: table, judged: boolean): table
@@ -29,7 +30,7 @@ local function describe_score(estimate, judged)
   return json.pick(estimate, SCORE_KEYS)
 end
 
---- Adds each arm's scores and usage. If no score says more than a pass, the pass rate stands for the score.
+--- Adds each arm's scores, and orders its keys. If no score says more than a pass, the pass rate stands for the score.
 ---@param dataset trialbox.Dataset
 local function complete_arms(dataset)
   local names = json.keys(dataset.scores)
@@ -40,7 +41,8 @@ local function complete_arms(dataset)
     for number, name in ipairs(names) do
       arm.scores[name] = describe_score(statistics.estimate(SCORE + number, i), dataset.scores[name])
     end
-    for _, kind in ipairs { "seconds", "tokens", "cost" } do arm[kind] = statistics.usage(i, kind) end
+    for _, kind in ipairs { "seconds", "tokens", "cost" } do arm[kind] = json.pick(arm[kind], USAGE_KEYS) end
+    for _, key in ipairs { "pass_at_k", "pass_all_k", "tasks_at_k" } do json.list(arm[key]) end
     for _, way in ipairs(rates.STRICTER) do arm[way.key] = json.pick(arm[way.key], RATE_KEYS) end
     dataset.arms[i] = json.pick(arm, ARM_KEYS)
   end

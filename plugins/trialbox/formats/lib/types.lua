@@ -23,7 +23,7 @@
 ---@field rows fun(): fun(): trialbox.RowView? # The finished trials, in the order of their ids
 ---@field tasks fun(visit: fun(task: { id: string, meta?: table })) # Calls `visit` with each task's record
 ---@field arms fun(): string[] # The arms' labels, in the summary's order
----@field trials fun(arm: integer): fun(): trialbox.RowView, string, number, string, integer, boolean, integer? # An arm's rows by task, each with its status, seconds, task and repeat, and whether it is suspect. Last comes a number that it may share with others that did not pass and ended in the same way. These cost no reading of the row.
+---@field trials fun(arm: integer): fun(): trialbox.RowView, string, number, string, integer, boolean, integer?, number, number, number # An arm's rows by task, each with its status, seconds, task and repeat, and whether it is suspect. Then come a number that it may share with others that ended in the same way, and its seconds, tokens and cost, each NaN if unknown. These cost no reading of the row.
 ---@field read fun(row: trialbox.RowView): table # The whole row as a plain table
 ---@field meta fun(row: trialbox.RowView): trialbox.RowView # The `meta` of its task, which can be read like a row
 ---@field indented fun(row: trialbox.RowView): string # Its JSON, with a line for each member

@@ -112,12 +112,14 @@ function warnings.unshared_tasks()
     "A difference counts only the tasks that both of its arms have."
 end
 
----@type fun(dataset: trialbox.Dataset): string
-function warnings.regraded(dataset)
-  local graded = 0
-  for _, arm in ipairs(dataset.arms) do graded = graded + arm.passed + arm.failed end
-  return ("Graded again: %s of %s, up to grade %d. The latest grade counts."):format(count(dataset.regraded),
-    counted(graded, "trial"), dataset.latest_grade)
+---@type fun(regraded: integer, arms: table[]): string
+function warnings.regraded(regraded, arms)
+  local graded, latest = 0, 0
+  for _, arm in ipairs(arms) do
+    graded, latest = graded + arm.passed + arm.failed, math.max(latest, arm.latest_grade)
+  end
+  return ("Graded again: %s of %s, up to grade %d. The latest grade counts."):format(count(regraded),
+    counted(graded, "trial"), latest)
 end
 
 function warnings.judged()
