@@ -2,7 +2,6 @@
 #include "cli/filters.h"
 #include "cli/summary.h"
 #include "results/output/output.h"
-#include "results/report/page.h"
 #include "units.h"
 
 bool cli_report(const Arguments *arguments, Error *error) {

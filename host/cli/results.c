@@ -2,7 +2,6 @@
 #include "cli/filters.h"
 #include "cli/follow.h"
 #include "results/output/output.h"
-#include "results/report/page.h"
 
 /* The first operand is the run, and the second, if there is one, a trial. */
 static int print_rows(const Arguments *arguments, OutputRequest request, Error *error) {

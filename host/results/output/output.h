@@ -5,13 +5,14 @@
 
 #include "results/report/dataset.h"
 
+#define PAGE_DETAIL_SIZE (128 << 20)
+
 typedef struct {
     /* nullptr to look for `format` in the user's, the site's and the built-in plugins. Else a
      * module of formats/lib/, which no plugin can replace. */
     const char *built_in;
     const char *command, *format;
-    const cJSON
-        *input; /* for the module, or nullptr. A format takes the label of its baseline arm. */
+    const cJSON *input; /* for the module, or nullptr; for a format, its baseline arm's label */
 
     const char *trial;    /* the one trial to print, as the user named it; or nullptr */
     uint64_t limit;       /* the most rows to print, or 0 for all */

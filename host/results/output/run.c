@@ -1,6 +1,5 @@
 /* The run that a format is given: a table of functions, each with the run as its first upvalue. */
 #include "results/output/internal.h"
-#include "results/report/page.h"
 
 #include <math.h>
 
@@ -20,10 +19,11 @@ static int get_tags(lua_State *lua) {
     Buffer *text = &output_of(lua)->text;
     lua_newtable(lua);
     JSON_EACH (task, json_get(run_of(lua)->plan, "tasks")) {
-        if (!json_text(task, "id", nullptr) || !json_first(json_get(task, "tags")))
+        const cJSON *tags = json_get(task, "tags");
+        if (!json_text(task, "id", nullptr) || !cJSON_IsArray(tags) || !tags->child)
             continue;
         buffer_resize(text, 0);
-        json_print(text, json_get(task, "tags"));
+        json_print(text, tags);
         value_push(lua, json_get(task, "id"));
         lua_pushlstring(lua, text->data, text->length);
         lua_rawset(lua, -3);
@@ -141,12 +141,6 @@ static int get_tasks(lua_State *lua) {
     return 0;
 }
 
-static int print_page_data(lua_State *lua) {
-    page_print_data(stdout, loaded_dataset(lua), luaL_checkstring(lua, 1),
-                    luaL_checkstring(lua, 2));
-    return 0;
-}
-
 /* Sets `filters` in the table on top, if there are any. */
 static void add_filters(lua_State *lua, const Selection *selection) {
     if (!selection->narrows)
@@ -162,8 +156,8 @@ static void add_filters(lua_State *lua, const Selection *selection) {
 void run_object_push(lua_State *lua, const Results *run) {
     static const luaL_Reg functions[] = {{"recorded", get_recorded}, {"tags", get_tags},
                                          {"rows", get_rows},         {"trials", get_trials},
-                                         {"tasks", get_tasks},       {"page_data", print_page_data},
-                                         {"source", get_source},     {nullptr, nullptr}};
+                                         {"tasks", get_tasks},       {"source", get_source},
+                                         {nullptr, nullptr}};
     lua_newtable(lua);
     lua_pushlightuserdata(lua, (void *)run);
     luaL_setfuncs(lua, functions, 1);

@@ -1,7 +1,6 @@
 /* The module trialbox.formats.statistics: the numbers from which formats/lib/ makes a summary.
  * Lua counts arms and metrics from 1. A number that is not known reaches it as nil. */
 #include "results/output/internal.h"
-#include "results/report/friction.h"
 #include "results/report/metrics.h"
 
 #define TASKS_LISTED 100
@@ -218,9 +217,43 @@ static int compare_proportions(lua_State *lua) {
 }
 
 static int get_friction(lua_State *lua) {
+    static const char *const lists[] = {"groups", "trials", "steps"};
     const Dataset *dataset = loaded_dataset(lua);
-    lua_pushinteger(lua, (lua_Integer)dataset->friction_texts.count);
-    return 1 + output_return_json(lua, friction_rank(dataset));
+    lua_newtable(lua);
+    output_return_json(lua, json_new_strings(&dataset->friction_texts));
+    lua_setfield(lua, -2, "texts");
+    for (size_t list = 0; list < LENGTH(lists); list++) {
+        lua_newtable(lua);
+        for (size_t i = 0; i < dataset->friction_event_count; i++) {
+            const FrictionEvent *event = &dataset->friction_events[i];
+            size_t values[] = {event->group + 1, event->trial + 1, event->step};
+            lua_pushinteger(lua, (lua_Integer)values[list]);
+            lua_rawseti(lua, -2, (lua_Integer)i + 1);
+        }
+        lua_setfield(lua, -2, lists[list]);
+    }
+    return 1;
+}
+
+static int get_task(lua_State *lua) {
+    const Dataset *dataset = loaded_dataset(lua);
+    const char *id = map_key(&dataset->task_ids, check_index(lua, 1, dataset->task_count));
+    return output_return_json(lua, cJSON_CreateString(id));
+}
+
+static int get_trial(lua_State *lua) {
+    const Dataset *dataset = loaded_dataset(lua);
+    const DatasetTrial *trial = &dataset->trials[check_index(lua, 1, dataset->trial_count)];
+    char *id = results_trial_id(&dataset->runs[dataset->arms[trial->arm].run], trial->index);
+    cJSON *text = cJSON_CreateString(id);
+    free(id);
+    output_return_json(lua, text);
+    lua_pushinteger(lua, (lua_Integer)trial->task + 1);
+    lua_pushinteger(lua, (lua_Integer)trial->arm + 1);
+    lua_pushinteger(lua, (lua_Integer)trial->repeat);
+    lua_pushstring(lua, STATUS_NAMES[trial->status]);
+    lua_pushboolean(lua, trial->suspect);
+    return 6;
 }
 
 int statistics_open(lua_State *lua) {
@@ -229,6 +262,7 @@ int statistics_open(lua_State *lua) {
 
         {"compare", compare_arms},  {"test_proportions", compare_proportions},
         {"interval", get_interval}, {"friction", get_friction},
+        {"task", get_task},         {"trial", get_trial},
         {nullptr, nullptr}};
     luaL_newlib(lua, functions);
     lua_pushnumber(lua, ALPHA);

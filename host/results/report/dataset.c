@@ -270,7 +270,3 @@ void dataset_free(Dataset *dataset) {
     free(dataset->trials);
     free(dataset->friction_events);
 }
-
-char *dataset_trial_id(const Dataset *dataset, const DatasetTrial *trial) {
-    return results_trial_id(&dataset->runs[dataset->arms[trial->arm].run], trial->index);
-}

@@ -85,6 +85,3 @@ bool dataset_open(Dataset *dataset, const char *first, const char *second, Error
 /* Reads the rows, and fills in the rest. A second call does nothing. */
 bool dataset_load(Dataset *dataset, Error *error);
 void dataset_free(Dataset *dataset);
-
-/* The caller frees it. */
-char *dataset_trial_id(const Dataset *dataset, const DatasetTrial *trial);

@@ -5,8 +5,6 @@
 #include <ctype.h>
 
 #define TEXT_MAX 300
-#define GROUPS_LISTED 50
-#define EXAMPLES_LISTED 20
 
 static const char *const NAMING_WORDS[] = {"http",   "http/#", "http/#.#", "status", "code",
                                            "error",  "errno",  "exit",     "exited", "returned",
@@ -80,48 +78,4 @@ bool friction_add(Dataset *dataset, size_t trial, const cJSON *row) {
             dataset->friction_events[++last] = dataset->friction_events[i];
     dataset->friction_event_count = last + 1;
     return true;
-}
-
-static cJSON *describe_group(const Dataset *dataset, size_t group) {
-    AUTO_FREE int *by_arm = allocate(dataset->arm_count, sizeof(int));
-    cJSON *json = cJSON_CreateObject(), *examples = cJSON_CreateArray();
-    size_t trials = 0, statuses[STATUS_COUNT] = {};
-    for (size_t i = 0; i < dataset->friction_event_count; i++) {
-        if (dataset->friction_events[i].group != group)
-            continue;
-        const DatasetTrial *trial = &dataset->trials[dataset->friction_events[i].trial];
-        by_arm[trial->arm]++;
-        statuses[trial->status]++;
-        if (trials++ >= EXAMPLES_LISTED)
-            continue;
-        AUTO_FREE char *id = dataset_trial_id(dataset, trial);
-        cJSON *example = cJSON_CreateObject();
-        json_set_text(example, "id", id);
-        json_set_number(example, "arm", (double)trial->arm);
-        json_set_number(example, "step", (double)dataset->friction_events[i].step);
-        cJSON_AddItemToArray(examples, example);
-    }
-    json_set_text(json, "text", dataset->friction_texts.items[group]);
-    json_set_number(json, "trials", (double)trials);
-    json_set_number(json, "passed", (double)statuses[STATUS_PASSED]);
-    json_set_number(json, "failed", (double)statuses[STATUS_FAILED]);
-    json_set(json, "by_arm", cJSON_CreateIntArray(by_arm, (int)dataset->arm_count));
-    json_set(json, "examples", examples);
-    return json;
-}
-
-cJSON *friction_rank(const Dataset *dataset) {
-    size_t groups = dataset->friction_texts.count;
-    AUTO_FREE size_t *trials = allocate(groups + 1, sizeof(size_t));
-    cJSON *list = cJSON_CreateArray();
-    for (size_t i = 0; i < dataset->friction_event_count; i++)
-        trials[dataset->friction_events[i].group]++;
-    for (size_t rank = 0; rank < smaller(groups, GROUPS_LISTED); rank++) {
-        size_t best = 0;
-        for (size_t group = 1; group < groups; group++)
-            best = trials[group] > trials[best] ? group : best;
-        trials[best] = 0;
-        cJSON_AddItemToArray(list, describe_group(dataset, best));
-    }
-    return list;
 }

@@ -7,5 +7,3 @@
 
 /* Notes a row's friction, once for each group. Returns whether there was any. */
 bool friction_add(Dataset *dataset, size_t trial, const cJSON *row);
-/* The groups that most trials met, each with some of those trials. The caller frees the list. */
-cJSON *friction_rank(const Dataset *dataset);

@@ -1,4 +1,5 @@
 -- A report as one page, made of the files in html/. Their code shows the summary and the document's tables.
+local data = require "trialbox.formats.html.data"
 local details = require "trialbox.formats.html.details"
 local document = require "trialbox.formats.lib.document"
 local json = require "trialbox.formats.lib.json"
@@ -41,7 +42,9 @@ local function write_summary(run)
     json.list(section.lines)
     json.list(section.rows)
   end
-  run.page_data(json.encode(summary), json.encode(sections, { order = SECTION_KEYS }))
+  data.write("summary", json.encode(summary))
+  data.write("document", json.encode(sections, { order = SECTION_KEYS }))
+  data.write_lists(run, summary)
 end
 
 ---@param run trialbox.Run

@@ -33,6 +33,13 @@
 ---@field looks integer
 ---@field selection? integer
 
+--- The last three lists have an item for each group that each trial met, in the order of the trials.
+---@class trialbox.Friction
+---@field texts string[] # By group: the first text that was seen
+---@field groups integer[]
+---@field trials integer[]
+---@field steps integer[] # At which it first met the group, or 0 if that is not known
+
 --- Metric 1 is whether a trial passed, 2 and 3 are the stricter ways of rates.lua, 4 is its score, and the named scores follow. Arms count from 1. A number that is not known is nil.
 ---@class trialbox.Statistics
 ---@field dataset fun(): trialbox.Dataset
@@ -40,7 +47,9 @@
 ---@field compare fun(metric: integer, family: trialbox.ContrastQuestion[]): table[] # For each: a comparison's numbers, with its `units`, its family's `tests`, the `holm_factor` of its interval, and `needed` whatever the outcome
 ---@field interval fun(passed: integer, trials: integer): number, number # That of so many passes on one task
 ---@field test_proportions fun(a: integer, a_total: integer, b: integer, b_total: integer): number # The p-value of Fisher's exact test
----@field friction fun(): integer, table[] # How many groups there are, and the commonest
+---@field friction fun(): trialbox.Friction
+---@field task fun(number: integer): string # The id of the nth task
+---@field trial fun(number: integer): string, integer, integer, integer, string, boolean # The nth trial by run and id: its id, task, arm, repeat and status, and whether it is suspect
 ---@field ALPHA number # A p-value under this is significant
 ---@field MARGIN number # Pass rates that are surely closer than this count as the same
 local statistics = {}

@@ -3,6 +3,7 @@ local branch = require "trialbox.formats.lib.branch"
 local comparisons = require "trialbox.formats.lib.comparisons"
 local failures = require "trialbox.formats.lib.failures"
 local filters = require "trialbox.formats.lib.filters"
+local friction = require "trialbox.formats.lib.friction"
 local json = require "trialbox.formats.lib.json"
 local numbers = require "trialbox.formats.lib.numbers"
 local pass_rates = require "trialbox.formats.lib.pass_rates"
@@ -87,7 +88,7 @@ local function make(runs, baseline)
   for i, run in ipairs(runs) do summary.runs[i] = provenance.of_run(run) end
   summary.passes_unchanged, summary.solution_fails = dataset.passes_unchanged, dataset.solution_fails
   summary.scores_differ = dataset.scores_differ
-  summary.friction_groups, summary.friction = statistics.friction()
+  summary.friction_groups, summary.friction = friction.rank(#summary.arms)
   summary.finding, summary.evidence = find(summary)
   branch.add_to_summary(summary, runs)
   if not runs[2] then return json.pick(summary, SUMMARY_KEYS) end

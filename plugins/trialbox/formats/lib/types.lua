@@ -33,7 +33,6 @@
 ---@field cells fun(row: trialbox.RowView, columns: table<string, integer>, nested: table<string, table<string, integer>>, separator: string, quote: fun(text: string): string): string, integer # The row's members joined in the order of `columns`, and the last column that it has. `nested` has columns for the members of some objects. `separator` is one byte. `quote` gets each cell that is more than a word or a number, with control characters spelled out, and may read no other row.
 ---@field recorded fun(key: string): any # A member of run.json: nil if it has none, and `json.null` for null
 ---@field source fun(name: string): string? # The run's copy of the file that is pinned as "source:NAME", or nil
----@field page_data fun(summary: string, sections: string) # Prints two JSON texts, and the lists of tasks and trials, as elements of the HTML page
 ---@field answer fun(row: trialbox.RowView): string? # The agent's last message, or nil
 ---@field try_open fun(row: trialbox.RowView, name: string): file*?, string?, integer? # As `open`, but a file that can't be read gives nil and the reason, and does not end the command. The third result is an open file's size.
 ---@field try_diff fun(row: trialbox.RowView, binary?: boolean, utf8?: boolean, size?: integer): string?, any, integer # The same for `diff`. It adds no further file once the diff is longer than `size`.
