@@ -54,6 +54,11 @@ bool option_choice(const Arguments *arguments, const char *name, const char *con
 /* --memory, --cpus and the like. With a `site`, each must be within its cap. */
 bool option_limits(const Arguments *arguments, const Site *site, Amounts *limits, Error *error);
 
+/* lua.c. Calls a function of plugins/trialbox/cli/. `context` is what else that needs, or nullptr.
+ * The caller frees the result. nullptr is an error. */
+cJSON *ask_lua(const Arguments *arguments, const char *function, const cJSON *context,
+               Error *error);
+
 /* For main. Sets `*help` in place of reading on when --help is among the words. */
 bool arguments_parse(const Command *command, char **words, Arguments *arguments, bool *help,
                      Error *error);

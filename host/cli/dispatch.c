@@ -3,24 +3,7 @@
 #include "cli/summary.h"
 #include "run/extend.h"
 
-#include <math.h>
 #include <signal.h>
-
-static bool read_budget(const Arguments *arguments, cJSON *budget, Error *error) {
-    const Strings *given = option_values(arguments, "budget");
-    for (size_t i = 0; i < given->count; i++) {
-        AUTO_FREE char *key = copy_text(given->items[i]);
-        char *number = key, *end = nullptr;
-        strsep(&number, "=");
-        double amount = number ? strtod(number, &end) : NAN;
-        if (!number || end == number || *end || !isfinite(amount) || amount < 0 ||
-            !(same_text(key, "calls") || same_text(key, "tokens") || same_text(key, "cost")))
-            return fail(error, "--budget: \"%s\" is not calls=N, tokens=N or cost=DOLLARS",
-                        given->items[i]);
-        json_set_number(budget, key, amount);
-    }
-    return true;
-}
 
 /* A changed budget stays with the run. */
 static bool keep_budget(const Arguments *arguments, const Run *run, const cJSON *recorded,
@@ -32,66 +15,42 @@ static bool keep_budget(const Arguments *arguments, const Run *run, const cJSON 
     return run_folder_write_plan(run->writer.folder, changed, error);
 }
 
-static bool add_slurm_options(const Arguments *arguments, cJSON *target, Error *error) {
-    const Strings *more = option_values(arguments, "sbatch");
-    uint64_t workers = 0;
-    for (const char *const *name = ARGV("partition", "account", "sbatch", "workers"); *name; name++)
-        if (option_given(arguments, *name) && !same_text(json_text(target, "on", ""), "slurm"))
-            return fail(error, "--%s goes with --on slurm", *name);
-    for (const char *const *name = ARGV("partition", "account"); *name; name++)
-        if (option_given(arguments, *name))
-            json_set_text(target, *name, option_text(arguments, *name, ""));
-    for (size_t i = 0; i < more->count; i++)
-        cJSON_AddItemToArray(json_list_at(target, "options"), cJSON_CreateString(more->items[i]));
-    if (!option_count(arguments, "workers", &workers, error))
-        return false;
-    if (workers)
-        json_set_number(target, "workers", (double)workers);
-    return true;
-}
-
-/* A run goes on where it last was, unless --on starts from the experiment's target again. Replays
- * and regrades read the trials' files, and so stay here. */
-static bool settle_target(const Arguments *arguments, const Run *run, cJSON **target,
-                          Error *error) {
-    const char *on = option_text(arguments, "on", nullptr);
-    AUTO_JSON *state = run->writer.folder ? remote_state_read(run->writer.folder, error) : nullptr;
-    const cJSON *last = on ? nullptr : json_get(state, "target");
-    if (run->writer.folder && !state)
-        return false;
-    json_merge(target, cJSON_IsObject(last) ? last : json_get(run->plan->summary, "target"));
-    bool replays = run->replay || json_get(run->plan->summary, "branch");
-    if (on || replays || run->regraded)
-        json_set_text(*target, "on", on ? on : "local");
-    bool here = same_text(json_text(*target, "on", "local"), "local");
-    if (!here && replays)
-        return fail(error, "a replay runs where its recording is; leave out --on");
-    if (here && option_given(arguments, "detach"))
-        return fail(error, "--detach goes with --on slurm or --on ssh://HOST");
-    if (option_given(arguments, "detach") &&
-        (option_given(arguments, "clean") || option_given(arguments, "fail-under")))
-        return fail(error, "--detach does not wait for the end; give --clean or --fail-under to "
-                           "`trialbox watch`");
-    return add_slurm_options(arguments, *target, error);
+/* A run that nothing sends elsewhere does not wait for Lua to say so. */
+static cJSON *find_target(const Arguments *arguments, const Run *run, Error *error) {
+    const char *folder = run->writer.folder;
+    const cJSON *summary = run->plan->summary;
+    AUTO_JSON *state = folder ? remote_state_read(folder, error) : cJSON_CreateObject();
+    AUTO_JSON *context = cJSON_CreateObject();
+    if (!state)
+        return nullptr;
+    json_set_copy(context, "last", json_get(state, "target"));
+    json_set_copy(context, "planned", json_get(summary, "target"));
+    bool may_leave = json_first(context);
+    for (const char *const *name =
+             ARGV("on", "partition", "account", "sbatch", "workers", "detach");
+         *name; name++)
+        may_leave |= option_given(arguments, *name);
+    cJSON_AddBoolToObject(context, "replays", run->replay || json_get(summary, "branch"));
+    cJSON_AddBoolToObject(context, "regrades", run->regraded != nullptr);
+    return may_leave ? ask_lua(arguments, "target", context, error) : cJSON_CreateObject();
 }
 
 bool apply_budget(const Arguments *arguments, Run *run, const cJSON *recorded, Error *error) {
-    AUTO_JSON *budget = cJSON_CreateObject();
-    json_merge(&budget, json_get(recorded, "budget"));
-    if (!option_count(arguments, "jobs", &run->jobs, error) ||
-        !read_budget(arguments, budget, error))
-        return false;
-    json_merge(&run->plan->budget, budget);
-    return true;
+    AUTO_JSON *changes = option_given(arguments, "budget")
+                             ? ask_lua(arguments, "budget", nullptr, error)
+                             : cJSON_CreateObject();
+    json_merge(&run->plan->budget, json_get(recorded, "budget"));
+    json_merge(&run->plan->budget, changes);
+    return changes && option_count(arguments, "jobs", &run->jobs, error);
 }
 
 bool choose_target(const Arguments *arguments, Run *run, const cJSON *recorded, Remote *remote,
                    Error *error) {
-    AUTO_JSON *target = cJSON_CreateObject();
     run->replay = run->regraded ? nullptr : json_text(recorded, "replay", nullptr);
-    return apply_budget(arguments, run, recorded, error) &&
-           settle_target(arguments, run, &target, error) &&
-           remote_choose(remote, cJSON_Duplicate(target, true), run->plan, error);
+    cJSON *target = apply_budget(arguments, run, recorded, error)
+                        ? find_target(arguments, run, error)
+                        : nullptr;
+    return target && remote_choose(remote, target, run->plan, error);
 }
 
 bool clean_if_asked(const Arguments *arguments, const char *folder, Error *error) {

@@ -1,34 +1,10 @@
-/* `trialbox image`: naming, listing and removing images. */
-#include "cli/image.h"
-
+/* `trialbox image list` and `trialbox image remove`. */
+#include "cli/command.h"
 #include "results/output/output.h"
 #include "rootfs/image/names.h"
 #include "store/gc.h"
 
 #include <time.h>
-
-bool image_command_make(const Arguments *arguments, const char *name, ImageMaker make,
-                        Error *error) {
-    AUTO_STRINGS names = {};
-    if (name)
-        strings_add(&names, name);
-    strings_add_all(&names, option_values(arguments, "tag"));
-    for (size_t i = 0; i < names.count; i++)
-        if (!image_name_check(names.items[i], error))
-            return false;
-    AUTO_STORE store = {};
-    AUTO_IMAGE image = {};
-    if (!store_open(&store, error) || !make(arguments, &store, &names, &image, error))
-        return false;
-    for (size_t i = 0; i < names.count; i++) {
-        AUTO_FREE char *plain = image_name_plain(names.items[i]);
-        if (!image_name_set(&store, plain, &image.layer, error))
-            return false;
-        text_print(stdout, "%s is %.12s: %s in %ju entries\n", plain, image.layer.hex,
-                   format_size(image.size).text, (uintmax_t)image.entries);
-    }
-    return true;
-}
 
 /* One that can't be opened is listed all the same, so that it can be found and removed. */
 static cJSON *describe(const Store *store, const char *name, const Digest *layer) {
@@ -113,13 +89,4 @@ bool cli_image_remove(const Arguments *arguments, Error *error) {
                            ? "; its files stay, since another name, a run or a command needs them"
                            : "");
     return ok;
-}
-
-static bool open_first(const Arguments *arguments, Store *store, Strings *, Image *image,
-                       Error *error) {
-    return image_open(store, arguments->operands.items[0], image, error);
-}
-
-bool cli_image_tag(const Arguments *arguments, Error *error) {
-    return image_command_make(arguments, arguments->operands.items[1], open_first, error);
 }

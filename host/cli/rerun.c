@@ -26,6 +26,13 @@ static bool warn_of_lua(const Arguments *arguments, const cJSON *packed, Error *
     return confirm(arguments, "Do you trust the author?") || fail(error, "nothing was run");
 }
 
+static bool check_passed(const Arguments *arguments, const Plan *plan, Error *error) {
+    AUTO_JSON *credentials = plan_call(plan, "credentials", nullptr, error);
+    AUTO_JSON *done =
+        credentials ? ask_lua(arguments, "check_passed", credentials, error) : nullptr;
+    return done;
+}
+
 static bool open_pack(const Arguments *arguments, Plan *plan, Staging *folder, Error *error) {
     const char *path = arguments->operands.items[0];
     AUTO_FCLOSE FILE *in = fopen(path, "re");
@@ -48,8 +55,7 @@ static bool open_pack(const Arguments *arguments, Plan *plan, Staging *folder, E
     return store_add_experiment_root(&plan->store, json_text(packed, "file", ""),
                                      json_text(packed, "name", ""), error) &&
            plan_reopen(plan, folder->path, packed, nullptr, error) &&
-           pack_check_required_secrets(plan, option_values(arguments, "pass"), error) &&
-           pin_and_tell(plan, error);
+           check_passed(arguments, plan, error) && pin_and_tell(plan, error);
 }
 
 /* The store learns where the earlier run is now, and keeps for it what had to be made again. */

@@ -22,7 +22,3 @@ bool pack_write(const Packing *packing, const char *path, Error *error);
 /* Reads a hostile pack as far as its layers, which layers_import reads next. The sources go into
  * `folder`, as in a run's. Returns its run.json, or nullptr. */
 cJSON *pack_read_head(FILE *in, const char *folder, Error *error);
-
-/* Fails, and names them, if the experiment asks for variables or files of the caller's as keys or
- * secrets, other than those in `passed`. */
-bool pack_check_required_secrets(const Plan *plan, const Strings *passed, Error *error);

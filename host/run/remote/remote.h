@@ -18,9 +18,9 @@ typedef struct Driver Driver;
 
 typedef struct {
     const Driver *driver;   /* nullptr for this machine */
-    cJSON *target;          /* as in plan/target.h */
+    cJSON *target;          /* as in site/target.h */
     char *folder;           /* absolute */
-    cJSON *job_spec;        /* the job spec; nullptr if the run is idle */
+    cJSON *job_spec;        /* nullptr if the run is idle */
     RunWriter *writer, own; /* `writer` is set while we hold the journal's lock */
     uint8_t *wanted;      /* under the lock: for each trial, whether the round has yet to run it */
     uint64_t left, taken; /* how many are wanted, and how many rows the round has recorded */

@@ -1,9 +1,9 @@
--- The commands that look after a site, by name. host/cli/site.c calls them. Each returns its exit status, or raises an
+-- The commands that look after a site, by name. host/cli/lua.c calls them. Each returns its exit status, or raises an
 -- error. Root runs them, so no plugin can replace these modules.
 local policy = require "trialbox.site.policy"
 local trials = require "trialbox.site.trials"
 
----@type table<string, fun(arguments: trialbox.SiteArguments): integer>
+---@type table<string, fun(arguments: trialbox.Arguments): integer>
 return {
   doctor = require "trialbox.site.doctor",
   ["policy check"] = policy.check,

@@ -2,11 +2,6 @@
 -- What the site's commands ask of C (host/site/native.c). A function that fails returns nil and why. Times are in
 -- milliseconds and sizes in bytes.
 
---- A command's operands, and the last value of each option that was given. That of a switch is "".
----@class trialbox.SiteArguments
----@field operands string[]
----@field [string] string?
-
 ---@class trialbox.Process
 ---@field uid integer
 ---@field no_new_privs boolean

@@ -10,7 +10,7 @@ local must = common.must
 
 local commands = {}
 
----@param arguments trialbox.SiteArguments
+---@param arguments trialbox.Arguments
 ---@return integer
 function commands.check(arguments)
   local path = arguments.operands[1] or common.process.policy
@@ -65,7 +65,7 @@ local function show_grant(policy, grant, uid)
   show("location", policy.location ~= "" and policy.location or "not stated")
 end
 
----@param arguments trialbox.SiteArguments
+---@param arguments trialbox.Arguments
 ---@return integer
 function commands.explain(arguments)
   local policy = must(native.read_policy(arguments.policy or common.process.policy))

@@ -42,7 +42,7 @@ local function describe_slot(slot)
   }
 end
 
----@param arguments trialbox.SiteArguments
+---@param arguments trialbox.Arguments
 ---@return integer
 function commands.ps(arguments)
   local rows = {}
@@ -89,7 +89,7 @@ local function find_users(policy, slots)
   return json.keys(uids)
 end
 
----@param arguments trialbox.SiteArguments
+---@param arguments trialbox.Arguments
 ---@return integer
 function commands.usage(arguments)
   local policy, slots, rows = must(native.read_policy(common.process.policy)), must(native.slots()), {}
@@ -98,7 +98,7 @@ function commands.usage(arguments)
   return 0
 end
 
----@type fun(arguments: trialbox.SiteArguments): trialbox.Slot[]
+---@type fun(arguments: trialbox.Arguments): trialbox.Slot[]
 local function choose_targets(arguments)
   local ids, user = arguments.operands, arguments.user
   if (ids[1] and 1 or 0) + (user and 1 or 0) + (arguments.all and 1 or 0) ~= 1 then
@@ -120,7 +120,7 @@ end
 
 --- The helper refuses to kill a trial that is just starting or ending. So this asks again and again, until the trials
 --- are gone from the ledger.
----@param arguments trialbox.SiteArguments
+---@param arguments trialbox.Arguments
 ---@return integer
 function commands.kill(arguments)
   local targets, asked = choose_targets(arguments), {}
@@ -167,7 +167,7 @@ local function wait_for_trials()
   end
 end
 
----@param arguments trialbox.SiteArguments
+---@param arguments trialbox.Arguments
 ---@return integer
 function commands.drain(arguments)
   local position = arguments.operands[1]
