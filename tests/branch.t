@@ -228,7 +228,8 @@ test_expect_success 'no report pools those steps, and each names the origin' '
 '
 
 test_expect_success 'the page draws that along the transcript' '
-	tb report curve --format html >curve.html && in_browser chromium branch.mjs
+	tb report curve --format html >curve.html && tb report talked --format html >one-step.html &&
+	in_browser chromium branch.mjs
 '
 
 test_expect_success 'a trial with no replies.jsonl is branched by its steps' '

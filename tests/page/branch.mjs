@@ -14,4 +14,9 @@ await runCases({
     await shows('.replay-end', 'The replay ended here');
     assert.deepEqual((await texts('.replay-end + .step > span')).map(parseFloat), [7]);
   },
+  async 'a branch from one step has its figures, and no chart without any'() {
+    await open('one-step.html');
+    await shows('.point', '1 of 1 passed');
+    assert.deepEqual(await texts('#charts *'), []);
+  },
 });
