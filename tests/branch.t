@@ -122,9 +122,14 @@ test_expect_success 'a duration that is a setting is found by controls, and one 
 	original setting "$CHAT" "echo timeout = \$((30 * 2))s" true &&
 	sed -i "s/timeout = 60s/timeout = 30s/" setting/trials/t1/calls.jsonl &&
 	diverges setting 3 "every replay has \"60s\" in place of \"30s\"" &&
-	original measured "$CHAT" "echo built in \$((1 + 1))s, ok \$((2 + 2))ms; echo test 1\$(date +%N)ms" true &&
-	sed -i "s/built in 2s, ok 4ms/built in 15s, ok 3ms/" measured/trials/t1/calls.jsonl &&
+	original measured "$CHAT" "echo built in \$((1 + 1))s, ok \$((2 + 2))ms; echo due 2027-02-0\$((0 + 1)); echo test 1\$(date +%N)ms" true &&
+	sed -i "s/built in 2s, ok 4ms/built in 15s, ok 3ms/; s/2027-02-01/2027-01-31/" measured/trials/t1/calls.jsonl &&
 	tb_keyed branch measured t1 --at 3 --out timed >log && is "[\"failed\",null]" "$(rows timed ".[0] | [.status, .diverged]")"
+'
+
+test_expect_success 'a date that has changed is in the row and the report' '
+	is "\"due 2027-02-01\" in place of \"due 2027-01-31\"" "$(rows timed ".[0].changed_times[]")" &&
+	tb report timed >out && has out "had other dates or times than the original" && has out "t1 had \"due 2027-02-01"
 '
 
 test_expect_success 'a file that the original made executable or packed after the step has not diverged' '

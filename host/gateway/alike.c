@@ -32,11 +32,12 @@
 #define NOISE_OF_FRACTIONS 1.0
 #define LABEL_MAX 40
 
-static regex_t readings, durations;
+static regex_t readings, durations, times;
 
 static void compile_readings(void) {
     regcomp(&readings, DATE "|" CLOCK "|" UNIX_TIME "|" DURATION "|" NAMED_NUMBER, REG_EXTENDED);
     regcomp(&durations, DURATION, REG_EXTENDED);
+    regcomp(&times, DATE "|" CLOCK "|" UNIX_TIME, REG_EXTENDED);
 }
 
 /* Columns and rules are padded to fit, so a run of blanks or of "=" counts as one. */
@@ -226,6 +227,53 @@ static void add_quote(Buffer *out, const Strings *lines, size_t number, size_t p
     buffer_printf(out, "\"%.*s\"", (int)utf8_whole_length(line, strnlen(line, QUOTE_MAX)), line);
 }
 
+static char *quote_change(const Strings *recorded, size_t a, const Strings *now, size_t b,
+                          size_t place) {
+    Buffer out = {};
+    add_quote(&out, now, b, place);
+    buffer_add_text(&out, " in place of ");
+    add_quote(&out, recorded, a, place);
+    return buffer_take(&out);
+}
+
+typedef struct {
+    size_t number, place; /* of a line, and of the first time in it */
+    Buffer times;         /* all of its dates and times; empty if no line is left */
+} TimedLine;
+
+static TimedLine find_timed_line(const Strings *lines, size_t from) {
+    TimedLine found = {};
+    for (size_t i = from; i < lines->count && !found.times.length; i++) {
+        const char *line = lines->items[i];
+        regoff_t length = (regoff_t)strlen(line);
+        for (regmatch_t match = {0, length}; !regexec(&times, line, 1, &match, REG_STARTEND);
+             match = (regmatch_t){match.rm_eo, length}) {
+            if (!found.times.length)
+                found = (TimedLine){.number = i, .place = (size_t)match.rm_so};
+            buffer_add(&found.times, line + match.rm_so, (size_t)(match.rm_eo - match.rm_so));
+        }
+    }
+    return found;
+}
+
+/* Pairs the lines that have a date or a time, in their order. */
+static void quote_changed_times(const Strings *recorded, const Strings *now, Strings *quotes) {
+    for (size_t a = 0, b = 0, count = 0; count < CHANGED_TIMES_MAX;) {
+        TimedLine was = find_timed_line(recorded, a), is = find_timed_line(now, b);
+        AUTO_FREE char *old_times = was.times.data;
+        AUTO_FREE char *new_times = is.times.data;
+        if (!old_times || !new_times)
+            return;
+        a = was.number + 1;
+        b = is.number + 1;
+        if (same_text(old_times, new_times))
+            continue;
+        AUTO_FREE char *quote = quote_change(recorded, was.number, now, is.number, is.place);
+        strings_take(quotes, format_text(TIME_MARK "%s", quote));
+        count++;
+    }
+}
+
 bool texts_are_alike(const char *recorded, const char *now, bool any_order, Differences *found) {
     if (same_text(recorded, now))
         return true;
@@ -236,6 +284,7 @@ bool texts_are_alike(const char *recorded, const char *now, bool any_order, Diff
     AUTO_STRINGS ids = {};
     drop_shared(&a, &b, any_order);
     pair_durations(&a, &b, &ids);
+    quote_changed_times(&a, &b, &ids);
     drop_readings(&a);
     drop_readings(&b);
     drop_shared(&a, &b, any_order);
@@ -244,11 +293,8 @@ bool texts_are_alike(const char *recorded, const char *now, bool any_order, Diff
         if (i < smaller(a.count, b.count) &&
             differ_only_in_ids(a.items[i], b.items[i], &ids, &place))
             continue;
-        AUTO_BUFFER how = {};
-        add_quote(&how, &b, i, place);
-        buffer_add_text(&how, " in place of ");
-        add_quote(&how, &a, i, place);
-        snprintf(found->how, sizeof found->how, "%s", how.data);
+        AUTO_FREE char *how = quote_change(&a, i, &b, i, place);
+        snprintf(found->how, sizeof found->how, "%s", how);
         return false;
     }
     strings_add_all(&found->ids, &ids);

@@ -5,11 +5,15 @@
 #include "util/buffer.h"
 
 #define DURATION_MARK "~"
+#define TIME_MARK "@"
+#define CHANGED_TIMES_MAX 20
 
 typedef struct {
     /* "RECORDED NOW" for each pair of words that were taken for a random id; and the same after
      * DURATION_MARK for durations that may be settings. Their look does not prove that they are
-     * random, so a branch holds them to a control (run/branch.c). */
+     * random, so a branch holds them to a control (run/branch.c). No control tells a clock's
+     * reading from a date that matters, so TIME_MARK precedes a quote of each line in which one has
+     * changed, for the trial's row. */
     Strings ids;
     char how[400]; /* quotes the first line that differs in substance */
 } Differences;

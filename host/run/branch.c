@@ -115,12 +115,20 @@ static void check_duration(Trial *trial, const char *step, const char *pair, uin
         diverge_by_control(trial, pair);
 }
 
+static void note_changed_time(Trial *trial, const char *quote) {
+    cJSON *quotes = json_list_at(trial->row, "changed_times");
+    if (cJSON_GetArraySize(quotes) < CHANGED_TIMES_MAX)
+        json_append_once(quotes, quote);
+}
+
 static void hold_to_controls(Trial *trial, const Strings *pairs) {
     AUTO_FREE char *step = format_text("%.0f", json_number(trial->branch.point, "step", 0));
     uint64_t replays = ++*count_replays(trial, step, "");
     for (size_t i = 0; i < pairs->count; i++) {
         if (starts_with(pairs->items[i], DURATION_MARK))
             check_duration(trial, step, pairs->items[i] + strlen(DURATION_MARK), replays);
+        else if (starts_with(pairs->items[i], TIME_MARK))
+            note_changed_time(trial, pairs->items[i] + strlen(TIME_MARK));
         else
             check_id(trial, step, pairs->items[i]);
     }

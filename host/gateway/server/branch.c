@@ -153,7 +153,7 @@ void branch_note_replayed(const ModelCall *call) {
     Branch *branch = &call->connection->endpoint->branch;
     for (size_t i = 0; i < branch->ids.count; i++) {
         const char *pair = branch->ids.items[i];
-        if (starts_with(pair, DURATION_MARK))
+        if (starts_with_any(pair, ARGV(DURATION_MARK, TIME_MARK)))
             continue;
         AUTO_FREE char *id = format_text("%.*s", (int)strcspn(pair, " "), pair);
         for (size_t n = 0; n < call->reply.parts.count && strlen(id) >= USED_ID_LENGTH_MIN; n++) {

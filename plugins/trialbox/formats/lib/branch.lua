@@ -9,7 +9,7 @@ local FALL_LEVEL = 0.01 -- stricter than a verdict's, since every pair of steps 
 local BAR_WIDTH = 10
 local DIVERGENCES_SHOWN = 5
 
-local KEYS = { "path", "trial", "status", "model", "say", "curve", "lost", "divergences" }
+local KEYS = { "path", "trial", "status", "model", "say", "curve", "lost", "divergences", "changed_times" }
 local POINT_KEYS = { "step", "text", "trials", "passed", "diverged", "errors", "rate", "low", "high" }
 
 local count, percent = numbers.count, numbers.percent
@@ -45,6 +45,7 @@ function branch.summarize(run)
   local recorded = run.recorded "branch"
   if not recorded then return nil end
   local curve, at_step, divergences = json.list {}, {}, json.list {}
+  local changed_times
   for i, point in ipairs(recorded.points) do
     curve[i] = { step = point.step, text = point.text, trials = 0, passed = 0, diverged = 0, errors = 0 }
     at_step[point.step] = curve[i]
@@ -59,6 +60,11 @@ function branch.summarize(run)
     if status == "error" then add(diverged and "diverged" or "errors") end
     if status == "passed" or status == "failed" then add "trials" end
     if status == "passed" then add "passed" end
+    if type(row.changed_times) == "table" and status ~= "error" then
+      changed_times = changed_times or json.pick(
+        { trials = 0, id = row.id, line = json.string(row.changed_times[1], "") }, { "trials", "id", "line" })
+      changed_times.trials = changed_times.trials + 1
+    end
   end
   for i, point in ipairs(curve) do
     if point.trials > 0 then
@@ -67,7 +73,8 @@ function branch.summarize(run)
     curve[i] = json.pick(point, POINT_KEYS)
   end
   return json.pick({ path = recorded.path, trial = recorded.trial, status = recorded.status, model = recorded.model,
-    say = recorded.say, curve = curve, lost = find_loss(curve), divergences = divergences }, KEYS)
+    say = recorded.say, curve = curve, lost = find_loss(curve), divergences = divergences,
+    changed_times = changed_times }, KEYS)
 end
 
 --- The same, with the original's steps as `transcript`.
@@ -137,6 +144,11 @@ function branch.section(summary, name)
   end
   for _, each in ipairs(summary.divergences) do
     new.lines[#new.lines + 1] = ("%s diverged at step %d: %s"):format(each.id, each.step, each.reason)
+  end
+  local changed = summary.changed_times
+  if changed then
+    new.lines[#new.lines + 1] = ("%s had other dates or times than the original, which is no divergence. %s had %s.")
+      :format(numbers.counted(changed.trials, "counted trial"), changed.id, changed.line)
   end
   return new
 end
