@@ -5,8 +5,7 @@
 #include "gateway/server/codex_login.h"
 
 #include "gateway/secret_file.h"
-#include "gateway/server/dial.h"
-#include "gateway/server/transfer.h"
+#include "gateway/server/credentials/token.h"
 #include "units.h"
 #include "util/files.h"
 #include "util/redact.h"
@@ -19,7 +18,7 @@
 
 #define FILE_SIZE_MAX (64 * KIB)
 #define EXPIRY_MARGIN_SECONDS 60
-#define REFRESH_TIMEOUT MINUTE
+#define LOCK_TIMEOUT (2 * MINUTE) /* a refresh takes at most one */
 #define LOCK_PAUSE (SECOND / 20)
 
 typedef struct {
@@ -109,7 +108,6 @@ static void forget_login(Provider *provider) {
 static cJSON *ask_for_tokens(const Provider *provider, const char *refresh_token, Error *error) {
     const char *address = json_text(provider->config, "token_url", "");
     AUTO_JSON *request = cJSON_CreateObject();
-    AUTO_STRINGS headers = {};
     AUTO_BUFFER body = {};
     AUTO(transfer_free) Transfer transfer = {};
     Url url = {};
@@ -118,11 +116,8 @@ static cJSON *ask_for_tokens(const Provider *provider, const char *refresh_token
     json_set_text(request, "grant_type", "refresh_token");
     json_set_text(request, "refresh_token", refresh_token);
     json_print(&body, request);
-    strings_add(&headers, "content-type: application/json");
-    transfer_start(&transfer, address, dial_upstream(&url.host, url.secure), &headers, &body);
-    for (uint64_t until = clock_now() + REFRESH_TIMEOUT; !transfer.done && clock_now() < until;)
-        fiber_wait(until);
-    transfer_stop(&transfer);
+    if (!token_post(&transfer, address, "application/json", &body, error))
+        return nullptr;
     cJSON *reply = json_parse(buffer_text(&transfer.body),
                               smaller(transfer.body.length, FILE_SIZE_MAX), IGNORED);
     if (transfer.status == 200 && is_token(json_text(reply, "access_token", "")))
@@ -130,11 +125,9 @@ static cJSON *ask_for_tokens(const Provider *provider, const char *refresh_token
     cJSON_Delete(reply);
     if (transfer.status == 400 || transfer.status == 401)
         error_set(error, "%s refused it; run `codex login`", url.host.name);
-    else if (transfer.status)
+    else
         error_set_code(error, EAGAIN, "%s gave HTTP %ld and no token", url.host.name,
                        transfer.status);
-    else
-        error_set_code(error, EAGAIN, "%s", *transfer.error ? transfer.error : "no answer came");
     return nullptr;
 }
 
@@ -194,7 +187,7 @@ static bool refresh(Provider *provider, const Connection *connection, Error *err
         return fail_errno(error, "%s", named);
     AUTO_FREE char *lock_path = format_text("%s.trialbox-lock", path);
     AUTO_CLOSE int lock = open(lock_path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-    uint64_t deadline = clock_now() + 2 * REFRESH_TIMEOUT;
+    uint64_t deadline = clock_now() + LOCK_TIMEOUT;
     while (lock < 0 || flock(lock, LOCK_EX | LOCK_NB) < 0) {
         if (lock < 0 || errno != EWOULDBLOCK)
             return fail_errno(error, "%s", lock_path);

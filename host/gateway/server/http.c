@@ -83,7 +83,7 @@ static char *next_line(char **rest) {
     return line;
 }
 
-static bool has_control(const char *text) {
+bool header_has_control(const char *text) {
     for (; *text; text++)
         if (iscntrl((unsigned char)*text) && *text != '\t')
             return true;
@@ -94,7 +94,7 @@ static bool add_header(Head *head, char *line, bool *framed) {
     char *value = line;
     for (; isalnum((unsigned char)*value) || (*value && strchr("!#$%&'*+-.^_`|~", *value)); value++)
         *value = (char)tolower((unsigned char)*value);
-    if (value == line || *value != ':' || has_control(value))
+    if (value == line || *value != ':' || header_has_control(value))
         return false;
     *value++ = '\0';
     value += strspn(value, " \t");
@@ -117,7 +117,7 @@ bool head_read(Peer *peer, Head *head, Error *error) {
     if (!rest)
         return fail(error, "no HTTP head of at most 64 KiB came within a minute");
     char *line = next_line(&rest);
-    bool framed = false, ok = !has_control(line) && !strchr(line, '\t');
+    bool framed = false, ok = !header_has_control(line) && !strchr(line, '\t');
     head->words[0] = strsep(&line, " ");
     head->words[1] = strsep(&line, " ");
     head->words[2] = line ? line : "";

@@ -34,6 +34,7 @@ typedef struct {
 bool head_read(Peer *peer, Head *head, Error *error);
 void head_free(Head *head);
 const char *header_find(const Strings *headers, const char *name); /* "" if there is none */
+bool header_has_control(const char *text); /* a control character but for a tab */
 /* Whether the header has one of the names, which end with nullptr. */
 bool header_is_among(const char *header, const char *const *names);
 

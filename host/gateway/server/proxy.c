@@ -11,11 +11,10 @@
 #include "gateway/server/connection.h"
 
 #include "gateway/server/dial.h"
+#include "util/encoding.h"
 #include "util/text.h"
 
-#include <curl/curl.h>
 #include <ifaddrs.h>
-#include <sodium/utils.h>
 
 /* How long a client of a port other than 80 has to show that it speaks HTTP. */
 #define FIRST_WORD_TIMEOUT 250
@@ -99,14 +98,11 @@ static bool keep_allowed(const Connection *connection, const Host *host, Address
 }
 
 static void add_credentials(ProxyRequest *request, const char *text, size_t length) {
-    int size = 0;
-    char *plain = curl_easy_unescape(nullptr, text, (int)length, &size);
-    size_t room = sodium_base64_encoded_len((size_t)size, sodium_base64_VARIANT_ORIGINAL);
-    AUTO_FREE char *encoded = allocate(room, 1);
-    sodium_bin2base64(encoded, room, (const unsigned char *)plain, (size_t)size,
-                      sodium_base64_VARIANT_ORIGINAL);
-    buffer_printf(&request->credentials, "Proxy-Authorization: Basic %s\r\n", encoded);
-    curl_free(plain);
+    AUTO_BUFFER plain = {};
+    percent_decode(&plain, text, length);
+    buffer_add_text(&request->credentials, "Proxy-Authorization: Basic ");
+    base64_encode(&request->credentials, plain.data, plain.length, BASE64_PLAIN);
+    buffer_add_text(&request->credentials, "\r\n");
 }
 
 static int dial_upstream_proxy(ProxyRequest *request, Error *error) {

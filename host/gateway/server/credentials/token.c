@@ -1,7 +1,6 @@
 #include "gateway/server/credentials/token.h"
 
 #include "gateway/server/dial.h"
-#include "gateway/server/transfer.h"
 #include "units.h"
 #include "util/encoding.h"
 #include "util/process.h"
@@ -51,17 +50,13 @@ static bool check(const Token *token, Error *error) {
     return is_good(token) || fail(error, "the credentials that were found have expired");
 }
 
-static void mask(Provider *provider, const char *secret) {
-    if (secret && !strings_contain(&provider->redactions, secret))
-        redactions_add(&provider->redactions, secret);
-}
-
 static void refresh(Provider *provider, Kept *kept, TokenFetch fetch) {
     Token fresh = {};
     kept->fetching = true;
     if (fetch(provider, &fresh, &kept->failure) && check(&fresh, &kept->failure)) {
-        mask(provider, fresh.secret);
-        mask(provider, fresh.session_token);
+        redactions_add(&provider->redactions, fresh.secret);
+        if (fresh.session_token)
+            redactions_add(&provider->redactions, fresh.session_token);
         token_free(&kept->token);
         kept->token = fresh;
         kept->refresh_at =
@@ -114,13 +109,14 @@ void form_add(Buffer *form, const char *name, const char *value) {
     percent_encode(form, value, strlen(value), "");
 }
 
-static bool post_form(Transfer *transfer, const char *url, const Buffer *form, Error *error) {
+bool token_post(Transfer *transfer, const char *url, const char *type, const Buffer *body,
+                Error *error) {
     AUTO_STRINGS headers = {};
     Url parsed;
     if (!url_parse(url, &parsed))
         return fail(error, "\"%.200s\" is not a URL", url);
-    strings_add(&headers, "content-type: application/x-www-form-urlencoded");
-    transfer_start(transfer, url, dial_upstream(&parsed.host, parsed.secure), &headers, form);
+    strings_take(&headers, format_text("content-type: %s", type));
+    transfer_start(transfer, url, dial_upstream(&parsed.host, parsed.secure), &headers, body);
     uint64_t deadline = clock_now() + FETCH_TIMEOUT;
     while (!transfer->done && clock_now() < deadline &&
            transfer->body.length <= CREDENTIALS_SIZE_MAX)
@@ -135,7 +131,7 @@ static bool post_form(Transfer *transfer, const char *url, const Buffer *form, E
 
 bool token_request(const char *url, const Buffer *form, Token *token, Error *error) {
     AUTO(transfer_free) Transfer transfer = {};
-    if (!post_form(&transfer, url, form, error))
+    if (!token_post(&transfer, url, "application/x-www-form-urlencoded", form, error))
         return false;
     AUTO_JSON *reply = json_parse(buffer_text(&transfer.body), transfer.body.length, IGNORED);
     const char *secret = json_text(reply, "access_token", nullptr);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "gateway/server/provider.h"
+#include "gateway/server/transfer.h"
 
 #include <time.h>
 
@@ -26,6 +27,9 @@ void token_forget(Provider *provider);
 const char *variable_or(const char *name, const char *fallback); /* an empty one is not set */
 char *copy_unless_null(const char *text);
 void form_add(Buffer *form, const char *name, const char *value);
+/* Posts to a token service, and waits for its reply even if the connection closes. */
+bool token_post(Transfer *transfer, const char *url, const char *type, const Buffer *body,
+                Error *error);
 /* Posts the form to an OAuth 2 token service. */
 bool token_request(const char *url, const Buffer *form, Token *token, Error *error);
 /* Runs a program, with no input and a limit on its time, for what it prints. */
