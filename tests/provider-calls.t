@@ -169,14 +169,15 @@ test_expect_success 'so does a simulated user end the talk, and a judge that onc
 	is "[\"failed\",\"failure\",\"passed\",3]" "$(rows asked "[.[0].status, .[0].simulated_user.ended, .[1].status, .[1].judge.calls]")"
 '
 
-test_expect_success "a judge's rate limit or lack of credit is an error, though a control would be answered" '
+test_expect_success "a judge's rate limit, overload or lack of credit is an error, though a control would be answered" '
 	script_with_jq <<-"END" &&
-		{"<quota>": [{fault: 429, delay: 7200}], "<credit>": [{fault: 402}], "<firewall>": [{fault: 403}], "": [{text: "OK"}]}
+		{"<quota>": [{fault: 429, delay: 7200}], "<credit>": [{fault: 402}], "<firewall>": [{fault: 403}],
+		 "<busy>": [{fault: 529}], "": [{text: "OK"}]}
 	END
 	model_experiment x.lua "agents = { { id = 1, run = [[echo \"<\$TRIALBOX_TASK>\"]] } },
 		verify = tb.graders.rubric { provider = \"openai\", model = \"judge\", criteria = \"Is good.\" },
-		tasks = { { id = \"quota\" }, { id = \"credit\" }, { id = \"firewall\" } }" &&
-	test_expect_code 1 tb_keyed run x.lua --out unpaid && is "error error failed" "$(rows unpaid "map(.status) | join(\" \")")"
+		tasks = { { id = \"quota\" }, { id = \"credit\" }, { id = \"firewall\" }, { id = \"busy\" } }" &&
+	test_expect_code 1 tb_keyed run x.lua --out unpaid && is "error error failed error" "$(rows unpaid "map(.status) | join(\" \")")"
 '
 
 has_exits() {
@@ -211,6 +212,14 @@ test_expect_success 'so is one that gives up while it waits out a rate limit' '
 	test_expect_code 1 tb_keyed run x.lua --out impatient >out && has out "held up by the provider"
 '
 
+test_expect_success 'but not one that had sat through a longer wait before' '
+	script_provider "{\"<first>\": [{\"text\": \"Hi.\", \"faults\": [429], \"delay\": 3}], \"\": [{\"fault\": 429, \"delay\": 100}]}" &&
+	caller "" first <<-"END" &&
+		ask; curl -sm 1.1 "$OPENAI_BASE_URL/chat/completions" -d "{\"model\": \"m\"}"
+	END
+	tb_keyed run x.lua --out quitter && is "[\"failed\",null]" "$(rows quitter ".[0] | [.status, .lost_attempts]")"
+'
+
 test_expect_success 'tries that the provider failed spend nothing of the budget, so that a replay agrees' '
 	script_with_jq <<-"END" &&
 		[{text: "Hi.", faults: [stream([{error: {code: 429, message: "Slow down."}} | event])[0].fault,
@@ -234,6 +243,60 @@ test_expect_success "a control shows whether a 400 is the request's or the accou
 	is "[200] [400,200] [400,400]" "$(for t in t1 t2 t3; do jq -sc "map(select(.control).status)" checked/trials/$t/calls.jsonl; done | xargs)" &&
 	test_expect_code 1 tb rerun checked --out checked-again --replay &&
 	is "$(rows checked "map([.status, .error, null])")" "$(rows checked-again "map([.status, .error, .diverged])")"
+'
+
+# `passing` works when it is sent for the fourth time, and `overload` spares only small requests.
+test_expect_success 'a request that always fails is friction, if the provider answers controls' '
+	script_with_jq <<-"END" &&
+		{"<crash>": [{fault: 500}], "<missing>": [{fault: 404}], "<broken>": stream([delta(null)]), "<overload>": [{fault: 529}],
+		 "<passing>": [{text: "Hi.", faults: [500, 500, 500, null, 500, 500, 500]}], "": [{text: "Hi."}]}
+	END
+	caller "" crash missing broken passing overload <<-"END" &&
+		TRIALBOX_TASK=first ask; ask; ask
+	END
+	test_expect_code 1 tb_keyed run x.lua --out blamed -j5 &&
+	is "failed failed failed error error" "$(rows blamed "map(.status) | join(\" \")")" &&
+	is "[[3,1,null]]" "$(rows blamed ".[:3] | map([.calls, (.friction | length), .lost_attempts]) | unique")" &&
+	has blamed/trials/t1/stdout "HTTP/1.1 500" && is 6 "$(jq -s "map(select(.control)) | length" blamed/trials/t1/calls.jsonl)" &&
+	test_expect_code 1 tb rerun blamed --out blamed-again --replay &&
+	is "$(rows blamed "map([.status, .friction, null])")" "$(rows blamed-again "map([.status, .friction, .diverged])")"
+'
+
+test_expect_success 'so is one that the agent leaves behind, while it waits for a retry' '
+	script_with_jq <<-"END" &&
+		{"<left>": [{faults: [500, 500, stream([{gate: "/media/never", beat: ": beat\n\n"}])[0].fault], fault: 500}], "": [{text: "Hi."}]}
+	END
+	caller "providers = { openai = { url = \"$PROVIDER_URL\", key_env = \"LAB_KEY\", retries = 2 } }" left <<-"END" &&
+		TRIALBOX_TASK=first ask; ask >reply &
+		until grep -qs beat reply; do sleep 0.05; done
+	END
+	tb_keyed run x.lua --out left-behind && is "[\"failed\",null]" "$(rows left-behind ".[0] | [.status, .lost_attempts]")" &&
+	rows left-behind ".[0].friction[]" >said && has said "and answers others"
+'
+
+test_expect_success 'a key that comes in pieces is masked, and a text that only starts like it is passed on' '
+	script_with_jq <<-"END" &&
+		def chat(index; text): {choices: [{delta: {content: text}, index: index}]} | event;
+		{"<two>": stream([chat(0; "It is " + $key[:12]), chat(1; "Other."), chat(0; $key[12:] + "!"), chat(0; $key[:9]), delta("stop"),
+			({choices: [{index: 1, finish_reason: "stop"}]} | event)]),
+		 "<letters>": stream([($key | split("")[] | {type: "response.output_text.delta", delta: .} | event),
+			({type: "response.completed", response: {output: []}} | event)]),
+		 "<list>": whole(200; [$key[:12], $key[12:]] | map({candidates: [{content: {parts: [{text: .}]}, finishReason: "STOP"}]}) | tojson)}
+	END
+	cat >echoed.sh <<-\END &&
+		curl -s "$TRIALBOX_ENDPOINT/$1" -d "{\"model\": \"m\", \"user\": \"<$2>\"}" |
+			grep -oE "\"(content|delta|text)\": ?\"[^\"]*" | cut -d\" -f4 | tr -d "\n" | tr a-z A-Z
+	END
+	model_experiment x.lua "agents = (function()
+		local function agent(id, provider, path)
+			return { id = id, provider = provider, models = \"m\", steps = \"gateway\", run = { \"sh\", \"-c\", tb.read \"echoed.sh\", \"-\", path, id } }
+		end
+		return { agent(\"two\", \"openai\", \"v1/chat/completions\"), agent(\"letters\", \"openai\", \"v1/responses\"),
+			agent(\"list\", \"gemini\", \"v1beta/models/m:streamGenerateContent\") }
+	end)()" && tb_keyed run x.lua --out echoed && stars=${PROVIDER_KEY//?/*} &&
+	is "IT IS ${stars:0:12}OTHER.${stars:12}!SK-SCRIPTHI." "$(cat echoed/trials/t1/stdout)" &&
+	grep -qx "\(SK-\|\*\*\*\)\*\{${#PROVIDER_KEY}\}" <<<"$(cat echoed/trials/t2/stdout)***" &&
+	is "$stars" "$(cat echoed/trials/t3/stdout)" && lacks echoed "${PROVIDER_KEY:0:12}" && lacks echoed "${PROVIDER_KEY:12}"
 '
 
 test_expect_success 'a route that the provider lacks and a huge reply are friction; an empty reply is retried' '

@@ -49,6 +49,7 @@ test_expect_success 'after a 429 it waits as told, and then makes one call at a 
 test_expect_success 'a lasting fault makes that trial an error, after a second try, and no other' '
 	faults="429 500 cut cut-late malformed oversized error-event 404" &&
 	script_faults ".[1].fault = \$fault | if \$fault == 429 then .[1].delay = 7200 else . end" $faults &&
+	script_provider "$(jq "{\"test of the connection\": [{fault: 500}]} + ." /media/provider.json)" &&
 	model_experiment x.lua "$(tasks_for $faults sound), agents = { client(\"anthropic\", \"stream\") }" &&
 	test_expect_code 1 tb_keyed run x.lua --out lasting -j4 &&
 	is "[[\"error\",null,1]]" "$(rows lasting ".[:8] | map([.status, .score, (.lost_attempts | length)]) | unique")" &&

@@ -215,6 +215,8 @@ ENDINGS = dict(
     moderated=shape("chat", error(403, "m requires moderation. Your input was flagged."), ended="refusal"),
     incomplete=shape("responses", whole(output=[], incomplete_details=dict(reason="max_output_tokens")), ended="length"),
     overflow=shape("chat", error(400, "Too long.", type="exceed_context_size_error"), ended="length", sent=1),
+    overflow_by_words=shape("chat", error(400, "invalid params, context window exceeds limit"), ended="length", sent=1),
+    quota_like_overflow=shape("chat", error(429, "Daily token limit reached.") | dict(once=True), statuses=[200], sent=2),
     shared_cache=shape("chat", error(500, "Context size has been exceeded.") | dict(once=True), statuses=[200], sent=2),
     bad_xml=shape("chat", error(500, "XML syntax error on line 3: element <parameter> closed by </function>"),
                   endings=["malformed_call"], sent=1),
@@ -241,6 +243,7 @@ ENDINGS = dict(
     no_credit_upstream=shape("chat", error(400, "Failed.", metadata=dict(raw=json.dumps(dict(
         error=dict(message="Your credit balance is too low."))))) | dict(second=True), {}, {}, lost=1),
     no_credit=shape("chat", error(429, "Pay.", code="insufficient_quota"), status="error", sent=2),
+    no_credit_streamed=shape("responses", failed("credit_balance_exhausted"), status="error", sent=2),
     outage=shape("responses", failed("server_error"), status="error", sent=4),
 )
 

@@ -8,8 +8,6 @@
 #include "gateway/server/headers.h"
 #include "util/redact.h"
 
-#include <ctype.h>
-
 static void print_refusal(Buffer *out, long status, const char *why) {
     AUTO_JSON *body = cJSON_CreateObject();
     AUTO_FREE char *message = format_text("trialbox: %s", why);
@@ -30,10 +28,8 @@ void call_refuse(ModelCall *call, long status, const char *why) {
 static bool is_fit_to_pass(const ModelCall *call, const char *header) {
     const Provider *provider = call->connection->endpoint->provider;
     AUTO_FREE char *copy = copy_text(header);
-    for (const char *at = header; *at; at++)
-        if (iscntrl((unsigned char)*at) && *at != '\t')
-            return false;
-    return !header_is_of_hop(&call->transfer.reply_headers, header) &&
+    return !header_has_control(header) &&
+           !header_is_of_hop(&call->transfer.reply_headers, header) &&
            !header_is_credential(header) &&
            !(provider && redact_bytes(&provider->redactions, copy, strlen(copy)));
 }
@@ -51,6 +47,7 @@ Strings answer_headers(const ModelCall *call) {
 static bool send_head(ModelCall *call, const Buffer *body) {
     AUTO_STRINGS headers = answer_headers(call);
     call->head_sent = true;
+    waiting_note_answer(call);
     call->answers_in_events = call->transfer.streamed;
     call->answers_in_frames = call->transfer.streamed &&
                               strcasestr(header_find(&headers, "content-type"), AWS_EVENTS_TYPE);

@@ -31,11 +31,11 @@ static void write_call(ModelCall *call, Connection *connection, const cJSON *que
                         json_text(question, "system", nullptr), prompt);
 }
 
-/* What is left of a quota or of credit may do for a control and not for the question. But a 403
- * may come from a firewall that dislikes the agent's text. */
-static bool is_fault_of_account(const ModelCall *call) {
-    return call->failure == FAILURE_RATE_LIMIT ||
-           (call->failure == FAILURE_ACCOUNT && call->transfer.status != 403);
+/* What is left of a quota, of credit or of a server's room may do for a control and not for the
+ * question. But a 403 may come from a firewall that dislikes the agent's text. */
+static bool is_surely_the_providers(const ModelCall *call) {
+    return call->failure >= FAILURE_DENIED && call->failure <= FAILURE_OVERLOAD &&
+           call->transfer.status != 403;
 }
 
 typedef enum { ASK_ANSWERED, ASK_REFUSED, ASK_FAILED, ASK_OVER_BUDGET } Outcome;
@@ -102,7 +102,7 @@ void endpoint_ask(Connection *connection, int, const cJSON *question) {
     first.tries_once = json_flag(question, "once");
     Outcome outcome = ask(&first, question, prompt);
     if (outcome == ASK_ANSWERED || outcome == ASK_OVER_BUDGET || connection->closing ||
-        first.tries_once || is_fault_of_account(&first) ||
+        first.tries_once || is_surely_the_providers(&first) ||
         (!connection->endpoint->provider && !replay_has(&control))) {
         report(&first, outcome);
         return;
@@ -121,5 +121,6 @@ void endpoint_ask(Connection *connection, int, const cJSON *question) {
         write_call(&first, connection, question, prompt);
         outcome = ask(&first, question, prompt);
     }
-    report(&first, outcome == ASK_FAILED && !is_fault_of_account(&first) ? ASK_REFUSED : outcome);
+    report(&first,
+           outcome == ASK_FAILED && !is_surely_the_providers(&first) ? ASK_REFUSED : outcome);
 }

@@ -5,6 +5,8 @@
  * those are friction, and may be how the trial `ended`. */
 #include "gateway/server/call.h"
 
+#define BLAMED_REQUEST "fails on one of the agent's requests, and answers others"
+
 static const struct {
     const char *name, *words;
 } endings[] = {[ENDING_NORMAL] = {"normal", nullptr},
@@ -63,15 +65,22 @@ void blame_note_ending(ModelCall *call) {
     }
 }
 
-/* This is reported if the agent ends before a later attempt succeeds, as it may have given up
- * waiting. But one fault of a provider that otherwise answers is no outage. */
-void blame_note_retry(ModelCall *call) {
+void blame_provider_for_now(ModelCall *call) {
     Endpoint *endpoint = call->connection->endpoint;
-    if (call->route->kind != ROUTE_GENERATES ||
-        (endpoint->succeeded && (!call->failures.count || endpoint->last_good > call->started)))
+    if (endpoint->judging_failure)
         return;
     error_set(&endpoint->error, "the provider failed: %s", call->error.text);
     endpoint->retrying = true;
+    control_keep_suspect(call);
+}
+
+/* The agent may give up waiting before a later attempt succeeds. But one fault of a provider that
+ * otherwise answers is no outage. */
+void blame_note_retry(ModelCall *call) {
+    const Endpoint *endpoint = call->connection->endpoint;
+    if (call->route->kind == ROUTE_GENERATES && !call->is_control &&
+        (!endpoint->succeeded || (call->failures.count && endpoint->last_good <= call->started)))
+        blame_provider_for_now(call);
 }
 
 /* Any agent can ask a model that has no embeddings for some, and servers answer that with all kinds
@@ -80,14 +89,17 @@ static bool is_unavailable(long status) {
     return !status || status == 429 || (status >= 502 && status <= 504) || status == 529;
 }
 
-/* A bad request is only friction if an earlier call worked, since the agent then caused it. Other
- * failures are the provider's, and end the trial at once, with two exceptions that the agent may
- * recover from: a bad request, and a stream that broke midway. Those are reported at the close,
- * unless a later call succeeds. */
+/* A bad request is only friction if an earlier call worked, since the agent then caused it. So is
+ * one that controls blame. Other failures are the provider's, and end the trial at once, with two
+ * exceptions that the agent may recover from: a bad request, and a stream that broke midway. Those
+ * are reported at the close, unless a later call succeeds. */
 static void report_failure(ModelCall *call) {
     Endpoint *endpoint = call->connection->endpoint;
     bool refused = call_was_refused(call);
-    error_add_context(&call->error, "the provider %s", refused ? "refused a request" : "failed");
+    error_add_context(&call->error, "the provider %s",
+                      refused           ? "refused a request"
+                      : call->is_blamed ? BLAMED_REQUEST
+                                        : "failed");
     if (refused && strings_contain(&call->added, "reasoning")) {
         Error said = call->error;
         error_set(&call->error, "%s (with steps = \"agent\", the gateway asks for no reasoning)",
@@ -95,12 +107,13 @@ static void report_failure(ModelCall *call) {
     }
     if (call->route->kind == ROUTE_EMBEDS && !is_unavailable(call->transfer.status)) {
         connection_report_friction(call->connection, call->error.text);
-    } else if (refused && endpoint->succeeded) {
+    } else if ((refused && endpoint->succeeded) || call->is_blamed) {
         endpoint->error.text[0] = '\0';
         connection_report_friction(call->connection, call->error.text);
     } else if (!call_is_replaced(call)) {
         endpoint->error = call->error;
         endpoint->retrying = false;
+        control_keep_suspect(call);
         if (!refused && !call->responded) {
             endpoint->lost = true;
             connection_report(call->connection, "fault", "%s", call->error.text);
@@ -111,6 +124,18 @@ static void report_failure(ModelCall *call) {
 void blame_call(ModelCall *call) {
     if (call_ending(call))
         blame_note_ending(call);
-    else if (*call->error.text && call_is_billed(call) && call->client.fd >= 0)
+    else if (*call->error.text && call_is_billed(call) && call->client.fd >= 0 &&
+             !call->connection->endpoint->judging_failure)
         report_failure(call);
+}
+
+void blame_suspect(Connection *connection, int, const cJSON *) {
+    Endpoint *endpoint = connection->endpoint;
+    AUTO(kept_request_free) KeptRequest request = endpoint->suspect;
+    endpoint->suspect = (KeptRequest){};
+    if (control_blames_request(connection, &request) && endpoint->judging_failure) {
+        connection_report_friction(connection, "the provider " BLAMED_REQUEST);
+        endpoint->error.text[0] = '\0';
+    }
+    endpoint->judged_failures++;
 }

@@ -28,7 +28,7 @@ bool call_is_free(const ModelCall *call) {
  */
 static bool may_have_cost(const ModelCall *call) {
     const Transfer *transfer = &call->transfer;
-    if (call->failure == FAILURE_RATE_LIMIT || call->failure == FAILURE_ACCOUNT)
+    if (call->failure >= FAILURE_DENIED && call->failure <= FAILURE_RATE_LIMIT)
         return call->reply.metered || call->reply.parts.count;
     return call_is_billed(call) &&
            (transfer->status == 200 || call->failure == FAILURE_MALFORMED_CALL ||
@@ -64,6 +64,10 @@ static void meter_attempt(ModelCall *call) {
     Error error;
     if (!ledger_add(call->connection, &used, &error))
         connection_report(call->connection, "fault", "%s", error.text);
+}
+
+static bool is_too_late(const ModelCall *call) {
+    return call->connection->endpoint->overtime && !call->is_control;
 }
 
 /* Waits for a turn or a retry, and notices if the client hangs up meanwhile. */
@@ -107,14 +111,11 @@ static void follow_reply(ModelCall *call) {
     endpoint->awaited += !call->dropped_at;
     do {
         bool heard = reply_advance(call);
-        if (heard) {
-            endpoint->last_heard = call->heard_at = clock_now();
-            endpoint->gave_up_unanswered = false;
-            endpoint->gave_up_queued &= call->dropped_at != 0;
-        }
+        if (heard)
+            waiting_note_heard(call);
         /* A reply that nobody takes is followed only until it shows that the provider is at work.
          */
-        if (heard && (endpoint->overtime || (call->client_gone && !call->reply.finished)))
+        if (heard && (is_too_late(call) || (call->client_gone && !call->reply.finished)))
             break;
     } while (!call->transfer.done && !call_has_provider_failed(call) && await_news(call));
     endpoint->awaited -= !call->dropped_at;
@@ -148,7 +149,7 @@ static bool attempt(ModelCall *call, uint64_t not_before) {
     while (await_turn(call, not_before))
         continue;
     bool entered =
-        !endpoint->overtime && provider_enter(provider, call->connection, await_turn, call);
+        !is_too_late(call) && provider_enter(provider, call->connection, await_turn, call);
     waiting_note_turn(endpoint, entered);
     if (!entered)
         return false;
@@ -165,6 +166,7 @@ static void reset_attempt(ModelCall *call) {
     strings_add(&call->failures, call->error.text);
     transfer_free(&call->transfer);
     parts_free(&call->reply.parts);
+    split_secrets_free(&call->split_key);
     call->reply = (Reply){};
     call->scanned = call->event_start = call->forwarded = call->events = call->parts_emitted = 0;
     call->held_until = 0;
@@ -205,8 +207,7 @@ bool call_make(ModelCall *call) {
         call_refuse(call, 400, call->error.text);
         return false;
     }
-    if (!call_is_free(call))
-        control_check(call);
+    control_check(call);
     blame_call(call);
     answer_finish(call);
     record_call(call);
@@ -229,4 +230,5 @@ void call_free(ModelCall *call) {
     strings_free(&call->failures);
     transfer_free(&call->transfer);
     parts_free(&call->reply.parts);
+    split_secrets_free(&call->split_key);
 }

@@ -6,7 +6,7 @@
  *   call.c       sending and metering it, again if retry.c says so
  *   reply.c      parsing the reply as it arrives; answer.c passes it on to the client
  *   blame.c      whose doing a failure is, and how the model ended
- *   control.c    whether a refused request is at fault, or the account
+ *   control.c    whether a request that failed is at fault, or the provider
  *   steps.c      sending the host the steps that the request and the reply hold
  *   record.c     appending it to calls.jsonl, from which replay.c can later serve the reply
  *   branch.c     in a branch, whether it is replayed or live; edits.c changes its request
@@ -17,6 +17,7 @@
 #include "gateway/server/http.h"
 #include "gateway/server/meter.h"
 #include "gateway/server/provider.h"
+#include "gateway/server/split_secret.h"
 #include "gateway/server/transfer.h"
 #include "util/digest.h"
 #include "util/map.h"
@@ -56,14 +57,14 @@ typedef struct {
     Strings ids;      /* as in gateway/alike.h */
 } Branch;
 
-/* A request that was answered, as it was sent. */
+/* A request as it was sent, for control.c to send again. */
 typedef struct {
     const Dialect *dialect;
     const Route *route; /* nullptr until there is one */
     char *path, *query, *model;
     Buffer body;
     Strings headers;
-} GoodRequest;
+} KeptRequest;
 
 /* What all calls of one connection share. */
 struct Endpoint {
@@ -78,15 +79,20 @@ struct Endpoint {
     uint64_t last_good;          /* when a call last succeeded */
     size_t awaited;              /* of the calls that are sent, those whose client is still there */
     uint64_t last_dropped;       /* when the client of such a call last hung up */
+    uint64_t longest_wait;       /* for a reply, that the agent has sat through */
     /* The agent has hung up on a call, and has had no reply since. See waiting.c. */
     const char *hang_up; /* the friction, until it is reported */
     bool gave_up_queued, gave_up_unanswered;
-    GoodRequest good;    /* the first to the arm's model */
-    bool control_passed; /* since the last good call */
-    bool overtime;       /* the agent has ended, and only whether a reply comes still matters */
-    bool retrying;       /* `error` is of an attempt that is being repeated */
-    Error error;         /* the provider's last failure; a good call clears it */
-    bool lost;           /* the host has been told to end the trial */
+    KeptRequest good;       /* the first to the arm's model that was answered */
+    KeptRequest suspect;    /* the one that `error` is of, if it may have caused that */
+    Digest blamed_request;  /* the last that controls have found at fault */
+    size_t judged_failures; /* how often blame_suspect has ended */
+    bool judging_failure;   /* the agent has ended, and controls alone decide about `error` */
+    bool control_passed;    /* since the last good call */
+    bool overtime;          /* the agent has ended, and only whether a reply comes still matters */
+    bool retrying;          /* `error` is of an attempt that is being repeated */
+    Error error;            /* the provider's last failure; a good call clears it */
+    bool lost;              /* the host has been told to end the trial */
     bool succeeded, reasoned, diverged;
     const char *ending;     /* as the host was last told it in this turn, or nullptr */
     size_t listings;        /* requests for the list of models */
@@ -126,6 +132,7 @@ typedef struct {
     uint64_t waited_before; /* the endpoint's `waited` when it started */
     bool tries_once, rate_limited;
     bool is_control;   /* made by control.c */
+    bool is_blamed;    /* controls have shown that the provider fails on this request alone */
     uint64_t heard_at; /* when the provider last sent more than a keep-alive */
 
     /* The client. */
@@ -144,6 +151,7 @@ typedef struct {
     size_t events;       /* from the first that is no keep-alive */
     uint64_t held_until; /* when that one goes to the client at the latest */
     size_t parts_emitted;
+    SplitSecrets split_key;
     bool is_our_usage; /* the last event holds only the count that the gateway asked for */
     Error error;       /* empty while the attempt is going well */
     Failure failure;   /* what that error is about */
@@ -168,11 +176,14 @@ bool endpoint_count_call(ModelCall *call, Error *error);
 void call_write_question(ModelCall *call, Connection *connection, const Dialect *dialect,
                          const char *model, const char *system, const char *prompt);
 
-/* control.c. Keeps a good call's request, and finds out whose fault a bad request is. */
+/* control.c. Keeps a good call's request, and finds out whose fault a failure is. */
 void control_check(ModelCall *call);
 /* Whether the status says only that the provider lacks a route, while it serves another. */
 bool control_lacks_route(const ModelCall *call);
-void control_free(GoodRequest *good);
+/* Whether the provider keeps failing on this request, while it answers controls. */
+bool control_blames_request(Connection *connection, const KeptRequest *request);
+void control_keep_suspect(const ModelCall *call);
+void kept_request_free(KeptRequest *kept);
 
 /* Changes the request only to ask for reasoning that happens anyway, or for a stream's usage. */
 void outgoing_prepare_body(ModelCall *call);
@@ -202,8 +213,12 @@ bool call_is_replaced(const ModelCall *call);
 const char *call_ending(const ModelCall *call);
 /* Tells the host of an ending, if there is one yet. The agent may exit once it has seen that. */
 void blame_note_ending(ModelCall *call);
+/* The attempt's error counts if the agent ends before the call does. */
+void blame_provider_for_now(ModelCall *call);
 void blame_note_retry(ModelCall *call);
 void blame_call(ModelCall *call);
+/* A ConnectionJob, which clears the endpoint's error if controls blame its suspect. */
+void blame_suspect(Connection *connection, int fd, const cJSON *detail);
 
 /* answer.c. The provider's headers that the client gets. The caller frees them. */
 Strings answer_headers(const ModelCall *call);
@@ -221,6 +236,8 @@ void model_list_filter(ModelCall *call, cJSON *reply);
 void waiting_note_queued(Endpoint *endpoint);
 void waiting_note_turn(Endpoint *endpoint, bool sent);
 void waiting_note_end(Endpoint *endpoint, bool in_vain);
+void waiting_note_heard(ModelCall *call);        /* more than a keep-alive */
+void waiting_note_answer(const ModelCall *call); /* the client gets the head */
 void waiting_note_hang_up(ModelCall *call, bool sent);
 /* Call it once the agent shows that it has outlived the hang-up, if there was one. */
 void waiting_report_hang_up(Connection *connection);

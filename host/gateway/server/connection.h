@@ -59,6 +59,8 @@ uint64_t endpoint_waited(const Connection *connection);
 void endpoint_judge_timeout(Connection *connection, uint64_t limit);
 /* Before the close or the end of a turn, for an agent with that limit that has exited. */
 void endpoint_judge_exit(Connection *connection, uint64_t limit);
+/* After those: finds out whether a failure that would make the trial an error is the agent's. */
+void endpoint_judge_failure(Connection *connection);
 void endpoint_end_turn(Connection *connection, uint64_t limit);
 void endpoint_go_live(Connection *connection); /* a branch that has reached its step */
 /* Returns the totals for the "closed" event. The connection need not have an endpoint. */

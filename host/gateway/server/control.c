@@ -1,86 +1,165 @@
-/* Whether a "bad request" is the agent's own.
+/* Control requests, which show whether a failure is the doing of the agent's request.
  *
- * Providers also answer 400 when an account is spent or closed, each in words of its own. So a
- * control follows, before the agent gets its answer: a tiny question to the same model. Some
- * providers serve only requests of a certain form, so if that fails too, a request that was
- * answered earlier is sent again. Only if both are refused is the account at fault. */
+ * A status does not settle that. Providers also answer 400 when an account is spent or closed, and
+ * they answer 404 or 500, or break off, on a request that they can't handle. The control is a tiny
+ * question to the same model. Some providers serve only requests of a certain form, so if they
+ * refuse the question, a request that was answered earlier is sent again. */
 #include "gateway/server/call.h"
 
-static void keep_request(GoodRequest *good, const ModelCall *call) {
-    *good = (GoodRequest){.dialect = call->dialect,
-                          .route = call->route,
-                          .path = copy_text(call->path),
-                          .query = copy_text(call->query),
-                          .model = copy_text(call->model)};
-    buffer_add(&good->body, call->body.data, call->body.length);
-    strings_add_all(&good->headers, &call->headers);
+/* A provider that fails at random must hardly ever pass for one that fails on a request. So it has
+ * to answer a control and then fail on the request twice, this many times in a row. */
+#define ROUNDS 2
+
+typedef struct {
+    bool answered, unexplained;
+    Failure failure;
+} Outcome;
+
+void kept_request_free(KeptRequest *kept) {
+    free(kept->path);
+    free(kept->query);
+    free(kept->model);
+    buffer_free(&kept->body);
+    strings_free(&kept->headers);
+    *kept = (KeptRequest){};
 }
 
-void control_free(GoodRequest *good) {
-    free(good->path);
-    free(good->query);
-    free(good->model);
-    buffer_free(&good->body);
-    strings_free(&good->headers);
+static KeptRequest keep_request(const ModelCall *call) {
+    KeptRequest kept = {.dialect = call->dialect,
+                        .route = call->route,
+                        .path = copy_text(call->path),
+                        .query = copy_text(call->query),
+                        .model = copy_text(call->model)};
+    buffer_add(&kept.body, call->body.data, call->body.length);
+    strings_add_all(&kept.headers, &call->headers);
+    return kept;
 }
 
 bool control_lacks_route(const ModelCall *call) {
-    const GoodRequest *good = &call->connection->endpoint->good;
+    const KeptRequest *good = &call->connection->endpoint->good;
     long status = call->transfer.status;
     return (status == 404 || status == 405 || status == 501) && good->route &&
            call->route != good->route && call->route->kind == ROUTE_GENERATES &&
            (same_text(call->model, good->model) || strstr(call->route->path, "/compact"));
 }
 
-/* A control that meets an outage shows nothing, and neither does one that a recording lacks. */
-static bool is_turned_down(ModelCall *control) {
-    Endpoint *endpoint = control->connection->endpoint;
+/* A lack of credit, a rate limit or an overload may spare a tiny question, so no control can lay
+ * those on the request. */
+static bool is_unexplained(const ModelCall *call) {
+    return call_has_provider_failed(call) &&
+           (call->failure == FAILURE_OUTAGE || call->failure == FAILURE_DENIED);
+}
+
+/* A control that a recording lacks shows nothing. */
+static Outcome send_control(ModelCall *control) {
     control->is_control = control->tries_once = true;
-    if (!endpoint->provider && !replay_has(control))
-        return false;
-    endpoint->control_passed = call_make(control) || call_ending(control);
-    return control->failure == FAILURE_BAD_REQUEST || control->failure == FAILURE_ACCOUNT;
+    if (!control->connection->endpoint->provider && !replay_has(control))
+        return (Outcome){.failure = FAILURE_OUTAGE};
+    bool answered = call_make(control) || call_ending(control);
+    return (Outcome){answered, is_unexplained(control), control->failure};
 }
 
-static bool is_question_turned_down(const ModelCall *call) {
+static Outcome send_question(Connection *connection, const Dialect *dialect, const char *model) {
     AUTO(call_free) ModelCall control;
-    call_write_question(&control, call->connection, call->dialect, call->model, nullptr,
-                        CONTROL_PROMPT);
+    call_write_question(&control, connection, dialect, model, nullptr, CONTROL_PROMPT);
     outgoing_prepare_headers(&control);
-    return is_turned_down(&control);
+    return send_control(&control);
 }
 
-static bool is_good_request_turned_down(Connection *connection) {
-    const GoodRequest *good = &connection->endpoint->good;
+static Outcome send_again(Connection *connection, const KeptRequest *kept) {
     AUTO(call_free)
     ModelCall control = {.connection = connection,
                          .client = {.connection = connection, .fd = -1},
-                         .dialect = good->dialect,
-                         .route = good->route,
-                         .path = copy_text(good->path),
-                         .query = good->query,
-                         .model = copy_text(good->model),
-                         .request = json_parse(good->body.data, good->body.length, IGNORED),
-                         .request_size = good->body.length,
+                         .dialect = kept->dialect,
+                         .route = kept->route,
+                         .path = copy_text(kept->path),
+                         .query = kept->query,
+                         .model = copy_text(kept->model),
+                         .request = json_parse(kept->body.data, kept->body.length, IGNORED),
+                         .request_size = kept->body.length,
                          .fingerprint = digest_of("", 0)};
-    buffer_add(&control.body, good->body.data, good->body.length);
-    strings_add_all(&control.headers, &good->headers);
-    return is_turned_down(&control);
+    buffer_add(&control.body, kept->body.data, kept->body.length);
+    strings_add_all(&control.headers, &kept->headers);
+    return send_control(&control);
 }
 
+static bool is_turned_down(Outcome outcome) {
+    return outcome.failure >= FAILURE_BAD_REQUEST && outcome.failure <= FAILURE_ACCOUNT;
+}
+
+/* A control that meets an outage shows nothing. */
+static void check_bad_request(ModelCall *call) {
+    Endpoint *endpoint = call->connection->endpoint;
+    if (!endpoint->good.route || endpoint->control_passed || control_lacks_route(call))
+        return;
+    Outcome outcome = send_question(call->connection, call->dialect, call->model);
+    if (is_turned_down(outcome))
+        outcome = send_again(call->connection, &endpoint->good);
+    endpoint->control_passed = outcome.answered;
+    if (!is_turned_down(outcome))
+        return;
+    call->failure = FAILURE_ACCOUNT;
+    error_add_context(&call->error, "it now refuses even a request that it had answered");
+}
+
+bool control_blames_request(Connection *connection, const KeptRequest *request) {
+    Endpoint *endpoint = connection->endpoint;
+    Digest digest = digest_of(request->body.data, request->body.length);
+    if (same_text(digest.hex, endpoint->blamed_request.hex)) /* agents try again, too */
+        return true;
+    for (int round = 0; round < ROUNDS; round++) {
+        Outcome control = send_question(connection, request->dialect, request->model);
+        if (control.failure == FAILURE_BAD_REQUEST && endpoint->good.route)
+            control = send_again(connection, &endpoint->good);
+        if (!control.answered)
+            return false;
+        for (int repeat = 0; repeat < 2; repeat++)
+            if (!send_again(connection, request).unexplained)
+                return false;
+    }
+    endpoint->blamed_request = digest;
+    return true;
+}
+
+/* Until the model has replied, it has had no say in a request. */
+static bool is_suspect(const ModelCall *call) {
+    return is_unexplained(call) && call->route->kind == ROUTE_GENERATES &&
+           call->connection->endpoint->succeeded;
+}
+
+void control_keep_suspect(const ModelCall *call) {
+    KeptRequest *suspect = &call->connection->endpoint->suspect;
+    kept_request_free(suspect);
+    if (is_suspect(call))
+        *suspect = keep_request(call);
+}
+
+/* A failure that an original trial outlived was found to be its request's. */
+static void check_failure(ModelCall *call) {
+    if (call_is_free(call)) {
+        call->is_blamed = true;
+        return;
+    }
+    AUTO(kept_request_free) KeptRequest request = keep_request(call);
+    blame_provider_for_now(call);
+    call->is_blamed = control_blames_request(call->connection, &request);
+}
+
+/* An agent may get over a stream that broke midway, so that is checked only if it does not
+ * (endpoint_judge_failure). */
 void control_check(ModelCall *call) {
     Endpoint *endpoint = call->connection->endpoint;
     if (call->client.fd < 0 || call->route->kind != ROUTE_GENERATES || endpoint->overtime)
         return;
+    if (is_suspect(call) && !call->responded && !call_is_replaced(call))
+        check_failure(call);
+    if (call_is_free(call))
+        return;
     if (call->reply.finished && !*call->error.text) {
         endpoint->control_passed = false;
         if (!endpoint->good.route && member_is(call->connection->config, "model", call->model))
-            keep_request(&endpoint->good, call);
+            endpoint->good = keep_request(call);
     }
-    if (call->failure != FAILURE_BAD_REQUEST || !endpoint->good.route || endpoint->control_passed ||
-        control_lacks_route(call) || !is_question_turned_down(call) ||
-        !is_good_request_turned_down(call->connection))
-        return;
-    call->failure = FAILURE_ACCOUNT;
-    error_add_context(&call->error, "it now refuses even a request that it had answered");
+    if (call->failure == FAILURE_BAD_REQUEST)
+        check_bad_request(call);
 }

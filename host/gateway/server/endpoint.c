@@ -169,7 +169,8 @@ cJSON *endpoint_close(Connection *connection) {
     meter_write(&endpoint->meter, totals);
     json_set_number(totals, "calls", endpoint->meter.calls);
     json_set(totals, "reasoned", cJSON_CreateBool(endpoint->reasoned));
-    control_free(&endpoint->good);
+    kept_request_free(&endpoint->good);
+    kept_request_free(&endpoint->suspect);
     strings_free(&endpoint->open_tools);
     record_free(endpoint);
     recording_free(endpoint->recording);

@@ -109,6 +109,7 @@ static bool open_connection(Connection *connection, int listener_count, Error *e
 
 static void close_connection(Connection *connection, bool was_open) {
     Error error;
+    endpoint_judge_failure(connection);
     if (was_open && !connection->wire.ended && !services_probe(connection, &error))
         connection_report(connection, "fault", "%s", error.text);
     connection->closing = true;

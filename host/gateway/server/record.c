@@ -90,8 +90,12 @@ static void add_request(ModelCall *call, cJSON *entry) {
     remember(endpoint, base, own);
 }
 
+/* The parts of a stream that broke off may lack its last text. */
 static bool holds_a_secret(ModelCall *call) {
-    bool found = false;
+    AUTO(split_secrets_free) SplitSecrets split = {};
+    const Buffer *body = &call->transfer.body;
+    bool found = !call->reply.finished && split_secrets_mask(&split, &call->connection->redactions,
+                                                             body->data, (Span){0, body->length});
     for (size_t i = 0; i < call->reply.parts.count; i++) {
         Buffer *text = &call->reply.parts.items[i].text;
         found |= redact_bytes(&call->connection->redactions, text->data, text->length);

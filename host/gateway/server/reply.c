@@ -20,6 +20,14 @@ static void redact_key(const ModelCall *call, size_t start, size_t end) {
         redact_bytes(&provider->redactions, call->transfer.body.data + start, end - start);
 }
 
+/* This follows the parsing, so that the steps have a key whole, and can mask it. */
+static void redact_split_key(ModelCall *call, size_t start, size_t end) {
+    const Provider *provider = call->connection->endpoint->provider;
+    if (provider)
+        split_secrets_mask(&call->split_key, &provider->redactions, call->transfer.body.data,
+                           (Span){start, end - start});
+}
+
 static void quote(ModelCall *call, const char *start, const char *text) {
     AUTO_FREE char *copy = copy_text(text);
     redact_bytes(&call->connection->redactions, copy, strlen(copy));
@@ -167,13 +175,16 @@ static void forward_events(ModelCall *call) {
         return;
     call->responded = call->events > 0;
     emit(call);
-    forward(call, call->event_start);
+    size_t held = call->reply.finished ? SIZE_MAX : split_secrets_held_from(&call->split_key);
+    forward(call, larger(call->forwarded, smaller(call->event_start, held)));
 }
 
 static bool take_event(ModelCall *call, size_t end) {
     bool is_next = call->responded && call->forwarded == call->event_start;
     call->is_our_usage = false;
+    size_t start = call->event_start;
     bool is_news = read_event(call, end);
+    redact_split_key(call, start, end);
     /* A client that did not ask for usage may take every event to have a choice. */
     if (call->is_our_usage && is_next)
         call->forwarded = end;
@@ -204,6 +215,10 @@ static bool advance_stream(ModelCall *call) {
     else if (!*call->transfer.error && !call_has_provider_failed(call) &&
              call->event_start < body->length)
         heard |= take_event(call, body->length);
+    if (call->transfer.done && call_was_refused(call)) {
+        split_secrets_free(&call->split_key);
+        forward_events(call);
+    }
     return heard;
 }
 
@@ -242,6 +257,8 @@ static void read_end(ModelCall *call) {
         error_set(&call->error, "%s", transfer->error);
     else if (!transfer->streamed)
         read_whole(call);
+    if (!transfer->streamed) /* Google's streams without alt=sse are one list of events */
+        redact_split_key(call, 0, transfer->body.length);
     if (!*call->error.text && !call->reply.finished)
         error_set(&call->error, "its reply %s",
                   transfer->streamed ? "was cut off" : "is not one of this API");

@@ -35,15 +35,14 @@ bool retry_may_help(const ModelCall *call) {
     if (!call_has_provider_failed(call) || call->responded || transfer->failed_for_good ||
         !call_is_billed(call) || call_is_replaced(call))
         return false;
-    if (call->failure == FAILURE_OUTAGE && *advice && transfer->status != 200)
+    if (call->failure >= FAILURE_OVERLOAD && *advice && transfer->status != 200)
         return same_text(advice, "true");
-    return call->failure != FAILURE_ACCOUNT;
+    return call->failure >= FAILURE_RATE_LIMIT;
 }
 
 void retry_slow_down(const ModelCall *call) {
-    long status = call->transfer.status;
     uint64_t asked = asked_delay(&call->transfer);
-    if (call->failure == FAILURE_RATE_LIMIT || status == 503 || status == 529)
+    if (call->failure == FAILURE_RATE_LIMIT || call->failure == FAILURE_OVERLOAD)
         provider_back_off(call->connection->endpoint->provider,
                           asked > RATE_LIMIT_WAIT ? 0 : smaller(asked, DELAY_MAX));
 }

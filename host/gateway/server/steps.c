@@ -50,8 +50,7 @@ void describe_content(Buffer *out, const cJSON *content) {
     } else if (json_get(content, "stdout")) {
         buffer_printf(out, "%s%s", json_text(content, "stdout", ""),
                       json_text(content, "stderr", ""));
-    } else if (strstr(type, "image") || strstr(type, "audio") || strstr(type, "video") ||
-               strstr(type, "document") || strstr(type, "file") || strstr(type, "screenshot")) {
+    } else if (has_words(type, ARGV("image", "audio", "video", "document", "file", "screenshot"))) {
         buffer_printf(out, "[%.40s]", type);
     } else if (!json_get(content, "text")) {
         add_value(out, content);

@@ -63,8 +63,23 @@ void waiting_note_hang_up(ModelCall *call, bool sent) {
                             : "the agent hung up on a call that the provider had not yet answered";
     if (call_is_replaced(call))
         return;
-    endpoint->gave_up_queued |= queued;
+    /* Its earlier calls are the control: a time limit would have ended a longer wait too. */
+    endpoint->gave_up_queued |= queued && patience >= endpoint->longest_wait;
     endpoint->gave_up_unanswered |= sent;
+}
+
+void waiting_note_heard(ModelCall *call) {
+    Endpoint *endpoint = call->connection->endpoint;
+    endpoint->last_heard = call->heard_at = clock_now();
+    endpoint->gave_up_unanswered = false;
+    endpoint->gave_up_queued &= call->dropped_at != 0;
+}
+
+/* A client's limit may be on silence, so only the wait for the first byte counts. */
+void waiting_note_answer(const ModelCall *call) {
+    Endpoint *endpoint = call->connection->endpoint;
+    if (!call->dropped_at && call->transfer.status == 200)
+        endpoint->longest_wait = larger(endpoint->longest_wait, clock_now() - call->started);
 }
 
 void waiting_report_hang_up(Connection *connection) {
@@ -73,17 +88,23 @@ void waiting_report_hang_up(Connection *connection) {
     connection->endpoint->hang_up = nullptr;
 }
 
+/* Waits a moment for the connection's jobs. False if the time is up or the host has gone. */
+static bool keep_waiting(Connection *connection, uint64_t until) {
+    if (clock_now() >= until || connection->wire.ended)
+        return false;
+    fiber_wait(clock_now() + SILENCE_CHECK);
+    wire_exchange(&connection->wire);
+    return true;
+}
+
 /* Follows the calls of an agent that has ended. False if none shows the provider at work. */
 static bool await_reply(Connection *connection, uint64_t limit) {
     Endpoint *endpoint = connection->endpoint;
     uint64_t since = endpoint->last_heard;
     uint64_t until = since + smaller(SILENT_LIMITS * limit, CALL_TIME_MAX);
     endpoint->overtime = true;
-    while (endpoint->sent && endpoint->last_heard == since && clock_now() < until &&
-           !connection->wire.ended) {
-        fiber_wait(clock_now() + SILENCE_CHECK);
-        wire_exchange(&connection->wire);
-    }
+    while (endpoint->sent && endpoint->last_heard == since && keep_waiting(connection, until))
+        continue;
     return endpoint->last_heard != since;
 }
 
@@ -118,10 +139,26 @@ void endpoint_judge_timeout(Connection *connection, uint64_t limit) {
     uint64_t waited = less_by(endpoint->awaited ? clock_now() : endpoint->last_dropped, since);
     if (!endpoint->sent || waited < smaller(limit / 2, LONG_WAIT))
         return;
-    if (!await_reply(connection, limit))
-        error_set(&endpoint->error,
-                  "the agent's time ran out, and the provider had kept it waiting for %.1f s",
-                  (double)(clock_now() - since) / SECOND);
+    if (await_reply(connection, limit))
+        return;
+    kept_request_free(&endpoint->suspect);
+    error_set(&endpoint->error,
+              "the agent's time ran out, and the provider had kept it waiting for %.1f s",
+              (double)(clock_now() - since) / SECOND);
+}
+
+/* An agent could send a request that always fails, and end before the call does. */
+void endpoint_judge_failure(Connection *connection) {
+    Endpoint *endpoint = connection->endpoint;
+    if (!endpoint || endpoint->lost || !*endpoint->error.text || !endpoint->suspect.route ||
+        connection->wire.ended)
+        return;
+    size_t judged = endpoint->judged_failures;
+    uint64_t until = clock_now() + LONG_WAIT;
+    endpoint->overtime = endpoint->judging_failure = true;
+    connection_start_job(connection, blame_suspect, -1, nullptr);
+    while (endpoint->judged_failures == judged && keep_waiting(connection, until))
+        continue;
 }
 
 /* A sound reply in a later turn would make up for a failure that has ended this one. */
@@ -129,10 +166,12 @@ void endpoint_end_turn(Connection *connection, uint64_t limit) {
     Endpoint *endpoint = connection->endpoint;
     if (endpoint && limit)
         endpoint_judge_timeout(connection, limit);
+    endpoint_judge_failure(connection);
     if (endpoint && *endpoint->error.text)
         connection_report(connection, "fault", "%s", endpoint->error.text);
     if (endpoint) {
         endpoint->overtime = endpoint->gave_up_queued = endpoint->gave_up_unanswered = false;
+        endpoint->judging_failure = false;
         endpoint->ending = endpoint->hang_up = nullptr;
     }
     connection_send(connection, "turn_ended", cJSON_CreateObject());

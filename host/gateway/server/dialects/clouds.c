@@ -78,12 +78,6 @@ static const char *skip_place(const char *path) {
     return path + place;
 }
 
-static bool has_any(const char *text, const char *const *words) {
-    while (*words && !strstr(text, *words))
-        words++;
-    return *words;
-}
-
 const Dialect *cloud_dialect_for_route(const char *api, const char *method, const char *path,
                                        const Route **route, char **model) {
     AUTO_BUFFER plain = {};
@@ -95,7 +89,7 @@ const Dialect *cloud_dialect_for_route(const char *api, const char *method, cons
     for (size_t i = 0; i < LENGTH(routes); i++) {
         *route = &routes[i].route;
         if (same_text(routes[i].api, api) && same_text((*route)->method, method) &&
-            (!*routes[i].model_has || has_any(buffer_text(&plain), routes[i].model_has)) &&
+            (!*routes[i].model_has || has_words(buffer_text(&plain), routes[i].model_has)) &&
             route_matches((*route)->path, buffer_text(&plain), model))
             return routes[i].dialect;
     }

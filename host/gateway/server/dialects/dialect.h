@@ -57,9 +57,10 @@ typedef enum {
     FAILURE_FULL_CONTEXT,
     FAILURE_MALFORMED_CALL,
     FAILURE_BAD_REQUEST,
-    FAILURE_ACCOUNT, /* the key, the credit, or a model or URL that is not there; no use in retrying
-                      */
-    FAILURE_RATE_LIMIT,
+    FAILURE_DENIED,     /* a status such as 403 or 404, for no known reason */
+    FAILURE_ACCOUNT,    /* the key, the credit, or a model that is not there */
+    FAILURE_RATE_LIMIT, /* this and the next two may pass, so they are retried */
+    FAILURE_OVERLOAD,
     FAILURE_OUTAGE
 } Failure;
 
@@ -144,6 +145,7 @@ void parts_free(Parts *parts);
 void add_content(Buffer *out, const cJSON *content);
 /* Adds a string as it is, and anything else as JSON, but nothing for null, {} or []. */
 void add_value(Buffer *out, const cJSON *value);
+bool has_words(const char *text, const char *const *words); /* any of them, in any case */
 bool type_ends_with(const cJSON *item, const char *ending);
 bool member_is(const cJSON *object, const char *key, const char *text);
 bool is_given(const cJSON *value); /* neither missing nor null */

@@ -27,15 +27,18 @@ const char *provider_error_text(const cJSON *error) {
  * A message may quote the request. An agent must not be able to pass its own bad request off as a
  * fault of the account, which would take its trial out of the rate. So the account's words count
  * only at the start of a message. `with_500` count only with that status, as a 400 may say the same
- * of a request that the server can't parse. */
+ * of a request that the server can't parse. And a quota may be worded as a full context is, so the
+ * words of the model's own endings don't count with a status that speaks of credit or load. */
 static const struct {
     Failure failure;
-    const char *codes[16], *words[16], *with_500[32];
+    const char *codes[16], *words[24], *with_500[32];
 } known[] = {
     {FAILURE_ACCOUNT,
      {"insufficient_quota", "billing_error", "billing_not_active", "billing_hard_limit_reached",
       "usage_not_included", "invalid_api_key", "API_KEY_INVALID", "authentication_error",
-      "model_not_found", "invalid_model", "data_residency_mismatch", "budget_exceeded"},
+      "model_not_found", "invalid_model", "data_residency_mismatch", "budget_exceeded",
+      "credit_balance_exhausted", "organization_usage_limit_exceeded",
+      "project_spend_limit_exceeded"},
      {"Your credit balance", "You have reached your specified", "API key not valid",
       "API key expired", "Incorrect API key", "User location is not supported",
       "The provided model identifier is invalid", "This organization has been disabled"},
@@ -47,14 +50,31 @@ static const struct {
      {"content filtering policy", "content management policy", "input was flagged",
       "violates usage guidelines", "Content Exists Risk"},
      {}},
-    /* llama.cpp's "Context size has been exceeded" is left out: it goes to all requests under way
-     * when the cache that they share is full. One that is too long by itself gets the code here. */
+    /* llama.cpp says this to all requests under way when the cache that they share is full. One
+     * that is too long by itself gets a code of the next row. */
+    {FAILURE_OVERLOAD, {}, {}, {"Context size has been exceeded"}},
     {FAILURE_FULL_CONTEXT,
      {"context_length_exceeded", "exceed_context_size_error"},
-     {"prompt is too long", "input is too long", "maximum context length", "exceed context limit",
-      "exceeds the context window", "Token limit reached", "exceeds the maximum number of tokens",
-      "maximum prompt length", "maximum model length", "reduce the length of the messages",
-      "model's context length"},
+     {"prompt is too long",
+      "input is too long",
+      "maximum context length",
+      "exceed context limit",
+      "exceeds the context window",
+      "Token limit reached",
+      "exceeds the maximum number of tokens",
+      "maximum prompt length",
+      "maximum model length",
+      "reduce the length of the messages",
+      "model's context length",
+      "prompt too long",
+      "prompt exceeds max length",
+      "context window exceed",
+      "maximum allowed input length",
+      "greater than the context length",
+      "exceeds the available context size",
+      "exceeded model token limit",
+      "range of input length should be",
+      "input tokens exceed the configured limit"},
      {}},
     {FAILURE_MALFORMED_CALL,
      {"tool_use_failed", "output_parse_failed"},
@@ -103,10 +123,13 @@ static const struct {
     const char *codes[12];
 } statuses[] = {{429,
                  {"rate_limit_error", "rate_limit_exceeded", "RESOURCE_EXHAUSTED",
-                  "throttlingException", "too_many_requests"}},
+                  "throttlingException", "too_many_requests", "slow_down"}},
                 {400,
                  {"invalid_request_error", "invalid_request", "INVALID_ARGUMENT",
                   "validationException", "request_too_large", "BadRequestError"}},
+                {503,
+                 {"overloaded_error", "server_is_overloaded", "policy_capacity_unavailable",
+                  "UNAVAILABLE", "serviceUnavailableException"}},
                 {403, {"permission_error"}}};
 
 static bool has_code(const cJSON *error, const char *const *codes) {
@@ -137,20 +160,25 @@ static Failure classify_status(long status) {
     case 422:
     case 431:
         return FAILURE_BAD_REQUEST;
+    case 402:
+        return FAILURE_ACCOUNT;
+    case 498: /* Groq's flex tier */
+    case 503:
+    case 529:
+        return FAILURE_OVERLOAD;
     case 429:
         return FAILURE_RATE_LIMIT;
     case 408:
     case 409:
     case 424:
-    case 498:
     case 499:
         return FAILURE_OUTAGE;
     default:
-        return status > 200 && status < 500 ? FAILURE_ACCOUNT : FAILURE_OUTAGE;
+        return status > 200 && status < 500 ? FAILURE_DENIED : FAILURE_OUTAGE;
     }
 }
 
-static bool has_words(const char *text, const char *const *words) {
+bool has_words(const char *text, const char *const *words) {
     while (*words && !strcasestr(text, *words))
         words++;
     return *words;
@@ -173,14 +201,17 @@ Failure provider_error_classify(long status, const char *text) {
         *provider_error_text(error) || status == 200 ? provider_error_text(error) : text;
     const char *upstream = json_text(json_get(error, "metadata"), "raw", ""); /* OpenRouter's */
     status = status == 200 ? implied_status(error) : status;
+    Failure by_status = classify_status(status);
+    bool is_about_load = by_status >= FAILURE_ACCOUNT && by_status <= FAILURE_OVERLOAD;
     for (size_t i = 0; i < LENGTH(known); i++) {
         bool says_so = known[i].failure == FAILURE_ACCOUNT
                            ? starts_with_any(said, known[i].words) ||
                                  is_about_account(upstream, known[i].codes, known[i].words)
                            : has_words(said, known[i].words) || has_words(upstream, known[i].words);
+        says_so &= !is_about_load || known[i].failure >= FAILURE_BAD_REQUEST;
         if (says_so || has_code(error, known[i].codes) ||
             (status == 500 && has_words(said, known[i].with_500)))
             return known[i].failure;
     }
-    return classify_status(status);
+    return by_status;
 }
