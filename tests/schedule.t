@@ -3,19 +3,20 @@ test_description='tasks are prepared side by side, and trials start as their tas
 . "$(dirname "$0")/provider/lib.sh"
 . "$TESTS/run-lib.sh"
 
-# A setup that ends with GATE waits until `open_gates` ends its sleep.
+# A command that ends with GATE waits until `open_gates` ends its sleep. For SECOND_GATE, give 986 to these functions.
 GATE='sleep 987 || true'
+SECOND_GATE='sleep 986 || true'
 gated() {
 	local pid
 	for pid in $(site_processes | awk '{ print $2 }'); do
-		[ "$(tr '\0' ' ' <"/proc/$pid/cmdline")" != 'sleep 987 ' ] || echo "$pid"
+		[ "$(tr '\0' ' ' <"/proc/$pid/cmdline")" != "sleep ${1:-987} " ] || echo "$pid"
 	done 2>/dev/null
 }
 at_gate() {
-	is "$1" "$(gated | wc -l)"
+	is "$1" "$(gated "${2-}" | wc -l)"
 }
 open_gates() {
-	gated | xargs kill
+	gated "${1-}" | xargs kill
 }
 has_rows() {
 	is "$2" "$(wc -l <"$1.run/journal.jsonl")"
@@ -27,6 +28,10 @@ drafts() {
 begin() {
 	exec_as "$ADA" env --default-signal trialbox run "$1.lua" --out "$1.run" "${@:2}" >"$1.out" 2>&1 &
 	host=$!
+}
+# The process that prepares tasks is a fork of the run's.
+has_stopped_preparing() {
+	is 0 "$(pgrep -c -x -P "$host" trialbox)"
 }
 record_of() {
 	jq -S '.pins, (.lock | del(.id))' "$1.run/run.json" && jq -S . "$1.run/tasks.jsonl"
@@ -95,13 +100,69 @@ test_expect_success 'a missing input of a late task is found before anything is 
 	END
 '
 
-test_expect_success 'a run that may spend money begins only when every task is sound' '
-	write paid <<-END &&
-		agents = { sh("a", { "./tool" }) }, environment = { secrets = { KEY = { file = "data" } } },
-		tasks = { { id = "a", environment = { setup = "cp /bin/true tool" } }, { id = "b", environment = { setup = "echo none; $GATE" } } },
+test_expect_success 'a late task that lacks the program stops the run, but not the trial that is under way' '
+	write paid <<-END && echo a-long-secret >data && chown "$ADA" data && chmod 600 data &&
+		agents = { sh("a", { "./tool", "-c", "$SECOND_GATE" }) }, environment = { secrets = { KEY = { file = "data" } } }, trials = 2,
+		tasks = { { id = "a", environment = { setup = "cp /bin/sh tool" } }, { id = "b", environment = { setup = "echo none; $GATE" } } },
 	END
-	chown "$ADA" data && chmod 600 data && begin paid -j 2 && eventually 30 at_gate 1 && sleep 1 && open_gates && test_expect_code 1 wait $host &&
-	has paid.out "on the task \"b\"" && test ! -e paid.run
+	begin paid -j 1 && eventually 30 at_gate 1 986 && eventually 30 at_gate 1 && open_gates &&
+	eventually 30 has_stopped_preparing && open_gates 986 && test_expect_code 1 wait $host && has paid.out "on the task \"b\"" && has_rows paid 1 &&
+	refused "on the task \"b\"" tb resume paid.run && refused "on the task \"b\"" tb resume paid.run && has_rows paid 1
+'
+
+# paying NAME TASKS writes an experiment whose agent calls a model, and which a task passes by making the file `done`.
+paying() {
+	script_provider '[{"text": "Hi."}]' &&
+		model_experiment "$1.lua" "tasks = { $2 }, agents = { client('chat', 'whole') },
+			verify = { run = function(sandbox) return sandbox:read('done') ~= nil end }"
+}
+# A proof that runs first also pins the engine's own modules.
+pins_of() {
+	jq -S '.lock.layers, (.pins | with_entries(select(.key | startswith("plugin:") | not)))' "$1.run/run.json"
+}
+begin_keyed() {
+	tb_keyed run "$1.lua" --out "$1.run" "${@:2}" >"$1.out" 2>&1 &
+	host=$!
+}
+
+test_expect_success 'with a model, a task is proved and tried while another is built, and no setup sees the key' '
+	paying early "{ id = \"slow\", solution = \"touch done\", environment = { setup = \"echo slow; $GATE; ! env | grep KEY\" } },
+		{ id = \"quick\", solution = \"touch done\", environment = { setup = \"! env | grep KEY\" } }" &&
+	begin_keyed early -j 2 && eventually 30 has_rows early 1 && eventually 30 at_gate 1 && has early.out "proving 1 of 2" &&
+	open_gates && wait $host && has_rows early 2 && is "t1 t2" "$(echo $(ls early.run/trials))" && is 2 "$(requests length)" &&
+	is null "$(jq .pending_checks early.run/run.json)" && tb_keyed run early.lua --out built.run >out && lacks out proving &&
+	is "$(pins_of built)" "$(pins_of early)"
+'
+
+test_expect_success 'nothing is spent on a late task that proves faulty, and the run goes on once it is mended' '
+	paying faulty "{ id = \"late\", solution = \"touch wrong\", environment = { setup = \"echo late; $GATE\" } },
+		{ id = \"sound\", solution = \"touch done\" }" &&
+	begin_keyed faulty -j 2 && eventually 30 has_rows faulty 1 && eventually 30 at_gate 1 && open_gates &&
+	test_expect_code 1 wait $host && has faulty.out "task late: its solution failed" && has faulty.out "trialbox extend" &&
+	refused "task late: its solution failed" tb_keyed resume faulty.run && refused "trialbox resume" tb pack faulty.run -o faulty.pack &&
+	is 1 "$(requests length)" && sed -i "s/touch wrong/touch done/" faulty.lua && tb_keyed extend faulty.run &&
+	has_rows faulty 2 && is 2 "$(requests length)" && is null "$(jq .pending_checks faulty.run/run.json)"
+'
+
+test_expect_success 'what can be found without a build is found before anything is spent' '
+	slow="{ id = \"slow\", environment = { setup = \"echo unbuilt; $GATE\" } }" &&
+	paying ahead "$slow, { id = \"plain\", solution = \"true\" }" &&
+	refused "task plain: its solution failed" tb_keyed run ahead.lua --out ahead.run -j 1 &&
+	paying ahead "{ id = \"plain\" }, $slow, { id = \"last\", environment = { setup = \"echo last\", scratch = \"disk\", volumes = { { name = \"v\", at = \"/agent\" } } },
+		verify = { run = \"true\", sandbox = \"same\" } }" &&
+	refused "the volume at /agent" tb_keyed run ahead.lua --out ahead.run && lacks /media/refusal "running the setup" &&
+	is 0 "$(requests length)" && test ! -e ahead.run
+'
+
+test_expect_success "a verifier that can't run twice waits for the build under way, and the next build waits for it" '
+	write quiet <<-END && begin quiet -j 1 --verbose &&
+		agents = { sh("a", "test -e x || $SECOND_GATE") },
+		tasks = { { id = "a", verify = { run = "$SECOND_GATE", sandbox = "same", controls = false } },
+		  { id = "b", environment = { setup = "echo b >x; $GATE" } }, { id = "c", environment = { setup = "echo c >x" } } },
+	END
+	eventually 30 at_gate 1 && eventually 30 at_gate 1 986 && open_gates 986 && eventually 30 has quiet.out "the verifier is queued" &&
+	at_gate 0 986 && open_gates && eventually 30 at_gate 1 986 && eventually 30 grep -q "\"b\"" quiet.run/tasks.jsonl &&
+	is 1 "$(grep -c "running the setup" quiet.out)" && open_gates 986 && wait $host && has_rows quiet 3
 '
 
 # Keeps the file `stat` as /proc/stat would be on an idle machine.

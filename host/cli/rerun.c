@@ -59,10 +59,12 @@ static bool open_pack(const Arguments *arguments, Plan *plan, Staging *folder, E
 }
 
 /* The store learns where the earlier run is now, and keeps for it what had to be made again. */
-static bool open_run(Plan *plan, const char *folder, Error *error) {
+static bool open_run(const Arguments *arguments, Plan *plan, const char *folder, Error *error) {
     AUTO_JSON *earlier = run_folder_read_plan(folder, error);
     return earlier && plan_reopen(plan, folder, earlier, nullptr, error) &&
            pin_and_tell(plan, error) &&
+           (option_given(arguments, "replay") ||
+            make_pending_checks(arguments, plan, earlier, error)) &&
            (plan->drift.count || !store_knows_run(&plan->store, plan->id.hex) ||
             store_add_run_root(&plan->store, plan->id.hex, folder, plan->script.file, plan->name,
                                error));
@@ -97,7 +99,7 @@ int cli_rerun(const Arguments *arguments, Error *error) {
         return fail_errno_as(-1, error, "%s", from);
     if (!out)
         return fail_as(-1, error, "say where the new run goes, with --out DIR");
-    if (!(S_ISDIR(source.st_mode) ? open_run(&plan, folder, error)
+    if (!(S_ISDIR(source.st_mode) ? open_run(arguments, &plan, folder, error)
                                   : open_pack(arguments, &plan, &unpacked, error)))
         return -1;
     AUTO_JSON *recorded =

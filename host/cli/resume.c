@@ -37,8 +37,12 @@ static bool retry_verifiers(const Arguments *arguments, Run *run, const cJSON *r
 }
 
 /* A repo's layer may have been made again, under another name. */
-static bool save_if_changed(Plan *plan, const char *folder, cJSON *recorded, Error *error) {
-    if (!plan->retries_builds && lock_is_current(plan, recorded) &&
+static bool check_and_save(const Arguments *arguments, Plan *plan, cJSON *recorded, Error *error) {
+    const char *folder = arguments->operands.items[0];
+    bool had_checks = json_get(recorded, PENDING_CHECKS);
+    if (!make_pending_checks(arguments, plan, recorded, error))
+        return false;
+    if (!had_checks && !plan->retries_builds && lock_is_current(plan, recorded) &&
         run_has_task_keys(folder, recorded))
         return run_keep_inputs(plan, folder, error);
     lock_write(plan, recorded);
@@ -61,7 +65,7 @@ int cli_resume(const Arguments *arguments, Error *error) {
     plan.retries_builds = retries;
     if (!recorded || !option_count(arguments, "jobs", &plan.jobs, error) ||
         !plan_reopen(&plan, folder, recorded, nullptr, error) || !pin_and_tell(&plan, error) ||
-        !save_if_changed(&plan, folder, recorded, error) ||
+        !check_and_save(arguments, &plan, recorded, error) ||
         (retries && !retry_verifiers(arguments, &run, recorded, error)))
         return -1;
     if (run.signal)

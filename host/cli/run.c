@@ -3,6 +3,7 @@
 
 #include "cli/summary.h"
 #include "plan/agent_programs.h"
+#include "plan/prepare.h"
 #include "run/live_check.h"
 #include "run/network.h"
 
@@ -31,14 +32,9 @@ cJSON *read_filter(const Arguments *arguments, Error *error) {
     return filter;
 }
 
-/* Some mistakes show only in a task that is built. So a run that may spend money waits for all. */
 static bool may_start_early(const Arguments *arguments, const Plan *plan) {
-    const cJSON *summary = plan->summary;
-    const char *target = json_text(json_get(summary, "target"), "on", "local");
-    bool may_spend =
-        json_first(json_get(summary, "models")) || json_first(json_get(summary, "secrets"));
+    const char *target = json_text(json_get(plan->summary, "target"), "on", "local");
     return same_text(option_text(arguments, "on", target), "local") &&
-           (!may_spend || option_given(arguments, "no-solve")) &&
            plan->site->job.of[MEMORY] == UNLIMITED; /* builds and trials would share that */
 }
 
@@ -72,15 +68,34 @@ static char *default_folder(const char *name) {
     return folder;
 }
 
+static bool wants_proofs(const Arguments *arguments, const Plan *plan) {
+    return json_first(json_get(plan->summary, "models")) && !option_given(arguments, "no-solve");
+}
+
+static bool fail_unproved(Error *error) {
+    return fail_within(error, "nothing was spent (--no-solve runs it anyway)");
+}
+
 bool prepare_to_spend(const Arguments *arguments, Run *run, const Remote *remote, bool *prove_there,
                       Error *error) {
-    const cJSON *summary = run->plan->summary;
-    bool prove = json_first(json_get(summary, "models")) && !option_given(arguments, "no-solve");
-    *prove_there = prove && json_flag(summary, "has_solutions");
-    return plan_check_agent_programs(run->plan, remote->driver, error) &&
-           network_prepare(run, error) &&
-           (!prove || remote->driver || prove_tasks(run->plan, run->jobs, true, error) ||
-            fail_within(error, "nothing was spent (--no-solve runs it anyway)"));
+    bool prove = wants_proofs(arguments, run->plan);
+    *prove_there = prove && json_flag(run->plan->summary, "has_solutions");
+    if (!plan_check_agent_programs(run->plan, remote->driver, error) ||
+        !network_prepare(run, error))
+        return false;
+    if (!prove || remote->driver)
+        return true;
+    run->proofs = proofs_new(run->plan);
+    return proofs_run(run->proofs, run->jobs, error) || fail_unproved(error);
+}
+
+bool make_pending_checks(const Arguments *arguments, Plan *plan, cJSON *recorded, Error *error) {
+    AUTO_JSON *checks = cJSON_DetachItemFromObjectCaseSensitive(recorded, PENDING_CHECKS);
+    if (!cJSON_IsString(checks))
+        return true;
+    return plan_check_agent_programs(plan, false, error) &&
+           (!same_text(checks->valuestring, "proofs") || !wants_proofs(arguments, plan) ||
+            prove_tasks(plan, plan->jobs, true, error) || fail_unproved(error));
 }
 
 int cli_run(const Arguments *arguments, Error *error) {
@@ -91,12 +106,16 @@ int cli_run(const Arguments *arguments, Error *error) {
     if (!option_count(arguments, "jobs", &plan.jobs, error) ||
         !summary_check_rate(arguments, nullptr, error) || !load_experiment(arguments, &plan, error))
         return -1;
+    plan.may_spend = json_first(json_get(plan.summary, "models")) ||
+                     json_first(json_get(plan.summary, "secrets"));
     plan.starts_early = may_start_early(arguments, &plan);
     if (!pin_and_tell(&plan, error) || !choose_target(arguments, &run, nullptr, &remote, error) ||
         !prepare_to_spend(arguments, &run, &remote, &prove, error))
         return -1;
     AUTO_FREE char *fallback = default_folder(plan.name);
     AUTO_JSON *recorded = run_describe(&plan, error);
+    if (recorded && plan_is_partial(&plan))
+        json_set_text(recorded, PENDING_CHECKS, run.proofs ? "proofs" : "programs");
     if (!recorded || !writer_create(&run.writer, option_text(arguments, "out", fallback), error) ||
         !run_save(&plan, run.writer.folder, recorded, error))
         return -1;

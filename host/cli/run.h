@@ -16,6 +16,9 @@ bool pin_and_tell(Plan *plan, Error *error);
 bool prepare_to_spend(const Arguments *arguments, Run *run, const Remote *remote, bool *prove_there,
                       Error *error);
 
+/* Makes the checks that the run with this run.json has still to make, and takes out that key. */
+bool make_pending_checks(const Arguments *arguments, Plan *plan, cJSON *recorded, Error *error);
+
 /* rerun.c. Only someone at a terminal who has not given --yes is asked. */
 bool confirm(const Arguments *arguments, const char *question);
 /* Makes a plan that was reopened from `folder` a new run in `out`, and returns its run.json. That

@@ -1,9 +1,9 @@
 #include "plan/makers.h"
 
+#include "rootfs/build_pause.h"
 #include "site/load.h"
 #include "store/gc_roots.h"
 #include "util/blocking.h"
-#include "util/child.h"
 #include "util/fiber.h"
 
 /* What a start waits for when every child is at work. It is no piece's lane. */
@@ -46,6 +46,7 @@ static void release(Makers *makers, Maker *maker) {
     free(maker->lane);
     *maker = (Maker){};
     makers->count--;
+    build_end();
 }
 
 void makers_free(Makers **pointer) {
@@ -69,7 +70,7 @@ void makers_free(Makers **pointer) {
 }
 
 static bool has_room(const Makers *makers) {
-    return makers->count < makers->most &&
+    return makers->count < makers->most && !builds_are_paused() &&
            (!makers->heeds_load || makers->count < makers->load.cpus || makers->extra);
 }
 
@@ -88,30 +89,37 @@ void plan_describe_made(const Plan *plan, cJSON *made) {
 }
 
 /* Leases belong to an open file, so the child opens the store for itself. */
-[[noreturn]] static void make_in_child(Plan *plan, const Piece *piece, const Child *self) {
-    Store *store = &plan->store;
-    AUTO_JSON *made = cJSON_CreateObject();
-    Error error, later;
-    plan->makers = nullptr;
-    plan->noted_pins = cJSON_AddObjectToObject(made, "pins");
-    strings_free(&plan->notices);
-    if (!store_open(store, &error))
+bool plan_fork(Plan *plan, Child *child, Error *error) {
+    if (!store_commit(&plan->store, error) || !child_fork(child, error))
+        return false;
+    if (!child->pid && !store_open(&plan->store, error))
         _exit(1);
-    store_prefer_cache_entries(store, plan->recorded_cache_entries);
-    bool done = piece->make(plan, piece->context, &error);
-    /* Also a piece that fails may have left a mirror or an image, which `rm` must find. */
-    if (!store_commit(store, &later) ||
-        !store_add_experiment_root(store, plan->script.file, plan->name, &later)) {
-        error = done ? later : error;
-        done = false;
-    }
+    return true;
+}
+
+/* Also work that fails may have left a mirror or an image, which `rm` must find. */
+void plan_end_child(Plan *plan, const Child *self, cJSON *made, bool done, Error *error) {
+    Store *store = &plan->store;
+    Error *later = done ? error : IGNORED;
+    bool kept = store_commit(store, later) &&
+                store_add_experiment_root(store, plan->script.file, plan->name, later);
     plan_describe_made(plan, made);
-    if (!done)
-        json_set_error(made, &error);
+    if (!done || !kept)
+        json_set_error(made, error);
     child_send(self, made);
     child_await_parent(self);
     store_close(store);
     _exit(0);
+}
+
+[[noreturn]] static void make_in_child(Plan *plan, const Piece *piece, const Child *self) {
+    cJSON *made = cJSON_CreateObject();
+    Error error;
+    plan->makers = nullptr;
+    plan->noted_pins = cJSON_AddObjectToObject(made, "pins");
+    strings_free(&plan->notices);
+    store_prefer_cache_entries(&plan->store, plan->recorded_cache_entries);
+    plan_end_child(plan, self, made, piece->make(plan, piece->context, &error), &error);
 }
 
 static bool give_up(Makers *makers, const char *lane, Error *error) {
@@ -140,13 +148,15 @@ bool plan_make(Plan *plan, const Piece *piece, Error *error) {
     AUTO_FREE char *attempt = format_text("%zu %s", makers->start, piece->name);
     if (map_get(&makers->tried, attempt))
         return piece->make(plan, piece->context, error);
-    if (!has_room(makers))
+    if (!has_room(makers) || !build_begin())
         return give_up(makers, ROOM, error);
     Maker *maker = makers->slots;
     while (maker->name)
         maker++;
-    if (!store_commit(&plan->store, error) || !child_fork(&maker->child, error))
+    if (!plan_fork(plan, &maker->child, error)) {
+        build_end();
         return false;
+    }
     if (!maker->child.pid)
         make_in_child(plan, piece, &maker->child);
     maker->name = copy_text(piece->name);
@@ -210,8 +220,8 @@ cJSON *makers_collect(Plan *plan, bool waits) {
     for (size_t i = 0; i < makers->most; i++)
         news[i] =
             (struct pollfd){makers->slots[i].name ? makers->slots[i].child.news : -1, POLLIN, 0};
-    bool is_held = makers->heeds_load && makers->count < makers->most && !has_room(makers);
-    poll(news, makers->most, !waits || !makers->count ? 0 : is_held ? LOAD_PAUSE : -1);
+    bool is_held = makers->count < makers->most && !has_room(makers);
+    poll(news, makers->most, !waits ? 0 : is_held ? LOAD_PAUSE : makers->count ? -1 : 0);
     if (load_look(&makers->load))
         makers->extra = load_is_light(&makers->load) ? makers->load.cpus : 0;
     for (size_t i = 0; i < makers->most; i++)

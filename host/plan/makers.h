@@ -7,6 +7,7 @@
 #pragma once
 
 #include "plan/plan.h"
+#include "util/child.h"
 
 enum { ERROR_LATER = -101 };
 
@@ -39,5 +40,11 @@ cJSON *makers_collect(Plan *plan, bool waits);
 
 /* Adds the `layers`, `cache` entries and `notices` that this process has for the plan. */
 void plan_describe_made(const Plan *plan, cJSON *made);
-/* Takes those from another process, which must still hold its leases, with any `pins`. */
+/* Forks a child with leases of its own on the store. That ends with plan_end_child, which commits
+ * what it has made, and sends `made` with that description, and with the `error` unless `done`. */
+bool plan_fork(Plan *plan, Child *child, Error *error);
+[[noreturn]] void plan_end_child(Plan *plan, const Child *self, cJSON *made, bool done,
+                                 Error *error);
+/* Takes such a description from another process, which must still hold its leases, with any `pins`.
+ */
 void plan_adopt(Plan *plan, const cJSON *made);

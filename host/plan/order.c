@@ -32,7 +32,9 @@ static PlannedTrial find_added(PlanSize before, PlanSize now, uint64_t n) {
     bool is_old = n < for_old_tasks;
     uint64_t arms = is_old ? new_arms : now.arms, place = is_old ? n : n - for_old_tasks;
     uint64_t task = place / arms + (is_old ? 0 : before.tasks);
-    return (PlannedTrial){0, task, now.arms - arms + (place + task + repeat) % arms, repeat + 1};
+    return (PlannedTrial){.task = task,
+                          .arm = now.arms - arms + (place + task + repeat) % arms,
+                          .repeat = repeat + 1};
 }
 
 /* Each `extend` numbers its trials after all earlier ones, so no id ever changes. */
@@ -55,5 +57,7 @@ cJSON *plan_call_for(const Plan *plan, const char *name, PlannedTrial trial, Err
     cJSON *which = cJSON_CreateObject();
     json_set_number(which, "task", (double)trial.task);
     json_set_number(which, "arm", (double)trial.arm);
+    if (trial.is_proof)
+        json_set(which, "is_proof", cJSON_CreateTrue());
     return plan_call(plan, name, which, error);
 }

@@ -74,10 +74,6 @@ static bool take_summary(Plan *plan, cJSON *summary) {
     return true;
 }
 
-bool plan_use_proof_arms(Plan *plan, bool proving, Error *error) {
-    return take_summary(plan, plan_call(plan, "use_proof_arms", cJSON_CreateBool(proving), error));
-}
-
 /* A reopened plan keeps the defaults that it had, as far as this site allows them. */
 static void add_site_options(Plan *plan, cJSON *options) {
     cJSON *defaults = cJSON_AddObjectToObject(options, "defaults");

@@ -44,6 +44,7 @@ struct Plan {
     size_t start_count, pinned_count;
     uint64_t jobs;            /* the most pieces to make at once, or 0 for as many as fit */
     bool starts_early;        /* trials may start before all tasks are pinned */
+    bool may_spend;           /* they have a model or a secret, so mistakes are looked for first */
     Preparation *preparation; /* while some are not (prepare.h) */
     struct Makers *makers;    /* while pieces are made side by side (makers.h) */
     uint64_t build_memory;    /* the most that they may take together */
@@ -57,7 +58,7 @@ struct Plan {
     bool retries_builds; /* those that failed when the run began are tried again */
     StringMap *watched;  /* if set, takes the stamp of each path that an input is read from */
     size_t faults;       /* of its starts; plan_tell_faults names their tasks */
-    bool proved;         /* each task's solution is known to pass */
+    bool proved;         /* a task's solution is known to pass before its trials begin */
     DiskEstimate estimate;
     Strings notices; /* for the user, before the trials that they concern */
     size_t notices_told;
@@ -89,8 +90,6 @@ cJSON *plan_call(const Plan *plan, const char *name, cJSON *argument, Error *err
 cJSON *plan_check(const Plan *plan, const char *kind, lua_State *lua, int index, Error *error);
 /* Pushes a copy of a task's `meta` that no other trial has. */
 void plan_push_meta(const Plan *plan, size_t task, lua_State *lua);
-/* Swaps the arms for the two that prove tasks, or back. */
-bool plan_use_proof_arms(Plan *plan, bool proving, Error *error);
 
 /* Puts the place at which the user wrote this table before the error, and is false. */
 bool fail_at(const Plan *plan, const cJSON *table, Error *error);
@@ -108,6 +107,7 @@ typedef struct {
     uint64_t index;
     size_t task, arm;
     uint64_t repeat; /* from 1 */
+    bool is_proof;   /* it has no number in the run, and one of the two arms that prove tasks */
 } PlannedTrial;
 
 uint64_t size_total(const PlanSize *size);

@@ -4,10 +4,10 @@
 #include "plan/makers.h"
 #include "plan/pin_inputs.h"
 #include "plan/pin_rootfs.h"
+#include "rootfs/build_pause.h"
 #include "rootfs/builder.h"
 #include "site/load.h"
 #include "store/gc_roots.h"
-#include "util/child.h"
 #include "util/fiber.h"
 #include "util/parallel.h"
 #include "util/progress.h"
@@ -138,23 +138,44 @@ static uint64_t count_makers(Plan *plan) {
 
 [[noreturn]] static void work_in_child(Preparation *work, uint64_t most) {
     Plan *plan = work->plan;
-    AUTO_JSON *news = cJSON_CreateObject();
     Error error;
     work->unreported = cJSON_CreateArray();
     work->committed_at = 0; /* so the first start is reported at once */
-    if (!store_open(&plan->store, &error))
-        _exit(1);
     makers_let_start(plan->makers, most, !plan->jobs);
     bool done = pin_side_by_side(work, &error);
     makers_free(&plan->makers);
-    store_add_experiment_root(&plan->store, plan->script.file, plan->name, IGNORED);
-    if (!done) {
-        json_set_error(news, &error);
-        child_send(&work->child, news);
+    plan_end_child(plan, &work->child, cJSON_CreateObject(), done, &error);
+}
+
+/* Pins the other starts as `trialbox check` would, with their images and setups left out. */
+static bool check_unbuilt(Preparation *work, Error *error) {
+    Plan *plan = work->plan;
+    AUTO_PROGRESS progress = {};
+    progress_start(&progress, PROGRESS_ITEMS, plan->start_count - work->first, "checking tasks");
+    plan->builds_nothing = true;
+    for (size_t i = work->first; i < plan->start_count; i++, progress_add(&progress, 1)) {
+        AUTO_JSON *pinned = cJSON_CreateObject();
+        if (!plan->starts[i].layout && !trial_layers_pin(&work->pinning, i, pinned, error) &&
+            error->code != ERROR_LATER && error->code != ERROR_BUILD)
+            return false;
     }
-    child_await_parent(&work->child);
-    store_close(&plan->store);
-    _exit(0);
+    return true;
+}
+
+/* What that makes is not the run's, and must stay out of its lock. So a child does it. */
+static bool check_in_child(Preparation *work, Error *error) {
+    AUTO(child_end) Child child = {};
+    if (!plan_fork(work->plan, &child, error))
+        return false;
+    if (!child.pid)
+        plan_end_child(work->plan, &child, cJSON_CreateObject(), check_unbuilt(work, error), error);
+    for (bool ended = false; !ended;) {
+        fiber_poll(&(struct pollfd){child.news, POLLIN, 0}, 1, NEVER);
+        AUTO_JSON *news = child_receive(&child, &ended);
+        if (news)
+            return !json_get_error(news, error);
+    }
+    return fail(error, "the process that checks the tasks has ended");
 }
 
 /* Faults are noted in the order of the tasks, whichever was found first. */
@@ -201,10 +222,12 @@ static bool await_first_task(Plan *plan, Error *error) {
 
 static bool pin_starts(Preparation *work, Error *error) {
     Plan *plan = work->plan;
-    /* Up to the first start that lacks a piece, which for most runs is none. */
+    /* Up to the first start that lacks a piece, which for most runs is none. Before money is spent,
+     * all that lack none are pinned, so that they can be proved. */
+    bool looks_ahead = plan->starts_early && plan->may_spend;
     if (plan->start_count > 1)
         plan->makers = makers_new(plan->start_count);
-    for (size_t i = 0; i < plan->start_count && i == work->first; i++) {
+    for (size_t i = 0; i < plan->start_count && (i == work->first || looks_ahead); i++) {
         if (plan->starts_early && plan->makers && plan->store.staging_count >= MANY_LAYERS)
             break;
         if ((!plan->makers || makers_take_turn(plan->makers, i)) && !try_start(work, i, error))
@@ -212,14 +235,15 @@ static bool pin_starts(Preparation *work, Error *error) {
     }
     if (work->first == plan->start_count)
         return finish(plan, error);
-    if (!survey(work, error))
+    if (!survey(work, error) || (looks_ahead && !check_in_child(work, error)))
         return false;
     uint64_t most = count_makers(plan);
     if (!plan->starts_early) {
         makers_let_start(plan->makers, most, !plan->jobs);
         return pin_side_by_side(work, error) && finish(plan, error);
     }
-    if (!store_commit(&plan->store, error) || !child_fork(&work->child, error))
+    builds_share_pause();
+    if (!plan_fork(plan, &work->child, error))
         return false;
     if (!work->child.pid)
         work_in_child(work, most);
@@ -250,6 +274,10 @@ bool plan_prepare(Plan *plan, const Layers *system, Error *error) {
     if (!plan->builds_nothing)
         inputs_wait_until_past();
     return true;
+}
+
+bool plan_is_partial(const Plan *plan) {
+    return plan->starts_early && !map_get(&plan->pins, "plan");
 }
 
 void plan_stop_preparing(Plan *plan) {

@@ -13,5 +13,7 @@ bool plan_prepare(Plan *plan, const Layers *system, Error *error);
 /* While that is set: pins the starts that are ready, after waiting for news until the deadline or a
  * wake. Unsets it after the last. */
 bool plan_prepare_more(Plan *plan, uint64_t deadline, Error *error);
+/* Whether it has started early, and still lacks the pins that stand for all of its tasks. */
+bool plan_is_partial(const Plan *plan);
 /* Stops the work, and keeps the pieces that are finished. */
 void plan_stop_preparing(Plan *plan);

@@ -1,5 +1,6 @@
 #include "rootfs/builder.h"
 
+#include "rootfs/build_pause.h"
 #include "rootfs/inputs/system_base.h"
 #include "site/allowed.h"
 #include "store/staging.h"
@@ -20,6 +21,7 @@ typedef struct {
     const Site *site;
     Sandbox *sandbox;
     uint64_t time, deadline;
+    bool has_waited; /* for the policy's totals */
     Buffer tail, unprinted, blocked;
     bool done;
     Error *error;
@@ -153,6 +155,16 @@ static bool run_one(Job *job, const BuildCommand *wanted, Error *error) {
             fail_command(job, wanted->argv, &result, error));
 }
 
+/* It may be waiting for the very sandbox whose verifier waits for the builds to pause. */
+static void note_waiting(const char *reason, void *context) {
+    Job *job = context;
+    if (job->has_waited)
+        return;
+    fprintf(stderr, "trialbox: waiting for %s\n", reason);
+    build_end();
+    job->has_waited = true;
+}
+
 static bool start(Job *job, Error *error) {
     const Strings *allow = job->builder->allow;
     if (!(job->site = site_load(error)) || !choose_limits(job, error) ||
@@ -166,7 +178,12 @@ static bool start(Job *job, Error *error) {
     SandboxSpec spec = job->spec;
     spec.name = "build";
     spec.connections[CONNECTION_NETWORK] = network;
-    return (job->sandbox = sandbox_start(&spec, error));
+    spec.on_wait = note_waiting;
+    spec.context = job;
+    job->sandbox = sandbox_start(&spec, error);
+    while (job->has_waited && !build_begin())
+        fiber_wait(clock_now() + SECOND / 10);
+    return job->sandbox;
 }
 
 static bool work(Job *job, Error *error) {

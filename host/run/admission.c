@@ -1,3 +1,4 @@
+#include "rootfs/build_pause.h"
 #include "run/trial.h"
 
 #include <math.h>
@@ -36,7 +37,7 @@ static uint64_t hold_to_job(const Run *run, uint64_t jobs) {
     return smaller(jobs, room);
 }
 
-static void choose_range(Run *run, uint64_t room) {
+static void choose_range(Run *run, uint64_t wanted) {
     const Plan *plan = run->plan;
     const cJSON *first = json_get(plan->summary, "first_limits");
     Admission *admission = &run->admission;
@@ -46,24 +47,22 @@ static void choose_range(Run *run, uint64_t room) {
     uint64_t cpus = admission->load.cpus;
     uint64_t usual =
         smaller(cpus / json_count(first, "cpus"), count_fitting(&admission->room, first));
-    uint64_t most =
-        hold_to_job(run, smaller(smaller(WAITERS_PER_CPU * cpus, plan_total(plan)), room));
+    uint64_t most = hold_to_job(run, smaller(WAITERS_PER_CPU * cpus, wanted));
     admission->least = smaller(larger(usual, 1), most);
     admission->room.of[MEMORY] = smaller(admission->room.of[MEMORY], memory_available());
     if (json_get(plan->summary, "concurrency"))
         most = smaller(most, json_count(plan->summary, "concurrency"));
     /* These have no agent that waits for a model. */
-    admission->most = larger(admission->least, run->regraded || run->proving ? 0 : most);
+    admission->most = larger(admission->least, run->regraded || run->only_proves ? 0 : most);
     admission->provider_most = admission->most;
 }
 
-uint64_t admission_start(Run *run, uint64_t room) {
+uint64_t admission_start(Run *run, uint64_t total, uint64_t room) {
     Admission *admission = &run->admission;
     if (run->jobs)
-        admission->least = admission->most =
-            hold_to_job(run, smaller(run->jobs, plan_total(run->plan)));
+        admission->least = admission->most = hold_to_job(run, smaller(run->jobs, total));
     else
-        choose_range(run, room);
+        choose_range(run, smaller(total, room));
     admission->seats = allocate(smaller(admission->most, room), sizeof(Seat));
     return admission->most;
 }
@@ -155,18 +154,20 @@ bool admission_enter(Run *run, PlannedTrial trial, Seat *seat) {
     *seat = (Seat){.trial = trial};
     if (is_extra && !takes_extra(admission))
         return false;
-    if (admission_adapts(admission)) {
+    /* Builds have been promised memory, so that beside them only one trial is sure of a seat. */
+    bool beside_builds = !run->jobs && run->plan->build_memory;
+    if (admission_adapts(admission) || beside_builds) {
         AUTO_JSON *needs = plan_call_for(run->plan, "needs", trial, IGNORED);
         seat->needs = limits_of(needs);
         seat->needs.of[TRIALS] = json_count(needs, "trials");
     }
-    if (is_extra && !has_room(run, &seat->needs))
+    if ((is_extra || (beside_builds && admission->running)) && !has_room(run, &seat->needs))
         return false;
     for (Resource resource = TRIALS; resource < TIME; resource++)
         admission->promised.of[resource] += seat->needs.of[resource];
     admission->starts_left -= is_extra;
     admission->running++;
-    seat->is_first = admission->entered++ < admission->least;
+    seat->is_first = !trial.is_proof && admission->entered++ < admission->least;
     seat->state = SEAT_WORKING;
     return true;
 }
@@ -250,6 +251,8 @@ static Rivals find_rivals(const Run *run, const Seat *seat) {
 /* Whether the queued verifier may begin. */
 static bool take_turn(Run *run, const Seat *seat, VerifierTurn *turn) {
     Admission *admission = &run->admission;
+    if (turn->is_strict && run->plan->preparation && builds_are_under_way())
+        return false;
     if (!admission->crowded_at)
         return true;
     Rivals rivals = find_rivals(run, seat);
@@ -267,9 +270,12 @@ static bool take_turn(Run *run, const Seat *seat, VerifierTurn *turn) {
 
 VerifierTurn admission_await_verifier(Trial *trial) {
     Admission *admission = &trial->run->admission;
-    VerifierTurn turn = {.is_strict = trial->was_crowded || trial->same_sandbox};
-    if (!admission_adapts(admission))
+    VerifierTurn turn = {.is_strict = trial->was_crowded || trial->same_sandbox,
+                         .is_beside_builds = trial->run->plan->preparation};
+    if (!admission_adapts(admission) && !turn.is_beside_builds)
         return turn;
+    if (turn.is_strict)
+        builds_pause();
     uint64_t deadline =
         less_by(trial_sandbox_deadline(trial), trial->verifier_time + SANDBOX_RESERVE);
     note_crowd(admission);
@@ -279,8 +285,10 @@ VerifierTurn admission_await_verifier(Trial *trial) {
     wake_queued(admission); /* which may have waited for this trial to leave their CPUs */
     admission->queued++;
     while (!take_turn(trial->run, seat, &turn) && !fiber_cancelled() && clock_now() < deadline) {
+        if (!same_text(trial->line->state, "queued"))
+            log_step("%s: the verifier is queued", trial->id);
         trial->line->state = "queued";
-        fiber_wait(deadline);
+        fiber_wait(turn.is_beside_builds ? smaller(deadline, clock_now() + LOAD_PAUSE) : deadline);
     }
     seat->state = SEAT_VERIFYING;
     admission->queued--;
@@ -294,8 +302,10 @@ VerifierTurn admission_await_verifier(Trial *trial) {
 
 bool admission_end_verifier(Trial *trial, const VerifierTurn *turn) {
     Admission *admission = &trial->run->admission;
-    if (!admission_adapts(admission))
+    if (!admission_adapts(admission) && !turn->is_beside_builds)
         return false;
+    if (turn->is_strict)
+        builds_resume();
     uint64_t lost =
         trial->sandbox ? less_by(sandbox_time_lost(trial->sandbox), turn->time_lost) : 0;
     note_crowd(admission);
@@ -303,10 +313,11 @@ bool admission_end_verifier(Trial *trial, const VerifierTurn *turn) {
     admission->idle_cpus += turn->cpus;
     seat_of(trial)->state = SEAT_WORKING;
     wake_queued(admission);
-    bool crowded = !turn->is_strict && !trial->failed && admission->crowded_at > turn->began &&
+    bool crowded = !turn->is_strict && !trial->failed &&
+                   (admission->crowded_at > turn->began || turn->is_beside_builds) &&
                    lost > larger(HARMLESS_LOSS, (clock_real() - turn->began) / 5);
     if (crowded)
-        log_step("%s: other trials crowded the verifier, so it runs again", trial->id);
+        log_step("%s: other work crowded the verifier, so it runs again", trial->id);
     trial->was_crowded |= crowded;
     return crowded;
 }

@@ -7,7 +7,10 @@
  * Those agents may all wake at once. Their time limits leave out what they lose to each other, but
  * a verifier may have limits of its own inside. So a verifier begins only when it would have its
  * CPUs, and if it loses them after all, it runs again once the extra trials have ended or wait like
- * it. A verifier that can't run twice waits for that in the first place. */
+ * it. A verifier that can't run twice waits for that in the first place.
+ *
+ * Builds that go on beside the trials crowd a verifier too, with or without -j. One that must not
+ * be crowded pauses them (rootfs/build_pause.h). */
 #pragma once
 
 #include "gateway/spending.h"
@@ -46,8 +49,8 @@ typedef struct {
     uint64_t crowded_at; /* when more than `least` trials last were under way, or 0 */
 } Admission;
 
-/* Returns the most trials that will go at once. Unless -j says so, that is no more than `room`. */
-uint64_t admission_start(Run *run, uint64_t room);
+/* Returns how many of `total` trials may go at once. Unless -j says so, that is within `room`. */
+uint64_t admission_start(Run *run, uint64_t total, uint64_t room);
 bool admission_adapts(const Admission *admission);
 /* Call it every LOAD_PAUSE, if it adapts. */
 void admission_look(Run *run);
@@ -62,7 +65,7 @@ void admission_note_row(Run *run, const cJSON *row);
 void admission_note_rate_limit(Run *run);
 
 typedef struct {
-    bool is_strict;
+    bool is_strict, is_beside_builds;
     double cpus; /* taken from `idle_cpus` */
     uint64_t began, time_lost;
 } VerifierTurn;

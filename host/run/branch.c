@@ -13,7 +13,7 @@ const cJSON *branch_of(const Trial *trial) {
 /* The steps take turns, so a run that is cut short or extended has about as many trials of each. */
 void branch_begin(Trial *trial) {
     const cJSON *points = json_get(branch_of(trial), "points");
-    if (!json_first(points) || trial->run->proving)
+    if (!json_first(points) || trial->planned.is_proof)
         return;
     uint64_t place = (trial->planned.repeat - 1) % (uint64_t)cJSON_GetArraySize(points);
     trial->branch = (TrialBranch){.point = cJSON_GetArrayItem(points, (int)place),

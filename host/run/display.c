@@ -112,6 +112,12 @@ void display_draw(const Display *display) {
     fflush(stdout);
 }
 
+void display_erase(const Display *display) {
+    progress_erase();
+    if (display->live)
+        fputs(ERASE_BELOW, stdout);
+}
+
 void display_note_waiting(Display *display, const char *reason) {
     if (!display->live && !same_text(display->waiting, reason)) {
         text_print(stdout, "waiting for %s\n", reason);
@@ -139,9 +145,9 @@ void display_note_row(Display *display, const DisplayLine *line, const cJSON *ro
     if (why)
         buffer_printf(&text, ": %s", why);
     text_escape_line(&safe, text.data, 600);
-    progress_erase();
+    display_erase(display);
     if (display->live)
-        printf(ERASE_BELOW "%s\n", safe.data);
+        puts(safe.data);
     else
         printf("trials %" PRIu64 " / %" PRIu64 "   %s\n", counts_done(&display->counts),
                display->total, safe.data);

@@ -33,6 +33,8 @@ void display_start(Display *display, size_t line_count, uint64_t total);
 /* Starts a line with the trial of this row. */
 void display_line_describe(DisplayLine *line, const cJSON *row);
 void display_draw(const Display *display);
+/* Makes room for a line that is to stay on the screen. */
+void display_erase(const Display *display);
 void display_note_waiting(Display *display, const char *reason);
 void display_note_row(Display *display, const DisplayLine *line, const cJSON *row);
 void display_finish(Display *display);

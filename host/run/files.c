@@ -194,7 +194,8 @@ static bool keep_attempt(void *context, Error *error) {
 }
 
 void files_keep_attempt(const Trial *trial, const cJSON *row) {
-    use_disk(trial->run, keep_attempt, &(Attempt){trial, row});
+    if (trial_is_recorded(trial))
+        use_disk(trial->run, keep_attempt, &(Attempt){trial, row});
 }
 
 static bool enclose_attempts(void *context, Error *error) {

@@ -122,7 +122,7 @@ void grade_count_faults(const Trial *trial) {
     AUTO_FREE char *task = name_task(trial);
     if (json_flag(trial->grade, "lasting"))
         map_set(&faults->causes, task, cause);
-    if (!trial->grade || run->display.counts.of[STATUS_PASSED] || run->proving || run->regraded)
+    if (!trial->grade || run->display.counts.of[STATUS_PASSED] || run->regraded)
         return;
     map_set(&faults->tasks, id, "");
     if (!json_flag(trial->grade, "faulty"))

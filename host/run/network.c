@@ -42,7 +42,8 @@ cJSON *network_config(const Trial *trial, const char *calls) {
     json_set_copy(config, "allow", allow);
     if (!run->replay && !trial->client)
         json_set_text(config, "run", run->whole ? run->whole : run->writer.folder);
-    for (size_t i = 0; calls && run->writer.folder && i < LENGTH(RECORD_FILES); i++) {
+    for (size_t i = 0;
+         calls && run->writer.folder && !trial->planned.is_proof && i < LENGTH(RECORD_FILES); i++) {
         AUTO_FREE char *name = format_text("%s%s", calls, RECORD_FILES[i].ending);
         AUTO_FREE char *record = run_folder_trial_path(run->writer.folder, trial->id, name);
         AUTO_FREE char *replay = run->replay ? run_folder_trial_path(run->replay, trial->id, name)

@@ -1,18 +1,45 @@
-/* Proving tasks before they are trusted: a broken grader looks just like a result. */
+#include "run/prove.h"
+
 #include "run/run.h"
 #include "store/gc_roots.h"
 #include "store/staging.h"
 #include "util/files.h"
 
-#include <errno.h>
-
-/* The arms that plan_use_proof_arms gives. */
+/* The places of the plan's `proof_arms`. */
 enum { ARM_SOLUTION, ARM_NOTHING };
 
 typedef struct {
-    char *path; /* of the empty file in the store that says that it is proved */
-    bool lasts, solved, wanted, faulty;
+    Digest name;   /* of the empty file in the store that says that it is proved */
+    Digest common; /* the part of that name which all tasks share */
+    bool is_new;   /* it is not in the store, and is to be put there */
+    bool is_added, is_faulty;
+    int pending; /* of its trials */
 } Proof;
+
+struct Proofs {
+    Plan *plan;
+    bool only_with_solution;
+    Proof *of; /* each task */
+    size_t added, solved, wanted, faults;
+    PlannedTrial *queue;
+    size_t queued, taken, ended;
+};
+
+Proofs *proofs_new(Plan *plan) {
+    Proofs *proofs = allocate(1, sizeof *proofs);
+    *proofs = (Proofs){
+        .plan = plan, .only_with_solution = true, .of = allocate(plan->size.tasks, sizeof(Proof))};
+    return proofs;
+}
+
+void proofs_free(Proofs **pointer) {
+    AUTO_FREE Proofs *proofs = *pointer;
+    *pointer = nullptr;
+    if (!proofs)
+        return;
+    free(proofs->of);
+    free(proofs->queue);
+}
 
 /* What a trial's digest leaves to the run's pins: the machine, and the files that a plugin could
  * read while it runs. */
@@ -29,33 +56,93 @@ static Digest common_digest(const Plan *plan) {
     return hasher_finish(&hasher);
 }
 
+static char *path_of(const Plan *plan, const Proof *proof) {
+    return format_text("%s/proofs/%s", plan->store.path, proof->name.hex);
+}
+
+static void enqueue(Proofs *proofs, size_t task, size_t arm) {
+    PlannedTrial trial = {
+        .index = proofs->queued, .task = task, .arm = arm, .repeat = 1, .is_proof = true};
+    *APPEND(proofs->queue, proofs->queued) = trial;
+    proofs->of[task].pending++;
+}
+
 /* A proof is named by the digest of the trial that runs the task's solution. It is leased, so that
  * it goes with the experiment's last run. */
-static bool find_proofs(const Plan *plan, bool only_with_solution, Proof *proofs, Error *error) {
-    Digest common = common_digest(plan);
-    for (size_t i = 0; i < plan->size.tasks; i++) {
-        AUTO_JSON *task = plan_call(plan, "proof", cJSON_CreateNumber((double)i), error);
-        AUTO_FREE char *both = format_text("%s %s", common.hex, json_text(task, "digest", ""));
-        Digest name = digest_of(both, strlen(both));
-        if (!task)
+static bool add_task(Proofs *proofs, size_t task, const Digest *common, Error *error) {
+    Plan *plan = proofs->plan;
+    AUTO_JSON *about = plan_call(plan, "proof", cJSON_CreateNumber((double)task), error);
+    if (!about)
+        return false;
+    AUTO_FREE char *both = format_text("%s %s", common->hex, json_text(about, "digest", ""));
+    Proof *proof = &proofs->of[task];
+    *proof = (Proof){.name = digest_of(both, strlen(both)), .common = *common, .is_added = true};
+    store_lease(&plan->store, "proofs", &proof->name);
+    AUTO_FREE char *path = path_of(plan, proof);
+    bool solved = json_flag(about, "solved");
+    proofs->added++;
+    proofs->solved += solved;
+    if (!json_flag(about, "graded") || (!solved && proofs->only_with_solution) ||
+        access(path, F_OK) == 0)
+        return true;
+    proofs->wanted++;
+    proof->is_new = json_flag(about, "lasts");
+    if (solved)
+        enqueue(proofs, task, ARM_SOLUTION);
+    enqueue(proofs, task, ARM_NOTHING);
+    return true;
+}
+
+bool proofs_add(Proofs *proofs, const cJSON *tasks, Error *error) {
+    if (!proofs)
+        return true;
+    Digest common = common_digest(proofs->plan);
+    JSON_EACH (entry, tasks) {
+        size_t task = (size_t)entry->valuedouble;
+        if (!proofs->of[task].is_added && !add_task(proofs, task, &common, error))
             return false;
-        store_lease(&plan->store, "proofs", &name);
-        Proof *proof = &proofs[i];
-        proof->path = format_text("%s/proofs/%s", plan->store.path, name.hex);
-        proof->lasts = json_flag(task, "lasts");
-        proof->solved = json_flag(task, "solved");
-        proof->wanted = json_flag(task, "graded") && (proof->solved || !only_with_solution) &&
-                        access(proof->path, F_OK) < 0;
     }
     return true;
 }
 
-static void judge(void *proofs, const PlannedTrial *trial, const cJSON *row) {
-    bool solves = trial->arm == ARM_SOLUTION;
+const PlannedTrial *proofs_next(const Proofs *proofs) {
+    return proofs && proofs->taken < proofs->queued ? &proofs->queue[proofs->taken] : nullptr;
+}
+
+void proofs_take(Proofs *proofs) {
+    proofs->taken++;
+}
+
+uint64_t proofs_count_queued(const Proofs *proofs) {
+    return proofs->queued;
+}
+
+uint64_t proofs_count_running(const Proofs *proofs) {
+    return proofs->taken - proofs->ended;
+}
+
+bool proofs_are_pending(const Proofs *proofs, size_t task) {
+    return proofs && proofs->of[task].pending;
+}
+
+bool proofs_found_fault(const Proofs *proofs) {
+    return proofs && proofs->faults;
+}
+
+bool proofs_are_done(const Proofs *proofs) {
+    return !proofs || proofs->ended == proofs->queued;
+}
+
+void proofs_note_row(Proofs *proofs, PlannedTrial trial, const cJSON *row) {
+    Proof *proof = &proofs->of[trial.task];
+    bool solves = trial.arm == ARM_SOLUTION;
     const char *status = json_text(row, "status", "");
+    proof->pending--;
+    proofs->ended++;
     if (same_text(status, STATUS_NAMES[solves ? STATUS_PASSED : STATUS_FAILED]))
         return;
-    ((Proof *)proofs)[trial->task].faulty = true;
+    proofs->faults += !proof->is_faulty;
+    proof->is_faulty = true;
     const char *why = json_text(row, "error", json_text(row, "reason", nullptr));
     text_print(stdout, "task %s: %s %s", json_text(row, "task", ""),
                solves ? "its solution" : "doing nothing",
@@ -65,70 +152,70 @@ static void judge(void *proofs, const PlannedTrial *trial, const cJSON *row) {
     if (solves && json_number(row, "exit_code", 0))
         printf(" (the solution itself ended with status %g)", json_number(row, "exit_code", 0));
     putchar('\n');
+    fflush(stdout);
 }
 
-static bool run_proofs(Plan *plan, uint64_t jobs, Proof *proofs, Error *error) {
-    AUTO_STAGING folder = {};
-    AUTO_RUN run = {.plan = plan,
-                    .jobs = jobs,
-                    .proving = true,
-                    .skipped = allocate(plan_total(plan), 1),
-                    .display.quiet = true,
-                    .on_row = judge,
-                    .context = proofs};
-    AUTO_FREE char *kept = path_join(plan->store.path, "proofs");
-    for (uint64_t index = 0; index < plan_total(plan); index++) {
-        PlannedTrial trial = plan_trial(plan, index);
-        const Proof *proof = &proofs[trial.task];
-        run.skipped[index] = !proof->wanted || (trial.arm == ARM_SOLUTION && !proof->solved);
+/* A proof's name can't cover a file that was first read after it was named. */
+static bool keep_proofs(Proofs *proofs, Error *error) {
+    Plan *plan = proofs->plan;
+    Digest common = common_digest(plan);
+    AUTO_FREE char *folder = path_join(plan->store.path, "proofs");
+    if (!folder_make_all(folder, 0700, error) ||
+        !store_add_experiment_root(&plan->store, plan->script.file, plan->name, error))
+        return false;
+    for (const Proof *proof = proofs->of; proof < proofs->of + plan->size.tasks; proof++) {
+        AUTO_FREE char *path = path_of(plan, proof);
+        if (proof->is_new && !proof->pending && !proof->is_faulty &&
+            same_text(proof->common.hex, common.hex) && mknod(path, S_IFREG | 0600, 0) < 0 &&
+            errno != EEXIST)
+            return fail_errno(error, "%s", path);
     }
-    bool ran = staging_start(&plan->store, &folder, error) &&
+    return true;
+}
+
+bool proofs_finish(Proofs *proofs, Error *error) {
+    if (proofs && proofs->wanted && !keep_proofs(proofs, error))
+        return false;
+    return !proofs_found_fault(proofs) ||
+           fail(error, "%zu of %zu tasks can't tell a solution from doing nothing", proofs->faults,
+                (size_t)proofs->plan->size.tasks);
+}
+
+/* The folder is for what judges spend. */
+static bool run_queue(Proofs *proofs, uint64_t jobs, Error *error) {
+    AUTO_STAGING folder = {};
+    AUTO_RUN run = {.plan = proofs->plan,
+                    .jobs = jobs,
+                    .proofs = proofs,
+                    .only_proves = true,
+                    .display.quiet = true};
+    printf("proving %zu of %zu tasks\n", proofs->wanted, (size_t)run.plan->size.tasks);
+    fflush(stdout);
+    bool ran = staging_start(&run.plan->store, &folder, error) &&
                writer_create(&run.writer, folder.path, error) && run_trials(&run, error) &&
-               (!run.signal || fail(error, "cancelled"));
+               (!run.signal || fail(error, "cancelled")) &&
+               (proofs_are_done(proofs) || fail(error, "%s", run.budget_spent));
     if (!ran && run.cancel.cancelled)
         error->code = ECANCELED;
-    return ran && folder_make_all(kept, 0700, error) &&
-           store_add_experiment_root(&plan->store, plan->script.file, plan->name, error);
+    return ran;
 }
 
-static bool prove(Plan *plan, uint64_t jobs, Proof *proofs, Error *error) {
-    size_t total = plan->size.tasks, wanted = 0, faults = 0, solved = 0;
-    for (size_t i = 0; i < total; i++) {
-        wanted += proofs[i].wanted;
-        solved += proofs[i].solved;
-    }
-    if (wanted)
-        printf("proving %zu of %zu tasks\n", wanted, total);
-    fflush(stdout);
-    Digest before = common_digest(plan);
-    if (wanted && !run_proofs(plan, jobs, proofs, error))
+bool proofs_run(Proofs *proofs, uint64_t jobs, Error *error) {
+    Plan *plan = proofs->plan;
+    AUTO_JSON *pinned = plan_call(plan, "pinned_tasks", nullptr, error);
+    if (!pinned || !proofs_add(proofs, pinned, error) ||
+        (proofs->wanted && !run_queue(proofs, jobs, error)))
         return false;
-    /* A proof's name can't cover a file that was first read as it was made. */
-    bool named_in_full = same_text(before.hex, common_digest(plan).hex);
-    for (const Proof *proof = proofs; proof < proofs + total; proof++) {
-        faults += proof->faulty;
-        if (proof->wanted && proof->lasts && named_in_full && !proof->faulty &&
-            mknod(proof->path, S_IFREG | 0600, 0) < 0 && errno != EEXIST)
-            return fail_errno(error, "%s", proof->path);
-    }
-    if (faults)
-        return fail(error, "%zu of %zu tasks can't tell a solution from doing nothing", faults,
-                    total);
-    printf("%zu of %zu tasks are proved%s\n", solved, total,
-           solved < total ? "; the others lack a solution or a verifier" : "");
+    size_t total = plan->size.tasks;
+    if (proofs->added == total)
+        printf("%zu of %zu tasks are proved%s\n", proofs->solved, total,
+               proofs->solved < total ? "; the others lack a solution or a verifier" : "");
+    plan->proved = true;
     return true;
 }
 
 bool prove_tasks(Plan *plan, uint64_t jobs, bool only_with_solution, Error *error) {
-    size_t earlier_count = plan->earlier_count;
-    AUTO_FREE Proof *proofs = allocate(plan->size.tasks, sizeof(Proof));
-    plan->earlier_count = 0;
-    bool proved = plan_use_proof_arms(plan, true, error) &&
-                  find_proofs(plan, only_with_solution, proofs, error) &&
-                  prove(plan, jobs, proofs, error);
-    for (size_t i = 0; i < plan->size.tasks; i++)
-        free(proofs[i].path);
-    plan->earlier_count = earlier_count;
-    plan->proved = proved;
-    return plan_use_proof_arms(plan, false, proved ? error : IGNORED) && proved;
+    AUTO(proofs_free) Proofs *proofs = proofs_new(plan);
+    proofs->only_with_solution = only_with_solution;
+    return proofs_run(proofs, jobs, error);
 }

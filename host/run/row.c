@@ -50,7 +50,7 @@ void row_set_names(const Trial *trial, cJSON *row) {
     json_set_text(row, "task", json_text(trial->spec, "id", ""));
     json_set_text(row, "agent", json_text(trial->agent, "id", ""));
     json_set_text(row, "model",
-                  json_text(trial->run->proving ? nullptr : branch_of(trial), "model",
+                  json_text(trial->planned.is_proof ? nullptr : branch_of(trial), "model",
                             json_text(trial->agent, "model", nullptr)));
     json_set_text(row, "treatment", json_text(json_get(trial->spec, "treatment"), "id", ""));
     json_set_number(row, "trial", (double)trial->planned.repeat);

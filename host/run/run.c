@@ -1,6 +1,7 @@
 /* The scheduler: a fiber for each sandbox takes trials in the plan's order. */
 #include "plan/agent_programs.h"
 #include "plan/prepare.h"
+#include "results/run_folder.h"
 #include "run/save.h"
 #include "run/trial.h"
 #include "util/console.h"
@@ -27,11 +28,26 @@ void run_break(Run *run, const Error *error) {
     cancel_request(&run->cancel);
 }
 
+void run_note_proof(Run *run, PlannedTrial trial, const cJSON *row) {
+    if (run->only_proves)
+        progress_add(&run->display.progress, 1);
+    display_erase(&run->display);
+    proofs_note_row(run->proofs, trial, row);
+    run->looks_again = true;
+    fiber_wake(run->supervisor);
+}
+
+static bool goes_on(const Run *run) {
+    return !run->cancel.cancelled && !*run->budget_spent && !run->stopped;
+}
+
 /* Moves `next` to a trial that can run. One whose task is not ready is passed over, and has its
  * turn once the arms of the present task have all begun. */
 static bool find_next(Run *run) {
     const Plan *plan = run->plan;
-    for (; !run->cancel.cancelled && !*run->budget_spent; run->next++) {
+    if (run->only_proves || proofs_found_fault(run->proofs))
+        return false;
+    for (; goes_on(run); run->next++) {
         if (run->looks_again && run->next % plan->size.arms == 0) {
             run->next = smaller(run->next, run->passed_over);
             run->passed_over = NO_TRIAL;
@@ -41,16 +57,27 @@ static bool find_next(Run *run) {
             return false;
         if (run->skipped && run->skipped[run->next])
             continue;
-        if (!run->ready || run->ready[plan_trial(plan, run->next).task])
+        size_t task = plan_trial(plan, run->next).task;
+        if (!run->ready || (run->ready[task] && !proofs_are_pending(run->proofs, task)))
             return true;
         run->passed_over = smaller(run->passed_over, run->next);
     }
     return false;
 }
 
+/* Proofs go first, as a fault saves money, but leave half of the CPUs to the tasks that are ready.
+ */
 static bool take_trial(Worker *worker) {
     Run *run = worker->run;
-    if (!find_next(run) || !admission_enter(run, plan_trial(run->plan, run->next), worker->seat))
+    const PlannedTrial *proof = goes_on(run) ? proofs_next(run->proofs) : nullptr;
+    bool found = find_next(run);
+    if (proof && (!found || 2 * proofs_count_running(run->proofs) < run->admission.least)) {
+        bool entered = admission_enter(run, *proof, worker->seat);
+        if (entered)
+            proofs_take(run->proofs);
+        return entered;
+    }
+    if (!found || !admission_enter(run, plan_trial(run->plan, run->next), worker->seat))
         return false;
     if (run->ready)
         run->skipped[run->next] = true;
@@ -67,7 +94,8 @@ static void work(void *context) {
         admission_leave(run, worker->seat);
     } while (take_trial(worker));
     worker->line->state = nullptr;
-    run->workers--;
+    if (!--run->workers && run->preparer)
+        fiber_wake(run->preparer);
     fiber_wake(run->supervisor);
 }
 
@@ -92,12 +120,14 @@ static bool release_tasks(Run *run, Error *error) {
         !run_save_pinned(plan, run->writer.folder, error))
         return false;
     AUTO_JSON *pinned = plan_call(plan, "pinned_tasks", nullptr, error);
+    if (!pinned || !proofs_add(run->proofs, pinned, error))
+        return false;
     JSON_EACH (task, pinned)
         run->ready[(size_t)task->valuedouble] = true;
     run->display.unprepared = plan->size.tasks - (uint64_t)cJSON_GetArraySize(pinned);
     run->looks_again = true;
     fiber_wake(run->supervisor);
-    return pinned;
+    return true;
 }
 
 static bool follow_preparation(Run *run, Error *error) {
@@ -120,16 +150,30 @@ static bool follow_preparation(Run *run, Error *error) {
     return true;
 }
 
+/* The run has no folder yet. The process that prepares would stall if it were not heard. */
+static bool listen_while_proving(Run *run, Error *error) {
+    while (run->workers && run->plan->preparation && !fiber_cancelled())
+        if (!plan_prepare_more(run->plan, NEVER, error))
+            return false;
+    return true;
+}
+
+/* After a mistake in a late task, the trials under way go on, as they may have cost money. */
 static void prepare_the_rest(void *context) {
     Run *run = context;
     Error error;
     fiber_set_token(&run->cancel);
-    bool done = follow_preparation(run, &error);
+    run->preparer = fiber_current();
+    bool done = (run->only_proves ? listen_while_proving : follow_preparation)(run, &error);
     if (!done && !run->signal)
         run_take_signal(run); /* Ctrl-C also ends the processes that prepare */
-    if (!done && !run->signal)
-        run_break(run, &error);
-    plan_stop_preparing(run->plan);
+    if (!done && !run->cancel.cancelled) {
+        run->error = error;
+        run->stopped = true;
+    }
+    if (!done || !run->only_proves)
+        plan_stop_preparing(run->plan);
+    run->preparer = nullptr;
     run->is_preparing = false;
     fiber_wake(run->supervisor);
 }
@@ -163,7 +207,7 @@ static void supervise(void *context) {
     Run *run = context;
     AUTO_FREE Worker *workers = allocate(run->display.line_count, sizeof *workers);
     run->supervisor = fiber_current();
-    if ((run->is_preparing = run->plan->preparation)) {
+    if ((run->is_preparing = plan_is_partial(run->plan))) {
         run->ready = allocate(run->plan->size.tasks, 1);
         run->skipped = allocate(plan_total(run->plan), 1);
         fiber_start(prepare_the_rest, run);
@@ -198,11 +242,20 @@ bool run_prepare(Run *run, Error *error) {
            script_require(&run->plan->script, "trialbox.turns", &run->turns, error);
 }
 
+static bool note_if_checked(const Run *run, Error *error) {
+    if (!run->ready || run->only_proves || plan_is_partial(run->plan) ||
+        !proofs_are_done(run->proofs))
+        return true;
+    AUTO_JSON *recorded = run_folder_read_plan(run->writer.folder, error);
+    cJSON_DeleteItemFromObjectCaseSensitive(recorded, PENDING_CHECKS);
+    return recorded && run_folder_write_plan(run->writer.folder, recorded, error);
+}
+
 bool run_trials(Run *run, Error *error) {
-    uint64_t total = plan_total(run->plan);
+    uint64_t total = run->only_proves ? proofs_count_queued(run->proofs) : plan_total(run->plan);
     run->passed_over = NO_TRIAL;
     uint64_t room = smaller(JOBS_MAX, room_for_jobs());
-    uint64_t jobs = admission_start(run, room);
+    uint64_t jobs = admission_start(run, total, room);
     if (jobs > room)
         return fail(error, "at most %u trials can run at once here", (unsigned)room);
     /* The run is worth more than whatever reads its progress. */
@@ -218,13 +271,17 @@ bool run_trials(Run *run, Error *error) {
     fiber_run(supervise, run);
     close_descriptor(&run->signals);
     sigprocmask(SIG_SETMASK, &before, nullptr);
-    if (run->broken)
-        *error = run->error;
     /* The rows reach the disk first, since the output may never be read. */
     bool finished = !run->broken && writer_finish(&run->writer, error);
     console_finish();
     display_finish(&run->display);
-    return finished;
+    finished = finished && proofs_finish(run->proofs, error);
+    if (run->broken || run->stopped)
+        *error = run->error;
+    if (run->ready && !run->only_proves && (run->stopped || proofs_found_fault(run->proofs)))
+        return fail_within(error,
+                           "the run has stopped (`trialbox extend` goes on once this is mended)");
+    return finished && !run->stopped && note_if_checked(run, error);
 }
 
 void run_close(Run *run) {
@@ -235,6 +292,8 @@ void run_close(Run *run) {
 void run_free(Run *run) {
     network_finish(run);
     faults_free(&run->faults);
+    if (!run->only_proves)
+        proofs_free(&run->proofs);
     writer_close(&run->writer);
     admission_free(&run->admission);
     free(run->ready);

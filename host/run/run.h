@@ -7,6 +7,7 @@
 #include "run/admission.h"
 #include "run/branch.h"
 #include "run/display.h"
+#include "run/prove.h"
 #include "util/cancel.h"
 
 #define JOBS_MAX 4096
@@ -32,7 +33,8 @@ struct Run {
     uint64_t jobs;           /* 0 for as many as fit (admission.h) */
     uint8_t *skipped;        /* for each trial, whether to leave it out; may be nullptr */
     const Results *regraded; /* the rows to grade again, or nullptr */
-    bool proving;            /* its trials only prove the tasks */
+    Proofs *proofs;          /* if set, a task is proved before its trials begin */
+    bool only_proves;        /* none of the plan's own trials runs */
     bool only_opens;         /* a stored trial, which needs no key and can do without a secret */
     size_t extension;        /* how often the run has been extended */
     const char *replay;      /* the run whose recorded replies stand in for the models */
@@ -49,7 +51,7 @@ struct Run {
     Admission admission;
     size_t workers; /* the fibers that run trials */
     bool is_preparing;
-    struct Fiber *supervisor;
+    struct Fiber *supervisor, *preparer;
     int signals, signal; /* where they come, and the one that cancelled it */
     /* For network.h. The last two are keyed by a service's address. */
     Strings redactions;
@@ -58,7 +60,8 @@ struct Run {
     int verdict, turns;     /* the modules trialbox.verdict and .turns, in Lua's registry */
     Faults faults;
     BranchReplays replays;
-    bool broken;
+    bool broken;  /* by `error`, which has cut its trials off */
+    bool stopped; /* by `error`, after which the trials that were under way have ended as usual */
     Error error;
 };
 
@@ -72,6 +75,7 @@ uint64_t room_for_jobs(void);
 bool run_trials(Run *run, Error *error);
 /* Ends the run early. Trials that are under way are not recorded. */
 void run_break(Run *run, const Error *error);
+void run_note_proof(Run *run, PlannedTrial trial, const cJSON *row);
 /* Cancels the run if Ctrl-C or its like has come. */
 void run_take_signal(Run *run);
 void run_close(Run *run);
@@ -86,8 +90,3 @@ bool run_take_up(Run *run, Results *results, bool (*again)(void *context, const 
 bool run_restore_attempts(const char *folder, Error *error);
 /* `row` is nullptr for an attempt that was cut off. */
 bool run_keep_attempt(const Results *results, uint64_t index, const cJSON *row, Error *error);
-
-/* prove.c. Proves each task: its solution passes, and doing nothing fails. A task that was proved
- * before is not run again. Prints a line for each fault, and returns an error if there is any.
- * Its code is ECANCELED if the proof was cut short. */
-bool prove_tasks(Plan *plan, uint64_t jobs, bool only_with_solution, Error *error);

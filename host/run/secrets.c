@@ -63,13 +63,19 @@ static bool try_key(const cJSON *config, Strings *tried, Error *error) {
     return connection;
 }
 
+static bool calls_model(const Run *run, const char *role) {
+    if (run->only_proves)
+        return !same_text(role, "agent");
+    return !run->only_opens && (!run->regraded || same_text(role, "judge"));
+}
+
 static void try_keys(void *context) {
     Run *run = context;
     const Plan *plan = run->plan;
     AUTO_STRINGS tried = {};
     JSON_EACH (use, json_get(plan->summary, "models")) {
         AUTO_JSON *config = cJSON_CreateObject();
-        if (!run->broken && !run->only_opens && (!run->regraded || json_flag(use, "judge")))
+        if (!run->broken && calls_model(run, json_text(use, "role", "")))
             run->broken = !plan_configure_models(plan, json_text(use, "provider", ""),
                                                  json_get(use, "models"), config, &run->error) ||
                           !try_key(config, &tried, &run->error);

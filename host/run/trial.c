@@ -47,7 +47,7 @@ void trial_stop(Trial *trial, const char *ended, const char *reason) {
 }
 
 bool trial_is_recorded(const Trial *trial) {
-    return !trial->control && !trial->client;
+    return !trial->control && !trial->client && !trial->planned.is_proof;
 }
 
 CancelToken *trial_token(const Trial *trial) {
@@ -198,6 +198,8 @@ static bool begin(Trial *trial, Run *run, PlannedTrial planned, DisplayLine *lin
                      .layers = &plan->starts[json_count(spec, "start")],
                      .id = trial_id_format(planned.index, plan_first_total(plan)),
                      .line = line};
+    if (planned.is_proof)
+        trial->id[0] = 'p'; /* so it is not taken for the run's trial of that number */
     trial->layout = trial->layers->layout;
     trial->limits = limits_of(json_get(trial->environment, "limits"));
     trial->output_max = trial_limit(trial, "output");
@@ -290,6 +292,10 @@ static void record(Trial *trial) {
     Run *run = trial->run;
     Error error;
     finish_row(trial);
+    if (trial->planned.is_proof) {
+        run_note_proof(run, trial->planned, trial->row);
+        return;
+    }
     if (!writer_add_row(&run->writer, trial->row, &trial->paths, &error)) {
         run_break(run, &error);
         return;

@@ -170,7 +170,7 @@ local experiments = {
       DRIFT,
       { "--pass NAME", "let a pack use this variable or file of yours; may be repeated" },
       { "-y, --yes", "run a pack's Lua without asking" },
-      JOBS, VERBOSE,
+      JOBS, NO_SOLVE, VERBOSE,
     },
   },
   {
@@ -180,7 +180,7 @@ local experiments = {
     options = {
       JOBS, TARGET, BUDGET, DRIFT,
       { "--retry-errors", "also run again the stage that broke in each error" },
-      VERBOSE,
+      NO_SOLVE, VERBOSE,
     },
   },
   {

@@ -22,6 +22,7 @@ local SAME_FAULTS_MAX = 20
 ---@field name string
 ---@field tasks table[] the chosen ones
 ---@field arms trialbox.Arm[]
+---@field proof_arms? trialbox.Arm[] the solution, and doing nothing
 ---@field repeats integer
 ---@field defaults table<string, integer> for the limits that the experiment leaves out
 ---@field time_cap integer the site's
@@ -143,10 +144,10 @@ function calls.note_pinned(pinned)
 end
 
 --- A trial's value, with the numbers of its layers. Its `meta` stays in Lua.
----@param given { task: integer, arm: integer }
+---@param given { task: integer, arm: integer, is_proof?: boolean }
 ---@return table
 function calls.trial(given)
-  local arm = plan.arms[given.arm + 1]
+  local arm = trial.find_arm(plan, given)
   local value, start = trial.describe(plan, given.task + 1, arm)
   value.meta, value.start, value.agent_number = nil, start.number - 1, arm.number
   return value
@@ -157,24 +158,6 @@ end
 ---@return table
 function calls.meta(task)
   return values.deep_copy(plan.tasks[task + 1].meta or {}, {})
-end
-
-local own_arms
-
---- While tasks are proved, the plan has two arms under the baseline's treatment: the solution, and doing
---- nothing. Returns the summary.
----@param proving boolean
----@return table
-function calls.use_proof_arms(proving)
-  own_arms = own_arms or { plan.arms, plan.repeats }
-  plan.arms, plan.repeats = own_arms[1], own_arms[2]
-  if proving then
-    local baseline = plan.arms[1].given
-    plan.arms, plan.repeats = { trial.make_arm(plan, { id = "solution", solves = true }, 0, nil, baseline),
-      trial.make_arm(plan, { id = "nothing", run = { "true" } }, 0, nil, baseline) }, 1
-    for _, arm in ipairs(plan.arms) do arm.hooks = kinds.EMPTY end
-  end
-  return summarize(plan)
 end
 
 --- All that the experiment reads from its user's variables and files, and the URLs of its repos.

@@ -165,7 +165,7 @@ end
 ---@param task integer
 ---@return { digest: string, lasts: boolean, graded: boolean, solved: boolean }
 function record.proof(plan, task)
-  local arm = plan.arms[1]
+  local arm = trial.find_arm(plan, { arm = 0, is_proof = true })
   local start = plan.start_of[arm.given][task + 1]
   local graded, lasts = start.verify ~= nil and trial.is_built(plan, start), not start.unpinned
   for _, turn in ipairs(start.turns or {}) do lasts = lasts and not plan.starts[turn.start + 1].unpinned end

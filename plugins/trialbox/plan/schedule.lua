@@ -42,10 +42,10 @@ end
 
 --- The most that a trial takes at once, with its containers or its verifier's own sandbox.
 ---@param plan trialbox.Plan
----@param given { task: integer, arm: integer } from 0
+---@param given { task: integer, arm: integer, is_proof?: boolean } from 0
 ---@return table<string, integer>
 function schedule.needs(plan, given)
-  local start = plan.start_of[plan.arms[given.arm + 1].given][given.task + 1]
+  local start = plan.start_of[trial.find_arm(plan, given).given][given.task + 1]
   local needs, own = containers.sum_limits(start.sandbox), (start.verify or {}).environment
   for name, amount in next, own and containers.sum_limits(own) or {} do needs[name] = math.max(needs[name], amount) end
   return needs

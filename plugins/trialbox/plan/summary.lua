@@ -93,15 +93,15 @@ end
 --- Adds the images, secrets and models that trials use, and whether any has a solution or a live service.
 local function add_uses(summary, plan)
   local seen = {}
-  local function use(provider, models, judge)
+  local function use(provider, models, role)
     return { provider = provider.name, key_env = provider.key_env, key_file = provider.key_file,
       key_folder_env = (providers.KNOWN[provider.name] or NONE).key_folder_env,
-      cloud_variables = providers.CLOUD_VARIABLES[provider.credentials], models = models, judge = judge }
+      cloud_variables = providers.CLOUD_VARIABLES[provider.credentials], models = models, role = role }
   end
   for _, arm in ipairs(plan.arms) do
     local agent = arm.agent
     local models = agent.calls and values.join(agent.calls.models, { plan.branch and plan.branch.model })
-    if models then table.insert(summary.models, use(agent.provider, models)) end
+    if models then table.insert(summary.models, use(agent.provider, models, "agent")) end
     local most = models and agent.provider.concurrency
     if most then summary.concurrency = math.min(summary.concurrency or most, most) end
   end
@@ -109,7 +109,7 @@ local function add_uses(summary, plan)
     local user = task.simulated_user
     if user and user.model then
       add_once(summary.models, seen, "user\0" .. user.provider .. "\0" .. user.model,
-        use(user.calls.provider, { user.model }))
+        use(user.calls.provider, { user.model }, "user"))
     end
   end
   local function add_secrets(secrets)
@@ -127,7 +127,7 @@ local function add_uses(summary, plan)
     local judge = verify.judge
     if judge then
       add_once(summary.models, seen, judge.provider.name .. "\0" .. judge.model,
-        use(judge.provider, { judge.model }, true))
+        use(judge.provider, { judge.model }, "judge"))
     end
     summary.has_solutions = summary.has_solutions or start.solution ~= nil
     summary.has_live_services = summary.has_live_services or not is_empty((sandbox.network or NONE).services)

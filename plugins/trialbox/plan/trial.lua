@@ -318,6 +318,21 @@ function trial.make_arm(plan, agent, number, model, treatment)
   return arm
 end
 
+--- The arm at a place from 0. Tasks are proved by two arms of their own, under the baseline's treatment.
+---@param plan trialbox.Plan
+---@param given { arm: integer, is_proof?: boolean }
+---@return trialbox.Arm
+function trial.find_arm(plan, given)
+  if not given.is_proof then return plan.arms[given.arm + 1] end
+  if not plan.proof_arms then
+    local baseline = plan.arms[1].given
+    plan.proof_arms = { trial.make_arm(plan, { id = "solution", solves = true }, 0, nil, baseline),
+      trial.make_arm(plan, { id = "nothing", run = { "true" } }, 0, nil, baseline) }
+    for _, arm in ipairs(plan.proof_arms) do arm.hooks = NONE end
+  end
+  return plan.proof_arms[given.arm + 1]
+end
+
 --- Whether the engine is done with the starts of the task `t`, under every treatment and for every turn.
 ---@param plan trialbox.Plan
 ---@param t integer
