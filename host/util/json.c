@@ -2,8 +2,10 @@
 
 #include "strict.h"
 #include "util/files.h"
+#include "util/map.h"
 #include "util/text.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 #define HELD_NUL "\xc0\x80"
@@ -379,6 +381,27 @@ static void start_line(Buffer *out, int depth) {
         buffer_add_text(out, "  ");
 }
 
+/* Bytes that are no UTF-8 all print alike, and json_parse refuses a key that comes twice. So a key
+ * with such bytes gets a number if it would look like another. `uses` counts the object's keys. */
+static void print_key(Buffer *out, const cJSON *object, const char *key, Map *uses) {
+    size_t start = out->length;
+    json_print_text(out, key);
+    if (out->length - start == strlen(key) + 2 || !strstr(out->data + start, "\\ufffd"))
+        return;
+    AUTO_JSON *printed = json_parse(out->data + start, out->length - start, IGNORED);
+    if (same_text(json_as_text(printed), key))
+        return;
+    JSON_EACH (member, uses->count ? nullptr : object)
+        *map_counter(uses, member->string) = 1;
+    AUTO_BUFFER name = {};
+    buffer_add_text(&name, json_as_text(printed));
+    for (uint64_t number; (number = ++*map_counter(uses, name.data)) > 1;) {
+        buffer_printf(&name, " (%" PRIu64 ")", number);
+        buffer_resize(out, start);
+        json_print_text(out, name.data);
+    }
+}
+
 /* `depth` is negative for one line. */
 static void print_node(Buffer *out, const cJSON *node, int depth) {
     bool object = cJSON_IsObject(node);
@@ -389,12 +412,13 @@ static void print_node(Buffer *out, const cJSON *node, int depth) {
     } else if (cJSON_IsNumber(node)) {
         json_print_number(out, node->valuedouble);
     } else if (object || cJSON_IsArray(node)) {
+        AUTO_MAP uses = {};
         buffer_add_char(out, object ? '{' : '[');
         JSON_EACH (child, node) {
             if (depth >= 0)
                 start_line(out, depth + 1);
             if (object) {
-                json_print_text(out, child->string);
+                print_key(out, node, child->string, &uses);
                 buffer_add_text(out, depth < 0 ? ":" : ": ");
             }
             print_node(out, child, depth < 0 ? depth : depth + 1);

@@ -99,7 +99,8 @@ static cJSON *convert(Conversion *conversion, int depth);
 static bool is_list(lua_State *lua) {
     size_t length = lua_rawlen(lua, -1), keys = 0;
     for (lua_pushnil(lua); lua_next(lua, -2); lua_pop(lua, 1))
-        keys++;
+        if (++keys > length)
+            return lua_pop(lua, 2), false;
     if (keys || !lua_getmetatable(lua, -1))
         return keys && keys == length;
     luaL_getmetatable(lua, EMPTY_LIST);
@@ -120,6 +121,21 @@ static cJSON *convert_list(Conversion *conversion, int depth) {
     return list;
 }
 
+static cJSON *convert_text(lua_State *lua, int index) {
+    size_t length;
+    const char *text = lua_tolstring(lua, index, &length);
+    return json_new_text(text, length);
+}
+
+/* A key may hold any bytes, in the same form as a value does. */
+static char *convert_key(lua_State *lua, int index) {
+    const char *key = lua_tostring(lua, index);
+    if (strcspn(key, "\xc0") == lua_rawlen(lua, index))
+        return copy_text(key);
+    AUTO_JSON *held = convert_text(lua, index);
+    return copy_text(held->valuestring);
+}
+
 static int compare_members(const void *left, const void *right) {
     return strcmp((*(cJSON *const *)left)->string, (*(cJSON *const *)right)->string);
 }
@@ -138,7 +154,7 @@ static cJSON *convert_object(Conversion *conversion, int depth) {
             error_set(conversion->error,
                       "a table must be a list with no gaps, or have only text keys");
         if ((ok = member)) {
-            member->string = copy_text(lua_tostring(lua, -2));
+            member->string = convert_key(lua, -2);
             *APPEND(members, count) = member;
         }
     }
@@ -183,7 +199,6 @@ static cJSON *convert_function(lua_State *lua) {
 /* Converts the value on top. */
 static cJSON *convert(Conversion *conversion, int depth) {
     lua_State *lua = conversion->lua;
-    size_t length;
     if (conversion->of_plan && lua_isfunction(lua, -1))
         return convert_function(lua);
     conversion->values += !conversion->of_plan;
@@ -200,10 +215,8 @@ static cJSON *convert(Conversion *conversion, int depth) {
         return cJSON_CreateBool(lua_toboolean(lua, -1));
     case LUA_TNUMBER:
         return convert_number(lua);
-    case LUA_TSTRING: {
-        const char *text = lua_tolstring(lua, -1, &length);
-        return json_new_text(text, length);
-    }
+    case LUA_TSTRING:
+        return convert_text(lua, -1);
     case LUA_TTABLE:
         return is_list(lua) ? convert_list(conversion, depth) : convert_object(conversion, depth);
     default:
