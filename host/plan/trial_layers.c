@@ -22,7 +22,8 @@ static void add_contents(cJSON *object, const char *key, const Layers *layers, s
 }
 
 static bool note_pinned(const Plan *plan, cJSON *pinned, Error *error) {
-    AUTO_JSON *result = plan_call(plan, "note_pinned", cJSON_Duplicate(pinned, true), error);
+    AUTO_JSON *result =
+        plan_call(plan, "note_pinned", cJSON_CreateObjectReference(pinned->child), error);
     return result;
 }
 
@@ -179,8 +180,8 @@ static bool pin_with_containers(Pinning *pinning, const Wanted *wanted, TrialLay
     return true;
 }
 
-/* For plan/init.lua's `note_pinned`. `layers` and `layout` are what format 1 digested. */
-static void describe_layers(const TrialLayers *layers, cJSON *pinned) {
+/* For plan/init.lua's `note_pinned`. */
+static void describe_layers(const Plan *plan, const TrialLayers *layers, cJSON *pinned) {
     const SandboxLayout *layout = layers->layout;
     AUTO(layers_free) Layers workspace = {};
     for (size_t i = 0; i < layers->start.count; i++)
@@ -192,6 +193,8 @@ static void describe_layers(const TrialLayers *layers, cJSON *pinned) {
     add_contents(contents, "verify.files", &verifier->verifier, 0);
     add_contents(contents, "solution.files", &layers->solution, 0);
     add_contents(contents, "fixtures", &layers->turn, 0);
+    if (!plan->has_old_plan_pin) /* the rest is what format 1 digested */
+        return;
     add_contents(pinned, "layers", &layers->start, !layout->on_image);
     add_contents(pinned, "layers", &layers->verifier, 0);
     add_contents(pinned, "layers", &layers->solution, 0);
@@ -248,7 +251,7 @@ static bool pin_start(Pinning *pinning, const cJSON *start, TrialLayers *layers,
     }
     if (plan->builds_nothing)
         return true;
-    describe_layers(layers, pinned);
+    describe_layers(plan, layers, pinned);
     json_set_number(pinned, "start", (double)(layers - plan->starts));
     return note_pinned(plan, pinned, error);
 }

@@ -125,7 +125,9 @@ static void put_variable(Strings *variables, char *entry) {
 }
 
 void strings_set_variable(Strings *variables, const char *name, const char *value) {
-    put_variable(variables, format_text("%s=%s", name, value));
+    char *entry = reallocate(nullptr, strlen(name) + strlen(value) + sizeof "=");
+    stpcpy(stpcpy(stpcpy(entry, name), "="), value);
+    put_variable(variables, entry);
 }
 
 void strings_merge_variables(Strings *variables, const Strings *more) {

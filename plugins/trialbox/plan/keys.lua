@@ -4,9 +4,10 @@
 -- The whole value is walked, so a new key is covered without being listed. Only what the schema marks
 -- `left_out` is passed over. The engine adds the digests of the layers that it made.
 local engine = require "trialbox.engine"
+local kinds = require "trialbox.plan.kinds"
 local trial = require "trialbox.plan.trial"
 
-local next, type, math_type = next, type, math.type
+local next, type, math_type, digest_number = next, type, math.type, engine.digest_number
 
 --- A `meta` with more keys than this is recorded as one.
 local META_KEYS_MAX = 32
@@ -30,10 +31,12 @@ local keys = {}
 ---@field texts table<string, integer> the digests of the latest texts
 ---@field values table<any, any> those of the latest values; for a table, its sums once it has come twice
 ---@field count integer of both
+---@field lists_containers boolean the items of that list are known by their names
 
 ---@type fun(name: string, place: string, label?: string): trialbox.Position
 local function new_position(name, place, label)
-  return { name = name, place = place, label = label, below = {}, texts = {}, values = {}, count = 0 }
+  return { name = name, place = place, label = label, below = {}, texts = {}, values = {}, count = 0,
+    lists_containers = ("." .. name):sub(-11) == ".containers" }
 end
 
 ---@type fun(at: trialbox.Position, key: any, label: string): trialbox.Position
@@ -54,19 +57,13 @@ local function remember(at, memory, key, known)
   return known
 end
 
---- 64 bits of it.
----@type fun(at: trialbox.Position, text: string): integer
-local function digest_at(at, text)
-  return tonumber(engine.digest(at.place .. "\0" .. text):sub(1, 16), 16)
-end
-
 local function add_text(sums, at, text)
-  sums[at.name] = (sums[at.name] or 0) + (at.texts[text] or remember(at, "texts", text, digest_at(at, text)))
+  sums[at.name] = (sums[at.name] or 0) + (at.texts[text] or remember(at, "texts", text, digest_number(at.place, text)))
 end
 
 local function add_value(sums, at, value)
   local digest = at.values[value]
-    or remember(at, "values", value, digest_at(at, value == engine.null and "null" or ("%q"):format(value)))
+    or remember(at, "values", value, digest_number(at.place, value == engine.null and "null" or ("%q"):format(value)))
   sums[at.name] = (sums[at.name] or 0) + digest
 end
 
@@ -88,7 +85,7 @@ local function add_members(sums, at, value)
     if not left_out[key] then
       local label = key
       if math_type(key) then
-        label = (name == "containers" or name:find("%.containers$")) and member.name or ""
+        label = at.lists_containers and member.name or ""
       elseif key == "layers" and (name == "" or value.limits) then
         label = "" -- users know `repos`, `fixtures` and `setup`, and not the list of layers that holds them
       end
@@ -103,7 +100,7 @@ function walk(sums, at, value)
   local kind = type(value)
   if kind == "function" or at.name == "meta" then return add_parts(sums, at, value) end
   -- As a table's key, 1.0 would be 1.
-  if math_type(value) == "float" then return add_text(sums, at, ("%q"):format(value)) end
+  if kind == "number" and math_type(value) == "float" then return add_text(sums, at, ("%q"):format(value)) end
   if kind ~= "table" then return add_value(sums, at, value) end
   -- Most tables are shared with neighbouring trials. One that comes a second time has its sums kept.
   local own = at.values[value]
@@ -130,26 +127,7 @@ end
 --- Most keys are as in the trial before, and need not be spelled again.
 local last_sums, last_texts = {}, {}
 
---- The keys of the plan's task `t` under an arm, once their layers are pinned.
----@param plan trialbox.Plan
----@param t integer
----@param arm trialbox.Arm
----@param unbuilt? boolean as they were while its image or setup could not be made
----@return table<string, string>
-function keys.of(plan, t, arm, unbuilt)
-  local value, start = trial.describe(plan, t, arm)
-  local sums = {}
-  for name, sandbox in next, value.sandboxes do
-    add_top(sums, name == "main" and "" or "sandboxes." .. name, sandbox)
-  end
-  value.sandboxes = nil
-  for name, member in next, value do add_top(sums, name, member) end
-  unbuilt = unbuilt or not trial.is_built(plan, start)
-  add_top(sums, "", unbuilt and UNBUILT or plan.pinned[start.number].contents)
-  for i, turn in ipairs(not unbuilt and start.turns or NONE) do
-    walk(sums, new_position("turns", "turns " .. i), plan.pinned[turn.start + 1].contents)
-  end
-  if plan.agent_layers[arm.number] then add_top(sums, "agent.files", plan.agent_layers[arm.number]) end
+local function spell(sums)
   for name, sum in next, sums do
     if last_sums[name] ~= sum then last_sums[name], last_texts[name] = sum, ("%016x"):format(sum) end
     sums[name] = last_texts[name]
@@ -157,14 +135,69 @@ function keys.of(plan, t, arm, unbuilt)
   return sums
 end
 
---- The digest of what `keys.of` or `keys.of_value` gave.
----@param given table<string, string|integer>
----@return string
-function keys.digest(given)
-  local lines = {}
-  for name, digest in next, given do lines[#lines + 1] = digest .. name end
-  table.sort(lines)
-  return engine.digest(table.concat(lines, "\0"))
+local function add_up(value)
+  local sums = {}
+  for name, member in next, value do
+    if name ~= "sandboxes" then add_top(sums, name, member) end
+  end
+  for name, sandbox in next, value.sandboxes or NONE do
+    add_top(sums, name == "main" and "" or "sandboxes." .. name, sandbox)
+  end
+  return sums
+end
+
+--- For each list in `plan.start_of`, the keys of the start that was last asked for.
+local latest = setmetatable({}, { __mode = "k" })
+
+local function keys_of_start(plan, starts, t, unbuilt)
+  local start, known = starts[t], latest[starts]
+  local contents = (unbuilt or not trial.is_built(plan, start)) and UNBUILT or plan.pinned[start.number].contents
+  if known and known.start == start and known.contents == contents then return known.keys end
+  local sums = add_up(trial.describe_start(start))
+  add_top(sums, "", contents)
+  for i, turn in ipairs(contents ~= UNBUILT and start.turns or NONE) do
+    walk(sums, new_position("turns", "turns " .. i), plan.pinned[turn.start + 1].contents)
+  end
+  latest[starts] = { start = start, contents = contents, keys = spell(sums) }
+  return sums
+end
+
+local by_arm_known = setmetatable({}, { __mode = "k" })
+
+local function keys_of_arm(plan, arm)
+  if not by_arm_known[arm] then
+    local sums = add_up(trial.describe_arm(arm))
+    if plan.agent_layers[arm.number] then add_top(sums, "agent.files", plan.agent_layers[arm.number]) end
+    by_arm_known[arm] = spell(sums)
+  end
+  return by_arm_known[arm]
+end
+
+--- A trial's keys, in tables that have no name in common. Trials share these tables, so none may be changed.
+---@alias trialbox.KeyParts table<string, string>[]
+
+--- The keys of the plan's task `t` under each of some arms, once their layers are pinned.
+---@param plan trialbox.Plan
+---@param t integer
+---@param arms trialbox.Arm[]
+---@param unbuilt? boolean as they were while its image or setup could not be made
+---@return trialbox.KeyParts[]
+function keys.by_arm(plan, t, arms, unbuilt)
+  local by_arm, of_task = {}, spell(add_up(trial.describe_task(plan, t)))
+  for a, arm in ipairs(arms) do
+    by_arm[a] = { of_task, keys_of_start(plan, plan.start_of[arm.given], t, unbuilt), keys_of_arm(plan, arm) }
+  end
+  return by_arm
+end
+
+--- Those under one arm, in a new table.
+---@param plan trialbox.Plan
+---@param t integer
+---@param arm trialbox.Arm
+---@param unbuilt? boolean
+---@return table<string, string>
+function keys.of(plan, t, arm, unbuilt)
+  return kinds.combine(keys.by_arm(plan, t, { arm }, unbuilt)[1])
 end
 
 --- The keys of any checked value.
@@ -176,20 +209,25 @@ function keys.of_value(value)
   return sums
 end
 
+local function add_changes(changes, before, now)
+  if before == now then return end
+  for name, digest in next, now do
+    if before[name] ~= digest then changes[name] = digest end
+  end
+  for name in next, before do
+    if not now[name] then changes[name] = changes[name] or false end
+  end
+end
+
 --- The keys of a task's arms as a run records them: each arm has only those that differ from the arm's
 --- before it, and `false` for one that it lacks.
----@param by_arm table<string, string>[]
+---@param by_arm trialbox.KeyParts[]
 ---@return table<string, string|false>[]
 function keys.shorten(by_arm)
-  ---@type table<string, string|false>[]
-  local short = { by_arm[1] }
+  local short = { kinds.combine(by_arm[1]) }
   for a = 2, #by_arm do
-    local own, before = by_arm[a], by_arm[a - 1]
     short[a] = {}
-    for name, digest in next, own do short[a][name] = before[name] ~= digest and digest or nil end
-    for name in next, before do
-      if not own[name] then short[a][name] = false end
-    end
+    for i, part in ipairs(by_arm[a]) do add_changes(short[a], by_arm[a - 1][i], part) end
   end
   return short
 end
@@ -212,13 +250,9 @@ end
 ---@param now table<string, string>
 ---@return string[]
 function keys.changed(before, now)
-  local names = {}
-  for name, digest in next, now do
-    if before[name] ~= digest then names[#names + 1] = name end
-  end
-  for name in next, before do
-    if not now[name] then names[#names + 1] = name end
-  end
+  local changes, names = {}, {}
+  add_changes(changes, before, now)
+  for name in next, changes do names[#names + 1] = name end
   table.sort(names)
   return names
 end

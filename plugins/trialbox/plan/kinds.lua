@@ -119,6 +119,20 @@ function kinds.copy(original)
   return copy
 end
 
+--- One table with the members of several, no two of which may have the same key.
+---@param parts table[]
+---@return table
+function kinds.combine(parts)
+  local whole = {}
+  for _, part in ipairs(parts) do
+    for key, value in next, part do
+      if whole[key] ~= nil then error(('two parts have the key "%s"'):format(key)) end
+      whole[key] = value
+    end
+  end
+  return whole
+end
+
 --- The keys of a table that may have only text keys, sorted.
 local function names_in(written)
   local names = {}

@@ -34,13 +34,13 @@ end
 --- The keys of a task's trials. After a regrade these are the earlier keys, but for those of the verifier
 --- that did run again.
 local function keys_by_arm(plan, t)
-  local by_arm = {}
-  for a, arm in ipairs(plan.arms) do
-    local now, earlier = keys.of(plan, t, arm), plan.regraded and plan.regraded[t][a]
+  local by_arm = keys.by_arm(plan, t, plan.arms)
+  for a, parts in ipairs(plan.regraded and by_arm or kinds.EMPTY) do
+    local now, earlier = kinds.combine(parts), plan.regraded[t][a]
     for _, name in ipairs(earlier and keys.changed(earlier, now) or {}) do
       if not is_applied(plan, t, a, name) then now[name] = earlier[name] end
     end
-    by_arm[a] = now
+    by_arm[a] = { now }
   end
   return by_arm
 end
@@ -57,17 +57,17 @@ function record.digests(plan)
       local by_arm = keys_by_arm(plan, t)
       if plan.unsaved_keys then plan.unsaved_keys[t] = keys.shorten(by_arm) end
       for a, own in ipairs(by_arm) do
-        trials[#trials + 1] = keys.digest(own)
+        trials[#trials + 1] = engine.digest_keys(own)
         workspaces[#trials] = plan.pinned[plan.start_of[plan.arms[a].given][t].number].workspace or ""
       end
     else
       -- A function's digest is kept from the first time, so other trials can't change it by running.
-      for _, arm in ipairs(plan.arms) do keys.of(plan, t, arm, true) end
+      keys.by_arm(plan, t, plan.arms, true)
       is_whole = false
     end
   end
   for name, provider in next, plan.experiment.providers or {} do
-    pins["provider:" .. name] = keys.digest(keys.of_value(provider))
+    pins["provider:" .. name] = engine.digest_keys { keys.of_value(provider) }
   end
   if not is_whole then return pins end
   pins.plan, pins.start = engine.digest(table.concat(trials)), engine.digest(table.concat(workspaces, "\0") .. "\0")
@@ -169,7 +169,7 @@ function record.proof(plan, task)
   local start = plan.start_of[arm.given][task + 1]
   local graded, lasts = start.verify ~= nil and trial.is_built(plan, start), not start.unpinned
   for _, turn in ipairs(start.turns or {}) do lasts = lasts and not plan.starts[turn.start + 1].unpinned end
-  return { digest = keys.digest(keys.of(plan, task + 1, arm)), lasts = lasts,
+  return { digest = engine.digest_keys { keys.of(plan, task + 1, arm) }, lasts = lasts,
     graded = graded, solved = graded and (start.is_solved or not start.turns and start.solution ~= nil) }
 end
 

@@ -358,7 +358,40 @@ function trial.is_built(plan, start)
   return plan.pinned[start.number].contents ~= nil
 end
 
---- The value for the plan's task `t` under an arm.
+--- The part of a trial's value that its task gives, with what the experiment passes on.
+---@param plan trialbox.Plan
+---@param t integer
+---@return table
+function trial.describe_task(plan, t)
+  local value = pass_on(pass_on({}, plan.experiment), plan.tasks[t])
+  -- What the trial uses of these is in the other two parts.
+  value.tasks, value.agents, value.treatments, value.hooks = nil, nil, nil, nil
+  value.providers, value.prices, value.budget = nil, nil, nil
+  value.verify, value.solution, value.turns = nil, nil, nil
+  return value
+end
+
+--- The part that its start gives.
+---@param start trialbox.Start
+---@return table
+function trial.describe_start(start)
+  local value = { sandboxes = { main = start.sandbox }, verify = start.verify }
+  if start.turns then
+    value.turns, value.sandbox_time, value.prompt = start.turns, start.sandbox_time, start.turns[1].prompt
+  else
+    value.solution = start.solution
+  end
+  return value
+end
+
+--- The part that its arm gives.
+---@param arm trialbox.Arm
+---@return table
+function trial.describe_arm(arm)
+  return { agent = arm.agent, treatment = arm.treatment, hooks = arm.hooks }
+end
+
+--- The value for the plan's task `t` under an arm: those three parts, and nothing else.
 ---@param plan trialbox.Plan
 ---@param t integer
 ---@param arm trialbox.Arm
@@ -366,15 +399,7 @@ end
 ---@return trialbox.Start
 function trial.describe(plan, t, arm)
   local start = plan.start_of[arm.given][t]
-  local value = pass_on(pass_on({}, plan.experiment), plan.tasks[t])
-  -- What the trial uses of these is in `agent` and `treatment`.
-  value.tasks, value.agents, value.treatments = nil, nil, nil
-  value.providers, value.prices, value.budget = nil, nil, nil
-  value.sandboxes, value.verify = { main = start.sandbox }, start.verify
-  value.turns, value.sandbox_time = start.turns, start.sandbox_time
-  if start.turns then value.prompt = start.turns[1].prompt end
-  value.agent, value.treatment, value.hooks = arm.agent, arm.treatment, arm.hooks
-  return value, start
+  return kinds.combine { trial.describe_task(plan, t), trial.describe_start(start), trial.describe_arm(arm) }, start
 end
 
 return trial
