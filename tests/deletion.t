@@ -68,7 +68,7 @@ test_expect_success 'rm follows no link out of the folder' '
 '
 
 test_expect_success 'gc takes what no run needs, and keeps that of runs that were moved or copied' '
-	using checked unused && tb check checked.lua && stored unused.txt && rm theirs.txt && mv other runs/other &&
+	using checked unused && seq 9999 >>unused.txt && tb check checked.lua && stored unused.txt && rm theirs.txt && mv other runs/other &&
 	tb gc --dry-run && stored unused.txt && tb gc >out && has out "keeping the inputs of $WORK/other" && ! stored unused.txt &&
 	tb resume runs/other && cp -a runs/other copy && tb rm copy && tb gc && tb resume runs/other &&
 	rm -r runs/other && tb gc && stored theirs.txt && tb rm runs/other && is "" "$(store_files)"
@@ -94,7 +94,7 @@ test_expect_success 'over the size limit mirrors go too, but never what a run ne
 '
 
 test_expect_success 'a named image stays' '
-	using named image && tb check named.lua && layer=$(stored image.txt | cut -d/ -f6) &&
+	using named image && seq 9999 >>image.txt && tb check named.lua && layer=$(stored image.txt | cut -d/ -f6) &&
 	as $ADA mkdir -p $STORE/$ADA/images && ln -s ../layers/$layer $STORE/$ADA/images/kept &&
 	tb gc && stored image.txt && rm $STORE/$ADA/images/kept && tb gc && ! stored image.txt
 '

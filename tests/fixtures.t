@@ -49,6 +49,25 @@ test_expect_success 'damage to inline text is found and mended' '
 	tb rerun texts.run --out mended.run 2>said && has said "a/inline was changed" && is "sound ran" "$(printed mended)"
 '
 
+test_expect_success 'check stores no tiny file, and still knows the layer that a run makes of it' '
+	echo "echo one" >tiny-a && chmod 700 tiny-a && chown $ADA tiny-a && : >tiny-b && write tiny <<-"EOF" &&
+		agents = { sh("a", "true") }, tasks = { { id = "a", environment = { setup = "./tiny-a" },
+		  fixtures = { "tiny-a", { text = "x", at = "x" }, { path = "tiny-b", at = "in/" } } } },
+	EOF
+	tb check tiny.lua >out && has out "setups to run: 1" && is "" "$(find "$STORE/$ADA" -name "tiny-*")" &&
+	tb run tiny.lua --out tiny.run && tb check tiny.lua >out && lacks out "setups to run"
+'
+
+test_expect_success 'names that would print alike leave the plan and the row readable' '
+	echo 1 >$(printf "caf\351") && echo 2 >$(printf "caf\350") && try alike <<-"EOF" &&
+		agents = { sh("a", "true") }, tasks = { { id = "a", fixtures = { "caf\xe9", "caf\xe8" }, verify = function()
+		  return { score = 0, scores = { ["\xff"] = 1, ["\xfe"] = 2, ["\u{fffd}"] = 3, ["a\0b"] = 4, ["a\0c"] = 5 } }
+		end } },
+	EOF
+	is "1 2 3 4 5" "$(rows alike.run ".[0].scores | map(tostring) | sort | join(\" \")")" &&
+	tb extend alike.run --trials 2 && tb report alike.run >out && has out "2 graded trials"
+'
+
 test_expect_success 'archives are unpacked, hard links and all' '
 	ln data/a.txt data/hard && tar -czf d.tar.gz -C data . && (cd data && zip -qry ../d.zip .) &&
 	is "./d.zip ./t/a.txt ./t/hard ./t/link ./t/sub/b.log ./z/sub/b.log 3 3" "$(holds "{ path = \"d.tar.gz\", at = \"t\" },

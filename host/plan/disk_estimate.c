@@ -41,7 +41,7 @@ void disk_estimate_print(const Plan *plan, FILE *out) {
     struct statvfs space;
     fprintf(out, "Disk\n  in your store: %s\n", format_size(stored_size(&plan->store)).text);
     if (texts)
-        fprintf(out, "  inline fixtures: about %s once their trials start\n",
+        fprintf(out, "  small files and inline fixtures: about %s once their trials start\n",
                 format_size(texts).text);
     if (estimate->images)
         fprintf(out, "  images to make: %zu, %s %s\n", estimate->images,

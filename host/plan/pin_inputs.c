@@ -216,6 +216,13 @@ static void group_free(Group *group) {
     *group = (Group){};
 }
 
+/* Pinning reads the files that a sandbox starts with outside its workspace. And a run needs a copy
+ * of each file that it pins, which a plan that is only checked does not. */
+static bool can_stay_in_memory(const InputPlace *place, const Group *group) {
+    return place->plan->delays_texts && (*place->role || group->kind == LAYER_WORK) &&
+           (!group->name.length || place->plan->builds_nothing);
+}
+
 static bool make_group(const InputPlace *place, Group *group, Digest *layer, Error *error) {
     Plan *plan = place->plan;
     time_t date = FIXTURE_TIME;
@@ -224,14 +231,14 @@ static bool make_group(const InputPlace *place, Group *group, Digest *layer, Err
     if (group->name.length && date != FIXTURE_TIME)
         buffer_printf(&group->name, " dated %jd", (intmax_t)date);
     const char *pinned = group->name.length ? plan_find_pin(plan, group->name.data) : nullptr;
-    if (pinned && digest_parse(pinned, layer) && store_has_layer(&plan->store, layer))
-        return true;
-    /* Pinning reads the files that a sandbox starts with outside its workspace. */
-    if (plan->delays_texts && (*place->role || group->kind == LAYER_WORK) &&
-        fixture_text_layer(&plan->store, group->parts, group->count, date, layer))
+    if (pinned && digest_parse(pinned, layer) &&
+        ((plan->builds_nothing && text_layer_is_unwritten(&plan->store, layer)) ||
+         store_has_layer(&plan->store, layer)))
         return true;
     AUTO_STRINGS pointers = {};
-    if (!fixture_layer(&plan->store, group->parts, group->count, date, layer, &pointers, error))
+    if (!(can_stay_in_memory(place, group) &&
+          fixture_text_layer(&plan->store, group->parts, group->count, date, layer)) &&
+        !fixture_layer(&plan->store, group->parts, group->count, date, layer, &pointers, error))
         return pinned ? fail_within(error, "your store has no sound copy of this fixture, and it "
                                            "can't be made again")
                       : false;

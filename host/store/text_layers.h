@@ -2,7 +2,8 @@
  * in memory, and it reaches the disk only when something needs it there. So a plan with many tasks
  * starts without writing a layer for each.
  *
- * Whoever runs the experiment's Lua gets the same layers again, so no lock or pack lists them. */
+ * Whoever runs the experiment's Lua gets the same layers again, so no lock or pack lists them. A
+ * plan that is only checked has no lock, and so treats tiny files as inline too. */
 #pragma once
 
 #include "store/store.h"

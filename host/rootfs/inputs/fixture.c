@@ -13,6 +13,8 @@
 
 /* Raise it when what this file makes changes. */
 #define CACHE_VERSION "4"
+/* A file up to this size is read about as quickly as its layer would be found and checked. */
+#define TINY_FILE (16 * KIB)
 
 /* A part is walked once with `hasher`, for the cache key, and on a miss again with `staging`. */
 typedef struct {
@@ -172,15 +174,35 @@ static bool pass_over(Pass *pass, Error *error) {
            fail_within(error, "%s", part->path);
 }
 
+/* It leaves to fixture_layer all that calls for an error or a notice. */
+static bool read_tiny_file(const char *path, Buffer *text, TextFile *file) {
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) ||
+        (size_t)status.st_size > TINY_FILE ||
+        !read_exactly(fd, buffer_reserve(text, (size_t)status.st_size), (size_t)status.st_size))
+        return false;
+    buffer_resize(text, (size_t)status.st_size);
+    file->text = text;
+    file->mode = status.st_mode & 0100 ? 0755 : file->mode;
+    return !starts_with(buffer_text(text), LFS_POINTER_START);
+}
+
 bool fixture_text_layer(Store *store, const FixturePart *parts, size_t count, time_t time,
                         Digest *layer) {
     AUTO_FREE TextFile *files = allocate(count, sizeof *files);
-    for (size_t i = 0; i < count; i++) {
-        if (parts[i].kind != FIXTURE_TEXT)
-            return false;
-        files[i] = (TextFile){parts[i].at, parts[i].text, parts[i].executable ? 0755 : 0644};
+    AUTO_FREE Buffer *contents = allocate(count, sizeof *contents);
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++) {
+        const FixturePart *part = &parts[i];
+        files[i] = (TextFile){part->at, part->text, part->executable ? 0755 : 0644};
+        ok = part->kind == FIXTURE_TEXT ||
+             (part->kind == FIXTURE_FILE && read_tiny_file(part->path, &contents[i], &files[i]));
     }
-    return text_layer_add(store, files, count, time, layer);
+    ok = ok && text_layer_add(store, files, count, time, layer);
+    for (size_t i = 0; i < count; i++)
+        buffer_free(&contents[i]);
+    return ok;
 }
 
 bool fixture_layer(Store *store, const FixturePart *parts, size_t count, time_t time, Digest *layer,

@@ -32,7 +32,8 @@ bool path_is_archive(const char *path);
 bool just_changed(const struct stat *status);
 void hash_if_just_changed(Hasher *hasher, const struct stat *status);
 
-/* As fixture_layer, but as a text layer (store/text_layers.h). False if the parts can't be one. */
+/* As fixture_layer, but as a text layer (store/text_layers.h). False unless each part is inline
+ * text or a tiny file. */
 bool fixture_text_layer(Store *store, const FixturePart *parts, size_t count, time_t time,
                         Digest *layer);
 /* Makes one layer of the parts, later over earlier, unless the store has it. Files that have kept

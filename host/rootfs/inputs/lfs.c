@@ -6,7 +6,6 @@
 #include "util/files.h"
 #include "util/text.h"
 
-#define POINTER_START "version https://git-lfs.github.com/spec/v1"
 #define POINTER_SIZE_MAX 1024
 #define ID_KEY "\noid " SHA256_PREFIX
 #define ID_DIGITS 64
@@ -22,7 +21,7 @@ static bool read_pointer(int folder, const char *path, Pointer *pointer) {
     char text[POINTER_SIZE_MAX + 1] = "";
     AUTO_CLOSE int fd = open_beneath(folder, path, O_RDONLY);
     ssize_t length = fd < 0 ? -1 : read(fd, text, POINTER_SIZE_MAX);
-    const char *key = length < POINTER_SIZE_MAX && starts_with(text, POINTER_START)
+    const char *key = length < POINTER_SIZE_MAX && starts_with(text, LFS_POINTER_START)
                           ? strstr(text, ID_KEY)
                           : nullptr;
     if (!key || strspn(key + strlen(ID_KEY), "0123456789abcdef") != ID_DIGITS)

@@ -3,6 +3,8 @@
 
 #include "rootfs/inputs/repo.h"
 
+#define LFS_POINTER_START "version https://git-lfs.github.com/spec/v1"
+
 bool lfs_is_pointer(const WalkEntry *visit);
 
 /* A new checkout of the commit that `pin` names. */
