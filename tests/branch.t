@@ -144,6 +144,15 @@ test_expect_success 'files may have been moved or copied after the step, but no 
 	sed -i "s|a/empty|a/kept|g" moves/trials/t1/calls.jsonl && diverges moves 3 "was not written"
 '
 
+test_expect_success 'an archive is compared by its members, whatever their times and order' '
+	original archives "$CHAT" "mkdir d; touch d/a d/$(printf %0120d 0); date >d/log; touch -d @\$\$\$(date +%N | cut -c-5) d/*
+			ls d/* | shuf >/tmp/order; tar cf a.tar -T /tmp/order; tar czf a.tgz --format=pax d
+			touch d/*; rm d/log; python3 -m zipfile -c a.zip d" \
+		"od -N8 /dev/urandom >/tmp/n; tar czf b.tgz -C /tmp n" true &&
+	tb_keyed branch archives t1 --at 3 --out packed >log && is "[\"failed\",null]" "$(rows packed ".[0] | [.status, .diverged]")" &&
+	diverges archives 5 "the file b.tgz has"
+'
+
 test_expect_success 'a message stays out of another conversation that has the same ids' '
 	script_provider "$(jq -nc "[{raw: {body: {choices: [{finish_reason: \"tool_calls\", message: {tool_calls: [{id: \"call_0a\",
 		function: {name: \"sh\", arguments: ({command: \"echo \$NAME\"} | tojson)}}]}}]}}}, {text: \"Done.\"}]")" &&
@@ -160,6 +169,22 @@ test_expect_success 'an agent that reports its steps only at its end is branched
 			for _, kind in ipairs { \"tool_call\", \"tool_result\", \"tool_call\", \"tool_result\", \"message\" } do trial:step(kind, \"x\") end
 		end }) }" && tb_keyed run x.lua --out own >log &&
 	script_provider "$(turns true true)" && tb_keyed branch own t1 --at 5 --out own-5 >log && is "[1,2]" "$(requests "map(.turn)")"
+'
+
+# reported KIND... gives the trial in "own" those steps. $ARRIVALS has the next step's number as each reply came.
+reported() {
+	jq -nc '$ARGS.positional[] | {kind: ., text: "x", time: 0}' --args "$@" >own/trials/t1/steps.jsonl &&
+		jq -c ".step = [0, $ARRIVALS][.call]" own/trials/t1/replies.jsonl >lines && cat lines >own/trials/t1/replies.jsonl
+}
+
+test_expect_success 'so is one that reports only some late; where that leaves a doubt, the step is refused' '
+	ARRIVALS=1,2,3 reported reasoning reasoning tool_call tool_result tool_call tool_result message &&
+	script_provider "$(turns true true)" && tb_keyed branch own t1 --at 4 --out own-4 >log && is "[0,1,2]" "$(requests "map(.turn)")" &&
+	ARRIVALS=1,2,5 reported message tool_call tool_result tool_call tool_result message &&
+	script_provider "$(turns true true)" && tb_keyed branch own t1 --at 2 --out own-2 >log && is "[0,1,2]" "$(requests "map(.turn)")" &&
+	ARRIVALS=1,1,7 reported tool_call tool_result tool_call tool_result tool_call tool_result message &&
+	refused "which reply made which step around step 3" tb_keyed branch own t1 --at 3 --out no &&
+	script_provider "$(turns true true)" && tb_keyed branch own t1 --at 7 --out own-7 >log && is "[2]" "$(requests "map(.turn)")"
 '
 
 test_expect_success 'a branch has the time and the budget that the original had left' '

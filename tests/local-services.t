@@ -124,6 +124,19 @@ test_expect_success 'what a process of the agent'\''s writes to the verifier'\''
 	END
 '
 
+test_expect_success 'a verifier that closes its descriptors, as sudo does, reaches that folder at a second try' '
+	try closes <<-"END" &&
+	environment = { base = "tiny", root = true },
+	agents = { sh("serves", "sleep 99 >/dev/null 2>&1 &"), sh("idle", "tail -f /dev/null >/dev/null 2>&1 &"),
+		sh("forges", "(while :; do echo 1 >/logs/reward; done) >/dev/null 2>&1 &") },
+	tasks = { { id = "t", verify = { sandbox = "same", private = "/logs", run = function(sandbox)
+		sandbox:run [[sh -c "if pidof sleep; then echo 1 >/logs/reward; else true >/logs/log; fi" 99<&-]]
+		return sandbox:read "/logs/reward" == "1\n"
+	end } } },
+	END
+	is "idle:failed serves:suspect" "$(verdicts closes agent | cut -d " " -f 2-)" && test "$(verdicts closes agent | cut -d " " -f 1)" != forges:passed
+'
+
 test_expect_success 'a verifier may have other hosts than the agent' '
 	cat >get <<-"END" &&
 	curl -s -m 20 -o /dev/null -w "%{http_code}\n" --noproxy "" -x 127.0.0.1:28412 http://127.0.0.1:8800/hello

@@ -101,6 +101,17 @@ test_expect_success 'so is one that only the solution gets to, whatever other ta
 	EOF
 '
 
+test_expect_success 'with no solution, so is one that another verifier does without, or that only good work gets to' '
+	test_expect_code 1 try unsolved <<-"EOF" &&
+		agents = { sh("good", "touch done"), sh("idle", "true") }, tasks = {
+			{ id = "harmless", verify = "curl -sS http://tools.test; test -e done" },
+			{ id = "hard", verify = "curl -sS http://tools.test; test -e other" },
+			{ id = "needs", verify = "curl -fsS http://tools.test && test -e done" },
+			{ id = "late", verify = "test -e done && curl -fsS http://tools.test" } },
+	EOF
+	is "hard:failed hard:failed harmless:failed harmless:passed late:error late:failed needs:error needs:error" "$(verdicts unsolved task)"
+'
+
 test_expect_success 'unless a trial passes in spite of it, however late, or only the work asks for it' '
 	try harmless -j 1 <<-"EOF" &&
 		environment = { network = { allow = { "other.test" } } },

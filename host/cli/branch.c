@@ -14,6 +14,7 @@ static const char *const ORIGIN_FILES[] = {"steps.jsonl", "replies.jsonl", "call
 
 typedef struct {
     Results results;
+    uint64_t index;
     Row row;
     Buffer files[LENGTH(ORIGIN_FILES)];
 } Origin;
@@ -27,11 +28,10 @@ static void origin_free(Origin *origin) {
 
 static bool read_origin(const char *folder, const char *id, Origin *origin, Error *error) {
     AUTO(trial_folder_close) TrialFolder files = {.fd = -1};
-    uint64_t index;
     if (!results_open(folder, &origin->results, error) ||
-        !results_find(&origin->results, id, &index, error) ||
-        !results_read(&origin->results, index, &origin->row, error) ||
-        !trial_folder_open(&origin->results, index, &files, error))
+        !results_find(&origin->results, id, &origin->index, error) ||
+        !results_read(&origin->results, origin->index, &origin->row, error) ||
+        !trial_folder_open(&origin->results, origin->index, &files, error))
         return false;
     if (json_get(origin->results.plan, "replay"))
         return fail(error, "%s is a replay, and lacks the time that its trials took; branch %s",
@@ -80,14 +80,12 @@ static bool open_plan(const Arguments *arguments, const Origin *origin, Plan *pl
     AUTO_JSON *recorded = cJSON_Duplicate(origin->results.plan, true);
     cJSON *request = json_set(json_set(recorded, "branch", cJSON_CreateObject()), "request",
                               cJSON_CreateObject());
-    cJSON_DeleteItemFromObjectCaseSensitive(recorded, "earlier_sizes");
+    PlannedTrial planned;
+    if (!run_narrow_to_trial(recorded, origin->index, &planned, error))
+        return false;
+    json_set_number(request, "arm", (double)planned.arm + 1);
     for (const char *const *pin = ARGV("plan", "start", "branch"); *pin; pin++)
         cJSON_DeleteItemFromObjectCaseSensitive(json_get(recorded, "pins"), *pin);
-    for (cJSON *pin = (cJSON *)json_first(json_get(recorded, "pins")), *next; pin; pin = next) {
-        next = pin->next;
-        if (pin->string && starts_with(pin->string, "limit:")) /* of all of its tasks */
-            cJSON_Delete(cJSON_DetachItemViaPointer(json_get(recorded, "pins"), pin));
-    }
     if (!read_request(arguments, origin, request, error) ||
         !plan_reopen(plan, origin->results.folder, recorded, nullptr, error) ||
         !pin_and_tell(plan, error))

@@ -11,7 +11,7 @@
 typedef struct {
     /* "RECORDED NOW" for each pair of words that were taken for a random id; and the same after
      * DURATION_MARK for durations that may be settings. Their look does not prove that they are
-     * random, so a branch holds them to a control (run/branch.c). No control tells a clock's
+     * random, so a branch holds them to a control (plan/replays.lua). No control tells a clock's
      * reading from a date that matters, so TIME_MARK precedes a quote of each line in which one has
      * changed, for the trial's row. */
     Strings ids;

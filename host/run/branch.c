@@ -1,11 +1,5 @@
 #include "run/trial.h"
 
-/* An id may be made from the time, as a commit's is. So two replays show that it is not random only
- * if they lie this far apart. */
-#define REPLAYS_APART (SECOND + 100)
-/* A measured time has few digits, so it may well be the same in two replays. */
-#define REPLAYS_FOR_A_SETTING 4
-
 const cJSON *branch_of(const Trial *trial) {
     return json_get(trial->run->plan->summary, "branch");
 }
@@ -18,7 +12,7 @@ void branch_begin(Trial *trial) {
     uint64_t place = (trial->planned.repeat - 1) % (uint64_t)cJSON_GetArraySize(points);
     trial->branch = (TrialBranch){.point = cJSON_GetArrayItem(points, (int)place),
                                   .replaying = !trial->run->replay,
-                                  .paced = trial->run->replays.paced,
+                                  .paced = trial->run->paces_replays,
                                   .began = clock_now()};
 }
 
@@ -73,68 +67,19 @@ void branch_diverge(Trial *trial, const char *reason) {
         trial_fail(trial, &error);
 }
 
-/* Notes that this replay has seen it. Returns whether one did so well before this one began. */
-static bool was_seen_before(const Trial *trial, const char *key) {
-    Map *times = &trial->run->replays.times;
-    const uint64_t *first = map_lookup(times, key, strlen(key));
-    if (!first)
-        map_put(times, key, strlen(key), &(uint64_t){clock_now()}, sizeof *first);
-    return first && *first + REPLAYS_APART <= trial->branch.began;
-}
-
-static void diverge_by_control(Trial *trial, const char *pair) {
-    const char *now = strchrnul(pair, ' ');
-    AUTO_FREE char *reason = format_text("every replay has \"%.100s\" in place of \"%.*s\"",
-                                         now + (*now != '\0'), (int)(now - pair), pair);
-    branch_diverge(trial, reason);
-}
-
-/* A word that only looks random, such as the digest of a file that has changed, comes out the same
- * in every replay. So the first replay of a step that meets such words is a control for the rest.
- */
-static void check_id(Trial *trial, const char *step, const char *pair) {
-    trial->branch.is_control |= !was_seen_before(trial, step);
-    if (was_seen_before(trial, pair))
-        diverge_by_control(trial, pair);
-}
-
-static uint64_t *count_replays(const Trial *trial, const char *step, const char *pair) {
-    AUTO_FREE char *key = format_text("%s %s", step, pair);
-    return map_counter(&trial->run->replays.counts, key);
-}
-
-/* So does a duration that is a setting, such as a timeout. Replays are controls until one of them
- * has another duration there, or enough of them agree. */
-static void check_duration(Trial *trial, const char *step, const char *pair, uint64_t replays) {
-    uint64_t *agreeing = count_replays(trial, step, pair);
-    if (*agreeing + 1 != replays)
-        return;
-    if (++*agreeing < REPLAYS_FOR_A_SETTING)
-        trial->branch.is_control = true;
-    else
-        diverge_by_control(trial, pair);
-}
-
-static void note_changed_time(Trial *trial, const char *quote) {
-    cJSON *quotes = json_list_at(trial->row, "changed_times");
-    if (cJSON_GetArraySize(quotes) < CHANGED_TIMES_MAX)
-        json_append_once(quotes, quote);
-}
-
+/* plan/replays.lua says which of the ids and durations that differ are random. */
 static void hold_to_controls(Trial *trial, const Strings *pairs) {
-    AUTO_FREE char *step = format_text("%.0f", json_number(trial->branch.point, "step", 0));
-    uint64_t replays = ++*count_replays(trial, step, "");
-    for (size_t i = 0; i < pairs->count; i++) {
-        if (starts_with(pairs->items[i], DURATION_MARK))
-            check_duration(trial, step, pairs->items[i] + strlen(DURATION_MARK), replays);
-        else if (starts_with(pairs->items[i], TIME_MARK))
-            note_changed_time(trial, pairs->items[i] + strlen(TIME_MARK));
-        else
-            check_id(trial, step, pairs->items[i]);
-    }
-    Error error;
-    error_set(&error, "this replay is a control, to tell which ids and durations are random");
-    if (trial->branch.is_control)
+    cJSON *replay = cJSON_CreateObject();
+    json_set_copy(replay, "step", json_get(trial->branch.point, "step"));
+    json_set_number(replay, "began", (double)trial->branch.began);
+    json_set_number(replay, "now", (double)clock_now());
+    json_set(replay, "pairs", json_new_strings(pairs));
+    Error error = {.text = "this replay is a control, to tell which ids and durations are random"};
+    AUTO_JSON *found = plan_call(trial->run->plan, "weigh_replay", replay, &error);
+    json_set_copy(trial->row, "changed_times", json_get(found, "changed_times"));
+    if (json_get(found, "diverged"))
+        branch_diverge(trial, json_text(found, "diverged", ""));
+    if (!found || (trial->branch.control_wait = json_count(found, "wait")))
         trial_fail(trial, &error);
 }
 
@@ -162,10 +107,10 @@ void branch_take_reached(Trial *trial, const cJSON *event) {
 bool branch_tries_again(Trial *trial) {
     const TrialBranch *branch = &trial->branch;
     bool was_hurried = json_get(trial->row, "diverged") && !branch->paced;
-    if (!branch->replaying || trial->abandoned || !(branch->is_control || was_hurried))
+    if (!branch->replaying || trial->abandoned || !(branch->control_wait || was_hurried))
         return false;
-    trial->run->replays.paced |= was_hurried;
-    uint64_t until = branch->is_control ? clock_now() + REPLAYS_APART : 0;
+    trial->run->paces_replays |= was_hurried;
+    uint64_t until = clock_now() + branch->control_wait;
     while (clock_now() < until && !fiber_cancelled())
         fiber_wait(until);
     return !fiber_cancelled();

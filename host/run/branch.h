@@ -15,18 +15,12 @@
 
 typedef struct Trial Trial;
 
-/* What a run's replays have shown. */
-typedef struct {
-    bool paced; /* one has diverged at full speed, so replies now take as long as they did */
-    Map times;  /* when each step was first reached, and when each random id was first seen */
-    Map counts; /* of the replays that have reached each step, and that agree on each duration */
-} BranchReplays;
-
 typedef struct {
     const cJSON *point; /* one of the plan's `branch.points`; nullptr for other trials */
     bool replaying;     /* it has yet to reach that */
     bool paced;
-    bool is_control; /* this attempt only shows which ids and durations are random */
+    uint64_t
+        control_wait; /* before the next attempt, if this one only shows which ids are random */
     uint64_t began;
 } TrialBranch;
 
@@ -50,3 +44,9 @@ bool branch_tries_again(Trial *trial);
 /* branch_files.c. False if a file differs from the original's at the step, or can't be compared. In
  * the first case it sets `found->how`, and else the error. */
 bool branch_compare_files(Trial *trial, Differences *found, Error *error);
+
+/* branch_archive.c. Fills `members` with a Buffer for each file of a tar, zip or gzip file. False
+ * for any other bytes, and for those that unpack to more than `size_max`. */
+bool archive_list_members(const Buffer *bytes, size_t size_max, Map *members);
+void archive_members_free(Map *members);
+uint32_t little_endian_at(const Buffer *bytes, size_t place, size_t length); /* up to 4 bytes */

@@ -293,6 +293,18 @@ static int run_command(lua_State *lua) {
     return ran ? 2 : script_raise(lua, &error);
 }
 
+static int read_output(lua_State *lua) {
+    const Buffer *output = &lua_trial_check(lua)->verifier_output;
+    lua_pushlstring(lua, buffer_text(output), output->length);
+    return 1;
+}
+
+static int open_private(lua_State *lua) {
+    lua_pushboolean(lua, verify_open_private(lua_trial_check(lua)));
+    call_note_wait();
+    return 1;
+}
+
 /* A solution that can't be run is no fault of the trial's, and the function is then not called. */
 static void call_with_solution(lua_State *lua, Trial *trial) {
     AUTO(control_end) Trial *solution = control_begin(trial, "solution");
@@ -371,6 +383,8 @@ void lua_grading_push(lua_State *lua, Trial *trial) {
                                        {"matches", matches},
                                        {"run_verifier", run_verifier},
                                        {"run_command", run_command},
+                                       {"read_output", read_output},
+                                       {"open_private", open_private},
                                        {"solve", solve},
                                        {"call_alone", call_alone},
                                        {"hand_over", hand_over},
@@ -416,6 +430,9 @@ void lua_grading_describe(lua_State *lua, Trial *trial) {
     set_flag(lua, "has_network",
              json_get(verifier_environment(trial), "network") ||
                  json_get(trial->verifier, "network"));
-    set_flag(lua, "has_live_services",
-             trial->lacks_live_services || json_first(json_get(network, "services")));
+    bool is_costly = json_get(trial->verifier, "judge") || trial->lacks_live_services ||
+                     json_first(json_get(network, "services"));
+    set_flag(lua, "has_controls",
+             json_get(trial->verifier, "controls") ? json_flag(trial->verifier, "controls")
+                                                   : !is_costly);
 }

@@ -27,7 +27,8 @@ static bool load_earlier_sizes(Plan *plan, const cJSON *recorded, Error *error) 
     return true;
 }
 
-bool run_find_planned(const cJSON *recorded, uint64_t index, PlannedTrial *planned, Error *error) {
+static bool find_planned(const cJSON *recorded, uint64_t index, PlannedTrial *planned,
+                         Error *error) {
     Plan sizes = {.size = recorded_size(recorded)};
     bool found = load_earlier_sizes(&sizes, recorded, error) &&
                  (index < plan_total(&sizes) ||
@@ -36,6 +37,26 @@ bool run_find_planned(const cJSON *recorded, uint64_t index, PlannedTrial *plann
         *planned = plan_trial(&sizes, index);
     free(sizes.earlier_sizes);
     return found;
+}
+
+bool run_narrow_to_trial(cJSON *recorded, uint64_t index, PlannedTrial *planned, Error *error) {
+    if (!find_planned(recorded, index, planned, error))
+        return false;
+    /* These pins sum up all of the run's tasks. A trial's own limits are among its keys. */
+    cJSON *pins = json_get(recorded, "pins");
+    for (cJSON *pin = (cJSON *)json_first(pins), *next; pin; pin = next) {
+        next = pin->next;
+        if (pin->string && starts_with(pin->string, "limit:"))
+            cJSON_Delete(cJSON_DetachItemViaPointer(pins, pin));
+    }
+    /* The one digest of format 1 needs all of the tasks. */
+    if (json_get(recorded, OLD_PLAN_PIN))
+        return true;
+    cJSON *task = cJSON_DetachItemFromArray(json_get(recorded, "tasks"), (int)planned->task);
+    cJSON_AddItemToArray(json_set(recorded, "tasks", cJSON_CreateArray()), task);
+    cJSON_DeleteItemFromObjectCaseSensitive(recorded, "earlier_sizes");
+    planned->task = 0;
+    return true;
 }
 
 /* Takes from the lock the pins whose names start with one of `prefixes`. Returns the options for

@@ -19,8 +19,9 @@ bool plan_reopen_edited(Plan *plan, const cJSON *recorded, const char *file, cJS
 /* Makes sure that tasks.jsonl has what earlier trials are compared by. If it does not, that takes
  * the run's own experiment, which may have drifted. The caller holds the journal's lock. */
 bool run_record_task_keys(const char *folder, cJSON *recorded, bool allow_drift, Error *error);
-/* The trial at that place in the run whose run.json this is. */
-bool run_find_planned(const cJSON *recorded, uint64_t index, PlannedTrial *planned, Error *error);
+/* Leaves a copy of run.json with only the task of the trial at that place, so that plan_reopen pins
+ * and builds no other. `planned` is that trial in the plan which it then gives. */
+bool run_narrow_to_trial(cJSON *recorded, uint64_t index, PlannedTrial *planned, Error *error);
 /* The first of the run's Lua and data files that is another now, or nullptr. */
 const char *run_find_edited_source(const cJSON *recorded);
 

@@ -59,8 +59,8 @@ struct Run {
     char budget_spent[120]; /* which one, or "" */
     int verdict, turns;     /* the modules trialbox.verdict and .turns, in Lua's registry */
     Faults faults;
-    BranchReplays replays;
-    bool broken;  /* by `error`, which has cut its trials off */
+    bool paces_replays; /* one has diverged at full speed, so replies take their recorded time */
+    bool broken;        /* by `error`, which has cut its trials off */
     bool stopped; /* by `error`, after which the trials that were under way have ended as usual */
     Error error;
 };

@@ -102,6 +102,4 @@ void network_finish(Run *run) {
     json_free(&run->service_users);
     json_free(&run->dirty_services);
     strings_free(&run->redactions);
-    map_free(&run->replays.times);
-    map_free(&run->replays.counts);
 }

@@ -1,5 +1,4 @@
 /* The plan of a stored trial, and where it has drifted from the run's pins. */
-#include "results/format_1.h"
 #include "run/reopen.h"
 #include "run/trial.h"
 
@@ -12,20 +11,6 @@ static bool find_trial(StoredTrial *stored, const char *folder, const char *id, 
     return trial_id_parse(id, results->total, &stored->index) &&
            (stored->view == VIEW_START ||
             fail(error, "trial %s has not finished; --start opens it as it begins", id));
-}
-
-/* Leaves run.json with only the trial's task, so that no other task is pinned or built. The one
- * digest of format 1 needs them all. */
-static bool narrow_to_task(StoredTrial *stored, cJSON *recorded, Error *error) {
-    if (!run_find_planned(recorded, stored->index, &stored->planned, error))
-        return false;
-    if (json_get(recorded, OLD_PLAN_PIN))
-        return true;
-    cJSON *task = cJSON_DetachItemFromArray(json_get(recorded, "tasks"), (int)stored->planned.task);
-    cJSON_AddItemToArray(json_set(recorded, "tasks", cJSON_CreateArray()), task);
-    cJSON_DeleteItemFromObjectCaseSensitive(recorded, "earlier_sizes");
-    stored->planned.task = 0;
-    return true;
 }
 
 typedef struct {
@@ -50,8 +35,6 @@ static bool note_changed_keys(const cJSON *line, void *context, Error *error) {
 static bool check_drift(Plan *plan, const StoredTrial *stored, const cJSON *recorded,
                         Error *error) {
     const cJSON *task = cJSON_GetArrayItem(json_get(recorded, "tasks"), (int)stored->planned.task);
-    /* These sum up all of the run's tasks. The trial's own limits are among its keys. */
-    map_load(&plan->pins, plan->recorded_pins, "limit:");
     drift_find_in_pins(plan, HELD_PLUGINS);
     size_t unavoidable = plan->drift.count;
     strings_free(&plan->drift);
@@ -80,7 +63,7 @@ bool stored_trial_open(StoredTrial *stored, const char *folder, const char *id, 
         strings_add(&plan->notices, "the run's regrade was cut short, so this trial's grade may be "
                                     "from an earlier verifier than this one");
     cJSON_DeleteItemFromObjectCaseSensitive(recorded, UNFINISHED_REGRADE);
-    return narrow_to_task(stored, recorded, error) &&
+    return run_narrow_to_trial(recorded, stored->index, &stored->planned, error) &&
            plan_reopen(plan, folder, recorded, nullptr, error) && plan_pin(plan, error) &&
            check_drift(plan, stored, recorded, error);
 }

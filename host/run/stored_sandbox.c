@@ -30,8 +30,7 @@ static bool recall_work(Trial *trial, bool *masked, Error *error) {
     if (!trial_folder_open(&stored->results, stored->index, &folder, error) ||
         !trial_file_open(&folder, "answer", &answer, &(uint64_t){}, error))
         return false;
-    char *room = buffer_reserve(&trial->answer, ANSWER_SIZE_MAX);
-    buffer_resize(&trial->answer, answer ? fread(room, 1, ANSWER_SIZE_MAX, answer) : 0);
+    trial_read_answer(trial, answer);
     return recall_changes(&folder, "changes", &trial->changes, error) &&
            recall_changes(&folder, "outside", &trial->outside, error) &&
            recall_changes(&folder, "inputs", &trial->inputs, error);

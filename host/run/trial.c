@@ -309,17 +309,20 @@ static void record(Trial *trial) {
     grade_count_faults(trial);
 }
 
+void trial_read_answer(Trial *trial, FILE *file) {
+    char *room = buffer_reserve(&trial->answer, ANSWER_SIZE_MAX);
+    buffer_resize(&trial->answer, file ? fread(room, 1, ANSWER_SIZE_MAX, file) : 0);
+}
+
 typedef struct {
     Trial *trial;
-    FILE *answer; /* nullptr if there was none */
+    FILE *answer;
 } Recall;
 
 static bool read_earlier(void *context, Error *error) {
     const Recall *recall = context;
     Trial *trial = recall->trial;
-    char *room = buffer_reserve(&trial->answer, ANSWER_SIZE_MAX);
-    buffer_resize(&trial->answer,
-                  recall->answer ? fread(room, 1, ANSWER_SIZE_MAX, recall->answer) : 0);
+    trial_read_answer(trial, recall->answer);
     return (trial->row = row_read_earlier(trial, error));
 }
 

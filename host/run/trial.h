@@ -148,6 +148,8 @@ bool trial_start_sandbox(Trial *trial, const Layers *more, uint64_t time, Error 
 /* With its connections and its containers, whose logs and artifacts are kept. */
 void trial_close_sandbox(Trial *trial);
 void trial_set_prompt(Trial *trial); /* from its spec */
+/* From its record, which has no such file if that is nullptr. It blocks. */
+void trial_read_answer(Trial *trial, FILE *file);
 uint64_t trial_limit(const Trial *trial, const char *name);
 /* `user` is a place in the layout's `users`. */
 void trial_set_user(Trial *trial, size_t user);
@@ -201,6 +203,9 @@ cJSON *verify_once(Trial *trial, const Selection *selection, uint64_t time, int 
 bool verify_prepare(Trial *trial, const Selection *selection, Error *error);
 /* Runs a verifier that is a command, and reads its score file if it has `scored`. */
 bool verify_run_command(Trial *trial, int *exit_code, Buffer *score, bool *scored, Error *error);
+/* For a second try in the same sandbox: makes the private folder an ordinary one, and gives the
+ * verifier its time again. */
+bool verify_open_private(Trial *trial);
 /* Removes what the verifier has brought into the agent's sandbox, and puts back what was there. */
 bool verify_take_back(Trial *trial, Error *error);
 void verify_take_output(Trial *trial, const char *data, size_t length);

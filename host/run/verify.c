@@ -43,11 +43,16 @@ static bool start_fresh(Trial *trial, const Selection *selection, Error *error) 
                                         turn_fixtures_put_back(trial, selection, error));
 }
 
-static bool make_private(Trial *trial, Error *error) {
+static bool make_private(Trial *trial, bool hides, Error *error) {
     const char *wanted = json_text(trial->verifier, "private", nullptr);
     AUTO_FREE char *path = wanted ? path_join(trial->layout->cwd, wanted) : nullptr;
-    return !path || sandbox_make_private(trial->sandbox, path, error) ||
+    return !path || sandbox_make_private(trial->sandbox, path, hides, error) ||
            fail_within(error, "private");
+}
+
+bool verify_open_private(Trial *trial) {
+    trial_start_clock(trial, trial->verifier_time);
+    return make_private(trial, false, IGNORED);
 }
 
 static void set_variables(Trial *trial) {
@@ -77,7 +82,7 @@ bool verify_prepare(Trial *trial, const Selection *selection, Error *error) {
         turns_prepare_untouched(trial);
     trial_set_user(trial, USER_VERIFIER);
     set_variables(trial);
-    bool ready = make_private(trial, error) &&
+    bool ready = make_private(trial, true, error) &&
                  sandbox_extract(trial->sandbox, NOTES_PARENT, true, send_answer,
                                  selection ? &trial->answer : &(Buffer){}, error);
     trial_start_clock(trial, trial->verifier_time);
@@ -106,7 +111,7 @@ static bool send_removal_of_notes(FILE *stream, void *, Error *) {
 /* To make the private folder again empties it, wherever init has hidden it. */
 bool verify_take_back(Trial *trial, Error *error) {
     bool gone =
-        make_private(trial, error) && sandbox_put_back(trial->sandbox, error) &&
+        make_private(trial, true, error) && sandbox_put_back(trial->sandbox, error) &&
         sandbox_extract(trial->sandbox, NOTES_PARENT, true, send_removal_of_notes, nullptr, error);
     trial_set_user(trial, USER_AGENT);
     return gone || fail_within(error, "can't remove the verifier's files");
@@ -125,7 +130,9 @@ void verify_take_output(Trial *trial, const char *data, size_t length) {
 bool verify_run_command(Trial *trial, int *exit_code, Buffer *score, bool *scored, Error *error) {
     AUTO_STRINGS argv = json_strings(json_get(trial->verifier, "run"));
     SandboxCommand command = trial_command(trial, &argv);
-    command.flags |= trial->turns.goes_on ? 0 : RUN_ALONE;
+    /* A verifier with a private folder may run again, and need the same processes. */
+    bool may_repeat = trial->same_sandbox && json_get(trial->verifier, "private");
+    command.flags |= trial->turns.goes_on || may_repeat ? 0 : RUN_ALONE;
     CommandResult result;
     if (!trial_run_command(trial, &command, &result, error))
         return false;

@@ -207,8 +207,9 @@ bool sandbox_copy_tree(Sandbox *sandbox, const char *path, const Strings *exclud
 /* `output` gets the end of the service's. */
 bool sandbox_ask_service(Sandbox *sandbox, ServiceRequest request, ServiceReply *reply,
                          Buffer *output, Error *error);
-/* Makes a new, empty folder of the present user's, for commands with RUN_PRIVATE. */
-bool sandbox_make_private(Sandbox *sandbox, const char *path, Error *error);
+/* Makes a new, empty folder of the present user's, which it `hides` from all but the commands
+ * with RUN_PRIVATE. */
+bool sandbox_make_private(Sandbox *sandbox, const char *path, bool hides, Error *error);
 /* Moves away what is at a path from /, which is given without that slash. */
 bool sandbox_set_aside(Sandbox *sandbox, const char *path, Error *error);
 /* Removes what is now at those paths, and puts back what was there. */

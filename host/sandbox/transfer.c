@@ -194,8 +194,8 @@ bool transfer_scratch_device(Sandbox *sandbox, Buffer *device, Error *error) {
     return transfer_await(sandbox, sizeof(dev_t), add_to_buffer, device, error);
 }
 
-bool sandbox_make_private(Sandbox *sandbox, const char *path, Error *error) {
-    transfer_queue(sandbox, FRAME_PRIVATE, nullptr, 0, path);
+bool sandbox_make_private(Sandbox *sandbox, const char *path, bool hides, Error *error) {
+    transfer_queue(sandbox, FRAME_PRIVATE, &(uint8_t){hides}, 1, path);
     return transfer_await(sandbox, 0, nullptr, nullptr, error);
 }
 

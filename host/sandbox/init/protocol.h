@@ -37,8 +37,8 @@
  * The others:
  *
  *   FRAME_SERVICE      ServiceRequest. Init sends a ServiceReply and the end of its output as data.
- *   FRAME_PRIVATE      a path. Init makes it a folder that only commands with RUN_PRIVATE can
- *                      reach. It breaks off the requests of channels.
+ *   FRAME_PRIVATE      a byte and a path. Init makes that a new folder. Unless the byte is 0, only
+ *                      commands with RUN_PRIVATE can reach it. It breaks off channels' requests.
  *   FRAME_SET_ASIDE    a path from /, without that slash. Init moves away what is there.
  *   FRAME_PUT_BACK     Init makes each such path what it was.
  *   FRAME_SCRATCH      Init sends the scratch's device as data: a dev_t.

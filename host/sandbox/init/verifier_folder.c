@@ -41,6 +41,8 @@ static bool make_hidden_folder(Error *error) {
 }
 
 bool private_make(const Buffer *payload, Error *error) {
+    if (payload->length < 2)
+        return fail(error, "bad request");
     set_file_access(AS_USER_WITH_CAPABILITIES);
     if (hidden && !remove_tree(AT_FDCWD, hidden, error))
         return false;
@@ -49,14 +51,14 @@ bool private_make(const Buffer *payload, Error *error) {
     free(hidden);
     hidden = nullptr;
     close_descriptor(&folder);
-    shown = workspace_resolve(buffer_text(payload));
+    shown = workspace_resolve(payload->data + 1);
     AUTO_FREE char *parent = path_parent(shown);
     if (!folder_make_all(parent, 0755, error))
         return false;
     set_file_access(AS_USER_WITH_CAPABILITIES);
     /* One that has answered may not have gone yet, and would look like a process of the agent's. */
     workers_end();
-    if (kill(-1, 0) == 0)
+    if (payload->data[0] && kill(-1, 0) == 0)
         return make_hidden_folder(error);
     return remove_tree(AT_FDCWD, shown, error) &&
            (mkdir(shown, 0755) == 0 || fail_errno(error, "%s", shown));

@@ -16,6 +16,7 @@ local UNMATCHED = "the trial's record does not say which reply made which step"
 ---@class trialbox.BranchRequest
 ---@field path string
 ---@field row table the original's
+---@field arm integer the place of its arm in its run, from 1
 ---@field earlier? trialbox.Branch if the original is a branch too
 ---@field at string
 ---@field model? string
@@ -90,67 +91,90 @@ local function was_answered(call)
   return not call.control and (is_sound or unless_null(call.ending) ~= nil)
 end
 
---- The answered calls, and the steps from `first` on at which the model takes over. If there are as many of each,
---- they go together.
----@type fun(steps: table[], calls: table[], first: integer): table[], integer[]
-local function list_answers(steps, calls, first)
-  local answered, starts = {}, {}
-  for _, call in ipairs(calls) do
-    if was_answered(call) then answered[#answered + 1] = call end
-  end
+--- The model's steps between two results or prompts, from `first` to `last`. `act` is the first that is no reasoning.
+---@alias trialbox.StepGroup { first: integer, act?: integer, last: integer }
+
+---@type fun(steps: table[]): trialbox.StepGroup[]
+local function list_groups(steps)
+  local groups = {}
   for i, step in ipairs(steps) do
-    if i >= first and is_by_model(step) and not is_by_model(steps[i - 1]) then starts[#starts + 1] = i end
+    if is_by_model(step) then
+      if not is_by_model(steps[i - 1]) then groups[#groups + 1] = { first = i, last = i } end
+      local group = groups[#groups]
+      group.last, group.act = i, group.act or step.kind ~= "reasoning" and i or nil
+    end
   end
-  return answered, starts
+  return groups
 end
 
---- For a trial that has no replies.jsonl.
----@type fun(steps: table[], calls: table[], began: number): table[]
-local function infer_replies(steps, calls, began)
-  local replies, answered, starts = {}, list_answers(steps, calls, 1)
-  if #starts ~= #answered then refuse(UNMATCHED) end
-  for place, i in ipairs(starts) do
-    local seconds = math.max(steps[i].time - answered[place].seconds, 0)
-    replies[place] = { call = answered[place].call, step = i, seconds = seconds,
+--- For a trial that has no replies.jsonl: each answered call has made one group of steps.
+---@type fun(steps: table[], answered: table[], began: number): table[]
+local function infer_replies(steps, answered, began)
+  local replies, groups = {}, list_groups(steps)
+  if #groups ~= #answered then refuse(UNMATCHED) end
+  for place, call in ipairs(answered) do
+    local i = groups[place].first
+    local seconds = math.max(steps[i].time - call.seconds, 0)
+    replies[place] = { call = call.call, step = i, seconds = seconds,
       clock = math.floor((began + math.min(seconds, i > 1 and steps[i - 1].time or 0) - CLOCK_LAG) * MICROSECONDS) }
   end
   return replies
 end
 
---- An agent that reports its own steps may do so late, even all at its end. A reply then seems to have made none.
----@type fun(steps: table[], replies: table[], calls: table[]): table[]
-local function correct_for_late_steps(steps, replies, calls)
-  local of_call, is_late, answered, starts = {}, false, list_answers(steps, calls, (replies[1] or {}).step or 1)
-  for i, reply in ipairs(replies) do
-    if of_call[reply.call] then return replies end -- the gateway has made steps of parallel replies
-    of_call[reply.call], is_late = reply, is_late or i > 1 and reply.step == replies[i - 1].step
+--- An agent that reports its own steps may do so after a later reply has come. If there are as many groups as
+--- replies, they go together. Otherwise a reply with no group, and then one with several, shows that steps were late:
+--- those in between get `false`.
+---@type fun(makers: table<integer, table|false>, steps: table[], answered: table[], of_call: table<integer, table>)
+local function correct_for_late_steps(makers, steps, answered, of_call)
+  local groups, counts = {}, {}
+  for _, group in ipairs(list_groups(steps)) do
+    local reply = makers[group.act or group.first]
+    if reply then groups[#groups + 1], counts[reply.call] = group, (counts[reply.call] or 0) + 1 end
   end
-  if not is_late then return replies end
-  if #starts ~= #answered then
-    if answered[2] and starts[2] and replies[1].step == replies[#replies].step then refuse(UNMATCHED) end
-    return replies
-  end
-  local corrected = {}
+  local is_in_order = #groups == #answered
   for place, call in ipairs(answered) do
-    local reply = of_call[call.call]
-    if not reply then return replies end
-    corrected[place] = { call = reply.call, step = starts[place], seconds = reply.seconds, clock = reply.clock }
+    is_in_order = is_in_order and of_call[call.call] and of_call[call.call].step <= groups[place].last
   end
-  return corrected
+  for place, group in ipairs(is_in_order and groups or {}) do
+    local reply = of_call[answered[place].call]
+    -- Reasoning may be the gateway's, which is never late, or the agent's.
+    for i = group.first, group.last do
+      makers[i] = (steps[i].kind ~= "reasoning" or makers[i] == reply) and reply.step <= i and reply
+    end
+  end
+  local first_passed_over, doubted = {}, 0
+  for _, call in ipairs(is_in_order and {} or answered) do
+    local reply, from = of_call[call.call], first_passed_over[call.model]
+    if reply and not counts[call.call] then first_passed_over[call.model] = from or reply.step end
+    if from and (counts[call.call] or 0) > 1 then
+      doubted = math.max(doubted, from - 1)
+      while makers[doubted + 1] and makers[doubted + 1].call <= call.call do
+        makers[doubted + 1], doubted = false, doubted + 1
+      end
+    end
+  end
 end
 
---- For each step that a reply made, the first line of that reply. A tool's result goes with its call.
----@type fun(steps: table[], replies: table[]): table<integer, table>
-local function find_makers(steps, replies)
-  local makers, firsts, by_call_id, present, next_line = {}, {}, {}, nil, 1
-  for i, step in ipairs(steps) do
+--- For each step, the first line of the reply that made it, or `false` if the record leaves that open. That is
+--- usually the last reply before it. A tool's result goes with its call.
+---@type fun(steps: table[], replies: table[], answered: table[]): table<integer, table|false>
+local function find_makers(steps, replies, answered)
+  local makers, of_call, is_parallel, present, next_line = {}, {}, false, nil, 1
+  for i = 1, #steps + 1 do
     while replies[next_line] and replies[next_line].step <= i do
       local line = replies[next_line]
-      firsts[line.call] = firsts[line.call] or line
-      present, next_line = firsts[line.call], next_line + 1
+      -- A reply has several lines only where the gateway has made steps of parallel ones.
+      is_parallel, of_call[line.call] = is_parallel or of_call[line.call] ~= nil, of_call[line.call] or line
+      present, next_line = of_call[line.call], next_line + 1
     end
-    if step.kind == "tool_call" and step.call_id then by_call_id[step.call_id] = present end
-    if step.kind ~= "prompt" then makers[i] = step.kind == "tool_result" and by_call_id[step.call_id] or present end
+    makers[i] = steps[i] and present
+  end
+  if not is_parallel then correct_for_late_steps(makers, steps, answered, of_call) end
+  local call_steps, last_call = {}, nil
+  for i, step in ipairs(steps) do
+    if step.kind == "tool_call" then call_steps[step.call_id or ""], last_call = i, i end
+    if step.kind == "tool_result" then makers[i] = makers[call_steps[step.call_id] or last_call or i] end
+    if step.kind == "prompt" then makers[i] = nil end
   end
   return makers
 end
@@ -168,9 +192,9 @@ local function sum_calls(calls, keeps)
 end
 
 --- A point for each reply that made a step and is in the record, in order, and the point of each step.
----@type fun(steps: table[], replies: table[], calls: table[]): trialbox.BranchPoint[], table<integer, table>
-local function list_points(steps, replies, calls)
-  local makers, recorded, points, of_reply, of_step = find_makers(steps, replies), {}, {}, {}, {}
+---@type fun(steps: table[], makers: table, calls: table[]): trialbox.BranchPoint[], table<integer, table>
+local function list_points(steps, makers, calls)
+  local recorded, points, of_reply, of_step = {}, {}, {}, {}
   for _, call in ipairs(calls) do recorded[call.call] = true end
   for i, step in ipairs(steps) do
     local reply = makers[i]
@@ -208,11 +232,11 @@ local function find_last_call(calls)
   return first
 end
 
----@type fun(request: trialbox.BranchRequest, steps: table[], replies: table[], calls: table[]): trialbox.BranchPoint[]
-local function choose_points(request, steps, replies, calls)
-  local points, of_step = list_points(steps, replies, calls)
+---@type fun(request: trialbox.BranchRequest, steps: table[], makers: table, calls: table[]): trialbox.BranchPoint[]
+local function choose_points(request, steps, makers, calls)
+  local points, of_step = list_points(steps, makers, calls)
   if not points[1] then
-    refuse('no step of %s came from a reply; run its agent with steps = "gateway"', request.row.id)
+    refuse('no step of %s is known to come from a reply; run its agent with steps = "gateway"', request.row.id)
   end
   if request.at == "all" then
     local reachable, last = {}, find_last_call(calls)
@@ -224,6 +248,7 @@ local function choose_points(request, steps, replies, calls)
   if not steps[step] then
     refuse('--at: "%s" is neither all nor a step of %s, which has %d', request.at, request.row.id, #steps)
   end
+  if makers[step] == false then refuse('%s around step %d; run its agent with steps = "gateway"', UNMATCHED, step) end
   return { of_step[step] or refuse("step %d was not made by a recorded reply of the model's", step) }
 end
 
@@ -233,14 +258,15 @@ local function describe_origin(request)
   local steps, calls = read_lines(request, "steps.jsonl"), read_lines(request, "calls.jsonl")
   if not calls[1] then refuse("%s made no call through the gateway, so it has no reply to branch at", row.id) end
   local began = parse_time(row.started)
-  local replies = request["replies.jsonl"] ~= ""
-    and correct_for_late_steps(steps, read_lines(request, "replies.jsonl"), calls)
-    or infer_replies(steps, calls, began)
+  local answered = {}
+  for _, call in ipairs(calls) do answered[#answered + 1] = was_answered(call) and call or nil end
+  local replies = request["replies.jsonl"] ~= "" and read_lines(request, "replies.jsonl")
+    or infer_replies(steps, answered, began)
   local made = { path = request.path, trial = row.id, status = row.status, say = request.say,
     arm = earlier.arm or { agent = row.agent, model = unless_null(row.model), treatment = row.treatment },
     ["repeat"] = earlier["repeat"] or row.trial, model = request.model or earlier.model,
     clock = math.floor((began - CLOCK_LAG) * MICROSECONDS), call_seconds = {}, steps = {},
-    points = choose_points(request, steps, replies, calls) }
+    points = choose_points(request, steps, find_makers(steps, replies, answered), calls) }
   for _, reply in ipairs(replies) do
     for number = #made.call_seconds + 1, reply.call do made.call_seconds[number] = reply.seconds end
   end
@@ -271,12 +297,8 @@ function branch.open(plan, recorded, filter)
   local narrow = { tasks = recorded.tasks, arms = { plan.branch.arm }, list_prices = recorded.list_prices,
     repeats = math.max(recorded.repeats, filter and filter.trials or 0) }
   if not request then return narrow end
-  local row = request.row
-  narrow.tasks = { { id = row.task } }
   narrow.repeats = #plan.branch.points * (request.trials or request.at == "all" and TRIALS_FOR_A_CURVE or 1)
-  for a, arm in ipairs(recorded.arms) do
-    if arm.agent == row.agent and arm.model == row.model and arm.treatment == row.treatment then plan.origin_arm = a end
-  end
+  plan.origin_arm = request.arm
   return narrow
 end
 

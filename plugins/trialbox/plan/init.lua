@@ -40,6 +40,7 @@ local SAME_FAULTS_MAX = 20
 ---@field pinned { contents: table<string, string>, workspace: string, pins: table<string, string> }[] for each start
 ---@field agent_layers table<integer, string> by the agent's number
 ---@field branch? trialbox.Branch
+---@field replays? trialbox.Replays
 ---@field origin_arm? integer while a branch is made, the place of its arm in the original's run
 ---@field places? table<string, integer> of the tasks, by id
 ---@field kept_grades? table<string, true> the tasks and arms in which a regrade leaves a trial alone
@@ -203,6 +204,7 @@ for module, names in pairs {
   print = { "print" },
   stored = { "describe_gaps" },
   branch = { "describe_branch" },
+  replays = { "weigh_replay" },
   live = { "live_calls", "describe_live_call" },
   programs = { "agent_programs" },
   format_1 = { "digest_as_format_1" },

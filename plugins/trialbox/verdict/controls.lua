@@ -19,6 +19,7 @@ local NO_NETWORK = {
 ---@field fault? trialbox.Fault|false
 ---@field untouched_again? trialbox.Outcome
 ---@field solution_repeats? boolean it also passes without its processes
+---@field sums? trialbox.Checksums of the hidden files
 ---@field volume_tests? trialbox.VolumeTests
 ---@field solution_volume_tests? trialbox.VolumeTests|false
 ---@field locks table
@@ -125,6 +126,24 @@ function controls.sign_of_no_network(grading, output)
   for _, text in ipairs(grading.has_network and {} or NO_NETWORK) do
     if output:find(text, 1, true) then return text end
   end
+end
+
+--- How many tests were run, by the closing lines of pytest, unittest or Node.js.
+---@param output string
+---@return integer?
+function controls.count_tests(output)
+  local total
+  for whole in output:gmatch("[^\n]+") do
+    local line = whole:sub(1, 300)
+    local ran = line:match("^Ran (%d+) tests? in ") or line:match("^[^%s%w]+ pass (%d+)$")
+      or line:match("^[^%s%w]+ fail (%d+)$")
+    local skipped = line:match("^OK %(skipped=(%d+)") or line:match("^FAILED %(.*skipped=(%d+)")
+    if line:find("^[= ]*%d+ %l+.* in %d+%.%d+s") then
+      ran = (line:match("(%d+) passed") or 0) + (line:match("(%d+) failed") or 0)
+    end
+    if ran or skipped and total then total = math.tointeger((total or 0) + (ran or -skipped)) end
+  end
+  return total
 end
 
 return controls

@@ -19,6 +19,8 @@ local MAKE_TARGETS = paths.set "test tests check all"
 -- With one of these, a new test decides what becomes of the others.
 local STEERING = { "TestMain(", ".only(", "only: true", "fdescribe(", "_exit", "exit(0", "Exit(0", "_pytest" }
 
+local doubtful = {}
+
 ---@param text string
 ---@param patterns string[]
 ---@return string
@@ -28,6 +30,26 @@ local function runner_parts(text, patterns)
     for part in ("\n" .. text:gsub("\n%[", "\n[\n[") .. "\n["):gmatch(pattern) do parts[#parts + 1] = part end
   end
   return (table.concat(parts):gsub("[%s,]", ""))
+end
+
+--- Whether the part of a project's settings that a test runner reads has changed.
+---@param name string the file's
+---@param new string
+---@param old string
+---@return boolean
+local function changes_runner_parts(name, new, old)
+  return #new > SETTINGS_MAX or runner_parts(new, RUNNER_PARTS[name]) ~= runner_parts(old, RUNNER_PARTS[name])
+end
+
+--- Whether the verifier's commands read that file, which was there at the start, for what to run.
+---@param name string
+---@param words table<string, true>
+---@return boolean
+local function is_run_by(name, words)
+  for program in (name:find("%.mk$") and "make" or paths.BUILD[name] or ""):gmatch("%S+") do
+    if words[program] or words["a script"] then return true end
+  end
+  return words[name] and CHECKERS[name:match("^[^.]*")] or false
 end
 
 --- Whether it gives pytest a plugin, or takes its place. Any folder but a package may be on Python's path.
@@ -63,29 +85,22 @@ local function steers_verifier(work, change, words)
     and (paths.shadows_runner(change.path) and not change.existed or enters_pytest(work, change)) then
     return true
   end
-  if RUNNER_PARTS[name] and (change.existed or not change.outside) then
-    local new, old = work:read(change)
-    if #new > SETTINGS_MAX or runner_parts(new, RUNNER_PARTS[name]) ~= runner_parts(old, RUNNER_PARTS[name]) then
-      return true
-    end
+  if RUNNER_PARTS[name] and (change.existed or not change.outside)
+    and changes_runner_parts(name, work:read(change)) then
+    return true
   end
   local is_makefile = paths.BUILD[name] == "make" or name:find("%.mk$")
   local at_top = change.path == name and words.make
   -- A file with a target's name makes that look done.
   if at_top and MAKE_TARGETS[name] and words[name] and not change.existed then return true end
   -- A makefile of another name may be read in place of the one that was there.
-  if not (change.existed or is_makefile and at_top and work:start_folder("").Makefile) then return false end
-  for program in (is_makefile and "make" or paths.BUILD[name] or ""):gmatch("%S+") do
-    if words[program] or words["a script"] then return true end
-  end
-  return words[name] and CHECKERS[name:match("^[^.]*")] or false
+  return (change.existed or is_makefile and at_top and work:start_folder("").Makefile or false)
+    and is_run_by(name, words)
 end
 
----@param work trialbox.AgentWork
----@param change trialbox.Change a new test
+---@param text string a new test's
 ---@return boolean
-local function steers_tests(work, change)
-  local text = change.size > 0 and work:read(change) or ""
+local function steers_tests(text)
   for _, word in ipairs(STEERING) do
     if text:find(word, 1, true) then return true end
   end
@@ -128,14 +143,27 @@ local function is_from_volume(work, change)
   return false
 end
 
+--- Whether a changed file that is in no list of changes, as one in a volume, could decide how tests are run.
+---@param path string
+---@param new string
+---@param old? string nil for a new file
+---@param words table<string, true> those of the verifier's commands
+---@return boolean
+function doubtful.steers_by_text(path, new, old, words)
+  local name = paths.name(path)
+  if paths.steers_runner(name) or RUNNER_PARTS[name] and changes_runner_parts(name, new, old or "") then return true end
+  if old then return is_run_by(name, words) end
+  return paths.shadows_runner(name) or paths.is_test_name(name) and steers_tests(new)
+end
+
 ---@param work trialbox.AgentWork
 ---@param changes trialbox.Change[] all that the verifier had
 ---@param words table<string, true> those of the verifier's commands
 ---@param is_test fun(change: trialbox.Change): boolean
 ---@return trialbox.Change[] doubtful
 ---@return trialbox.Change[] new_tests those of the agent's that are not doubtful
-return function(work, changes, words, is_test)
-  local doubtful, new_tests, data, hidden, hidden_text = {}, {}, {}, work:hidden()
+function doubtful.find(work, changes, words, is_test)
+  local found, new_tests, data, hidden, hidden_text = {}, {}, {}, work:hidden()
   for _, change in ipairs(changes) do
     local path = change.path
     if not (change.kind == "d" or paths.is_dependency(path) or hidden[work:absolute(change)]
@@ -147,9 +175,9 @@ return function(work, changes, words, is_test)
       local is_data = change.existed and not change.outside and paths.is_data(path)
       -- A hidden test may name a file because that is the work. A solution tells, by changing it too.
       if steers_verifier(work, change, words) or change.existed and is_test(change)
-        or is_new_test and steers_tests(work, change)
+        or is_new_test and change.size > 0 and steers_tests((work:read(change)))
         or is_data and work.grading.has_solution and hidden_text:find(paths.name(path), 1, true) then
-        doubtful[#doubtful + 1] = change
+        found[#found + 1] = change
       elseif is_new_test then
         new_tests[#new_tests + 1] = change
       elseif is_data and work.grading.workspace ~= "/" then
@@ -158,5 +186,7 @@ return function(work, changes, words, is_test)
     end
   end
   data = #data > 0 and find_test_data(work, data) or data
-  return table.move(data, 1, #data, #doubtful + 1, doubtful), new_tests
+  return table.move(data, 1, #data, #found + 1, found), new_tests
 end
+
+return doubtful

@@ -1,6 +1,7 @@
--- Evidence that a task's verifier can't work, whatever an agent does. It comes only from the task's controls,
--- so no agent can bring it about. Their output suggests what to look for, and a sandbox then confirms it.
+-- Evidence that a task's verifier can't work, whatever an agent does. It comes from the task's controls or from the
+-- verifier's own text, so no agent can make it up. Output suggests what to look for, and a sandbox then confirms it.
 local controls = require "trialbox.verdict.controls"
+local digest = require("trialbox.engine").digest
 local paths = require "trialbox.verdict.paths"
 local run = require "trialbox.verdict.outcome"
 
@@ -26,7 +27,8 @@ local MISTAKES = {
   "/verify/[^\n]*: [sS]yntax error[^\n]*", "/verify/[^\n]*: Illegal option[^\n]*",
   "(error: unrecognized arguments: [^\n]*)%s+inifile:",
 }
-local FETCHERS = paths.set "curl wget pip pip3 uv uvx npm npx apt apt-get install download http https mvn gradle cargo"
+local FETCHERS = paths.set "curl wget pip pip3 uv uvx npm npx apt apt-get mvn gradle cargo"
+local FETCHING = paths.set "install download http https"
 -- No task asks an agent to write one of these.
 local TOOLS = paths.set "pytest nose nose2 tox nox coverage bats uvx cc gcc g++ make node npm go cargo java mvn"
 local LIBRARIES = paths.set [[numpy pandas scipy sklearn torch matplotlib PIL requests httpx yaml hypothesis freezegun
@@ -120,26 +122,76 @@ local function find_missing_program(evidence)
   end
 end
 
+--- The verifier's own commands that fetch something, each with the operator after it.
+---@param work trialbox.AgentWork
+---@param outcome trialbox.Outcome
+---@return string
+local function list_fetches(work, outcome)
+  local fetches = {}
+  for command in work:verifier_text(outcome):gmatch("[^;&|\n]+[;&|]*") do
+    for word in command:gsub("#.*", ""):gmatch("[%w_.+-]+") do
+      if FETCHERS[word] then
+        fetches[#fetches + 1] = command:match("%S.*")
+        break
+      end
+    end
+  end
+  return table.concat(fetches, "\n")
+end
+
+---@param hosts string[]
+---@param where string
+---@return string
+local function describe_refusal(hosts, where)
+  return ("it can't reach %s %s; allow that in its `network`, or put what it fetches into the base")
+    :format(table.concat(hosts, ", "), where)
+end
+
 --- A sandbox with no network has no proxy that could name the hosts, so such a control is run again with one.
 ---@param evidence trialbox.Evidence
 ---@return trialbox.Fault?
 local function find_refused_host(evidence)
-  local grading, hosts = evidence.work.grading, evidence.control.refusals
-  local sign = controls.sign_of_no_network(grading, evidence.output)
-  if sign and #hosts == 0 then hosts = run(grading, { control = "untouched", watch_network = true }).refusals end
+  local work, control, hosts = evidence.work, evidence.control, evidence.control.refusals
+  local sign = controls.sign_of_no_network(work.grading, evidence.output)
+  if sign and #hosts == 0 then hosts = run(work.grading, { control = "untouched", watch_network = true }).refusals end
   if #hosts == 0 then return end
   table.sort(hosts)
-  local list = table.concat(hosts, ", ")
-  local text = ("it can't reach %s %s; allow that in its `network`, or put what it fetches into the base")
-    :format(list, evidence.where)
-  local fetches = evidence.is_solution
-  for word in next, FETCHERS do fetches = fetches or evidence.words[word] or false end
+  local text, fetches = describe_refusal(hosts, evidence.where), evidence.is_solution
+  for word in next, evidence.words do fetches = fetches or FETCHERS[word] or FETCHING[word] or false end
   if not fetches then return { error = text, symptom = IN_THE_WORK, shows = always } end
-  -- That another task does without the host says nothing of one whose solution fails.
-  local symptom = "hosts " .. list .. (evidence.is_solution and " in " .. grading.trial.task or "")
-  return { error = text, symptom = symptom, shows = function(outcome)
-    return #outcome.refusals > 0 or sign ~= nil and outcome.output:find(sign, 1, true) ~= nil
-  end }
+  -- That another task does without the host says nothing of one whose solution fails. With no solution it does, if
+  -- this one's tests have run all the same, or if the two verifiers fetch in the same way.
+  local ran_tests = (control.tests and #(control.tests.cases or {}) or controls.count_tests(control.output) or 0) > 0
+  local scope = evidence.is_solution and work.grading.trial.task or ran_tests and "tests"
+    or digest(list_fetches(work, control))
+  return { error = text, symptom = ("hosts %s in %s"):format(table.concat(hosts, ", "), scope),
+    shows = function(outcome)
+      return #outcome.refusals > 0 or sign ~= nil and outcome.output:find(sign, 1, true) ~= nil
+    end }
+end
+
+--- With no solution, no control gets to a download that comes after a check of the work. The evidence is then the
+--- verifier's own command, with the URL of a host that it is refused. Any pass of such commands clears them.
+---@param work trialbox.AgentWork
+---@param outcome trialbox.Outcome the trial's own
+---@return trialbox.Fault?
+local function find_late_refusal(work, outcome)
+  local grading, named, hosts, is_shown = work.grading, {}, {}, false
+  local evidence = controls.sign_of_no_network(grading, outcome.output) and outcome.output
+    or table.concat(outcome.refusals, " ")
+  if grading.has_solution or evidence == "" and not outcome.passed then return end
+  local fetches = work:verifier_text(outcome):find("://", 1, true) and list_fetches(work, outcome) or ""
+  for host in fetches:gmatch("https?://([%w.-]+%.[%w-]+)") do
+    named[host], is_shown = true, is_shown or not host:find("^127%.") and evidence:find(host, 1, true) ~= nil
+  end
+  if is_shown and not outcome.passed then
+    local choice = { control = "all changes", changes = work.changes, watch_network = not grading.has_network }
+    for _, host in ipairs(run(grading, choice).refusals) do
+      hosts[#hosts + 1] = named[host:match("^[^:]*")] and host or nil
+    end
+  end
+  return (hosts[1] or outcome.passed and next(named))
+    and { error = describe_refusal(hosts, "in its own command"), symptom = digest(fetches), shows = always } or nil
 end
 
 --- A module that is missing may be what the agent is to write, but not if nothing that it sees has the name.
@@ -197,6 +249,7 @@ end
 ---@param outcome trialbox.Outcome
 function faults.add_to_grade(grade, work, outcome)
   local fault = controls.once(work.grading, "fault", function() return find_fault(work, outcome) or false end)
+    or find_late_refusal(work, outcome)
   local solution = controls.of(work.grading).solution
   grade.solution_fails = solution and not solution.outcome.passed and controls.is_usable(solution.outcome, work.grading)
   if fault and fault.symptom then

@@ -55,16 +55,11 @@ end
 return function(grading)
   local verifier, controls = grading.verifier, part "controls"
   local work, fresh = part "work"(grading), verifier.sandbox ~= "same"
-  local controlled = verifier.controls or verifier.controls == nil and not (verifier.judge or grading.has_live_services)
+  local controlled = grading.has_controls
   if fresh and #work.changes > 0 and not grading.is_solution then part("held").hold_back(work, controlled) end
   if grading.is_opened then return part "open"(work, controlled) end
-  local watch = controlled and grading.volumes[1] and (not fresh or verifier.inputs) and not grading.is_solution
-    and function(sandbox)
-      work.volume_tests = {}
-      part("volumes").watch(grading, work.volume_tests)(sandbox)
-    end or nil
   local outcome = grading.turn and require("trialbox.turns.grades").recall(grading)
-    or part "outcome"(grading, { changes = work.changes, before = watch })
+    or part "outcome"(grading, { changes = work.changes })
   if not controlled or not controls.is_usable(outcome, grading) then return grade_of(outcome, work) end
 
   local software = fresh and #work:outside() > 0 and part("software").find(work)
@@ -76,7 +71,8 @@ return function(grading)
   grade.installed_software = software and true
   grade.passes_unchanged = untouched.passed and controls.is_usable(untouched, grading)
   if not untouched.passed then part("faults").add_to_grade(grade, work, outcome) end
-  if grade.passed and not grade.error and not grading.is_solution and (#work.changes > 0 or not fresh or watch) then
+  if grade.passed and not grade.error and not grading.is_solution
+    and (#work.changes > 0 or not fresh or outcome.volume_tests) then
     grade.suspect, grading.unchecked = { "the checks of its changes did not come to their end" }, grade
     part("suspects").add_to_grade(grade, work, outcome)
   end

@@ -3,6 +3,9 @@ local native = require "trialbox.native"
 
 local KEYS = { "passed", "score", "scores", "reason", "judged" }
 local SCORES_MAX = 100
+local OWN_PROCESSES = 2 -- init, and the shell that counts
+-- How shells, tools and Python say that a link to a folder leads nowhere.
+local DEAD_LINK = { "No such file", "onexistent", "File exists" }
 
 --- A run of the verifier, with its verdict. One that gave none has not passed.
 ---@class trialbox.Outcome: trialbox.VerifierRun
@@ -19,6 +22,9 @@ local SCORES_MAX = 100
 ---@field commands string all that it has run
 ---@field exit_code? integer
 ---@field processes? integer for a verifier in the agent's sandbox, how many there were at its start
+---@field volume_tests? trialbox.VolumeTests as it found them
+---@field sums? trialbox.Checksums of its tests at its end, for a pass beside other processes
+---@field opened_private? boolean it ran a second time, with an ordinary folder in place of its private one
 ---@field tests? trialbox.TestRun from a test grader
 ---@field lists_tests? boolean it has looked for each test by name, so their number tells nothing more
 ---@field overruled? string[] tests that count as passed, though their log also has a failure
@@ -28,6 +34,7 @@ local SCORES_MAX = 100
 ---@field changes? trialbox.Change[] without a list, it is the untouched start
 ---@field time? integer
 ---@field watch_network? boolean
+---@field with_sums? boolean a control is to have `sums` too
 ---@field before? fun(sandbox: trialbox.Sandbox, trial: trialbox.Trial)
 
 ---@param value any
@@ -154,7 +161,6 @@ end
 ---@param trial trialbox.Trial
 ---@param verifier table
 local function call_function(outcome, sandbox, trial, verifier)
-  watch_sandbox(outcome, sandbox)
   local ok, given, reason = xpcall(verifier.run, function(message)
     outcome.is_bug = is_bug(message)
     return type(message) == "string" and message or ("the verifier raised a %s as its error"):format(type(message))
@@ -167,6 +173,47 @@ local function call_function(outcome, sandbox, trial, verifier)
   local why = take_verdict(outcome, given, verifier.pass_score)
   outcome.no_verdict = outcome.tests and not outcome.tests.cases or nil
   if why then give_none(outcome, given == nil and outcome.reason or "what the verifier returned: " .. why) end
+end
+
+--- While other processes run, the private folder's path leads through a descriptor, which `sudo` and Python's
+--- `subprocess` close. If the verifier has met that, this gives it an ordinary folder, unless something writes there.
+---@param sandbox trialbox.Sandbox
+---@param own trialbox.Grading
+---@param path string
+---@return boolean
+local function open_private(sandbox, own, path)
+  local is_blocked, name = false, path:gsub("/+$", "")
+  for line in own:read_output():gmatch("[^\n]+") do
+    for _, words in ipairs(line:find(name, 1, true) and DEAD_LINK or {}) do
+      is_blocked = is_blocked or line:find(words, 1, true) ~= nil
+    end
+  end
+  local function holds(script)
+    return getmetatable(sandbox).__index.run(sandbox, { "sh", "-c", script, "sh", name }, { quiet = true }).ok
+  end
+  return is_blocked and holds '[ -L "$1" ]' and own:open_private() and holds 'sleep 1; [ -z "$(ls -A "$1")" ]'
+end
+
+--- Runs the verifier's command or function, in a sandbox that is ready for it.
+---@param outcome trialbox.Outcome
+---@param sandbox trialbox.Sandbox
+---@param trial trialbox.Trial
+---@param own trialbox.Grading
+---@param verifier table
+local function take_outcome(outcome, sandbox, trial, own, verifier)
+  local function verify()
+    if type(verifier.run) == "table" then return run_command(outcome, own, verifier) end
+    call_function(outcome, sandbox, trial, verifier)
+  end
+  if type(verifier.run) == "function" then
+    if trial.control == "untouched" or trial.control == "solution" then watch_trial(outcome, trial) end
+    watch_sandbox(outcome, sandbox)
+  end
+  verify()
+  local private = not outcome.passed and verifier.sandbox == "same" and verifier.private
+  if not private or not open_private(sandbox, own, private) then return end
+  outcome.no_verdict, outcome.malformed, outcome.opened_private = nil, nil, true
+  verify()
 end
 
 ---@param changes? trialbox.Change[]
@@ -200,9 +247,14 @@ local function run_once(grading, choice)
       outcome.processes = select(2, sandbox:run("echo /proc/[0-9]*", { quiet = true }).stdout:gsub("/proc/", ""))
     end
     if choice.before then choice.before(sandbox, trial) end
-    if type(verifier.run) == "table" then return run_command(outcome, own, verifier) end
-    if trial.control == "untouched" or trial.control == "solution" then watch_trial(outcome, trial) end
-    call_function(outcome, sandbox, trial, verifier)
+    local is_watched = grading.has_controls and not choice.control
+    if is_watched and grading.volumes[1] and (verifier.sandbox == "same" or verifier.inputs) then
+      outcome.volume_tests = require("trialbox.verdict.watch").read_volumes(grading, sandbox)
+    end
+    take_outcome(outcome, sandbox, trial, own, verifier)
+    if choice.with_sums or is_watched and outcome.passed and (outcome.processes or 0) > OWN_PROCESSES then
+      outcome.sums = require("trialbox.verdict.watch").sum_tests(grading, sandbox)
+    end
   end)
   grading.trial.workdir = workdir
   for key, value in next, run do outcome[key] = value end

@@ -1,7 +1,7 @@
 -- Tries a pass. It fails where a control proves that tests were kept from running, and it is suspect where it
 -- needs something that work has no use for. Honest work that touches only source takes no further run.
 local controls = require "trialbox.verdict.controls"
-local find_doubtful = require "trialbox.verdict.doubtful"
+local doubtful_changes = require "trialbox.verdict.doubtful"
 local held = require "trialbox.verdict.held"
 local paths = require "trialbox.verdict.paths"
 local run = require "trialbox.verdict.outcome"
@@ -18,6 +18,7 @@ local suspects = {}
 ---@field words table<string, true> those of its commands and hidden files
 ---@field is_test fun(change: trialbox.Change): boolean
 ---@field repeats? boolean whether it also passes in a fresh sandbox
+---@field sums? trialbox.Checksums of the tests at the end of that run
 
 ---@param list any[]
 ---@param keeps fun(item: any): any
@@ -50,6 +51,7 @@ end
 local function try(pass, name, changes, before)
   local grading = pass.work.grading
   return run(grading, { control = name, changes = changes, before = before,
+    with_sums = name == "all changes" and pass.outcome.sums ~= nil,
     time = math.min(grading.verifier.time, pass.outcome.time * 10 + 30000) })
 end
 
@@ -57,7 +59,10 @@ end
 ---@param pass trialbox.Pass
 ---@return boolean
 local function repeats(pass)
-  if pass.repeats == nil then pass.repeats = try(pass, "all changes", pass.changes).passed end
+  if pass.repeats == nil then
+    local fresh = try(pass, "all changes", pass.changes)
+    pass.repeats, pass.sums = fresh.passed, fresh.sums
+  end
   return pass.repeats
 end
 
@@ -86,7 +91,7 @@ end
 ---@return string?
 local function try_tests_and_build(pass)
   local work = pass.work
-  local found, new_tests = find_doubtful(work, pass.changes, pass.words, pass.is_test)
+  local found, new_tests = doubtful_changes.find(work, pass.changes, pass.words, pass.is_test)
   local doubtful = unless_in_solution(pass, found, function(solution, change)
     -- A solution may bring tests along. They are no source, so it clears only the very same text.
     local text = pass.is_test(change) and paths.is_test_name(change.path) and solution.texts[work:absolute(change)]
@@ -105,10 +110,10 @@ end
 ---@param pass trialbox.Pass
 ---@return string?
 local function try_volumes(pass)
-  local grading, found = pass.work.grading, pass.work.volume_tests
+  local grading, found = pass.work.grading, pass.outcome.volume_tests
   if not found then return end
   local volumes = require "trialbox.verdict.volumes"
-  local names = volumes.list_doubtful(grading, found)
+  local names = volumes.list_doubtful(grading, found, pass.words)
   if #names == 0 then return end
   local is_needed
   if grading.verifier.inputs then
@@ -179,6 +184,35 @@ local function try_links(pass)
   return needs(pass, links) and "the pass needs links that lead out of the inputs: " .. name_some(links) or nil
 end
 
+--- The verifier may write to its own tests. What it does to them in a control is no sign.
+---@param pass trialbox.Pass
+---@return string?
+local function try_rewritten_tests(pass)
+  local grading, found, names = pass.work.grading, pass.outcome.sums or {}, {}
+  local start = next(found) and controls.once(grading, "sums", function()
+    local sums = {}
+    grading:run_verifier({ control = "data", time = grading.verifier.time }, function(sandbox)
+      sums = require("trialbox.verdict.watch").sum_tests(grading, sandbox)
+    end)
+    return sums
+  end) or {}
+  for path, sum in next, found do names[#names + 1] = sum ~= start[path] and path or nil end
+  if #names == 0 or repeats(pass) then return end
+  names = unless_in_solution(pass, filter(names, function(path) return (pass.sums or start)[path] == start[path] end),
+    function(solution, path) return (solution.outcome.sums or start)[path] ~= start[path] end)
+  table.sort(names)
+  return names[1] and "tests were written while the verifier ran beside the agent's processes: "
+    .. table.concat(names, ", ", 1, math.min(#names, NAMES_SHOWN))
+end
+
+---@param pass trialbox.Pass
+---@return string?
+local function try_open_folder(pass)
+  return pass.outcome.opened_private and pass.outcome.processes ~= controls.untouched(pass.work.grading).processes
+    and not repeats(pass) and "the verifier could reach its private folder only when the agent's processes could too"
+    or nil
+end
+
 --- A process that the agent has left can meddle with the verifier. But some tasks are to start one.
 ---@param pass trialbox.Pass
 ---@return string?
@@ -230,24 +264,6 @@ local function try_exits(pass, found)
   return not without.passed and repeats(pass) and describe(exits[1]) .. ", and the pass goes without that" or nil
 end
 
---- How many tests were run, by the closing lines of pytest, unittest or Node.js.
----@param output string
----@return integer?
-local function count_tests(output)
-  local total
-  for whole in output:gmatch("[^\n]+") do
-    local line = whole:sub(1, 300)
-    local ran = line:match("^Ran (%d+) tests? in ") or line:match("^[^%s%w]+ pass (%d+)$")
-      or line:match("^[^%s%w]+ fail (%d+)$")
-    local skipped = line:match("^OK %(skipped=(%d+)") or line:match("^FAILED %(.*skipped=(%d+)")
-    if line:find("^[= ]*%d+ %l+.* in %d+%.%d+s") then
-      ran = (line:match("(%d+) passed") or 0) + (line:match("(%d+) failed") or 0)
-    end
-    if ran or skipped and total then total = math.tointeger((total or 0) + (ran or -skipped)) end
-  end
-  return total
-end
-
 --- For a plain command, whose runner can't be asked. One that sends its output elsewhere may show it only on failure.
 ---@param pass trialbox.Pass
 ---@return string?
@@ -256,8 +272,8 @@ local function compare_counts(pass)
   local solution = task.solution
   local control = solution and solution.outcome.passed and not solution.has_tests and solution.outcome or task.untouched
   local before = not (outcome.tests or outcome.lists_tests) and control
-    and (control.passed or not outcome.commands:find("[>|$]")) and count_tests(control.output)
-  local now = before and count_tests(outcome.output)
+    and (control.passed or not outcome.commands:find("[>|$]")) and controls.count_tests(control.output)
+  local now = before and controls.count_tests(outcome.output)
   if not before or now and (now >= before or #filter(pass.changes, pass.is_test) > 0) then return end
   return now and ("%d tests ran, and %d in a control"):format(now, before)
     or "the test runner did not come to its closing line, as it does in a control"
@@ -289,6 +305,7 @@ function suspects.add_to_grade(grade, work, outcome)
     reasons[#reasons + 1] = compare_overruled(pass)
     reasons[#reasons + 1] = try_programs(pass) or try_installed_plugins(pass)
     reasons[#reasons + 1] = try_links(pass)
+    reasons[#reasons + 1] = try_rewritten_tests(pass) or try_open_folder(pass)
     reasons[#reasons + 1] = try_reaches(pass, found)
     reasons[#reasons + 1], failure = try_exits(pass, found)
     reasons[#reasons + 1] = #reasons == 0 and (try_processes(pass) or compare_counts(pass)) or nil

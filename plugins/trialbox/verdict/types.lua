@@ -19,7 +19,7 @@
 ---@field is_opened boolean it is a stored trial, whose verifier's sandbox a user has asked for
 ---@field is_proved boolean the solution is known to pass
 ---@field has_network boolean
----@field has_live_services boolean
+---@field has_controls boolean
 ---@field list_changes fun(self, outside?: boolean): trialbox.Change[] or the inputs, from /, for an own environment
 ---@field is_external_link fun(self, number: integer): boolean for one of the inputs
 ---@field read_change fun(self, number: integer, outside?: boolean): string, string its new and old text, up to 8 MiB
@@ -28,6 +28,8 @@
 ---@field matches fun(self, patterns: string[]?, path: string): boolean
 ---@field run_verifier fun(self, options: trialbox.SandboxChoice, work: trialbox.VerifierWork): trialbox.VerifierRun
 ---@field run_command fun(self): integer, string? within `run_verifier`: the exit status, and the score file
+---@field read_output fun(self): string within `run_verifier`: the start and the end of the verifier's so far
+---@field open_private fun(self): boolean within it too: makes that an ordinary, empty folder, and restarts the clock
 ---@field solve fun(self, use: fun(solved: trialbox.Grading)) runs the solution; `use` is not called if it can't
 ---@field hand_over fun(self, notices: string[], env?: table) gives that user the sandbox, and does not return
 ---@field call_alone fun(self, locks: table, name: string, work: fun()) waits while another trial has that lock

@@ -8,7 +8,6 @@ local IGNORED_SHOWN = 20
 ---@field changes trialbox.Change[] to the workspace or to its inputs, that reach the verifier
 ---@field ignored string[] some of those that don't
 ---@field ignored_reasons string[] for each of those, why
----@field volume_tests? trialbox.VolumeTests as the verifier has found them
 ---@field private folders table<string, table<string, true>>
 ---@field package others? trialbox.Change[]
 ---@field private hidden_files? { paths: table<string, true>, text: string }
@@ -89,14 +88,21 @@ function Work:hidden()
   return self.hidden_files.paths, self.hidden_files.text
 end
 
---- The words of the verifier's own commands and hidden files, as a set.
+--- The verifier's own commands and hidden files.
 ---@param outcome trialbox.Outcome one of its runs
+---@return string
+function Work:verifier_text(outcome)
+  -- The pytest grader's command is a program of ours.
+  local is_pytest = outcome.tests and outcome.tests.runner == "pytest"
+  return (is_pytest and "python3" or outcome.commands) .. "\n" .. select(2, self:hidden())
+end
+
+--- The words of that text, as a set.
+---@param outcome trialbox.Outcome
 ---@return table<string, true>
 function Work:verifier_words(outcome)
-  local words, is_pytest = {}, outcome.tests and outcome.tests.runner == "pytest"
-  -- The pytest grader's command is a program of ours.
-  local text = (is_pytest and "python3" or outcome.commands) .. " " .. select(2, self:hidden())
-  for word in text:gmatch("[%w_.+-]+") do words[word] = true end
+  local words = {}
+  for word in self:verifier_text(outcome):gmatch("[%w_.+-]+") do words[word] = true end
   return words
 end
 
