@@ -35,6 +35,17 @@ test_expect_success 'rerun starts from it when everything has moved or is gone' 
 	mv moved.run first.run && tb rerun second.run --out third.run && is pinned "$(rows third.run ".[0].notes.late")"
 '
 
+test_expect_success 'a run and its rerun each keep copies of many data files' '
+	mkdir many && for i in $(seq 10 49); do echo $((i / 2)) >many/$i; done && try many <<-"EOF" &&
+		agents = { sh("a", "cat") }, tasks = { { id = "a", prompt = (function(text)
+		  for _, path in ipairs(tb.glob "many/*") do text = text .. tb.read(path) end
+		  return text
+		end) "" } },
+	EOF
+	want=$(cat many/* | xargs) && rm -r many && tb rerun many.run --out more.run && tb rm many.run &&
+	tb rerun more.run --out most.run && is "$want" "$(printed most)"
+'
+
 test_expect_success 'two fetches of one commit give the same start' '
 	commit lib code=1 && chown -R $ADA lib && try fetched <<-"EOF" &&
 		tasks = { { id = "a", repos = "lib" } }, agents = { sh("a", "cat code") },

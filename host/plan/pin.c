@@ -44,15 +44,8 @@ bool plan_tell_faults(const Plan *plan, bool fatal, Error *error) {
     return told || !plan->faults;
 }
 
-static bool uses_system(const Plan *plan) {
-    for (size_t i = 0; i < plan->layouts.count; i++)
-        if (!plan->layouts.items[i]->on_image)
-            return true;
-    return false;
-}
-
 void plan_pin_system(Plan *plan) {
-    if (!uses_system(plan))
+    if (!plan->layouts.uses_system)
         return;
     Digest parts[] = {plan->system_layer, system_fingerprint()};
     plan_set_pin(plan, "system", digest_of(parts, sizeof parts).hex);

@@ -87,13 +87,11 @@ static const SandboxLayout *share(SandboxLayouts *layouts, SandboxLayout *layout
                     layout->first_collector, layout->on_image, layout->root,
                     layout->copies_verifier, layout->owner.uid, layout->owner.gid,
                     digest_of(buffer_text(&layout->owners), layout->owners.length).hex);
-    const char *place = map_get(&layouts->places, key);
-    if (place)
-        return layouts->items[strtoul(place, nullptr, 10)];
-    AUTO_FREE char *index = format_text("%zu", layouts->count);
-    map_set(&layouts->places, key, index);
-    SandboxLayout *kept = *APPEND(layouts->items, layouts->count) = allocate(1, sizeof *kept);
-    *kept = *layout;
+    const SandboxLayout *kept = map_lookup(&layouts->distinct, key, strlen(key));
+    if (kept)
+        return kept;
+    kept = map_put(&layouts->distinct, key, strlen(key), layout, sizeof *layout);
+    layouts->uses_system |= !layout->on_image;
     *layout = (SandboxLayout){};
     return kept;
 }
@@ -153,10 +151,7 @@ const SandboxLayout *sandbox_layout_make(SandboxLayouts *layouts, Rootfs *rootfs
 }
 
 void sandbox_layouts_free(SandboxLayouts *layouts) {
-    for (size_t i = 0; i < layouts->count; i++) {
-        sandbox_layout_free(layouts->items[i]);
-        free(layouts->items[i]);
-    }
-    free(layouts->items);
-    map_free(&layouts->places);
+    for (size_t i = 0; i < layouts->distinct.count; i++)
+        sandbox_layout_free(layouts->distinct.entries[i].value);
+    map_free(&layouts->distinct);
 }

@@ -29,10 +29,9 @@ typedef struct {
 } SandboxLayout;
 
 typedef struct {
-    SandboxLayout **items;
-    size_t count;
+    Map distinct;     /* each SandboxLayout, by a text that stands for all of it */
+    bool uses_system; /* one of them is on the system base */
     bool prefer_root; /* so that commands can run as any user, where the policy allows it */
-    StringMap places; /* the index of each, by a digest of all of it */
 } SandboxLayouts;
 
 /* Finishes the Rootfs of a sandbox. `verifier` is nullptr unless one runs in it, and `collect` has

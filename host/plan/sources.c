@@ -9,6 +9,8 @@
 #include <zlib.h>
 
 #define LATE_PINS "sources/late.json"
+/* One wait for the whole file system is quicker than one for each of more copies than this. */
+#define FEW_COPIES 16
 
 const char *built_in_name(const char *path) {
     return path_within(path, DATA_DIR "/plugins/trialbox") ? path_within(path, DATA_DIR "/plugins")
@@ -87,17 +89,20 @@ static bool save_late_pins(const Sources *sources, Error *error) {
     return save(sources->saved_in, path_name(LATE_PINS), &text, error);
 }
 
+static void add_unsaved(Sources *sources, const char *digest, const Buffer *text) {
+    struct Source *source = APPEND(sources->unsaved, sources->unsaved_count);
+    source->digest = copy_text(digest);
+    buffer_add(&source->text, text->data, text->length);
+}
+
 /* The copy is there before the pin is, since other trials go on while it is written. */
 static bool keep(Sources *sources, const char *name, const Digest *digest, const Buffer *text,
                  Error *error) {
     if (sources->saved_in && !save(sources->saved_in, digest->hex, text, error))
         return false;
     map_set(sources->pins, name, digest->hex);
-    if (sources->saved_in)
-        return true;
-    struct Source *source = APPEND(sources->unsaved, sources->unsaved_count);
-    source->digest = copy_text(digest->hex);
-    buffer_add(&source->text, text->data, text->length);
+    if (!sources->saved_in)
+        add_unsaved(sources, digest->hex, text);
     return true;
 }
 
@@ -168,25 +173,49 @@ static void forget_unsaved(Sources *sources) {
 }
 
 /* Also those that no Lua has asked for yet. */
-static bool copy_recorded(const Sources *sources, const char *run_folder, Error *error) {
-    AUTO_JSON *pins = map_to_json(sources->pins);
-    JSON_EACH (pin, pins) {
+static void add_recorded(Sources *sources, const char *run_folder) {
+    for (size_t i = 0; sources->recorded && i < sources->pins->count; i++) {
+        const char *digest = sources->pins->entries[i].value;
         AUTO_BUFFER text = {};
-        AUTO_FREE char *copy = format_text("%s/sources/%s", run_folder, pin->valuestring);
-        Error lost;
-        if (starts_with(pin->string, "source:") && access(copy, F_OK) < 0 &&
-            sources_read_copy(sources->recorded, pin->valuestring, &text, &lost) &&
-            !save(run_folder, pin->valuestring, &text, error))
-            return false;
+        AUTO_FREE char *copy = format_text("%s/sources/%s", run_folder, digest);
+        if (starts_with(map_key(sources->pins, i), "source:") && access(copy, F_OK) < 0 &&
+            sources_read_copy(sources->recorded, digest, &text, IGNORED))
+            add_unsaved(sources, digest, &text);
     }
+}
+
+/* A sound copy is left alone, so a crash can tear only one that the run can't have relied on. */
+static bool save_many(const Sources *sources, const char *run_folder, Error *error) {
+    AUTO_FREE char *path = path_join(run_folder, "sources");
+    if (!folder_make_all(path, 0777, error))
+        return false;
+    AUTO_CLOSE int folder = open(path, O_RDONLY | O_CLOEXEC);
+    for (size_t i = 0; i < sources->unsaved_count; i++) {
+        const struct Source *source = &sources->unsaved[i];
+        AUTO_BUFFER earlier = {};
+        if (sources_read_copy(run_folder, source->digest, &earlier, IGNORED))
+            continue;
+        unlinkat(folder, source->digest, 0);
+        AUTO_CLOSE int fd =
+            openat(folder, source->digest, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        if (fd < 0 || !write_all(fd, source->text.data, source->text.length))
+            return fail_errno(error, "can't write to %s", path);
+    }
+    return syncfs(folder) == 0 || fail_errno(error, "can't write to %s", path);
+}
+
+static bool save_unsaved(const Sources *sources, const char *run_folder, Error *error) {
+    if (sources->unsaved_count > FEW_COPIES)
+        return save_many(sources, run_folder, error);
+    for (size_t i = 0; i < sources->unsaved_count; i++)
+        if (!save(run_folder, sources->unsaved[i].digest, &sources->unsaved[i].text, error))
+            return false;
     return true;
 }
 
 bool sources_save(Sources *sources, const char *run_folder, Error *error) {
-    for (size_t i = 0; i < sources->unsaved_count; i++)
-        if (!save(run_folder, sources->unsaved[i].digest, &sources->unsaved[i].text, error))
-            return false;
-    if (sources->recorded && !copy_recorded(sources, run_folder, error))
+    add_recorded(sources, run_folder);
+    if (!save_unsaved(sources, run_folder, error))
         return false;
     free(sources->recorded);
     sources->recorded = copy_text(run_folder);
@@ -215,6 +244,8 @@ void sources_free(Sources *sources) {
 }
 
 bool gunzip(Buffer *bytes, Error *error) {
+    if (!starts_with(buffer_text(bytes), "\x1f\x8b"))
+        return true;
     int fd = memfd_create("trialbox", MFD_CLOEXEC), count, code;
     gzFile file =
         fd >= 0 && write_all(fd, bytes->data, bytes->length) && lseek(fd, 0, SEEK_SET) == 0

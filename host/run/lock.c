@@ -60,8 +60,7 @@ void lock_write(const Plan *plan, cJSON *recorded) {
     cJSON_DeleteItemFromObjectCaseSensitive(recorded, OLD_PLAN_PIN);
     if (!plan->drift.count)
         return;
-    cJSON *drift = json_get(lock, "drift"), *label = json_get(recorded, "label");
-    drift = cJSON_IsArray(drift) ? drift : json_set(lock, "drift", cJSON_CreateArray());
+    cJSON *drift = json_list_at(lock, "drift"), *label = json_get(recorded, "label");
     for (size_t i = 0; i < plan->drift.count; i++)
         cJSON_AddItemToArray(drift, cJSON_CreateString(plan->drift.items[i]));
     if (label)

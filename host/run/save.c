@@ -9,12 +9,6 @@
 /* How much of the `plan` pin a line of tasks.jsonl has. */
 #define PLAN_DIGITS 16
 
-static void set_size(cJSON *object, const PlanSize *size) {
-    json_set_number(object, "tasks", (double)size->tasks);
-    json_set_number(object, "arms", (double)size->arms);
-    json_set_number(object, "repeats", (double)size->repeats);
-}
-
 /* Trials that have run stay as they were, so a word that the label has lost never comes back. */
 cJSON *run_label(const Plan *plan, const cJSON *recorded) {
     static const char *const words[] = {"production-like", "isolated", "reproducible"};
@@ -43,9 +37,10 @@ static bool describe_trials(const Plan *plan, cJSON *recorded, Error *error) {
     cJSON *sizes =
         plan->earlier_count ? json_set(recorded, "earlier_sizes", cJSON_CreateArray()) : nullptr;
     for (size_t i = 0; i < plan->earlier_count; i++) {
-        cJSON *size = cJSON_CreateObject();
-        set_size(size, &plan->earlier_sizes[i]);
-        cJSON_AddItemToArray(sizes, size);
+        cJSON *size = json_append_object(sizes);
+        json_set_number(size, "tasks", (double)plan->earlier_sizes[i].tasks);
+        json_set_number(size, "arms", (double)plan->earlier_sizes[i].arms);
+        json_set_number(size, "repeats", (double)plan->earlier_sizes[i].repeats);
     }
     json_set(recorded, "label", run_label(plan, recorded));
     lock_write(plan, recorded);
@@ -73,11 +68,9 @@ cJSON *run_describe(const Plan *plan, Error *error) {
 }
 
 cJSON *run_describe_again(const Plan *plan, cJSON *recorded, const char *history, Error *error) {
-    cJSON *entry = cJSON_CreateObject(), *list = json_get(recorded, history);
+    cJSON *entry = json_append_object(json_list_at(recorded, history));
     json_set_text(entry, "created", format_now().text);
     json_set_copy(entry, "earlier_pins", json_get(recorded, "pins"));
-    cJSON_AddItemToArray(
-        cJSON_IsArray(list) ? list : json_set(recorded, history, cJSON_CreateArray()), entry);
     return describe_trials(plan, recorded, error) ? entry : nullptr;
 }
 
@@ -161,8 +154,7 @@ typedef struct {
     int arms, count;
 } Counting;
 
-static bool count_task(const cJSON *task, void *context, Error *error) {
-    (void)error;
+static bool count_task(const cJSON *task, void *context, Error *) {
     Counting *counting = context;
     counting->count += strncmp(json_text(task, "plan", "none"), counting->plan, PLAN_DIGITS) == 0 &&
                        cJSON_GetArraySize(json_get(task, "keys")) == counting->arms;

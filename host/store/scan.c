@@ -59,8 +59,7 @@ bool contents_digest(int fd, uint64_t size,
     return crypto_generichash_final(&hasher, digest, 32) == 0;
 }
 
-static bool list_entry(WalkEntry *visit, void *context, Error *error) {
-    (void)error;
+static bool list_entry(WalkEntry *visit, void *context, Error *) {
     Manifest *manifest = context;
     const Entry *entry = &visit->entry;
     *APPEND(manifest->items, manifest->count) =

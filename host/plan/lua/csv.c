@@ -69,8 +69,7 @@ static bool take_row(Parser *parser) {
     return true;
 }
 
-static void end_row(int terminator, void *context) {
-    (void)terminator;
+static void end_row(int, void *context) {
     Parser *parser = context;
     if (!parser->filled)
         buffer_resize(&parser->table->cells, parser->row_start);
@@ -119,8 +118,7 @@ static bool check_single_column(const Table *table, Error *error) {
     return true;
 }
 
-static int no_space(unsigned char c) {
-    (void)c;
+static int no_space(unsigned char) {
     return 0;
 }
 

@@ -10,8 +10,7 @@
 /* Each pushes its result. `text` may be changed. */
 typedef bool (*Decoder)(lua_State *lua, Buffer *text, const TableOptions *options, Error *error);
 
-static bool decode_bytes(lua_State *lua, Buffer *text, const TableOptions *options, Error *error) {
-    (void)options, (void)error;
+static bool decode_bytes(lua_State *lua, Buffer *text, const TableOptions *, Error *) {
     lua_pushlstring(lua, buffer_text(text), text->length);
     return true;
 }
@@ -28,21 +27,18 @@ static bool check_text(Buffer *text, Error *error) {
 }
 
 /* As an editor shows it: with no BOM, and "\n" at each line's end. */
-static bool decode_text(lua_State *lua, Buffer *text, const TableOptions *options, Error *error) {
-    (void)options;
+static bool decode_text(lua_State *lua, Buffer *text, const TableOptions *, Error *error) {
     if (!check_text(text, error))
         return false;
     luaL_gsub(lua, luaL_gsub(lua, buffer_text(text), "\r\n", "\n"), "\r", "\n");
     return true;
 }
 
-static bool decode_json(lua_State *lua, Buffer *text, const TableOptions *options, Error *error) {
-    (void)options;
+static bool decode_json(lua_State *lua, Buffer *text, const TableOptions *, Error *error) {
     return check_text(text, error) && value_parse(lua, buffer_text(text), text->length, error);
 }
 
-static bool decode_lines(lua_State *lua, Buffer *text, const TableOptions *options, Error *error) {
-    (void)options;
+static bool decode_lines(lua_State *lua, Buffer *text, const TableOptions *, Error *error) {
     if (!check_text(text, error))
         return false;
     lua_newtable(lua);

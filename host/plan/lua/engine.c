@@ -46,8 +46,7 @@ static bool size(lua_State *lua, const char *text, Error *error) {
     return ok || fail(error, "\"%s\" is not a size such as \"512M\" or \"2G\"", text);
 }
 
-static bool check_json(lua_State *lua, const char *text, Error *error) {
-    (void)text;
+static bool check_json(lua_State *lua, const char *, Error *error) {
     AUTO_JSON *value = value_to_json(lua, 1, error);
     return value;
 }
@@ -57,31 +56,26 @@ static bool check_limit(lua_State *lua, const char *resource, Error *error) {
     return site_check_limit(site_load(error), resource_named(resource), value, error);
 }
 
-static bool check_root(lua_State *lua, const char *text, Error *error) {
-    (void)lua, (void)text;
+static bool check_root(lua_State *, const char *, Error *error) {
     return site_check_root(site_load(error), error);
 }
 
-static bool check_shared(lua_State *lua, const char *name, Error *error) {
-    (void)lua;
+static bool check_shared(lua_State *, const char *name, Error *error) {
     AUTO_FREE char *path = site_shared_path(site_load(error), name, error);
     return path && (access(path, R_OK | X_OK) == 0 || fail_errno(error, "%s", path));
 }
 
-static bool check_network(lua_State *lua, const char *host, Error *error) {
-    (void)lua;
+static bool check_network(lua_State *, const char *host, Error *error) {
     const Site *site = site_load(error);
     return access_check_policy(site, "network", site->rule->network, host, error);
 }
 
-static bool granted_network(lua_State *lua, const char *text, Error *error) {
-    (void)text;
+static bool granted_network(lua_State *lua, const char *, Error *error) {
     value_push(lua, site_load(error)->rule->network);
     return true;
 }
 
-static bool check_provider(lua_State *lua, const char *text, Error *error) {
-    (void)lua;
+static bool check_provider(lua_State *, const char *text, Error *error) {
     const Site *site = site_load(error);
     Url url = {};
     url_parse(text, &url);
@@ -89,19 +83,16 @@ static bool check_provider(lua_State *lua, const char *text, Error *error) {
     return access_check_policy(site, "providers", site->rule->providers, host, error);
 }
 
-static bool check_target(lua_State *lua, const char *on, Error *error) {
-    (void)lua;
+static bool check_target(lua_State *, const char *on, Error *error) {
     return target_check_place(on, error);
 }
 
-static bool check_sbatch_option(lua_State *lua, const char *option, Error *error) {
-    (void)lua;
+static bool check_sbatch_option(lua_State *, const char *option, Error *error) {
     return target_check_option(option, error);
 }
 
 /* The site's prices and the user's, as far as there are any. */
-static bool price_files(lua_State *lua, const char *text, Error *error) {
-    (void)text;
+static bool price_files(lua_State *lua, const char *, Error *error) {
     AUTO_FREE char *config = user_config_folder();
     const char *const folders[] = {CONFIG_DIR, config};
     AUTO_JSON *files = cJSON_CreateArray();

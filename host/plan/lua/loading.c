@@ -56,8 +56,7 @@ static bool is_pinned(const Script *script, const char *path) {
     return sources_pin(script->sources, path);
 }
 
-static bool is_file(const Script *script, const char *path) {
-    (void)script;
+static bool is_file(const Script *, const char *path) {
     struct stat status;
     return stat(path, &status) == 0 && !S_ISDIR(status.st_mode);
 }
