@@ -1,7 +1,7 @@
 /* From the options that `run`, `resume`, `rerun` and `regrade` share, to a run's last words. */
 #include "cli/run.h"
 #include "cli/summary.h"
-#include "run/extend.h"
+#include "run/regrade.h"
 
 #include <signal.h>
 

@@ -4,7 +4,7 @@
 #include "results/format_1.h"
 #include "run/extend.h"
 #include "run/network.h"
-#include "run/regrade_choice.h"
+#include "run/regrade.h"
 
 #include <inttypes.h>
 

@@ -106,8 +106,7 @@ void plan_end_child(Plan *plan, const Child *self, cJSON *made, bool done, Error
     plan_describe_made(plan, made);
     if (!done || !kept)
         json_set_error(made, error);
-    child_send(self, made);
-    child_await_parent(self);
+    child_finish(self, made);
     store_close(store);
     _exit(0);
 }

@@ -169,13 +169,9 @@ static bool check_in_child(Preparation *work, Error *error) {
         return false;
     if (!child.pid)
         plan_end_child(work->plan, &child, cJSON_CreateObject(), check_unbuilt(work, error), error);
-    for (bool ended = false; !ended;) {
-        fiber_poll(&(struct pollfd){child.news, POLLIN, 0}, 1, NEVER);
-        AUTO_JSON *news = child_receive(&child, &ended);
-        if (news)
-            return !json_get_error(news, error);
-    }
-    return fail(error, "the process that checks the tasks has ended");
+    AUTO_JSON *news = child_await(&child, NEVER, &(bool){});
+    return news ? !json_get_error(news, error)
+                : fail(error, "the process that checks the tasks has ended");
 }
 
 /* Faults are noted in the order of the tasks, whichever was found first. */

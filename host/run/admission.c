@@ -284,12 +284,14 @@ VerifierTurn admission_await_verifier(Trial *trial) {
     seat->fiber = fiber_current();
     wake_queued(admission); /* which may have waited for this trial to leave their CPUs */
     admission->queued++;
+    uint64_t queued_at = clock_now();
     while (!take_turn(trial->run, seat, &turn) && !fiber_cancelled() && clock_now() < deadline) {
         if (!same_text(trial->line->state, "queued"))
             log_step("%s: the verifier is queued", trial->id);
         trial->line->state = "queued";
         fiber_wait(turn.is_beside_builds ? smaller(deadline, clock_now() + LOAD_PAUSE) : deadline);
     }
+    trial->clock.waited += clock_now() - queued_at; /* later turns may need this sandbox */
     seat->state = SEAT_VERIFYING;
     admission->queued--;
     admission->strict += turn.is_strict;

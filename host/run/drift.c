@@ -6,85 +6,39 @@
 #define OTHER_TRIALS "the experiment now gives other trials"
 #define WHY_OTHER_TRIALS "does it depend on the time, a variable, or a file that it opens itself?"
 
-/* The first that a pin's name starts with counts. What follows that prefix goes into the words. A
- * pin with no words is only recorded, or is compared in another way. */
-static const struct {
-    const char *prefix, *words;
-    HeldPins held;
-} kinds[] = {
-    {"kernel", nullptr, HELD_ALL},
-    {"policy", nullptr, HELD_ALL},
-    {"location", nullptr, HELD_ALL},
-    {"start", nullptr, HELD_ALL},
-    {"plan", nullptr, HELD_ALL},
-    {FAILED_PIN, nullptr, HELD_ALL},
-    {"system", "the server's own software, which is the `system` base, has changed%s",
-     HELD_MACHINE},
-    {"shared:", "the shared folder %s has changed", HELD_MACHINE},
-    /* All that these two do shows in the trials' digests. */
-    {"plugin:trialbox/schema.lua", nullptr, HELD_ALL},
-    {"plugin:trialbox/plan/", nullptr, HELD_ALL},
-    /* A part of the engine, which is pinned only if the tasks were proved first. */
-    {"plugin:trialbox/verdict/", nullptr, HELD_ALL},
-    {"plugin:", "the built-in plugin %s has changed", HELD_PLUGINS},
-    {"provider:", "providers.%s has changed", HELD_PLUGINS},
-    {"limit:", "the %s limit has changed", HELD_ALL},
-    {"source:", "%s has changed, and the run's copy of it is lost", HELD_ALL},
-    {"", "%s has changed, and your store no longer has the old one", HELD_ALL},
-};
-
-/* A fixture's pin is named "fixture:PATH at PLACE #DIGEST". */
-static char *shown_name(const char *name) {
-    const char *end = strstr(name, " #");
-    char *shown = format_text("%.*s", (int)(end ? end - name : (ptrdiff_t)strlen(name)), name);
-    char *colon = strchr(shown, ':');
-    if (colon)
-        *colon = ' ';
-    return shown;
+/* Adds the lines that a function of plan/drift.lua gives. Drift that can't be worded still counts.
+ */
+static void describe(const Plan *plan, const char *function, cJSON *given, Strings *lines) {
+    Error error;
+    AUTO_JSON *described = plan_call(plan, function, given, &error);
+    JSON_EACH (line, described)
+        strings_add(lines, line->valuestring);
+    if (!described)
+        strings_add(lines, error.text);
 }
 
 void drift_find_in_pins(Plan *plan, HeldPins held) {
+    cJSON *given = cJSON_CreateObject(), *changed = cJSON_AddArrayToObject(given, "pins");
+    json_set_number(given, "held", held);
     JSON_EACH (pin, cJSON_IsObject(plan->recorded_pins) ? plan->recorded_pins : nullptr) {
         const char *now = map_get(&plan->pins, pin->string);
-        size_t i = 0;
-        while (!starts_with(pin->string, kinds[i].prefix))
-            i++;
-        if (!kinds[i].words || kinds[i].held > held || !now || !cJSON_IsString(pin) ||
-            same_text(now, pin->valuestring))
+        if (!now || !cJSON_IsString(pin) || same_text(now, pin->valuestring))
             continue;
-        AUTO_FREE char *name = *kinds[i].prefix ? copy_text(pin->string + strlen(kinds[i].prefix))
-                                                : shown_name(pin->string);
-        AUTO_FREE char *words = format_text(kinds[i].words, name);
-        int shown = digest_parse(now, &(Digest){}) ? 12 : 80;
-        strings_take(&plan->drift, format_text("%s (was %.*s, is %.*s)", words, shown,
-                                               pin->valuestring, shown, now));
+        cJSON *change = json_append_object(changed);
+        json_set_text(change, "name", pin->string);
+        json_set_text(change, "was", pin->valuestring);
+        json_set_text(change, "is", now);
     }
+    describe(plan, "describe_pins", given, &plan->drift);
 }
-
-/* The tasks in which one key has changed. */
-typedef struct {
-    size_t count, last;
-    char first[200];
-} ChangedKey;
 
 typedef struct {
     const Plan *plan;
     bool regrade;
     const uint8_t *compared;
     uint8_t *differing;
-    Map keys; /* a ChangedKey for each name */
+    cJSON *changed; /* the `id` of each task that differs, and its `keys` that do */
 } Comparison;
-
-static void note_change(Comparison *comparison, const char *name, size_t task, const char *id) {
-    ChangedKey *key = map_lookup(&comparison->keys, name, strlen(name));
-    if (!key) {
-        key =
-            map_put(&comparison->keys, name, strlen(name), &(ChangedKey){1, task, ""}, sizeof *key);
-        snprintf(key->first, sizeof key->first, "%s", id);
-    }
-    key->count += key->last != task;
-    key->last = task;
-}
 
 static bool compare_task(const cJSON *line, void *context, Error *error) {
     Comparison *comparison = context;
@@ -93,10 +47,13 @@ static bool compare_task(const cJSON *line, void *context, Error *error) {
     json_set_copy(given, "keys", json_get(line, "keys"));
     json_set(given, "regrade", cJSON_CreateBool(comparison->regrade));
     AUTO_JSON *changes = plan_call(comparison->plan, "compare", given, error);
-    size_t task = json_count(changes, "task"), pair = task * comparison->plan->size.arms;
+    size_t pair = json_count(changes, "task") * comparison->plan->size.arms;
+    cJSON *entry = nullptr;
     JSON_EACH (names, json_get(changes, "arms")) {
         JSON_EACH (name, !comparison->compared || comparison->compared[pair] ? names : nullptr) {
-            note_change(comparison, name->valuestring, task, json_text(line, "id", ""));
+            entry = entry ? entry : json_append_object(comparison->changed);
+            json_set_text(entry, "id", json_text(line, "id", ""));
+            json_append_once(json_list_at(entry, "keys"), name->valuestring);
             comparison->differing[pair] = true;
         }
         pair++;
@@ -108,20 +65,9 @@ bool drift_find_in_trials(const Plan *plan, const char *folder, bool regrade, ui
                           Strings *lines, Error *error) {
     size_t count = plan->size.tasks * plan->size.arms;
     AUTO_FREE uint8_t *differing = allocate(count, 1);
-    Comparison comparison = {plan, regrade, pairs, differing, {}};
+    Comparison comparison = {plan, regrade, pairs, differing, cJSON_CreateArray()};
     bool ok = run_folder_read_tasks(folder, compare_task, &comparison, error);
-    AUTO_STRINGS names = {};
-    map_list_keys(&comparison.keys, &names);
-    for (size_t i = 0; i < names.count; i++) {
-        const ChangedKey *key =
-            map_lookup(&comparison.keys, names.items[i], strlen(names.items[i]));
-        Buffer line = {};
-        buffer_printf(&line, "%s has changed in the task \"%s\"", names.items[i], key->first);
-        if (key->count > 1)
-            buffer_printf(&line, " and %zu more", key->count - 1);
-        strings_take(lines, buffer_take(&line));
-    }
-    map_free(&comparison.keys);
+    describe(plan, "describe_keys", comparison.changed, lines);
     if (pairs)
         memcpy(pairs, differing, count);
     return ok;

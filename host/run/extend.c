@@ -1,7 +1,5 @@
 #include "run/extend.h"
 
-#include "run/regrade_choice.h"
-
 #include <inttypes.h>
 
 /* No trial's digest covers what its plugins take from tb.read, tb.glob or tb.pin as they run. That
@@ -103,53 +101,4 @@ bool extend_save(Run *run, cJSON *recorded, const cJSON *ranges, Error *error) {
     results_close(&results);
     return run_save(run->plan, folder, recorded, error) &&
            run_take_up(run, &results, nullptr, nullptr, error);
-}
-
-static void take_back_label(cJSON *recorded) {
-    AUTO_JSON *word = cJSON_DetachItemFromObjectCaseSensitive(recorded, UNFINISHED_REGRADE);
-    if (cJSON_IsObject(json_get(recorded, "label")))
-        json_set_copy(json_get(recorded, "label"), "reproducible", word);
-}
-
-/* The run's pins become those of this grade. A change to anything but the grading did not reach the
- * agents, and no change reached a trial that keeps its grade. So those keys stay as they were
- * recorded, and a rerun stops at them. */
-bool regrade_prepare(Run *run, cJSON *recorded, Results *results, Error *error) {
-    Plan *plan = run->plan;
-    const char *folder = run->writer.folder;
-    AUTO_STRINGS changes = {};
-    /* The changes mean something only on the files that the agent began with. */
-    if (!same_text(json_text(plan->recorded_pins, "start", ""), map_get(&plan->pins, "start")))
-        return fail(error, "the experiment's repos or fixtures are not those that the run began "
-                           "with; only verifiers may change");
-    if (!regrade_take_up(run, results, false, error))
-        return false;
-    if (results->finished < results->total)
-        return fail(error, "%s is not finished; `trialbox resume` it first", folder);
-    if (!drift_find_in_trials(plan, folder, true, nullptr, &changes, error) ||
-        !plan_pin_digests(plan, error))
-        return false;
-    drift_find_in_pins(plan, HELD_MACHINE);
-    for (size_t i = 0; i < changes.count; i++)
-        strings_take(&plan->drift,
-                     format_text("%s, and not all of its trials have had that", changes.items[i]));
-    plan->allow_drift = true;
-    take_back_label(recorded);
-    cJSON *entry = plan_accept_drift(plan, error)
-                       ? run_describe_again(plan, recorded, "regrades", error)
-                       : nullptr;
-    if (!entry)
-        return false;
-    cJSON *label = json_get(recorded, "label");
-    json_set_copy(entry, "pins", json_get(recorded, "pins"));
-    json_set_copy(recorded, UNFINISHED_REGRADE, json_get(label, "reproducible"));
-    json_set_text(label, "reproducible", "its regrade is not finished");
-    return run_save(plan, folder, recorded, error);
-}
-
-bool regrade_finish(const char *folder, Error *error) {
-    AUTO_JSON *recorded = run_folder_read_plan(folder, error);
-    if (recorded)
-        take_back_label(recorded);
-    return recorded && run_folder_write_plan(folder, recorded, error);
 }

@@ -1,6 +1,6 @@
 /* Putting a stored trial's sandbox back together: its start, then its turns' fixtures, then its
  * recorded changes. The verifier's view goes on from there by way of verdict/open.lua. */
-#include "run/regrade_choice.h"
+#include "run/regrade.h"
 #include "run/trial.h"
 #include "util/redact.h"
 

@@ -177,12 +177,16 @@ bool trial_run_command(Trial *trial, const SandboxCommand *command, CommandResul
     return ran;
 }
 
+void join_prompts(const cJSON *spec, Buffer *prompt) {
+    const char *more = json_text(json_get(spec, "treatment"), "prompt", "");
+    buffer_resize(prompt, 0);
+    json_add_bytes(prompt, json_text(spec, "prompt", ""));
+    buffer_add_text(prompt, prompt->length && *more ? "\n\n" : "");
+    json_add_bytes(prompt, more);
+}
+
 void trial_set_prompt(Trial *trial) {
-    const char *more = json_text(json_get(trial->spec, "treatment"), "prompt", "");
-    buffer_resize(&trial->prompt, 0);
-    json_add_bytes(&trial->prompt, json_text(trial->spec, "prompt", ""));
-    buffer_add_text(&trial->prompt, trial->prompt.length && *more ? "\n\n" : "");
-    json_add_bytes(&trial->prompt, more);
+    join_prompts(trial->spec, &trial->prompt);
 }
 
 static bool begin(Trial *trial, Run *run, PlannedTrial planned, DisplayLine *line, Error *error) {

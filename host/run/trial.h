@@ -51,7 +51,7 @@ typedef struct {
     uint64_t sandbox_began, sandbox_end; /* like `began`, on clock_real */
     uint64_t sandbox_need;               /* how long it would have to live if no time were lost */
     uint64_t stalled_before;
-    uint64_t waited;   /* off the clock, for a simulated user or for room for a fork */
+    uint64_t waited;   /* off the clock, for a simulated user, a queued verifier or a fork */
     ClockMark command; /* at the start of the one that is running */
     uint64_t lost_before_command;
 } TrialClock;
@@ -147,6 +147,8 @@ void trial_stop(Trial *trial, const char *ended, const char *reason);
 bool trial_start_sandbox(Trial *trial, const Layers *more, uint64_t time, Error *error);
 /* With its connections and its containers, whose logs and artifacts are kept. */
 void trial_close_sandbox(Trial *trial);
+/* Sets `prompt` to the spec's own, and then that of its `treatment`. */
+void join_prompts(const cJSON *spec, Buffer *prompt);
 void trial_set_prompt(Trial *trial); /* from its spec */
 /* From its record, which has no such file if that is nullptr. It blocks. */
 void trial_read_answer(Trial *trial, FILE *file);

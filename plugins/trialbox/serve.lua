@@ -74,14 +74,13 @@ function serve.find(wanted)
   return found
 end
 
---- What a `task` event says.
+--- What a `task` event says, once the engine has joined the two prompts.
 ---@param place integer
 ---@return table
 function serve.describe_task(place)
   local trial, tags = plan.trial { task = place, arm = 0 }, tb.join(tasks[place + 1].tags)
   for i, tag in ipairs(tags) do tags[i] = tostring(tag) end
-  local prompt, more = trial.prompt or "", trial.treatment.prompt or ""
-  return { task = trial.id, prompt = prompt .. (prompt ~= "" and more ~= "" and "\n\n" or "") .. more,
+  return { task = trial.id, prompt = trial.prompt, treatment = { prompt = trial.treatment.prompt },
     tags = tags[1] and tags or kinds.EMPTY, meta = plan.meta(place) }
 end
 

@@ -169,11 +169,11 @@ static bool load(const Wish *wish, Part *part, Error *error) {
     return loaded;
 }
 
-static cJSON *ask_child(ClientRequest *request, Error *error) {
+static cJSON *ask_child(Child *child, ClientRequest *request, Error *error) {
     if (!queue_wait(&children.queue, &children.full, error))
         return nullptr;
     children.full = ++children.count == CHILDREN_MAX;
-    cJSON *answer = pin_in_child(request, error);
+    cJSON *answer = pin_in_child(child, request, error);
     children.count--;
     children.full = false;
     queue_wake(&children.queue);
@@ -206,7 +206,8 @@ static bool has_read_other_sources(const Plan *plan, const cJSON *pins) {
 static bool pin(const Wish *wish, Part *part, Error *error) {
     ServedPlan *served = wish->served;
     Plan *plan = &served->plan;
-    AUTO_JSON *answer = ask_child(wish->request, error);
+    AUTO(child_end) Child child = {};
+    AUTO_JSON *answer = ask_child(&child, wish->request, error);
     if (answer && has_read_other_sources(plan, json_get(answer, "pins"))) {
         retire(served);
         return fail_code(error, ESTALE, "the experiment's files keep changing");

@@ -7,6 +7,7 @@
 
 #include "run/run.h"
 #include "run/serve/server.h"
+#include "util/child.h"
 
 typedef struct ServedPlan ServedPlan;
 
@@ -25,6 +26,7 @@ cJSON *plan_key_of(const cJSON *request);
 bool plan_load_served(Plan *plan, const cJSON *key, Error *error);
 /* Gives the `task`, `arm` and `start` of serve.lua's `find`. */
 cJSON *plan_find_served(const Plan *plan, const cJSON *request, Error *error);
-/* Has a child pin the request's start. Gives its `pins`, `layers` and `stamps`. */
-cJSON *pin_in_child(ClientRequest *request, Error *error);
+/* Has a child pin the request's start. Gives its `pins`, `layers` and `stamps`. The child keeps its
+ * leases on them until child_end. */
+cJSON *pin_in_child(Child *child, ClientRequest *request, Error *error);
 bool pin_for_server(Error *error); /* the child */

@@ -441,7 +441,13 @@ bool serve_tasks(ClientRequest *request, cJSON *, Error *error) {
     const Plan *plan = served ? plans_run(served)->plan : nullptr;
     for (uint64_t i = 0; plan && i < plan->size.tasks; i++) {
         cJSON *task = plan_call(plan, "describe_task", cJSON_CreateNumber((double)i), error);
-        if (!task || !request_send(request, "task", task, error))
+        AUTO_BUFFER prompt = {};
+        if (!task)
+            return false;
+        join_prompts(task, &prompt);
+        json_set(task, "prompt", json_new_text(buffer_text(&prompt), prompt.length));
+        cJSON_DeleteItemFromObjectCaseSensitive(task, "treatment");
+        if (!request_send(request, "task", task, error))
             return false;
     }
     return plan;

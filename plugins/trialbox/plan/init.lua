@@ -200,7 +200,8 @@ end
 
 -- The other calls are in modules that not every command needs.
 for module, names in pairs {
-  record = { "digests", "tasks", "task", "compare", "can_regrade", "keep_grade", "proof" },
+  record = { "digests", "tasks", "task", "compare", "can_regrade", "keep_grade", "proof", "describe_pins",
+    "describe_keys" },
   print = { "print" },
   stored = { "describe_gaps" },
   branch = { "describe_branch" },

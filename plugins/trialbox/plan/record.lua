@@ -1,4 +1,5 @@
 -- A plan as a run records it (docs/run-folder.md), and how it differs from what a run has recorded.
+local drift = require "trialbox.plan.drift"
 local engine = require "trialbox.engine"
 local keys = require "trialbox.plan.keys"
 local kinds = require "trialbox.plan.kinds"
@@ -138,6 +139,9 @@ function record.compare(plan, given)
   end
   return { task = t - 1, arms = arms }
 end
+
+-- These come with this module, so that a run's pins do not depend on whether it has had drift to describe.
+record.describe_pins, record.describe_keys = drift.describe_pins, drift.describe_keys
 
 --- For a task and an arm that count from 0. A verifier that needs the agent's own sandbox or a live service
 --- can't be run again.

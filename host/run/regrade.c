@@ -1,7 +1,8 @@
-#include "run/regrade_choice.h"
+#include "run/regrade.h"
 
 #include "results/format_1.h"
 #include "run/changes.h"
+#include "run/reopen.h"
 #include "util/redact.h"
 #include "util/text.h"
 
@@ -148,4 +149,53 @@ bool regrade_take_up(Run *run, Results *results, bool only_errors, Error *error)
                    only_errors ? "stay errors" : "keep their grade", ids->string, list.data);
     }
     return true;
+}
+
+static void take_back_label(cJSON *recorded) {
+    AUTO_JSON *word = cJSON_DetachItemFromObjectCaseSensitive(recorded, UNFINISHED_REGRADE);
+    if (cJSON_IsObject(json_get(recorded, "label")))
+        json_set_copy(json_get(recorded, "label"), "reproducible", word);
+}
+
+/* The run's pins become those of this grade. A change to anything but the grading did not reach the
+ * agents, and no change reached a trial that keeps its grade. So those keys stay as they were
+ * recorded, and a rerun stops at them. */
+bool regrade_prepare(Run *run, cJSON *recorded, Results *results, Error *error) {
+    Plan *plan = run->plan;
+    const char *folder = run->writer.folder;
+    AUTO_STRINGS changes = {};
+    /* The changes mean something only on the files that the agent began with. */
+    if (!same_text(json_text(plan->recorded_pins, "start", ""), map_get(&plan->pins, "start")))
+        return fail(error, "the experiment's repos or fixtures are not those that the run began "
+                           "with; only verifiers may change");
+    if (!regrade_take_up(run, results, false, error))
+        return false;
+    if (results->finished < results->total)
+        return fail(error, "%s is not finished; `trialbox resume` it first", folder);
+    if (!drift_find_in_trials(plan, folder, true, nullptr, &changes, error) ||
+        !plan_pin_digests(plan, error))
+        return false;
+    drift_find_in_pins(plan, HELD_MACHINE);
+    for (size_t i = 0; i < changes.count; i++)
+        strings_take(&plan->drift,
+                     format_text("%s, and not all of its trials have had that", changes.items[i]));
+    plan->allow_drift = true;
+    take_back_label(recorded);
+    cJSON *entry = plan_accept_drift(plan, error)
+                       ? run_describe_again(plan, recorded, "regrades", error)
+                       : nullptr;
+    if (!entry)
+        return false;
+    cJSON *label = json_get(recorded, "label");
+    json_set_copy(entry, "pins", json_get(recorded, "pins"));
+    json_set_copy(recorded, UNFINISHED_REGRADE, json_get(label, "reproducible"));
+    json_set_text(label, "reproducible", "its regrade is not finished");
+    return run_save(plan, folder, recorded, error);
+}
+
+bool regrade_finish(const char *folder, Error *error) {
+    AUTO_JSON *recorded = run_folder_read_plan(folder, error);
+    if (recorded)
+        take_back_label(recorded);
+    return recorded && run_folder_write_plan(folder, recorded, error);
 }

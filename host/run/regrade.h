@@ -1,8 +1,14 @@
-/* Which of a run's trials can be graded again from their record. That takes a record which is all
- * that was graded, and still is. The others are left alone, and named. */
+/* Grading a run's trials again from their record. That takes a record which is all that was graded,
+ * and still is. The other trials are left alone, and named. */
 #pragma once
 
 #include "run/run.h"
+
+/* For a plan from plan_reopen_edited: saves it, and chooses the trials. `recorded` is the run's
+ * run.json. `results` is opened, for the caller to close once the trials have run. */
+bool regrade_prepare(Run *run, cJSON *recorded, Results *results, Error *error);
+/* Once every trial has its new grade. */
+bool regrade_finish(const char *folder, Error *error);
 
 /* As run_take_up, for a run that grades its finished trials again: all that it can, or only those
  * whose verifier broke. The plan learns which keep their grade, so that its pins can say so. */
