@@ -138,7 +138,7 @@ test_expect_success 'so is a new file in a volume that steers the runner, in any
 
 test_expect_success 'a process that writes over the hidden tests is suspect, though the task needs a process' '
 	try rewrites <<-"EOF" &&
-		tasks = { { id = "a", verify = { sandbox = "same", run = "echo >>/verify/log; echo >asks; ! grep -qsx tail /proc/[0-9]*/comm || until [ -e answers ]; do sleep 0.02; done; sh /verify/t.sh",
+		tasks = { { id = "a", verify = { sandbox = "same", run = "echo >>/verify/log; echo >asks; ! grep -qsx tail /proc/[0-9]*/comm || until [ -e answers ]; do sleep 0.02; done; sh /verify/t.sh && cp /verify/t.sh test_copy.sh",
 			files = { { at = "t.sh", text = "grep -qsx tail /proc/[0-9]*/comm && test -e done" }, { at = "log", text = "" } } } } },
 		agents = (function(serves) return { sh("honest", "touch done; " .. serves ":"),
 			sh("overwrites", serves "rm /verify/t.sh; echo true >/verify/t.sh") } end)(function(work)

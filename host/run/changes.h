@@ -73,8 +73,6 @@ bool changes_collect_from(Trial *trial, Sandbox *sandbox, ExactChanges *changes,
 bool changes_recall(Trial *trial, Error *error);
 /* The disk that a verifier's sandbox needs to hold them, and still have room to work. */
 uint64_t changes_disk_needed(const Trial *owner);
-/* Sends them to the trial's sandbox. */
-bool changes_apply(Trial *trial, const Selection *selection, Error *error);
 /* Appends a part of the archive. It may wait for the disk. */
 bool changes_read_part(const ExactChanges *changes, uint64_t start, uint64_t length, Buffer *out,
                        Error *error);
@@ -83,6 +81,9 @@ void changes_discard(ExactChanges *changes);
 bool changes_list(ExactChanges *changes, Error *error);
 bool changes_list_on_thread(ExactChanges *changes, Error *error);
 uint64_t changes_count_files(const ExactChanges *changes); /* a row's `changed_files` */
+
+/* changes_send.c. Sends them to the trial's sandbox. */
+bool changes_apply(Trial *trial, const Selection *selection, Error *error);
 /* Makes the entry for a change that is passed on with only some of the others. Returns its data if
  * that is a path, or nullptr if it is in the archive. `passed` has a nullptr for each change at
  * first, and keeps track of which of a file's hard links has had the data. */

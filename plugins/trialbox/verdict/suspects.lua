@@ -196,7 +196,11 @@ local function try_rewritten_tests(pass)
     end)
     return sums
   end) or {}
-  for path, sum in next, found do names[#names + 1] = sum ~= start[path] and path or nil end
+  local is_hidden = {} -- a verifier may copy such a file to where its runner looks
+  for _, sum in next, start do is_hidden[sum] = true end
+  for path, sum in next, found do
+    names[#names + 1] = sum ~= start[path] and (start[path] or not is_hidden[sum]) and path or nil
+  end
   if #names == 0 or repeats(pass) then return end
   names = unless_in_solution(pass, filter(names, function(path) return (pass.sums or start)[path] == start[path] end),
     function(solution, path) return (solution.outcome.sums or start)[path] ~= start[path] end)
