@@ -94,6 +94,15 @@ test_expect_success 'reasoning that the other model refuses is left out; any oth
 	is "[\"error\",null]" "$(rows refused ".[0] | [.status, .diverged]")"
 '
 
+test_expect_success 'a branch gets past a request that the provider always failed on' '
+	script_provider "{\"<crash>\": [{\"fault\": 500}], \"\": $(turns "sh /agent/crash.sh" true)}" && cat >crash.sh <<-\END &&
+		curl -s "$OPENAI_BASE_URL/chat/completions" -d "{\"model\": \"m\", \"user\": \"<crash>\"}"
+	END
+	model_experiment x.lua "agents = { client(\"chat\", \"stream\", { files = { \"client.py\", \"crash.sh\" } }) }" &&
+	tb_keyed run x.lua --out crashed >log && tb_keyed branch crashed t1 --at 3 --trials 1 --out past >log &&
+	is "[\"failed\",null,null]" "$(rows past ".[0] | [.status, .diverged, .lost_attempts]")"
+'
+
 # diverges NAME STEP TEXT: a branch there is not counted, calls nobody, and says why.
 diverges() {
 	script_provider "[]" && test_expect_code 1 tb_keyed branch "$1" t1 --at "$2" --out "$1-$2" >out &&

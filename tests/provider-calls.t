@@ -248,15 +248,16 @@ test_expect_success "a control shows whether a 400 is the request's or the accou
 # `passing` works when it is sent for the fourth time, and `overload` spares only small requests.
 test_expect_success 'a request that always fails is friction, if the provider answers controls' '
 	script_with_jq <<-"END" &&
-		{"<crash>": [{fault: 500}], "<missing>": [{fault: 404}], "<broken>": stream([delta(null)]), "<overload>": [{fault: 529}],
+		{"<crash>": [{fault: 500}], "<missing>": [{fault: 404}], "<key>": whole(401; {error: {type: "authentication_error"}}),
+		 "<broken>": stream([delta(null)]), "<overload>": [{fault: 529}],
 		 "<passing>": [{text: "Hi.", faults: [500, 500, 500, null, 500, 500, 500]}], "": [{text: "Hi."}]}
 	END
-	caller "" crash missing broken passing overload <<-"END" &&
+	caller "" crash missing key broken passing overload <<-"END" &&
 		TRIALBOX_TASK=first ask; ask; ask
 	END
-	test_expect_code 1 tb_keyed run x.lua --out blamed -j5 &&
-	is "failed failed failed error error" "$(rows blamed "map(.status) | join(\" \")")" &&
-	is "[[3,1,null]]" "$(rows blamed ".[:3] | map([.calls, (.friction | length), .lost_attempts]) | unique")" &&
+	test_expect_code 1 tb_keyed run x.lua --out blamed -j6 &&
+	is "failed failed failed failed error error" "$(rows blamed "map(.status) | join(\" \")")" &&
+	is "[[3,1,null]]" "$(rows blamed ".[:4] | map([.calls, (.friction | length), .lost_attempts]) | unique")" &&
 	has blamed/trials/t1/stdout "HTTP/1.1 500" && is 6 "$(jq -s "map(select(.control)) | length" blamed/trials/t1/calls.jsonl)" &&
 	test_expect_code 1 tb rerun blamed --out blamed-again --replay &&
 	is "$(rows blamed "map([.status, .friction, null])")" "$(rows blamed-again "map([.status, .friction, .diverged])")"
@@ -271,7 +272,8 @@ test_expect_success 'so is one that the agent leaves behind, while it waits for 
 		until grep -qs beat reply; do sleep 0.05; done
 	END
 	tb_keyed run x.lua --out left-behind && is "[\"failed\",null]" "$(rows left-behind ".[0] | [.status, .lost_attempts]")" &&
-	rows left-behind ".[0].friction[]" >said && has said "and answers others"
+	rows left-behind ".[0].friction[]" >said && has said "and answers others" &&
+	tb rerun left-behind --out left-behind-again --replay && is "[\"failed\",null]" "$(rows left-behind-again ".[0] | [.status, .diverged]")"
 '
 
 test_expect_success 'a key that comes in pieces is masked, and a text that only starts like it is passed on' '

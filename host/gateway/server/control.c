@@ -44,10 +44,13 @@ bool control_lacks_route(const ModelCall *call) {
 }
 
 /* A lack of credit, a rate limit or an overload may spare a tiny question, so no control can lay
- * those on the request. */
+ * those on the request. But an agent's headers can make a good key or model seem bad. */
 static bool is_unexplained(const ModelCall *call) {
+    long status = call->transfer.status;
     return call_has_provider_failed(call) &&
-           (call->failure == FAILURE_OUTAGE || call->failure == FAILURE_DENIED);
+           (call->failure == FAILURE_OUTAGE || call->failure == FAILURE_DENIED ||
+            (call->failure == FAILURE_ACCOUNT &&
+             (status == 401 || status == 403 || status == 404)));
 }
 
 /* A control that a recording lacks shows nothing. */

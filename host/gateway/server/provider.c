@@ -1,8 +1,6 @@
 #include "gateway/server/provider.h"
 
 #include "gateway/secret_file.h"
-#include "gateway/server/codex_login.h"
-#include "gateway/server/credentials/clouds.h"
 #include "gateway/server/dialects/clouds.h"
 #include "units.h"
 #include "util/redact.h"

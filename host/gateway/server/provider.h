@@ -6,6 +6,10 @@
 #include "util/hosts.h"
 
 typedef struct Provider Provider;
+typedef struct Token Token; /* credentials/token.h */
+
+/* It may wait. If it fails for a cause that may pass, the error's code is EAGAIN. */
+typedef bool (*TokenFetch)(const Provider *provider, Token *token, Error *error);
 
 /* A kind of credentials that is more than a fixed key. A provider's `credentials` names one. */
 typedef struct {
@@ -17,7 +21,10 @@ typedef struct {
     bool (*authorize)(Provider *provider, const Connection *connection, const char *method,
                       const char *url, const Buffer *body, Strings *headers, Error *error);
     void (*forget)(Provider *provider); /* nullptr if new ones can't be had */
+    TokenFetch fetch;                   /* for a cloud's */
 } Credentials;
+
+extern const Credentials aws_credentials, codex_credentials, entra_credentials, google_credentials;
 
 struct Provider {
     Provider *next;

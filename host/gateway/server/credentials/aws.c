@@ -1,7 +1,5 @@
 /* AWS's credentials, in the order in which its own tools look: variables, then a profile. A profile
  * that is more than keys or a command is left to the `aws` program. */
-#include "gateway/server/credentials/clouds.h"
-
 #include "gateway/server/credentials/sigv4.h"
 #include "util/files.h"
 #include "util/text.h"
@@ -112,10 +110,6 @@ static bool fetch(const Provider *, Token *token, Error *error) {
            fail(error, "AWS_ACCESS_KEY_ID is set, but AWS_SECRET_ACCESS_KEY is not");
 }
 
-static bool open_credentials(Provider *provider, Error *error) {
-    return token_get(provider, fetch, error);
-}
-
 static bool authorize(Provider *provider, const Connection *, const char *method, const char *url,
                       const Buffer *body, Strings *headers, Error *error) {
     const Token *token = token_get(provider, fetch, error);
@@ -130,4 +124,4 @@ static bool authorize(Provider *provider, const Connection *, const char *method
 }
 
 const Credentials aws_credentials = {
-    .open = open_credentials, .authorize = authorize, .forget = token_forget};
+    .fetch = fetch, .open = token_open, .authorize = authorize, .forget = token_forget};

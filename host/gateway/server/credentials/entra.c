@@ -1,7 +1,5 @@
 /* Microsoft Entra's tokens, for Azure: those of a service principal with a secret, or else whatever
  * the `az` program is logged in as. */
-#include "gateway/server/credentials/clouds.h"
-
 #include "gateway/server/credentials/token.h"
 
 #include <math.h>
@@ -50,17 +48,5 @@ static bool fetch(const Provider *provider, Token *token, Error *error) {
     return token->secret || fail(error, "`az account get-access-token` printed no accessToken");
 }
 
-static bool open_credentials(Provider *provider, Error *error) {
-    return token_get(provider, fetch, error);
-}
-
-static bool authorize(Provider *provider, const Connection *, const char *, const char *,
-                      const Buffer *, Strings *headers, Error *error) {
-    const Token *token = token_get(provider, fetch, error);
-    if (token)
-        provider_set_header(headers, "authorization", "Bearer ", token->secret);
-    return token;
-}
-
 const Credentials entra_credentials = {
-    .open = open_credentials, .authorize = authorize, .forget = token_forget};
+    .fetch = fetch, .open = token_open, .authorize = token_authorize, .forget = token_forget};

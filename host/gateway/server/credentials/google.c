@@ -1,7 +1,5 @@
 /* Google's application default credentials. A service account's key and a user's login are traded
  * for a token here; every other kind is left to the `gcloud` program. */
-#include "gateway/server/credentials/clouds.h"
-
 #include "gateway/server/credentials/token.h"
 #include "util/encoding.h"
 #include "util/files.h"
@@ -112,20 +110,5 @@ static bool fetch(const Provider *, Token *token, Error *error) {
     return ok || fail_within(error, "Google's credentials in %s", path);
 }
 
-static bool open_credentials(Provider *provider, Error *error) {
-    return token_get(provider, fetch, error);
-}
-
-static bool authorize(Provider *provider, const Connection *, const char *, const char *,
-                      const Buffer *, Strings *headers, Error *error) {
-    const Token *token = token_get(provider, fetch, error);
-    if (!token)
-        return false;
-    provider_set_header(headers, "authorization", "Bearer ", token->secret);
-    if (token->quota_project)
-        provider_set_header(headers, "x-goog-user-project", "", token->quota_project);
-    return true;
-}
-
 const Credentials google_credentials = {
-    .open = open_credentials, .authorize = authorize, .forget = token_forget};
+    .fetch = fetch, .open = token_open, .authorize = token_authorize, .forget = token_forget};

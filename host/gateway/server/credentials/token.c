@@ -89,6 +89,21 @@ const Token *token_get(Provider *provider, TokenFetch fetch, Error *error) {
     return nullptr;
 }
 
+bool token_open(Provider *provider, Error *error) {
+    return token_get(provider, provider->credentials->fetch, error);
+}
+
+bool token_authorize(Provider *provider, const Connection *, const char *, const char *,
+                     const Buffer *, Strings *headers, Error *error) {
+    const Token *token = token_get(provider, provider->credentials->fetch, error);
+    if (!token)
+        return false;
+    provider_set_header(headers, "authorization", "Bearer ", token->secret);
+    if (token->quota_project)
+        provider_set_header(headers, "x-goog-user-project", "", token->quota_project);
+    return true;
+}
+
 void token_forget(Provider *provider) {
     Kept *kept = provider->credentials_state;
     if (kept)

@@ -9,18 +9,20 @@
 
 #define CREDENTIALS_SIZE_MAX ((size_t)1 << 20) /* of a file, or of a token service's reply */
 
-typedef struct {
+struct Token {
     char *secret;                 /* a bearer token; or with `key_id`, AWS's secret access key */
     char *key_id, *session_token; /* AWS's, or nullptr */
     char *quota_project;          /* Google's, or nullptr */
     time_t expires;               /* 0 for never */
-} Token;
-
-/* It may wait. If it fails for a cause that may pass, the error's code is EAGAIN. */
-typedef bool (*TokenFetch)(const Provider *provider, Token *token, Error *error);
+};
 
 /* A token that has not expired. It belongs to the provider, and lasts until the fiber waits. */
 const Token *token_get(Provider *provider, TokenFetch fetch, Error *error);
+
+/* For Credentials that have a `fetch`. The second sends the token as a bearer's. */
+bool token_open(Provider *provider, Error *error);
+bool token_authorize(Provider *provider, const Connection *connection, const char *method,
+                     const char *url, const Buffer *body, Strings *headers, Error *error);
 void token_forget(Provider *provider);
 
 /* For a TokenFetch. */

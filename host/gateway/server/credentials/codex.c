@@ -1,9 +1,9 @@
-/* A refresh token can be used once, and the reply holds the next. So the login is lost if two
+/* The ChatGPT login that `codex login` keeps in auth.json, which is the provider's `key_file`.
+ *
+ * A refresh token can be used once, and the reply holds the next. So the login is lost if two
  * programs refresh it together, or if a reply is not saved. Hence a refresh takes a lock, reads the
  * file again, and makes room for the new one before it asks; and it does not stop for a connection
  * that closes. A copy that was sent from another machine is never refreshed. */
-#include "gateway/server/codex_login.h"
-
 #include "gateway/secret_file.h"
 #include "gateway/server/credentials/token.h"
 #include "units.h"
