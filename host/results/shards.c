@@ -1,3 +1,4 @@
+#include "results/shards.h"
 
 #include "results/results.h"
 #include "units.h"

@@ -15,7 +15,7 @@
 #define STDERR_SHOWN 600
 #define CLOSE_TIMEOUT (2 * SECOND)
 
-void shell_quote(Buffer *out, const char *word) {
+static void shell_quote(Buffer *out, const char *word) {
     buffer_add_char(out, '\'');
     for (; *word; word++)
         buffer_add(out, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : 1);

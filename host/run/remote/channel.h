@@ -40,6 +40,3 @@ bool channel_send_tree(Channel *channel, const char *folder, const char *const *
                        Error *error);
 /* Takes only plain files and folders, with modes of our own, into a folder that it makes. */
 bool channel_receive_tree(Channel *channel, const char *folder, Error *error);
-
-/* Adds a word that a shell takes as it is. */
-void shell_quote(Buffer *out, const char *word);

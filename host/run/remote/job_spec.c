@@ -11,61 +11,30 @@
  *   missing, left, shares    its trials, as pairs of a first and a count; their number; the shards
  *   idle, excluded, trouble  rounds in a row with no row; nodes that failed; the last such failure
  *   array, ender             the ids of the round's job array, and of the job that collects it */
+#include "results/output/call.h"
 #include "run/remote/driver.h"
 #include "util/files.h"
 
 #include <sys/resource.h>
-
-/* Starting, collecting and tearing down. */
-#define TRIAL_OVERHEAD MINUTE
 
 static void set_random(cJSON *job_spec, const char *key, const char *prefix) {
     AUTO_FREE char *text = format_text("%s%08x%04x", prefix, arc4random(), arc4random() >> 16);
     json_set_text(job_spec, key, text);
 }
 
-/* Turns at a live service are taken within one process, so such a run has one worker. */
-static void add_needs(cJSON *job_spec, const Plan *plan) {
-    const cJSON *largest = json_get(plan->summary, "largest");
-    cJSON *trial = json_set(job_spec, "trial", cJSON_CreateObject());
-    json_set_copy(trial, "cpus", json_get(largest, "cpus"));
-    json_set_copy(trial, "memory", json_get(largest, "memory"));
-    json_set_number(trial, "time", (double)(json_count(largest, "time") + TRIAL_OVERHEAD));
-    if (json_flag(plan->summary, "has_live_services"))
-        json_set(job_spec, "alone", cJSON_CreateTrue());
-}
-
-/* Only the keys that an arm or a judge uses: the predefined providers name others. */
-static void add_key_places(cJSON *job_spec, const Run *run) {
-    cJSON *variables = json_list_at(job_spec, "variables"),
-          *files = json_list_at(job_spec, "files");
-    JSON_EACH (use, json_get(run->plan->summary, "models")) {
-        for (const char *const *key = ARGV("key_env", "key_folder_env"); *key; key++)
-            if (json_text(use, *key, nullptr))
-                json_append_once(variables, json_text(use, *key, ""));
-        JSON_EACH (name, json_get(use, "cloud_variables"))
-            if (getenv(json_as_text(name)))
-                json_append_once(variables, json_as_text(name));
-        if (json_text(use, "key_file", nullptr))
-            json_append_once(files, json_text(use, "key_file", ""));
-    }
-    JSON_EACH (secret, run->secrets)
-        json_append_once(starts_with(secret->string, "env ") ? variables : files,
-                         strchr(secret->string, ' ') + 1);
-}
-
-cJSON *job_spec_make(const Remote *remote, const Run *run, bool prove) {
+cJSON *job_spec_make(const Remote *remote, const Run *run, bool prove, Error *error) {
     const Plan *plan = run->plan;
-    cJSON *job_spec = cJSON_CreateObject();
+    cJSON *job_spec = built_in_call(&(BuiltIn){.name = "trialbox.remote"}, "needs",
+                                    cJSON_Duplicate(plan->summary, true), error);
+    if (!job_spec)
+        return nullptr;
     json_set_text(job_spec, "trialbox", VERSION);
     json_set_text(job_spec, "run", plan->id.hex);
     json_set_copy(job_spec, "target", remote->target);
     set_random(job_spec, "name", "trialbox-");
     json_set_number(job_spec, "total", (double)plan_total(plan));
-    json_set_copy(job_spec, "locations", json_get(plan->summary, "locations"));
     json_set_number(job_spec, "first_total", (double)plan_first_total(plan));
     json_set_number(job_spec, "jobs", (double)run->jobs);
-    add_needs(job_spec, plan);
     struct rusage own = {};
     getrusage(RUSAGE_SELF, &own);
     json_set_number(job_spec, "plan_memory", (double)own.ru_maxrss * KIB);
@@ -73,7 +42,6 @@ cJSON *job_spec_make(const Remote *remote, const Run *run, bool prove) {
     AUTO_JSON *prices = plan_call(plan, "prices", nullptr, IGNORED);
     json_set_copy(job_spec, "prices", prices);
     json_set_text(job_spec, "home", getenv("HOME"));
-    add_key_places(job_spec, run);
     json_set(job_spec, "prove", cJSON_CreateBool(prove));
     json_set(job_spec, "allow_drift", cJSON_CreateBool(plan->allow_drift));
     return job_spec;

@@ -50,8 +50,8 @@ bool remote_send(Remote *remote, Run *run, bool prove, Error *error) {
     if (!remote->left)
         return remote_unlock(remote, error);
     remote->sent = true;
-    remote->job_spec = job_spec_make(remote, run, prove);
-    return remote->driver->start(remote, error);
+    remote->job_spec = job_spec_make(remote, run, prove, error);
+    return remote->job_spec && remote->driver->start(remote, error);
 }
 
 bool remote_reload(Remote *remote, Error *error) {

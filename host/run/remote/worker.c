@@ -44,7 +44,7 @@ static bool claim_shard(Worker *worker, Error *error) {
         if (errno != EEXIST)
             return fail_errno(error, "can't make %s", path);
     }
-    return fail(error, "this share has been tried %d times", ATTEMPTS_MAX);
+    return fail(error, "this shard has been tried %d times", ATTEMPTS_MAX);
 }
 
 static bool set_status_flag(Worker *worker, const char *key, Error *error) {
