@@ -71,10 +71,11 @@ end
 --- The operands are NAME PATH, or either alone: one that is there on disk is the PATH.
 ---@type fun(arguments: trialbox.Arguments): trialbox.ImageRequest
 local function describe_dockerfile(arguments)
-  local name, path = table.unpack(arguments.operands)
-  if name and not path and (arguments.tag or native.stat(name)) then name, path = nil, name end
+  local first, second = table.unpack(arguments.operands)
+  local is_named = second or first and not (arguments.tag or native.stat(first))
+  local name, path = is_named and first or nil, second or not is_named and first or nil
   local real, why = native.real_path(path or ".")
-  if not real then return fail("%s: %s", path or ".", why) end
+  if not real then error(("%s: %s"):format(path or ".", why), 0) end
   local is_context = not path or native.stat(real).kind == "folder"
   local allow = split(arguments.values.allow)
   if arguments.file and not is_context then fail("%s is not a folder", path) end

@@ -8,7 +8,7 @@
 ---@field context any what else the function is told
 ---@field [string] any
 
----@type trialbox.SiteNative
-local native
+---@class trialbox.CliNative: trialbox.SiteNative
+local native = {}
 
 return native

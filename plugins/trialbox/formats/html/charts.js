@@ -66,9 +66,10 @@ function forest([title, subtitle], rows, ticksFor, wording) {
 // The figures are worded as in the tables.
 function rateRow({pass_rate: value, interval}, arm) {
   const stricter = [['with_errors', 'Errors as failures'], ['without_suspects', 'Without suspects']];
+  const isHighest = value != null && summary.best != null && arms[summary.best.arm].pass_rate - value < 1e-9;
   return {
     value, interval, style: armStyle(arm),
-    name: [armName(arm), summary.best?.arm === arm && [' ', html('span', {class: 'tag'}, 'highest')]],
+    name: [armName(arm), isHighest && [' ', html('span', {class: 'tag'}, 'highest')]],
     text: cellOf('arms', arm, 'Pass rate'), title: cellOf('arms', arm, '95% interval'),
     notes: stricter.filter(([key]) => arms[arm][key].pass_rate !== value)
       .map(([, heading]) => `${heading}: ${cellOf('arms', arm, heading)}`),
