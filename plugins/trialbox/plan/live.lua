@@ -19,7 +19,7 @@ function live.live_calls(plan)
     local key = use.provider .. "\0" .. model
     if not seen[key] then
       calls[#calls + 1] = { provider = use.provider, models = { model },
-        api = api == known.api and not use.judge and known.main_api or api,
+        api = api == known.api and use.role ~= "judge" and known.main_api or api,
         question = not known.program and { model = model, prompt = QUESTION, once = true } or nil }
     end
     seen[key] = true
