@@ -84,9 +84,10 @@ bool cli_image_remove(const Arguments *arguments, Error *error) {
         ok = remove_names(&store, given->items[i], &layers[i], error);
     for (size_t i = 0; ok && i < given->count; i++)
         if ((ok = store_release_layer(&store, &layers[i], error)))
-            text_print(stdout, "removed %s%s\n", given->items[i],
-                       layer_is_image(&store, &layers[i])
-                           ? "; its files stay, since another name, a run or a command needs them"
-                           : "");
+            text_print(
+                stdout, "removed %s%s\n", given->items[i],
+                layer_is_image(&store, &layers[i])
+                    ? "; its files stay, since another name or image, a run or a command needs them"
+                    : "");
     return ok;
 }

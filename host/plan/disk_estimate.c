@@ -1,6 +1,6 @@
 #include "plan/plan.h"
 
-#include "store/manifest.h"
+#include "store/parent.h"
 #include "store/text_layers.h"
 
 #include <sys/statvfs.h>
@@ -27,8 +27,7 @@ static uint64_t stored_size(const Store *store) {
     for (size_t i = 0; i < layers.count; i++) {
         AUTO_MANIFEST manifest = {};
         Digest layer;
-        if (digest_parse(layers.items[i], &layer) &&
-            manifest_load(store->folder, &layer, &manifest))
+        if (digest_parse(layers.items[i], &layer) && layer_list(store, &layer, &manifest, IGNORED))
             bytes += size_of_layer(&manifest, &linked);
     }
     return bytes;

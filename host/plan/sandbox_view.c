@@ -1,5 +1,6 @@
 #include "plan/sandbox_view.h"
 
+#include "store/parent.h"
 #include "store/text_layers.h"
 #include "util/files.h"
 
@@ -22,7 +23,9 @@ static ViewedFile look_in(SandboxView *view, const char *top, const char *path, 
 }
 
 static ViewedFile look_in_layer(SandboxView *view, const struct Layer *layer, const char *path) {
-    AUTO_FREE char *top = store_layer_path(view->store, &layer->name);
+    Digest holder =
+        layer->kind == LAYER_BASE ? layer_holding(view->store, &layer->name, path) : layer->name;
+    AUTO_FREE char *top = store_layer_path(view->store, &holder);
     if (!view->is_early || !text_layer_is_unwritten(view->store, &layer->name))
         return look_in(view, top, path, layer->kind == LAYER_WORK);
     mode_t mode = text_layer_mode(view->store, &layer->name, path);

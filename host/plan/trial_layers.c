@@ -84,8 +84,8 @@ static bool pin_hidden_files(Pinning *pinning, const Wanted *wanted, Rootfs *roo
         !pin_inputs(&solution, json_get(wanted->solution, "files"), error))
         return false;
     size_t most = larger(layers->verifier.count, layers->solution.count);
-    /* sandbox_start adds one. */
-    if (layers->start.count + most + pinning->most_agent_layers < LAYERS_MAX)
+    /* sandbox_start adds one, and the image's parent. */
+    if (layers->start.count + rootfs->has_parent + most + pinning->most_agent_layers < LAYERS_MAX)
         return true;
     error_set(error,
               "its repos, folders and archives are more than a sandbox's %d layers; put some into "
@@ -129,7 +129,8 @@ static bool add_volumes(Plan *plan, const cJSON *sandbox, Rootfs *rootfs, Volume
 static size_t count_spare_layers(const Pinning *pinning, const Wanted *wanted,
                                  const Rootfs *rootfs) {
     enum { FOR_SETUP = 6, FOR_SANDBOX = 3 };
-    size_t needed = rootfs->layers.count + pinning->most_agent_layers + FOR_SANDBOX;
+    size_t needed =
+        rootfs->layers.count + rootfs->has_parent + pinning->most_agent_layers + FOR_SANDBOX;
     JSON_EACH (layer, json_get(wanted->sandbox, "layers"))
         needed +=
             json_get(layer, "setup") ? FOR_SETUP : (size_t)cJSON_GetArraySize(layer->child) + 1;

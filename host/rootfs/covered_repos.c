@@ -3,18 +3,18 @@
 #include "rootfs/internal.h"
 
 typedef struct {
-    const char *top; /* where the new layer lies, as a path from / */
-    Strings lower;   /* the folders of the layers that it merges with */
+    const Rootfs *rootfs;
+    LayerKind kind;  /* of the new layer */
+    const char *top; /* where that lies, as a path from / */
     Strings covered; /* as paths from / */
 } Covering;
 
 static bool is_folder_below(const Covering *covering, const char *path) {
-    for (size_t i = 0; i < covering->lower.count; i++) {
-        AUTO_CLOSE int layer = open(covering->lower.items[i], O_PATH | O_CLOEXEC);
-        AUTO_CLOSE int found = open_beneath(layer, path, O_PATH | O_DIRECTORY);
-        if (found >= 0)
+    const Layers *layers = &covering->rootfs->layers;
+    for (const struct Layer *lower = layers->items; lower < layers->items + layers->count; lower++)
+        if ((lower->kind == LAYER_WORK) == (covering->kind == LAYER_WORK) &&
+            S_ISDIR(layer_mode_now(covering->rootfs->store, &lower->name, path)))
             return true;
-    }
     return false;
 }
 
@@ -37,17 +37,14 @@ static bool note_if_covered(WalkEntry *visit, void *context, Error *) {
 
 bool rootfs_remove_covered_repos(Rootfs *rootfs, LayerKind kind, const Digest *layer,
                                  Error *error) {
-    Covering covering = {.top = kind == LAYER_WORK ? rootfs->workdir + 1 : ""};
-    for (size_t i = 0; i < rootfs->layers.count; i++) {
-        const struct Layer *lower = &rootfs->layers.items[i];
-        if ((lower->kind == LAYER_WORK) == (kind == LAYER_WORK))
-            strings_take(&covering.lower, store_layer_path_now(rootfs->store, &lower->name));
-    }
+    Covering covering = {rootfs, kind, kind == LAYER_WORK ? rootfs->workdir + 1 : "", {}};
+    bool covers = false;
+    for (size_t i = 0; i < rootfs->layers.count; i++)
+        covers |= (rootfs->layers.items[i].kind == LAYER_WORK) == (kind == LAYER_WORK);
     AUTO_FREE char *folder = store_layer_path_now(rootfs->store, layer);
-    bool done = !covering.lower.count ||
-                (tree_walk(AT_FDCWD, folder, "", note_if_covered, &covering, error) &&
-                 (!covering.covered.count || rootfs_prune(rootfs, &covering.covered, error)));
-    strings_free(&covering.lower);
+    bool done =
+        !covers || (tree_walk(AT_FDCWD, folder, "", note_if_covered, &covering, error) &&
+                    (!covering.covered.count || rootfs_prune(rootfs, &covering.covered, error)));
     strings_free(&covering.covered);
     return done;
 }

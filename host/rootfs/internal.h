@@ -3,6 +3,7 @@
 
 #include "rootfs/inputs/system_base.h"
 #include "rootfs/rootfs.h"
+#include "store/parent.h"
 #include "store/staging.h"
 #include "util/files.h"
 
@@ -33,9 +34,10 @@ typedef bool (*Keep)(WalkEntry *visit, void *context);
 
 /* Links what `keep` accepts below a folder into `staging`. Missing parents are made. */
 bool link_tree(Staging *staging, const char *folder, Keep keep, void *context, Error *error);
-/* The same for a layer that sandboxes will see. It copies a task's own files (image/unshared.h). */
-bool link_layer(Staging *staging, const char *folder, LayerKind kind, Keep keep, void *context,
-                Error *error);
+/* The same from a folder of a layer, for a layer of this kind that sandboxes will see. It copies a
+ * task's own files (image/unshared.h). */
+bool link_layer(Staging *staging, const Digest *from, const char *folder, LayerKind kind, Keep keep,
+                void *context, Error *error);
 bool staging_add_metadata(Staging *staging, const char *name, const Buffer *text, Error *error);
 bool layer_read_metadata(const Store *store, const Digest *layer, const char *name, Buffer *text,
                          Error *error);

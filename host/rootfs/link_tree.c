@@ -27,7 +27,8 @@ static bool add_size(WalkEntry *visit, void *total, Error *error) {
 static uint64_t size_on_disk(const void *entry) {
     const WalkEntry *visit = entry;
     uint64_t total = 0;
-    tree_walk(visit->folder, visit->name, ".", add_size, &total, IGNORED);
+    tree_walk_merged(WALK_FILES, visit->folder, visit->lower, visit->name, ".", add_size, &total,
+                     IGNORED);
     return total;
 }
 
@@ -85,21 +86,21 @@ bool link_tree(Staging *staging, const char *folder, Keep keep, void *context, E
     return tree_walk(AT_FDCWD, folder, "", link_or_copy, &linking, error);
 }
 
-static bool walk_layer(const char *folder, Linking *linking, Error *error) {
-    bool ok = tree_walk_in_mode(WALK_LAYER, AT_FDCWD, folder, "", link_or_copy, linking, error);
+static bool walk_layer(const Digest *layer, const char *folder, Linking *linking, Error *error) {
+    bool ok = layer_walk(linking->staging->store, layer, folder, link_or_copy, linking, error);
     map_free(&linking->copies);
     return ok;
 }
 
-bool link_layer(Staging *staging, const char *folder, LayerKind kind, Keep keep, void *context,
-                Error *error) {
+bool link_layer(Staging *staging, const Digest *from, const char *folder, LayerKind kind, Keep keep,
+                void *context, Error *error) {
     Unshared unshared = {};
     Linking linking = {.staging = staging,
                        .keep = keep,
                        .context = context,
                        .unshared = kind == LAYER_WORK ? nullptr : &unshared,
                        .workspace_room = WORKSPACE_COPY_MAX};
-    return walk_layer(folder, &linking, error);
+    return walk_layer(from, folder, &linking, error);
 }
 
 bool staging_add_metadata(Staging *staging, const char *name, const Buffer *text, Error *error) {
@@ -128,10 +129,6 @@ Digest cache_key_after(const Digest *cache_key, const char *step) {
     return digest_of(text, strlen(text));
 }
 
-static bool is_metadata(const WalkEntry *visit) {
-    return starts_with(visit->entry.path, METADATA_FOLDER "/");
-}
-
 typedef struct {
     StringMap paths; /* a set */
     bool has_metadata;
@@ -140,7 +137,7 @@ typedef struct {
 static bool is_not_pruned(WalkEntry *visit, void *context) {
     const Pruning *pruning = context;
     visit->skip = map_get(&pruning->paths, visit->entry.path) ||
-                  (pruning->has_metadata && is_metadata(visit));
+                  (pruning->has_metadata && !path_is_inherited(visit->entry.path));
     return !visit->skip;
 }
 
@@ -148,12 +145,11 @@ static bool is_not_pruned(WalkEntry *visit, void *context) {
 static bool derive(Store *store, const struct Layer *from, const char *step, Keep keep,
                    void *context, struct Layer *layer, Error *error) {
     Digest cache_key = cache_key_after(&from->identity, step);
-    AUTO_FREE char *folder = store_layer_path(store, &from->name);
     AUTO_STAGING staging = {};
     layer->identity = cache_key;
     return store_cache_lookup(store, &cache_key, &layer->name) ||
            (staging_start(store, &staging, error) &&
-            link_layer(&staging, folder, from->kind, keep, context, error) &&
+            link_layer(&staging, &from->name, ".", from->kind, keep, context, error) &&
             staging_finalize_shared(&staging, &cache_key, &layer->name, error));
 }
 
@@ -187,12 +183,12 @@ static bool prune_part(Store *store, Digest *name, const StringMap *paths, Error
             hasher_add_text(&hasher, map_key(paths, i));
         }
     Digest cache_key = cache_key_after(name, hasher_finish(&hasher).hex);
-    AUTO_FREE char *folder = store_layer_path(store, name);
     AUTO_STAGING staging = {};
     Linking linking = {&staging, is_not_pruned, &pruning, .copies_all = true};
-    bool pruned = !pruning.paths.count || store_cache_lookup(store, &cache_key, name) ||
-                  (staging_start(store, &staging, error) && walk_layer(folder, &linking, error) &&
-                   staging_finalize_shared(&staging, &cache_key, name, error));
+    bool pruned =
+        !pruning.paths.count || store_cache_lookup(store, &cache_key, name) ||
+        (staging_start(store, &staging, error) && walk_layer(name, ".", &linking, error) &&
+         staging_finalize_shared(&staging, &cache_key, name, error));
     map_free(&pruning.paths);
     return pruned;
 }
@@ -220,8 +216,8 @@ static bool merge_parts(Store *store, const Layers *layers, Pruning *pruning,
         return false;
     for (size_t i = layers->count; i-- > 0;) {
         Merging merging = {store, layers, &layers->items[i], pruning};
-        AUTO_FREE char *folder = store_layer_path(store, &merging.walked->name);
-        if (!walk_layer(folder, &(Linking){&merged, is_shown, &merging, .copies_all = true}, error))
+        if (!walk_layer(&merging.walked->name, ".",
+                        &(Linking){&merged, is_shown, &merging, .copies_all = true}, error))
             return false;
     }
     return tree_walk(AT_FDCWD, merged.path, "", staging_add_visit, &copy, error) &&
@@ -307,7 +303,7 @@ static bool moves(WalkEntry *visit, void *moving) {
 }
 
 static bool stays(WalkEntry *visit, void *moving) {
-    return !moves(visit, moving) && !is_metadata(visit);
+    return !moves(visit, moving) && path_is_inherited(visit->entry.path);
 }
 
 bool rootfs_split_by_owner(Rootfs *rootfs, size_t index, Error *error) {

@@ -52,7 +52,12 @@ const struct Layer *rootfs_lookup(const Rootfs *rootfs, const char *path, struct
     return layer ? layer : rootfs_lookup_in(rootfs, count, LAYER_HOME, path, status);
 }
 
+static bool read_image_link(void *context, const char *path, char target[PATH_MAX]) {
+    const Rootfs *rootfs = context;
+    AUTO_CLOSE int fd = layer_open(rootfs->store, &rootfs->image, path + 1, O_PATH);
+    return fd >= 0 && readlinkat(fd, "", target, PATH_MAX - 1) > 0;
+}
+
 char *rootfs_resolve(const Rootfs *rootfs, const char *path) {
-    AUTO_FREE char *image = store_layer_path(rootfs->store, &rootfs->image);
-    return path_resolve_in(image, path);
+    return path_resolve_with(read_image_link, (void *)rootfs, path);
 }

@@ -111,6 +111,7 @@ static bool start_on_image(Rootfs *rootfs, const Image *image, const RootfsOptio
         return true;
     }
     rootfs->image = image->layer;
+    rootfs->has_parent = layer_parent(rootfs->store->folder, &image->layer, &(Digest){});
     strings_add(&rootfs->built_layers, image->layer.hex);
     layers_add(&rootfs->layers, LAYER_BASE, &image->layer);
     strings_add_all(&rootfs->variables, &image->config.variables);

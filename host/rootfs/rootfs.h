@@ -51,6 +51,7 @@ typedef struct {
     bool adds_agent; /* to an image: the account of uid 1000, and its home */
     bool unbuilt;    /* its image or a setup is not built yet; it only tells where inputs go */
     Digest image;
+    bool has_parent; /* the image does, which takes one more of a sandbox's layers */
     Layers layers;
     size_t checked_layers; /* how many of them rootfs_preserve_modes need not check */
     Strings built_layers;  /* the names of its image, Python environments and setups */

@@ -2,7 +2,6 @@
  * was built from it, so each input is dated a second after all that lies beneath it. Whole seconds
  * are all that git and Python compare. */
 #include "rootfs/internal.h"
-#include "store/manifest.h"
 #include "util/fiber.h"
 
 #include <time.h>
@@ -16,14 +15,16 @@ static time_t latest_given; /* to any input */
 static bool read_newest(const Store *store, const Digest *layer, time_t *newest, Error *error) {
     time_t limit = time(nullptr) + SECONDS_AHEAD_MAX;
     *newest = manifest_peek_newest_time(store->folder, layer);
-    if (*newest && *newest <= limit)
+    /* A parent's newest file may have been replaced, so only the whole list tells if it counts. */
+    Digest parent;
+    time_t inherited = layer_parent(store->folder, layer, &parent)
+                           ? manifest_peek_newest_time(store->folder, &parent)
+                           : *newest;
+    if (inherited && inherited <= *newest && *newest <= limit)
         return true;
     AUTO_MANIFEST manifest = {};
-    AUTO_MAP digests = {};
-    AUTO_CLOSE int root = layer_open(store, layer, ".", FOLDER_FLAGS);
-    if (!manifest_load(store->folder, layer, &manifest) &&
-        !manifest_scan(root, &digests, nullptr, &manifest, error))
-        return fail_within(error, "the layer %.12s", layer->hex);
+    if (!layer_list(store, layer, &manifest, error))
+        return false;
     *newest = manifest_newest_time(&manifest, limit);
     return true;
 }

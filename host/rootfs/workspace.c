@@ -9,7 +9,7 @@ typedef struct {
     KeptHistory kept;
     uint32_t folder_uid; /* the image's owner of the folder */
     Owners others;       /* paths that need another owner or mode than the work layer gives them */
-    const char *image;   /* its layer's folder */
+    const char *image;   /* its layer's tree, which has all of each repo (image/parent.h) */
     Strings repos;       /* as paths from / */
 } WorkspaceScan;
 
@@ -153,7 +153,6 @@ static bool make_layers(Rootfs *rootfs, KeptHistory kept, const Digest cache_key
     AUTO(scan_free)
     WorkspaceScan inner = {rootfs, kept, own ? own->uid : 0, .image = image};
     AUTO(scan_free) WorkspaceScan outer = {rootfs, kept, .image = image};
-    AUTO_FREE char *folder = path_join(image, top);
     AUTO_STAGING work = {};
     AUTO_STAGING base = {};
     AUTO_BUFFER owners = {};
@@ -161,7 +160,8 @@ static bool make_layers(Rootfs *rootfs, KeptHistory kept, const Digest cache_key
     bool has_folder = *top && layer_lookup(rootfs->store, &rootfs->image, top, &(struct stat){});
     if (!staging_start(rootfs->store, &work, error) ||
         !staging_start(rootfs->store, &base, error) ||
-        (has_folder && !link_layer(&work, folder, LAYER_WORK, scan_entry, &inner, error)) ||
+        (has_folder &&
+         !link_layer(&work, &rootfs->image, top, LAYER_WORK, scan_entry, &inner, error)) ||
         (kept != KEEPS_ALL && !find_outer_repos(&outer, error)) ||
         !prune_repos(&inner, &work, top, error) || !prune_repos(&outer, &base, "", error) ||
         !list_repo_owners(&outer, &base, &inner.others, error) ||

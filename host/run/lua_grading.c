@@ -2,6 +2,7 @@
  * its verifier on them, on a part of them, and on the solution's. verdict/types.lua describes it.
  */
 #include "run/trial.h"
+#include "store/parent.h"
 #include "util/blocking.h"
 #include "util/files.h"
 #include "util/glob.h"
@@ -129,19 +130,26 @@ static void add_names(int folder, Strings *names) {
     }
 }
 
+static void list_folder_in(const Digest *layer, LayerKind kind, Listing *listing) {
+    AUTO_FREE char *path = store_layer_path(&listing->trial->run->plan->store, layer);
+    AUTO_CLOSE int root = open(path, FOLDER_FLAGS);
+    AUTO_CLOSE int folder = open_beneath(root, listing->folder, FOLDER_FLAGS);
+    if (folder >= 0)
+        add_names(folder, &listing->names);
+    else if (kind == LAYER_WORK && (errno == ENOTDIR || errno == ELOOP))
+        strings_free(&listing->names);
+}
+
 static void list_folder_of(const Layers *layers, Listing *listing) {
     const Trial *trial = listing->trial;
     for (const struct Layer *layer = layers->items; layer < layers->items + layers->count;
          layer++) {
         if (layer->kind != LAYER_WORK && trial->layout->workspace[1])
             continue;
-        AUTO_FREE char *path = store_layer_path(&trial->run->plan->store, &layer->name);
-        AUTO_CLOSE int root = open(path, FOLDER_FLAGS);
-        AUTO_CLOSE int folder = open_beneath(root, listing->folder, FOLDER_FLAGS);
-        if (folder >= 0)
-            add_names(folder, &listing->names);
-        else if (layer->kind == LAYER_WORK && (errno == ENOTDIR || errno == ELOOP))
-            strings_free(&listing->names);
+        Digest parent;
+        if (layer_parent(trial->run->plan->store.folder, &layer->name, &parent))
+            list_folder_in(&parent, layer->kind, listing);
+        list_folder_in(&layer->name, layer->kind, listing);
     }
 }
 

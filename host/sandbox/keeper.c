@@ -2,6 +2,7 @@
  * stays as the keeper (helper/keeper.c), which reports usage and ends the sandbox. */
 #include "sandbox/etc_layer.h"
 #include "sandbox/internal.h"
+#include "store/parent.h"
 #include "util/files.h"
 #include "util/process.h"
 
@@ -10,7 +11,7 @@
 #include <sys/statvfs.h>
 #include <sys/sysmacros.h>
 
-static void add_request(Strings *argv, const SandboxSpec *spec, const Digest *etc) {
+static void add_request(Strings *argv, const SandboxSpec *spec, int store, const Digest *etc) {
     Amounts limits = spec->limits;
     /* Files in memory count against its limit. A full tmpfs must leave room to report that. */
     if (spec->memory_scratch)
@@ -37,6 +38,10 @@ static void add_request(Strings *argv, const SandboxSpec *spec, const Digest *et
         AUTO_FREE char *word = format_text("%s=%s", layer_kind_names[layer->kind], layer->name.hex);
         if (!strings_contain(argv, word)) /* an overlay takes each layer only once */
             strings_add(argv, word);
+        Digest parent;
+        if (spec->on_image && layer->kind == LAYER_BASE &&
+            layer_parent(store, &layer->name, &parent))
+            strings_take(argv, format_text("base=%s", parent.hex));
     }
     for (size_t i = 0; spec->shared && i < spec->shared->count; i++)
         strings_take(argv, format_text("shared=%s", spec->shared->items[i]));
@@ -50,8 +55,13 @@ static void add_request(Strings *argv, const SandboxSpec *spec, const Digest *et
 static bool spawn(Sandbox *sandbox, const SandboxSpec *spec, Error *error) {
     int init[2], keeper[2];
     const Digest *etc = etc_layer(spec->on_image, error);
-    if (!etc)
+    const Site *site = etc ? site_load(error) : nullptr;
+    if (!site)
         return false;
+    AUTO_FREE char *path = store_path_of(site->policy, getuid());
+    AUTO_CLOSE int store = open(path, O_PATH | O_CLOEXEC);
+    if (store < 0)
+        return fail_errno(error, "can't open your store %s", path);
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, init) < 0)
         return fail_errno(error, "can't make a socket");
     sandbox->init_socket = init[0];
@@ -62,7 +72,7 @@ static bool spawn(Sandbox *sandbox, const SandboxSpec *spec, Error *error) {
     AUTO_CLOSE int keeper_end = keeper[1];
     AUTO_STRINGS argv = {};
     strings_add_each(&argv, ARGV(HELPER_PATH, "start"));
-    add_request(&argv, spec, etc);
+    add_request(&argv, spec, store, etc);
     if (sandbox->address)
         strings_take(&argv, format_text("network=%u", sandbox->address));
     if (spec->volumes.count && *sandbox->volume_loop)

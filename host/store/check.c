@@ -1,5 +1,6 @@
 /* The check that a layer has the digest that names it. */
 #include "store/internal.h"
+#include "store/parent.h"
 #include "util/files.h"
 
 #include <time.h>
@@ -15,19 +16,30 @@ static void note_passed(const Store *store, const Digest *layer, const Manifest 
         utimensat(store->folder, listing, nullptr, 0);
 }
 
+static bool is_marked(const Store *store, const Digest *layer) {
+    AUTO_FREE char *mark = path_join("damaged", layer->hex);
+    return faccessat(store->folder, mark, F_OK, 0) == 0;
+}
+
 static bool is_large_and_trusted(const Store *store, const Digest *layer) {
     AUTO_FREE char *listing = path_join("manifests", layer->hex);
-    AUTO_FREE char *mark = path_join("damaged", layer->hex);
     struct stat status;
     return fstatat(store->folder, listing, &status, 0) == 0 &&
            (uint64_t)status.st_size >= LARGE_MANIFEST &&
-           llabs(time(nullptr) - status.st_mtime) <= TRUSTED_SECONDS &&
-           faccessat(store->folder, mark, F_OK, 0) < 0;
+           llabs(time(nullptr) - status.st_mtime) <= TRUSTED_SECONDS && !is_marked(store, layer);
+}
+
+/* One that has no manifest has failed a thorough check, or can't be checked quickly anyway. */
+static bool has_trusted_parent(const Store *store, const Digest *layer) {
+    Digest parent;
+    return layer_parent(store->folder, layer, &parent) && is_large_and_trusted(store, &parent) &&
+           !is_marked(store, layer) && manifest_peek_newest_time(store->folder, layer);
 }
 
 static bool check_can_wait(const Store *store, const Digest *layer) {
     if (store->defers == DEFERS_NONE ||
-        (store->defers == DEFERS_LARGE && !is_large_and_trusted(store, layer)))
+        (store->defers == DEFERS_LARGE && !is_large_and_trusted(store, layer) &&
+         !has_trusted_parent(store, layer)))
         return false;
     AUTO_CLOSE int root = layer_open_top(store, layer);
     return root >= 0;
@@ -42,10 +54,33 @@ void store_mark_damaged(const Store *store, const Digest *layer) {
         unlinkat(store->folder, listing, 0);
 }
 
+/* The parent is neither leased nor counted as used: gc keeps it, and a pack does not need it. */
+static char *check_parent(const Store *store, const Digest *parent) {
+    if (map_get(&store->use->sound_parents, parent->hex))
+        return nullptr;
+    AUTO_MANIFEST manifest = {};
+    bool is_whole = !layer_parent(store->folder, parent, &(Digest){});
+    AUTO_FREE char *damage = is_whole ? store_check_layer(store, parent, &manifest) : copy_text("");
+    if (!damage) {
+        map_set(&store->use->sound_parents, parent->hex, "");
+        return nullptr;
+    }
+    if (*damage)
+        store_mark_damaged(store, parent);
+    return *damage
+               ? copy_text(damage)
+               : format_text("the layer %.12s, which has most of its files, is gone", parent->hex);
+}
+
 char *store_check_layer(const Store *store, const Digest *layer, Manifest *manifest) {
     AUTO_CLOSE int root = layer_open_top(store, layer);
     if (root < 0)
         return copy_text(errno == ENOENT ? "" : strerror(errno));
+    Digest parent, name;
+    char *damage =
+        layer_parent(store->folder, layer, &parent) ? check_parent(store, &parent) : nullptr;
+    if (damage)
+        return damage;
     bool listed = !store->thorough && manifest_load(store->folder, layer, manifest);
     if (listed && manifest_is_current(manifest, root)) {
         note_passed(store, layer, manifest);
@@ -56,9 +91,10 @@ char *store_check_layer(const Store *store, const Digest *layer, Manifest *manif
     *manifest = (Manifest){};
     digest_cache_add_all(&store->use->digests, &was);
     store_recall_sharers(store, &was);
-    if (!manifest_scan(root, &store->use->digests, nullptr, manifest, &error))
+    if (!manifest_scan(root, &store->use->digests, nullptr, manifest, &error) ||
+        !layer_name(store, manifest, &parent, &name, &error))
         return copy_text(error.text);
-    if (same_text(manifest_digest(manifest).hex, layer->hex)) {
+    if (same_text(name.hex, layer->hex)) {
         store_save_manifest(store, layer, manifest);
         return nullptr;
     }

@@ -1,5 +1,6 @@
 /* From layers to a stream. */
 #include "store/internal.h"
+#include "store/parent.h"
 #include "store/transfer.h"
 #include "util/files.h"
 #include "util/progress.h"
@@ -42,8 +43,7 @@ static bool pass_on(const char *data, size_t length, void *context) {
     return !export->refused && fwrite(data, length, 1, export->out) == 1;
 }
 
-static bool write_file(Export *export, int root, const char *path, const Item *item) {
-    AUTO_CLOSE int fd = openat(root, path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+static bool write_file(Export *export, int fd, const char *path, const Item *item) {
     unsigned char contents[sizeof item->contents];
     export->offset = 0;
     if (fd < 0 || !contents_digest(fd, item->size, pass_on, export, contents))
@@ -54,22 +54,23 @@ static bool write_file(Export *export, int root, const char *path, const Item *i
            fail(export->error, "%s is damaged in your store; run `trialbox gc --verify`", path);
 }
 
-static bool write_item(Export *export, const char *layer, int root, const char *path,
-                       const Item *item) {
+static bool write_item(Export *export, const Digest *layer, const char *path, const Item *item) {
     if (strlen(path) >= PATH_MAX)
         return fail(export->error, "%.100s…: the path is too long", path);
     const char *earlier =
-        item->kind == ENTRY_FILE ? place_file(export, layer, path, item) : nullptr;
+        item->kind == ENTRY_FILE ? place_file(export, layer->hex, path, item) : nullptr;
     write_entry(export->out, earlier ? ENTRY_HARD_LINK : item->kind, item, path,
                 earlier ? strlen(earlier) : item->size);
     if (earlier)
         fputs(earlier, export->out);
     if (earlier || !item->size)
         return true;
+    AUTO_CLOSE int fd =
+        layer_open(export->store, layer, path, item->kind == ENTRY_FILE ? O_RDONLY : O_PATH);
     if (item->kind == ENTRY_FILE)
-        return write_file(export, root, path, item);
+        return write_file(export, fd, path, item);
     char target[PATH_MAX];
-    if (readlinkat(root, path, target, sizeof target) != (ssize_t)item->size)
+    if (readlinkat(fd, "", target, sizeof target) != (ssize_t)item->size)
         return fail_errno(export->error, "%s", path);
     fwrite(target, item->size, 1, export->out);
     return true;
@@ -80,21 +81,23 @@ static bool list_layer(const Store *store, const char *name, Manifest *manifest,
     if (!digest_parse(name, &layer))
         return fail(error, "\"%.80s\" is not a layer's name", name);
     store_lease(store, "layers", &layer);
-    AUTO_FREE char *damage = store_check_layer(store, &layer, manifest);
-    return !damage ||
-           (*damage ? fail(error, "the layer %.12s in your store is damaged: %s", name, damage)
-                    : fail(error, "your store has no layer %.12s", name));
+    AUTO_MANIFEST checked = {};
+    AUTO_FREE char *damage = store_check_layer(store, &layer, &checked);
+    if (!damage)
+        return layer_list(store, &layer, manifest, error);
+    return *damage ? fail(error, "the layer %.12s in your store is damaged: %s", name, damage)
+                   : fail(error, "your store has no layer %.12s", name);
 }
 
 static bool write_layer(Export *export, const char *name) {
     AUTO_MANIFEST manifest = {};
     if (!list_layer(export->store, name, &manifest, export->error))
         return false;
-    AUTO_FREE char *path = format_text("layers/%s/" LAYER_TREE, name);
-    AUTO_CLOSE int root = openat(export->store->folder, path, FOLDER_FLAGS);
+    Digest layer;
+    digest_parse(name, &layer);
     write_entry(export->out, ENTRY_LAYER, &(Item){}, name, 0);
     for (const Item *item = manifest.items; item < manifest.items + manifest.count; item++)
-        if (!write_item(export, name, root, item_path(&manifest, item), item))
+        if (!write_item(export, &layer, item_path(&manifest, item), item))
             return false;
     return true;
 }
@@ -110,7 +113,7 @@ static void add_known_files(Export *export, const char *name) {
             place_file(export, name, item_path(&manifest, item), item);
 }
 
-/* The bytes of files that will be sent, as far as the saved manifests tell. */
+/* The bytes of files that will be sent. */
 static uint64_t measure(const Export *export, const Strings *wanted) {
     AUTO_MAP seen = {};
     uint64_t total = 0;
@@ -118,7 +121,7 @@ static uint64_t measure(const Export *export, const Strings *wanted) {
         AUTO_MANIFEST manifest = {};
         Digest layer;
         if (!digest_parse(wanted->items[i], &layer) ||
-            !manifest_load(export->store->folder, &layer, &manifest))
+            !layer_list(export->store, &layer, &manifest, IGNORED))
             continue;
         for (const Item *item = manifest.items; item < manifest.items + manifest.count; item++)
             if (!map_lookup(&export->places, &item->inode, sizeof item->inode) &&

@@ -3,6 +3,7 @@
 #include "site/store_size.h"
 #include "store/gc_roots.h"
 #include "store/internal.h"
+#include "store/parent.h"
 #include "util/files.h"
 #include "util/progress.h"
 
@@ -48,6 +49,8 @@ bool gc_add_everything(Gc *gc, Error *error) {
 /* What the roots, the images' names and other processes' lease lists keep. */
 typedef struct {
     StringMap needed, leased; /* entries */
+    StringMap removed;        /* the entries that have gone, or would have in a dry run */
+    StringMap freed_parents;  /* their parents, which may be needless now */
     StringMap kept_files;     /* the experiments that still have a run */
     int roots_lock;           /* while it is held, nobody can add a root or a lease list */
 } Needs;
@@ -55,6 +58,8 @@ typedef struct {
 static void needs_free(Needs *needs) {
     map_free(&needs->needed);
     map_free(&needs->leased);
+    map_free(&needs->removed);
+    map_free(&needs->freed_parents);
     map_free(&needs->kept_files);
     close_descriptor(&needs->roots_lock);
 }
@@ -98,6 +103,38 @@ static bool parse_entry(const char *entry, Digest *name) {
     return false;
 }
 
+/* Only an image can be a parent, and each has a proc/. */
+static bool may_be_parent(const Gc *gc, const char *entry) {
+    AUTO_FREE char *proc = format_text("%s/" LAYER_TREE "/proc", entry);
+    return faccessat(gc->store->folder, proc, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+static void add_parent(const Gc *gc, const char *entry, StringMap *parents) {
+    Digest layer, parent;
+    if (!starts_with(entry, "layers/") || !digest_parse(path_name(entry), &layer) ||
+        !layer_parent(gc->store->folder, &layer, &parent))
+        return;
+    AUTO_FREE char *its_entry = path_join("layers", parent.hex);
+    map_set(parents, its_entry, "");
+}
+
+/* Those of the layers that are left, unless none of the claimed entries could be among them. */
+static bool read_parents(const Gc *gc, const Needs *needs, const Strings *claimed,
+                         StringMap *parents, Error *error) {
+    AUTO_STRINGS layers = {};
+    size_t first = 0;
+    while (first < claimed->count && !may_be_parent(gc, claimed->items[first]))
+        first++;
+    if (first < claimed->count && !store_list(gc->store, "layers", &layers, error))
+        return false;
+    for (size_t i = 0; i < layers.count; i++) {
+        AUTO_FREE char *entry = path_join("layers", layers.items[i]);
+        if (!map_get(&needs->removed, entry))
+            add_parent(gc, entry, parents);
+    }
+    return true;
+}
+
 /* A layer's damaged copies go with it. */
 static bool add_damaged_copies(Gc *gc, Error *error) {
     AUTO_STRINGS names = {};
@@ -118,6 +155,7 @@ static void claim_entries(Gc *gc, const Needs *needs, size_t *next, Strings *cla
         const char *entry = map_key(&gc->candidates, (*next)++);
         Digest name;
         if (!parse_entry(entry, &name) || is_needed(gc, needs, entry) ||
+            map_get(&needs->removed, entry) ||
             faccessat(gc->store->folder, entry, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
             continue;
         if (!map_get(&needs->leased, entry) && store_lock(gc->store, &name, F_WRLCK))
@@ -139,10 +177,12 @@ static void release_entries(const Gc *gc, const Strings *claimed) {
     }
 }
 
-static bool remove_entry(Gc *gc, const char *entry, Error *error) {
+static bool remove_entry(Gc *gc, Needs *needs, const char *entry, Error *error) {
     Store *store = gc->store;
     AUTO_FREE char *path = path_join(store->path, entry);
     gc->removed++;
+    map_set(&needs->removed, entry, "");
+    add_parent(gc, entry, &needs->freed_parents);
     if (gc->dry_run) {
         gc->bytes += store_size_of(path);
         return true;
@@ -152,26 +192,35 @@ static bool remove_entry(Gc *gc, const char *entry, Error *error) {
     return store_discard(store, entry, &gc->bytes, error);
 }
 
-/* Since the needs were read, a process may have named an image and then ended its lease. So names
- * are read again once a batch is locked. So are the roots, if a full disk left no room for the
- * folder that would have locked them. */
+/* Since the needs were read, a process may have named or made an image and then ended its lease. So
+ * names and parents are read once a batch is locked. So are the roots, if a full disk left no room
+ * for the folder that would have locked them. */
 static bool remove_candidates(Gc *gc, Needs *needs, Error *error) {
     bool ok = add_damaged_copies(gc, error);
     AUTO_PROGRESS progress = {};
     progress_start(&progress, PROGRESS_ITEMS, gc->candidates.count, "collecting the store");
     for (size_t next = 0; ok && next < gc->candidates.count; progress.done = next) {
         AUTO_STRINGS claimed = {};
+        AUTO_MAP parents = {};
         claim_entries(gc, needs, &next, &claimed);
         ok = read_image_names(gc, needs, error) &&
+             read_parents(gc, needs, &claimed, &parents, error) &&
              (needs->roots_lock >= 0 || read_roots(gc, needs, error));
         for (size_t i = 0; ok && i < claimed.count; i++) {
             const char *entry = claimed.items[i];
             ok = is_needed(gc, needs, entry) || map_get(&needs->leased, entry) ||
-                 remove_entry(gc, entry, error);
+                 map_get(&parents, entry) || remove_entry(gc, needs, entry, error);
         }
         release_entries(gc, &claimed);
     }
     return ok;
+}
+
+static bool remove_freed_parents(Gc *gc, Needs *needs, Error *error) {
+    map_free(&gc->candidates);
+    gc->candidates = needs->freed_parents;
+    needs->freed_parents = (StringMap){};
+    return !gc->candidates.count || remove_candidates(gc, needs, error);
 }
 
 /* Discards cache links and manifests whose layer is gone. This needs no lock, since losing one only
@@ -223,7 +272,7 @@ bool gc_finish(Gc *gc, Error *error) {
     map_list_keys(&gc->forgotten, &runs);
     bool ok = read_roots(gc, &needs, error) && read_image_names(gc, &needs, error) &&
               add_ended_experiments(gc, &needs.kept_files, &experiments, error) &&
-              remove_candidates(gc, &needs, error);
+              remove_candidates(gc, &needs, error) && remove_freed_parents(gc, &needs, error);
     needs_free(&needs);
     map_free(&gc->candidates);
     map_free(&gc->files);

@@ -1,6 +1,7 @@
 /* Removing from the store what nothing needs. That is safe beside any other command: an entry stays
- * while a run's gc root (gc_roots.h) lists it, an image's name links to it, or another process
- * leases it. The caller adds candidates to a Gc, and then calls gc_finish. */
+ * while a run's gc root (gc_roots.h) lists it, an image's name links to it, it is another layer's
+ * parent (parent.h), or another process leases it. The caller adds candidates to a Gc, and then
+ * calls gc_finish. */
 #pragma once
 
 #include "store/store.h"

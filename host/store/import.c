@@ -1,5 +1,6 @@
 /* From a hostile stream to layers. A strict Extractor keeps each entry inside its staging folder,
  * and nothing is committed until every layer has the digest that the stream names it by. */
+#include "store/parent.h"
 #include "store/staging.h"
 #include "store/transfer.h"
 #include "util/files.h"
@@ -26,7 +27,8 @@ static int open_source_folder(const Import *import, const char *source) {
     const Staging *staged = map_lookup(&import->layers, name, NAME_LENGTH);
     if (!digest_parse(name, &layer) || (!staged && !store_has_layer(import->store, &layer)))
         return -1;
-    AUTO_FREE char *stored = store_layer_path(import->store, &layer);
+    Digest holder = layer_holding(import->store, &layer, source + NAME_LENGTH + 1);
+    AUTO_FREE char *stored = store_layer_path(import->store, &holder);
     AUTO_CLOSE int root = open(staged ? staged->path : stored, FOLDER_FLAGS);
     return open_beneath(root, inner, FOLDER_FLAGS);
 }

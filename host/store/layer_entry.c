@@ -30,10 +30,11 @@ static bool convert(int layers, const char *name) {
 }
 
 int layer_open_top(const Store *store, const Digest *layer) {
-    int top = layer_open(store, layer, ".", FOLDER_FLAGS);
+    int top = layer_open_own(store, layer, ".", FOLDER_FLAGS);
     if (top >= 0 || errno != ENOENT)
         return top;
     AUTO_CLOSE int layers = openat(store->folder, "layers", FOLDER_FLAGS);
-    return layers >= 0 && convert(layers, layer->hex) ? layer_open(store, layer, ".", FOLDER_FLAGS)
-                                                      : -1;
+    return layers >= 0 && convert(layers, layer->hex)
+               ? layer_open_own(store, layer, ".", FOLDER_FLAGS)
+               : -1;
 }

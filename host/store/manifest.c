@@ -1,6 +1,7 @@
 /* Manifests as digests, and as files of the store. */
 #include "store/manifest.h"
 
+#include "store/parent.h"
 #include "util/files.h"
 
 #include <zlib.h>
@@ -55,9 +56,13 @@ char *manifest_difference(const Manifest *was, const Manifest *is) {
                           : format_text("%s has another time", touched);
 }
 
-static uint64_t checksum_of(const Manifest *manifest) {
-    return crc32_z(crc32_z(0, (const Bytef *)manifest->items, manifest->count * sizeof(Item)),
-                   (const Bytef *)manifest->paths.data, manifest->paths.length);
+/* It covers the parent's name, so that a manifest does not vouch for a layer that has lost it. */
+static uint64_t checksum_of(int store, const Digest *layer, const Manifest *manifest) {
+    Digest parent;
+    layer_parent(store, layer, &parent);
+    uLong sum = crc32_z(0, (const Bytef *)parent.hex, strlen(parent.hex));
+    sum = crc32_z(sum, (const Bytef *)manifest->items, manifest->count * sizeof(Item));
+    return crc32_z(sum, (const Bytef *)manifest->paths.data, manifest->paths.length);
 }
 
 time_t manifest_newest_time(const Manifest *manifest, time_t limit) {
@@ -101,7 +106,7 @@ bool manifest_load(int store, const Digest *layer, Manifest *manifest) {
     buffer_resize(&manifest->paths, ok ? header.paths_length : 0);
     for (size_t i = 0; ok && i < manifest->count; i++)
         ok = manifest->items[i].path < header.paths_length;
-    if (ok && checksum_of(manifest) == header.checksum)
+    if (ok && checksum_of(store, layer, manifest) == header.checksum)
         return true;
     manifest_free(manifest);
     return false;
@@ -118,7 +123,7 @@ void manifest_save(int store, const Digest *layer, const Manifest *manifest) {
                      (uint32_t)manifest_newest_time(manifest, UINT32_MAX),
                      manifest->count,
                      manifest->paths.length,
-                     checksum_of(manifest)};
+                     checksum_of(store, layer, manifest)};
     memcpy(header.layer, layer->hex, sizeof header.layer);
     if (fd >= 0 && write_all(fd, &header, sizeof header) &&
         write_all(fd, manifest->items, manifest->count * sizeof(Item)))

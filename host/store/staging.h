@@ -9,6 +9,7 @@ typedef struct {
     char *path;
     int root;
     Extractor extractor;
+    Digest parent; /* set it to a checked layer if the tree is a difference from that (parent.h) */
 } Staging;
 
 #define AUTO_STAGING AUTO(staging_discard) Staging

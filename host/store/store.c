@@ -1,6 +1,7 @@
 
 #include "site/store_size.h"
 #include "store/internal.h"
+#include "store/parent.h"
 #include "store/staging.h"
 #include "store/text_layers.h"
 #include "util/files.h"
@@ -17,6 +18,7 @@ typedef struct {
     char *path;
     Manifest manifest;
     Strings cache_keys;
+    Digest parent;
 } PendingLayer;
 
 static bool finish_opening(Store *store, Error *error) {
@@ -67,9 +69,14 @@ char *store_layer_path_now(const Store *store, const Digest *layer) {
     return pending ? copy_text(pending->path) : store_layer_path(store, layer);
 }
 
-int layer_open(const Store *store, const Digest *layer, const char *path, int flags) {
+int layer_open_own(const Store *store, const Digest *layer, const char *path, int flags) {
     AUTO_FREE char *whole = format_text("layers/%s/" LAYER_TREE "/%s", layer->hex, path);
     return open_beneath(store->folder, whole, flags | O_NOFOLLOW);
+}
+
+int layer_open(const Store *store, const Digest *layer, const char *path, int flags) {
+    Digest holder = layer_holding(store, layer, path);
+    return layer_open_own(store, &holder, path, flags);
 }
 
 mode_t layer_mode_now(const Store *store, const Digest *layer, const char *path) {
@@ -192,12 +199,12 @@ bool staging_finalize(Staging *staging, const Digest *cache_key, Digest *name, E
     AUTO_PROGRESS progress = {};
     progress_start(&progress, PROGRESS_BYTES, 0, "hashing files");
     if (!store_finish_checks(store, error) ||
-        !manifest_scan(staging->root, &store->use->digests, &progress, &manifest, error))
+        !manifest_scan(staging->root, &store->use->digests, &progress, &manifest, error) ||
+        !layer_name(store, &manifest, &staging->parent, name, error))
         return false;
-    *name = manifest_digest(&manifest);
     PendingLayer *pending = map_lookup(&store->pending, name->hex, strlen(name->hex));
     if (!pending) {
-        PendingLayer added = {*name, staging->path, manifest, {}};
+        PendingLayer added = {*name, staging->path, manifest, {}, staging->parent};
         pending = map_put(&store->pending, name->hex, strlen(name->hex), &added, sizeof added);
         staging->path = nullptr;
         manifest = (Manifest){};
@@ -278,7 +285,10 @@ bool store_discard(Store *store, const char *entry, uint64_t *bytes, Error *erro
 static bool move_into_place(const Store *store, PendingLayer *pending, const char *place) {
     AUTO_CLOSE int root = open(pending->path, FOLDER_FLAGS);
     AUTO_FREE char *entry = format_text("%s.layer", pending->path);
-    if (!layer_wrap(AT_FDCWD, pending->path, entry))
+    AUTO_FREE char *link = path_join(entry, PARENT_LINK);
+    AUTO_FREE char *parent = path_join("..", pending->parent.hex);
+    if (!layer_wrap(AT_FDCWD, pending->path, entry) ||
+        (*pending->parent.hex && symlink(parent, link) < 0))
         return false;
     if (renameat2(AT_FDCWD, entry, store->folder, place, RENAME_NOREPLACE) < 0) {
         if (errno != EEXIST)
@@ -337,9 +347,9 @@ void store_close(Store *store) {
     findings_release(store->use->findings);
     strings_free(&store->use->unchecked);
     close_descriptor(&store->folder);
-    Map *const tables[] = {&store->use->entries,   &store->use->checked, &store->use->cache,
-                           &store->use->preferred, &store->use->digests, &store->use->recalled,
-                           &store->pending};
+    Map *const tables[] = {&store->use->entries,   &store->use->checked,      &store->use->cache,
+                           &store->use->preferred, &store->use->digests,      &store->use->recalled,
+                           &store->pending,        &store->use->sound_parents};
     for (size_t i = 0; i < LENGTH(tables); i++)
         map_free(tables[i]);
     free(store->use);

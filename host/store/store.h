@@ -1,6 +1,7 @@
 /* The caller's store: the trees that sandboxes are built from.
  *
- *   layers/DIGEST     has at LAYER_TREE a tree that never changes, named by all that it holds
+ *   layers/DIGEST     has at LAYER_TREE a tree that never changes, named by all that it holds;
+ *                     for an image that may be only what differs from another layer (parent.h)
  *   manifests/DIGEST  the list of that, with inodes, by which damage is found quickly
  *   recipes/DIGEST    the cache: a link from a cache key, which digests all that went into a
  *                     layer, to that layer
@@ -82,6 +83,7 @@ const char *store_damage(const Store *store, const Digest *layer);
 void store_lease(const Store *store, const char *folder, const Digest *name);
 /* Call it before staging_link takes files from the layer, so that they need not be read. */
 void store_recall_digests(const Store *store, const Digest *layer);
+/* Its tree, which lacks what it has from a parent (parent.h). */
 char *store_layer_path(const Store *store, const Digest *layer);
 /* The same, but for a pending layer it is where that lies until store_commit. */
 char *store_layer_path_now(const Store *store, const Digest *layer);

@@ -2,6 +2,7 @@
  * time, is hard-linked. It is never changed afterwards, since other layers have it too. */
 #include "rootfs/image/layout.h"
 #include "rootfs/image/names.h"
+#include "rootfs/image/parent.h"
 #include "rootfs/image/unshared.h"
 #include "rootfs/inputs/system_base.h"
 #include "util/fiber.h"
@@ -21,13 +22,15 @@ typedef struct {
     Buffer last_folder_path;
     int sources[LINK_SOURCES_MAX]; /* the top folder of each link source, or -1 */
     uint64_t size, entries, owned_size;
-    Map copied; /* for `find_copy` */
+    Map first_names; /* for `find_first_name` */
+    Map borrowed;    /* a set: the inodes of other images' files that stand in for this one's */
     Unshared unshared;
     Progress progress;
     bool shares; /* whether the entry may link to other layers */
 } LayerWriter;
 
-/* A folder that is being gone through. In a stack it is written only once something in it is. */
+/* A folder that is being gone through. Over other layers it is written only once something in it
+ * is. */
 typedef struct Level {
     const Node *folder;
     const Node *old; /* the same folder in the layers beneath, or nullptr */
@@ -35,33 +38,38 @@ typedef struct Level {
     struct Level *above;
 } Level;
 
-/* Links to a file that has the node's size, mode and time. */
-static bool link_if_same(LayerWriter *writer, const Node *node, int from, const char *name) {
+/* Links to a file that has the node's size, mode and time. One that `stands_in` is another image's,
+ * and serves only once: two files that are one in that image need not be in this. */
+static bool link_if_same(LayerWriter *writer, const Node *node, int from, const char *name,
+                         bool stands_in) {
     struct stat status;
     return fstatat(from, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && stored_as(node, &status) &&
+           !(stands_in && map_set_once(&writer->borrowed, &status.st_ino, sizeof(ino_t), "")) &&
            staging_link(&writer->staging, writer->entry.path, from, name, &status, IGNORED);
 }
 
-/* The path of the copy that was made for another name of the file, or nullptr. */
-static const char *find_copy(LayerWriter *writer, const Node *node, const struct stat *status) {
-    const uint64_t inode[] = {status->st_dev, status->st_ino, node->offset};
-    if (node->is_stand_in)
-        return map_set_once(&writer->copied, node->data, strlen(node->data), writer->entry.path);
-    return status->st_nlink > 1 || node->place == DATA_IN_ARCHIVE
-               ? map_set_once(&writer->copied, inode, sizeof inode, writer->entry.path)
+/* The path at which another name of the file has been written, or nullptr. A layer's files that are
+ * linked to stay one by themselves. */
+static const char *find_first_name(LayerWriter *writer, const Node *node) {
+    bool is_layers = node->place == DATA_IN_LAYER && !node->is_stand_in;
+    struct stat status;
+    if (!node->is_linked && !(is_layers && !writer->shares))
+        return nullptr;
+    AUTO_FREE char *identity = nullptr;
+    if (!is_layers && node->place != DATA_OUTSIDE)
+        identity = format_text("%ju at %s", (uintmax_t)node->offset, node->data);
+    else if (lstat(node->data, &status) == 0 && (node->is_linked || status.st_nlink > 1))
+        identity = format_text("%ju on %ju", (uintmax_t)status.st_ino, (uintmax_t)status.st_dev);
+    return identity
+               ? map_set_once(&writer->first_names, identity, strlen(identity), writer->entry.path)
                : nullptr;
 }
 
-/* Two names of a file that has to be copied become two names of one copy. */
 static bool copy_file(LayerWriter *writer, const Node *node, Error *error) {
     int fd = node_open(node, error);
     AUTO_FCLOSE FILE *data = fd < 0 ? nullptr : fdopen(fd, "r");
-    struct stat status;
-    if (!data || fstat(fd, &status) < 0)
+    if (!data)
         return false;
-    const char *first = find_copy(writer, node, &status);
-    if (first && link_if_same(writer, node, writer->staging.root, first))
-        return true;
     if (!extractor_add(&writer->staging.extractor, &writer->entry, data, error))
         return fail_within(error, "%s", node->data);
     return node->place == DATA_IN_ARCHIVE || fgetc(data) == EOF ||
@@ -76,7 +84,7 @@ static bool link_to_source(LayerWriter *writer, const Node *node, size_t source)
     if (own < 0 || !files_have_same_data(own, twin, node->size))
         return false;
     store_recall_digests(writer->memtree->store, &writer->memtree->link_sources[source]);
-    return link_if_same(writer, node, folder, node->name);
+    return link_if_same(writer, node, folder, node->name, true);
 }
 
 /* Neighbours mostly come from one folder, which spares the kernel the whole path of each. */
@@ -90,10 +98,13 @@ static bool link_to_data(LayerWriter *writer, const Node *node) {
         close_descriptor(&writer->last_folder);
         writer->last_folder = open(last->data, O_PATH | O_DIRECTORY | O_CLOEXEC);
     }
-    return link_if_same(writer, node, writer->last_folder, name);
+    return link_if_same(writer, node, writer->last_folder, name, node->is_stand_in);
 }
 
 static bool write_file(LayerWriter *writer, const Node *node, Error *error) {
+    const char *first = find_first_name(writer, node);
+    if (first && link_if_same(writer, node, writer->staging.root, first, false))
+        return true;
     for (size_t i = 0; writer->shares && node->place != DATA_IN_LAYER && i < LINK_SOURCES_MAX; i++)
         if (writer->sources[i] >= 0 && link_to_source(writer, node, i))
             return true;
@@ -142,8 +153,8 @@ static bool is_unchanged(const LayerWriter *writer, const Node *node, const Node
     if (!old || old->kind != node->kind || stored_mode(old) != stored_mode(node) ||
         old->time != node->time)
         return false;
-    if (node->kind == ENTRY_FILE &&
-        (node->place != DATA_IN_LAYER || (!writer->shares && has_other_names(old))))
+    if (node->kind == ENTRY_FILE && (node->place != DATA_IN_LAYER || node->is_linked ||
+                                     (!writer->shares && has_other_names(old))))
         return false;
     return node->kind == ENTRY_FOLDER || same_text(old->data, node->data);
 }
@@ -173,13 +184,20 @@ static bool write_node(LayerWriter *writer, Level *level, const Node *node, cons
     return write_file(writer, node, error);
 }
 
+/* Even over a parent, an image has its own repos and its own copies of the unshared files. */
+static bool is_written_whole(const LayerWriter *writer, const Level *level) {
+    return *writer->staging.parent.hex && (!writer->shares || node_is_repo(level->folder));
+}
+
 static bool write_children(LayerWriter *writer, Level *level, Error *error) {
     AUTO_NODES children = node_children(level->folder);
     for (size_t i = 0; i < children.count; i++) {
         const Node *node = children.items[i];
-        const Node *old = level->old ? node_child(level->old, node->name) : nullptr;
         AUTO_FREE char *path = node_path(node);
         writer->shares = !unshared_takes(&writer->unshared, path, size_on_disk, node);
+        const Node *old = level->old && !is_written_whole(writer, level)
+                              ? node_child(level->old, node->name)
+                              : nullptr;
         count_and_list_owner(writer, node, path);
         bool has_changed = !is_unchanged(writer, node, old);
         if (has_changed && !write_node(writer, level, node, path, error))
@@ -228,8 +246,13 @@ static bool find_family(MemTree *memtree, Digest *family) {
 }
 
 static bool write_tree(LayerWriter *writer, Error *error) {
-    const MemTree *memtree = writer->memtree;
+    MemTree *memtree = writer->memtree;
     AUTO_MEMTREE old = {};
+    if (!writer->beneath && memtree_extends_parent(memtree)) {
+        writer->staging.parent = memtree->parent;
+        if (!memtree_load_parent(memtree->store, &memtree->parent, &old, error))
+            return false;
+    }
     if (writer->beneath && *writer->beneath->layer.hex &&
         !memtree_load(memtree->store, writer->beneath, &old, error))
         return false;
@@ -287,7 +310,8 @@ static void writer_free(LayerWriter *writer) {
     buffer_free(&writer->owners);
     buffer_free(&writer->last_folder_path);
     close_descriptor(&writer->last_folder);
-    map_free(&writer->copied);
+    map_free(&writer->first_names);
+    map_free(&writer->borrowed);
     staging_discard(&writer->staging);
 }
 

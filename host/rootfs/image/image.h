@@ -1,4 +1,5 @@
-/* An image: one flat layer of the store that serves as a sandbox's whole root.
+/* An image: one layer of the store that serves as a sandbox's whole root. The store may keep it as
+ * its difference from the image that it was made from (parent.h).
  *
  * Its files have their true modes and times. What the store can't hold is in a list of owners,
  * which init applies at start. The list and the configuration lie in the layer's proc/, which no

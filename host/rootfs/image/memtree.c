@@ -1,4 +1,5 @@
 #include "rootfs/image/layout.h"
+#include "store/parent.h"
 #include "util/files.h"
 
 #define SCRATCH_FOLDER_SIZE 64 /* files; ext4 is slower to add to a larger folder */
@@ -10,12 +11,19 @@ static Node *put_at(MemTree *memtree, const char *path, const Node *like, Error 
     return folder ? memtree_put(memtree, folder, path_name(path), like, error) : nullptr;
 }
 
-void memtree_add_link_source(MemTree *memtree, const Digest *layer) {
+static void add_link_source(MemTree *memtree, const Digest *layer) {
     for (size_t i = 0; i < memtree->link_source_count; i++)
         if (same_text(memtree->link_sources[i].hex, layer->hex))
             return;
     if (memtree->link_source_count < LINK_SOURCES_MAX)
         memtree->link_sources[memtree->link_source_count++] = *layer;
+}
+
+void memtree_add_link_source(MemTree *memtree, const Digest *layer) {
+    Digest parent;
+    if (layer_parent(memtree->store->folder, layer, &parent))
+        add_link_source(memtree, &parent);
+    add_link_source(memtree, layer);
 }
 
 char *memtree_scratch_path(MemTree *memtree, Error *error) {
@@ -51,9 +59,13 @@ static bool add_file(MemTree *memtree, const Entry *entry, FILE *stream, Error *
     Node like = node_of_entry(entry), *file = put_at(memtree, entry->path, &like, error);
     if (!file)
         return false;
-    bool compares = memtree->similar && file->size <= COMPARED_SIZE_MAX;
-    AUTO_FREE char *path = compares ? node_path(file) : nullptr;
-    AUTO_CLOSE int other = compares ? open_lookalike(file, memtree->similar->top, path) : -1;
+    if (!memtree->similar || file->size > COMPARED_SIZE_MAX)
+        return stage_file(memtree, file, stream, error);
+    AUTO_FREE char *path = node_path(file);
+    Digest holder = layer_holding(memtree->store, memtree->similar, path);
+    AUTO_FREE char *top = store_layer_path(memtree->store, &holder);
+    AUTO_CLOSE int root = open(top, O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int other = open_lookalike(file, root, path);
     if (other < 0)
         return stage_file(memtree, file, stream, error);
     AUTO_FREE char *own = reallocate(nullptr, file->size + 1);
@@ -63,7 +75,7 @@ static bool add_file(MemTree *memtree, const Entry *entry, FILE *stream, Error *
         AUTO_FCLOSE FILE *data = fmemopen(own, file->size, "r");
         return stage_file(memtree, file, data, error);
     }
-    file->data = path_join(memtree->similar->path, path);
+    file->data = path_join(top, path);
     file->place = DATA_IN_LAYER;
     file->is_stand_in = true;
     return true;
@@ -75,10 +87,11 @@ static bool add_link(MemTree *memtree, const Entry *entry, FILE *stream, Error *
         return fail(error, "a link's target is damaged");
     Node link = node_of_entry(entry);
     link.data = target;
-    const Node *like = entry->kind == ENTRY_LINK ? &link : memtree_find(memtree, target, false);
+    Node *like = entry->kind == ENTRY_LINK ? &link : memtree_find(memtree, target, false);
     if (!like || like->kind == ENTRY_FOLDER)
         return fail(error, "it is a hard link to \"%.200s\", which is no file of the image",
                     target);
+    like->is_linked = like->kind == ENTRY_FILE;
     return put_at(memtree, entry->path, like, error);
 }
 
@@ -172,6 +185,7 @@ static bool visit_outside(WalkEntry *visit, void *context, Error *error) {
     Node like = node_of_entry(&visit->entry);
     like.data = data;
     like.place = DATA_OUTSIDE;
+    like.is_linked = visit->status.st_nlink > 1;
     return put_at(outside->memtree, visit->entry.path, &like, error) ||
            fail_within(error, "%.200s", visit->entry.path);
 }
@@ -204,7 +218,7 @@ static bool add_item(MemTree *memtree, const Item *item, const char *path, const
 }
 
 /* The layer has been checked, so its manifest spares a stat of each file. */
-static bool add_layer(MemTree *memtree, const Digest *layer, Error *error) {
+static bool add_layer(MemTree *memtree, const Digest *layer, bool as_parent, Error *error) {
     AUTO_FREE char *top = store_layer_path(memtree->store, layer);
     AUTO_CLOSE int root = layer_open_top(memtree->store, layer);
     AUTO_MANIFEST manifest = {};
@@ -217,7 +231,7 @@ static bool add_layer(MemTree *memtree, const Digest *layer, Error *error) {
     Node *folder = memtree->root;
     for (const Item *item = manifest.items + 1; item < manifest.items + manifest.count; item++) {
         const char *path = item_path(&manifest, item);
-        if (path_within(path, "proc"))
+        if (path_within(path, "proc") || (as_parent && !path_is_inherited(path)))
             continue;
         for (size_t depth = entry_path_depth(path); folder->depth > depth;)
             folder = folder->parent;
@@ -229,6 +243,11 @@ static bool add_layer(MemTree *memtree, const Digest *layer, Error *error) {
     return true;
 }
 
+bool memtree_load_parent(Store *store, const Digest *parent, MemTree *memtree, Error *error) {
+    *memtree = memtree_empty(store);
+    return add_layer(memtree, parent, true, error);
+}
+
 bool memtree_load(Store *store, const Image *image, MemTree *memtree, Error *error) {
     *memtree = memtree_empty(store);
     image_config_copy(&memtree->config, &image->config);
@@ -236,8 +255,12 @@ bool memtree_load(Store *store, const Image *image, MemTree *memtree, Error *err
     image_add_layers(image, &layers);
     memtree_add_link_source(memtree, &layers.items->name);
     bool ok = true;
+    if (layer_parent(store->folder, &layers.items->name, &memtree->parent))
+        ok = add_layer(memtree, &memtree->parent, true, error);
+    else
+        memtree->parent = layers.items->name;
     for (size_t i = 0; ok && i < layers.count; i++)
-        ok = add_layer(memtree, &layers.items[i].name, error);
+        ok = add_layer(memtree, &layers.items[i].name, false, error);
     /* What upper layers have replaced or deleted does not count towards the limit. */
     memtree->bytes = node_size(memtree->root, 1);
     const Buffer *list = &image->owners;

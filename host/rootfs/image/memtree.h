@@ -11,7 +11,7 @@
 #define IMAGE_ENTRIES_MAX 2000000
 #define IMAGE_SIZE_MAX (64 * GIB)
 #define IMAGE_PATH_MAX 3000
-#define LINK_SOURCES_MAX 3
+#define LINK_SOURCES_MAX 4
 
 typedef enum {
     DATA_IN_LAYER,   /* in a layer, so it can be hard-linked */
@@ -29,6 +29,7 @@ typedef struct Node {
     char *data; /* a link's target, or the path on disk of a file's contents */
     DataPlace place;
     bool is_stand_in; /* `data` is another image's file, whose hard links are not this one's */
+    bool is_linked;   /* it is a hard link that was added to this tree, or the target of one */
     int archive;      /* for DATA_IN_ARCHIVE, in place of a path: it is borrowed */
     uint64_t offset;  /* where the contents start */
     struct Node *parent;
@@ -42,12 +43,6 @@ typedef struct {
     size_t count;
 } Nodes;
 
-/* A leased layer that likely has the files that are being added. Those are not written again. */
-typedef struct {
-    const char *path;
-    int top;
-} SimilarLayer;
-
 typedef struct {
     Store *store;
     Node *root;
@@ -56,10 +51,13 @@ typedef struct {
     uint64_t scratch_count;
     uint64_t entries, bytes; /* all that was ever added */
     uint32_t layer_index;    /* of the OCI layer that is being applied */
+    Digest parent;           /* the lowest layer that it was loaded from, if any */
     /* Images to which files are hard-linked where they are the same, to save space. */
     Digest link_sources[LINK_SOURCES_MAX];
     size_t link_source_count;
-    const SimilarLayer *similar; /* may be nullptr */
+    /* nullptr, or a leased layer that likely has the files that are being added. Those are not
+     * written again. */
+    const Digest *similar;
 } MemTree;
 
 #define AUTO_MEMTREE AUTO(memtree_free) MemTree
@@ -87,6 +85,8 @@ void nodes_free(Nodes *nodes);
 
 /* memtree.c: filling it, and reading its files. */
 bool memtree_load(Store *store, const Image *image, MemTree *memtree, Error *error);
+/* What another layer would have from this one as its parent. */
+bool memtree_load_parent(Store *store, const Digest *parent, MemTree *memtree, Error *error);
 /* Applies an entry of TREE_OWNERS, and reads its data. */
 bool memtree_add(MemTree *memtree, const Entry *entry, FILE *stream, Error *error);
 bool memtree_add_all(MemTree *memtree, FILE *stream, Error *error);

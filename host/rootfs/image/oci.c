@@ -119,11 +119,8 @@ static bool apply_layers(MemTree *files, const OciImage *chosen, const Strings *
         store_lease(store, "layers", &earlier);
         store_recall_digests(store, &earlier);
     }
-    AUTO_FREE char *path = store_layer_path(store, &earlier);
-    AUTO_CLOSE int top = cached < common ? layer_open_top(store, &earlier) : -1;
-    const SimilarLayer similar = {path, top};
     for (size_t i = cached; i < count; i++) {
-        memtree->similar = i < common ? &similar : nullptr;
+        memtree->similar = i < common ? &earlier : nullptr;
         bool ok = apply_layer(files, chosen->layers.items[i], digests->items[i], memtree, error);
         memtree->similar = nullptr;
         if (!ok)

@@ -100,6 +100,7 @@ typedef struct {
     Entry entry;
     struct stat status;
     int folder;
+    int lower; /* in a merged walk, a second folder whose `name` is merged with it; else -1 */
     const char *name;
     bool skip; /* a visitor sets it to stay out of a folder */
 } WalkEntry;
@@ -115,9 +116,11 @@ typedef enum {
 
 /* Visits `name` under the path `as`, then all beneath it in the order of their names. A folder that
  * is walked as "" is not visited itself. It follows no link. */
-bool tree_walk_in_mode(WalkMode mode, int folder, const char *name, const char *as, Visitor visitor,
-                       void *context, Error *error);
+#define tree_walk_in_mode(mode, folder, ...) tree_walk_merged(mode, folder, -1, __VA_ARGS__)
 #define tree_walk(...) tree_walk_in_mode(WALK_FILES, __VA_ARGS__)
+/* The same, but what `folder` lacks is taken from `lower`, as in an overlay with no whiteouts. */
+bool tree_walk_merged(WalkMode mode, int folder, int lower, const char *name, const char *as,
+                      Visitor visitor, void *context, Error *error);
 /* The data of a visited file or link, or nullptr. */
 FILE *walk_entry_open(const WalkEntry *visit, Error *error);
 /* Whether two open files both have `size` more bytes, and those are the same. */

@@ -20,7 +20,16 @@ static EntryKind kind_of(const struct stat *status, WalkMode mode) {
                                       : 0;
 }
 
-static bool walk_path(Walk *walk, int folder, const char *name, int depth, Error *error) {
+static bool lacks(int folder, const char *name) {
+    return faccessat(folder, name, F_OK, AT_SYMLINK_NOFOLLOW) < 0 && errno == ENOENT;
+}
+
+static bool walk_path(Walk *walk, int folder, int lower, const char *name, int depth,
+                      Error *error) {
+    if (lower >= 0 && lacks(lower, name))
+        return walk_path(walk, folder, -1, name, depth, error);
+    if (lower >= 0 && lacks(folder, name))
+        return walk_path(walk, lower, -1, name, depth, error);
     WalkEntry *visit = &walk->visit;
     Buffer *path = &walk->path;
     size_t length = path->length;
@@ -36,6 +45,7 @@ static bool walk_path(Walk *walk, int folder, const char *name, int depth, Error
         return walk->mode != WALK_LAYER || fail(error, "%s is a special file", path->data);
     entry_describe(&visit->entry, kind, path->data, &visit->status);
     visit->folder = folder;
+    visit->lower = lower;
     visit->name = name;
     visit->skip = false;
     if (length && !walk->visitor(visit, walk->context, error))
@@ -44,25 +54,29 @@ static bool walk_path(Walk *walk, int folder, const char *name, int depth, Error
         return true;
 
     AUTO_CLOSE int fd = openat(folder, name, FOLDER_FLAGS);
+    AUTO_CLOSE int lower_fd = lower < 0 ? -1 : openat(lower, name, FOLDER_FLAGS);
     AUTO_STRINGS names = {};
-    if (fd < 0 || !folder_list(fd, &names, error))
+    if (fd < 0 || !folder_list(fd, &names, error) ||
+        (lower >= 0 && !folder_list(lower_fd, &names, error)))
         return tolerant || fail_errno(error, "%s", depth ? path->data : name);
     for (size_t i = 0; i < names.count; i++) {
+        if (i && same_text(names.items[i - 1], names.items[i]))
+            continue;
         buffer_resize(path, length);
         if (length && path->data[length - 1] != '/')
             buffer_add_char(path, '/');
         buffer_add_text(path, names.items[i]);
-        if (!walk_path(walk, fd, names.items[i], depth + 1, error))
+        if (!walk_path(walk, fd, lower_fd, names.items[i], depth + 1, error))
             return false;
     }
     return true;
 }
 
-bool tree_walk_in_mode(WalkMode mode, int folder, const char *name, const char *as, Visitor visitor,
-                       void *context, Error *error) {
+bool tree_walk_merged(WalkMode mode, int folder, int lower, const char *name, const char *as,
+                      Visitor visitor, void *context, Error *error) {
     Walk walk = {.mode = mode, .visitor = visitor, .context = context};
     buffer_add_text(&walk.path, as);
-    bool ok = walk_path(&walk, folder, name, 0, error);
+    bool ok = walk_path(&walk, folder, lower, name, 0, error);
     buffer_free(&walk.path);
     return ok;
 }
