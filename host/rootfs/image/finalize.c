@@ -185,8 +185,9 @@ static bool write_node(LayerWriter *writer, Level *level, const Node *node, cons
 }
 
 /* Even over a parent, an image has its own repos and its own copies of the unshared files. */
-static bool is_written_whole(const LayerWriter *writer, const Level *level) {
-    return *writer->staging.parent.hex && (!writer->shares || node_is_repo(level->folder));
+static bool is_written_anyway(const LayerWriter *writer, const Node *node) {
+    return *writer->staging.parent.hex &&
+           (node_is_repo(node->parent) || (node->kind == ENTRY_FILE && !writer->shares));
 }
 
 static bool write_children(LayerWriter *writer, Level *level, Error *error) {
@@ -195,7 +196,7 @@ static bool write_children(LayerWriter *writer, Level *level, Error *error) {
         const Node *node = children.items[i];
         AUTO_FREE char *path = node_path(node);
         writer->shares = !unshared_takes(&writer->unshared, path, size_on_disk, node);
-        const Node *old = level->old && !is_written_whole(writer, level)
+        const Node *old = level->old && !is_written_anyway(writer, node)
                               ? node_child(level->old, node->name)
                               : nullptr;
         count_and_list_owner(writer, node, path);
