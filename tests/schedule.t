@@ -154,6 +154,13 @@ test_expect_success 'what can be found without a build is found before anything 
 	is 0 "$(requests length)" && test ! -e ahead.run
 '
 
+test_expect_success 'a run in which no trial can pass stops, also while its last task is still being built' '
+	write hopeless <<-END && refused "no trial can pass" as "$ADA" timeout 60 trialbox run hopeless.lua --out hopeless.run
+		verify = "no-such-checker", agents = { sh("a", "true") }, trials = 2,
+		tasks = { { id = 1 }, { id = 2 }, { id = 3 }, { id = 4 }, { id = 5 }, { id = 6, environment = { setup = "echo 6; $GATE" } } },
+	END
+'
+
 test_expect_success "a verifier that can't run twice waits for the build under way, and the next build waits for it" '
 	write quiet <<-END && begin quiet -j 1 --verbose &&
 		agents = { sh("a", "test -e x || $SECOND_GATE") },

@@ -131,7 +131,7 @@ void grade_count_faults(const Trial *trial) {
     size_t faulty = faults->faulty_tasks.count;
     if (++faults->errors < ERRORS_TO_STOP ||
         faulty < smaller(TASKS_TO_STOP, run->plan->size.tasks) ||
-        2 * faulty <= faults->tasks.count || run->next >= plan_total(run->plan))
+        2 * faulty <= faults->tasks.count || !run_has_trials_left(run))
         return;
     Error error;
     error_set(&error, "the run has stopped, since no trial can pass: task %s: %s", id, cause);

@@ -37,6 +37,10 @@ void run_note_proof(Run *run, PlannedTrial trial, const cJSON *row) {
     fiber_wake(run->supervisor);
 }
 
+bool run_has_trials_left(const Run *run) {
+    return run->next < plan_total(run->plan) || run->passed_over != NO_TRIAL;
+}
+
 static bool goes_on(const Run *run) {
     return !run->cancel.cancelled && !*run->budget_spent && !run->stopped;
 }

@@ -73,6 +73,8 @@ bool run_prepare(Run *run, Error *error);
 uint64_t room_for_jobs(void);
 /* False if the run itself broke down; a trial's error is only its own. */
 bool run_trials(Run *run, Error *error);
+/* Whether some may have yet to begin, such as those of a task that is not ready. */
+bool run_has_trials_left(const Run *run);
 /* Ends the run early. Trials that are under way are not recorded. */
 void run_break(Run *run, const Error *error);
 void run_note_proof(Run *run, PlannedTrial trial, const cJSON *row);
