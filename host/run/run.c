@@ -1,8 +1,4 @@
 /* The scheduler: a fiber for each sandbox takes trials in the plan's order. */
-#include "plan/agent_programs.h"
-#include "plan/prepare.h"
-#include "results/run_folder.h"
-#include "run/save.h"
 #include "run/trial.h"
 #include "util/console.h"
 
@@ -12,8 +8,6 @@
 
 #define REDRAW_PAUSE 100
 #define TICK_PAUSE 250
-/* Saving newly pinned tasks writes all of them, so each pause is this many times what that took. */
-#define PAUSE_PER_SAVE 5
 
 typedef struct {
     Run *run;
@@ -115,73 +109,6 @@ static void start_workers(Run *run, Worker *workers) {
     }
 }
 
-/* A task's pins are on the disk before its first trial begins, so `resume` can hold it to them. */
-static bool release_tasks(Run *run, Error *error) {
-    Plan *plan = run->plan;
-    inputs_wait_until_past();
-    plan_tell_notices(plan);
-    if (!plan_check_agent_programs(plan, false, error) ||
-        !run_save_pinned(plan, run->writer.folder, error))
-        return false;
-    AUTO_JSON *pinned = plan_call(plan, "pinned_tasks", nullptr, error);
-    if (!pinned || !proofs_add(run->proofs, pinned, error))
-        return false;
-    JSON_EACH (task, pinned)
-        run->ready[(size_t)task->valuedouble] = true;
-    run->display.unprepared = plan->size.tasks - (uint64_t)cJSON_GetArraySize(pinned);
-    run->looks_again = true;
-    fiber_wake(run->supervisor);
-    return true;
-}
-
-static bool follow_preparation(Run *run, Error *error) {
-    Plan *plan = run->plan;
-    size_t released = 0;
-    for (uint64_t due = 0; !fiber_cancelled() && !*run->budget_spent;) {
-        if (plan->pinned_count > released && (clock_now() >= due || !plan->preparation)) {
-            uint64_t before = fiber_clock();
-            released = plan->pinned_count;
-            if (!release_tasks(run, error))
-                return false;
-            due = clock_now() + PAUSE_PER_SAVE * (fiber_clock() - before);
-        }
-        if (!plan->preparation)
-            break;
-        if (!plan_prepare_more(plan, plan->pinned_count > released ? due : clock_now() + SECOND,
-                               error))
-            return false;
-    }
-    return true;
-}
-
-/* The run has no folder yet. The process that prepares would stall if it were not heard. */
-static bool listen_while_proving(Run *run, Error *error) {
-    while (run->workers && run->plan->preparation && !fiber_cancelled())
-        if (!plan_prepare_more(run->plan, NEVER, error))
-            return false;
-    return true;
-}
-
-/* After a mistake in a late task, the trials under way go on, as they may have cost money. */
-static void prepare_the_rest(void *context) {
-    Run *run = context;
-    Error error;
-    fiber_set_token(&run->cancel);
-    run->preparer = fiber_current();
-    bool done = (run->only_proves ? listen_while_proving : follow_preparation)(run, &error);
-    if (!done && !run->signal)
-        run_take_signal(run); /* Ctrl-C also ends the processes that prepare */
-    if (!done && !run->cancel.cancelled) {
-        run->error = error;
-        run->stopped = true;
-    }
-    if (!done || !run->only_proves)
-        plan_stop_preparing(run->plan);
-    run->preparer = nullptr;
-    run->is_preparing = false;
-    fiber_wake(run->supervisor);
-}
-
 static sigset_t ending_signals(void) {
     sigset_t signals;
     struct sigaction hangup;
@@ -211,11 +138,7 @@ static void supervise(void *context) {
     Run *run = context;
     AUTO_FREE Worker *workers = allocate(run->display.line_count, sizeof *workers);
     run->supervisor = fiber_current();
-    if ((run->is_preparing = plan_is_partial(run->plan))) {
-        run->ready = allocate(run->plan->size.tasks, 1);
-        run->skipped = allocate(plan_total(run->plan), 1);
-        fiber_start(prepare_the_rest, run);
-    }
+    late_tasks_follow(run);
     for (start_workers(run, workers); run->workers || run->is_preparing;
          start_workers(run, workers)) {
         fiber_poll(&(struct pollfd){run->signals, POLLIN, 0}, 1,
@@ -244,15 +167,6 @@ bool run_prepare(Run *run, Error *error) {
     return plan_check_location_here(run->plan, error) && network_prepare(run, error) &&
            script_require(&run->plan->script, "trialbox.verdict", &run->verdict, error) &&
            script_require(&run->plan->script, "trialbox.turns", &run->turns, error);
-}
-
-static bool note_if_checked(const Run *run, Error *error) {
-    if (!run->ready || run->only_proves || plan_is_partial(run->plan) ||
-        !proofs_are_done(run->proofs))
-        return true;
-    AUTO_JSON *recorded = run_folder_read_plan(run->writer.folder, error);
-    cJSON_DeleteItemFromObjectCaseSensitive(recorded, PENDING_CHECKS);
-    return recorded && run_folder_write_plan(run->writer.folder, recorded, error);
 }
 
 bool run_trials(Run *run, Error *error) {
@@ -285,7 +199,7 @@ bool run_trials(Run *run, Error *error) {
     if (run->ready && !run->only_proves && (run->stopped || proofs_found_fault(run->proofs)))
         return fail_within(error,
                            "the run has stopped (`trialbox extend` goes on once this is mended)");
-    return finished && !run->stopped && note_if_checked(run, error);
+    return finished && !run->stopped && late_tasks_note_if_checked(run, error);
 }
 
 void run_close(Run *run) {

@@ -83,6 +83,12 @@ void run_take_signal(Run *run);
 void run_close(Run *run);
 void run_free(Run *run); /* the same, but the gateway goes on for other runs */
 
+/* late_tasks.c. If the plan has started early, a fiber sets `ready` for its tasks as they are
+ * pinned, and unsets `is_preparing` at its end. */
+void late_tasks_follow(Run *run);
+/* Takes PENDING_CHECKS out of run.json, if the run has made them all. */
+bool late_tasks_note_if_checked(const Run *run, Error *error);
+
 /* take_up.c. Opens the results of the run whose writer is open. It leaves out the trials that have
  * a row for which `again` is false or nullptr, and counts them as done. Unless they are only graded
  * again, what the others have left becomes an earlier attempt. */
