@@ -56,11 +56,16 @@ static bool copy_visit(Linking *linking, WalkEntry *visit, Error *error) {
            staging_add_visit(visit, staging, error);
 }
 
+/* A missing folder is made here, since the extractor would leave its mode to the umask. */
 static bool link_visit(Staging *staging, const WalkEntry *visit) {
-    return linkat(visit->folder, visit->name, staging->root, visit->entry.path, 0) == 0;
+    const char *path = visit->entry.path;
+    AUTO_FREE char *folder = path_parent(path);
+    return (faccessat(staging->root, folder, F_OK, AT_SYMLINK_NOFOLLOW) == 0 ||
+            staging_add_folder(staging, folder, 0755, IGNORED)) &&
+           staging_link(staging, path, visit->folder, visit->name, &visit->status, IGNORED);
 }
 
-/* A missing parent is made. A file that has as many links as the file system allows is copied. */
+/* A file that has as many links as the file system allows is copied. */
 static bool link_or_copy(WalkEntry *visit, void *context, Error *error) {
     Linking *linking = context;
     Staging *staging = linking->staging;
@@ -73,12 +78,7 @@ static bool link_or_copy(WalkEntry *visit, void *context, Error *error) {
         return staging_add_visit(visit, staging, error);
     if (copies)
         return copy_visit(linking, visit, error);
-    if (link_visit(staging, visit))
-        return true;
-    AUTO_FREE char *parent = errno == ENOENT ? path_parent(visit->entry.path) : nullptr;
-    return (parent && staging_add_folder(staging, parent, 0755, error) &&
-            link_visit(staging, visit)) ||
-           staging_add_visit(visit, staging, error);
+    return link_visit(staging, visit) || staging_add_visit(visit, staging, error);
 }
 
 bool link_tree(Staging *staging, const char *folder, Keep keep, void *context, Error *error) {
@@ -95,6 +95,7 @@ static bool walk_layer(const Digest *layer, const char *folder, Linking *linking
 bool link_layer(Staging *staging, const Digest *from, const char *folder, LayerKind kind, Keep keep,
                 void *context, Error *error) {
     Unshared unshared = {};
+    store_recall_digests(staging->store, from);
     Linking linking = {.staging = staging,
                        .keep = keep,
                        .context = context,

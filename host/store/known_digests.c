@@ -5,6 +5,7 @@
  * cache link to the layer whose manifest was saved last. It is only a hint: a digest is still taken
  * for nothing but the same inode, ctime and size. */
 #include "store/internal.h"
+#include "store/parent.h"
 #include "store/staging.h"
 #include "util/files.h"
 
@@ -55,8 +56,12 @@ void store_recall_sharers(const Store *store, const Manifest *manifest) {
 
 void store_recall_digests(const Store *store, const Digest *layer) {
     AUTO_MANIFEST manifest = {};
-    if (recall(store, layer, &manifest))
-        store_recall_sharers(store, &manifest);
+    Digest parent;
+    if (!recall(store, layer, &manifest))
+        return;
+    store_recall_sharers(store, &manifest);
+    if (layer_parent(store->folder, layer, &parent))
+        store_recall_digests(store, &parent);
 }
 
 bool staging_link(Staging *staging, const char *path, int from, const char *name,
