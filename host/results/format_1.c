@@ -14,7 +14,7 @@ static const char *const rewritten_plugins[][2] = {
      "5d4901656eff254bf23390765342428e873144a7258bb378f24d9c59b466e638"},
     /* programs/init.lua */
     {"be87304bab3c000d3b5c72d0b7b096f8a12dfacadd7c716e92103dc5e5cdecfd",
-     "3fe6eb798d6e2ba501311409ec9bb827d8a712775ffadf8b68cbc442321ab21a"},
+     "c6d4ee283c92044011be4e888d715c94fe5c7846591e24d19db955bd8fcda4a3"},
     /* init.lua */
     {"0b4b129335aed2deab93ff3267b2f842e793a6125a45277a65c77612371ecc6b",
      "2e5bc01d4e0b181209aad3e5ac06a0de88b30dca9a84416bb29cc9f825cf20bb"},
@@ -32,10 +32,10 @@ static const char *const rewritten_plugins[][2] = {
      "6a1c4027e2a91f27f80115f6909bf4064c6050375b9ed603dc06fcf19415e828"},
     /* agents/claude_code.lua */
     {"a62626625685ad4c2ffb926a29b2d60a44d28b0e742e80daa883937a789bc17f",
-     "f6a51853a6d66e947aa327a3f48d063fe96795d42ae5f3d7c807341ca5af68f0"},
+     "d394a396e2b78cfe31cf39924d8f575451634464edaa3d844f80f531d52b1846"},
     /* agents/gemini_cli.lua */
     {"282d8db5d5fdb109e6cd22ced11210122fcbb9d9edf3902a8092f392f0fc09c8",
-     "905817e4cefa24b5898648b145d193a903630966c4640a1004d150fe7831c634"},
+     "4bfc424ca09aed14b2c38545b050c00c3070ad736d8fa5c07bcd950d05ac7dc5"},
 };
 
 /* The agents' default versions at the time of format 1, which did not pin them. */

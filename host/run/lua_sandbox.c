@@ -10,7 +10,7 @@ typedef struct {
     Strings variables;
     char *folder;
     uint64_t time, output_max;
-    int on_line;
+    int on_line[2]; /* for each of `outputs` */
     bool quiet, is_agent;
 } RunOptions;
 
@@ -21,9 +21,9 @@ typedef struct {
     RunOptions options;
     SandboxCommand plain; /* the trial's own, which records */
     Buffer outputs[2];
-    size_t line_start;  /* in standard output, of what on_line has not seen */
-    uint64_t line_time; /* that on_line has taken */
-    bool line_failed;   /* on_line has raised an error, which ends the command */
+    size_t line_starts[2]; /* of what on_line has not seen */
+    uint64_t line_time;    /* that on_line has taken */
+    bool line_failed;      /* on_line has raised an error, which ends the command */
     Error *error;
 } Running;
 
@@ -32,10 +32,11 @@ static void running_free(Running *running) {
     buffer_free(&running->options.input);
     strings_free(&running->options.variables);
     free(running->options.folder);
-    if (running->options.on_line)
-        luaL_unref(running->lua, LUA_REGISTRYINDEX, running->options.on_line);
-    buffer_free(&running->outputs[0]);
-    buffer_free(&running->outputs[1]);
+    for (Stream stream = 0; stream < LENGTH(running->outputs); stream++) {
+        if (running->options.on_line[stream])
+            luaL_unref(running->lua, LUA_REGISTRYINDEX, running->options.on_line[stream]);
+        buffer_free(&running->outputs[stream]);
+    }
 }
 
 static Trial *check_sandbox(lua_State *lua) {
@@ -61,24 +62,25 @@ static int conclude(lua_State *lua, Trial *trial, bool done, const Error *error,
     return done ? results : script_raise(lua, error);
 }
 
-static void pass_lines(Running *running, bool to_the_end) {
+static void pass_lines(Running *running, Stream stream, bool to_the_end) {
     Trial *trial = running->trial;
-    const Buffer *output = &running->outputs[STREAM_STDOUT];
-    while (running->options.on_line && running->line_start < output->length && !trial->failed &&
-           !running->line_failed) {
-        const char *line = output->data + running->line_start;
-        const char *end = memchr(line, '\n', output->length - running->line_start);
+    const Buffer *output = &running->outputs[stream];
+    size_t *start = &running->line_starts[stream];
+    int on_line = running->options.on_line[stream];
+    while (on_line && *start < output->length && !trial->failed && !running->line_failed) {
+        const char *line = output->data + *start;
+        const char *end = memchr(line, '\n', output->length - *start);
         if (!end && !to_the_end)
             return;
-        size_t length = end ? (size_t)(end - line) : output->length - running->line_start;
-        running->line_start += length + 1;
+        size_t length = end ? (size_t)(end - line) : output->length - *start;
+        *start += length + 1;
         AUTO_CALL call = {};
         uint64_t began = clock_now(), hook_time = trial->step_hook_time;
         if (running->line_time >= running->plain.time) {
             trial_note_timeout(trial);
             return;
         }
-        call_begin(script_of(running->lua), running->options.on_line,
+        call_begin(script_of(running->lua), on_line,
                    began + running->plain.time - running->line_time, &call);
         lua_pushlstring(call.lua, line, length);
         running->line_failed = !call_run(&call, 0, running->error) && !call.overdue;
@@ -99,8 +101,8 @@ static bool take_output(void *context, Stream stream, const char *data, size_t l
         running->plain.on_output(running->trial, stream, data, length);
     if (stream != STREAM_STEPS)
         buffer_add(&running->outputs[stream], data, length);
-    if (stream == STREAM_STDOUT && memchr(data, '\n', length))
-        pass_lines(running, false);
+    if (stream != STREAM_STEPS && memchr(data, '\n', length))
+        pass_lines(running, stream, false);
     return goes_on(running);
 }
 
@@ -124,10 +126,13 @@ static bool read_arguments(Running *running, Error *error) {
     json_add_bytes(&options->input, json_text(given, "stdin", ""));
     strings_add_all(&options->variables, &trial->variables);
     json_add_variables(json_get(given, "env"), &options->variables);
-    if (json_flag(given, "on_line")) {
-        lua_pushliteral(lua, "on_line");
+    for (Stream stream = 0; stream < LENGTH(options->on_line); stream++) {
+        const char *key = stream == STREAM_STDOUT ? "on_line" : "on_error_line";
+        if (!json_flag(given, key))
+            continue;
+        lua_pushstring(lua, key);
         lua_rawget(lua, 3);
-        options->on_line = luaL_ref(lua, LUA_REGISTRYINDEX);
+        options->on_line[stream] = luaL_ref(lua, LUA_REGISTRYINDEX);
     }
     return true;
 }
@@ -196,7 +201,8 @@ static bool run_command(lua_State *lua, Trial *trial, Error *error) {
     /* on_line is the function's own work, and may have gone on after the command. */
     if (running.line_time > result.spent)
         trial_charge(trial, mark, running.line_time);
-    pass_lines(&running, true);
+    pass_lines(&running, STREAM_STDOUT, true);
+    pass_lines(&running, STREAM_STDERR, true);
     if (running.line_failed)
         return false;
     if (trial->phase == PHASE_AGENT)

@@ -36,14 +36,16 @@ schema.found = { secrets = {}, urls = {}, locations = {} }
 
 schema.Command, schema.Variables = command, variables
 
+local line_callback = refine(callback "fun(line: string)", function() return true end)
+
 schema.RunOptions = record("RunOptions", {
   { "stdin?", bytes, "Its input" },
   { "env?", variables, "More variables" },
   { "cwd?", name, "Its folder" },
   { "time?", time, "A limit of its own" },
   { "output?", size, "How much of each stream is returned. Default `limits.output`." },
-  { "on_line?", refine(callback "fun(line: string)", function() return true end),
-    "Gets each line of standard output as it comes" },
+  { "on_line?", line_callback, "Gets each line of standard output as it comes" },
+  { "on_error_line?", line_callback, "The same for standard error" },
   { "quiet?", flag, "An agent's command makes no steps, and a verifier's output is not kept" },
   { "agent?", flag,
     "It is the agent itself: it may write to `$TRIALBOX_STEPS`, and its output and status are the trial's" },

@@ -585,5 +585,6 @@
 ---@field time? trialbox.Time # A limit of its own
 ---@field output? trialbox.Size # How much of each stream is returned. Default `limits.output`.
 ---@field on_line? fun(line: string) # Gets each line of standard output as it comes
+---@field on_error_line? fun(line: string) # The same for standard error
 ---@field quiet? boolean # An agent's command makes no steps, and a verifier's output is not kept
 ---@field agent? boolean # It is the agent itself: it may write to `$TRIALBOX_STEPS`, and its output and status are the trial's

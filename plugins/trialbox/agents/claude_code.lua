@@ -30,12 +30,13 @@ return require "trialbox.programs" {
   session = function(event) return event.subtype == "init" and event.session_id end,
   resume = function(session) return { "--resume", session } end,
 
-  watch = function(event, trial)
-    for _, server in ipairs((trial.turn or 1) == 1 and event.subtype == "init" and event.mcp_servers or {}) do
+  watch = function(event) return event.type == "assistant" and not event.error end,
+
+  check_event = function(event, trial)
+    for _, server in ipairs(event.subtype == "init" and event.mcp_servers or {}) do
       if server.status == "failed" and trial.mcp_servers[server.name] then
         trial:error(('the MCP server "%s" did not start'):format(server.name))
       end
     end
-    return event.type == "assistant" and not event.error
   end,
 }

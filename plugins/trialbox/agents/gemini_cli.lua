@@ -44,8 +44,8 @@ return require "trialbox.programs" {
     return event.type == "tool_use" or (event.type == "message" and event.role == "assistant")
   end,
 
-  review = function(result, trial)
-    if next(trial.mcp_servers) and result.stderr:find("MCP issues detected", 1, true) then
+  check_error_line = function(line, trial)
+    if next(trial.mcp_servers) and line:find("MCP issues detected", 1, true) then
       trial:error("an MCP server did not start")
     end
   end,

@@ -25,7 +25,8 @@ local models = require "trialbox.models"
 ---@field watch fun(event: table, trial: trialbox.Trial): boolean? whether the model has replied
 ---@field session fun(event: table): any the conversation's id, if this event gives it
 ---@field resume fun(session: string): string[] the last arguments, which make it continue that conversation
----@field review? fun(result: trialbox.RunResult, trial: trialbox.Trial) raises if the run is void
+---@field check_event? fun(event: table, trial: trialbox.Trial) raises if the program has not started properly
+---@field check_error_line? fun(line: string, trial: trialbox.Trial) likewise
 
 local MOUNTED = "/agent/program"
 local SESSION = "trialbox.session"
@@ -79,14 +80,19 @@ local function set_up(program, sandbox, launch)
   return args, env
 end
 
---- After the first turn, the agent itself may have broken the program, so no failure is an error then.
+--- After the model's first reply, the agent itself may have broken the program or written to its output. So no
+--- failure is an error then.
 local function run(program, argv, env, sandbox, trial)
   local replied, is_first = false, (trial.turn or 1) == 1
   if not trial.continuing then trial[SESSION] = nil end
   local result = sandbox:run(argv, { agent = true, stdin = trial.prompt, env = env,
+    on_error_line = program.check_error_line and function(line)
+      if is_first and not replied then program.check_error_line(line, trial) end
+    end,
     on_line = function(line)
       local event = tb.json.decode(line)
       if type(event) ~= "table" then return end
+      if is_first and not replied and program.check_event then program.check_event(event, trial) end
       if program.watch(event, trial) then replied = true end
       local session = program.session(event)
       if type(session) == "string" and #session < 100 and session:find("^%w[%w_-]*$") then
@@ -94,7 +100,6 @@ local function run(program, argv, env, sandbox, trial)
       end
     end })
   if not is_first then return end
-  if program.review then program.review(result, trial) end
   -- A program that never reached its model says nothing about the task. 137 is the memory limit.
   if not (replied or result.ok or result.timed_out or result.exit_code == 137 or trial:model_ending()) then
     trial:error(("agent %s: it ended with status %d before any reply from the model: %s%s")
