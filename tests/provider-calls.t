@@ -258,7 +258,7 @@ test_expect_success 'a request that always fails is friction, if the provider an
 	test_expect_code 1 tb_keyed run x.lua --out blamed -j6 &&
 	is "failed failed failed failed error error" "$(rows blamed "map(.status) | join(\" \")")" &&
 	is "[[3,1,null]]" "$(rows blamed ".[:4] | map([.calls, (.friction | length), .lost_attempts]) | unique")" &&
-	has blamed/trials/t1/stdout "HTTP/1.1 500" && is 6 "$(jq -s "map(select(.control)) | length" blamed/trials/t1/calls.jsonl)" &&
+	has blamed/trials/t1/stdout "HTTP/1.1 500" && is 8 "$(jq -s "map(select(.control)) | length" blamed/trials/t1/calls.jsonl)" &&
 	test_expect_code 1 tb rerun blamed --out blamed-again --replay &&
 	is "$(rows blamed "map([.status, .friction, null])")" "$(rows blamed-again "map([.status, .friction, .diverged])")"
 '
@@ -274,6 +274,26 @@ test_expect_success 'so is one that the agent leaves behind, while it waits for 
 	tb_keyed run x.lua --out left-behind && is "[\"failed\",null]" "$(rows left-behind ".[0] | [.status, .lost_attempts]")" &&
 	rows left-behind ".[0].friction[]" >said && has said "and answers others" &&
 	tb rerun left-behind --out left-behind-again --replay && is "[\"failed\",null]" "$(rows left-behind-again ".[0] | [.status, .diverged]")"
+'
+
+test_expect_success 'an outage that spares only the tiny question is an error' '
+	script_with_jq <<-"END" &&
+		{"test of the connection": [{text: "OK"}], "<first>": [{faults: [null], fault: 500, text: "Hi."}], "": [{fault: 500}]}
+	END
+	caller "" degraded <<-"END" &&
+		TRIALBOX_TASK=first ask; ask
+	END
+	test_expect_code 1 tb_keyed run x.lua --out degraded && is error "$(rows degraded ".[0].status")"
+'
+
+test_expect_success 'an agent that keeps sending requests that always fail runs out of time' '
+	script_with_jq <<-"END" &&
+		{"<loop>": [{fault: 500, delay: 0.5}], "": [{text: "Hi."}]}
+	END
+	caller "providers = { openai = { url = \"$PROVIDER_URL\", key_env = \"LAB_KEY\", retries = 1 } }, environment = { limits = { time = \"1s\" } }" loop <<-"END" &&
+		TRIALBOX_TASK=first ask; for seed in 1 2 3 4 5 6 7 8; do ask ", \"seed\": $seed"; done; touch done
+	END
+	tb_keyed run x.lua --out looping && is "[\"failed\",null]" "$(rows looping ".[0] | [.status, .lost_attempts]")"
 '
 
 test_expect_success 'a key that comes in pieces is masked, and a text that only starts like it is passed on' '
@@ -299,6 +319,17 @@ test_expect_success 'a key that comes in pieces is masked, and a text that only 
 	is "IT IS ${stars:0:12}OTHER.${stars:12}!SK-SCRIPTHI." "$(cat echoed/trials/t1/stdout)" &&
 	grep -qx "\(SK-\|\*\*\*\)\*\{${#PROVIDER_KEY}\}" <<<"$(cat echoed/trials/t2/stdout)***" &&
 	is "$stars" "$(cat echoed/trials/t3/stdout)" && lacks echoed "${PROVIDER_KEY:0:12}" && lacks echoed "${PROVIDER_KEY:12}"
+'
+
+test_expect_success 'a text that ends as the key starts does not hold back the rest of its stream' '
+	script_with_jq <<-"END" &&
+		stream([({choices: [{delta: {reasoning: ("ta" + $key[:4])}}]} | event), delta(null), {gate: "/media/never", beat: ": beat\n\n"}])
+	END
+	caller "environment = { limits = { time = \"20s\" } }" held <<-"END" &&
+		ask >reply &
+		until grep -qs beat reply; do sleep 0.05; done; grep task-s reply && touch done
+	END
+	tb_keyed run x.lua --out unheld && is passed "$(rows unheld ".[0].status")"
 '
 
 test_expect_success 'a route that the provider lacks and a huge reply are friction; an empty reply is retried' '

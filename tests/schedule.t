@@ -73,6 +73,7 @@ test_expect_success 'until then it gives no pack, and a branch that moves meanwh
 	END
 	eventually 30 at_gate 1 && eventually 30 has_rows moved 2 && kill -9 $host && eventually 30 at_gate 0 &&
 	refused "trialbox resume moved.run" tb pack moved.run -o moved.pack && test ! -e moved.pack &&
+	refused "is not finished" tb regrade moved.run && is null "$(jq .pins.plan moved.run/run.json)" &&
 	her_git -C moving commit -q --allow-empty -m later && her_git -C moving tag v2 &&
 	{ tb resume moved.run >out 2>&1 & } && eventually 30 at_gate 1 && open_gates && wait $! && tb pack moved.run -o moved.pack
 '

@@ -124,6 +124,9 @@ int cli_regrade(const Arguments *arguments, Error *error) {
     AUTO_RUN run = {.plan = &plan};
     AUTO_RESULTS results = {};
     AUTO_JSON *recorded = open_run(arguments, &run, error);
+    if (json_get(recorded, PENDING_CHECKS)) /* or its tasks would be built, only to say this */
+        return fail_as(-1, error, "%s is not finished; `trialbox resume` it first",
+                       run.writer.folder);
     if (!recorded || !open_edited(arguments, &plan, recorded, false, error) ||
         !regrade_prepare(&run, recorded, &results, error))
         return -1;

@@ -157,7 +157,7 @@ void gateway_catch_up(GatewayConnection *connection) {
 uint64_t gateway_take_waited(GatewayConnection *connection) {
     gateway_catch_up(connection);
     uint64_t before = connection->taken;
-    connection->taken = connection->waited;
+    connection->taken = larger(before, connection->waited);
     return less_by(connection->waited, before);
 }
 

@@ -75,6 +75,7 @@ struct Endpoint {
     size_t active;       /* calls under way */
     size_t queued, sent; /* of those, how many wait for a turn or a retry, and for the reply */
     uint64_t waited, counted_to; /* see waiting.c */
+    uint64_t self_inflicted;     /* of `waited`, what is not given back */
     uint64_t last_heard;         /* from the provider, or when it began to owe a reply */
     uint64_t last_good;          /* when a call last succeeded */
     size_t awaited;              /* of the calls that are sent, those whose client is still there */
@@ -149,7 +150,7 @@ typedef struct {
     size_t event_start;  /* where the first event that is not yet parsed begins */
     size_t forwarded;    /* bytes given to the client */
     size_t events;       /* from the first that is no keep-alive */
-    uint64_t held_until; /* when that one goes to the client at the latest */
+    uint64_t held_until; /* when events that are held back go to the client at the latest */
     size_t parts_emitted;
     SplitSecrets split_key;
     bool is_our_usage; /* the last event holds only the count that the gateway asked for */

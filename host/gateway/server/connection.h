@@ -55,6 +55,8 @@ void endpoint_serve(Connection *connection, int fd, const cJSON *listener);
 void endpoint_ask(Connection *connection, int fd, const cJSON *question);
 /* How long calls have waited in the provider's queue, or on attempts that had to be repeated. */
 uint64_t endpoint_waited(const Connection *connection);
+/* The part of that which the agent did not bring about. It may shrink, once controls show more. */
+uint64_t endpoint_time_lost(const Connection *connection);
 /* Before the close, for an agent that has run out of so much time. */
 void endpoint_judge_timeout(Connection *connection, uint64_t limit);
 /* Before the close or the end of a turn, for an agent with that limit that has exited. */

@@ -3,7 +3,9 @@
  * A status does not settle that. Providers also answer 400 when an account is spent or closed, and
  * they answer 404 or 500, or break off, on a request that they can't handle. The control is a tiny
  * question to the same model. Some providers serve only requests of a certain form, so if they
- * refuse the question, a request that was answered earlier is sent again. */
+ * refuse the question, a request that was answered earlier is sent again. That must be answered too
+ * before a failure is laid on the agent, since an outage may hit only streams, tools or long input.
+ */
 #include "gateway/server/call.h"
 
 /* A provider that fails at random must hardly ever pass for one that fails on a request. So it has
@@ -112,7 +114,7 @@ bool control_blames_request(Connection *connection, const KeptRequest *request) 
         return true;
     for (int round = 0; round < ROUNDS; round++) {
         Outcome control = send_question(connection, request->dialect, request->model);
-        if (control.failure == FAILURE_BAD_REQUEST && endpoint->good.route)
+        if ((control.answered || control.failure == FAILURE_BAD_REQUEST) && endpoint->good.route)
             control = send_again(connection, &endpoint->good);
         if (!control.answered)
             return false;
@@ -144,8 +146,13 @@ static void check_failure(ModelCall *call) {
         return;
     }
     AUTO(kept_request_free) KeptRequest request = keep_request(call);
+    Endpoint *endpoint = call->connection->endpoint;
+    bool is_warned = *endpoint->blamed_request.hex;
     blame_provider_for_now(call);
     call->is_blamed = control_blames_request(call->connection, &request);
+    /* Or an agent that sends such requests in a loop would never run out of time. */
+    if (call->is_blamed && is_warned)
+        endpoint->self_inflicted += endpoint_waited(call->connection) - call->waited_before;
 }
 
 /* An agent may get over a stream that broke midway, so that is checked only if it does not

@@ -52,7 +52,7 @@ static void report_waited(Connection *connection) {
         count_stalls(connection, connection->client_count ? NEVER : 0);
     }
     cJSON *event = cJSON_CreateObject();
-    json_set_number(event, "time", (double)(connection->stalled + endpoint_waited(connection)));
+    json_set_number(event, "time", (double)(connection->stalled + endpoint_time_lost(connection)));
     connection_send(connection, "waited", event);
 }
 

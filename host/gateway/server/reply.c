@@ -12,6 +12,7 @@
 #define QUOTE_MAX 400
 #define USAGE_SIZE_MAX (4 * KIB)
 #define FIRST_EVENT_HOLD (5 * SECOND)
+#define KEY_START_HOLD (2 * SECOND)
 #define BLANKS " \t\r\n"
 
 static void redact_key(const ModelCall *call, size_t start, size_t end) {
@@ -170,13 +171,27 @@ static void forward(ModelCall *call, size_t end) {
     call->forwarded = end;
 }
 
+/* Where the events end that can go to the client. A text may end for good as a key starts, so the
+ * wait for its next piece is short: the client has a limit on silence. */
+static size_t find_end_of_sendable(ModelCall *call) {
+    size_t held = larger(call->forwarded, split_secrets_held_from(&call->split_key));
+    if (held < call->event_start && !call->reply.finished) {
+        if (held > call->forwarded || !call->held_until)
+            call->held_until = clock_now() + KEY_START_HOLD;
+        if (clock_now() < call->held_until)
+            return held;
+        split_secrets_release(&call->split_key);
+    }
+    call->held_until = 0;
+    return call->event_start;
+}
+
 static void forward_events(ModelCall *call) {
     if (call->connection->endpoint->overtime || (!call->responded && is_held_back(call)))
         return;
     call->responded = call->events > 0;
     emit(call);
-    size_t held = call->reply.finished ? SIZE_MAX : split_secrets_held_from(&call->split_key);
-    forward(call, larger(call->forwarded, smaller(call->event_start, held)));
+    forward(call, find_end_of_sendable(call));
 }
 
 static bool take_event(ModelCall *call, size_t end) {

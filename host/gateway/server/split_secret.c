@@ -72,7 +72,7 @@ static bool take_piece(const Scan *scan, Span piece) {
     for (size_t i = 0, at = 0; found && i < start->count; at += start->pieces[i++].length)
         memcpy(scan->body + start->pieces[i].start, text.data + at, start->pieces[i].length);
     size_t length = redact_open_end(scan->redactions, text.data, text.length);
-    if (start->length < HELD_LENGTH_MIN || length <= piece.length)
+    if (start->length < HELD_LENGTH_MIN || length <= piece.length || start->held_from == SIZE_MAX)
         start->held_from = scan->event.start;
     keep_last_bytes(start, length);
     return found;
@@ -107,6 +107,11 @@ size_t split_secrets_held_from(const SplitSecrets *split) {
         if (split->starts[i].length >= HELD_LENGTH_MIN)
             first = smaller(first, split->starts[i].held_from);
     return first;
+}
+
+void split_secrets_release(SplitSecrets *split) {
+    for (size_t i = 0; i < LENGTH(split->starts); i++)
+        split->starts[i].held_from = SIZE_MAX;
 }
 
 void split_secrets_free(SplitSecrets *split) {

@@ -47,6 +47,11 @@ uint64_t endpoint_waited(const Connection *connection) {
     return endpoint ? endpoint->waited : 0;
 }
 
+uint64_t endpoint_time_lost(const Connection *connection) {
+    const Endpoint *endpoint = connection->endpoint;
+    return endpoint ? less_by(endpoint_waited(connection), endpoint->self_inflicted) : 0;
+}
+
 /* A client has a time limit of its own, to which no time can be given back. If most of it went on
  * our queue or a rate limit, that is not the agent's doing. Whether a silence is shows only later.
  */
