@@ -296,6 +296,17 @@ test_expect_success 'an agent that keeps sending requests that always fail runs 
 	tb_keyed run x.lua --out looping && is "[\"failed\",null]" "$(rows looping ".[0] | [.status, .lost_attempts]")"
 '
 
+test_expect_success 'and if its time runs out during a control, the controls still decide' '
+	script_with_jq <<-"END" &&
+		{"test of the connection": (stream([{gate: "/media/never", beat: delta(null)}]) | first_time),
+		 "<midway>": [{fault: 404}], "": [{text: "Hi."}]}
+	END
+	caller "environment = { limits = { time = \"1s\" } }" midway <<-"END" &&
+		TRIALBOX_TASK=first ask; ask
+	END
+	tb_keyed run x.lua --out midway && is "[\"failed\",null]" "$(rows midway ".[0] | [.status, .lost_attempts]")"
+'
+
 test_expect_success 'a key that comes in pieces is masked, and a text that only starts like it is passed on' '
 	script_with_jq <<-"END" &&
 		def chat(index; text): {choices: [{delta: {content: text}, index: index}]} | event;

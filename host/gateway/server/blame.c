@@ -121,11 +121,14 @@ static void report_failure(ModelCall *call) {
     }
 }
 
+/* A close cuts a call's controls short, and endpoint_judge_failure has decided by then. */
 void blame_call(ModelCall *call) {
+    const Connection *connection = call->connection;
+    bool is_decided = connection->endpoint->judging_failure ||
+                      (connection->closing && call_has_provider_failed(call));
     if (call_ending(call))
         blame_note_ending(call);
-    else if (*call->error.text && call_is_billed(call) && call->client.fd >= 0 &&
-             !call->connection->endpoint->judging_failure)
+    else if (*call->error.text && call_is_billed(call) && call->client.fd >= 0 && !is_decided)
         report_failure(call);
 }
 

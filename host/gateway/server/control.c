@@ -149,6 +149,7 @@ static void check_failure(ModelCall *call) {
     Endpoint *endpoint = call->connection->endpoint;
     bool is_warned = *endpoint->blamed_request.hex;
     blame_provider_for_now(call);
+    endpoint->retrying = false; /* so it is judged even if the agent's time runs out meanwhile */
     call->is_blamed = control_blames_request(call->connection, &request);
     /* Or an agent that sends such requests in a loop would never run out of time. */
     if (call->is_blamed && is_warned)
