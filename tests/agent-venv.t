@@ -39,6 +39,14 @@ test_expect_success 'a run keeps its copy' '
 	mv venv gone && rm -r /media/home/$ADA/.cache && tb rerun own --out again && is "$(said own)" "$(said again)" && mv gone venv
 '
 
+test_expect_success 'the folders above a venv do not depend on the caller'\''s umask' '
+	mkdir -p /media/tools/deep && cp -a venv /media/tools/deep && write strict <<-"END" &&
+		environment = { venv = "/media/tools/deep/venv" }, tasks = { { id = "a" } },
+		agents = { sh("a", "stat -c %a /media /media/tools /media/tools/deep") },
+	END
+	(umask 077 && tb run strict.lua --out strict) && is "755 755 755" "$(xargs <strict/trials/t1/stdout)"
+'
+
 test_expect_success 'mistakes are refused' '
 	rejects() { agents bad "{ id = \"a\", $2 }" && refused "$1" tb check bad.lua && has /media/refusal bad.lua:; } &&
 	rejects "has no pyvenv.cfg" "venv = \".\", run = \"python\"" &&

@@ -56,15 +56,6 @@ static bool copy_visit(Linking *linking, WalkEntry *visit, Error *error) {
            staging_add_visit(visit, staging, error);
 }
 
-/* A missing folder is made here, since the extractor would leave its mode to the umask. */
-static bool link_visit(Staging *staging, const WalkEntry *visit) {
-    const char *path = visit->entry.path;
-    AUTO_FREE char *folder = path_parent(path);
-    return (faccessat(staging->root, folder, F_OK, AT_SYMLINK_NOFOLLOW) == 0 ||
-            staging_add_folder(staging, folder, 0755, IGNORED)) &&
-           staging_link(staging, path, visit->folder, visit->name, &visit->status, IGNORED);
-}
-
 /* A file that has as many links as the file system allows is copied. */
 static bool link_or_copy(WalkEntry *visit, void *context, Error *error) {
     Linking *linking = context;
@@ -78,7 +69,9 @@ static bool link_or_copy(WalkEntry *visit, void *context, Error *error) {
         return staging_add_visit(visit, staging, error);
     if (copies)
         return copy_visit(linking, visit, error);
-    return link_visit(staging, visit) || staging_add_visit(visit, staging, error);
+    return staging_link(staging, visit->entry.path, visit->folder, visit->name, &visit->status,
+                        IGNORED) ||
+           staging_add_visit(visit, staging, error);
 }
 
 bool link_tree(Staging *staging, const char *folder, Keep keep, void *context, Error *error) {

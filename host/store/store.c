@@ -181,6 +181,7 @@ bool staging_start(Store *store, Staging *staging, Error *error) {
     staging->path = format_text("%s/%zu", store->staging_folder, store->staging_count++);
     staging->root = mkdir(staging->path, 0700) < 0 ? -1 : open(staging->path, FOLDER_FLAGS);
     staging->extractor = extractor_start(staging->root, true);
+    staging->extractor.ignores_umask = true;
     return staging->root >= 0 || fail_errno(error, "%s", staging->path);
 }
 

@@ -44,7 +44,7 @@ static bool set_attributes(const Extractor *extractor, int fd, uint32_t mode, ui
 }
 
 /* Opens a folder, and makes it writable. With `make`, whatever else has that name is replaced. */
-static int enter(int parent, const char *name, bool make) {
+static int enter(const Extractor *extractor, int parent, const char *name, bool make) {
     struct stat status;
     bool exists = fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) == 0;
     if (exists && S_ISDIR(status.st_mode)) {
@@ -52,7 +52,8 @@ static int enter(int parent, const char *name, bool make) {
             fchmodat(parent, name, (status.st_mode & 01777) | 0700, AT_SYMLINK_NOFOLLOW) < 0)
             return -1;
     } else if (!make || (exists && unlinkat(parent, name, 0) < 0) ||
-               mkdirat(parent, name, 0755) < 0) {
+               mkdirat(parent, name, 0755) < 0 ||
+               (extractor->ignores_umask && fchmodat(parent, name, 0755, 0) < 0)) {
         return -1;
     }
     return openat(parent, name, FOLDER_FLAGS);
@@ -73,7 +74,7 @@ static int open_parent(Extractor *extractor, const char *path, bool make) {
     int fd = fcntl(extractor->root, F_DUPFD_CLOEXEC, 0);
     for (char *rest = copy; fd >= 0 && rest && *rest;) {
         AUTO_CLOSE int above = fd;
-        fd = enter(above, strsep(&rest, "/"), make);
+        fd = enter(extractor, above, strsep(&rest, "/"), make);
     }
     return extractor->parent = fd;
 }
@@ -101,7 +102,7 @@ static bool add_folder(Extractor *extractor, const Entry *entry, Error *error) {
     int parent = extractor->parent;
     if (extractor->strict && entry_path_depth(entry->path) > TREE_DEPTH_MAX)
         return fail(error, "it is more than %d folders deep", TREE_DEPTH_MAX);
-    int fd = !extractor->strict                ? enter(parent, name, true)
+    int fd = !extractor->strict                ? enter(extractor, parent, name, true)
              : mkdirat(parent, name, 0700) < 0 ? -1
                                                : openat(parent, name, FOLDER_FLAGS);
     if (fd < 0)
