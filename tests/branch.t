@@ -153,15 +153,6 @@ test_expect_success 'files may have been moved or copied after the step, but no 
 	sed -i "s|a/empty|a/kept|g" moves/trials/t1/calls.jsonl && diverges moves 3 "was not written"
 '
 
-test_expect_success 'an archive is compared by its members, whatever their times and order' '
-	original archives "$CHAT" "mkdir d; touch d/a d/$(printf %0120d 0); date >d/log; touch -d @\$\$\$(date +%N | cut -c-5) d/*
-			ls d/* | shuf >/tmp/order; tar cf a.tar -T /tmp/order; tar czf a.tgz --format=pax d
-			touch d/*; rm d/log; python3 -m zipfile -c a.zip d" \
-		"od -N8 /dev/urandom >/tmp/n; tar czf b.tgz -C /tmp n" true &&
-	tb_keyed branch archives t1 --at 3 --out packed >log && is "[\"failed\",null]" "$(rows packed ".[0] | [.status, .diverged]")" &&
-	diverges archives 5 "the file b.tgz has"
-'
-
 test_expect_success 'a message stays out of another conversation that has the same ids' '
 	script_provider "$(jq -nc "[{raw: {body: {choices: [{finish_reason: \"tool_calls\", message: {tool_calls: [{id: \"call_0a\",
 		function: {name: \"sh\", arguments: ({command: \"echo \$NAME\"} | tojson)}}]}}]}}}, {text: \"Done.\"}]")" &&

@@ -19,8 +19,8 @@ typedef struct {
     const cJSON *point; /* one of the plan's `branch.points`; nullptr for other trials */
     bool replaying;     /* it has yet to reach that */
     bool paced;
-    uint64_t
-        control_wait; /* before the next attempt, if this one only shows which ids are random */
+    /* Before the next attempt, if this one only shows which ids are random. */
+    uint64_t control_wait;
     uint64_t began;
 } TrialBranch;
 
@@ -44,9 +44,3 @@ bool branch_tries_again(Trial *trial);
 /* branch_files.c. False if a file differs from the original's at the step, or can't be compared. In
  * the first case it sets `found->how`, and else the error. */
 bool branch_compare_files(Trial *trial, Differences *found, Error *error);
-
-/* branch_archive.c. Fills `members` with a Buffer for each file of a tar, zip or gzip file. False
- * for any other bytes, and for those that unpack to more than `size_max`. */
-bool archive_list_members(const Buffer *bytes, size_t size_max, Map *members);
-void archive_members_free(Map *members);
-uint32_t little_endian_at(const Buffer *bytes, size_t place, size_t length); /* up to 4 bytes */

@@ -7,6 +7,7 @@
 #include "util/digest.h"
 #include "util/redact.h"
 
+#include <endian.h>
 #include <inttypes.h>
 #include <time.h>
 
@@ -39,6 +40,12 @@ typedef struct {
     size_t misses;
 } Comparison;
 
+static uint32_t number_at(const Buffer *bytes, size_t place) {
+    uint32_t number;
+    memcpy(&number, bytes->data + place, sizeof number);
+    return le32toh(number);
+}
+
 /* Compiled and packed files hold the time of their source, as a count of seconds. Such a count must
  * lie within the original trial in one file, and since then in the other. */
 static bool differ_only_in_times(const Comparison *comparison, const Buffer *a, const Buffer *b) {
@@ -46,9 +53,8 @@ static bool differ_only_in_times(const Comparison *comparison, const Buffer *a, 
     for (size_t i = 0; i < a->length && a->length == b->length; i++) {
         bool is_time = a->data[i] == b->data[i];
         for (size_t at = less_by(i, 3); !is_time && at <= i && at + 4 <= a->length; at++)
-            is_time = little_endian_at(a, at, 4) >= first && little_endian_at(a, at, 4) <= last &&
-                      little_endian_at(b, at, 4) >= first &&
-                      little_endian_at(b, at, 4) <= time(nullptr) + 1;
+            is_time = number_at(a, at) >= first && number_at(a, at) <= last &&
+                      number_at(b, at) >= first && number_at(b, at) <= time(nullptr) + 1;
         if (!is_time)
             return false;
     }
@@ -57,25 +63,6 @@ static bool differ_only_in_times(const Comparison *comparison, const Buffer *a, 
 
 static bool is_text(const Buffer *bytes) {
     return strlen(buffer_text(bytes)) == bytes->length;
-}
-
-static bool contents_are_alike(const Comparison *comparison, const Buffer *a, const Buffer *b,
-                               Differences *found) {
-    return is_text(a) && is_text(b) ? texts_are_alike(buffer_text(a), buffer_text(b), false, found)
-                                    : differ_only_in_times(comparison, a, b);
-}
-
-static bool archives_are_alike(const Comparison *comparison, const Buffer *a, const Buffer *b,
-                               Differences *found) {
-    AUTO(archive_members_free) Map original = {};
-    AUTO(archive_members_free) Map now = {};
-    bool alike = archive_list_members(a, COMPARED_SIZE_MAX, &original) &&
-                 archive_list_members(b, COMPARED_SIZE_MAX, &now) && original.count == now.count;
-    for (size_t i = 0; alike && i < original.count; i++) {
-        const Buffer *member = map_lookup(&now, map_key(&original, i), original.entries[i].length);
-        alike = member && contents_are_alike(comparison, original.entries[i].value, member, found);
-    }
-    return alike;
 }
 
 static bool are_alike(const Comparison *comparison, const ExactChange *original,
@@ -93,8 +80,9 @@ static bool are_alike(const Comparison *comparison, const ExactChange *original,
         !changes_read_part(&comparison->now, now->data, now->size, &b, IGNORED))
         return false;
     redact_bytes(comparison->redactions, b.data, b.length);
-    return contents_are_alike(comparison, &a, &b, found) ||
-           archives_are_alike(comparison, &a, &b, found);
+    return is_text(&a) && is_text(&b)
+               ? texts_are_alike(buffer_text(&a), buffer_text(&b), false, found)
+               : differ_only_in_times(comparison, &a, &b);
 }
 
 static const ExactChange *find_now(const Comparison *comparison, const char *path, size_t length) {
