@@ -17,6 +17,17 @@ bool __wrap_store_size_check(const char *path, Error *error) { /* NOLINT */
     return true;
 }
 
+/* In place of the Lua that words the drift: a line for each pin that has changed. */
+cJSON *name_pins(const Plan *, const char *, cJSON *given, Error *) __asm__("__wrap_plan_call");
+
+cJSON *name_pins(const Plan *, const char *, cJSON *given, Error *) {
+    cJSON *lines = cJSON_CreateArray();
+    JSON_EACH (pin, json_get(given, "pins"))
+        json_append_once(lines, json_text(pin, "name", ""));
+    cJSON_Delete(given);
+    return lines;
+}
+
 static bool check_mode(WalkEntry *visit, void *unused, Error *error) {
     (void)unused, (void)error;
     REQUIRE(!(visit->status.st_mode & (S_ISUID | S_ISGID)));
@@ -39,6 +50,7 @@ static void use_lock(cJSON *recorded) {
     JSON_EACH (pin, plan.recorded_pins)
         map_set(&plan.pins, pin->string, same_text(pin->valuestring, "new") ? "newer" : "new");
     drift_find_in_pins(&plan, HELD_ALL);
+    REQUIRE(plan.drift.count == plan.pins.count);
 }
 
 /* No change gets past a part's digest, so the first byte may say that the rest is only a plan, or
