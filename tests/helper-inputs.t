@@ -270,7 +270,8 @@ test_expect_success 'volumes: those of another user are refused, and so is a scr
 
 test_expect_success 'volumes: the device of another user is let go of before the refusal is written' '
 	beside true "! call $BOB loop=\$LOOP volume=ro/v/tmp --strace \"-e trace=ioctl,close_range,write\"" &&
-	is "LOOP_GET_STATUS64 close_range refusal" "$(grep -A2 LOOP_GET_STATUS64 trace | tail -n 3 |
+	child=$(awk "/LOOP_GET_STATUS64/ { pid = \$1 } END { print pid }" trace) &&
+	is "LOOP_GET_STATUS64 close_range refusal" "$(grep "^$child " trace | grep -v resumed | grep -A2 LOOP_GET_STATUS64 |
 		sed -E "s/.*(LOOP_GET_STATUS64|close_range).*/\1/; s/.*write\(2, .trialbox-helper.*/refusal/" | xargs)"
 '
 
