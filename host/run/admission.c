@@ -8,6 +8,9 @@
 /* What agents would use of the CPUs is held to this share, by the use of about this many rows. */
 #define AGENTS_SHARE 0.5
 #define ROWS_WEIGHED 20
+/* After this many trials in a row that each took less than SHORT_TRIAL, the next is taken for one. */
+#define SHORT_IN_A_ROW 20
+#define SHORT_TRIAL 50
 /* One overload brings many refusals, so those within this time count as one. */
 #define RATE_LIMIT_PAUSE (5 * SECOND)
 #define RAISE_PAUSE (30 * SECOND)
@@ -112,13 +115,18 @@ static bool some_trial_waits(const Display *display) {
     return false;
 }
 
+static bool has_short_trials(const Admission *admission) {
+    return admission->short_in_a_row >= SHORT_IN_A_ROW;
+}
+
 void admission_look(Run *run) {
     Admission *admission = &run->admission;
     const Load *load = &admission->load;
     if (!admission_adapts(admission) || !load_look(&admission->load))
         return;
-    bool grows = load_is_light(load) && !some_trial_waits(&run->display);
-    admission->starts_left = grows ? STARTS_PER_LOOK * load->cpus : 0;
+    bool is_light = load_is_light(load);
+    bool grows = (is_light || has_short_trials(admission)) && !some_trial_waits(&run->display);
+    admission->starts_left = grows && is_light ? STARTS_PER_LOOK * load->cpus : 0;
     admission->affordable = grows ? count_affordable(run) : 0;
     admission->idle_cpus = round((double)load->cpus - load->busy);
     if (clock_now() > admission->raised_at + RAISE_PAUSE &&
@@ -143,15 +151,19 @@ static bool has_room(const Run *run, const Amounts *needs) {
 
 static bool takes_extra(const Admission *admission) {
     double wanted = (double)(admission->running + 1) * admission->cpu_seconds;
-    return admission->starts_left && !admission->queued && !admission->strict &&
-           admission->running < smaller(admission->provider_most, admission->affordable) &&
+    if (admission->queued || admission->strict ||
+        admission->running >= smaller(admission->provider_most, admission->affordable))
+        return false;
+    if (has_short_trials(admission) && 2 * admission->running < 3 * admission->least)
+        return true;
+    return admission->starts_left &&
            wanted <= AGENTS_SHARE * (double)admission->load.cpus * admission->seconds;
 }
 
 bool admission_enter(Run *run, PlannedTrial trial, Seat *seat) {
     Admission *admission = &run->admission;
     bool is_extra = admission->running >= admission->least;
-    *seat = (Seat){.trial = trial};
+    *seat = (Seat){.trial = trial, .entered_at = clock_real()};
     if (is_extra && !takes_extra(admission))
         return false;
     /* Builds have been promised memory, so that beside them only one trial is sure of a seat. */
@@ -165,7 +177,7 @@ bool admission_enter(Run *run, PlannedTrial trial, Seat *seat) {
         return false;
     for (Resource resource = TRIALS; resource < TIME; resource++)
         admission->promised.of[resource] += seat->needs.of[resource];
-    admission->starts_left -= is_extra;
+    admission->starts_left = less_by(admission->starts_left, is_extra);
     admission->running++;
     seat->is_first = !trial.is_proof && admission->entered++ < admission->least;
     seat->state = SEAT_WORKING;
@@ -184,6 +196,8 @@ void admission_leave(Run *run, Seat *seat) {
         admission->promised.of[resource] -= seat->needs.of[resource];
     admission->running--;
     admission->first_ended += seat->is_first;
+    bool was_short = clock_real() - seat->entered_at < SHORT_TRIAL;
+    admission->short_in_a_row = was_short ? admission->short_in_a_row + 1 : 0;
     seat->state = SEAT_FREE;
     wake_queued(admission);
 }

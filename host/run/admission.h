@@ -4,6 +4,9 @@
  * so extra trials begin while the CPUs are idle, within the memory, the policy, the provider's
  * limits and the run's budget. A trial counts with all the memory that it is promised.
  *
+ * A very short trial is mostly the start and the end of its sandbox, which wait for the kernel.
+ * While all trials are like that, a few extra ones fill those waits, though the CPUs are busy.
+ *
  * Those agents may all wake at once. Their time limits leave out what they lose to each other, but
  * a verifier may have limits of its own inside. So a verifier begins only when it would have its
  * CPUs, and if it loses them after all, it runs again once the extra trials have ended or wait like
@@ -27,6 +30,7 @@ typedef struct {
     enum { SEAT_FREE, SEAT_WORKING, SEAT_PAUSED, SEAT_QUEUED, SEAT_VERIFYING } state;
     PlannedTrial trial;
     Amounts needs;
+    uint64_t entered_at;
     bool is_first;       /* among the run's first `least` trials */
     cpu_set_t cpus;      /* to which its latest sandbox is bound */
     struct Fiber *fiber; /* while its verifier is queued */
@@ -44,6 +48,7 @@ typedef struct {
     uint64_t provider_most, limited_at, raised_at; /* see admission_note_rate_limit */
     Spent dearest;                                 /* the most that one trial has spent */
     uint64_t entered, first_ended;                 /* trials */
+    uint64_t short_in_a_row;                       /* of the trials that ended last */
     Strings spending;
     uint64_t affordable; /* trials at once */
     uint64_t crowded_at; /* when more than `least` trials last were under way, or 0 */
