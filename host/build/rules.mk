@@ -66,7 +66,7 @@ $(BUILD)/trialbox-helper: $(call plain_objects,$(wildcard helper/*.c))
 
 # Of libsodium it gets only the map's hash. The linker drops the map's functions for JSON.
 $(BUILD)/trialbox-init: $(call plain_objects,$(call sources_in,host/sandbox/init) \
-		$(addprefix host/util/,buffer.c error.c files.c glob.c map.c memory.c \
+		$(addprefix host/util/,buffer.c descriptors.c error.c files.c glob.c map.c memory.c \
 		archive/codec.c archive/extract.c archive/walk.c))
 	$(LINK) -static-pie $^ -lsodium -o $@
 

@@ -1,14 +1,13 @@
 #include "gateway/protocol.h"
 
+#include "util/descriptors.h"
+
 #include <poll.h>
 #include <sys/socket.h>
 
 #define BLOCK_SIZE 65536
 
-typedef union {
-    struct cmsghdr header;
-    char room[CMSG_SPACE((LISTENERS_MAX + 1) * sizeof(int))];
-} Rights;
+static_assert(LISTENERS_MAX + 1 <= DESCRIPTORS_MAX);
 
 static void flush(Wire *wire) {
     Buffer *out = &wire->outgoing;
@@ -61,33 +60,14 @@ void wire_close(Wire *wire) {
 }
 
 bool wire_send_descriptors(int socket, const int *fds, size_t count) {
-    Rights rights = {.room = {}};
-    rights.header.cmsg_len = CMSG_LEN(count * sizeof(int));
-    rights.header.cmsg_level = SOL_SOCKET;
-    rights.header.cmsg_type = SCM_RIGHTS;
-    memcpy(rights.room + CMSG_LEN(0), fds, count * sizeof(int));
-    struct msghdr message = {.msg_iov = &(struct iovec){"L", 1},
-                             .msg_iovlen = 1,
-                             .msg_control = &rights,
-                             .msg_controllen = CMSG_SPACE(count * sizeof(int))};
-    return sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) == 1;
+    return descriptors_send(socket, "L", 1, fds, count, MSG_DONTWAIT);
 }
 
 int wire_receive_descriptors(int socket, int fds[LISTENERS_MAX + 1]) {
-    Rights rights;
-    char byte;
-    struct msghdr message = {.msg_iov = &(struct iovec){&byte, 1},
-                             .msg_iovlen = 1,
-                             .msg_control = &rights,
-                             .msg_controllen = CMSG_LEN((LISTENERS_MAX + 1) * sizeof(int))};
-    ssize_t received = recvmsg(socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    size_t count = LISTENERS_MAX + 1;
+    ssize_t received = descriptors_receive(socket, &(char){}, 1, fds, &count, MSG_DONTWAIT);
     if (received <= 0)
         return (int)received;
-    if (!CMSG_FIRSTHDR(&message)) {
-        errno = EMFILE;
-        return -1;
-    }
-    size_t size = rights.header.cmsg_len - CMSG_LEN(0);
-    memcpy(fds, rights.room + CMSG_LEN(0), size);
-    return (int)(size / sizeof(int));
+    errno = EMFILE;
+    return count ? (int)count : -1;
 }

@@ -8,7 +8,8 @@
 /* What agents would use of the CPUs is held to this share, by the use of about this many rows. */
 #define AGENTS_SHARE 0.5
 #define ROWS_WEIGHED 20
-/* After this many trials in a row that each took less than SHORT_TRIAL, the next is taken for one. */
+/* After this many trials in a row that each took less than SHORT_TRIAL, the next is taken for one.
+ */
 #define SHORT_IN_A_ROW 20
 #define SHORT_TRIAL 50
 /* One overload brings many refusals, so those within this time count as one. */

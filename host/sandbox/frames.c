@@ -1,6 +1,7 @@
 /* Frames on init's socket (sandbox/init/protocol.h). */
 #include "gateway/protocol.h"
 #include "sandbox/internal.h"
+#include "util/descriptors.h"
 
 #include <sys/socket.h>
 
@@ -28,22 +29,14 @@ void frame_add_bytes(Sandbox *sandbox, const char *data, size_t length) {
     buffer_add(&sandbox->incoming, data, length);
 }
 
-/* Without room for them in the message, the kernel drops any descriptors that come. */
+/* A descriptor is welcome only until the first command has run. */
 static ssize_t receive(Sandbox *sandbox) {
     static thread_local char block[FRAME_DATA_MAX + sizeof(FrameHeader)];
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
-    struct msghdr message = {.msg_iov = &(struct iovec){block, sizeof block}, .msg_iovlen = 1};
-    if (!sandbox->has_run && sandbox->passed < 0) {
-        message.msg_control = control;
-        message.msg_controllen = CMSG_LEN(sizeof(int));
-    }
-    ssize_t count = recvmsg(sandbox->init_socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-    if (count <= 0)
-        return count;
-    const struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
-    if (rights && rights->cmsg_type == SCM_RIGHTS)
-        memcpy(&sandbox->passed, CMSG_DATA(rights), sizeof(int));
-    frame_add_bytes(sandbox, block, (size_t)count);
+    size_t welcome = !sandbox->has_run && sandbox->passed < 0;
+    ssize_t count = descriptors_receive(sandbox->init_socket, block, sizeof block, &sandbox->passed,
+                                        &welcome, MSG_DONTWAIT);
+    if (count > 0)
+        frame_add_bytes(sandbox, block, (size_t)count);
     return count;
 }
 

@@ -9,7 +9,7 @@ void base64_encode(Buffer *out, const void *data, size_t length, Base64 kind);
 bool base64_decode(Buffer *out, const char *text); /* BASE64_PLAIN */
 
 void gzip_encode(Buffer *out, const void *data, size_t length);
-/* False unless it is one sound member. It gives up once `out` is over `size_max`. */
+/* False unless it is one valid member. It gives up once `out` is over `size_max`. */
 bool gzip_decode(Buffer *out, const void *data, size_t length, size_t size_max);
 
 /* Escapes all but letters, digits, "-._~" and the characters of `kept`. */

@@ -39,7 +39,6 @@ PRINTF(2) void error_add_context(Error *error, const char *format, ...); /* keep
 /* The Error to pass where the cause of a failure does not matter. */
 #define IGNORED (&(Error){.code = 0})
 
-static inline bool failed(int unused) {
-    (void)unused;
+static inline bool failed(int) {
     return false;
 }

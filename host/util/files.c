@@ -36,6 +36,12 @@ bool read_exactly(int fd, void *data, size_t length) {
     return true;
 }
 
+bool file_next_data(int fd, off_t *start, off_t *end) {
+    errno = 0;
+    return (*start = lseek(fd, *end, SEEK_DATA)) >= 0 &&
+           (*end = lseek(fd, *start, SEEK_HOLE)) > *start;
+}
+
 bool file_read_descriptor(int fd, size_t size_max, Buffer *out, Error *error) {
     for (size_t start = out->length;;) {
         ssize_t count = read(fd, buffer_reserve(out, READ_SIZE), READ_SIZE);

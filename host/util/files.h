@@ -19,6 +19,10 @@ int open_resolving(int folder, const char *path, int flags, uint64_t resolve);
 /* Opens a path that stays beneath `folder` and leads through no link. Sets errno. */
 int open_beneath(int folder, const char *path, int flags);
 
+/* Moves a range to the next part of the file that is no hole, after the range's end. False if
+ * there is none, when errno is ENXIO, or if that can't be told. */
+bool file_next_data(int fd, off_t *start, off_t *end);
+
 /* Both append to `out`. More than `size_max` bytes is an error. */
 bool file_read(const char *path, size_t size_max, Buffer *out, Error *error);
 bool file_read_descriptor(int fd, size_t size_max, Buffer *out, Error *error);

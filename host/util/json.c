@@ -98,8 +98,8 @@ const char *json_syntax_hint(const char *token) {
                          : nullptr;
 }
 
-/* The first slip outside strings, up to where the parser stopped. */
-static const char *find_slip(const Buffer *text, size_t offset) {
+/* A hint at the first mistake outside strings, up to where the parser stopped. */
+static const char *find_syntax_hint(const Buffer *text, size_t offset) {
     bool quoted = false;
     for (size_t i = 0; i <= offset && i < text->length; i++) {
         if (!quoted && json_syntax_hint(text->data + i))
@@ -120,9 +120,9 @@ static void describe_fault(const JsonFault *fault, const Buffer *text, Error *er
         line += text->data[i] == '\n';
         column = text->data[i] == '\n' ? 1 : column + 1;
     }
-    const char *slip = find_slip(text, fault->offset);
-    error_set(error, "%s at column %zu%s%s", fault->why, column, slip ? ": " : "",
-              slip ? slip : "");
+    const char *hint = find_syntax_hint(text, fault->offset);
+    error_set(error, "%s at column %zu%s%s", fault->why, column, hint ? ": " : "",
+              hint ? hint : "");
     if (memchr(text->data, '\n', text->length))
         error_add_context(error, "line %zu", line);
 }

@@ -9,9 +9,8 @@
 #include <unistd.h>
 
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
-#define ARGV(...)                                                                                  \
-    ((const char *const[]){__VA_ARGS__, nullptr}) /* a list that ends with nullptr                 \
-                                                   */
+/* A list of strings that ends with nullptr. */
+#define ARGV(...) ((const char *const[]){__VA_ARGS__, nullptr})
 #define PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
 #define AUTO(release) __attribute__((cleanup(release)))

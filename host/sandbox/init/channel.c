@@ -1,6 +1,7 @@
 /* Frames on the host's socket. */
 #include "sandbox/init/init.h"
 
+#include "util/descriptors.h"
 #include "util/files.h"
 
 #include <sys/socket.h>
@@ -93,30 +94,12 @@ void channel_send_failure(const Error *error) {
 }
 
 bool descriptor_send(int socket, const void *data, size_t length, int fd) {
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fd)] = {};
-    struct msghdr message = {.msg_iov = &(struct iovec){(void *)data, length},
-                             .msg_iovlen = 1,
-                             .msg_control = control,
-                             .msg_controllen = sizeof control};
-    struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
-    *rights = (struct cmsghdr){CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS};
-    memcpy(CMSG_DATA(rights), &fd, sizeof fd);
-    if (fd < 0)
-        message.msg_controllen = 0;
-    return sendmsg(socket, &message, MSG_NOSIGNAL) == (ssize_t)length;
+    return descriptors_send(socket, data, length, &fd, fd >= 0, 0);
 }
 
 ssize_t descriptor_receive_with(int socket, void *data, size_t room, int *fd) {
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof *fd)];
-    struct msghdr message = {.msg_iov = &(struct iovec){data, room},
-                             .msg_iovlen = 1,
-                             .msg_control = control,
-                             .msg_controllen = sizeof control};
     *fd = -1;
-    ssize_t count = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
-    if (count > 0 && CMSG_FIRSTHDR(&message))
-        memcpy(fd, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof *fd);
-    return count;
+    return descriptors_receive(socket, data, room, fd, &(size_t){1}, 0);
 }
 
 bool descriptor_receive(int socket, int *fd) {

@@ -91,10 +91,8 @@ static bool sparse_open(SparseFile *sparse, const DiffFile *file) {
         (sparse->fd = openat(file->folder, file->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK)) < 0)
         return false;
     for (off_t start, end = 0; end < size;) {
-        if ((start = lseek(sparse->fd, end, SEEK_DATA)) < 0)
+        if (!file_next_data(sparse->fd, &start, &end))
             return errno == ENXIO;
-        if ((end = lseek(sparse->fd, start, SEEK_HOLE)) <= start)
-            return false;
         *APPEND(sparse->extents, sparse->count) =
             (Extent){htole64((uint64_t)start), htole64((uint64_t)(end - start))};
         sparse->size += (uint64_t)(end - start);

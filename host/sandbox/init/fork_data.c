@@ -41,10 +41,12 @@ static bool copy_range(const FileCopy *copy, off_t start, off_t end) {
 
 static bool copy_around_holes(const FileCopy *copy) {
     off_t size = (off_t)copy->size;
-    for (off_t start, end = 0; end < size && (start = lseek(copy->from, end, SEEK_DATA)) >= 0 &&
-                               (end = lseek(copy->from, start, SEEK_HOLE)) > start;)
+    for (off_t start, end = 0; end < size;) {
+        if (!file_next_data(copy->from, &start, &end))
+            return (!errno || errno == ENXIO) && ftruncate(copy->to, size) == 0;
         if (start < size && !copy_range(copy, start, end < size ? end : size))
             return false;
+    }
     return ftruncate(copy->to, size) == 0;
 }
 
