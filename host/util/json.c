@@ -75,7 +75,7 @@ static void keep_digits(cJSON *node, const char **text) {
 const char *json_syntax_hint(const char *token) {
     static const char *const comment = "JSON has no comments";
     static const char *const quotes = "JSON takes only straight double quotes";
-    const char *const slips[][2] = {
+    const char *const hints[][2] = {
         {"/", comment},
         {"#", comment},
         {"'", quotes},
@@ -91,9 +91,9 @@ const char *json_syntax_hint(const char *token) {
     const char *next = *token == ',' ? token + 1 + strspn(token + 1, " \t\r\n") : "";
     if (*next == '}' || *next == ']')
         return "JSON takes no comma after the last item";
-    for (size_t i = 0; i < LENGTH(slips); i++)
-        if (starts_with(token, slips[i][0]))
-            return slips[i][1];
+    for (size_t i = 0; i < LENGTH(hints); i++)
+        if (starts_with(token, hints[i][0]))
+            return hints[i][1];
     return *token & 0x80 ? "a character outside quotes that is not ASCII, such as a no-break space"
                          : nullptr;
 }
