@@ -3,7 +3,7 @@ test_description='an image that is kept as its difference from another is the sa
 . "$(dirname "$0")/pins/lib.sh"
 . "$TESTS/image-lib.sh"
 
-# $BOB gets each image with nothing else in his store, and so keeps it whole.
+# $BOB has nothing else in his store, and gets an archive whose last layer deletes a file. So he keeps the image whole.
 bob() {
 	as "$BOB" trialbox "$@"
 }
@@ -25,7 +25,7 @@ same_in_both() {
 		has hers usr/lib/1000 && test_cmp his hers
 }
 
-test_expect_success 'the third image on a base has only what differs, and the id that it has alone' '
+test_expect_success 'each image on a base has only what differs, and the id that it has alone' '
 	tiny_root base && mkdir -p base/{usr/lib,dev/pts,app,home/agent,srv} && (cd base/usr/lib && seq 1000 | xargs touch) &&
 	echo replaced-text >base/usr/lib/1 && echo kept >base/usr/lib/2 && echo base >base/app/old && ln -s ../usr/lib base/opt/link &&
 	head -c 3M /dev/zero >base/app/.large && touch -d @1800000000 base/usr/lib/1 && touch -d @1700000000 base/usr/lib/2 &&
@@ -36,8 +36,10 @@ test_expect_success 'the third image on a base has only what differs, and the id
 	for name in first second third; do
 		archives tar usr/lib/1=$name usr/lib.x=1 usr/lib/new/ app/new=1 home/agent/new=1 "usr/bin/yes->echo" >own.tar &&
 			saved $name own.tar && import ./$name $name || return
-	done && ! has_parent first && has_parent third && is "1 new" "$(tree usr/lib)" &&
-	bob image import ./third third && test -f $STORE/$BOB/layers/$(image_row third .digest)/$TREE/usr/lib/1000
+	done && is "1 new" "$(tree usr/lib)" && is 4 $(ls $STORE/$ADA/layers | wc -l) && has_parent first && has_parent third &&
+	archives tar gone=1 >add.tar && archives tar .wh.gone= >delete.tar && saved deleting own.tar add.tar delete.tar &&
+	bob image import ./deleting third && is $(image_row third .digest) "$(ls $STORE/$BOB/layers)" &&
+	test -f $STORE/$BOB/layers/*/$TREE/usr/lib/1000
 '
 
 test_expect_success 'a sandbox sees the same files, for any user and workspace' '

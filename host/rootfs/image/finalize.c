@@ -246,14 +246,19 @@ static bool find_family(MemTree *memtree, Digest *family) {
     return true;
 }
 
+static void link_to_latest(MemTree *memtree, const Digest *family) {
+    Digest latest;
+    if (!store_read_link(memtree->store, "recipes", family->hex, &latest))
+        return;
+    memtree_add_link_source(memtree, &latest);
+    store_recall_digests(memtree->store, &latest);
+}
+
 static bool write_tree(LayerWriter *writer, Error *error) {
     MemTree *memtree = writer->memtree;
     AUTO_MEMTREE old = {};
-    if (!writer->beneath && memtree_extends_parent(memtree)) {
+    if (!writer->beneath && memtree_extends_parent(memtree, &old))
         writer->staging.parent = memtree->parent;
-        if (!memtree_load_parent(memtree->store, &memtree->parent, &old, error))
-            return false;
-    }
     if (writer->beneath && *writer->beneath->layer.hex &&
         !memtree_load(memtree->store, writer->beneath, &old, error))
         return false;
@@ -334,46 +339,39 @@ static bool write_layer(MemTree *memtree, const Image *beneath, const Digest *ca
 
 /* A new link to a file moves its ctime, after which a process that is linking it too would have to
  * read it. So a family's images are written in turn, each with the digests of the one before. */
-static bool write_in_family(MemTree *memtree, const Digest *family, const Digest *cache_key,
-                            Digest *name, Error *error) {
-    Store *store = memtree->store;
-    AUTO_TURN turn = store_take_turn(store, family, clock_now() + TURN_WAIT_MAX);
-    Digest latest;
-    if (image_find_hint(store, family, &latest)) {
-        memtree_add_link_source(memtree, &latest);
-        store_recall_digests(store, &latest);
-    }
-    return write_layer(memtree, nullptr, cache_key, name, error) &&
-           image_remember(store, family, name, error);
+static bool write_in_turn(MemTree *memtree, const Image *beneath, const Digest *cache_key,
+                          Digest *name, Error *error) {
+    Digest family;
+    if (!find_family(memtree, &family))
+        return write_layer(memtree, beneath, cache_key, name, error);
+    AUTO_TURN turn = store_take_turn(memtree->store, &family, clock_now() + TURN_WAIT_MAX);
+    link_to_latest(memtree, &family);
+    return write_layer(memtree, beneath, cache_key, name, error) &&
+           image_remember(memtree->store, &family, name, error);
 }
 
 bool memtree_finalize(MemTree *memtree, const Digest *cache_key, Image *image, Error *error) {
-    Digest family, name;
+    Digest name;
     return add_skeleton(memtree, error) &&
-           (find_family(memtree, &family)
-                ? write_in_family(memtree, &family, cache_key, &name, error)
-                : write_layer(memtree, nullptr, cache_key, &name, error)) &&
+           write_in_turn(memtree, nullptr, cache_key, &name, error) &&
            image_open_layer(memtree->store, &name, image, error);
-}
-
-static bool write_stack(MemTree *memtree, const Image *beneath, const Digest *cache_key,
-                        Image *image, Error *error) {
-    Digest own_key = cache_key ? stack_cache_key(cache_key) : (Digest){}, name;
-    Digest family, latest;
-    if (find_family(memtree, &family) && image_find_hint(memtree->store, &family, &latest))
-        memtree_add_link_source(memtree, &latest);
-    return write_layer(memtree, beneath, cache_key ? &own_key : nullptr, &name, error) &&
-           stack_open(memtree->store, &name, image, error);
 }
 
 bool memtree_finalize_stack(MemTree *memtree, const Image *beneath, const Digest *cache_key,
                             Image *image, Error *error) {
     if (!*beneath->layer.hex || beneath->stack.count >= STACK_HEIGHT_MAX)
         return memtree_finalize(memtree, cache_key, image, error);
-    return add_skeleton(memtree, error) && write_stack(memtree, beneath, cache_key, image, error);
+    Digest own_key = cache_key ? stack_cache_key(cache_key) : (Digest){}, family, name;
+    if (find_family(memtree, &family))
+        link_to_latest(memtree, &family);
+    return add_skeleton(memtree, error) &&
+           write_layer(memtree, beneath, cache_key ? &own_key : nullptr, &name, error) &&
+           stack_open(memtree->store, &name, image, error);
 }
 
 bool memtree_finalize_bare(MemTree *memtree, const Digest *cache_key, Image *image, Error *error) {
+    Digest own_key = stack_cache_key(cache_key), name;
     return memtree_make_folder(memtree, "proc", nullptr, error) &&
-           write_stack(memtree, &(Image){}, cache_key, image, error);
+           write_in_turn(memtree, &(Image){}, &own_key, &name, error) &&
+           stack_open(memtree->store, &name, image, error);
 }

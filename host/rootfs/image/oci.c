@@ -2,6 +2,9 @@
 #include "rootfs/image/oci.h"
 
 #include "rootfs/image/names.h"
+#include "rootfs/image/parent.h"
+
+#define SMALL_LAYER_RATIO 32 /* of the bytes beneath a layer to its own, as it is packed */
 
 static uint64_t milliseconds_at(const cJSON *check, const char *key) {
     return (smaller(json_count(check, key), INT64_MAX) + 999999) / 1000000;
@@ -100,8 +103,19 @@ static bool keep_prefix(MemTree *memtree, const Digest *key, Error *error) {
             start_from(&prefix, memtree, error));
 }
 
+/* Whether the layer is small, and the tree would be a parent to what it makes of it. */
+static bool adds_little(MemTree *files, const char *path, const char *digest, const MemTree *base) {
+    const Node *file = memtree_find(files, path, true);
+    AUTO_MEMTREE whole = memtree_empty(base->store);
+    return file && file->size <= base->bytes / SMALL_LAYER_RATIO &&
+           memtree_merge_children(&whole, whole.root, base->root, &NO_OVERRIDES, IGNORED) &&
+           apply_layer(files, path, digest, &whole, IGNORED) && memtree_extends(&whole, base);
+}
+
 /* The layers that it has in common with an earlier image are likely a base that more will share. So
- * their files are cached, and the next such image unpacks only the rest. */
+ * their files are cached, and the next such image unpacks only the rest. With no earlier image, the
+ * base is taken to end before a last layer that adds little. That costs next to no room, since the
+ * image is then stored as its difference. */
 static bool apply_layers(MemTree *files, const OciImage *chosen, const Strings *digests,
                          const Digest *keys, MemTree *memtree, Error *error) {
     const Store *store = memtree->store;
@@ -125,7 +139,10 @@ static bool apply_layers(MemTree *files, const OciImage *chosen, const Strings *
         memtree->similar = nullptr;
         if (!ok)
             return false;
-        if (i + 1 != common)
+        bool ends_base = common ? i + 1 == common
+                                : i + 2 == count && adds_little(files, chosen->layers.items[i + 1],
+                                                                digests->items[i + 1], memtree);
+        if (!ends_base)
             continue;
         add_link_sources(memtree, keys, common);
         if (!keep_prefix(memtree, &keys[i], error))

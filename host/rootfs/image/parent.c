@@ -18,10 +18,17 @@ static bool has_scattered_repo(const Node *folder) {
 }
 
 /* A layer from a pack may have what no tree would be written as, such as a whiteout. */
-static bool is_as_written(const Item *item) {
-    Node node = node_of_item(item);
-    return item->kind != ENTRY_WHITEOUT && item->mode == stored_mode(&node) &&
-           item->time == node.time;
+static bool is_as_written(const Store *store, const Digest *layer) {
+    AUTO_MANIFEST manifest = {};
+    if (!layer_list(store, layer, &manifest, IGNORED))
+        return false;
+    for (const Item *item = manifest.items + 1; item < manifest.items + manifest.count; item++) {
+        Node node = node_of_item(item);
+        if (item->kind == ENTRY_WHITEOUT || item->mode != stored_mode(&node) ||
+            item->time != node.time)
+            return false;
+    }
+    return true;
 }
 
 /* The tree may be meant to mend a damaged image. If that is a parent, it must not get one. */
@@ -30,21 +37,27 @@ static bool has_damage(const Store *store) {
     return !store_list(store, "damaged", &layers, IGNORED) || layers.count;
 }
 
-/* A folder comes before what it holds, so no path is looked up through a link. */
-bool memtree_extends_parent(MemTree *memtree) {
-    AUTO_MANIFEST parent = {};
-    if (!*memtree->parent.hex || has_damage(memtree->store) ||
-        !layer_list(memtree->store, &memtree->parent, &parent, IGNORED) ||
-        parent.count < PARENT_ENTRIES_MIN)
-        return false;
-    for (const Item *item = parent.items + 1; item < parent.items + parent.count; item++) {
-        const char *path = item_path(&parent, item);
-        if (!path_is_inherited(path))
-            continue;
-        const Node *node = memtree_find(memtree, path, false);
-        if (!node || (node->kind == ENTRY_FOLDER) != (item->kind == ENTRY_FOLDER) ||
-            !is_as_written(item))
+/* Whether `folder` has all that `old` has, with folders in the same places. */
+static bool has_all_paths(const Node *folder, const Node *old) {
+    for (size_t i = 0; old->children && i < old->children->count; i++) {
+        const Node *was = old->children->entries[i].value, *is = node_child(folder, was->name);
+        if (!is || (is->kind == ENTRY_FOLDER) != (was->kind == ENTRY_FOLDER) ||
+            !has_all_paths(is, was))
             return false;
     }
-    return !has_scattered_repo(memtree->root);
+    return true;
+}
+
+bool memtree_extends(const MemTree *memtree, const MemTree *base) {
+    return base->entries >= PARENT_ENTRIES_MIN && !has_damage(memtree->store) &&
+           has_all_paths(memtree->root, base->root) && !has_scattered_repo(memtree->root);
+}
+
+bool memtree_extends_parent(const MemTree *memtree, MemTree *parent) {
+    if (*memtree->parent.hex && is_as_written(memtree->store, &memtree->parent) &&
+        memtree_load_parent(memtree->store, &memtree->parent, parent, IGNORED) &&
+        memtree_extends(memtree, parent))
+        return true;
+    memtree_free(parent);
+    return false;
 }
