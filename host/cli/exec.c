@@ -93,7 +93,8 @@ static bool add_repo(const Arguments *arguments, Rootfs *rootfs, Error *error) {
         !rootfs_date_input(rootfs, &repo.time, error))
         return fail_within(error, "--repo");
     /* Each fixture takes a layer, and a few more are the sandbox's own. */
-    size_t needed = rootfs->layers.count + option_values(arguments, "fixture")->count + 8;
+    size_t needed =
+        rootfs->layers.count + rootfs->has_parent + option_values(arguments, "fixture")->count + 8;
     rootfs->spare_layers = LAYERS_MAX - smaller(needed, LAYERS_MAX);
     rootfs_offer_layers(rootfs, kind, &repo);
     if (!repo_resolve(rootfs->store, &repo, ".", &pin, error) ||

@@ -38,7 +38,7 @@ static bool act(Trial *trial, Error *error) {
 static void note_waiting(Trial *, const char *reason) {
     static bool told;
     if (!told)
-        fprintf(stderr, "trialbox: waiting for %s\n", reason);
+        sandbox_print_wait(reason);
     told = true;
 }
 

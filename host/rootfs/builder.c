@@ -160,7 +160,7 @@ static void note_waiting(const char *reason, void *context) {
     Job *job = context;
     if (job->has_waited)
         return;
-    fprintf(stderr, "trialbox: waiting for %s\n", reason);
+    sandbox_print_wait(reason);
     build_end();
     job->has_waited = true;
 }

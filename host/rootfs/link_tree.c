@@ -123,6 +123,10 @@ Digest cache_key_after(const Digest *cache_key, const char *step) {
     return digest_of(text, strlen(text));
 }
 
+static bool is_metadata(const WalkEntry *visit) {
+    return starts_with(visit->entry.path, METADATA_FOLDER "/");
+}
+
 typedef struct {
     StringMap paths; /* a set */
     bool has_metadata;
@@ -131,7 +135,7 @@ typedef struct {
 static bool is_not_pruned(WalkEntry *visit, void *context) {
     const Pruning *pruning = context;
     visit->skip = map_get(&pruning->paths, visit->entry.path) ||
-                  (pruning->has_metadata && !path_is_inherited(visit->entry.path));
+                  (pruning->has_metadata && is_metadata(visit));
     return !visit->skip;
 }
 
@@ -297,7 +301,7 @@ static bool moves(WalkEntry *visit, void *moving) {
 }
 
 static bool stays(WalkEntry *visit, void *moving) {
-    return !moves(visit, moving) && path_is_inherited(visit->entry.path);
+    return !moves(visit, moving) && !is_metadata(visit);
 }
 
 bool rootfs_split_by_owner(Rootfs *rootfs, size_t index, Error *error) {

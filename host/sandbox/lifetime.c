@@ -181,6 +181,10 @@ static void go_to_back(Sandbox *sandbox) {
         wake_first_waiter();
 }
 
+void sandbox_print_wait(const char *reason) {
+    fprintf(stderr, "trialbox: waiting for %s\n", reason);
+}
+
 static bool start_in_turn(Group *group, Error *error) {
     Sandbox *sandbox = group->sandboxes[0];
     const SandboxSpec *spec = group->specs;
@@ -197,7 +201,7 @@ static bool start_in_turn(Group *group, Error *error) {
         if (spec->on_wait)
             spec->on_wait(shortage.text, spec->context);
         else if (!told)
-            fprintf(stderr, "trialbox: waiting for %s\n", shortage.text);
+            sandbox_print_wait(shortage.text);
         fiber_wait(TAILQ_FIRST(&waiters) == sandbox ? clock_now() + group->pause : NEVER);
         if (sandbox->cancel.cancelled || TAILQ_FIRST(&waiters) != sandbox)
             continue;

@@ -57,6 +57,8 @@ typedef struct Sandbox Sandbox;
 
 /* Waits, in turn with this program's other starts, until the policy's totals have room. */
 Sandbox *sandbox_start(const SandboxSpec *spec, Error *error);
+/* What a start that waits tells standard error, for an `on_wait` that has to say the same. */
+void sandbox_print_wait(const char *reason);
 /* Starts all or none, and holds none while it waits. So no two callers can wait for each other.
  * The first spec's `cancel` and `on_wait` are for the wait. If there are several, each has an
  * address of its own, for sandbox_link. */

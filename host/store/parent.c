@@ -11,12 +11,36 @@ bool layer_parent(int store, const Digest *layer, Digest *parent) {
            digest_parse(path_name(target), parent);
 }
 
+int layer_open(const Store *store, const Digest *layer, const char *path, int flags) {
+    Digest parent;
+    int own = layer_open_own(store, layer, path, flags);
+    if (own >= 0 || errno != ENOENT)
+        return own;
+    if (path_is_inherited(path) && layer_parent(store->folder, layer, &parent))
+        return layer_open_own(store, &parent, path, flags);
+    errno = ENOENT;
+    return -1;
+}
+
 Digest layer_holding(const Store *store, const Digest *layer, const char *path) {
     Digest parent;
     if (!layer_parent(store->folder, layer, &parent) || !path_is_inherited(path))
         return *layer;
     AUTO_CLOSE int own = layer_open_own(store, layer, path, O_PATH);
     return own < 0 && errno == ENOENT ? parent : *layer;
+}
+
+typedef struct {
+    int top; /* of the layer's own tree */
+    Visitor visitor;
+    void *context;
+} MergedWalk;
+
+static bool visit_own_or_inherited(WalkEntry *visit, void *context, Error *error) {
+    const MergedWalk *walk = context;
+    visit->skip = !path_is_inherited(visit->entry.path) &&
+                  faccessat(walk->top, visit->entry.path, F_OK, AT_SYMLINK_NOFOLLOW) < 0;
+    return visit->skip || walk->visitor(visit, walk->context, error);
 }
 
 bool layer_walk(const Store *store, const Digest *layer, const char *folder, Visitor visitor,
@@ -29,6 +53,9 @@ bool layer_walk(const Store *store, const Digest *layer, const char *folder, Vis
     AUTO_CLOSE int lower = merges ? layer_open_own(store, &parent, folder, FOLDER_FLAGS) : -1;
     if (merges && lower < 0 && errno != ENOENT)
         return fail_errno(error, "/%s", folder);
+    if (merges && same_text(folder, "."))
+        return tree_walk_merged(WALK_LAYER, upper, lower, ".", "", visit_own_or_inherited,
+                                &(MergedWalk){upper, visitor, context}, error);
     return tree_walk_merged(WALK_LAYER, upper, lower, ".", "", visitor, context, error);
 }
 

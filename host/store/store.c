@@ -74,11 +74,6 @@ int layer_open_own(const Store *store, const Digest *layer, const char *path, in
     return open_beneath(store->folder, whole, flags | O_NOFOLLOW);
 }
 
-int layer_open(const Store *store, const Digest *layer, const char *path, int flags) {
-    Digest holder = layer_holding(store, layer, path);
-    return layer_open_own(store, &holder, path, flags);
-}
-
 mode_t layer_mode_now(const Store *store, const Digest *layer, const char *path) {
     if (text_layer_is_unwritten(store, layer))
         return text_layer_mode(store, layer, path);
@@ -165,7 +160,8 @@ static bool make_staging_folder(Store *store, Error *error) {
     if (staging_folder < 0 || flock(staging_folder, LOCK_EX) < 0)
         return fail_errno(error, "can't write to your store %s", store->path);
     remove_abandoned_staging(staging_folder); /* first, since that may be what fills the disk */
-    if (!mkdtemp(path) || (store->staging_lock = open(path, FOLDER_FLAGS)) < 0 ||
+    /* A set-gid bit from above would be passed on to layers, and change their digests. */
+    if (!mkdtemp(path) || chmod(path, 0700) < 0 || (store->staging_lock = open(path, FOLDER_FLAGS)) < 0 ||
         flock(store->staging_lock, LOCK_EX) < 0)
         return fail_errno(error, "can't write to your store %s", store->path);
     store->staging_folder = copy_text(path);
@@ -181,7 +177,6 @@ bool staging_start(Store *store, Staging *staging, Error *error) {
     staging->path = format_text("%s/%zu", store->staging_folder, store->staging_count++);
     staging->root = mkdir(staging->path, 0700) < 0 ? -1 : open(staging->path, FOLDER_FLAGS);
     staging->extractor = extractor_start(staging->root, true);
-    staging->extractor.ignores_umask = true;
     return staging->root >= 0 || fail_errno(error, "%s", staging->path);
 }
 

@@ -234,7 +234,7 @@ static bool add_skeleton(MemTree *memtree, Error *error) {
 }
 
 /* Images with the same shell most likely have the same base, whatever they were made from. This
- * cache key leads to the latest of them. */
+ * cache key leads to the latest of them, or to the cached OCI layers of one. */
 static bool find_family(MemTree *memtree, Digest *family) {
     const Node *shell = memtree_find(memtree, "bin/sh", true);
     if (!shell || shell->kind != ENTRY_FILE)
@@ -246,12 +246,8 @@ static bool find_family(MemTree *memtree, Digest *family) {
     return true;
 }
 
-static void link_to_latest(MemTree *memtree, const Digest *family) {
-    Digest latest;
-    if (!store_read_link(memtree->store, "recipes", family->hex, &latest))
-        return;
-    memtree_add_link_source(memtree, &latest);
-    store_recall_digests(memtree->store, &latest);
+static bool find_latest(const Store *store, const Digest *family, Digest *layer) {
+    return store_read_link(store, "recipes", family->hex, layer);
 }
 
 static bool write_tree(LayerWriter *writer, Error *error) {
@@ -341,11 +337,14 @@ static bool write_layer(MemTree *memtree, const Image *beneath, const Digest *ca
  * read it. So a family's images are written in turn, each with the digests of the one before. */
 static bool write_in_turn(MemTree *memtree, const Image *beneath, const Digest *cache_key,
                           Digest *name, Error *error) {
-    Digest family;
+    Digest family, latest;
     if (!find_family(memtree, &family))
         return write_layer(memtree, beneath, cache_key, name, error);
     AUTO_TURN turn = store_take_turn(memtree->store, &family, clock_now() + TURN_WAIT_MAX);
-    link_to_latest(memtree, &family);
+    if (find_latest(memtree->store, &family, &latest)) {
+        memtree_add_link_source(memtree, &latest);
+        store_recall_digests(memtree->store, &latest);
+    }
     return write_layer(memtree, beneath, cache_key, name, error) &&
            image_remember(memtree->store, &family, name, error);
 }
@@ -361,9 +360,9 @@ bool memtree_finalize_stack(MemTree *memtree, const Image *beneath, const Digest
                             Image *image, Error *error) {
     if (!*beneath->layer.hex || beneath->stack.count >= STACK_HEIGHT_MAX)
         return memtree_finalize(memtree, cache_key, image, error);
-    Digest own_key = cache_key ? stack_cache_key(cache_key) : (Digest){}, family, name;
-    if (find_family(memtree, &family))
-        link_to_latest(memtree, &family);
+    Digest own_key = cache_key ? stack_cache_key(cache_key) : (Digest){}, family, latest, name;
+    if (find_family(memtree, &family) && find_latest(memtree->store, &family, &latest))
+        memtree_add_link_source(memtree, &latest);
     return add_skeleton(memtree, error) &&
            write_layer(memtree, beneath, cache_key ? &own_key : nullptr, &name, error) &&
            stack_open(memtree->store, &name, image, error);

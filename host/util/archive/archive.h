@@ -142,7 +142,6 @@ typedef struct {
     gid_t group;        /* for a strict one to set, or -1 */
     int parent;         /* the folder that was last used or made, or -1 */
     Buffer parent_path; /* its path with a final slash; empty for the root */
-    bool ignores_umask; /* a missing folder gets the mode 755 even if the umask forbids that */
     /* Folders that get their mode last, as it would bar entries, or their time, as they move it. */
     struct DeferredFolder {
         char *path;

@@ -43,20 +43,29 @@ static bool set_attributes(const Extractor *extractor, int fd, uint32_t mode, ui
            fchmod(fd, mode & 01777) == 0 && futimens(fd, times) == 0;
 }
 
-/* Opens a folder, and makes it writable. With `make`, whatever else has that name is replaced. */
-static int enter(const Extractor *extractor, int parent, const char *name, bool make) {
+/* If it has that mode already, it keeps a set-gid bit that it has inherited. */
+static bool ensure_mode(int fd, uint32_t mode) {
+    struct stat status;
+    return fstat(fd, &status) == 0 && ((status.st_mode & 01777) == mode || fchmod(fd, mode) == 0);
+}
+
+/* Opens a folder, and makes it writable. With `make`, a missing one gets the mode 755 under any
+ * umask, and whatever else has that name is replaced. */
+static int enter(int parent, const char *name, bool make) {
     struct stat status;
     bool exists = fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) == 0;
     if (exists && S_ISDIR(status.st_mode)) {
         if ((status.st_mode & 0700) != 0700 &&
             fchmodat(parent, name, (status.st_mode & 01777) | 0700, AT_SYMLINK_NOFOLLOW) < 0)
             return -1;
-    } else if (!make || (exists && unlinkat(parent, name, 0) < 0) ||
-               mkdirat(parent, name, 0755) < 0 ||
-               (extractor->ignores_umask && fchmodat(parent, name, 0755, 0) < 0)) {
-        return -1;
+        return openat(parent, name, FOLDER_FLAGS);
     }
-    return openat(parent, name, FOLDER_FLAGS);
+    if (!make || (exists && unlinkat(parent, name, 0) < 0) || mkdirat(parent, name, 0755) < 0)
+        return -1;
+    int fd = openat(parent, name, FOLDER_FLAGS);
+    if (fd >= 0 && !ensure_mode(fd, 0755))
+        close_descriptor(&fd);
+    return fd;
 }
 
 /* Returns a descriptor that the extractor keeps, or -1. */
@@ -74,7 +83,7 @@ static int open_parent(Extractor *extractor, const char *path, bool make) {
     int fd = fcntl(extractor->root, F_DUPFD_CLOEXEC, 0);
     for (char *rest = copy; fd >= 0 && rest && *rest;) {
         AUTO_CLOSE int above = fd;
-        fd = enter(extractor, above, strsep(&rest, "/"), make);
+        fd = enter(above, strsep(&rest, "/"), make);
     }
     return extractor->parent = fd;
 }
@@ -102,7 +111,7 @@ static bool add_folder(Extractor *extractor, const Entry *entry, Error *error) {
     int parent = extractor->parent;
     if (extractor->strict && entry_path_depth(entry->path) > TREE_DEPTH_MAX)
         return fail(error, "it is more than %d folders deep", TREE_DEPTH_MAX);
-    int fd = !extractor->strict                ? enter(extractor, parent, name, true)
+    int fd = !extractor->strict                ? enter(parent, name, true)
              : mkdirat(parent, name, 0700) < 0 ? -1
                                                : openat(parent, name, FOLDER_FLAGS);
     if (fd < 0)
@@ -112,11 +121,7 @@ static bool add_folder(Extractor *extractor, const Entry *entry, Error *error) {
     buffer_printf(&extractor->parent_path, "%s/", name);
     if (extractor->strict || (entry->mode & 0700) != 0700)
         defer(extractor, entry->path, entry->mode | (extractor->strict ? 0500 : 0), entry->time);
-    struct stat status;
-    return extractor->strict ||
-           (fstat(fd, &status) == 0 && ((status.st_mode & 01777) == (entry->mode | 0700) ||
-                                        fchmod(fd, entry->mode | 0700) == 0)) ||
-           fail_to_make(extractor, error);
+    return extractor->strict || ensure_mode(fd, entry->mode | 0700) || fail_to_make(extractor, error);
 }
 
 static bool write_data(const Extractor *extractor, int fd, uint64_t size, FILE *stream,
