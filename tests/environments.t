@@ -124,6 +124,24 @@ test_expect_success 'with / as the workspace, a repo at any depth is cut, and st
 	is past "$(git -C seen tag)" && ! git -C seen cat-file -e $(cat future)
 '
 
+test_expect_success 'a history that is not in .git itself is removed too, or the image is refused' '
+	tiny_root apart && for name in moved linked inside; do cp -a frozen/repo apart/$name; done &&
+	mv apart/moved/.{git,bare} && echo "gitdir: .bare" >apart/moved/.git &&
+	mv apart/linked/{.git/objects,store} && ln -s ../store apart/linked/.git/objects &&
+	mkdir apart/inside/.git/tree && echo "gitdir: .." >apart/inside/.git/tree/.git && mv apart/{inside/.git,bare} &&
+	tar -C apart -cf apart.tar . && import apart.tar apart &&
+	tb exec --image apart --workdir /moved -- tar -cf - . >seen.tar && rm -r seen && mkdir seen && tar -C seen --no-same-owner -xf seen.tar &&
+	is ".git a" "$(ls -A seen | xargs)" && is past "$(git -C seen tag)" &&
+	refused "symbolic link" tb exec --image apart --workdir /linked -- true &&
+	refused "/bare holds both" tb exec --image apart --workdir /bare -- true
+'
+
+test_expect_success 'no chain of links in an image leads to a repo of the user'\''s' '
+	tiny_root chain && mkdir -p chain/app/.git && cp frozen/repo/.git/HEAD chain/app/.git && echo /1/.git >chain/app/.git/commondir &&
+	for n in $(seq 40); do ln -s $((n + 1)) chain/$n; done && ln -s $PWD/frozen/repo chain/41 &&
+	tar -C chain -cf chain.tar . && import chain.tar chain && is "HEAD commondir" "$(inside chain --workdir /app "ls .git")"
+'
+
 test_expect_success 'a repo covers the image'\''s folder, and replaces its history' '
 	commit other a=other && chown -R $ADA other &&
 	tb exec --image frozen --workdir /testbed --repo other -- tar -cf - . >seen.tar && rm -r seen && mkdir seen &&

@@ -38,12 +38,12 @@ bool history_find(const char *root, const char *path, History *history) {
     own = own ? own : path_resolve_in(root, path);
     AUTO_FREE char *commondir = path_join(own, "commondir");
     char *common = follow_gitfile(root, commondir);
-    *history = (History){root, own, common ? common : copy_text(own)};
+    *history = (History){root, own, common ? common : copy_text(own), false};
     AUTO_FREE char *objects = format_text("%s%s/objects", root, history->common);
     AUTO_BUFFER head = {};
     struct stat status;
-    return history->common[1] && read_text(root, own, "HEAD", &head) &&
-           lstat(objects, &status) == 0 && S_ISDIR(status.st_mode);
+    history->has_objects = history->common[1] && lstat(objects, &status) == 0;
+    return history->has_objects && S_ISDIR(status.st_mode) && read_text(root, own, "HEAD", &head);
 }
 
 void history_free(History *history) {

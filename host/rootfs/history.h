@@ -11,6 +11,7 @@ typedef struct {
     const char *root; /* an image, an unpacked archive, or "/" */
     char *own;        /* has its HEAD */
     char *common;     /* has its objects and refs; another folder only for a worktree */
+    bool has_objects; /* or anything of that name, even if it is no valid repo */
 } History;
 
 /* `path` names a .git of any kind, or a bare repo. False if it leads to no repo. */

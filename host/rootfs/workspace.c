@@ -23,9 +23,11 @@ static bool find_history(const WorkspaceScan *scan, const char *repo, History *h
     return history_find(scan->image, git, history);
 }
 
+/* One that git might read and we can't is added too, so that it is refused and not left whole. */
 static bool add_if_repo(WorkspaceScan *scan, const char *folder) {
     AUTO(history_free) History history = {};
-    bool found = find_history(scan, folder, &history);
+    bool found = find_history(scan, folder, &history) ||
+                 (history.has_objects && scan->kept == KEEPS_PAST);
     if (found)
         strings_add(&scan->repos, folder);
     return found;
@@ -78,6 +80,28 @@ static bool list_repo_owners(const WorkspaceScan *scan, const Staging *staging, 
     return true;
 }
 
+static bool fail_to_cut(const char *repo, Error *error) {
+    return fail_within(
+        error, "can't cut the history of the image's /%s (`keep_history` leaves it whole)", repo);
+}
+
+/* A .git may lead to a folder of another name in the workspace, which `work` then has too. */
+static bool remove_copied_histories(const WorkspaceScan *scan, const Staging *work, Error *error) {
+    for (size_t i = 0; scan->kept == KEEPS_PAST && i < scan->repos.count; i++) {
+        const char *repo = scan->repos.items[i];
+        AUTO(history_free) History history = {};
+        find_history(scan, repo, &history);
+        const char *copy = rootfs_within_workspace(scan->rootfs, history.common + 1);
+        if (copy && (!*copy || path_within(repo, history.common + 1))) {
+            error_set(error, "%s holds both its history and the task's files", history.common);
+            return fail_to_cut(repo, error);
+        }
+        if (copy && !remove_tree(work->root, copy, error))
+            return false;
+    }
+    return true;
+}
+
 static bool prune_repos(const WorkspaceScan *scan, Staging *staging, const char *top,
                         Error *error) {
     for (size_t i = 0; i < scan->repos.count; i++) {
@@ -86,12 +110,11 @@ static bool prune_repos(const WorkspaceScan *scan, Staging *staging, const char 
             format_text("%s/%s/.git", staging->path, *top ? path_within(repo, top) : repo);
         AUTO_FREE char *files = path_join(scan->image, repo);
         AUTO(history_free) History history = {};
-        find_history(scan, repo, &history);
         CutRepo cut = {.to = to, .files = files, .drops_tags = scan->kept == KEEPS_NO_TAGS};
-        if (!history_cut(staging->store, &history, &cut, error))
-            return fail_within(
-                error, "can't cut the history of the image's /%s (`keep_history` leaves it whole)",
-                repo);
+        bool is_valid = find_history(scan, repo, &history) ||
+                        fail(error, "it has no HEAD, or that or its objects/ is a symbolic link");
+        if (!is_valid || !history_cut(staging->store, &history, &cut, error))
+            return fail_to_cut(repo, error);
     }
     return true;
 }
@@ -163,6 +186,8 @@ static bool make_layers(Rootfs *rootfs, KeptHistory kept, const Digest cache_key
         (has_folder &&
          !link_layer(&work, &rootfs->image, top, LAYER_WORK, scan_entry, &inner, error)) ||
         (kept != KEEPS_ALL && !find_outer_repos(&outer, error)) ||
+        !remove_copied_histories(&inner, &work, error) ||
+        !remove_copied_histories(&outer, &work, error) ||
         !prune_repos(&inner, &work, top, error) || !prune_repos(&outer, &base, "", error) ||
         !list_repo_owners(&outer, &base, &inner.others, error) ||
         !tree_walk(AT_FDCWD, base.path, "", copy_image_mode, rootfs, error))
