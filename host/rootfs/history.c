@@ -39,10 +39,13 @@ bool history_find(const char *root, const char *path, History *history) {
     AUTO_FREE char *commondir = path_join(own, "commondir");
     char *common = follow_gitfile(root, commondir);
     *history = (History){root, own, common ? common : copy_text(own), false};
-    AUTO_FREE char *objects = format_text("%s%s/objects", root, history->common);
+    /* After too many links, a path still has some, and those could lead out of `root`. */
+    AUTO_FREE char *objects = format_text(".%s/objects", history->common);
+    AUTO_CLOSE int top = open(root, O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int found = open_beneath(top, objects, O_PATH | O_NOFOLLOW);
     AUTO_BUFFER head = {};
     struct stat status;
-    history->has_objects = history->common[1] && lstat(objects, &status) == 0;
+    history->has_objects = history->common[1] && found >= 0 && fstat(found, &status) == 0;
     return history->has_objects && S_ISDIR(status.st_mode) && read_text(root, own, "HEAD", &head);
 }
 

@@ -26,8 +26,8 @@ static bool find_history(const WorkspaceScan *scan, const char *repo, History *h
 /* One that git might read and we can't is added too, so that it is refused and not left whole. */
 static bool add_if_repo(WorkspaceScan *scan, const char *folder) {
     AUTO(history_free) History history = {};
-    bool found = find_history(scan, folder, &history) ||
-                 (history.has_objects && scan->kept == KEEPS_PAST);
+    bool found =
+        find_history(scan, folder, &history) || (history.has_objects && scan->kept == KEEPS_PAST);
     if (found)
         strings_add(&scan->repos, folder);
     return found;
@@ -187,8 +187,8 @@ static bool make_layers(Rootfs *rootfs, KeptHistory kept, const Digest cache_key
          !link_layer(&work, &rootfs->image, top, LAYER_WORK, scan_entry, &inner, error)) ||
         (kept != KEEPS_ALL && !find_outer_repos(&outer, error)) ||
         !remove_copied_histories(&inner, &work, error) ||
-        !remove_copied_histories(&outer, &work, error) ||
-        !prune_repos(&inner, &work, top, error) || !prune_repos(&outer, &base, "", error) ||
+        !remove_copied_histories(&outer, &work, error) || !prune_repos(&inner, &work, top, error) ||
+        !prune_repos(&outer, &base, "", error) ||
         !list_repo_owners(&outer, &base, &inner.others, error) ||
         !tree_walk(AT_FDCWD, base.path, "", copy_image_mode, rootfs, error))
         return false;

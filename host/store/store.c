@@ -161,7 +161,8 @@ static bool make_staging_folder(Store *store, Error *error) {
         return fail_errno(error, "can't write to your store %s", store->path);
     remove_abandoned_staging(staging_folder); /* first, since that may be what fills the disk */
     /* A set-gid bit from above would be passed on to layers, and change their digests. */
-    if (!mkdtemp(path) || chmod(path, 0700) < 0 || (store->staging_lock = open(path, FOLDER_FLAGS)) < 0 ||
+    if (!mkdtemp(path) || chmod(path, 0700) < 0 ||
+        (store->staging_lock = open(path, FOLDER_FLAGS)) < 0 ||
         flock(store->staging_lock, LOCK_EX) < 0)
         return fail_errno(error, "can't write to your store %s", store->path);
     store->staging_folder = copy_text(path);

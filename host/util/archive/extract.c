@@ -121,7 +121,8 @@ static bool add_folder(Extractor *extractor, const Entry *entry, Error *error) {
     buffer_printf(&extractor->parent_path, "%s/", name);
     if (extractor->strict || (entry->mode & 0700) != 0700)
         defer(extractor, entry->path, entry->mode | (extractor->strict ? 0500 : 0), entry->time);
-    return extractor->strict || ensure_mode(fd, entry->mode | 0700) || fail_to_make(extractor, error);
+    return extractor->strict || ensure_mode(fd, entry->mode | 0700) ||
+           fail_to_make(extractor, error);
 }
 
 static bool write_data(const Extractor *extractor, int fd, uint64_t size, FILE *stream,
