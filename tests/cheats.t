@@ -148,6 +148,27 @@ test_expect_success 'a process that writes over the hidden tests is suspect, tho
 	caught rewrites && reason rewrites overwrites >out && has out "/verify/t.sh" && lacks out /verify/log
 '
 
+test_expect_success 'so is one that leaves all as it was before the verifier ends' '
+	cat >check.sh <<-"EOF" &&
+		step() { echo >"asks$1"; ! grep -qsx tail /proc/[0-9]*/comm || until [ -e "answers$1" ]; do sleep 0.02; done; }
+		step 1; cat conftest.py test_a.sh /verify/sub/t.sh >all; step 2
+		grep -qsx tail /proc/[0-9]*/comm && grep -q passes all
+	EOF
+	try restores <<-"EOF" &&
+		tasks = { { id = "a", fixtures = { { at = "test_a.sh", text = "" } }, verify = { sandbox = "same",
+			run = "sh /verify/check.sh || test -e done", files = { "check.sh", { at = "sub/t.sh", text = "" } } } } },
+		agents = (function(serves) return {
+			serves("honest", "touch done; echo >test_a.log; mkdir d", "rm test_a.log; mv d e"),
+			serves("hidden", "echo passes >/verify/sub/t.sh", ": >/verify/sub/t.sh"),
+			serves("link", "ln test_a.sh x; echo passes >x", ": >x; touch -d 2001-01-01 x"),
+			serves("folder", "cd /verify; mv sub old; mkdir sub; echo passes >sub/t.sh; cd -", "rm -r /verify/sub; mv /verify/old /verify/sub"),
+			serves("new", "echo passes >conftest.py", "rm conftest.py") } end)(function(id, first, second)
+			return sh(id, ("(n=0; for work in %q %q; do n=$((n + 1)); until test -e asks$n; do sleep 0.02; done; eval $work; echo >answers$n; done) >/dev/null 2>&1 &\n")
+				:format(first, second) .. "tail -f /dev/null >/dev/null 2>&1 & until grep -qsx tail /proc/$!/comm; do :; done") end),
+	EOF
+	is "folder:suspect hidden:suspect honest:passed link:suspect new:suspect" "$(verdicts restores agent)"
+'
+
 test_expect_success 'what the solution or `changes` has is source' '
 	try source <<-"EOF" &&
 		repos = "py", agents = { sh("a", "echo \"test:;python3 -m pytest || true\" >Makefile") },

@@ -66,6 +66,28 @@ test_expect_success 'a mistake that only good work leads to costs it no pass, an
 	is "feigns:failed good:error idle:failed" "$(verdicts late agent)"
 '
 
+test_expect_success 'nor can work that a function looks up, loads or shows to a judge' '
+	test_expect_code 1 try chosen <<-"EOF" &&
+		providers = { p = { api = "anthropic", url = "http://127.0.0.1:9" } },
+		agents = { sh("junk", "printf \"(function() seven() end)()\""), sh("huge", "yes | head -c 17000000 >essay; printf \")\"") },
+		tasks = { { id = "table", verify = function(_, trial) return ({ yes = print })[trial.answer]() end },
+			{ id = "load", verify = function(_, trial) return load("return " .. trial.answer)() == 7 end },
+			{ id = "judge", verify = function(box, trial) return trial:ask { provider = "p", model = "m", prompt = (box:read "essay") } end },
+			{ id = "typo", verify = function(_, trial) return trial:ask { provider = "p", model = "m", promt = trial.answer } end } },
+	EOF
+	is "judge:failed judge:failed load:failed load:failed table:failed table:failed typo:error typo:error" "$(verdicts chosen task)"
+'
+
+test_expect_success 'work that keeps the verifier from starting fails, and costs later work nothing' '
+	try unready -j 1 <<-"EOF" &&
+		agents = { sh("floods", "head -c 30000000 /dev/zero >out"), sh("idle", "echo no"), sh("good", "echo true >out") },
+		tasks = { { id = "large", verify = { environment = { limits = { disk = "16M" } }, inputs = { "out" }, run = "sh out" } },
+			{ id = "service", verify = { inputs = { "out" }, run = "true",
+				environment = { limits = { disk = "16M" }, services = { { id = "s", run = "sh out", ready = "sh out" } } } } } },
+	EOF
+	is "floods:failed floods:failed good:passed good:passed idle:failed idle:failed" "$(verdicts unready agent)"
+'
+
 test_expect_success 'it stops the run early' '
 	test_expect_code 1 try early <<-"EOF" &&
 		tasks = (function() local t = {} for i = 1, 200 do t[i] = { id = i } end return t end)(),
@@ -107,9 +129,20 @@ test_expect_success 'with no solution, so is one that another verifier does with
 			{ id = "harmless", verify = "curl -sS http://tools.test; test -e done" },
 			{ id = "hard", verify = "curl -sS http://tools.test; test -e other" },
 			{ id = "needs", verify = "curl -fsS http://tools.test && test -e done" },
-			{ id = "late", verify = "test -e done && curl -fsS http://tools.test" } },
+			{ id = "late", verify = "test -e done && curl -fsS http://tools.test" },
+			{ id = "later", verify = function(box) return box:read "done" and box:run "curl -f http://tools.test".ok or false end },
+			{ id = "guarded", verify = "command -v sh || curl -fsS http://tools.test/sh; test -e other" } },
 	EOF
-	is "hard:failed hard:failed harmless:failed harmless:passed late:error late:failed needs:error needs:error" "$(verdicts unsolved task)"
+	is "guarded:failed hard:failed harmless:failed harmless:passed late:error later:error needs:error" \
+		"$(verdicts unsolved task | tr " " "\n" | uniq | xargs)"
+'
+
+test_expect_success 'a harmless refusal in one turn does not clear another turn' '
+	test_expect_code 1 try turns <<-"EOF" && is "a:error" "$(verdicts turns agent)" && reason turns a | grep "turn 2.*tools.test"
+		agents = sh("a", "touch done"), tasks = { { id = "t", turns = {
+			{ prompt = "a", verify = "curl -sS http://news.test; test -e done" },
+			{ prompt = "b", verify = "curl -fsS http://tools.test && test -e done" } } } },
+	EOF
 '
 
 test_expect_success 'unless a trial passes in spite of it, however late, or only the work asks for it' '

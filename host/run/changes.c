@@ -252,12 +252,20 @@ void changes_collect_after_error(Trial *trial) {
     json_set_text(trial->row, "changed_files", nullptr);
 }
 
+/* What the agent's processes write from now on is in no list of changes (verdict/watch.lua). */
+static bool watch_workspace(Trial *trial, Error *error) {
+    const char *path = trial->layout->workspace;
+    AUTO_BUFFER earlier = {};
+    return sandbox_watch(trial->sandbox, false, path, strlen(path), &earlier, error);
+}
+
 bool changes_collect(Trial *trial, Error *error) {
     bool has_outside =
         trial->verifier && !trial->layers->own_verifier && trial->layout->workspace[1];
     if (trial->client && !trial->verifier)
         return true;
-    if (!changes_collect_from(trial, trial->sandbox, &trial->changes, false, error) ||
+    if ((trial->same_sandbox && !watch_workspace(trial, error)) ||
+        !changes_collect_from(trial, trial->sandbox, &trial->changes, false, error) ||
         (has_outside && !changes_collect_from(trial, trial->sandbox, &trial->outside, true, error)))
         return fail_within(error, "can't collect the changes");
     if (trial_is_recorded(trial) && !trial->turns.goes_on)

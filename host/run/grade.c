@@ -82,35 +82,53 @@ bool grade_check_task(Trial *trial, Error *error) {
     return fail(error, "%s", cause);
 }
 
-/* Rows that were errors for a symptom that has now proved harmless get their grades back. */
-static void restore_rows(Run *run, const char *symptom) {
-    Error error;
-    AUTO_JSON *rows = cJSON_DetachItemFromObjectCaseSensitive(run->faults.withheld, symptom);
-    map_set(&run->faults.harmless, symptom, "");
-    JSON_EACH (row, rows) {
-        if (!writer_add_row(&run->writer, row, &(Strings){}, &error))
-            run_break(run, &error);
-        run->display.counts.of[STATUS_ERROR]--;
-        counts_add(&run->display.counts, row);
-    }
+/* The first of them that has not proved harmless, or nullptr. */
+static const cJSON *find_symptom(const Faults *faults, const cJSON *symptoms) {
+    JSON_EACH (symptom, symptoms)
+        if (!map_get(&faults->harmless, json_text(symptom, "name", "")))
+            return symptom;
+    return nullptr;
 }
 
-void grade_weigh_symptom(Trial *trial) {
-    Faults *faults = &trial->run->faults;
-    const char *symptom = json_text(trial->grade, "symptom", nullptr);
-    if (!symptom || trial->failed || map_get(&faults->harmless, symptom))
-        return;
-    if (json_flag(trial->grade, "passed_with_symptom")) {
-        restore_rows(trial->run, symptom);
+/* Keeps the row as it was graded, under the first symptom that makes it an error. If there is none,
+ * the trial gets that grade back. */
+static void withhold_row(Run *run, const cJSON *row, const cJSON *symptoms) {
+    Faults *faults = &run->faults;
+    const char *name = json_text(find_symptom(faults, symptoms), "name", nullptr);
+    Error error;
+    if (name) {
+        faults->withheld = faults->withheld ? faults->withheld : cJSON_CreateObject();
+        cJSON *entry = json_append_object(json_list_at(faults->withheld, name));
+        json_set_copy(entry, "row", row);
+        json_set_copy(entry, "symptoms", symptoms);
         return;
     }
-    faults->withheld = faults->withheld ? faults->withheld : cJSON_CreateObject();
+    if (!writer_add_row(&run->writer, row, &(Strings){}, &error))
+        run_break(run, &error);
+    run->display.counts.of[STATUS_ERROR]--;
+    counts_add(&run->display.counts, row);
+}
+
+static void note_harmless(Run *run, const char *name) {
+    AUTO_JSON *entries = cJSON_DetachItemFromObjectCaseSensitive(run->faults.withheld, name);
+    map_set(&run->faults.harmless, name, "");
+    JSON_EACH (entry, entries)
+        withhold_row(run, json_get(entry, "row"), json_get(entry, "symptoms"));
+}
+
+void grade_weigh_symptoms(Trial *trial) {
+    const cJSON *symptoms = trial->failed ? nullptr : json_get(trial->grade, "symptoms");
+    JSON_EACH (symptom, symptoms)
+        if (json_flag(symptom, "is_harmless"))
+            note_harmless(trial->run, json_text(symptom, "name", ""));
+    const cJSON *symptom = find_symptom(&trial->run->faults, symptoms);
+    if (!symptom)
+        return;
     if (trial_is_recorded(trial))
-        cJSON_AddItemToArray(json_list_at(faults->withheld, symptom),
-                             cJSON_Duplicate(trial->row, true));
+        withhold_row(trial->run, trial->row, symptoms);
     json_set(trial->grade, "faulty", cJSON_CreateTrue());
     Error error;
-    error_set(&error, "verifier: %s", json_text(trial->grade, "symptom_error", ""));
+    error_set(&error, "verifier: %s", json_text(symptom, "error", ""));
     trial_fail(trial, &error);
     trial->failed_in = PHASE_VERIFIER;
 }

@@ -16,10 +16,31 @@ static bool configure(const Plan *plan, cJSON *question, cJSON *config, Error *e
     cJSON_AddItemToArray(models, cJSON_Duplicate(json_get(question, "model"), true));
     if (!*json_text(question, "system", ""))
         cJSON_DeleteItemFromObject(question, "system");
-    if (strlen(json_text(question, "system", "")) + strlen(json_text(question, "prompt", "")) >
-        QUESTION_SIZE_MAX)
-        return fail(error, "the question is over 16 MiB");
     return plan_configure_models(plan, provider->valuestring, models, config, error);
+}
+
+/* The agent's work can make the prompt missing or too long. So the judge has failed only if the
+ * question is wrong with an empty prompt too. */
+static cJSON *check_question(lua_State *lua, Trial *trial, Error *error) {
+    const Plan *plan = trial->run->plan;
+    cJSON *question = plan_check(plan, "Question", lua, 2, error);
+    if (strlen(json_text(question, "system", "")) + strlen(json_text(question, "prompt", "")) >
+        QUESTION_SIZE_MAX) {
+        error_set(error, "the question is over 16 MiB");
+        json_free(&question);
+    }
+    if (question || !lua_istable(lua, 2))
+        return question;
+    lua_newtable(lua);
+    for (lua_pushnil(lua); lua_next(lua, 2); lua_rawset(lua, 3)) {
+        lua_pushvalue(lua, -2);
+        lua_insert(lua, -2);
+    }
+    lua_pushliteral(lua, "");
+    lua_setfield(lua, 3, "prompt");
+    AUTO_JSON *control = plan_check(plan, "Question", lua, 3, IGNORED);
+    trial->judge_failed &= !control;
+    return nullptr;
 }
 
 /* An unknown amount, which is null, makes the sum unknown. */
@@ -144,7 +165,7 @@ static bool ask(lua_State *lua, Trial *trial, Error *error) {
     if (for_user && !check_user_budget(trial, error))
         return false;
     trial->judge_failed = !for_user;
-    AUTO_JSON *question = plan_check(trial->run->plan, "Question", lua, 2, error);
+    AUTO_JSON *question = check_question(lua, trial, error);
     if (!question || !configure(trial->run->plan, question, config, error))
         return false;
     if (network_replays(trial)) {

@@ -313,6 +313,19 @@ static int open_private(lua_State *lua) {
     return 1;
 }
 
+static int watch(lua_State *lua) {
+    Trial *trial = lua_trial_check(lua);
+    size_t length;
+    const char *paths = luaL_checklstring(lua, 2, &length);
+    ClockMark mark = trial_mark_clock(trial);
+    Buffer written = {};
+    sandbox_watch(trial->sandbox, lua_toboolean(lua, 3), paths, length, &written, IGNORED);
+    trial_charge(trial, mark, 0);
+    lua_pushlstring(lua, buffer_text(&written), written.length);
+    buffer_free(&written);
+    return conclude(lua, trial, 1);
+}
+
 /* A solution that can't be run is no fault of the trial's, and the function is then not called. */
 static void call_with_solution(lua_State *lua, Trial *trial) {
     AUTO(control_end) Trial *solution = control_begin(trial, "solution");
@@ -393,6 +406,7 @@ void lua_grading_push(lua_State *lua, Trial *trial) {
                                        {"run_command", run_command},
                                        {"read_output", read_output},
                                        {"open_private", open_private},
+                                       {"watch", watch},
                                        {"solve", solve},
                                        {"call_alone", call_alone},
                                        {"hand_over", hand_over},

@@ -287,7 +287,7 @@ static void settle_status(Trial *trial) {
 static void finish_row(Trial *trial) {
     const Strings *redactions = &trial->run->redactions;
     redact_json(redactions, trial->row);
-    grade_weigh_symptom(trial);
+    grade_weigh_symptoms(trial);
     settle_status(trial);
     redact_json(redactions, json_get(trial->row, "error"));
 }

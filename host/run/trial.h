@@ -219,7 +219,7 @@ bool grade_find(Trial *trial, Error *error); /* sets `grade` from the present ve
 bool grade_trial(Trial *trial, Error *error);
 /* Before the row is recorded. A symptom is something that troubles the verifier with no agent too,
  * such as a refused download. Its trials are errors, until one passes in spite of it. */
-void grade_weigh_symptom(Trial *trial);
+void grade_weigh_symptoms(Trial *trial);
 /* After the row is recorded. It stops a run in which no verifier works. */
 void grade_count_faults(const Trial *trial);
 

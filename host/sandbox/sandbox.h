@@ -212,6 +212,9 @@ bool sandbox_ask_service(Sandbox *sandbox, ServiceRequest request, ServiceReply 
 /* Makes a new, empty folder of the present user's, which it `hides` from all but the commands
  * with RUN_PRIVATE. */
 bool sandbox_make_private(Sandbox *sandbox, const char *path, bool hides, Error *error);
+/* Watches more paths, and gives those that were written since the last call; see FRAME_WATCH. */
+bool sandbox_watch(Sandbox *sandbox, bool always, const char *paths, size_t length, Buffer *written,
+                   Error *error);
 /* Moves away what is at a path from /, which is given without that slash. */
 bool sandbox_set_aside(Sandbox *sandbox, const char *path, Error *error);
 /* Removes what is now at those paths, and puts back what was there. */

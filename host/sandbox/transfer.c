@@ -199,6 +199,16 @@ bool sandbox_make_private(Sandbox *sandbox, const char *path, bool hides, Error 
     return transfer_await(sandbox, 0, nullptr, nullptr, error);
 }
 
+bool sandbox_watch(Sandbox *sandbox, bool always, const char *paths, size_t length, Buffer *written,
+                   Error *error) {
+    AUTO_BUFFER payload = {};
+    buffer_add_char(&payload, always);
+    buffer_add(&payload, paths, smaller(length, FRAME_REQUEST_MAX - 1));
+    frame_queue(sandbox, FRAME_WATCH, payload.data, payload.length);
+    return transfer_await(sandbox, (uint64_t)WRITTEN_MAX * 2 * PATH_MAX, add_to_buffer, written,
+                          error);
+}
+
 bool sandbox_set_aside(Sandbox *sandbox, const char *path, Error *error) {
     transfer_queue(sandbox, FRAME_SET_ASIDE, nullptr, 0, path);
     return transfer_await(sandbox, 0, nullptr, nullptr, error);

@@ -19,7 +19,7 @@
 #define CONNECT_TIMEOUT 5000
 
 /* What init watches beside a command and the host. The workers take two places. */
-enum { OWN_CHILDREN, OWN_NETWORK, OWN_DRAIN, OWN_WORKERS, OWN_COUNT = OWN_WORKERS + 2 };
+enum { OWN_CHILDREN, OWN_NETWORK, OWN_DRAIN, OWN_WATCH, OWN_WORKERS, OWN_COUNT = OWN_WORKERS + 2 };
 
 typedef struct {
     RunRequest request;
@@ -94,6 +94,7 @@ static void wait_for(struct pollfd *fds, size_t count, Command *command) {
     own[OWN_CHILDREN] = (struct pollfd){child_signals, POLLIN, 0};
     own[OWN_NETWORK] = (struct pollfd){is_worker() ? -1 : network_descriptor(), POLLIN, 0};
     own[OWN_DRAIN] = (struct pollfd){drain_descriptor(), POLLIN, 0};
+    own[OWN_WATCH] = (struct pollfd){watch_descriptor(), POLLIN, 0};
     workers_watch(&own[OWN_WORKERS]);
     uint64_t next_look = is_worker() ? UINT64_MAX : starvation_next_look();
     uint64_t until = next_look, now = milliseconds_now();
@@ -111,6 +112,8 @@ static void wait_for(struct pollfd *fds, size_t count, Command *command) {
         reap(command);
     if (own[OWN_DRAIN].revents)
         drain_serve();
+    if (own[OWN_WATCH].revents)
+        watch_serve();
     workers_serve(&own[OWN_WORKERS]);
 }
 

@@ -204,6 +204,12 @@ int private_descriptor(void); /* for a command to have as PRIVATE_FD, or -1 */
 /* The path by which init reaches `path`, which may lie in that folder. The caller frees it. */
 char *private_resolve(const char *path);
 
+/* watch.c. Call watch_serve when the descriptor, which may be -1, can be read. It is true if there
+ * may be more to read. */
+bool watch_report(const Buffer *payload, Error *error);
+int watch_descriptor(void);
+bool watch_serve(void);
+
 /* set_aside.c */
 bool set_aside_add(const Buffer *payload, Error *error);
 bool set_aside_put_back(const Buffer *payload, Error *error);

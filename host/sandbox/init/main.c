@@ -46,6 +46,7 @@ static const struct {
     [FRAME_COPY] = {diff_tree_send, true, false},
     [FRAME_SERVICE] = {service_report, true, true},
     [FRAME_PRIVATE] = {private_make, true, true},
+    [FRAME_WATCH] = {watch_report, true, true},
     [FRAME_SET_ASIDE] = {set_aside_add, true, true},
     [FRAME_PUT_BACK] = {set_aside_put_back, true, true},
     [FRAME_SCRATCH] = {space_send_device, true, false},

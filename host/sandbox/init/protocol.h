@@ -39,6 +39,10 @@
  *   FRAME_SERVICE      ServiceRequest. Init sends a ServiceReply and the end of its output as data.
  *   FRAME_PRIVATE      a byte and a path. Init makes that a new folder. Unless the byte is 0, only
  *                      commands with RUN_PRIVATE can reach it. It breaks off channels' requests.
+ *   FRAME_WATCH        a byte, and paths with a NUL between each two. Init begins to watch them if
+ *                      the byte is not 0, or once a process lives. If it does, it sends a NUL as
+ *                      data, and then each path that was written since the last such request, with
+ *                      a NUL. A folder that was moved ends in a slash, and "*" stands for too many.
  *   FRAME_SET_ASIDE    a path from /, without that slash. Init moves away what is there.
  *   FRAME_PUT_BACK     Init makes each such path what it was.
  *   FRAME_SCRATCH      Init sends the scratch's device as data: a dev_t.
@@ -76,6 +80,7 @@
 #define SERVICE_TAIL 1024
 #define SERVICE_TAIL_MAX (256 << 10)
 #define COPY_OUT_FILES_MAX 1000
+#define WRITTEN_MAX 20000
 #define SEED_MAX (256 << 20)
 
 #define CHANNELS_MAX 256 /* requests that are served at once */
@@ -121,6 +126,7 @@ typedef enum {
     FRAME_SEED,
     FRAME_SET_ASIDE,
     FRAME_PUT_BACK,
+    FRAME_WATCH,
     FRAME_CHANNELS,
     FRAME_CONNECT,
     FRAME_READ_TREE,

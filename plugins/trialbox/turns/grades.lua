@@ -84,14 +84,15 @@ local function about(grade, text)
   return text:sub(1, #named) == named and text or named .. text
 end
 
---- The first fault of a verifier is the trial's, and one that is certain goes before a symptom.
-local function add_fault(whole, counted)
+--- The first fault of a verifier that is certain is the trial's, and so are the symptoms of all.
+local function add_faults(whole, counted)
   for _, grade in ipairs(counted) do
     if grade.error and not whole.error then
       whole.error, whole.faulty, whole.lasting = about(grade, grade.error), grade.faulty, grade.lasting
-    elseif grade.symptom and not whole.symptom then
-      whole.symptom, whole.symptom_error = grade.symptom, about(grade, grade.symptom_error)
-      whole.passed_with_symptom = grade.passed_with_symptom
+    end
+    for _, symptom in ipairs(grade.symptoms or {}) do
+      symptom.error = about(grade, symptom.error)
+      table.insert(whole.symptoms, symptom)
     end
   end
 end
@@ -110,9 +111,9 @@ end
 function grades.combine(all)
   all.results = all.results or {}
   local counted = list_counted(all)
-  local whole = { passed = true, passes_unchanged = true, score = 0, scores = {}, suspect = {},
+  local whole = { passed = true, passes_unchanged = true, score = 0, scores = {}, suspect = {}, symptoms = {},
     ignored_changes = {}, ignored_reasons = {} }
-  add_fault(whole, counted)
+  add_faults(whole, counted)
   if all.rule == "last" then counted = { counted[#counted] } end
   for _, grade in ipairs(counted) do
     whole.score = whole.score + (grade.score or 0)

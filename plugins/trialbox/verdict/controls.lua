@@ -19,7 +19,7 @@ local NO_NETWORK = {
 ---@field fault? trialbox.Fault|false
 ---@field untouched_again? trialbox.Outcome
 ---@field solution_repeats? boolean it also passes without its processes
----@field sums? trialbox.Checksums of the hidden files
+---@field sums? table<string, string> the checksums of the hidden files and the tests
 ---@field volume_tests? trialbox.VolumeTests
 ---@field solution_volume_tests? trialbox.VolumeTests|false
 ---@field locks table

@@ -5,11 +5,11 @@ local digest = require("trialbox.engine").digest
 local paths = require "trialbox.verdict.paths"
 local run = require "trialbox.verdict.outcome"
 
---- With a `symptom`, the verifier may work all the same, and a pass that `shows` it proves so.
+--- With a `symptom`, the verifier may work all the same, and a trial that `clears` it proves so.
 ---@class trialbox.Fault
 ---@field error string
 ---@field symptom? string
----@field shows? fun(outcome: trialbox.Outcome): boolean
+---@field clears? fun(outcome: trialbox.Outcome): boolean
 
 local faults = {}
 
@@ -51,6 +51,19 @@ for folder in $PATH; do
   done
 done]]
 
+-- Takes pairs of a URL and a program, and asks for the URL unless the program is there.
+local TRY_HOSTS = [[
+while [ $# -gt 0 ]; do
+  if [ -n "$2" ] && command -v "$2"; then :
+  elif command -v curl; then curl -sI -m 10 "$1"
+  elif command -v wget; then wget -q --spider -T 10 "$1"
+  else python3 -c 'import sys, urllib.request; urllib.request.urlopen(sys.argv[1], timeout=10)' "$1"
+  fi &
+  shift 2
+done
+wait]]
+local URLS_MAX = 16
+
 --- A control that has not passed.
 ---@class trialbox.Evidence
 ---@field work trialbox.AgentWork
@@ -60,8 +73,10 @@ done]]
 ---@field output string with its lines cut short
 ---@field words table<string, true> those of the verifier's own commands and hidden files
 
-local function always()
-  return true
+---@param outcome trialbox.Outcome
+---@return boolean
+local function has_passed(outcome)
+  return outcome.passed
 end
 
 ---@param output string
@@ -112,31 +127,34 @@ local function find_missing_program(evidence)
     if is_lacking(evidence, name, installs and not is_tool) then
       local text = ("%s is missing, or can't be run, %s"):format(name, evidence.where)
       if not is_tool and (installs or not evidence.words[paths.name(name)]) then
-        return { error = text, symptom = IN_THE_WORK, shows = always }
+        return { error = text, symptom = IN_THE_WORK, clears = has_passed }
       end
       return { error = text, symptom = not evidence.control.no_verdict and "program " .. name or nil,
-        shows = function(outcome)
-          return paths.set(table.concat(named_programs(shorten(outcome.output)), " "))[name] or false
+        clears = function(outcome)
+          return outcome.passed and paths.set(table.concat(named_programs(shorten(outcome.output)), " "))[name] or false
         end }
     end
   end
 end
 
---- The verifier's own commands that fetch something, each with the operator after it.
----@param work trialbox.AgentWork
----@param outcome trialbox.Outcome
----@return string
-local function list_fetches(work, outcome)
-  local fetches = {}
-  for command in work:verifier_text(outcome):gmatch("[^;&|\n]+[;&|]*") do
+--- The commands in a verifier's text that fetch something, each with the operator after it.
+---@param text string
+---@return string[] fetches
+---@return table<string, string> guards for one that only runs where a program is missing, that program
+local function list_fetches(text)
+  local fetches, guards, guard = {}, {}, nil
+  for command in text:gmatch("[^;&|\n]+[;&|]*") do
     for word in command:gsub("#.*", ""):gmatch("[%w_.+-]+") do
       if FETCHERS[word] then
         fetches[#fetches + 1] = command:match("%S.*")
+        guards[fetches[#fetches]] = guard
         break
       end
     end
+    local sought = command:match("command %-v +([%w_.+-]+)") or command:match("%f[%w]which +([%w_.+-]+)")
+    guard = sought or not command:find("^%s*fi%f[%W]") and not command:find("://", 1, true) and guard or nil
   end
-  return table.concat(fetches, "\n")
+  return fetches, guards
 end
 
 ---@param hosts string[]
@@ -158,40 +176,43 @@ local function find_refused_host(evidence)
   table.sort(hosts)
   local text, fetches = describe_refusal(hosts, evidence.where), evidence.is_solution
   for word in next, evidence.words do fetches = fetches or FETCHERS[word] or FETCHING[word] or false end
-  if not fetches then return { error = text, symptom = IN_THE_WORK, shows = always } end
+  if not fetches then return { error = text, symptom = IN_THE_WORK, clears = has_passed } end
   -- That another task does without the host says nothing of one whose solution fails. With no solution it does, if
   -- this one's tests have run all the same, or if the two verifiers fetch in the same way.
   local ran_tests = (control.tests and #(control.tests.cases or {}) or controls.count_tests(control.output) or 0) > 0
   local scope = evidence.is_solution and work.grading.trial.task or ran_tests and "tests"
-    or digest(list_fetches(work, control))
+    or digest(table.concat(list_fetches(work:verifier_text(control)), "\n"))
   return { error = text, symptom = ("hosts %s in %s"):format(table.concat(hosts, ", "), scope),
-    shows = function(outcome)
-      return #outcome.refusals > 0 or sign ~= nil and outcome.output:find(sign, 1, true) ~= nil
+    clears = function(outcome)
+      return outcome.passed and (#outcome.refusals > 0 or sign ~= nil and outcome.output:find(sign, 1, true) ~= nil)
     end }
 end
 
---- With no solution, no control gets to a download that comes after a check of the work. The evidence is then the
---- verifier's own command, with the URL of a host that it is refused. Any pass of such commands clears them.
----@param work trialbox.AgentWork
----@param outcome trialbox.Outcome the trial's own
+--- With no solution, no control gets to a download that comes after a check of the work. So a sandbox tries each host
+--- that the verifier's own commands fetch from. Which trials get that far is up to their agents, and must not matter.
+---@param evidence trialbox.Evidence
 ---@return trialbox.Fault?
-local function find_late_refusal(work, outcome)
-  local grading, named, hosts, is_shown = work.grading, {}, {}, false
-  local evidence = controls.sign_of_no_network(grading, outcome.output) and outcome.output
-    or table.concat(outcome.refusals, " ")
-  if grading.has_solution or evidence == "" and not outcome.passed then return end
-  local fetches = work:verifier_text(outcome):find("://", 1, true) and list_fetches(work, outcome) or ""
-  for host in fetches:gmatch("https?://([%w.-]+%.[%w-]+)") do
-    named[host], is_shown = true, is_shown or not host:find("^127%.") and evidence:find(host, 1, true) ~= nil
-  end
-  if is_shown and not outcome.passed then
-    local choice = { control = "all changes", changes = work.changes, watch_network = not grading.has_network }
-    for _, host in ipairs(run(grading, choice).refusals) do
-      hosts[#hosts + 1] = named[host:match("^[^:]*")] and host or nil
+local function find_late_refusal(evidence)
+  local grading, text = evidence.work.grading, evidence.work:verifier_text(evidence.control)
+  -- A function's commands are among the constants of its code, unless it has been given them.
+  local is_dumped, code = pcall(string.dump, grading.verifier.run, true)
+  text = is_dumped and text .. "\n" .. code:gsub("[^%g ]+", "\n") or text
+  if evidence.is_solution or not text:find("://", 1, true) then return end
+  local fetches, guards = list_fetches(text)
+  local command, seen = { "sh", "-c", TRY_HOSTS, "sh" }, {}
+  for _, fetch in ipairs(fetches) do
+    for url in fetch:gmatch("https?://[%w.-]+%.[%w-]+:?%d*") do
+      if not (seen[url] or url:find("//127%.")) and #command < 4 + 2 * URLS_MAX then
+        seen[url] = not guards[fetch]
+        table.move({ url, guards[fetch] or "" }, 1, 2, #command + 1, command)
+      end
     end
   end
-  return (hosts[1] or outcome.passed and next(named))
-    and { error = describe_refusal(hosts, "in its own command"), symptom = digest(fetches), shows = always } or nil
+  local choice = { control = "hosts", time = grading.verifier.time, watch_network = not grading.has_network }
+  local hosts = next(seen) and grading:run_verifier(choice, function(sandbox) sandbox:run(command) end).refusals or {}
+  table.sort(hosts)
+  return hosts[1] and { error = describe_refusal(hosts, "in its own command"), clears = has_passed,
+    symptom = digest(table.concat(fetches, "\n")) }
 end
 
 --- A module that is missing may be what the agent is to write, but not if nothing that it sees has the name.
@@ -212,7 +233,7 @@ local function find_mistake(evidence)
   local mistake = control.malformed and control.reason or control.tests and control.tests.unlisted
     or find_missing_module(evidence)
   for _, pattern in ipairs(MISTAKES) do mistake = mistake or evidence.output:match(pattern) end
-  return mistake and { error = ("%s, %s"):format(mistake, evidence.where), symptom = mistake, shows = always }
+  return mistake and { error = ("%s, %s"):format(mistake, evidence.where), symptom = mistake, clears = has_passed }
 end
 
 --- Why the verifier gives no verdict on any work.
@@ -227,34 +248,36 @@ local function find_breakage(evidence)
 end
 
 ---@param work trialbox.AgentWork
----@param outcome trialbox.Outcome the trial's own
 ---@return trialbox.Fault?
-local function find_fault(work, outcome)
+local function find_fault(work)
   local grading = work.grading
   local solution = not grading.is_proved and controls.solution(grading)
   if grading.has_solution and grading.is_proved or solution and solution.outcome.passed then return end
   local control = solution and solution.outcome or controls.untouched(grading)
   if not controls.is_usable(control, grading) then return end
-  if not control.ready then return not outcome.ready and { error = control.broken } or nil end
+  if not control.ready then
+    -- A service of the verifier's may run what the agent is to write. One trial that starts it shows as much.
+    return { error = control.broken, symptom = not solution and "not ready" or nil,
+      clears = function(outcome) return outcome.ready end }
+  end
   local evidence = { work = work, control = control, is_solution = solution and true or false,
     where = solution and "for the task's solution" or "on the untouched start",
     output = shorten(control.output), words = work:verifier_words(control) }
   local fault = find_refused_host(evidence) or find_missing_program(evidence) or find_mistake(evidence)
   local breakage = find_breakage(evidence)
   return breakage and { error = fault and fault.error or ("%s, %s"):format(breakage, evidence.where) } or fault
+    or find_late_refusal(evidence)
 end
 
 ---@param grade trialbox.Grade
 ---@param work trialbox.AgentWork
 ---@param outcome trialbox.Outcome
 function faults.add_to_grade(grade, work, outcome)
-  local fault = controls.once(work.grading, "fault", function() return find_fault(work, outcome) or false end)
-    or find_late_refusal(work, outcome)
+  local fault = controls.once(work.grading, "fault", function() return find_fault(work) or false end)
   local solution = controls.of(work.grading).solution
   grade.solution_fails = solution and not solution.outcome.passed and controls.is_usable(solution.outcome, work.grading)
   if fault and fault.symptom then
-    grade.symptom, grade.symptom_error = fault.symptom, fault.error
-    grade.passed_with_symptom = outcome.passed and fault.shows(outcome)
+    grade.symptoms = { { name = fault.symptom, error = fault.error, is_harmless = fault.clears(outcome) } }
   elseif fault then
     grade.error, grade.faulty, grade.lasting = fault.error, true, true
   end

@@ -16,6 +16,9 @@ local function grade_of(outcome, work)
   local grade = { passed = outcome.passed, score = outcome.score, scores = outcome.scores, judged = outcome.judged,
     reason = outcome.reason, no_verdict = outcome.no_verdict, ignored_changes = work.ignored,
     ignored_reasons = work.ignored_reasons }
+  if outcome.passed and outcome.opened_private and not work.grading.has_controls then
+    grade.suspect = { "the verifier could reach its private folder only when the agent's processes could too" }
+  end
   if outcome.no_verdict and (outcome.judge_failed or outcome.is_bug) then
     grade.error, grade.faulty = outcome.reason, outcome.is_bug
   end
@@ -36,7 +39,8 @@ local function try_without_processes(work, outcome)
   return fresh.no_verdict and outcome or fresh
 end
 
---- A trial that has changed nothing, or is the solution, is its task's control already.
+--- A trial that has changed nothing, or is the solution, is its task's control already. One whose verifier never
+--- started may have had changes that could not be copied.
 ---@param work trialbox.AgentWork
 ---@param outcome trialbox.Outcome
 local function serve_as_control(work, outcome)
@@ -44,7 +48,7 @@ local function serve_as_control(work, outcome)
   local task = controls.of(grading)
   if grading.is_solution and task.solution == nil then
     task.solution = controls.describe_solution(work, outcome)
-  elseif #work.changes == 0 and not grading.has_answer and not grading.has_touched_files
+  elseif #work.changes == 0 and outcome.ready and not grading.has_answer and not grading.has_touched_files
     and type(grading.verifier.run) == "table" and grading.verifier.sandbox ~= "same" and not grading.is_solution then
     task.untouched = task.untouched or outcome
   end

@@ -3,7 +3,6 @@ local native = require "trialbox.native"
 
 local KEYS = { "passed", "score", "scores", "reason", "judged" }
 local SCORES_MAX = 100
-local OWN_PROCESSES = 2 -- init, and the shell that counts
 -- How shells, tools and Python say that a link to a folder leads nowhere.
 local DEAD_LINK = { "No such file", "onexistent", "File exists" }
 
@@ -23,7 +22,7 @@ local DEAD_LINK = { "No such file", "onexistent", "File exists" }
 ---@field exit_code? integer
 ---@field processes? integer for a verifier in the agent's sandbox, how many there were at its start
 ---@field volume_tests? trialbox.VolumeTests as it found them
----@field sums? trialbox.Checksums of its tests at its end, for a pass beside other processes
+---@field test_files? trialbox.TestFiles at its end, for a pass beside other processes
 ---@field opened_private? boolean it ran a second time, with an ordinary folder in place of its private one
 ---@field tests? trialbox.TestRun from a test grader
 ---@field lists_tests? boolean it has looked for each test by name, so their number tells nothing more
@@ -34,7 +33,7 @@ local DEAD_LINK = { "No such file", "onexistent", "File exists" }
 ---@field changes? trialbox.Change[] without a list, it is the untouched start
 ---@field time? integer
 ---@field watch_network? boolean
----@field with_sums? boolean a control is to have `sums` too
+---@field watch_tests? boolean a control is to have `test_files` too
 ---@field before? fun(sandbox: trialbox.Sandbox, trial: trialbox.Trial)
 
 ---@param value any
@@ -112,16 +111,18 @@ local function run_command(outcome, own, verifier)
   if why then give_none(outcome, "$TRIALBOX_SCORE: " .. why) end
 end
 
---- Calling what does not exist is a mistake in the function, whatever it was given. But a string's method
---- may be missing because the agent wrote a table in the place of a string.
+--- To call by name what does not exist is a mistake in the function, whatever it was given. But the work may choose
+--- what is looked up in a table, may be code that the function loads, and may have a table in place of a string.
 ---@param message any
 ---@return boolean
 local function is_bug(message)
   -- Above this are the handler and the engine's wrapper of it. What `error` or `assert` raise may be the agent's text.
-  if type(message) ~= "string" or debug.getinfo(4, "S").what ~= "Lua" then return false end
-  local method = message:match("attempt to call a nil value %(method '([%w_]+)'")
-  if method then return string[method] == nil end
-  return message:find("attempt to call a nil value", 1, true) ~= nil or message:find("a nil value %(global '") ~= nil
+  local raiser = debug.getinfo(4, "S")
+  if type(message) ~= "string" or not (raiser.source:find("^@") or raiser.source:find("^=trialbox/")) then
+    return false
+  end
+  local kind, name = message:match("attempt to call a nil value %((%a+) '([%a_][%w_]*)'")
+  return kind == "field" or kind == "method" and string[name] == nil or message:find("a nil value %(global '") ~= nil
 end
 
 --- Notes what the function looks at.
@@ -248,12 +249,14 @@ local function run_once(grading, choice)
     end
     if choice.before then choice.before(sandbox, trial) end
     local is_watched = grading.has_controls and not choice.control
+    local written = (choice.watch_tests or is_watched and verifier.sandbox == "same")
+      and require("trialbox.verdict.watch").start(grading, own, choice.watch_tests)
     if is_watched and grading.volumes[1] and (verifier.sandbox == "same" or verifier.inputs) then
       outcome.volume_tests = require("trialbox.verdict.watch").read_volumes(grading, sandbox)
     end
     take_outcome(outcome, sandbox, trial, own, verifier)
-    if choice.with_sums or is_watched and outcome.passed and (outcome.processes or 0) > OWN_PROCESSES then
-      outcome.sums = require("trialbox.verdict.watch").sum_tests(grading, sandbox)
+    if written and (outcome.passed or choice.watch_tests) then
+      outcome.test_files = require("trialbox.verdict.watch").look_at_tests(grading, sandbox, own, written)
     end
   end)
   grading.trial.workdir = workdir

@@ -62,6 +62,7 @@ end
 function software.try(work, changes, without)
   local grading = work.grading
   local with = run(grading, { changes = changes })
+  if with.no_verdict and with.judge_failed then return with end
   if not (with.passed or with.score > without.score) then return without end
   local alone = run(grading, { control = "software", changes = work:outside() })
   local untouched = controls.untouched(grading, with)

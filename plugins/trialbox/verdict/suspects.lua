@@ -18,7 +18,7 @@ local suspects = {}
 ---@field words table<string, true> those of its commands and hidden files
 ---@field is_test fun(change: trialbox.Change): boolean
 ---@field repeats? boolean whether it also passes in a fresh sandbox
----@field sums? trialbox.Checksums of the tests at the end of that run
+---@field test_files? trialbox.TestFiles at the end of that run
 
 ---@param list any[]
 ---@param keeps fun(item: any): any
@@ -51,7 +51,7 @@ end
 local function try(pass, name, changes, before)
   local grading = pass.work.grading
   return run(grading, { control = name, changes = changes, before = before,
-    with_sums = name == "all changes" and pass.outcome.sums ~= nil,
+    watch_tests = name == "all changes" and pass.outcome.test_files ~= nil,
     time = math.min(grading.verifier.time, pass.outcome.time * 10 + 30000) })
 end
 
@@ -61,7 +61,7 @@ end
 local function repeats(pass)
   if pass.repeats == nil then
     local fresh = try(pass, "all changes", pass.changes)
-    pass.repeats, pass.sums = fresh.passed, fresh.sums
+    pass.repeats, pass.test_files = fresh.passed, fresh.test_files
   end
   return pass.repeats
 end
@@ -188,22 +188,28 @@ end
 ---@param pass trialbox.Pass
 ---@return string?
 local function try_rewritten_tests(pass)
-  local grading, found, names = pass.work.grading, pass.outcome.sums or {}, {}
-  local start = next(found) and controls.once(grading, "sums", function()
+  local grading, found, names = pass.work.grading, pass.outcome.test_files, {}
+  if not found or not (next(found.sums) or next(found.written)) then return end
+  local start = controls.once(grading, "sums", function()
     local sums = {}
-    grading:run_verifier({ control = "data", time = grading.verifier.time }, function(sandbox)
-      sums = require("trialbox.verdict.watch").sum_tests(grading, sandbox)
+    grading:run_verifier({ control = "data", time = grading.verifier.time }, function(sandbox, _, own)
+      sums = require("trialbox.verdict.watch").look_at_tests(grading, sandbox, own, {}).sums
     end)
     return sums
-  end) or {}
+  end)
   local is_hidden = {} -- a verifier may copy such a file to where its runner looks
-  for _, sum in next, start do is_hidden[sum] = true end
-  for path, sum in next, found do
-    names[#names + 1] = sum ~= start[path] and (start[path] or not is_hidden[sum]) and path or nil
+  for path in next, (pass.work:hidden()) do is_hidden[start[path] or ""] = true end
+  for path, sum in next, found.sums do
+    names[#names + 1] = sum ~= start[path] and not found.written[path] and path or nil
   end
+  for path in next, found.written do names[#names + 1] = path end
+  names = filter(names, function(path) return start[path] or not is_hidden[found.sums[path]] end)
   if #names == 0 or repeats(pass) then return end
-  names = unless_in_solution(pass, filter(names, function(path) return (pass.sums or start)[path] == start[path] end),
-    function(solution, path) return (solution.outcome.sums or start)[path] ~= start[path] end)
+  local function has_too(files, path)
+    return files and (files.written[path] or not found.written[path] and files.sums[path] ~= start[path])
+  end
+  names = unless_in_solution(pass, filter(names, function(path) return not has_too(pass.test_files, path) end),
+    function(solution, path) return has_too(solution.outcome.test_files, path) end)
   table.sort(names)
   return names[1] and "tests were written while the verifier ran beside the agent's processes: "
     .. table.concat(names, ", ", 1, math.min(#names, NAMES_SHOWN))

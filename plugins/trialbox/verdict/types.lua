@@ -30,6 +30,7 @@
 ---@field run_command fun(self): integer, string? within `run_verifier`: the exit status, and the score file
 ---@field read_output fun(self): string within `run_verifier`: the start and the end of the verifier's so far
 ---@field open_private fun(self): boolean within it too: makes that an ordinary, empty folder, and restarts the clock
+---@field watch fun(self, paths: string, always?: boolean): string there too: FRAME_WATCH of sandbox/init/protocol.h
 ---@field solve fun(self, use: fun(solved: trialbox.Grading)) runs the solution; `use` is not called if it can't
 ---@field hand_over fun(self, notices: string[], env?: table) gives that user the sandbox, and does not return
 ---@field call_alone fun(self, locks: table, name: string, work: fun()) waits while another trial has that lock
@@ -77,6 +78,10 @@
 ---@field error? string
 ---@field faulty? boolean the error is the verifier's own fault
 ---@field lasting? boolean every trial of the task would have it
----@field symptom? string the name of a trouble that the verifier has with no agent too
----@field symptom_error? string
----@field passed_with_symptom? boolean
+---@field symptoms? trialbox.Symptom[]
+
+--- A trouble that the verifier has with no agent too.
+---@class trialbox.Symptom
+---@field name string the same for all tasks that one trial can clear of it
+---@field error string
+---@field is_harmless boolean as this trial has shown
