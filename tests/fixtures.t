@@ -74,6 +74,12 @@ test_expect_success 'archives are unpacked, hard links and all' '
 		{ path = \"d.zip\", at = \"z\", include = \"sub\" }, { path = \"d.zip\", unpack = false }" "$LIST; cat t/hard t/a.txt")"
 '
 
+test_expect_success 'a hard link is a copy of what its file held at that point of the archive' '
+	mkdir later && echo 1 >later/a && tar -C later -cf later.tar a && echo 2 >later/a && ln later/{a,b} &&
+	tar -C later -rf later.tar a a b && rm later/a && echo 3 >later/a && tar -C later -rf later.tar a &&
+	is "3 2 1 1" "$(holds "\"later.tar\"" "cat a b; stat -c %h a b")"
+'
+
 test_expect_success 'no entry of an archive lands outside' '
 	install -d -o $ADA /media/target &&
 	python3 - <<-"EOF" &&
@@ -166,7 +172,7 @@ test_expect_success 'a gitfile brings no other repo of the user'\''s, from a fol
 '
 
 test_expect_success 'a repo that cannot be cut is refused, and a .git with no history is copied' '
-	cp -a shop headless && rm headless/.git/HEAD && ! holds "\"headless\"" true && has holds.out ".git is no sound repo" &&
+	cp -a shop headless && rm headless/.git/HEAD && ! holds "\"headless\"" true && has holds.out ".git is no valid repo" &&
 	cp -a bare.git lost.git && echo "ref: refs/heads/master" >lost.git/HEAD &&
 	! holds "\"lost.git\"" true && has holds.out "names the branch master, which it lacks" &&
 	mkdir -p hooked/.git/hooks && touch hooked/.git/hooks/pre-commit && is ./hooked/.git/hooks/pre-commit "$(holds "\"hooked\"" "$LIST")"

@@ -4,7 +4,6 @@
 #include "util/files.h"
 
 #define EXIT_TIMEOUT 124
-#define NOTES_MAX 10
 
 typedef struct {
     bool on_pty, to_terminal[2];
@@ -28,14 +27,7 @@ static bool show_output(void *context, Stream stream, const char *data, size_t l
 
 static bool take_events(void *context) {
     Screen *screen = context;
-    GatewayConnection *network = *sandbox_connection(screen->sandbox, CONNECTION_NETWORK);
-    for (bool more = network; more;) {
-        AUTO_JSON *event = gateway_next(network);
-        const char *text = json_text(event, "text", nullptr);
-        if (text && screen->notes.count < NOTES_MAX && !strings_contain(&screen->notes, text))
-            strings_add(&screen->notes, text);
-        more = event && !same_text(json_text(event, "event", ""), "closed");
-    }
+    sandbox_take_network_notes(screen->sandbox, &screen->notes);
     return true;
 }
 

@@ -13,7 +13,7 @@ static void sweep_store(void) {
     AUTO_STORE store = {};
     AUTO_STAGING draft = {};
     if (store_open(&store, IGNORED) && staging_start(&store, &draft, IGNORED))
-        mirrors_remove_drafts(&store);
+        mirrors_remove_partial_packfiles(&store);
 }
 
 bool cli_worker(const Arguments *arguments, Error *error) {

@@ -23,18 +23,14 @@ bool accounts_read(Rootfs *rootfs, Error *error) {
 
 /* Whether a passwd or group file has an entry with that name or, if `name` is nullptr, that id. */
 static bool has_line(const Buffer *text, const char *name, const char *id) {
-    for (const char *line = buffer_text(text); *line; line += *line == '\n') {
-        char found_name[64], found_id[16];
-        const char *third = line;
-        size_t length = strcspn(line, "\n");
-        for (int i = 0; i < 2 && third; i++)
-            if ((third = memchr(third, ':', length - (size_t)(third - line))))
-                third++;
-        if (third && sscanf(line, "%63[^:]", found_name) == 1 &&
-            sscanf(third, "%15[0-9]", found_id) == 1 &&
-            (name ? same_text(found_name, name) : same_text(found_id, id)))
+    AUTO_FREE char *copy = copy_text(buffer_text(text));
+    for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
+        const char *its_name = strsep(&line, ":");
+        char its_id[16];
+        strsep(&line, ":");
+        if (*its_name && line && sscanf(line, "%15[0-9]", its_id) == 1 &&
+            (name ? same_text(its_name, name) : same_text(its_id, id)))
             return true;
-        line += length;
     }
     return false;
 }

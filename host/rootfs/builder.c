@@ -22,7 +22,8 @@ typedef struct {
     Sandbox *sandbox;
     uint64_t time, deadline;
     bool has_waited; /* for the policy's totals */
-    Buffer tail, unprinted, blocked;
+    Buffer tail, unprinted;
+    Strings notes; /* from the gateway */
     bool done;
     Error *error;
 } Job;
@@ -64,8 +65,7 @@ static void print_log(Job *job, const char *data, size_t length) {
 }
 
 /* Package managers redraw their progress with carriage returns. */
-static bool take_output(void *context, Stream stream, const char *data, size_t length) {
-    (void)stream;
+static bool take_output(void *context, Stream, const char *data, size_t length) {
     Job *job = context;
     size_t start = job->tail.length;
     for (size_t i = 0; i < length; i++)
@@ -79,14 +79,7 @@ static bool take_output(void *context, Stream stream, const char *data, size_t l
 
 static bool take_events(void *context) {
     Job *job = context;
-    GatewayConnection *network = *sandbox_connection(job->sandbox, CONNECTION_NETWORK);
-    for (bool more = network; more;) {
-        AUTO_JSON *event = gateway_next(network);
-        const char *text = json_text(event, "text", nullptr);
-        if (text && !job->blocked.length)
-            buffer_printf(&job->blocked, " (%.300s)", text);
-        more = event && !same_text(json_text(event, "event", ""), "closed");
-    }
+    sandbox_take_network_notes(job->sandbox, &job->notes);
     return true;
 }
 
@@ -110,7 +103,8 @@ static bool fail_command(Job *job, const Strings *argv, const CommandResult *res
                           amount_format(resource, job->spec.limits.of[resource]).text);
     if (result->reply.exit_code == EXIT_FOREIGN_ABI)
         buffer_add_text(&text, " (" FOREIGN_ABI_TEXT ")");
-    buffer_add_text(&text, buffer_text(&job->blocked));
+    if (job->notes.count)
+        buffer_printf(&text, " (%.300s)", job->notes.items[0]);
     if (!job->builder->log)
         output_add_end(&text, &job->tail);
     return fail(error, "%s", text.data);
@@ -205,7 +199,7 @@ static void do_job(void *context) {
     sandbox_close(&job->sandbox);
     buffer_free(&job->tail);
     buffer_free(&job->unprinted);
-    buffer_free(&job->blocked);
+    strings_free(&job->notes);
 }
 
 bool builder_run(const SandboxSpec *spec, const Builder *builder, KeepChanges keep, void *context,

@@ -18,16 +18,12 @@ static bool is_folder_below(const Covering *covering, const char *path) {
     return false;
 }
 
-static bool has(const WalkEntry *visit, const char *name) {
-    AUTO_FREE char *path = path_join(visit->name, name);
-    return faccessat(visit->folder, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
-}
-
 static bool note_if_covered(WalkEntry *visit, void *context, Error *) {
     Covering *covering = context;
     const char *path = visit->entry.path;
     visit->skip = visit->entry.kind != ENTRY_FOLDER || !is_folder_below(covering, path);
-    if (visit->skip || !has(visit, "HEAD") || !has(visit, "objects"))
+    if (visit->skip || !folder_has(visit->folder, visit->name, "HEAD") ||
+        !folder_has(visit->folder, visit->name, "objects"))
         return true;
     AUTO_FREE char *objects = path_join(path, "objects");
     if ((visit->skip = is_folder_below(covering, objects)))

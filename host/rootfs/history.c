@@ -96,21 +96,21 @@ static bool fill_copy(Staging *copy, const History *history, bool sha256, Error 
            copy_text_file(history->root, history->own, "HEAD", copy->path, error);
 }
 
-static bool is_bare(const CutRepo *cut) {
-    return !same_text(path_name(cut->to), ".git");
+static bool is_bare(const PrunedRepo *pruned) {
+    return !same_text(path_name(pruned->to), ".git");
 }
 
 /* `line` is MODE TYPE ID\tPATH. A submodule that has been cut has a new commit too. */
-static void list_if_kept(const CutRepo *cut, const char *line, Buffer *kept) {
+static void list_if_kept(const PrunedRepo *pruned, const char *line, Buffer *kept) {
     const char *path = strchr(line, '\t') + 1;
-    AUTO_FREE char *whole = path_join(cut->within, path);
-    if (!filter_keeps(cut->filter, whole) ||
-        (is_bare(cut) && globs_match(&cut->filter->exclude, path)))
+    AUTO_FREE char *whole = path_join(pruned->within, path);
+    if (!filter_keeps(pruned->filter, whole) ||
+        (is_bare(pruned) && globs_match(&pruned->filter->exclude, path)))
         return;
     AUTO_FREE char *inner = format_text("--git-dir=../%s/.git", path);
     AUTO_BUFFER commit = {};
-    if (starts_with(line, SUBMODULE_MODE) && !is_bare(cut) && entry_path_is_valid(path) &&
-        git_plain(cut->to, ARGV(inner, "rev-parse", "--verify", "HEAD"), &commit, IGNORED))
+    if (starts_with(line, SUBMODULE_MODE) && !is_bare(pruned) && entry_path_is_valid(path) &&
+        git_plain(pruned->to, ARGV(inner, "rev-parse", "--verify", "HEAD"), &commit, IGNORED))
         buffer_printf(kept, SUBMODULE_MODE "%s\t%s", commit.data, path);
     else
         buffer_add_text(kept, line);
@@ -118,14 +118,15 @@ static void list_if_kept(const CutRepo *cut, const char *line, Buffer *kept) {
 }
 
 /* Replaces `commit` by one that has no parent, and only the files that the filter keeps. */
-static bool filter_commit(const char *copy, const CutRepo *cut, Buffer *commit, Error *error) {
+static bool filter_commit(const char *copy, const PrunedRepo *pruned, Buffer *commit,
+                          Error *error) {
     AUTO_BUFFER files = {};
     AUTO_BUFFER kept = {};
     AUTO_BUFFER tree = {};
     if (!git_plain(copy, ARGV("ls-tree", "-r", "-z", commit->data), &files, error))
         return false;
     for (size_t at = 0; at < files.length; at += strlen(files.data + at) + 1)
-        list_if_kept(cut, files.data + at, &kept);
+        list_if_kept(pruned, files.data + at, &kept);
     buffer_free(commit);
     return git_run(GIT_PLAIN, copy, ARGV("update-index", "-z", "--index-info"), &kept, nullptr,
                    error) &&
@@ -133,23 +134,26 @@ static bool filter_commit(const char *copy, const CutRepo *cut, Buffer *commit, 
            git_plain(copy, ARGV("commit-tree", "-m", "Start", tree.data), commit, error);
 }
 
-static bool fetch(const char *copy, const CutRepo *cut, const char *commit, bool history,
+static bool fetch(const char *copy, const PrunedRepo *pruned, const char *commit, bool history,
                   Error *error) {
-    GitPart part = {commit, history, !cut->drops_tags, nullptr};
+    GitPart part = {commit, history, !pruned->drops_tags, nullptr};
     AUTO_BUFFER tags = {};
     return git_list_tags(copy, &part, &tags, error) &&
-           git_fetch_part(cut->to, copy, copy, &part, &tags, error);
+           git_fetch_part(pruned->to, copy, copy, &part, &tags, error);
 }
 
 /* A partial clone may have the files of its last commit alone. */
-static bool fill_repo(const char *copy, const CutRepo *cut, const char *commit, Error *error) {
-    AUTO_FREE char *work_tree = cut->files ? format_text("--work-tree=%s", cut->files) : nullptr;
-    return (fetch(copy, cut, commit, true, error) || fetch(copy, cut, commit, false, error)) &&
-           git_plain(cut->to,
+static bool fill_repo(const char *copy, const PrunedRepo *pruned, const char *commit,
+                      Error *error) {
+    AUTO_FREE char *work_tree =
+        pruned->files ? format_text("--work-tree=%s", pruned->files) : nullptr;
+    return (fetch(copy, pruned, commit, true, error) ||
+            fetch(copy, pruned, commit, false, error)) &&
+           git_plain(pruned->to,
                      ARGV("-c", "core.logAllRefUpdates=false", "update-ref", "HEAD", commit),
                      nullptr, error) &&
-           (is_bare(cut) || git_plain(cut->to, ARGV("read-tree", "HEAD"), nullptr, error)) &&
-           (!work_tree || git_plain(cut->to,
+           (is_bare(pruned) || git_plain(pruned->to, ARGV("read-tree", "HEAD"), nullptr, error)) &&
+           (!work_tree || git_plain(pruned->to,
                                     ARGV("--git-dir=.", work_tree, "update-index", "-q",
                                          "--ignore-submodules", "--refresh"),
                                     nullptr, error));
@@ -157,7 +161,7 @@ static bool fill_repo(const char *copy, const CutRepo *cut, const char *commit, 
 
 /* A repo with no commit yet becomes an empty one. But a bare one that has branches, and none by the
  * name in its HEAD, would lose them all unnoticed. */
-static bool make_repo(const char *copy, const CutRepo *cut, bool sha256, Error *error) {
+static bool make_repo(const char *copy, const PrunedRepo *pruned, bool sha256, Error *error) {
     AUTO_BUFFER commit = {};
     AUTO_BUFFER branch = {};
     AUTO_BUFFER refs = {};
@@ -165,27 +169,27 @@ static bool make_repo(const char *copy, const CutRepo *cut, bool sha256, Error *
         git_plain(copy, ARGV("--git-dir=.", "symbolic-ref", "--quiet", "HEAD"), &branch, IGNORED) &&
         starts_with(buffer_text(&branch), "refs/heads/");
     const char *name = on_branch ? branch.data + strlen("refs/heads/") : "main";
-    AUTO_FREE char *parent = path_parent(cut->to);
-    if (!(is_bare(cut) ? git_init_bare(cut->to, name, sha256, error)
-                       : git_init(parent, name, sha256, "", error)))
+    AUTO_FREE char *parent = path_parent(pruned->to);
+    if (!(is_bare(pruned) ? git_init_bare(pruned->to, name, sha256, error)
+                          : git_init(parent, name, sha256, "", error)))
         return false;
     if (git_plain(copy, ARGV("--git-dir=.", "rev-parse", "--verify", "--quiet", "HEAD"), &commit,
                   IGNORED))
-        return (!cut->filter || filter_is_empty(cut->filter) ||
-                filter_commit(copy, cut, &commit, error)) &&
-               fill_repo(copy, cut, commit.data, error);
+        return (!pruned->filter || filter_is_empty(pruned->filter) ||
+                filter_commit(copy, pruned, &commit, error)) &&
+               fill_repo(copy, pruned, commit.data, error);
     if (!on_branch)
         return fail(error, "its HEAD can't be read");
-    return !is_bare(cut) ||
+    return !is_bare(pruned) ||
            (git_plain(copy, ARGV("for-each-ref", "--count=1"), &refs, error) &&
             (!refs.length || fail(error, "its HEAD names the branch %s, which it lacks", name)));
 }
 
-static bool keep_lfs(const History *history, const CutRepo *cut, Error *error) {
+static bool keep_lfs(const History *history, const PrunedRepo *pruned, Error *error) {
     AUTO_CLOSE int top = open(history->root, O_PATH | O_CLOEXEC);
     AUTO_CLOSE int common = open_beneath(top, history->common + 1, O_PATH | O_DIRECTORY);
-    AUTO_FREE char *folder = path_parent(cut->to);
-    return is_bare(cut) || lfs_carry_over(common, folder, error);
+    AUTO_FREE char *folder = path_parent(pruned->to);
+    return is_bare(pruned) || lfs_carry_over(common, folder, error);
 }
 
 static bool give_plain_mode(WalkEntry *visit, void *, Error *error) {
@@ -194,13 +198,13 @@ static bool give_plain_mode(WalkEntry *visit, void *, Error *error) {
            fail_errno(error, "%s", visit->entry.path);
 }
 
-bool history_cut(Store *store, const History *history, const CutRepo *cut, Error *error) {
+bool history_prune(Store *store, const History *history, const PrunedRepo *pruned, Error *error) {
     AUTO_BUFFER settings = {};
     AUTO_STAGING copy = {};
     read_text(history->root, history->common, "config", &settings);
     bool sha256 = strcasestr(buffer_text(&settings), "objectformat = sha256");
     return staging_start(store, &copy, error) && fill_copy(&copy, history, sha256, error) &&
-           make_repo(copy.path, cut, sha256, error) && keep_lfs(history, cut, error) &&
-           copy_text_file(history->root, history->common, "info/exclude", cut->to, error) &&
-           tree_walk(AT_FDCWD, cut->to, ".git", give_plain_mode, nullptr, error);
+           make_repo(copy.path, pruned, sha256, error) && keep_lfs(history, pruned, error) &&
+           copy_text_file(history->root, history->common, "info/exclude", pruned->to, error) &&
+           tree_walk(AT_FDCWD, pruned->to, ".git", give_plain_mode, nullptr, error);
 }

@@ -1,5 +1,5 @@
-/* Cutting a repo that came with an image or a fixture to what its HEAD reaches and the tags of
- * that, since later commits may hold the task's solution. */
+/* Pruning the history of a repo that came with an image or a fixture to what its HEAD reaches and
+ * the tags of that, since later commits may hold the task's solution. */
 #pragma once
 
 #include "store/store.h"
@@ -26,6 +26,6 @@ typedef struct {
     const Filter *filter;
     const char *within;
     bool drops_tags; /* for a run that began when repos kept none */
-} CutRepo;
+} PrunedRepo;
 
-bool history_cut(Store *store, const History *history, const CutRepo *cut, Error *error);
+bool history_prune(Store *store, const History *history, const PrunedRepo *pruned, Error *error);

@@ -19,8 +19,7 @@ static uint64_t whole_blocks(const Entry *entry) {
     return entry->kind == ENTRY_FILE ? (entry->size + DISK_BLOCK - 1) / DISK_BLOCK * DISK_BLOCK : 0;
 }
 
-static bool add_size(WalkEntry *visit, void *total, Error *error) {
-    (void)error;
+static bool add_size(WalkEntry *visit, void *total, Error *) {
     return (*(uint64_t *)total += whole_blocks(&visit->entry)) <= UNSHARED_MAX;
 }
 

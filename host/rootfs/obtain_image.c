@@ -13,8 +13,7 @@ typedef struct {
     bool is_fresh; /* a file has just changed, so the import must not be cached */
 } ArchiveScan;
 
-static bool scan_entry(WalkEntry *visit, void *context, Error *error) {
-    (void)error;
+static bool scan_entry(WalkEntry *visit, void *context, Error *) {
     ArchiveScan *scan = context;
     const struct stat *status = &visit->status;
     uint64_t fields[] = {status->st_dev,

@@ -3,7 +3,7 @@ install::
 all: $(BUILD)/trialbox-unpack
 
 $(BUILD)/trialbox-unpack: $(call objects,$(wildcard host/rootfs/image/unpack/*.c)) $(LIBRARY)
-	$(LINK) $(SANITIZERS) -pie $^ -larchive -lcrypto -lsodium -o $@
+	$(LINK) $(SANITIZERS) -pie $^ -larchive -lnettle -lsodium -o $@
 
 install::
 	install -m 755 $(BUILD)/trialbox-unpack $(DESTDIR)$(PROGRAM_DIR)/trialbox-unpack

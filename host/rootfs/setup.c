@@ -161,7 +161,7 @@ bool rootfs_add_setup(Rootfs *rootfs, const Digest *name, Error *error) {
     AUTO_STRINGS deleted = {};
     AUTO_BUFFER owners = {};
     if (!find_workspace(rootfs->store, name, &setup.layers[1]))
-        return fail(error, "your store has no sound copy of its outcome");
+        return fail(error, "your store has no undamaged copy of its layers");
     owners_filter(&rootfs->owners, is_untouched, &setup);
     if (!store_commit(rootfs->store, error) ||
         !layer_read_paths(rootfs->store, name, "deleted", &deleted, error) ||

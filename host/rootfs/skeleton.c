@@ -63,8 +63,7 @@ static bool fill_base(const Rootfs *rootfs, Staging *staging, const Strings *sha
            add_text(rootfs, staging, "etc/gitconfig", ETC_GITCONFIG, error);
 }
 
-static bool fill_home(const Rootfs *rootfs, Staging *staging, const Strings *shared, Error *error) {
-    (void)shared;
+static bool fill_home(const Rootfs *rootfs, Staging *staging, const Strings *, Error *error) {
     AUTO_FREE char *home = rootfs_resolve(rootfs, rootfs->user.home);
     return staging_add_folder(staging, &OWN_PATH[1], 0755, error) &&
            (!rootfs->adds_agent || staging_add_folder(staging, &HOME_PATH[1], 0755, error)) &&

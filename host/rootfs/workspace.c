@@ -92,7 +92,9 @@ static bool remove_copied_histories(const WorkspaceScan *scan, const Staging *wo
         AUTO(history_free) History history = {};
         find_history(scan, repo, &history);
         const char *copy = rootfs_within_workspace(scan->rootfs, history.common + 1);
-        if (copy && (!*copy || path_within(repo, history.common + 1))) {
+        /* Outside the workspace, it is removed from the image's layer and not from `work`. */
+        bool is_apart = !copy && rootfs_within_workspace(scan->rootfs, repo);
+        if ((copy && !*copy) || (!is_apart && path_within(repo, history.common + 1))) {
             error_set(error, "%s holds both its history and the task's files", history.common);
             return fail_to_cut(repo, error);
         }
@@ -110,10 +112,10 @@ static bool prune_repos(const WorkspaceScan *scan, Staging *staging, const char 
             format_text("%s/%s/.git", staging->path, *top ? path_within(repo, top) : repo);
         AUTO_FREE char *files = path_join(scan->image, repo);
         AUTO(history_free) History history = {};
-        CutRepo cut = {.to = to, .files = files, .drops_tags = scan->kept == KEEPS_NO_TAGS};
+        PrunedRepo pruned = {.to = to, .files = files, .drops_tags = scan->kept == KEEPS_NO_TAGS};
         bool is_valid = find_history(scan, repo, &history) ||
                         fail(error, "it has no HEAD, or that or its objects/ is a symbolic link");
-        if (!is_valid || !history_cut(staging->store, &history, &cut, error))
+        if (!is_valid || !history_prune(staging->store, &history, &pruned, error))
             return fail_to_cut(repo, error);
     }
     return true;
@@ -136,10 +138,8 @@ static void list_full_histories(const WorkspaceScan *scan, Buffer *list) {
  * under it are pruned: deeper ones may be tools such as pyenv, which need theirs. */
 static bool find_below_root(WalkEntry *visit, void *context, Error *) {
     WorkspaceScan *scan = context;
-    AUTO_FREE char *git = path_join(visit->name, ".git");
     visit->skip = scan->kept == KEEPS_NO_TAGS || same_text(visit->name, ".git");
-    if (visit->entry.kind == ENTRY_FOLDER &&
-        faccessat(visit->folder, git, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+    if (visit->entry.kind == ENTRY_FOLDER && folder_has(visit->folder, visit->name, ".git"))
         add_if_repo(scan, visit->entry.path);
     return true;
 }

@@ -119,6 +119,18 @@ GatewayConnection **sandbox_connection(Sandbox *sandbox, ConnectionKind kind) {
     return &sandbox->connections[kind];
 }
 
+void sandbox_take_network_notes(Sandbox *sandbox, Strings *notes) {
+    enum { NOTES_MAX = 10 };
+    GatewayConnection *network = *sandbox_connection(sandbox, CONNECTION_NETWORK);
+    for (bool more = network; more;) {
+        AUTO_JSON *event = gateway_next(network);
+        const char *text = json_text(event, "text", nullptr);
+        if (text && notes->count < NOTES_MAX && !strings_contain(notes, text))
+            strings_add(notes, text);
+        more = event && !same_text(json_text(event, "event", ""), "closed");
+    }
+}
+
 void sandbox_add_variables(const Sandbox *sandbox, Strings *variables) {
     sandbox = sandbox->whole ? sandbox->whole : sandbox;
     if (!sandbox->names_proxy)

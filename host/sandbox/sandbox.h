@@ -228,6 +228,9 @@ bool sandbox_connect(Sandbox *sandbox, ConnectionKind kind, const cJSON *wanted,
 /* Where the sandbox keeps that connection, or a nullptr. The caller reads its events, and may close
  * it. */
 GatewayConnection **sandbox_connection(Sandbox *sandbox, ConnectionKind kind);
+/* Takes the events of its network connection, and adds the first few different texts of those, such
+ * as that a host was blocked, to `notes`. */
+void sandbox_take_network_notes(Sandbox *sandbox, Strings *notes);
 /* Sets the variables by which programs find the proxy, if an allowed host can't be reached without.
  */
 void sandbox_add_variables(const Sandbox *sandbox, Strings *variables);

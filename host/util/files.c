@@ -124,6 +124,11 @@ bool folder_list(int folder, Strings *names, Error *error) {
     return whole;
 }
 
+bool folder_has(int parent, const char *name, const char *inner) {
+    AUTO_FREE char *path = path_join(name, inner);
+    return faccessat(parent, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
 bool remove_tree(int folder, const char *name, Error *error) {
     if (unlinkat(folder, name, 0) == 0 || errno == ENOENT)
         return true;

@@ -35,6 +35,8 @@ bool file_replace_with(const char *path, FileWriter write, void *context, Error 
 extern _Thread_local const char *_Atomic file_draft;
 
 bool folder_make_all(const char *path, mode_t mode, Error *error);
+/* Whether the folder `name` in `parent` has an entry `inner`, which may be a link to nowhere. */
+bool folder_has(int parent, const char *name, const char *inner);
 /* The sorted names in a folder. */
 bool folder_list(int folder, Strings *names, Error *error);
 /* Removes a file or tree, whatever its modes. Follows no link. A missing one is no error. */

@@ -21,7 +21,7 @@ $(BUILD)/fuzzer/%: $(BUILD)/checked/tests/fuzz/%.o $(LIBRARY)
 
 $(BUILD)/fuzzer/aws-events: $(call objects,host/gateway/server/aws_events.c)
 $(BUILD)/fuzzer/image-archive: $(call objects,host/rootfs/image/unpack/archive.c host/rootfs/image/unpack/image.c)
-$(BUILD)/fuzzer/image-archive: WRAP := -larchive -lcrypto -Wl,--wrap=read_program,--wrap=store_size_check
+$(BUILD)/fuzzer/image-archive: WRAP := -larchive -Wl,--wrap=read_program,--wrap=store_size_check
 $(BUILD)/fuzzer/pack: WRAP := -Wl,--wrap=store_size_check,--wrap=plan_call
 $(BUILD)/fuzzer/serve-lines: WRAP := -Wl,--wrap=plans_obtain
 $(BUILD)/fuzzer/packets: WRAP := -Wl,--wrap=ioctl,--wrap=question_ask

@@ -132,15 +132,13 @@ static bool check_shell(const Instruction *instruction, Error *error) {
            fail(error, "it takes a JSON list such as [\"/bin/bash\", \"-c\"]");
 }
 
-static bool plan_shell(const InstructionScope *scope, Error *error) {
-    (void)error;
+static bool plan_shell(const InstructionScope *scope, Error *) {
     strings_free(&scope->stage->config.shell);
     strings_add_all(&scope->stage->config.shell, &scope->instruction->list);
     return true;
 }
 
-static bool refuse(const Instruction *instruction, Error *error) {
-    (void)instruction;
+static bool refuse(const Instruction *, Error *error) {
     return fail(error, "this instruction is not supported");
 }
 

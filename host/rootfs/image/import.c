@@ -104,8 +104,7 @@ bool is_tar_archive(int fd) {
 
 /* A root file system that a user has unpacked belongs to that user, so their files are taken to be
  * root's. */
-static bool keep_other_owners(WalkEntry *visit, void *context) {
-    (void)context;
+static bool keep_other_owners(WalkEntry *visit, void *) {
     visit->entry.uid = visit->status.st_uid == getuid() ? 0 : visit->status.st_uid;
     visit->entry.gid = visit->status.st_gid == getgid() ? 0 : visit->status.st_gid;
     visit->skip = same_text(visit->entry.path, "proc") || same_text(visit->entry.path, "dev") ||

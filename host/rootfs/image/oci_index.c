@@ -40,11 +40,12 @@ static cJSON *parse_file(const Node *file, const char *digest, Error *error) {
         return fail_as(nullptr, error, "it is larger than %s", format_size(OCI_JSON_MAX).text);
     AUTO_CLOSE int fd = node_open(file, error);
     AUTO_FREE char *text = allocate(file->size + 1, 1);
-    bool read =
-        fd >= 0 && (read_exactly(fd, text, file->size) || fail_errno(error, "can't read it"));
-    return read && (!digest || sha256_check_text(text, file->size, digest, error))
-               ? json_parse(text, file->size, error)
-               : nullptr;
+    Sha256 hash = sha256_start();
+    if (fd < 0 || !read_exactly(fd, text, file->size))
+        return fd < 0 ? nullptr : fail_errno_as(nullptr, error, "can't read it");
+    sha256_update(&hash, file->size, (uint8_t *)text);
+    return !digest || sha256_check(&hash, digest, error) ? json_parse(text, file->size, error)
+                                                         : nullptr;
 }
 
 cJSON *oci_read_json(MemTree *files, const char *path, Error *error) {

@@ -70,7 +70,8 @@ static bool hash_visit(WalkEntry *visit, void *hasher, Error *) {
     return true;
 }
 
-/* An archive's files are in the store already, and need no second copy. */
+/* An archive's files are in the store already, and need no second copy. But those with several
+ * names are copied, since gzip and its like refuse such a file. */
 static bool visit_file(WalkEntry *visit, void *context, Error *error) {
     Pass *pass = context;
     if (!pass->staging) {
@@ -81,7 +82,8 @@ static bool visit_file(WalkEntry *visit, void *context, Error *error) {
         visit->entry.mode |= 0100;
     if (lfs_is_pointer(visit))
         strings_add(pass->pointers, visit->entry.path);
-    if (pass->part->kind != FIXTURE_ARCHIVE || visit->entry.kind != ENTRY_FILE)
+    if (pass->part->kind != FIXTURE_ARCHIVE || visit->entry.kind != ENTRY_FILE ||
+        visit->status.st_nlink > 1)
         return staging_add_visit(visit, pass->staging, error);
     return (fchmodat(visit->folder, visit->name, visit->entry.mode, 0) == 0 ||
             fail_errno(error, "%s", visit->entry.path)) &&
@@ -110,7 +112,8 @@ static bool visit_in_folder(WalkEntry *visit, void *context, Error *error) {
 static bool pass_over_repos(Pass *pass, Error *error) {
     if (pass->staging) {
         AUTO_FREE char *to = path_join(pass->staging->path, pass->part->at);
-        return fixture_repos_cut(pass->staging->store, pass->repos, pass->part->filter, to, error);
+        return fixture_repos_prune(pass->staging->store, pass->repos, pass->part->filter, to,
+                                   error);
     }
     for (size_t i = 0; i < pass->repos->count; i++) {
         const struct FixtureRepo *repo = &pass->repos->items[i];
@@ -141,7 +144,12 @@ static bool pass_over_folder(Pass pass, const char *root, const char *top, Error
 }
 
 static bool extract_unpacked(FILE *stream, void *staging, Error *error) {
-    return extractor_add_all(&((Staging *)staging)->extractor, stream, error);
+    Entry entry;
+    int state;
+    while ((state = entry_read(stream, TREE_OWNERS, &entry, error)) > 0)
+        if (!extractor_add(&((Staging *)staging)->extractor, &entry, stream, error))
+            return false;
+    return state == 0;
 }
 
 /* It is unpacked whole, since a repo in it is known only by all its files. */

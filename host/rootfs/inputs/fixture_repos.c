@@ -5,11 +5,6 @@
 
 #define ADVICE "leave it out with `exclude`, or copy it as it is with `keep_history`"
 
-static bool has(int folder, const char *name, const char *inner) {
-    AUTO_FREE char *path = path_join(name, inner);
-    return faccessat(folder, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
-}
-
 /* A worktree's folder names its .git, and a submodule's names its work tree. Without this check, a
  * downloaded fixture could bring any repo of the user's into the sandbox. */
 static bool points_back(const History *history, const char *git) {
@@ -36,16 +31,17 @@ static bool is_its_own(const FixtureRepos *repos, const History *history, const 
 bool fixture_repos_look_at(FixtureRepos *repos, int folder, const char *name, const char *path,
                            bool kept, bool *found, Error *error) {
     bool named = same_text(path_name(name), ".git");
-    *found = named || (has(folder, name, "HEAD") &&
-                       (has(folder, name, "refs") || has(folder, name, "packed-refs")));
+    *found =
+        named || (folder_has(folder, name, "HEAD") &&
+                  (folder_has(folder, name, "refs") || folder_has(folder, name, "packed-refs")));
     if (!*found)
         return true;
     AUTO_FREE char *git = path_join(repos->top, path);
     AUTO(history_free) History history = {};
     /* A .git with no objects, such as one that only adds a hook, gives nothing away. */
     if (!(*found = history_find(repos->root, git, &history)))
-        return !named || !kept || !has(folder, name, "objects") ||
-               fail(error, "%s is no sound repo, so its history can't be cut; " ADVICE, path);
+        return !named || !kept || !folder_has(folder, name, "objects") ||
+               fail(error, "%s is no valid repo, so its history can't be cut; " ADVICE, path);
     if (!kept)
         return true;
     if (!is_its_own(repos, &history, git))
@@ -63,8 +59,8 @@ static int deepest_first(const void *left, const void *right) {
 
 /* Submodules come first, since their parents name their new commits. An index records no times:
  * it would have inode numbers too, and the same fixture would not give the same digest twice. */
-bool fixture_repos_cut(Store *store, FixtureRepos *repos, const Filter *filter, const char *to,
-                       Error *error) {
+bool fixture_repos_prune(Store *store, FixtureRepos *repos, const Filter *filter, const char *to,
+                         Error *error) {
     if (repos->count)
         qsort(repos->items, repos->count, sizeof *repos->items, deepest_first);
     for (size_t i = 0; i < repos->count; i++) {
@@ -73,9 +69,9 @@ bool fixture_repos_cut(Store *store, FixtureRepos *repos, const Filter *filter, 
         AUTO_FREE char *within = same_text(name, ".git")
                                      ? format_text("%.*s", (int)(name - path - (name > path)), path)
                                      : copy_text(path);
-        CutRepo cut = {
+        PrunedRepo pruned = {
             .to = made, .filter = filter, .within = within, .drops_tags = repos->drops_tags};
-        if (!history_cut(store, &repos->items[i].history, &cut, error))
+        if (!history_prune(store, &repos->items[i].history, &pruned, error))
             return fail_within(error, "can't cut the history of %s", *path ? path : "this repo");
     }
     return true;

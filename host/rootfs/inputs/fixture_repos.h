@@ -6,7 +6,7 @@
 typedef struct {
     const char *root; /* beyond which no link or gitfile leads: "/", or an unpacked archive */
     const char *top;  /* the fixture's folder, as an absolute path within that */
-    bool drops_tags;  /* as in a CutRepo */
+    bool drops_tags;  /* as in a PrunedRepo */
     struct FixtureRepo {
         char *path; /* of its .git, or of a bare repo, in the fixture */
         History history;
@@ -19,6 +19,6 @@ typedef struct {
 bool fixture_repos_look_at(FixtureRepos *repos, int folder, const char *name, const char *path,
                            bool kept, bool *found, Error *error);
 /* Makes the cut repos below `to`. */
-bool fixture_repos_cut(Store *store, FixtureRepos *repos, const Filter *filter, const char *to,
-                       Error *error);
+bool fixture_repos_prune(Store *store, FixtureRepos *repos, const Filter *filter, const char *to,
+                         Error *error);
 void fixture_repos_free(FixtureRepos *repos);

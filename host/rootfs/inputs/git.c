@@ -94,7 +94,7 @@ static void read_progress(int errors, Progress *progress) {
 }
 
 /* What git has printed, less its progress and its list of refs. */
-static void read_complaints(int errors, Buffer *complaints) {
+static void read_messages(int errors, Buffer *messages) {
     AUTO_BUFFER all = {};
     lseek(errors, 0, SEEK_SET);
     file_read_descriptor(errors, PROCESS_OUTPUT_MAX, &all, IGNORED);
@@ -102,14 +102,14 @@ static void read_complaints(int errors, Buffer *complaints) {
         if (*line && !strstr(line, "% (") &&
             !starts_with_any(line, ARGV("remote: Enumerating objects", "remote: Total ", "From ",
                                         " * ", " + ", " - ", "   ")))
-            buffer_printf(complaints, "%s\n", line);
+            buffer_printf(messages, "%s\n", line);
 }
 
 bool git_run_with_progress(const char *folder, const char *const *arguments, Progress *progress,
                            Error *error) {
     AUTO_STRINGS argv = {};
     AUTO_STRINGS variables = {};
-    AUTO_BUFFER complaints = {};
+    AUTO_BUFFER messages = {};
     Program program = prepare(GIT_AS_USER, folder, arguments, &argv, &variables);
     AUTO_CLOSE int errors = memfd_create("trialbox", MFD_CLOEXEC);
     pid_t pid;
@@ -120,8 +120,8 @@ bool git_run_with_progress(const char *folder, const char *const *arguments, Pro
            !fiber_poll(&(struct pollfd){handle, POLLIN, 0}, 1, clock_now() + SECOND / 2))
         read_progress(errors, progress);
     int status = process_wait(pid, NEVER);
-    read_complaints(errors, &complaints);
-    return process_check(&program, status, buffer_text(&complaints), error) ||
+    read_messages(errors, &messages);
+    return process_check(&program, status, buffer_text(&messages), error) ||
            fail_within(error, "git");
 }
 

@@ -51,7 +51,7 @@ static bool copy_object(FILE *object, const char *path, Error *error) {
            fail_errno(error, "can't write %s", path);
 }
 
-/* Does nothing unless `git_folder` has a sound copy. The checkout's own .git gets one too, so that
+/* Does nothing unless `git_folder` has a valid copy. The checkout's own .git gets one too, so that
  * `git checkout` can bring the file back. */
 static bool fill_from(const char *git_folder, const char *folder, Pointer *pointer, Error *error) {
     AUTO_FREE char *source = object_path(git_folder, pointer->id);

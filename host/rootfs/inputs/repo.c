@@ -117,7 +117,7 @@ static bool is_shallow(const RepoPin *pin) {
     return access(path, F_OK) == 0;
 }
 
-void mirrors_remove_drafts(const Store *store) {
+void mirrors_remove_partial_packfiles(const Store *store) {
     AUTO_STRINGS mirrors = {};
     store_list(store, "mirrors", &mirrors, IGNORED);
     for (size_t i = 0; i < mirrors.count; i++) {

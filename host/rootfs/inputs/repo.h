@@ -69,4 +69,4 @@ char *url_without_secret(const char *url);
 void url_list_secrets(const char *url, Strings *secrets);
 
 /* Removes the pieces of packfiles that interrupted fetches have left, in mirrors that are idle. */
-void mirrors_remove_drafts(const Store *store);
+void mirrors_remove_partial_packfiles(const Store *store);

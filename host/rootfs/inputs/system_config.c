@@ -1,12 +1,11 @@
 #include "rootfs/inputs/system_config.h"
 
 #include "util/files.h"
-#include "util/process.h"
 #include "util/text.h"
 
 #include <fnmatch.h>
-
-#define MD5_DIGITS 32
+#include <nettle/base16.h>
+#include <nettle/md5.h>
 
 /* Tables that programs generate from what is installed, and settings with no place for a secret. */
 static const char *const public_paths[] = {
@@ -104,57 +103,44 @@ static bool is_public_file(const char *path) {
     return true;
 }
 
-/* Maps paths to their checksums. Each line below "Conffiles:" is " PATH MD5", and has a further
- * word if the package no longer has the file. */
-static void read_conffiles(char *status, StringMap *checksums) {
-    bool in_list = false;
-    for (char *line; (line = strsep(&status, "\n"));) {
-        if (*line != ' ') {
-            in_list = same_text(line, "Conffiles:");
-            continue;
-        }
-        char *space = strrchr(++line, ' ');
-        if (!in_list || !space || strlen(space + 1) != MD5_DIGITS)
-            continue;
-        *space = '\0';
-        if (is_wanted(line) && is_public_file(line))
-            map_set(checksums, line, space + 1);
-    }
-}
-
-static bool copy_file(Staging *staging, const char *from, const char *to, Error *error) {
-    return tree_walk(AT_FDCWD, from, to, staging_add_visit, staging, error);
-}
-
-/* md5sum prints "MD5  PATH" for each file. */
-static bool add_unchanged(Staging *staging, const StringMap *checksums, Error *error) {
-    AUTO_STRINGS argv = {};
-    AUTO_BUFFER sums = {};
-    strings_add(&argv, "/usr/bin/md5sum");
-    map_list_keys(checksums, &argv);
-    if (!process_run(&(Program){.argv = (const char *const *)argv.items}, nullptr, &sums, error))
+static bool has_checksum(const char *path, const char *md5) {
+    AUTO_BUFFER text = {};
+    struct md5_ctx hash;
+    uint8_t bytes[MD5_DIGEST_SIZE];
+    char digits[2 * sizeof bytes + 1] = "";
+    if (!file_read(path, GIB, &text, IGNORED))
         return false;
-    char *rest = sums.data;
-    for (const char *line; (line = strsep(&rest, "\n"));) {
-        const char *path = strchrnul(line, '/');
-        const char *shipped = map_get(checksums, path);
-        if (shipped && starts_with(line, shipped) && !copy_file(staging, path, path + 1, error))
-            return false;
-    }
-    return true;
+    md5_init(&hash);
+    md5_update(&hash, text.length, (const uint8_t *)buffer_text(&text));
+    md5_digest(&hash, sizeof bytes, bytes);
+    base16_encode_update(digits, sizeof bytes, bytes);
+    return same_text(digits, md5);
+}
+
+/* `line` is "PATH MD5". It has a further word if the package no longer has the file. */
+static bool add_if_unchanged(Staging *staging, char *line, Error *error) {
+    char *space = strrchr(line, ' ');
+    if (!space)
+        return true;
+    *space = '\0';
+    return !is_wanted(line) || !is_public_file(line) || !has_checksum(line, space + 1) ||
+           tree_walk(AT_FDCWD, line, line + 1, staging_add_visit, staging, error);
 }
 
 bool system_config_add_shipped(Staging *staging, Error *error) {
     AUTO_BUFFER status = {};
-    AUTO_MAP checksums = {};
     if (access(DPKG_STATUS, R_OK) < 0)
         return true;
-    if (!file_read(DPKG_STATUS, GIB, &status, error))
-        return false;
-    read_conffiles(status.data, &checksums);
-    for (size_t i = 0; i < LENGTH(copied_by_scripts); i++)
-        if (is_public_file(copied_by_scripts[i].original) &&
-            !copy_file(staging, copied_by_scripts[i].original, copied_by_scripts[i].path, error))
-            return false;
-    return !checksums.count || add_unchanged(staging, &checksums, error);
+    bool ok = file_read(DPKG_STATUS, GIB, &status, error), in_list = false;
+    for (size_t i = 0; ok && i < LENGTH(copied_by_scripts); i++)
+        ok = !is_public_file(copied_by_scripts[i].original) ||
+             tree_walk(AT_FDCWD, copied_by_scripts[i].original, copied_by_scripts[i].path,
+                       staging_add_visit, staging, error);
+    for (char *rest = status.data, *line; ok && (line = strsep(&rest, "\n"));) {
+        if (*line != ' ')
+            in_list = same_text(line, "Conffiles:");
+        else if (in_list)
+            ok = add_if_unchanged(staging, line + 1, error);
+    }
+    return ok;
 }

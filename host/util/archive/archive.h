@@ -160,7 +160,6 @@ Extractor extractor_start_strict(int root, gid_t group, uint32_t mode, uint64_t 
 bool extractor_add(Extractor *extractor, const Entry *entry, FILE *stream, Error *error);
 bool extractor_add_bytes(Extractor *extractor, const Entry *entry, const char *data, Error *error);
 bool extractor_add_visit(WalkEntry *visit, void *extractor, Error *error); /* a Visitor */
-bool extractor_add_all(Extractor *extractor, FILE *stream, Error *error);  /* of TREE_PLAIN */
 /* Makes `path` a hard link to `name` in the folder `from`. It replaces nothing. */
 bool extractor_link(Extractor *extractor, const char *path, int from, const char *name,
                     Error *error);

@@ -259,15 +259,6 @@ bool extractor_add_visit(WalkEntry *visit, void *extractor, Error *error) {
            extractor_add(extractor, &visit->entry, data, error);
 }
 
-bool extractor_add_all(Extractor *extractor, FILE *stream, Error *error) {
-    Entry entry;
-    int state;
-    while ((state = tree_read_entry(stream, &entry, error)) > 0)
-        if (!extractor_add(extractor, &entry, stream, error))
-            return false;
-    return state == 0;
-}
-
 /* Innermost first. A folder that a later entry has replaced is passed over. */
 bool extractor_finish(Extractor *extractor) {
     bool ok = true;

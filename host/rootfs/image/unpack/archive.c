@@ -21,6 +21,15 @@ bool fail_archive(struct archive *archive, Error *error) {
     return fail(error, "%s", message ? message : "the archive is damaged or cut short");
 }
 
+void write_entry(EntryKind kind, const char *path, struct stat status, const char *target) {
+    Entry entry;
+    status.st_size = target ? (off_t)strlen(target) : status.st_size;
+    entry_describe(&entry, kind, path, &status);
+    entry_write(stdout, TREE_OWNERS, &entry);
+    if (target)
+        fputs(target, stdout);
+}
+
 static bool write_zeros(uint64_t count, FILE *to) {
     static const char zeros[65536];
     while (count && fwrite(zeros, smaller(count, sizeof zeros), 1, to) == 1)

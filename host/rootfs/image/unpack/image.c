@@ -5,8 +5,6 @@
 #include "units.h"
 #include "util/files.h"
 
-#include <openssl/evp.h>
-
 /* More than the largest image with its headers. It ends an endless input that yields no entry. */
 #define TAR_SIZE_MAX (80 * GIB)
 #define TAR_BLOCK 512
@@ -16,7 +14,7 @@
 typedef struct {
     uint64_t unread; /* of the input */
     struct archive *compressed;
-    EVP_MD_CTX *hash; /* nullptr if there is no digest to check */
+    Sha256 *hash; /* nullptr if there is no digest to check */
     bool ended;
     bool is_plain_file; /* then there is only the second reader */
     uint64_t length;
@@ -43,34 +41,16 @@ static la_int64_t skip_input(struct archive *, void *context, la_int64_t count) 
     return count;
 }
 
-/* OpenSSL uses the processor's instructions for SHA-256, which libsodium does not. */
-static EVP_MD_CTX *hash_start(void) {
-    EVP_MD_CTX *hash = EVP_MD_CTX_new();
-    if (!hash || !EVP_DigestInit(hash, EVP_sha256()))
-        abort();
-    return hash;
-}
-
-static void hash_free(EVP_MD_CTX **hash) {
-    EVP_MD_CTX_free(*hash);
-}
-
-static bool hash_check(EVP_MD_CTX *hash, const char *expected, Error *error) {
-    unsigned char bytes[SHA256_BYTES] = {};
-    EVP_DigestFinal(hash, bytes, nullptr);
-    return sha256_check(bytes, expected, error);
-}
-
 /* It leaves the input where it was. */
 static bool check_input(Tar tar, const char *expected, Error *error) {
-    AUTO(hash_free) EVP_MD_CTX *hash = hash_start();
+    Sha256 hash = sha256_start();
     off_t start = lseek(STDIN_FILENO, 0, SEEK_CUR);
     const void *data;
     la_ssize_t count;
     while ((count = read_input(tar.compressed, &tar, &data)) > 0)
-        EVP_DigestUpdate(hash, data, (size_t)count);
+        sha256_update(&hash, (size_t)count, data);
     lseek(STDIN_FILENO, start, SEEK_SET);
-    return count < 0 ? fail_archive(tar.compressed, error) : hash_check(hash, expected, error);
+    return count < 0 ? fail_archive(tar.compressed, error) : sha256_check(&hash, expected, error);
 }
 
 static la_ssize_t read_tar(struct archive *archive, void *context, const void **data) {
@@ -90,7 +70,7 @@ static la_ssize_t read_tar(struct archive *archive, void *context, const void **
         return -1;
     }
     if (tar->hash)
-        EVP_DigestUpdate(tar->hash, *data, length);
+        sha256_update(tar->hash, length, *data);
     return (la_ssize_t)length;
 }
 
@@ -141,16 +121,11 @@ static bool pass_entry(struct archive *archive, struct archive_entry *item, cons
     const char *target = kind == ENTRY_LINK ? archive_entry_symlink(item) : first;
     if ((linked || kind == ENTRY_LINK) && (!target || !*target || strlen(target) >= PATH_MAX))
         return fail(error, "the link \"%.200s\" has no target, or too long a one", path);
-    Entry entry;
-    status.st_size = target ? (off_t)strlen(target) : status.st_size;
     status.st_uid = narrow_id(archive_entry_uid(item));
     status.st_gid = narrow_id(archive_entry_gid(item));
-    entry_describe(&entry, kind, path, &status);
-    entry_write(stdout, TREE_OWNERS, &entry);
-    if (target)
-        fputs(target, stdout);
+    write_entry(kind, path, status, target);
     bool may_stay = tar->is_plain_file && !archive_entry_sparse_count(item);
-    return kind != ENTRY_FILE || pass_data(archive, entry.size, may_stay, error);
+    return kind != ENTRY_FILE || pass_data(archive, (uint64_t)status.st_size, may_stay, error);
 }
 
 static bool pass_entries(struct archive *archive, Tar *tar, Error *error) {
@@ -179,8 +154,8 @@ bool unpack_image(const char *const *arguments, Error *error) {
     uint64_t length = arguments[0] ? strtoull(arguments[0], nullptr, 10) : UINT64_MAX;
     const char *digest = arguments[0] ? arguments[1] : nullptr;
     AUTO_ARCHIVE *compressed = new_archive();
-    AUTO(hash_free) EVP_MD_CTX *hash = digest ? hash_start() : nullptr;
-    Tar tar = {.unread = length, .compressed = compressed, .hash = hash};
+    Sha256 hash = sha256_start();
+    Tar tar = {.unread = length, .compressed = compressed, .hash = digest ? &hash : nullptr};
     if (digest && arguments[2] && !check_input(tar, arguments[2], error))
         return false;
     AUTO_ARCHIVE *archive = archive_read_new();
@@ -195,7 +170,7 @@ bool unpack_image(const char *const *arguments, Error *error) {
     if (arguments[0] && !digest && archive_filter_code(compressed, 0) == ARCHIVE_FILTER_NONE &&
         lseek(STDIN_FILENO, 0, SEEK_SET) == 0)
         tar = (Tar){.unread = length, .is_plain_file = true};
-    return pass_entries(archive, &tar, error) && (!digest || hash_check(hash, digest, error));
+    return pass_entries(archive, &tar, error) && (!digest || sha256_check(&hash, digest, error));
 }
 
 bool input_is_tar(void) {

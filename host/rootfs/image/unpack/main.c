@@ -1,4 +1,4 @@
-/* trialbox-unpack ARCHIVE: writes an archive's entries to standard output as a tree
+/* trialbox-unpack ARCHIVE: writes an archive's entries to standard output as TREE_OWNERS
  * (util/archive/archive.h). It makes no file itself. What it can't pass on faithfully is an error.
  * trialbox-unpack --image ..., and --is-tar: see unpack.h. */
 #include "rootfs/image/unpack/unpack.h"
@@ -14,7 +14,7 @@
 typedef struct {
     const char *path;
     uint64_t entries, bytes;
-    Map links; /* a file's path to the Strings of its hard links that are yet to be written */
+    Map sizes; /* of the files so far, by path */
 } Unpacking;
 
 static char *clean_name(const char *name, Error *error) {
@@ -26,64 +26,49 @@ static char *clean_name(const char *name, Error *error) {
     return nullptr;
 }
 
-static bool start_entry(Unpacking *unpacking, EntryKind kind, const char *path,
-                        const struct stat *status, Error *error) {
-    Entry entry;
-    entry_describe(&entry, kind, path, status);
-    if (++unpacking->entries > ENTRIES_MAX || entry.size > UNPACKED_MAX ||
-        (unpacking->bytes += entry.size) > UNPACKED_MAX)
-        return fail(error, "it unpacks to more than 2,000,000 entries or 64 GiB");
-    tree_write_entry(stdout, &entry);
-    return true;
+static bool count_entry(Unpacking *unpacking, uint64_t size, Error *error) {
+    return (++unpacking->entries <= ENTRIES_MAX && size <= UNPACKED_MAX &&
+            (unpacking->bytes += size) <= UNPACKED_MAX) ||
+           fail(error, "it unpacks to more than 2,000,000 entries or 64 GiB");
+}
+
+/* It counts as a file, since a fixture gets a copy. An archive that was given a file twice has it
+ * as a link to itself. */
+static bool pass_hard_link(Unpacking *unpacking, struct archive_entry *item, const char *path,
+                           Error *error) {
+    AUTO_FREE char *target = clean_name(archive_entry_hardlink(item), error);
+    const uint64_t *known =
+        target ? map_lookup(&unpacking->sizes, target, strlen(target)) : nullptr;
+    if (!known)
+        return target && fail(error, "\"%s\" is a hard link to no file of the archive", path);
+    uint64_t size = *known;
+    map_put(&unpacking->sizes, path, strlen(path), &size, sizeof size);
+    if (!same_text(path, target))
+        write_entry(ENTRY_HARD_LINK, path, *archive_entry_stat(item), target);
+    return count_entry(unpacking, size, error);
 }
 
 static bool pass_entry(Unpacking *unpacking, struct archive *archive, struct archive_entry *item,
                        const char *path, Error *error) {
+    if (archive_entry_hardlink(item))
+        return pass_hard_link(unpacking, item, path, error);
     struct stat status = *archive_entry_stat(item);
-    if (archive_entry_hardlink(item)) {
-        AUTO_FREE char *target = clean_name(archive_entry_hardlink(item), error);
-        if (!target)
-            return false;
-        Strings *names = map_lookup(&unpacking->links, target, strlen(target));
-        names =
-            names ? names
-                  : map_put(&unpacking->links, target, strlen(target), &(Strings){}, sizeof *names);
-        strings_add(names, path);
-        return true;
-    }
-    if (S_ISDIR(status.st_mode))
-        return start_entry(unpacking, ENTRY_FOLDER, path, &status, error);
-    if (S_ISREG(status.st_mode))
-        return start_entry(unpacking, ENTRY_FILE, path, &status, error) &&
-               copy_data(archive, (uint64_t)status.st_size, stdout, error);
     const char *target = S_ISLNK(status.st_mode) ? archive_entry_symlink(item) : nullptr;
-    if (!target)
+    uint64_t size = S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0;
+    if (!target && !S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode))
         return fail(error, "\"%s\" is neither a file, a folder nor a link", path);
-    status.st_size = (off_t)strlen(target);
-    return start_entry(unpacking, ENTRY_LINK, path, &status, error) && fputs(target, stdout) >= 0;
-}
-
-/* A hard link comes after its file has gone by, so a second reading makes it a copy. */
-static bool pass_copies(Unpacking *unpacking, struct archive *archive, struct archive_entry *item,
-                        const char *path, Error *error) {
-    Strings *names = map_lookup(&unpacking->links, path, strlen(path));
-    const struct stat *status = archive_entry_stat(item);
-    if (!names || archive_entry_hardlink(item) || !S_ISREG(status->st_mode))
+    if (!count_entry(unpacking, target ? strlen(target) : size, error))
+        return false;
+    if (!S_ISREG(status.st_mode)) {
+        write_entry(target ? ENTRY_LINK : ENTRY_FOLDER, path, status, target);
         return true;
-    AUTO_FCLOSE FILE *data = tmpfile();
-    if (!data || !copy_data(archive, (uint64_t)status->st_size, data, error))
-        return data ? false : fail_errno(error, "can't make a temporary file");
-    for (size_t i = 0; i < names->count; i++) {
-        rewind(data);
-        if (!start_entry(unpacking, ENTRY_FILE, names->items[i], status, error) ||
-            !tree_copy_data(data, (uint64_t)status->st_size, stdout, error))
-            return false;
     }
-    strings_free(names);
-    return true;
+    map_put(&unpacking->sizes, path, strlen(path), &size, sizeof size);
+    write_entry(ENTRY_FILE, path, status, nullptr);
+    return copy_data(archive, size, stdout, error);
 }
 
-static bool read_archive(Unpacking *unpacking, typeof(pass_entry) pass, Error *error) {
+static bool unpack(Unpacking *unpacking, Error *error) {
     AUTO_ARCHIVE *archive = new_archive();
     archive_read_support_format_tar(archive);
     archive_read_support_format_zip_seekable(archive);
@@ -92,22 +77,10 @@ static bool read_archive(Unpacking *unpacking, typeof(pass_entry) pass, Error *e
     while (state == ARCHIVE_OK &&
            (state = archive_read_next_header(archive, &item)) == ARCHIVE_OK) {
         AUTO_FREE char *path = clean_name(archive_entry_pathname(item), error);
-        if (!path || (*path && !pass(unpacking, archive, item, path, error)))
+        if (!path || (*path && !pass_entry(unpacking, archive, item, path, error)))
             return false;
     }
     return state == ARCHIVE_EOF || fail_archive(archive, error);
-}
-
-static bool unpack(Unpacking *unpacking, Error *error) {
-    if (!read_archive(unpacking, pass_entry, error) ||
-        (unpacking->links.count && !read_archive(unpacking, pass_copies, error)))
-        return false;
-    for (size_t i = 0; i < unpacking->links.count; i++) {
-        const Strings *names = unpacking->links.entries[i].value;
-        if (names->count)
-            return fail(error, "\"%s\" is a hard link to no file of the archive", names->items[0]);
-    }
-    return true;
 }
 
 int main(int argc, char **argv) {

@@ -13,6 +13,8 @@
 struct archive *new_archive(void);
 void close_archive(struct archive **archive);
 bool fail_archive(struct archive *archive, Error *error);
+/* Writes an entry to standard output, with the target of a link, or else nullptr. */
+void write_entry(EntryKind kind, const char *path, struct stat status, const char *target);
 /* The data of the archive's present entry, which must be `size` bytes. */
 bool copy_data(struct archive *archive, uint64_t size, FILE *to, Error *error);
 
