@@ -115,7 +115,8 @@ int watch_and_sum_up(const Arguments *arguments, const char *folder, Remote *rem
 bool run_here(Run *run, Error *error) {
     const char *folder = run->writer.folder;
     writer_follow_folder(&run->writer);
-    bool ran = sources_save(&run->plan->sources, folder, error) && run_trials(run, error);
+    bool ran = sources_save(&run->plan->sources, folder, error) && run_trials(run, error) &&
+               sources_merge_late_pins(&run->plan->sources, error);
     bool renamed = writer_name_folder(&run->writer, ran ? nullptr : error);
     return ran && (!renamed || run_keep_inputs(run->plan, folder, error));
 }

@@ -8,7 +8,11 @@
 #include <sys/mman.h>
 #include <zlib.h>
 
+/* The pins that plugins use during trials. Each is first a line of the log, so that it costs the
+ * same however many there are. The log is merged into the object when the trials end, or else when
+ * the run goes on. */
 #define LATE_PINS "sources/late.json"
+#define LATE_LOG "sources/late.jsonl"
 /* One wait for the whole file system is quicker than one for each of more copies than this. */
 #define FEW_COPIES 16
 
@@ -50,16 +54,33 @@ static bool write_in_folder(void *context, Error *error) {
            file_replace(transfer->path, transfer->text->data, transfer->text->length, error);
 }
 
-static bool save(const char *run_folder, const char *name, const Buffer *text, Error *error) {
-    AUTO_FREE char *path = format_text("%s/sources/%s", run_folder, name);
-    /* Writes go in the order in which fibers ask, so that an older list never replaces a newer. */
+/* A line that fails is taken back, so only a crash can tear one, and that is the last. */
+static bool append_line(void *context, Error *error) {
+    const Transfer *transfer = context;
+    AUTO_CLOSE int fd = open(transfer->path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+    off_t end = fd < 0 ? -1 : lseek(fd, 0, SEEK_END);
+    if (end >= 0 && write_all(fd, transfer->text->data, transfer->text->length) &&
+        fdatasync(fd) == 0)
+        return true;
+    error_set_errno(error, "can't write %s", transfer->path);
+    if (end >= 0 && ftruncate(fd, end) < 0)
+        error_add_context(error, "its last line is torn");
+    return false;
+}
+
+/* Fibers take turns, since two may want to write the same file. */
+static bool write_in_turn(BlockingWork write, const char *path, const Buffer *text, Error *error) {
     static volatile uint64_t asked, done; /* other fibers change them while this one waits */
     for (uint64_t turn = asked++; done != turn;)
         fiber_wait(clock_now() + 1);
-    bool ok =
-        blocking_run(write_in_folder, &(Transfer){.path = path, .text = (Buffer *)text}, error);
+    bool ok = blocking_run(write, &(Transfer){.path = path, .text = (Buffer *)text}, error);
     done++;
     return ok;
+}
+
+static bool save(const char *run_folder, const char *digest, const Buffer *text, Error *error) {
+    AUTO_FREE char *path = format_text("%s/sources/%s", run_folder, digest);
+    return write_in_turn(write_in_folder, path, text, error);
 }
 
 bool sources_read_copy(const char *run_folder, const char *digest, Buffer *text, Error *error) {
@@ -71,22 +92,40 @@ bool sources_read_copy(const char *run_folder, const char *digest, Buffer *text,
            (same_text(found.hex, digest) || fail(error, "%s is damaged", copy));
 }
 
-bool sources_load_late_pins(const char *run_folder, StringMap *pins, Error *error) {
-    AUTO_FREE char *path = path_join(run_folder, LATE_PINS);
-    if (access(path, F_OK) < 0)
-        return true;
-    AUTO_JSON *late = json_read_file(path, SOURCE_SIZE_MAX, error);
-    JSON_EACH (pin, late)
-        if (pin->string && cJSON_IsString(pin) && !map_get(pins, pin->string))
-            map_set(pins, pin->string, pin->valuestring);
-    return late;
+static bool add_missing_pins(const char *path, const char *text, size_t length, StringMap *pins,
+                             Error *error) {
+    AUTO_JSON *object = json_parse(text, length, error);
+    JSON_EACH (pin, object)
+        if (pin->string && cJSON_IsString(pin))
+            map_set_once(pins, pin->string, strlen(pin->string), pin->valuestring);
+    return object || fail_within(error, "%s", path);
 }
 
-static bool save_late_pins(const Sources *sources, Error *error) {
-    AUTO_JSON *object = map_to_json(&sources->late);
+/* The log is read first: its pins are newer, and it may be merged meanwhile. */
+bool sources_load_late_pins(const char *run_folder, StringMap *pins, Error *error) {
+    AUTO_FREE char *log = path_join(run_folder, LATE_LOG), *path = path_join(run_folder, LATE_PINS);
     AUTO_BUFFER text = {};
-    json_print_indented(&text, object);
-    return save(sources->saved_in, path_name(LATE_PINS), &text, error);
+    if (!file_read(log, SOURCE_SIZE_MAX, &text, error) && error->code != ENOENT)
+        return false;
+    for (const char *line = buffer_text(&text), *end; (end = strchr(line, '\n')); line = end + 1)
+        if (!add_missing_pins(log, line, (size_t)(end - line), pins, error))
+            return false;
+    buffer_resize(&text, 0);
+    return file_read(path, SOURCE_SIZE_MAX, &text, error)
+               ? add_missing_pins(path, buffer_text(&text), text.length, pins, error)
+               : error->code == ENOENT;
+}
+
+static bool write_late_pins(const Sources *sources, Error *error) {
+    AUTO_FREE char *path = path_join(sources->saved_in, LATE_PINS);
+    AUTO_JSON *object = map_to_json(&sources->late);
+    return json_write_file(path, object, error);
+}
+
+bool sources_merge_late_pins(const Sources *sources, Error *error) {
+    AUTO_FREE char *log = path_join(sources->saved_in, LATE_LOG);
+    return access(log, F_OK) < 0 ||
+           (write_late_pins(sources, error) && remove_tree(AT_FDCWD, log, error));
 }
 
 static void add_unsaved(Sources *sources, const char *digest, const Buffer *text) {
@@ -147,8 +186,15 @@ bool sources_note_use(Sources *sources, const char *name, Error *error) {
     const char *pinned = map_get(sources->pins, name), *noted = map_get(&sources->late, name);
     if (!sources->saved_in || (noted && same_text(noted, pinned)))
         return true;
-    map_set(&sources->late, name, pinned);
-    return save_late_pins(sources, error);
+    AUTO_FREE char *log = path_join(sources->saved_in, LATE_LOG);
+    AUTO_JSON *pin = cJSON_CreateObject();
+    AUTO_BUFFER line = {};
+    json_set_text(pin, name, pinned);
+    json_print_line(&line, pin);
+    if (!write_in_turn(append_line, log, &line, error))
+        return false;
+    map_set(&sources->late, name, pin->child->valuestring);
+    return true;
 }
 
 bool sources_read(Sources *sources, const char *path, Buffer *text, Error *error) {
@@ -222,8 +268,7 @@ bool sources_save(Sources *sources, const char *run_folder, Error *error) {
     forget_unsaved(sources);
     free(sources->saved_in);
     sources->saved_in = copy_text(run_folder);
-    /* An `extend` or a `regrade` has read the files anew, and pins the others when they are read.
-     */
+    /* An `extend` or a `regrade` has read some files anew, and pins the rest as they are read. */
     AUTO_MAP earlier = {};
     if (!sources_load_late_pins(run_folder, &earlier, error))
         return false;
@@ -233,7 +278,7 @@ bool sources_save(Sources *sources, const char *run_folder, Error *error) {
         map_set(&sources->late, name, now ? now : map_get(&earlier, name));
         same = same && (!now || same_text(now, map_get(&earlier, name)));
     }
-    return same || save_late_pins(sources, error);
+    return sources_merge_late_pins(sources, error) && (same || write_late_pins(sources, error));
 }
 
 void sources_free(Sources *sources) {

@@ -29,6 +29,8 @@ const char *sources_pin(const Sources *sources, const char *path); /* its digest
 /* Puts a copy of each pinned file into the folder. One that is read later is added, with its pin.
  */
 bool sources_save(Sources *sources, const char *run_folder, Error *error);
+/* Call it when the trials have ended, so that one file has the pins that their plugins used. */
+bool sources_merge_late_pins(const Sources *sources, Error *error);
 /* Adds the pins that the run's plugins used during its trials. */
 bool sources_load_late_pins(const char *run_folder, StringMap *pins, Error *error);
 /* Reads a run's copy of a file, and checks it. */
