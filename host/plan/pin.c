@@ -4,11 +4,15 @@
 #include "rootfs/inputs/system_base.h"
 #include "rootfs/inputs/system_fingerprint.h"
 #include "store/gc_roots.h"
+#include "store/text_layers.h"
 #include "util/log.h"
 
 #include <inttypes.h>
 #include <sys/random.h>
 #include <sys/utsname.h>
+
+/* With more text layers to save than this, a run does that beside its first trials. */
+#define MANY_TEXTS 1000
 
 const char *plan_find_pin(const Plan *plan, const char *name) {
     const char *value = map_get(&plan->pins, name);
@@ -98,7 +102,9 @@ bool plan_pin(Plan *plan, Error *error) {
     if (plan->builds_nothing) /* it becomes no run, so it needs no more pins */
         return store_commit(&plan->store, error);
     pin_site(plan);
-    return plan_pin_digests(plan, error) && store_commit(&plan->store, error);
+    bool saves_later = plan->starts_early && text_layers_count_unsaved(&plan->store) > MANY_TEXTS;
+    return plan_pin_digests(plan, error) && store_commit(&plan->store, error) &&
+           (saves_later || text_layers_save(&plan->store, error));
 }
 
 bool plan_pin_start(Plan *plan, size_t number, Error *error) {

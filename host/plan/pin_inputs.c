@@ -216,11 +216,16 @@ static void group_free(Group *group) {
     *group = (Group){};
 }
 
-/* Pinning reads the files that a sandbox starts with outside its workspace. And a run needs a copy
- * of each file that it pins, which a plan that is only checked does not. */
-static bool can_stay_in_memory(const InputPlace *place, const Group *group) {
-    return place->plan->delays_texts && (*place->role || group->kind == LAYER_WORK) &&
-           (!group->name.length || place->plan->builds_nothing);
+/* Pinning reads the files that a sandbox starts with outside its workspace. */
+static bool name_in_memory(const InputPlace *place, const Group *group, time_t date,
+                           Digest *layer) {
+    Plan *plan = place->plan;
+    if (!plan->delays_texts || (!*place->role && group->kind != LAYER_WORK) ||
+        !fixture_text_layer(&plan->store, group->parts, group->count, date, layer))
+        return false;
+    if (group->name.length)
+        text_layer_keep(&plan->store, layer);
+    return true;
 }
 
 static bool make_group(const InputPlace *place, Group *group, Digest *layer, Error *error) {
@@ -232,12 +237,10 @@ static bool make_group(const InputPlace *place, Group *group, Digest *layer, Err
         buffer_printf(&group->name, " dated %jd", (intmax_t)date);
     const char *pinned = group->name.length ? plan_find_pin(plan, group->name.data) : nullptr;
     if (pinned && digest_parse(pinned, layer) &&
-        ((plan->builds_nothing && text_layer_is_unwritten(&plan->store, layer)) ||
-         store_has_layer(&plan->store, layer)))
+        (text_layer_is_kept(&plan->store, layer) || store_has_layer(&plan->store, layer)))
         return true;
     AUTO_STRINGS pointers = {};
-    if (!(can_stay_in_memory(place, group) &&
-          fixture_text_layer(&plan->store, group->parts, group->count, date, layer)) &&
+    if (!name_in_memory(place, group, date, layer) &&
         !fixture_layer(&plan->store, group->parts, group->count, date, layer, &pointers, error))
         return pinned ? fail_within(error, "your store has no sound copy of this fixture, and it "
                                            "can't be made again")

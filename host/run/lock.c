@@ -1,6 +1,7 @@
 #include "run/lock.h"
 
 #include "results/format_1.h"
+#include "store/text_layers.h"
 
 bool lock_check(const cJSON *recorded, Error *error) {
     double format = json_number(json_get(recorded, "lock"), "format", 0);
@@ -30,8 +31,11 @@ static cJSON *list_layers(const Plan *plan) {
     AUTO_STRINGS used = {};
     cJSON *layers = cJSON_CreateArray();
     store_list_used(&plan->store, &used);
+    text_layers_list_kept(&plan->store, &used);
+    strings_sort(&used);
     for (size_t i = 0; i < used.count; i++)
-        if (!same_text(used.items[i], plan->system_layer.hex))
+        if (!same_text(used.items[i], plan->system_layer.hex) &&
+            (!i || !same_text(used.items[i], used.items[i - 1])))
             cJSON_AddItemToArray(layers, cJSON_CreateString(used.items[i]));
     return layers;
 }

@@ -1,5 +1,6 @@
 /* The scheduler: a fiber for each sandbox takes trials in the plan's order. */
 #include "run/trial.h"
+#include "store/text_layers.h"
 #include "util/console.h"
 
 #include <signal.h>
@@ -7,6 +8,7 @@
 #include <sys/signalfd.h>
 
 #define REDRAW_PAUSE 100
+#define SAVE_PAUSE 50
 #define TICK_PAUSE 250
 
 typedef struct {
@@ -132,6 +134,25 @@ void run_take_signal(Run *run) {
     cancel_request(&run->cancel);
 }
 
+/* Those that plan_pin has left, and those of late tasks. It goes on after a first Ctrl-C, since the
+ * run's lock lists them. */
+static void save_text_layers(void *context) {
+    Run *run = context;
+    const Store *store = &run->plan->store;
+    Error error;
+    bool saved = true;
+    while (saved && (run->is_preparing || text_layers_count_unsaved(store))) {
+        saved = text_layers_save(store, &error);
+        fiber_wait(run->is_preparing ? clock_now() + SAVE_PAUSE : 0);
+    }
+    if (!saved && !run->broken && !run->stopped) {
+        run->error = error;
+        run->stopped = true;
+    }
+    run->is_saving = false;
+    fiber_wake(run->supervisor);
+}
+
 /* Starts workers as there is room for them, draws the display and takes signals, until all is done.
  */
 static void supervise(void *context) {
@@ -139,7 +160,9 @@ static void supervise(void *context) {
     AUTO_FREE Worker *workers = allocate(run->display.line_count, sizeof *workers);
     run->supervisor = fiber_current();
     late_tasks_follow(run);
-    for (start_workers(run, workers); run->workers || run->is_preparing;
+    if ((run->is_saving = !run->only_proves))
+        fiber_start(save_text_layers, run);
+    for (start_workers(run, workers); run->workers || run->is_preparing || run->is_saving;
          start_workers(run, workers)) {
         fiber_poll(&(struct pollfd){run->signals, POLLIN, 0}, 1,
                    admission_adapts(&run->admission) ? clock_now() + LOAD_PAUSE

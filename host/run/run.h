@@ -50,7 +50,7 @@ struct Run {
     bool looks_again;     /* more tasks have become ready since */
     Admission admission;
     size_t workers; /* the fibers that run trials */
-    bool is_preparing;
+    bool is_preparing, is_saving; /* late tasks; text layers */
     struct Fiber *supervisor, *preparer;
     int signals, signal; /* where they come, and the one that cancelled it */
     /* For network.h. The last two are keyed by a service's address. */

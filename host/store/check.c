@@ -95,7 +95,8 @@ char *store_check_layer(const Store *store, const Digest *layer, Manifest *manif
         !layer_name(store, manifest, &parent, &name, &error))
         return copy_text(error.text);
     if (same_text(name.hex, layer->hex)) {
-        store_save_manifest(store, layer, manifest);
+        if (!store->use->expected)
+            store_save_manifest(store, layer, manifest);
         return nullptr;
     }
     if (store->use->expected)

@@ -23,8 +23,10 @@ struct StoreUse {
     Strings unchecked;         /* layers whose checks were deferred, and have not started */
     struct Findings *findings; /* of those that have */
     Map texts;                 /* the text layers, by name */
+    StringMap kept_texts;      /* a set: those that have a copy of a user's file */
+    size_t saved_texts;        /* the first so many of those are on the disk */
     struct TextWriter *text_writer;
-    const Manifest *expected; /* of the text layer that is being checked, to name its damage */
+    const Manifest *expected; /* of the text layer that is being checked, which needs no other */
 };
 
 /* leases.c. Locks the byte of the file `holds` that stands for a digest: F_RDLCK to lease an entry,

@@ -4,6 +4,7 @@
 #include "store/staging.h"
 #include "util/blocking.h"
 #include "util/files.h"
+#include "util/progress.h"
 
 #define NANOSECONDS 1000000000
 
@@ -19,6 +20,7 @@ typedef struct {
 struct TextWriter {
     pthread_mutex_t lock;
     Store store;
+    size_t flushed; /* its `staging_count` when it last waited for the disk */
 };
 
 static TextLayer *find(const Store *store, const Digest *layer) {
@@ -153,17 +155,61 @@ static bool check_or_write(void *context, Error *error) {
     return ok;
 }
 
-bool text_layers_write(const Store *store, const Layers *layers, Error *error) {
-    for (size_t i = 0; i < layers->count; i++) {
-        const Digest *name = &layers->items[i].name;
-        TextLayer *text = find(store, name);
-        if (!text || text->is_written)
-            continue;
-        if (!blocking_run(check_or_write, &(Order){store, text, name}, error))
-            return fail_within(error, "can't write an inline fixture");
-        text->is_written = true;
-    }
+static bool write_if_text(const Store *store, const Digest *name, Error *error) {
+    TextLayer *text = find(store, name);
+    if (!text || text->is_written)
+        return true;
+    if (!blocking_run(check_or_write, &(Order){store, text, name}, error))
+        return fail_within(error, "can't write a fixture");
+    text->is_written = true;
     return true;
+}
+
+bool text_layers_write(const Store *store, const Layers *layers, Error *error) {
+    for (size_t i = 0; i < layers->count; i++)
+        if (!write_if_text(store, &layers->items[i].name, error))
+            return false;
+    return true;
+}
+
+void text_layer_keep(const Store *store, const Digest *layer) {
+    map_set(&store->use->kept_texts, layer->hex, "");
+}
+
+bool text_layer_is_kept(const Store *store, const Digest *layer) {
+    return map_get(&store->use->kept_texts, layer->hex);
+}
+
+void text_layers_list_kept(const Store *store, Strings *layers) {
+    map_list_keys(&store->use->kept_texts, layers);
+}
+
+size_t text_layers_count_unsaved(const Store *store) {
+    return store->use->kept_texts.count - store->use->saved_texts;
+}
+
+static bool flush(void *context, Error *error) {
+    struct TextWriter *writer = context;
+    pthread_mutex_lock(&writer->lock);
+    size_t before = writer->flushed;
+    writer->flushed = writer->store.staging_count;
+    pthread_mutex_unlock(&writer->lock);
+    return writer->flushed == before || syncfs(writer->store.folder) == 0 ||
+           fail_errno(error, "can't write to your store %s", writer->store.path);
+}
+
+bool text_layers_save(const Store *store, Error *error) {
+    struct StoreUse *use = store->use;
+    if (!text_layers_count_unsaved(store))
+        return true;
+    AUTO_PROGRESS progress = {};
+    progress_start(&progress, PROGRESS_ITEMS, text_layers_count_unsaved(store), "copying fixtures");
+    for (Digest name; text_layers_count_unsaved(store); use->saved_texts++, progress.done++) {
+        digest_parse(map_key(&use->kept_texts, use->saved_texts), &name);
+        if (!write_if_text(store, &name, error))
+            return false;
+    }
+    return blocking_run(flush, use->text_writer, error);
 }
 
 void text_layers_free(Store *store) {
@@ -171,6 +217,7 @@ void text_layers_free(Store *store) {
     for (size_t i = 0; i < use->texts.count; i++)
         text_layer_free(use->texts.entries[i].value);
     map_free(&use->texts);
+    map_free(&use->kept_texts);
     if (use->text_writer)
         store_close(&use->text_writer->store);
     free(use->text_writer);

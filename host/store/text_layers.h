@@ -1,9 +1,9 @@
-/* A text layer holds only files whose contents the experiment gives inline. Its name is worked out
- * in memory, and it reaches the disk only when something needs it there. So a plan with many tasks
- * starts without writing a layer for each.
+/* A text layer holds only inline fixtures and tiny files. Its name is worked out in memory, and it
+ * reaches the disk only when something needs it there, with no manifest and no cache key. So a plan
+ * with many tasks starts without writing a layer for each.
  *
- * Whoever runs the experiment's Lua gets the same layers again, so no lock or pack lists them. A
- * plan that is only checked has no lock, and so treats tiny files as inline too. */
+ * Whoever runs the experiment's Lua gets the inline fixtures again, so no lock or pack lists their
+ * layers. A file may change, so a run keeps each layer that has one. */
 #pragma once
 
 #include "store/store.h"
@@ -26,3 +26,10 @@ uint64_t text_layers_size(const Store *store);
 /* Leases and checks each text layer among these, and writes one that is missing or damaged. Any
  * fiber may call it. */
 bool text_layers_write(const Store *store, const Layers *layers, Error *error);
+/* Marks a text layer as one that a run keeps, and leaves it for text_layers_save. */
+void text_layer_keep(const Store *store, const Digest *layer);
+bool text_layer_is_kept(const Store *store, const Digest *layer);
+void text_layers_list_kept(const Store *store, Strings *layers);
+size_t text_layers_count_unsaved(const Store *store);
+/* Writes all that are kept, and waits for the disk. Only one fiber at a time may call it. */
+bool text_layers_save(const Store *store, Error *error);
