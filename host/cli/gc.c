@@ -76,10 +76,9 @@ static bool verify(Store *store, Error *error) {
 static int collect(const GcOptions *options, const char *store, Error *error) {
     AUTO_DELETION deletion = {.local_only = options->for_another};
     uint64_t cap = size_cap(options);
-    if (!deletion_open(&deletion, store, options->dry_run, error))
-        return -1;
-    deletion_add_expired(&deletion, options->retention);
-    if (!collect_store(&deletion, cap, error) || !deletion_finish(&deletion, error) ||
+    if (!deletion_open(&deletion, store, options->dry_run, error) ||
+        !deletion_add_expired(&deletion, options->retention, error) ||
+        !collect_store(&deletion, cap, error) || !deletion_finish(&deletion, error) ||
         (options->verify && !verify(&deletion.store, error)))
         return -1;
     uint64_t size = cap == UNLIMITED ? 0 : size_left(&deletion);

@@ -13,12 +13,9 @@ int cli_rm(const Arguments *arguments, Error *error) {
     if (!policy_file_read(POLICY_PATH, &file, error))
         return -1;
     AUTO_FREE char *store = store_path_of(&file.policy, getuid());
-    if (!deletion_open(&deletion, store, option_given(arguments, "dry-run"), error))
+    if (!deletion_open(&deletion, store, option_given(arguments, "dry-run"), error) ||
+        !deletion_add_named(&deletion, &arguments->operands, experiments, error))
         return -1;
-    for (size_t i = 0; i < arguments->operands.count; i++)
-        deletion_add_folder(&deletion, arguments->operands.items[i]);
-    for (size_t i = 0; i < experiments->count; i++)
-        deletion_add_experiment(&deletion, experiments->items[i]);
     if (deletion.error_count && !deletion.gc.files.count)
         return 1;
     return deletion_finish(&deletion, error) ? deletion.error_count > 0 : -1;

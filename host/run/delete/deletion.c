@@ -1,29 +1,14 @@
 #include "run/delete/deletion.h"
 
-#include "run/delete/find_runs.h"
-#include "run/delete/folder.h"
+#include "results/output/call.h"
 #include "run/lock.h"
 #include "run/remote/remote.h"
 #include "sandbox/etc_layer.h"
+#include "site/native.h"
 #include "store/gc_roots.h"
 #include "util/files.h"
 
 #include <time.h>
-
-#define ANY_TIME ((double)UINT64_MAX)
-
-static void index_roots(Deletion *deletion) {
-    JSON_EACH (root, deletion->roots) {
-        map_put(&deletion->by_id, root->string, strlen(root->string), &root, sizeof(cJSON *));
-        JSON_EACH (folder, json_get(root, "folders")) {
-            AUTO_FREE char *path = copy_text(json_as_text(folder));
-            for (char *slash; (slash = strrchr(path, '/')) && slash != path;) {
-                *slash = '\0';
-                map_set(&deletion->ancestors, path, "");
-            }
-        }
-    }
-}
 
 bool deletion_open(Deletion *deletion, const char *store, bool dry_run, Error *error) {
     deletion->gc = (Gc){.store = &deletion->store, .dry_run = dry_run};
@@ -32,229 +17,141 @@ bool deletion_open(Deletion *deletion, const char *store, bool dry_run, Error *e
     if (!store_open_path(store, &deletion->store, error) ||
         !(deletion->roots = store_read_roots(&deletion->store, RUN_ROOTS, error)))
         return false;
-    index_roots(deletion);
-    return true;
-}
-
-static void report_error(Deletion *deletion, const Error *error) {
-    text_print(stderr, "trialbox: %s\n", error->text);
-    deletion->error_count++;
-}
-
-static bool check_holds_no_other(const Deletion *deletion, const RunFolder *folder, Error *error) {
-    JSON_EACH (root, map_get(&deletion->ancestors, folder->path) ? deletion->roots : nullptr) {
-        JSON_EACH (other, json_get(root, "folders")) {
-            const char *inner =
-                cJSON_IsString(other) ? path_within(other->valuestring, folder->path) : nullptr;
-            if (inner && *inner && folder_holds_run(other->valuestring, root->string))
-                return fail(error, "%s holds another run, %s; remove or move that first",
-                            folder->path, inner);
-        }
-    }
-    return true;
-}
-
-static bool claim(Deletion *deletion, const char *id, const char *shown, Error *error) {
-    return !deletion->store.path || gc_claim_run(&deletion->gc, id, error) ||
-           fail_within(error, "%s", shown);
-}
-
-static bool deletes_remote_copies(const Deletion *deletion) {
-    return !deletion->local_only && !deletion->gc.dry_run;
-}
-
-/* Fails if the run is under way on other machines. One whose workers have died is first closed. */
-static bool check_idle(const Deletion *deletion, const RunFolder *folder, Error *error) {
-    if (deletes_remote_copies(deletion))
-        remote_reconcile(folder->path, IGNORED);
-    return remote_check_idle(folder->path, error);
-}
-
-static bool delete_remote_copies(const RunFolder *folder, Error *error) {
-    if (remote_delete_copies(folder->path, folder->recorded, error))
-        return true;
-    Error cause = *error;
-    return fail(error, "%s stays (`trialbox rm --only-here` gives up on other machines): %s",
-                folder->path, cause.text);
-}
-
-/* A run may have been copied to several folders. Its remote copies are deleted with the last. */
-static bool delete_folder(Deletion *deletion, RunFolder *folder, bool is_last, Error *error) {
-    bool dry_run = deletion->gc.dry_run;
-    if (!run_folder_lock(folder, error) || !remote_check_idle(folder->path, error) ||
-        !claim(deletion, lock_id(folder->recorded), folder->path, error) ||
-        !check_holds_no_other(deletion, folder, error) ||
-        (is_last && deletes_remote_copies(deletion) && !delete_remote_copies(folder, error)) ||
-        (!dry_run && !run_folder_delete(folder, error)))
-        return false;
-    text_print(stdout, "%s %s\n", dry_run ? "would remove" : "removed", folder->path);
-    return true;
-}
-
-/* Releases the store's entries for a run that has no folder here: it was moved or deleted, or this
- * machine was only a worker for it. */
-static bool drop_root(Deletion *deletion, const cJSON *root, Error *error) {
-    const char *folder = root_first_folder(root);
-    AUTO_FREE char *shown = format_text("a run of %s", json_text(root, "name", ""));
-    if (!claim(deletion, root->string, folder ? folder : shown, error))
-        return false;
-    gc_add_run(&deletion->gc, root->string, root);
-    text_print(stdout, "%s %s", deletion->gc.dry_run ? "would forget" : "forgot", shown);
-    if (folder)
-        text_print(stdout, ", which is no longer at %s; if it was moved, `trialbox rm` it there",
-                   folder);
-    putchar('\n');
-    return true;
-}
-
-static bool drop_missing(Deletion *deletion, const char *path, Error *error) {
-    AUTO_FREE char *absolute = path_resolve(path);
-    bool known = false;
-    JSON_EACH (root, deletion->roots) {
-        AUTO_STRINGS folders = {};
-        if (!json_has_text(json_get(root, "folders"), absolute))
-            continue;
-        if (!root_find_folders(&deletion->siblings, root, &folders, error))
-            return false;
-        if (folders.count)
-            return fail(error, "the run that was at %s is now at %s", path, folders.items[0]);
-        if (!(known = drop_root(deletion, root, error)))
-            return false;
-    }
-    return known || fail(error, "%s is not there, and was not a run of yours", path);
-}
-
-/* If the gc root lists another folder that still holds the run, the store's entries stay. */
-static bool remove_named(Deletion *deletion, const char *path, Error *error) {
-    AUTO_RUN_FOLDER folder = {};
-    if (access(path, F_OK) < 0 && errno == ENOENT)
-        return drop_missing(deletion, path, error);
-    if (!run_folder_open(path, &folder, error))
-        return false;
-    const char *id = lock_id(folder.recorded);
-    const cJSON **known = map_lookup(&deletion->by_id, id, strlen(id));
-    const cJSON *root = known ? *known : nullptr;
-    const char *copy = nullptr;
-    JSON_EACH (other, json_get(root, "folders"))
-        if (cJSON_IsString(other) && !same_text(other->valuestring, folder.path) &&
-            folder_holds_run(other->valuestring, id))
-            copy = other->valuestring;
-    if (!check_idle(deletion, &folder, error) || !delete_folder(deletion, &folder, !copy, error))
-        return false;
-    if (copy)
-        text_print(stdout, "its inputs stay in your store for its copy %s\n", copy);
-    else
-        gc_add_run(&deletion->gc, id, root);
-    return true;
-}
-
-void deletion_add_folder(Deletion *deletion, const char *path) {
-    Error error;
-    if (!remove_named(deletion, path, &error))
-        report_error(deletion, &error);
-}
-
-/* Removes each of the run's folders that has not changed since `before`, and the gc root too if
- * none is left. */
-static bool remove_recorded(Deletion *deletion, const cJSON *root, double before, Error *error) {
-    AUTO_STRINGS folders = {};
-    if (!root_find_folders(&deletion->siblings, root, &folders, error))
-        return false;
-    if (!folders.count && json_number(root, "time", 0) + 1 <= before)
-        return drop_root(deletion, root, error);
-    if (!folders.count && root_first_folder(root))
-        text_print(stdout,
-                   "keeping the inputs of %s, which was moved or deleted; if it is gone for good, "
-                   "`trialbox rm` that path\n",
-                   root_first_folder(root));
-    size_t removed = 0;
-    for (size_t i = 0; i < folders.count; i++) {
-        AUTO_RUN_FOLDER folder = {};
-        if (!run_folder_open(folders.items[i], &folder, error))
-            return false;
-        if (run_folder_time(&folder) >= before)
-            continue;
-        /* A run that is under way elsewhere has not expired. Nor has one to which check_idle has
-         * just added its last rows. */
-        bool is_idle = check_idle(deletion, &folder, error);
-        if (before != ANY_TIME && (!is_idle || run_folder_time(&folder) >= before))
-            continue;
-        if (!delete_folder(deletion, &folder, removed + 1 == folders.count, error))
-            return false;
-        removed++;
-    }
-    if (removed && removed == folders.count)
-        gc_add_run(&deletion->gc, root->string, root);
-    return true;
-}
-
-static int compare_places(const void *left, const void *right) {
-    const char *a = root_first_folder(*(const cJSON *const *)left),
-               *b = root_first_folder(*(const cJSON *const *)right);
-    return strcmp(b ? b : "", a ? a : "");
-}
-
-/* Removes the runs of the experiment in `file`, or of any if that is nullptr. They go in reverse
- * order of their paths, so that a run inside another's folder is removed first. */
-static void remove_each(Deletion *deletion, const char *file, double before) {
-    AUTO_FREE const cJSON **chosen = nullptr;
-    size_t count = 0;
     JSON_EACH (root, deletion->roots)
-        if (!file || same_text(file, json_text(root, "file", "")))
-            *APPEND(chosen, count) = root;
-    if (count)
-        qsort(chosen, count, sizeof(cJSON *), compare_places);
-    for (size_t i = 0; i < count; i++) {
-        Error error;
-        Digest id;
-        /* A live run has not expired, however long its last trial takes. */
-        if (!file && digest_parse(chosen[i]->string, &id) &&
-            store_run_is_live(&deletion->store, &id))
-            continue;
-        if (!remove_recorded(deletion, chosen[i], before, &error))
-            report_error(deletion, &error);
-    }
+        map_put(&deletion->by_id, root->string, strlen(root->string), &root, sizeof(cJSON *));
+    return true;
 }
 
-static bool find_experiment(const Deletion *deletion, const char *wanted, Strings *files,
-                            Error *error) {
-    AUTO_JSON *checked = deletion->store.path
-                             ? store_read_roots(&deletion->store, EXPERIMENT_ROOTS, error)
-                             : nullptr;
-    AUTO_FREE char *path = path_resolve(wanted);
-    Suggestion suggestion = {.word = wanted};
-    for (int i = 0; i < 2; i++) {
-        JSON_EACH (root, i ? checked : deletion->roots) {
-            const char *file = json_text(root, "file", ""), *name = json_text(root, "name", "");
-            suggestion_consider(&suggestion, name);
-            if ((same_text(file, path) || same_text(name, wanted)) && !strings_contain(files, file))
-                strings_add(files, file);
-        }
+/* Without their entries, which may be many. */
+static cJSON *describe_roots(const cJSON *roots) {
+    cJSON *list = cJSON_CreateArray();
+    JSON_EACH (root, roots) {
+        AUTO_STRINGS folders = json_strings(json_get(root, "folders"));
+        cJSON *described = json_append_object(list);
+        json_set_text(described, "id", root->string);
+        json_set_text(described, "file", json_text(root, "file", ""));
+        json_set_text(described, "name", json_text(root, "name", ""));
+        json_set_number(described, "time", json_number(root, "time", 0));
+        json_set(described, "folders", json_new_strings(&folders));
     }
-    if (files->count > 1)
-        return fail(error,
-                    "several experiments are called \"%s\"; name one by its file, such as %s or %s",
-                    wanted, files->items[0], files->items[1]);
-    return files->count || fail(error, "your store knows no experiment \"%s\"%s", wanted,
-                                suggestion_phrase(&suggestion).text);
+    return list;
 }
 
-void deletion_add_experiment(Deletion *deletion, const char *wanted) {
-    AUTO_STRINGS files = {};
-    Error error;
-    if (!find_experiment(deletion, wanted, &files, &error)) {
-        report_error(deletion, &error);
-        return;
-    }
-    remove_each(deletion, files.items[0], ANY_TIME);
-    gc_add_experiment(&deletion->gc, files.items[0]);
+/* plugins/trialbox/delete/native.lua describes these. */
+
+static cJSON *list_experiments(void *context, const cJSON *, Error *error) {
+    const Store *store = &((Deletion *)context)->store;
+    AUTO_JSON *roots = store->path ? store_read_roots(store, EXPERIMENT_ROOTS, error) : nullptr;
+    return describe_roots(roots);
 }
 
-void deletion_add_expired(Deletion *deletion, uint64_t age) {
+static cJSON *read_id(void *, const cJSON *path, Error *error) {
+    AUTO_RUN_FOLDER folder = {};
+    return run_folder_open(json_as_text(path), &folder, error)
+               ? cJSON_CreateString(lock_id(folder.recorded))
+               : nullptr;
+}
+
+static cJSON *open_folder(void *context, const cJSON *path, Error *error) {
+    RunFolder *folder = &((Deletion *)context)->folder;
+    run_folder_release(folder);
+    return run_folder_open(json_as_text(path), folder, error)
+               ? cJSON_CreateString(lock_id(folder->recorded))
+               : nullptr;
+}
+
+static cJSON *last_change(void *context, const cJSON *, Error *) {
+    return cJSON_CreateNumber(run_folder_time(&((Deletion *)context)->folder));
+}
+
+static cJSON *check_idle(void *context, const cJSON *reconciles, Error *error) {
+    const char *path = ((Deletion *)context)->folder.path;
+    if (cJSON_IsTrue(reconciles))
+        remote_reconcile(path, IGNORED);
+    return native_done(remote_check_idle(path, error));
+}
+
+static cJSON *lock_folder(void *context, const cJSON *, Error *error) {
+    return native_done(run_folder_lock(&((Deletion *)context)->folder, error));
+}
+
+static cJSON *delete_remote_copies(void *context, const cJSON *, Error *error) {
+    const RunFolder *folder = &((Deletion *)context)->folder;
+    return native_done(remote_delete_copies(folder->path, folder->recorded, error));
+}
+
+static cJSON *delete_folder(void *context, const cJSON *, Error *error) {
+    return native_done(run_folder_delete(&((Deletion *)context)->folder, error));
+}
+
+static cJSON *is_live(void *context, const cJSON *id, Error *) {
+    Digest run;
+    return cJSON_CreateBool(digest_parse(json_as_text(id), &run) &&
+                            store_run_is_live(&((Deletion *)context)->store, &run));
+}
+
+static cJSON *claim_run(void *context, const cJSON *id, Error *error) {
+    Deletion *deletion = context;
+    return native_done(!deletion->store.path ||
+                       gc_claim_run(&deletion->gc, json_as_text(id), error));
+}
+
+static cJSON *forget_run(void *context, const cJSON *id, Error *) {
+    Deletion *deletion = context;
+    const cJSON **root = map_lookup(&deletion->by_id, json_as_text(id), strlen(json_as_text(id)));
+    gc_add_run(&deletion->gc, json_as_text(id), root ? *root : nullptr);
+    return cJSON_CreateTrue();
+}
+
+static cJSON *forget_experiment(void *context, const cJSON *file, Error *) {
+    gc_add_experiment(&((Deletion *)context)->gc, json_as_text(file));
+    return cJSON_CreateTrue();
+}
+
+/* Takes over `given`. */
+static bool call_lua(Deletion *deletion, const char *function, cJSON *given, Error *error) {
+    static const NativeFunction natives[] = {
+        {"experiments", list_experiments},
+        {"read_id", read_id},
+        {"open", open_folder},
+        {"last_change", last_change},
+        {"check_idle", check_idle},
+        {"lock", lock_folder},
+        {"delete_remote_copies", delete_remote_copies},
+        {"delete", delete_folder},
+        {"is_live", is_live},
+        {"claim", claim_run},
+        {"forget_run", forget_run},
+        {"forget_experiment", forget_experiment},
+        {"real_path", native_real_path},
+        {"list", native_list_folder},
+        {},
+    };
+    json_set(given, "roots", describe_roots(deletion->roots));
+    json_set(given, "dry_run", cJSON_CreateBool(deletion->gc.dry_run));
+    json_set(given, "local_only", cJSON_CreateBool(deletion->local_only));
+    AUTO_JSON *errors =
+        built_in_call(&(BuiltIn){"trialbox.delete", natives, deletion}, function, given, error);
+    run_folder_release(&deletion->folder);
+    deletion->error_count += errors ? (size_t)errors->valueint : 0;
+    return errors;
+}
+
+bool deletion_add_named(Deletion *deletion, const Strings *folders, const Strings *experiments,
+                        Error *error) {
+    cJSON *given = cJSON_CreateObject();
+    json_set(given, "folders", json_new_strings(folders));
+    json_set(given, "experiments", json_new_strings(experiments));
+    return call_lua(deletion, "named", given, error);
+}
+
+bool deletion_add_expired(Deletion *deletion, uint64_t age, Error *error) {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
-    remove_each(deletion, nullptr,
-                (double)now.tv_sec + (double)now.tv_nsec / 1e9 - (double)age / SECOND);
+    cJSON *given = cJSON_CreateObject();
+    json_set_number(given, "before",
+                    (double)now.tv_sec + (double)now.tv_nsec / 1e9 - (double)age / SECOND);
+    return call_lua(deletion, "expired", given, error);
 }
 
 /* All sandboxes use these layers and no run lists them, so they go with the last run. */
@@ -288,7 +185,5 @@ void deletion_close(Deletion *deletion) {
     gc_free(&deletion->gc);
     json_free(&deletion->roots);
     map_free(&deletion->by_id);
-    map_free(&deletion->ancestors);
-    map_free(&deletion->siblings);
     store_close(&deletion->store);
 }
