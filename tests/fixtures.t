@@ -58,6 +58,20 @@ test_expect_success 'check stores no tiny file, and still knows the layer that a
 	tb run tiny.lua --out tiny.run && tb check tiny.lua >out && lacks out "setups to run"
 '
 
+test_expect_success 'a run that is stopped early still keeps the small files of all its tasks' '
+	mkdir small && seq 1001 | awk "{ file = \"small/\" \$0; print >file; close(file) }" && write small <<-"EOF" &&
+		agents = { sh("a", "true") }, tasks = (function(tasks)
+		  for i = 1, 1001 do tasks[i] = { id = i, fixtures = { { path = "small/" .. i, at = "small-file" } } } end
+		  return tasks
+		end) {},
+	EOF
+	{ exec_as $ADA trialbox run small.lua --out small.run -j 1 >out 2>&1 & } && host=$! &&
+	eventually 30 grep -qs status small.run/journal.jsonl && kill -TERM $host && ! wait $host && rm -r small &&
+	is 1001 "$(find "$STORE/$ADA/layers" -name small-file | wc -l)" &&
+	is 1001 "$(tb exec --trial small.run t1001 --start cat small-file)" && tb rm small.run &&
+	is "" "$(find "$STORE/$ADA/layers" -name small-file)"
+'
+
 test_expect_success 'names that would print alike leave the plan and the row readable' '
 	echo 1 >$(printf "caf\351") && echo 2 >$(printf "caf\350") && try alike <<-"EOF" &&
 		agents = { sh("a", "true") }, tasks = { { id = "a", fixtures = { "caf\xe9", "caf\xe8" }, verify = function()

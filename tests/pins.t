@@ -35,6 +35,15 @@ test_expect_success 'rerun starts from it when everything has moved or is gone' 
 	mv moved.run first.run && tb rerun second.run --out third.run && is pinned "$(rows third.run ".[0].notes.late")"
 '
 
+test_expect_success 'a crash leaves the pins that trials took in a log, whose torn line is dropped' '
+	cp -a first.run crashed.run && late=crashed.run/sources/late.json && test ! -e ${late}l &&
+	jq -c . $late >${late}l && rm $late && chown $ADA ${late}l && printf "{\"value:" >>${late}l &&
+	tb rerun crashed.run --out logged.run && is pinned "$(rows logged.run ".[0].notes.late")" &&
+	echo >>${late}l && refused late.jsonl tb resume crashed.run && sed -i "\$d" ${late}l &&
+	: >crashed.run/journal.jsonl && tb resume crashed.run && is pinned "$(rows crashed.run ".[0].notes.late")" &&
+	test ! -e ${late}l && cmp $late first.run/sources/late.json && tb rm logged.run && rm -r crashed.run
+'
+
 test_expect_success 'a run and its rerun each keep copies of many data files' '
 	mkdir many && for i in $(seq 10 49); do echo $((i / 2)) >many/$i; done && try many <<-"EOF" &&
 		agents = { sh("a", "cat") }, tasks = { { id = "a", prompt = (function(text)
