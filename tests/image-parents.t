@@ -67,6 +67,18 @@ test_expect_success 'a run pins the same start on both, and its pack has nothing
 	) && tb rm hers.run
 '
 
+test_expect_success 'nor has the pack of a run that makes its image anything that was replaced or deleted on the way' '
+	mkdir made && echo deleted-text >made/f && printf "FROM third\nCOPY f /\nRUN true\nRUN rm /f\n" >made/Dockerfile &&
+	write made <<-"EOF" && tb run made.lua --out made.run && tb pack made.run --out made.pack &&
+		tasks = { { id = "a", environment = { base = { archive = "second" } }, verify = "grep second /usr/lib/1" },
+			{ id = "b", environment = { base = { dockerfile = "made/Dockerfile" } }, verify = "test ! -e /f" } },
+		agents = { sh("a", "true") },
+	EOF
+	lacks made.pack replaced-text && lacks made.pack deleted-text && install -o $BOB made.pack /media/home/$BOB && (
+		cd /media/home/$BOB && bob rerun made.pack --yes --out again && is "passed passed" "$(jq -r .status again/journal.jsonl | xargs)"
+	) && tb rm made.run
+'
+
 test_expect_success 'a build on it is a difference too, unless it deletes or changes the kind of a path' '
 	printf "FROM third\nRUN cat /usr/lib/[12] >/usr/seen\nRUN chmod 600 /usr/lib/3\n" | build child && has_parent child &&
 	is "thirdkept 600" "$(tb exec --image child -- sh -c "cat /usr/seen; stat -c %a /usr/lib/3" | xargs)" &&

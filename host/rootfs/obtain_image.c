@@ -52,7 +52,7 @@ static bool obtain_archive(Store *store, const ImageSource *source, Image *image
     return imported;
 }
 
-bool image_obtain(Store *store, const ImageSource *source, Image *image, Error *error) {
+static bool obtain(Store *store, const ImageSource *source, Image *image, Error *error) {
     if (source->kind == FROM_DOCKERFILE)
         return dockerfile_build(store, source, image, error);
     if (source->kind == FROM_DEBIAN)
@@ -62,6 +62,17 @@ bool image_obtain(Store *store, const ImageSource *source, Image *image, Error *
                            image, error);
     return source->kind == FROM_ARCHIVE ? obtain_archive(store, source, image, error)
                                         : image_open(store, source->what, image, error);
+}
+
+/* A pack has each layer that its run has used. Those that an image was made by way of must not be
+ * among them, as they have the files that it deleted or replaced. */
+bool image_obtain(Store *store, const ImageSource *source, Image *image, Error *error) {
+    store->makes_image = true;
+    bool obtained = obtain(store, source, image, error);
+    store->makes_image = false;
+    if (obtained)
+        store_has_layer(store, &image->layer); /* which counts it as used */
+    return obtained;
 }
 
 static bool estimate_archive(Store *store, const char *path, ImageEstimate *estimate,
@@ -78,8 +89,8 @@ static bool estimate_archive(Store *store, const char *path, ImageEstimate *esti
     return true;
 }
 
-bool image_estimate(Store *store, const ImageSource *source, ImageEstimate *estimate,
-                    Error *error) {
+static bool estimate_any(Store *store, const ImageSource *source, ImageEstimate *estimate,
+                         Error *error) {
     AUTO_IMAGE image = {};
     *estimate = (ImageEstimate){};
     if (source->kind == FROM_DOCKERFILE)
@@ -93,4 +104,12 @@ bool image_estimate(Store *store, const ImageSource *source, ImageEstimate *esti
                                                          &estimate->partial, &image, error);
     estimate->ready = !estimate->partial;
     return found;
+}
+
+bool image_estimate(Store *store, const ImageSource *source, ImageEstimate *estimate,
+                    Error *error) {
+    store->makes_image = true;
+    bool estimated = estimate_any(store, source, estimate, error);
+    store->makes_image = false;
+    return estimated;
 }

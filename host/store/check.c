@@ -107,6 +107,7 @@ char *store_check_layer(const Store *store, const Digest *layer, Manifest *manif
 }
 
 bool store_has_layer(const Store *store, const Digest *layer) {
+    store_note_use(store, layer);
     const char *checked = map_get(&store->use->checked, layer->hex);
     if (checked)
         return !*checked;

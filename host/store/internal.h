@@ -14,6 +14,7 @@ struct StoreUse {
     StringMap entries;         /* "layers/DIGEST" and the like, for each that is leased */
     StringMap checked;         /* a layer to "", or to how it is damaged */
     StringMap sound_parents;   /* a set: those that were checked for another layer's sake */
+    StringMap intermediates;   /* a set of layers; see Store's `makes_image` */
     StringMap cache;           /* each cache key that was found or made, to its layer */
     StringMap preferred;       /* the same, from a lock */
     Map digests;               /* a digest cache, as in manifest.h */
@@ -51,6 +52,8 @@ void text_layers_free(Store *store);
 struct Findings *findings_new(void);
 void findings_release(struct Findings *findings);
 
+/* Call it when a layer is asked for, before it is checked or made pending. */
+void store_note_use(const Store *store, const Digest *layer);
 /* As layer_open, but it does not look in a parent. */
 int layer_open_own(const Store *store, const Digest *layer, const char *path, int flags);
 /* Moves a tree to LAYER_TREE in a new folder, `entry`. Both are paths from `folder`. Sets errno. */

@@ -99,6 +99,15 @@ bool store_read_link(const Store *store, const char *folder, const char *name, D
            digest_parse(path_name(target), layer);
 }
 
+void store_note_use(const Store *store, const Digest *layer) {
+    StringMap *intermediates = &store->use->intermediates;
+    if (!store->makes_image && map_get(intermediates, layer->hex))
+        map_remove(intermediates, layer->hex, strlen(layer->hex));
+    if (store->makes_image && !map_get(&store->use->checked, layer->hex) &&
+        !store_is_pending(store, layer))
+        map_set(intermediates, layer->hex, "");
+}
+
 static bool look_up_on_disk(const Store *store, const Digest *cache_key, Digest *layer) {
     const char *preferred = map_get(&store->use->preferred, cache_key->hex);
     if (preferred && digest_parse(preferred, layer) && store_has_layer(store, layer))
@@ -109,8 +118,10 @@ static bool look_up_on_disk(const Store *store, const Digest *cache_key, Digest 
 
 bool store_cache_lookup(const Store *store, const Digest *cache_key, Digest *layer) {
     const char *known = map_get(&store->use->cache, cache_key->hex);
-    if (known)
-        return digest_parse(known, layer);
+    if (known && digest_parse(known, layer)) {
+        store_note_use(store, layer);
+        return true;
+    }
     if (!look_up_on_disk(store, cache_key, layer))
         return false;
     map_set(&store->use->cache, cache_key->hex, layer->hex);
@@ -118,7 +129,13 @@ bool store_cache_lookup(const Store *store, const Digest *cache_key, Digest *lay
 }
 
 cJSON *store_cache_entries(const Store *store) {
-    return map_to_json(&store->use->cache);
+    AUTO_MAP used = {};
+    for (size_t i = 0; i < store->use->cache.count; i++) {
+        const char *layer = store->use->cache.entries[i].value;
+        if (!map_get(&store->use->intermediates, layer))
+            map_set(&used, map_key(&store->use->cache, i), layer);
+    }
+    return map_to_json(&used);
 }
 
 void store_prefer_cache_entries(Store *store, const cJSON *cache) {
@@ -130,8 +147,10 @@ void store_list_used(const Store *store, Strings *layers) {
     map_list_keys(&store->use->entries, &entries);
     for (size_t i = 0; i < entries.count; i++) {
         const char *name = path_within(entries.items[i], "layers");
-        const char *checked = name ? map_get(&store->use->checked, name) : nullptr;
-        if ((checked && !*checked) || (name && map_lookup(&store->pending, name, strlen(name))))
+        if (!name || map_get(&store->use->intermediates, name))
+            continue;
+        const char *checked = map_get(&store->use->checked, name);
+        if ((checked && !*checked) || map_lookup(&store->pending, name, strlen(name)))
             strings_add(layers, name);
     }
 }
@@ -199,6 +218,7 @@ bool staging_finalize(Staging *staging, const Digest *cache_key, Digest *name, E
         !manifest_scan(staging->root, &store->use->digests, &progress, &manifest, error) ||
         !layer_name(store, &manifest, &staging->parent, name, error))
         return false;
+    store_note_use(store, name);
     PendingLayer *pending = map_lookup(&store->pending, name->hex, strlen(name->hex));
     if (!pending) {
         PendingLayer added = {*name, staging->path, manifest, {}, staging->parent};
@@ -344,9 +364,10 @@ void store_close(Store *store) {
     findings_release(store->use->findings);
     strings_free(&store->use->unchecked);
     close_descriptor(&store->folder);
-    Map *const tables[] = {&store->use->entries,   &store->use->checked,      &store->use->cache,
-                           &store->use->preferred, &store->use->digests,      &store->use->recalled,
-                           &store->pending,        &store->use->sound_parents};
+    Map *const tables[] = {
+        &store->use->entries,   &store->use->checked,       &store->use->cache,
+        &store->use->preferred, &store->use->digests,       &store->use->recalled,
+        &store->pending,        &store->use->sound_parents, &store->use->intermediates};
     for (size_t i = 0; i < LENGTH(tables); i++)
         map_free(tables[i]);
     free(store->use);

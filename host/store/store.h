@@ -50,6 +50,9 @@ typedef struct {
     /* While set, a check reads every file. A new layer is then neither flushed nor given a
      * manifest. */
     bool thorough;
+    /* While set, a layer that is first found or made is an intermediate: it is leased, but does not
+     * count as used until it is asked for again without this. */
+    bool makes_image;
     Deferral defers;
 } Store;
 
@@ -117,12 +120,13 @@ typedef struct {
  * work, so past the deadline it goes on without. */
 Turn store_take_turn(const Store *store, const Digest *cache_key, uint64_t deadline);
 void turn_end(Turn *turn);
-/* An object from each cache key that this Store has found or made to its layer. */
+/* An object from each cache key that this Store has found or made to its layer, unless that is an
+ * intermediate. */
 cJSON *store_cache_entries(const Store *store);
 /* Has store_cache_lookup try such an object first, as from a run's lock. The cache on disk does not
  * change, so a pack can't choose which layer stands for a commit in another run. */
 void store_prefer_cache_entries(Store *store, const cJSON *cache);
-/* The layers that this Store has found undamaged or has made, sorted. */
+/* The layers that this Store has found undamaged or has made, but for intermediates; sorted. */
 void store_list_used(const Store *store, Strings *layers);
 
 /* The layers of one sandbox, lowest first. */
