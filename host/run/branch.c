@@ -1,4 +1,6 @@
+#include "gateway/alike.h"
 #include "run/trial.h"
+#include "util/blocking.h"
 
 const cJSON *branch_of(const Trial *trial) {
     return json_get(trial->run->plan->summary, "branch");
@@ -67,13 +69,61 @@ void branch_diverge(Trial *trial, const char *reason) {
         trial_fail(trial, &error);
 }
 
-/* plan/replays.lua says which of the ids and durations that differ are random. */
-static void hold_to_controls(Trial *trial, const Strings *pairs) {
-    cJSON *replay = cJSON_CreateObject();
+typedef struct {
+    const char *recorded, *now;
+    Differences found;
+} TextPair;
+
+static bool compare_pair(void *context, Error *) {
+    TextPair *pair = context;
+    return texts_are_alike(pair->recorded, pair->now, false, &pair->found);
+}
+
+int branch_compare_texts(lua_State *lua) {
+    TextPair pair = {luaL_checkstring(lua, 2), luaL_checkstring(lua, 3), .found = {}};
+    lua_pushboolean(lua, blocking_run(compare_pair, &pair, IGNORED));
+    call_note_wait();
+    AUTO_JSON *ids = json_new_strings(&pair.found.ids);
+    value_push(lua, ids);
+    lua_pushstring(lua, *pair.found.how ? pair.found.how : nullptr);
+    differences_free(&pair.found);
+    return 3;
+}
+
+/* The agent's command is running, so this takes a channel. */
+static bool list_files(Trial *trial, Error *error) {
+    TrialBranch *branch = &trial->branch;
+    AUTO_FREE char *path = branch_origin_path(trial, "changes");
+    if (!(branch->original.file = fopen(path, "re")))
+        return !map_get(&trial->run->plan->pins, ORIGIN_PIN "changes") ||
+               fail_errno(error, "can't read the original's changes");
+    AUTO_SANDBOX *channel = sandbox_open_channel(trial->sandbox, error);
+    if (!channel || !changes_collect_from(trial, channel, &branch->replayed, false, error))
+        return fail_within(error, "can't compare the files with the original's");
+    return changes_list_on_thread(&branch->original, error) ||
+           fail_within(error, "the original's changes");
+}
+
+/* Returns what plan/replay_files.lua finds, with the gateway's `pairs` among its own. */
+static cJSON *compare_files(Trial *trial, const cJSON *pairs, Error *error) {
+    AUTO_JSON *given = cJSON_CreateObject();
+    json_set_copy(given, "began", json_get(branch_of(trial), "clock"));
+    json_set_copy(given, "step", json_get(trial->branch.point, "clock"));
+    json_set_copy(given, "pairs", pairs);
+    cJSON *found = list_files(trial, error) ? trial_call(trial, "plan.replay_files.compare",
+                                                         cJSON_Duplicate(given, true), error)
+                                            : nullptr;
+    changes_discard(&trial->branch.original);
+    changes_discard(&trial->branch.replayed);
+    return found;
+}
+
+/* plan/replays.lua says which of the ids and durations that differ are random. It takes over
+ * `replay`. */
+static void hold_to_controls(Trial *trial, cJSON *replay) {
     json_set_copy(replay, "step", json_get(trial->branch.point, "step"));
     json_set_number(replay, "began", (double)trial->branch.began);
     json_set_number(replay, "now", (double)clock_now());
-    json_set(replay, "pairs", json_new_strings(pairs));
     Error error = {.text = "this replay is a control, to tell which ids and durations are random"};
     AUTO_JSON *found = plan_call(trial->run->plan, "weigh_replay", replay, &error);
     json_set_copy(trial->row, "changed_times", json_get(found, "changed_times"));
@@ -84,15 +134,13 @@ static void hold_to_controls(Trial *trial, const Strings *pairs) {
 }
 
 void branch_take_reached(Trial *trial, const cJSON *event) {
-    AUTO(differences_free) Differences found = {.ids = json_strings(json_get(event, "ids"))};
     GatewayConnection *connection = *sandbox_connection(trial->sandbox, CONNECTION_MODEL);
     Error error;
     if (trial->network.closing || trial->stopped || trial->timed_out)
         return;
-    if (branch_compare_files(trial, &found, &error))
-        hold_to_controls(trial, &found.ids);
-    else if (*found.how)
-        branch_diverge(trial, found.how);
+    cJSON *replay = compare_files(trial, json_get(event, "ids"), &error);
+    if (replay)
+        hold_to_controls(trial, replay);
     else
         trial_fail(trial, &error);
     if (trial->failed)

@@ -7,13 +7,11 @@
  * The original's files are among the run's sources, so they go wherever its plan goes. */
 #pragma once
 
-#include "gateway/alike.h"
-#include "util/map.h"
+#include "plan/lua/script.h"
+#include "run/changes.h"
 
 /* The pin of one of the original's files is named by this and the file's name. */
 #define ORIGIN_PIN "source:origin/"
-
-typedef struct Trial Trial;
 
 typedef struct {
     const cJSON *point; /* one of the plan's `branch.points`; nullptr for other trials */
@@ -22,6 +20,7 @@ typedef struct {
     /* Before the next attempt, if this one only shows which ids are random. */
     uint64_t control_wait;
     uint64_t began;
+    ExactChanges original, replayed; /* while they are compared */
 } TrialBranch;
 
 /* The plan's `branch` (plugins/trialbox/plan/branch.lua), or nullptr. */
@@ -40,7 +39,5 @@ void branch_take_reached(Trial *trial, const cJSON *event);
 void branch_diverge(Trial *trial, const char *reason);
 /* After an attempt: whether it was only a control, or deserves another at the original's pace. */
 bool branch_tries_again(Trial *trial);
-
-/* branch_files.c. False if a file differs from the original's at the step, or can't be compared. In
- * the first case it sets `found->how`, and else the error. */
-bool branch_compare_files(Trial *trial, Differences *found, Error *error);
+/* The method `compare_texts` of a `grading`. */
+int branch_compare_texts(lua_State *lua);

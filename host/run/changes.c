@@ -275,7 +275,7 @@ bool changes_collect(Trial *trial, Error *error) {
     return true;
 }
 
-bool changes_recall(Trial *trial, Error *error) {
+bool changes_read_record(Trial *trial, Error *error) {
     if (!(trial->changes.file = files_open_to_read(trial, FILE_CHANGES)))
         return json_number(trial->row, "changed_files", 0) == 0 ||
                fail(error, "the trial's changes are missing");

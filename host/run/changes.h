@@ -41,7 +41,7 @@ typedef struct {
 typedef struct {
     const Trial *owner;
     bool *workspace, *outside; /* for each of the owner's changes there; nullptr for none */
-} Selection;
+} ChosenChanges;
 
 /* An archive that is arriving. It has `given_up` once there is no room for it. */
 typedef struct {
@@ -70,7 +70,7 @@ void changes_collect_after_error(Trial *trial);
 bool changes_collect_from(Trial *trial, Sandbox *sandbox, ExactChanges *changes, bool outside,
                           Error *error);
 /* For a trial that is graded again: takes them from its record. */
-bool changes_recall(Trial *trial, Error *error);
+bool changes_read_record(Trial *trial, Error *error);
 /* The disk that a verifier's sandbox needs to hold them, and still have room to work. */
 uint64_t changes_disk_needed(const Trial *owner);
 /* Appends a part of the archive. It may wait for the disk. */
@@ -83,7 +83,7 @@ bool changes_list_on_thread(ExactChanges *changes, Error *error);
 uint64_t changes_count_files(const ExactChanges *changes); /* a row's `changed_files` */
 
 /* changes_send.c. Sends them to the trial's sandbox. */
-bool changes_apply(Trial *trial, const Selection *selection, Error *error);
+bool changes_apply(Trial *trial, const ChosenChanges *selection, Error *error);
 /* Makes the entry for a change that is passed on with only some of the others. Returns its data if
  * that is a path, or nullptr if it is in the archive. `passed` has a nullptr for each change at
  * first, and keeps track of which of a file's hard links has had the data. */

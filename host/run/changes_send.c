@@ -90,7 +90,7 @@ static bool apply(Trial *trial, const char *folder, Sending *sending, Error *err
            fail_within(error, "can't apply the changes");
 }
 
-bool changes_apply(Trial *trial, const Selection *selection, Error *error) {
+bool changes_apply(Trial *trial, const ChosenChanges *selection, Error *error) {
     const Trial *owner = selection->owner;
     AUTO_STRINGS restored = json_strings(json_get(trial->verifier, "restore"));
     AUTO(filter_free)

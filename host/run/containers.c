@@ -53,14 +53,8 @@ void container_add_variables(const Trial *trial, const Container *container, siz
     secrets_add_variables(trial->run, json_get(container->spec, "secrets"), variables);
 }
 
-/* All that it is `after` have been added before it. */
 static const Container *add_container(Trial *trial, const cJSON *given,
                                       const SandboxLayout *layout) {
-    ContainerStage stage = BEFORE_MAIN;
-    JSON_EACH (name, json_get(given, "after")) {
-        const Container *earlier = containers_find(trial, name->valuestring);
-        stage = earlier && earlier->stage == BEFORE_MAIN ? stage : AFTER_MAIN;
-    }
     cJSON *spec = settle(given, layout);
     const char *name = json_text(spec, "name", "");
     Container *container = APPEND(trial->containers.items, trial->containers.count);
@@ -68,7 +62,7 @@ static const Container *add_container(Trial *trial, const cJSON *given,
                              .label = format_text("%s/%s", trial->id, name),
                              .spec = spec,
                              .layout = layout,
-                             .stage = stage};
+                             .stage = json_flag(spec, "after_main") ? AFTER_MAIN : BEFORE_MAIN};
     return container;
 }
 
@@ -123,18 +117,6 @@ static Strings names_of(const cJSON *spec) {
     return names;
 }
 
-static bool is_on_network(const cJSON *spec, const char *name) {
-    const cJSON *networks = json_get(spec, "networks");
-    return networks ? json_has_text(networks, name) : same_text(name, "default");
-}
-
-static bool share_network(const cJSON *one, const cJSON *other) {
-    JSON_EACH (name, json_get(one, "networks"))
-        if (is_on_network(other, name->valuestring))
-            return true;
-    return is_on_network(one, "default") && is_on_network(other, "default");
-}
-
 /* The trial's own sandbox is number 0. */
 static const cJSON *spec_at(const Trial *trial, size_t number) {
     return number ? trial->containers.items[number - 1].spec : trial->environment;
@@ -153,7 +135,7 @@ static bool link_all(const Trial *trial, Sandbox **sandboxes, size_t count, Erro
         for (size_t j = i; j < count; j++) {
             AUTO_STRINGS names = names_of(spec_at(trial, i));
             AUTO_STRINGS other_names = names_of(spec_at(trial, j));
-            if ((i == j || share_network(spec_at(trial, i), spec_at(trial, j))) &&
+            if ((i == j || json_has_text(json_get(spec_at(trial, j), "peers"), names.items[0])) &&
                 !sandbox_link(sandboxes[i], &names, sandboxes[j], &other_names, error))
                 return false;
         }

@@ -7,9 +7,10 @@ bool conversation_is_wanted(const Trial *trial) {
     return trial->turns.list || json_get(trial->spec, "simulated_user");
 }
 
-void conversation_begin_call(Trial *trial, const char *name, uint64_t deadline, Call *call) {
-    call_begin(&trial->run->plan->script, trial->run->turns, deadline, call);
-    lua_pushstring(call->lua, name);
+/* Begins a call of a function in plugins/trialbox/turns/. */
+static void conversation_begin_call(Trial *trial, const char *name, uint64_t deadline, Call *call) {
+    call_begin(&trial->run->plan->script, trial->run->calls, deadline, call);
+    lua_pushfstring(call->lua, "turns.%s", name);
 }
 
 /* Makes the trial's prompt what the agent is to be told. */

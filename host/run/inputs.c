@@ -72,7 +72,7 @@ void inputs_give_up(Trial *trial, const Error *error) {
     trial->inputs_failure = format_text("can't copy the inputs: %s", error->text);
 }
 
-bool inputs_recall(Trial *trial, Error *error) {
+bool inputs_read_record(Trial *trial, Error *error) {
     return !(trial->inputs.file = files_open_to_read(trial, FILE_INPUTS)) ||
            changes_list_on_thread(&trial->inputs, error) ||
            fail_within(error, "the trial's inputs");
@@ -118,7 +118,7 @@ bool inputs_link_is_external(const Trial *owner, const ExactChange *link) {
 
 typedef struct {
     const Trial *trial;
-    const Selection *selection;
+    const ChosenChanges *selection;
     const Strings *paths;
     Strings places; /* of each input in the verifier's sandbox */
 } Sending;
@@ -133,7 +133,7 @@ static void find_places(Sending *sending) {
     }
 }
 
-static bool is_chosen(const Selection *selection, size_t i) {
+static bool is_chosen(const ChosenChanges *selection, size_t i) {
     return !selection->workspace || selection->workspace[i] || selection->outside[i] ||
            selection->owner->inputs.items[i].ignored;
 }
@@ -189,7 +189,7 @@ static bool send_inputs(FILE *stream, void *context, Error *error) {
     return true;
 }
 
-bool inputs_apply(Trial *trial, const Selection *selection, Error *error) {
+bool inputs_apply(Trial *trial, const ChosenChanges *selection, Error *error) {
     Sending sending = {trial, selection, .paths = paths_of(trial)};
     bool sent = !selection->owner->inputs.count ||
                 sandbox_extract(trial->sandbox, "/", true, send_inputs, &sending, error);

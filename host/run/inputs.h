@@ -18,8 +18,8 @@ bool inputs_finish(InputSink *sink, Error *error);
 /* The verifier will not run, since with a part of them it might pass work that it should not. */
 void inputs_give_up(Trial *trial, const Error *error);
 /* For a trial that is graded again: takes them from its record. */
-bool inputs_recall(Trial *trial, Error *error);
+bool inputs_read_record(Trial *trial, Error *error);
 /* Whether it is a link that may lead out of its input. It may wait for the disk. */
 bool inputs_link_is_external(const Trial *owner, const ExactChange *link);
 /* Sends the selection's to the trial's sandbox. One with no lists has them all. */
-bool inputs_apply(Trial *trial, const Selection *selection, Error *error);
+bool inputs_apply(Trial *trial, const ChosenChanges *selection, Error *error);

@@ -7,6 +7,7 @@
 #include "util/files.h"
 #include "util/glob.h"
 #include "util/queue.h"
+#include "util/redact.h"
 
 #define TASKS "trialbox.controls" /* a table in the registry, for what Lua keeps of each task */
 #define TEXT_MAX (8 * MIB)
@@ -19,11 +20,6 @@ static int conclude(lua_State *lua, Trial *trial, int results) {
     if (fiber_cancelled() || trial->abandoned)
         return call_abort(lua, "cancelled");
     return trial->failed ? script_raise(lua, &trial->error) : results;
-}
-
-static void set_text(lua_State *lua, const char *key, const char *text, size_t length) {
-    lua_pushlstring(lua, text, length);
-    lua_setfield(lua, -2, key);
 }
 
 static void set_flag(lua_State *lua, const char *key, bool flag) {
@@ -59,15 +55,27 @@ static const ExactChanges *changes_of(const Trial *trial, bool outside) {
                                       : &trial->changes;
 }
 
+/* Those that the argument at that place names. */
+static const ExactChanges *check_changes(lua_State *lua, int place) {
+    const Trial *trial = lua_trial_check(lua);
+    const ExactChanges *sets[] = {&trial->changes, &trial->outside, &trial->inputs,
+                                  &trial->branch.original, &trial->branch.replayed};
+    return sets[luaL_checkoption(lua, place, nullptr,
+                                 ARGV("workspace", "outside", "inputs", "original", "replayed"))];
+}
+
 static int list_changes(lua_State *lua) {
-    const ExactChanges *changes = changes_of(lua_trial_check(lua), lua_toboolean(lua, 2));
+    const ExactChanges *changes = check_changes(lua, 2);
     lua_createtable(lua, (int)changes->count, 0);
     for (size_t i = 0; i < changes->count; i++) {
         const ExactChange *change = &changes->items[i];
-        lua_createtable(lua, 0, 8);
-        set_text(lua, "path", change->path, strlen(change->path));
-        set_text(lua, "kind", &(char){(char)change->kind}, 1);
+        lua_createtable(lua, 0, 12);
+        set_count(lua, "number", i + 1);
+        lua_set_text(lua, "path", change->path);
+        lua_set_text(lua, "origin", change->origin);
+        lua_set_text(lua, "kind", (char[]){(char)change->kind, '\0'});
         set_count(lua, "size", change->size);
+        set_count(lua, "time", change->time);
         set_flag(lua, "existed", change->old_kind);
         set_flag(lua, "executable", change->mode & 0111);
         set_flag(lua, "ignored", change->ignored);
@@ -89,20 +97,35 @@ static void push_data(lua_State *lua, Trial *trial, const ExactChanges *changes,
                       uint64_t size) {
     AUTO_BUFFER text = {};
     Error error;
-    if (size && !changes_read_part(changes, start, smaller(size, TEXT_MAX), &text, &error))
+    if (size && !changes_read_part(changes, start, size, &text, &error))
         trial_fail(trial, &error);
     lua_pushlstring(lua, buffer_text(&text), text.length);
 }
 
 static int read_change(lua_State *lua) {
     Trial *trial = lua_trial_check(lua);
-    const ExactChanges *changes = changes_of(trial, lua_toboolean(lua, 3));
+    const ExactChanges *changes = check_changes(lua, 3);
     size_t number = (size_t)luaL_checkinteger(lua, 2) - 1;
+    uint64_t start = (uint64_t)luaL_optinteger(lua, 4, 0);
+    uint64_t most = (uint64_t)luaL_optinteger(lua, 5, TEXT_MAX);
     luaL_argcheck(lua, number < changes->count, 2, "no such change");
     const ExactChange *change = &changes->items[number];
-    push_data(lua, trial, changes, change->data, change->size);
-    push_data(lua, trial, changes, change->old_data, change->old_size);
+    uint64_t old_size = lua_isnoneornil(lua, 4) ? change->old_size : 0;
+    push_data(lua, trial, changes, change->data + start,
+              smaller(less_by(change->size, start), most));
+    push_data(lua, trial, changes, change->old_data, smaller(old_size, most));
     return conclude(lua, trial, 2);
+}
+
+static int mask(lua_State *lua) {
+    const Trial *trial = lua_trial_check(lua);
+    size_t length;
+    const char *text = luaL_checklstring(lua, 2, &length);
+    luaL_Buffer copy;
+    redact_bytes(&trial->run->redactions,
+                 memcpy(luaL_buffinitsize(lua, &copy, length), text, length), length);
+    luaL_pushresultsize(&copy, length);
+    return 1;
 }
 
 typedef struct {
@@ -266,7 +289,7 @@ static void push_verifier_run(lua_State *lua, Trial *trial) {
         do_nothing(control);
     lua_pushvalue(lua, 3);
     int function = luaL_ref(lua, LUA_REGISTRYINDEX);
-    Selection selection = {is_idle ? control : trial, workspace, outside};
+    ChosenChanges selection = {is_idle ? control : trial, workspace, outside};
     AUTO_JSON *run = verify_once(control ? control : trial,
                                  workspace || is_idle ? &selection : nullptr, time, function);
     luaL_unref(lua, LUA_REGISTRYINDEX, function);
@@ -399,6 +422,8 @@ static int hand_over(lua_State *lua) {
 void lua_grading_push(lua_State *lua, Trial *trial) {
     static const luaL_Reg methods[] = {{"list_changes", list_changes},
                                        {"read_change", read_change},
+                                       {"mask", mask},
+                                       {"compare_texts", branch_compare_texts},
                                        {"list_start", list_start},
                                        {"list_hidden", list_hidden},
                                        {"matches", matches},
@@ -413,6 +438,18 @@ void lua_grading_push(lua_State *lua, Trial *trial) {
                                        {"is_external_link", is_external_link},
                                        {nullptr, nullptr}};
     lua_trial_push_object(lua, trial, "grading", methods);
+}
+
+cJSON *trial_call(Trial *trial, const char *name, cJSON *argument, Error *error) {
+    AUTO_CALL call = {};
+    call_begin(&trial->run->plan->script, trial->run->calls, NEVER, &call);
+    call.compute_max = MINUTE;
+    lua_pushstring(call.lua, name);
+    lua_grading_push(call.lua, trial);
+    lua_grading_describe(call.lua, trial);
+    value_push(call.lua, argument);
+    cJSON_Delete(argument);
+    return call_run(&call, 1, error) ? value_to_json(call.lua, -1, error) : nullptr;
 }
 
 static void add_volume_paths(cJSON *paths, const cJSON *sandbox) {
@@ -433,8 +470,8 @@ void lua_grading_describe(lua_State *lua, Trial *trial) {
     luaL_getsubtable(lua, LUA_REGISTRYINDEX, TASKS);
     lua_setfield(lua, -2, "tasks");
     const SandboxLayout *layout = verifier_layers(trial)->layout;
-    set_text(lua, "workspace", layout->workspace, strlen(layout->workspace));
-    set_text(lua, "workdir", layout->cwd, strlen(layout->cwd));
+    lua_set_text(lua, "workspace", layout->workspace);
+    lua_set_text(lua, "workdir", layout->cwd);
     AUTO_JSON *volumes = cJSON_CreateArray();
     add_volume_paths(volumes, trial->environment);
     JSON_EACH (container, json_get(trial->environment, "containers"))

@@ -148,7 +148,7 @@ static void wrap_box(lua_State *lua, const char *kind, const luaL_Reg *methods) 
     lua_remove(lua, -2);
 }
 
-static void set_text(lua_State *lua, const char *key, const char *text) {
+void lua_set_text(lua_State *lua, const char *key, const char *text) {
     lua_pushstring(lua, text);
     lua_setfield(lua, -2, key);
 }
@@ -160,18 +160,18 @@ void lua_trial_push(lua_State *lua, Trial *trial) {
     }
     *(Trial **)lua_newuserdatauv(lua, sizeof(Trial *), 0) = trial;
     wrap_box(lua, "trial", trial_methods);
-    set_text(lua, "id", trial->id);
-    set_text(lua, "task", json_text(trial->spec, "id", ""));
-    set_text(lua, "agent", json_text(trial->agent, "id", ""));
-    set_text(lua, "model", json_text(trial->agent, "model", nullptr));
-    set_text(lua, "treatment", json_text(json_get(trial->spec, "treatment"), "id", ""));
-    set_text(lua, "workdir", trial->layout->cwd);
-    set_text(lua, "control", trial->control);
+    lua_set_text(lua, "id", trial->id);
+    lua_set_text(lua, "task", json_text(trial->spec, "id", ""));
+    lua_set_text(lua, "agent", json_text(trial->agent, "id", ""));
+    lua_set_text(lua, "model", json_text(trial->agent, "model", nullptr));
+    lua_set_text(lua, "treatment", json_text(json_get(trial->spec, "treatment"), "id", ""));
+    lua_set_text(lua, "workdir", trial->layout->cwd);
+    lua_set_text(lua, "control", trial->control);
     lua_pushlstring(lua, buffer_text(&trial->prompt), trial->prompt.length);
     lua_setfield(lua, -2, "prompt");
     value_push_text(lua, json_text(trial->spec, "prompt", ""));
     lua_setfield(lua, -2, "task_prompt");
-    set_text(lua, "api", json_text(json_get(trial->agent, "provider"), "api", nullptr));
+    lua_set_text(lua, "api", json_text(json_get(trial->agent, "provider"), "api", nullptr));
     lua_pushinteger(lua, (lua_Integer)branch_repeat(trial));
     lua_setfield(lua, -2, "trial");
     plan_push_meta(trial->run->plan, trial->planned.task, lua);

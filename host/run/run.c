@@ -189,7 +189,7 @@ uint64_t room_for_jobs(void) {
 bool run_prepare(Run *run, Error *error) {
     return plan_check_location_here(run->plan, error) && network_prepare(run, error) &&
            script_require(&run->plan->script, "trialbox.verdict", &run->verdict, error) &&
-           script_require(&run->plan->script, "trialbox.turns", &run->turns, error);
+           script_require(&run->plan->script, "trialbox.calls", &run->calls, error);
 }
 
 bool run_trials(Run *run, Error *error) {

@@ -57,7 +57,7 @@ struct Run {
     Strings redactions;
     cJSON *secrets, *service_users, *dirty_services;
     char budget_spent[120]; /* which one, or "" */
-    int verdict, turns;     /* the modules trialbox.verdict and .turns, in Lua's registry */
+    int verdict, calls;     /* the modules trialbox.verdict and .calls, in Lua's registry */
     Faults faults;
     bool paces_replays; /* one has diverged at full speed, so replies take their recorded time */
     bool broken;        /* by `error`, which has cut its trials off */

@@ -2,24 +2,21 @@
  * recorded changes. The verifier's view goes on from there by way of verdict/open.lua. */
 #include "run/regrade.h"
 #include "run/trial.h"
-#include "util/redact.h"
 
 #include <inttypes.h>
-
-#define PIECE (256 * KIB)
 
 static const StoredTrial *stored_of(const Trial *trial) {
     return trial->client->stored;
 }
 
-static bool recall_changes(const TrialFolder *folder, const char *name, ExactChanges *changes,
-                           Error *error) {
+static bool read_changes(const TrialFolder *folder, const char *name, ExactChanges *changes,
+                         Error *error) {
     return trial_file_open(folder, name, &changes->file, &(uint64_t){}, error) &&
            (!changes->file || changes_list_on_thread(changes, error) ||
             fail_within(error, "%s/%s", folder->path, name));
 }
 
-static bool recall_work(Trial *trial, bool *masked, Error *error) {
+static bool read_work(Trial *trial, bool *masked, Error *error) {
     const StoredTrial *stored = stored_of(trial);
     AUTO(trial_folder_close) TrialFolder folder = {.fd = -1};
     AUTO_FCLOSE FILE *answer = nullptr;
@@ -31,59 +28,24 @@ static bool recall_work(Trial *trial, bool *masked, Error *error) {
         !trial_file_open(&folder, "answer", &answer, &(uint64_t){}, error))
         return false;
     trial_read_answer(trial, answer);
-    return recall_changes(&folder, "changes", &trial->changes, error) &&
-           recall_changes(&folder, "outside", &trial->outside, error) &&
-           recall_changes(&folder, "inputs", &trial->inputs, error);
+    return read_changes(&folder, "changes", &trial->changes, error) &&
+           read_changes(&folder, "outside", &trial->outside, error) &&
+           read_changes(&folder, "inputs", &trial->inputs, error);
 }
 
-static bool has_mask(const char *data, size_t length) {
-    static_assert(SECRET_LENGTH_MIN == 8);
-    return memmem(data, length, "********", SECRET_LENGTH_MIN);
-}
-
-static bool is_masked(const ExactChanges *changes, const ExactChange *change) {
-    bool found = has_mask(change->path, strlen(change->path));
-    for (uint64_t done = 0; !found && done < change->size; done += PIECE) {
-        AUTO_BUFFER piece = {};
-        found = changes_read_part(changes, change->data + done,
-                                  smaller(PIECE + SECRET_LENGTH_MIN, change->size - done), &piece,
-                                  IGNORED) &&
-                has_mask(piece.data, piece.length);
-    }
-    return found;
-}
-
-/* A trialbox.RecordGaps of plan/stored.lua. */
-static cJSON *list_gaps(const ExactChanges *changes, bool masked) {
-    cJSON *gaps = cJSON_CreateObject();
-    json_set_number(gaps, "count", (double)changes->count);
-    for (const ExactChange *item = changes->items; item < changes->items + changes->count; item++)
-        if (item->kind == ENTRY_OMITTED || (masked && is_masked(changes, item)))
-            cJSON_AddItemToArray(
-                json_list_at(gaps, item->kind == ENTRY_OMITTED ? "omitted" : "masked"),
-                json_new_text(item->path, strlen(item->path)));
-    return gaps;
-}
-
-static bool tell_gaps(const Trial *trial, bool masked, Error *error) {
+static bool tell_gaps(Trial *trial, bool masked, Error *error) {
     static const char *const views[] = {"end", "start", "verifier"};
-    const cJSON *row = stored_of(trial)->row.json;
     cJSON *given = cJSON_CreateObject();
     json_set_text(given, "view", views[stored_of(trial)->view]);
-    json_set_copy(given, "row", row);
+    json_set_copy(given, "row", stored_of(trial)->row.json);
     json_set_copy(given, "environment", trial->environment);
     json_set_copy(given, "verifier", trial->verifier);
     json_set_copy(given, "turn", json_get(trial->turns.present, "id"));
     json_set_text(given, "workspace", trial->layout->workspace);
     json_set(given, "root", cJSON_CreateBool(trial->layout->root));
-    json_set(
-        given, "masked_answer",
-        cJSON_CreateBool(masked && has_mask(buffer_text(&trial->answer), trial->answer.length)));
-    json_set(given, "changes", list_gaps(&trial->changes, masked));
-    json_set(given, "inputs", list_gaps(&trial->inputs, masked));
-    json_set(given, "outside",
-             list_gaps(&trial->outside, json_flag(json_get(row, "outside_record"), "masked")));
-    AUTO_JSON *lines = plan_call(trial->run->plan, "describe_gaps", given, error);
+    json_set(given, "masked", cJSON_CreateBool(masked));
+    json_set(given, "answer", json_new_text(buffer_text(&trial->answer), trial->answer.length));
+    AUTO_JSON *lines = trial_call(trial, "plan.stored.describe_gaps", given, error);
     AUTO_STRINGS texts = json_strings(lines);
     for (size_t i = 0; i < texts.count; i++)
         text_print(stderr, "trialbox: %s\n", texts.items[i]);
@@ -109,7 +71,7 @@ static bool apply_all_changes(Trial *trial, Error *error) {
     AUTO_FREE bool *outside = choose_all(&trial->outside);
     const cJSON *verifier = trial->verifier;
     trial->verifier = nullptr;
-    bool applied = changes_apply(trial, &(Selection){trial, workspace, outside}, error);
+    bool applied = changes_apply(trial, &(ChosenChanges){trial, workspace, outside}, error);
     trial->verifier = verifier;
     return applied;
 }
@@ -180,7 +142,7 @@ bool stored_trial_enter(Trial *trial, Error *error) {
     if (stored->view == VIEW_VERIFIER && !trial->verifier)
         return fail(error, "%s has no verifier%s", trial->id, turn ? " for its last turn" : "");
     if (!stored_trial_check_start(trial, error) ||
-        (stored->view != VIEW_START && !recall_work(trial, &masked, error)) ||
+        (stored->view != VIEW_START && !read_work(trial, &masked, error)) ||
         !tell_gaps(trial, masked, error) || !enter_live_services(trial, error) ||
         ((stored->view != VIEW_VERIFIER || trial->same_sandbox) &&
          !restore_agents_sandbox(trial, turn, error)))

@@ -321,23 +321,23 @@ void trial_read_answer(Trial *trial, FILE *file) {
 typedef struct {
     Trial *trial;
     FILE *answer;
-} Recall;
+} EarlierWork;
 
 static bool read_earlier(void *context, Error *error) {
-    const Recall *recall = context;
-    Trial *trial = recall->trial;
-    trial_read_answer(trial, recall->answer);
+    const EarlierWork *earlier = context;
+    Trial *trial = earlier->trial;
+    trial_read_answer(trial, earlier->answer);
     return (trial->row = row_read_earlier(trial, error));
 }
 
 /* No plugin has the trial yet, so a thread may fill it in. */
-static bool recall_agent(Trial *trial, Error *error) {
+static bool read_agents_work(Trial *trial, Error *error) {
     AUTO_FCLOSE FILE *answer = files_open_to_read(trial, FILE_ANSWER);
     trial->phase = PHASE_VERIFIER;
-    if (!blocking_run(read_earlier, &(Recall){trial, answer}, error))
+    if (!blocking_run(read_earlier, &(EarlierWork){trial, answer}, error))
         run_break(trial->run, error);
     return trial->row &&
-           (trial->layers->own_verifier ? inputs_recall : changes_recall)(trial, error);
+           (trial->layers->own_verifier ? inputs_read_record : changes_read_record)(trial, error);
 }
 
 static bool run_agent(Trial *trial, Error *error) {
@@ -360,7 +360,7 @@ static void note_lost_attempt(Trial *trial, cJSON *lost) {
 static void work_and_grade(Trial *trial) {
     Error error;
     log_step("%s: beginning %s", trial->id, trial->line->what);
-    if (!(trial->run->regraded ? recall_agent : run_agent)(trial, &error) ||
+    if (!(trial->run->regraded ? read_agents_work : run_agent)(trial, &error) ||
         (json_get(trial->spec, "verify") && !trial->failed && !trial->abandoned &&
          !grade_trial(trial, &error)))
         trial_fail(trial, &error);

@@ -200,9 +200,9 @@ void collect_for_verifier(Trial *trial);
 /* verify.c */
 /* Readies a sandbox, calls the function in it, and closes it. With no selection, it has neither the
  * changes nor the answer. Returns a trialbox.VerifierRun of verdict/types.lua. */
-cJSON *verify_once(Trial *trial, const Selection *selection, uint64_t time, int function);
+cJSON *verify_once(Trial *trial, const ChosenChanges *selection, uint64_t time, int function);
 /* Starts the verifier's sandbox anew. */
-bool verify_prepare(Trial *trial, const Selection *selection, Error *error);
+bool verify_prepare(Trial *trial, const ChosenChanges *selection, Error *error);
 /* Runs a verifier that is a command, and reads its score file if it has `scored`. */
 bool verify_run_command(Trial *trial, int *exit_code, Buffer *score, bool *scored, Error *error);
 /* For a second try in the same sandbox: makes the private folder an ordinary one, and gives the
@@ -287,6 +287,7 @@ void hooks_begin_call(Trial *trial, int function, Call *call);
 
 /* lua_trial.c and lua_sandbox.c: the objects that plugins get. */
 void lua_trial_push(lua_State *lua, Trial *trial);
+void lua_set_text(lua_State *lua, const char *key, const char *text); /* in the table on top */
 void lua_trial_release(Trial *trial);
 /* The trial of the object that a method was called on. It raises if that trial is over. */
 Trial *lua_trial_check(lua_State *lua);
@@ -299,3 +300,6 @@ void lua_sandbox_push(lua_State *lua, Trial *trial);
 /* lua_grading.c. The first pushes the object with its methods, and the second adds its fields. */
 void lua_grading_push(lua_State *lua, Trial *trial);
 void lua_grading_describe(lua_State *lua, Trial *trial);
+/* Calls built-in Lua, such as "turns.grades.combine", with the trial's `grading` and `argument`,
+ * which it takes over. That may wait. The caller frees the result; nullptr is an error. */
+cJSON *trial_call(Trial *trial, const char *name, cJSON *argument, Error *error);

@@ -222,7 +222,7 @@ static void leave_chosen(const ExactChanges *changes, const bool *chosen, const 
     }
 }
 
-bool turn_fixtures_put_back(Trial *trial, const Selection *selection, Error *error) {
+bool turn_fixtures_put_back(Trial *trial, const ChosenChanges *selection, Error *error) {
     const Trial *owner = selection->owner;
     AUTO_COPYING copying = {};
     if (!has_fixtures(trial, trial->turns.number))

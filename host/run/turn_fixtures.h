@@ -12,4 +12,4 @@ typedef enum { PART_WORKSPACE, PART_OUTSIDE, PART_INPUTS } ChangedPart;
 bool turn_fixtures_correct(const Trial *trial, Collecting *collecting, ChangedPart part,
                            Error *error);
 /* Sends those fixtures to a verifier's sandbox that has had the selection. */
-bool turn_fixtures_put_back(Trial *trial, const Selection *selection, Error *error);
+bool turn_fixtures_put_back(Trial *trial, const ChosenChanges *selection, Error *error);

@@ -192,16 +192,12 @@ static bool begin_verifying(Trial *trial, Error *error) {
 
 /* Whether the next turn may follow. */
 static bool verify_in_place(Trial *trial) {
-    AUTO_CALL call = {};
     Error error;
     if (!begin_verifying(trial, &error))
         return false;
-    conversation_begin_call(trial, "grades.verify_in_place", NEVER, &call);
-    lua_grading_push(call.lua, trial);
-    lua_grading_describe(call.lua, trial);
-    value_push(call.lua, trial->turns.present);
-    call.compute_max = MINUTE;
-    return call_run(&call, 1, &error) ? lua_toboolean(call.lua, -1) : trial_fail(trial, &error);
+    AUTO_JSON *goes_on = trial_call(trial, "turns.grades.verify_in_place",
+                                    cJSON_Duplicate(trial->turns.present, true), &error);
+    return goes_on ? cJSON_IsTrue(goes_on) : trial_fail(trial, &error);
 }
 
 /* Keeps the work that the trial has collected as the present turn's. */
@@ -304,52 +300,41 @@ bool turns_take(Trial *trial, Error *error) {
     }
 }
 
-/* Calls a function of turns/grades.lua with one value. */
-static cJSON *ask_lua(Trial *trial, const char *name, const cJSON *given, Error *error) {
-    AUTO_CALL call = {};
-    conversation_begin_call(trial, name, NEVER, &call);
-    value_push(call.lua, given);
-    return call_run(&call, 1, error) ? value_to_json(call.lua, -1, error) : nullptr;
-}
-
-/* Adds to `all` the grade of each turn that counts, by its id. */
-static bool grade_each(Trial *trial, cJSON *all, Error *error) {
-    cJSON *grades = cJSON_AddObjectToObject(all, "grades");
-    for (size_t number = 1; number <= count_turns(trial); number++) {
-        if (!trial->turns.work[number - 1].is_kept)
-            continue;
-        turns_enter(trial, number);
-        const char *id = json_text(trial->turns.present, "id", "");
-        exchange_work(trial);
-        if (!begin_verifying(trial, error) || !grade_find(trial, error))
-            return fail_within(error, "turn %s", id);
-        exchange_work(trial);
-        work_free(&trial->turns.work[number - 1]);
-        json_set(grades, id, trial->grade);
-        trial->grade = nullptr;
-        AUTO_JSON *missed = ask_lua(trial, "grades.has_missed", all, error);
-        if (!missed || cJSON_IsTrue(missed))
-            return missed;
-    }
-    return true;
+/* Whether later turns count, or nullptr. */
+static cJSON *grade_turn(Trial *trial, Error *error) {
+    exchange_work(trial);
+    if (!begin_verifying(trial, error) || !grade_find(trial, error))
+        return nullptr;
+    exchange_work(trial);
+    work_free(&trial->turns.work[trial->turns.number - 1]);
+    cJSON *given = cJSON_CreateObject();
+    json_set_copy(given, "turn", trial->turns.present);
+    json_set(given, "grade", trial->grade);
+    trial->grade = nullptr;
+    return trial_call(trial, "turns.grades.keep", given, error);
 }
 
 bool turns_grade(Trial *trial, Error *error) {
-    AUTO_JSON *all = cJSON_CreateObject();
     if (trial->turns.number && trial->verifier)
         keep_work(trial);
     trial_close_sandbox(trial);
     if (trial->failed)
         return false;
+    for (size_t number = 1; number <= count_turns(trial); number++) {
+        if (!trial->turns.work[number - 1].is_kept)
+            continue;
+        turns_enter(trial, number);
+        AUTO_JSON *goes_on = grade_turn(trial, error);
+        if (!goes_on)
+            return fail_within(error, "turn %s", json_text(trial->turns.present, "id", ""));
+        if (cJSON_IsFalse(goes_on))
+            break;
+    }
+    cJSON *all = cJSON_CreateObject();
     json_set_copy(all, "turns", trial->turns.list);
     json_set_copy(all, "rule", json_get(trial->spec, "turn_score"));
-    if (!grade_each(trial, all, error))
-        return false;
     json_set_copy(all, "results", json_get(trial->row, "turns"));
-    AUTO_JSON *combined = ask_lua(trial, "grades.combine", all, error);
-    if (!combined)
-        return false;
+    AUTO_JSON *combined = trial_call(trial, "turns.grades.combine", all, error);
     json_set_copy(trial->row, "turns", json_get(combined, "results"));
-    trial->grade = cJSON_DetachItemFromObject(combined, "grade");
-    return true;
+    return (trial->grade = cJSON_DetachItemFromObject(combined, "grade"));
 }

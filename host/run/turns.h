@@ -59,5 +59,3 @@ bool conversation_is_wanted(const Trial *trial);
 bool conversation_hold(Trial *trial, const char *prompt, bool is_new, Error *error);
 /* Gives plugins the trial as a verifier is to see it. */
 bool conversation_finish(Trial *trial, Error *error);
-/* Begins a call of a function in plugins/trialbox/turns/, such as "grades.combine". */
-void conversation_begin_call(Trial *trial, const char *name, uint64_t deadline, Call *call);

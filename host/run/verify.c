@@ -24,7 +24,7 @@ static bool send_answer(FILE *stream, void *context, Error *) {
     return true;
 }
 
-static bool start_fresh(Trial *trial, const Selection *selection, Error *error) {
+static bool start_fresh(Trial *trial, const ChosenChanges *selection, Error *error) {
     AUTO(layers_free) Layers mountable = {};
     if (!trial->layout->copies_verifier)
         add_mountable_layers(&mountable, &trial->layers->verifier);
@@ -67,7 +67,7 @@ static void set_variables(Trial *trial) {
 
 /* A service may run the agent's code. So the private folder and the folder for the score are made
  * after the services have started, which can then have put nothing there. */
-bool verify_prepare(Trial *trial, const Selection *selection, Error *error) {
+bool verify_prepare(Trial *trial, const ChosenChanges *selection, Error *error) {
     const Layers *files = &trial->layers->verifier;
     bool fresh = !trial->same_sandbox;
     if (fresh ? !start_fresh(trial, selection, error)
@@ -152,7 +152,7 @@ static bool call_function(Trial *trial, int function, Error *error) {
     return done;
 }
 
-static cJSON *run_once(Trial *trial, const Selection *selection, uint64_t time, int function) {
+static cJSON *run_once(Trial *trial, const ChosenChanges *selection, uint64_t time, int function) {
     Error error;
     trial->phase = PHASE_VERIFIER;
     trial->line->state = "verifying";
@@ -197,7 +197,7 @@ static void use_environment(Trial *trial, cJSON *environment, const TrialLayers 
 }
 
 /* For as long as a verifier's own sandbox lives, its environment stands in for the trial's. */
-cJSON *verify_once(Trial *trial, const Selection *selection, uint64_t time, int function) {
+cJSON *verify_once(Trial *trial, const ChosenChanges *selection, uint64_t time, int function) {
     cJSON *environment = trial->environment;
     const TrialLayers *layers = trial->layers;
     if (!layers->own_verifier)

@@ -87,8 +87,8 @@ end
 --- Whether the model wrote a whole reply to it.
 ---@type fun(call: table): boolean
 local function was_answered(call)
-  local is_sound = not unless_null(call.error) and call.tokens.output > 0
-  return not call.control and (is_sound or unless_null(call.ending) ~= nil)
+  local is_whole = not unless_null(call.error) and call.tokens.output > 0
+  return not call.control and (is_whole or unless_null(call.ending) ~= nil)
 end
 
 --- The model's steps between two results or prompts, from `first` to `last`. `act` is the first that is no reasoning.

@@ -84,7 +84,21 @@ local function make_sandbox(name, given, limits)
   sandbox.name, sandbox.base, sandbox.limits = name, given.base or nil, limits
   sandbox.layers = next(given.fixtures or {}) and { { fixtures = given.fixtures } } or kinds.EMPTY
   sandbox.fixtures = nil
-  return setmetatable(sandbox, getmetatable(given))
+  local left_out = kinds.copy((getmetatable(given) or {}).left_out or {})
+  left_out.peers, left_out.after_main = "It follows from `networks`", "It follows from `after`"
+  return setmetatable(sandbox, { left_out = left_out })
+end
+
+--- Notes which of the sandboxes before it a container is linked to, and whether it waits for `main`.
+local function relate(sandbox, earlier, environment)
+  local waits = { main = true }
+  sandbox.peers = share_network(sandbox, environment) and { "main" } or nil
+  for _, other in ipairs(earlier) do
+    if share_network(sandbox, other) then sandbox.peers = values.join(sandbox.peers, { other.name }) end
+    waits[other.name] = other.after_main
+  end
+  for _, name in ipairs(sandbox.after or {}) do sandbox.after_main = sandbox.after_main or waits[name] end
+  return sandbox
 end
 
 --- nil if there are none.
@@ -106,7 +120,7 @@ function containers.list(environment, where, complete_limits)
     check_forward(by_name[name], environment, by_name[name].where)
     local limits = complete_limits(by_name[name].limits)
     limits.time, limits.changes = nil, nil
-    list[i] = make_sandbox(name, by_name[name], limits)
+    list[i] = relate(make_sandbox(name, by_name[name], limits), list, environment)
   end
   return list
 end

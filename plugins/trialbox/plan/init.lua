@@ -203,7 +203,6 @@ for module, names in pairs {
   record = { "digests", "tasks", "task", "compare", "can_regrade", "keep_grade", "proof", "describe_pins",
     "describe_keys" },
   print = { "print" },
-  stored = { "describe_gaps" },
   branch = { "describe_branch" },
   replays = { "weigh_replay" },
   live = { "live_calls", "describe_live_call" },

@@ -16,6 +16,7 @@ local CHANGED_TIMES_MAX = 20
 ---@field step integer
 ---@field began number
 ---@field now number
+---@field diverged? string how a file differs
 ---@field pairs string[] "RECORDED NOW" for each id that differs, and the same after "~" for each duration;
 --- or "@" and a line in which a date or time has changed
 
@@ -31,6 +32,7 @@ local replays = {}
 ---@param replay trialbox.Replay
 ---@return { wait?: integer, diverged?: string, changed_times?: string[] }
 function replays.weigh_replay(plan, replay)
+  if replay.diverged then return { diverged = replay.diverged } end
   local seen = plan.replays or { times = {}, counts = {} }
   local times, counts, step, is_control, constant = seen.times, seen.counts, replay.step, false, nil
   plan.replays, counts[step] = seen, (counts[step] or 0) + 1

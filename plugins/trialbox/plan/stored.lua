@@ -1,12 +1,8 @@
 -- What the sandbox of `exec --trial` lacks, of the state that the trial really had. docs/debugging.md has the list.
 
 local PATHS_SHOWN = 10
-
---- Of one of a trial's files of changes.
----@class trialbox.RecordGaps
----@field count integer all of its changes
----@field omitted? string[] the paths of those that were too large to keep
----@field masked? string[] the paths of those that hold a mask
+local MASK = "********" -- of the shortest secret
+local PIECE = 256 * 1024
 
 ---@class trialbox.StoredTrial
 ---@field view "start"|"end"|"verifier"
@@ -16,10 +12,9 @@ local PATHS_SHOWN = 10
 ---@field turn? string the id of the turn that is opened
 ---@field workspace string
 ---@field root boolean the sandbox has more than one user
----@field masked_answer boolean
----@field changes trialbox.RecordGaps
----@field outside trialbox.RecordGaps
----@field inputs trialbox.RecordGaps
+---@field masked boolean a secret was masked in its changes, inputs or answer
+---@field answer string
+---@field grading trialbox.Grading
 
 ---@alias trialbox.Tell fun(format: string, ...: any)
 
@@ -53,18 +48,39 @@ local function has_hit(row, limit)
   return false
 end
 
+---@type fun(grading: trialbox.Grading, set: trialbox.ChangeSet, change: trialbox.Change): boolean
+local function holds_mask(grading, set, change)
+  for start = 0, change.size - 1, PIECE do
+    if grading:read_change(change.number, set, start, PIECE + #MASK):find(MASK, 1, true) then return true end
+  end
+  return change.path:find(MASK, 1, true) ~= nil
+end
+
+--- Returns the number of all its changes.
 ---@param tell trialbox.Tell
----@param gaps trialbox.RecordGaps
----@param prefix string
+---@param trial trialbox.StoredTrial
+---@param set trialbox.ChangeSet
 ---@param is_cut? boolean
----@param limit string
-local function tell_files(tell, gaps, prefix, is_cut, limit)
-  if gaps.omitted then
-    tell("these changes were over %s, so they are missing: %s", limit, listed(gaps.omitted, prefix))
+---@param is_masked? boolean
+---@return integer
+local function tell_files(tell, trial, set, is_cut, is_masked)
+  local prefix = set == "workspace" and trial.workspace:gsub("/?$", "/", 1) or "/"
+  local limit = set == "outside" and "an eighth of `limits.changes`" or "`limits.changes`"
+  local changes, omitted, masked = trial.grading:list_changes(set), {}, {}
+  for _, change in ipairs(changes) do
+    if change.kind == "o" then
+      omitted[#omitted + 1] = change.path
+    elseif is_masked and holds_mask(trial.grading, set, change) then
+      masked[#masked + 1] = change.path
+    end
+  end
+  if omitted[1] then
+    tell("these changes were over %s, so they are missing: %s", limit, listed(omitted, prefix))
   elseif is_cut then
     tell("some changes were over %s, or could not be collected, so they are missing", limit)
   end
-  if gaps.masked then tell("asterisks stand in place of a secret in %s", listed(gaps.masked, prefix)) end
+  if masked[1] then tell("asterisks stand in place of a secret in %s", listed(masked, prefix)) end
+  return #changes
 end
 
 ---@param tell trialbox.Tell
@@ -72,14 +88,14 @@ end
 ---@param row table
 local function tell_changes(tell, trial, row)
   local outside = row.outside_record
-  tell_files(tell, trial.changes, trial.workspace:gsub("/?$", "/", 1), has_hit(row, "changes"), "`limits.changes`")
+  local count = tell_files(tell, trial, "workspace", has_hit(row, "changes"), trial.masked)
   if trial.view == "verifier" and trial.verifier.diff_only then return end
-  tell_files(tell, trial.outside, "/", outside and outside.cut, "an eighth of `limits.changes`")
+  count = count + tell_files(tell, trial, "outside", outside and outside.cut, outside and outside.masked)
   if not outside and trial.workspace ~= "/" then
     tell("what the agent changed outside %s was not recorded%s", trial.workspace,
       row.installed_software and ", and it installed software there" or "")
   end
-  if trial.root and trial.changes.count + trial.outside.count > 0 then
+  if trial.root and count > 0 then
     tell("owners and set-id bits are not recorded, so all changed files are the agent's user's")
   end
 end
@@ -104,10 +120,11 @@ local function tell_surroundings(tell, trial)
 end
 
 --- The sentences for the user.
----@param _ trialbox.Plan
+---@param grading trialbox.Grading
 ---@param trial trialbox.StoredTrial
 ---@return string[]
-function stored.describe_gaps(_, trial)
+function stored.describe_gaps(grading, trial)
+  trial.grading = grading
   local lines, row, verifier = {}, trial.row or {}, trial.view == "verifier" and trial.verifier or nil
   local function tell(format, ...) lines[#lines + 1] = format:format(...) end
   if trial.view == "start" then return lines end
@@ -120,13 +137,15 @@ function stored.describe_gaps(_, trial)
   elseif verifier.inputs and not row.inputs_digest then
     tell("the verifier's inputs were not recorded, so they are missing")
   else
-    tell_files(tell, trial.inputs, "/", has_hit(row, "inputs"), "`limits.changes`")
+    tell_files(tell, trial, "inputs", has_hit(row, "inputs"), trial.masked)
   end
   if not verifier or verifier.sandbox == "same" then tell_surroundings(tell, trial) end
   if next((trial.environment.network or {}).services or {}) then
     tell("what the agent did to live services is not recorded")
   end
-  if verifier and trial.masked_answer then tell("asterisks stand in place of a secret in $TRIALBOX_ANSWER") end
+  if verifier and trial.masked and trial.answer:find(MASK, 1, true) then
+    tell("asterisks stand in place of a secret in $TRIALBOX_ANSWER")
+  end
   if verifier and trial.turn then
     tell("this is the verifier of the turn %s; what those of earlier turns saw is not recorded", trial.turn)
   end

@@ -1,7 +1,7 @@
 -- From the grades of a task's turns to the trial's. docs/turns.md gives the rules.
 local values = require "trialbox.plan.values"
 
-local OUTCOMES = "trialbox.outcomes"
+local OUTCOMES, GRADES = "trialbox.outcomes", "trialbox.grades"
 local REASON_MAX = 1000
 
 ---@class trialbox.GradedTurns
@@ -27,7 +27,7 @@ local function find_shortfall(turn, verdict)
   return first and ('its score "%s" is missing or below %g'):format(first, turn.min_scores[first])
 end
 
---- Runs a verifier in the agent's sandbox, and keeps the outcome for `recall`. Returns whether the next turn may
+--- Runs a verifier in the agent's sandbox, and keeps the outcome for `kept_outcome`. Returns whether the next turn may
 --- follow. Where it gave no verdict, a control may still get one.
 ---@param grading trialbox.Grading
 ---@param turn table
@@ -42,18 +42,18 @@ end
 
 ---@param grading trialbox.Grading
 ---@return trialbox.Outcome?
-function grades.recall(grading)
+function grades.kept_outcome(grading)
   return (grading.trial[OUTCOMES] or {})[grading.turn]
 end
 
---- Whether a turn that is graded so far has missed its least score.
----@param all trialbox.GradedTurns
+--- Keeps a turn's grade for `combine`, and returns whether later turns count.
+---@param grading trialbox.Grading
+---@param graded { turn: table, grade: trialbox.Grade }
 ---@return boolean
-function grades.has_missed(all)
-  for _, turn in ipairs(all.turns) do
-    if all.grades[turn.id] and find_shortfall(turn, all.grades[turn.id]) then return true end
-  end
-  return false
+function grades.keep(grading, graded)
+  local kept = grading.trial[GRADES] or {}
+  grading.trial[GRADES], kept[graded.turn.id] = kept, graded.grade
+  return not find_shortfall(graded.turn, graded.grade)
 end
 
 --- The grades of the turns that have a verifier, up to one that misses its least score. Fills in `all.results`.
@@ -106,10 +106,11 @@ local function add_held_back(whole, grade)
   end
 end
 
+---@param grading trialbox.Grading
 ---@param all trialbox.GradedTurns
 ---@return { grade: trialbox.Grade, results: table[] }
-function grades.combine(all)
-  all.results = all.results or {}
+function grades.combine(grading, all)
+  all.grades, all.results = grading.trial[GRADES] or {}, all.results or {}
   local counted = list_counted(all)
   local whole = { passed = true, passes_unchanged = true, score = 0, scores = {}, suspect = {}, symptoms = {},
     ignored_changes = {}, ignored_reasons = {} }

@@ -62,7 +62,7 @@ return function(grading)
   local controlled = grading.has_controls
   if fresh and #work.changes > 0 and not grading.is_solution then part("held").hold_back(work, controlled) end
   if grading.is_opened then return part "open"(work, controlled) end
-  local outcome = grading.turn and require("trialbox.turns.grades").recall(grading)
+  local outcome = grading.turn and require("trialbox.turns.grades").kept_outcome(grading)
     or part "outcome"(grading, { changes = work.changes })
   if not controlled or not controls.is_usable(outcome, grading) then return grade_of(outcome, work) end
 

@@ -44,7 +44,7 @@ local function as_score(value)
 end
 
 ---@param verdict table
----@return string? complaint
+---@return string? mistake
 local function check(verdict)
   for key in next, verdict do
     if not (" " .. table.concat(KEYS, " ") .. " "):find(" " .. tostring(key) .. " ", 1, true) then
@@ -71,14 +71,14 @@ end
 ---@param outcome trialbox.Outcome
 ---@param given any what the function returned, or the score file holds
 ---@param pass_score number
----@return string? complaint
+---@return string? mistake
 local function take_verdict(outcome, given, pass_score)
   local verdict = type(given) == "table" and given or { [type(given) == "boolean" and "passed" or "score"] = given }
-  local passed, score, complaint = verdict.passed, as_score(verdict.score), check(verdict)
-  if complaint or (passed ~= nil and type(passed) ~= "boolean") or (verdict.score ~= nil and not score)
+  local passed, score, mistake = verdict.passed, as_score(verdict.score), check(verdict)
+  if mistake or (passed ~= nil and type(passed) ~= "boolean") or (verdict.score ~= nil and not score)
     or (passed == nil and not score and not outcome.exit_code) then
-    outcome.malformed = given ~= nil and type(verdict.score) ~= "number" or complaint ~= nil
-    return complaint or "must be true, false, a number, or a table with `passed` or `score`"
+    outcome.malformed = given ~= nil and type(verdict.score) ~= "number" or mistake ~= nil
+    return mistake or "must be true, false, a number, or a table with `passed` or `score`"
   end
   if passed == nil then passed = not score or score >= pass_score end
   outcome.passed = passed and (outcome.exit_code or 0) == 0

@@ -20,9 +20,12 @@
 ---@field is_proved boolean the solution is known to pass
 ---@field has_network boolean
 ---@field has_controls boolean
----@field list_changes fun(self, outside?: boolean): trialbox.Change[] or the inputs, from /, for an own environment
+---@field list_changes fun(self, set: trialbox.ChangeSet): trialbox.Change[]
 ---@field is_external_link fun(self, number: integer): boolean for one of the inputs
----@field read_change fun(self, number: integer, outside?: boolean): string, string its new and old text, up to 8 MiB
+---@field read_change fun(self, number: integer, set: trialbox.ChangeSet, from?: integer, most?: integer): string, string
+--- its new and old text, up to 8 MiB; or with an offset, a part of the new one
+---@field mask fun(self, text: string): string with asterisks in place of the run's secrets
+---@field compare_texts fun(self, recorded: string, now: string): boolean, string[], string? see gateway/alike.h
 ---@field list_start fun(self, folder: string): string[] the names in a folder of the untouched workspace
 ---@field list_hidden fun(self): string[], string the hidden files' absolute paths, and the text of the first ones
 ---@field matches fun(self, patterns: string[]?, path: string): boolean
@@ -37,10 +40,15 @@
 
 ---@alias trialbox.VerifierWork fun(sandbox: trialbox.Sandbox, trial: trialbox.Trial, own: trialbox.Grading)
 
+--- A verifier with its own environment gets "inputs", whose paths are from /. The last two are a branch's.
+---@alias trialbox.ChangeSet "workspace"|"outside"|"inputs"|"original"|"replayed"
+
 ---@class trialbox.Change
 ---@field path string from the workspace, or from / if it is `outside`
 ---@field kind "f"|"l"|"d"|"x"|"o" a file, link or folder; deleted; too large
+---@field origin? string the path that it was moved from
 ---@field size integer
+---@field time integer in nanoseconds since 1970
 ---@field existed boolean a file or link was there before
 ---@field executable boolean
 ---@field ignored boolean by git; one of a verifier's inputs is `ignored` if it is as it was at the start

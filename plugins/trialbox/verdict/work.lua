@@ -19,8 +19,8 @@ Work.__index = Work
 ---@return trialbox.Change[]
 local function list(grading, outside)
   local changes = {}
-  for number, change in ipairs(grading:list_changes(outside)) do
-    change.number, change.outside = number, outside
+  for _, change in ipairs(grading:list_changes(outside and "outside" or "workspace")) do
+    change.outside = outside
     if not change.of_start then changes[#changes + 1] = change end
   end
   return changes
@@ -31,8 +31,8 @@ end
 local function read_inputs(work)
   local prefix = work.grading.workspace:sub(2):gsub(".$", "%0/")
   work.others = {}
-  for number, input in ipairs(work.grading:list_changes()) do
-    input.number, input.outside = number, input.path:sub(1, #prefix) ~= prefix
+  for _, input in ipairs(work.grading:list_changes("inputs")) do
+    input.outside = input.path:sub(1, #prefix) ~= prefix
     input.path = input.outside and input.path or input.path:sub(#prefix + 1)
     if not input.ignored then work.changes[#work.changes + 1] = input end
     if not input.outside and (input.ignored or input.existed or input.kind == "x") then
@@ -73,7 +73,8 @@ end
 ---@param change trialbox.Change
 ---@return string new, string old
 function Work:read(change)
-  return self.grading:read_change(change.number, change.outside)
+  local set = self.grading.verifier.environment and "inputs" or change.outside and "outside" or "workspace"
+  return self.grading:read_change(change.number, set)
 end
 
 --- The verifier's hidden files: a set of their absolute paths, and the text of the first ones.
