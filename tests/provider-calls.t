@@ -184,23 +184,42 @@ has_exits() {
 	test "$(grep -c "the agent has exited" log)" -ge "$1"
 }
 
-# The provider ends each silence only once the agent has exited.
+# The provider ends each silence only once the agent has exited. Controls of `solved` and `dead` are answered.
 test_expect_success 'an agent that gives up on a silent call is an error, unless a reply comes or it passes' '
 	script_with_jq <<-"END" &&
 		def silence(gate): {gate: "/media/\(gate)", beat: ": beat\n\n"};
-		{"<slow>": stream([silence("left"), delta("stop")]), "<solved>": stream([silence("left")]),
-		 "<dead>": [{faults: [stream([silence("left")])[0].fault], fault: stream([silence("left-again")])[0].fault}], "": [{text: "Hi."}]}
+		{"<slow>": stream([silence("left"), delta("stop")]), "<solved>": (stream([silence("left")]) | first_time),
+		 "<dead>": [{faults: [stream([silence("left")])[0].fault, null, stream([silence("left-again")])[0].fault], text: "Hi."}],
+		 "": [{text: "Hi."}]}
 	END
 	caller "" slow solved dead <<-"END" &&
-		TRIALBOX_TASK=first ask
-		curl -sN "$OPENAI_BASE_URL/chat/completions" -d "{\"model\": \"m\", \"user\": \"<$TRIALBOX_TASK>\"}" >reply &
-		until test -s reply; do sleep 0.05; done
-		sleep 1.1; kill $!; wait; test $TRIALBOX_TASK != solved || touch done
+		for user in first $TRIALBOX_TASK; do
+			curl -sN "$OPENAI_BASE_URL/chat/completions" -d "{\"model\": \"m\", \"user\": \"<$user>\"}" >$user &
+			until test -s $user; do sleep 0.05; done
+			grep -q Hi $user || { sleep 1.1; kill $!; }; wait
+		done
+		test $TRIALBOX_TASK != solved || touch done
 	END
 	{ tb_keyed run x.lua --out left -j3 --verbose >log 2>&1 & } && run=$! &&
 	eventually 60 has_exits 3 && touch /media/left && eventually 60 has_exits 4 && touch /media/left-again && ! wait $run &&
 	is "[[\"failed\",1],[\"passed\",1],[\"error\",1]]" "$(rows left "map([.status, (.friction | length)])")" &&
 	rows left ".[2].error" >error && has error "never answered"
+'
+
+test_expect_success 'a request that is never answered fails the trial, if the provider answers controls' '
+	script_with_jq <<-"END" &&
+		{"<gone>": stream([{gate: "/media/gone", beat: ": beat\n\n"}]), "<silent>": [{fault: "stall"}], "": [{text: "Hi."}]}
+	END
+	caller "providers = { openai = { url = \"$PROVIDER_URL\", key_env = \"LAB_KEY\", retries = 0 } },
+		tasks = { { id = \"silent\", environment = { limits = { time = \"1s\" } } }, { id = \"gone\" } }" <<-"END" &&
+		TRIALBOX_TASK=first ask; test $TRIALBOX_TASK = gone || ask
+		ask >reply &
+		until grep -qs beat reply; do sleep 0.05; done; sleep 1.1
+	END
+	{ tb_keyed run x.lua --out unanswered -j2 --verbose >log 2>&1 & } && run=$! &&
+	eventually 60 has_exits 1 && touch /media/gone && wait $run &&
+	is "[[\"failed\",\"timeout\",null],[\"failed\",\"exit\",null]]" "$(rows unanswered "map([.status, .ended, .lost_attempts])")" &&
+	is true "$(rows unanswered "all(.friction[-1] | contains(\"and answers others\"))")"
 '
 
 # The first attempt meets the rate limit, and the second waits in the queue for its end.
@@ -218,6 +237,40 @@ test_expect_success 'but not one that had sat through a longer wait before' '
 		ask; curl -sm 1.1 "$OPENAI_BASE_URL/chat/completions" -d "{\"model\": \"m\"}"
 	END
 	tb_keyed run x.lua --out quitter && is "[\"failed\",null]" "$(rows quitter ".[0] | [.status, .lost_attempts]")"
+'
+
+# `limited` has one time limit for all of its calls. The others would have waited, had they not chosen to quit.
+test_expect_success 'nor one whose program waits longer in a control' '
+	script_with_jq <<-"END" &&
+		{"<first>": [{text: "Hi."}], "<retried>": [{faults: [429, 429], fault: "stall"}],
+		 "": [{fault: 429, delay: 100}]}
+	END
+	caller "environment = { limits = { time = \"20s\" } }, providers = (function() local all = {}
+			for _, id in ipairs { \"quits\", \"retried\", \"limited\" } do all[id] = { api = \"openai\", url = \"$PROVIDER_URL\", key_env = \"LAB_KEY\" } end
+			return all end)(),
+		agents = (function() local all = {}
+			for i, id in ipairs { \"quits\", \"retried\", \"limited\" } do
+				all[i] = { id = id, provider = id, models = \"m\", env = { KIND = id }, run = tb.read \"caller.sh\" }
+			end
+			return all end)()" a <<-"END" &&
+		brief() { curl -sm 1.1 "$OPENAI_BASE_URL/chat/completions" -d "{\"model\": \"m\", \"user\": \"<$1>\"}"; }
+		if test $KIND = limited; then brief first; else TRIALBOX_TASK=first ask; fi
+		brief $KIND
+	END
+	test_expect_code 1 tb_keyed run x.lua --out queued -j3 &&
+	is "[[\"failed\",0],[\"failed\",0],[\"error\",1]]" "$(rows queued "map([.status, (.lost_attempts | length)])")"
+'
+
+test_expect_success "controls and retries stop at the run's budget, and leave the trial to resume" '
+	script_with_jq <<-"END" &&
+		{"<costly>": whole(200; says("error") + {usage: {prompt_tokens: 1000, completion_tokens: 0}}),
+		 "<crash>": [{fault: 500}], "": [{text: "Hi."}]}
+	END
+	caller "budget = { run = { calls = 4 } }" crash <<<"TRIALBOX_TASK=first ask; ask" &&
+	{ tb_keyed run x.lua --out capped >out; has out "budget.run.calls"; } && is 5 "$(requests length)" && is 0 "$(rows capped length)" &&
+	tb_keyed resume capped --budget calls=20 && is failed "$(rows capped ".[0].status")" &&
+	caller "budget = { run = { tokens = 500 } }" costly <<<ask && : >/media/provider.log &&
+	{ tb_keyed run x.lua --out costly >out; has out "budget.run.tokens"; } && is 1 "$(requests length)" && is 0 "$(rows costly length)"
 '
 
 test_expect_success 'tries that the provider failed spend nothing of the budget, so that a replay agrees' '
@@ -330,6 +383,22 @@ test_expect_success 'a key that comes in pieces is masked, and a text that only 
 	is "IT IS ${stars:0:12}OTHER.${stars:12}!SK-SCRIPTHI." "$(cat echoed/trials/t1/stdout)" &&
 	grep -qx "\(SK-\|\*\*\*\)\*\{${#PROVIDER_KEY}\}" <<<"$(cat echoed/trials/t2/stdout)***" &&
 	is "$stars" "$(cat echoed/trials/t3/stdout)" && lacks echoed "${PROVIDER_KEY:0:12}" && lacks echoed "${PROVIDER_KEY:12}"
+'
+
+# The stream goes on once the agent has had a blank line in place of the provider's keep-alives.
+test_expect_success 'so is a key within which the stream pauses' '
+	script_with_jq <<-"END" &&
+		def chat(text): {choices: [{delta: {content: text}}]} | event;
+		stream([chat("It is "), chat($key[:20]), {gate: "/media/paused", beat: ": beat\n\n"}, chat($key[20:]), delta("stop")])
+	END
+	caller "" paused <<-"END" &&
+		ask >reply &
+		until test "$(grep -cx "" reply)" -ge 2; do sleep 0.05; done
+		echo "{\"kind\": \"message\"}" >>"$TRIALBOX_STEPS"; wait; cat reply
+	END
+	{ tb_keyed run x.lua --out paused & } && run=$! &&
+	eventually 60 test -s paused/trials/t1/steps.jsonl && touch /media/paused && wait $run &&
+	grep -F "\"********************\"" paused/trials/t1/stdout && lacks paused "${PROVIDER_KEY:0:4}"
 '
 
 test_expect_success 'a text that ends as the key starts does not hold back the rest of its stream' '

@@ -25,6 +25,8 @@
  *   record_streams, ...   for each of those two, the path of its long streams
  *   branch                with `replay`: the "call" at which it goes live, the agent's "time" until
  *                         then, whether replies are "paced" as they were, a "model", texts "said"
+ *   hold                  no model answers: each call waits for longer than this "time", and if
+ *                         "begun", has got the head of a reply
  *   allow, secrets        host patterns (util/hosts.h), and texts to redact
  *
  * From the gateway, each with its name in "event", and most with a "text":
@@ -41,7 +43,10 @@
  *   budget, run_budget    a call was refused, as that budget is spent
  *   fault                 the trial is lost, and not through the agent's doing
  *   rate_limit            the provider has asked for fewer calls; the call is tried again
- *   excuse                to an "exited": the same, unless the trial passes
+ *   excuse                to an "exited": a fault, unless the trial passes. With a "hold", only if
+ *                         the agent also gives up on a connection that has this one.
+ *   held                  with `hold`: the agent "gave up" on a call, or "waited"
+ *   control               a control request is being sent
  *   answer, refused       to an "ask"; the second if it failed and a control did not
  *   downloaded            to a "download": the file is whole. One that fails gives a fault.
  *   unreached             the proxy was refused a host, or could not reach it
@@ -57,7 +62,8 @@
 #define LISTENERS_MAX 34
 /* In place of a question's own prompt, to see whether its failure is the provider's. */
 #define CONTROL_PROMPT "This is a test of the connection. Reply with the word OK."
-/* Providers end a call after an hour. So long may a "close" or an "end_turn" wait for one. */
+/* Providers end a call after an hour. After a "close" or an "end_turn", the next event may take as
+ * long. */
 #define CALL_TIME_MAX (65 * MINUTE)
 
 typedef struct {

@@ -155,7 +155,7 @@ static cJSON *ask_with_control(Trial *trial, const cJSON *config, const cJSON *q
 static bool ask(lua_State *lua, Trial *trial, Error *error) {
     bool for_user = trial->turns.user_speaks;
     const char *file = for_user ? USER_FILE : JUDGE_FILE;
-    AUTO_JSON *config = network_config(trial, trial->control ? nullptr : file);
+    AUTO_JSON *config = network_config(trial, file);
     trial->asked |= !for_user;
     if (trial->control && (!json_flag(trial->verifier, "controls") || trial->run->replay))
         return fail(error, "a control asks no model");

@@ -5,6 +5,8 @@
 #include "util/files.h"
 #include "util/log.h"
 
+#include <math.h>
+
 /* The gateway may first wait for a silent provider (gateway/server/waiting.c). */
 #define CLOSE_TIMEOUT (CALL_TIME_MAX + 5 * MINUTE)
 #define REFUSALS_MAX 10
@@ -42,8 +44,9 @@ cJSON *network_config(const Trial *trial, const char *calls) {
     json_set_copy(config, "allow", allow);
     if (!run->replay && !trial->client)
         json_set_text(config, "run", run->whole ? run->whole : run->writer.folder);
-    for (size_t i = 0;
-         calls && run->writer.folder && !trial->planned.is_proof && i < LENGTH(RECORD_FILES); i++) {
+    for (size_t i = 0; calls && run->writer.folder && !trial->planned.is_proof && !trial->control &&
+                       i < LENGTH(RECORD_FILES);
+         i++) {
         AUTO_FREE char *name = format_text("%s%s", calls, RECORD_FILES[i].ending);
         AUTO_FREE char *record = run_folder_trial_path(run->writer.folder, trial->id, name);
         AUTO_FREE char *replay = run->replay ? run_folder_trial_path(run->replay, trial->id, name)
@@ -72,6 +75,8 @@ static bool configure_model(const Trial *trial, cJSON *config, Error *error) {
     json_set_copy(config, "budget", json_get(calls, "budget"));
     json_set_copy(config, "model", json_get(trial->agent, "model"));
     json_set_copy(config, "steps", json_get(trial->agent, "steps"));
+    if (trial->control)
+        json_set_copy(config, "hold", trial->network.hold);
     AUTO_JSON *models = cJSON_Duplicate(json_get(calls, "models"), true);
     if (trial->branch.replaying) {
         branch_configure(trial, config);
@@ -111,12 +116,45 @@ static void note_outage(Trial *trial, const char *text) {
     trial_fail(trial, &error);
 }
 
-static void take_excuse(Trial *trial, const char *text) {
-    error_set(&trial->network.excuse, "%s", text);
+/* Of several turns' excuses, one that needs no control counts, or else that of the longest wait. */
+static void take_excuse(Trial *trial, const cJSON *event) {
+    TrialNetwork *network = &trial->network;
+    const cJSON *hold = json_get(event, "hold");
+    if (*network->excuse.text &&
+        json_number(hold, "time", INFINITY) < json_number(network->hold, "time", INFINITY))
+        return;
+    error_set(&network->excuse, "%s", json_text(event, "text", ""));
+    cJSON_Delete(network->hold);
+    network->hold = cJSON_Duplicate(hold, true);
+}
+
+static void take_held(Trial *trial, const char *outcome) {
+    trial->network.waited_out |= !trial->stopped && same_text(outcome, "waited");
+    trial_stop(trial, "stopped", outcome);
+}
+
+/* Starts the agent afresh, and keeps it waiting for its first reply. Its model has no say in that,
+ * so if it now waits for longer than in the trial, no time limit of its program's ended it there.
+ */
+static bool has_quit_by_choice(Trial *trial) {
+    AUTO(control_end) Trial *control = control_begin(trial, "no reply");
+    if (!control)
+        return false;
+    control->agent = json_set(control->spec, "agent", cJSON_Duplicate(trial->agent, true));
+    json_set_copy(control->spec, "agent_number", json_get(trial->spec, "agent_number"));
+    cJSON_DeleteItemFromObjectCaseSensitive(control->spec, "simulated_user");
+    control->turns.last = smaller(control->turns.last, 1);
+    control->network.hold = cJSON_Duplicate(trial->network.hold, true);
+    agent_work(control, &(Error){});
+    return control->network.waited_out;
 }
 
 void network_weigh_excuse(Trial *trial) {
-    if (*trial->network.excuse.text && !json_flag(trial->grade, "passed"))
+    if (!*trial->network.excuse.text || json_flag(trial->grade, "passed") || trial->abandoned)
+        return;
+    if (trial->network.hold && !trial->failed && !trial->client && has_quit_by_choice(trial))
+        row_add_friction(trial, "the agent gave up on a call sooner than its program does");
+    else
         note_outage(trial, trial->network.excuse.text);
 }
 
@@ -161,15 +199,22 @@ static void take_event(Trial *trial, const cJSON *event) {
     static const struct {
         const char *name;
         void (*take)(Trial *trial, const char *text);
-    } takers[] = {{"friction", row_add_friction}, {"unreached", take_unreached},
-                  {"ending", take_ending},        {"fault", note_outage},
-                  {"budget", take_spent_budget},  {"run_budget", network_note_spent_run},
-                  {"diverged", branch_diverge},   {"said", take_said},
-                  {"excuse", take_excuse},        {"rate_limit", take_rate_limit}};
+    } takers[] = {{"friction", row_add_friction},
+                  {"unreached", take_unreached},
+                  {"ending", take_ending},
+                  {"fault", note_outage},
+                  {"budget", take_spent_budget},
+                  {"run_budget", network_note_spent_run},
+                  {"diverged", branch_diverge},
+                  {"said", take_said},
+                  {"held", take_held},
+                  {"rate_limit", take_rate_limit}};
     Error error;
     for (size_t i = 0; i < LENGTH(takers); i++)
         if (same_text(takers[i].name, json_text(event, "event", "")))
             takers[i].take(trial, json_text(event, "text", ""));
+    if (same_text(json_text(event, "event", ""), "excuse"))
+        take_excuse(trial, event);
     if (same_text(json_text(event, "event", ""), "reply"))
         branch_take_reply(trial, event);
     if (same_text(json_text(event, "event", ""), "reached"))
@@ -229,7 +274,7 @@ static void note_recording(Trial *trial) {
 static void tell_exit(Trial *trial) {
     GatewayConnection *connection = *sandbox_connection(trial->sandbox, CONNECTION_MODEL);
     if (connection && trial->phase == PHASE_AGENT && !trial->timed_out && !trial->stopped &&
-        !trial->failed && !trial->abandoned) {
+        !trial->failed && !trial->abandoned && !trial->control) {
         gateway_send(connection, "exited", cJSON_CreateNumber((double)trial->limits.of[TIME]));
         log_step("%s: the agent has exited", trial->id);
     }
@@ -250,7 +295,8 @@ void network_end_agent(Trial *trial) {
         json_set_number(trial->row, "cost", 0);
     if (json_number(trial->row, "calls", 0) > 0 && !json_flag(totals, "reasoned"))
         json_set_text(json_get(trial->row, "notes"), "reasoning", "the provider gave none");
-    note_recording(trial);
+    if (!trial->control)
+        note_recording(trial);
 }
 
 void network_end_turn(Trial *trial) {

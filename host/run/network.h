@@ -18,6 +18,8 @@ typedef struct {
     const char *ending;      /* how the model's last reply to this prompt ended, unless normally */
     uint64_t endings;        /* how often the gateway has told of one */
     Error excuse;            /* makes the trial an error, unless it passes */
+    cJSON *hold;             /* unless the agent waits out this `hold` of gateway/protocol.h */
+    bool waited_out;         /* it is the control that has that hold, and has done so */
     bool closing;            /* the agent has ended */
     bool holds_services;
     bool outage; /* a provider or a service failed it, so it is worth another try */
@@ -32,7 +34,8 @@ void secrets_add_variables(const Run *run, const cJSON *secrets, Strings *variab
 void network_add_variables(Trial *trial, bool for_agent);
 /* Of those, the ones that are neither the agent's nor the verifier's own. */
 void network_add_shared_variables(const Trial *trial, Strings *variables);
-/* After grading: a trial that did not pass is an error, if the gateway gave a cause. */
+/* After grading: a trial that did not pass is an error, if the gateway gave a cause and a
+ * control bears that out. */
 void network_weigh_excuse(Trial *trial);
 /* Starts the trial's sandboxes, with the network and, for an agent, its model. */
 bool network_start_sandbox(Trial *trial, SandboxSpec spec, Error *error);

@@ -229,6 +229,7 @@ static void end(Trial *trial) {
     strings_free(&trial->paths);
     strings_free(&trial->network.variables);
     strings_free(&trial->network.refusals);
+    json_free(&trial->network.hold);
     free(trial->hook_failure);
     changes_discard(&trial->changes);
     changes_discard(&trial->outside);

@@ -75,10 +75,11 @@ void blame_provider_for_now(ModelCall *call) {
 }
 
 /* The agent may give up waiting before a later attempt succeeds. But one fault of a provider that
- * otherwise answers is no outage. */
+ * otherwise answers is no outage, and a failure that the agent has seen says more. */
 void blame_note_retry(ModelCall *call) {
     const Endpoint *endpoint = call->connection->endpoint;
     if (call->route->kind == ROUTE_GENERATES && !call->is_control &&
+        (endpoint->retrying || !*endpoint->error.text) &&
         (!endpoint->succeeded || (call->failures.count && endpoint->last_good <= call->started)))
         blame_provider_for_now(call);
 }
@@ -92,7 +93,8 @@ static bool is_unavailable(long status) {
 /* A bad request is only friction if an earlier call worked, since the agent then caused it. So is
  * one that controls blame. Other failures are the provider's, and end the trial at once, with two
  * exceptions that the agent may recover from: a bad request, and a stream that broke midway. Those
- * are reported at the close, unless a later call succeeds. */
+ * are reported at the close, unless a later call succeeds. So is a failure after the agent's end,
+ * on which controls have yet to decide. */
 static void report_failure(ModelCall *call) {
     Endpoint *endpoint = call->connection->endpoint;
     bool refused = call_was_refused(call);
@@ -114,7 +116,7 @@ static void report_failure(ModelCall *call) {
         endpoint->error = call->error;
         endpoint->retrying = false;
         control_keep_suspect(call);
-        if (!refused && !call->responded) {
+        if (!refused && !call->responded && !endpoint->overtime) {
             endpoint->lost = true;
             connection_report(call->connection, "fault", "%s", call->error.text);
         }

@@ -80,21 +80,31 @@ static bool await_turn(void *argument, uint64_t until) {
     return goes_on;
 }
 
+static uint64_t silence_deadline(const ModelCall *call) {
+    if (call->timeout)
+        return larger(call->sent_at, call->heard_at) + call->timeout;
+    if (!call->dropped_at || call->connection->endpoint->overtime)
+        return NEVER;
+    return larger(call->dropped_at, call->heard_at) +
+           (call_is_replaced(call) ? DROPPED_WAIT : CALL_TIME_MAX);
+}
+
 /* Waits for news from either side. False if the call is to be given up. */
 static bool await_news(ModelCall *call) {
     Endpoint *endpoint = call->connection->endpoint;
     Peer *client = &call->client;
     short events = (client->unsent.length ? POLLOUT : 0) | (call->dropped_at ? 0 : POLLRDHUP);
     struct pollfd news = {events ? client->fd : -1, events, 0};
-    uint64_t until = call->dropped_at && !endpoint->overtime
-                         ? larger(call->dropped_at, call->heard_at) +
-                               (call_is_replaced(call) ? DROPPED_WAIT : CALL_TIME_MAX)
-                         : NEVER;
+    uint64_t until = silence_deadline(call);
+    if (call->timeout && clock_now() >= until)
+        return fail(&call->error, "it was silent for %s", format_duration(call->timeout).text);
     if (call->held_until > clock_now())
         until = smaller(until, call->held_until);
-    if (!connection_wait(call->connection, &news, 1, until))
+    /* Controls may need the slot of a call that no longer matters. */
+    if (!connection_wait(call->connection, &news, 1, until) ||
+        (endpoint->judging_failure && !call->is_control))
         return false;
-    if (!call->dropped_at && news.revents & ~POLLOUT) {
+    if (!call->dropped_at && (news.revents & ~POLLOUT || is_too_late(call))) {
         waiting_note_hang_up(call, true);
         endpoint->last_dropped = call->dropped_at;
         endpoint->awaited--;
@@ -136,6 +146,7 @@ static void send_request(ModelCall *call) {
     }
     transfer_start(&call->transfer, url, dial_upstream(&provider->url.host, provider->url.secure),
                    &headers, same_text(method, "GET") ? nullptr : &call->body);
+    call->sent_at = clock_now();
     follow_reply(call);
     transfer_stop(&call->transfer);
     meter_attempt(call);
@@ -178,7 +189,8 @@ static void attempt_with_retries(ModelCall *call) {
     const cJSON *config = call->connection->endpoint->provider->config;
     Retries retries = {.most = call->tries_once ? 0 : json_count(config, "retries")};
     uint64_t delay = 0;
-    while (attempt(call, clock_now() + delay) && retry_plan(call, &retries, &delay)) {
+    while (attempt(call, clock_now() + delay) && retry_plan(call, &retries, &delay) &&
+           (!may_have_cost(call) || endpoint_affords_retry(call))) {
         blame_note_retry(call);
         if (call->transfer.status == 429 || call->transfer.status == 529)
             connection_report(call->connection, "rate_limit", "%ld", call->transfer.status);

@@ -22,6 +22,10 @@
 #include "util/digest.h"
 #include "util/map.h"
 
+/* A provider that fails at random must hardly ever pass for one that fails on a request. So it has
+ * to fail on the request this many times, and answer controls before each two of them. */
+#define CONTROL_REPEATS 4
+
 typedef struct Recording Recording;
 typedef struct RecordedCall RecordedCall;
 
@@ -64,6 +68,7 @@ typedef struct {
     char *path, *query, *model;
     Buffer body;
     Strings headers;
+    uint64_t timeout; /* if it got no reply: how long the agent waited for one */
 } KeptRequest;
 
 /* What all calls of one connection share. */
@@ -84,16 +89,20 @@ struct Endpoint {
     /* The agent has hung up on a call, and has had no reply since. See waiting.c. */
     const char *hang_up; /* the friction, until it is reported */
     bool gave_up_queued, gave_up_unanswered;
-    KeptRequest good;       /* the first to the arm's model that was answered */
-    KeptRequest suspect;    /* the one that `error` is of, if it may have caused that */
-    Digest blamed_request;  /* the last that controls have found at fault */
-    size_t judged_failures; /* how often blame_suspect has ended */
-    bool judging_failure;   /* the agent has ended, and controls alone decide about `error` */
-    bool control_passed;    /* since the last good call */
-    bool overtime;          /* the agent has ended, and only whether a reply comes still matters */
-    bool retrying;          /* `error` is of an attempt that is being repeated */
-    Error error;            /* the provider's last failure; a good call clears it */
-    bool lost;              /* the host has been told to end the trial */
+    uint64_t gave_up_after;   /* the longest of those waits */
+    bool gave_up_begun;       /* in that one, it had got the reply's head */
+    KeptRequest unanswered;   /* the last that the agent left, since the provider was last heard */
+    uint64_t control_timeout; /* if the provider has been silent, for controls; else 0 */
+    KeptRequest good;         /* the first to the arm's model that was answered */
+    KeptRequest suspect;      /* the one that `error` is of, if it may have caused that */
+    Digest blamed_request;    /* the last that controls have found at fault */
+    size_t judged_failures;   /* how often blame_suspect has ended */
+    bool judging_failure;     /* the agent has ended, and controls alone decide about `error` */
+    bool control_passed;      /* since the last good call */
+    bool overtime; /* the agent has ended, and only whether a reply comes still matters */
+    bool retrying; /* `error` is of an attempt that is being repeated */
+    Error error;   /* the provider's last failure; a good call clears it */
+    bool lost;     /* the host has been told to end the trial */
     bool succeeded, reasoned, diverged;
     const char *ending;     /* as the host was last told it in this turn, or nullptr */
     size_t listings;        /* requests for the list of models */
@@ -131,6 +140,8 @@ typedef struct {
     Strings failures; /* of earlier attempts */
     Meter meter;
     uint64_t waited_before; /* the endpoint's `waited` when it started */
+    uint64_t timeout;       /* how long the provider may be silent, or 0 */
+    uint64_t sent_at;
     bool tries_once, rate_limited;
     bool is_control;   /* made by control.c */
     bool is_blamed;    /* controls have shown that the provider fails on this request alone */
@@ -150,7 +161,8 @@ typedef struct {
     size_t event_start;  /* where the first event that is not yet parsed begins */
     size_t forwarded;    /* bytes given to the client */
     size_t events;       /* from the first that is no keep-alive */
-    uint64_t held_until; /* when events that are held back go to the client at the latest */
+    uint64_t held_until; /* when a first event that is held back goes to the client */
+    uint64_t forwarded_at;
     size_t parts_emitted;
     SplitSecrets split_key;
     bool is_our_usage; /* the last event holds only the count that the gateway asked for */
@@ -172,6 +184,8 @@ bool call_is_billed(const ModelCall *call);
 bool call_is_free(const ModelCall *call);
 /* Counts the call, unless a budget is spent. */
 bool endpoint_count_call(ModelCall *call, Error *error);
+/* Whether the run has tokens and money left for another attempt. If not, the host is told. */
+bool endpoint_affords_retry(const ModelCall *call);
 
 /* ask.c. Makes `call` a question with no client. `system` may be nullptr. */
 void call_write_question(ModelCall *call, Connection *connection, const Dialect *dialect,
@@ -184,6 +198,7 @@ bool control_lacks_route(const ModelCall *call);
 /* Whether the provider keeps failing on this request, while it answers controls. */
 bool control_blames_request(Connection *connection, const KeptRequest *request);
 void control_keep_suspect(const ModelCall *call);
+KeptRequest kept_request_of(const ModelCall *call);
 void kept_request_free(KeptRequest *kept);
 
 /* Changes the request only to ask for reasoning that happens anyway, or for a stream's usage. */
@@ -242,6 +257,8 @@ void waiting_note_answer(const ModelCall *call); /* the client gets the head */
 void waiting_note_hang_up(ModelCall *call, bool sent);
 /* Call it once the agent shows that it has outlived the hang-up, if there was one. */
 void waiting_report_hang_up(Connection *connection);
+/* In place of call_make, on a connection that has `hold`: finds out how long the client waits. */
+void waiting_hold(ModelCall *call);
 
 /* Parses and forwards what has arrived since the last time. Sets `call->error` if it is bad.
  * Returns whether it shows the provider at work, which neither a keep-alive nor an outage does. */

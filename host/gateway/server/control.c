@@ -1,16 +1,13 @@
 /* Control requests, which show whether a failure is the doing of the agent's request.
  *
  * A status does not settle that. Providers also answer 400 when an account is spent or closed, and
- * they answer 404 or 500, or break off, on a request that they can't handle. The control is a tiny
- * question to the same model. Some providers serve only requests of a certain form, so if they
- * refuse the question, a request that was answered earlier is sent again. That must be answered too
- * before a failure is laid on the agent, since an outage may hit only streams, tools or long input.
+ * they answer 404 or 500, break off or stay silent on a request that they can't handle. The control
+ * is a tiny question to the same model. Some providers serve only requests of a certain form, so if
+ * they refuse the question, a request that was answered earlier is sent again. That must be
+ * answered too before a failure is laid on the agent, since an outage may hit only streams, tools
+ * or long input.
  */
 #include "gateway/server/call.h"
-
-/* A provider that fails at random must hardly ever pass for one that fails on a request. So it has
- * to answer a control and then fail on the request twice, this many times in a row. */
-#define ROUNDS 2
 
 typedef struct {
     bool answered, unexplained;
@@ -26,7 +23,7 @@ void kept_request_free(KeptRequest *kept) {
     *kept = (KeptRequest){};
 }
 
-static KeptRequest keep_request(const ModelCall *call) {
+KeptRequest kept_request_of(const ModelCall *call) {
     KeptRequest kept = {.dialect = call->dialect,
                         .route = call->route,
                         .path = copy_text(call->path),
@@ -55,11 +52,15 @@ static bool is_unexplained(const ModelCall *call) {
              (status == 401 || status == 403 || status == 404)));
 }
 
-/* A control that a recording lacks shows nothing. */
+/* A control that a recording lacks shows nothing. Nor does one that the run can't afford, but its
+ * trial then gets no row. */
 static Outcome send_control(ModelCall *control) {
+    const Endpoint *endpoint = control->connection->endpoint;
     control->is_control = control->tries_once = true;
-    if (!control->connection->endpoint->provider && !replay_has(control))
+    control->timeout = control->timeout ? control->timeout : endpoint->control_timeout;
+    if ((!endpoint->provider && !replay_has(control)) || !endpoint_count_call(control, IGNORED))
         return (Outcome){.failure = FAILURE_OUTAGE};
+    connection_report(control->connection, "control", "%s", control->path);
     bool answered = call_make(control) || call_ending(control);
     return (Outcome){answered, is_unexplained(control), control->failure};
 }
@@ -80,7 +81,9 @@ static Outcome send_again(Connection *connection, const KeptRequest *kept) {
                          .path = copy_text(kept->path),
                          .query = kept->query,
                          .model = copy_text(kept->model),
-                         .request = json_parse(kept->body.data, kept->body.length, IGNORED),
+                         .request =
+                             json_parse(buffer_text(&kept->body), kept->body.length, IGNORED),
+                         .timeout = kept->timeout,
                          .request_size = kept->body.length,
                          .fingerprint = digest_of("", 0)};
     buffer_add(&control.body, kept->body.data, kept->body.length);
@@ -112,8 +115,11 @@ bool control_blames_request(Connection *connection, const KeptRequest *request) 
     Digest digest = digest_of(request->body.data, request->body.length);
     if (same_text(digest.hex, endpoint->blamed_request.hex)) /* agents try again, too */
         return true;
-    for (int round = 0; round < ROUNDS; round++) {
-        Outcome control = send_question(connection, request->dialect, request->model);
+    bool generates = request->route->kind == ROUTE_GENERATES;
+    const char *model = generates ? request->model : json_text(connection->config, "model", "");
+    const Dialect *dialect = generates ? request->dialect : dialect_for_api(endpoint->api, model);
+    for (int round = 0; round < CONTROL_REPEATS / 2; round++) {
+        Outcome control = send_question(connection, dialect, model);
         if ((control.answered || control.failure == FAILURE_BAD_REQUEST) && endpoint->good.route)
             control = send_again(connection, &endpoint->good);
         if (!control.answered)
@@ -136,7 +142,7 @@ void control_keep_suspect(const ModelCall *call) {
     KeptRequest *suspect = &call->connection->endpoint->suspect;
     kept_request_free(suspect);
     if (is_suspect(call))
-        *suspect = keep_request(call);
+        *suspect = kept_request_of(call);
 }
 
 /* A failure that an original trial outlived was found to be its request's. */
@@ -145,7 +151,7 @@ static void check_failure(ModelCall *call) {
         call->is_blamed = true;
         return;
     }
-    AUTO(kept_request_free) KeptRequest request = keep_request(call);
+    AUTO(kept_request_free) KeptRequest request = kept_request_of(call);
     Endpoint *endpoint = call->connection->endpoint;
     bool is_warned = *endpoint->blamed_request.hex;
     blame_provider_for_now(call);
@@ -169,7 +175,7 @@ void control_check(ModelCall *call) {
     if (call->reply.finished && !*call->error.text) {
         endpoint->control_passed = false;
         if (!endpoint->good.route && member_is(call->connection->config, "model", call->model))
-            endpoint->good = keep_request(call);
+            endpoint->good = kept_request_of(call);
     }
     if (call->failure == FAILURE_BAD_REQUEST)
         check_bad_request(call);

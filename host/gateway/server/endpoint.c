@@ -35,37 +35,50 @@ static bool report_fault(const ModelCall *call, const Error *error) {
     return false;
 }
 
+/* `key` is the budget's in the configuration, and the name of the event that tells the host. */
+static bool check_budget(Connection *connection, const char *key, const char *owner,
+                         const Meter *meter, Error *error) {
+    const cJSON *budget = json_get(connection->config, key);
+    const char *spent = meter_spent(meter, budget);
+    if (!spent)
+        return true;
+    error_set(error, "the %s's budget is spent: budget.%s.%s is %.15g", owner, owner, spent,
+              json_number(budget, spent, 0));
+    if (!strings_contain(&connection->frictions, error->text)) {
+        strings_add(&connection->frictions, error->text);
+        connection_report(connection, key, "%s", error->text);
+    }
+    return false;
+}
+
 /* The trial's budget is checked before the run's: a trial that has spent its own is finished,
- * whatever the run has left. */
+ * whatever the run has left. A control is the run's alone. */
 bool endpoint_count_call(ModelCall *call, Error *error) {
-    Meter run_meter;
+    Connection *connection = call->connection;
+    Endpoint *endpoint = connection->endpoint;
+    Meter run;
     if (call_is_free(call)) {
-        call->connection->endpoint->charged.calls++;
+        endpoint->charged.calls++;
         return true;
     }
-    if (!ledger_total(call->connection, &run_meter, error))
+    if (!ledger_total(connection, &run, error))
         return report_fault(call, error);
-    const struct {
-        const char *key, *owner;
-        Meter *meter;
-    } budgets[] = {{"budget", "trial", &call->connection->endpoint->charged},
-                   {"run_budget", "run", &run_meter}};
-    for (size_t i = 0; i < LENGTH(budgets); i++) {
-        const cJSON *budget = json_get(call->connection->config, budgets[i].key);
-        const char *spent = meter_spent(budgets[i].meter, budget);
-        if (!spent)
-            continue;
-        error_set(error, "the %s's budget is spent: budget.%s.%s is %.15g", budgets[i].owner,
-                  budgets[i].owner, spent, json_number(budget, spent, 0));
-        if (!strings_contain(&call->connection->frictions, error->text)) {
-            strings_add(&call->connection->frictions, error->text);
-            connection_report(call->connection, budgets[i].key, "%s", error->text);
-        }
+    if ((!call->is_control &&
+         !check_budget(connection, "budget", "trial", &endpoint->charged, error)) ||
+        !check_budget(connection, "run_budget", "run", &run, error))
         return false;
-    }
-    call->connection->endpoint->meter.calls++;
-    call->connection->endpoint->charged.calls++;
-    return ledger_add(call->connection, &(Meter){.calls = 1}, error) || report_fault(call, error);
+    endpoint->meter.calls += !call->is_control;
+    endpoint->charged.calls += !call->is_control;
+    return ledger_add(connection, &(Meter){.calls = 1}, error) || report_fault(call, error);
+}
+
+bool endpoint_affords_retry(const ModelCall *call) {
+    Meter run;
+    Error error;
+    if (!ledger_total(call->connection, &run, &error))
+        return report_fault(call, &error);
+    run.calls = 0; /* the call has been counted */
+    return check_budget(call->connection, "run_budget", "run", &run, &error);
 }
 
 static long take_listing(ModelCall *call, Error *error) {
@@ -113,6 +126,11 @@ static void serve_call(ModelCall *call) {
     /* A refused GET or HEAD is not friction: agents probe for optional routes with them. */
     if (status != 200 && same_text(call->head.words[0], "POST") && !call->connection->closing)
         connection_report_friction(call->connection, error.text);
+    if (status == 200 && call->route->kind == ROUTE_GENERATES &&
+        json_get(call->connection->config, "hold")) {
+        waiting_hold(call);
+        return;
+    }
     if (status == 200)
         steps_emit_request(call);
     if (status == 200 && call->connection->endpoint->branch.state && !branch_admit(call))
@@ -171,6 +189,7 @@ cJSON *endpoint_close(Connection *connection) {
     json_set(totals, "reasoned", cJSON_CreateBool(endpoint->reasoned));
     kept_request_free(&endpoint->good);
     kept_request_free(&endpoint->suspect);
+    kept_request_free(&endpoint->unanswered);
     strings_free(&endpoint->open_tools);
     record_free(endpoint);
     recording_free(endpoint->recording);

@@ -12,7 +12,7 @@
 #define QUOTE_MAX 400
 #define USAGE_SIZE_MAX (4 * KIB)
 #define FIRST_EVENT_HOLD (5 * SECOND)
-#define KEY_START_HOLD (2 * SECOND)
+#define KEEP_ALIVE_INTERVAL SECOND
 #define BLANKS " \t\r\n"
 
 static void redact_key(const ModelCall *call, size_t start, size_t end) {
@@ -171,19 +171,19 @@ static void forward(ModelCall *call, size_t end) {
     call->forwarded = end;
 }
 
-/* Where the events end that can go to the client. A text may end for good as a key starts, so the
- * wait for its next piece is short: the client has a limit on silence. */
-static size_t find_end_of_sendable(ModelCall *call) {
-    size_t held = larger(call->forwarded, split_secrets_held_from(&call->split_key));
-    if (held < call->event_start && !call->reply.finished) {
-        if (held > call->forwarded || !call->held_until)
-            call->held_until = clock_now() + KEY_START_HOLD;
-        if (clock_now() < call->held_until)
-            return held;
-        split_secrets_release(&call->split_key);
-    }
-    call->held_until = 0;
-    return call->event_start;
+/* Events that may hold the start of a key wait, however long. A client may have a limit on silence,
+ * so meanwhile it gets blank lines for as long as the provider sends anything. */
+static void forward_all_but_key(ModelCall *call) {
+    size_t held = call->reply.finished ? SIZE_MAX : split_secrets_held_from(&call->split_key);
+    size_t end = smaller(larger(call->forwarded, held), call->event_start);
+    bool goes_on = end > call->forwarded || end == call->event_start;
+    if (!goes_on && clock_now() < call->forwarded_at + KEEP_ALIVE_INTERVAL)
+        return;
+    call->forwarded_at = clock_now();
+    if (goes_on)
+        forward(call, end);
+    else
+        answer_send(call, "\n", 1);
 }
 
 static void forward_events(ModelCall *call) {
@@ -191,15 +191,23 @@ static void forward_events(ModelCall *call) {
         return;
     call->responded = call->events > 0;
     emit(call);
-    forward(call, find_end_of_sendable(call));
+    forward_all_but_key(call);
+}
+
+/* A text has ended once another part follows it. But choices, and tool calls, may take turns. */
+static bool has_ended_texts(const Reply *reply, size_t earlier_parts) {
+    return reply->parts.count > earlier_parts && reply->choices <= 1 &&
+           (!earlier_parts || reply->parts.items[earlier_parts - 1].kind != PART_TOOL_CALL);
 }
 
 static bool take_event(ModelCall *call, size_t end) {
     bool is_next = call->responded && call->forwarded == call->event_start;
     call->is_our_usage = false;
-    size_t start = call->event_start;
+    size_t start = call->event_start, earlier_parts = call->reply.parts.count;
     bool is_news = read_event(call, end);
     redact_split_key(call, start, end);
+    if (has_ended_texts(&call->reply, earlier_parts))
+        split_secrets_release(&call->split_key, start);
     /* A client that did not ask for usage may take every event to have a choice. */
     if (call->is_our_usage && is_next)
         call->forwarded = end;

@@ -109,9 +109,10 @@ size_t split_secrets_held_from(const SplitSecrets *split) {
     return first;
 }
 
-void split_secrets_release(SplitSecrets *split) {
-    for (size_t i = 0; i < LENGTH(split->starts); i++)
-        split->starts[i].held_from = SIZE_MAX;
+void split_secrets_release(SplitSecrets *split, size_t since) {
+    for (SecretStart *start = split->starts; start < split->starts + LENGTH(split->starts); start++)
+        if (start->count && start->pieces[start->count - 1].start < since)
+            start->held_from = SIZE_MAX;
 }
 
 void split_secrets_free(SplitSecrets *split) {

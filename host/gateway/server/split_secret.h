@@ -27,6 +27,7 @@ typedef struct {
 bool split_secrets_mask(SplitSecrets *split, const Strings *redactions, char *body, Span event);
 /* Where the events begin that must wait until it shows whether they hold a secret, or SIZE_MAX. */
 size_t split_secrets_held_from(const SplitSecrets *split);
-/* Holds back none of the events so far. The rest of a secret that they begin is still masked. */
-void split_secrets_release(SplitSecrets *split);
+/* The texts that have had no piece since that place in the body have ended, and hold back nothing.
+ */
+void split_secrets_release(SplitSecrets *split, size_t since);
 void split_secrets_free(SplitSecrets *split);
