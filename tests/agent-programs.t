@@ -71,6 +71,13 @@ test_expect_success 'what can start is not refused, and does start' '
 	tb check good.lua && tb run good.lua --out good.run --fail-under 1
 '
 
+test_expect_success 'a rerun is not refused for a file that was edited since, and a pack is checked where it runs' '
+	echo "{ id = \"x\", run = \"./same.sh\" }" | with_agents edited && tb run edited.lua --out edited.run &&
+	echo "# edited" >>same.sh && tb rerun edited.run --out edited-again.run &&
+	echo "sh(\"x\", \"absent\")" | with_agents packed && tb pack packed.lua --out packed.pack &&
+	refused "the sandbox has no \"absent\"" tb rerun packed.pack --out packed.run
+'
+
 test_expect_success 'each treatment and task counts, with what its setup deleted' '
 	write some <<-"EOF" && refused "start on the task \"a\": the sandbox has no \"tool\"" tb check some.lua &&
 		tasks = { { id = "a" } }, agents = { sh("x", "tool") },

@@ -50,6 +50,7 @@ test_expect_success 'tasks are proved on the far machine, before money is spent'
 	script_provider "$SOLVE" && model_experiment x.lua "$CHAT, environment = { location = \"rack 4\" },
 		tasks = { { id = \"a\", verify = \"test -e done\", solution = { run = \"touch \" .. io.open(\"/media/word\"):read() } } }" &&
 	echo other >/media/word && refused "task a: its solution failed" tb_keyed run x.lua --out unproved --on ssh://far &&
+	refused "task a: its solution failed" tb_keyed resume unproved &&
 	is 0 "$(requests length)" && echo done >/media/word && tb_keyed run x.lua --out proved --on ssh://far && has_rows proved 1
 '
 

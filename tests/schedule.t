@@ -6,6 +6,8 @@ test_description='tasks are prepared side by side, and trials start as their tas
 # A command that ends with GATE waits until `open_gates` ends its sleep. For SECOND_GATE, give 986 to these functions.
 GATE='sleep 987 || true'
 SECOND_GATE='sleep 986 || true'
+# One that ends with FLAKY_GATE fails if `kill -9` ends that sleep.
+FLAKY_GATE='sleep 987; test $? = 143'
 gated() {
 	local pid
 	for pid in $(site_processes | awk '{ print $2 }'); do
@@ -35,6 +37,10 @@ has_stopped_preparing() {
 }
 record_of() {
 	jq -S '.pins, (.lock | del(.id))' "$1.run/run.json" && jq -S . "$1.run/tasks.jsonl"
+}
+# A proof that runs first also pins the engine's own modules.
+pins_of() {
+	jq -S '.lock.layers, (.pins | with_entries(select(.key | startswith("plugin:") | not)))' "$1.run/run.json"
 }
 
 test_expect_success 'setups run side by side, a shared one once, and a ready task does not wait for them' '
@@ -93,6 +99,21 @@ test_expect_success 'Ctrl-C keeps the finished pieces and leaves no drafts, befo
 	tb check stopped.lua >out && has out "setups to run: 1"
 '
 
+test_expect_success 'extend and resume start a ready task too, once the earlier tasks are known not to have drifted' '
+	grow() { echo "agents = { sh(\"a\", \"cat x\") }, tasks = { $1
+		{ id = \"old\", prompt = os.getenv \"PROMPT\", environment = { setup = \"echo old >x\" } } }" | write grown; } &&
+	grow && tb run grown.lua --out grown.run && cp -a grown.run grown-whole.run &&
+	grow "{ id = \"lost\", fixtures = \"gone\", environment = { setup = \"echo lost\" } }, { id = \"b\", environment = { setup = \"echo b\" } }," &&
+	refused gone tb extend grown.run && is 1 "$(jq .total grown.run/run.json)" &&
+	grow "{ id = \"last\", environment = { setup = \"echo last >x; $SECOND_GATE\" } }, { id = \"slow\", environment = { setup = \"echo slow >x; $GATE\" } },
+		{ id = \"quick\", environment = { setup = \"echo quick >x\" } }," &&
+	{ exec_as "$ADA" trialbox extend grown.run -j 3 & } && eventually 30 has_rows grown 2 && eventually 30 at_gate 1 && kill -9 $! &&
+	eventually 30 no_processes && refused "prompt has changed in the task \"old\"" as "$ADA" PROMPT=x timeout 60 trialbox resume grown.run &&
+	eventually 30 no_processes && { tb resume grown.run -j 3 & } && eventually 30 at_gate 1 && open_gates && eventually 30 has_rows grown 3 &&
+	eventually 30 at_gate 1 986 && open_gates 986 && wait $! && is "old last slow quick" "$(printed grown)" &&
+	tb extend grown-whole.run && is "$(pins_of grown-whole)" "$(pins_of grown)" && cmp grown{-whole,}.run/tasks.jsonl
+'
+
 test_expect_success 'a missing input of a late task is found before anything is built' '
 	write late <<-END && refused "late.lua:4" tb run late.lua --out late.run && lacks /media/refusal "running the setup" && test ! -e late.run
 		agents = { sh("a", "true") },
@@ -117,10 +138,6 @@ paying() {
 		model_experiment "$1.lua" "tasks = { $2 }, agents = { client('chat', 'whole') },
 			verify = { run = function(sandbox) return sandbox:read('done') ~= nil end }"
 }
-# A proof that runs first also pins the engine's own modules.
-pins_of() {
-	jq -S '.lock.layers, (.pins | with_entries(select(.key | startswith("plugin:") | not)))' "$1.run/run.json"
-}
 begin_keyed() {
 	tb_keyed run "$1.lua" --out "$1.run" "${@:2}" >"$1.out" 2>&1 &
 	host=$!
@@ -131,7 +148,7 @@ test_expect_success 'with a model, a task is proved and tried while another is b
 		{ id = \"quick\", solution = \"touch done\", environment = { setup = \"! env | grep KEY\" } }" &&
 	begin_keyed early -j 2 && eventually 30 has_rows early 1 && eventually 30 at_gate 1 && has early.out "proving 1 of 2" &&
 	open_gates && wait $host && has_rows early 2 && is "t1 t2" "$(echo $(ls early.run/trials))" && is 2 "$(requests length)" &&
-	is null "$(jq .pending_checks early.run/run.json)" && tb_keyed run early.lua --out built.run >out && lacks out proving &&
+	tb_keyed run early.lua --out built.run >out && lacks out proving &&
 	is "$(pins_of built)" "$(pins_of early)"
 '
 
@@ -140,9 +157,25 @@ test_expect_success 'nothing is spent on a late task that proves faulty, and the
 		{ id = \"sound\", solution = \"touch done\" }" &&
 	begin_keyed faulty -j 2 && eventually 30 has_rows faulty 1 && eventually 30 at_gate 1 && open_gates &&
 	test_expect_code 1 wait $host && has faulty.out "task late: its solution failed" && has faulty.out "trialbox extend" &&
-	refused "task late: its solution failed" tb_keyed resume faulty.run && refused "trialbox resume" tb pack faulty.run -o faulty.pack &&
+	refused "task late: its solution failed" tb_keyed resume faulty.run && tb pack faulty.run -o faulty.pack &&
+	refused "task late: its solution failed" tb_keyed rerun faulty.pack --pass LAB_KEY --out packed.run &&
 	is 1 "$(requests length)" && sed -i "s/touch wrong/touch done/" faulty.lua && tb_keyed extend faulty.run &&
-	has_rows faulty 2 && is 2 "$(requests length)" && is null "$(jq .pending_checks faulty.run/run.json)"
+	has_rows faulty 2 && is 2 "$(requests length)"
+'
+
+test_expect_success 'a task that --retry-errors builds is proved, unless the run was told not to' '
+	paying retried "{ id = \"sound\" }, { id = \"late\", solution = \"true\", environment = { setup = \"$FLAKY_GATE\" } }" &&
+	begin_keyed retried -j 2 && eventually 30 at_gate 1 && kill -9 "$(gated)" && test_expect_code 1 wait $host &&
+	{ refused "task late: its solution failed" tb_keyed resume retried.run --retry-errors & } && eventually 30 at_gate 1 &&
+	eventually 30 lacks retried.run/run.json failed:setup && open_gates && wait $! && is 1 "$(requests length)" &&
+	refused "task late: its solution failed" tb_keyed resume retried.run --retry-errors && tb_keyed resume retried.run --retry-errors --no-solve &&
+	is 2 "$(requests length)" &&
+	tb_keyed run retried.lua --out unproved.run --no-solve && : >unproved.run/journal.jsonl && tb_keyed resume unproved.run
+'
+
+test_expect_success 'a regrade proves the new verifiers before it changes the run' '
+	cp -a faulty.run before.run && sed -i "s/~= nil/== nil/" faulty.lua && refused "doing nothing passed" tb regrade faulty.run &&
+	diff -r before.run faulty.run && tb regrade faulty.run --no-solve
 '
 
 test_expect_success 'what can be found without a build is found before anything is spent' '

@@ -1,7 +1,6 @@
 /* `trialbox branch`: new trials that replay an earlier one up to a step, and go on live. Which
  * steps those are, and what they may cost, is worked out in plugins/trialbox/plan/branch.lua. */
 #include "cli/run.h"
-#include "run/network.h"
 #include "util/redact.h"
 
 #define SAY_SIZE_MAX (64 * KIB)
@@ -132,9 +131,10 @@ int cli_branch(const Arguments *arguments, Error *error) {
         return fail_as(-1, error, "say where the new run goes, with --out DIR");
     if (!read_origin(folder, arguments->operands.items[1], &origin, error) ||
         !open_plan(arguments, &origin, &plan, error) ||
-        !choose_target(arguments, &run, nullptr, &remote, error) || !network_prepare(&run, error) ||
-        !check_say(arguments, &run, error) || !agree_to_spend(arguments, &plan, error))
+        !choose_target(arguments, &run, nullptr, &remote, error) ||
+        !check_tasks(arguments, &run, &remote, error) || !check_say(arguments, &run, error) ||
+        !agree_to_spend(arguments, &plan, error))
         return -1;
     AUTO_JSON *recorded = start_from_parent(&run, folder, out, nullptr, error);
-    return recorded ? run_at_target(arguments, &run, recorded, &remote, false, error) : -1;
+    return recorded ? run_at_target(arguments, &run, recorded, &remote, error) : -1;
 }

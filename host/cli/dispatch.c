@@ -16,7 +16,10 @@ static bool keep_budget(const Arguments *arguments, const Run *run, const cJSON 
 }
 
 /* A run that nothing sends elsewhere does not wait for Lua to say so. */
-static cJSON *find_target(const Arguments *arguments, const Run *run, Error *error) {
+static cJSON *find_target(const Arguments *arguments, Run *run, const cJSON *recorded,
+                          Error *error) {
+    if (recorded && !run->regraded)
+        run->replay = json_text(recorded, "replay", nullptr);
     const char *folder = run->writer.folder;
     const cJSON *summary = run->plan->summary;
     AUTO_JSON *state = folder ? remote_state_read(folder, error) : cJSON_CreateObject();
@@ -35,6 +38,18 @@ static cJSON *find_target(const Arguments *arguments, const Run *run, Error *err
     return may_leave ? ask_lua(arguments, "target", context, error) : cJSON_CreateObject();
 }
 
+/* Within a Slurm job, builds and trials would share its memory. */
+bool start_early_if_here(const Arguments *arguments, Run *run, const cJSON *recorded,
+                         Error *error) {
+    Plan *plan = run->plan;
+    AUTO_JSON *target = find_target(arguments, run, recorded, error);
+    plan->may_spend = json_first(json_get(plan->summary, "models")) ||
+                      json_first(json_get(plan->summary, "secrets"));
+    plan->starts_early = same_text(json_text(target, "on", "local"), "local") &&
+                         plan->site->job.of[MEMORY] == UNLIMITED;
+    return target;
+}
+
 bool apply_budget(const Arguments *arguments, Run *run, const cJSON *recorded, Error *error) {
     AUTO_JSON *changes = option_given(arguments, "budget")
                              ? ask_lua(arguments, "budget", nullptr, error)
@@ -46,9 +61,8 @@ bool apply_budget(const Arguments *arguments, Run *run, const cJSON *recorded, E
 
 bool choose_target(const Arguments *arguments, Run *run, const cJSON *recorded, Remote *remote,
                    Error *error) {
-    run->replay = run->regraded ? nullptr : json_text(recorded, "replay", nullptr);
     cJSON *target = apply_budget(arguments, run, recorded, error)
-                        ? find_target(arguments, run, error)
+                        ? find_target(arguments, run, recorded, error)
                         : nullptr;
     return target && remote_choose(remote, target, run->plan, error);
 }
@@ -122,7 +136,7 @@ bool run_here(Run *run, Error *error) {
 }
 
 int run_at_target(const Arguments *arguments, Run *run, const cJSON *recorded, Remote *remote,
-                  bool prove, Error *error) {
+                  Error *error) {
     AUTO_FREE char *folder = copy_text(run->writer.folder);
     if (!keep_budget(arguments, run, recorded, error) ||
         (!run->regraded && !remote_state_begin(folder, remote->target, error)))
@@ -142,18 +156,11 @@ int run_at_target(const Arguments *arguments, Run *run, const cJSON *recorded, R
                                       : "resume",
                       run->signal, error);
     }
-    if (!remote_send(remote, run, prove, error))
+    if (!remote_send(remote, run, error))
         return -1;
     remote->reconnects = true;
     if (!option_given(arguments, "detach") || !remote->job_spec)
         return watch_and_sum_up(arguments, folder, remote, error);
     tell_how_to_go_on("", folder, remote);
     return 0;
-}
-
-int run_and_sum_up(const Arguments *arguments, Run *run, const cJSON *recorded, Error *error) {
-    AUTO_REMOTE remote = {};
-    return choose_target(arguments, run, recorded, &remote, error)
-               ? run_at_target(arguments, run, recorded, &remote, false, error)
-               : -1;
 }

@@ -12,8 +12,7 @@
 static cJSON *open_run(Plan *plan, const char *folder, Error *error) {
     cJSON *recorded = run_folder_read_plan(folder, error);
     AUTO_STRINGS layers = {};
-    if (recorded &&
-        (!json_get(json_get(recorded, "pins"), "plan") || json_get(recorded, PENDING_CHECKS))) {
+    if (recorded && !json_get(json_get(recorded, "pins"), "plan")) {
         error_set(error, "not all tasks of %s are prepared; first finish it: trialbox resume %s",
                   folder, folder);
         json_free(&recorded);

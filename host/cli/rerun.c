@@ -2,7 +2,6 @@
  * replies. */
 #include "cli/run.h"
 #include "results/run_folder.h"
-#include "run/network.h"
 #include "run/pack/pack.h"
 #include "store/gc_roots.h"
 #include "store/staging.h"
@@ -59,12 +58,10 @@ static bool open_pack(const Arguments *arguments, Plan *plan, Staging *folder, E
 }
 
 /* The store learns where the earlier run is now, and keeps for it what had to be made again. */
-static bool open_run(const Arguments *arguments, Plan *plan, const char *folder, Error *error) {
+static bool open_run(Plan *plan, const char *folder, Error *error) {
     AUTO_JSON *earlier = run_folder_read_plan(folder, error);
     return earlier && plan_reopen(plan, folder, earlier, nullptr, error) &&
            pin_and_tell(plan, error) &&
-           (option_given(arguments, "replay") ||
-            make_pending_checks(arguments, plan, earlier, error)) &&
            (plan->drift.count || !store_knows_run(&plan->store, plan->id.hex) ||
             store_add_run_root(&plan->store, plan->id.hex, folder, plan->script.file, plan->name,
                                error));
@@ -94,17 +91,19 @@ int cli_rerun(const Arguments *arguments, Error *error) {
     AUTO_PLAN plan = {.allow_drift = option_given(arguments, "allow-drift")};
     AUTO_STAGING unpacked = {};
     AUTO_RUN run = {.plan = &plan};
+    AUTO_REMOTE remote = {};
     run.replay = option_given(arguments, "replay") ? folder : nullptr;
     if (!folder || stat(folder, &source) < 0)
         return fail_errno_as(-1, error, "%s", from);
     if (!out)
         return fail_as(-1, error, "say where the new run goes, with --out DIR");
-    if (!(S_ISDIR(source.st_mode) ? open_run(arguments, &plan, folder, error)
+    if (!(S_ISDIR(source.st_mode) ? open_run(&plan, folder, error)
                                   : open_pack(arguments, &plan, &unpacked, error)))
         return -1;
     AUTO_JSON *recorded =
-        network_prepare(&run, error)
+        choose_target(arguments, &run, nullptr, &remote, error) &&
+                check_tasks(arguments, &run, &remote, error)
             ? start_from_parent(&run, folder, out, run.replay ? "replay" : "rerun", error)
             : nullptr;
-    return recorded ? run_and_sum_up(arguments, &run, recorded, error) : -1;
+    return recorded ? run_at_target(arguments, &run, recorded, &remote, error) : -1;
 }

@@ -3,7 +3,6 @@
 
 #include "cli/summary.h"
 #include "plan/agent_programs.h"
-#include "plan/prepare.h"
 #include "run/live_check.h"
 #include "run/network.h"
 
@@ -30,12 +29,6 @@ cJSON *read_filter(const Arguments *arguments, Error *error) {
             json_set_number(filter, *key, (double)count);
     }
     return filter;
-}
-
-static bool may_start_early(const Arguments *arguments, const Plan *plan) {
-    const char *target = json_text(json_get(plan->summary, "target"), "on", "local");
-    return same_text(option_text(arguments, "on", target), "local") &&
-           plan->site->job.of[MEMORY] == UNLIMITED; /* builds and trials would share that */
 }
 
 static bool load_experiment(const Arguments *arguments, Plan *plan, Error *error) {
@@ -68,58 +61,39 @@ static char *default_folder(const char *name) {
     return folder;
 }
 
-static bool wants_proofs(const Arguments *arguments, const Plan *plan) {
-    return json_first(json_get(plan->summary, "models")) && !option_given(arguments, "no-solve");
+/* A branch has only one treatment, which may not be the one under which its task was proved. So
+ * that proof stands for it, unless something has changed since. */
+static bool wants_proofs(const Run *run) {
+    const Plan *plan = run->plan;
+    return json_first(json_get(plan->summary, "models")) && !run->replay && !plan->skips_proofs &&
+           (!json_get(plan->summary, "branch") || !plan->recorded_at || plan->drift.count);
 }
 
-static bool fail_unproved(Error *error) {
-    return fail_within(error, "nothing was spent (--no-solve runs it anyway)");
-}
-
-bool prepare_to_spend(const Arguments *arguments, Run *run, const Remote *remote, bool *prove_there,
-                      Error *error) {
-    bool prove = wants_proofs(arguments, run->plan);
-    *prove_there = prove && json_flag(run->plan->summary, "has_solutions");
-    if (!plan_check_agent_programs(run->plan, remote->driver, error) ||
-        !network_prepare(run, error))
-        return false;
-    if (!prove || remote->driver)
-        return true;
-    run->proofs = proofs_new(run->plan);
-    return proofs_run(run->proofs, run->jobs, error) || fail_unproved(error);
-}
-
-bool make_pending_checks(const Arguments *arguments, Plan *plan, cJSON *recorded, Error *error) {
-    AUTO_JSON *checks = cJSON_DetachItemFromObjectCaseSensitive(recorded, PENDING_CHECKS);
-    if (!cJSON_IsString(checks))
-        return true;
-    return plan_check_agent_programs(plan, false, error) &&
-           (!same_text(checks->valuestring, "proofs") || !wants_proofs(arguments, plan) ||
-            prove_tasks(plan, plan->jobs, true, error) || fail_unproved(error));
+bool check_tasks(const Arguments *arguments, Run *run, Remote *remote, Error *error) {
+    run->plan->skips_proofs |= option_given(arguments, "no-solve");
+    if (!remote->driver)
+        return run_check_tasks(run, wants_proofs(run), error);
+    remote->proves = wants_proofs(run) && json_flag(run->plan->summary, "has_solutions");
+    return plan_check_agent_programs(run->plan, true, error) && network_prepare(run, error);
 }
 
 int cli_run(const Arguments *arguments, Error *error) {
     AUTO_PLAN plan = {};
     AUTO_RUN run = {.plan = &plan};
     AUTO_REMOTE remote = {};
-    bool prove;
     if (!option_count(arguments, "jobs", &plan.jobs, error) ||
-        !summary_check_rate(arguments, nullptr, error) || !load_experiment(arguments, &plan, error))
-        return -1;
-    plan.may_spend = json_first(json_get(plan.summary, "models")) ||
-                     json_first(json_get(plan.summary, "secrets"));
-    plan.starts_early = may_start_early(arguments, &plan);
-    if (!pin_and_tell(&plan, error) || !choose_target(arguments, &run, nullptr, &remote, error) ||
-        !prepare_to_spend(arguments, &run, &remote, &prove, error))
+        !summary_check_rate(arguments, nullptr, error) ||
+        !load_experiment(arguments, &plan, error) ||
+        !start_early_if_here(arguments, &run, nullptr, error) || !pin_and_tell(&plan, error) ||
+        !choose_target(arguments, &run, nullptr, &remote, error) ||
+        !check_tasks(arguments, &run, &remote, error))
         return -1;
     AUTO_FREE char *fallback = default_folder(plan.name);
     AUTO_JSON *recorded = run_describe(&plan, error);
-    if (recorded && plan_is_partial(&plan))
-        json_set_text(recorded, PENDING_CHECKS, run.proofs ? "proofs" : "programs");
     if (!recorded || !writer_create(&run.writer, option_text(arguments, "out", fallback), error) ||
         !run_save(&plan, run.writer.folder, recorded, error))
         return -1;
-    return run_at_target(arguments, &run, recorded, &remote, prove, error);
+    return run_at_target(arguments, &run, recorded, &remote, error);
 }
 
 bool cli_check(const Arguments *arguments, Error *error) {
@@ -140,6 +114,6 @@ bool cli_check(const Arguments *arguments, Error *error) {
     display_print_label(label);
     if (option_given(arguments, "live") && !live_check(&plan, error))
         return false;
-    return plan.builds_nothing || (prove_tasks(&plan, plan.jobs, false, error) &&
+    return plan.builds_nothing || (prove_tasks(&plan, plan.jobs, error) &&
                                    (!plan.faults || fail(error, "not every task can start")));
 }

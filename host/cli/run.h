@@ -11,13 +11,9 @@ cJSON *read_filter(const Arguments *arguments, Error *error);
 bool open_experiment(const Arguments *arguments, Plan *plan, Error *error);
 /* Pins the plan, holds it to its run if it has one, and tells what the user should know of it. */
 bool pin_and_tell(Plan *plan, Error *error);
-/* Reads the secrets and tries the keys. If trials will cost money, it proves their tasks, or else
- * sets `*prove_there` for the remote target to do so. */
-bool prepare_to_spend(const Arguments *arguments, Run *run, const Remote *remote, bool *prove_there,
-                      Error *error);
-
-/* Makes the checks that the run with this run.json has still to make, and takes out that key. */
-bool make_pending_checks(const Arguments *arguments, Plan *plan, cJSON *recorded, Error *error);
+/* Checks the tasks (run_check_tasks), or leaves to a remote target what only that can find out.
+ * They are proved if their trials will cost money. */
+bool check_tasks(const Arguments *arguments, Run *run, Remote *remote, Error *error);
 
 /* rerun.c. Only someone at a terminal who has not given --yes is asked. */
 bool confirm(const Arguments *arguments, const char *question);
@@ -30,16 +26,17 @@ cJSON *start_from_parent(Run *run, const char *folder, const char *out, const ch
 bool apply_budget(const Arguments *arguments, Run *run, const cJSON *recorded, Error *error);
 /* Runs the trials on this machine, and sums nothing up. */
 bool run_here(Run *run, Error *error);
+/* For a plan that is not pinned yet: lets trials begin before all tasks are ready, if they run
+ * here. */
+bool start_early_if_here(const Arguments *arguments, Run *run, const cJSON *recorded, Error *error);
 /* Applies those options and chooses the target, before anything is sent. `recorded` is
  * nullptr for a run with no folder yet. */
 bool choose_target(const Arguments *arguments, Run *run, const cJSON *recorded, Remote *remote,
                    Error *error);
-/* Runs the trials at that target, and prints the closing table and label. With `prove`, a remote
- * target proves the tasks first. Returns the exit status, or -1. */
+/* Runs the trials at that target, and prints the closing table and label. Returns the exit status,
+ * or -1. */
 int run_at_target(const Arguments *arguments, Run *run, const cJSON *recorded, Remote *remote,
-                  bool prove, Error *error);
-/* Both, for a run whose record is open. */
-int run_and_sum_up(const Arguments *arguments, Run *run, const cJSON *recorded, Error *error);
+                  Error *error);
 /* Shows a run that others carry out until it ends, and then sums it up in the same way. */
 int watch_and_sum_up(const Arguments *arguments, const char *folder, Remote *remote, Error *error);
 /* Applies --clean. */

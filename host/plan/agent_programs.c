@@ -77,12 +77,21 @@ static const char *digest_file(Search *search, const char *path) {
     return map_get(&search->digests, path);
 }
 
+/* A run keeps to its own copies, whatever has become of the file since. */
+static bool could_be_meant(const Plan *plan, const char *beside) {
+    struct stat status;
+    return !plan->recorded_at || (!plan->has_old_plan_pin && stat(beside, &status) == 0 &&
+                                  status.st_ctime < plan->recorded_at);
+}
+
 /* `file` is what the sandbox has under that name. */
 static bool check_only_one(Search *search, const char *name, const ViewedFile *file, Error *error) {
     AUTO_FREE char *beside = S_ISREG(file->mode) ? find_beside(search, name) : nullptr;
-    if (beside && !sandbox_view_make_readable(&search->view, file, error))
+    if (!beside || !could_be_meant(search->plan, beside))
+        return true;
+    if (!sandbox_view_make_readable(&search->view, file, error))
         return false;
-    if (!beside || same_text(digest_file(search, beside), digest_file(search, file->path)))
+    if (same_text(digest_file(search, beside), digest_file(search, file->path)))
         return true;
     return fail(error,
                 "\"%s\" could be the file beside the experiment, or the other one in the "

@@ -48,9 +48,10 @@ bool plan_tell_faults(const Plan *plan, bool fatal, Error *error) {
     return told || !plan->faults;
 }
 
-void plan_pin_system(Plan *plan) {
-    if (!plan->layouts.uses_system)
+static void pin_system(Plan *plan) {
+    if (!plan->layouts.uses_system || plan->has_pinned_system)
         return;
+    plan->has_pinned_system = true;
     Digest parts[] = {plan->system_layer, system_fingerprint()};
     plan_set_pin(plan, "system", digest_of(parts, sizeof parts).hex);
 }
@@ -62,7 +63,7 @@ static void pin_site(Plan *plan) {
     map_set(&plan->pins, "kernel", uname(&system) == 0 ? system.release : "");
     map_set(&plan->pins, "location", plan->site->policy->location);
     map_load(&plan->pins, json_get(plan->summary, "limit_pins"), "");
-    plan_pin_system(plan);
+    pin_system(plan);
 }
 
 bool plan_draw_id(Plan *plan, Error *error) {
@@ -105,6 +106,13 @@ bool plan_pin(Plan *plan, Error *error) {
     bool saves_later = plan->starts_early && text_layers_count_unsaved(&plan->store) > MANY_TEXTS;
     return plan_pin_digests(plan, error) && store_commit(&plan->store, error) &&
            (saves_later || text_layers_save(&plan->store, error));
+}
+
+bool plan_update_pins(Plan *plan, Error *error) {
+    inputs_wait_until_past();
+    pin_system(plan);
+    return store_commit(&plan->store, error) &&
+           (plan->preparation || plan_pin_digests(plan, error));
 }
 
 bool plan_pin_start(Plan *plan, size_t number, Error *error) {

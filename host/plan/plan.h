@@ -58,16 +58,18 @@ struct Plan {
     bool retries_builds; /* those that failed when the run began are tried again */
     StringMap *watched;  /* if set, takes the stamp of each path that an input is read from */
     size_t faults;       /* of its starts; plan_tell_faults names their tasks */
-    bool proved;         /* a task's solution is known to pass before its trials begin */
+    bool skips_proofs;   /* by --no-solve, which stays with the run */
     DiskEstimate estimate;
     Strings notices; /* for the user, before the trials that they concern */
     size_t notices_told;
 
     Digest id;           /* the run's; plan_pin draws one if it is empty */
     Digest system_layer; /* this machine's */
-    Amounts defaults;    /* for the limits that the experiment leaves out */
+    bool has_pinned_system;
+    Amounts defaults; /* for the limits that the experiment leaves out */
     /* What a reopened plan is held to, and where it has left that. */
     cJSON *recorded_pins, *recorded_cache_entries;
+    time_t recorded_at;    /* when the run began, if this is its own copy of the experiment */
     bool has_old_plan_pin; /* it is a digest of format 1 */
     bool allow_drift;
     Strings drift;
@@ -131,8 +133,8 @@ bool plan_tell_faults(const Plan *plan, bool fatal, Error *error);
 /* Sets the pins that digest every trial, or while some tasks are not pinned, those that it can. The
  * first call must come before any plugin has run. */
 bool plan_pin_digests(Plan *plan, Error *error);
-/* Pins the system base's software, once a pinned start uses it. */
-void plan_pin_system(Plan *plan);
+/* Adds what plan_pin would have, for the starts that have been pinned since (prepare.h). */
+bool plan_update_pins(Plan *plan, Error *error);
 /* Makes a reopened plan that of a new run. */
 bool plan_draw_id(Plan *plan, Error *error);
 /* An input's pin, or nullptr. Both also note it as one of the start that is being pinned. */

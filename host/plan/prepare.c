@@ -107,8 +107,8 @@ static bool pin_side_by_side(Preparation *work, Error *error) {
 }
 
 /* A mistake in a late task is better found before the earlier ones are built. It is left for its
- * turn by a check, which names all faults, and by a reopened plan, which may do without the input.
- */
+ * turn by a check, which names all faults, and by a plan with a run's pins, which may do without
+ * the input. One that grows reads its inputs anew. */
 static bool survey(Preparation *work, Error *error) {
     Plan *plan = work->plan;
     AUTO_MAP seen = {};
@@ -117,7 +117,8 @@ static bool survey(Preparation *work, Error *error) {
     for (size_t i = work->first; i < plan->start_count; i++) {
         AUTO_JSON *inputs = plan_call(plan, "inputs", cJSON_CreateNumber((double)i), error);
         if (!inputs || !survey_inputs(plan, inputs, &seen, error))
-            return plan->builds_nothing || plan->recorded_pins;
+            return plan->builds_nothing || plan->recorded_at ||
+                   (plan->recorded_pins && plan->must_build);
         progress_add(&progress, 1);
     }
     return true;
@@ -218,9 +219,9 @@ static bool await_first_task(Plan *plan, Error *error) {
 
 static bool pin_starts(Preparation *work, Error *error) {
     Plan *plan = work->plan;
-    /* Up to the first start that lacks a piece, which for most runs is none. Before money is spent,
-     * all that lack none are pinned, so that they can be proved. */
-    bool looks_ahead = plan->starts_early && plan->may_spend;
+    /* Up to the first start that lacks a piece, which for most runs is none. All that lack none
+     * are pinned before money is spent, to be proved, and in a reopened plan, to be compared. */
+    bool looks_ahead = plan->starts_early && (plan->may_spend || plan->recorded_pins);
     if (plan->start_count > 1)
         plan->makers = makers_new(plan->start_count);
     for (size_t i = 0; i < plan->start_count && (i == work->first || looks_ahead); i++) {
@@ -231,7 +232,7 @@ static bool pin_starts(Preparation *work, Error *error) {
     }
     if (work->first == plan->start_count)
         return finish(plan, error);
-    if (!survey(work, error) || (looks_ahead && !check_in_child(work, error)))
+    if (!survey(work, error) || (looks_ahead && plan->may_spend && !check_in_child(work, error)))
         return false;
     uint64_t most = count_makers(plan);
     if (!plan->starts_early) {
@@ -253,6 +254,7 @@ bool plan_prepare(Plan *plan, const Layers *system, Error *error) {
     if (version)
         map_set(&plan->pins, INPUTS_PIN,
                 same_text(version, INPUTS_VERSION_WITHOUT_TAGS) ? version : INPUTS_VERSION);
+    plan->starts_early &= !map_get(&plan->pins, "plan");
     Preparation *work = plan->preparation = allocate(1, sizeof *work);
     *work = (Preparation){.plan = plan,
                           .pinning = {.plan = plan, .system = &work->system},

@@ -8,7 +8,8 @@
 #include "plan/plan.h"
 
 /* Fills in the plan's `starts` and `agent_layers`. `system` is the system base. If the plan starts
- * early, it may return with one task whole and `plan->preparation` set. */
+ * early, it may return with one task whole and `plan->preparation` set. One that has its run's
+ * `plan` pin never does, as only all tasks together can be held to that. */
 bool plan_prepare(Plan *plan, const Layers *system, Error *error);
 /* While that is set: pins the starts that are ready, after waiting for news until the deadline or a
  * wake. Unsets it after the last. */

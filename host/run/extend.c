@@ -97,7 +97,6 @@ bool extend_save(Run *run, cJSON *recorded, const cJSON *ranges, Error *error) {
     printf("%" PRIu64 " trials are added, and %" PRIu64 " of %" PRIu64 " finished ones run again\n",
            plan_total(run->plan) - results.total, redone, results.finished);
     run_describe_limits(run->plan, recorded);
-    cJSON_DeleteItemFromObjectCaseSensitive(recorded, PENDING_CHECKS);
     results_close(&results);
     return run_save(run->plan, folder, recorded, error) &&
            run_take_up(run, &results, nullptr, nullptr, error);

@@ -2,8 +2,7 @@
  * the scheduler as it becomes ready. */
 #include "plan/agent_programs.h"
 #include "plan/prepare.h"
-#include "results/run_folder.h"
-#include "run/save.h"
+#include "run/reopen.h"
 #include "run/trial.h"
 
 /* Saving newly pinned tasks writes all of them, so each pause is this many times what that took. */
@@ -12,9 +11,9 @@
 /* A task's pins are on the disk before its first trial begins, so `resume` can hold it to them. */
 static bool release_tasks(Run *run, Error *error) {
     Plan *plan = run->plan;
-    inputs_wait_until_past();
+    bool holds = plan_update_pins(plan, error) && plan_check_late_drift(plan, error);
     plan_tell_notices(plan);
-    if (!plan_check_agent_programs(plan, false, error) ||
+    if (!holds || !plan_check_agent_programs(plan, false, error) ||
         !run_save_pinned(plan, run->writer.folder, error))
         return false;
     AUTO_JSON *pinned = plan_call(plan, "pinned_tasks", nullptr, error);
@@ -48,7 +47,8 @@ static bool follow_preparation(Run *run, Error *error) {
     return true;
 }
 
-/* The run has no folder yet. The process that prepares would stall if it were not heard. */
+/* Nothing is saved until the first proofs have ended. The process that prepares would stall if it
+ * were not heard. */
 static bool listen_while_proving(Run *run, Error *error) {
     while (run->workers && run->plan->preparation && !fiber_cancelled())
         if (!plan_prepare_more(run->plan, NEVER, error))
@@ -80,15 +80,7 @@ void late_tasks_follow(Run *run) {
     if (!(run->is_preparing = plan_is_partial(run->plan)))
         return;
     run->ready = allocate(run->plan->size.tasks, 1);
-    run->skipped = allocate(plan_total(run->plan), 1);
+    if (!run->skipped)
+        run->skipped = allocate(plan_total(run->plan), 1);
     fiber_start(prepare_the_rest, run);
-}
-
-bool late_tasks_note_if_checked(const Run *run, Error *error) {
-    if (!run->ready || run->only_proves || plan_is_partial(run->plan) ||
-        !proofs_are_done(run->proofs))
-        return true;
-    AUTO_JSON *recorded = run_folder_read_plan(run->writer.folder, error);
-    cJSON_DeleteItemFromObjectCaseSensitive(recorded, PENDING_CHECKS);
-    return recorded && run_folder_write_plan(run->writer.folder, recorded, error);
 }

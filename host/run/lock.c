@@ -66,7 +66,7 @@ void lock_write(const Plan *plan, cJSON *recorded) {
         return;
     cJSON *drift = json_list_at(lock, "drift"), *label = json_get(recorded, "label");
     for (size_t i = 0; i < plan->drift.count; i++)
-        cJSON_AddItemToArray(drift, cJSON_CreateString(plan->drift.items[i]));
+        json_append_once(drift, plan->drift.items[i]);
     if (label)
         json_set_text(label, "reproducible", "it went on after drift");
 }

@@ -485,7 +485,7 @@ void lua_grading_describe(lua_State *lua, Trial *trial) {
     set_flag(lua, "has_solution", json_get(trial->spec, "solution"));
     set_flag(lua, "is_solution", json_flag(trial->agent, "solves"));
     set_flag(lua, "is_opened", is_opened(trial));
-    set_flag(lua, "is_proved", trial->run->plan->proved && !trial->planned.is_proof);
+    set_flag(lua, "is_proved", proofs_have_proved(trial->run->proofs, trial->planned));
     set_flag(lua, "has_network",
              json_get(verifier_environment(trial), "network") ||
                  json_get(trial->verifier, "network"));

@@ -9,10 +9,11 @@
 enum { ARM_SOLUTION, ARM_NOTHING };
 
 typedef struct {
-    Digest name;   /* of the empty file in the store that says that it is proved */
-    Digest common; /* the part of that name which all tasks share */
-    bool is_new;   /* it is not in the store, and is to be put there */
-    bool is_added, is_faulty;
+    Digest name;    /* of the empty file in the store that says that it is proved */
+    Digest common;  /* the part of that name which all tasks share */
+    bool is_new;    /* it is not in the store, and is to be put there */
+    bool is_wanted; /* a trial of the task is to run, and it is not added yet */
+    bool is_solved, is_faulty;
     int pending; /* of its trials */
 } Proof;
 
@@ -25,10 +26,15 @@ struct Proofs {
     size_t queued, taken, ended;
 };
 
-Proofs *proofs_new(Plan *plan) {
+Proofs *proofs_new(Plan *plan, const uint8_t *skipped) {
     Proofs *proofs = allocate(1, sizeof *proofs);
     *proofs = (Proofs){
         .plan = plan, .only_with_solution = true, .of = allocate(plan->size.tasks, sizeof(Proof))};
+    for (size_t task = 0; !skipped && task < plan->size.tasks; task++)
+        proofs->of[task].is_wanted = true;
+    for (uint64_t index = 0; skipped && index < plan_total(plan); index++)
+        if (!skipped[index])
+            proofs->of[plan_trial(plan, index).task].is_wanted = true;
     return proofs;
 }
 
@@ -76,10 +82,10 @@ static bool add_task(Proofs *proofs, size_t task, const Digest *common, Error *e
         return false;
     AUTO_FREE char *both = format_text("%s %s", common->hex, json_text(about, "digest", ""));
     Proof *proof = &proofs->of[task];
-    *proof = (Proof){.name = digest_of(both, strlen(both)), .common = *common, .is_added = true};
+    *proof = (Proof){.name = digest_of(both, strlen(both)), .common = *common};
     store_lease(&plan->store, "proofs", &proof->name);
     AUTO_FREE char *path = path_of(plan, proof);
-    bool solved = json_flag(about, "solved");
+    bool solved = proof->is_solved = json_flag(about, "solved");
     proofs->added++;
     proofs->solved += solved;
     if (!json_flag(about, "graded") || (!solved && proofs->only_with_solution) ||
@@ -99,7 +105,7 @@ bool proofs_add(Proofs *proofs, const cJSON *tasks, Error *error) {
     Digest common = common_digest(proofs->plan);
     JSON_EACH (entry, tasks) {
         size_t task = (size_t)entry->valuedouble;
-        if (!proofs->of[task].is_added && !add_task(proofs, task, &common, error))
+        if (proofs->of[task].is_wanted && !add_task(proofs, task, &common, error))
             return false;
     }
     return true;
@@ -129,8 +135,9 @@ bool proofs_found_fault(const Proofs *proofs) {
     return proofs && proofs->faults;
 }
 
-bool proofs_are_done(const Proofs *proofs) {
-    return !proofs || proofs->ended == proofs->queued;
+bool proofs_have_proved(const Proofs *proofs, PlannedTrial trial) {
+    const Proof *proof = proofs && !trial.is_proof ? &proofs->of[trial.task] : nullptr;
+    return proof && proof->is_solved && !proof->pending && !proof->is_faulty;
 }
 
 void proofs_note_row(Proofs *proofs, PlannedTrial trial, const cJSON *row) {
@@ -194,7 +201,7 @@ static bool run_queue(Proofs *proofs, uint64_t jobs, Error *error) {
     bool ran = staging_start(&run.plan->store, &folder, error) &&
                writer_create(&run.writer, folder.path, error) && run_trials(&run, error) &&
                (!run.signal || fail(error, "cancelled")) &&
-               (proofs_are_done(proofs) || fail(error, "%s", run.budget_spent));
+               (proofs->ended == proofs->queued || fail(error, "%s", run.budget_spent));
     if (!ran && run.cancel.cancelled)
         error->code = ECANCELED;
     return ran;
@@ -210,12 +217,11 @@ bool proofs_run(Proofs *proofs, uint64_t jobs, Error *error) {
     if (proofs->added == total)
         printf("%zu of %zu tasks are proved%s\n", proofs->solved, total,
                proofs->solved < total ? "; the others lack a solution or a verifier" : "");
-    plan->proved = true;
     return true;
 }
 
-bool prove_tasks(Plan *plan, uint64_t jobs, bool only_with_solution, Error *error) {
-    AUTO(proofs_free) Proofs *proofs = proofs_new(plan);
-    proofs->only_with_solution = only_with_solution;
+bool prove_tasks(Plan *plan, uint64_t jobs, Error *error) {
+    AUTO(proofs_free) Proofs *proofs = proofs_new(plan, nullptr);
+    proofs->only_with_solution = false;
     return proofs_run(proofs, jobs, error);
 }

@@ -9,13 +9,15 @@
 
 typedef struct Proofs Proofs;
 
-/* Proves all tasks of a pinned plan. The error's code is ECANCELED if that was cut short. */
-bool prove_tasks(Plan *plan, uint64_t jobs, bool only_with_solution, Error *error);
+/* Proves all tasks of a pinned plan. Of one with no solution, only doing nothing is tried. */
+bool prove_tasks(Plan *plan, uint64_t jobs, Error *error);
 
-/* For a plan whose tasks are pinned one by one. Those with no solution are taken as they are. */
-Proofs *proofs_new(Plan *plan);
+/* For a run. It leaves alone the tasks with no solution, and those whose trials are all `skipped`,
+ * which may be nullptr. */
+Proofs *proofs_new(Plan *plan, const uint8_t *skipped);
 void proofs_free(Proofs **proofs);
-/* Proves the tasks that are pinned by now, while nothing else runs. */
+/* Proves the tasks that are pinned by now, while nothing else runs. The error's code is ECANCELED
+ * if that was cut short. */
 bool proofs_run(Proofs *proofs, uint64_t jobs, Error *error);
 
 /* For the scheduler. A run that proves nothing has nullptr, and no trial in the queue.
@@ -29,7 +31,7 @@ uint64_t proofs_count_running(const Proofs *proofs);
 void proofs_note_row(Proofs *proofs, PlannedTrial trial, const cJSON *row);
 bool proofs_are_pending(const Proofs *proofs, size_t task);
 bool proofs_found_fault(const Proofs *proofs);
-/* Whether each task that was added has had its trials. */
-bool proofs_are_done(const Proofs *proofs);
+/* Whether the solution of that trial's task is known to pass. */
+bool proofs_have_proved(const Proofs *proofs, PlannedTrial trial);
 /* Puts the new proofs into the store. Fails if a task is faulty. */
 bool proofs_finish(Proofs *proofs, Error *error);

@@ -160,7 +160,7 @@ static void take_back_label(cJSON *recorded) {
 /* The run's pins become those of this grade. A change to anything but the grading did not reach the
  * agents, and no change reached a trial that keeps its grade. So those keys stay as they were
  * recorded, and a rerun stops at them. */
-bool regrade_prepare(Run *run, cJSON *recorded, Results *results, Error *error) {
+bool regrade_prepare(Run *run, Results *results, Error *error) {
     Plan *plan = run->plan;
     const char *folder = run->writer.folder;
     AUTO_STRINGS changes = {};
@@ -180,17 +180,19 @@ bool regrade_prepare(Run *run, cJSON *recorded, Results *results, Error *error) 
         strings_take(&plan->drift,
                      format_text("%s, and not all of its trials have had that", changes.items[i]));
     plan->allow_drift = true;
+    return plan_accept_drift(plan, error);
+}
+
+bool regrade_save(Run *run, cJSON *recorded, Error *error) {
     take_back_label(recorded);
-    cJSON *entry = plan_accept_drift(plan, error)
-                       ? run_describe_again(plan, recorded, "regrades", error)
-                       : nullptr;
+    cJSON *entry = run_describe_again(run->plan, recorded, "regrades", error);
     if (!entry)
         return false;
     cJSON *label = json_get(recorded, "label");
     json_set_copy(entry, "pins", json_get(recorded, "pins"));
     json_set_copy(recorded, UNFINISHED_REGRADE, json_get(label, "reproducible"));
     json_set_text(label, "reproducible", "its regrade is not finished");
-    return run_save(plan, folder, recorded, error);
+    return run_save(run->plan, run->writer.folder, recorded, error);
 }
 
 bool regrade_finish(const char *folder, Error *error) {

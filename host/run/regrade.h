@@ -4,9 +4,11 @@
 
 #include "run/run.h"
 
-/* For a plan from plan_reopen_edited: saves it, and chooses the trials. `recorded` is the run's
- * run.json. `results` is opened, for the caller to close once the trials have run. */
-bool regrade_prepare(Run *run, cJSON *recorded, Results *results, Error *error);
+/* Chooses the trials, for a plan from plan_reopen_edited. `results` is opened, for the caller to
+ * close once the trials have run. */
+bool regrade_prepare(Run *run, Results *results, Error *error);
+/* Makes that plan the run's. `recorded` is its run.json. */
+bool regrade_save(Run *run, cJSON *recorded, Error *error);
 /* Once every trial has its new grade. */
 bool regrade_finish(const char *folder, Error *error);
 

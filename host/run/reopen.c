@@ -5,6 +5,8 @@
 #include "run/branch.h"
 #include "util/files.h"
 
+#include <time.h>
+
 static PlanSize recorded_size(const cJSON *recorded) {
     return (PlanSize){(uint64_t)cJSON_GetArraySize(json_get(recorded, "tasks")),
                       (uint64_t)cJSON_GetArraySize(json_get(recorded, "arms")),
@@ -89,12 +91,14 @@ static bool check_graded(const cJSON *recorded, Error *error) {
 }
 
 static bool load_task_pins(const cJSON *task, void *pins, Error *) {
-    map_load(pins, json_get(task, "pins"), "");
+    JSON_EACH (pin, json_get(task, "pins"))
+        if (pin->string && cJSON_IsString(pin))
+            map_set_once(pins, pin->string, strlen(pin->string), pin->valuestring);
     return true;
 }
 
 /* run.json has the pins of all tasks once it has the `plan` pin. Until then, each task that has
- * been pinned has its own in tasks.jsonl. */
+ * been pinned has its own in tasks.jsonl. After a crash within `extend`, those may be older. */
 static bool load_other_pins(Plan *plan, const char *folder, Error *error) {
     if (!map_get(&plan->pins, "plan") &&
         !run_folder_read_tasks(folder, load_task_pins, &plan->pins, error))
@@ -115,6 +119,8 @@ static void forget_failed_builds(Plan *plan) {
             plan->retries_builds = true;
         else
             map_set(&plan->pins, pin->string, pin->valuestring);
+    for (const char *const *whole = ARGV("plan", "start"); plan->retries_builds && *whole; whole++)
+        map_remove(&plan->pins, *whole, strlen(*whole));
 }
 
 bool plan_reopen(Plan *plan, const char *run_folder, const cJSON *recorded, const cJSON *prices,
@@ -126,6 +132,10 @@ bool plan_reopen(Plan *plan, const char *run_folder, const cJSON *recorded, cons
     if (plan->retries_builds)
         forget_failed_builds(plan);
     json_set_copy(options, "prices", prices);
+    struct tm created = {};
+    strptime(json_text(recorded, "created", ""), "%FT%T", &created);
+    plan->recorded_at = timegm(&created);
+    plan->skips_proofs = json_flag(recorded, "no_solve");
     plan->sources.allow_drift = plan->allow_drift;
     plan->sources.recorded = copy_text(run_folder);
     return plan_load(plan, file, file, cJSON_Duplicate(options, true), error);
@@ -149,6 +159,7 @@ bool plan_reopen_edited(Plan *plan, const cJSON *recorded, const char *file, cJS
     if (filter)
         json_set(options, "filter", filter);
     plan->must_build = !filter;
+    plan->skips_proofs = !filter && json_flag(recorded, "no_solve");
     PlanSize before = recorded_size(recorded);
     if (!plan_open(plan, file, options, error))
         return false;
@@ -159,7 +170,8 @@ bool plan_reopen_edited(Plan *plan, const cJSON *recorded, const char *file, cJS
 
 bool run_record_task_keys(const char *folder, cJSON *recorded, bool allow_drift, Error *error) {
     AUTO_PLAN plan = {.allow_drift = allow_drift};
-    if (run_has_task_keys(folder, recorded))
+    /* A run with no `plan` pin has saved each task's keys before that task's first trial. */
+    if (!json_get(json_get(recorded, "pins"), "plan") || run_has_task_keys(folder, recorded))
         return true;
     if (!plan_reopen(&plan, folder, recorded, nullptr, error) || !plan_pin(&plan, error))
         return false;

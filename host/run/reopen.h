@@ -36,8 +36,10 @@ typedef enum {
 void drift_find_in_pins(Plan *plan, HeldPins held);
 /* Adds a line for each key in which the plan's trials differ from those in the run's tasks.jsonl.
  * `pairs`, which may be nullptr, has a byte for each task and then each arm. Only those that are
- * set are compared, and they stay set only if they differ. */
-bool drift_find_in_trials(const Plan *plan, const char *folder, bool regrade, uint8_t *pairs,
+ * set are compared, and they stay set only if they differ. If the plan has started early, this
+ * waits for each task whose layers it must compare, so only tasks that the run never had stay late.
+ */
+bool drift_find_in_trials(Plan *plan, const char *folder, bool regrade, uint8_t *pairs,
                           Strings *lines, Error *error);
 /* Fails with the lines below the heading, of which it shows the first few. */
 bool drift_fail(const char *heading, const Strings *lines, Error *error);
@@ -46,3 +48,5 @@ bool drift_fail(const char *heading, const Strings *lines, Error *error);
 bool plan_check_drift(Plan *plan, Error *error);
 /* Makes the plan's drift known, if it is allowed. */
 bool plan_accept_drift(Plan *plan, Error *error);
+/* After plan_check_drift: the same for the pins that late tasks have set since. */
+bool plan_check_late_drift(Plan *plan, Error *error);

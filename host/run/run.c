@@ -1,8 +1,10 @@
 /* The scheduler: a fiber for each sandbox takes trials in the plan's order. */
+#include "plan/agent_programs.h"
 #include "run/trial.h"
 #include "store/text_layers.h"
 #include "util/console.h"
 
+#include <assert.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
@@ -186,6 +188,20 @@ uint64_t room_for_jobs(void) {
     return files.rlim_cur / 14;
 }
 
+bool run_check_tasks(Run *run, bool proves, Error *error) {
+    run->is_checked = true;
+    if (run->skipped && !memchr(run->skipped, false, plan_total(run->plan)))
+        return true;
+    if ((!run->regraded && !plan_check_agent_programs(run->plan, false, error)) ||
+        !network_prepare(run, error))
+        return false;
+    if (!proves)
+        return true;
+    run->proofs = proofs_new(run->plan, run->skipped);
+    return proofs_run(run->proofs, run->jobs, error) ||
+           fail_within(error, "nothing was spent (--no-solve runs it anyway)");
+}
+
 bool run_prepare(Run *run, Error *error) {
     return plan_check_location_here(run->plan, error) && network_prepare(run, error) &&
            script_require(&run->plan->script, "trialbox.verdict", &run->verdict, error) &&
@@ -193,6 +209,7 @@ bool run_prepare(Run *run, Error *error) {
 }
 
 bool run_trials(Run *run, Error *error) {
+    assert(run->is_checked || run->only_proves);
     uint64_t total = run->only_proves ? proofs_count_queued(run->proofs) : plan_total(run->plan);
     run->passed_over = NO_TRIAL;
     uint64_t room = smaller(JOBS_MAX, room_for_jobs());
@@ -222,7 +239,7 @@ bool run_trials(Run *run, Error *error) {
     if (run->ready && !run->only_proves && (run->stopped || proofs_found_fault(run->proofs)))
         return fail_within(error,
                            "the run has stopped (`trialbox extend` goes on once this is mended)");
-    return finished && !run->stopped && late_tasks_note_if_checked(run, error);
+    return finished && !run->stopped;
 }
 
 void run_close(Run *run) {

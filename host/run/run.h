@@ -34,6 +34,7 @@ struct Run {
     uint8_t *skipped;        /* for each trial, whether to leave it out; may be nullptr */
     const Results *regraded; /* the rows to grade again, or nullptr */
     Proofs *proofs;          /* if set, a task is proved before its trials begin */
+    bool is_checked;         /* by run_check_tasks */
     bool only_proves;        /* none of the plan's own trials runs */
     bool only_opens;         /* a stored trial, which needs no key and can do without a secret */
     size_t extension;        /* how often the run has been extended */
@@ -67,6 +68,10 @@ struct Run {
 
 #define AUTO_RUN AUTO(run_close) Run
 
+/* All that is found out about a pinned plan's tasks before a trial: it looks for the agents'
+ * programs, reads the secrets, tries the keys, and if it `proves`, proves the tasks that have
+ * trials left. Late tasks get the same as they are ready. No trial begins without it. */
+bool run_check_tasks(Run *run, bool proves, Error *error);
 /* What trials need before the first begins. run_trials calls it. */
 bool run_prepare(Run *run, Error *error);
 /* Raises the limit on open files, and returns for how many trials that is enough. */
@@ -86,8 +91,6 @@ void run_free(Run *run); /* the same, but the gateway goes on for other runs */
 /* late_tasks.c. If the plan has started early, a fiber sets `ready` for its tasks as they are
  * pinned, and unsets `is_preparing` at its end. */
 void late_tasks_follow(Run *run);
-/* Takes PENDING_CHECKS out of run.json, if the run has made them all. */
-bool late_tasks_note_if_checked(const Run *run, Error *error);
 
 /* take_up.c. Opens the results of the run whose writer is open. It leaves out the trials that have
  * a row for which `again` is false or nullptr, and counts them as done. Unless they are only graded

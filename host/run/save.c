@@ -42,6 +42,9 @@ static bool describe_trials(const Plan *plan, cJSON *recorded, Error *error) {
         json_set_number(size, "arms", (double)plan->earlier_sizes[i].arms);
         json_set_number(size, "repeats", (double)plan->earlier_sizes[i].repeats);
     }
+    cJSON_DeleteItemFromObjectCaseSensitive(recorded, "no_solve");
+    if (plan->skips_proofs)
+        cJSON_AddTrueToObject(recorded, "no_solve");
     json_set(recorded, "label", run_label(plan, recorded));
     lock_write(plan, recorded);
     return true;
@@ -138,10 +141,7 @@ static void drop_late_pins(const Plan *plan, const cJSON *earlier, cJSON *pins) 
 bool run_save_pinned(Plan *plan, const char *folder, Error *error) {
     AUTO_JSON *recorded = run_folder_read_plan(folder, error);
     AUTO_JSON *earlier = cJSON_Duplicate(json_get(recorded, "pins"), true);
-    if (!map_get(&plan->pins, "system"))
-        plan_pin_system(plan);
-    if (!recorded || !store_commit(&plan->store, error) ||
-        (!plan->preparation && !plan_pin_digests(plan, error)))
+    if (!recorded)
         return false;
     lock_write(plan, recorded);
     drop_late_pins(plan, earlier, json_get(recorded, "pins"));

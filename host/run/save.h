@@ -4,10 +4,6 @@
 
 #include "run/lock.h"
 
-/* In the run.json of a run that began before all of its tasks were ready, until each has been
- * checked. It is "programs", or "proofs" if they are also to be proved. */
-#define PENDING_CHECKS "pending_checks"
-
 /* The run.json of a new run, or nullptr. */
 cJSON *run_describe(const Plan *plan, Error *error);
 /* Brings a run.json up to a plan from the experiment as it is now, and adds an entry with the time

@@ -106,7 +106,7 @@ local experiments = {
       { "--trials N", "trials from each step (default: 1, or 5 with --at all)" },
       { "--points N", "with --at all, sample at most N steps (default: 8)" },
       { "-y, --yes", "with --at all, spend without asking" },
-      BUDGET, DRIFT, JOBS, VERBOSE,
+      BUDGET, DRIFT, JOBS, NO_SOLVE, VERBOSE,
     },
   },
   {
@@ -157,7 +157,7 @@ local experiments = {
     name = "regrade", operands = "DIR", run = "cli_regrade",
     summary = "Grade a run's recorded changes again, with the verifiers as they are now",
     details = "No agent runs, and the earlier grades are kept.",
-    options = { JOBS, FILE, VERBOSE },
+    options = { JOBS, FILE, NO_SOLVE, VERBOSE },
   },
   {
     name = "rerun", operands = "DIR|PACK", run = "cli_rerun",

@@ -32,7 +32,7 @@ bool remote_unlock(Remote *remote, Error *error);
 PRINTF(2) void remote_note_waiting(Remote *remote, const char *format, ...);
 
 /* The job spec. This makes the part of it that is the same in every round. */
-cJSON *job_spec_make(const Remote *remote, const Run *run, bool prove, Error *error);
+cJSON *job_spec_make(const Remote *remote, const Run *run, Error *error);
 bool job_spec_write(const Remote *remote, Error *error);
 /* Writes the job spec of a new round: the trials that are still wanted, in that many shards. */
 bool job_spec_new_round(Remote *remote, uint64_t shard_count, Error *error);

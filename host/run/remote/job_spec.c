@@ -22,7 +22,7 @@ static void set_random(cJSON *job_spec, const char *key, const char *prefix) {
     json_set_text(job_spec, key, text);
 }
 
-cJSON *job_spec_make(const Remote *remote, const Run *run, bool prove, Error *error) {
+cJSON *job_spec_make(const Remote *remote, const Run *run, Error *error) {
     const Plan *plan = run->plan;
     cJSON *job_spec = built_in_call(&(BuiltIn){.name = "trialbox.remote"}, "needs",
                                     cJSON_Duplicate(plan->summary, true), error);
@@ -42,7 +42,7 @@ cJSON *job_spec_make(const Remote *remote, const Run *run, bool prove, Error *er
     AUTO_JSON *prices = plan_call(plan, "prices", nullptr, IGNORED);
     json_set_copy(job_spec, "prices", prices);
     json_set_text(job_spec, "home", getenv("HOME"));
-    json_set(job_spec, "prove", cJSON_CreateBool(prove));
+    json_set(job_spec, "prove", cJSON_CreateBool(remote->proves));
     json_set(job_spec, "allow_drift", cJSON_CreateBool(plan->allow_drift));
     return job_spec;
 }

@@ -1,5 +1,5 @@
 /* What is the same for every kind of target: opening a run, and the lock on its journal. */
-#include "run/network.h"
+#include "gateway/client.h"
 #include "run/remote/driver.h"
 #include "util/fiber.h"
 
@@ -37,10 +37,10 @@ static bool set_folder(Remote *remote, const char *folder, Error *error) {
     return remote->folder || fail_errno(error, "%s", folder);
 }
 
-bool remote_send(Remote *remote, Run *run, bool prove, Error *error) {
+bool remote_send(Remote *remote, Run *run, Error *error) {
     assert(remote->driver);
     uint64_t total = plan_total(run->plan);
-    if (!set_folder(remote, run->writer.folder, error) || !network_prepare(run, error))
+    if (!set_folder(remote, run->writer.folder, error))
         return false;
     gateway_stop();
     remote->writer = &run->writer;
@@ -50,7 +50,7 @@ bool remote_send(Remote *remote, Run *run, bool prove, Error *error) {
     if (!remote->left)
         return remote_unlock(remote, error);
     remote->sent = true;
-    remote->job_spec = job_spec_make(remote, run, prove, error);
+    remote->job_spec = job_spec_make(remote, run, error);
     return remote->job_spec && remote->driver->start(remote, error);
 }
 

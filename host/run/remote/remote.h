@@ -25,6 +25,7 @@ typedef struct {
     uint8_t *wanted;      /* under the lock: for each trial, whether the round has yet to run it */
     uint64_t left, taken; /* how many are wanted, and how many rows the round has recorded */
 
+    bool proves;       /* its workers are to prove the tasks first */
     bool sent;         /* by this process */
     bool last_round;   /* no further round may be started */
     bool seen_working; /* its workers were found alive */
@@ -39,8 +40,8 @@ typedef struct {
 
 /* Takes ownership of `target`, and fails if it can't run this plan. Nothing is sent yet. */
 bool remote_choose(Remote *remote, cJSON *target, const Plan *plan, Error *error);
-/* Starts the trials that `run` does not skip. With `prove`, its tasks are proved there first. */
-bool remote_send(Remote *remote, Run *run, bool prove, Error *error);
+/* Starts the trials that `run` does not skip. */
+bool remote_send(Remote *remote, Run *run, Error *error);
 /* Opens any run, wherever it is and whether or not it is under way. */
 bool remote_attach(Remote *remote, const char *folder, Error *error);
 /* Ends its workers and keeps what they finished. With `abandon`, their machine is not contacted. */

@@ -99,6 +99,7 @@ static void tick(Run *run) {
 static bool open_plan(const Worker *worker, const cJSON *recorded, Plan *plan, Error *error) {
     AUTO_FREE char *home = getenv("HOME") ? copy_text(getenv("HOME")) : nullptr;
     setenv("HOME", json_text(worker->job_spec, "home", "/"), true);
+    plan->jobs = json_count(worker->job_spec, "jobs");
     plan->allow_drift = json_flag(worker->job_spec, "allow_drift");
     bool open =
         plan_reopen(plan, worker->folder, recorded, json_get(worker->job_spec, "prices"), error) &&
@@ -146,8 +147,7 @@ static void stop_for_proof(Worker *worker, const Error *error) {
     AUTO_BUFFER text = {};
     fflush(stdout);
     file_read(log, LOG_SHOWN, &text, IGNORED);
-    AUTO_FREE char *why = format_text("nothing was spent (--no-solve runs it anyway): %s\n%.*s",
-                                      error->text, LOG_SHOWN, buffer_text(&text));
+    AUTO_FREE char *why = format_text("%s\n%.*s", error->text, LOG_SHOWN, buffer_text(&text));
     json_set_text(worker->status, "stop", why);
 }
 
@@ -161,25 +161,25 @@ static void heed_time_limit(Worker *worker) {
 static bool run_shard(Worker *worker, Plan *plan, const cJSON *recorded, Error *error) {
     AUTO_RUN run = {.plan = plan,
                     .extension = (size_t)cJSON_GetArraySize(json_get(recorded, "extensions")),
-                    .jobs = json_count(worker->job_spec, "jobs"),
+                    .jobs = plan->jobs,
                     .display.quiet = true,
                     .on_tick = tick,
                     .context = worker,
                     .whole = worker->folder};
-    if (json_flag(worker->job_spec, "prove")) {
-        if (!prove_tasks(plan, run.jobs, true, error)) {
-            if (error->code != ECANCELED)
-                stop_for_proof(worker, error);
-            return true;
-        }
-        if (!set_status_flag(worker, "proved", error))
-            return false;
-        if (worker->on_slurm)
-            return true;
+    bool proves = json_flag(worker->job_spec, "prove");
+    if (!choose_trials(worker, &run, error))
+        return false;
+    if (!run_check_tasks(&run, proves, error)) {
+        if (run.proofs && error->code != ECANCELED)
+            stop_for_proof(worker, error);
+        return run.proofs; /* any other failure is this machine's */
     }
+    if (proves && !set_status_flag(worker, "proved", error))
+        return false;
+    if (proves && worker->on_slurm)
+        return true;
     heed_time_limit(worker);
-    if (!choose_trials(worker, &run, error) ||
-        !writer_create_shard(&run.writer, worker->path, error))
+    if (!writer_create_shard(&run.writer, worker->path, error))
         return false;
     bool ok = run_trials(&run, error);
     if (*run.budget_spent)
@@ -191,6 +191,7 @@ static bool work(Worker *worker, Error *error) {
     AUTO_STORE store = {};
     AUTO_PLAN plan = {};
     AUTO_JSON *recorded = nullptr;
+    json_set_text(worker->status, "waiting", "a worker to prepare and check the tasks");
     if (!job_spec_check_machine(worker->job_spec, error) ||
         !set_status_flag(worker, "admitted", error) ||
         !(recorded = run_folder_read_plan(worker->folder, error)) || !store_open(&store, error) ||

@@ -201,12 +201,11 @@ end
 -- The other calls are in modules that not every command needs.
 for module, names in pairs {
   record = { "digests", "tasks", "task", "compare", "can_regrade", "keep_grade", "proof", "describe_pins",
-    "describe_keys" },
+    "describe_keys", "agent_programs" },
   print = { "print" },
   branch = { "describe_branch" },
   replays = { "weigh_replay" },
   live = { "live_calls", "describe_live_call" },
-  programs = { "agent_programs" },
   format_1 = { "digest_as_format_1" },
 } do
   for _, name in ipairs(names) do

@@ -111,9 +111,10 @@ end
 --- Compares a task with its line of tasks.jsonl. Returns its place from 0, and for each recorded arm the
 --- keys that have changed. For a `regrade`, the keys that it applies are not among them, and the
 --- earlier keys are kept for `keys_by_arm`. Layers that could not be made then may be any now.
+--- It `waits` if the others are not pinned yet.
 ---@param plan trialbox.Plan
 ---@param given { id: string, keys: any, regrade?: boolean }
----@return { task: integer, arms: string[][] }
+---@return { task: integer, arms?: string[][], waits?: true }
 function record.compare(plan, given)
   if not plan.places then
     plan.places = {}
@@ -128,6 +129,7 @@ function record.compare(plan, given)
     plan.regraded[t] = earlier
   end
   for a = 1, math.min(#earlier, #plan.arms) do
+    if not (earlier[a].unbuilt or trial.is_pinned(plan, t)) then return { task = t - 1, waits = true } end
     arms[a] = {}
     for _, name in ipairs(keys.changed(earlier[a], keys.of(plan, t, plan.arms[a], earlier[a].unbuilt ~= nil))) do
       if not (given.regrade and is_applied(plan, t, a, name)) then table.insert(arms[a], name) end
@@ -140,8 +142,10 @@ function record.compare(plan, given)
   return { task = t - 1, arms = arms }
 end
 
--- These come with this module, so that a run's pins do not depend on whether it has had drift to describe.
+-- These come with this module, so that a run's pins do not depend on whether it has had drift to describe, or agents
+-- to start.
 record.describe_pins, record.describe_keys = drift.describe_pins, drift.describe_keys
+record.agent_programs = require("trialbox.plan.programs").agent_programs
 
 --- For a task and an arm that count from 0. A verifier that needs the agent's own sandbox or a live service
 --- can't be run again.
