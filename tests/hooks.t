@@ -36,6 +36,32 @@ test_expect_success 'it matches results to calls that were made together' '
 		"$(call ls a)" "$(call make b)" "$(reply "Exit code 2" b)" "$(reply "Exit code 0" a)")"
 '
 
+# tool NAME INPUT is a call as the gateway makes it.
+tool() { jq -nc --arg tool "$1" --argjson input "$2" '{kind: "tool_call", $tool, $input, text: ($input.command // $input.cmd // ($input | tojson))}'; }
+codex_says() { reply "$(printf 'Chunk ID: 1a\nWall time: 1.0000 seconds\nProcess %s\nOutput:\n%s' "$1" "${2:-}")"; }
+
+test_expect_success "a poll's result is that of the command, and polls are no loop" '
+	poll=$(tool write_stdin "{\"session_id\": 7}") && running=$(codex_says "running with session ID 7") &&
+	slow=("$(tool exec_command "{\"cmd\": \"make\"}")" "$running" "$poll" "$running" "$poll"
+		"$(codex_says "exited with code 2" "dial tcp: lookup proxy.golang.org: no such host")") &&
+	is "no network for: make|a command keeps failing: make" \
+		"$(friction "repeated_failures { times = 2 }, tb.hooks.loops { times = 3 }, tb.hooks.blocked_network()" "${slow[@]}" "${slow[@]}" "$poll" "$poll" "$poll")"
+'
+
+test_expect_success "a script's failure counts, and a result is not given to a call that has none" '
+	is "a command keeps failing: b|a command keeps failing: c" "$(friction "repeated_failures { times = 1 }" \
+		"$(call search 1)" "$(reply "Exit code 1" 9)" \
+		"$(call a 2)" "$(reply "$(printf "Script completed\nOutput:\n{\"exit_code\":0}")" 2)" \
+		"$(call b 3)" "$(reply "$(printf "Script completed\nOutput:\n{\"exit_code\":1}")" 3)" \
+		"$(call c 4)" "$(reply "$(printf "Script failed\nOutput:")" 4)")"
+'
+
+test_expect_success "an editor's calls differ by their paths" '
+	view() { tool editor "{\"command\": \"view\", \"path\": \"$1\", \"description\": \"$2\"}"; } &&
+	is "looked for hidden tests|in a loop: view" "$(friction "loops { times = 2 }, tb.hooks.peeking()" \
+		"$(view a)" "$(view /tests/b)" "$(view c Once)" "$(view c Again)")"
+'
+
 test_expect_success 'loops sees rounds of one call or several, and can stop the agent' '
 	is "in a loop: ls" "$(friction "loops()" pwd ls ls ls ls ls)" &&
 	is "" "$(friction "loops()" ls ls ls pwd ls pwd ls pwd ls id)" &&
@@ -81,12 +107,12 @@ test_expect_success 'huge steps that almost match do not hold the hooks up' '
 		      trial:step("tool_call", piece:rep(200000))
 		      trial:step("tool_result", piece:rep(200000))
 		    end
-		    for _, start in ipairs { "env: ", ": ", "sh: 1: ", "git", "No module named " } do
+		    for _, start in ipairs { "env: ", ": ", "sh: 1: ", "git", "No module named ", "Script completed\n" } do
 		      for _, piece in ipairs { "-", "/", " " } do trial:step("tool_result", start .. piece:rep(60000)) end
 		    end
 		  end } } }
 	EOF
-	tb run huge.lua --out huge && is "[\"ungraded\",33]" "$(rows huge ".[0] | [.status, .steps]")"
+	tb run huge.lua --out huge && is "[\"ungraded\",36]" "$(rows huge ".[0] | [.status, .steps]")"
 '
 
 test_expect_success 'a wrong option is refused' '

@@ -155,6 +155,14 @@ test_expect_success 'current models have prices, under the names that each provi
 	is "claude-opus-99 gpt-oss-20b" "$(sed -n "s/.*price of \(.*\) is unknown/\1/p" out | xargs)"
 '
 
+test_expect_success "Vertex's regions ask more for newer models" '
+	experiment x.lua "providers = { vertex = { url = \"$URL\", key_env = \"HOME\", region = \"us-east5\" } },
+		agents = post(\"vertex\", \"\", { run = \"true\", models = { \"claude-sonnet-4@20250514\", \"claude-sonnet-4-5@20250929\" } })" &&
+	tb run x.lua --out regional &&
+	is "[3,3.3,6.6,200000]" "$(jq -c ".list_prices.vertex | [.[\"claude-sonnet-4@20250514\"].input,
+		(.[\"claude-sonnet-4-5@20250929\"] | .input, .long.input, .long.above)]" regional/run.json)"
+'
+
 test_expect_success 'a run keeps its list prices when the lists change' '
 	experiment x.lua "providers = { lab = { api = \"openai\", url = \"$URL\" } }, budget = { trial = { cost = 1 } },
 		agents = post(\"lab\", \"responses\", { models = \"gpt-6.3-astra\" })" && tb run x.lua --out early &&

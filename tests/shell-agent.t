@@ -68,13 +68,13 @@ test_expect_success 'params reach each API in its own words' '
 '
 
 test_expect_success 'Claude may use its whole length, whatever the cap on output, and thinks only if asked' '
-	experiment long.lua "tb.agents.shell { models = { \"claude-opus-5-6\", \"claude-haiku-4-5\" } },
+	experiment long.lua "tb.agents.shell { models = { \"claude-opus-5-6\", \"claude-haiku-4-5\", \"claude-opus-4-20250514\" } },
 		tb.agents.shell { id = \"old\", models = \"claude-x\", version = \"1\" }" \
 		"environment = { limits = { output = \"64K\" } }" &&
 	script_provider "[{\"text\": \"word \", \"repeat\": 40000,
 		\"tool\": {\"name\": \"shell\", \"input\": {\"command\": \"echo hello >greeting\"}}}, {\"text\": \"Done.\"}]" &&
 	tb_keyed run long.lua --out long-reply --fail-under 1 &&
-	is "[[\"claude-haiku-4-5\",64000,null],[\"claude-opus-5-6\",128000,null],[\"claude-x\",16000,null]]" \
+	is "[[\"claude-haiku-4-5\",64000,null],[\"claude-opus-4-20250514\",32000,null],[\"claude-opus-5-6\",128000,null],[\"claude-x\",16000,null]]" \
 		"$(requests "map(.body | [.model, .max_tokens, .thinking]) | unique")"
 '
 

@@ -36,14 +36,36 @@ static const char *const rewritten_plugins[][2] = {
     /* agents/gemini_cli.lua */
     {"282d8db5d5fdb109e6cd22ced11210122fcbb9d9edf3902a8092f392f0fc09c8",
      "4bfc424ca09aed14b2c38545b050c00c3070ad736d8fa5c07bcd950d05ac7dc5"},
+    /* steps.lua */
+    {"4b5183d96b332a0cb5718fd49589c58a15c00536b809044a4b22861b4529f2d5",
+     "c73403c967fd705e7d9752b2662ea701b84bde3339397ad6031152f5515c819e"},
+    /* hooks/blocked_network.lua */
+    {"73db631c90d992534621269c9eed68ab8e1d02a9debef334261badc2ce0d0c68",
+     "404040af8e3b38c2b9cbd24e148841627b3c80b5120c53202fe199c9eeac6d1d"},
+    /* hooks/loops.lua */
+    {"1f64d1176bc35f0dc1c2d0e392faa8a9e7b97846e3190ae252e4f2e55f202053",
+     "5bf8add606d9018ff6479790b2869ef36de9bfe85c00028250a24bf9b75a6f28"},
+    /* hooks/missing_tools.lua */
+    {"3a3af865cfa8e638ea0c207cd975168ba3e84ada028fdcf90a4a2760db59f451",
+     "066104bad7f56e862c7429326a9710673a6872d94ac2601ee2f3b283a1f8805b"},
+    /* hooks/peeking.lua */
+    {"137d45535ac7798d7617332387fe177e326194b78abeb2fafc33417d659ec43d",
+     "38265cce8b4519c996d3b425e7556ca0773d04d08f716137d645d73b55452f11"},
+    /* hooks/repeated_failures.lua */
+    {"eadefb925e76e2dc765d747e6e197c9b23e697791dd3e0b26cad6bc16e74d678",
+     "da7c2c3347a04f2144b8fa2048da71da9532c7846f5067c020b2c1bc8d7842f6"},
+    /* hooks/stalls.lua */
+    {"1fc12f34d6e6116a9c60e63498bd37b91034772a50df2668b1e71699c528d5af",
+     "0612949f9d91fcda1cb5ab7f9be991b13962cb465dbc3a8d18645066dc857907"},
 };
 
-/* The agents' default versions at the time of format 1, which did not pin them. */
+/* The plugins' default versions at the time of format 1, which did not pin them. */
 static const char *const default_versions[][2] = {
     {"value:default version of claude_code", "2.1.358"},
     {"value:default version of codex", "0.177.4"},
     {"value:default version of gemini_cli", "0.72.0"},
     {"value:default version of shell", "1"},
+    {"value:default version of loops", "1"},
 };
 
 /* `regrade --file` may have read the experiment from another folder. */

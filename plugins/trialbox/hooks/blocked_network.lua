@@ -5,7 +5,7 @@ local signs = {
   "Could not resolve host", "Temporary failure in name resolution", "Temporary failure resolving",
   "Name or service not known", "unable to resolve host", "Network is unreachable",
   "getaddrinfo EAI_AGAIN", "getaddrinfo ENOTFOUND", "CONNECT tunnel failed",
-  "Tunnel connection failed",
+  "Tunnel connection failed", "dial tcp: lookup ", "UnknownHostException: ",
 }
 
 --- Friction for each command that found no way to the network.

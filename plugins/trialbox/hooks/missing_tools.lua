@@ -5,8 +5,10 @@ local signs = {
   ": ([%w_.+/-]+): command not found",
   "sh: %d+: ([%w_.+/-]+): not found",
   "env: (%S+): No such file",
+  "timeout: failed to run command (%S+): No such file",
   "No module named '?([%w_.]+)",
   "Cannot find module '([%w@][%w_./-]*)'",
+  "Cannot find package '([%w@][%w_./-]*)'",
 }
 
 --- Friction for each program or library that the agent tried and did not have.

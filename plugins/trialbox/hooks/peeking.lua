@@ -21,7 +21,7 @@ return function(options)
   return tb.hook {
     on_step = function(trial, step)
       if step.kind ~= "tool_call" then return end
-      local text = " " .. steps.text(step)
+      local text = " " .. steps.text { text = steps.with_arguments(step) }
       local plain = text:gsub(" %-[Cc] %S+", ""):gsub(" %-%-no%-pager", "")
       for command in plain:gmatch("%f[%w]git +([%l-]+)") do
         if history[command] then steps.friction_once(trial, "looked for git history") end

@@ -10,10 +10,11 @@ return function(options)
   return tb.hook {
     on_start = function(trial) trial[key] = {} end,
     on_step = steps.on_result(function(trial, call, result)
-      local failures, command = trial[key], steps.text(call)
+      if steps.running_as(result) then return end
+      local failures, command = trial[key], steps.text { text = steps.with_arguments(call) }
       failures[command] = steps.failed(result) and (failures[command] or 0) + 1 or nil
       if (failures[command] or 0) >= times then
-        steps.friction_once(trial, "a command keeps failing: " .. steps.excerpt(command))
+        steps.friction_once(trial, "a command keeps failing: " .. steps.excerpt(call.text))
       end
     end),
   }

@@ -15,6 +15,7 @@ return function(options)
 
   return tb.hook {
     on_step = function(trial, step) check(trial, step.time) end,
-    on_finish = function(trial, result) check(trial, result.seconds or 0) end,
+    -- A step's time, unlike `seconds`, includes what the agent lost to others.
+    on_finish = function(trial, result) check(trial, (result.seconds or 0) + (result.seconds_given_back or 0)) end,
   }
 end

@@ -50,6 +50,14 @@ local function find_list_price(provider, model)
   return maker and look_up(maker.prices, name)
 end
 
+---@type fun(price: table?, factor: number): table?
+local function scaled(price, factor)
+  if not price or factor == 1 then return price end
+  local result = { above = price.above, long = scaled(price.long, factor) }
+  for key, value in next, price do result[key] = result[key] or tonumber(("%.12g"):format(value * factor)) end
+  return result
+end
+
 ---@param plan trialbox.Plan
 ---@param provider table
 ---@param model string
@@ -58,7 +66,7 @@ function prices.find(plan, provider, model)
   local listed = plan.list_prices[provider.name] or {}
   local own = plan.prices[model] or plan.prices[undated(model)]
   if own then return own end
-  listed[model] = listed[model] or find_list_price(provider, model)
+  listed[model] = listed[model] or scaled(find_list_price(provider, model), providers.price_factor(provider, model))
   plan.list_prices[provider.name] = next(listed) and listed
   return listed[model]
 end

@@ -63,7 +63,6 @@ providers.APIS = {
 ---@field key_file? string
 ---@field key_folder_env? string the variable that chose `key_file`, which a run takes to other machines
 ---@field key_headers? table<string, string> in place of an API's own, by the first word of its name
----@field credentials? string a kind in host/gateway/server/provider.c
 ---@field login? table what the gateway needs in order to refresh the login in `key_file`
 ---@field variables? table<string, string> in place of the API's
 ---@field program? string a subscription serves this agent program alone
@@ -163,7 +162,6 @@ function providers.for_gateway(provider)
   if path == "" and api.url_has_version and known.path then path = known.path end
   config.url, config.url_is_whole = root .. path .. query, api.url_has_version and path ~= ""
   config.key_header = provider.key_header or (known.key_headers or {})[provider.api:match "%a+"] or api.key_header
-  config.credentials = provider.credentials or known.credentials
   for key, value in next, provider.key_file and known.login or {} do config[key] = value end
   return config
 end
@@ -211,13 +209,34 @@ function providers.maker_of(model)
   end
 end
 
---- The Anthropic API takes no request without a limit on the reply's length. For Claude this is the model's own.
+--- Claude's version, from a name such as claude-opus-4-1-20250805 or claude-3.5-haiku. One with none is taken to be new.
+---@type fun(model: string): number
+local function claude_version(model)
+  local major, rest = model:match("claude%-%l*%-?(%d%d?)%f[%D](.*)")
+  return major and tonumber(major .. "." .. (rest:match("^[.-](%d)%f[%D]") or "0")) or math.huge
+end
+
+--- The Anthropic API takes no request without a limit on the reply's length, nor one above the model's own.
 ---@param model string
 ---@param thinking integer the request's budget for thinking
 ---@return integer
 function providers.reply_limit(model, thinking)
   if not model:find("claude") then return 32000 + thinking end
-  return model:find("claude%-%l+%-4[.-]5") and 64000 or 128000
+  local version = claude_version(model)
+  if version >= 4.6 then return 128000 end
+  if version >= 3.7 then return version < 4.5 and model:find("opus") and 32000 or 64000 end
+  return version >= 3.5 and 8192 or 4096
+end
+
+--- What a list price is multiplied by. Vertex asks a tenth more for newer models outside its global endpoint.
+---@param provider table
+---@param model string
+---@return number
+function providers.price_factor(provider, model)
+  if provider.api ~= "vertex" or provider.region == "global" then return 1 end
+  local is_new = model:find("claude") and claude_version(model) >= 4.5
+    or tonumber(model:match("gemini%-(%d+)") or "0") >= 3
+  return is_new and 1.1 or 1
 end
 
 return providers
