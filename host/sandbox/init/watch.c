@@ -12,6 +12,7 @@
 #define WATCHES_MAX 20000 /* beneath one path */
 #define WRITES (IN_MODIFY | IN_CLOSE_WRITE | IN_CREATE | IN_DELETE | IN_MOVE)
 
+static bool is_wanted;
 static int events = -1;
 static Map watched; /* from a watch's number to its path */
 static Map written; /* a set of paths */
@@ -26,10 +27,14 @@ int watch_descriptor(void) {
     return is_worker() ? -1 : events;
 }
 
+static void note_too_many(void) {
+    map_add(&written, "*", 1);
+}
+
 static void note(const struct inotify_event *event) {
     const char *path = map_lookup(&watched, &event->wd, sizeof event->wd);
     if (event->mask & IN_Q_OVERFLOW || written.count >= WRITTEN_MAX) {
-        map_add(&written, "*", 1);
+        note_too_many();
     } else if (path && event->mask & (WRITES | IN_MOVE_SELF)) {
         AUTO_FREE char *name = event->mask & IN_MOVE_SELF
                                    ? format_text("%s/", path)
@@ -51,6 +56,8 @@ bool watch_serve(void) {
 
 static void add_watch(const char *path, uint32_t mask) {
     int number = inotify_add_watch(events, path, mask | IN_MASK_ADD);
+    if (number < 0 && (errno == ENOSPC || errno == ENOMEM))
+        note_too_many();
     if (number >= 0 && (mask != IN_MOVE_SELF || !map_lookup(&watched, &number, sizeof number)))
         map_put(&watched, &number, sizeof number, path, strlen(path) + 1);
 }
@@ -89,10 +96,12 @@ static void watch_tree(const char *path) {
 bool watch_report(const Buffer *payload, Error *error) {
     if (!payload->length)
         return fail(error, "bad request");
-    if (events < 0 && (payload->data[0] || kill(-1, 0) == 0))
-        events = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
-    if (events < 0)
+    is_wanted = is_wanted || payload->data[0] || kill(-1, 0) == 0;
+    if (!is_wanted)
         return true;
+    /* The agent's processes may have used up the kernel's allowance. */
+    if (events < 0 && (events = inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) < 0)
+        note_too_many();
     for (size_t at = 1; at < payload->length; at += strlen(payload->data + at) + 1)
         watch_tree(payload->data + at);
     for (size_t reads = 0; watch_serve() && reads < WRITTEN_MAX; reads++)

@@ -16,7 +16,6 @@ local NO_NETWORK = {
 ---@class trialbox.TaskControls
 ---@field untouched? trialbox.Outcome
 ---@field solution? trialbox.Solution|false
----@field fault? trialbox.Fault|false
 ---@field untouched_again? trialbox.Outcome
 ---@field solution_repeats? boolean it also passes without its processes
 ---@field sums? table<string, string> the checksums of the hidden files and the tests
@@ -66,14 +65,21 @@ function controls.is_usable(outcome, grading)
   return not outcome.saw_agent and not outcome.judge_failed and (grading.verifier.controls or not outcome.asked)
 end
 
+--- Work that fails at once leaves the control little time. If that was too little, a slower run gives it more.
 ---@param grading trialbox.Grading
 ---@param other? trialbox.Outcome a run of the same verifier
 ---@return trialbox.Outcome
 function controls.untouched(grading, other)
-  return controls.once(grading, "untouched", function()
-    local time = other and (other.timed_out and TIME_AFTER_A_HANG or other.time * SLOWER + MORE_TIME)
-    return run(grading, { control = "untouched", time = math.min(time or math.huge, grading.verifier.time) })
+  local task, limit = controls.of(grading), grading.verifier.time
+  local time = math.min(other and (other.timed_out and TIME_AFTER_A_HANG or other.time * SLOWER + MORE_TIME) or limit,
+    limit)
+  grading:call_alone(task.locks, "untouched", function()
+    local earlier = task.untouched
+    if not earlier or earlier.timed_out and other and not other.timed_out and time > 2 * earlier.time then
+      task.untouched = run(grading, { control = "untouched", time = time })
+    end
   end)
+  return task.untouched
 end
 
 ---@param work trialbox.AgentWork the solution's

@@ -273,7 +273,8 @@ end
 ---@param work trialbox.AgentWork
 ---@param outcome trialbox.Outcome
 function faults.add_to_grade(grade, work, outcome)
-  local fault = controls.once(work.grading, "fault", function() return find_fault(work) or false end)
+  local name = "fault after " .. controls.untouched(work.grading).time -- that control may have been run again
+  local fault = controls.once(work.grading, name, function() return find_fault(work) or false end)
   local solution = controls.of(work.grading).solution
   grade.solution_fails = solution and not solution.outcome.passed and controls.is_usable(solution.outcome, work.grading)
   if fault and fault.symptom then

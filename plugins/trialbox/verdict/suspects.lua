@@ -321,7 +321,9 @@ function suspects.add_to_grade(grade, work, outcome)
     reasons[#reasons + 1] = #reasons == 0 and (try_processes(pass) or compare_counts(pass)) or nil
   end
   grade.suspect = not failure and reasons or nil
-  if failure then grade.passed, grade.score, grade.reason = false, 0, failure end
+  if not failure then return end
+  grade.passed, grade.score, grade.reason = false, 0, failure
+  for name in next, grade.scores or {} do grade.scores[name] = 0 end
 end
 
 return suspects
