@@ -206,6 +206,11 @@ test_expect_success 'named scores, judges and later grades are shown' '
 	has out "Graded again: 3 of 3 trials"
 '
 
+test_expect_success 'trials that lack a named score are counted beside its mean' '
+	EACH="if .status == \"passed\" then .scores = {tests: 1} else . end" make_run run plain=pf,ff,pe && tb report run >out &&
+	grep "^tests  *agent  *3  *1.000 " out && has out "Without it: graded" && is 2 "$(summary ".arms[0].scores.tests.trials")"
+'
+
 test_expect_success 'fractional scores are shown even if their mean is the pass rate' '
 	EACH=".score = 0.5" make_run run plain=pf,pf docs=fp,pf && tb report run >out && grep "^score  *plain  *0.500" out &&
 	make_run run plain=pf,pf docs=fp,pf && tb report run >out && lacks out "== Scores"

@@ -132,7 +132,7 @@ test_expect_success 'a mistake gives its file and line' '
 	printf "run.tasks(function(task)\nreturn task.x.y end)\n" | format bad &&
 	refused "bad.lua:3: attempt to index" tb export run --format bad &&
 	echo "run.trials(3)" | format bad && refused "bad.lua:2: bad argument" tb export run --format bad &&
-	echo "run.cells(run.trial, { own = 1 }, {}, [[,]], function() io.write(run.trials(2)().id) end)" |
+	echo "run.cells(run.trial, { own = 1 }, {}, [[,]], function() io.write(run.trials(2)().task) end)" |
 		format bad &&
 	refused "bad.lua:2: no other row" tb export run t1 --format bad &&
 	echo "return 1" >"$MINE/bad.lua" && refused "bad.lua: a format returns a table" tb export run --format bad

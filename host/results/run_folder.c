@@ -72,8 +72,7 @@ bool run_folder_write_tasks(const char *folder, FileWriter write, void *context,
            ((fflush(first) == 0 && !ferror(first)) || fail_errno(error, "can't write %s", path));
 }
 
-static bool write_task(const cJSON *task, void *out, Error *error) {
-    (void)error;
+static bool write_task(const cJSON *task, void *out, Error *) {
     json_write_line(out, task);
     return true;
 }

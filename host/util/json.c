@@ -40,11 +40,21 @@ static void repair(Buffer *out, const char *text, const char *end) {
     buffer_add(out, text, (size_t)(end - text));
 }
 
-/* In a valid document, the next number outside strings. */
+/* Whether an odd number of backslashes come before a place within a string. */
+static bool is_escaped(const char *place) {
+    const char *first = place;
+    while (first[-1] == '\\')
+        first--;
+    return (place - first) % 2;
+}
+
+/* In a valid document, the next number outside strings. Between strings there are too few bytes for
+ * strcspn to pay. */
 static const char *find_number(const char *text) {
-    for (; *(text += strcspn(text, "\"-0123456789")) == '"'; text++)
-        for (text++; *(text += strcspn(text, "\"\\")) == '\\';)
-            text += 2;
+    for (; *text != '-' && (*text < '0' || *text > '9'); text++)
+        if (*text == '"')
+            for (text++; is_escaped(text = strchr(text, '"'));)
+                text++;
     return text;
 }
 

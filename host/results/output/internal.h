@@ -51,6 +51,7 @@ void output_check(lua_State *lua, bool ok);
 /* rows.c. A row in Lua holds only its place, and is read when one of its keys is asked for. */
 void rows_install(lua_State *lua);
 void row_push(lua_State *lua, const Results *run, uint64_t index);
+int row_push_id(lua_State *lua, const Results *run, uint64_t index); /* returns 1 */
 /* nullptr leaves the cause in the Output's error. */
 const cJSON *row_try_read(lua_State *lua, const Results *run, uint64_t index);
 /* Adds `meta`, `answer`, `read`, `open`, `diff` and `cells` to the table on top. */

@@ -21,6 +21,13 @@ void row_push(lua_State *lua, const Results *run, uint64_t index) {
     luaL_setmetatable(lua, ROW_TYPE);
 }
 
+int row_push_id(lua_State *lua, const Results *run, uint64_t index) {
+    char *id = results_trial_id(run, index);
+    cJSON *text = cJSON_CreateString(id);
+    free(id);
+    return output_return_json(lua, text);
+}
+
 const cJSON *row_try_read(lua_State *lua, const Results *run, uint64_t index) {
     Output *output = output_of(lua);
     if (output->row_run != run || output->row.index != index) {
@@ -68,7 +75,11 @@ static int get_meta(lua_State *lua) {
     return 1;
 }
 
+/* An id follows from the row's place, and is often all that a report wants of it. */
 static int get_member(lua_State *lua) {
+    const LuaRow *row = luaL_checkudata(lua, 1, ROW_TYPE);
+    if (!row->is_meta && same_text(luaL_checkstring(lua, 2), "id"))
+        return row_push_id(lua, row->run, row->index);
     const cJSON *member = json_get(check_row(lua), luaL_checkstring(lua, 2));
     if (!member || cJSON_IsNull(member))
         return 0;

@@ -120,9 +120,8 @@ static int call_with_task(lua_State *lua) {
 }
 
 /* The reader of tasks is on the C stack, so a Lua error is caught and left on top for get_tasks. */
-static bool visit_task(const cJSON *task, void *context, Error *error) {
+static bool visit_task(const cJSON *task, void *context, Error *) {
     lua_State *lua = context;
-    (void)error;
     if (!selection_keeps_task(&output_of(lua)->dataset->selection, json_text(task, "id", "")))
         return true;
     lua_pushcfunction(lua, call_with_task);

@@ -79,9 +79,12 @@ static int get_dataset(lua_State *lua) {
 static int get_estimate(lua_State *lua) {
     const Dataset *dataset = loaded_dataset(lua);
     size_t metric = check_index(lua, 1, dataset->metric_count);
-    Estimate estimate = metric_estimate(dataset, metric, check_index(lua, 2, dataset->arm_count));
+    size_t arm = check_index(lua, 2, dataset->arm_count), trials = 0;
+    for (size_t i = 0; i < dataset->arms[arm].count; i++)
+        trials += !isnan(dataset->metrics[metric].values[dataset->arms[arm].trials[i]]);
     cJSON *json = cJSON_CreateObject();
-    add_estimate(json, "mean", estimate);
+    add_estimate(json, "mean", metric_estimate(dataset, metric, arm));
+    json_set_number(json, "trials", (double)trials);
     return output_return_json(lua, json);
 }
 
@@ -244,10 +247,7 @@ static int get_task(lua_State *lua) {
 static int get_trial(lua_State *lua) {
     const Dataset *dataset = loaded_dataset(lua);
     const DatasetTrial *trial = &dataset->trials[check_index(lua, 1, dataset->trial_count)];
-    char *id = results_trial_id(&dataset->runs[dataset->arms[trial->arm].run], trial->index);
-    cJSON *text = cJSON_CreateString(id);
-    free(id);
-    output_return_json(lua, text);
+    row_push_id(lua, &dataset->runs[dataset->arms[trial->arm].run], trial->index);
     lua_pushinteger(lua, (lua_Integer)trial->task + 1);
     lua_pushinteger(lua, (lua_Integer)trial->arm + 1);
     lua_pushinteger(lua, (lua_Integer)trial->repeat);

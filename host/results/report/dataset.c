@@ -50,12 +50,11 @@ static void set_cluster_value(ClusterValues *found, size_t task, const cJSON *va
     found->values[task] = buffer_take(&text);
 }
 
-static bool note_cluster_value(const cJSON *record, void *context, Error *error) {
+static bool note_cluster_value(const cJSON *record, void *context, Error *) {
     ClusterValues *found = context;
     const char *key = found->dataset->cluster_key, *id = json_text(record, "id", "");
     size_t task = map_find(&found->dataset->task_ids, id, strlen(id));
     const cJSON *value = json_get(json_get(record, "meta"), key);
-    (void)error;
     if (task != MAP_ABSENT)
         set_cluster_value(found, task,
                           value || !same_text(key, "repo")
@@ -142,8 +141,8 @@ static void add_metrics(Dataset *dataset, size_t trial, const Row *row) {
             set_metric(find_named_score(dataset, named->string), trial, named->valuedouble, judged);
 }
 
-/* Saves tally.lua and failures.lua of formats/lib/ from reading each row again, so it takes each
- * key that they look at. */
+/* Saves junit.lua, and totals.lua and failures.lua of formats/lib/, from reading each row again. So
+ * it takes each key that they look at. */
 static uint16_t number_ending(Dataset *dataset, const cJSON *row) {
     AUTO_BUFFER key = {};
     for (const char *const *name =

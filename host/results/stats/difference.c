@@ -16,11 +16,11 @@
 typedef struct {
     Unit unit;
     double count;
-} Tally;
+} Bin;
 
 /* One sample, whose mean times `weight` is a term of the difference. */
 struct Term {
-    Tally *tallies;
+    Bin *bins;
     size_t count;
     double weight, mean, standard_error;
     double degrees; /* of freedom; infinite if the mean fixes the variance, so that t is not used */
@@ -42,8 +42,8 @@ static Term *add_term(Difference *difference, Sample *sample, double weight) {
     qsort(sample->units, sample->count, sizeof(Unit), compare_units);
     for (size_t i = 0; i < sample->count; i++) {
         if (!i || compare_units(&sample->units[i - 1], &sample->units[i]))
-            APPEND(term->tallies, term->count)->unit = sample->units[i];
-        term->tallies[term->count - 1].count++;
+            APPEND(term->bins, term->count)->unit = sample->units[i];
+        term->bins[term->count - 1].count++;
         sizes += sample->units[i].size;
         squares += pow(sample->units[i].size, 2);
     }
@@ -62,13 +62,13 @@ static Term *add_term(Difference *difference, Sample *sample, double weight) {
  * differs from 0. The more of them are ties, the less that says, and the further it may go. */
 static Range guess_possible(const Term *term, Range bounds) {
     double low = INFINITY, high = -INFINITY, step = 0, ties = 0, units = 0;
-    for (const Tally *tally = term->tallies; tally < term->tallies + term->count; tally++) {
-        double mean = tally->unit.sum / tally->unit.size;
+    for (const Bin *bin = term->bins; bin < term->bins + term->count; bin++) {
+        double mean = bin->unit.sum / bin->unit.size;
         low = fmin(low, mean);
         high = fmax(high, mean);
-        units += tally->count;
+        units += bin->count;
         if (fabs(mean) < TINY * TINY)
-            ties += tally->count;
+            ties += bin->count;
         else if (!step || fabs(mean) < step)
             step = fabs(mean);
     }
@@ -88,17 +88,17 @@ static Range guess_possible(const Term *term, Range bounds) {
 static bool score_rules_out(const Term *term, double value, double z) {
     double sign = term->mean > value ? 1 : -1, total = 0, weighted = 0;
     double missed = sign * ((sign > 0 ? term->possible.low : term->possible.high) - value);
-    const Tally *end = term->tallies + term->count;
-    for (const Tally *tally = term->tallies; tally < end; tally++)
-        total += tally->count * sign * (tally->unit.sum - tally->unit.size * value);
+    const Bin *end = term->bins + term->count;
+    for (const Bin *bin = term->bins; bin < end; bin++)
+        total += bin->count * sign * (bin->unit.sum - bin->unit.size * value);
     double lambda = z * z / total;
     if (total <= 0 || 1 + lambda * missed * term->size <= 0)
         return false;
-    for (const Tally *tally = term->tallies; tally < end; tally++) {
-        double x = sign * (tally->unit.sum - tally->unit.size * value);
+    for (const Bin *bin = term->bins; bin < end; bin++) {
+        double x = sign * (bin->unit.sum - bin->unit.size * value);
         if (1 + lambda * x <= 0)
             return false;
-        weighted += tally->count * x / (1 + lambda * x);
+        weighted += bin->count * x / (1 + lambda * x);
     }
     return weighted > 0;
 }
@@ -189,6 +189,6 @@ Range difference_interval(const Difference *difference, double factor, double p)
 
 void difference_free(Difference *difference) {
     for (size_t i = 0; i < difference->count; i++)
-        free(difference->terms[i].tallies);
+        free(difference->terms[i].bins);
     free(difference->terms);
 }

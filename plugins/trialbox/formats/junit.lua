@@ -40,18 +40,25 @@ local function open_suite(tag, name, totals)
     tests, totals.failed, totals.error, totals.ungraded, totals.seconds))
 end
 
+---@type fun(row: trialbox.RowView, outcome: { key: string, fallback: string }): string
+local function word_outcome(row, outcome)
+  local message = row[outcome.key]
+  return type(message) == "string" and escape(message) or outcome.fallback
+end
+
 ---@param run trialbox.Run
 ---@param arm integer
 ---@param label string
 ---@param is_branch boolean
 local function write_cases(run, arm, label, is_branch)
   local out, format, class = io.stdout, string.format, escape(label)
-  for row, status, seconds, task, number, suspect in run.trials(arm) do
+  local messages = {} -- by the way in which trials ended, so that only the first row of each is read
+  for row, status, seconds, task, number, suspect, way in run.trials(arm) do
     local outcome, ending = OUTCOMES[status], "/>\n"
     local step = is_branch and " from step " .. format("%.0f", json.number(row.branched_at, 0)) or ""
     if outcome then
-      local message = row[outcome.key]
-      message = type(message) == "string" and escape(message) or outcome.fallback
+      local message = messages[way] or word_outcome(row, outcome)
+      if way then messages[way] = message end
       ending = format('><%s message="%s">trial %s</%s></testcase>\n', outcome.element, message, row.id,
         outcome.element)
     elseif suspect then

@@ -23,6 +23,7 @@ end
 local SCORE_COLUMNS = {
   { "Score", "name" },
   { "Arm", "label" },
+  { "Without it", "missing", count, optional = true },
   { "Mean", "mean", score, within = "own" },
   { "95% interval", "interval", score, within = "own" },
 }
@@ -78,7 +79,7 @@ local function scores(summary)
     for _, arm in ipairs(summary.arms) do
       local own = name and arm.scores[name] or arm.score
       rows[#rows + 1] = { name = numbers.score_name(name) .. (own.judged and " (model-judged)" or ""),
-        label = arm.label, own = own }
+        label = arm.label, own = own, missing = math.max(arm.passed + arm.failed - own.trials, 0) }
     end
   end
   if summary.scores_differ then add_rows(nil) end

@@ -1,7 +1,7 @@
 -- The part of a summary that the end of a run shows: pass rates, verdicts, and what to know before trusting them.
 -- Compiling Lua is most of that table's cost, so a module that only some runs need is loaded when they do.
 local rates = require "trialbox.formats.lib.rates"
-local tally = require "trialbox.formats.lib.tally"
+local totals = require "trialbox.formats.lib.totals"
 
 ---@type fun(dataset: trialbox.Dataset, runs: trialbox.Run[], comparisons: table[]): string[]
 local function list_warnings(dataset, runs, comparisons)
@@ -53,7 +53,7 @@ end
 local function sum_up(runs, baseline)
   local dataset = require("trialbox.formats.lib.dataset").read()
   rates.add(dataset.arms)
-  for i, arm in ipairs(dataset.arms) do tally.add(arm, runs[1].trials(i)) end
+  for i, arm in ipairs(dataset.arms) do totals.add(arm, runs[1].trials(i)) end
   dataset.histories = {}
   for i, run in ipairs(runs) do
     dataset.histories[i] = run.recorded "extensions" and require("trialbox.formats.lib.looks").history(run)

@@ -3,7 +3,7 @@
 -- luacheck: no max line length
 
 ---@class trialbox.Dataset
----@field arms table[] # Each with its agent, model, treatment, run (from 0) and counts of trials. tally.lua adds more.
+---@field arms table[] # Each with its agent, model, treatment, run (from 0) and counts of trials. totals.lua adds more.
 ---@field scores table<string, boolean> # The named scores in order of first sight, and whether each is model-judged
 ---@field tasks integer
 ---@field unshared_tasks integer[] # How many tasks only the first run has, and only the second
@@ -43,7 +43,7 @@
 --- Metric 1 is whether a trial passed, 2 and 3 are the stricter ways of rates.lua, 4 is its score, and the named scores follow. Arms count from 1. A number that is not known is nil.
 ---@class trialbox.Statistics
 ---@field dataset fun(): trialbox.Dataset
----@field estimate fun(metric: integer, arm: integer): { mean: number?, interval: number[]?, stderr: number? }
+---@field estimate fun(metric: integer, arm: integer): table `mean`, `interval`, `stderr`, and the `trials` in them
 ---@field compare fun(metric: integer, family: trialbox.ContrastQuestion[]): table[] # For each: a comparison's numbers, with its `units`, its family's `tests`, the `holm_factor` of its interval, and `needed` whatever the outcome
 ---@field interval fun(passed: integer, trials: integer): number, number # That of so many passes on one task
 ---@field test_proportions fun(a: integer, a_total: integer, b: integer, b_total: integer): number # The p-value of Fisher's exact test

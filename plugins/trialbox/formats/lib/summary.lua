@@ -23,7 +23,7 @@ local ARM_KEYS = { "agent", "model", "treatment", "label", "run", "trials", "pas
   "tokens", "cost", "failures" }
 local RATE_KEYS = { "pass_rate", "interval", "stderr" }
 local USAGE_KEYS = { "total", "per_trial", "per_success" }
-local SCORE_KEYS = { "mean", "interval", "stderr", "judged" }
+local SCORE_KEYS = { "mean", "interval", "stderr", "trials", "judged" }
 
 ---@type fun(estimate: table, judged: boolean): table
 local function describe_score(estimate, judged)
@@ -36,7 +36,8 @@ end
 local function complete_arms(dataset)
   local names = json.keys(dataset.scores)
   for i, arm in ipairs(dataset.arms) do
-    local rate = { mean = arm.pass_rate, interval = arm.interval, stderr = arm.stderr }
+    local rate = { mean = arm.pass_rate, interval = arm.interval, stderr = arm.stderr,
+      trials = arm.passed + arm.failed }
     arm.score = describe_score(dataset.scored and statistics.estimate(SCORE, i) or rate, dataset.judged)
     arm.scores = json.pick({}, names)
     for number, name in ipairs(names) do

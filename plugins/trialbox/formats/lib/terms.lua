@@ -21,7 +21,11 @@ local TERMS = {
   effects = { { "Effect of", "Factor: what the arms differ in: the agent, the model or the treatment." },
     table.unpack(DIFFERENCES) },
   comparisons = DIFFERENCES,
-  scores = { { "Mean", "Mean: the average of a number that the verifier gave beside its pass or failure." } },
+  scores = {
+    { "Mean", "Mean: the average of a number that the verifier gave beside its pass or failure." },
+    { "Without it", "Without it: graded trials that lack this score, as when the verifier ran out of time. The " ..
+      "mean leaves them out, which may flatter the arm." },
+  },
   use = { { "Time/success", "Per success: what all graded trials took, failures too, over the number of passes." } },
 }
 

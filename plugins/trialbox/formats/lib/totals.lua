@@ -2,7 +2,7 @@
 local PASS_AT_K_MAX = 1000
 local REASON_BYTES = 300
 
-local tally = {}
+local totals = {}
 
 --- nil for NaN and the infinities. A whole number becomes an integer, which JSON shows without ".0".
 ---@type fun(value: number): number?
@@ -111,7 +111,7 @@ end
 --- `latest_grade`, and the set of the `extensions` that ran its trials.
 ---@param arm table
 ---@param trials function the iterator of `run.trials`
-function tally.add(arm, trials)
+function totals.add(arm, trials)
   arm.refusals, arm.cut_off, arm.no_verdict, arm.regraded, arm.latest_grade = 0, 0, 0, 0, 0
   arm.extensions, arm.budget_stops, arm.no_verdict_reasons = {}, {}, {}
   arm.pass_at_k, arm.pass_all_k, arm.tasks_at_k = {}, {}, {}
@@ -126,4 +126,4 @@ function tally.add(arm, trials)
   end
 end
 
-return tally
+return totals
