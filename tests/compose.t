@@ -89,7 +89,7 @@ services:
   main: { image: tiny, depends_on: [cache, db] }
   db:
     extends: { file: common/c.yaml, service: server }
-    command: run "a b" 'c\' d\ e ""
+    command: run "a b" 'c\' d\ e "" 2>/dev/null && more
     environment: [B=own]
     volumes: [./c.yaml:/one]
   debug: { image: tiny, profiles: [debug], privileged: true }
@@ -105,7 +105,7 @@ file parts/other/c.yaml <<<'services: { cache: { image: "${NAME}" } }'
 echo NAME=cache:1 >parts/other/.env
 file parts/over.yaml <<'END'
 services:
-  db: { user: !reset null, environment: { C: !reset null } }
+  db: { user: !reset null, volumes: null, environment: { C: !reset null } }
   cache: { environment: !override { D: 1 } }
 END
 

@@ -90,6 +90,22 @@ test_expect_success 'with must_pass, only those tests decide' '
 	is "fix:error fix:passed nothing:error nothing:failed" "$(verdicts listed agent)" && has listed.run/journal.jsonl "does not: test_sum"
 '
 
+test_expect_success 'a project that uses pytest'\''s cache passes, as does a test to do, or with an entity in its name' '
+	cat >report.xml <<-"EOF" &&
+		<testsuites><testcase name="it&#39;s &#xe5;"/>
+		<testcase name="later"><skipped type="todo" message="true"/><failure message="not yet"/></testcase></testsuites>
+	EOF
+	try usual <<-"EOF" &&
+		agents = { sh("a", "true") },
+		fixtures = { "report.xml", { at = "test_a.py", text = "def test_a(cache): cache.set(\"a/b\", 1)" },
+			{ at = "pytest.ini", text = "[pytest]\naddopts = --strict-config --ff\ncache_dir = .cache" } },
+		tasks = { { id = "cache", verify = tb.graders.pytest() },
+			{ id = "todo", verify = tb.graders.junit { run = "cp report.xml $TRIALBOX_JUNIT" } },
+			{ id = "entity", verify = tb.graders.junit { run = "cp report.xml $TRIALBOX_JUNIT", must_pass = "it\39s \u{e5}" } } },
+	EOF
+	is "cache:passed entity:passed todo:passed" "$(by usual task .status)"
+'
+
 test_expect_success 'reports may be a folder or a pattern, and none is left from the agent' '
 	cat >runner <<-"EOF" &&
 		mkdir -p out/a && echo "<project/>" >out/pom.xml

@@ -129,34 +129,46 @@ test_expect_success 'the entry point is that of the last stage' '
 	entry() { task entry "environment/Dockerfile=$(printf "%b" "$1")" && loaded entry "" ".environment.services[1].run[:-3]"; } &&
 	is "[\"/a\",\"b\"]" "$(entry "FROM x AS one\nentrypoint [\"/a\", \\\\\n# why\n \"b\"]\nFROM --platform=linux/amd64 ONE")" &&
 	is "[\"/bin/sh\",\"-c\",\"a b\"]" "$(entry "FROM x\nENTRYPOINT a b\nCOPY <<END /f\nENTRYPOINT no\nEND")" &&
-	is null "$(entry "FROM x\nENTRYPOINT a\nFROM y")" && is null "$(entry "FROM x\nENTRYPOINT a\nENTRYPOINT []")"
+	is "[\"bash\",\"-ec\",\"a b\"]" "$(entry "FROM x\nSHELL [\"bash\", \"-ec\"]\nENTRYPOINT a b")" &&
+	is "[]" "$(entry "FROM x\nENTRYPOINT a\nFROM y")" && is null "$(entry "FROM x\nENTRYPOINT a\nENTRYPOINT []")"
 '
 
-# Each line is a Dockerfile, and then its entry point, its user and the folder that is cleared.
+# Each line is a Dockerfile, and then its entry point and its user.
 cat >dockerfiles <<'END'
-# escape=`\nFROM x\nENTRYPOINT a `\n b\nUSER c|["a  b","c","/tests"]
-# escape=`\nFROM x\nWORKDIR C:\\\nENTRYPOINT a|["a","root","/tests"]
-FROM x\nRUN echo \\\\\nENTRYPOINT a|["a","root","/tests"]
-FROM x\nRUN echo "a <<b"\nENTRYPOINT a|["a","root","/tests"]
-FROM x\nRUN echo $((1 <<n))\nENTRYPOINT a|["a","root","/tests"]
-FROM x\nLABEL a <<b\nENTRYPOINT a|["a","root","/tests"]
-FROM x\nENTRYPOINT a\nRUN cat << END\nUSER no\nEND|["a","root","/tests"]
-FROM x\nCOPY <<a.txt /\nUSER no\na.txt\nENTRYPOINT a|["a","root","/tests"]
-FROM x\nENTRYPOINT a\nRUN <<END\n\tEND\nUSER no\nEND|["a","root","/tests"]
-FROM x\nENTRYPOINT a\nRUN <<END\nmkdir /tests\nEND|["a","root",null]
-FROM x\nENTRYPOINT a\nCOPY <<END /notes\nsee /tests\nEND|["a","root","/tests"]
-FROM x\nENTRYPOINT ["a", 1]|["[\"a\", 1]","root","/tests"]
-FROM x\nENTRYPOINT a \\|["a","root","/tests"]
-FROM x\n# caf\351\nENTRYPOINT a|["a","root","/tests"]
-FROM x\n# one\rUSER no\nENTRYPOINT a|["a","root","/tests"]
-\357\273\277# escape=`\r\nFROM x\r\nENTRYPOINT a`\r\n # why\r\n\r\n b\r\nUSER c\r|["a b","c","/tests"]
+# escape=`\nFROM x\nENTRYPOINT a `\n b\nUSER c|["a  b","c"]
+# escape=`\nFROM x\nWORKDIR C:\\\nENTRYPOINT a|["a","root"]
+FROM x\nRUN echo \\\\\nENTRYPOINT a|["a","root"]
+FROM x\nRUN echo "a <<b"\nENTRYPOINT a|["a","root"]
+FROM x\nRUN echo $((1 <<n))\nENTRYPOINT a|["a","root"]
+FROM x\nLABEL a <<b\nENTRYPOINT a|["a","root"]
+FROM x\nENTRYPOINT a\nRUN cat << END\nUSER no\nEND|["a","root"]
+FROM x\nCOPY <<a.txt /\nUSER no\na.txt\nENTRYPOINT a|["a","root"]
+FROM x\nENTRYPOINT a\nRUN <<END\n\tEND\nUSER no\nEND|["a","root"]
+ARG U=c\nFROM x\nARG U G=1\nUSER ${U}:$G\nENTRYPOINT a|["a","c:1"]
+ARG B=one\nFROM x AS one\nENV U "c"\nENTRYPOINT a\nFROM $B\nUSER ${V:-d}$U|["a","dc"]
+FROM x\nENTRYPOINT ["a", 1]|["[\"a\", 1]","root"]
+FROM x\nENTRYPOINT a \\|["a","root"]
+FROM x\n# caf\351\nENTRYPOINT a|["a","root"]
+FROM x\n# one\rUSER no\nENTRYPOINT a|["a","root"]
+\357\273\277# escape=`\r\nFROM x\r\nENTRYPOINT a`\r\n # why\r\n\r\n b\r\nUSER c\r|["a b","c"]
 END
 
 test_expect_success 'a Dockerfile is read as the builder reads it' '
 	while IFS="|" read -r text expected; do
 		task read && printf "%b\n" "$text" >read/environment/Dockerfile &&
-			is "$expected" "$(loaded read "" "[(.environment.services[1] | .run[2], .user), .verify.clear]")" || return 1
+			is "$expected" "$(loaded read "" ".environment.services[1] | [.run[2], .user]")" || return 1
 	done <dockerfiles
+'
+
+test_expect_success 'a Dockerfile'\''s health check is awaited' '
+	task health "environment/Dockerfile=FROM x
+		HEALTHCHECK --interval=2s --timeout=1s CMD up" &&
+	is "[[\"/bin/sh\",\"-c\",\"up\"],9]" "$(loaded health "" ".environment.services[-1] | [.ready, .time]")"
+'
+
+test_expect_success 'tests that read the logs of Harbor'\''s agents are named' '
+	task logs "tests/test_a.py=open(\"/logs/agent/trajectory.json\")" && loaded logs "" . 2>/dev/null
+	has value.out "logs: tests/test_a.py reads /logs/agent/trajectory.json, which only"
 '
 
 test_expect_success 'a Dockerfile that can'\''t be parsed is refused with its line, or left out' '
@@ -222,6 +234,7 @@ test_expect_success 'what can'\''t run is refused by name' '
 	unsupported "it needs Windows" "task.toml=environment.os = \"Windows\"" &&
 	unsupported "it needs a TPU" "task.toml=environment.tpu.type = \"v4\"" &&
 	unsupported "task.toml: a step has no name" "task.toml=[[steps]]" &&
+	unsupported "its agent must go on with the conversation in trajectory.json" "trajectory.json={}" &&
 	unsupported "it needs several agents" "task.toml=[agents.a]" &&
 	unsupported "task.toml: verifier.collect has no command" "task.toml=[[verifier.collect]]" &&
 	unsupported "task.toml: artifacts names the service \"db\"" "task.toml=artifacts = [{ source = \"/a\", service = \"db\" }]" &&

@@ -55,7 +55,7 @@ test_expect_success 'steps are turns, with their own files, setup, tests, variab
 		[[steps]]
 		name = \"two\"
 		verifier.env.WORD = \"b\"" "tests/test.sh=echo 0 >$REWARD.txt; cmp out /tests/want && echo 1 >$REWARD.txt" \
-		steps/one/instruction.md=First. steps/one/tests/want=a "steps/one/solution/solve.sh=echo a >out" \
+		steps/one/instruction.md=First. steps/one/tests/want=a "solution/solve.sh=echo a >out" \
 		steps/two/instruction.md=Second. steps/two/workdir/given=b "steps/two/workdir/setup.sh=mv given ready" \
 		"steps/two/tests/test.sh=[[ ! -e /tests/want && \$(<out) = \$WORD ]] && echo 1 >$REWARD.txt || echo 0 >$REWARD.txt" \
 		"steps/two/solution/solve.sh=cp ready out" &&
@@ -173,6 +173,34 @@ test_expect_success 'users, folders, variables, skills and MCP servers' '
 test_expect_success 'a ready-made image gets the files beside it' '
 	task ready "task.toml=environment = { docker_image = \"ubuntu:24.04\", workdir = \"/app\" }" environment/done= &&
 	rm ready/environment/Dockerfile && harbor ready "sh(\"a\", \"true\")" && is ready:passed "$(each ready task .status)"
+'
+
+test_expect_success 'an image'\''s own entry point, user and /tests count, also with no Dockerfile' '
+	mkdir made && cat >made/Dockerfile <<-"END" && tb image build made --file made/Dockerfile &&
+		FROM bookworm
+		RUN mkdir /tests && echo kept >/tests/given
+		USER nobody
+		ENTRYPOINT ["sh", "-c", "id -un >/tmp/entered; exec \"$@\"", "-"]
+	END
+	task own "task.toml=environment.docker_image = \"made\"
+		agent.user = \"root\"" "tests/test.sh=cat /tmp/entered /tests/given; echo 1 >$REWARD.txt" &&
+	rm -r own/environment && harbor own "sh(\"a\", \"true\")" && is "nobody kept" "$(xargs <own.run/trials/t1/verifier)"
+'
+
+test_expect_success 'tests and solutions keep their modes, and lack what .harborignore names' '
+	list="find . -type f | sort | xargs stat -c %n:%a" &&
+	task copied "solution/solve.sh=cd /solution && $list" solution/data= solution/notes= solution/.harborignore=/notes \
+		"tests/test.sh=cat /logs/agent/oracle.txt; cd /tests && $list; echo 1 >$REWARD.txt" \
+		"tests/.harborignore=$(printf "%s\n" "# local" local/ "*.tx[st]" "!local/a" "deep/**/z")" \
+		tests/{local/a,sub/local,sub/a.txt,sub/b.txt,b.txt,deep/z,deep/x/y/z}= "tests/sub/.harborignore=!/b.txt" &&
+	harbor copied "$SOLUTION" &&
+	is "./data:644 ./solve.sh:755 ./sub/b.txt:644 ./sub/local:644 ./test.sh:755" "$(xargs <copied.run/trials/t1/verifier)"
+'
+
+test_expect_success 'no pass is lost to the number of rewards, or to rounding their mean' '
+	task many "tests/test.sh=cp /tests/rewards $REWARD.json" "tests/rewards=$(jq -n "[range(150) | { \"t\(.)\": 0.7 }] | add")" &&
+	harbor many "sh(\"a\", \"true\")" "pass_score = 0.7" &&
+	is "many:passed 0.7 100" "$(each many task "[.status, .score, (.scores | length)] | join(\" \")")"
 '
 
 test_expect_success 'time-outs hold' '

@@ -96,6 +96,7 @@ test_expect_success 'a row'\''s own image, script and parser are used, whatever 
 		  sh("hangs", "echo \"echo begun; sleep 9\" >run") },
 	END
 	is "hangs:failed lies:failed passes:passed" "$(verdicts own agent)" && has own.run/trials/t3/verifier begun &&
+	is 0 "$(rows own.run ".[] | select(.agent == \"hangs\") | .scores.fail_to_pass")" &&
 	is "the tests ended with status 1, but their log shows no failure" "$(reason own lies)"
 '
 

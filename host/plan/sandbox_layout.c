@@ -32,9 +32,13 @@ static bool add_users(SandboxLayout *layout, Rootfs *rootfs, const cJSON *sandbo
     if (!add_user(layout, rootfs, nullptr, reason, error) ||
         !add_user(layout, rootfs, json_text(verifier, "user", nullptr), reason, error))
         return fail_within(error, "verify.user");
-    JSON_EACH (service, json_get(sandbox, "services"))
-        if (!add_user(layout, rootfs, json_text(service, "user", nullptr), reason, error))
+    AUTO_FREE char *image_user = format_text("%u", rootfs->image_uid);
+    JSON_EACH (service, json_get(sandbox, "services")) {
+        bool is_images = json_get(service, "entrypoint") && json_get(rootfs->startup, "entrypoint");
+        const char *user = json_text(service, "user", is_images ? image_user : nullptr);
+        if (!add_user(layout, rootfs, user, reason, error))
             return fail_within(error, "the service \"%s\"", json_text(service, "name", ""));
+    }
     return true;
 }
 
@@ -105,10 +109,8 @@ Strings container_command(const cJSON *container, const cJSON *startup) {
     return words;
 }
 
-static bool add_startup(SandboxLayout *layout, const Rootfs *rootfs, const cJSON *container,
-                        Error *error) {
+static bool check_command(const Rootfs *rootfs, const cJSON *container, Error *error) {
     AUTO_STRINGS command = container_command(container, rootfs->startup);
-    layout->startup = cJSON_Duplicate(rootfs->startup, true);
     return command.count || rootfs->unbuilt ||
            fail(error,
                 "the container \"%s\" has nothing to run: give it `run`, or an image with a CMD or "
@@ -124,6 +126,7 @@ const SandboxLayout *sandbox_layout_make(SandboxLayouts *layouts, Rootfs *rootfs
     SandboxLayout layout = {.on_image = rootfs->on_image,
                             .workspace = copy_text(rootfs->workdir),
                             .cwd = copy_text(rootfs->cwd),
+                            .startup = cJSON_Duplicate(rootfs->startup, true),
                             .owner = rootfs->owner};
     /* With / as the workspace, the agent's changes would cover files that were mounted. So may
      * inputs. */
@@ -139,7 +142,7 @@ const SandboxLayout *sandbox_layout_make(SandboxLayouts *layouts, Rootfs *rootfs
     JSON_EACH (input, json_get(verifier, "inputs"))
         if (!user_can_make(rootfs, json_text(input, "path", "")))
             reason = "to put an input outside the verifier's workspace, home and /tmp";
-    if ((json_get(sandbox, "name") && !add_startup(&layout, rootfs, sandbox, error)) ||
+    if ((json_get(sandbox, "name") && !check_command(rootfs, sandbox, error)) ||
         !add_users(&layout, rootfs, sandbox, verifier, &reason, error) ||
         !add_collectors(&layout, rootfs, sandbox, collect, &reason, error) ||
         !rootfs_finish(rootfs, reason, prefer_root, error))

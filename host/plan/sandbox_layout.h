@@ -20,7 +20,7 @@ typedef struct {
     bool on_image, root;
     bool copies_verifier; /* its files are sent to init, and not mounted */
     char *workspace, *cwd;
-    cJSON *startup; /* of a container's image, as in an ImageConfig */
+    cJSON *startup; /* of its image, as in an ImageConfig */
     Ids owner;
     Buffer owners;
     Credentials *users;

@@ -81,7 +81,9 @@ static bool send_layers(FILE *stream, void *context, Error *error) {
         send_removal(stream, verify_folder(trial));
         JSON_EACH (cleared, json_get(trial->verifier, "clear")) {
             AUTO_FREE char *path = path_join(trial->layout->cwd, cleared->valuestring);
-            send_removal(stream, path + 1);
+            AUTO_VIEWED_FILE at_start = sandbox_view_look_up(&start, path);
+            if (!at_start.mode || !json_flag(trial->verifier, "clear_only_new"))
+                send_removal(stream, path + 1);
         }
     }
     for (size_t i = 0; i < sending->layers->count; i++) {

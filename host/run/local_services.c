@@ -22,8 +22,24 @@ uint64_t local_services_time(const Trial *trial) {
     return time;
 }
 
+/* Returns false for a service that is left out. */
+static bool add_entrypoint(cJSON *service, const cJSON *entrypoint) {
+    const char *wanted = json_text(service, "entrypoint", "");
+    if (!*wanted || !entrypoint)
+        return !same_text(wanted, "required");
+    AUTO_STRINGS words = json_strings(entrypoint);
+    AUTO_STRINGS arguments = json_strings(json_get(service, "run"));
+    strings_add_all(&words, &arguments);
+    json_set(service, "run", json_new_strings(&words));
+    return true;
+}
+
 static bool start_one(Trial *trial, uint32_t number, Error *error) {
     AUTO_BACKGROUND service = service_at(trial, number);
+    AUTO_JSON *spec = cJSON_Duplicate(service.spec, true);
+    if (!add_entrypoint(spec, json_get(trial->layout->startup, "entrypoint")))
+        return true;
+    service.spec = spec;
     AUTO_STRINGS variables = {};
     trial_add_variables(trial, USER_SERVICES + number, &variables);
     network_add_shared_variables(trial, &variables);

@@ -12,6 +12,14 @@ local ENTITIES = { lt = "<", gt = ">", amp = "&", quot = '"', apos = "'" }
 local OUTCOMES = { failure = "failed", error = "failed", skipped = "skipped" }
 local OPAQUE = { ["<!--"] = "-->", ["<![CDATA["] = "]]>" }
 
+--- What stands between an entity's "&" and ";", as its character. nil if it is none.
+---@param name string
+---@return string?
+local function decode_entity(name)
+  local code = tonumber(name:match("^#(%d+)$") or name:match("^#(x%x+)$") and "0" .. name:sub(2) or "")
+  return ENTITIES[name] or code and code >= 0 and code <= 0x10ffff and utf8.char(code) or nil
+end
+
 --- Reads a tag's attributes from `at`. Returns them, and where the tag's end begins.
 ---@param xml string
 ---@param at integer
@@ -22,7 +30,7 @@ local function read_attributes(xml, at)
     local key, quote, start = xml:match("^%s+([^%s=<>/]+)%s*=%s*(['\"])()", at)
     local stop = key and xml:find(quote, start, true)
     if not stop then return attributes, at end
-    attributes[key] = xml:sub(start, stop - 1):gsub("&(%a+);", ENTITIES)
+    attributes[key] = xml:sub(start, stop - 1):gsub("&(#?%w+);", decode_entity)
     at = stop + 1
   end
 end
@@ -43,7 +51,7 @@ end
 ---@param xml string
 ---@return trialbox.TestCase[]?
 return function(xml)
-  local cases, case, suites, whole = {}, nil, 0, false
+  local cases, case, suites, whole, is_todo = {}, nil, 0, false, false
   local at = xml:find("<", 1, true)
   while at do
     local slash, tag, after = xml:match("^<(/?)([%w_:.-]*)()", at)
@@ -61,12 +69,14 @@ return function(xml)
         case = { id = id, name = name, outcome = ran and "passed" or "skipped", file = attributes.file,
           is_file = attributes.classname == "" or name:find("^[^%s]+%.[cm]?[jt]sx?$") ~= nil
             or name:find("^%[%a+ failed%]") ~= nil or name == "initializationError" }
-        cases[#cases + 1] = case
+        cases[#cases + 1], is_todo = case, false
       end
       if closes then case = nil end
     elseif OUTCOMES[tag] and opens then
       if case and case.outcome ~= "failed" then
-        case.outcome = OUTCOMES[tag]
+        -- Node.js adds a failure to a test that is marked as to do, and does not count it.
+        case.outcome = is_todo and "skipped" or OUTCOMES[tag]
+        is_todo = is_todo or tag == "skipped" and attributes.type == "todo"
       elseif not case and tag ~= "skipped" then
         cases[#cases + 1] = { id = "the suite", name = "the suite", outcome = "failed", is_file = true }
       end

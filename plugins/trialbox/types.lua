@@ -379,6 +379,7 @@
 ---@field inputs? (string|trialbox.VerifierInput)[] # All of the trial's files that its own `environment` gets
 ---@field collect? (trialbox.Collect|trialbox.Command)[] # Commands that run first, in the trial's sandboxes
 ---@field clear? trialbox.Strings # Paths that are removed before `files` arrive
+---@field clear_only_new? boolean # `clear` leaves a path that the task's start has
 ---@field public private? string # A new, empty folder that the agent's processes can't write to by that path
 ---@field user? string|integer # Who runs it
 ---@field network? trialbox.Allow # In place of the agent's hosts
@@ -513,6 +514,7 @@
 ---@class trialbox.Service
 ---@field id? string # Its name in messages
 ---@field run? trialbox.Command # Starts it
+---@field entrypoint? "if any"|"required" # `run` follows the image's ENTRYPOINT. If that is `required` and the image has none, the service is left out.
 ---@field ready? trialbox.Command # Tried until it succeeds
 ---@field port? integer # It is ready once this accepts connections
 ---@field user? string|integer # Who runs it

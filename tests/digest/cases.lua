@@ -119,6 +119,7 @@ local samples = {
   ["Network.services"] = { { db = { address = "db:1" } }, { db = { address = "db:2" } } }, address = { "db:1", "db:2" },
   containers = { { db = { run = "one" } }, { db = { run = "two" } } }, ["Container.after"] = { "one", "two" },
   restart = { "always", "on-failure" }, ["Container.forward"] = { { one = 1 }, { one = 2 } },
+  ["Service.entrypoint"] = { "if any", "required" },
   ["Environment.forward"] = { { db = 1 }, { db = 2 } }, ["Volume.at"] = { "/one", "/two" },
   volumes = { { { name = "a", at = "/v" } }, { { name = "b", at = "/v" } } },
   entrypoint = { "one", "two" }, aliases = { "a", "b" }, inputs = { "one", "two" }, collect = { "one", "two" },

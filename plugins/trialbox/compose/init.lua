@@ -36,7 +36,7 @@ return function(given, options, served)
   ---@cast main -nil
   local environment, process = main.keys, main.process --[[@as trialbox.ComposeProcess]]
   local run = process.run and tb.join(process.entrypoint, process.run)
-    or process.entrypoint[1] and tb.join(process.entrypoint, { "sleep", "infinity" }) or {}
+    or (process.entrypoint or {})[1] and tb.join(process.entrypoint, { "sleep", "infinity" }) or {}
   if run[1] or process.ready then
     environment.services = { { id = main.name, run = run[1] and run, ready = process.ready, time = process.time,
       interval = process.interval } }

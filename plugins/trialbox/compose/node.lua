@@ -176,12 +176,17 @@ function Node:seconds()
   return sum
 end
 
---- A command. Text is split as by a shell, but no shell runs it.
+--- A command. Text is split as by a shell, but no shell runs it. As in Compose, it ends at an operator such as `&&`.
 ---@return string[]
 function Node:words()
   if self.kind == "list" then return self:texts() end
   local words, word, quote, escaped = {}, nil, nil, false
   for c in (self:text() .. " "):gmatch(".") do
+    if not (escaped or quote) and c:find("[;&|<>]") then
+      local last = word and table.concat(word)
+      words[#words + 1] = not (c == ">" and (last or ""):find("^%d+$")) and last or nil
+      return words
+    end
     local is_plain = escaped or quote and c ~= quote and (c ~= "\\" or quote == "'")
       or not quote and not c:find("[%s\\'\"]")
     if not is_plain and c:find("%s") then

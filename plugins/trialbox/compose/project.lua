@@ -13,20 +13,20 @@ local project = {}
 
 --- A copy of a YAML tree, with its variables put in.
 ---@return trialbox.ComposeNode
-local function adopt(yaml, source, keys, tally)
+local function adopt(yaml, source, keys, totals)
   local node = setmetatable({ kind = yaml.kind, value = yaml.value, line = yaml.line, tag = yaml.tag, source = source,
     keys = keys }, Node)
-  tally.values = tally.values + 1
-  if tally.values > VALUES_MAX then node:refuse("the files have over %d values in all", VALUES_MAX) end
+  totals.values = totals.values + 1
+  if totals.values > VALUES_MAX then node:refuse("the files have over %d values in all", VALUES_MAX) end
   if node.tag and node.tag ~= "!reset" and node.tag ~= "!override" then node:refuse("%s is no known tag", node.tag) end
   if type(yaml.value) == "string" then
     if yaml.value:find("%z") then node:refuse("it has a NUL") end
-    node.value = variables.expand(yaml.value, source.variables, tally, function(...) node:refuse(...) end)
+    node.value = variables.expand(yaml.value, source.variables, totals, function(...) node:refuse(...) end)
   elseif type(yaml.value) == "table" then
     node.value = {}
     for _, key in ipairs(tb.keys(yaml.value)) do
       local step = node.kind == "list" and ("[%d]"):format(key) or (keys == "" and "" or ".") .. key:sub(1, 80)
-      node.value[key] = adopt(yaml.value[key], source, keys .. step, tally)
+      node.value[key] = adopt(yaml.value[key], source, keys .. step, totals)
     end
   end
   return node
@@ -69,34 +69,38 @@ local function lengthen(service)
   end
 end
 
-local function parse(text, source, tally)
-  tally.files = tally.files + 1
-  if tally.files > FILES_MAX then
+local function parse(text, source, totals)
+  totals.files = totals.files + 1
+  if totals.files > FILES_MAX then
     refusal.raise("%s: there are over %d files to read, or they include each other", source.name, FILES_MAX)
   end
   local yaml, why = decode(text)
-  local top = adopt(yaml or refusal.raise("%s:%s", source.name, why), source, "", tally)
+  local top = adopt(yaml or refusal.raise("%s:%s", source.name, why), source, "", totals)
   top:only("version name include " .. table.concat(SECTIONS, " "))
   for _, service in top:each "services" do lengthen(service) end
   return top
 end
 
 local REPLACED = { command = true, entrypoint = true, test = true }
+local VARIABLES = { environment = true, args = true }
 
---- Mappings merge and lists are joined. Of two volumes at one path, mounts.lua takes the later.
+--- Mappings merge and lists are joined. Of two volumes at one path, mounts.lua takes the later. A null changes
+--- nothing, but for a command or a variable.
 ---@param earlier? trialbox.ComposeNode
 ---@param later trialbox.ComposeNode
+---@param key? string
+---@param parent? string the key above that
 ---@return trialbox.ComposeNode
-local function merge(earlier, later, key)
+local function merge(earlier, later, key, parent)
   if not earlier or later.tag then return later end
-  if later:is_null() and earlier.kind == "map" then return earlier end
+  if later:is_null() and (earlier.kind == "map" or not (REPLACED[key] or VARIABLES[parent])) then return earlier end
   if later.kind ~= earlier.kind or later.kind == "scalar" or later.kind == "list" and REPLACED[key] then
     return later
   end
   local merged = later:like(later.kind, later.kind == "list" and tb.join(earlier.value, later.value) or {})
   if later.kind == "map" then
     for name, member in pairs(earlier.value) do merged.value[name] = member end
-    for name, member in pairs(later.value) do merged.value[name] = merge(earlier.value[name], member, name) end
+    for name, member in pairs(later.value) do merged.value[name] = merge(earlier.value[name], member, name, key) end
   end
   return merged
 end
@@ -125,34 +129,34 @@ local function source_for(path, folder, from)
   return { name = name, folder = folder, within = within, variables = from.variables }
 end
 
-local function parse_file(path, folder, from, tally)
-  return parse(refusal.load(path, "bytes"), source_for(path, folder, from), tally)
+local function parse_file(path, folder, from, totals)
+  return parse(refusal.load(path, "bytes"), source_for(path, folder, from), totals)
 end
 
 --- The service merged over what it extends. `opened` has the files that were read for this, by path.
-local function extend(top, service, opened, tally, depth)
+local function extend(top, service, opened, totals, depth)
   local extends = service:get "extends"
   if not extends then return service end
   if depth > EXTENDS_MAX then extends:refuse("it goes in a circle, or over %d services", EXTENDS_MAX) end
   local name, file = extends:only("service file"):need("service"):text(), extends:get "file"
   if file then
     local path = file:existing_path()
-    opened[path] = opened[path] or parse_file(path, folder_of(path), top.source, tally)
+    opened[path] = opened[path] or parse_file(path, folder_of(path), top.source, totals)
     top = opened[path]
   end
   local base = top:get("services", name) or extends:refuse('there is no service "%s" in %s', name, top.source.name)
-  local merged = merge(extend(top, base, opened, tally, depth + 1), service)
+  local merged = merge(extend(top, base, opened, totals, depth + 1), service)
   merged.value.extends = nil
   return merged
 end
 
-local function apply_extends(top, tally)
+local function apply_extends(top, totals)
   local extended, opened = {}, {}
   for name, service in top:each "services" do
-    extended[name] = extend(top, service, opened, tally, 1)
+    extended[name] = extend(top, service, opened, totals, 1)
     if extended[name] ~= service then
-      tally.values = tally.values + extended[name]:count()
-      if tally.values > VALUES_MAX then service:refuse("the files have over %d values in all", VALUES_MAX) end
+      totals.values = totals.values + extended[name]:count()
+      if totals.values > VALUES_MAX then service:refuse("the files have over %d values in all", VALUES_MAX) end
     end
   end
   if top:get "services" then top.value.services.value = extended end
@@ -160,20 +164,20 @@ local function apply_extends(top, tally)
 end
 
 --- What a project's files take from: the variables that it is given go over those of its env files.
-local function add_env_files(from, paths, folder, tally)
+local function add_env_files(from, paths, folder, totals)
   local all, usual = {}, folder .. "/.env"
   if #paths == 0 and Node.exists(usual) and not Node.exists(usual .. "/") then
     if from.within and leads_out(usual, from.within) then refusal.raise("%s leads out of %s", usual, from.within) end
     paths = { usual }
   end
-  for _, path in ipairs(paths) do variables.read_file(path, all, from.variables, tally) end
+  for _, path in ipairs(paths) do variables.read_file(path, all, from.variables, totals) end
   for name, value in pairs(from.variables) do all[name] = value end
   return { within = from.within, variables = all }
 end
 
 local combine
 
-local function read_included(entry, tally)
+local function read_included(entry, totals)
   local long = entry.kind == "map" and entry:only "path project_directory env_file"
     or entry:like("map", { path = entry })
   local paths, env_files, tops = {}, {}, {}
@@ -181,17 +185,17 @@ local function read_included(entry, tally)
   for i, path in ipairs(long:items "env_file") do env_files[i] = path:existing_path() end
   local directory = long:get "project_directory"
   local folder = directory and directory:path() or folder_of(paths[1] or long:refuse "`path` is empty")
-  local from = add_env_files(entry.source, env_files, folder, tally)
-  for i, path in ipairs(paths) do tops[i] = parse_file(path, folder, from, tally) end
-  return combine(tops, tally)
+  local from = add_env_files(entry.source, env_files, folder, totals)
+  for i, path in ipairs(paths) do tops[i] = parse_file(path, folder, from, totals) end
+  return combine(tops, totals)
 end
 
 --- Each file goes over those before it, and all of them over what they include.
-function combine(tops, tally)
+function combine(tops, totals)
   local whole, included = nil, nil
-  for _, top in ipairs(tops) do whole = merge(whole, apply_extends(top, tally)) end
+  for _, top in ipairs(tops) do whole = merge(whole, apply_extends(top, totals)) end
   for _, entry in ipairs(whole:items "include") do
-    local part = read_included(entry, tally)
+    local part = read_included(entry, totals)
     for _, section in ipairs(SECTIONS) do
       for name, member in part:each(section) do
         local other = included and included:get(section, name)
@@ -210,22 +214,24 @@ end
 --- The whole of a project.
 ---@param paths string[] its files; relative paths in all of them start in the folder of the first
 ---@param reading trialbox.ComposeReading
----@param tally trialbox.ComposeTally
+---@param totals trialbox.ComposeTotals
 ---@return trialbox.ComposeNode
-function project.load(paths, reading, tally)
+function project.load(paths, reading, totals)
   local first = Node.clean(paths[1] or "compose.text")
   local folder, given, tops = folder_of(first), { COMPOSE_PROJECT_NAME = "trial" }, {}
   for name, value in pairs(reading.env or {}) do given[name] = tostring(value) end
   for name, secret in pairs(reading.secrets or {}) do given[name] = secret and "\0" .. name .. "\0" or given[name] end
   local within = reading.within and Node.clean(reading.within)
   local from = { within = within, variables = given }
-  if paths[1] then from = add_env_files(from, {}, folder, tally) end
+  if paths[1] then from = add_env_files(from, {}, folder, totals) end
   if reading.beneath then
-    tops[1] = parse(tb.json.encode(reading.beneath), source_for(first, folder, from), tally)
+    tops[1] = parse(tb.json.encode(reading.beneath), source_for(first, folder, from), totals)
   end
-  for _, path in ipairs(paths) do tops[#tops + 1] = parse_file(Node.clean(path), folder, from, tally) end
-  if reading.text then tops[#tops + 1] = parse(reading.text, source_for("compose.text", folder, from), tally) end
-  local whole = combine(tops, tally)
+  for _, path in ipairs(reading.is_absent and {} or paths) do
+    tops[#tops + 1] = parse_file(Node.clean(path), folder, from, totals)
+  end
+  if reading.text then tops[#tops + 1] = parse(reading.text, source_for("compose.text", folder, from), totals) end
+  local whole = combine(tops, totals)
   whole.source = source_for(first, folder, from)
   return whole
 end

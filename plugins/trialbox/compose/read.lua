@@ -12,6 +12,7 @@ local ONCE_TIME = "30m" -- Compose has no limit
 ---@field main string
 ---@field within? string the folder that paths may not leave
 ---@field beneath? table a Compose file's contents, over which the others are merged
+---@field is_absent? boolean the files only say where paths start, and `beneath` is all there is
 ---@field folders? table<string, string> those of the agent's sandbox, by what a volume calls them
 ---@field verifier_folder? string the one of those that no container may have
 ---@field build_time? number
@@ -19,7 +20,7 @@ local ONCE_TIME = "30m" -- Compose has no limit
 ---@field is_like_docker? boolean see like_docker.lua
 
 ---@class trialbox.ComposeProcess
----@field entrypoint string[]
+---@field entrypoint? string[] nil if only the image can tell
 ---@field run? string[] nil if it only idles
 ---@field ready? string[]
 ---@field time? number
@@ -56,7 +57,7 @@ local function take_process(main)
   if keys.once then main.node:refuse "a service waits for it to end, but it lasts as long as the trial" end
   if keys.time and not keys.ready then main.node:need("healthcheck"):refuse "`test` is missing" end
   local run = keys.run or not keys.entrypoint and stage.command or {}
-  local process = { entrypoint = keys.entrypoint or stage.entrypoint or {}, run = not is_idle(run) and run or nil,
+  local process = { entrypoint = keys.entrypoint or stage.entrypoint, run = not is_idle(run) and run or nil,
     ready = keys.ready or nil, time = keys.time, interval = keys.interval }
   if keys.restart and (process.run or {})[1] then
     main.node:refuse "`restart` is not supported for a command of the agent's service"
@@ -72,14 +73,14 @@ end
 ---@param reading trialbox.ComposeReading
 ---@return trialbox.ComposeService
 return function(paths, reading)
-  local tally = { unset = {}, bytes = 0, files = 0, values = 0 }
-  local whole = project.load(paths, reading, tally)
+  local totals = { unset = {}, bytes = 0, files = 0, values = 0 }
+  local whole = project.load(paths, reading, totals)
   local all, services, containers = whole:get "services" or whole:like("map", {}), {}, {}
   local main ---@type trialbox.ComposeService
   for name, node in all:each() do
     if name == reading.main or is_enabled(node, reading) then
       if #services > CONTAINERS_MAX then all:refuse("there are more than %d beside the agent's", CONTAINERS_MAX) end
-      services[#services + 1] = read_service(name, all, reading, tally)
+      services[#services + 1] = read_service(name, all, reading, totals)
       main = name == reading.main and services[#services] or main
     end
   end
@@ -94,8 +95,9 @@ return function(paths, reading)
   for _, service in ipairs(services) do
     containers[service.name] = service ~= main and make_container(service, reading) or nil
   end
-  if next(tally.unset) then
-    print(("%s: not passed, and so empty: %s"):format(whole.source.name, table.concat(tb.keys(tally.unset), ", ")))
+  if next(totals.unset) then
+    print(("%s: not passed, and so empty: %s"):format(paths[1] or whole.source.name,
+      table.concat(tb.keys(totals.unset), ", ")))
   end
   main.keys.containers = next(containers) and containers or nil
   return main

@@ -77,7 +77,7 @@ local function read_build(build, reading)
   end
   local within = build.source.within
   local shown = within and within ~= "." and base.dockerfile:sub(#within + 2) or base.dockerfile
-  return base, read_dockerfile(base.dockerfile, shown, base.target)
+  return base, read_dockerfile(base.dockerfile, shown, base.target, base.args)
 end
 
 --- A service's own `build`, or that of a service that names its image the same.
@@ -101,14 +101,14 @@ local function read_base(node, services, reading)
   return base, stage
 end
 
-local function read_variables(node, reading, tally)
+local function read_variables(node, reading, totals)
   local all, env, secrets = {}, {}, {}
   for _, entry in ipairs(node:items "env_file") do
     local long = entry.kind == "map" and entry:only "path required format" or entry:like("map", { path = entry })
     local path, format = long:need "path", long:text_at "format"
     if format and format ~= "raw" then long:need("format"):refuse 'the only format is "raw"' end
     if long:flag_at "required" ~= false or Node.exists(path:path()) then
-      variables.read_file(path:existing_path(), all, entry.source.variables, tally, format == "raw")
+      variables.read_file(path:existing_path(), all, entry.source.variables, totals, format == "raw")
     end
   end
   for name, value in pairs(all) do all[name] = node:need("env_file"):like("scalar", value) end
@@ -146,14 +146,14 @@ local function read_limits(node)
 end
 
 --- The command of a health check, or false if it turns the check off.
-local function read_test(test)
+local function read_test(test, shell)
   local words = test.kind == "list" and test:texts() or { "CMD-SHELL", test:text() }
   local form = table.remove(words, 1)
   if form == "NONE" then return false end
   if form ~= "CMD" and form ~= "CMD-SHELL" or #words == 0 then
     test:refuse "a list must be NONE, or CMD or CMD-SHELL and a command"
   end
-  return form == "CMD" and words or tb.join({ "/bin/sh", "-c" }, words)
+  return form == "CMD" and words or tb.join(shell or { "/bin/sh", "-c" }, words)
 end
 
 --- The service's health check goes over that of its Dockerfile. With no `ready`, a container has its image's.
@@ -167,7 +167,7 @@ local function add_health(keys, node, stage)
   end
   for key, member in given:each() do check.value[key] = member end
   local test = check:only("test interval timeout retries start_period start_interval disable"):get "test"
-  keys.ready = not check:flag_at "disable" and test and read_test(test)
+  keys.ready = not check:flag_at "disable" and test and read_test(test, stage.shell)
   if keys.ready == false or not next(check.value) then return end
   local function amount(key, default, read)
     local number = check:get(key) and read(check:need(key)) or 0
@@ -193,9 +193,9 @@ end
 ---@param name string
 ---@param services trialbox.ComposeNode all of the project's
 ---@param reading trialbox.ComposeReading
----@param tally trialbox.ComposeTally
+---@param totals trialbox.ComposeTotals
 ---@return trialbox.ComposeService
-return function(name, services, reading, tally)
+return function(name, services, reading, totals)
   local given = services:members()[name]
   local node = given:like("map", {})
   for key, member in given:each() do node.value[key] = member end
@@ -210,7 +210,7 @@ return function(name, services, reading, tally)
   keys.entrypoint = node:get "entrypoint" and node:need("entrypoint"):words()
   keys.run = node:get "command" and node:need("command"):words()
   if keys.entrypoint and keys.entrypoint[1] == "" then keys.entrypoint = {} end
-  keys.env, keys.secrets = read_variables(node, reading, tally)
+  keys.env, keys.secrets = read_variables(node, reading, totals)
   add_health(keys, node, stage)
   return { name = name, node = node, stage = stage, keys = keys }
 end

@@ -6,7 +6,7 @@ local variables = {}
 --- By name. A secret is "\0NAME\0" until it has reached a service's `environment`.
 ---@alias trialbox.ComposeVariables table<string, string>
 
----@class trialbox.ComposeTally
+---@class trialbox.ComposeTotals
 ---@field unset table<string, true> the names that had neither a value nor a default
 ---@field bytes integer of all that was put in for names
 ---@field files integer
@@ -28,17 +28,17 @@ end
 --- Puts values in for $NAME, ${NAME} and the forms with "-", "+" and "?".
 ---@param template string
 ---@param values trialbox.ComposeVariables
----@param tally trialbox.ComposeTally
+---@param totals trialbox.ComposeTotals
 ---@param refuse fun(format: string, ...: any)
 ---@return string
-function variables.expand(template, values, tally, refuse)
+function variables.expand(template, values, totals, refuse)
   local expand
 
   local function look_up(name)
     local value = values[name]
-    tally.unset[name] = tally.unset[name] or value == nil or nil
-    tally.bytes = tally.bytes + #(value or "")
-    if tally.bytes > BYTES_MAX then refuse("the variables come to over %d MiB", BYTES_MAX >> 20) end
+    totals.unset[name] = totals.unset[name] or value == nil or nil
+    totals.bytes = totals.bytes + #(value or "")
+    if totals.bytes > BYTES_MAX then refuse("the variables come to over %d MiB", BYTES_MAX >> 20) end
     return value or ""
   end
 
@@ -97,9 +97,9 @@ end
 ---@param path string
 ---@param found trialbox.ComposeVariables
 ---@param values trialbox.ComposeVariables what ${NAME} sees before `found`
----@param tally trialbox.ComposeTally
+---@param totals trialbox.ComposeTotals
 ---@param is_raw? boolean whether quotes and dollar signs are as any other character
-function variables.read_file(path, found, values, tally, is_raw)
+function variables.read_file(path, found, values, totals, is_raw)
   local text, at = refusal.load(path, "text"), 1
   local function refuse(format, ...)
     refusal.raise("%s:%d: %s", path, select(2, text:sub(1, at - 1):gsub("\n", "")) + 1, format:format(...))
@@ -121,7 +121,7 @@ function variables.read_file(path, found, values, tally, is_raw)
     else
       local value, expands, rest = read_value(text, text:match("^[ \t]*()", after))
       if not value then refuse("a quote is not closed") end
-      found[name] = expands and variables.expand(value --[[@as string]], seen, tally, refuse) or value
+      found[name] = expands and variables.expand(value --[[@as string]], seen, totals, refuse) or value
       at = rest --[[@as integer]]
     end
   end

@@ -1,4 +1,5 @@
 local tb = require "trialbox"
+local mean = require "trialbox.mean"
 
 local SYSTEM = [[
 You grade an agent's work against a rubric. The user's message is JSON with the task, the criteria,
@@ -41,7 +42,7 @@ local function read_verdict(reply, names)
     scores[name], sum = score, sum + score
     reasons[#reasons + 1] = ("%s (%g): %s"):format(name, score, mark.reason)
   end
-  return { score = sum / #names, scores = scores, reason = table.concat(reasons, "\n"),
+  return { score = mean(sum, #names), scores = scores, reason = table.concat(reasons, "\n"),
     judged = tb.join("score", names) }
 end
 

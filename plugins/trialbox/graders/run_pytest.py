@@ -156,7 +156,9 @@ class Watch:
 # For a plugin that `-p` names. The workspace comes first only once pytest has loaded all of its own.
 sys.path.append(os.getcwd())
 watch = Watch()
-options = ["-q", "-p", "no:cacheprovider", "--continue-on-collection-errors", "--junitxml=" + REPORT]
+# An empty cache outside the workspace. With none, a project's `cache_dir`, `--ff` or `cache` fixture would be an error.
+cache = "cache_dir=%s.%s" % (REPORT, os.urandom(6).hex())
+options = ["-q", "-o", cache, "--continue-on-collection-errors", "--junitxml=" + REPORT]
 # All tests of the untouched start are wanted, also after a failure.
 status = int(pytest.main(options + sys.argv[1:] + ["--maxfail=0"] * (CONTROL == "untouched"), plugins=[watch]))
 watch.notes.update(finished=True, patched=find_patches())

@@ -23,7 +23,7 @@ end
 
 ---@param context trialbox.HarborContext
 ---@param section table the settings of the environment
----@param file string the Compose file's path in the task's folder
+---@param file string the Compose file's path in the task's folder, which need not have it
 ---@param plain trialbox.Environment the environment as it is without the file
 ---@return trialbox.ComposeService
 return function(context, section, file, plain)
@@ -33,6 +33,7 @@ return function(context, section, file, plain)
   local main = { command = { "sh", "-c", "sleep infinity" }, image = base.image,
     pull_policy = base.image and "missing" or "build", build = has_dockerfile and { context = "." } or nil }
   return read({ context.folder.path .. "/" .. file }, { main = "main", beneath = { services = { main = main } },
+    is_absent = not context.folder:has(file),
     within = context.folder.path, env = seen.env, secrets = seen.secrets, folders = folders, ignore = options.ignore,
     swap = options.swap, network = plain.network, build_network = { allow = options.public },
     verifier_folder = LOGS.VERIFIER_LOGS, build_time = section.build_timeout_sec or 600 })

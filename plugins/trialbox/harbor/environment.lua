@@ -14,7 +14,6 @@ local RESOURCES = { "cpus", "memory", "disk", "pids" }
 
 ---@class trialbox.HarborMain
 ---@field user string who runs the container's commands, unless the settings name another
----@field has_tests? boolean whether its Dockerfile puts anything at /tests
 ---@field is_offline? boolean whether its Compose file leaves it no way out
 
 --- A limit, lowered to the option `max_limits`.
@@ -123,18 +122,17 @@ function environments.make(context, section, name, healthcheck)
   local environment = { base = make_base(context, section, name), limits = limits, network = baseline } ---@type table
   local dockerfile = name .. "/Dockerfile"
   local stage = folder:has(dockerfile) and read_dockerfile(folder.path .. "/" .. dockerfile, dockerfile) or {}
-  local process = { entrypoint = stage.entrypoint or {} }
-  if folder:has(name .. COMPOSE) then
+  local process = { entrypoint = stage.entrypoint }
+  if folder:has(name .. COMPOSE) or stage.healthcheck then
     local service = read_compose(context, section, name .. COMPOSE, environment)
     environment, stage, process = service.keys, service.stage, service.process --[[@as trialbox.ComposeProcess]]
   elseif name == "environment" and not folder:has(dockerfile) and folder:has "environment/*" then
     -- Beside a ready-made image and no Dockerfile, the folder holds files for the workspace.
     environment.fixtures = { { path = folder.path .. "/environment", at = ".", keep_history = true } }
   end
-  local main = { user = environment.user or stage.user or "root", has_tests = stage.has_tests,
-    is_offline = environment.network ~= baseline }
+  local main = { user = environment.user or stage.user or "root", is_offline = environment.network ~= baseline }
   environment.workdir = section.workdir or environment.workdir
-  environment.services = make_services(process, main.user, healthcheck, environment.containers)
+  environment.services = make_services(process, environment.user or stage.user, healthcheck, environment.containers)
   environment.limits = merge_limits(options, limits, environment.limits, options.limits or {})
   environment.limits.time = nil
   for _, container in pairs(environment.containers or {}) do

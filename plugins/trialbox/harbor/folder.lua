@@ -17,6 +17,15 @@ function Folder:has(pattern)
   return #tb.glob(pattern, self.path) > 0
 end
 
+--- The paths in the folder that match a shell pattern.
+---@param pattern string
+---@return string[]
+function Folder:list(pattern)
+  local paths = tb.glob(pattern, self.path)
+  for i, path in ipairs(paths) do paths[i] = path:sub(#self.path + 2) end
+  return paths
+end
+
 --- A text file, without a BOM and with plain line ends.
 ---@param name string
 ---@return string

@@ -1,7 +1,9 @@
 -- Runs a task's test.sh, and reads its reward.
 local tb = require "trialbox"
+local mean = require "trialbox.mean"
 
 local LOGS = "/logs/verifier"
+local SCORES_MAX, NAME_BYTES_MAX = 100, 200 -- of a verdict's named scores
 
 local function fail(format, ...)
   error(format:format(...), 0)
@@ -48,9 +50,15 @@ local function to_verdict(rewards, chosen)
   if chosen and not rewards[chosen] then
     fail("there is no reward %q, only %s", chosen, table.concat(names, ", "))
   end
-  local score = rewards[chosen or "reward"] or sum / #names
+  local score, scores, count = rewards[chosen or "reward"] or mean(sum, #names), {}, 0
   rewards.reward = chosen and chosen ~= "reward" and rewards.reward or nil
-  return { score = score, scores = next(rewards) and rewards or nil }
+  -- Some tasks give a number for each of their tests. What a verdict has no room for must not cost the pass.
+  for _, name in ipairs(tb.join(rewards.reward and "reward", names)) do
+    if rewards[name] and not scores[name] and #name <= NAME_BYTES_MAX and count < SCORES_MAX then
+      scores[name], count = rewards[name], count + 1
+    end
+  end
+  return { score = score, scores = next(scores) and scores or nil }
 end
 
 --- Returns a verifier's function.

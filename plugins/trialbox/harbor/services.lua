@@ -26,19 +26,20 @@ local function lacks_check(containers)
 end
 
 ---@param process trialbox.ComposeProcess
----@param user string the container's
+---@param named_user? string the container's, unless only its image can tell
 ---@param check? table the settings' `healthcheck`
 ---@param containers? table<string, trialbox.Container>
 ---@return trialbox.Service[]
-return function(process, user, check, containers)
+return function(process, named_user, check, containers)
+  local user = named_user or "root"
   local services = { { id = "logs", ready = MAKE_LOGS, user = "root" } }
-  if process.entrypoint[1] or process.run and process.run[1] then
-    services[#services + 1] = { id = "entrypoint", user = user,
+  local has_command = process.run and process.run[1]
+  if not process.entrypoint or process.entrypoint[1] or has_command then
+    local await = process.run and AWAIT_REST or AWAIT_ENTRY .. "\n" .. AWAIT_REST
+    services[#services + 1] = { id = "entrypoint", user = process.entrypoint and user or named_user,
+      ready = not (check or process.ready) and await or nil,
       run = tb.join(process.entrypoint, process.run or { "sh", "-c", ": >" .. ENTERED .. "; exec sleep infinity" }),
-      ready = not (check or process.ready or process.run) and AWAIT_ENTRY or nil }
-  end
-  if services[2] and not (check or process.ready) then
-    services[#services + 1] = { id = "rest", user = "root", ready = AWAIT_REST }
+      entrypoint = not process.entrypoint and (has_command and "if any" or "required") or nil }
   end
   if lacks_check(containers) then
     services[#services + 1] = { id = "pause", user = "root", ready = AWAIT_CONTAINERS }

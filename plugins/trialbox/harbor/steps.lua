@@ -102,7 +102,6 @@ return function(context, environment, main, read_part)
       time = environments.limit(options, "time", time), setup = make_setup(context, step, path),
       verify = make_verifier(make_context(context, step, path), environment, main) }
     turn.prompt, turn.solution = read_part(path .. "/")
-    if turn.verify.files then turn.verify.clear = "/tests" end
     if folder:has(path .. "/workdir") then
       turn.fixtures = { { path = ("%s/%s/workdir"):format(folder.path, path), at = ".", keep_history = true } }
     end

@@ -4,8 +4,11 @@ local add_mcp = require "trialbox.mcp"
 local environments = require "trialbox.harbor.environment"
 local make_verifier = require "trialbox.harbor.verifier"
 local read_settings = require "trialbox.harbor.settings"
-local refuse = require("trialbox.refusal").raise
+local refusal = require "trialbox.refusal"
+local upload = require "trialbox.harbor.uploads"
 local variables = require "trialbox.harbor.variables"
+
+local refuse = refusal.raise
 
 ---@class trialbox.HarborContext
 ---@field folder trialbox.HarborFolder
@@ -14,8 +17,31 @@ local variables = require "trialbox.harbor.variables"
 ---@field step_tests? string the folder of a step's tests, which lie over the task's
 ---@field tests_image? string that folder, if it says what a separate verifier's image is
 
-local function check_support(settings)
+-- What Harbor's agents leave in /logs/agent: each one's output, and its steps in ATIF.
+local AGENT_LOGS = { "trajectory%.json", "claude%-code%.txt", "codex%.txt", "gemini%-cli%.txt", "opencode%.txt" }
+-- Some tests take the solution's answer from that log.
+local RUN_SOLUTION = [[
+/solution/solve.sh </dev/null >/logs/agent/oracle.txt 2>&1
+status=$?; cat /logs/agent/oracle.txt; exit $status]]
+
+local function check_support(folder, settings)
   if next(settings.agents or {}) then refuse "it needs several agents" end
+  local first_step = (settings.steps or {})[1]
+  local trajectory = (first_step and ("steps/%s/"):format(first_step.name) or "") .. "trajectory.json"
+  if folder:has(trajectory) then refuse("its agent must go on with the conversation in %s", trajectory) end
+end
+
+--- Such tests mostly fall back on those logs, so the task is not refused.
+local function warn_of_agent_logs(folder)
+  for _, path in ipairs(tb.join(folder:list "tests/*.sh", folder:list "tests/*.toml", folder:list "tests/test*.py")) do
+    local text = refusal.catch(refusal.load, folder.path .. "/" .. path, "bytes") or ""
+    for _, log in ipairs(text:find("/logs/agent/", 1, true) and AGENT_LOGS or {}) do
+      local name = text:match("/logs/agent/" .. log)
+      if name then
+        return print(("%s: %s reads %s, which only Harbor's agents write"):format(folder.path, path, name))
+      end
+    end
+  end
 end
 
 --- Leading comments with a canary mark benchmark data, and Harbor keeps them from the agent.
@@ -35,19 +61,20 @@ local function read_prompt(folder, name)
   return prompt:find("%S") and prompt or refuse("its %s is empty", name)
 end
 
---- Only a run of the solution needs its variables, so only that fails without them.
+--- A step with no solution has the task's. Only a run of it needs its variables, so only that fails without them.
 local function make_solution(folder, part, templates, options)
+  local name = part ~= "" and folder:has(part .. "solution") and part .. "solution" or "solution"
+  if not folder:has(name .. "/solve.sh") then return nil end
   local env, missing = variables.resolve(templates, { env = options.env, secrets = {} })
-  if not env or folder:has_crlf(part .. "solution/solve.sh") then
+  if not env or folder:has_crlf(name .. "/solve.sh") then
     local why = env and "solve.sh has Windows line ends"
       or ("it needs ${%s}; pass that to tb.harbor in `env`"):format(missing)
     return function() error("the solution can't run: " .. why, 0) end
   end
   local run = { "env", "DEBIAN_FRONTEND=noninteractive" }
-  for _, name in ipairs(tb.keys(env)) do run[#run + 1] = ("%s=%s"):format(name, env[name]) end
-  local path, at = ("%s/%ssolution"):format(folder.path, part), part == "" and "." or "/solution"
-  return { files = { { path = path, at = at, executable = true, keep_history = true } },
-    run = tb.join(run, { "bash", "-c", "/solution/solve.sh </dev/null" }) }
+  for _, key in ipairs(tb.keys(env)) do run[#run + 1] = ("%s=%s"):format(key, env[key]) end
+  return { files = upload(folder, name, "solve.sh", part == "" and "." or "/solution"),
+    run = tb.join(run, { "bash", "-c", RUN_SOLUTION }) }
 end
 
 local function add_servers(task, list)
@@ -66,7 +93,7 @@ end
 
 --- Each artifact is kept from the sandbox that has it.
 local function add_artifacts(environment, artifacts)
-  environment.artifacts = { "/logs/artifacts" }
+  environment.artifacts = { "/logs/artifacts", "/logs/agent/oracle.txt" }
   for _, artifact in ipairs(artifacts) do
     local holder = environments.find_service(environment, artifact.service, "artifacts")
     holder.artifacts = tb.join(holder.artifacts, artifact.source)
@@ -89,11 +116,10 @@ return function(folder, options)
   end
   local settings = read_settings(folder)
   local context, section = { folder = folder, settings = settings, options = options }, settings.environment
-  check_support(settings)
+  check_support(folder, settings)
   --- The prompt and the solution of the whole task, or of the step in that folder.
   local function read_part(part)
-    return read_prompt(folder, part .. "instruction.md"),
-      folder:has(part .. "solution/solve.sh") and make_solution(folder, part, settings.solution.env, options) or nil
+    return read_prompt(folder, part .. "instruction.md"), make_solution(folder, part, settings.solution.env, options)
   end
   local environment, main = environments.make(context, section, "environment", section.healthcheck)
   local task = {
@@ -117,5 +143,6 @@ return function(folder, options)
   add_artifacts(environment, settings.artifacts or {})
   task.env.TRIALBOX_SKILLS = section.skills_dir
   if next(section.mcp_servers or {}) then add_servers(task, section.mcp_servers) end
+  warn_of_agent_logs(folder)
   return task
 end

@@ -3,6 +3,7 @@ local tb = require "trialbox"
 local environments = require "trialbox.harbor.environment"
 local grade = require "trialbox.harbor.grade"
 local refuse = require("trialbox.refusal").raise
+local upload = require "trialbox.harbor.uploads"
 local variables = require "trialbox.harbor.variables"
 
 local function copy(original)
@@ -84,14 +85,13 @@ local function find_script(context)
   return own and (context.folder:has(own) or not context.folder:has "tests/test.sh") and own or "tests/test.sh"
 end
 
-local function add_tests(verify, context, main)
+local function add_tests(verify, context)
   local folder = context.folder
   if not folder:has(find_script(context)) then refuse("it has no %s", find_script(context)) end
   for _, name in ipairs { "tests", context.step_tests } do
-    verify.files = tb.join(verify.files,
-      folder:has(name) and { path = folder.path .. "/" .. name, at = "/tests", executable = true, keep_history = true })
+    verify.files = tb.join(verify.files, folder:has(name) and upload(folder, name, "test.sh", "/tests"))
   end
-  verify.clear = not main.has_tests and "/tests" or nil
+  verify.clear, verify.clear_only_new = "/tests", not context.step_tests or nil
 end
 
 --- Returns what is known of the new sandbox.
@@ -105,7 +105,7 @@ local function add_environment(verify, context)
   if is_bundled then
     table.insert(environment.services, 2, { id = "tests", ready = "chmod +x /tests/test.sh; true", user = "root" })
   else
-    add_tests(verify, context, main)
+    add_tests(verify, context)
   end
   return main
 end
@@ -130,7 +130,7 @@ return function(context, environment, main)
   elseif section.environment_mode == "separate" or section.environment then
     main = add_environment(verify, context)
   else
-    add_tests(verify, context, main)
+    add_tests(verify, context)
     verify.sandbox, verify.network = "same", environment.network
     verify.user = section.user or settings.agent.user and main.user
   end

@@ -28,7 +28,9 @@ local function run_tests(tests)
     local left = sandbox:time_left()
     local result = sandbox:run("bash /verify/eval.sh >" .. LOG .. " 2>&1", { time = math.max(left - 2, left * 0.9) })
     sandbox:run { "cat", LOG }
-    if result.timed_out then return false, "the tests ran out of time" end
+    if result.timed_out then
+      return { passed = false, reason = "the tests ran out of time", scores = { fail_to_pass = 0, pass_to_pass = 0 } }
+    end
     local log, why = sandbox:read(LOG)
     if not log then error("can't read the tests' log: " .. why, 0) end
     if result.exit_code >= 125 and result.exit_code <= 127 and not eval_script.has_markers(log) then
