@@ -5,8 +5,10 @@
 
 #include <sys/mman.h>
 #include <sys/statvfs.h>
+#include <sys/uio.h>
 
 #define IN_MEMORY_MAX (256 * KIB)
+#define QUICK_READ_MAX (64 * KIB)
 #define DISK_BLOCK 4096
 
 /* What the copies of all this program's trials take of the store's disk. */
@@ -318,7 +320,11 @@ bool changes_read_part(const ExactChanges *changes, uint64_t start, uint64_t len
         return true;
     }
     Reading reading = {fileno(changes->file), buffer_reserve(out, length), start, length};
-    bool read = blocking_run(read_part, &reading, error);
+    /* To hand a small part to a thread costs far more than to read it from the page cache. */
+    struct iovec room = {buffer_reserve(out, length), length};
+    bool read = (length <= QUICK_READ_MAX && preadv2(fileno(changes->file), &room, 1, (off_t)start,
+                                                     RWF_NOWAIT) == (ssize_t)length) ||
+                blocking_run(read_part, &reading, error);
     buffer_resize(out, out->length + (read ? length : 0));
     return read;
 }

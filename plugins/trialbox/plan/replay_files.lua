@@ -69,6 +69,7 @@ local function are_alike(comparison, original, old, now)
   if original.kind ~= now.kind or now.origin then return false end
   if math.max(original.size, now.size) > COMPARED_SIZE_MAX then return original.size == now.size end
   local new = read(comparison, "replayed", now)
+  if new == old then return true end
   if old:find("\0", 1, true) or new:find("\0", 1, true) then return differ_only_in_times(comparison, old, new) end
   return comparison.grading:compare_texts(old, new)
 end
@@ -100,7 +101,9 @@ end
 local function has_other_name(comparison, original, old)
   local by_path, path = comparison.by_path, original.path
   for _, ending in ipairs(by_path[path] and {} or PACKED_ENDINGS) do
-    if by_path[path .. ending] or path:sub(-#ending) == ending and by_path[path:sub(1, -#ending - 1)] then return true end
+    if by_path[path .. ending] or path:sub(-#ending) == ending and by_path[path:sub(1, -#ending - 1)] then
+      return true
+    end
   end
   if original.size > 0 then return has_same_contents(comparison, original, old) end
   -- All empty files have the same contents. So one must be a copy, with the time and name of one that is in its
