@@ -1,4 +1,4 @@
-/* From the options that `run`, `resume`, `rerun` and `regrade` share, to a run's last words. */
+/* From the options that the commands with trials share, to the summary at a run's end. */
 #include "cli/run.h"
 #include "cli/summary.h"
 #include "run/regrade.h"

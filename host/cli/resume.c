@@ -115,7 +115,7 @@ int cli_extend(const Arguments *arguments, Error *error) {
     AUTO_PLAN plan = {.allow_drift = option_given(arguments, "allow-drift")};
     AUTO_RUN run = {.plan = &plan};
     AUTO_REMOTE remote = {};
-    AUTO_JSON *redone = nullptr;
+    AUTO_FREE uint8_t *redone = nullptr;
     AUTO_JSON *recorded = open_run(arguments, &run, error);
     if (json_get(recorded, "replay"))
         error_set(error, "%s is a replay, and has no replies for other trials", folder);

@@ -1,4 +1,4 @@
-/* What the commands that carry out trials share. */
+/* What the commands that run trials share. */
 #pragma once
 
 #include "cli/command.h"
@@ -37,7 +37,7 @@ bool choose_target(const Arguments *arguments, Run *run, const cJSON *recorded, 
  * or -1. */
 int run_at_target(const Arguments *arguments, Run *run, const cJSON *recorded, Remote *remote,
                   Error *error);
-/* Shows a run that others carry out until it ends, and then sums it up in the same way. */
+/* Shows a run that goes on elsewhere until it ends, and then sums it up in the same way. */
 int watch_and_sum_up(const Arguments *arguments, const char *folder, Remote *remote, Error *error);
 /* Applies --clean. */
 bool clean_if_asked(const Arguments *arguments, const char *folder, Error *error);

@@ -14,7 +14,7 @@
 
 #define MAKERS_MAX 64
 /* If the rest is ready this soon after the first task, the run starts with all. */
-#define PATIENCE 500
+#define WAIT_FOR_THE_REST 500
 /* With this many new layers made, the others are left to be made beside the trials. */
 #define MANY_LAYERS 1000
 /* Layers that are not committed are lost at Ctrl-C, but each commit waits for the disk. */
@@ -210,7 +210,7 @@ static bool await_first_task(Plan *plan, Error *error) {
         AUTO_JSON *whole =
             deadline == NEVER ? plan_call(plan, "has_whole_task", nullptr, error) : nullptr;
         if (cJSON_IsTrue(whole))
-            deadline = clock_now() + PATIENCE;
+            deadline = clock_now() + WAIT_FOR_THE_REST;
         if (!plan_prepare_more(plan, deadline, error))
             return false;
     }

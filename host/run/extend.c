@@ -26,18 +26,7 @@ static size_t pair_of(const Plan *plan, uint64_t index) {
     return trial.task * plan->size.arms + trial.arm;
 }
 
-static void add_to_ranges(cJSON *ranges, uint64_t index) {
-    cJSON *count =
-        ranges->child ? ranges->child->prev : nullptr; /* cJSON links the first to the last */
-    if (count && count->prev->valuedouble + count->valuedouble == (double)index) {
-        cJSON_SetNumberValue(count, count->valuedouble + 1);
-        return;
-    }
-    cJSON_AddItemToArray(ranges, cJSON_CreateNumber((double)index));
-    cJSON_AddItemToArray(ranges, cJSON_CreateNumber(1));
-}
-
-bool extend_check(Plan *plan, const char *folder, bool redo, cJSON **ranges, Error *error) {
+bool extend_check(Plan *plan, const char *folder, bool redo, uint8_t **redone, Error *error) {
     AUTO_RESULTS results = {};
     AUTO_STRINGS changes = {};
     AUTO_FREE uint8_t *changed = allocate(plan->size.tasks * plan->size.arms, 1);
@@ -62,40 +51,33 @@ bool extend_check(Plan *plan, const char *folder, bool redo, cJSON **ranges, Err
         return drift_fail("this has drifted since the run began (--redo runs all trials again; "
                           "--allow-drift goes on, and drops the label)",
                           &plan->drift, error);
-    *ranges = cJSON_CreateArray();
+    *redone = allocate(results.total, 1);
     RESULTS_EACH(index, &results)
-    if (all || changed[pair_of(plan, index)])
-        add_to_ranges(*ranges, index);
+    (*redone)[index] = all || changed[pair_of(plan, index)];
     return plan_accept_drift(plan, error);
-}
-
-static bool keep_redone(const Results *results, const cJSON *ranges, uint64_t *count,
-                        Error *error) {
-    AUTO(row_free) Row row = {};
-    for (const cJSON *first = ranges->child; first; first = first->next->next)
-        for (int i = 0; i < first->next->valueint; i++, ++*count)
-            if (!results_read(results, (uint64_t)first->valueint + (uint64_t)i, &row, error) ||
-                !run_keep_attempt(results, row.index, row.json, error))
-                return false;
-    return true;
 }
 
 /* Once run.json lists a trial under `redo`, its earlier row no longer counts. So a run that is cut
  * short from there on never mixes the old trials with the new, and `resume` finishes it. */
-bool extend_save(Run *run, cJSON *recorded, const cJSON *ranges, Error *error) {
+bool extend_save(Run *run, cJSON *recorded, const uint8_t *redone, Error *error) {
     const char *folder = run->writer.folder;
     AUTO_RESULTS results = {};
-    uint64_t redone = 0;
-    if (!results_open(folder, &results, error) || !keep_redone(&results, ranges, &redone, error))
+    AUTO(row_free) Row row = {};
+    uint64_t count = 0;
+    if (!results_open(folder, &results, error))
         return false;
+    for (uint64_t index = 0; index < results.total; count += redone[index++])
+        if (redone[index] && !(results_read(&results, index, &row, error) &&
+                               run_keep_attempt(&results, index, row.json, error)))
+            return false;
     cJSON *entry = run_describe_again(run->plan, recorded, "extensions", error);
     if (!entry)
         return false;
     json_set_number(entry, "finished", (double)results.finished);
     json_set_number(entry, "added", (double)(plan_total(run->plan) - results.total));
-    json_set_copy(entry, "redo", ranges);
+    json_set(entry, "redo", trials_as_ranges(redone, results.total));
     printf("%" PRIu64 " trials are added, and %" PRIu64 " of %" PRIu64 " finished ones run again\n",
-           plan_total(run->plan) - results.total, redone, results.finished);
+           plan_total(run->plan) - results.total, count, results.finished);
     run_describe_limits(run->plan, recorded);
     results_close(&results);
     return run_save(run->plan, folder, recorded, error) &&

@@ -7,8 +7,8 @@
 #include "run/reopen.h"
 #include "run/run.h"
 
-/* Fails if a finished trial would be another now. With `redo`, it adds to `*ranges` the ones to run
- * again, as pairs of a first index and a count. Nothing is written. */
-bool extend_check(Plan *plan, const char *folder, bool redo, cJSON **ranges, Error *error);
+/* Fails if a finished trial would be another now. `*redone`, which the caller frees, says for
+ * each earlier trial whether `redo` runs it again. Nothing is written. */
+bool extend_check(Plan *plan, const char *folder, bool redo, uint8_t **redone, Error *error);
 /* Saves the new plan, and leaves in `run->skipped` the trials that are not to run. */
-bool extend_save(Run *run, cJSON *recorded, const cJSON *ranges, Error *error);
+bool extend_save(Run *run, cJSON *recorded, const uint8_t *redone, Error *error);

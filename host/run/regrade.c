@@ -39,17 +39,17 @@ static const char *check_by_contents(const Plan *plan, const cJSON *row, ExactCh
                : nullptr;
 }
 
-static const char *check_files(const Choice *choice, const Row *row) {
+static const char *check_files(const Plan *plan, const Results *results, const Row *row) {
     AUTO(trial_folder_close) TrialFolder folder = {.fd = -1};
     AUTO(changes_discard) ExactChanges changes = {};
     AUTO_FCLOSE FILE *answer = nullptr;
-    if (!trial_folder_open(choice->results, row->index, &folder, IGNORED) ||
+    if (!trial_folder_open(results, row->index, &folder, IGNORED) ||
         !trial_file_open(&folder, "changes", &changes.file, &(uint64_t){}, IGNORED) ||
         !trial_file_open(&folder, "answer", &answer, &(uint64_t){}, IGNORED))
         return DAMAGED;
     const char *digest = json_text(row->json, "record_digest", nullptr);
     if (!digest)
-        return check_by_contents(choice->plan, row->json, &changes, answer);
+        return check_by_contents(plan, row->json, &changes, answer);
     Hasher of_changes = hasher_new(), of_answer = hasher_new();
     bool read = (!changes.file || hasher_add_stream(&of_changes, changes.file)) &&
                 (!answer || hasher_add_stream(&of_answer, answer));
@@ -69,10 +69,9 @@ static bool has_digest(const Results *results, const Row *row, const char *name,
                        same_text(digest, hasher_finish(&hasher).hex));
 }
 
-static const char *check_record(const Choice *choice, const Row *row) {
-    return has_digest(choice->results, row, "inputs",
-                      json_text(row->json, "inputs_digest", nullptr))
-               ? check_files(choice, row)
+static const char *check_record(const Plan *plan, const Results *results, const Row *row) {
+    return has_digest(results, row, "inputs", json_text(row->json, "inputs_digest", nullptr))
+               ? check_files(plan, results, row)
                : DAMAGED;
 }
 
@@ -81,8 +80,7 @@ bool record_check(const Plan *plan, const Results *results, const Row *row, bool
     /* A row with no digest counts all of its changes, and so can't vouch for a part of them. */
     bool can_tell =
         json_get(json, "record_digest") || !json_has_text(json_get(json, "limits_hit"), "changes");
-    const char *fault =
-        can_tell ? check_record(&(Choice){.plan = plan, .results = results}, row) : nullptr;
+    const char *fault = can_tell ? check_record(plan, results, row) : nullptr;
     *masked = !can_tell || json_flag(json, "record_masked") || (fault && same_text(fault, MASKED));
     return !(fault && same_text(fault, DAMAGED)) &&
            has_digest(results, row, "outside",
@@ -111,7 +109,7 @@ static const char *find_obstacle(const Choice *choice, const Row *row) {
     if (json_flag(row->json, "installed_software"))
         return "their agent installed software outside the workspace, where large files are not "
                "recorded";
-    return check_record(choice, row);
+    return check_record(plan, choice->results, row);
 }
 
 static bool is_chosen(void *context, const Row *row) {

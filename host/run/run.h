@@ -50,7 +50,7 @@ struct Run {
     uint64_t passed_over; /* the first trial before `next` whose task was not, or NO_TRIAL */
     bool looks_again;     /* more tasks have become ready since */
     Admission admission;
-    size_t workers; /* the fibers that run trials */
+    size_t workers;               /* the fibers that run trials */
     bool is_preparing, is_saving; /* late tasks; text layers */
     struct Fiber *supervisor, *preparer;
     int signals, signal; /* where they come, and the one that cancelled it */
@@ -99,5 +99,7 @@ bool run_take_up(Run *run, Results *results, bool (*again)(void *context, const 
                  void *context, Error *error);
 /* After trials were to run again and did not: each row that still counts gets its files back. */
 bool run_restore_attempts(const char *folder, Error *error);
+/* The trials whose bytes are set, as a list that has a first index and a count for each stretch. */
+cJSON *trials_as_ranges(const uint8_t *chosen, uint64_t total);
 /* `row` is nullptr for an attempt that was cut off. */
 bool run_keep_attempt(const Results *results, uint64_t index, const cJSON *row, Error *error);

@@ -3,6 +3,19 @@
 #include "run/run.h"
 #include "util/files.h"
 
+cJSON *trials_as_ranges(const uint8_t *chosen, uint64_t total) {
+    cJSON *ranges = cJSON_CreateArray();
+    for (uint64_t first = 0, end; first < total; first = end + 1) {
+        for (end = first; end < total && chosen[end];)
+            end++;
+        if (end == first)
+            continue;
+        cJSON_AddItemToArray(ranges, cJSON_CreateNumber((double)first));
+        cJSON_AddItemToArray(ranges, cJSON_CreateNumber((double)(end - first)));
+    }
+    return ranges;
+}
+
 bool run_keep_attempt(const Results *results, uint64_t index, const cJSON *row, Error *error) {
     AUTO_FREE char *id = results_trial_id(results, index);
     AUTO_FREE char *files = format_text("%s/trials/%s", results->folder, id);

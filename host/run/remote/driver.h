@@ -53,8 +53,6 @@ bool round_gather(Remote *remote, Error *error);
 bool round_conclude(Remote *remote, const char *stop, Error *error);
 /* Makes the run idle, and unlocks it. `why` is for the user, if trials are missing. */
 bool round_close(Remote *remote, const char *why, Error *error);
-/* Keeps that node out of later rounds. */
-void round_exclude(Remote *remote, const char *node, const char *why);
 
 /* inputs.c. Writes each of the run's layers to its work/layers/, for nodes that share the folder.
  */

@@ -54,20 +54,6 @@ bool job_spec_write(const Remote *remote, Error *error) {
     return file_replace(path, text.data, text.length, error);
 }
 
-static cJSON *wanted_ranges(const Remote *remote) {
-    uint64_t total = json_count(remote->job_spec, "total");
-    cJSON *ranges = cJSON_CreateArray();
-    for (uint64_t first = 0, end; first < total; first = end + 1) {
-        for (end = first; end < total && remote->wanted[end];)
-            end++;
-        if (end == first)
-            continue;
-        cJSON_AddItemToArray(ranges, cJSON_CreateNumber((double)first));
-        cJSON_AddItemToArray(ranges, cJSON_CreateNumber((double)(end - first)));
-    }
-    return ranges;
-}
-
 /* The earlier round's shards go only when the rows that were taken from them are on the disk. */
 bool job_spec_new_round(Remote *remote, uint64_t shard_count, Error *error) {
     cJSON *job_spec = remote->job_spec;
@@ -78,7 +64,7 @@ bool job_spec_new_round(Remote *remote, uint64_t shard_count, Error *error) {
         return fail_errno(error, "can't write to %s", remote->folder);
     set_random(job_spec, "round", "");
     json_set_number(job_spec, "journal", (double)size);
-    json_set(job_spec, "missing", wanted_ranges(remote));
+    json_set(job_spec, "missing", trials_as_ranges(remote->wanted, json_count(job_spec, "total")));
     json_set_number(job_spec, "left", (double)remote->left);
     json_set_number(job_spec, "shares", (double)shard_count);
     remote->taken = 0;

@@ -1,13 +1,12 @@
 /* Taking a round's rows into the journal, each once, and deciding what follows. Any step may be cut
  * off and done again: the journal's rows past the size in the job spec are the ones taken. */
 #include "results/attempts.h"
+#include "results/output/call.h"
 #include "run/lock.h"
 #include "run/remote/driver.h"
 #include "run/remote/keys.h"
 #include "run/remote/status.h"
 #include "util/files.h"
-
-#define IDLE_ROUNDS_MAX 3
 
 bool round_open(Remote *remote, Error *error) {
     AUTO_FREE char *path = path_join(remote->folder, "journal.jsonl");
@@ -67,81 +66,47 @@ bool round_gather(Remote *remote, Error *error) {
     return true;
 }
 
-void round_exclude(Remote *remote, const char *node, const char *why) {
-    json_append_once(json_list_at(remote->job_spec, "excluded"), node);
-    json_set_text(remote->job_spec, "trouble", why);
-}
-
-/* What the workers last said. */
-typedef struct {
-    cJSON *state;
-    Strings drift;
-    char *stop;
-    bool proved;
-} Findings;
-
-static void findings_free(Findings *findings) {
-    json_free(&findings->state);
-    strings_free(&findings->drift);
-    free(findings->stop);
-}
-
-static void take_status(Remote *remote, const cJSON *status, Findings *findings) {
-    const char *node = json_text(status, "node", ""), *why = json_text(status, "error", nullptr);
-    const char *stop = json_text(status, "stop", nullptr);
-    if (json_flag(status, "admitted"))
-        json_append_once(json_list_at(remote_state_copy(findings->state, remote->target), "nodes"),
-                         node);
-    if (why)
-        round_exclude(remote, node, why);
-    if (stop && !findings->stop)
-        findings->stop = copy_text(stop);
-    findings->proved |= json_flag(status, "proved");
-    status_add_drift(status, &findings->drift);
-}
-
-static bool note_drift(const Remote *remote, const Strings *drift, Error *error) {
-    if (!drift->count)
+static bool note_drift(const Remote *remote, const cJSON *drift, Error *error) {
+    if (!json_first(drift))
         return true;
     AUTO_JSON *recorded = run_folder_read_plan(remote->folder, error);
     cJSON *lock = json_get(recorded, "lock"), *label = json_get(recorded, "label");
     if (!recorded || !lock_check(recorded, error))
         return false;
-    for (size_t i = 0; i < drift->count; i++)
-        json_append_once(json_list_at(lock, "drift"), drift->items[i]);
+    JSON_EACH (line, drift)
+        json_append_once(json_list_at(lock, "drift"), json_as_text(line));
     if (json_flag(label, "reproducible"))
         json_set_text(label, "reproducible", "trials ran on a machine that differs from the pins");
     return run_folder_write_plan(remote->folder, recorded, error);
 }
 
-static bool read_statuses(Remote *remote, Findings *findings, Error *error) {
+/* The trialbox.RoundEnd of remote.lua. */
+static cJSON *weigh_round(const Remote *remote, const char *stop, Error *error) {
     AUTO(shards_free) Shards shards = {};
-    if (!(findings->state = remote_state_read(remote->folder, error)) ||
-        !shards_list(remote->folder, remote->job_spec, &shards, error))
-        return false;
-    for (size_t i = 0; i < shards.count; i++) {
-        AUTO_JSON *status = status_read(remote->folder, remote->job_spec, shards.items[i]);
-        take_status(remote, status, findings);
-    }
-    return remote_state_write(remote->folder, findings->state, error) &&
-           note_drift(remote, &findings->drift, error);
+    if (!shards_list(remote->folder, remote->job_spec, &shards, error))
+        return nullptr;
+    cJSON *round = cJSON_CreateObject(), *statuses = cJSON_AddArrayToObject(round, "statuses");
+    for (size_t i = 0; i < shards.count; i++)
+        cJSON_AddItemToArray(statuses,
+                             status_read(remote->folder, remote->job_spec, shards.items[i]));
+    json_set_copy(round, "spec", remote->job_spec);
+    json_set_number(round, "taken", (double)remote->taken);
+    json_set_text(round, "stop", stop);
+    return built_in_call(&(BuiltIn){.name = "trialbox.remote"}, "end_round", round, error);
 }
 
 bool round_conclude(Remote *remote, const char *stop, Error *error) {
-    AUTO(findings_free) Findings findings = {};
-    cJSON *job_spec = remote->job_spec;
-    if (!read_statuses(remote, &findings, error))
+    AUTO_JSON *state = remote_state_read(remote->folder, error);
+    AUTO_JSON *end = state ? weigh_round(remote, stop, error) : nullptr;
+    JSON_EACH (node, json_get(end, "nodes"))
+        json_append_once(json_list_at(remote_state_copy(state, remote->target), "nodes"),
+                         json_as_text(node));
+    json_merge(&remote->job_spec, json_get(end, "spec"));
+    if (!end || !remote_state_write(remote->folder, state, error) ||
+        !note_drift(remote, json_get(end, "drift"), error))
         return false;
-    if (findings.stop || stop || !remote->left)
-        return round_close(remote, findings.stop ? findings.stop : stop, error);
-    if (findings.proved)
-        json_set(job_spec, "prove", cJSON_CreateFalse());
-    double idle = remote->taken || findings.proved ? 0 : json_number(job_spec, "idle", 0) + 1;
-    json_set_number(job_spec, "idle", idle);
-    if (idle < IDLE_ROUNDS_MAX)
-        return true;
-    AUTO_FREE char *why = format_text("%d rounds in a row finished no trial", IDLE_ROUNDS_MAX);
-    return round_close(remote, why, error);
+    stop = json_text(end, "stop", nullptr);
+    return (remote->left && !stop) || round_close(remote, stop, error);
 }
 
 /* A worker that was thought lost may still be writing under work/, so that is only tried. */

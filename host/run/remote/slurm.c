@@ -116,7 +116,8 @@ static bool end_round(Remote *remote, Error *error) {
                round_conclude(remote, cancelled ? "its jobs were cancelled" : nullptr, error) &&
                (!remote->job_spec || submit_or_close(remote, error));
     /* This node may not handle the run's data, which includes its rows. Another must collect. */
-    round_exclude(remote, node_name(), error->text);
+    json_append_once(json_list_at(remote->job_spec, "excluded"), node_name());
+    json_set_text(remote->job_spec, "trouble", error->text);
     return job_spec_write(remote, error) && tell_slurm(remote, "submit_collector", error);
 }
 

@@ -4,7 +4,6 @@
 #include "util/text.h"
 
 #define LINES_MAX 4096
-#define DRIFT_MAX 100
 
 cJSON *status_read(const char *run_folder, const cJSON *job_spec, Shard shard) {
     AUTO_FREE char *path = shard_path(run_folder, job_spec, shard, "status.json");
@@ -63,11 +62,4 @@ void status_add_lines(const cJSON *status, Display *display) {
         snprintf(line->what, sizeof line->what, "%s", json_text(item, "what", ""));
         snprintf(line->step, sizeof line->step, "%s", json_text(item, "step", ""));
     }
-}
-
-void status_add_drift(const cJSON *status, Strings *drift) {
-    JSON_EACH (item, json_get(status, "drift"))
-        if (cJSON_IsString(item) && drift->count < DRIFT_MAX &&
-            !strings_contain(drift, item->valuestring))
-            strings_add(drift, item->valuestring);
 }

@@ -19,5 +19,3 @@ bool status_write(const char *shard_folder, const cJSON *status, Buffer *last, E
 void status_set_view(cJSON *status, const Display *display);
 /* Adds its lines to the display's. They point into the status. */
 void status_add_lines(const cJSON *status, Display *display);
-/* Adds each of its drift messages that the list lacks. */
-void status_add_drift(const cJSON *status, Strings *drift);

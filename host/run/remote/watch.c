@@ -9,6 +9,7 @@
 #define POLL_PAUSE (SECOND / 5)
 /* Reading the shards takes at most a fifth of the time. */
 #define READING_TIME_DIVISOR 5
+#define DRIFT_SHOWN 100
 
 typedef struct {
     uint32_t attempt;
@@ -24,7 +25,7 @@ typedef struct {
     char *round;
     ShardProgress *shards;
     size_t shard_count;
-    Strings drift;
+    StringMap drift; /* the set of the lines that have been shown */
 } Watch;
 
 static volatile sig_atomic_t caught_signal;
@@ -46,7 +47,7 @@ static void clear_round(Watch *watch) {
 static void watch_free(Watch *watch) {
     clear_round(watch);
     free(watch->shown);
-    strings_free(&watch->drift);
+    map_free(&watch->drift);
 }
 
 /* Counts the rows so far, but for those that the round is to replace. */
@@ -103,11 +104,11 @@ static void read_shard(Watch *watch, Shard shard) {
                         status_read(remote->folder, remote->job_spec, shard)};
     AUTO_FREE char *journal = shard_path(remote->folder, remote->job_spec, shard, "journal.jsonl");
     show_rows(watch, journal, &progress->offset);
-    size_t known = watch->drift.count;
-    status_add_drift(progress->status, &watch->drift);
-    for (; known < watch->drift.count; known++)
-        text_print(stderr, "trialbox: on %s: %s\n", json_text(progress->status, "node", ""),
-                   watch->drift.items[known]);
+    JSON_EACH (line, json_get(progress->status, "drift"))
+        if (cJSON_IsString(line) && watch->drift.count < DRIFT_SHOWN &&
+            !map_set_once(&watch->drift, line->valuestring, strlen(line->valuestring), ""))
+            text_print(stderr, "trialbox: on %s: %s\n", json_text(progress->status, "node", ""),
+                       line->valuestring);
 }
 
 static bool read_round(Watch *watch, Error *error) {

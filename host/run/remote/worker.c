@@ -129,7 +129,7 @@ static bool pin_plan(Worker *worker, cJSON *recorded, Plan *plan, Error *error) 
 static bool choose_trials(const Worker *worker, Run *run, Error *error) {
     uint64_t total = plan_total(run->plan);
     if (json_number(worker->job_spec, "total", 0) != (double)total)
-        return fail(error, "the order is not for this run");
+        return fail(error, "the job spec is not for this run");
     run->skipped = job_spec_trials(worker->job_spec, worker->shard.shard_index);
     for (uint64_t index = 0; index < total; index++)
         run->skipped[index] = !run->skipped[index];

@@ -13,86 +13,70 @@ static bool is_whole(const cJSON *value, double least, double most) {
            value->valuedouble == floor(value->valuedouble);
 }
 
-static bool is_count(const cJSON *value) {
+static cJSON_bool is_count(const cJSON *value) {
     return is_whole(value, 0, WHOLE_MAX);
 }
 
-static bool is_port(const cJSON *value) {
+static cJSON_bool is_port(const cJSON *value) {
     return is_whole(value, 1, UINT16_MAX);
 }
 
-static bool is_mode(const cJSON *value) {
+static cJSON_bool is_mode(const cJSON *value) {
     return is_whole(value, 0, 07777);
 }
 
-static bool is_seconds(const cJSON *value) {
+static cJSON_bool is_seconds(const cJSON *value) {
     return cJSON_IsNumber(value) && value->valuedouble > 0 && value->valuedouble <= SECONDS_MAX;
-}
-
-static bool is_flag(const cJSON *value) {
-    return cJSON_IsBool(value);
-}
-
-static bool is_object(const cJSON *value) {
-    return cJSON_IsObject(value);
-}
-
-static bool is_string(const cJSON *value) {
-    return cJSON_IsString(value);
 }
 
 static bool has_nul(const char *held) {
     return strstr(held, "\xc0\x80");
 }
 
-static bool is_text(const cJSON *value) {
-    return is_string(value) && !has_nul(value->valuestring);
+static cJSON_bool is_text(const cJSON *value) {
+    return cJSON_IsString(value) && !has_nul(value->valuestring);
 }
 
-static bool is_path(const cJSON *value) {
+static cJSON_bool is_path(const cJSON *value) {
     return is_text(value) && strlen(value->valuestring) < PATH_MAX;
 }
 
-static bool is_name(const cJSON *value) {
+static cJSON_bool is_name(const cJSON *value) {
     return (is_path(value) && *value->valuestring) || is_count(value);
 }
 
-static bool is_anything(const cJSON *) {
-    return true;
-}
-
-static bool is_command(const cJSON *value) {
+static cJSON_bool is_command(const cJSON *value) {
     JSON_EACH (word, value)
         if (!is_text(word))
             return false;
     return cJSON_IsArray(value) && value->child;
 }
 
-static bool is_variables(const cJSON *value) {
-    JSON_EACH (item, is_object(value) ? value : nullptr)
+static cJSON_bool is_variables(const cJSON *value) {
+    JSON_EACH (item, cJSON_IsObject(value) ? value : nullptr)
         if (!is_text(item) || !*item->string || strchr(item->string, '=') || has_nul(item->string))
             return false;
-    return is_object(value) && cJSON_GetArraySize(value) <= 4096;
+    return cJSON_IsObject(value) && cJSON_GetArraySize(value) <= 4096;
 }
 
+/* `repos` and `fixtures` are checked as in an experiment. */
 static const struct Kind {
     const char *const *keys;
-    bool (*holds)(const cJSON *value);
+    cJSON_bool (*holds)(const cJSON *value);
     const char *name;
 } kinds[] = {
     {ARGV("id", "sandbox", "size", "credit"), is_count, "a whole number"},
     {ARGV("port"), is_port, "a number from 1 to 65535"},
     {ARGV("mode"), is_mode, "a number from 0 to 4095"},
     {ARGV("timeout"), is_seconds, "a number of seconds above 0"},
-    {ARGV("more", "end", "any_user"), is_flag, "true or false"},
-    {ARGV("environment", "compose", "entry"), is_object, "an object"},
-    {ARGV("op", "data", "answer", "kind"), is_string, "text"},
+    {ARGV("more", "end", "any_user"), cJSON_IsBool, "true or false"},
+    {ARGV("environment", "compose", "entry"), cJSON_IsObject, "an object"},
+    {ARGV("op", "data", "answer", "kind"), cJSON_IsString, "text"},
     {ARGV("path", "cwd", "experiment", "container", "target"), is_path,
      "text with no NUL, of less than 4096 bytes"},
     {ARGV("task", "treatment", "user"), is_name, "a name or a whole number"},
     {ARGV("argv"), is_command, "a list of at least one text, with no NUL"},
     {ARGV("env"), is_variables, "an object of at most 4096 texts, with no NUL, and no = in a name"},
-    {ARGV("repos", "fixtures"), is_anything, "as in an experiment"},
 };
 
 #define PLACE "container", "user"
@@ -168,15 +152,15 @@ static bool check_start(const cJSON *line, Error *error) {
 }
 
 bool line_id(const cJSON *line, uint64_t *id) {
-    *id = is_object(line) && is_count(json_get(line, "id")) ? json_count(line, "id") : NEVER;
+    *id = cJSON_IsObject(line) && is_count(json_get(line, "id")) ? json_count(line, "id") : NEVER;
     return *id != NEVER;
 }
 
 bool line_check(cJSON *line, Operation **operation, Error *error) {
     Suggestion suggestion = {.word = json_text(line, "op", "")};
     const struct Form *form = forms;
-    for (; form < forms + LENGTH(forms) && !same_text(form->name, suggestion.word); form++)
-        continue;
+    while (form < forms + LENGTH(forms) && !same_text(form->name, suggestion.word))
+        form++;
     if (form == forms + LENGTH(forms)) {
         for (form = forms; form < forms + LENGTH(forms); form++)
             suggestion_consider(&suggestion, form->name);

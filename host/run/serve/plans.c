@@ -41,7 +41,7 @@ typedef struct {
     const cJSON *key;
     uint64_t arrived;
     size_t start;
-} Wish;
+} PlanUse;
 
 static TAILQ_HEAD(Cache, ServedPlan) cache = TAILQ_HEAD_INITIALIZER(cache); /* the latest first */
 static uint64_t ticks;
@@ -144,9 +144,9 @@ static bool add_stamps(void *context, Error *) {
     return true;
 }
 
-static bool load(const Wish *wish, Part *part, Error *error) {
-    ServedPlan *served = wish->served;
-    const char *file = json_text(wish->key, "experiment", nullptr);
+static bool load(const PlanUse *use, Part *part, Error *error) {
+    ServedPlan *served = use->served;
+    const char *file = json_text(use->key, "experiment", nullptr);
     if (!service_users) {
         service_users = cJSON_CreateObject();
         dirty_services = cJSON_CreateObject();
@@ -159,7 +159,7 @@ static bool load(const Wish *wish, Part *part, Error *error) {
         stamps_add(&part->stamps, file);
     /* Others may be waiting for this plan, so only the server's end cancels it. */
     CancelToken *token = fiber_set_token(&server_token);
-    bool loaded = plan_load_served(&served->plan, wish->key, error) &&
+    bool loaded = plan_load_served(&served->plan, use->key, error) &&
                   run_prepare(&served->run, error) && blocking_run(add_stamps, served, error);
     fiber_set_token(token);
     if (loaded) /* a server may hold hundreds of plans */
@@ -203,11 +203,11 @@ static bool has_read_other_sources(const Plan *plan, const cJSON *pins) {
     return false;
 }
 
-static bool pin(const Wish *wish, Part *part, Error *error) {
-    ServedPlan *served = wish->served;
+static bool pin(const PlanUse *use, Part *part, Error *error) {
+    ServedPlan *served = use->served;
     Plan *plan = &served->plan;
     AUTO(child_end) Child child = {};
-    AUTO_JSON *answer = ask_child(&child, wish->request, error);
+    AUTO_JSON *answer = ask_child(&child, use->request, error);
     if (answer && has_read_other_sources(plan, json_get(answer, "pins"))) {
         retire(served);
         return fail_code(error, ESTALE, "the experiment's files keep changing");
@@ -221,7 +221,7 @@ static bool pin(const Wish *wish, Part *part, Error *error) {
     map_load(&plan->pins, json_get(answer, "pins"), "");
     map_load(&part->stamps, json_get(answer, "stamps"), "");
     bool pinned =
-        blocking_run(lease_layers, &leasing, error) && plan_pin_start(plan, wish->start, error);
+        blocking_run(lease_layers, &leasing, error) && plan_pin_start(plan, use->start, error);
     store_start_checks(&plan->store);
     strings_free(&leasing.layers);
     lock_release(&served->pinning);
@@ -233,57 +233,56 @@ static bool check_stamps(void *stamps, Error *error) {
 }
 
 /* ESTALE if the plan must be loaded anew. */
-static bool settle(const Wish *wish, Part *part, bool (*make)(const Wish *, Part *, Error *),
-                   Error *error) {
+static bool make_or_check(const PlanUse *use, Part *part,
+                          bool (*make)(const PlanUse *, Part *, Error *), Error *error) {
     if (!lock_take(&part->lock, error))
         return false;
     uint64_t began = ++ticks;
     bool done = true;
-    if (part->failure && part->failed_at > wish->arrived) {
+    if (part->failure && part->failed_at > use->arrived) {
         *error = *part->failure;
         done = false;
-    } else if (part->checked_at > wish->arrived) {
+    } else if (part->checked_at > use->arrived) {
         done = true;
-    } else if (wish->served->is_stale) {
+    } else if (use->served->is_stale) {
         done = fail_code(error, ESTALE, "its inputs keep changing");
     } else if (!part->is_made) {
-        done = part->is_made = make(wish, part, error);
+        done = part->is_made = make(use, part, error);
     } else if (part->stamps.count && !(done = blocking_run(check_stamps, &part->stamps, error))) {
-        retire(wish->served);
+        retire(use->served);
     }
     if (done) {
-        part->checked_at = part->checked_at > wish->arrived ? part->checked_at : began;
+        part->checked_at = part->checked_at > use->arrived ? part->checked_at : began;
     } else if (!fiber_cancelled()) {
         *(part->failure = reallocate(part->failure, sizeof *error)) = *error;
-        part->failed_at = part->failed_at > wish->arrived ? part->failed_at : ++ticks;
+        part->failed_at = part->failed_at > use->arrived ? part->failed_at : ++ticks;
     }
     lock_release(&part->lock);
     return done;
 }
 
-static bool prepare(Wish *wish, PlannedTrial *trial, Error *error) {
-    ServedPlan *served = wish->served;
-    if (!settle(wish, &served->loaded, load, error))
+static bool prepare(PlanUse *use, PlannedTrial *trial, Error *error) {
+    ServedPlan *served = use->served;
+    if (!make_or_check(use, &served->loaded, load, error))
         return false;
     if (!plans_check_layers(served, false, error)) {
         retire(served);
         return false;
     }
-    AUTO_JSON *found =
-        trial ? plan_find_served(&served->plan, wish->request->line, error) : nullptr;
+    AUTO_JSON *found = trial ? plan_find_served(&served->plan, use->request->line, error) : nullptr;
     /* No stamp covers the tasks that a folder has gained. */
-    if (!found && served->loaded_at < wish->arrived && json_get(wish->key, "experiment")) {
+    if (!found && served->loaded_at < use->arrived && json_get(use->key, "experiment")) {
         retire(served);
         return fail_code(error, ESTALE, "its inputs keep changing");
     }
     if (!found)
         return !trial;
     *trial = (PlannedTrial){.task = json_count(found, "task"), .arm = json_count(found, "arm")};
-    wish->start = json_count(found, "start");
-    Part *part = map_lookup(&served->starts, &wish->start, sizeof wish->start);
+    use->start = json_count(found, "start");
+    Part *part = map_lookup(&served->starts, &use->start, sizeof use->start);
     if (!part)
-        part = map_put(&served->starts, &wish->start, sizeof wish->start, &(Part){}, sizeof *part);
-    return settle(wish, part, pin, error);
+        part = map_put(&served->starts, &use->start, sizeof use->start, &(Part){}, sizeof *part);
+    return make_or_check(use, part, pin, error);
 }
 
 /* A description's keys are those of the one task that serve.lua makes of it. */
@@ -296,12 +295,12 @@ static void name_own_keys(Error *error) {
 
 ServedPlan *plans_obtain(ClientRequest *request, PlannedTrial *trial, Error *error) {
     AUTO_JSON *key = plan_key_of(request->line);
-    Wish wish = {.request = request, .key = key, .arrived = ++ticks};
+    PlanUse use = {.request = request, .key = key, .arrived = ++ticks};
     for (int tries = 0; !tries || (error->code == ESTALE && tries < TRIES_MAX); tries++) {
-        wish.served = look_up(key);
-        if (prepare(&wish, trial, error))
-            return wish.served;
-        plans_release(&wish.served);
+        use.served = look_up(key);
+        if (prepare(&use, trial, error))
+            return use.served;
+        plans_release(&use.served);
     }
     if (!json_get(key, "experiment"))
         name_own_keys(error);

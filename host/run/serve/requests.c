@@ -143,11 +143,11 @@ static void request_free(ClientRequest *request) {
         forget_input(request);
     held -= request->size;
     cJSON_Delete(request->line);
-    free(request->complaint);
+    free(request->mistake);
     free(request);
 }
 
-static void carry_out(void *argument) {
+static void run_request(void *argument) {
     ClientRequest *request = argument;
     cJSON *result = cJSON_CreateObject();
     Error error = {.text = "cancelled", .code = ECANCELED};
@@ -161,8 +161,8 @@ static void carry_out(void *argument) {
         send_one(request->id, nullptr, "result", result);
     } else {
         cJSON_Delete(result);
-        if (request->complaint)
-            send_error(request->id, ERROR_BAD_REQUEST, request->complaint);
+        if (request->mistake)
+            send_error(request->id, ERROR_BAD_REQUEST, request->mistake);
         else if (request->is_cancelled || server_token.cancelled)
             send_error(request->id, ECANCELED, "cancelled");
         else
@@ -196,7 +196,7 @@ static bool begin(uint64_t id, cJSON **line, size_t size, Operation *operation, 
     LIST_INSERT_HEAD(&buckets[id % BUCKETS], request, in_bucket);
     request_count++;
     server_count_fiber(1);
-    fiber_start(carry_out, request);
+    fiber_start(run_request, request);
     return true;
 }
 
@@ -219,10 +219,10 @@ static void follow_up(ClientRequest *request, cJSON *line, size_t size) {
         return;
     if (!line_check(line, &(Operation *){}, &error) ||
         (same_text(op, "input") && !take_input(request, line, size, &error)))
-        request->complaint = copy_text(error.text);
+        request->mistake = copy_text(error.text);
     else if (same_text(op, "credit"))
         request->credit = smaller(request->credit + json_count(line, "credit"), CREDIT_MAX);
-    request->is_cancelled = same_text(op, "cancel") || request->complaint;
+    request->is_cancelled = same_text(op, "cancel") || request->mistake;
     if (request->is_cancelled)
         cancel_request(&request->cancel);
     else if (request->fiber)

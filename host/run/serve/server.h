@@ -38,7 +38,7 @@ struct ClientRequest {
     size_t input_count, untaken, size;
     uint64_t credit;                /* how many more events with data or an entry it may send */
     bool takes_input, is_cancelled; /* by the client */
-    char *complaint;                /* of an `input` line, which has ended it */
+    char *mistake;                  /* of an `input` line, which has ended it */
     LIST_ENTRY(ClientRequest) in_bucket;
 };
 
