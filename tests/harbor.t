@@ -197,6 +197,13 @@ test_expect_success 'tests and solutions keep their modes, and lack what .harbor
 	is "./data:644 ./solve.sh:755 ./sub/b.txt:644 ./sub/local:644 ./test.sh:755" "$(xargs <copied.run/trials/t1/verifier)"
 '
 
+test_expect_success 'tests get their empty folders and repos, and may write their logs as another user' '
+	script="tests/test.sh=[ -d /tests/empty ] && su -s /bin/sh nobody -c \"cat /tests/repo/.git/one >$REWARD.txt\"" &&
+	task whole "$script" tests/repo/.git/one=1 && mkdir whole/tests/empty &&
+	harbor whole "sh(\"alone\", \"true\"), sh(\"leaves\", \"sleep 60 &\")" &&
+	is "alone:passed leaves:passed" "$(each whole agent .status)"
+'
+
 test_expect_success 'no pass is lost to the number of rewards, or to rounding their mean' '
 	task many "tests/test.sh=cp /tests/rewards $REWARD.json" "tests/rewards=$(jq -n "[range(150) | { \"t\(.)\": 0.7 }] | add")" &&
 	harbor many "sh(\"a\", \"true\")" "pass_score = 0.7" &&

@@ -14,6 +14,7 @@ typedef struct {
     const Copying *copying; /* nullptr for hidden files */
     FILE *stream;
     SandboxView *start;
+    const Strings *cleared; /* the paths that have just been removed, with no first slash */
 } Sending;
 
 void copying_free(Copying *copying) {
@@ -47,14 +48,22 @@ static void send_removal(FILE *stream, const char *path) {
     tree_write_entry(stream, &entry);
 }
 
+static bool is_cleared(const Sending *sending, const char *path) {
+    for (size_t i = 0; !sending->workspace && i < sending->cleared->count; i++)
+        if (path_within(path, sending->cleared->items[i]))
+            return true;
+    return false;
+}
+
 static bool send_entry(WalkEntry *visit, void *context, Error *error) {
     const Sending *sending = context;
     Entry *entry = &visit->entry;
     const char *within = sending->workspace ? nullptr : path_within(entry->path, &VERIFY_PATH[1]);
     /* Anywhere else, a .git would mix with the one that the trial has. */
-    visit->skip = !within && same_text(visit->name, ".git");
+    bool is_new = within || is_cleared(sending, entry->path);
+    visit->skip = !is_new && same_text(visit->name, ".git");
     const Copying *copying = sending->copying;
-    if (visit->skip || (entry->kind == ENTRY_FOLDER && !sending->workspace && !within &&
+    if (visit->skip || (entry->kind == ENTRY_FOLDER && !sending->workspace && !is_new &&
                         (!copying || is_folder_of_start(sending->start, entry))))
         return true;
     AUTO_FREE char *path =
@@ -76,15 +85,19 @@ static bool send_layers(FILE *stream, void *context, Error *error) {
     sending->stream = stream;
     const Trial *trial = sending->trial;
     AUTO(sandbox_view_free) SandboxView start = copy_in_view_start(trial);
+    AUTO_STRINGS removed = {};
     sending->start = &start;
+    sending->cleared = &removed;
     if (!sending->workspace && !sending->copying) {
         send_removal(stream, verify_folder(trial));
         JSON_EACH (cleared, json_get(trial->verifier, "clear")) {
             AUTO_FREE char *path = path_join(trial->layout->cwd, cleared->valuestring);
             AUTO_VIEWED_FILE at_start = sandbox_view_look_up(&start, path);
             if (!at_start.mode || !json_flag(trial->verifier, "clear_only_new"))
-                send_removal(stream, path + 1);
+                strings_add(&removed, path + 1);
         }
+        for (size_t i = 0; i < removed.count; i++)
+            send_removal(stream, removed.items[i]);
     }
     for (size_t i = 0; i < sending->layers->count; i++) {
         const struct Layer *layer = &sending->layers->items[i];

@@ -3,6 +3,9 @@ local tb = require "trialbox"
 local mean = require "trialbox.mean"
 
 local LOGS = "/logs/verifier"
+-- As in Harbor, bash runs a script with no #! line, and the tests may write their logs as any user. But while the
+-- folder's path is a link, the agent has processes that must be kept out.
+local RUN_TESTS = "[ -L /logs/verifier ] || chmod 777 /logs/verifier; /tests/test.sh"
 local SCORES_MAX, NAME_BYTES_MAX = 100, 200 -- of a verdict's named scores
 
 local function fail(format, ...)
@@ -66,8 +69,7 @@ end
 ---@return trialbox.Work
 return function(chosen)
   return function(sandbox)
-    -- Through bash, as in Harbor, so that a script with no #! line is bash's.
-    local result = sandbox:run { "bash", "-c", "/tests/test.sh" }
+    local result = sandbox:run { "bash", "-c", RUN_TESTS }
     local name, text = find_reward(sandbox)
     if not name then
       fail("test.sh ended with status %d and wrote no reward.json or reward.txt to %s; see `trialbox show`",

@@ -3,8 +3,8 @@ local native = require "trialbox.native"
 
 local KEYS = { "passed", "score", "scores", "reason", "judged" }
 local SCORES_MAX = 100
--- How shells, tools and Python say that a link to a folder leads nowhere.
-local DEAD_LINK = { "No such file", "onexistent", "File exists" }
+-- How shells, tools and Python say that a link to a folder leads nowhere, or not for this user.
+local DEAD_LINK = { "No such file", "onexistent", "File exists", "Permission denied" }
 
 --- A run of the verifier, with its verdict. One that gave none has not passed.
 ---@class trialbox.Outcome: trialbox.VerifierRun
