@@ -96,6 +96,7 @@ static bool write_tasks(FILE *out, void *context, Error *error) {
             return false;
         if (cJSON_IsFalse(task))
             continue;
+        json_get(task, "keys")->type = cJSON_Raw;
         if (digest)
             json_set_text(task, "plan", digest);
         json_write_line(out, task);

@@ -10,9 +10,7 @@
 #include "util/files.h"
 #include "util/hosts.h"
 
-#include <endian.h>
 #include <fnmatch.h>
-#include <sys/uio.h>
 
 /* Each of these is given its first argument as text, and either pushes its result or fails. With no
  * result pushed, that is `true`. */
@@ -139,55 +137,6 @@ static int digest(lua_State *lua) {
     return 1;
 }
 
-static int digest_number(lua_State *lua) {
-    size_t lengths[2];
-    const char *first = luaL_checklstring(lua, 1, &lengths[0]);
-    const char *second = luaL_checklstring(lua, 2, &lengths[1]);
-    Hasher hasher = hasher_new();
-    uint64_t words[4];
-    hasher_add(&hasher, first, lengths[0] + 1);
-    hasher_add(&hasher, second, lengths[1]);
-    crypto_generichash_final(&hasher, (unsigned char *)words, sizeof words);
-    lua_pushinteger(lua, (lua_Integer)be64toh(words[0]));
-    return 1;
-}
-
-static int compare_lines(const void *left, const void *right) {
-    const struct iovec *a = left, *b = right;
-    int order = memcmp(a->iov_base, b->iov_base, smaller(a->iov_len, b->iov_len));
-    return order ? order : (a->iov_len > b->iov_len) - (a->iov_len < b->iov_len);
-}
-
-/* Each member of each table in the list is a line: its value, and then its key. The digest is that
- * of the sorted lines, with a NUL between them. */
-static int digest_keys(lua_State *lua) {
-    luaL_checktype(lua, 1, LUA_TTABLE);
-    AUTO_BUFFER text = {};
-    AUTO_FREE struct iovec *lines = nullptr;
-    size_t count = 0, length;
-    for (lua_Integer i = 1; lua_rawgeti(lua, 1, i) == LUA_TTABLE; i++, lua_pop(lua, 1))
-        for (lua_pushnil(lua); lua_next(lua, -2); lua_pop(lua, 2)) {
-            size_t start = text.length;
-            lua_pushvalue(lua, -2);
-            for (int index = -2; index < 0; index++) {
-                const char *piece = lua_tolstring(lua, index, &length);
-                buffer_add(&text, piece, length);
-            }
-            APPEND(lines, count)->iov_len = text.length - start;
-        }
-    for (size_t i = 0, start = 0; i < count; start += lines[i++].iov_len)
-        lines[i].iov_base = text.data + start;
-    if (count)
-        qsort(lines, count, sizeof *lines, compare_lines);
-    Hasher hasher = hasher_new();
-    for (size_t i = 0; i < count; i++) {
-        hasher_add(&hasher, "", i > 0);
-        hasher_add(&hasher, lines[i].iov_base, lines[i].iov_len);
-    }
-    lua_pushstring(lua, hasher_finish(&hasher).hex);
-    return 1;
-}
-
 static int escape(lua_State *lua) {
     const char *text = luaL_checkstring(lua, 1);
     size_t columns = (size_t)luaL_checkinteger(lua, 2);
@@ -237,7 +186,7 @@ int open_engine(lua_State *lua) {
     static const luaL_Reg functions[] = {{"format_amount", format_amount},
                                          {"digest", digest},
                                          {"digest_number", digest_number},
-                                         {"digest_keys", digest_keys},
+                                         {"digest_trials", digest_trials},
                                          {"escape", escape},
                                          {"matches", matches},
                                          {"clean_path", clean_path},

@@ -28,6 +28,13 @@ int raise_at(lua_State *lua);
 /* engine.c */
 int open_engine(lua_State *lua);
 
+/* keys.c */
+int digest_number(lua_State *lua);
+int digest_trials(lua_State *lua);
+
+/* value.c. A Lua string as the key of a cJSON member. The caller frees it. */
+char *value_hold_key(const char *key, size_t length);
+
 /* loading.c */
 bool load_source(lua_State *lua, const char *path, Error *error);
 void loading_install(lua_State *lua);

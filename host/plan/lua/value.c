@@ -1,6 +1,6 @@
 /* Between Lua values and JSON. */
 #include "plan/inputs_version.h"
-#include "plan/lua/script.h"
+#include "plan/lua/internal.h"
 #include "strict.h"
 
 #include <errno.h>
@@ -128,11 +128,10 @@ static cJSON *convert_text(lua_State *lua, int index) {
 }
 
 /* A key may hold any bytes, in the same form as a value does. */
-static char *convert_key(lua_State *lua, int index) {
-    const char *key = lua_tostring(lua, index);
-    if (strcspn(key, "\xc0") == lua_rawlen(lua, index))
+char *value_hold_key(const char *key, size_t length) {
+    if (!memchr(key, '\0', length) && !memchr(key, '\xc0', length))
         return copy_text(key);
-    AUTO_JSON *held = convert_text(lua, index);
+    AUTO_JSON *held = json_new_text(key, length);
     return copy_text(held->valuestring);
 }
 
@@ -154,7 +153,7 @@ static cJSON *convert_object(Conversion *conversion, int depth) {
             error_set(conversion->error,
                       "a table must be a list with no gaps, or have only text keys");
         if ((ok = member)) {
-            member->string = convert_key(lua, -2);
+            member->string = value_hold_key(lua_tostring(lua, -2), lua_rawlen(lua, -2));
             *APPEND(members, count) = member;
         }
     }

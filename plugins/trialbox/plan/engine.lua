@@ -14,7 +14,7 @@
 ---@field fail_at fun(where: string, message: string) raises a mistake at what `kinds.where` gave
 ---@field digest fun(bytes: string): string
 ---@field digest_number fun(first: string, second: string): integer the first 64 bits, of both with a NUL between
----@field digest_keys fun(parts: table<string, string|integer>[]): string of all their members, in any order
+---@field digest_trials fun(by_arm: trialbox.Sums[]): string, string as `keys.digest`
 ---@field escape fun(text: string, columns: integer): string as one line that is safe on a terminal
 ---@field matches fun(pattern: string, text: string): boolean as in a shell
 ---@field amount fun(resource: string, text: string): integer?, string?

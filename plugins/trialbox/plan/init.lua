@@ -36,7 +36,7 @@ local SAME_FAULTS_MAX = 20
 ---@field usual table<table, { whole: table, sandbox: table }> by treatment, of the tasks that change no environment
 ---@field limits_of table<table, table<string, integer>> every limit, by the given ones. Starts share these.
 ---@field is_new boolean it is no run's yet
----@field unsaved_keys? table[] for each task, the `keys` of its line in tasks.jsonl, until that is written
+---@field unsaved_keys? string[] for each task, the `keys` of its line in tasks.jsonl, until that is written
 ---@field pinned { contents: table<string, string>, workspace: string, pins: table<string, string> }[] for each start
 ---@field agent_layers table<integer, string> by the agent's number
 ---@field branch? trialbox.Branch
@@ -95,11 +95,13 @@ function calls.open(options, written)
   return summarize(plan)
 end
 
+--- What the engine makes a start's layers from. Its limits have no part in that.
 ---@param number integer
 ---@return trialbox.Start
 function calls.start(number)
   local start = kinds.copy(plan.starts[number + 1])
-  start.ids = nil
+  start.sandbox = kinds.copy(start.sandbox)
+  start.ids, start.sandbox.limits = nil, nil
   return start
 end
 

@@ -4,7 +4,6 @@
 -- The whole value is walked, so a new key is covered without being listed. Only what the schema marks
 -- `left_out` is passed over. The engine adds the digests of the layers that it made.
 local engine = require "trialbox.engine"
-local kinds = require "trialbox.plan.kinds"
 local trial = require "trialbox.plan.trial"
 
 local next, type, math_type, digest_number = next, type, math.type, engine.digest_number
@@ -22,6 +21,12 @@ local UNBUILT = { unbuilt = true }
 
 local keys = {}
 
+--- Keys, as the sums of the digests that lie under each name. It may list further Sums, which count as added to it.
+--- Trials share these tables, so none may be changed.
+---@class trialbox.Sums
+---@field [string] integer
+---@field [integer] trialbox.Sums
+
 --- Where a value lies within a trial's. It remembers what it has digested, as most trials have the same there.
 ---@class trialbox.Position
 ---@field name string the key that it adds to. Several positions may share one, as the items of a list do.
@@ -29,13 +34,14 @@ local keys = {}
 ---@field label? string what it adds to the name of the position above
 ---@field below table<any, trialbox.Position>
 ---@field texts table<string, integer> the digests of the latest texts
----@field values table<any, any> those of the latest values; for a table, its sums once it has come twice
----@field count integer of both
+---@field values table<string|boolean, integer> those of the latest such values
+---@field tables table<table, trialbox.Sums|false> the latest; each has its sums once it has come twice
+---@field count integer of all three
 ---@field lists_containers boolean the items of that list are known by their names
 
 ---@type fun(name: string, place: string, label?: string): trialbox.Position
 local function new_position(name, place, label)
-  return { name = name, place = place, label = label, below = {}, texts = {}, values = {}, count = 0,
+  return { name = name, place = place, label = label, below = {}, texts = {}, values = {}, tables = {}, count = 0,
     lists_containers = ("." .. name):sub(-11) == ".containers" }
 end
 
@@ -50,21 +56,15 @@ local function below(at, key, label)
   return position
 end
 
----@type fun(at: trialbox.Position, memory: "texts"|"values", key: any, known: any): any
+---@type fun(at: trialbox.Position, memory: "texts"|"values"|"tables", key: any, known: any): any
 local function remember(at, memory, key, known)
-  if at.count == REMEMBERED_MAX then at.texts, at.values, at.count = {}, {}, 0 end
+  if at.count == REMEMBERED_MAX then at.texts, at.values, at.tables, at.count = {}, {}, {}, 0 end
   at[memory][key], at.count = known, at.count + 1
   return known
 end
 
 local function add_text(sums, at, text)
   sums[at.name] = (sums[at.name] or 0) + (at.texts[text] or remember(at, "texts", text, digest_number(at.place, text)))
-end
-
-local function add_value(sums, at, value)
-  local digest = at.values[value]
-    or remember(at, "values", value, digest_number(at.place, value == engine.null and "null" or ("%q"):format(value)))
-  sums[at.name] = (sums[at.name] or 0) + digest
 end
 
 local function add_parts(sums, at, node)
@@ -75,45 +75,53 @@ local function add_parts(sums, at, node)
   end
 end
 
+--- Users know `repos`, `fixtures` and `setup`, and not the list of layers that holds them.
+local function label_of(at, value, key)
+  if math_type(key) then return at.lists_containers and value[key].name or "" end
+  return key == "layers" and (at.name == "" or value.limits) and "" or key
+end
+
 local walk
 
 local function add_members(sums, at, value)
-  local name = at.name
   if type(value[1]) == "string" then return add_text(sums, at, #value .. "\0" .. table.concat(value, "\0")) end
   local left_out, empty = (getmetatable(value) or NONE).left_out or NONE, true
+  local labelled = at.lists_containers and NONE or at.below -- those whose label is always the same
   for key, member in next, value do
     if not left_out[key] then
-      local label = key
-      if math_type(key) then
-        label = at.lists_containers and member.name or ""
-      elseif key == "layers" and (name == "" or value.limits) then
-        label = "" -- users know `repos`, `fixtures` and `setup`, and not the list of layers that holds them
-      end
-      walk(sums, below(at, key, label), member)
+      walk(sums, key ~= "layers" and labelled[key] or below(at, key, label_of(at, value, key)), member)
       empty = false
     end
   end
-  if empty and name ~= "" then add_text(sums, at, "{}") end
+  if empty and at.name ~= "" then add_text(sums, at, "{}") end
+end
+
+--- Most tables are shared with neighbouring trials. One that comes a second time has its sums kept.
+local function add_table(sums, at, value)
+  local own = at.tables[value]
+  if own == nil then
+    remember(at, "tables", value, false)
+    return add_members(sums, at, value)
+  end
+  if not own then
+    own = {}
+    add_members(own, at, value)
+    at.tables[value] = own
+  end
+  sums[#sums + 1] = own
 end
 
 function walk(sums, at, value)
-  local kind = type(value)
-  if kind == "function" or at.name == "meta" then return add_parts(sums, at, value) end
-  -- As a table's key, 1.0 would be 1.
-  if kind == "number" and math_type(value) == "float" then return add_text(sums, at, ("%q"):format(value)) end
-  if kind ~= "table" then return add_value(sums, at, value) end
-  -- Most tables are shared with neighbouring trials. One that comes a second time has its sums kept.
-  local own = at.values[value]
-  if not own then
-    remember(at, "values", value, NONE)
-    return add_members(sums, at, value)
+  local digest = at.values[value]
+  if not digest then
+    local kind = type(value)
+    if kind == "function" or at.name == "meta" then return add_parts(sums, at, value) end
+    if kind == "table" then return add_table(sums, at, value) end
+    local text = value == engine.null and "null" or ("%q"):format(value)
+    if kind == "number" then return add_text(sums, at, text) end -- as a table's key, 1.0 would be 1
+    digest = remember(at, "values", value, digest_number(at.place, text))
   end
-  if own == NONE then
-    own = {}
-    add_members(own, at, value)
-    at.values[value] = own
-  end
-  for key, sum in next, own do sums[key] = (sums[key] or 0) + sum end
+  sums[at.name] = (sums[at.name] or 0) + digest
 end
 
 ---@type table<string, trialbox.Position>
@@ -122,17 +130,6 @@ local tops = {}
 local function add_top(sums, name, value)
   tops[name] = tops[name] or new_position(name, name)
   walk(sums, tops[name], value)
-end
-
---- Most keys are as in the trial before, and need not be spelled again.
-local last_sums, last_texts = {}, {}
-
-local function spell(sums)
-  for name, sum in next, sums do
-    if last_sums[name] ~= sum then last_sums[name], last_texts[name] = sum, ("%016x"):format(sum) end
-    sums[name] = last_texts[name]
-  end
-  return sums
 end
 
 local function add_up(value)
@@ -158,7 +155,7 @@ local function keys_of_start(plan, starts, t, unbuilt)
   for i, turn in ipairs(contents ~= UNBUILT and start.turns or NONE) do
     walk(sums, new_position("turns", "turns " .. i), plan.pinned[turn.start + 1].contents)
   end
-  latest[starts] = { start = start, contents = contents, keys = spell(sums) }
+  latest[starts] = { start = start, contents = contents, keys = sums }
   return sums
 end
 
@@ -168,71 +165,71 @@ local function keys_of_arm(plan, arm)
   if not by_arm_known[arm] then
     local sums = add_up(trial.describe_arm(arm))
     if plan.agent_layers[arm.number] then add_top(sums, "agent.files", plan.agent_layers[arm.number]) end
-    by_arm_known[arm] = spell(sums)
+    by_arm_known[arm] = sums
   end
   return by_arm_known[arm]
 end
-
---- A trial's keys, in tables that have no name in common. Trials share these tables, so none may be changed.
----@alias trialbox.KeyParts table<string, string>[]
 
 --- The keys of the plan's task `t` under each of some arms, once their layers are pinned.
 ---@param plan trialbox.Plan
 ---@param t integer
 ---@param arms trialbox.Arm[]
 ---@param unbuilt? boolean as they were while its image or setup could not be made
----@return trialbox.KeyParts[]
+---@return trialbox.Sums[]
 function keys.by_arm(plan, t, arms, unbuilt)
-  local by_arm, of_task = {}, spell(add_up(trial.describe_task(plan, t)))
+  local by_arm, of_task = {}, add_up(trial.describe_task(plan, t))
   for a, arm in ipairs(arms) do
     by_arm[a] = { of_task, keys_of_start(plan, plan.start_of[arm.given], t, unbuilt), keys_of_arm(plan, arm) }
   end
   return by_arm
 end
 
---- Those under one arm, in a new table.
+--- Adds all that some Sums hold to one flat table.
+---@type fun(flat: table<string, integer>, sums: trialbox.Sums): table<string, integer>
+local function flatten(flat, sums)
+  for name, sum in next, sums do
+    if math_type(name) then flatten(flat, sum) else flat[name] = (flat[name] or 0) + sum end
+  end
+  return flat
+end
+
+--- Those under one arm as a run records them, in a new table.
 ---@param plan trialbox.Plan
 ---@param t integer
 ---@param arm trialbox.Arm
 ---@param unbuilt? boolean
 ---@return table<string, string>
 function keys.of(plan, t, arm, unbuilt)
-  return kinds.combine(keys.by_arm(plan, t, { arm }, unbuilt)[1])
+  local spelled = {}
+  for name, sum in next, flatten({}, keys.by_arm(plan, t, { arm }, unbuilt)) do spelled[name] = ("%016x"):format(sum) end
+  return spelled
 end
 
---- The keys of any checked value.
----@param value table
----@return table<string, integer>
-function keys.of_value(value)
+--- The reverse of that spelling.
+---@param spelled table<string, any> what a run has recorded, which may be damaged
+---@return trialbox.Sums
+function keys.parse(spelled)
   local sums = {}
-  add_top(sums, "", value)
+  for name, text in next, spelled do sums[tostring(name)] = tonumber(tostring(text), 16) or 0 end
   return sums
 end
 
-local function add_changes(changes, before, now)
-  if before == now then return end
-  for name, digest in next, now do
-    if before[name] ~= digest then changes[name] = digest end
-  end
-  for name in next, before do
-    if not now[name] then changes[name] = changes[name] or false end
-  end
+--- The digest of any checked value.
+---@param value table
+---@return string
+function keys.digest_value(value)
+  local sums, lines = {}, {}
+  add_top(sums, "", value)
+  for name, sum in next, flatten({}, sums) do lines[#lines + 1] = sum .. name end
+  table.sort(lines)
+  return engine.digest(table.concat(lines, "\0"))
 end
 
---- The keys of a task's arms as a run records them: each arm has only those that differ from the arm's
---- before it, and `false` for one that it lacks.
----@param by_arm trialbox.KeyParts[]
----@return table<string, string|false>[]
-function keys.shorten(by_arm)
-  local short = { kinds.combine(by_arm[1]) }
-  for a = 2, #by_arm do
-    short[a] = {}
-    for i, part in ipairs(by_arm[a]) do add_changes(short[a], by_arm[a - 1][i], part) end
-  end
-  return short
-end
+--- The digests of a task's trials, one after another; and their keys as the JSON that a run records. There each arm has
+--- only those that differ from the arm's before it, and `false` for one that it lacks.
+keys.digest = engine.digest_trials
 
---- The reverse of `shorten`.
+--- All keys of each arm, from that JSON.
 ---@param short any what a run has recorded, which may be damaged
 ---@return table<string, string>[]
 function keys.expand(short)
@@ -250,9 +247,13 @@ end
 ---@param now table<string, string>
 ---@return string[]
 function keys.changed(before, now)
-  local changes, names = {}, {}
-  add_changes(changes, before, now)
-  for name in next, changes do names[#names + 1] = name end
+  local names = {}
+  for name, digest in next, now do
+    if before[name] ~= digest then names[#names + 1] = name end
+  end
+  for name in next, before do
+    if not now[name] then names[#names + 1] = name end
+  end
   table.sort(names)
   return names
 end

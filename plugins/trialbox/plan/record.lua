@@ -36,12 +36,12 @@ end
 --- that did run again.
 local function keys_by_arm(plan, t)
   local by_arm = keys.by_arm(plan, t, plan.arms)
-  for a, parts in ipairs(plan.regraded and by_arm or kinds.EMPTY) do
-    local now, earlier = kinds.combine(parts), plan.regraded[t][a]
+  for a, arm in ipairs(plan.regraded and plan.arms or kinds.EMPTY) do
+    local now, earlier = keys.of(plan, t, arm), plan.regraded[t][a]
     for _, name in ipairs(earlier and keys.changed(earlier, now) or {}) do
       if not is_applied(plan, t, a, name) then now[name] = earlier[name] end
     end
-    by_arm[a] = { now }
+    by_arm[a] = keys.parse(now)
   end
   return by_arm
 end
@@ -55,11 +55,11 @@ function record.digests(plan)
   plan.unsaved_keys = plan.is_new and {} or nil
   for t in ipairs(plan.tasks) do
     if trial.is_pinned(plan, t) then
-      local by_arm = keys_by_arm(plan, t)
-      if plan.unsaved_keys then plan.unsaved_keys[t] = keys.shorten(by_arm) end
-      for a, own in ipairs(by_arm) do
-        trials[#trials + 1] = engine.digest_keys(own)
-        workspaces[#trials] = plan.pinned[plan.start_of[plan.arms[a].given][t].number].workspace or ""
+      local digests, recorded = keys.digest(keys_by_arm(plan, t))
+      trials[#trials + 1] = digests
+      if plan.unsaved_keys then plan.unsaved_keys[t] = recorded end
+      for _, arm in ipairs(plan.arms) do
+        workspaces[#workspaces + 1] = plan.pinned[plan.start_of[arm.given][t].number].workspace or ""
       end
     else
       -- A function's digest is kept from the first time, so other trials can't change it by running.
@@ -68,7 +68,7 @@ function record.digests(plan)
     end
   end
   for name, provider in next, plan.experiment.providers or {} do
-    pins["provider:" .. name] = engine.digest_keys { keys.of_value(provider) }
+    pins["provider:" .. name] = keys.digest_value(provider)
   end
   if not is_whole then return pins end
   pins.plan, pins.start = engine.digest(table.concat(trials)), engine.digest(table.concat(workspaces, "\0") .. "\0")
@@ -89,7 +89,7 @@ function record.tasks(plan)
   return entries
 end
 
---- The line of tasks.jsonl for a task, which counts from 0; or false until it is pinned.
+--- The line of tasks.jsonl for a task, which counts from 0; or false until it is pinned. Its `keys` are JSON already.
 ---@param plan trialbox.Plan
 ---@param number integer
 ---@return table|false
@@ -103,9 +103,9 @@ function record.task(plan, number)
       for name, value in next, plan.pinned[turn.start + 1].pins do pins[name] = value end
     end
   end
-  local short = plan.unsaved_keys and plan.unsaved_keys[t]
-  if short then plan.unsaved_keys[t] = nil end
-  return { id = task.id, meta = task.meta or {}, pins = pins, keys = short or keys.shorten(keys_by_arm(plan, t)) }
+  local recorded = plan.unsaved_keys and plan.unsaved_keys[t] or select(2, keys.digest(keys_by_arm(plan, t)))
+  if plan.unsaved_keys then plan.unsaved_keys[t] = nil end
+  return { id = task.id, meta = task.meta or {}, pins = pins, keys = recorded }
 end
 
 --- Compares a task with its line of tasks.jsonl. Returns its place from 0, and for each recorded arm the
@@ -177,7 +177,7 @@ function record.proof(plan, task)
   local start = plan.start_of[arm.given][task + 1]
   local graded, lasts = start.verify ~= nil and trial.is_built(plan, start), not start.unpinned
   for _, turn in ipairs(start.turns or {}) do lasts = lasts and not plan.starts[turn.start + 1].unpinned end
-  return { digest = engine.digest_keys { keys.of(plan, task + 1, arm) }, lasts = lasts,
+  return { digest = keys.digest(keys.by_arm(plan, task + 1, { arm })), lasts = lasts,
     graded = graded, solved = graded and (start.is_solved or not start.turns and start.solution ~= nil) }
 end
 
