@@ -1,5 +1,6 @@
 /* The quick part of plugins/trialbox/plan/keys.lua, which says what a trial's keys are. */
 #include "plan/lua/internal.h"
+#include "util/amounts.h"
 #include "util/digest.h"
 
 #include <endian.h>
