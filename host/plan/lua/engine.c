@@ -185,7 +185,7 @@ static int url_host(lua_State *lua) {
 int open_engine(lua_State *lua) {
     static const luaL_Reg functions[] = {{"format_amount", format_amount},
                                          {"digest", digest},
-                                         {"digest_number", digest_number},
+                                         {"add_up", add_up},
                                          {"digest_trials", digest_trials},
                                          {"escape", escape},
                                          {"matches", matches},

@@ -29,7 +29,7 @@ int raise_at(lua_State *lua);
 int open_engine(lua_State *lua);
 
 /* keys.c */
-int digest_number(lua_State *lua);
+int add_up(lua_State *lua);
 int digest_trials(lua_State *lua);
 
 /* value.c. A Lua string as the key of a cJSON member. The caller frees it. */

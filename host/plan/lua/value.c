@@ -130,7 +130,7 @@ static cJSON *convert_text(lua_State *lua, int index) {
 /* A key may hold any bytes, in the same form as a value does. */
 char *value_hold_key(const char *key, size_t length) {
     if (!memchr(key, '\0', length) && !memchr(key, '\xc0', length))
-        return copy_text(key);
+        return memcpy(allocate(length + 1, 1), key, length);
     AUTO_JSON *held = json_new_text(key, length);
     return copy_text(held->valuestring);
 }

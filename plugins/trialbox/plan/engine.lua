@@ -13,7 +13,7 @@
 ---@field line fun(origin: integer, key?: string, is_item: boolean): string the same as FILE:LINE
 ---@field fail_at fun(where: string, message: string) raises a mistake at what `kinds.where` gave
 ---@field digest fun(bytes: string): string
----@field digest_number fun(first: string, second: string): integer the first 64 bits, of both with a NUL between
+---@field add_up fun(name: string, place: string, value: any, spell: function, take_apart: function): trialbox.Sums
 ---@field digest_trials fun(by_arm: trialbox.Sums[]): string, string as `keys.digest`
 ---@field escape fun(text: string, columns: integer): string as one line that is safe on a terminal
 ---@field matches fun(pattern: string, text: string): boolean as in a shell
