@@ -13,7 +13,9 @@ typedef struct {
     Strings variables;
     const char *folder; /* where the command's `cd` has led, or "" */
     StringMap digests;  /* of files on this machine, by path */
-    Map passed;         /* the set of `check_program_once` */
+    /* Most starts differ only in their workspaces, and most programs are found without a look there.
+     * This set has the programs, and the whole starts, that have passed in that way. */
+    Map passed;
 } Search;
 
 static void search_free(Search *search) {
@@ -136,23 +138,28 @@ static bool check_program(Search *search, const char *name, bool brought, Error 
            check_interpreter(search, name, file.path, error);
 }
 
-/* Most starts differ only in their workspaces, and most programs are found without a look there. */
+/* Adds to a key of `passed` all that a start has outside its workspace. */
+static void add_surroundings(Buffer *key, const SandboxLayout *layout, const Layers *layers) {
+    buffer_add(key, &layout, sizeof(void *));
+    for (size_t i = 0; i < layers->count; i++)
+        if (layers->items[i].kind != LAYER_WORK) {
+            buffer_add_char(key, (char)layers->items[i].kind);
+            buffer_add_text(key, layers->items[i].name.hex);
+        }
+}
+
 static bool check_program_once(Search *search, const char *name, bool brought, Error *error) {
     SandboxView *view = &search->view;
+    size_t looks = view->workspace_looks;
     AUTO_BUFFER key = {};
-    buffer_printf(&key, "%p %d %s%c%s%c%s%c", (const void *)view->layout, brought, name, '\0',
-                  search->folder, '\0', strings_get_variable(&search->variables, "PATH"), '\0');
-    for (size_t i = 0; i < view->layers.count; i++)
-        if (view->layers.items[i].kind != LAYER_WORK) {
-            buffer_add_char(&key, (char)view->layers.items[i].kind);
-            buffer_add_text(&key, view->layers.items[i].name.hex);
-        }
+    buffer_printf(&key, "program %d %s%c%s%c%s%c", brought, name, '\0', search->folder, '\0',
+                  strings_get_variable(&search->variables, "PATH"), '\0');
+    add_surroundings(&key, view->layout, &view->layers);
     if (map_lookup(&search->passed, key.data, key.length))
         return true;
-    view->saw_workspace = false;
     if (!check_program(search, name, brought, error))
         return false;
-    if (!view->saw_workspace)
+    if (view->workspace_looks == looks)
         map_set_once(&search->passed, key.data, key.length, "");
     return true;
 }
@@ -192,6 +199,33 @@ static bool check_agent(Search *search, const TrialLayers *layers, const cJSON *
     return true;
 }
 
+static bool check_start(Search *search, size_t number, Error *error) {
+    const Plan *plan = search->plan;
+    const TrialLayers *layers = &plan->starts[number];
+    size_t looks = search->view.workspace_looks;
+    AUTO_JSON *like =
+        plan_call(plan, "agent_programs_like", cJSON_CreateNumber((double)number), error);
+    if (!like)
+        return false;
+    AUTO_BUFFER key = {};
+    buffer_printf(&key, "start %d ", like->valueint);
+    add_surroundings(&key, layers->layout, &layers->start);
+    if (map_lookup(&search->passed, key.data, key.length))
+        return true;
+    AUTO_JSON *start = plan_call(plan, "agent_programs", cJSON_CreateNumber((double)number), error);
+    if (!start || (plan->builds_nothing && json_flag(start, "built")))
+        return start;
+    JSON_EACH (agent, json_get(start, "agents"))
+        if (!check_agent(search, layers, start, agent, error)) {
+            error_add_context(error, "the agent \"%s\" can't start on the task \"%s\"",
+                              json_text(agent, "id", ""), json_text(start, "task", ""));
+            return fail_at(plan, agent, error);
+        }
+    if (search->view.workspace_looks == looks)
+        map_set_once(&search->passed, key.data, key.length, "");
+    return true;
+}
+
 bool plan_check_agent_programs(Plan *plan, bool elsewhere, Error *error) {
     AUTO(search_free)
     Search search = {.plan = plan,
@@ -200,21 +234,9 @@ bool plan_check_agent_programs(Plan *plan, bool elsewhere, Error *error) {
         if (!plan->starts[i].layout || plan->starts[i].has_checked_agents)
             continue;
         plan->starts[i].has_checked_agents = true;
-        AUTO_JSON *start = plan_call(plan, "agent_programs", cJSON_CreateNumber((double)i), error);
-        if (!start)
+        if (!plan->starts[i].failure && !check_start(&search, i, error) &&
+            !(plan->builds_nothing && plan_note_fault(plan, i, error->text)))
             return false;
-        if (plan->starts[i].failure || (plan->builds_nothing && json_flag(start, "built")))
-            continue;
-        JSON_EACH (agent, json_get(start, "agents")) {
-            if (check_agent(&search, &plan->starts[i], start, agent, error))
-                continue;
-            error_add_context(error, "the agent \"%s\" can't start on the task \"%s\"",
-                              json_text(agent, "id", ""), json_text(start, "task", ""));
-            fail_at(plan, agent, error);
-            if (!plan->builds_nothing || !plan_note_fault(plan, i, error->text))
-                return false;
-            break;
-        }
     }
     return true;
 }

@@ -74,11 +74,10 @@ static Digest digest_users(const SandboxLayout *layout, size_t first, size_t end
 }
 
 void sandbox_layout_describe(const SandboxLayout *layout, cJSON *contents) {
-    size_t count = layout->first_collector;
-    json_set_text(contents, "user", digest_users(layout, USER_AGENT, USER_VERIFIER).hex);
-    json_set_text(contents, "verify.user", digest_users(layout, USER_VERIFIER, USER_SERVICES).hex);
-    if (count > USER_SERVICES)
-        json_set_text(contents, "services.user", digest_users(layout, USER_SERVICES, count).hex);
+    json_set_text(contents, "user", layout->of_users[USER_AGENT].hex);
+    json_set_text(contents, "verify.user", layout->of_users[USER_VERIFIER].hex);
+    if (layout->first_collector > USER_SERVICES)
+        json_set_text(contents, "services.user", layout->of_users[USER_SERVICES].hex);
 }
 
 /* Takes the layout over, unless there is one like it. */
@@ -90,10 +89,13 @@ static const SandboxLayout *share(SandboxLayouts *layouts, SandboxLayout *layout
         format_text("%s %s %zu %d%d%d %u:%u %s", buffer_text(&startup), layout->digest.hex,
                     layout->first_collector, layout->on_image, layout->root,
                     layout->copies_verifier, layout->owner.uid, layout->owner.gid,
-                    digest_of(buffer_text(&layout->owners), layout->owners.length).hex);
+                    layout->owners.length ? digest_of(layout->owners.data, layout->owners.length).hex : "");
     const SandboxLayout *kept = map_lookup(&layouts->distinct, key, strlen(key));
     if (kept)
         return kept;
+    for (size_t i = USER_AGENT; i <= USER_SERVICES; i++)
+        layout->of_users[i] =
+            digest_users(layout, i, i < USER_SERVICES ? i + 1 : layout->first_collector);
     kept = map_put(&layouts->distinct, key, strlen(key), layout, sizeof *layout);
     layouts->uses_system |= !layout->on_image;
     *layout = (SandboxLayout){};

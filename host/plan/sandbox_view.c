@@ -55,7 +55,7 @@ ViewedFile sandbox_view_look_up(SandboxView *view, const char *path) {
     const char *inside = workspace[1] ? path_within(path, workspace) : nullptr;
     bool in_usr = !view->layout->on_image && path_within(path, "/usr");
     ViewedFile file = {};
-    view->saw_workspace |= inside && *inside;
+    view->workspace_looks += inside && *inside;
     if (path_within(workspace, path))
         file.mode = S_IFDIR;
     else if (inside)

@@ -297,8 +297,21 @@ bool trial_layers_begin(Pinning *pinning, Error *error) {
     return true;
 }
 
+static bool copy_start(Plan *plan, size_t from, size_t number, cJSON *pinned, Error *error) {
+    plan->starts[number] = plan->starts[from];
+    plan->starts[number].is_copy = true;
+    plan->starts[number].has_checked_agents = false;
+    json_set_number(pinned, "start", (double)number);
+    json_set_number(pinned, "like", (double)from);
+    return plan->builds_nothing || note_pinned(plan, pinned, error);
+}
+
 bool trial_layers_pin(Pinning *pinning, size_t number, cJSON *pinned, Error *error) {
     Plan *plan = pinning->plan;
+    AUTO_JSON *like = plan_call(plan, "start_like", cJSON_CreateNumber((double)number), error);
+    const TrialLayers *earlier = cJSON_IsNumber(like) ? &plan->starts[like->valueint] : nullptr;
+    if (earlier && earlier->layout && !earlier->failure)
+        return copy_start(plan, (size_t)like->valueint, number, pinned, error);
     AUTO_JSON *start = plan_call(plan, "start", cJSON_CreateNumber((double)number), error);
     plan->noted_pins = cJSON_AddObjectToObject(pinned, "pins");
     bool done = start && pin_start(pinning, start, &plan->starts[number], pinned, error);
@@ -353,6 +366,8 @@ bool trial_layers_write(const Plan *plan, const cJSON *spec, Error *error) {
 }
 
 void trial_layers_free(TrialLayers *layers) {
+    if (layers->is_copy)
+        return;
     layers_free(&layers->start);
     layers_free(&layers->verifier);
     layers_free(&layers->solution);

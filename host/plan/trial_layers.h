@@ -16,6 +16,7 @@ typedef struct TrialLayers {
     size_t container_count;
     struct TrialLayers *own_verifier; /* for `verify.environment`, or nullptr */
     char *failure;           /* why its image or a setup could not be made; it then has no layers */
+    bool is_copy;            /* all that it points to belongs to another */
     bool has_checked_agents; /* for agent_programs.c */
     Strings inputs;          /* the absolute path of each of `verify.inputs` */
 } TrialLayers;

@@ -95,14 +95,36 @@ function calls.open(options, written)
   return summarize(plan)
 end
 
---- What the engine makes a start's layers from. Its limits have no part in that.
+--- What the engine makes a start's layers from. Its sandbox's limits and variables have no part in that: a setup
+--- has its own.
 ---@param number integer
 ---@return trialbox.Start
 function calls.start(number)
   local start = kinds.copy(plan.starts[number + 1])
   start.sandbox = kinds.copy(start.sandbox)
-  start.ids, start.sandbox.limits = nil, nil
+  start.number, start.ids, start.sandbox.limits, start.sandbox.env = nil, nil, nil, nil
   return start
+end
+
+---@type fun(a: any, b: any): boolean
+local function is_same(a, b)
+  if a == b or type(a) ~= "table" or type(b) ~= "table" then return a == b end
+  for key, member in next, a do
+    if member ~= b[key] and not is_same(member, b[key]) then return false end
+  end
+  for key in next, b do
+    if a[key] == nil then return false end
+  end
+  return true
+end
+
+--- The task's first start, if this is a later one with the same layers, as under a treatment that sets a variable.
+---@param number integer
+---@return integer|false
+function calls.start_like(number)
+  local first, task = number, plan.starts[number + 1].task
+  while first > 0 and plan.starts[first].task == task do first = first - 1 end
+  return first < number and is_same(calls.start(first), calls.start(number)) and first
 end
 
 --- Notes a fault of the tasks that have that start. False once all so far are faulty in one way, as then
@@ -140,10 +162,14 @@ function calls.agent_files()
   return files
 end
 
---- Takes what the engine has pinned for a `start`, or for the files of an `agent`.
+--- Takes what the engine has pinned for a `start`, or for the files of an `agent`. A start may be `like` another.
 ---@param pinned table
 function calls.note_pinned(pinned)
-  if pinned.agent then plan.agent_layers[pinned.agent] = pinned.layers else plan.pinned[pinned.start + 1] = pinned end
+  if pinned.agent then
+    plan.agent_layers[pinned.agent] = pinned.layers
+  else
+    plan.pinned[pinned.start + 1] = pinned.like and plan.pinned[pinned.like + 1] or pinned
+  end
 end
 
 --- A trial's value, with the numbers of its layers. Its `meta` stays in Lua.
@@ -203,7 +229,7 @@ end
 -- The other calls are in modules that not every command needs.
 for module, names in pairs {
   record = { "digests", "tasks", "task", "compare", "can_regrade", "keep_grade", "proof", "describe_pins",
-    "describe_keys", "agent_programs" },
+    "describe_keys", "agent_programs", "agent_programs_like" },
   print = { "print" },
   branch = { "describe_branch" },
   replays = { "weigh_replay" },

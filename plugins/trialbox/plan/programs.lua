@@ -151,6 +151,13 @@ end
 
 local agents_of
 
+---@type fun(sandbox: table): boolean
+local function is_built(sandbox)
+  local built = sandbox.base ~= nil
+  for _, layer in ipairs(sandbox.layers) do built = built or layer.setup ~= nil end
+  return built
+end
+
 --- What the agents need of one start, and the parts of its sandbox that say where to look.
 ---@param plan trialbox.Plan
 ---@param number integer the start's, from 0
@@ -158,10 +165,22 @@ local agents_of
 function programs.agent_programs(plan, number)
   agents_of = agents_of or list_agents(plan)
   local start = plan.starts[number + 1]
-  local built = start.sandbox.base ~= nil
-  for _, layer in ipairs(start.sandbox.layers) do built = built or layer.setup ~= nil end
-  return { task = start.task, env = start.sandbox.env, path = start.sandbox.path, built = built,
+  return { task = start.task, env = start.sandbox.env, path = start.sandbox.path, built = is_built(start.sandbox),
     agents = agents_of[start] }
+end
+
+local first_with = {}
+
+--- The first start that was asked about and has the same agents, variables and PATH.
+---@param plan trialbox.Plan
+---@param number integer
+---@return integer
+function programs.agent_programs_like(plan, number)
+  agents_of = agents_of or list_agents(plan)
+  local start = plan.starts[number + 1]
+  local key = ("%p %p %p"):format(agents_of[start], start.sandbox.env, start.sandbox.path)
+  first_with[key] = first_with[key] or number
+  return first_with[key]
 end
 
 return programs

@@ -3,6 +3,7 @@ local drift = require "trialbox.plan.drift"
 local engine = require "trialbox.engine"
 local keys = require "trialbox.plan.keys"
 local kinds = require "trialbox.plan.kinds"
+local programs = require "trialbox.plan.programs"
 local trial = require "trialbox.plan.trial"
 
 local record = {}
@@ -145,7 +146,7 @@ end
 -- These come with this module, so that a run's pins do not depend on whether it has had drift to describe, or agents
 -- to start.
 record.describe_pins, record.describe_keys = drift.describe_pins, drift.describe_keys
-record.agent_programs = require("trialbox.plan.programs").agent_programs
+record.agent_programs, record.agent_programs_like = programs.agent_programs, programs.agent_programs_like
 
 --- For a task and an arm that count from 0. A verifier that needs the agent's own sandbox or a live service
 --- can't be run again.

@@ -30,9 +30,9 @@ end
 
 --- Each word is `true`, or the reason why not. A reason never holds the word that it denies, so a search
 --- for the word can be trusted.
-local function make_label(plan)
+local function make_label(starts)
   local bare, shared, unpinned
-  for _, start in ipairs(plan.starts) do
+  for _, start in ipairs(starts) do
     local sandbox, verify = start.sandbox, start.verify or NONE
     local network = sandbox.network or NONE
     local service, reaches, folder = first_key(network.services), false, nil
@@ -54,11 +54,11 @@ local function make_label(plan)
 end
 
 --- For each limit, the values that trials have, as the text of its pin.
-local function pin_limits(plan)
+local function pin_limits(starts)
   local pins = {}
   for i = 1, #RESOURCES + 1 do
     local resource, amounts, seen = RESOURCES[i], {}, {}
-    for _, start in ipairs(plan.starts) do
+    for _, start in ipairs(starts) do
       local amount = resource and start.sandbox.limits[resource] or start.verify and start.verify.time
       if amount and not seen[amount] then amounts[#amounts + 1], seen[amount] = amount, true end
     end
@@ -70,9 +70,9 @@ local function pin_limits(plan)
 end
 
 --- The most that any one trial takes. `time` is the agent's, the verifier's, and that of starting containers.
-local function find_largest(plan)
+local function find_largest(starts)
   local largest = { memory = 0, cpus = 0, disk = 0, time = 0 }
-  for _, start in ipairs(plan.starts) do
+  for _, start in ipairs(starts) do
     local verify, starting = start.verify or NONE, 0
     for _, sandbox in ipairs { start.sandbox, verify.environment } do
       local sum = containers.sum_limits(sandbox)
@@ -91,7 +91,7 @@ local function add_once(list, seen, key, item)
 end
 
 --- Adds the images, secrets and models that trials use, and whether any has a solution or a live service.
-local function add_uses(summary, plan)
+local function add_uses(summary, plan, starts)
   local seen = {}
   local function use(provider, models, role)
     return { provider = provider.name, key_env = provider.key_env, key_file = provider.key_file,
@@ -117,7 +117,7 @@ local function add_uses(summary, plan)
       if secret then add_once(summary.secrets, seen, secret, { name = name, env = secret.env, file = secret.file }) end
     end
   end
-  for _, start in ipairs(plan.starts) do
+  for _, start in ipairs(starts) do
     local sandbox, verify = start.sandbox, start.verify or NONE
     for _, one in ipairs(containers.of_start(start)) do
       if one.base then add_once(summary.images, seen, one.base, one.base) end
@@ -136,9 +136,9 @@ local function add_uses(summary, plan)
 end
 
 --- Adds the highest memory limit that a build or a setup asks for.
-local function add_builds(summary, plan)
+local function add_builds(summary, starts)
   local memory = 0
-  for _, start in ipairs(plan.starts) do
+  for _, start in ipairs(starts) do
     for _, sandbox in ipairs(containers.of_start(start)) do
       memory = math.max(memory, ((sandbox.base or NONE).limits or NONE).memory or 0)
       for _, layer in ipairs(sandbox.layers) do
@@ -158,14 +158,48 @@ local function list_locations()
   return locations
 end
 
+--- Whether two tables have the same members, but for the one with this key.
+local function agree(a, b, except)
+  for key, member in next, a do
+    if member ~= b[key] and key ~= except then return false end
+  end
+  for key in next, b do
+    if a[key] == nil then return false end
+  end
+  return true
+end
+
+local function is_plain(start)
+  for _, layer in next, start.sandbox.layers do
+    if layer.setup then return false end
+  end
+  return start.sandbox.layers[1] and not start.turns
+end
+
+--- Leaves out the starts that add nothing to a summary: they differ from an earlier one only in their repos and
+--- fixtures. So do nearly all in a large plan.
+local function list_distinct(plan)
+  local starts, latest = {}, {}
+  for _, start in ipairs(plan.starts) do
+    local kind = is_plain(start) and (start.sandbox.env or NONE)
+    local other = kind and latest[kind]
+    if not (other and agree(start.sandbox, other.sandbox, "layers") and not start.solution == not other.solution
+      and agree(start.verify or NONE, other.verify or NONE, "files")) then
+      starts[#starts + 1], latest[kind or false] = start, start
+    end
+  end
+  return starts
+end
+
 ---@param plan trialbox.Plan
 ---@return table
 return function(plan)
+  local starts = list_distinct(plan)
   local summary = {
     name = plan.name, tasks = #plan.tasks, repeats = plan.repeats, starts = #plan.starts,
     arms = {}, images = {}, secrets = {}, models = {},
     limits = trial.limits(plan, plan.environment.limits), first_limits = containers.sum_limits(plan.starts[1].sandbox),
-    largest = find_largest(plan), limit_pins = pin_limits(plan), label = make_label(plan),
+    largest = find_largest(starts), limit_pins = pin_limits(starts), label = make_label(starts),
     target = plan.environment.target, locations = list_locations(), budget = plan.budget.run,
     list_prices = next(plan.list_prices) and plan.list_prices,
   }
@@ -174,7 +208,7 @@ return function(plan)
   end
   summary.branch = plan.branch
   if plan.branch and plan.branch.model then summary.arms[1].model = plan.branch.model end
-  add_uses(summary, plan)
-  add_builds(summary, plan)
+  add_uses(summary, plan, starts)
+  add_builds(summary, starts)
   return summary
 end

@@ -47,10 +47,10 @@ local CONTRIBUTED = {}
 for _, key in ipairs(schema.Contribution.keys) do CONTRIBUTED[key[1]:sub(1, -2)] = true end
 
 --- Copies into `value` the keys of `part` that are neither merged into the sandbox nor left out.
-local function pass_on(value, part)
+local function pass_on(value, part, except)
   local left_out = (getmetatable(part) or NONE).left_out or NONE
   for key, member in next, part do
-    if not CONTRIBUTED[key] and not left_out[key] then value[key] = member end
+    if not CONTRIBUTED[key] and not left_out[key] and not except[key] then value[key] = member end
   end
   return value
 end
@@ -312,7 +312,7 @@ function trial.make_arm(plan, agent, number, model, treatment)
   local treated = trial.add_part({}, treatment).env
   value.env = treated and values.variables.merge(agent.env, treated) or agent.env
   value.model, value.models = model, nil
-  local arm = { agent = setmetatable(value, getmetatable(agent)), treatment = pass_on({}, treatment),
+  local arm = { agent = setmetatable(value, getmetatable(agent)), treatment = pass_on({}, treatment, NONE),
     hooks = values.join(plan.experiment.hooks, treatment.hooks), given = treatment, number = number }
   arm.treatment.hooks = nil
   return arm
@@ -358,17 +358,16 @@ function trial.is_built(plan, start)
   return plan.pinned[start.number].contents ~= nil
 end
 
+--- What a trial uses of these is in the parts that its start and its arm give.
+local ELSEWHERE = { tasks = true, agents = true, treatments = true, hooks = true, providers = true, prices = true,
+  budget = true, verify = true, solution = true, turns = true }
+
 --- The part of a trial's value that its task gives, with what the experiment passes on.
 ---@param plan trialbox.Plan
 ---@param t integer
 ---@return table
 function trial.describe_task(plan, t)
-  local value = pass_on(pass_on({}, plan.experiment), plan.tasks[t])
-  -- What the trial uses of these is in the other two parts.
-  value.tasks, value.agents, value.treatments, value.hooks = nil, nil, nil, nil
-  value.providers, value.prices, value.budget = nil, nil, nil
-  value.verify, value.solution, value.turns = nil, nil, nil
-  return value
+  return pass_on(pass_on({}, plan.experiment, ELSEWHERE), plan.tasks[t], ELSEWHERE)
 end
 
 --- The part that its start gives.
