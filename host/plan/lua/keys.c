@@ -3,10 +3,12 @@
 #include "plan/lua/internal.h"
 #include "util/amounts.h"
 #include "util/digest.h"
+#include "util/parallel.h"
 
 #include <endian.h>
 
 #define SUM_DIGITS 16
+#define TASKS_PER_THREAD 64 /* at a time */
 /* A `meta` with more keys than this is recorded as one. */
 #define META_KEYS_MAX 32
 
@@ -282,23 +284,52 @@ static void add_changes(cJSON *changes, const Keys *before, const Keys *now) {
     }
 }
 
-int digest_trials(lua_State *lua) {
-    luaL_checktype(lua, 1, LUA_TTABLE);
-    AUTO_BUFFER digests = {};
-    AUTO_BUFFER text = {};
+typedef struct {
+    struct Trial {
+        const char *sums;
+        size_t size;
+    } *trials;
+    size_t arm_count;
+    char (*digests)[sizeof(Digest) - 1]; /* for each trial */
+    Buffer *recorded;                    /* for each task */
+} Batch;
+
+static bool digest_task(size_t task, void *context) {
+    const Batch *batch = context;
+    AUTO_BUFFER lines = {};
     AUTO_JSON *recorded = cJSON_CreateArray();
     Keys before = {};
-    for (lua_Integer arm = 1; lua_rawgeti(lua, 1, arm) == LUA_TSTRING; arm++, lua_pop(lua, 1)) {
-        Keys now = read_sums(lua_tostring(lua, -1), lua_rawlen(lua, -1));
-        buffer_add_text(&digests, digest_keys(&now, &text).hex);
+    for (size_t i = task * batch->arm_count; i < (task + 1) * batch->arm_count; i++) {
+        Keys now = read_sums(batch->trials[i].sums, batch->trials[i].size);
+        memcpy(batch->digests[i], digest_keys(&now, &lines).hex, sizeof *batch->digests);
         add_changes(json_append_object(recorded), &before, &now);
         free(before.items);
         before = now;
     }
     free(before.items);
-    buffer_resize(&text, 0);
-    json_print(&text, recorded);
-    lua_pushstring(lua, buffer_text(&digests));
-    lua_pushstring(lua, text.data);
+    json_print(&batch->recorded[task], recorded);
+    return true;
+}
+
+int digest_trials(lua_State *lua) {
+    size_t count = lua_rawlen(lua, 1), arm_count = (size_t)luaL_checkinteger(lua, 2);
+    size_t task_count = count / arm_count;
+    Batch batch = {allocate(count, sizeof *batch.trials), arm_count,
+                   allocate(count, sizeof *batch.digests), allocate(task_count, sizeof(Buffer))};
+    for (size_t i = 0; i < count; i++, lua_pop(lua, 1)) {
+        lua_rawgeti(lua, 1, (lua_Integer)i + 1);
+        batch.trials[i].sums = lua_tolstring(lua, -1, &batch.trials[i].size);
+    }
+    parallel_for(task_count, TASKS_PER_THREAD, digest_task, &batch);
+    lua_pushlstring(lua, *batch.digests, count * sizeof *batch.digests);
+    lua_createtable(lua, (int)task_count, 0);
+    for (size_t i = 0; i < task_count; i++) {
+        lua_pushlstring(lua, batch.recorded[i].data, batch.recorded[i].length);
+        lua_rawseti(lua, -2, (lua_Integer)i + 1);
+        buffer_free(&batch.recorded[i]);
+    }
+    free(batch.trials);
+    free(batch.digests);
+    free(batch.recorded);
     return 2;
 }

@@ -14,7 +14,7 @@
 ---@field fail_at fun(where: string, message: string) raises a mistake at what `kinds.where` gave
 ---@field digest fun(bytes: string): string
 ---@field add_up fun(name: string, place: string, value: any, spell: function, take_apart: function): trialbox.Sums
----@field digest_trials fun(by_arm: trialbox.Sums[]): string, string as `keys.digest`
+---@field digest_trials fun(trials: trialbox.Sums[], arm_count: integer): string, string[] as `keys.digest`
 ---@field escape fun(text: string, columns: integer): string as one line that is safe on a terminal
 ---@field matches fun(pattern: string, text: string): boolean as in a shell
 ---@field amount fun(resource: string, text: string): integer?, string?

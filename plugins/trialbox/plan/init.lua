@@ -95,27 +95,37 @@ function calls.open(options, written)
   return summarize(plan)
 end
 
---- What the engine makes a start's layers from. Its sandbox's limits and variables have no part in that: a setup
---- has its own.
+--- The keys of a start, and of its sandbox, that have no part in its layers. A setup has variables of its own.
+local NOT_FOR_LAYERS = { number = true, ids = true, sandbox = { limits = true, env = true } }
+
+---@type fun(value: table, left_out: table): table
+local function without(value, left_out)
+  local rest = {}
+  for key, member in next, value do
+    if left_out[key] ~= true then rest[key] = left_out[key] and without(member, left_out[key]) or member end
+  end
+  return rest
+end
+
+---@type fun(a: any, b: any, left_out: table): boolean
+local function is_same(a, b, left_out)
+  if type(a) ~= "table" or type(b) ~= "table" then return a == b end
+  for key, member in next, a do
+    if member ~= b[key] and left_out[key] ~= true and not is_same(member, b[key], left_out[key] or kinds.EMPTY) then
+      return false
+    end
+  end
+  for key in next, b do
+    if a[key] == nil and left_out[key] ~= true then return false end
+  end
+  return true
+end
+
+--- What the engine makes a start's layers from.
 ---@param number integer
 ---@return trialbox.Start
 function calls.start(number)
-  local start = kinds.copy(plan.starts[number + 1])
-  start.sandbox = kinds.copy(start.sandbox)
-  start.number, start.ids, start.sandbox.limits, start.sandbox.env = nil, nil, nil, nil
-  return start
-end
-
----@type fun(a: any, b: any): boolean
-local function is_same(a, b)
-  if a == b or type(a) ~= "table" or type(b) ~= "table" then return a == b end
-  for key, member in next, a do
-    if member ~= b[key] and not is_same(member, b[key]) then return false end
-  end
-  for key in next, b do
-    if a[key] == nil then return false end
-  end
-  return true
+  return without(plan.starts[number + 1], NOT_FOR_LAYERS)
 end
 
 --- The task's first start, if this is a later one with the same layers, as under a treatment that sets a variable.
@@ -124,7 +134,7 @@ end
 function calls.start_like(number)
   local first, task = number, plan.starts[number + 1].task
   while first > 0 and plan.starts[first].task == task do first = first - 1 end
-  return first < number and is_same(calls.start(first), calls.start(number)) and first
+  return first < number and is_same(plan.starts[first + 1], plan.starts[number + 1], NOT_FOR_LAYERS) and first
 end
 
 --- Notes a fault of the tasks that have that start. False once all so far are faulty in one way, as then

@@ -6,6 +6,9 @@ local kinds = require "trialbox.plan.kinds"
 local programs = require "trialbox.plan.programs"
 local trial = require "trialbox.plan.trial"
 
+--- How many trials the engine digests at once, on all CPUs.
+local BATCH_SIZE = 2048
+
 local record = {}
 
 local function uses_meta(value)
@@ -53,12 +56,12 @@ end
 ---@return table<string, string>
 function record.digests(plan)
   local trials, workspaces, pins, is_whole = {}, {}, {}, true
+  local batch, batch_tasks = {}, {}
   plan.unsaved_keys = plan.is_new and {} or nil
   for t in ipairs(plan.tasks) do
     if trial.is_pinned(plan, t) then
-      local digests, recorded = keys.digest(keys_by_arm(plan, t))
-      trials[#trials + 1] = digests
-      if plan.unsaved_keys then plan.unsaved_keys[t] = recorded end
+      table.move(keys_by_arm(plan, t), 1, #plan.arms, #batch + 1, batch)
+      batch_tasks[#batch_tasks + 1] = t
       for _, arm in ipairs(plan.arms) do
         workspaces[#workspaces + 1] = plan.pinned[plan.start_of[arm.given][t].number].workspace or ""
       end
@@ -66,6 +69,13 @@ function record.digests(plan)
       -- A function's digest is kept from the first time, so other trials can't change it by running.
       keys.by_arm(plan, t, plan.arms, true)
       is_whole = false
+    end
+    if #batch >= BATCH_SIZE or t == #plan.tasks then
+      local digests, recorded = keys.digest(batch, #plan.arms)
+      for i, place in ipairs(plan.unsaved_keys and batch_tasks or kinds.EMPTY) do
+        plan.unsaved_keys[place] = recorded[i]
+      end
+      trials[#trials + 1], batch, batch_tasks = digests, {}, {}
     end
   end
   for name, provider in next, plan.experiment.providers or {} do
@@ -104,7 +114,8 @@ function record.task(plan, number)
       for name, value in next, plan.pinned[turn.start + 1].pins do pins[name] = value end
     end
   end
-  local recorded = plan.unsaved_keys and plan.unsaved_keys[t] or select(2, keys.digest(keys_by_arm(plan, t)))
+  local recorded = plan.unsaved_keys and plan.unsaved_keys[t]
+    or select(2, keys.digest(keys_by_arm(plan, t), #plan.arms))[1]
   if plan.unsaved_keys then plan.unsaved_keys[t] = nil end
   return { id = task.id, meta = task.meta or {}, pins = pins, keys = recorded }
 end
@@ -178,7 +189,7 @@ function record.proof(plan, task)
   local start = plan.start_of[arm.given][task + 1]
   local graded, lasts = start.verify ~= nil and trial.is_built(plan, start), not start.unpinned
   for _, turn in ipairs(start.turns or {}) do lasts = lasts and not plan.starts[turn.start + 1].unpinned end
-  return { digest = keys.digest(keys.by_arm(plan, task + 1, { arm })), lasts = lasts,
+  return { digest = keys.digest(keys.by_arm(plan, task + 1, { arm }), 1), lasts = lasts,
     graded = graded, solved = graded and (start.is_solved or not start.turns and start.solution ~= nil) }
 end
 
