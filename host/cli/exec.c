@@ -177,7 +177,7 @@ static void run_in_new_sandbox(void *context) {
                        ARGV(rootfs->has_bash ? "bash" : "sh"),
                        0};
     execution->status = exec_command(execution->arguments, &place, execution->error);
-    if (!store_sound_so_far(rootfs->store, execution->error))
+    if (!store_valid_so_far(rootfs->store, execution->error))
         execution->status = -1;
 }
 

@@ -13,8 +13,8 @@ typedef struct {
     Strings variables;
     const char *folder; /* where the command's `cd` has led, or "" */
     StringMap digests;  /* of files on this machine, by path */
-    /* Most starts differ only in their workspaces, and most programs are found without a look there.
-     * This set has the programs, and the whole starts, that have passed in that way. */
+    /* Most starts differ only in their workspaces, and most programs are found without a look
+     * there. This set has the programs, and the whole starts, that have passed in that way. */
     Map passed;
 } Search;
 

@@ -85,11 +85,11 @@ static const SandboxLayout *share(SandboxLayouts *layouts, SandboxLayout *layout
     AUTO_BUFFER startup = {};
     if (layout->startup)
         json_print(&startup, layout->startup);
-    AUTO_FREE char *key =
-        format_text("%s %s %zu %d%d%d %u:%u %s", buffer_text(&startup), layout->digest.hex,
-                    layout->first_collector, layout->on_image, layout->root,
-                    layout->copies_verifier, layout->owner.uid, layout->owner.gid,
-                    layout->owners.length ? digest_of(layout->owners.data, layout->owners.length).hex : "");
+    AUTO_FREE char *key = format_text(
+        "%s %s %zu %d%d%d %u:%u %s", buffer_text(&startup), layout->digest.hex,
+        layout->first_collector, layout->on_image, layout->root, layout->copies_verifier,
+        layout->owner.uid, layout->owner.gid,
+        layout->owners.length ? digest_of(layout->owners.data, layout->owners.length).hex : "");
     const SandboxLayout *kept = map_lookup(&layouts->distinct, key, strlen(key));
     if (kept)
         return kept;

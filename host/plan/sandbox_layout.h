@@ -25,7 +25,7 @@ typedef struct {
     Buffer owners;
     Credentials *users;
     size_t user_count, first_collector;
-    Digest digest;                     /* of what is the same at any site */
+    Digest digest;                      /* of what is the same at any site */
     Digest of_users[USER_SERVICES + 1]; /* the same for the agent, the verifier and all services */
 } SandboxLayout;
 

@@ -8,10 +8,10 @@ typedef struct {
     const Store *store;
     const SandboxLayout *layout;
     Layers layers;
-    bool elsewhere;     /* the trials run on another machine, with its own /usr */
-    bool is_early;      /* text layers may be unwritten. Such a view is for no other thread. */
+    bool elsewhere;         /* the trials run on another machine, with its own /usr */
+    bool is_early;          /* text layers may be unwritten. Such a view is for no other thread. */
     size_t workspace_looks; /* how often it has looked in there */
-    Map known;          /* the mode of each path on this machine that has been asked for, or 0 */
+    Map known; /* the mode of each path on this machine that has been asked for, or 0 */
 } SandboxView;
 
 typedef struct {

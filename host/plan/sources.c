@@ -134,14 +134,19 @@ static void add_unsaved(Sources *sources, const char *digest, const Buffer *text
     buffer_add(&source->text, text->data, text->length);
 }
 
-/* The copy is there before the pin is, since other trials go on while it is written. */
-static bool keep(Sources *sources, const char *name, const Digest *digest, const Buffer *text,
-                 Error *error) {
-    if (sources->saved_in && !save(sources->saved_in, digest->hex, text, error))
+/* A copy is kept before its pin is set, since other trials go on while it is written. */
+static bool keep_copy(Sources *sources, const Digest *digest, const Buffer *text, Error *error) {
+    if (sources->saved_in)
+        return save(sources->saved_in, digest->hex, text, error);
+    add_unsaved(sources, digest->hex, text);
+    return true;
+}
+
+bool sources_add(Sources *sources, const char *name, const Buffer *text, Error *error) {
+    Digest digest = digest_of(buffer_text(text), text->length);
+    if (!keep_copy(sources, &digest, text, error))
         return false;
-    map_set(sources->pins, name, digest->hex);
-    if (!sources->saved_in)
-        add_unsaved(sources, digest->hex, text);
+    map_set(sources->pins, name, digest.hex);
     return true;
 }
 
@@ -157,7 +162,7 @@ static bool read_again(Sources *sources, const char *path, const char *name, Buf
     if (!found || (!same_text(pinned, digest.hex) && (!sources->allow_drift || sources->saved_in)))
         return fail_within(error, "%s %s, and the run's copy is lost", path,
                            found ? "has changed" : "can't be read");
-    return keep(sources, name, &digest, text, error);
+    return sources_add(sources, name, text, error);
 }
 
 static bool read_and_pin(Sources *sources, const char *path, const char *name, Buffer *text,
@@ -171,15 +176,12 @@ static bool read_and_pin(Sources *sources, const char *path, const char *name, B
         map_set(sources->pins, name, digest.hex);
         return true;
     }
-    const char *pinned = map_get(sources->pins, name);
-    return pinned ? same_text(pinned, digest.hex) ||
-                        fail(error, "%s changed while the experiment was using it", path)
-                  : keep(sources, name, &digest, text, error);
-}
-
-bool sources_add(Sources *sources, const char *name, const Buffer *text, Error *error) {
-    Digest digest = digest_of(buffer_text(text), text->length);
-    return keep(sources, name, &digest, text, error);
+    if (!map_get(sources->pins, name) && !keep_copy(sources, &digest, text, error))
+        return false;
+    /* Another trial may have pinned it meanwhile. */
+    const char *pinned = map_set_once(sources->pins, name, strlen(name), digest.hex);
+    return !pinned || same_text(pinned, digest.hex) ||
+           fail(error, "%s changed while the experiment was using it", path);
 }
 
 bool sources_note_use(Sources *sources, const char *name, Error *error) {
@@ -230,7 +232,7 @@ static void add_recorded(Sources *sources, const char *run_folder) {
     }
 }
 
-/* A sound copy is left alone, so a crash can tear only one that the run can't have relied on. */
+/* A valid copy is left alone, so a crash can tear only one that the run can't have relied on. */
 static bool save_many(const Sources *sources, const char *run_folder, Error *error) {
     AUTO_FREE char *path = path_join(run_folder, "sources");
     if (!folder_make_all(path, 0777, error))

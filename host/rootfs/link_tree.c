@@ -87,7 +87,7 @@ static bool walk_layer(const Digest *layer, const char *folder, Linking *linking
 bool link_layer(Staging *staging, const Digest *from, const char *folder, LayerKind kind, Keep keep,
                 void *context, Error *error) {
     Unshared unshared = {};
-    store_recall_digests(staging->store, from);
+    store_load_digests(staging->store, from);
     Linking linking = {.staging = staging,
                        .keep = keep,
                        .context = context,

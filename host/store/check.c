@@ -56,13 +56,13 @@ void store_mark_damaged(const Store *store, const Digest *layer) {
 
 /* The parent is neither leased nor counted as used: gc keeps it, and a pack does not need it. */
 static char *check_parent(const Store *store, const Digest *parent) {
-    if (map_get(&store->use->sound_parents, parent->hex))
+    if (map_get(&store->use->valid_parents, parent->hex))
         return nullptr;
     AUTO_MANIFEST manifest = {};
     bool is_whole = !layer_parent(store->folder, parent, &(Digest){});
     AUTO_FREE char *damage = is_whole ? store_check_layer(store, parent, &manifest) : copy_text("");
     if (!damage) {
-        map_set(&store->use->sound_parents, parent->hex, "");
+        map_set(&store->use->valid_parents, parent->hex, "");
         return nullptr;
     }
     if (*damage)
@@ -90,7 +90,7 @@ char *store_check_layer(const Store *store, const Digest *layer, Manifest *manif
     Error error;
     *manifest = (Manifest){};
     digest_cache_add_all(&store->use->digests, &was);
-    store_recall_sharers(store, &was);
+    store_load_sharers(store, &was);
     if (!manifest_scan(root, &store->use->digests, nullptr, manifest, &error) ||
         !layer_name(store, manifest, &parent, &name, &error))
         return copy_text(error.text);

@@ -47,10 +47,10 @@ static bool check_one(const Store *store, const Digest *layer, Error *error) {
 static bool check_all(const Checker *checker, Error *error) {
     AUTO_STORE store = {};
     Digest layer;
-    bool sound = store_open_path(checker->store_path, &store, error);
-    for (size_t i = 0; sound && i < checker->layers.count; i++)
-        sound = digest_parse(checker->layers.items[i], &layer) && check_one(&store, &layer, error);
-    return sound;
+    bool valid = store_open_path(checker->store_path, &store, error);
+    for (size_t i = 0; valid && i < checker->layers.count; i++)
+        valid = digest_parse(checker->layers.items[i], &layer) && check_one(&store, &layer, error);
+    return valid;
 }
 
 static void *run_checker(void *argument) {
@@ -82,7 +82,7 @@ void store_start_checks(const Store *store) {
         run_checker(checker);
 }
 
-bool store_sound_so_far(const Store *store, Error *error) {
+bool store_valid_so_far(const Store *store, Error *error) {
     const struct Findings *findings = store->use->findings;
     if (!findings->failed)
         return true;
@@ -96,7 +96,7 @@ bool store_await_checks(const Store *store, Error *error) {
             return fail_code(error, ECANCELED, "it was stopped");
         fiber_wait(clock_now() + LOOK_PAUSE);
     }
-    return store_sound_so_far(store, error);
+    return store_valid_so_far(store, error);
 }
 
 bool store_finish_checks(const Store *store, Error *error) {

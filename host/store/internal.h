@@ -13,17 +13,18 @@ struct StoreUse {
     int leases;
     StringMap entries;         /* "layers/DIGEST" and the like, for each that is leased */
     StringMap checked;         /* a layer to "", or to how it is damaged */
-    StringMap sound_parents;   /* a set: those that were checked for another layer's sake */
+    StringMap valid_parents;   /* a set: those that were checked for another layer's sake */
     StringMap intermediates;   /* a set of layers; see Store's `makes_image` */
     StringMap cache;           /* each cache key that was found or made, to its layer */
     StringMap preferred;       /* the same, from a lock */
     Map digests;               /* a digest cache, as in manifest.h */
-    StringMap recalled;        /* the layers whose manifests were loaded into that */
+    StringMap loaded;          /* the layers whose manifests were loaded into that */
     Strings locked;            /* the leased entries that wait for a lease list */
     Strings lease_lists;       /* the names of those that it has written */
     Strings unchecked;         /* layers whose checks were deferred, and have not started */
     struct Findings *findings; /* of those that have */
     Map texts;                 /* the text layers, by name */
+    uint64_t text_bytes;       /* that they hold */
     StringMap kept_texts;      /* a set: those that have a copy of a user's file */
     size_t saved_texts;        /* the first so many of those are on the disk */
     struct TextWriter *text_writer;
@@ -43,7 +44,7 @@ void store_end_leases(Store *store);
 /* known_digests.c. As manifest_save, and leaves hints for the layers that share its files. */
 void store_save_manifest(const Store *store, const Digest *layer, const Manifest *manifest);
 /* Adds to the digest cache the newest manifests that have files of this one. */
-void store_recall_sharers(const Store *store, const Manifest *manifest);
+void store_load_sharers(const Store *store, const Manifest *manifest);
 
 /* text_layers.c */
 void text_layers_free(Store *store);

@@ -36,32 +36,32 @@ void store_save_manifest(const Store *store, const Digest *layer, const Manifest
     }
 }
 
-/* Returns false for a manifest that this Store has recalled before, or that can't be loaded. */
-static bool recall(const Store *store, const Digest *layer, Manifest *manifest) {
-    if (map_set_once(&store->use->recalled, layer->hex, strlen(layer->hex), "") ||
+/* Returns false for a manifest that this Store has loaded before, or that can't be loaded. */
+static bool load_once(const Store *store, const Digest *layer, Manifest *manifest) {
+    if (map_set_once(&store->use->loaded, layer->hex, strlen(layer->hex), "") ||
         !manifest_load(store->folder, layer, manifest))
         return false;
     digest_cache_add_all(&store->use->digests, manifest);
     return true;
 }
 
-void store_recall_sharers(const Store *store, const Manifest *manifest) {
+void store_load_sharers(const Store *store, const Manifest *manifest) {
     for (const Item *item = manifest->items; item < manifest->items + manifest->count; item++) {
         AUTO_MANIFEST newest = {};
         Digest sharer;
         if (is_in_sample(item) && store_read_link(store, "recipes", hint_key(item).hex, &sharer))
-            recall(store, &sharer, &newest);
+            load_once(store, &sharer, &newest);
     }
 }
 
-void store_recall_digests(const Store *store, const Digest *layer) {
+void store_load_digests(const Store *store, const Digest *layer) {
     AUTO_MANIFEST manifest = {};
     Digest parent;
-    if (!recall(store, layer, &manifest))
+    if (!load_once(store, layer, &manifest))
         return;
-    store_recall_sharers(store, &manifest);
+    store_load_sharers(store, &manifest);
     if (layer_parent(store->folder, layer, &parent))
-        store_recall_digests(store, &parent);
+        store_load_digests(store, &parent);
 }
 
 bool staging_link(Staging *staging, const char *path, int from, const char *name,

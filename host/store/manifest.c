@@ -28,6 +28,16 @@ Digest manifest_digest(const Manifest *manifest) {
     return hasher_finish(&hasher);
 }
 
+int manifest_compare_paths(const char *first, const char *second) {
+    while (*first && *first == *second) {
+        first++;
+        second++;
+    }
+    if (*first && *second && (*first == '/' || *second == '/'))
+        return *first == '/' ? -1 : 1;
+    return strcmp(first, second);
+}
+
 static bool has_path(const Manifest *manifest, const char *path) {
     for (size_t i = 0; i < manifest->count; i++)
         if (same_text(item_path(manifest, &manifest->items[i]), path))

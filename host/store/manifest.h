@@ -43,6 +43,9 @@ bool manifest_is_current(const Manifest *manifest, int root);
 /* Reads the top folder's ctime again, since moving the folder changes it. */
 void manifest_update_root(Manifest *manifest, int root);
 Digest manifest_digest(const Manifest *manifest);
+/* As strcmp, for the order of items: all that a folder holds comes before the folder's next name.
+ */
+int manifest_compare_paths(const char *first, const char *second);
 /* Names the first path that is not as it was. The caller frees it. */
 char *manifest_difference(const Manifest *was, const Manifest *is);
 

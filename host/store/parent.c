@@ -59,17 +59,6 @@ bool layer_walk(const Store *store, const Digest *layer, const char *folder, Vis
     return tree_walk_merged(WALK_LAYER, upper, lower, ".", "", visitor, context, error);
 }
 
-/* The order of a walk, in which all that a folder holds comes before the folder's next name. */
-static int compare_paths(const char *first, const char *second) {
-    while (*first && *first == *second) {
-        first++;
-        second++;
-    }
-    if (*first && *second && (*first == '/' || *second == '/'))
-        return *first == '/' ? -1 : 1;
-    return strcmp(first, second);
-}
-
 static void add_item(Manifest *to, const Manifest *from, size_t index) {
     const char *path = item_path(from, &from->items[index]);
     Item item = from->items[index];
@@ -86,7 +75,7 @@ static Manifest merge(const Manifest *own, const Manifest *parent) {
         const char *path = item_path(parent, &parent->items[i]);
         int order = 1;
         while (next < own->count &&
-               (order = compare_paths(item_path(own, &own->items[next]), path)) < 0)
+               (order = manifest_compare_paths(item_path(own, &own->items[next]), path)) < 0)
             add_item(&whole, own, next++);
         if (order && path_is_inherited(path))
             add_item(&whole, parent, i);

@@ -366,8 +366,8 @@ void store_close(Store *store) {
     close_descriptor(&store->folder);
     Map *const tables[] = {
         &store->use->entries,   &store->use->checked,       &store->use->cache,
-        &store->use->preferred, &store->use->digests,       &store->use->recalled,
-        &store->pending,        &store->use->sound_parents, &store->use->intermediates};
+        &store->use->preferred, &store->use->digests,       &store->use->loaded,
+        &store->pending,        &store->use->valid_parents, &store->use->intermediates};
     for (size_t i = 0; i < LENGTH(tables); i++)
         map_free(tables[i]);
     free(store->use);

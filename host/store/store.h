@@ -75,7 +75,7 @@ bool store_has_layers(const Store *store, const Strings *layers);
 /* Starts the deferred checks on a thread. They must be awaited before a score is given, and no new
  * layer is made until they have passed. Damage fails with ESTALE. */
 void store_start_checks(const Store *store);
-bool store_sound_so_far(const Store *store, Error *error);
+bool store_valid_so_far(const Store *store, Error *error);
 bool store_await_checks(const Store *store, Error *error);
 bool store_finish_checks(const Store *store, Error *error); /* starts and awaits them */
 /* Has a damaged layer checked again, since another process may have replaced it. */
@@ -85,7 +85,7 @@ const char *store_damage(const Store *store, const Digest *layer);
 /* Keeps FOLDER/NAME from being removed until the store is closed, and counts it as used. */
 void store_lease(const Store *store, const char *folder, const Digest *name);
 /* Call it before staging_link takes files from the layer, so that they need not be read. */
-void store_recall_digests(const Store *store, const Digest *layer);
+void store_load_digests(const Store *store, const Digest *layer);
 /* Its tree, which lacks what it has from a parent (parent.h). */
 char *store_layer_path(const Store *store, const Digest *layer);
 /* The same, but for a pending layer it is where that lies until store_commit. */

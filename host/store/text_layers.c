@@ -7,6 +7,8 @@
 #include "util/progress.h"
 
 #define NANOSECONDS 1000000000
+/* The most that all text layers may hold together. */
+#define TEXT_BYTES_MAX (256 * MIB)
 
 typedef struct {
     Manifest manifest;
@@ -27,14 +29,8 @@ static TextLayer *find(const Store *store, const Digest *layer) {
     return map_lookup(&store->use->texts, layer->hex, strlen(layer->hex));
 }
 
-/* The order of a manifest, in which what a folder holds comes right after it. */
-static int compare_paths(const void *left, const void *right) {
-    const char *a = ((const TextFile *)left)->path, *b = ((const TextFile *)right)->path;
-    while (*a && *a == *b)
-        a++, b++;
-    int first = *a == '/' ? 1 : 2 * (unsigned char)*a;
-    int second = *b == '/' ? 1 : 2 * (unsigned char)*b;
-    return first - second;
+static int compare_files(const void *left, const void *right) {
+    return manifest_compare_paths(((const TextFile *)left)->path, ((const TextFile *)right)->path);
 }
 
 static Item *add_item(TextLayer *text, EntryKind kind, const char *path, size_t length) {
@@ -70,7 +66,9 @@ static void text_layer_free(TextLayer *text) {
 }
 
 bool text_layer_add(Store *store, TextFile *files, size_t count, time_t time, Digest *layer) {
-    qsort(files, count, sizeof *files, compare_paths);
+    if (store->use->text_bytes > TEXT_BYTES_MAX)
+        return false;
+    qsort(files, count, sizeof *files, compare_files);
     for (size_t i = 0; i < count; i++)
         if (strlen(files[i].path) > NAME_MAX ||
             (i && path_within(files[i].path, files[i - 1].path)))
@@ -80,10 +78,12 @@ bool text_layer_add(Store *store, TextFile *files, size_t count, time_t time, Di
     for (size_t i = 0; i < count; i++)
         add_file(&text, &files[i], i ? files[i - 1].path : "");
     *layer = manifest_digest(&text.manifest);
-    if (find(store, layer))
+    if (find(store, layer)) {
         text_layer_free(&text);
-    else
-        map_put(&store->use->texts, layer->hex, strlen(layer->hex), &text, sizeof text);
+        return true;
+    }
+    store->use->text_bytes += text.data.length;
+    map_put(&store->use->texts, layer->hex, strlen(layer->hex), &text, sizeof text);
     if (!store->use->text_writer) {
         store->use->text_writer = allocate(1, sizeof(struct TextWriter));
         pthread_mutex_init(&store->use->text_writer->lock, nullptr);

@@ -15,7 +15,8 @@ typedef struct {
 } TextFile;
 
 /* Gives the name that staging these files with that time would give. It sorts `files`. It declines
- * paths that are long or that overlap, which only staging can judge. */
+ * paths that are long or that overlap, which only staging can judge, and all once too much is in
+ * memory. */
 bool text_layer_add(Store *store, TextFile *files, size_t count, time_t time, Digest *layer);
 /* Whether it is a text layer that this Store has not put on the disk yet. */
 bool text_layer_is_unwritten(const Store *store, const Digest *layer);

@@ -83,7 +83,7 @@ static bool link_to_source(LayerWriter *writer, const Node *node, size_t source)
     AUTO_CLOSE int own = twin < 0 ? -1 : node_open(node, IGNORED);
     if (own < 0 || !files_have_same_data(own, twin, node->size))
         return false;
-    store_recall_digests(writer->memtree->store, &writer->memtree->link_sources[source]);
+    store_load_digests(writer->memtree->store, &writer->memtree->link_sources[source]);
     return link_if_same(writer, node, folder, node->name, true);
 }
 
@@ -343,7 +343,7 @@ static bool write_in_turn(MemTree *memtree, const Image *beneath, const Digest *
     AUTO_TURN turn = store_take_turn(memtree->store, &family, clock_now() + TURN_WAIT_MAX);
     if (find_latest(memtree->store, &family, &latest)) {
         memtree_add_link_source(memtree, &latest);
-        store_recall_digests(memtree->store, &latest);
+        store_load_digests(memtree->store, &latest);
     }
     return write_layer(memtree, beneath, cache_key, name, error) &&
            image_remember(memtree->store, &family, name, error);

@@ -227,7 +227,7 @@ static bool add_layer(MemTree *memtree, const Digest *layer, bool as_parent, Err
     if (!manifest_load(memtree->store->folder, layer, &manifest) &&
         !manifest_list(root, &manifest, error))
         return false;
-    store_recall_digests(memtree->store, layer);
+    store_load_digests(memtree->store, layer);
     Node *folder = memtree->root;
     for (const Item *item = manifest.items + 1; item < manifest.items + manifest.count; item++) {
         const char *path = item_path(&manifest, item);

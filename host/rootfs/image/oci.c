@@ -131,7 +131,7 @@ static bool apply_layers(MemTree *files, const OciImage *chosen, const Strings *
         return false;
     if (cached < common) {
         store_lease(store, "layers", &earlier);
-        store_recall_digests(store, &earlier);
+        store_load_digests(store, &earlier);
     }
     for (size_t i = cached; i < count; i++) {
         memtree->similar = i < common ? &earlier : nullptr;

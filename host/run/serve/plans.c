@@ -108,7 +108,7 @@ Run *plans_run(ServedPlan *served) {
 bool plans_check_layers(ServedPlan *served, bool wait, Error *error) {
     const Store *store = &served->plan.store;
     return !store->path ||
-           (wait ? store_await_checks(store, error) : store_sound_so_far(store, error));
+           (wait ? store_await_checks(store, error) : store_valid_so_far(store, error));
 }
 
 void plans_close(void) {
