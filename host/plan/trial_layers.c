@@ -13,12 +13,14 @@
  * texts, so that a trial's digest covers the contents of its files. */
 static void add_contents(cJSON *object, const char *key, const Layers *layers, size_t first) {
     AUTO_BUFFER text = {};
-    json_add_bytes(&text, json_text(object, key, ""));
+    buffer_add_text(&text, json_text(object, key, ""));
     for (size_t i = first; i < layers->count; i++)
-        if (!layer_is_shared(&layers->items[i]))
-            buffer_add(&text, layers->items[i].identity.hex, sizeof(Digest));
+        if (!layer_is_shared(&layers->items[i])) {
+            buffer_add_text(&text, layers->items[i].identity.hex);
+            buffer_add_text(&text, HELD_NUL);
+        }
     if (text.length)
-        json_set(object, key, json_new_text(text.data, text.length));
+        json_set_text(object, key, text.data);
 }
 
 static bool note_pinned(const Plan *plan, cJSON *pinned, Error *error) {

@@ -95,7 +95,7 @@ static cJSON *describe_file_system(void *, const cJSON *path, Error *error) {
     return system;
 }
 
-cJSON *native_list_folder(void *, const cJSON *path, Error *error) {
+cJSON *native_list(void *, const cJSON *path, Error *error) {
     AUTO_CLOSE int folder = open(json_as_text(path), FOLDER_FLAGS);
     AUTO_STRINGS names = {};
     return folder < 0 || folder_list(folder, &names, error) ? json_new_strings(&names) : nullptr;
@@ -320,7 +320,7 @@ const NativeFunction site_natives[] = {
     {"lstat", lstat_path},
     {"real_path", native_real_path},
     {"file_system", describe_file_system},
-    {"list", native_list_folder},
+    {"list", native_list},
     {"store_size", measure_store},
     {"replace", replace_file},
     {"run", run_program},

@@ -9,4 +9,4 @@
 extern const NativeFunction site_natives[];
 /* Two of them, which need no context. */
 cJSON *native_real_path(void *, const cJSON *path, Error *error);
-cJSON *native_list_folder(void *, const cJSON *path, Error *error);
+cJSON *native_list(void *, const cJSON *path, Error *error);

@@ -8,7 +8,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-#define HELD_NUL "\xc0\x80"
 #define EXACT_DIGITS 15
 #define PIECE_SIZE 256
 

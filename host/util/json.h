@@ -11,6 +11,7 @@
 
 #include <cjson/cJSON.h>
 
+#define HELD_NUL "\xc0\x80"
 #define AUTO_JSON AUTO(json_free) cJSON
 #define JSON_EACH(item, parent)                                                                    \
     for (const cJSON *item = json_first(parent); item; item = item->next)

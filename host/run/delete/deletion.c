@@ -124,7 +124,7 @@ static bool call_lua(Deletion *deletion, const char *function, cJSON *given, Err
         {"forget_run", forget_run},
         {"forget_experiment", forget_experiment},
         {"real_path", native_real_path},
-        {"list", native_list_folder},
+        {"list", native_list},
         {},
     };
     json_set(given, "roots", describe_roots(deletion->roots));
