@@ -54,7 +54,7 @@ test_expect_success 'a lasting fault makes that trial an error, after a second t
 	test_expect_code 1 tb_keyed run x.lua --out lasting -j4 &&
 	is "[[\"error\",null,1]]" "$(rows lasting ".[:8] | map([.status, .score, (.lost_attempts | length)]) | unique")" &&
 	is passed "$(rows lasting ".[8].status")" && rows lasting ".[].error" >errors &&
-	has errors "its rate limit lasts over 30m: HTTP 429" && has errors "HTTP 500" && has errors "not sound JSON" && has errors "over 64 MiB" &&
+	has errors "its rate limit lasts over 30m: HTTP 429" && has errors "HTTP 500" && has errors "not valid JSON" && has errors "over 64 MiB" &&
 	has errors Overloaded && has errors "HTTP 404"
 '
 

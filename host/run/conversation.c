@@ -7,10 +7,11 @@ bool conversation_is_wanted(const Trial *trial) {
     return trial->turns.list || json_get(trial->spec, "simulated_user");
 }
 
-/* Begins a call of a function in plugins/trialbox/turns/. */
-static void conversation_begin_call(Trial *trial, const char *name, uint64_t deadline, Call *call) {
+/* Begins a call of a function in plugins/trialbox/turns/, with the trial pushed. */
+static void begin_call(Trial *trial, const char *name, uint64_t deadline, Call *call) {
     call_begin(&trial->run->plan->script, trial->run->calls, deadline, call);
     lua_pushfstring(call->lua, "turns.%s", name);
+    lua_trial_push(call->lua, trial);
 }
 
 /* Makes the trial's prompt what the agent is to be told. */
@@ -21,8 +22,7 @@ static bool tell(Trial *trial, const char *text, bool is_new, Error *error) {
     json_add_bytes(&said, text);
     buffer_add_text(&said, said.length && *more ? "\n\n" : "");
     json_add_bytes(&said, more);
-    conversation_begin_call(trial, "conversation.tell", NEVER, &call);
-    lua_trial_push(call.lua, trial);
+    begin_call(trial, "conversation.tell", NEVER, &call);
     lua_pushlstring(call.lua, buffer_text(&said), said.length);
     lua_pushboolean(call.lua, is_new);
     lua_pushboolean(call.lua, json_flag(trial->agent, "continues"));
@@ -39,8 +39,7 @@ static bool tell(Trial *trial, const char *text, bool is_new, Error *error) {
 
 static bool note_answer(Trial *trial, Error *error) {
     AUTO_CALL call = {};
-    conversation_begin_call(trial, "conversation.hear", NEVER, &call);
-    lua_trial_push(call.lua, trial);
+    begin_call(trial, "conversation.hear", NEVER, &call);
     lua_pushlstring(call.lua, buffer_text(&trial->answer), trial->answer.length);
     return call_run(&call, 0, error) || trial_fail(trial, error);
 }
@@ -71,8 +70,7 @@ static cJSON *hear_user(Trial *trial, const cJSON *user, cJSON *noted) {
     AUTO_CALL call = {};
     Error error;
     ClockMark mark = trial_mark_clock(trial);
-    conversation_begin_call(trial, "user.reply", clock_now() + USER_TIME, &call);
-    lua_trial_push(call.lua, trial);
+    begin_call(trial, "user.reply", clock_now() + USER_TIME, &call);
     value_push(call.lua, user);
     if (json_count(user, "run")) {
         lua_rawgeti(call.lua, LUA_REGISTRYINDEX, (lua_Integer)json_count(user, "run"));
@@ -134,8 +132,7 @@ bool conversation_hold(Trial *trial, const char *prompt, bool is_new, Error *err
 bool conversation_finish(Trial *trial, Error *error) {
     AUTO_CALL call = {};
     trial_set_prompt(trial);
-    conversation_begin_call(trial, "conversation.finish", NEVER, &call);
-    lua_trial_push(call.lua, trial);
+    begin_call(trial, "conversation.finish", NEVER, &call);
     lua_pushlstring(call.lua, buffer_text(&trial->prompt), trial->prompt.length);
     value_push_text(call.lua, json_text(trial->spec, "prompt", ""));
     return call_run(&call, 0, error) || trial_fail(trial, error);

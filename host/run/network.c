@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-/* The gateway may first wait for a silent provider (gateway/server/waiting.c). */
+/* The gateway may first wait for a silent provider (gateway/server/agent_end.c). */
 #define CLOSE_TIMEOUT (CALL_TIME_MAX + 5 * MINUTE)
 #define REFUSALS_MAX 10
 
@@ -209,15 +209,16 @@ static void take_event(Trial *trial, const cJSON *event) {
                   {"said", take_said},
                   {"held", take_held},
                   {"rate_limit", take_rate_limit}};
+    const char *name = json_text(event, "event", "");
     Error error;
     for (size_t i = 0; i < LENGTH(takers); i++)
-        if (same_text(takers[i].name, json_text(event, "event", "")))
+        if (same_text(takers[i].name, name))
             takers[i].take(trial, json_text(event, "text", ""));
-    if (same_text(json_text(event, "event", ""), "excuse"))
+    if (same_text(name, "excuse"))
         take_excuse(trial, event);
-    if (same_text(json_text(event, "event", ""), "reply"))
+    if (same_text(name, "reply"))
         branch_take_reply(trial, event);
-    if (same_text(json_text(event, "event", ""), "reached"))
+    if (same_text(name, "reached"))
         branch_take_reached(trial, event);
     if (!json_get(event, "step"))
         return;

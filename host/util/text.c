@@ -2,6 +2,7 @@
 
 #include "units.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <time.h>
 
@@ -11,6 +12,17 @@ bool is_one_of(const char *text, const char *const *words) {
     while (*words && !same_text(text, *words))
         words++;
     return *words;
+}
+
+char *make_lower(char *text) {
+    for (char *letter = text; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+    return text;
+}
+
+const char *variable_or(const char *name, const char *fallback) {
+    const char *value = getenv(name);
+    return value && *value ? value : fallback;
 }
 
 bool starts_with_any(const char *text, const char *const *prefixes) {

@@ -10,6 +10,10 @@
 bool is_one_of(const char *text, const char *const *words);
 bool starts_with_any(const char *text, const char *const *prefixes);
 
+char *make_lower(char *text); /* in place; returns it */
+/* An environment variable. An empty one is not set. */
+const char *variable_or(const char *name, const char *fallback);
+
 /* Decodes one UTF-8 character. Returns its length, or 0 if the bytes are not one. */
 size_t utf8_decode(const char *text, size_t length, uint32_t *code);
 /* The length of the start of `text` that is UTF-8 with no NUL. */

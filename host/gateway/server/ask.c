@@ -88,9 +88,7 @@ static void report(const ModelCall *call, Outcome outcome) {
     for (size_t i = 0; i < call->reply.parts.count; i++)
         if (call->reply.parts.items[i].kind == PART_MESSAGE)
             buffer_add_text(&answer, buffer_text(&call->reply.parts.items[i].text));
-    cJSON *event = cJSON_CreateObject();
-    json_set_text(event, "text", buffer_text(&answer));
-    connection_send(call->connection, "answer", event);
+    connection_send_text(call->connection, "answer", buffer_text(&answer));
 }
 
 void endpoint_ask(Connection *connection, int, const cJSON *question) {

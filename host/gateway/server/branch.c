@@ -10,7 +10,7 @@
 
 /* How long a call waits for an earlier one, beyond twice the time that the whole replay stands for.
  */
-#define PATIENCE (5 * SECOND)
+#define EARLIER_CALL_TIMEOUT (5 * SECOND)
 #define USED_ID_LENGTH_MIN 4
 
 static const cJSON *settings_of(const Connection *connection) {
@@ -132,7 +132,7 @@ bool branch_admit(ModelCall *call) {
         keep_pace(call, recorded);
         return true;
     }
-    uint64_t until = clock_now() + PATIENCE + 2 * json_count(settings, "time");
+    uint64_t until = clock_now() + EARLIER_CALL_TIMEOUT + 2 * json_count(settings, "time");
     if (is_target)
         reach(call, recorded, until);
     if (!await_live(call, until)) {

@@ -173,8 +173,6 @@ static bool attempt(ModelCall *call, uint64_t not_before) {
 }
 
 static void reset_attempt(ModelCall *call) {
-    assert(!call->responded);
-    strings_add(&call->failures, call->error.text);
     transfer_free(&call->transfer);
     parts_free(&call->reply.parts);
     split_secrets_free(&call->split_key);
@@ -194,6 +192,8 @@ static void attempt_with_retries(ModelCall *call) {
         blame_note_retry(call);
         if (call->transfer.status == 429 || call->transfer.status == 529)
             connection_report(call->connection, "rate_limit", "%ld", call->transfer.status);
+        assert(!call->responded);
+        strings_add(&call->failures, call->error.text);
         reset_attempt(call);
     }
 }
@@ -240,7 +240,5 @@ void call_free(ModelCall *call) {
     cJSON_Delete(call->asked);
     cJSON_Delete(call->own_history);
     strings_free(&call->failures);
-    transfer_free(&call->transfer);
-    parts_free(&call->reply.parts);
-    split_secrets_free(&call->split_key);
+    reset_attempt(call);
 }

@@ -7,6 +7,7 @@
  *   reply.c      parsing the reply as it arrives; answer.c passes it on to the client
  *   blame.c      whose doing a failure is, and how the model ended
  *   control.c    whether a request that failed is at fault, or the provider
+ *   waiting.c    the time that the agent loses to it; agent_end.c, if the agent ends meanwhile
  *   steps.c      sending the host the steps that the request and the reply hold
  *   record.c     appending it to calls.jsonl, from which replay.c can later serve the reply
  *   branch.c     in a branch, whether it is replayed or live; edits.c changes its request
@@ -174,7 +175,7 @@ typedef struct {
  * config. Each returns 200, or the status to refuse the call with. */
 long call_validate_route(ModelCall *call, const char *method, const char *target, Error *error);
 long incoming_read_body(ModelCall *call, Error *error);
-long call_validate_request(ModelCall *call, const Buffer *body, Error *error);
+long call_validate_request(ModelCall *call, Error *error);
 
 /* Makes the call, answers the client, and meters and records it. False if no good reply came. */
 bool call_make(ModelCall *call);

@@ -62,15 +62,19 @@ void connection_send(Connection *connection, const char *name, cJSON *event) {
         fiber_wake(connection->fiber);
 }
 
+void connection_send_text(Connection *connection, const char *name, const char *text) {
+    cJSON *event = cJSON_CreateObject();
+    json_set_text(event, "text", text);
+    connection_send(connection, name, event);
+}
+
 void connection_report(Connection *connection, const char *name, const char *format, ...) {
     char text[4096];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    cJSON *event = cJSON_CreateObject();
-    json_set_text(event, "text", text);
-    connection_send(connection, name, event);
+    connection_send_text(connection, name, text);
 }
 
 void connection_report_unreached(Connection *connection, const char *host) {

@@ -31,6 +31,8 @@ bool connection_wait(const Connection *connection, struct pollfd *fds, size_t co
 
 /* Redacts secrets in the event but for its `exact_message`, sends it to the host and frees it. */
 void connection_send(Connection *connection, const char *name, cJSON *event);
+void connection_send_text(Connection *connection, const char *name, const char *text);
+/* The same, cut to 4 KiB. */
 PRINTF(3) void connection_report(Connection *connection, const char *name, const char *format, ...);
 /* Reports each distinct text once, up to a cap for the connection. */
 void connection_report_friction(Connection *connection, const char *text);
@@ -57,7 +59,8 @@ void endpoint_ask(Connection *connection, int fd, const cJSON *question);
 uint64_t endpoint_waited(const Connection *connection);
 /* The part of that which the agent did not bring about. It may shrink, once controls show more. */
 uint64_t endpoint_time_lost(const Connection *connection);
-/* Before the close, for an agent that has run out of so much time. */
+/* agent_end.c. Before the close, for an agent that has run out of so much time, unless that is 0.
+ */
 void endpoint_judge_timeout(Connection *connection, uint64_t limit);
 /* Before the close or the end of a turn, for an agent with that limit that has exited. */
 void endpoint_judge_exit(Connection *connection, uint64_t limit);

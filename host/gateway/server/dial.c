@@ -1,6 +1,7 @@
 #include "gateway/server/dial.h"
 
 #include "units.h"
+#include "util/text.h"
 
 #include <netdb.h>
 #include <netinet/tcp.h>
@@ -155,15 +156,9 @@ void dial_relay(Peer *client, Peer *server, bool both_ways) {
     }
 }
 
-static const char *either_variable(const char *lower, const char *upper) {
-    const char *value = getenv(lower);
-    value = value && *value ? value : getenv(upper);
-    return value && *value ? value : nullptr;
-}
-
 static bool is_exempt(const Host *host) {
-    const char *list = either_variable("no_proxy", "NO_PROXY");
-    AUTO_FREE char *entries = format_text("localhost,[::1],%s", list ? list : "");
+    AUTO_FREE char *entries =
+        format_text("localhost,[::1],%s", variable_or("no_proxy", variable_or("NO_PROXY", "")));
     char *rest = entries;
     for (const char *entry; (entry = strsep(&rest, ", "));) {
         const char *name = same_text(entry, "*") ? entry : entry + strspn(entry, "*.");
@@ -177,8 +172,8 @@ static bool is_exempt(const Host *host) {
 }
 
 const char *dial_upstream(const Host *host, bool secure) {
-    const char *url = secure ? either_variable("https_proxy", "HTTPS_PROXY")
-                             : either_variable("http_proxy", "HTTP_PROXY");
-    url = url ? url : either_variable("all_proxy", "ALL_PROXY");
+    const char *url = variable_or("all_proxy", variable_or("ALL_PROXY", nullptr));
+    url = secure ? variable_or("https_proxy", variable_or("HTTPS_PROXY", url))
+                 : variable_or("http_proxy", variable_or("HTTP_PROXY", url));
     return url && !is_exempt(host) ? url : nullptr;
 }

@@ -88,9 +88,7 @@ static void add_saying(ModelCall *call, const char *text) {
     }
     *APPEND(edits->sayings, edits->count) = saying;
     strings_add(&call->said, text);
-    cJSON *event = cJSON_CreateObject();
-    json_set_text(event, "text", text);
-    connection_send(call->connection, "said", event);
+    connection_send_text(call->connection, "said", text);
 }
 
 void edits_learn(ModelCall *call, const cJSON *source) {

@@ -110,7 +110,7 @@ static long take_request(ModelCall *call, Error *error) {
     if (kind == ROUTE_LISTS_MODELS)
         return take_listing(call, error);
     long status = incoming_read_body(call, error);
-    return status == 200 ? call_validate_request(call, &call->body, error) : status;
+    return status == 200 ? call_validate_request(call, error) : status;
 }
 
 static void serve_call(ModelCall *call) {

@@ -29,13 +29,13 @@ long incoming_read_body(ModelCall *call, Error *error) {
                        coding);
     bool fits = call->head.length <= REQUEST_SIZE_MAX;
     bool whole = fits && body_read(&call->client, &call->head, collect, &call->body);
-    bool sound = whole && (!zipped || gunzip(&call->body));
+    bool valid = whole && (!zipped || gunzip(&call->body));
     if (whole)
         call->request_size = call->body.length;
     if (!fits || call->body.length > REQUEST_SIZE_MAX)
         return fail_as(413, error, "the request to the model is over 32 MiB");
-    if (!sound)
+    if (!valid)
         return fail_as(400, error, "the request to the model %s",
-                       whole ? "is not sound gzip" : "was cut off");
+                       whole ? "is not valid gzip" : "was cut off");
     return 200;
 }

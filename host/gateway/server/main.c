@@ -128,6 +128,27 @@ static void close_connection(Connection *connection, bool was_open) {
     free(connection->workers);
 }
 
+/* False for the last message. */
+static bool take_message(Connection *connection, cJSON *message) {
+    if (json_get(message, "waited"))
+        report_waited(connection);
+    else if (json_get(message, "exited"))
+        endpoint_judge_exit(connection, json_count(message, "exited"));
+    else if (json_get(message, "end_turn"))
+        endpoint_end_turn(connection, json_count(message, "end_turn"));
+    else if (json_get(message, "go_live") && connection->endpoint)
+        endpoint_go_live(connection);
+    else if (json_get(message, "download"))
+        connection_start_job(connection, download_serve, -1,
+                             cJSON_DetachItemFromObject(message, "download"));
+    else if (json_get(message, "ask"))
+        connection_start_job(connection, endpoint_ask, -1,
+                             cJSON_DetachItemFromObject(message, "ask"));
+    else
+        return false;
+    return true;
+}
+
 static void serve_connection(void *argument) {
     AUTO_FREE Packet *packet = argument;
     Connection connection = {
@@ -143,35 +164,10 @@ static void serve_connection(void *argument) {
         else
             close(packet->fds[i]);
     }
-    while (open) {
+    for (bool goes_on = open; goes_on;) {
         AUTO_JSON *message = await_message(&connection);
-        if (json_get(message, "waited")) {
-            report_waited(&connection);
-            continue;
-        }
-        if (json_get(message, "exited")) {
-            endpoint_judge_exit(&connection, json_count(message, "exited"));
-            continue;
-        }
-        if (json_get(message, "end_turn")) {
-            endpoint_end_turn(&connection, json_count(message, "end_turn"));
-            continue;
-        }
-        if (json_get(message, "go_live") && connection.endpoint) {
-            endpoint_go_live(&connection);
-            continue;
-        }
-        if (json_get(message, "download")) {
-            connection_start_job(&connection, download_serve, -1,
-                                 cJSON_DetachItemFromObject(message, "download"));
-            continue;
-        }
-        if (json_count(message, "close") && connection.endpoint)
-            endpoint_judge_timeout(&connection, json_count(message, "close"));
-        if (!json_get(message, "ask"))
-            break;
-        connection_start_job(&connection, endpoint_ask, -1,
-                             cJSON_DetachItemFromObject(message, "ask"));
+        goes_on = take_message(&connection, message);
+        endpoint_judge_timeout(&connection, json_count(message, "close"));
     }
     close_connection(&connection, open);
     connection_count--;

@@ -86,7 +86,7 @@ static bool read_message(ModelCall *call, const char *text, size_t length) {
         return true;
     }
     if (!message) {
-        error_add_context(&call->error, "its reply is not sound JSON");
+        error_add_context(&call->error, "its reply is not valid JSON");
         return true;
     }
     if (member_is(message, "type", "ping") || member_is(message, "type", "keepalive"))

@@ -14,7 +14,7 @@
 
 static struct {
     char id[17], *entry;
-    char *named, *folder; /* the run's folder as a configuration named it, and our own way to it */
+    char *named, *dir; /* the run's folder as a configuration named it, and our own way to it */
     Spent own, others;
     Strings entries;
     uint64_t next_reading;
@@ -28,21 +28,21 @@ static const char *own_id(void) {
 
 /* The path that the host gives may end with the host (results/writer.h), and a call that is then
  * under way still counts. So the gateway keeps the folder open itself. */
-static const char *run_folder(const Connection *connection) {
+static const char *run_dir(const Connection *connection) {
     const char *named = json_text(connection->config, "run", nullptr);
     int fd = named && !ledger.named ? open(named, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
     if (fd >= 0) {
         ledger.named = copy_text(named);
-        ledger.folder = format_text("/proc/self/fd/%d", fd);
+        ledger.dir = format_text("/proc/self/fd/%d", fd);
     }
-    return named && ledger.named && same_text(named, ledger.named) ? ledger.folder : named;
+    return named && ledger.named && same_text(named, ledger.named) ? ledger.dir : named;
 }
 
 bool ledger_total(const Connection *connection, Meter *total, Error *error) {
-    const char *folder = run_folder(connection);
+    const char *dir = run_dir(connection);
     uint64_t began = clock_now();
-    if (folder && json_get(connection->config, "run_budget") && began >= ledger.next_reading) {
-        if (!spending_read(folder, &ledger.entries, error))
+    if (dir && json_get(connection->config, "run_budget") && began >= ledger.next_reading) {
+        if (!spending_read(dir, &ledger.entries, error))
             return false;
         ledger.others = spending_sum(&ledger.entries, own_id());
         /* One tick of the clock may fall within even an instant reading, so it is not counted. */
@@ -57,16 +57,16 @@ bool ledger_total(const Connection *connection, Meter *total, Error *error) {
 }
 
 bool ledger_add(const Connection *connection, const Meter *more, Error *error) {
-    const char *folder = run_folder(connection);
-    if (!folder && !json_get(connection->config, "run_budget"))
+    const char *dir = run_dir(connection);
+    if (!dir && !json_get(connection->config, "run_budget"))
         return true;
     ledger.own.calls += more->calls;
     ledger.own.tokens += more->tokens.input + more->tokens.output;
     ledger.own.cost += more->cost;
-    if (!folder)
+    if (!dir)
         return true;
     char *entry = spending_entry(own_id(), &ledger.own);
     AUTO_FREE char *earlier = ledger.entry;
     ledger.entry = entry;
-    return spending_write(folder, earlier, entry, error);
+    return spending_write(dir, earlier, entry, error);
 }

@@ -2,8 +2,8 @@
 
 #include "gateway/server/aws_events.h"
 #include "units.h"
+#include "util/text.h"
 
-#include <ctype.h>
 #include <sys/epoll.h>
 
 #define REPLY_SIZE_MAX (64 * MIB)
@@ -117,10 +117,8 @@ static size_t take_header(char *line, size_t size, size_t count, void *context) 
         return size * count;
     for (struct curl_header *header = nullptr;
          (header = curl_easy_nextheader(transfer->easy, CURLH_HEADER, -1, header));) {
-        char *text = format_text("%s: %s", header->name, header->value);
-        for (char *at = text; *at != ':'; at++)
-            *at = (char)tolower((unsigned char)*at);
-        strings_take(&transfer->reply_headers, text);
+        AUTO_FREE char *name = make_lower(copy_text(header->name));
+        strings_take(&transfer->reply_headers, format_text("%s: %s", name, header->value));
     }
     read_head(transfer);
     fiber_wake(transfer->owner);
@@ -142,7 +140,7 @@ static size_t take_data(char *data, size_t size, size_t count, void *context) {
 
 CURL *transfer_prepare(Transfer *transfer, const char *url, const char *proxy) {
     CURL *easy = transfer->easy = curl_easy_init();
-    const char *authorities = getenv("SSL_CERT_FILE");
+    const char *authorities = variable_or("SSL_CERT_FILE", nullptr);
     transfer->owner = fiber_current();
     curl_easy_setopt(easy, CURLOPT_URL, url);
     curl_easy_setopt(easy, CURLOPT_PROXY, proxy ? proxy : "");
@@ -153,7 +151,7 @@ CURL *transfer_prepare(Transfer *transfer, const char *url, const char *proxy) {
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, CONNECT_SECONDS);
     curl_easy_setopt(easy, CURLOPT_LOW_SPEED_LIMIT, 1L);
     curl_easy_setopt(easy, CURLOPT_LOW_SPEED_TIME, SILENCE_SECONDS);
-    if (authorities && *authorities)
+    if (authorities)
         curl_easy_setopt(easy, CURLOPT_CAINFO, authorities);
     return easy;
 }

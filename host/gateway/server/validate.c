@@ -136,13 +136,12 @@ static bool check_model(ModelCall *call, Error *error) {
     return true;
 }
 
-long call_validate_request(ModelCall *call, const Buffer *body, Error *error) {
-    call->request_size = body->length;
-    call->request = call_parse_json(buffer_text(body), body->length, error);
+long call_validate_request(ModelCall *call, Error *error) {
+    call->request = call_parse_json(buffer_text(&call->body), call->body.length, error);
     if (!cJSON_IsObject(call->request)) {
         if (call->request)
             error_set(error, "it is not an object");
-        return fail_within_as(400, error, "the request to the model is not sound JSON");
+        return fail_within_as(400, error, "the request to the model is not valid JSON");
     }
     if (!check_model(call, error))
         return 403;

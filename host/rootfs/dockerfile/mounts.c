@@ -4,8 +4,7 @@
 #include "rootfs/dockerfile/plan.h"
 #include "rootfs/image/users.h"
 #include "util/files.h"
-
-#include <ctype.h>
+#include "util/text.h"
 
 #define MOUNTS_MAX 100
 
@@ -37,11 +36,6 @@ static const struct {
 static const char *option(const Strings *options, const char *name, const char *fallback) {
     const char *value = strings_get_variable(options, name);
     return value && *value ? value : fallback;
-}
-
-static void make_lower(char *text) {
-    for (; *text; text++)
-        *text = (char)tolower((unsigned char)*text);
 }
 
 static bool read_option(char *value, Strings *options, Error *error) {

@@ -2,7 +2,6 @@
  * that is more than keys or a command is left to the `aws` program. */
 #include "gateway/server/credentials/sigv4.h"
 #include "util/files.h"
-#include "util/text.h"
 
 #include <ctype.h>
 
@@ -25,9 +24,7 @@ static bool read_section(const char *path, const char *section, Strings *setting
             line[strcspn(line, "]")] = '\0';
             inside = same_text(trim(line + 1), section);
         } else if (inside && *line != '#' && *line != ';' && strchr(line, '=')) {
-            char *name = trim(strsep(&line, "="));
-            for (char *letter = name; *letter; letter++)
-                *letter = (char)tolower((unsigned char)*letter);
+            const char *name = make_lower(trim(strsep(&line, "=")));
             strings_set_variable(settings, name, trim(line));
         }
     }

@@ -9,12 +9,10 @@
 #include "units.h"
 #include "util/files.h"
 #include "util/redact.h"
-#include "util/text.h"
 
 #include <math.h>
 #include <sodium.h>
 #include <sys/file.h>
-#include <time.h>
 
 #define FILE_SIZE_MAX (64 * KIB)
 #define EXPIRY_MARGIN_SECONDS 60

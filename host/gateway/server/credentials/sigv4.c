@@ -1,9 +1,7 @@
 #include "gateway/server/credentials/sigv4.h"
 
 #include "util/encoding.h"
-#include "util/text.h"
 
-#include <ctype.h>
 #include <openssl/hmac.h>
 #include <openssl/sha.h>
 #include <strings.h>
@@ -77,9 +75,7 @@ static void add_headers(Buffer *out, const Strings *headers, Buffer *list) {
     AUTO_STRINGS names = {};
     for (size_t i = 0; i < headers->count; i++) {
         const char *header = headers->items[i], *value = strchrnul(header, ':');
-        AUTO_FREE char *name = format_text("%.*s", (int)(value - header), header);
-        for (char *letter = name; *letter; letter++)
-            *letter = (char)tolower((unsigned char)*letter);
+        AUTO_FREE char *name = make_lower(format_text("%.*s", (int)(value - header), header));
         if ((starts_with(name, "x-amz-") || is_one_of(name, ARGV("host", "content-type"))) &&
             !strings_contain(&names, name))
             strings_add(&names, name);

@@ -110,11 +110,6 @@ void token_forget(Provider *provider) {
         token_free(&kept->token);
 }
 
-const char *variable_or(const char *name, const char *fallback) {
-    const char *value = getenv(name);
-    return value && *value ? value : fallback;
-}
-
 char *copy_unless_null(const char *text) {
     return text ? copy_text(text) : nullptr;
 }

@@ -4,6 +4,7 @@
 
 #include "gateway/server/provider.h"
 #include "gateway/server/transfer.h"
+#include "util/text.h"
 
 #include <time.h>
 
@@ -26,7 +27,6 @@ bool token_authorize(Provider *provider, const Connection *connection, const cha
 void token_forget(Provider *provider);
 
 /* For a TokenFetch. */
-const char *variable_or(const char *name, const char *fallback); /* an empty one is not set */
 char *copy_unless_null(const char *text);
 void form_add(Buffer *form, const char *name, const char *value);
 /* Posts to a token service, and waits for its reply even if the connection closes. */

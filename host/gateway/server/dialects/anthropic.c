@@ -136,7 +136,6 @@ static void write_question(cJSON *request, const char *system, const char *promp
 }
 
 const Dialect anthropic_dialect = {
-    .name = "anthropic",
     .apis = {"anthropic"},
     .routes = {{"POST", "/v1/messages", ROUTE_GENERATES},
                {"POST", "/v1/messages/count_tokens", ROUTE_COUNTS_TOKENS},

@@ -2,7 +2,7 @@
 #include "gateway/server/dialects/dialect.h"
 
 /* Mistral's functions have no type. Nor have Google's own tools, which routers pass on. */
-static bool is_local_tool(const cJSON *tool) {
+bool chat_tool_is_local(const cJSON *tool) {
     if (is_given(json_get(tool, "type")))
         return member_is(tool, "type", "function") || member_is(tool, "type", "custom");
     JSON_EACH (member, tool)
@@ -118,14 +118,13 @@ static void read_chunk(const cJSON *chunk, Reply *reply) {
     read_openai_usage(json_get(chunk, "usage"), reply);
 }
 
-static void write_question(cJSON *request, const char *system, const char *prompt) {
+void write_chat_question(cJSON *request, const char *system, const char *prompt) {
     if (system)
         add_message(request, "system", system);
     add_message(request, "user", prompt);
 }
 
 const Dialect chat_dialect = {
-    .name = "chat",
     .apis = {"openai", "openai-chat"},
     .routes = {{"POST", "/v1/chat/completions", ROUTE_GENERATES},
                {"POST", "/v1/embeddings", ROUTE_EMBEDS},
@@ -134,11 +133,11 @@ const Dialect chat_dialect = {
     .history = "messages",
     .server_side_keys = {"web_search_options", "plugins", "search_parameters", "search_settings",
                          "compound_custom", "enable_search", "preset"},
-    .is_local_tool = is_local_tool,
+    .is_local_tool = chat_tool_is_local,
     .ask_for_usage = ask_for_usage,
     .read_input = read_chat_input,
     .read_whole = read_chunk,
     .read_event = read_chunk,
     .new_user_message = new_plain_user_message,
-    .write_question = write_question,
+    .write_question = write_chat_question,
 };

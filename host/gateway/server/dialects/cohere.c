@@ -1,10 +1,6 @@
 /* Cohere's Chat API. Its messages are those of Chat Completions, in a wrapping of its own. */
 #include "gateway/server/dialects/dialect.h"
 
-static bool is_local_tool(const cJSON *tool) {
-    return chat_dialect.is_local_tool(tool);
-}
-
 /* `tokens` also counts a preamble that Cohere adds and does not charge for. */
 static void read_end(const cJSON *end, Reply *reply) {
     read_openai_usage(json_get(json_get(end, "usage"), "billed_units"), reply);
@@ -25,21 +21,16 @@ static void read_event(const cJSON *event, Reply *reply) {
         read_end(json_get(event, "delta"), reply);
 }
 
-static void write_question(cJSON *request, const char *system, const char *prompt) {
-    chat_dialect.write_question(request, system, prompt);
-}
-
 const Dialect cohere_dialect = {
-    .name = "cohere",
     .apis = {"cohere"},
     .routes = {{"POST", "/v2/chat", ROUTE_GENERATES},
                {"POST", "/v2/embed", ROUTE_EMBEDS},
                {"POST", "/v1/tokenize", ROUTE_COUNTS_TOKENS}},
     .history = "messages",
-    .is_local_tool = is_local_tool,
+    .is_local_tool = chat_tool_is_local,
     .read_input = read_chat_input,
     .read_whole = read_whole,
     .read_event = read_event,
     .new_user_message = new_plain_user_message,
-    .write_question = write_question,
+    .write_question = write_chat_question,
 };

@@ -123,7 +123,6 @@ static void write_question(cJSON *request, const char *system, const char *promp
 }
 
 const Dialect converse_dialect = {
-    .name = "converse",
     .routes = {{"POST", "/model/*/converse", ROUTE_GENERATES}}, /* clouds.c has the rest */
     .history = "messages",
     .alternates = true,

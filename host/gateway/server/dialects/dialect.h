@@ -73,7 +73,6 @@ typedef struct {
 } Route;
 
 typedef struct {
-    const char *name;
     const char *apis[2]; /* the values of a provider's `api` that include it */
     Route routes[16];    /* a judge's questions go to the first */
     const char *version_header;
@@ -131,9 +130,11 @@ void reply_begin_choice(Reply *reply, const cJSON *choice, bool ends);
 void read_openai_usage(const cJSON *usage, Reply *reply);
 void read_stated_cost(const cJSON *usage, Reply *reply);
 void tokens_add(Tokens *sum, const Tokens *more);
-/* chat.c. A whole message, or a stream's piece of one. */
+/* chat.c, for Cohere too. The first takes a whole message, or a stream's piece of one. */
 void read_chat_message(const cJSON *message, bool whole, Parts *parts);
 bool read_chat_input(const cJSON *item, Parts *parts);
+bool chat_tool_is_local(const cJSON *tool);
+void write_chat_question(cJSON *request, const char *system, const char *prompt);
 /* gemini.c. Whether the model reasons when the request says nothing about that. */
 bool gemini_thinks_unasked(const char *model);
 Part *parts_add(Parts *parts, PartKind kind, const char *tool, const char *id);

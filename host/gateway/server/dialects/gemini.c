@@ -140,7 +140,6 @@ static void write_question(cJSON *request, const char *system, const char *promp
 }
 
 const Dialect gemini_dialect = {
-    .name = "gemini",
     .apis = {"gemini"},
     .routes = {{"POST", "/v1beta/models/*:generateContent", ROUTE_GENERATES},
                {"POST", "/v1beta/models/*:streamGenerateContent", ROUTE_GENERATES},

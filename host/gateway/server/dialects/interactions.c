@@ -90,7 +90,6 @@ static cJSON *new_user_message(const char *text) {
 }
 
 const Dialect interactions_dialect = {
-    .name = "interactions",
     .apis = {"gemini"},
     .routes = {{"POST", "/v1beta/interactions", ROUTE_GENERATES},
                {"POST", "/v1/interactions", ROUTE_GENERATES}},

@@ -112,7 +112,6 @@ static void write_question(cJSON *request, const char *system, const char *promp
 }
 
 const Dialect responses_dialect = {
-    .name = "responses",
     .apis = {"openai", "openai-responses"},
     .routes = {{"POST", "/v1/responses", ROUTE_GENERATES},
                {"POST", "/v1/responses/compact", ROUTE_GENERATES},
