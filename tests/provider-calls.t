@@ -206,32 +206,21 @@ test_expect_success 'an agent that gives up on a silent call is an error, unless
 	rows left ".[2].error" >error && has error "never answered"
 '
 
-test_expect_success 'a request that is never answered fails the trial, if the provider answers controls' '
+test_expect_success 'or its request is never answered, while controls are' '
 	script_with_jq <<-"END" &&
-		{"<gone>": stream([{gate: "/media/gone", beat: ": beat\n\n"}]), "<silent>": [{fault: "stall"}], "": [{text: "Hi."}]}
+		{"<gone>": [{faults: [stream([{gate: "/media/gone", beat: ": beat\n\n"}])[0].fault, "stall"], fault: "cut"}], "": [{text: "Hi."}]}
 	END
-	caller "providers = { openai = { url = \"$PROVIDER_URL\", key_env = \"LAB_KEY\", retries = 0 } },
-		tasks = { { id = \"silent\", environment = { limits = { time = \"1s\" } } }, { id = \"gone\" } }" <<-"END" &&
-		TRIALBOX_TASK=first ask; test $TRIALBOX_TASK = gone || ask
-		ask >reply &
-		until grep -qs beat reply; do sleep 0.05; done; sleep 1.1
+	caller "providers = { openai = { url = \"$PROVIDER_URL\", key_env = \"LAB_KEY\", retries = 0 } }" gone <<-"END" &&
+		TRIALBOX_TASK=first ask; ask >reply &
+		until grep -qs beat reply || ! kill -0 $!; do sleep 0.05; done; sleep 1.1
 	END
-	{ tb_keyed run x.lua --out unanswered -j2 --verbose >log 2>&1 & } && run=$! &&
+	{ tb_keyed run x.lua --out unanswered --verbose >log 2>&1 & } && run=$! &&
 	eventually 60 has_exits 1 && touch /media/gone && wait $run &&
-	is "[[\"failed\",\"timeout\",null],[\"failed\",\"exit\",null]]" "$(rows unanswered "map([.status, .ended, .lost_attempts])")" &&
-	is true "$(rows unanswered "all(.friction[-1] | contains(\"and answers others\"))")"
+	is "[\"failed\",null]" "$(rows unanswered ".[0] | [.status, .lost_attempts]")" &&
+	rows unanswered ".[0].friction[-1]" >said && has said "and answers others"
 '
 
-# The first attempt meets the rate limit, and the second waits in the queue for its end.
-test_expect_success 'so is one that gives up while it waits out a rate limit' '
-	script_provider "[{\"fault\": 429, \"delay\": 100}]" &&
-	caller "" a <<-"END" &&
-		curl -sm 2 "$OPENAI_BASE_URL/chat/completions" -d "{\"model\": \"m\"}"
-	END
-	test_expect_code 1 tb_keyed run x.lua --out impatient >out && has out "held up by the provider"
-'
-
-test_expect_success 'but not one that had sat through a longer wait before' '
+test_expect_success 'an agent that had sat through a longer wait before has quit by choice' '
 	script_provider "{\"<first>\": [{\"text\": \"Hi.\", \"faults\": [429], \"delay\": 3}], \"\": [{\"fault\": 429, \"delay\": 100}]}" &&
 	caller "" first <<-"END" &&
 		ask; curl -sm 1.1 "$OPENAI_BASE_URL/chat/completions" -d "{\"model\": \"m\"}"
@@ -240,7 +229,7 @@ test_expect_success 'but not one that had sat through a longer wait before' '
 '
 
 # `limited` has one time limit for all of its calls. The others would have waited, had they not chosen to quit.
-test_expect_success 'nor one whose program waits longer in a control' '
+test_expect_success 'one that gives up on a rate limit is an error, unless its program waits longer in a control' '
 	script_with_jq <<-"END" &&
 		{"<first>": [{text: "Hi."}], "<retried>": [{faults: [429, 429], fault: "stall"}],
 		 "": [{fault: 429, delay: 100}]}
@@ -253,11 +242,11 @@ test_expect_success 'nor one whose program waits longer in a control' '
 				all[i] = { id = id, provider = id, models = \"m\", env = { KIND = id }, run = tb.read \"caller.sh\" }
 			end
 			return all end)()" a <<-"END" &&
-		brief() { curl -sm 1.1 "$OPENAI_BASE_URL/chat/completions" -d "{\"model\": \"m\", \"user\": \"<$1>\"}"; }
+		brief() { curl -sm 1.5 "$OPENAI_BASE_URL/chat/completions" -d "{\"model\": \"m\", \"user\": \"<$1>\"}"; }
 		if test $KIND = limited; then brief first; else TRIALBOX_TASK=first ask; fi
 		brief $KIND
 	END
-	test_expect_code 1 tb_keyed run x.lua --out queued -j3 &&
+	test_expect_code 1 tb_keyed run x.lua --out queued -j3 >out && has out "held up by the provider" &&
 	is "[[\"failed\",0],[\"failed\",0],[\"error\",1]]" "$(rows queued "map([.status, (.lost_attempts | length)])")"
 '
 

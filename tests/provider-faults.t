@@ -81,19 +81,24 @@ test_expect_success 'a request that the provider refuses is friction, unless no 
 	is "[[\"passed\",1],[\"error\",0]]" "$(rows refused "map([.status, (.friction | length)])")"
 '
 
-test_expect_success 'a provider that is not there, never answers, or only keeps the call alive, is an error and not a timeout' '
+test_expect_success 'a provider that is not there, never answers, or only keeps the call alive, is an error, unless it answers controls' '
 	script_provider "$(jq -n "{pings: [{fault: {headers: {\"content-type\": \"text/event-stream\"},
-		body: [{gate: \"/media/never\", beat: \"data: \({type: \"ping\"})\n\n\"}]}}], \"\": [{fault: \"stall\"}]}")" &&
+		body: [{gate: \"/media/never\", beat: \"data: \({type: \"ping\"})\n\n\"}]}}], \"<silent>\": [{fault: \"stall\"}], picky: [{text: \"Hi.\"}],
+		\"\": [{fault: \"stall\"}]}")" &&
+	cat >picky.sh <<-\END &&
+		for user in first silent; do curl -s "$OPENAI_BASE_URL/responses" -d "{\"model\": \"picky\", \"user\": \"<$user>\"}"; done
+	END
 	model_experiment x.lua "environment = { limits = { time = \"2s\" } },
 		providers = { openai = { url = \"$PROVIDER_URL\", key_env = \"LAB_KEY\" },
 			gone = { api = \"openai\", url = \"http://127.0.0.1:1\", retries = 0 } },
 		agents = (function()
 			local run = [[curl -sN \$OPENAI_BASE_URL/responses -d {\\\"model\\\":\\\"\$TRIALBOX_MODEL\\\"}]]
 			return { { id = 1, provider = \"openai\", models = \"m\", run = run }, { id = 2, provider = \"gone\", models = \"m\", run = run },
-				{ id = 3, provider = \"openai\", models = \"pings\", run = run } }
+				{ id = 3, provider = \"openai\", models = \"pings\", run = run },
+				{ id = 4, provider = \"openai\", models = \"picky\", run = tb.read \"picky.sh\" } }
 		end)()" &&
-	test_expect_code 1 tb_keyed run x.lua --out silent -j3 >out && has out "kept it waiting" && has out "Failed to connect" &&
-	is "[\"error\",\"error\",\"error\"]" "$(rows silent "map(.status)")" && has silent/trials/t3/stdout ping
+	test_expect_code 1 tb_keyed run x.lua --out silent -j4 >out && has out "kept it waiting" && has out "Failed to connect" &&
+	is "[\"error\",\"error\",\"error\",\"failed\"]" "$(rows silent "map(.status)")" && has silent/trials/t3/stdout ping
 '
 
 test_expect_success 'one fault in a call that the agent did without gives it no second try' '

@@ -209,7 +209,7 @@ function providers.maker_of(model)
   end
 end
 
---- Claude's version, from a name such as claude-opus-4-1-20250805 or claude-3.5-haiku. One with none is taken to be new.
+--- Claude's version, as in claude-opus-4-1-20250805 or claude-3.5-haiku. A name with none is taken to be new.
 ---@type fun(model: string): number
 local function claude_version(model)
   local major, rest = model:match("claude%-%l*%-?(%d%d?)%f[%D](.*)")
