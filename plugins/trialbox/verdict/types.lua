@@ -22,8 +22,8 @@
 ---@field has_controls boolean
 ---@field list_changes fun(self, set: trialbox.ChangeSet): trialbox.Change[]
 ---@field is_external_link fun(self, number: integer): boolean for one of the inputs
----@field read_change fun(self, number: integer, set: trialbox.ChangeSet, from?: integer, most?: integer): string, string
---- its new and old text, up to 8 MiB; or with an offset, a part of the new one
+---@field read_change fun(self, number: integer, set: trialbox.ChangeSet, at?: integer, most?: integer): string, string
+--- its new and old text, up to 8 MiB; or from an offset, a part of the new one
 ---@field mask fun(self, text: string): string with asterisks in place of the run's secrets
 ---@field compare_texts fun(self, recorded: string, now: string): boolean, string[], string? see gateway/alike.h
 ---@field list_start fun(self, folder: string): string[] the names in a folder of the untouched workspace
