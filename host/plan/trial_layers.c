@@ -311,9 +311,9 @@ static bool copy_start(Plan *plan, size_t from, size_t number, cJSON *pinned, Er
 bool trial_layers_pin(Pinning *pinning, size_t number, cJSON *pinned, Error *error) {
     Plan *plan = pinning->plan;
     AUTO_JSON *like = plan_call(plan, "start_like", cJSON_CreateNumber((double)number), error);
-    const TrialLayers *earlier = cJSON_IsNumber(like) ? &plan->starts[like->valueint] : nullptr;
-    if (earlier && earlier->layout && !earlier->failure)
-        return copy_start(plan, (size_t)like->valueint, number, pinned, error);
+    size_t from = cJSON_IsNumber(like) ? (size_t)like->valueint : number;
+    if (from != number && plan->starts[from].layout && !plan->starts[from].failure)
+        return copy_start(plan, from, number, pinned, error);
     AUTO_JSON *start = plan_call(plan, "start", cJSON_CreateNumber((double)number), error);
     plan->noted_pins = cJSON_AddObjectToObject(pinned, "pins");
     bool done = start && pin_start(pinning, start, &plan->starts[number], pinned, error);

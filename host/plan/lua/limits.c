@@ -7,20 +7,17 @@
 #define SLICE 50 /* milliseconds of computing, after which other fibers get a turn */
 #define COMPUTE_MAX (10 * SECOND)
 
-/* Lua never resizes the block of a table itself, so its Origin stays behind it. */
 void *limits_allocate(void *context, void *block, size_t old_size, size_t size) {
     Script *script = context;
     bool table = !block && size && old_size == LUA_TTABLE;
     old_size = block ? old_size : 0;
     if (size > old_size && size - old_size > SCRIPT_MEMORY_MAX - script->memory)
         return nullptr;
-    if (!size) {
-        free(block);
-        block = nullptr;
-    } else if (!(block = realloc(block, size + (table ? sizeof(Origin) : 0)))) {
+    block = pool_resize(&script->pool, block, old_size, size);
+    if (size && !block)
         return nullptr;
-    }
     script->memory += size - old_size;
+    static_assert(sizeof(Origin) <= POOL_SPARE_BYTES, "an Origin fits behind a table");
     if (table)
         memcpy((char *)block + (origin_offset = size), &origin_now, sizeof(Origin));
     return block;

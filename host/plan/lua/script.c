@@ -77,6 +77,7 @@ bool script_open(Script *script, Sources *sources, const char *file, const char 
 void script_close(Script *script) {
     if (script->lua)
         lua_close(script->lua);
+    pool_free(&script->pool);
     origin_forget_files(script);
     free(script->file);
     free(script->shown);

@@ -6,6 +6,7 @@
  * returns an Error, and raises that afterwards. */
 #pragma once
 
+#include "plan/lua/pool.h"
 #include "plan/sources.h"
 
 #include <lauxlib.h>
@@ -22,6 +23,7 @@ typedef struct {
     Strings plugin_folders;           /* in the order of the search */
     Strings chunk_names, chunk_paths; /* of the user's files, by the number in an Origin */
     size_t memory;
+    Pool pool;
 } Script;
 
 /* Makes a state with no experiment, in which `require` finds the user's, the site's and the

@@ -126,9 +126,9 @@ function keys.digest_value(value)
   return engine.digest(table.concat(lines, "\0"))
 end
 
---- Takes the Sums of some tasks under so many arms each. Returns all their digests, one after another; and for each task
---- the JSON that a run records, in which an arm has only the keys that differ from the arm's before it, and `false` for
---- one that it lacks.
+--- Takes the Sums of some tasks under so many arms each. Returns all their digests, one after another; and for each
+--- task the JSON that a run records. In that an arm has only the keys that differ from the arm's before it, and `false`
+--- for one that it lacks.
 keys.digest = engine.digest_trials
 
 --- All keys of each arm, from that JSON.
