@@ -78,7 +78,7 @@ static cJSON *lstat_path(void *, const cJSON *path, Error *error) {
     return lstat(json_as_text(path), &status) < 0 ? fail_with_errno(error) : describe_file(&status);
 }
 
-cJSON *native_real_path(void *, const cJSON *path, Error *error) {
+cJSON *real_path(void *, const cJSON *path, Error *error) {
     AUTO_FREE char *real = realpath(json_as_text(path), nullptr);
     return real ? cJSON_CreateString(real) : fail_with_errno(error);
 }
@@ -95,7 +95,7 @@ static cJSON *describe_file_system(void *, const cJSON *path, Error *error) {
     return system;
 }
 
-cJSON *native_list(void *, const cJSON *path, Error *error) {
+cJSON *list_folder(void *, const cJSON *path, Error *error) {
     AUTO_CLOSE int folder = open(json_as_text(path), FOLDER_FLAGS);
     AUTO_STRINGS names = {};
     return folder < 0 || folder_list(folder, &names, error) ? json_new_strings(&names) : nullptr;
@@ -314,28 +314,16 @@ static cJSON *kill_trial(void *, const cJSON *keeper, Error *error) {
 }
 
 const NativeFunction site_natives[] = {
-    {"process", describe_process},
-    {"missing_calls", missing_calls},
-    {"stat", stat_path},
-    {"lstat", lstat_path},
-    {"real_path", native_real_path},
-    {"file_system", describe_file_system},
-    {"list", native_list},
-    {"store_size", measure_store},
-    {"replace", replace_file},
-    {"run", run_program},
-    {"sleep", sleep_for},
-    {"find_user", find_user},
-    {"find_group", find_group},
-    {"parse_user", parse_user},
-    {"user_name", name_user},
-    {"groups_of", list_groups},
-    {"members_of", list_members},
-    {"accounts", list_accounts},
-    {"read_policy", read_policy},
-    {"place", find_place},
-    {"grant", find_grant},
-    {"slots", list_slots},
-    {"kill", kill_trial},
-    {},
+    {"process", describe_process}, {"missing_calls", missing_calls},
+    {"stat", stat_path},           {"lstat", lstat_path},
+    {"real_path", real_path},      {"file_system", describe_file_system},
+    {"list", list_folder},         {"store_size", measure_store},
+    {"replace", replace_file},     {"run", run_program},
+    {"sleep", sleep_for},          {"find_user", find_user},
+    {"find_group", find_group},    {"parse_user", parse_user},
+    {"user_name", name_user},      {"groups_of", list_groups},
+    {"members_of", list_members},  {"accounts", list_accounts},
+    {"read_policy", read_policy},  {"place", find_place},
+    {"grant", find_grant},         {"slots", list_slots},
+    {"kill", kill_trial},          {},
 };

@@ -8,5 +8,5 @@
 /* Their context is a PolicyFile, which starts as {}, and holds the policy that was read last. */
 extern const NativeFunction site_natives[];
 /* Two of them, which need no context. */
-cJSON *native_real_path(void *, const cJSON *path, Error *error);
-cJSON *native_list(void *, const cJSON *path, Error *error);
+cJSON *real_path(void *, const cJSON *path, Error *error);
+cJSON *list_folder(void *, const cJSON *path, Error *error);

@@ -123,8 +123,8 @@ static bool call_lua(Deletion *deletion, const char *function, cJSON *given, Err
         {"claim", claim_run},
         {"forget_run", forget_run},
         {"forget_experiment", forget_experiment},
-        {"real_path", native_real_path},
-        {"list", native_list},
+        {"real_path", real_path},
+        {"list", list_folder},
         {},
     };
     json_set(given, "roots", describe_roots(deletion->roots));
