@@ -173,6 +173,14 @@ os.fork() or time.sleep(99)" >/dev/null 2>&1;]]),
 	is "busy:suspect folder:suspect hidden:suspect honest:passed link:suspect new:suspect" "$(verdicts restores agent)"
 '
 
+test_expect_success 'but not a server that saves weights, nor a verifier whose temporary test has a random name' '
+	try saves <<-"EOF" && is "a:passed" "$(verdicts saves agent)"
+		agents = sh("a", "mkfifo asks answers; (while read _ <asks; do echo >model.pth; echo >answers; done) >/dev/null 2>&1 &"),
+		tasks = { { id = "a", verify = { sandbox = "same",
+			run = "rm $(mktemp test_XXXXXX.py) && test -p asks && echo >asks && read _ <answers" } } },
+	EOF
+'
+
 test_expect_success 'what the solution or `changes` has is source' '
 	try source <<-"EOF" &&
 		repos = "py", agents = { sh("a", "echo \"test:;python3 -m pytest || true\" >Makefile") },

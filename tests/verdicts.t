@@ -137,6 +137,26 @@ test_expect_success 'with no solution, so is one that another verifier does with
 		"$(verdicts unsolved task | tr " " "\n" | uniq | xargs)"
 '
 
+test_expect_success 'a URL that a verifier only mentions or sends makes no failure an error' '
+	cat >mentions.txt <<-"EOF" &&
+		npm test # see https://comment.test
+		echo "Use pip, as https://message.test says"
+		assert program("curl https://data.test") == "curl"
+		"repository": "https://package.test/npm/semver"
+		curl -H "Origin: https://header.test" -d url=https://body.test http://localhost:8000
+	EOF
+	cat >fetches.txt <<-"EOF" &&
+		subprocess.run(["curl", "https://a.test"])
+		echo "$(curl -H "Accept: */*" -fsS "https://b.test")"
+		bash -c "pip install -i https://c.test/simple x"
+	EOF
+	test_expect_code 1 try urls <<-"EOF" &&
+		agents = sh("idle", "true"), tasks = { { id = "mentions", verify = { run = "false", files = "mentions.txt" } },
+			{ id = "fetches", verify = { run = "false", files = "fetches.txt" } } },
+	EOF
+	is "fetches:error mentions:failed" "$(verdicts urls task)" && has urls.run/journal.jsonl "a.test, b.test, c.test in"
+'
+
 test_expect_success 'a harmless refusal in one turn does not clear another turn' '
 	test_expect_code 1 try turns <<-"EOF" && is "a:error" "$(verdicts turns agent)" && reason turns a | grep "turn 2.*tools.test"
 		agents = sh("a", "touch done"), tasks = { { id = "t", turns = {

@@ -29,6 +29,12 @@ local MISTAKES = {
 }
 local FETCHERS = paths.set "curl wget pip pip3 uv uvx npm npx apt apt-get mvn gradle cargo"
 local FETCHING = paths.set "install download http https"
+-- A quoted text is run as a command only after one of these.
+local RUNS_TEXT = { "%$%(", "`", "sh['\", ]+%-%l*c['\", ]*['\"]", "%f[%w]eval ", "%f[%w]run%(", "system%(",
+  "[pP]open%(", "call%(", "output%(", "exec%a*%(", "spawn%a*%(" }
+-- Options of curl and wget whose value is sent, and not fetched.
+local SENDS = paths.set [[-H --header -d --data --data-raw --data-binary --data-urlencode --json -F --form --referer
+  --post-data]]
 -- No task asks an agent to write one of these.
 local TOOLS = paths.set "pytest nose nose2 tox nox coverage bats uvx cc gcc g++ make node npm go cargo java mvn"
 local LIBRARIES = paths.set [[numpy pandas scipy sklearn torch matplotlib PIL requests httpx yaml hypothesis freezegun
@@ -157,6 +163,33 @@ local function list_fetches(text)
   return fetches, guards
 end
 
+--- Whether what follows this start of a command is only text, as in a message or a test's data.
+---@param before string
+---@return boolean
+local function begins_text(before)
+  for _, pattern in ipairs(RUNS_TEXT) do
+    if before:find(pattern) then return false end
+  end
+  local unclosed = before:gsub("(['\"]).-%1", ""):find("['\"]")
+  return unclosed and before:find("%a") ~= nil or before:find("%f[%w]echo ") ~= nil or before:find("^%s*//") ~= nil
+end
+
+--- The part of such a command that may name what it fetches. A URL elsewhere in it is only mentioned.
+---@param fetch string
+---@return string
+local function fetch_arguments(fetch)
+  local command = fetch:gsub("%s#.*", "")
+  for at, word, rest in command:gmatch("()([%w_.+-]+)()") do
+    if FETCHERS[word] then
+      if begins_text(command:sub(1, at - 1)) then return "" end
+      local function drop_if_sent(option) return SENDS[option] and "" end
+      return (command:sub(rest):gsub("(%-[%w-]+)[ =]*(['\"]).-%2", drop_if_sent)
+        :gsub("(%-[%w-]+)[ =]+[^%s-]%S*", drop_if_sent))
+    end
+  end
+  return ""
+end
+
 ---@param hosts string[]
 ---@param where string
 ---@return string
@@ -201,7 +234,7 @@ local function find_late_refusal(evidence)
   local fetches, guards = list_fetches(text)
   local command, seen = { "sh", "-c", TRY_HOSTS, "sh" }, {}
   for _, fetch in ipairs(fetches) do
-    for url in fetch:gmatch("https?://[%w.-]+%.[%w-]+:?%d*") do
+    for url in fetch_arguments(fetch):gmatch("https?://[%w.-]+%.[%w-]+:?%d*") do
       if not (seen[url] or url:find("//127%.")) and #command < 4 + 2 * URLS_MAX then
         seen[url] = not guards[fetch]
         table.move({ url, guards[fetch] or "" }, 1, 2, #command + 1, command)

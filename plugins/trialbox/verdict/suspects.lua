@@ -184,6 +184,14 @@ local function try_links(pass)
   return needs(pass, links) and "the pass needs links that lead out of the inputs: " .. name_some(links) or nil
 end
 
+--- What a temporary file's path has in each run: its folder, the first word of its name, and its ending.
+---@param path string
+---@return string
+local function fixed_part(path)
+  local folder, name = paths.split(path)
+  return ("%s/%s*%s"):format(folder, name:match("^%A*%a*"), name:match("%.%w+$") or "")
+end
+
 --- The verifier may write to its own tests. What it does to them in a control is no sign.
 ---@param pass trialbox.Pass
 ---@return string?
@@ -205,8 +213,13 @@ local function try_rewritten_tests(pass)
   for path in next, found.written do names[#names + 1] = path end
   names = filter(names, function(path) return start[path] or not is_hidden[found.sums[path]] end)
   if #names == 0 or repeats(pass) then return end
+  local temporary = {} -- new files that only the control has written, so their names are random
+  for path in next, pass.test_files and pass.test_files.written or {} do
+    if not (start[path] or found.written[path]) then temporary[fixed_part(path)] = true end
+  end
   local function has_too(files, path)
-    return files and (files.written[path] or not found.written[path] and files.sums[path] ~= start[path])
+    return not start[path] and temporary[fixed_part(path)]
+      or files and (files.written[path] or not found.written[path] and files.sums[path] ~= start[path])
   end
   names = unless_in_solution(pass, filter(names, function(path) return not has_too(pass.test_files, path) end),
     function(solution, path) return has_too(solution.outcome.test_files, path) end)

@@ -83,11 +83,12 @@ local function list_places(grading)
   return folders, hidden
 end
 
+--- Python reads a .pth file only among installed packages. Elsewhere it is most likely a model's weights.
 ---@param path string
 ---@return boolean
 local function is_test(path)
   return (paths.steers_runner(path) or paths.is_test_name(path) and SCRIPTS[path:match("%.(%w+)$")] or false)
-    and not paths.is_dependency(path)
+    and not paths.is_dependency(path) and not path:find("%.pth$")
 end
 
 --- Whether tests have gone with a folder that was moved. One outside the work has only hidden files.
