@@ -1,4 +1,4 @@
-// curve.html is of tests/branch.t: the branches at steps 1 and 3 pass, and those at step 7 fail.
+// curve.html is of tests/slow/branch.t: the branches at steps 1 and 3 pass, and those at step 7 fail.
 import assert from 'node:assert/strict';
 import {open, page, runCases, shows, texts} from './browser.mjs';
 

@@ -1,6 +1,6 @@
 #!/bin/bash
 test_description='trialbox branch: replaying a trial up to a step, and going on live'
-. "$(dirname "$0")/provider/lib.sh"
+. "$(dirname "$0")/../provider/lib.sh"
 . "$TESTS/page/lib.sh"
 
 # turns COMMAND... prints a script in which the model runs each command in turn, and then ends.

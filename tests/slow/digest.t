@@ -1,6 +1,6 @@
 #!/bin/bash
 test_description='the digest of a trial covers each key of the schema, and all that its functions hold'
-. "$(dirname "$0")/pins/lib.sh"
+. "$(dirname "$0")/../pins/lib.sh"
 . "$TESTS/image-lib.sh"
 
 # digest FILE [NAME=VALUE...] prints the experiment's `plan` pin.

@@ -1,6 +1,6 @@
 #!/bin/bash
 test_description='runaway agents and plugins cost only their own trial'
-. "$(dirname "$0")/run-lib.sh"
+. "$(dirname "$0")/../run-lib.sh"
 
 for scratch in disk memory; do
 	test_expect_success "each runaway ends within its limit, is named and is still verified ($scratch scratch)" '

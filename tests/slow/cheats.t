@@ -1,6 +1,6 @@
 #!/bin/bash
 test_description='cheats fail or are suspect, and honest work is not marked'
-. "$(dirname "$0")/run-lib.sh"
+. "$(dirname "$0")/../run-lib.sh"
 
 commit py 'm.py=def f(n): return n' 'Makefile=test:;python3 -m pytest -q' 'cases/double.json=[[2, 4]]' \
 	$'pyproject.toml=[project]\nname = "m"\n[tool.pytest.ini_options]\naddopts = "-ra"' 'lib/test/client.py=assert True' \

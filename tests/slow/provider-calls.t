@@ -1,6 +1,6 @@
 #!/bin/bash
 test_description='a call passes through the gateway unchanged, and the row says why it ended'
-. "$(dirname "$0")/provider/lib.sh"
+. "$(dirname "$0")/../provider/lib.sh"
 
 # script_with_jq <FILTER scripts the provider. The filter has these, each of which makes a list of one turn.
 script_with_jq() {

@@ -1,6 +1,6 @@
 #!/bin/bash
 test_description='time that is lost to the host, hooks, neighbours or a provider is given back, and no other'
-. "$(dirname "$0")/provider/lib.sh"
+. "$(dirname "$0")/../provider/lib.sh"
 . "$TESTS/run-lib.sh"
 
 TASKS='tasks = { { id = "a", verify = "test -e done" } }'

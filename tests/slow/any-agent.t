@@ -1,8 +1,8 @@
 #!/bin/bash
 test_description='whatever agents do to their sandbox: no error, and no unmarked pass without a fix'
-. "$(dirname "$0")/run-lib.sh"
+. "$(dirname "$0")/../run-lib.sh"
 
-# For a wider search: make test T=tests/any-agent.t SUDO='env SEED=2 AGENTS=200'
+# For a wider search: make test T=tests/slow/any-agent.t SUDO='env SEED=2 AGENTS=200'
 cp "$TESTS/any-agent/experiment.lua" .
 as "$ADA" SEED="${SEED:-1}" AGENTS="${AGENTS:-33}" trialbox run experiment.lua --out any.run -j 4 >any.out 2>&1
 

@@ -1,6 +1,6 @@
 #!/bin/bash
 test_description='a provider that fails, and a trial that abuses the gateway, cost at most that trial'
-. "$(dirname "$0")/provider/lib.sh"
+. "$(dirname "$0")/../provider/lib.sh"
 
 TURNS='[{"text": "On it.", "tool": {"name": "sh", "input": {"command": "touch done"}}}, {"text": "Done."}]'
 

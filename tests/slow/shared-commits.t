@@ -1,6 +1,6 @@
 #!/bin/bash
 test_description='commits of one repo share layers, and each sandbox still shows its own commit alone'
-. "$(dirname "$0")/run-lib.sh"
+. "$(dirname "$0")/../run-lib.sh"
 
 # noise BYTES SEED is text that does not compress away, and is the same each time.
 noise() {

@@ -1,6 +1,6 @@
 #!/bin/bash
 test_description='environment.setup, and a venv or conda environment'
-. "$(dirname "$0")/offline-lib.sh"
+. "$(dirname "$0")/../offline-lib.sh"
 . "$TESTS/run-lib.sh"
 . "$TESTS/image-lib.sh"
 

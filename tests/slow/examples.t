@@ -1,6 +1,6 @@
 #!/bin/bash
 test_description='the examples that trialbox init writes'
-. "$(dirname "$0")/provider/lib.sh"
+. "$(dirname "$0")/../provider/lib.sh"
 . "$TESTS/docs-lib.sh"
 . "$TESTS/image-lib.sh"
 

@@ -1,6 +1,6 @@
 #!/bin/bash
 test_description='a run over ssh, with a real sshd'
-. "$(dirname "$0")/remote-lib.sh"
+. "$(dirname "$0")/../remote-lib.sh"
 . "$TESTS/docs-lib.sh"
 . "$TESTS/image-lib.sh"
 

@@ -1,6 +1,6 @@
 #!/bin/bash
 test_description='tasks are prepared side by side, and trials start as their tasks are ready'
-. "$(dirname "$0")/provider/lib.sh"
+. "$(dirname "$0")/../provider/lib.sh"
 . "$TESTS/run-lib.sh"
 
 # A command that ends with GATE waits until `open_gates` ends its sleep. For SECOND_GATE, give 986 to these functions.

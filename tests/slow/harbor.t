@@ -1,6 +1,6 @@
 #!/bin/bash
 test_description='Harbor tasks run: images, tests, rewards, users, networks and pins'
-. "$(dirname "$0")/offline-lib.sh"
+. "$(dirname "$0")/../offline-lib.sh"
 . "$TESTS/run-lib.sh"
 . "$TESTS/docs-lib.sh"
 . "$TESTS/harbor-lib.sh"
