@@ -84,6 +84,9 @@ test_expect_success 'a secret in a source or a fixture stops the pack, and is na
 	lacks /media/refusal $KEY && is "" "$(compgen -G "keyed.pack*")" &&
 	{ head -c $((128 * 1024 - 5)) /dev/zero && echo passw0rd-of-db; } >seam &&
 	refused "seam: it holds the value of the secret DB" packing "fixtures = \"seam\"" &&
+	mkdir named linked && touch named/$KEY && ln -s /srv/$KEY linked/pointer &&
+	refused "the name of a file in" packing "fixtures = \"named\"" && lacks /media/refusal $KEY &&
+	refused "pointer: it holds the key" packing "fixtures = \"linked\"" && lacks /media/refusal $KEY &&
 	echo "[\"$KEY\"]" | gzip >rows.json.gz && refused "rows.json.gz: it holds the key" packing "tags = { #tb.fixtures.json \"rows.json.gz\" .. \"\" }"
 '
 

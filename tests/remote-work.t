@@ -54,6 +54,13 @@ test_expect_success 'tasks are proved on the far machine, before money is spent'
 	is 0 "$(requests length)" && echo done >/media/word && tb_keyed run x.lua --out proved --on ssh://far && has_rows proved 1
 '
 
+test_expect_success 'what a plugin first pins during a trial on the far machine is drift' '
+	experiment late "tags = { tb.pin(\"early\", os.date) and \"x\" }, agents = { { id = \"a\", run = \"true\" } },
+		tasks = { { id = \"a\", verify = function() return tb.pin(\"early\", os.date) and tb.pin(\"late\", os.date) ~= nil end } }" &&
+	tb run late.lua --out late --on ssh://far && jq .lock.drift late/run.json >drift &&
+	has drift "value:late was first used during a trial" && lacks drift value:early
+'
+
 test_expect_success 'a worker that was thought lost stands down, and each trial has one row and its own files' '
 	experiment twice "trials = 4, $GATED" && open_gate && tb run twice.lua --out twice && order twice 1 && close_gate &&
 	{ worker twice 0 & } && first=$! && eventually 30 has_rows twice 2 &&

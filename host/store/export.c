@@ -54,9 +54,19 @@ static bool write_file(Export *export, int fd, const char *path, const Item *ite
            fail(export->error, "%s is damaged in your store; run `trialbox gc --verify`", path);
 }
 
+static bool inspect_text(const Export *export, const char *text, size_t length) {
+    Inspector *inspector = export->inspector;
+    return !inspector || inspector->inspect(inspector, 0, text, length, export->error);
+}
+
 static bool write_item(Export *export, const Digest *layer, const char *path, const Item *item) {
     if (strlen(path) >= PATH_MAX)
         return fail(export->error, "%.100s…: the path is too long", path);
+    /* Folders come before what is in them, so the parent's path is fit to be shown. */
+    if (!inspect_text(export, path, strlen(path))) {
+        AUTO_FREE char *parent = path_parent(path);
+        return fail_within(export->error, "the name of a file in %s", parent);
+    }
     const char *earlier =
         item->kind == ENTRY_FILE ? place_file(export, layer->hex, path, item) : nullptr;
     write_entry(export->out, earlier ? ENTRY_HARD_LINK : item->kind, item, path,
@@ -72,6 +82,8 @@ static bool write_item(Export *export, const Digest *layer, const char *path, co
     char target[PATH_MAX];
     if (readlinkat(fd, "", target, sizeof target) != (ssize_t)item->size)
         return fail_errno(export->error, "%s", path);
+    if (!inspect_text(export, target, item->size))
+        return fail_within(export->error, "the link %s", path);
     fwrite(target, item->size, 1, export->out);
     return true;
 }

@@ -7,7 +7,8 @@
 
 #include "store/store.h"
 
-/* Is shown each file's data in blocks, the first at offset 0, and fails to end the export. */
+/* Is shown each file's data in blocks, the first at offset 0, and fails to end the export. A path
+ * and a link's target are each shown like a small file. */
 typedef struct Inspector {
     bool (*inspect)(struct Inspector *self, uint64_t offset, const char *data, size_t length,
                     Error *error);

@@ -76,7 +76,7 @@ static bool note_drift(const Remote *remote, const cJSON *drift, Error *error) {
     JSON_EACH (line, drift)
         json_append_once(json_list_at(lock, "drift"), json_as_text(line));
     if (json_flag(label, "reproducible"))
-        json_set_text(label, "reproducible", "trials ran on a machine that differs from the pins");
+        json_set_text(label, "reproducible", "on another machine, trials used what is not pinned");
     return run_folder_write_plan(remote->folder, recorded, error);
 }
 

@@ -2,7 +2,7 @@
  *
  *   node, admitted   its machine; whether that passed the checks, and so may hold the run's data
  *   lines, waiting   its part of the progress display
- *   drift            how its machine differs from the run's pins
+ *   drift            how its machine, or what plugins read there, differs from the run's pins
  *   proved, ended    whether it has proved the tasks; whether it is done
  *   error, stop      why its machine can't do the work; why no other should try either
  *

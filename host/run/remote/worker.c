@@ -12,6 +12,7 @@
 /* All of a round's workers together write this many statuses a second, at most. */
 #define STATUSES_PER_SECOND 100
 #define LOG_SHOWN 1500
+#define NEW_PINS_SHOWN 20
 
 typedef struct {
     const char *folder;
@@ -21,6 +22,7 @@ typedef struct {
     Buffer written;
     bool on_slurm, reporting; /* `status` belongs to the fiber that reports, while there is one */
     uint64_t next_status, last_start;
+    size_t pins_known; /* how many of the plan's pins the run has, or were reported as drift */
 } Worker;
 
 static void worker_free(Worker *worker) {
@@ -71,12 +73,28 @@ static bool write_status(void *context, Error *error) {
                : status_write(worker->path, worker->status, &worker->written, error);
 }
 
+/* A plugin may pin something during a trial. Only the submitter writes the run's pins, so here that
+ * is drift. */
+static void note_new_pins(Worker *worker, const Plan *plan) {
+    cJSON *drift = json_list_at(worker->status, "drift");
+    for (; worker->pins_known < plan->pins.count; worker->pins_known++) {
+        const char *name = map_key(&plan->pins, worker->pins_known);
+        if (cJSON_GetArraySize(drift) >= NEW_PINS_SHOWN ||
+            !starts_with_any(name, ARGV("source:", "glob:", "value:")))
+            continue;
+        AUTO_FREE char *line = format_text(
+            "%s was first used during a trial there, so the run has no pin of it", name);
+        json_append_once(drift, line);
+    }
+}
+
 /* A fiber of its own, so that signals and the time limit are heeded while a file server stalls. */
 static void report(void *context) {
     Run *run = context;
     Worker *worker = run->context;
     Error error;
     status_set_view(worker->status, &run->display);
+    note_new_pins(worker, run->plan);
     if (!blocking_run(write_status, worker, &error))
         run_break(run, &error);
     worker->reporting = false;
@@ -123,6 +141,7 @@ static bool pin_plan(Worker *worker, cJSON *recorded, Plan *plan, Error *error) 
                                  "%.12s); an image would be the same everywhere",
                                  theirs->valuestring, own));
     json_set(worker->status, "drift", json_new_strings(&plan->drift));
+    worker->pins_known = plan->pins.count;
     return true;
 }
 
@@ -182,6 +201,7 @@ static bool run_shard(Worker *worker, Plan *plan, const cJSON *recorded, Error *
     if (!writer_create_shard(&run.writer, worker->path, error))
         return false;
     bool ok = run_trials(&run, error);
+    note_new_pins(worker, plan);
     if (*run.budget_spent)
         json_set_text(worker->status, "stop", run.budget_spent);
     return ok || is_superseded(worker);

@@ -10,12 +10,15 @@
 #include <sys/inotify.h>
 
 #define WATCHES_MAX 20000 /* beneath one path */
+/* For the paths that are watched, and again for those written. They take the trial's memory. */
+#define PATHS_SIZE_MAX (4 << 20)
 #define WRITES (IN_MODIFY | IN_CLOSE_WRITE | IN_CREATE | IN_DELETE | IN_MOVE)
 
 static bool is_wanted;
 static int events = -1;
 static Map watched; /* from a watch's number to its path */
 static Map written; /* a set of paths */
+static size_t watched_size;
 
 typedef struct {
     const char *path;
@@ -33,7 +36,8 @@ static void note_too_many(void) {
 
 static void note(const struct inotify_event *event) {
     const char *path = map_lookup(&watched, &event->wd, sizeof event->wd);
-    if (event->mask & IN_Q_OVERFLOW || written.count >= WRITTEN_MAX) {
+    if (event->mask & IN_Q_OVERFLOW || written.count >= WRITTEN_MAX ||
+        written.keys.length > PATHS_SIZE_MAX) {
         note_too_many();
     } else if (path && event->mask & (WRITES | IN_MOVE_SELF)) {
         AUTO_FREE char *name = event->mask & IN_MOVE_SELF
@@ -73,7 +77,10 @@ static bool watch_entry(WalkEntry *visit, void *context, Error *) {
         return true;
     AUTO_FREE char *path = path_join(tree->path, visit->entry.path);
     add_watch(path, WRITES | IN_DONT_FOLLOW | (is_folder ? IN_MOVE_SELF : 0));
-    return ++tree->count < WATCHES_MAX;
+    watched_size += strlen(path);
+    if (watched_size > PATHS_SIZE_MAX)
+        note_too_many();
+    return ++tree->count < WATCHES_MAX && watched_size <= PATHS_SIZE_MAX;
 }
 
 /* To move a folder above it would replace all of it. */
