@@ -3,6 +3,7 @@
 #include "rootfs/build_pause.h"
 #include "site/load.h"
 #include "store/gc_roots.h"
+#include "store/text_layers.h"
 #include "util/blocking.h"
 #include "util/fiber.h"
 
@@ -188,10 +189,20 @@ static bool lease_layers(void *context, Error *) {
     return true;
 }
 
+/* Each process reads a tiny file for itself, and the file may be edited in between. All tasks must
+ * get the version that this one has already given to some. */
+static void adopt_pin(Plan *plan, const char *name, const char *value) {
+    const char *own = map_get(&plan->pins, name);
+    Digest layer;
+    if (!own || !digest_parse(own, &layer) || !text_layer_is_kept(&plan->store, &layer))
+        map_set(&plan->pins, name, value);
+}
+
 void plan_adopt(Plan *plan, const cJSON *made) {
     if (json_get(made, "layers"))
         blocking_run(lease_layers, &(Adoption){&plan->store, made}, IGNORED);
-    map_load(&plan->pins, json_get(made, "pins"), "");
+    JSON_EACH (pin, json_get(made, "pins"))
+        adopt_pin(plan, pin->string, json_as_text(pin));
     JSON_EACH (notice, json_get(made, "notices"))
         if (!strings_contain(&plan->notices, notice->valuestring))
             strings_add(&plan->notices, notice->valuestring);

@@ -56,6 +56,20 @@ test_expect_success 'setups run side by side, a shared one once, and a ready tas
 	open_gates && wait $host && is 3 "$(grep -c "running the setup" side.out)" && is "1 1 1 1 2 2 3 3 1 1 1 1 2 2 3 3" "$(printed side)"
 '
 
+test_expect_success 'all tasks get one version of a file that is edited while they are prepared' '
+	echo old >edited && write edit <<-END && begin edit -j 3 --verbose &&
+		agents = { sh("a", "true") }, tasks = { { id = "ready" },
+		  { id = "early", environment = { setup = "echo edit; $GATE" },
+		    verify = { run = "grep new edited", environment = { fixtures = { "edited" } } } },
+		  { id = "late", environment = { setup = "echo edit; $SECOND_GATE" },
+		    verify = { run = "grep new copy", environment = { fixtures = { "edited" }, setup = "cp edited copy" } } } },
+	END
+	eventually 30 has_rows edit 1 && eventually 30 at_gate 1 && eventually 30 at_gate 1 986 &&
+	kill -STOP $host && open_gates && eventually 30 grep -q "pinned fixture:edited at" edit.out &&
+	echo new >edited && kill -CONT $host && eventually 30 has_rows edit 2 && open_gates 986 && wait $host &&
+	is "early:passed late:passed ready:ungraded" "$(by edit task .status)" && tb rerun edit.run --out edit-again.run
+'
+
 test_expect_success 'its record is that of a run which had all tasks before it began' '
 	tb run side.lua --out whole.run && is "$(record_of whole)" "$(record_of side)"
 '
