@@ -55,7 +55,7 @@ test_expect_success 'tasks are proved on the far machine, before money is spent'
 '
 
 test_expect_success 'what a plugin first pins during a trial on the far machine is drift' '
-	experiment late "tags = { tb.pin(\"early\", os.date) and \"x\" }, agents = { { id = \"a\", run = \"true\" } },
+	experiment late "agents = { { id = \"a\", run = \"true # \" .. tb.pin(\"early\", os.date) } },
 		tasks = { { id = \"a\", verify = function() return tb.pin(\"early\", os.date) and tb.pin(\"late\", os.date) ~= nil end } }" &&
 	tb run late.lua --out late --on ssh://far && jq .lock.drift late/run.json >drift &&
 	has drift "value:late was first used during a trial" && lacks drift value:early
