@@ -187,6 +187,13 @@ test_expect_success 'an image'\''s own entry point, user and /tests count, also 
 	rm -r own/environment && harbor own "sh(\"a\", \"true\")" && is "nobody kept" "$(xargs <own.run/trials/t1/verifier)"
 '
 
+test_expect_success 'an entry point that only runs its arguments leaves the tests an ordinary folder for the reward' '
+	task entered "environment/Dockerfile=FROM made
+		USER root" "task.toml=verifier.environment_mode = \"separate\"" \
+		"tests/test.sh=[ -e /tmp/entered ] && su -s /bin/sh nobody -c \"echo 1 >$REWARD.txt\"" &&
+	harbor entered "sh(\"a\", \"true\")" && is entered:passed "$(each entered task .status)"
+'
+
 test_expect_success 'tests and solutions keep their modes, and lack what .harborignore names' '
 	list="find . -type f | sort | xargs stat -c %n:%a" &&
 	task copied "solution/solve.sh=cd /solution && $list" solution/data= solution/notes= solution/.harborignore=/notes \

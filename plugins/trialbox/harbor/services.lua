@@ -6,6 +6,9 @@ local MAKE_LOGS = "mkdir -p /logs/agent /logs/artifacts /logs/verifier && chmod 
 -- An entry point's last act is mostly to run its arguments. One that never does has ten seconds.
 local ENTERED = "/logs/agent/.entered"
 local AWAIT_ENTRY = ("for _ in $(seq 100); do rm %s && break; sleep 0.1; done; true"):format(ENTERED)
+-- The arguments last only for an entry point that waits for them. Many, such as that of Node's images, just `exec`
+-- them, and a process left over would cost the tests an ordinary /logs/verifier.
+local IDLE = (": >%s; [ $PPID = 1 ] || exec sleep infinity"):format(ENTERED)
 
 -- Under Harbor, seconds pass before an agent's first command, and tasks with no health check count on that.
 -- So what the entry point has started gets up to twenty seconds to come to rest, and containers get two.
@@ -38,7 +41,7 @@ return function(process, named_user, check, containers)
     local await = process.run and AWAIT_REST or AWAIT_ENTRY .. "\n" .. AWAIT_REST
     services[#services + 1] = { id = "entrypoint", user = process.entrypoint and user or named_user,
       ready = not (check or process.ready) and await or nil,
-      run = tb.join(process.entrypoint, process.run or { "sh", "-c", ": >" .. ENTERED .. "; exec sleep infinity" }),
+      run = tb.join(process.entrypoint, process.run or { "sh", "-c", IDLE }),
       entrypoint = not process.entrypoint and (has_command and "if any" or "required") or nil }
   end
   if lacks_check(containers) then
