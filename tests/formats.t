@@ -69,6 +69,11 @@ test_expect_success 'the rewritten plugins that stand for those of format 1 are 
 	is "" "$(grep -vxFf installed rewritten)"
 '
 
+# Its image is empty, so it is only loaded.
+test_expect_success 'the pack of a Harbor task finds its files, though their folder is gone' '
+	cp "$STORED/harbor.pack" . && refused "harbor/task.lua has changed" tb rerun harbor.pack --out no
+'
+
 test_expect_success 'a later format is refused by its number' '
 	cp -a run later && jq ".format = 3" run/run.json >later/run.json && refused "format 3" tb results later &&
 	jq ".lock.format = 2" run/run.json >later/run.json && refused "format 2" tb rerun later --out no &&

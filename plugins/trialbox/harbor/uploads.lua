@@ -93,12 +93,14 @@ end
 ---@param at string
 ---@return trialbox.Fixture[]
 return function(folder, name, script, at)
-  local fixtures = { { path = folder.path .. "/" .. name, at = at, keep_history = true } }
+  local path, has_script = folder.path .. "/" .. name, folder:has(name .. "/" .. script)
+  -- Only the pins of format 1 know of a script and not of its folder. They have the folder in this form alone.
+  if not folder:has(name) then return has_script and { { path = path, at = at, executable = true } } or {} end
+  local fixtures = { { path = path, at = at, keep_history = true } }
   if has_rules(folder, name) then
     fixtures[1].exclude = { RULES }
     list_ignored(folder, name, {}, {}, fixtures[1].exclude)
   end
-  fixtures[2] = folder:has(name .. "/" .. script)
-    and { path = ("%s/%s/%s"):format(folder.path, name, script), at = at .. "/" .. script, executable = true } or nil
+  fixtures[2] = has_script and { path = path .. "/" .. script, at = at .. "/" .. script, executable = true } or nil
   return fixtures
 end

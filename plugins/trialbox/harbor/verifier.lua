@@ -89,7 +89,7 @@ local function add_tests(verify, context)
   local folder = context.folder
   if not folder:has(find_script(context)) then refuse("it has no %s", find_script(context)) end
   for _, name in ipairs { "tests", context.step_tests } do
-    verify.files = tb.join(verify.files, folder:has(name) and upload(folder, name, "test.sh", "/tests"))
+    verify.files = tb.join(verify.files, upload(folder, name, "test.sh", "/tests"))
   end
   verify.clear, verify.clear_only_new = "/tests", not context.step_tests or nil
 end
