@@ -1,5 +1,6 @@
 /* What a trial asks of the gateway, and what it makes of the gateway's events. */
 #include "gateway/protocol.h"
+#include "results/format_1.h"
 #include "results/run_folder.h"
 #include "run/trial.h"
 #include "util/files.h"
@@ -149,8 +150,29 @@ static bool has_quit_by_choice(Trial *trial) {
     return control->network.waited_out;
 }
 
+/* A replay has no provider to ask, so what the controls found for the recorded trial stands. */
+static void repeat_recorded_outage(Trial *trial) {
+    AUTO_RESULTS results = {};
+    AUTO(row_free) Row row = {};
+    Error error;
+    uint64_t index = trial->planned.index;
+    bool opened = results_open(trial->run->replay, &results, &error);
+    if (opened && (index >= results.total || !results.places[index].length))
+        note_outage(trial, trial->network.excuse.text);
+    else if (!opened || !results_read(&results, index, &row, &error))
+        trial_fail(trial, &error);
+    else if (row.status == STATUS_ERROR && !same_text(format_1_error_stage(row.json), "verifier"))
+        note_outage(trial, json_text(row.json, "error", ""));
+}
+
 void network_weigh_excuse(Trial *trial) {
-    if (!*trial->network.excuse.text || json_flag(trial->grade, "passed") || trial->abandoned)
+    if (!*trial->network.excuse.text || trial->abandoned)
+        return;
+    if (trial->run->replay) {
+        repeat_recorded_outage(trial);
+        return;
+    }
+    if (json_flag(trial->grade, "passed"))
         return;
     if (trial->network.hold && !trial->failed && !trial->client && has_quit_by_choice(trial))
         row_add_friction(trial, "the agent gave up on a call sooner than its program does");

@@ -220,6 +220,30 @@ test_expect_success 'or its request is never answered, while controls are' '
 	rows unanswered ".[0].friction[-1]" >said && has said "and answers others"
 '
 
+# Each reply begins. That of `broken` then fails and waits for a retry, and the others stop until the agent has exited.
+test_expect_success 'a reply that had begun is checked too, and a replay gives an agent no more than it had waited for' '
+	script_with_jq <<-"END" &&
+		def begins(first; gate; last): stream([first, {gate: "/media/\(gate)", beat: ": beat\n\n"}, last])[0].fault;
+		({choices: [{delta: {role: "assistant"}}]} | event) as $role |
+		{"<broken>": [{faults: [(begins($role; "begun"; {error: {code: 500}} | event) | .headers["retry-after-ms"] = "1"), 500],
+			fault: 402, delay: 100}],
+		 "<stalled>": [{faults: [begins(delta(null); "over"; "\n")], fault: 402}],
+		 "<late>": [{fault: begins("\n"; "over"; delta("stop"))}], "": [{text: "Hi."}]}
+	END
+	caller "" broken stalled late <<-"END" &&
+		for user in first $TRIALBOX_TASK; do
+			curl -sm 1.5 "$OPENAI_BASE_URL/chat/completions" -d "{\"model\": \"m\", \"user\": \"<$user>\"}" >reply
+		done
+		grep -q stop reply && touch done
+	END
+	{ tb_keyed run x.lua --out begun -j3 --verbose >log 2>&1 & } && run=$! &&
+	eventually 60 has /media/provider.log "<broken>" && eventually 60 has /media/provider.log "<late>" && touch /media/begun &&
+	eventually 60 has log "t2: the agent has exited" && eventually 60 has log "t3: the agent has exited" && touch /media/over &&
+	! wait $run && is "error error failed" "$(rows begun "map(.status) | join(\" \")")" &&
+	test_expect_code 1 tb rerun begun --out begun-again --replay -j3 &&
+	is "$(rows begun "map([.status, .error])")" "$(rows begun-again "map([.status, .error])")"
+'
+
 test_expect_success 'an agent that had sat through a longer wait before has quit by choice' '
 	script_provider "{\"<first>\": [{\"text\": \"Hi.\", \"faults\": [429], \"delay\": 3}], \"\": [{\"fault\": 429, \"delay\": 100}]}" &&
 	caller "" first <<-"END" &&
@@ -247,7 +271,9 @@ test_expect_success 'one that gives up on a rate limit is an error, unless its p
 		brief $KIND
 	END
 	test_expect_code 1 tb_keyed run x.lua --out queued -j3 >out && has out "held up by the provider" &&
-	is "[[\"failed\",0],[\"failed\",0],[\"error\",1]]" "$(rows queued "map([.status, (.lost_attempts | length)])")"
+	is "[[\"failed\",0],[\"failed\",0],[\"error\",1]]" "$(rows queued "map([.status, (.lost_attempts | length)])")" &&
+	test_expect_code 1 tb rerun queued --out queued-again --replay -j3 &&
+	is "$(rows queued "map([.status, .error])")" "$(rows queued-again "map([.status, .error])")"
 '
 
 test_expect_success "controls and retries stop at the run's budget, and leave the trial to resume" '

@@ -83,6 +83,8 @@ static bool await_turn(void *argument, uint64_t until) {
 static uint64_t silence_deadline(const ModelCall *call) {
     if (call->timeout)
         return larger(call->sent_at, call->heard_at) + call->timeout;
+    if (call->recorded && call->dropped_at)
+        return 0;
     if (!call->dropped_at || call->connection->endpoint->overtime)
         return NEVER;
     return larger(call->dropped_at, call->heard_at) +
@@ -178,7 +180,7 @@ static void reset_attempt(ModelCall *call) {
     split_secrets_free(&call->split_key);
     call->reply = (Reply){};
     call->scanned = call->event_start = call->forwarded = call->events = call->parts_emitted = 0;
-    call->held_until = 0;
+    call->held_until = call->taken = 0;
     call->error.text[0] = '\0';
     call->failure = FAILURE_OUTAGE;
 }

@@ -154,6 +154,8 @@ typedef struct {
     bool responded;         /* it has part of the reply, so the call can't be retried */
     bool client_gone;       /* a write to it has failed */
     uint64_t dropped_at;    /* when it closed its side, or 0 */
+    bool abandoned;         /* that was before the reply's end, */
+    size_t taken;           /* when it had got so many bytes of this attempt's reply */
 
     /* The present attempt. In a stream's body, forwarded <= event_start <= scanned always holds. */
     Transfer transfer;

@@ -122,6 +122,8 @@ static cJSON *describe(ModelCall *call) {
     meter_write(&call->meter, entry);
     json_set(entry, "retried", json_new_strings(&call->failures));
     json_set_text(entry, "error", *call->error.text ? call->error.text : nullptr);
+    if (call->abandoned)
+        json_set_number(entry, "abandoned", (double)call->taken);
     json_set_text(entry, "fingerprint", call->fingerprint.hex);
     json_set_text(entry, "ending", call_ending(call));
     json_set(entry, "added", json_new_strings(&call->added));

@@ -50,6 +50,21 @@ void replay_choose(ModelCall *call) {
     }
 }
 
+/* The agent gets what it had of a reply that it did not wait for, and is left to stop waiting
+ * again. Whose doing that was, the host learns from the recorded row. */
+static bool leave_waiting(ModelCall *call, const cJSON *entry) {
+    Buffer *body = &call->transfer.body;
+    bool was_under_way =
+        !json_text(entry, "error", nullptr) && cJSON_IsNull(json_get(entry, "ending"));
+    if (call->client.fd < 0 || call->route->kind != ROUTE_GENERATES || call_is_free(call) ||
+        !(was_under_way || json_get(entry, "abandoned")))
+        return false;
+    if (json_get(entry, "abandoned"))
+        buffer_resize(body, smaller(body->length, json_count(entry, "abandoned")));
+    connection_send_text(call->connection, "excuse", "the agent gave up on a call");
+    return true;
+}
+
 bool replay_call(ModelCall *call) {
     Endpoint *endpoint = call->connection->endpoint;
     if (!recorded_has_reply(call->recorded)) {
@@ -62,7 +77,8 @@ bool replay_call(ModelCall *call) {
         call->transfer.status = (long)json_number(entry, "status", 0);
         call->transfer.streamed = json_flag(entry, "streamed");
         call->transfer.reply_headers = json_strings(json_get(entry, "reply_headers"));
-        return call->transfer.done = true;
+        call->transfer.done = !leave_waiting(call, entry);
+        return true;
     }
     connection_report(call->connection, "fault", "%s", call->error.text);
     return false;

@@ -53,14 +53,19 @@ uint64_t endpoint_time_lost(const Connection *connection) {
 void waiting_note_hang_up(ModelCall *call, bool sent) {
     Endpoint *endpoint = call->connection->endpoint;
     call->dropped_at = clock_now();
-    uint64_t waited = call->dropped_at - call->started;
+    /* Some clients close their side at once, and still read the reply. */
+    call->abandoned =
+        !call->reply.finished && call->dropped_at - call->started >= CLIENT_TIMEOUT_MIN;
+    call->taken = call->forwarded;
+    uint64_t waited =
+        call->dropped_at - larger(call->started, call->responded ? call->heard_at : 0);
     if (sent) {
         kept_request_free(&endpoint->unanswered);
         endpoint->unanswered = kept_request_of(call);
     }
-    if (waited < CLIENT_TIMEOUT_MIN || call->heard_at || call->route->kind != ROUTE_GENERATES)
+    if (waited < CLIENT_TIMEOUT_MIN || !call->abandoned || call->route->kind != ROUTE_GENERATES)
         return;
-    bool queued = (call->rate_limited || !call->failures.count) &&
+    bool queued = !call->responded && (call->rate_limited || !call->failures.count) &&
                   endpoint_waited(call->connection) - call->waited_before >= waited / 2;
     endpoint->hang_up = queued || !sent
                             ? "the agent hung up on a call that was waiting for its turn or a retry"
