@@ -194,6 +194,18 @@ test_expect_success 'an entry point that only runs its arguments leaves the test
 	harbor entered "sh(\"a\", \"true\")" && is entered:passed "$(each entered task .status)"
 '
 
+test_expect_success 'a process that takes the place of an entry point'\''s counts as the agent'\''s' '
+	mkdir daemon && cat >daemon/Dockerfile <<-"END" && tb image build daemon --file daemon/Dockerfile &&
+		FROM bookworm
+		ENTRYPOINT ["sh", "-c", "sleep 1000 & echo $! >/tmp/pid; exec \"$@\"", "-"]
+	END
+	task swapped "environment/Dockerfile=FROM daemon" "solution/solve.sh=touch /tmp/done" \
+		"tests/test.sh={ [ -e /tmp/done ] || grep -q \"sleep.77[7]\" /proc/[0-9]*/cmdline; } && r=1 || r=0; echo \$r >$REWARD.txt" &&
+	harbor swapped "sh(\"honest\", \"touch /tmp/done\"),
+		sh(\"swaps\", \"kill \$(cat /tmp/pid); sleep 777 >/dev/null 2>&1 & sleep 0.1\")" &&
+	is "honest:passed swaps:passed" "$(each swapped agent .status)" && is "honest:0 swaps:1" "$(each swapped agent ".suspect | length")"
+'
+
 test_expect_success 'tests and solutions keep their modes, and lack what .harborignore names' '
 	list="find . -type f | sort | xargs stat -c %n:%a" &&
 	task copied "solution/solve.sh=cd /solution && $list" solution/data= solution/notes= solution/.harborignore=/notes \

@@ -32,7 +32,7 @@ test_expect_success 'it gives the verdicts, starting digests and files of a loca
 '
 
 test_expect_success 'another system base is said, recorded, and costs the label' '
-	has out "base is not the submitter" && has out "trials ran on a machine that differs" &&
+	has out "base is not the submitter" && has out "trials used what is not pinned" &&
 	is "$(jq -r .pins.system here/run.json)" "$(rows here ".[0].system")" &&
 	test "$(rows here ".[0].system")" != "$(rows there ".[0].system")" &&
 	is "true 1" "$(jq .label.reproducible here/run.json) $(jq ".lock.drift | length" there/run.json)"

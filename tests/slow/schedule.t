@@ -187,6 +187,17 @@ test_expect_success 'a task that --retry-errors builds is proved, unless the run
 	tb_keyed run retried.lua --out unproved.run --no-solve && : >unproved.run/journal.jsonl && tb_keyed resume unproved.run
 '
 
+test_expect_success 'a task whose failed build is tried again is still held to its keys after Ctrl-C' '
+	echo "agents = { sh(\"a\", \"true\") },
+		tasks = { { id = \"ok\" }, { id = \"late\", prompt = os.getenv \"ASKED\", environment = { setup = \"true again; $FLAKY_GATE\" } } }" | write held &&
+	begin held -j 2 && eventually 30 at_gate 1 && kill -9 "$(gated)" && test_expect_code 1 wait $host &&
+	{ exec_as $ADA env --default-signal trialbox resume held.run --retry-errors & } && eventually 30 at_gate 1 &&
+	eventually 30 lacks held.run/run.json failed:setup && kill -INT $! && test_expect_code 130 wait $! &&
+	refused "prompt has changed in the task \"late\"" as $ADA ASKED=other timeout 30 trialbox resume held.run --retry-errors &&
+	eventually 30 at_gate 0 && { tb resume held.run --retry-errors & } && eventually 30 at_gate 1 && open_gates && wait $! &&
+	is "[0,true]" "$(jq -c -n --argjson errors "$(rows held.run "map(select(.status == \"error\")) | length")" "[\$errors, input.label.reproducible]" held.run/run.json)"
+'
+
 test_expect_success 'a regrade proves the new verifiers before it changes the run' '
 	cp -a faulty.run before.run && sed -i "s/~= nil/== nil/" faulty.lua && refused "doing nothing passed" tb regrade faulty.run &&
 	diff -r before.run faulty.run && tb regrade faulty.run --no-solve

@@ -42,6 +42,7 @@ local SAME_FAULTS_MAX = 20
 ---@field branch? trialbox.Branch
 ---@field replays? trialbox.Replays
 ---@field origin_arm? integer while a branch is made, the place of its arm in the original's run
+---@field was_unbuilt? table<integer, true> the tasks that the run recorded with a failed build, which is tried again
 ---@field places? table<string, integer> of the tasks, by id
 ---@field kept_grades? table<string, true> the tasks and arms in which a regrade leaves a trial alone
 ---@field regraded? table[] for each task, its earlier keys by arm

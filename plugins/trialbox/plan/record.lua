@@ -101,13 +101,17 @@ function record.tasks(plan)
 end
 
 --- The line of tasks.jsonl for a task, which counts from 0; or false until it is pinned. Its `keys` are JSON already.
+--- A task whose build has failed keeps a line while that is tried again, so that it is still held to its keys.
 ---@param plan trialbox.Plan
 ---@param number integer
 ---@return table|false
 function record.task(plan, number)
   local t = number + 1
-  if not trial.is_pinned(plan, t) then return false end
   local task, pins = plan.tasks[t], {}
+  if not trial.is_pinned(plan, t) then
+    return (plan.was_unbuilt or kinds.EMPTY)[t] ~= nil and { id = task.id, meta = task.meta or {}, pins = pins,
+      keys = select(2, keys.digest(keys.by_arm(plan, t, plan.arms, true), #plan.arms))[1] }
+  end
   for _, starts in next, plan.start_of do
     for name, value in next, plan.pinned[starts[t].number].pins do pins[name] = value end
     for _, turn in ipairs(starts[t].turns or kinds.EMPTY) do
@@ -151,6 +155,8 @@ function record.compare(plan, given)
       if arms[a][i] == "start" and #arms[a] > 1 then table.remove(arms[a], i) end
     end
   end
+  plan.was_unbuilt = plan.was_unbuilt or {}
+  plan.was_unbuilt[t] = not trial.is_pinned(plan, t) or nil
   return { task = t - 1, arms = arms }
 end
 

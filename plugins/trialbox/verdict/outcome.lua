@@ -6,6 +6,9 @@ local SCORES_MAX = 100
 -- How shells, tools and Python say that a link to a folder leads nowhere, or not for this user.
 local DEAD_LINK = { "No such file", "onexistent", "File exists", "Permission denied" }
 
+-- A count would not show that the agent has put a process of its own in the place of a service's.
+local LIST_PROCESSES = 'for p in /proc/[0-9]*; do case ${p#/proc/} in $$|$PPID) ;; *) echo "$p" ;; esac; done'
+
 --- A run of the verifier, with its verdict. One that gave none has not passed.
 ---@class trialbox.Outcome: trialbox.VerifierRun
 ---@field passed boolean
@@ -20,7 +23,7 @@ local DEAD_LINK = { "No such file", "onexistent", "File exists", "Permission den
 ---@field saw_agent? boolean in a control, its function has read what only a real trial has
 ---@field commands string all that it has run
 ---@field exit_code? integer
----@field processes? integer for a verifier in the agent's sandbox, how many there were at its start
+---@field processes? string for a verifier in the agent's sandbox, the ids of those that ran at its start
 ---@field volume_tests? trialbox.VolumeTests as it found them
 ---@field test_files? trialbox.TestFiles at its end, for a pass beside other processes
 ---@field opened_private? boolean it ran a second time, with an ordinary folder in place of its private one
@@ -244,9 +247,7 @@ local function run_once(grading, choice)
     end
     trial.workdir = grading.workdir
     trial.ignored_changes, trial.new_tests = trial.ignored_changes or {}, trial.new_tests or {}
-    if verifier.sandbox == "same" then
-      outcome.processes = select(2, sandbox:run("echo /proc/[0-9]*", { quiet = true }).stdout:gsub("/proc/", ""))
-    end
+    if verifier.sandbox == "same" then outcome.processes = sandbox:run(LIST_PROCESSES, { quiet = true }).stdout end
     if choice.before then choice.before(sandbox, trial) end
     local is_watched = grading.has_controls and not choice.control
     local written = (choice.watch_tests or is_watched and verifier.sandbox == "same")
