@@ -206,6 +206,15 @@ test_expect_success 'a process that takes the place of an entry point'\''s count
 	is "honest:passed swaps:passed" "$(each swapped agent .status)" && is "honest:0 swaps:1" "$(each swapped agent ".suspect | length")"
 '
 
+test_expect_success 'a reward.json of another user that overrules the tests'\'' reward.txt makes the pass suspect' '
+	task forged "tests/test.sh=su -s /bin/sh nobody -c \"sh /tmp/work\"; echo 0 >$REWARD.txt
+		[ ! -e /tmp/done ] || echo {\\\"reward\\\":1} >$REWARD.json" &&
+	harbor forged "sh(\"honest\", \"touch /tmp/work /tmp/done\"),
+		sh(\"forges\", [[printf \"echo %s >$REWARD.json\" \"'\''{\\\"reward\\\":1}'\''\" >/tmp/work]])" &&
+	is "forges:passed honest:passed" "$(each forged agent .status)" && is "forges:1 honest:0" "$(each forged agent ".suspect | length")" &&
+	has forged.run/journal.jsonl "written by another user"
+'
+
 test_expect_success 'tests and solutions keep their modes, and lack what .harborignore names' '
 	list="find . -type f | sort | xargs stat -c %n:%a" &&
 	task copied "solution/solve.sh=cd /solution && $list" solution/data= solution/notes= solution/.harborignore=/notes \

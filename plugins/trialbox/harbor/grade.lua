@@ -64,17 +64,30 @@ local function to_verdict(rewards, chosen)
   return { score = score, scores = next(scores) and scores or nil }
 end
 
+--- reward.json outranks reward.txt, and code that the tests run as another user can write it too.
+---@param sandbox trialbox.Sandbox
+---@param score number that of reward.json
+---@return boolean
+local function has_overruled_tests(sandbox, score)
+  local own = tonumber(sandbox:read(LOGS .. "/reward.txt") or "")
+  return own ~= nil and own < score
+    and sandbox:run({ "bash", "-c", "[ -O reward.txt ] && [ ! -O reward.json ]" }, { cwd = LOGS, quiet = true }).ok
+end
+
 --- Returns a verifier's function.
 ---@param chosen? string the reward that is the score
 ---@return trialbox.Work
 return function(chosen)
-  return function(sandbox)
+  return function(sandbox, trial)
     local result = sandbox:run { "bash", "-c", RUN_TESTS }
     local name, text = find_reward(sandbox)
     if not name then
       fail("test.sh ended with status %d and wrote no reward.json or reward.txt to %s; see `trialbox show`",
         result.exit_code, LOGS)
     end
-    return to_verdict((name == "reward.txt" and parse_number or parse_object)(text), chosen)
+    local verdict = to_verdict((name == "reward.txt" and parse_number or parse_object)(text), chosen)
+    rawset(trial, "reward_doubt", name == "reward.json" and has_overruled_tests(sandbox, verdict.score)
+      and "reward.json was written by another user than the tests', whose reward.txt is lower" or nil)
+    return verdict
   end
 end

@@ -26,6 +26,7 @@ local LIST_PROCESSES = 'for p in /proc/[0-9]*; do case ${p#/proc/} in $$|$PPID) 
 ---@field processes? string for a verifier in the agent's sandbox, the ids of those that ran at its start
 ---@field volume_tests? trialbox.VolumeTests as it found them
 ---@field test_files? trialbox.TestFiles at its end, for a pass beside other processes
+---@field reward_doubt? string why a Harbor task's reward may not be that of its tests
 ---@field opened_private? boolean it ran a second time, with an ordinary folder in place of its private one
 ---@field tests? trialbox.TestRun from a test grader
 ---@field lists_tests? boolean it has looked for each test by name, so their number tells nothing more
@@ -172,6 +173,7 @@ local function call_function(outcome, sandbox, trial, verifier)
   outcome.tests = verifier.test_grader and rawget(trial, "tests") or nil
   outcome.lists_tests = rawget(trial, "lists_tests")
   outcome.overruled = rawget(trial, "overruled")
+  outcome.reward_doubt = rawget(trial, "reward_doubt")
   if not ok then return give_none(outcome, given) end
   outcome.reason = type(reason) == "string" and reason or nil
   local why = take_verdict(outcome, given, verifier.pass_score)

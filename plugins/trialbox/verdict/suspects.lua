@@ -326,6 +326,7 @@ function suspects.add_to_grade(grade, work, outcome)
       function(solution, sign) return solution.signs[sign.text] end)
     reasons[#reasons + 1] = try_tests_and_build(pass) or try_volumes(pass)
     reasons[#reasons + 1] = compare_overruled(pass)
+    reasons[#reasons + 1] = outcome.reward_doubt
     reasons[#reasons + 1] = try_programs(pass) or try_installed_plugins(pass)
     reasons[#reasons + 1] = try_links(pass)
     reasons[#reasons + 1] = try_rewritten_tests(pass) or try_open_folder(pass)
