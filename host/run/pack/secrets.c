@@ -109,14 +109,28 @@ static bool is_key(const struct KeyForm *form, const char *text, const char *sta
            !memmem(rest, length, "EXAMPLE", strlen("EXAMPLE"));
 }
 
+static uint16_t first_two(const char *text) {
+    uint16_t pair;
+    memcpy(&pair, text, sizeof pair);
+    return pair;
+}
+
+/* One pass finds the places where any mark may start, as a search for each would take seconds for
+ * an image. */
 static bool check_keys(const Buffer *data, Error *error) {
+    static bool starts_mark[UINT16_MAX + 1];
+    const struct KeyForm *forms_end = key_forms + LENGTH(key_forms);
+    for (const struct KeyForm *form = key_forms; form < forms_end; form++)
+        starts_mark[first_two(form->mark)] = true;
     const char *text = buffer_text(data), *end = text + data->length;
-    for (const struct KeyForm *form = key_forms; form < key_forms + LENGTH(key_forms); form++)
-        for (const char *at = text;
-             (at = memmem(at, (size_t)(end - at), form->mark, strlen(form->mark))); at++)
-            if (is_key(form, text, at))
+    for (const char *at = text; at < end; at++) {
+        if (!starts_mark[first_two(at)])
+            continue;
+        for (const struct KeyForm *form = key_forms; form < forms_end; form++)
+            if (starts_with(at, form->mark) && is_key(form, text, at))
                 return fail(error, "it has what looks like an API key (%s…)" GUESS_ADVICE,
                             form->mark);
+    }
     return true;
 }
 
