@@ -26,7 +26,7 @@ bool descriptors_send(int socket, const void *data, size_t length, const int *fd
 
 ssize_t descriptors_receive(int socket, void *data, size_t room, int *fds, size_t *count,
                             int flags) {
-    Rights rights;
+    Rights rights = {};
     struct msghdr message = message_of(&(struct iovec){data, room}, &rights, *count);
     ssize_t length = recvmsg(socket, &message, flags | MSG_CMSG_CLOEXEC);
     bool has_rights =
