@@ -39,7 +39,7 @@ test_expect_success 'a link that goes silent is made anew, and the trials go on 
 '
 
 test_expect_success 'when the machine is lost, a new one of that name finishes the run' '
-	gate close node2 && { lab "echo \$\$ >pid && exec trialbox run gated.lua --out lost --on ssh://cloud -j1" >out 2>&1 & } &&
+	: >out && gate close node2 && { lab "echo \$\$ >pid && exec trialbox run gated.lua --out lost --on ssh://cloud -j1" >out 2>&1 & } &&
 	watcher=$! && patiently has out "trials 1 / 4" && kill_node2 && lab "kill -KILL \$(cat pid)" && ! wait $watcher &&
 	first=$(rows lost ".") && "$HERE/boot" node2 && set_up_cloud && gate open node2 &&
 	lab "trialbox watch lost" && is_whole lost && is "$first" "$(rows lost ".[:1]")"
