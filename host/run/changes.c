@@ -319,9 +319,9 @@ bool changes_read_part(const ExactChanges *changes, uint64_t start, uint64_t len
         buffer_add(out, changes->memory.data + start, length);
         return true;
     }
-    Reading reading = {fileno(changes->file), buffer_reserve(out, length), start, length};
-    /* To hand a small part to a thread costs far more than to read it from the page cache. */
     struct iovec room = {buffer_reserve(out, length), length};
+    Reading reading = {fileno(changes->file), room.iov_base, start, length};
+    /* To hand a small part to a thread costs far more than to read it from the page cache. */
     bool read = (length <= QUICK_READ_MAX && preadv2(fileno(changes->file), &room, 1, (off_t)start,
                                                      RWF_NOWAIT) == (ssize_t)length) ||
                 blocking_run(read_part, &reading, error);

@@ -45,19 +45,21 @@ static cJSON *list_experiments(void *context, const cJSON *, Error *error) {
     return describe_roots(roots);
 }
 
+static cJSON *open_and_read_id(const cJSON *path, RunFolder *folder, Error *error) {
+    return run_folder_open(json_as_text(path), folder, error)
+               ? cJSON_CreateString(lock_id(folder->recorded))
+               : nullptr;
+}
+
 static cJSON *read_id(void *, const cJSON *path, Error *error) {
     AUTO_RUN_FOLDER folder = {};
-    return run_folder_open(json_as_text(path), &folder, error)
-               ? cJSON_CreateString(lock_id(folder.recorded))
-               : nullptr;
+    return open_and_read_id(path, &folder, error);
 }
 
 static cJSON *open_folder(void *context, const cJSON *path, Error *error) {
     RunFolder *folder = &((Deletion *)context)->folder;
     run_folder_release(folder);
-    return run_folder_open(json_as_text(path), folder, error)
-               ? cJSON_CreateString(lock_id(folder->recorded))
-               : nullptr;
+    return open_and_read_id(path, folder, error);
 }
 
 static cJSON *last_change(void *context, const cJSON *, Error *) {

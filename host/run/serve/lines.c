@@ -30,7 +30,7 @@ static cJSON_bool is_seconds(const cJSON *value) {
 }
 
 static bool has_nul(const char *held) {
-    return strstr(held, "\xc0\x80");
+    return strstr(held, HELD_NUL);
 }
 
 static cJSON_bool is_text(const cJSON *value) {

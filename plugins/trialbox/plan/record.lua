@@ -100,6 +100,13 @@ function record.tasks(plan)
   return entries
 end
 
+--- One task's keys under each arm, as the JSON that a run records.
+---@type fun(by_arm: trialbox.Sums[]): string
+local function encode_keys(by_arm)
+  local _, recorded = keys.digest(by_arm, #by_arm)
+  return recorded[1]
+end
+
 --- The line of tasks.jsonl for a task, which counts from 0; or false until it is pinned. Its `keys` are JSON already.
 --- A task whose build has failed keeps a line while that is tried again, so that it is still held to its keys.
 ---@param plan trialbox.Plan
@@ -110,7 +117,7 @@ function record.task(plan, number)
   local task, pins = plan.tasks[t], {}
   if not trial.is_pinned(plan, t) then
     return (plan.was_unbuilt or kinds.EMPTY)[t] ~= nil and { id = task.id, meta = task.meta or {}, pins = pins,
-      keys = select(2, keys.digest(keys.by_arm(plan, t, plan.arms, true), #plan.arms))[1] }
+      keys = encode_keys(keys.by_arm(plan, t, plan.arms, true)) }
   end
   for _, starts in next, plan.start_of do
     for name, value in next, plan.pinned[starts[t].number].pins do pins[name] = value end
@@ -118,8 +125,7 @@ function record.task(plan, number)
       for name, value in next, plan.pinned[turn.start + 1].pins do pins[name] = value end
     end
   end
-  local recorded = plan.unsaved_keys and plan.unsaved_keys[t]
-    or select(2, keys.digest(keys_by_arm(plan, t), #plan.arms))[1]
+  local recorded = plan.unsaved_keys and plan.unsaved_keys[t] or encode_keys(keys_by_arm(plan, t))
   if plan.unsaved_keys then plan.unsaved_keys[t] = nil end
   return { id = task.id, meta = task.meta or {}, pins = pins, keys = recorded }
 end
